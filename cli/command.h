@@ -1,0 +1,16 @@
+/* What every rdmactl command looks like to the dispatch table in main.c. */
+#pragma once
+
+enum exit_status {
+	EXIT_FINE = 0,
+	EXIT_NOT_FINE = 1,
+	EXIT_USAGE = 2,
+	EXIT_NO_DAEMON = 3,
+};
+
+struct command {
+	const char *name;
+	const char *summary;
+	/* argv[0] is the command's name. Returns an enum exit_status. */
+	int (*run)(int argc, char **argv);
+};

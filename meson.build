@@ -1,0 +1,25 @@
+project('rdmad', 'c',
+  version: '0.1.0',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DRDMAD_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wformat-security', '-Wvla',
+  language: 'c')
+
+# Headers are included by their path from the top: "lib/wire/codec.h".
+top = include_directories('.', 'lib/include')
+
+threads = dependency('threads')
+ibverbs = dependency('libibverbs')
+rdmacm = dependency('librdmacm')
+libevent = dependency('libevent_core', version: '>= 2.1')
+json_c = dependency('json-c', version: '>= 0.15')
+smartcols = dependency('smartcols')
+
+subdir('cli')
+if get_option('tests')
+  subdir('tests')
+endif
