@@ -1,0 +1,62 @@
+"""The two guests and the cables between them."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from .cables import Cables
+from .errors import LabError
+from .guest.topology import CABLES, HOSTS
+from .host import Host
+from .image import build_initramfs
+from .kernel import DEFAULT, Kernel
+from .machine import Machine
+
+
+class Lab:
+    """A context manager that boots both guests on entry and leaves nothing behind on exit."""
+
+    a: Host
+    b: Host
+
+    def __init__(self, build_dir: str | Path, kernel: str = DEFAULT) -> None:
+        self.kernel = kernel
+        self.hosts: list[Host] = []
+        self._build_dir = Path(build_dir).absolute()
+
+    def __enter__(self) -> "Lab":
+        kernel = Kernel(self.kernel)
+        kernel.fetch()
+        with ExitStack() as cleanup:
+            work = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rdmad-lab.")))
+            initramfs = build_initramfs(self._build_dir, kernel, work)
+            cables = Cables(len(CABLES))
+            cleanup.callback(cables.close)
+            self.hosts = []
+            for side, (name, number) in enumerate(HOSTS.items()):
+                host = Host(Machine(name, number, kernel, initramfs, cables.plugs(side)), number)
+                host.power_on()
+                cleanup.callback(host.power_off)
+                self.hosts.append(host)
+            self.a, self.b = self.hosts
+            for host in self.hosts:
+                host.wait_for_boot()
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def reset(self) -> None:
+        """Put both guests back as they booted. Then raise if either had failed."""
+        with ThreadPoolExecutor() as pool:
+            problems = [text for found in pool.map(Host.reset, self.hosts) for text in found]
+        if problems:
+            raise LabError("\n".join(problems))
+
+    def transcript(self) -> str:
+        """The output of every process spawned since the last reset."""
+        processes = [process for host in self.hosts for process in host.processes]
+        processes.sort(key=lambda process: process.started)
+        return "\n".join(process.transcript() for process in processes)
