@@ -1,5 +1,6 @@
 """The `lab` fixture: one boot for the whole run, and a reset after each test."""
 
+import os
 from typing import Generator, Iterator
 
 import pytest
@@ -7,21 +8,14 @@ import pytest
 import harness
 from harness import kernel
 
-
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--kernel", choices=list(kernel.METAPACKAGES), default=kernel.DEFAULT,
-                     help="the guests' Linux series (default: %(default)s)")
-    parser.addoption("--build-dir", help="the meson build to stage (default: build/)")
-
-
-def pytest_report_header(config: pytest.Config) -> str:
-    return f"guests: Linux {config.getoption('kernel')}"
+# Not options: pytest 7.2 reads those of a nested conftest.py only when it is given the path.
+KERNEL = os.environ.get("LAB_KERNEL", kernel.DEFAULT)
+BUILD_DIR = os.environ.get("LAB_BUILD_DIR")
 
 
 @pytest.fixture(scope="session")
 def booted_lab(pytestconfig: pytest.Config) -> Iterator[harness.Lab]:
-    build_dir = pytestconfig.getoption("build_dir") or pytestconfig.rootpath / "build"
-    with harness.Lab(build_dir, pytestconfig.getoption("kernel")) as lab:
+    with harness.Lab(BUILD_DIR or pytestconfig.rootpath / "build", KERNEL) as lab:
         yield lab
 
 

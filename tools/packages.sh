@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# What each part of ./dev needs from Debian 12, and how it gets there.
+
+declare -A PACKAGES=(
+	[build]="gcc libc6-dev meson ninja-build pkg-config python3 libevent-dev libibverbs-dev
+		librdmacm-dev ibverbs-providers libjson-c-dev libsmartcols-dev uthash-dev libcmocka-dev"
+	[format]="clang-format"
+	[lint]="clang-format clang-tidy flake8 shellcheck"
+	# The guests run this machine's own programs, so their tools are installed here too.
+	[guests]="qemu-system-x86 busybox-static cpio kmod iproute2 nftables rdmacm-utils
+		ibverbs-utils perftest procps"
+	[pytest]="python3-pytest"
+)
+
+on_debian_12() {
+	grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+}
+
+apt_as_root() {
+	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120 "$@")
+	if ((EUID == 0)); then
+		"${apt[@]}"
+	elif command -v sudo > /dev/null; then
+		sudo "${apt[@]}"
+	else
+		echo "dev: there is no sudo here. As root, run: apt-get $*" >&2
+		return 1
+	fi
+}
+
+# One unreachable source fails the update, but need not be one that we install from.
+update_package_lists() {
+	[[ -z ${lists_updated:-} ]] || return 0
+	lists_updated=yes
+	apt_as_root update || echo "dev: apt-get update failed; trying the lists as they are" >&2
+}
+
+# Usage: need GROUP...
+need() {
+	local group package wanted=() missing=()
+	for group; do
+		for package in ${PACKAGES[$group]}; do
+			[[ " ${wanted[*]} " == *" $package "* ]] || wanted+=("$package")
+		done
+	done
+	if ! on_debian_12; then
+		echo "dev: this is not Debian 12, so nothing is installed. You need the equivalents of:"
+		echo "${wanted[*]}" | fold -s -w 76 | sed 's/^/  /'
+		return
+	fi
+	for package in "${wanted[@]}"; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null) == installed* ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]} > 0)) || return 0
+	step "Installing ${missing[*]}"
+	update_package_lists
+	apt_as_root install -y --no-install-recommends "${missing[@]}"
+}
+
+# Usage: need_kernel SERIES
+need_kernel() {
+	local tool=(env PYTHONPATH=tests/lab "$PYTHON" -m harness "$1")
+	if ! on_debian_12 || [[ $(uname -m) != x86_64 ]]; then
+		echo "dev: the lab needs Debian 12 on x86-64, for its kernels and its programs." >&2
+		echo "  A container or a virtual machine will do." >&2
+		return 1
+	fi
+	"${tool[@]}" --check && return
+	step "Unpacking Linux $1 for the guests (once; it is not installed)"
+	# Debian withdraws old kernels, so lists that are a few weeks old lead nowhere.
+	"${tool[@]}" || { update_package_lists && "${tool[@]}"; }
+}
