@@ -1,0 +1,19 @@
+/* Undoes what happens to a log on its way here: colours, quoting, escaping and odd spacing. */
+#pragma once
+
+#include "cli/explain/text.h"
+
+#define CLEANER_BLOCK 16384
+
+struct cleaner {
+	struct sink next;
+	char last; /* The latest clean byte. It is held back, since a break replaces a space. */
+	bool has_last;
+	size_t held;
+	char in[CLEANER_BLOCK + 1];
+	char out[CLEANER_BLOCK + 2];
+};
+
+void cleaner_start(struct cleaner *cleaner, struct sink next);
+void cleaner_write(struct cleaner *cleaner, const char *bytes, size_t size);
+void cleaner_finish(struct cleaner *cleaner);

@@ -1,0 +1,71 @@
+/*
+ * The numbers that RDMA software reports, what they mean, and how logs spell them. The tables do
+ * not come from libibverbs, because logs are written by other versions of it and by the kernel.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+/* A value that the log does not give. */
+#define ABSENT (-1)
+
+#define ERRNO_MAX 133
+#define SPELLINGS_MAX 6
+
+struct code {
+	int value;
+	const char *name;
+	const char *meaning;
+	/* Lower case. An underscore also matches a space. */
+	const char *spellings[SPELLINGS_MAX];
+	/* Spellings that other software uses too: they count only with more evidence. */
+	const char *vague[SPELLINGS_MAX];
+};
+
+struct code_table {
+	const struct code *codes;
+	size_t count;
+};
+
+extern const struct code_table statuses, async_events, cm_events, reject_reasons, errnos, calls;
+
+enum {
+	STATUS_FLUSH = 5,
+	STATUS_RETRY_EXCEEDED = 12,
+	CM_REJECTED = 8,
+};
+
+/* Calls that fail for the same reasons share a value. */
+enum call_group {
+	CALL_FIND_DEVICE,
+	CALL_QUERY_GID,
+	CALL_REGISTER,
+	CALL_CREATE,
+	CALL_MODIFY_QP,
+	CALL_RESOLVE,
+	CALL_CONNECT,
+	CALL_BIND,
+	CALL_POST,
+	CALL_PORT_STATE,
+	CALL_OTHER,
+};
+
+enum driver {
+	DRIVER_UNKNOWN,
+	DRIVER_MLX,
+	DRIVER_BNXT,
+	DRIVER_OTHER,
+};
+
+/* These return NULL for what they do not know. */
+const struct code *code_by_value(const struct code_table *table, int64_t value);
+const struct code *code_by_name(const struct code_table *table, const char *name);
+
+/* The status for an mlx4 or mlx5 CQE syndrome, or ABSENT. */
+int status_of_syndrome(int64_t syndrome);
+
+/* What is publicly known about a vendor error, or NULL. The status may be ABSENT. */
+const char *vendor_error_meaning(enum driver driver, int64_t vendor_error, int64_t status);

@@ -1,0 +1,296 @@
+/*
+ * Lines cannot be trusted to delimit messages, so belonging together is decided by distance: far
+ * within one line, and only a little way into the next, where a wrapped message would go on.
+ */
+#include "cli/explain/collector.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#define SAME_LINE_REACH 320
+#define NEXT_LINE_REACH 48
+/* Any program may print an errno, so on the next line it must come first. */
+#define NEXT_LINE_ERRNO_REACH 16
+/* How far after "completion with error" its status may come. */
+#define HEADING_REACH 1024
+
+#define ASYNC_PORT_ERROR 10
+
+void collector_init(struct collector *collector)
+{
+	*collector = (struct collector){ .first_mtu = ABSENT };
+}
+
+void collector_start_file(struct collector *collector, const char *file)
+{
+	collector->file = file;
+	collector->early_vendor_error = ABSENT;
+	collector->early_device[0] = '\0';
+	collector->local_subnet = ABSENT;
+}
+
+static struct position start_of(const struct match *match)
+{
+	return (struct position){ match->offset, match->message };
+}
+
+static struct position end_of(const struct match *match)
+{
+	struct position end = { match->offset + (match->text.end - match->text.begin),
+				match->message };
+
+	for (const char *at = match->text.begin; at < match->text.end; at++)
+		end.message += is_break(*at);
+	return end;
+}
+
+static bool is_near(struct position from, const struct match *match, uint64_t next_line_reach)
+{
+	if (match->message <= from.message)
+		return match->offset <= from.offset + SAME_LINE_REACH;
+	return match->message == from.message + 1 && match->offset <= from.offset + next_line_reach;
+}
+
+static void copy_text(char *to, size_t size, struct span text)
+{
+	size_t length = MIN(size - 1, (size_t)(text.end - text.begin));
+
+	memcpy(to, text.begin, length);
+	to[length] = '\0';
+}
+
+static void see_clue(struct collector *collector, enum clue clue, uint64_t line)
+{
+	const struct findings *findings = &collector->findings;
+	struct sighting *sighting = &collector->findings.clues[clue];
+	const struct log_error *first = findings->error_count ? &findings->errors[0] : NULL;
+
+	if (!first && collector->is_open &&
+	    collector->open.capture.values[VALUE_STATUS] != STATUS_FLUSH)
+		first = &collector->open;
+	if (first && first->place.line == line && first->place.file == collector->file)
+		first = NULL;
+	if (first && sighting->place.line)
+		return;
+	sighting->place = (struct place){ collector->file, line };
+	sighting->follows_error = first && first->place.file == collector->file;
+}
+
+static bool has_same_codes(const struct log_error *a, const struct log_error *b)
+{
+	for (size_t i = 0; i < VALUE_COUNT; i++)
+		if (i != VALUE_VENDOR_ERROR && a->capture.values[i] != b->capture.values[i])
+			return false;
+	return a->kind == b->kind;
+}
+
+static void close_error(struct collector *collector)
+{
+	struct findings *findings = &collector->findings;
+	const struct log_error *error = &collector->open;
+
+	if (!collector->is_open)
+		return;
+	collector->is_open = false;
+	if (error->capture.values[VALUE_STATUS] == STATUS_FLUSH) {
+		if (findings->flushes++ == 0)
+			findings->first_flush = error->place;
+		return;
+	}
+	for (size_t i = 0; i < findings->error_count; i++) {
+		if (has_same_codes(&findings->errors[i], error)) {
+			findings->errors[i].count++;
+			return;
+		}
+	}
+	if (findings->error_count < ERRORS_MAX)
+		findings->errors[findings->error_count++] = *error;
+	else
+		findings->unlisted_errors++;
+}
+
+static void open_error(struct collector *collector, const struct match *match)
+{
+	static const enum value code_of[] = {
+		[ROLE_COMPLETION] = VALUE_STATUS,
+		[ROLE_CM] = VALUE_CM_EVENT,
+		[ROLE_CALL] = VALUE_CALL,
+		[ROLE_ASYNC] = VALUE_ASYNC_EVENT,
+	};
+	const struct format *format = match->format;
+	struct log_error *error = &collector->open;
+	int64_t *values = error->capture.values;
+
+	error->kind = format->role;
+	error->capture = match->capture;
+	error->place = (struct place){ collector->file, match->line };
+	error->driver = format->driver;
+	error->device[0] = '\0';
+	error->count = 1;
+	copy_text(error->excerpt, sizeof(error->excerpt), match_line(match, EXCERPT_REACH));
+	if (format->implied)
+		values[code_of[format->role]] = format->implied - 1;
+	if (values[VALUE_CM_EVENT] != CM_REJECTED)
+		values[VALUE_REJECT_REASON] = ABSENT;
+
+	if (error->kind == ROLE_COMPLETION && values[VALUE_VENDOR_ERROR] == ABSENT &&
+	    is_near(collector->early_vendor_at, match, 0))
+		values[VALUE_VENDOR_ERROR] = collector->early_vendor_error;
+	if (collector->early_device[0] && is_near(collector->early_device_at, match, 0)) {
+		memcpy(error->device, collector->early_device, sizeof(error->device));
+		error->driver = collector->early_driver;
+	}
+	collector->early_vendor_error = ABSENT;
+	collector->early_device[0] = '\0';
+	collector->is_open = true;
+}
+
+/* Whether the match gives the open error's status once more, in another form. */
+static bool restates(const struct collector *collector, const struct match *match)
+{
+	const struct capture *open = &collector->open.capture, *next = &match->capture;
+
+	return collector->is_open && open->status_forms && next->status_forms &&
+	       open->values[VALUE_STATUS] == next->values[VALUE_STATUS] &&
+	       !(open->status_forms & next->status_forms) &&
+	       is_near(collector->open_end, match, NEXT_LINE_REACH);
+}
+
+/* Whether the open error was only a heading for this one. */
+static bool supersedes(const struct collector *collector, const struct match *match)
+{
+	return collector->is_open && collector->open.kind == ROLE_COMPLETION &&
+	       collector->open.capture.values[VALUE_STATUS] == ABSENT &&
+	       match->capture.values[VALUE_STATUS] != ABSENT &&
+	       match->offset <= collector->open_end.offset + HEADING_REACH;
+}
+
+static void add_error(struct collector *collector, const struct match *match)
+{
+	struct capture *open = &collector->open.capture;
+
+	if (restates(collector, match)) {
+		open->status_forms |= match->capture.status_forms;
+		if (open->values[VALUE_VENDOR_ERROR] == ABSENT)
+			open->values[VALUE_VENDOR_ERROR] =
+				match->capture.values[VALUE_VENDOR_ERROR];
+		if (collector->open.driver == DRIVER_UNKNOWN)
+			collector->open.driver = match->format->driver;
+	} else {
+		if (!supersedes(collector, match))
+			close_error(collector);
+		open_error(collector, match);
+	}
+	collector->open_end = end_of(match);
+	if (match->capture.values[VALUE_ASYNC_EVENT] == ASYNC_PORT_ERROR)
+		see_clue(collector, CLUE_PORT_DOWN, match->line);
+}
+
+static void add_vendor_error(struct collector *collector, const struct match *match)
+{
+	int64_t *open = &collector->open.capture.values[VALUE_VENDOR_ERROR];
+
+	if (collector->is_open && collector->open.kind == ROLE_COMPLETION && *open == ABSENT &&
+	    is_near(collector->open_end, match, NEXT_LINE_REACH)) {
+		*open = match->capture.values[VALUE_VENDOR_ERROR];
+	} else if (!collector->is_open || match->offset >= collector->open_end.offset) {
+		collector->early_vendor_error = match->capture.values[VALUE_VENDOR_ERROR];
+		collector->early_vendor_at = start_of(match);
+	}
+}
+
+static void add_errno(struct collector *collector, const struct match *match)
+{
+	struct log_error *open = &collector->open;
+
+	if (collector->is_open && (open->kind == ROLE_CALL || open->kind == ROLE_CM) &&
+	    open->capture.values[VALUE_ERRNO] == ABSENT &&
+	    is_near(collector->open_end, match, NEXT_LINE_ERRNO_REACH))
+		open->capture.values[VALUE_ERRNO] = match->capture.values[VALUE_ERRNO];
+}
+
+/* Where a message names two devices, the first is the local one. */
+static void add_device(struct collector *collector, const struct match *match)
+{
+	struct log_error *open = &collector->open;
+
+	collector->findings.drivers |= 1U << match->format->driver;
+	if (collector->is_open && !open->device[0] && is_near(collector->open_end, match, 0)) {
+		copy_text(open->device, sizeof(open->device), match->text);
+		open->driver = match->format->driver;
+	} else if (!collector->early_device[0] || !is_near(collector->early_device_at, match, 0)) {
+		copy_text(collector->early_device, sizeof(collector->early_device), match->text);
+		collector->early_driver = match->format->driver;
+		collector->early_device_at = start_of(match);
+	}
+}
+
+static enum clue judge_mtu(struct collector *collector, int64_t mtu)
+{
+	if (mtu < 256 || mtu > 4096 || !powerof2(mtu))
+		return CLUE_ILLEGAL_MTU;
+	if (collector->first_mtu == ABSENT)
+		collector->first_mtu = mtu;
+	return mtu == collector->first_mtu ? CLUE_NONE : CLUE_MTUS_DIFFER;
+}
+
+static void add_clue(struct collector *collector, const struct match *match)
+{
+	int64_t number = match->capture.values[VALUE_NUMBER];
+	enum clue clue = match->format->clue;
+
+	switch (clue) {
+	case CLUE_MTU:
+		clue = judge_mtu(collector, number);
+		break;
+	case CLUE_COMPLETED:
+		clue = number ? CLUE_SOME_COMPLETED : CLUE_NOTHING_COMPLETED;
+		break;
+	case CLUE_LOCAL_SUBNET:
+		collector->local_subnet = number;
+		collector->local_subnet_at = start_of(match);
+		clue = CLUE_ROCE;
+		break;
+	case CLUE_REMOTE_SUBNET:
+		if (collector->local_subnet == ABSENT || collector->local_subnet == number ||
+		    !is_near(collector->local_subnet_at, match, NEXT_LINE_REACH))
+			return;
+		clue = CLUE_SUBNETS_DIFFER;
+		break;
+	case CLUE_PORT_BACK:
+		/* Every port comes up once, at boot. */
+		if (!collector->findings.clues[CLUE_PORT_DOWN].place.line)
+			return;
+		break;
+	default:
+		break;
+	}
+	if (clue != CLUE_NONE)
+		see_clue(collector, clue, match->line);
+}
+
+void collector_add(struct collector *collector, const struct match *match)
+{
+	switch (match->format->role) {
+	case ROLE_DETAIL:
+		if (match->capture.values[VALUE_ERRNO] != ABSENT)
+			add_errno(collector, match);
+		else
+			add_vendor_error(collector, match);
+		break;
+	case ROLE_DEVICE:
+		add_device(collector, match);
+		break;
+	case ROLE_CLUE:
+		add_clue(collector, match);
+		break;
+	default:
+		add_error(collector, match);
+	}
+}
+
+void collector_finish_file(struct collector *collector, uint64_t lines)
+{
+	close_error(collector);
+	collector->findings.lines += lines;
+}

@@ -1,0 +1,37 @@
+/* Puts matches together into errors, and keeps the findings. */
+#pragma once
+
+#include "cli/explain/findings.h"
+
+/* Where a match was, in the terms of struct match. */
+struct position {
+	uint64_t offset;
+	uint64_t message;
+};
+
+struct collector {
+	struct findings findings;
+	const char *file;
+
+	/* The latest error stays open for what the rest of its message adds. */
+	bool is_open;
+	struct log_error open;
+	struct position open_end;
+
+	/* Details that came before their error. */
+	int64_t early_vendor_error;
+	struct position early_vendor_at;
+	char early_device[DEVICE_MAX];
+	enum driver early_driver;
+	struct position early_device_at;
+
+	int64_t first_mtu;
+	int64_t local_subnet;
+	struct position local_subnet_at;
+};
+
+void collector_init(struct collector *collector);
+/* The name must outlive the findings. */
+void collector_start_file(struct collector *collector, const char *file);
+void collector_add(struct collector *collector, const struct match *match);
+void collector_finish_file(struct collector *collector, uint64_t lines);

@@ -1,0 +1,72 @@
+/*
+ * A dump is four rows of 16 bytes, printed as words by libmlx5 and as bytes by the kernel. Rows
+ * may have any prefix, and those of several processes may be mixed, so the row that matters is
+ * known by its content and not by its place: it ends in an error opcode and has a known syndrome.
+ */
+#include "cli/explain/cqe.h"
+
+#include "cli/explain/codes.h"
+
+#define ROW_SIZE 16
+#define ROWS 4
+#define LAST_ROW (ROW_SIZE * (ROWS - 1))
+#define VENDOR_ERROR_BYTE 54
+#define SYNDROME_BYTE 55
+#define OPCODE_BYTE 63
+#define OPCODE_REQUESTER_ERROR 0xd
+#define OPCODE_RESPONDER_ERROR 0xe
+
+static bool is_last_row(const uint8_t row[ROW_SIZE])
+{
+	int opcode = row[OPCODE_BYTE - LAST_ROW] >> 4;
+
+	return (opcode == OPCODE_REQUESTER_ERROR || opcode == OPCODE_RESPONDER_ERROR) &&
+	       status_of_syndrome(row[SYNDROME_BYTE - LAST_ROW]) != ABSENT;
+}
+
+/* Offsets and the parts of a timestamp are told from data by the punctuation that follows. */
+static bool is_data(const char *word, const char *end, struct span text)
+{
+	if (end - word != 2 && end - word != 8)
+		return false;
+	for (const char *at = word; at < end; at++)
+		if (hex_value(*at) < 0)
+			return false;
+	return end == text.end || is_blank(*end) || *end == '"';
+}
+
+const char *cqe_parse(struct span text, int *status, int *vendor_error)
+{
+	uint8_t row[ROW_SIZE] = { 0 };
+	size_t filled = 0, rows = 0;
+	ptrdiff_t width = 0;
+
+	for (const char *at = text.begin; at < text.end;) {
+		const char *word = at;
+
+		while (at < text.end && is_alnum(*at))
+			at++;
+		if (at == word) {
+			at++;
+			continue;
+		}
+		if (!is_data(word, at, text)) {
+			filled = 0;
+			continue;
+		}
+		if (at - word != width)
+			filled = 0;
+		width = at - word;
+		for (; word < at; word += 2)
+			row[filled++] = hex_value(word[0]) * 16 + hex_value(word[1]);
+		if (filled < ROW_SIZE)
+			continue;
+		filled = 0;
+		if (++rows >= ROWS && is_last_row(row)) {
+			*status = status_of_syndrome(row[SYNDROME_BYTE - LAST_ROW]);
+			*vendor_error = row[VENDOR_ERROR_BYTE - LAST_ROW];
+			return at;
+		}
+	}
+	return NULL;
+}

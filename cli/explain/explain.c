@@ -1,0 +1,196 @@
+/* The command itself: arguments, reading, and the exit status. All else is free of input. */
+#include "cli/explain/explain.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/explain/printable.h"
+#include "cli/explain/report.h"
+#include "cli/explain/scanner.h"
+
+#define READ_SIZE 65536
+
+static const char usage[] =
+	"Usage: rdmactl explain [--json] [FILE...]\n"
+	"       rdmactl explain [--json] CODE\n"
+	"\n"
+	"Finds the first RDMA error in logs, decodes it, and says what to run next.\n"
+	"With no FILE, or for -, it reads standard input. It needs no daemon or device.\n"
+	"A CODE is a number, a name or a cause: 12, 0x81, RETRY_EXC_ERR, wrong_gid.\n"
+	"\n"
+	"      --json  print one JSON object\n"
+	"  -h, --help  print this help\n"
+	"\n"
+	"Exit status: 0 no error found, or a code explained; 1 an error or flushes found;\n"
+	"2 wrong usage or unreadable input.\n";
+
+/* Read as text, these would pass for logs without errors. */
+static const struct {
+	const char *magic;
+	const char *reader;
+} packed_formats[] = {
+	{ "\x1f\x8b\x08", "zcat" },
+	{ "\xfd"
+	  "7zXZ",
+	  "xzcat" },
+	{ "\x28\xb5\x2f\xfd", "zstdcat" },
+	{ "BZh91AY&SY", "bzcat" },
+	{ "PK\x03\x04", "unzip -p" },
+	{ "LPKSHHRH", "journalctl --file" },
+};
+
+static const char *reader_for(const char *start, size_t size)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(packed_formats); i++) {
+		const char *magic = packed_formats[i].magic;
+
+		if (size >= strlen(magic) && memcmp(start, magic, strlen(magic)) == 0)
+			return packed_formats[i].reader;
+	}
+	return NULL;
+}
+
+/* Returns 0, a negative errno, or -EILSEQ with the command that unpacks the file. */
+static int scan_fd(struct scanner *scanner, int fd, const char **reader)
+{
+	char block[READ_SIZE];
+	bool first = true;
+
+	for (;;) {
+		ssize_t size = read(fd, block, sizeof(block));
+
+		if (size < 0 && errno == EINTR)
+			continue;
+		if (size <= 0)
+			return size < 0 ? -errno : 0;
+		if (first && (*reader = reader_for(block, size)))
+			return -EILSEQ;
+		first = false;
+		scanner_write(scanner, block, size);
+	}
+}
+
+static int scan_file(struct scanner *scanner, const char *path, bool may_be_code)
+{
+	bool is_stdin = strcmp(path, "-") == 0;
+	int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	int r = fd < 0 ? -errno : 0;
+	const char *reader = NULL;
+	char name[PATH_MAX];
+
+	if (fd >= 0) {
+		if (is_stdin && isatty(fd))
+			fputs("Paste the log, then press Ctrl-D.\n", stderr);
+		scanner_start_file(scanner, path);
+		r = scan_fd(scanner, fd, &reader);
+		scanner_finish_file(scanner);
+		if (!is_stdin)
+			close(fd);
+	}
+	if (r == 0)
+		return 0;
+
+	fprintf(stderr, "rdmactl: cannot read %s: %s\n",
+		is_stdin ? "standard input" : printable_copy(name, sizeof(name), path),
+		reader ? "it is not plain text" : strerror(-r));
+	if (reader)
+		fprintf(stderr, "  Run: %s FILE | rdmactl explain\n", reader);
+	else if (r == -ENOENT && may_be_code)
+		fputs("  It is not a known code either. Run: rdmactl explain --help\n", stderr);
+	return r;
+}
+
+static int report_from_files(struct report *report, char *const *paths, int count)
+{
+	struct scanner *scanner;
+	int r = scanner_new(&scanner);
+
+	if (r < 0) {
+		fprintf(stderr, "rdmactl: cannot start reading: %s\n", strerror(-r));
+		return r;
+	}
+	if (count == 0)
+		r = scan_file(scanner, "-", false);
+	for (int i = 0; i < count && r == 0; i++)
+		r = scan_file(scanner, paths[i], count == 1 && !strpbrk(paths[i], "/."));
+	if (r == 0)
+		report_from_findings(report, scanner_findings(scanner));
+	scanner_free(scanner);
+	return r;
+}
+
+static bool wants_colour(void)
+{
+	const char *no_color = getenv("NO_COLOR"), *term = getenv("TERM");
+
+	return isatty(STDOUT_FILENO) && !(no_color && no_color[0]) &&
+	       !(term && strcmp(term, "dumb") == 0);
+}
+
+static int print(const struct report *report, bool json)
+{
+	int r = 0;
+
+	if (json)
+		r = report_print_json(report, stdout);
+	else
+		report_print_text(report, wants_colour(), stdout);
+	if (r == 0 && fflush(stdout) != 0)
+		r = -errno;
+	if (r < 0)
+		fprintf(stderr, "rdmactl: cannot write the report: %s\n", strerror(-r));
+	return r;
+}
+
+static int refuse_option(const char *argument)
+{
+	char shown[NAME_MAX];
+
+	fprintf(stderr, "rdmactl: explain has no option %s\n  Run: rdmactl explain --help\n",
+		printable_copy(shown, sizeof(shown), argument));
+	return EXIT_USAGE;
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	struct report report;
+	bool json = false, is_code;
+	int option;
+
+	optind = 0;
+	opterr = 0;
+	while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
+		if (option == 'h') {
+			fputs(usage, stdout);
+			return EXIT_FINE;
+		}
+		if (option != 'j')
+			return refuse_option(optopt && optopt != 'j' && optopt != 'h'
+						     ? (char[]){ '-', (char)optopt, '\0' }
+						     : argv[optind - 1]);
+		json = true;
+	}
+	argc -= optind;
+	argv += optind;
+
+	is_code = argc == 1 && access(argv[0], F_OK) < 0 && report_from_code(&report, argv[0]) == 0;
+	if ((!is_code && report_from_files(&report, argv, argc) < 0) || print(&report, json) < 0)
+		return EXIT_USAGE;
+	return !is_code && (report.error_count || report.flushes) ? EXIT_NOT_FINE : EXIT_FINE;
+}
+
+const struct command command_explain = {
+	.name = "explain",
+	.summary = "Find the first RDMA error in a log, or decode a status",
+	.run = run,
+};

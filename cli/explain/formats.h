@@ -1,0 +1,67 @@
+/* The messages that explain knows. Adding a format is adding a row to formats.c. */
+#pragma once
+
+#include "cli/explain/fields.h"
+
+enum role {
+	/* The kinds of error. */
+	ROLE_COMPLETION,
+	ROLE_CM,
+	ROLE_CALL,
+	ROLE_ASYNC,
+	/* Adds a vendor error or an errno to the error beside it. */
+	ROLE_DETAIL,
+	/* The text that matched is a device's name. */
+	ROLE_DEVICE,
+	/* Not an error, but it makes some causes more or less likely. */
+	ROLE_CLUE,
+};
+
+enum clue {
+	CLUE_NONE,
+	CLUE_ROCE,
+	CLUE_INFINIBAND,
+	CLUE_LINK_LOCAL_GID,
+	CLUE_EMPTY_GID,
+	CLUE_GID_CHANGED,
+	CLUE_PORT_DOWN,
+	CLUE_PORT_BACK,
+	CLUE_PEER_DIED,
+	CLUE_LOW_MEMLOCK,
+	CLUE_IOMMU_FAULT,
+	CLUE_GPU_MEMORY,
+	CLUE_NO_DEVICE,
+	CLUE_NOTHING_COMPLETED,
+	CLUE_SOME_COMPLETED,
+	CLUE_ILLEGAL_MTU,
+	CLUE_MTUS_DIFFER,
+	CLUE_SUBNETS_DIFFER,
+	/* These carry a number, from which those above are worked out. */
+	CLUE_MTU,
+	CLUE_COMPLETED,
+	CLUE_LOCAL_SUBNET,
+	CLUE_REMOTE_SUBNET,
+	CLUE_COUNT,
+};
+
+struct format {
+	enum role role;
+	const char *pattern; /* See pattern.h. It must start with four or more fixed characters. */
+	/*
+	 * Lists of words, looked for in the same line. One from each "near" list must be there, and
+	 * none from "unless". A word that ends in * is a prefix.
+	 */
+	const char *const *near;
+	const char *const *also_near;
+	const char *const *unless;
+	/* The status, CM event or call group, if the pattern reads none. See IMPLIES(). */
+	int implied;
+	enum clue clue;
+	enum driver driver;
+};
+
+/* Keeps zero free to mean that nothing is implied. */
+#define IMPLIES(value) .implied = ((value) + 1)
+
+extern const struct format formats[];
+extern const size_t format_count;

@@ -1,0 +1,269 @@
+/*
+ * Text slides through a window. There are no lines to overflow, and messages may be wrapped or
+ * joined. Every format is indexed by the first KEY_SIZE characters of each text it can start with,
+ * so most bytes cost one table look-up, however many formats there are. A match sees the same
+ * surroundings wherever the window happens to be.
+ */
+#include "cli/explain/matcher.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "cli/explain/pattern.h"
+
+#define WINDOW_SIZE 65536
+#define KEY_SIZE 4
+#define BUCKET_BITS 15
+#define LEADS_MAX 2048
+
+struct lead {
+	const char *text;
+	uint16_t length;
+	uint16_t format;
+	uint16_t next; /* In the bucket, in table order. Entry 0 is unused and ends the chain. */
+};
+
+struct matcher {
+	match_fn *callback;
+	void *context;
+
+	uint16_t buckets[1 << BUCKET_BITS];
+	struct lead leads[LEADS_MAX];
+	size_t lead_count;
+	size_t indexing; /* The format whose leads are being added. */
+	uint8_t folded[256];
+
+	uint64_t window_offset;
+	uint64_t error_end; /* Errors do not overlap: RNR_RETRY_EXC_ERR is not RETRY_EXC_ERR. */
+	uint64_t newlines, soft_breaks; /* Before window[counted]. */
+	size_t counted, searched, filled;
+	char window[WINDOW_SIZE];
+
+	struct pattern patterns[];
+};
+
+static uint32_t bucket_of(uint32_t key)
+{
+	return (key * 0x9e3779b1U) >> (32 - BUCKET_BITS);
+}
+
+static uint32_t key_push(const struct matcher *matcher, uint32_t key, char c)
+{
+	return key << 8 | matcher->folded[(unsigned char)c];
+}
+
+static int add_lead(void *context, const char *text, size_t length)
+{
+	struct matcher *matcher = context;
+	uint32_t key = 0;
+	uint16_t *link;
+
+	if (length < KEY_SIZE || matcher->lead_count + 1 == LEADS_MAX)
+		return -EINVAL;
+	for (size_t i = 0; i < KEY_SIZE; i++)
+		key = key_push(matcher, key, text[i]);
+	link = &matcher->buckets[bucket_of(key)];
+	while (*link)
+		link = &matcher->leads[*link].next;
+	*link = ++matcher->lead_count;
+	matcher->leads[*link] = (struct lead){ text, length, matcher->indexing, 0 };
+	return 0;
+}
+
+int matcher_new(struct matcher **out, match_fn *callback, void *context)
+{
+	struct matcher *matcher =
+		calloc(1, sizeof(*matcher) + format_count * sizeof(matcher->patterns[0]));
+	int r = 0;
+
+	if (!matcher)
+		return -ENOMEM;
+	matcher->callback = callback;
+	matcher->context = context;
+	for (int c = 0; c < 256; c++)
+		matcher->folded[c] = c == '_' || is_blank(c) ? ' ' : to_lower(c);
+	for (size_t i = 0; i < format_count && r == 0; i++) {
+		matcher->indexing = i;
+		r = pattern_compile(&matcher->patterns[i], formats[i].pattern);
+		if (r == 0)
+			r = pattern_each_lead(&matcher->patterns[i], add_lead, matcher);
+	}
+	if (r < 0) {
+		free(matcher);
+		return r;
+	}
+	*out = matcher;
+	return 0;
+}
+
+void matcher_free(struct matcher *matcher)
+{
+	free(matcher);
+}
+
+struct span match_line(const struct match *match, ptrdiff_t reach)
+{
+	const char *at = match->text.begin, *found;
+	struct span line = { at - MIN(reach, at - match->around.begin),
+			     at + MIN(reach, match->around.end - at) };
+
+	for (const char *mark = (const char[]){ '\n', SOFT_BREAK, '\0' }; *mark; mark++) {
+		if ((found = memrchr(line.begin, *mark, at - line.begin)))
+			line.begin = found + 1;
+		if ((found = memchr(at, *mark, line.end - at)))
+			line.end = found;
+	}
+	return line;
+}
+
+static bool starts_with_word(struct span text, const char *word)
+{
+	size_t length = strlen(word);
+	bool prefix = word[length - 1] == '*';
+	const char *end = match_words(word, length - prefix, text);
+
+	return end && (prefix || end == text.end || !is_alnum(*end));
+}
+
+static bool has_word(struct span line, const char *const *words)
+{
+	uint32_t initials = 0;
+
+	for (const char *const *word = words; *word; word++)
+		initials |= 1U << (**word & 31);
+	for (const char *at = line.begin; at < line.end; at++) {
+		if (!(initials >> (*at & 31) & 1) || (at > line.begin && is_alnum(at[-1])))
+			continue;
+		for (const char *const *word = words; *word; word++)
+			if (**word == to_lower(*at) &&
+			    starts_with_word((struct span){ at, line.end }, *word))
+				return true;
+	}
+	return false;
+}
+
+static bool has_context(const struct match *match)
+{
+	const struct format *format = match->format;
+	struct span line;
+
+	if (!format->near && !format->unless)
+		return true;
+	line = match_line(match, LOOK_BEHIND);
+	return (!format->near || has_word(line, format->near)) &&
+	       (!format->also_near || has_word(line, format->also_near)) &&
+	       (!format->unless || !has_word(line, format->unless));
+}
+
+static uint64_t count_byte(const char *at, const char *end, char c)
+{
+	uint64_t count = 0;
+
+	for (; (at = memchr(at, c, end - at)); at++)
+		count++;
+	return count;
+}
+
+static void count_breaks_until(struct matcher *matcher, size_t position)
+{
+	const char *from = matcher->window + matcher->counted, *to = matcher->window + position;
+
+	matcher->newlines += count_byte(from, to, '\n');
+	matcher->soft_breaks += count_byte(from, to, SOFT_BREAK);
+	matcher->counted = position;
+}
+
+static void try_leads(struct matcher *matcher, size_t position, uint16_t first)
+{
+	const char *at = matcher->window + position;
+	struct span ahead = { at, at + MIN(LOOK_AHEAD, matcher->filled - position) };
+	size_t tried = SIZE_MAX;
+	struct match match;
+
+	match.offset = matcher->window_offset + position;
+	match.around = (struct span){ at - MIN(LOOK_BEHIND, position), ahead.end };
+	for (uint16_t i = first; i; i = matcher->leads[i].next) {
+		const struct lead *lead = &matcher->leads[i];
+		bool is_error = formats[lead->format].role < ROLE_DETAIL;
+
+		if (lead->format == tried || (is_error && match.offset < matcher->error_end) ||
+		    !match_words(lead->text, lead->length, ahead))
+			continue;
+		tried = lead->format;
+		match.format = &formats[tried];
+		match.text.begin = at;
+		match.text.end = pattern_match(&matcher->patterns[tried], ahead, &match.capture);
+		if (!match.text.end || !has_context(&match))
+			continue;
+		if (is_error)
+			matcher->error_end = match.offset + (match.text.end - at);
+		count_breaks_until(matcher, position);
+		match.line = matcher->newlines + 1;
+		match.message = matcher->newlines + matcher->soft_breaks;
+		matcher->callback(matcher->context, &match);
+		return;
+	}
+}
+
+/* Tries every start before the limit, which leaves room for a whole key. */
+static void search(struct matcher *matcher, size_t limit)
+{
+	const char *window = matcher->window;
+	uint32_t key = 0;
+
+	for (size_t i = 0; i < KEY_SIZE - 1; i++)
+		key = key_push(matcher, key, window[matcher->searched + i]);
+	for (size_t at = matcher->searched; at < limit; at++) {
+		uint16_t first;
+
+		key = key_push(matcher, key, window[at + KEY_SIZE - 1]);
+		first = matcher->buckets[bucket_of(key)];
+		if (first && (at == 0 || !is_alnum(window[at - 1])))
+			try_leads(matcher, at, first);
+	}
+	matcher->searched = limit;
+}
+
+static void slide(struct matcher *matcher)
+{
+	size_t dropped = matcher->searched - LOOK_BEHIND;
+
+	count_breaks_until(matcher, matcher->searched);
+	matcher->filled -= dropped;
+	memmove(matcher->window, matcher->window + dropped, matcher->filled);
+	matcher->window_offset += dropped;
+	matcher->counted = matcher->searched = LOOK_BEHIND;
+}
+
+void matcher_write(struct matcher *matcher, const char *text, size_t size)
+{
+	while (size) {
+		size_t taken = MIN(size, WINDOW_SIZE - matcher->filled);
+
+		memcpy(matcher->window + matcher->filled, text, taken);
+		matcher->filled += taken;
+		text += taken;
+		size -= taken;
+		if (matcher->filled == WINDOW_SIZE) {
+			search(matcher, WINDOW_SIZE - LOOK_AHEAD);
+			slide(matcher);
+		}
+	}
+}
+
+uint64_t matcher_finish(struct matcher *matcher)
+{
+	uint64_t lines;
+
+	if (matcher->filled >= KEY_SIZE)
+		search(matcher, matcher->filled - KEY_SIZE + 1);
+	count_breaks_until(matcher, matcher->filled);
+	lines = matcher->newlines +
+		(matcher->filled && matcher->window[matcher->filled - 1] != '\n');
+	matcher->window_offset = matcher->error_end = 0;
+	matcher->newlines = matcher->soft_breaks = 0;
+	matcher->counted = matcher->searched = matcher->filled = 0;
+	return lines;
+}

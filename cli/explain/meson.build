@@ -1,0 +1,26 @@
+explain_library = static_library('explain',
+  '../causes.c',
+  'cleaner.c',
+  'codes.c',
+  'collector.c',
+  'cqe.c',
+  'encoding.c',
+  'explain.c',
+  'fields.c',
+  'formats.c',
+  'lookup.c',
+  'matcher.c',
+  'pattern.c',
+  'print_json.c',
+  'print_text.c',
+  'printable.c',
+  'ranking.c',
+  'report.c',
+  'scanner.c',
+  include_directories: top,
+  dependencies: json_c)
+
+explain_dep = declare_dependency(
+  link_with: explain_library,
+  include_directories: top,
+  dependencies: json_c)

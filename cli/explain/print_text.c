@@ -1,0 +1,175 @@
+/* The report for people: the error, what was set aside, then causes with a command for each. */
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#include "cli/explain/printable.h"
+#include "cli/explain/report.h"
+
+/* Further causes are given by id alone. */
+#define CAUSES_IN_FULL 4
+
+struct printer {
+	FILE *out;
+	const char *bold, *red, *plain;
+};
+
+static const char *plural(uint64_t count, const char *ending)
+{
+	return count == 1 ? "" : ending;
+}
+
+static void print_place(const struct printer *p, struct place place)
+{
+	char file[PATH_MAX];
+
+	if (strcmp(place.file, "-") == 0)
+		fprintf(p->out, "line %" PRIu64, place.line);
+	else
+		fprintf(p->out, "%s:%" PRIu64, printable_copy(file, sizeof(file), place.file),
+			place.line);
+}
+
+static void print_code(const struct printer *p, const struct reading *reading)
+{
+	fputs(reading->label, p->out);
+	if (reading->value != ABSENT)
+		fprintf(p->out, " %" PRId64, reading->value);
+	if (strcmp(reading->type, "vendor_err") == 0)
+		fprintf(p->out, " (0x%" PRIx64 ")", (uint64_t)reading->value);
+	if (reading->name)
+		fprintf(p->out, reading->value == ABSENT ? " %s" : " (%s)", reading->name);
+}
+
+static void print_readings(const struct printer *p, const char *indent,
+			   const struct reading *readings, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		fprintf(p->out, "%s%s", indent, p->bold);
+		print_code(p, &readings[i]);
+		fprintf(p->out, "%s: %s\n", p->plain,
+			readings[i].meaning ? readings[i].meaning : "not a known value");
+	}
+}
+
+static void print_first_error(const struct printer *p, const struct decoded_error *first)
+{
+	const struct log_error *error = &first->error;
+
+	fprintf(p->out, "%sFirst error%s at ", p->red, p->plain);
+	print_place(p, error->place);
+	if (error->device[0])
+		fprintf(p->out, ", on %s", error->device);
+	if (error->count > 1)
+		fprintf(p->out, " (reported %" PRIu64 " times)", error->count);
+	fprintf(p->out, "\n  > %s\n", error->excerpt);
+	print_readings(p, "  ", first->readings, first->reading_count);
+	if (first->reading_count == 0)
+		fputs("  A completion failed, but the log does not give its status.\n", p->out);
+}
+
+static void print_later_errors(const struct printer *p, const struct report *report)
+{
+	if (report->error_count > 1)
+		fputs("\nLater errors, which may follow from the first:\n", p->out);
+	for (size_t i = 1; i < report->error_count; i++) {
+		const struct decoded_error *later = &report->errors[i];
+
+		fputs("  ", p->out);
+		print_place(p, later->error.place);
+		for (size_t j = 0; j < later->reading_count; j++) {
+			fputs(j ? ", " : ": ", p->out);
+			print_code(p, &later->readings[j]);
+		}
+		if (later->reading_count == 0)
+			fputs(": A completion failed", p->out);
+		if (later->error.count > 1)
+			fprintf(p->out, " (%" PRIu64 " times)", later->error.count);
+		fputc('\n', p->out);
+	}
+	if (report->unlisted_errors)
+		fprintf(p->out, "  and %" PRIu64 " more\n", report->unlisted_errors);
+}
+
+static void print_log(const struct printer *p, const struct report *report)
+{
+	if (report->error_count) {
+		print_first_error(p, &report->errors[0]);
+		print_later_errors(p, report);
+	} else if (report->flushes) {
+		fprintf(p->out, "%sOnly flushes%s: the error behind them is not in this log.\n",
+			p->red, p->plain);
+	} else {
+		fprintf(p->out, "No RDMA error found in %" PRIu64 " line%s.\n", report->lines,
+			plural(report->lines, "s"));
+	}
+	if (report->flushes) {
+		fprintf(p->out, "\nSet aside: %" PRIu64 " flush%s (status 5), from ",
+			report->flushes, plural(report->flushes, "es"));
+		print_place(p, report->first_flush);
+		fputs(". A flush is never the cause.\n", p->out);
+	}
+}
+
+static void print_lookup(const struct printer *p, const struct report *report)
+{
+	if (report->error_count)
+		print_readings(p, "", report->errors[0].readings, report->errors[0].reading_count);
+	if (report->error_count && report->other_reading_count)
+		fputs("\nThe same number elsewhere, with no relation to this:\n", p->out);
+	print_readings(p, report->error_count ? "  " : "", report->other_readings,
+		       report->other_reading_count);
+}
+
+static void print_cause(const struct printer *p, const struct ranked_cause *ranked)
+{
+	const struct cause *cause = cause_get(ranked->id);
+
+	fprintf(p->out, "%s%s%s: %s\n", p->bold, cause->id, p->plain, cause->meaning);
+	for (size_t i = 0; i < ranked->evidence_count; i++) {
+		fprintf(p->out, "     Note:  %s", ranked->evidence[i].text);
+		if (ranked->evidence[i].place.line) {
+			fputs(" (", p->out);
+			print_place(p, ranked->evidence[i].place);
+			fputc(')', p->out);
+		}
+		fputc('\n', p->out);
+	}
+	fprintf(p->out, "     Run:   %s\n     Check: %s\n", cause->run, cause->look_for);
+}
+
+static void print_ranking(const struct printer *p, const struct ranking *ranking)
+{
+	fputs("\nLikely causes, the most likely first:\n", p->out);
+	for (size_t i = 0; i < ranking->count; i++) {
+		if (i < CAUSES_IN_FULL) {
+			fprintf(p->out, "  %zu. ", i + 1);
+			print_cause(p, &ranking->causes[i]);
+		} else {
+			fprintf(p->out, "%s%s", i == CAUSES_IN_FULL ? "  Also possible: " : ", ",
+				cause_get(ranking->causes[i].id)->id);
+		}
+	}
+	if (ranking->count > CAUSES_IN_FULL)
+		fputs("\n  For any of these, run: rdmactl explain CAUSE\n", p->out);
+}
+
+void report_print_text(const struct report *report, bool colour, FILE *out)
+{
+	const struct ranking *ranking = &report->ranking;
+	struct printer p = { out, "", "", "" };
+
+	if (colour)
+		p = (struct printer){ out, "\033[1m", "\033[1;31m", "\033[0m" };
+	if (report->is_lookup)
+		print_lookup(&p, report);
+	else
+		print_log(&p, report);
+	if (ranking->count == 0)
+		return;
+	if (report->is_lookup && report->error_count == 0)
+		print_cause(&p, &ranking->causes[0]);
+	else
+		print_ranking(&p, ranking);
+	fprintf(out, "\nFixes: docs/troubleshooting.md#%s\n", cause_get(ranking->causes[0].id)->id);
+}

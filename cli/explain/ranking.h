@@ -1,0 +1,26 @@
+/* Orders the causes that could give the first error, by how well they fit the rest of the log. */
+#pragma once
+
+#include "cli/causes.h"
+#include "cli/explain/findings.h"
+
+#define EVIDENCE_MAX 4
+
+struct evidence {
+	const char *text;
+	struct place place;
+};
+
+struct ranked_cause {
+	enum cause_id id;
+	int score;
+	struct evidence evidence[EVIDENCE_MAX];
+	size_t evidence_count;
+};
+
+struct ranking {
+	struct ranked_cause causes[CAUSE_COUNT]; /* The most likely first. */
+	size_t count;
+};
+
+void rank_causes(const struct findings *findings, struct ranking *ranking);

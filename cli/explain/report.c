@@ -1,0 +1,109 @@
+/* Decodes findings. Nothing is said about a code beyond what the tables know. */
+#include "cli/explain/report.h"
+
+#include <string.h>
+
+#include "cli/explain/printable.h"
+
+/* In the order in which an error's codes are shown. */
+static const struct {
+	enum value value;
+	const char *type;
+	const char *label;
+	const struct code_table *table;
+} types[] = {
+	{ VALUE_STATUS, "status", "Completion status", &statuses },
+	{ VALUE_CM_EVENT, "cm_event", "CM event", &cm_events },
+	{ VALUE_ASYNC_EVENT, "async_event", "Asynchronous event", &async_events },
+	{ VALUE_CALL, "call", "Failed while", &calls },
+	{ VALUE_VENDOR_ERROR, "vendor_err", "Vendor error", NULL },
+	{ VALUE_REJECT_REASON, "reject_reason", "CM reject reason", &reject_reasons },
+	{ VALUE_ERRNO, "errno", "errno", &errnos },
+};
+
+static const char *const kinds[] = {
+	[ROLE_COMPLETION] = "completion",
+	[ROLE_CM] = "cm",
+	[ROLE_CALL] = "call",
+	[ROLE_ASYNC] = "async",
+};
+
+struct reading reading_of(enum value type, int64_t value)
+{
+	struct reading reading = { .value = type == VALUE_CALL ? ABSENT : value };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		const struct code *code;
+
+		if (types[i].value != type)
+			continue;
+		reading.type = types[i].type;
+		reading.label = types[i].label;
+		if (types[i].table && (code = code_by_value(types[i].table, value))) {
+			reading.name = code->name;
+			reading.meaning = code->meaning;
+		} else if (type == VALUE_ERRNO && value <= ERRNO_MAX) {
+			reading.name = strerrorname_np((int)value);
+			reading.meaning = strerrordesc_np((int)value);
+		}
+	}
+	return reading;
+}
+
+/* If the error's own line names no device, a log that names only one driver decides. */
+static enum driver driver_of(const struct log_error *error, const struct findings *findings)
+{
+	if (error->driver != DRIVER_UNKNOWN)
+		return error->driver;
+	for (enum driver driver = DRIVER_MLX; driver <= DRIVER_OTHER; driver++)
+		if (findings->drivers == 1U << driver)
+			return driver;
+	return DRIVER_UNKNOWN;
+}
+
+static const char *explain_vendor_error(const struct log_error *error, enum driver driver)
+{
+	const int64_t *values = error->capture.values;
+	const char *meaning =
+		vendor_error_meaning(driver, values[VALUE_VENDOR_ERROR], values[VALUE_STATUS]);
+
+	if (meaning)
+		return meaning;
+	return values[VALUE_VENDOR_ERROR] ? "its meaning is not published" : "the driver gave none";
+}
+
+static void decode(struct decoded_error *decoded, const struct log_error *error, enum driver driver)
+{
+	decoded->error = *error;
+	printable_copy(decoded->error.excerpt, sizeof(error->excerpt), error->excerpt);
+	printable_copy(decoded->error.device, sizeof(error->device), error->device);
+	decoded->kind = kinds[error->kind];
+	for (size_t i = 0; i < ARRAY_SIZE(types) && decoded->reading_count < READINGS_MAX; i++) {
+		int64_t value = error->capture.values[types[i].value];
+		struct reading *reading = &decoded->readings[decoded->reading_count];
+
+		if (value == ABSENT)
+			continue;
+		*reading = reading_of(types[i].value, value);
+		if (types[i].value == VALUE_VENDOR_ERROR)
+			reading->meaning = explain_vendor_error(error, driver);
+		decoded->reading_count++;
+	}
+	decoded->name =
+		error->kind == ROLE_CALL ? error->capture.function : decoded->readings[0].name;
+}
+
+void report_from_findings(struct report *report, const struct findings *findings)
+{
+	*report = (struct report){
+		.error_count = findings->error_count,
+		.unlisted_errors = findings->unlisted_errors,
+		.flushes = findings->flushes,
+		.first_flush = findings->first_flush,
+		.lines = findings->lines,
+	};
+	for (size_t i = 0; i < findings->error_count; i++)
+		decode(&report->errors[i], &findings->errors[i],
+		       driver_of(&findings->errors[i], findings));
+	rank_causes(findings, &report->ranking);
+}
