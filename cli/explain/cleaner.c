@@ -14,12 +14,6 @@
 #define SEQUENCE_MAX 48
 #define ESCAPE_MAX 64
 
-/* Bytes that may start something to rewrite. */
-static const bool special[256] = {
-	[0x00 ... 0x1f] = true, ['#'] = true,  ['>'] = true,  ['\\'] = true,
-	['^'] = true,		[0x7f] = true, [0xc2] = true, [0xef] = true,
-};
-
 /* How JSON, C, rsyslog, cat -v and web pages write the characters that matter here. */
 static const struct {
 	const char *text;
@@ -36,7 +30,7 @@ static char unescape(const char **in)
 {
 	const char *at = *in;
 
-	if ((unsigned char)*at >= ' ' && *at != '>') {
+	if ((unsigned char)*at > ' ' && *at != '>') {
 		for (size_t i = 0; i < ARRAY_SIZE(escapes); i++) {
 			const char *text = escapes[i].text;
 
@@ -82,6 +76,17 @@ static char *put_special(char *out, char c)
 	return out;
 }
 
+/* How many of the next LANES bytes can be copied as they are. */
+static size_t plain_length(const char *in, bool after_blank)
+{
+	lanes c = lanes_load(in);
+	uint32_t spaces = lanes_to_bits(c == ' ');
+	uint32_t special = lanes_to_bits((c < ' ') | (c == 0x7f) | (c == '>') | (c == '\\') |
+					 (c == '#') | (c == '^') | (c == 0xc2) | (c == 0xef));
+
+	return __builtin_ctz(special | (spaces & (spaces << 1 | after_blank)) | 1U << LANES);
+}
+
 static void clean_block(struct cleaner *cleaner, size_t keep)
 {
 	const char *in = cleaner->in, *end = in + cleaner->held, *stop = end - keep;
@@ -91,18 +96,20 @@ static void clean_block(struct cleaner *cleaner, size_t keep)
 	cleaner->in[cleaner->held] = '\0';
 	*out++ = cleaner->last;
 	while (in < stop) {
-		char c = *in;
+		size_t plain = plain_length(in, after_blank);
+		char c;
 
-		if (!special[(unsigned char)c]) {
-			bool space = c == ' ';
-
-			/* No branch: where the spaces fall cannot be predicted. */
-			*out = c;
-			out += !(space & after_blank);
-			after_blank = space;
-			in++;
+		memcpy(out, in, LANES);
+		if (plain == LANES) {
+			after_blank = in[LANES - 1] == ' ';
+			in += LANES;
+			out += LANES;
 			continue;
 		}
+		in += plain;
+		out += plain;
+		if (in >= stop)
+			break;
 		c = unescape(&in);
 		if (c == ESC)
 			in = skip_sequence(in);

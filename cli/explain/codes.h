@@ -35,7 +35,15 @@ extern const struct code_table statuses, async_events, cm_events, reject_reasons
 enum {
 	STATUS_FLUSH = 5,
 	STATUS_RETRY_EXCEEDED = 12,
+	CM_ADDR_ERROR = 1,
+	CM_ROUTE_ERROR = 3,
+	CM_CONNECT_ERROR = 6,
+	CM_UNREACHABLE = 7,
 	CM_REJECTED = 8,
+	CM_DEVICE_REMOVAL = 11,
+	ASYNC_QP_REQUEST_ERROR = 2,
+	ASYNC_QP_ACCESS_ERROR = 3,
+	ASYNC_PORT_ERROR = 10,
 };
 
 /* Calls that fail for the same reasons share a value. */

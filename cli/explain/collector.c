@@ -14,8 +14,6 @@
 /* How far after "completion with error" its status may come. */
 #define HEADING_REACH 1024
 
-#define ASYNC_PORT_ERROR 10
-
 void collector_init(struct collector *collector)
 {
 	*collector = (struct collector){ .first_mtu = ABSENT };
@@ -61,19 +59,14 @@ static void copy_text(char *to, size_t size, struct span text)
 
 static void see_clue(struct collector *collector, enum clue clue, uint64_t line)
 {
-	const struct findings *findings = &collector->findings;
-	struct sighting *sighting = &collector->findings.clues[clue];
-	const struct log_error *first = findings->error_count ? &findings->errors[0] : NULL;
+	struct findings *findings = &collector->findings;
+	const struct log_error *open = &collector->open;
+	bool after_error =
+		findings->error_count || (collector->is_open && open->place.line < line &&
+					  open->capture.values[VALUE_STATUS] != STATUS_FLUSH);
 
-	if (!first && collector->is_open &&
-	    collector->open.capture.values[VALUE_STATUS] != STATUS_FLUSH)
-		first = &collector->open;
-	if (first && first->place.line == line && first->place.file == collector->file)
-		first = NULL;
-	if (first && sighting->place.line)
-		return;
-	sighting->place = (struct place){ collector->file, line };
-	sighting->follows_error = first && first->place.file == collector->file;
+	if (!after_error || !findings->clues[clue].line)
+		findings->clues[clue] = (struct place){ collector->file, line };
 }
 
 static bool has_same_codes(const struct log_error *a, const struct log_error *b)
@@ -109,6 +102,12 @@ static void close_error(struct collector *collector)
 		findings->unlisted_errors++;
 }
 
+static void learn_driver(struct log_error *error, enum driver driver)
+{
+	if (error->driver == DRIVER_UNKNOWN)
+		error->driver = driver;
+}
+
 static void open_error(struct collector *collector, const struct match *match)
 {
 	static const enum value code_of[] = {
@@ -127,7 +126,8 @@ static void open_error(struct collector *collector, const struct match *match)
 	error->driver = format->driver;
 	error->device[0] = '\0';
 	error->count = 1;
-	copy_text(error->excerpt, sizeof(error->excerpt), match_line(match, EXCERPT_REACH));
+	if (values[VALUE_STATUS] != STATUS_FLUSH)
+		copy_text(error->excerpt, sizeof(error->excerpt), match_line(match, EXCERPT_REACH));
 	if (format->implied)
 		values[code_of[format->role]] = format->implied - 1;
 	if (values[VALUE_CM_EVENT] != CM_REJECTED)
@@ -138,7 +138,7 @@ static void open_error(struct collector *collector, const struct match *match)
 		values[VALUE_VENDOR_ERROR] = collector->early_vendor_error;
 	if (collector->early_device[0] && is_near(collector->early_device_at, match, 0)) {
 		memcpy(error->device, collector->early_device, sizeof(error->device));
-		error->driver = collector->early_driver;
+		learn_driver(error, collector->early_driver);
 	}
 	collector->early_vendor_error = ABSENT;
 	collector->early_device[0] = '\0';
@@ -174,8 +174,7 @@ static void add_error(struct collector *collector, const struct match *match)
 		if (open->values[VALUE_VENDOR_ERROR] == ABSENT)
 			open->values[VALUE_VENDOR_ERROR] =
 				match->capture.values[VALUE_VENDOR_ERROR];
-		if (collector->open.driver == DRIVER_UNKNOWN)
-			collector->open.driver = match->format->driver;
+		learn_driver(&collector->open, match->format->driver);
 	} else {
 		if (!supersedes(collector, match))
 			close_error(collector);
@@ -217,7 +216,7 @@ static void add_device(struct collector *collector, const struct match *match)
 	collector->findings.drivers |= 1U << match->format->driver;
 	if (collector->is_open && !open->device[0] && is_near(collector->open_end, match, 0)) {
 		copy_text(open->device, sizeof(open->device), match->text);
-		open->driver = match->format->driver;
+		learn_driver(open, match->format->driver);
 	} else if (!collector->early_device[0] || !is_near(collector->early_device_at, match, 0)) {
 		copy_text(collector->early_device, sizeof(collector->early_device), match->text);
 		collector->early_driver = match->format->driver;
@@ -259,7 +258,7 @@ static void add_clue(struct collector *collector, const struct match *match)
 		break;
 	case CLUE_PORT_BACK:
 		/* Every port comes up once, at boot. */
-		if (!collector->findings.clues[CLUE_PORT_DOWN].place.line)
+		if (!collector->findings.clues[CLUE_PORT_DOWN].line)
 			return;
 		break;
 	default:

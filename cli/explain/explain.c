@@ -163,7 +163,7 @@ static int run(int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	struct report report;
+	struct report report = { 0 };
 	bool json = false, is_code;
 	int option;
 

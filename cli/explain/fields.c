@@ -19,23 +19,6 @@ void capture_clear(struct capture *capture)
 		capture->values[i] = ABSENT;
 }
 
-const char *match_words(const char *words, size_t length, struct span text)
-{
-	const char *at = text.begin;
-
-	for (size_t i = 0; i < length && words[i]; i++, at++) {
-		char want = words[i];
-
-		if (at == text.end)
-			return NULL;
-		if (to_lower(*at) == want || ((want == ' ' || want == '_') && is_blank(*at)))
-			continue;
-		if (i == 0 || *at != '\n' || ++at == text.end || to_lower(*at) != want)
-			return NULL;
-	}
-	return at;
-}
-
 static bool ends_word(const char *at, struct span text)
 {
 	return at == text.end || !is_alnum(*at);
@@ -217,7 +200,7 @@ static const char *read_spelling(const struct field *field, struct span text,
 {
 	struct spelled best = { 0 };
 
-	if (text.begin == text.end)
+	if (text.begin == text.end || !is_alnum(*text.begin) || is_digit(*text.begin))
 		return NULL;
 	for (size_t i = 0; i < field->table->count; i++) {
 		const struct code *code = &field->table->codes[i];
@@ -279,26 +262,26 @@ static const char *skip_word(const struct field *field, struct span text, struct
 }
 
 const struct field fields[] = {
-	{ "status", read_number, VALUE_STATUS, &statuses, false },
-	{ "status_words", read_spelling, VALUE_STATUS, &statuses, false },
-	{ "any_status_words", read_spelling, VALUE_STATUS, &statuses, true },
-	{ "syndrome", read_syndrome, VALUE_STATUS, NULL, false },
-	{ "cqe", read_dump, VALUE_STATUS, NULL, false },
-	{ "vendor", read_vendor, VALUE_VENDOR_ERROR, NULL, false },
-	{ "vendor_hex", read_vendor_hex, VALUE_VENDOR_ERROR, NULL, false },
-	{ "async_words", read_spelling, VALUE_ASYNC_EVENT, &async_events, false },
-	{ "any_async_words", read_spelling, VALUE_ASYNC_EVENT, &async_events, true },
-	{ "cm_event", read_number, VALUE_CM_EVENT, &cm_events, false },
-	{ "cm_words", read_spelling, VALUE_CM_EVENT, &cm_events, true },
-	{ "cm_status", read_cm_status, VALUE_REJECT_REASON, NULL, false },
-	{ "reject_words", read_spelling, VALUE_REJECT_REASON, &reject_reasons, true },
-	{ "call", read_spelling, VALUE_CALL, &calls, true },
-	{ "errno", read_errno, VALUE_ERRNO, NULL, false },
-	{ "errno_words", read_spelling, VALUE_ERRNO, &errnos, false },
-	{ "result", read_result, VALUE_ERRNO, NULL, false },
-	{ "number", read_number, VALUE_NUMBER, NULL, false },
-	{ "subnet", read_subnet, VALUE_NUMBER, NULL, false },
-	{ "word", skip_word, VALUE_NUMBER, NULL, false },
+	{ "status", read_number, &statuses, VALUE_STATUS, false },
+	{ "status_words", read_spelling, &statuses, VALUE_STATUS, false },
+	{ "any_status_words", read_spelling, &statuses, VALUE_STATUS, true },
+	{ "syndrome", read_syndrome, NULL, VALUE_STATUS, false },
+	{ "cqe", read_dump, NULL, VALUE_STATUS, false },
+	{ "vendor", read_vendor, NULL, VALUE_VENDOR_ERROR, false },
+	{ "vendor_hex", read_vendor_hex, NULL, VALUE_VENDOR_ERROR, false },
+	{ "async_words", read_spelling, &async_events, VALUE_ASYNC_EVENT, false },
+	{ "any_async_words", read_spelling, &async_events, VALUE_ASYNC_EVENT, true },
+	{ "cm_event", read_number, &cm_events, VALUE_CM_EVENT, false },
+	{ "cm_words", read_spelling, &cm_events, VALUE_CM_EVENT, true },
+	{ "cm_status", read_cm_status, NULL, VALUE_REJECT_REASON, false },
+	{ "reject_words", read_spelling, &reject_reasons, VALUE_REJECT_REASON, true },
+	{ "call", read_spelling, &calls, VALUE_CALL, true },
+	{ "errno", read_errno, NULL, VALUE_ERRNO, false },
+	{ "errno_words", read_spelling, &errnos, VALUE_ERRNO, false },
+	{ "result", read_result, NULL, VALUE_ERRNO, false },
+	{ "number", read_number, NULL, VALUE_NUMBER, false },
+	{ "subnet", read_subnet, NULL, VALUE_NUMBER, false },
+	{ "word", skip_word, NULL, VALUE_NUMBER, false },
 };
 
 int field_find(const char *name, size_t length)

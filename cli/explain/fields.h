@@ -34,9 +34,9 @@ struct field {
 	const char *name;
 	/* Returns the end of what it read, or NULL. */
 	const char *(*read)(const struct field *field, struct span text, struct capture *capture);
-	enum value value;
 	const struct code_table *table; /* If set, only its codes are accepted. */
-	bool vague;			/* Vague spellings count too. */
+	enum value value;
+	bool vague; /* Vague spellings count too. */
 };
 
 extern const struct field fields[];
@@ -45,9 +45,3 @@ extern const struct field fields[];
 int field_find(const char *name, size_t length);
 
 void capture_clear(struct capture *capture);
-
-/*
- * Matches lower-case words at the start of the text, and returns their end or NULL. A space matches
- * any blank, an underscore matches a blank too, and a line may be cut in the middle of a word.
- */
-const char *match_words(const char *words, size_t length, struct span text);

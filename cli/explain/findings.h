@@ -22,11 +22,6 @@ struct log_error {
 	uint64_t count; /* Of errors with the same codes. The rest describes the first. */
 };
 
-struct sighting {
-	struct place place; /* The last before the first error, or else the first after it. */
-	bool follows_error; /* In the same file, so it may be an effect and not a cause. */
-};
-
 struct findings {
 	struct log_error errors[ERRORS_MAX];
 	size_t error_count;
@@ -34,6 +29,7 @@ struct findings {
 	uint64_t flushes;
 	struct place first_flush;
 	uint64_t lines;
-	struct sighting clues[CLUE_COUNT];
+	/* Where each was last seen before the first error, or else first seen after it. */
+	struct place clues[CLUE_COUNT];
 	unsigned int drivers; /* A bit for each enum driver that the logs name. */
 };

@@ -8,9 +8,9 @@
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 static const char *const rdma[] = {
-	"rdma*", "ibv",	     "ib",     "verbs", "ibverbs", "infiniband", "roce*",
-	"mlx*",	 "bnxt_re*", "irdma*", "rxe*",	"rpcrdma", "svcrdma",	 "xprtrdma",
-	"iser*", "rtrs*",    "nccl",   "ucx",	"qp",	   "qpn",	 NULL,
+	"rdma*",    "ibv",    "ib",   "verbs",	 "ibverbs", "infiniband", "roce*", "mlx*",
+	"bnxt_re*", "irdma*", "rxe*", "rpcrdma", "svcrdma", "xprtrdma",	  "iser*", "rtrs*",
+	"nccl",	    "ucx",    "qp",   "qpn",	 "qpid",    NULL,
 };
 static const char *const verbs_completion[] = {
 	"vend_err", "vendor_err*",	"vendor_syndrome", "wr_id",   "wrid",	    "wc",
@@ -33,7 +33,7 @@ static const char *const event[] = { "event*", "async*", NULL };
 const struct format formats[] = {
 	/* NCCL and RCCL. The opcode and the length are garbage after an error. */
 	{ ROLE_COMPLETION, .pattern = "with <error |status=>{status}~opcode" },
-	{ ROLE_COMPLETION, .pattern = "got completion *with <error|status>~{status}", .near = rdma },
+	{ ROLE_COMPLETION, .pattern = "with <error |status=>{status}", .near = WORDS("got completion") },
 	/* UCX and SPDK's mlx5 code print the CQE's syndrome, not the status. */
 	{ ROLE_COMPLETION, .pattern = "synd {syndrome} vend {vendor_hex}", .driver = DRIVER_MLX },
 	/* Open MPI */
@@ -59,6 +59,7 @@ const struct format formats[] = {
 	{ ROLE_COMPLETION, .pattern = "status == IBV_WC_SUCCESS. {status} vs 0" },
 	/* The kernel: NFS, then old NFS and iSER, IPoIB, and the SRP initiator and target */
 	{ ROLE_COMPLETION, .pattern = "{any_status_words}~{status}/{vendor_hex}" },
+	{ ROLE_COMPLETION, .pattern = "status={any_status_words}~{status}/{vendor_hex}" },
 	{ ROLE_COMPLETION, .pattern = "status {status} opcode {word} vendor_err" },
 	{ ROLE_COMPLETION, .pattern = "status~{status}~<wrid|vend_err|vendor_err|vendor error>" },
 	{ ROLE_COMPLETION, .pattern = "<failed send|failed receive|failed recv> status {status}",
@@ -72,6 +73,9 @@ const struct format formats[] = {
 	  .driver = DRIVER_MLX },
 	{ ROLE_COMPLETION, .pattern = "<got completion with error:|dump error cqe>",
 	  .near = WORDS("mlx5*"), .driver = DRIVER_MLX },
+	/* The Ethernet driver prints the same words about its own queues. */
+	{ ROLE_COMPLETION, .pattern = "syndrome {syndrome}, vendor syndrome {vendor_hex}",
+	  .near = WORDS("mlx5_poll_one"), .driver = DRIVER_MLX },
 	/* Any tool. These also cover NVMe, iSER, SRP, RDS, SPDK and the pingpong examples. */
 	{ ROLE_COMPLETION, .pattern = "{any_status_words}~{status}" },
 	{ ROLE_COMPLETION, .pattern = "{status_words}" },
@@ -91,7 +95,10 @@ const struct format formats[] = {
 	{ ROLE_CM, .pattern = "rdma_cm_event_{cm_words}*<status|reason>~{cm_status}" },
 	{ ROLE_CM, .pattern = "rdma_cm_event_{cm_words}" },
 	{ ROLE_CM, .pattern = "<unexpected CM event bl blka|unexpected CM event|CM error event> {cm_event}" },
-	{ ROLE_CM, .pattern = "cma detected device removal", IMPLIES(11) },
+	{ ROLE_CM, .pattern = "cma detected device removal", IMPLIES(CM_DEVICE_REMOVAL) },
+	/* libfabric. Its rxm layer rejects with 28 by design, when both ends dial at once. */
+	{ ROLE_CM, .pattern = "fi_eq_readerr: err: connection refused*(-{cm_status})",
+	  .unless = WORDS("error -28"), IMPLIES(CM_REJECTED) },
 	/* The kernel: NVMe, iSER and SRP */
 	{ ROLE_CM, .pattern = "{cm_words} ({cm_event}): status {cm_status}" },
 	{ ROLE_CM, .pattern = "connect rejected: status {cm_status}", IMPLIES(CM_REJECTED) },
@@ -110,7 +117,7 @@ const struct format formats[] = {
 
 	/* A call by its name: NCCL, UCX, libfabric, SPDK, perror() and any tool */
 	{ ROLE_CALL, .pattern = "{call}~" FAILED, .unless = probing },
-	{ ROLE_CALL, .pattern = "{call}(*) " FAILED, .unless = probing },
+	{ ROLE_CALL, .pattern = "{call}(*failed{result}", .unless = probing },
 	{ ROLE_CALL, .pattern = "{call}~<returned |>{errno_words}", .unless = probing },
 	{ ROLE_CALL, .pattern = "{call}~returned {errno}: {errno_words}", .unless = probing },
 	{ ROLE_CALL, .pattern = "<failed to|failed to call|failed in|failed|error in|error on> {call}{result}",
@@ -120,6 +127,9 @@ const struct format formats[] = {
 	{ ROLE_CALL, .pattern = CANNOT "<modify QP to INIT|modify QP to RTR|modify QP to RTS|modify QP|"
 		"transition to RTR state|transition to RTS state|create AH>{result}",
 	  .unless = probing, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_create(<QP|CQ>) failed", .unless = probing,
+	  IMPLIES(CALL_CREATE) },
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_modify(*failed", .unless = probing, IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = "error modif<y|>ing QP to <INIT|RTR|RTS>", IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = CANNOT "<register|allocate|create|reg> MR{result}", IMPLIES(CALL_REGISTER) },
 	{ ROLE_CALL, .pattern = CANNOT "register <memory|address>", .near = rdma, .unless = probing,
@@ -130,7 +140,8 @@ const struct format formats[] = {
 	  IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = CANNOT "<get IB devices list|find the Infiniband/RoCE device|"
 		"create RDMA CM event channel|get context for the device>", IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = "no IB devices found", IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "<no IB devices found|no RDMA devices were detected|did not detect devices>",
+	  IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "IB device {word} not found", IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = CANNOT "<read sgid of index|query GID|get local LID>", .unless = probing,
 	  IMPLIES(CALL_QUERY_GID) },
@@ -141,7 +152,7 @@ const struct format formats[] = {
 	{ ROLE_CALL, .pattern = "ibverbs/{word}.cc:{word}] rv == 0. {errno} vs 0", IMPLIES(CALL_OTHER) },
 
 	/* iSER and IPoIB print hex, with or without 0x. NCCL and Open MPI print decimal. */
-	{ ROLE_DETAIL, .pattern = "<vend_err|vendor_syndrome>~{vendor_hex}" },
+	{ ROLE_DETAIL, .pattern = "<vend_err|vendor_syndrome|syndrom >~{vendor_hex}" },
 	{ ROLE_DETAIL, .pattern = "vendor<_error|_err|err>~{vendor}" },
 	{ ROLE_DETAIL, .pattern = "{errno_words}" },
 	{ ROLE_DETAIL, .pattern = "errno~{errno}" },
@@ -149,12 +160,15 @@ const struct format formats[] = {
 	{ ROLE_DEVICE, .pattern = "<mlx5_bond_|mlx5_|mlx4_>{number}", .driver = DRIVER_MLX },
 	{ ROLE_DEVICE, .pattern = "bnxt_re{number}", .driver = DRIVER_BNXT },
 	{ ROLE_DEVICE, .pattern = "<irdma|hns_|ionic_|erdma_|qedr|hfi1_>{number}", .driver = DRIVER_OTHER },
+	{ ROLE_DEVICE, .pattern = "<rocep|rdmap>{word}" },
 	{ ROLE_DEVICE, .pattern = "<rxe0|rxe1|rxe2|rxe3>", .driver = DRIVER_OTHER },
 
 	{ ROLE_CLUE, .pattern = "<link type|link_layer>~ethernet", .clue = CLUE_ROCE },
 	{ ROLE_CLUE, .pattern = "<link type|link_layer>~<IB|infiniband>", .clue = CLUE_INFINIBAND },
-	{ ROLE_CLUE, .pattern = "roce", .clue = CLUE_ROCE, .near = WORDS("synd", "using") },
-	{ ROLE_CLUE, .pattern = "<1/IB|2/IB>", .clue = CLUE_INFINIBAND },
+	{ ROLE_CLUE, .pattern = "RoCE (synd", .clue = CLUE_ROCE },
+	{ ROLE_CLUE, .pattern = "IB (synd", .clue = CLUE_INFINIBAND },
+	{ ROLE_CLUE, .pattern = "using [0]{word}:{word}/RoCE", .clue = CLUE_ROCE },
+	{ ROLE_CLUE, .pattern = "using [0]{word}:{word}/IB", .clue = CLUE_INFINIBAND },
 	{ ROLE_CLUE, .pattern = "<localGid|remoteGids|local GID|remote GID|GID >~<fe80:|254:128:>",
 	  .clue = CLUE_LINK_LOCAL_GID },
 	{ ROLE_CLUE, .pattern = "GID: 254:128:", .clue = CLUE_LINK_LOCAL_GID },

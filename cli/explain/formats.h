@@ -46,7 +46,9 @@ enum clue {
 
 struct format {
 	enum role role;
-	const char *pattern; /* See pattern.h. It must start with four or more fixed characters. */
+	/* The status, CM event or call group, if the pattern reads none. See IMPLIES(). */
+	int implied;
+	const char *pattern; /* See pattern.h. It starts with a letter, and 4 fixed characters. */
 	/*
 	 * Lists of words, looked for in the same line. One from each "near" list must be there, and
 	 * none from "unless". A word that ends in * is a prefix.
@@ -54,8 +56,6 @@ struct format {
 	const char *const *near;
 	const char *const *also_near;
 	const char *const *unless;
-	/* The status, CM event or call group, if the pattern reads none. See IMPLIES(). */
-	int implied;
 	enum clue clue;
 	enum driver driver;
 };

@@ -1,7 +1,7 @@
 /*
  * Text slides through a window. There are no lines to overflow, and messages may be wrapped or
  * joined. Every format is indexed by the first KEY_SIZE characters of each text it can start with,
- * so most bytes cost one table look-up, however many formats there are. A match sees the same
+ * so most words cost one table look-up, however many formats there are. A match sees the same
  * surroundings wherever the window happens to be.
  */
 #include "cli/explain/matcher.h"
@@ -11,14 +11,19 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cli/explain/lanes.h"
 #include "cli/explain/pattern.h"
 
 #define WINDOW_SIZE 65536
 #define KEY_SIZE 4
-#define BUCKET_BITS 15
+#define HEAD_SIZE 8
+#define STRIDE 64
+#define BUCKET_BITS 13
 #define LEADS_MAX 2048
 
 struct lead {
+	uint64_t head, head_mask; /* Its first bytes, folded: most words fail on these alone. */
+	const struct step *start;
 	const char *text;
 	uint16_t length;
 	uint16_t format;
@@ -39,36 +44,47 @@ struct matcher {
 	uint64_t error_end; /* Errors do not overlap: RNR_RETRY_EXC_ERR is not RETRY_EXC_ERR. */
 	uint64_t newlines, soft_breaks; /* Before window[counted]. */
 	size_t counted, searched, filled;
-	char window[WINDOW_SIZE];
+	char window[WINDOW_SIZE + STRIDE];
 
 	struct pattern patterns[];
 };
 
-static uint32_t bucket_of(uint32_t key)
+static uint64_t fold(const struct matcher *matcher, const char *text, size_t length)
 {
-	return (key * 0x9e3779b1U) >> (32 - BUCKET_BITS);
+	uint64_t folded = 0;
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < length; i++)
+		folded |= (uint64_t)matcher->folded[(unsigned char)text[i]] << 8 * i;
+	return folded;
 }
 
-static uint32_t key_push(const struct matcher *matcher, uint32_t key, char c)
+static uint32_t bucket_of(const struct matcher *matcher, const char *text)
 {
-	return key << 8 | matcher->folded[(unsigned char)c];
+	return ((uint32_t)fold(matcher, text, KEY_SIZE) * 0x9e3779b1U) >> (32 - BUCKET_BITS);
 }
 
-static int add_lead(void *context, const char *text, size_t length)
+static int add_lead(void *context, const struct step *start, const char *text, size_t length)
 {
 	struct matcher *matcher = context;
-	uint32_t key = 0;
+	size_t head_size = MIN(length, HEAD_SIZE);
 	uint16_t *link;
 
-	if (length < KEY_SIZE || matcher->lead_count + 1 == LEADS_MAX)
+	if (length < KEY_SIZE || !is_alnum(text[0]) || is_digit(text[0]) ||
+	    matcher->lead_count + 1 == LEADS_MAX)
 		return -EINVAL;
-	for (size_t i = 0; i < KEY_SIZE; i++)
-		key = key_push(matcher, key, text[i]);
-	link = &matcher->buckets[bucket_of(key)];
+	link = &matcher->buckets[bucket_of(matcher, text)];
 	while (*link)
 		link = &matcher->leads[*link].next;
 	*link = ++matcher->lead_count;
-	matcher->leads[*link] = (struct lead){ text, length, matcher->indexing, 0 };
+	matcher->leads[*link] = (struct lead){
+		.head = fold(matcher, text, head_size),
+		.head_mask = UINT64_MAX >> 8 * (HEAD_SIZE - head_size),
+		.start = start,
+		.text = text,
+		.length = length,
+		.format = matcher->indexing,
+	};
 	return 0;
 }
 
@@ -179,22 +195,26 @@ static void try_leads(struct matcher *matcher, size_t position, uint16_t first)
 {
 	const char *at = matcher->window + position;
 	struct span ahead = { at, at + MIN(LOOK_AHEAD, matcher->filled - position) };
-	size_t tried = SIZE_MAX;
+	uint64_t head = fold(matcher, at, HEAD_SIZE);
+	const struct step *tried = NULL;
 	struct match match;
 
 	match.offset = matcher->window_offset + position;
 	match.around = (struct span){ at - MIN(LOOK_BEHIND, position), ahead.end };
 	for (uint16_t i = first; i; i = matcher->leads[i].next) {
 		const struct lead *lead = &matcher->leads[i];
-		bool is_error = formats[lead->format].role < ROLE_DETAIL;
+		bool is_error;
 
-		if (lead->format == tried || (is_error && match.offset < matcher->error_end) ||
+		if ((head & lead->head_mask) != lead->head || lead->start == tried)
+			continue;
+		is_error = formats[lead->format].role < ROLE_DETAIL;
+		if ((is_error && match.offset < matcher->error_end) ||
 		    !match_words(lead->text, lead->length, ahead))
 			continue;
-		tried = lead->format;
-		match.format = &formats[tried];
+		tried = lead->start;
+		match.format = &formats[lead->format];
 		match.text.begin = at;
-		match.text.end = pattern_match(&matcher->patterns[tried], ahead, &match.capture);
+		match.text.end = pattern_match(lead->start, ahead, &match.capture);
 		if (!match.text.end || !has_context(&match))
 			continue;
 		if (is_error)
@@ -207,21 +227,38 @@ static void try_leads(struct matcher *matcher, size_t position, uint16_t first)
 	}
 }
 
-/* Tries every start before the limit, which leaves room for a whole key. */
+/* A bit for each of the next STRIDE bytes that is the first letter of a word. */
+static uint64_t word_starts(const char *at, bool after_alnum)
+{
+	uint64_t letters = 0, digits = 0;
+
+	for (int i = 0; i < STRIDE; i += LANES) {
+		lanes c = lanes_load(at + i);
+
+		letters |= (uint64_t)lanes_to_bits((c | 0x20) - 'a' < 26) << i;
+		digits |= (uint64_t)lanes_to_bits(c - '0' < 10) << i;
+	}
+	return letters & ~((letters | digits) << 1 | after_alnum);
+}
+
+/* Tries every word that starts before the limit, which leaves room for a whole key. */
 static void search(struct matcher *matcher, size_t limit)
 {
 	const char *window = matcher->window;
-	uint32_t key = 0;
 
-	for (size_t i = 0; i < KEY_SIZE - 1; i++)
-		key = key_push(matcher, key, window[matcher->searched + i]);
-	for (size_t at = matcher->searched; at < limit; at++) {
-		uint16_t first;
+	for (size_t base = matcher->searched; base < limit; base += STRIDE) {
+		uint64_t starts =
+			word_starts(window + base, base > 0 && is_alnum(window[base - 1]));
 
-		key = key_push(matcher, key, window[at + KEY_SIZE - 1]);
-		first = matcher->buckets[bucket_of(key)];
-		if (first && (at == 0 || !is_alnum(window[at - 1])))
-			try_leads(matcher, at, first);
+		if (limit - base < STRIDE)
+			starts &= (UINT64_C(1) << (limit - base)) - 1;
+		for (; starts; starts &= starts - 1) {
+			size_t at = base + __builtin_ctzll(starts);
+			uint16_t first = matcher->buckets[bucket_of(matcher, window + at)];
+
+			if (first)
+				try_leads(matcher, at, first);
+		}
 	}
 	matcher->searched = limit;
 }

@@ -18,7 +18,7 @@ typedef void match_fn(void *context, const struct match *match);
 struct matcher;
 
 /* Returns 0, -ENOMEM, or -EINVAL if a row of the table of formats is malformed. */
-int matcher_new(struct matcher **matcher, match_fn *callback, void *context);
+int matcher_new(struct matcher **out, match_fn *callback, void *context);
 void matcher_free(struct matcher *matcher);
 
 void matcher_write(struct matcher *matcher, const char *text, size_t size);

@@ -1,62 +1,90 @@
 /*
- * A backtracking matcher. Compiling only replaces each {field} with one byte. Its depth is bounded
- * by the pattern's length, and its time by GAP_MAX, since a pattern has at most one gap.
+ * A pattern is compiled to a short program for a backtracking matcher. Each alternative but the
+ * last starts with a fork to the next, and ends with a jump past them all. The depth is bounded by
+ * the program's length, and the time by GAP_MAX, since a pattern has at most one gap.
  */
 #include "cli/explain/pattern.h"
 
 #include <errno.h>
 #include <string.h>
 
-#define FIELD_BASE 0x80
+struct compiler {
+	struct step *next, *limit;
+	const char *source;
+};
+
+static struct step *emit(struct compiler *compiler, struct step step)
+{
+	if (compiler->next == compiler->limit)
+		return NULL;
+	*compiler->next = step;
+	return compiler->next++;
+}
+
+/* Compiles up to the end of the source, or to one of the stops. */
+static int compile_sequence(struct compiler *compiler, const char *stops)
+{
+	while (*compiler->source && !strchr(stops, *compiler->source)) {
+		const char *at = compiler->source;
+		struct step step = { .type = *at == '~' ? STEP_SEPARATORS : STEP_GAP };
+		size_t length = 1;
+
+		if (*at == '{') {
+			int field = field_find(at + 1, strcspn(at + 1, "}"));
+
+			length = strcspn(at, "}") + 1;
+			if (field < 0 || at[length - 1] != '}')
+				return -EINVAL;
+			step = (struct step){ .type = STEP_FIELD, .size = field };
+		} else if (*at != '~' && *at != '*') {
+			length = strcspn(at, "{~*<|>");
+			step = (struct step){ STEP_TEXT, length, at };
+		}
+		if (length == 0 || !emit(compiler, step))
+			return -EINVAL;
+		compiler->source += length;
+	}
+	return 0;
+}
+
+static int compile_choice(struct compiler *compiler)
+{
+	struct step *first = compiler->next;
+
+	while (*compiler->source++ != '>') {
+		bool is_last = compiler->source[strcspn(compiler->source, "|>")] != '|';
+		struct step *fork =
+			is_last ? NULL : emit(compiler, (struct step){ .type = STEP_FORK });
+
+		if (compile_sequence(compiler, "|>") < 0 || !*compiler->source)
+			return -EINVAL;
+		if (is_last)
+			continue;
+		if (!fork || !emit(compiler, (struct step){ .type = STEP_JUMP }))
+			return -EINVAL;
+		fork->size = compiler->next - fork;
+	}
+	for (struct step *step = first; step < compiler->next; step++)
+		if (step->type == STEP_JUMP)
+			step->size = compiler->next - step;
+	return 0;
+}
 
 int pattern_compile(struct pattern *pattern, const char *source)
 {
-	size_t size = 0;
-	bool in_choice = false;
+	struct compiler compiler = { pattern->steps, pattern->steps + PATTERN_STEPS_MAX, source };
+	int r = strchr(source, '*') == strrchr(source, '*') ? 0 : -EINVAL;
 
-	if (strchr(source, '*') != strrchr(source, '*'))
-		return -EINVAL;
-	for (const char *at = source; *at; at++) {
-		char c = to_lower(*at);
-
-		if (size == PATTERN_MAX - 1 || (in_choice && strchr("<{*", c)))
-			return -EINVAL;
-		if (c == '{') {
-			const char *close = strchr(at, '}');
-			int field = close ? field_find(at + 1, close - at - 1) : -1;
-
-			if (field < 0)
-				return -EINVAL;
-			c = (char)(FIELD_BASE + field);
-			at = close;
-		} else if (c == '<' || c == '>') {
-			in_choice = c == '<';
-		}
-		pattern->code[size++] = c;
-	}
-	pattern->code[size] = '\0';
-	return in_choice ? -EINVAL : 0;
-}
-
-static const struct field *as_field(char code)
-{
-	return (unsigned char)code >= FIELD_BASE ? &fields[(unsigned char)code - FIELD_BASE] : NULL;
-}
-
-static size_t text_length(const char *code, bool in_choice)
-{
-	size_t n = 0;
-
-	while (code[n] && !as_field(code[n]) && code[n] != '~' && code[n] != '*' &&
-	       code[n] != '<' && !(in_choice && (code[n] == '|' || code[n] == '>')))
-		n++;
-	return n;
+	while (r == 0 && *compiler.source)
+		r = *compiler.source == '<' ? compile_choice(&compiler)
+					    : compile_sequence(&compiler, "<");
+	return r == 0 && emit(&compiler, (struct step){ .type = STEP_END }) ? 0 : -EINVAL;
 }
 
 static bool is_separator(char c)
 {
 	return is_blank(c) || c == ':' || c == '=' || c == ',' || c == ';' || c == '(' ||
-	       c == ')' || c == '[' || c == '"' || c == '\'';
+	       c == ')' || c == '"' || c == '\'';
 }
 
 static const char *skip_separators(struct span text)
@@ -73,54 +101,29 @@ static bool is_inside_word(const char *at, struct span text)
 	return at < text.end && is_alnum(at[0]) && is_alnum(at[-1]);
 }
 
-static const char *match(const char *code, struct span text, struct capture *capture);
+static const char *match(const struct step *step, struct span text, struct capture *capture);
 
-/* Leaves the capture as it was if the rest does not match. */
-static const char *attempt(const char *code, struct span text, struct capture *capture)
+/* Leaves the capture as it was if the steps do not match. */
+static const char *attempt(const struct step *step, struct span text, struct capture *capture)
 {
-	struct capture trial = *capture;
-	const char *end = match(code, text, &trial);
+	struct capture trial;
+	const char *end;
 
+	if (step->type == STEP_TEXT && !match_words(step->text, step->size, text))
+		return NULL;
+	trial = *capture;
+	end = match(step, text, &trial);
 	if (end)
 		*capture = trial;
 	return end;
 }
 
-static const char *match_alternative(const char *code, struct span text)
+static const char *match_gap(const struct step *rest, struct span text, struct capture *capture)
 {
-	while (text.begin && *code != '|' && *code != '>') {
-		size_t length = text_length(code, true);
-
-		text.begin = length ? match_words(code, length, text) : skip_separators(text);
-		code += length ? length : 1;
-	}
-	return text.begin;
-}
-
-static const char *match_choice(const char *code, struct span text, struct capture *capture)
-{
-	const char *rest = strchr(code, '>') + 1;
-
-	while (code < rest) {
-		const char *end = match_alternative(code, text);
-
-		if (end && (end = attempt(rest, (struct span){ end, text.end }, capture)))
-			return end;
-		while (*code != '|' && *code != '>')
-			code++;
-		code++;
-	}
-	return NULL;
-}
-
-static const char *match_gap(const char *rest, struct span text, struct capture *capture)
-{
-	bool any_start = text_length(rest, false) == 0;
-
 	for (const char *at = text.begin; at < text.end && at - text.begin <= GAP_MAX; at++) {
 		const char *end;
 
-		if ((any_start || to_lower(*at) == *rest) && !is_inside_word(at, text) &&
+		if (!is_inside_word(at, text) &&
 		    (end = attempt(rest, (struct span){ at, text.end }, capture)))
 			return end;
 		if (is_break(*at))
@@ -129,63 +132,78 @@ static const char *match_gap(const char *rest, struct span text, struct capture 
 	return NULL;
 }
 
-static const char *match(const char *code, struct span text, struct capture *capture)
+static const char *match(const struct step *step, struct span text, struct capture *capture)
 {
-	while (*code && text.begin) {
-		const struct field *field = as_field(*code);
-		size_t length = 1;
+	while (text.begin) {
+		const char *end;
 
-		if (*code == '<')
-			return match_choice(code + 1, text, capture);
-		if (*code == '*')
-			return match_gap(code + 1, text, capture);
-		if (field) {
-			text.begin = field->read(field, text, capture);
-		} else if (*code == '~') {
+		switch (step->type) {
+		case STEP_END:
+			return is_inside_word(text.begin, text) ? NULL : text.begin;
+		case STEP_GAP:
+			return match_gap(step + 1, text, capture);
+		case STEP_FORK:
+			end = attempt(step + 1, text, capture);
+			if (end)
+				return end;
+			step += step->size;
+			continue;
+		case STEP_JUMP:
+			step += step->size;
+			continue;
+		case STEP_TEXT:
+			text.begin = match_words(step->text, step->size, text);
+			break;
+		case STEP_SEPARATORS:
 			text.begin = skip_separators(text);
-		} else {
-			length = text_length(code, false);
-			text.begin = match_words(code, length, text);
+			break;
+		case STEP_FIELD:
+			text.begin = fields[step->size].read(&fields[step->size], text, capture);
+			break;
 		}
-		code += length;
+		step++;
 	}
-	return text.begin && !is_inside_word(text.begin, text) ? text.begin : NULL;
+	return NULL;
 }
 
-const char *pattern_match(const struct pattern *pattern, struct span text, struct capture *capture)
+const char *pattern_match(const struct step *start, struct span text, struct capture *capture)
 {
 	capture_clear(capture);
-	return match(pattern->code, text, capture);
+	return match(start, text, capture);
 }
 
-int pattern_each_lead(const struct pattern *pattern,
-		      int (*callback)(void *context, const char *lead, size_t length),
-		      void *context)
+static int each_spelling(const struct step *step, lead_fn *callback, void *context)
 {
-	const char *code = pattern->code;
-	const struct field *field = as_field(*code);
-	int r = 0;
+	const struct field *field = &fields[step->size];
+	int r = field->table ? 0 : -EINVAL;
 
-	if (*code == '<') {
-		for (; *code != '>' && r == 0; code += strcspn(code, "|>")) {
-			code++;
-			r = callback(context, code, text_length(code, true));
-		}
-		return r;
-	}
-	if (!field)
-		return callback(context, code, text_length(code, false));
-	if (!field->table)
-		return -EINVAL;
-	for (size_t i = 0; i < field->table->count * SPELLINGS_MAX && r == 0; i++) {
-		const struct code *entry = &field->table->codes[i / SPELLINGS_MAX];
-		const char *sure = entry->spellings[i % SPELLINGS_MAX];
-		const char *vague = entry->vague[i % SPELLINGS_MAX];
+	for (size_t i = 0; r == 0 && i < field->table->count * SPELLINGS_MAX; i++) {
+		const struct code *code = &field->table->codes[i / SPELLINGS_MAX];
+		const char *sure = code->spellings[i % SPELLINGS_MAX];
+		const char *vague = code->vague[i % SPELLINGS_MAX];
 
 		if (sure)
-			r = callback(context, sure, strlen(sure));
+			r = callback(context, step, sure, strlen(sure));
 		if (vague && field->vague && r == 0)
-			r = callback(context, vague, strlen(vague));
+			r = callback(context, step, vague, strlen(vague));
 	}
 	return r;
+}
+
+static int each_lead(const struct step *step, lead_fn *callback, void *context)
+{
+	for (; step->type == STEP_FORK; step += step->size) {
+		int r = each_lead(step + 1, callback, context);
+
+		if (r < 0)
+			return r;
+	}
+	if (step->type == STEP_FIELD)
+		return each_spelling(step, callback, context);
+	return step->type == STEP_TEXT ? callback(context, step, step->text, step->size) : -EINVAL;
+}
+
+int pattern_each_lead(const struct pattern *pattern, lead_fn *callback, void *context)
+{
+	return each_lead(pattern->steps, callback, context);
 }

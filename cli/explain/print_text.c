@@ -99,6 +99,10 @@ static void print_log(const struct printer *p, const struct report *report)
 	} else if (report->flushes) {
 		fprintf(p->out, "%sOnly flushes%s: the error behind them is not in this log.\n",
 			p->red, p->plain);
+	} else if (report->lines == 0) {
+		fputs("No RDMA error found: the input is empty.\n"
+		      "  Most tools print errors on standard error. Run: COMMAND 2>&1 | rdmactl explain\n",
+		      p->out);
 	} else {
 		fprintf(p->out, "No RDMA error found in %" PRIu64 " line%s.\n", report->lines,
 			plural(report->lines, "s"));

@@ -1,7 +1,7 @@
 /*
  * Two tables. The first error's codes name the candidates and their starting scores; clues then
- * move candidates up or down, but never add one. Scores only give an order: they follow how often
- * each cause turned out to be the answer in public reports, and are not probabilities.
+ * move candidates up or down, but never add one. Scores only give an order. They are judgement,
+ * guided by how often each cause was the answer in public reports, and are not probabilities.
  */
 #include "cli/explain/ranking.h"
 
@@ -10,6 +10,7 @@
 
 #define ANY (-2)
 #define CANDIDATES_MAX 16
+#define NEARBY_LINES 1000
 #define RULED_OUT (-1000)
 
 struct weight {
@@ -54,26 +55,24 @@ static const struct error_rule {
 	  { { CAUSE_UNKNOWN, 90 } } },
 	{ VALUE_CM_EVENT, CM_REJECTED, ABSENT, NULL,
 	  { { CAUSE_NO_LISTENER, 60 }, { CAUSE_UNKNOWN, 30 }, { CAUSE_STALE_CONNECTION, 20 } } },
-	/* ADDR_ERROR, ROUTE_ERROR, CONNECT_ERROR, UNREACHABLE and DEVICE_REMOVAL */
-	{ VALUE_CM_EVENT, 1, ENODEV, "the route to the peer leaves by an interface with no RDMA device",
+	{ VALUE_CM_EVENT, CM_ADDR_ERROR, ENODEV, "the route to the peer leaves by an interface with no RDMA device",
 	  { { CAUSE_WRONG_DEVICE, 70 }, { CAUSE_NO_DEVICE, 40 }, { CAUSE_NO_GID, 30 } } },
-	{ VALUE_CM_EVENT, 1, ANY, NULL,
+	{ VALUE_CM_EVENT, CM_ADDR_ERROR, ANY, NULL,
 	  { { CAUSE_NEIGHBOUR_UNREACHABLE, 70 }, { CAUSE_WRONG_DEVICE, 50 }, { CAUSE_LINK_DOWN, 30 } } },
-	{ VALUE_CM_EVENT, 3, ANY, NULL,
+	{ VALUE_CM_EVENT, CM_ROUTE_ERROR, ANY, NULL,
 	  { { CAUSE_LINK_DOWN, 50 }, { CAUSE_PKEY_MISMATCH, 40 }, { CAUSE_WRONG_DEVICE, 30 } } },
-	{ VALUE_CM_EVENT, 6, ANY, NULL,
+	{ VALUE_CM_EVENT, CM_CONNECT_ERROR, ANY, NULL,
 	  { { CAUSE_UNKNOWN, 40 }, { CAUSE_PEER_GONE, 30 }, { CAUSE_PACKET_LOSS, 20 } } },
-	{ VALUE_CM_EVENT, 7, ANY, NULL,
+	{ VALUE_CM_EVENT, CM_UNREACHABLE, ANY, NULL,
 	  { { CAUSE_RDMA_FILTERED, 60 }, { CAUSE_PEER_GONE, 45 }, { CAUSE_WRONG_DEVICE, 40 },
 	    { CAUSE_CM_STUCK, 35 }, { CAUSE_ARP_FLUX, 30 }, { CAUSE_ROCE_VERSION_MISMATCH, 25 },
 	    { CAUSE_PKEY_MISMATCH, 20 }, { CAUSE_STALE_NEIGHBOUR, 15 }, { CAUSE_LINK_DOWN, 10 } } },
-	{ VALUE_CM_EVENT, 11, ANY, NULL, { { CAUSE_NO_DEVICE, 90 } } },
+	{ VALUE_CM_EVENT, CM_DEVICE_REMOVAL, ANY, NULL, { { CAUSE_NO_DEVICE, 90 } } },
 
-	/* QP_REQ_ERR, QP_ACCESS_ERR and PORT_ERR */
-	{ VALUE_ASYNC_EVENT, 2, ANY, NULL, { { CAUSE_MTU_MISMATCH, 60 }, { CAUSE_UNKNOWN, 40 } } },
-	{ VALUE_ASYNC_EVENT, 3, ANY, "check the rkey, address and length that the peer was given",
+	{ VALUE_ASYNC_EVENT, ASYNC_QP_REQUEST_ERROR, ANY, NULL, { { CAUSE_MTU_MISMATCH, 60 }, { CAUSE_UNKNOWN, 40 } } },
+	{ VALUE_ASYNC_EVENT, ASYNC_QP_ACCESS_ERROR, ANY, "check the rkey, address and length that the peer was given",
 	  { { CAUSE_UNKNOWN, 50 }, { CAUSE_MTU_MISMATCH, 40 }, { CAUSE_PCI_ACS_OR_IOMMU, 20 } } },
-	{ VALUE_ASYNC_EVENT, 10, ANY, NULL, { { CAUSE_LINK_DOWN, 60 }, { CAUSE_LINK_FLAPPING, 50 } } },
+	{ VALUE_ASYNC_EVENT, ASYNC_PORT_ERROR, ANY, NULL, { { CAUSE_LINK_DOWN, 60 }, { CAUSE_LINK_FLAPPING, 50 } } },
 
 	{ VALUE_CALL, CALL_FIND_DEVICE, ANY, NULL, { { CAUSE_NO_DEVICE, 90 } } },
 	{ VALUE_CALL, CALL_QUERY_GID, ANY, NULL,
@@ -113,43 +112,50 @@ static const struct error_rule {
 	/* clang-format on */
 };
 
+/* When a clue counts, if it is in the same file as the error. */
+enum timing {
+	ALWAYS,
+	NEARBY, /* Within NEARBY_LINES: a long log holds events that have nothing to do with it. */
+	JUST_BEFORE, /* Nearby, and not after the error, where it would be an effect. */
+};
+
 static const struct clue_rule {
 	enum clue clue;
-	bool must_precede; /* After the error it would be an effect. */
+	enum timing timing;
 	const char *evidence;
 	struct weight changes[CANDIDATES_MAX];
 } clue_rules[] = {
 	/* clang-format off */
-	{ CLUE_ROCE, false, NULL, { { CAUSE_PKEY_MISMATCH, RULED_OUT } } },
-	{ CLUE_INFINIBAND, false, "the link is InfiniBand",
+	{ CLUE_ROCE, ALWAYS, NULL, { { CAUSE_PKEY_MISMATCH, RULED_OUT } } },
+	{ CLUE_INFINIBAND, ALWAYS, "the link is InfiniBand",
 	  { { CAUSE_PKEY_MISMATCH, 15 }, { CAUSE_WRONG_GID, -55 }, { CAUSE_PACKET_LOSS, -15 },
 	    { CAUSE_NO_GID, RULED_OUT }, { CAUSE_ARP_FLUX, RULED_OUT }, { CAUSE_RDMA_FILTERED, RULED_OUT },
 	    { CAUSE_STALE_NEIGHBOUR, RULED_OUT }, { CAUSE_ROCE_VERSION_MISMATCH, RULED_OUT },
 	    { CAUSE_MTU_BLACKHOLE, RULED_OUT } } },
-	{ CLUE_LINK_LOCAL_GID, false, "a GID in use is link-local (fe80::), and cannot cross a router",
+	{ CLUE_LINK_LOCAL_GID, ALWAYS, "a GID in use is link-local (fe80::), and cannot cross a router",
 	  { { CAUSE_WRONG_GID, 65 } } },
-	{ CLUE_EMPTY_GID, false, "the local GID is empty",
+	{ CLUE_EMPTY_GID, ALWAYS, "the local GID is empty",
 	  { { CAUSE_WRONG_GID, 60 }, { CAUSE_NO_GID, 60 } } },
-	{ CLUE_GID_CHANGED, true, "the GID table changed, which can move an address to another index",
+	{ CLUE_GID_CHANGED, JUST_BEFORE, "the GID table changed, which can move an address to another index",
 	  { { CAUSE_WRONG_GID, 50 } } },
-	{ CLUE_SUBNETS_DIFFER, false, "the two GIDs are in different /24 networks, so these may be different rails",
+	{ CLUE_SUBNETS_DIFFER, ALWAYS, "the two GIDs are in different /24 networks, so these may be different rails",
 	  { { CAUSE_WRONG_DEVICE, 30 } } },
-	{ CLUE_ILLEGAL_MTU, false, "the MTU is not 256, 512, 1024, 2048 or 4096",
+	{ CLUE_ILLEGAL_MTU, ALWAYS, "the MTU is not 256, 512, 1024, 2048 or 4096",
 	  { { CAUSE_MTU_MISMATCH, 100 } } },
-	{ CLUE_MTUS_DIFFER, false, "this MTU differs from an earlier one", { { CAUSE_MTU_MISMATCH, 60 } } },
-	{ CLUE_PORT_DOWN, false, "a port went down",
+	{ CLUE_MTUS_DIFFER, ALWAYS, "this MTU differs from an earlier one", { { CAUSE_MTU_MISMATCH, 60 } } },
+	{ CLUE_PORT_DOWN, NEARBY, "a port went down",
 	  { { CAUSE_LINK_DOWN, 80 }, { CAUSE_LINK_FLAPPING, 60 }, { CAUSE_CM_STUCK, 20 } } },
-	{ CLUE_PORT_BACK, false, "a port came back up",
+	{ CLUE_PORT_BACK, NEARBY, "a port came back up",
 	  { { CAUSE_LINK_FLAPPING, 30 }, { CAUSE_CM_STUCK, 30 }, { CAUSE_LINK_DOWN, -30 } } },
-	{ CLUE_PEER_DIED, true, "a process died or disconnected", { { CAUSE_PEER_GONE, 70 } } },
-	{ CLUE_LOW_MEMLOCK, false, "the log mentions the limit", { { CAUSE_MEMLOCK, 60 } } },
-	{ CLUE_IOMMU_FAULT, false, "the IOMMU reported a fault", { { CAUSE_PCI_ACS_OR_IOMMU, 70 } } },
-	{ CLUE_GPU_MEMORY, false, "GPUDirect RDMA is in use", { { CAUSE_PCI_ACS_OR_IOMMU, 25 } } },
-	{ CLUE_NO_DEVICE, false, "a device or its driver was not found", { { CAUSE_NO_DEVICE, 50 } } },
-	{ CLUE_NOTHING_COMPLETED, false, "no request had completed, so the path may never have worked",
+	{ CLUE_PEER_DIED, JUST_BEFORE, "a process died or disconnected", { { CAUSE_PEER_GONE, 70 } } },
+	{ CLUE_LOW_MEMLOCK, ALWAYS, "the log mentions the limit", { { CAUSE_MEMLOCK, 60 } } },
+	{ CLUE_IOMMU_FAULT, NEARBY, "the IOMMU reported a fault", { { CAUSE_PCI_ACS_OR_IOMMU, 70 } } },
+	{ CLUE_GPU_MEMORY, ALWAYS, "GPUDirect RDMA is in use", { { CAUSE_PCI_ACS_OR_IOMMU, 25 } } },
+	{ CLUE_NO_DEVICE, ALWAYS, "a device or its driver was not found", { { CAUSE_NO_DEVICE, 50 } } },
+	{ CLUE_NOTHING_COMPLETED, ALWAYS, "no request had completed, so the path may never have worked",
 	  { { CAUSE_WRONG_GID, 10 }, { CAUSE_WRONG_DEVICE, 10 }, { CAUSE_RDMA_FILTERED, 20 },
 	    { CAUSE_PACKET_LOSS, -25 }, { CAUSE_PEER_GONE, -20 } } },
-	{ CLUE_SOME_COMPLETED, false, "earlier requests had completed, so the path did work",
+	{ CLUE_SOME_COMPLETED, ALWAYS, "earlier requests had completed, so the path did work",
 	  { { CAUSE_PACKET_LOSS, 40 }, { CAUSE_PEER_GONE, 40 }, { CAUSE_LINK_FLAPPING, 40 },
 	    { CAUSE_WRONG_GID, -55 }, { CAUSE_WRONG_DEVICE, -55 }, { CAUSE_MTU_MISMATCH, -20 },
 	    { CAUSE_ROCE_VERSION_MISMATCH, RULED_OUT }, { CAUSE_PKEY_MISMATCH, RULED_OUT } } },
@@ -196,7 +202,16 @@ static void add_candidates(struct ranking *ranking, const struct log_error *erro
 
 static bool is_seen(const struct findings *findings, enum clue clue)
 {
-	return findings->clues[clue].place.line != 0;
+	return findings->clues[clue].line != 0;
+}
+
+static bool is_timely(enum timing timing, struct place clue, struct place error)
+{
+	if (timing == ALWAYS || clue.file != error.file)
+		return true;
+	if (clue.line <= error.line)
+		return error.line - clue.line <= NEARBY_LINES;
+	return timing == NEARBY && clue.line - error.line <= NEARBY_LINES;
 }
 
 static bool applies(const struct clue_rule *rule, const struct findings *findings)
@@ -204,7 +219,7 @@ static bool applies(const struct clue_rule *rule, const struct findings *finding
 	bool roce = is_seen(findings, CLUE_ROCE), infiniband = is_seen(findings, CLUE_INFINIBAND);
 
 	if (!is_seen(findings, rule->clue) ||
-	    (rule->must_precede && findings->clues[rule->clue].follows_error))
+	    !is_timely(rule->timing, findings->clues[rule->clue], findings->errors[0].place))
 		return false;
 	/* With both kinds of link in the log, either may be the one that failed. */
 	if (rule->clue == CLUE_ROCE || rule->clue == CLUE_INFINIBAND)
@@ -250,7 +265,7 @@ void rank_causes(const struct findings *findings, struct ranking *ranking)
 		if (!applies(rule, findings))
 			continue;
 		for (size_t j = 0; j < ranking->count; j++)
-			apply(rule, findings->clues[rule->clue].place, &ranking->causes[j]);
+			apply(rule, findings->clues[rule->clue], &ranking->causes[j]);
 	}
 	qsort(ranking->causes, ranking->count, sizeof(ranking->causes[0]), more_likely_first);
 	while (ranking->count && ranking->causes[ranking->count - 1].score <= 0)

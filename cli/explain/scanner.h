@@ -5,7 +5,7 @@
 
 struct scanner;
 
-int scanner_new(struct scanner **scanner);
+int scanner_new(struct scanner **out);
 void scanner_free(struct scanner *scanner);
 
 /* Each start needs its finish. The name must outlive the scanner. */

@@ -59,3 +59,26 @@ static inline int hex_value(char c)
 		return c - '0';
 	return (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
 }
+
+/*
+ * Matches words, in any case, at the start of the text, and returns their end or NULL. A space or
+ * an underscore also matches any blank, and a line may be cut in the middle of a word. This is
+ * inline because most of the time goes here, nearly always to fail at the first byte.
+ */
+static inline const char *match_words(const char *words, size_t length, struct span text)
+{
+	const char *at = text.begin;
+
+	for (size_t i = 0; i < length && words[i]; i++, at++) {
+		char want = words[i];
+
+		if (at == text.end)
+			return NULL;
+		if (*at == want || to_lower(*at) == to_lower(want) ||
+		    (is_blank(*at) && (want == ' ' || want == '_')))
+			continue;
+		if (*at != '\n' || i == 0 || ++at == text.end || to_lower(*at) != to_lower(want))
+			return NULL;
+	}
+	return at;
+}
