@@ -1,0 +1,25 @@
+/* What the tests of explain share: scanning text in memory, and one line that sums up a report. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "cli/explain/report.h"
+
+#define SUMMARY_MAX 256
+
+/* With a seed other than 0, the bytes are fed in pieces of random sizes. */
+void scan_bytes(struct report *report, const char *bytes, size_t size, uint64_t seed);
+void scan_text(struct report *report, const char *text);
+
+/* Such as "status=12 vendor_err=129 flushes=1", "cm_event=8 reject_reason=10" or "nothing". */
+const char *summarise(const struct report *report, char summary[SUMMARY_MAX]);
+
+/* The caller frees it. */
+char *render(const struct report *report, bool json);
+
+uint32_t random_below(uint64_t *seed, uint32_t limit);
