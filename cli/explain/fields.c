@@ -179,20 +179,23 @@ struct spelled {
 	int value;
 };
 
-static void keep_longest(const struct code *code, const char *const spellings[SPELLINGS_MAX],
-			 struct span text, struct spelled *best)
+static void keep_if_longer(const struct code *code, const char *spelling, struct span text,
+			   struct spelled *best)
 {
-	char first = to_lower(*text.begin);
+	const char *end = match_words(spelling, SIZE_MAX, text);
 
-	for (size_t i = 0; i < SPELLINGS_MAX && spellings[i]; i++) {
-		const char *end;
+	if (end && ends_word(end, text) && (!best->end || end > best->end))
+		*best = (struct spelled){ end, spelling, code->value };
+}
 
-		if (spellings[i][0] != first)
-			continue;
-		end = match_words(spellings[i], SIZE_MAX, text);
-		if (end && ends_word(end, text) && (!best->end || end > best->end))
-			*best = (struct spelled){ end, spellings[i], code->value };
-	}
+static inline void keep_longest(const struct code *code, const char *const spellings[SPELLINGS_MAX],
+				struct span text, struct spelled *best)
+{
+	char first = to_lower(text.begin[0]), second = to_lower(text.begin[1]);
+
+	for (size_t i = 0; i < SPELLINGS_MAX && spellings[i]; i++)
+		if (spellings[i][0] == first && spellings[i][1] == second)
+			keep_if_longer(code, spellings[i], text, best);
 }
 
 static const char *read_spelling(const struct field *field, struct span text,
@@ -200,7 +203,7 @@ static const char *read_spelling(const struct field *field, struct span text,
 {
 	struct spelled best = { 0 };
 
-	if (text.begin == text.end || !is_alnum(*text.begin) || is_digit(*text.begin))
+	if (text.end - text.begin < 2 || !is_alnum(*text.begin) || is_digit(*text.begin))
 		return NULL;
 	for (size_t i = 0; i < field->table->count; i++) {
 		const struct code *code = &field->table->codes[i];

@@ -18,7 +18,7 @@
 #define KEY_SIZE 4
 #define HEAD_SIZE 8
 #define STRIDE 64
-#define BUCKET_BITS 13
+#define BUCKET_BITS 14
 #define LEADS_MAX 2048
 
 struct lead {
@@ -27,15 +27,16 @@ struct lead {
 	const char *text;
 	uint16_t length;
 	uint16_t format;
-	uint16_t next; /* In the bucket, in table order. Entry 0 is unused and ends the chain. */
+	uint16_t bucket;
 };
 
 struct matcher {
 	match_fn *callback;
 	void *context;
 
+	/* The index of each bucket's first lead, or 0. Entry 0 of the leads is unused. */
 	uint16_t buckets[1 << BUCKET_BITS];
-	struct lead leads[LEADS_MAX];
+	struct lead leads[LEADS_MAX]; /* By bucket, and within one in the order of the table. */
 	size_t lead_count;
 	size_t indexing; /* The format whose leads are being added. */
 	uint8_t folded[256];
@@ -68,22 +69,23 @@ static int add_lead(void *context, const struct step *start, const char *text, s
 {
 	struct matcher *matcher = context;
 	size_t head_size = MIN(length, HEAD_SIZE);
-	uint16_t *link;
+	uint16_t bucket;
+	size_t i;
 
 	if (length < KEY_SIZE || !is_alnum(text[0]) || is_digit(text[0]) ||
 	    matcher->lead_count + 1 == LEADS_MAX)
 		return -EINVAL;
-	link = &matcher->buckets[bucket_of(matcher, text)];
-	while (*link)
-		link = &matcher->leads[*link].next;
-	*link = ++matcher->lead_count;
-	matcher->leads[*link] = (struct lead){
+	bucket = bucket_of(matcher, text);
+	for (i = ++matcher->lead_count; i > 1 && matcher->leads[i - 1].bucket > bucket; i--)
+		matcher->leads[i] = matcher->leads[i - 1];
+	matcher->leads[i] = (struct lead){
 		.head = fold(matcher, text, head_size),
 		.head_mask = UINT64_MAX >> 8 * (HEAD_SIZE - head_size),
 		.start = start,
 		.text = text,
 		.length = length,
 		.format = matcher->indexing,
+		.bucket = bucket,
 	};
 	return 0;
 }
@@ -110,6 +112,8 @@ int matcher_new(struct matcher **out, match_fn *callback, void *context)
 		free(matcher);
 		return r;
 	}
+	for (size_t i = matcher->lead_count; i > 0; i--)
+		matcher->buckets[matcher->leads[i].bucket] = i;
 	*out = matcher;
 	return 0;
 }
@@ -191,8 +195,9 @@ static void count_breaks_until(struct matcher *matcher, size_t position)
 	matcher->counted = position;
 }
 
-static void try_leads(struct matcher *matcher, size_t position, uint16_t first)
+static void try_leads(struct matcher *matcher, size_t position, const struct lead *first)
 {
+	const struct lead *last = &matcher->leads[matcher->lead_count];
 	const char *at = matcher->window + position;
 	struct span ahead = { at, at + MIN(LOOK_AHEAD, matcher->filled - position) };
 	uint64_t head = fold(matcher, at, HEAD_SIZE);
@@ -201,8 +206,8 @@ static void try_leads(struct matcher *matcher, size_t position, uint16_t first)
 
 	match.offset = matcher->window_offset + position;
 	match.around = (struct span){ at - MIN(LOOK_BEHIND, position), ahead.end };
-	for (uint16_t i = first; i; i = matcher->leads[i].next) {
-		const struct lead *lead = &matcher->leads[i];
+	for (const struct lead *lead = first; lead <= last && lead->bucket == first->bucket;
+	     lead++) {
 		bool is_error;
 
 		if ((head & lead->head_mask) != lead->head || lead->start == tried)
@@ -257,7 +262,7 @@ static void search(struct matcher *matcher, size_t limit)
 			uint16_t first = matcher->buckets[bucket_of(matcher, window + at)];
 
 			if (first)
-				try_leads(matcher, at, first);
+				try_leads(matcher, at, &matcher->leads[first]);
 		}
 	}
 	matcher->searched = limit;
