@@ -19,7 +19,10 @@ libevent = dependency('libevent_core', version: '>= 2.1')
 json_c = dependency('json-c', version: '>= 0.15')
 smartcols = dependency('smartcols')
 
+subdir('lib')
+subdir('daemon')
 subdir('cli')
+subdir('examples')
 if get_option('tests')
   subdir('tests')
 endif

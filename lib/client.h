@@ -1,0 +1,49 @@
+/*
+ * An open library. One lock guards it and everything it owns, except the data path of a group,
+ * which has its own and is taken second. Nothing here does socket I/O: that is the agent's.
+ */
+#pragma once
+
+#include <rdmaclient.h>
+
+#include "lib/util/list.h"
+#include "lib/util/table.h"
+#include "lib/wait.h"
+#include "lib/wire/broker.h"
+
+struct rdmac {
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct agent *agent;
+	bool forked; /* this is a child's copy */
+	uint64_t token;
+	bool linked;	      /* the daemon has said welcome */
+	struct fault refusal; /* or why it has not */
+
+	struct list conns, listeners, generations, groups, domains, devices;
+	struct table conn_table;
+	struct rdmac_domain *default_domain;
+
+	struct list events, events_taken;
+	struct notifier event_notifier;
+
+	/* For watch.c. */
+	struct list watched, in_service, closing;
+	usec_t poll_interval, next_poll, next_check, next_deadline;
+};
+
+/* Takes the lock, unless the handle cannot be used. */
+int client_enter(struct rdmac *client);
+/* Lets the lock go and passes the result through. */
+int client_leave(struct rdmac *client, int result);
+int client_check(const struct rdmac *client);
+/* Does nothing without a daemon: the next one is told everything that matters. */
+void client_tell(struct rdmac *client, const struct broker_message *message);
+/* Why the daemon has not answered in time. */
+struct fault client_silence(const struct rdmac *client);
+
+/* From the agent, with the lock held. */
+void client_on_connect(struct rdmac *client);
+void client_on_disconnect(struct rdmac *client);
+/* False if the socket should be closed. */
+bool client_on_message(struct rdmac *client, const void *bytes, size_t size);

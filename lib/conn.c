@@ -1,0 +1,263 @@
+#include "lib/conn.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/error.h"
+#include "lib/event.h"
+#include "lib/group.h"
+#include "lib/util/system.h"
+#include "lib/watch.h"
+
+void conn_destroy(struct rdmac_conn *conn)
+{
+	table_remove(&conn->client->conn_table, &conn->entry);
+	list_remove(&conn->node);
+	list_remove(&conn->closing_node);
+	list_remove(&conn->request_node);
+	options_release(&conn->options);
+	pthread_cond_destroy(&conn->changed);
+	free(conn->closed_event);
+	free(conn);
+}
+
+void conn_put(struct rdmac_conn *conn)
+{
+	if (!--conn->references)
+		conn_destroy(conn);
+}
+
+int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_options *options,
+	     struct rdmac_conn **out)
+{
+	struct rdmac_conn *conn = calloc(1, sizeof(*conn));
+	int error;
+
+	if (!conn)
+		return error_cannot(-ENOMEM, "make a connection");
+	conn->client = client;
+	conn->end = *end;
+	conn->state = RDMAC_CONNECTING;
+	conn->deadline = NEVER;
+	conn->references = 2; /* the application's and the table's */
+	condition_init(&conn->changed);
+	list_init(&conn->node);
+	list_init(&conn->closing_node);
+	list_init(&conn->request_node);
+	list_init(&conn->events);
+	list_append(&client->conns, &conn->node);
+
+	conn->closed_event = malloc(sizeof(*conn->closed_event));
+	if (!conn->closed_event ||
+	    table_add(&client->conn_table, &conn->entry, conn, &conn->end, sizeof(conn->end)))
+		error = error_cannot(-ENOMEM, "make a connection");
+	else
+		error = options_hold(&conn->options, options, client);
+	if (error)
+		conn_destroy(conn);
+	else
+		*out = conn;
+	return error;
+}
+
+void conn_abandon(struct rdmac_conn *conn, enum reason reason)
+{
+	conn->given_out = false;
+	list_remove(&conn->request_node);
+	conn_close(conn, FAULT(reason));
+	list_remove(&conn->closing_node);
+	events_discard(conn);
+	if (conn->options.group)
+		group_forget(conn->options.group, conn);
+	options_release(&conn->options);
+	conn_put(conn);
+}
+
+int conn_error(const struct rdmac_conn *conn)
+{
+	struct fault fault = conn->ending.reason ? conn->ending : FAULT(REASON_CLOSED);
+	const char *lead =
+		conn->end.role == ROLE_DIALLER ? "cannot connect to" : "cannot accept from";
+
+	return error_set(fault_errno(&fault), "%s %s, port %u: %s",
+			 conn->generation ? "no longer connected with" : lead, conn->host,
+			 conn->port, fault_describe(&fault).text);
+}
+
+void conn_start(struct rdmac_conn *conn)
+{
+	conn->given_out = true;
+	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_TIMEOUT_MS);
+	watch_deadline(conn->client, conn->deadline);
+	conn_describe(conn);
+}
+
+int conn_await(struct rdmac_conn *conn, struct rdmac_conn **out)
+{
+	struct wait wait = wait_begin(RDMAC_FOREVER); /* the connection has its own deadline */
+	int error;
+
+	/* Until this returns, another thread must not meet the connection in an event. */
+	conn->given_out = false;
+	while (conn->state == RDMAC_CONNECTING)
+		wait_on(&wait, &conn->changed, &conn->client->lock);
+	if (!conn->generation) {
+		error = conn_error(conn);
+		conn_abandon(conn, REASON_ABORTED);
+		return error;
+	}
+	conn->given_out = true;
+	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), 0);
+	if (conn->state == RDMAC_RECOVERING)
+		event_push(conn, RDMAC_EVENT_DOWN, conn->last_error, 0);
+	else if (conn->state == RDMAC_CLOSED)
+		conn_announce_close(conn);
+	*out = conn;
+	return 0;
+}
+
+static int connect_to(struct rdmac *client, const char *host, uint16_t port,
+		      const struct rdmac_options *options, bool waits, struct rdmac_conn **out)
+{
+	struct end end = { .role = ROLE_DIALLER };
+	struct rdmac_conn *conn;
+	int error;
+
+	if (!host || !out)
+		return error_null("rdmac_connect");
+	if (!host[0] || strlen(host) >= HOST_NAME_SIZE || !port)
+		return error_set(-EINVAL, "a connect needs a host of 1 to %d bytes, and a port",
+				 HOST_NAME_SIZE - 1);
+	error = client_enter(client);
+	if (error)
+		return error;
+	system_random(&end.id, sizeof(end.id));
+	error = conn_new(client, &end, options, &conn);
+	if (error)
+		return client_leave(client, error);
+	TEXT_COPY(conn->host, host);
+	conn->port = port;
+	conn_start(conn);
+	if (waits)
+		return client_leave(client, conn_await(conn, out));
+	*out = conn;
+	return client_leave(client, 0);
+}
+
+int rdmac_connect(struct rdmac *client, const char *host, uint16_t port,
+		  const struct rdmac_options *options, struct rdmac_conn **conn)
+{
+	return connect_to(client, host, port, options, true, conn);
+}
+
+int rdmac_connect_start(struct rdmac *client, const char *host, uint16_t port,
+			const struct rdmac_options *options, struct rdmac_conn **conn)
+{
+	return connect_to(client, host, port, options, false, conn);
+}
+
+static int conn_enter(struct rdmac_conn *conn)
+{
+	return client_enter(conn ? conn->client : NULL);
+}
+
+static int disconnect(struct rdmac_conn *conn, int timeout_ms)
+{
+	struct wait wait = wait_begin(timeout_ms);
+
+	if (conn->state == RDMAC_READY) {
+		if (conn->current->leases)
+			return error_set(-EBUSY,
+					 "release the connection's leases before closing it");
+		conn->state = RDMAC_CLOSING;
+		conn->current->stage = STAGE_FINISHING;
+		list_remove(&conn->current->service_node);
+		generation_post_own(conn->current, OWN_FAREWELL);
+		watch_generation(conn->current,
+				 options_deadline(&conn->options, RDMAC_OPT_LINGER_MS));
+		pthread_cond_broadcast(&conn->changed);
+	} else if (conn->state != RDMAC_CLOSING) {
+		/* With no QP there are no sends to wait for: a fault has flushed them all. */
+		conn_close(conn, FAULT(REASON_CLOSED));
+	}
+	while (conn->state == RDMAC_CLOSING)
+		if (!wait_on(&wait, &conn->changed, &conn->client->lock))
+			return error_set(-EINPROGRESS, "the sends have not finished yet");
+	return conn->ending.reason == REASON_CLOSED ? 0 : conn_error(conn);
+}
+
+int rdmac_disconnect(struct rdmac_conn *conn, int timeout_ms)
+{
+	int error = conn_enter(conn);
+
+	return error ? error : client_leave(conn->client, disconnect(conn, timeout_ms));
+}
+
+int rdmac_abort(struct rdmac_conn *conn)
+{
+	int error = conn_enter(conn);
+
+	if (error)
+		return error;
+	conn_close(conn, FAULT(REASON_ABORTED));
+	return client_leave(conn->client, 0);
+}
+
+void rdmac_conn_free(struct rdmac_conn *conn)
+{
+	struct rdmac *client = conn ? conn->client : NULL;
+
+	if (!conn || client_enter(client))
+		return;
+	conn_abandon(conn, REASON_ABORTED);
+	client_leave(client, 0);
+}
+
+enum rdmac_state rdmac_conn_state(struct rdmac_conn *conn)
+{
+	return conn_enter(conn) ? RDMAC_CLOSED : client_leave(conn->client, conn->state);
+}
+
+int rdmac_conn_id(struct rdmac_conn *conn, char id[RDMAC_ID_SIZE])
+{
+	int error;
+
+	if (!id)
+		return ERROR_NULL();
+	error = conn_enter(conn);
+	if (error)
+		return error;
+	text_copy(id, RDMAC_ID_SIZE, id_format(&conn->end.id).text);
+	return client_leave(conn->client, 0);
+}
+
+const char *rdmac_conn_peer(struct rdmac_conn *conn)
+{
+	return conn ? conn->host : NULL;
+}
+
+int rdmac_conn_private_data(struct rdmac_conn *conn, void *buffer, size_t size)
+{
+	int error;
+
+	if (size && !buffer)
+		return ERROR_NULL();
+	error = conn_enter(conn);
+	if (error)
+		return error;
+	if (size)
+		memcpy(buffer, conn->peer_data.bytes, MIN(size, conn->peer_data.size));
+	return client_leave(conn->client, conn->peer_data.size);
+}
+
+void rdmac_conn_set_context(struct rdmac_conn *conn, void *context)
+{
+	if (conn)
+		conn->context = context;
+}
+
+void *rdmac_conn_context(struct rdmac_conn *conn)
+{
+	return conn ? conn->context : NULL;
+}

@@ -1,0 +1,71 @@
+/*
+ * A connection, as the library sees it. It does what the daemon says, and remembers enough to
+ * describe itself to the next daemon. A request is a connection that has not been accepted.
+ */
+#pragma once
+
+#include "lib/generation.h"
+#include "lib/options.h"
+
+struct rdmac_conn {
+	struct rdmac *client;
+	struct list node, closing_node, request_node;
+	struct table_entry entry; /* in the table for as long as a daemon may speak of it */
+	unsigned int references;
+	pthread_cond_t changed;
+	bool given_out; /* the application holds it, as a connection */
+	void *_Atomic context;
+
+	struct end end;
+	struct id listener;
+	char host[HOST_NAME_SIZE];
+	uint16_t port;
+	struct rdmac_options options;
+	struct private_data peer_data;
+	struct binding binding;
+
+	enum rdmac_state state;
+	bool described, accepted, stalled, redialling;
+	usec_t deadline; /* for its first generation, or the first after a redial */
+	uint32_t attempt, generation;
+	struct rdmac_lease *current; /* kept until the next is ready, so the QPN must differ */
+	struct rdmac_lease *candidate;
+	struct fault last_error, ending;
+
+	struct list events;
+	unsigned int event_count;
+	bool events_missed;
+	struct rdmac_event *closed_event; /* NULL once it has been queued */
+
+	/* Guarded by the group's lock. */
+	unsigned int backlogged;
+	bool forgotten, close_waits;
+};
+
+/* conn.c: the object and the public calls. */
+int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_options *options,
+	     struct rdmac_conn **conn);
+void conn_put(struct rdmac_conn *conn);
+void conn_destroy(struct rdmac_conn *conn);
+/* Gives up the application's hold, closing it with that reason if it is open. */
+void conn_abandon(struct rdmac_conn *conn, enum reason reason);
+/* Hands it to the application and asks the daemon for its first generation. */
+void conn_start(struct rdmac_conn *conn);
+/* Waits for that generation. On failure the connection is freed. */
+int conn_await(struct rdmac_conn *conn, struct rdmac_conn **out);
+/* Why a closed connection cannot be used, as the last error. */
+int conn_error(const struct rdmac_conn *conn);
+
+/* conn_protocol.c: its exchange with the daemon. */
+void conns_on_message(struct rdmac *client, const struct broker_message *message);
+void conn_describe(struct rdmac_conn *conn);
+void conn_close(struct rdmac_conn *conn, struct fault ending);
+void conn_announce_close(struct rdmac_conn *conn);
+void conn_check_deadline(struct rdmac_conn *conn);
+void conn_on_proven(struct rdmac_conn *conn);
+void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault);
+void conn_drop_candidate(struct rdmac_conn *conn);
+/* Ends the generation, or corrects an error that was "not observed". No reason: does nothing. */
+void conn_note_error(struct rdmac_lease *generation, struct fault fault);
+/* Sends the fault, if it has a reason, and any flushes not yet counted. */
+void conn_report(struct rdmac_lease *generation, struct fault fault);

@@ -1,0 +1,363 @@
+/* What a connection says to the daemon, and what it does when the daemon speaks. */
+#include <errno.h>
+
+#include "lib/conn.h"
+#include "lib/event.h"
+#include "lib/group.h"
+#include "lib/util/system.h"
+#include "lib/watch.h"
+
+/* The daemon gives up this much sooner than we do, because it can say why. */
+#define DEADLINE_MARGIN (200 * MSEC)
+
+static void tell(struct rdmac_conn *conn, struct broker_message message)
+{
+	message.end = conn->end;
+	client_tell(conn->client, &message);
+}
+
+static uint32_t timeout_for_daemon(const struct rdmac_conn *conn)
+{
+	usec_t left = conn->deadline - system_now();
+
+	if (conn->deadline == NEVER)
+		return 0;
+	return MAX((left - MIN(left / 5, DEADLINE_MARGIN)) / MSEC, 1);
+}
+
+static bool is_live(const struct rdmac_lease *generation)
+{
+	return generation && generation->stage < STAGE_OVER;
+}
+
+static void describe_open(struct rdmac_conn *conn)
+{
+	struct broker_message message = {
+		.type = BROKER_CONNECTION,
+		.attempt = conn->attempt,
+		.port = conn->port,
+		.listener = conn->listener,
+		.terms = options_terms(&conn->options),
+		.binding = conn->binding,
+		.data = conn->options.data,
+		.accepted = conn->accepted,
+		.ready = is_live(conn->current),
+		.generation = conn->generation,
+		.fault = conn->last_error,
+	};
+
+	TEXT_COPY(message.host, conn->host);
+	message.terms.timeout_ms = timeout_for_daemon(conn);
+	message.terms.persistent = conn->redialling;
+	if (conn->current) {
+		message.qpn = conn->current->info.qpn;
+		message.sq_psn = conn->current->sq_psn;
+	}
+	tell(conn, message);
+}
+
+static void describe_closed(struct rdmac_conn *conn)
+{
+	tell(conn, (struct broker_message){ .type = BROKER_CLOSE,
+					    .fault = conn->ending,
+					    .data = conn->options.data });
+}
+
+void conn_describe(struct rdmac_conn *conn)
+{
+	bool closed = conn->state == RDMAC_CLOSED;
+
+	if (!conn->entry.owner || !conn->client->linked)
+		return;
+	conn->described = true;
+	/* A request is in no ledger, so a new daemon must learn whom to send the refusal to. */
+	if (!closed || (conn->end.role == ROLE_ACCEPTOR && !conn->accepted))
+		describe_open(conn);
+	if (closed)
+		describe_closed(conn);
+}
+
+static void leave_table(struct rdmac_conn *conn)
+{
+	table_remove(&conn->client->conn_table, &conn->entry);
+	conn_put(conn);
+}
+
+void conn_drop_candidate(struct rdmac_conn *conn)
+{
+	struct rdmac_lease *candidate = conn->candidate;
+
+	conn->candidate = NULL;
+	generation_drop(candidate);
+}
+
+void conn_announce_close(struct rdmac_conn *conn)
+{
+	if (!conn->given_out || !conn->closed_event) {
+		pthread_cond_broadcast(&conn->changed);
+	} else if (conn->options.group && group_owes(conn->options.group, conn)) {
+		if (list_empty(&conn->closing_node))
+			list_append(&conn->client->closing, &conn->closing_node);
+	} else {
+		list_remove(&conn->closing_node);
+		event_push(conn, RDMAC_EVENT_CLOSED, conn->ending, 0);
+	}
+}
+
+static void end_here(struct rdmac_conn *conn, struct fault ending)
+{
+	struct rdmac_lease *current = conn->current;
+
+	conn->state = RDMAC_CLOSED;
+	conn->ending = ending;
+	conn->deadline = NEVER;
+	conn->current = NULL;
+	conn_drop_candidate(conn);
+	generation_drop(current);
+	pthread_cond_broadcast(&conn->changed);
+	conn_announce_close(conn);
+}
+
+void conn_close(struct rdmac_conn *conn, struct fault ending)
+{
+	if (conn->state == RDMAC_CLOSED)
+		return;
+	end_here(conn, ending);
+	if (conn->described)
+		describe_closed(conn);
+	else
+		leave_table(conn);
+}
+
+void conn_check_deadline(struct rdmac_conn *conn)
+{
+	if (system_now() >= conn->deadline)
+		conn_close(conn, client_silence(conn->client));
+	else
+		watch_deadline(conn->client, conn->deadline);
+}
+
+void conn_report(struct rdmac_lease *generation, struct fault fault)
+{
+	struct rdmac_conn *conn = generation->conn;
+	uint32_t flushes = generation_peek(generation).flushes - generation->flushes_reported;
+
+	generation->flushes_reported += flushes;
+	if ((fault.reason || flushes) && conn->state != RDMAC_CLOSED &&
+	    id_equal(&generation->id, &conn->end.id))
+		tell(conn, (struct broker_message){ .type = BROKER_FAULT,
+						    .attempt = generation->attempt,
+						    .fault = fault,
+						    .flushes = flushes });
+}
+
+static void go_down(struct rdmac_conn *conn, struct fault fault)
+{
+	if (!is_live(conn->current))
+		return;
+	if (conn->state == RDMAC_CLOSING) {
+		conn_close(conn, FAULT(REASON_ABORTED));
+		return;
+	}
+	generation_end(conn->current, fault);
+	conn->state = RDMAC_RECOVERING;
+	conn->stalled = false;
+	conn->last_error = fault;
+	event_push(conn, RDMAC_EVENT_DOWN, fault, 0);
+}
+
+void conn_note_error(struct rdmac_lease *generation, struct fault fault)
+{
+	struct rdmac_conn *conn = generation->conn;
+
+	if (!fault.reason)
+		return;
+	if (generation == conn->candidate) {
+		conn_fail_candidate(conn, fault);
+	} else if (is_live(generation)) {
+		conn_report(generation, fault);
+		go_down(conn, fault);
+	} else if (fault_improves(&generation->fault, &fault)) {
+		generation->fault = fault;
+		if (generation->number + 1 >= conn->generation &&
+		    fault_improves(&conn->last_error, &fault))
+			conn->last_error = fault;
+		conn_report(generation, fault);
+	}
+}
+
+void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault)
+{
+	conn_drop_candidate(conn);
+	tell(conn, (struct broker_message){
+			   .type = BROKER_FAULT, .attempt = conn->attempt, .fault = fault });
+}
+
+static void finish_step(struct rdmac_conn *conn, enum broker_type type, int error)
+{
+	if (error)
+		conn_fail_candidate(conn, FAULT_CODE(REASON_QP_FAILED, -error));
+	else
+		tell(conn, (struct broker_message){ .type = type,
+						    .attempt = conn->attempt,
+						    .qp = conn->candidate->info });
+}
+
+void conn_on_proven(struct rdmac_conn *conn)
+{
+	conn->candidate->stage = STAGE_PROVEN;
+	finish_step(conn, BROKER_PROBED, 0);
+}
+
+static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault fault)
+{
+	if (attempt < conn->attempt)
+		return;
+	conn->attempt = attempt;
+	conn_drop_candidate(conn);
+	go_down(conn, fault);
+}
+
+static void on_prepare(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	if (message->attempt <= conn->attempt)
+		return;
+	on_down(conn, message->attempt, FAULT(REASON_INTERRUPTED));
+	if (conn->state != RDMAC_CLOSED)
+		finish_step(conn, BROKER_PREPARED, generation_new(conn, message, &conn->candidate));
+}
+
+static void on_commit(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	struct rdmac_lease *old = conn->current;
+	bool new_peer = conn->redialling;
+
+	conn->current = conn->candidate;
+	conn->candidate = NULL;
+	conn->generation = message->generation;
+	conn->binding = message->binding;
+	conn->state = RDMAC_READY;
+	conn->deadline = NEVER;
+	conn->redialling = false;
+	generation_hand_over(conn->current, conn->generation);
+	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), new_peer ? RDMAC_EVENT_NEW_PEER : 0);
+	generation_drop(old);
+	if (conn->current->failing)
+		watch_failure(conn->current);
+}
+
+static void on_step(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	struct rdmac_lease *candidate = conn->candidate;
+	int error;
+
+	if (!candidate || message->attempt != conn->attempt)
+		return;
+	if (message->type == BROKER_ACTIVATE && candidate->stage == STAGE_PREPARED) {
+		finish_step(conn, BROKER_ACTIVATED,
+			    generation_activate(candidate, &message->setup));
+	} else if (message->type == BROKER_PROBE && candidate->stage == STAGE_ACTIVATED) {
+		error = generation_probe(candidate);
+		if (error)
+			finish_step(conn, BROKER_PROBED, error);
+	} else if (message->type == BROKER_COMMIT && candidate->stage == STAGE_PROVEN) {
+		on_commit(conn, message);
+	}
+}
+
+static void on_stall(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	if (conn->state != RDMAC_READY || message->attempt != conn->attempt ||
+	    conn->stalled == message->stalled)
+		return;
+	conn->stalled = message->stalled;
+	event_push(conn, conn->stalled ? RDMAC_EVENT_STALLED : RDMAC_EVENT_RESUMED, message->fault,
+		   0);
+	if (!conn->stalled)
+		watch_check(conn->current);
+}
+
+static bool wants_redial(const struct rdmac_conn *conn, const struct fault *ending)
+{
+	bool gone = ending->reason == REASON_EXITED || ending->reason == REASON_REBOOTED ||
+		    ending->reason == REASON_FORGOTTEN;
+
+	/* While redialling, a server that fails part-way through accepting is no reason to stop. */
+	return conn->end.role == ROLE_DIALLER && conn->options.value[RDMAC_OPT_REDIAL] &&
+	       conn->generation && conn->state != RDMAC_CLOSING && ending->remote &&
+	       (gone || (conn->redialling && ending->reason != REASON_REJECTED &&
+			 system_now() + DEADLINE_MARGIN < conn->deadline));
+}
+
+/* A new id, because nothing of the old connection may reach the new process. */
+static void redial(struct rdmac_conn *conn, struct fault why)
+{
+	struct table *table = &conn->client->conn_table;
+
+	conn_drop_candidate(conn);
+	go_down(conn, why);
+	if (!conn->redialling) {
+		conn->redialling = true;
+		conn->deadline = options_deadline(&conn->options, RDMAC_OPT_GIVE_UP_MS);
+		watch_deadline(conn->client, conn->deadline);
+		TEXT_COPY(conn->options.device, conn->binding.device);
+	}
+	conn->last_error = why;
+	conn->binding = (struct binding){ 0 };
+	conn->accepted = false;
+	conn->attempt = 0;
+	table_remove(table, &conn->entry);
+	system_random(&conn->end.id, sizeof(conn->end.id));
+	if (table_add(table, &conn->entry, conn, &conn->end, sizeof(conn->end))) {
+		end_here(conn, why);
+		conn_put(conn);
+	} else {
+		conn_describe(conn);
+	}
+}
+
+static void on_closed(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	struct fault ending = message->fault.reason ? message->fault : FAULT(REASON_ABORTED);
+
+	if (conn->state != RDMAC_CLOSED) {
+		if (wants_redial(conn, &ending)) {
+			redial(conn, ending);
+			return;
+		}
+		if (ending.reason == REASON_REJECTED && ending.remote)
+			conn->peer_data = message->data;
+		end_here(conn, ending);
+	}
+	leave_table(conn);
+}
+
+void conns_on_message(struct rdmac *client, const struct broker_message *message)
+{
+	struct rdmac_conn *conn =
+		table_find(&client->conn_table, &message->end, sizeof(struct end));
+
+	if (!conn || (conn->state == RDMAC_CLOSED && message->type != BROKER_CLOSED))
+		return;
+	switch (message->type) {
+	case BROKER_ACCEPTED:
+		conn->accepted = true;
+		conn->binding = message->binding;
+		conn->peer_data = message->data;
+		break;
+	case BROKER_PREPARE:
+		on_prepare(conn, message);
+		break;
+	case BROKER_DOWN:
+		on_down(conn, message->attempt, message->fault);
+		break;
+	case BROKER_STALL:
+		on_stall(conn, message);
+		break;
+	case BROKER_CLOSED:
+		on_closed(conn, message);
+		break;
+	default:
+		on_step(conn, message);
+	}
+}

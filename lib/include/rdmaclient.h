@@ -1,0 +1,286 @@
+/*
+ * librdmaclient: reliable RDMA connections that heal, brokered by rdmad.
+ *
+ *	rdmac_open(&client);
+ *	rdmac_connect(client, "storage-1", 7000, NULL, &conn);
+ *	rdmac_acquire(conn, timeout_ms, &lease);
+ *	ibv_post_send(rdmac_lease_qp(lease), &wr, &bad);
+ *	rdmac_release(lease);
+ *
+ * Errors. Calls return 0 or a negative errno, and leave their outputs alone when they fail.
+ * rdmac_last_error() then has a sentence. Functions that free something accept NULL.
+ *
+ * Timeouts are in milliseconds. 0 does not wait, and gives -EAGAIN where a wait would give
+ * -ETIMEDOUT; RDMAC_FOREVER has no limit. Signals do not interrupt a wait.
+ *
+ * Threads. Any call may be made from any thread at any time, with two exceptions: nothing may be
+ * using a handle while it is being freed, and an options object must not be changed while another
+ * thread uses it. The library runs one thread of its own for each client, with signals blocked.
+ *
+ * fork(). In the child, calls on inherited handles fail with -ECHILD or do nothing, without
+ * touching the device. The child may open a client of its own.
+ *
+ * File descriptors belong to the library: poll them for reading, never read or close them.
+ */
+#ifndef RDMACLIENT_H
+#define RDMACLIENT_H
+
+#include <infiniband/verbs.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RDMAC_FOREVER (-1)
+#define RDMAC_PRIVATE_DATA_MAX 196
+
+struct rdmac;	      /* the link to the daemon; owns every other handle */
+struct rdmac_options; /* settings for a connection, a listener or a group */
+struct rdmac_conn;    /* a connection, which outlives its QPs */
+struct rdmac_lease;   /* a hold on one generation's QP and CQs */
+struct rdmac_listener;
+struct rdmac_request; /* somebody's wish to connect, not yet accepted */
+struct rdmac_event;
+struct rdmac_domain; /* a PD on each device */
+struct rdmac_group;  /* CQs, and optionally an SRQ, that many connections share */
+
+/* What this thread's last failed call was about. Valid until its next failure. */
+const char *rdmac_last_error(void);
+const char *rdmac_version(void);
+
+/* ---- Client ---- */
+
+/* Waits up to 5 s for the daemon to answer. -EHOSTDOWN: none is running. */
+int rdmac_open(struct rdmac **client);
+/* Does not wait, and succeeds with no daemon: connects and listens wait for one to appear. */
+int rdmac_open_start(struct rdmac **client);
+/*
+ * Aborts the open connections and frees every handle of this client, leases and events too.
+ * Deregister memory first. Waits up to 1 s for the daemon to take the last messages.
+ */
+void rdmac_close(struct rdmac *client);
+
+/* ---- Options. They are copied when used. NULL stands for the defaults. ---- */
+
+enum rdmac_option {
+	RDMAC_OPT_SEND_DEPTH = 1,  /* 128 */
+	RDMAC_OPT_RECV_DEPTH = 2,  /* 128; not used with an SRQ */
+	RDMAC_OPT_SEND_SGE = 3,	   /* 1 */
+	RDMAC_OPT_RECV_SGE = 4,	   /* 1; for a group, that of its SRQ */
+	RDMAC_OPT_INLINE_SIZE = 5, /* 0 */
+	/* 16 outstanding READs and atomics; the least of both ends and both devices applies. */
+	RDMAC_OPT_READS = 6,
+	RDMAC_OPT_SINGLE_CQ = 7,     /* 0; 1 gives sends and receives the same private CQ */
+	RDMAC_OPT_TRAFFIC_CLASS = 8, /* 0; the dialler's applies in both directions */
+	RDMAC_OPT_TIMEOUT_MS = 9,    /* 10000, for a connect, accept or listen */
+	/* RDMAC_FOREVER; a connection that has been down for this long is closed. */
+	RDMAC_OPT_GIVE_UP_MS = 10,
+	RDMAC_OPT_LINGER_MS = 11, /* 5000, for posted sends to finish in rdmac_disconnect() */
+	/*
+	 * 0; with 1, a dialler whose peer has exited or rebooted dials again, for as long as
+	 * RDMAC_OPT_GIVE_UP_MS allows. The handle gets a new id, and RDMAC_EVENT_UP is marked.
+	 */
+	RDMAC_OPT_REDIAL = 12,
+	RDMAC_OPT_BACKLOG = 13,	  /* 1024 requests that are neither accepted nor rejected */
+	RDMAC_OPT_SRQ_DEPTH = 14, /* 0; more gives a group an SRQ on each device */
+	/* As in struct ibv_qp_attr. The daemon chooses unless they are set. */
+	RDMAC_OPT_ACK_TIMEOUT = 15, /* 1 to 31 */
+	RDMAC_OPT_RETRY_COUNT = 16, /* 0 to 6: some devices take 7 as "for ever" */
+	RDMAC_OPT_RNR_RETRY = 17,   /* 0 to 7 */
+	RDMAC_OPT_RNR_TIMER = 18,   /* 0 to 31 */
+};
+
+int rdmac_options_new(struct rdmac_options **options);
+void rdmac_options_free(struct rdmac_options *options);
+/* -EINVAL: out of range. -ENOPROTOOPT: this version of the library has no such option. */
+int rdmac_options_set(struct rdmac_options *options, enum rdmac_option option, int64_t value);
+/* A numeric address. A dialler uses only that rail; a listener hears only those who name it. */
+int rdmac_options_set_source(struct rdmac_options *options, const char *address);
+/* Use only this local device, such as "mlx5_0". */
+int rdmac_options_set_device(struct rdmac_options *options, const char *device);
+/* Goes to the peer with a connect or an accept, and arrives with its exact size. */
+int rdmac_options_set_private_data(struct rdmac_options *options, const void *data, size_t size);
+/* The domain or group must still exist when the options are used. A group brings its domain. */
+int rdmac_options_set_domain(struct rdmac_options *options, struct rdmac_domain *domain);
+int rdmac_options_set_group(struct rdmac_options *options, struct rdmac_group *group);
+
+/* ---- Connecting ---- */
+
+/* `host` is any name or address of the peer. Returns once a probed QP is ready. */
+int rdmac_connect(struct rdmac *client, const char *host, uint16_t port,
+		  const struct rdmac_options *options, struct rdmac_conn **conn);
+/* Does not wait: RDMAC_EVENT_UP or RDMAC_EVENT_CLOSED follows, or wait in rdmac_acquire(). */
+int rdmac_connect_start(struct rdmac *client, const char *host, uint16_t port,
+			const struct rdmac_options *options, struct rdmac_conn **conn);
+
+/* Ports are rdmad's own, apart from TCP's and the CM's. Port 0 picks a free one. */
+int rdmac_listen(struct rdmac *client, uint16_t port, const struct rdmac_options *options,
+		 struct rdmac_listener **listener);
+/* Does not wait: a failure makes the fd readable, and comes from rdmac_next_request(). */
+int rdmac_listen_start(struct rdmac *client, uint16_t port, const struct rdmac_options *options,
+		       struct rdmac_listener **listener);
+/* Refuses the requests not yet taken. Accepted connections carry on. */
+void rdmac_listener_free(struct rdmac_listener *listener);
+uint16_t rdmac_listener_port(struct rdmac_listener *listener);
+/* Returns an fd that is readable while rdmac_next_request() would not wait. */
+int rdmac_listener_fd(struct rdmac_listener *listener);
+
+/* Each request must be given to one of rdmac_accept(), rdmac_accept_start() and rdmac_reject(). */
+int rdmac_next_request(struct rdmac_listener *listener, int timeout_ms,
+		       struct rdmac_request **request);
+const char *rdmac_request_peer(struct rdmac_request *request);
+const void *rdmac_request_private_data(struct rdmac_request *request, size_t *size);
+/*
+ * With NULL options, the listener's apply. These three free the request, also when they fail,
+ * except that it stays valid after -EINVAL.
+ */
+int rdmac_accept(struct rdmac_request *request, const struct rdmac_options *options,
+		 struct rdmac_conn **conn);
+int rdmac_accept_start(struct rdmac_request *request, const struct rdmac_options *options,
+		       struct rdmac_conn **conn);
+int rdmac_reject(struct rdmac_request *request, const void *private_data, size_t size);
+
+/* ---- Connections ---- */
+
+/* Later versions may add states. */
+enum rdmac_state {
+	RDMAC_CONNECTING = 1,
+	RDMAC_READY = 2,
+	RDMAC_RECOVERING = 3,
+	RDMAC_CLOSING = 4,
+	RDMAC_CLOSED = 5,
+};
+
+enum rdmac_state rdmac_conn_state(struct rdmac_conn *conn);
+/* 32 hexadecimal digits, the same at both ends and in rdmactl. */
+#define RDMAC_ID_SIZE 33
+int rdmac_conn_id(struct rdmac_conn *conn, char id[RDMAC_ID_SIZE]);
+/* The host that was dialled, or the address that the dialler came from. */
+const char *rdmac_conn_peer(struct rdmac_conn *conn);
+/* Copies what the peer sent with its connect, accept or reject, and returns its size. */
+int rdmac_conn_private_data(struct rdmac_conn *conn, void *buffer, size_t size);
+void rdmac_conn_set_context(struct rdmac_conn *conn, void *context);
+void *rdmac_conn_context(struct rdmac_conn *conn);
+
+/*
+ * Lets the posted sends finish, then closes. Release the connection's leases first, or get -EBUSY.
+ * -EINPROGRESS: the timeout passed, and RDMAC_EVENT_CLOSED will follow. -ECONNABORTED: it closed
+ * without the sends being confirmed.
+ */
+int rdmac_disconnect(struct rdmac_conn *conn, int timeout_ms);
+/* Closes at once, flushing all work, and wakes every thread that waits on the connection. */
+int rdmac_abort(struct rdmac_conn *conn);
+/* Every connection needs this, closed or not. Aborts an open one. Leases stay valid. */
+void rdmac_conn_free(struct rdmac_conn *conn);
+
+/* ---- Leases ---- */
+
+/*
+ * Waits for a ready generation. Once the connection has closed, it fails with the reason:
+ * -ESHUTDOWN after a graceful close by either end, -ECONNRESET when the peer is gone, and so on.
+ *
+ * Hold a lease for as long as you have work posted or completions to read on private CQs. The QP
+ * and CQs stay valid until the last lease is released, in ERR once the generation is over.
+ */
+int rdmac_acquire(struct rdmac_conn *conn, int timeout_ms, struct rdmac_lease **lease);
+void rdmac_release(struct rdmac_lease *lease);
+
+/* Never modify or destroy these. The CQs are NULL for a connection in a group. */
+struct ibv_qp *rdmac_lease_qp(struct rdmac_lease *lease);
+struct ibv_cq *rdmac_lease_send_cq(struct rdmac_lease *lease);
+struct ibv_cq *rdmac_lease_recv_cq(struct rdmac_lease *lease);
+/* The same for every generation of a connection, so its registrations last. */
+struct ibv_pd *rdmac_lease_pd(struct rdmac_lease *lease);
+const char *rdmac_lease_device(struct rdmac_lease *lease);
+/* Starts at 1, and grows. */
+uint32_t rdmac_lease_generation(struct rdmac_lease *lease);
+uint32_t rdmac_lease_mtu(struct rdmac_lease *lease);
+
+/* Pass on each failed completion from a private CQ: it heals sooner, and the error is named. */
+int rdmac_lease_report(struct rdmac_lease *lease, const struct ibv_wc *wc);
+/*
+ * Sleeps until the private CQs may hold something new; poll both until empty before each call.
+ * The library arms the CQs and takes their events. -ENOTCONN: the generation is over, so poll once
+ * more and release the lease. One thread at a time should wait on a lease.
+ */
+int rdmac_lease_wait(struct rdmac_lease *lease, int timeout_ms);
+/* Returns an fd. When it is readable, call rdmac_lease_wait() with 0, then poll the CQs. */
+int rdmac_lease_fd(struct rdmac_lease *lease);
+
+/* ---- Events ---- */
+
+/* Later versions may add types: ignore those you do not know. */
+enum rdmac_event_type {
+	RDMAC_EVENT_UP = 1,	 /* a generation is ready */
+	RDMAC_EVENT_DOWN = 2,	 /* it failed; its work is flushed, and another is on its way */
+	RDMAC_EVENT_CLOSED = 3,	 /* the connection's last event */
+	RDMAC_EVENT_STALLED = 4, /* the path is silent; the QP has not failed */
+	RDMAC_EVENT_RESUMED = 5, /* the path answers again */
+};
+
+enum rdmac_event_flag {
+	RDMAC_EVENT_REMOTE = 1 << 0,   /* the error was seen, or the close made, at the other end */
+	RDMAC_EVENT_NEW_PEER = 1 << 1, /* RDMAC_OPT_REDIAL reached another process */
+	RDMAC_EVENT_MISSED = 1 << 2,   /* older events of this connection were dropped unread */
+};
+
+/* Reading events is optional: only a connection's newest 16 are kept. Each is given out once. */
+int rdmac_next_event(struct rdmac *client, int timeout_ms, struct rdmac_event **event);
+int rdmac_conn_next_event(struct rdmac_conn *conn, int timeout_ms, struct rdmac_event **event);
+/* Returns an fd that is readable while rdmac_next_event() would not wait. */
+int rdmac_event_fd(struct rdmac *client);
+void rdmac_event_free(struct rdmac_event *event);
+
+enum rdmac_event_type rdmac_event_type(const struct rdmac_event *event);
+/* NULL once the connection has been freed. */
+struct rdmac_conn *rdmac_event_conn(const struct rdmac_event *event);
+uint32_t rdmac_event_generation(const struct rdmac_event *event);
+unsigned int rdmac_event_flags(const struct rdmac_event *event);
+/* The first failed completion, never a flush. IBV_WC_SUCCESS if the fault was not a completion. */
+enum ibv_wc_status rdmac_event_status(const struct rdmac_event *event);
+uint32_t rdmac_event_vendor_err(const struct rdmac_event *event);
+/* 0, or a negative errno. */
+int rdmac_event_error(const struct rdmac_event *event);
+/* Fixed ids: what happened, such as "completion", and why, such as "link_down" or "unknown". */
+const char *rdmac_event_reason(const struct rdmac_event *event);
+const char *rdmac_event_cause(const struct rdmac_event *event);
+/* A sentence for people. It lasts as long as the event. */
+const char *rdmac_event_text(const struct rdmac_event *event);
+
+/* ---- Domains. Memory in a domain is open to every peer connected in it. ---- */
+
+/* Used when the options name no other. It is freed with the client. */
+struct rdmac_domain *rdmac_default_domain(struct rdmac *client);
+int rdmac_domain_new(struct rdmac *client, struct rdmac_domain **domain);
+/* -EBUSY while a connection, lease, listener, group or registration still uses it. */
+int rdmac_domain_free(struct rdmac_domain *domain);
+int rdmac_domain_pd(struct rdmac_domain *domain, const char *device, struct ibv_pd **pd);
+
+/* ---- Completion groups. The library sizes their CQs for the connections that join. ---- */
+
+/* Of the options, the domain, RDMAC_OPT_SRQ_DEPTH and RDMAC_OPT_RECV_SGE apply. */
+int rdmac_group_new(struct rdmac *client, const struct rdmac_options *options,
+		    struct rdmac_group **group);
+/* -EBUSY while a connection, lease or listener still uses it. */
+int rdmac_group_free(struct rdmac_group *group);
+/* Post with ibv_post_srq_recv(). Its receives outlast every generation. */
+int rdmac_group_srq(struct rdmac_group *group, const char *device, struct ibv_srq **srq);
+/*
+ * Like ibv_poll_cq(): returns how many completions it stored, and reports failed ones itself.
+ * `conns`, unless NULL, gets the connection of each, or NULL for one that has been freed.
+ * RDMAC_EVENT_CLOSED comes only after a connection's successful completions have been polled.
+ */
+int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
+		     struct rdmac_conn **conns);
+/* Sleeps until there may be something new; poll until empty before each call. */
+int rdmac_group_wait(struct rdmac_group *group, int timeout_ms);
+/* Returns an fd. When it is readable, call rdmac_group_wait() with 0, then poll. */
+int rdmac_group_fd(struct rdmac_group *group);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

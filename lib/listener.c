@@ -1,0 +1,323 @@
+#include "lib/listener.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "lib/conn.h"
+#include "lib/error.h"
+#include "lib/util/system.h"
+#include "lib/watch.h"
+
+struct rdmac_request {
+	struct rdmac_conn conn;
+};
+
+static void tell(struct rdmac_listener *listener, enum broker_type type)
+{
+	client_tell(listener->client,
+		    &(struct broker_message){ .type = type,
+					      .end.id = listener->id,
+					      .port = listener->port,
+					      .backlog = listener->options.value[RDMAC_OPT_BACKLOG],
+					      .terms = options_terms(&listener->options) });
+}
+
+void listener_describe(struct rdmac_listener *listener)
+{
+	if (!listener->failure.reason)
+		tell(listener, BROKER_LISTEN);
+}
+
+static void changed(struct rdmac_listener *listener)
+{
+	notifier_set(&listener->notifier,
+		     listener->failure.reason || !list_empty(&listener->requests));
+	pthread_cond_broadcast(&listener->client->changed);
+}
+
+void listener_check_deadline(struct rdmac_listener *listener)
+{
+	if (system_now() < listener->deadline) {
+		watch_deadline(listener->client, listener->deadline);
+		return;
+	}
+	listener->deadline = NEVER;
+	listener->failure = client_silence(listener->client);
+	tell(listener, BROKER_UNLISTEN);
+	changed(listener);
+}
+
+static int listener_error(const struct rdmac_listener *listener)
+{
+	return error_set(fault_errno(&listener->failure), "cannot listen on port %u: %s",
+			 listener->port, fault_describe(&listener->failure).text);
+}
+
+static struct rdmac_listener *listener_find(struct rdmac *client, const struct id *id)
+{
+	list_each(listener, &client->listeners, struct rdmac_listener, node)
+		if (id_equal(&listener->id, id) && !listener->failure.reason)
+			return listener;
+	return NULL;
+}
+
+/* The daemon's backlog counts only live requests, so dead ones must not pile up here. */
+static void drop_withdrawn(struct rdmac_listener *listener)
+{
+	struct rdmac_conn *conn;
+
+	while ((conn = list_first(&listener->requests, struct rdmac_conn, request_node)) &&
+	       conn->state == RDMAC_CLOSED)
+		conn_abandon(conn, REASON_NONE);
+}
+
+static void on_request(struct rdmac *client, const struct broker_message *message)
+{
+	struct rdmac_listener *listener = listener_find(client, &message->listener);
+	struct rdmac_conn *conn;
+
+	if (table_find(&client->conn_table, &message->end, sizeof(message->end)))
+		return;
+	if (!listener || conn_new(client, &message->end, &listener->options, &conn)) {
+		client_tell(client, &(struct broker_message){
+					    .type = BROKER_CLOSE,
+					    .end = message->end,
+					    .fault = FAULT(listener ? REASON_BACKLOG_FULL
+								    : REASON_NO_LISTENER) });
+		return;
+	}
+	conn->described = true;
+	conn->listener = listener->id;
+	conn->port = listener->port;
+	conn->binding = message->binding;
+	conn->peer_data = message->data;
+	TEXT_COPY(conn->host, address_format(&conn->binding.remote).text);
+	drop_withdrawn(listener);
+	list_append(&listener->requests, &conn->request_node);
+	changed(listener);
+}
+
+void listeners_on_message(struct rdmac *client, const struct broker_message *message)
+{
+	struct rdmac_listener *listener;
+
+	if (message->type == BROKER_REQUEST) {
+		on_request(client, message);
+		return;
+	}
+	listener = listener_find(client, &message->end.id);
+	if (!listener)
+		return;
+	listener->deadline = NEVER;
+	listener->failure = message->fault;
+	listener->bound = !message->fault.reason;
+	if (listener->bound)
+		listener->port = message->port;
+	changed(listener);
+}
+
+void listener_destroy(struct rdmac_listener *listener)
+{
+	list_each(conn, &listener->requests, struct rdmac_conn, request_node)
+		conn_abandon(conn, REASON_NO_LISTENER);
+	tell(listener, BROKER_UNLISTEN);
+	options_release(&listener->options);
+	notifier_close(&listener->notifier);
+	list_remove(&listener->node);
+	free(listener);
+}
+
+static int listen_on(struct rdmac *client, uint16_t port, const struct rdmac_options *options,
+		     bool waits, struct rdmac_listener **out)
+{
+	struct rdmac_listener *listener = calloc(1, sizeof(*listener));
+	struct wait wait = wait_begin(RDMAC_FOREVER); /* the listener has its own deadline */
+	int error;
+
+	if (!listener)
+		return error_cannot(-ENOMEM, "make a listener");
+	error = options_hold(&listener->options, options, client);
+	if (error) {
+		free(listener);
+		return error;
+	}
+	listener->client = client;
+	listener->port = port;
+	listener->deadline = options_deadline(&listener->options, RDMAC_OPT_TIMEOUT_MS);
+	system_random(&listener->id, sizeof(listener->id));
+	list_init(&listener->node);
+	list_init(&listener->requests);
+	list_append(&client->listeners, &listener->node);
+	watch_deadline(client, listener->deadline);
+	listener_describe(listener);
+
+	while (waits && !listener->bound && !listener->failure.reason)
+		wait_on(&wait, &client->changed, &client->lock);
+	if (listener->failure.reason) {
+		error = listener_error(listener);
+		listener_destroy(listener);
+		return error;
+	}
+	*out = listener;
+	return 0;
+}
+
+static int listen_locked(struct rdmac *client, uint16_t port, const struct rdmac_options *options,
+			 bool waits, struct rdmac_listener **listener)
+{
+	int error;
+
+	if (!listener)
+		return error_null("rdmac_listen");
+	error = client_enter(client);
+	return error ? error
+		     : client_leave(client, listen_on(client, port, options, waits, listener));
+}
+
+int rdmac_listen(struct rdmac *client, uint16_t port, const struct rdmac_options *options,
+		 struct rdmac_listener **listener)
+{
+	return listen_locked(client, port, options, true, listener);
+}
+
+int rdmac_listen_start(struct rdmac *client, uint16_t port, const struct rdmac_options *options,
+		       struct rdmac_listener **listener)
+{
+	return listen_locked(client, port, options, false, listener);
+}
+
+static int listener_enter(struct rdmac_listener *listener)
+{
+	return client_enter(listener ? listener->client : NULL);
+}
+
+void rdmac_listener_free(struct rdmac_listener *listener)
+{
+	struct rdmac *client = listener ? listener->client : NULL;
+
+	if (!listener || client_enter(client))
+		return;
+	listener_destroy(listener);
+	client_leave(client, 0);
+}
+
+uint16_t rdmac_listener_port(struct rdmac_listener *listener)
+{
+	return listener_enter(listener) ? 0 : client_leave(listener->client, listener->port);
+}
+
+int rdmac_listener_fd(struct rdmac_listener *listener)
+{
+	int error = listener_enter(listener);
+
+	return error ? error : client_leave(listener->client, notifier_fd(&listener->notifier));
+}
+
+static int next_request(struct rdmac_listener *listener, int timeout_ms,
+			struct rdmac_request **request)
+{
+	struct wait wait = wait_begin(timeout_ms);
+	struct rdmac_conn *conn;
+
+	do {
+		drop_withdrawn(listener);
+		conn = list_pop(&listener->requests, struct rdmac_conn, request_node);
+		notifier_set(&listener->notifier,
+			     listener->failure.reason || !list_empty(&listener->requests));
+		if (conn) {
+			*request = owner_of(conn, struct rdmac_request, conn);
+			return 0;
+		}
+		if (listener->failure.reason)
+			return listener_error(listener);
+	} while (wait_on(&wait, &listener->client->changed, &listener->client->lock));
+	return wait_expired(&wait, "request");
+}
+
+int rdmac_next_request(struct rdmac_listener *listener, int timeout_ms,
+		       struct rdmac_request **request)
+{
+	int error;
+
+	if (!request)
+		return ERROR_NULL();
+	error = listener_enter(listener);
+	return error ? error
+		     : client_leave(listener->client, next_request(listener, timeout_ms, request));
+}
+
+const char *rdmac_request_peer(struct rdmac_request *request)
+{
+	return request ? request->conn.host : NULL;
+}
+
+const void *rdmac_request_private_data(struct rdmac_request *request, size_t *size)
+{
+	if (size)
+		*size = request ? request->conn.peer_data.size : 0;
+	return request ? request->conn.peer_data.bytes : NULL;
+}
+
+static int accept_conn(struct rdmac_conn *conn, const struct rdmac_options *options, bool waits,
+		       struct rdmac_conn **out)
+{
+	struct rdmac_options held;
+	int error = options ? options_hold(&held, options, conn->client) : 0;
+
+	if (error)
+		return error;
+	if (options) {
+		options_release(&conn->options);
+		conn->options = held;
+	}
+	if (conn->state == RDMAC_CLOSED) {
+		error = conn_error(conn);
+		conn_abandon(conn, REASON_NONE);
+		return error;
+	}
+	conn->accepted = true;
+	conn_start(conn);
+	if (waits)
+		return conn_await(conn, out);
+	*out = conn;
+	return 0;
+}
+
+static int accept_locked(struct rdmac_request *request, const struct rdmac_options *options,
+			 bool waits, struct rdmac_conn **conn)
+{
+	struct rdmac *client;
+	int error;
+
+	if (!request || !conn)
+		return error_null("rdmac_accept");
+	client = request->conn.client;
+	error = client_enter(client);
+	return error ? error
+		     : client_leave(client, accept_conn(&request->conn, options, waits, conn));
+}
+
+int rdmac_accept(struct rdmac_request *request, const struct rdmac_options *options,
+		 struct rdmac_conn **conn)
+{
+	return accept_locked(request, options, true, conn);
+}
+
+int rdmac_accept_start(struct rdmac_request *request, const struct rdmac_options *options,
+		       struct rdmac_conn **conn)
+{
+	return accept_locked(request, options, false, conn);
+}
+
+int rdmac_reject(struct rdmac_request *request, const void *private_data, size_t size)
+{
+	struct rdmac *client = request ? request->conn.client : NULL;
+	int error = client_enter(client);
+
+	if (error)
+		return error;
+	error = private_data_set(&request->conn.options.data, private_data, size);
+	if (!error)
+		conn_abandon(&request->conn, REASON_REJECTED);
+	return client_leave(client, error);
+}

@@ -1,0 +1,22 @@
+/* A listening port, and the requests that the application has not taken yet. */
+#pragma once
+
+#include "lib/client.h"
+#include "lib/options.h"
+
+struct rdmac_listener {
+	struct rdmac *client;
+	struct list node, requests;
+	struct id id;
+	uint16_t port;
+	struct rdmac_options options;
+	bool bound;
+	usec_t deadline; /* to be bound */
+	struct fault failure;
+	struct notifier notifier;
+};
+
+void listener_describe(struct rdmac_listener *listener);
+void listener_check_deadline(struct rdmac_listener *listener);
+void listeners_on_message(struct rdmac *client, const struct broker_message *message);
+void listener_destroy(struct rdmac_listener *listener);

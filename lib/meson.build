@@ -1,0 +1,29 @@
+# What the library, the daemon and rdmactl share. system.c stands apart because the simulation
+# replaces it.
+common_sources = files(
+  'util/list.c', 'util/outbox.c', 'util/table.c', 'util/util.c',
+  'wire/address.c', 'wire/broker.c', 'wire/codec.c', 'wire/fault.c', 'wire/link.c',
+  'wire/record.c', 'wire/types.c',
+  'verbs/qp.c')
+common = static_library('common', common_sources, 'util/system.c',
+  include_directories: top, dependencies: ibverbs, pic: true)
+common_dep = declare_dependency(link_with: common, include_directories: top, dependencies: ibverbs)
+
+# All of the library but its agent, which the simulation also replaces.
+library_sources = files(
+  'client.c', 'conn.c', 'conn_protocol.c', 'domain.c', 'error.c', 'event.c', 'generation.c',
+  'group.c', 'group_poll.c', 'lease.c', 'listener.c', 'options.c', 'tally.c', 'wait.c', 'watch.c')
+
+rdmaclient = shared_library('rdmaclient', library_sources, 'agent.c',
+  dependencies: [common_dep, threads],
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'rdmaclient.map',
+  link_depends: 'rdmaclient.map',
+  version: '1.0.0',
+  install: true)
+rdmaclient_dep = declare_dependency(link_with: rdmaclient,
+  include_directories: include_directories('include'), dependencies: [ibverbs, threads])
+
+install_headers('include/rdmaclient.h')
+import('pkgconfig').generate(rdmaclient,
+  description: 'Reliable RDMA connections that heal, brokered by rdmad',
+  requires: 'libibverbs')

@@ -1,0 +1,34 @@
+/* A circular list whose nodes live inside their objects. Removing a node twice is harmless. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct list {
+	struct list *next, *prev;
+};
+
+#define owner_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* The body may remove or free the current item, and no other. */
+#define list_each(item, head, type, member)                                                        \
+	for (type * (item) = list_item((head), (head)->next, offsetof(type, member)),              \
+		    *item##_next;                                                                  \
+	     (item) &&                                                                             \
+	     (item##_next = list_item((head), (item)->member.next, offsetof(type, member)), 1);    \
+	     (item) = item##_next)
+
+/* NULL when the list is empty. */
+#define list_first(head, type, member)                                                             \
+	((type *)list_item((head), (head)->next, offsetof(type, member)))
+#define list_pop(head, type, member) ((type *)list_take((head), offsetof(type, member)))
+
+void list_init(struct list *node);
+/* For a head: nothing is in the list. For a node: it is in no list. */
+bool list_empty(const struct list *node);
+/* Takes the node out of any list that it is in first. */
+void list_append(struct list *head, struct list *node);
+void list_remove(struct list *node);
+void list_move_all(struct list *to, struct list *from);
+void *list_item(const struct list *head, const struct list *node, size_t offset);
+void *list_take(struct list *head, size_t offset);

@@ -1,0 +1,20 @@
+/* uthash behind three functions, set up so that running out of memory is an error, not an exit. */
+#pragma once
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+struct table_entry {
+	UT_hash_handle hh;
+	void *owner; /* NULL while the entry is in no table */
+};
+
+struct table {
+	struct table_entry *head;
+};
+
+/* The key stays where it is, unchanged, until the entry is removed. */
+int table_add(struct table *table, struct table_entry *entry, void *owner, const void *key,
+	      size_t size);
+void *table_find(const struct table *table, const void *key, size_t size);
+void table_remove(struct table *table, struct table_entry *entry);

@@ -1,0 +1,23 @@
+/* Small things that the library, the daemon and rdmactl all use. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/param.h> /* MIN, MAX */
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
+#define UNUSED __attribute__((unused))
+
+/* Microseconds on a monotonic clock. */
+typedef int64_t usec_t;
+#define MSEC ((usec_t)1000)
+#define SECOND (1000 * MSEC)
+#define NEVER INT64_MAX
+
+/* Copies as much as fits, always terminated. */
+void text_copy(char *to, size_t size, const char *from);
+#define TEXT_COPY(array, from) text_copy(array, sizeof(array), from)
+
+/* Replaces every byte that is not printable ASCII, so that foreign text is safe to show. */
+void text_make_plain(char *text);

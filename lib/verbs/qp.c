@@ -1,0 +1,196 @@
+#include "lib/verbs/qp.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/system.h"
+
+int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	void *buffer;
+	int error;
+
+	if (pd->scratch)
+		return 0;
+	if (!pd->pd)
+		pd->pd = ibv_alloc_pd(context);
+	if (!pd->pd)
+		return verbs_errno();
+	/* Whole pages: registering memory can hide its pages from forked children. */
+	buffer = aligned_alloc(page, roundup(SCRATCH_SIZE, page));
+	if (!buffer)
+		return -ENOMEM;
+	memset(buffer, 0, SCRATCH_SIZE);
+	pd->scratch = ibv_reg_mr(pd->pd, buffer, SCRATCH_SIZE,
+				 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+	if (pd->scratch)
+		return 0;
+	error = verbs_errno();
+	free(buffer);
+	return error;
+}
+
+int scratch_pd_close(struct scratch_pd *pd)
+{
+	if (pd->scratch) {
+		void *buffer = pd->scratch->addr;
+
+		ibv_dereg_mr(pd->scratch);
+		free(buffer);
+		pd->scratch = NULL;
+	}
+	if (pd->pd && ibv_dealloc_pd(pd->pd) == EBUSY)
+		return -EBUSY;
+	pd->pd = NULL;
+	return 0;
+}
+
+/* ECE is an optimisation: an adapter that lacks it, or refuses the peer's, works without. */
+static void adopt_ece(struct ibv_qp *qp, const struct qp_info *remote)
+{
+	struct ibv_ece own = { 0 };
+	struct ibv_ece theirs = { .vendor_id = remote->ece_vendor, .options = remote->ece_options };
+
+	if (theirs.vendor_id && !ibv_query_ece(qp, &own) && own.vendor_id == theirs.vendor_id)
+		ibv_set_ece(qp, &theirs);
+}
+
+int qp_initialise(struct ibv_qp *qp, const struct scratch_pd *pd, uint8_t port, bool atomics,
+		  const struct qp_info *offered, struct qp_info *info)
+{
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_INIT,
+		.port_num = port,
+		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+				   (atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0),
+	};
+	struct ibv_ece ece = { 0 };
+	int error;
+
+	adopt_ece(qp, offered);
+	error = ibv_modify_qp(qp, &attr,
+			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	if (error)
+		return -error;
+	if (ibv_query_ece(qp, &ece))
+		ece = (struct ibv_ece){ 0 };
+	*info = (struct qp_info){
+		.qpn = qp->qp_num,
+		.reads = 1,
+		.srq = qp->srq,
+		.scratch = (uintptr_t)pd->scratch->addr,
+		.scratch_rkey = pd->scratch->rkey,
+		.ece_vendor = ece.vendor_id,
+		.ece_options = ece.options,
+	};
+	return 0;
+}
+
+static struct ibv_ah_attr vector_to_verbs(const struct vector *vector)
+{
+	struct ibv_ah_attr ah = {
+		.grh.flow_label = vector->flow_label,
+		.grh.sgid_index = vector->sgid_index,
+		.grh.hop_limit = vector->hop_limit,
+		.grh.traffic_class = vector->traffic_class,
+		.dlid = vector->dlid,
+		.sl = vector->sl,
+		.src_path_bits = vector->src_path_bits,
+		.static_rate = vector->static_rate,
+		.is_global = vector->is_global,
+		.port_num = vector->port,
+	};
+
+	memcpy(ah.grh.dgid.raw, vector->dgid.bytes, sizeof(ah.grh.dgid.raw));
+	return ah;
+}
+
+int qp_activate(struct ibv_qp *qp, const struct qp_info *local, const struct qp_setup *setup)
+{
+	uint8_t reads = MIN(local->reads, setup->remote.reads);
+	struct ibv_qp_attr rtr = {
+		.qp_state = IBV_QPS_RTR,
+		.path_mtu = IBV_MTU_256 + __builtin_ctz(setup->mtu / MTU_MIN),
+		.rq_psn = setup->rq_psn,
+		.dest_qp_num = setup->remote.qpn,
+		.ah_attr = vector_to_verbs(&setup->vector),
+		.pkey_index = setup->vector.pkey_index,
+		.max_dest_rd_atomic = reads,
+		.min_rnr_timer = setup->rnr_timer,
+	};
+	struct ibv_qp_attr rts = {
+		.qp_state = IBV_QPS_RTS,
+		.sq_psn = setup->sq_psn,
+		.max_rd_atomic = reads,
+		.timeout = setup->ack_timeout,
+		.retry_cnt = setup->retry_count,
+		.rnr_retry = setup->rnr_retry,
+	};
+	int error;
+
+	adopt_ece(qp, &setup->remote);
+	error = ibv_modify_qp(qp, &rtr,
+			      IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				      IBV_QP_RQ_PSN | IBV_QP_PKEY_INDEX |
+				      IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+	if (error)
+		return -error;
+	return -ibv_modify_qp(qp, &rts,
+			      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				      IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+int qp_post_probe(struct ibv_qp *qp, const struct scratch_pd *pd, const struct qp_info *remote,
+		  uint32_t size, uint64_t wr_id)
+{
+	struct ibv_sge sge = { (uintptr_t)pd->scratch->addr, size, pd->scratch->lkey };
+	struct ibv_send_wr wr = {
+		.wr_id = wr_id,
+		.sg_list = &sge,
+		.num_sge = size ? 1 : 0, /* mlx5 reads an SGE of length zero as 2 GiB */
+		.opcode = IBV_WR_RDMA_WRITE,
+		.send_flags = IBV_SEND_SIGNALED,
+		.wr.rdma = { remote->scratch, remote->scratch_rkey },
+	};
+	struct ibv_send_wr *bad;
+
+	return -abs(ibv_post_send(qp, &wr, &bad));
+}
+
+void qp_move_to_error(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	/* This fails only when the device is gone, and the QP has stopped with it. */
+	ibv_modify_qp(qp, &attr, IBV_QP_STATE);
+}
+
+int channel_open(struct ibv_context *context, struct ibv_comp_channel **channel)
+{
+	*channel = ibv_create_comp_channel(context);
+	return *channel ? system_nonblocking((*channel)->fd) : verbs_errno();
+}
+
+bool channel_rearm(struct ibv_comp_channel *channel)
+{
+	struct ibv_cq *cq;
+	void *context;
+	bool any = false;
+
+	while (!ibv_get_cq_event(channel, &cq, &context)) {
+		ibv_req_notify_cq(cq, 0);
+		ibv_ack_cq_events(cq, 1);
+		any = true;
+	}
+	return any;
+}
+
+struct fault fault_from_completion(enum reason reason, const struct ibv_wc *wc)
+{
+	return (struct fault){ .reason = reason,
+			       .status = wc->status,
+			       .vendor_err = wc->vendor_err };
+}

@@ -1,0 +1,239 @@
+#include "lib/watch.h"
+
+#include <errno.h>
+
+#include "lib/agent.h"
+#include "lib/conn.h"
+#include "lib/group.h"
+#include "lib/listener.h"
+#include "lib/util/system.h"
+
+/* Polling leaves the CQs' notifications to the application, which may be asleep on them. */
+#define POLL_FIRST ((usec_t)50)
+#define POLL_MAX (8 * MSEC)
+/* A fixed number of QPs each time, so that the cost does not grow with the connections. */
+#define CHECK_INTERVAL (250 * MSEC)
+#define CHECKS_PER_INTERVAL 8
+/* How long a QP that is known only to be flushing may take to show its real error. */
+#define FIRST_ERROR_GRACE (200 * MSEC)
+/* Linux 6.1's rxe never raises LAST_WQE_REACHED. */
+#define LAST_WQE_GRACE (100 * MSEC)
+
+void watch_generation(struct rdmac_lease *generation, usec_t deadline)
+{
+	struct rdmac *client = generation->client;
+
+	generation->deadline = deadline;
+	if (list_empty(&client->watched) || client->poll_interval > POLL_FIRST) {
+		client->poll_interval = POLL_FIRST;
+		client->next_poll = system_now() + POLL_FIRST;
+		agent_wake(client->agent);
+	}
+	if (list_empty(&generation->watch_node))
+		list_append(&client->watched, &generation->watch_node);
+}
+
+void watch_deadline(struct rdmac *client, usec_t deadline)
+{
+	if (deadline >= client->next_deadline)
+		return;
+	client->next_deadline = deadline;
+	agent_wake(client->agent);
+}
+
+void watch_failure(struct rdmac_lease *generation)
+{
+	if (generation->stage == STAGE_READY && list_empty(&generation->watch_node))
+		watch_generation(generation, system_now() + FIRST_ERROR_GRACE);
+	/* Flushes alone wait to be sent with the error, or with the generation's end. */
+	if (generation->stage == STAGE_READY || generation->stage == STAGE_OVER)
+		conn_note_error(generation, generation_peek(generation).error);
+}
+
+void watch_check(struct rdmac_lease *generation)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	if (generation->stage != STAGE_READY ||
+	    (!ibv_query_qp(generation->qp, &attr, IBV_QP_STATE, &init) &&
+	     attr.qp_state == IBV_QPS_RTS))
+		return;
+	generation->failing = true;
+	watch_failure(generation);
+}
+
+static void poll_probes(struct rdmac_lease *generation, const struct tally *tally, bool late)
+{
+	struct fault fault = tally->error;
+
+	if (tally->succeeded[OWN_PROBE_LARGE]) {
+		list_remove(&generation->watch_node);
+		conn_on_proven(generation->conn);
+	} else if (tally->returned[OWN_PROBE_LARGE] || fault.reason || late) {
+		fault.reason = tally->succeeded[OWN_PROBE_SMALL] ? REASON_LARGE_PROBE_FAILED
+								 : REASON_PROBE_FAILED;
+		conn_fail_candidate(generation->conn, fault);
+	}
+}
+
+static void poll_farewell(struct rdmac_lease *generation, const struct tally *tally, bool late)
+{
+	if (tally->succeeded[OWN_FAREWELL])
+		conn_close(generation->conn, FAULT(REASON_CLOSED));
+	else if (tally->returned[OWN_FAREWELL] || tally->error.reason || late)
+		conn_close(generation->conn, FAULT(REASON_ABORTED));
+	else
+		generation_post_own(generation, OWN_FAREWELL);
+}
+
+static void poll_drain(struct rdmac_lease *generation, const struct tally *tally, bool late)
+{
+	bool srq = generation->info.srq;
+	bool sends_done = tally->returned[OWN_SEND_MARKER];
+
+	if (late || (sends_done &&
+		     (srq ? generation->last_wqe_reached : tally->returned[OWN_RECV_MARKER]))) {
+		generation_retire(generation);
+		return;
+	}
+	generation_post_own(generation, OWN_SEND_MARKER);
+	if (!srq)
+		generation_post_own(generation, OWN_RECV_MARKER);
+	else if (sends_done)
+		generation->deadline = MIN(generation->deadline, system_now() + LAST_WQE_GRACE);
+}
+
+static void poll_generation(struct rdmac_lease *generation)
+{
+	/* The clock first: a process that was stopped here must still look at its CQ. */
+	bool late = system_now() >= generation->deadline;
+	struct tally tally = generation_peek(generation);
+
+	if (generation->stage == STAGE_PROBING)
+		poll_probes(generation, &tally, late);
+	else if (generation->stage == STAGE_FINISHING)
+		poll_farewell(generation, &tally, late);
+	else if (generation->stage == STAGE_DRAINING)
+		poll_drain(generation, &tally, late);
+	else if (tally.error.reason || late)
+		conn_note_error(generation,
+				tally.error.reason ? tally.error : FAULT(REASON_NOT_OBSERVED));
+}
+
+static void poll_watched(struct rdmac *client)
+{
+	struct rdmac_lease *generation;
+	struct list round;
+
+	client->poll_interval = MIN(2 * client->poll_interval, POLL_MAX);
+	list_init(&round);
+	list_move_all(&round, &client->watched);
+	while ((generation = list_pop(&round, struct rdmac_lease, watch_node))) {
+		list_append(&client->watched, &generation->watch_node);
+		poll_generation(generation);
+	}
+	client->next_poll = system_now() + client->poll_interval;
+}
+
+static void check_some(struct rdmac *client)
+{
+	const struct rdmac_lease *first = NULL;
+
+	client->next_check = system_now() + CHECK_INTERVAL;
+	for (int i = 0; i < CHECKS_PER_INTERVAL; i++) {
+		struct rdmac_lease *next =
+			list_first(&client->in_service, struct rdmac_lease, service_node);
+
+		if (!next || next == first)
+			break;
+		first = first ? first : next;
+		list_append(&client->in_service, &next->service_node);
+		watch_check(next);
+	}
+}
+
+static void expire(struct rdmac *client)
+{
+	client->next_deadline = NEVER;
+	list_each(conn, &client->conns, struct rdmac_conn, node)
+		conn_check_deadline(conn);
+	list_each(listener, &client->listeners, struct rdmac_listener, node)
+		listener_check_deadline(listener);
+}
+
+usec_t watch_run(struct rdmac *client)
+{
+	usec_t now = system_now(), next;
+
+	list_each(group, &client->groups, struct rdmac_group, node) {
+		struct rdmac_lease *generation;
+
+		while ((generation = group_next_failure(group)))
+			watch_failure(generation);
+	}
+	if (!list_empty(&client->watched) && now >= client->next_poll)
+		poll_watched(client);
+	if (now >= client->next_check)
+		check_some(client);
+	if (now >= client->next_deadline)
+		expire(client);
+	list_each(conn, &client->closing, struct rdmac_conn, closing_node)
+		conn_announce_close(conn);
+
+	next = client->next_deadline;
+	if (!list_empty(&client->watched))
+		next = MIN(next, client->next_poll);
+	return list_empty(&client->in_service) ? next : MIN(next, client->next_check);
+}
+
+static bool is_hit(const struct rdmac_lease *generation, const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_CQ_ERR:
+		return generation->qp->send_cq == event->element.cq ||
+		       generation->qp->recv_cq == event->element.cq;
+	case IBV_EVENT_SRQ_ERR:
+		return generation->qp->srq == event->element.srq;
+	default:
+		return true;
+	}
+}
+
+static void on_async_event(struct rdmac *client, const struct device *device,
+			   const struct ibv_async_event *event)
+{
+	struct fault fault = FAULT_CODE(REASON_ASYNC_EVENT, event->event_type);
+
+	switch (event->event_type) {
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		((struct rdmac_lease *)event->element.qp->qp_context)->last_wqe_reached = true;
+		break;
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		conn_note_error(event->element.qp->qp_context, fault);
+		break;
+	case IBV_EVENT_CQ_ERR:
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_DEVICE_FATAL:
+		list_each(generation, &client->in_service, struct rdmac_lease, service_node)
+			if (generation->pd->device == device && is_hit(generation, event))
+				conn_note_error(generation, fault);
+		break;
+	default: /* ports and GIDs are the daemon's to follow */
+		break;
+	}
+}
+
+void watch_device(struct rdmac *client, struct device *device)
+{
+	struct ibv_async_event event;
+
+	while (!ibv_get_async_event(device->context, &event)) {
+		/* Destroying a QP waits for its events to be acknowledged. */
+		ibv_ack_async_event(&event);
+		on_async_event(client, device, &event);
+	}
+	device->gone = errno != EAGAIN && errno != EINTR;
+}

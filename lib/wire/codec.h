@@ -1,0 +1,36 @@
+/*
+ * One function describes a message for both directions: each call below writes the field when
+ * encoding and fills it when decoding. Integers are big-endian. A failure is sticky, so callers
+ * check once at the end. Bytes after the last known field are ignored, which is how a later
+ * version adds fields.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct codec {
+	const uint8_t *input; /* decoding */
+	uint8_t *output;      /* encoding */
+	size_t size, position;
+	bool failed;
+};
+
+struct codec codec_encoder(void *buffer, size_t size);
+struct codec codec_decoder(const void *buffer, size_t size);
+/* The bytes used, or -EBADMSG. */
+int codec_finish(const struct codec *codec);
+
+void codec_require(struct codec *codec, bool valid);
+void codec_bytes(struct codec *codec, void *bytes, size_t size);
+void codec_bool(struct codec *codec, bool *value);
+void codec_u8(struct codec *codec, uint8_t *value);
+void codec_u16(struct codec *codec, uint16_t *value);
+void codec_u32(struct codec *codec, uint32_t *value);
+void codec_i32(struct codec *codec, int32_t *value);
+void codec_u64(struct codec *codec, uint64_t *value);
+
+/* A length byte, then the text. Decoded text is terminated, and is printable ASCII. */
+void codec_text(struct codec *codec, char *text, size_t size);
+#define CODEC_TEXT(codec, array) codec_text(codec, array, sizeof(array))
