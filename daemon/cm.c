@@ -1,0 +1,367 @@
+/*
+ * The RDMA CM. Every id has an external QP: the daemon reads the attributes with
+ * rdma_init_qp_attr(), and whoever owns the QP applies them.
+ */
+#include <errno.h>
+#include <rdma/rdma_cma.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/core/handshake.h"
+#include "daemon/daemon.h"
+#include "daemon/log.h"
+#include "lib/util/system.h"
+
+#define RESOLVE_TIMEOUT_MS 2000
+#define LISTEN_BACKLOG 1024
+#define EVENTS_PER_TURN 64
+#define ROCE_HOP_LIMIT 64
+
+struct cm {
+	struct daemon *daemon;
+	struct rdma_event_channel *channel;
+	struct event *readable;
+	struct rdma_cm_id *listeners[2];
+	int error; /* logged when it changes */
+};
+
+struct route {
+	struct rdma_cm_id *id;	 /* NULL once its device is gone */
+	struct handshake *owner; /* NULL once established */
+	char device[DEVICE_NAME_SIZE];
+	uint16_t gid_index;
+	uint8_t traffic_class;
+	bool passive, established;
+};
+
+static int result_of(int returned)
+{
+	return returned ? (errno ? -errno : -EIO) : 0;
+}
+
+void io_route_free(struct route *route)
+{
+	if (route && route->id)
+		rdma_destroy_id(route->id);
+	free(route);
+}
+
+static int start_resolving(struct route *route, const struct address *local,
+			   const struct address *remote)
+{
+	struct sockaddr_storage from, to;
+
+	address_to_socket(local, 0, &from);
+	address_to_socket(remote, LINK_PORT, &to);
+	if (route->traffic_class &&
+	    rdma_set_option(route->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &route->traffic_class,
+			    sizeof(route->traffic_class)))
+		return result_of(-1);
+	return result_of(rdma_resolve_addr(route->id, (struct sockaddr *)&from,
+					   (struct sockaddr *)&to, RESOLVE_TIMEOUT_MS));
+}
+
+int io_route_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
+		     const struct address *remote, uint8_t traffic_class, struct route **out)
+{
+	struct cm *cm = daemon_of(core)->cm;
+	struct route *route;
+	int error;
+
+	if (!cm->channel)
+		return -ENODEV;
+	route = calloc(1, sizeof(*route));
+	if (!route)
+		return -ENOMEM;
+	route->owner = owner;
+	route->gid_index = rail->gid_index;
+	route->traffic_class = traffic_class;
+	TEXT_COPY(route->device, rail->device);
+	error = result_of(rdma_create_id(cm->channel, &route->id, route, RDMA_PS_TCP));
+	if (!error)
+		error = start_resolving(route, &rail->address, remote);
+	if (error)
+		io_route_free(route);
+	else
+		*out = route;
+	return error;
+}
+
+int io_route_vector(struct route *route, struct vector *vector, struct address *gid)
+{
+	const struct ibv_sa_path_rec *record = route->id->route.path_rec;
+	union ibv_gid found;
+
+	if (!route->id->route.num_paths)
+		return -ENETUNREACH;
+	/* The table may have changed since the last scan. If so, the next attempt will know. */
+	if (route->gid_index > UINT8_MAX ||
+	    ibv_query_gid(route->id->verbs, route->id->port_num, route->gid_index, &found) ||
+	    memcmp(found.raw, record->sgid.raw, sizeof(found.raw)) != 0)
+		return -EADDRNOTAVAIL;
+	*vector = (struct vector){
+		.flow_label = ntohl(record->flow_label),
+		.sgid_index = route->gid_index,
+		.hop_limit = record->hop_limit > 1 ? record->hop_limit : ROCE_HOP_LIMIT,
+		.traffic_class = route->traffic_class,
+		.sl = record->sl,
+		.port = route->id->port_num,
+		.is_global = true,
+	};
+	memcpy(gid->bytes, found.raw, sizeof(gid->bytes));
+	return 0;
+}
+
+static struct rdma_conn_param parameters_of(const struct qp_info *qp)
+{
+	/* The depths and retry counts that matter are the ones that each end sets on its QP. */
+	return (struct rdma_conn_param){
+		.responder_resources = 1,
+		.initiator_depth = 1,
+		.retry_count = DEFAULT_RETRY_COUNT,
+		.rnr_retry_count = DEFAULT_RNR_RETRY,
+		.srq = qp->srq,
+		.qp_num = qp->qpn,
+	};
+}
+
+int io_cm_connect(struct route *route, const struct qp_info *qp, uint64_t token)
+{
+	struct rdma_conn_param parameters = parameters_of(qp);
+	uint8_t data[CM_TOKEN_SIZE];
+
+	cm_token_encode(token, data);
+	parameters.private_data = data;
+	parameters.private_data_len = sizeof(data);
+	return result_of(rdma_connect(route->id, &parameters));
+}
+
+int io_cm_accept(struct route *route, const struct qp_info *qp)
+{
+	struct rdma_conn_param parameters = parameters_of(qp);
+
+	return result_of(rdma_accept(route->id, &parameters));
+}
+
+int io_cm_setup(struct route *route, struct qp_setup *setup)
+{
+	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT };
+	struct ibv_qp_attr rtr = { .qp_state = IBV_QPS_RTR };
+	struct ibv_qp_attr rts = { .qp_state = IBV_QPS_RTS };
+	const struct ibv_ah_attr *ah = &rtr.ah_attr;
+	int mask;
+
+	if (rdma_init_qp_attr(route->id, &init, &mask) ||
+	    rdma_init_qp_attr(route->id, &rtr, &mask) || rdma_init_qp_attr(route->id, &rts, &mask))
+		return result_of(-1);
+	if (rtr.dest_qp_num != setup->remote.qpn)
+		return -EPROTO;
+	setup->vector = (struct vector){
+		.flow_label = ah->grh.flow_label,
+		.dlid = ah->dlid,
+		.pkey_index = init.pkey_index,
+		.sgid_index = ah->grh.sgid_index,
+		.hop_limit = ah->grh.hop_limit,
+		.traffic_class = ah->grh.traffic_class,
+		.sl = ah->sl,
+		.src_path_bits = ah->src_path_bits,
+		.static_rate = ah->static_rate,
+		.port = ah->port_num,
+		.is_global = ah->is_global,
+	};
+	memcpy(setup->vector.dgid.bytes, ah->grh.dgid.raw, sizeof(setup->vector.dgid.bytes));
+	setup->rq_psn = rtr.rq_psn & PSN_MASK;
+	setup->sq_psn = rts.sq_psn & PSN_MASK;
+	/* A switch of the InfiniBand subnet may carry less than either port. */
+	if (!ah->is_global || ah->dlid)
+		setup->mtu = MIN(setup->mtu, MTU_MIN << (MAX(rtr.path_mtu, IBV_MTU_256) - 1));
+	return 0;
+}
+
+int io_cm_establish(struct route *route)
+{
+	route->owner = NULL;
+	if (!route->passive)
+		return result_of(rdma_establish(route->id));
+	/* The dialler's RTU may be lost, and this stands in for it. It fails if the RTU has come.
+	 */
+	if (!route->established)
+		rdma_notify(route->id, IBV_EVENT_COMM_EST);
+	return 0;
+}
+
+static void on_request(struct cm *cm, struct rdma_cm_id *id, bool has_token, uint64_t token)
+{
+	struct handshake *handshake =
+		has_token ? handshake_expecting(cm->daemon->core, token) : NULL;
+	struct route *route = handshake ? calloc(1, sizeof(*route)) : NULL;
+
+	if (!route) {
+		rdma_reject(id, NULL, 0);
+		rdma_destroy_id(id);
+		return;
+	}
+	*route = (struct route){ .id = id, .owner = handshake, .passive = true };
+	id->context = route;
+	handshake_cm_request(handshake, route, ibv_get_device_name(id->verbs->device));
+}
+
+static struct fault on_address_resolved(struct route *route)
+{
+	if (strcmp(ibv_get_device_name(route->id->verbs->device), route->device) != 0)
+		return FAULT(REASON_WRONG_DEVICE);
+	if (rdma_resolve_route(route->id, RESOLVE_TIMEOUT_MS))
+		return FAULT_CODE(REASON_NO_ROUTE, errno);
+	return FAULT(REASON_NONE);
+}
+
+static void on_progress(struct route *route, enum rdma_cm_event_type type, int status)
+{
+	struct fault fault = FAULT(REASON_NONE);
+
+	switch (type) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		fault = on_address_resolved(route);
+		break;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		handshake_route_event(route->owner, ROUTE_RESOLVED);
+		break;
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
+		handshake_route_event(route->owner, ROUTE_REPLIED);
+		break;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		fault = FAULT_CODE(REASON_NO_ROUTE, -status);
+		break;
+	case RDMA_CM_EVENT_REJECTED:
+		fault = FAULT_CODE(REASON_CM_REJECTED, status);
+		break;
+	case RDMA_CM_EVENT_UNREACHABLE:
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+		fault = FAULT_CODE(REASON_CM_FAILED, -status);
+		break;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		fault = FAULT(REASON_DEVICE_REMOVED);
+		break;
+	default:
+		break;
+	}
+	if (fault.reason)
+		handshake_fail(route->owner, fault);
+}
+
+static void on_route_event(struct route *route, enum rdma_cm_event_type type, int status)
+{
+	if (type == RDMA_CM_EVENT_ESTABLISHED) {
+		route->established = true;
+	} else if (type == RDMA_CM_EVENT_DISCONNECTED) {
+		/* The kernel also disconnects when the peer's daemon dies, and the QPs still work.
+		 */
+		rdma_disconnect(route->id);
+	} else if (route->owner) {
+		on_progress(route, type, status);
+	} else if (type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+		rdma_destroy_id(route->id);
+		route->id = NULL;
+	}
+}
+
+static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
+{
+	struct cm *cm = owner;
+	struct rdma_cm_event *event;
+
+	for (int i = 0; i < EVENTS_PER_TURN && !rdma_get_cm_event(cm->channel, &event); i++) {
+		/* Destroying an id waits for its events: copy, acknowledge, and only then act. */
+		struct rdma_cm_event copy = *event;
+		bool request = copy.event == RDMA_CM_EVENT_CONNECT_REQUEST;
+		uint64_t token = 0;
+		bool has_token = request && cm_token_decode(&token, copy.param.conn.private_data,
+							    copy.param.conn.private_data_len) >= 0;
+
+		rdma_ack_cm_event(event);
+		if (request)
+			on_request(cm, copy.id, has_token, token);
+		else if (copy.id->context)
+			on_route_event(copy.id->context, copy.event, copy.status);
+	}
+}
+
+/* A wildcard listener also serves devices that are added later. */
+static int listen_on(struct cm *cm, int family, struct rdma_cm_id **listener)
+{
+	struct sockaddr_storage address;
+	struct rdma_cm_id *id;
+	int on = 1, error = 0;
+
+	if (*listener)
+		return 0;
+	if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP))
+		return result_of(-1);
+	address_wildcard(family, LINK_PORT, &address);
+	if (rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &on, sizeof(on)) ||
+	    rdma_bind_addr(id, (struct sockaddr *)&address) || rdma_listen(id, LISTEN_BACKLOG)) {
+		error = result_of(-1);
+		rdma_destroy_id(id);
+	} else {
+		*listener = id;
+	}
+	return error == -EAFNOSUPPORT ? 0 : error;
+}
+
+static int open_cm(struct cm *cm)
+{
+	int error;
+
+	if (!cm->channel)
+		cm->channel = rdma_create_event_channel();
+	if (!cm->channel)
+		return result_of(-1);
+	if (!cm->readable) {
+		error = system_nonblocking(cm->channel->fd);
+		if (error)
+			return error;
+		cm->readable = daemon_watch(cm->daemon, cm->channel->fd, on_readable, cm);
+	}
+	error = cm->readable ? listen_on(cm, AF_INET, &cm->listeners[0]) : -ENOMEM;
+	return error ? error : listen_on(cm, AF_INET6, &cm->listeners[1]);
+}
+
+void cm_follow_devices(struct daemon *daemon, bool any, bool changed)
+{
+	struct cm *cm = daemon->cm;
+	struct ibv_context **contexts = changed && cm->channel ? rdma_get_devices(NULL) : NULL;
+	int error = any ? open_cm(cm) : 0;
+
+	/* Listing the devices is what makes librdmacm close a removed one. */
+	if (contexts)
+		rdma_free_devices(contexts);
+	if (error && error != cm->error)
+		log_error(error, "cannot listen on RDMA CM port %d (is rdma_ucm loaded?)",
+			  LINK_PORT);
+	cm->error = error;
+}
+
+int cm_start(struct daemon *daemon)
+{
+	daemon->cm = calloc(1, sizeof(*daemon->cm));
+	if (!daemon->cm)
+		return log_error(-ENOMEM, "cannot start the CM");
+	daemon->cm->daemon = daemon;
+	return 0;
+}
+
+void cm_stop(struct daemon *daemon)
+{
+	struct cm *cm = daemon->cm;
+
+	if (!cm)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(cm->listeners); i++)
+		if (cm->listeners[i])
+			rdma_destroy_id(cm->listeners[i]);
+	daemon_unwatch(cm->readable);
+	if (cm->channel)
+		rdma_destroy_event_channel(cm->channel);
+	free(cm);
+}

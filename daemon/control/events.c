@@ -1,0 +1,214 @@
+/*
+ * The event stream, and the same events in the log. A subscriber that falls too far behind gets
+ * nothing more until it has read all that is waiting; then one "gap" says how much it missed.
+ */
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "daemon/control/session.h"
+#include "daemon/core/connection.h"
+#include "daemon/log.h"
+#include "daemon/stream.h"
+#include "lib/util/system.h"
+
+#define UNSENT_MAX ((size_t)1 << 20)
+
+static const char *const type_names[] = {
+	[NOTICE_CONNECTION_UP] = "connection.up",
+	[NOTICE_CONNECTION_DOWN] = "connection.down",
+	[NOTICE_CONNECTION_CLOSED] = "connection.closed",
+	[NOTICE_CONNECTION_STALLED] = "connection.stalled",
+	[NOTICE_CONNECTION_RESUMED] = "connection.resumed",
+	[NOTICE_CONNECTION_RESTORED] = "connection.restored",
+	[NOTICE_PATH_UP] = "path.up",
+	[NOTICE_PATH_DOWN] = "path.down",
+	[NOTICE_PATH_MTU] = "path.mtu",
+	[NOTICE_PATH_HANDSHAKE] = "path.handshake",
+	[NOTICE_PEER_RESTARTED] = "peer.restarted",
+	[NOTICE_PEER_REBOOTED] = "peer.rebooted",
+	[NOTICE_RAIL_UP] = "rail.up",
+	[NOTICE_RAIL_DOWN] = "rail.down",
+};
+
+struct sentence {
+	char text[768];
+};
+
+static void put_time(json_object *event)
+{
+	struct timespec now;
+	struct tm utc;
+	char text[48];
+	size_t length;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&now.tv_sec, &utc));
+	snprintf(text + length, sizeof(text) - length, ".%06ldZ", now.tv_nsec / 1000);
+	put_text(event, "time", text);
+}
+
+static json_object *event_new_line(const struct core *core, const char *type, uint64_t seq,
+				   const struct connection *conn)
+{
+	json_object *event = json_object_new_object();
+
+	put_text(event, "type", type);
+	put_id(event, "instance", &core->instance);
+	put_number(event, "seq", seq);
+	put_time(event);
+	put_text(event, "connection", conn ? id_format(&conn->end.id).text : NULL);
+	put_number_if(event, "generation", conn, conn ? conn->generation : 0);
+	return event;
+}
+
+static void add(struct sentence *sentence, const char *format, ...) PRINTF_LIKE(2, 3);
+static void add(struct sentence *sentence, const char *format, ...)
+{
+	size_t used = strlen(sentence->text);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(sentence->text + used, sizeof(sentence->text) - used, format, arguments);
+	va_end(arguments);
+}
+
+static void describe_connection(struct sentence *out, const struct notice *notice)
+{
+	const struct connection *conn = notice->connection;
+
+	add(out, "%.8s %s %s port %u", id_format(&conn->end.id).text,
+	    connection_is_dialler(conn) ? "to" : "from", conn->host, conn->port);
+	if (conn->generation)
+		add(out, ", generation %u", conn->generation);
+	if (notice->type == NOTICE_CONNECTION_UP)
+		add(out, ": QP %u on %s, MTU %u, after %lld ms", conn->qpn, conn->binding.device,
+		    conn->binding.mtu, (long long)(conn->outage / MSEC));
+}
+
+static struct sentence describe(const struct notice *notice)
+{
+	const struct path *path = notice->path;
+	struct sentence out = { "" };
+
+	if (notice->connection)
+		describe_connection(&out, notice);
+	else if (path)
+		add(&out, "%s %s %s %s (%s)", path->rail.device, address_format(&path->local).text,
+		    path->dialled ? "to" : "from", address_format(&path->remote).text,
+		    path->peer->name);
+	else if (notice->rail)
+		add(&out, "%s %s on %s, GID index %u", notice->rail->device,
+		    address_format(&notice->rail->address).text, notice->rail->interface,
+		    notice->rail->gid_index);
+	else
+		add(&out, "%s", notice->peer->name);
+	if (path && path->state == PATH_UP)
+		add(&out, ": MTU %u, %s handshake", path->mtu, report_method(path->method));
+	if (notice->fault.reason)
+		add(&out, ": %s", fault_describe(&notice->fault).text);
+	return out;
+}
+
+static void put_connection(json_object *event, const struct notice *notice)
+{
+	const struct connection *conn = notice->connection;
+
+	put_text(event, "role", report_role(conn));
+	put_text(event, "peer", conn->host);
+	put_number(event, "port", conn->port);
+	put_number(event, "pid", conn->owner.pid);
+	put_text(event, "device", conn->binding.device);
+	if (notice->type != NOTICE_CONNECTION_UP)
+		return;
+	put_number(event, "mtu", conn->binding.mtu);
+	put_number(event, "qpn", conn->qpn);
+	put_number(event, "sq_psn", conn->sq_psn);
+	put_text(event, "handshake", report_method(conn->binding.method));
+	put_number(event, "after_ms", conn->outage / MSEC);
+}
+
+static json_object *render(const struct control *control, const struct notice *notice,
+			   const char *message)
+{
+	json_object *event = event_new_line(control->daemon->core, type_names[notice->type],
+					    control->seq, notice->connection);
+
+	if (notice->connection) {
+		put_connection(event, notice);
+	} else if (notice->path) {
+		report_path_ends(event, notice->path);
+	} else if (notice->rail) {
+		put_text(event, "device", notice->rail->device);
+		put_address(event, "local_address", &notice->rail->address);
+		put_number(event, "gid_index", notice->rail->gid_index);
+	} else {
+		put_text(event, "peer_name", notice->peer->name);
+	}
+	put_fault(event, "error", &notice->fault);
+	put_text(event, "message", message);
+	return event;
+}
+
+void io_notice(struct core *core, const struct notice *notice)
+{
+	struct control *control = daemon_of(core)->control;
+	struct sentence message = describe(notice);
+	json_object *event = NULL;
+
+	log_line("%s %s", type_names[notice->type], message.text);
+	if (!control)
+		return;
+	control->seq++;
+	list_each(session, &control->sessions, struct session, node) {
+		if (!session->subscribed ||
+		    (notice->connection &&
+		     !viewer_sees(&session->viewer, notice->connection->owner.uid)))
+			continue;
+		if (session->missed || stream_unsent(session->stream) > session->unsent_max) {
+			session->missed++;
+			session->last_missed = control->seq;
+			continue;
+		}
+		if (!event)
+			event = render(control, notice, message.text);
+		session_send(session, json_object_get(event));
+	}
+	json_object_put(event);
+}
+
+void session_catch_up(struct session *session)
+{
+	struct sentence message = { "" };
+	json_object *gap;
+
+	session->unsent_max = UNSENT_MAX;
+	if (!session->missed)
+		return;
+	gap = event_new_line(session->control->daemon->core, "gap", session->last_missed, NULL);
+	add(&message, "%llu events were not read in time", (unsigned long long)session->missed);
+	put_number(gap, "missed", session->missed);
+	put_text(gap, "message", message.text);
+	session->missed = 0;
+	session_send(session, gap);
+}
+
+void session_subscribe(struct session *session, bool snapshot)
+{
+	const struct core *core = session->control->daemon->core;
+	json_object *first = event_new_line(core, snapshot ? "snapshot" : "subscribed",
+					    session->control->seq, NULL);
+
+	if (snapshot) {
+		report_daemon(first, core);
+		report_connections(first, core, &session->viewer);
+		report_listeners(first, core, &session->viewer);
+		report_devices(first, core);
+		report_peers(first, core);
+	}
+	session->subscribed = true;
+	session_send(session, first);
+	/* A large snapshot does not count as falling behind. */
+	session->unsent_max = UNSENT_MAX + stream_unsent(session->stream);
+}

@@ -1,0 +1,68 @@
+#include "daemon/control/put.h"
+
+void put(json_object *object, const char *key, json_object *value)
+{
+	if (!object || json_object_object_add_ex(object, key, value, JSON_C_OBJECT_KEY_IS_CONSTANT))
+		json_object_put(value);
+}
+
+void append(json_object *array, json_object *value)
+{
+	if (!array || !value || json_object_array_add(array, value))
+		json_object_put(value);
+}
+
+json_object *put_array(json_object *object, const char *key)
+{
+	put(object, key, json_object_new_array());
+	return json_object_object_get(object, key);
+}
+
+void put_text(json_object *object, const char *key, const char *text)
+{
+	put(object, key, text && *text ? json_object_new_string(text) : NULL);
+}
+
+void put_id(json_object *object, const char *key, const struct id *id)
+{
+	put_text(object, key, id_is_set(id) ? id_format(id).text : NULL);
+}
+
+void put_address(json_object *object, const char *key, const struct address *address)
+{
+	put_text(object, key, address_is_set(address) ? address_format(address).text : NULL);
+}
+
+void put_number(json_object *object, const char *key, int64_t number)
+{
+	put(object, key, json_object_new_int64(number));
+}
+
+void put_number_if(json_object *object, const char *key, bool known, int64_t number)
+{
+	put(object, key, known ? json_object_new_int64(number) : NULL);
+}
+
+void put_bool(json_object *object, const char *key, bool value)
+{
+	put(object, key, json_object_new_boolean(value));
+}
+
+void put_fault(json_object *object, const char *key, const struct fault *fault)
+{
+	json_object *error;
+
+	if (!fault->reason) {
+		put(object, key, NULL);
+		return;
+	}
+	error = json_object_new_object();
+	put_number_if(error, "status", fault->status, fault->status);
+	put_text(error, "name", fault->status ? fault_status_name(fault->status) : NULL);
+	put_number_if(error, "vendor_err", fault->status, fault->vendor_err);
+	put_text(error, "cause", fault_cause_id(fault));
+	put_text(error, "reason", fault_reason_id(fault));
+	put_bool(error, "remote", fault->remote);
+	put_text(error, "message", fault_describe(fault).text);
+	put(object, key, error);
+}

@@ -1,0 +1,21 @@
+/* Short ways to build json-c objects. Without memory, a member is left out. */
+#pragma once
+
+#include <json.h>
+
+#include "lib/wire/types.h"
+
+/* Each takes over the value. NULL is JSON's null. */
+void put(json_object *object, const char *key, json_object *value);
+void append(json_object *array, json_object *value);
+/* Adds an empty array, and returns it. */
+json_object *put_array(json_object *object, const char *key);
+
+/* Empty text, a zero id and an unset address become null. */
+void put_text(json_object *object, const char *key, const char *text);
+void put_id(json_object *object, const char *key, const struct id *id);
+void put_address(json_object *object, const char *key, const struct address *address);
+void put_number(json_object *object, const char *key, int64_t number);
+void put_number_if(json_object *object, const char *key, bool known, int64_t number);
+void put_bool(json_object *object, const char *key, bool value);
+void put_fault(json_object *object, const char *key, const struct fault *fault);

@@ -1,0 +1,295 @@
+#include "daemon/control/report.h"
+
+#include <infiniband/verbs.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/core/connection.h"
+#include "daemon/core/listener.h"
+#include "daemon/core/ping.h"
+#include "daemon/core/rails.h"
+#include "daemon/process.h"
+#include "lib/util/system.h"
+
+bool viewer_sees(const struct viewer *viewer, uint32_t uid)
+{
+	return viewer->admin || viewer->uid == uid;
+}
+
+const char *report_role(const struct connection *conn)
+{
+	return connection_is_dialler(conn) ? "dialler" : "acceptor";
+}
+
+const char *report_method(enum method method)
+{
+	return method == METHOD_CM ? "cm" : "direct";
+}
+
+static void put_age(json_object *object, const char *key, usec_t since)
+{
+	put_number(object, key, (system_now() - since) / MSEC);
+}
+
+static void put_owner(json_object *object, const struct identity *owner)
+{
+	/* One process often has thousands of connections in a row. */
+	static struct process_name name;
+	static uint32_t named_pid;
+	static usec_t named_at;
+
+	if (owner->pid != named_pid || system_now() - named_at > SECOND) {
+		name = process_name(owner->pid);
+		named_pid = owner->pid;
+		named_at = system_now();
+	}
+	put_number(object, "pid", owner->pid);
+	put_number(object, "uid", owner->uid);
+	put_text(object, "process", name.text);
+}
+
+void report_daemon(json_object *object, const struct core *core)
+{
+	json_object *daemon = json_object_new_object();
+
+	put_text(daemon, "version", RDMAD_VERSION);
+	put_id(daemon, "instance", &core->instance);
+	put_text(daemon, "host", core->node);
+	put_number(daemon, "pid", getpid());
+	put_age(daemon, "uptime_ms", core->started);
+	put_number(daemon, "rails", core->inventory.rails.count);
+	put(object, "daemon", daemon);
+}
+
+static const char *state_of(const struct connection *conn)
+{
+	if (conn->phase == PHASE_UNCLAIMED)
+		return "unclaimed";
+	if (conn->phase == PHASE_CLOSED)
+		return "closed";
+	if (conn->phase == PHASE_READY)
+		return conn->stalled ? "stalled" : "ready";
+	if (conn->handshake && conn->handshake->step >= STEP_PROBE)
+		return "verifying";
+	return conn->binding.mtu ? "recovering" : "connecting";
+}
+
+static const char *path_state_of(const struct path *path)
+{
+	static const char *const names[] = { "connecting", "up", "down" };
+
+	return names[path->state];
+}
+
+static struct fault waiting_for(const struct connection *conn)
+{
+	if (conn->stalled)
+		return conn->path->fault;
+	if (conn->phase == PHASE_READY || conn->phase == PHASE_CLOSED ||
+	    (conn->handshake && !conn->setback.reason))
+		return FAULT(REASON_NONE);
+	/* A step that is merely under way has not timed out. */
+	return connection_obstacle(conn).reason == REASON_HANDSHAKE_TIMEOUT
+		       ? FAULT(REASON_NONE)
+		       : connection_obstacle(conn);
+}
+
+json_object *report_connection(const struct connection *conn)
+{
+	json_object *object = json_object_new_object();
+	const struct binding *binding = &conn->binding;
+	struct fault obstacle = waiting_for(conn);
+	bool bound = binding->mtu, has_qp = conn->phase == PHASE_READY;
+
+	put_id(object, "id", &conn->end.id);
+	put_text(object, "state", state_of(conn));
+	put_text(object, "mode", "raw");
+	put_text(object, "role", report_role(conn));
+	put_number(object, "generation", conn->generation);
+	put_text(object, "peer", conn->host);
+	put_number(object, "port", conn->port);
+	put_text(object, "peer_name", binding->node);
+	put_text(object, "device", bound ? binding->device : NULL);
+	put_text(object, "peer_device", bound ? binding->peer_device : NULL);
+	put_address(object, "local_address", bound ? &binding->local : &(struct address){ { 0 } });
+	put_address(object, "remote_address", &binding->remote);
+	put_number_if(object, "mtu", bound, binding->mtu);
+	put_text(object, "handshake", bound ? report_method(binding->method) : NULL);
+	put_text(object, "path_state", conn->path ? path_state_of(conn->path) : NULL);
+	put_number_if(object, "qpn", has_qp, conn->qpn);
+	put_number_if(object, "sq_psn", has_qp, conn->sq_psn);
+	put_owner(object, &conn->owner);
+	put_age(object, "state_ms", conn->changed);
+	put_number(object, "recoveries", conn->recoveries);
+	put_number(object, "flushes", conn->flushes);
+	put_fault(object, "last_error", &conn->last_error);
+	put_fault(object, "obstacle", &obstacle);
+	put_fault(object, "ending", &conn->ending);
+	return object;
+}
+
+void report_connections(json_object *object, const struct core *core, const struct viewer *viewer)
+{
+	json_object *array = put_array(object, "connections");
+
+	list_each(conn, &core->connections, struct connection, node)
+		if (conn->phase != PHASE_CLOSED && viewer_sees(viewer, conn->owner.uid))
+			append(array, report_connection(conn));
+}
+
+static json_object *report_listener(const struct listener *listener)
+{
+	json_object *object = json_object_new_object();
+
+	put_number(object, "port", listener->port);
+	put_address(object, "address", &listener->source);
+	put_number(object, "pending", listener->pending_count);
+	put_number_if(object, "backlog", listener->claimed, listener->backlog);
+	put_owner(object, &listener->client->identity);
+	return object;
+}
+
+void report_listeners(json_object *object, const struct core *core, const struct viewer *viewer)
+{
+	json_object *array = put_array(object, "listeners");
+
+	list_each(client, &core->clients, struct client, node)
+		list_each(listener, &client->listeners, struct listener, node)
+			if (viewer_sees(viewer, client->identity.uid))
+				append(array, report_listener(listener));
+}
+
+static json_object *report_rail(const struct rail *rail)
+{
+	json_object *object = json_object_new_object();
+
+	put_address(object, "address", &rail->address);
+	put_number(object, "prefix", rail->prefix);
+	put_text(object, "interface", rail->interface);
+	put_number(object, "gid_index", rail->gid_index);
+	put_bool(object, "up", rail->up);
+	return object;
+}
+
+static json_object *report_port(const struct port *port, const struct rails *rails)
+{
+	static const char *const states[] = { "unknown", "down", "init", "armed", "active" };
+	json_object *object = json_object_new_object(), *array;
+
+	put_text(object, "name", port->device);
+	put_number(object, "port", port->number);
+	put_text(object, "state", states[port->state < ARRAY_SIZE(states) ? port->state : 0]);
+	put_text(object, "transport",
+		 port->iwarp	    ? "iwarp"
+		 : port->infiniband ? "infiniband"
+				    : "roce");
+	put_bool(object, "supported", !port->iwarp);
+	put_number(object, "mtu", port->mtu);
+	array = put_array(object, "rails");
+	for (unsigned int i = 0; i < rails->count; i++)
+		if (rails->rail[i].port == port->number &&
+		    !strcmp(rails->rail[i].device, port->device))
+			append(array, report_rail(&rails->rail[i]));
+	return object;
+}
+
+void report_devices(json_object *object, const struct core *core)
+{
+	json_object *array = put_array(object, "devices");
+
+	for (unsigned int i = 0; i < core->inventory.port_count; i++)
+		append(array, report_port(&core->inventory.ports[i], &core->inventory.rails));
+}
+
+void report_path_ends(json_object *object, const struct path *path)
+{
+	const struct rail *remote = rails_find(&path->peer->rails, &path->remote);
+
+	put_text(object, "peer_name", path->peer->name);
+	put_text(object, "device", path->rail.device);
+	put_text(object, "peer_device", remote ? remote->device : NULL);
+	put_address(object, "local_address", &path->local);
+	put_address(object, "remote_address", &path->remote);
+	put_text(object, "role", path->dialled ? "dialler" : "acceptor");
+	put_number_if(object, "mtu", path->mtu, path->mtu);
+	put_number_if(object, "full_mtu", path->full_mtu, path->full_mtu);
+	put_text(object, "handshake", path->mtu ? report_method(path->method) : NULL);
+}
+
+static json_object *report_path(const struct path *path)
+{
+	json_object *object = json_object_new_object();
+	unsigned int users = 0;
+
+	list_each(conn, &path->users, struct connection, path_node)
+		users++;
+	report_path_ends(object, path);
+	put_text(object, "state", path_state_of(path));
+	put_age(object, "state_ms", path->changed);
+	put_number_if(object, "rtt_us", path->state == PATH_UP && path->round_trip_us,
+		      path->round_trip_us);
+	put_number(object, "connections", users);
+	put_fault(object, "error", &path->fault);
+	return object;
+}
+
+static json_object *report_peer(const struct peer *peer)
+{
+	json_object *object = json_object_new_object(), *array;
+
+	put_text(object, "name", peer->name);
+	put_id(object, "boot", &peer->boot);
+	put_id(object, "instance", &peer->instance);
+	put_bool(object, "self", peer_is_self(peer));
+	array = put_array(object, "links");
+	list_each(link, &peer->links, struct link, peer_node) {
+		json_object *entry = json_object_new_object();
+
+		put_address(entry, "local_address", &link->local);
+		put_address(entry, "remote_address", &link->remote);
+		append(array, entry);
+	}
+	array = put_array(object, "paths");
+	list_each(path, &peer->paths, struct path, node)
+		append(array, report_path(path));
+	return object;
+}
+
+void report_peers(json_object *object, const struct core *core)
+{
+	json_object *array = put_array(object, "peers");
+
+	list_each(peer, &core->peers, struct peer, node)
+		if (!peer->rebooted && (peer->name[0] || peer_is_linked(peer)))
+			append(array, report_peer(peer));
+}
+
+static void put_times(json_object *object, const char *key, const struct echo_times *times)
+{
+	json_object *entry = json_object_new_object();
+
+	put_number_if(entry, "small_us", times->small_us, times->small_us);
+	put_number_if(entry, "large_us", times->large_us, times->large_us);
+	put(object, key, entry);
+}
+
+void report_ping(json_object *object, const struct ping *ping)
+{
+	json_object *array;
+
+	put_text(object, "host", ping->host);
+	put_fault(object, "failure", &ping->fault);
+	array = put_array(object, "paths");
+	for (unsigned int i = 0; i < ping->leg_count; i++) {
+		const struct leg *leg = &ping->legs[i];
+		json_object *entry = json_object_new_object();
+
+		report_path_ends(entry, leg->path);
+		put_number(entry, "small_bytes", PROBE_SMALL_SIZE);
+		put_number_if(entry, "large_bytes", leg->path->mtu, PROBE_PACKETS * leg->path->mtu);
+		put_times(entry, "out", &leg->out);
+		put_times(entry, "back", &leg->back);
+		put_fault(entry, "error", &leg->fault);
+		append(array, entry);
+	}
+}

@@ -1,0 +1,26 @@
+/* The core's state as JSON. docs/control.md describes every key; none may be removed. */
+#pragma once
+
+#include "daemon/control/put.h"
+#include "daemon/core/io.h"
+
+/* Users see their own connections and listeners. Root and the admin group see all. */
+struct viewer {
+	uint32_t uid;
+	bool admin;
+};
+
+bool viewer_sees(const struct viewer *viewer, uint32_t uid);
+
+/* Each adds its keys to the object. */
+void report_daemon(json_object *object, const struct core *core);
+void report_connections(json_object *object, const struct core *core, const struct viewer *viewer);
+void report_listeners(json_object *object, const struct core *core, const struct viewer *viewer);
+void report_devices(json_object *object, const struct core *core);
+void report_peers(json_object *object, const struct core *core);
+void report_ping(json_object *object, const struct ping *ping);
+void report_path_ends(json_object *object, const struct path *path);
+
+json_object *report_connection(const struct connection *conn);
+const char *report_role(const struct connection *conn);
+const char *report_method(enum method method);

@@ -1,0 +1,222 @@
+/* The commands of the control socket. */
+#include <errno.h>
+#include <string.h>
+
+#include "daemon/control/session.h"
+#include "daemon/core/connection.h"
+#include "daemon/core/ping.h"
+
+#define PING_TIMEOUT_MS 5000
+#define PING_TIMEOUT_MS_MAX 60000
+
+static struct core *core_of(const struct session *session)
+{
+	return session->control->daemon->core;
+}
+
+/* False, with the refusal sent, if it has another type. It is NULL if it is absent. */
+static bool member(struct session *session, json_object *request, const char *key, json_type type,
+		   json_object **value)
+{
+	*value = json_object_object_get(request, key);
+	if (!*value || json_object_is_type(*value, type))
+		return true;
+	session_refuse(session, "bad_request", "\"%s\" must be of type %s", key,
+		       json_type_to_name(type));
+	return false;
+}
+
+/* NULL, with the refusal sent, unless it is there and fits. */
+static const char *required_text(struct session *session, json_object *request, const char *key,
+				 size_t most)
+{
+	json_object *value;
+	size_t length;
+
+	if (!member(session, request, key, json_type_string, &value))
+		return NULL;
+	length = value ? json_object_get_string_len(value) : 0;
+	if (length && length <= most && length == strlen(json_object_get_string(value)))
+		return json_object_get_string(value);
+	session_refuse(session, "bad_request", "\"%s\" must be text of 1 to %zu bytes", key, most);
+	return NULL;
+}
+
+static void on_status(struct session *session, json_object *request UNUSED)
+{
+	json_object *reply = json_object_new_object();
+
+	report_daemon(reply, core_of(session));
+	report_connections(reply, core_of(session), &session->viewer);
+	report_listeners(reply, core_of(session), &session->viewer);
+	session_reply(session, reply);
+}
+
+static void on_devices(struct session *session, json_object *request UNUSED)
+{
+	json_object *reply = json_object_new_object();
+
+	report_devices(reply, core_of(session));
+	session_reply(session, reply);
+}
+
+static void on_peers(struct session *session, json_object *request UNUSED)
+{
+	json_object *reply = json_object_new_object();
+
+	report_peers(reply, core_of(session));
+	session_reply(session, reply);
+}
+
+static bool is_visible(const struct session *session, const struct connection *conn)
+{
+	return viewer_sees(&session->viewer, conn->owner.uid);
+}
+
+/* The id that the request's "id" is the start of. False, with the refusal sent, unless just one. */
+static bool select_id(struct session *session, json_object *request, struct id *id)
+{
+	const char *prefix = required_text(session, request, "id", sizeof(struct id_text) - 1);
+
+	if (!prefix)
+		return false;
+	*id = (struct id){ { 0 } };
+	list_each(conn, &core_of(session)->connections, struct connection, node) {
+		if (!is_visible(session, conn) ||
+		    strncasecmp(id_format(&conn->end.id).text, prefix, strlen(prefix)) != 0)
+			continue;
+		if (id_is_set(id) && !id_equal(id, &conn->end.id)) {
+			session_refuse(session, "ambiguous",
+				       "more than one connection's id starts with %s", prefix);
+			return false;
+		}
+		*id = conn->end.id;
+	}
+	if (!id_is_set(id))
+		session_refuse(session, "not_found",
+			       "no connection%s has an id that starts with %s",
+			       session->viewer.admin ? "" : " of yours", prefix);
+	return id_is_set(id);
+}
+
+static void on_show(struct session *session, json_object *request)
+{
+	json_object *reply, *array;
+	struct id id;
+
+	if (!select_id(session, request, &id))
+		return;
+	reply = json_object_new_object();
+	array = put_array(reply, "connections");
+	list_each(conn, &core_of(session)->connections, struct connection, node)
+		if (is_visible(session, conn) && id_equal(&conn->end.id, &id))
+			append(array, report_connection(conn));
+	session_reply(session, reply);
+}
+
+static void on_reconnect(struct session *session, json_object *request)
+{
+	json_object *all, *reply, *begun, *skipped;
+	struct id id = { { 0 } };
+
+	if (!member(session, request, "all", json_type_boolean, &all) ||
+	    (!json_object_get_boolean(all) && !select_id(session, request, &id)))
+		return;
+	reply = json_object_new_object();
+	begun = put_array(reply, "reconnecting");
+	skipped = put_array(reply, "not_ready");
+	list_each(conn, &core_of(session)->connections, struct connection, node)
+		if (is_visible(session, conn) &&
+		    (id_is_set(&id) ? id_equal(&conn->end.id, &id) : conn->phase != PHASE_CLOSED))
+			append(connection_reconnect(conn) ? skipped : begun,
+			       json_object_new_string(id_format(&conn->end.id).text));
+	session_reply(session, reply);
+}
+
+void io_ping_done(struct ping *ping)
+{
+	struct session *session = ping->io;
+	json_object *reply = json_object_new_object();
+
+	session->ping = NULL;
+	report_ping(reply, ping);
+	session_reply(session, reply);
+}
+
+static void on_ping(struct session *session, json_object *request)
+{
+	const char *text = required_text(session, request, "host", HOST_NAME_SIZE - 1);
+	char host[HOST_NAME_SIZE];
+	json_object *timeout;
+	int64_t timeout_ms;
+	int error;
+
+	if (!text || !member(session, request, "timeout_ms", json_type_int, &timeout))
+		return;
+	timeout_ms = timeout ? json_object_get_int64(timeout) : PING_TIMEOUT_MS;
+	if (timeout_ms < 1 || timeout_ms > PING_TIMEOUT_MS_MAX) {
+		session_refuse(session, "bad_request", "\"timeout_ms\" must be from 1 to %d",
+			       PING_TIMEOUT_MS_MAX);
+		return;
+	}
+	TEXT_COPY(host, text);
+	text_make_plain(host);
+	error = ping_start(core_of(session), session, host, timeout_ms * MSEC, &session->ping);
+	if (error)
+		session_refuse(session, "limit", "cannot ping now: %s",
+			       error == -EBUSY ? "too many pings are running" : strerror(-error));
+}
+
+static void on_events(struct session *session, json_object *request)
+{
+	json_object *snapshot;
+
+	if (member(session, request, "snapshot", json_type_boolean, &snapshot))
+		session_subscribe(session, json_object_get_boolean(snapshot));
+}
+
+static void dispatch(struct session *session, json_object *request)
+{
+	static const struct {
+		const char *name;
+		void (*handle)(struct session *session, json_object *request);
+	} commands[] = {
+		{ "status", on_status },       { "show", on_show },	{ "devices", on_devices },
+		{ "peers", on_peers },	       { "events", on_events }, { "ping", on_ping },
+		{ "reconnect", on_reconnect },
+	};
+	const char *name = required_text(session, request, "command", 64);
+
+	if (!name)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcmp(name, commands[i].name)) {
+			commands[i].handle(session, request);
+			return;
+		}
+	session_refuse(session, "unknown_command", "rdmad %s has no command \"%s\"", RDMAD_VERSION,
+		       name);
+}
+
+void session_handle(struct session *session, const char *line, size_t length)
+{
+	json_tokener *parser = json_tokener_new();
+	json_object *request;
+
+	if (!parser) {
+		session_refuse(session, "limit", "the daemon is out of memory");
+		return;
+	}
+	json_tokener_set_flags(parser, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+	/* With the terminator, so that a cut-off request is an error and not a wait for more. */
+	request = json_tokener_parse_ex(parser, line, length + 1);
+	if (json_tokener_get_error(parser) != json_tokener_success)
+		session_refuse(session, "bad_json", "the request is not JSON: %s",
+			       json_tokener_error_desc(json_tokener_get_error(parser)));
+	else if (!json_object_is_type(request, json_type_object) || strlen(line) != length)
+		session_refuse(session, "bad_request", "a request is one JSON object on a line");
+	else
+		dispatch(session, request);
+	json_object_put(request);
+	json_tokener_free(parser);
+}

@@ -1,0 +1,214 @@
+#include "daemon/control/session.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/core/ping.h"
+#include "daemon/door.h"
+#include "daemon/log.h"
+#include "daemon/process.h"
+#include "daemon/stream.h"
+#include "lib/util/system.h"
+
+#define REQUEST_MAX 4096
+#define SESSIONS_PER_USER 64
+#define SESSIONS_MAX 1024
+#define HANGUP_CHECK_INTERVAL (1 * SECOND)
+
+static void session_free(struct session *session)
+{
+	ping_free(session->ping);
+	stream_close(session->stream);
+	daemon_unwatch(session->review);
+	list_remove(&session->node);
+	free(session);
+}
+
+void session_review(struct session *session)
+{
+	event_active(session->review, 0, 0);
+}
+
+void session_send(struct session *session, json_object *line)
+{
+	int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
+	size_t length = 0;
+	const char *text = line ? json_object_to_json_string_length(line, flags, &length) : NULL;
+
+	if (!text || bufferevent_write(session->stream, text, length) ||
+	    bufferevent_write(session->stream, "\n", 1)) {
+		session->closing = true;
+		session->subscribed = false;
+		session_review(session);
+	}
+	json_object_put(line);
+}
+
+void session_reply(struct session *session, json_object *reply)
+{
+	put_bool(reply, "ok", true);
+	session_send(session, reply);
+}
+
+void session_refuse(struct session *session, const char *code, const char *format, ...)
+{
+	json_object *reply = json_object_new_object(), *error = json_object_new_object();
+	char message[512];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	text_make_plain(message);
+	put_text(error, "code", code);
+	put_text(error, "message", message);
+	put_bool(reply, "ok", false);
+	put(reply, "error", error);
+	session_send(session, reply);
+}
+
+/* The next request is read only when the last reply has gone, so replies cannot pile up. */
+static void take_request(struct session *session)
+{
+	struct evbuffer *input = bufferevent_get_input(session->stream);
+	size_t waiting = MIN(evbuffer_get_length(input), REQUEST_MAX);
+	char line[REQUEST_MAX];
+	const char *newline;
+	size_t length;
+
+	evbuffer_copyout(input, line, waiting);
+	newline = memchr(line, '\n', waiting);
+	if (!newline && waiting == REQUEST_MAX) {
+		session_refuse(session, "too_long", "a request has at most %d bytes", REQUEST_MAX);
+		session->closing = true;
+		return;
+	}
+	if (!newline && !session->input_ended)
+		return;
+	session->closing = !waiting;
+	length = newline ? (size_t)(newline - line) : waiting;
+	evbuffer_drain(input, length + 1);
+	line[length] = '\0';
+	if (strspn(line, " \t\r") < length)
+		session_handle(session, line, length);
+	session_review(session);
+}
+
+static bool has_hung_up(const struct session *session)
+{
+	struct pollfd fd = { bufferevent_getfd(session->stream), 0, 0 };
+
+	return poll(&fd, 1, 0) == 1;
+}
+
+static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
+{
+	struct timeval interval = timeval_of(HANGUP_CHECK_INTERVAL);
+	struct session *session = owner;
+	bool drained = !stream_unsent(session->stream);
+
+	/* The end of its input may be only a shutdown, by a caller that is still reading. */
+	if ((session->closing && drained) || (session->input_ended && has_hung_up(session) &&
+					      (session->subscribed || session->ping))) {
+		session_free(session);
+		return;
+	}
+	if (session->input_ended)
+		event_add(session->review, &interval);
+	if (session->subscribed) {
+		evbuffer_drain(bufferevent_get_input(session->stream), SIZE_MAX);
+		if (drained)
+			session_catch_up(session);
+	} else if (drained && !session->ping) {
+		take_request(session);
+	}
+}
+
+static void on_activity(struct bufferevent *stream UNUSED, void *session)
+{
+	session_review(session);
+}
+
+static void on_event(struct bufferevent *stream UNUSED, short what, void *owner)
+{
+	struct session *session = owner;
+
+	if (what != (BEV_EVENT_EOF | BEV_EVENT_READING)) {
+		session_free(session);
+		return;
+	}
+	session->input_ended = true;
+	session_review(session);
+}
+
+static bool is_over_limit(const struct control *control, const struct viewer *viewer)
+{
+	unsigned int all = 0, own = 0;
+
+	list_each(session, &control->sessions, struct session, node) {
+		all++;
+		own += session->viewer.uid == viewer->uid;
+	}
+	/* Users cannot lock the administrator out. */
+	return own > SESSIONS_PER_USER || (all > SESSIONS_MAX && !viewer->admin);
+}
+
+static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from UNUSED)
+{
+	struct session *session = calloc(1, sizeof(*session));
+	struct identity identity;
+
+	if (session && !process_identify(fd, &identity))
+		session->stream = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE);
+	if (!session || !session->stream) {
+		free(session);
+		close(fd);
+		return;
+	}
+	session->control = daemon->control;
+	session->viewer = (struct viewer){ identity.uid, process_is_admin(fd) };
+	list_init(&session->node);
+	list_append(&daemon->control->sessions, &session->node);
+	session->review = evtimer_new(daemon->base, on_review, session);
+	if (!session->review) {
+		session_free(session);
+	} else if (is_over_limit(daemon->control, &session->viewer)) {
+		session_refuse(session, "limit", "too many control connections are open");
+		session_free(session);
+	} else {
+		bufferevent_setcb(session->stream, on_activity, on_activity, on_event, session);
+		bufferevent_setwatermark(session->stream, EV_READ, 0, REQUEST_MAX);
+		bufferevent_enable(session->stream, EV_READ);
+	}
+}
+
+int control_start(struct daemon *daemon)
+{
+	struct control *control = calloc(1, sizeof(*control));
+
+	if (!control)
+		return log_error(-ENOMEM, "cannot open the control socket");
+	control->daemon = daemon;
+	list_init(&control->sessions);
+	daemon->control = control;
+	process_find_admin_group();
+	return door_open_unix(daemon, SOCK_STREAM, CONTROL_SOCKET, on_call, &control->door);
+}
+
+void control_stop(struct daemon *daemon)
+{
+	struct control *control = daemon->control;
+
+	if (!control)
+		return;
+	list_each(session, &control->sessions, struct session, node)
+		session_free(session);
+	door_close(control->door);
+	free(control);
+	daemon->control = NULL;
+}

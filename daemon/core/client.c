@@ -1,0 +1,231 @@
+#include "daemon/core/client.h"
+
+#include <stdlib.h>
+
+#include "daemon/core/connection.h"
+#include "daemon/core/io.h"
+#include "daemon/core/listener.h"
+
+void client_send(struct client *client, const struct broker_message *message)
+{
+	if (client && client->io)
+		io_client_send(client, message);
+}
+
+bool client_is_answering(const struct client *client)
+{
+	return client->io && !client->slow;
+}
+
+void client_mark_slow(struct client *client)
+{
+	if (!client->slow)
+		client_send(client, &(struct broker_message){ .type = BROKER_NUDGE });
+	client->slow = true;
+}
+
+static void close_socket(struct client *client)
+{
+	if (client->io)
+		io_client_close(client);
+	client->io = NULL;
+	client->synced = client->slow = false;
+}
+
+void client_free(struct client *client)
+{
+	list_each(listener, &client->listeners, struct listener, node)
+		listener_free(listener);
+	close_socket(client);
+	timer_stop(&client->timer);
+	list_remove(&client->node);
+	client->core->client_count--;
+	free(client);
+}
+
+static void client_end(struct client *client, enum reason reason)
+{
+	close_socket(client);
+	list_each(conn, &client->connections, struct connection, client_node)
+		connection_disown(conn, reason);
+	list_each(listener, &client->listeners, struct listener, node)
+		listener_close(listener);
+	client_free(client);
+}
+
+static void refuse(struct client *client, enum reason reason)
+{
+	client_send(client, &(struct broker_message){ .type = BROKER_BYE, .fault = FAULT(reason) });
+	client_end(client, reason);
+}
+
+static void on_timer(void *owner)
+{
+	struct client *client = owner;
+	bool holds_places = !list_empty(&client->connections) || !list_empty(&client->listeners);
+
+	if (client->io)
+		client_end(client, REASON_PROTOCOL); /* no hello */
+	else if (holds_places && io_client_alive(client->core, &client->identity))
+		timer_start(&client->timer, LIVENESS_INTERVAL);
+	else
+		client_end(client, REASON_EXITED);
+}
+
+void client_lost(struct client *client)
+{
+	close_socket(client);
+	if (!client->greeted || !io_client_alive(client->core, &client->identity)) {
+		client_end(client, REASON_EXITED);
+		return;
+	}
+	list_each(conn, &client->connections, struct connection, client_node)
+		connection_unclaim(conn);
+	list_each(listener, &client->listeners, struct listener, node)
+		listener->claimed = false;
+	/* Most often the process is part-way through exiting, so look again soon. */
+	timer_start(&client->timer, LIVENESS_INTERVAL / 10);
+}
+
+static struct client *client_new(struct core *core, const struct identity *identity)
+{
+	struct client *client = calloc(1, sizeof(*client));
+
+	if (!client)
+		return NULL;
+	client->core = core;
+	client->identity = *identity;
+	list_init(&client->node);
+	list_init(&client->connections);
+	list_init(&client->listeners);
+	list_append(&core->clients, &client->node);
+	core->client_count++;
+	timer_init(&client->timer, &core->timers, on_timer, client);
+	return client;
+}
+
+static struct client *client_find(struct core *core, const struct identity *identity)
+{
+	list_each(client, &core->clients, struct client, node)
+		if (client->greeted && client->identity.uid == identity->uid &&
+		    client->identity.pid == identity->pid &&
+		    client->identity.start_time == identity->start_time &&
+		    client->identity.token == identity->token)
+			return client;
+	return NULL;
+}
+
+struct client *client_expect(struct core *core, const struct identity *identity)
+{
+	struct client *client = client_find(core, identity);
+
+	if (client)
+		return client;
+	client = client_new(core, identity);
+	if (client) {
+		client->greeted = true;
+		timer_kick(&client->timer);
+	}
+	return client;
+}
+
+struct client *client_accept(struct core *core, void *io, const struct identity *identity)
+{
+	struct client *client = client_new(core, identity);
+
+	if (client) {
+		client->io = io;
+		timer_start(&client->timer, HELLO_TIMEOUT);
+	}
+	return client;
+}
+
+static void take_places(struct client *client, struct client *earlier)
+{
+	list_each(conn, &earlier->connections, struct connection, client_node)
+		connection_unclaim(conn);
+	list_each(conn, &earlier->connections, struct connection, client_node)
+		conn->client = client;
+	list_each(listener, &earlier->listeners, struct listener, node) {
+		listener->client = client;
+		listener->claimed = false;
+	}
+	list_move_all(&client->connections, &earlier->connections);
+	list_move_all(&client->listeners, &earlier->listeners);
+	client_free(earlier);
+}
+
+static void on_hello(struct client *client, const struct broker_message *hello)
+{
+	uint16_t version = MIN(hello->version_max, BROKER_VERSION_MAX);
+	struct client *earlier;
+
+	if (version < MAX(hello->version_min, BROKER_VERSION_MIN)) {
+		refuse(client, REASON_INCOMPATIBLE);
+		return;
+	}
+	client->identity.token = hello->token;
+	earlier = client_find(client->core, &client->identity);
+	if (earlier) {
+		take_places(client, earlier);
+	} else if (client->core->client_count > CLIENTS_MAX) {
+		refuse(client, REASON_LIMIT);
+		return;
+	}
+	client->greeted = true;
+	timer_stop(&client->timer);
+	client_send(client, &(struct broker_message){ .type = BROKER_WELCOME,
+						      .version_min = version,
+						      .version_max = version });
+}
+
+/* What the library has not mentioned by now, it no longer has. */
+static void on_synced(struct client *client)
+{
+	client->synced = true;
+	list_each(conn, &client->connections, struct connection, client_node)
+		if (conn->phase == PHASE_UNCLAIMED || conn->phase == PHASE_CLOSED)
+			connection_disown(conn, REASON_ABORTED);
+	list_each(listener, &client->listeners, struct listener, node)
+		if (!listener->claimed)
+			listener_close(listener);
+}
+
+static void wake(struct client *client)
+{
+	client->slow = false;
+	list_each(conn, &client->connections, struct connection, client_node)
+		connection_review(conn);
+}
+
+void client_receive(struct client *client, const void *bytes, size_t size)
+{
+	struct broker_message message;
+
+	if (broker_decode(&message, bytes, size) < 0 || message.type >= BROKER_WELCOME ||
+	    (message.type == BROKER_HELLO) == client->greeted) {
+		refuse(client, REASON_PROTOCOL);
+		return;
+	}
+	if (client->slow)
+		wake(client);
+
+	switch (message.type) {
+	case BROKER_HELLO:
+		on_hello(client, &message);
+		break;
+	case BROKER_SYNCED:
+		on_synced(client);
+		break;
+	case BROKER_AWAKE:
+		break;
+	case BROKER_LISTEN:
+		listener_open(client, &message);
+		break;
+	case BROKER_UNLISTEN:
+		listener_close(listener_of_client(client, &message.end.id));
+		break;
+	default:
+		connections_from_client(client, &message);
+	}
+}

@@ -1,0 +1,124 @@
+/*
+ * One end of a connection.
+ *
+ *	dialler:  SEARCHING -> OPENING -.
+ *	acceptor:              PENDING --+-> DOWN <-> READY -> CLOSED
+ *	after a restart:     UNCLAIMED -'
+ *
+ * Attempts are numbered upwards, and only the dialler starts them. The two ends share one fact,
+ * `dead`: every attempt up to that number is over. It only grows, so a report that comes late or
+ * twice does no harm, and the same message aborts an attempt, reports a fault and reconciles the
+ * hosts after a restart.
+ */
+#pragma once
+
+#include "daemon/core/client.h"
+#include "daemon/core/path.h"
+#include "daemon/core/search.h"
+
+enum phase {
+	PHASE_UNCLAIMED, /* its library has not spoken for it yet; its QP may well be working */
+	PHASE_SEARCHING,
+	PHASE_OPENING,
+	PHASE_PENDING,
+	PHASE_DOWN,
+	PHASE_READY,
+	PHASE_CLOSED,
+};
+
+struct connection {
+	struct core *core;
+	struct list node, client_node, peer_node, path_node;
+	struct list waiting_node; /* in its path's queue, or its listener's backlog */
+	struct table_entry entry;
+	struct end end;
+	enum phase phase;
+
+	struct client *client; /* NULL once the library knows that it has closed */
+	struct identity owner;
+	char host[HOST_NAME_SIZE];
+	uint16_t port;
+	struct terms terms;
+	struct private_data data; /* to send; after a close by the peer, what it sent */
+	int slot;
+
+	struct seeker seeker;
+	struct listener *listener;
+	struct peer *peer;
+	struct path *path;
+	struct binding binding;
+
+	uint32_t attempt, dead, generation;
+	struct handshake *handshake;
+	struct route *route;
+	uint32_t qpn, sq_psn;
+	bool stalled, avoid_cm;
+	unsigned int failures;
+
+	struct fault last_error; /* the first error of the last generation that failed */
+	uint32_t failed_attempt; /* the attempt that had made that generation */
+	struct fault setback;	 /* why the latest attempt or request failed */
+	struct fault ending;
+	uint64_t flushes;
+	uint32_t recoveries;
+	usec_t created, changed, outage;
+
+	uint64_t unacknowledged; /* the token of a STATE or a CLOSE that is being repeated */
+	unsigned int repeats;
+	struct timer retry, repeat, deadline;
+};
+
+/* connection.c: the object, and its end. */
+struct connection *connection_find(struct core *core, const struct end *end);
+struct connection *connection_new(struct client *client, const struct end *end);
+int connection_restore(struct client *client, int slot, const struct record *record);
+/* Tells nobody, and leaves the ledger alone. */
+void connection_free(struct connection *conn);
+void connection_close(struct connection *conn, struct fault ending, bool tell_peer);
+/* The library no longer holds it. */
+void connection_disown(struct connection *conn, enum reason reason);
+/* The library's socket is gone: forget what only it can vouch for. */
+void connection_unclaim(struct connection *conn);
+void connection_peer_rebooted(struct connection *conn);
+/* What stands between it and being ready. */
+struct fault connection_obstacle(const struct connection *conn);
+
+bool connection_is_dialler(const struct connection *conn);
+void connection_set_peer(struct connection *conn, struct peer *peer);
+void connection_set_path(struct connection *conn, struct path *path);
+void connection_leave_backlog(struct connection *conn);
+void connection_save(struct connection *conn);
+void connection_settle_closed(struct connection *conn);
+void connection_tell(struct connection *conn, struct broker_message message);
+void connection_notice(struct connection *conn, int type, struct fault fault);
+
+/* opening.c: from the library's first word until the peer has accepted. */
+void connections_from_client(struct client *client, const struct broker_message *message);
+void connection_search(struct connection *conn);
+void connection_send_open(struct connection *conn);
+void connection_on_open(struct connection *conn, struct link *link,
+			const struct link_message *open);
+void connection_on_accepted(struct connection *conn, const struct link_message *message);
+void connection_on_refused(struct connection *conn, const struct link_message *message);
+
+/* generation.c: attempts, faults and recovery. */
+void connection_fail(struct connection *conn, uint32_t attempt, struct fault fault);
+void connection_end_attempt(struct connection *conn);
+void connection_on_retry(void *conn);
+void connection_review(struct connection *conn);
+void connection_take_turn(struct connection *conn);
+void connection_on_offer(struct connection *conn, struct link *link,
+			 const struct link_message *offer);
+void connection_on_progress(struct connection *conn, const struct broker_message *message);
+void connection_check_rail(struct connection *conn);
+void connection_path_up(struct connection *conn);
+void connection_path_down(struct connection *conn);
+void connection_start_giving_up(struct connection *conn);
+/* -ENOTCONN unless it is ready. */
+int connection_reconnect(struct connection *conn);
+
+/* exchange.c: keeping the two ends in agreement over links that can lose messages. */
+void connection_send(struct connection *conn, struct link_message message);
+void connection_sync(struct connection *conn);
+void connection_on_repeat(void *conn);
+void connections_receive(struct link *link, const struct link_message *message);

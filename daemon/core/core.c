@@ -1,0 +1,127 @@
+#include "daemon/core/core.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/core/client.h"
+#include "daemon/core/connection.h"
+#include "daemon/core/io.h"
+#include "daemon/core/listener.h"
+#include "daemon/core/peer.h"
+#include "daemon/core/ping.h"
+#include "daemon/core/rails.h"
+#include "lib/util/system.h"
+
+struct core *core_new(void *io, const struct settings *settings, const struct id *boot,
+		      const char *node)
+{
+	struct core *core = calloc(1, sizeof(*core));
+
+	if (!core)
+		return NULL;
+	core->io = io;
+	core->settings = *settings;
+	core->boot = *boot;
+	TEXT_COPY(core->node, node);
+	text_make_plain(core->node);
+	core->started = system_now();
+	system_random(&core->instance, sizeof(core->instance));
+	system_random(&core->last_token, sizeof(core->last_token));
+	list_init(&core->clients);
+	list_init(&core->links);
+	list_init(&core->peers);
+	list_init(&core->searches);
+	list_init(&core->pings);
+	list_init(&core->connections);
+	return core;
+}
+
+void core_free(struct core *core)
+{
+	if (!core)
+		return;
+	list_each(ping, &core->pings, struct ping, node)
+		ping_free(ping);
+	list_each(conn, &core->connections, struct connection, node)
+		connection_free(conn);
+	list_each(client, &core->clients, struct client, node)
+		client_free(client);
+	list_each(peer, &core->peers, struct peer, node)
+		peer_free(peer);
+	list_each(link, &core->links, struct link, node)
+		link_free(link);
+	free(core);
+}
+
+static void announce_rail(struct core *core, const struct rail *rail, struct fault fault)
+{
+	io_notice(core, &(struct notice){ .type = fault.reason ? NOTICE_RAIL_DOWN : NOTICE_RAIL_UP,
+					  .rail = rail,
+					  .fault = fault });
+}
+
+static struct fault check(const struct inventory *inventory, const struct rail *rail)
+{
+	return inventory_check(inventory, &rail->address, rail->device, rail->stamp);
+}
+
+static void announce_changes(struct core *core, const struct inventory *new)
+{
+	const struct inventory *old = &core->inventory;
+
+	for (unsigned int i = 0; i < old->rails.count; i++) {
+		const struct rail *rail = &old->rails.rail[i];
+
+		if (rail->up && check(new, rail).reason)
+			announce_rail(core, rail, check(new, rail));
+	}
+	for (unsigned int i = 0; i < new->rails.count; i++) {
+		const struct rail *rail = &new->rails.rail[i];
+
+		if (rail->up && check(old, rail).reason)
+			announce_rail(core, rail, FAULT(REASON_NONE));
+	}
+}
+
+void core_set_inventory(struct core *core, const struct inventory *inventory)
+{
+	struct rails *rails = &core->inventory.rails;
+	bool changed = !rails_equal(rails, &inventory->rails);
+	uint32_t serial = rails->serial;
+
+	if (changed)
+		announce_changes(core, inventory);
+	core->inventory = *inventory;
+	rails->serial = serial + changed;
+	if (!changed)
+		return;
+
+	list_each(link, &core->links, struct link, node)
+		if (link->connected)
+			io_link_send(link,
+				     &(struct link_message){ .type = LINK_RAILS, .rails = rails });
+	list_each(peer, &core->peers, struct peer, node)
+		peer_rails_changed(peer);
+	list_each(conn, &core->connections, struct connection, node)
+		connection_check_rail(conn);
+}
+
+int core_restore(struct core *core, int slot, const struct record *record)
+{
+	struct client *client = client_expect(core, &record->owner);
+
+	if (!client)
+		return -ENOMEM;
+	return record->type == RECORD_LISTENER ? listener_restore(client, slot, record)
+					       : connection_restore(client, slot, record);
+}
+
+bool core_is_starting(const struct core *core)
+{
+	return system_now() - core->started < START_GRACE;
+}
+
+uint64_t core_token(struct core *core)
+{
+	return ++core->last_token;
+}

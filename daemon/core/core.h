@@ -1,0 +1,74 @@
+/*
+ * The daemon's decisions, free of I/O. The adapters call in with what happened, then run the
+ * timers that are due; the core acts only through io.h. tests/sim drives the same code.
+ */
+#pragma once
+
+#include "daemon/core/limits.h"
+#include "daemon/core/timer.h"
+#include "lib/util/list.h"
+#include "lib/util/table.h"
+#include "lib/wire/link.h"
+#include "lib/wire/record.h"
+
+enum handshake_setting {
+	HANDSHAKE_AUTO,
+	HANDSHAKE_CM,
+	HANDSHAKE_DIRECT,
+};
+
+struct settings {
+	enum handshake_setting handshake;
+};
+
+/* An address of this host, whether or not it has an RDMA device. */
+struct subnet {
+	struct address address;
+	uint8_t prefix;
+};
+
+/* A port of an RDMA device, whether or not it has an address. */
+struct port {
+	char device[DEVICE_NAME_SIZE];
+	uint8_t number, state; /* enum ibv_port_state */
+	uint16_t mtu;
+	bool infiniband, iwarp, up;
+};
+
+struct inventory {
+	struct port ports[PORTS_MAX];
+	unsigned int port_count;
+	struct rails rails;
+	struct subnet subnets[SUBNETS_MAX];
+	unsigned int subnet_count;
+};
+
+struct core {
+	void *io;
+	struct settings settings;
+	struct id boot, instance;
+	char node[NODE_NAME_SIZE];
+	struct inventory inventory;
+	usec_t started;
+	uint64_t last_token;
+
+	struct timers timers;
+	struct list clients, links, peers, searches, pings, connections;
+	struct table peer_table, connection_table, listener_table, cm_table;
+	unsigned int client_count, link_count, peer_count, connection_count, ping_count;
+};
+
+struct core *core_new(void *io, const struct settings *settings, const struct id *boot,
+		      const char *node);
+/* Closes nothing and tells nobody: connections carry on, and the ledger stays for the next start.
+ */
+void core_free(struct core *core);
+
+/* Call once before anything else, and again whenever devices or addresses may have changed. */
+void core_set_inventory(struct core *core, const struct inventory *inventory);
+/* Keeps a place from the ledger. On failure the caller erases the slot. */
+int core_restore(struct core *core, int slot, const struct record *record);
+
+bool core_is_starting(const struct core *core);
+/* A number that no recent message of this daemon or the last one has carried. */
+uint64_t core_token(struct core *core);

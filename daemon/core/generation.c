@@ -1,0 +1,404 @@
+/* An accepted connection: making each generation, noticing its end, and trying again. */
+#include <errno.h>
+#include <string.h>
+
+#include "daemon/core/choice.h"
+#include "daemon/core/connection.h"
+#include "daemon/core/io.h"
+#include "daemon/core/rails.h"
+#include "lib/util/system.h"
+
+void connection_end_attempt(struct connection *conn)
+{
+	if (!conn->handshake)
+		return;
+	handshake_free(conn->handshake);
+	conn->handshake = NULL;
+	conn->path->window--;
+	timer_kick(&conn->path->pump);
+}
+
+void connection_start_giving_up(struct connection *conn)
+{
+	if (conn->terms.give_up_ms)
+		timer_start(&conn->deadline, conn->terms.give_up_ms * MSEC);
+}
+
+static void go_down(struct connection *conn, struct fault fault)
+{
+	usec_t now = system_now();
+
+	if (now - conn->changed >= GENERATION_STEADY || fault.reason == REASON_REQUESTED)
+		conn->failures = 0;
+	io_route_free(conn->route);
+	conn->route = NULL;
+	conn->phase = PHASE_DOWN;
+	conn->changed = now;
+	conn->stalled = false;
+	conn->last_error = fault;
+	conn->failed_attempt = conn->attempt;
+	connection_start_giving_up(conn);
+	connection_notice(conn, NOTICE_CONNECTION_DOWN, fault);
+}
+
+/* Every attempt up to this one is over, and so is the generation that any of them made. */
+void connection_fail(struct connection *conn, uint32_t attempt, struct fault fault)
+{
+	if (attempt <= conn->dead)
+		return;
+	if (!fault.reason)
+		fault = FAULT(REASON_INTERRUPTED);
+	conn->dead = attempt;
+	if (attempt < conn->attempt)
+		return;
+	conn->setback = fault;
+	if (conn->phase != PHASE_READY && conn->phase != PHASE_DOWN)
+		return;
+
+	connection_end_attempt(conn);
+	if (conn->phase == PHASE_READY)
+		go_down(conn, fault);
+	conn->attempt = attempt;
+	connection_tell(conn, (struct broker_message){
+				      .type = BROKER_DOWN, .attempt = attempt, .fault = fault });
+	if (!fault.remote)
+		connection_sync(conn);
+	if (connection_is_dialler(conn)) {
+		list_remove(&conn->waiting_node);
+		timer_start(&conn->retry, conn->failures
+						  ? backoff(BACKOFF_FIRST, CONNECTION_BACKOFF_MAX,
+							    conn->failures - 1)
+						  : 0);
+		conn->failures++;
+	}
+}
+
+int connection_reconnect(struct connection *conn)
+{
+	if (conn->phase != PHASE_READY)
+		return -ENOTCONN;
+	connection_fail(conn, conn->attempt, FAULT(REASON_REQUESTED));
+	return 0;
+}
+
+void connection_check_rail(struct connection *conn)
+{
+	const struct inventory *ours = &conn->core->inventory;
+	const struct binding *binding = &conn->binding;
+	struct fault fault;
+
+	if (conn->phase != PHASE_READY)
+		return;
+	fault = inventory_check(ours, &binding->local, binding->device, binding->stamp);
+	if (!fault.reason && rails_find(&ours->rails, &binding->local)->mtu < binding->mtu)
+		fault = FAULT(REASON_MTU_REDUCED);
+	if (fault.reason)
+		connection_fail(conn, conn->attempt, fault);
+}
+
+static void set_stalled(struct connection *conn, bool stalled)
+{
+	struct fault fault = stalled ? conn->path->fault : FAULT(REASON_NONE);
+
+	if (conn->phase != PHASE_READY || conn->stalled == stalled)
+		return;
+	conn->stalled = stalled;
+	connection_notice(conn, stalled ? NOTICE_CONNECTION_STALLED : NOTICE_CONNECTION_RESUMED,
+			  fault);
+	connection_tell(conn, (struct broker_message){ .type = BROKER_STALL,
+						       .attempt = conn->attempt,
+						       .stalled = stalled,
+						       .fault = fault });
+}
+
+void connection_path_up(struct connection *conn)
+{
+	if (conn->phase != PHASE_READY)
+		return;
+	if (conn->binding.mtu > conn->path->mtu && connection_is_dialler(conn)) {
+		connection_fail(conn, conn->attempt, FAULT(REASON_MTU_REDUCED));
+		return;
+	}
+	/* A library may have heard of a stall from the daemon before this one. */
+	if (!conn->stalled)
+		connection_tell(conn, (struct broker_message){ .type = BROKER_STALL,
+							       .attempt = conn->attempt });
+	set_stalled(conn, false);
+}
+
+/* A ready connection is left alone: RC's own retries may yet ride the outage out. */
+void connection_path_down(struct connection *conn)
+{
+	if (conn->handshake)
+		connection_fail(conn, conn->attempt, conn->path->fault);
+	else if (conn->path->silent)
+		set_stalled(conn, true);
+}
+
+static void prepare(struct handshake *hs)
+{
+	struct broker_message message = {
+		.type = BROKER_PREPARE,
+		.attempt = hs->plan.attempt,
+		.device_port = hs->plan.rail.port,
+		.qp = hs->setup.remote,
+	};
+
+	TEXT_COPY(message.device, hs->plan.rail.device);
+	connection_tell(hs->plan.owner, message);
+}
+
+static void activate(struct handshake *hs)
+{
+	connection_tell(hs->plan.owner, (struct broker_message){ .type = BROKER_ACTIVATE,
+								 .attempt = hs->plan.attempt,
+								 .setup = hs->setup });
+}
+
+static void probe(struct handshake *hs)
+{
+	connection_tell(hs->plan.owner, (struct broker_message){ .type = BROKER_PROBE,
+								 .attempt = hs->plan.attempt });
+}
+
+/* The library has a shorter deadline of its own for the probe. */
+static struct fault stuck(const struct handshake *hs UNUSED)
+{
+	return FAULT(REASON_APPLICATION_SLOW);
+}
+
+static void bind_to_path(struct connection *conn, const struct handshake_plan *plan)
+{
+	const struct rail *remote = rails_find(&conn->peer->rails, &conn->path->remote);
+	struct binding *binding = &conn->binding;
+
+	binding->local = conn->path->local;
+	binding->remote = conn->path->remote;
+	TEXT_COPY(binding->device, plan->rail.device);
+	if (remote)
+		TEXT_COPY(binding->peer_device, remote->device);
+	binding->stamp = plan->rail.stamp;
+	binding->mtu = plan->mtu;
+	binding->method = plan->method;
+}
+
+static void go_up(struct connection *conn)
+{
+	struct handshake *hs = conn->handshake;
+	usec_t now = system_now();
+
+	conn->recoveries += conn->binding.mtu != 0;
+	conn->outage = now - conn->changed;
+	conn->changed = now;
+	bind_to_path(conn, &hs->plan);
+	conn->generation = hs->plan.generation;
+	conn->qpn = hs->local.qpn;
+	conn->sq_psn = hs->setup.sq_psn;
+	conn->route = handshake_take_route(hs);
+	connection_end_attempt(conn);
+	conn->phase = PHASE_READY;
+	conn->setback = FAULT(REASON_NONE);
+	conn->avoid_cm = conn->terms.persistent = false;
+	timer_stop(&conn->deadline);
+	connection_tell(conn, (struct broker_message){ .type = BROKER_COMMIT,
+						       .attempt = conn->attempt,
+						       .generation = conn->generation,
+						       .binding = conn->binding });
+	connection_notice(conn, NOTICE_CONNECTION_UP, FAULT(REASON_NONE));
+	connection_check_rail(conn);
+}
+
+static void done(struct handshake *hs, struct fault fault)
+{
+	struct connection *conn = hs->plan.owner;
+
+	if (!fault.reason) {
+		go_up(conn);
+		return;
+	}
+	if (fault.reason == REASON_APPLICATION_SLOW && !fault.remote)
+		client_mark_slow(conn->client);
+	connection_fail(conn, conn->attempt, fault);
+}
+
+static const struct handshake_ops connection_ops = { prepare, activate, probe, stuck, done };
+
+static uint8_t term(uint8_t wished, uint8_t otherwise)
+{
+	return wished == TERM_DEFAULT ? otherwise : wished;
+}
+
+static bool begin(struct connection *conn)
+{
+	struct path *path = conn->path;
+	bool direct = conn->avoid_cm && handshake_allowed(conn->core, &path->rail, METHOD_DIRECT);
+	struct handshake_plan plan = {
+		.ops = &connection_ops,
+		.owner = conn,
+		.link = path->link,
+		.end = conn->end,
+		.attempt = conn->attempt,
+		.generation = conn->generation,
+		.rail = path->rail,
+		.method = direct ? METHOD_DIRECT : path->method,
+		.traffic_class = conn->terms.traffic_class,
+		.mtu = path->mtu,
+		.last_error = conn->last_error,
+		.cm_timeout = CM_TIMEOUT,
+		.probe_timeout = STEP_TIMEOUT,
+		.ack_timeout = term(conn->terms.ack_timeout, DEFAULT_ACK_TIMEOUT),
+		.retry_count = term(conn->terms.retry_count, DEFAULT_RETRY_COUNT),
+		.rnr_retry = term(conn->terms.rnr_retry, DEFAULT_RNR_RETRY),
+		.rnr_timer = term(conn->terms.rnr_timer, DEFAULT_RNR_TIMER),
+	};
+
+	conn->handshake = handshake_new(conn->core, &plan);
+	if (!conn->handshake) {
+		connection_fail(conn, conn->attempt, FAULT_CODE(REASON_SYSTEM, ENOMEM));
+		return false;
+	}
+	path->window++;
+	return true;
+}
+
+static bool wants_turn(const struct connection *conn)
+{
+	return connection_is_dialler(conn) && !conn->handshake &&
+	       (conn->phase == PHASE_OPENING || conn->phase == PHASE_DOWN) &&
+	       client_is_answering(conn->client);
+}
+
+/* A setback that the path's own heartbeats would never notice makes it look again. */
+static void learn_from_setback(struct connection *conn)
+{
+	enum reason reason = conn->setback.reason;
+
+	if (conn->attempt == conn->failed_attempt)
+		return;
+	conn->avoid_cm = handshake_blames_cm(&conn->setback) && !conn->avoid_cm;
+	if (conn->avoid_cm || reason == REASON_LARGE_PROBE_FAILED || reason == REASON_PROBE_FAILED)
+		path_retest(conn->path);
+}
+
+void connection_take_turn(struct connection *conn)
+{
+	if (!wants_turn(conn))
+		return;
+	if (conn->phase == PHASE_OPENING) {
+		connection_send_open(conn);
+		return;
+	}
+	learn_from_setback(conn);
+	conn->attempt++;
+	if (begin(conn))
+		handshake_dial(conn->handshake);
+}
+
+void connection_on_retry(void *owner)
+{
+	struct connection *conn = owner;
+	struct path *path = conn->path;
+
+	if (!wants_turn(conn))
+		return;
+	if (!path || path->state != PATH_UP)
+		path = choose_path(conn->peer, &conn->terms, &conn->binding);
+	/* With its rail gone, it waits where it is: the rail's return is news for every path. */
+	if (path)
+		connection_set_path(conn, path);
+	if (conn->path) {
+		if (list_empty(&conn->waiting_node))
+			list_append(&conn->path->waiting, &conn->waiting_node);
+		path_hurry(conn->path);
+		timer_kick(&conn->path->pump);
+	} else if (!conn->generation && !conn->terms.persistent && peer_is_linked(conn->peer)) {
+		connection_close(conn, choice_obstacle(conn->peer), true);
+	} else {
+		timer_start(&conn->retry, CONNECTION_BACKOFF_MAX);
+	}
+}
+
+void connection_review(struct connection *conn)
+{
+	if (wants_turn(conn) && (!timer_running(&conn->retry) || !conn->path))
+		timer_kick(&conn->retry);
+}
+
+static bool keeps_to(const char *wanted, const struct path *path)
+{
+	return !wanted[0] || !strcmp(wanted, path->rail.device);
+}
+
+void connection_on_offer(struct connection *conn, struct link *link,
+			 const struct link_message *offer)
+{
+	struct fault refusal = FAULT(REASON_NONE);
+	struct path *path;
+
+	if (connection_is_dialler(conn) || conn->phase == PHASE_PENDING)
+		return;
+	if (offer->attempt <= conn->dead)
+		connection_sync(conn);
+	if (offer->attempt <= MAX(conn->attempt, conn->dead))
+		return;
+	connection_fail(conn, offer->attempt - 1, fault_mirror(offer->fault));
+
+	path = path_of_link(link);
+	if (conn->phase == PHASE_UNCLAIMED || !client_is_answering(conn->client))
+		refusal = FAULT(REASON_APPLICATION_SLOW);
+	else if (!path)
+		refusal = FAULT(REASON_LINK_DOWN);
+	else if (!keeps_to(conn->binding.device, path) || !keeps_to(conn->terms.device, path))
+		refusal = FAULT(REASON_WRONG_DEVICE);
+	if (refusal.reason) {
+		/* Not through connection_fail(): a stopped application's socket would fill up. */
+		conn->attempt = conn->dead = offer->attempt;
+		if (conn->phase != PHASE_UNCLAIMED)
+			conn->setback = refusal;
+		io_link_send(link, &(struct link_message){ .type = LINK_STATE_ACK,
+							   .end = end_opposite(conn->end),
+							   .attempt = conn->dead,
+							   .fault = refusal });
+		return;
+	}
+	connection_set_path(conn, path);
+	conn->attempt = offer->attempt;
+	if (begin(conn))
+		handshake_answer(conn->handshake, offer);
+}
+
+static void on_fault(struct connection *conn, const struct broker_message *message)
+{
+	struct fault fault = message->fault;
+
+	fault.remote = false;
+	conn->flushes += message->flushes;
+	if (!fault.reason || message->attempt > conn->attempt)
+		return;
+	if (message->attempt == conn->failed_attempt && fault_improves(&conn->last_error, &fault)) {
+		conn->last_error = fault;
+		connection_sync(conn);
+	}
+	/* Queues too deep, or too little lockable memory: a first connect says so at once. */
+	if (fault.reason == REASON_QP_FAILED && !conn->generation && conn->handshake &&
+	    conn->handshake->step == STEP_PREPARE && message->attempt == conn->attempt)
+		connection_close(conn, fault, true);
+	else
+		connection_fail(conn, message->attempt, fault);
+}
+
+void connection_on_progress(struct connection *conn, const struct broker_message *message)
+{
+	struct handshake *hs = conn->handshake;
+
+	if (message->type == BROKER_FAULT)
+		on_fault(conn, message);
+	else if (!hs || message->attempt != conn->attempt)
+		return;
+	else if (message->type == BROKER_PREPARED)
+		handshake_prepared(hs, &message->qp);
+	else if (message->type == BROKER_ACTIVATED)
+		handshake_activated(hs);
+	else if (message->type == BROKER_PROBED)
+		handshake_probed(hs);
+}

@@ -1,0 +1,98 @@
+/*
+ * Everything that the core does to the world. The daemon's adapters implement it, and so does the
+ * simulation. None of these calls back into the core: results come later, from the event loop.
+ * Functions that return int give 0 or a negative errno.
+ */
+#pragma once
+
+#include "daemon/core/core.h"
+#include "lib/wire/broker.h"
+
+struct client;
+struct connection;
+struct handshake;
+struct link;
+struct path;
+struct peer;
+struct ping;
+struct search;
+
+/* Defined by the adapters. */
+struct lookup;
+struct probe;
+struct route;
+
+/* link_connected() or link_lost() follows. An unset local address lets the kernel choose. */
+int io_link_dial(struct link *link);
+void io_link_send(struct link *link, const struct link_message *message);
+void io_link_close(struct link *link);
+
+void io_client_send(struct client *client, const struct broker_message *message);
+void io_client_close(struct client *client);
+/* Whether that process still has that instance of the library open. */
+bool io_client_alive(struct core *core, const struct identity *identity);
+
+/* search_resolved() follows, unless it is cancelled. */
+int io_lookup_start(struct core *core, struct search *search, const char *name,
+		    struct lookup **lookup);
+void io_lookup_cancel(struct lookup *lookup);
+
+/* A route is a CM id. handshake_route_event() reports its progress. */
+int io_route_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
+		     const struct address *remote, uint8_t traffic_class, struct route **route);
+/* For the direct handshake: the resolved route's vector, and the GID that it starts from. */
+int io_route_vector(struct route *route, struct vector *vector, struct address *gid);
+int io_cm_connect(struct route *route, const struct qp_info *qp, uint64_t token);
+/*
+ * Fills in the vector and both PSNs, once the peer's request or reply has come. On InfiniBand it
+ * lowers the MTU to the path record's, which is the same at both ends.
+ */
+int io_cm_setup(struct route *route, struct qp_setup *setup);
+int io_cm_accept(struct route *route, const struct qp_info *qp);
+/* Tells the CM that both QPs are up. The route reports nothing more after this. */
+int io_cm_establish(struct route *route);
+void io_route_free(struct route *route);
+
+/* A path's own QP. path_probe_completed() reports each posted WRITE, in order. */
+int io_probe_new(struct core *core, struct path *owner, const struct rail *rail,
+		 const struct qp_info *offered, struct qp_info *info, struct probe **probe);
+int io_probe_activate(struct probe *probe, const struct qp_setup *setup);
+int io_probe_post(struct probe *probe, uint32_t size, uint64_t tag);
+void io_probe_free(struct probe *probe);
+
+/* Both update the slot, which is NO_SLOT for a record that is not in the ledger. */
+#define NO_SLOT (-1)
+void io_ledger_write(struct core *core, int *slot, const struct record *record);
+void io_ledger_erase(struct core *core, int *slot);
+
+/* The ping is freed when this returns. */
+void io_ping_done(struct ping *ping);
+
+enum notice_type {
+	NOTICE_CONNECTION_UP,
+	NOTICE_CONNECTION_DOWN,
+	NOTICE_CONNECTION_CLOSED,
+	NOTICE_CONNECTION_STALLED,
+	NOTICE_CONNECTION_RESUMED,
+	NOTICE_CONNECTION_RESTORED,
+	NOTICE_PATH_UP,
+	NOTICE_PATH_DOWN,
+	NOTICE_PATH_MTU,
+	NOTICE_PATH_HANDSHAKE,
+	NOTICE_PEER_RESTARTED,
+	NOTICE_PEER_REBOOTED,
+	NOTICE_RAIL_UP,
+	NOTICE_RAIL_DOWN,
+};
+
+/* Something for the event stream and the log. One of the four subjects is set. */
+struct notice {
+	enum notice_type type;
+	const struct connection *connection;
+	const struct path *path;
+	const struct peer *peer;
+	const struct rail *rail;
+	struct fault fault;
+};
+
+void io_notice(struct core *core, const struct notice *notice);

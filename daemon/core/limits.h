@@ -1,0 +1,63 @@
+/* Every wait and size of the core. docs/architecture.md lists the ones that users can meet. */
+#pragma once
+
+#include "lib/util/util.h"
+
+#define CLIENTS_MAX 4096
+#define CONNECTIONS_MAX 262144
+#define LINKS_MAX 8192
+#define PEERS_MAX 4096
+#define PATHS_PER_PEER_MAX 256
+#define PINGS_MAX 64
+#define PING_PATHS_MAX 32
+#define SEARCH_ADDRESSES_MAX 8
+#define PORTS_MAX 256
+#define SUBNETS_MAX 1024
+#define BACKLOG_MAX 65536
+#define PRIVILEGED_PORTS 1024
+
+/* Handshakes under way on one path. The CM drops requests when thousands arrive at once. */
+#define PATH_WINDOW 32
+
+#define HELLO_TIMEOUT (5 * SECOND)
+#define DIAL_TIMEOUT (2 * SECOND)
+/* A fresh SYN each second finds a restored cable sooner than TCP's own backoff does. */
+#define PATH_DIAL_TIMEOUT (1 * SECOND)
+/* A refusal is believed only after this long: the daemon there may be restarting. */
+#define REFUSAL_PATIENCE (1 * SECOND)
+/* After a start, libraries get this long to return before an id or a port is called unknown. */
+#define START_GRACE (1 * SECOND)
+
+#define STEP_TIMEOUT (4 * SECOND)
+#define CM_TIMEOUT (2 * SECOND)
+/* For a path that has the direct handshake to fall back on. */
+#define CM_TIMEOUT_WITH_FALLBACK (500 * MSEC)
+#define PATH_PROBE_TIMEOUT (1 * SECOND)
+
+#define HEARTBEAT_INTERVAL (100 * MSEC)
+#define HEARTBEATS_MISSED_MAX 6
+
+#define BACKOFF_FIRST (20 * MSEC)
+#define PATH_BACKOFF_MAX (400 * MSEC)
+#define UNUSED_PATH_BACKOFF_MAX (2 * SECOND)
+#define CONNECTION_BACKOFF_MAX (1 * SECOND)
+/* A generation that fails sooner than this is replaced only after a backoff. */
+#define GENERATION_STEADY (1 * SECOND)
+#define RETEST_FIRST (2 * SECOND)
+#define RETEST_MAX (60 * SECOND)
+
+#define REPEAT_FIRST (500 * MSEC)
+#define REPEAT_MAX (2 * SECOND)
+#define CLOSE_EXPIRY (60 * SECOND)
+/* An acceptor remembers a closed id, so that a late OPEN is not taken for a new one. */
+#define TOMBSTONE_LIFE (10 * SECOND)
+#define IDLE_LINGER (30 * SECOND)
+#define HOUSEKEEPING_INTERVAL (500 * MSEC)
+#define LIVENESS_INTERVAL (200 * MSEC)
+
+/* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.47 s and 0.94 s. */
+#define PATH_ACK_TIMEOUT 14
+#define DEFAULT_ACK_TIMEOUT 15
+#define DEFAULT_RETRY_COUNT 6
+#define DEFAULT_RNR_RETRY 7  /* for ever: a slow receiver is not a fault */
+#define DEFAULT_RNR_TIMER 14 /* 1.28 ms */

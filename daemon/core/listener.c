@@ -1,0 +1,128 @@
+#include "daemon/core/listener.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "daemon/core/connection.h"
+#include "daemon/core/io.h"
+
+#define CHOSEN_PORT_FIRST 49152
+#define CHOSEN_PORTS 16384
+
+struct listener *listener_find(struct core *core, uint16_t port)
+{
+	return table_find(&core->listener_table, &port, sizeof(port));
+}
+
+struct listener *listener_of_client(struct client *client, const struct id *id)
+{
+	list_each(listener, &client->listeners, struct listener, node)
+		if (id_equal(&listener->id, id))
+			return listener;
+	return NULL;
+}
+
+static struct listener *listener_new(struct client *client, const struct id *id, uint16_t port)
+{
+	struct listener *listener = calloc(1, sizeof(*listener));
+
+	if (!listener)
+		return NULL;
+	listener->port = port;
+	if (table_add(&client->core->listener_table, &listener->entry, listener, &listener->port,
+		      sizeof(listener->port))) {
+		free(listener);
+		return NULL;
+	}
+	listener->client = client;
+	listener->id = *id;
+	listener->slot = NO_SLOT;
+	list_init(&listener->node);
+	list_init(&listener->pending);
+	list_append(&client->listeners, &listener->node);
+	return listener;
+}
+
+void listener_free(struct listener *listener)
+{
+	list_each(conn, &listener->pending, struct connection, waiting_node)
+		connection_leave_backlog(conn);
+	table_remove(&listener->client->core->listener_table, &listener->entry);
+	list_remove(&listener->node);
+	free(listener);
+}
+
+void listener_close(struct listener *listener)
+{
+	if (!listener)
+		return;
+	io_ledger_erase(listener->client->core, &listener->slot);
+	listener_free(listener);
+}
+
+int listener_restore(struct client *client, int slot, const struct record *record)
+{
+	struct listener *listener;
+
+	if (listener_find(client->core, record->port))
+		return -EEXIST;
+	listener = listener_new(client, &record->end.id, record->port);
+	if (!listener)
+		return -ENOMEM;
+	listener->slot = slot;
+	return 0;
+}
+
+/* Returns a taken port when there is no free one. */
+static uint16_t choose_port(struct core *core)
+{
+	unsigned int start = core_token(core) % CHOSEN_PORTS;
+	uint16_t port = 0;
+
+	for (unsigned int i = 0; i < CHOSEN_PORTS; i++) {
+		port = CHOSEN_PORT_FIRST + (start + i) % CHOSEN_PORTS;
+		if (!listener_find(core, port))
+			break;
+	}
+	return port;
+}
+
+static struct fault bind_port(struct client *client, const struct broker_message *message,
+			      struct listener **out)
+{
+	struct core *core = client->core;
+	uint16_t port = message->port ? message->port : choose_port(core);
+	struct listener *holder = listener_find(core, port);
+	struct record record = { .type = RECORD_LISTENER,
+				 .owner = client->identity,
+				 .end = message->end,
+				 .port = port };
+
+	if (port < PRIVILEGED_PORTS && client->identity.uid != 0)
+		return FAULT(REASON_PORT_DENIED);
+	/* A server that is restarted at once must not find its dead self in the way. */
+	if (holder && io_client_alive(core, &holder->client->identity))
+		return FAULT(REASON_PORT_IN_USE);
+	listener_close(holder);
+	*out = listener_new(client, &message->end.id, port);
+	if (!*out)
+		return FAULT_CODE(REASON_SYSTEM, ENOMEM);
+	io_ledger_write(core, &(*out)->slot, &record);
+	return FAULT(REASON_NONE);
+}
+
+void listener_open(struct client *client, const struct broker_message *message)
+{
+	struct listener *listener = listener_of_client(client, &message->end.id);
+	struct broker_message reply = { .type = BROKER_LISTENING, .end = message->end };
+
+	if (!listener)
+		reply.fault = bind_port(client, message, &listener);
+	if (listener) {
+		listener->claimed = true;
+		listener->backlog = MIN(message->backlog, BACKLOG_MAX);
+		listener->source = message->terms.source;
+		reply.port = listener->port;
+	}
+	client_send(client, &reply);
+}

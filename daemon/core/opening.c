@@ -1,0 +1,297 @@
+/*
+ * How a connection comes to exist at this daemon: a connect, a peer's request and its accept, or a
+ * library that returns after a restart. The library says all three with one message.
+ */
+#include <errno.h>
+
+#include "daemon/core/connection.h"
+#include "daemon/core/io.h"
+#include "daemon/core/listener.h"
+#include "daemon/core/rails.h"
+
+static void on_found(struct seeker *seeker, struct link *link)
+{
+	struct connection *conn = owner_of(seeker, struct connection, seeker);
+	const struct rail *named = rails_find(&link->peer->rails, &link->remote);
+
+	/* The kernel's choice of source tells which rail the route leaves by. */
+	conn->binding = (struct binding){ .named = link->remote, .local = link->local };
+	/* Whoever names a rail means that device and that address family. */
+	if (named) {
+		conn->binding.remote = named->address;
+		TEXT_COPY(conn->binding.peer_device, named->device);
+	}
+	link->peer->named = link->remote;
+	connection_set_peer(conn, link->peer);
+	conn->phase = PHASE_OPENING;
+	connection_save(conn);
+	timer_kick(&conn->retry);
+}
+
+static void on_search_refused(struct seeker *seeker, struct fault fault)
+{
+	struct connection *conn = owner_of(seeker, struct connection, seeker);
+
+	if (!conn->terms.persistent)
+		connection_close(conn, fault, false);
+}
+
+void connection_search(struct connection *conn)
+{
+	const struct inventory *inventory = &conn->core->inventory;
+
+	connection_set_path(conn, NULL);
+	connection_set_peer(conn, NULL);
+	timer_stop(&conn->retry);
+	conn->phase = PHASE_SEARCHING;
+	conn->seeker = (struct seeker){ .found = on_found, .refused = on_search_refused };
+	if (!inventory->rails.count && !conn->terms.persistent)
+		connection_close(conn, inventory_lack(inventory), false);
+	else if (search_join(conn->core, conn->host, &conn->seeker))
+		connection_close(conn, FAULT_CODE(REASON_SYSTEM, ENOMEM), false);
+}
+
+/* Only once the path is up, so that a listener never sees a request that could not be served. */
+void connection_send_open(struct connection *conn)
+{
+	connection_send(conn, (struct link_message){ .type = LINK_OPEN,
+						     .port = conn->port,
+						     .mode = conn->terms.mode,
+						     .named = conn->binding.named,
+						     .data = conn->data });
+	timer_start(&conn->retry, backoff(REPEAT_FIRST, REPEAT_MAX, conn->failures++));
+}
+
+void connection_on_refused(struct connection *conn, const struct link_message *message)
+{
+	if (conn->phase != PHASE_OPENING)
+		return;
+	conn->setback = fault_mirror(message->fault);
+	/* A full backlog is waited out, as in TCP. */
+	if (!conn->terms.persistent && conn->setback.reason != REASON_BACKLOG_FULL)
+		connection_close(conn, conn->setback, true);
+}
+
+void connection_on_accepted(struct connection *conn, const struct link_message *message)
+{
+	if (conn->phase != PHASE_OPENING)
+		return;
+	if (message->device[0]) {
+		TEXT_COPY(conn->binding.peer_device, message->device);
+		connection_set_path(conn, NULL);
+	}
+	conn->phase = PHASE_DOWN;
+	conn->setback = FAULT(REASON_NONE);
+	conn->failures = 0;
+	list_remove(&conn->waiting_node);
+	connection_tell(conn, (struct broker_message){ .type = BROKER_ACCEPTED,
+						       .binding = conn->binding,
+						       .data = message->data });
+	timer_kick(&conn->retry);
+}
+
+static void send_accepted(struct connection *conn)
+{
+	struct link_message message = { .type = LINK_ACCEPTED, .data = conn->data };
+
+	TEXT_COPY(message.device, conn->terms.device);
+	connection_send(conn, message);
+}
+
+static void join_backlog(struct connection *conn, struct listener *listener)
+{
+	conn->phase = PHASE_PENDING;
+	conn->listener = listener;
+	if (listener) {
+		listener->pending_count++;
+		list_append(&listener->pending, &conn->waiting_node);
+	}
+}
+
+static enum reason admit(struct link *link, const struct link_message *open,
+			 struct listener *listener)
+{
+	struct connection *conn;
+
+	if (!listener ||
+	    (address_is_set(&listener->source) && !address_equal(&listener->source, &open->named)))
+		return REASON_NO_LISTENER;
+	if (open->mode >= MODE_COUNT)
+		return REASON_INCOMPATIBLE;
+	if (listener->pending_count >= listener->backlog)
+		return REASON_BACKLOG_FULL;
+	conn = connection_new(listener->client, &open->end);
+	if (!conn)
+		return REASON_LIMIT;
+	conn->port = open->port;
+	conn->binding.local = link->local;
+	conn->binding.remote = link->remote;
+	TEXT_COPY(conn->host, address_format(&link->remote).text);
+	connection_set_peer(conn, link->peer);
+	join_backlog(conn, listener);
+	connection_tell(conn, (struct broker_message){ .type = BROKER_REQUEST,
+						       .listener = listener->id,
+						       .binding = conn->binding,
+						       .data = open->data });
+	return REASON_NONE;
+}
+
+/* `conn` is NULL unless this OPEN is a repeat. Where we say nothing, the dialler asks again. */
+void connection_on_open(struct connection *conn, struct link *link, const struct link_message *open)
+{
+	struct listener *listener = listener_find(link->core, open->port);
+	enum reason refusal;
+
+	if (open->end.role != ROLE_ACCEPTOR)
+		return;
+	if (conn) {
+		if (conn->phase == PHASE_DOWN && !conn->attempt)
+			send_accepted(conn);
+		return;
+	}
+	if (listener ? !listener->client->synced : core_is_starting(link->core))
+		return;
+	refusal = admit(link, open, listener);
+	if (refusal)
+		io_link_send(link, &(struct link_message){ .type = LINK_REFUSED,
+							   .end = end_opposite(open->end),
+							   .fault = FAULT(refusal) });
+}
+
+static void resume_generation(struct connection *conn, const struct broker_message *message)
+{
+	/* The peer may have reported a fault while the library was away. */
+	uint32_t known_dead = conn->dead;
+	struct fault known_fault = conn->setback;
+
+	conn->phase = message->ready ? PHASE_READY : PHASE_DOWN;
+	conn->attempt = message->attempt;
+	conn->dead = message->attempt - message->ready;
+	conn->failed_attempt = conn->dead;
+	conn->last_error = message->fault;
+	conn->setback = message->ready ? FAULT(REASON_NONE) : message->fault;
+	conn->qpn = message->qpn;
+	conn->sq_psn = message->sq_psn;
+	if (address_is_set(&conn->binding.local) && conn->binding.mtu)
+		connection_set_path(conn,
+				    path_get(conn->peer, &conn->binding.local,
+					     &conn->binding.remote, connection_is_dialler(conn)));
+
+	if (message->ready) {
+		connection_notice(conn, NOTICE_CONNECTION_RESTORED, FAULT(REASON_NONE));
+	} else if (conn->binding.mtu) {
+		connection_notice(conn, NOTICE_CONNECTION_DOWN, conn->last_error);
+		connection_start_giving_up(conn);
+	}
+	connection_fail(conn, known_dead, known_fault);
+	connection_check_rail(conn);
+	if (conn->path && conn->path->state == PATH_UP)
+		connection_path_up(conn);
+	else if (conn->path)
+		connection_path_down(conn);
+	connection_review(conn);
+	connection_sync(conn);
+}
+
+static void resume(struct connection *conn, const struct broker_message *message)
+{
+	/* The ledger's word on who the peer is outranks the library's. */
+	struct peer *peer = conn->peer ? conn->peer : peer_recall(conn->core, &message->binding);
+
+	if (!peer || (message->ready && !(message->attempt && message->binding.mtu))) {
+		conn->phase = PHASE_DOWN;
+		connection_close(conn, FAULT(peer ? REASON_PROTOCOL : REASON_LIMIT), true);
+		return;
+	}
+	conn->binding = message->binding;
+	connection_set_peer(conn, peer);
+	if (!message->accepted) {
+		join_backlog(conn, listener_of_client(conn->client, &message->listener));
+		connection_sync(conn);
+	} else {
+		if (conn->slot == NO_SLOT)
+			connection_save(conn);
+		resume_generation(conn, message);
+	}
+	if (peer->rebooted)
+		connection_peer_rebooted(conn);
+}
+
+static void accept_request(struct connection *conn)
+{
+	connection_leave_backlog(conn);
+	conn->phase = PHASE_DOWN;
+	connection_save(conn);
+	send_accepted(conn);
+}
+
+static void claim(struct connection *conn, const struct broker_message *message)
+{
+	bool accepting = conn->phase == PHASE_PENDING && message->accepted;
+
+	if (conn->phase != PHASE_UNCLAIMED && !accepting)
+		return;
+	TEXT_COPY(conn->host, message->host);
+	conn->port = message->port;
+	conn->terms = message->terms;
+	conn->data = message->data;
+	conn->generation = message->generation;
+	if (message->terms.timeout_ms)
+		timer_start(&conn->deadline, message->terms.timeout_ms * MSEC);
+
+	if (accepting)
+		accept_request(conn);
+	else if (connection_is_dialler(conn) && !message->accepted)
+		connection_search(conn);
+	else
+		resume(conn, message);
+}
+
+static void reply_closed(struct client *client, const struct end *end, struct fault fault)
+{
+	client_send(client,
+		    &(struct broker_message){ .type = BROKER_CLOSED, .end = *end, .fault = fault });
+}
+
+static void on_close(struct connection *conn, const struct broker_message *message)
+{
+	struct fault ending = message->fault.reason ? message->fault : FAULT(REASON_ABORTED);
+
+	/* Speaking of it is claiming it, so the library gets its answer. */
+	if (conn->phase == PHASE_UNCLAIMED)
+		conn->phase = PHASE_DOWN;
+	conn->data = message->data;
+	connection_close(conn, ending, true);
+}
+
+void connections_from_client(struct client *client, const struct broker_message *message)
+{
+	struct connection *conn = connection_find(client->core, &message->end);
+	bool needs_answer = message->type == BROKER_CONNECTION || message->type == BROKER_CLOSE;
+
+	if (!conn && message->type == BROKER_CONNECTION)
+		conn = connection_new(client, &message->end);
+
+	if (conn && conn->client == client && conn->phase != PHASE_CLOSED) {
+		if (message->type == BROKER_CONNECTION)
+			claim(conn, message);
+		else if (message->type == BROKER_CLOSE)
+			on_close(conn, message);
+		else
+			connection_on_progress(conn, message);
+	} else if (!needs_answer) {
+		return;
+	} else if (!conn) {
+		reply_closed(client, &message->end,
+			     FAULT(message->type == BROKER_CLOSE ? REASON_CLOSED : REASON_LIMIT));
+	} else if (conn->phase != PHASE_CLOSED || conn->owner.uid != client->identity.uid) {
+		reply_closed(client, &message->end, FAULT(REASON_NOT_ALLOWED));
+	} else {
+		client_send(client, &(struct broker_message){ .type = BROKER_CLOSED,
+							      .end = conn->end,
+							      .fault = conn->ending,
+							      .data = conn->data });
+		if (conn->client == client)
+			connection_disown(conn, REASON_NONE);
+	}
+}

@@ -1,0 +1,114 @@
+/*
+ * A path that is up: heartbeats, and the timed WRITEs of rdmactl ping. The peer's adapter
+ * acknowledges them, so a slow or stopped daemon there does not look like a dead cable.
+ */
+#include "daemon/core/io.h"
+#include "daemon/core/path.h"
+#include "daemon/core/ping.h"
+#include "lib/util/system.h"
+
+static bool post(struct path *path, uint32_t size, enum probe_tag tag)
+{
+	int error = io_probe_post(path->probe, size, tag);
+
+	if (error)
+		path_fail(path, FAULT_CODE(REASON_QP_FAILED, -error));
+	return !error;
+}
+
+/*
+ * Silence is counted in beats, not in time, so that a pause of this daemon is not taken for it.
+ * Waiting for RETRY_EXC alone would be slow on adapters with a floor under their ACK timeout.
+ */
+void path_on_heartbeat(void *owner)
+{
+	struct path *path = owner;
+
+	if (path->beats_missed++ >= HEARTBEATS_MISSED_MAX) {
+		path_fail(path, FAULT(REASON_PATH_SILENT));
+		return;
+	}
+	timer_start(&path->heartbeat, HEARTBEAT_INTERVAL);
+	if (path->beats_posted >= HEARTBEATS_MISSED_MAX)
+		return;
+	path->beat_time = system_now();
+	path->beats_posted++;
+	post(path, 0, TAG_HEARTBEAT);
+}
+
+static uint32_t since(usec_t then)
+{
+	return MIN(MAX(system_now() - then, 1), UINT32_MAX);
+}
+
+static void measure(struct path *path, uint32_t size, enum probe_tag tag)
+{
+	path->echo.measuring = true;
+	path->echo.posted = system_now();
+	post(path, size, tag);
+}
+
+static void send_pong(struct path *path)
+{
+	path_send(path, (struct link_message){ .type = LINK_PONG,
+					       .token = path->echo.token,
+					       .times = path->echo.out });
+}
+
+/* One direction at a time, so that neither is timed while the other is using the path. */
+static void finish_measuring(struct path *path)
+{
+	path->echo.measuring = false;
+	if (!path->dialled) {
+		send_pong(path);
+		return;
+	}
+	path->echo.awaiting_peer = true;
+	path_send(path, (struct link_message){ .type = LINK_PING, .token = path->echo.token });
+}
+
+void path_watch_completed(struct path *path, uint64_t tag, struct fault fault)
+{
+	if (fault.status) {
+		fault.reason =
+			tag == TAG_ECHO_LARGE ? REASON_LARGE_PROBE_FAILED : REASON_PATH_SILENT;
+		path_fail(path, fault);
+		return;
+	}
+	path->beats_missed = 0;
+	if (tag == TAG_HEARTBEAT && !--path->beats_posted) {
+		uint32_t sample = since(path->beat_time);
+
+		path->round_trip_us =
+			path->round_trip_us ? (7ULL * path->round_trip_us + sample) / 8 : sample;
+	} else if (tag == TAG_ECHO_SMALL) {
+		path->echo.out.small_us = since(path->echo.posted);
+		measure(path, PROBE_PACKETS * path->mtu, TAG_ECHO_LARGE);
+	} else if (tag == TAG_ECHO_LARGE) {
+		path->echo.out.large_us = since(path->echo.posted);
+		finish_measuring(path);
+	}
+}
+
+void path_start_echo(struct path *path)
+{
+	if (path->echo.measuring)
+		return;
+	path->echo = (struct echo){ .token = core_token(path->core) };
+	measure(path, PROBE_SMALL_SIZE, TAG_ECHO_SMALL);
+}
+
+void path_receive_echo(struct path *path, const struct link_message *message)
+{
+	struct echo *echo = &path->echo;
+
+	if (message->type == LINK_PING && !path->dialled && path->state == PATH_UP) {
+		path_start_echo(path);
+		echo->token = message->token;
+	} else if (message->type == LINK_PONG && echo->awaiting_peer &&
+		   message->token == echo->token) {
+		echo->awaiting_peer = false;
+		echo->back = message->times;
+		pings_review(path->core);
+	}
+}

@@ -1,0 +1,245 @@
+#include "daemon/core/peer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/core/choice.h"
+#include "daemon/core/connection.h"
+#include "daemon/core/io.h"
+#include "daemon/core/path.h"
+#include "daemon/core/rails.h"
+#include "lib/util/system.h"
+
+bool peer_is_linked(const struct peer *peer)
+{
+	return !list_empty(&peer->links);
+}
+
+bool peer_is_self(const struct peer *peer)
+{
+	return id_equal(&peer->boot, &peer->core->boot);
+}
+
+static bool is_proven(const struct path *path)
+{
+	return path && path->link && path->state == PATH_UP;
+}
+
+void peer_send(struct peer *peer, const struct path *preferred, const struct link_message *message)
+{
+	if (is_proven(preferred)) {
+		io_link_send(preferred->link, message);
+		return;
+	}
+	list_each(link, &peer->links, struct link, peer_node)
+		if (is_proven(link->path)) {
+			io_link_send(link, message);
+			return;
+		}
+	/* TCP takes seconds to notice a dead cable. Without a heartbeat to go by, try them all. */
+	list_each(link, &peer->links, struct link, peer_node)
+		io_link_send(link, message);
+}
+
+/* The addresses that it may answer at, for index 0 and up; NULL after the last. */
+static const struct address *known_address(const struct peer *peer, unsigned int index)
+{
+	if (address_is_set(&peer->named) && !index--)
+		return &peer->named;
+	if (address_is_set(&peer->heard) && !index--)
+		return &peer->heard;
+	return index < peer->rails.count ? &peer->rails.rail[index].address : NULL;
+}
+
+/* An acceptor dials too: a dialler that has rebooted will never call to say so. */
+static void dial_contact(struct peer *peer)
+{
+	const struct address *address = known_address(peer, peer->contact_turn++);
+
+	if (!address) {
+		address = known_address(peer, 0);
+		peer->contact_turn = 1;
+	}
+	if (address && !link_dial(peer->core, NULL, address, DIAL_TIMEOUT, &peer->contact))
+		peer->contact->expected = peer;
+}
+
+static void drop_idle_paths(struct peer *peer)
+{
+	const struct path *standby = choose_standby(peer);
+	usec_t now = system_now();
+
+	list_each(path, &peer->paths, struct path, node) {
+		if (path == standby || path->holds || !list_empty(&path->users)) {
+			path->last_used = now;
+		} else if (path->dialled ? peer->rebooted || now - path->last_used > IDLE_LINGER
+					 : !path->link) {
+			path_retire(path);
+			timer_kick(&peer->review);
+		}
+	}
+}
+
+static void on_housekeeping(void *owner)
+{
+	struct peer *peer = owner;
+	bool used = peer->holds || !list_empty(&peer->connections);
+
+	timer_start(&peer->housekeeping, HOUSEKEEPING_INTERVAL);
+	drop_idle_paths(peer);
+	if (used) {
+		peer->last_used = system_now();
+		if (!peer_is_linked(peer) && !peer->contact && !peer->rebooted)
+			dial_contact(peer);
+	} else if (system_now() - peer->last_used > IDLE_LINGER) {
+		list_each(link, &peer->links, struct link, peer_node)
+			if (link->dialled && !link->path && !link->search)
+				link_free(link);
+	}
+
+	if (peer->resync && peer_is_linked(peer)) {
+		peer->resync = false;
+		list_each(conn, &peer->connections, struct connection, peer_node)
+			connection_sync(conn);
+	}
+	if (!used && !peer_is_linked(peer) && list_empty(&peer->paths))
+		peer_free(peer);
+}
+
+/* Something changed that may give waiting connections a better path. */
+static void on_review(void *owner)
+{
+	struct peer *peer = owner;
+
+	list_each(conn, &peer->connections, struct connection, peer_node)
+		connection_review(conn);
+}
+
+struct peer *peer_get(struct core *core, const struct id *boot)
+{
+	struct peer *peer = table_find(&core->peer_table, boot, sizeof(*boot));
+
+	if (peer || core->peer_count >= PEERS_MAX)
+		return peer;
+	peer = calloc(1, sizeof(*peer));
+	if (!peer)
+		return NULL;
+	peer->boot = *boot;
+	if (table_add(&core->peer_table, &peer->entry, peer, &peer->boot, sizeof(peer->boot))) {
+		free(peer);
+		return NULL;
+	}
+	peer->core = core;
+	peer->resync = true;
+	peer->last_used = system_now();
+	list_init(&peer->node);
+	list_init(&peer->links);
+	list_init(&peer->paths);
+	list_init(&peer->connections);
+	list_append(&core->peers, &peer->node);
+	core->peer_count++;
+	timer_init(&peer->housekeeping, &core->timers, on_housekeeping, peer);
+	timer_init(&peer->review, &core->timers, on_review, peer);
+	timer_kick(&peer->housekeeping);
+	return peer;
+}
+
+struct peer *peer_recall(struct core *core, const struct binding *binding)
+{
+	struct peer *peer = id_is_set(&binding->boot) ? peer_get(core, &binding->boot) : NULL;
+
+	if (!peer)
+		return NULL;
+	if (!peer->name[0])
+		TEXT_COPY(peer->name, binding->node);
+	if (!address_is_set(&peer->named))
+		peer->named = binding->named;
+	if (!address_is_set(&peer->heard))
+		peer->heard = binding->remote;
+	return peer;
+}
+
+void peer_free(struct peer *peer)
+{
+	list_each(path, &peer->paths, struct path, node)
+		path_free(path);
+	list_each(link, &peer->links, struct link, peer_node)
+		link_free(link);
+	if (peer->contact)
+		link_free(peer->contact);
+	timer_stop(&peer->housekeeping);
+	timer_stop(&peer->review);
+	table_remove(&peer->core->peer_table, &peer->entry);
+	list_remove(&peer->node);
+	peer->core->peer_count--;
+	free(peer);
+}
+
+void peer_rails_changed(struct peer *peer)
+{
+	list_each(path, &peer->paths, struct path, node)
+		timer_kick(&path->step);
+	timer_kick(&peer->review);
+}
+
+void peer_set_rails(struct peer *peer, const struct rails *rails)
+{
+	if (rails->serial <= peer->rails.serial)
+		return;
+	peer->rails = *rails;
+	peer_rails_changed(peer);
+}
+
+void peer_add_link(struct peer *peer, struct link *link, const struct link_message *hello)
+{
+	TEXT_COPY(peer->name, hello->node);
+	if (!id_equal(&peer->instance, &hello->instance)) {
+		bool restarted = id_is_set(&peer->instance);
+
+		list_each(old, &peer->links, struct link, peer_node)
+			link_close(old, FAULT(REASON_LINK_LOST));
+		peer->instance = hello->instance;
+		peer->rails = *hello->rails;
+		peer_rails_changed(peer);
+		if (restarted)
+			io_notice(peer->core,
+				  &(struct notice){ .type = NOTICE_PEER_RESTARTED, .peer = peer });
+	}
+	peer_set_rails(peer, hello->rails);
+	if (peer->contact == link)
+		peer->contact = NULL;
+	peer->heard = link->remote;
+	peer->rebooted = false;
+	link->peer = peer;
+	list_append(&peer->links, &link->peer_node);
+	if (peer->resync)
+		timer_kick(&peer->housekeeping);
+}
+
+static bool answers_at(const struct peer *peer, const struct address *address)
+{
+	const struct address *known;
+
+	for (unsigned int i = 0; (known = known_address(peer, i)); i++)
+		if (address_equal(known, address))
+			return true;
+	return false;
+}
+
+void peers_notice_reboot(struct core *core, const struct address *address,
+			 const struct link_message *hello)
+{
+	list_each(peer, &core->peers, struct peer, node) {
+		/* With a live link or another name, it is the address that has moved. */
+		if (peer->rebooted || peer_is_linked(peer) || peer_is_self(peer) ||
+		    id_equal(&peer->boot, &hello->boot) || strcmp(peer->name, hello->node) != 0 ||
+		    !answers_at(peer, address))
+			continue;
+		peer->rebooted = true;
+		io_notice(core, &(struct notice){ .type = NOTICE_PEER_REBOOTED,
+						  .peer = peer,
+						  .fault = FAULT_REMOTE(REASON_REBOOTED) });
+		list_each(conn, &peer->connections, struct connection, peer_node)
+			connection_peer_rebooted(conn);
+	}
+}

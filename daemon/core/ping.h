@@ -1,0 +1,32 @@
+/* One round of rdmactl ping: every path to a host, small and full-size, in both directions. */
+#pragma once
+
+#include "daemon/core/path.h"
+#include "daemon/core/search.h"
+
+struct leg {
+	struct path *path;
+	unsigned int failures; /* the path's, at the start */
+	bool started, finished;
+	struct echo_times out, back;
+	struct fault fault;
+};
+
+struct ping {
+	struct core *core;
+	void *io;
+	struct list node;
+	char host[HOST_NAME_SIZE];
+	struct seeker seeker;
+	struct peer *peer;
+	struct fault fault; /* why there are no legs */
+	struct leg legs[PING_PATHS_MAX];
+	unsigned int leg_count;
+	struct timer deadline, review;
+};
+
+/* io_ping_done() follows, within the timeout, unless it is freed first. */
+int ping_start(struct core *core, void *io, const char *host, usec_t timeout, struct ping **ping);
+void ping_free(struct ping *ping);
+/* Some path has news. */
+void pings_review(struct core *core);

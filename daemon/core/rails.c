@@ -1,0 +1,91 @@
+#include "daemon/core/rails.h"
+
+#include <string.h>
+
+const struct rail *rails_find(const struct rails *rails, const struct address *address)
+{
+	for (unsigned int i = 0; i < rails->count; i++)
+		if (address_equal(&rails->rail[i].address, address))
+			return &rails->rail[i];
+	return NULL;
+}
+
+bool rails_same_port(const struct rail *a, const struct rail *b)
+{
+	return a->port == b->port && !strcmp(a->device, b->device);
+}
+
+static bool rail_equal(const struct rail *a, const struct rail *b)
+{
+	return rails_same_port(a, b) && address_equal(&a->address, &b->address) &&
+	       a->prefix == b->prefix && a->mtu == b->mtu && a->infiniband == b->infiniband &&
+	       a->up == b->up && a->stamp == b->stamp;
+}
+
+bool rails_equal(const struct rails *a, const struct rails *b)
+{
+	if (a->count != b->count)
+		return false;
+	for (unsigned int i = 0; i < a->count; i++)
+		if (!rail_equal(&a->rail[i], &b->rail[i]))
+			return false;
+	return true;
+}
+
+bool rails_compatible(const struct rail *a, const struct rail *b)
+{
+	return a->infiniband == b->infiniband &&
+	       address_is_ipv4(&a->address) == address_is_ipv4(&b->address);
+}
+
+bool rails_adjacent(const struct rail *local, const struct rail *remote)
+{
+	return address_in_subnet(&remote->address, &local->address, local->prefix);
+}
+
+struct fault inventory_check(const struct inventory *inventory, const struct address *address,
+			     const char *device, uint64_t stamp)
+{
+	const struct rail *rail = rails_find(&inventory->rails, address);
+	bool present = false, any_up = false;
+
+	if (rail && !strcmp(rail->device, device) && (!rail->up || rail->stamp == stamp))
+		return FAULT(rail->up ? REASON_NONE : REASON_LINK_DOWN);
+	for (unsigned int i = 0; i < inventory->port_count; i++) {
+		if (strcmp(inventory->ports[i].device, device) != 0)
+			continue;
+		present = true;
+		any_up |= inventory->ports[i].up;
+	}
+	if (!present && device[0])
+		return FAULT(REASON_DEVICE_REMOVED);
+	/* Taking a link down can take its GIDs too. The link is the thing to name. */
+	return FAULT(present && !any_up ? REASON_LINK_DOWN : REASON_ADDRESS_REMOVED);
+}
+
+struct fault inventory_lack(const struct inventory *inventory)
+{
+	bool only_iwarp = inventory->port_count;
+
+	for (unsigned int i = 0; i < inventory->port_count; i++)
+		only_iwarp &= inventory->ports[i].iwarp;
+	return FAULT(only_iwarp ? REASON_IWARP : REASON_NO_DEVICE);
+}
+
+bool inventory_admits(const struct inventory *inventory, const struct address *local,
+		      const struct address *remote, uint16_t remote_port)
+{
+	/* Any user can connect from a high port; only a daemon has a low one. */
+	if (remote_port >= PRIVILEGED_PORTS)
+		return false;
+	if (rails_find(&inventory->rails, local) || address_is_loopback(remote))
+		return true;
+	for (unsigned int i = 0; i < inventory->subnet_count; i++) {
+		const struct subnet *subnet = &inventory->subnets[i];
+
+		if (address_equal(&subnet->address, local) &&
+		    address_in_subnet(remote, local, subnet->prefix))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,48 @@
+/* The running daemon: the core, the event loop, and the adapters that join the two to the world. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/core/io.h"
+
+struct daemon {
+	struct event_base *base;
+	struct core *core;
+	struct ledger *ledger;
+	struct devices *devices;
+	struct cm *cm;
+	struct resolver *resolver;
+	struct links *links;
+	struct door *broker;
+	struct control *control;
+};
+
+struct daemon *daemon_of(const struct core *core);
+struct timeval timeval_of(usec_t time);
+/* event_new() and event_add() in one. NULL on failure. */
+struct event *daemon_watch(struct daemon *daemon, int fd, event_callback_fn callback, void *owner);
+/* Accepts NULL. */
+void daemon_unwatch(struct event *event);
+
+/*
+ * Each adapter stores itself in the daemon, and logs why if it cannot start. The stop functions
+ * take one that started only in part, or not at all, and run after the core has been freed.
+ */
+int ledger_start(struct daemon *daemon);
+void ledger_restore(struct daemon *daemon);
+void ledger_stop(struct daemon *daemon);
+int devices_start(struct daemon *daemon);
+void devices_stop(struct daemon *daemon);
+int cm_start(struct daemon *daemon);
+/* The CM can be opened only while a device exists, and holds on to removed ones until told. */
+void cm_follow_devices(struct daemon *daemon, bool any, bool changed);
+void cm_stop(struct daemon *daemon);
+int resolver_start(struct daemon *daemon);
+void resolver_stop(struct daemon *daemon);
+int links_start(struct daemon *daemon);
+void links_stop(struct daemon *daemon);
+int broker_start(struct daemon *daemon);
+void broker_stop(struct daemon *daemon);
+int control_start(struct daemon *daemon);
+/* This one runs before the core is freed: its sessions hold pings. */
+void control_stop(struct daemon *daemon);

@@ -1,0 +1,22 @@
+/* The RDMA devices that the daemon holds open, and keeping the core's inventory true. */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "lib/verbs/qp.h"
+
+struct device {
+	struct devices *devices;
+	struct list node;
+	struct ibv_context *context;
+	uint8_t port_count;
+	struct event *async;
+	bool listed, dead;
+
+	/* For probe.c, which makes them when it first needs them. */
+	struct scratch_pd pd;
+	struct ibv_comp_channel *channel;
+	struct event *completions;
+	unsigned int probes;
+};
+
+struct device *devices_find(struct daemon *daemon, const char *name);

@@ -1,0 +1,14 @@
+/* A listening socket that survives running out of fds. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+/* It takes over the fd, which is non-blocking. */
+typedef void door_callback(struct daemon *daemon, int fd, const struct sockaddr *from);
+
+int door_open_tcp(struct daemon *daemon, int family, uint16_t port, door_callback *callback,
+		  struct door **door);
+/* In the run folder, open to every user. */
+int door_open_unix(struct daemon *daemon, int type, const char *name, door_callback *callback,
+		   struct door **door);
+void door_close(struct door *door);

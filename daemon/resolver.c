@@ -1,0 +1,126 @@
+/*
+ * Host names, through the C library so that every name service of the host applies. It blocks, so
+ * each lookup has a thread, which hands itself back to the main loop through a pipe.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/core/search.h"
+#include "daemon/daemon.h"
+#include "daemon/log.h"
+#include "lib/util/system.h"
+
+#define LOOKUPS_MAX 64
+
+struct resolver {
+	int pipe[2];
+	struct event *readable;
+	unsigned int running;
+};
+
+struct lookup {
+	struct search *search; /* NULL once cancelled; the thread never reads it */
+	pthread_t thread;
+	int pipe;
+	char name[HOST_NAME_SIZE];
+	struct address addresses[SEARCH_ADDRESSES_MAX];
+	unsigned int count;
+	enum reason reason;
+};
+
+static void *look_up(void *argument)
+{
+	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found = NULL;
+	struct lookup *lookup = argument;
+	int error = getaddrinfo(lookup->name, NULL, &hints, &found);
+	bool unsure = error == EAI_AGAIN || error == EAI_SYSTEM || error == EAI_MEMORY;
+
+	for (struct addrinfo *next = found; next && lookup->count < SEARCH_ADDRESSES_MAX;
+	     next = next->ai_next)
+		lookup->count +=
+			address_from_socket(&lookup->addresses[lookup->count], next->ai_addr);
+	if (found)
+		freeaddrinfo(found);
+	lookup->reason = unsure ? REASON_LOOKUP_FAILED : REASON_UNKNOWN_HOST;
+	while (write(lookup->pipe, &argument, sizeof(argument)) < 0 && errno == EINTR)
+		continue;
+	return NULL;
+}
+
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *owner)
+{
+	struct resolver *resolver = owner;
+	void *finished;
+
+	while (read(fd, &finished, sizeof(finished)) == sizeof(finished)) {
+		struct lookup *lookup = finished;
+
+		pthread_join(lookup->thread, NULL);
+		resolver->running--;
+		if (lookup->search)
+			search_resolved(lookup->search, lookup->addresses, lookup->count,
+					lookup->reason);
+		free(lookup);
+	}
+}
+
+int io_lookup_start(struct core *core, struct search *search, const char *name, struct lookup **out)
+{
+	struct resolver *resolver = daemon_of(core)->resolver;
+	struct lookup *lookup;
+	int error;
+
+	if (resolver->running >= LOOKUPS_MAX)
+		return -EBUSY;
+	lookup = calloc(1, sizeof(*lookup));
+	if (!lookup)
+		return -ENOMEM;
+	lookup->search = search;
+	lookup->pipe = resolver->pipe[1];
+	TEXT_COPY(lookup->name, name);
+	error = -pthread_create(&lookup->thread, NULL, look_up, lookup);
+	if (error) {
+		free(lookup);
+		return error;
+	}
+	resolver->running++;
+	*out = lookup;
+	return 0;
+}
+
+void io_lookup_cancel(struct lookup *lookup)
+{
+	lookup->search = NULL;
+}
+
+int resolver_start(struct daemon *daemon)
+{
+	struct resolver *resolver = calloc(1, sizeof(*resolver));
+
+	if (!resolver || pipe2(resolver->pipe, O_CLOEXEC | O_NONBLOCK)) {
+		free(resolver);
+		return log_error(-errno, "cannot start the name resolver");
+	}
+	daemon->resolver = resolver;
+	resolver->readable = daemon_watch(daemon, resolver->pipe[0], on_readable, resolver);
+	return resolver->readable ? 0 : log_error(-ENOMEM, "cannot start the name resolver");
+}
+
+void resolver_stop(struct daemon *daemon)
+{
+	struct resolver *resolver = daemon->resolver;
+
+	if (!resolver)
+		return;
+	daemon_unwatch(resolver->readable);
+	/* A lookup cannot be interrupted. One that is still running ends with the process. */
+	if (!resolver->running) {
+		close(resolver->pipe[0]);
+		close(resolver->pipe[1]);
+	}
+	free(resolver);
+}

@@ -1,0 +1,184 @@
+#include "daemon/survey.h"
+
+#include <errno.h>
+#include <linux/if_packet.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/core/rails.h"
+
+#define GIDS_FIRST 256
+#define GIDS_MAX 65536
+/* An IPoIB hardware address is a QP number, then the port's GID, which ends in its GUID. */
+#define IPOIB_ADDRESS_SIZE 20
+#define GUID_SIZE 8
+
+static bool ip_of(const struct ifaddrs *entry, struct subnet *subnet)
+{
+	struct address mask;
+
+	if (!entry->ifa_addr || !entry->ifa_netmask ||
+	    !address_from_socket(&subnet->address, entry->ifa_addr) ||
+	    !address_from_socket(&mask, entry->ifa_netmask))
+		return false;
+	subnet->prefix = 0;
+	for (size_t i = address_is_ipv4(&subnet->address) ? 12 : 0; i < sizeof(mask.bytes); i++)
+		subnet->prefix += __builtin_popcount(mask.bytes[i]);
+	return true;
+}
+
+/* The entry that describes the interface itself. An IPv4 address may have a label, "eth0:1". */
+static const struct sockaddr_ll *hardware_of(const struct survey *survey, const char *label)
+{
+	size_t length = strcspn(label, ":");
+
+	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next)
+		if (entry->ifa_addr && entry->ifa_addr->sa_family == AF_PACKET &&
+		    strlen(entry->ifa_name) == length && !strncmp(entry->ifa_name, label, length))
+			return (const struct sockaddr_ll *)entry->ifa_addr;
+	return NULL;
+}
+
+static bool gid_serves(const struct ibv_gid_entry *gid, const struct sockaddr_ll *hardware,
+		       const struct address *address)
+{
+	/* An IPoIB address is longer than sll_addr is declared. getifaddrs() makes the room. */
+	const uint8_t *bytes = (const uint8_t *)hardware + offsetof(struct sockaddr_ll, sll_addr);
+
+	if (gid->gid_type != IBV_GID_TYPE_IB)
+		return (int)gid->ndev_ifindex == hardware->sll_ifindex &&
+		       !memcmp(gid->gid.raw, address->bytes, sizeof(address->bytes));
+	return hardware->sll_hatype == ARPHRD_INFINIBAND &&
+	       hardware->sll_halen == IPOIB_ADDRESS_SIZE &&
+	       !memcmp(bytes + IPOIB_ADDRESS_SIZE - GUID_SIZE,
+		       gid->gid.raw + sizeof(gid->gid.raw) - GUID_SIZE, GUID_SIZE);
+}
+
+static void add_rail(struct survey *survey, const struct rail *rail)
+{
+	struct rails *rails = &survey->inventory.rails;
+
+	/* Two devices on one interface share its addresses. The first one keeps them. */
+	if (rails_find(rails, &rail->address))
+		return;
+	if (rails->count == RAILS_MAX)
+		survey->overflowed = true;
+	else
+		rails->rail[rails->count++] = *rail;
+}
+
+void survey_match_port(struct survey *survey, const struct port *port, uint32_t device_index,
+		       const struct ibv_gid_entry *gids, size_t gid_count)
+{
+	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next) {
+		const struct ibv_gid_entry *best = NULL;
+		const struct sockaddr_ll *hardware;
+		struct subnet subnet;
+		struct rail rail;
+
+		/* Link-local addresses do not route, and mean nothing without their interface. */
+		if (!ip_of(entry, &subnet) || address_is_link_local(&subnet.address))
+			continue;
+		hardware = hardware_of(survey, entry->ifa_name);
+		for (size_t i = 0; hardware && i < gid_count; i++)
+			if (gids[i].port_num == port->number &&
+			    gid_serves(&gids[i], hardware, &subnet.address) &&
+			    (!best || gids[i].gid_type > best->gid_type)) /* RoCE v2 over v1 */
+				best = &gids[i];
+		if (!best)
+			continue;
+		rail = (struct rail){
+			.port = port->number,
+			.address = subnet.address,
+			.prefix = subnet.prefix,
+			.mtu = port->mtu,
+			.infiniband = port->infiniband,
+			.up = port->up && (entry->ifa_flags & IFF_UP) &&
+			      (entry->ifa_flags & IFF_RUNNING),
+			.stamp = (uint64_t)device_index << 32 | best->gid_index,
+			.gid_index = best->gid_index,
+		};
+		TEXT_COPY(rail.device, port->device);
+		TEXT_COPY(rail.interface, entry->ifa_name);
+		add_rail(survey, &rail);
+	}
+}
+
+static ssize_t read_gids(struct ibv_context *context, struct ibv_gid_entry **gids)
+{
+	ssize_t count = -EINVAL;
+
+	/* EINVAL is how the kernel says that the table is larger. */
+	for (size_t room = GIDS_FIRST; count == -EINVAL && room <= GIDS_MAX; room *= 2) {
+		free(*gids);
+		*gids = calloc(room, sizeof(**gids));
+		count = *gids ? ibv_query_gid_table(context, *gids, room, 0) : -ENOMEM;
+	}
+	return count;
+}
+
+static int read_port(struct ibv_context *context, uint8_t number, struct port *port)
+{
+	struct ibv_port_attr attr = { 0 };
+	int error = ibv_query_port(context, number, &attr);
+
+	*port = (struct port){
+		.number = number,
+		.state = attr.state,
+		.mtu = MTU_MIN << (MIN(MAX(attr.active_mtu, IBV_MTU_256), IBV_MTU_4096) - 1),
+		.infiniband = attr.link_layer != IBV_LINK_LAYER_ETHERNET,
+		.iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP,
+		.up = attr.state == IBV_PORT_ACTIVE,
+	};
+	TEXT_COPY(port->device, ibv_get_device_name(context->device));
+	return -error;
+}
+
+int survey_device(struct survey *survey, struct ibv_context *context, uint8_t port_count)
+{
+	struct inventory *inventory = &survey->inventory;
+	struct ibv_gid_entry *gids = NULL;
+	ssize_t gid_count = read_gids(context, &gids);
+	int error = gid_count < 0 ? gid_count : 0;
+
+	for (unsigned int n = 1; !error && n <= port_count && inventory->port_count < PORTS_MAX;
+	     n++) {
+		struct port *port = &inventory->ports[inventory->port_count];
+
+		error = read_port(context, n, port);
+		inventory->port_count += !error;
+		if (!error && !port->iwarp)
+			survey_match_port(survey, port, ibv_get_device_index(context->device), gids,
+					  gid_count);
+	}
+	free(gids);
+	/* A device that is being removed, or that cannot answer, simply has no rails. */
+	return error == -ENOMEM || error == -EMFILE || error == -ENFILE ? error : 0;
+}
+
+int survey_begin(struct survey **out)
+{
+	struct survey *survey = calloc(1, sizeof(*survey));
+	struct inventory *inventory;
+
+	*out = survey;
+	if (!survey)
+		return -ENOMEM;
+	if (getifaddrs(&survey->interfaces))
+		return -errno;
+	inventory = &survey->inventory;
+	for (const struct ifaddrs *entry = survey->interfaces;
+	     entry && inventory->subnet_count < SUBNETS_MAX; entry = entry->ifa_next)
+		inventory->subnet_count +=
+			ip_of(entry, &inventory->subnets[inventory->subnet_count]);
+	return 0;
+}
+
+void survey_free(struct survey *survey)
+{
+	if (survey && survey->interfaces)
+		freeifaddrs(survey->interfaces);
+	free(survey);
+}
