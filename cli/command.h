@@ -14,3 +14,6 @@ struct command {
 	/* argv[0] is the command's name. Returns an enum exit_status. */
 	int (*run)(int argc, char **argv);
 };
+
+extern const struct command command_devices, command_events, command_peers, command_ping,
+	command_reconnect, command_show, command_status;

@@ -1,1 +1,3 @@
 cmocka = dependency('cmocka')
+
+subdir('explain')

@@ -12,6 +12,7 @@
 #include "cli/explain/printable.h"
 #include "cli/explain/report.h"
 #include "cli/explain/scanner.h"
+#include "cli/output.h"
 
 #define READ_SIZE 65536
 
@@ -124,14 +125,6 @@ static int report_from_files(struct report *report, char *const *paths, int coun
 	return r;
 }
 
-static bool wants_colour(void)
-{
-	const char *no_color = getenv("NO_COLOR"), *term = getenv("TERM");
-
-	return isatty(STDOUT_FILENO) && !(no_color && no_color[0]) &&
-	       !(term && strcmp(term, "dumb") == 0);
-}
-
 static int print(const struct report *report, bool json)
 {
 	int r = 0;
@@ -139,7 +132,7 @@ static int print(const struct report *report, bool json)
 	if (json)
 		r = report_print_json(report, stdout);
 	else
-		report_print_text(report, wants_colour(), stdout);
+		report_print_text(report, colour_wanted(), stdout);
 	if (r == 0 && fflush(stdout) != 0)
 		r = -errno;
 	if (r < 0)

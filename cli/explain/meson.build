@@ -21,6 +21,6 @@ explain_library = static_library('explain',
   dependencies: json_c)
 
 explain_dep = declare_dependency(
-  link_with: explain_library,
+  link_with: [explain_library, output, common],
   include_directories: top,
   dependencies: json_c)

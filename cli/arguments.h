@@ -1,0 +1,31 @@
+/* A command's own arguments. --json and --help come with every command. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "cli/command.h"
+
+#define CARRY_ON (-1)
+#define OWN_OPTIONS_MAX 4
+
+/* A flag, or a whole number from 1 to `most`. */
+struct own_option {
+	const char *name;
+	char letter;
+	bool *flag;
+	long *number;
+	long most;
+};
+
+struct arguments {
+	const char *usage;
+	const char *operand_name; /* NULL if the command takes none */
+	bool operand_optional;
+	struct own_option options[OWN_OPTIONS_MAX];
+
+	bool json;
+	const char *operand;
+};
+
+/* Returns CARRY_ON, or the exit status after help or a mistake. */
+int arguments_parse(struct arguments *arguments, int argc, char **argv);

@@ -1,0 +1,134 @@
+#include "cli/control.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/util/system.h"
+
+json_object *request_new(const char *command)
+{
+	json_object *request = json_object_new_object();
+
+	if (!request)
+		exit(complain(EXIT_NOT_FINE, "out of memory"));
+	json_object_object_add(request, "command", json_object_new_string(command));
+	return request;
+}
+
+static void set_timeout(int fd, int option, int seconds)
+{
+	struct timeval timeout = { seconds, 0 };
+
+	setsockopt(fd, SOL_SOCKET, option, &timeout, sizeof(timeout));
+}
+
+static int connect_and_send(int fd, json_object *request, struct sockaddr_un *address)
+{
+	const char *text = json_object_to_json_string_ext(request, JSON_C_TO_STRING_PLAIN);
+	int error = system_socket_address(address, CONTROL_SOCKET);
+
+	if (error)
+		return error;
+	set_timeout(fd, SO_SNDTIMEO, REPLY_TIMEOUT_S);
+	if (connect(fd, (struct sockaddr *)address, sizeof(*address)))
+		return -errno;
+	/* If this fails the daemon has closed, and what it said first tells why. */
+	if (send(fd, text, strlen(text), MSG_NOSIGNAL) >= 0)
+		send(fd, "\n", 1, MSG_NOSIGNAL);
+	return 0;
+}
+
+int control_open(json_object *request, FILE **stream)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address = { 0 };
+	int error = fd < 0 ? -errno : connect_and_send(fd, request, &address);
+
+	json_object_put(request);
+	*stream = error ? NULL : fdopen(fd, "r");
+	if (*stream)
+		return EXIT_FINE;
+	if (fd >= 0)
+		close(fd);
+	if (error == -ENOENT || error == -ECONNREFUSED)
+		return complain(EXIT_NO_DAEMON, "rdmad is not running: nothing answers at %s",
+				address.sun_path);
+	return complain(EXIT_NO_DAEMON, "cannot reach rdmad at %s: %s", address.sun_path,
+			strerror(error ? -error : ENOMEM));
+}
+
+static int check_reply(json_object *reply)
+{
+	json_object *error = get(reply, "error");
+
+	if (!json_object_is_type(reply, json_type_object))
+		return complain(EXIT_NO_DAEMON, "rdmad's reply is not a JSON object");
+	if (!get_is(reply, "ok", "false"))
+		return EXIT_FINE;
+	return complain(get_is(error, "code", "bad_request") || get_is(error, "code", "bad_json") ||
+					get_is(error, "code", "too_long")
+				? EXIT_USAGE
+				: EXIT_NOT_FINE,
+			"%s", get_text(error, "message").text);
+}
+
+int control_read(FILE *stream, int timeout_s, json_object **line)
+{
+	char *text = NULL;
+	size_t room = 0;
+	ssize_t length;
+	int status;
+
+	*line = NULL;
+	set_timeout(fileno(stream), SO_RCVTIMEO, timeout_s);
+	errno = 0;
+	length = getline(&text, &room, stream);
+	if (length > 0 && text[length - 1] == '\n') {
+		*line = json_tokener_parse(text);
+		status = check_reply(*line);
+	} else if (errno == EAGAIN) {
+		status = complain(EXIT_NO_DAEMON,
+				  "rdmad did not answer within %d s; is it stopped?", timeout_s);
+	} else {
+		status = complain(EXIT_NO_DAEMON, "rdmad closed the connection");
+	}
+	free(text);
+	if (status) {
+		json_object_put(*line);
+		*line = NULL;
+	}
+	return status;
+}
+
+int control_ask(json_object *request, int timeout_s, json_object **reply)
+{
+	FILE *stream;
+	int status = control_open(request, &stream);
+
+	*reply = NULL;
+	if (!stream)
+		return status;
+	status = control_read(stream, timeout_s, reply);
+	fclose(stream);
+	if (*reply)
+		json_object_object_del(*reply, "ok");
+	return status;
+}
+
+int control_report(json_object *request, const struct arguments *arguments, const struct view *view)
+{
+	json_object *reply;
+	int status = control_ask(request, REPLY_TIMEOUT_S, &reply);
+
+	if (status)
+		return status;
+	if (arguments->json)
+		print_json(reply, false);
+	else
+		view->print(reply);
+	status = view->is_fine(reply) ? EXIT_FINE : EXIT_NOT_FINE;
+	json_object_put(reply);
+	return status;
+}

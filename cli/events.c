@@ -1,0 +1,104 @@
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/control.h"
+#include "lib/util/system.h"
+
+#define RETURN_POLL (100 * MSEC)
+
+static const char usage[] =
+	"Usage: rdmactl events [OPTION...]\n"
+	"Prints events as they happen, until interrupted or until the daemon stops.\n\n"
+	"  -s, --snapshot     start with the present state\n"
+	"  -f, --follow       when the daemon stops, wait for the next one\n";
+
+static void print_time(json_object *event)
+{
+	struct words stamp = get_text(event, "time");
+	struct tm utc = { 0 }, local;
+	const char *fraction = strptime(stamp.text, "%Y-%m-%dT%H:%M:%S", &utc);
+	time_t seconds = timegm(&utc);
+	char text[16];
+
+	strftime(text, sizeof(text), "%T", localtime_r(&seconds, &local));
+	printf("%s%.4s  ", text, fraction ? fraction : "");
+}
+
+static void print_event(json_object *event)
+{
+	struct words type = get_text(event, "type");
+	json_object *connections = get(event, "connections");
+
+	print_time(event);
+	print_toned(tone_of(type.text), "%-19s", type.text);
+	if (!connections) {
+		printf("  %s\n", get_text(event, "message").text);
+		return;
+	}
+	printf("  connections: %zu\n", count_of(connections));
+	for (size_t i = 0; i < count_of(connections); i++) {
+		json_object *conn = json_object_array_get_idx(connections, i);
+
+		printf("%35s%.8s %s, generation %s: %s\n", "", get_text(conn, "id").text,
+		       get_text(conn, "peer").text, get_text(conn, "generation").text,
+		       get_text(conn, "state").text);
+	}
+}
+
+static int stream_events(bool snapshot, bool json)
+{
+	json_object *request = request_new("events"), *event;
+	int status, timeout_s = REPLY_TIMEOUT_S;
+	FILE *stream;
+
+	json_object_object_add(request, "snapshot", json_object_new_boolean(snapshot));
+	status = control_open(request, &stream);
+	while (stream && !(status = control_read(stream, timeout_s, &event))) {
+		if (json)
+			print_json(event, true);
+		else if (!get_is(event, "type", "subscribed"))
+			print_event(event);
+		json_object_put(event);
+		timeout_s = 0;
+		if (fflush(stdout))
+			break;
+	}
+	if (stream)
+		fclose(stream);
+	return status;
+}
+
+static bool daemon_listens(void)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address;
+	bool listens = fd >= 0 && !system_socket_address(&address, CONTROL_SOCKET) &&
+		       !connect(fd, (struct sockaddr *)&address, sizeof(address));
+
+	if (fd >= 0)
+		close(fd);
+	return listens;
+}
+
+static int run(int argc, char **argv)
+{
+	bool snapshot = false, follow = false;
+	struct arguments arguments = {
+		.usage = usage,
+		.options = { { "snapshot", 's', .flag = &snapshot },
+			     { "follow", 'f', .flag = &follow } },
+	};
+	int status = arguments_parse(&arguments, argc, argv);
+
+	if (status != CARRY_ON)
+		return status;
+	while ((status = stream_events(snapshot, arguments.json)) == EXIT_NO_DAEMON && follow) {
+		do
+			usleep(RETURN_POLL);
+		while (!daemon_listens());
+	}
+	return status;
+}
+
+const struct command command_events = { "events", "print events as they happen", run };

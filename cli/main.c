@@ -1,0 +1,61 @@
+/* rdmactl: finds the command, and runs it. */
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/explain/explain.h"
+#include "cli/output.h"
+
+static const struct command *const commands[] = {
+	&command_status, &command_show, &command_devices,   &command_peers,
+	&command_events, &command_ping, &command_reconnect, &command_explain,
+};
+
+static void print_usage(FILE *to)
+{
+	fputs("Usage: rdmactl COMMAND [OPTION...]\n"
+	      "Shows and steers the RDMA connections that rdmad keeps on this host.\n\n",
+	      to);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(to, "  %-10s  %s\n", commands[i]->name, commands[i]->summary);
+	fputs("\nEvery command takes --json and --help.\n"
+	      "Exit status: 0 fine, 1 the thing asked about is not fine, 2 usage, 3 no daemon.\n",
+	      to);
+}
+
+static int run(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return EXIT_USAGE;
+	}
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+		print_usage(stdout);
+		return EXIT_FINE;
+	}
+	if (!strcmp(argv[1], "--version")) {
+		puts("rdmactl " RDMAD_VERSION);
+		return EXIT_FINE;
+	}
+	if (argc > 2 && !strcmp(argv[1], "--json")) { /* it may stand before the command too */
+		char *option = argv[1];
+
+		argv[1] = argv[2];
+		argv[2] = option;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcmp(argv[1], commands[i]->name))
+			return commands[i]->run(argc - 1, argv + 1);
+	return complain(EXIT_USAGE, "there is no command \"%s\"; see rdmactl --help", argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	setlocale(LC_CTYPE, "");
+	status = run(argc, argv);
+	if (fflush(stdout) || ferror(stdout))
+		return complain(EXIT_NOT_FINE, "cannot write the output");
+	return status;
+}

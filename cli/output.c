@@ -1,0 +1,139 @@
+#include "cli/output.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int complain(int status, const char *format, ...)
+{
+	char message[1024];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	text_make_plain(message);
+	fflush(stdout);
+	fprintf(stderr, "rdmactl: %s\n", message);
+	return status;
+}
+
+struct words words_of(const char *format, ...)
+{
+	struct words words;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(words.text, sizeof(words.text), format, arguments);
+	va_end(arguments);
+	text_make_plain(words.text);
+	return words;
+}
+
+void print_json(json_object *object, bool one_line)
+{
+	int layout = one_line ? JSON_C_TO_STRING_PLAIN
+			      : JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
+
+	puts(json_object_to_json_string_ext(object, layout | JSON_C_TO_STRING_NOSLASHESCAPE));
+}
+
+bool colour_wanted(void)
+{
+	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+
+	return isatty(STDOUT_FILENO) && !(no_colour && no_colour[0]) &&
+	       !(terminal && !strcmp(terminal, "dumb"));
+}
+
+const char *tone_escape(enum tone tone)
+{
+	static const char *const escapes[] = { NULL, "\033[32m", "\033[33m", "\033[31m" };
+
+	return escapes[tone];
+}
+
+enum tone tone_of(const char *state)
+{
+	static const char *const good[] = { "ready", "up", "active", "resumed", "restored", "ok" };
+	static const char *const bad[] = { "down", "stalled", "recovering", "rebooted", "failed" };
+	const char *dot = strrchr(state, '.');
+	const char *word = dot ? dot + 1 : state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(good); i++)
+		if (!strcmp(word, good[i]))
+			return TONE_GOOD;
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		if (!strcmp(word, bad[i]))
+			return TONE_BAD;
+	return TONE_UNSURE;
+}
+
+void print_toned(enum tone tone, const char *format, ...)
+{
+	bool coloured = tone != TONE_PLAIN && colour_wanted();
+	va_list arguments;
+
+	if (coloured)
+		fputs(tone_escape(tone), stdout);
+	va_start(arguments, format);
+	vprintf(format, arguments);
+	va_end(arguments);
+	if (coloured)
+		fputs("\033[0m", stdout);
+}
+
+json_object *get(json_object *object, const char *key)
+{
+	return json_object_object_get(object, key);
+}
+
+struct words get_text(json_object *object, const char *key)
+{
+	json_object *value = get(object, key);
+
+	return words_of("%s", value ? json_object_get_string(value) : "-");
+}
+
+bool get_is(json_object *object, const char *key, const char *text)
+{
+	return !strcmp(get_text(object, key).text, text);
+}
+
+size_t count_of(json_object *array)
+{
+	return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
+struct words get_duration(json_object *object, const char *key, usec_t unit)
+{
+	static const struct {
+		usec_t below, size;
+		const char *name;
+	} scales[] = {
+		{ MSEC, 1, "us" },
+		{ SECOND, MSEC, "ms" },
+		{ 120 * SECOND, SECOND, "s" },
+		{ 7200 * SECOND, 60 * SECOND, "min" },
+		{ 172800 * SECOND, 3600 * SECOND, "h" },
+		{ NEVER, 86400 * SECOND, "d" },
+	};
+	double time = json_object_get_double(get(object, key)) * unit;
+	size_t i = unit >= MSEC;
+
+	if (!get(object, key))
+		return words_of("-");
+	while (i < ARRAY_SIZE(scales) - 1 && time >= scales[i].below)
+		i++;
+	return words_of("%.*f %s", time < 10 * scales[i].size && scales[i].size > unit,
+			time / scales[i].size, scales[i].name);
+}
+
+struct words error_in_short(json_object *error)
+{
+	if (!get(error, "status"))
+		return get_text(error, "reason");
+	return words_of("%s (%s)", get_text(error, "name").text, get_text(error, "status").text);
+}

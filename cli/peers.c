@@ -1,0 +1,72 @@
+#include "cli/control.h"
+#include "cli/table.h"
+
+static const char usage[] =
+	"Usage: rdmactl peers [OPTION...]\n"
+	"Lists the other daemons and the watched paths to them. Exits with 1 if a path is down.\n"
+	"A path is \"out\" if this host dialled it, and \"in\" if the peer did.\n\n";
+
+static void add_row(struct sheet *sheet, json_object *peer, json_object *path)
+{
+	const char *bare = count_of(get(peer, "links")) ? "idle" : "unreachable";
+
+	sheet_add(sheet, get_text(peer, "name"));
+	sheet_add_state(sheet, path ? get_text(path, "state") : words_of("%s", bare));
+	sheet_add(sheet, words_of(!path ? "-" : get_is(path, "role", "dialler") ? "out" : "in"));
+	sheet_add(sheet, get_text(path, "device"));
+	sheet_add(sheet, get_text(path, "local_address"));
+	sheet_add(sheet, get_text(path, "remote_address"));
+	sheet_add(sheet, get_text(path, "mtu"));
+	sheet_add(sheet, get_text(path, "handshake"));
+	sheet_add(sheet, get_duration(path, "rtt_us", 1));
+	sheet_add(sheet, get_text(path, "connections"));
+	sheet_add(sheet, get_text(get(path, "error"), "reason"));
+}
+
+static void print(json_object *reply)
+{
+	json_object *peers = get(reply, "peers");
+	struct sheet sheet;
+
+	if (!count_of(peers)) {
+		puts("No peers. One appears with the first connection to it, or rdmactl ping HOST.");
+		return;
+	}
+	sheet = sheet_new("PEER,STATE,DIR,DEVICE,LOCAL,REMOTE,>MTU,HANDSHAKE,>RTT,>CONNS,ERROR");
+	for (size_t i = 0; i < count_of(peers); i++) {
+		json_object *peer = json_object_array_get_idx(peers, i),
+			    *paths = get(peer, "paths");
+
+		if (!count_of(paths))
+			add_row(&sheet, peer, NULL);
+		for (size_t j = 0; j < count_of(paths); j++)
+			add_row(&sheet, peer, json_object_array_get_idx(paths, j));
+	}
+	sheet_print(&sheet);
+}
+
+static bool is_fine(json_object *reply)
+{
+	json_object *peers = get(reply, "peers");
+
+	for (size_t i = 0; i < count_of(peers); i++) {
+		json_object *paths = get(json_object_array_get_idx(peers, i), "paths");
+
+		for (size_t j = 0; j < count_of(paths); j++)
+			if (get_is(json_object_array_get_idx(paths, j), "state", "down"))
+				return false;
+	}
+	return true;
+}
+
+static int run(int argc, char **argv)
+{
+	struct arguments arguments = { .usage = usage };
+	int status = arguments_parse(&arguments, argc, argv);
+
+	if (status != CARRY_ON)
+		return status;
+	return control_report(request_new("peers"), &arguments, &(struct view){ print, is_fine });
+}
+
+const struct command command_peers = { "peers", "list other hosts and the paths to them", run };

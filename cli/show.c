@@ -1,0 +1,86 @@
+#include "cli/control.h"
+
+static const char usage[] = "Usage: rdmactl show ID [OPTION...]\n"
+			    "Shows one connection in full. The start of its id is enough.\n"
+			    "Exits with 1 unless it is ready.\n\n";
+
+static void print_field(const char *label, struct words value)
+{
+	printf("  %-12s %s\n", label, value.text);
+}
+
+static void print_error(const char *label, json_object *error)
+{
+	if (!error)
+		return;
+	print_field(label, get_text(error, "message"));
+	if (!get_is(error, "cause", "unknown"))
+		print_field("", words_of("cause: %s", get_text(error, "cause").text));
+}
+
+static void print_connection(json_object *conn)
+{
+	struct words state = get_text(conn, "state");
+
+	printf("%s  ", get_text(conn, "id").text);
+	print_toned(tone_of(state.text), "%s", state.text);
+	printf(" for %s\n", get_duration(conn, "state_ms", MSEC).text);
+	print_field("Process", words_of("%s, pid %s, uid %s", get_text(conn, "process").text,
+					get_text(conn, "pid").text, get_text(conn, "uid").text));
+	print_field(get_is(conn, "role", "dialler") ? "Dialled" : "Accepted",
+		    words_of("%s (%s), port %s, %s mode", get_text(conn, "peer").text,
+			     get_text(conn, "peer_name").text, get_text(conn, "port").text,
+			     get_text(conn, "mode").text));
+	if (get(conn, "device")) {
+		print_field("Path", words_of("%s %s <-> %s %s, %s", get_text(conn, "device").text,
+					     get_text(conn, "local_address").text,
+					     get_text(conn, "peer_device").text,
+					     get_text(conn, "remote_address").text,
+					     get_text(conn, "path_state").text));
+		print_field("Generation",
+			    words_of("%s, MTU %s, %s handshake", get_text(conn, "generation").text,
+				     get_text(conn, "mtu").text, get_text(conn, "handshake").text));
+	}
+	if (get(conn, "qpn"))
+		print_field("QP", words_of("%s, first PSN %s", get_text(conn, "qpn").text,
+					   get_text(conn, "sq_psn").text));
+	print_field("Recoveries", get_text(conn, "recoveries"));
+	print_field("Flushes", get_text(conn, "flushes"));
+	print_error("Last error", get(conn, "last_error"));
+	print_error("Waiting for", get(conn, "obstacle"));
+	print_error("Ended", get(conn, "ending"));
+}
+
+/* There are two when both ends are on this host. */
+static void print(json_object *reply)
+{
+	json_object *ends = get(reply, "connections");
+
+	for (size_t i = 0; i < count_of(ends); i++) {
+		if (i)
+			putchar('\n');
+		print_connection(json_object_array_get_idx(ends, i));
+	}
+}
+
+static bool is_fine(json_object *reply)
+{
+	json_object *ends = get(reply, "connections");
+
+	return count_of(ends) && get_is(json_object_array_get_idx(ends, 0), "state", "ready");
+}
+
+static int run(int argc, char **argv)
+{
+	struct arguments arguments = { .usage = usage, .operand_name = "a connection's id" };
+	int status = arguments_parse(&arguments, argc, argv);
+	json_object *request;
+
+	if (status != CARRY_ON)
+		return status;
+	request = request_new("show");
+	json_object_object_add(request, "id", json_object_new_string(arguments.operand));
+	return control_report(request, &arguments, &(struct view){ print, is_fine });
+}
+
+const struct command command_show = { "show", "show one connection in full", run };

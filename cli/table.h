@@ -1,0 +1,21 @@
+/* An aligned table, by libsmartcols. Without memory, rdmactl ends. */
+#pragma once
+
+#include <libsmartcols.h>
+
+#include "cli/output.h"
+
+struct sheet {
+	struct libscols_table *table;
+	struct libscols_line *row;
+	size_t column;
+};
+
+/* Headings are separated by commas. One that starts with '>' is aligned to the right. */
+struct sheet sheet_new(const char *headings);
+/* Fills the next cell, starting a row when the last one is full. */
+void sheet_add(struct sheet *sheet, struct words words);
+/* The same, coloured by what the state means. */
+void sheet_add_state(struct sheet *sheet, struct words state);
+/* Prints it, and frees it. */
+void sheet_print(struct sheet *sheet);
