@@ -3,7 +3,19 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/param.h> /* MIN, MAX */
+#include <sys/param.h>
+
+/* Unlike those of <sys/param.h>, these read each argument once: one is often the clock. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(<, a, b, __COUNTER__)
+#define MAX(a, b) PICK(>, a, b, __COUNTER__)
+#define PICK(wins, a, b, unique) PICK_AS(wins, a, b, unique)
+#define PICK_AS(wins, a, b, unique) \
+	({ \
+		__typeof__((a) + (b)) first##unique = (a), second##unique = (b); \
+		first##unique wins second##unique ? first##unique : second##unique; \
+	})
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))

@@ -1,0 +1,222 @@
+/* The library's agent as a timer instead of a thread, and the broker socket at both its ends. */
+#include "lib/agent.h"
+
+#include "daemon/core/client.h"
+#include "lib/watch.h"
+#include "tests/sim/sockets.h"
+
+#define RECONNECT_INTERVAL (100 * MSEC)
+
+struct caller {
+	struct client *client;
+	struct agent *agent;
+	struct mailbox mailbox;
+};
+
+struct agent {
+	struct list node;
+	struct process *process;
+	struct rdmac *client;
+	struct caller *caller;
+	bool connected, alive;
+	struct mailbox mailbox;
+	struct timer turn;
+	usec_t next_connect;
+};
+
+static struct list agents = { &agents, &agents };
+static struct process *starting;
+
+static bool daemon_can_receive(struct mailbox *mailbox)
+{
+	return daemon_runs(host_of(owner_of(mailbox, struct caller, mailbox)->client->core));
+}
+
+static void daemon_receive(struct mailbox *mailbox, const void *bytes, size_t size)
+{
+	struct client *client = owner_of(mailbox, struct caller, mailbox)->client;
+
+	if (size)
+		client_receive(client, bytes, size);
+	else
+		client_lost(client);
+}
+
+static void post(struct mailbox *mailbox, const struct agent *agent,
+		 const struct broker_message *message)
+{
+	uint8_t bytes[BROKER_MESSAGE_MAX];
+	int size = broker_encode(message, bytes, sizeof(bytes));
+
+	REQUIRE(size > 0, "a broker message of type %u cannot be encoded", message->type);
+	REQUIRE(message->type != BROKER_BYE, "the daemon refused the library");
+	if (world.verbose)
+		trace("%s: pid %u %s type %u %.8s attempt %u %s", agent->process->host->name,
+		      agent->process->pid, message->type >= BROKER_WELCOME ? "gets" : "says",
+		      message->type, id_format(&message->end.id).text, message->attempt,
+		      fault_reason_id(&message->fault));
+	mailbox_post(mailbox, bytes, size);
+}
+
+void io_client_send(struct client *client, const struct broker_message *message)
+{
+	struct caller *caller = client->io;
+
+	if (caller->agent)
+		post(&caller->agent->mailbox, caller->agent, message);
+}
+
+void io_client_close(struct client *client)
+{
+	struct caller *caller = client->io;
+	struct agent *agent = caller->agent;
+
+	if (agent) {
+		if (chance(30)) /* the last messages were still in the daemon's own queue */
+			mailbox_close(&agent->mailbox);
+		mailbox_post(&agent->mailbox, NULL, 0);
+		agent->caller = NULL;
+	}
+	mailbox_close(&caller->mailbox);
+	object_free(caller);
+}
+
+bool io_client_alive(struct core *core UNUSED, const struct identity *identity)
+{
+	list_each(agent, &agents, struct agent, node)
+		if (agent->process->pid == identity->pid)
+			return agent->alive;
+	return false;
+}
+
+void agent_send(struct agent *agent, const struct broker_message *message)
+{
+	if (agent->caller)
+		post(&agent->caller->mailbox, agent, message);
+}
+
+void agent_wake(struct agent *agent)
+{
+	if (agent && !(timer_running(&agent->turn) && agent->turn.due <= world.now + 20))
+		timer_start(&agent->turn, 20);
+}
+
+void agents_wake(struct host *host)
+{
+	list_each(agent, &agents, struct agent, node)
+		if (agent->process->host == host)
+			agent_wake(agent);
+}
+
+static void connect_to_daemon(struct agent *agent)
+{
+	struct host *host = agent->process->host;
+	struct caller *caller;
+
+	agent->next_connect = world.now + RECONNECT_INTERVAL;
+	if (!daemon_runs(host))
+		return;
+	caller = object_new(sizeof(*caller));
+	caller->agent = agent;
+	mailbox_open(&caller->mailbox, daemon_can_receive, daemon_receive);
+	caller->client = client_accept(host->core, caller,
+				       &(struct identity){ .uid = 1000, .pid = agent->process->pid });
+	agent->caller = caller;
+	agent->connected = true;
+	client_on_connect(agent->client);
+}
+
+static void take_turn(void *owner)
+{
+	struct agent *agent = owner;
+	usec_t next = world.now + PAUSED_POLL;
+
+	if (!agent->process->stopped) {
+		world.acting = agent->process->host;
+		if (!agent->connected && world.now >= agent->next_connect)
+			connect_to_daemon(agent);
+		list_each(device, &agent->client->devices, struct device, node)
+			watch_device(agent->client, device);
+		next = MIN(watch_run(agent->client), agent->connected ? NEVER : agent->next_connect);
+	}
+	if (next != NEVER && !timer_running(&agent->turn))
+		timer_start(&agent->turn, MAX(next - world.now, 0));
+}
+
+static bool library_can_receive(struct mailbox *mailbox)
+{
+	return !owner_of(mailbox, struct agent, mailbox)->process->stopped;
+}
+
+static void library_receive(struct mailbox *mailbox, const void *bytes, size_t size)
+{
+	struct agent *agent = owner_of(mailbox, struct agent, mailbox);
+
+	world.acting = agent->process->host;
+	if (size) {
+		REQUIRE(client_on_message(agent->client, bytes, size), "the library hung up");
+	} else {
+		agent->connected = false;
+		client_on_disconnect(agent->client);
+	}
+	agent_wake(agent);
+}
+
+int agent_start(struct rdmac *client, bool needs_daemon UNUSED)
+{
+	struct agent *agent = object_new(sizeof(*agent));
+
+	agent->process = starting;
+	agent->client = client;
+	agent->alive = true;
+	list_init(&agent->node);
+	list_append(&agents, &agent->node);
+	mailbox_open(&agent->mailbox, library_can_receive, library_receive);
+	timer_init(&agent->turn, &world.timers, take_turn, agent);
+	client->agent = agent;
+	agent_wake(agent);
+	return 0;
+}
+
+void process_cut_off(struct process *process)
+{
+	struct agent *agent = process->client->agent;
+
+	if (agent->caller) {
+		mailbox_post(&agent->caller->mailbox, NULL, 0);
+		agent->caller->agent = NULL;
+	}
+	agent->caller = NULL;
+	agent->alive = false;
+}
+
+void agent_stop(struct agent *agent)
+{
+	process_cut_off(agent->process);
+	mailbox_close(&agent->mailbox);
+	timer_stop(&agent->turn);
+	list_remove(&agent->node);
+	object_free(agent);
+}
+
+void process_start(struct process *process, struct host *host)
+{
+	*process = (struct process){ .host = host, .pid = 1 + roll(INT32_MAX) };
+	starting = process;
+	world.acting = host;
+	REQUIRE(!rdmac_open_start(&process->client), "%s", rdmac_last_error());
+}
+
+void process_end(struct process *process)
+{
+	rdmac_close(process->client);
+	process->client = NULL;
+}
+
+void process_lose_socket(struct process *process)
+{
+	struct caller *caller = process->client->agent->caller;
+
+	if (caller && daemon_runs(process->host))
+		client_lost(caller->client);
+}

@@ -1,0 +1,203 @@
+/* Hosts, their cables, and their daemons' lives. NIC n of host h has the address 10.0.n.h+1. */
+#include <infiniband/verbs.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/core/connection.h"
+#include "daemon/core/ping.h"
+#include "tests/sim/sockets.h"
+
+struct host *host_of(const struct core *core)
+{
+	return core->io;
+}
+
+struct nic *nic_at(const struct address *address)
+{
+	unsigned int nic = address->bytes[14], host = address->bytes[15] - 1U;
+
+	return address->bytes[12] == 10 && nic <= NICS && host < HOSTS ?
+		       &world.hosts[host].nics[nic] :
+		       NULL;
+}
+
+bool nic_works(const struct nic *nic)
+{
+	return nic && nic->host->powered && nic->up && nic->has_address;
+}
+
+bool tcp_passes(const struct nic *from, const struct nic *to)
+{
+	return nic_works(from) && nic_works(to) &&
+	       (from->host == to->host || (from->index == to->index && !to->silent));
+}
+
+bool rdma_passes(const struct nic *from, const struct nic *to, size_t payload)
+{
+	if (!tcp_passes(from, to) || !from->has_device || !to->has_device)
+		return false;
+	return from->host == to->host ||
+	       (!to->drops_rdma && payload <= from->mtu && payload <= to->mtu &&
+		(!to->largest || payload <= to->largest) && !chance(to->loss_percent));
+}
+
+static void add_device(struct inventory *inventory, const struct nic *nic)
+{
+	struct port *port = &inventory->ports[inventory->port_count++];
+	struct rail *rail = &inventory->rails.rail[inventory->rails.count];
+
+	*port = (struct port){ .number = 1, .mtu = nic->mtu, .up = nic->up };
+	snprintf(port->device, sizeof(port->device), "rxe%u", nic->index);
+	if (!nic->has_address)
+		return;
+	inventory->rails.count++;
+	*rail = (struct rail){
+		.port = 1,
+		.address = nic->address,
+		.prefix = 24,
+		.mtu = nic->mtu,
+		.up = nic->up,
+		.stamp = (uint64_t)nic->device_index << 32 | nic->gid_index,
+		.gid_index = nic->gid_index,
+	};
+	TEXT_COPY(rail->device, port->device);
+}
+
+static void scan(void *owner)
+{
+	static struct inventory inventory;
+	struct host *host = owner;
+
+	if (host->core && host->stopped)
+		timer_start(&host->scan, PAUSED_POLL);
+	if (!daemon_runs(host))
+		return;
+	inventory.port_count = inventory.subnet_count = inventory.rails.count = 0;
+	for (const struct nic *nic = host->nics; nic <= host->nics + NICS; nic++) {
+		if (nic->has_address)
+			inventory.subnets[inventory.subnet_count++] =
+				(struct subnet){ nic->address, 24 };
+		if (nic->has_device)
+			add_device(&inventory, nic);
+	}
+	core_set_inventory(host->core, &inventory);
+}
+
+void host_changed(struct host *host)
+{
+	if (!timer_running(&host->scan))
+		timer_start(&host->scan, latency());
+}
+
+void host_power_on(struct host *host)
+{
+	if (!host->scan.fire)
+		timer_init(&host->scan, &world.timers, scan, host);
+	snprintf(host->name, sizeof(host->name), "host-%u", host->index);
+	system_random(&host->boot, sizeof(host->boot));
+	memset(host->ledger, 0, sizeof(host->ledger));
+	host->powered = true;
+	for (unsigned int i = 0; i <= NICS; i++)
+		host->nics[i] = (struct nic){
+			.host = host,
+			.index = i,
+			.address = { { [10] = 0xff, 0xff, 10, 0, i, host->index + 1 } },
+			.up = true,
+			.has_address = true,
+			.has_device = i != MANAGEMENT,
+			.mtu = 1024,
+			.gid_index = 1,
+			.device_index = i,
+		};
+}
+
+bool daemon_runs(const struct host *host)
+{
+	return host->core && !host->stopped;
+}
+
+void daemon_start(struct host *host)
+{
+	if (host->core || !host->powered)
+		return;
+	trace("%s: the daemon starts", host->name);
+	host->core = core_new(host, &host->settings, &host->boot, host->name);
+	REQUIRE(host->core, "out of memory");
+	scan(host);
+	for (int slot = 0; slot < LEDGER_SLOTS; slot++) {
+		struct record record;
+
+		if (!host->ledger[slot][0])
+			continue;
+		REQUIRE(record_decode(&record, host->ledger[slot]) > 0, "the ledger is unreadable");
+		REQUIRE(!core_restore(host->core, slot, &record), "the ledger contradicts itself");
+	}
+}
+
+void daemon_kill(struct host *host)
+{
+	struct core *core = host->core;
+
+	if (!core)
+		return;
+	trace("%s: the daemon is killed", host->name);
+	host->core = NULL;
+	host->stopped = false;
+	core_free(core);
+}
+
+void daemon_pause(struct host *host, bool stopped)
+{
+	if (!host->core || host->stopped == stopped)
+		return;
+	trace("%s: the daemon %s", host->name, stopped ? "is stopped" : "continues");
+	host->stopped = stopped;
+	/* The real loop reads its sockets before it looks at the time. */
+	host->timers_held_until = world.now + PAUSED_POLL + 1;
+}
+
+void io_ledger_write(struct core *core, int *slot, const struct record *record)
+{
+	struct host *host = host_of(core);
+
+	for (int i = 0; *slot == NO_SLOT; i++) {
+		REQUIRE(i < LEDGER_SLOTS, "the ledger keeps growing");
+		if (!host->ledger[i][0])
+			*slot = i;
+	}
+	REQUIRE(record_encode(record, host->ledger[*slot]) > 0, "a record does not fit");
+}
+
+void io_ledger_erase(struct core *core, int *slot)
+{
+	if (*slot != NO_SLOT)
+		host_of(core)->ledger[*slot][0] = RECORD_FREE;
+	*slot = NO_SLOT;
+}
+
+void io_ping_done(struct ping *ping)
+{
+	REQUIRE(ping->leg_count || ping->fault.reason, "a ping ended with nothing to say");
+	for (const struct leg *leg = ping->legs; leg < ping->legs + ping->leg_count; leg++) {
+		REQUIRE(leg->fault.reason || (leg->out.large_us && leg->back.large_us),
+			"a ping passed without its times");
+		sights[SAW_PING] += !leg->fault.reason;
+	}
+}
+
+void io_notice(struct core *core, const struct notice *notice)
+{
+	const struct connection *conn = notice->connection;
+
+	if (notice->type == NOTICE_CONNECTION_UP)
+		sights[conn->binding.method == METHOD_CM ? SAW_CM : SAW_DIRECT]++;
+	sights[SAW_RESTORED] += notice->type == NOTICE_CONNECTION_RESTORED;
+	sights[SAW_MTU_STEP] += notice->type == NOTICE_PATH_MTU && notice->fault.reason;
+	REQUIRE(notice->fault.status != IBV_WC_WR_FLUSH_ERR, "a flush was given as the error");
+	if (world.verbose)
+		trace("%s: notice %d %.8s%s%s: %s", core->node, notice->type,
+		      conn ? id_format(&conn->end.id).text : "",
+		      notice->path ? notice->path->dialled ? "to " : "from " : "",
+		      notice->path ? address_format(&notice->path->remote).text : "",
+		      fault_describe(&notice->fault).text);
+}

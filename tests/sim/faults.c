@@ -1,0 +1,164 @@
+#include "tests/sim/faults.h"
+
+#include "daemon/core/connection.h"
+#include "daemon/core/ping.h"
+#include "tests/sim/rc.h"
+
+struct host *any_host(void)
+{
+	return &world.hosts[roll(HOSTS)];
+}
+
+void faults_begin(void)
+{
+	enum handshake_setting forced = chance(30) ? HANDSHAKE_CM + roll(2) : HANDSHAKE_AUTO;
+
+	rc_faults = (struct rc_faults){ .packets_left = -1, .acks_left = -1 };
+	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++) {
+		host->settings.handshake = chance(70) ? forced : HANDSHAKE_AUTO;
+		for (int i = 0; i < NICS; i++)
+			host->nics[i].mtu = 512 << roll(3);
+		daemon_start(host);
+	}
+}
+
+void disturb_daemon(void)
+{
+	struct host *host = any_host();
+
+	if (!host->core) {
+		daemon_start(host);
+	} else if (host->stopped || chance(25)) {
+		daemon_pause(host, !host->stopped);
+	} else {
+		daemon_kill(host);
+		if (chance(60))
+			daemon_start(host);
+	}
+}
+
+static void mend(struct nic *nic)
+{
+	nic->gid_index += !nic->has_address;
+	nic->up = nic->has_address = true;
+	nic->silent = nic->drops_rdma = false;
+	nic->largest = nic->loss_percent = 0;
+	host_changed(nic->host);
+}
+
+static void disturb_messages(void)
+{
+	world.lose = roll(15);
+	world.repeat = roll(30);
+	world.delay = roll(15);
+	world.reject = roll(30);
+}
+
+void disturb_network(void)
+{
+	struct nic *nic = &any_host()->nics[chance(90) ? roll(NICS) : MANAGEMENT];
+	unsigned int kind = roll(12);
+
+	trace("%s: network fault %u on NIC %u", nic->host->name, kind, nic->index);
+	if (kind == 0) {
+		nic->silent = true;
+	} else if (kind <= 2) {
+		nic->drops_rdma = true;
+	} else if (kind == 3) {
+		nic->up = false;
+		nic->cm_stuck |= chance(50);
+	} else if (kind == 4) {
+		nic->has_address = false;
+	} else if (kind == 5) {
+		nic->largest = 256 << roll(2);
+	} else if (kind == 6) {
+		nic->mtu = 512 << roll(3);
+	} else if (kind == 7) {
+		nic->loss_percent = roll(20);
+	} else if (kind == 8) {
+		disturb_messages();
+	} else {
+		for (int i = 0; i <= NICS; i++)
+			mend(&nic->host->nics[i]);
+	}
+	host_changed(nic->host);
+}
+
+void disturb_by_operator(void)
+{
+	struct host *host = any_host();
+	struct ping *ping;
+
+	if (!daemon_runs(host))
+		return;
+	if (chance(25)) {
+		ping_start(host->core, NULL, any_host()->name, 2 * SECOND, &ping);
+		return;
+	}
+	list_each(conn, &host->core->connections, struct connection, node)
+		if (chance(50))
+			connection_reconnect(conn);
+}
+
+void faults_heal(void)
+{
+	bool needs_cm = false;
+
+	trace("everything is mended");
+	world.lose = world.repeat = world.delay = world.reject = 0;
+	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
+		needs_cm |= host->settings.handshake == HANDSHAKE_CM;
+	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++) {
+		if (!host->powered)
+			host_power_on(host);
+		/* A dead CM stays dead, as on Linux 6.12, unless nothing else is allowed. */
+		for (int i = 0; i <= NICS; i++) {
+			mend(&host->nics[i]);
+			host->nics[i].cm_stuck &= !needs_cm;
+		}
+		daemon_pause(host, false);
+		daemon_start(host);
+	}
+}
+
+static void check_connection(const struct connection *conn)
+{
+	REQUIRE(!conn->handshake || (conn->phase == PHASE_DOWN && conn->path &&
+				     conn->path->link == conn->handshake->plan.link &&
+				     timer_running(&conn->handshake->deadline)),
+		"a handshake has lost its link or its deadline");
+	REQUIRE(conn->phase != PHASE_READY || conn->dead < conn->attempt,
+		"a connection is ready on a dead attempt");
+	REQUIRE(!conn->path || conn->path->window <= PATH_WINDOW || !conn->path->dialled,
+		"a path's window is exceeded");
+	REQUIRE(conn->client || conn->phase == PHASE_CLOSED, "an open connection has no owner");
+}
+
+void check_daemons(void)
+{
+	for (const struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
+		if (host->core)
+			list_each(conn, &host->core->connections, struct connection, node)
+				check_connection(conn);
+}
+
+static bool daemons_are_empty(void)
+{
+	for (const struct host *host = world.hosts; host < world.hosts + HOSTS; host++) {
+		const struct core *core = host->core;
+
+		if (core->connection_count || core->client_count || core->link_count ||
+		    core->peer_count || timers_next(&core->timers) != NEVER)
+			return false;
+		for (int slot = 0; slot < LEDGER_SLOTS; slot++)
+			if (host->ledger[slot][0])
+				return false;
+	}
+	return true;
+}
+
+void check_daemons_empty(void)
+{
+	REQUIRE(world_run_until(daemons_are_empty, CLOSE_EXPIRY + 3 * IDLE_LINGER),
+		"a daemon still holds something, long after its last application went");
+}

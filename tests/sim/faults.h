@@ -1,0 +1,19 @@
+/* Random faults of the daemons and the network, shared by the simulations. */
+#pragma once
+
+#include "tests/sim/world.h"
+
+struct host *any_host(void);
+/* Starts every daemon, with handshake settings and MTUs drawn at random. */
+void faults_begin(void);
+/* Kills, starts, stops or continues a daemon. Promise 4 holds through all of these. */
+void disturb_daemon(void);
+/* Breaks or mends a cable, a link, an address or the messages between daemons. */
+void disturb_network(void);
+/* Has a daemon reconnect one of its connections, or ping. */
+void disturb_by_operator(void);
+void faults_heal(void);
+/* Whatever must be true of every daemon between two steps. */
+void check_daemons(void);
+/* With no application left, each daemon must in time hold nothing at all. */
+void check_daemons_empty(void);

@@ -1,0 +1,63 @@
+/* An application that uses raw mode through the public calls, and checks all that it is told. */
+#pragma once
+
+#include <rdmaclient.h>
+
+#include "tests/sim/sockets.h"
+
+#define APPS 4
+#define SLOTS 6
+#define DEPTH 4
+#define STORIES_MAX 128
+
+/* What really happened to one connect, to hold the reports against. */
+struct story {
+	bool was_up[2];
+	bool may_end; /* somebody closed it, or a process or a limit ran out */
+	unsigned int deaths[2];
+	uint32_t last_sent[2], last_received[2];
+};
+
+struct message {
+	uint32_t story, sequence;
+};
+
+struct slot {
+	struct app *app;
+	struct rdmac_conn *conn;
+	struct story *story;
+	int role;
+	bool closing, closed, redials, got_news;
+	enum rdmac_event_type last_event;
+	enum ibv_wc_status reported; /* by us, while the generation was still ready */
+	uint32_t reported_generation;
+	struct rdmac_lease *lease;
+	unsigned int sends, receives; /* outstanding on that lease */
+	uint32_t checked_generation, checked_qpn;
+	uint32_t working_generation; /* seen ready at both ends at once */
+};
+
+struct app {
+	struct process process;
+	unsigned int index;
+	struct rdmac_listener *listener;
+	struct rdmac_group *group;
+	bool has_srq, reports;
+	struct slot slots[SLOTS];
+	struct timer turn;
+	struct ibv_mr *mrs[NICS];
+	unsigned int srq_posted[NICS];
+	struct message inbox[1024];
+	unsigned int next_inbox;
+};
+
+extern struct app apps[APPS];
+extern struct story stories[STORIES_MAX];
+extern unsigned int story_count;
+/* No fault but those of daemons, and of applications, is injected. */
+extern bool network_is_sound;
+
+void app_start(struct app *app);
+void app_kill(struct app *app);
+void app_dial(struct app *app);
+void app_close_one(struct app *app);

@@ -1,0 +1,441 @@
+/*
+ * The RC transport. Each run of a QP sends every packet that is not acknowledged, in order, until
+ * one is lost; then the acknowledgements come back, until one of those is. So requests can have
+ * run at the responder, whole or in part, without the requester knowing.
+ */
+#include "tests/sim/rc.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define RNR_DELAY (30 * MSEC)
+#define VENDOR_TIMEOUT 129
+
+struct rc_faults rc_faults;
+
+enum outcome {
+	TAKEN,
+	LOST,
+	NOT_READY,
+	REFUSED,
+};
+
+static bool is_atomic(const struct work *work)
+{
+	return work->wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ||
+	       work->wr.opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
+}
+
+static bool has_response(const struct work *work)
+{
+	return work->wr.opcode == IBV_WR_RDMA_READ || is_atomic(work);
+}
+
+static bool is_write(const struct work *work)
+{
+	return work->wr.opcode == IBV_WR_RDMA_WRITE || work->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+}
+
+/* How far `to` is ahead of `from`, or behind it if negative. */
+static int32_t psn_distance(uint32_t from, uint32_t to)
+{
+	return (int32_t)((to - from) << 8) / 256;
+}
+
+/* Between a buffer and part of a work's scatter list. With no buffer it only checks the keys. */
+static bool copy(struct ibv_pd *pd, struct work *work, size_t offset, uint8_t *buffer, size_t size,
+		 bool into_work)
+{
+	if (work->wr.send_flags & IBV_SEND_INLINE) {
+		if (buffer)
+			memcpy(buffer, work->inline_data + offset, size);
+		return true;
+	}
+	for (const struct ibv_sge *sge = work->sges; size; sge++) {
+		size_t part = offset < sge->length ? MIN(size, sge->length - offset) : 0;
+		uint8_t *memory = model_memory(pd, sge->lkey, sge->addr + offset, part,
+					       into_work ? IBV_ACCESS_LOCAL_WRITE : 0);
+
+		if (part && !memory)
+			return false;
+		if (part && buffer) {
+			memmove(into_work ? memory : buffer, into_work ? buffer : memory, part);
+			buffer += part;
+		}
+		offset -= MIN(offset, sge->length);
+		size -= part;
+	}
+	return true;
+}
+
+/* A failed completion has nothing valid in it but these three. */
+static struct ibv_wc failure(const struct model_qp *qp, const struct work *work,
+			     enum ibv_wc_status status)
+{
+	return (struct ibv_wc){ .wr_id = work->wr.wr_id,
+				.status = status,
+				.qp_num = qp->verbs.qp_num,
+				.opcode = roll(2) ? IBV_WC_RECV : IBV_WC_SEND,
+				.byte_len = roll(9999),
+				.vendor_err = status == IBV_WC_RETRY_EXC_ERR ? VENDOR_TIMEOUT : 0 };
+}
+
+static void finish_send(struct model_qp *qp, struct work *work, enum ibv_wc_status status)
+{
+	static const enum ibv_wc_opcode opcodes[] = {
+		IBV_WC_RDMA_WRITE, IBV_WC_RDMA_WRITE, IBV_WC_SEND,	IBV_WC_SEND,
+		IBV_WC_RDMA_READ,  IBV_WC_COMP_SWAP,  IBV_WC_FETCH_ADD,
+	};
+	struct ibv_wc wc = { .wr_id = work->wr.wr_id,
+			     .opcode = opcodes[work->wr.opcode],
+			     .byte_len = work->length,
+			     .qp_num = qp->verbs.qp_num };
+
+	if (status)
+		wc = failure(qp, work, status);
+	qp->unsignalled++;
+	if (status || (work->wr.send_flags & IBV_SEND_SIGNALED)) {
+		model_complete(qp->verbs.send_cq, &wc, qp->unsignalled);
+		qp->unsignalled = 0;
+	}
+	list_remove(&work->node);
+	object_free(work);
+}
+
+static struct queue *receive_queue(struct model_qp *qp)
+{
+	return qp->verbs.srq ? &((struct model_srq *)qp->verbs.srq)->queue : &qp->receives;
+}
+
+static void finish_receive(struct model_qp *qp, struct ibv_wc wc)
+{
+	model_complete(qp->verbs.recv_cq, &wc, 0);
+	receive_queue(qp)->used--;
+	object_free(qp->landing);
+	qp->landing = NULL;
+}
+
+static void flush(struct model_qp *qp)
+{
+	list_each(work, &qp->sends.works, struct work, node)
+		finish_send(qp, work, IBV_WC_WR_FLUSH_ERR);
+	if (!qp->flush_receives)
+		return;
+	qp->flush_receives = false;
+	while (qp->landing || (qp->landing = list_pop(&qp->receives.works, struct work, node)))
+		finish_receive(qp, failure(qp, qp->landing, IBV_WC_WR_FLUSH_ERR));
+	if (qp->verbs.srq && chance(50))
+		model_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+void rc_enter_error(struct model_qp *qp)
+{
+	qp->verbs.state = IBV_QPS_ERR;
+	qp->flush_receives = true;
+	timer_start(&qp->timer, 1 + roll(200));
+}
+
+static enum outcome refuse(struct model_qp *responder, struct work *work, enum ibv_wc_status status)
+{
+	work->refusal = status;
+	rc_enter_error(responder);
+	if (status == IBV_WC_REM_ACCESS_ERR)
+		model_raise(responder, IBV_EVENT_QP_ACCESS_ERR);
+	return REFUSED;
+}
+
+static enum outcome run_atomic(struct model_qp *responder, struct work *work)
+{
+	uint64_t *word = model_memory(responder->verbs.pd, work->wr.wr.atomic.rkey,
+				      work->wr.wr.atomic.remote_addr, 8, IBV_ACCESS_REMOTE_ATOMIC);
+
+	if (!word)
+		return refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
+	work->atomic_result = *word;
+	if (work->wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		*word += work->wr.wr.atomic.compare_add;
+	else if (*word == work->wr.wr.atomic.compare_add)
+		*word = work->wr.wr.atomic.swap;
+	return TAKEN;
+}
+
+static uint8_t *remote_memory(struct model_qp *responder, const struct work *work)
+{
+	static uint8_t nothing;
+
+	if (!work->length)
+		return &nothing;
+	return model_memory(responder->verbs.pd, work->wr.wr.rdma.rkey,
+			    work->wr.wr.rdma.remote_addr, work->length,
+			    is_write(work) ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ);
+}
+
+static void deliver(struct model_qp *responder, const struct work *work)
+{
+	bool immediate = work->wr.opcode != IBV_WR_SEND;
+
+	finish_receive(responder,
+		       (struct ibv_wc){ .wr_id = responder->landing->wr.wr_id,
+					.opcode = is_write(work) ? IBV_WC_RECV_RDMA_WITH_IMM :
+								   IBV_WC_RECV,
+					.byte_len = work->length,
+					.imm_data = immediate ? work->wr.imm_data : 0,
+					.wc_flags = immediate ? IBV_WC_WITH_IMM : 0,
+					.qp_num = responder->verbs.qp_num });
+}
+
+static enum outcome take_data(struct model_qp *qp, struct model_qp *responder, struct work *work,
+			      uint32_t packet)
+{
+	size_t offset = (size_t)packet * qp->mtu, size = MIN(work->length - offset, qp->mtu);
+	bool last = packet + 1 == work->packets;
+	bool needs_receive = is_write(work) ? last && work->wr.opcode != IBV_WR_RDMA_WRITE : true;
+	uint8_t payload[MTU_MAX], *target = is_write(work) ? remote_memory(responder, work) : payload;
+
+	if (!target)
+		return refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
+	if (needs_receive && !responder->landing)
+		responder->landing = list_pop(&receive_queue(responder)->works, struct work, node);
+	if (needs_receive && !responder->landing)
+		return NOT_READY;
+	copy(qp->verbs.pd, work, offset, is_write(work) ? target + offset : payload, size, false);
+	if (!is_write(work)) {
+		bool fits = offset + size <= responder->landing->length;
+
+		if (!fits ||
+		    !copy(responder->verbs.pd, responder->landing, offset, payload, size, true)) {
+			finish_receive(responder,
+				       failure(responder, responder->landing,
+					       fits ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR));
+			return refuse(responder, work,
+				      fits ? IBV_WC_REM_OP_ERR : IBV_WC_REM_INV_REQ_ERR);
+		}
+	}
+	responder->got_full_size |= last && packet && work->length >= 2 * qp->mtu;
+	if (last && needs_receive)
+		deliver(responder, work);
+	return TAKEN;
+}
+
+static bool spend(const struct model_qp *qp, long *left)
+{
+	if (*left < 0 || model_cq(qp->verbs.send_cq)->watcher)
+		return true;
+	if (!*left)
+		return false;
+	--*left;
+	return true;
+}
+
+static enum outcome send_work(struct model_qp *qp, struct model_qp *responder, struct work *work)
+{
+	int32_t done = psn_distance(work->psn, responder->attr.rq_psn);
+	enum outcome outcome = done < 0 ? LOST : TAKEN;
+
+	if (work->refusal)
+		return REFUSED;
+	while (outcome == TAKEN && (uint32_t)done < work->packets) {
+		size_t size = has_response(work) ? 0 : MIN(work->length - done * qp->mtu, qp->mtu);
+		uint32_t psns = has_response(work) ? work->packets : 1;
+
+		if (responder->verbs.state == IBV_QPS_ERR ||
+		    !rdma_passes(qp->nic, responder->nic, size) ||
+		    !spend(qp, &rc_faults.packets_left))
+			return LOST;
+		if (is_atomic(work))
+			outcome = run_atomic(responder, work);
+		else if (!has_response(work))
+			outcome = take_data(qp, responder, work, done);
+		else if (!remote_memory(responder, work))
+			outcome = refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
+		if (outcome == TAKEN)
+			responder->attr.rq_psn = (responder->attr.rq_psn + psns) & PSN_MASK;
+		done += psns;
+	}
+	return outcome;
+}
+
+/* A READ whose response was lost is run again, and sees the memory as it is then. */
+static bool acknowledge(struct model_qp *qp, struct model_qp *responder, struct work *work)
+{
+	bool reads = work->wr.opcode == IBV_WR_RDMA_READ;
+	uint8_t *source = reads ? remote_memory(responder, work) : (uint8_t *)&work->atomic_result;
+
+	if (!source || !rdma_passes(responder->nic, qp->nic, reads ? MIN(work->length, qp->mtu) : 0) ||
+	    !spend(qp, &rc_faults.acks_left))
+		return false;
+	if (has_response(work))
+		copy(qp->verbs.pd, work, 0, source, work->length, true);
+	qp->sent_full_size |= is_write(work) && work->length >= 2 * qp->mtu;
+	finish_send(qp, work, IBV_WC_SUCCESS);
+	return true;
+}
+
+static bool is_addressed(const struct model_qp *qp)
+{
+	return qp->attr.ah_attr.grh.sgid_index == qp->nic->gid_index &&
+	       model_device_lives(qp->verbs.context);
+}
+
+static struct model_qp *responder_of(const struct model_qp *qp)
+{
+	struct model_qp *other = model_find_qp(qp->attr.dest_qp_num);
+
+	if (!other || !other->mtu || other->attr.dest_qp_num != qp->verbs.qp_num ||
+	    other->first_rq_psn != qp->first_sq_psn || !is_addressed(qp) || !is_addressed(other) ||
+	    memcmp(qp->attr.ah_attr.grh.dgid.raw, &other->nic->address, 16) != 0)
+		return NULL;
+	REQUIRE(other->mtu == qp->mtu, "the two ends have MTUs %u and %u", qp->mtu, other->mtu);
+	return other;
+}
+
+static void fail_oldest(struct model_qp *qp, enum ibv_wc_status status)
+{
+	finish_send(qp, list_first(&qp->sends.works, struct work, node), status);
+	rc_enter_error(qp);
+}
+
+static bool keys_are_good(struct model_qp *qp, struct work *work)
+{
+	return copy(qp->verbs.pd, work, 0, NULL, work->length, has_response(work));
+}
+
+/* Returns how many requests have run whole, and what stopped the next. */
+static unsigned int send_all(struct model_qp *qp, struct model_qp *responder, enum outcome *outcome)
+{
+	bool awaits_response = false;
+	unsigned int whole = 0;
+
+	list_each(work, &qp->sends.works, struct work, node) {
+		if (((work->wr.send_flags & IBV_SEND_FENCE) && awaits_response) ||
+		    !keys_are_good(qp, work))
+			break;
+		*outcome = send_work(qp, responder, work);
+		if (*outcome != TAKEN)
+			break;
+		awaits_response |= has_response(work);
+		whole++;
+	}
+	return whole;
+}
+
+void rc_run(void *owner)
+{
+	struct model_qp *qp = owner, *responder;
+	struct work *oldest = list_first(&qp->sends.works, struct work, node);
+	enum outcome outcome = LOST;
+	unsigned int whole = 0, acknowledged = 0;
+	bool answers;
+
+	if (qp->verbs.state == IBV_QPS_ERR)
+		flush(qp);
+	if (qp->verbs.state != IBV_QPS_RTS || !oldest)
+		return;
+	if (qp->retries > qp->attr.retry_cnt || !keys_are_good(qp, oldest)) {
+		fail_oldest(qp, keys_are_good(qp, oldest) ? IBV_WC_RETRY_EXC_ERR :
+							    IBV_WC_LOC_PROT_ERR);
+		return;
+	}
+	responder = responder_of(qp);
+	answers = responder && responder->verbs.state != IBV_QPS_ERR &&
+		  rdma_passes(qp->nic, responder->nic, 0);
+	if (answers)
+		whole = send_all(qp, responder, &outcome);
+	while (acknowledged < whole &&
+	       acknowledge(qp, responder, list_first(&qp->sends.works, struct work, node)))
+		acknowledged++;
+	if (acknowledged)
+		qp->retries = 0;
+	answers = answers && acknowledged == whole && rc_faults.acks_left &&
+		  rdma_passes(responder->nic, qp->nic, 0);
+
+	if (answers && outcome == REFUSED)
+		fail_oldest(qp, list_first(&qp->sends.works, struct work, node)->refusal);
+	else if (answers && outcome == NOT_READY)
+		timer_start(&qp->timer, RNR_DELAY);
+	else if (acknowledged && acknowledged == whole && outcome == TAKEN) {
+		if (!list_empty(&qp->sends.works))
+			timer_start(&qp->timer, 1 + roll(200));
+	} else {
+		qp->retries++;
+		timer_start(&qp->timer, (4096LL << qp->attr.timeout) / 1000);
+	}
+}
+
+static struct work *work_new(struct queue *queue, const struct ibv_sge *sges, int count)
+{
+	struct work *work;
+
+	if (queue->used == queue->depth || count > MODEL_SGES)
+		return NULL;
+	work = object_new(sizeof(*work));
+	for (int i = 0; i < count; i++) {
+		work->sges[i] = sges[i];
+		work->length += sges[i].length;
+	}
+	list_init(&work->node);
+	list_append(&queue->works, &work->node);
+	queue->used++;
+	return work;
+}
+
+static void gather_inline(struct work *work)
+{
+	size_t offset = 0;
+
+	REQUIRE(work->length <= MODEL_INLINE, "too much inline data");
+	for (const struct ibv_sge *sge = work->sges; sge < work->sges + work->wr.num_sge; sge++) {
+		memcpy(work->inline_data + offset, (void *)(uintptr_t)sge->addr, sge->length);
+		offset += sge->length;
+	}
+}
+
+int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	struct model_qp *model = model_qp(qp);
+
+	REQUIRE(qp->state >= IBV_QPS_RTS, "a send was posted in state %d", qp->state);
+	for (; wr; wr = wr->next) {
+		struct work *work = work_new(&model->sends, wr->sg_list, wr->num_sge);
+		uint32_t mtu = MAX(model->mtu, MTU_MIN);
+
+		if (!work) {
+			*bad = wr;
+			return ENOMEM;
+		}
+		work->wr = *wr;
+		if (wr->send_flags & IBV_SEND_INLINE)
+			gather_inline(work);
+		work->psn = model->attr.sq_psn;
+		work->packets = MAX((work->length + mtu - 1) / mtu, 1);
+		model->attr.sq_psn = (work->psn + work->packets) & PSN_MASK;
+		if (!timer_running(&model->timer))
+			timer_start(&model->timer, 1 + roll(200));
+	}
+	return 0;
+}
+
+static int post_receives(struct queue *queue, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	for (; wr; wr = wr->next) {
+		struct work *work = work_new(queue, wr->sg_list, wr->num_sge);
+
+		if (!work) {
+			*bad = wr;
+			return ENOMEM;
+		}
+		work->wr.wr_id = wr->wr_id;
+	}
+	return 0;
+}
+
+int rc_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	REQUIRE(!qp->srq, "a receive was posted to a QP that has an SRQ");
+	return post_receives(&model_qp(qp)->receives, wr, bad);
+}
+
+int rc_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	return post_receives(&((struct model_srq *)srq)->queue, wr, bad);
+}

@@ -1,0 +1,108 @@
+/*
+ * A model of libibverbs (verbs.c) and of the RC transport, packet by packet (rc.c). It has the
+ * worst habit of each real driver: flushes come late, a receive posted in ERR waits for the next
+ * move to ERR, and destroying a QP purges its completions. Misuse fails the test.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "tests/sim/world.h"
+
+#define MODEL_SGES 4
+#define MODEL_INLINE 64
+#define MODEL_EVENTS 64
+
+struct model_context {
+	struct ibv_context verbs;
+	struct nic *nic;
+	uint32_t device_index;
+	unsigned int users, event_count;
+	struct ibv_async_event events[MODEL_EVENTS];
+};
+
+struct model_pd {
+	struct ibv_pd verbs;
+	struct list mrs;
+	unsigned int users;
+};
+
+struct model_mr {
+	struct ibv_mr verbs;
+	struct list node;
+	unsigned int access;
+};
+
+struct model_cq {
+	struct ibv_cq verbs;
+	struct list entries;
+	unsigned int count, users;
+	struct timer *watcher;
+};
+
+struct work {
+	struct list node;
+	struct ibv_send_wr wr; /* for a receive, only wr_id and num_sge */
+	struct ibv_sge sges[MODEL_SGES];
+	uint8_t inline_data[MODEL_INLINE];
+	uint32_t length, psn, packets;
+	uint64_t atomic_result;
+	enum ibv_wc_status refusal; /* by the responder */
+};
+
+struct queue {
+	struct list works;
+	unsigned int used, depth;
+};
+
+struct model_srq {
+	struct ibv_srq verbs;
+	struct queue queue;
+};
+
+struct model_qp {
+	struct ibv_qp verbs;
+	struct table_entry entry;
+	struct nic *nic;
+	struct ibv_qp_attr attr; /* rq_psn and sq_psn advance */
+	uint32_t first_rq_psn, first_sq_psn, mtu;
+	struct queue sends, receives;
+	unsigned int unsignalled; /* finished, but their slots are not free yet */
+	struct work *landing; /* the receive that a SEND is part-way into */
+	unsigned int retries;
+	bool flush_receives;
+	struct timer timer;
+	bool sent_full_size, got_full_size; /* a WRITE of several packets of the whole MTU */
+};
+
+/* How a device answers a query of rq_psn. */
+enum psn_habit {
+	PSN_EXACT,
+	PSN_INITIAL,
+	PSN_LAGGING,
+};
+
+struct rc_faults {
+	enum psn_habit psn_habit;
+	/* For QPs that are not a path's: packets and acknowledgements until they stop. -1: never. */
+	long packets_left, acks_left;
+};
+
+extern struct rc_faults rc_faults;
+
+struct model_qp *model_qp(struct ibv_qp *qp);
+struct model_cq *model_cq(struct ibv_cq *cq);
+struct ibv_context *model_open(struct nic *nic);
+struct model_qp *model_find_qp(uint32_t qpn);
+/* NULL unless the key allows that access to all of the range. */
+void *model_memory(struct ibv_pd *pd, uint32_t key, uint64_t address, size_t length,
+		   unsigned int access);
+bool model_device_lives(struct ibv_context *context);
+void model_complete(struct ibv_cq *cq, const struct ibv_wc *wc, unsigned int slots);
+void model_raise(struct model_qp *qp, enum ibv_event_type type);
+
+void rc_run(void *qp);
+void rc_enter_error(struct model_qp *qp);
+int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+int rc_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+int rc_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);

@@ -1,0 +1,41 @@
+/* Both kinds of socket are a pair of mailboxes that deliver in order, when the receiver can run. */
+#pragma once
+
+#include "tests/sim/world.h"
+
+/* How often something that is waiting for a stopped process, or a dead cable, tries again. */
+#define PAUSED_POLL (40 * MSEC)
+
+struct mailbox {
+	struct list letters;
+	struct timer timer;
+	usec_t last_due;
+	bool (*can_receive)(struct mailbox *mailbox);
+	/* A size of 0 is the end of the stream. This may close the mailbox. */
+	void (*receive)(struct mailbox *mailbox, const void *bytes, size_t size);
+};
+
+void mailbox_open(struct mailbox *mailbox, bool (*can_receive)(struct mailbox *),
+		  void (*receive)(struct mailbox *, const void *, size_t));
+void mailbox_post(struct mailbox *mailbox, const void *bytes, size_t size);
+/* Letters posted after it may overtake it. */
+void mailbox_post_late(struct mailbox *mailbox, const void *bytes, size_t size, usec_t delay);
+void mailbox_close(struct mailbox *mailbox);
+
+/* A process that uses the library. agent.c runs the library's side of it. */
+struct process {
+	struct host *host;
+	uint32_t pid;
+	bool stopped;
+	struct rdmac *client;
+};
+
+/* Its library is opened without waiting for a daemon. */
+void process_start(struct process *process, struct host *host);
+/* Nothing that it does from now on reaches the daemon. The caller then frees what it holds. */
+void process_cut_off(struct process *process);
+void process_end(struct process *process);
+/* The daemon drops its socket, as it does to a library that has fallen too far behind. */
+void process_lose_socket(struct process *process);
+/* Any context on that host has an asynchronous event waiting. */
+void agents_wake(struct host *host);

@@ -1,0 +1,190 @@
+/* The daemons' links, and the name service. Unlike real TCP, these can lose, repeat and reorder. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/core/search.h"
+#include "tests/sim/sockets.h"
+
+#define KEEPALIVE (1 * SECOND)
+#define KEEPALIVES_MISSED_MAX 3
+
+struct wire {
+	struct link *link;
+	struct host *host;
+	struct nic *local, *remote;
+	struct wire *other;
+	struct mailbox mailbox;
+	struct timer timer; /* connecting, and then keepalives */
+	bool connected, reset;
+	unsigned int missed;
+};
+
+static bool is_open_both_ways(const struct wire *wire)
+{
+	return tcp_passes(wire->local, wire->remote) && tcp_passes(wire->remote, wire->local);
+}
+
+static bool can_receive(struct mailbox *mailbox)
+{
+	struct wire *wire = owner_of(mailbox, struct wire, mailbox);
+
+	return daemon_runs(wire->host) && tcp_passes(wire->remote, wire->local);
+}
+
+static void receive(struct mailbox *mailbox, const void *bytes, size_t size)
+{
+	struct wire *wire = owner_of(mailbox, struct wire, mailbox);
+
+	if (size)
+		link_receive(wire->link, bytes, size);
+	else
+		link_lost(wire->link, 0);
+}
+
+static void on_timer(void *owner);
+
+static struct wire *wire_new(struct nic *local, struct nic *remote)
+{
+	struct wire *wire = object_new(sizeof(*wire));
+
+	wire->host = local->host;
+	wire->local = local;
+	wire->remote = remote;
+	mailbox_open(&wire->mailbox, can_receive, receive);
+	timer_init(&wire->timer, &world.timers, on_timer, wire);
+	return wire;
+}
+
+static void establish(struct wire *wire)
+{
+	struct wire *other = wire_new(wire->remote, wire->local);
+
+	wire->other = other;
+	other->other = wire;
+	wire->connected = other->connected = true;
+	timer_start(&other->timer, KEEPALIVE);
+	other->link = link_accept(other->host->core, other, &other->local->address,
+				  &other->remote->address);
+	REQUIRE(other->link, "too many links");
+	link_connected(wire->link, &wire->local->address);
+	link_greet(other->link, LINK_PORT - 1);
+}
+
+static void on_timer(void *owner)
+{
+	struct wire *wire = owner;
+	bool open = is_open_both_ways(wire);
+
+	timer_start(&wire->timer, KEEPALIVE);
+	wire->missed = open ? 0 : wire->missed + 1;
+	if (!daemon_runs(wire->host))
+		return;
+	if (wire->connected && wire->missed >= KEEPALIVES_MISSED_MAX)
+		link_lost(wire->link, ETIMEDOUT);
+	else if (wire->connected && open && wire->reset)
+		link_lost(wire->link, ECONNRESET);
+	else if (!wire->connected && open && !wire->remote->host->core)
+		link_lost(wire->link, ECONNREFUSED);
+	else if (!wire->connected && open && daemon_runs(wire->remote->host))
+		establish(wire);
+}
+
+int io_link_dial(struct link *link)
+{
+	struct nic *remote = nic_at(&link->remote), *local = nic_at(&link->local);
+	struct wire *wire;
+
+	if (!local && remote)
+		local = &host_of(link->core)->nics[remote->index];
+	if (!nic_works(local))
+		return -ENETUNREACH;
+	wire = wire_new(local, remote);
+	wire->link = link;
+	link->io = wire;
+	timer_start(&wire->timer, latency());
+	return 0;
+}
+
+void io_link_send(struct link *link, const struct link_message *message)
+{
+	static uint8_t bytes[LINK_MESSAGE_MAX];
+	struct wire *wire = link->io;
+	int size = link_encode(message, bytes, sizeof(bytes));
+	/* These three belong to the stream itself, which TCP does keep whole. */
+	bool fragile = message->type > LINK_RAILS;
+
+	REQUIRE(size > 0, "a link message of type %u cannot be encoded", message->type);
+	if (world.verbose)
+		trace("%s: link %u -> %s: type %u %.8s attempt %u %s", wire->host->name,
+		      wire->local->index, address_format(&link->remote).text, message->type,
+		      id_format(&message->end.id).text, message->attempt,
+		      fault_reason_id(&message->fault));
+	if (!wire->other || (fragile && chance(world.lose)))
+		return;
+	if (fragile && chance(world.delay))
+		mailbox_post_late(&wire->other->mailbox, bytes, size, roll(3 * SECOND));
+	else
+		mailbox_post(&wire->other->mailbox, bytes, size);
+	if (fragile && chance(world.repeat))
+		mailbox_post_late(&wire->other->mailbox, bytes, size, roll(3 * SECOND));
+}
+
+void io_link_close(struct link *link)
+{
+	struct wire *wire = link->io;
+
+	if (wire->other) {
+		if (tcp_passes(wire->local, wire->remote))
+			mailbox_post(&wire->other->mailbox, NULL, 0);
+		wire->other->reset = true;
+		wire->other->other = NULL;
+	}
+	mailbox_close(&wire->mailbox);
+	timer_stop(&wire->timer);
+	object_free(wire);
+}
+
+struct lookup {
+	struct search *search;
+	struct timer timer;
+};
+
+void io_lookup_cancel(struct lookup *lookup)
+{
+	timer_stop(&lookup->timer);
+	object_free(lookup);
+}
+
+/* A name gives an address that nobody has, then the host's management address. */
+static void on_looked_up(void *owner)
+{
+	struct lookup *lookup = owner;
+	struct search *search = lookup->search;
+	struct address found[2] = { { { [10] = 0xff, 0xff, 192, 0, 2, 1 } } };
+	unsigned int count = 0;
+
+	if (!daemon_runs(host_of(search->core))) {
+		timer_start(&lookup->timer, PAUSED_POLL);
+		return;
+	}
+	for (const struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
+		if (!strcmp(host->name, search->host)) {
+			found[1] = host->nics[MANAGEMENT].address;
+			count = 2;
+		}
+	io_lookup_cancel(lookup);
+	search_resolved(search, found, count, REASON_UNKNOWN_HOST);
+}
+
+int io_lookup_start(struct core *core UNUSED, struct search *search, const char *name UNUSED,
+		    struct lookup **out)
+{
+	struct lookup *lookup = object_new(sizeof(*lookup));
+
+	lookup->search = search;
+	timer_init(&lookup->timer, &world.timers, on_looked_up, lookup);
+	timer_start(&lookup->timer, latency());
+	*out = lookup;
+	return 0;
+}

@@ -1,0 +1,426 @@
+/* The objects of libibverbs. These definitions take the place of the real library's. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/sim/rc.h"
+#include "tests/sim/sockets.h"
+
+#undef ibv_reg_mr
+
+struct entry {
+	struct list node;
+	struct ibv_wc wc;
+	unsigned int slots; /* of the send queue, which polling it frees */
+};
+
+static struct ibv_device devices[NICS] = { { .name = "rxe0" }, { .name = "rxe1" } };
+static struct table qps;
+
+struct model_qp *model_qp(struct ibv_qp *qp)
+{
+	return (struct model_qp *)qp;
+}
+
+struct model_cq *model_cq(struct ibv_cq *cq)
+{
+	return (struct model_cq *)cq;
+}
+
+static struct model_context *model_context(struct ibv_context *context)
+{
+	return (struct model_context *)context;
+}
+
+static struct model_pd *model_pd(struct ibv_pd *pd)
+{
+	return (struct model_pd *)pd;
+}
+
+struct model_qp *model_find_qp(uint32_t qpn)
+{
+	return table_find(&qps, &qpn, sizeof(qpn));
+}
+
+void model_complete(struct ibv_cq *cq, const struct ibv_wc *wc, unsigned int slots)
+{
+	struct entry *entry = object_new(sizeof(*entry));
+
+	REQUIRE(++model_cq(cq)->count <= (unsigned int)cq->cqe, "a CQ of %d overflowed", cq->cqe);
+	entry->wc = *wc;
+	entry->slots = slots;
+	list_init(&entry->node);
+	list_append(&model_cq(cq)->entries, &entry->node);
+	if (model_cq(cq)->watcher)
+		timer_kick(model_cq(cq)->watcher);
+}
+
+static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+{
+	struct entry *entry;
+	int polled = 0;
+
+	while (polled < count && (entry = list_pop(&model_cq(cq)->entries, struct entry, node))) {
+		wc[polled++] = entry->wc;
+		model_find_qp(entry->wc.qp_num)->sends.used -= entry->slots;
+		model_cq(cq)->count--;
+		object_free(entry);
+	}
+	return polled;
+}
+
+static int notify_cq(struct ibv_cq *cq UNUSED, int solicited_only UNUSED)
+{
+	return 0;
+}
+
+struct ibv_device **ibv_get_device_list(int *count UNUSED)
+{
+	struct ibv_device **list = object_new((NICS + 1) * sizeof(void *));
+
+	for (int i = 0, found = 0; i < NICS; i++)
+		if (world.acting->nics[i].has_device)
+			list[found++] = &devices[i];
+	return list;
+}
+
+void ibv_free_device_list(struct ibv_device **list)
+{
+	object_free(list);
+}
+
+const char *ibv_get_device_name(struct ibv_device *device)
+{
+	return device->name;
+}
+
+const char *ibv_event_type_str(enum ibv_event_type event UNUSED)
+{
+	return "an asynchronous event";
+}
+
+struct ibv_context *model_open(struct nic *nic)
+{
+	struct model_context *context = object_new(sizeof(*context));
+
+	context->nic = nic;
+	context->device_index = nic->device_index;
+	context->verbs.device = &devices[nic->index];
+	context->verbs.ops.poll_cq = poll_cq;
+	context->verbs.ops.req_notify_cq = notify_cq;
+	context->verbs.ops.post_send = rc_post_send;
+	context->verbs.ops.post_recv = rc_post_recv;
+	context->verbs.ops.post_srq_recv = rc_post_srq_recv;
+	return &context->verbs;
+}
+
+bool model_device_lives(struct ibv_context *context)
+{
+	const struct nic *nic = model_context(context)->nic;
+
+	return nic->has_device && nic->device_index == model_context(context)->device_index;
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	return model_open(&world.acting->nics[device - devices]);
+}
+
+int ibv_close_device(struct ibv_context *context)
+{
+	REQUIRE(!model_context(context)->users, "a device was closed while in use");
+	object_free(context);
+	return 0;
+}
+
+int ibv_query_device(struct ibv_context *context UNUSED, struct ibv_device_attr *attr)
+{
+	*attr = (struct ibv_device_attr){ .max_cqe = 200,
+					  .max_qp_rd_atom = 16,
+					  .max_qp_init_rd_atom = 16,
+					  .atomic_cap = IBV_ATOMIC_HCA };
+	return 0;
+}
+
+void model_raise(struct model_qp *qp, enum ibv_event_type type)
+{
+	struct model_context *context = model_context(qp->verbs.context);
+
+	if (context->event_count < MODEL_EVENTS)
+		context->events[context->event_count++] =
+			(struct ibv_async_event){ .element.qp = &qp->verbs, .event_type = type };
+	agents_wake(qp->nic->host);
+}
+
+static void drop_event(struct model_context *context, unsigned int index)
+{
+	memmove(&context->events[index], &context->events[index + 1],
+		(--context->event_count - index) * sizeof(*context->events));
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+	errno = EAGAIN;
+	if (!model_context(context)->event_count)
+		return -1;
+	*event = model_context(context)->events[0];
+	drop_event(model_context(context), 0);
+	return 0;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event UNUSED)
+{
+}
+
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+{
+	struct model_pd *pd = object_new(sizeof(*pd));
+
+	pd->verbs.context = context;
+	list_init(&pd->mrs);
+	model_context(context)->users++;
+	return &pd->verbs;
+}
+
+int ibv_dealloc_pd(struct ibv_pd *pd)
+{
+	if (model_pd(pd)->users)
+		return EBUSY;
+	model_context(pd->context)->users--;
+	object_free(pd);
+	return 0;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova UNUSED,
+				unsigned int access)
+{
+	struct model_mr *mr = object_new(sizeof(*mr));
+	uint32_t key = 1 + roll(UINT32_MAX);
+
+	mr->verbs = (struct ibv_mr){ pd->context, pd, addr, length, 0, key, key };
+	mr->access = access;
+	list_init(&mr->node);
+	list_append(&model_pd(pd)->mrs, &mr->node);
+	model_pd(pd)->users++;
+	return &mr->verbs;
+}
+
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+	model_pd(mr->pd)->users--;
+	list_remove(&((struct model_mr *)mr)->node);
+	object_free(mr);
+	return 0;
+}
+
+void *model_memory(struct ibv_pd *pd, uint32_t key, uint64_t address, size_t length,
+		   unsigned int access)
+{
+	list_each(mr, &model_pd(pd)->mrs, struct model_mr, node)
+		if (mr->verbs.lkey == key && (mr->access & access) == access &&
+		    address >= (uintptr_t)mr->verbs.addr &&
+		    address + length <= (uintptr_t)mr->verbs.addr + mr->verbs.length)
+			return (void *)(uintptr_t)address;
+	return NULL;
+}
+
+struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
+{
+	struct ibv_comp_channel *channel = object_new(sizeof(*channel));
+
+	channel->context = context;
+	model_context(context)->users++;
+	return channel;
+}
+
+int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
+{
+	REQUIRE(!channel->refcnt, "a channel was destroyed before its CQs");
+	model_context(channel->context)->users--;
+	object_free(channel);
+	return 0;
+}
+
+int ibv_get_cq_event(struct ibv_comp_channel *channel UNUSED, struct ibv_cq **cq UNUSED,
+		     void **cq_context UNUSED)
+{
+	errno = EAGAIN;
+	return -1;
+}
+
+void ibv_ack_cq_events(struct ibv_cq *cq UNUSED, unsigned int nevents UNUSED)
+{
+}
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+			     struct ibv_comp_channel *channel, int comp_vector UNUSED)
+{
+	struct model_cq *cq = object_new(sizeof(*cq));
+
+	cq->verbs.context = context;
+	cq->verbs.channel = channel;
+	cq->verbs.cq_context = cq_context;
+	cq->verbs.cqe = cqe;
+	list_init(&cq->entries);
+	model_context(context)->users++;
+	if (channel)
+		channel->refcnt++;
+	return &cq->verbs;
+}
+
+int ibv_destroy_cq(struct ibv_cq *cq)
+{
+	REQUIRE(!model_cq(cq)->users, "a CQ was destroyed before its QPs");
+	if (cq->channel)
+		cq->channel->refcnt--;
+	model_context(cq->context)->users--;
+	object_free(cq);
+	return 0;
+}
+
+static void queue_open(struct queue *queue, unsigned int depth)
+{
+	list_init(&queue->works);
+	queue->depth = depth;
+}
+
+static void queue_close(struct queue *queue)
+{
+	struct work *work;
+
+	while ((work = list_pop(&queue->works, struct work, node)))
+		object_free(work);
+}
+
+struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
+{
+	struct model_srq *srq = object_new(sizeof(*srq));
+
+	srq->verbs.context = pd->context;
+	srq->verbs.pd = pd;
+	queue_open(&srq->queue, srq_init_attr->attr.max_wr);
+	model_pd(pd)->users++;
+	return &srq->verbs;
+}
+
+int ibv_destroy_srq(struct ibv_srq *srq)
+{
+	queue_close(&((struct model_srq *)srq)->queue);
+	model_pd(srq->pd)->users--;
+	object_free(srq);
+	return 0;
+}
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+	struct model_qp *qp = object_new(sizeof(*qp));
+
+	qp->verbs = (struct ibv_qp){ .context = pd->context,
+				     .qp_context = qp_init_attr->qp_context,
+				     .pd = pd,
+				     .send_cq = qp_init_attr->send_cq,
+				     .recv_cq = qp_init_attr->recv_cq,
+				     .srq = qp_init_attr->srq };
+	/* The lowest free number, as some drivers do: a number is soon used again. */
+	qp->verbs.qp_num = 16;
+	while (model_find_qp(qp->verbs.qp_num))
+		qp->verbs.qp_num++;
+	REQUIRE(!table_add(&qps, &qp->entry, qp, &qp->verbs.qp_num, sizeof(uint32_t)),
+		"out of memory");
+	qp->nic = model_context(pd->context)->nic;
+	queue_open(&qp->sends, qp_init_attr->cap.max_send_wr);
+	queue_open(&qp->receives, qp_init_attr->cap.max_recv_wr);
+	timer_init(&qp->timer, &world.timers, rc_run, qp);
+	model_pd(pd)->users++;
+	model_cq(qp->verbs.send_cq)->users++;
+	model_cq(qp->verbs.recv_cq)->users++;
+	return &qp->verbs;
+}
+
+static void purge(struct model_cq *cq, uint32_t qpn)
+{
+	list_each(entry, &cq->entries, struct entry, node) {
+		if (entry->wc.qp_num != qpn)
+			continue;
+		list_remove(&entry->node);
+		cq->count--;
+		object_free(entry);
+	}
+	cq->users--;
+}
+
+int ibv_destroy_qp(struct ibv_qp *qp)
+{
+	struct model_context *context = model_context(qp->context);
+	struct model_qp *model = model_qp(qp);
+
+	for (unsigned int i = context->event_count; i--;)
+		if (context->events[i].element.qp == qp)
+			drop_event(context, i);
+	purge(model_cq(qp->send_cq), qp->qp_num);
+	purge(model_cq(qp->recv_cq), qp->qp_num);
+	queue_close(&model->sends);
+	queue_close(&model->receives);
+	object_free(model->landing);
+	timer_stop(&model->timer);
+	table_remove(&qps, &model->entry);
+	model_pd(qp->pd)->users--;
+	object_free(qp);
+	return 0;
+}
+
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNUSED)
+{
+	struct model_qp *model = model_qp(qp);
+
+	if (attr->qp_state == IBV_QPS_ERR) {
+		rc_enter_error(model);
+		return 0;
+	}
+	REQUIRE(attr->qp_state == qp->state + 1, "a QP went from state %d to %d", qp->state,
+		attr->qp_state);
+	if (attr->qp_state == IBV_QPS_RTR) {
+		if (attr->ah_attr.grh.sgid_index != model->nic->gid_index ||
+		    !model->nic->has_address)
+			return ENODATA;
+		model->attr = *attr;
+		model->first_rq_psn = attr->rq_psn;
+		model->mtu = 128U << attr->path_mtu;
+	} else if (attr->qp_state == IBV_QPS_RTS) {
+		REQUIRE(attr->retry_cnt < 7, "a retry count of 7 never ends on rxe");
+		model->attr.sq_psn = model->first_sq_psn = attr->sq_psn;
+		model->attr.timeout = attr->timeout;
+		model->attr.retry_cnt = attr->retry_cnt;
+	}
+	qp->state = attr->qp_state;
+	return 0;
+}
+
+int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNUSED,
+		 struct ibv_qp_init_attr *init_attr UNUSED)
+{
+	struct model_qp *model = model_qp(qp);
+
+	*attr = model->attr;
+	attr->qp_state = qp->state;
+	if (rc_faults.psn_habit == PSN_INITIAL)
+		attr->rq_psn = model->first_rq_psn;
+	else if (rc_faults.psn_habit == PSN_LAGGING && attr->rq_psn != model->first_rq_psn)
+		attr->rq_psn = (attr->rq_psn - 1) & PSN_MASK;
+	return 0;
+}
+
+int ibv_query_ece(struct ibv_qp *qp UNUSED, struct ibv_ece *ece UNUSED)
+{
+	return EOPNOTSUPP;
+}
+
+int ibv_set_ece(struct ibv_qp *qp UNUSED, struct ibv_ece *ece UNUSED)
+{
+	return EOPNOTSUPP;
+}

@@ -1,0 +1,114 @@
+/*
+ * A few hosts on a simulated fabric, driven by one seed. The daemon's core and the whole library
+ * are the real code. The clock, the sockets, the CM and the verbs under them are models.
+ */
+#pragma once
+
+#include <stdlib.h>
+
+#include "daemon/core/io.h"
+#include "lib/util/system.h"
+
+#define HOSTS 3
+#define NICS 2 /* with an RDMA device; one more has none */
+#define MANAGEMENT NICS
+#define LEDGER_SLOTS 256
+
+struct nic {
+	struct host *host;
+	unsigned int index;
+	struct address address;
+	bool up, has_address, has_device;
+	uint16_t mtu, gid_index;
+	uint32_t device_index;
+	/* Faults of what arrives here. */
+	bool silent, drops_rdma, cm_stuck;
+	uint16_t largest; /* RDMA payload; 0 is any */
+	unsigned int loss_percent;
+};
+
+struct host {
+	unsigned int index;
+	char name[NODE_NAME_SIZE];
+	struct id boot;
+	bool powered;
+	struct nic nics[NICS + 1];
+	struct settings settings;
+
+	struct core *core; /* NULL while the daemon is not running */
+	bool stopped;
+	usec_t timers_held_until;
+	struct timer scan;
+	uint8_t ledger[LEDGER_SLOTS][RECORD_SIZE];
+};
+
+struct world {
+	uint64_t seed, dice;
+	bool verbose;
+	usec_t now;
+	struct timers timers;
+	struct host hosts[HOSTS];
+	struct host *acting; /* whose devices the verbs see */
+	/* Chances, in percent, for each message between daemons and each CM request. */
+	unsigned int lose, repeat, delay, reject;
+	void (*after_step)(void);
+	long objects; /* of the models: all must be gone at the end */
+};
+
+extern struct world world;
+
+/* What all the seeds of a run got to see, so that a run that tested nothing fails. */
+enum sight {
+	SAW_RECOVERY,
+	SAW_RETRY_EXCEEDED,
+	SAW_STALL,
+	SAW_RESTORED,
+	SAW_DIRECT,
+	SAW_CM,
+	SAW_MTU_STEP,
+	SAW_REBOOT,
+	SAW_EXIT,
+	SAW_REJECT,
+	SAW_GRACEFUL_CLOSE,
+	SAW_REDIAL,
+	SAW_SLOW_APPLICATION,
+	SAW_PING,
+	SAW_COUNT,
+};
+
+extern unsigned long sights[SAW_COUNT];
+
+void world_begin(uint64_t seed);
+/* Kills every daemon, and fails if anything is left. */
+void world_end(void);
+void world_run(usec_t duration);
+/* False if the time ran out first. */
+bool world_run_until(bool (*done)(void), usec_t limit);
+
+/* From 0 to below `bound`. */
+unsigned int roll(unsigned int bound);
+bool chance(unsigned int percent);
+usec_t latency(void);
+
+void trace(const char *format, ...) PRINTF_LIKE(1, 2);
+_Noreturn void fail(const char *format, ...) PRINTF_LIKE(1, 2);
+#define REQUIRE(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))
+void *object_new(size_t size);
+void object_free(void *object);
+
+/* Calls `run` for each seed that the command line asks for, and returns how many that was. */
+uint64_t run_seeds(int argc, char **argv, void (*run)(uint64_t seed));
+
+/* fabric.c */
+struct nic *nic_at(const struct address *address);
+bool nic_works(const struct nic *nic);
+bool tcp_passes(const struct nic *from, const struct nic *to);
+bool rdma_passes(const struct nic *from, const struct nic *to, size_t payload);
+void host_power_on(struct host *host);
+/* The daemon hears of it a little later. */
+void host_changed(struct host *host);
+void daemon_start(struct host *host);
+void daemon_kill(struct host *host);
+void daemon_pause(struct host *host, bool stopped);
+bool daemon_runs(const struct host *host);
+struct host *host_of(const struct core *core);
