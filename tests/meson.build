@@ -2,3 +2,4 @@ cmocka = dependency('cmocka')
 subdir('sim')
 
 subdir('explain')
+subdir('lab/programs')

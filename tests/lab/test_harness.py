@@ -3,18 +3,9 @@
 import re
 
 import harness
+from support import start_rping
 
-PORT = 7174
 LAST_REPLY = "rdma-ping-2:"
-
-
-def start_rping(lab, address, size=64):
-    """Start a short rping from a to b, as an ordinary user, and return the client."""
-    options = ["-a", address, "-p", PORT, "-S", size, "-C", 3, "-V"]
-    lab.b.spawn(["rping", "-s", *options], user="app")
-    harness.wait_until(lambda: "LISTEN" in lab.b.run(["rdma", "resource", "show", "cm_id"]).out,
-                       10, "rping to listen")
-    return lab.a.spawn(["stdbuf", "-oL", "rping", "-c", "-v", *options], user="app")
 
 
 def test_rping_passes_in_jumbo_frames_over_ipv6(lab):

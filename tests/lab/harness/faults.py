@@ -15,7 +15,8 @@ _serial = itertools.count(1)
 class Fault:
     """Drops what matches from `started` until end(), on one interface or on every cable."""
 
-    def __init__(self, channel: Channel, match: str, interface: str | None) -> None:
+    def __init__(self, channel: Channel, match: str, interface: str | None,
+                 verdict: str = "drop") -> None:
         self._channel = channel
         self._table = f"inet fault{next(_serial)}"
         channel.call("nft", f"""
@@ -24,7 +25,7 @@ class Fault:
                 chain input {{
                     type filter hook input priority filter
                     icmpv6 type {{ nd-neighbor-solicit, nd-neighbor-advert }} accept
-                    iifname "{interface or 'eth*'}" {match} counter name dropped drop
+                    iifname "{interface or 'eth*'}" {match} counter name dropped {verdict}
                 }}
             }}""")
         self.started = now()

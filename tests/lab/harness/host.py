@@ -80,6 +80,10 @@ class Host:
     def drop_all(self, interface: str | None = None) -> Fault:
         return Fault(self._channel, "", interface)
 
+    def count(self, match: str, interface: str | None = None) -> Fault:
+        """Count the arriving packets that an nftables expression matches, and let them pass."""
+        return Fault(self._channel, match, interface, "accept")
+
     # Each change returns the time just before it, so that its effects all come later.
 
     def set_link(self, interface: str, up: bool) -> float:

@@ -1,0 +1,79 @@
+#include "say.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+struct quoted quote_bytes(const void *bytes, size_t size)
+{
+	const unsigned char *from = bytes;
+	struct quoted out = { "\"" };
+	size_t used = 1;
+
+	for (size_t i = 0; i < size && used + sizeof("\\u0000\"") <= sizeof(out.text); i++)
+		if (from[i] < ' ' || from[i] > '~' || from[i] == '"' || from[i] == '\\')
+			used += sprintf(out.text + used, "\\u%04x", from[i]);
+		else
+			out.text[used++] = from[i];
+	out.text[used] = '"';
+	return out;
+}
+
+struct quoted quote(const char *text)
+{
+	return text ? quote_bytes(text, strlen(text)) : (struct quoted){ "null" };
+}
+
+void say(const char *type, const char *format, ...)
+{
+	va_list arguments;
+
+	flockfile(stdout);
+	printf("{\"type\": \"%s\", ", type);
+	va_start(arguments, format);
+	vprintf(format, arguments);
+	va_end(arguments);
+	puts("}");
+	fflush(stdout);
+	funlockfile(stdout);
+}
+
+void say_event(const struct rdmac_event *event)
+{
+	static const char *const names[] = {
+		"other", "up", "down", "closed", "stalled", "resumed"
+	};
+	enum rdmac_event_type type = rdmac_event_type(event);
+	unsigned int flags = rdmac_event_flags(event);
+
+	say(names[type <= RDMAC_EVENT_RESUMED ? type : 0],
+	    "\"generation\": %u, \"remote\": %d, \"new_peer\": %d, \"status\": %d, \"error\": %d, "
+	    "\"reason\": %s, \"cause\": %s, \"text\": %s",
+	    rdmac_event_generation(event), !!(flags & RDMAC_EVENT_REMOTE),
+	    !!(flags & RDMAC_EVENT_NEW_PEER), rdmac_event_status(event), rdmac_event_error(event),
+	    quote(rdmac_event_reason(event)).text, quote(rdmac_event_cause(event)).text,
+	    quote(rdmac_event_text(event)).text);
+}
+
+void die(const char *why)
+{
+	fprintf(stderr, "%s\n", why);
+	exit(1);
+}
+
+int must(int result)
+{
+	if (result < 0)
+		die(rdmac_last_error());
+	return result;
+}
+
+int64_t now_ms(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
