@@ -147,12 +147,15 @@ static void follow_mtu(struct path *path)
 	if (full == path->full_mtu)
 		return;
 	path->full_mtu = full;
-	if (path->state == PATH_UP && path->mtu > full)
+	if ((path->state == PATH_UP && path->mtu > full) ||
+	    (path->handshake && path->handshake->plan.mtu > full))
 		path_fail(path, FAULT(REASON_MTU_REDUCED));
-	else if (path->state == PATH_UP)
+	if (path->state == PATH_UP) {
 		path_retest(path);
-	else if (!path->handshake)
+	} else {
+		path->mtu = 0; /* what it carried under other MTUs is no guide */
 		path_reset_ladder(path, 0);
+	}
 }
 
 static void on_step(void *owner)

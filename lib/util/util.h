@@ -11,10 +11,10 @@
 #define MIN(a, b) PICK(<, a, b, __COUNTER__)
 #define MAX(a, b) PICK(>, a, b, __COUNTER__)
 #define PICK(wins, a, b, unique) PICK_AS(wins, a, b, unique)
-#define PICK_AS(wins, a, b, unique) \
-	({ \
-		__typeof__((a) + (b)) first##unique = (a), second##unique = (b); \
-		first##unique wins second##unique ? first##unique : second##unique; \
+#define PICK_AS(wins, a, b, unique)                                                                \
+	({                                                                                         \
+		__typeof__((a) + (b)) first##unique = (a), second##unique = (b);                   \
+		first##unique wins second##unique ? first##unique : second##unique;                \
 	})
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))

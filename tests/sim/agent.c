@@ -119,8 +119,8 @@ static void connect_to_daemon(struct agent *agent)
 	caller = object_new(sizeof(*caller));
 	caller->agent = agent;
 	mailbox_open(&caller->mailbox, daemon_can_receive, daemon_receive);
-	caller->client = client_accept(host->core, caller,
-				       &(struct identity){ .uid = 1000, .pid = agent->process->pid });
+	caller->client = client_accept(
+		host->core, caller, &(struct identity){ .uid = 1000, .pid = agent->process->pid });
 	agent->caller = caller;
 	agent->connected = true;
 	client_on_connect(agent->client);
@@ -137,7 +137,8 @@ static void take_turn(void *owner)
 			connect_to_daemon(agent);
 		list_each(device, &agent->client->devices, struct device, node)
 			watch_device(agent->client, device);
-		next = MIN(watch_run(agent->client), agent->connected ? NEVER : agent->next_connect);
+		next = MIN(watch_run(agent->client),
+			   agent->connected ? NEVER : agent->next_connect);
 	}
 	if (next != NEVER && !timer_running(&agent->turn))
 		timer_start(&agent->turn, MAX(next - world.now, 0));

@@ -16,9 +16,9 @@ struct nic *nic_at(const struct address *address)
 {
 	unsigned int nic = address->bytes[14], host = address->bytes[15] - 1U;
 
-	return address->bytes[12] == 10 && nic <= NICS && host < HOSTS ?
-		       &world.hosts[host].nics[nic] :
-		       NULL;
+	return address->bytes[12] == 10 && nic <= NICS && host < HOSTS
+		       ? &world.hosts[host].nics[nic]
+		       : NULL;
 }
 
 bool nic_works(const struct nic *nic)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/conn.h"
+#include "lib/listener.h"
 #include "tests/sim/rc.h"
 
 #define FIRST_PORT 7000
@@ -42,6 +43,7 @@ static void fill_slot(struct slot *slot, struct app *app, struct rdmac_conn *con
 		      int role)
 {
 	*slot = (struct slot){ .app = app, .conn = conn, .story = &stories[story], .role = role };
+	slot->story->pids[role] = app->process.pid;
 	rdmac_conn_set_context(conn, slot);
 }
 
@@ -66,10 +68,11 @@ void app_dial(struct app *app)
 		stories[story_count].may_end = true;
 	}
 	MUST(rdmac_connect_start(app->process.client,
-				 chance(3)  ? "nowhere" :
-				 chance(30) ? host->name :
-					      address.text,
-				 FIRST_PORT + server->index + (chance(3) ? APPS : 0), options, &conn));
+				 chance(3)    ? "nowhere"
+				 : chance(30) ? host->name
+					      : address.text,
+				 FIRST_PORT + server->index + (chance(3) ? APPS : 0), options,
+				 &conn));
 	rdmac_options_free(options);
 	fill_slot(slot, app, conn, story_count++, ROLE_DIALLER);
 	slot->redials = redials;
@@ -81,6 +84,7 @@ static void answer_requests(struct app *app)
 
 	while (!rdmac_next_request(app->listener, 0, &request)) {
 		struct slot *slot = free_slot(app);
+		struct rdmac_options *options = options_for(app);
 		struct rdmac_conn *conn;
 		uint32_t story;
 		size_t size;
@@ -90,9 +94,10 @@ static void answer_requests(struct app *app)
 		if (!slot || chance(8)) {
 			stories[story].may_end = true;
 			MUST(rdmac_reject(request, "no", 2));
-		} else if (!rdmac_accept_start(request, NULL, &conn)) {
+		} else if (!rdmac_accept_start(request, options, &conn)) {
 			fill_slot(slot, app, conn, story, ROLE_ACCEPTOR);
 		}
+		rdmac_options_free(options);
 	}
 }
 
@@ -180,7 +185,8 @@ static void post_receives(struct slot *slot)
 	}
 	for (; !app->has_srq && slot->receives < DEPTH; slot->receives++) {
 		wr = next_receive(app, nic, &sge);
-		REQUIRE(!ibv_post_recv(rdmac_lease_qp(slot->lease), &wr, &bad), "the queue is full");
+		REQUIRE(!ibv_post_recv(rdmac_lease_qp(slot->lease), &wr, &bad),
+			"the queue is full");
 	}
 }
 
@@ -290,6 +296,7 @@ static void take_turn(void *owner)
 		return;
 	world.acting = app->process.host;
 	answer_requests(app);
+	REQUIRE(!app->listener->failure.reason, "a listener lost its port");
 	while (!rdmac_next_event(app->process.client, 0, &event)) {
 		on_event(event);
 		rdmac_event_free(event);
@@ -338,6 +345,7 @@ void app_start(struct app *app)
 		rdmac_options_free(options);
 	}
 	options = options_for(app);
+	MUST(rdmac_options_set(options, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER));
 	MUST(rdmac_listen_start(app->process.client, FIRST_PORT + index, options, &app->listener));
 	rdmac_options_free(options);
 	timer_init(&app->turn, &world.timers, take_turn, app);
@@ -349,11 +357,12 @@ void app_kill(struct app *app)
 	if (!app->process.client)
 		return;
 	trace("app %u: is killed", app->index);
-	for (struct slot *slot = app->slots; slot < app->slots + SLOTS; slot++)
-		if (slot->conn) {
-			slot->story->deaths[slot->role]++;
-			slot->story->may_end = true;
-		}
+	for (struct story *story = stories; story < stories + story_count; story++)
+		for (int role = 0; role < 2; role++)
+			if (story->pids[role] == app->process.pid) {
+				story->deaths[role]++;
+				story->may_end = true;
+			}
 	for (int i = 0; i < NICS; i++)
 		if (app->mrs[i])
 			ibv_dereg_mr(app->mrs[i]);

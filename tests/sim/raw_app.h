@@ -14,6 +14,7 @@
 struct story {
 	bool was_up[2];
 	bool may_end; /* somebody closed it, or a process or a limit ran out */
+	uint32_t pids[2];
 	unsigned int deaths[2];
 	uint32_t last_sent[2], last_received[2];
 };

@@ -33,7 +33,8 @@ static bool has_response(const struct work *work)
 
 static bool is_write(const struct work *work)
 {
-	return work->wr.opcode == IBV_WR_RDMA_WRITE || work->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+	return work->wr.opcode == IBV_WR_RDMA_WRITE ||
+	       work->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
 /* How far `to` is ahead of `from`, or behind it if negative. */
@@ -174,14 +175,14 @@ static void deliver(struct model_qp *responder, const struct work *work)
 {
 	bool immediate = work->wr.opcode != IBV_WR_SEND;
 
-	finish_receive(responder,
-		       (struct ibv_wc){ .wr_id = responder->landing->wr.wr_id,
-					.opcode = is_write(work) ? IBV_WC_RECV_RDMA_WITH_IMM :
-								   IBV_WC_RECV,
-					.byte_len = work->length,
-					.imm_data = immediate ? work->wr.imm_data : 0,
-					.wc_flags = immediate ? IBV_WC_WITH_IMM : 0,
-					.qp_num = responder->verbs.qp_num });
+	finish_receive(
+		responder,
+		(struct ibv_wc){ .wr_id = responder->landing->wr.wr_id,
+				 .opcode = is_write(work) ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+				 .byte_len = work->length,
+				 .imm_data = immediate ? work->wr.imm_data : 0,
+				 .wc_flags = immediate ? IBV_WC_WITH_IMM : 0,
+				 .qp_num = responder->verbs.qp_num });
 }
 
 static enum outcome take_data(struct model_qp *qp, struct model_qp *responder, struct work *work,
@@ -190,7 +191,8 @@ static enum outcome take_data(struct model_qp *qp, struct model_qp *responder, s
 	size_t offset = (size_t)packet * qp->mtu, size = MIN(work->length - offset, qp->mtu);
 	bool last = packet + 1 == work->packets;
 	bool needs_receive = is_write(work) ? last && work->wr.opcode != IBV_WR_RDMA_WRITE : true;
-	uint8_t payload[MTU_MAX], *target = is_write(work) ? remote_memory(responder, work) : payload;
+	uint8_t payload[MTU_MAX],
+		*target = is_write(work) ? remote_memory(responder, work) : payload;
 
 	if (!target)
 		return refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
@@ -261,7 +263,8 @@ static bool acknowledge(struct model_qp *qp, struct model_qp *responder, struct 
 	bool reads = work->wr.opcode == IBV_WR_RDMA_READ;
 	uint8_t *source = reads ? remote_memory(responder, work) : (uint8_t *)&work->atomic_result;
 
-	if (!source || !rdma_passes(responder->nic, qp->nic, reads ? MIN(work->length, qp->mtu) : 0) ||
+	if (!source ||
+	    !rdma_passes(responder->nic, qp->nic, reads ? MIN(work->length, qp->mtu) : 0) ||
 	    !spend(qp, &rc_faults.acks_left))
 		return false;
 	if (has_response(work))
@@ -332,8 +335,8 @@ void rc_run(void *owner)
 	if (qp->verbs.state != IBV_QPS_RTS || !oldest)
 		return;
 	if (qp->retries > qp->attr.retry_cnt || !keys_are_good(qp, oldest)) {
-		fail_oldest(qp, keys_are_good(qp, oldest) ? IBV_WC_RETRY_EXC_ERR :
-							    IBV_WC_LOC_PROT_ERR);
+		fail_oldest(qp,
+			    keys_are_good(qp, oldest) ? IBV_WC_RETRY_EXC_ERR : IBV_WC_LOC_PROT_ERR);
 		return;
 	}
 	responder = responder_of(qp);

@@ -68,7 +68,7 @@ struct model_qp {
 	uint32_t first_rq_psn, first_sq_psn, mtu;
 	struct queue sends, receives;
 	unsigned int unsignalled; /* finished, but their slots are not free yet */
-	struct work *landing; /* the receive that a SEND is part-way into */
+	struct work *landing;	  /* the receive that a SEND is part-way into */
 	unsigned int retries;
 	bool flush_receives;
 	struct timer timer;
@@ -84,7 +84,8 @@ enum psn_habit {
 
 struct rc_faults {
 	enum psn_habit psn_habit;
-	/* For QPs that are not a path's: packets and acknowledgements until they stop. -1: never. */
+	/* For QPs that are not a path's: packets and acknowledgements until they stop. -1: never.
+	 */
 	long packets_left, acks_left;
 };
 

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "lib/conn.h"
-#include "lib/listener.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/raw_app.h"
 #include "tests/sim/rc.h"
@@ -23,9 +22,9 @@ static const struct rdmac_conn *other_end(const struct rdmac_conn *conn)
 
 	for (const struct app *app = apps; app < apps + APPS; app++) {
 		const struct rdmac_conn *other =
-			app->process.client ?
-				table_find(&app->process.client->conn_table, &end, sizeof(end)) :
-				NULL;
+			app->process.client
+				? table_find(&app->process.client->conn_table, &end, sizeof(end))
+				: NULL;
 
 		if (other)
 			return other;
@@ -166,8 +165,8 @@ static const struct slot *unsettled_slot(void)
 			if (!conn)
 				continue;
 			other = other_end(conn);
-			if (conn->state != RDMAC_READY || conn->stalled || !slot->got_news || !other ||
-			    other->generation != conn->generation)
+			if (conn->state != RDMAC_READY || conn->stalled || !slot->got_news ||
+			    !other || other->generation != conn->generation)
 				return slot;
 		}
 	return NULL;
@@ -184,9 +183,6 @@ static void heal_and_recover(void)
 
 	faults_heal();
 	for (struct app *app = apps; app < apps + APPS; app++) {
-		/* A listen that timed out is final, so that application starts again. */
-		if (app->process.client && app->listener->failure.reason)
-			app_kill(app);
 		if (!app->process.client)
 			app_start(app);
 		pause_app(app, false);
@@ -198,8 +194,9 @@ static void heal_and_recover(void)
 	if (world_run_until(is_settled, RECOVERY_LIMIT))
 		return;
 	slot = unsettled_slot();
-	fail("story %td (%.8s) of app %u is in state %d, and carries nothing", slot->story - stories,
-	     id_format(&slot->conn->end.id).text, slot->app->index, slot->conn->state);
+	fail("story %td (%.8s) of app %u is in state %d, and carries nothing",
+	     slot->story - stories, id_format(&slot->conn->end.id).text, slot->app->index,
+	     slot->conn->state);
 }
 
 static void run(uint64_t seed)

@@ -191,8 +191,8 @@ void world_end(void)
 
 static size_t heap_in_use(void)
 {
-	return __sanitizer_get_current_allocated_bytes ? __sanitizer_get_current_allocated_bytes() :
-							 0;
+	return __sanitizer_get_current_allocated_bytes ? __sanitizer_get_current_allocated_bytes()
+						       : 0;
 }
 
 uint64_t run_seeds(int argc, char **argv, void (*run)(uint64_t seed))
@@ -212,7 +212,8 @@ uint64_t run_seeds(int argc, char **argv, void (*run)(uint64_t seed))
 			count = value;
 			i++;
 		} else {
-			fprintf(stderr, "Usage: %s [--seed FIRST] [--count N] [--verbose]\n", argv[0]);
+			fprintf(stderr, "Usage: %s [--seed FIRST] [--count N] [--verbose]\n",
+				argv[0]);
 			exit(2);
 		}
 	}
