@@ -30,6 +30,8 @@
 
 #define STEP_TIMEOUT (4 * SECOND)
 #define CM_TIMEOUT (2 * SECOND)
+/* A request lost at the very end of an outage holds the path down for this long, and a backoff. */
+#define PATH_CM_TIMEOUT (1 * SECOND)
 /* For a path that has the direct handshake to fall back on. */
 #define CM_TIMEOUT_WITH_FALLBACK (500 * MSEC)
 #define PATH_PROBE_TIMEOUT (1 * SECOND)

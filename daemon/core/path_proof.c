@@ -197,7 +197,7 @@ static bool begin(struct path *path)
 		.rail = path->rail,
 		.method = path->try_method,
 		.mtu = path->try_mtu ? MIN(path->try_mtu, path->full_mtu) : path->full_mtu,
-		.cm_timeout = can_fall_back(path) ? CM_TIMEOUT_WITH_FALLBACK : CM_TIMEOUT,
+		.cm_timeout = can_fall_back(path) ? CM_TIMEOUT_WITH_FALLBACK : PATH_CM_TIMEOUT,
 		.probe_timeout = PATH_PROBE_TIMEOUT,
 		.ack_timeout = PATH_ACK_TIMEOUT,
 		.retry_count = DEFAULT_RETRY_COUNT,
