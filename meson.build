@@ -18,8 +18,11 @@ rdmacm = dependency('librdmacm')
 libevent = dependency('libevent_core', version: '>= 2.1')
 json_c = dependency('json-c', version: '>= 0.15')
 smartcols = dependency('smartcols')
+libnl = [dependency('libnl-3.0'), dependency('libnl-route-3.0')]
 
 subdir('lib')
+subdir('lib/facts')
+subdir('lib/diagnosis')
 subdir('daemon')
 subdir('cli')
 subdir('examples')

@@ -1,5 +1,4 @@
 explain_library = static_library('explain',
-  '../causes.c',
   'cleaner.c',
   'codes.c',
   'collector.c',
@@ -21,6 +20,6 @@ explain_library = static_library('explain',
   dependencies: json_c)
 
 explain_dep = declare_dependency(
-  link_with: [explain_library, output, common],
+  link_with: [explain_library, causes, output, common],
   include_directories: top,
   dependencies: json_c)

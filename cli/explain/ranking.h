@@ -1,8 +1,8 @@
 /* Orders the causes that could give the first error, by how well they fit the rest of the log. */
 #pragma once
 
-#include "cli/causes.h"
 #include "cli/explain/findings.h"
+#include "lib/diagnosis/causes.h"
 
 #define EVIDENCE_MAX 4
 

@@ -1,5 +1,5 @@
 /* The table of causes: what each means, and the one command that confirms it or rules it out. */
-#include "cli/causes.h"
+#include "lib/diagnosis/causes.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -1,0 +1,151 @@
+/* rdmactl doctor: gets facts from this host or from files, and prints what the rules make of them.
+ */
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/arguments.h"
+#include "cli/doctor/saved.h"
+#include "cli/doctor/verdict.h"
+#include "cli/output.h"
+#include "lib/facts/gather.h"
+#include "lib/util/system.h"
+
+#define WATCH (200 * MSEC)
+#define SEE_HELP "; see rdmactl doctor --help"
+
+static const char usage[] =
+	"Usage: rdmactl doctor [--save FILE]\n"
+	"       rdmactl doctor --compare FILE FILE\n"
+	"Checks this host's RDMA setup, and says how to fix what is wrong. It changes nothing and\n"
+	"needs no daemon. Run it as the user, and in the container, where the program runs.\n"
+	"Exits with 1 if it finds an error or a warning; with --save, 0 once the file is written.\n\n"
+	"  -s, --save FILE    also write this host's facts to FILE; with -, print only those\n"
+	"  -c, --compare      check two saved hosts, and whether they fit together\n"
+	"  -j, --json         print JSON\n";
+
+struct request {
+	bool json, compare;
+	const char *save;
+	char **files;
+};
+
+static int parse(struct request *request, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "save", required_argument, NULL, 's' },
+		{ "compare", no_argument, NULL, 'c' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	int letter;
+
+	while ((letter = getopt_long(argc, argv, ":s:cjh", options, NULL)) != -1) {
+		switch (letter) {
+		case 's':
+			request->save = optarg;
+			break;
+		case 'c':
+			request->compare = true;
+			break;
+		case 'j':
+			request->json = true;
+			break;
+		case 'h':
+			fputs(usage, stdout);
+			return EXIT_FINE;
+		default:
+			return complain(EXIT_USAGE, "%s %s" SEE_HELP,
+					letter == ':' ? "a value is missing after"
+						      : "there is no option",
+					argv[optind - 1]);
+		}
+	}
+	request->files = argv + optind;
+	if (request->compare && request->save)
+		return complain(EXIT_USAGE, "--save and --compare do not go together" SEE_HELP);
+	if (request->compare && argc - optind != 2)
+		return complain(EXIT_USAGE, "--compare needs two files from --save" SEE_HELP);
+	if (!request->compare && optind < argc)
+		return complain(EXIT_USAGE, "unexpected argument \"%s\"" SEE_HELP, argv[optind]);
+	return CARRY_ON;
+}
+
+static int report(const struct facts *first, const struct facts *second, bool json)
+{
+	static struct diagnosis diagnosis;
+	json_object *verdict;
+
+	diagnose(&diagnosis, first, second);
+	verdict = verdict_new(&diagnosis);
+	if (json)
+		print_json(verdict, false);
+	else
+		verdict_print(verdict);
+	json_object_put(verdict);
+	return diagnosis_is_fine(&diagnosis) ? EXIT_FINE : EXIT_NOT_FINE;
+}
+
+static int examine(const struct request *request)
+{
+	struct facts *facts;
+	int status;
+
+	if (facts_gather(&facts))
+		return complain(EXIT_NOT_FINE, "out of memory");
+	if (facts->port_count) {
+		usec_t start = system_now();
+
+		usleep(WATCH);
+		facts_recount(facts, system_now() - start);
+	}
+	if (!request->save) {
+		status = report(facts, NULL, request->json);
+	} else {
+		status = saved_write(facts, request->save);
+		if (status == EXIT_FINE && strcmp(request->save, "-") != 0)
+			report(facts, NULL, request->json);
+	}
+	free(facts);
+	return status;
+}
+
+/* Containers share a boot id, and can share a name, but not their addresses as well. */
+static bool are_one_host(const struct facts *a, const struct facts *b)
+{
+	return !strcmp(a->boot_id, b->boot_id) && !strcmp(a->host, b->host) &&
+	       address_equal(&a->addresses[0].address, &b->addresses[0].address);
+}
+
+static int compare(const struct request *request)
+{
+	struct facts *first = NULL, *second = NULL;
+	int status = saved_read(&first, request->files[0]);
+
+	if (status == EXIT_FINE)
+		status = saved_read(&second, request->files[1]);
+	if (status == EXIT_FINE && are_one_host(first, second))
+		status = complain(EXIT_USAGE, "both reports are from %s; save one on each host",
+				  first->host);
+	if (status == EXIT_FINE)
+		status = report(first, second, request->json);
+	free(first);
+	free(second);
+	return status;
+}
+
+static int run(int argc, char **argv)
+{
+	struct request request = { 0 };
+	int status = parse(&request, argc, argv);
+
+	if (status != CARRY_ON)
+		return status;
+	return request.compare ? compare(&request) : examine(&request);
+}
+
+const struct command command_doctor = { "doctor", "check this host's RDMA setup, or compare two",
+					run };

@@ -1,0 +1,98 @@
+/* The text form: the ports, the findings, the settings to use, and one line of conclusion. */
+#include <stdio.h>
+
+#include "cli/doctor/verdict.h"
+#include "cli/table.h"
+
+/* Longer than get_text() allows. The model's text is already plain. */
+static const char *long_text(json_object *object, const char *key)
+{
+	return json_object_get_string(get(object, key));
+}
+
+static void print_host(json_object *host)
+{
+	json_object *ports = get(host, "ports");
+	struct sheet sheet;
+
+	printf("%s, Linux %s, at %s\n", get_text(host, "host").text, get_text(host, "kernel").text,
+	       get_text(host, "time").text);
+	if (!count_of(ports)) {
+		putchar('\n');
+		return;
+	}
+	sheet = sheet_new("PORT,STATE,INTERFACE,ADDRESS,>GID,TYPE,>MTU,>GBIT/S");
+	for (size_t i = 0; i < count_of(ports); i++) {
+		json_object *port = json_object_array_get_idx(ports, i);
+		json_object *rate = get(port, "rate_mbps");
+
+		sheet_add(&sheet, words_of("%s/%s", get_text(port, "device").text,
+					   get_text(port, "port").text));
+		sheet_add_state(&sheet, get_text(port, "state"));
+		sheet_add(&sheet, get_text(port, "interface"));
+		sheet_add(&sheet, get_text(port, "address"));
+		sheet_add(&sheet, get_text(port, "gid_index"));
+		sheet_add(&sheet, get_text(port, "type"));
+		sheet_add(&sheet, get_text(port, "mtu"));
+		sheet_add(&sheet, rate ? words_of("%g", json_object_get_double(rate) / 1000)
+				       : words_of("-"));
+	}
+	sheet_print(&sheet);
+	putchar('\n');
+}
+
+static void print_finding(json_object *finding)
+{
+	enum tone tone = get_is(finding, "severity", "error")	  ? TONE_BAD
+			 : get_is(finding, "severity", "warning") ? TONE_UNSURE
+								  : TONE_PLAIN;
+
+	print_toned(tone, "%s: %s", get_text(finding, "severity").text,
+		    get_text(finding, "cause").text);
+	printf(" on %s\n  Seen: %s\n", get_text(finding, "host").text,
+	       long_text(finding, "evidence"));
+	if (get_is(finding, "fix_is_command", "true"))
+		printf("  Run:  %s\n  Note: %s\n\n", long_text(finding, "fix"),
+		       long_text(finding, "note"));
+	else
+		printf("  Fix:  %s\n\n", long_text(finding, "fix"));
+}
+
+static void print_path(json_object *path)
+{
+	json_object *ends = get(path, "ends");
+
+	for (size_t i = 0; i < count_of(ends); i++) {
+		json_object *end = json_object_array_get_idx(ends, i);
+		json_object *other = json_object_array_get_idx(ends, !i);
+
+		printf("On %s, to reach %s:\n  perftest  %s\n  NCCL      %s\n  UCX       %s\n",
+		       get_text(end, "host").text,
+		       get_text(other, get(other, "address") ? "address" : "host").text,
+		       get_text(end, "perftest").text, get_text(end, "nccl").text,
+		       get_text(end, "ucx").text);
+	}
+	putchar('\n');
+}
+
+static void print_each(json_object *list, void (*print)(json_object *))
+{
+	for (size_t i = 0; i < count_of(list); i++)
+		print(json_object_array_get_idx(list, i));
+}
+
+void verdict_print(json_object *verdict)
+{
+	print_each(get(verdict, "hosts"), print_host);
+	print_each(get(verdict, "findings"), print_finding);
+	if (!get_is(verdict, "omitted", "0"))
+		puts("More findings, none of them graver, are left out.\n");
+	print_each(get(verdict, "paths"), print_path);
+	if (!get_is(verdict, "fine", "true"))
+		puts("Nothing was changed. Run the commands as root, on the host that is named.");
+	else if (count_of(get(verdict, "hosts")) == 1)
+		print_toned(TONE_GOOD, "No fault found on this host.\n");
+	else
+		print_toned(TONE_GOOD, "No fault found in the two hosts' settings. The network "
+				       "between them was not tested.\n");
+}

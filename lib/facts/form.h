@@ -1,0 +1,21 @@
+/*
+ * The facts as JSON. Within a format version keys are only added: a reader ignores those that it
+ * does not know, and refuses a report in which one that it knows is missing or out of range.
+ */
+#pragma once
+
+#include <json.h>
+
+#include "lib/facts/facts.h"
+
+#define FACTS_FORMAT 1
+#define FACTS_TEXT_MAX (8 << 20)
+
+struct facts_error {
+	char text[256];
+};
+
+/* NULL without memory. */
+json_object *facts_to_json(const struct facts *facts);
+/* Returns 0, or -ENOMEM or -EINVAL with a sentence. The caller frees *out. */
+int facts_parse(struct facts **out, const char *text, size_t size, struct facts_error *error);

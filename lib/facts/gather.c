@@ -1,0 +1,32 @@
+/* The order of gathering. */
+#include "lib/facts/gather.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "lib/facts/sources.h"
+
+int facts_gather(struct facts **out)
+{
+	struct facts *facts = calloc(1, sizeof(*facts));
+
+	if (!facts)
+		return -ENOMEM;
+	gather_host(facts, "");
+	gather_devices(facts, "");
+	/* Without a device, asking verbs or RDMA netlink would make the kernel load ib_core. */
+	if (facts->port_count) {
+		gather_verbs(facts);
+		gather_gsi(facts);
+	}
+	gather_network(facts);
+	gather_interface_settings(facts, "");
+	gather_counters(facts, "");
+	*out = facts;
+	return 0;
+}
+
+void facts_recount(struct facts *facts, usec_t watched)
+{
+	gather_counters_again(facts, "", watched);
+}

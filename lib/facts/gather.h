@@ -1,0 +1,13 @@
+/*
+ * Gathers this host's facts from sysfs, procfs, netlink and verbs. It starts no process, sends no
+ * packet, loads no module and never sleeps. What it cannot read becomes a gap, not a failure.
+ */
+#pragma once
+
+#include "lib/facts/facts.h"
+
+/* Returns 0 or -ENOMEM. The caller frees *out. */
+int facts_gather(struct facts **out);
+
+/* Reads the counters again, and notes how far each has risen in the `watched` since gathering. */
+void facts_recount(struct facts *facts, usec_t watched);
