@@ -183,7 +183,7 @@ static int run(struct daemon *daemon)
 
 int main(int argc, char **argv)
 {
-	struct settings settings = { 0 };
+	struct settings settings = settings_default();
 	struct daemon daemon = { 0 };
 	int result = parse_arguments(argc, argv, &settings);
 

@@ -4,7 +4,7 @@
 #include "daemon/core/path.h"
 #include "daemon/devices.h"
 
-#define PROBE_DEPTH (HEARTBEATS_MISSED_MAX + 2)
+#define PROBE_DEPTH (HEARTBEATS_POSTED_MAX + 2)
 
 struct probe {
 	struct path *owner; /* NULL once the core has let go */

@@ -25,7 +25,7 @@ static const struct {
 	RANGE(RDMAC_OPT_INLINE_SIZE, 0, 0, 4096, false),
 	RANGE(RDMAC_OPT_READS, 16, 1, 128, false),
 	RANGE(RDMAC_OPT_SINGLE_CQ, 0, 0, 1, false),
-	RANGE(RDMAC_OPT_TRAFFIC_CLASS, 0, 0, 255, false),
+	RANGE(RDMAC_OPT_TRAFFIC_CLASS, -1, 0, 255, false),
 	RANGE(RDMAC_OPT_TIMEOUT_MS, 10000, 1, INT32_MAX, true),
 	RANGE(RDMAC_OPT_GIVE_UP_MS, RDMAC_FOREVER, 1, INT32_MAX, true),
 	RANGE(RDMAC_OPT_LINGER_MS, 5000, 1, INT32_MAX, true),
@@ -179,7 +179,8 @@ struct terms options_terms(const struct rdmac_options *options)
 	struct terms terms = {
 		.give_up_ms = MAX(value[RDMAC_OPT_GIVE_UP_MS], 0),
 		.mode = MODE_RAW,
-		.traffic_class = value[RDMAC_OPT_TRAFFIC_CLASS],
+		.traffic_class = MAX(value[RDMAC_OPT_TRAFFIC_CLASS], 0),
+		.own_traffic_class = value[RDMAC_OPT_TRAFFIC_CLASS] >= 0,
 		.ack_timeout = value[RDMAC_OPT_ACK_TIMEOUT],
 		.retry_count = value[RDMAC_OPT_RETRY_COUNT],
 		.rnr_retry = value[RDMAC_OPT_RNR_RETRY],

@@ -69,24 +69,34 @@ static struct candidates candidates_of(const struct peer *peer, const struct ter
 	return c;
 }
 
-static unsigned int score(const struct candidates *c)
+/* PREFERRED_MAX for the operator's first choice, down to 0 for a device that is not listed. */
+static unsigned int preference(const struct settings *settings, const struct rail *rail)
+{
+	for (unsigned int i = 0; i < settings->preferred_count; i++)
+		if (!strcmp(settings->preferred[i], rail->device))
+			return PREFERRED_MAX - i;
+	return 0;
+}
+
+static uint64_t score(const struct candidates *c)
 {
 	const struct rail *local = c->pair.local, *remote = c->pair.remote;
 	const struct path *path = path_find(c->peer, &local->address, &remote->address, true);
-	const bool merits[] = {
+	const unsigned int merits[] = {
 		/* The most important first. */
 		local->up && remote->up,
 		!path || path->state != PATH_DOWN,
 		address_equal(&remote->address, &c->binding->remote),
+		preference(&c->peer->core->settings, local),
 		address_equal(&local->address, &c->binding->local),
 		address_is_ipv4(&remote->address) == address_is_ipv4(&c->binding->named),
 		path && !list_empty(&path->users),
 		path && path->state == PATH_UP,
 	};
-	unsigned int total = 1;
+	uint64_t total = 1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(merits); i++)
-		total = 2 * total + merits[i];
+		total = (PREFERRED_MAX + 1) * total + merits[i];
 	return total;
 }
 
@@ -101,10 +111,10 @@ struct path *choose_path(struct peer *peer, const struct terms *terms,
 {
 	struct candidates c = candidates_of(peer, terms, binding);
 	struct pair best = { 0 };
-	unsigned int best_score = 0;
+	uint64_t best_score = 0;
 
 	while (candidates_next(&c)) {
-		unsigned int points = score(&c);
+		uint64_t points = score(&c);
 
 		if (points > best_score) {
 			best = c.pair;

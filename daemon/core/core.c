@@ -53,6 +53,17 @@ void core_free(struct core *core)
 	free(core);
 }
 
+void core_configure(struct core *core, const struct settings *settings)
+{
+	bool new_handshake = settings->handshake != core->settings.handshake;
+
+	core->settings = *settings;
+	list_each(peer, &core->peers, struct peer, node)
+		list_each(path, &peer->paths, struct path, node)
+			if (new_handshake)
+				path_retest(path);
+}
+
 static void announce_rail(struct core *core, const struct rail *rail, struct fault fault)
 {
 	io_notice(core, &(struct notice){ .type = fault.reason ? NOTICE_RAIL_DOWN : NOTICE_RAIL_UP,

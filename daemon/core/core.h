@@ -5,27 +5,12 @@
 #pragma once
 
 #include "daemon/core/limits.h"
+#include "daemon/core/settings.h"
 #include "daemon/core/timer.h"
 #include "lib/util/list.h"
 #include "lib/util/table.h"
 #include "lib/wire/link.h"
 #include "lib/wire/record.h"
-
-enum handshake_setting {
-	HANDSHAKE_AUTO,
-	HANDSHAKE_CM,
-	HANDSHAKE_DIRECT,
-};
-
-struct settings {
-	enum handshake_setting handshake;
-};
-
-/* An address of this host, whether or not it has an RDMA device. */
-struct subnet {
-	struct address address;
-	uint8_t prefix;
-};
 
 /* A port of an RDMA device, whether or not it has an address. */
 struct port {
@@ -39,7 +24,7 @@ struct inventory {
 	struct port ports[PORTS_MAX];
 	unsigned int port_count;
 	struct rails rails;
-	struct subnet subnets[SUBNETS_MAX];
+	struct subnet subnets[SUBNETS_MAX]; /* every address of this host, RDMA or not */
 	unsigned int subnet_count;
 };
 
@@ -64,6 +49,8 @@ struct core *core_new(void *io, const struct settings *settings, const struct id
  */
 void core_free(struct core *core);
 
+/* Open connections keep their QPs; the new settings apply from their next generation. */
+void core_configure(struct core *core, const struct settings *settings);
 /* Call once before anything else, and again whenever devices or addresses may have changed. */
 void core_set_inventory(struct core *core, const struct inventory *inventory);
 /* Keeps a place from the ledger. On failure the caller erases the slot. */

@@ -41,6 +41,15 @@ static void go_down(struct connection *conn, struct fault fault)
 	connection_notice(conn, NOTICE_CONNECTION_DOWN, fault);
 }
 
+static usec_t retry_delay(const struct connection *conn)
+{
+	const struct settings *settings = &conn->core->settings;
+
+	return conn->failures
+		       ? backoff(settings->backoff_first, settings->backoff_max, conn->failures - 1)
+		       : 0;
+}
+
 /* Every attempt up to this one is over, and so is the generation that any of them made. */
 void connection_fail(struct connection *conn, uint32_t attempt, struct fault fault)
 {
@@ -65,10 +74,7 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 		connection_sync(conn);
 	if (connection_is_dialler(conn)) {
 		list_remove(&conn->waiting_node);
-		timer_start(&conn->retry, conn->failures
-						  ? backoff(BACKOFF_FIRST, CONNECTION_BACKOFF_MAX,
-							    conn->failures - 1)
-						  : 0);
+		timer_start(&conn->retry, retry_delay(conn));
 		conn->failures++;
 	}
 }
@@ -230,6 +236,7 @@ static uint8_t term(uint8_t wished, uint8_t otherwise)
 
 static bool begin(struct connection *conn)
 {
+	const struct settings *settings = &conn->core->settings;
 	struct path *path = conn->path;
 	bool direct = conn->avoid_cm && handshake_allowed(conn->core, &path->rail, METHOD_DIRECT);
 	struct handshake_plan plan = {
@@ -241,13 +248,14 @@ static bool begin(struct connection *conn)
 		.generation = conn->generation,
 		.rail = path->rail,
 		.method = direct ? METHOD_DIRECT : path->method,
-		.traffic_class = conn->terms.traffic_class,
+		.traffic_class = conn->terms.own_traffic_class ? conn->terms.traffic_class
+							       : settings->traffic_class,
 		.mtu = path->mtu,
 		.last_error = conn->last_error,
-		.cm_timeout = CM_TIMEOUT,
-		.probe_timeout = STEP_TIMEOUT,
-		.ack_timeout = term(conn->terms.ack_timeout, DEFAULT_ACK_TIMEOUT),
-		.retry_count = term(conn->terms.retry_count, DEFAULT_RETRY_COUNT),
+		.cm_timeout = settings->cm_timeout,
+		.probe_timeout = settings->step_timeout,
+		.ack_timeout = term(conn->terms.ack_timeout, settings->ack_timeout),
+		.retry_count = term(conn->terms.retry_count, settings->retry_count),
 		.rnr_retry = term(conn->terms.rnr_retry, DEFAULT_RNR_RETRY),
 		.rnr_timer = term(conn->terms.rnr_timer, DEFAULT_RNR_TIMER),
 	};
@@ -314,7 +322,7 @@ void connection_on_retry(void *owner)
 	} else if (!conn->generation && !conn->terms.persistent && peer_is_linked(conn->peer)) {
 		connection_close(conn, choice_obstacle(conn->peer), true);
 	} else {
-		timer_start(&conn->retry, CONNECTION_BACKOFF_MAX);
+		timer_start(&conn->retry, conn->core->settings.backoff_max);
 	}
 }
 

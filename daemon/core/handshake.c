@@ -59,7 +59,7 @@ static void on_deadline(void *hs)
 
 static void enter(struct handshake *hs, enum handshake_step step)
 {
-	usec_t limit = STEP_TIMEOUT;
+	usec_t limit = hs->core->settings.step_timeout;
 
 	if (step == STEP_AWAIT_CM && is_dialler(hs))
 		limit = hs->plan.cm_timeout;

@@ -1,4 +1,4 @@
-/* Every wait and size of the core. docs/architecture.md lists the ones that users can meet. */
+/* The core's fixed waits and sizes. docs/architecture.md lists the ones that users can meet. */
 #pragma once
 
 #include "lib/util/util.h"
@@ -20,7 +20,6 @@
 #define PATH_WINDOW 32
 
 #define HELLO_TIMEOUT (5 * SECOND)
-#define DIAL_TIMEOUT (2 * SECOND)
 /* A fresh SYN each second finds a restored cable sooner than TCP's own backoff does. */
 #define PATH_DIAL_TIMEOUT (1 * SECOND)
 /* A refusal is believed only after this long: the daemon there may be restarting. */
@@ -28,21 +27,18 @@
 /* After a start, libraries get this long to return before an id or a port is called unknown. */
 #define START_GRACE (1 * SECOND)
 
-#define STEP_TIMEOUT (4 * SECOND)
-#define CM_TIMEOUT (2 * SECOND)
 /* A request lost at the very end of an outage holds the path down for this long, and a backoff. */
 #define PATH_CM_TIMEOUT (1 * SECOND)
 /* For a path that has the direct handshake to fall back on. */
 #define CM_TIMEOUT_WITH_FALLBACK (500 * MSEC)
 #define PATH_PROBE_TIMEOUT (1 * SECOND)
 
-#define HEARTBEAT_INTERVAL (100 * MSEC)
-#define HEARTBEATS_MISSED_MAX 6
+#define HEARTBEATS_MISSED_MAX 1000
+#define HEARTBEATS_POSTED_MAX 6
 
-#define BACKOFF_FIRST (20 * MSEC)
+#define SEARCH_BACKOFF_FIRST (200 * MSEC)
 #define PATH_BACKOFF_MAX (400 * MSEC)
 #define UNUSED_PATH_BACKOFF_MAX (2 * SECOND)
-#define CONNECTION_BACKOFF_MAX (1 * SECOND)
 /* A generation that fails sooner than this is replaced only after a backoff. */
 #define GENERATION_STEADY (1 * SECOND)
 #define RETEST_FIRST (2 * SECOND)
@@ -57,9 +53,8 @@
 #define HOUSEKEEPING_INTERVAL (500 * MSEC)
 #define LIVENESS_INTERVAL (200 * MSEC)
 
-/* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.47 s and 0.94 s. */
+/* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.47 s. */
 #define PATH_ACK_TIMEOUT 14
-#define DEFAULT_ACK_TIMEOUT 15
 #define DEFAULT_RETRY_COUNT 6
 #define DEFAULT_RNR_RETRY 7  /* for ever: a slow receiver is not a fault */
 #define DEFAULT_RNR_TIMER 14 /* 1.28 ms */

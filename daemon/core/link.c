@@ -135,7 +135,8 @@ struct link *link_accept(struct core *core, void *io, const struct address *loca
 
 void link_greet(struct link *link, uint16_t remote_port)
 {
-	if (inventory_admits(&link->core->inventory, &link->local, &link->remote, remote_port))
+	if (inventory_admits(&link->core->inventory, &link->core->settings, &link->local,
+			     &link->remote, remote_port))
 		link_connected(link, &link->local);
 	else
 		refuse(link, REASON_NOT_ALLOWED);

@@ -37,8 +37,8 @@ static usec_t redial_delay(const struct path *path)
 {
 	bool wanted = path->holds || !list_empty(&path->users);
 
-	return backoff(BACKOFF_FIRST, wanted ? PATH_BACKOFF_MAX : UNUSED_PATH_BACKOFF_MAX,
-		       path->failures_in_row);
+	return backoff(path->core->settings.backoff_first,
+		       wanted ? PATH_BACKOFF_MAX : UNUSED_PATH_BACKOFF_MAX, path->failures_in_row);
 }
 
 static void report_over(struct path *path, uint32_t attempt, struct fault fault)

@@ -196,6 +196,7 @@ static bool begin(struct path *path)
 		.attempt = path->attempt,
 		.rail = path->rail,
 		.method = path->try_method,
+		.traffic_class = path->core->settings.traffic_class,
 		.mtu = path->try_mtu ? MIN(path->try_mtu, path->full_mtu) : path->full_mtu,
 		.cm_timeout = can_fall_back(path) ? CM_TIMEOUT_WITH_FALLBACK : PATH_CM_TIMEOUT,
 		.probe_timeout = PATH_PROBE_TIMEOUT,

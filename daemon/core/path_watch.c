@@ -24,12 +24,12 @@ void path_on_heartbeat(void *owner)
 {
 	struct path *path = owner;
 
-	if (path->beats_missed++ >= HEARTBEATS_MISSED_MAX) {
+	if (path->beats_missed++ >= path->core->settings.heartbeats_missed) {
 		path_fail(path, FAULT(REASON_PATH_SILENT));
 		return;
 	}
-	timer_start(&path->heartbeat, HEARTBEAT_INTERVAL);
-	if (path->beats_posted >= HEARTBEATS_MISSED_MAX)
+	timer_start(&path->heartbeat, path->core->settings.heartbeat_interval);
+	if (path->beats_posted >= HEARTBEATS_POSTED_MAX)
 		return;
 	path->beat_time = system_now();
 	path->beats_posted++;

@@ -60,7 +60,8 @@ static void dial_contact(struct peer *peer)
 		address = known_address(peer, 0);
 		peer->contact_turn = 1;
 	}
-	if (address && !link_dial(peer->core, NULL, address, DIAL_TIMEOUT, &peer->contact))
+	if (address && !link_dial(peer->core, NULL, address, peer->core->settings.dial_timeout,
+				  &peer->contact))
 		peer->contact->expected = peer;
 }
 

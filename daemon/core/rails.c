@@ -72,13 +72,27 @@ struct fault inventory_lack(const struct inventory *inventory)
 	return FAULT(only_iwarp ? REASON_IWARP : REASON_NO_DEVICE);
 }
 
-bool inventory_admits(const struct inventory *inventory, const struct address *local,
-		      const struct address *remote, uint16_t remote_port)
+static bool is_listed(const struct settings *settings, const struct address *remote)
+{
+	for (unsigned int i = 0; i < settings->allowed_count; i++)
+		if (address_in_subnet(remote, &settings->allowed[i].address,
+				      settings->allowed[i].prefix))
+			return true;
+	return false;
+}
+
+bool inventory_admits(const struct inventory *inventory, const struct settings *settings,
+		      const struct address *local, const struct address *remote,
+		      uint16_t remote_port)
 {
 	/* Any user can connect from a high port; only a daemon has a low one. */
 	if (remote_port >= PRIVILEGED_PORTS)
 		return false;
-	if (rails_find(&inventory->rails, local) || address_is_loopback(remote))
+	if (address_is_loopback(remote) || address_equal(local, remote))
+		return true;
+	if (settings->allowed_count)
+		return is_listed(settings, remote);
+	if (rails_find(&inventory->rails, local))
 		return true;
 	for (unsigned int i = 0; i < inventory->subnet_count; i++) {
 		const struct subnet *subnet = &inventory->subnets[i];

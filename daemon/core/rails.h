@@ -16,5 +16,6 @@ struct fault inventory_check(const struct inventory *inventory, const struct add
 			     const char *device, uint64_t stamp);
 /* Why this host has no rail. */
 struct fault inventory_lack(const struct inventory *inventory);
-bool inventory_admits(const struct inventory *inventory, const struct address *local,
-		      const struct address *remote, uint16_t remote_port);
+bool inventory_admits(const struct inventory *inventory, const struct settings *settings,
+		      const struct address *local, const struct address *remote,
+		      uint16_t remote_port);

@@ -58,7 +58,8 @@ static void report(struct search *search, struct link *link)
 static void end_round(struct search *search, bool hopeless)
 {
 	search->count = search->turn = search->refusals = 0;
-	timer_start(&search->step, backoff(10 * BACKOFF_FIRST, PATH_BACKOFF_MAX, search->rounds++));
+	timer_start(&search->step,
+		    backoff(SEARCH_BACKOFF_FIRST, PATH_BACKOFF_MAX, search->rounds++));
 	if (hopeless)
 		report(search, NULL);
 }
@@ -123,8 +124,8 @@ static void on_step(void *owner)
 		report(search, link);
 		return;
 	}
-	error = link_dial(search->core, NULL, &search->addresses[search->turn++], DIAL_TIMEOUT,
-			  &search->link);
+	error = link_dial(search->core, NULL, &search->addresses[search->turn++],
+			  search->core->settings.dial_timeout, &search->link);
 	if (error)
 		search_link_lost(search, link_dial_fault(error));
 	else

@@ -73,7 +73,7 @@ enum rdmac_option {
 	/* 16 outstanding READs and atomics; the least of both ends and both devices applies. */
 	RDMAC_OPT_READS = 6,
 	RDMAC_OPT_SINGLE_CQ = 7,     /* 0; 1 gives sends and receives the same private CQ */
-	RDMAC_OPT_TRAFFIC_CLASS = 8, /* 0; the dialler's applies in both directions */
+	RDMAC_OPT_TRAFFIC_CLASS = 8, /* the daemon's; the dialler's applies both ways */
 	RDMAC_OPT_TIMEOUT_MS = 9,    /* 10000, for a connect, accept or listen */
 	/* RDMAC_FOREVER; a connection that has been down for this long is closed. */
 	RDMAC_OPT_GIVE_UP_MS = 10,

@@ -19,6 +19,7 @@ static void codec_terms(struct codec *codec, struct terms *terms)
 	codec_term(codec, &terms->retry_count, 6);
 	codec_term(codec, &terms->rnr_retry, 7);
 	codec_term(codec, &terms->rnr_timer, 31);
+	codec_bool(codec, &terms->own_traffic_class);
 	codec_bool(codec, &terms->persistent);
 	codec_address(codec, &terms->source);
 	CODEC_TEXT(codec, terms->device);

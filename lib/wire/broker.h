@@ -50,6 +50,7 @@ struct terms {
 	uint32_t give_up_ms; /* for each recovery; 0 is no limit */
 	uint8_t mode, traffic_class;
 	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer; /* or TERM_DEFAULT */
+	bool own_traffic_class;
 	bool persistent; /* wait for a listener and a daemon to appear */
 	struct address source;
 	char device[DEVICE_NAME_SIZE];

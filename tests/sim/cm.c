@@ -179,7 +179,7 @@ static void on_completion(void *owner)
 int io_probe_new(struct core *core UNUSED, struct path *owner, const struct rail *rail,
 		 const struct qp_info *offered, struct qp_info *info, struct probe **out)
 {
-	struct ibv_qp_init_attr attr = { .cap.max_send_wr = HEARTBEATS_MISSED_MAX + 2,
+	struct ibv_qp_init_attr attr = { .cap.max_send_wr = HEARTBEATS_POSTED_MAX + 2,
 					 .cap.max_send_sge = 1 };
 	struct nic *nic = nic_at(&rail->address);
 	struct probe *probe;

@@ -174,6 +174,7 @@ void world_begin(uint64_t seed)
 	world.now = SECOND;
 	for (unsigned int i = 0; i < HOSTS; i++) {
 		world.hosts[i].index = i;
+		world.hosts[i].settings = settings_default();
 		host_power_on(&world.hosts[i]);
 	}
 }

@@ -1,0 +1,53 @@
+/* What an operator can change in the core. core_configure() applies it while the daemon runs. */
+#pragma once
+
+#include "lib/util/util.h"
+#include "lib/wire/types.h"
+
+#define PREFERRED_MAX 32
+#define ALLOWED_MAX 256
+
+enum handshake_setting {
+	HANDSHAKE_AUTO,
+	HANDSHAKE_CM,
+	HANDSHAKE_DIRECT,
+};
+
+struct subnet {
+	struct address address;
+	uint8_t prefix;
+};
+
+/* The most that one user, or one peer, may hold. A peer has no clients, listeners or output. */
+struct quotas {
+	uint32_t clients, connections, listeners, pending_accepts;
+	uint64_t output_bytes;
+};
+
+struct settings {
+	enum handshake_setting handshake;
+	bool force_fallback; /* never trust a device's rq_psn */
+
+	usec_t dial_timeout; /* for one address of a peer to answer over TCP */
+	usec_t step_timeout; /* for one step of a handshake */
+	usec_t cm_timeout;   /* for the CM to answer a connection's request */
+	usec_t heartbeat_interval;
+	uint32_t heartbeats_missed; /* 1 to HEARTBEATS_MISSED_MAX */
+	usec_t backoff_first, backoff_max;
+	/* How long a path must be steady before connections move back. Each flap doubles it. */
+	usec_t hold_down_first, hold_down_max;
+
+	/* For connections that do not set their own. retry_count is at most 6. */
+	uint8_t ack_timeout, retry_count, traffic_class;
+
+	/* Devices, the best first. Others come after them. */
+	char preferred[PREFERRED_MAX][DEVICE_NAME_SIZE];
+	uint32_t preferred_count;
+	/* Who may call. With none: anyone on a rail, and elsewhere the interface's own subnet. */
+	struct subnet allowed[ALLOWED_MAX];
+	uint32_t allowed_count;
+
+	struct quotas per_user, per_peer;
+};
+
+struct settings settings_default(void);
