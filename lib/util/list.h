@@ -12,8 +12,8 @@ struct list {
 
 /* The body may remove or free the current item, and no other. */
 #define list_each(item, head, type, member)                                                        \
-	for (type * (item) = list_item((head), (head)->next, offsetof(type, member)),              \
-		    *item##_next;                                                                  \
+	for (__typeof__(type) *(item) = list_item((head), (head)->next, offsetof(type, member)),   \
+			      *item##_next;                                                        \
 	     (item) &&                                                                             \
 	     (item##_next = list_item((head), (item)->member.next, offsetof(type, member)), 1);    \
 	     (item) = item##_next)
