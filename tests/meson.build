@@ -2,4 +2,5 @@ cmocka = dependency('cmocka')
 subdir('sim')
 
 subdir('explain')
+subdir('unit')
 subdir('lab/programs')

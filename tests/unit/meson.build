@@ -1,0 +1,24 @@
+unit_support = static_library('unit-support', 'support.c', dependencies: [common_dep, cmocka])
+
+# Each test_NAME.c, with the sources that it needs beyond the common library.
+unit_tests = {
+  'address': [],
+  'codec': [],
+  'options': files('../../lib/error.c', '../../lib/options.c'),
+  'outbox': [],
+  'rails': files('../../daemon/core/rails.c'),
+  'survey': files('../../daemon/core/rails.c', '../../daemon/survey.c'),
+  'timer': files('../../daemon/core/timer.c'),
+  'wire_messages': [],
+  'wire_properties': [],
+}
+
+foreach name, sources : unit_tests
+  test(name,
+    executable('test_' + name, 'test_' + name + '.c', sources,
+      link_with: unit_support,
+      dependencies: [common_dep, cmocka]),
+    suite: 'unit',
+    protocol: 'tap',
+    env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+endforeach

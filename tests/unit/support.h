@@ -1,0 +1,20 @@
+/* What every unit test includes: cmocka, and dice that give the same throws on every run. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "lib/util/util.h"
+#include "lib/wire/address.h"
+
+void dice_seed(uint64_t seed);
+/* From 0 to bound - 1. */
+unsigned int roll(unsigned int bound);
+void roll_bytes(void *buffer, size_t size);
+
+/* Fails the test unless the text is an address. */
+struct address ip(const char *text);

@@ -1,0 +1,133 @@
+/* The outbox, on a real SEQPACKET socket that has little room. */
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/util/outbox.h"
+#include "tests/unit/support.h"
+
+#define LIMIT 8192
+#define WORDS_MAX 64
+
+static struct outbox outbox;
+static int writer, reader;
+static uint32_t sent, received;
+
+static int open_pair(void **state UNUSED)
+{
+	int fds[2], room = 1;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds))
+		return -1;
+	writer = fds[0];
+	reader = fds[1];
+	sent = received = 0;
+	outbox_init(&outbox, LIMIT);
+	return setsockopt(writer, SOL_SOCKET, SO_SNDBUF, &room, sizeof(room));
+}
+
+static int close_pair(void **state UNUSED)
+{
+	outbox_clear(&outbox);
+	close(writer);
+	if (reader >= 0)
+		close(reader);
+	return 0;
+}
+
+static size_t size_of(uint32_t number)
+{
+	return (1 + number % WORDS_MAX) * sizeof(number);
+}
+
+static int send_next(void)
+{
+	uint32_t packet[WORDS_MAX] = { sent };
+	int error = outbox_send(&outbox, writer, packet, size_of(sent));
+
+	sent += !error;
+	assert_in_range(outbox.bytes, 0, LIMIT);
+	return error;
+}
+
+static bool receive_next(void)
+{
+	uint32_t packet[WORDS_MAX];
+	ssize_t size = recv(reader, packet, sizeof(packet), MSG_DONTWAIT);
+
+	if (size < 0)
+		return false;
+	assert_int_equal(size, size_of(received));
+	assert_int_equal(packet[0], received++);
+	return true;
+}
+
+static void fill(void)
+{
+	int error;
+
+	while (!(error = send_next()))
+		continue;
+	assert_int_equal(error, -ENOBUFS);
+}
+
+static void test_packet_goes_at_once_when_there_is_room(void **state UNUSED)
+{
+	assert_int_equal(send_next(), 0);
+	assert_true(outbox_empty(&outbox) && receive_next());
+}
+
+static void test_packets_arrive_whole_and_in_order_whatever_the_pace(void **state UNUSED)
+{
+	unsigned int refused = 0;
+
+	dice_seed(1);
+	for (int step = 0; step < 20000; step++) {
+		bool reader_is_slow = step / 1000 % 2;
+
+		if (!roll(4))
+			assert_int_equal(outbox_flush(&outbox, writer), 0);
+		else if (roll(4) < (reader_is_slow ? 3U : 1U))
+			refused += send_next() == -ENOBUFS;
+		else
+			receive_next();
+	}
+	do
+		assert_int_equal(outbox_flush(&outbox, writer), 0);
+	while (receive_next());
+	assert_true(refused > 0 && sent > 1000 && received == sent);
+	assert_true(outbox_empty(&outbox) && outbox.bytes == 0);
+}
+
+static void test_clear_gives_the_whole_limit_back(void **state UNUSED)
+{
+	fill();
+	assert_false(outbox_empty(&outbox));
+	outbox_clear(&outbox);
+	assert_true(outbox_empty(&outbox) && outbox.bytes == 0);
+}
+
+static void test_closed_reader_is_an_error_and_not_a_signal(void **state UNUSED)
+{
+	fill();
+	while (receive_next())
+		continue;
+	close(reader);
+	reader = -1;
+	assert_int_equal(outbox_flush(&outbox, writer), -EPIPE);
+	outbox_clear(&outbox);
+	assert_int_equal(send_next(), -EPIPE);
+}
+
+int main(void)
+{
+#define TEST(function) cmocka_unit_test_setup_teardown(function, open_pair, close_pair)
+	const struct CMUnitTest tests[] = {
+		TEST(test_packet_goes_at_once_when_there_is_room),
+		TEST(test_packets_arrive_whole_and_in_order_whatever_the_pace),
+		TEST(test_clear_gives_the_whole_limit_back),
+		TEST(test_closed_reader_is_an_error_and_not_a_signal),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
