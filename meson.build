@@ -1,5 +1,6 @@
 project('rdmad', 'c',
   version: '0.1.0',
+  license: 'MIT',
   meson_version: '>= 0.61',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
 
@@ -16,9 +17,16 @@ threads = dependency('threads')
 ibverbs = dependency('libibverbs')
 rdmacm = dependency('librdmacm')
 libevent = dependency('libevent_core', version: '>= 2.1')
+libevent_http = dependency('libevent_extra', version: '>= 2.1')
+libsystemd = dependency('libsystemd')
+inih = dependency('inih')
 json_c = dependency('json-c', version: '>= 0.15')
 smartcols = dependency('smartcols')
 libnl = [dependency('libnl-3.0'), dependency('libnl-route-3.0')]
+
+if meson.get_compiler('c').has_header_symbol('ini.h', 'ini_max_line', dependencies: inih)
+  add_project_arguments('-DHAVE_INI_MAX_LINE', language: 'c')
+endif
 
 subdir('lib')
 subdir('lib/facts')
@@ -26,6 +34,8 @@ subdir('lib/diagnosis')
 subdir('daemon')
 subdir('cli')
 subdir('examples')
+subdir('etc')
+subdir('systemd')
 if get_option('tests')
   subdir('tests')
 endif

@@ -21,6 +21,8 @@ static void add_row(struct sheet *sheet, json_object *port, json_object *rail)
 					  get_text(rail, "prefix").text));
 	else if (get_is(port, "supported", "false"))
 		sheet_add(sheet, words_of("iWARP is not supported"));
+	else if (get_is(port, "excluded", "true"))
+		sheet_add(sheet, words_of("left out by the configuration"));
 	else
 		sheet_add(sheet, words_of("none: not used until it has one"));
 }

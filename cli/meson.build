@@ -6,7 +6,8 @@ subdir('explain')
 
 rdmactl = executable('rdmactl',
   'arguments.c', 'control.c', 'main.c', 'table.c',
-  'devices.c', 'events.c', 'peers.c', 'ping.c', 'reconnect.c', 'show.c', 'status.c',
+  'devices.c', 'events.c', 'metrics.c', 'peers.c', 'ping.c', 'reconnect.c', 'reload.c',
+  'show.c', 'status.c',
   link_with: output,
   dependencies: [common_dep, doctor_dep, explain_dep, json_c, smartcols],
   install: true)

@@ -1,12 +1,20 @@
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "cli/control.h"
 #include "cli/table.h"
 
+#define WATCH_INTERVAL_S 1
+#define CLEAR_SCREEN "\033[H\033[J"
+/* Of a live view: the heading, blank lines, titles, and a few obstacles. */
+#define OTHER_LINES 11
+
 static const char usage[] =
 	"Usage: rdmactl status [OPTION...]\n"
 	"Lists the connections and listeners: your own, or all of them for root and the admin group.\n"
-	"Exits with 1 if a connection is stalled or recovering.\n\n";
+	"Exits with 1 if a connection is stalled or recovering.\n\n"
+	"  -w, --watch        show it again every second, until interrupted\n";
 
 static struct words owner_of_entry(json_object *entry)
 {
@@ -97,24 +105,95 @@ static void print(json_object *reply)
 		print_listeners(get(reply, "listeners"));
 }
 
+static bool is_troubled(json_object *conn)
+{
+	return tone_of(get_text(conn, "state").text) == TONE_BAD;
+}
+
 static bool is_fine(json_object *reply)
 {
 	json_object *connections = get(reply, "connections");
 
 	for (size_t i = 0; i < count_of(connections); i++)
-		if (tone_of(get_text(json_object_array_get_idx(connections, i), "state").text) ==
-		    TONE_BAD)
+		if (is_troubled(json_object_array_get_idx(connections, i)))
 			return false;
 	return true;
 }
 
+/* Keeps that many of the list, the troubled ones first. Returns how many went. */
+static size_t shorten(json_object *reply, const char *key, size_t most)
+{
+	json_object *all = get(reply, key), *kept;
+	size_t count = count_of(all);
+
+	if (count <= most)
+		return 0;
+	kept = json_object_new_array();
+	for (int troubled = 1; kept && troubled >= 0; troubled--)
+		for (size_t i = 0; i < count && count_of(kept) < most; i++)
+			if (is_troubled(json_object_array_get_idx(all, i)) == troubled)
+				json_object_array_add(
+					kept, json_object_get(json_object_array_get_idx(all, i)));
+	json_object_object_add(reply, key, kept);
+	return count - most;
+}
+
+static void print_screen(json_object *reply)
+{
+	struct winsize screen = { 0 };
+	size_t rows, hidden;
+
+	ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen);
+	rows = MAX((screen.ws_row ? screen.ws_row : 24) - OTHER_LINES, 4);
+	hidden = shorten(reply, "listeners", rows / 4);
+	hidden += shorten(reply, "connections", rows - count_of(get(reply, "listeners")));
+	fputs(CLEAR_SCREEN, stdout);
+	print(reply);
+	if (hidden)
+		printf("\n%zu more do not fit; rdmactl status lists all.\n", hidden);
+}
+
+/* It outlasts a restart of the daemon, but does not wait for a first one. */
+static int watch(bool json)
+{
+	bool screen = !json && isatty(STDOUT_FILENO), seen = false;
+
+	/* A frame is written in one piece, or it would flicker. */
+	setvbuf(stdout, NULL, _IOFBF, BUFSIZ);
+	for (;; sleep(WATCH_INTERVAL_S)) {
+		json_object *reply;
+		int status = control_ask(request_new("status"), REPLY_TIMEOUT_S, &reply);
+
+		if (status && !seen)
+			return status;
+		if (status)
+			continue;
+		if (json) {
+			print_json(reply, true);
+		} else if (screen) {
+			print_screen(reply);
+		} else {
+			fputs(seen ? "\n" : "", stdout);
+			print(reply);
+		}
+		seen = true;
+		json_object_put(reply);
+		if (fflush(stdout))
+			return EXIT_NOT_FINE;
+	}
+}
+
 static int run(int argc, char **argv)
 {
-	struct arguments arguments = { .usage = usage };
+	bool watching = false;
+	struct arguments arguments = { .usage = usage,
+				       .options = { { "watch", 'w', .flag = &watching } } };
 	int status = arguments_parse(&arguments, argc, argv);
 
 	if (status != CARRY_ON)
 		return status;
+	if (watching)
+		return watch(arguments.json);
 	return control_report(request_new("status"), &arguments, &(struct view){ print, is_fine });
 }
 

@@ -6,6 +6,11 @@
 #include "daemon/core/io.h"
 
 struct daemon {
+	struct config *config; /* in force; a reload overwrites it */
+	const struct config_source *config_source;
+	bool reload_refused;
+	bool restarting; /* set it to start afresh, in the same process */
+
 	struct event_base *base;
 	struct core *core;
 	struct ledger *ledger;
@@ -15,6 +20,10 @@ struct daemon {
 	struct links *links;
 	struct door *broker;
 	struct control *control;
+	struct metrics *metrics;
+	struct http *http;
+	struct reload *reload;
+	struct service *service;
 };
 
 struct daemon *daemon_of(const struct core *core);
@@ -43,6 +52,14 @@ int links_start(struct daemon *daemon);
 void links_stop(struct daemon *daemon);
 int broker_start(struct daemon *daemon);
 void broker_stop(struct daemon *daemon);
+int metrics_start(struct daemon *daemon);
+void metrics_stop(struct daemon *daemon);
+int http_start(struct daemon *daemon);
+void http_stop(struct daemon *daemon);
+int reload_start(struct daemon *daemon);
+void reload_stop(struct daemon *daemon);
+int service_start(struct daemon *daemon);
+void service_stop(struct daemon *daemon);
 int control_start(struct daemon *daemon);
 /* This one runs before the core is freed: its sessions hold pings. */
 void control_stop(struct daemon *daemon);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/log.h"
+#include "daemon/service.h"
 #include "lib/util/system.h"
 
 #define PAUSE_AFTER_ERROR (250 * MSEC)
@@ -78,7 +79,7 @@ static int door_new(struct daemon *daemon, int fd, door_callback *callback, stru
 	return 0;
 }
 
-static int listen_at(int type, const struct sockaddr *address, socklen_t length)
+int door_listen_at(int type, const struct sockaddr *address, socklen_t length)
 {
 	int fd = socket(address->sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	int on = 1, error;
@@ -100,9 +101,21 @@ int door_open_tcp(struct daemon *daemon, int family, uint16_t port, door_callbac
 {
 	struct sockaddr_storage address;
 	socklen_t length = address_wildcard(family, port, &address);
-	int fd = listen_at(SOCK_STREAM, (struct sockaddr *)&address, length);
+	int fd = door_listen_at(SOCK_STREAM, (struct sockaddr *)&address, length);
 
 	return fd < 0 ? fd : door_new(daemon, fd, callback, door);
+}
+
+static int make_socket_file(int type, const struct sockaddr_un *address)
+{
+	mode_t mask = umask(0111);
+	int fd;
+
+	/* The lock on the ledger shows that no other daemon is using it. */
+	unlink(address->sun_path);
+	fd = door_listen_at(type, (const struct sockaddr *)address, sizeof(*address));
+	umask(mask);
+	return fd;
 }
 
 int door_open_unix(struct daemon *daemon, int type, const char *name, door_callback *callback,
@@ -110,19 +123,18 @@ int door_open_unix(struct daemon *daemon, int type, const char *name, door_callb
 {
 	struct sockaddr_un address;
 	int result = system_socket_address(&address, name);
+	bool own_file;
 
-	if (!result) {
-		mode_t mask = umask(0111);
-
-		/* The lock on the ledger shows that no other daemon is using it. */
-		unlink(address.sun_path);
-		result = listen_at(type, (struct sockaddr *)&address, sizeof(address));
-		umask(mask);
-	}
+	if (!result)
+		result = service_socket(type, address.sun_path);
+	own_file = result == -ENOENT;
+	if (own_file)
+		result = make_socket_file(type, &address);
 	if (result >= 0)
 		result = door_new(daemon, result, callback, door);
 	if (result)
 		return log_error(result, "cannot listen on %s/%s", system_run_folder(), name);
-	(*door)->file = address;
+	if (own_file)
+		(*door)->file = address;
 	return 0;
 }

@@ -8,7 +8,10 @@ typedef void door_callback(struct daemon *daemon, int fd, const struct sockaddr 
 
 int door_open_tcp(struct daemon *daemon, int family, uint16_t port, door_callback *callback,
 		  struct door **door);
-/* In the run folder, open to every user. */
+/* In the run folder, open to every user. It is systemd's socket, if that was passed. */
 int door_open_unix(struct daemon *daemon, int type, const char *name, door_callback *callback,
 		   struct door **door);
 void door_close(struct door *door);
+
+/* Only the socket, non-blocking, or a negative errno. */
+int door_listen_at(int type, const struct sockaddr *address, socklen_t length);

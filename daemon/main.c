@@ -1,72 +1,29 @@
-/* rdmad: the command line, starting and stopping, and the main loop. */
+/* rdmad: starting and stopping, and the main loop. */
 #include <errno.h>
-#include <getopt.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "daemon/daemon.h"
 #include "daemon/log.h"
+#include "daemon/options.h"
 #include "daemon/process.h"
+#include "daemon/service.h"
 #include "lib/util/system.h"
 
-#define EXIT_USAGE 2
 /* Timers that fire between two looks at the sockets. */
 #define TIMERS_PER_TURN 256
 
-static const char usage[] =
-	"Usage: rdmad [OPTION...]\n"
-	"Brokers RDMA reliable connections for this host, and heals them. Runs in the foreground.\n"
-	"\n"
-	"  --handshake WAY  how QPs are connected on RoCE: auto (the default), cm or direct\n"
-	"  --version        print the version\n"
-	"  --help           print this\n"
-	"\n"
-	"Sockets are made in " RUN_FOLDER ", or in $RDMAD_RUN_DIR. Peers call on TCP port 918.\n";
+static const struct log_kind started = { "daemon.ready", LOG_INFO,
+					 "228c88e2b81b45e78a849b3c084a775c" };
+static const struct log_kind stopped = { "daemon.stopping", LOG_INFO,
+					 "354bb451f2524898b93c3435d2e4d7cb" };
 
 static bool stopping;
-
-static bool parse_handshake(const char *text, enum handshake_setting *setting)
-{
-	static const char *const names[] = { "auto", "cm", "direct" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (!strcmp(text, names[i])) {
-			*setting = i;
-			return true;
-		}
-	log_line("--handshake takes auto, cm or direct, not \"%s\"", text);
-	return false;
-}
-
-/* Returns an exit status, or -1 to go on. */
-static int parse_arguments(int argc, char **argv, struct settings *settings)
-{
-	static const struct option options[] = {
-		{ "handshake", required_argument, NULL, 's' },
-		{ "version", no_argument, NULL, 'V' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
-
-	while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
-		if (option == 'h' || option == 'V') {
-			fputs(option == 'h' ? usage : "rdmad " RDMAD_VERSION "\n", stdout);
-			return EXIT_SUCCESS;
-		}
-		if (option != 's' || !parse_handshake(optarg, &settings->handshake))
-			return EXIT_USAGE;
-	}
-	if (optind == argc)
-		return -1;
-	log_line("unexpected argument \"%s\"; see rdmad --help", argv[optind]);
-	return EXIT_USAGE;
-}
 
 static void raise_limit(int resource)
 {
@@ -93,11 +50,12 @@ static struct event_base *make_base(void)
 	return base;
 }
 
-static int start(struct daemon *daemon, const struct settings *settings)
+static int start(struct daemon *daemon)
 {
 	static int (*const adapters[])(struct daemon *) = {
-		ledger_start,  links_start,   cm_start,	    resolver_start,
-		devices_start, control_start, broker_start,
+		metrics_start,	ledger_start,  links_start,   cm_start,
+		resolver_start, devices_start, control_start, broker_start,
+		http_start,	reload_start,  service_start,
 	};
 	struct utsname host;
 	struct id boot;
@@ -110,7 +68,7 @@ static int start(struct daemon *daemon, const struct settings *settings)
 	if (mkdir(system_run_folder(), 0755) && errno != EEXIST)
 		return log_error(-errno, "cannot make %s", system_run_folder());
 	daemon->base = make_base();
-	daemon->core = core_new(daemon, settings, &boot, host.nodename);
+	daemon->core = core_new(daemon, &daemon->config->settings, &boot, host.nodename);
 	if (!daemon->base || !daemon->core)
 		return log_error(-ENOMEM, "cannot start");
 	for (size_t i = 0; !error && i < ARRAY_SIZE(adapters); i++)
@@ -123,6 +81,9 @@ static int start(struct daemon *daemon, const struct settings *settings)
 static void stop(struct daemon *daemon)
 {
 	control_stop(daemon);
+	service_stop(daemon);
+	reload_stop(daemon);
+	http_stop(daemon);
 	core_free(daemon->core);
 	broker_stop(daemon);
 	links_stop(daemon);
@@ -130,6 +91,7 @@ static void stop(struct daemon *daemon)
 	cm_stop(daemon);
 	devices_stop(daemon);
 	ledger_stop(daemon);
+	metrics_stop(daemon);
 	if (daemon->base)
 		event_base_free(daemon->base);
 }
@@ -144,7 +106,7 @@ static int loop(struct daemon *daemon, struct event *alarm)
 {
 	struct timers *timers = &daemon->core->timers;
 
-	while (!stopping) {
+	while (!stopping && !daemon->restarting) {
 		usec_t next = timers_next(timers);
 		struct timeval delay = timeval_of(MAX(next - system_now(), 0));
 
@@ -157,7 +119,10 @@ static int loop(struct daemon *daemon, struct event *alarm)
 		for (int i = 0; i < TIMERS_PER_TURN && timers_fire_one(timers); i++)
 			continue;
 	}
-	log_line("stopping; open connections keep their QPs");
+	log_as(&stopped, "%s; open connections keep their QPs",
+	       stopping ? "stopping" : "restarting");
+	if (stopping)
+		service_stopping();
 	return 0;
 }
 
@@ -172,7 +137,8 @@ static int run(struct daemon *daemon)
 	    event_add(interrupt, NULL)) {
 		error = log_error(-ENOMEM, "cannot start");
 	} else {
-		log_line("version %s is ready", RDMAD_VERSION);
+		log_as(&started, "version %s is ready", RDMAD_VERSION);
+		service_ready(daemon);
 		error = loop(daemon, alarm);
 	}
 	daemon_unwatch(alarm);
@@ -181,20 +147,34 @@ static int run(struct daemon *daemon)
 	return error;
 }
 
+static int restart(char **argv)
+{
+	service_hand_on();
+	execv("/proc/self/exe", argv);
+	return log_error(-errno, "cannot start again");
+}
+
 int main(int argc, char **argv)
 {
-	struct settings settings = settings_default();
-	struct daemon daemon = { 0 };
-	int result = parse_arguments(argc, argv, &settings);
+	static struct config config;
+	struct config_source source = { 0 };
+	struct daemon daemon = { .config = &config, .config_source = &source };
+	int result;
 
-	if (result >= 0)
-		return result;
+	/* After restart(), the kernel calls the process "exe". */
+	prctl(PR_SET_NAME, "rdmad");
+	signal(SIGHUP, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
+	result = options_read(argc, argv, &source, &config);
+	if (result != CARRY_ON)
+		return result;
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
-	result = start(&daemon, &settings);
+	result = start(&daemon);
 	if (!result)
 		result = run(&daemon);
 	stop(&daemon);
+	if (!result && !stopping)
+		result = restart(argv);
 	return result ? EXIT_FAILURE : EXIT_SUCCESS;
 }

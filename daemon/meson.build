@@ -4,10 +4,24 @@ core_sources = files(
   'core/path.c', 'core/path_proof.c', 'core/path_watch.c', 'core/peer.c', 'core/ping.c',
   'core/rails.c', 'core/search.c', 'core/settings.c', 'core/timer.c')
 
-rdmad = executable('rdmad', core_sources,
-  'broker.c', 'cm.c', 'daemon.c', 'devices.c', 'door.c', 'ledger.c', 'links.c', 'log.c', 'main.c',
-  'probe.c', 'process.c', 'resolver.c', 'stream.c', 'survey.c',
-  'control/events.c', 'control/put.c', 'control/report.c', 'control/requests.c',
+config_sources = files(
+  'config/config.c', 'config/keys.c', 'config/load.c', 'config/parse.c', 'config/quantity.c',
+  'config/suggest.c', 'config/value.c')
+
+daemon_deps = [common_dep, facts_dep, rdmacm, libevent, libevent_http, libsystemd, inih, json_c,
+  threads]
+
+# All but main(), so that tests can link it.
+daemon_library = static_library('daemon', core_sources, config_sources,
+  'broker.c', 'cm.c', 'daemon.c', 'devices.c', 'door.c', 'journal.c', 'ledger.c', 'links.c',
+  'log.c', 'options.c', 'probe.c', 'process.c', 'reload.c', 'resolver.c', 'service.c', 'stream.c',
+  'survey.c',
+  'control/events.c', 'control/kinds.c', 'control/put.c', 'control/report.c', 'control/requests.c',
   'control/session.c',
-  dependencies: [common_dep, rdmacm, libevent, json_c, threads],
+  'monitor/census.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',
+  dependencies: daemon_deps)
+
+rdmad = executable('rdmad', 'main.c',
+  link_with: daemon_library,
+  dependencies: daemon_deps,
   install: true, install_dir: get_option('sbindir'))

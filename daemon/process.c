@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +13,6 @@
 #include "daemon/core/io.h"
 #include "lib/util/system.h"
 
-#define ADMIN_GROUP "rdmad-admin"
 #define GROUPS_MAX 1024
 #define START_TIME_FIELD 22
 
@@ -94,17 +92,7 @@ int process_identify(int socket, struct identity *identity)
 	return error;
 }
 
-static gid_t admin = (gid_t)-1;
-
-void process_find_admin_group(void)
-{
-	const struct group *group = getgrnam(ADMIN_GROUP);
-
-	if (group)
-		admin = group->gr_gid;
-}
-
-bool process_is_admin(int socket)
+bool process_is_admin(int socket, gid_t admin)
 {
 	gid_t groups[GROUPS_MAX];
 	socklen_t size = sizeof(groups);
@@ -112,7 +100,7 @@ bool process_is_admin(int socket)
 
 	if (credentials_of(socket, &credentials))
 		return false;
-	if (credentials.uid == 0 || credentials.gid == admin)
+	if (credentials.uid == 0 || credentials.uid == geteuid() || credentials.gid == admin)
 		return true;
 	if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &size))
 		return false;

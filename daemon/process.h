@@ -1,6 +1,8 @@
 /* What the kernel says about this boot and about the processes that call. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "lib/wire/record.h"
 
 struct process_name {
@@ -11,10 +13,8 @@ struct process_name {
 int process_boot_id(struct id *boot);
 /* From SO_PEERCRED alone. The pid is 0 for a caller in another pid namespace. */
 int process_identify(int socket, struct identity *identity);
-/* Only at the start: the name service can block, and the main loop must not. */
-void process_find_admin_group(void);
-/* Root, or a member of the admin group. */
-bool process_is_admin(int socket);
+/* Root, a member of the admin group, or the daemon's own user, as whom systemd reloads it. */
+bool process_is_admin(int socket, gid_t admin);
 /* Readable once the process has exited. A negative errno if there can be none. */
 int process_open(const struct identity *identity);
 /* Printable ASCII; empty if it cannot be read. */

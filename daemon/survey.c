@@ -1,6 +1,7 @@
 #include "daemon/survey.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
 #include <net/if_arp.h>
@@ -136,6 +137,26 @@ static int read_port(struct ibv_context *context, uint8_t number, struct port *p
 	return -error;
 }
 
+static bool matches(const struct patterns *patterns, const char *device, unsigned int port)
+{
+	char with_port[DEVICE_NAME_SIZE + 12];
+
+	snprintf(with_port, sizeof(with_port), "%s:%u", device, port);
+	for (uint32_t i = 0; i < patterns->count; i++) {
+		const char *pattern = patterns->pattern[i];
+
+		if (!fnmatch(pattern, strchr(pattern, ':') ? with_port : device, 0))
+			return true;
+	}
+	return false;
+}
+
+bool survey_uses_port(const struct config *config, const char *device, unsigned int port)
+{
+	return (!config->use.count || matches(&config->use, device, port)) &&
+	       !matches(&config->exclude, device, port);
+}
+
 int survey_device(struct survey *survey, struct ibv_context *context, uint8_t port_count)
 {
 	struct inventory *inventory = &survey->inventory;
@@ -149,7 +170,8 @@ int survey_device(struct survey *survey, struct ibv_context *context, uint8_t po
 
 		error = read_port(context, n, port);
 		inventory->port_count += !error;
-		if (!error && !port->iwarp)
+		if (!error && !port->iwarp &&
+		    (!survey->config || survey_uses_port(survey->config, port->device, n)))
 			survey_match_port(survey, port, ibv_get_device_index(context->device), gids,
 					  gid_count);
 	}

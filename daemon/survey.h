@@ -4,9 +4,11 @@
 #include <ifaddrs.h>
 #include <infiniband/verbs.h>
 
+#include "daemon/config/config.h"
 #include "daemon/core/core.h"
 
 struct survey {
+	const struct config *config; /* without one, every port is used */
 	struct inventory inventory;
 	bool overflowed;
 	struct ifaddrs *interfaces;
@@ -16,6 +18,8 @@ struct survey {
 int survey_begin(struct survey **survey);
 int survey_device(struct survey *survey, struct ibv_context *context, uint8_t port_count);
 void survey_free(struct survey *survey);
+/* A port that the configuration leaves out gets no rails. */
+bool survey_uses_port(const struct config *config, const char *device, unsigned int port);
 
 /* The matching, apart from the reading. The GIDs are the whole device's. */
 void survey_match_port(struct survey *survey, const struct port *port, uint32_t device_index,

@@ -4,7 +4,7 @@
 declare -A PACKAGES=(
 	[build]="gcc libc6-dev meson ninja-build pkg-config python3 libevent-dev libibverbs-dev
 		librdmacm-dev ibverbs-providers libjson-c-dev libsmartcols-dev uthash-dev libcmocka-dev
-		libnl-3-dev libnl-route-3-dev"
+		libnl-3-dev libnl-route-3-dev libinih-dev libsystemd-dev scdoc"
 	[format]="clang-format"
 	[lint]="clang-format clang-tidy flake8 shellcheck"
 	# The guests run this machine's own programs, so their tools are installed here too.

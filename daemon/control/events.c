@@ -7,30 +7,14 @@
 #include <string.h>
 #include <time.h>
 
+#include "daemon/control/kinds.h"
 #include "daemon/control/session.h"
 #include "daemon/core/connection.h"
-#include "daemon/log.h"
+#include "daemon/monitor/metrics.h"
 #include "daemon/stream.h"
 #include "lib/util/system.h"
 
 #define UNSENT_MAX ((size_t)1 << 20)
-
-static const char *const type_names[] = {
-	[NOTICE_CONNECTION_UP] = "connection.up",
-	[NOTICE_CONNECTION_DOWN] = "connection.down",
-	[NOTICE_CONNECTION_CLOSED] = "connection.closed",
-	[NOTICE_CONNECTION_STALLED] = "connection.stalled",
-	[NOTICE_CONNECTION_RESUMED] = "connection.resumed",
-	[NOTICE_CONNECTION_RESTORED] = "connection.restored",
-	[NOTICE_PATH_UP] = "path.up",
-	[NOTICE_PATH_DOWN] = "path.down",
-	[NOTICE_PATH_MTU] = "path.mtu",
-	[NOTICE_PATH_HANDSHAKE] = "path.handshake",
-	[NOTICE_PEER_RESTARTED] = "peer.restarted",
-	[NOTICE_PEER_REBOOTED] = "peer.rebooted",
-	[NOTICE_RAIL_UP] = "rail.up",
-	[NOTICE_RAIL_DOWN] = "rail.down",
-};
 
 struct sentence {
 	char text[768];
@@ -129,11 +113,10 @@ static void put_connection(json_object *event, const struct notice *notice)
 	put_number(event, "after_ms", conn->outage / MSEC);
 }
 
-static json_object *render(const struct control *control, const struct notice *notice,
-			   const char *message)
+static json_object *render(const struct core *core, uint64_t seq, const struct notice *notice)
 {
-	json_object *event = event_new_line(control->daemon->core, type_names[notice->type],
-					    control->seq, notice->connection);
+	json_object *event =
+		event_new_line(core, event_kinds[notice->type].name, seq, notice->connection);
 
 	if (notice->connection) {
 		put_connection(event, notice);
@@ -147,20 +130,17 @@ static json_object *render(const struct control *control, const struct notice *n
 		put_text(event, "peer_name", notice->peer->name);
 	}
 	put_fault(event, "error", &notice->fault);
-	put_text(event, "message", message);
+	put_text(event, "message", describe(notice).text);
 	return event;
 }
 
-void io_notice(struct core *core, const struct notice *notice)
+/* The event is rendered only if someone wants it, and returned so that it is rendered once. */
+static json_object *publish(struct control *control, const struct notice *notice)
 {
-	struct control *control = daemon_of(core)->control;
-	struct sentence message = describe(notice);
+	const struct core *core = control->daemon->core;
+	uint64_t seq = ++control->seq;
 	json_object *event = NULL;
 
-	log_line("%s %s", type_names[notice->type], message.text);
-	if (!control)
-		return;
-	control->seq++;
 	list_each(session, &control->sessions, struct session, node) {
 		if (!session->subscribed ||
 		    (notice->connection &&
@@ -168,12 +148,27 @@ void io_notice(struct core *core, const struct notice *notice)
 			continue;
 		if (session->missed || stream_unsent(session->stream) > session->unsent_max) {
 			session->missed++;
-			session->last_missed = control->seq;
+			session->last_missed = seq;
 			continue;
 		}
 		if (!event)
-			event = render(control, notice, message.text);
+			event = render(core, seq, notice);
 		session_send(session, json_object_get(event));
+	}
+	return event;
+}
+
+void io_notice(struct core *core, const struct notice *notice)
+{
+	const struct log_kind *kind = &event_kinds[notice->type];
+	struct daemon *daemon = daemon_of(core);
+	json_object *event = daemon->control ? publish(daemon->control, notice) : NULL;
+
+	metrics_count(daemon, notice);
+	if (log_admits(kind)) {
+		if (!event)
+			event = render(core, daemon->control ? daemon->control->seq : 0, notice);
+		log_event(kind, describe(notice).text, event);
 	}
 	json_object_put(event);
 }

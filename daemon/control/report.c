@@ -8,7 +8,9 @@
 #include "daemon/core/listener.h"
 #include "daemon/core/ping.h"
 #include "daemon/core/rails.h"
+#include "daemon/daemon.h"
 #include "daemon/process.h"
+#include "daemon/survey.h"
 #include "lib/util/system.h"
 
 bool viewer_sees(const struct viewer *viewer, uint32_t uid)
@@ -61,7 +63,7 @@ void report_daemon(json_object *object, const struct core *core)
 	put(object, "daemon", daemon);
 }
 
-static const char *state_of(const struct connection *conn)
+const char *report_state(const struct connection *conn)
 {
 	if (conn->phase == PHASE_UNCLAIMED)
 		return "unclaimed";
@@ -74,11 +76,11 @@ static const char *state_of(const struct connection *conn)
 	return conn->binding.mtu ? "recovering" : "connecting";
 }
 
-static const char *path_state_of(const struct path *path)
+const char *report_path_state(unsigned int state)
 {
 	static const char *const names[] = { "connecting", "up", "down" };
 
-	return names[path->state];
+	return names[state];
 }
 
 static struct fault waiting_for(const struct connection *conn)
@@ -102,7 +104,7 @@ json_object *report_connection(const struct connection *conn)
 	bool bound = binding->mtu, has_qp = conn->phase == PHASE_READY;
 
 	put_id(object, "id", &conn->end.id);
-	put_text(object, "state", state_of(conn));
+	put_text(object, "state", report_state(conn));
 	put_text(object, "mode", "raw");
 	put_text(object, "role", report_role(conn));
 	put_number(object, "generation", conn->generation);
@@ -115,7 +117,7 @@ json_object *report_connection(const struct connection *conn)
 	put_address(object, "remote_address", &binding->remote);
 	put_number_if(object, "mtu", bound, binding->mtu);
 	put_text(object, "handshake", bound ? report_method(binding->method) : NULL);
-	put_text(object, "path_state", conn->path ? path_state_of(conn->path) : NULL);
+	put_text(object, "path_state", conn->path ? report_path_state(conn->path->state) : NULL);
 	put_number_if(object, "qpn", has_qp, conn->qpn);
 	put_number_if(object, "sq_psn", has_qp, conn->sq_psn);
 	put_owner(object, &conn->owner);
@@ -171,9 +173,10 @@ static json_object *report_rail(const struct rail *rail)
 	return object;
 }
 
-static json_object *report_port(const struct port *port, const struct rails *rails)
+static json_object *report_port(const struct port *port, const struct core *core)
 {
 	static const char *const states[] = { "unknown", "down", "init", "armed", "active" };
+	const struct rails *rails = &core->inventory.rails;
 	json_object *object = json_object_new_object(), *array;
 
 	put_text(object, "name", port->device);
@@ -184,6 +187,8 @@ static json_object *report_port(const struct port *port, const struct rails *rai
 		 : port->infiniband ? "infiniband"
 				    : "roce");
 	put_bool(object, "supported", !port->iwarp);
+	put_bool(object, "excluded",
+		 !survey_uses_port(daemon_of(core)->config, port->device, port->number));
 	put_number(object, "mtu", port->mtu);
 	array = put_array(object, "rails");
 	for (unsigned int i = 0; i < rails->count; i++)
@@ -198,7 +203,7 @@ void report_devices(json_object *object, const struct core *core)
 	json_object *array = put_array(object, "devices");
 
 	for (unsigned int i = 0; i < core->inventory.port_count; i++)
-		append(array, report_port(&core->inventory.ports[i], &core->inventory.rails));
+		append(array, report_port(&core->inventory.ports[i], core));
 }
 
 void report_path_ends(json_object *object, const struct path *path)
@@ -224,7 +229,7 @@ static json_object *report_path(const struct path *path)
 	list_each(conn, &path->users, struct connection, path_node)
 		users++;
 	report_path_ends(object, path);
-	put_text(object, "state", path_state_of(path));
+	put_text(object, "state", report_path_state(path->state));
 	put_age(object, "state_ms", path->changed);
 	put_number_if(object, "rtt_us", path->state == PATH_UP && path->round_trip_us,
 		      path->round_trip_us);
@@ -255,12 +260,17 @@ static json_object *report_peer(const struct peer *peer)
 	return object;
 }
 
+bool report_shows_peer(const struct peer *peer)
+{
+	return !peer->rebooted && (peer->name[0] || peer_is_linked(peer));
+}
+
 void report_peers(json_object *object, const struct core *core)
 {
 	json_object *array = put_array(object, "peers");
 
 	list_each(peer, &core->peers, struct peer, node)
-		if (!peer->rebooted && (peer->name[0] || peer_is_linked(peer)))
+		if (report_shows_peer(peer))
 			append(array, report_peer(peer));
 }
 

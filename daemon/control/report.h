@@ -22,5 +22,9 @@ void report_ping(json_object *object, const struct ping *ping);
 void report_path_ends(json_object *object, const struct path *path);
 
 json_object *report_connection(const struct connection *conn);
+const char *report_state(const struct connection *conn);
+/* Of an enum path_state. */
+const char *report_path_state(unsigned int state);
+bool report_shows_peer(const struct peer *peer);
 const char *report_role(const struct connection *conn);
 const char *report_method(enum method method);

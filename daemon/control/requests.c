@@ -1,10 +1,13 @@
 /* The commands of the control socket. */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "daemon/config/value.h"
 #include "daemon/control/session.h"
 #include "daemon/core/connection.h"
 #include "daemon/core/ping.h"
+#include "daemon/monitor/metrics.h"
 
 #define PING_TIMEOUT_MS 5000
 #define PING_TIMEOUT_MS_MAX 60000
@@ -175,15 +178,67 @@ static void on_events(struct session *session, json_object *request)
 		session_subscribe(session, json_object_get_boolean(snapshot));
 }
 
+static void on_metrics(struct session *session, json_object *request)
+{
+	struct daemon *daemon = session->control->daemon;
+	json_object *as_text, *reply;
+
+	if (!member(session, request, "text", json_type_boolean, &as_text))
+		return;
+	reply = json_object_new_object();
+	if (json_object_get_boolean(as_text)) {
+		char *text = metrics_text(daemon);
+
+		put_text(reply, "text", text);
+		free(text);
+	} else {
+		put(reply, "metrics", metrics_gather(daemon));
+	}
+	session_reply(session, reply);
+}
+
+static void on_reloaded(struct reload_waiter *waiter, const struct mistakes *mistakes,
+			const struct config *old, const struct config *new)
+{
+	json_object *reply = json_object_new_object(), *array;
+
+	put_bool(reply, "reloaded", !mistakes->count);
+	array = put_array(reply, "mistakes");
+	for (unsigned int i = 0; i < MIN(mistakes->count, MISTAKES_MAX); i++)
+		append(array, json_object_new_string(mistakes->text[i]));
+	array = put_array(reply, "changed");
+	for (const struct key *key = keys; !mistakes->count && key < keys + key_count; key++) {
+		json_object *change;
+
+		if (value_equal(key, old, new))
+			continue;
+		change = json_object_new_object();
+		put_text(change, "section", key->section);
+		put_text(change, "key", key->name);
+		append(array, change);
+	}
+	session_reply(owner_of(waiter, struct session, reload), reply);
+}
+
+static void on_reload(struct session *session, json_object *request UNUSED)
+{
+	if (!session->viewer.admin) {
+		session_refuse(session, "denied", "only root and the admin group may reload");
+		return;
+	}
+	session->reload.done = on_reloaded;
+	reload_request(session->control->daemon, &session->reload);
+}
+
 static void dispatch(struct session *session, json_object *request)
 {
 	static const struct {
 		const char *name;
 		void (*handle)(struct session *session, json_object *request);
 	} commands[] = {
-		{ "status", on_status },       { "show", on_show },	{ "devices", on_devices },
-		{ "peers", on_peers },	       { "events", on_events }, { "ping", on_ping },
-		{ "reconnect", on_reconnect },
+		{ "status", on_status },       { "show", on_show },	  { "devices", on_devices },
+		{ "peers", on_peers },	       { "events", on_events },	  { "ping", on_ping },
+		{ "reconnect", on_reconnect }, { "metrics", on_metrics }, { "reload", on_reload },
 	};
 	const char *name = required_text(session, request, "command", 64);
 

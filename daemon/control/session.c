@@ -25,6 +25,7 @@ static void session_free(struct session *session)
 	ping_free(session->ping);
 	stream_close(session->stream);
 	daemon_unwatch(session->review);
+	list_remove(&session->reload.node);
 	list_remove(&session->node);
 	free(session);
 }
@@ -106,6 +107,11 @@ static bool has_hung_up(const struct session *session)
 	return poll(&fd, 1, 0) == 1;
 }
 
+static bool is_waiting(const struct session *session)
+{
+	return session->ping || !list_empty(&session->reload.node);
+}
+
 static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
 	struct timeval interval = timeval_of(HANGUP_CHECK_INTERVAL);
@@ -114,7 +120,7 @@ static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 
 	/* The end of its input may be only a shutdown, by a caller that is still reading. */
 	if ((session->closing && drained) || (session->input_ended && has_hung_up(session) &&
-					      (session->subscribed || session->ping))) {
+					      (session->subscribed || is_waiting(session)))) {
 		session_free(session);
 		return;
 	}
@@ -124,7 +130,7 @@ static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 		evbuffer_drain(bufferevent_get_input(session->stream), SIZE_MAX);
 		if (drained)
 			session_catch_up(session);
-	} else if (drained && !session->ping) {
+	} else if (drained && !is_waiting(session)) {
 		take_request(session);
 	}
 }
@@ -171,8 +177,10 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from U
 		return;
 	}
 	session->control = daemon->control;
-	session->viewer = (struct viewer){ identity.uid, process_is_admin(fd) };
+	session->viewer =
+		(struct viewer){ identity.uid, process_is_admin(fd, daemon->config->admin_gid) };
 	list_init(&session->node);
+	list_init(&session->reload.node);
 	list_append(&daemon->control->sessions, &session->node);
 	session->review = evtimer_new(daemon->base, on_review, session);
 	if (!session->review) {
@@ -196,7 +204,6 @@ int control_start(struct daemon *daemon)
 	control->daemon = daemon;
 	list_init(&control->sessions);
 	daemon->control = control;
-	process_find_admin_group();
 	return door_open_unix(daemon, SOCK_STREAM, CONTROL_SOCKET, on_call, &control->door);
 }
 

@@ -6,6 +6,7 @@
 
 #include "daemon/control/report.h"
 #include "daemon/daemon.h"
+#include "daemon/reload.h"
 
 struct control {
 	struct daemon *daemon;
@@ -21,6 +22,7 @@ struct session {
 	struct event *review;
 	struct viewer viewer;
 	struct ping *ping;
+	struct reload_waiter reload;
 	bool input_ended, closing, subscribed;
 	size_t unsent_max;
 	uint64_t missed, last_missed;

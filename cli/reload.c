@@ -1,0 +1,43 @@
+#include "cli/control.h"
+
+static const char usage[] =
+	"Usage: rdmactl reload [OPTION...]\n"
+	"Makes the daemon read its configuration again, and waits until it is in force.\n"
+	"After a mistake the old settings stay, and it exits with 1. For root and the admin group.\n\n";
+
+static bool is_fine(json_object *reply)
+{
+	return get_is(reply, "reloaded", "true");
+}
+
+static void print(json_object *reply)
+{
+	json_object *mistakes = get(reply, "mistakes"), *changed = get(reply, "changed");
+
+	for (size_t i = 0; i < count_of(mistakes); i++)
+		complain(EXIT_NOT_FINE, "%s",
+			 json_object_get_string(json_object_array_get_idx(mistakes, i)));
+	if (!is_fine(reply)) {
+		complain(EXIT_NOT_FINE, "the reload failed; the old settings stay in force");
+		return;
+	}
+	puts(count_of(changed) ? "Reloaded. Changed:" : "Reloaded. Nothing has changed.");
+	for (size_t i = 0; i < count_of(changed); i++) {
+		json_object *change = json_object_array_get_idx(changed, i);
+
+		printf("  [%s] %s\n", get_text(change, "section").text,
+		       get_text(change, "key").text);
+	}
+}
+
+static int run(int argc, char **argv)
+{
+	struct arguments arguments = { .usage = usage };
+	int status = arguments_parse(&arguments, argc, argv);
+
+	if (status != CARRY_ON)
+		return status;
+	return control_report(request_new("reload"), &arguments, &(struct view){ print, is_fine });
+}
+
+const struct command command_reload = { "reload", "read the configuration again", run };

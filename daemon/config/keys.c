@@ -1,0 +1,76 @@
+#include "daemon/config/keys.h"
+
+#include <string.h>
+
+#include "daemon/core/limits.h"
+
+#define FIELD(member) offsetof(struct config, member), sizeof(((struct config *)0)->member)
+#define LIST(member, room, count) FIELD(member), 0, room, offsetof(struct config, count)
+#define RANGE(member, least, most) FIELD(member), least, most, 0
+#define PLAIN(member) RANGE(member, 0, 0)
+
+#define MINUTE (60 * SECOND)
+#define QUOTA_MAX 1000000000
+
+/* clang-format off */
+const struct key keys[] = {
+	{ "devices", "use", VALUE_PATTERNS, LIST(use.pattern, PATTERNS_MAX, use.count) },
+	{ "devices", "exclude", VALUE_PATTERNS, LIST(exclude.pattern, PATTERNS_MAX, exclude.count) },
+	{ "devices", "prefer", VALUE_DEVICES, LIST(settings.preferred, PREFERRED_MAX, settings.preferred_count) },
+
+	{ "connections", "handshake", VALUE_HANDSHAKE, PLAIN(settings.handshake) },
+	{ "connections", "traffic_class", VALUE_NUMBER, RANGE(settings.traffic_class, 0, 255) },
+	/* 0 would mean no timeout at all, and some devices take 7 retries as "for ever". */
+	{ "connections", "ack_timeout", VALUE_NUMBER, RANGE(settings.ack_timeout, 1, 31) },
+	{ "connections", "retry_count", VALUE_NUMBER, RANGE(settings.retry_count, 0, 6) },
+	{ "connections", "force_fallback", VALUE_SWITCH, PLAIN(settings.force_fallback) },
+
+	{ "timeouts", "dial", VALUE_DURATION, RANGE(settings.dial_timeout, 100 * MSEC, MINUTE) },
+	{ "timeouts", "step", VALUE_DURATION, RANGE(settings.step_timeout, 100 * MSEC, MINUTE) },
+	{ "timeouts", "cm", VALUE_DURATION, RANGE(settings.cm_timeout, 100 * MSEC, MINUTE) },
+
+	{ "heartbeat", "interval", VALUE_DURATION, RANGE(settings.heartbeat_interval, 10 * MSEC, MINUTE) },
+	{ "heartbeat", "missed", VALUE_NUMBER, RANGE(settings.heartbeats_missed, 1, HEARTBEATS_MISSED_MAX) },
+
+	{ "backoff", "first", VALUE_DURATION, RANGE(settings.backoff_first, MSEC, MINUTE) },
+	{ "backoff", "max", VALUE_DURATION, RANGE(settings.backoff_max, MSEC, 10 * MINUTE) },
+
+	{ "hold_down", "first", VALUE_DURATION, RANGE(settings.hold_down_first, 100 * MSEC, 60 * MINUTE) },
+	{ "hold_down", "max", VALUE_DURATION, RANGE(settings.hold_down_max, 100 * MSEC, 1440 * MINUTE) },
+
+	{ "access", "allow", VALUE_SUBNETS, LIST(settings.allowed, ALLOWED_MAX, settings.allowed_count) },
+	{ "access", "admin_group", VALUE_GROUP, PLAIN(admin_group) },
+
+	{ "user_quota", "clients", VALUE_NUMBER, RANGE(settings.per_user.clients, 1, QUOTA_MAX) },
+	{ "user_quota", "connections", VALUE_NUMBER, RANGE(settings.per_user.connections, 1, QUOTA_MAX) },
+	{ "user_quota", "listeners", VALUE_NUMBER, RANGE(settings.per_user.listeners, 1, QUOTA_MAX) },
+	{ "user_quota", "pending_accepts", VALUE_NUMBER, RANGE(settings.per_user.pending_accepts, 1, QUOTA_MAX) },
+	{ "user_quota", "buffered_output", VALUE_SIZE, RANGE(settings.per_user.output_bytes, 64 << 10, 64ULL << 30) },
+
+	{ "peer_quota", "connections", VALUE_NUMBER, RANGE(settings.per_peer.connections, 1, QUOTA_MAX) },
+	{ "peer_quota", "pending_accepts", VALUE_NUMBER, RANGE(settings.per_peer.pending_accepts, 1, QUOTA_MAX) },
+
+	{ "metrics", "listen", VALUE_ENDPOINT, PLAIN(metrics) },
+};
+/* clang-format on */
+
+const size_t key_count = ARRAY_SIZE(keys);
+_Static_assert(ARRAY_SIZE(keys) <= CONFIG_KEYS_MAX, "every key needs an origin");
+
+const struct key *key_find(const char *section, const char *name)
+{
+	for (size_t i = 0; i < key_count; i++)
+		if (!strcmp(keys[i].section, section) && !strcmp(keys[i].name, name))
+			return &keys[i];
+	return NULL;
+}
+
+bool key_is_list(const struct key *key)
+{
+	return key->type >= VALUE_DEVICES;
+}
+
+const struct origin *key_origin(const struct key *key, const struct config *config)
+{
+	return &config->origins[key - keys];
+}

@@ -1,0 +1,113 @@
+/* Reading the files, and asking the name service for the admin group. */
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <grp.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/config/quantity.h"
+
+#define FILE_SIZE_MAX (1 << 20)
+#define DROP_INS_MAX 256
+/* getgrnam_r() needs room for the name of every member. */
+#define GROUP_ENTRY_MAX (16 << 20)
+
+static void load_file(struct config *config, const char *path, bool optional,
+		      struct mistakes *mistakes)
+{
+	FILE *file = fopen(path, "re");
+	char *text = file ? malloc(FILE_SIZE_MAX + 1) : NULL;
+	size_t size = text ? fread(text, 1, FILE_SIZE_MAX + 1, file) : 0;
+
+	if (!text || ferror(file)) {
+		if (errno != ENOENT || !optional)
+			mistakes_add(mistakes, "%s: cannot read it: %s", path, strerror(errno));
+	} else if (size > FILE_SIZE_MAX) {
+		mistakes_add(mistakes, "%s: the file is larger than 1 MiB", path);
+	} else {
+		config_parse(config, path, text, size, mistakes);
+	}
+	free(text);
+	if (file)
+		fclose(file);
+}
+
+static int is_drop_in(const struct dirent *entry)
+{
+	return !fnmatch("*.conf", entry->d_name, FNM_PERIOD);
+}
+
+static void load_drop_ins(struct config *config, const char *main_file, struct mistakes *mistakes)
+{
+	char folder[PATH_MAX], path[PATH_MAX + NAME_MAX + 1];
+	struct dirent **entries = NULL;
+	int count;
+
+	snprintf(folder, sizeof(folder), "%s.d", main_file);
+	/* The daemon stays in the C locale, so this is the order of the bytes. */
+	count = scandir(folder, &entries, is_drop_in, alphasort);
+	if (count < 0 && errno != ENOENT)
+		mistakes_add(mistakes, "%s: cannot read it: %s", folder, strerror(errno));
+	if (count > DROP_INS_MAX)
+		mistakes_add(mistakes, "%s: there are more than %d drop-ins", folder, DROP_INS_MAX);
+	for (int i = 0; i < count; i++) {
+		snprintf(path, sizeof(path), "%s/%s", folder, entries[i]->d_name);
+		if (count <= DROP_INS_MAX)
+			load_file(config, path, false, mistakes);
+		free(entries[i]);
+	}
+	free(entries);
+}
+
+void config_load(struct config *config, const struct config_source *source,
+		 struct mistakes *mistakes)
+{
+	const char *file = source->file ? source->file : CONFIG_FILE;
+
+	config_init(config);
+	load_file(config, file, !source->file, mistakes);
+	load_drop_ins(config, file, mistakes);
+	config_override(config, source, mistakes);
+	if (!mistakes->count)
+		config_check(config, mistakes);
+}
+
+static int look_up_group(const char *name, gid_t *gid)
+{
+	struct group group, *found = NULL;
+	int error = ERANGE;
+
+	for (size_t size = 4096; error == ERANGE && size <= GROUP_ENTRY_MAX; size *= 4) {
+		char *room = malloc(size);
+
+		error = room ? getgrnam_r(name, &group, room, size, &found) : ENOMEM;
+		free(room);
+	}
+	if (!found)
+		return error ? -error : -ENOENT;
+	*gid = group.gr_gid;
+	return 0;
+}
+
+void config_find_admin_group(struct config *config, struct mistakes *mistakes)
+{
+	const char *origin = key_origin(key_find("access", "admin_group"), config)->text;
+	const char *name = config->admin_group;
+	uint64_t number;
+	int error;
+
+	if (!name[0])
+		return;
+	if (!quantity_parse(VALUE_NUMBER, name, &number) && number < NO_GROUP) {
+		config->admin_gid = number;
+		return;
+	}
+	error = look_up_group(name, &config->admin_gid);
+	/* The default group exists only where the service has been installed. */
+	if (error && origin[0])
+		mistakes_add(mistakes, "%s: [access] admin_group: cannot find the group \"%s\"%s%s",
+			     origin, name, error == -ENOENT ? "" : ": ",
+			     error == -ENOENT ? "" : strerror(-error));
+}

@@ -1,0 +1,77 @@
+#include "daemon/config/quantity.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FRACTION_DIGITS_MAX 6
+
+struct unit {
+	enum value_type type;
+	uint64_t size;
+	const char *names[6]; /* the first is the one to print */
+};
+
+/* The largest of each type comes first. */
+static const struct unit units[] = {
+	{ VALUE_DURATION, 3600 * SECOND, { "h", "hr", "hour", "hours" } },
+	{ VALUE_DURATION, 60 * SECOND, { "min", "m", "mins", "minute", "minutes" } },
+	{ VALUE_DURATION, SECOND, { "s", "sec", "secs", "second", "seconds" } },
+	{ VALUE_DURATION, MSEC, { "ms", "msec", "millisecond", "milliseconds" } },
+	{ VALUE_DURATION, 1, { "us", "usec" } },
+	{ VALUE_SIZE, 1 << 30, { "GiB", "G", "GB" } },
+	{ VALUE_SIZE, 1 << 20, { "MiB", "M", "MB" } },
+	{ VALUE_SIZE, 1 << 10, { "KiB", "K", "KB" } },
+	{ VALUE_SIZE, 1, { "", "B", "bytes" } },
+	{ VALUE_NUMBER, 1, { "" } },
+};
+
+static const struct unit *find_unit(enum value_type type, const char *name)
+{
+	for (const struct unit *unit = units; unit < units + ARRAY_SIZE(units); unit++)
+		for (size_t i = 0; unit->type == type && unit->names[i]; i++)
+			if (!strcasecmp(unit->names[i], name))
+				return unit;
+	return NULL;
+}
+
+int quantity_parse(enum value_type type, const char *text, uint64_t *amount)
+{
+	bool hex = type == VALUE_NUMBER && !strncasecmp(text, "0x", 2);
+	uint64_t whole, fraction = 0, scale = 1;
+	const struct unit *unit;
+	char *rest;
+
+	if (!isdigit((unsigned char)text[0]) &&
+	    !(text[0] == '.' && isdigit((unsigned char)text[1])))
+		return -EINVAL;
+	whole = strtoull(text, &rest, hex ? 16 : 10);
+	/* A count has no point: to some, 1.000 is a thousand. */
+	if (type != VALUE_NUMBER && *rest == '.') {
+		rest++;
+		for (int i = 0; i < FRACTION_DIGITS_MAX && isdigit((unsigned char)*rest); i++) {
+			fraction = 10 * fraction + (*rest++ - '0');
+			scale *= 10;
+		}
+	}
+	unit = find_unit(type, rest + strspn(rest, " \t"));
+	if (!unit || (unit->size == 1 && scale > 1))
+		return -EINVAL;
+	if (whole >= UINT64_MAX / unit->size)
+		return -ERANGE;
+	*amount = whole * unit->size + fraction * unit->size / scale;
+	return 0;
+}
+
+struct quantity_text quantity_format(enum value_type type, uint64_t amount)
+{
+	const struct unit *unit = units;
+	struct quantity_text out;
+
+	while (unit->type != type || amount % unit->size)
+		unit++;
+	snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s", amount / unit->size, unit->names[0]);
+	return out;
+}

@@ -1,0 +1,270 @@
+#include "daemon/config/value.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "daemon/config/quantity.h"
+#include "daemon/config/suggest.h"
+
+#define SEPARATORS ", \t"
+
+static const char *const handshakes[] = {
+	[HANDSHAKE_AUTO] = "auto", [HANDSHAKE_CM] = "cm", [HANDSHAKE_DIRECT] = "direct", NULL
+};
+static const char *const switches[] = { "no", "yes", "false", "true", "off", "on", "0", "1", NULL };
+
+static bool refuse(struct value_text *why, const char *format, ...) PRINTF_LIKE(2, 3);
+static bool refuse(struct value_text *why, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(why->text, sizeof(why->text), format, arguments);
+	va_end(arguments);
+	return false;
+}
+
+static void store(void *field, size_t size, uint64_t number)
+{
+	if (size == sizeof(uint8_t))
+		*(uint8_t *)field = number;
+	else if (size == sizeof(uint32_t))
+		*(uint32_t *)field = number;
+	else
+		*(uint64_t *)field = number;
+}
+
+static uint64_t fetch(const void *field, size_t size)
+{
+	if (size == sizeof(uint8_t))
+		return *(const uint8_t *)field;
+	return size == sizeof(uint32_t) ? *(const uint32_t *)field : *(const uint64_t *)field;
+}
+
+static char *unquote(char *text)
+{
+	size_t length = strlen(text);
+
+	if (length < 2 || !strchr("\"'", text[0]) || strchr(text + 1, text[0]) != text + length - 1)
+		return text;
+	do
+		text[--length] = '\0';
+	while (isblank((unsigned char)text[length - 1]));
+	return text + 1 + strspn(text + 1, " \t");
+}
+
+static bool parse_quantity(const struct key *key, void *field, const char *text,
+			   struct value_text *why)
+{
+	static const char *const forms[] = {
+		[VALUE_NUMBER] = "a whole number, with no separators",
+		[VALUE_DURATION] = "a time with its unit, such as 500ms, 1.5s or 2min",
+		[VALUE_SIZE] = "a size, such as 512KiB or 64MiB",
+	};
+	uint64_t amount;
+	int error = quantity_parse(key->type, text, &amount);
+
+	if (error == -EINVAL)
+		return refuse(why, "\"%.80s\" is not %s", text, forms[key->type]);
+	if (error || amount < key->least || amount > key->most)
+		return refuse(why, "%.80s is not from %s to %s", text,
+			      quantity_format(key->type, key->least).text,
+			      quantity_format(key->type, key->most).text);
+	store(field, key->size, amount);
+	return true;
+}
+
+static bool parse_word(const struct key *key, void *field, char *text, struct value_text *why)
+{
+	bool is_switch = key->type == VALUE_SWITCH;
+	const char *const *words = is_switch ? switches : handshakes;
+	const char *choices = is_switch ? "yes or no" : "auto, cm or direct";
+	struct suggestion near = { .given = text };
+
+	for (char *c = text; *c; c++)
+		*c = tolower((unsigned char)*c);
+	for (size_t i = 0; words[i]; i++) {
+		if (!strcmp(text, words[i])) {
+			store(field, key->size, is_switch ? i % 2 : i);
+			return true;
+		}
+		if (strlen(words[i]) > 1)
+			suggestion_offer(&near, words[i]);
+	}
+	if (near.best)
+		return refuse(why, "\"%.80s\" is not %s; did you mean %s?", text, choices,
+			      near.best);
+	return refuse(why, "\"%.80s\" is not %s", text, choices);
+}
+
+static bool parse_port(const char *text, uint16_t *port)
+{
+	uint64_t number;
+
+	if (quantity_parse(VALUE_NUMBER, text, &number) || !number || number > UINT16_MAX)
+		return false;
+	*port = number;
+	return true;
+}
+
+static bool parse_endpoint(struct endpoint *endpoint, const char *text, struct value_text *why)
+{
+	const char *colon = strrchr(text, ':');
+	char host[INET6_ADDRSTRLEN + 3] = "127.0.0.1";
+
+	*endpoint = (struct endpoint){ 0 };
+	if (!text[0] || !strcasecmp(text, "off") || !strcasecmp(text, "no"))
+		return true;
+	if (colon && strncasecmp(text, "localhost:", colon - text + 1) != 0)
+		text_copy(host, MIN(sizeof(host), (size_t)(colon - text) + 1), text);
+	if (parse_port(colon ? colon + 1 : text, &endpoint->port) &&
+	    (host[0] == '[' || !strchr(host, ':')) && address_parse(&endpoint->address, host))
+		return true;
+	return refuse(why,
+		      "\"%.80s\" is not off, a port, or an IP address and a port, such as "
+		      "0.0.0.0:9918 or [::]:9918",
+		      text);
+}
+
+static bool parse_subnet(struct subnet *subnet, const char *text, struct value_text *why)
+{
+	const char *slash = strchrnul(text, '/');
+	char address[INET6_ADDRSTRLEN + 3];
+	uint64_t bits, prefix;
+
+	text_copy(address, MIN(sizeof(address), (size_t)(slash - text) + 1), text);
+	if (!address_parse(&subnet->address, address))
+		return refuse(why,
+			      "\"%.80s\" is not an IP address or a subnet, such as 192.0.2.0/24",
+			      text);
+	prefix = bits = address_is_ipv4(&subnet->address) ? 32 : 128;
+	if (*slash && (quantity_parse(VALUE_NUMBER, slash + 1, &prefix) || prefix > bits))
+		return refuse(why, "the prefix length of \"%.80s\" is not from 0 to %d", text,
+			      (int)bits);
+	subnet->prefix = prefix;
+	return true;
+}
+
+static bool parse_device(const struct key *key, char *name, const char *text,
+			 struct value_text *why)
+{
+	const char *marks = key->type == VALUE_PATTERNS ? "_-.:*?[]!" : "_-.";
+	size_t length = 0;
+
+	while (text[length] &&
+	       (isalnum((unsigned char)text[length]) || strchr(marks, text[length])))
+		length++;
+	if (!length || text[length] || length >= DEVICE_NAME_SIZE)
+		return refuse(why, "\"%.80s\" is not a device's name, such as mlx5_0%s", text,
+			      key->type == VALUE_PATTERNS ? ", mlx5_0:1 or mlx5_*" : "");
+	text_copy(name, DEVICE_NAME_SIZE, text);
+	return true;
+}
+
+static bool parse_group(char *name, const char *text, struct value_text *why)
+{
+	if (strlen(text) >= GROUP_NAME_SIZE || strpbrk(text, "\"',:;#"))
+		return refuse(why, "\"%.80s\" is not the name or number of one group", text);
+	text_copy(name, GROUP_NAME_SIZE, text);
+	return true;
+}
+
+static bool parse_list(const struct key *key, struct config *config, char *text,
+		       struct value_text *why)
+{
+	uint32_t *count = (uint32_t *)((char *)config + key->count_offset);
+	char *rest;
+
+	if (!text[0])
+		*count = 0;
+	for (char *item = strtok_r(text, SEPARATORS, &rest); item;
+	     item = strtok_r(NULL, SEPARATORS, &rest)) {
+		void *slot = (char *)config + key->offset + *count * (key->size / key->most);
+
+		if (*count == key->most)
+			return refuse(why, "the list holds at most %u entries", *count);
+		if (key->type == VALUE_SUBNETS ? !parse_subnet(slot, unquote(item), why)
+					       : !parse_device(key, slot, unquote(item), why))
+			return false;
+		++*count;
+	}
+	return true;
+}
+
+bool value_parse(const struct key *key, struct config *config, char *text, struct value_text *why)
+{
+	void *field = (char *)config + key->offset;
+
+	text = unquote(text);
+	if (key_is_list(key))
+		return parse_list(key, config, text, why);
+	if (key->type == VALUE_GROUP)
+		return parse_group(field, text, why);
+	if (key->type == VALUE_ENDPOINT)
+		return parse_endpoint(field, text, why);
+	if (key->type == VALUE_SWITCH || key->type == VALUE_HANDSHAKE)
+		return parse_word(key, field, text, why);
+	return parse_quantity(key, field, text, why);
+}
+
+size_t value_count(const struct key *key, const struct config *config)
+{
+	return key_is_list(key) ? fetch((const char *)config + key->count_offset, sizeof(uint32_t))
+				: 1;
+}
+
+struct value_text endpoint_format(const struct endpoint *endpoint)
+{
+	struct value_text out = { "off" };
+
+	if (endpoint->port)
+		snprintf(out.text, sizeof(out.text),
+			 address_is_ipv4(&endpoint->address) ? "%s:%u" : "[%s]:%u",
+			 address_format(&endpoint->address).text, endpoint->port);
+	return out;
+}
+
+struct value_text value_format(const struct key *key, const struct config *config, size_t index)
+{
+	const void *field =
+		(const char *)config + key->offset + (index ? index * (key->size / key->most) : 0);
+	const struct subnet *subnet = field;
+	struct value_text out;
+
+	switch (key->type) {
+	case VALUE_NUMBER:
+	case VALUE_DURATION:
+	case VALUE_SIZE:
+		TEXT_COPY(out.text, quantity_format(key->type, fetch(field, key->size)).text);
+		break;
+	case VALUE_SWITCH:
+		TEXT_COPY(out.text, switches[fetch(field, key->size)]);
+		break;
+	case VALUE_HANDSHAKE:
+		TEXT_COPY(out.text, handshakes[fetch(field, key->size)]);
+		break;
+	case VALUE_ENDPOINT:
+		return endpoint_format(field);
+	case VALUE_SUBNETS:
+		snprintf(out.text, sizeof(out.text), "%s/%u", address_format(&subnet->address).text,
+			 subnet->prefix);
+		break;
+	default:
+		TEXT_COPY(out.text, field);
+	}
+	return out;
+}
+
+bool value_equal(const struct key *key, const struct config *a, const struct config *b)
+{
+	size_t count = value_count(key, a);
+
+	if (count != value_count(key, b))
+		return false;
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(value_format(key, a, i).text, value_format(key, b, i).text) != 0)
+			return false;
+	return true;
+}

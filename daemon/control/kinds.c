@@ -1,0 +1,28 @@
+#include "daemon/control/kinds.h"
+
+#include "daemon/core/io.h"
+
+/*
+ * A new type also needs an entry in systemd/rdmad.catalog and its name in etc/rdmad.schema.json.
+ * Names and ids never change.
+ */
+/* clang-format off */
+const struct log_kind event_kinds[] = {
+	[NOTICE_CONNECTION_UP] = { "connection.up", LOG_INFO, "89f68f3b574d4ccaa6d2457ab1ebf8c4" },
+	[NOTICE_CONNECTION_DOWN] = { "connection.down", LOG_WARNING, "21b960d257e944b9bb946986ae04441d" },
+	[NOTICE_CONNECTION_CLOSED] = { "connection.closed", LOG_INFO, "9f72aa0660364fdc8bbc44e47a923ec1" },
+	[NOTICE_CONNECTION_STALLED] = { "connection.stalled", LOG_WARNING, "4d1bdaa1bff34b609db5ba3c1d956733" },
+	[NOTICE_CONNECTION_RESUMED] = { "connection.resumed", LOG_INFO, "185ac0a9cff443a3a1caffd84478ee64" },
+	[NOTICE_CONNECTION_RESTORED] = { "connection.restored", LOG_INFO, "9c223bb2d1db413f813e8149aa1b11f7" },
+	[NOTICE_PATH_UP] = { "path.up", LOG_INFO, "e117274c4ba74b2ca8ac3dae4fd442fb" },
+	[NOTICE_PATH_DOWN] = { "path.down", LOG_WARNING, "00f6a7fabb0e424689ab498fb9af8e88" },
+	[NOTICE_PATH_MTU] = { "path.mtu", LOG_NOTICE, "8abc0131a119418c94583248e9d48584" },
+	[NOTICE_PATH_HANDSHAKE] = { "path.handshake", LOG_NOTICE, "343bacdb2bdb4387ba752aace85512a3" },
+	[NOTICE_PEER_RESTARTED] = { "peer.restarted", LOG_NOTICE, "b2c45961decd4321a437fdaf016ffeae" },
+	[NOTICE_PEER_REBOOTED] = { "peer.rebooted", LOG_WARNING, "c23f8eac24db40c8a33c27042b1ac042" },
+	[NOTICE_RAIL_UP] = { "rail.up", LOG_INFO, "2f3a81b4a1f848f3939f81efdb0914d9" },
+	[NOTICE_RAIL_DOWN] = { "rail.down", LOG_WARNING, "9d88e57d2de042e6a61a6f019e5ed0b4" },
+};
+/* clang-format on */
+
+const size_t event_kind_count = ARRAY_SIZE(event_kinds);

@@ -1,0 +1,218 @@
+/*
+ * libevent's server limits neither its callers nor the time that a slow one takes. So each caller's
+ * stream is made and held here: the newest CALLERS_MAX are served, each for CALL_TIME_MAX.
+ */
+#include "daemon/monitor/http.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/config/value.h"
+#include "daemon/door.h"
+#include "daemon/log.h"
+#include "daemon/monitor/metrics.h"
+#include "lib/util/system.h"
+
+#define CALLERS_MAX 16
+#define CALL_TIME_MAX (10 * SECOND)
+#define HEADERS_MAX 8192
+#define SWEEP_INTERVAL (1 * SECOND)
+/* Callers get the same text for this long, so that a flood of them costs little. */
+#define TEXT_LIFE (100 * MSEC)
+
+struct caller {
+	struct bufferevent *stream;
+	usec_t since;
+};
+
+struct http {
+	struct daemon *daemon;
+	struct evhttp *server;
+	struct evhttp_bound_socket *socket;
+	struct endpoint bound;
+	struct event *sweep;
+	struct caller callers[CALLERS_MAX];
+	unsigned int turn;
+	char *text;
+	usec_t text_time;
+};
+
+static bool is_being_served(struct bufferevent *stream)
+{
+	bufferevent_event_cb on_event;
+
+	bufferevent_getcb(stream, NULL, NULL, &on_event, NULL);
+	return on_event;
+}
+
+static void dismiss(struct caller *caller)
+{
+	if (!caller->stream)
+		return;
+	if (is_being_served(caller->stream))
+		bufferevent_trigger_event(caller->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+	bufferevent_decref(caller->stream);
+	caller->stream = NULL;
+}
+
+static struct bufferevent *on_call(struct event_base *base, void *owner)
+{
+	struct http *http = owner;
+	struct caller *caller = &http->callers[http->turn++ % CALLERS_MAX];
+
+	dismiss(caller);
+	caller->stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+	caller->since = system_now();
+	if (caller->stream) {
+		bufferevent_incref(caller->stream);
+		bufferevent_setwatermark(caller->stream, EV_READ, 0, 2 * HEADERS_MAX);
+	}
+	return caller->stream;
+}
+
+static const char *recent_text(struct http *http)
+{
+	if (!http->text || system_now() - http->text_time > TEXT_LIFE) {
+		free(http->text);
+		http->text = metrics_text(http->daemon);
+		http->text_time = system_now();
+	}
+	return http->text;
+}
+
+static void on_metrics(struct evhttp_request *request, void *http)
+{
+	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+	const char *text = recent_text(http);
+
+	if (!text ||
+	    evhttp_add_header(headers, "Content-Type",
+			      "text/plain; version=0.0.4; charset=utf-8") ||
+	    evhttp_add_header(headers, "Connection", "close") ||
+	    evbuffer_add(evhttp_request_get_output_buffer(request), text, strlen(text)))
+		evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
+	else
+		evhttp_send_reply(request, HTTP_OK, "OK", NULL);
+}
+
+static void on_other(struct evhttp_request *request, void *owner UNUSED)
+{
+	evhttp_send_error(request, HTTP_NOTFOUND, "Not Found: the metrics are at /metrics");
+}
+
+/* The caller stays in the backlog, so trying again before the next sweep would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *owner UNUSED)
+{
+	log_error(-errno, "cannot take a caller for the metrics");
+	evconnlistener_disable(listener);
+}
+
+static int open_socket(struct http *http, const struct endpoint *endpoint)
+{
+	struct sockaddr_storage address;
+	socklen_t length = address_to_socket(&endpoint->address, endpoint->port, &address);
+	int fd = door_listen_at(SOCK_STREAM, (struct sockaddr *)&address, length);
+	struct evconnlistener *listener;
+
+	if (fd < 0)
+		return fd;
+	listener = evconnlistener_new(http->daemon->base, NULL, NULL,
+				      LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+	if (!listener) {
+		close(fd);
+		return -ENOMEM;
+	}
+	evconnlistener_set_error_cb(listener, on_accept_error);
+	http->socket = evhttp_bind_listener(http->server, listener);
+	if (!http->socket) {
+		evconnlistener_free(listener);
+		return -ENOMEM;
+	}
+	http->bound = *endpoint;
+	log_line("serving metrics at http://%s/metrics", endpoint_format(endpoint).text);
+	return 0;
+}
+
+static int move_socket(struct http *http, const struct endpoint *endpoint)
+{
+	if (http->socket && http->bound.port == endpoint->port &&
+	    address_equal(&http->bound.address, &endpoint->address))
+		return 0;
+	/* The old one goes first: the new one may have the same port. */
+	if (http->socket)
+		evhttp_del_accept_socket(http->server, http->socket);
+	http->socket = NULL;
+	return endpoint->port ? open_socket(http, endpoint) : 0;
+}
+
+int http_listen(struct daemon *daemon, const struct endpoint *endpoint)
+{
+	int error = move_socket(daemon->http, endpoint);
+
+	if (error)
+		move_socket(daemon->http, &daemon->config->metrics);
+	return error;
+}
+
+static void on_sweep(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
+{
+	struct http *http = owner;
+
+	for (struct caller *caller = http->callers; caller < http->callers + CALLERS_MAX; caller++)
+		if (caller->stream && (!is_being_served(caller->stream) ||
+				       system_now() - caller->since > CALL_TIME_MAX))
+			dismiss(caller);
+	move_socket(http, &http->daemon->config->metrics);
+	if (http->socket)
+		evconnlistener_enable(evhttp_bound_socket_get_listener(http->socket));
+}
+
+int http_start(struct daemon *daemon)
+{
+	const struct endpoint *endpoint = &daemon->config->metrics;
+	struct timeval interval = timeval_of(SWEEP_INTERVAL);
+	struct http *http = calloc(1, sizeof(*http));
+	int error;
+
+	daemon->http = http;
+	if (http) {
+		http->daemon = daemon;
+		http->server = evhttp_new(daemon->base);
+		http->sweep = event_new(daemon->base, -1, EV_PERSIST, on_sweep, http);
+	}
+	if (!http || !http->server || !http->sweep || event_add(http->sweep, &interval) ||
+	    evhttp_set_cb(http->server, "/metrics", on_metrics, http))
+		return log_error(-ENOMEM, "cannot start");
+	evhttp_set_gencb(http->server, on_other, NULL);
+	evhttp_set_bevcb(http->server, on_call, http);
+	evhttp_set_allowed_methods(http->server, EVHTTP_REQ_GET);
+	evhttp_set_max_headers_size(http->server, HEADERS_MAX);
+	evhttp_set_max_body_size(http->server, 0);
+	/* Any user can take a high port first, and that must not keep the daemon from starting. */
+	error = move_socket(http, endpoint);
+	if (error)
+		log_error(error, "the metrics wait until %s can be listened on",
+			  endpoint_format(endpoint).text);
+	return 0;
+}
+
+void http_stop(struct daemon *daemon)
+{
+	struct http *http = daemon->http;
+
+	if (!http)
+		return;
+	for (size_t i = 0; i < CALLERS_MAX; i++)
+		dismiss(&http->callers[i]);
+	if (http->server)
+		evhttp_free(http->server);
+	daemon_unwatch(http->sweep);
+	free(http->text);
+	free(http);
+}

@@ -1,0 +1,230 @@
+/* No label names a connection, a process or a user, so any user may read all of it. */
+#include "daemon/monitor/metrics.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "daemon/control/kinds.h"
+#include "daemon/control/report.h"
+#include "daemon/core/connection.h"
+#include "daemon/monitor/census.h"
+#include "daemon/monitor/driver.h"
+#include "daemon/monitor/family.h"
+
+/* Paths that get series of their own. rdmad_paths counts them all. */
+#define LABELLED_PATHS_MAX 4096
+/* Room for every reason, and for the few that come with more than one cause. */
+#define CAUSES_MAX (REASON_COUNT + 16)
+
+static const usec_t bucket_bounds[] = {
+	10 * MSEC,   25 * MSEC,	 50 * MSEC,   100 * MSEC,  250 * MSEC,	500 * MSEC,   SECOND,
+	2500 * MSEC, 5 * SECOND, 10 * SECOND, 30 * SECOND, 60 * SECOND, 300 * SECOND,
+};
+
+struct recoveries {
+	const char *cause, *reason;
+	uint64_t count;
+};
+
+struct metrics {
+	time_t started;
+	struct recoveries by_cause[CAUSES_MAX];
+	uint64_t within[ARRAY_SIZE(bucket_bounds)], recoveries;
+	usec_t recovery_time;
+	uint64_t events[]; /* by enum notice_type */
+};
+
+static void count_recovery(struct metrics *metrics, const struct fault *fault, usec_t outage)
+{
+	const char *cause = fault_cause_id(fault), *reason = fault_reason_id(fault);
+
+	metrics->recoveries++;
+	metrics->recovery_time += outage;
+	for (size_t i = 0; i < ARRAY_SIZE(bucket_bounds); i++)
+		metrics->within[i] += outage <= bucket_bounds[i];
+	for (struct recoveries *entry = metrics->by_cause; entry < metrics->by_cause + CAUSES_MAX;
+	     entry++)
+		if (!entry->count ||
+		    (!strcmp(entry->cause, cause) && !strcmp(entry->reason, reason))) {
+			*entry = (struct recoveries){ cause, reason, entry->count + 1 };
+			return;
+		}
+}
+
+void metrics_count(struct daemon *daemon, const struct notice *notice)
+{
+	const struct connection *conn = notice->connection;
+
+	daemon->metrics->events[notice->type]++;
+	if (notice->type == NOTICE_CONNECTION_UP && conn->recoveries)
+		count_recovery(daemon->metrics, &conn->last_error, conn->outage);
+}
+
+static void add_gauge(json_object *all, const char *name, const char *help, double value)
+{
+	family_sample(family_add(all, name, "gauge", help), "", NULL, value);
+}
+
+static void add_daemon(json_object *all, const struct daemon *daemon)
+{
+	struct family family =
+		family_add(all, "rdmad_build_info", "gauge", "The daemon's version.");
+
+	family_sample(family, "", LABELS("version", RDMAD_VERSION), 1);
+	add_gauge(all, "rdmad_start_time_seconds", "When the daemon started, in Unix time.",
+		  daemon->metrics->started);
+	add_gauge(all, "rdmad_config_last_reload_successful",
+		  "0 if the last reload was refused, and the old settings are in force.",
+		  !daemon->reload_refused);
+	family = family_add(all, "rdmad_events_total", "counter", "Events, by type.");
+	for (size_t i = 0; i < event_kind_count; i++)
+		family_sample(family, "", LABELS("type", event_kinds[i].name),
+			      daemon->metrics->events[i]);
+}
+
+static void add_census(json_object *all, const struct core *core)
+{
+	struct census census = census_take(core);
+	struct family family =
+		family_add(all, "rdmad_connections", "gauge", "Ends of connections, by state.");
+
+	for (size_t i = 0; i < CENSUS_STATES; i++)
+		family_sample(family, "", LABELS("state", census_states[i]), census.connections[i]);
+	add_gauge(all, "rdmad_clients", "Open instances of the library.", census.clients);
+	add_gauge(all, "rdmad_listeners", "Ports that applications listen on.", census.listeners);
+	add_gauge(all, "rdmad_peers", "Hosts in contact.", census.peers);
+	family = family_add(all, "rdmad_rails", "gauge", "Addresses on RDMA ports, by state.");
+	family_sample(family, "", LABELS("state", "up"), census.rails_up);
+	family_sample(family, "", LABELS("state", "down"), census.rails_down);
+	family = family_add(all, "rdmad_paths", "gauge", "Paths to peers, by state.");
+	for (size_t i = 0; i < ARRAY_SIZE(census.paths); i++)
+		family_sample(family, "", LABELS("state", report_path_state(i)), census.paths[i]);
+}
+
+static void add_recoveries(json_object *all, const struct metrics *metrics)
+{
+	struct family family =
+		family_add(all, "rdmad_recoveries_total", "counter",
+			   "Connections that came back, by what had ended their QPs.");
+
+	for (size_t i = 0; i < CAUSES_MAX && metrics->by_cause[i].count; i++) {
+		const struct recoveries *entry = &metrics->by_cause[i];
+
+		family_sample(family, "", LABELS("cause", entry->cause, "reason", entry->reason),
+			      entry->count);
+	}
+	family = family_add(all, "rdmad_recovery_duration_seconds", "histogram",
+			    "Time from a connection's down event to its next up event.");
+	for (size_t i = 0; i < ARRAY_SIZE(bucket_bounds); i++) {
+		char bound[16];
+
+		snprintf(bound, sizeof(bound), "%g", (double)bucket_bounds[i] / SECOND);
+		family_sample(family, "_bucket", LABELS("le", bound), metrics->within[i]);
+	}
+	family_sample(family, "_bucket", LABELS("le", "+Inf"), metrics->recoveries);
+	family_sample(family, "_sum", NULL, (double)metrics->recovery_time / SECOND);
+	family_sample(family, "_count", NULL, metrics->recoveries);
+}
+
+struct path_families {
+	struct family up, round_trip, mtu, full_mtu;
+	json_object *seen;
+};
+
+/* Until a reboot is noticed, two peers can have the same addresses. A series must be unique. */
+static bool is_new_series(json_object *seen, const char *const *labels)
+{
+	char key[512] = "";
+
+	for (; labels[0]; labels += 2)
+		snprintf(strchr(key, 0), sizeof(key) - strlen(key), "%s\n", labels[1]);
+	return json_object_object_length(seen) < LABELLED_PATHS_MAX &&
+	       !json_object_object_get_ex(seen, key, NULL) &&
+	       !json_object_object_add(seen, key, NULL);
+}
+
+static void add_path(const struct path_families *families, const struct path *path)
+{
+	struct address_text local = address_format(&path->local);
+	struct address_text remote = address_format(&path->remote);
+	const char *const *labels = LABELS(
+		"peer", path->peer->name, "device", path->rail.device, "local_address", local.text,
+		"remote_address", remote.text, "role", path->dialled ? "dialler" : "acceptor");
+
+	if (!is_new_series(families->seen, labels))
+		return;
+	family_sample(families->up, "", labels, path->state == PATH_UP);
+	if (path->state != PATH_UP)
+		return;
+	if (path->round_trip_us)
+		family_sample(families->round_trip, "", labels,
+			      (double)path->round_trip_us / SECOND);
+	family_sample(families->mtu, "", labels, path->mtu);
+	family_sample(families->full_mtu, "", labels, path->full_mtu);
+}
+
+static void add_paths(json_object *all, const struct core *core)
+{
+	struct path_families families = { .seen = json_object_new_object() };
+
+	families.up = family_add(all, "rdmad_path_up", "gauge", "1 while the path carries RDMA.");
+	families.round_trip = family_add(all, "rdmad_path_round_trip_seconds", "gauge",
+					 "Round-trip time of the path's heartbeat.");
+	families.mtu = family_add(all, "rdmad_path_mtu_bytes", "gauge", "The MTU in use.");
+	families.full_mtu = family_add(all, "rdmad_path_full_mtu_bytes", "gauge",
+				       "The MTU that both of the path's ports allow.");
+	list_each(peer, &core->peers, struct peer, node)
+		if (families.seen && report_shows_peer(peer))
+			list_each(path, &peer->paths, struct path, node)
+				add_path(&families, path);
+	json_object_put(families.seen);
+}
+
+json_object *metrics_gather(struct daemon *daemon)
+{
+	json_object *all = json_object_new_array();
+
+	add_daemon(all, daemon);
+	add_census(all, daemon->core);
+	add_recoveries(all, daemon->metrics);
+	add_paths(all, daemon->core);
+	driver_add_counters(all, &daemon->core->inventory);
+	return all;
+}
+
+char *metrics_text(struct daemon *daemon)
+{
+	json_object *families = metrics_gather(daemon);
+	char *text = NULL;
+	size_t size;
+	FILE *stream = families ? open_memstream(&text, &size) : NULL;
+
+	if (stream) {
+		bool failed;
+
+		families_print(families, stream);
+		failed = ferror(stream);
+		if (fclose(stream) || failed) {
+			free(text);
+			text = NULL;
+		}
+	}
+	json_object_put(families);
+	return text;
+}
+
+int metrics_start(struct daemon *daemon)
+{
+	daemon->metrics = calloc(1, sizeof(struct metrics) + event_kind_count * sizeof(uint64_t));
+	if (!daemon->metrics)
+		return log_error(-ENOMEM, "cannot start");
+	daemon->metrics->started = time(NULL);
+	return 0;
+}
+
+void metrics_stop(struct daemon *daemon)
+{
+	free(daemon->metrics);
+}

@@ -1,0 +1,199 @@
+/* A file system or the name service can block, so a thread does the reading. One runs at a time. */
+#include "daemon/reload.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "daemon/config/value.h"
+#include "daemon/core/connection.h"
+#include "daemon/log.h"
+#include "daemon/monitor/http.h"
+#include "daemon/survey.h"
+
+struct reload {
+	struct daemon *daemon;
+	struct event *hangup, *finished;
+	struct list waiting, served; /* for the next reading, and for the one under way */
+	bool running, wanted;
+	pthread_t thread;
+
+	/* The thread's own while it runs. */
+	int signal;
+	struct config_source source;
+	struct config fresh;
+	struct mistakes mistakes;
+};
+
+static const struct log_kind reloaded = { "config.reloaded", LOG_INFO,
+					  "16dd29c66a914f95ae96d0a9b19e0ceb" };
+static const struct log_kind mistaken = { "config.mistake", LOG_ERR,
+					  "852aaad1bbfa4488a780cb105ff51397" };
+
+void reload_log_mistakes(const struct mistakes *mistakes)
+{
+	for (unsigned int i = 0; i < MIN(mistakes->count, MISTAKES_MAX); i++)
+		log_as(&mistaken, "%s", mistakes->text[i]);
+	if (mistakes->count > MISTAKES_MAX)
+		log_as(&mistaken, "and %u more mistakes", mistakes->count - MISTAKES_MAX);
+}
+
+static void *read_files(void *owner)
+{
+	struct reload *reload = owner;
+
+	config_load(&reload->fresh, &reload->source, &reload->mistakes);
+	config_find_admin_group(&reload->fresh, &reload->mistakes);
+	eventfd_write(reload->signal, 1);
+	return NULL;
+}
+
+/* A reload never harms a working connection, and taking its rail away would. */
+static void check_rails_in_use(struct reload *reload)
+{
+	list_each(conn, &reload->daemon->core->connections, struct connection, node) {
+		const struct rail *rail = conn->path ? &conn->path->rail : NULL;
+
+		if (conn->phase != PHASE_READY || !rail ||
+		    survey_uses_port(&reload->fresh, rail->device, rail->port))
+			continue;
+		mistakes_add(&reload->mistakes,
+			     "[devices] would leave out %s:%u, which carries connections; "
+			     "move or close them first",
+			     rail->device, rail->port);
+		return;
+	}
+}
+
+static void move_listener(struct reload *reload)
+{
+	const struct endpoint *endpoint = &reload->fresh.metrics;
+	int error = http_listen(reload->daemon, endpoint);
+
+	if (error)
+		mistakes_add(&reload->mistakes, "%s: [metrics] listen: cannot listen on %s: %s",
+			     key_origin(key_find("metrics", "listen"), &reload->fresh)->text,
+			     endpoint_format(endpoint).text, strerror(-error));
+}
+
+static void log_changes(const struct config *old, const struct config *new)
+{
+	unsigned int changes = 0;
+
+	for (const struct key *key = keys; key < keys + key_count; key++) {
+		size_t count = value_count(key, new);
+
+		if (value_equal(key, old, new))
+			continue;
+		changes++;
+		log_line("[%s] %s = %s%s", key->section, key->name,
+			 count ? value_format(key, new, 0).text : "", count > 1 ? ", ..." : "");
+	}
+	log_as(&reloaded, "reloaded the configuration; keys changed: %u", changes);
+}
+
+static void conclude(struct reload *reload)
+{
+	struct daemon *daemon = reload->daemon;
+	struct reload_waiter *waiter;
+
+	if (!reload->mistakes.count)
+		check_rails_in_use(reload);
+	if (!reload->mistakes.count)
+		move_listener(reload);
+	while ((waiter = list_pop(&reload->served, struct reload_waiter, node)))
+		waiter->done(waiter, &reload->mistakes, daemon->config, &reload->fresh);
+	daemon->reload_refused = reload->mistakes.count;
+	if (reload->mistakes.count) {
+		reload_log_mistakes(&reload->mistakes);
+		log_as(&mistaken, "the reload failed; the old settings stay in force");
+		return;
+	}
+	log_changes(daemon->config, &reload->fresh);
+	*daemon->config = reload->fresh;
+	core_configure(daemon->core, &daemon->config->settings);
+}
+
+static void begin(struct reload *reload)
+{
+	int error;
+
+	if (reload->running || !reload->wanted)
+		return;
+	reload->wanted = false;
+	reload->mistakes.count = 0;
+	list_move_all(&reload->served, &reload->waiting);
+	error = pthread_create(&reload->thread, NULL, read_files, reload);
+	reload->running = !error;
+	if (!error)
+		return;
+	mistakes_add(&reload->mistakes, "cannot start reading the files: %s", strerror(error));
+	conclude(reload);
+}
+
+static void on_finished(evutil_socket_t fd, short what UNUSED, void *owner)
+{
+	struct reload *reload = owner;
+	eventfd_t count;
+
+	if (eventfd_read(fd, &count))
+		return;
+	pthread_join(reload->thread, NULL);
+	reload->running = false;
+	conclude(reload);
+	begin(reload);
+}
+
+void reload_request(struct daemon *daemon, struct reload_waiter *waiter)
+{
+	if (waiter)
+		list_append(&daemon->reload->waiting, &waiter->node);
+	daemon->reload->wanted = true;
+	begin(daemon->reload);
+}
+
+static void on_hangup(evutil_socket_t number UNUSED, short what UNUSED, void *daemon)
+{
+	reload_request(daemon, NULL);
+}
+
+int reload_start(struct daemon *daemon)
+{
+	struct reload *reload = calloc(1, sizeof(*reload));
+
+	if (!reload)
+		return log_error(-ENOMEM, "cannot start");
+	daemon->reload = reload;
+	reload->daemon = daemon;
+	reload->source = *daemon->config_source;
+	list_init(&reload->waiting);
+	list_init(&reload->served);
+	reload->signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (reload->signal < 0)
+		return log_error(-errno, "cannot start");
+	reload->finished = daemon_watch(daemon, reload->signal, on_finished, reload);
+	reload->hangup = evsignal_new(daemon->base, SIGHUP, on_hangup, daemon);
+	if (!reload->finished || !reload->hangup || event_add(reload->hangup, NULL))
+		return log_error(-ENOMEM, "cannot start");
+	return 0;
+}
+
+void reload_stop(struct daemon *daemon)
+{
+	struct reload *reload = daemon->reload;
+
+	if (!reload)
+		return;
+	daemon_unwatch(reload->hangup);
+	daemon_unwatch(reload->finished);
+	/* A reading cannot be interrupted. One that is still running ends with the process. */
+	if (reload->running)
+		return;
+	if (reload->signal >= 0)
+		close(reload->signal);
+	free(reload);
+}

@@ -1,0 +1,73 @@
+# Prometheus alert rules for rdmad. RdmadDown expects the scrape job to be named rdmad.
+groups:
+  - name: rdmad
+    rules:
+      - alert: RdmadDown
+        expr: up{job="rdmad"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "rdmad on {{ $labels.instance }} does not answer"
+          description: "Connections still carry traffic, but none can be opened or healed."
+
+      - alert: RdmadNoRail
+        expr: rdmad_rails{state="up"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no working RDMA port with an address"
+          description: "Run there: rdmactl doctor"
+
+      - alert: RdmadConnectionsNotHealing
+        expr: sum without (state) (rdmad_connections{state=~"recovering|stalled"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} RDMA connections on {{ $labels.instance }} carry no traffic"
+          description: "rdmactl status shows what they wait for."
+
+      - alert: RdmadPathDown
+        expr: rdmad_path_up{role="dialler"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "No RDMA from {{ $labels.local_address }} to {{ $labels.remote_address }}"
+          description: "Run on {{ $labels.instance }}: rdmactl doctor {{ $labels.remote_address }}"
+
+      - alert: RdmadPathFlapping
+        expr: increase(rdmad_events_total{type="path.up"}[15m]) > 5 and ignoring (type) increase(rdmad_events_total{type="path.down"}[15m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "RDMA paths of {{ $labels.instance }} keep going down and coming back"
+          description: "journalctl -u rdmad RDMAD_TYPE=path.down shows which, and why."
+
+      - alert: RdmadMtuReduced
+        expr: rdmad_path_mtu_bytes{role="dialler"} < rdmad_path_full_mtu_bytes
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The path from {{ $labels.local_address }} to {{ $labels.remote_address }} drops large packets"
+          description: "It runs at MTU {{ $value }}. Compare the MTU of every switch port on the way."
+
+      - alert: RdmadSlowRecoveries
+        expr: histogram_quantile(0.9, rate(rdmad_recovery_duration_seconds_bucket[15m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "RDMA connections on {{ $labels.instance }} were down for more than 10 s"
+          description: "rdmad_recoveries_total has the causes."
+
+      - alert: RdmadPacketLoss
+        expr: sum without (counter) (rate(rdmad_driver_retries_total{kind="sequence"}[5m])) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }} on {{ $labels.instance }} keeps losing RDMA packets"
+          description: "Loss slows RC a great deal without any error. Check cables, PFC and ECN."
+
+      - alert: RdmadReloadRefused
+        expr: rdmad_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "rdmad on {{ $labels.instance }} refused its new configuration"
+          description: "It may not start again with it. Run there: rdmad --check-config"

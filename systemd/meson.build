@@ -1,0 +1,12 @@
+# Under the prefix, where systemd looks for both /usr and /usr/local.
+unit_dir = get_option('systemd_unit_dir')
+
+configure_file(input: 'rdmad.service.in', output: 'rdmad.service',
+  configuration: {
+    'bindir': get_option('prefix') / get_option('bindir'),
+    'sbindir': get_option('prefix') / get_option('sbindir'),
+  },
+  install_dir: unit_dir)
+install_data('rdmad.socket', install_dir: unit_dir)
+install_data('rdmad.sysusers', rename: 'rdmad.conf', install_dir: 'lib/sysusers.d')
+install_data('rdmad.catalog', install_dir: 'lib/systemd/catalog')
