@@ -5,6 +5,7 @@
 #define STAMP 7
 
 static struct inventory inventory;
+static struct settings settings;
 static struct rail *const rail = inventory.rails.rail;
 
 /* One rail, and a management interface with no RDMA device. */
@@ -24,6 +25,7 @@ static int one_rail(void **state UNUSED)
 			       .mtu = 1024,
 			       .up = true,
 			       .stamp = STAMP };
+	settings.allowed_count = 0;
 	return 0;
 }
 
@@ -100,7 +102,7 @@ static bool admits(const char *local, const char *remote, uint16_t port)
 {
 	struct address ours = ip(local), theirs = ip(remote);
 
-	return inventory_admits(&inventory, &ours, &theirs, port);
+	return inventory_admits(&inventory, &settings, &ours, &theirs, port);
 }
 
 static void test_rail_admits_anyone_and_other_interfaces_their_own_subnet(void **state UNUSED)
@@ -110,6 +112,15 @@ static void test_rail_admits_anyone_and_other_interfaces_their_own_subnet(void *
 	assert_true(admits("127.0.0.1", "127.0.0.1", 600));
 	assert_false(admits("203.0.113.1", "203.0.113.128", 600));
 	assert_false(admits("203.0.113.1", "192.0.2.2", 600));
+}
+
+static void test_allow_list_replaces_the_default_but_never_bars_this_host(void **state UNUSED)
+{
+	settings.allowed[settings.allowed_count++] = (struct subnet){ ip("198.51.100.0"), 24 };
+	assert_true(admits("203.0.113.1", "198.51.100.9", 600));
+	assert_true(admits("192.0.2.1", "192.0.2.1", 600));
+	assert_false(admits("192.0.2.1", "192.0.2.2", 600));
+	assert_false(admits("192.0.2.1", "198.51.100.9", 1024));
 }
 
 static void test_unprivileged_port_is_never_admitted(void **state UNUSED)
@@ -129,6 +140,7 @@ int main(void)
 		TEST(test_pair_needs_one_family_and_one_link_layer),
 		TEST(test_any_change_to_a_rail_changes_the_list),
 		TEST(test_rail_admits_anyone_and_other_interfaces_their_own_subnet),
+		TEST(test_allow_list_replaces_the_default_but_never_bars_this_host),
 		TEST(test_unprivileged_port_is_never_admitted),
 	};
 
