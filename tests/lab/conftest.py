@@ -29,19 +29,40 @@ def booted_lab(build_dir: Path) -> Iterator[harness.Lab]:
         yield lab
 
 
-@pytest.fixture
-def lab(booted_lab: harness.Lab) -> Iterator[harness.Lab]:
-    yield booted_lab
-    booted_lab.reset()
-
-
-@pytest.fixture
-def daemons(lab: harness.Lab) -> Iterator[support.Daemons]:
-    """A daemon on each guest. Neither may have crashed by the end of the test."""
-    both = support.start_daemons(lab)
-    yield both
-    for daemon in both:
+def check_alive(daemons: support.Daemons) -> None:
+    for daemon in daemons:
         assert daemon.process.status in (None, 0, -signal.SIGKILL), daemon.process.transcript()
+
+
+@pytest.fixture(scope="module")
+def shared_daemons(booted_lab: harness.Lab) -> Iterator[support.Daemons]:
+    """For a whole module whose tests leave the daemons and the network's settings alone."""
+    try:
+        yield support.start_daemons(booted_lab)
+    finally:
+        booted_lab.reset()
+
+
+@pytest.fixture
+def lab(request: pytest.FixtureRequest, booted_lab: harness.Lab) -> Iterator[harness.Lab]:
+    if "shared_daemons" in request.fixturenames:
+        with booted_lab.a.scene(), booted_lab.b.scene():
+            yield booted_lab
+    else:
+        yield booted_lab
+        booted_lab.reset()
+
+
+@pytest.fixture
+def daemons(request: pytest.FixtureRequest, lab: harness.Lab) -> Iterator[support.Daemons]:
+    """A daemon on each guest. Neither may have crashed by the end of the test."""
+    if "shared_daemons" in request.fixturenames:
+        both = request.getfixturevalue("shared_daemons")
+        harness.wait_until(both.resubscribe, 20, "the last test's connections to be gone")
+    else:
+        both = support.start_daemons(lab)
+    yield both
+    check_alive(both)
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@
 import ipaddress
 import json
 import textwrap
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, Iterator
 
 from .channel import Channel
 from .clock import now
@@ -25,6 +26,7 @@ class Host:
         self.ip, self.ip2, self.mgmt = (cable.ipv4(number) for cable in CABLES)
         self.ip6 = CABLES[0].ipv6(number)
         self.processes: list[Process] = []  # Those spawned since the last reset.
+        self._faults: list[Fault] = []
         self._machine = machine
 
     def __repr__(self) -> str:
@@ -72,17 +74,36 @@ class Host:
     # Faults
 
     def drop_rdma(self, interface: str | None = None) -> Fault:
-        return Fault(self._channel, f"udp dport {ROCE_PORT}", interface)
+        return self._fault(f"udp dport {ROCE_PORT}", interface)
 
     def drop_large(self, over: int = 1500, interface: str | None = None) -> Fault:
-        return Fault(self._channel, f"meta length > {over}", interface)
+        return self._fault(f"meta length > {over}", interface)
 
     def drop_all(self, interface: str | None = None) -> Fault:
-        return Fault(self._channel, "", interface)
+        return self._fault("", interface)
 
     def count(self, match: str, interface: str | None = None) -> Fault:
         """Count the arriving packets that an nftables expression matches, and let them pass."""
-        return Fault(self._channel, match, interface, "accept")
+        return self._fault(match, interface, "accept")
+
+    def _fault(self, match: str, interface: str | None, verdict: str = "drop") -> Fault:
+        self._faults.append(Fault(self._channel, match, interface, verdict))
+        return self._faults[-1]
+
+    @contextmanager
+    def scene(self) -> Iterator[None]:
+        """On leaving, ends the drops and kills the processes that began inside, and no others."""
+        faults, processes = len(self._faults), len(self.processes)
+        try:
+            yield
+        finally:
+            for fault in self._faults[faults:]:
+                fault.end()
+            for process in self.processes[processes:]:
+                process.kill_group()
+            for process in self.processes[processes:]:
+                process.wait()
+            del self._faults[faults:], self.processes[processes:]
 
     # Each change returns the time just before it, so that its effects all come later.
 
@@ -145,7 +166,7 @@ class Host:
     def reset(self) -> list[str]:
         """Undo what a test did, by a reboot if nothing less will do. Returns what was wrong."""
         problems = []
-        self.processes = []
+        self.processes, self._faults = [], []
         try:
             self._channel.call("reset")
         except (LabError, OSError) as error:

@@ -11,3 +11,4 @@ endforeach
 
 shared_module('finite-retries', 'finite_retries.c', name_prefix: '',
   dependencies: ibverbs)
+shared_module('heap-report', 'heap_report.c', name_prefix: '', dependencies: threads)

@@ -2,7 +2,7 @@
 
 import json
 import signal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Sequence
 
 from harness import Host, Lab
 
@@ -12,20 +12,30 @@ from .records import Records
 class Daemon:
     """`process` and `events` are replaced at each start."""
 
-    def __init__(self, host: Host, *arguments: str, wait: bool = True) -> None:
+    def __init__(self, host: Host, *arguments: str, wrapper: Sequence[str] = (),
+                 wait: bool = True) -> None:
         self.host = host
-        self._arguments = arguments
+        self._command = [*wrapper, "rdmad", *arguments]
         self.start(wait)
 
     def start(self, wait: bool = True) -> None:
-        self.process = self.host.spawn(["rdmad", *self._arguments])
+        self.process = self.host.spawn(self._command)
         if wait:
             self.wait_until_ready()
 
     def wait_until_ready(self) -> None:
+        self.subscribe()
+        self.events.expect("snapshot")
+
+    def subscribe(self) -> None:
         self.process.expect("is ready", errors=True)
         self.events = Records(self.host.spawn(["rdmactl", "events", "--json", "--snapshot"]))
-        self.events.expect("snapshot")
+
+    def holds_nothing_of_the_dead(self) -> bool:
+        """Judged by the snapshot of the latest subscription."""
+        snapshot = self.events.expect("snapshot")
+        owners = {held["pid"] for held in snapshot["connections"] + snapshot["listeners"]}
+        return owners <= {process.pid for process in self.host.processes if process.running}
 
     def kill(self) -> None:
         self.process.signal(signal.SIGKILL)
@@ -40,9 +50,9 @@ class Daemon:
     def connections(self, user: str | None = None) -> list[dict[str, Any]]:
         return self.ask("status", user=user)["connections"]
 
-    def connection(self) -> dict[str, Any]:
-        """The only one."""
-        only, = self.connections()
+    def connection(self, id: str | None = None) -> dict[str, Any]:
+        """The one with that id, or the only one."""
+        only, = (shown for shown in self.connections() if id in (None, shown["id"]))
         return only
 
 
@@ -50,9 +60,19 @@ class Daemons(NamedTuple):
     a: Daemon
     b: Daemon
 
+    def resubscribe(self) -> bool:
+        """Start `events` afresh. Returns whether both have forgotten every dead application."""
+        for daemon in self:
+            daemon.events.process.kill_group()
+            daemon.subscribe()
+        return all([daemon.holds_nothing_of_the_dead() for daemon in self])
 
-def start_daemons(lab: Lab, *arguments: str) -> Daemons:
-    daemons = Daemons(*(Daemon(host, *arguments, wait=False) for host in lab.hosts))
+
+def start_daemons(lab: Lab, *arguments: str, wrapper: Sequence[str] = ()) -> Daemons:
+    daemons = Daemons(*(Daemon(host, *arguments, wrapper=wrapper, wait=False)
+                        for host in lab.hosts))
     for daemon in daemons:
-        daemon.wait_until_ready()
+        daemon.subscribe()
+    for daemon in daemons:
+        daemon.events.expect("snapshot")
     return daemons

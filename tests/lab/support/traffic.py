@@ -1,15 +1,15 @@
 """lab-traffic: checked SENDs, WRITEs and READs that carry on through faults."""
 
-from harness import Host, now
+from harness import Host, Lab, now
 
 from .records import Record, Records
+from .statuses import RETRY_EXC
 
 PORT = 7000
 
 
-def start_server(host: Host, *options: object, port: int = PORT,
-                 program: str = "lab-traffic") -> Records:
-    server = Records(host.spawn([program, *options, "--listen", port], user="app"))
+def start_server(host: Host, *options: object, port: int = PORT) -> Records:
+    server = Records(host.spawn(["lab-traffic", *options, "--listen", port], user="app"))
     server.expect("listening")
     return server
 
@@ -41,8 +41,23 @@ class Traffic(Records):
         trouble = self.all("failed") + self.all("down") + self.all("closed")
         assert not trouble, trouble
 
+    def assert_heals_from_a_drop(self, dropping: Host) -> None:
+        """For a connection on the first rail, and on its first generation."""
+        fault = dropping.drop_rdma("eth0")
+        assert self.expect("down", since=fault.started)["status"] == RETRY_EXC
+        assert fault.packets() > 0
+        self.heals(fault.end())
+
 
 def start_traffic(dialler: Host, acceptor: Host, *options: object) -> tuple[Traffic, Records]:
     """One connection over the first rail. Returns the client and the server once it flows."""
     server = start_server(acceptor, *options)
     return Traffic(dialler, *options, acceptor.ip, PORT), server
+
+
+def start_both_ways(lab: Lab, *options: object) -> list[tuple[Traffic, Records]]:
+    """A connection dialled by each host, so that one host's fault meets both roles."""
+    servers = [start_server(host, *options) for host in (lab.b, lab.a)]
+    clients = [Traffic(ours, *options, theirs.ip, PORT)
+               for ours, theirs in ((lab.a, lab.b), (lab.b, lab.a))]
+    return list(zip(clients, servers))

@@ -1,15 +1,26 @@
 """What a process holds, for finding leaks."""
 
 import re
+import signal
 
-from harness import Host
+from harness import Host, Process
+
+# Put before a command. Chunks in malloc's thread cache would count as in use.
+METERED = ("env", "LD_PRELOAD=/usr/local/bin/heap-report.so",
+           "GLIBC_TUNABLES=glibc.malloc.tcache_count=0")
 
 
-def usage(host: Host, pid: int) -> dict[str, int]:
-    """Its open files, its mappings (each rxe queue is one), and its private memory in KiB."""
-    memory = re.findall(r"Anonymous:\s+(\d+)", host.read(f"/proc/{pid}/smaps_rollup"))
+def open_files(host: Host, process: Process) -> int:
+    return len(host.listdir(f"/proc/{process.pid}/fd"))
+
+
+def usage(host: Host, process: Process) -> dict[str, int]:
+    """The process must have been started with METERED."""
+    heap = process.expect("^heap: ", since=process.signal(signal.SIGUSR2), errors=True)
+    resident = re.findall(r"Anonymous:\s+(\d+)", host.read(f"/proc/{process.pid}/smaps_rollup"))
     return {
-        "fds": len(host.listdir(f"/proc/{pid}/fd")),
-        "queues": host.read(f"/proc/{pid}/maps").count("uverbs"),
-        "memory_kib": int(memory[0]),
+        "fds": open_files(host, process),
+        "mapped_queues": host.read(f"/proc/{process.pid}/maps").count("uverbs"),
+        "heap_bytes": int(heap.text.split()[1]),
+        "resident_kib": int(resident[0]),
     }
