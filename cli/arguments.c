@@ -33,7 +33,7 @@ static int take_option(struct arguments *arguments, const char *command, int let
 
 static int take_operand(struct arguments *arguments, const char *command, int count, char **words)
 {
-	int most = arguments->operand_name ? 1 : 0;
+	int most = arguments->operand_name ? 1 + arguments->takes_two : 0;
 
 	if (count > most)
 		return complain(EXIT_USAGE, "unexpected argument \"%s\"; see rdmactl %s --help",
@@ -42,6 +42,7 @@ static int take_operand(struct arguments *arguments, const char *command, int co
 		return complain(EXIT_USAGE, "%s needs %s; see rdmactl %s --help", command,
 				arguments->operand_name, command);
 	arguments->operand = count ? words[0] : NULL;
+	arguments->second = count > 1 ? words[1] : NULL;
 	return CARRY_ON;
 }
 

@@ -21,10 +21,11 @@ struct arguments {
 	const char *usage;
 	const char *operand_name; /* NULL if the command takes none */
 	bool operand_optional;
+	bool takes_two; /* the command checks that the second is there */
 	struct own_option options[OWN_OPTIONS_MAX];
 
 	bool json;
-	const char *operand;
+	const char *operand, *second;
 };
 
 /* Returns CARRY_ON, or the exit status after help or a mistake. */

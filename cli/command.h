@@ -15,6 +15,6 @@ struct command {
 	int (*run)(int argc, char **argv);
 };
 
-extern const struct command command_devices, command_doctor, command_events, command_metrics,
-	command_peers, command_ping, command_reconnect, command_reload, command_show,
-	command_status;
+extern const struct command command_devices, command_doctor, command_drain, command_events,
+	command_metrics, command_peers, command_ping, command_pipe, command_reconnect,
+	command_reload, command_show, command_status;

@@ -11,7 +11,10 @@ static void add_row(struct sheet *sheet, json_object *port, json_object *rail)
 
 	sheet_add(sheet, get_text(port, "name"));
 	sheet_add(sheet, get_text(port, "port"));
-	sheet_add_state(sheet, link_down ? words_of("down") : get_text(port, "state"));
+	if (link_down || get_is(port, "drained", "true"))
+		sheet_add_state(sheet, words_of("%s", link_down ? "down" : "drained"));
+	else
+		sheet_add_state(sheet, get_text(port, "state"));
 	sheet_add(sheet, get_text(port, "transport"));
 	sheet_add(sheet, get_text(port, "mtu"));
 	sheet_add(sheet, get_text(rail, "interface"));

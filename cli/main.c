@@ -7,8 +7,8 @@
 #include "cli/output.h"
 
 static const struct command *const commands[] = {
-	&command_status,  &command_show,    &command_devices,	&command_peers,
-	&command_events,  &command_ping,    &command_reconnect, &command_doctor,
+	&command_status,  &command_show,    &command_devices,	&command_peers, &command_events,
+	&command_ping,	  &command_pipe,    &command_reconnect, &command_drain, &command_doctor,
 	&command_explain, &command_metrics, &command_reload,
 };
 

@@ -7,7 +7,10 @@ subdir('explain')
 rdmactl = executable('rdmactl',
   'arguments.c', 'control.c', 'main.c', 'table.c',
   'devices.c', 'events.c', 'metrics.c', 'peers.c', 'ping.c', 'reconnect.c', 'reload.c',
-  'show.c', 'status.c',
+  'drain.c', 'show.c', 'status.c',
+  'pipe/pipe.c', 'pipe/progress.c', 'pipe/transfer.c',
   link_with: output,
-  dependencies: [common_dep, doctor_dep, explain_dep, json_c, smartcols],
+  dependencies: [common_dep, doctor_dep, explain_dep, json_c, rdmaclient_dep, smartcols],
+  # Outside /usr, the loader may not know the library's folder.
+  install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),
   install: true)

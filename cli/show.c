@@ -41,6 +41,13 @@ static void print_connection(json_object *conn)
 			    words_of("%s, MTU %s, %s handshake", get_text(conn, "generation").text,
 				     get_text(conn, "mtu").text, get_text(conn, "handshake").text));
 	}
+	if (get(conn, "guarantee"))
+		print_field(
+			"Guarantee",
+			get_is(conn, "guarantee", "exact")
+				? words_of("exact: it is known of every request whether it ran")
+				: words_of(
+					  "messages: a fault can leave a WRITE or an atomic in doubt"));
 	if (get(conn, "qpn"))
 		print_field("QP", words_of("%s, first PSN %s", get_text(conn, "qpn").text,
 					   get_text(conn, "sq_psn").text));

@@ -20,6 +20,8 @@
 #define SCAN_INTERVAL (1 * SECOND)
 /* Changes come in bursts. */
 #define SCAN_DELAY (5 * MSEC)
+/* While the core is letting go of a device that is being removed. */
+#define RELEASE_INTERVAL (50 * MSEC)
 
 struct devices {
 	struct daemon *daemon;
@@ -162,6 +164,8 @@ static bool follow_list(struct devices *devices)
 			log_line("%s is gone", name_of(device));
 			device_close(device);
 			changed = true;
+		} else if (device->dead) {
+			timer_start(&devices->scan, RELEASE_INTERVAL);
 		}
 	}
 	return changed;
@@ -185,15 +189,23 @@ static void on_scan(void *owner)
 {
 	struct devices *devices = owner;
 	struct survey *survey = NULL;
-	bool changed = follow_list(devices);
-	int error = survey_begin(&survey);
+	bool had_any = !list_empty(&devices->all), changed;
+	int error;
 
 	timer_start(&devices->scan, SCAN_INTERVAL);
+	changed = follow_list(devices);
+	/* librdmacm keeps the last device open for as long as the program lives. */
+	if (had_any && list_empty(&devices->all)) {
+		log_line("the last device is being removed; starting afresh to let go of it");
+		devices->daemon->restarting = true;
+	}
+	error = survey_begin(&survey);
 	list_each(device, &devices->all, struct device, node)
 		if (!error && !device->dead)
 			error = survey_device(survey, device->context, device->port_count);
 	/* Half a survey would look like a removal, and end working connections. */
 	if (!error) {
+		selftest_mark_rails(devices->daemon, &survey->inventory.rails);
 		core_set_inventory(devices->daemon->core, &survey->inventory);
 		log_shortcomings(devices, survey);
 	} else if (error != devices->survey_error) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "lib/verbs/qp.h"
+#include "lib/verbs/selftest.h"
 
 struct device {
 	struct devices *devices;
@@ -17,6 +17,13 @@ struct device {
 	struct ibv_comp_channel *channel;
 	struct event *completions;
 	unsigned int probes;
+
+	/* For selftest.c. */
+	enum verdict verdict;
+	unsigned int tests;
+	usec_t next_test;
 };
 
 struct device *devices_find(struct daemon *daemon, const char *name);
+/* Sets `exact` in each rail. */
+void selftest_mark_rails(struct daemon *daemon, struct rails *rails);

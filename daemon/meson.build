@@ -1,5 +1,6 @@
 core_sources = files(
-  'core/choice.c', 'core/client.c', 'core/connection.c', 'core/core.c', 'core/exchange.c',
+  'core/choice.c', 'core/client.c', 'core/connection.c', 'core/core.c', 'core/drain.c',
+  'core/exchange.c', 'core/moves.c',
   'core/generation.c', 'core/handshake.c', 'core/link.c', 'core/listener.c', 'core/opening.c',
   'core/path.c', 'core/path_proof.c', 'core/path_watch.c', 'core/peer.c', 'core/ping.c',
   'core/rails.c', 'core/search.c', 'core/settings.c', 'core/timer.c')
@@ -15,7 +16,7 @@ daemon_deps = [common_dep, facts_dep, rdmacm, libevent, libevent_http, libsystem
 daemon_library = static_library('daemon', core_sources, config_sources,
   'broker.c', 'cm.c', 'daemon.c', 'devices.c', 'door.c', 'journal.c', 'ledger.c', 'links.c',
   'log.c', 'options.c', 'probe.c', 'process.c', 'reload.c', 'resolver.c', 'service.c', 'stream.c',
-  'survey.c',
+  'selftest.c', 'survey.c',
   'control/events.c', 'control/kinds.c', 'control/put.c', 'control/report.c', 'control/requests.c',
   'control/session.c',
   'monitor/census.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',

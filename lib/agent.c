@@ -110,6 +110,11 @@ void agent_wake(struct agent *agent)
 		eventfd_write(agent->wake, 1);
 }
 
+bool agent_sees_device(struct ibv_context *context)
+{
+	return !access(context->device->dev_path, F_OK) || errno != ENOENT;
+}
+
 void agent_send(struct agent *agent, const struct broker_message *message)
 {
 	uint8_t bytes[BROKER_MESSAGE_MAX];

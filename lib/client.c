@@ -11,6 +11,7 @@
 #include "lib/generation.h"
 #include "lib/group.h"
 #include "lib/listener.h"
+#include "lib/managed/managed.h"
 #include "lib/util/system.h"
 
 #define WELCOME_TIMEOUT_MS 5000
@@ -116,6 +117,10 @@ static void client_free(struct rdmac *client)
 	events_free_all(client);
 	list_each(listener, &client->listeners, struct rdmac_listener, node)
 		listener_destroy(listener);
+	list_each(conn, &client->conns, struct rdmac_conn, node) {
+		conn->references++; /* its generations may go with its queues */
+		managed_free(conn);
+	}
 	list_each(generation, &client->generations, struct rdmac_lease, node)
 		generation_destroy(generation);
 	list_each(conn, &client->conns, struct rdmac_conn, node)
@@ -127,6 +132,7 @@ static void client_free(struct rdmac *client)
 	devices_close(client);
 	notifier_close(&client->event_notifier);
 	pthread_cond_destroy(&client->changed);
+	pthread_mutex_destroy(&client->attention_lock);
 	pthread_mutex_destroy(&client->lock);
 	free(client);
 }
@@ -139,6 +145,7 @@ static int client_new(struct rdmac **out, bool needs_daemon)
 	if (!client)
 		return error_cannot(-ENOMEM, "open the library");
 	pthread_mutex_init(&client->lock, NULL);
+	pthread_mutex_init(&client->attention_lock, NULL);
 	condition_init(&client->changed);
 	system_random(&client->token, sizeof(client->token));
 	client->refusal = FAULT(REASON_NO_DAEMON);
@@ -151,6 +158,7 @@ static int client_new(struct rdmac **out, bool needs_daemon)
 	list_init(&client->devices);
 	list_init(&client->events);
 	list_init(&client->events_taken);
+	list_init(&client->attention);
 	list_init(&client->watched);
 	list_init(&client->in_service);
 	list_init(&client->closing);

@@ -27,9 +27,13 @@ struct rdmac {
 	struct list events, events_taken;
 	struct notifier event_notifier;
 
+	/* Generations that a group wants the agent to look at. This lock is taken last. */
+	pthread_mutex_t attention_lock;
+	struct list attention;
+
 	/* For watch.c. */
 	struct list watched, in_service, closing;
-	usec_t poll_interval, next_poll, next_check, next_deadline;
+	usec_t poll_interval, next_poll, next_check, next_deadline, next_sweep;
 };
 
 /* Takes the lock, unless the handle cannot be used. */

@@ -7,6 +7,7 @@
 #include "lib/error.h"
 #include "lib/event.h"
 #include "lib/group.h"
+#include "lib/managed/managed.h"
 #include "lib/util/system.h"
 #include "lib/watch.h"
 
@@ -66,8 +67,10 @@ void conn_abandon(struct rdmac_conn *conn, enum reason reason)
 	conn->given_out = false;
 	list_remove(&conn->request_node);
 	conn_close(conn, FAULT(reason));
+	conn_tell_close(conn);
 	list_remove(&conn->closing_node);
 	events_discard(conn);
+	managed_free(conn);
 	if (conn->options.group)
 		group_forget(conn->options.group, conn);
 	options_release(&conn->options);
@@ -85,12 +88,19 @@ int conn_error(const struct rdmac_conn *conn)
 			 conn->port, fault_describe(&fault).text);
 }
 
-void conn_start(struct rdmac_conn *conn)
+int conn_start(struct rdmac_conn *conn)
 {
+	int error = conn->options.value[RDMAC_OPT_MANAGED] ? managed_new(conn) : 0;
+
+	if (error) {
+		conn_abandon(conn, REASON_ABORTED);
+		return error;
+	}
 	conn->given_out = true;
 	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_TIMEOUT_MS);
 	watch_deadline(conn->client, conn->deadline);
 	conn_describe(conn);
+	return 0;
 }
 
 int conn_await(struct rdmac_conn *conn, struct rdmac_conn **out)
@@ -138,7 +148,9 @@ static int connect_to(struct rdmac *client, const char *host, uint16_t port,
 		return client_leave(client, error);
 	TEXT_COPY(conn->host, host);
 	conn->port = port;
-	conn_start(conn);
+	error = conn_start(conn);
+	if (error)
+		return client_leave(client, error);
 	if (waits)
 		return client_leave(client, conn_await(conn, out));
 	*out = conn;
@@ -162,10 +174,25 @@ static int conn_enter(struct rdmac_conn *conn)
 	return client_enter(conn ? conn->client : NULL);
 }
 
+static int disconnect_managed(struct rdmac_conn *conn, const struct wait *wait)
+{
+	managed_begin_close(conn);
+	while (!conn->managed->engine.finished)
+		if (!wait_on(wait, &conn->changed, &conn->client->lock))
+			return error_set(-EINPROGRESS, "the sends have not finished yet");
+	if (conn->ending.reason != REASON_CLOSED)
+		return conn_error(conn);
+	if (conn->managed->incomplete)
+		return error_set(-ECONNABORTED, "the peer closed before the sends had finished");
+	return 0;
+}
+
 static int disconnect(struct rdmac_conn *conn, int timeout_ms)
 {
 	struct wait wait = wait_begin(timeout_ms);
 
+	if (conn->managed)
+		return disconnect_managed(conn, &wait);
 	if (conn->state == RDMAC_READY) {
 		if (conn->current->leases)
 			return error_set(-EBUSY,
@@ -216,7 +243,12 @@ void rdmac_conn_free(struct rdmac_conn *conn)
 
 enum rdmac_state rdmac_conn_state(struct rdmac_conn *conn)
 {
-	return conn_enter(conn) ? RDMAC_CLOSED : client_leave(conn->client, conn->state);
+	if (conn_enter(conn))
+		return RDMAC_CLOSED;
+	/* A managed connection goes on recovering while it closes. */
+	if (conn->managed && conn->managed->closing && conn->state != RDMAC_CLOSED)
+		return client_leave(conn->client, RDMAC_CLOSING);
+	return client_leave(conn->client, conn->state);
 }
 
 int rdmac_conn_id(struct rdmac_conn *conn, char id[RDMAC_ID_SIZE])

@@ -31,6 +31,11 @@ struct rdmac_conn {
 	struct rdmac_lease *current; /* kept until the next is ready, so the QPN must differ */
 	struct rdmac_lease *candidate;
 	struct fault last_error, ending;
+	uint64_t pd_serial; /* of the latest generation's PD */
+
+	struct managed *managed;
+	struct account peer_account; /* from its close */
+	bool close_untold; /* the daemon hears of the close once our own account is sealed */
 
 	struct list events;
 	unsigned int event_count;
@@ -49,8 +54,9 @@ void conn_put(struct rdmac_conn *conn);
 void conn_destroy(struct rdmac_conn *conn);
 /* Gives up the application's hold, closing it with that reason if it is open. */
 void conn_abandon(struct rdmac_conn *conn, enum reason reason);
-/* Hands it to the application and asks the daemon for its first generation. */
-void conn_start(struct rdmac_conn *conn);
+/* Hands it to the application and asks the daemon for its first generation. On failure it is freed.
+ */
+int conn_start(struct rdmac_conn *conn);
 /* Waits for that generation. On failure the connection is freed. */
 int conn_await(struct rdmac_conn *conn, struct rdmac_conn **out);
 /* Why a closed connection cannot be used, as the last error. */
@@ -58,11 +64,18 @@ int conn_error(const struct rdmac_conn *conn);
 
 /* conn_protocol.c: its exchange with the daemon. */
 void conns_on_message(struct rdmac *client, const struct broker_message *message);
+void conn_tell(struct rdmac_conn *conn, struct broker_message message);
 void conn_describe(struct rdmac_conn *conn);
 void conn_close(struct rdmac_conn *conn, struct fault ending);
+/* If the daemon has yet to hear of the close, it hears now. */
+void conn_tell_close(struct rdmac_conn *conn);
 void conn_announce_close(struct rdmac_conn *conn);
 void conn_check_deadline(struct rdmac_conn *conn);
 void conn_on_proven(struct rdmac_conn *conn);
+/* A managed generation has been sealed. `fault` has a reason if the connection must end. */
+void conn_on_sealed(struct rdmac_conn *conn, struct fault fault);
+/* Its current generation's device is being removed. */
+void conn_lose_device(struct rdmac_conn *conn);
 void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault);
 void conn_drop_candidate(struct rdmac_conn *conn);
 /* Ends the generation, or corrects an error that was "not observed". No reason: does nothing. */

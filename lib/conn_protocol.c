@@ -4,13 +4,14 @@
 #include "lib/conn.h"
 #include "lib/event.h"
 #include "lib/group.h"
+#include "lib/managed/managed.h"
 #include "lib/util/system.h"
 #include "lib/watch.h"
 
 /* The daemon gives up this much sooner than we do, because it can say why. */
 #define DEADLINE_MARGIN (200 * MSEC)
 
-static void tell(struct rdmac_conn *conn, struct broker_message message)
+void conn_tell(struct rdmac_conn *conn, struct broker_message message)
 {
 	message.end = conn->end;
 	client_tell(conn->client, &message);
@@ -53,14 +54,20 @@ static void describe_open(struct rdmac_conn *conn)
 		message.qpn = conn->current->info.qpn;
 		message.sq_psn = conn->current->sq_psn;
 	}
-	tell(conn, message);
+	conn_tell(conn, message);
+}
+
+static struct account own_account(const struct rdmac_conn *conn)
+{
+	return conn->managed ? conn->managed->account : (struct account){ 0 };
 }
 
 static void describe_closed(struct rdmac_conn *conn)
 {
-	tell(conn, (struct broker_message){ .type = BROKER_CLOSE,
-					    .fault = conn->ending,
-					    .data = conn->options.data });
+	conn_tell(conn, (struct broker_message){ .type = BROKER_CLOSE,
+						 .fault = conn->ending,
+						 .data = conn->options.data,
+						 .account = own_account(conn) });
 }
 
 void conn_describe(struct rdmac_conn *conn)
@@ -114,8 +121,23 @@ static void end_here(struct rdmac_conn *conn, struct fault ending)
 	conn->current = NULL;
 	conn_drop_candidate(conn);
 	generation_drop(current);
+	if (conn->managed)
+		managed_shut(conn);
+	if (conn->managed && managed_is_sealed(conn))
+		managed_finish(conn);
 	pthread_cond_broadcast(&conn->changed);
 	conn_announce_close(conn);
+}
+
+void conn_tell_close(struct rdmac_conn *conn)
+{
+	bool due = conn->close_untold && conn->entry.owner;
+
+	conn->close_untold = false;
+	if (due && conn->described)
+		describe_closed(conn);
+	else if (due)
+		leave_table(conn);
 }
 
 void conn_close(struct rdmac_conn *conn, struct fault ending)
@@ -123,18 +145,22 @@ void conn_close(struct rdmac_conn *conn, struct fault ending)
 	if (conn->state == RDMAC_CLOSED)
 		return;
 	end_here(conn, ending);
-	if (conn->described)
-		describe_closed(conn);
-	else
-		leave_table(conn);
+	conn->close_untold = true;
+	if (managed_is_sealed(conn))
+		conn_tell_close(conn);
 }
 
 void conn_check_deadline(struct rdmac_conn *conn)
 {
+	usec_t linger =
+		conn->managed && conn->state != RDMAC_CLOSED ? conn->managed->linger_until : NEVER;
+
 	if (system_now() >= conn->deadline)
 		conn_close(conn, client_silence(conn->client));
+	else if (system_now() >= linger)
+		conn_close(conn, FAULT(REASON_ABORTED));
 	else
-		watch_deadline(conn->client, conn->deadline);
+		watch_deadline(conn->client, MIN(conn->deadline, linger));
 }
 
 void conn_report(struct rdmac_lease *generation, struct fault fault)
@@ -145,10 +171,10 @@ void conn_report(struct rdmac_lease *generation, struct fault fault)
 	generation->flushes_reported += flushes;
 	if ((fault.reason || flushes) && conn->state != RDMAC_CLOSED &&
 	    id_equal(&generation->id, &conn->end.id))
-		tell(conn, (struct broker_message){ .type = BROKER_FAULT,
-						    .attempt = generation->attempt,
-						    .fault = fault,
-						    .flushes = flushes });
+		conn_tell(conn, (struct broker_message){ .type = BROKER_FAULT,
+							 .attempt = generation->attempt,
+							 .fault = fault,
+							 .flushes = flushes });
 }
 
 static void go_down(struct rdmac_conn *conn, struct fault fault)
@@ -186,27 +212,61 @@ void conn_note_error(struct rdmac_lease *generation, struct fault fault)
 	}
 }
 
+void conn_lose_device(struct rdmac_conn *conn)
+{
+	struct rdmac_lease *current = conn->current;
+
+	if (is_live(current))
+		conn_report(current, FAULT(REASON_DEVICE_REMOVED));
+	if (conn->state == RDMAC_CLOSING) {
+		conn_close(conn, FAULT(REASON_ABORTED));
+		return;
+	}
+	go_down(conn, FAULT(REASON_DEVICE_REMOVED));
+	conn->current = NULL;
+	generation_drop(current);
+}
+
 void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault)
 {
 	conn_drop_candidate(conn);
-	tell(conn, (struct broker_message){
-			   .type = BROKER_FAULT, .attempt = conn->attempt, .fault = fault });
+	conn_tell(conn, (struct broker_message){
+				.type = BROKER_FAULT, .attempt = conn->attempt, .fault = fault });
 }
 
 static void finish_step(struct rdmac_conn *conn, enum broker_type type, int error)
 {
-	if (error)
+	if (error) {
 		conn_fail_candidate(conn, FAULT_CODE(REASON_QP_FAILED, -error));
-	else
-		tell(conn, (struct broker_message){ .type = type,
-						    .attempt = conn->attempt,
-						    .qp = conn->candidate->info });
+		return;
+	}
+	conn->candidate->info.account = own_account(conn);
+	conn_tell(conn, (struct broker_message){ .type = type,
+						 .attempt = conn->attempt,
+						 .qp = conn->candidate->info });
 }
 
 void conn_on_proven(struct rdmac_conn *conn)
 {
 	conn->candidate->stage = STAGE_PROVEN;
 	finish_step(conn, BROKER_PROBED, 0);
+}
+
+void conn_on_sealed(struct rdmac_conn *conn, struct fault fault)
+{
+	if (conn->state == RDMAC_CLOSED) {
+		managed_finish(conn);
+		conn_tell_close(conn);
+		pthread_cond_broadcast(&conn->changed);
+		conn_announce_close(conn);
+		return;
+	}
+	if (fault.reason)
+		conn_close(conn, fault);
+	else
+		managed_tend(conn);
+	if (conn->candidate)
+		finish_step(conn, BROKER_PREPARED, 0);
 }
 
 static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault fault)
@@ -220,18 +280,53 @@ static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault faul
 
 static void on_prepare(struct rdmac_conn *conn, const struct broker_message *message)
 {
+	int error;
+
 	if (message->attempt <= conn->attempt)
 		return;
 	on_down(conn, message->attempt, FAULT(REASON_INTERRUPTED));
-	if (conn->state != RDMAC_CLOSED)
-		finish_step(conn, BROKER_PREPARED, generation_new(conn, message, &conn->candidate));
+	if (conn->state == RDMAC_CLOSED)
+		return;
+	error = generation_new(conn, message, &conn->candidate);
+	/* The answer carries our account, so it may have to wait for conn_on_sealed(). */
+	if (error || managed_is_sealed(conn))
+		finish_step(conn, BROKER_PREPARED, error);
+}
+
+/* Returns whether the attempt goes on. */
+static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
+{
+	bool needs_exact = conn->options.value[RDMAC_OPT_GUARANTEE] == RDMAC_GUARANTEE_EXACT;
+	struct fault fault = managed_settle(conn, &remote->account);
+
+	if (fault.reason) {
+		conn_close(conn, fault);
+	} else if (needs_exact && !(conn->candidate->info.exact && remote->exact)) {
+		/* Another path may do better, but a first connect says so at once. */
+		if (conn->generation)
+			conn_fail_candidate(conn, FAULT(REASON_NOT_EXACT));
+		else
+			conn_close(conn, FAULT(REASON_NOT_EXACT));
+	} else {
+		managed_tend(conn);
+	}
+	return conn->candidate;
+}
+
+static unsigned int up_flags(const struct rdmac_conn *conn)
+{
+	bool new_pd =
+		!conn->managed && conn->pd_serial && conn->pd_serial != conn->candidate->pd->serial;
+
+	return (conn->redialling ? RDMAC_EVENT_NEW_PEER : 0) | (new_pd ? RDMAC_EVENT_NEW_PD : 0);
 }
 
 static void on_commit(struct rdmac_conn *conn, const struct broker_message *message)
 {
 	struct rdmac_lease *old = conn->current;
-	bool new_peer = conn->redialling;
+	unsigned int flags = up_flags(conn);
 
+	conn->pd_serial = conn->candidate->pd->serial;
 	conn->current = conn->candidate;
 	conn->candidate = NULL;
 	conn->generation = message->generation;
@@ -240,10 +335,12 @@ static void on_commit(struct rdmac_conn *conn, const struct broker_message *mess
 	conn->deadline = NEVER;
 	conn->redialling = false;
 	generation_hand_over(conn->current, conn->generation);
-	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), new_peer ? RDMAC_EVENT_NEW_PEER : 0);
+	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), flags);
 	generation_drop(old);
 	if (conn->current->failing)
 		watch_failure(conn->current);
+	else if (conn->managed)
+		managed_tend(conn);
 }
 
 static void on_step(struct rdmac_conn *conn, const struct broker_message *message)
@@ -253,9 +350,11 @@ static void on_step(struct rdmac_conn *conn, const struct broker_message *messag
 
 	if (!candidate || message->attempt != conn->attempt)
 		return;
-	if (message->type == BROKER_ACTIVATE && candidate->stage == STAGE_PREPARED) {
-		finish_step(conn, BROKER_ACTIVATED,
-			    generation_activate(candidate, &message->setup));
+	if (message->type == BROKER_ACTIVATE && candidate->stage == STAGE_PREPARED &&
+	    managed_is_sealed(conn)) {
+		if (!conn->managed || resume(conn, &message->setup.remote))
+			finish_step(conn, BROKER_ACTIVATED,
+				    generation_activate(candidate, &message->setup));
 	} else if (message->type == BROKER_PROBE && candidate->stage == STAGE_ACTIVATED) {
 		error = generation_probe(candidate);
 		if (error)
@@ -300,7 +399,8 @@ static void redial(struct rdmac_conn *conn, struct fault why)
 		conn->redialling = true;
 		conn->deadline = options_deadline(&conn->options, RDMAC_OPT_GIVE_UP_MS);
 		watch_deadline(conn->client, conn->deadline);
-		TEXT_COPY(conn->options.device, conn->binding.device);
+		if (!options_terms(&conn->options).moves)
+			TEXT_COPY(conn->options.device, conn->binding.device);
 	}
 	conn->last_error = why;
 	conn->binding = (struct binding){ 0 };
@@ -320,6 +420,7 @@ static void on_closed(struct rdmac_conn *conn, const struct broker_message *mess
 {
 	struct fault ending = message->fault.reason ? message->fault : FAULT(REASON_ABORTED);
 
+	conn->peer_account = message->account;
 	if (conn->state != RDMAC_CLOSED) {
 		if (wants_redial(conn, &ending)) {
 			redial(conn, ending);
@@ -353,6 +454,11 @@ void conns_on_message(struct rdmac *client, const struct broker_message *message
 		break;
 	case BROKER_STALL:
 		on_stall(conn, message);
+		break;
+	case BROKER_PAUSE:
+		if (conn->managed && conn->state == RDMAC_READY &&
+		    message->attempt == conn->attempt)
+			managed_pause(conn);
 		break;
 	case BROKER_CLOSED:
 		on_closed(conn, message);

@@ -7,6 +7,7 @@
 #include "lib/agent.h"
 #include "lib/error.h"
 #include "lib/generation.h"
+#include "lib/managed/keys.h"
 #include "lib/util/system.h"
 
 static int open_by_name(const char *name, struct ibv_context **context)
@@ -26,7 +27,7 @@ static int open_by_name(const char *name, struct ibv_context **context)
 	return error;
 }
 
-static void device_close(struct device *device)
+void device_close(struct device *device)
 {
 	if (device->context)
 		ibv_close_device(device->context);
@@ -47,6 +48,7 @@ static int device_open(struct device *device)
 	device->cq_size_max = attr.max_cqe;
 	device->reads_max = MIN(MIN(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom), 128);
 	device->atomics = attr.atomic_cap != IBV_ATOMIC_NONE;
+	device->watchable = agent_sees_device(device->context);
 	return system_nonblocking(device->context->async_fd);
 }
 
@@ -57,7 +59,7 @@ static int device_get(struct rdmac *client, const char *name, struct device **ou
 	int error;
 
 	list_each(known, &client->devices, struct device, node) {
-		if (!strcmp(known->name, name)) {
+		if (!known->gone && !strcmp(known->name, name)) {
 			*out = known;
 			return 0;
 		}
@@ -93,7 +95,7 @@ int domain_get_pd(struct rdmac_domain *domain, const char *device, struct domain
 	int error;
 
 	list_each(known, &domain->pds, struct domain_pd, node)
-		if (!strcmp(known->device->name, device)) {
+		if (!known->device->gone && !strcmp(known->device->name, device)) {
 			*out = known;
 			return scratch_pd_open(&known->verbs, known->device->context);
 		}
@@ -105,18 +107,29 @@ int domain_get_pd(struct rdmac_domain *domain, const char *device, struct domain
 		free(pd);
 		return error;
 	}
+	pd->serial = ++domain->pds_made;
 	list_init(&pd->node);
 	list_append(&domain->pds, &pd->node);
 	*out = pd;
 	return scratch_pd_open(&pd->verbs, pd->device->context);
 }
 
+int domain_pd_free(struct domain_pd *pd)
+{
+	keys_unequip(pd);
+	if (scratch_pd_close(&pd->verbs))
+		return -EBUSY;
+	list_remove(&pd->node);
+	free(pd);
+	return 0;
+}
+
 void domain_destroy(struct rdmac_domain *domain)
 {
-	list_each(pd, &domain->pds, struct domain_pd, node) {
-		scratch_pd_close(&pd->verbs);
-		free(pd);
-	}
+	list_each(pd, &domain->pds, struct domain_pd, node)
+		if (domain_pd_free(pd))
+			free(pd); /* closing the device frees the PD */
+	keys_destroy(domain);
 	list_remove(&domain->node);
 	free(domain);
 }
@@ -155,10 +168,14 @@ static int domain_free(struct rdmac_domain *domain)
 	list_each(generation, &client->generations, struct rdmac_lease, node)
 		if (generation->domain == domain)
 			return error_set(-EBUSY, "a lease in the domain is still held");
-	list_each(pd, &domain->pds, struct domain_pd, node)
+	if (keys_in_use(domain))
+		return error_set(-EBUSY, "memory is still registered in the domain");
+	list_each(pd, &domain->pds, struct domain_pd, node) {
+		keys_unequip(pd);
 		if (scratch_pd_close(&pd->verbs))
 			return error_set(-EBUSY, "memory is still registered in the domain on %s",
 					 pd->device->name);
+	}
 	domain_destroy(domain);
 	return 0;
 }
@@ -183,8 +200,9 @@ int rdmac_domain_pd(struct rdmac_domain *domain, const char *device, struct ibv_
 		return error;
 	error = domain_get_pd(domain, device, &pd);
 	if (error)
-		error_cannot(error, "make a PD on that device");
-	else
-		*out = pd->verbs.pd;
-	return client_leave(domain->client, error);
+		return client_leave(domain->client,
+				    error_cannot(error, "make a PD on that device"));
+	pd->pinned = true;
+	*out = pd->verbs.pd;
+	return client_leave(domain->client, 0);
 }

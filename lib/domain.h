@@ -13,21 +13,33 @@ struct device {
 	int cq_size_max;
 	uint8_t reads_max;
 	bool atomics;
-	bool gone; /* its event fd has failed */
+	bool watchable; /* false in a container that hides sysfs */
+	bool gone;	/* it is being removed: removal.c lets go of it */
 };
 
 struct domain_pd {
 	struct list node;
 	struct device *device;
+	uint64_t serial;
 	struct scratch_pd verbs;
+	struct key_table *keys; /* once managed mode has used it */
+	bool pinned;		/* the application may use the PD or an SRQ at any time */
 };
 
 struct rdmac_domain {
 	struct rdmac *client;
 	struct list node, pds;
+	struct registry *registry;
+	uint64_t pds_made;
 	unsigned int users;
 };
 
 int domain_get_pd(struct rdmac_domain *domain, const char *device, struct domain_pd **pd);
 void domain_destroy(struct rdmac_domain *domain);
+/* -EBUSY while the application has memory registered in it. */
+int domain_pd_free(struct domain_pd *pd);
+void device_close(struct device *device);
 void devices_close(struct rdmac *client);
+
+/* removal.c: lets go of what it can on devices that are gone, and returns when to call again. */
+usec_t removal_run(struct rdmac *client);

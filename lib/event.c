@@ -64,7 +64,8 @@ void event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct faul
 	list_append(&client->events, &event->node);
 	list_append(&conn->events, &event->conn_node);
 	if (++conn->event_count > EVENTS_PER_CONN) {
-		unsigned int lasting = oldest(conn)->flags & RDMAC_EVENT_NEW_PEER;
+		unsigned int lasting =
+			oldest(conn)->flags & (RDMAC_EVENT_NEW_PEER | RDMAC_EVENT_NEW_PD);
 
 		discard(oldest(conn));
 		oldest(conn)->flags |= lasting;

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lib/conn.h"
 #include "lib/group.h"
+#include "lib/managed/managed.h"
 #include "lib/util/system.h"
 #include "lib/watch.h"
 
@@ -12,15 +14,19 @@
 #define PROBE_TIMEOUT (3 * SECOND)
 #define DRAIN_TIMEOUT (2 * SECOND)
 #define PROBES 2
+/* Room beside a full managed queue: for a lookup, a checkpoint and a marker, or a marker alone. */
+#define MANAGED_SENDS 3
+#define MANAGED_RECEIVES 1
 
 static struct ibv_qp_cap capacity(const struct rdmac_options *options)
 {
 	const int32_t *value = options->value;
 	bool srq = options->group && options->group->options.value[RDMAC_OPT_SRQ_DEPTH];
+	bool managed = value[RDMAC_OPT_MANAGED];
 
 	return (struct ibv_qp_cap){
-		.max_send_wr = MAX(value[RDMAC_OPT_SEND_DEPTH], PROBES),
-		.max_recv_wr = srq ? 0 : value[RDMAC_OPT_RECV_DEPTH],
+		.max_send_wr = MAX(value[RDMAC_OPT_SEND_DEPTH] + managed * MANAGED_SENDS, PROBES),
+		.max_recv_wr = srq ? 0 : value[RDMAC_OPT_RECV_DEPTH] + managed * MANAGED_RECEIVES,
 		.max_send_sge = value[RDMAC_OPT_SEND_SGE],
 		.max_recv_sge = srq ? 0 : value[RDMAC_OPT_RECV_SGE],
 		.max_inline_data = value[RDMAC_OPT_INLINE_SIZE],
@@ -71,6 +77,8 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 			      generation->pd->device->atomics, &prepare->qp, &generation->info);
 	generation->info.reads =
 		MIN(options->value[RDMAC_OPT_READS], generation->pd->device->reads_max);
+	if (!error && generation->conn->managed)
+		error = managed_equip(generation, prepare->exact);
 	return error || !generation->group ? error : group_join(generation);
 }
 
@@ -89,7 +97,7 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 	generation->domain = conn->options.domain;
 	generation->group = conn->options.group;
 	generation->held = true;
-	generation->over_fd = -1;
+	generation->over_fd = generation->epoll = -1;
 	generation->deadline = NEVER;
 	list_init(&generation->node);
 	list_init(&generation->watch_node);
@@ -122,8 +130,11 @@ static int post_write(struct rdmac_lease *generation, enum own_request request, 
 
 int generation_probe(struct rdmac_lease *generation)
 {
-	int error = post_write(generation, OWN_PROBE_SMALL, PROBE_SMALL_SIZE);
+	int error;
 
+	if (generation->conn->managed)
+		managed_carry(generation);
+	error = post_write(generation, OWN_PROBE_SMALL, PROBE_SMALL_SIZE);
 	generation->stage = STAGE_PROBING;
 	watch_generation(generation, system_now() + PROBE_TIMEOUT);
 	return error ? error
@@ -162,17 +173,23 @@ void generation_hand_over(struct rdmac_lease *generation, uint32_t number)
 {
 	generation->stage = STAGE_READY;
 	generation->number = number;
+	generation->deadline = NEVER;
 	if (!generation->group) {
 		ibv_req_notify_cq(generation->send_cq, 0);
 		ibv_req_notify_cq(generation->recv_cq, 0);
 	}
 	list_append(&generation->client->in_service, &generation->service_node);
+	if (generation->engine)
+		managed_flow(generation);
 }
 
 void generation_end(struct rdmac_lease *generation, struct fault fault)
 {
+	bool needs_seal;
+
 	if (generation->stage >= STAGE_OVER)
 		return;
+	needs_seal = managed_stop(generation);
 	qp_move_to_error(generation->qp);
 	generation->stage = STAGE_OVER;
 	generation->fault = fault;
@@ -181,6 +198,26 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 	notifier_set(&generation->over_notifier, true);
 	list_remove(&generation->watch_node);
 	list_remove(&generation->service_node);
+	if (!needs_seal)
+		return;
+	generation->stage = STAGE_SEALING;
+	generation_post_own(generation, OWN_SEND_MARKER);
+	generation_post_own(generation, OWN_RECV_MARKER);
+	watch_generation(generation, system_now() + DRAIN_TIMEOUT);
+}
+
+void generation_on_drained(struct rdmac_lease *generation, bool complete)
+{
+	struct rdmac_conn *conn = generation->conn;
+	bool carries = generation->engine;
+	struct fault fault = carries ? managed_seal(generation, complete) : FAULT(REASON_NONE);
+
+	generation->stage = STAGE_OVER;
+	generation->drained = true;
+	list_remove(&generation->watch_node);
+	generation_settle(generation);
+	if (carries) /* then the application still holds the connection */
+		conn_on_sealed(conn, fault);
 }
 
 void generation_retire(struct rdmac_lease *generation)
@@ -191,10 +228,10 @@ void generation_retire(struct rdmac_lease *generation)
 
 void generation_settle(struct rdmac_lease *generation)
 {
-	if (generation->held || generation->leases || generation->stage == STAGE_DRAINING)
+	if (generation->held || generation->leases || generation->stage > STAGE_OVER)
 		return;
 	/* Without an MTU it never left INIT, and nothing was posted or received. */
-	if (generation->group && generation->mtu) {
+	if (generation->group && generation->mtu && !generation->drained) {
 		generation->stage = STAGE_DRAINING;
 		watch_generation(generation, system_now() + DRAIN_TIMEOUT);
 	} else {
@@ -217,12 +254,15 @@ void generation_destroy(struct rdmac_lease *generation)
 		group_leave(generation);
 	if (generation->qp)
 		ibv_destroy_qp(generation->qp);
+	landing_give_back(&generation->landing);
 	if (generation->recv_cq && generation->recv_cq != generation->send_cq)
 		ibv_destroy_cq(generation->recv_cq);
 	if (generation->send_cq)
 		ibv_destroy_cq(generation->send_cq);
 	if (generation->channel)
 		ibv_destroy_comp_channel(generation->channel);
+	if (generation->epoll >= 0)
+		close(generation->epoll);
 	notifier_close(&generation->over_notifier);
 	list_remove(&generation->node);
 	list_remove(&generation->watch_node);

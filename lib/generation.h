@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "lib/domain.h"
+#include "lib/managed/keys.h"
 #include "lib/tally.h"
 
 enum stage {
@@ -18,6 +19,7 @@ enum stage {
 	STAGE_READY,
 	STAGE_FINISHING, /* a graceful close is waiting for the sends */
 	STAGE_OVER,
+	STAGE_SEALING, /* managed: it is drained at once, for the account */
 	STAGE_DRAINING,
 };
 
@@ -28,6 +30,7 @@ struct rdmac_lease {
 	struct id id; /* the connection's when this was made: a redial changes it */
 	uint32_t attempt, number;
 	enum stage stage;
+	bool drained;
 	bool held; /* by the connection */
 	unsigned int leases;
 	usec_t deadline; /* of the stage; when ready, for the real error to show itself */
@@ -40,6 +43,7 @@ struct rdmac_lease {
 	struct qp_info info, remote;
 	uint32_t sq_psn;
 	uint16_t mtu;
+	struct landing landing;
 
 	struct fault fault; /* what ended it */
 	uint32_t flushes_reported;
@@ -47,6 +51,7 @@ struct rdmac_lease {
 	atomic_bool failing; /* a completion has failed, or it is over */
 	atomic_bool over;
 	atomic_int over_fd; /* -1 until somebody waits */
+	int epoll; /* over that and the channel; -1 until somebody asks */
 	struct notifier over_notifier;
 
 	/* With a group, these are guarded by the group's lock. */
@@ -55,6 +60,7 @@ struct rdmac_lease {
 	struct shard *shard;
 	unsigned int slots;
 	struct table_entry entry;
+	struct engine *engine; /* while it carries managed requests */
 	struct list attention_node;
 };
 
@@ -68,6 +74,8 @@ void generation_end(struct rdmac_lease *generation, struct fault fault);
 /* The connection lets go. Accepts NULL. */
 void generation_drop(struct rdmac_lease *generation);
 void generation_settle(struct rdmac_lease *generation);
+/* Its last completion has come, or will never be `complete`. */
+void generation_on_drained(struct rdmac_lease *generation, bool complete);
 /* Tells the daemon of its last flushes, and destroys it. */
 void generation_retire(struct rdmac_lease *generation);
 void generation_destroy(struct rdmac_lease *generation);

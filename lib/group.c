@@ -6,19 +6,11 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "lib/conn.h"
 #include "lib/error.h"
 
 #define SHARD_FIRST 1023U
 #define MARKERS 2
-
-static int listen_to(int epoll, int fd)
-{
-	struct epoll_event event = { .events = EPOLLIN };
-
-	if (fd < 0)
-		return fd;
-	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
-}
 
 static void device_free(struct group_device *device)
 {
@@ -43,7 +35,7 @@ static int device_open(struct rdmac_group *group, struct group_device *device)
 		if (!device->srq)
 			return verbs_errno();
 	}
-	return group->epoll < 0 ? 0 : listen_to(group->epoll, device->channel->fd);
+	return group->epoll < 0 ? 0 : epoll_listen(group->epoll, device->channel->fd);
 }
 
 static int device_get(struct rdmac_group *group, struct domain_pd *pd, struct group_device **out)
@@ -88,7 +80,8 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 		}
 	if (shared + slots > most)
 		return -EINVAL;
-	size = MIN(MAX(size, shared + 2 * slots), most);
+	/* An old generation keeps its place until the next is ready. */
+	size = MIN(MAX(group->is_private ? 0 : size, shared + 2 * slots), most);
 	shard = calloc(1, sizeof(*shard));
 	if (!shard)
 		return -ENOMEM;
@@ -115,7 +108,7 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 	struct group_device *device;
 	int error;
 
-	pthread_mutex_lock(&group->lock);
+	group_lock(group);
 	error = device_get(group, generation->pd, &device);
 	if (!error)
 		error = shard_get(group, device, slots, &generation->shard);
@@ -125,7 +118,7 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 		attr->send_cq = attr->recv_cq = generation->shard->cq;
 		attr->srq = device->srq;
 	}
-	pthread_mutex_unlock(&group->lock);
+	group_unlock(group);
 	return error;
 }
 
@@ -133,10 +126,10 @@ int group_join(struct rdmac_lease *generation)
 {
 	int error;
 
-	pthread_mutex_lock(&generation->group->lock);
+	group_lock(generation->group);
 	error = table_add(&generation->shard->members, &generation->entry, generation,
 			  &generation->info.qpn, sizeof(generation->info.qpn));
-	pthread_mutex_unlock(&generation->group->lock);
+	group_unlock(generation->group);
 	return error;
 }
 
@@ -144,21 +137,45 @@ void group_leave(struct rdmac_lease *generation)
 {
 	if (!generation->shard)
 		return;
-	pthread_mutex_lock(&generation->group->lock);
+	group_lock(generation->group);
 	table_remove(&generation->shard->members, &generation->entry);
 	generation->shard->room += generation->slots;
+	if (generation->shard->recent == generation)
+		generation->shard->recent = NULL;
+	pthread_mutex_lock(&generation->client->attention_lock);
 	list_remove(&generation->attention_node);
-	pthread_mutex_unlock(&generation->group->lock);
+	pthread_mutex_unlock(&generation->client->attention_lock);
+	group_unlock(generation->group);
+}
+
+static void drop_device(struct rdmac_group *group, struct group_device *device)
+{
+	list_each(shard, &group->shards, struct shard, node) {
+		if (shard->device != device)
+			continue;
+		ibv_destroy_cq(shard->cq);
+		list_remove(&shard->node);
+		free(shard);
+	}
+	/* A forked child's copy of the fd would keep it in the set. */
+	if (group->epoll >= 0)
+		epoll_ctl(group->epoll, EPOLL_CTL_DEL, device->channel->fd, NULL);
+	device_free(device);
+}
+
+void group_drop_pd(struct rdmac_group *group, const struct domain_pd *pd)
+{
+	group_lock(group);
+	list_each(device, &group->devices, struct group_device, node)
+		if (device->pd == pd)
+			drop_device(group, device);
+	group_unlock(group);
 }
 
 void group_destroy(struct rdmac_group *group)
 {
-	list_each(shard, &group->shards, struct shard, node) {
-		ibv_destroy_cq(shard->cq);
-		free(shard);
-	}
 	list_each(device, &group->devices, struct group_device, node)
-		device_free(device);
+		drop_device(group, device);
 	if (group->epoll >= 0)
 		close(group->epoll);
 	notifier_close(&group->backlog_notifier);
@@ -191,10 +208,28 @@ static int group_new(struct rdmac *client, const struct rdmac_options *options,
 	list_init(&group->node);
 	list_init(&group->devices);
 	list_init(&group->shards);
-	list_init(&group->attention);
+	list_init(&group->ready);
 	list_append(&client->groups, &group->node);
 	*out = group;
 	return 0;
+}
+
+int group_new_private(struct rdmac_conn *conn)
+{
+	struct rdmac_options options = { .domain = conn->options.domain };
+	int error = group_new(conn->client, &options, &conn->options.group);
+
+	if (!error)
+		conn->options.group->is_private = true;
+	return error;
+}
+
+void group_destroy_with_members(struct rdmac_group *group)
+{
+	list_each(shard, &group->shards, struct shard, node)
+		while (shard->members.head)
+			generation_destroy(shard->members.head->owner);
+	group_destroy(group);
 }
 
 int rdmac_group_new(struct rdmac *client, const struct rdmac_options *options,
@@ -217,10 +252,7 @@ static int group_free(struct rdmac_group *group)
 	list_each(generation, generations, struct rdmac_lease, node)
 		if (generation->group == group && generation->leases)
 			return error_set(-EBUSY, "a lease in the group is still held");
-	list_each(generation, generations, struct rdmac_lease, node)
-		if (generation->group == group)
-			generation_destroy(generation);
-	group_destroy(group);
+	group_destroy_with_members(group);
 	return 0;
 }
 
@@ -243,11 +275,12 @@ static int group_srq(struct rdmac_group *group, const char *name, struct ibv_srq
 	error = domain_get_pd(group->options.domain, name, &pd);
 	if (error)
 		return error_cannot(error, "make a PD on that device");
-	pthread_mutex_lock(&group->lock);
+	group_lock(group);
 	error = device_get(group, pd, &device);
-	pthread_mutex_unlock(&group->lock);
+	group_unlock(group);
 	if (error)
 		return error_cannot(error, "make an SRQ on that device");
+	pd->pinned = true;
 	*srq = device->srq;
 	return 0;
 }
@@ -269,10 +302,10 @@ static int open_epoll(struct rdmac_group *group)
 
 	if (epoll < 0)
 		return -errno;
-	error = listen_to(epoll, notifier_fd(&group->backlog_notifier));
+	error = epoll_listen(epoll, notifier_fd(&group->backlog_notifier));
 	list_each(device, &group->devices, struct group_device, node)
 		if (!error)
-			error = listen_to(epoll, device->channel->fd);
+			error = epoll_listen(epoll, device->channel->fd);
 	if (error)
 		close(epoll);
 	else
@@ -289,11 +322,11 @@ int rdmac_group_fd(struct rdmac_group *group)
 	result = client_check(group->client);
 	if (result)
 		return result;
-	pthread_mutex_lock(&group->lock);
+	group_lock(group);
 	if (group->epoll < 0)
 		result = open_epoll(group);
 	result = result ? error_cannot(result, "make the group's fd") : group->epoll;
-	pthread_mutex_unlock(&group->lock);
+	group_unlock(group);
 	return result;
 }
 
@@ -301,11 +334,11 @@ static bool take_news(struct rdmac_group *group)
 {
 	bool news;
 
-	pthread_mutex_lock(&group->lock);
+	group_lock(group);
 	news = group->backlog_notifier.set;
 	list_each(device, &group->devices, struct group_device, node)
 		news |= channel_rearm(device->channel);
-	pthread_mutex_unlock(&group->lock);
+	group_unlock(group);
 	return news;
 }
 

@@ -15,7 +15,8 @@ struct shard {
 	struct group_device *device;
 	struct ibv_cq *cq;
 	unsigned int room;
-	struct table members; /* generations, by QP number */
+	struct table members;	    /* generations, by QP number */
+	struct rdmac_lease *recent; /* the member that completed last */
 };
 
 struct group_device {
@@ -39,23 +40,44 @@ struct rdmac_group {
 
 	pthread_mutex_t lock;
 	struct list devices, shards;
-	struct list attention; /* generations with a failed completion, for the agent */
+	struct list ready;	/* managed connections with finished requests */
+	bool is_private, ended; /* it serves one managed connection, which has closed */
 	struct backlog_entry *backlog;
 	size_t backlog_first, backlog_end, backlog_size;
 	struct notifier backlog_notifier;
 	int epoll; /* -1 until somebody waits */
 };
 
+static inline void group_lock(struct rdmac_group *group)
+{
+	pthread_mutex_lock(&group->lock);
+}
+
+static inline void group_unlock(struct rdmac_group *group)
+{
+	pthread_mutex_unlock(&group->lock);
+}
+
 /* group.c. All of these are called with the client's lock, and take the group's. */
 int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
 int group_join(struct rdmac_lease *generation);
 void group_leave(struct rdmac_lease *generation);
+/* Gives a managed connection a group of its own. */
+int group_new_private(struct rdmac_conn *conn);
 void group_destroy(struct rdmac_group *group);
+void group_destroy_with_members(struct rdmac_group *group);
+/* No generation may be left on that PD. */
+void group_drop_pd(struct rdmac_group *group, const struct domain_pd *pd);
 
 /* group_poll.c. The same. */
 struct tally group_peek(struct rdmac_lease *generation);
-struct rdmac_lease *group_next_failure(struct rdmac_group *group);
+struct rdmac_lease *group_next_call(struct rdmac *client);
 /* Whether the application has completions of it left to poll. The last one wakes the agent. */
 bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn);
 /* The application has freed it: its completions are given out without it from now on. */
 void group_forget(struct rdmac_group *group, struct rdmac_conn *conn);
+
+/* These two are called with the group's lock. */
+void group_call_agent(struct rdmac_lease *generation);
+/* Wakes those who wait, if there is something to poll that no CQ would announce. */
+void group_announce(struct rdmac_group *group);

@@ -7,35 +7,77 @@
 #include "lib/conn.h"
 #include "lib/error.h"
 #include "lib/group.h"
+#include "lib/managed/managed.h"
 
 #define BATCH 32
 /* Past this the agent leaves completions in the hardware, and its probes there time out. */
 #define BACKLOG_MAX ((size_t)1 << 22)
 
-/* Returns whether the completion is the application's. */
-static bool sort_one(struct rdmac_group *group, struct shard *shard, const struct ibv_wc *wc,
-		     struct rdmac_conn **conn)
+void group_call_agent(struct rdmac_lease *generation)
 {
-	struct rdmac_lease *generation =
-		table_find(&shard->members, &wc->qp_num, sizeof(wc->qp_num));
-	bool own = wr_id_is_own(wc->wr_id);
+	struct rdmac *client = generation->client;
 
-	*conn = generation && !generation->conn->forgotten ? generation->conn : NULL;
-	if (!generation || (!own && wc->status == IBV_WC_SUCCESS))
-		return !own;
+	pthread_mutex_lock(&client->attention_lock);
+	list_append(&client->attention, &generation->attention_node);
+	pthread_mutex_unlock(&client->attention_lock);
+	agent_wake(client->agent);
+}
 
+struct rdmac_lease *group_next_call(struct rdmac *client)
+{
+	struct rdmac_lease *generation;
+
+	pthread_mutex_lock(&client->attention_lock);
+	generation = list_pop(&client->attention, struct rdmac_lease, attention_node);
+	pthread_mutex_unlock(&client->attention_lock);
+	return generation;
+}
+
+void group_announce(struct rdmac_group *group)
+{
+	notifier_set(&group->backlog_notifier, group->backlog_first < group->backlog_end ||
+						       !list_empty(&group->ready) || group->ended);
+}
+
+static struct rdmac_lease *member(struct shard *shard, uint32_t qpn)
+{
+	if (!shard->recent || shard->recent->info.qpn != qpn)
+		shard->recent = table_find(&shard->members, &qpn, sizeof(qpn));
+	return shard->recent;
+}
+
+static void note(struct rdmac_lease *generation, const struct ibv_wc *wc)
+{
 	tally_note(&generation->tally, wc);
 	if (wc->status != IBV_WC_SUCCESS &&
-	    (!atomic_exchange(&generation->failing, true) || wc->status != IBV_WC_WR_FLUSH_ERR)) {
-		list_append(&group->attention, &generation->attention_node);
-		agent_wake(group->client->agent);
+	    (!atomic_exchange(&generation->failing, true) || wc->status != IBV_WC_WR_FLUSH_ERR))
+		group_call_agent(generation);
+}
+
+/* Returns whether `wc` is to be handed on. What the agent finds of managed work stays in its ring.
+ */
+static bool sort_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
+		     struct rdmac_conn **conn)
+{
+	struct rdmac_lease *generation = member(shard, wc->qp_num);
+	bool own;
+
+	*conn = generation && !generation->conn->forgotten ? generation->conn : NULL;
+	if (generation && generation->engine && wr_id_is_managed(wc->wr_id)) {
+		if (wc->status != IBV_WC_SUCCESS)
+			note(generation, wc);
+		return engine_complete(generation->engine, wc, !by_agent);
 	}
-	return !own;
+	own = wr_id_is_own(wc->wr_id);
+	if (generation && (own || wc->status != IBV_WC_SUCCESS))
+		note(generation, wc);
+	/* A raw connection may use any wr_id. */
+	return !own && (generation ? !generation->info.keys : !wr_id_is_managed(wc->wr_id));
 }
 
 /* Stores fewer than `count` only when every shard is empty. */
 static int poll_hardware(struct rdmac_group *group, int count, struct ibv_wc *wc,
-			 struct rdmac_conn **conns)
+			 struct rdmac_conn **conns, bool by_agent)
 {
 	int stored = 0;
 
@@ -50,7 +92,7 @@ static int poll_hardware(struct rdmac_group *group, int count, struct ibv_wc *wc
 			for (int i = 0; i < polled; i++) {
 				struct rdmac_conn *conn;
 
-				if (!sort_one(group, shard, &fresh[i], &conn))
+				if (!sort_one(shard, &fresh[i], by_agent, &conn))
 					continue;
 				if (conns)
 					conns[stored] = conn;
@@ -95,7 +137,7 @@ static void fill_backlog(struct rdmac_group *group)
 		struct rdmac_conn *conns[BATCH];
 		struct ibv_wc wc[BATCH];
 
-		polled = poll_hardware(group, BATCH, wc, conns);
+		polled = poll_hardware(group, BATCH, wc, conns, true);
 		for (int i = 0; i < polled; i++) {
 			group->backlog[group->backlog_end++] =
 				(struct backlog_entry){ wc[i], conns[i] };
@@ -103,7 +145,7 @@ static void fill_backlog(struct rdmac_group *group)
 				conns[i]->backlogged++;
 		}
 	}
-	notifier_set(&group->backlog_notifier, group->backlog_first < group->backlog_end);
+	group_announce(group);
 }
 
 static int take_backlog(struct rdmac_group *group, int count, struct ibv_wc *wc,
@@ -120,9 +162,22 @@ static int take_backlog(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		if (entry->conn && !--entry->conn->backlogged && entry->conn->close_waits)
 			agent_wake(group->client->agent);
 	}
-	if (group->backlog_first == group->backlog_end) {
+	if (group->backlog_first == group->backlog_end)
 		group->backlog_first = group->backlog_end = 0;
-		notifier_set(&group->backlog_notifier, false);
+	return stored;
+}
+
+/* Goes on from `stored`, and returns the new total. */
+static int take_ready(struct rdmac_group *group, int stored, int count, struct ibv_wc *wc,
+		      struct rdmac_conn **conns)
+{
+	while (stored < count && !list_empty(&group->ready)) {
+		struct engine *engine = list_first(&group->ready, struct engine, ready_node);
+		int end = stored + engine_report(engine, count - stored, wc + stored);
+
+		for (; conns && stored < end; stored++)
+			conns[stored] = engine->conn;
+		stored = end;
 	}
 	return stored;
 }
@@ -136,12 +191,18 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		return error_set(-EINVAL, "rdmac_group_poll: a NULL argument or a negative count");
 	if (group->client->forked)
 		return client_check(group->client);
-	pthread_mutex_lock(&group->lock);
+	group_lock(group);
 	stored = group->backlog_end ? take_backlog(group, count, wc, conns) : 0;
+	stored = take_ready(group, stored, count, wc, conns);
 	if (stored < count)
 		stored += poll_hardware(group, count - stored, wc + stored,
-					conns ? conns + stored : NULL);
-	pthread_mutex_unlock(&group->lock);
+					conns ? conns + stored : NULL, false);
+	stored = take_ready(group, stored, count, wc, conns);
+	if (group->backlog_notifier.set)
+		group_announce(group);
+	if (group->ended && !stored && list_empty(&group->ready))
+		stored = -ESHUTDOWN;
+	group_unlock(group);
 	return stored;
 }
 
@@ -149,43 +210,37 @@ struct tally group_peek(struct rdmac_lease *generation)
 {
 	struct tally tally;
 
-	pthread_mutex_lock(&generation->group->lock);
+	group_lock(generation->group);
 	fill_backlog(generation->group);
 	tally = generation->tally;
-	pthread_mutex_unlock(&generation->group->lock);
+	group_unlock(generation->group);
 	return tally;
-}
-
-struct rdmac_lease *group_next_failure(struct rdmac_group *group)
-{
-	struct rdmac_lease *generation;
-
-	pthread_mutex_lock(&group->lock);
-	generation = list_pop(&group->attention, struct rdmac_lease, attention_node);
-	pthread_mutex_unlock(&group->lock);
-	return generation;
 }
 
 bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn)
 {
 	bool owes;
 
-	pthread_mutex_lock(&group->lock);
+	group_lock(group);
 	if (!conn->close_waits)
 		fill_backlog(group);
-	owes = conn->close_waits = conn->backlogged;
-	pthread_mutex_unlock(&group->lock);
+	owes = conn->backlogged;
+	if (conn->managed)
+		owes = !conn->managed->engine.finished ||
+		       !list_empty(&conn->managed->engine.ready_node);
+	conn->close_waits = owes;
+	group_unlock(group);
 	return owes;
 }
 
 void group_forget(struct rdmac_group *group, struct rdmac_conn *conn)
 {
-	pthread_mutex_lock(&group->lock);
+	group_lock(group);
 	conn->forgotten = true;
 	for (size_t i = group->backlog_first; conn->backlogged && i < group->backlog_end; i++)
 		if (group->backlog[i].conn == conn) {
 			group->backlog[i].conn = NULL;
 			conn->backlogged--;
 		}
-	pthread_mutex_unlock(&group->lock);
+	group_unlock(group);
 }

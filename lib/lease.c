@@ -1,6 +1,8 @@
 /* The application's side of a generation. */
 #include <errno.h>
 #include <poll.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 #include "lib/conn.h"
 #include "lib/error.h"
@@ -11,6 +13,8 @@ static int acquire(struct rdmac_conn *conn, int timeout_ms, struct rdmac_lease *
 {
 	struct wait wait = wait_begin(timeout_ms);
 
+	if (conn->managed)
+		return error_set(-EINVAL, "a managed connection has no QP to lease");
 	while (conn->state != RDMAC_READY || conn->current->failing) {
 		if (conn->state == RDMAC_CLOSING || conn->state == RDMAC_CLOSED)
 			return conn_error(conn);
@@ -102,12 +106,12 @@ int rdmac_lease_report(struct rdmac_lease *lease, const struct ibv_wc *wc)
 	return client_leave(lease->client, 0);
 }
 
-int rdmac_lease_fd(struct rdmac_lease *lease)
+static int channel_fd(struct rdmac_lease *lease)
 {
 	int error;
 
 	if (!lease)
-		return ERROR_NULL();
+		return error_set(-EINVAL, "the lease is NULL");
 	error = client_check(lease->client);
 	if (error)
 		return error;
@@ -128,9 +132,33 @@ static int over_fd(struct rdmac_lease *lease)
 	return client_leave(lease->client, fd);
 }
 
+static int open_epoll(struct rdmac_lease *lease)
+{
+	int epoll = epoll_create1(EPOLL_CLOEXEC);
+	int error = epoll < 0 ? -errno : epoll_listen(epoll, lease->channel->fd);
+
+	if (!error)
+		error = epoll_listen(epoll, notifier_fd(&lease->over_notifier));
+	if (!error)
+		lease->epoll = epoll;
+	else if (epoll >= 0)
+		close(epoll);
+	return error ? error_cannot(error, "make the lease's fd") : epoll;
+}
+
+int rdmac_lease_fd(struct rdmac_lease *lease)
+{
+	int fd = channel_fd(lease);
+
+	if (fd < 0)
+		return fd;
+	pthread_mutex_lock(&lease->client->lock);
+	return client_leave(lease->client, lease->epoll < 0 ? open_epoll(lease) : lease->epoll);
+}
+
 int rdmac_lease_wait(struct rdmac_lease *lease, int timeout_ms)
 {
-	struct pollfd fds[] = { { rdmac_lease_fd(lease), POLLIN, 0 }, { -1, POLLIN, 0 } };
+	struct pollfd fds[] = { { channel_fd(lease), POLLIN, 0 }, { -1, POLLIN, 0 } };
 	struct wait wait = wait_begin(timeout_ms);
 
 	if (fds[0].fd < 0)

@@ -251,6 +251,11 @@ const char *rdmac_request_peer(struct rdmac_request *request)
 	return request ? request->conn.host : NULL;
 }
 
+int rdmac_request_managed(struct rdmac_request *request)
+{
+	return request && request->conn.binding.mode == MODE_MANAGED;
+}
+
 const void *rdmac_request_private_data(struct rdmac_request *request, size_t *size)
 {
 	if (size)
@@ -275,8 +280,16 @@ static int accept_conn(struct rdmac_conn *conn, const struct rdmac_options *opti
 		conn_abandon(conn, REASON_NONE);
 		return error;
 	}
+	if (options_terms(&conn->options).mode != conn->binding.mode) {
+		conn_close(conn, FAULT(REASON_WRONG_MODE));
+		error = conn_error(conn);
+		conn_abandon(conn, REASON_NONE);
+		return error;
+	}
 	conn->accepted = true;
-	conn_start(conn);
+	error = conn_start(conn);
+	if (error)
+		return error;
 	if (waits)
 		return conn_await(conn, out);
 	*out = conn;

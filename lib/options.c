@@ -36,6 +36,11 @@ static const struct {
 	RANGE(RDMAC_OPT_RETRY_COUNT, TERM_DEFAULT, 0, 6, false),
 	RANGE(RDMAC_OPT_RNR_RETRY, TERM_DEFAULT, 0, 7, false),
 	RANGE(RDMAC_OPT_RNR_TIMER, TERM_DEFAULT, 0, 31, false),
+	RANGE(RDMAC_OPT_MANAGED, 0, 0, 1, false),
+	RANGE(RDMAC_OPT_MOVE, -1, 0, 1, false),
+	RANGE(RDMAC_OPT_GUARANTEE, 0, 0, RDMAC_GUARANTEE_EXACT, false),
+	RANGE(RDMAC_OPT_REPEAT_WRITES, 0, 0, 1, false),
+	RANGE(RDMAC_OPT_LOSE_RESULTS, 0, 0, 1, false),
 #undef RANGE
 };
 
@@ -93,8 +98,8 @@ int rdmac_options_set_source(struct rdmac_options *options, const char *address)
 		options->source = (struct address){ { 0 } };
 	else if (!address_parse(&options->source, address))
 		return error_set(-EINVAL, "the source \"%.64s\" is not an IP address", address);
-	else if (!strcmp(address, "0.0.0.0"))
-		return rdmac_options_set_source(options, NULL);
+	else if (!strcmp(address_format(&options->source).text, "0.0.0.0"))
+		options->source = (struct address){ { 0 } };
 	return 0;
 }
 
@@ -150,6 +155,14 @@ int options_hold(struct rdmac_options *copy, const struct rdmac_options *options
 
 	if (held.group && held.domain && held.domain != held.group->options.domain)
 		return error_set(-EINVAL, "the group belongs to another domain");
+	if (held.value[RDMAC_OPT_MANAGED] && held.value[RDMAC_OPT_REDIAL])
+		return error_set(
+			-EINVAL,
+			"a managed connection cannot redial: nothing may be replayed into another process");
+	if (held.value[RDMAC_OPT_MANAGED] && held.group &&
+	    held.group->options.value[RDMAC_OPT_SRQ_DEPTH])
+		return error_set(-EINVAL,
+				 "a managed connection cannot join a group that has an SRQ");
 	if (held.group)
 		held.domain = held.group->options.domain;
 	else if (!held.domain)
@@ -178,7 +191,9 @@ struct terms options_terms(const struct rdmac_options *options)
 	const int32_t *value = options->value;
 	struct terms terms = {
 		.give_up_ms = MAX(value[RDMAC_OPT_GIVE_UP_MS], 0),
-		.mode = MODE_RAW,
+		.mode = value[RDMAC_OPT_MANAGED] ? MODE_MANAGED : MODE_RAW,
+		.moves = value[RDMAC_OPT_MOVE] < 0 ? value[RDMAC_OPT_MANAGED]
+						   : value[RDMAC_OPT_MOVE],
 		.traffic_class = MAX(value[RDMAC_OPT_TRAFFIC_CLASS], 0),
 		.own_traffic_class = value[RDMAC_OPT_TRAFFIC_CLASS] >= 0,
 		.ack_timeout = value[RDMAC_OPT_ACK_TIMEOUT],

@@ -1,6 +1,7 @@
 #include "lib/wait.h"
 
 #include <errno.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -81,4 +82,13 @@ void notifier_close(struct notifier *notifier)
 	if (notifier->open)
 		close(notifier->fd);
 	notifier->open = false;
+}
+
+int epoll_listen(int epoll, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	if (fd < 0)
+		return fd;
+	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }

@@ -29,3 +29,6 @@ struct notifier {
 void notifier_set(struct notifier *notifier, bool set);
 int notifier_fd(struct notifier *notifier);
 void notifier_close(struct notifier *notifier);
+
+/* Adds the fd to the set. A negative one is an error, which is passed on. */
+int epoll_listen(int epoll, int fd);

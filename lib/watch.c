@@ -6,6 +6,7 @@
 #include "lib/conn.h"
 #include "lib/group.h"
 #include "lib/listener.h"
+#include "lib/managed/managed.h"
 #include "lib/util/system.h"
 
 /* Polling leaves the CQs' notifications to the application, which may be asleep on them. */
@@ -43,10 +44,11 @@ void watch_deadline(struct rdmac *client, usec_t deadline)
 
 void watch_failure(struct rdmac_lease *generation)
 {
-	if (generation->stage == STAGE_READY && list_empty(&generation->watch_node))
+	if (generation->stage == STAGE_READY && generation->deadline == NEVER)
 		watch_generation(generation, system_now() + FIRST_ERROR_GRACE);
 	/* Flushes alone wait to be sent with the error, or with the generation's end. */
-	if (generation->stage == STAGE_READY || generation->stage == STAGE_OVER)
+	if (generation->stage == STAGE_READY || generation->stage == STAGE_OVER ||
+	    generation->stage == STAGE_SEALING)
 		conn_note_error(generation, generation_peek(generation).error);
 }
 
@@ -91,10 +93,11 @@ static void poll_drain(struct rdmac_lease *generation, const struct tally *tally
 {
 	bool srq = generation->info.srq;
 	bool sends_done = tally->returned[OWN_SEND_MARKER];
+	bool done = sends_done &&
+		    (srq ? generation->last_wqe_reached : tally->returned[OWN_RECV_MARKER]);
 
-	if (late || (sends_done &&
-		     (srq ? generation->last_wqe_reached : tally->returned[OWN_RECV_MARKER]))) {
-		generation_retire(generation);
+	if (late || done) {
+		generation_on_drained(generation, done);
 		return;
 	}
 	generation_post_own(generation, OWN_SEND_MARKER);
@@ -114,11 +117,13 @@ static void poll_generation(struct rdmac_lease *generation)
 		poll_probes(generation, &tally, late);
 	else if (generation->stage == STAGE_FINISHING)
 		poll_farewell(generation, &tally, late);
-	else if (generation->stage == STAGE_DRAINING)
+	else if (generation->stage > STAGE_OVER)
 		poll_drain(generation, &tally, late);
 	else if (tally.error.reason || late)
 		conn_note_error(generation,
 				tally.error.reason ? tally.error : FAULT(REASON_NOT_OBSERVED));
+	else if (generation->engine)
+		managed_tend(generation->conn);
 }
 
 static void poll_watched(struct rdmac *client)
@@ -165,13 +170,16 @@ static void expire(struct rdmac *client)
 usec_t watch_run(struct rdmac *client)
 {
 	usec_t now = system_now(), next;
+	struct rdmac_lease *generation;
 
-	list_each(group, &client->groups, struct rdmac_group, node) {
-		struct rdmac_lease *generation;
-
-		while ((generation = group_next_failure(group)))
+	while ((generation = group_next_call(client))) {
+		if (generation->failing)
 			watch_failure(generation);
+		else if (generation->engine)
+			managed_tend(generation->conn);
 	}
+	if (now >= client->next_sweep)
+		client->next_sweep = removal_run(client);
 	if (!list_empty(&client->watched) && now >= client->next_poll)
 		poll_watched(client);
 	if (now >= client->next_check)
@@ -181,7 +189,8 @@ usec_t watch_run(struct rdmac *client)
 	list_each(conn, &client->closing, struct rdmac_conn, closing_node)
 		conn_announce_close(conn);
 
-	next = client->next_deadline;
+	next = MIN(client->next_deadline,
+		   list_empty(&client->devices) ? NEVER : client->next_sweep);
 	if (!list_empty(&client->watched))
 		next = MIN(next, client->next_poll);
 	return list_empty(&client->in_service) ? next : MIN(next, client->next_check);
@@ -235,5 +244,8 @@ void watch_device(struct rdmac *client, struct device *device)
 		ibv_ack_async_event(&event);
 		on_async_event(client, device, &event);
 	}
-	device->gone = errno != EAGAIN && errno != EINTR;
+	if (errno != EAGAIN && errno != EINTR) {
+		device->gone = true;
+		client->next_sweep = 0;
+	}
 }

@@ -87,7 +87,7 @@ static struct sentence describe(const struct notice *notice)
 		    address_format(&notice->rail->address).text, notice->rail->interface,
 		    notice->rail->gid_index);
 	else
-		add(&out, "%s", notice->peer->name);
+		add(&out, "%s", notice->device ? notice->device : notice->peer->name);
 	if (path && path->state == PATH_UP)
 		add(&out, ": MTU %u, %s handshake", path->mtu, report_method(path->method));
 	if (notice->fault.reason)
@@ -126,6 +126,8 @@ static json_object *render(const struct core *core, uint64_t seq, const struct n
 		put_text(event, "device", notice->rail->device);
 		put_address(event, "local_address", &notice->rail->address);
 		put_number(event, "gid_index", notice->rail->gid_index);
+	} else if (notice->device) {
+		put_text(event, "device", notice->device);
 	} else {
 		put_text(event, "peer_name", notice->peer->name);
 	}

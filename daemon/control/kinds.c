@@ -22,6 +22,8 @@ const struct log_kind event_kinds[] = {
 	[NOTICE_PEER_REBOOTED] = { "peer.rebooted", LOG_WARNING, "c23f8eac24db40c8a33c27042b1ac042" },
 	[NOTICE_RAIL_UP] = { "rail.up", LOG_INFO, "2f3a81b4a1f848f3939f81efdb0914d9" },
 	[NOTICE_RAIL_DOWN] = { "rail.down", LOG_WARNING, "9d88e57d2de042e6a61a6f019e5ed0b4" },
+	[NOTICE_DEVICE_DRAINED] = { "device.drained", LOG_NOTICE, "6b0c7e52a3d94f1c8e25d7a49f31b6c0" },
+	[NOTICE_DEVICE_UNDRAINED] = { "device.undrained", LOG_NOTICE, "d4a1f9037c6e4b2a91e8c35b07f2ad64" },
 };
 /* clang-format on */
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/core/connection.h"
+#include "daemon/core/drain.h"
 #include "daemon/core/listener.h"
 #include "daemon/core/ping.h"
 #include "daemon/core/rails.h"
@@ -102,10 +103,16 @@ json_object *report_connection(const struct connection *conn)
 	const struct binding *binding = &conn->binding;
 	struct fault obstacle = waiting_for(conn);
 	bool bound = binding->mtu, has_qp = conn->phase == PHASE_READY;
+	bool managed = binding->mode == MODE_MANAGED || conn->terms.mode == MODE_MANAGED;
 
 	put_id(object, "id", &conn->end.id);
 	put_text(object, "state", report_state(conn));
-	put_text(object, "mode", "raw");
+	put_text(object, "mode", managed ? "managed" : "raw");
+	put_text(object, "guarantee",
+		 !managed || !bound ? NULL
+		 : binding->exact   ? "exact"
+				    : "messages");
+	put_bool(object, "moves", conn->terms.moves);
 	put_text(object, "role", report_role(conn));
 	put_number(object, "generation", conn->generation);
 	put_text(object, "peer", conn->host);
@@ -178,6 +185,7 @@ static json_object *report_port(const struct port *port, const struct core *core
 	static const char *const states[] = { "unknown", "down", "init", "armed", "active" };
 	const struct rails *rails = &core->inventory.rails;
 	json_object *object = json_object_new_object(), *array;
+	bool exact = false;
 
 	put_text(object, "name", port->device);
 	put_number(object, "port", port->number);
@@ -191,10 +199,14 @@ static json_object *report_port(const struct port *port, const struct core *core
 		 !survey_uses_port(daemon_of(core)->config, port->device, port->number));
 	put_number(object, "mtu", port->mtu);
 	array = put_array(object, "rails");
-	for (unsigned int i = 0; i < rails->count; i++)
-		if (rails->rail[i].port == port->number &&
-		    !strcmp(rails->rail[i].device, port->device))
-			append(array, report_rail(&rails->rail[i]));
+	for (const struct rail *rail = rails->rail; rail < rails->rail + rails->count; rail++) {
+		if (rail->port != port->number || strcmp(rail->device, port->device) != 0)
+			continue;
+		append(array, report_rail(rail));
+		exact |= rail->exact;
+	}
+	put_bool(object, "drained", drain_is_set(core, port->device));
+	put_bool(object, "exact_psn", exact);
 	return object;
 }
 
@@ -204,6 +216,38 @@ void report_devices(json_object *object, const struct core *core)
 
 	for (unsigned int i = 0; i < core->inventory.port_count; i++)
 		append(array, report_port(&core->inventory.ports[i], core));
+}
+
+void report_drain(json_object *object, const struct core *core, const char *device)
+{
+	static const char *const words[][2] = {
+		[HINDRANCE_TIME] = { "not_yet",
+				     "it has not moved yet: an application may be stopped or busy, or the peer's may keep it to its device" },
+		[HINDRANCE_STAYS] = { "stays",
+				      "an application keeps it to its device (see RDMAC_OPT_MOVE)" },
+		[HINDRANCE_NO_PATH] = { "no_path", "no other path to the peer works" },
+		[HINDRANCE_NO_OWNER] = { "unclaimed",
+					 "its application has not spoken since the daemon started" },
+	};
+	bool drained = drain_is_set(core, device);
+	json_object *array;
+
+	put_text(object, "device", device);
+	put_bool(object, "drained", drained);
+	array = put_array(object, "remaining");
+	list_each(conn, &core->connections, struct connection, node) {
+		enum hindrance hindrance = drained ? drain_hindrance(conn, device) : HINDRANCE_NONE;
+		json_object *entry = hindrance ? json_object_new_object() : NULL;
+
+		if (!entry)
+			continue;
+		put_id(entry, "id", &conn->end.id);
+		put_text(entry, "peer", conn->host);
+		put_owner(entry, &conn->owner);
+		put_text(entry, "hindrance", words[hindrance][0]);
+		put_text(entry, "message", words[hindrance][1]);
+		append(array, entry);
+	}
 }
 
 void report_path_ends(json_object *object, const struct path *path)

@@ -17,6 +17,7 @@ void report_daemon(json_object *object, const struct core *core);
 void report_connections(json_object *object, const struct core *core, const struct viewer *viewer);
 void report_listeners(json_object *object, const struct core *core, const struct viewer *viewer);
 void report_devices(json_object *object, const struct core *core);
+void report_drain(json_object *object, const struct core *core, const char *device);
 void report_peers(json_object *object, const struct core *core);
 void report_ping(json_object *object, const struct ping *ping);
 void report_path_ends(json_object *object, const struct path *path);

@@ -6,6 +6,7 @@
 #include "daemon/config/value.h"
 #include "daemon/control/session.h"
 #include "daemon/core/connection.h"
+#include "daemon/core/drain.h"
 #include "daemon/core/ping.h"
 #include "daemon/monitor/metrics.h"
 
@@ -136,6 +137,36 @@ static void on_reconnect(struct session *session, json_object *request)
 	session_reply(session, reply);
 }
 
+static void on_drain(struct session *session, json_object *request)
+{
+	const char *text = required_text(session, request, "device", DEVICE_NAME_SIZE - 1);
+	char device[DEVICE_NAME_SIZE];
+	json_object *undo, *reply;
+	int error;
+
+	if (!text || !member(session, request, "undo", json_type_boolean, &undo))
+		return;
+	if (!session->viewer.admin) {
+		session_refuse(session, "denied",
+			       "only root and the admin group may drain a device");
+		return;
+	}
+	TEXT_COPY(device, text);
+	text_make_plain(device);
+	error = (json_object_get_boolean(undo) ? drain_undo : drain_begin)(core_of(session),
+									   device);
+	if (error == -ENODEV) {
+		session_refuse(session, "not_found", "there is no device %s; see rdmactl devices",
+			       device);
+	} else if (error) {
+		session_refuse(session, "limit", "at most %d devices can be drained", DRAINS_MAX);
+	} else {
+		reply = json_object_new_object();
+		report_drain(reply, core_of(session), device);
+		session_reply(session, reply);
+	}
+}
+
 void io_ping_done(struct ping *ping)
 {
 	struct session *session = ping->io;
@@ -239,6 +270,7 @@ static void dispatch(struct session *session, json_object *request)
 		{ "status", on_status },       { "show", on_show },	  { "devices", on_devices },
 		{ "peers", on_peers },	       { "events", on_events },	  { "ping", on_ping },
 		{ "reconnect", on_reconnect }, { "metrics", on_metrics }, { "reload", on_reload },
+		{ "drain", on_drain },
 	};
 	const char *name = required_text(session, request, "command", 64);
 

@@ -38,6 +38,7 @@ void connection_save(struct connection *conn)
 		.port = conn->port,
 		.binding = conn->binding,
 		.ending = conn->ending,
+		.account = conn->account,
 	};
 
 	io_ledger_write(conn->core, &conn->slot, &record);
@@ -85,6 +86,9 @@ static void stop_everything(struct connection *conn)
 	search_leave(&conn->seeker);
 	connection_leave_backlog(conn);
 	connection_set_path(conn, NULL);
+	connection_end_pause(conn);
+	list_remove(&conn->move.node);
+	timer_stop(&conn->move.timer);
 	conn->stalled = false;
 	conn->unacknowledged = 0;
 	timer_stop(&conn->retry);
@@ -181,7 +185,7 @@ void connection_close(struct connection *conn, struct fault ending, bool tell_pe
 	if (claimed) {
 		connection_tell(conn, (struct broker_message){ .type = BROKER_CLOSED,
 							       .fault = ending,
-							       .data = conn->data });
+							       .data = conn->data, .account = conn->peer_account });
 		leave_client(conn);
 	}
 	if (tell_peer && conn->peer && !conn->peer->rebooted)
@@ -246,12 +250,14 @@ struct connection *connection_new(struct client *client, const struct end *end)
 	list_init(&conn->peer_node);
 	list_init(&conn->path_node);
 	list_init(&conn->waiting_node);
+	list_init(&conn->move.node);
 	list_append(&core->connections, &conn->node);
 	list_append(&client->connections, &conn->client_node);
 	core->connection_count++;
 	timer_init(&conn->retry, &core->timers, connection_on_retry, conn);
 	timer_init(&conn->repeat, &core->timers, connection_on_repeat, conn);
 	timer_init(&conn->deadline, &core->timers, on_deadline, conn);
+	timer_init(&conn->move.timer, &core->timers, connection_on_move_timer, conn);
 	return conn;
 }
 
@@ -275,6 +281,7 @@ int connection_restore(struct client *client, int slot, const struct record *rec
 	if (record->ending.reason) {
 		conn->phase = PHASE_CLOSED;
 		conn->ending = record->ending;
+		conn->account = record->account;
 		begin_telling_peer(conn);
 	}
 	return 0;

@@ -26,6 +26,15 @@ enum phase {
 	PHASE_CLOSED,
 };
 
+/* A planned end of the generation. */
+struct move {
+	struct list node; /* in its peer's displaced or moving */
+	enum reason reason; /* set while both ends are being paused */
+	bool quiet, peer_quiet, peer_asked;
+	usec_t not_before;
+	struct timer timer;
+};
+
 struct connection {
 	struct core *core;
 	struct list node, client_node, peer_node, path_node;
@@ -40,6 +49,7 @@ struct connection {
 	uint16_t port;
 	struct terms terms;
 	struct private_data data; /* to send; after a close by the peer, what it sent */
+	struct account account, peer_account; /* that came with each end's close */
 	int slot;
 
 	struct seeker seeker;
@@ -54,6 +64,7 @@ struct connection {
 	uint32_t qpn, sq_psn;
 	bool stalled, avoid_cm;
 	unsigned int failures;
+	struct move move;
 
 	struct fault last_error; /* the first error of the last generation that failed */
 	uint32_t failed_attempt; /* the attempt that had made that generation */
@@ -114,8 +125,17 @@ void connection_check_rail(struct connection *conn);
 void connection_path_up(struct connection *conn);
 void connection_path_down(struct connection *conn);
 void connection_start_giving_up(struct connection *conn);
+
+/* moves.c: failover, failback and draining. */
+void connection_review_place(struct connection *conn);
+void peer_move_connections(void *peer);
 /* -ENOTCONN unless it is ready. */
 int connection_reconnect(struct connection *conn);
+void connection_on_pause(struct connection *conn, const struct link_message *message);
+void connection_on_quiet(struct connection *conn, uint32_t attempt, bool remote);
+void connection_on_move_timer(void *conn);
+/* Its generation is over, by a move or not. */
+void connection_end_pause(struct connection *conn);
 
 /* exchange.c: keeping the two ends in agreement over links that can lose messages. */
 void connection_send(struct connection *conn, struct link_message message);

@@ -5,6 +5,7 @@
 
 #include "daemon/core/client.h"
 #include "daemon/core/connection.h"
+#include "daemon/core/drain.h"
 #include "daemon/core/io.h"
 #include "daemon/core/listener.h"
 #include "daemon/core/peer.h"
@@ -58,10 +59,12 @@ void core_configure(struct core *core, const struct settings *settings)
 	bool new_handshake = settings->handshake != core->settings.handshake;
 
 	core->settings = *settings;
-	list_each(peer, &core->peers, struct peer, node)
+	list_each(peer, &core->peers, struct peer, node) {
 		list_each(path, &peer->paths, struct path, node)
 			if (new_handshake)
 				path_retest(path);
+		timer_kick(&peer->review); /* other devices may be preferred now */
+	}
 }
 
 static void announce_rail(struct core *core, const struct rail *rail, struct fault fault)
@@ -96,17 +99,25 @@ static void announce_changes(struct core *core, const struct inventory *new)
 
 void core_set_inventory(struct core *core, const struct inventory *inventory)
 {
-	struct rails *rails = &core->inventory.rails;
-	bool changed = !rails_equal(rails, &inventory->rails);
-	uint32_t serial = rails->serial;
+	struct rails rails = inventory->rails;
+	bool changed;
 
+	drains_mark(core, &rails);
+	rails.serial = core->inventory.rails.serial;
+	changed = !rails_equal(&core->inventory.rails, &rails);
 	if (changed)
 		announce_changes(core, inventory);
 	core->inventory = *inventory;
-	rails->serial = serial + changed;
-	if (!changed)
-		return;
+	core->inventory.rails = rails;
+	if (changed)
+		core_rails_changed(core);
+}
 
+void core_rails_changed(struct core *core)
+{
+	struct rails *rails = &core->inventory.rails;
+
+	rails->serial++;
 	list_each(link, &core->links, struct link, node)
 		if (link->connected)
 			io_link_send(link,
@@ -119,8 +130,11 @@ void core_set_inventory(struct core *core, const struct inventory *inventory)
 
 int core_restore(struct core *core, int slot, const struct record *record)
 {
-	struct client *client = client_expect(core, &record->owner);
+	struct client *client;
 
+	if (record->type == RECORD_DRAIN)
+		return drain_restore(core, slot, record->binding.device);
+	client = client_expect(core, &record->owner);
 	if (!client)
 		return -ENOMEM;
 	return record->type == RECORD_LISTENER ? listener_restore(client, slot, record)

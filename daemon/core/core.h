@@ -28,12 +28,20 @@ struct inventory {
 	unsigned int subnet_count;
 };
 
+/* A device that connections are to keep off. It need not exist at the moment. */
+struct drain {
+	char device[DEVICE_NAME_SIZE];
+	int slot;
+};
+
 struct core {
 	void *io;
 	struct settings settings;
 	struct id boot, instance;
 	char node[NODE_NAME_SIZE];
 	struct inventory inventory;
+	struct drain drains[DRAINS_MAX];
+	unsigned int drain_count;
 	usec_t started;
 	uint64_t last_token;
 
@@ -53,6 +61,8 @@ void core_free(struct core *core);
 void core_configure(struct core *core, const struct settings *settings);
 /* Call once before anything else, and again whenever devices or addresses may have changed. */
 void core_set_inventory(struct core *core, const struct inventory *inventory);
+/* Tells peers, paths and connections that the inventory's rails have changed. */
+void core_rails_changed(struct core *core);
 /* Keeps a place from the ledger. On failure the caller erases the slot. */
 int core_restore(struct core *core, int slot, const struct record *record);
 

@@ -31,6 +31,7 @@ static struct link_message describe(const struct connection *conn)
 		message.type = LINK_CLOSE;
 		message.fault = conn->ending;
 		message.data = conn->data;
+		message.account = conn->account;
 	}
 	return message;
 }
@@ -131,6 +132,7 @@ static void receive_open(struct connection *conn, struct link *link,
 		break;
 	case LINK_CLOSE:
 		conn->data = message->data;
+		conn->peer_account = message->account;
 		connection_close(conn, fault_mirror(message->fault), false);
 		reply(link, message, LINK_CLOSE_ACK, FAULT(REASON_NONE));
 		break;
@@ -140,6 +142,12 @@ static void receive_open(struct connection *conn, struct link *link,
 		break;
 	case LINK_OFFER:
 		connection_on_offer(conn, link, message);
+		break;
+	case LINK_PAUSE:
+		connection_on_pause(conn, message);
+		break;
+	case LINK_QUIET:
+		connection_on_quiet(conn, message->attempt, true);
 		break;
 	default:
 		handshake_receive(conn->handshake, link, message);

@@ -28,8 +28,9 @@ static void go_down(struct connection *conn, struct fault fault)
 {
 	usec_t now = system_now();
 
-	if (now - conn->changed >= GENERATION_STEADY || fault.reason == REASON_REQUESTED)
+	if (now - conn->changed >= GENERATION_STEADY || fault_is_planned(&fault))
 		conn->failures = 0;
+	connection_end_pause(conn);
 	io_route_free(conn->route);
 	conn->route = NULL;
 	conn->phase = PHASE_DOWN;
@@ -77,14 +78,6 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 		timer_start(&conn->retry, retry_delay(conn));
 		conn->failures++;
 	}
-}
-
-int connection_reconnect(struct connection *conn)
-{
-	if (conn->phase != PHASE_READY)
-		return -ENOTCONN;
-	connection_fail(conn, conn->attempt, FAULT(REASON_REQUESTED));
-	return 0;
 }
 
 void connection_check_rail(struct connection *conn)
@@ -148,6 +141,7 @@ static void prepare(struct handshake *hs)
 		.attempt = hs->plan.attempt,
 		.device_port = hs->plan.rail.port,
 		.qp = hs->setup.remote,
+		.exact = hs->plan.rail.exact && !hs->core->settings.force_fallback,
 	};
 
 	TEXT_COPY(message.device, hs->plan.rail.device);
@@ -197,6 +191,7 @@ static void go_up(struct connection *conn)
 	conn->outage = now - conn->changed;
 	conn->changed = now;
 	bind_to_path(conn, &hs->plan);
+	conn->binding.exact = hs->local.exact && hs->setup.remote.exact;
 	conn->generation = hs->plan.generation;
 	conn->qpn = hs->local.qpn;
 	conn->sq_psn = hs->setup.sq_psn;
@@ -212,6 +207,7 @@ static void go_up(struct connection *conn)
 						       .binding = conn->binding });
 	connection_notice(conn, NOTICE_CONNECTION_UP, FAULT(REASON_NONE));
 	connection_check_rail(conn);
+	connection_review_place(conn);
 }
 
 static void done(struct handshake *hs, struct fault fault)
@@ -309,7 +305,7 @@ void connection_on_retry(void *owner)
 
 	if (!wants_turn(conn))
 		return;
-	if (!path || path->state != PATH_UP)
+	if (!path || path->state != PATH_UP || path_is_drained(path) || choice_is_open(&conn->terms, &conn->binding))
 		path = choose_path(conn->peer, &conn->terms, &conn->binding);
 	/* With its rail gone, it waits where it is: the rail's return is news for every path. */
 	if (path)
@@ -328,6 +324,7 @@ void connection_on_retry(void *owner)
 
 void connection_review(struct connection *conn)
 {
+	connection_review_place(conn);
 	if (wants_turn(conn) && (!timer_running(&conn->retry) || !conn->path))
 		timer_kick(&conn->retry);
 }
@@ -356,7 +353,7 @@ void connection_on_offer(struct connection *conn, struct link *link,
 		refusal = FAULT(REASON_APPLICATION_SLOW);
 	else if (!path)
 		refusal = FAULT(REASON_LINK_DOWN);
-	else if (!keeps_to(conn->binding.device, path) || !keeps_to(conn->terms.device, path))
+	else if (!(conn->terms.moves || keeps_to(conn->binding.device, path)) || !keeps_to(conn->terms.device, path))
 		refusal = FAULT(REASON_WRONG_DEVICE);
 	if (refusal.reason) {
 		/* Not through connection_fail(): a stopped application's socket would fill up. */
@@ -401,6 +398,8 @@ void connection_on_progress(struct connection *conn, const struct broker_message
 
 	if (message->type == BROKER_FAULT)
 		on_fault(conn, message);
+	else if (message->type == BROKER_QUIET)
+		connection_on_quiet(conn, message->attempt, false);
 	else if (!hs || message->attempt != conn->attempt)
 		return;
 	else if (message->type == BROKER_PREPARED)

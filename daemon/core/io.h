@@ -83,15 +83,18 @@ enum notice_type {
 	NOTICE_PEER_REBOOTED,
 	NOTICE_RAIL_UP,
 	NOTICE_RAIL_DOWN,
+	NOTICE_DEVICE_DRAINED,
+	NOTICE_DEVICE_UNDRAINED,
 };
 
-/* Something for the event stream and the log. One of the four subjects is set. */
+/* Something for the event stream and the log. One of the five subjects is set. */
 struct notice {
 	enum notice_type type;
 	const struct connection *connection;
 	const struct path *path;
 	const struct peer *peer;
 	const struct rail *rail;
+	const char *device;
 	struct fault fault;
 };
 

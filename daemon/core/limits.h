@@ -19,6 +19,10 @@
 /* Handshakes under way on one path. The CM drops requests when thousands arrive at once. */
 #define PATH_WINDOW 32
 
+/* Connections to one peer that are between two paths by our own choice. */
+#define MOVES_AT_ONCE 32
+#define DRAINS_MAX 64
+
 #define HELLO_TIMEOUT (5 * SECOND)
 /* A fresh SYN each second finds a restored cable sooner than TCP's own backoff does. */
 #define PATH_DIAL_TIMEOUT (1 * SECOND)
@@ -43,6 +47,14 @@
 #define GENERATION_STEADY (1 * SECOND)
 #define RETEST_FIRST (2 * SECOND)
 #define RETEST_MAX (60 * SECOND)
+
+/* For both ends of a managed connection to finish what a planned move could leave in doubt. */
+#define PAUSE_TIMEOUT (500 * MSEC)
+#define MOVE_TIMEOUT (1 * SECOND)
+/* After a pause that timed out. Each try holds the connection's sends back for a second. */
+#define MOVE_RETRY_DELAY (5 * SECOND)
+/* A path that lasts this much longer than its hold-down has stopped flapping. */
+#define FLAP_MEMORY (60 * SECOND)
 
 #define REPEAT_FIRST (500 * MSEC)
 #define REPEAT_MAX (2 * SECOND)

@@ -15,7 +15,9 @@ static void on_found(struct seeker *seeker, struct link *link)
 	const struct rail *named = rails_find(&link->peer->rails, &link->remote);
 
 	/* The kernel's choice of source tells which rail the route leaves by. */
-	conn->binding = (struct binding){ .named = link->remote, .local = link->local };
+	conn->binding = (struct binding){ .named = link->remote, .routed = link->local, .local = link->local, .mode = conn->terms.mode,
+.peer_moves = conn->terms.moves, /* until it says otherwise */
+};
 	/* Whoever names a rail means that device and that address family. */
 	if (named) {
 		conn->binding.remote = named->address;
@@ -76,10 +78,11 @@ void connection_on_accepted(struct connection *conn, const struct link_message *
 {
 	if (conn->phase != PHASE_OPENING)
 		return;
-	if (message->device[0]) {
+	if (message->device[0])
 		TEXT_COPY(conn->binding.peer_device, message->device);
+	if (message->device[0] || message->moves != conn->binding.peer_moves)
 		connection_set_path(conn, NULL);
-	}
+	conn->binding.peer_moves = message->moves && !message->device[0];
 	conn->phase = PHASE_DOWN;
 	conn->setback = FAULT(REASON_NONE);
 	conn->failures = 0;
@@ -92,7 +95,7 @@ void connection_on_accepted(struct connection *conn, const struct link_message *
 
 static void send_accepted(struct connection *conn)
 {
-	struct link_message message = { .type = LINK_ACCEPTED, .data = conn->data };
+	struct link_message message = { .type = LINK_ACCEPTED, .moves = conn->terms.moves, .data = conn->data };
 
 	TEXT_COPY(message.device, conn->terms.device);
 	connection_send(conn, message);
@@ -124,6 +127,7 @@ static enum reason admit(struct link *link, const struct link_message *open,
 	if (!conn)
 		return REASON_LIMIT;
 	conn->port = open->port;
+	conn->binding.mode = open->mode;
 	conn->binding.local = link->local;
 	conn->binding.remote = link->remote;
 	TEXT_COPY(conn->host, address_format(&link->remote).text);
@@ -261,6 +265,7 @@ static void on_close(struct connection *conn, const struct broker_message *messa
 	if (conn->phase == PHASE_UNCLAIMED)
 		conn->phase = PHASE_DOWN;
 	conn->data = message->data;
+	conn->account = message->account;
 	connection_close(conn, ending, true);
 }
 
@@ -290,7 +295,7 @@ void connections_from_client(struct client *client, const struct broker_message 
 		client_send(client, &(struct broker_message){ .type = BROKER_CLOSED,
 							      .end = conn->end,
 							      .fault = conn->ending,
-							      .data = conn->data });
+							      .data = conn->data, .account = conn->peer_account });
 		if (conn->client == client)
 			connection_disown(conn, REASON_NONE);
 	}

@@ -35,7 +35,8 @@ void path_drop_probe(struct path *path)
 
 static usec_t redial_delay(const struct path *path)
 {
-	bool wanted = path->holds || !list_empty(&path->users);
+	/* Housekeeping counts a standby, and a path that connections would return to, as used. */
+	bool wanted = path->holds || !list_empty(&path->users) || system_now() - path->last_used < 2 * HOUSEKEEPING_INTERVAL;
 
 	return backoff(path->core->settings.backoff_first,
 		       wanted ? PATH_BACKOFF_MAX : UNUSED_PATH_BACKOFF_MAX, path->failures_in_row);
@@ -45,6 +46,35 @@ static void report_over(struct path *path, uint32_t attempt, struct fault fault)
 {
 	path_send(path,
 		  (struct link_message){ .type = LINK_STATE, .attempt = attempt, .fault = fault });
+}
+
+static usec_t hold_down(const struct path *path)
+{
+	const struct settings *settings = &path->core->settings;
+	unsigned int doublings = MIN(MAX(path->flaps, 1) - 1, 20);
+
+	return MIN(settings->hold_down_first << doublings, settings->hold_down_max);
+}
+
+bool path_is_steady(const struct path *path)
+{
+	return path->state == PATH_UP && system_now() - path->changed >= hold_down(path);
+}
+
+bool path_is_drained(const struct path *path)
+{
+	const struct rail *local = rails_find(&path->core->inventory.rails, &path->local);
+	const struct rail *remote = rails_find(&path->peer->rails, &path->remote);
+
+	return (local && local->drained) || (remote && remote->drained);
+}
+
+static void fall_silent(struct path *path)
+{
+	if (system_now() - path->changed > hold_down(path) + FLAP_MEMORY)
+		path->flaps = 0;
+	path->flaps++;
+	path->silent = true;
 }
 
 void path_fail(struct path *path, struct fault fault)
@@ -66,8 +96,8 @@ void path_fail(struct path *path, struct fault fault)
 		timer_start(&path->step, redial_delay(path));
 	path->failures_in_row++;
 	/* A daemon that dies takes its probe QP with it, but closes its link first. */
-	path->silent |= was == PATH_UP && fault.reason != REASON_LINK_LOST &&
-			fault.reason != REASON_MTU_REDUCED;
+	if (was == PATH_UP && fault.reason != REASON_LINK_LOST && fault.reason != REASON_MTU_REDUCED)
+		fall_silent(path);
 	pings_review(path->core);
 	if (was != PATH_DOWN) {
 		path->changed = system_now();

@@ -44,7 +44,7 @@ struct path {
 	enum path_state state;
 	struct fault fault; /* the latest failure */
 	bool silent;	    /* it was up, and stopped answering */
-	unsigned int failures, failures_in_row;
+	unsigned int failures, failures_in_row, flaps;
 	usec_t changed, last_used;
 
 	/* What works. */
@@ -89,6 +89,10 @@ void path_free(struct path *path);
 void path_hurry(struct path *path);
 /* Proves it afresh, from the preferred handshake and the full MTU, without taking it down. */
 void path_retest(struct path *path);
+/* It has been up for its hold-down, so connections may move back to it. */
+bool path_is_steady(const struct path *path);
+/* At either end. */
+bool path_is_drained(const struct path *path);
 struct fault path_obstacle(const struct path *path);
 
 void path_fail(struct path *path, struct fault fault);

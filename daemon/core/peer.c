@@ -65,6 +65,11 @@ static void dial_contact(struct peer *peer)
 		peer->contact->expected = peer;
 }
 
+static usec_t linger(const struct path *path)
+{
+	return path_is_drained(path) ? 2 * HOUSEKEEPING_INTERVAL : IDLE_LINGER;
+}
+
 static void drop_idle_paths(struct peer *peer)
 {
 	const struct path *standby = choose_standby(peer);
@@ -73,7 +78,7 @@ static void drop_idle_paths(struct peer *peer)
 	list_each(path, &peer->paths, struct path, node) {
 		if (path == standby || path->holds || !list_empty(&path->users)) {
 			path->last_used = now;
-		} else if (path->dialled ? peer->rebooted || now - path->last_used > IDLE_LINGER
+		} else if (path->dialled ? peer->rebooted || now - path->last_used > linger(path)
 					 : !path->link) {
 			path_retire(path);
 			timer_kick(&peer->review);
@@ -87,6 +92,7 @@ static void on_housekeeping(void *owner)
 	bool used = peer->holds || !list_empty(&peer->connections);
 
 	timer_start(&peer->housekeeping, HOUSEKEEPING_INTERVAL);
+	peer_move_connections(peer);
 	drop_idle_paths(peer);
 	if (used) {
 		peer->last_used = system_now();
@@ -114,6 +120,7 @@ static void on_review(void *owner)
 
 	list_each(conn, &peer->connections, struct connection, peer_node)
 		connection_review(conn);
+	peer_move_connections(peer);
 }
 
 struct peer *peer_get(struct core *core, const struct id *boot)
@@ -137,10 +144,13 @@ struct peer *peer_get(struct core *core, const struct id *boot)
 	list_init(&peer->links);
 	list_init(&peer->paths);
 	list_init(&peer->connections);
+	list_init(&peer->displaced);
+	list_init(&peer->moving);
 	list_append(&core->peers, &peer->node);
 	core->peer_count++;
 	timer_init(&peer->housekeeping, &core->timers, on_housekeeping, peer);
 	timer_init(&peer->review, &core->timers, on_review, peer);
+	timer_init(&peer->moves, &core->timers, peer_move_connections, peer);
 	timer_kick(&peer->housekeeping);
 	return peer;
 }
@@ -170,6 +180,7 @@ void peer_free(struct peer *peer)
 		link_free(peer->contact);
 	timer_stop(&peer->housekeeping);
 	timer_stop(&peer->review);
+	timer_stop(&peer->moves);
 	table_remove(&peer->core->peer_table, &peer->entry);
 	list_remove(&peer->node);
 	peer->core->peer_count--;

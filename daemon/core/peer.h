@@ -17,13 +17,14 @@ struct peer {
 	struct address named, heard;
 
 	struct list links, paths, connections;
+	struct list displaced, moving; /* connections: see moves.c */
 	unsigned int path_count, holds;
 	struct link *contact; /* being dialled because no link is left */
 	unsigned int contact_turn;
 	bool resync; /* a link was lost, and messages may have been lost with it */
 	bool rebooted;
 	usec_t last_used;
-	struct timer housekeeping, review;
+	struct timer housekeeping, review, moves;
 };
 
 /* Finds or makes it. NULL at the limit. */

@@ -19,7 +19,7 @@ static bool rail_equal(const struct rail *a, const struct rail *b)
 {
 	return rails_same_port(a, b) && address_equal(&a->address, &b->address) &&
 	       a->prefix == b->prefix && a->mtu == b->mtu && a->infiniband == b->infiniband &&
-	       a->up == b->up && a->stamp == b->stamp;
+	       a->up == b->up && a->drained == b->drained && a->stamp == b->stamp;
 }
 
 bool rails_equal(const struct rails *a, const struct rails *b)

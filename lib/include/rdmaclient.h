@@ -7,6 +7,9 @@
  *	ibv_post_send(rdmac_lease_qp(lease), &wr, &bad);
  *	rdmac_release(lease);
  *
+ * That is raw mode: after a fault, the application gets a new QP and its work is flushed. In
+ *managed mode (RDMAC_OPT_MANAGED) it posts through the library, and a fault shows only as delay.
+ *
  * Errors. Calls return 0 or a negative errno, and leave their outputs alone when they fail.
  * rdmac_last_error() then has a sentence. Functions that free something accept NULL.
  *
@@ -44,6 +47,7 @@ struct rdmac_listener;
 struct rdmac_request; /* somebody's wish to connect, not yet accepted */
 struct rdmac_event;
 struct rdmac_domain; /* a PD on each device */
+struct rdmac_mr;     /* memory that is registered on every device, for managed mode */
 struct rdmac_group;  /* CQs, and optionally an SRQ, that many connections share */
 
 /* What this thread's last failed call was about. Valid until its next failure. */
@@ -58,7 +62,8 @@ int rdmac_open(struct rdmac **client);
 int rdmac_open_start(struct rdmac **client);
 /*
  * Aborts the open connections and frees every handle of this client, leases and events too.
- * Deregister memory first. Waits up to 1 s for the daemon to take the last messages.
+ * First deregister what you gave to ibv_reg_mr(). Waits up to 1 s for the daemon to take the last
+ * messages.
  */
 void rdmac_close(struct rdmac *client);
 
@@ -90,6 +95,20 @@ enum rdmac_option {
 	RDMAC_OPT_RETRY_COUNT = 16, /* 0 to 6: some devices take 7 as "for ever" */
 	RDMAC_OPT_RNR_RETRY = 17,   /* 0 to 7 */
 	RDMAC_OPT_RNR_TIMER = 18,   /* 0 to 31 */
+	RDMAC_OPT_MANAGED = 19, /* 0; both ends must agree. Not with an SRQ or RDMAC_OPT_REDIAL. */
+	/* 1 if managed, else 0: whether the connection may change devices at this end. */
+	RDMAC_OPT_MOVE = 20,
+	/* For managed mode. */
+	RDMAC_OPT_GUARANTEE = 21,     /* 0, the best there is; or an enum rdmac_guarantee */
+	RDMAC_OPT_REPEAT_WRITES = 22, /* 0; with 1, a WRITE that is in doubt is sent again */
+	RDMAC_OPT_LOSE_RESULTS = 23,  /* 0; with 1, it carries on after RDMAC_WC_RESULT_LOST */
+};
+
+enum rdmac_guarantee {
+	/* Messages arrive once. A fault that leaves a WRITE or an atomic in doubt ends it. */
+	RDMAC_GUARANTEE_MESSAGES = 1,
+	/* It is known of every request whether it ran. */
+	RDMAC_GUARANTEE_EXACT = 2,
 };
 
 int rdmac_options_new(struct rdmac_options **options);
@@ -131,6 +150,8 @@ int rdmac_listener_fd(struct rdmac_listener *listener);
 int rdmac_next_request(struct rdmac_listener *listener, int timeout_ms,
 		       struct rdmac_request **request);
 const char *rdmac_request_peer(struct rdmac_request *request);
+/* 1 if the dialler set RDMAC_OPT_MANAGED, else 0. */
+int rdmac_request_managed(struct rdmac_request *request);
 const void *rdmac_request_private_data(struct rdmac_request *request, size_t *size);
 /*
  * With NULL options, the listener's apply. These three free the request, also when they fail,
@@ -166,6 +187,7 @@ void *rdmac_conn_context(struct rdmac_conn *conn);
 
 /*
  * Lets the posted sends finish, then closes. Release the connection's leases first, or get -EBUSY.
+ * A managed connection goes on healing until they have finished, or RDMAC_OPT_LINGER_MS is over.
  * -EINPROGRESS: the timeout passed, and RDMAC_EVENT_CLOSED will follow. -ECONNABORTED: it closed
  * without the sends being confirmed.
  */
@@ -175,7 +197,7 @@ int rdmac_abort(struct rdmac_conn *conn);
 /* Every connection needs this, closed or not. Aborts an open one. Leases stay valid. */
 void rdmac_conn_free(struct rdmac_conn *conn);
 
-/* ---- Leases ---- */
+/* ---- Raw mode: leases ---- */
 
 /*
  * Waits for a ready generation. Once the connection has closed, it fails with the reason:
@@ -191,7 +213,10 @@ void rdmac_release(struct rdmac_lease *lease);
 struct ibv_qp *rdmac_lease_qp(struct rdmac_lease *lease);
 struct ibv_cq *rdmac_lease_send_cq(struct rdmac_lease *lease);
 struct ibv_cq *rdmac_lease_recv_cq(struct rdmac_lease *lease);
-/* The same for every generation of a connection, so its registrations last. */
+/*
+ * The same for every generation, so registrations last, unless RDMAC_EVENT_NEW_PD says otherwise.
+ * The PD of a removed device is freed once no lease is held and no memory is registered in it.
+ */
 struct ibv_pd *rdmac_lease_pd(struct rdmac_lease *lease);
 const char *rdmac_lease_device(struct rdmac_lease *lease);
 /* Starts at 1, and grows. */
@@ -206,8 +231,53 @@ int rdmac_lease_report(struct rdmac_lease *lease, const struct ibv_wc *wc);
  * more and release the lease. One thread at a time should wait on a lease.
  */
 int rdmac_lease_wait(struct rdmac_lease *lease, int timeout_ms);
-/* Returns an fd. When it is readable, call rdmac_lease_wait() with 0, then poll the CQs. */
+/*
+ * Returns an fd. When it is readable, call rdmac_lease_wait() with 0, then poll the CQs. It stays
+ * readable once the generation is over.
+ */
 int rdmac_lease_fd(struct rdmac_lease *lease);
+
+/* ---- Managed mode ---- */
+
+/*
+ * Registers memory on every device, present and future. `access` is as for ibv_reg_mr(). A domain
+ * holds up to 16384 registrations, and the memlock limit counts each once for every device.
+ */
+int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
+		 struct rdmac_mr **mr);
+void rdmac_dereg_mr(struct rdmac_mr *mr);
+/* Both its lkey and its rkey, for managed connections only. No key is ever given out twice. */
+uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
+
+/*
+ * Like ibv_post_send() and ibv_post_recv(), at any time from rdmac_connect_start() on. The opcodes
+ * are SEND and WRITE, with or without an immediate, READ and the two atomics. -ENOMEM: the queue is
+ * full, so poll. `bad_wr`, unless NULL, gets the first request that was not taken.
+ */
+int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
+/*
+ * What a request can complete with, besides success and an error of its own making. With the first
+ * two the connection has closed, and vendor_err is the positive errno of rdmac_event_error().
+ */
+#define RDMAC_WC_NOT_RUN IBV_WC_WR_FLUSH_ERR
+#define RDMAC_WC_UNKNOWN ((enum ibv_wc_status)31)     /* it may have run, or run in part */
+#define RDMAC_WC_RESULT_LOST ((enum ibv_wc_status)30) /* an atomic ran; its old value is lost */
+const char *rdmac_wc_status_text(enum ibv_wc_status status);
+
+/*
+ * Like ibv_poll_cq(), for a connection that is in no group. Each queue's completions come in order.
+ * Once the connection has closed and every request has been reported, it fails with the reason,
+ * as rdmac_acquire() does. RDMAC_EVENT_CLOSED comes only then.
+ */
+int rdmac_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc);
+/* Sleeps until there may be something new; poll until empty before each call. */
+int rdmac_poll_wait(struct rdmac_conn *conn, int timeout_ms);
+/* Returns an fd. When it is readable, call rdmac_poll_wait() with 0, then poll. */
+int rdmac_poll_fd(struct rdmac_conn *conn);
+/* Returns the enum rdmac_guarantee of the latest generation. */
+int rdmac_conn_guarantee(struct rdmac_conn *conn);
 
 /* ---- Events ---- */
 
@@ -224,6 +294,7 @@ enum rdmac_event_flag {
 	RDMAC_EVENT_REMOTE = 1 << 0,   /* the error was seen, or the close made, at the other end */
 	RDMAC_EVENT_NEW_PEER = 1 << 1, /* RDMAC_OPT_REDIAL reached another process */
 	RDMAC_EVENT_MISSED = 1 << 2,   /* older events of this connection were dropped unread */
+	RDMAC_EVENT_NEW_PD = 1 << 3,   /* a raw connection is on another PD: register memory anew */
 };
 
 /* Reading events is optional: only a connection's newest 16 are kept. Each is given out once. */
@@ -256,6 +327,7 @@ struct rdmac_domain *rdmac_default_domain(struct rdmac *client);
 int rdmac_domain_new(struct rdmac *client, struct rdmac_domain **domain);
 /* -EBUSY while a connection, lease, listener, group or registration still uses it. */
 int rdmac_domain_free(struct rdmac_domain *domain);
+/* It lasts as long as the domain, and holds up the removal of that device until then. */
 int rdmac_domain_pd(struct rdmac_domain *domain, const char *device, struct ibv_pd **pd);
 
 /* ---- Completion groups. The library sizes their CQs for the connections that join. ---- */
@@ -265,7 +337,8 @@ int rdmac_group_new(struct rdmac *client, const struct rdmac_options *options,
 		    struct rdmac_group **group);
 /* -EBUSY while a connection, lease or listener still uses it. */
 int rdmac_group_free(struct rdmac_group *group);
-/* Post with ibv_post_srq_recv(). Its receives outlast every generation. */
+/* Post with ibv_post_srq_recv(). Its receives outlast every generation. It holds up the removal of
+ * that device until the group is freed. */
 int rdmac_group_srq(struct rdmac_group *group, const char *device, struct ibv_srq **srq);
 /*
  * Like ibv_poll_cq(): returns how many completions it stored, and reports failed ones itself.

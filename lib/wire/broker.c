@@ -20,6 +20,7 @@ static void codec_terms(struct codec *codec, struct terms *terms)
 	codec_term(codec, &terms->rnr_retry, 7);
 	codec_term(codec, &terms->rnr_timer, 31);
 	codec_bool(codec, &terms->own_traffic_class);
+	codec_bool(codec, &terms->moves);
 	codec_bool(codec, &terms->persistent);
 	codec_address(codec, &terms->source);
 	CODEC_TEXT(codec, terms->device);
@@ -85,10 +86,12 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_CLOSED:
 		codec_fault(codec, &m->fault);
 		codec_private_data(codec, &m->data);
+		codec_account(codec, &m->account);
 		break;
 	case BROKER_PREPARE:
 		CODEC_TEXT(codec, m->device);
 		codec_u8(codec, &m->device_port);
+		codec_bool(codec, &m->exact);
 		codec_qp_info(codec, &m->qp);
 		break;
 	case BROKER_PREPARED:
@@ -114,6 +117,8 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_ACTIVATED:
 	case BROKER_PROBE:
 	case BROKER_PROBED:
+	case BROKER_PAUSE:
+	case BROKER_QUIET:
 		break;
 	default:
 		codec_require(codec, false);

@@ -26,6 +26,7 @@ enum broker_type {
 	BROKER_PROBED,
 	BROKER_FAULT, /* an attempt, or the generation that it made, failed */
 	BROKER_AWAKE,
+	BROKER_QUIET, /* ending the generation now would leave nothing in doubt */
 	/* From the daemon. */
 	BROKER_WELCOME = 64,
 	BROKER_BYE,
@@ -40,6 +41,7 @@ enum broker_type {
 	BROKER_STALL,
 	BROKER_CLOSED,
 	BROKER_NUDGE, /* AWAKE answers */
+	BROKER_PAUSE, /* hold new sends back for a planned move; QUIET answers */
 };
 
 #define TERM_DEFAULT 0xff
@@ -51,6 +53,7 @@ struct terms {
 	uint8_t mode, traffic_class;
 	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer; /* or TERM_DEFAULT */
 	bool own_traffic_class;
+	bool moves;	 /* it may change devices at this end */
 	bool persistent; /* wait for a listener and a daemon to appear */
 	struct address source;
 	char device[DEVICE_NAME_SIZE];
@@ -72,7 +75,8 @@ struct broker_message {
 	struct terms terms;
 	struct binding binding;
 	struct private_data data;
-	bool accepted, ready, stalled;
+	struct account account;
+	bool accepted, ready, stalled, exact;
 
 	char device[DEVICE_NAME_SIZE];
 	uint8_t device_port;

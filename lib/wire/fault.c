@@ -108,6 +108,25 @@ static const struct meaning meanings[REASON_COUNT] = {
 		"the peer ended the connection while out of reach" },
 	[REASON_GAVE_UP] = { "gave_up", ETIMEDOUT, NULL,
 		"the connection did not recover within its limit", NULL },
+	[REASON_MOVED_BACK] = { "moved_back", ECONNRESET, NULL,
+		"moving back to the preferred path", "moving back to the preferred path" },
+	[REASON_DRAINED] = { "drained", ECONNRESET, NULL, "moving off a drained device",
+		"moving off a drained device" },
+	[REASON_BAD_REQUEST] = { "bad_request", EREMOTEIO, NULL,
+		"a request failed through its own fault, such as a bad key or a short buffer", NULL },
+	[REASON_KEEPS_FAILING] = { "keeps_failing", EIO, NULL,
+		"every new QP fails on the same requests", NULL },
+	[REASON_IN_DOUBT] = { "in_doubt", ENOTRECOVERABLE, NULL,
+		"a WRITE or an atomic may or may not have run, so it cannot be sent again", NULL },
+	[REASON_RESULT_LOST] = { "result_lost", ENODATA, NULL,
+		"an atomic ran, and its result was lost", NULL },
+	[REASON_DATA_LOST] = { "data_lost", EBADMSG, NULL,
+		"data was lost: the receiver does not have every message that it acknowledged", NULL },
+	[REASON_NOT_EXACT] = { "not_exact", EOPNOTSUPP, NULL,
+		"the exact guarantee is required, and a device or a setting at one end rules it out", NULL },
+	[REASON_WRONG_MODE] = { "wrong_mode", EPROTOTYPE, NULL,
+		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither",
+		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither" },
 };
 
 static const struct meaning from_newer_version = { "other", EIO, NULL,
@@ -145,6 +164,12 @@ bool fault_improves(const struct fault *known, const struct fault *later)
 {
 	return known->reason == REASON_NOT_OBSERVED &&
 	       (later->reason == REASON_COMPLETION || later->reason == REASON_ASYNC_EVENT);
+}
+
+bool fault_is_planned(const struct fault *fault)
+{
+	return fault->reason == REASON_REQUESTED || fault->reason == REASON_MOVED_BACK ||
+	       fault->reason == REASON_DRAINED;
 }
 
 const char *fault_reason_id(const struct fault *fault)

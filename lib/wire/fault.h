@@ -61,6 +61,17 @@ enum reason {
 	REASON_REBOOTED,
 	REASON_FORGOTTEN,
 	REASON_GAVE_UP,
+	/* A generation was ended, to move the connection. */
+	REASON_MOVED_BACK,
+	REASON_DRAINED,
+	/* A managed connection ended, or could not begin. */
+	REASON_BAD_REQUEST,
+	REASON_KEEPS_FAILING,
+	REASON_IN_DOUBT,
+	REASON_RESULT_LOST,
+	REASON_DATA_LOST,
+	REASON_NOT_EXACT,
+	REASON_WRONG_MODE,
 	REASON_COUNT,
 };
 
@@ -84,6 +95,9 @@ struct fault_text {
 struct fault fault_mirror(struct fault fault);
 /* Whether `later` says what went wrong where `known` could not. */
 bool fault_improves(const struct fault *known, const struct fault *later);
+
+/* The generation was working, and was ended on purpose. */
+bool fault_is_planned(const struct fault *fault);
 
 const char *fault_reason_id(const struct fault *fault);
 const char *fault_cause_id(const struct fault *fault);

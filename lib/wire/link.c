@@ -27,6 +27,7 @@ static void codec_rails(struct codec *codec, struct rails *rails)
 		codec_u16(codec, &rail->mtu);
 		codec_bool(codec, &rail->infiniband);
 		codec_bool(codec, &rail->up);
+		codec_bool(codec, &rail->drained);
 		codec_require(codec, rail->device[0] && mtu_is_valid(rail->mtu) &&
 					     address_is_set(&rail->address));
 	}
@@ -70,6 +71,7 @@ static void codec_subject(struct codec *codec, struct link_message *m)
 		break;
 	case LINK_ACCEPTED:
 		CODEC_TEXT(codec, m->device);
+		codec_bool(codec, &m->moves);
 		codec_private_data(codec, &m->data);
 		break;
 	case LINK_REFUSED:
@@ -77,6 +79,7 @@ static void codec_subject(struct codec *codec, struct link_message *m)
 		codec_fault(codec, &m->fault);
 		codec_require(codec, m->fault.reason);
 		codec_private_data(codec, &m->data);
+		codec_account(codec, &m->account);
 		break;
 	case LINK_STATE:
 	case LINK_STATE_ACK:
@@ -111,6 +114,8 @@ static void codec_subject(struct codec *codec, struct link_message *m)
 	case LINK_CLOSE_ACK:
 	case LINK_GO:
 	case LINK_PROVEN:
+	case LINK_PAUSE:
+	case LINK_QUIET:
 		break;
 	default:
 		codec_require(codec, false);

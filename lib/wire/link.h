@@ -34,6 +34,9 @@ enum link_type {
 	/* About the link's own path. */
 	LINK_PING,
 	LINK_PONG,
+	/* About a managed connection that is to be moved. */
+	LINK_PAUSE,
+	LINK_QUIET,
 };
 
 /* A device and port with one IP address. */
@@ -43,10 +46,11 @@ struct rail {
 	struct address address;
 	uint8_t prefix;
 	uint16_t mtu;
-	bool infiniband, up;
+	bool infiniband, up, drained;
 	/* Not sent. The stamp changes when QPs made on this rail earlier can no longer work. */
 	uint64_t stamp;
 	uint16_t gid_index;
+	bool exact; /* its device passed the self-test of rq_psn */
 	char interface[INTERFACE_NAME_SIZE];
 };
 
@@ -79,6 +83,8 @@ struct link_message {
 	struct address named;
 	char device[DEVICE_NAME_SIZE];
 	struct private_data data;
+	bool moves;
+	struct account account;
 
 	uint8_t method, traffic_class;
 	uint16_t mtu;

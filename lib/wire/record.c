@@ -5,7 +5,7 @@
 static int codec_record(struct codec codec, struct record *record)
 {
 	codec_u8(&codec, &record->type);
-	codec_require(&codec, record->type <= RECORD_CONNECTION);
+	codec_require(&codec, record->type <= RECORD_DRAIN);
 	codec_u32(&codec, &record->owner.uid);
 	codec_u32(&codec, &record->owner.pid);
 	codec_u64(&codec, &record->owner.start_time);
@@ -14,6 +14,7 @@ static int codec_record(struct codec codec, struct record *record)
 	codec_u16(&codec, &record->port);
 	codec_binding(&codec, &record->binding);
 	codec_fault(&codec, &record->ending);
+	codec_account(&codec, &record->account);
 	return codec_finish(&codec);
 }
 

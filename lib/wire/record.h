@@ -15,6 +15,7 @@ enum record_type {
 	RECORD_FREE,
 	RECORD_LISTENER,
 	RECORD_CONNECTION,
+	RECORD_DRAIN, /* of the binding's device */
 };
 
 struct record {
@@ -24,6 +25,7 @@ struct record {
 	uint16_t port;
 	struct binding binding;
 	struct fault ending; /* set while the peer has yet to acknowledge the close */
+	struct account account;
 };
 
 /* Both return the bytes used, or -EBADMSG. */

@@ -59,6 +59,15 @@ void codec_private_data(struct codec *codec, struct private_data *data)
 	codec_bytes(codec, data->bytes, data->size);
 }
 
+void codec_account(struct codec *codec, struct account *account)
+{
+	codec_u32(codec, &account->attempt);
+	codec_u64(codec, &account->receives);
+	codec_u32(codec, &account->rq_psn);
+	codec_bool(codec, &account->drained);
+	codec_bool(codec, &account->psn_trusted);
+}
+
 void codec_qp_info(struct codec *codec, struct qp_info *info)
 {
 	codec_u32(codec, &info->qpn);
@@ -68,6 +77,10 @@ void codec_qp_info(struct codec *codec, struct qp_info *info)
 	codec_u32(codec, &info->scratch_rkey);
 	codec_u32(codec, &info->ece_vendor);
 	codec_u32(codec, &info->ece_options);
+	codec_u64(codec, &info->keys);
+	codec_u32(codec, &info->keys_rkey);
+	codec_bool(codec, &info->exact);
+	codec_account(codec, &info->account);
 	codec_require(codec, info->qpn <= PSN_MASK);
 }
 
@@ -106,6 +119,7 @@ void codec_binding(struct codec *codec, struct binding *binding)
 	codec_id(codec, &binding->boot);
 	CODEC_TEXT(codec, binding->node);
 	codec_address(codec, &binding->named);
+	codec_address(codec, &binding->routed);
 	codec_address(codec, &binding->local);
 	codec_address(codec, &binding->remote);
 	CODEC_TEXT(codec, binding->device);
@@ -113,6 +127,9 @@ void codec_binding(struct codec *codec, struct binding *binding)
 	codec_u64(codec, &binding->stamp);
 	codec_u16(codec, &binding->mtu);
 	codec_u8(codec, &binding->method);
+	codec_u8(codec, &binding->mode);
+	codec_bool(codec, &binding->peer_moves);
+	codec_bool(codec, &binding->exact);
 	codec_require(codec, !binding->mtu || mtu_is_valid(binding->mtu));
-	codec_require(codec, binding->method <= METHOD_DIRECT);
+	codec_require(codec, binding->method <= METHOD_DIRECT && binding->mode < MODE_COUNT);
 }

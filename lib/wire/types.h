@@ -38,6 +38,7 @@ struct end {
 
 enum mode {
 	MODE_RAW,
+	MODE_MANAGED,
 	MODE_COUNT,
 };
 
@@ -51,6 +52,15 @@ struct private_data {
 	uint8_t bytes[PRIVATE_DATA_MAX];
 };
 
+/* What one end of a managed connection had received when a generation was over. */
+struct account {
+	uint32_t attempt;  /* that made the generation; 0: there is no account */
+	uint64_t receives; /* completed, over all generations */
+	uint32_t rq_psn;
+	bool drained; /* no completion can be missing from the count */
+	bool psn_trusted;
+};
+
 /* What the other end must know about a QP. */
 struct qp_info {
 	uint32_t qpn;
@@ -59,6 +69,11 @@ struct qp_info {
 	uint64_t scratch; /* where probes are written */
 	uint32_t scratch_rkey;
 	uint32_t ece_vendor, ece_options; /* vendor 0: no ECE */
+	/* For managed mode. */
+	uint64_t keys; /* the table of real keys */
+	uint32_t keys_rkey;
+	bool exact; /* its rq_psn will be worth trusting */
+	struct account account;
 };
 
 /* An address vector: struct ibv_ah_attr, and the partition. */
@@ -83,12 +98,15 @@ struct qp_setup {
 struct binding {
 	struct id boot; /* the peer's; zero until the peer is found */
 	char node[NODE_NAME_SIZE];
-	struct address named; /* the address that the dialler found the peer at */
+	struct address named;  /* the address that the dialler found the peer at */
+	struct address routed; /* the source that the kernel chose for that address */
 	struct address local, remote;
 	char device[DEVICE_NAME_SIZE], peer_device[DEVICE_NAME_SIZE];
 	uint64_t stamp; /* of the local rail */
 	uint16_t mtu;
-	uint8_t method;
+	uint8_t method, mode;
+	bool peer_moves; /* the peer lets it change devices there */
+	bool exact;	 /* both ends of the latest generation can resume by PSN */
 };
 
 bool id_is_set(const struct id *id);
@@ -101,6 +119,7 @@ void codec_id(struct codec *codec, struct id *id);
 void codec_end(struct codec *codec, struct end *end);
 void codec_address(struct codec *codec, struct address *address);
 void codec_private_data(struct codec *codec, struct private_data *data);
+void codec_account(struct codec *codec, struct account *account);
 void codec_qp_info(struct codec *codec, struct qp_info *info);
 void codec_qp_setup(struct codec *codec, struct qp_setup *setup);
 void codec_binding(struct codec *codec, struct binding *binding);

@@ -3,6 +3,7 @@
 
 #include "daemon/core/client.h"
 #include "lib/watch.h"
+#include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 
 #define RECONNECT_INTERVAL (100 * MSEC)
@@ -99,6 +100,11 @@ void agent_wake(struct agent *agent)
 {
 	if (agent && !(timer_running(&agent->turn) && agent->turn.due <= world.now + 20))
 		timer_start(&agent->turn, 20);
+}
+
+bool agent_sees_device(struct ibv_context *context)
+{
+	return model_device_lives(context);
 }
 
 void agents_wake(struct host *host)

@@ -7,7 +7,8 @@ world = static_library('world', common_sources, core_sources, library_sources,
 world_dep = declare_dependency(link_whole: world, include_directories: top,
   dependencies: [verbs_headers, threads])
 
-sim_raw = executable('sim-raw', 'test_raw.c', 'raw_app.c', dependencies: world_dep)
+sim_raw = executable('sim-raw', 'test_raw.c', 'raw_app.c', settle_source,
+  dependencies: world_dep)
 foreach first : ['1', '2501', '5001', '7501']
   test('sim-raw-from-' + first, sim_raw, args: ['--seed', first, '--count', '2500'],
     suite: 'sim', protocol: 'tap', timeout: 900)

@@ -99,6 +99,11 @@ const char *ibv_event_type_str(enum ibv_event_type event UNUSED)
 	return "an asynchronous event";
 }
 
+const char *ibv_wc_status_str(enum ibv_wc_status status)
+{
+	return fault_status_name(status);
+}
+
 struct ibv_context *model_open(struct nic *nic)
 {
 	struct model_context *context = object_new(sizeof(*context));

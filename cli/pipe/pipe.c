@@ -1,0 +1,181 @@
+/* rdmactl pipe: the command line, and making the connection. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/arguments.h"
+#include "cli/output.h"
+#include "cli/pipe/transfer.h"
+
+static const char usage[] =
+	"Usage: rdmactl pipe --listen PORT [OPTION...]\n"
+	"       rdmactl pipe HOST PORT [OPTION...]\n"
+	"Copies standard input at the dialling end to standard output at the listening end, over a\n"
+	"managed connection. It waits out any outage. Both ends exit with 0 only if every byte was\n"
+	"written. Progress, and the JSON summary, go to standard error.\n\n"
+	"  -l, --listen PORT  wait for one sender\n";
+
+#define MAGIC "rdmactl pipe 1"
+
+/* The private data, in both directions. A later version may add to it. */
+struct greeting {
+	char magic[16];
+	uint32_t buffer_size;
+};
+
+static int complain_of_library(int error)
+{
+	return complain(error == -EHOSTDOWN ? EXIT_NO_DAEMON : EXIT_NOT_FINE, "%s",
+			rdmac_last_error());
+}
+
+/* The buffer size that it names, or 0 if it is not one of ours. */
+static uint32_t read_greeting(const void *bytes, size_t size)
+{
+	struct greeting greeting;
+
+	if (size < sizeof(greeting))
+		return 0;
+	memcpy(&greeting, bytes, sizeof(greeting));
+	return memcmp(greeting.magic, MAGIC, sizeof(MAGIC)) != 0 ? 0 : ntohl(greeting.buffer_size);
+}
+
+/* The memlock limit counts the buffers once for each device, so they may have to be small. */
+static int register_buffers(struct transfer *transfer, struct rdmac *client)
+{
+	static char buffers[BUFFERS * BUFFER_SIZE_MOST];
+	int error = -ENOMEM;
+
+	transfer->buffers = buffers;
+	for (uint32_t size = BUFFER_SIZE_MOST; error == -ENOMEM && size >= BUFFER_SIZE_LEAST;
+	     size /= 4) {
+		transfer->buffer_size = size;
+		error = rdmac_reg_mr(rdmac_default_domain(client), buffers, (size_t)BUFFERS * size,
+				     IBV_ACCESS_LOCAL_WRITE, &transfer->mr);
+	}
+	return error;
+}
+
+static int make_options(const struct transfer *transfer, struct rdmac_options **options)
+{
+	struct greeting greeting = { MAGIC, htonl(transfer->buffer_size) };
+	int error = rdmac_options_new(options);
+
+	if (!error)
+		error = rdmac_options_set(*options, RDMAC_OPT_MANAGED, 1);
+	if (!error)
+		error = rdmac_options_set(*options, RDMAC_OPT_LINGER_MS, RDMAC_FOREVER);
+	return error ? error
+		     : rdmac_options_set_private_data(*options, &greeting, sizeof(greeting));
+}
+
+static int await_sender(struct transfer *transfer, struct rdmac *client, uint16_t port,
+			const struct rdmac_options *options)
+{
+	struct rdmac_listener *listener = NULL;
+	struct rdmac_request *request;
+	int error = rdmac_listen(client, port, options, &listener);
+
+	while (!error && !transfer->conn &&
+	       !(error = rdmac_next_request(listener, RDMAC_FOREVER, &request))) {
+		size_t size;
+		const void *greeting = rdmac_request_private_data(request, &size);
+
+		if (!read_greeting(greeting, size)) {
+			complain(0, "refused %s, which is not rdmactl pipe",
+				 rdmac_request_peer(request));
+			rdmac_reject(request, NULL, 0);
+		} else if (rdmac_accept(request, NULL, &transfer->conn)) {
+			complain(0, "%s; still listening", rdmac_last_error());
+		}
+	}
+	rdmac_listener_free(listener);
+	return error ? complain(EXIT_NOT_FINE, "%s", rdmac_last_error()) : EXIT_FINE;
+}
+
+static int dial(struct transfer *transfer, struct rdmac *client, const char *host, uint16_t port,
+		const struct rdmac_options *options)
+{
+	struct greeting greeting;
+	int result = rdmac_connect(client, host, port, options, &transfer->conn);
+
+	if (!result)
+		result = rdmac_conn_private_data(transfer->conn, &greeting, sizeof(greeting));
+	if (result < 0)
+		return complain(EXIT_NOT_FINE, "%s", rdmac_last_error());
+	transfer->peer_buffer_size = read_greeting(&greeting, result);
+	if (!transfer->peer_buffer_size)
+		return complain(EXIT_NOT_FINE, "what listens on port %u there is not rdmactl pipe",
+				port);
+	return EXIT_FINE;
+}
+
+/* With no host, it listens. */
+static int run_with(struct rdmac *client, const char *host, uint16_t port, bool json)
+{
+	struct rdmac_options *options = NULL;
+	struct transfer transfer = { 0 };
+	int status = register_buffers(&transfer, client);
+
+	if (!status)
+		status = make_options(&transfer, &options);
+	if (status)
+		status = complain_of_library(status);
+	else if (host)
+		status = dial(&transfer, client, host, port, options);
+	else
+		status = await_sender(&transfer, client, port, options);
+	rdmac_options_free(options);
+	if (status)
+		return status;
+
+	transfer.progress = progress_begin(!json);
+	status = host ? transfer_send(&transfer) : transfer_receive(&transfer);
+	/* The receiver's last answer may need a recovery yet. Either end has all it needs to know.
+	 */
+	if (!status)
+		rdmac_disconnect(transfer.conn, host ? 1000 : RDMAC_FOREVER);
+	progress_summarise(&transfer.progress, transfer.conn, json, !status);
+	rdmac_conn_free(transfer.conn);
+	return status;
+}
+
+static int run(int argc, char **argv)
+{
+	long port = 0;
+	struct arguments arguments = {
+		.usage = usage,
+		.operand_name = "a host",
+		.operand_optional = true,
+		.takes_two = true,
+		.options = { { "listen", 'l', .number = &port, .most = UINT16_MAX } },
+	};
+	int status = arguments_parse(&arguments, argc, argv);
+	struct rdmac *client;
+	char *rest;
+
+	if (status != CARRY_ON)
+		return status;
+	if (port ? arguments.operand != NULL : !arguments.second)
+		return complain(EXIT_USAGE,
+				"pipe needs either --listen PORT, or a host and a port");
+	if (arguments.second) {
+		port = strtol(arguments.second, &rest, 10);
+		if (*rest || port < 1 || port > UINT16_MAX)
+			return complain(EXIT_USAGE,
+					"a port is a number from 1 to 65535, not \"%s\"",
+					arguments.second);
+	}
+	signal(SIGPIPE, SIG_IGN);
+	status = rdmac_open(&client);
+	if (status)
+		return complain_of_library(status);
+	status = run_with(client, arguments.operand, port, arguments.json);
+	rdmac_close(client);
+	return status;
+}
+
+const struct command command_pipe = { "pipe", "copy a stream to another host, through any fault",
+				      run };

@@ -1,0 +1,23 @@
+/* Devices that an operator has taken out of use. The ledger keeps them across a restart. */
+#pragma once
+
+#include "daemon/core/connection.h"
+
+/* -ENODEV if there is no such device; -ENOSPC at the limit. */
+int drain_begin(struct core *core, const char *device);
+/* -ENODEV if it is neither drained nor present. */
+int drain_undo(struct core *core, const char *device);
+int drain_restore(struct core *core, int slot, const char *device);
+bool drain_is_set(const struct core *core, const char *device);
+void drains_mark(const struct core *core, struct rails *rails);
+
+enum hindrance {
+	HINDRANCE_NONE,	    /* it is not on the device */
+	HINDRANCE_TIME,	    /* it is on its way */
+	HINDRANCE_STAYS,    /* one of its applications keeps it to its device */
+	HINDRANCE_NO_PATH,  /* no other path works */
+	HINDRANCE_NO_OWNER, /* its application is not answering */
+};
+
+/* What keeps a connection on that device. */
+enum hindrance drain_hindrance(const struct connection *conn, const char *device);

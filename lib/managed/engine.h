@@ -1,0 +1,113 @@
+/*
+ * A managed connection's two queues. Every request stays in its ring until the application has
+ * polled its outcome, so whatever a generation leaves undone can be given to the next.
+ *
+ *	head <= done <= posted <= tail
+ *	      |       |         `- waiting for a generation, a key or room in the PSN span
+ *	      |       `- with the device
+ *	      `- finished, and not yet polled
+ *
+ * The group's lock guards all of it. The indexes wrap at 32 bits.
+ */
+#pragma once
+
+#include "lib/group.h"
+#include "lib/managed/keys.h"
+#include "lib/managed/request.h"
+
+struct ring {
+	uint32_t head, done, posted, tail;
+	uint32_t mask, depth, sges;
+	struct ibv_qp *qp; /* NULL while nothing may be posted */
+	bool shut;	   /* it takes no more */
+};
+
+struct engine {
+	struct rdmac_conn *conn;
+	struct rdmac_group *group;
+	struct list ready_node; /* in the group's list while there is something to poll */
+
+	struct ring send, recv;
+	struct send_request *sends;
+	struct recv_request *recvs;
+	uint8_t *inline_data;
+	uint32_t inline_size;
+	uint64_t messages, messages_known; /* posted, and known to have been received */
+	uint64_t receives;
+
+	/* The generation whose completions count: from its probe until it is sealed. */
+	struct rdmac_lease *carrier;
+	const struct key_pair *local_keys;
+	uint32_t qpn, bad_lkey;
+	unsigned int mtu_shift;
+	uint32_t psn_done, psn_next, psn_signalled, unsignalled;
+	bool send_failed; /* from here on, a missing completion does not mean success */
+	bool blocked, paused;
+	bool checkpointing;
+	uint32_t checkpoint, checkpoint_psn;
+
+	struct key_pair *peer_keys; /* by slot */
+	uint32_t peer_key_count;
+	bool looking_up;
+	uint32_t wanted_key;
+
+	struct fault own_error; /* of the application's making */
+	bool finished;		/* every request has its outcome */
+	uint32_t ending_errno;
+};
+
+/* The wr_id that the device sees: a tag, a kind and a slot. */
+enum work_kind {
+	WORK_SEND,
+	WORK_RECV,
+	WORK_LOOKUP,
+	WORK_CHECKPOINT,
+};
+
+#define WORK_TAG 0xd3ad5eedU
+
+static inline uint64_t work_id(enum work_kind kind, uint32_t slot)
+{
+	return (uint64_t)WORK_TAG << 32 | kind << 24 | slot;
+}
+
+static inline bool wr_id_is_managed(uint64_t wr_id)
+{
+	return wr_id >> 32 == WORK_TAG;
+}
+
+static inline struct send_request *send_at(const struct engine *engine, uint32_t index)
+{
+	return &engine->sends[index & engine->send.mask];
+}
+
+static inline struct recv_request *recv_at(const struct engine *engine, uint32_t index)
+{
+	return &engine->recvs[index & engine->recv.mask];
+}
+
+/* engine.c */
+int engine_init(struct engine *engine, struct rdmac_conn *conn);
+void engine_release(struct engine *engine);
+
+/* post.c. Both give the device all that it may have. */
+void engine_pump_sends(struct engine *engine);
+void engine_pump_recvs(struct engine *engine);
+/* Makes sure that a completion will come for the sends that the device has. */
+void engine_checkpoint(struct engine *engine);
+/* Stops posting, and has the agent end the generation. */
+void engine_fail(struct engine *engine, int error);
+
+/* lookup.c */
+void lookup_start(struct engine *engine, uint32_t key);
+void lookup_finish(struct engine *engine);
+
+/* complete.c */
+/* True if it has turned `wc` into the application's completion, which only `may_deliver` allows. */
+bool engine_complete(struct engine *engine, struct ibv_wc *wc, bool may_deliver);
+/* Every send before `end` has succeeded, unless it was decided otherwise. */
+void engine_advance(struct engine *engine, uint32_t end);
+/* Joins the group's list if there is something to poll. */
+void engine_offer(struct engine *engine);
+/* Stores finished requests, and returns how many. */
+int engine_report(struct engine *engine, int count, struct ibv_wc *wc);

@@ -1,0 +1,55 @@
+/*
+ * Memory that is registered on every device. The application gets a key of ours: a slot, and above
+ * it a count of the slot's uses, so no key comes twice. Each device has a table from these to its
+ * real keys, which peers READ for themselves.
+ */
+#pragma once
+
+#include "lib/domain.h"
+
+#define KEY_SLOT_BITS 14
+#define KEY_SLOTS (1U << KEY_SLOT_BITS)
+/* Entries of the peer's table that one READ fetches. */
+#define KEYS_PER_LOOKUP 16
+
+struct key_pair {
+	uint32_t key, real;
+};
+
+struct key_table {
+	struct key_pair local[KEY_SLOTS];
+	struct ibv_mr *mrs[KEY_SLOTS];
+	/* Big-endian: our key, then the real rkey. One word, so that a READ never sees half. */
+	struct ibv_mr *published;
+	struct list landings;
+};
+
+/* Registered memory for one generation's lookups. */
+struct landing {
+	struct landing_page *page;
+	uint64_t *words;
+	uint32_t lkey;
+};
+
+static inline uint32_t key_slot(uint32_t key)
+{
+	return key & (KEY_SLOTS - 1);
+}
+
+/* All of these are called with the client's lock. */
+
+/* Gives the PD its table, with all of the domain's memory in it. */
+int keys_equip(struct rdmac_domain *domain, struct domain_pd *pd);
+void keys_unequip(struct domain_pd *pd);
+/* After every PD has been unequipped. */
+void keys_destroy(struct rdmac_domain *domain);
+bool keys_in_use(const struct rdmac_domain *domain);
+bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ibv_sge *sge,
+		unsigned int access);
+
+/* landing.c */
+int landing_take(struct domain_pd *pd, struct landing *landing);
+void landing_give_back(struct landing *landing);
+/* Zeroed whole pages: registering memory can hide its pages from forked children. */
+int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr);
+void pages_free(struct ibv_mr *mr);

@@ -1,0 +1,46 @@
+/* A managed connection's copy of a request, kept until the application has been told its outcome.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+struct send_request {
+	struct ibv_send_wr wr; /* as the device gets it, with real keys and a wr_id of ours */
+	uint64_t wr_id;
+	uint32_t *lkeys, rkey; /* the library's */
+	uint32_t length;
+	uint32_t psn_end;  /* the PSN after its last, in this generation; not wrapped at 24 bits */
+	uint64_t messages; /* requests so far that use a receive at the peer, this one included */
+	uint8_t status;	   /* once it is decided */
+	bool signalled;	   /* by the application */
+	bool decided;	   /* it is never sent again, though its completion may wait for a READ */
+	bool touched;	   /* some generation may have run it, in whole or in part */
+};
+
+struct recv_request {
+	struct ibv_recv_wr wr;
+	uint64_t wr_id;
+	uint32_t *lkeys;
+	uint32_t byte_len, imm_data;
+	uint8_t status, opcode, wc_flags;
+};
+
+/* Sets of opcodes. */
+#define OP(opcode) (1U << IBV_WR_##opcode)
+#define OPS_MESSAGE (OP(SEND) | OP(SEND_WITH_IMM) | OP(RDMA_WRITE_WITH_IMM))
+#define OPS_WRITE (OP(RDMA_WRITE) | OP(RDMA_WRITE_WITH_IMM))
+#define OPS_ATOMIC (OP(ATOMIC_CMP_AND_SWP) | OP(ATOMIC_FETCH_AND_ADD))
+#define OPS_FETCHING (OP(RDMA_READ) | OPS_ATOMIC)
+#define OPS_REMOTE (OPS_WRITE | OPS_FETCHING)
+#define OPS_ALL (OPS_MESSAGE | OPS_REMOTE)
+
+static inline bool request_is(const struct send_request *request, unsigned int opcodes)
+{
+	return opcodes >> request->wr.opcode & 1;
+}
+
+static inline uint32_t request_packets(const struct send_request *request, unsigned int mtu_shift)
+{
+	return request->length ? ((request->length - 1) >> mtu_shift) + 1 : 1;
+}
