@@ -41,7 +41,8 @@ static struct route *route_new(struct handshake *owner, struct nic *local, struc
 	route->local = local;
 	route->remote = remote;
 	route->gid_index = local->gid_index;
-	route->sq_psn = roll(PSN_MASK + 1);
+	system_random(&route->sq_psn, sizeof(route->sq_psn));
+	route->sq_psn &= PSN_MASK;
 	timer_init(&route->timer, &world.timers, on_timer, route);
 	return route;
 }

@@ -59,6 +59,7 @@ static void add_device(struct inventory *inventory, const struct nic *nic)
 		.up = nic->up,
 		.stamp = (uint64_t)nic->device_index << 32 | nic->gid_index,
 		.gid_index = nic->gid_index,
+		.exact = nic->exact,
 	};
 	TEXT_COPY(rail->device, port->device);
 }

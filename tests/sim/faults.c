@@ -2,11 +2,30 @@
 
 #include "daemon/core/connection.h"
 #include "daemon/core/ping.h"
-#include "tests/sim/rc.h"
+#include "lib/verbs/selftest.h"
 
 struct host *any_host(void)
 {
 	return &world.hosts[roll(HOSTS)];
+}
+
+void devices_test_themselves(enum psn_habit habit)
+{
+	struct nic *nic = world.hosts->nics;
+	struct vector self = { .dgid = nic->address, .sgid_index = nic->gid_index };
+	struct ibv_context *context = model_open(nic);
+	struct scratch_pd pd = { 0 };
+	enum verdict verdict;
+
+	rc_faults = (struct rc_faults){ habit, -1, -1 };
+	REQUIRE(!scratch_pd_open(&pd, context), "out of memory");
+	verdict = selftest_rq_psn(&pd, &self, world_run);
+	REQUIRE(verdict, "the self-test could not run");
+	scratch_pd_close(&pd);
+	ibv_close_device(context);
+	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
+		for (int i = 0; i < NICS; i++)
+			host->nics[i].exact = verdict == VERDICT_EXACT;
 }
 
 void faults_begin(void)
@@ -98,6 +117,13 @@ void disturb_by_operator(void)
 	list_each(conn, &host->core->connections, struct connection, node)
 		if (chance(50))
 			connection_reconnect(conn);
+}
+
+void reconnect_abruptly(struct host *host)
+{
+	list_each(conn, &host->core->connections, struct connection, node)
+		if (conn->phase == PHASE_READY)
+			connection_fail(conn, conn->attempt, FAULT(REASON_REQUESTED));
 }
 
 void faults_heal(void)

@@ -1,9 +1,11 @@
 /* Random faults of the daemons and the network, shared by the simulations. */
 #pragma once
 
-#include "tests/sim/world.h"
+#include "tests/sim/rc.h"
 
 struct host *any_host(void);
+/* Gives the devices that habit, and has the real self-test judge them. Before any daemon starts. */
+void devices_test_themselves(enum psn_habit habit);
 /* Starts every daemon, with handshake settings and MTUs drawn at random. */
 void faults_begin(void);
 /* Kills, starts, stops or continues a daemon. Promise 4 holds through all of these. */
@@ -12,6 +14,8 @@ void disturb_daemon(void);
 void disturb_network(void);
 /* Has a daemon reconnect one of its connections, or ping. */
 void disturb_by_operator(void);
+/* Ends every generation there, without the pause of a planned move. */
+void reconnect_abruptly(struct host *host);
 void faults_heal(void);
 /* Whatever must be true of every daemon between two steps. */
 void check_daemons(void);

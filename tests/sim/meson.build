@@ -13,3 +13,26 @@ foreach first : ['1', '2501', '5001', '7501']
   test('sim-raw-from-' + first, sim_raw, args: ['--seed', first, '--count', '2500'],
     suite: 'sim', protocol: 'tap', timeout: 900)
 endforeach
+
+# The lab's programs use these two as well.
+checker = static_library('checker', '../checker/checker.c', '../checker/initiator.c',
+  include_directories: top, dependencies: verbs_headers)
+blind_settle_source = files('../checker/blind_settle.c')
+
+couple = static_library('couple', 'couple.c', dependencies: world_dep.partial_dependency(
+  includes: true, compile_args: true))
+sim_managed = executable('sim-managed', 'test_managed.c', settle_source,
+  link_with: [couple, checker], dependencies: world_dep)
+sim_cuts = executable('sim-cuts', 'test_cuts.c', settle_source,
+  link_with: [couple, checker], dependencies: world_dep)
+sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_settle_source, c_args: '-DBLIND=1',
+  link_with: [couple, checker], dependencies: world_dep)
+sim_scenes = executable('sim-scenes', 'test_scenes.c', settle_source,
+  link_with: [couple, checker], dependencies: world_dep)
+foreach name, run : {
+  'managed': [sim_managed, '1000'], 'cuts': [sim_cuts, '12'], 'cuts-blind': [sim_blind, '1'],
+  'scenes': [sim_scenes, '10'],
+}
+  test('sim-' + name, run[0], args: ['--count', run[1]], suite: 'sim', protocol: 'tap',
+    timeout: 900)
+endforeach

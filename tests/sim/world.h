@@ -18,7 +18,7 @@ struct nic {
 	struct host *host;
 	unsigned int index;
 	struct address address;
-	bool up, has_address, has_device;
+	bool up, has_address, has_device, exact;
 	uint16_t mtu, gid_index;
 	uint32_t device_index;
 	/* Faults of what arrives here. */
@@ -51,6 +51,7 @@ struct world {
 	struct host *acting; /* whose devices the verbs see */
 	/* Chances, in percent, for each message between daemons and each CM request. */
 	unsigned int lose, repeat, delay, reject;
+	bool psn_near_wrap;
 	void (*after_step)(void);
 	long objects; /* of the models: all must be gone at the end */
 };

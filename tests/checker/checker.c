@@ -1,0 +1,222 @@
+/* Setting the checker up, and the half that judges what the peer does. */
+#include <arpa/inet.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/checker/state.h"
+
+static uint8_t pattern_byte(uint32_t offset, enum stream stream, uint32_t number)
+{
+	return ((offset + 1) * 0x9e3779b1U + (3 * number + stream) * 0x85ebca6bU) >> 24 | 1;
+}
+
+void pattern_fill(uint8_t *bytes, uint32_t length, enum stream stream, uint32_t number)
+{
+	for (uint32_t i = 0; i < length; i++)
+		bytes[i] = pattern_byte(i, stream, number);
+}
+
+bool pattern_matches(const uint8_t *bytes, uint32_t length, enum stream stream, uint32_t number)
+{
+	for (uint32_t i = 0; i < length; i++)
+		if (bytes[i] != pattern_byte(i, stream, number))
+			return false;
+	return true;
+}
+
+uint32_t write_length(const struct checker *checker, uint32_t number)
+{
+	/* Every fourth is a whole number of packets at some MTUs. */
+	if (number % 4 == 3)
+		return checker->plan.largest / 512 * 512;
+	return 8 + (number + 1) * 2654435761U % (checker->plan.largest - 7);
+}
+
+void mistake(struct checker *checker, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (!checker->tally.mistake[0])
+		vsnprintf(checker->tally.mistake, sizeof(checker->tally.mistake), format,
+			  arguments);
+	va_end(arguments);
+}
+
+static int offer_loan(struct checker *checker)
+{
+	rdmac_dereg_mr(checker->loan_mr);
+	checker->loan_mr = NULL;
+	pattern_fill(checker->loan_bytes, checker->plan.largest, STREAM_LOAN, checker->loan);
+	return rdmac_reg_mr(checker->domain, checker->loan_bytes, checker->plan.largest,
+			    IBV_ACCESS_REMOTE_READ, &checker->loan_mr);
+}
+
+static int set_options(const struct checker *checker, struct rdmac_options *options)
+{
+	static const int values[][2] = {
+		{ RDMAC_OPT_MANAGED, 1 },
+		{ RDMAC_OPT_SEND_DEPTH, CHECKER_DEPTH },
+		{ RDMAC_OPT_RECV_DEPTH, CHECKER_DEPTH },
+		{ RDMAC_OPT_SEND_SGE, 3 },
+		{ RDMAC_OPT_RECV_SGE, 2 },
+		{ RDMAC_OPT_INLINE_SIZE, 64 },
+	};
+	struct greeting greeting = { (uintptr_t)&checker->arena, (uintptr_t)checker->loan_bytes,
+				     rdmac_mr_key(checker->arena_mr),
+				     rdmac_mr_key(checker->loan_mr) };
+	int error = rdmac_options_set_private_data(options, &greeting, sizeof(greeting));
+
+	for (size_t i = 0; !error && i < sizeof(values) / sizeof(*values); i++)
+		error = rdmac_options_set(options, values[i][0], values[i][1]);
+	return error;
+}
+
+struct checker *checker_new(struct rdmac_domain *domain, const struct checker_plan *plan,
+			    struct rdmac_options *options)
+{
+	struct checker *checker = calloc(1, sizeof(*checker));
+
+	if (!checker)
+		return NULL;
+	checker->plan = *plan;
+	checker->domain = domain;
+	if (!rdmac_reg_mr(domain, &checker->arena, sizeof(checker->arena),
+			  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+				  IBV_ACCESS_REMOTE_ATOMIC,
+			  &checker->arena_mr) &&
+	    !offer_loan(checker) && !set_options(checker, options))
+		return checker;
+	checker_free(checker);
+	return NULL;
+}
+
+void checker_free(struct checker *checker)
+{
+	if (!checker)
+		return;
+	rdmac_dereg_mr(checker->arena_mr);
+	rdmac_dereg_mr(checker->loan_mr);
+	free(checker);
+}
+
+const struct checker_tally *checker_tally(const struct checker *checker)
+{
+	return &checker->tally;
+}
+
+static void post_receive(struct checker *checker, uint64_t number)
+{
+	struct letter *letter = &checker->arena.inbox[number % CHECKER_DEPTH];
+	uint32_t key = rdmac_mr_key(checker->arena_mr);
+	struct ibv_sge sges[] = { { (uintptr_t)&letter->header, sizeof(letter->header), key },
+				  { (uintptr_t)letter->payload, checker->plan.largest, key } };
+	struct ibv_recv_wr wr = { RECEIVE_ID | number, NULL, sges, 2 };
+
+	letter->header.number = UINT32_MAX;
+	if (rdmac_post_recv(checker->conn, &wr, NULL) &&
+	    rdmac_conn_state(checker->conn) != RDMAC_CLOSED)
+		mistake(checker, "cannot post a receive: %s", rdmac_last_error());
+}
+
+void checker_attach(struct checker *checker, struct rdmac_conn *conn)
+{
+	checker->conn = conn;
+	for (int i = 0; i < CHECKER_DEPTH; i++)
+		post_receive(checker, i);
+}
+
+static bool slot_is_clean(const struct checker *checker, uint32_t number)
+{
+	for (uint32_t i = 0; i < checker->plan.largest; i++)
+		if (checker->arena.slots[number % SLOTS][i] != POISON)
+			return false;
+	return true;
+}
+
+static void check_writes(struct checker *checker, uint32_t posted)
+{
+	for (uint64_t *next = &checker->tally.writes.arrived; *next < posted; ++*next) {
+		uint8_t *slot = checker->arena.slots[*next % SLOTS];
+		uint32_t length = write_length(checker, *next);
+
+		if (!pattern_matches(slot, length, STREAM_WRITE, *next))
+			mistake(checker, "WRITE %u was lost or damaged", (uint32_t)*next);
+		for (uint32_t i = 0; i < length; i++)
+			slot[i] = POISON;
+	}
+}
+
+static void release_slots(struct checker *checker, uint32_t completed)
+{
+	for (; checker->slots_released < completed; checker->slots_released++)
+		if (!slot_is_clean(checker, checker->slots_released))
+			mistake(checker, "duplicate: WRITE %u ran again", checker->slots_released);
+}
+
+static bool number_is_next(struct checker *checker, uint32_t number, uint32_t mask)
+{
+	uint32_t expected = checker->tally.messages.arrived++;
+	uint32_t ahead = (number - expected) & mask;
+
+	if (ahead)
+		mistake(checker, "%s: message %u came in place of %u",
+			ahead > mask / 2 ? "duplicate" : "lost", number, expected & mask);
+	return !ahead;
+}
+
+static void read_letter(struct checker *checker, const struct letter *letter,
+			const struct ibv_wc *wc)
+{
+	const struct header *header = &letter->header;
+
+	if (!number_is_next(checker, header->number, UINT32_MAX))
+		return;
+	if (wc->byte_len != sizeof(*header) + header->length ||
+	    !pattern_matches(letter->payload, header->length, STREAM_MESSAGE, header->number) ||
+	    ((wc->wc_flags & IBV_WC_WITH_IMM) && ntohl(wc->imm_data) != header->number))
+		mistake(checker, "message %u was damaged", header->number);
+	check_writes(checker, header->writes_posted);
+	release_slots(checker, header->writes_completed);
+	checker->peer_released = header->slots_released;
+	checker->peer_loan = header->loan;
+	checker->peer.loan_key = header->loan_key;
+	checker->loan += header->returns_loan;
+	if (header->returns_loan && offer_loan(checker))
+		mistake(checker, "%s", rdmac_last_error());
+}
+
+void checker_take(struct checker *checker, const struct ibv_wc *wc)
+{
+	uint64_t number = checker->receives_taken;
+
+	if (!(wc->wr_id & RECEIVE_ID)) {
+		initiator_take(checker, wc);
+		return;
+	}
+	checker->receives_taken++;
+	if (wc->wr_id != (RECEIVE_ID | number) || (wc->status && wc->status != RDMAC_WC_NOT_RUN))
+		mistake(checker, "a receive came out of order, or with status %d", wc->status);
+	if (wc->status)
+		return;
+	if (wc->opcode == IBV_WC_RECV)
+		read_letter(checker, &checker->arena.inbox[number % CHECKER_DEPTH], wc);
+	else if (number_is_next(checker, ntohl(wc->imm_data) >> 8, 0xffffff))
+		check_writes(checker, checker->tally.writes.arrived +
+					      (uint8_t)(ntohl(wc->imm_data) -
+							checker->tally.writes.arrived));
+	post_receive(checker, number + CHECKER_DEPTH);
+}
+
+void checker_conclude(struct checker *checker)
+{
+	uint32_t told = checker->tally.writes.arrived, end = checker->slots_released + SLOTS;
+
+	initiator_conclude(checker);
+	checker->tally.atomics.arrived = checker->arena.counter;
+	release_slots(checker, told);
+	for (uint32_t number = told; number < end; number++)
+		if (!slot_is_clean(checker, number))
+			checker->tally.writes.arrived = number + 1;
+}

@@ -1,0 +1,222 @@
+/* The half of the checker that posts requests of every shape, and judges their completions. */
+#include <arpa/inet.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "tests/checker/state.h"
+
+#define CHAIN_MAX 4
+
+struct draft {
+	struct ibv_send_wr wr;
+	struct ibv_sge sges[3];
+	struct letter *letter;
+	struct request *request;
+};
+
+static uint32_t draw(struct checker *checker, uint32_t bound)
+{
+	checker->plan.seed = checker->plan.seed * 6364136223846793005U + 1442695040888963407U;
+	return (checker->plan.seed >> 33) % bound;
+}
+
+static void scatter(struct checker *checker, struct draft *draft, void *start, uint32_t length)
+{
+	uint32_t parts = length < 8 || length == sizeof(uint64_t) ? 1 : 1 + draw(checker, 3);
+
+	for (uint32_t i = 0, offset = 0; i < parts; offset += draft->sges[i++].length)
+		draft->sges[i] = (struct ibv_sge){ (uintptr_t)start + offset,
+						   i + 1 < parts ? length / parts : length - offset,
+						   rdmac_mr_key(checker->arena_mr) };
+	draft->wr.num_sge = parts;
+	draft->request->length = length;
+}
+
+static void draft_send(struct checker *checker, struct draft *draft)
+{
+	bool has_loan = checker->peer_loan == checker->loans_returned;
+	struct header header = {
+		.number = checker->messages_posted++,
+		.length = draw(checker, draw(checker, 2) ? 33 : checker->plan.largest + 1),
+		.writes_posted = checker->writes_posted,
+		.writes_completed = checker->tally.writes.done,
+		.slots_released = checker->slots_released,
+		.loan = checker->loan,
+		.loan_key = rdmac_mr_key(checker->loan_mr),
+		.returns_loan = has_loan && !draw(checker, 4),
+	};
+
+	draft->letter->header = header;
+	pattern_fill(draft->letter->payload, header.length, STREAM_MESSAGE, header.number);
+	scatter(checker, draft, draft->letter, sizeof(header) + header.length);
+	draft->wr.opcode = draw(checker, 3) ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM;
+	draft->wr.imm_data = htonl(header.number);
+	draft->wr.send_flags =
+		(header.returns_loan ? IBV_SEND_FENCE : 0) |
+		(draft->request->length <= 64 && draw(checker, 2) ? IBV_SEND_INLINE : 0);
+	checker->loans_returned += header.returns_loan;
+}
+
+static void draft_write(struct checker *checker, struct draft *draft)
+{
+	uint32_t number = checker->writes_posted++, length = write_length(checker, number);
+
+	pattern_fill(draft->letter->payload, length, STREAM_WRITE, number);
+	scatter(checker, draft, draft->letter->payload, length);
+	draft->wr.opcode = draw(checker, 3) ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_WRITE_WITH_IMM;
+	if (draft->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		draft->wr.imm_data = htonl(checker->messages_posted++ << 8 | (uint8_t)(number + 1));
+	draft->wr.wr.rdma.remote_addr = checker->peer.arena + offsetof(struct arena, slots) +
+					(size_t)(number % SLOTS) * CHECKER_LARGEST;
+	draft->wr.wr.rdma.rkey = checker->peer.arena_key;
+}
+
+static void draft_read(struct checker *checker, struct draft *draft)
+{
+	uint32_t length = 1 + draw(checker, checker->plan.largest);
+
+	memset(draft->letter->payload, POISON, length);
+	scatter(checker, draft, draft->letter->payload, length);
+	draft->request->loan = checker->peer_loan;
+	draft->wr.opcode = IBV_WR_RDMA_READ;
+	draft->wr.wr.rdma.remote_addr = checker->peer.loan;
+	draft->wr.wr.rdma.rkey = checker->peer.loan_key;
+}
+
+static void draft_atomic(struct checker *checker, struct draft *draft)
+{
+	bool adds = draw(checker, 3);
+
+	scatter(checker, draft, draft->letter, sizeof(uint64_t));
+	draft->wr.opcode = adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
+	draft->wr.wr.atomic.remote_addr = checker->peer.arena + offsetof(struct arena, counter);
+	draft->wr.wr.atomic.rkey = checker->peer.arena_key;
+	draft->wr.wr.atomic.compare_add = adds ? 1 : checker->atomics_posted;
+	draft->wr.wr.atomic.swap = ++checker->atomics_posted;
+}
+
+static void draft_any(struct checker *checker, struct draft *draft)
+{
+	uint32_t kind = draw(checker, 100), place = checker->posted % CHECKER_DEPTH;
+
+	*draft = (struct draft){ .wr = { .wr_id = checker->posted++, .sg_list = draft->sges },
+				 .letter = &checker->arena.outbox[place],
+				 .request = &checker->requests[place] };
+	if (kind < checker->plan.atomics_percent)
+		draft_atomic(checker, draft);
+	else if (kind < 40 && checker->writes_posted < checker->peer_released + SLOTS)
+		draft_write(checker, draft);
+	else if (kind >= 85 && checker->peer_loan == checker->loans_returned)
+		draft_read(checker, draft);
+	else
+		draft_send(checker, draft);
+	draft->request->opcode = draft->wr.opcode;
+	draft->request->signalled =
+		!draw(checker, 4) || checker->posted - checker->retired == CHECKER_DEPTH;
+	draft->wr.send_flags |= draft->request->signalled ? IBV_SEND_SIGNALED : 0;
+}
+
+/* Returns whether the connection took them all. */
+static bool post_chain(struct checker *checker, unsigned int count)
+{
+	struct draft drafts[CHAIN_MAX];
+	struct ibv_send_wr *bad;
+
+	for (unsigned int i = 0; i < count; i++) {
+		draft_any(checker, &drafts[i]);
+		drafts[i].wr.next = i + 1 < count ? &drafts[i + 1].wr : NULL;
+	}
+	if (rdmac_post_send(checker->conn, &drafts[0].wr, &bad)) {
+		if (rdmac_conn_state(checker->conn) < RDMAC_CLOSING)
+			mistake(checker, "cannot post: %s", rdmac_last_error());
+		checker->posted = bad->wr_id;
+		return false;
+	}
+	for (unsigned int i = 0; i < count; i++) /* inline data is the library's at once */
+		if (drafts[i].wr.send_flags & IBV_SEND_INLINE)
+			memset(drafts[i].letter, POISON, drafts[i].request->length);
+	return true;
+}
+
+void checker_post(struct checker *checker, unsigned int most)
+{
+	if (!checker->peer.arena)
+		rdmac_conn_private_data(checker->conn, &checker->peer, sizeof(checker->peer));
+	while (checker->peer.arena && most && checker->posted - checker->retired < CHECKER_DEPTH) {
+		unsigned int room = CHECKER_DEPTH - (checker->posted - checker->retired);
+		unsigned int count = 1 + draw(checker, room < CHAIN_MAX ? room : CHAIN_MAX);
+
+		count = count < most ? count : most;
+		most -= count;
+		if (!post_chain(checker, count))
+			return;
+	}
+}
+
+static void count_outcome(struct checker_count *count, enum ibv_wc_status status)
+{
+	count->done += status == IBV_WC_SUCCESS || status == RDMAC_WC_RESULT_LOST;
+	count->unknown += status == RDMAC_WC_UNKNOWN;
+}
+
+static void retire(struct checker *checker, enum ibv_wc_status status)
+{
+	uint32_t place = checker->retired++ % CHECKER_DEPTH;
+	const struct request *request = &checker->requests[place];
+	const struct letter *letter = &checker->arena.outbox[place];
+	struct checker_tally *tally = &checker->tally;
+	uint64_t found;
+
+	tally->not_run += status == RDMAC_WC_NOT_RUN;
+	tally->results_lost += status == RDMAC_WC_RESULT_LOST;
+	if (request->opcode == IBV_WR_RDMA_READ) {
+		tally->reads += !status;
+		if (!status &&
+		    !pattern_matches(letter->payload, request->length, STREAM_LOAN, request->loan))
+			mistake(checker, "a READ of loan %u brought other data", request->loan);
+	} else if (request->opcode > IBV_WR_RDMA_READ) {
+		memcpy(&found, letter, sizeof(found));
+		if (!status && found != tally->atomics.done)
+			mistake(checker, "%s: atomic %u found the counter at %u",
+				found > tally->atomics.done ? "duplicate" : "lost",
+				(uint32_t)tally->atomics.done, (uint32_t)found);
+		count_outcome(&tally->atomics, status);
+	} else {
+		if (request->opcode != IBV_WR_RDMA_WRITE)
+			count_outcome(&tally->messages, status);
+		if (request->opcode < IBV_WR_SEND)
+			count_outcome(&tally->writes, status);
+	}
+}
+
+static void retire_silent(struct checker *checker, uint64_t end)
+{
+	while (checker->retired < end) {
+		if (checker->requests[checker->retired % CHECKER_DEPTH].signalled)
+			mistake(checker, "request %u never completed", (uint32_t)checker->retired);
+		retire(checker, IBV_WC_SUCCESS);
+	}
+}
+
+void initiator_take(struct checker *checker, const struct ibv_wc *wc)
+{
+	enum ibv_wc_status status = wc->status;
+
+	if (wc->wr_id < checker->retired || wc->wr_id >= checker->posted) {
+		mistake(checker, "request %u completed out of order", (uint32_t)wc->wr_id);
+		return;
+	}
+	if (!status && !checker->requests[wc->wr_id % CHECKER_DEPTH].signalled)
+		mistake(checker, "unsignalled request %u completed", (uint32_t)wc->wr_id);
+	if (status && status != RDMAC_WC_NOT_RUN && status != RDMAC_WC_UNKNOWN &&
+	    status != RDMAC_WC_RESULT_LOST)
+		mistake(checker, "request %u failed: %s", (uint32_t)wc->wr_id,
+			rdmac_wc_status_text(status));
+	retire_silent(checker, wc->wr_id);
+	retire(checker, status);
+}
+
+void initiator_conclude(struct checker *checker)
+{
+	retire_silent(checker, checker->posted);
+}

@@ -1,0 +1,73 @@
+/* What the checker's two halves share. */
+#pragma once
+
+#include "tests/checker/checker.h"
+
+#define SLOTS 8
+#define RECEIVE_ID ((uint64_t)1 << 63)
+#define POISON 0
+
+struct header {
+	uint32_t number, length;
+	uint32_t writes_posted, writes_completed; /* by its sender */
+	uint32_t slots_released;
+	uint32_t loan, loan_key; /* that its sender offers */
+	uint32_t returns_loan;
+};
+
+struct letter {
+	struct header header;
+	uint8_t payload[CHECKER_LARGEST];
+};
+
+struct arena {
+	uint64_t counter;
+	uint8_t slots[SLOTS][CHECKER_LARGEST];
+	struct letter inbox[CHECKER_DEPTH], outbox[CHECKER_DEPTH];
+};
+
+struct greeting {
+	uint64_t arena, loan;
+	uint32_t arena_key, loan_key;
+};
+
+struct request {
+	enum ibv_wr_opcode opcode;
+	uint32_t length, loan;
+	bool signalled;
+};
+
+struct checker {
+	struct arena arena;
+	uint8_t loan_bytes[CHECKER_LARGEST];
+	struct checker_plan plan;
+	struct checker_tally tally;
+	struct rdmac_domain *domain;
+	struct rdmac_conn *conn;
+	struct rdmac_mr *arena_mr, *loan_mr;
+	struct greeting peer;
+
+	struct request requests[CHECKER_DEPTH];
+	uint64_t posted, retired, atomics_posted;
+	uint32_t messages_posted, writes_posted, loans_returned;
+	uint32_t peer_released, peer_loan;
+
+	uint64_t receives_taken;
+	uint32_t slots_released, loan;
+};
+
+enum stream {
+	STREAM_MESSAGE,
+	STREAM_WRITE,
+	STREAM_LOAN,
+};
+
+/* No byte of a pattern is POISON. */
+void pattern_fill(uint8_t *bytes, uint32_t length, enum stream stream, uint32_t number);
+bool pattern_matches(const uint8_t *bytes, uint32_t length, enum stream stream, uint32_t number);
+uint32_t write_length(const struct checker *checker, uint32_t number);
+void mistake(struct checker *checker, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+void initiator_take(struct checker *checker, const struct ibv_wc *wc);
+void initiator_conclude(struct checker *checker);

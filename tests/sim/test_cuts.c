@@ -1,0 +1,160 @@
+/*
+ * One burst of requests each way, cut after every number of packets with every number of them
+ * acknowledged. A seed is a burst and a kind of device. Built with BLIND, the library replays
+ * blindly, and the checker must notice.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/conn.h"
+#include "tests/sim/couple.h"
+#include "tests/sim/faults.h"
+#include "tests/sim/rc.h"
+
+#ifndef BLIND
+#define BLIND 0
+#endif
+
+#define BURST 8
+#define LIMIT (10 * SECOND)
+
+/* What else happens at the cut. */
+enum twist {
+	TWIST_NONE,
+	TWIST_MTU,
+	TWIST_CLOSE,
+	TWIST_SECOND_CUT,
+	TWIST_COUNT,
+};
+
+static struct couple couple;
+static unsigned long cuts, resumed, doubted, duplicates, wrapped;
+
+static bool is_ready(void)
+{
+	return couple_is_ready(&couple);
+}
+
+static bool is_down(void)
+{
+	return !is_ready();
+}
+
+static bool is_closed(void)
+{
+	return couple_is_closed(&couple);
+}
+
+static bool is_ready_or_closed(void)
+{
+	return is_ready() || is_closed();
+}
+
+static void set_mtu(uint16_t mtu)
+{
+	for (int i = 0; i < 2; i++) {
+		world.hosts[i].nics[0].mtu = mtu;
+		host_changed(&world.hosts[i]);
+	}
+}
+
+static void connect_couple(uint64_t seed)
+{
+	enum psn_habit habit = seed % 3;
+	struct habits habits = { .repeats_writes = habit == PSN_LAGGING,
+				 .loses_results = true,
+				 .stays = true,
+				 .atomics_percent = 12,
+				 .think = 30 * MSEC };
+
+	world_begin(seed);
+	world.psn_near_wrap = true;
+	devices_test_themselves(habit);
+	set_mtu(512);
+	daemon_start(&world.hosts[0]);
+	daemon_start(&world.hosts[1]);
+	couple_start(&couple, &world.hosts[0], &world.hosts[1], "10.0.0.2", 7000, &habits);
+	couple.may_doubt = habit != PSN_EXACT;
+	couple.expects_mistakes = BLIND;
+	REQUIRE(world_run_until(is_ready, LIMIT), "it did not connect");
+	REQUIRE(rdmac_conn_guarantee(couple.sides[0].conn) ==
+			(habit == PSN_EXACT ? RDMAC_GUARANTEE_EXACT : RDMAC_GUARANTEE_MESSAGES),
+		"the self-test misjudged the device");
+}
+
+static void break_off(void)
+{
+	if (is_ready())
+		reconnect_abruptly(&world.hosts[roll(2)]);
+	world_run_until(is_down, SECOND);
+}
+
+/* Returns whether the budget was used up, so that the burst really was cut. */
+static bool cut_once(uint64_t seed, long packets, long acks)
+{
+	enum twist twist = seed / 3 % TWIST_COUNT;
+	const struct model_qp *qp;
+	bool was_cut;
+
+	connect_couple(seed);
+	qp = model_qp(couple.sides[0].conn->current->qp);
+	rc_faults.packets_left = packets;
+	rc_faults.acks_left = acks;
+	couple.sides[0].to_post = couple.sides[1].to_post = BURST;
+	world_run(80 * MSEC);
+	was_cut = !rc_faults.packets_left;
+	wrapped += qp->attr.rq_psn < qp->first_rq_psn;
+
+	if (twist == TWIST_MTU)
+		set_mtu(seed % 2 ? 256 : 1024);
+	if (twist == TWIST_CLOSE)
+		side_close(&couple.sides[0], true);
+	rc_faults.packets_left = rc_faults.acks_left = 0;
+	break_off();
+	rc_faults.packets_left = -1;
+	/* Enough for the probes, and then for a little more or nothing. */
+	rc_faults.acks_left = twist == TWIST_SECOND_CUT ? 4 + (long)roll(3) : -1;
+	if (twist == TWIST_SECOND_CUT) {
+		world_run(200 * MSEC);
+		break_off();
+		rc_faults.acks_left = -1;
+	}
+	REQUIRE(world_run_until(is_ready_or_closed, LIMIT), "it did not recover");
+	world_run(100 * MSEC);
+	side_close(&couple.sides[0], true);
+	REQUIRE(world_run_until(is_closed, LIMIT), "it did not close");
+
+	cuts++;
+	resumed += couple.sides[0].recoveries;
+	doubted += !strcmp(couple.sides[0].ending, "in_doubt");
+	duplicates += couple_mistake(&couple) && strstr(couple_mistake(&couple), "duplicate");
+	couple_judge(&couple);
+	world_end();
+	return was_cut;
+}
+
+static void run(uint64_t seed)
+{
+	bool more = true;
+
+	for (long packets = 0; more; packets++) {
+		more = false;
+		for (long acks = 0; acks <= MIN(packets, 2 * BURST + 4); acks += 1 + acks / 4) {
+			trace("cut after %ld packets and %ld acknowledgements", packets, acks);
+			more |= cut_once(seed, packets, acks);
+		}
+	}
+}
+
+int main(int argc, char **argv)
+{
+	bool all_kinds = run_seeds(argc, argv, run) >= 3 * TWIST_COUNT;
+
+	printf("# %lu cuts: %lu resumed, %lu in doubt, %lu past a PSN wrap, %lu with duplicates\n",
+	       cuts, resumed, doubted, wrapped, duplicates);
+	REQUIRE(resumed && (!all_kinds || (doubted && wrapped)), "the cuts tested too little");
+	REQUIRE(!BLIND || duplicates, "a blind replay went unnoticed");
+	puts(BLIND ? "ok - the checker reports a blind replay's duplicates"
+		   : "ok - a cut at any packet loses and repeats nothing");
+	return 0;
+}
