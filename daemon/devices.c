@@ -199,7 +199,7 @@ static void on_scan(void *owner)
 		log_line("the last device is being removed; starting afresh to let go of it");
 		devices->daemon->restarting = true;
 	}
-	error = survey_begin(&survey);
+	error = survey_begin(devices->daemon->config, &survey);
 	list_each(device, &devices->all, struct device, node)
 		if (!error && !device->dead)
 			error = survey_device(survey, device->context, device->port_count);
@@ -239,6 +239,11 @@ int devices_start(struct daemon *daemon)
 		devices->changes = daemon_watch(daemon, devices->netlink, on_netlink, devices);
 	on_scan(devices);
 	return devices->survey_error;
+}
+
+void devices_rescan(struct daemon *daemon)
+{
+	timer_start(&daemon->devices->scan, 0);
 }
 
 void devices_stop(struct daemon *daemon)

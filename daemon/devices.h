@@ -25,5 +25,7 @@ struct device {
 };
 
 struct device *devices_find(struct daemon *daemon, const char *name);
+/* The scan runs in this turn of the main loop, before any reply has left. */
+void devices_rescan(struct daemon *daemon);
 /* Sets `exact` in each rail. */
 void selftest_mark_rails(struct daemon *daemon, struct rails *rails);

@@ -11,6 +11,7 @@
 
 #include "daemon/config/value.h"
 #include "daemon/core/connection.h"
+#include "daemon/devices.h"
 #include "daemon/log.h"
 #include "daemon/monitor/http.h"
 #include "daemon/survey.h"
@@ -116,6 +117,7 @@ static void conclude(struct reload *reload)
 	log_changes(daemon->config, &reload->fresh);
 	*daemon->config = reload->fresh;
 	core_configure(daemon->core, &daemon->config->settings);
+	devices_rescan(daemon);
 }
 
 static void begin(struct reload *reload)

@@ -170,8 +170,7 @@ int survey_device(struct survey *survey, struct ibv_context *context, uint8_t po
 
 		error = read_port(context, n, port);
 		inventory->port_count += !error;
-		if (!error && !port->iwarp &&
-		    (!survey->config || survey_uses_port(survey->config, port->device, n)))
+		if (!error && !port->iwarp && survey_uses_port(survey->config, port->device, n))
 			survey_match_port(survey, port, ibv_get_device_index(context->device), gids,
 					  gid_count);
 	}
@@ -180,7 +179,7 @@ int survey_device(struct survey *survey, struct ibv_context *context, uint8_t po
 	return error == -ENOMEM || error == -EMFILE || error == -ENFILE ? error : 0;
 }
 
-int survey_begin(struct survey **out)
+int survey_begin(const struct config *config, struct survey **out)
 {
 	struct survey *survey = calloc(1, sizeof(*survey));
 	struct inventory *inventory;
@@ -188,6 +187,7 @@ int survey_begin(struct survey **out)
 	*out = survey;
 	if (!survey)
 		return -ENOMEM;
+	survey->config = config;
 	if (getifaddrs(&survey->interfaces))
 		return -errno;
 	inventory = &survey->inventory;

@@ -8,14 +8,14 @@
 #include "daemon/core/core.h"
 
 struct survey {
-	const struct config *config; /* without one, every port is used */
+	const struct config *config;
 	struct inventory inventory;
 	bool overflowed;
 	struct ifaddrs *interfaces;
 };
 
 /* Whatever it stores is to be freed, even on failure. */
-int survey_begin(struct survey **survey);
+int survey_begin(const struct config *config, struct survey **survey);
 int survey_device(struct survey *survey, struct ibv_context *context, uint8_t port_count);
 void survey_free(struct survey *survey);
 /* A port that the configuration leaves out gets no rails. */

@@ -179,6 +179,9 @@ static bool parse_list(const struct key *key, struct config *config, char *text,
 
 	if (!text[0])
 		*count = 0;
+	else if (!text[strspn(text, SEPARATORS)])
+		return refuse(why, "\"%.80s\" names nothing; for an empty list, give no value",
+			      text);
 	for (char *item = strtok_r(text, SEPARATORS, &rest); item;
 	     item = strtok_r(NULL, SEPARATORS, &rest)) {
 		void *slot = (char *)config + key->offset + *count * (key->size / key->most);
