@@ -10,6 +10,12 @@ add_project_arguments(
   '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wformat-security', '-Wvla',
   language: 'c')
 
+if get_option('fuzzers')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all',
+    '-fsanitize-coverage-ignorelist=' + meson.current_source_dir() / 'tests/fuzz/untraced.txt',
+    language: 'c')
+endif
+
 # Headers are included by their path from the top: "lib/wire/codec.h".
 top = include_directories('.', 'lib/include')
 
@@ -35,6 +41,7 @@ subdir('daemon')
 subdir('cli')
 subdir('examples')
 subdir('etc')
+subdir('man')
 subdir('systemd')
 if get_option('tests')
   subdir('tests')

@@ -1,6 +1,10 @@
 cmocka = dependency('cmocka')
+daemon_dep = declare_dependency(link_with: daemon_library, dependencies: daemon_deps)
+
 subdir('sim')
 
 subdir('explain')
 subdir('unit')
+subdir('service')
+subdir('fuzz')
 subdir('lab/programs')

@@ -10,23 +10,33 @@ declare -A PACKAGES=(
 	# The guests run this machine's own programs, so their tools are installed here too.
 	[guests]="qemu-system-x86 busybox-static cpio kmod iproute2 nftables rdmacm-utils
 		ibverbs-utils perftest procps"
-	[pytest]="python3-pytest"
+	[pytest]="python3-pytest python3-jsonschema"
+	[fuzz]="clang libclang-rt-dev"
+	[abi]="abigail-tools"
+	[package]="build-essential debhelper"
+	# For the lab's tests of the packages, of systemd and of monitoring.
+	[service]="git lintian systemd prometheus"
 )
 
 on_debian_12() {
 	grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
 }
 
-apt_as_root() {
-	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120 "$@")
+as_root() {
 	if ((EUID == 0)); then
-		"${apt[@]}"
+		"$@"
 	elif command -v sudo > /dev/null; then
-		sudo "${apt[@]}"
+		sudo "$@"
 	else
-		echo "dev: there is no sudo here. As root, run: apt-get $*" >&2
+		echo "dev: there is no sudo here. As root, run: $*" >&2
 		return 1
 	fi
+}
+
+apt_as_root() {
+	# SYSTEMD_OFFLINE keeps the packages' scripts from starting anything.
+	as_root env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 \
+		apt-get -q -o DPkg::Lock::Timeout=120 "$@"
 }
 
 # One unreachable source fails the update, but need not be one that we install from.
@@ -34,6 +44,16 @@ update_package_lists() {
 	[[ -z ${lists_updated:-} ]] || return 0
 	lists_updated=yes
 	apt_as_root update || echo "dev: apt-get update failed; trying the lists as they are" >&2
+}
+
+# A service that Debian installs would start at the next boot, unless it is masked. Prometheus is
+# wanted only in the guests. `systemctl unmask prometheus` gives it back.
+install_without_starting() {
+	if [[ " $* " == *" prometheus "* ]]; then
+		as_root mkdir -p /etc/systemd/system &&
+			as_root ln -sf /dev/null /etc/systemd/system/prometheus.service || return
+	fi
+	apt_as_root install -y --no-install-recommends "$@"
 }
 
 # Usage: need GROUP...
@@ -56,7 +76,7 @@ need() {
 	((${#missing[@]} > 0)) || return 0
 	step "Installing ${missing[*]}"
 	update_package_lists
-	apt_as_root install -y --no-install-recommends "${missing[@]}"
+	install_without_starting "${missing[@]}"
 }
 
 # Usage: need_kernel SERIES

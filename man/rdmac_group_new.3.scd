@@ -1,0 +1,52 @@
+rdmac_group_new(3)
+
+# NAME
+
+rdmac_group_new, rdmac_group_free, rdmac_group_srq, rdmac_group_poll,
+rdmac_group_wait, rdmac_group_fd - share CQs and an SRQ among connections
+
+# SYNOPSIS
+
+```
+#include <rdmaclient.h>
+
+int rdmac_group_new(struct rdmac *client,
+        const struct rdmac_options *options,
+        struct rdmac_group **group);
+int rdmac_group_free(struct rdmac_group *group);
+int rdmac_group_srq(struct rdmac_group *group, const char *device,
+        struct ibv_srq **srq);
+int rdmac_group_poll(struct rdmac_group *group, int count,
+        struct ibv_wc *wc, struct rdmac_conn **conns);
+int rdmac_group_wait(struct rdmac_group *group, int timeout_ms);
+int rdmac_group_fd(struct rdmac_group *group);
+```
+
+# DESCRIPTION
+
+*rdmac_group_new*() makes a completion group, whose CQs the library sizes for the
+connections that join it through *rdmac_options_set_group*(3). Of the options, the
+domain, *RDMAC_OPT_SRQ_DEPTH* and *RDMAC_OPT_RECV_SGE* apply.
+*rdmac_group_free*() frees it.
+
+*rdmac_group_srq*() stores the group's SRQ on a device. Post to it with
+*ibv_post_srq_recv*(3). Its receives outlast every generation. It holds up the
+removal of that device until the group is freed.
+
+*rdmac_group_poll*() is like *ibv_poll_cq*(3), and reports failed completions
+itself. Unless _conns_ is NULL, it gets the connection of each completion, or
+NULL for one that has been freed. *RDMAC_EVENT_CLOSED* comes only after a
+connection's successful completions have been polled.
+
+*rdmac_group_wait*() sleeps until there may be something new. Poll until the group
+is empty before each call. *rdmac_group_fd*() returns an fd; when it is readable,
+call *rdmac_group_wait*() with a timeout of 0, and then poll.
+
+# RETURN VALUE
+
+A negative errno on failure. *rdmac_group_poll*() returns how many completions it
+stored. *-EBUSY*: a connection, lease or listener still uses the group.
+
+# SEE ALSO
+
+*rdmaclient*(7), *rdmac_lease_wait*(3), *rdmac_options_new*(3)

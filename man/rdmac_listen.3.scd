@@ -1,0 +1,46 @@
+rdmac_listen(3)
+
+# NAME
+
+rdmac_listen, rdmac_listen_start, rdmac_listener_free, rdmac_listener_port,
+rdmac_listener_fd - wait for connections
+
+# SYNOPSIS
+
+```
+#include <rdmaclient.h>
+
+int rdmac_listen(struct rdmac *client, uint16_t port,
+        const struct rdmac_options *options,
+        struct rdmac_listener **listener);
+int rdmac_listen_start(struct rdmac *client, uint16_t port,
+        const struct rdmac_options *options,
+        struct rdmac_listener **listener);
+void rdmac_listener_free(struct rdmac_listener *listener);
+uint16_t rdmac_listener_port(struct rdmac_listener *listener);
+int rdmac_listener_fd(struct rdmac_listener *listener);
+```
+
+# DESCRIPTION
+
+*rdmac_listen*() takes a port. Ports are rdmad's own, apart from TCP's and the
+CM's. Port 0 picks a free one, which *rdmac_listener_port*() returns. The options
+are also the defaults of the connections that it accepts.
+
+*rdmac_listen_start*() does not wait. A failure makes the listener's fd readable,
+and comes from *rdmac_next_request*(3).
+
+*rdmac_listener_fd*() returns an fd that is readable while *rdmac_next_request*(3)
+would not wait.
+
+*rdmac_listener_free*() refuses the requests not yet taken. Accepted connections
+carry on.
+
+# RETURN VALUE
+
+A negative errno on failure. *-EADDRINUSE*: the port is taken. *-EACCES*: only
+root may listen below port 1024.
+
+# SEE ALSO
+
+*rdmaclient*(7), *rdmac_next_request*(3), *rdmac_options_new*(3)

@@ -1,0 +1,57 @@
+rdmac_next_request(3)
+
+# NAME
+
+rdmac_next_request, rdmac_request_peer, rdmac_request_managed,
+rdmac_request_private_data, rdmac_accept, rdmac_accept_start, rdmac_reject - accept or reject a connection
+
+# SYNOPSIS
+
+```
+#include <rdmaclient.h>
+
+int rdmac_next_request(struct rdmac_listener *listener,
+        int timeout_ms, struct rdmac_request **request);
+const char *rdmac_request_peer(struct rdmac_request *request);
+int rdmac_request_managed(struct rdmac_request *request);
+const void *rdmac_request_private_data(struct rdmac_request *request,
+        size_t *size);
+int rdmac_accept(struct rdmac_request *request,
+        const struct rdmac_options *options,
+        struct rdmac_conn **conn);
+int rdmac_accept_start(struct rdmac_request *request,
+        const struct rdmac_options *options,
+        struct rdmac_conn **conn);
+int rdmac_reject(struct rdmac_request *request,
+        const void *private_data, size_t size);
+```
+
+# DESCRIPTION
+
+*rdmac_next_request*() waits for somebody's wish to connect. No QP exists yet.
+Each request must be given to one of the last three calls. They free it, also
+when they fail, except that it stays valid after *-EINVAL*.
+
+*rdmac_request_managed*() returns 1 if the dialler set *RDMAC_OPT_MANAGED*, and
+otherwise 0.
+
+*rdmac_request_peer*() returns the address that the dialler came from.
+*rdmac_request_private_data*() returns the bytes that it sent, and stores their
+size. Both last as long as the request. The bytes are the peer's own: check
+them before trusting or printing them.
+
+*rdmac_accept*() returns once a probed QP is ready. With NULL options, the
+listener's apply. *rdmac_accept_start*() does not wait: *RDMAC_EVENT_UP* or
+*RDMAC_EVENT_CLOSED* follows.
+
+*rdmac_reject*() refuses, with up to *RDMAC_PRIVATE_DATA_MAX* bytes for the
+dialler.
+
+# RETURN VALUE
+
+0 or a negative errno. An accept fails as *rdmac_connect*(3) does, or because the
+dialler has gone meanwhile.
+
+# SEE ALSO
+
+*rdmaclient*(7), *rdmac_listen*(3), *rdmac_conn_state*(3)

@@ -1,0 +1,37 @@
+rdmac_open(3)
+
+# NAME
+
+rdmac_open, rdmac_open_start, rdmac_close - open and close the link to rdmad
+
+# SYNOPSIS
+
+```
+#include <rdmaclient.h>
+
+int rdmac_open(struct rdmac **client);
+int rdmac_open_start(struct rdmac **client);
+void rdmac_close(struct rdmac *client);
+```
+
+# DESCRIPTION
+
+*rdmac_open*() makes a client, which owns every other handle, and waits up to 5 s
+for the daemon to answer. A client finds the daemon again after a restart.
+
+*rdmac_open_start*() does not wait, and succeeds with no daemon. Connects and
+listens then wait for one to appear.
+
+*rdmac_close*() aborts the open connections and frees every handle of the client,
+leases and events too. First deregister what you gave to *ibv_reg_mr*(3). It waits
+up to 1 s for the daemon to take the last messages.
+
+# RETURN VALUE
+
+0 or a negative errno. *-EHOSTDOWN*: no daemon is running. *-ETIMEDOUT*: it does
+not answer. *-EPROTONOSUPPORT*: it has no protocol version in common with the
+library.
+
+# SEE ALSO
+
+*rdmaclient*(7), *rdmac_connect*(3), *rdmac_listen*(3)

@@ -1,0 +1,115 @@
+rdmac_options_new(3)
+
+# NAME
+
+rdmac_options_new, rdmac_options_free, rdmac_options_set,
+rdmac_options_set_source, rdmac_options_set_device,
+rdmac_options_set_private_data, rdmac_options_set_domain,
+rdmac_options_set_group - settings for a connection, listener or group
+
+# SYNOPSIS
+
+```
+#include <rdmaclient.h>
+
+int rdmac_options_new(struct rdmac_options **options);
+void rdmac_options_free(struct rdmac_options *options);
+int rdmac_options_set(struct rdmac_options *options,
+        enum rdmac_option option, int64_t value);
+int rdmac_options_set_source(struct rdmac_options *options,
+        const char *address);
+int rdmac_options_set_device(struct rdmac_options *options,
+        const char *device);
+int rdmac_options_set_private_data(struct rdmac_options *options,
+        const void *data, size_t size);
+int rdmac_options_set_domain(struct rdmac_options *options,
+        struct rdmac_domain *domain);
+int rdmac_options_set_group(struct rdmac_options *options,
+        struct rdmac_group *group);
+```
+
+# DESCRIPTION
+
+*rdmac_options_new*() makes a set of options with the defaults, and
+*rdmac_options_free*() frees it. Options are copied when they are used, and NULL
+stands for the defaults. Do not change them while another thread uses them.
+
+*rdmac_options_set_source*() takes a numeric address. A dialler uses only that
+rail, and a listener hears only those who name it. *rdmac_options_set_device*()
+keeps to one local device, such as "mlx5_0".
+
+*rdmac_options_set_private_data*() copies up to *RDMAC_PRIVATE_DATA_MAX* (196)
+bytes. They go to the peer with a connect or an accept, and arrive with their
+exact size.
+
+*rdmac_options_set_domain*() and *rdmac_options_set_group*() name a domain or a
+group, which must still exist when the options are used. A group brings its
+domain.
+
+*rdmac_options_set*() sets one of these numbers. The default is in brackets.
+
+*RDMAC_OPT_SEND_DEPTH*, *RDMAC_OPT_RECV_DEPTH* [128]
+	The queues' depths. The second is not used with an SRQ.
+
+*RDMAC_OPT_SEND_SGE*, *RDMAC_OPT_RECV_SGE* [1], *RDMAC_OPT_INLINE_SIZE* [0]
+	As in *ibv_create_qp*(3). For a group, the second is that of its SRQ.
+
+*RDMAC_OPT_READS* [16]
+	Outstanding READs and atomics. The least of both ends and both devices
+	applies.
+
+*RDMAC_OPT_SINGLE_CQ* [0]
+	With 1, sends and receives have the same private CQ.
+
+*RDMAC_OPT_TRAFFIC_CLASS* [the daemon's]
+	The dialler's applies in both directions.
+
+*RDMAC_OPT_TIMEOUT_MS* [10000]
+	For a connect, an accept or a listen.
+
+*RDMAC_OPT_GIVE_UP_MS* [*RDMAC_FOREVER*]
+	A connection that has been down for this long is closed.
+
+*RDMAC_OPT_LINGER_MS* [5000]
+	For posted sends to finish in *rdmac_disconnect*(3).
+
+*RDMAC_OPT_REDIAL* [0]
+	With 1, a dialler whose peer has exited or rebooted dials again, for as
+	long as *RDMAC_OPT_GIVE_UP_MS* allows. The handle gets a new id, and its up
+	event has *RDMAC_EVENT_NEW_PEER*.
+
+*RDMAC_OPT_BACKLOG* [1024]
+	A listener's requests that are neither accepted nor rejected.
+
+*RDMAC_OPT_SRQ_DEPTH* [0]
+	More gives a group an SRQ on each device.
+
+*RDMAC_OPT_ACK_TIMEOUT* (1 to 31), *RDMAC_OPT_RETRY_COUNT* (0 to 6),
+*RDMAC_OPT_RNR_RETRY* (0 to 7), *RDMAC_OPT_RNR_TIMER* (0 to 31) [the daemon's]
+	As in *ibv_modify_qp*(3).
+
+*RDMAC_OPT_MANAGED* [0]
+	With 1, the connection is in managed mode; see *rdmac_post_send*(3). Both ends
+	must agree. Not with an SRQ or *RDMAC_OPT_REDIAL*.
+
+*RDMAC_OPT_MOVE* [1 if managed, else 0]
+	Whether the connection may change devices at this end.
+
+*RDMAC_OPT_GUARANTEE* [0, the best there is]
+	The guarantee that a managed connection must have; see
+	*rdmac_conn_guarantee*(3).
+
+*RDMAC_OPT_REPEAT_WRITES* [0]
+	With 1, a managed WRITE that is in doubt is sent again.
+
+*RDMAC_OPT_LOSE_RESULTS* [0]
+	With 1, a managed connection carries on after *RDMAC_WC_RESULT_LOST*.
+
+# RETURN VALUE
+
+0 or a negative errno. *-EINVAL*: the value is out of range. *-ENOPROTOOPT*:
+this version of the library has no such option.
+
+# SEE ALSO
+
+*rdmaclient*(7), *rdmac_connect*(3), *rdmac_listen*(3), *rdmac_group_new*(3)

@@ -1,0 +1,34 @@
+rdmac_reg_mr(3)
+
+# NAME
+
+rdmac_reg_mr, rdmac_dereg_mr, rdmac_mr_key - register memory for managed connections
+
+# SYNOPSIS
+
+```
+#include <rdmaclient.h>
+
+int rdmac_reg_mr(struct rdmac_domain *domain, void *address,
+        size_t length, unsigned int access, struct rdmac_mr **mr);
+void rdmac_dereg_mr(struct rdmac_mr *mr);
+uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
+```
+
+# DESCRIPTION
+
+*rdmac_reg_mr*() registers memory on every device, present and future. _access_ is
+as for *ibv_reg_mr*(3). A domain holds up to 16384 registrations, and the memlock
+limit counts each once for every device. *rdmac_dereg_mr*() ends one.
+
+*rdmac_mr_key*() returns the key, which is both the lkey and the rkey, for managed
+connections only. It stays valid when a connection changes devices. No key is
+ever given out twice.
+
+# RETURN VALUE
+
+*rdmac_reg_mr*() returns 0 or a negative errno.
+
+# SEE ALSO
+
+*rdmaclient*(7), *rdmac_post_send*(3), *rdmac_domain_new*(3)

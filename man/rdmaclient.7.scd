@@ -1,0 +1,79 @@
+rdmaclient(7)
+
+# NAME
+
+rdmaclient - reliable RDMA connections that heal
+
+# SYNOPSIS
+
+```
+#include <rdmaclient.h>
+
+rdmac_open(&client);
+rdmac_connect(client, "storage-1", 7000, NULL, &conn);
+rdmac_acquire(conn, timeout_ms, &lease);
+ibv_post_send(rdmac_lease_qp(lease), &wr, &bad);
+rdmac_release(lease);
+```
+
+Build with *pkg-config --cflags --libs rdmaclient*, as C or C++.
+
+# DESCRIPTION
+
+The library asks *rdmad*(8) for connections, and makes their QPs in the
+application. A _connection_ outlives its QPs: each pair that serves it is a
+_generation_, and is handed over only after a probe has crossed it both ways.
+The library never prints, exits or touches signals.
+
+In _raw mode_, the default, the application uses plain verbs on a real QP. After
+a fault its work is flushed, and it gets a new QP. In _managed mode_ it posts and
+polls through the library, and a fault shows only as delay.
+
+# RULES FOR EVERY CALL
+
+*Errors*
+	Calls return 0 or a negative errno, and leave their outputs alone when they
+	fail. *rdmac_last_error*(3) then has a sentence. *-EINVAL* is a bad argument
+	and *-ENOMEM* a lack of memory. Functions that free something accept NULL.
+
+*Timeouts*
+	They are in milliseconds. 0 does not wait, and gives *-EAGAIN* where a wait
+	would give *-ETIMEDOUT*. *RDMAC_FOREVER* has no limit. Signals do not
+	interrupt a wait.
+
+*Threads*
+	Any call may be made from any thread at any time, with two exceptions:
+	nothing may be using a handle while it is being freed, and options must not
+	be changed while another thread uses them. The library runs one thread of
+	its own for each client, with signals blocked.
+
+*fork*(2)
+	In the child, calls on inherited handles fail with *-ECHILD* or do nothing,
+	without touching the device. The child may open a client of its own.
+
+*File descriptors*
+	They belong to the library. Poll them for reading; never read or close them.
+
+# CALLS
+
+The client: *rdmac_open*(3), *rdmac_last_error*(3), *rdmac_options_new*(3)
+
+Connections: *rdmac_connect*(3), *rdmac_listen*(3), *rdmac_next_request*(3),
+*rdmac_conn_state*(3), *rdmac_disconnect*(3)
+
+Raw QPs: *rdmac_acquire*(3), *rdmac_lease_wait*(3), *rdmac_group_new*(3)
+
+Managed mode: *rdmac_reg_mr*(3), *rdmac_post_send*(3), *rdmac_poll*(3)
+
+Events: *rdmac_next_event*(3), *rdmac_event_type*(3)
+
+Memory: *rdmac_domain_new*(3)
+
+# ENVIRONMENT
+
+*RDMAD_RUN_DIR*
+	The folder of the daemon's sockets, in place of /run/rdmad.
+
+# SEE ALSO
+
+*rdmad*(8), *rdmactl*(1), *ibv_post_send*(3)

@@ -1,0 +1,114 @@
+rdmactl(1)
+
+# NAME
+
+rdmactl - show, steer and diagnose RDMA connections
+
+# SYNOPSIS
+
+*rdmactl* _command_ [_option_...] [_argument_...]
+
+# DESCRIPTION
+
+*rdmactl* talks to *rdmad*(8) on this host. Users see and change their own
+connections and listeners; root and the admin group, all of them. A connection's
+_id_ may be shortened to any start that is unique.
+
+Every command takes *--help*, and *--json* (*-j*) for output that programs can
+read. Later versions add keys, and remove none.
+
+# COMMANDS
+
+## status [--watch]
+
+List connections and listeners. Not fine if a connection is stalled or
+recovering. With *--watch* (*-w*), show the list again every second; on a
+terminal, as much as fits, with troubled connections first.
+
+## show ID
+
+Show one connection in full. Not fine unless it is ready.
+
+## devices
+
+List RDMA ports and their addresses. Not fine if none can be used.
+
+## peers
+
+List other daemons and the paths to them. Not fine if a path is down.
+
+## events [--snapshot] [--follow]
+
+Print events as they happen. *--snapshot* (*-s*) starts with the present state,
+and *--follow* (*-f*) outlasts a restart of the daemon.
+
+## ping HOST [--count N] [--timeout SECONDS]
+
+Time a small and a full-size RDMA WRITE on each path to the host, both ways.
+*--count* (*-c*) is the number of rounds, and *--timeout* (*-W*) limits each.
+Not fine if any WRITE fails.
+
+## reconnect ID | --all
+
+Replace the QPs of one connection, or with *--all* (*-a*) of each that you can
+see, as after a fault. It does not wait. Not fine if one was not ready.
+
+## drain DEVICE [--undo] [--timeout SECONDS]
+
+Move every connection off a device, and keep new ones off it where they have a
+choice, until *--undo* (*-u*) or a reboot. It waits for 10 s, or for *--timeout*
+(*-t*), and names those that could not move. Not fine if there are any.
+
+## pipe --listen PORT | HOST PORT
+
+Copy standard input at the dialling end to standard output at the end with
+*--listen* (*-l*), over a managed connection, through any outage. Fine only if
+every byte was written.
+
+## doctor [--save FILE] | --compare FILE FILE
+
+Check this host's RDMA setup, and say how to fix what is wrong. It changes
+nothing and needs no daemon. *--save* (*-s*) also writes the host's facts to a
+file, and *--compare* (*-c*) checks whether two saved hosts fit together. Not
+fine after an error or a warning.
+
+## explain [FILE...] | CODE
+
+Find the first RDMA error in logs or on standard input, decode it, and say what
+to run next; or decode a code such as 12 or RETRY_EXC_ERR. It needs no daemon.
+Not fine if the logs hold an error.
+
+## metrics
+
+Print the daemon's metrics in Prometheus's text format.
+
+## reload
+
+Make the daemon read *rdmad.conf*(5) again, wait until that is in force, and
+list the keys that changed. For root and the admin group. Not fine after a
+mistake, and the old settings then stay.
+
+# ENVIRONMENT
+
+*NO_COLOR*
+	Turns colour off.
+
+*RDMAD_RUN_DIR*
+	The folder of the daemon's sockets, in place of /run/rdmad.
+
+# FILES
+
+/usr/share/rdmad/rdmad.schema.json
+	The JSON Schema of *events* and *status*.
+
+/usr/share/rdmad/rdmad.rules.yml
+	Alert rules for Prometheus.
+
+# EXIT STATUS
+
+0 if all is fine, 1 if the thing asked about is not fine, 2 after wrong usage,
+and 3 if no daemon answers.
+
+# SEE ALSO
+
+*rdmad*(8), *rdmad.conf*(5), *rdmaclient*(7)

@@ -1,0 +1,180 @@
+rdmad.conf(5)
+
+# NAME
+
+rdmad.conf - configuration of the RDMA connection manager
+
+# SYNOPSIS
+
+/etc/rdmad/rdmad.conf++
+/etc/rdmad/rdmad.conf.d/\*.conf
+
+# DESCRIPTION
+
+*rdmad*(8) reads the main file, then the drop-ins in the order of their names.
+None has to exist. A later file overrides an earlier one, and the command line
+overrides them all. *rdmad --check-config* prints the result.
+
+*rdmactl reload* applies every key without a restart. Open connections keep
+their QPs, and take up new settings with their next ones. After any mistake, no
+setting changes.
+
+# SYNTAX
+
+Lines are *[*_section_*]* or _key_ *=* _value_. A comment starts with *#*, or
+with *;* after a blank. Indentation, quotes around a value, line endings, and
+letter case in sections, keys and units do not matter. Outside comments, only
+ASCII is allowed. A file has at most 1 MiB, and a line 16 KiB without its
+comment (198 bytes with an inih that is not Debian's).
+
+A *time* has a unit: *us*, *ms*, *s*, *min* or *h*, as in 500ms or 1.5s. A
+*size* is in bytes, *KiB*, *MiB* or *GiB*; *K*, *M*, *G*, *KB*, *MB* and *GB*
+mean the same powers of 1024. A *list* is separated by commas or blanks. Giving
+its key again adds to it, in a later file too, and giving no value empties it.
+Any other key may stand only once in a file.
+
+*version* = 1
+	Optional, above the first section: the format of this file. A daemon
+	refuses a format that is newer than its own.
+
+# [devices]
+
+*use* = _list_
+	The devices or ports to use: mlx5\_0, mlx5\_0:2, or a pattern such as
+	mlx5\_\*. By default, all. At most 32.
+
+*exclude* = _list_
+	Devices or ports not to use, in the same forms. It wins over *use*. A reload
+	is refused if it would leave out a port that carries connections.
+
+*prefer* = _list_
+	Names of devices, the best first. Others come after them. At most 32.
+
+# [connections]
+
+*handshake* = auto | cm | direct
+	How QPs are connected on RoCE. With *auto*, the default, the RDMA CM is
+	used, and the daemons exchange QP numbers over TCP where the CM does not
+	answer. InfiniBand always uses the CM.
+
+*traffic_class* = 0 to 255
+	For connections that do not set their own: the DSCP times 4, plus the ECN
+	bits. The default is 0.
+
+*ack_timeout* = 1 to 31
+	As _timeout_ in *ibv_modify_qp*(3), for connections that do not set their
+	own. The default is 15.
+
+*retry_count* = 0 to 6
+	Likewise for _retry_cnt_. The default is 6. A request fails after
+	(*retry_count* + 1) x 4.096 us x 2^*ack_timeout*: 0.94 s by default.
+
+*force_fallback* = yes | no
+	Resume managed connections without trusting the device's receive PSN. The
+	default is no.
+
+# [timeouts]
+
+Each is a time from 100ms to 1min.
+
+*dial* = _time_
+	For one address of a peer to answer over TCP. The default is 2s.
+
+*step* = _time_
+	For one step of a handshake. The default is 4s.
+
+*cm* = _time_
+	For the RDMA CM to answer a connection's request. The default is 2s.
+
+# [heartbeat]
+
+*interval* = 10ms to 1min
+	Between the empty RDMA WRITEs that watch a path. The default is 100ms.
+
+*missed* = 1 to 1000
+	How many may go unanswered before the path is down. The default is 6.
+
+# [backoff]
+
+*first* = 1ms to 1min
+	The wait after a failed attempt, which doubles with each one. The default
+	is 20ms.
+
+*max* = 1ms to 10min
+	The longest wait between a connection's attempts. The default is 1s.
+
+# [hold_down]
+
+*first* = 100ms to 1h
+	How long a better path must be steady before connections move back to it.
+	Each flap doubles it. The default is 2s.
+
+*max* = 100ms to 24h
+	The longest such wait. The default is 5min.
+
+# [access]
+
+*allow* = _list_
+	Addresses and subnets, such as 192.0.2.0/24, whose daemons may call. Name
+	every network that a peer calls from, a management network too. By default
+	anyone may call on a rail, and on another interface its own subnet. At most
+	256.
+
+*admin_group* = _name or number_
+	Its members see and steer every user's connections, and may reload. With no
+	value there is no such group. The default is rdmad-admin, if that exists.
+
+# [user_quota]
+
+The most that one user may hold.
+
+*clients* = _number_
+	Open instances of the library. The default is 2048.
+
+*connections* = _number_
+	The default is 131072.
+
+*listeners* = _number_
+	The default is 4096.
+
+*pending_accepts* = _number_
+	Requests that wait at the user's listeners. The default is 65536.
+
+*buffered_output* = 64KiB to 64GiB
+	What the daemon has for the user and the user has not read. The default is
+	64MiB.
+
+# [peer_quota]
+
+The most that one other host may hold here.
+
+*connections* = _number_
+	The default is 65536.
+
+*pending_accepts* = _number_
+	The default is 16384.
+
+# [metrics]
+
+*listen* = off | _port_ | _address_:_port_
+	Where to serve /metrics over HTTP, with no authentication. A port alone is
+	on 127.0.0.1. An IPv6 address stands in brackets, and serves IPv6 only. The
+	default is off.
+
+# EXAMPLE
+
+```
+[devices]
+exclude = mlx5_2
+prefer = mlx5_1, mlx5_0
+
+[connections]
+traffic_class = 106
+
+[metrics]
+listen = 0.0.0.0:9918
+```
+
+# SEE ALSO
+
+*rdmad*(8), *rdmactl*(1)

@@ -1,0 +1,20 @@
+/* What the fuzzers share. Each defines fuzz_seeds() and LLVMFuzzerTestOneInput(). */
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/util/util.h"
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+/* Called once. The seeds are made by the real encoders, so they follow the protocols. */
+void fuzz_seeds(void);
+/* Goes into the first folder on the command line, if there is one. */
+void seed_add(const void *bytes, size_t size);
+void seed_add_text(const char *text);
+
+#define ENSURE(condition) ((condition) ? (void)0 : fuzz_fail(#condition, __FILE__, __LINE__))
+_Noreturn void fuzz_fail(const char *condition, const char *file, int line);
+/* Printable ASCII, and newlines if they are allowed. */
+bool is_plain(const char *text, size_t size, bool newlines);

@@ -1,0 +1,101 @@
+/* The broker socket: another user of host 0 says anything at all to the real core. */
+#include "daemon/core/client.h"
+#include "tests/fuzz/stage.h"
+
+static const struct identity identity = { .uid = 2000, .pid = 1 };
+static struct client *intruder;
+
+/* The linker routes the core's calls here, and these pass on all but the intruder's. */
+void __real_io_client_send(struct client *client, const struct broker_message *message);
+void __wrap_io_client_send(struct client *client, const struct broker_message *message);
+void __real_io_client_close(struct client *client);
+void __wrap_io_client_close(struct client *client);
+
+void __wrap_io_client_send(struct client *client, const struct broker_message *message)
+{
+	uint8_t bytes[BROKER_MESSAGE_MAX];
+
+	if (client->io == &intruder)
+		ENSURE(broker_encode(message, bytes, sizeof(bytes)) > 0);
+	else
+		__real_io_client_send(client, message);
+}
+
+void __wrap_io_client_close(struct client *client)
+{
+	if (client->io == &intruder)
+		intruder = NULL;
+	else
+		__real_io_client_close(client);
+}
+
+static void say(const uint8_t *bytes, size_t size)
+{
+	if (!intruder)
+		intruder = client_accept(world.hosts[0].core, &intruder, &identity);
+	ENSURE(intruder);
+	if (size)
+		client_receive(intruder, bytes, MIN(size, BROKER_MESSAGE_MAX));
+	else
+		client_lost(intruder);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	stage_begin();
+	stage_play(bytes, size, say);
+	ENSURE(stage_is_unharmed());
+	stage_end();
+	return 0;
+}
+
+static void add(struct script *script, struct broker_message *message, int type)
+{
+	uint8_t bytes[BROKER_MESSAGE_MAX];
+
+	message->type = type;
+	script_add(script, bytes, broker_encode(message, bytes, sizeof(bytes)));
+}
+
+/* After each step of an honest connect, each type of message. */
+static void add_seeds(struct id subject)
+{
+	static const int steps[] = { BROKER_SYNCED, BROKER_CONNECTION, BROKER_PREPARED,
+				     BROKER_ACTIVATED };
+	struct broker_message message = {
+		.end = { subject, ROLE_DIALLER },
+		.version_min = BROKER_VERSION_MIN,
+		.version_max = BROKER_VERSION_MAX,
+		.token = 1,
+		.port = STAGE_PORT,
+		.backlog = 4,
+		.host = "10.0.0.2",
+		.terms = { .timeout_ms = 3000 },
+		.qp = { .qpn = 999, .reads = 1 },
+	};
+	struct script script = { 0 };
+
+	add(&script, &message, BROKER_HELLO);
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		add(&script, &message, steps[i]);
+		message.attempt = steps[i] != BROKER_SYNCED;
+		for (int type = BROKER_HELLO; type < BROKER_WELCOME; type++) {
+			struct broker_message next = message;
+			struct script longer = script;
+
+			next.fault =
+				FAULT(type == BROKER_CLOSE ? REASON_CLOSED : REASON_COMPLETION);
+			add(&longer, &next, type);
+			if (longer.size > script.size)
+				seed_add(longer.bytes, longer.size);
+		}
+	}
+}
+
+void fuzz_seeds(void)
+{
+	stage_begin();
+	add_seeds((struct id){ { 1 } });
+	add_seeds(stage_connection());
+	stage_end();
+}

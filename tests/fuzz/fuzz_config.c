@@ -1,0 +1,67 @@
+/* A configuration file either has mistakes in plain text, or prints as one that reads the same. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/config/value.h"
+#include "tests/fuzz/fuzz.h"
+
+static struct mistakes mistakes;
+
+static bool parse(struct config *config, const char *text, size_t size)
+{
+	mistakes.count = 0;
+	config_init(config);
+	config_parse(config, "fuzz.conf", text, size, &mistakes);
+	config_check(config, &mistakes);
+	return !mistakes.count;
+}
+
+static char *print(const struct config *config, size_t *size)
+{
+	char *text;
+	FILE *stream = open_memstream(&text, size);
+
+	ENSURE(stream);
+	config_print(config, stream);
+	ENSURE(!fclose(stream));
+	return text;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	static struct config config, again;
+	char *text;
+
+	if (!parse(&config, (const char *)bytes, size)) {
+		for (unsigned int i = 0; i < MIN(mistakes.count, MISTAKES_MAX); i++) {
+			ENSURE(!strncmp(mistakes.text[i], "fuzz.conf:", strlen("fuzz.conf:")));
+			ENSURE(is_plain(mistakes.text[i], strlen(mistakes.text[i]), false));
+		}
+		return 0;
+	}
+	text = print(&config, &size);
+	ENSURE(is_plain(text, size, true) && parse(&again, text, size));
+	for (size_t i = 0; i < key_count; i++)
+		ENSURE(value_equal(&keys[i], &config, &again));
+	free(text);
+	return 0;
+}
+
+void fuzz_seeds(void)
+{
+	static struct config config;
+	size_t size;
+	char *text;
+
+	config_init(&config);
+	text = print(&config, &size);
+	seed_add(text, size);
+	free(text);
+	seed_add_text(
+		"\xef\xbb\xbfversion = '1'\r\n [Devices] ; all\r\n\tuse = \"mlx5_*\", rxe0:1 # two\r\n");
+	seed_add_text(
+		"[access]\nallow = 192.0.2.0/24 [2001:db8::1]/64\nadmin-group: 'some users'\n");
+	seed_add_text("[metrics]\nlisten = [::1]:9918\n[backoff]\nfirst = .5 s\nmax=1.25min\n");
+	seed_add_text(
+		"[connections]\ntraffic_class = 0x6a\n[user_quota]\nbuffered_output = 1.5G\n");
+}

@@ -1,0 +1,15 @@
+test('config',
+  executable('test_config', 'test_config.c', dependencies: [daemon_dep, cmocka]),
+  suite: 'unit',
+  protocol: 'tap',
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+
+test('manuals', find_program('python3'),
+  args: [files('test_manuals.py'), rdmad, rdmactl, rdmaclient],
+  suite: 'unit',
+  protocol: 'tap')
+
+test('version', find_program('grep'),
+  args: ['--max-count=1', '--fixed-strings', 'rdmad (@0@'.format(meson.project_version()),
+    files('../../debian/changelog')],
+  suite: 'unit')
