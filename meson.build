@@ -37,6 +37,7 @@ endif
 subdir('lib')
 subdir('lib/facts')
 subdir('lib/diagnosis')
+subdir('lib/examine')
 subdir('daemon')
 subdir('cli')
 subdir('examples')

@@ -59,6 +59,18 @@ int control_open(json_object *request, FILE **stream)
 			strerror(error ? -error : ENOMEM));
 }
 
+bool control_daemon_listens(void)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address;
+	bool listens = fd >= 0 && !system_socket_address(&address, CONTROL_SOCKET) &&
+		       !connect(fd, (struct sockaddr *)&address, sizeof(address));
+
+	if (fd >= 0)
+		close(fd);
+	return listens;
+}
+
 static int check_reply(json_object *reply)
 {
 	json_object *error = get(reply, "error");

@@ -8,6 +8,9 @@
 
 #define REPLY_TIMEOUT_S 10
 
+/* This one does not complain. */
+bool control_daemon_listens(void);
+
 json_object *request_new(const char *command);
 /* Takes over the request. */
 int control_open(json_object *request, FILE **stream);

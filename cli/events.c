@@ -1,9 +1,7 @@
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cli/control.h"
-#include "lib/util/system.h"
 
 #define RETURN_POLL (100 * MSEC)
 
@@ -13,27 +11,13 @@ static const char usage[] =
 	"  -s, --snapshot     start with the present state\n"
 	"  -f, --follow       when the daemon stops, wait for the next one\n";
 
-static void print_time(json_object *event)
-{
-	struct words stamp = get_text(event, "time");
-	struct tm utc = { 0 }, local;
-	const char *fraction = strptime(stamp.text, "%Y-%m-%dT%H:%M:%S", &utc);
-	time_t seconds = timegm(&utc);
-	char text[16];
-
-	strftime(text, sizeof(text), "%T", localtime_r(&seconds, &local));
-	printf("%s%.4s  ", text, fraction ? fraction : "");
-}
-
 static void print_event(json_object *event)
 {
-	struct words type = get_text(event, "type");
 	json_object *connections = get(event, "connections");
 
-	print_time(event);
-	print_toned(tone_of(type.text), "%-19s", type.text);
+	print_event_head(event);
 	if (!connections) {
-		printf("  %s\n", get_text(event, "message").text);
+		printf("  %s\n", get_long_text(event, "message"));
 		return;
 	}
 	printf("  connections: %zu\n", count_of(connections));
@@ -69,18 +53,6 @@ static int stream_events(bool snapshot, bool json)
 	return status;
 }
 
-static bool daemon_listens(void)
-{
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	struct sockaddr_un address;
-	bool listens = fd >= 0 && !system_socket_address(&address, CONTROL_SOCKET) &&
-		       !connect(fd, (struct sockaddr *)&address, sizeof(address));
-
-	if (fd >= 0)
-		close(fd);
-	return listens;
-}
-
 static int run(int argc, char **argv)
 {
 	bool snapshot = false, follow = false;
@@ -96,7 +68,7 @@ static int run(int argc, char **argv)
 	while ((status = stream_events(snapshot, arguments.json)) == EXIT_NO_DAEMON && follow) {
 		do
 			usleep(RETURN_POLL);
-		while (!daemon_listens());
+		while (!control_daemon_listens());
 	}
 	return status;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 int complain(int status, const char *format, ...)
@@ -57,7 +58,8 @@ const char *tone_escape(enum tone tone)
 
 enum tone tone_of(const char *state)
 {
-	static const char *const good[] = { "ready", "up", "active", "resumed", "restored", "ok" };
+	static const char *const good[] = { "ready",	"up", "active", "resumed",
+					    "restored", "ok", "clean" };
 	static const char *const bad[] = { "down", "stalled", "recovering", "rebooted", "failed" };
 	const char *dot = strrchr(state, '.');
 	const char *word = dot ? dot + 1 : state;
@@ -95,6 +97,13 @@ struct words get_text(json_object *object, const char *key)
 	json_object *value = get(object, key);
 
 	return words_of("%s", value ? json_object_get_string(value) : "-");
+}
+
+const char *get_long_text(json_object *object, const char *key)
+{
+	json_object *value = get(object, key);
+
+	return value ? json_object_get_string(value) : "-";
 }
 
 bool get_is(json_object *object, const char *key, const char *text)
@@ -136,4 +145,17 @@ struct words error_in_short(json_object *error)
 	if (!get(error, "status"))
 		return get_text(error, "reason");
 	return words_of("%s (%s)", get_text(error, "name").text, get_text(error, "status").text);
+}
+
+void print_event_head(json_object *event)
+{
+	struct words stamp = get_text(event, "time"), type = get_text(event, "type");
+	struct tm utc = { 0 }, local;
+	const char *fraction = strptime(stamp.text, "%Y-%m-%dT%H:%M:%S", &utc);
+	time_t seconds = timegm(&utc);
+	char text[16];
+
+	strftime(text, sizeof(text), "%T", localtime_r(&seconds, &local));
+	printf("%s%.4s  ", text, fraction ? fraction : "");
+	print_toned(tone_of(type.text), "%-19s", type.text);
 }

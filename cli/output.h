@@ -33,6 +33,8 @@ void print_toned(enum tone tone, const char *format, ...) PRINTF_LIKE(2, 3);
 json_object *get(json_object *object, const char *key);
 /* The value as printable text, or "-" for null. */
 struct words get_text(json_object *object, const char *key);
+/* For a sentence of our own making, which is printable already and may be long. */
+const char *get_long_text(json_object *object, const char *key);
 bool get_is(json_object *object, const char *key, const char *text);
 /* 0 for anything that is not an array. */
 size_t count_of(json_object *array);
@@ -40,3 +42,5 @@ size_t count_of(json_object *array);
 struct words get_duration(json_object *object, const char *key, usec_t unit);
 /* "RETRY_EXC_ERR (12)", or else the reason's id. */
 struct words error_in_short(json_object *error);
+/* An event's local time and its type. */
+void print_event_head(json_object *event);

@@ -18,6 +18,19 @@ static void print_error(const char *label, json_object *error)
 		print_field("", words_of("cause: %s", get_text(error, "cause").text));
 }
 
+static void print_timeline(json_object *events)
+{
+	if (count_of(events))
+		puts("  Timeline");
+	for (size_t i = 0; i < count_of(events); i++) {
+		json_object *event = json_object_array_get_idx(events, i);
+
+		fputs("    ", stdout);
+		print_event_head(event);
+		printf("  %s\n", get_long_text(event, "message"));
+	}
+}
+
 static void print_connection(json_object *conn)
 {
 	struct words state = get_text(conn, "state");
@@ -56,6 +69,7 @@ static void print_connection(json_object *conn)
 	print_error("Last error", get(conn, "last_error"));
 	print_error("Waiting for", get(conn, "obstacle"));
 	print_error("Ended", get(conn, "ending"));
+	print_timeline(get(conn, "timeline"));
 }
 
 /* There are two when both ends are on this host. */

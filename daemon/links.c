@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include "daemon/core/link.h"
+#include "daemon/doctor/helper.h"
 #include "daemon/door.h"
 #include "daemon/log.h"
 #include "daemon/stream.h"
+#include "lib/examine/examine.h"
 
 #define UNSENT_MAX ((size_t)32 << 20)
 #define DEAD_AFTER_MS 3000
@@ -69,6 +71,18 @@ static void on_overflow(evutil_socket_t fd UNUSED, short what UNUSED, void *owne
 	link_lost(((struct wire *)owner)->link, ENOBUFS);
 }
 
+/* A caller that was admitted and has had our hello wants no link, but to examine this host. */
+static void hand_to_doctor(struct wire *wire)
+{
+	const struct helper_order order = { .job = JOB_ANSWER,
+					    .input = bufferevent_getfd(wire->stream),
+					    .reserved = true };
+
+	if (helper_start(daemon_of(wire->link->core), &order, NULL))
+		examine_decline(order.input);
+	link_free(wire->link);
+}
+
 static bool read_frame(struct wire *wire, struct evbuffer *input)
 {
 	uint8_t bytes[LINK_MESSAGE_MAX];
@@ -85,7 +99,10 @@ static bool read_frame(struct wire *wire, struct evbuffer *input)
 		return false;
 	evbuffer_drain(input, sizeof(size));
 	evbuffer_remove(input, bytes, size);
-	link_receive(wire->link, bytes, size);
+	if (!wire->link->dialled && !wire->link->peer && examine_is_greeting(bytes, size))
+		hand_to_doctor(wire);
+	else
+		link_receive(wire->link, bytes, size);
 	return true;
 }
 

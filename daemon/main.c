@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "daemon/doctor/helper.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
 #include "daemon/process.h"
@@ -53,9 +55,9 @@ static struct event_base *make_base(void)
 static int start(struct daemon *daemon)
 {
 	static int (*const adapters[])(struct daemon *) = {
-		metrics_start,	ledger_start,  links_start,   cm_start,
-		resolver_start, devices_start, control_start, broker_start,
-		http_start,	reload_start,  service_start,
+		metrics_start, ledger_start, helpers_start,  inquest_start, loss_start,
+		links_start,   cm_start,     resolver_start, devices_start, control_start,
+		broker_start,  http_start,   reload_start,   service_start,
 	};
 	struct utsname host;
 	struct id boot;
@@ -85,6 +87,9 @@ static void stop(struct daemon *daemon)
 	reload_stop(daemon);
 	http_stop(daemon);
 	core_free(daemon->core);
+	helpers_stop(daemon);
+	inquest_stop(daemon);
+	loss_stop(daemon);
 	broker_stop(daemon);
 	links_stop(daemon);
 	resolver_stop(daemon);
@@ -161,6 +166,8 @@ int main(int argc, char **argv)
 	struct daemon daemon = { .config = &config, .config_source = &source };
 	int result;
 
+	if (argc && !strcmp(argv[0], HELPER_NAME))
+		return helper_main(argc, argv);
 	/* After restart(), the kernel calls the process "exe". */
 	prctl(PR_SET_NAME, "rdmad");
 	signal(SIGHUP, SIG_IGN);

@@ -1,4 +1,5 @@
 core_sources = files(
+  'core/cause.c',
   'core/choice.c', 'core/client.c', 'core/connection.c', 'core/core.c', 'core/drain.c',
   'core/exchange.c', 'core/moves.c',
   'core/generation.c', 'core/handshake.c', 'core/link.c', 'core/listener.c', 'core/opening.c',
@@ -9,7 +10,7 @@ config_sources = files(
   'config/config.c', 'config/keys.c', 'config/load.c', 'config/parse.c', 'config/quantity.c',
   'config/suggest.c', 'config/value.c')
 
-daemon_deps = [common_dep, facts_dep, rdmacm, libevent, libevent_http, libsystemd, inih, json_c,
+daemon_deps = [common_dep, examine_dep, rdmacm, libevent, libevent_http, libsystemd, inih, json_c,
   threads]
 
 # All but main(), so that tests can link it.
@@ -18,7 +19,8 @@ daemon_library = static_library('daemon', core_sources, config_sources,
   'log.c', 'options.c', 'probe.c', 'process.c', 'reload.c', 'resolver.c', 'service.c', 'stream.c',
   'selftest.c', 'survey.c',
   'control/events.c', 'control/kinds.c', 'control/put.c', 'control/report.c', 'control/requests.c',
-  'control/session.c',
+  'control/session.c', 'control/timeline.c',
+  'doctor/helper.c', 'doctor/inquest.c', 'doctor/jobs.c', 'doctor/loss.c',
   'monitor/census.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',
   dependencies: daemon_deps)
 

@@ -85,7 +85,7 @@ int conn_error(const struct rdmac_conn *conn)
 
 	return error_set(fault_errno(&fault), "%s %s, port %u: %s",
 			 conn->generation ? "no longer connected with" : lead, conn->host,
-			 conn->port, fault_describe(&fault).text);
+			 conn->port, fault_explain(&fault).text);
 }
 
 int conn_start(struct rdmac_conn *conn)

@@ -3,6 +3,7 @@ daemon_dep = declare_dependency(link_with: daemon_library, dependencies: daemon_
 
 subdir('sim')
 
+subdir('doctor')
 subdir('explain')
 subdir('unit')
 subdir('service')

@@ -1,5 +1,4 @@
-/* rdmactl doctor: gets facts from this host or from files, and prints what the rules make of them.
- */
+/* rdmactl doctor: gets the facts, and prints what the rules make of them. */
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/doctor/saved.h"
 #include "cli/doctor/verdict.h"
+#include "cli/doctor/visit.h"
 #include "cli/output.h"
 #include "lib/facts/gather.h"
 #include "lib/util/system.h"
@@ -18,9 +18,12 @@
 
 static const char usage[] =
 	"Usage: rdmactl doctor [--save FILE]\n"
+	"       rdmactl doctor HOST\n"
 	"       rdmactl doctor --compare FILE FILE\n"
-	"Checks this host's RDMA setup, and says how to fix what is wrong. It changes nothing and\n"
-	"needs no daemon. Run it as the user, and in the container, where the program runs.\n"
+	"Checks this host's RDMA setup, and says how to fix what is wrong. It changes nothing.\n"
+	"Run it as the user, and in the container, where the program runs.\n"
+	"With HOST it checks both hosts and probes each pair of rails, in 15 s at most. That needs\n"
+	"rdmad on HOST, and rdmad or root here; without them it does what it can.\n"
 	"Exits with 1 if it finds an error or a warning; with --save, 0 once the file is written.\n\n"
 	"  -s, --save FILE    also write this host's facts to FILE; with -, print only those\n"
 	"  -c, --compare      check two saved hosts, and whether they fit together\n"
@@ -28,7 +31,7 @@ static const char usage[] =
 
 struct request {
 	bool json, compare;
-	const char *save;
+	const char *save, *host;
 	char **files;
 };
 
@@ -69,17 +72,23 @@ static int parse(struct request *request, int argc, char **argv)
 		return complain(EXIT_USAGE, "--save and --compare do not go together" SEE_HELP);
 	if (request->compare && argc - optind != 2)
 		return complain(EXIT_USAGE, "--compare needs two files from --save" SEE_HELP);
+	if (!request->compare && !request->save && optind < argc)
+		request->host = argv[optind++];
+	if (request->host && (!request->host[0] || strlen(request->host) >= EXAMINE_NAME_SIZE))
+		return complain(EXIT_USAGE, "a host's name has 1 to %d bytes",
+				EXAMINE_NAME_SIZE - 1);
 	if (!request->compare && optind < argc)
 		return complain(EXIT_USAGE, "unexpected argument \"%s\"" SEE_HELP, argv[optind]);
 	return CARRY_ON;
 }
 
-static int report(const struct facts *first, const struct facts *second, bool json)
+static int report(const struct facts *first, const struct facts *second,
+		  const struct examination *examination, bool json)
 {
 	static struct diagnosis diagnosis;
 	json_object *verdict;
 
-	diagnose(&diagnosis, first, second);
+	diagnose(&diagnosis, first, second, examination);
 	verdict = verdict_new(&diagnosis);
 	if (json)
 		print_json(verdict, false);
@@ -89,7 +98,7 @@ static int report(const struct facts *first, const struct facts *second, bool js
 	return diagnosis_is_fine(&diagnosis) ? EXIT_FINE : EXIT_NOT_FINE;
 }
 
-static int examine(const struct request *request)
+static int check_alone(const struct request *request)
 {
 	struct facts *facts;
 	int status;
@@ -103,21 +112,33 @@ static int examine(const struct request *request)
 		facts_recount(facts, system_now() - start);
 	}
 	if (!request->save) {
-		status = report(facts, NULL, request->json);
+		status = report(facts, NULL, NULL, request->json);
 	} else {
 		status = saved_write(facts, request->save);
 		if (status == EXIT_FINE && strcmp(request->save, "-") != 0)
-			report(facts, NULL, request->json);
+			report(facts, NULL, NULL, request->json);
 	}
 	free(facts);
 	return status;
 }
 
-/* Containers share a boot id, and can share a name, but not their addresses as well. */
-static bool are_one_host(const struct facts *a, const struct facts *b)
+static int check_with_host(const struct request *request)
 {
-	return !strcmp(a->boot_id, b->boot_id) && !strcmp(a->host, b->host) &&
-	       address_equal(&a->addresses[0].address, &b->addresses[0].address);
+	static struct examination examination;
+	struct facts *own, *peer = NULL;
+	usec_t start = system_now();
+	int status;
+
+	if (facts_gather(&own))
+		return complain(EXIT_NOT_FINE, "out of memory");
+	status = visit(request->host, own, &examination, &peer);
+	if (status == EXIT_FINE) {
+		facts_refresh(own, system_now() - start);
+		status = report(own, peer, &examination, request->json);
+	}
+	free(own);
+	free(peer);
+	return status;
 }
 
 static int compare(const struct request *request)
@@ -127,11 +148,11 @@ static int compare(const struct request *request)
 
 	if (status == EXIT_FINE)
 		status = saved_read(&second, request->files[1]);
-	if (status == EXIT_FINE && are_one_host(first, second))
+	if (status == EXIT_FINE && facts_are_one_host(first, second))
 		status = complain(EXIT_USAGE, "both reports are from %s; save one on each host",
 				  first->host);
 	if (status == EXIT_FINE)
-		status = report(first, second, request->json);
+		status = report(first, second, NULL, request->json);
 	free(first);
 	free(second);
 	return status;
@@ -144,8 +165,10 @@ static int run(int argc, char **argv)
 
 	if (status != CARRY_ON)
 		return status;
-	return request.compare ? compare(&request) : examine(&request);
+	if (request.compare)
+		return compare(&request);
+	return request.host ? check_with_host(&request) : check_alone(&request);
 }
 
-const struct command command_doctor = { "doctor", "check this host's RDMA setup, or compare two",
+const struct command command_doctor = { "doctor", "find what is wrong with RDMA here, or to a host",
 					run };

@@ -1,3 +1,4 @@
 doctor_dep = declare_dependency(
-  sources: files('doctor.c', 'saved.c', 'verdict.c', 'verdict_text.c'),
-  dependencies: diagnosis_dep)
+  sources: files('doctor.c', 'matrix.c', 'matrix_text.c', 'put.c', 'saved.c', 'verdict.c',
+    'verdict_text.c', 'visit.c'),
+  dependencies: examine_dep)

@@ -1,35 +1,11 @@
 /* Builds the JSON that docs/doctor.md describes. */
 #include "cli/doctor/verdict.h"
 
-#include <stdlib.h>
 #include <time.h>
 
+#include "cli/doctor/matrix.h"
+#include "cli/doctor/put.h"
 #include "cli/output.h"
-
-static json_object *put(json_object *into, const char *key, json_object *value)
-{
-	if (!into || !value ||
-	    (key ? json_object_object_add(into, key, value) : json_object_array_add(into, value)))
-		exit(complain(EXIT_NOT_FINE, "out of memory"));
-	return value;
-}
-
-/* No text, or empty text, is null. */
-static void put_text(json_object *into, const char *key, const char *text)
-{
-	if (text && text[0])
-		put(into, key, json_object_new_string(text));
-	else
-		json_object_object_add(into, key, NULL);
-}
-
-static void put_known(json_object *into, const char *key, bool known, uint64_t number)
-{
-	if (known)
-		put(into, key, json_object_new_int64(number));
-	else
-		json_object_object_add(into, key, NULL);
-}
 
 static void put_finding(json_object *list, const struct finding *finding)
 {
@@ -120,7 +96,7 @@ static void put_settings(json_object *object, const struct pairing *pairing, int
 static void put_path(json_object *list, const struct pairing *pairing)
 {
 	json_object *path = put(list, NULL, json_object_new_object()), *ends;
-	uint32_t mtu = MIN(pairing->ends[0]->mtu, pairing->ends[1]->mtu);
+	uint32_t mtu = pairing_mtu(pairing);
 
 	put_known(path, "mtu", mtu, mtu);
 	put(path, "routed", json_object_new_boolean(pairing->routed));
@@ -148,6 +124,9 @@ json_object *verdict_new(const struct diagnosis *diagnosis)
 	list = put(verdict, "hosts", json_object_new_array());
 	for (size_t i = 0; i < diagnosis->host_count; i++)
 		put_host(list, &diagnosis->hosts[i]);
+	put_text(verdict, "contact",
+		 diagnosis->examination ? contact_name(diagnosis->examination->contact) : NULL);
+	matrix_put(put(verdict, "probes", json_object_new_array()), diagnosis);
 	list = put(verdict, "paths", json_object_new_array());
 	if (!findings_count(&diagnosis->findings, SEVERITY_ERROR))
 		for (size_t i = 0; i < diagnosis->pairing_count; i++)

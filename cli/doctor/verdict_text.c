@@ -1,14 +1,9 @@
 /* The text form: the ports, the findings, the settings to use, and one line of conclusion. */
 #include <stdio.h>
 
+#include "cli/doctor/matrix.h"
 #include "cli/doctor/verdict.h"
 #include "cli/table.h"
-
-/* Longer than get_text() allows. The model's text is already plain. */
-static const char *long_text(json_object *object, const char *key)
-{
-	return json_object_get_string(get(object, key));
-}
 
 static void print_host(json_object *host)
 {
@@ -50,12 +45,12 @@ static void print_finding(json_object *finding)
 	print_toned(tone, "%s: %s", get_text(finding, "severity").text,
 		    get_text(finding, "cause").text);
 	printf(" on %s\n  Seen: %s\n", get_text(finding, "host").text,
-	       long_text(finding, "evidence"));
+	       get_long_text(finding, "evidence"));
 	if (get_is(finding, "fix_is_command", "true"))
-		printf("  Run:  %s\n  Note: %s\n\n", long_text(finding, "fix"),
-		       long_text(finding, "note"));
+		printf("  Run:  %s\n  Note: %s\n\n", get_long_text(finding, "fix"),
+		       get_long_text(finding, "note"));
 	else
-		printf("  Fix:  %s\n\n", long_text(finding, "fix"));
+		printf("  Fix:  %s\n\n", get_long_text(finding, "fix"));
 }
 
 static void print_path(json_object *path)
@@ -84,12 +79,17 @@ static void print_each(json_object *list, void (*print)(json_object *))
 void verdict_print(json_object *verdict)
 {
 	print_each(get(verdict, "hosts"), print_host);
+	matrix_print(get(verdict, "probes"));
 	print_each(get(verdict, "findings"), print_finding);
 	if (!get_is(verdict, "omitted", "0"))
 		puts("More findings, none of them graver, are left out.\n");
 	print_each(get(verdict, "paths"), print_path);
 	if (!get_is(verdict, "fine", "true"))
-		puts("Nothing was changed. Run the commands as root, on the host that is named.");
+		puts("Nothing was changed. Each fix is for the host that is named; commands need root.");
+	else if (count_of(get(verdict, "probes")))
+		print_toned(TONE_GOOD, "All is well: no fault on either host, or between them.\n");
+	else if (get(verdict, "contact"))
+		print_toned(TONE_GOOD, "No fault found, in what could be seen.\n");
 	else if (count_of(get(verdict, "hosts")) == 1)
 		print_toned(TONE_GOOD, "No fault found on this host.\n");
 	else

@@ -17,31 +17,20 @@
 #define UNSENT_MAX ((size_t)1 << 20)
 
 struct sentence {
-	char text[768];
+	char text[1280];
 };
-
-static void put_time(json_object *event)
-{
-	struct timespec now;
-	struct tm utc;
-	char text[48];
-	size_t length;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&now.tv_sec, &utc));
-	snprintf(text + length, sizeof(text) - length, ".%06ldZ", now.tv_nsec / 1000);
-	put_text(event, "time", text);
-}
 
 static json_object *event_new_line(const struct core *core, const char *type, uint64_t seq,
 				   const struct connection *conn)
 {
 	json_object *event = json_object_new_object();
+	struct timespec now;
 
 	put_text(event, "type", type);
 	put_id(event, "instance", &core->instance);
 	put_number(event, "seq", seq);
-	put_time(event);
+	clock_gettime(CLOCK_REALTIME, &now);
+	put_time(event, "time", &now);
 	put_text(event, "connection", conn ? id_format(&conn->end.id).text : NULL);
 	put_number_if(event, "generation", conn, conn ? conn->generation : 0);
 	return event;
@@ -91,7 +80,9 @@ static struct sentence describe(const struct notice *notice)
 	if (path && path->state == PATH_UP)
 		add(&out, ": MTU %u, %s handshake", path->mtu, report_method(path->method));
 	if (notice->fault.reason)
-		add(&out, ": %s", fault_describe(&notice->fault).text);
+		add(&out, ": %s", fault_explain(&notice->fault).text);
+	if (notice->evidence)
+		add(&out, "; %s", notice->evidence);
 	return out;
 }
 
@@ -131,6 +122,8 @@ static json_object *render(const struct core *core, uint64_t seq, const struct n
 	} else {
 		put_text(event, "peer_name", notice->peer->name);
 	}
+	if (notice->evidence)
+		put_text(event, "evidence", notice->evidence);
 	put_fault(event, "error", &notice->fault);
 	put_text(event, "message", describe(notice).text);
 	return event;
@@ -167,6 +160,10 @@ void io_notice(struct core *core, const struct notice *notice)
 	json_object *event = daemon->control ? publish(daemon->control, notice) : NULL;
 
 	metrics_count(daemon, notice);
+	inquest_notice(daemon, notice);
+	if (daemon->control)
+		timeline_add(daemon->control->timeline, notice,
+			     notice->connection ? NULL : describe(notice).text);
 	if (log_admits(kind)) {
 		if (!event)
 			event = render(core, daemon->control ? daemon->control->seq : 0, notice);

@@ -24,6 +24,9 @@ const struct log_kind event_kinds[] = {
 	[NOTICE_RAIL_DOWN] = { "rail.down", LOG_WARNING, "9d88e57d2de042e6a61a6f019e5ed0b4" },
 	[NOTICE_DEVICE_DRAINED] = { "device.drained", LOG_NOTICE, "6b0c7e52a3d94f1c8e25d7a49f31b6c0" },
 	[NOTICE_DEVICE_UNDRAINED] = { "device.undrained", LOG_NOTICE, "d4a1f9037c6e4b2a91e8c35b07f2ad64" },
+	[NOTICE_PATH_CAUSE] = { "path.cause", LOG_WARNING, "83c5e0b7f1a24d69b04e7a2c5d9f1e36" },
+	[NOTICE_PATH_LOSSY] = { "path.lossy", LOG_WARNING, "1e7b94d2c60f4a58a3d18f6b27c4e905" },
+	[NOTICE_PATH_CLEAN] = { "path.clean", LOG_INFO, "b58f2a6d03e74c91877c41e9d6a0f3b2" },
 };
 /* clang-format on */
 

@@ -1,5 +1,7 @@
 #include "daemon/control/put.h"
 
+#include <stdio.h>
+
 void put(json_object *object, const char *key, json_object *value)
 {
 	if (!object || json_object_object_add_ex(object, key, value, JSON_C_OBJECT_KEY_IS_CONSTANT))
@@ -46,6 +48,16 @@ void put_number_if(json_object *object, const char *key, bool known, int64_t num
 void put_bool(json_object *object, const char *key, bool value)
 {
 	put(object, key, json_object_new_boolean(value));
+}
+
+void put_time(json_object *object, const char *key, const struct timespec *time)
+{
+	struct tm utc;
+	char text[48];
+	size_t length = strftime(text, sizeof(text), "%FT%T", gmtime_r(&time->tv_sec, &utc));
+
+	snprintf(text + length, sizeof(text) - length, ".%06ldZ", time->tv_nsec / 1000);
+	put_text(object, key, text);
 }
 
 void put_fault(json_object *object, const char *key, const struct fault *fault)

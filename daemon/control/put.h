@@ -2,6 +2,7 @@
 #pragma once
 
 #include <json.h>
+#include <time.h>
 
 #include "lib/wire/types.h"
 
@@ -18,4 +19,5 @@ void put_address(json_object *object, const char *key, const struct address *add
 void put_number(json_object *object, const char *key, int64_t number);
 void put_number_if(json_object *object, const char *key, bool known, int64_t number);
 void put_bool(json_object *object, const char *key, bool value);
+void put_time(json_object *object, const char *key, const struct timespec *time);
 void put_fault(json_object *object, const char *key, const struct fault *fault);

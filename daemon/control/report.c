@@ -278,6 +278,7 @@ static json_object *report_path(const struct path *path)
 	put_number_if(object, "rtt_us", path->state == PATH_UP && path->round_trip_us,
 		      path->round_trip_us);
 	put_number(object, "connections", users);
+	put_bool(object, "lossy", path->lossy);
 	put_fault(object, "error", &path->fault);
 	return object;
 }

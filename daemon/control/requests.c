@@ -1,5 +1,6 @@
 /* The commands of the control socket. */
 #include <errno.h>
+#include <event2/bufferevent.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "daemon/core/connection.h"
 #include "daemon/core/drain.h"
 #include "daemon/core/ping.h"
+#include "daemon/doctor/helper.h"
 #include "daemon/monitor/metrics.h"
 
 #define PING_TIMEOUT_MS 5000
@@ -113,8 +115,12 @@ static void on_show(struct session *session, json_object *request)
 	reply = json_object_new_object();
 	array = put_array(reply, "connections");
 	list_each(conn, &core_of(session)->connections, struct connection, node)
-		if (is_visible(session, conn) && id_equal(&conn->end.id, &id))
-			append(array, report_connection(conn));
+		if (is_visible(session, conn) && id_equal(&conn->end.id, &id)) {
+			json_object *entry = report_connection(conn);
+
+			timeline_put(entry, session->control->timeline, conn);
+			append(array, entry);
+		}
 	session_reply(session, reply);
 }
 
@@ -201,6 +207,34 @@ static void on_ping(struct session *session, json_object *request)
 			       error == -EBUSY ? "too many pings are running" : strerror(-error));
 }
 
+static void on_examined(void *owner, struct evbuffer *reply)
+{
+	struct session *session = owner;
+
+	session->examiner = NULL;
+	if (!evbuffer_get_length(reply) || bufferevent_write_buffer(session->stream, reply))
+		session_refuse(session, "failed", "the examination failed, or took over %d s",
+			       HELPER_LIFE_S);
+}
+
+static void on_examine(struct session *session, json_object *request)
+{
+	const struct helper_order order = {
+		.job = JOB_ASK,
+		.words = { required_text(session, request, "host", HOST_NAME_SIZE - 1) },
+		.reserved = session->viewer.admin,
+		.done = on_examined,
+		.owner = session,
+	};
+	int error = order.words[0]
+			    ? helper_start(session->control->daemon, &order, &session->examiner)
+			    : 0;
+
+	if (error)
+		session_refuse(session, "limit", "cannot examine now: %s",
+			       error == -EBUSY ? "too many doctors are running" : strerror(-error));
+}
+
 static void on_events(struct session *session, json_object *request)
 {
 	json_object *snapshot;
@@ -270,7 +304,7 @@ static void dispatch(struct session *session, json_object *request)
 		{ "status", on_status },       { "show", on_show },	  { "devices", on_devices },
 		{ "peers", on_peers },	       { "events", on_events },	  { "ping", on_ping },
 		{ "reconnect", on_reconnect }, { "metrics", on_metrics }, { "reload", on_reload },
-		{ "drain", on_drain },
+		{ "examine", on_examine },     { "drain", on_drain },
 	};
 	const char *name = required_text(session, request, "command", 64);
 

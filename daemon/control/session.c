@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/core/ping.h"
+#include "daemon/doctor/helper.h"
 #include "daemon/door.h"
 #include "daemon/log.h"
 #include "daemon/process.h"
@@ -23,6 +24,7 @@
 static void session_free(struct session *session)
 {
 	ping_free(session->ping);
+	helper_cancel(session->examiner);
 	stream_close(session->stream);
 	daemon_unwatch(session->review);
 	list_remove(&session->reload.node);
@@ -109,7 +111,7 @@ static bool has_hung_up(const struct session *session)
 
 static bool is_waiting(const struct session *session)
 {
-	return session->ping || !list_empty(&session->reload.node);
+	return session->ping || session->examiner || !list_empty(&session->reload.node);
 }
 
 static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
@@ -199,8 +201,12 @@ int control_start(struct daemon *daemon)
 {
 	struct control *control = calloc(1, sizeof(*control));
 
-	if (!control)
+	if (control)
+		control->timeline = timeline_new();
+	if (!control || !control->timeline) {
+		free(control);
 		return log_error(-ENOMEM, "cannot open the control socket");
+	}
 	control->daemon = daemon;
 	list_init(&control->sessions);
 	daemon->control = control;
@@ -216,6 +222,7 @@ void control_stop(struct daemon *daemon)
 	list_each(session, &control->sessions, struct session, node)
 		session_free(session);
 	door_close(control->door);
+	free(control->timeline);
 	free(control);
 	daemon->control = NULL;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/control/report.h"
+#include "daemon/control/timeline.h"
 #include "daemon/daemon.h"
 #include "daemon/reload.h"
 
@@ -12,6 +13,7 @@ struct control {
 	struct daemon *daemon;
 	struct door *door;
 	struct list sessions;
+	struct timeline *timeline;
 	uint64_t seq; /* of the latest event */
 };
 
@@ -22,6 +24,7 @@ struct session {
 	struct event *review;
 	struct viewer viewer;
 	struct ping *ping;
+	struct helper *examiner;
 	struct reload_waiter reload;
 	bool input_ended, closing, subscribed;
 	size_t unsent_max;

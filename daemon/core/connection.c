@@ -1,4 +1,5 @@
 #include "daemon/core/connection.h"
+#include "daemon/core/cause.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -144,7 +145,9 @@ static void on_deadline(void *owner)
 
 	if (conn->phase != PHASE_CLOSED) {
 		conn->data.size = 0;
-		connection_close(conn, first ? connection_obstacle(conn) : FAULT(REASON_GAVE_UP),
+		connection_close(conn,
+				 path_explain(conn->path, first ? connection_obstacle(conn)
+								: FAULT(REASON_GAVE_UP)),
 				 true);
 	} else if (conn->unacknowledged) {
 		conn->unacknowledged = 0;
@@ -185,7 +188,8 @@ void connection_close(struct connection *conn, struct fault ending, bool tell_pe
 	if (claimed) {
 		connection_tell(conn, (struct broker_message){ .type = BROKER_CLOSED,
 							       .fault = ending,
-							       .data = conn->data, .account = conn->peer_account });
+							       .data = conn->data,
+							       .account = conn->peer_account });
 		leave_client(conn);
 	}
 	if (tell_peer && conn->peer && !conn->peer->rebooted)

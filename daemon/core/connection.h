@@ -28,7 +28,7 @@ enum phase {
 
 /* A planned end of the generation. */
 struct move {
-	struct list node; /* in its peer's displaced or moving */
+	struct list node;   /* in its peer's displaced or moving */
 	enum reason reason; /* set while both ends are being paused */
 	bool quiet, peer_quiet, peer_asked;
 	usec_t not_before;
@@ -48,7 +48,7 @@ struct connection {
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
 	struct terms terms;
-	struct private_data data; /* to send; after a close by the peer, what it sent */
+	struct private_data data;	      /* to send; after a close by the peer, what it sent */
 	struct account account, peer_account; /* that came with each end's close */
 	int slot;
 
@@ -124,6 +124,8 @@ void connection_on_progress(struct connection *conn, const struct broker_message
 void connection_check_rail(struct connection *conn);
 void connection_path_up(struct connection *conn);
 void connection_path_down(struct connection *conn);
+/* The library may see the QP fail before we do, so it is told the path's cause beforehand. */
+void connection_renew_stall(struct connection *conn);
 void connection_start_giving_up(struct connection *conn);
 
 /* moves.c: failover, failback and draining. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "daemon/core/cause.h"
 #include "daemon/core/choice.h"
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
@@ -61,6 +62,8 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 	conn->dead = attempt;
 	if (attempt < conn->attempt)
 		return;
+	connection_learn_cause(conn, &fault);
+	fault = path_explain(conn->path, fault);
 	conn->setback = fault;
 	if (conn->phase != PHASE_READY && conn->phase != PHASE_DOWN)
 		return;
@@ -95,6 +98,14 @@ void connection_check_rail(struct connection *conn)
 		connection_fail(conn, conn->attempt, fault);
 }
 
+static void tell_stall(struct connection *conn, struct fault fault)
+{
+	connection_tell(conn, (struct broker_message){ .type = BROKER_STALL,
+						       .attempt = conn->attempt,
+						       .stalled = conn->stalled,
+						       .fault = fault });
+}
+
 static void set_stalled(struct connection *conn, bool stalled)
 {
 	struct fault fault = stalled ? conn->path->fault : FAULT(REASON_NONE);
@@ -104,10 +115,13 @@ static void set_stalled(struct connection *conn, bool stalled)
 	conn->stalled = stalled;
 	connection_notice(conn, stalled ? NOTICE_CONNECTION_STALLED : NOTICE_CONNECTION_RESUMED,
 			  fault);
-	connection_tell(conn, (struct broker_message){ .type = BROKER_STALL,
-						       .attempt = conn->attempt,
-						       .stalled = stalled,
-						       .fault = fault });
+	tell_stall(conn, fault);
+}
+
+void connection_renew_stall(struct connection *conn)
+{
+	if (conn->phase == PHASE_READY && conn->stalled)
+		tell_stall(conn, conn->path->fault);
 }
 
 void connection_path_up(struct connection *conn)
@@ -305,7 +319,8 @@ void connection_on_retry(void *owner)
 
 	if (!wants_turn(conn))
 		return;
-	if (!path || path->state != PATH_UP || path_is_drained(path) || choice_is_open(&conn->terms, &conn->binding))
+	if (!path || path->state != PATH_UP || path_is_drained(path) ||
+	    choice_is_open(&conn->terms, &conn->binding))
 		path = choose_path(conn->peer, &conn->terms, &conn->binding);
 	/* With its rail gone, it waits where it is: the rail's return is news for every path. */
 	if (path)
@@ -353,7 +368,8 @@ void connection_on_offer(struct connection *conn, struct link *link,
 		refusal = FAULT(REASON_APPLICATION_SLOW);
 	else if (!path)
 		refusal = FAULT(REASON_LINK_DOWN);
-	else if (!(conn->terms.moves || keeps_to(conn->binding.device, path)) || !keeps_to(conn->terms.device, path))
+	else if (!(conn->terms.moves || keeps_to(conn->binding.device, path)) ||
+		 !keeps_to(conn->terms.device, path))
 		refusal = FAULT(REASON_WRONG_DEVICE);
 	if (refusal.reason) {
 		/* Not through connection_fail(): a stopped application's socket would fill up. */
@@ -381,7 +397,7 @@ static void on_fault(struct connection *conn, const struct broker_message *messa
 	if (!fault.reason || message->attempt > conn->attempt)
 		return;
 	if (message->attempt == conn->failed_attempt && fault_improves(&conn->last_error, &fault)) {
-		conn->last_error = fault;
+		conn->last_error = fault_attribute(fault, &conn->last_error);
 		connection_sync(conn);
 	}
 	/* Queues too deep, or too little lockable memory: a first connect says so at once. */

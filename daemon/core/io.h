@@ -85,6 +85,9 @@ enum notice_type {
 	NOTICE_RAIL_DOWN,
 	NOTICE_DEVICE_DRAINED,
 	NOTICE_DEVICE_UNDRAINED,
+	NOTICE_PATH_CAUSE,
+	NOTICE_PATH_LOSSY,
+	NOTICE_PATH_CLEAN,
 };
 
 /* Something for the event stream and the log. One of the five subjects is set. */
@@ -96,6 +99,7 @@ struct notice {
 	const struct rail *rail;
 	const char *device;
 	struct fault fault;
+	const char *evidence; /* for the fault's cause; it may be NULL */
 };
 
 void io_notice(struct core *core, const struct notice *notice);

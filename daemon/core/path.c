@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/core/cause.h"
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
 #include "daemon/core/ping.h"
@@ -36,7 +37,8 @@ void path_drop_probe(struct path *path)
 static usec_t redial_delay(const struct path *path)
 {
 	/* Housekeeping counts a standby, and a path that connections would return to, as used. */
-	bool wanted = path->holds || !list_empty(&path->users) || system_now() - path->last_used < 2 * HOUSEKEEPING_INTERVAL;
+	bool wanted = path->holds || !list_empty(&path->users) ||
+		      system_now() - path->last_used < 2 * HOUSEKEEPING_INTERVAL;
 
 	return backoff(path->core->settings.backoff_first,
 		       wanted ? PATH_BACKOFF_MAX : UNUSED_PATH_BACKOFF_MAX, path->failures_in_row);
@@ -80,7 +82,10 @@ static void fall_silent(struct path *path)
 void path_fail(struct path *path, struct fault fault)
 {
 	enum path_state was = path->state;
+	/* A reason that gives the cause, such as the peer's link being down. */
+	bool news = !fault_is_of_path(&fault) && fault.reason != path->fault.reason;
 
+	fault = path_explain(path, fault);
 	if (path->probe)
 		report_over(path, path->live_attempt, fault);
 	if (path->handshake)
@@ -91,12 +96,14 @@ void path_fail(struct path *path, struct fault fault)
 
 	path->state = PATH_DOWN;
 	path->fault = fault;
+	path->lossy = false;
 	path->failures++;
 	if (path->dialled)
 		timer_start(&path->step, redial_delay(path));
 	path->failures_in_row++;
 	/* A daemon that dies takes its probe QP with it, but closes its link first. */
-	if (was == PATH_UP && fault.reason != REASON_LINK_LOST && fault.reason != REASON_MTU_REDUCED)
+	if (was == PATH_UP && fault.reason != REASON_LINK_LOST &&
+	    fault.reason != REASON_MTU_REDUCED)
 		fall_silent(path);
 	pings_review(path->core);
 	if (was != PATH_DOWN) {
@@ -108,10 +115,16 @@ void path_fail(struct path *path, struct fault fault)
 	if (was == PATH_UP || path->window)
 		list_each(conn, &path->users, struct connection, path_node)
 			connection_path_down(conn);
+	if (news)
+		list_each(conn, &path->users, struct connection, path_node) {
+			connection_learn_cause(conn, &fault);
+			connection_renew_stall(conn);
+		}
 }
 
 void path_link_lost(struct path *path, struct fault fault)
 {
+	path_forget_cause(path, false);
 	if (!path->dialled)
 		path->attempt = path->live_attempt = 0;
 	/* The dialler had no more use for it. That is no news. */
@@ -267,6 +280,7 @@ struct path *path_get(struct peer *peer, const struct address *local, const stru
 	timer_init(&path->step, &core->timers, on_step, path);
 	timer_init(&path->heartbeat, &core->timers, path_on_heartbeat, path);
 	timer_init(&path->retest, &core->timers, on_retest, path);
+	timer_init(&path->suspicion, &core->timers, path_on_suspicion, path);
 	timer_init(&path->pump, &core->timers, on_pump, path);
 	timer_kick(&path->step);
 	return path;
@@ -301,6 +315,7 @@ void path_free(struct path *path)
 		link_free(path->link);
 	timer_stop(&path->step);
 	timer_stop(&path->pump);
+	timer_stop(&path->suspicion);
 	list_remove(&path->node);
 	path->peer->path_count--;
 	free(path);
@@ -331,6 +346,8 @@ void path_receive(struct link *link, const struct link_message *message)
 
 	if (!path)
 		return;
+	if (message->type == LINK_OFFER || message->type == LINK_ANSWER)
+		path_heard_peer(path);
 	if (message->type == LINK_OFFER)
 		path_answer_attempt(path, message);
 	else if (message->type == LINK_STATE)

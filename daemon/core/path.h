@@ -47,6 +47,13 @@ struct path {
 	unsigned int failures, failures_in_row, flaps;
 	usec_t changed, last_used;
 
+	/* Why it is down, or works badly: see cause.c. */
+	uint8_t cause;
+	bool cause_proven, lossy;
+	unsigned int inquests;
+	usec_t next_inquest;
+	struct timer suspicion;
+
 	/* What works. */
 	struct probe *probe;
 	struct route *route;

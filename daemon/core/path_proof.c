@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 
+#include "daemon/core/cause.h"
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
 #include "daemon/core/path.h"
@@ -133,6 +134,7 @@ static void succeed(struct path *path)
 
 	path->state = PATH_UP;
 	path->fault = FAULT(REASON_NONE);
+	path_forget_cause(path, true);
 	path->silent = path->retesting = false;
 	path->failures_in_row = 0;
 	if (!was_up) {

@@ -1,14 +1,8 @@
-/*
- * Decides which ends of two hosts are meant to reach each other, and checks every such pair. Ends
- * in one subnet are. An end with no partner there is paired with any like it that it has a route
- * to.
- */
+/* The order of the rules: each host from the ground up, then each pair of ends. */
 #include "lib/diagnosis/diagnosis.h"
 
 #include <stdio.h>
 #include <string.h>
-
-#include "lib/diagnosis/routing.h"
 
 static void report_gaps(const struct patient *patient, struct findings *findings)
 {
@@ -28,36 +22,6 @@ static void report_gaps(const struct patient *patient, struct findings *findings
 			     "Check the others by hand, with the troubleshooting page.");
 }
 
-static bool are_adjacent(const struct endpoint *a, const struct endpoint *b)
-{
-	if (a->port->transport != b->port->transport)
-		return false;
-	if (a->address && b->address)
-		return address_in_subnet(&a->address->address, &b->address->address,
-					 MIN(a->address->prefix, b->address->prefix));
-	/* Most InfiniBand fabrics keep the default prefix, so the manager's LID must match too. */
-	return !memcmp(a->v1->address.bytes, b->v1->address.bytes, 8) &&
-	       a->port->sm_lid == b->port->sm_lid;
-}
-
-static bool has_adjacent(const struct endpoint *end, const struct patient *peer)
-{
-	for (size_t i = 0; i < peer->end_count; i++)
-		if (are_adjacent(end, &peer->ends[i]))
-			return true;
-	return false;
-}
-
-static bool could_route(const struct pairing *pairing, int side)
-{
-	const struct endpoint *from = pairing->ends[side], *to = pairing->ends[!side];
-
-	return from->address && to->address && from->port->transport == to->port->transport &&
-	       !has_adjacent(from, pairing->hosts[!side]) &&
-	       route_find_on(pairing->hosts[side]->facts, from->interface->index,
-			     &to->address->address);
-}
-
 static void recommend(struct diagnosis *diagnosis, const struct pairing *pairing)
 {
 	for (size_t i = 0; i < diagnosis->pairing_count; i++)
@@ -67,30 +31,80 @@ static void recommend(struct diagnosis *diagnosis, const struct pairing *pairing
 	diagnosis->pairings[diagnosis->pairing_count++] = *pairing;
 }
 
-static void check_pair(struct diagnosis *diagnosis, const struct endpoint *a,
-		       const struct endpoint *b)
+static bool has_address(const struct endpoint *end, const struct address *address)
 {
-	struct findings *findings = &diagnosis->findings;
-	struct pairing pairing = {
-		.hosts = { &diagnosis->hosts[0], &diagnosis->hosts[1] },
-		.ends = { a, b },
-		.routed = !are_adjacent(a, b),
-	};
+	return end->address && address_equal(&end->address->address, address);
+}
 
-	if (pairing.routed && !(could_route(&pairing, 0) && could_route(&pairing, 1)))
-		return;
-	if (a->address && b->address && address_equal(&a->address->address, &b->address->address)) {
+static const struct trial *trial_of(const struct examination *examination,
+				    const struct pairing *pairing)
+{
+	for (size_t i = 0; examination && i < examination->trial_count; i++)
+		if (has_address(pairing->ends[0], &examination->trials[i].local) &&
+		    has_address(pairing->ends[1], &examination->trials[i].remote))
+			return &examination->trials[i];
+	return NULL;
+}
+
+static void check_pair(struct pairing *pairing, struct findings *findings)
+{
+	const struct fact_address *address = pairing->ends[0]->address;
+	bool blocked;
+
+	findings->raised = false;
+	if (!pairing->loops && address && has_address(pairing->ends[1], &address->address)) {
 		findings_add(findings,
 			     finding_new(CAUSE_STALE_NEIGHBOUR, SEVERITY_ERROR,
-					 pairing.hosts[1]->label, "both hosts have the address %s",
-					 address_format(&a->address->address).text),
+					 pairing->hosts[1]->label, "both hosts have the address %s",
+					 address_format(&address->address).text),
 			     "Give one of them another address.");
 		return;
 	}
-	check_delivery(&pairing, 0, findings);
-	check_delivery(&pairing, 1, findings);
-	check_agreement(&pairing, findings);
-	recommend(diagnosis, &pairing);
+	for (int side = 0; side < 2 && !pairing->loops; side++)
+		check_delivery(pairing, side, findings);
+	check_agreement(pairing, findings);
+	blocked = findings->raised;
+	/* First, since a path that carries nothing matters more than what size it would carry. */
+	if (pairing->trial)
+		check_probes(pairing, blocked, findings);
+	check_capacity(pairing, findings);
+	if (pairing->trial)
+		check_transfers(pairing, findings);
+}
+
+/* Many fabrics keep their rails apart on purpose. */
+static void check_crossing(const struct pairing *pairing, struct findings *findings)
+{
+	findings->raised = false;
+	if (pairing->trial && !(crossing_passes(&pairing->trial->ways[0]) &&
+				crossing_passes(&pairing->trial->ways[1])))
+		findings_add(
+			findings,
+			finding_new(CAUSE_WRONG_DEVICE, SEVERITY_INFO, pairing->hosts[0]->label,
+				    "%s and %s have routes to each other, but RDMA does not "
+				    "pass between these two rails",
+				    pairing_name(pairing, 0).text, pairing_name(pairing, 1).text),
+			"If the rails are separate networks, keep programs from crossing "
+			"them: NCCL_CROSS_NIC=0.");
+}
+
+static void judge(struct diagnosis *diagnosis, struct pairing *pairing)
+{
+	struct findings *findings = &diagnosis->findings;
+
+	pairing->trial = trial_of(diagnosis->examination, pairing);
+	if (pairing->crosses)
+		check_crossing(pairing, findings);
+	else
+		check_pair(pairing, findings);
+	if (!pairing->crosses && !findings->raised)
+		recommend(diagnosis, pairing);
+	if (pairing->trial && diagnosis->probed_count < TRIALS_MAX)
+		diagnosis->probed[diagnosis->probed_count++] = (struct probed){
+			.pairing = *pairing,
+			.faulty = findings->raised,
+			.fault = findings->first_raised,
+		};
 }
 
 static bool has_port_for(const struct facts *facts, const struct fact_interface *interface)
@@ -107,7 +121,7 @@ static void check_lone_end(const struct patient *host, const struct endpoint *en
 {
 	const struct facts *facts = peer->facts;
 
-	if (!end->address || has_adjacent(end, peer) || facts_gap(facts, PART_DEVICES))
+	if (!end->address || end_has_adjacent(end, peer) || facts_gap(facts, PART_DEVICES))
 		return;
 	for (size_t i = 0; i < facts->address_count; i++) {
 		const struct fact_address *address = &facts->addresses[i];
@@ -150,13 +164,15 @@ static void report_no_way(struct diagnosis *diagnosis)
 static void compare(struct diagnosis *diagnosis)
 {
 	const struct patient *hosts = diagnosis->hosts;
+	struct pairing pairing;
 
 	/* A host with no end has already been told why. */
 	if (!hosts[0].end_count || !hosts[1].end_count)
 		return;
 	for (size_t a = 0; a < hosts[0].end_count; a++)
 		for (size_t b = 0; b < hosts[1].end_count; b++)
-			check_pair(diagnosis, &hosts[0].ends[a], &hosts[1].ends[b]);
+			if (pairing_init(&pairing, hosts, a, b))
+				judge(diagnosis, &pairing);
 	for (int side = 0; side < 2; side++)
 		for (size_t i = 0; i < hosts[side].end_count; i++)
 			check_lone_end(&hosts[side], &hosts[side].ends[i], &hosts[!side],
@@ -165,35 +181,43 @@ static void compare(struct diagnosis *diagnosis)
 		report_no_way(diagnosis);
 }
 
-void diagnose(struct diagnosis *diagnosis, const struct facts *first, const struct facts *second)
+void diagnose(struct diagnosis *diagnosis, const struct facts *first, const struct facts *second,
+	      const struct examination *examination)
 {
 	/* From the ground up, so that of two errors the one to mend first comes first. */
 	static void (*const checks[])(const struct patient *, struct findings *) = {
 		check_devices,
 		check_ports,
 		check_subnets,
-		check_process,
 	};
+	struct findings *findings = &diagnosis->findings;
 	struct patient *hosts = diagnosis->hosts;
-	size_t count = second ? 2 : 1;
+	size_t count = second && !facts_are_one_host(first, second) ? 2 : 1;
 
 	memset(diagnosis, 0, sizeof(*diagnosis));
 	diagnosis->host_count = count;
+	diagnosis->examination = examination;
 	patient_init(&hosts[0], first);
 	if (second)
 		patient_init(&hosts[1], second);
-	if (second && !strcmp(hosts[0].label, hosts[1].label)) {
+	hosts[0].probed = hosts[1].probed = examination && examination->trial_count;
+	if (count == 2 && !strcmp(hosts[0].label, hosts[1].label)) {
 		snprintf(hosts[0].label, LABEL_SIZE, "%s (first)", first->host);
 		snprintf(hosts[1].label, LABEL_SIZE, "%s (second)", second->host);
 	}
 	for (size_t c = 0; c < ARRAY_SIZE(checks); c++)
 		for (size_t i = 0; i < count; i++)
-			checks[c](&hosts[i], &diagnosis->findings);
+			checks[c](&hosts[i], findings);
+	/* A daemon's limits and environment say nothing of the programs on its host. */
+	for (size_t i = 0; i < (examination ? 1 : count); i++)
+		check_process(&hosts[i], findings);
 	if (second)
 		compare(diagnosis);
+	if (examination)
+		check_contact(&hosts[0], second ? &hosts[1] : NULL, examination, findings);
 	for (size_t i = 0; i < count; i++) {
-		check_counters(&hosts[i], &diagnosis->findings);
-		report_gaps(&hosts[i], &diagnosis->findings);
+		check_counters(&hosts[i], findings);
+		report_gaps(&hosts[i], findings);
 	}
 }
 
@@ -201,4 +225,12 @@ bool diagnosis_is_fine(const struct diagnosis *diagnosis)
 {
 	return !findings_count(&diagnosis->findings, SEVERITY_ERROR) &&
 	       !findings_count(&diagnosis->findings, SEVERITY_WARNING);
+}
+
+const struct finding *diagnosis_first_fault(const struct diagnosis *diagnosis)
+{
+	for (size_t i = 0; i < diagnosis->probed_count; i++)
+		if (diagnosis->probed[i].faulty)
+			return &diagnosis->probed[i].fault;
+	return NULL;
 }

@@ -60,6 +60,11 @@ void findings_add(struct findings *findings, struct finding finding, const char 
 	struct finding *list = findings->list;
 	size_t place = 0;
 
+	finding.advice = advice;
+	if (finding.severity == SEVERITY_ERROR && !findings->raised) {
+		findings->raised = true;
+		findings->first_raised = finding;
+	}
 	for (size_t i = 0; i < findings->count; i++) {
 		if (!is_repeat(&list[i], &finding))
 			continue;
@@ -78,7 +83,6 @@ void findings_add(struct findings *findings, struct finding finding, const char 
 	}
 	memmove(&list[place + 1], &list[place], (findings->count++ - place) * sizeof(*list));
 	list[place] = finding;
-	list[place].advice = advice;
 }
 
 size_t findings_count(const struct findings *findings, enum severity severity)

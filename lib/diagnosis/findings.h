@@ -30,6 +30,9 @@ struct finding {
 struct findings {
 	struct finding list[FINDINGS_MAX];
 	size_t count, omitted;
+	/* The first error since `raised` was cleared, even if the list had it already. */
+	bool raised;
+	struct finding first_raised;
 };
 
 struct finding finding_new(enum cause_id cause, enum severity severity, const char *host,

@@ -2,7 +2,8 @@ causes = static_library('causes', 'causes.c', include_directories: top)
 
 # The rules do no I/O: they take facts and the results of probes.
 diagnosis = static_library('diagnosis',
-  'diagnosis.c', 'findings.c', 'patient.c', 'routing.c',
+  'diagnosis.c', 'examination.c', 'findings.c', 'pairing.c', 'patient.c', 'routing.c',
+  'rules_contact.c', 'rules_probes.c', 'rules_transfers.c',
   'rules_agreement.c', 'rules_counters.c', 'rules_delivery.c', 'rules_devices.c', 'rules_ports.c',
   'rules_process.c', 'rules_subnets.c',
   dependencies: facts_dep)

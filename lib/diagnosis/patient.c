@@ -100,6 +100,15 @@ void patient_init(struct patient *patient, const struct facts *facts)
 							    .mtu = port->active_mtu });
 }
 
+const struct endpoint *patient_end_at(const struct patient *patient, const struct address *address)
+{
+	for (const struct endpoint *end = patient->ends; end < patient->ends + patient->end_count;
+	     end++)
+		if (end->address && address_equal(&end->address->address, address))
+			return end;
+	return NULL;
+}
+
 bool patient_uses_port(const struct patient *patient, const struct fact_port *port)
 {
 	for (size_t i = 0; i < patient->end_count; i++)

@@ -21,6 +21,7 @@ struct patient {
 	struct endpoint ends[ENDS_MAX]; /* IPv4 first */
 	size_t end_count;
 	bool too_many_ends;
+	bool probed; /* our own probes ran while its counters were watched */
 };
 
 struct port_name {
@@ -28,6 +29,8 @@ struct port_name {
 };
 
 void patient_init(struct patient *patient, const struct facts *facts);
+/* NULL if it has none. */
+const struct endpoint *patient_end_at(const struct patient *patient, const struct address *address);
 bool patient_uses_port(const struct patient *patient, const struct fact_port *port);
 bool patient_uses_interface(const struct patient *patient, uint32_t index);
 

@@ -6,24 +6,6 @@
 #define PKEY_FULL 0x8000
 #define PKEY_BASE 0x7fff
 
-struct phrase {
-	char text[LABEL_SIZE + sizeof(struct port_name) + 4];
-};
-
-static struct phrase name_of(const struct pairing *pairing, int side)
-{
-	struct phrase name;
-
-	snprintf(name.text, sizeof(name.text), "%s on %s",
-		 port_name(pairing->ends[side]->port).text, pairing->hosts[side]->label);
-	return name;
-}
-
-static bool is_roce(const struct pairing *pairing)
-{
-	return pairing->ends[0]->port->transport == TRANSPORT_ROCE;
-}
-
 static void check_mtu(const struct pairing *pairing, struct findings *findings)
 {
 	int big = pairing->ends[1]->mtu > pairing->ends[0]->mtu;
@@ -34,12 +16,13 @@ static void check_mtu(const struct pairing *pairing, struct findings *findings)
 		return;
 	/* On InfiniBand the subnet manager gives the CM a path MTU that fits both. */
 	finding = finding_new(
-		CAUSE_MTU_MISMATCH, is_roce(pairing) ? SEVERITY_ERROR : SEVERITY_WARNING,
+		CAUSE_MTU_MISMATCH, pairing_is_roce(pairing) ? SEVERITY_ERROR : SEVERITY_WARNING,
 		pairing->hosts[big]->label,
 		"%s has an RDMA MTU of %u, but %s has %u, so large messages fail or hang",
-		name_of(pairing, big).text, larger->mtu, name_of(pairing, !big).text, smaller->mtu);
+		pairing_name(pairing, big).text, larger->mtu, pairing_name(pairing, !big).text,
+		smaller->mtu);
 	/* Lowering is safe whatever the switches carry. */
-	if (is_roce(pairing) && smaller->interface->mtu < larger->interface->mtu)
+	if (pairing_is_roce(pairing) && smaller->interface->mtu < larger->interface->mtu)
 		finding_run(&finding, "ip link set dev %s mtu %u", larger->interface->name,
 			    smaller->interface->mtu);
 	findings_add(findings, finding,
@@ -55,14 +38,14 @@ static void check_version(struct pairing *pairing, struct findings *findings)
 
 	pairing->gids[0] = v1 && !v2 ? a->v1 : end_gid(a);
 	pairing->gids[1] = v1 && !v2 ? b->v1 : end_gid(b);
-	if (v2 || !is_roce(pairing) || (v1 && !pairing->routed && !a->v2 && !b->v2))
+	if (v2 || !pairing_is_roce(pairing) || (v1 && !pairing->routed && !a->v2 && !b->v2))
 		return;
 	findings_add(
 		findings,
 		finding_new(CAUSE_ROCE_VERSION_MISMATCH,
 			    v1 && !pairing->routed ? SEVERITY_WARNING : SEVERITY_ERROR,
 			    pairing->hosts[old]->label, "%s has only RoCE v1 GIDs, and %s %s",
-			    name_of(pairing, old).text, name_of(pairing, !old).text,
+			    pairing_name(pairing, old).text, pairing_name(pairing, !old).text,
 			    !v1		      ? "has only RoCE v2"
 			    : pairing->routed ? "is behind a router, which v1 cannot cross"
 					      : "prefers RoCE v2"),
@@ -99,7 +82,7 @@ static void check_partition(struct pairing *pairing, struct findings *findings)
 {
 	const uint32_t *indexes = pairing->pkey_indexes;
 
-	if (is_roce(pairing) || facts_gap(pairing->hosts[0]->facts, PART_DEVICES) ||
+	if (pairing_is_roce(pairing) || facts_gap(pairing->hosts[0]->facts, PART_DEVICES) ||
 	    facts_gap(pairing->hosts[1]->facts, PART_DEVICES))
 		return;
 	if (!find_partition(pairing))
@@ -108,8 +91,9 @@ static void check_partition(struct pairing *pairing, struct findings *findings)
 			finding_new(CAUSE_PKEY_MISMATCH, SEVERITY_ERROR, pairing->hosts[0]->label,
 				    "%s (P_Keys: %s) and %s (P_Keys: %s) share no partition in "
 				    "which one is a full member",
-				    name_of(pairing, 0).text, pkeys_of(pairing->ends[0]->port).text,
-				    name_of(pairing, 1).text,
+				    pairing_name(pairing, 0).text,
+				    pkeys_of(pairing->ends[0]->port).text,
+				    pairing_name(pairing, 1).text,
 				    pkeys_of(pairing->ends[1]->port).text),
 			"Have the subnet manager put both ports in one partition, at least one "
 			"as a full member (partitions.conf for opensm).");
@@ -119,8 +103,8 @@ static void check_partition(struct pairing *pairing, struct findings *findings)
 					 pairing->hosts[!indexes[0]]->label,
 					 "programs use P_Key index 0 by default, but the shared "
 					 "partition has index %u at %s and %u at %s",
-					 indexes[0], name_of(pairing, 0).text, indexes[1],
-					 name_of(pairing, 1).text),
+					 indexes[0], pairing_name(pairing, 0).text, indexes[1],
+					 pairing_name(pairing, 1).text),
 			     "Give each program its host's index: --pkey_index for perftest, "
 			     "NCCL_IB_PKEY for NCCL.");
 }
@@ -133,22 +117,26 @@ static void check_rate(const struct pairing *pairing, struct findings *findings)
 
 	if (!rates[slow] || rates[0] == rates[1])
 		return;
-	/* InfiniBand's credits hold the faster end back. Ethernet drops, unless it is set up not
-	 * to. */
-	findings_add(
-		findings,
-		finding_new(CAUSE_PACKET_LOSS, is_roce(pairing) ? SEVERITY_WARNING : SEVERITY_INFO,
-			    pairing->hosts[slow]->label, "%s runs at %g Gb/s, but %s sends at %g",
-			    name_of(pairing, slow).text, rates[slow] / 1000.0,
-			    name_of(pairing, !slow).text, rates[!slow] / 1000.0),
-		"If the port should be faster, check its cable and the switch's speed. "
-		"Otherwise RoCE needs PFC or ECN, or the switch drops the excess.");
+	/* InfiniBand's credits hold the faster end back. Plain Ethernet drops. */
+	findings_add(findings,
+		     finding_new(CAUSE_PACKET_LOSS,
+				 pairing_is_roce(pairing) ? SEVERITY_WARNING : SEVERITY_INFO,
+				 pairing->hosts[slow]->label,
+				 "%s runs at %g Gb/s, but %s sends at %g",
+				 pairing_name(pairing, slow).text, rates[slow] / 1000.0,
+				 pairing_name(pairing, !slow).text, rates[!slow] / 1000.0),
+		     "If the port should be faster, check its cable and the switch's speed. "
+		     "Otherwise RoCE needs PFC or ECN, or the switch drops the excess.");
 }
 
 void check_agreement(struct pairing *pairing, struct findings *findings)
 {
 	check_version(pairing, findings);
 	check_partition(pairing, findings);
+}
+
+void check_capacity(const struct pairing *pairing, struct findings *findings)
+{
 	check_mtu(pairing, findings);
 	check_rate(pairing, findings);
 }

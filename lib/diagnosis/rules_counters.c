@@ -10,8 +10,6 @@
 #include "lib/facts/counters.h"
 
 #define NEVER_WARN UINT64_MAX
-#define LOSS_ADVICE                                                                                \
-	"Set up PFC or ECN on the hosts and switches, and send in the traffic class that they cover."
 
 static const struct reading {
 	enum cause_id cause;
@@ -56,6 +54,9 @@ static void check_kind(const struct patient *patient, const struct fact_port *po
 			 counter->rise ? "%s%s %" PRIu64 " (+%" PRIu64 ")" : "%s%s %" PRIu64,
 			 used ? ", " : "", counter->name, counter->total, counter->rise);
 	}
+	/* A probe that fails raises these itself. The timed transfers have counted them apart. */
+	if (patient->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE))
+		rise = 0;
 	if (rise)
 		snprintf(span, sizeof(span), "rising within %u ms", patient->facts->watched_ms);
 	else if (total >= reading->total_to_tell)

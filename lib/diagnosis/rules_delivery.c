@@ -10,7 +10,7 @@
 struct leg {
 	const struct patient *sender, *receiver;
 	const struct endpoint *from, *to;
-	bool routed;
+	bool routed, probed;
 };
 
 static void suggest_route(struct finding *finding, const struct leg *leg,
@@ -129,10 +129,11 @@ static void check_hardware(const struct leg *leg, const struct fact_neighbour *e
 		owner ? owner->name : "no interface", leg->receiver->label, right->name,
 		right->hardware);
 	if (flux && answers_for_others(owner) && address_is_ipv4(&entry->address)) {
-		TEXT_COPY(finding.host, leg->receiver->label);
-		finding_run(&finding, ARP_COMMAND);
-		findings_add(findings, finding, ARP_ADVICE);
-		return;
+		struct finding source = finding;
+
+		TEXT_COPY(source.host, leg->receiver->label);
+		finding_run(&source, ARP_COMMAND);
+		findings_add(findings, source, ARP_ADVICE);
 	}
 	finding_run(&finding, "ip neighbour del %s dev %s", address_format(&entry->address).text,
 		    leg->from->interface->name);
@@ -149,7 +150,9 @@ static void check_neighbour(const struct leg *leg, struct findings *findings)
 	bool direct = !route || !address_is_set(&route->gateway);
 	const struct fact_neighbour *entry = neighbour_of(leg, direct ? to : &route->gateway);
 
-	if (entry && entry->reach == REACH_FAILED)
+	if (!entry || (entry->reach == REACH_FAILED && leg->probed))
+		return;
+	if (entry->reach == REACH_FAILED)
 		findings_add(findings,
 			     finding_new(CAUSE_NEIGHBOUR_UNREACHABLE, SEVERITY_WARNING,
 					 leg->sender->label,
@@ -159,18 +162,20 @@ static void check_neighbour(const struct leg *leg, struct findings *findings)
 					 leg->from->interface->name),
 			     "Ping it from that interface, which asks again. If that fails, check "
 			     "that both ports are on one VLAN.");
-	else if (entry && direct)
+	else if (direct)
 		check_hardware(leg, entry, findings);
 }
 
 void check_delivery(const struct pairing *pairing, int side, struct findings *findings)
 {
 	struct leg leg = { pairing->hosts[side], pairing->hosts[!side], pairing->ends[side],
-			   pairing->ends[!side], pairing->routed };
+			   pairing->ends[!side], pairing->routed,	pairing->trial };
 
 	if (!leg.from->address || !leg.to->address)
 		return;
 	if (!facts_gap(leg.sender->facts, PART_ROUTES))
 		check_route(&leg, findings);
-	check_neighbour(&leg, findings);
+	/* With proxy ARP, a foreign hardware address is the right one. */
+	if (!pairing->trial || !crossing_passes(&pairing->trial->ways[side]))
+		check_neighbour(&leg, findings);
 }

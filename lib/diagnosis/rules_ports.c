@@ -101,8 +101,8 @@ static void report_no_gid(const struct patient *patient, const struct fact_port 
 	}
 }
 
-static void report_cm_stuck(const struct patient *patient, const struct fact_port *port,
-			    struct findings *findings)
+void report_cm_stuck(const struct patient *patient, const struct fact_port *port,
+		     struct findings *findings)
 {
 	struct finding finding = finding_new(CAUSE_CM_STUCK, SEVERITY_ERROR, patient->label,
 					     "%s is active, but its GSI QP is in ERR, so "

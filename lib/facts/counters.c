@@ -87,39 +87,49 @@ static bool read_counter(int class, const struct fact_port *port, const struct k
 		value);
 }
 
-void gather_counters(struct facts *facts, const char *root)
+void gather_port_counters(struct fact_port *port, const char *root, bool sequence_only)
 {
 	int class = folder_open(AT_FDCWD, "%s/sys/class", root);
 
-	for (struct fact_port *port = facts->ports; port < facts->ports + facts->port_count; port++)
-		for (size_t i = 0;
-		     i < ARRAY_SIZE(known) && port->counter_count < FACTS_COUNTERS_MAX; i++) {
-			struct fact_counter *counter = &port->counters[port->counter_count];
+	for (size_t i = 0; i < ARRAY_SIZE(known) && port->counter_count < FACTS_COUNTERS_MAX; i++) {
+		struct fact_counter *counter = &port->counters[port->counter_count];
 
-			if (!read_counter(class, port, &known[i], &counter->total))
-				continue;
-			TEXT_COPY(counter->name, known[i].name);
-			port->counter_count++;
-		}
+		if ((sequence_only && known[i].kind != COUNTER_SEQUENCE) ||
+		    !read_counter(class, port, &known[i], &counter->total))
+			continue;
+		TEXT_COPY(counter->name, known[i].name);
+		port->counter_count++;
+	}
+	folder_close(class);
+}
+
+void gather_counters(struct facts *facts, const char *root)
+{
+	for (size_t i = 0; i < facts->port_count; i++)
+		gather_port_counters(&facts->ports[i], root, false);
+}
+
+void gather_port_counters_again(struct fact_port *port, const char *root)
+{
+	int class = folder_open(AT_FDCWD, "%s/sys/class", root);
+
+	for (size_t i = 0; i < port->counter_count; i++) {
+		struct fact_counter *counter = &port->counters[i];
+		const struct known *what = find(counter->name);
+		uint64_t now;
+
+		if (!what || !read_counter(class, port, what, &now))
+			continue;
+		/* A counter that fell was reset, or wrapped. */
+		counter->rise = now > counter->total ? now - counter->total : 0;
+		counter->total = now;
+	}
 	folder_close(class);
 }
 
 void gather_counters_again(struct facts *facts, const char *root, usec_t watched)
 {
-	int class = folder_open(AT_FDCWD, "%s/sys/class", root);
-
 	facts->watched_ms = watched / MSEC;
-	for (struct fact_port *port = facts->ports; port < facts->ports + facts->port_count; port++)
-		for (size_t i = 0; i < port->counter_count; i++) {
-			struct fact_counter *counter = &port->counters[i];
-			const struct known *what = find(counter->name);
-			uint64_t now;
-
-			if (!what || !read_counter(class, port, what, &now))
-				continue;
-			/* A counter that fell was reset, or wrapped. */
-			counter->rise = now > counter->total ? now - counter->total : 0;
-			counter->total = now;
-		}
-	folder_close(class);
+	for (size_t i = 0; i < facts->port_count; i++)
+		gather_port_counters_again(&facts->ports[i], root);
 }

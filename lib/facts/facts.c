@@ -66,3 +66,10 @@ void facts_note_gap(struct facts *facts, enum fact_part part, const char *format
 	va_end(arguments);
 	text_make_plain(gap->reason);
 }
+
+/* Containers share a boot id, and can share a name, but not their addresses as well. */
+bool facts_are_one_host(const struct facts *a, const struct facts *b)
+{
+	return !strcmp(a->boot_id, b->boot_id) && !strcmp(a->host, b->host) &&
+	       address_equal(&a->addresses[0].address, &b->addresses[0].address);
+}

@@ -193,6 +193,8 @@ const struct fact_gap *facts_gap(const struct facts *facts, enum fact_part part)
 /* Whether the port's traffic can be this interface's: by a GID, or as its IPoIB interface. */
 bool facts_port_serves(const struct fact_port *port, const struct fact_interface *interface);
 
+bool facts_are_one_host(const struct facts *a, const struct facts *b);
+
 /* Only a part's first reason is kept. */
 void facts_note_gap(struct facts *facts, enum fact_part part, const char *format, ...)
 	PRINTF_LIKE(3, 4);

@@ -10,11 +10,13 @@
 
 #include "lib/facts/schema.h"
 
-#define FORMAT_KEY "rdmad_facts"
 #define DEPTH_MAX 16
 /* json-c spends up to 800 bytes on a value of 2. The largest report has under 160,000. */
 #define VALUES_MAX 200000
 #define PATH_SIZE 96
+
+static const struct form facts_form = { "rdmad_facts", FACTS_FORMAT, "rdmactl doctor --save",
+					facts_schema };
 
 static uint64_t load(const char *at, size_t size)
 {
@@ -40,21 +42,27 @@ static bool put(json_object *object, const char *key, json_object *value)
 
 static bool write_record(json_object *object, const struct member *members, const char *record);
 
+static json_object *write_object(const struct member *members, const char *record)
+{
+	json_object *object = json_object_new_object();
+
+	if (object && write_record(object, members, record))
+		return object;
+	json_object_put(object);
+	return NULL;
+}
+
 static json_object *write_list(const struct member *member, const char *record)
 {
 	size_t count = load(record + member->count_offset, sizeof(uint32_t));
 	json_object *list = json_object_new_array();
 
-	for (size_t i = 0; list && i < count; i++) {
-		json_object *item = json_object_new_object();
-
-		if (!put(list, NULL, item) ||
-		    !write_record(item, member->items,
-				  record + member->offset + i * member->size)) {
+	for (size_t i = 0; list && i < count; i++)
+		if (!put(list, NULL,
+			 write_object(member->items, record + member->offset + i * member->size))) {
 			json_object_put(list);
 			return NULL;
 		}
-	}
 	return list;
 }
 
@@ -73,6 +81,8 @@ static json_object *write_member(const struct member *member, const char *record
 		return json_object_new_string(member->names[load(at, member->size)]);
 	case MEMBER_ADDRESS:
 		return json_object_new_string(address_format((const struct address *)at).text);
+	case MEMBER_RECORD:
+		return write_object(member->items, at);
 	default:
 		return write_list(member, record);
 	}
@@ -86,15 +96,20 @@ static bool write_record(json_object *object, const struct member *members, cons
 	return true;
 }
 
-json_object *facts_to_json(const struct facts *facts)
+json_object *form_write(const struct form *form, const void *record)
 {
 	json_object *object = json_object_new_object();
 
-	if (object && put(object, FORMAT_KEY, json_object_new_int(FACTS_FORMAT)) &&
-	    write_record(object, facts_schema, (const char *)facts))
+	if (object && put(object, form->key, json_object_new_int(form->version)) &&
+	    write_record(object, form->members, record))
 		return object;
 	json_object_put(object);
 	return NULL;
+}
+
+json_object *facts_to_json(const struct facts *facts)
+{
+	return form_write(&facts_form, facts);
 }
 
 PRINTF_LIKE(2, 3) static int refuse(struct facts_error *error, const char *format, ...)
@@ -142,7 +157,7 @@ static int read_member(json_object *value, const struct member *member, char *re
 		       const char *path, struct facts_error *error)
 {
 	const char *text = string_of(value);
-	char *at = record + member->offset;
+	char *at = record + member->offset, inner[PATH_SIZE];
 
 	switch (member->kind) {
 	case MEMBER_TEXT:
@@ -176,6 +191,9 @@ static int read_member(json_object *value, const struct member *member, char *re
 		if (!text || !address_parse((struct address *)at, text))
 			return refuse(error, "%s must be an IP address", path);
 		return 0;
+	case MEMBER_RECORD:
+		snprintf(inner, sizeof(inner), "%.64s.", path);
+		return read_record(value, member->items, at, inner, error);
 	default:
 		return read_list(value, member, record, path, error);
 	}
@@ -222,7 +240,7 @@ static int parse_json(json_object **out, const char *text, size_t size, struct f
 		return refuse(error, "it is binary or UTF-16, and a report is UTF-8");
 	tokener = json_tokener_new_ex(DEPTH_MAX);
 	if (!tokener)
-		return -ENOMEM;
+		return refuse(error, "out of memory");
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
 	*out = json_tokener_parse_ex(tokener, text, size);
 	failure = json_tokener_get_error(tokener);
@@ -237,35 +255,39 @@ static int parse_json(json_object **out, const char *text, size_t size, struct f
 	return 0;
 }
 
-static int check_format(json_object *object, struct facts_error *error)
+int form_read(const struct form *form, void *record, json_object *object, struct facts_error *error)
 {
-	json_object *format = json_object_object_get(object, FORMAT_KEY);
+	json_object *version = json_object_object_get(object, form->key);
 
-	if (!json_object_is_type(format, json_type_int))
-		return refuse(error, "it was not written by rdmactl doctor --save");
-	if (json_object_get_int64(format) != FACTS_FORMAT)
+	if (!json_object_is_type(version, json_type_int))
+		return refuse(error, "it was not written by %s", form->writer);
+	if (json_object_get_int64(version) != form->version)
 		return refuse(error, "it has format %" PRId64 ", and this version reads format %d",
-			      json_object_get_int64(format), FACTS_FORMAT);
-	return 0;
+			      json_object_get_int64(version), form->version);
+	return read_record(object, form->members, record, "", error);
+}
+
+int facts_from_json(struct facts **out, json_object *object, struct facts_error *error)
+{
+	struct facts *facts = calloc(1, sizeof(*facts));
+	int status = facts ? form_read(&facts_form, facts, object, error)
+			   : refuse(error, "out of memory");
+
+	if (status)
+		free(facts);
+	else
+		*out = facts;
+	return status;
 }
 
 int facts_parse(struct facts **out, const char *text, size_t size, struct facts_error *error)
 {
 	size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
-	struct facts *facts = calloc(1, sizeof(*facts));
 	json_object *object = NULL;
-	int status = facts ? parse_json(&object, text + mark, size - mark, error) : -ENOMEM;
+	int status = parse_json(&object, text + mark, size - mark, error);
 
 	if (!status)
-		status = check_format(object, error);
-	if (!status)
-		status = read_record(object, facts_schema, (char *)facts, "", error);
+		status = facts_from_json(out, object, error);
 	json_object_put(object);
-	if (status == -ENOMEM)
-		TEXT_COPY(error->text, "out of memory");
-	if (status)
-		free(facts);
-	else
-		*out = facts;
 	return status;
 }

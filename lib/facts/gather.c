@@ -30,3 +30,22 @@ void facts_recount(struct facts *facts, usec_t watched)
 {
 	gather_counters_again(facts, "", watched);
 }
+
+void facts_refresh(struct facts *facts, usec_t watched)
+{
+	facts->interface_count = facts->address_count = facts->route_count = 0;
+	facts->rule_count = facts->neighbour_count = 0;
+	gather_network(facts);
+	gather_interface_settings(facts, "");
+	facts_recount(facts, watched);
+}
+
+void port_recount(struct fact_port *port)
+{
+	gather_port_counters_again(port, "");
+}
+
+void port_count_sequence_errors(struct fact_port *port)
+{
+	gather_port_counters(port, "", true);
+}

@@ -11,3 +11,9 @@ int facts_gather(struct facts **out);
 
 /* Reads the counters again, and notes how far each has risen in the `watched` since gathering. */
 void facts_recount(struct facts *facts, usec_t watched);
+/* The same, and the network's tables afresh: probes fill in the neighbours. */
+void facts_refresh(struct facts *facts, usec_t watched);
+/* One port's counters. Each rise is that since the last call, or since gathering. */
+void port_recount(struct fact_port *port);
+/* Gives a port that has only a name and a number the counters of packets out of sequence. */
+void port_count_sequence_errors(struct fact_port *port);

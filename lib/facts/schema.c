@@ -1,21 +1,6 @@
 /* Format 1. Each key is the name of its member in facts.h. */
 #include "lib/facts/schema.h"
 
-#define OF(type, name) (((struct type *)NULL)->name)
-#define MEMBER(type, name, what) .key = #name, .kind = (what), .offset = offsetof(struct type, name)
-#define SCALAR(type, name, what) MEMBER(type, name, what), .size = sizeof(OF(type, name))
-
-#define TEXT(type, name) SCALAR(type, name, MEMBER_TEXT)
-#define FLAG(type, name) SCALAR(type, name, MEMBER_FLAG)
-#define ADDRESS(type, name) SCALAR(type, name, MEMBER_ADDRESS)
-#define NUMBER(type, name, limit) SCALAR(type, name, MEMBER_NUMBER), .most = (limit)
-#define CHOICE(type, name, list)                                                                   \
-	SCALAR(type, name, MEMBER_CHOICE), .names = (list), .most = ARRAY_SIZE(list) - 1
-#define LIST(type, name, item)                                                                     \
-	MEMBER(type, name, MEMBER_LIST), .size = sizeof(OF(type, name)[0]),                        \
-					 .most = ARRAY_SIZE(OF(type, name)), .items = (item),      \
-					 .count_offset = offsetof(struct type, item##_count)
-
 static const char *const nodes[] = { "usable", "no_module", "missing", "denied", "forbidden" };
 static const char *const verbs[] = { "untried", "work", "no_provider", "fail" };
 static const char *const transports[] = { "roce", "infiniband", "other" };

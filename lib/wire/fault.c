@@ -127,6 +127,14 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_WRONG_MODE] = { "wrong_mode", EPROTOTYPE, NULL,
 		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither",
 		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither" },
+	[REASON_LOSSY] = { "lossy", EIO, "packet_loss", "packets are being lost and sent again", NULL },
+};
+
+/* The causes that a path can have. Their places travel on sockets: add at the end only. */
+static const char *const path_causes[] = {
+	"unknown", "rdma_filtered", "mtu_mismatch", "mtu_blackhole", "packet_loss", "cm_stuck",
+	"arp_flux", "stale_neighbour", "neighbour_unreachable", "wrong_device", "no_gid", "no_device",
+	"link_down", "roce_version_mismatch", "pkey_mismatch", "memlock",
 };
 
 static const struct meaning from_newer_version = { "other", EIO, NULL,
@@ -172,6 +180,45 @@ bool fault_is_planned(const struct fault *fault)
 	       fault->reason == REASON_DRAINED;
 }
 
+bool fault_is_of_path(const struct fault *fault)
+{
+	switch (fault->reason) {
+	case REASON_COMPLETION:
+		return fault->status == IBV_WC_RETRY_EXC_ERR;
+	case REASON_QP_FAILED:
+		return fault->code == ETIMEDOUT; /* the move to RTR asks for the neighbour */
+	case REASON_NOT_OBSERVED:
+	case REASON_PATH_SILENT:
+	case REASON_PROBE_FAILED:
+	case REASON_CM_SILENT:
+	case REASON_CM_FAILED:
+	case REASON_NO_ROUTE:
+	case REASON_HOST_UNREACHABLE:
+	case REASON_HANDSHAKE_TIMEOUT:
+	case REASON_GAVE_UP:
+		return true;
+	default:
+		return false;
+	}
+}
+
+uint8_t fault_cause_number(const char *id)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(path_causes); i++)
+		if (!strcmp(path_causes[i], id))
+			return i;
+	return 0;
+}
+
+struct fault fault_attribute(struct fault fault, const struct fault *known)
+{
+	uint8_t cause = fault_cause_number(fault_cause_id(known));
+
+	if (cause && fault_is_of_path(&fault))
+		fault.cause = cause;
+	return fault;
+}
+
 const char *fault_reason_id(const struct fault *fault)
 {
 	return meaning_of(fault)->id;
@@ -181,6 +228,11 @@ const char *fault_cause_id(const struct fault *fault)
 {
 	const char *cause = meaning_of(fault)->cause;
 
+	if (fault->cause && fault->cause < ARRAY_SIZE(path_causes) &&
+	    (fault_is_of_path(fault) || fault->reason == REASON_MTU_REDUCED))
+		return path_causes[fault->cause];
+	if (fault->reason == REASON_QP_FAILED && fault->code == ENOMEM)
+		return "memlock";
 	if (fault->status == IBV_WC_RNR_RETRY_EXC_ERR)
 		return "receiver_not_ready";
 	if (fault->reason == REASON_CM_REJECTED && fault->code == CM_REJECT_STALE)
@@ -230,11 +282,23 @@ struct fault_text fault_describe(const struct fault *fault)
 	return out;
 }
 
+struct fault_text fault_explain(const struct fault *fault)
+{
+	struct fault_text out = fault_describe(fault);
+	const char *cause = fault_cause_id(fault);
+	size_t used = strlen(out.text);
+
+	if (strcmp(cause, "unknown") != 0)
+		snprintf(out.text + used, sizeof(out.text) - used, " [cause: %s]", cause);
+	return out;
+}
+
 void codec_fault(struct codec *codec, struct fault *fault)
 {
 	codec_u16(codec, &fault->reason);
 	codec_bool(codec, &fault->remote);
 	codec_u8(codec, &fault->status);
+	codec_u8(codec, &fault->cause);
 	codec_u32(codec, &fault->vendor_err);
 	codec_i32(codec, &fault->code);
 }

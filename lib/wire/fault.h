@@ -1,6 +1,6 @@
 /*
  * Why something failed or ended. The reason is what was seen to happen; the cause is a diagnosis,
- * and is "unknown" unless the reason decides it.
+ * which the reason decides or the daemon adds, and is otherwise "unknown".
  */
 #pragma once
 
@@ -72,6 +72,8 @@ enum reason {
 	REASON_DATA_LOST,
 	REASON_NOT_EXACT,
 	REASON_WRONG_MODE,
+	/* A path works, but badly. */
+	REASON_LOSSY,
 	REASON_COUNT,
 };
 
@@ -79,6 +81,7 @@ struct fault {
 	uint16_t reason;
 	bool remote;	/* it happened at the other end */
 	uint8_t status; /* enum ibv_wc_status; 0 when no completion failed */
+	uint8_t cause;	/* from fault_cause_number(); 0 unless the daemon has added one */
 	uint32_t vendor_err;
 	int32_t code; /* a positive errno, unless the reason says otherwise */
 };
@@ -88,7 +91,7 @@ struct fault {
 #define FAULT_REMOTE(why) ((struct fault){ .reason = (why), .remote = true })
 
 struct fault_text {
-	char text[256];
+	char text[288];
 };
 
 /* The same fault as the other end sees it. */
@@ -99,6 +102,13 @@ bool fault_improves(const struct fault *known, const struct fault *later);
 /* The generation was working, and was ended on purpose. */
 bool fault_is_planned(const struct fault *fault);
 
+/* Whether it is what a broken path looks like, and does not say what broke. */
+bool fault_is_of_path(const struct fault *fault);
+/* Gives such a fault the cause of `known`, if that has one. */
+struct fault fault_attribute(struct fault fault, const struct fault *known);
+/* 0 for "unknown", and for any id that cannot be added to a fault. */
+uint8_t fault_cause_number(const char *id);
+
 const char *fault_reason_id(const struct fault *fault);
 const char *fault_cause_id(const struct fault *fault);
 /* "RETRY_EXC_ERR" for 12. */
@@ -106,5 +116,7 @@ const char *fault_status_name(unsigned int status);
 /* A negative errno. */
 int fault_errno(const struct fault *fault);
 struct fault_text fault_describe(const struct fault *fault);
+/* The same, and the cause if it is known. */
+struct fault_text fault_explain(const struct fault *fault);
 
 void codec_fault(struct codec *codec, struct fault *fault);

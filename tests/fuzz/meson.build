@@ -9,6 +9,7 @@ fuzzers = {
   'control': {'deps': daemon_dep, 'wrap': ['io_link_dial', 'io_lookup_start', 'posix_spawn',
     'devices_rescan'],
     'runs': 5000},
+  'doctor': {'deps': examine_dep, 'runs': 20000},
   'explain': {'deps': explain_dep, 'seeds': meson.project_source_root() / 'tests/explain/logs',
     'runs': 300},
   'ledger': {'deps': world_dep, 'with': settle_source, 'runs': 5000},

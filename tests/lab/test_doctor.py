@@ -1,162 +1,181 @@
-"""rdmactl doctor names each fault first, and the command that it prints clears the fault."""
+"""rdmactl doctor HOST names each fault first, and the command that it prints clears the fault."""
 
-import json
-from concurrent.futures import ThreadPoolExecutor
+import re
 
 import pytest
 
 import harness
+from support import start_traffic
+from support.doctor import Verdict, doctor
 
 ARP_SETTINGS = [f"/proc/sys/net/ipv4/conf/all/{name}" for name in ("arp_ignore", "arp_announce")]
 
 
-def faults(verdict):
-    """The errors and warnings. Info depends on earlier tests, whose resets flap the links."""
-    found = [finding for finding in verdict["findings"] if finding["severity"] != "info"]
-    assert found == verdict["findings"][:len(found)]
-    assert verdict["fine"] == (not found)
-    return found
-
-
-def causes(verdict):
-    return [finding["cause"] for finding in faults(verdict)]
-
-
-def doctor(host, *arguments, user=None):
-    result = host.run(["rdmactl", "doctor", "--json", *arguments], user=user, check=False)
-    assert result.status in (0, 1), result.err
-    verdict = json.loads(result.out)
-    assert result.status == (1 if faults(verdict) else 0)
+def examine(lab):
+    """By the management network, which no fault here touches."""
+    verdict = doctor(lab.a, "host-b")
+    assert verdict["contact"] == "made", verdict["findings"]
     return verdict
 
 
-def compare(lab):
-    with ThreadPoolExecutor() as pool:
-        reports = pool.map(lambda host: host.run(["rdmactl", "doctor", "--save", "-"]), lab.hosts)
-        for name, report in zip("ab", list(reports)):
-            lab.a.write(f"/tmp/{name}.json", report.out)
-    return doctor(lab.a, "--compare", "/tmp/a.json", "/tmp/b.json")
-
-
-def apply_fix(lab, finding):
-    assert finding["fix_is_command"], finding
-    {host.name: host for host in lab.hosts}[finding["host"]].run(finding["fix"])
-
-
-def cure(lab, verdict, cause):
-    assert causes(verdict)[:1] == [cause], verdict["findings"]
-    apply_fix(lab, verdict["findings"][0])
+def cure(lab, verdict):
+    verdict.apply_fixes(lab)
+    examine(lab).expect()
 
 
 @pytest.fixture
 def arp_settings(lab):
-    before = [(path, lab.b.read(path)) for path in ARP_SETTINGS]
+    before = [(host, path, host.read(path)) for host in lab.hosts for path in ARP_SETTINGS]
     yield
-    for path, value in before:
-        lab.b.write(path, value)
+    for host, path, value in before:
+        host.write(path, value)
 
 
-def test_a_healthy_pair_gives_settings_that_work(lab):
-    verdict = compare(lab)
-    assert {finding["cause"] for finding in verdict["findings"]} <= {"link_flapping"}
-    assert faults(verdict) == []
-    assert [[end["address"] for end in path["ends"]] for path in verdict["paths"]] == [
-        [lab.a.ip, lab.b.ip], [lab.a.ip2, lab.b.ip2]]
-    ours, theirs = verdict["paths"][0]["ends"]
+def test_a_healthy_pair_is_well_idle_and_under_load(lab, daemons, figure):
+    before = [host.resources() for host in lab.hosts]
+    idle = examine(lab).expect()
+    assert len(idle["probes"]) == 8  # Two rails, two families, two directions.
+    for probe in idle["probes"]:
+        assert probe["result"] == "ok"
+        assert probe["direct"]["arrived_bytes"] == probe["cm"]["arrived_bytes"] == 16384
+    assert idle.probe(lab.b.ip2, lab.a.ip2)["transfer"]["bytes_per_s"] > 0
+    harness.wait_until(lambda: [host.resources() for host in lab.hosts] == before, 2,
+                       "the probes' resources to be freed")
+    ours, theirs = idle["paths"][0]["ends"]
     assert ours["perftest"] == f"-d rxe0 -i 1 -x {lab.a.gid_index('rxe0', lab.a.ip)} -m 1024"
 
-    load = "exec stdbuf -oL ib_write_bw -F -s 16384 -t 4 -D 60"
+    client, _ = start_traffic(lab.a, lab.b)
+    load = "exec stdbuf -oL ib_send_bw -e -F -s 16384 -t 4 -n 1000000"
     lab.b.spawn(f"{load} {theirs['perftest']}").expect("Waiting for client")
     harness.wait_until(lambda: ":4853 " in lab.b.read("/proc/net/tcp") + lab.b.read(
         "/proc/net/tcp6"), 10, "perftest to listen")
-    lab.a.spawn(f"{load} {ours['perftest']} {lab.b.mgmt}")
+    perftest = lab.a.spawn(f"{load} {ours['perftest']} {lab.b.mgmt}")
+    perftest.expect("#bytes", timeout=15)
+    loaded = examine(lab).expect()
+    assert perftest.running
+    client.assert_undisturbed()
+    figure(f"doctor HOST took {idle.seconds:.1f} s idle, {loaded.seconds:.1f} s under load")
 
-    def received():
-        return int(lab.b.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts"))
 
-    harness.wait_until(lambda: received() > 200, 10, "traffic")
-    before = received()
-    assert faults(doctor(lab.b, user="app")) == []
-    assert received() > before
+@pytest.mark.parametrize("deaf, words", [("b", "from host-a to host-b"),
+                                         ("ab", "in both directions")])
+def test_rdma_filtered(lab, daemons, figure, deaf, words):
+    drops = [getattr(lab, name).drop_rdma("eth0") for name in deaf]
+    verdict = examine(lab).expect("rdma_filtered")
+    assert all(drop.packets() for drop in drops)
+    assert words in verdict.faults[0]["evidence"]
+    assert verdict.probe(lab.a.ip, lab.b.ip)["result"] == "failed"
+    assert verdict.probe(lab.a.ip2, lab.b.ip2)["result"] == "ok"
+    figure(f"{verdict.seconds:.1f} s")
+
+
+def test_mtu_mismatch(lab, daemons):
+    lab.b.set_mtu("eth0", 4200)
+    verdict = examine(lab).expect("mtu_mismatch")
+    probe = verdict.probe(lab.b.ip, lab.a.ip)
+    assert (probe["direct"]["mtu"], probe["cm"]["mtu"]) == (1024, 4096)
+    assert probe["result"] != "ok"
+    cure(lab, verdict)
+
+
+def test_mtu_blackhole(lab, daemons):
+    for host in lab.hosts:
+        host.set_mtu("eth0", 4200)
+    drop = lab.b.drop_large(1500, "eth0"), lab.a.drop_large(1500, "eth0")
+    # Over the faulty rail itself, which the facts have to cross.
+    verdict = doctor(lab.a, lab.b.ip).expect("mtu_blackhole", "mtu_blackhole")
+    assert all(each.packets() for each in drop)
+    assert "1024 bytes passes and one of 2048 does not" in verdict.faults[0]["evidence"]
+    cure(lab, verdict)
+
+
+def test_link_down_and_the_stuck_cm_that_follows(lab, daemons):
+    lab.b.set_link("eth0", False)
+    examine(lab).expect("link_down").apply_fixes(lab)
+    harness.wait_until(lambda: "ACTIVE" in lab.b.read("/sys/class/infiniband/rxe0/ports/1/state"),
+                       5, "the port to be active")
+    stuck = "state ERR" in lab.b.run("rdma resource show qp link rxe0/1").out
+    assert stuck == (lab.kernel == "6.12")
+    if stuck:
+        verdict = examine(lab).expect("cm_stuck")
+        probe = verdict.probe(lab.a.ip, lab.b.ip)
+        assert (probe["direct"]["outcome"], probe["cm"]["outcome"]) == ("passed", "cm_silent")
+        verdict.apply_fixes(lab)
+    examine(lab).expect()
+
+
+def test_arp_flux(lab, daemons, arp_settings):
+    lab.b.add_address("eth1", "192.0.2.12/24")
+    verdict = examine(lab)
+    assert set(verdict.causes) == {"arp_flux"} and verdict.faults[0]["severity"] == "error"
+    assert verdict.probe(lab.a.ip, "192.0.2.12")["result"] == "failed"
+    verdict.apply_fixes(lab)
+    # The second address is on a cable that host-a's subnet does not reach, as doctor can now see.
+    assert set(examine(lab).causes) == {"neighbour_unreachable"}
+
+
+def test_stale_neighbour(lab, daemons):
+    lab.b.run(f"ip neighbour replace {lab.a.ip} dev eth0 lladdr 02:00:00:00:00:99")
+    verdict = examine(lab).expect("stale_neighbour")
+    assert verdict.probe(lab.b.ip, lab.a.ip)["direct"]["arrived_bytes"] == 0
+    cure(lab, verdict)
+
+
+def test_wrong_device(lab, daemons):
+    lab.b.run(["ip", "route", "add", lab.a.ip, "via", lab.a.mgmt])
+    assert "dev eth2" in lab.b.run(["ip", "route", "get", lab.a.ip]).out
+    cure(lab, examine(lab).expect("wrong_device"))
+
+
+def test_no_gid(lab, daemons):
+    lab.b.run("ip address flush dev eth0 scope global")
+    finding, = examine(lab).expect("no_gid").faults
+    assert finding["host"] == "host-b" and "rxe0/1 (eth0)" in finding["evidence"]
+    assert not finding["fix_is_command"]  # Only the user knows the address.
 
 
 def test_no_device(lab):
     for device in ("rxe0", "rxe1"):
-        lab.a.remove_device(device)
-    cure(lab, doctor(lab.a), "no_device")
-    assert faults(doctor(lab.a)) == []
+        lab.b.remove_device(device)
+    doctor(lab.b).expect("no_device")
+    lab.b.spawn(["rdmad"]).expect("is ready", errors=True)
+    verdict = doctor(lab.a, "host-b", user=None).expect("no_device")
+    verdict.apply_fixes(lab)
+    # It brings back one device, so the other cable is left with RDMA at one end only.
+    verdict = doctor(lab.a, "host-b", user=None).expect("wrong_device")
+    assert [probe["result"] for probe in verdict["probes"]] == ["ok"] * 4
 
 
-def test_no_gid(lab):
-    lab.a.run("ip address flush dev eth0 scope global")
-    verdict = doctor(lab.a)
-    assert causes(verdict) == ["no_gid"]
-    assert "rxe0/1 (eth0)" in verdict["findings"][0]["evidence"]
-    assert not verdict["findings"][0]["fix_is_command"]  # Only the user knows the address.
-    lab.a.add_address("eth0", f"{lab.a.ip}/24")
-    assert faults(doctor(lab.a)) == []
+def test_packet_loss(lab, daemons, figure):
+    lab.a.run("tc qdisc add dev eth0 root netem loss 1% limit 10000")
+    verdict = examine(lab)
+    assert int(re.search(r"dropped (\d+)", lab.a.run("tc -s qdisc show dev eth0").out)[1]) > 0
+    finding, = verdict.expect("packet_loss").faults
+    assert finding["host"] == "host-a"
+    transfer = verdict.probe(lab.a.ip, lab.b.ip)["transfer"]
+    assert transfer["sender_counters"]["rcvd_seq_err"] > 0
+    assert transfer["receiver_counters"]["out_of_seq_request"] > 0
+    slowdown = re.search(r"([\d.]+) times slower", finding["evidence"])
+    assert slowdown, finding
+    assert verdict.probe(lab.a.ip2, lab.b.ip2)["result"] == "ok"
+    figure(f"at 1% loss, {slowdown[0]}, at {transfer['bytes_per_s'] / 1e6:.1f} MB/s")
 
 
-def test_link_down_and_the_stuck_cm_that_follows(lab):
-    lab.a.set_link("eth0", False)
-    cure(lab, doctor(lab.a), "link_down")
-    harness.wait_until(lambda: "ACTIVE" in lab.a.read("/sys/class/infiniband/rxe0/ports/1/state"),
-                       5, "the port to be active")
-    stuck = "state ERR" in lab.a.run("rdma resource show qp link rxe0/1").out
-    assert stuck == (lab.kernel == "6.12")
-    if stuck:
-        cure(lab, doctor(lab.a, user="app"), "cm_stuck")
-    assert faults(doctor(lab.a)) == []
-
-
-def test_memlock(lab):
-    shell = lab.a.spawn("ulimit -l 64; while read _; do rdmactl doctor --json > /tmp/verdict; "
+def test_memlock(lab, daemons):
+    shell = lab.a.spawn("ulimit -l 64; while read host; do rdmactl doctor --json $host > /tmp/v; "
                         "echo done; done", user="app")
 
-    def ask():
-        shell.expect("done", since=shell.send(""))
-        return json.loads(lab.a.read("/tmp/verdict"))
+    def ask(host):
+        shell.expect("done", timeout=15, since=shell.send(host))
+        return Verdict(lab.a.read("/tmp/v"))
 
-    cure(lab, ask(), "memlock")
-    assert "memlock" not in [finding["cause"] for finding in ask()["findings"]]
-
-
-def test_arp_flux(lab, arp_settings):
-    lab.b.add_address("eth1", "192.0.2.12/24")
-    assert causes(doctor(lab.b)) == ["arp_flux"]
-    # Any packet makes host-a ask, and eth0 answers for the address of eth1.
-    lab.a.run(["busybox", "ping", "-c", "1", "-W", "2", "192.0.2.12"])
-    verdict = compare(lab)
-    assert verdict["findings"][0]["severity"] == "error"
-    cure(lab, verdict, "arp_flux")
-    cure(lab, compare(lab), "arp_flux")  # The entry that host-a has already learnt.
-    assert faults(compare(lab)) == []
+    ask("host-b").expect("memlock").apply_fixes(lab)
+    assert "memlock" not in [finding["cause"] for finding in ask("")["findings"]]
 
 
-@pytest.mark.parametrize("cause, command", [
-    ("mtu_mismatch", "ip link set eth0 mtu 4200"),
-    ("stale_neighbour", "ip neighbour replace 192.0.2.1 dev eth0 lladdr 02:00:00:00:00:99"),
-    ("wrong_device", "ip route add 192.0.2.1 via 203.0.113.1 table 7 && "
-                     "ip rule add from 192.0.2.2 table 7"),
-])
-def test_a_fault_between_the_hosts(lab, cause, command):
-    try:
-        lab.b.run(command)
-        verdict = compare(lab)
-        assert causes(verdict) == [cause]
-        assert verdict["paths"] == []
-        cure(lab, verdict, cause)
-        assert faults(compare(lab)) == []
-    finally:
-        if "ip rule" in command:
-            lab.b.run("ip rule del table 7; ip route flush table 7")
-
-
-def test_two_faults_give_both(lab):
+def test_two_faults_on_one_rail_give_both(lab, daemons):
     lab.a.set_mtu("eth1", 9000)
-    lab.b.run(["ip", "route", "add", lab.a.ip6, "dev", "eth1", "metric", "5"])
-    verdict = compare(lab)
-    assert sorted(causes(verdict)) == ["mtu_mismatch", "wrong_device"]
-    for finding in faults(verdict):
-        apply_fix(lab, finding)
-    assert faults(compare(lab)) == []
+    drop = lab.a.drop_rdma("eth1")
+    verdict = examine(lab).expect("rdma_filtered", "mtu_mismatch")
+    assert "from host-b to host-a" in verdict.faults[0]["evidence"]
+    assert drop.packets() > 0

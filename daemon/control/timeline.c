@@ -1,0 +1,145 @@
+/* Two rings, so that the events of many connections cannot push out the one that explains them. */
+#include "daemon/control/timeline.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/control/kinds.h"
+#include "daemon/control/put.h"
+#include "lib/util/system.h"
+
+#define OWN_KEPT 2048
+#define SHARED_KEPT 256
+#define OWN_SHOWN 16
+#define SHARED_SHOWN 48
+/* A cause can come before the first event that it explains. */
+#define LEAD_TIME (10 * SECOND)
+
+struct moment {
+	uint64_t order;
+	usec_t time;
+	struct timespec date;
+	enum notice_type type;
+	struct fault fault;
+};
+
+struct own {
+	struct moment moment;
+	struct end end;
+	uint32_t generation;
+};
+
+struct shared {
+	struct moment moment;
+	struct id boot; /* of the peer, or zero if it is about this host */
+	char message[512];
+};
+
+struct timeline {
+	uint64_t own_count, shared_count;
+	struct own own[OWN_KEPT];
+	struct shared shared[SHARED_KEPT];
+};
+
+struct timeline *timeline_new(void)
+{
+	return calloc(1, sizeof(struct timeline));
+}
+
+void timeline_add(struct timeline *timeline, const struct notice *notice, const char *message)
+{
+	const struct connection *conn = notice->connection;
+	const struct peer *peer = notice->path ? notice->path->peer : notice->peer;
+	struct moment moment = { .order = timeline->own_count + timeline->shared_count,
+				 .time = system_now(),
+				 .type = notice->type,
+				 .fault = notice->fault };
+	struct shared *shared;
+
+	clock_gettime(CLOCK_REALTIME, &moment.date);
+	if (conn) {
+		timeline->own[timeline->own_count++ % OWN_KEPT] =
+			(struct own){ moment, conn->end, conn->generation };
+		return;
+	}
+	shared = &timeline->shared[timeline->shared_count++ % SHARED_KEPT];
+	shared->moment = moment;
+	shared->boot = peer ? peer->boot : (struct id){ { 0 } };
+	TEXT_COPY(shared->message, message);
+}
+
+static void put_moment(json_object *list, const struct moment *moment, const char *message)
+{
+	json_object *entry = json_object_new_object();
+
+	put_time(entry, "time", &moment->date);
+	put_text(entry, "type", event_kinds[moment->type].name);
+	put_fault(entry, "error", &moment->fault);
+	put_text(entry, "message", message);
+	append(list, entry);
+}
+
+static void put_own(json_object *list, const struct own *own)
+{
+	const struct fault *fault = &own->moment.fault;
+	char message[sizeof(struct fault_text) + 32];
+
+	snprintf(message, sizeof(message), "generation %u%s%s", own->generation,
+		 fault->reason ? ": " : "", fault->reason ? fault_explain(fault).text : "");
+	put_moment(list, &own->moment, message);
+}
+
+/* Both of these find the newest first. */
+static size_t find_own(const struct timeline *timeline, const struct end *end,
+		       const struct own **found)
+{
+	size_t count = 0;
+
+	for (size_t age = 1; age <= MIN(timeline->own_count, OWN_KEPT) && count < OWN_SHOWN;
+	     age++) {
+		const struct own *own = &timeline->own[(timeline->own_count - age) % OWN_KEPT];
+
+		if (own->end.role == end->role && id_equal(&own->end.id, &end->id))
+			found[count++] = own;
+	}
+	return count;
+}
+
+static size_t find_shared(const struct timeline *timeline, const struct id *boot, usec_t since,
+			  const struct shared **found)
+{
+	size_t count = 0;
+
+	for (size_t age = 1;
+	     age <= MIN(timeline->shared_count, SHARED_KEPT) && count < SHARED_SHOWN; age++) {
+		const struct shared *shared =
+			&timeline->shared[(timeline->shared_count - age) % SHARED_KEPT];
+
+		if (shared->moment.time >= since &&
+		    (!id_is_set(&shared->boot) || id_equal(&shared->boot, boot)))
+			found[count++] = shared;
+	}
+	return count;
+}
+
+void timeline_put(json_object *object, const struct timeline *timeline,
+		  const struct connection *conn)
+{
+	json_object *list = put_array(object, "timeline");
+	const struct shared *shared[SHARED_SHOWN];
+	const struct own *own[OWN_SHOWN];
+	size_t owns = find_own(timeline, &conn->end, own);
+	usec_t since = owns ? own[owns - 1]->moment.time - LEAD_TIME : 0;
+	size_t shareds =
+		find_shared(timeline, &conn->binding.boot, MAX(since, conn->created), shared);
+
+	while (owns || shareds) {
+		if (owns &&
+		    (!shareds || own[owns - 1]->moment.order < shared[shareds - 1]->moment.order)) {
+			put_own(list, own[--owns]);
+		} else {
+			shareds--;
+			put_moment(list, &shared[shareds]->moment, shared[shareds]->message);
+		}
+	}
+}

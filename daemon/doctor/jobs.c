@@ -1,0 +1,83 @@
+/* What runs in a helper process. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "daemon/doctor/helper.h"
+#include "lib/diagnosis/diagnosis.h"
+#include "lib/examine/examine.h"
+#include "lib/facts/gather.h"
+#include "lib/util/system.h"
+
+#define INQUEST_NICENESS 5
+
+static struct examination examination;
+
+static bool print_reply(const struct facts *peer)
+{
+	json_object *reply = examination_to_json(&examination, peer);
+	const char *text = NULL;
+	bool printed;
+
+	if (reply && !json_object_object_add(reply, "ok", json_object_new_boolean(true)))
+		text = json_object_to_json_string_ext(reply, JSON_C_TO_STRING_PLAIN);
+	printed = text && puts(text) >= 0;
+	json_object_put(reply);
+	return printed;
+}
+
+static bool print_cause(const struct facts *own, const struct facts *peer)
+{
+	static struct diagnosis diagnosis;
+	const struct finding *fault;
+
+	diagnose(&diagnosis, own, peer, &examination);
+	fault = diagnosis_first_fault(&diagnosis);
+	return !fault || printf("%s\n%s\n", cause_get(fault->cause)->id, fault->evidence) > 0;
+}
+
+static bool ask(struct examine_request *request, char **hosts, bool inquest)
+{
+	usec_t start = system_now();
+	struct facts *own, *peer;
+	bool printed;
+
+	while (*hosts && request->host_count < EXAMINE_HOSTS_MAX)
+		request->hosts[request->host_count++] = *hosts++;
+	if (!request->host_count || facts_gather(&own))
+		return false;
+	examine_ask(request, own, &examination, &peer);
+	if (inquest)
+		facts_refresh(own, system_now() - start);
+	printed = inquest ? print_cause(own, peer) : print_reply(peer);
+	free(own);
+	free(peer);
+	return printed && !fflush(stdout);
+}
+
+int helper_main(int argc, char **argv)
+{
+	struct examine_request request = { 0 };
+	const char *job = argc > 1 ? argv[1] : "";
+	bool done = false;
+
+	prctl(PR_SET_NAME, HELPER_NAME);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	alarm(HELPER_LIFE_S);
+	if (!strcmp(job, job_names[JOB_ANSWER])) {
+		examine_answer(STDIN_FILENO);
+		done = true;
+	} else if (!strcmp(job, job_names[JOB_ASK])) {
+		done = ask(&request, argv + 2, false);
+	} else if (!strcmp(job, job_names[JOB_INQUEST]) && argc > 4) {
+		/* Nobody waits for it, and the daemon has an outage to deal with. */
+		setpriority(PRIO_PROCESS, 0, INQUEST_NICENESS);
+		done = address_parse(&request.local, argv[2]) &&
+		       address_parse(&request.remote, argv[3]) && ask(&request, argv + 4, true);
+	}
+	return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,191 @@
+/* Saved reports, and what the daemons tell each other. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/examine/discretion.h"
+#include "lib/examine/note.h"
+#include "tests/doctor/tree.h"
+
+static struct facts_error refusal;
+
+static char *report_of(struct tree *tree)
+{
+	json_object *object;
+	char *text;
+
+	tree_roce(tree);
+	tree_write(tree, "hw_counters/out_of_sequence", "7");
+	tree_read(tree);
+	object = facts_to_json(&tree->facts);
+	text = strdup(json_object_to_json_string_ext(object, JSON_C_TO_STRING_PLAIN));
+	json_object_put(object);
+	assert_non_null(text);
+	return text;
+}
+
+/* Parses the report with the first `old` replaced. Returns NULL if it is refused. */
+static struct facts *parse_with(const char *text, const char *old, const char *new)
+{
+	const char *at = strstr(text, old);
+	struct facts *facts = NULL;
+	char *changed;
+	int size, status;
+
+	assert_non_null(at);
+	size = asprintf(&changed, "%.*s%s%s", (int)(at - text), text, new, at + strlen(old));
+	assert_true(size > 0);
+	status = facts_parse(&facts, changed, size, &refusal);
+	assert_int_equal(status, facts ? 0 : -EINVAL);
+	free(changed);
+	return facts;
+}
+
+static void test_a_report_comes_back_whole_and_may_gain_keys(void **state)
+{
+	struct bench *bench = *state;
+	char *text = report_of(&bench->trees[0]);
+	struct facts *facts = parse_with(text, "{", "\xef\xbb\xbf{\"later\":[1],");
+	json_object *again;
+
+	assert_non_null(facts);
+	assert_int_equal(facts->ports[0].counters[0].total, 7);
+	again = facts_to_json(facts);
+	assert_string_equal(json_object_to_json_string_ext(again, JSON_C_TO_STRING_PLAIN), text);
+	json_object_put(again);
+	free(facts);
+	free(text);
+}
+
+static void test_a_bad_report_is_refused_by_the_name_of_its_fault(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "\"rdmad_facts\":1", "\"rdmad_facts\":2", "format 2" },
+		{ "rdmad_facts", "other", "not written by" },
+		{ "\"kernel\"", "\"colonel\"", "kernel is missing" },
+		{ "\"number\":1", "\"number\":-1", "ports[0].number must be a whole number" },
+		{ "\"number\":1", "\"number\":1.5", "ports[0].number must be a whole number" },
+		{ "\"active\"", "\"lively\"", "ports[0].state must be a known word" },
+		{ "\"192.0.2.1\"", "\"192.0.2\"", "must be an IP address" },
+		{ "\"eth0\"", "\"a-name-that-is-too-long\"", "at most 15 bytes" },
+		{ "\"gaps\":[]", "\"gaps\":[1,2,3,4,5,6]", "a list of at most 5" },
+		{ "\"gaps\":[]}", "\"gaps\":[", "cut short" },
+		{ "{", "node-1$ {", "not JSON" },
+	};
+	char *text = report_of(((struct bench *)*state)->trees);
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_null(parse_with(text, cases[i][0], cases[i][1]));
+		assert_mentions(refusal.text, cases[i][2]);
+	}
+	free(text);
+}
+
+static void test_control_characters_do_not_survive(void **state)
+{
+	char *text = report_of(((struct bench *)*state)->trees);
+	struct facts *facts = parse_with(text, "node-1", "a\\u001b[2J\\nb");
+
+	assert_non_null(facts);
+	assert_int_equal(strlen(facts->host), 7);
+	assert_null(strpbrk(facts->host, "\033\n"));
+	free(facts);
+	free(text);
+}
+
+static void test_an_examination_comes_back_whole(void **state)
+{
+	struct bench *bench = *state;
+	struct examination *read = calloc(1, sizeof(*read));
+	struct crossing *back = &bench->examination.trials[1].ways[1];
+	json_object *object;
+	struct facts *peer;
+
+	bench->examination.trial_count = 2;
+	back->probes[WAY_CM].outcome = OUTCOME_CM_REJECTED;
+	back->transfer.receiver = (struct rises){ 1, { { "out_of_sequence", .rise = 9 } } };
+	object = examination_to_json(&bench->examination, &bench->trees[1].facts);
+	assert_int_equal(examination_from_json(read, &peer, object, &refusal), 0);
+	assert_memory_equal(read, &bench->examination, sizeof(*read));
+	assert_string_equal(peer->host, "node-2");
+	json_object_put(object);
+	free(peer);
+	free(read);
+}
+
+static void test_the_largest_notes_fit_and_no_part_of_one_passes(void **state UNUSED)
+{
+	static const enum note_type types[] = { NOTE_ADDRESSES, NOTE_OFFERS, NOTE_RESULTS,
+						NOTE_TRANSFER };
+	static uint8_t bytes[NOTE_SIZE_MAX];
+	struct note note;
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		int size = note_encode(&(struct note){ .type = types[i], .count = TRIALS_MAX },
+				       bytes, sizeof(bytes));
+
+		assert_true(size > 0);
+		assert_int_equal(note_decode(&note, bytes, size), size);
+		while (size--)
+			assert_int_equal(note_decode(&note, bytes, size), -EBADMSG);
+	}
+}
+
+static void test_a_plan_is_checked(void **state UNUSED)
+{
+	struct note plan = { .type = NOTE_PLAN, .count = 1 }, read;
+	uint8_t bytes[NOTE_SIZE_MAX] = { 0 };
+	/* Its count, the first address's family, the MTU and the flag. */
+	static const uint8_t damage[][2] = {
+		{ 1, TRIALS_MAX + 1 }, { 12, 0 }, { 34, 0x20 }, { 36, 2 }
+	};
+
+	plan.plan[0].mtu = 1024;
+	assert_true(address_parse(&plan.plan[0].ends[0], "192.0.2.1"));
+	assert_true(address_parse(&plan.plan[0].ends[1], "192.0.2.2"));
+	for (size_t i = 0; i < ARRAY_SIZE(damage); i++) {
+		assert_int_equal(note_encode(&plan, bytes, sizeof(bytes)), 37);
+		assert_int_equal(note_decode(&read, bytes, sizeof(bytes)), 37);
+		bytes[damage[i][0]] = damage[i][1];
+		assert_int_equal(note_decode(&read, bytes, sizeof(bytes)), -EBADMSG);
+	}
+}
+
+static void test_an_asker_learns_nothing_of_other_peers(void **state)
+{
+	static const char *const neighbours[] = { "192.0.2.77", "192.0.2.2", "192.0.2.78" };
+	struct tree *tree = ((struct bench *)*state)->trees;
+	struct facts *facts = &tree->facts;
+	struct fact_route *route = &facts->routes[1];
+	struct address asker;
+
+	tree_roce(tree);
+	for (size_t i = 0; i < ARRAY_SIZE(neighbours); i++)
+		address_parse(&facts->neighbours[facts->neighbour_count++].address, neighbours[i]);
+	*route = (struct fact_route){ .gateway = facts->neighbours[2].address, .prefix = 32 };
+	address_parse(&route->to, "198.51.100.9");
+	facts->route_count++;
+	asker = facts->neighbours[1].address;
+
+	facts_keep_for(facts, &asker, 1);
+	assert_int_equal(facts->route_count, 1);
+	assert_int_equal(facts->routes[0].prefix, 24);
+	assert_int_equal(facts->neighbour_count, 1);
+	assert_true(address_equal(&facts->neighbours[0].address, &asker));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		BENCH_TEST(test_a_report_comes_back_whole_and_may_gain_keys),
+		BENCH_TEST(test_a_bad_report_is_refused_by_the_name_of_its_fault),
+		BENCH_TEST(test_control_characters_do_not_survive),
+		BENCH_TEST(test_an_examination_comes_back_whole),
+		BENCH_TEST(test_the_largest_notes_fit_and_no_part_of_one_passes),
+		BENCH_TEST(test_a_plan_is_checked),
+		BENCH_TEST(test_an_asker_learns_nothing_of_other_peers),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

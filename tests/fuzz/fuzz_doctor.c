@@ -1,0 +1,113 @@
+/* What another daemon sends during an examination, and the rules that then run on it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/diagnosis/diagnosis.h"
+#include "lib/examine/note.h"
+#include "tests/fuzz/fuzz.h"
+
+static struct facts own;
+static struct examination examination;
+
+static void make_host(struct facts *facts, const char *name, const char *address)
+{
+	struct fact_port *port = facts->ports;
+
+	TEXT_COPY(facts->host, name);
+	facts->port_count = facts->interface_count = facts->address_count = 1;
+	facts->route_count = facts->neighbour_count = 1;
+	*port = (struct fact_port){
+		"rxe0", 1, "rxe", "eth0", .state = STATE_ACTIVE, .active_mtu = 1024, .gid_count = 1
+	};
+	facts->interfaces[0] = (struct fact_interface){ "eth0", 2, .mtu = 1500, .up = true };
+	facts->addresses[0] = (struct fact_address){ .prefix = 24, .interface = 2 };
+	ENSURE(address_parse(&facts->addresses[0].address, address));
+	port->gids[0] = (struct fact_gid){ 1, facts->addresses[0].address, true, "eth0" };
+	facts->routes[0] = (struct fact_route){ port->gids[0].address, .prefix = 24, .interface = 2,
+						.table = 254 };
+	facts->neighbours[0] = (struct fact_neighbour){ own.addresses[0].address, .interface = 2 };
+}
+
+static void judge(const struct facts *peer)
+{
+	static struct diagnosis diagnosis;
+
+	diagnose(&diagnosis, &own, peer, &examination);
+	for (size_t i = 0; i < diagnosis.findings.count; i++) {
+		const struct finding *finding = &diagnosis.findings.list[i];
+
+		ENSURE(is_plain(finding->evidence, strlen(finding->evidence), false));
+		ENSURE(!strpbrk(finding->command, ";|$`'\"\\<>(){}*?\n"));
+	}
+}
+
+static struct facts *peer_as_made(void)
+{
+	static struct facts peer;
+
+	if (!peer.port_count) {
+		make_host(&own, "host-a", "192.0.2.1");
+		make_host(&peer, "host-b", "192.0.2.2");
+	}
+	examination.trial_count = 1;
+	examination.trials[0] = (struct trial){ own.addresses[0].address, peer.addresses[0].address,
+						.tcp = TCP_ACCEPTED };
+	return &peer;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	static uint8_t again[NOTE_SIZE_MAX];
+	struct crossing *ways = examination.trials[0].ways;
+	struct facts *made = peer_as_made(), *peer;
+	struct facts_error error;
+	struct note note;
+	int used;
+
+	if (size && bytes[0] == NOTE_FACTS) {
+		if (facts_parse(&peer, (const char *)bytes + 1, size - 1, &error))
+			return 0;
+		judge(peer);
+		free(peer);
+		return 0;
+	}
+	used = note_decode(&note, bytes, size);
+	if (used < 0)
+		return 0;
+	ENSURE(note_encode(&note, again, sizeof(again)) == used);
+	for (int side = 0; side < 2; side++)
+		if (note.type == NOTE_RESULTS)
+			memcpy(ways[side].probes, note.results[side], sizeof(ways[side].probes));
+		else if (note.type == NOTE_TRANSFER)
+			ways[side].transfer = note.transfer;
+	judge(made);
+	return 0;
+}
+
+void fuzz_seeds(void)
+{
+	json_object *facts = facts_to_json(peer_as_made());
+	const char *text = json_object_to_json_string_ext(facts, JSON_C_TO_STRING_PLAIN);
+	uint8_t bytes[NOTE_SIZE_MAX] = { NOTE_FACTS };
+
+	text_copy((char *)bytes + 1, sizeof(bytes) - 1, text);
+	seed_add(bytes, 1 + strlen(text));
+	json_object_put(facts);
+	for (int type = NOTE_GREETING; type <= NOTE_TRANSFER; type++) {
+		struct note note = { .type = type, .count = type == NOTE_PLAN ? 1 : 2 };
+		int size;
+
+		if (type == NOTE_PLAN)
+			note.plan[0] = (struct plan_item){
+				{ own.addresses[0].address, own.addresses[0].address }, 1024, true
+			};
+		else if (type == NOTE_TRANSFER)
+			note.transfer = (struct transfer){
+				1 << 20, 1000, 10,
+				.sender = { 1, { { "rcvd_seq_err", .rise = 9 } } }
+			};
+		size = note_encode(&note, bytes, sizeof(bytes));
+		if (size > 0)
+			seed_add(bytes, size);
+	}
+}

@@ -1,0 +1,47 @@
+"""rdmactl doctor: its verdict, and the fixes that it prints."""
+
+import json
+from typing import Any
+
+from harness import Host, Lab
+
+TIME_LIMIT = 15
+
+
+class Verdict(dict):
+    """`faults` are the errors and warnings. Info depends on what earlier tests did to the links."""
+
+    def __init__(self, text: str, seconds: float = 0) -> None:
+        super().__init__(json.loads(text))
+        self.seconds = seconds
+        self.faults = [finding for finding in self["findings"] if finding["severity"] != "info"]
+        self.causes = [finding["cause"] for finding in self.faults]
+        assert self.faults == self["findings"][:len(self.faults)]
+        assert self["fine"] == (not self.faults)
+
+    def probe(self, sender: str, receiver: str) -> dict[str, Any]:
+        only, = [probe for probe in self["probes"]
+                 if (probe["from"]["address"], probe["to"]["address"]) == (sender, receiver)]
+        return only
+
+    def expect(self, *causes: str) -> "Verdict":
+        __tracebackhide__ = True
+        assert self.causes == list(causes), json.dumps(self.faults, indent=1)
+        return self
+
+    def apply_fixes(self, lab: Lab) -> None:
+        __tracebackhide__ = True
+        assert self.faults
+        for finding in self.faults:
+            assert finding["fix_is_command"], finding
+            {host.name: host for host in lab.hosts}[finding["host"]].run(finding["fix"])
+
+
+def doctor(host: Host, *arguments: str, user: str | None = "app") -> Verdict:
+    result = host.run(["rdmactl", "doctor", "--json", *arguments], user=user, check=False,
+                      timeout=2 * TIME_LIMIT)
+    assert result.status in (0, 1) and result.out, result.err
+    verdict = Verdict(result.out, result.seconds)
+    assert result.status == (1 if verdict.faults else 0)
+    assert result.seconds < TIME_LIMIT
+    return verdict
