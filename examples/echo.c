@@ -22,7 +22,7 @@
 struct end {
 	struct rdmac_conn *conn;
 	struct rdmac_lease *lease;
-	struct ibv_mr *mr; /* made once: it outlasts every QP */
+	struct ibv_mr *mr; /* it outlasts every QP, though not the device */
 	struct {
 		char in[SIZE], out[SIZE];
 	} buffers;
@@ -43,13 +43,22 @@ static void die(const char *why)
 	exit(1);
 }
 
-static void print_events(struct end *end)
+static void deregister(struct end *end)
+{
+	if (end->mr)
+		ibv_dereg_mr(end->mr);
+	end->mr = NULL;
+}
+
+static void take_events(struct end *end)
 {
 	struct rdmac_event *event;
 
 	while (!rdmac_conn_next_event(end->conn, 0, &event)) {
 		printf("%s, generation %u: %s\n", rdmac_conn_peer(end->conn),
 		       rdmac_event_generation(event), rdmac_event_text(event));
+		if (rdmac_event_type(event) == RDMAC_EVENT_DEVICE_GONE)
+			deregister(end);
 		rdmac_event_free(event);
 	}
 }
@@ -67,10 +76,10 @@ static bool next_lease(struct end *end)
 	rdmac_release(end->lease);
 	end->lease = NULL;
 	while (error == -ETIMEDOUT && !time_is_up(end)) {
-		print_events(end);
+		take_events(end);
 		error = rdmac_acquire(end->conn, WAIT_MS, &end->lease);
 	}
-	print_events(end);
+	take_events(end);
 	if (!error && !end->mr)
 		end->mr = ibv_reg_mr(rdmac_lease_pd(end->lease), &end->buffers,
 				     sizeof(end->buffers), IBV_ACCESS_LOCAL_WRITE);
@@ -121,8 +130,7 @@ static void finish(struct end *end)
 	rdmac_release(end->lease);
 	rdmac_disconnect(end->conn, 1000);
 	rdmac_conn_free(end->conn);
-	if (end->mr)
-		ibv_dereg_mr(end->mr);
+	deregister(end);
 }
 
 static void *serve(void *conn)

@@ -225,6 +225,8 @@ void conn_lose_device(struct rdmac_conn *conn)
 	go_down(conn, FAULT(REASON_DEVICE_REMOVED));
 	conn->current = NULL;
 	generation_drop(current);
+	if (!conn->managed)
+		event_push(conn, RDMAC_EVENT_DEVICE_GONE, FAULT(REASON_DEVICE_REMOVED), 0);
 }
 
 void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault)

@@ -288,6 +288,8 @@ enum rdmac_event_type {
 	RDMAC_EVENT_CLOSED = 3,	 /* the connection's last event */
 	RDMAC_EVENT_STALLED = 4, /* the path is silent; the QP has not failed */
 	RDMAC_EVENT_RESUMED = 5, /* the path answers again */
+	/* Raw mode: the device is being removed, and waits for you to deregister memory on it. */
+	RDMAC_EVENT_DEVICE_GONE = 6,
 };
 
 enum rdmac_event_flag {

@@ -39,7 +39,7 @@ def _stage_programs(build_dir: Path, stage: Path) -> None:
     if done.returncode != 0:
         raise LabError(f"cannot stage {build_dir}. Run: ./dev build\n{done.stdout}{done.stderr}")
     programs = {path.name: path for path in build_dir.glob("tests/lab/programs/*")}
-    programs["rdmac-echo"] = build_dir / "examples/echo"
+    programs |= {f"rdmac-{path.name}": path for path in build_dir.glob("examples/*")}
     bindir = stage / "usr/local/bin"
     bindir.mkdir(parents=True, exist_ok=True)
     for name, path in programs.items():

@@ -5,6 +5,7 @@ foreach name, sources : {
   'lab-traffic': ['traffic.c'],
   'lab-crowd': ['crowd.c'],
   'lab-shell': ['shell.c', 'shell_setup.c', 'shell_work.c'],
+  'lab-requests': ['requests.c', 'pairing.c'],
 }
   executable(name, sources, link_with: lab_say, dependencies: rdmaclient_dep)
 endforeach
@@ -12,3 +13,17 @@ endforeach
 shared_module('finite-retries', 'finite_retries.c', name_prefix: '',
   dependencies: ibverbs)
 shared_module('heap-report', 'heap_report.c', name_prefix: '', dependencies: threads)
+
+executable('lab-checker', 'soak.c', link_with: [lab_say, checker], include_directories: top,
+  dependencies: rdmaclient_dep)
+
+# These two have the library built in: one to replay blindly, one under ThreadSanitizer.
+executable('lab-checker-blind', 'soak.c', 'say.c', blind_settle_source,
+  objects: rdmaclient.extract_objects(library_sources, agent_source),
+  link_with: checker, dependencies: [common_dep, threads])
+if get_option('b_sanitize') == 'none'
+  executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', '../../../lib/util/system.c',
+    common_sources, library_sources, settle_source, agent_source,
+    c_args: '-fsanitize=thread', link_args: '-fsanitize=thread',
+    include_directories: top, dependencies: [ibverbs, threads])
+endif

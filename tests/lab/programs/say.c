@@ -49,10 +49,11 @@ void say_event(const struct rdmac_event *event)
 	unsigned int flags = rdmac_event_flags(event);
 
 	say(names[type <= RDMAC_EVENT_RESUMED ? type : 0],
-	    "\"generation\": %u, \"remote\": %d, \"new_peer\": %d, \"status\": %d, \"error\": %d, "
+	    "\"generation\": %u, \"remote\": %d, \"new_peer\": %d, \"new_pd\": %d, \"status\": %d, \"error\": %d, "
 	    "\"reason\": %s, \"cause\": %s, \"text\": %s",
 	    rdmac_event_generation(event), !!(flags & RDMAC_EVENT_REMOTE),
-	    !!(flags & RDMAC_EVENT_NEW_PEER), rdmac_event_status(event), rdmac_event_error(event),
+	    !!(flags & RDMAC_EVENT_NEW_PEER), !!(flags & RDMAC_EVENT_NEW_PD),
+	    rdmac_event_status(event), rdmac_event_error(event),
 	    quote(rdmac_event_reason(event)).text, quote(rdmac_event_cause(event)).text,
 	    quote(rdmac_event_text(event)).text);
 }

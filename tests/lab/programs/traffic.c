@@ -1,8 +1,8 @@
 /*
  * Checked traffic that carries on through faults, with a thread for each connection.
  *
- *	lab-traffic [--passive] --listen PORT
- *	lab-traffic [--passive] [--size BYTES] HOST PORT [HOST PORT...]
+ *	lab-traffic [--passive] [--move] --listen PORT
+ *	lab-traffic [--passive] [--move] [--size BYTES] HOST PORT [HOST PORT...]
  *
  * A round is a SEND that the server echoes, a WRITE, and a READ of what was written. With
  * --passive there is one SEND, which brings the server's key; after it the server never calls the
@@ -40,6 +40,7 @@ struct end {
 };
 
 static bool passive;
+static struct rdmac_options *wishes;
 static uint32_t size = 8192;
 
 static struct end *end_new(struct rdmac_conn *conn)
@@ -67,6 +68,10 @@ static bool next_lease(struct end *end)
 	end->lease = NULL;
 	if (rdmac_acquire(end->conn, RDMAC_FOREVER, &end->lease))
 		return false;
+	if (wishes && end->mr && end->mr->pd != rdmac_lease_pd(end->lease)) {
+		ibv_dereg_mr(end->mr);
+		end->mr = NULL;
+	}
 	if (!end->mr)
 		end->mr = ibv_reg_mr(rdmac_lease_pd(end->lease), &end->memory, sizeof(end->memory),
 				     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
@@ -233,7 +238,7 @@ static _Noreturn void run_server(struct rdmac *client, int port)
 	struct rdmac_request *request;
 	struct rdmac_conn *conn;
 
-	must(rdmac_listen(client, port, NULL, &listener));
+	must(rdmac_listen(client, port, wishes, &listener));
 	say("listening", "\"port\": %d", port);
 	if (!passive)
 		start_thread(print_events, client);
@@ -251,6 +256,7 @@ int main(int argc, char **argv)
 	static const struct option options[] = { { "listen", required_argument, NULL, 'l' },
 						 { "size", required_argument, NULL, 's' },
 						 { "passive", no_argument, NULL, 'p' },
+						 { "move", no_argument, NULL, 'm' },
 						 { 0 } };
 	struct rdmac_conn *conn;
 	struct rdmac *client;
@@ -263,7 +269,8 @@ int main(int argc, char **argv)
 			size = atoi(optarg);
 		else if (option == 'p')
 			passive = true;
-		else
+		else if (option != 'm' || rdmac_options_new(&wishes) ||
+			 rdmac_options_set(wishes, RDMAC_OPT_MOVE, 1))
 			return 2;
 	if (size < offsetof(struct message, filling) || size > MESSAGE_MAX)
 		die("the size is out of range");
@@ -271,7 +278,7 @@ int main(int argc, char **argv)
 	if (port)
 		run_server(client, port);
 	for (long i = optind; i + 1 < argc; i += 2) {
-		must(rdmac_connect(client, argv[i], atoi(argv[i + 1]), NULL, &conn));
+		must(rdmac_connect(client, argv[i], atoi(argv[i + 1]), wishes, &conn));
 		rdmac_conn_set_context(conn, (void *)((i - optind) / 2));
 		start_thread(drive, end_new(conn));
 	}

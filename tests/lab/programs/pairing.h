@@ -1,0 +1,17 @@
+/* One managed connection, with some memory open to the peer at each end. */
+#pragma once
+
+#include <rdmaclient.h>
+
+struct window {
+	uint64_t address, key;
+};
+
+struct pairing {
+	struct rdmac *client;
+	struct rdmac_conn *conn;
+	struct window own, peer;
+};
+
+/* With "--listen" as the host, it waits for the other end. It dies if it fails. */
+struct pairing pair_up(const char *host, int port, void *memory, size_t size);

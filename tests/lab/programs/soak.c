@@ -1,0 +1,192 @@
+/*
+ * lab-checker: the checker of tests/checker, on several managed connections in one group.
+ *
+ *	lab-checker CONNECTIONS SEED [repeat-writes] (--listen | HOST) PORT
+ *
+ * A connection that ends is reported with its tally, and dialled again. A line on standard input
+ * closes them all.
+ */
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "say.h"
+#include "tests/checker/checker.h"
+
+#define CONNECTIONS_MAX 16
+#define REPORT_MS 100
+
+struct seat {
+	struct rdmac_conn *conn;
+	struct checker *checker;
+	int64_t last_message_ms;
+	bool blamed;
+};
+
+static struct seat seats[CONNECTIONS_MAX];
+static struct rdmac *client;
+static struct rdmac_group *group;
+static struct checker_plan plan = { .largest = CHECKER_LARGEST, .atomics_percent = 6 };
+static bool repeats_writes, stopping;
+static uint64_t messages;
+
+/* With no request, it dials. */
+static void fill_seat(struct seat *seat, struct rdmac_request *request, const char *host, int port)
+{
+	struct rdmac_options *options;
+
+	must(rdmac_options_new(&options));
+	must(rdmac_options_set_group(options, group));
+	must(rdmac_options_set(options, RDMAC_OPT_LOSE_RESULTS, 1));
+	must(rdmac_options_set(options, RDMAC_OPT_REPEAT_WRITES, repeats_writes));
+	must(rdmac_options_set(options, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER));
+	must(rdmac_options_set(options, RDMAC_OPT_LINGER_MS, RDMAC_FOREVER));
+	plan.seed += 0x9e3779b9;
+	*seat = (struct seat){ .checker =
+				       checker_new(rdmac_default_domain(client), &plan, options) };
+	if (!seat->checker)
+		die(rdmac_last_error());
+	must(request ? rdmac_accept_start(request, options, &seat->conn)
+		     : rdmac_connect_start(client, host, port, options, &seat->conn));
+	rdmac_options_free(options);
+	rdmac_conn_set_context(seat->conn, seat);
+	checker_attach(seat->checker, seat->conn);
+}
+
+static void say_mistake(struct seat *seat)
+{
+	const char *mistake = checker_tally(seat->checker)->mistake;
+
+	if (mistake[0] && !seat->blamed)
+		say("mistake", "\"text\": %s", quote(mistake).text);
+	seat->blamed = mistake[0];
+}
+
+#define COUNT_FORMAT "{\"done\": %" PRIu64 ", \"unknown\": %" PRIu64 ", \"arrived\": %" PRIu64 "}"
+#define COUNT_OF(count) (count).done, (count).unknown, (count).arrived
+
+static void empty_seat(struct seat *seat, const char *reason)
+{
+	const struct checker_tally *tally = checker_tally(seat->checker);
+	char id[RDMAC_ID_SIZE];
+
+	checker_conclude(seat->checker);
+	say_mistake(seat);
+	must(rdmac_conn_id(seat->conn, id));
+	say("tally",
+	    "\"id\": \"%s\", \"reason\": \"%s\", \"messages\": " COUNT_FORMAT
+	    ", \"writes\": " COUNT_FORMAT ", \"atomics\": " COUNT_FORMAT ", \"reads\": %" PRIu64
+	    ", \"results_lost\": %" PRIu64,
+	    id, reason, COUNT_OF(tally->messages), COUNT_OF(tally->writes),
+	    COUNT_OF(tally->atomics), tally->reads, tally->results_lost);
+	rdmac_conn_free(seat->conn);
+	checker_free(seat->checker);
+	seat->conn = NULL;
+}
+
+static void take_events(void)
+{
+	struct rdmac_event *event;
+
+	while (!rdmac_next_event(client, 0, &event)) {
+		say_event(event);
+		if (rdmac_event_type(event) == RDMAC_EVENT_CLOSED)
+			empty_seat(rdmac_conn_context(rdmac_event_conn(event)),
+				   rdmac_event_reason(event));
+		rdmac_event_free(event);
+	}
+}
+
+static void note_message(struct seat *seat)
+{
+	int64_t now = now_ms();
+
+	if (seat->last_message_ms && now - seat->last_message_ms > REPORT_MS)
+		say("stall", "\"ms\": %" PRId64, now - seat->last_message_ms);
+	seat->last_message_ms = now;
+	messages++;
+}
+
+static void take_completions(void)
+{
+	struct rdmac_conn *conns[64];
+	struct ibv_wc wc[64];
+	int count;
+
+	while ((count = must(rdmac_group_poll(group, 64, wc, conns))) > 0)
+		for (int i = 0; i < count; i++) {
+			struct seat *seat = rdmac_conn_context(conns[i]);
+
+			checker_take(seat->checker, &wc[i]);
+			say_mistake(seat);
+			if (!wc[i].status && (wc[i].opcode & IBV_WC_RECV))
+				note_message(seat);
+		}
+}
+
+static void report_progress(int count)
+{
+	static int64_t last_report;
+	int flowing = 0;
+
+	if (now_ms() - last_report < REPORT_MS)
+		return;
+	for (int i = 0; i < count; i++)
+		flowing += seats[i].conn && seats[i].last_message_ms >= last_report;
+	last_report = now_ms();
+	say("progress", "\"messages\": %" PRIu64 ", \"flowing\": %d", messages, flowing);
+}
+
+/* Returns whether any connection is left. */
+static bool tend_seats(int count, struct rdmac_listener *listener, const char *host, int port)
+{
+	struct rdmac_request *request = NULL;
+	bool any = false;
+
+	for (struct seat *seat = seats; seat < seats + count; seat++) {
+		if (!seat->conn && !stopping &&
+		    (!listener || !rdmac_next_request(listener, 0, &request)))
+			fill_seat(seat, request, host, port);
+		if (seat->conn && stopping)
+			rdmac_disconnect(seat->conn, 0);
+		else if (seat->conn)
+			checker_post(seat->checker, CHECKER_DEPTH);
+		any |= seat->conn != NULL;
+	}
+	return any;
+}
+
+int main(int argc, char **argv)
+{
+	struct rdmac_listener *listener = NULL;
+	int count = argc >= 5 ? atoi(argv[1]) : 0, port;
+	const char *host;
+
+	if (count < 1 || count > CONNECTIONS_MAX)
+		die("Usage: lab-checker CONNECTIONS SEED [repeat-writes] (--listen | HOST) PORT");
+	plan.seed = strtoull(argv[2], NULL, 10);
+	repeats_writes = !strcmp(argv[3], "repeat-writes");
+	host = argv[argc - 2];
+	port = atoi(argv[argc - 1]);
+	must(rdmac_open(&client));
+	must(rdmac_group_new(client, NULL, &group));
+	if (!strcmp(host, "--listen")) {
+		must(rdmac_listen(client, port, NULL, &listener));
+		say("listening", "\"port\": %d", port);
+	}
+	while (tend_seats(count, listener, host, port) || !stopping) {
+		struct pollfd fds[] = { { must(rdmac_group_fd(group)), POLLIN, 0 },
+					{ must(rdmac_event_fd(client)), POLLIN, 0 },
+					{ stopping ? -1 : 0, POLLIN, 0 } };
+
+		poll(fds, 3, REPORT_MS);
+		stopping |= fds[2].revents;
+		rdmac_group_wait(group, 0);
+		take_completions();
+		take_events();
+		report_progress(count);
+	}
+	rdmac_close(client);
+	return 0;
+}

@@ -1,0 +1,136 @@
+/*
+ * lab-threads: several threads post to and poll one managed connection at once, and register
+ * memory as they go. It is built with the library under ThreadSanitizer.
+ *
+ *	lab-threads (--listen | HOST) PORT
+ *
+ * A line on standard input stops the posting, and a second one closes the connection.
+ */
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "pairing.h"
+#include "say.h"
+
+#define POSTERS 3
+#define POLLERS 2
+#define RECEIVES 128
+
+static struct pairing pair;
+static uint64_t target;
+
+/* Relaxed, so that they give the sanitizer no order that the library does not give itself. */
+static atomic_ulong posted, completed, received, sum_sent, sum_received;
+static atomic_bool stopping;
+#define ADD(counter, amount) atomic_fetch_add_explicit(&(counter), amount, memory_order_relaxed)
+#define GET(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+
+static void post_receive(void)
+{
+	struct ibv_recv_wr wr = { 0 };
+
+	if (rdmac_post_recv(pair.conn, &wr, NULL) && rdmac_conn_state(pair.conn) != RDMAC_CLOSED)
+		die(rdmac_last_error());
+}
+
+static void *post(void *unused)
+{
+	uint64_t value = 0;
+
+	while (!GET(stopping)) {
+		struct ibv_sge sge = { (uintptr_t)&value, sizeof(value), 0 };
+		struct ibv_send_wr wr = { .sg_list = &sge,
+					  .num_sge = 1,
+					  .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
+					  .send_flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE,
+					  .imm_data = ++value * 2654435761U,
+					  .wr.rdma = { pair.peer.address, pair.peer.key } };
+		int error = rdmac_post_send(pair.conn, &wr, NULL);
+		struct rdmac_mr *mr;
+
+		if (error != -ENOMEM) {
+			ADD(posted, !must(error));
+			ADD(sum_sent, wr.imm_data);
+			continue;
+		}
+		must(rdmac_reg_mr(rdmac_default_domain(pair.client), &value, sizeof(value), 0,
+				  &mr));
+		rdmac_dereg_mr(mr);
+		usleep(20000);
+	}
+	return unused;
+}
+
+static void *take(void *unused)
+{
+	struct ibv_wc wc[4];
+	int count;
+
+	while ((count = rdmac_poll(pair.conn, 4, wc)) >= 0) {
+		if (!count)
+			rdmac_poll_wait(pair.conn, 100);
+		for (int i = 0; i < count; i++) {
+			bool is_receive = wc[i].opcode & IBV_WC_RECV;
+
+			ADD(*(is_receive ? &received : &completed), !wc[i].status);
+			if (is_receive && !wc[i].status) {
+				ADD(sum_received, wc[i].imm_data);
+				post_receive();
+			}
+		}
+	}
+	return unused;
+}
+
+static void *tell_events(void *unused)
+{
+	struct rdmac_event *event;
+	int error;
+
+	while (!(error = rdmac_conn_next_event(pair.conn, 100, &event)) || error == -ETIMEDOUT) {
+		say("progress", "\"outstanding\": %ld, \"received\": %lu",
+		    (long)(GET(posted) - GET(completed)), GET(received));
+		if (error)
+			continue;
+		say_event(event);
+		rdmac_event_free(event);
+	}
+	return unused;
+}
+
+int main(int argc, char **argv)
+{
+	pthread_t threads[POSTERS + POLLERS + 1];
+	char line[16];
+
+	if (argc != 3)
+		die("Usage: lab-threads (--listen | HOST) PORT");
+	pair = pair_up(argv[1], atoi(argv[2]), &target, sizeof(target));
+	for (int i = 0; i < RECEIVES; i++)
+		post_receive();
+	for (int i = 0; i <= POSTERS + POLLERS; i++)
+		if (pthread_create(&threads[i], NULL,
+				   i < POSTERS		   ? post
+				   : i < POSTERS + POLLERS ? take
+							   : tell_events,
+				   NULL))
+			die("cannot start a thread");
+	stopping = fgets(line, sizeof(line), stdin);
+	for (int i = 0; i < POSTERS; i++)
+		pthread_join(threads[i], NULL);
+	say("stopped", "\"posted\": %lu", GET(posted));
+	if (fgets(line, sizeof(line), stdin))
+		must(rdmac_disconnect(pair.conn, RDMAC_FOREVER));
+	for (int i = POSTERS; i <= POSTERS + POLLERS; i++)
+		pthread_join(threads[i], NULL);
+	say("totals",
+	    "\"posted\": %lu, \"completed\": %lu, \"received\": %lu, \"sum_sent\": %lu, \"sum_received\": %lu",
+	    GET(posted), GET(completed), GET(received), GET(sum_sent), GET(sum_received));
+	rdmac_close(pair.client);
+	return 0;
+}

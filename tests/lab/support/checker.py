@@ -1,0 +1,61 @@
+"""lab-checker at both ends: managed connections that notice anything lost or repeated."""
+
+from harness import Host, Lab, now
+from harness.faults import Fault
+
+from .records import Records
+from .traffic import PORT
+
+
+def drop_responses(host: Host, interface: str | None = None) -> Fault:
+    """The host's requests run, but their ACKs and results (opcodes 0x0d to 0x12) are lost."""
+    return host._fault("udp dport 4791 @th,64,8 0x0d-0x12", interface)
+
+
+class Checkers:
+    """host-a dials host-b's first rail. Both ends send."""
+
+    def __init__(self, lab: Lab, connections: int = 1, *options: str, seed: int = 1,
+                 program: str = "lab-checker", port: int = PORT) -> None:
+        self.connections = connections
+        command = [program, connections]
+        self.server = Records(lab.b.spawn([*command, seed, *options, "--listen", port], "app"))
+        self.server.expect("listening")
+        self.client = Records(lab.a.spawn([*command, seed + 1, *options, lab.b.ip, port], "app"))
+        self.ends = self.client, self.server
+        self.flow()
+
+    def flow(self, timeout: float = 20) -> None:
+        """Wait until messages arrive on every connection, in both directions."""
+        __tracebackhide__ = True
+        for end in self.ends:
+            report = end.expect("progress", timeout, now())
+            end.expect("progress", timeout, report.at + 1e-6, flowing=self.connections)
+
+    def recoveries(self, since: float = 0) -> int:
+        return len(self.client.all("up", since, generation=lambda number: number > 1))
+
+    def longest_stall(self, since: float) -> float:
+        """In seconds. Stalls under 0.1 s are not reported."""
+        stalls = [stall["ms"] for end in self.ends for stall in end.all("stall", since)]
+        return max(stalls, default=0) / 1000
+
+    def mistakes(self) -> list[str]:
+        return [record["text"] for end in self.ends for record in end.all("mistake")]
+
+    def finish(self, *other_endings: str) -> list[dict]:
+        """Close, and hold what each end was told against what the other's memory shows."""
+        self.client.process.send("stop")
+        assert self.client.process.wait(20) == 0
+        self.server.process.send("stop")
+        assert self.server.process.wait(20) == 0
+        assert not self.mistakes()
+        ours, theirs = ({tally["id"]: tally for tally in end.all("tally")} for end in self.ends)
+        pairs = [(ours[id], theirs[id]) for id in ours.keys() & theirs.keys()]
+        assert len(pairs) >= self.connections
+        for told, seen in pairs + [pair[::-1] for pair in pairs]:
+            assert told["reason"] in ("closed", *other_endings), told
+            for kind in "messages", "writes", "atomics":
+                done, unknown = told[kind]["done"], told[kind]["unknown"]
+                assert done <= seen[kind]["arrived"] <= done + unknown, (kind, told, seen)
+        return [tally for pair in pairs for tally in pair]

@@ -1,0 +1,121 @@
+"""How a managed connection ends when it cannot go on, and its threads and its example."""
+
+import errno
+import signal
+
+import pytest
+
+from harness import now
+from support import PORT, Records, rdmactl, start_daemons
+from support.checker import drop_responses
+
+NOT_RUN, RESULT_LOST, UNKNOWN = 5, 30, 31
+LOC_LEN, LOC_PROT, REM_INV_REQ, REM_ACCESS = 1, 4, 9, 10
+
+
+def start_pair(lab, program, port=PORT):
+    server = Records(lab.b.spawn([program, "--listen", port], "app"))
+    server.expect("listening", 20)
+    client = Records(lab.a.spawn([program, lab.b.ip, port], "app"))
+    for end in client, server:
+        end.expect("up", 20)
+    return client, server
+
+
+def outcome(end):
+    """Every status, and why it closed. The close comes after the last completion."""
+    closed = end.expect("closed")
+    assert not end.all("completion", closed.at + 1e-6)
+    return [record["status"] for record in end.all("completion")], closed["reason"]
+
+
+def lose_responses(lab, client):
+    client.process.send("write")
+    client.expect("completion", status=0)
+    return drop_responses(lab.a, "eth0")
+
+
+def test_errors_of_the_application_end_it_once(lab, daemons):
+    for port, (request, status) in enumerate(
+            [("bad-rkey", REM_ACCESS), ("bad-lkey", LOC_PROT), ("overrun", LOC_PROT)], PORT):
+        client, server = start_pair(lab, "lab-requests", port)
+        server.process.send("receive 8")
+        server.expect("posted")
+        client.process.send(f"write {request} send")
+        assert outcome(client) == ([0, status, NOT_RUN], "bad_request"), request
+        assert outcome(server) == ([NOT_RUN], "bad_request")
+        assert len(client.all("up")) == 1
+
+
+def test_short_buffer_fails_at_both_ends(lab, daemons):
+    client, server = start_pair(lab, "lab-requests")
+    server.process.send("receive 4 receive 8")
+    client.process.send("send send")
+    statuses, reason = outcome(client)
+    assert statuses[0] and statuses[1:] == [NOT_RUN] and reason == "bad_request"
+    statuses, reason = outcome(server)
+    assert statuses[0] and statuses[1:] == [NOT_RUN] and reason == "bad_request"
+
+
+def test_dead_peer_leaves_each_request_with_its_outcome(lab, daemons):
+    client, server = start_pair(lab, "lab-requests")
+    drop = lose_responses(lab, client)
+    server.process.signal(signal.SIGSTOP)
+    client.process.send("write")
+    client.expect("down")
+    client.expect("posted", since=client.process.send("send"))
+    server.process.signal(signal.SIGKILL)
+    assert outcome(client) == ([0, UNKNOWN, NOT_RUN], "exited") and drop.packets() > 0
+    assert client.all("completion")[-1]["vendor_err"] == errno.ECONNRESET
+    assert client.expect("posted", since=client.process.send("send"))["result"] == -errno.ECONNRESET
+
+
+@pytest.mark.parametrize("arguments, status, reason", [
+    ([], RESULT_LOST, "result_lost"), (["--force-fallback"], UNKNOWN, "in_doubt")])
+def test_atomic_whose_answer_is_lost_runs_once(lab, arguments, status, reason):
+    daemons = start_daemons(lab, *arguments)
+    client, server = start_pair(lab, "lab-requests")
+    shown = rdmactl(lab.a, "show", daemons.a.connection()["id"]).out
+    assert f"Guarantee    {'messages' if arguments else 'exact'}:" in shown
+    assert all(device["exact_psn"] for device in daemons.a.ask("devices")["devices"])
+    drop = lose_responses(lab, client)
+    client.process.send("add send")
+    assert outcome(client) == ([0, status, NOT_RUN], reason) and drop.packets() > 0
+    assert server.expect("counter", since=server.process.send("counter"))["value"] == 1
+
+
+def test_threads_are_clean_under_the_sanitizer_through_recoveries(lab, daemons):
+    ends = start_pair(lab, "lab-threads")
+    for generation, fault in enumerate(["drop", "reconnect", "drop", "reconnect"], 2):
+        seen = ends[0].expect("progress", since=now())["received"]
+        ends[0].expect("progress", received=lambda count: count > seen + 50)
+        if fault == "drop":
+            drop = drop_responses(lab.b)
+            ends[0].expect("down", since=drop.started)
+            drop.end()
+        else:
+            daemons.b.ask("reconnect", "--all")
+        ends[0].expect("up", generation=lambda number: number >= generation)
+    for end in ends:
+        end.process.send("stop")
+    for end in ends:
+        end.expect("progress", since=end.expect("stopped").at, outstanding=0)
+    for end in ends:
+        end.process.send("close")
+    for end in ends:
+        assert end.process.wait(20) == 0 and not end.process.errors
+    totals = [end.expect("totals") for end in ends]
+    for ours, theirs in totals, totals[::-1]:
+        assert ours["posted"] == ours["completed"] == theirs["received"] > 0
+        assert ours["sum_sent"] == theirs["sum_received"]
+
+
+def test_example_counts_through_a_cut(lab, daemons):
+    server = lab.b.spawn(["rdmac-count", "--listen", PORT], "app")
+    server.expect("listening", errors=True)
+    client = lab.a.spawn(["rdmac-count", lab.b.ip, PORT, 20000], "app")
+    daemons.a.events.expect("connection.up")
+    drop_responses(lab.a, "eth0")
+    daemons.a.events.expect("connection.up", generation=2)
+    assert client.wait(60) == server.wait() == 0
+    assert server.result().out == "20000 numbers came once each, in order\n"

@@ -1,0 +1,132 @@
+"""The checker under seeded random faults. SOAK_RECOVERIES and SOAK_SEED make a longer run."""
+
+import os
+import random
+import time
+from collections import Counter
+
+import pytest
+
+from harness import now, wait_until
+from support import start_daemons
+from support.checker import Checkers, drop_responses
+
+RECOVERIES = int(os.environ.get("SOAK_RECOVERIES", 100))
+SEED = int(os.environ.get("SOAK_SEED", 1))
+CONNECTIONS = 4
+INTERFACES = {"rxe0": "eth0", "rxe1": "eth1"}
+
+
+class Storm:
+    """Each public method but blow() is a fault. It checks that it happened, and ends it."""
+
+    def __init__(self, lab, daemons, checkers, seed):
+        self._lab, self._daemons, self._checkers = lab, daemons, checkers
+        self._random = random.Random(seed)
+        self.blown = Counter()
+        self._deck = []
+
+    def blow(self):
+        self._deck = self._deck or self._random.sample(FAULTS, len(FAULTS))
+        fault = self._deck.pop()
+        self._daemon = self._random.choice(self._daemons)
+        self._host = self._daemon.host
+        self._interface = INTERFACES[self._daemon.connections()[0]["device"]]
+        self._began = now()
+        fault(self)
+        self._checkers.flow()
+        self.blown[fault.__name__] += 1
+
+    def _await(self, kind):
+        return self._checkers.client.expect(kind, 20, self._began)
+
+    def _hold(self, drop):
+        self._await("down")
+        time.sleep(self._random.uniform(0, 0.2))
+        assert drop.packets() > 0
+        drop.end()
+
+    def black_hole(self):
+        self._hold(self._host.drop_all(self._interface))
+
+    def black_hole_on_every_rail(self):
+        self._hold(self._host.drop_rdma())
+
+    def lost_acknowledgements(self):
+        self._hold(drop_responses(self._host, self._interface))
+
+    def packet_loss(self):
+        qdisc = f"tc qdisc {{}} dev {self._interface} root"
+        self._host.run(qdisc.format("add") + " netem loss 5%")
+        wait_until(lambda: "(dropped 0," not in self._host.run(
+            f"tc -s qdisc show dev {self._interface}").out, 10, "netem to drop a packet")
+        self.reconnect()
+        self._host.run(qdisc.format("del"))
+
+    def link_flap(self):
+        self._host.set_link(self._interface, False)
+        self._await("down")
+        self._host.set_link(self._interface, True)
+
+    def address_change(self):
+        address = f"{self._host.ip if self._interface == 'eth0' else self._host.ip2}/24"
+        self._host.remove_address(self._interface, address)
+        self._await("down")
+        self._host.add_address(self._interface, address)
+
+    def daemon_kill(self):
+        self._daemon.kill()
+        self._daemon.start()
+
+    def reconnect(self):
+        self._daemon.ask("reconnect", "--all")
+        self._await("down")
+
+    def daemon_kill_during_a_resume(self):
+        drop = drop_responses(self._host)
+        self._await("down")
+        self._daemon.kill()
+        drop.end()
+        self._daemon.start()
+
+    def second_cut_during_a_replay(self):
+        """What is sent again runs, and its acknowledgements are lost again."""
+        first = drop_responses(self._host, self._interface)
+        self._await("down")
+        first.end()
+        self._began = self._await("up").at
+        self._hold(drop_responses(self._random.choice(self._lab.hosts)))
+
+
+FAULTS = [method for name, method in vars(Storm).items() if name[0] != "_" and name != "blow"]
+
+
+@pytest.mark.parametrize("guarantee", ["exact", "messages"])
+def test_soak_loses_and_repeats_nothing(lab, guarantee, figure):
+    fallback = guarantee == "messages"
+    daemons = start_daemons(lab, *["--force-fallback"] * fallback)
+    checkers = Checkers(lab, CONNECTIONS, *["repeat-writes"] * fallback, seed=SEED)
+    assert {shown["guarantee"] for shown in daemons.a.connections()} == {guarantee}
+    storm = Storm(lab, daemons, checkers, 2 * SEED + fallback)
+    while checkers.recoveries() < RECOVERIES / 2 or len(storm.blown) < len(FAULTS):
+        storm.blow()
+
+    # Without rq_psn, an atomic that a fault catches is in doubt, and ends its connection.
+    tallies = checkers.finish(*["in_doubt"] * fallback)
+    total = {kind: sum(tally[kind]["done"] for tally in tallies)
+             for kind in ("messages", "writes", "atomics")}
+    total |= {kind: sum(tally[kind] for tally in tallies) for kind in ("reads", "results_lost")}
+    assert all(total[kind] for kind in ("messages", "writes", "atomics", "reads"))
+    if not fallback:
+        assert len(tallies) == 2 * CONNECTIONS
+        assert not any(tally[kind]["unknown"] for tally in tallies[::2]
+                       for kind in ("messages", "atomics"))
+    figure(f"{checkers.recoveries()} recoveries from {storm.blown.total()} faults; {total}; "
+           f"{len(tallies) // 2 - CONNECTIONS} connections ended in doubt")
+
+
+def test_checker_reports_the_duplicates_of_a_blind_replay(lab, daemons):
+    checkers = Checkers(lab, CONNECTIONS, program="lab-checker-blind")
+    drop = drop_responses(lab.a, "eth0")
+    checkers.server.expect("mistake", text=lambda text: text.startswith("duplicate"))
+    assert drop.packets() > 0
