@@ -36,6 +36,10 @@ const char *rdmac_event_text(const struct rdmac_event *event);
 *RDMAC_EVENT_STALLED*, *RDMAC_EVENT_RESUMED*
 	The path fell silent, or answers again. The QP has not failed.
 
+*RDMAC_EVENT_DEVICE_GONE*
+	Raw mode: the device is being removed, and waits for the application to
+	deregister its memory on it.
+
 *RDMAC_EVENT_CLOSED*
 	The connection's last event.
 

@@ -1,8 +1,9 @@
-"""./dev demo: runs the echo example between two guests, breaks their network, and shows it heal.
+"""./dev demo: copies data between two guests while their cables are cut and a daemon is killed.
 
 Usage: demo.py BUILD_DIR
 """
 
+import json
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -11,9 +12,14 @@ from contextlib import ExitStack
 from harness import Lab, LabError, now, wait_until
 from support import PORT, Records, start_daemons
 
-ECHO_SECONDS = 3600  # It is the demo that ends the echo, not the clock.
+# Data flows until the demo says that there has been enough.
+SENDER = f"""head -c 500000 /dev/urandom > /tmp/block && mkfifo /tmp/sent
+    sha256sum < /tmp/sent &
+    until [ -e /tmp/enough ]; do date +%N; cat /tmp/block; done |
+        tee /tmp/sent | rdmactl pipe --json host-b {PORT} && wait"""
+RECEIVER = f"rdmactl pipe --listen {PORT} | sha256sum"
 HEAL_SECONDS = 15
-SHOWN = ("connection.", "path.mtu", "peer.")
+SHOWN = ("connection.", "path.up", "path.down", "peer.")
 
 began = now()
 
@@ -34,16 +40,15 @@ def boot(build_dir: str, cleanup: ExitStack) -> Lab:
 
 
 class Stage:
-    """The echo client on host-a and its server on host-b, seen through host-a's daemon."""
+    """rdmactl pipe from host-a to host-b, seen through host-a's daemon."""
 
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
-        for host in lab.hosts:
-            host.set_mtu("eth0", 4200)
         self.daemons = start_daemons(lab)
         self._shown: set[tuple[str, int]] = set()
-        lab.b.spawn(["rdmac-echo", "--listen", PORT], user="app").expect("listening")
-        self.client = lab.a.spawn(["rdmac-echo", lab.b.ip, PORT, ECHO_SECONDS], user="app")
+        self.receiver = lab.b.spawn(RECEIVER, user="app")
+        wait_until(lambda: self.daemons.b.ask("status")["listeners"], HEAL_SECONDS, "the listener")
+        self.sender = lab.a.spawn(SENDER, user="app")
 
     @property
     def events(self) -> Records:
@@ -70,83 +75,79 @@ class Stage:
             print(f"    {line}".rstrip())
         print()
 
-    def await_replies(self) -> None:
-        """Heartbeats are empty, so only the echo server sends packets this large."""
-        replies = self.lab.a.count("udp dport 4791 meta length > 1000")
-        wait_until(lambda: replies.packets() > 200, HEAL_SECONDS, "replies to flow")
-        replies.end()
-        if not self.client.running:
-            raise LabError(self.client.transcript())
+    def await_data(self, interface: str) -> None:
+        """Heartbeats are empty, so only the copy sends packets this large."""
+        data = self.lab.b.count("udp dport 4791 meta length > 1000", interface)
+        wait_until(lambda: data.packets() > 2000, HEAL_SECONDS, "data to flow")
+        data.end()
+        if not self.sender.running:
+            raise LabError(self.sender.transcript())
 
-    def await_healing(self, since: float, **members: object) -> None:
-        healed = self.await_event("connection.up", since, **members)
-        self.await_replies()
+    def await_move(self, since: float, rail: int) -> None:
+        moved = self.await_event("connection.up", since, device=f"rxe{rail}")
+        self.await_data(f"eth{rail}")
         self.print_status()
-        print(f"    Healed in {healed - since:.2f} s, and replies are flowing.")
-
-    def await_outage(self, since: float) -> None:
-        self.await_event("connection.down", since)
-        self.print_status()
-        print("    Now the fault ends.")
+        print(f"    On rxe{rail} after {moved - since:.2f} s, and data is flowing.")
 
 
-def filter_rdma(stage: Stage) -> None:
-    announce("A firewall on host-b drops RDMA, UDP port 4791")
-    fault = stage.lab.b.drop_rdma()
-    stage.await_outage(fault.started)
-    stage.await_healing(fault.end())
+def cut_cables(stage: Stage) -> None:
+    announce("The first cable goes silent")
+    first = stage.lab.b.drop_all("eth0")
+    stage.await_move(first.started, 1)
+    announce("The second cable goes silent too")
+    second = stage.lab.b.drop_all("eth1")
+    stage.await_event("connection.down", second.started)
+    stage.print_status()
+    announce("The first cable is mended, and then the second")
+    stage.await_move(first.end(), 0)
+    stage.await_event("path.up", second.end(), device="rxe1")
 
 
-def move_address(stage: Stage) -> None:
-    host = stage.lab.a
-    announce("host-a loses its address, and with it its GID")
-    stage.await_outage(host.remove_address("eth0", f"{host.ip}/24"))
-    stage.await_healing(host.add_address("eth0", f"{host.ip}/24"))
-
-
-def kill_daemons(stage: Stage) -> None:
-    announce("Both daemons are killed with SIGKILL, and started again")
+def kill_daemon(stage: Stage) -> None:
+    announce("host-b's daemon is killed with SIGKILL, and started again")
     generation = stage.daemons.a.connection()["generation"]
-    for daemon in stage.daemons:
-        daemon.kill()
-    stage.await_replies()
-    print("    Replies are flowing with no daemon running.")
-    for daemon in stage.daemons:
-        daemon.start()
-    wait_until(lambda: stage.daemons.a.connection()["state"] == "ready", HEAL_SECONDS,
-               "the library to register again")
+    stage.daemons.b.kill()
+    killed = now()
+    stage.await_data("eth0")
     stage.print_events()
+    print("    Data is flowing with no daemon there.")
+    stage.daemons.b.start()
+    stage.await_event("path.up", killed, device="rxe1")
     stage.print_status()
     if stage.daemons.a.connection()["generation"] != generation:
         raise LabError("the restart cost the connection its QP")
-    print("    The same generation: the application noticed nothing.")
-
-
-def drop_jumbo_frames(stage: Stage) -> None:
-    announce("The network starts to drop jumbo frames, and goes on doing so")
-    stage.await_healing(stage.lab.b.drop_large(1500).started, mtu=1024)
+    print("    The same generation: the applications noticed nothing.")
 
 
 def flap_link(stage: Stage) -> None:
-    announce("host-b's link goes down and up, which on Linux 6.12 kills its RDMA CM")
-    stage.await_outage(stage.lab.b.set_link("eth0", False))
-    stage.await_healing(stage.lab.b.set_link("eth0", True))
+    announce("host-a's first link is set down")
+    stage.await_move(stage.lab.a.set_link("eth0", False), 1)
+    announce("It comes back. Once it has been steady for a while, so does the connection")
+    stage.await_move(stage.lab.a.set_link("eth0", True), 0)
 
 
-SCENES = [filter_rdma, move_address, kill_daemons, drop_jumbo_frames, flap_link]
+def compare(stage: Stage) -> None:
+    announce("The input ends")
+    stage.lab.a.write("/tmp/enough", "")
+    if stage.sender.wait(HEAL_SECONDS) or stage.receiver.wait(HEAL_SECONDS):
+        raise LabError(stage.sender.transcript())
+    sent, received = (end.expect(" -$").text[:64] for end in (stage.sender, stage.receiver))
+    summary = json.loads(stage.sender.errors[-1].text)
+    print(f"    {summary['bytes']:,} bytes, through {summary['recoveries']} recoveries")
+    print(f"    SHA-256 sent      {sent}\n    SHA-256 received  {received}")
+    if sent != received:
+        raise LabError("the checksums differ")
+    print("    They match.")
 
 
 def play(lab: Lab) -> None:
-    announce("Starting rdmad on both, and the echo example from host-a to host-b")
+    announce("Starting rdmad on both, and `rdmactl pipe` from host-a to host-b")
     stage = Stage(lab)
-    stage.await_event("connection.up")
-    stage.await_replies()
+    stage.await_event("path.up", device="rxe1")
+    stage.await_data("eth0")
     stage.print_status()
-    for scene in SCENES:
+    for scene in cut_cables, kill_daemon, flap_link, compare:
         scene(stage)
-    announce("One connection lived through all of it. This is what the application saw:")
-    for line in stage.client.lines:
-        print(f"    {line.text}")
 
 
 def main() -> int:

@@ -1,7 +1,6 @@
 """Connections that change devices: by a fault, back again, by a drain, and when one is removed."""
 
 import json
-import time
 
 import pytest
 
@@ -110,15 +109,4 @@ def test_devices_are_let_go_and_taken_up_again(lab, daemons, side, figure):
     returned = host.add_device("rxe0", "eth0")
     checkers.flow()
     echo.expect("generation 2: the connection is ready", since=returned)
-    checkers.finish()
-
-
-def test_managed_connection_waits_out_an_outage_of_its_only_rail(lab, daemons):
-    lab.a.set_link("eth1", False)
-    checkers = Checkers(lab)
-    cut = lab.b.drop_all("eth0")
-    time.sleep(3)
-    assert cut.packets() > 0 and checkers.recoveries() == 0
-    cut.end()
-    checkers.flow()
     checkers.finish()

@@ -7,12 +7,19 @@ import pytest
 
 from harness import now, wait_until
 from support import PORT, Outage, Records, Traffic, start_both_ways, start_crowd, start_server
+from support.checker import Checkers
 
 MINUTE = 60
 
 
+@pytest.fixture(scope="module")
+def managed(booted_lab, shared_daemons):
+    """It keeps to the second rail, so for it there is no other."""
+    return Checkers(booted_lab, 1, "stay", port=PORT + MINUTE + 1, address=booted_lab.b.ip2)
+
+
 @pytest.fixture(scope="module", autouse=True)
-def outage(booted_lab, shared_daemons):
+def outage(booted_lab, shared_daemons, managed):
     server = start_server(booted_lab.b, port=PORT + MINUTE)
     client = Traffic(booted_lab.a, booted_lab.b.ip2, PORT + MINUTE)
     return Outage(shared_daemons, [(client, server)], booted_lab.hosts, "eth1")
@@ -80,6 +87,9 @@ def test_stopped_application_keeps_its_connection_even_through_a_reconnect(lab, 
     reconnected.heals(continued, timeout=5)
 
 
-def test_drop_for_a_minute_heals_as_fast(lab, daemons, outage, figure):
+def test_drop_for_a_minute_heals_as_fast(lab, daemons, outage, managed, figure):
     time.sleep(max(0, outage.started + MINUTE - now()))
     figure(outage.end())
+    managed.flow()
+    assert managed.recoveries() == 1 and managed.longest_stall(outage.started) >= MINUTE
+    managed.finish()

@@ -1,7 +1,7 @@
 /*
  * lab-checker: the checker of tests/checker, on several managed connections in one group.
  *
- *	lab-checker CONNECTIONS SEED [repeat-writes] (--listen | HOST) PORT
+ *	lab-checker CONNECTIONS SEED [repeat-writes | stay] (--listen | HOST) PORT
  *
  * A connection that ends is reported with its tally, and dialled again. A line on standard input
  * closes them all.
@@ -28,7 +28,7 @@ static struct seat seats[CONNECTIONS_MAX];
 static struct rdmac *client;
 static struct rdmac_group *group;
 static struct checker_plan plan = { .largest = CHECKER_LARGEST, .atomics_percent = 6 };
-static bool repeats_writes, stopping;
+static bool repeats_writes, stays, stopping;
 static uint64_t messages;
 
 /* With no request, it dials. */
@@ -42,6 +42,7 @@ static void fill_seat(struct seat *seat, struct rdmac_request *request, const ch
 	must(rdmac_options_set(options, RDMAC_OPT_REPEAT_WRITES, repeats_writes));
 	must(rdmac_options_set(options, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER));
 	must(rdmac_options_set(options, RDMAC_OPT_LINGER_MS, RDMAC_FOREVER));
+	must(rdmac_options_set(options, RDMAC_OPT_MOVE, !stays));
 	plan.seed += 0x9e3779b9;
 	*seat = (struct seat){ .checker =
 				       checker_new(rdmac_default_domain(client), &plan, options) };
@@ -164,9 +165,10 @@ int main(int argc, char **argv)
 	const char *host;
 
 	if (count < 1 || count > CONNECTIONS_MAX)
-		die("Usage: lab-checker CONNECTIONS SEED [repeat-writes] (--listen | HOST) PORT");
+		die("Usage: lab-checker CONNECTIONS SEED [OPTION] (--listen | HOST) PORT");
 	plan.seed = strtoull(argv[2], NULL, 10);
 	repeats_writes = !strcmp(argv[3], "repeat-writes");
+	stays = !strcmp(argv[3], "stay");
 	host = argv[argc - 2];
 	port = atoi(argv[argc - 1]);
 	must(rdmac_open(&client));

@@ -13,15 +13,16 @@ def drop_responses(host: Host, interface: str | None = None) -> Fault:
 
 
 class Checkers:
-    """host-a dials host-b's first rail. Both ends send."""
+    """host-a dials host-b, on its first rail unless an address is given. Both ends send."""
 
     def __init__(self, lab: Lab, connections: int = 1, *options: str, seed: int = 1,
-                 program: str = "lab-checker", port: int = PORT) -> None:
+                 program: str = "lab-checker", port: int = PORT, address: str = "") -> None:
         self.connections = connections
         command = [program, connections]
         self.server = Records(lab.b.spawn([*command, seed, *options, "--listen", port], "app"))
         self.server.expect("listening")
-        self.client = Records(lab.a.spawn([*command, seed + 1, *options, lab.b.ip, port], "app"))
+        target = address or lab.b.ip, port
+        self.client = Records(lab.a.spawn([*command, seed + 1, *options, *target], "app"))
         self.ends = self.client, self.server
         self.flow()
 
