@@ -1,0 +1,1 @@
+executable('bench-instructions', 'instructions.c', settle_source, dependencies: world_dep)
