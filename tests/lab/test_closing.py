@@ -65,9 +65,9 @@ def test_connection_gives_up_at_its_limit(lab, daemons):
     fault = lab.b.drop_rdma()
     client.do("send", 8, 1)
     assert client.complete() == [RETRY_EXC] and fault.packets() > 0
-    down, closed = client.event("down"), client.event("closed")
+    closed = client.event("closed")
     assert (closed["reason"], closed["error"]) == ("gave_up", -errno.ETIMEDOUT)
-    assert 1.3 < closed.at - down.at < 2
+    assert closed.at - fault.started > 2  # About 0.9 s for the send to fail, and then 1.5 s.
     assert server.event("closed")["reason"] == "gave_up"
 
 

@@ -1,6 +1,7 @@
 """rdmactl explain, on what rdma-core's tools really print when RDMA is dropped under them."""
 
 import json
+import re
 
 from harness import wait_until
 from support import RETRY_EXC
@@ -27,10 +28,11 @@ def all_listen(host):
 
 
 def failed_end(ends):
-    """In a ping-pong, the error goes to whichever end had a request under way."""
-    failed, *_ = wait_until(lambda: [end for end in ends if end.errors], 20, "an error")
-    failed.expect("status|retry", errors=True)
-    return failed
+    """The error goes to an end that had a request under way. The other sees only a disconnect."""
+    def names_a_status(end):
+        return any(re.search(r"status (?!5\b)\d|retry", line.text) for line in end.errors[:])
+
+    return wait_until(lambda: next(filter(names_a_status, ends), None), 20, "a failed completion")
 
 
 def test_explain_finds_the_retries_running_out_in_each_tools_output(lab):

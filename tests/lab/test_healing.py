@@ -6,14 +6,31 @@ Each host dials the other, so a fault of one host meets a dialler and an accepto
 import pytest
 
 from harness import wait_until
-from support import (PORT, Outage, Traffic, start_both_ways, start_daemons, start_rping,
+from support import (PORT, Outage, Shell, Traffic, start_both_ways, start_daemons, start_rping,
                      start_traffic)
 
 LARGE = ("--size", 65536)
+LOC_QP_OP_ERR = 2
 
 
 def clients_both_ways(lab, *options):
     return [client for client, _ in start_both_ways(lab, *options)]
+
+
+def idle_connection(lab):
+    client, server = Shell(lab.a), Shell(lab.b)
+    server.do("listen", PORT + 1)
+    client.do("connect_start", lab.b.ip, PORT + 1)
+    server.accept()
+    client.acquire()
+    return client
+
+
+def assert_rail_loss_is_named(idle, busy, reason):
+    assert idle.event("down")["reason"] == reason
+    # Linux 6.1 fails a send that has no route at once. That can be the first error, by a few ms.
+    for down in (client.expect("down") for client in busy):
+        assert (down["reason"], down["status"]) in ((reason, 0), ("completion", LOC_QP_OP_ERR))
 
 
 def seconds_to_heal(clients, since, timeout):
@@ -27,10 +44,10 @@ def test_drop_heals_through_either_handshake(lab, handshake, figure):
 
 
 def test_address_that_returns_at_another_gid_index_heals(lab, daemons, figure):
-    host, clients = lab.b, clients_both_ways(lab)
+    host, idle, clients = lab.b, idle_connection(lab), clients_both_ways(lab)
     index = host.gid_index("rxe0", host.ip)
     host.remove_address("eth0", f"{host.ip}/24")
-    assert [client.expect("down")["reason"] for client in clients] == ["address_removed"] * 2
+    assert_rail_loss_is_named(idle, clients, "address_removed")
     # Whether the old index is free again is a race in the kernel, so have another address take it.
     wait_until(lambda: host.gid_index("rxe0", host.ip) is None, 5, "the GID to go")
     host.add_address("eth0", "10.9.9.9/32")
@@ -40,9 +57,9 @@ def test_address_that_returns_at_another_gid_index_heals(lab, daemons, figure):
 
 
 def test_link_flap_heals_even_with_the_cm_dead(lab, daemons, figure):
-    clients = clients_both_ways(lab)
+    idle, clients = idle_connection(lab), clients_both_ways(lab)
     lab.b.set_link("eth0", False)
-    assert [client.expect("down")["reason"] for client in clients] == ["link_down"] * 2
+    assert_rail_loss_is_named(idle, clients, "link_down")
     raised = lab.b.set_link("eth0", True)
     figure(f"healed in {seconds_to_heal(clients, raised, 5):.2f} s")
 

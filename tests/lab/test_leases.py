@@ -75,7 +75,6 @@ def test_fds_are_readable_just_while_there_is_something(lab, daemons):
         assert readable(server, "lease", 5000)
         server.do("wait", 0)
         assert server.do("complete", 0, 1)["statuses"] == [0]
-    server.do("receive", 1)
     daemons.a.ask("reconnect", "--all")
     assert readable(server, "lease", 5000)
     assert server.attempt("wait", 0)["result"] == -errno.ENOTCONN

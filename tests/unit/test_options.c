@@ -68,7 +68,7 @@ static void test_daemon_chooses_what_is_not_set(void **state UNUSED)
 
 static void test_source_is_numeric_and_a_wildcard_means_none(void **state UNUSED)
 {
-	static const char *const wildcards[] = { NULL, "0.0.0.0", "::", "[::]" };
+	static const char *const wildcards[] = { NULL, "0.0.0.0", "::", "[::]", "::ffff:0.0.0.0" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(wildcards); i++) {
 		assert_int_equal(rdmac_options_set_source(options, "192.0.2.1"), 0);
