@@ -30,6 +30,7 @@ struct rdmac_conn {
 	uint32_t attempt, generation;
 	struct rdmac_lease *current; /* kept until the next is ready, so the QPN must differ */
 	struct rdmac_lease *candidate;
+	struct fault stall; /* while it is stalled: what the daemon last knew of the path */
 	struct fault last_error, ending;
 	uint64_t pd_serial; /* of the latest generation's PD */
 

@@ -198,6 +198,8 @@ void conn_note_error(struct rdmac_lease *generation, struct fault fault)
 
 	if (!fault.reason)
 		return;
+	if (conn->stalled)
+		fault = fault_attribute(fault, &conn->stall);
 	if (generation == conn->candidate) {
 		conn_fail_candidate(conn, fault);
 	} else if (is_live(generation)) {
@@ -368,8 +370,10 @@ static void on_step(struct rdmac_conn *conn, const struct broker_message *messag
 
 static void on_stall(struct rdmac_conn *conn, const struct broker_message *message)
 {
-	if (conn->state != RDMAC_READY || message->attempt != conn->attempt ||
-	    conn->stalled == message->stalled)
+	if (conn->state != RDMAC_READY || message->attempt != conn->attempt)
+		return;
+	conn->stall = message->fault;
+	if (conn->stalled == message->stalled)
 		return;
 	conn->stalled = message->stalled;
 	event_push(conn, conn->stalled ? RDMAC_EVENT_STALLED : RDMAC_EVENT_RESUMED, message->fault,

@@ -31,7 +31,7 @@ static struct fault_text describe(enum rdmac_event_type type, const struct fault
 		return (struct fault_text){ "the connection is ready" };
 	if (type == RDMAC_EVENT_RESUMED)
 		return (struct fault_text){ "the path answers again" };
-	return fault_describe(fault);
+	return fault_explain(fault);
 }
 
 void event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct fault fault,

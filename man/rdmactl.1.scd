@@ -65,12 +65,14 @@ Copy standard input at the dialling end to standard output at the end with
 *--listen* (*-l*), over a managed connection, through any outage. Fine only if
 every byte was written.
 
-## doctor [--save FILE] | --compare FILE FILE
+## doctor [HOST] | --save FILE | --compare FILE FILE
 
 Check this host's RDMA setup, and say how to fix what is wrong. It changes
-nothing and needs no daemon. *--save* (*-s*) also writes the host's facts to a
-file, and *--compare* (*-c*) checks whether two saved hosts fit together. Not
-fine after an error or a warning.
+nothing and needs no daemon. With _HOST_, check both hosts and probe each pair
+of rails, within 15 seconds; that takes rdmad on _HOST_, and rdmad or root here.
+*--save* (*-s*) also writes the host's facts to a file, and *--compare* (*-c*)
+checks whether two saved hosts fit together. Not fine after an error or a
+warning.
 
 ## explain [FILE...] | CODE
 

@@ -32,7 +32,7 @@ static const char usage[] =
 struct request {
 	bool json, compare;
 	const char *save, *host;
-	char **files;
+	const char *files[2];
 };
 
 static int parse(struct request *request, int argc, char **argv)
@@ -67,17 +67,18 @@ static int parse(struct request *request, int argc, char **argv)
 					argv[optind - 1]);
 		}
 	}
-	request->files = argv + optind;
 	if (request->compare && request->save)
 		return complain(EXIT_USAGE, "--save and --compare do not go together" SEE_HELP);
 	if (request->compare && argc - optind != 2)
 		return complain(EXIT_USAGE, "--compare needs two files from --save" SEE_HELP);
-	if (!request->compare && !request->save && optind < argc)
+	for (int i = 0; request->compare && i < 2; i++)
+		request->files[i] = argv[optind++];
+	if (!request->save && optind < argc)
 		request->host = argv[optind++];
 	if (request->host && (!request->host[0] || strlen(request->host) >= EXAMINE_NAME_SIZE))
 		return complain(EXIT_USAGE, "a host's name has 1 to %d bytes",
 				EXAMINE_NAME_SIZE - 1);
-	if (!request->compare && optind < argc)
+	if (optind < argc)
 		return complain(EXIT_USAGE, "unexpected argument \"%s\"" SEE_HELP, argv[optind]);
 	return CARRY_ON;
 }

@@ -175,5 +175,6 @@ void report_print_text(const struct report *report, bool colour, FILE *out)
 		print_cause(&p, &ranking->causes[0]);
 	else
 		print_ranking(&p, ranking);
-	fprintf(out, "\nFixes: docs/troubleshooting.md#%s\n", cause_get(ranking->causes[0].id)->id);
+	fputs("\nTo test the hosts and the network between them, run: rdmactl doctor PEER\n", out);
+	fprintf(out, "Fixes: docs/troubleshooting.md#%s\n", cause_get(ranking->causes[0].id)->id);
 }

@@ -51,7 +51,7 @@ static void set_cause(struct path *path, uint8_t cause, bool proven)
 	path->cause = path->fault.cause = cause;
 	path->cause_proven = proven;
 	list_each(conn, &path->users, struct connection, path_node) {
-		if (proven && conn->phase == PHASE_DOWN) {
+		if (proven && conn->phase == PHASE_DOWN && fault_is_of_path(&conn->last_error)) {
 			conn->last_error.cause = 0;
 			connection_learn_cause(conn, &path->fault);
 		}

@@ -13,7 +13,7 @@ void connection_learn_cause(struct connection *conn, const struct fault *later);
 
 /* The peer has answered a handshake over the path's own TCP link. */
 void path_heard_peer(struct path *path);
-void path_on_suspicion(void *path);
+void path_on_suspicion(void *owner);
 /* It is up again or, unless `all`, TCP has failed too. */
 void path_forget_cause(struct path *path, bool all);
 

@@ -1,8 +1,6 @@
 #include "lib/examine/rig.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "lib/util/system.h"
 
@@ -91,30 +89,11 @@ void rig_free(struct rig *rig)
 	free(rig);
 }
 
-/* One buffer is the source and the target of every WRITE. Nothing reads what it holds. */
-static int register_buffer(struct scratch_pd *pd)
-{
-	void *buffer = aligned_alloc(sysconf(_SC_PAGESIZE), TRANSFER_LARGE_SIZE);
-	int error;
-
-	if (!buffer)
-		return -ENOMEM;
-	memset(buffer, 0, TRANSFER_LARGE_SIZE);
-	pd->scratch = ibv_reg_mr(pd->pd, buffer, TRANSFER_LARGE_SIZE,
-				 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-	if (pd->scratch)
-		return 0;
-	error = verbs_errno();
-	free(buffer);
-	return error;
-}
-
 static int device_open(struct rig_device *device, size_t track_count)
 {
-	int error;
+	/* One buffer is the source and the target of every WRITE. Nothing reads what it holds. */
+	int error = scratch_pd_open_sized(&device->pd, device->verbs, TRANSFER_LARGE_SIZE);
 
-	device->pd.pd = ibv_alloc_pd(device->verbs);
-	error = device->pd.pd ? register_buffer(&device->pd) : verbs_errno();
 	if (!error)
 		error = channel_open(device->verbs, &device->channel);
 	if (error)

@@ -20,7 +20,7 @@ struct reading {
 
 struct table {
 	int request;
-	size_t header_size;
+	unsigned int header_size;
 	enum fact_part part;
 	const char *name;
 	void (*take)(struct reading *reading, struct nl_object *object);

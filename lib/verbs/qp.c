@@ -7,7 +7,7 @@
 
 #include "lib/util/system.h"
 
-int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context)
+int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, size_t size)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
 	void *buffer;
@@ -20,17 +20,22 @@ int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context)
 	if (!pd->pd)
 		return verbs_errno();
 	/* Whole pages: registering memory can hide its pages from forked children. */
-	buffer = aligned_alloc(page, roundup(SCRATCH_SIZE, page));
+	buffer = aligned_alloc(page, roundup(size, page));
 	if (!buffer)
 		return -ENOMEM;
-	memset(buffer, 0, SCRATCH_SIZE);
-	pd->scratch = ibv_reg_mr(pd->pd, buffer, SCRATCH_SIZE,
-				 IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+	memset(buffer, 0, size);
+	pd->scratch =
+		ibv_reg_mr(pd->pd, buffer, size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	if (pd->scratch)
 		return 0;
 	error = verbs_errno();
 	free(buffer);
 	return error;
+}
+
+int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context)
+{
+	return scratch_pd_open_sized(pd, context, SCRATCH_SIZE);
 }
 
 int scratch_pd_close(struct scratch_pd *pd)

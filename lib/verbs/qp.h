@@ -24,6 +24,7 @@ static inline int verbs_errno(void)
 
 /* Makes whatever is missing. */
 int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context);
+int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, size_t size);
 /* -EBUSY if something else still uses the PD. */
 int scratch_pd_close(struct scratch_pd *pd);
 

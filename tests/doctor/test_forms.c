@@ -88,8 +88,7 @@ static void test_control_characters_do_not_survive(void **state)
 	struct facts *facts = parse_with(text, "node-1", "a\\u001b[2J\\nb");
 
 	assert_non_null(facts);
-	assert_int_equal(strlen(facts->host), 7);
-	assert_null(strpbrk(facts->host, "\033\n"));
+	assert_true(facts && strlen(facts->host) == 7 && !strpbrk(facts->host, "\033\n"));
 	free(facts);
 	free(text);
 }

@@ -1,0 +1,75 @@
+"""The daemon names the cause of a failure: in the library's words, in status and in its events."""
+
+import harness
+from support import PORT, RETRY_EXC, Shell, connect_shells, start_traffic
+
+
+def cause_is(cause):
+    return lambda error: error and error["cause"] == cause
+
+
+def test_a_filter_is_named_on_the_down_event_and_laid_out_in_the_timeline(lab, daemons, figure):
+    client, _ = connect_shells(lab.a, lab.b)
+    drop = lab.b.drop_rdma()
+    daemons.a.events.expect("connection.stalled", since=drop.started)
+    client.do("send", 8, 1)
+    assert client.complete() == [RETRY_EXC]
+    down = client.event("down")
+    assert down["cause"] == "rdma_filtered" and "[cause: rdma_filtered]" in down["text"]
+    daemons.a.events.expect("connection.down", error=cause_is("rdma_filtered"))
+
+    proof = daemons.a.events.expect("path.cause", 8, remote_address=lab.b.ip)
+    assert proof["error"]["cause"] == "rdma_filtered"
+    assert "from host-a to host-b are dropped" in proof["evidence"]
+    assert drop.packets() > 0
+    figure(f"the inquest reported {proof.at - drop.started:.1f} s after the fault")
+
+    daemons.a.events.expect("connection.up", since=drop.end())
+    connection = daemons.a.connection()
+    assert connection["last_error"]["cause"] == "rdma_filtered"
+    timeline = daemons.a.ask("show", connection["id"])["connections"][0]["timeline"]
+    story = [moment["type"] for moment in timeline
+             if moment["type"].startswith("connection") or f"{lab.b.ip} " in moment["message"]]
+    assert story == ["path.up", "connection.up", "path.down", "connection.stalled",
+                     "connection.down", "path.cause", "path.up", "connection.up"]
+    assert "RETRY_EXC_ERR" in lab.a.run(["rdmactl", "show", connection["id"]]).out
+
+
+def test_a_failed_connect_has_doctors_cause(lab, daemons):
+    Shell(lab.b).do("listen", PORT)
+    lab.a.run(f"ip neighbour replace {lab.b.ip} dev eth0 lladdr 02:00:00:00:00:99")
+    client = Shell(lab.a)
+    client.set(timeout_ms=7000)
+    client.do("source", lab.a.ip)
+    reply = client.attempt("connect", "host-b", PORT)
+    assert reply["result"] < 0 and reply["message"].endswith("[cause: stale_neighbour]"), reply
+    daemons.a.events.expect("connection.closed", error=cause_is("stale_neighbour"))
+
+
+def test_the_peers_link_is_named_and_a_total_silence_is_not_guessed_at(lab, daemons):
+    client, _ = connect_shells(lab.a, lab.b)
+    drop = lab.b.drop_all()
+    client.do("send", 8, 1)
+    assert client.complete() == [RETRY_EXC]
+    assert client.event("down")["cause"] == "unknown"
+    assert daemons.a.connection()["last_error"]["cause"] == "unknown"
+    assert drop.packets() > 0
+
+    daemons.a.events.expect("connection.up", since=drop.end())
+    cut = lab.b.set_link("eth0", False)
+    daemons.a.events.expect("connection.down", since=cut, error=cause_is("link_down"))
+    timeline = daemons.b.ask("show", daemons.b.connection()["id"])["connections"][0]["timeline"]
+    assert any(moment["type"] == "rail.down" and "GID index" in moment["message"]
+               for moment in timeline)
+
+
+def test_loss_without_failure_gets_an_event(lab, daemons):
+    client, _ = start_traffic(lab.a, lab.b)
+    lab.a.run("tc qdisc add dev eth0 root netem loss 3% limit 10000")
+    lossy = daemons.a.events.expect("path.lossy", 10, remote_address=lab.b.ip)
+    assert lossy["error"]["cause"] == "packet_loss" and "rose by" in lossy["evidence"]
+    assert [path["remote_address"] for path in daemons.a.ask("peers")["peers"][0]["paths"]
+            if path["lossy"]] == [lab.b.ip]
+    lab.a.run("tc qdisc delete dev eth0 root")
+    daemons.a.events.expect("path.clean", 8, harness.now(), remote_address=lab.b.ip)
+    client.assert_undisturbed()
