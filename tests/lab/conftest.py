@@ -10,6 +10,7 @@ import pytest
 import harness
 import support
 from harness import kernel
+from support import schema
 
 # Not options: pytest 7.2 reads those of a nested conftest.py only when it is given the path.
 KERNEL = os.environ.get("LAB_KERNEL", kernel.DEFAULT)
@@ -48,8 +49,12 @@ def lab(request: pytest.FixtureRequest, booted_lab: harness.Lab) -> Iterator[har
     if "shared_daemons" in request.fixturenames:
         with booted_lab.a.scene(), booted_lab.b.scene():
             yield booted_lab
-    else:
+            schema.validate_events(booted_lab)
+        return
+    try:
         yield booted_lab
+        schema.validate_events(booted_lab)
+    finally:
         booted_lab.reset()
 
 
@@ -72,6 +77,9 @@ def figure(request: pytest.FixtureRequest) -> Callable[[str], None]:
 
 
 def pytest_terminal_summary(terminalreporter) -> None:
+    if schema.seen:
+        counts = ", ".join(f"{count} {kind}" for kind, count in sorted(schema.seen.items()))
+        figures.append(f"valid by the schema: {counts}")
     if figures:
         terminalreporter.section("Measured")
         terminalreporter.line("\n".join(figures))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Iterator
 
 from .channel import Channel
-from .clock import now
+from .clock import now, wait_until
 from .errors import LabError, Timeout
 from .faults import Fault
 from .guest.topology import CABLES
@@ -20,6 +20,7 @@ ROCE_PORT = 4791
 
 class Host:
     _channel: Channel
+    _has_systemd: bool
 
     def __init__(self, machine: Machine, number: int) -> None:
         self.name = machine.name
@@ -144,7 +145,7 @@ class Host:
         return {kind: sum(device[kind] for device in devices)
                 for kind in ("qp", "cq", "mr", "pd", "cm_id")}
 
-    # Power. Apart from reboot(), these are for Lab.
+    # Power. Apart from reboot() and start_systemd(), these are for Lab.
 
     def reboot(self) -> float:
         """Cut the power and boot again. Returns the time of the cut once the guest is ready."""
@@ -154,7 +155,15 @@ class Host:
         self.wait_for_boot()
         return time
 
+    def start_systemd(self) -> None:
+        """Make systemd PID 1, with only its journal running. The next reset reboots the guest."""
+        self._has_systemd = True
+        self._channel.call("start_systemd")
+        wait_until(lambda: self.run("systemctl is-active lab.target", check=False).status == 0,
+                   BOOT_SECONDS, "systemd to start")
+
     def power_on(self) -> None:
+        self._has_systemd = False
         self._channel = Channel(self._machine)
 
     def wait_for_boot(self) -> None:
@@ -168,12 +177,13 @@ class Host:
         problems = []
         self.processes, self._faults = [], []
         try:
-            self._channel.call("reset")
+            if not self._has_systemd:
+                self._channel.call("reset")
         except (LabError, OSError) as error:
             problems.append(f"cannot reset {self.name}: {error}")
         if failure := self._machine.kernel_failure():
             problems.insert(0, f"the kernel of {self.name} failed:\n{failure}")
-        if problems:
+        if problems or self._has_systemd:
             self.reboot()
         return problems
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Sequence
 
 from harness import Host, Lab
 
+from . import schema
 from .records import Records
 
 
@@ -45,7 +46,10 @@ class Daemon:
         """What `rdmactl ARGUMENTS --json` prints, whether or not all is fine."""
         result = self.host.run(["rdmactl", *arguments, "--json"], user, check=False)
         assert result.status in (0, 1) and result.out, result
-        return json.loads(result.out)
+        reply = json.loads(result.out)
+        if arguments[0] == "status":
+            schema.validate(reply)
+        return reply
 
     def connections(self, user: str | None = None) -> list[dict[str, Any]]:
         return self.ask("status", user=user)["connections"]

@@ -10,6 +10,7 @@ import os
 import select
 
 import system
+import systemd
 from firewall import Firewall
 from network import Network, gids
 from processes import Processes
@@ -36,11 +37,12 @@ class Agent:
             "listdir": os.listdir,
             "gids": gids,
             "nft": self._firewall.run,
+            "start_systemd": systemd.start,
             "reset": self._reset,
         }
 
     def serve(self) -> None:
-        """Returns when the harness has gone. The kernel then panics, which ends QEMU."""
+        """Returns when the harness has gone."""
         self._reset()
         self._send("result", 0, None)
         while True:
@@ -86,3 +88,4 @@ class Agent:
 if __name__ == "__main__":
     system.configure(os.environ["LAB_NAME"])
     Agent().serve()
+    system.write("/proc/sysrq-trigger", b"b")  # This ends QEMU, whoever is PID 1.

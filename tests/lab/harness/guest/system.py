@@ -7,7 +7,7 @@ from topology import CABLES, HOSTS
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 USERS = {"root": 0, "app": 1000}
-SCRATCH_FOLDERS = ["/run/rdmad", "/tmp", "/dev/shm"]
+SCRATCH_FOLDERS = ["/run/rdmad", "/etc/rdmad", "/tmp", "/dev/shm"]
 
 # What systemd gives a login or a service. Root may lock memory beyond its limit.
 LIMITS = {resource.RLIMIT_MEMLOCK: (8 << 20, 8 << 20), resource.RLIMIT_NOFILE: (1024, 524288)}
@@ -33,7 +33,11 @@ def configure(name: str) -> None:
         os.rename("/etc/lab.new", f"/etc/{file}")
     for kind, limit in LIMITS.items():
         resource.setrlimit(kind, limit)
-    # Output is timed when the agent passes it on, so the agent must not queue for the CPU.
+    run_first()
+
+
+def run_first() -> None:
+    """Output is timed when the agent passes it on, so the agent must not queue for the CPU."""
     os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
     os.nice(-20)
 

@@ -1,0 +1,39 @@
+"""Building as users do: the Debian packages, and programs outside the checkout."""
+
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from harness import Host
+
+from .traffic import PORT
+
+TOP = Path(__file__).parents[3]
+PACKAGES = TOP / "build-packages"
+
+
+def run_here(*argv: object, cwd: Path = TOP) -> str:
+    done = subprocess.run(list(map(str, argv)), cwd=cwd, stdin=subprocess.DEVNULL, text=True,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert done.returncode == 0, done.stdout[-8000:]
+    return done.stdout
+
+
+@cache
+def packages() -> list[Path]:
+    run_here(TOP / "tools/build_packages.sh", PACKAGES)
+    return sorted(path for path in PACKAGES.glob("*.deb") if "dbgsym" not in path.name)
+
+
+def assert_outsiders_run(host: Host, server: Host, library: str, environment: str = "") -> None:
+    """Build in the guest, and run against a listener, with the library from that folder."""
+    host.write("/tmp/outsider.c", (Path(__file__).parent / "outsider.c").read_bytes())
+    for compiler in "cc -std=c99", "c++ -x c++":
+        result = host.run(f"""
+            set -e; cd /tmp; {environment}
+            {compiler} -Wall -Werror -o outsider outsider.c $(pkg-config --cflags --libs rdmaclient)
+            LD_TRACE_LOADED_OBJECTS=1 ./outsider
+            ./outsider {server.ip} {PORT}
+            """, user="app", timeout=120)
+        assert f"librdmaclient.so.1 => {library}/" in result.out
+        assert result.out.endswith("\nsuccess\n")

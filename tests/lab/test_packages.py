@@ -1,0 +1,40 @@
+"""The Debian packages, and installing from a clone. test_systemd.py installs the packages."""
+
+import io
+import tarfile
+
+from support import Daemon, start_server
+from support.building import PACKAGES, assert_outsiders_run, packages, run_here
+
+PREFIX = "/tmp/prefix"
+
+
+def test_packages_have_no_lintian_error_or_warning():
+    assert [path.name.split("_")[0] for path in packages()] == [
+        "librdmaclient-dev", "librdmaclient1", "rdmad"]
+    run_here("lintian", "--allow-root", "--fail-on", "error,warning", *packages())
+
+
+def test_programs_build_and_run_from_a_clone(lab, tmp_path):
+    # The clone is of the files as they are now, committed or not.
+    packages()
+    git = ["git", "--git-dir", tmp_path / "origin", "--work-tree", PACKAGES / "rdmad",
+           "-c", "user.name=lab", "-c", "user.email=lab@example.org", "-c", "commit.gpgsign=false"]
+    for words in ["init"], ["add", "--all"], ["commit", "--message=All"]:
+        run_here(*git, *words, cwd=PACKAGES / "rdmad")
+    run_here("git", "clone", tmp_path / "origin", tmp_path / "clone")
+    run_here("meson", "setup", "build", f"--prefix={PREFIX}", "--libdir=lib", "--buildtype=plain",
+             cwd=tmp_path / "clone")
+    run_here("meson", "install", "-C", "build", "--destdir", tmp_path / "root",
+             cwd=tmp_path / "clone")
+
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        tar.add(tmp_path / "root" / PREFIX[1:], "prefix")
+    lab.a.run(["tar", "-xC", "/tmp"], input=archive.getvalue())
+    daemon = Daemon(lab.a, wrapper=["env", f"PATH={PREFIX}/sbin"])
+    Daemon(lab.b)
+    start_server(lab.b)
+    paths = f"export PKG_CONFIG_PATH={PREFIX}/lib/pkgconfig LD_LIBRARY_PATH={PREFIX}/lib"
+    assert_outsiders_run(lab.a, lab.b, f"{PREFIX}/lib", paths)
+    assert len(daemon.events.all("connection.up")) == 2

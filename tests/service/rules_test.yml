@@ -1,0 +1,44 @@
+# For `promtool test rules`: each alert fires on the sick host, and none on the well one.
+rule_files: [../../etc/rdmad.rules.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="rdmad", instance="sick"}', values: 0x30}
+      - {series: 'up{job="rdmad", instance="well"}', values: 1x30}
+      - {series: 'rdmad_rails{state="up", instance="sick"}', values: 0x30}
+      - {series: 'rdmad_rails{state="up", instance="well"}', values: 2x30}
+      - {series: 'rdmad_rails{state="down", instance="well"}', values: 0x30}
+      - {series: 'rdmad_connections{state="stalled", instance="sick"}', values: 3x30}
+      - {series: 'rdmad_connections{state="recovering", instance="well"}', values: 0x28 5 5}
+      - {series: 'rdmad_path_up{role="dialler", instance="sick"}', values: 0x30}
+      - {series: 'rdmad_path_up{role="dialler", instance="well"}', values: 1x30}
+      - {series: 'rdmad_events_total{type="path.up", instance="sick"}', values: 0+1x30}
+      - {series: 'rdmad_events_total{type="path.down", instance="sick"}', values: 0+1x30}
+      - {series: 'rdmad_events_total{type="path.up", instance="well"}', values: 0+1x30}
+      - {series: 'rdmad_events_total{type="path.down", instance="well"}', values: 0x30}
+      - {series: 'rdmad_path_mtu_bytes{role="dialler", instance="sick"}', values: 1024x30}
+      - {series: 'rdmad_path_full_mtu_bytes{role="dialler", instance="sick"}', values: 4096x30}
+      - {series: 'rdmad_path_mtu_bytes{role="dialler", instance="well"}', values: 4096x30}
+      - {series: 'rdmad_path_full_mtu_bytes{role="dialler", instance="well"}', values: 4096x30}
+      - {series: 'rdmad_recovery_duration_seconds_bucket{le="10", instance="sick"}', values: 0x30}
+      - {series: 'rdmad_recovery_duration_seconds_bucket{le="30", instance="sick"}', values: 0+1x30}
+      - {series: 'rdmad_recovery_duration_seconds_bucket{le="+Inf", instance="sick"}', values: 0+1x30}
+      - {series: 'rdmad_recovery_duration_seconds_bucket{le="10", instance="well"}', values: 0+1x30}
+      - {series: 'rdmad_recovery_duration_seconds_bucket{le="+Inf", instance="well"}', values: 0+1x30}
+      - {series: 'rdmad_driver_retries_total{kind="sequence", instance="sick"}', values: 0+6000x30}
+      - {series: 'rdmad_driver_retries_total{kind="sequence", instance="well"}', values: 0+6x30}
+      - {series: 'rdmad_config_last_reload_successful{instance="sick"}', values: 0x30}
+      - {series: 'rdmad_config_last_reload_successful{instance="well"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="RdmadDown", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadNoRail", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadConnectionsNotHealing", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadPathDown", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadPathFlapping", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadMtuReduced", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadSlowRecoveries", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadPacketLoss", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadReloadRefused", instance="sick"}', value: 1}
