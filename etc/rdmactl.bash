@@ -19,11 +19,14 @@ _rdmactl_words() {
 }
 
 _rdmactl() {
-	local word=${COMP_WORDS[COMP_CWORD]} command='' earlier
+	local word=${COMP_WORDS[COMP_CWORD]} command='' files='' earlier
 	for earlier in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
 		[[ -n $command || $earlier == -* ]] || command=$earlier
+		case "$command $earlier" in
+		'explain '* | 'doctor -'[sc] | 'doctor --save' | 'doctor --compare') files=yes ;;
+		esac
 	done
-	if [[ $command == explain && $word != -* ]]; then
+	if [[ -n $files && $word != -* ]]; then
 		compopt -o filenames 2> /dev/null
 		mapfile -t COMPREPLY < <(compgen -f -- "$word")
 		return

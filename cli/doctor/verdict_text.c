@@ -85,7 +85,9 @@ void verdict_print(json_object *verdict)
 		puts("More findings, none of them graver, are left out.\n");
 	print_each(get(verdict, "paths"), print_path);
 	if (!get_is(verdict, "fine", "true"))
-		puts("Nothing was changed. Each fix is for the host that is named; commands need root.");
+		printf("Nothing was changed. Each fix is for the host that is named; commands need "
+		       "root.\nMore on each cause: %s\n",
+		       causes_page);
 	else if (count_of(get(verdict, "probes")))
 		print_toned(TONE_GOOD, "All is well: no fault on either host, or between them.\n");
 	else if (get(verdict, "contact"))

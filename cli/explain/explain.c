@@ -24,7 +24,7 @@ static const char usage[] =
 	"With no FILE, or for -, it reads standard input. It needs no daemon or device.\n"
 	"A CODE is a number, a name or a cause: 12, 0x81, RETRY_EXC_ERR, wrong_gid.\n"
 	"\n"
-	"      --json  print one JSON object\n"
+	"  -j, --json  print one JSON object\n"
 	"  -h, --help  print this help\n"
 	"\n"
 	"Exit status: 0 no error found, or a code explained; 1 an error or flushes found;\n"
@@ -162,7 +162,7 @@ static int run(int argc, char **argv)
 
 	optind = 0;
 	opterr = 0;
-	while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "jh", options, NULL)) != -1) {
 		if (option == 'h') {
 			fputs(usage, stdout);
 			return EXIT_FINE;
@@ -184,6 +184,6 @@ static int run(int argc, char **argv)
 
 const struct command command_explain = {
 	.name = "explain",
-	.summary = "Find the first RDMA error in a log, or decode a status",
+	.summary = "find the first RDMA error in a log, or decode a status",
 	.run = run,
 };

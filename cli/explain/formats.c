@@ -95,6 +95,7 @@ const struct format formats[] = {
 	{ ROLE_CM, .pattern = "rdma_cm_event_{cm_words}*<status|reason>~{cm_status}" },
 	{ ROLE_CM, .pattern = "rdma_cm_event_{cm_words}" },
 	{ ROLE_CM, .pattern = "<unexpected CM event bl blka|unexpected CM event|CM error event> {cm_event}" },
+	{ ROLE_CM, .pattern = "received {number} times ADDR_ERROR", IMPLIES(CM_ADDR_ERROR) },
 	{ ROLE_CM, .pattern = "cma detected device removal", IMPLIES(CM_DEVICE_REMOVAL) },
 	/* libfabric. Its rxm layer rejects with 28 by design, when both ends dial at once. */
 	{ ROLE_CM, .pattern = "fi_eq_readerr: err: connection refused*(-{cm_status})",
@@ -146,6 +147,9 @@ const struct format formats[] = {
 	{ ROLE_CALL, .pattern = CANNOT "<read sgid of index|query GID|get local LID>", .unless = probing,
 	  IMPLIES(CALL_QUERY_GID) },
 	{ ROLE_CALL, .pattern = CANNOT "resolve RDMA CM <address|route>", IMPLIES(CALL_RESOLVE) },
+	/* NVMe's host driver, whose older message names the wrong call */
+	{ ROLE_CALL, .pattern = "<rdma connection establishment|rdma_resolve_addr wait> failed{result}",
+	  IMPLIES(CALL_CONNECT) },
 	{ ROLE_CALL, .pattern = "port number {word} state is <down|init|initializing|armed>",
 	  IMPLIES(CALL_PORT_STATE) },
 	{ ROLE_CALL, .pattern = "couldn't post <send|recv|receive>", IMPLIES(CALL_POST) },

@@ -176,5 +176,5 @@ void report_print_text(const struct report *report, bool colour, FILE *out)
 	else
 		print_ranking(&p, ranking);
 	fputs("\nTo test the hosts and the network between them, run: rdmactl doctor PEER\n", out);
-	fprintf(out, "Fixes: docs/troubleshooting.md#%s\n", cause_get(ranking->causes[0].id)->id);
+	fprintf(out, "Fixes: %s#%s\n", causes_page, cause_get(ranking->causes[0].id)->id);
 }

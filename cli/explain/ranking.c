@@ -104,6 +104,8 @@ static const struct error_rule {
 	  { { CAUSE_WRONG_DEVICE, 70 }, { CAUSE_NO_DEVICE, 40 }, { CAUSE_NO_GID, 30 },
 	    { CAUSE_LINK_DOWN, 20 } } },
 	{ VALUE_CALL, CALL_CONNECT, ECONNREFUSED, NULL, { { CAUSE_NO_LISTENER, 80 }, { CAUSE_UNKNOWN, 20 } } },
+	{ VALUE_CALL, CALL_CONNECT, ECONNRESET, "NVMe reports a reject, or an unreachable peer, with this errno",
+	  { { CAUSE_NO_LISTENER, 60 }, { CAUSE_UNKNOWN, 40 }, { CAUSE_RDMA_FILTERED, 30 }, { CAUSE_PEER_GONE, 25 } } },
 	{ VALUE_CALL, CALL_CONNECT, ETIMEDOUT, NULL,
 	  { { CAUSE_RDMA_FILTERED, 60 }, { CAUSE_PEER_GONE, 45 }, { CAUSE_CM_STUCK, 35 } } },
 	{ VALUE_CALL, CALL_BIND, ENODEV, "the address is not on an interface with an RDMA device",

@@ -154,6 +154,8 @@ static const struct cause causes[CAUSE_COUNT] = {
 	},
 };
 
+const char causes_page[] = DOC_FOLDER "/troubleshooting.md";
+
 const struct cause *cause_get(enum cause_id id)
 {
 	assert(id < CAUSE_COUNT);

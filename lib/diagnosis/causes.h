@@ -40,6 +40,9 @@ struct cause {
 	const char *look_for; /* What in its output confirms the cause. */
 };
 
+/* Where that page is installed. */
+extern const char causes_page[];
+
 const struct cause *cause_get(enum cause_id id);
 
 /* Returns an enum cause_id, or -ENOENT. */

@@ -1,4 +1,9 @@
-causes = static_library('causes', 'causes.c', include_directories: top)
+# doctor and explain send their reader to the first of these, which links to the others.
+doc_folder = get_option('prefix') / get_option('datadir') / 'doc/rdmad'
+install_data('../../docs/troubleshooting.md', '../../docs/doctor.md', '../../docs/explain.md',
+  install_dir: doc_folder)
+causes = static_library('causes', 'causes.c', include_directories: top,
+  c_args: '-DDOC_FOLDER="@0@"'.format(doc_folder))
 
 # The rules do no I/O: they take facts and the results of probes.
 diagnosis = static_library('diagnosis',

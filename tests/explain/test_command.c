@@ -118,6 +118,7 @@ static void test_the_peers_log_gives_clues(void **state)
 	(void)state;
 	assert_int_equal(RUN(" Mtu : 4096[B]\n", "perftest-roce.log", "-"), EXIT_NOT_FINE);
 	assert_printed("1. mtu_mismatch");
+	assert_printed("/doc/rdmad/troubleshooting.md#mtu_mismatch\n");
 }
 
 static void test_codes_are_looked_up(void **state)
