@@ -5,9 +5,11 @@
 #pragma once
 
 #include "lib/generation.h"
+#include "lib/managed/lane.h"
 #include "lib/options.h"
 
 struct rdmac_conn {
+	struct lane lane; /* never open in raw mode */
 	struct rdmac *client;
 	struct list node, closing_node, request_node;
 	struct table_entry entry; /* in the table for as long as a daemon may speak of it */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "lib/generation.h"
+#include "lib/managed/lane.h"
 #include "lib/options.h"
 
 struct shard {
@@ -42,6 +43,8 @@ struct rdmac_group {
 	struct list devices, shards;
 	struct list ready;	/* managed connections with finished requests */
 	bool is_private, ended; /* it serves one managed connection, which has closed */
+	struct engine *sole;	/* of that connection */
+	bool lane_is_open;
 	struct backlog_entry *backlog;
 	size_t backlog_first, backlog_end, backlog_size;
 	struct notifier backlog_notifier;
@@ -51,6 +54,8 @@ struct rdmac_group {
 static inline void group_lock(struct rdmac_group *group)
 {
 	pthread_mutex_lock(&group->lock);
+	if (group->lane_is_open)
+		lane_close(group->sole);
 }
 
 static inline void group_unlock(struct rdmac_group *group)
@@ -77,7 +82,9 @@ bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn);
 /* The application has freed it: its completions are given out without it from now on. */
 void group_forget(struct rdmac_group *group, struct rdmac_conn *conn);
 
-/* These two are called with the group's lock. */
+/* These are called with the group's lock. */
+/* Takes in completions that the lane has polled. Their outcomes stay in the rings. */
+void group_sort(struct shard *shard, struct ibv_wc *wc, int count);
 void group_call_agent(struct rdmac_lease *generation);
 /* Wakes those who wait, if there is something to poll that no CQ would announce. */
 void group_announce(struct rdmac_group *group);

@@ -75,6 +75,14 @@ static bool sort_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
 	return !own && (generation ? !generation->info.keys : !wr_id_is_managed(wc->wr_id));
 }
 
+void group_sort(struct shard *shard, struct ibv_wc *wc, int count)
+{
+	struct rdmac_conn *conn;
+
+	for (int i = 0; i < count; i++)
+		sort_one(shard, &wc[i], true, &conn);
+}
+
 /* Stores fewer than `count` only when every shard is empty. */
 static int poll_hardware(struct rdmac_group *group, int count, struct ibv_wc *wc,
 			 struct rdmac_conn **conns, bool by_agent)
@@ -202,6 +210,8 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		group_announce(group);
 	if (group->ended && !stored && list_empty(&group->ready))
 		stored = -ESHUTDOWN;
+	if (group->sole)
+		lane_open(group->sole);
 	group_unlock(group);
 	return stored;
 }

@@ -14,6 +14,7 @@ library_sources = files(
   'client.c', 'conn.c', 'conn_protocol.c', 'domain.c', 'error.c', 'event.c', 'generation.c',
   'group.c', 'group_poll.c', 'lease.c', 'listener.c', 'options.c', 'tally.c', 'wait.c', 'watch.c',
   'removal.c', 'managed/complete.c', 'managed/engine.c', 'managed/keys.c', 'managed/landing.c',
+  'managed/lane.c', 'managed/lane_gate.c',
   'managed/life.c', 'managed/lookup.c', 'managed/post.c', 'managed/resume.c', 'managed/tend.c')
 # Apart, because tests put a blind replay in its place to show that they would notice.
 settle_source = files('managed/settle.c')

@@ -115,11 +115,12 @@ static bool complete_recv(struct engine *engine, struct ibv_wc *wc, bool may_del
 
 bool engine_complete(struct engine *engine, struct ibv_wc *wc, bool may_deliver)
 {
-	enum work_kind kind = (uint32_t)wc->wr_id >> 24;
+	enum work_kind kind = wc->wr_id >> 32;
 	bool delivered = false;
 
 	if (kind == WORK_SEND) {
-		delivered = complete_send(engine, wc->wr_id & engine->send.mask, wc, may_deliver);
+		delivered = complete_send(engine, (uint32_t)wc->wr_id / sizeof(*engine->sends), wc,
+					  may_deliver);
 	} else if (kind == WORK_RECV) {
 		delivered = complete_recv(engine, wc, may_deliver);
 	} else if (kind == WORK_LOOKUP && !wc->status) {

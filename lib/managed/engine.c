@@ -43,7 +43,8 @@ static void make_sends(struct engine *engine)
 	for (size_t slot = 0; engine->sends && slot <= engine->send.mask; slot++) {
 		struct send_request *request = &engine->sends[slot];
 
-		request->wr.wr_id = work_id(WORK_SEND, slot);
+		request->wr.wr_id = work_id(WORK_SEND, slot * sizeof(*request));
+		request->successor = send_at(engine, slot + 1);
 		request->wr.sg_list = layout.sges + slot * engine->send.sges;
 		request->lkeys = layout.lkeys + slot * engine->send.sges;
 	}
@@ -57,7 +58,8 @@ static void make_recvs(struct engine *engine)
 	for (size_t slot = 0; engine->recvs && slot <= engine->recv.mask; slot++) {
 		struct recv_request *request = &engine->recvs[slot];
 
-		request->wr.wr_id = work_id(WORK_RECV, slot);
+		request->wr.wr_id = work_id(WORK_RECV, slot * sizeof(*request));
+		request->successor = recv_at(engine, slot + 1);
 		request->wr.sg_list = layout.sges + slot * engine->recv.sges;
 		request->lkeys = layout.lkeys + slot * engine->recv.sges;
 	}
@@ -70,6 +72,7 @@ int engine_init(struct engine *engine, struct rdmac_conn *conn)
 	engine->conn = conn;
 	engine->group = conn->options.group;
 	list_init(&engine->ready_node);
+	lane_init(&conn->lane);
 	engine->send = ring_of(value[RDMAC_OPT_SEND_DEPTH], value[RDMAC_OPT_SEND_SGE]);
 	engine->recv = ring_of(value[RDMAC_OPT_RECV_DEPTH], value[RDMAC_OPT_RECV_SGE]);
 	engine->inline_size = value[RDMAC_OPT_INLINE_SIZE];
@@ -81,6 +84,7 @@ int engine_init(struct engine *engine, struct rdmac_conn *conn)
 
 void engine_release(struct engine *engine)
 {
+	sem_destroy(&engine->conn->lane.vacated);
 	free(engine->sends);
 	free(engine->recvs);
 	free(engine->inline_data);

@@ -7,7 +7,8 @@
  *	      |       `- with the device
  *	      `- finished, and not yet polled
  *
- * The group's lock guards all of it. The indexes wrap at 32 bits.
+ * The group's lock guards all of it, and brings it up to date with the lane. The indexes wrap at 32
+ *bits.
  */
 #pragma once
 
@@ -43,6 +44,7 @@ struct engine {
 	uint32_t psn_done, psn_next, psn_signalled, unsignalled;
 	bool send_failed; /* from here on, a missing completion does not mean success */
 	bool blocked, paused;
+	uint32_t irregular_end; /* after the last send that the lane could not complete */
 	bool checkpointing;
 	uint32_t checkpoint, checkpoint_psn;
 
@@ -56,24 +58,30 @@ struct engine {
 	uint32_t ending_errno;
 };
 
-/* The wr_id that the device sees: a tag, a kind and a slot. */
+/*
+ * PSNs have 24 bits and a request uses up to 2^23. With these limits, the peer's rq_psn can name
+ * only one place among the uncompleted requests.
+ */
+#define SPAN_SIGNAL (1U << 21)
+#define SPAN_HOLD (1U << 22)
+#define LENGTH_MAX (1U << 31)
+
+/* The wr_id that the device sees: a kind, and the request's offset in bytes in its ring. */
 enum work_kind {
-	WORK_SEND,
+	WORK_SEND = 0x53ad5eed,
 	WORK_RECV,
 	WORK_LOOKUP,
 	WORK_CHECKPOINT,
 };
 
-#define WORK_TAG 0xd3ad5eedU
-
-static inline uint64_t work_id(enum work_kind kind, uint32_t slot)
+static inline uint64_t work_id(enum work_kind kind, uint32_t offset)
 {
-	return (uint64_t)WORK_TAG << 32 | kind << 24 | slot;
+	return (uint64_t)kind << 32 | offset;
 }
 
 static inline bool wr_id_is_managed(uint64_t wr_id)
 {
-	return wr_id >> 32 == WORK_TAG;
+	return wr_id >> 32 >= WORK_SEND && wr_id >> 32 <= WORK_CHECKPOINT;
 }
 
 static inline struct send_request *send_at(const struct engine *engine, uint32_t index)
@@ -90,7 +98,9 @@ static inline struct recv_request *recv_at(const struct engine *engine, uint32_t
 int engine_init(struct engine *engine, struct rdmac_conn *conn);
 void engine_release(struct engine *engine);
 
-/* post.c. Both give the device all that it may have. */
+/* post.c. Gives a send its PSNs. */
+void engine_number(struct engine *engine, struct send_request *request);
+/* Both give the device all that it may have. */
 void engine_pump_sends(struct engine *engine);
 void engine_pump_recvs(struct engine *engine);
 /* Makes sure that a completion will come for the sends that the device has. */

@@ -50,7 +50,7 @@ static void table_remove_mr(struct key_table *table, uint32_t slot)
 	if (!table || !table->mrs[slot])
 		return;
 	publish(table, slot, 0);
-	table->local[slot] = (struct key_pair){ 0 };
+	table->local[slot] = KEY_NONE(slot, table->bad_lkey);
 	ibv_dereg_mr(table->mrs[slot]);
 	table->mrs[slot] = NULL;
 }
@@ -78,6 +78,8 @@ int keys_equip(struct rdmac_domain *domain, struct domain_pd *pd)
 	if (!pd->keys)
 		return -ENOMEM;
 	list_init(&pd->keys->landings);
+	pd->keys->bad_lkey = pd->verbs.scratch->lkey;
+	pd->keys->local[0] = KEY_NONE(0, pd->keys->bad_lkey); /* zero will do for the others */
 	error = pages_register(pd->verbs.pd, KEY_SLOTS * sizeof(uint64_t), IBV_ACCESS_REMOTE_READ,
 			       &pd->keys->published);
 	for (uint32_t slot = 0; registry && !error && slot < registry->slots_used; slot++)

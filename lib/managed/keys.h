@@ -16,12 +16,16 @@ struct key_pair {
 	uint32_t key, real;
 };
 
+/* For an empty slot: a key that is never given out, and belongs in another slot. */
+#define KEY_NONE(slot, real) ((struct key_pair){ ((slot) + 1) % KEY_SLOTS, real })
+
 struct key_table {
 	struct key_pair local[KEY_SLOTS];
 	struct ibv_mr *mrs[KEY_SLOTS];
 	/* Big-endian: our key, then the real rkey. One word, so that a READ never sees half. */
 	struct ibv_mr *published;
 	struct list landings;
+	uint32_t bad_lkey; /* it covers no memory of the application's */
 };
 
 /* Registered memory for one generation's lookups. */

@@ -19,6 +19,8 @@ int managed_new(struct rdmac_conn *conn)
 		return error;
 	}
 	conn->managed = managed;
+	if (managed->own_group)
+		conn->options.group->sole = &managed->engine;
 	if (!engine_init(&managed->engine, conn))
 		return 0;
 	managed_free(conn);
@@ -36,6 +38,7 @@ void managed_free(struct rdmac_conn *conn)
 	if (managed->engine.carrier)
 		managed->engine.carrier->engine = NULL;
 	list_remove(&managed->engine.ready_node);
+	group->sole = NULL;
 	group_unlock(group);
 	conn->managed = NULL;
 	if (managed->own_group) {
@@ -98,7 +101,7 @@ static int check_own_group(const struct rdmac_conn *conn)
 	return error_set(-EINVAL, "this connection's completions come through its group");
 }
 
-int rdmac_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
+int managed_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 {
 	int result = check_own_group(conn);
 

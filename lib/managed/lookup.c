@@ -18,9 +18,8 @@ static bool make_room(struct engine *engine, uint32_t count)
 	keys = reallocarray(engine->peer_keys, count, sizeof(*keys));
 	if (!keys)
 		return false;
-	/* A key of another slot matches none that is looked for here. */
 	for (uint32_t slot = engine->peer_key_count; slot < count; slot++)
-		keys[slot] = (struct key_pair){ slot + 1, 0 };
+		keys[slot] = KEY_NONE(slot, 0);
 	engine->peer_keys = keys;
 	engine->peer_key_count = count;
 	return true;

@@ -39,6 +39,11 @@ void managed_finish(struct rdmac_conn *conn);
 /* Why it takes no more, as the last error. This one is called without any lock. */
 int managed_ending(struct rdmac_conn *conn);
 
+/* life.c and post.c: the public calls, for whatever the lane does not take. They need no lock. */
+int managed_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc);
+int managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
 /* resume.c */
 int managed_equip(struct rdmac_lease *generation, bool exact);
 /* By the peer's account. Returns why the connection must end, if it must. */

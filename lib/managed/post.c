@@ -6,13 +6,6 @@
 #include "lib/error.h"
 #include "lib/managed/managed.h"
 
-/*
- * PSNs have 24 bits and a request uses up to 2^23. With these limits, the peer's rq_psn can name
- * only one place among the uncompleted requests.
- */
-#define SPAN_SIGNAL (1U << 21)
-#define SPAN_HOLD (1U << 22)
-#define LENGTH_MAX (1U << 31)
 #define SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 
 void engine_fail(struct engine *engine, int error)
@@ -34,7 +27,7 @@ static void translate_sges(const struct engine *engine, struct ibv_sge *sges, co
 	for (int i = 0; i < count; i++) {
 		struct key_pair pair = engine->local_keys[key_slot(keys[i])];
 
-		sges[i].lkey = pair.key == keys[i] && pair.key ? pair.real : engine->bad_lkey;
+		sges[i].lkey = pair.key == keys[i] ? pair.real : engine->bad_lkey;
 	}
 }
 
@@ -54,19 +47,29 @@ static bool translate_rkey(const struct engine *engine, struct send_request *req
 	return true;
 }
 
-/* A READ that finished unseen would be run again, perhaps after its source had been reused. */
-static void number_and_signal(struct engine *engine, struct send_request *request)
+void engine_number(struct engine *engine, struct send_request *request)
 {
 	engine->psn_next += request_packets(request, engine->mtu_shift);
 	request->psn_end = engine->psn_next;
-	if (request->signalled || request_is(request, OPS_FETCHING) ||
-	    ++engine->unsignalled > engine->send.depth / 2 ||
-	    engine->psn_next - engine->psn_signalled >= SPAN_SIGNAL) {
-		request->wr.send_flags |= IBV_SEND_SIGNALED;
+	engine->unsignalled++;
+	if (request->wr.send_flags & IBV_SEND_SIGNALED) {
 		engine->psn_signalled = engine->psn_next;
 		engine->unsignalled = 0;
-	} else {
-		request->wr.send_flags &= ~IBV_SEND_SIGNALED;
+	}
+}
+
+/* A READ that finished unseen would be run again, perhaps after its source had been reused. */
+static void choose_signal(struct engine *engine, struct send_request *request)
+{
+	uint32_t psn_end = engine->psn_next + request_packets(request, engine->mtu_shift);
+
+	if (request->signalled)
+		return;
+	request->wr.send_flags &= ~IBV_SEND_SIGNALED;
+	if (request_is(request, OPS_FETCHING) || engine->unsignalled >= engine->send.depth / 2 ||
+	    psn_end - engine->psn_signalled >= SPAN_SIGNAL) {
+		request->wr.send_flags |= IBV_SEND_SIGNALED;
+		engine->irregular_end = request->end;
 	}
 }
 
@@ -97,7 +100,8 @@ void engine_pump_sends(struct engine *engine)
 		    !translate_rkey(engine, request))
 			break;
 		translate_sges(engine, request->wr.sg_list, request->lkeys, request->wr.num_sge);
-		number_and_signal(engine, request);
+		choose_signal(engine, request);
+		engine_number(engine, request);
 		*link = &request->wr;
 		link = &request->wr.next;
 	}
@@ -230,7 +234,7 @@ static int take_send(struct engine *engine, const struct ibv_send_wr *wr)
 	}
 	engine->messages += request_is(request, OPS_MESSAGE);
 	request->messages = engine->messages;
-	engine->send.tail++;
+	request->end = ++engine->send.tail;
 	return 0;
 }
 
@@ -244,11 +248,11 @@ static int take_recv(struct engine *engine, const struct ibv_recv_wr *wr)
 	copy_sges(request->wr.sg_list, request->lkeys, wr->sg_list, wr->num_sge);
 	request->wr.num_sge = wr->num_sge;
 	request->wr_id = wr->wr_id;
-	engine->recv.tail++;
+	request->end = ++engine->recv.tail;
 	return 0;
 }
 
-int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+int managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	int error = managed_check(conn);
 
@@ -259,6 +263,7 @@ int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_
 		while (wr && !(error = take_send(engine, wr)))
 			wr = wr->next;
 		engine_pump_sends(engine);
+		lane_open(engine);
 		group_unlock(engine->group);
 	}
 	if (error && bad_wr)
@@ -266,7 +271,7 @@ int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_
 	return error == -ESHUTDOWN ? managed_ending(conn) : error;
 }
 
-int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	int error = managed_check(conn);
 
@@ -277,6 +282,7 @@ int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_
 		while (wr && !(error = take_recv(engine, wr)))
 			wr = wr->next;
 		engine_pump_recvs(engine);
+		lane_open(engine);
 		group_unlock(engine->group);
 	}
 	if (error && bad_wr)

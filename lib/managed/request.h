@@ -8,6 +8,9 @@
 struct send_request {
 	struct ibv_send_wr wr; /* as the device gets it, with real keys and a wr_id of ours */
 	uint64_t wr_id;
+	struct send_request *successor;
+	uint32_t end;	       /* its index in the ring, plus one */
+	uint32_t lane_key;     /* for lkeys[0], when it is adopted */
 	uint32_t *lkeys, rkey; /* the library's */
 	uint32_t length;
 	uint32_t psn_end;  /* the PSN after its last, in this generation; not wrapped at 24 bits */
@@ -21,6 +24,8 @@ struct send_request {
 struct recv_request {
 	struct ibv_recv_wr wr;
 	uint64_t wr_id;
+	struct recv_request *successor;
+	uint32_t end, lane_key;
 	uint32_t *lkeys;
 	uint32_t byte_len, imm_data;
 	uint8_t status, opcode, wc_flags;

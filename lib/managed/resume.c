@@ -105,7 +105,7 @@ void managed_carry(struct rdmac_lease *generation)
 	generation->engine = engine;
 	engine->carrier = generation;
 	engine->local_keys = generation->pd->keys->local;
-	engine->bad_lkey = generation->pd->verbs.scratch->lkey;
+	engine->bad_lkey = generation->pd->keys->bad_lkey;
 	engine->qpn = generation->info.qpn;
 	engine->mtu_shift = __builtin_ctz(generation->mtu);
 	engine->psn_done = engine->psn_next = engine->psn_signalled =
@@ -126,6 +126,7 @@ void managed_flow(struct rdmac_lease *generation)
 
 	managed->unsettled = generation->attempt;
 	group_lock(engine->group);
+	engine->irregular_end = engine->send.tail; /* some may have been decided */
 	engine->send.qp = generation->failing ? NULL : generation->qp;
 	engine_pump_sends(engine);
 	group_unlock(engine->group);
