@@ -101,7 +101,8 @@ int main(int argc, char **argv)
 		fputs("Usage: count --listen PORT\n       count HOST PORT HOW_MANY\n", stderr);
 		return 2;
 	}
-	check(!rdmac_open(&client) && !rdmac_options_new(&options), NULL);
+	check(!rdmac_open(&client), NULL);
+	check(!rdmac_options_new(&options), NULL);
 	check(!rdmac_options_set(options, RDMAC_OPT_MANAGED, 1), NULL);
 	check(!rdmac_options_set(options, RDMAC_OPT_LINGER_MS, RDMAC_FOREVER), NULL);
 	check(!rdmac_reg_mr(rdmac_default_domain(client), slots, sizeof(slots),

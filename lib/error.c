@@ -1,6 +1,5 @@
 #include "lib/error.h"
 
-#include <errno.h>
 #include <rdmaclient.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,7 +12,7 @@ const char *rdmac_last_error(void)
 	return last_error;
 }
 
-int error_set(int error, const char *format, ...)
+void error_say(const char *format, ...)
 {
 	va_list arguments;
 
@@ -21,17 +20,11 @@ int error_set(int error, const char *format, ...)
 	vsnprintf(last_error, sizeof(last_error), format, arguments);
 	va_end(arguments);
 	text_make_plain(last_error);
-	return error;
 }
 
-int error_cannot(int error, const char *what)
+void error_say_cannot(int error, const char *what)
 {
 	char buffer[64];
 
-	return error_set(error, "cannot %s: %s", what, strerror_r(-error, buffer, sizeof(buffer)));
-}
-
-int error_null(const char *function)
-{
-	return error_set(-EINVAL, "%s: a required argument is NULL", function);
+	error_say("cannot %s: %s", what, strerror_r(-error, buffer, sizeof(buffer)));
 }

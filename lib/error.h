@@ -1,10 +1,26 @@
-/* The sentence behind rdmac_last_error(). Each of these returns the negative errno it was given. */
+/* The sentence behind rdmac_last_error(). Each macro gives the negative errno that it was given. */
 #pragma once
+
+#include <errno.h>
 
 #include "lib/util/util.h"
 
-int error_set(int error, const char *format, ...) PRINTF_LIKE(2, 3);
+void error_say(const char *format, ...) PRINTF_LIKE(1, 2);
+void error_say_cannot(int error, const char *what);
+
+/* These are macros so that the analyzer sees that a failure returns no 0. */
+#define error_set(error, ...)                                                                      \
+	({                                                                                         \
+		int error_given = (error);                                                         \
+		error_say(__VA_ARGS__);                                                            \
+		error_given;                                                                       \
+	})
 /* "cannot <what>: <the errno's text>" */
-int error_cannot(int error, const char *what);
-int error_null(const char *function);
+#define error_cannot(error, what)                                                                  \
+	({                                                                                         \
+		int error_given = (error);                                                         \
+		error_say_cannot(error_given, what);                                               \
+		error_given;                                                                       \
+	})
+#define error_null(function) error_set(-EINVAL, "%s: a required argument is NULL", function)
 #define ERROR_NULL() error_null(__func__)

@@ -94,11 +94,9 @@ int rdmac_options_set_source(struct rdmac_options *options, const char *address)
 {
 	if (!options)
 		return ERROR_NULL();
-	if (!address)
-		options->source = (struct address){ { 0 } };
-	else if (!address_parse(&options->source, address))
+	if (address && !address_parse(&options->source, address))
 		return error_set(-EINVAL, "the source \"%.64s\" is not an IP address", address);
-	else if (!strcmp(address_format(&options->source).text, "0.0.0.0"))
+	if (!address || !strcmp(address_format(&options->source).text, "0.0.0.0"))
 		options->source = (struct address){ { 0 } };
 	return 0;
 }

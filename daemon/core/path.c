@@ -205,6 +205,7 @@ static void on_step(void *owner)
 {
 	struct path *path = owner;
 	struct fault fault = check_rails(path);
+	struct link *link;
 	int error;
 
 	if (fault.reason) {
@@ -223,13 +224,14 @@ static void on_step(void *owner)
 			path_dial_attempt(path);
 		return;
 	}
-	error = link_dial(path->core, &path->local, &path->remote, PATH_DIAL_TIMEOUT, &path->link);
+	error = link_dial(path->core, &path->local, &path->remote, PATH_DIAL_TIMEOUT, &link);
 	if (error) {
 		path_fail(path, link_dial_fault(error));
 		return;
 	}
-	path->link->path = path;
-	path->link->expected = path->peer;
+	path->link = link;
+	link->path = path;
+	link->expected = path->peer;
 }
 
 static void on_pump(void *owner)

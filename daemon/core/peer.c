@@ -55,14 +55,17 @@ static const struct address *known_address(const struct peer *peer, unsigned int
 static void dial_contact(struct peer *peer)
 {
 	const struct address *address = known_address(peer, peer->contact_turn++);
+	struct link *link;
 
 	if (!address) {
 		address = known_address(peer, 0);
 		peer->contact_turn = 1;
 	}
-	if (address && !link_dial(peer->core, NULL, address, peer->core->settings.dial_timeout,
-				  &peer->contact))
-		peer->contact->expected = peer;
+	if (!address ||
+	    link_dial(peer->core, NULL, address, peer->core->settings.dial_timeout, &link))
+		return;
+	link->expected = peer;
+	peer->contact = link;
 }
 
 static usec_t linger(const struct path *path)

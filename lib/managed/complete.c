@@ -115,12 +115,13 @@ static bool complete_recv(struct engine *engine, struct ibv_wc *wc, bool may_del
 
 bool engine_complete(struct engine *engine, struct ibv_wc *wc, bool may_deliver)
 {
-	enum work_kind kind = wc->wr_id >> 32;
+	enum work_kind kind = work_of(wc->wr_id).kind;
 	bool delivered = false;
 
 	if (kind == WORK_SEND) {
-		delivered = complete_send(engine, (uint32_t)wc->wr_id / sizeof(*engine->sends), wc,
-					  may_deliver);
+		delivered =
+			complete_send(engine, work_of(wc->wr_id).offset / sizeof(*engine->sends),
+				      wc, may_deliver);
 	} else if (kind == WORK_RECV) {
 		delivered = complete_recv(engine, wc, may_deliver);
 	} else if (kind == WORK_LOOKUP && !wc->status) {

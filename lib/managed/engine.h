@@ -74,14 +74,26 @@ enum work_kind {
 	WORK_CHECKPOINT,
 };
 
+union work_id {
+	struct {
+		uint32_t offset, kind;
+	};
+	uint64_t wr_id;
+};
+
 static inline uint64_t work_id(enum work_kind kind, uint32_t offset)
 {
-	return (uint64_t)kind << 32 | offset;
+	return (union work_id){ .offset = offset, .kind = kind }.wr_id;
+}
+
+static inline union work_id work_of(uint64_t wr_id)
+{
+	return (union work_id){ .wr_id = wr_id };
 }
 
 static inline bool wr_id_is_managed(uint64_t wr_id)
 {
-	return wr_id >> 32 >= WORK_SEND && wr_id >> 32 <= WORK_CHECKPOINT;
+	return work_of(wr_id).kind >= WORK_SEND && work_of(wr_id).kind <= WORK_CHECKPOINT;
 }
 
 static inline struct send_request *send_at(const struct engine *engine, uint32_t index)

@@ -2,6 +2,7 @@
  * Posting and polling in the lane. Every instruction here is counted in docs/performance.md.
  * A chain is taken whole or not at all: until the tail moves, the slots past it mean nothing.
  */
+#include <stdatomic.h>
 #include <string.h>
 
 #include "lib/managed/managed.h"
@@ -20,8 +21,8 @@ INLINED bool enter(struct lane *lane)
 {
 	int free = lane_open_value;
 
-	return atomic_compare_exchange_strong_explicit(&lane->gate, &free, free - 1,
-						       memory_order_acquire, memory_order_relaxed);
+	return __atomic_compare_exchange_n(&lane->gate, &free, free - 1, false, __ATOMIC_ACQUIRE,
+					   __ATOMIC_RELAXED);
 }
 
 /* Lets in whoever is closing the lane, or will be. */
@@ -273,14 +274,22 @@ RARE int divert_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 	return managed_poll(conn, count, wc);
 }
 
-/* Reading half of it from memory saves the shift. */
-INLINED uint32_t half_of_id(const struct ibv_wc *wc, bool upper)
+/* The kind in its wr_id lies next to its status, so one comparison does for both. */
+INLINED bool is_success_of(const struct ibv_wc *wc, enum work_kind kind)
 {
-	bool second = upper == (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
-	uint32_t half;
+	_Static_assert(offsetof(struct ibv_wc, status) == sizeof(wc->wr_id),
+		       "status follows wr_id");
+	const uint32_t wanted[] = { kind, IBV_WC_SUCCESS };
 
-	memcpy(&half, (const char *)&wc->wr_id + second * sizeof(half), sizeof(half));
-	return half;
+	return !memcmp((const char *)wc + offsetof(union work_id, kind), wanted, sizeof(wanted));
+}
+
+INLINED const void *request_of(const void *ring, const struct ibv_wc *wc)
+{
+	uint32_t offset;
+
+	memcpy(&offset, (const char *)wc + offsetof(union work_id, offset), sizeof(offset));
+	return (const char *)ring + offset;
 }
 
 /* A QP that came before this one is in ERR and has been drained, so a success can only be ours. */
@@ -301,17 +310,13 @@ int rdmac_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 	if (polled <= 0)
 		return leave(lane, 0);
 	do {
-		if (unlikely(wc->status))
-			return give_up_poll(conn, wc, polled, left);
-		if (likely(half_of_id(wc, true) == WORK_SEND)) {
-			const struct send_request *request =
-				(void *)((char *)lane->sends + half_of_id(wc, false));
+		if (likely(is_success_of(wc, WORK_SEND))) {
+			const struct send_request *request = request_of(lane->sends, wc);
 
 			wc->wr_id = request->wr_id;
 			lane->send.head = request->end;
-		} else if (FORGET_LOADS(), likely(half_of_id(wc, true) == WORK_RECV)) {
-			const struct recv_request *request =
-				(void *)((char *)lane->recvs + half_of_id(wc, false));
+		} else if (likely(is_success_of(wc, WORK_RECV))) {
+			const struct recv_request *request = request_of(lane->recvs, wc);
 
 			wc->wr_id = request->wr_id;
 			lane->recv.head = request->end;

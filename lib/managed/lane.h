@@ -9,7 +9,6 @@
 #pragma once
 
 #include <semaphore.h>
-#include <stdatomic.h>
 
 #include "lib/managed/keys.h"
 #include "lib/managed/request.h"
@@ -31,7 +30,7 @@ struct lane_counts {
 struct lane {
 	/* lane_open_value while it is free, one less while it is in use, and negative once closing.
 	 */
-	atomic_int gate;
+	int gate;
 	sem_t vacated;
 
 	struct ibv_qp *qp;

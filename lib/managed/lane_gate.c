@@ -75,7 +75,7 @@ void lane_open(struct engine *engine)
 	lane->run_next = lane->next_send;
 	lane->run_max = engine->send.depth / 2;
 	engine->group->lane_is_open = true;
-	atomic_store_explicit(&lane->gate, lane_open_value, memory_order_release);
+	__atomic_store_n(&lane->gate, lane_open_value, __ATOMIC_RELEASE);
 }
 
 /* How many of the lane's own requests have not completed. They are the last in the ring. */
@@ -146,7 +146,7 @@ void lane_close(struct engine *engine)
 {
 	struct lane *lane = &engine->conn->lane;
 
-	if (atomic_fetch_or(&lane->gate, INT_MIN) != lane_open_value) {
+	if (__atomic_fetch_or(&lane->gate, INT_MIN, __ATOMIC_ACQUIRE) != lane_open_value) {
 		int cancel_state;
 
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);

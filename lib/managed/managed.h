@@ -69,6 +69,5 @@ static inline int managed_check(const struct rdmac_conn *conn)
 		return 0;
 	if (conn && conn->client->forked)
 		return client_check(conn->client);
-	error_set(-EINVAL, "this call needs a connection made with RDMAC_OPT_MANAGED");
-	return -EINVAL;
+	return error_set(-EINVAL, "this call needs a connection made with RDMAC_OPT_MANAGED");
 }

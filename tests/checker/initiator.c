@@ -22,7 +22,7 @@ static uint32_t draw(struct checker *checker, uint32_t bound)
 
 static void scatter(struct checker *checker, struct draft *draft, void *start, uint32_t length)
 {
-	uint32_t parts = length < 8 || length == sizeof(uint64_t) ? 1 : 1 + draw(checker, 3);
+	uint32_t parts = length <= sizeof(uint64_t) || checker->plain ? 1 : 1 + draw(checker, 3);
 
 	for (uint32_t i = 0, offset = 0; i < parts; offset += draft->sges[i++].length)
 		draft->sges[i] = (struct ibv_sge){ (uintptr_t)start + offset,
@@ -51,9 +51,10 @@ static void draft_send(struct checker *checker, struct draft *draft)
 	scatter(checker, draft, draft->letter, sizeof(header) + header.length);
 	draft->wr.opcode = draw(checker, 3) ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM;
 	draft->wr.imm_data = htonl(header.number);
-	draft->wr.send_flags =
-		(header.returns_loan ? IBV_SEND_FENCE : 0) |
-		(draft->request->length <= 64 && draw(checker, 2) ? IBV_SEND_INLINE : 0);
+	draft->wr.send_flags = (header.returns_loan ? IBV_SEND_FENCE : 0) |
+			       (!checker->plain && draft->request->length <= 64 && draw(checker, 2)
+					? IBV_SEND_INLINE
+					: 0);
 	checker->loans_returned += header.returns_loan;
 }
 
@@ -102,6 +103,8 @@ static void draft_any(struct checker *checker, struct draft *draft)
 	*draft = (struct draft){ .wr = { .wr_id = checker->posted++, .sg_list = draft->sges },
 				 .letter = &checker->arena.outbox[place],
 				 .request = &checker->requests[place] };
+	if (!draw(checker, checker->plain ? 24 : 12))
+		checker->plain = !checker->plain;
 	if (kind < checker->plan.atomics_percent)
 		draft_atomic(checker, draft);
 	else if (kind < 40 && checker->writes_posted < checker->peer_released + SLOTS)
@@ -111,8 +114,8 @@ static void draft_any(struct checker *checker, struct draft *draft)
 	else
 		draft_send(checker, draft);
 	draft->request->opcode = draft->wr.opcode;
-	draft->request->signalled =
-		!draw(checker, 4) || checker->posted - checker->retired == CHECKER_DEPTH;
+	draft->request->signalled = !draw(checker, checker->plain ? 2 : 4) ||
+				    checker->posted - checker->retired == CHECKER_DEPTH;
 	draft->wr.send_flags |= draft->request->signalled ? IBV_SEND_SIGNALED : 0;
 }
 

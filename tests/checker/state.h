@@ -41,6 +41,7 @@ struct checker {
 	struct arena arena;
 	uint8_t loan_bytes[CHECKER_LARGEST];
 	struct checker_plan plan;
+	bool plain; /* for a while it posts what the library's lane can take: one SGE, not inline */
 	struct checker_tally tally;
 	struct rdmac_domain *domain;
 	struct rdmac_conn *conn;

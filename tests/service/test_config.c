@@ -78,8 +78,7 @@ static void test_files_as_people_save_them_read_like_the_clean_one(void **state 
 		"[ Hold-Down ]\nFIRST = 500 MS\n[DEVICES]\nUse: a b\n",
 		"version = \"1\"\n[hold down]\nfirst = \"0.5s\"\n[devices]\nuse = 'a', \"b\"\n",
 		"[hold_down] # x\nfirst = .5 seconds ; y\n; z\n[devices]\nuse = \" a, b \"#\xe2\x9c\x93\n",
-		"[hold_down]\nfirst\xc2\xa0=\xc2\xa0"
-		"500ms\n[devices]\nuse = z\nuse =\nuse = a\nuse = b\n",
+		"[hold_down]\nfirst\302\240=\302\240500ms\n[devices]\nuse = z\nuse =\nuse = a\nuse = b\n",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {

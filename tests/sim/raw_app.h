@@ -40,9 +40,9 @@ struct slot {
 
 struct app {
 	struct process process;
-	unsigned int index;
 	struct rdmac_listener *listener;
 	struct rdmac_group *group;
+	unsigned int index;
 	bool has_srq, reports;
 	struct slot slots[SLOTS];
 	struct timer turn;

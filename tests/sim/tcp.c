@@ -97,7 +97,7 @@ int io_link_dial(struct link *link)
 
 	if (!local && remote)
 		local = &host_of(link->core)->nics[remote->index];
-	if (!nic_works(local))
+	if (!local || !nic_works(local))
 		return -ENETUNREACH;
 	wire = wire_new(local, remote);
 	wire->link = link;
