@@ -28,7 +28,7 @@ void path_drop_probe(struct path *path)
 	io_route_free(path->route);
 	path->probe = NULL;
 	path->route = NULL;
-	path->beats_missed = path->beats_posted = 0;
+	path->beats_missed = path->beats_posted = path->beats_in_time = 0;
 	path->echo.measuring = path->echo.awaiting_peer = false;
 	timer_stop(&path->heartbeat);
 	timer_stop(&path->retest);

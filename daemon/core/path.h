@@ -71,7 +71,8 @@ struct path {
 	unsigned int retests;
 
 	unsigned int beats_missed, beats_posted;
-	usec_t beat_time;
+	unsigned int beats_in_time; /* in a row, each answered before the next */
+	usec_t beat_time, slow_until;
 	uint32_t round_trip_us;
 	struct echo echo;
 

@@ -2,10 +2,14 @@
  * A path that is up: heartbeats, and the timed WRITEs of rdmactl ping. The peer's adapter
  * acknowledges them, so a slow or stopped daemon there does not look like a dead cable.
  */
+#include "daemon/core/choice.h"
+#include "daemon/core/connection.h"
 #include "daemon/core/io.h"
-#include "daemon/core/path.h"
 #include "daemon/core/ping.h"
 #include "lib/util/system.h"
+
+#define EARLY_BEATS_MIN 2
+#define SLOWNESS_MEMORY (10 * SECOND)
 
 static bool post(struct path *path, uint32_t size, enum probe_tag tag)
 {
@@ -16,6 +20,30 @@ static bool post(struct path *path, uint32_t size, enum probe_tag tag)
 	return !error;
 }
 
+static bool carries_mover(const struct path *path)
+{
+	list_each(conn, &path->users, struct connection, path_node)
+		if (conn->phase == PHASE_READY && choice_is_open(&conn->terms, &conn->binding))
+			return true;
+	return false;
+}
+
+/*
+ * A third of the usual silence is enough if moving would help: another path has answered in time
+ * all the while, so neither host has paused. A path that has lately been slow is given it all.
+ */
+static bool is_outdone(const struct path *path)
+{
+	unsigned int enough = MAX(path->core->settings.heartbeats_missed / 3, EARLY_BEATS_MIN);
+
+	if (!path->dialled || path->beats_missed < enough || system_now() < path->slow_until)
+		return false;
+	list_each(other, &path->peer->paths, struct path, node)
+		if (other->dialled && other->state == PATH_UP && other->beats_in_time >= enough)
+			return carries_mover(path);
+	return false;
+}
+
 /*
  * Silence is counted in beats, not in time, so that a pause of this daemon is not taken for it.
  * Waiting for RETRY_EXC alone would be slow on adapters with a floor under their ACK timeout.
@@ -24,10 +52,13 @@ void path_on_heartbeat(void *owner)
 {
 	struct path *path = owner;
 
-	if (path->beats_missed++ >= path->core->settings.heartbeats_missed) {
+	path->beats_in_time =
+		path->beats_missed ? 0 : MIN(path->beats_in_time + 1, HEARTBEATS_MISSED_MAX);
+	if (path->beats_missed >= path->core->settings.heartbeats_missed || is_outdone(path)) {
 		path_fail(path, FAULT(REASON_PATH_SILENT));
 		return;
 	}
+	path->beats_missed++;
 	timer_start(&path->heartbeat, path->core->settings.heartbeat_interval);
 	if (path->beats_posted >= HEARTBEATS_POSTED_MAX)
 		return;
@@ -75,6 +106,8 @@ void path_watch_completed(struct path *path, uint64_t tag, struct fault fault)
 		path_fail(path, fault);
 		return;
 	}
+	if (path->beats_missed > 1)
+		path->slow_until = system_now() + SLOWNESS_MEMORY;
 	path->beats_missed = 0;
 	if (tag == TAG_HEARTBEAT && !--path->beats_posted) {
 		uint32_t sample = since(path->beat_time);

@@ -27,11 +27,14 @@ sim_cuts = executable('sim-cuts', 'test_cuts.c', settle_source,
   link_with: [couple, checker], dependencies: world_dep)
 sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_settle_source, c_args: '-DBLIND=1',
   link_with: [couple, checker], dependencies: world_dep)
-sim_scenes = executable('sim-scenes', 'test_scenes.c', settle_source,
-  link_with: [couple, checker], dependencies: world_dep)
+foreach name : ['scenes', 'moves', 'lane']
+  test('sim-' + name,
+    executable('sim-' + name, 'test_@0@.c'.format(name), 'scene.c', settle_source,
+      link_with: [couple, checker], dependencies: world_dep),
+    args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 900)
+endforeach
 foreach name, run : {
   'managed': [sim_managed, '1000'], 'cuts': [sim_cuts, '12'], 'cuts-blind': [sim_blind, '1'],
-  'scenes': [sim_scenes, '10'],
 }
   test('sim-' + name, run[0], args: ['--count', run[1]], suite: 'sim', protocol: 'tap',
     timeout: 900)

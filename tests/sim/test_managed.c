@@ -41,9 +41,11 @@ static bool is_open(const struct couple *couple)
 	return true;
 }
 
+/* One that may not move is at home wherever it first connected. */
 static bool is_home(const struct couple *couple)
 {
-	return address_equal(&couple->sides[0].conn->binding.remote,
+	return !couple->sides[0].conn->binding.peer_moves ||
+	       address_equal(&couple->sides[0].conn->binding.remote,
 			     &homes[couple - couples]->address);
 }
 

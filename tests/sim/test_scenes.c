@@ -1,130 +1,8 @@
-/* Managed mode's edges, one scene each: how it refuses, how it ends, and when it moves. */
-#include <errno.h>
+/* Managed mode's edges, one scene each: how it refuses, and how it ends. */
 #include <stdio.h>
-#include <string.h>
 
 #include "daemon/core/drain.h"
-#include "lib/managed/managed.h"
-#include "tests/sim/faults.h"
-#include "tests/sim/sockets.h"
-
-#define MUST(call) REQUIRE((call) >= 0, "%s: %s", #call, rdmac_last_error())
-#define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
-#define QUEUE 8
-#define SETTLE (300 * MSEC)
-#define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
-#define OK IBV_WC_SUCCESS
-#define NO_MORE (-1)
-
-struct actor {
-	struct process process;
-	struct rdmac_options *options;
-	struct rdmac_conn *conn;
-	struct rdmac_mr *mr;
-	uint64_t memory[64];
-};
-
-static struct actor actors[2], *const ours = &actors[0], *const theirs = &actors[1];
-
-static void set_both(enum rdmac_option option, int value)
-{
-	MUST(rdmac_options_set(ours->options, option, value));
-	MUST(rdmac_options_set(theirs->options, option, value));
-}
-
-static void begin(uint64_t seed)
-{
-	world_begin(seed);
-	devices_test_themselves(PSN_EXACT);
-	for (int i = 0; i < 2; i++) {
-		struct actor *actor = &actors[i];
-
-		*actor = (struct actor){ 0 };
-		daemon_start(&world.hosts[i]);
-		process_start(&actor->process, &world.hosts[i]);
-		MUST(rdmac_options_new(&actor->options));
-		MUST(rdmac_reg_mr(rdmac_default_domain(actor->process.client), actor->memory,
-				  sizeof(actor->memory), ACCESS, &actor->mr));
-	}
-	set_both(RDMAC_OPT_MANAGED, 1);
-	set_both(RDMAC_OPT_SEND_DEPTH, QUEUE);
-	set_both(RDMAC_OPT_RECV_DEPTH, QUEUE);
-}
-
-static void end(void)
-{
-	for (int i = 0; i < 2; i++) {
-		rdmac_options_free(actors[i].options);
-		process_end(&actors[i].process);
-	}
-	world_end();
-}
-
-/* Returns what the accept did. */
-static int dial(void)
-{
-	struct rdmac_listener *listener;
-	struct rdmac_request *request;
-	int result;
-
-	MUST(rdmac_listen_start(theirs->process.client, 7000, NULL, &listener));
-	world_run(SETTLE);
-	MUST(rdmac_connect_start(ours->process.client, "10.0.0.2", 7000, ours->options,
-				 &ours->conn));
-	world_run(SECOND);
-	MUST(rdmac_next_request(listener, 0, &request));
-	result = rdmac_accept_start(request, theirs->options, &theirs->conn);
-	world_run(SECOND);
-	return result;
-}
-
-static int post_with(enum ibv_wr_opcode opcode, uint32_t length, uint32_t lkey, uint32_t rkey)
-{
-	struct ibv_sge sge = { (uintptr_t)ours->memory, length, lkey };
-	struct ibv_send_wr wr = { .sg_list = &sge,
-				  .num_sge = 1,
-				  .opcode = opcode,
-				  .send_flags = IBV_SEND_SIGNALED,
-				  .wr.rdma = { (uintptr_t)theirs->memory, rkey } };
-
-	if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
-		wr.wr.atomic.compare_add = 1;
-		wr.wr.atomic.rkey = rkey;
-	}
-	return rdmac_post_send(ours->conn, &wr, NULL);
-}
-
-static int post(enum ibv_wr_opcode opcode)
-{
-	return post_with(opcode, 8, rdmac_mr_key(ours->mr), rdmac_mr_key(theirs->mr));
-}
-
-static void receive(uint32_t length)
-{
-	struct ibv_sge sge = { (uintptr_t)theirs->memory, length, rdmac_mr_key(theirs->mr) };
-
-	MUST(rdmac_post_recv(theirs->conn, &(struct ibv_recv_wr){ .sg_list = &sge, .num_sge = 1 },
-			     NULL));
-}
-
-#define EXPECT(actor, ...) expect(actor, __LINE__, (const int[]){ __VA_ARGS__, NO_MORE })
-static void expect(struct actor *actor, int line, const int *statuses)
-{
-	struct ibv_wc wc = { 0 };
-
-	world_run(SETTLE);
-	for (; *statuses != NO_MORE; statuses++)
-		REQUIRE(rdmac_poll(actor->conn, 1, &wc) == 1 && (int)wc.status == *statuses,
-			"line %d: status %d, not %d", line, wc.status, *statuses);
-	REQUIRE(rdmac_poll(actor->conn, 1, &wc) <= 0, "line %d: one completion too many", line);
-}
-
-static bool ended(struct actor *actor, int error)
-{
-	struct ibv_wc wc;
-
-	return rdmac_poll(actor->conn, 1, &wc) == error;
-}
+#include "tests/sim/scene.h"
 
 /* After a first WRITE, so that the key has been looked up. */
 static void dial_and_lose_acknowledgements(void)
@@ -365,106 +243,6 @@ static void exact_guarantee_can_be_required(void)
 	CHECK(ended(ours, -EOPNOTSUPP));
 }
 
-/* How long after the first rail's return the connection is back on it. */
-static usec_t flap(void)
-{
-	usec_t returned;
-
-	world.hosts[1].nics[0].silent = true;
-	world_run(SECOND);
-	CHECK(!strcmp(ours->conn->binding.device, "rxe1"));
-	world.hosts[1].nics[0].silent = false;
-	returned = world.now;
-	while (!strcmp(ours->conn->binding.device, "rxe1") && world.now < returned + 60 * SECOND)
-		world_run(100 * MSEC);
-	world_run(SECOND);
-	return world.now - SECOND - returned;
-}
-
-static void hold_down_doubles_and_is_forgotten(void)
-{
-	MUST(dial());
-	for (usec_t hold = 2 * SECOND; hold <= 16 * SECOND; hold *= 2) {
-		usec_t took = flap();
-
-		CHECK(took >= hold && took < hold + 3 * SECOND);
-	}
-	world_run(FLAP_MEMORY);
-	CHECK(flap() < 5 * SECOND);
-}
-
-/* What the engine must know of the sends, however they were posted. Each wr_id is its last PSN. */
-static void check_books(uint32_t psn_next, uint32_t psn_done, uint64_t messages)
-{
-	struct engine *engine = &ours->conn->managed->engine;
-	uint32_t unsignalled = 0;
-
-	group_lock(engine->group);
-	CHECK(engine->psn_next == psn_next && engine->messages == messages);
-	CHECK(engine->psn_done - psn_done <= psn_next - psn_done);
-	for (uint32_t index = engine->send.done; index != engine->send.tail; index++) {
-		const struct send_request *request = send_at(engine, index);
-		bool signalled = request->wr.send_flags & IBV_SEND_SIGNALED;
-
-		CHECK(request->psn_end == request->wr_id);
-		CHECK(signalled || !request_is(request, OPS_FETCHING));
-		unsignalled = signalled ? 0 : unsignalled + 1;
-	}
-	CHECK(engine->unsignalled == unsignalled && unsignalled <= QUEUE / 2);
-	group_unlock(engine->group);
-}
-
-static void lane_keeps_the_engines_books(void)
-{
-	static uint8_t memory[2][5000];
-	uint32_t psn_next, psn_done, through_lane = 0;
-	struct rdmac_mr *mrs[2];
-	uint64_t messages = 0;
-	struct ibv_wc wc;
-
-	for (int i = 0; i < 2; i++)
-		MUST(rdmac_reg_mr(rdmac_default_domain(actors[i].process.client), memory[i],
-				  sizeof(memory[i]), ACCESS | IBV_ACCESS_REMOTE_READ, &mrs[i]));
-	MUST(dial());
-	MUST(post(IBV_WR_RDMA_WRITE)); /* which looks both keys up */
-	EXPECT(ours, OK);
-	check_books(ours->conn->managed->engine.psn_next, ours->conn->managed->engine.psn_done, 0);
-	psn_next = psn_done = ours->conn->managed->engine.psn_next;
-	for (int round = 0; round < 300; round++) {
-		struct ibv_sge from = { (uintptr_t)memory[0], roll(sizeof(memory[0])),
-					rdmac_mr_key(mrs[0]) };
-		struct ibv_sge to = { (uintptr_t)memory[1], sizeof(memory[1]),
-				      rdmac_mr_key(mrs[1]) };
-		uint32_t packets = MAX(howmany(from.length, ours->conn->current->mtu), 1);
-		struct ibv_send_wr wr = { .wr_id = psn_next + packets,
-					  .sg_list = &from,
-					  .num_sge = 1,
-					  .opcode = roll(IBV_WR_RDMA_READ + 1),
-					  .send_flags = roll(3) ? IBV_SEND_SIGNALED : 0,
-					  .wr.rdma = { to.addr, to.lkey } };
-		uint64_t before = ours->conn->lane.send.tail;
-
-		while (rdmac_poll(theirs->conn, 1, &wc) == 1)
-			CHECK(!wc.status);
-		while (!rdmac_post_recv(
-			theirs->conn, &(struct ibv_recv_wr){ .sg_list = &to, .num_sge = 1 }, NULL))
-			continue;
-		if (!rdmac_post_send(ours->conn, &wr, NULL)) {
-			psn_next += packets;
-			messages += OPS_MESSAGE >> wr.opcode & 1;
-			through_lane += ours->conn->lane.send.first <= before &&
-					ours->conn->lane.send.tail == before + 1;
-		}
-		world_run(roll(3) ? 0 : MSEC);
-		for (int polls = roll(4); polls-- && rdmac_poll(ours->conn, 1, &wc) == 1;
-		     psn_done = wc.wr_id)
-			CHECK(!wc.status);
-		if (!roll(5))
-			check_books(psn_next, psn_done, messages);
-	}
-	CHECK(through_lane > 30);
-}
-
 static void run(uint64_t seed)
 {
 	static void (*const scenes[])(void) = {
@@ -479,21 +257,15 @@ static void run(uint64_t seed)
 		missing_message_is_data_lost,
 		qp_that_always_fails_is_no_loop,
 		psn_span_is_bounded,
-		lane_keeps_the_engines_books,
 		outage_queues_up_to_the_depth,
 		linger_limits_a_close,
 		bad_requests_are_refused,
 		modes_must_agree,
 		exact_guarantee_can_be_required,
-		hold_down_doubles_and_is_forgotten,
+		NULL,
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
-		begin(seed);
-		trace("scene %zu", i);
-		scenes[i]();
-		end();
-	}
+	play_scenes(seed, scenes);
 }
 
 int main(int argc, char **argv)

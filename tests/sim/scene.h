@@ -1,0 +1,39 @@
+/* Two applications on two hosts, for short scenes on one managed connection. */
+#pragma once
+
+#include <errno.h>
+#include <string.h>
+
+#include "lib/managed/managed.h"
+#include "tests/sim/faults.h"
+#include "tests/sim/sockets.h"
+
+#define MUST(call) REQUIRE((call) >= 0, "%s: %s", #call, rdmac_last_error())
+#define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
+#define QUEUE 8
+#define SETTLE (300 * MSEC)
+#define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+#define OK IBV_WC_SUCCESS
+#define NO_MORE (-1)
+
+struct actor {
+	struct process process;
+	struct rdmac_options *options;
+	struct rdmac_conn *conn;
+	struct rdmac_mr *mr;
+	uint64_t memory[64];
+};
+
+extern struct actor actors[2], *const ours, *const theirs;
+
+/* Each begins in a new world. The list ends with NULL. */
+void play_scenes(uint64_t seed, void (*const *scenes)(void));
+void set_both(enum rdmac_option option, int value);
+/* Returns what the accept did. */
+int dial(void);
+int post_with(enum ibv_wr_opcode opcode, uint32_t length, uint32_t lkey, uint32_t rkey);
+int post(enum ibv_wr_opcode opcode);
+void receive(uint32_t length);
+#define EXPECT(actor, ...) expect(actor, __LINE__, (const int[]){ __VA_ARGS__, NO_MORE })
+void expect(struct actor *actor, int line, const int *statuses);
+bool ended(struct actor *actor, int error);
