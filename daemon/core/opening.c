@@ -15,9 +15,13 @@ static void on_found(struct seeker *seeker, struct link *link)
 	const struct rail *named = rails_find(&link->peer->rails, &link->remote);
 
 	/* The kernel's choice of source tells which rail the route leaves by. */
-	conn->binding = (struct binding){ .named = link->remote, .routed = link->local, .local = link->local, .mode = conn->terms.mode,
-.peer_moves = conn->terms.moves, /* until it says otherwise */
-};
+	conn->binding = (struct binding){
+		.named = link->remote,
+		.routed = link->local,
+		.local = link->local,
+		.mode = conn->terms.mode,
+		.peer_moves = conn->terms.moves, /* until it says otherwise */
+	};
 	/* Whoever names a rail means that device and that address family. */
 	if (named) {
 		conn->binding.remote = named->address;
@@ -95,7 +99,9 @@ void connection_on_accepted(struct connection *conn, const struct link_message *
 
 static void send_accepted(struct connection *conn)
 {
-	struct link_message message = { .type = LINK_ACCEPTED, .moves = conn->terms.moves, .data = conn->data };
+	struct link_message message = { .type = LINK_ACCEPTED,
+					.moves = conn->terms.moves,
+					.data = conn->data };
 
 	TEXT_COPY(message.device, conn->terms.device);
 	connection_send(conn, message);
@@ -149,7 +155,7 @@ void connection_on_open(struct connection *conn, struct link *link, const struct
 	if (open->end.role != ROLE_ACCEPTOR)
 		return;
 	if (conn) {
-		if (conn->phase == PHASE_DOWN && !conn->attempt)
+		if (conn->phase == PHASE_DOWN && !conn->generation)
 			send_accepted(conn);
 		return;
 	}
@@ -295,7 +301,8 @@ void connections_from_client(struct client *client, const struct broker_message 
 		client_send(client, &(struct broker_message){ .type = BROKER_CLOSED,
 							      .end = conn->end,
 							      .fault = conn->ending,
-							      .data = conn->data, .account = conn->peer_account });
+							      .data = conn->data,
+							      .account = conn->peer_account });
 		if (conn->client == client)
 			connection_disown(conn, REASON_NONE);
 	}
