@@ -307,7 +307,8 @@ void connection_take_turn(struct connection *conn)
 		return;
 	}
 	learn_from_setback(conn);
-	conn->attempt++;
+	/* After a restart, the peer may have told of attempts that the library never heard of. */
+	conn->attempt = MAX(conn->attempt, conn->dead) + 1;
 	if (begin(conn))
 		handshake_dial(conn->handshake);
 }
