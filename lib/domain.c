@@ -48,6 +48,7 @@ static int device_open(struct device *device)
 	device->cq_size_max = attr.max_cqe;
 	device->reads_max = MIN(MIN(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom), 128);
 	device->atomics = attr.atomic_cap != IBV_ATOMIC_NONE;
+	device->soft_roce = attr.vendor_id == SOFT_ROCE_VENDOR;
 	device->watchable = agent_sees_device(device->context);
 	return system_nonblocking(device->context->async_fd);
 }

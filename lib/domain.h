@@ -5,6 +5,7 @@
 #include "lib/verbs/qp.h"
 
 #define DEVICES_MAX 64
+#define SOFT_ROCE_VENDOR 0xffffff
 
 struct device {
 	struct list node;
@@ -12,7 +13,7 @@ struct device {
 	struct ibv_context *context;
 	int cq_size_max;
 	uint8_t reads_max;
-	bool atomics;
+	bool atomics, soft_roce;
 	bool watchable; /* false in a container that hides sysfs */
 	bool gone;	/* it is being removed: removal.c lets go of it */
 };

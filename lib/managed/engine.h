@@ -3,8 +3,8 @@
  * polled its outcome, so whatever a generation leaves undone can be given to the next.
  *
  *	head <= done <= posted <= tail
- *	      |       |         `- waiting for a generation, a key or room in the PSN span
- *	      |       `- with the device
+ *	      |       |         `- waiting for a generation, a key, room in the PSN span, or its
+ *turn |       `- with the device
  *	      `- finished, and not yet polled
  *
  * The group's lock guards all of it, and brings it up to date with the lane. The indexes wrap at 32
@@ -44,6 +44,8 @@ struct engine {
 	uint32_t psn_done, psn_next, psn_signalled, unsignalled;
 	bool send_failed; /* from here on, a missing completion does not mean success */
 	bool blocked, paused;
+	bool soft_roce;
+	uint32_t fenced_end;
 	uint32_t irregular_end; /* after the last send that the lane could not complete */
 	bool checkpointing;
 	uint32_t checkpoint, checkpoint_psn;
@@ -104,6 +106,12 @@ static inline struct send_request *send_at(const struct engine *engine, uint32_t
 static inline struct recv_request *recv_at(const struct engine *engine, uint32_t index)
 {
 	return &engine->recvs[index & engine->recv.mask];
+}
+
+/* Whether the send before that index is with the device. */
+static inline bool is_with_device(const struct ring *ring, uint32_t end)
+{
+	return end - 1 - ring->done < ring->posted - ring->done;
 }
 
 /* engine.c */

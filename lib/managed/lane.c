@@ -15,8 +15,6 @@
 /* Starts a rarer branch, so that the common one keeps nothing in a register for it. */
 #define FORGET_LOADS() atomic_signal_fence(memory_order_seq_cst)
 
-#define PLAIN_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED)
-
 INLINED bool enter(struct lane *lane)
 {
 	int free = lane_open_value;
@@ -76,7 +74,7 @@ INLINED bool take_flags(struct lane *lane, const struct ibv_send_wr *wr,
 	if (likely(wr->send_flags == IBV_SEND_SIGNALED))
 		return true;
 	FORGET_LOADS();
-	if (wr->send_flags & ~PLAIN_FLAGS)
+	if (wr->send_flags & ~lane->flags)
 		return false;
 	if (wr->send_flags & IBV_SEND_SIGNALED)
 		return true;

@@ -37,6 +37,7 @@ struct lane {
 	struct ibv_cq *cq;
 	const struct key_pair *local_keys, *peer_keys;
 	uint32_t peer_key_count, length_max, mtu, mtu_shift;
+	unsigned int flags;	/* that it takes */
 	struct key_pair target; /* the peer key that was used last */
 	int asked;
 	struct ibv_send_wr *refused_send;

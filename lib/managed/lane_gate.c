@@ -34,7 +34,7 @@ static bool all_is_well(const struct engine *engine)
 
 	return ring_is_flowing(send) && ring_is_flowing(&engine->recv) && !engine->paused &&
 	       !engine->checkpointing && !engine->looking_up &&
-	       engine->irregular_end - send->done - 1 >= send->tail - send->done &&
+	       !is_with_device(send, engine->irregular_end) &&
 	       engine->psn_next - engine->psn_done < SPAN_SIGNAL &&
 	       !engine->group->backlog_notifier.set;
 }
@@ -57,6 +57,8 @@ void lane_open(struct engine *engine)
 	lane->peer_keys = engine->peer_keys;
 	lane->peer_key_count = engine->peer_key_count;
 	lane->mtu_shift = engine->mtu_shift;
+	lane->flags =
+		IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | (engine->soft_roce ? 0 : IBV_SEND_FENCE);
 	lane->mtu = engine->carrier->mtu;
 	/* No key is 0, and the peer's device refuses its scratch key for the application's memory.
 	 */

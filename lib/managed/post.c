@@ -73,11 +73,32 @@ static void choose_signal(struct engine *engine, struct send_request *request)
 	}
 }
 
+/*
+ * Soft-RoCE goes wrong in two ways when it retransmits, after a loss or an RNR NAK:
+ * - A fenced request waits for the READs and atomics behind it too, and so for ever.
+ * - The ACK of a repeated SEND or WRITE can complete an atomic behind it, without its result.
+ */
+static bool fence_would_stick(const struct engine *engine)
+{
+	return engine->soft_roce && is_with_device(&engine->send, engine->fenced_end);
+}
+
+static bool awaits_turn(const struct engine *engine, const struct send_request *request)
+{
+	if (engine->soft_roce && request_is(request, OPS_ATOMIC))
+		return engine->send.done != engine->send.posted || engine->checkpointing;
+	return request_is(request, OPS_FETCHING) && fence_would_stick(engine);
+}
+
 /* The completion that lifts the block may come while the application is not polling. */
 static void block(struct engine *engine, struct send_request *request)
 {
-	if (!engine->looking_up && !translate_rkey(engine, request))
+	bool needs_key = !engine->looking_up && !translate_rkey(engine, request);
+
+	if (needs_key && !fence_would_stick(engine))
 		lookup_start(engine, request->rkey);
+	else if (needs_key || awaits_turn(engine, request))
+		engine_checkpoint(engine);
 	if (!engine->blocked)
 		group_call_agent(engine->carrier);
 	engine->blocked = true;
@@ -97,8 +118,10 @@ void engine_pump_sends(struct engine *engine)
 		if (request->decided)
 			continue;
 		if (engine->psn_next - engine->psn_done >= SPAN_HOLD ||
-		    !translate_rkey(engine, request))
+		    awaits_turn(engine, request) || !translate_rkey(engine, request))
 			break;
+		if (engine->soft_roce && (request->wr.send_flags & IBV_SEND_FENCE))
+			engine->irregular_end = engine->fenced_end = request->end;
 		translate_sges(engine, request->wr.sg_list, request->lkeys, request->wr.num_sge);
 		choose_signal(engine, request);
 		engine_number(engine, request);

@@ -106,6 +106,7 @@ void managed_carry(struct rdmac_lease *generation)
 	engine->carrier = generation;
 	engine->local_keys = generation->pd->keys->local;
 	engine->bad_lkey = generation->pd->keys->bad_lkey;
+	engine->soft_roce = generation->pd->device->soft_roce;
 	engine->qpn = generation->info.qpn;
 	engine->mtu_shift = __builtin_ctz(generation->mtu);
 	engine->psn_done = engine->psn_next = engine->psn_signalled =

@@ -30,7 +30,7 @@ def call(host, to, inputs, user="app", hang_up=True, first_port=0):
 
 def farewell(reply):
     """The type and reason of the BYE that a reply ends with."""
-    return struct.unpack(">BH10x", reply[-13:])
+    return struct.unpack(">BH11x", reply[-14:])
 
 
 def broker_hello(version=1):
@@ -117,7 +117,7 @@ def test_tcp_port_refuses_bad_messages(lab):
 def test_tcp_port_tells_an_unprivileged_caller_nothing_but_no(lab):
     replies = call(lab.a, lab.b.ip, [[], [link_hello()], [GARBAGE], [link_hello(99)],
                                      [link_hello()[:20]], [frame(bytes(16385))]])
-    assert {(len(reply), farewell(reply)) for reply in replies} == {(17, (LINK_BYE, NOT_ALLOWED))}
+    assert {(len(reply), farewell(reply)) for reply in replies} == {(18, (LINK_BYE, NOT_ALLOWED))}
 
 
 def test_cm_port_rejects_a_stranger(lab):

@@ -17,7 +17,9 @@ def test_disconnect_waits_for_outstanding_sends(lab, daemons):
     assert client.attempt("disconnect", 0)["result"] == -errno.EBUSY
     client.do("release")
     assert client.attempt("disconnect", 300)["result"] == -errno.EINPROGRESS
+    client.process.signal(signal.SIGSTOP)  # Or the close could come before the last is posted.
     server.do("receive", 101)
+    client.process.signal(signal.SIGCONT)
     assert server.event("closed")["reason"] == "closed"
     assert server.complete(101) == [0] * 100 + [FLUSHED]
     assert client.event("closed")["reason"] == "closed"

@@ -13,7 +13,7 @@ from support.checker import Checkers, drop_responses
 
 RECOVERIES = int(os.environ.get("SOAK_RECOVERIES", 100))
 SEED = int(os.environ.get("SOAK_SEED", 1))
-CONNECTIONS = 4
+CONNECTIONS = 6 if RECOVERIES <= 100 else 16
 INTERFACES = {"rxe0": "eth0", "rxe1": "eth1"}
 
 
@@ -31,11 +31,17 @@ class Storm:
         fault = self._deck.pop()
         self._daemon = self._random.choice(self._daemons)
         self._host = self._daemon.host
-        self._interface = INTERFACES[self._daemon.connections()[0]["device"]]
-        self._began = now()
+        began = self._began = now()
+        self._interface = INTERFACES[wait_until(self._device_in_use, 20, "a ready connection")]
         fault(self)
         self._checkers.flow()
-        self.blown[fault.__name__] += 1
+        # A move back can take the connections out of a fault's way.
+        if {down["reason"] for down in self._checkers.client.all("down", began)} != {"moved_back"}:
+            self.blown[fault.__name__] += 1
+
+    def _device_in_use(self):
+        ready = [shown for shown in self._daemon.connections() if shown["state"] == "ready"]
+        return ready and ready[0]["device"]
 
     def _await(self, kind):
         return self._checkers.client.expect(kind, 20, self._began)
@@ -43,7 +49,7 @@ class Storm:
     def _hold(self, drop):
         self._await("down")
         time.sleep(self._random.uniform(0, 0.2))
-        assert drop.packets() > 0
+        wait_until(drop.packets, 5, "the drop to catch a packet")
         drop.end()
 
     def black_hole(self):

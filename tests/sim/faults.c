@@ -17,7 +17,7 @@ void devices_test_themselves(enum psn_habit habit)
 	struct scratch_pd pd = { 0 };
 	enum verdict verdict;
 
-	rc_faults = (struct rc_faults){ habit, -1, -1 };
+	rc_faults = (struct rc_faults){ habit, -1, -1, false };
 	REQUIRE(!scratch_pd_open(&pd, context), "out of memory");
 	verdict = selftest_rq_psn(&pd, &self, world_run);
 	REQUIRE(verdict, "the self-test could not run");

@@ -393,6 +393,21 @@ static void gather_inline(struct work *work)
 	}
 }
 
+static void check_soft_roce_can_retry(const struct model_qp *qp, const struct work *newest)
+{
+	bool atomic = newest->wr.opcode > IBV_WR_RDMA_READ;
+
+	if (!rc_faults.soft_roce || newest->wr.opcode < IBV_WR_RDMA_READ)
+		return;
+	list_each(work, &qp->sends.works, struct work, node) {
+		if (work == newest)
+			break;
+		REQUIRE(!(work->wr.send_flags & IBV_SEND_FENCE), "a fence could stick");
+		REQUIRE(!atomic || work->wr.opcode >= IBV_WR_RDMA_READ,
+			"an atomic could lose its result");
+	}
+}
+
 int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct model_qp *model = model_qp(qp);
@@ -407,6 +422,7 @@ int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 			return ENOMEM;
 		}
 		work->wr = *wr;
+		check_soft_roce_can_retry(model, work);
 		if (wr->send_flags & IBV_SEND_INLINE)
 			gather_inline(work);
 		work->psn = model->attr.sq_psn;

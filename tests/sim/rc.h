@@ -87,6 +87,7 @@ struct rc_faults {
 	/* For QPs that are not a path's: packets and acknowledgements until they stop. -1: never.
 	 */
 	long packets_left, acks_left;
+	bool soft_roce; /* posting what it could get wrong fails the test */
 };
 
 extern struct rc_faults rc_faults;

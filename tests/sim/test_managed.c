@@ -231,6 +231,7 @@ static void run(uint64_t seed)
 	habit = chance(70) ? PSN_EXACT : PSN_INITIAL + roll(2);
 	devices_test_themselves(habit);
 	faults_begin();
+	rc_faults.soft_roce = chance(40);
 	rc_faults.psn_habit = habit;
 	/* A device that passed its self-test and goes stale later must not be believed either. */
 	if (habit == PSN_EXACT && chance(10))

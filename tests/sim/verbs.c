@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/domain.h"
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 
@@ -140,7 +141,8 @@ int ibv_close_device(struct ibv_context *context)
 
 int ibv_query_device(struct ibv_context *context UNUSED, struct ibv_device_attr *attr)
 {
-	*attr = (struct ibv_device_attr){ .max_cqe = 200,
+	*attr = (struct ibv_device_attr){ .vendor_id = rc_faults.soft_roce ? SOFT_ROCE_VENDOR : 0,
+					  .max_cqe = 200,
 					  .max_qp_rd_atom = 16,
 					  .max_qp_init_rd_atom = 16,
 					  .atomic_cap = IBV_ATOMIC_HCA };

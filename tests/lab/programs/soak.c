@@ -1,5 +1,6 @@
 /*
- * lab-checker: the checker of tests/checker, on several managed connections in one group.
+ * lab-checker: the checker of tests/checker, on several managed connections. Every other one is in
+ * a shared group, and the rest are polled by themselves.
  *
  *	lab-checker CONNECTIONS SEED [repeat-writes | stay] (--listen | HOST) PORT
  *
@@ -21,7 +22,8 @@ struct seat {
 	struct rdmac_conn *conn;
 	struct checker *checker;
 	int64_t last_message_ms;
-	bool blamed;
+	long last_message_round; /* of progress reports */
+	bool blamed, alone;
 };
 
 static struct seat seats[CONNECTIONS_MAX];
@@ -30,21 +32,24 @@ static struct rdmac_group *group;
 static struct checker_plan plan = { .largest = CHECKER_LARGEST, .atomics_percent = 6 };
 static bool repeats_writes, stays, stopping;
 static uint64_t messages;
+static long report_round = 1;
 
 /* With no request, it dials. */
 static void fill_seat(struct seat *seat, struct rdmac_request *request, const char *host, int port)
 {
+	bool alone = (seat - seats) % 2 == 0;
 	struct rdmac_options *options;
 
 	must(rdmac_options_new(&options));
-	must(rdmac_options_set_group(options, group));
+	must(rdmac_options_set_group(options, alone ? NULL : group));
 	must(rdmac_options_set(options, RDMAC_OPT_LOSE_RESULTS, 1));
 	must(rdmac_options_set(options, RDMAC_OPT_REPEAT_WRITES, repeats_writes));
 	must(rdmac_options_set(options, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER));
 	must(rdmac_options_set(options, RDMAC_OPT_LINGER_MS, RDMAC_FOREVER));
 	must(rdmac_options_set(options, RDMAC_OPT_MOVE, !stays));
 	plan.seed += 0x9e3779b9;
-	*seat = (struct seat){ .checker =
+	*seat = (struct seat){ .alone = alone,
+			       .checker =
 				       checker_new(rdmac_default_domain(client), &plan, options) };
 	if (!seat->checker)
 		die(rdmac_last_error());
@@ -106,37 +111,52 @@ static void note_message(struct seat *seat)
 	if (seat->last_message_ms && now - seat->last_message_ms > REPORT_MS)
 		say("stall", "\"ms\": %" PRId64, now - seat->last_message_ms);
 	seat->last_message_ms = now;
+	seat->last_message_round = report_round;
 	messages++;
 }
 
-static void take_completions(void)
+static void take(struct seat *seat, const struct ibv_wc *wc)
+{
+	checker_take(seat->checker, wc);
+	say_mistake(seat);
+	if (!wc->status && (wc->opcode & IBV_WC_RECV))
+		note_message(seat);
+}
+
+static void take_completions(const struct pollfd *seat_fds)
 {
 	struct rdmac_conn *conns[64];
 	struct ibv_wc wc[64];
 	int count;
 
+	rdmac_group_wait(group, 0);
 	while ((count = must(rdmac_group_poll(group, 64, wc, conns))) > 0)
-		for (int i = 0; i < count; i++) {
-			struct seat *seat = rdmac_conn_context(conns[i]);
-
-			checker_take(seat->checker, &wc[i]);
-			say_mistake(seat);
-			if (!wc[i].status && (wc[i].opcode & IBV_WC_RECV))
-				note_message(seat);
-		}
+		for (int i = 0; i < count; i++)
+			take(rdmac_conn_context(conns[i]), &wc[i]);
+	for (struct seat *seat = seats; seat < seats + CONNECTIONS_MAX; seat++) {
+		if (!seat_fds[seat - seats].revents)
+			continue;
+		rdmac_poll_wait(seat->conn, 0);
+		while ((count = rdmac_poll(seat->conn, 64, wc)) > 0)
+			for (int i = 0; i < count; i++)
+				take(seat, &wc[i]);
+	}
 }
 
+/* Every connection has had a message since the report before round `all_heard_in`. */
 static void report_progress(int count)
 {
 	static int64_t last_report;
-	int flowing = 0;
+	long oldest = report_round;
 
 	if (now_ms() - last_report < REPORT_MS)
 		return;
 	for (int i = 0; i < count; i++)
-		flowing += seats[i].conn && seats[i].last_message_ms >= last_report;
+		if (!seats[i].conn || seats[i].last_message_round < oldest)
+			oldest = seats[i].conn ? seats[i].last_message_round : 0;
 	last_report = now_ms();
-	say("progress", "\"messages\": %" PRIu64 ", \"flowing\": %d", messages, flowing);
+	say("progress", "\"messages\": %" PRIu64 ", \"round\": %ld, \"all_heard_in\": %ld",
+	    messages, report_round++, oldest);
 }
 
 /* Returns whether any connection is left. */
@@ -178,14 +198,20 @@ int main(int argc, char **argv)
 		say("listening", "\"port\": %d", port);
 	}
 	while (tend_seats(count, listener, host, port) || !stopping) {
-		struct pollfd fds[] = { { must(rdmac_group_fd(group)), POLLIN, 0 },
-					{ must(rdmac_event_fd(client)), POLLIN, 0 },
-					{ stopping ? -1 : 0, POLLIN, 0 } };
+		struct pollfd fds[3 + CONNECTIONS_MAX] = {
+			{ must(rdmac_group_fd(group)), POLLIN, 0 },
+			{ must(rdmac_event_fd(client)), POLLIN, 0 },
+			{ stopping ? -1 : 0, POLLIN, 0 }
+		};
 
-		poll(fds, 3, REPORT_MS);
+		for (int i = 0; i < count; i++)
+			fds[3 + i] = (struct pollfd){ seats[i].conn && seats[i].alone
+							      ? must(rdmac_poll_fd(seats[i].conn))
+							      : -1,
+						      POLLIN, 0 };
+		poll(fds, 3 + count, REPORT_MS);
 		stopping |= fds[2].revents;
-		rdmac_group_wait(group, 0);
-		take_completions();
+		take_completions(fds + 3);
 		take_events();
 		report_progress(count);
 	}

@@ -29,12 +29,15 @@ class Checkers:
     def flow(self, timeout: float = 20) -> None:
         """Wait until messages arrive on every connection, in both directions."""
         __tracebackhide__ = True
+        began = now()
         for end in self.ends:
-            report = end.expect("progress", timeout, now())
-            end.expect("progress", timeout, report.at + 1e-6, flowing=self.connections)
+            first = end.expect("progress", timeout, began)["round"]
+            end.expect("progress", timeout, began, all_heard_in=lambda heard: heard > first)
 
     def recoveries(self, since: float = 0) -> int:
-        return len(self.client.all("up", since, generation=lambda number: number > 1))
+        """Moving back to the preferred path is not counted."""
+        ups = self.client.all("up", since, generation=lambda number: number > 1)
+        return len(ups) - len(self.client.all("down", since, reason="moved_back"))
 
     def longest_stall(self, since: float) -> float:
         """In seconds. Stalls under 0.1 s are not reported."""
