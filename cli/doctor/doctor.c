@@ -116,8 +116,12 @@ static int check_alone(const struct request *request)
 		status = report(facts, NULL, NULL, request->json);
 	} else {
 		status = saved_write(facts, request->save);
-		if (status == EXIT_FINE && strcmp(request->save, "-") != 0)
+		if (status == EXIT_FINE && strcmp(request->save, "-") != 0) {
 			report(facts, NULL, NULL, request->json);
+			if (!request->json)
+				puts("The report is saved. Save one on the other host, then run: "
+				     "rdmactl doctor --compare FILE FILE");
+		}
 	}
 	free(facts);
 	return status;

@@ -61,6 +61,8 @@ int saved_read(struct facts **out, const char *path)
 		status = complain(EXIT_USAGE, "cannot read %s: %s", path, strerror(error));
 	else if (facts_parse(out, text, size, &refusal))
 		status = complain(EXIT_USAGE, "cannot use %s as a report: %s", path, refusal.text);
+	else
+		(*out)->parent_pid = 0; /* no fix may name it: by now it can be another process's */
 	free(text);
 	return status;
 }

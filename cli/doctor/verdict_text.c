@@ -1,9 +1,15 @@
 /* The text form: the ports, the findings, the settings to use, and one line of conclusion. */
 #include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "cli/doctor/matrix.h"
 #include "cli/doctor/verdict.h"
 #include "cli/table.h"
+
+#define INDENT 8
+#define WRAP_COLUMNS_MIN 40
 
 static void print_host(json_object *host)
 {
@@ -36,21 +42,59 @@ static void print_host(json_object *host)
 	putchar('\n');
 }
 
+/* Only a terminal gets it wrapped, so that grep still finds a whole sentence in a file. */
+static void print_sentence(const char *label, const char *text)
+{
+	struct winsize screen = { 0 };
+	size_t room;
+
+	ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen);
+	room = screen.ws_col >= WRAP_COLUMNS_MIN ? (size_t)screen.ws_col - INDENT : SIZE_MAX;
+	for (; strlen(text) > room; label = "") {
+		const char *space = memrchr(text, ' ', room + 1);
+
+		if (!space)
+			break;
+		printf("  %-*s%.*s\n", INDENT - 2, label, (int)(space - text), text);
+		text = space + 1;
+	}
+	printf("  %-*s%s\n", INDENT - 2, label, text);
+}
+
 static void print_finding(json_object *finding)
 {
 	enum tone tone = get_is(finding, "severity", "error")	  ? TONE_BAD
 			 : get_is(finding, "severity", "warning") ? TONE_UNSURE
 								  : TONE_PLAIN;
 
-	print_toned(tone, "%s: %s", get_text(finding, "severity").text,
-		    get_text(finding, "cause").text);
-	printf(" on %s\n  Seen: %s\n", get_text(finding, "host").text,
-	       get_long_text(finding, "evidence"));
-	if (get_is(finding, "fix_is_command", "true"))
-		printf("  Run:  %s\n  Note: %s\n\n", get_long_text(finding, "fix"),
-		       get_long_text(finding, "note"));
-	else
-		printf("  Fix:  %s\n\n", get_long_text(finding, "fix"));
+	print_toned(tone, "%s", get_text(finding, "severity").text);
+	if (!get_is(finding, "cause", "unknown"))
+		print_toned(tone, ": %s", get_text(finding, "cause").text);
+	printf(" on %s\n", get_text(finding, "host").text);
+	print_sentence("Seen:", get_long_text(finding, "evidence"));
+	if (get_is(finding, "fix_is_command", "true")) {
+		/* On one line, to be pasted. */
+		printf("  Run:  %s\n", get_long_text(finding, "fix"));
+		print_sentence("Note:", get_long_text(finding, "note"));
+	} else {
+		print_sentence("Fix:", get_long_text(finding, "fix"));
+	}
+	putchar('\n');
+}
+
+static void print_findings(json_object *findings)
+{
+	bool mild = false;
+
+	for (size_t i = 0; i < count_of(findings); i++) {
+		json_object *finding = json_object_array_get_idx(findings, i);
+
+		if (!mild && get_is(finding, "severity", "info")) {
+			puts("Not faults, but worth knowing:\n");
+			mild = true;
+		}
+		print_finding(finding);
+	}
 }
 
 static void print_path(json_object *path)
@@ -80,7 +124,7 @@ void verdict_print(json_object *verdict)
 {
 	print_each(get(verdict, "hosts"), print_host);
 	matrix_print(get(verdict, "probes"));
-	print_each(get(verdict, "findings"), print_finding);
+	print_findings(get(verdict, "findings"));
 	if (!get_is(verdict, "omitted", "0"))
 		puts("More findings, none of them graver, are left out.\n");
 	print_each(get(verdict, "paths"), print_path);

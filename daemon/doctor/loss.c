@@ -71,7 +71,7 @@ static struct watched *watch(struct loss *loss, const struct rail *rail)
 	TEXT_COPY(fresh->port.device, rail->device);
 	fresh->port.number = rail->port;
 	fresh->turn = loss->turn;
-	port_count_sequence_errors(&fresh->port);
+	port_count_loss(&fresh->port);
 	list_init(&fresh->node);
 	list_append(&loss->ports, &fresh->node);
 	return fresh;

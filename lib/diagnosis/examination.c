@@ -102,9 +102,15 @@ struct rises rises_of(const struct fact_port *port)
 /* Timeouts alone prove nothing: a busy Soft-RoCE host has them without losing a packet. */
 const struct fact_counter *rises_show_loss(const struct rises *risen)
 {
+	uint64_t not_ready = 0;
+
+	for (size_t i = 0; i < risen->rise_count; i++)
+		if (counter_kind_of(risen->counters[i].name) == COUNTER_NOT_READY)
+			not_ready += risen->counters[i].rise;
 	for (size_t i = 0; i < risen->rise_count; i++)
 		if (counter_kind_of(risen->counters[i].name) == COUNTER_SEQUENCE &&
-		    risen->counters[i].rise >= SEQUENCE_ERRORS_MIN)
+		    sequence_errors_of_loss(risen->counters[i].rise, not_ready) >=
+			    SEQUENCE_ERRORS_MIN)
 			return &risen->counters[i];
 	return NULL;
 }

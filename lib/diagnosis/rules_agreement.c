@@ -18,7 +18,7 @@ static void check_mtu(const struct pairing *pairing, struct findings *findings)
 	finding = finding_new(
 		CAUSE_MTU_MISMATCH, pairing_is_roce(pairing) ? SEVERITY_ERROR : SEVERITY_WARNING,
 		pairing->hosts[big]->label,
-		"%s has an RDMA MTU of %u, but %s has %u, so large messages fail or hang",
+		"%s has an RDMA MTU of %u, but %s has %u, so large messages can fail or hang",
 		pairing_name(pairing, big).text, larger->mtu, pairing_name(pairing, !big).text,
 		smaller->mtu);
 	/* Lowering is safe whatever the switches carry. */

@@ -103,11 +103,11 @@ static void check_name(const struct patient *host, const struct patient *peer,
 	if (examination->trial_count && !patient_end_at(peer, &examination->address))
 		findings_add(
 			findings,
-			finding_new(CAUSE_WRONG_DEVICE, SEVERITY_INFO, host->label,
-				    "%s was reached at %s, which is not one of its RDMA "
-				    "addresses, such as %s",
-				    peer->label, address_format(&examination->address).text,
-				    address_format(&examination->trials[0].remote).text),
+			finding_new(
+				CAUSE_WRONG_DEVICE, SEVERITY_INFO, host->label,
+				"%s was reached at %s, which has no RDMA; it does have RDMA at %s",
+				peer->label, address_format(&examination->address).text,
+				address_format(&examination->trials[0].remote).text),
 			"Give an RDMA address to programs that dial through the RDMA CM. rdmad "
 			"finds one by itself.");
 }

@@ -35,33 +35,48 @@ static const struct reading {
 				"transceiver." },
 };
 
+static void discount_slow_receivers(const struct fact_port *port, uint64_t *total, uint64_t *rise)
+{
+	for (size_t i = 0; i < port->counter_count; i++) {
+		if (counter_kind_of(port->counters[i].name) != COUNTER_NOT_READY)
+			continue;
+		*total = sequence_errors_of_loss(*total, port->counters[i].total);
+		*rise = sequence_errors_of_loss(*rise, port->counters[i].rise);
+	}
+}
+
 static void check_kind(const struct patient *patient, const struct fact_port *port,
 		       enum counter_kind kind, struct findings *findings)
 {
 	const struct reading *reading = &readings[kind];
+	/* A probe that fails raises these itself. The timed transfers have counted them apart. */
+	bool ours = patient->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE);
 	uint64_t total = 0, rise = 0, seconds = patient->facts->uptime_s;
 	char list[400] = "", span[64];
 
-	for (const struct fact_counter *counter = port->counters;
-	     counter < port->counters + port->counter_count; counter++) {
+	for (size_t i = 0; i < port->counter_count; i++) {
+		struct fact_counter counter = port->counters[i];
 		size_t used = strlen(list);
 
-		if (counter_kind_of(counter->name) != kind || !counter->total)
+		if (ours) {
+			counter.total -= MIN(counter.rise, counter.total);
+			counter.rise = 0;
+		}
+		if (counter_kind_of(counter.name) != kind || !counter.total)
 			continue;
-		total = MAX(total, counter->total);
-		rise = MAX(rise, counter->rise);
+		total = MAX(total, counter.total);
+		rise = MAX(rise, counter.rise);
 		snprintf(list + used, sizeof(list) - used,
-			 counter->rise ? "%s%s %" PRIu64 " (+%" PRIu64 ")" : "%s%s %" PRIu64,
-			 used ? ", " : "", counter->name, counter->total, counter->rise);
+			 counter.rise ? "%s%s %" PRIu64 " (+%" PRIu64 ")" : "%s%s %" PRIu64,
+			 used ? ", " : "", counter.name, counter.total, counter.rise);
 	}
-	/* A probe that fails raises these itself. The timed transfers have counted them apart. */
-	if (patient->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE))
-		rise = 0;
+	if (kind == COUNTER_SEQUENCE)
+		discount_slow_receivers(port, &total, &rise);
 	if (rise)
 		snprintf(span, sizeof(span), "rising within %u ms", patient->facts->watched_ms);
 	else if (total >= reading->total_to_tell)
 		snprintf(span, sizeof(span), "at some time in %" PRIu64 " %s of uptime",
-			 seconds < 7200 ? seconds / 60 : seconds / 3600,
+			 seconds < 7200 ? MAX(seconds / 60, 1) : seconds / 3600,
 			 seconds < 7200 ? "min" : "h");
 	else
 		return;

@@ -25,7 +25,7 @@ static void check_memlock(const struct patient *patient, struct findings *findin
 	if (facts->parent_pid > 1)
 		finding_run(&finding, "prlimit --memlock=unlimited --pid %u", facts->parent_pid);
 	findings_add(findings, finding,
-		     "To raise it beyond the shell that ran doctor: memlock in "
+		     "To raise it for every new program: memlock in "
 		     "/etc/security/limits.conf, LimitMEMLOCK=infinity in a systemd unit, or "
 		     "--ulimit memlock=-1 for Docker.");
 }

@@ -75,6 +75,15 @@ enum counter_kind counter_kind_of(const char *name)
 	return counter ? counter->kind : COUNTER_UNKNOWN;
 }
 
+/*
+ * The packets behind a message that found no receive are out of sequence too, once for each NAK.
+ * Twice that is allowed for, because the two counters cannot be read at the same instant.
+ */
+uint64_t sequence_errors_of_loss(uint64_t errors, uint64_t not_ready)
+{
+	return errors / 2 < not_ready ? 0 : errors - 2 * not_ready;
+}
+
 static bool read_counter(int class, const struct fact_port *port, const struct known *counter,
 			 uint64_t *value)
 {
@@ -87,15 +96,16 @@ static bool read_counter(int class, const struct fact_port *port, const struct k
 		value);
 }
 
-void gather_port_counters(struct fact_port *port, const char *root, bool sequence_only)
+void gather_port_counters(struct fact_port *port, const char *root, bool loss_only)
 {
 	int class = folder_open(AT_FDCWD, "%s/sys/class", root);
 
 	for (size_t i = 0; i < ARRAY_SIZE(known) && port->counter_count < FACTS_COUNTERS_MAX; i++) {
 		struct fact_counter *counter = &port->counters[port->counter_count];
+		bool wanted = !loss_only || known[i].kind == COUNTER_SEQUENCE ||
+			      known[i].kind == COUNTER_NOT_READY;
 
-		if ((sequence_only && known[i].kind != COUNTER_SEQUENCE) ||
-		    !read_counter(class, port, &known[i], &counter->total))
+		if (!wanted || !read_counter(class, port, &known[i], &counter->total))
 			continue;
 		TEXT_COPY(counter->name, known[i].name);
 		port->counter_count++;

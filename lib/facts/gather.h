@@ -15,5 +15,5 @@ void facts_recount(struct facts *facts, usec_t watched);
 void facts_refresh(struct facts *facts, usec_t watched);
 /* One port's counters. Each rise is that since the last call, or since gathering. */
 void port_recount(struct fact_port *port);
-/* Gives a port that has only a name and a number the counters of packets out of sequence. */
-void port_count_sequence_errors(struct fact_port *port);
+/* Gives a port that has only a name and a number the counters that loss is judged by. */
+void port_count_loss(struct fact_port *port);

@@ -123,6 +123,26 @@ static void test_only_a_rising_counter_is_a_warning(void **state)
 	}
 }
 
+static void test_a_slow_receiver_is_not_taken_for_loss(void **state)
+{
+	struct bench *bench = *state;
+	struct tree *tree = &bench->trees[0];
+
+	tree_roce(tree);
+	tree_write(tree, "hw_counters/out_of_seq_request", "500");
+	tree_write(tree, "hw_counters/send_rnr_err", "500");
+	assert_int_equal(expect(bench, 1, "")->cause, CAUSE_RECEIVER_NOT_READY);
+	tree_write(tree, "hw_counters/out_of_seq_request", "540");
+	tree_write(tree, "hw_counters/send_rnr_err", "538");
+	gather_counters_again(&tree->facts, tree->root, 200 * MSEC);
+	assert_int_equal(bench_diagnose(bench, 1)->cause, CAUSE_RECEIVER_NOT_READY);
+	tree_write(tree, "hw_counters/out_of_seq_request", "580");
+	tree_write(tree, "hw_counters/send_rnr_err", "540");
+	gather_counters_again(&tree->facts, tree->root, 200 * MSEC);
+	bench_diagnose(bench, 1);
+	assert_string_equal(bench_faults(bench), "warning:packet_loss");
+}
+
 static void test_a_containers_sparse_table_is_searched_to_its_end(void **state)
 {
 	struct bench *bench = *state;
@@ -202,6 +222,7 @@ int main(void)
 		BENCH_TEST(test_partitions_need_a_full_member_in_common),
 		BENCH_TEST(test_a_port_in_init_has_no_subnet_manager),
 		BENCH_TEST(test_only_a_rising_counter_is_a_warning),
+		BENCH_TEST(test_a_slow_receiver_is_not_taken_for_loss),
 		BENCH_TEST(test_a_containers_sparse_table_is_searched_to_its_end),
 		BENCH_TEST(test_a_container_without_the_device_node),
 		BENCH_TEST(test_an_adapter_without_its_rdma_driver),

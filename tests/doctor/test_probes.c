@@ -165,6 +165,11 @@ static void test_loss_needs_sequence_errors_and_gives_the_slowdown(void **state)
 	assert_string_equal(finding->host, "node-2");
 	assert_mentions(finding->evidence, "32.8 MB/s, 10.0 times slower");
 	assert_mentions(finding->evidence, "out_of_sequence +12");
+	transfer->receiver.counters[transfer->receiver.rise_count++] =
+		(struct fact_counter){ "out_of_buffer", .rise = 12 };
+	expect(*state, "");
+	transfer->receiver.counters[1].rise = 1;
+	expect(*state, "warning:packet_loss");
 }
 
 static void test_a_knock_says_what_one_end_can_know(void **state)

@@ -2,6 +2,7 @@
 
 import harness
 from support import PORT, RETRY_EXC, Shell, connect_shells, start_traffic
+from support.doctor import doctor
 
 
 def cause_is(cause):
@@ -30,8 +31,10 @@ def test_a_filter_is_named_on_the_down_event_and_laid_out_in_the_timeline(lab, d
     timeline = daemons.a.ask("show", connection["id"])["connections"][0]["timeline"]
     story = [moment["type"] for moment in timeline
              if moment["type"].startswith("connection") or f"{lab.b.ip} " in moment["message"]]
-    assert story == ["path.up", "connection.up", "path.down", "connection.stalled",
-                     "connection.down", "path.cause", "path.up", "connection.up"]
+    # A path that came back by the direct handshake goes on to take up the CM again.
+    assert story[8:] in ([], ["path.handshake"])
+    assert story[:8] == ["path.up", "connection.up", "path.down", "connection.stalled",
+                         "connection.down", "path.cause", "path.up", "connection.up"]
     assert "RETRY_EXC_ERR" in lab.a.run(["rdmactl", "show", connection["id"]]).out
 
 
@@ -64,12 +67,27 @@ def test_the_peers_link_is_named_and_a_total_silence_is_not_guessed_at(lab, daem
 
 
 def test_loss_without_failure_gets_an_event(lab, daemons):
-    client, _ = start_traffic(lab.a, lab.b)
-    lab.a.run("tc qdisc add dev eth0 root netem loss 3% limit 10000")
+    client, _ = start_traffic(lab.a, lab.b, "--size", 65536)
+    drop = lab.b.drop_some(3, "eth0")
     lossy = daemons.a.events.expect("path.lossy", 10, remote_address=lab.b.ip)
     assert lossy["error"]["cause"] == "packet_loss" and "rose by" in lossy["evidence"]
     assert [path["remote_address"] for path in daemons.a.ask("peers")["peers"][0]["paths"]
             if path["lossy"]] == [lab.b.ip]
-    lab.a.run("tc qdisc delete dev eth0 root")
-    daemons.a.events.expect("path.clean", 8, harness.now(), remote_address=lab.b.ip)
+    assert drop.packets() > 0
+    daemons.a.events.expect("path.clean", 8, drop.end(), remote_address=lab.b.ip)
     client.assert_undisturbed()
+
+
+def test_a_slow_receiver_is_not_taken_for_loss(lab, daemons):
+    def sequence_errors():
+        return int(lab.b.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/out_of_seq_request"))
+
+    client, _ = connect_shells(lab.a, lab.b, rnr_timer=22)  # 20 ms
+    before, started = sequence_errors(), harness.now()
+    client.do("send", 8, 2)
+    verdict = doctor(lab.a, "host-b").expect()
+    assert "receiver_not_ready" in [finding["cause"] for finding in verdict["findings"]]
+    doctor(lab.b).expect()
+    harness.wait_until(lambda: harness.now() - started > 4, 5, "the daemons to look three times")
+    assert sequence_errors() - before > 40
+    assert not daemons.a.events.all("path.lossy") + daemons.b.events.all("path.lossy")

@@ -13,10 +13,12 @@ from support.hostile import SHOWN, assert_plain, start_hostile
 
 DROP_IN = "/etc/rdmad/rdmad.conf.d/lab.conf"
 # What the lab has put there would shadow the packages, and dpkg's overrides name the host's users.
+# The triggers of the host's other packages, such as man-db's, would take most of a minute.
 UNSTAGE = """
     rm -r /usr/local/sbin/rdmad /usr/local/bin/rdmactl /usr/local/include /usr/local/lib \\
         /usr/local/share /usr/lib/x86_64-linux-gnu/librdmaclient.so.*
     rm -f /var/lib/dpkg/statoverride
+    sed -i '/ systemd/!d' /var/lib/dpkg/triggers/File
     """
 
 
@@ -161,18 +163,25 @@ def test_journal_keeps_foreign_text_in_its_field(lab, service):
 
 
 def test_stopped_journal_and_a_storm_cost_only_lines(lab, service):
-    """The journal's socket holds a few hundred entries at most, and then refuses."""
+    """The journal's socket holds fewer entries than these, and then refuses."""
+    count = 250
+
+    def accounted_for():
+        entries = service.entries(f"--after-cursor={cursor}", "--lines=all")
+        told = sum(entry.get("RDMAD_TYPE") == "connection.up" for entry in entries)
+        dropped = re.findall(r"(\d+) lines were dropped \(connection.up\)", json.dumps(entries))
+        return dropped and told + sum(map(int, dropped)) == count
+
     journal = service.systemctl("show", "systemd-journald", "--property=MainPID", "--value").out
-    start_server(lab.b)
+    cursor = service.entries("--lines=1")[0]["__CURSOR"]
     lab.b.spawn(["lab-crowd", "--listen", 7001], user="app").expect("listening")
     lab.a.run(["kill", "-STOP", journal.strip()])
     try:
-        lab.a.spawn(["lab-crowd", lab.b.ip, 7001, 150], user="app")
-        service.wait_for_status("150 ready")
+        lab.a.spawn(["lab-crowd", lab.b.ip, 7001, count], user="app")
+        service.wait_for_status(f"{count} ready")
     finally:
         lab.a.run(["kill", "-CONT", journal.strip()])
-    wait_until(lambda: "lines were dropped (connection.up)" in service.journalctl("-p4"), 15,
-               "the count of the lost lines")
+    wait_until(accounted_for, 15, "every line to be in the journal, or counted there")
 
 
 def test_service_outlasts_the_removal_of_the_last_device(lab, service):

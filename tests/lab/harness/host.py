@@ -80,6 +80,10 @@ class Host:
     def drop_large(self, over: int = 1500, interface: str | None = None) -> Fault:
         return self._fault(f"meta length > {over}", interface)
 
+    def drop_some(self, percent: int, interface: str | None = None) -> Fault:
+        """Adding or deleting a netem qdisc would fail the QPs that send at that instant."""
+        return self._fault(f"udp dport {ROCE_PORT} numgen random mod 100 < {percent}", interface)
+
     def drop_all(self, interface: str | None = None) -> Fault:
         return self._fault("", interface)
 
