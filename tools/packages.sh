@@ -11,6 +11,7 @@ declare -A PACKAGES=(
 	[guests]="qemu-system-x86 busybox-static cpio kmod iproute2 nftables rdmacm-utils
 		ibverbs-utils perftest procps"
 	[pytest]="python3-pytest python3-jsonschema"
+	[bench]="valgrind perftest rdmacm-utils libfabric-bin python3-jsonschema"
 	[fuzz]="clang libclang-rt-dev"
 	[abi]="abigail-tools"
 	[package]="build-essential debhelper"

@@ -1,1 +1,24 @@
 executable('bench-instructions', 'instructions.c', settle_source, dependencies: world_dep)
+
+traffic = static_library('bench-traffic', 'traffic/common.c', 'traffic/connecting.c',
+  'traffic/main.c', 'traffic/moving.c', 'traffic/server.c',
+  include_directories: top, dependencies: verbs_headers)
+executable('bench-bare', 'traffic/bare.c', link_whole: traffic, include_directories: top,
+  dependencies: [ibverbs, rdmacm, threads])
+executable('bench-managed', 'traffic/managed.c', link_whole: traffic, include_directories: top,
+  dependencies: rdmaclient_dep)
+
+model_sources = files('core/events.c', 'core/fabric.c', 'core/library.c', 'core/main.c')
+executable('bench-core', model_sources,
+  objects: world.extract_objects(core_sources, common_sources),
+  include_directories: top, dependencies: ibverbs)
+# The sanitizers' runtime has a hook of the same name.
+if get_option('b_sanitize') == 'none'
+  counted_core = static_library('counted-core', core_sources, common_sources,
+    c_args: '-fsanitize-coverage=trace-pc', include_directories: top, dependencies: ibverbs)
+  executable('bench-core-blocks', model_sources, c_args: '-DCOUNT_BLOCKS',
+    link_with: counted_core, include_directories: top, dependencies: ibverbs)
+endif
+
+test('bench-report', find_program('python3'), args: files('test_report.py'), suite: 'unit',
+  protocol: 'tap')

@@ -1,0 +1,343 @@
+/* The nodes, and all of io.h that lies between them: TCP, the CM and the paths' probe QPs. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "daemon/core/path.h"
+#include "tests/bench/core/model.h"
+
+#define MTU 4096
+#define PREFIX 16
+
+/* Rail R of node N is 10.R.0.1 plus N. */
+struct address fabric_address(const struct node *node, unsigned int rail)
+{
+	unsigned int host = node->index + 1;
+
+	return (struct address){ { [10] = 0xff, 0xff, 10, rail, host >> 8, host & 0xff } };
+}
+
+static unsigned int rail_at(const struct address *address)
+{
+	return address->bytes[13];
+}
+
+static struct node *node_at(const struct address *address)
+{
+	return &model.nodes[(address->bytes[14] << 8 | address->bytes[15]) - 1];
+}
+
+static bool passes(unsigned int rail)
+{
+	return rail || !model.silent;
+}
+
+static void give_rails(struct node *node)
+{
+	static struct inventory inventory;
+
+	inventory.port_count = inventory.subnet_count = inventory.rails.count = RAILS;
+	for (unsigned int i = 0; i < RAILS; i++) {
+		struct address address = fabric_address(node, i);
+		struct rail *rail = &inventory.rails.rail[i];
+
+		*rail = (struct rail){ .port = 1,
+				       .address = address,
+				       .prefix = PREFIX,
+				       .mtu = MTU,
+				       .up = true,
+				       .stamp = 1,
+				       .exact = true };
+		snprintf(rail->device, sizeof(rail->device), "dev%u", i);
+		inventory.ports[i] = (struct port){ .number = 1, .mtu = MTU, .up = true };
+		TEXT_COPY(inventory.ports[i].device, rail->device);
+		inventory.subnets[i] = (struct subnet){ address, PREFIX };
+	}
+	core_set_inventory(node->core, &inventory);
+}
+
+void fabric_start(unsigned int peers)
+{
+	struct settings settings = settings_default();
+
+	model.node_count = peers + 1;
+	model.nodes = allocate(model.node_count * sizeof(*model.nodes));
+	for (unsigned int i = 0; i < model.node_count; i++) {
+		struct id boot = { { 1, i >> 8, i & 0xff } };
+		struct node *node = &model.nodes[i];
+		char name[NODE_NAME_SIZE];
+
+		snprintf(name, sizeof(name), "node-%u", i);
+		node_init(node, i, core_new(node, &settings, &boot, name));
+		REQUIRE(node->core, "out of memory");
+		give_rails(node);
+	}
+}
+
+/* ---- TCP ---- */
+
+struct wire {
+	struct wire *older, *other;
+	struct node *node;
+	struct link *link; /* NULL once it is closed */
+	unsigned int rail;
+};
+
+static struct wire *newest_wire;
+
+static struct wire *wire_new(struct node *node, unsigned int rail)
+{
+	struct wire *wire = allocate(sizeof(*wire));
+
+	*wire = (struct wire){ .older = newest_wire, .node = node, .rail = rail };
+	return newest_wire = wire;
+}
+
+static void on_connected(void *object, const void *bytes UNUSED, size_t size UNUSED)
+{
+	struct wire *wire = object;
+	struct address local = fabric_address(wire->node, wire->rail);
+
+	if (wire->link)
+		link_connected(wire->link, &local);
+}
+
+static void on_called(void *object, const void *bytes UNUSED, size_t size UNUSED)
+{
+	struct wire *caller = object, *wire;
+	struct address from = fabric_address(caller->node, caller->rail);
+
+	if (!caller->link)
+		return;
+	wire = wire_new(node_at(&caller->link->remote), caller->rail);
+	wire->other = caller;
+	caller->other = wire;
+	wire->link = link_accept(wire->node->core, wire, &caller->link->remote, &from);
+	REQUIRE(wire->link, "too many links");
+	post(caller->node, on_connected, caller, NULL, 0);
+	link_greet(wire->link, LINK_PORT - 1);
+}
+
+int io_link_dial(struct link *link)
+{
+	struct wire *wire = wire_new(link->core->io, rail_at(&link->remote));
+
+	wire->link = link;
+	link->io = wire;
+	model.tally.dials += wire->node == model.nodes;
+	if (passes(wire->rail))
+		post(node_at(&link->remote), on_called, wire, NULL, 0);
+	return 0;
+}
+
+static void on_bytes(void *object, const void *bytes, size_t size)
+{
+	struct wire *wire = object;
+
+	if (wire->link && size)
+		link_receive(wire->link, bytes, size);
+	else if (wire->link)
+		link_lost(wire->link, 0);
+}
+
+static void transmit(const struct wire *wire, const void *bytes, size_t size)
+{
+	if (wire->other && passes(wire->rail))
+		post(wire->other->node, on_bytes, wire->other, bytes, size);
+}
+
+void io_link_send(struct link *link, const struct link_message *message)
+{
+	static uint8_t bytes[LINK_MESSAGE_MAX];
+	int size = link_encode(message, bytes, sizeof(bytes));
+
+	REQUIRE(size > 0, "a link message of type %u cannot be encoded", message->type);
+	transmit(link->io, bytes, size);
+}
+
+void io_link_close(struct link *link)
+{
+	struct wire *wire = link->io;
+
+	transmit(wire, NULL, 0);
+	wire->link = NULL;
+}
+
+static void on_timed_out(void *object, const void *bytes UNUSED, size_t size UNUSED)
+{
+	struct wire *wire = object;
+
+	if (wire->link)
+		link_lost(wire->link, ETIMEDOUT);
+}
+
+void fabric_time_out_links(void)
+{
+	for (struct wire *wire = newest_wire; wire; wire = wire->older)
+		if (wire->link && wire->other && !passes(wire->rail))
+			post(wire->node, on_timed_out, wire, NULL, 0);
+}
+
+/* ---- The CM ---- */
+
+struct route {
+	struct handshake *owner; /* NULL once it is established or freed */
+	struct node *local, *remote;
+	struct route *caller;
+	unsigned int rail;
+	uint64_t token;
+};
+
+static uint64_t hub_handshakes;
+
+static struct route *route_new(struct handshake *owner, struct node *remote, unsigned int rail)
+{
+	struct route *route = allocate(sizeof(*route));
+
+	*route = (struct route){ owner, owner->core->io, remote, .rail = rail };
+	hub_handshakes += route->local == model.nodes;
+	model.tally.most_handshakes = MAX(model.tally.most_handshakes, hub_handshakes);
+	return route;
+}
+
+static void on_route_event(void *object, const void *event, size_t size UNUSED)
+{
+	struct route *route = object;
+
+	if (route->owner)
+		handshake_route_event(route->owner, *(const uint8_t *)event);
+}
+
+int io_route_resolve(struct core *core UNUSED, struct handshake *owner,
+		     const struct rail *rail UNUSED, const struct address *remote,
+		     uint8_t traffic_class UNUSED, struct route **route)
+{
+	*route = route_new(owner, node_at(remote), rail_at(remote));
+	post((*route)->local, on_route_event, *route, &(uint8_t){ ROUTE_RESOLVED }, 1);
+	return 0;
+}
+
+int io_route_vector(struct route *route, struct vector *vector, struct address *gid)
+{
+	*vector = (struct vector){ .port = 1, .is_global = true };
+	*gid = fabric_address(route->local, route->rail);
+	return 0;
+}
+
+static void on_request(void *object, const void *bytes UNUSED, size_t size UNUSED)
+{
+	struct route *caller = object, *route;
+	struct core *core = caller->remote->core;
+	struct handshake *expecting = handshake_expecting(core, caller->token);
+
+	if (!expecting)
+		return;
+	route = route_new(expecting, caller->local, caller->rail);
+	route->caller = caller;
+	handshake_cm_request(expecting, route, core->inventory.rails.rail[route->rail].device);
+}
+
+int io_cm_connect(struct route *route, const struct qp_info *qp UNUSED, uint64_t token)
+{
+	route->token = token;
+	if (passes(route->rail))
+		post(route->remote, on_request, route, NULL, 0);
+	return 0;
+}
+
+int io_cm_setup(struct route *route, struct qp_setup *setup)
+{
+	return io_route_vector(route, &setup->vector, &(struct address){ 0 });
+}
+
+int io_cm_accept(struct route *route, const struct qp_info *qp UNUSED)
+{
+	if (passes(route->rail))
+		post(route->remote, on_route_event, route->caller, &(uint8_t){ ROUTE_REPLIED }, 1);
+	return 0;
+}
+
+void io_route_free(struct route *route)
+{
+	if (!route || !route->owner)
+		return;
+	route->owner = NULL;
+	hub_handshakes -= route->local == model.nodes;
+}
+
+int io_cm_establish(struct route *route)
+{
+	io_route_free(route);
+	return 0;
+}
+
+/* ---- The paths' QPs. On a silent rail nothing completes. ---- */
+
+struct probe {
+	struct path *owner; /* NULL once it is freed */
+	unsigned int rail;
+};
+
+int io_probe_new(struct core *core UNUSED, struct path *owner, const struct rail *rail,
+		 const struct qp_info *offered UNUSED, struct qp_info *info, struct probe **probe)
+{
+	*probe = allocate(sizeof(**probe));
+	**probe = (struct probe){ owner, rail_at(&rail->address) };
+	*info = (struct qp_info){ .qpn = 1, .reads = 1 };
+	return 0;
+}
+
+int io_probe_activate(struct probe *probe UNUSED, const struct qp_setup *setup UNUSED)
+{
+	return 0;
+}
+
+static void on_completion(void *object, const void *tag, size_t size UNUSED)
+{
+	struct probe *probe = object;
+
+	if (probe->owner)
+		path_probe_completed(probe->owner, probe, *(const uint64_t *)tag, 0, 0);
+}
+
+int io_probe_post(struct probe *probe, uint32_t size UNUSED, uint64_t tag)
+{
+	if (passes(probe->rail))
+		post(probe->owner->core->io, on_completion, probe, &tag, sizeof(tag));
+	return 0;
+}
+
+void io_probe_free(struct probe *probe)
+{
+	if (probe)
+		probe->owner = NULL;
+}
+
+/* ---- What this world has no use for: names, a ledger, pings and an event stream. ---- */
+
+int io_lookup_start(struct core *core UNUSED, struct search *search UNUSED, const char *name,
+		    struct lookup **lookup UNUSED)
+{
+	die("%s is not an address", name);
+}
+
+void io_lookup_cancel(struct lookup *lookup UNUSED)
+{
+}
+
+void io_ledger_write(struct core *core UNUSED, int *slot, const struct record *record UNUSED)
+{
+	*slot = 0;
+}
+
+void io_ledger_erase(struct core *core UNUSED, int *slot)
+{
+	*slot = NO_SLOT;
+}
+
+void io_ping_done(struct ping *ping UNUSED)
+{
+}
+
+void io_notice(struct core *core UNUSED, const struct notice *notice UNUSED)
+{
+}

@@ -1,0 +1,202 @@
+/* A library that has no QPs, and so succeeds at once in all that the daemon asks of it. */
+#include <infiniband/verbs.h>
+#include <string.h>
+
+#include "daemon/core/client.h"
+#include "tests/bench/core/model.h"
+
+#define PORT 7000
+
+/* The hub's end of a connection. Its index is in the connection's id. */
+struct member {
+	uint32_t attempt;
+	uint8_t rail;
+	bool ready;
+};
+
+static struct member *members;
+static unsigned int member_count, movers, ready_on[RAILS];
+
+static struct end end_of(unsigned int index)
+{
+	struct end end = { .id.bytes[15] = 1, .role = ROLE_DIALLER };
+
+	memcpy(end.id.bytes, &index, sizeof(index));
+	return end;
+}
+
+static unsigned int index_of(const struct end *end)
+{
+	unsigned int index;
+
+	memcpy(&index, end->id.bytes, sizeof(index));
+	return index;
+}
+
+static bool moves(unsigned int index)
+{
+	return index / (model.node_count - 1) % 2;
+}
+
+static struct terms terms_of(unsigned int index)
+{
+	return (struct terms){ .mode = moves(index) ? MODE_MANAGED : MODE_RAW,
+			       .moves = moves(index),
+			       .ack_timeout = TERM_DEFAULT,
+			       .retry_count = TERM_DEFAULT,
+			       .rnr_retry = TERM_DEFAULT,
+			       .rnr_timer = TERM_DEFAULT };
+}
+
+static void to_daemon(void *object, const void *bytes, size_t size)
+{
+	struct node *node = object;
+
+	if (!node->client)
+		node->client = client_accept(node->core, node, &(struct identity){ .pid = 1 });
+	REQUIRE(node->client, "out of memory");
+	client_receive(node->client, bytes, size);
+}
+
+static void transmit(struct node *called, delivery *deliver, struct node *node,
+		     const struct broker_message *message)
+{
+	uint8_t bytes[BROKER_MESSAGE_MAX];
+	int size = broker_encode(message, bytes, sizeof(bytes));
+
+	REQUIRE(size > 0, "a broker message of type %u cannot be encoded", message->type);
+	post(called, deliver, node, bytes, size);
+}
+
+static void tell(struct node *node, struct broker_message message)
+{
+	transmit(node, to_daemon, node, &message);
+}
+
+static void set_ready(struct member *member, bool ready)
+{
+	ready_on[member->rail] += ready - member->ready;
+	member->ready = ready;
+}
+
+static void follow_at_hub(const struct broker_message *message)
+{
+	struct member *member = &members[index_of(&message->end)];
+	struct address first_rail = fabric_address(model.nodes, 0);
+
+	if (message->type == BROKER_PREPARE || message->type == BROKER_DOWN)
+		set_ready(member, false);
+	model.tally.attempts += message->type == BROKER_PREPARE;
+	if (message->type != BROKER_COMMIT)
+		return;
+	model.tally.successes++;
+	member->attempt = message->attempt;
+	member->rail = !address_equal(&message->binding.local, &first_rail);
+	set_ready(member, true);
+}
+
+static void accept_request(struct node *node, const struct broker_message *request)
+{
+	tell(node, (struct broker_message){ .type = BROKER_CONNECTION,
+					    .end = request->end,
+					    .port = PORT,
+					    .listener = request->listener,
+					    .terms = terms_of(index_of(&request->end)),
+					    .binding = request->binding,
+					    .accepted = true });
+}
+
+static void to_library(void *object, const void *bytes, size_t size)
+{
+	static const uint8_t answers[UINT8_MAX + 1] = {
+		[BROKER_PREPARE] = BROKER_PREPARED, [BROKER_ACTIVATE] = BROKER_ACTIVATED,
+		[BROKER_PROBE] = BROKER_PROBED,	    [BROKER_PAUSE] = BROKER_QUIET,
+		[BROKER_NUDGE] = BROKER_AWAKE,
+	};
+	struct node *node = object;
+	struct broker_message message;
+
+	REQUIRE(broker_decode(&message, bytes, size) >= 0, "a broker message cannot be decoded");
+	REQUIRE(message.type != BROKER_CLOSED && message.type != BROKER_BYE,
+		"node %u closed a connection: %s", node->index, fault_reason_id(&message.fault));
+	if (node == model.nodes)
+		follow_at_hub(&message);
+	if (message.type == BROKER_REQUEST)
+		accept_request(node, &message);
+	else if (answers[message.type])
+		tell(node,
+		     (struct broker_message){ .type = answers[message.type],
+					      .end = message.end,
+					      .attempt = message.attempt,
+					      .qp = { .qpn = 1, .reads = 1, .exact = true } });
+}
+
+void io_client_send(struct client *client, const struct broker_message *message)
+{
+	transmit(NULL, to_library, client->io, message);
+}
+
+void io_client_close(struct client *client UNUSED)
+{
+	die("a daemon hung up on its library");
+}
+
+bool io_client_alive(struct core *core UNUSED, const struct identity *identity UNUSED)
+{
+	return true;
+}
+
+void libraries_start(unsigned int connections)
+{
+	member_count = connections;
+	members = allocate(connections * sizeof(*members));
+	for (struct node *node = model.nodes; node < model.nodes + model.node_count; node++) {
+		tell(node, (struct broker_message){ .type = BROKER_HELLO,
+						    .version_min = BROKER_VERSION_MIN,
+						    .version_max = BROKER_VERSION_MAX,
+						    .token = 1 });
+		tell(node, (struct broker_message){ .type = BROKER_LISTEN,
+						    .end.id.bytes[0] = 1,
+						    .port = PORT,
+						    .backlog = BACKLOG_MAX });
+		tell(node, (struct broker_message){ .type = BROKER_SYNCED });
+	}
+}
+
+void libraries_connect(void)
+{
+	for (unsigned int i = 0; i < member_count; i++) {
+		const struct node *peer = &model.nodes[1 + i % (model.node_count - 1)];
+		struct address address = fabric_address(peer, 0);
+		struct broker_message message = { .type = BROKER_CONNECTION,
+						  .end = end_of(i),
+						  .port = PORT,
+						  .terms = terms_of(i) };
+
+		TEXT_COPY(message.host, address_format(&address).text);
+		tell(model.nodes, message);
+		movers += moves(i);
+	}
+}
+
+void libraries_report_failures(void)
+{
+	struct fault fault = { .reason = REASON_COMPLETION, .status = IBV_WC_RETRY_EXC_ERR };
+
+	for (unsigned int i = 0; i < member_count; i++)
+		if (members[i].ready && !members[i].rail)
+			tell(model.nodes, (struct broker_message){ .type = BROKER_FAULT,
+								   .end = end_of(i),
+								   .attempt = members[i].attempt,
+								   .fault = fault });
+}
+
+unsigned int libraries_ready_on(unsigned int rail)
+{
+	return ready_on[rail];
+}
+
+unsigned int libraries_movers(void)
+{
+	return movers;
+}

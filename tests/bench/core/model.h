@@ -1,0 +1,60 @@
+/*
+ * A light world for many real cores: one hub with two rails, and peers that it dials. Every
+ * message takes the same time and none is lost, except that the hub's first rail can go silent.
+ * Unlike tests/sim there are no verbs and no library, so 100,000 connections fit.
+ */
+#pragma once
+
+#include "daemon/core/io.h"
+
+#define RAILS 2
+#define REQUIRE(condition, ...) ((condition) ? (void)0 : die(__VA_ARGS__))
+
+struct node {
+	unsigned int index; /* 0 is the hub */
+	struct core *core;
+	struct client *client;
+	struct timer wake; /* for the core's earliest timer */
+};
+
+/* What the hub has done. An event is one call into its core. */
+struct tally {
+	uint64_t events, blocks, most_blocks, nanoseconds;
+	uint64_t attempts, successes, dials, most_handshakes;
+};
+
+struct model {
+	usec_t now;
+	struct node *nodes;
+	unsigned int node_count;
+	bool silent;
+	struct tally tally;
+};
+
+extern struct model model;
+
+typedef void delivery(void *object, const void *bytes, size_t size);
+
+/* events.c */
+_Noreturn void die(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Zeroed. The fabric never frees its objects, since events on their way may still name them. */
+void *allocate(size_t size);
+void node_init(struct node *node, unsigned int index, struct core *core);
+/* `node` is the one whose core the delivery calls, or NULL. */
+void post(struct node *node, delivery *deliver, void *object, const void *bytes, size_t size);
+void run_for(usec_t duration);
+
+/* fabric.c */
+void fabric_start(unsigned int peers);
+struct address fabric_address(const struct node *node, unsigned int rail);
+/* What TCP does after some seconds of silence. */
+void fabric_time_out_links(void);
+
+/* library.c: what every node's one application would say to its daemon. */
+void libraries_start(unsigned int connections);
+/* Every other connection to each peer is managed, and may move. The rest keep to the first rail. */
+void libraries_connect(void);
+/* Each connection that is still on the first rail reports RETRY_EXC. */
+void libraries_report_failures(void);
+unsigned int libraries_ready_on(unsigned int rail);
+unsigned int libraries_movers(void);

@@ -1,0 +1,1 @@
+"""./dev bench: rdmad beside bare verbs. docs/performance.md is the manual."""

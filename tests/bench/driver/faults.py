@@ -1,0 +1,195 @@
+"""The rows that break the lab's network. Each checks that its fault really struck."""
+
+import re
+import time
+from functools import partial
+from typing import Callable, Iterator
+
+from harness import Host
+from support import Record, start_daemons
+
+from .figures import Figure, Target
+from .plan import KIB, MIB, Plan, interleave, require
+from .sites import ANSWER_SECONDS, BARE, OURS, Client, LabSite, idle_shares
+from .speed import bare_openings, connect_ms, crowd_size, rate, start_for_crowd
+
+# One small WRITE at a time, so that the longest gap between completions is the stall.
+PULSE = (64, 1)
+STREAM = (64 * KIB, 4)
+STEADY_SECONDS = 0.3
+PLOT_BEFORE, PLOT_OUTAGE, PLOT_AFTER = 1.5, 5.0, 5.0
+PLOT_BINS_JOINED = 2
+ALARMS = ("path.down", "connection.down", "connection.stalled")
+
+
+def begin_watch(client: Client, load: tuple[int, int]) -> float:
+    return client.expect("flowing", ANSWER_SECONDS, client.begin("watch", *load)).at
+
+
+def end_watch(client: Client, flowing: float) -> Record:
+    """What is outstanding must complete or fail first, so this waits out any stall."""
+    client.begin("")
+    return client.expect("watch", ANSWER_SECONDS, flowing)
+
+
+def warm_up(site: LabSite, client: Client, standby: bool = True) -> None:
+    """The daemon brings up a standby path while a connection is open, and then keeps it."""
+    flowing = begin_watch(client, PULSE)
+    if standby:
+        site.await_both_paths()
+    end_watch(client, flowing)
+    site.settle()
+
+
+def start_warm(site: LabSite, name: str) -> Client:
+    client = site.start(name)
+    warm_up(site, client, standby=name == OURS)
+    return client
+
+
+def stall_ms(site: LabSite, client: Client, strike: Callable[[], object],
+             lands_on: str | None) -> float:
+    """The connection must recover once, on that device. With none, it must fail."""
+    flowing = begin_watch(client, PULSE)
+    time.sleep(STEADY_SECONDS)
+    strike()
+    time.sleep(STEADY_SECONDS)  # Asking sooner would take the CPU from the recovery.
+    if lands_on:
+        site.await_device(lands_on)
+    watch = end_watch(client, flowing)
+    require((watch["failed"], watch["downs"]) == ((False, 1) if lands_on else (True, 0)),
+            f"the fault did not strike once: {watch}")
+    return watch["longest_gap_seconds"] * 1e3
+
+
+def silent(plan: Plan, site: LabSite) -> Iterator[Figure]:
+    """The stall when a cable goes silent and a second rail lives"""
+    def turn(name: str, lands_on: str | None) -> float:
+        site.prepare()
+        return stall_ms(site, start_warm(site, name), partial(site.b.drop_all, "eth0"), lands_on)
+
+    ours = partial(turn, OURS, "rxe1")
+    ours()  # For the emulator to translate the code.
+    samples = interleave(plan.rounds_or(3), {OURS: ours, BARE: partial(turn, BARE, None)})
+    yield Figure("Stall when a cable goes silent", "ms", samples[OURS], Target(0.1),
+                 {f"{BARE}, until its error": samples[BARE]})
+
+
+def planned_round(site: LabSite) -> dict[str, float]:
+    """The link-down comes last: on Linux 6.12 it leaves the device's CM dead."""
+    def stall(command: str, lands_on: str) -> float:
+        warm_up(site, ours)
+        return stall_ms(site, ours, partial(site.a.run, command.split()), lands_on)
+
+    site.prepare()
+    ours, bare = site.start(OURS), site.start(BARE)
+    times = {"a forced reconnect": stall("rdmactl reconnect --all", "rxe0"),
+             BARE: connect_ms(bare),
+             "a drain": stall("rdmactl drain rxe0", "rxe1")}
+    site.a.run(["rdmactl", "drain", "--undo", "rxe0"])
+    return times | {"a local link-down": stall("ip link set eth0 down", "rxe1")}
+
+
+def planned(plan: Plan, site: LabSite) -> Iterator[Figure]:
+    """The stall on a forced reconnect, a drain and a local link-down"""
+    planned_round(site)  # For the emulator to translate the code.
+    rounds = [planned_round(site) for _ in range(plan.rounds_or(5))]
+    samples = {name: [times[name] for times in rounds] for name in rounds[0]}
+    baselines = {f"{BARE}, one connect": samples.pop(BARE)}
+    for cause, stalls in samples.items():
+        yield Figure(f"Stall on {cause}", "ms", stalls, Target(4), baselines)
+
+
+def recover(plan: Plan, site: LabSite) -> Iterator[Figure]:
+    """Moving 1,000 connections to the other rail after a link-down"""
+    def ours() -> float:
+        client = start_for_crowd(site, OURS)
+        client.do("open", count - 1, count)
+        site.await_both_paths()
+        site.settle()
+        waiting = client.expect("waiting", since=client.begin("recover")).at
+        site.a.set_link("eth0", False)
+        seconds = client.expect("recover", ANSWER_SECONDS, waiting)["seconds"]
+        site.prepare()
+        return seconds * 1e3
+
+    count = crowd_size(plan)
+    samples = interleave(plan.rounds_or(3), {OURS: ours, **bare_openings(site, count)})
+    yield Figure(f"Recovering {count:,} connections, against opening them", "ms",
+                 samples.pop(OURS), Target(1.5), samples)
+
+
+def netem_drops(host: Host) -> int:
+    return int(re.findall(r"dropped (\d+)", host.run("tc -s qdisc show dev eth0").out)[0])
+
+
+def loss(plan: Plan, site: LabSite) -> Iterator[Figure]:
+    """4 MiB WRITEs under 1% loss"""
+    def turn(client: Client) -> float:
+        dropped = netem_drops(site.a)
+        stream = client.do("write", MIB if plan.smoke else 4 * MIB, 1, 1 if plan.smoke else 2000)
+        require(netem_drops(site.a) > dropped, "netem dropped nothing")
+        failovers.append(stream["downs"])
+        return rate(stream)
+
+    failovers: list[int] = []
+    clients = {name: start_warm(site, name) for name in (OURS, BARE)}
+    site.a.run("tc qdisc add dev eth0 root netem loss 1% limit 10000")
+    samples = interleave(plan.rounds_or(5),
+                         {name: partial(turn, client) for name, client in clients.items()})
+    yield Figure("4 MiB WRITEs under 1% loss", "MB/s", samples.pop(OURS), Target(2, at_least=True),
+                 samples)
+    yield Figure("Failovers under that loss", "", [sum(failovers)], Target(0))
+
+
+def curve(watch: Record, until: float) -> list[tuple[float, float]]:
+    """After its last bin, a stream that failed carries nothing."""
+    width = watch["bin_seconds"] * PLOT_BINS_JOINED
+    bins = watch["bins"] + [0] * watch["failed"] * int(until / watch["bin_seconds"])
+    sums = [sum(bins[i:i + PLOT_BINS_JOINED])
+            for i in range(0, len(bins) - PLOT_BINS_JOINED + 1, PLOT_BINS_JOINED)]
+    return [(round((i + 0.5) * width, 3), round(count * STREAM[0] / width / 1e6, 3))
+            for i, count in enumerate(sums[:int(until / width)])]
+
+
+def plot(plan: Plan, site: LabSite) -> Iterator[Figure]:
+    """Throughput through a failover and back, for the plot"""
+    curves, gaps = {}, {}
+    for name in BARE, OURS:
+        site.prepare()
+        client = start_warm(site, name)
+        flowing = begin_watch(client, STREAM)
+        time.sleep(PLOT_BEFORE)
+        cut = site.b.drop_all("eth0")
+        time.sleep(PLOT_OUTAGE)
+        outage = [cut.started - flowing, cut.end() - flowing]
+        time.sleep(PLOT_AFTER)
+        watch = end_watch(client, flowing)
+        require(cut.packets() > 0, "the cut dropped nothing")
+        curves[name] = curve(watch, PLOT_BEFORE + PLOT_OUTAGE + PLOT_AFTER)
+        gaps[name] = watch["longest_gap_seconds"] * 1e3
+    plan.timeline = {"curves": {"rdmad, managed": curves[OURS], "bare verbs": curves[BARE]},
+                     "outage": outage}
+    yield Figure("Longest gap in the plot's stream of 64 KiB WRITEs", "ms", [gaps[OURS]])
+
+
+def alarms(plan: Plan, site: LabSite) -> Iterator[Figure]:
+    """False alarms with the link and the CPUs saturated (only when named)"""
+    site.lab.reset()
+    daemons = start_daemons(site.lab, *site.daemon_options)
+    clients = [site.start(OURS), site.start_between(OURS, site.b, site.a, site.a.ip)]
+    flowing = [begin_watch(client, (MIB, 16)) for client in clients]
+    for host in site.lab.hosts:
+        host.spawn("while :; do :; done")
+    with idle_shares(site.lab.hosts) as idle:
+        time.sleep(plan.alarm_seconds)
+    ends = [client.begin("") for client in clients]
+    rates = [rate(client.expect("watch", ANSWER_SECONDS, end))
+             for client, end in zip(clients, ends)]
+    require(max(idle) < 0.01, f"the CPUs were not saturated: idle for {idle} of the time")
+    require(all(daemon.events.process.running for daemon in daemons), "an event stream ended")
+    raised = [event for daemon in daemons for kind in ALARMS
+              for event in daemon.events.all(kind, min(flowing))]
+    yield Figure(f"False alarms in {plan.alarm_seconds} s with the link and the CPUs saturated", "",
+                 [len(raised)], Target(0),
+                 note=f"1 MiB WRITEs both ways, at {sum(rates):.1f} MB/s in all")

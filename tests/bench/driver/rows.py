@@ -1,0 +1,52 @@
+"""Every row by name, where it can run, and running one."""
+
+import subprocess
+from typing import Any, Callable, Iterator
+
+from harness import LabError, now
+
+from . import counted, faults, footprint, speed
+from .figures import Figure
+from .plan import Plan
+from .sites import Site
+
+Row = Callable[..., Iterator[Figure]]
+
+ON_THIS_MACHINE: dict[str, Row] = {
+    "raw": counted.raw, "instructions": counted.instructions, "core": counted.core,
+}
+ON_ANY_HOSTS: dict[str, Row] = {
+    "throughput": speed.throughput, "latency": speed.latency, "connect": speed.connect,
+    "open": speed.open_crowd,
+}
+IN_THE_LAB: dict[str, Row] = {
+    "silent": faults.silent, "planned": faults.planned, "recover": faults.recover,
+    "loss": faults.loss, "plot": faults.plot, "scale": footprint.scale, "idle": footprint.idle,
+    "alarms": faults.alarms,
+}
+ROWS = ON_THIS_MACHINE | ON_ANY_HOSTS | IN_THE_LAB
+ONLY_WHEN_NAMED = {"alarms"}
+
+
+def measure(name: str, plan: Plan, site: Site | None) -> Iterator[Figure]:
+    if name in ON_THIS_MACHINE:
+        yield from ROWS[name](plan)
+        return
+    assert site
+    site.prepare()
+    with site.scene():
+        yield from ROWS[name](plan, site)
+
+
+def run_row(name: str, plan: Plan, site: Site | None) -> dict[str, Any]:
+    """A row that breaks keeps the figures that it had, and leaves the other rows to run."""
+    row: dict[str, Any] = {"figures": []}
+    began, plan.timeline = now(), {}
+    try:
+        for figure in measure(name, plan, site):
+            row["figures"].append(figure.as_json())
+    except (LabError, OSError, subprocess.TimeoutExpired) as error:
+        row["error"] = str(error)
+    if plan.timeline:
+        row["timeline"] = plan.timeline
+    return row | {"seconds": now() - began}
