@@ -142,9 +142,15 @@ struct words get_duration(json_object *object, const char *key, usec_t unit)
 
 struct words error_in_short(json_object *error)
 {
-	if (!get(error, "status"))
-		return get_text(error, "reason");
-	return words_of("%s (%s)", get_text(error, "name").text, get_text(error, "status").text);
+	struct words what = get_text(error, "reason");
+
+	if (get(error, "status"))
+		what = words_of("%s (%s)", get_text(error, "name").text,
+				get_text(error, "status").text);
+	if (!get(error, "cause") || get_is(error, "cause", "unknown") ||
+	    get_is(error, "cause", what.text))
+		return what;
+	return words_of("%s: %s", what.text, get_text(error, "cause").text);
 }
 
 void print_event_head(json_object *event)

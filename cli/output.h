@@ -40,7 +40,7 @@ bool get_is(json_object *object, const char *key, const char *text);
 size_t count_of(json_object *array);
 /* A time in that unit, in the form "350 ms" or "2 h", or "-". */
 struct words get_duration(json_object *object, const char *key, usec_t unit);
-/* "RETRY_EXC_ERR (12)", or else the reason's id. */
+/* "RETRY_EXC_ERR (12)", or else the reason's id, and then the cause if it is known. */
 struct words error_in_short(json_object *error);
 /* An event's local time and its type. */
 void print_event_head(json_object *event);

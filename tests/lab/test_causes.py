@@ -35,6 +35,7 @@ def test_a_filter_is_named_on_the_down_event_and_laid_out_in_the_timeline(lab, d
     assert story[8:] in ([], ["path.handshake"])
     assert story[:8] == ["path.up", "connection.up", "path.down", "connection.stalled",
                          "connection.down", "path.cause", "path.up", "connection.up"]
+    assert "RETRY_EXC_ERR (12): rdma_filtered\n" in lab.a.run(["rdmactl", "status"]).out
     assert "RETRY_EXC_ERR" in lab.a.run(["rdmactl", "show", connection["id"]]).out
 
 
