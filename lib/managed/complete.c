@@ -49,6 +49,17 @@ static void note_own_error(struct engine *engine, const struct ibv_wc *wc)
 		engine->own_error = fault_from_completion(REASON_BAD_REQUEST, wc);
 }
 
+/* Soft-RoCE refuses a good READ whose response it once failed to send, as when a link goes down. */
+static bool gets_second_try(const struct engine *engine, struct send_request *request,
+			    const struct ibv_wc *wc)
+{
+	if (!engine->soft_roce || request->refused || !request_is(request, OP(RDMA_READ)) ||
+	    wc->status != IBV_WC_REM_ACCESS_ERR)
+		return false;
+	request->refused = true;
+	return true;
+}
+
 /* Only the first failure says anything: the unsignalled sends before it were acknowledged. */
 static void fail_send(struct engine *engine, uint32_t index, const struct ibv_wc *wc)
 {
@@ -57,7 +68,7 @@ static void fail_send(struct engine *engine, uint32_t index, const struct ibv_wc
 
 	if (engine->send_failed)
 		return;
-	if (is_own_error(wc->status)) {
+	if (is_own_error(wc->status) && !gets_second_try(engine, request, wc)) {
 		note_own_error(engine, wc);
 		request->status = wc->status;
 		request->decided = true;

@@ -109,7 +109,7 @@ static void adopt_send(struct send_request *request)
 	request->length = request->wr.sg_list->length;
 	request->status = IBV_WC_SUCCESS;
 	request->signalled = request->wr.send_flags & IBV_SEND_SIGNALED;
-	request->decided = request->touched = false;
+	request->decided = request->touched = request->refused = false;
 }
 
 /* The lane keeps only totals. They are wound back to its first outstanding send, and counted on. */

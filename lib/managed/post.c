@@ -244,7 +244,7 @@ static int take_send(struct engine *engine, const struct ibv_send_wr *wr)
 	request->length = length;
 	request->status = IBV_WC_SUCCESS;
 	request->signalled = wr->send_flags & IBV_SEND_SIGNALED;
-	request->decided = request->touched = false;
+	request->decided = request->touched = request->refused = false;
 	if (request_is(request, OPS_ATOMIC)) {
 		if (length != sizeof(uint64_t) || wr->wr.atomic.remote_addr % sizeof(uint64_t))
 			return error_set(-EINVAL, "an atomic takes 8 bytes, at an aligned address");

@@ -35,6 +35,7 @@ class Storm:
         self._interface = INTERFACES[wait_until(self._device_in_use, 20, "a ready connection")]
         fault(self)
         self._checkers.flow()
+        print(f"{fault.__name__} at {self._host.name}: {now() - began:.1f} s")
         # A move back can take the connections out of a fault's way.
         if {down["reason"] for down in self._checkers.client.all("down", began)} != {"moved_back"}:
             self.blown[fault.__name__] += 1
@@ -62,12 +63,10 @@ class Storm:
         self._hold(drop_responses(self._host, self._interface))
 
     def packet_loss(self):
-        qdisc = f"tc qdisc {{}} dev {self._interface} root"
-        self._host.run(qdisc.format("add") + " netem loss 5%")
-        wait_until(lambda: "(dropped 0," not in self._host.run(
-            f"tc -s qdisc show dev {self._interface}").out, 10, "netem to drop a packet")
+        loss = self._host.drop_some(5, self._interface)
+        wait_until(lambda: loss.packets() >= 20, 10, "packets to be lost")
         self.reconnect()
-        self._host.run(qdisc.format("del"))
+        loss.end()
 
     def link_flap(self):
         self._host.set_link(self._interface, False)

@@ -37,6 +37,16 @@ static void bad_rkey_ends_it_once(void)
 	      post(IBV_WR_SEND) == -EREMOTEIO);
 }
 
+static void soft_roce_tries_a_refused_read_twice(void)
+{
+	list_each(device, &ours->process.client->devices, struct device, node)
+		device->soft_roce = true;
+	MUST(dial());
+	MUST(post(IBV_WR_RDMA_READ)); /* the memory allows no READs */
+	EXPECT(ours, IBV_WC_REM_ACCESS_ERR);
+	CHECK(ended(ours, -EREMOTEIO) && ours->conn->generation == 2);
+}
+
 static void bad_lkey_ends_it_once(void)
 {
 	MUST(dial());
@@ -248,6 +258,7 @@ static void run(uint64_t seed)
 	static void (*const scenes[])(void) = {
 		bad_rkey_ends_it_once,
 		bad_lkey_ends_it_once,
+		soft_roce_tries_a_refused_read_twice,
 		short_buffer_fails_at_both_ends,
 		dead_peer_leaves_the_sent_unknown_and_the_queued_not_run,
 		lost_result_ends_it_unless_allowed,
