@@ -13,6 +13,7 @@ struct daemon {
 
 	struct event_base *base;
 	struct core *core;
+	struct table shares;
 	struct ledger *ledger;
 	struct devices *devices;
 	struct cm *cm;

@@ -1,8 +1,9 @@
 #include "daemon/door.h"
 
 #include <errno.h>
-#include <event2/listener.h>
+#include <limits.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,37 +12,68 @@
 #include "lib/util/system.h"
 
 #define PAUSE_AFTER_ERROR (250 * MSEC)
+#define CALLS_PER_TURN 8
+#define FILES_RESERVED_MAX 1024
 
 struct door {
 	struct daemon *daemon;
 	door_callback *callback;
-	struct evconnlistener *listener;
-	struct event *resume;
+	int fd;
+	struct event *called, *resume;
 	struct sockaddr_un file;
 };
 
-static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd,
-		      struct sockaddr *from, int length UNUSED, void *owner)
+unsigned int door_file_limit(void)
 {
-	struct door *door = owner;
+	struct rlimit limit;
 
-	door->callback(door->daemon, fd, from);
+	return getrlimit(RLIMIT_NOFILE, &limit) ? INT_MAX : MIN(limit.rlim_cur, INT_MAX);
+}
+
+/* The kernel gives out the lowest free number, so all below this one are in use. */
+bool door_is_reserved(int fd)
+{
+	unsigned int limit = door_file_limit();
+
+	return (unsigned int)fd >= limit - MIN(limit / 4, FILES_RESERVED_MAX);
 }
 
 /* The caller stays in the backlog, so trying again at once would spin. */
-static void on_error(struct evconnlistener *listener, void *owner)
+static void take_a_break(struct door *door)
 {
 	struct timeval pause = timeval_of(PAUSE_AFTER_ERROR);
-	struct door *door = owner;
 
 	log_error(-errno, "cannot take a caller");
-	evconnlistener_disable(listener);
-	event_add(door->resume, &pause);
+	if (!event_add(door->resume, &pause))
+		event_del(door->called);
+}
+
+/* Not libevent's listener, which keeps accepting for as long as somebody keeps calling. */
+static void on_called(evutil_socket_t listener, short what UNUSED, void *owner)
+{
+	struct door *door = owner;
+
+	for (int i = 0; i < CALLS_PER_TURN; i++) {
+		struct sockaddr_storage from;
+		socklen_t length = sizeof(from);
+		int fd = accept4(listener, (struct sockaddr *)&from, &length,
+				 SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+		if (fd < 0) {
+			if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
+				take_a_break(door);
+			return;
+		}
+		door->callback(door->daemon, fd, (struct sockaddr *)&from);
+	}
 }
 
 static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
-	evconnlistener_enable(((struct door *)owner)->listener);
+	struct door *door = owner;
+
+	if (event_add(door->called, NULL))
+		take_a_break(door);
 }
 
 void door_close(struct door *door)
@@ -50,9 +82,9 @@ void door_close(struct door *door)
 		return;
 	if (door->file.sun_path[0])
 		unlink(door->file.sun_path);
-	if (door->listener)
-		evconnlistener_free(door->listener);
+	daemon_unwatch(door->called);
 	daemon_unwatch(door->resume);
+	close(door->fd);
 	free(door);
 }
 
@@ -60,21 +92,19 @@ static int door_new(struct daemon *daemon, int fd, door_callback *callback, stru
 {
 	struct door *door = calloc(1, sizeof(*door));
 
-	if (door) {
-		door->daemon = daemon;
-		door->callback = callback;
-		door->resume = evtimer_new(daemon->base, on_resume, door);
-	}
-	if (door && door->resume)
-		door->listener =
-			evconnlistener_new(daemon->base, on_accept, door,
-					   LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
-	if (!door || !door->listener) {
-		door_close(door);
+	if (!door) {
 		close(fd);
 		return -ENOMEM;
 	}
-	evconnlistener_set_error_cb(door->listener, on_error);
+	door->daemon = daemon;
+	door->callback = callback;
+	door->fd = fd;
+	door->resume = evtimer_new(daemon->base, on_resume, door);
+	door->called = daemon_watch(daemon, fd, on_called, door);
+	if (!door->resume || !door->called) {
+		door_close(door);
+		return -ENOMEM;
+	}
 	*out = door;
 	return 0;
 }

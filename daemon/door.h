@@ -13,5 +13,9 @@ int door_open_unix(struct daemon *daemon, int type, const char *name, door_callb
 		   struct door **door);
 void door_close(struct door *door);
 
+unsigned int door_file_limit(void);
+/* Whether a new fd is one of the last, which are kept for links, devices and the administrator. */
+bool door_is_reserved(int fd);
+
 /* Only the socket, non-blocking, or a negative errno. */
 int door_listen_at(int type, const struct sockaddr *address, socklen_t length);

@@ -8,14 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/core/link.h"
+#include "daemon/core/peer.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/door.h"
 #include "daemon/log.h"
 #include "daemon/stream.h"
 #include "lib/examine/examine.h"
 
-#define UNSENT_MAX ((size_t)32 << 20)
 #define DEAD_AFTER_MS 3000
 /* Sun RPC's range for reserved ports, which keeps clear of most services below it. */
 #define SOURCE_PORT_FIRST 665
@@ -50,6 +49,22 @@ void io_link_close(struct link *link)
 		wire_free(wire);
 }
 
+/* A link that keeps up is spared, whatever the peer's others hold. */
+static bool is_over_quota(const struct link *link)
+{
+	size_t unsent = stream_unsent(((struct wire *)link->io)->stream);
+
+	if (unsent > LINK_MESSAGE_MAX && link->peer)
+		list_each(other, &link->peer->links, struct link, peer_node)
+			if (other != link)
+				unsent += stream_unsent(((struct wire *)other->io)->stream);
+	if (unsent <= link->core->settings.per_peer.output_bytes)
+		return false;
+	log_line("closing a link to %s, which has left [peer_quota] buffered_output unread",
+		 address_format(&link->remote).text);
+	return true;
+}
+
 void io_link_send(struct link *link, const struct link_message *message)
 {
 	struct wire *wire = link->io;
@@ -60,7 +75,7 @@ void io_link_send(struct link *link, const struct link_message *message)
 	if (size < 0 || wire->overflowed)
 		return;
 	memcpy(frame, &length, sizeof(length));
-	wire->overflowed = stream_unsent(wire->stream) > UNSENT_MAX ||
+	wire->overflowed = is_over_quota(link) ||
 			   bufferevent_write(wire->stream, frame, sizeof(length) + size);
 	if (wire->overflowed)
 		event_active(wire->overflow, 0, 0);

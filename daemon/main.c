@@ -15,6 +15,7 @@
 #include "daemon/options.h"
 #include "daemon/process.h"
 #include "daemon/service.h"
+#include "daemon/share.h"
 #include "lib/util/system.h"
 
 /* Timers that fire between two looks at the sockets. */
@@ -87,6 +88,7 @@ static void stop(struct daemon *daemon)
 	reload_stop(daemon);
 	http_stop(daemon);
 	core_free(daemon->core);
+	shares_stop(daemon);
 	helpers_stop(daemon);
 	inquest_stop(daemon);
 	loss_stop(daemon);

@@ -92,6 +92,34 @@ int process_identify(int socket, struct identity *identity)
 	return error;
 }
 
+static int namespace_of(int fd, uint64_t *cookie)
+{
+	socklen_t size = sizeof(*cookie);
+
+	return getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, cookie, &size) ? -errno : 0;
+}
+
+/*
+ * An accepted Unix socket belongs to the caller's namespace. Ours is read from a new socket: the
+ * listening one may be systemd's.
+ */
+int process_check_namespace(int caller)
+{
+	static uint64_t ours;
+	uint64_t theirs;
+	int error = namespace_of(caller, &theirs);
+
+	if (!error && !ours) {
+		int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+		if (fd < 0)
+			return -errno;
+		error = namespace_of(fd, &ours);
+		close(fd);
+	}
+	return error || theirs == ours ? error : -EXDEV;
+}
+
 bool process_is_admin(int socket, gid_t admin)
 {
 	gid_t groups[GROUPS_MAX];

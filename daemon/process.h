@@ -13,6 +13,8 @@ struct process_name {
 int process_boot_id(struct id *boot);
 /* From SO_PEERCRED alone. The pid is 0 for a caller in another pid namespace. */
 int process_identify(int socket, struct identity *identity);
+/* -EXDEV if the caller is in another network namespace. Before Linux 5.14, -ENOPROTOOPT. */
+int process_check_namespace(int caller);
 /* Root, a member of the admin group, or the daemon's own user, as whom systemd reloads it. */
 bool process_is_admin(int socket, gid_t admin);
 /* Readable once the process has exited. A negative errno if there can be none. */

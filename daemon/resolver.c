@@ -14,17 +14,21 @@
 #include "daemon/log.h"
 #include "lib/util/system.h"
 
-#define LOOKUPS_MAX 64
+#define LOOKUPS_MAX 128
+/* A cancelled lookup counts too, until its thread ends. */
+#define USER_LOOKUPS_MAX 32
 
 struct resolver {
 	int pipe[2];
 	struct event *readable;
-	unsigned int running;
+	struct list running;
 };
 
 struct lookup {
 	struct search *search; /* NULL once cancelled; the thread never reads it */
 	pthread_t thread;
+	struct list node;
+	uint32_t uid;
 	int pipe;
 	char name[HOST_NAME_SIZE];
 	struct address addresses[SEARCH_ADDRESSES_MAX];
@@ -51,21 +55,31 @@ static void *look_up(void *argument)
 	return NULL;
 }
 
-static void on_readable(evutil_socket_t fd, short what UNUSED, void *owner)
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *owner UNUSED)
 {
-	struct resolver *resolver = owner;
 	void *finished;
 
 	while (read(fd, &finished, sizeof(finished)) == sizeof(finished)) {
 		struct lookup *lookup = finished;
 
 		pthread_join(lookup->thread, NULL);
-		resolver->running--;
+		list_remove(&lookup->node);
 		if (lookup->search)
 			search_resolved(lookup->search, lookup->addresses, lookup->count,
 					lookup->reason);
 		free(lookup);
 	}
+}
+
+static bool has_room(const struct resolver *resolver, uint32_t uid)
+{
+	unsigned int all = 0, own = 0;
+
+	list_each(lookup, &resolver->running, struct lookup, node) {
+		all++;
+		own += lookup->uid == uid;
+	}
+	return all < LOOKUPS_MAX && own < USER_LOOKUPS_MAX;
 }
 
 int io_lookup_start(struct core *core, struct search *search, const char *name, struct lookup **out)
@@ -74,7 +88,7 @@ int io_lookup_start(struct core *core, struct search *search, const char *name, 
 	struct lookup *lookup;
 	int error;
 
-	if (resolver->running >= LOOKUPS_MAX)
+	if (!has_room(resolver, search->user->uid))
 		return -EBUSY;
 	lookup = calloc(1, sizeof(*lookup));
 	if (!lookup)
@@ -87,7 +101,9 @@ int io_lookup_start(struct core *core, struct search *search, const char *name, 
 		free(lookup);
 		return error;
 	}
-	resolver->running++;
+	lookup->uid = search->user->uid;
+	list_init(&lookup->node);
+	list_append(&resolver->running, &lookup->node);
 	*out = lookup;
 	return 0;
 }
@@ -106,6 +122,7 @@ int resolver_start(struct daemon *daemon)
 		return log_error(-errno, "cannot start the name resolver");
 	}
 	daemon->resolver = resolver;
+	list_init(&resolver->running);
 	resolver->readable = daemon_watch(daemon, resolver->pipe[0], on_readable, resolver);
 	return resolver->readable ? 0 : log_error(-ENOMEM, "cannot start the name resolver");
 }
@@ -118,7 +135,7 @@ void resolver_stop(struct daemon *daemon)
 		return;
 	daemon_unwatch(resolver->readable);
 	/* A lookup cannot be interrupted. One that is still running ends with the process. */
-	if (!resolver->running) {
+	if (list_empty(&resolver->running)) {
 		close(resolver->pipe[0]);
 		close(resolver->pipe[1]);
 	}

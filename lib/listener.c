@@ -82,8 +82,8 @@ static void on_request(struct rdmac *client, const struct broker_message *messag
 		client_tell(client, &(struct broker_message){
 					    .type = BROKER_CLOSE,
 					    .end = message->end,
-					    .fault = FAULT(listener ? REASON_BACKLOG_FULL
-								    : REASON_NO_LISTENER) });
+					    .fault = listener ? FAULT_CODE(REASON_QP_FAILED, ENOMEM)
+							      : FAULT(REASON_NO_LISTENER) });
 		return;
 	}
 	conn->described = true;

@@ -51,7 +51,8 @@ Free every connection with *rdmac_conn_free*(3).
 	RDMA does not pass, or the peer did not accept in time.
 
 *-EDQUOT*
-	A limit of a daemon was reached.
+	A quota or a limit of either daemon was reached. *rdmac_last_error*(3) names
+	the quota; see *rdmad.conf*(5).
 
 # SEE ALSO
 

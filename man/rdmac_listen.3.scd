@@ -39,7 +39,7 @@ carry on.
 # RETURN VALUE
 
 A negative errno on failure. *-EADDRINUSE*: the port is taken. *-EACCES*: only
-root may listen below port 1024.
+root may listen below port 1024. *-EDQUOT*: the user is at a quota.
 
 # SEE ALSO
 

@@ -30,7 +30,9 @@ up to 1 s for the daemon to take the last messages.
 
 0 or a negative errno. *-EHOSTDOWN*: no daemon is running. *-ETIMEDOUT*: it does
 not answer. *-EPROTONOSUPPORT*: it has no protocol version in common with the
-library.
+library. *-EDQUOT*: the user is at a quota. *-EXDEV*: the process is in another
+network namespace than the daemon. *-EMFILE*, *-ENOMEM*: the process or the daemon
+is out of files or memory; *rdmac_last_error*(3) says which.
 
 # SEE ALSO
 

@@ -126,13 +126,17 @@ Each is a time from 100ms to 1min.
 
 # [user_quota]
 
-The most that one user may hold.
+The most that one user, root included, may hold. Past a quota, the call fails
+with *-EDQUOT* and a sentence that names the key, and the daemon logs
+*quota.reached*. Lowering a quota closes nothing, even at a restart.
 
 *clients* = _number_
 	Open instances of the library. The default is 2048.
 
 *connections* = _number_
-	The default is 131072.
+	Ends of connections, dialled or accepted, and requests that wait. Closed
+	ones, which are remembered for up to 70 s, count too once there are 131072
+	in all. The default is 131072.
 
 *listeners* = _number_
 	The default is 4096.
@@ -141,18 +145,27 @@ The most that one user may hold.
 	Requests that wait at the user's listeners. The default is 65536.
 
 *buffered_output* = 64KiB to 64GiB
-	What the daemon has for the user and the user has not read. The default is
-	64MiB.
+	What the daemon has for the user and the user has not read, on both
+	sockets. At the quota, new clients, connections, listeners and *rdmactl*
+	requests are refused, subscribers that are behind miss events, and a library
+	that is behind must register again, which loses nothing. One reply may pass
+	it. The default is 64MiB.
 
 # [peer_quota]
 
-The most that one other host may hold here.
+The most that one other host may hold here. So that no user can shut the others
+out, a request is still taken if its listener's user holds less than a sixteenth
+of the quota.
 
 *connections* = _number_
-	The default is 65536.
+	Those that it dialled. The default is 65536.
 
 *pending_accepts* = _number_
 	The default is 16384.
+
+*buffered_output* = 64KiB to 64GiB
+	What its daemon has not read, over all links. Past it the link is closed and
+	dialled again, which harms no connection. The default is 32MiB.
 
 # [metrics]
 

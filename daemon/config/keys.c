@@ -49,6 +49,7 @@ const struct key keys[] = {
 
 	{ "peer_quota", "connections", VALUE_NUMBER, RANGE(settings.per_peer.connections, 1, QUOTA_MAX) },
 	{ "peer_quota", "pending_accepts", VALUE_NUMBER, RANGE(settings.per_peer.pending_accepts, 1, QUOTA_MAX) },
+	{ "peer_quota", "buffered_output", VALUE_SIZE, RANGE(settings.per_peer.output_bytes, 64 << 10, 64ULL << 30) },
 
 	{ "metrics", "listen", VALUE_ENDPOINT, PLAIN(metrics) },
 };

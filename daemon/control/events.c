@@ -10,6 +10,7 @@
 #include "daemon/control/kinds.h"
 #include "daemon/control/session.h"
 #include "daemon/core/connection.h"
+#include "daemon/core/user.h"
 #include "daemon/monitor/metrics.h"
 #include "daemon/stream.h"
 #include "lib/util/system.h"
@@ -71,6 +72,9 @@ static struct sentence describe(const struct notice *notice)
 		add(&out, "%s %s %s %s (%s)", path->rail.device, address_format(&path->local).text,
 		    path->dialled ? "to" : "from", address_format(&path->remote).text,
 		    path->peer->name);
+	else if (notice->user)
+		add(&out, "uid %u%s%s", notice->user->uid, notice->peer ? ", called by " : "",
+		    notice->peer ? notice->peer->name : "");
 	else if (notice->rail)
 		add(&out, "%s %s on %s, GID index %u", notice->rail->device,
 		    address_format(&notice->rail->address).text, notice->rail->interface,
@@ -117,6 +121,9 @@ static json_object *render(const struct core *core, uint64_t seq, const struct n
 		put_text(event, "device", notice->rail->device);
 		put_address(event, "local_address", &notice->rail->address);
 		put_number(event, "gid_index", notice->rail->gid_index);
+	} else if (notice->user) {
+		put_number(event, "uid", notice->user->uid);
+		put_text(event, "peer_name", notice->peer ? notice->peer->name : NULL);
 	} else if (notice->device) {
 		put_text(event, "device", notice->device);
 	} else {
@@ -129,6 +136,22 @@ static json_object *render(const struct core *core, uint64_t seq, const struct n
 	return event;
 }
 
+static bool may_see(const struct session *session, const struct notice *notice)
+{
+	const struct user *user = notice->connection ? notice->connection->user : notice->user;
+
+	return !user || viewer_sees(&session->viewer, user->uid);
+}
+
+static bool is_behind(const struct session *session)
+{
+	const struct user *user = session->task.user;
+	size_t unsent = stream_unsent(session->stream);
+
+	return session->missed || unsent > session->unsent_max ||
+	       (unsent && user->output_bytes >= user->core->settings.per_user.output_bytes);
+}
+
 /* The event is rendered only if someone wants it, and returned so that it is rendered once. */
 static json_object *publish(struct control *control, const struct notice *notice)
 {
@@ -137,11 +160,9 @@ static json_object *publish(struct control *control, const struct notice *notice
 	json_object *event = NULL;
 
 	list_each(session, &control->sessions, struct session, node) {
-		if (!session->subscribed ||
-		    (notice->connection &&
-		     !viewer_sees(&session->viewer, notice->connection->owner.uid)))
+		if (!session->subscribed || !may_see(session, notice))
 			continue;
-		if (session->missed || stream_unsent(session->stream) > session->unsent_max) {
+		if (is_behind(session)) {
 			session->missed++;
 			session->last_missed = seq;
 			continue;
@@ -161,7 +182,7 @@ void io_notice(struct core *core, const struct notice *notice)
 
 	metrics_count(daemon, notice);
 	inquest_notice(daemon, notice);
-	if (daemon->control)
+	if (daemon->control && !notice->user)
 		timeline_add(daemon->control->timeline, notice,
 			     notice->connection ? NULL : describe(notice).text);
 	if (log_admits(kind)) {
@@ -201,8 +222,7 @@ void session_subscribe(struct session *session, bool snapshot)
 		report_devices(first, core);
 		report_peers(first, core);
 	}
-	session->subscribed = true;
-	session_send(session, first);
+	session->subscribed = session_answer(session, first);
 	/* A large snapshot does not count as falling behind. */
 	session->unsent_max = UNSENT_MAX + stream_unsent(session->stream);
 }

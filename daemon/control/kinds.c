@@ -27,6 +27,7 @@ const struct log_kind event_kinds[] = {
 	[NOTICE_PATH_CAUSE] = { "path.cause", LOG_WARNING, "83c5e0b7f1a24d69b04e7a2c5d9f1e36" },
 	[NOTICE_PATH_LOSSY] = { "path.lossy", LOG_WARNING, "1e7b94d2c60f4a58a3d18f6b27c4e905" },
 	[NOTICE_PATH_CLEAN] = { "path.clean", LOG_INFO, "b58f2a6d03e74c91877c41e9d6a0f3b2" },
+	[NOTICE_QUOTA_REACHED] = { "quota.reached", LOG_WARNING, "5c0e8f3a7b1d4e62a94f27c81d6b03e5" },
 };
 /* clang-format on */
 

@@ -1,28 +1,79 @@
 #include "daemon/control/put.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool lacking;
+
+void put_begin(void)
+{
+	lacking = false;
+}
+
+bool put_is_whole(void)
+{
+	return !lacking;
+}
+
+static json_object *made(json_object *value)
+{
+	lacking |= !value;
+	return value;
+}
 
 void put(json_object *object, const char *key, json_object *value)
 {
-	if (!object || json_object_object_add_ex(object, key, value, JSON_C_OBJECT_KEY_IS_CONSTANT))
-		json_object_put(value);
+	if (object && !json_object_object_add_ex(object, key, value, JSON_C_OBJECT_KEY_IS_CONSTANT))
+		return;
+	lacking = true;
+	json_object_put(value);
 }
 
 void append(json_object *array, json_object *value)
 {
-	if (!array || !value || json_object_array_add(array, value))
-		json_object_put(value);
+	if (array && value && !json_object_array_add(array, value))
+		return;
+	lacking = true;
+	json_object_put(value);
+}
+
+const char *put_render(json_object *value, size_t *length)
+{
+	int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
+	const char *text;
+
+	/* json-c leaves out the pieces that it finds no memory for, and says nothing. */
+	errno = 0;
+	text = value ? json_object_to_json_string_length(value, flags, length) : NULL;
+	return errno == ENOMEM ? NULL : text;
+}
+
+void append_rendered(json_object *array, json_object *value)
+{
+	size_t length;
+	const char *text = put_render(value, &length);
+	char *copy = text ? strdup(text) : NULL;
+	json_object *carrier = copy ? json_object_new_int(0) : NULL;
+
+	json_object_put(value);
+	if (carrier)
+		json_object_set_serializer(carrier, json_object_userdata_to_json_string, copy,
+					   json_object_free_userdata);
+	else
+		free(copy);
+	append(array, carrier);
 }
 
 json_object *put_array(json_object *object, const char *key)
 {
-	put(object, key, json_object_new_array());
+	put(object, key, made(json_object_new_array()));
 	return json_object_object_get(object, key);
 }
 
 void put_text(json_object *object, const char *key, const char *text)
 {
-	put(object, key, text && *text ? json_object_new_string(text) : NULL);
+	put(object, key, text && *text ? made(json_object_new_string(text)) : NULL);
 }
 
 void put_id(json_object *object, const char *key, const struct id *id)
@@ -37,17 +88,17 @@ void put_address(json_object *object, const char *key, const struct address *add
 
 void put_number(json_object *object, const char *key, int64_t number)
 {
-	put(object, key, json_object_new_int64(number));
+	put(object, key, made(json_object_new_int64(number)));
 }
 
 void put_number_if(json_object *object, const char *key, bool known, int64_t number)
 {
-	put(object, key, known ? json_object_new_int64(number) : NULL);
+	put(object, key, known ? made(json_object_new_int64(number)) : NULL);
 }
 
 void put_bool(json_object *object, const char *key, bool value)
 {
-	put(object, key, json_object_new_boolean(value));
+	put(object, key, made(json_object_new_boolean(value)));
 }
 
 void put_time(json_object *object, const char *key, const struct timespec *time)

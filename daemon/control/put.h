@@ -21,3 +21,12 @@ void put_number_if(json_object *object, const char *key, bool known, int64_t num
 void put_bool(json_object *object, const char *key, bool value);
 void put_time(json_object *object, const char *key, const struct timespec *time);
 void put_fault(json_object *object, const char *key, const struct fault *fault);
+
+/* Keeps only its text, which takes far less memory. It can then be sent, but not read. */
+void append_rendered(json_object *array, json_object *value);
+/* One line's text, which lasts as long as the value. NULL without memory. */
+const char *put_render(json_object *value, size_t *length);
+
+/* Whether nothing has been left out for lack of memory since put_begin(). */
+void put_begin(void);
+bool put_is_whole(void);

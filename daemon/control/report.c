@@ -143,7 +143,7 @@ void report_connections(json_object *object, const struct core *core, const stru
 
 	list_each(conn, &core->connections, struct connection, node)
 		if (conn->phase != PHASE_CLOSED && viewer_sees(viewer, conn->owner.uid))
-			append(array, report_connection(conn));
+			append_rendered(array, report_connection(conn));
 }
 
 static json_object *report_listener(const struct listener *listener)

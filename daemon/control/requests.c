@@ -14,6 +14,7 @@
 
 #define PING_TIMEOUT_MS 5000
 #define PING_TIMEOUT_MS_MAX 60000
+#define USER_EXAMINATIONS_MAX 2
 
 static struct core *core_of(const struct session *session)
 {
@@ -179,6 +180,7 @@ void io_ping_done(struct ping *ping)
 	json_object *reply = json_object_new_object();
 
 	session->ping = NULL;
+	put_begin();
 	report_ping(reply, ping);
 	session_reply(session, reply);
 }
@@ -201,7 +203,7 @@ static void on_ping(struct session *session, json_object *request)
 	}
 	TEXT_COPY(host, text);
 	text_make_plain(host);
-	error = ping_start(core_of(session), session, host, timeout_ms * MSEC, &session->ping);
+	error = ping_start(session->task.user, session, host, timeout_ms * MSEC, &session->ping);
 	if (error)
 		session_refuse(session, "limit", "cannot ping now: %s",
 			       error == -EBUSY ? "too many pings are running" : strerror(-error));
@@ -217,6 +219,15 @@ static void on_examined(void *owner, struct evbuffer *reply)
 			       HELPER_LIFE_S);
 }
 
+static bool may_examine(const struct session *session)
+{
+	unsigned int own = 0;
+
+	list_each(other, &session->control->sessions, struct session, node)
+		own += other->examiner && other->viewer.uid == session->viewer.uid;
+	return own < USER_EXAMINATIONS_MAX || session->viewer.admin;
+}
+
 static void on_examine(struct session *session, json_object *request)
 {
 	const struct helper_order order = {
@@ -226,9 +237,13 @@ static void on_examine(struct session *session, json_object *request)
 		.done = on_examined,
 		.owner = session,
 	};
-	int error = order.words[0]
-			    ? helper_start(session->control->daemon, &order, &session->examiner)
-			    : 0;
+	int error;
+
+	if (!order.words[0])
+		return;
+	error = may_examine(session)
+			? helper_start(session->control->daemon, &order, &session->examiner)
+			: -EBUSY;
 
 	if (error)
 		session_refuse(session, "limit", "cannot examine now: %s",
@@ -267,6 +282,7 @@ static void on_reloaded(struct reload_waiter *waiter, const struct mistakes *mis
 {
 	json_object *reply = json_object_new_object(), *array;
 
+	put_begin();
 	put_bool(reply, "reloaded", !mistakes->count);
 	array = put_array(reply, "mistakes");
 	for (unsigned int i = 0; i < MIN(mistakes->count, MISTAKES_MAX); i++)

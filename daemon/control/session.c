@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/core/ping.h"
+#include "daemon/core/quota.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/door.h"
 #include "daemon/log.h"
@@ -21,10 +22,21 @@
 #define SESSIONS_MAX 1024
 #define HANGUP_CHECK_INTERVAL (1 * SECOND)
 
+static void on_output(struct evbuffer *output UNUSED, const struct evbuffer_cb_info *change,
+		      void *owner)
+{
+	struct session *session = owner;
+
+	session->task.user->output_bytes += (uint64_t)change->n_added - change->n_deleted;
+}
+
 static void session_free(struct session *session)
 {
 	ping_free(session->ping);
 	helper_cancel(session->examiner);
+	if (!evbuffer_remove_cb(bufferevent_get_output(session->stream), on_output, session))
+		session->task.user->output_bytes -= stream_unsent(session->stream);
+	task_close(&session->task);
 	stream_close(session->stream);
 	daemon_unwatch(session->review);
 	list_remove(&session->reload.node);
@@ -39,9 +51,8 @@ void session_review(struct session *session)
 
 void session_send(struct session *session, json_object *line)
 {
-	int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
 	size_t length = 0;
-	const char *text = line ? json_object_to_json_string_length(line, flags, &length) : NULL;
+	const char *text = put_render(line, &length);
 
 	if (!text || bufferevent_write(session->stream, text, length) ||
 	    bufferevent_write(session->stream, "\n", 1)) {
@@ -52,10 +63,36 @@ void session_send(struct session *session, json_object *line)
 	json_object_put(line);
 }
 
+/* It needs no memory, and the socket has room: a request is read only when all else has gone. */
+static void say_out_of_memory(int fd)
+{
+	static const char line[] = "{\"ok\":false,\"error\":{\"code\":\"limit\","
+				   "\"message\":\"the daemon is out of memory\"}}\n";
+
+	send(fd, line, sizeof(line) - 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+bool session_answer(struct session *session, json_object *answer)
+{
+	size_t before = stream_unsent(session->stream);
+
+	if (put_is_whole()) {
+		session_send(session, answer);
+	} else {
+		json_object_put(answer);
+		session_send(session, NULL);
+	}
+	if (stream_unsent(session->stream) > before)
+		return !session->closing;
+	if (!before)
+		say_out_of_memory(bufferevent_getfd(session->stream));
+	return false;
+}
+
 void session_reply(struct session *session, json_object *reply)
 {
 	put_bool(reply, "ok", true);
-	session_send(session, reply);
+	session_answer(session, reply);
 }
 
 void session_refuse(struct session *session, const char *code, const char *format, ...)
@@ -72,12 +109,24 @@ void session_refuse(struct session *session, const char *code, const char *forma
 	put_text(error, "message", message);
 	put_bool(reply, "ok", false);
 	put(reply, "error", error);
-	session_send(session, reply);
+	session_answer(session, reply);
+}
+
+static void handle(struct session *session, const char *line, size_t length)
+{
+	struct fault refusal = quota_check_output(session->task.user);
+
+	put_begin();
+	if (refusal.reason)
+		session_refuse(session, "limit", "%s", fault_describe(&refusal).text);
+	else
+		session_handle(session, line, length);
 }
 
 /* The next request is read only when the last reply has gone, so replies cannot pile up. */
-static void take_request(struct session *session)
+static void take_request(struct task *task)
 {
+	struct session *session = owner_of(task, struct session, task);
 	struct evbuffer *input = bufferevent_get_input(session->stream);
 	size_t waiting = MIN(evbuffer_get_length(input), REQUEST_MAX);
 	char line[REQUEST_MAX];
@@ -98,7 +147,7 @@ static void take_request(struct session *session)
 	evbuffer_drain(input, length + 1);
 	line[length] = '\0';
 	if (strspn(line, " \t\r") < length)
-		session_handle(session, line, length);
+		handle(session, line, length);
 	session_review(session);
 }
 
@@ -133,7 +182,7 @@ static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 		if (drained)
 			session_catch_up(session);
 	} else if (drained && !is_waiting(session)) {
-		take_request(session);
+		task_request(&session->task);
 	}
 }
 
@@ -169,11 +218,12 @@ static bool is_over_limit(const struct control *control, const struct viewer *vi
 static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from UNUSED)
 {
 	struct session *session = calloc(1, sizeof(*session));
-	struct identity identity;
+	struct identity identity = { 0 };
 
 	if (session && !process_identify(fd, &identity))
 		session->stream = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE);
 	if (!session || !session->stream) {
+		say_out_of_memory(fd);
 		free(session);
 		close(fd);
 		return;
@@ -185,7 +235,12 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from U
 	list_init(&session->reload.node);
 	list_append(&daemon->control->sessions, &session->node);
 	session->review = evtimer_new(daemon->base, on_review, session);
-	if (!session->review) {
+	if (!session->review || task_open(&session->task, daemon, identity.uid, take_request) ||
+	    !evbuffer_add_cb(bufferevent_get_output(session->stream), on_output, session)) {
+		say_out_of_memory(fd);
+		session_free(session);
+	} else if (door_is_reserved(fd) && !session->viewer.admin) {
+		session_refuse(session, "limit", "the daemon has too many open files");
 		session_free(session);
 	} else if (is_over_limit(daemon->control, &session->viewer)) {
 		session_refuse(session, "limit", "too many control connections are open");

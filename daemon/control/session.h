@@ -8,6 +8,7 @@
 #include "daemon/control/timeline.h"
 #include "daemon/daemon.h"
 #include "daemon/reload.h"
+#include "daemon/share.h"
 
 struct control {
 	struct daemon *daemon;
@@ -23,6 +24,7 @@ struct session {
 	struct bufferevent *stream;
 	struct event *review;
 	struct viewer viewer;
+	struct task task;
 	struct ping *ping;
 	struct helper *examiner;
 	struct reload_waiter reload;
@@ -31,8 +33,10 @@ struct session {
 	uint64_t missed, last_missed;
 };
 
-/* session.c. Both take over the object. */
+/* session.c. These three take over the object. */
 void session_send(struct session *session, json_object *line);
+/* False, with a refusal sent, if memory ran out while it was being made. */
+bool session_answer(struct session *session, json_object *answer);
 void session_reply(struct session *session, json_object *reply);
 void session_refuse(struct session *session, const char *code, const char *format, ...)
 	PRINTF_LIKE(3, 4);

@@ -26,7 +26,7 @@ struct moment {
 struct own {
 	struct moment moment;
 	struct end end;
-	uint32_t generation;
+	uint32_t uid, generation;
 };
 
 struct shared {
@@ -59,7 +59,7 @@ void timeline_add(struct timeline *timeline, const struct notice *notice, const 
 	clock_gettime(CLOCK_REALTIME, &moment.date);
 	if (conn) {
 		timeline->own[timeline->own_count++ % OWN_KEPT] =
-			(struct own){ moment, conn->end, conn->generation };
+			(struct own){ moment, conn->end, conn->owner.uid, conn->generation };
 		return;
 	}
 	shared = &timeline->shared[timeline->shared_count++ % SHARED_KEPT];
@@ -90,7 +90,7 @@ static void put_own(json_object *list, const struct own *own)
 }
 
 /* Both of these find the newest first. */
-static size_t find_own(const struct timeline *timeline, const struct end *end,
+static size_t find_own(const struct timeline *timeline, const struct connection *conn,
 		       const struct own **found)
 {
 	size_t count = 0;
@@ -99,7 +99,8 @@ static size_t find_own(const struct timeline *timeline, const struct end *end,
 	     age++) {
 		const struct own *own = &timeline->own[(timeline->own_count - age) % OWN_KEPT];
 
-		if (own->end.role == end->role && id_equal(&own->end.id, &end->id))
+		if (own->uid == conn->owner.uid && own->end.role == conn->end.role &&
+		    id_equal(&own->end.id, &conn->end.id))
 			found[count++] = own;
 	}
 	return count;
@@ -128,7 +129,7 @@ void timeline_put(json_object *object, const struct timeline *timeline,
 	json_object *list = put_array(object, "timeline");
 	const struct shared *shared[SHARED_SHOWN];
 	const struct own *own[OWN_SHOWN];
-	size_t owns = find_own(timeline, &conn->end, own);
+	size_t owns = find_own(timeline, conn, own);
 	usec_t since = owns ? own[owns - 1]->moment.time - LEAD_TIME : 0;
 	size_t shareds =
 		find_shared(timeline, &conn->binding.boot, MAX(since, conn->created), shared);

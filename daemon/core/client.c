@@ -5,6 +5,7 @@
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
 #include "daemon/core/listener.h"
+#include "daemon/core/quota.h"
 
 void client_send(struct client *client, const struct broker_message *message)
 {
@@ -39,7 +40,9 @@ void client_free(struct client *client)
 	close_socket(client);
 	timer_stop(&client->timer);
 	list_remove(&client->node);
-	client->core->client_count--;
+	client->core->client_count -= client->greeted;
+	--*(client->greeted ? &client->user->clients : &client->user->callers);
+	user_put(client->user);
 	free(client);
 }
 
@@ -53,10 +56,10 @@ static void client_end(struct client *client, enum reason reason)
 	client_free(client);
 }
 
-static void refuse(struct client *client, enum reason reason)
+static void refuse(struct client *client, struct fault fault)
 {
-	client_send(client, &(struct broker_message){ .type = BROKER_BYE, .fault = FAULT(reason) });
-	client_end(client, reason);
+	client_send(client, &(struct broker_message){ .type = BROKER_BYE, .fault = fault });
+	client_end(client, fault.reason);
 }
 
 static void on_timer(void *owner)
@@ -93,15 +96,28 @@ static struct client *client_new(struct core *core, const struct identity *ident
 
 	if (!client)
 		return NULL;
+	client->user = user_get(core, identity->uid);
+	if (!client->user) {
+		free(client);
+		return NULL;
+	}
+	client->user->callers++;
 	client->core = core;
 	client->identity = *identity;
 	list_init(&client->node);
 	list_init(&client->connections);
 	list_init(&client->listeners);
 	list_append(&core->clients, &client->node);
-	core->client_count++;
 	timer_init(&client->timer, &core->timers, on_timer, client);
 	return client;
+}
+
+static void set_greeted(struct client *client)
+{
+	client->greeted = true;
+	client->user->callers--;
+	client->user->clients++;
+	client->core->client_count++;
 }
 
 static struct client *client_find(struct core *core, const struct identity *identity)
@@ -123,7 +139,7 @@ struct client *client_expect(struct core *core, const struct identity *identity)
 		return client;
 	client = client_new(core, identity);
 	if (client) {
-		client->greeted = true;
+		set_greeted(client);
 		timer_kick(&client->timer);
 	}
 	return client;
@@ -155,24 +171,33 @@ static void take_places(struct client *client, struct client *earlier)
 	client_free(earlier);
 }
 
+static struct fault admit(struct client *client)
+{
+	/* The name that a library holds is seen only in its own network namespace. */
+	if (client->maybe_foreign && !io_client_alive(client->core, &client->identity))
+		return FAULT(REASON_NAMESPACE);
+	return quota_check_client(client->user);
+}
+
 static void on_hello(struct client *client, const struct broker_message *hello)
 {
 	uint16_t version = MIN(hello->version_max, BROKER_VERSION_MAX);
+	struct fault refusal = FAULT(REASON_NONE);
 	struct client *earlier;
 
-	if (version < MAX(hello->version_min, BROKER_VERSION_MIN)) {
-		refuse(client, REASON_INCOMPATIBLE);
-		return;
-	}
 	client->identity.token = hello->token;
 	earlier = client_find(client->core, &client->identity);
-	if (earlier) {
+	if (version < MAX(hello->version_min, BROKER_VERSION_MIN))
+		refusal = FAULT(REASON_INCOMPATIBLE);
+	else if (earlier)
 		take_places(client, earlier);
-	} else if (client->core->client_count > CLIENTS_MAX) {
-		refuse(client, REASON_LIMIT);
+	else
+		refusal = admit(client);
+	if (refusal.reason) {
+		refuse(client, refusal);
 		return;
 	}
-	client->greeted = true;
+	set_greeted(client);
 	timer_stop(&client->timer);
 	client_send(client, &(struct broker_message){ .type = BROKER_WELCOME,
 						      .version_min = version,
@@ -204,7 +229,7 @@ void client_receive(struct client *client, const void *bytes, size_t size)
 
 	if (broker_decode(&message, bytes, size) < 0 || message.type >= BROKER_WELCOME ||
 	    (message.type == BROKER_HELLO) == client->greeted) {
-		refuse(client, REASON_PROTOCOL);
+		refuse(client, FAULT(REASON_PROTOCOL));
 		return;
 	}
 	if (client->slow)

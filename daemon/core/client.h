@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/core/core.h"
+#include "daemon/core/user.h"
 #include "lib/wire/broker.h"
 
 struct client {
@@ -12,8 +12,10 @@ struct client {
 	void *io; /* NULL while it has no socket */
 	struct list node, connections, listeners;
 	struct identity identity;
+	struct user *user;
 	bool greeted, synced;
-	bool slow; /* it missed a deadline, and has said nothing since */
+	bool maybe_foreign; /* the kernel could not say which network namespace it is in */
+	bool slow;	    /* it missed a deadline, and has said nothing since */
 	struct timer timer;
 };
 

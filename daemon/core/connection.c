@@ -45,16 +45,47 @@ void connection_save(struct connection *conn)
 	io_ledger_write(conn->core, &conn->slot, &record);
 }
 
-void connection_set_peer(struct connection *conn, struct peer *peer)
+static void count(struct holdings *held, const struct connection *conn, int by)
 {
-	conn->peer = peer;
-	if (!peer) {
-		list_remove(&conn->peer_node);
-		return;
+	*(conn->phase == PHASE_CLOSED ? &held->closed : &held->open) += by;
+	held->pending += conn->listener ? by : 0;
+}
+
+/* With -1 before a change of anything that this reads, and with 1 after it. */
+static void charge(struct connection *conn, int by)
+{
+	count(&conn->user->held, conn, by);
+	if (conn->peer && !connection_is_dialler(conn)) {
+		count(&conn->peer->held, conn, by);
+		count(&conn->stake->held, conn, by);
 	}
+}
+
+static void set_closed(struct connection *conn, struct fault ending)
+{
+	charge(conn, -1);
+	conn->phase = PHASE_CLOSED;
+	conn->ending = ending;
+	charge(conn, 1);
+}
+
+int connection_set_peer(struct connection *conn, struct peer *peer)
+{
+	struct stake *stake = peer ? stake_get(peer, conn->user) : NULL;
+
+	charge(conn, -1);
+	list_remove(&conn->speaker_node);
+	list_remove(&conn->peer_node);
+	stake_put(conn->stake);
+	conn->stake = stake;
+	conn->peer = stake ? peer : NULL;
+	charge(conn, 1);
+	if (!stake)
+		return peer ? -ENOMEM : 0;
 	list_append(&peer->connections, &conn->peer_node);
 	conn->binding.boot = peer->boot;
 	TEXT_COPY(conn->binding.node, peer->name);
+	return 0;
 }
 
 void connection_set_path(struct connection *conn, struct path *path)
@@ -70,12 +101,26 @@ void connection_set_path(struct connection *conn, struct path *path)
 		list_remove(&conn->path_node);
 }
 
+void connection_join_backlog(struct connection *conn, struct listener *listener)
+{
+	conn->phase = PHASE_PENDING;
+	if (!listener)
+		return;
+	charge(conn, -1);
+	conn->listener = listener;
+	charge(conn, 1);
+	listener->pending_count++;
+	list_append(&listener->pending, &conn->waiting_node);
+}
+
 void connection_leave_backlog(struct connection *conn)
 {
 	if (!conn->listener)
 		return;
 	conn->listener->pending_count--;
+	charge(conn, -1);
 	conn->listener = NULL;
+	charge(conn, 1);
 	list_remove(&conn->waiting_node);
 }
 
@@ -89,6 +134,7 @@ static void stop_everything(struct connection *conn)
 	connection_set_path(conn, NULL);
 	connection_end_pause(conn);
 	list_remove(&conn->move.node);
+	list_remove(&conn->speaker_node);
 	timer_stop(&conn->move.timer);
 	conn->stalled = false;
 	conn->unacknowledged = 0;
@@ -103,7 +149,9 @@ void connection_free(struct connection *conn)
 	table_remove(&conn->core->connection_table, &conn->entry);
 	list_remove(&conn->node);
 	list_remove(&conn->client_node);
-	list_remove(&conn->peer_node);
+	connection_set_peer(conn, NULL);
+	charge(conn, -1);
+	user_put(conn->user);
 	conn->core->connection_count--;
 	free(conn);
 }
@@ -177,8 +225,7 @@ void connection_close(struct connection *conn, struct fault ending, bool tell_pe
 	if (conn->phase == PHASE_CLOSED)
 		return;
 	stop_everything(conn);
-	conn->phase = PHASE_CLOSED;
-	conn->ending = ending;
+	set_closed(conn, ending);
 	conn->changed = system_now();
 	if (ending.reason != REASON_REJECTED)
 		conn->data.size = 0;
@@ -234,8 +281,7 @@ void connection_peer_rebooted(struct connection *conn)
 struct connection *connection_new(struct client *client, const struct end *end)
 {
 	struct core *core = client->core;
-	struct connection *conn =
-		core->connection_count < CONNECTIONS_MAX ? calloc(1, sizeof(*conn)) : NULL;
+	struct connection *conn = calloc(1, sizeof(*conn));
 
 	if (!conn)
 		return NULL;
@@ -247,6 +293,8 @@ struct connection *connection_new(struct client *client, const struct end *end)
 	conn->core = core;
 	conn->client = client;
 	conn->owner = client->identity;
+	conn->user = user_hold(client->user);
+	charge(conn, 1);
 	conn->slot = NO_SLOT;
 	conn->created = conn->changed = system_now();
 	list_init(&conn->node);
@@ -254,6 +302,7 @@ struct connection *connection_new(struct client *client, const struct end *end)
 	list_init(&conn->peer_node);
 	list_init(&conn->path_node);
 	list_init(&conn->waiting_node);
+	list_init(&conn->speaker_node);
 	list_init(&conn->move.node);
 	list_append(&core->connections, &conn->node);
 	list_append(&client->connections, &conn->client_node);
@@ -281,10 +330,12 @@ int connection_restore(struct client *client, int slot, const struct record *rec
 	TEXT_COPY(conn->host, address_format(connection_is_dialler(conn) ? &conn->binding.named
 									 : &conn->binding.remote)
 				      .text);
-	connection_set_peer(conn, peer);
+	if (connection_set_peer(conn, peer)) {
+		connection_free(conn);
+		return -ENOMEM;
+	}
 	if (record->ending.reason) {
-		conn->phase = PHASE_CLOSED;
-		conn->ending = record->ending;
+		set_closed(conn, record->ending);
 		conn->account = record->account;
 		begin_telling_peer(conn);
 	}

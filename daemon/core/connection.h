@@ -15,6 +15,7 @@
 #include "daemon/core/client.h"
 #include "daemon/core/path.h"
 #include "daemon/core/search.h"
+#include "daemon/core/stake.h"
 
 enum phase {
 	PHASE_UNCLAIMED, /* its library has not spoken for it yet; its QP may well be working */
@@ -38,13 +39,15 @@ struct move {
 struct connection {
 	struct core *core;
 	struct list node, client_node, peer_node, path_node;
-	struct list waiting_node; /* in its path's queue, or its listener's backlog */
+	struct list waiting_node; /* in its path's or its stake's queue, or a backlog */
+	struct list speaker_node;
 	struct table_entry entry;
 	struct end end;
 	enum phase phase;
 
 	struct client *client; /* NULL once the library knows that it has closed */
 	struct identity owner;
+	struct user *user;
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
 	struct terms terms;
@@ -55,6 +58,7 @@ struct connection {
 	struct seeker seeker;
 	struct listener *listener;
 	struct peer *peer;
+	struct stake *stake; /* set with the peer */
 	struct path *path;
 	struct binding binding;
 
@@ -95,8 +99,10 @@ void connection_peer_rebooted(struct connection *conn);
 struct fault connection_obstacle(const struct connection *conn);
 
 bool connection_is_dialler(const struct connection *conn);
-void connection_set_peer(struct connection *conn, struct peer *peer);
+/* Without memory it fails, and has no peer. */
+int connection_set_peer(struct connection *conn, struct peer *peer);
 void connection_set_path(struct connection *conn, struct path *path);
+void connection_join_backlog(struct connection *conn, struct listener *listener);
 void connection_leave_backlog(struct connection *conn);
 void connection_save(struct connection *conn);
 void connection_settle_closed(struct connection *conn);

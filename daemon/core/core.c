@@ -31,7 +31,6 @@ struct core *core_new(void *io, const struct settings *settings, const struct id
 	list_init(&core->clients);
 	list_init(&core->links);
 	list_init(&core->peers);
-	list_init(&core->searches);
 	list_init(&core->pings);
 	list_init(&core->connections);
 	return core;

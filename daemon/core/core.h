@@ -34,6 +34,11 @@ struct drain {
 	int slot;
 };
 
+/* Connections that are charged to somebody. The pending ones are among the open. */
+struct holdings {
+	unsigned int open, closed, pending;
+};
+
 struct core {
 	void *io;
 	struct settings settings;
@@ -46,8 +51,9 @@ struct core {
 	uint64_t last_token;
 
 	struct timers timers;
-	struct list clients, links, peers, searches, pings, connections;
+	struct list clients, links, peers, pings, connections;
 	struct table peer_table, connection_table, listener_table, cm_table;
+	struct table user_table, search_table;
 	unsigned int client_count, link_count, peer_count, connection_count, ping_count;
 };
 

@@ -41,7 +41,7 @@ void connection_on_repeat(void *owner)
 	struct connection *conn = owner;
 
 	/* With no link, the next one brings a resync. */
-	if (!conn->unacknowledged || !peer_is_linked(conn->peer))
+	if (!conn->unacknowledged || !peer_is_linked(conn->peer) || !stake_admits_message(conn))
 		return;
 	connection_send(conn, describe(conn));
 	timer_start(&conn->repeat, backoff(REPEAT_FIRST, REPEAT_MAX, conn->repeats++));

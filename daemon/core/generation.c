@@ -16,6 +16,8 @@ void connection_end_attempt(struct connection *conn)
 	handshake_free(conn->handshake);
 	conn->handshake = NULL;
 	conn->path->window--;
+	if (connection_is_dialler(conn))
+		stake_end_handshake(conn->stake);
 	timer_kick(&conn->path->pump);
 }
 
@@ -276,6 +278,7 @@ static bool begin(struct connection *conn)
 		return false;
 	}
 	path->window++;
+	conn->stake->handshakes += connection_is_dialler(conn);
 	return true;
 }
 
@@ -306,6 +309,8 @@ void connection_take_turn(struct connection *conn)
 		connection_send_open(conn);
 		return;
 	}
+	if (!stake_admits_handshake(conn))
+		return;
 	learn_from_setback(conn);
 	/* After a restart, the peer may have told of attempts that the library never heard of. */
 	conn->attempt = MAX(conn->attempt, conn->dead) + 1;
@@ -320,6 +325,7 @@ void connection_on_retry(void *owner)
 
 	if (!wants_turn(conn))
 		return;
+	errno = 0; /* only this tells a path that could not be made from there being none */
 	if (!path || path->state != PATH_UP || path_is_drained(path) ||
 	    choice_is_open(&conn->terms, &conn->binding))
 		path = choose_path(conn->peer, &conn->terms, &conn->binding);
@@ -332,7 +338,9 @@ void connection_on_retry(void *owner)
 		path_hurry(conn->path);
 		timer_kick(&conn->path->pump);
 	} else if (!conn->generation && !conn->terms.persistent && peer_is_linked(conn->peer)) {
-		connection_close(conn, choice_obstacle(conn->peer), true);
+		connection_close(conn,
+				 errno == ENOMEM ? FAULT_NO_MEMORY : choice_obstacle(conn->peer),
+				 true);
 	} else {
 		timer_start(&conn->retry, conn->core->settings.backoff_max);
 	}

@@ -16,6 +16,7 @@ struct path;
 struct peer;
 struct ping;
 struct search;
+struct user;
 
 /* Defined by the adapters. */
 struct lookup;
@@ -88,9 +89,10 @@ enum notice_type {
 	NOTICE_PATH_CAUSE,
 	NOTICE_PATH_LOSSY,
 	NOTICE_PATH_CLEAN,
+	NOTICE_QUOTA_REACHED,
 };
 
-/* Something for the event stream and the log. One of the five subjects is set. */
+/* Something for the event stream and the log. One subject is set, or a user and a peer. */
 struct notice {
 	enum notice_type type;
 	const struct connection *connection;
@@ -98,6 +100,7 @@ struct notice {
 	const struct peer *peer;
 	const struct rail *rail;
 	const char *device;
+	const struct user *user;
 	struct fault fault;
 	const char *evidence; /* for the fault's cause; it may be NULL */
 };

@@ -16,8 +16,27 @@
 #define BACKLOG_MAX 65536
 #define PRIVILEGED_PORTS 1024
 
-/* Handshakes under way on one path. The CM drops requests when thousands arrive at once. */
-#define PATH_WINDOW 32
+/* What one user can take of the above, whatever the quotas. */
+#define USER_PINGS_MAX 16
+#define USER_SEARCHES_MAX 256 /* at a time; the rest wait */
+#define USER_RECALLED_PEERS_MAX (PEERS_MAX / 4)
+#define RECALLED_PATHS_MAX (PATHS_PER_PEER_MAX / 2)
+/* However low a quota is set. See quota.c. */
+#define USER_CALLERS_MIN 64
+#define USER_REMEMBERED_MIN (CONNECTIONS_MAX / 2)
+#define PEER_REMEMBERED_MIN (CONNECTIONS_MAX / 4)
+#define PEER_QUOTA_PARTS 16
+#define QUOTA_NOTICE_INTERVAL (1 * SECOND)
+
+/*
+ * Handshakes under way on one path, of which one user gets half. The CM drops requests when
+ * thousands arrive at once.
+ */
+#define PATH_WINDOW 64
+/* OPEN, STATE and CLOSE from one user to one peer: a burst, then 4,000 a second. */
+#define STAKE_CREDIT_MAX 1024
+#define STAKE_REFILL 100
+#define STAKE_REFILL_INTERVAL (25 * MSEC)
 
 /* Connections to one peer that are between two paths by our own choice. */
 #define MOVES_AT_ONCE 32

@@ -5,6 +5,7 @@
 
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
+#include "daemon/core/quota.h"
 
 #define CHOSEN_PORT_FIRST 49152
 #define CHOSEN_PORTS 16384
@@ -40,6 +41,7 @@ static struct listener *listener_new(struct client *client, const struct id *id,
 	list_init(&listener->node);
 	list_init(&listener->pending);
 	list_append(&client->listeners, &listener->node);
+	client->user->listeners++;
 	return listener;
 }
 
@@ -49,6 +51,7 @@ void listener_free(struct listener *listener)
 		connection_leave_backlog(conn);
 	table_remove(&listener->client->core->listener_table, &listener->entry);
 	list_remove(&listener->node);
+	listener->client->user->listeners--;
 	free(listener);
 }
 
@@ -97,6 +100,7 @@ static struct fault bind_port(struct client *client, const struct broker_message
 				 .owner = client->identity,
 				 .end = message->end,
 				 .port = port };
+	struct fault refusal;
 
 	if (port < PRIVILEGED_PORTS && client->identity.uid != 0)
 		return FAULT(REASON_PORT_DENIED);
@@ -104,6 +108,9 @@ static struct fault bind_port(struct client *client, const struct broker_message
 	if (holder && io_client_alive(core, &holder->client->identity))
 		return FAULT(REASON_PORT_IN_USE);
 	listener_close(holder);
+	refusal = quota_check_listener(client->user);
+	if (refusal.reason)
+		return refusal;
 	*out = listener_new(client, &message->end.id, port);
 	if (!*out)
 		return FAULT_CODE(REASON_SYSTEM, ENOMEM);

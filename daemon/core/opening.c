@@ -7,6 +7,7 @@
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
 #include "daemon/core/listener.h"
+#include "daemon/core/quota.h"
 #include "daemon/core/rails.h"
 
 static void on_found(struct seeker *seeker, struct link *link)
@@ -28,8 +29,11 @@ static void on_found(struct seeker *seeker, struct link *link)
 		TEXT_COPY(conn->binding.peer_device, named->device);
 	}
 	link->peer->named = link->remote;
-	connection_set_peer(conn, link->peer);
 	conn->phase = PHASE_OPENING;
+	if (connection_set_peer(conn, link->peer)) {
+		connection_close(conn, FAULT_NO_MEMORY, false);
+		return;
+	}
 	connection_save(conn);
 	timer_kick(&conn->retry);
 }
@@ -53,13 +57,15 @@ void connection_search(struct connection *conn)
 	conn->seeker = (struct seeker){ .found = on_found, .refused = on_search_refused };
 	if (!inventory->rails.count && !conn->terms.persistent)
 		connection_close(conn, inventory_lack(inventory), false);
-	else if (search_join(conn->core, conn->host, &conn->seeker))
+	else if (search_join(conn->user, conn->host, &conn->seeker))
 		connection_close(conn, FAULT_CODE(REASON_SYSTEM, ENOMEM), false);
 }
 
 /* Only once the path is up, so that a listener never sees a request that could not be served. */
 void connection_send_open(struct connection *conn)
 {
+	if (!stake_admits_message(conn))
+		return;
 	connection_send(conn, (struct link_message){ .type = LINK_OPEN,
 						     .port = conn->port,
 						     .mode = conn->terms.mode,
@@ -107,50 +113,47 @@ static void send_accepted(struct connection *conn)
 	connection_send(conn, message);
 }
 
-static void join_backlog(struct connection *conn, struct listener *listener)
-{
-	conn->phase = PHASE_PENDING;
-	conn->listener = listener;
-	if (listener) {
-		listener->pending_count++;
-		list_append(&listener->pending, &conn->waiting_node);
-	}
-}
-
-static enum reason admit(struct link *link, const struct link_message *open,
-			 struct listener *listener)
+static struct fault admit(struct link *link, const struct link_message *open,
+			  struct listener *listener)
 {
 	struct connection *conn;
+	struct fault refusal;
 
 	if (!listener ||
 	    (address_is_set(&listener->source) && !address_equal(&listener->source, &open->named)))
-		return REASON_NO_LISTENER;
+		return FAULT(REASON_NO_LISTENER);
 	if (open->mode >= MODE_COUNT)
-		return REASON_INCOMPATIBLE;
+		return FAULT(REASON_INCOMPATIBLE);
 	if (listener->pending_count >= listener->backlog)
-		return REASON_BACKLOG_FULL;
+		return FAULT(REASON_BACKLOG_FULL);
+	refusal = quota_check_request(listener->client->user, link->peer);
+	if (refusal.reason)
+		return refusal;
 	conn = connection_new(listener->client, &open->end);
 	if (!conn)
-		return REASON_LIMIT;
+		return FAULT_NO_MEMORY;
+	if (connection_set_peer(conn, link->peer)) {
+		connection_free(conn);
+		return FAULT_NO_MEMORY;
+	}
 	conn->port = open->port;
 	conn->binding.mode = open->mode;
 	conn->binding.local = link->local;
 	conn->binding.remote = link->remote;
 	TEXT_COPY(conn->host, address_format(&link->remote).text);
-	connection_set_peer(conn, link->peer);
-	join_backlog(conn, listener);
+	connection_join_backlog(conn, listener);
 	connection_tell(conn, (struct broker_message){ .type = BROKER_REQUEST,
 						       .listener = listener->id,
 						       .binding = conn->binding,
 						       .data = open->data });
-	return REASON_NONE;
+	return FAULT(REASON_NONE);
 }
 
 /* `conn` is NULL unless this OPEN is a repeat. Where we say nothing, the dialler asks again. */
 void connection_on_open(struct connection *conn, struct link *link, const struct link_message *open)
 {
 	struct listener *listener = listener_find(link->core, open->port);
-	enum reason refusal;
+	struct fault refusal;
 
 	if (open->end.role != ROLE_ACCEPTOR)
 		return;
@@ -162,10 +165,30 @@ void connection_on_open(struct connection *conn, struct link *link, const struct
 	if (listener ? !listener->client->synced : core_is_starting(link->core))
 		return;
 	refusal = admit(link, open, listener);
-	if (refusal)
+	if (refusal.reason)
 		io_link_send(link, &(struct link_message){ .type = LINK_REFUSED,
 							   .end = end_opposite(open->end),
-							   .fault = FAULT(refusal) });
+							   .fault = refusal });
+}
+
+/* A library can name any peer and any path, so what it alone vouches for cannot fill the tables. */
+static struct peer *recall_peer(struct connection *conn, const struct binding *binding)
+{
+	struct core *core = conn->core;
+	bool known = table_find(&core->peer_table, &binding->boot, sizeof(binding->boot));
+
+	return known || conn->user->stakes < USER_RECALLED_PEERS_MAX ? peer_recall(core, binding)
+								     : NULL;
+}
+
+static struct path *recall_path(struct connection *conn)
+{
+	const struct binding *binding = &conn->binding;
+	bool dialled = connection_is_dialler(conn);
+
+	return conn->peer->path_count < RECALLED_PATHS_MAX
+		       ? path_get(conn->peer, &binding->local, &binding->remote, dialled)
+		       : path_find(conn->peer, &binding->local, &binding->remote, dialled);
 }
 
 static void resume_generation(struct connection *conn, const struct broker_message *message)
@@ -183,9 +206,7 @@ static void resume_generation(struct connection *conn, const struct broker_messa
 	conn->qpn = message->qpn;
 	conn->sq_psn = message->sq_psn;
 	if (address_is_set(&conn->binding.local) && conn->binding.mtu)
-		connection_set_path(conn,
-				    path_get(conn->peer, &conn->binding.local,
-					     &conn->binding.remote, connection_is_dialler(conn)));
+		connection_set_path(conn, recall_path(conn));
 
 	if (message->ready) {
 		connection_notice(conn, NOTICE_CONNECTION_RESTORED, FAULT(REASON_NONE));
@@ -206,7 +227,7 @@ static void resume_generation(struct connection *conn, const struct broker_messa
 static void resume(struct connection *conn, const struct broker_message *message)
 {
 	/* The ledger's word on who the peer is outranks the library's. */
-	struct peer *peer = conn->peer ? conn->peer : peer_recall(conn->core, &message->binding);
+	struct peer *peer = conn->peer ? conn->peer : recall_peer(conn, &message->binding);
 
 	if (!peer || (message->ready && !(message->attempt && message->binding.mtu))) {
 		conn->phase = PHASE_DOWN;
@@ -214,9 +235,13 @@ static void resume(struct connection *conn, const struct broker_message *message
 		return;
 	}
 	conn->binding = message->binding;
-	connection_set_peer(conn, peer);
+	if (connection_set_peer(conn, peer)) {
+		conn->phase = PHASE_DOWN;
+		connection_close(conn, FAULT_NO_MEMORY, false);
+		return;
+	}
 	if (!message->accepted) {
-		join_backlog(conn, listener_of_client(conn->client, &message->listener));
+		connection_join_backlog(conn, listener_of_client(conn->client, &message->listener));
 		connection_sync(conn);
 	} else {
 		if (conn->slot == NO_SLOT)
@@ -275,13 +300,24 @@ static void on_close(struct connection *conn, const struct broker_message *messa
 	connection_close(conn, ending, true);
 }
 
+static struct fault open_for(struct client *client, const struct end *end, struct connection **conn)
+{
+	struct fault refusal = quota_check_connection(client->user);
+
+	if (refusal.reason)
+		return refusal;
+	*conn = connection_new(client, end);
+	return *conn ? refusal : FAULT_NO_MEMORY;
+}
+
 void connections_from_client(struct client *client, const struct broker_message *message)
 {
 	struct connection *conn = connection_find(client->core, &message->end);
 	bool needs_answer = message->type == BROKER_CONNECTION || message->type == BROKER_CLOSE;
+	struct fault refusal = FAULT(REASON_CLOSED);
 
 	if (!conn && message->type == BROKER_CONNECTION)
-		conn = connection_new(client, &message->end);
+		refusal = open_for(client, &message->end, &conn);
 
 	if (conn && conn->client == client && conn->phase != PHASE_CLOSED) {
 		if (message->type == BROKER_CONNECTION)
@@ -293,8 +329,7 @@ void connections_from_client(struct client *client, const struct broker_message 
 	} else if (!needs_answer) {
 		return;
 	} else if (!conn) {
-		reply_closed(client, &message->end,
-			     FAULT(message->type == BROKER_CLOSE ? REASON_CLOSED : REASON_LIMIT));
+		reply_closed(client, &message->end, refusal);
 	} else if (conn->phase != PHASE_CLOSED || conn->owner.uid != client->identity.uid) {
 		reply_closed(client, &message->end, FAULT(REASON_NOT_ALLOWED));
 	} else {

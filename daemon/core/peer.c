@@ -147,6 +147,7 @@ struct peer *peer_get(struct core *core, const struct id *boot)
 	list_init(&peer->links);
 	list_init(&peer->paths);
 	list_init(&peer->connections);
+	list_init(&peer->stakes);
 	list_init(&peer->displaced);
 	list_init(&peer->moving);
 	list_append(&core->peers, &peer->node);

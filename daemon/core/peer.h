@@ -16,7 +16,8 @@ struct peer {
 	/* Where it was found, and where it was last heard. Neither need be a rail. */
 	struct address named, heard;
 
-	struct list links, paths, connections;
+	struct list links, paths, connections, stakes;
+	struct holdings held;	       /* the connections that it dialled */
 	struct list displaced, moving; /* connections: see moves.c */
 	unsigned int path_count, holds;
 	struct link *contact; /* being dialled because no link is left */

@@ -19,6 +19,8 @@ void ping_free(struct ping *ping)
 	timer_stop(&ping->review);
 	list_remove(&ping->node);
 	ping->core->ping_count--;
+	ping->user->pings--;
+	user_put(ping->user);
 	free(ping);
 }
 
@@ -107,7 +109,11 @@ static void on_found(struct seeker *seeker, struct link *link)
 		ping->legs[ping->leg_count++] =
 			(struct leg){ .path = path, .failures = path->failures };
 	}
-	timer_kick(&ping->review);
+	if (count && !ping->leg_count)
+		finish(ping, ping->peer->path_count < PATHS_PER_PEER_MAX ? FAULT_NO_MEMORY
+									 : FAULT(REASON_LIMIT));
+	else
+		timer_kick(&ping->review);
 }
 
 static void on_refused(struct seeker *seeker, struct fault fault)
@@ -115,16 +121,19 @@ static void on_refused(struct seeker *seeker, struct fault fault)
 	finish(owner_of(seeker, struct ping, seeker), fault);
 }
 
-int ping_start(struct core *core, void *io, const char *host, usec_t timeout, struct ping **out)
+int ping_start(struct user *user, void *io, const char *host, usec_t timeout, struct ping **out)
 {
+	struct core *core = user->core;
 	struct ping *ping;
 
-	if (core->ping_count >= PINGS_MAX)
+	if (core->ping_count >= PINGS_MAX || user->pings >= USER_PINGS_MAX)
 		return -EBUSY;
 	ping = calloc(1, sizeof(*ping));
 	if (!ping)
 		return -ENOMEM;
 	ping->core = core;
+	ping->user = user_hold(user);
+	user->pings++;
 	ping->io = io;
 	TEXT_COPY(ping->host, host);
 	ping->seeker = (struct seeker){ .found = on_found, .refused = on_refused };
@@ -133,7 +142,7 @@ int ping_start(struct core *core, void *io, const char *host, usec_t timeout, st
 	core->ping_count++;
 	timer_init(&ping->deadline, &core->timers, on_deadline, ping);
 	timer_init(&ping->review, &core->timers, on_review, ping);
-	if (search_join(core, host, &ping->seeker)) {
+	if (search_join(user, host, &ping->seeker)) {
 		ping_free(ping);
 		return -ENOMEM;
 	}

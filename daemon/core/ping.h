@@ -14,6 +14,7 @@ struct leg {
 
 struct ping {
 	struct core *core;
+	struct user *user;
 	void *io;
 	struct list node;
 	char host[HOST_NAME_SIZE];
@@ -26,7 +27,7 @@ struct ping {
 };
 
 /* io_ping_done() follows, within the timeout, unless it is freed first. */
-int ping_start(struct core *core, void *io, const char *host, usec_t timeout, struct ping **ping);
+int ping_start(struct user *user, void *io, const char *host, usec_t timeout, struct ping **ping);
 void ping_free(struct ping *ping);
 /* Some path has news. */
 void pings_review(struct core *core);

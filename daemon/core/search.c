@@ -7,6 +7,34 @@
 #include "daemon/core/io.h"
 #include "lib/util/system.h"
 
+static void give_turn(struct search *search)
+{
+	search->has_turn = true;
+	search->user->searching++;
+	timer_kick(&search->step);
+}
+
+static void await_turn(struct search *search)
+{
+	if (search->user->searching < USER_SEARCHES_MAX)
+		give_turn(search);
+	else
+		list_append(&search->user->searches, &search->node);
+}
+
+static void end_turn(struct search *search)
+{
+	struct search *next;
+
+	if (!search->has_turn)
+		return;
+	search->has_turn = false;
+	search->user->searching--;
+	next = list_pop(&search->user->searches, struct search, node);
+	if (next)
+		give_turn(next);
+}
+
 static void free_if_unwanted(struct search *search)
 {
 	if (search->reporting || !list_empty(&search->seekers))
@@ -19,6 +47,9 @@ static void free_if_unwanted(struct search *search)
 		io_lookup_cancel(search->lookup);
 	timer_stop(&search->step);
 	list_remove(&search->node);
+	end_turn(search);
+	table_remove(&search->core->search_table, &search->entry);
+	user_put(search->user);
 	free(search);
 }
 
@@ -37,7 +68,9 @@ struct fault search_obstacle(const struct search *search)
 {
 	if (search->link && (search->link->connected || !search->fault.reason))
 		return link_obstacle(search->link);
-	return search->fault.reason ? search->fault : FAULT(REASON_LOOKUP_FAILED);
+	if (search->fault.reason)
+		return search->fault;
+	return FAULT(search->has_turn ? REASON_LOOKUP_FAILED : REASON_LIMIT);
 }
 
 static void report(struct search *search, struct link *link)
@@ -58,6 +91,7 @@ static void report(struct search *search, struct link *link)
 static void end_round(struct search *search, bool hopeless)
 {
 	search->count = search->turn = search->refusals = 0;
+	search->round_over = true;
 	timer_start(&search->step,
 		    backoff(SEARCH_BACKOFF_FIRST, PATH_BACKOFF_MAX, search->rounds++));
 	if (hopeless)
@@ -112,10 +146,16 @@ static void on_step(void *owner)
 	struct link *link;
 	int error;
 
+	if (search->round_over) {
+		search->round_over = false;
+		end_turn(search);
+		await_turn(search);
+		return;
+	}
 	if (!search->count) {
-		if (address_parse(&address, search->host))
+		if (address_parse(&address, search->key.host))
 			search_resolved(search, &address, 1, REASON_NONE);
-		else if (io_lookup_start(search->core, search, search->host, &search->lookup))
+		else if (io_lookup_start(search->core, search, search->key.host, &search->lookup))
 			search_resolved(search, NULL, 0, REASON_LOOKUP_FAILED);
 		return;
 	}
@@ -132,30 +172,36 @@ static void on_step(void *owner)
 		search->link->search = search;
 }
 
-static struct search *search_get(struct core *core, const char *host)
+static struct search *search_get(struct user *user, const char *host)
 {
-	struct search *search;
+	struct core *core = user->core;
+	struct search *search, wanted = { .core = core, .key.uid = user->uid };
 
-	list_each(running, &core->searches, struct search, node)
-		if (!strcmp(running->host, host))
-			return running;
-	search = calloc(1, sizeof(*search));
+	TEXT_COPY(wanted.key.host, host);
+	search = table_find(&core->search_table, &wanted.key, sizeof(wanted.key));
+	if (search)
+		return search;
+	search = malloc(sizeof(*search));
 	if (!search)
 		return NULL;
-	search->core = core;
+	*search = wanted;
+	if (table_add(&core->search_table, &search->entry, search, &search->key,
+		      sizeof(search->key))) {
+		free(search);
+		return NULL;
+	}
+	search->user = user_hold(user);
 	search->started = system_now();
-	TEXT_COPY(search->host, host);
 	list_init(&search->node);
 	list_init(&search->seekers);
-	list_append(&core->searches, &search->node);
 	timer_init(&search->step, &core->timers, on_step, search);
-	timer_kick(&search->step);
+	await_turn(search);
 	return search;
 }
 
-int search_join(struct core *core, const char *host, struct seeker *seeker)
+int search_join(struct user *user, const char *host, struct seeker *seeker)
 {
-	seeker->search = search_get(core, host);
+	seeker->search = search_get(user, host);
 	if (!seeker->search)
 		return -ENOMEM;
 	list_init(&seeker->node);

@@ -1,10 +1,12 @@
 /*
  * From a host's name or address to a peer: look the name up, then dial each address in turn until
- * a daemon says hello. Everybody who wants the same host shares one search.
+ * a daemon says hello. A user's wishes for one host share a search. Each round of one takes a turn,
+ * and a user has only so many turns at a time.
  */
 #pragma once
 
 #include "daemon/core/link.h"
+#include "daemon/core/user.h"
 
 struct seeker {
 	struct list node;
@@ -17,19 +19,24 @@ struct seeker {
 
 struct search {
 	struct core *core;
+	struct user *user;
+	struct table_entry entry;
+	struct {
+		uint32_t uid;
+		char host[HOST_NAME_SIZE];
+	} key;
 	struct list node, seekers;
-	char host[HOST_NAME_SIZE];
 	struct lookup *lookup;
 	struct address addresses[SEARCH_ADDRESSES_MAX];
 	unsigned int count, turn, refusals, rounds;
 	struct link *link;
 	struct fault fault;
-	bool reporting;
+	bool reporting, has_turn, round_over;
 	usec_t started;
 	struct timer step;
 };
 
-int search_join(struct core *core, const char *host, struct seeker *seeker);
+int search_join(struct user *user, const char *host, struct seeker *seeker);
 void search_leave(struct seeker *seeker);
 struct fault search_obstacle(const struct search *search);
 void search_link_lost(struct search *search, struct fault fault);

@@ -20,6 +20,8 @@ struct settings settings_default(void)
 			      .listeners = 4096,
 			      .pending_accepts = 65536,
 			      .output_bytes = 64 << 20 },
-		.per_peer = { .connections = 65536, .pending_accepts = 16384 },
+		.per_peer = { .connections = 65536,
+			      .pending_accepts = 16384,
+			      .output_bytes = 32 << 20 },
 	};
 }

@@ -18,7 +18,7 @@ struct subnet {
 	uint8_t prefix;
 };
 
-/* The most that one user, or one peer, may hold. A peer has no clients, listeners or output. */
+/* The most that one user, or one peer, may hold. A peer has no clients or listeners. */
 struct quotas {
 	uint32_t clients, connections, listeners, pending_accepts;
 	uint64_t output_bytes;

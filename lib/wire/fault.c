@@ -128,6 +128,20 @@ static const struct meaning meanings[REASON_COUNT] = {
 		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither",
 		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither" },
 	[REASON_LOSSY] = { "lossy", EIO, "packet_loss", "packets are being lost and sent again", NULL },
+	[REASON_QUOTA] = { "quota", EDQUOT, NULL, "a quota is used up", NULL },
+	[REASON_NAMESPACE] = { "namespace", EXDEV, NULL,
+		"this process is in another network namespace than rdmad; run it in the daemon's, or start a daemon in its own",
+		NULL },
+};
+
+static const char *const quota_keys[QUOTA_COUNT] = {
+	[QUOTA_USER_CLIENTS] = "[user_quota] clients",
+	[QUOTA_USER_CONNECTIONS] = "[user_quota] connections",
+	[QUOTA_USER_LISTENERS] = "[user_quota] listeners",
+	[QUOTA_USER_PENDING] = "[user_quota] pending_accepts",
+	[QUOTA_USER_OUTPUT] = "[user_quota] buffered_output",
+	[QUOTA_PEER_CONNECTIONS] = "[peer_quota] connections",
+	[QUOTA_PEER_PENDING] = "[peer_quota] pending_accepts",
 };
 
 /* The causes that a path can have. Their places travel on sockets: add at the end only. */
@@ -159,7 +173,7 @@ static const struct meaning *meaning_of(const struct fault *fault)
 static bool code_is_errno(const struct fault *fault)
 {
 	return fault->code > 0 && fault->reason != REASON_ASYNC_EVENT &&
-	       fault->reason != REASON_CM_REJECTED;
+	       fault->reason != REASON_CM_REJECTED && fault->reason != REASON_QUOTA;
 }
 
 struct fault fault_mirror(struct fault fault)
@@ -269,6 +283,8 @@ struct fault_text fault_describe(const struct fault *fault)
 		snprintf(detail, sizeof(detail), " (%s)", ibv_event_type_str(fault->code));
 	else if (fault->reason == REASON_CM_REJECTED)
 		snprintf(detail, sizeof(detail), " (reject reason %d)", fault->code);
+	else if (fault->reason == REASON_QUOTA && fault->code > 0 && fault->code < QUOTA_COUNT)
+		snprintf(detail, sizeof(detail), " (%s in rdmad.conf)", quota_keys[fault->code]);
 	else if (fault->reason == REASON_QP_FAILED && fault->code == EINVAL)
 		TEXT_COPY(detail, " (the device refused its sizes or settings)");
 	else if (fault->reason == REASON_QP_FAILED && fault->code == ENOMEM)

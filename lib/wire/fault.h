@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <errno.h>
+
 #include "lib/wire/codec.h"
 
 /* These numbers travel on sockets and stand in the ledger: add at the end only. */
@@ -74,7 +76,22 @@ enum reason {
 	REASON_WRONG_MODE,
 	/* A path works, but badly. */
 	REASON_LOSSY,
+	/* A caller was refused. */
+	REASON_QUOTA, /* code: enum quota */
+	REASON_NAMESPACE,
 	REASON_COUNT,
+};
+
+/* These travel too. */
+enum quota {
+	QUOTA_USER_CLIENTS = 1,
+	QUOTA_USER_CONNECTIONS,
+	QUOTA_USER_LISTENERS,
+	QUOTA_USER_PENDING,
+	QUOTA_USER_OUTPUT,
+	QUOTA_PEER_CONNECTIONS,
+	QUOTA_PEER_PENDING,
+	QUOTA_COUNT,
 };
 
 struct fault {
@@ -88,6 +105,7 @@ struct fault {
 
 #define FAULT(why) ((struct fault){ .reason = (why) })
 #define FAULT_CODE(why, number) ((struct fault){ .reason = (why), .code = (number) })
+#define FAULT_NO_MEMORY FAULT_CODE(REASON_SYSTEM, ENOMEM)
 #define FAULT_REMOTE(why) ((struct fault){ .reason = (why), .remote = true })
 
 struct fault_text {

@@ -87,6 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	ENSURE(send(fd, bytes, size, 0) == (ssize_t)size && !shutdown(fd, SHUT_WR));
 	converse(fd);
 	control_stop(&the_daemon);
+	shares_stop(&the_daemon);
 	close(fd);
 	return 0;
 }

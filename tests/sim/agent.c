@@ -50,7 +50,7 @@ static void post(struct mailbox *mailbox, const struct agent *agent,
 	int size = broker_encode(message, bytes, sizeof(bytes));
 
 	REQUIRE(size > 0, "a broker message of type %u cannot be encoded", message->type);
-	REQUIRE(message->type != BROKER_BYE, "the daemon refused the library");
+	REQUIRE(message->type != BROKER_BYE || world.may_refuse, "the daemon refused the library");
 	if (world.verbose)
 		trace("%s: pid %u %s type %u %.8s attempt %u %s", agent->process->host->name,
 		      agent->process->pid, message->type >= BROKER_WELCOME ? "gets" : "says",
@@ -126,7 +126,12 @@ static void connect_to_daemon(struct agent *agent)
 	caller->agent = agent;
 	mailbox_open(&caller->mailbox, daemon_can_receive, daemon_receive);
 	caller->client = client_accept(
-		host->core, caller, &(struct identity){ .uid = 1000, .pid = agent->process->pid });
+		host->core, caller,
+		&(struct identity){ .uid = agent->process->uid, .pid = agent->process->pid });
+	if (!caller->client) {
+		object_free(caller);
+		return;
+	}
 	agent->caller = caller;
 	agent->connected = true;
 	client_on_connect(agent->client);
@@ -161,7 +166,8 @@ static void library_receive(struct mailbox *mailbox, const void *bytes, size_t s
 
 	world.acting = agent->process->host;
 	if (size) {
-		REQUIRE(client_on_message(agent->client, bytes, size), "the library hung up");
+		REQUIRE(client_on_message(agent->client, bytes, size) || world.may_refuse,
+			"the library hung up");
 	} else {
 		agent->connected = false;
 		client_on_disconnect(agent->client);
@@ -206,12 +212,17 @@ void agent_stop(struct agent *agent)
 	object_free(agent);
 }
 
-void process_start(struct process *process, struct host *host)
+int process_try_start(struct process *process, struct host *host)
 {
-	*process = (struct process){ .host = host, .pid = 1 + roll(INT32_MAX) };
+	*process = (struct process){ .host = host, .pid = 1 + roll(INT32_MAX), .uid = 1000 };
 	starting = process;
 	world.acting = host;
-	REQUIRE(!rdmac_open_start(&process->client), "%s", rdmac_last_error());
+	return rdmac_open_start(&process->client);
+}
+
+void process_start(struct process *process, struct host *host)
+{
+	REQUIRE(!process_try_start(process, host), "%s", rdmac_last_error());
 }
 
 void process_end(struct process *process)

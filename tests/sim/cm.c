@@ -98,6 +98,8 @@ int io_route_resolve(struct core *core UNUSED, struct handshake *owner, const st
 
 	if (!local->has_address || !local->has_device)
 		return -EADDRNOTAVAIL;
+	if (runs_short())
+		return -ENOMEM;
 	*route = route_new(owner, local, nic_at(remote));
 	expect(*route, PENDING_RESOLVE);
 	return 0;
@@ -187,15 +189,19 @@ int io_probe_new(struct core *core UNUSED, struct path *owner, const struct rail
 
 	if (!nic->has_device)
 		return -ENODEV;
+	if (runs_short())
+		return -ENOMEM;
 	probe = object_new(sizeof(*probe));
 	probe->owner = owner;
 	probe->context = model_open(nic);
 	timer_init(&probe->timer, &world.timers, on_completion, probe);
+	world.in_model = true;
 	REQUIRE(!scratch_pd_open(&probe->pd, probe->context), "out of memory");
 	probe->cq = ibv_create_cq(probe->context, attr.cap.max_send_wr, NULL, NULL, 0);
 	model_cq(probe->cq)->watcher = &probe->timer;
 	attr.send_cq = attr.recv_cq = probe->cq;
 	probe->qp = ibv_create_qp(probe->pd.pd, &attr);
+	world.in_model = false;
 	qp_initialise(probe->qp, &probe->pd, 1, false, offered, &probe->info);
 	*info = probe->info;
 	*out = probe;

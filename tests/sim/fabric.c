@@ -123,15 +123,22 @@ void daemon_start(struct host *host)
 		return;
 	trace("%s: the daemon starts", host->name);
 	host->core = core_new(host, &host->settings, &host->boot, host->name);
-	REQUIRE(host->core, "out of memory");
+	REQUIRE(host->core || world.ran_short, "out of memory");
+	if (!host->core)
+		return;
 	scan(host);
 	for (int slot = 0; slot < LEDGER_SLOTS; slot++) {
 		struct record record;
+		int error;
 
 		if (!host->ledger[slot][0])
 			continue;
 		REQUIRE(record_decode(&record, host->ledger[slot]) > 0, "the ledger is unreadable");
-		REQUIRE(!core_restore(host->core, slot, &record), "the ledger contradicts itself");
+		error = core_restore(host->core, slot, &record);
+		REQUIRE(!error || (error == -ENOMEM && world.ran_short),
+			"the ledger contradicts itself");
+		if (error)
+			host->ledger[slot][0] = RECORD_FREE;
 	}
 }
 

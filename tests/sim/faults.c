@@ -111,7 +111,10 @@ void disturb_by_operator(void)
 	if (!daemon_runs(host))
 		return;
 	if (chance(25)) {
-		ping_start(host->core, NULL, any_host()->name, 2 * SECOND, &ping);
+		struct user *root = user_get(host->core, 0);
+
+		ping_start(root, NULL, any_host()->name, 2 * SECOND, &ping);
+		user_put(root);
 		return;
 	}
 	list_each(conn, &host->core->connections, struct connection, node)
@@ -174,7 +177,8 @@ static bool daemons_are_empty(void)
 		const struct core *core = host->core;
 
 		if (core->connection_count || core->client_count || core->link_count ||
-		    core->peer_count || timers_next(&core->timers) != NEVER)
+		    core->peer_count || core->user_table.head ||
+		    timers_next(&core->timers) != NEVER)
 			return false;
 		for (int slot = 0; slot < LEDGER_SLOTS; slot++)
 			if (host->ledger[slot][0])

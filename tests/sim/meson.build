@@ -39,3 +39,16 @@ foreach name, run : {
   test('sim-' + name, run[0], args: ['--count', run[1]], suite: 'sim', protocol: 'tap',
     timeout: 900)
 endforeach
+
+sim_users = executable('sim-users', 'test_users.c', 'cast.c', settle_source,
+  dependencies: world_dep)
+test('sim-users', sim_users, args: ['--count', '2'], suite: 'sim', protocol: 'tap', timeout: 300)
+
+wrapped = []
+foreach function : ['malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_alloc']
+  wrapped += '-Wl,--wrap=' + function
+endforeach
+sim_shortage = executable('sim-shortage', 'test_shortage.c', settle_source, link_args: wrapped,
+  dependencies: world_dep)
+test('sim-shortage', sim_shortage, args: ['--count', '6'], suite: 'sim', protocol: 'tap',
+  timeout: 300)

@@ -25,13 +25,14 @@ void mailbox_close(struct mailbox *mailbox);
 /* A process that uses the library. agent.c runs the library's side of it. */
 struct process {
 	struct host *host;
-	uint32_t pid;
+	uint32_t pid, uid; /* the uid may be changed before the world next runs */
 	bool stopped;
 	struct rdmac *client;
 };
 
 /* Its library is opened without waiting for a daemon. */
 void process_start(struct process *process, struct host *host);
+int process_try_start(struct process *process, struct host *host);
 /* Nothing that it does from now on reaches the daemon. The caller then frees what it holds. */
 void process_cut_off(struct process *process);
 void process_end(struct process *process);

@@ -66,9 +66,13 @@ static void establish(struct wire *wire)
 	timer_start(&other->timer, KEEPALIVE);
 	other->link = link_accept(other->host->core, other, &other->local->address,
 				  &other->remote->address);
-	REQUIRE(other->link, "too many links");
+	if (!other->link) {
+		REQUIRE(world.ran_short, "too many links");
+		io_link_close(&(struct link){ .io = other });
+	}
 	link_connected(wire->link, &wire->local->address);
-	link_greet(other->link, LINK_PORT - 1);
+	if (wire->other)
+		link_greet(wire->other->link, LINK_PORT - 1);
 }
 
 static void on_timer(void *owner)
@@ -169,7 +173,7 @@ static void on_looked_up(void *owner)
 		return;
 	}
 	for (const struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
-		if (!strcmp(host->name, search->host)) {
+		if (!strcmp(host->name, search->key.host)) {
 			found[1] = host->nics[MANAGEMENT].address;
 			count = 2;
 		}

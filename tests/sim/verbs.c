@@ -38,6 +38,11 @@ static struct model_pd *model_pd(struct ibv_pd *pd)
 	return (struct model_pd *)pd;
 }
 
+static void *try_new(size_t size)
+{
+	return runs_short() ? NULL : object_new(size);
+}
+
 struct model_qp *model_find_qp(uint32_t qpn)
 {
 	return table_find(&qps, &qpn, sizeof(qpn));
@@ -129,7 +134,7 @@ bool model_device_lives(struct ibv_context *context)
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	return model_open(&world.acting->nics[device - devices]);
+	return runs_short() ? NULL : model_open(&world.acting->nics[device - devices]);
 }
 
 int ibv_close_device(struct ibv_context *context)
@@ -181,7 +186,10 @@ void ibv_ack_async_event(struct ibv_async_event *event UNUSED)
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-	struct model_pd *pd = object_new(sizeof(*pd));
+	struct model_pd *pd = try_new(sizeof(*pd));
+
+	if (!pd)
+		return NULL;
 
 	pd->verbs.context = context;
 	list_init(&pd->mrs);
@@ -201,8 +209,11 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova UNUSED,
 				unsigned int access)
 {
-	struct model_mr *mr = object_new(sizeof(*mr));
+	struct model_mr *mr = try_new(sizeof(*mr));
 	uint32_t key = 1 + roll(UINT32_MAX);
+
+	if (!mr)
+		return NULL;
 
 	mr->verbs = (struct ibv_mr){ pd->context, pd, addr, length, 0, key, key };
 	mr->access = access;
@@ -238,7 +249,10 @@ void *model_memory(struct ibv_pd *pd, uint32_t key, uint64_t address, size_t len
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
-	struct ibv_comp_channel *channel = object_new(sizeof(*channel));
+	struct ibv_comp_channel *channel = try_new(sizeof(*channel));
+
+	if (!channel)
+		return NULL;
 
 	channel->context = context;
 	model_context(context)->users++;
@@ -267,7 +281,10 @@ void ibv_ack_cq_events(struct ibv_cq *cq UNUSED, unsigned int nevents UNUSED)
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 			     struct ibv_comp_channel *channel, int comp_vector UNUSED)
 {
-	struct model_cq *cq = object_new(sizeof(*cq));
+	struct model_cq *cq = try_new(sizeof(*cq));
+
+	if (!cq)
+		return NULL;
 
 	cq->verbs.context = context;
 	cq->verbs.channel = channel;
@@ -306,7 +323,10 @@ static void queue_close(struct queue *queue)
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
-	struct model_srq *srq = object_new(sizeof(*srq));
+	struct model_srq *srq = try_new(sizeof(*srq));
+
+	if (!srq)
+		return NULL;
 
 	srq->verbs.context = pd->context;
 	srq->verbs.pd = pd;
@@ -325,7 +345,10 @@ int ibv_destroy_srq(struct ibv_srq *srq)
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-	struct model_qp *qp = object_new(sizeof(*qp));
+	struct model_qp *qp = try_new(sizeof(*qp));
+
+	if (!qp)
+		return NULL;
 
 	qp->verbs = (struct ibv_qp){ .context = pd->context,
 				     .qp_context = qp_init_attr->qp_context,
@@ -337,8 +360,10 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 	qp->verbs.qp_num = 16;
 	while (model_find_qp(qp->verbs.qp_num))
 		qp->verbs.qp_num++;
-	REQUIRE(!table_add(&qps, &qp->entry, qp, &qp->verbs.qp_num, sizeof(uint32_t)),
-		"out of memory");
+	if (table_add(&qps, &qp->entry, qp, &qp->verbs.qp_num, sizeof(uint32_t))) {
+		object_free(qp);
+		return NULL;
+	}
 	qp->nic = model_context(pd->context)->nic;
 	queue_open(&qp->sends, qp_init_attr->cap.max_send_wr);
 	queue_open(&qp->receives, qp_init_attr->cap.max_recv_wr);

@@ -109,10 +109,29 @@ int system_nonblocking(int fd UNUSED)
 	return 0;
 }
 
+bool runs_short(void)
+{
+	if (world.in_model)
+		return false;
+	if (world.allocations_left && !--world.allocations_left) {
+		trace("an allocation fails");
+		world.ran_short = true;
+		world.short_until = world.now + world.shortage;
+	} else if (world.now >= world.short_until) {
+		return false;
+	}
+	errno = ENOMEM;
+	return true;
+}
+
 void *object_new(size_t size)
 {
-	void *object = calloc(1, size);
+	bool was_in_model = world.in_model;
+	void *object;
 
+	world.in_model = true;
+	object = calloc(1, size);
+	world.in_model = was_in_model;
 	REQUIRE(object, "out of memory");
 	world.objects++;
 	return object;

@@ -52,6 +52,11 @@ struct world {
 	/* Chances, in percent, for each message between daemons and each CM request. */
 	unsigned int lose, repeat, delay, reject;
 	bool psn_near_wrap;
+	bool may_refuse; /* a daemon may turn a library away */
+	/* The allocation that this counts down to fails, and all others for `shortage` after it. */
+	unsigned long allocations_left;
+	usec_t shortage, short_until;
+	volatile bool ran_short, in_model; /* the compiler takes malloc() to touch neither */
 	void (*after_step)(void);
 	long objects; /* of the models: all must be gone at the end */
 };
@@ -96,6 +101,8 @@ _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1, 2);
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))
 void *object_new(size_t size);
 void object_free(void *object);
+/* Whether this allocation is to fail. If so, errno is set. */
+bool runs_short(void);
 
 /* Calls `run` for each seed that the command line asks for, and returns how many that was. */
 uint64_t run_seeds(int argc, char **argv, void (*run)(uint64_t seed));

@@ -10,6 +10,10 @@ foreach name, sources : {
   executable(name, sources, link_with: lab_say, dependencies: rdmaclient_dep)
 endforeach
 
+# It speaks the sockets' protocols itself, as no library would.
+executable('lab-flood', 'flood.c', dependencies: common_dep)
+
+shared_module('old-kernel', 'old_kernel.c', name_prefix: '')
 shared_module('finite-retries', 'finite_retries.c', name_prefix: '',
   dependencies: ibverbs)
 shared_module('heap-report', 'heap_report.c', name_prefix: '', dependencies: threads)

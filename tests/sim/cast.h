@@ -1,0 +1,34 @@
+/* Applications for scripted scenes. Each says at once what it expects. */
+#pragma once
+
+#include "lib/conn.h"
+#include "tests/sim/sockets.h"
+
+#define ACTORS_MAX 48
+
+struct actor {
+	struct process process;
+	struct rdmac_options *options;
+	struct rdmac_listener *listener; /* the latest */
+	bool accepts;			 /* every request, as it comes */
+	struct rdmac_conn *accepted;	 /* the latest */
+};
+
+/* The world, with no daemon running yet. */
+void cast_begin(uint64_t seed);
+/* Ends every actor, and checks that the daemons that run come to hold nothing. */
+void cast_end(void);
+/* Puts the host's settings in force. */
+void host_configure(struct host *host);
+
+struct actor *actor_new(unsigned int host, uint32_t uid);
+void actor_set(struct actor *actor, enum rdmac_option option, int64_t value);
+/* Returns, after the daemon's answer, 0 or why it is not listening. */
+int actor_listen(struct actor *actor, uint16_t port);
+struct rdmac_conn *actor_dial(struct actor *actor, const char *host, uint16_t port);
+
+/* Both run the world for up to 5 s. */
+void expect_ready(struct rdmac_conn *conn, uint32_t generation);
+void expect_closed(struct rdmac_conn *conn, int error, const char *words);
+/* Of the last call. */
+void expect_error(int result, int error, const char *words);

@@ -1,0 +1,269 @@
+/*
+ * One connection's life, once for each allocation that the daemons' cores, the libraries and their
+ * verbs make in it, with that allocation failing. The seed chooses the kind of connection, and
+ * whether the shortage lasts. A call may fail, saying why, and must then work when tried again. A
+ * connection that has been up must heal. Nothing may be leaked.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/core/connection.h"
+#include "daemon/core/ping.h"
+#include "lib/conn.h"
+#include "lib/listener.h"
+#include "tests/sim/faults.h"
+#include "tests/sim/rc.h"
+#include "tests/sim/sockets.h"
+
+#define PORT 7000
+#define TRIES 8
+#define PAUSE (100 * MSEC)
+#define LASTING (150 * MSEC)
+#define SWEEP_MIN 100
+
+/* The linker routes every allocation here. */
+#define WRAP(name, parameters, arguments)                                                          \
+	void *__real_##name parameters;                                                            \
+	void *__wrap_##name parameters;                                                            \
+	void *__wrap_##name parameters                                                             \
+	{                                                                                          \
+		return runs_short() ? NULL : __real_##name arguments;                              \
+	}
+WRAP(malloc, (size_t size), (size))
+WRAP(calloc, (size_t count, size_t size), (count, size))
+WRAP(realloc, (void *old, size_t size), (old, size))
+WRAP(reallocarray, (void *old, size_t count, size_t size), (old, count, size))
+WRAP(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+
+#define INSIST(call)                                                                               \
+	for (int tries = 0, result; (result = (call)) < 0; tries++)                                \
+	bear(result, tries, #call)
+
+enum kind {
+	KIND_RAW,
+	KIND_GROUPED,
+	KIND_MANAGED,
+	KIND_COUNT
+};
+
+struct side {
+	struct process process;
+	struct rdmac_options *options;
+	struct rdmac_group *group;
+	struct rdmac_listener *listener;
+	struct rdmac_conn *conn;
+	struct rdmac_mr *mr;
+	char memory[8];
+};
+
+static struct side sides[2], *const dialler = sides, *const acceptor = sides + 1;
+static enum kind kind;
+static unsigned long swept, failed_calls;
+
+static void bear(int result, int tries, const char *call)
+{
+	REQUIRE(world.ran_short && tries < TRIES && strstr(rdmac_last_error(), "memory"),
+		"%s gave %d, with %lu swept: %s", call, result, swept, rdmac_last_error());
+	failed_calls++;
+	world_run(PAUSE);
+}
+
+static void restart(struct host *host)
+{
+	daemon_kill(host);
+	for (daemon_start(host); !host->core; daemon_start(host))
+		world_run(PAUSE);
+}
+
+static int act_as(const struct side *side)
+{
+	world.acting = side->process.host;
+	return 0;
+}
+
+static void open_side(struct side *side, struct host *host)
+{
+	*side = (struct side){ 0 };
+	restart(host);
+	INSIST(process_try_start(&side->process, host));
+	INSIST(rdmac_options_new(&side->options));
+	rdmac_options_set(side->options, RDMAC_OPT_SEND_DEPTH, 4);
+	rdmac_options_set(side->options, RDMAC_OPT_RECV_DEPTH, 4);
+	rdmac_options_set(side->options, RDMAC_OPT_MANAGED, kind == KIND_MANAGED);
+	if (kind == KIND_GROUPED) {
+		rdmac_options_set(side->options, RDMAC_OPT_SRQ_DEPTH, 4);
+		INSIST(rdmac_group_new(side->process.client, side->options, &side->group));
+		rdmac_options_set_group(side->options, side->group);
+	} else if (kind == KIND_MANAGED) {
+		INSIST(act_as(side) + rdmac_reg_mr(rdmac_default_domain(side->process.client),
+						   side->memory, sizeof(side->memory),
+						   IBV_ACCESS_LOCAL_WRITE, &side->mr));
+	}
+}
+
+static bool has_answer(void)
+{
+	return acceptor->listener->bound || acceptor->listener->failure.reason;
+}
+
+static int listen_once(void)
+{
+	struct rdmac_request *request;
+	int error;
+
+	rdmac_listener_free(acceptor->listener);
+	acceptor->listener = NULL;
+	error = rdmac_listen_start(acceptor->process.client, PORT, acceptor->options,
+				   &acceptor->listener);
+	if (error)
+		return error;
+	REQUIRE(world_run_until(has_answer, 3 * SECOND), "a listen got no answer");
+	return acceptor->listener->bound ? 0 : rdmac_next_request(acceptor->listener, 0, &request);
+}
+
+static bool is_ready(const struct side *side)
+{
+	return side->conn && side->conn->state == RDMAC_READY;
+}
+
+static int connect_once(void)
+{
+	struct rdmac_request *request;
+	int error;
+
+	for (struct side *side = sides; side < sides + 2; side++) {
+		rdmac_conn_free(side->conn);
+		side->conn = NULL;
+	}
+	error = rdmac_connect_start(dialler->process.client, "host-1", PORT, dialler->options,
+				    &dialler->conn);
+	while (!error && !(is_ready(dialler) && is_ready(acceptor))) {
+		world_run(5 * MSEC);
+		act_as(acceptor);
+		if (!rdmac_next_request(acceptor->listener, 0, &request))
+			error = rdmac_accept_start(request, NULL, &acceptor->conn);
+		if (dialler->conn->state == RDMAC_CLOSED)
+			error = conn_error(dialler->conn);
+	}
+	return error;
+}
+
+static bool is_settled(void)
+{
+	for (struct side *side = sides; side < sides + 2; side++) {
+		const struct connection *conn =
+			connection_find(side->process.host->core, &side->conn->end);
+
+		REQUIRE(side->conn->state != RDMAC_CLOSED, "with %lu swept, it closed: %s", swept,
+			fault_describe(&side->conn->ending).text);
+		if (!conn || conn->phase != PHASE_READY || !is_ready(side) ||
+		    conn->attempt != side->conn->attempt)
+			return false;
+	}
+	return dialler->conn->attempt == acceptor->conn->attempt;
+}
+
+static void settle(void)
+{
+	/* An offer that is dropped costs its step's whole deadline. */
+	REQUIRE(world_run_until(is_settled, 2 * world.hosts->settings.step_timeout),
+		"with %lu swept, it does not heal", swept);
+}
+
+static void reconnect(void)
+{
+	uint32_t before = dialler->conn->generation;
+
+	reconnect_abruptly(dialler->process.host);
+	settle();
+	REQUIRE(dialler->conn->generation > before, "there is no new generation");
+}
+
+static void post_message(void)
+{
+	struct ibv_sge from = { (uintptr_t)dialler->memory, 6, rdmac_mr_key(dialler->mr) };
+	struct ibv_sge to = { (uintptr_t)acceptor->memory, 6, rdmac_mr_key(acceptor->mr) };
+	struct ibv_send_wr send = { .sg_list = &from, .num_sge = 1, .opcode = IBV_WR_SEND };
+	struct ibv_recv_wr receive = { .sg_list = &to, .num_sge = 1 };
+
+	TEXT_COPY(dialler->memory, "hello");
+	INSIST(rdmac_post_recv(acceptor->conn, &receive, NULL));
+	INSIST(rdmac_post_send(dialler->conn, &send, NULL));
+}
+
+static bool message_has_come(void)
+{
+	struct ibv_wc wc;
+
+	return rdmac_poll(acceptor->conn, 1, &wc) == 1 && !wc.status &&
+	       !strcmp(acceptor->memory, "hello");
+}
+
+static void ping(void)
+{
+	struct user *root = user_get(dialler->process.host->core, 0);
+	struct ping *started;
+
+	if (!root)
+		return;
+	ping_start(root, NULL, "host-1", 200 * MSEC, &started);
+	user_put(root);
+	world_run(200 * MSEC);
+}
+
+static void live(void)
+{
+	open_side(dialler, &world.hosts[0]);
+	open_side(acceptor, &world.hosts[1]);
+	INSIST(listen_once());
+	INSIST(connect_once());
+	settle();
+	if (kind == KIND_MANAGED)
+		post_message();
+	reconnect();
+	for (struct side *side = sides; side < sides + 2; side++) {
+		restart(side->process.host);
+		settle();
+	}
+	reconnect();
+	ping();
+	for (int waited = 0; kind == KIND_MANAGED && !message_has_come(); waited++) {
+		REQUIRE(waited < TRIES, "with %lu swept, the message was lost", swept);
+		world_run(PAUSE);
+	}
+	rdmac_disconnect(dialler->conn, 0);
+	world_run(300 * MSEC);
+	REQUIRE(acceptor->conn->ending.reason == REASON_CLOSED, "the close did not arrive");
+	for (struct side *side = sides; side < sides + 2; side++) {
+		act_as(side);
+		rdmac_options_free(side->options);
+		process_end(&side->process);
+	}
+}
+
+static void run(uint64_t seed)
+{
+	kind = seed % KIND_COUNT;
+	swept = 0;
+	do {
+		world_begin(seed);
+		rc_faults = (struct rc_faults){ .packets_left = -1, .acks_left = -1 };
+		world.may_refuse = true;
+		world.allocations_left = ++swept;
+		world.shortage = seed / KIND_COUNT % 2 ? LASTING : 0;
+		trace("allocation %lu is to fail", swept);
+		live();
+		world.allocations_left = 0;
+		world_end();
+	} while (world.ran_short);
+	printf("# seed %lu: each of %lu allocations failed in turn\n", seed, swept - 1);
+	REQUIRE(swept > SWEEP_MIN, "allocations are not being counted");
+}
+
+int main(int argc, char **argv)
+{
+	run_seeds(argc, argv, run);
+	REQUIRE(failed_calls, "no call ever failed");
+	puts("ok - no failed allocation crashes, leaks or ends a connection");
+	return 0;
+}

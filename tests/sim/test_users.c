@@ -1,0 +1,295 @@
+/* Two users on each host: one scene for each quota, and for each thing that they could share. */
+#include <stdio.h>
+
+#include "daemon/core/connection.h"
+#include "daemon/core/ping.h"
+#include "tests/sim/cast.h"
+
+#define ALICE 1000
+#define BOB 1001
+#define ALICES_PORT 7000
+#define BOBS_PORT 7001
+#define THERE "10.0.0.2"
+/* A step of a handshake that is not answered lasts 4 s, and a silent address 2 s. */
+#define USUAL_TIME (500 * MSEC)
+
+static struct host *const here = &world.hosts[0], *const there = &world.hosts[1];
+static struct actor *alice, *bob, *alices_server, *bobs_server;
+
+static void restart(struct host *host)
+{
+	daemon_kill(host);
+	daemon_start(host);
+}
+
+static struct rdmac_conn *dial_ready(struct actor *actor, uint16_t port)
+{
+	struct rdmac_conn *conn = actor_dial(actor, THERE, port);
+
+	expect_ready(conn, 1);
+	return conn;
+}
+
+static void expect_healing(struct rdmac_conn *conn)
+{
+	usec_t began = world.now;
+
+	REQUIRE(!connection_reconnect(connection_find(here->core, &conn->end)), "it is not ready");
+	expect_ready(conn, conn->generation + 1);
+	REQUIRE(world.now - began < USUAL_TIME, "healing took %ld us", world.now - began);
+}
+
+static void expect_alice_is_served(void)
+{
+	usec_t began = world.now;
+	struct rdmac_conn *conn = dial_ready(alice, ALICES_PORT);
+
+	REQUIRE(world.now - began < USUAL_TIME, "connecting took %ld us", world.now - began);
+	expect_healing(conn);
+}
+
+static void clients_are_limited(void)
+{
+	struct actor *third;
+
+	world.may_refuse = true;
+	here->settings.per_user.clients = 2;
+	host_configure(here);
+	REQUIRE(actor_new(0, BOB)->process.client->linked, "a second client was refused");
+	third = actor_new(0, BOB);
+	actor_set(third, RDMAC_OPT_TIMEOUT_MS, 500);
+	expect_closed(actor_dial(third, THERE, BOBS_PORT), -EDQUOT, "[user_quota] clients");
+	REQUIRE(actor_new(0, ALICE)->process.client->linked, "another user was refused");
+}
+
+static void connections_are_limited_at_both_ends(void)
+{
+	struct rdmac_conn *first = dial_ready(bob, BOBS_PORT);
+
+	here->settings.per_user.connections = 2;
+	host_configure(here);
+	dial_ready(bob, BOBS_PORT);
+	expect_closed(actor_dial(bob, THERE, BOBS_PORT), -EDQUOT,
+		      "7001: a quota is used up ([user_quota] connections");
+	rdmac_conn_free(first);
+	dial_ready(bob, BOBS_PORT);
+
+	there->settings.per_user.connections = 2;
+	host_configure(there);
+	expect_closed(actor_dial(alice, THERE, BOBS_PORT), -EDQUOT,
+		      "at the peer, a quota is used up ([user_quota] connections");
+	expect_alice_is_served();
+}
+
+static void listeners_are_limited(void)
+{
+	here->settings.per_user.listeners = 1;
+	host_configure(here);
+	REQUIRE(!actor_listen(bob, 8000), "the first listener was refused");
+	expect_error(actor_listen(actor_new(0, BOB), 8001), -EDQUOT, "[user_quota] listeners");
+	REQUIRE(!actor_listen(alice, 8001), "another user was refused");
+	rdmac_listener_free(bob->listener);
+	REQUIRE(!actor_listen(bob, 8002), "a closed listener still counts");
+}
+
+static void fill_and_overflow(unsigned int quota, const char *key)
+{
+	host_configure(there);
+	for (unsigned int i = 0; i < quota; i++)
+		actor_dial(bob, THERE, BOBS_PORT);
+	world_run(2 * SECOND);
+	REQUIRE(there->core->connection_count == quota, "the quota was not reached");
+	expect_closed(actor_dial(bob, THERE, BOBS_PORT), -EDQUOT, key);
+	expect_alice_is_served();
+}
+
+static void pending_accepts_are_limited(void)
+{
+	bobs_server->accepts = false;
+	there->settings.per_user.pending_accepts = 3;
+	fill_and_overflow(3, "[user_quota] pending_accepts");
+	bobs_server->accepts = true;
+	world_run(USUAL_TIME);
+	dial_ready(bob, BOBS_PORT);
+}
+
+static void a_peers_pending_accepts_are_limited(void)
+{
+	bobs_server->accepts = false;
+	there->settings.per_peer.pending_accepts = PEER_QUOTA_PARTS;
+	fill_and_overflow(PEER_QUOTA_PARTS, "[peer_quota] pending_accepts");
+}
+
+static void a_peers_connections_are_limited(void)
+{
+	there->settings.per_peer.connections = PEER_QUOTA_PARTS;
+	fill_and_overflow(PEER_QUOTA_PARTS, "[peer_quota] connections");
+	expect_closed(actor_dial(alice, THERE, ALICES_PORT), -EDQUOT, "[peer_quota] connections");
+	dial_ready(actor_new(2, BOB), BOBS_PORT);
+}
+
+static void a_lower_quota_takes_nothing_away_at_a_restart(void)
+{
+	struct actor *second = actor_new(0, BOB);
+	struct rdmac_conn *conns[] = { dial_ready(bob, BOBS_PORT), dial_ready(second, BOBS_PORT) };
+
+	here->settings.per_user.connections = here->settings.per_user.clients = 1;
+	there->settings.per_user.connections = there->settings.per_peer.connections = 1;
+	world_run(USUAL_TIME);
+	restart(here);
+	restart(there);
+	world_run(2 * SECOND);
+	expect_healing(conns[0]);
+	expect_healing(conns[1]);
+	expect_closed(actor_dial(bob, THERE, BOBS_PORT), -EDQUOT, "[user_quota] connections");
+}
+
+/* Bob's library is made to speak of Alice's connection as its own. */
+static void try_to_take(const struct rdmac_conn *hers)
+{
+	struct rdmac_conn *his;
+
+	REQUIRE(!conn_new(bob->process.client, &hers->end, NULL, &his), "out of memory");
+	his->binding = hers->binding;
+	his->accepted = true;
+	REQUIRE(!conn_start(his), "out of memory");
+	for (int type = BROKER_CLOSE; type < BROKER_AWAKE; type++)
+		conn_tell(his, (struct broker_message){ .type = type,
+							.attempt = hers->attempt,
+							.fault = FAULT(REASON_ABORTED) });
+	expect_closed(his, -EACCES, "not allowed");
+	world_run(USUAL_TIME);
+	rdmac_conn_free(his);
+}
+
+static void places_are_kept_for_their_owner(void)
+{
+	struct rdmac_conn *hers = dial_ready(alice, ALICES_PORT);
+
+	REQUIRE(!actor_listen(alice, 8000), "the listener was refused");
+	try_to_take(hers);
+	alice->process.stopped = true;
+	restart(here);
+	world_run(2 * START_GRACE);
+	REQUIRE(connection_find(here->core, &hers->end)->phase == PHASE_UNCLAIMED,
+		"the owner has spoken");
+	try_to_take(hers);
+	expect_error(actor_listen(bob, 8000), -EADDRINUSE, "in use");
+	alice->process.stopped = false;
+	world_run(USUAL_TIME);
+	expect_ready(hers, 1);
+	expect_healing(hers);
+}
+
+static void stopped_applications_cannot_fill_the_window(void)
+{
+	struct rdmac_conn *hers = dial_ready(alice, ALICES_PORT), *last = NULL;
+	const struct path *path = connection_find(here->core, &hers->end)->path;
+
+	for (int i = 0; i < 3 * PATH_WINDOW; i++)
+		last = actor_dial(bob, THERE, BOBS_PORT);
+	bob->process.stopped = true;
+	world_run(2 * SECOND);
+	REQUIRE(path->window == PATH_WINDOW / 2, "%u handshakes are stuck", path->window);
+	expect_healing(hers);
+	expect_alice_is_served();
+	bob->process.stopped = false;
+	expect_ready(last, 1);
+}
+
+static void silent_hosts_cannot_use_up_the_links(void)
+{
+	struct rdmac_conn *last;
+	char address[32];
+
+	actor_set(bob, RDMAC_OPT_TIMEOUT_MS, 3000);
+	for (int i = 0; i < USER_SEARCHES_MAX + 50; i++) {
+		snprintf(address, sizeof(address), "10.%d.0.3", i % 256);
+		if (i >= 256)
+			snprintf(address, sizeof(address), "10.0.0.%d", i - 200);
+		actor_dial(bob, address, BOBS_PORT);
+	}
+	actor_set(bob, RDMAC_OPT_TIMEOUT_MS, 10000);
+	last = actor_dial(bob, THERE, BOBS_PORT);
+	world.hosts[2].powered = false;
+	daemon_kill(&world.hosts[2]);
+	world_run(USUAL_TIME);
+	REQUIRE(here->core->link_count <= USER_SEARCHES_MAX && last->state == RDMAC_CONNECTING,
+		"%u links are being dialled", here->core->link_count);
+	expect_alice_is_served();
+	expect_ready(last, 1);
+}
+
+static void messages_to_a_peer_are_paced(void)
+{
+	struct rdmac_conn *his = dial_ready(bob, BOBS_PORT);
+	const struct stake *stake = connection_find(here->core, &his->end)->stake;
+
+	/* Each of these would make the daemon tell the peer again. */
+	for (int i = 0; i < 2 * STAKE_CREDIT_MAX; i++)
+		connection_sync(connection_find(here->core, &his->end));
+	REQUIRE(!stake->credit && !list_empty(&stake->speakers), "they were all sent");
+	rdmac_abort(his);
+	expect_alice_is_served();
+	expect_closed(bobs_server->accepted, -ECONNABORTED, "the peer aborted");
+}
+
+static void pings_are_limited(void)
+{
+	struct user *users[] = { user_get(here->core, BOB), user_get(here->core, ALICE) };
+	struct ping *ping;
+
+	for (int i = 0; i < USER_PINGS_MAX; i++)
+		REQUIRE(!ping_start(users[0], NULL, THERE, SECOND, &ping), "a ping was refused");
+	REQUIRE(ping_start(users[0], NULL, THERE, SECOND, &ping) == -EBUSY, "there is no limit");
+	REQUIRE(!ping_start(users[1], NULL, THERE, SECOND, &ping), "another user was refused");
+	user_put(users[0]);
+	user_put(users[1]);
+}
+
+static struct actor *start_server(uint32_t uid, uint16_t port)
+{
+	struct actor *server = actor_new(1, uid);
+
+	REQUIRE(!actor_listen(server, port), "%s", rdmac_last_error());
+	server->accepts = true;
+	return server;
+}
+
+static void run(uint64_t seed)
+{
+	static void (*const scenes[])(void) = {
+		clients_are_limited,
+		connections_are_limited_at_both_ends,
+		listeners_are_limited,
+		pending_accepts_are_limited,
+		a_peers_pending_accepts_are_limited,
+		a_peers_connections_are_limited,
+		a_lower_quota_takes_nothing_away_at_a_restart,
+		places_are_kept_for_their_owner,
+		stopped_applications_cannot_fill_the_window,
+		silent_hosts_cannot_use_up_the_links,
+		messages_to_a_peer_are_paced,
+		pings_are_limited,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
+		cast_begin(seed);
+		trace("scene %zu", i);
+		for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
+			daemon_start(host);
+		alice = actor_new(0, ALICE);
+		bob = actor_new(0, BOB);
+		alices_server = start_server(ALICE, ALICES_PORT);
+		bobs_server = start_server(BOB, BOBS_PORT);
+		scenes[i]();
+		cast_end();
+	}
+}
+
+int main(int argc, char **argv)
+{
+	run_seeds(argc, argv, run);
+	puts("ok - users keep to their quotas, and out of each other's way");
+	return 0;
+}
