@@ -77,7 +77,9 @@ static void print_listeners(json_object *listeners)
 	for (size_t i = 0; i < count_of(listeners); i++) {
 		json_object *listener = json_object_array_get_idx(listeners, i);
 
-		sheet_add(&sheet, get_text(listener, "port"));
+		sheet_add(&sheet,
+			  words_of("%s%s", get_is(listener, "plain", "true") ? "plain " : "",
+				   get_text(listener, "port").text));
 		sheet_add(&sheet, get(listener, "address") ? get_text(listener, "address")
 							   : words_of("any"));
 		sheet_add(&sheet, get_text(listener, "pending"));

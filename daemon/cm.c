@@ -2,26 +2,24 @@
  * The RDMA CM. Every id has an external QP: the daemon reads the attributes with
  * rdma_init_qp_attr(), and whoever owns the QP applies them.
  */
+#include "daemon/cm.h"
+
 #include <errno.h>
-#include <rdma/rdma_cma.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/core/handshake.h"
-#include "daemon/daemon.h"
 #include "daemon/log.h"
 #include "lib/util/system.h"
 
-#define RESOLVE_TIMEOUT_MS 2000
 #define LISTEN_BACKLOG 1024
-#define EVENTS_PER_TURN 64
 #define ROCE_HOP_LIMIT 64
 
 struct cm {
 	struct daemon *daemon;
 	struct rdma_event_channel *channel;
 	struct event *readable;
-	struct rdma_cm_id *listeners[2];
+	struct rdma_cm_id *listeners[CM_FAMILIES];
 	int error; /* logged when it changes */
 };
 
@@ -34,7 +32,7 @@ struct route {
 	bool passive, established;
 };
 
-static int result_of(int returned)
+int cm_result(int returned)
 {
 	return returned ? (errno ? -errno : -EIO) : 0;
 }
@@ -46,19 +44,19 @@ void io_route_free(struct route *route)
 	free(route);
 }
 
-static int start_resolving(struct route *route, const struct address *local,
-			   const struct address *remote)
+int cm_resolve(struct rdma_cm_id *id, const struct address *local, const struct address *remote,
+	       uint16_t port, uint8_t traffic_class)
 {
 	struct sockaddr_storage from, to;
 
 	address_to_socket(local, 0, &from);
-	address_to_socket(remote, LINK_PORT, &to);
-	if (route->traffic_class &&
-	    rdma_set_option(route->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &route->traffic_class,
-			    sizeof(route->traffic_class)))
-		return result_of(-1);
-	return result_of(rdma_resolve_addr(route->id, (struct sockaddr *)&from,
-					   (struct sockaddr *)&to, RESOLVE_TIMEOUT_MS));
+	address_to_socket(remote, port, &to);
+	if (traffic_class && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class,
+					     sizeof(traffic_class)))
+		return cm_result(-1);
+	return cm_result(rdma_resolve_addr(id,
+					   address_is_set(local) ? (struct sockaddr *)&from : NULL,
+					   (struct sockaddr *)&to, CM_RESOLVE_TIMEOUT_MS));
 }
 
 int io_route_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
@@ -77,9 +75,9 @@ int io_route_resolve(struct core *core, struct handshake *owner, const struct ra
 	route->gid_index = rail->gid_index;
 	route->traffic_class = traffic_class;
 	TEXT_COPY(route->device, rail->device);
-	error = result_of(rdma_create_id(cm->channel, &route->id, route, RDMA_PS_TCP));
+	error = cm_result(rdma_create_id(cm->channel, &route->id, route, RDMA_PS_TCP));
 	if (!error)
-		error = start_resolving(route, &rail->address, remote);
+		error = cm_resolve(route->id, &rail->address, remote, LINK_PORT, traffic_class);
 	if (error)
 		io_route_free(route);
 	else
@@ -133,17 +131,17 @@ int io_cm_connect(struct route *route, const struct qp_info *qp, uint64_t token)
 	cm_token_encode(token, data);
 	parameters.private_data = data;
 	parameters.private_data_len = sizeof(data);
-	return result_of(rdma_connect(route->id, &parameters));
+	return cm_result(rdma_connect(route->id, &parameters));
 }
 
 int io_cm_accept(struct route *route, const struct qp_info *qp)
 {
 	struct rdma_conn_param parameters = parameters_of(qp);
 
-	return result_of(rdma_accept(route->id, &parameters));
+	return cm_result(rdma_accept(route->id, &parameters));
 }
 
-int io_cm_setup(struct route *route, struct qp_setup *setup)
+int cm_read_setup(struct rdma_cm_id *id, struct qp_setup *setup)
 {
 	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT };
 	struct ibv_qp_attr rtr = { .qp_state = IBV_QPS_RTR };
@@ -151,11 +149,10 @@ int io_cm_setup(struct route *route, struct qp_setup *setup)
 	const struct ibv_ah_attr *ah = &rtr.ah_attr;
 	int mask;
 
-	if (rdma_init_qp_attr(route->id, &init, &mask) ||
-	    rdma_init_qp_attr(route->id, &rtr, &mask) || rdma_init_qp_attr(route->id, &rts, &mask))
-		return result_of(-1);
-	if (rtr.dest_qp_num != setup->remote.qpn)
-		return -EPROTO;
+	if (rdma_init_qp_attr(id, &init, &mask) || rdma_init_qp_attr(id, &rtr, &mask) ||
+	    rdma_init_qp_attr(id, &rts, &mask))
+		return cm_result(-1);
+	setup->remote.qpn = rtr.dest_qp_num;
 	setup->vector = (struct vector){
 		.flow_label = ah->grh.flow_label,
 		.dlid = ah->dlid,
@@ -172,9 +169,21 @@ int io_cm_setup(struct route *route, struct qp_setup *setup)
 	memcpy(setup->vector.dgid.bytes, ah->grh.dgid.raw, sizeof(setup->vector.dgid.bytes));
 	setup->rq_psn = rtr.rq_psn & PSN_MASK;
 	setup->sq_psn = rts.sq_psn & PSN_MASK;
+	setup->mtu = MTU_MIN << (MIN(MAX(rtr.path_mtu, IBV_MTU_256), IBV_MTU_4096) - 1);
+	return 0;
+}
+
+int io_cm_setup(struct route *route, struct qp_setup *setup)
+{
+	struct qp_setup read = *setup;
+	int error = cm_read_setup(route->id, &read);
+	bool infiniband = !read.vector.is_global || read.vector.dlid;
+
+	if (error || read.remote.qpn != setup->remote.qpn)
+		return error ? error : -EPROTO;
 	/* A switch of the InfiniBand subnet may carry less than either port. */
-	if (!ah->is_global || ah->dlid)
-		setup->mtu = MIN(setup->mtu, MTU_MIN << (MAX(rtr.path_mtu, IBV_MTU_256) - 1));
+	read.mtu = infiniband ? MIN(read.mtu, setup->mtu) : setup->mtu;
+	*setup = read;
 	return 0;
 }
 
@@ -182,7 +191,7 @@ int io_cm_establish(struct route *route)
 {
 	route->owner = NULL;
 	if (!route->passive)
-		return result_of(rdma_establish(route->id));
+		return cm_result(rdma_establish(route->id));
 	/* The dialler's RTU may be lost, and this stands in for it. It fails if the RTU has come.
 	 */
 	if (!route->established)
@@ -210,7 +219,7 @@ static struct fault on_address_resolved(struct route *route)
 {
 	if (strcmp(ibv_get_device_name(route->id->verbs->device), route->device) != 0)
 		return FAULT(REASON_WRONG_DEVICE);
-	if (rdma_resolve_route(route->id, RESOLVE_TIMEOUT_MS))
+	if (rdma_resolve_route(route->id, CM_RESOLVE_TIMEOUT_MS))
 		return FAULT_CODE(REASON_NO_ROUTE, errno);
 	return FAULT(REASON_NONE);
 }
@@ -271,7 +280,7 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owne
 	struct cm *cm = owner;
 	struct rdma_cm_event *event;
 
-	for (int i = 0; i < EVENTS_PER_TURN && !rdma_get_cm_event(cm->channel, &event); i++) {
+	for (int i = 0; i < CM_EVENTS_PER_TURN && !rdma_get_cm_event(cm->channel, &event); i++) {
 		/* Destroying an id waits for its events: copy, acknowledge, and only then act. */
 		struct rdma_cm_event copy = *event;
 		bool request = copy.event == RDMA_CM_EVENT_CONNECT_REQUEST;
@@ -287,8 +296,8 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owne
 	}
 }
 
-/* A wildcard listener also serves devices that are added later. */
-static int listen_on(struct cm *cm, int family, struct rdma_cm_id **listener)
+static int listen_on(struct rdma_event_channel *channel, int family, uint16_t port, void *context,
+		     struct rdma_cm_id **listener)
 {
 	struct sockaddr_storage address;
 	struct rdma_cm_id *id;
@@ -296,35 +305,63 @@ static int listen_on(struct cm *cm, int family, struct rdma_cm_id **listener)
 
 	if (*listener)
 		return 0;
-	if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP))
-		return result_of(-1);
-	address_wildcard(family, LINK_PORT, &address);
+	if (rdma_create_id(channel, &id, context, RDMA_PS_TCP))
+		return cm_result(-1);
+	address_wildcard(family, port, &address);
 	if (rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &on, sizeof(on)) ||
 	    rdma_bind_addr(id, (struct sockaddr *)&address) || rdma_listen(id, LISTEN_BACKLOG)) {
-		error = result_of(-1);
+		error = cm_result(-1);
 		rdma_destroy_id(id);
 	} else {
 		*listener = id;
 	}
+	/* A wildcard address is never missing: this is the CM's word for a port that is taken. */
+	if (error == -EADDRNOTAVAIL)
+		return -EADDRINUSE;
 	return error == -EAFNOSUPPORT ? 0 : error;
+}
+
+int cm_listen(struct rdma_event_channel *channel, uint16_t port, void *context,
+	      struct rdma_cm_id *listeners[CM_FAMILIES])
+{
+	int error = listen_on(channel, AF_INET, port, context, &listeners[0]);
+
+	return error ? error : listen_on(channel, AF_INET6, port, context, &listeners[1]);
+}
+
+void cm_unlisten(struct rdma_cm_id *listeners[CM_FAMILIES])
+{
+	for (size_t i = 0; i < CM_FAMILIES; i++)
+		if (listeners[i])
+			rdma_destroy_id(listeners[i]);
+}
+
+int cm_open_channel(struct daemon *daemon, struct rdma_event_channel **channel,
+		    struct event **readable, event_callback_fn callback, void *owner)
+{
+	int error;
+
+	if (*readable)
+		return 0;
+	if (!*channel)
+		*channel = rdma_create_event_channel();
+	if (!*channel)
+		return cm_result(-1);
+	error = system_nonblocking((*channel)->fd);
+	if (error)
+		return error;
+	*readable = daemon_watch(daemon, (*channel)->fd, callback, owner);
+	return *readable ? 0 : -ENOMEM;
 }
 
 static int open_cm(struct cm *cm)
 {
-	int error;
+	int error = cm_open_channel(cm->daemon, &cm->channel, &cm->readable, on_readable, cm);
 
-	if (!cm->channel)
-		cm->channel = rdma_create_event_channel();
-	if (!cm->channel)
-		return result_of(-1);
-	if (!cm->readable) {
-		error = system_nonblocking(cm->channel->fd);
-		if (error)
-			return error;
-		cm->readable = daemon_watch(cm->daemon, cm->channel->fd, on_readable, cm);
-	}
-	error = cm->readable ? listen_on(cm, AF_INET, &cm->listeners[0]) : -ENOMEM;
-	return error ? error : listen_on(cm, AF_INET6, &cm->listeners[1]);
+	if (error)
+		return error;
+	cm_plain_follow_devices(cm->daemon);
+	return cm_listen(cm->channel, LINK_PORT, NULL, cm->listeners);
 }
 
 void cm_follow_devices(struct daemon *daemon, bool any, bool changed)
@@ -357,9 +394,7 @@ void cm_stop(struct daemon *daemon)
 
 	if (!cm)
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(cm->listeners); i++)
-		if (cm->listeners[i])
-			rdma_destroy_id(cm->listeners[i]);
+	cm_unlisten(cm->listeners);
 	daemon_unwatch(cm->readable);
 	if (cm->channel)
 		rdma_destroy_event_channel(cm->channel);

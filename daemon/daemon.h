@@ -17,6 +17,7 @@ struct daemon {
 	struct ledger *ledger;
 	struct devices *devices;
 	struct cm *cm;
+	struct cm_plain *cm_plain;
 	struct resolver *resolver;
 	struct links *links;
 	struct door *broker;
@@ -50,6 +51,8 @@ int cm_start(struct daemon *daemon);
 /* The CM can be opened only while a device exists, and holds on to removed ones until told. */
 void cm_follow_devices(struct daemon *daemon, bool any, bool changed);
 void cm_stop(struct daemon *daemon);
+int cm_plain_start(struct daemon *daemon);
+void cm_plain_stop(struct daemon *daemon);
 int resolver_start(struct daemon *daemon);
 void resolver_stop(struct daemon *daemon);
 int links_start(struct daemon *daemon);

@@ -56,9 +56,9 @@ static struct event_base *make_base(void)
 static int start(struct daemon *daemon)
 {
 	static int (*const adapters[])(struct daemon *) = {
-		metrics_start, ledger_start, helpers_start,  inquest_start, loss_start,
-		links_start,   cm_start,     resolver_start, devices_start, control_start,
-		broker_start,  http_start,   reload_start,   service_start,
+		metrics_start, ledger_start, helpers_start,  inquest_start,  loss_start,
+		links_start,   cm_start,     cm_plain_start, resolver_start, devices_start,
+		control_start, broker_start, http_start,     reload_start,   service_start,
 	};
 	struct utsname host;
 	struct id boot;
@@ -96,6 +96,7 @@ static void stop(struct daemon *daemon)
 	links_stop(daemon);
 	resolver_stop(daemon);
 	cm_stop(daemon);
+	cm_plain_stop(daemon);
 	devices_stop(daemon);
 	ledger_stop(daemon);
 	metrics_stop(daemon);

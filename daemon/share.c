@@ -134,6 +134,9 @@ unsigned int task_siblings(const struct task *task)
 
 void shares_stop(struct daemon *daemon)
 {
-	while (daemon->shares.head)
-		share_free(daemon->shares.head->owner);
+	struct table_entry *entry, *next;
+
+	HASH_ITER(hh, daemon->shares.head, entry, next) {
+		share_free(entry->owner);
+	}
 }

@@ -139,6 +139,11 @@ static int connect_to(struct rdmac *client, const char *host, uint16_t port,
 	if (!host[0] || strlen(host) >= HOST_NAME_SIZE || !port)
 		return error_set(-EINVAL, "a connect needs a host of 1 to %d bytes, and a port",
 				 HOST_NAME_SIZE - 1);
+	if (options && options->value[RDMAC_OPT_PLAIN] &&
+	    options->data.size > PLAIN_CONNECT_DATA_MAX)
+		return error_set(-EINVAL,
+				 "a plain connect carries at most %d bytes of private data, not %u",
+				 PLAIN_CONNECT_DATA_MAX, options->data.size);
 	error = client_enter(client);
 	if (error)
 		return error;

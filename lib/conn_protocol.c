@@ -31,6 +31,11 @@ static bool is_live(const struct rdmac_lease *generation)
 	return generation && generation->stage < STAGE_OVER;
 }
 
+static bool is_plain(const struct rdmac_conn *conn)
+{
+	return conn->options.value[RDMAC_OPT_PLAIN];
+}
+
 static void describe_open(struct rdmac_conn *conn)
 {
 	struct broker_message message = {
@@ -319,10 +324,12 @@ static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
 
 static unsigned int up_flags(const struct rdmac_conn *conn)
 {
+	/* Nothing tells whether a plain peer is still the same process. */
+	bool new_peer = conn->redialling || (is_plain(conn) && conn->generation);
 	bool new_pd =
 		!conn->managed && conn->pd_serial && conn->pd_serial != conn->candidate->pd->serial;
 
-	return (conn->redialling ? RDMAC_EVENT_NEW_PEER : 0) | (new_pd ? RDMAC_EVENT_NEW_PD : 0);
+	return (new_peer ? RDMAC_EVENT_NEW_PEER : 0) | (new_pd ? RDMAC_EVENT_NEW_PD : 0);
 }
 
 static void on_commit(struct rdmac_conn *conn, const struct broker_message *message)
@@ -363,7 +370,8 @@ static void on_step(struct rdmac_conn *conn, const struct broker_message *messag
 		error = generation_probe(candidate);
 		if (error)
 			finish_step(conn, BROKER_PROBED, error);
-	} else if (message->type == BROKER_COMMIT && candidate->stage == STAGE_PROVEN) {
+	} else if (message->type == BROKER_COMMIT &&
+		   candidate->stage == (is_plain(conn) ? STAGE_ACTIVATED : STAGE_PROVEN)) {
 		on_commit(conn, message);
 	}
 }

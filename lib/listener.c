@@ -273,6 +273,8 @@ static int accept_conn(struct rdmac_conn *conn, const struct rdmac_options *opti
 		return error;
 	if (options) {
 		options_release(&conn->options);
+		held.value[RDMAC_OPT_PLAIN] =
+			conn->options.value[RDMAC_OPT_PLAIN]; /* the listener decides */
 		conn->options = held;
 	}
 	if (conn->state == RDMAC_CLOSED) {
@@ -324,12 +326,21 @@ int rdmac_accept_start(struct rdmac_request *request, const struct rdmac_options
 
 int rdmac_reject(struct rdmac_request *request, const void *private_data, size_t size)
 {
-	struct rdmac *client = request ? request->conn.client : NULL;
-	int error = client_enter(client);
+	struct rdmac *client;
+	int error;
 
+	if (!request)
+		return ERROR_NULL();
+	client = request->conn.client;
+	error = client_enter(client);
 	if (error)
 		return error;
-	error = private_data_set(&request->conn.options.data, private_data, size);
+	if (request->conn.options.value[RDMAC_OPT_PLAIN] && size > PLAIN_REJECT_DATA_MAX)
+		error = error_set(
+			-EINVAL, "a plain reject carries at most %d bytes of private data, not %zu",
+			PLAIN_REJECT_DATA_MAX, size);
+	else
+		error = private_data_set(&request->conn.options.data, private_data, size);
 	if (!error)
 		conn_abandon(&request->conn, REASON_REJECTED);
 	return client_leave(client, error);

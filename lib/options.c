@@ -41,6 +41,7 @@ static const struct {
 	RANGE(RDMAC_OPT_GUARANTEE, 0, 0, RDMAC_GUARANTEE_EXACT, false),
 	RANGE(RDMAC_OPT_REPEAT_WRITES, 0, 0, 1, false),
 	RANGE(RDMAC_OPT_LOSE_RESULTS, 0, 0, 1, false),
+	RANGE(RDMAC_OPT_PLAIN, 0, 0, 1, false),
 #undef RANGE
 };
 
@@ -157,6 +158,10 @@ int options_hold(struct rdmac_options *copy, const struct rdmac_options *options
 		return error_set(
 			-EINVAL,
 			"a managed connection cannot redial: nothing may be replayed into another process");
+	if (held.value[RDMAC_OPT_MANAGED] && held.value[RDMAC_OPT_PLAIN])
+		return error_set(
+			-EINVAL,
+			"a plain connection cannot be managed: resuming takes this library at both ends");
 	if (held.value[RDMAC_OPT_MANAGED] && held.group &&
 	    held.group->options.value[RDMAC_OPT_SRQ_DEPTH])
 		return error_set(-EINVAL,
@@ -198,6 +203,7 @@ struct terms options_terms(const struct rdmac_options *options)
 		.retry_count = value[RDMAC_OPT_RETRY_COUNT],
 		.rnr_retry = value[RDMAC_OPT_RNR_RETRY],
 		.rnr_timer = value[RDMAC_OPT_RNR_TIMER],
+		.plain = value[RDMAC_OPT_PLAIN],
 		.source = options->source,
 	};
 

@@ -4,7 +4,7 @@
 
 #include "lib/wire/broker.h"
 
-#define OPTION_COUNT (RDMAC_OPT_LOSE_RESULTS + 1)
+#define OPTION_COUNT (RDMAC_OPT_PLAIN + 1)
 
 struct rdmac_options {
 	int32_t value[OPTION_COUNT]; /* by enum rdmac_option */

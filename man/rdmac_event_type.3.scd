@@ -49,7 +49,7 @@ const char *rdmac_event_text(const struct rdmac_event *event);
 	The error was seen, or the close made, at the other end.
 
 *RDMAC_EVENT_NEW_PEER*
-	*RDMAC_OPT_REDIAL* reached another process.
+	*RDMAC_OPT_REDIAL* reached another process, or a plain peer was dialled again.
 
 *RDMAC_EVENT_NEW_PD*
 	A raw connection is on another PD: register its memory anew.

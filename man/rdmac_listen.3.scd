@@ -24,8 +24,8 @@ int rdmac_listener_fd(struct rdmac_listener *listener);
 # DESCRIPTION
 
 *rdmac_listen*() takes a port. Ports are rdmad's own, apart from TCP's and the
-CM's. Port 0 picks a free one, which *rdmac_listener_port*() returns. The options
-are also the defaults of the connections that it accepts.
+CM's, unless *RDMAC_OPT_PLAIN* asks for the CM's. Port 0 picks a free one, which
+*rdmac_listener_port*() returns. The options are also the defaults of the connections that it accepts.
 
 *rdmac_listen_start*() does not wait. A failure makes the listener's fd readable,
 and comes from *rdmac_next_request*(3).

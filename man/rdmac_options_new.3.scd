@@ -105,6 +105,11 @@ domain.
 *RDMAC_OPT_LOSE_RESULTS* [0]
 	With 1, a managed connection carries on after *RDMAC_WC_RESULT_LOST*.
 
+*RDMAC_OPT_PLAIN* [0]
+	With 1, a dialler or a listener deals with ordinary librdmacm programs; see
+	*rdmaclient*(7). An accept follows its listener. Not with
+	*RDMAC_OPT_MANAGED*.
+
 # RETURN VALUE
 
 0 or a negative errno. *-EINVAL*: the value is out of range. *-ENOPROTOOPT*:

@@ -29,6 +29,23 @@ In _raw mode_, the default, the application uses plain verbs on a real QP. After
 a fault its work is flushed, and it gets a new QP. In _managed mode_ it posts and
 polls through the library, and a fault shows only as delay.
 
+# PLAIN PEERS
+
+With *RDMAC_OPT_PLAIN*, a raw connection dials or accepts an ordinary librdmacm
+program that has no daemon. The port is then the CM's own, and the host must name
+an address on an RDMA device. There is no probe and no heartbeat.
+
+Private data passes untouched, padded with zeroes to the most that fits: 56 bytes
+with a connect, 196 with an accept and 148 with a reject. More gives *-EINVAL*.
+
+After a disconnect or a fault, a dialler dials again until
+*RDMAC_OPT_GIVE_UP_MS*, and each later up event has *RDMAC_EVENT_NEW_PEER*. An
+accepted connection closes. A restart of the daemon disconnects.
+
+The peer is asked to repeat a SEND until a receive has been posted. If it
+overrides its QP's _rnr_retry_, post to a group's SRQ before the connect or the
+accept; see *rdmac_group_new*(3).
+
 # RULES FOR EVERY CALL
 
 *Errors*

@@ -26,7 +26,9 @@ const char *report_role(const struct connection *conn)
 
 const char *report_method(enum method method)
 {
-	return method == METHOD_CM ? "cm" : "direct";
+	static const char *const names[] = { "cm", "direct", "plain" };
+
+	return names[method];
 }
 
 static void put_age(json_object *object, const char *key, usec_t since)
@@ -89,8 +91,11 @@ static struct fault waiting_for(const struct connection *conn)
 	if (conn->stalled)
 		return conn->path->fault;
 	if (conn->phase == PHASE_READY || conn->phase == PHASE_CLOSED ||
-	    (conn->handshake && !conn->setback.reason))
+	    ((conn->handshake || conn->plain) && !conn->setback.reason &&
+	     conn->phase == PHASE_DOWN))
 		return FAULT(REASON_NONE);
+	if (conn->plain && conn->phase == PHASE_DOWN)
+		return conn->setback;
 	/* A step that is merely under way has not timed out. */
 	return connection_obstacle(conn).reason == REASON_HANDSHAKE_TIMEOUT
 		       ? FAULT(REASON_NONE)
@@ -123,7 +128,7 @@ json_object *report_connection(const struct connection *conn)
 	put_address(object, "local_address", bound ? &binding->local : &(struct address){ { 0 } });
 	put_address(object, "remote_address", &binding->remote);
 	put_number_if(object, "mtu", bound, binding->mtu);
-	put_text(object, "handshake", bound ? report_method(binding->method) : NULL);
+	put_text(object, "handshake", bound || conn->plain ? report_method(binding->method) : NULL);
 	put_text(object, "path_state", conn->path ? report_path_state(conn->path->state) : NULL);
 	put_number_if(object, "qpn", has_qp, conn->qpn);
 	put_number_if(object, "sq_psn", has_qp, conn->sq_psn);
@@ -150,7 +155,8 @@ static json_object *report_listener(const struct listener *listener)
 {
 	json_object *object = json_object_new_object();
 
-	put_number(object, "port", listener->port);
+	put_number(object, "port", listener->key.port);
+	put_bool(object, "plain", listener->key.plain);
 	put_address(object, "address", &listener->source);
 	put_number(object, "pending", listener->pending_count);
 	put_number_if(object, "backlog", listener->claimed, listener->backlog);

@@ -125,6 +125,12 @@ static void on_show(struct session *session, json_object *request)
 	session_reply(session, reply);
 }
 
+/* Nothing would make a plain dialler call again. */
+static bool reconnect(struct connection *conn)
+{
+	return (!conn->plain || connection_is_dialler(conn)) && !connection_reconnect(conn);
+}
+
 static void on_reconnect(struct session *session, json_object *request)
 {
 	json_object *all, *reply, *begun, *skipped;
@@ -139,7 +145,7 @@ static void on_reconnect(struct session *session, json_object *request)
 	list_each(conn, &core_of(session)->connections, struct connection, node)
 		if (is_visible(session, conn) &&
 		    (id_is_set(&id) ? id_equal(&conn->end.id, &id) : conn->phase != PHASE_CLOSED))
-			append(connection_reconnect(conn) ? skipped : begun,
+			append(reconnect(conn) ? begun : skipped,
 			       json_object_new_string(id_format(&conn->end.id).text));
 	session_reply(session, reply);
 }

@@ -7,6 +7,7 @@
 #include "daemon/core/choice.h"
 #include "daemon/core/io.h"
 #include "daemon/core/listener.h"
+#include "daemon/core/plain.h"
 #include "lib/util/system.h"
 
 bool connection_is_dialler(const struct connection *conn)
@@ -132,6 +133,9 @@ static void stop_everything(struct connection *conn)
 	search_leave(&conn->seeker);
 	connection_leave_backlog(conn);
 	connection_set_path(conn, NULL);
+	list_remove(&conn->waiting_node);
+	if (conn->plain)
+		plain_stop(conn);
 	connection_end_pause(conn);
 	list_remove(&conn->move.node);
 	list_remove(&conn->speaker_node);
@@ -153,6 +157,7 @@ void connection_free(struct connection *conn)
 	charge(conn, -1);
 	user_put(conn->user);
 	conn->core->connection_count--;
+	free(conn->plain);
 	free(conn);
 }
 
@@ -162,6 +167,8 @@ struct fault connection_obstacle(const struct connection *conn)
 		return search_obstacle(conn->seeker.search);
 	if (conn->phase == PHASE_UNCLAIMED || (conn->client && conn->client->slow))
 		return FAULT(REASON_APPLICATION_SLOW);
+	if (conn->plain)
+		return plain_obstacle(conn);
 	if (conn->phase == PHASE_PENDING)
 		return FAULT(REASON_NOT_ACCEPTED);
 	if (conn->path && conn->path->state != PATH_UP)
@@ -183,7 +190,8 @@ void connection_settle_closed(struct connection *conn)
 		return;
 	io_ledger_erase(conn->core, &conn->slot);
 	timer_stop(&conn->repeat);
-	timer_start(&conn->deadline, connection_is_dialler(conn) ? 0 : TOMBSTONE_LIFE);
+	timer_start(&conn->deadline,
+		    connection_is_dialler(conn) || conn->plain ? 0 : TOMBSTONE_LIFE);
 }
 
 static void on_deadline(void *owner)
@@ -224,6 +232,8 @@ void connection_close(struct connection *conn, struct fault ending, bool tell_pe
 
 	if (conn->phase == PHASE_CLOSED)
 		return;
+	if (conn->plain && conn->phase == PHASE_PENDING && ending.reason == REASON_REJECTED)
+		io_plain_reject(conn->plain->id, &conn->data);
 	stop_everything(conn);
 	set_closed(conn, ending);
 	conn->changed = system_now();
@@ -262,7 +272,9 @@ void connection_unclaim(struct connection *conn)
 		connection_free(conn);
 		return;
 	}
-	stop_everything(conn);
+	/* Letting go of its CM id would disconnect a plain peer. */
+	if (!conn->plain || !(conn->phase == PHASE_READY || conn->phase == PHASE_UNCLAIMED))
+		stop_everything(conn);
 	conn->phase = PHASE_UNCLAIMED;
 }
 
@@ -316,12 +328,13 @@ struct connection *connection_new(struct client *client, const struct end *end)
 
 int connection_restore(struct client *client, int slot, const struct record *record)
 {
-	struct peer *peer = peer_recall(client->core, &record->binding);
+	bool plain = record->binding.method == METHOD_PLAIN;
+	struct peer *peer = plain ? NULL : peer_recall(client->core, &record->binding);
 	struct connection *conn;
 
 	if (connection_find(client->core, &record->end))
 		return -EEXIST;
-	conn = peer ? connection_new(client, &record->end) : NULL;
+	conn = peer || plain ? connection_new(client, &record->end) : NULL;
 	if (!conn)
 		return -ENOMEM;
 	conn->slot = slot;
@@ -330,14 +343,15 @@ int connection_restore(struct client *client, int slot, const struct record *rec
 	TEXT_COPY(conn->host, address_format(connection_is_dialler(conn) ? &conn->binding.named
 									 : &conn->binding.remote)
 				      .text);
-	if (connection_set_peer(conn, peer)) {
+	if (plain ? plain_attach(conn) : connection_set_peer(conn, peer)) {
 		connection_free(conn);
 		return -ENOMEM;
 	}
 	if (record->ending.reason) {
 		set_closed(conn, record->ending);
 		conn->account = record->account;
-		begin_telling_peer(conn);
+		if (peer)
+			begin_telling_peer(conn);
 	}
 	return 0;
 }

@@ -61,6 +61,7 @@ struct connection {
 	struct stake *stake; /* set with the peer */
 	struct path *path;
 	struct binding binding;
+	struct plain *plain; /* set if the other end has no daemon; there is then no peer or path */
 
 	uint32_t attempt, dead, generation;
 	struct handshake *handshake;
@@ -115,12 +116,19 @@ void connection_search(struct connection *conn);
 void connection_send_open(struct connection *conn);
 void connection_on_open(struct connection *conn, struct link *link,
 			const struct link_message *open);
+/* Tells the listener of a new request. Its binding has both addresses. */
+void connection_announce_request(struct connection *conn, struct listener *listener,
+				 const struct private_data *data);
 void connection_on_accepted(struct connection *conn, const struct link_message *message);
 void connection_on_refused(struct connection *conn, const struct link_message *message);
 
 /* generation.c: attempts, faults and recovery. */
 void connection_fail(struct connection *conn, uint32_t attempt, struct fault fault);
 void connection_end_attempt(struct connection *conn);
+/* The binding, the generation and the QP are the new ones: hand it over. */
+void connection_commit(struct connection *conn);
+/* A setup with only its timeouts and retry counts filled in. */
+struct qp_setup connection_retry_terms(const struct connection *conn);
 void connection_on_retry(void *conn);
 void connection_review(struct connection *conn);
 void connection_take_turn(struct connection *conn);

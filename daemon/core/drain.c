@@ -99,7 +99,8 @@ enum hindrance drain_hindrance(const struct connection *conn, const char *device
 		return HINDRANCE_NONE;
 	if (conn->phase == PHASE_UNCLAIMED)
 		return HINDRANCE_NO_OWNER;
-	if (!conn->terms.moves || conn->terms.device[0] || address_is_set(&conn->terms.source) ||
+	if (conn->plain || !conn->terms.moves || conn->terms.device[0] ||
+	    address_is_set(&conn->terms.source) ||
 	    (connection_is_dialler(conn) && !conn->binding.peer_moves))
 		return HINDRANCE_STAYS;
 	return has_other_path(conn->peer) ? HINDRANCE_TIME : HINDRANCE_NO_PATH;

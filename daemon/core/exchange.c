@@ -51,7 +51,7 @@ void connection_sync(struct connection *conn)
 {
 	/* An unaccepted dialler repeats its OPEN instead: the peer may rightly not know the id. */
 	if (conn->phase == PHASE_UNCLAIMED || conn->phase == PHASE_SEARCHING ||
-	    conn->phase == PHASE_OPENING)
+	    conn->phase == PHASE_OPENING || conn->plain)
 		return;
 	if (conn->phase != PHASE_CLOSED)
 		conn->unacknowledged = core_token(conn->core);

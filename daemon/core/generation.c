@@ -6,6 +6,7 @@
 #include "daemon/core/choice.h"
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
+#include "daemon/core/plain.h"
 #include "daemon/core/rails.h"
 #include "lib/util/system.h"
 
@@ -70,6 +71,14 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 	if (conn->phase != PHASE_READY && conn->phase != PHASE_DOWN)
 		return;
 
+	if (conn->plain && plain_is_final(conn, &fault)) {
+		connection_close(conn, fault, false);
+		return;
+	}
+	if (conn->plain) {
+		plain_stop(conn);
+		timer_stop(&conn->move.timer); /* a reconnect has no peer whose moves to pace */
+	}
 	connection_end_attempt(conn);
 	if (conn->phase == PHASE_READY)
 		go_down(conn, fault);
@@ -198,21 +207,12 @@ static void bind_to_path(struct connection *conn, const struct handshake_plan *p
 	binding->method = plan->method;
 }
 
-static void go_up(struct connection *conn)
+void connection_commit(struct connection *conn)
 {
-	struct handshake *hs = conn->handshake;
 	usec_t now = system_now();
 
-	conn->recoveries += conn->binding.mtu != 0;
 	conn->outage = now - conn->changed;
 	conn->changed = now;
-	bind_to_path(conn, &hs->plan);
-	conn->binding.exact = hs->local.exact && hs->setup.remote.exact;
-	conn->generation = hs->plan.generation;
-	conn->qpn = hs->local.qpn;
-	conn->sq_psn = hs->setup.sq_psn;
-	conn->route = handshake_take_route(hs);
-	connection_end_attempt(conn);
 	conn->phase = PHASE_READY;
 	conn->setback = FAULT(REASON_NONE);
 	conn->avoid_cm = conn->terms.persistent = false;
@@ -224,6 +224,21 @@ static void go_up(struct connection *conn)
 	connection_notice(conn, NOTICE_CONNECTION_UP, FAULT(REASON_NONE));
 	connection_check_rail(conn);
 	connection_review_place(conn);
+}
+
+static void go_up(struct connection *conn)
+{
+	struct handshake *hs = conn->handshake;
+
+	conn->recoveries += conn->binding.mtu != 0;
+	bind_to_path(conn, &hs->plan);
+	conn->binding.exact = hs->local.exact && hs->setup.remote.exact;
+	conn->generation = hs->plan.generation;
+	conn->qpn = hs->local.qpn;
+	conn->sq_psn = hs->setup.sq_psn;
+	conn->route = handshake_take_route(hs);
+	connection_end_attempt(conn);
+	connection_commit(conn);
 }
 
 static void done(struct handshake *hs, struct fault fault)
@@ -246,11 +261,24 @@ static uint8_t term(uint8_t wished, uint8_t otherwise)
 	return wished == TERM_DEFAULT ? otherwise : wished;
 }
 
+struct qp_setup connection_retry_terms(const struct connection *conn)
+{
+	const struct settings *settings = &conn->core->settings;
+
+	return (struct qp_setup){
+		.ack_timeout = term(conn->terms.ack_timeout, settings->ack_timeout),
+		.retry_count = term(conn->terms.retry_count, settings->retry_count),
+		.rnr_retry = term(conn->terms.rnr_retry, DEFAULT_RNR_RETRY),
+		.rnr_timer = term(conn->terms.rnr_timer, DEFAULT_RNR_TIMER),
+	};
+}
+
 static bool begin(struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
 	struct path *path = conn->path;
 	bool direct = conn->avoid_cm && handshake_allowed(conn->core, &path->rail, METHOD_DIRECT);
+	struct qp_setup retries = connection_retry_terms(conn);
 	struct handshake_plan plan = {
 		.ops = &connection_ops,
 		.owner = conn,
@@ -266,10 +294,10 @@ static bool begin(struct connection *conn)
 		.last_error = conn->last_error,
 		.cm_timeout = settings->cm_timeout,
 		.probe_timeout = settings->step_timeout,
-		.ack_timeout = term(conn->terms.ack_timeout, settings->ack_timeout),
-		.retry_count = term(conn->terms.retry_count, settings->retry_count),
-		.rnr_retry = term(conn->terms.rnr_retry, DEFAULT_RNR_RETRY),
-		.rnr_timer = term(conn->terms.rnr_timer, DEFAULT_RNR_TIMER),
+		.ack_timeout = retries.ack_timeout,
+		.retry_count = retries.retry_count,
+		.rnr_retry = retries.rnr_retry,
+		.rnr_timer = retries.rnr_timer,
 	};
 
 	conn->handshake = handshake_new(conn->core, &plan);
@@ -323,7 +351,9 @@ void connection_on_retry(void *owner)
 	struct connection *conn = owner;
 	struct path *path = conn->path;
 
-	if (!wants_turn(conn))
+	if (conn->plain)
+		plain_dial(conn);
+	if (conn->plain || !wants_turn(conn))
 		return;
 	errno = 0; /* only this tells a path that could not be made from there being none */
 	if (!path || path->state != PATH_UP || path_is_drained(path) ||
@@ -423,6 +453,8 @@ void connection_on_progress(struct connection *conn, const struct broker_message
 
 	if (message->type == BROKER_FAULT)
 		on_fault(conn, message);
+	else if (conn->plain)
+		plain_on_progress(conn, message);
 	else if (message->type == BROKER_QUIET)
 		connection_on_quiet(conn, message->attempt, false);
 	else if (!hs || message->attempt != conn->attempt)

@@ -18,7 +18,8 @@
 
 /* What one user can take of the above, whatever the quotas. */
 #define USER_PINGS_MAX 16
-#define USER_SEARCHES_MAX 256 /* at a time; the rest wait */
+#define USER_SEARCHES_MAX 256	 /* at a time; the rest wait */
+#define USER_PLAIN_DIALS_MAX 128 /* the same */
 #define USER_RECALLED_PEERS_MAX (PEERS_MAX / 4)
 #define RECALLED_PATHS_MAX (PATHS_PER_PEER_MAX / 2)
 /* However low a quota is set. See quota.c. */
@@ -55,6 +56,12 @@
 /* For a path that has the direct handshake to fall back on. */
 #define CM_TIMEOUT_WITH_FALLBACK (500 * MSEC)
 #define PATH_PROBE_TIMEOUT (1 * SECOND)
+
+/* A plain peer may be slow to accept, and the CM itself repeats a lost request every few seconds.
+ */
+#define PLAIN_PATIENCE (20 * SECOND)
+/* By now a plain dialler's CM is about to give up, and may do so without a word. */
+#define PLAIN_PENDING_MAX (60 * SECOND)
 
 #define HEARTBEATS_MISSED_MAX 1000
 #define HEARTBEATS_POSTED_MAX 6

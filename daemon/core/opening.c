@@ -7,6 +7,7 @@
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
 #include "daemon/core/listener.h"
+#include "daemon/core/plain.h"
 #include "daemon/core/quota.h"
 #include "daemon/core/rails.h"
 
@@ -113,6 +114,18 @@ static void send_accepted(struct connection *conn)
 	connection_send(conn, message);
 }
 
+void connection_announce_request(struct connection *conn, struct listener *listener,
+				 const struct private_data *data)
+{
+	conn->port = listener->key.port;
+	TEXT_COPY(conn->host, address_format(&conn->binding.remote).text);
+	connection_join_backlog(conn, listener);
+	connection_tell(conn, (struct broker_message){ .type = BROKER_REQUEST,
+						       .listener = listener->id,
+						       .binding = conn->binding,
+						       .data = *data });
+}
+
 static struct fault admit(struct link *link, const struct link_message *open,
 			  struct listener *listener)
 {
@@ -136,23 +149,18 @@ static struct fault admit(struct link *link, const struct link_message *open,
 		connection_free(conn);
 		return FAULT_NO_MEMORY;
 	}
-	conn->port = open->port;
 	conn->binding.mode = open->mode;
 	conn->binding.local = link->local;
 	conn->binding.remote = link->remote;
-	TEXT_COPY(conn->host, address_format(&link->remote).text);
-	connection_join_backlog(conn, listener);
-	connection_tell(conn, (struct broker_message){ .type = BROKER_REQUEST,
-						       .listener = listener->id,
-						       .binding = conn->binding,
-						       .data = open->data });
+	connection_announce_request(conn, listener, &open->data);
 	return FAULT(REASON_NONE);
 }
 
 /* `conn` is NULL unless this OPEN is a repeat. Where we say nothing, the dialler asks again. */
 void connection_on_open(struct connection *conn, struct link *link, const struct link_message *open)
 {
-	struct listener *listener = listener_find(link->core, open->port);
+	struct listener *listener =
+		listener_find(link->core, (struct port_key){ open->port, false });
 	struct fault refusal;
 
 	if (open->end.role != ROLE_ACCEPTOR)
@@ -274,7 +282,14 @@ static void claim(struct connection *conn, const struct broker_message *message)
 	if (message->terms.timeout_ms)
 		timer_start(&conn->deadline, message->terms.timeout_ms * MSEC);
 
-	if (accepting)
+	if (message->terms.plain && !conn->peer && !conn->plain && plain_attach(conn)) {
+		conn->phase = PHASE_DOWN;
+		connection_close(conn, FAULT_NO_MEMORY, false);
+		return;
+	}
+	if (conn->plain)
+		plain_claim(conn, message);
+	else if (accepting)
 		accept_request(conn);
 	else if (connection_is_dialler(conn) && !message->accepted)
 		connection_search(conn);

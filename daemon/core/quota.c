@@ -93,5 +93,5 @@ struct fault quota_check_request(struct user *user, const struct peer *peer)
 		return fault;
 	if (user->held.pending >= quotas_of(user)->pending_accepts)
 		return refuse(user, NULL, QUOTA_USER_PENDING);
-	return peer_is_self(peer) ? fault : check_peer(user, peer);
+	return !peer || peer_is_self(peer) ? fault : check_peer(user, peer);
 }

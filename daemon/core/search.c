@@ -80,6 +80,9 @@ static void report(struct search *search, struct link *link)
 		if (link) {
 			search_leave(seeker);
 			seeker->found(seeker, link);
+		} else if (search->count) {
+			search_leave(seeker);
+			seeker->resolved(seeker, search->addresses, search->count);
 		} else {
 			seeker->refused(seeker, search->fault);
 		}
@@ -159,6 +162,10 @@ static void on_step(void *owner)
 			search_resolved(search, NULL, 0, REASON_LOOKUP_FAILED);
 		return;
 	}
+	if (search->key.only_addresses) {
+		report(search, NULL);
+		return;
+	}
 	link = existing_link(search);
 	if (link) {
 		report(search, link);
@@ -172,10 +179,10 @@ static void on_step(void *owner)
 		search->link->search = search;
 }
 
-static struct search *search_get(struct user *user, const char *host)
+static struct search *search_get(struct user *user, const char *host, bool only_addresses)
 {
 	struct core *core = user->core;
-	struct search *search, wanted = { .core = core, .key.uid = user->uid };
+	struct search *search, wanted = { .core = core, .key = { user->uid, only_addresses, "" } };
 
 	TEXT_COPY(wanted.key.host, host);
 	search = table_find(&core->search_table, &wanted.key, sizeof(wanted.key));
@@ -201,7 +208,7 @@ static struct search *search_get(struct user *user, const char *host)
 
 int search_join(struct user *user, const char *host, struct seeker *seeker)
 {
-	seeker->search = search_get(user, host);
+	seeker->search = search_get(user, host, seeker->resolved);
 	if (!seeker->search)
 		return -ENOMEM;
 	list_init(&seeker->node);

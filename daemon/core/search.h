@@ -13,6 +13,9 @@ struct seeker {
 	struct search *search;
 	/* The link has a peer. The seeker has left the search by now. */
 	void (*found)(struct seeker *seeker, struct link *link);
+	/* In its place, for a seeker that wants only the addresses. */
+	void (*resolved)(struct seeker *seeker, const struct address *addresses,
+			 unsigned int count);
 	/* Waiting is unlikely to help. The search goes on unless the seeker leaves. */
 	void (*refused)(struct seeker *seeker, struct fault fault);
 };
@@ -22,7 +25,7 @@ struct search {
 	struct user *user;
 	struct table_entry entry;
 	struct {
-		uint32_t uid;
+		uint32_t uid, only_addresses;
 		char host[HOST_NAME_SIZE];
 	} key;
 	struct list node, seekers;

@@ -21,6 +21,7 @@ struct user *user_get(struct core *core, uint32_t uid)
 	user->core = core;
 	user->uid = uid;
 	list_init(&user->searches);
+	list_init(&user->diallers);
 	if (table_add(&core->user_table, &user->entry, user, &user->uid, sizeof(user->uid))) {
 		free(user);
 		return NULL;
@@ -34,7 +35,7 @@ void user_put(struct user *user)
 		return;
 	assert(!user->callers && !user->clients && !user->listeners && !user->stakes);
 	assert(!user->held.open && !user->held.closed && !user->held.pending);
-	assert(!user->pings && !user->searching && !user->output_bytes);
+	assert(!user->pings && !user->searching && !user->dialling && !user->output_bytes);
 	table_remove(&user->core->user_table, &user->entry);
 	free(user);
 }

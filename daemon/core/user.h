@@ -16,6 +16,8 @@ struct user {
 
 	unsigned int searching; /* see search.c */
 	struct list searches;	/* that wait for a turn */
+	unsigned int dialling;	/* plain peers */
+	struct list diallers;	/* connections that wait to */
 	usec_t next_notice[QUOTA_COUNT];
 };
 

@@ -102,6 +102,11 @@ enum rdmac_option {
 	RDMAC_OPT_GUARANTEE = 21,     /* 0, the best there is; or an enum rdmac_guarantee */
 	RDMAC_OPT_REPEAT_WRITES = 22, /* 0; with 1, a WRITE that is in doubt is sent again */
 	RDMAC_OPT_LOSE_RESULTS = 23,  /* 0; with 1, it carries on after RDMAC_WC_RESULT_LOST */
+				      /*
+				       * 0; with 1, a dialler or a listener deals with ordinary librdmacm programs, on a real port
+				       * of the CM. Raw mode only. See rdmaclient(7).
+				       */
+	RDMAC_OPT_PLAIN = 24,
 };
 
 enum rdmac_guarantee {
@@ -294,7 +299,7 @@ enum rdmac_event_type {
 
 enum rdmac_event_flag {
 	RDMAC_EVENT_REMOTE = 1 << 0,   /* the error was seen, or the close made, at the other end */
-	RDMAC_EVENT_NEW_PEER = 1 << 1, /* RDMAC_OPT_REDIAL reached another process */
+	RDMAC_EVENT_NEW_PEER = 1 << 1, /* a redial may have reached another process */
 	RDMAC_EVENT_MISSED = 1 << 2,   /* older events of this connection were dropped unread */
 	RDMAC_EVENT_NEW_PD = 1 << 3,   /* a raw connection is on another PD: register memory anew */
 };

@@ -30,7 +30,7 @@ int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, si
 		return 0;
 	error = verbs_errno();
 	free(buffer);
-	return error;
+	return error == -EPERM ? -ENOMEM : error; /* the kernel's word for a memlock limit of 0 */
 }
 
 int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context)
@@ -123,7 +123,7 @@ int qp_activate(struct ibv_qp *qp, const struct qp_info *local, const struct qp_
 		.dest_qp_num = setup->remote.qpn,
 		.ah_attr = vector_to_verbs(&setup->vector),
 		.pkey_index = setup->vector.pkey_index,
-		.max_dest_rd_atomic = reads,
+		.max_dest_rd_atomic = local->reads, /* a plain peer may issue more than it serves */
 		.min_rnr_timer = setup->rnr_timer,
 	};
 	struct ibv_qp_attr rts = {

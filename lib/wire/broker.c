@@ -22,6 +22,7 @@ static void codec_terms(struct codec *codec, struct terms *terms)
 	codec_bool(codec, &terms->own_traffic_class);
 	codec_bool(codec, &terms->moves);
 	codec_bool(codec, &terms->persistent);
+	codec_bool(codec, &terms->plain);
 	codec_address(codec, &terms->source);
 	CODEC_TEXT(codec, terms->device);
 }

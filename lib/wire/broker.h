@@ -55,6 +55,7 @@ struct terms {
 	bool own_traffic_class;
 	bool moves;	 /* it may change devices at this end */
 	bool persistent; /* wait for a listener and a daemon to appear */
+	bool plain;	 /* the other end has no daemon */
 	struct address source;
 	char device[DEVICE_NAME_SIZE];
 };

@@ -132,6 +132,12 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_NAMESPACE] = { "namespace", EXDEV, NULL,
 		"this process is in another network namespace than rdmad; run it in the daemon's, or start a daemon in its own",
 		NULL },
+	[REASON_PLAIN_SILENT] = { "plain_silent", ETIMEDOUT, NULL,
+		"the peer does not answer through the RDMA CM: it has not accepted, or RDMA does not pass", NULL },
+	[REASON_DISCONNECTED] = { "disconnected", ECONNRESET, NULL, "the connection was disconnected",
+		"the peer disconnected, or exited" },
+	[REASON_CM_ID_LOST] = { "cm_id_lost", ECONNRESET, NULL,
+		"the connection ended while rdmad was out of reach; a restart of it disconnects plain peers", NULL },
 };
 
 static const char *const quota_keys[QUOTA_COUNT] = {

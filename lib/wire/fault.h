@@ -79,6 +79,10 @@ enum reason {
 	/* A caller was refused. */
 	REASON_QUOTA, /* code: enum quota */
 	REASON_NAMESPACE,
+	/* With a plain peer. */
+	REASON_PLAIN_SILENT,
+	REASON_DISCONNECTED,
+	REASON_CM_ID_LOST,
 	REASON_COUNT,
 };
 

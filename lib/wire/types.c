@@ -131,5 +131,5 @@ void codec_binding(struct codec *codec, struct binding *binding)
 	codec_bool(codec, &binding->peer_moves);
 	codec_bool(codec, &binding->exact);
 	codec_require(codec, !binding->mtu || mtu_is_valid(binding->mtu));
-	codec_require(codec, binding->method <= METHOD_DIRECT && binding->mode < MODE_COUNT);
+	codec_require(codec, binding->method <= METHOD_PLAIN && binding->mode < MODE_COUNT);
 }

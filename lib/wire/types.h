@@ -9,6 +9,9 @@
 #define NODE_NAME_SIZE 65
 #define HOST_NAME_SIZE 256
 #define PRIVATE_DATA_MAX 196
+/* What the CM itself carries. An accept holds PRIVATE_DATA_MAX. */
+#define PLAIN_CONNECT_DATA_MAX 56
+#define PLAIN_REJECT_DATA_MAX 148
 #define MTU_MIN 256
 #define MTU_MAX 4096
 #define PSN_MASK 0xffffff
@@ -45,6 +48,7 @@ enum mode {
 enum method {
 	METHOD_CM,
 	METHOD_DIRECT,
+	METHOD_PLAIN, /* the CM, to a program with no daemon */
 };
 
 struct private_data {

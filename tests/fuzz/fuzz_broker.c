@@ -58,7 +58,7 @@ static void add(struct script *script, struct broker_message *message, int type)
 }
 
 /* After each step of an honest connect, each type of message. */
-static void add_seeds(struct id subject)
+static void add_seeds(struct id subject, bool plain)
 {
 	static const int steps[] = { BROKER_SYNCED, BROKER_CONNECTION, BROKER_PREPARED,
 				     BROKER_ACTIVATED };
@@ -70,7 +70,7 @@ static void add_seeds(struct id subject)
 		.port = STAGE_PORT,
 		.backlog = 4,
 		.host = "10.0.0.2",
-		.terms = { .timeout_ms = 3000 },
+		.terms = { .timeout_ms = 3000, .plain = plain },
 		.qp = { .qpn = 999, .reads = 1 },
 	};
 	struct script script = { 0 };
@@ -95,7 +95,8 @@ static void add_seeds(struct id subject)
 void fuzz_seeds(void)
 {
 	stage_begin();
-	add_seeds((struct id){ { 1 } });
-	add_seeds(stage_connection());
+	add_seeds((struct id){ { 1 } }, false);
+	add_seeds((struct id){ { 1 } }, true);
+	add_seeds(stage_connection(), false);
 	stage_end();
 }

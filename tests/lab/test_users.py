@@ -18,6 +18,15 @@ def assert_fails(reply, number, words):
     assert reply["result"] == -number and words in reply["message"], reply
 
 
+def expect_quota(daemon, key):
+    daemon.process.expect(rf"quota.reached uid {OTHER_UID}.*\] {key}", 15, errors=True)
+
+
+def nobody_at(lab):
+    """An address on the lab's own management cable that no guest has."""
+    return lab.b.mgmt[:-1] + "9"
+
+
 def memory_kib(daemon, field):
     status = daemon.host.read(f"/proc/{daemon.process.pid}/status")
     return int(re.findall(field + r":\s+(\d+)", status)[0])
@@ -95,13 +104,20 @@ def test_refusal_names_the_quota_and_spares_other_users(lab):
 def test_unread_replies_count_against_their_user(lab):
     lab.a.write(CONFIGURATION, "[user_quota]\nbuffered_output = 64KiB\n")
     daemon = Daemon(lab.a)
-    flood = spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT, 0, 4)
-    hoard = spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT, 1, 0)
-    daemon.events.expect("quota.reached", message=lambda text: "buffered_output" in text)
-    assert flood.running and hoard.running
-    hoard.signal(signal.SIGSTOP)
+    other = OtherShell(lab.a)
+    other.set(timeout_ms=60000)
+    # These make each status larger than the kernel's buffer and the quota together.
+    other.process.send(f"connect_start {nobody_at(lab)} {PORT}\n" * 500 + "info")
+    other.expect("reply", command="info")
+    other.do("listen", 0)
+    flood = spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT, 0, 2)
+    expect_quota(daemon, "buffered_output")
+    assert_fails(other.attempt("listen", PORT), errno.EDQUOT, "[user_quota] buffered_output")
+    assert "buffered_output" in rdmactl_as_other(lab.a, "status", status=1).err
     Shell(lab.a).do("listen", PORT)
     assert len(daemon.ask("status", user="app")["listeners"]) == 1
+    flood.kill_group()
+    wait_until(lambda: not other.attempt("listen", 0)["result"], 5, "the quota to be given back")
 
 
 @pytest.mark.parametrize("kernel", ["new", "old"])
@@ -112,6 +128,18 @@ def test_client_in_another_network_namespace_is_told_so(lab, kernel):
                  "another network namespace")
     OtherShell(lab.a, "unshare", "--mount", "--ipc").do("listen", PORT)
     assert ("no SO_NETNS_COOKIE" in daemon.process.transcript()) == (kernel == "old")
+
+
+def test_namespace_is_the_daemons_and_not_that_of_whoever_made_its_socket(lab):
+    socket = "/run/rdmad/broker.sock"
+    starter = lab.a.spawn(["unshare", "--net", "systemd-socket-activate", "--seqpacket", "--listen",
+                           socket, "nsenter", "--net=/proc/1/ns/net", "rdmad"])
+    starter.expect("Listening on", errors=True)
+    lab.a.run(["chmod", "666", socket])
+    beside_socket = OtherShell(lab.a, "nsenter", f"--net=/proc/{starter.pid}/ns/net", opening=None)
+    beside_socket.do("use", 0)
+    assert_fails(beside_socket.attempt("open"), errno.EXDEV, "another network namespace")
+    Shell(lab.a).do("listen", PORT)
 
 
 def test_flood_by_one_user_does_not_slow_anothers_healing(lab, figure):
@@ -128,14 +156,16 @@ def test_flood_by_one_user_does_not_slow_anothers_healing(lab, figure):
         client.expect("down", since=fault.started)
         assert fault.packets() > 0
         ended = fault.end()
-        healed = client.heals(ended, timeout=4, after=after)
+        healed = client.heals(ended, after=after)
         return healed, healed.at - ended
 
     quiet, usual = heal(None)
     before = memory_kib(daemons.a, "VmHWM")
-    flood = Records(spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 110, 70))
-    for key in "clients", "connections", "buffered_output":
-        daemons.a.process.expect(rf"quota.reached uid {OTHER_UID}.*\] {key}", 30, errors=True)
+    flood = Records(spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 110, 0))
+    expect_quota(daemons.a, "clients")
+    expect_quota(daemons.a, "connections")
+    spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 0, 70)
+    expect_quota(daemons.a, "buffered_output")
     began = flood.expect("flood", since=now())
     _, flooded = heal(quiet)
     Shell(lab.a).do("listen", PORT)
@@ -173,7 +203,7 @@ def test_daemon_short_of_memory_says_so_and_carries_on(lab, daemons):
     daemons.a.events.process.kill_group()
     shell = Shell(lab.a)
     limit(lab.a, daemons.a.process, f"--data={memory_kib(daemons.a, 'VmData') << 10}:")
-    flood = spawn_as_other(lab.a, "lab-flood", lab.b.mgmt[:-1] + "9", PORT, 1, 0)
+    flood = spawn_as_other(lab.a, "lab-flood", nobody_at(lab), PORT, 1, 0)
 
     def is_refused():
         reply = shell.attempt("connect", lab.b.ip, PORT + 1)

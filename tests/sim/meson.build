@@ -2,7 +2,8 @@
 verbs_headers = ibverbs.partial_dependency(compile_args: true, includes: true)
 
 world = static_library('world', common_sources, core_sources, library_sources,
-  'agent.c', 'cm.c', 'fabric.c', 'faults.c', 'mailbox.c', 'rc.c', 'tcp.c', 'verbs.c', 'world.c',
+  'agent.c', 'cm.c', 'fabric.c', 'faults.c', 'mailbox.c', 'plain.c', 'rc.c', 'tcp.c', 'verbs.c',
+  'world.c',
   include_directories: top, dependencies: verbs_headers)
 world_dep = declare_dependency(link_whole: world, include_directories: top,
   dependencies: [verbs_headers, threads])
@@ -42,7 +43,11 @@ endforeach
 
 sim_users = executable('sim-users', 'test_users.c', 'cast.c', settle_source,
   dependencies: world_dep)
-test('sim-users', sim_users, args: ['--count', '2'], suite: 'sim', protocol: 'tap', timeout: 300)
+test('sim-users', sim_users, args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
+
+sim_plain = executable('sim-plain', 'test_plain.c', 'cast.c', settle_source,
+  dependencies: world_dep)
+test('sim-plain', sim_plain, args: ['--count', '2000'], suite: 'sim', protocol: 'tap', timeout: 300)
 
 wrapped = []
 foreach function : ['malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_alloc']
@@ -50,5 +55,5 @@ foreach function : ['malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_allo
 endforeach
 sim_shortage = executable('sim-shortage', 'test_shortage.c', settle_source, link_args: wrapped,
   dependencies: world_dep)
-test('sim-shortage', sim_shortage, args: ['--count', '6'], suite: 'sim', protocol: 'tap',
+test('sim-shortage', sim_shortage, args: ['--count', '16'], suite: 'sim', protocol: 'tap',
   timeout: 300)

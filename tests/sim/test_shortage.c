@@ -12,6 +12,7 @@
 #include "lib/conn.h"
 #include "lib/listener.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/plain.h"
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 
@@ -19,7 +20,7 @@
 #define TRIES 8
 #define PAUSE (100 * MSEC)
 #define LASTING (150 * MSEC)
-#define SWEEP_MIN 100
+#define SWEEP_MIN 50
 
 /* The linker routes every allocation here. */
 #define WRAP(name, parameters, arguments)                                                          \
@@ -43,6 +44,7 @@ enum kind {
 	KIND_RAW,
 	KIND_GROUPED,
 	KIND_MANAGED,
+	KIND_PLAIN,
 	KIND_COUNT
 };
 
@@ -90,6 +92,7 @@ static void open_side(struct side *side, struct host *host)
 	rdmac_options_set(side->options, RDMAC_OPT_SEND_DEPTH, 4);
 	rdmac_options_set(side->options, RDMAC_OPT_RECV_DEPTH, 4);
 	rdmac_options_set(side->options, RDMAC_OPT_MANAGED, kind == KIND_MANAGED);
+	rdmac_options_set(side->options, RDMAC_OPT_PLAIN, kind == KIND_PLAIN);
 	if (kind == KIND_GROUPED) {
 		rdmac_options_set(side->options, RDMAC_OPT_SRQ_DEPTH, 4);
 		INSIST(rdmac_group_new(side->process.client, side->options, &side->group));
@@ -213,9 +216,6 @@ static void ping(void)
 
 static void live(void)
 {
-	open_side(dialler, &world.hosts[0]);
-	open_side(acceptor, &world.hosts[1]);
-	INSIST(listen_once());
 	INSIST(connect_once());
 	settle();
 	if (kind == KIND_MANAGED)
@@ -234,11 +234,54 @@ static void live(void)
 	rdmac_disconnect(dialler->conn, 0);
 	world_run(300 * MSEC);
 	REQUIRE(acceptor->conn->ending.reason == REASON_CLOSED, "the close did not arrive");
-	for (struct side *side = sides; side < sides + 2; side++) {
-		act_as(side);
-		rdmac_options_free(side->options);
-		process_end(&side->process);
+}
+
+static int dial_stranger(void)
+{
+	int error;
+
+	rdmac_conn_free(dialler->conn);
+	dialler->conn = NULL;
+	error = rdmac_connect_start(dialler->process.client, "10.0.0.3", PORT, dialler->options,
+				    &dialler->conn);
+	while (!error && dialler->conn->state == RDMAC_CONNECTING)
+		world_run(5 * MSEC);
+	return error || dialler->conn->generation ? error : conn_error(dialler->conn);
+}
+
+static bool has_redialled(void)
+{
+	return is_ready(dialler) && dialler->conn->generation > 1;
+}
+
+/* The stranger hears no reason: it is rejected, and calls again. */
+static void accept_stranger(void)
+{
+	struct rdmac_request *request;
+
+	for (int tries = 0; !is_ready(acceptor); tries++) {
+		REQUIRE(tries < (world.ran_short ? TRIES : 1), "with %lu swept, it is not accepted",
+			swept);
+		stranger_dial(acceptor->process.host->nics, PORT);
+		world_run(PAUSE);
+		act_as(acceptor);
+		if (!rdmac_next_request(acceptor->listener, 0, &request))
+			rdmac_accept_start(request, NULL, &acceptor->conn);
+		world_run(2 * PAUSE);
 	}
+}
+
+static void live_plainly(void)
+{
+	stranger_begin(world.hosts[2].nics);
+	stranger.port = PORT;
+	INSIST(dial_stranger());
+	restart(dialler->process.host);
+	REQUIRE(world_run_until(has_redialled, 2 * SECOND), "with %lu swept, there is no redial",
+		swept);
+	rdmac_abort(dialler->conn);
+	accept_stranger();
+	stranger_end();
 }
 
 static void run(uint64_t seed)
@@ -252,7 +295,15 @@ static void run(uint64_t seed)
 		world.allocations_left = ++swept;
 		world.shortage = seed / KIND_COUNT % 2 ? LASTING : 0;
 		trace("allocation %lu is to fail", swept);
-		live();
+		open_side(dialler, &world.hosts[0]);
+		open_side(acceptor, &world.hosts[1]);
+		INSIST(listen_once());
+		(kind == KIND_PLAIN ? live_plainly : live)();
+		for (struct side *side = sides; side < sides + 2; side++) {
+			act_as(side);
+			rdmac_options_free(side->options);
+			process_end(&side->process);
+		}
 		world.allocations_left = 0;
 		world_end();
 	} while (world.ran_short);

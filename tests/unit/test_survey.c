@@ -29,6 +29,7 @@ static struct entry {
 } interfaces[ENTRIES_MAX];
 
 static size_t entry_count;
+static const struct config nothing_left_out;
 static struct survey survey;
 static const struct rails *const rails = &survey.inventory.rails;
 
@@ -119,7 +120,7 @@ static int look(uint8_t port_count)
 {
 	struct ibv_context context = { .device = &adapter.verbs };
 
-	survey = (struct survey){ .interfaces = &interfaces[0].node };
+	survey = (struct survey){ .config = &nothing_left_out, .interfaces = &interfaces[0].node };
 	return survey_device(&survey, &context, port_count);
 }
 

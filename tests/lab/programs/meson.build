@@ -5,6 +5,7 @@ foreach name, sources : {
   'lab-traffic': ['traffic.c'],
   'lab-crowd': ['crowd.c'],
   'lab-shell': ['shell.c', 'shell_setup.c', 'shell_work.c'],
+  'lab-rping': ['rping.c'],
   'lab-requests': ['requests.c', 'pairing.c'],
 }
   executable(name, sources, link_with: lab_say, dependencies: rdmaclient_dep)
@@ -12,6 +13,9 @@ endforeach
 
 # It speaks the sockets' protocols itself, as no library would.
 executable('lab-flood', 'flood.c', dependencies: common_dep)
+
+# An ordinary librdmacm program.
+executable('lab-stranger', 'stranger.c', dependencies: [rdmacm, ibverbs])
 
 shared_module('old-kernel', 'old_kernel.c', name_prefix: '')
 shared_module('finite-retries', 'finite_retries.c', name_prefix: '',

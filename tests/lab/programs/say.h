@@ -4,7 +4,7 @@
 #include <rdmaclient.h>
 
 struct quoted {
-	char text[1024];
+	char text[2048];
 };
 
 struct quoted quote(const char *text);

@@ -91,6 +91,20 @@ static int do_receive(void)
 	return 0;
 }
 
+/* DEVICE: to the group's SRQ, which needs no connection. */
+static int do_receive_shared(void)
+{
+	struct ibv_sge sge = { (uintptr_t)memory, sizeof(memory), 0 };
+	struct ibv_recv_wr wr = { .sg_list = &sge, .num_sge = 1 }, *bad;
+	struct ibv_srq *srq;
+
+	must(rdmac_group_srq(shell.group, word(1), &srq));
+	sge.lkey = registration(srq->pd)->lkey;
+	if (ibv_post_srq_recv(srq, &wr, &bad))
+		die("cannot post a receive");
+	return 0;
+}
+
 static int post(struct ibv_send_wr wr, uint32_t size, int count)
 {
 	struct ibv_qp *qp = rdmac_lease_qp(shell.slot->lease);
@@ -187,17 +201,11 @@ static int do_complete(void)
 }
 
 const struct verb work_verbs[] = {
-	{ "acquire", do_acquire },
-	{ "release", do_release },
-	{ "query", do_query },
-	{ "memory", do_memory },
-	{ "receive", do_receive },
-	{ "send", do_send },
-	{ "send_inline", do_send_inline },
-	{ "write", do_write },
-	{ "add", do_add },
-	{ "swap", do_swap },
-	{ "wait", do_wait },
-	{ "complete", do_complete },
-	{ NULL, NULL },
+	{ "acquire", do_acquire },   { "release", do_release },
+	{ "query", do_query },	     { "memory", do_memory },
+	{ "receive", do_receive },   { "receive_shared", do_receive_shared },
+	{ "send", do_send },	     { "send_inline", do_send_inline },
+	{ "write", do_write },	     { "add", do_add },
+	{ "swap", do_swap },	     { "wait", do_wait },
+	{ "complete", do_complete }, { NULL, NULL },
 };

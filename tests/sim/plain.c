@@ -1,0 +1,259 @@
+#include "tests/sim/plain.h"
+
+#include "daemon/core/listener.h"
+#include "tests/sim/rc.h"
+#include "tests/sim/sockets.h"
+
+#define CM_PACKET_SIZE 256
+#define CM_REPEAT (4 * SECOND)
+#define MTU 512
+
+struct plain_port {
+	struct listener *owner;
+};
+
+struct plain_id {
+	struct connection *owner;
+	struct nic *local, *remote;
+	struct mailbox events;
+	struct timer request;
+	struct private_data data;
+	uint32_t qpn, remote_qpn;
+	uint16_t gid_index;
+};
+
+struct stranger stranger;
+
+static bool cm_passes(const struct nic *nic)
+{
+	return rdma_passes(nic, stranger.nic, CM_PACKET_SIZE) &&
+	       rdma_passes(stranger.nic, nic, CM_PACKET_SIZE);
+}
+
+static bool can_receive(struct mailbox *mailbox)
+{
+	return daemon_runs(owner_of(mailbox, struct plain_id, events)->local->host);
+}
+
+static void receive(struct mailbox *mailbox, const void *bytes, size_t size UNUSED)
+{
+	plain_on_event(owner_of(mailbox, struct plain_id, events)->owner, bytes);
+}
+
+static struct plain_event event_for(const struct plain_id *id, enum plain_event_type type)
+{
+	struct plain_event event = { .type = type,
+				     .local = id->local->address,
+				     .remote = id->remote->address,
+				     .device = "rxe0",
+				     .data = stranger.says,
+				     .peer_serves = 1,
+				     .peer_issues = 1 };
+
+	event.device[3] += id->local->index;
+	return event;
+}
+
+static void post(struct plain_id *id, enum plain_event_type type, struct fault fault)
+{
+	struct plain_event event = event_for(id, type);
+
+	event.fault = fault;
+	mailbox_post(&id->events, &event, sizeof(event));
+}
+
+void stranger_disconnect(void)
+{
+	if (stranger.id && cm_passes(stranger.id->local))
+		post(stranger.id, PLAIN_EVENT_FAILED, FAULT_REMOTE(REASON_DISCONNECTED));
+	if (stranger.qp)
+		ibv_destroy_qp(stranger.qp);
+	stranger.id = NULL;
+	stranger.qp = NULL;
+}
+
+static void stranger_prepare(struct plain_id *id)
+{
+	struct ibv_qp_init_attr attr = { .send_cq = stranger.cq, .recv_cq = stranger.cq };
+
+	stranger_disconnect();
+	world.in_model = true;
+	stranger.qp = ibv_create_qp(stranger.pd.pd, &attr);
+	world.in_model = false;
+	qp_initialise(stranger.qp, &stranger.pd, 1, false, &(struct qp_info){ 0 }, &stranger.info);
+	stranger.id = id;
+	id->remote_qpn = stranger.info.qpn;
+}
+
+static struct qp_setup setup_towards(const struct nic *nic, uint32_t qpn, uint16_t gid_index)
+{
+	return (struct qp_setup){ .vector = { .dgid = nic->address, .sgid_index = gid_index },
+				  .remote.qpn = qpn,
+				  .mtu = MTU };
+}
+
+static void stranger_activate(const struct plain_id *id)
+{
+	struct qp_setup setup = setup_towards(id->local, id->qpn, stranger.nic->gid_index);
+
+	stranger.heard = id->data;
+	qp_activate(stranger.qp, &stranger.info, &setup);
+}
+
+static void on_request(void *owner)
+{
+	struct plain_id *id = owner;
+
+	if (!cm_passes(id->local)) {
+		timer_start(&id->request, CM_REPEAT);
+	} else if (id->remote != stranger.nic || id->owner->port != stranger.port) {
+		post(id, PLAIN_EVENT_FAILED, FAULT_REMOTE(REASON_NO_LISTENER));
+	} else if (stranger.rejects) {
+		post(id, PLAIN_EVENT_FAILED, FAULT_REMOTE(REASON_REJECTED));
+	} else {
+		stranger_prepare(id);
+		stranger_activate(id);
+		post(id, PLAIN_EVENT_REPLIED, FAULT(REASON_NONE));
+	}
+}
+
+static struct plain_id *id_new(struct nic *local, struct nic *remote)
+{
+	struct plain_id *id = object_new(sizeof(*id));
+
+	id->local = local;
+	id->remote = remote;
+	id->gid_index = local->gid_index;
+	mailbox_open(&id->events, can_receive, receive);
+	timer_init(&id->request, &world.timers, on_request, id);
+	return id;
+}
+
+void io_plain_free(struct plain_id *id)
+{
+	if (!id)
+		return;
+	if (stranger.id == id) {
+		stranger.id = NULL;
+		stranger_disconnect();
+	}
+	mailbox_close(&id->events);
+	timer_stop(&id->request);
+	object_free(id);
+}
+
+int io_plain_resolve(struct connection *owner, const struct address *local,
+		     const struct address *remote, uint8_t traffic_class UNUSED,
+		     struct plain_id **id)
+{
+	struct nic *to = nic_at(remote), *from = nic_at(local);
+
+	if (!from && to)
+		from = &host_of(owner->core)->nics[to->index];
+	if (runs_short())
+		return -ENOMEM;
+	if (!to || !nic_works(from) || !from->has_device)
+		return -ENETUNREACH;
+	*id = id_new(from, to);
+	(*id)->owner = owner;
+	post(*id, PLAIN_EVENT_RESOLVED, FAULT(REASON_NONE));
+	return 0;
+}
+
+static void take_offer(struct plain_id *id, const struct plain_offer *offer)
+{
+	id->qpn = offer->qp->qpn;
+	id->data = *offer->data;
+}
+
+int io_plain_connect(struct plain_id *id, const struct plain_offer *offer)
+{
+	REQUIRE(offer->data->size <= PLAIN_CONNECT_DATA_MAX, "the private data does not fit");
+	take_offer(id, offer);
+	timer_start(&id->request, latency());
+	return 0;
+}
+
+int io_plain_accept(struct plain_id *id, const struct plain_offer *offer)
+{
+	REQUIRE(offer->issues <= 1, "more READs were promised than the peer serves");
+	take_offer(id, offer);
+	if (stranger.id == id && cm_passes(id->local)) {
+		stranger_activate(id);
+		post(id, PLAIN_EVENT_ESTABLISHED, FAULT(REASON_NONE));
+	}
+	return 0;
+}
+
+void io_plain_reject(struct plain_id *id UNUSED, const struct private_data *data)
+{
+	stranger.heard = *data;
+	stranger.was_rejected = true;
+}
+
+int io_plain_setup(struct plain_id *id, struct qp_setup *setup)
+{
+	struct qp_setup read = setup_towards(id->remote, id->remote_qpn, id->gid_index);
+
+	setup->vector = read.vector;
+	setup->remote = read.remote;
+	setup->mtu = read.mtu;
+	return 0;
+}
+
+int io_plain_establish(struct plain_id *id UNUSED)
+{
+	return 0;
+}
+
+int io_plain_listen(struct listener *owner, struct plain_port **port)
+{
+	if (runs_short())
+		return -ENOMEM;
+	*port = object_new(sizeof(**port));
+	(*port)->owner = owner;
+	return 0;
+}
+
+void io_plain_unlisten(struct plain_port *port)
+{
+	object_free(port);
+}
+
+void stranger_dial(struct nic *to, uint16_t port)
+{
+	struct listener *listener =
+		daemon_runs(to->host) && cm_passes(to)
+			? listener_find(to->host->core, (struct port_key){ port, true })
+			: NULL;
+	struct plain_event event;
+	struct plain_id *id;
+
+	stranger.was_rejected = true;
+	if (!listener || !listener->cm_port)
+		return;
+	id = id_new(to, stranger.nic);
+	stranger_prepare(id);
+	event = event_for(id, PLAIN_EVENT_REQUESTED);
+	id->owner = plain_on_request(listener->cm_port->owner, id, &event);
+	stranger.was_rejected = !id->owner;
+	if (!id->owner)
+		io_plain_free(id);
+}
+
+void stranger_begin(struct nic *nic)
+{
+	stranger = (struct stranger){ .nic = nic, .context = model_open(nic) };
+	world.in_model = true;
+	REQUIRE(!scratch_pd_open(&stranger.pd, stranger.context), "out of memory");
+	stranger.cq = ibv_create_cq(stranger.context, 1, NULL, NULL, 0);
+	world.in_model = false;
+}
+
+void stranger_end(void)
+{
+	stranger_disconnect();
+	ibv_destroy_cq(stranger.cq);
+	scratch_pd_close(&stranger.pd);
+	ibv_close_device(stranger.context);
+}

@@ -1,0 +1,30 @@
+/* The CM for plain connections, and the program at their other end. */
+#pragma once
+
+#include "daemon/core/plain.h"
+#include "lib/verbs/qp.h"
+#include "tests/sim/world.h"
+
+/* It has one connection at a time: a new one replaces it. */
+struct stranger {
+	struct nic *nic;
+	uint16_t port; /* 0 while it does not listen */
+	bool rejects;
+	struct private_data says, heard;
+	bool was_rejected;
+
+	struct plain_id *id; /* the daemon's, at the other end */
+	struct ibv_context *context;
+	struct scratch_pd pd;
+	struct ibv_cq *cq;
+	struct ibv_qp *qp;
+	struct qp_info info;
+};
+
+/* There is one, and every plain dial goes to it. */
+extern struct stranger stranger;
+
+void stranger_begin(struct nic *nic);
+void stranger_end(void);
+void stranger_dial(struct nic *to, uint16_t port);
+void stranger_disconnect(void);
