@@ -11,12 +11,13 @@ from support import Record, start_daemons
 from .figures import Figure, Target
 from .plan import KIB, MIB, Plan, interleave, require
 from .sites import ANSWER_SECONDS, BARE, OURS, Client, LabSite, idle_shares
-from .speed import bare_openings, connect_ms, crowd_size, rate, start_for_crowd
+from .speed import CROWD, bare_openings, connect_ms, rate, start_for_crowd
 
 # One small WRITE at a time, so that the longest gap between completions is the stall.
 PULSE = (64, 1)
 STREAM = (64 * KIB, 4)
 STEADY_SECONDS = 0.3
+LOSS_TURN_MS = 2000
 PLOT_BEFORE, PLOT_OUTAGE, PLOT_AFTER = 1.5, 5.0, 5.0
 PLOT_BINS_JOINED = 2
 ALARMS = ("path.down", "connection.down", "connection.stalled")
@@ -104,7 +105,7 @@ def recover(plan: Plan, site: LabSite) -> Iterator[Figure]:
     """Moving 1,000 connections to the other rail after a link-down"""
     def ours() -> float:
         client = start_for_crowd(site, OURS)
-        client.do("open", count - 1, count)
+        client.do("open", CROWD - 1, CROWD)
         site.await_both_paths()
         site.settle()
         waiting = client.expect("waiting", since=client.begin("recover")).at
@@ -113,9 +114,8 @@ def recover(plan: Plan, site: LabSite) -> Iterator[Figure]:
         site.prepare()
         return seconds * 1e3
 
-    count = crowd_size(plan)
-    samples = interleave(plan.rounds_or(3), {OURS: ours, **bare_openings(site, count)})
-    yield Figure(f"Recovering {count:,} connections, against opening them", "ms",
+    samples = interleave(plan.rounds_or(3), {OURS: ours, **bare_openings(site)})
+    yield Figure(f"Recovering {CROWD:,} connections, against opening them", "ms",
                  samples.pop(OURS), Target(1.5), samples)
 
 
@@ -127,7 +127,7 @@ def loss(plan: Plan, site: LabSite) -> Iterator[Figure]:
     """4 MiB WRITEs under 1% loss"""
     def turn(client: Client) -> float:
         dropped = netem_drops(site.a)
-        stream = client.do("write", MIB if plan.smoke else 4 * MIB, 1, 1 if plan.smoke else 2000)
+        stream = client.do("write", 4 * MIB, 1, LOSS_TURN_MS)
         require(netem_drops(site.a) > dropped, "netem dropped nothing")
         failovers.append(stream["downs"])
         return rate(stream)

@@ -48,7 +48,8 @@ class Figure:
     def best_baseline(self) -> str | None:
         """The one that we look worst against."""
         worst = min if self.target and self.target.at_least else max
-        return worst(self.baselines, key=lambda name: median(self.ratios(name)), default=None)
+        ratios = {name: median(self.ratios(name)) for name in self.baselines}
+        return worst(ratios, key=ratios.__getitem__) if ratios else None
 
     def as_json(self) -> dict[str, Any]:
         best = self.best_baseline()

@@ -39,7 +39,7 @@ def cost_of_each(site: LabSite, count: int) -> dict[str, float]:
     site.settle()
     grown = [(new[0] - old[0], new[1] - old[1]) for old, new in zip(before, memory(site, client))]
     return {"time": seconds * 1e3 / count,
-            "memory": max(map(sum, grown)) / KIB / count,
+            "memory": max(daemon + application for daemon, application in grown) / KIB / count,
             "daemon": max(daemon for daemon, _ in grown) / KIB / count}
 
 
@@ -48,7 +48,7 @@ def scale(plan: Plan, site: LabSite) -> Iterator[Figure]:
     def series(count: int, key: str) -> Samples:
         return [costs[count][key] for costs in rounds]
 
-    few, many = (40, 80) if plan.smoke else (400, 4000)
+    few, many = 400, 4000
     rounds = [{count: cost_of_each(site, count) for count in (few, many)}
               for _ in range(plan.rounds_or(2))]
     for key, title, unit in ("time", "Time to open", "ms"), ("memory", "Memory for", "KiB"):
@@ -69,7 +69,7 @@ def packets_sent(host: Host) -> int:
                for name in host.listdir("/sys/class/net") if name != "lo")
 
 
-def idle_rates(site: LabSite, client: Client, seconds: float) -> dict[str, float]:
+def idle_rates(site: LabSite, client: Client) -> dict[str, float]:
     meters = {
         "cpu": [partial(cpu_ns, host, process) for host, process in
                 [*zip(site.lab.hosts, site.daemons), (site.a, client.process),
@@ -78,14 +78,14 @@ def idle_rates(site: LabSite, client: Client, seconds: float) -> dict[str, float
     }
     site.settle()
     before = {meter: (meter(), now()) for group in meters.values() for meter in group}
-    time.sleep(seconds)
+    time.sleep(IDLE_SECONDS)
     return {key: sum((meter() - before[meter][0]) / (now() - before[meter][1]) for meter in group)
             for key, group in meters.items()}
 
 
 def idle(plan: Plan, site: LabSite) -> Iterator[Figure]:
     """Idle CPU and packets with 1,000 connections against 10"""
-    few, many, seconds = (2, 10, 0.3) if plan.smoke else (10, 1000, IDLE_SECONDS)
+    few, many = 10, 1000
     rates: dict[int, list[dict[str, float]]] = {few: [], many: []}
     for _ in range(plan.rounds_or(3)):
         site.prepare()
@@ -93,7 +93,7 @@ def idle(plan: Plan, site: LabSite) -> Iterator[Figure]:
         site.await_both_paths()
         for count, more in (few, few - 1), (many, many - few):
             client.do("open", more, more)
-            rates[count].append(idle_rates(site, client, seconds))
+            rates[count].append(idle_rates(site, client))
     for key, title, unit, factor in (("cpu", "CPU", "ms a second", 1e-6),
                                      ("packets", "packets", "a second", 1)):
         ours, theirs = ([rate[key] * factor for rate in rates[count]] for count in (many, few))

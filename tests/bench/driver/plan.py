@@ -16,13 +16,12 @@ class Plan:
     programs: Path
     rounds: int | None = None  # Each row has its own default.
     alarm_seconds: int = 600
-    # Small sizes and counts: enough to show that a row works, and good for nothing else.
-    smoke: bool = False
+    smoke: bool = False  # The counting rows do only enough to show that they work.
     outside: bool = True  # Whether perftest, cmtime and fi_pingpong run.
     timeline: dict[str, Any] = field(default_factory=dict)  # Left by the row that is plotted.
 
     def rounds_or(self, default: int) -> int:
-        return self.rounds or (1 if self.smoke else default)
+        return self.rounds or default
 
 
 def interleave(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, Samples]:

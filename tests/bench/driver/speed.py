@@ -58,12 +58,11 @@ def compare(plan: Plan, title: str, unit: str, target: Target, rounds: int, own:
     return Figure(title, unit, samples.pop(OURS), target, dict(samples), note)
 
 
-def start_both(site: Site, *warm_up: tuple[str, *tuple[int, ...]]) -> dict[str, Client]:
+def start_both(site: Site, warm_up: str, *numbers: int) -> dict[str, Client]:
     """The warm-up makes the peer a known one, and has the emulator translate the code."""
     clients = {name: site.start(name) for name in (OURS, BARE)}
     for client in clients.values():
-        for command in warm_up:
-            client.do(*command)
+        client.do(warm_up, *numbers)
     site.settle()
     return clients
 
@@ -78,8 +77,8 @@ def throughput(plan: Plan, site: Site) -> Iterator[Figure]:
     def turn(client: Client, load: Load) -> float:
         return rate(client.do("send", load.size, load.window, TURN_MS))
 
-    clients = start_both(site, ("send", 4 * KIB, 16, TURN_MS))
-    for load in LOADS[:1 if plan.smoke else None]:
+    clients = start_both(site, "send", 4 * KIB, 16, TURN_MS)
+    for load in LOADS:
         yield compare(
             plan, f"Throughput at {size_text(load.size)}", "MB/s", Target(0.97, at_least=True),
             plan.rounds_or(load.turns),
@@ -93,8 +92,8 @@ def latency(plan: Plan, site: Site) -> Iterator[Figure]:
     def turn(client: Client, load: Load) -> float:
         return client.do("latency", load.size, TURN_MS)["mean_seconds"] * 1e6
 
-    clients = start_both(site, ("latency", 4 * KIB, TURN_MS))
-    for load in LOADS[:1 if plan.smoke else None]:
+    clients = start_both(site, "latency", 4 * KIB, TURN_MS)
+    for load in LOADS:
         yield compare(
             plan, f"Latency at {size_text(load.size)}", "µs", Target(1.03),
             plan.rounds_or(load.turns),
@@ -109,7 +108,7 @@ def connect_ms(client: Client) -> float:
 
 def connect(plan: Plan, site: Site) -> Iterator[Figure]:
     """One connect to a known peer"""
-    clients = start_both(site, ("connect", 2))
+    clients = start_both(site, "connect", 2)
     yield compare(plan, "Connect to a known peer", "ms", Target(1.5), plan.rounds_or(14),
                   {name: partial(connect_ms, client) for name, client in clients.items()},
                   {"cmtime": partial(outside.cmtime, site, 1)})
@@ -128,23 +127,18 @@ def open_ms(site: Site, name: str, count: int, window: int) -> float:
         return start_for_crowd(site, name).do("open", count, window)["seconds"] * 1e3
 
 
-def bare_openings(site: Site, count: int) -> Contenders:
-    return {f"{BARE}, all at once": partial(open_ms, site, BARE, count, count),
-            f"{BARE}, {BARE_WINDOW} at once": partial(open_ms, site, BARE, count, BARE_WINDOW)}
-
-
-def crowd_size(plan: Plan) -> int:
-    return 10 if plan.smoke else CROWD
+def bare_openings(site: Site) -> Contenders:
+    return {f"{BARE}, all at once": partial(open_ms, site, BARE, CROWD, CROWD),
+            f"{BARE}, {BARE_WINDOW} at once": partial(open_ms, site, BARE, CROWD, BARE_WINDOW)}
 
 
 def open_crowd(plan: Plan, site: Site) -> Iterator[Figure]:
     """Opening 1,000 connections"""
     def cmtime() -> float:
         site.settle()
-        return outside.cmtime(site, count)
+        return outside.cmtime(site, CROWD)
 
-    count = crowd_size(plan)
     yield compare(
-        plan, f"Opening {count:,} connections", "ms", Target(1.5), plan.rounds_or(3),
-        {OURS: partial(open_ms, site, OURS, count, count), **bare_openings(site, count)},
+        plan, f"Opening {CROWD:,} connections", "ms", Target(1.5), plan.rounds_or(3),
+        {OURS: partial(open_ms, site, OURS, CROWD, CROWD), **bare_openings(site)},
         {"cmtime": cmtime})

@@ -1,0 +1,92 @@
+"""The benchmarks still run. No time is judged here: docs/performance.md has the figures."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).parents[1] / "bench"))
+
+from driver import counted, faults, outside, rows, speed  # noqa: E402
+from driver.plan import Plan  # noqa: E402
+from driver.real_host import RealHost  # noqa: E402
+from driver.sites import BARE, OURS, LabSite  # noqa: E402
+from harness import wait_until  # noqa: E402
+
+
+@pytest.fixture
+def plan(build_dir):
+    return Plan(build_dir / "tests/bench", smoke=True, outside=False)
+
+
+def medians(name, plan):
+    row = rows.run_row(name, plan, None)
+    assert "error" not in row, row["error"]
+    return [figure["ours"]["median"] for figure in row["figures"]]
+
+
+def test_data_path_has_none_of_ours_when_raw_and_no_system_call_or_allocation_when_managed(plan):
+    assert medians("raw", plan) == [0]
+    instructions, system_calls, allocating = medians("instructions", plan)
+    assert instructions > 0 and (system_calls, allocating) == (0, 0)
+
+
+def test_profile_would_show_system_calls_and_allocations(plan):
+    profile = counted.callgrind([plan.programs / "bench-core", 1, 2], "main")
+    assert profile.system_calls > 0
+    assert any(map(counted.ALLOCATOR.search, profile.instructions))
+
+
+def test_core_model_loses_a_rail_without_a_failed_attempt(plan):
+    *work, failed_attempts, dials = medians("core", plan)
+    assert min(work) > 0 and failed_attempts == 0 and dials > 0
+
+
+def test_outside_programs_are_read_in_our_units_and_their_failures_are_not():
+    bandwidth = " #bytes #iterations BW peak[MB/sec] BW average[MB/sec] MsgRate[Mpps]\n"
+    assert outside.parse_bandwidth(bandwidth + " 65536 50 9.00 8.00 0.000128") == 8.388608
+    assert outside.parse_bandwidth(bandwidth + " 64 50 0.00 0.24 0.004000") == 0.256
+    assert outside.parse_latency(" #bytes #iterations t_min t_max t_typical t_avg[usec] t_stdev\n"
+                                 " 64 300 596.71 4026.00 837.47 916.80 249.13") == 916.8
+    assert outside.parse_pingpong("bytes #sent #ack total time MB/sec usec/xfer Mxfers/sec\n"
+                                  "64 100 =100 12k 0.23s 0.06 1144.72 0.00") == 1144.72
+    steps = "".join(f"{step:13}: 2.00 0.08 6.00 15.36\n"
+                    for step in (*outside.CMTIME_STEPS, "disconnect"))
+    assert outside.parse_cmtime(steps) == 10
+    with pytest.raises(ValueError):
+        outside.parse_cmtime("event: RDMA_CM_EVENT_REJECTED, error: 8\n" + steps)
+
+
+def test_both_programs_run_their_commands(lab, plan):
+    site = LabSite(plan.programs, lab)
+    site.prepare()
+    for name in BARE, OURS:
+        client = site.start(name)
+        assert client.do("connect", 1)["seconds"] > 0
+        assert client.do("latency", 64, 20)["count"] > 0
+        assert speed.rate(client.do("send", 64, 64, 20)) > 0
+        assert speed.rate(client.do("write", 65536, 4, 20)) > 0
+        assert client.do("open", 4, 2)["count"] == 4
+
+    waiting = client.expect("waiting", since=client.begin("recover")).at
+    lab.a.run(["rdmactl", "reconnect", "--all"])
+    assert client.expect("recover", since=waiting)["downs"] == 4
+
+    flowing = faults.begin_watch(client, faults.PULSE)
+    lab.a.run(["rdmactl", "reconnect", "--all"])
+    wait_until(lambda: min(shown["generation"] for shown in site.ask("status")["connections"]) > 1,
+               10, "the watched connection to be replaced")
+    watch = faults.end_watch(client, flowing)
+    assert (watch["failed"], watch["downs"]) == (False, 1) and sum(watch["bins"]) > 0
+
+    client.begin("send", 64, 129, 1)
+    assert client.process.wait() == 1
+    assert "from 1 to 128, not '129'" in client.process.result().err
+
+
+def test_program_behind_a_remote_shell_gets_its_words_and_ends_with_the_scene():
+    host = RealHost("peer", ["sh", "-c"])
+    with host.scene():
+        process = host.spawn(["sh", "-c", 'echo "$1"; exec sleep 100', "sh", "two $words"])
+        assert process.expect("two").text == "two $words"
+    assert not process.running
