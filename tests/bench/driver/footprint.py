@@ -87,7 +87,7 @@ def idle(plan: Plan, site: LabSite) -> Iterator[Figure]:
     """Idle CPU and packets with 1,000 connections against 10"""
     few, many = 10, 1000
     rates: dict[int, list[dict[str, float]]] = {few: [], many: []}
-    for _ in range(plan.rounds_or(3)):
+    for _ in range(plan.rounds_or(2)):
         site.prepare()
         client = start_for_crowd(site, OURS)
         site.await_both_paths()
