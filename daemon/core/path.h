@@ -72,8 +72,8 @@ struct path {
 
 	unsigned int beats_missed, beats_posted;
 	unsigned int beats_in_time; /* in a row, each answered before the next */
-	usec_t beat_time, slow_until;
 	uint32_t round_trip_us;
+	usec_t beat_time, slow_until;
 	struct echo echo;
 
 	struct list users, waiting; /* connections */
