@@ -24,7 +24,7 @@ struct domain_pd {
 	uint64_t serial;
 	struct scratch_pd verbs;
 	struct key_table *keys; /* once managed mode has used it */
-	bool pinned;		/* the application may use the PD or an SRQ at any time */
+	bool pinned;		/* the application may use the PD at any time */
 };
 
 struct rdmac_domain {

@@ -163,6 +163,14 @@ static void drop_device(struct rdmac_group *group, struct group_device *device)
 	device_free(device);
 }
 
+bool group_pins_pd(const struct rdmac_group *group, const struct domain_pd *pd)
+{
+	list_each(device, &group->devices, struct group_device, node)
+		if (device->pd == pd && device->srq_given_out)
+			return true;
+	return false;
+}
+
 void group_drop_pd(struct rdmac_group *group, const struct domain_pd *pd)
 {
 	group_lock(group);
@@ -280,7 +288,7 @@ static int group_srq(struct rdmac_group *group, const char *name, struct ibv_srq
 	group_unlock(group);
 	if (error)
 		return error_cannot(error, "make an SRQ on that device");
-	pd->pinned = true;
+	device->srq_given_out = true;
 	*srq = device->srq;
 	return 0;
 }
@@ -336,6 +344,10 @@ static bool take_news(struct rdmac_group *group)
 
 	group_lock(group);
 	news = group->backlog_notifier.set;
+	if (group->has_room) {
+		group->has_room = false;
+		group_announce(group);
+	}
 	list_each(device, &group->devices, struct group_device, node)
 		news |= channel_rearm(device->channel);
 	group_unlock(group);

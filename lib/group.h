@@ -25,6 +25,7 @@ struct group_device {
 	struct domain_pd *pd;
 	struct ibv_comp_channel *channel;
 	struct ibv_srq *srq;
+	bool srq_given_out;
 	unsigned int last_shard_size;
 };
 
@@ -45,6 +46,7 @@ struct rdmac_group {
 	bool is_private, ended; /* it serves one managed connection, which has closed */
 	struct engine *sole;	/* of that connection */
 	bool lane_is_open;
+	bool has_room; /* in a send queue that was full, and no completion says so */
 	struct backlog_entry *backlog;
 	size_t backlog_first, backlog_end, backlog_size;
 	struct notifier backlog_notifier;
@@ -71,6 +73,8 @@ void group_leave(struct rdmac_lease *generation);
 int group_new_private(struct rdmac_conn *conn);
 void group_destroy(struct rdmac_group *group);
 void group_destroy_with_members(struct rdmac_group *group);
+/* Whether the application may be using an SRQ of the group's on that PD. */
+bool group_pins_pd(const struct rdmac_group *group, const struct domain_pd *pd);
 /* No generation may be left on that PD. */
 void group_drop_pd(struct rdmac_group *group, const struct domain_pd *pd);
 

@@ -36,7 +36,8 @@ struct rdmac_lease *group_next_call(struct rdmac *client)
 void group_announce(struct rdmac_group *group)
 {
 	notifier_set(&group->backlog_notifier, group->backlog_first < group->backlog_end ||
-						       !list_empty(&group->ready) || group->ended);
+						       !list_empty(&group->ready) || group->ended ||
+						       group->has_room);
 }
 
 static struct rdmac_lease *member(struct shard *shard, uint32_t qpn)

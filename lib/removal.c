@@ -39,6 +39,9 @@ static bool release_pd(struct rdmac *client, struct domain_pd *pd)
 	if (pd->pinned || has_generations(client, pd))
 		return false;
 	list_each(group, &client->groups, struct rdmac_group, node)
+		if (group_pins_pd(group, pd))
+			return false;
+	list_each(group, &client->groups, struct rdmac_group, node)
 		group_drop_pd(group, pd);
 	return !domain_pd_free(pd);
 }

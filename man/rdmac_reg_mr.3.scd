@@ -17,13 +17,15 @@ uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
 
 # DESCRIPTION
 
-*rdmac_reg_mr*() registers memory on every device, present and future. _access_ is
-as for *ibv_reg_mr*(3). A domain holds up to 16384 registrations, and the memlock
+*rdmac_reg_mr*() registers memory on every device, present and future. It fails if
+one of them refuses. _access_ takes these flags of *ibv_reg_mr*(3): LOCAL_WRITE,
+REMOTE_WRITE, REMOTE_READ, REMOTE_ATOMIC, ON_DEMAND, HUGETLB and
+RELAXED_ORDERING. A domain holds up to 16384 registrations, and the memlock
 limit counts each once for every device. *rdmac_dereg_mr*() ends one.
 
 *rdmac_mr_key*() returns the key, which is both the lkey and the rkey, for managed
-connections only. It stays valid when a connection changes devices. No key is
-ever given out twice.
+connections only. It stays valid when a connection changes devices. A domain never
+reuses a key.
 
 # RETURN VALUE
 

@@ -1,9 +1,11 @@
 /* rdmactl pipe: the command line, and making the connection. */
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/arguments.h"
 #include "cli/output.h"
@@ -168,6 +170,10 @@ static int run(int argc, char **argv)
 					"a port is a number from 1 to 65535, not \"%s\"",
 					arguments.second);
 	}
+	/* The library would be given that number for a file of its own. */
+	if (fcntl(arguments.operand ? STDIN_FILENO : STDOUT_FILENO, F_GETFD) < 0)
+		return complain(EXIT_USAGE, "standard %s is closed",
+				arguments.operand ? "input" : "output");
 	signal(SIGPIPE, SIG_IGN);
 	status = rdmac_open(&client);
 	if (status)

@@ -8,7 +8,7 @@
  *	rdmac_release(lease);
  *
  * That is raw mode: after a fault, the application gets a new QP and its work is flushed. In
- *managed mode (RDMAC_OPT_MANAGED) it posts through the library, and a fault shows only as delay.
+ * managed mode (RDMAC_OPT_MANAGED) it posts through the library, and a fault is only a delay.
  *
  * Errors. Calls return 0 or a negative errno, and leave their outputs alone when they fail.
  * rdmac_last_error() then has a sentence. Functions that free something accept NULL.
@@ -245,13 +245,14 @@ int rdmac_lease_fd(struct rdmac_lease *lease);
 /* ---- Managed mode ---- */
 
 /*
- * Registers memory on every device, present and future. `access` is as for ibv_reg_mr(). A domain
- * holds up to 16384 registrations, and the memlock limit counts each once for every device.
+ * Registers memory on every device, present and future. It fails if one of them refuses.
+ * `access` takes LOCAL_WRITE, the three REMOTE flags, ON_DEMAND, HUGETLB and RELAXED_ORDERING. A
+ * domain holds up to 16384 registrations, and the memlock limit counts each once for every device.
  */
 int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
 		 struct rdmac_mr **mr);
 void rdmac_dereg_mr(struct rdmac_mr *mr);
-/* Both its lkey and its rkey, for managed connections only. No key is ever given out twice. */
+/* Both its lkey and its rkey, for managed connections only. A domain never reuses a key. */
 uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
 
 /*
@@ -277,7 +278,10 @@ const char *rdmac_wc_status_text(enum ibv_wc_status status);
  * as rdmac_acquire() does. RDMAC_EVENT_CLOSED comes only then.
  */
 int rdmac_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc);
-/* Sleeps until there may be something new; poll until empty before each call. */
+/*
+ * Sleeps until there may be a completion, or room in a send queue that was full. Poll until empty
+ * before each call.
+ */
 int rdmac_poll_wait(struct rdmac_conn *conn, int timeout_ms);
 /* Returns an fd. When it is readable, call rdmac_poll_wait() with 0, then poll. */
 int rdmac_poll_fd(struct rdmac_conn *conn);

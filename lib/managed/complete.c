@@ -72,11 +72,24 @@ static void fail_send(struct engine *engine, uint32_t index, const struct ibv_wc
 		note_own_error(engine, wc);
 		request->status = wc->status;
 		request->decided = true;
-		/* Nothing passes a refused request. A response that cannot be stored stops none. */
-		if (!local || !request_is(request, OPS_FETCHING))
+		/*
+		 * Nothing passes a refused request, but a READ may be refused only when it is
+		 * repeated. A response that cannot be stored stops none.
+		 */
+		if (!request_is(request, local ? OPS_FETCHING : OP(RDMA_READ)))
 			engine->send.posted = index + 1;
 	}
 	engine_advance(engine, index);
+}
+
+/* Whoever was refused may poll, get nothing, and go to sleep. */
+static void made_room_silently(struct engine *engine)
+{
+	if (!engine->starved)
+		return;
+	engine->starved = false;
+	engine->group->has_room = true;
+	group_announce(engine->group);
 }
 
 static bool complete_send(struct engine *engine, uint32_t slot, struct ibv_wc *wc, bool may_deliver)
@@ -97,6 +110,8 @@ static bool complete_send(struct engine *engine, uint32_t slot, struct ibv_wc *w
 		return false;
 	ring->head = index + 1;
 	wc->wr_id = request->wr_id;
+	if (!request->signalled)
+		made_room_silently(engine);
 	return request->signalled;
 }
 
@@ -208,8 +223,11 @@ static int report_recvs(struct engine *engine, int count, struct ibv_wc *wc)
 
 int engine_report(struct engine *engine, int count, struct ibv_wc *wc)
 {
+	uint32_t head = engine->send.head;
 	int stored = report_sends(engine, count, wc);
 
+	if (!stored && head != engine->send.head)
+		made_room_silently(engine);
 	stored += report_recvs(engine, count - stored, wc + stored);
 	list_remove(&engine->ready_node);
 	engine_offer(engine);

@@ -44,6 +44,7 @@ struct engine {
 	uint32_t psn_done, psn_next, psn_signalled, unsignalled;
 	bool send_failed; /* from here on, a missing completion does not mean success */
 	bool blocked, paused;
+	bool starved; /* a send was refused for want of room, and none has been taken since */
 	bool soft_roce;
 	uint32_t fenced_end;
 	uint32_t irregular_end; /* after the last send that the lane could not complete */

@@ -31,6 +31,13 @@ static void publish(struct key_table *table, uint32_t slot, uint64_t entry)
 			 __ATOMIC_RELEASE);
 }
 
+/* The lane may be comparing another key with this one. */
+static void set_local(struct key_table *table, uint32_t slot, struct key_pair pair)
+{
+	table->local[slot].real = pair.real;
+	__atomic_store_n(&table->local[slot].key, pair.key, __ATOMIC_RELAXED);
+}
+
 static int table_add_mr(struct domain_pd *pd, const struct rdmac_mr *mr)
 {
 	struct ibv_mr *real = ibv_reg_mr(pd->verbs.pd, mr->address, mr->length, mr->access);
@@ -39,7 +46,7 @@ static int table_add_mr(struct domain_pd *pd, const struct rdmac_mr *mr)
 	if (!real)
 		return verbs_errno();
 	pd->keys->mrs[slot] = real;
-	pd->keys->local[slot] = (struct key_pair){ mr->key, real->lkey };
+	set_local(pd->keys, slot, (struct key_pair){ mr->key, real->lkey });
 	if (mr->access & ACCESS_REMOTE)
 		publish(pd->keys, slot, (uint64_t)mr->key << 32 | real->rkey);
 	return 0;
@@ -50,7 +57,7 @@ static void table_remove_mr(struct key_table *table, uint32_t slot)
 	if (!table || !table->mrs[slot])
 		return;
 	publish(table, slot, 0);
-	table->local[slot] = KEY_NONE(slot, table->bad_lkey);
+	set_local(table, slot, KEY_NONE(slot, table->bad_lkey));
 	ibv_dereg_mr(table->mrs[slot]);
 	table->mrs[slot] = NULL;
 }

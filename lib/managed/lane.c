@@ -57,7 +57,8 @@ INLINED bool take_sge(const struct lane *lane, const struct key_pair **recent,
 {
 	uint32_t key = from->lkey;
 
-	if (unlikely((*recent)->key != key)) {
+	/* The recent key may be being deregistered. */
+	if (unlikely(__atomic_load_n(&(*recent)->key, __ATOMIC_RELAXED) != key)) {
 		*recent = &lane->local_keys[key_slot(key)];
 		if ((*recent)->key != key)
 			return false;
@@ -159,7 +160,7 @@ RARE int divert_send(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		     struct ibv_send_wr **bad_wr, struct lane_counts before)
 {
 	conn->lane.counts = before;
-	leave(&conn->lane, 0);
+	vacate(&conn->lane, 0); /* its count of unsignalled sends is spoilt, so nobody may enter */
 	return managed_post_send(conn, chain, bad_wr);
 }
 

@@ -20,7 +20,9 @@ struct managed {
 
 	struct account account;
 	uint32_t unsettled; /* the attempt that was given our sends; 0 once they are settled */
+	bool both_exact;    /* in that attempt */
 	uint32_t done_at_start;
+	usec_t carried_at;
 	unsigned int strikes;
 	bool incomplete; /* a send ended without success */
 

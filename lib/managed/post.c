@@ -69,7 +69,7 @@ static void choose_signal(struct engine *engine, struct send_request *request)
 	if (request_is(request, OPS_FETCHING) || engine->unsignalled >= engine->send.depth / 2 ||
 	    psn_end - engine->psn_signalled >= SPAN_SIGNAL) {
 		request->wr.send_flags |= IBV_SEND_SIGNALED;
-		engine->irregular_end = request->end;
+		engine->irregular_end = engine->send.tail; /* decided ones may follow */
 	}
 }
 
@@ -120,8 +120,10 @@ void engine_pump_sends(struct engine *engine)
 		if (engine->psn_next - engine->psn_done >= SPAN_HOLD ||
 		    awaits_turn(engine, request) || !translate_rkey(engine, request))
 			break;
-		if (engine->soft_roce && (request->wr.send_flags & IBV_SEND_FENCE))
-			engine->irregular_end = engine->fenced_end = request->end;
+		if (engine->soft_roce && (request->wr.send_flags & IBV_SEND_FENCE)) {
+			engine->fenced_end = request->end;
+			engine->irregular_end = ring->tail;
+		}
 		translate_sges(engine, request->wr.sg_list, request->lkeys, request->wr.num_sge);
 		choose_signal(engine, request);
 		engine_number(engine, request);
@@ -285,6 +287,11 @@ int managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ib
 		group_lock(engine->group);
 		while (wr && !(error = take_send(engine, wr)))
 			wr = wr->next;
+		engine->starved = error == -ENOMEM;
+		if (engine->group->has_room && engine->group->sole) {
+			engine->group->has_room = false;
+			group_announce(engine->group);
+		}
 		engine_pump_sends(engine);
 		lane_open(engine);
 		group_unlock(engine->group);

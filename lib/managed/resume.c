@@ -1,9 +1,12 @@
 /* The engine's changes of generation. */
 #include "lib/managed/managed.h"
 #include "lib/managed/settle.h"
+#include "lib/util/system.h"
 
 /* Generations in a row that may fail at this end, with no timeout and no progress. */
 #define STRIKES_MAX 8
+/* One that lasts this long is no part of a loop, even if it was idle. */
+#define STRIKES_FORGOTTEN (30 * SECOND)
 #define PROBE_PSNS (1 + PROBE_PACKETS)
 
 int managed_equip(struct rdmac_lease *generation, bool exact)
@@ -65,11 +68,12 @@ struct fault managed_settle(struct rdmac_conn *conn, const struct account *peer)
 	struct engine *engine = &managed->engine;
 	struct fault fault, bad_memory;
 	struct unsettled work;
+	struct account account = *peer;
 
 	if (!managed->unsettled)
 		return FAULT(REASON_NONE);
-	if (peer->attempt != managed->unsettled)
-		peer = NULL;
+	account.psn_trusted &= managed->both_exact;
+	peer = account.attempt == managed->unsettled ? &account : NULL;
 	managed->unsettled = 0;
 	group_lock(engine->group);
 	work = (struct unsettled){
@@ -116,6 +120,7 @@ void managed_carry(struct rdmac_lease *generation)
 	engine->recv.qp = generation->qp;
 	engine->recv.posted = engine->recv.done;
 	managed->done_at_start = engine->send.done + engine->recv.done;
+	managed->carried_at = system_now();
 	engine_pump_recvs(engine);
 	group_unlock(engine->group);
 }
@@ -126,6 +131,7 @@ void managed_flow(struct rdmac_lease *generation)
 	struct engine *engine = &managed->engine;
 
 	managed->unsettled = generation->attempt;
+	managed->both_exact = generation->info.exact && generation->remote.exact;
 	group_lock(engine->group);
 	engine->irregular_end = engine->send.tail; /* some may have been decided */
 	engine->send.qp = generation->failing ? NULL : generation->qp;
@@ -188,7 +194,8 @@ struct fault managed_seal(struct rdmac_lease *generation, bool drained)
 		.drained = drained,
 		.psn_trusted = drained && has_psn && generation->info.exact,
 	};
-	if (managed->done_at_start != engine->send.done + engine->recv.done)
+	if (managed->done_at_start != engine->send.done + engine->recv.done ||
+	    system_now() >= managed->carried_at + STRIKES_FORGOTTEN)
 		managed->strikes = 0;
 	fault = engine->own_error;
 	engine_offer(engine);

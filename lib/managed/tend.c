@@ -36,7 +36,7 @@ void managed_begin_close(struct rdmac_conn *conn)
 /* Whether ending the generation now could lose a result, or leave a request in doubt. */
 static bool cut_could_hurt(const struct engine *engine)
 {
-	bool writes_are_safe = engine->carrier->remote.exact ||
+	bool writes_are_safe = engine->conn->managed->both_exact ||
 			       engine->conn->options.value[RDMAC_OPT_REPEAT_WRITES];
 	unsigned int risky = OPS_ATOMIC | (writes_are_safe ? 0 : OP(RDMA_WRITE));
 

@@ -70,6 +70,8 @@ def test_neither_end_claims_a_copy_that_broke_off(lab, daemons):
 def test_mistakes_are_named(lab, daemons):
     for arguments in [], ["host-b"], ["host-b", "port"], ["--listen", 1, "host-b"], ["-l", 70000]:
         assert rdmactl(lab.a, "pipe", *arguments, status=2).err
+    for closed in f"host-b {PORT} <&-", f"--listen {PORT} >&-":
+        assert "is closed" in lab.a.run(f"rdmactl pipe {closed}", "app", check=False).err
     assert "no application listens" in rdmactl(lab.a, "pipe", "host-b", PORT, status=1).err
     lab.b.spawn(["rdmac-echo", "--listen", PORT], "app").expect("listening")
     assert "managed and the other raw" in rdmactl(lab.a, "pipe", "host-b", PORT, status=1).err

@@ -74,6 +74,20 @@ int post(enum ibv_wr_opcode opcode)
 	return post_with(opcode, 8, rdmac_mr_key(ours->mr), rdmac_mr_key(theirs->mr));
 }
 
+int post_flags(enum ibv_wr_opcode opcode, unsigned int flags)
+{
+	struct ibv_sge sge = { (uintptr_t)ours->memory, 8, rdmac_mr_key(ours->mr) };
+	struct ibv_send_wr wr = { .wr_id = opcode,
+				  .sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = opcode,
+				  .send_flags = flags,
+				  .wr.rdma = { (uintptr_t)theirs->memory,
+					       rdmac_mr_key(theirs->mr) } };
+
+	return rdmac_post_send(ours->conn, &wr, NULL);
+}
+
 void receive(uint32_t length)
 {
 	struct ibv_sge sge = { (uintptr_t)theirs->memory, length, rdmac_mr_key(theirs->mr) };

@@ -33,6 +33,7 @@ void set_both(enum rdmac_option option, int value);
 int dial(void);
 int post_with(enum ibv_wr_opcode opcode, uint32_t length, uint32_t lkey, uint32_t rkey);
 int post(enum ibv_wr_opcode opcode);
+int post_flags(enum ibv_wr_opcode opcode, unsigned int flags);
 void receive(uint32_t length);
 #define EXPECT(actor, ...) expect(actor, __LINE__, (const int[]){ __VA_ARGS__, NO_MORE })
 void expect(struct actor *actor, int line, const int *statuses);

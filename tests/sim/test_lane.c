@@ -1,4 +1,4 @@
-/* The engine's view of requests that went through the lane, against one kept here. */
+/* The lane: what it leaves to the engine, and when it must stay closed. */
 #include <stdio.h>
 
 #include "tests/sim/scene.h"
@@ -75,10 +75,100 @@ static void lane_keeps_the_engines_books(void)
 	CHECK(through_lane > 30);
 }
 
+static struct engine *engine(void)
+{
+	return &ours->conn->managed->engine;
+}
+
+static void run_until_reads_are_posted_again(void)
+{
+	for (int i = 0; ours->conn->generation < 2 || engine()->send.posted != engine()->send.tail;
+	     i++) {
+		CHECK(i < SECOND);
+		world_run(1);
+	}
+}
+
+static void send_that_ran_is_reported_after_reads_that_run_again(void)
+{
+	struct ibv_wc wc;
+
+	rdmac_dereg_mr(theirs->mr);
+	MUST(rdmac_reg_mr(rdmac_default_domain(theirs->process.client), theirs->memory,
+			  sizeof(theirs->memory), ACCESS | IBV_ACCESS_REMOTE_READ, &theirs->mr));
+	MUST(dial());
+	receive(8);
+	MUST(post(IBV_WR_RDMA_WRITE));
+	EXPECT(ours, OK);
+	rc_faults.acks_left = 0;
+	MUST(post_flags(IBV_WR_RDMA_READ, 0));
+	MUST(post(IBV_WR_RDMA_READ));
+	MUST(post(IBV_WR_SEND));
+	world_run(20 * MSEC);
+	reconnect_abruptly(world.hosts);
+	rc_faults.acks_left = -1;
+	run_until_reads_are_posted_again();
+	rc_faults.acks_left = 1; /* the first READ completes alone */
+	world_run(MSEC);
+	CHECK(!rdmac_poll(ours->conn, 1, &wc));
+	rc_faults.acks_left = -1;
+	EXPECT(theirs, OK);
+	EXPECT(ours, OK, OK);
+}
+
+/* Stands for a second thread that runs while the first waits for the group's lock. */
+static void (*interloper)(void);
+int __real_pthread_mutex_lock(pthread_mutex_t *mutex);
+int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex);
+int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+	void (*run)(void) = interloper;
+
+	interloper = NULL;
+	if (run)
+		run();
+	return __real_pthread_mutex_lock(mutex);
+}
+
+static void post_half_a_queue(void)
+{
+	for (int i = 0; i < QUEUE / 2; i++)
+		MUST(post_flags(IBV_WR_RDMA_WRITE, 0));
+}
+
+static void queue_of_unsignalled_sends_empties(void)
+{
+	MUST(dial());
+	MUST(post(IBV_WR_RDMA_WRITE));
+	EXPECT(ours, OK);
+	post_half_a_queue();
+	interloper = post_half_a_queue;
+	CHECK(post_flags(IBV_WR_RDMA_WRITE, 0) == -ENOMEM);
+	world_run(10 * SECOND);
+	expect(ours, __LINE__, (const int[]){ NO_MORE });
+	MUST(post(IBV_WR_RDMA_WRITE));
+}
+
+static void room_that_no_completion_tells_of_ends_a_wait(void)
+{
+	MUST(dial());
+	while (!post_flags(IBV_WR_RDMA_WRITE, 0))
+		continue;
+	CHECK(!engine()->group->backlog_notifier.set);
+	expect(ours, __LINE__, (const int[]){ NO_MORE });
+	CHECK(engine()->group->backlog_notifier.set);
+	MUST(post(IBV_WR_RDMA_WRITE));
+	EXPECT(ours, OK);
+	CHECK(!engine()->group->backlog_notifier.set);
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const scenes[])(void) = {
 		lane_keeps_the_engines_books,
+		send_that_ran_is_reported_after_reads_that_run_again,
+		queue_of_unsignalled_sends_empties,
+		room_that_no_completion_tells_of_ends_a_wait,
 		NULL,
 	};
 

@@ -1,4 +1,4 @@
-/* When a managed connection leaves a silent rail, and when it comes back. */
+/* When a managed connection leaves a rail, and when it comes back. */
 #include <stdio.h>
 
 #include "tests/sim/scene.h"
@@ -87,6 +87,27 @@ static void rail_with_nothing_to_move_is_given_its_time(void)
 	CHECK(!has_left());
 }
 
+static void freed_srq_lets_its_device_go(void)
+{
+	struct rdmac *client = ours->process.client;
+	struct rdmac_options *options;
+	struct rdmac_group *group;
+	struct ibv_srq *srq;
+
+	world.acting = world.hosts;
+	MUST(rdmac_options_new(&options));
+	MUST(rdmac_options_set(options, RDMAC_OPT_SRQ_DEPTH, 4));
+	MUST(rdmac_group_new(client, options, &group));
+	rdmac_options_free(options);
+	MUST(rdmac_group_srq(group, "rxe0", &srq));
+	MUST(rdmac_group_free(group));
+	world.hosts[0].nics[0].has_device = false;
+	host_changed(world.hosts);
+	world_run(5 * SECOND);
+	list_each(device, &client->devices, struct device, node)
+		CHECK(strcmp(device->name, "rxe0") != 0);
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const scenes[])(void) = {
@@ -95,6 +116,7 @@ static void run(uint64_t seed)
 		silence_on_every_rail_is_given_its_time,
 		rail_that_was_lately_slow_is_given_its_time,
 		rail_with_nothing_to_move_is_given_its_time,
+		freed_srq_lets_its_device_go,
 		NULL,
 	};
 

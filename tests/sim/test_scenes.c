@@ -253,6 +253,66 @@ static void exact_guarantee_can_be_required(void)
 	CHECK(ended(ours, -EOPNOTSUPP));
 }
 
+static void forcing_the_fallback_covers_our_own_requests(void)
+{
+	MUST(rdmac_options_set(ours->options, RDMAC_OPT_GUARANTEE, RDMAC_GUARANTEE_MESSAGES));
+	MUST(dial());
+	CHECK(rdmac_conn_guarantee(ours->conn) == RDMAC_GUARANTEE_MESSAGES);
+	MUST(post(IBV_WR_RDMA_WRITE));
+	EXPECT(ours, OK);
+	rc_faults.psn_habit = PSN_LAGGING; /* it passed the self-test, and lags under load */
+	rc_faults.acks_left = 0;
+	MUST(post(IBV_WR_ATOMIC_FETCH_AND_ADD));
+	world_run(20 * MSEC);
+	reconnect_abruptly(world.hosts);
+	rc_faults.acks_left = -1;
+	world_run(SECOND);
+	REQUIRE(theirs->memory[0] == 1, "the atomic ran %d times", (int)theirs->memory[0]);
+}
+
+static void idle_connection_outlives_rare_failures(void)
+{
+	MUST(dial());
+	for (int i = 0; i < 9; i++) {
+		REQUIRE(ours->conn->state == RDMAC_READY, "closed after %d failures", i);
+		rc_enter_error(model_qp(ours->conn->current->qp));
+		world_run(60 * SECOND);
+	}
+}
+
+static void rebooted_peer_leaves_the_sent_unknown(void)
+{
+	struct host *host = &world.hosts[1];
+
+	dial_and_lose_acknowledgements();
+	MUST(post(IBV_WR_RDMA_WRITE));
+	world_run(20 * MSEC);
+	host->powered = false;
+	process_end(&theirs->process);
+	daemon_kill(host);
+	world_run(2 * SECOND);
+	MUST(post(IBV_WR_RDMA_WRITE));
+	host_power_on(host);
+	daemon_start(host);
+	world_run(5 * SECOND);
+	EXPECT(ours, RDMAC_WC_UNKNOWN, RDMAC_WC_NOT_RUN);
+	CHECK(ended(ours, -ECONNRESET) && ours->conn->ending.reason == REASON_REBOOTED);
+}
+
+static void giving_up_reports_every_request(void)
+{
+	MUST(rdmac_options_set(ours->options, RDMAC_OPT_GIVE_UP_MS, 3000));
+	dial_and_lose_acknowledgements();
+	for (int i = 0; i < NICS; i++)
+		world.hosts[1].nics[i].drops_rdma = true;
+	MUST(post(IBV_WR_RDMA_WRITE));
+	world_run(2 * SECOND);
+	MUST(post(IBV_WR_RDMA_WRITE));
+	world_run(5 * SECOND);
+	EXPECT(ours, RDMAC_WC_UNKNOWN, RDMAC_WC_NOT_RUN);
+	CHECK(ended(ours, -ETIMEDOUT));
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const scenes[])(void) = {
@@ -273,6 +333,10 @@ static void run(uint64_t seed)
 		bad_requests_are_refused,
 		modes_must_agree,
 		exact_guarantee_can_be_required,
+		forcing_the_fallback_covers_our_own_requests,
+		idle_connection_outlives_rare_failures,
+		rebooted_peer_leaves_the_sent_unknown,
+		giving_up_reports_every_request,
 		NULL,
 	};
 

@@ -32,7 +32,8 @@ static atomic_bool stopping;
 
 static void post_receive(void)
 {
-	struct ibv_recv_wr wr = { 0 };
+	struct ibv_sge sge = { (uintptr_t)&target, sizeof(target), pair.own.key };
+	struct ibv_recv_wr wr = { .sg_list = &sge, .num_sge = 1 };
 
 	if (rdmac_post_recv(pair.conn, &wr, NULL) && rdmac_conn_state(pair.conn) != RDMAC_CLOSED)
 		die(rdmac_last_error());
@@ -43,11 +44,14 @@ static void *post(void *unused)
 	uint64_t value = 0;
 
 	while (!GET(stopping)) {
-		struct ibv_sge sge = { (uintptr_t)&value, sizeof(value), 0 };
+		/* Most take the library's lane, and an inline one closes it. */
+		bool inlined = value % 16 == 0;
+		struct ibv_sge sge = { (uintptr_t)&target, sizeof(target), pair.own.key };
 		struct ibv_send_wr wr = { .sg_list = &sge,
 					  .num_sge = 1,
 					  .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
-					  .send_flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE,
+					  .send_flags = IBV_SEND_SIGNALED |
+							(inlined ? IBV_SEND_INLINE : 0),
 					  .imm_data = ++value * 2654435761U,
 					  .wr.rdma = { pair.peer.address, pair.peer.key } };
 		int error = rdmac_post_send(pair.conn, &wr, NULL);
@@ -73,7 +77,7 @@ static void *take(void *unused)
 
 	while ((count = rdmac_poll(pair.conn, 4, wc)) >= 0) {
 		if (!count)
-			rdmac_poll_wait(pair.conn, 100);
+			rdmac_poll_wait(pair.conn, RDMAC_FOREVER);
 		for (int i = 0; i < count; i++) {
 			bool is_receive = wc[i].opcode & IBV_WC_RECV;
 
