@@ -7,18 +7,17 @@ import signal
 import pytest
 
 from harness import now, wait_until
-from support import RETRY_EXC, Daemon, rdmactl, schema, start_server, start_traffic
-from support.building import assert_outsiders_run, packages
+from support import RETRY_EXC, Daemon, rdmactl, schema, start_both_ways, start_server, start_traffic
+from support.building import assert_outsiders_run, least_dpkg_status, packages
+from support.doctor import doctor
 from support.hostile import SHOWN, assert_plain, start_hostile
 
 DROP_IN = "/etc/rdmad/rdmad.conf.d/lab.conf"
 # What the lab has put there would shadow the packages, and dpkg's overrides name the host's users.
-# The triggers of the host's other packages, such as man-db's, would take most of a minute.
 UNSTAGE = """
     rm -r /usr/local/sbin/rdmad /usr/local/bin/rdmactl /usr/local/include /usr/local/lib \\
         /usr/local/share /usr/lib/x86_64-linux-gnu/librdmaclient.so.*
     rm -f /var/lib/dpkg/statoverride
-    sed -i '/ systemd/!d' /var/lib/dpkg/triggers/File
     """
 
 
@@ -55,6 +54,7 @@ def service(booted_lab):
         for package in packages():
             host.write(f"/run/{package.name}", package.read_bytes())
         host.run(UNSTAGE)
+        host.write("/var/lib/dpkg/status", least_dpkg_status())
         host.start_systemd()
         service = Service(host)
         service.install()
@@ -85,6 +85,10 @@ def test_daemon_runs_unprivileged_in_its_sandbox(lab, service, figure):
                        "/lib/systemd/system/rdmad.service", timeout=60).out
     figure(re.search(r"Overall exposure level.*?: [\d.]+", rating)[0])
     rdmactl(lab.a, "ping", lab.b.ip)
+    for asker, other in lab.hosts, reversed(lab.hosts):  # Doctor's helpers inherit the sandbox.
+        verdict = doctor(asker, other.ip).expect()
+        assert [probe["result"] for probe in verdict["probes"]] == ["ok"] * 8
+        assert "unknown" not in [finding["cause"] for finding in verdict["findings"]]
 
 
 def test_programs_build_and_run_from_the_packages(lab):
@@ -106,7 +110,8 @@ def test_traffic_outlasts_all_that_is_done_to_the_service(lab, service, figure):
     service.systemctl("daemon-reload")
     service.systemctl("stop", "rdmad")
     assert (shown := service.show())["ActiveState"] == "inactive"
-    pairs = [start_traffic(lab.a, lab.b), start_traffic(lab.b, lab.a)]  # The socket starts it.
+    # The socket starts it. Small messages leave the guest's one CPU to systemd and dpkg.
+    pairs = start_both_ways(lab, "--size", 256)
     shown = assert_replaced(shown)
     started = now()
 

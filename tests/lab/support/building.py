@@ -1,5 +1,6 @@
 """Building as users do: the Debian packages, and programs outside the checkout."""
 
+import re
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,23 @@ def run_here(*argv: object, cwd: Path = TOP) -> str:
 def packages() -> list[Path]:
     run_here(TOP / "tools/build_packages.sh", PACKAGES)
     return sorted(path for path in PACKAGES.glob("*.deb") if "dbgsym" not in path.name)
+
+
+def least_dpkg_status() -> str:
+    """A database of systemd and what our packages depend on, as they are installed here.
+
+    With the host's own, dpkg in a guest spends a minute on other packages' files and triggers.
+    """
+    fields = ", ".join(run_here("dpkg-deb", "--show", "--showformat=${Depends}, ${Pre-Depends}",
+                                package) for package in packages())
+    ours = {package.name.split("_")[0] for package in packages()}
+    names = set(re.findall(r"(?:^|, )([a-z][^ ,:]*)", fields)) - ours
+    native = run_here("dpkg", "--print-architecture").strip()
+    records = run_here("dpkg-query", "--status").strip().split("\n\n")
+    kept = [record.strip() + "\n\n" for record in records
+            if record.split()[1] in names | {"systemd"}
+            and re.search(rf"^Architecture: ({native}|all)$", record, re.M)]
+    return re.sub(r"^(Pre-)?Depends: .*\n", "", "".join(kept), flags=re.M)
 
 
 def assert_outsiders_run(host: Host, server: Host, library: str, environment: str = "") -> None:
