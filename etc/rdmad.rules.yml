@@ -56,8 +56,12 @@ groups:
           summary: "RDMA connections on {{ $labels.instance }} were down for more than 10 s"
           description: "rdmad_recoveries_total has the causes."
 
+      # A receiver that is not ready puts packets out of sequence too, on a sound network.
       - alert: RdmadPacketLoss
-        expr: sum without (counter) (rate(rdmad_driver_retries_total{kind="sequence"}[5m])) > 10
+        expr: >
+          sum without (counter, kind) (rate(rdmad_driver_retries_total{kind="sequence"}[5m]))
+          - 2 * sum without (counter, kind) (rate(rdmad_driver_retries_total{kind="not_ready"}[5m]))
+          > 10
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -26,7 +26,9 @@ tests:
       - {series: 'rdmad_recovery_duration_seconds_bucket{le="10", instance="well"}', values: 0+1x30}
       - {series: 'rdmad_recovery_duration_seconds_bucket{le="+Inf", instance="well"}', values: 0+1x30}
       - {series: 'rdmad_driver_retries_total{kind="sequence", instance="sick"}', values: 0+6000x30}
-      - {series: 'rdmad_driver_retries_total{kind="sequence", instance="well"}', values: 0+6x30}
+      - {series: 'rdmad_driver_retries_total{kind="not_ready", instance="sick"}', values: 0x30}
+      - {series: 'rdmad_driver_retries_total{kind="sequence", instance="well"}', values: 0+6000x30}
+      - {series: 'rdmad_driver_retries_total{kind="not_ready", instance="well"}', values: 0+6000x30}
       - {series: 'rdmad_config_last_reload_successful{instance="sick"}', values: 0x30}
       - {series: 'rdmad_config_last_reload_successful{instance="well"}', values: 1x30}
     promql_expr_test:
