@@ -28,15 +28,20 @@ struct links {
 struct wire {
 	struct link *link; /* NULL once the core has let go */
 	struct bufferevent *stream;
-	struct event *overflow;
+	struct evbuffer *fresh; /* what this turn of the loop has said */
+	struct event *flush;
 	bool reading, overflowed;
 };
 
 static void wire_free(struct wire *wire)
 {
-	if (wire->stream)
+	if (wire->stream) {
+		bufferevent_write_buffer(wire->stream, wire->fresh);
 		stream_close(wire->stream);
-	daemon_unwatch(wire->overflow);
+	}
+	if (wire->fresh)
+		evbuffer_free(wire->fresh);
+	daemon_unwatch(wire->flush);
 	free(wire);
 }
 
@@ -49,15 +54,22 @@ void io_link_close(struct link *link)
 		wire_free(wire);
 }
 
+static size_t unsent_on(const struct link *link)
+{
+	const struct wire *wire = link->io;
+
+	return stream_unsent(wire->stream) + evbuffer_get_length(wire->fresh);
+}
+
 /* A link that keeps up is spared, whatever the peer's others hold. */
 static bool is_over_quota(const struct link *link)
 {
-	size_t unsent = stream_unsent(((struct wire *)link->io)->stream);
+	size_t unsent = unsent_on(link);
 
 	if (unsent > LINK_MESSAGE_MAX && link->peer)
 		list_each(other, &link->peer->links, struct link, peer_node)
 			if (other != link)
-				unsent += stream_unsent(((struct wire *)other->io)->stream);
+				unsent += unsent_on(other);
 	if (unsent <= link->core->settings.per_peer.output_bytes)
 		return false;
 	log_line("closing a link to %s, which has left [peer_quota] buffered_output unread",
@@ -75,15 +87,20 @@ void io_link_send(struct link *link, const struct link_message *message)
 	if (size < 0 || wire->overflowed)
 		return;
 	memcpy(frame, &length, sizeof(length));
-	wire->overflowed = is_over_quota(link) ||
-			   bufferevent_write(wire->stream, frame, sizeof(length) + size);
-	if (wire->overflowed)
-		event_active(wire->overflow, 0, 0);
+	wire->overflowed =
+		is_over_quota(link) || evbuffer_add(wire->fresh, frame, sizeof(length) + size);
+	event_active(wire->flush, 0, 0);
 }
 
-static void on_overflow(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
+/* The stream would wait a turn to hear that the socket has room. It gets only what is left over. */
+static void on_flush(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
-	link_lost(((struct wire *)owner)->link, ENOBUFS);
+	struct wire *wire = owner;
+
+	if (wire->link->connected && !stream_unsent(wire->stream))
+		evbuffer_write(wire->fresh, bufferevent_getfd(wire->stream));
+	if (wire->overflowed || bufferevent_write_buffer(wire->stream, wire->fresh))
+		link_lost(wire->link, ENOBUFS);
 }
 
 /* A caller that was admitted and has had our hello wants no link, but to examine this host. */
@@ -169,9 +186,11 @@ static struct wire *wire_new(struct daemon *daemon, int fd)
 {
 	struct wire *wire = calloc(1, sizeof(*wire));
 
-	if (wire)
-		wire->overflow = event_new(daemon->base, -1, 0, on_overflow, wire);
-	if (wire && wire->overflow)
+	if (wire) {
+		wire->fresh = evbuffer_new();
+		wire->flush = event_new(daemon->base, -1, 0, on_flush, wire);
+	}
+	if (wire && wire->fresh && wire->flush)
 		wire->stream = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE);
 	if (!wire || !wire->stream) {
 		if (wire)

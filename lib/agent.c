@@ -28,12 +28,15 @@ struct agent {
 	int socket, presence, wake;
 	struct outbox outbox;
 	bool stopping, broken;
+	bool woken; /* by itself, since it last looked at what it watches */
 	usec_t next_connect;
 };
 
 /* Held while a socket is opened or closed, so that fork() always finds the numbers true. */
 static pthread_mutex_t agents_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list agents = { &agents, &agents };
+
+static _Thread_local struct agent *running;
 
 static void close_fd(int *fd)
 {
@@ -106,7 +109,9 @@ static void disconnect(struct agent *agent)
 
 void agent_wake(struct agent *agent)
 {
-	if (agent)
+	if (agent && agent == running)
+		agent->woken = true;
+	else if (agent)
 		eventfd_write(agent->wake, 1);
 }
 
@@ -168,6 +173,7 @@ static void take_turn(struct agent *agent)
 
 	if (agent->socket < 0 && system_now() >= agent->next_connect)
 		connect_to_daemon(agent);
+	agent->woken = false;
 	until = watch_run(client);
 	if (agent->socket < 0)
 		until = MIN(until, agent->next_connect);
@@ -180,7 +186,7 @@ static void take_turn(struct agent *agent)
 		fds[2 + count] = (struct pollfd){ device->context->async_fd, POLLIN, 0 };
 		devices[count++] = device;
 	}
-	sleep_until(agent, fds, 2 + count, agent->broken ? 0 : until);
+	sleep_until(agent, fds, 2 + count, agent->broken || agent->woken ? 0 : until);
 
 	if (fds[0].revents)
 		eventfd_read(agent->wake, &wakes);
@@ -197,6 +203,7 @@ static void *run(void *argument)
 {
 	struct agent *agent = argument;
 
+	running = agent;
 	pthread_mutex_lock(&agent->client->lock);
 	while (!agent->stopping)
 		take_turn(agent);

@@ -53,9 +53,9 @@ Any other key may stand only once in a file.
 # [connections]
 
 *handshake* = auto | cm | direct
-	How QPs are connected on RoCE. With *auto*, the default, the RDMA CM is
-	used, and the daemons exchange QP numbers over TCP where the CM does not
-	answer. InfiniBand always uses the CM.
+	How QPs are connected on RoCE. With *auto*, the default, each path is
+	proven through the RDMA CM if that answers, and its connections are made
+	the faster *direct* way: the daemons exchange QP numbers over TCP. InfiniBand always uses the CM.
 
 *traffic_class* = 0 to 255
 	For connections that do not set their own: the DSCP times 4, plus the ECN

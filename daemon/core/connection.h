@@ -68,6 +68,7 @@ struct connection {
 	struct route *route;
 	uint32_t qpn, sq_psn;
 	bool stalled, avoid_cm;
+	bool long_way; /* the path's vector has failed it, so it resolves a route of its own */
 	unsigned int failures;
 	struct move move;
 

@@ -54,6 +54,8 @@ struct core {
 	struct list clients, links, peers, pings, connections;
 	struct table peer_table, connection_table, listener_table, cm_table;
 	struct table user_table, search_table;
+	unsigned int window;	 /* connections' handshakes under way */
+	struct table link_table; /* a link that we dialled to each address, once it has a peer */
 	unsigned int client_count, link_count, peer_count, connection_count, ping_count;
 };
 

@@ -17,6 +17,7 @@ void connection_end_attempt(struct connection *conn)
 	handshake_free(conn->handshake);
 	conn->handshake = NULL;
 	conn->path->window--;
+	conn->core->window--;
 	if (connection_is_dialler(conn))
 		stake_end_handshake(conn->stake);
 	timer_kick(&conn->path->pump);
@@ -55,6 +56,18 @@ static usec_t retry_delay(const struct connection *conn)
 		       : 0;
 }
 
+static void learn_from_handshake(struct connection *conn, enum reason reason)
+{
+	const struct handshake *hs = conn->handshake;
+
+	if (!hs || hs->plan.method != METHOD_DIRECT)
+		return;
+	if (reason == REASON_HANDSHAKE_REFUSED)
+		conn->path->peer_wants_cm = true;
+	if (hs->borrowed_vector && (reason == REASON_PROBE_FAILED || reason == REASON_QP_FAILED))
+		conn->long_way = true;
+}
+
 /* Every attempt up to this one is over, and so is the generation that any of them made. */
 void connection_fail(struct connection *conn, uint32_t attempt, struct fault fault)
 {
@@ -79,6 +92,7 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 		plain_stop(conn);
 		timer_stop(&conn->move.timer); /* a reconnect has no peer whose moves to pace */
 	}
+	learn_from_handshake(conn, fault.reason);
 	connection_end_attempt(conn);
 	if (conn->phase == PHASE_READY)
 		go_down(conn, fault);
@@ -215,7 +229,7 @@ void connection_commit(struct connection *conn)
 	conn->changed = now;
 	conn->phase = PHASE_READY;
 	conn->setback = FAULT(REASON_NONE);
-	conn->avoid_cm = conn->terms.persistent = false;
+	conn->avoid_cm = conn->long_way = conn->terms.persistent = false;
 	timer_stop(&conn->deadline);
 	connection_tell(conn, (struct broker_message){ .type = BROKER_COMMIT,
 						       .attempt = conn->attempt,
@@ -277,7 +291,8 @@ static bool begin(struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
 	struct path *path = conn->path;
-	bool direct = conn->avoid_cm && handshake_allowed(conn->core, &path->rail, METHOD_DIRECT);
+	bool direct = (conn->avoid_cm || !(conn->long_way || path->peer_wants_cm)) &&
+		      handshake_allowed(conn->core, &path->rail, METHOD_DIRECT);
 	struct qp_setup retries = connection_retry_terms(conn);
 	struct handshake_plan plan = {
 		.ops = &connection_ops,
@@ -291,6 +306,8 @@ static bool begin(struct connection *conn)
 		.traffic_class = conn->terms.own_traffic_class ? conn->terms.traffic_class
 							       : settings->traffic_class,
 		.mtu = path->mtu,
+		.has_vector = path->state == PATH_UP && !conn->long_way,
+		.vector = path->vector,
 		.last_error = conn->last_error,
 		.cm_timeout = settings->cm_timeout,
 		.probe_timeout = settings->step_timeout,
@@ -306,6 +323,7 @@ static bool begin(struct connection *conn)
 		return false;
 	}
 	path->window++;
+	conn->core->window++;
 	conn->stake->handshakes += connection_is_dialler(conn);
 	return true;
 }
@@ -323,6 +341,9 @@ static void learn_from_setback(struct connection *conn)
 	enum reason reason = conn->setback.reason;
 
 	if (conn->attempt == conn->failed_attempt)
+		return;
+	if (reason == REASON_HANDSHAKE_REFUSED && conn->path->peer_wants_cm && !conn->avoid_cm &&
+	    conn->path->method == METHOD_CM)
 		return;
 	conn->avoid_cm = handshake_blames_cm(&conn->setback) && !conn->avoid_cm;
 	if (conn->avoid_cm || reason == REASON_LARGE_PROBE_FAILED || reason == REASON_PROBE_FAILED)

@@ -7,6 +7,8 @@
 #include "daemon/core/io.h"
 #include "lib/util/system.h"
 
+#define FLOW_LABEL_MASK 0xfffff
+
 static bool is_dialler(const struct handshake *hs)
 {
 	return hs->plan.end.role == ROLE_DIALLER;
@@ -127,21 +129,43 @@ void handshake_free(struct handshake *hs)
 	free(hs);
 }
 
-static void resolve(struct handshake *hs)
-{
-	int error = io_route_resolve(hs->core, hs, &hs->plan.rail, &hs->plan.link->remote,
-				     hs->plan.traffic_class, &hs->route);
-
-	if (error)
-		handshake_fail(hs, FAULT_CODE(REASON_NO_ROUTE, -error));
-	else
-		enter(hs, STEP_RESOLVE);
-}
-
 static void prepare(struct handshake *hs)
 {
 	enter(hs, STEP_PREPARE);
 	hs->plan.ops->prepare(hs);
+}
+
+/*
+ * The CM is not asked. The kernel still looks up the route and the neighbour as the QP goes to RTR,
+ * and a new flow label lets it take another way through the fabric. On RoCE a GID is its address.
+ */
+static void borrow_vector(struct handshake *hs)
+{
+	uint32_t label;
+
+	system_random(&label, sizeof(label));
+	hs->setup.vector = hs->plan.vector;
+	hs->setup.vector.flow_label = label & FLOW_LABEL_MASK;
+	hs->gid = hs->plan.rail.address;
+	hs->borrowed_vector = true;
+	prepare(hs);
+}
+
+static void resolve(struct handshake *hs)
+{
+	int error;
+
+	if (is_direct(hs) && hs->plan.has_vector &&
+	    hs->plan.vector.traffic_class == hs->plan.traffic_class) {
+		borrow_vector(hs);
+		return;
+	}
+	error = io_route_resolve(hs->core, hs, &hs->plan.rail, &hs->plan.link->remote,
+				 hs->plan.traffic_class, &hs->route);
+	if (error)
+		handshake_fail(hs, FAULT_CODE(REASON_NO_ROUTE, -error));
+	else
+		enter(hs, STEP_RESOLVE);
 }
 
 static void activate(struct handshake *hs)

@@ -54,6 +54,8 @@ struct handshake_plan {
 	struct rail rail;
 	uint8_t method, traffic_class;
 	uint16_t mtu;
+	bool has_vector; /* the path has proven one, and a direct handshake may borrow it */
+	struct vector vector;
 	struct fault last_error;
 	usec_t cm_timeout, probe_timeout;
 	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer;
@@ -70,7 +72,7 @@ struct handshake {
 	struct address gid, remote_gid;
 	uint64_t token;
 	struct table_entry entry;
-	bool peer_proven;
+	bool peer_proven, borrowed_vector;
 };
 
 enum route_event {

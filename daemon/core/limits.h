@@ -34,6 +34,8 @@
  * thousands arrive at once.
  */
 #define PATH_WINDOW 64
+/* On all paths together. Past it, each path has one. */
+#define HOST_WINDOW 256
 /* OPEN, STATE and CLOSE from one user to one peer: a burst, then 4,000 a second. */
 #define STAKE_CREDIT_MAX 1024
 #define STAKE_REFILL 100

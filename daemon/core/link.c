@@ -40,8 +40,32 @@ static struct link *link_new(struct core *core, const struct address *local,
 	return link;
 }
 
+struct link *link_dialled_to(const struct core *core, const struct address *remote)
+{
+	return table_find(&core->link_table, remote, sizeof(*remote));
+}
+
+/* Without memory for this, a search dials a link of its own. */
+void link_remember(struct link *link)
+{
+	if (link->dialled && !link_dialled_to(link->core, &link->remote))
+		table_add(&link->core->link_table, &link->entry, link, &link->remote,
+			  sizeof(link->remote));
+}
+
+static void forget(struct link *link)
+{
+	if (!link->entry.owner)
+		return;
+	table_remove(&link->core->link_table, &link->entry);
+	list_each(other, &link->peer->links, struct link, peer_node)
+		if (other != link)
+			link_remember(other);
+}
+
 void link_free(struct link *link)
 {
+	forget(link);
 	if (link->path)
 		link->path->link = NULL;
 	if (link->search)

@@ -10,6 +10,7 @@ struct link {
 	struct core *core;
 	void *io;
 	struct list node, peer_node;
+	struct table_entry entry;
 	struct address local, remote;
 	bool dialled, connected;
 	struct timer deadline;
@@ -21,6 +22,9 @@ struct link {
 };
 
 /* `local` may be NULL. */
+/* It has a peer now. */
+void link_remember(struct link *link);
+struct link *link_dialled_to(const struct core *core, const struct address *remote);
 int link_dial(struct core *core, const struct address *local, const struct address *remote,
 	      usec_t timeout, struct link **link);
 struct fault link_dial_fault(int error);

@@ -239,7 +239,9 @@ static void on_pump(void *owner)
 	struct path *path = owner;
 	struct connection *conn;
 
-	while (path->state == PATH_UP && path->window < PATH_WINDOW &&
+	/* Each path may always have one, and the end of that brings it back here. */
+	while (path->state == PATH_UP &&
+	       path->window < (path->core->window < HOST_WINDOW ? PATH_WINDOW : 1) &&
 	       (conn = list_pop(&path->waiting, struct connection, waiting_node)))
 		connection_take_turn(conn);
 }

@@ -57,6 +57,8 @@ struct path {
 	/* What works. */
 	struct probe *probe;
 	struct route *route;
+	struct vector vector;
+	bool peer_wants_cm;
 	uint32_t live_attempt;
 	uint16_t mtu, full_mtu;
 	uint8_t method;

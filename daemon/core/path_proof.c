@@ -128,6 +128,8 @@ static void succeed(struct path *path)
 	path->candidate = NULL;
 	path->route = handshake_take_route(hs);
 	path->live_attempt = path->attempt;
+	path->vector = hs->setup.vector;
+	path->peer_wants_cm = false;
 	path->mtu = hs->plan.mtu;
 	path->method = hs->plan.method;
 	path_end_attempt(path);

@@ -228,6 +228,7 @@ void peer_add_link(struct peer *peer, struct link *link, const struct link_messa
 	peer->rebooted = false;
 	link->peer = peer;
 	list_append(&peer->links, &link->peer_node);
+	link_remember(link);
 	if (peer->resync)
 		timer_kick(&peer->housekeeping);
 }

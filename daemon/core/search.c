@@ -133,13 +133,11 @@ void search_resolved(struct search *search, const struct address *addresses, uns
 
 static struct link *existing_link(const struct search *search)
 {
-	if (search->link && search->link->peer)
-		return search->link;
-	list_each(link, &search->core->links, struct link, node)
-		for (unsigned int i = 0; link->peer && link->dialled && i < search->count; i++)
-			if (address_equal(&link->remote, &search->addresses[i]))
-				return link;
-	return NULL;
+	struct link *link = search->link && search->link->peer ? search->link : NULL;
+
+	for (unsigned int i = 0; !link && i < search->count; i++)
+		link = link_dialled_to(search->core, &search->addresses[i]);
+	return link;
 }
 
 static void on_step(void *owner)

@@ -17,7 +17,6 @@ def configure(host, text, status=0):
 
 def test_reload_changes_new_connections_and_harms_no_open_one(lab, daemons):
     first, _ = start_traffic(lab.a, lab.b)
-    assert daemons.a.connection()["handshake"] == "cm"
     marked = lab.b.count("udp dport 4791 ip dscp 26")
 
     refusal = configure(lab.a, "[connections]\r\ntraffic_class = 104\r\nhandshak = direct\r\n", 1)
@@ -30,7 +29,10 @@ def test_reload_changes_new_connections_and_harms_no_open_one(lab, daemons):
     daemons.a.events.expect("path.handshake", handshake="direct")
     Traffic(lab.a, lab.b.ip, PORT)
     assert marked.packets() > 0
-    assert [shown["handshake"] for shown in daemons.a.connections()] == ["cm", "cm", "direct"]
+    configure(lab.a, "[connections]\nhandshake = cm\n")
+    daemons.a.events.expect("path.handshake", handshake="cm")
+    Traffic(lab.a, lab.b.ip, PORT)
+    assert [shown["handshake"] for shown in daemons.a.connections()] == ["direct"] * 3 + ["cm"]
     first.assert_undisturbed()
 
 

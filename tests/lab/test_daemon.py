@@ -36,7 +36,8 @@ def test_daemon_without_a_device_says_so_and_takes_up_the_first(lab):
 
     daemon.events.expect("rail.up", since=lab.b.add_device("rxe0", "eth0"), local_address=lab.b.ip)
     start_traffic(lab.a, lab.b)
-    assert daemon.connection()["handshake"] == "cm"
+    assert daemon.connection()["handshake"] == "direct"
+    assert daemon.events.expect("path.up")["handshake"] == "cm"
 
 
 def test_daemon_run_by_a_user_says_what_it_lacks(lab):

@@ -303,8 +303,8 @@ static void giving_up_reports_every_request(void)
 {
 	MUST(rdmac_options_set(ours->options, RDMAC_OPT_GIVE_UP_MS, 3000));
 	dial_and_lose_acknowledgements();
-	for (int i = 0; i < NICS; i++)
-		world.hosts[1].nics[i].drops_rdma = true;
+	for (int i = 0; i <= NICS; i++)
+		world.hosts[1].nics[i].silent = true;
 	MUST(post(IBV_WR_RDMA_WRITE));
 	world_run(2 * SECOND);
 	MUST(post(IBV_WR_RDMA_WRITE));
