@@ -1,7 +1,6 @@
 #include "lib/group.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -356,14 +355,14 @@ static bool take_news(struct rdmac_group *group)
 
 int rdmac_group_wait(struct rdmac_group *group, int timeout_ms)
 {
-	struct pollfd fd = { rdmac_group_fd(group), POLLIN, 0 };
+	int epoll = rdmac_group_fd(group);
 	struct wait wait = wait_begin(timeout_ms);
 
-	if (fd.fd < 0)
-		return fd.fd;
+	if (epoll < 0)
+		return epoll;
 	do {
 		if (timeout_ms)
-			poll(&fd, 1, wait_left_ms(&wait));
+			epoll_wait(epoll, &(struct epoll_event){ 0 }, 1, wait_left_ms(&wait));
 		if (take_news(group))
 			return 0;
 	} while (wait_left_ms(&wait));

@@ -185,7 +185,9 @@ bool channel_rearm(struct ibv_comp_channel *channel)
 	void *context;
 	bool any = false;
 
-	while (!ibv_get_cq_event(channel, &cq, &context)) {
+	/* Each of its CQs has one event at most, so the read that would find none is saved. */
+	for (int left = channel->refcnt; left && !ibv_get_cq_event(channel, &cq, &context);
+	     left--) {
 		ibv_req_notify_cq(cq, 0);
 		ibv_ack_cq_events(cq, 1);
 		any = true;
