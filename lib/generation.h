@@ -51,7 +51,7 @@ struct rdmac_lease {
 	atomic_bool failing; /* a completion has failed, or it is over */
 	atomic_bool over;
 	atomic_int over_fd; /* -1 until somebody waits */
-	int epoll; /* over that and the channel; -1 until somebody asks */
+	int epoll;	    /* over that and the channel; -1 until somebody asks */
 	struct notifier over_notifier;
 
 	/* With a group, these are guarded by the group's lock. */

@@ -139,7 +139,8 @@ static uint64_t score_for_now(const struct candidates *c)
 		is_up(&c->pair),
 		!path || path->state != PATH_DOWN,
 		!is_drained(&c->pair),
-		home && (!path || !path->flaps || path_is_steady(path) || (same_remote && same_local)),
+		home && (!path || !path->flaps || path_is_steady(path) ||
+			 (same_remote && same_local)),
 		c->home.local && works,
 		same_remote,
 		preference(&c->peer->core->settings, local),
@@ -181,10 +182,12 @@ static struct pair best_of(struct candidates c, uint64_t (*score)(const struct c
 
 static struct path *path_of(struct peer *peer, struct pair pair)
 {
-	return pair.local ? path_get(peer, &pair.local->address, &pair.remote->address, true) : NULL;
+	return pair.local ? path_get(peer, &pair.local->address, &pair.remote->address, true)
+			  : NULL;
 }
 
-struct path *choose_home(struct peer *peer, const struct terms *terms, const struct binding *binding)
+struct path *choose_home(struct peer *peer, const struct terms *terms,
+			 const struct binding *binding)
 {
 	return path_of(peer, best_of(candidates_of(peer, terms, binding), score_as_home));
 }
@@ -226,7 +229,8 @@ static uint64_t score_as_standby(const struct candidates *c)
 			return 0;
 		used = true;
 	}
-	return used && is_up(&c->pair) && !is_drained(&c->pair) ? weigh(merits, ARRAY_SIZE(merits)) : 0;
+	return used && is_up(&c->pair) && !is_drained(&c->pair) ? weigh(merits, ARRAY_SIZE(merits))
+								: 0;
 }
 
 struct path *choose_standby(struct peer *peer)

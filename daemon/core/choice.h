@@ -15,7 +15,8 @@ struct pair {
 struct path *choose_path(struct peer *peer, const struct terms *terms,
 			 const struct binding *binding);
 /* The one that a connection that moves would use if every path worked. */
-struct path *choose_home(struct peer *peer, const struct terms *terms, const struct binding *binding);
+struct path *choose_home(struct peer *peer, const struct terms *terms,
+			 const struct binding *binding);
 bool choice_is_open(const struct terms *terms, const struct binding *binding);
 /* A path on other ports than the ones in use. NULL if none is in use, or none is left. */
 struct path *choose_standby(struct peer *peer);

@@ -77,7 +77,8 @@ static void begin(struct connection *conn, enum reason reason)
 	}
 	timer_start(&conn->move.timer, PAUSE_TIMEOUT);
 	pause_library(conn);
-	connection_send(conn, (struct link_message){ .type = LINK_PAUSE, .attempt = conn->attempt });
+	connection_send(conn,
+			(struct link_message){ .type = LINK_PAUSE, .attempt = conn->attempt });
 }
 
 int connection_reconnect(struct connection *conn)
@@ -108,7 +109,8 @@ void connection_on_quiet(struct connection *conn, uint32_t attempt, bool remote)
 	*(remote ? &move->peer_quiet : &move->quiet) = true;
 	if (!remote && move->peer_asked) {
 		move->peer_asked = false;
-		connection_send(conn, (struct link_message){ .type = LINK_QUIET, .attempt = attempt });
+		connection_send(conn,
+				(struct link_message){ .type = LINK_QUIET, .attempt = attempt });
 	}
 	if (move->reason && move->quiet && move->peer_quiet)
 		cut(conn);
