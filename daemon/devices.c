@@ -131,14 +131,29 @@ static bool device_open(struct devices *devices, struct ibv_device *verbs)
 	return true;
 }
 
+/* Once libibverbs has lost sight of a device, it lists it as a new one. */
 static bool mark_listed(struct devices *devices, const struct ibv_device *verbs)
 {
-	list_each(device, &devices->all, struct device, node)
-		if (device->context->device == verbs) {
-			device->listed = true;
+	list_each(device, &devices->all, struct device, node) {
+		const struct ibv_device *known = device->context->device;
+
+		if (known != verbs &&
+		    (device->dead || strcmp(known->dev_path, verbs->dev_path) != 0))
+			continue;
+		device->listed = !strcmp(known->name, verbs->name);
+		if (device->listed)
 			return true;
-		}
+		device->dead = true; /* renamed */
+	}
 	return false;
+}
+
+/* Short of fds or memory, libibverbs leaves devices out of its list, or says that there is no RDMA.
+ */
+static bool is_gone(const struct device *device)
+{
+	return !device->listed && access(device->context->device->dev_path, F_OK) &&
+	       errno == ENOENT;
 }
 
 /* Returns whether a device was opened or closed. */
@@ -159,7 +174,7 @@ static bool follow_list(struct devices *devices)
 		ibv_free_device_list(list);
 
 	list_each(device, &devices->all, struct device, node) {
-		device->dead |= !device->listed;
+		device->dead |= is_gone(device);
 		if (device->dead && !device->probes) {
 			log_line("%s is gone", name_of(device));
 			device_close(device);

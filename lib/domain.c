@@ -3,12 +3,25 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "lib/agent.h"
 #include "lib/error.h"
 #include "lib/generation.h"
 #include "lib/managed/keys.h"
 #include "lib/util/system.h"
+
+/* Short of fds, libibverbs says only that there is no device. */
+static int why_unlisted(void)
+{
+	int fd = eventfd(0, EFD_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+	close(fd);
+	return -ENODEV;
+}
 
 static int open_by_name(const char *name, struct ibv_context **context)
 {
@@ -24,7 +37,7 @@ static int open_by_name(const char *name, struct ibv_context **context)
 	}
 	if (list)
 		ibv_free_device_list(list);
-	return error;
+	return error == -ENODEV ? why_unlisted() : error;
 }
 
 void device_close(struct device *device)

@@ -197,13 +197,16 @@ def test_private_data_passes_untouched_in_both_roles(lab, daemon):
 
 
 def test_what_cannot_be_plain_is_refused_with_the_reason(lab, daemon):
-    shell = plain_shell(lab.a, timeout_ms=700)
+    shell = plain_shell(lab.a)
     assert_fails(shell.attempt("listen", 700), errno.EACCES, "only root")
     lab.a.spawn(["rdma_server", "-p", PORT], user="app")
     wait_for_cm_listener(lab.a, PORT)
     assert_fails(shell.attempt("listen", PORT), errno.EADDRINUSE, "in use")
     assert_fails(shell.attempt("connect", "host-b", PORT), errno.ENETUNREACH, "route")
 
+    # This also resolves the neighbour, which would take most of the short timeout below.
+    assert_fails(shell.attempt("connect", lab.b.ip, PORT), errno.ECONNREFUSED, "no application")
+    shell.set(timeout_ms=1000)
     fault = lab.b.drop_rdma()
     assert_fails(shell.attempt("connect", lab.b.ip, PORT), errno.ETIMEDOUT, "RDMA does not pass")
     assert fault.packets() > 0
