@@ -104,9 +104,11 @@ static void stop(struct daemon *daemon)
 		event_base_free(daemon->base);
 }
 
-static void on_wake(evutil_socket_t fd UNUSED, short what, void *argument UNUSED)
+/* libevent would not return for as long as one callback keeps calling for another. */
+static void on_wake(evutil_socket_t fd UNUSED, short what, void *base)
 {
 	stopping |= what & EV_SIGNAL;
+	event_base_loopbreak(base);
 }
 
 /* Sockets are always read before timers fire, so a pause of ours is not taken for a timeout. */
@@ -136,9 +138,9 @@ static int loop(struct daemon *daemon, struct event *alarm)
 
 static int run(struct daemon *daemon)
 {
-	struct event *alarm = evtimer_new(daemon->base, on_wake, NULL);
-	struct event *terminate = evsignal_new(daemon->base, SIGTERM, on_wake, NULL);
-	struct event *interrupt = evsignal_new(daemon->base, SIGINT, on_wake, NULL);
+	struct event *alarm = evtimer_new(daemon->base, on_wake, daemon->base);
+	struct event *terminate = evsignal_new(daemon->base, SIGTERM, on_wake, daemon->base);
+	struct event *interrupt = evsignal_new(daemon->base, SIGINT, on_wake, daemon->base);
 	int error;
 
 	if (!alarm || !terminate || !interrupt || event_add(terminate, NULL) ||

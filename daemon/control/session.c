@@ -112,6 +112,15 @@ void session_refuse(struct session *session, const char *code, const char *forma
 	session_answer(session, reply);
 }
 
+static void discard_input(struct session *session, size_t size)
+{
+	struct evbuffer *input = bufferevent_get_input(session->stream);
+
+	evbuffer_drain(input, size);
+	if (!session->input_ended && evbuffer_get_length(input) < REQUEST_MAX)
+		bufferevent_enable(session->stream, EV_READ);
+}
+
 static void handle(struct session *session, const char *line, size_t length)
 {
 	struct fault refusal = quota_check_output(session->task.user);
@@ -144,7 +153,7 @@ static void take_request(struct task *task)
 		return;
 	session->closing = !waiting;
 	length = newline ? (size_t)(newline - line) : waiting;
-	evbuffer_drain(input, length + 1);
+	discard_input(session, length + 1);
 	line[length] = '\0';
 	if (strspn(line, " \t\r") < length)
 		handle(session, line, length);
@@ -178,7 +187,7 @@ static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 	if (session->input_ended)
 		event_add(session->review, &interval);
 	if (session->subscribed) {
-		evbuffer_drain(bufferevent_get_input(session->stream), SIZE_MAX);
+		discard_input(session, SIZE_MAX);
 		if (drained)
 			session_catch_up(session);
 	} else if (drained && !is_waiting(session)) {
@@ -188,6 +197,14 @@ static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 
 static void on_activity(struct bufferevent *stream UNUSED, void *session)
 {
+	session_review(session);
+}
+
+/* Not a watermark: at one, libevent calls back without end, and no timer of ours gets to fire. */
+static void on_input(struct bufferevent *stream, void *session)
+{
+	if (evbuffer_get_length(bufferevent_get_input(stream)) >= REQUEST_MAX)
+		bufferevent_disable(stream, EV_READ);
 	session_review(session);
 }
 
@@ -246,8 +263,7 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from U
 		session_refuse(session, "limit", "too many control connections are open");
 		session_free(session);
 	} else {
-		bufferevent_setcb(session->stream, on_activity, on_activity, on_event, session);
-		bufferevent_setwatermark(session->stream, EV_READ, 0, REQUEST_MAX);
+		bufferevent_setcb(session->stream, on_input, on_activity, on_event, session);
 		bufferevent_enable(session->stream, EV_READ);
 	}
 }

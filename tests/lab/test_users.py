@@ -116,6 +116,9 @@ def test_unread_replies_count_against_their_user(lab):
     assert "buffered_output" in rdmactl_as_other(lab.a, "status", status=1).err
     Shell(lab.a).do("listen", PORT)
     assert len(daemon.ask("status", user="app")["listeners"]) == 1
+    # The requests that queue behind those replies cost the daemon no time.
+    wait_until(lambda: "(sleeping)" in lab.a.read(f"/proc/{daemon.process.pid}/status"), 10,
+               "the daemon to sleep")
     flood.kill_group()
     wait_until(lambda: not other.attempt("listen", 0)["result"], 5, "the quota to be given back")
 
@@ -144,7 +147,7 @@ def test_namespace_is_the_daemons_and_not_that_of_whoever_made_its_socket(lab):
 
 def test_flood_by_one_user_does_not_slow_anothers_healing(lab, figure):
     lab.a.write(CONFIGURATION,
-                "[user_quota]\nclients = 100\nconnections = 1000\nbuffered_output = 2MiB\n")
+                "[user_quota]\nclients = 16\nconnections = 200\nbuffered_output = 256KiB\n")
     daemons = start_daemons(lab)
     for daemon in daemons:
         daemon.events.process.kill_group()  # It would print the whole flood.
@@ -161,17 +164,17 @@ def test_flood_by_one_user_does_not_slow_anothers_healing(lab, figure):
 
     quiet, usual = heal(None)
     before = memory_kib(daemons.a, "VmHWM")
-    flood = Records(spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 110, 0))
+    flood = Records(spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 20, 0))
     expect_quota(daemons.a, "clients")
     expect_quota(daemons.a, "connections")
-    spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 0, 70)
+    spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 0, 8)
     expect_quota(daemons.a, "buffered_output")
     began = flood.expect("flood", since=now())
     _, flooded = heal(quiet)
     Shell(lab.a).do("listen", PORT)
     ended = flood.expect("flood", since=now(), connects=lambda n: n > began["connects"])
     growth = memory_kib(daemons.a, "VmHWM") - before
-    assert growth < 16 << 10
+    assert growth < 4 << 10
     figure(f"healed in {usual:.2f} s alone and {flooded:.2f} s beside {ended['calls']} calls and "
            f"{ended['connects']} connects; the daemon grew by {growth} KiB")
 
@@ -193,9 +196,12 @@ def test_daemon_short_of_files_says_so_and_still_heals(lab, daemons):
     limit(lab.a, daemons.a.process, "--nofile=3:")
     shell.begin("open")
     daemons.a.process.expect("cannot take a caller: Too many open files", errors=True)
+    # With no fd, libibverbs lists no device. That must not be taken for a removal.
+    daemons.a.process.expect("cannot read the ports and addresses", errors=True)
     limit(lab.a, daemons.a.process, "--nofile=1024:")
     assert shell.finish()["result"] == 0
     client.flows(generation=healed["generation"])
+    assert "is gone" not in daemons.a.process.transcript()
 
 
 def test_daemon_short_of_memory_says_so_and_carries_on(lab, daemons):
@@ -212,6 +218,7 @@ def test_daemon_short_of_memory_says_so_and_carries_on(lab, daemons):
     wait_until(is_refused, 20, "the daemon to run out of memory")
     wait_until(lambda: "out of memory" in lab.a.run(["rdmactl", "status"], check=False).err, 10,
                "a status to be refused")
+    daemons.a.process.expect("cannot read the ports and addresses", errors=True)
     flood.kill_group()
     limit(lab.a, daemons.a.process, "--data=unlimited:")
     client.assert_undisturbed()
@@ -219,16 +226,24 @@ def test_daemon_short_of_memory_says_so_and_carries_on(lab, daemons):
 
 
 def test_application_short_of_files_or_locked_memory_is_told_which(lab, daemons):
-    server = Records(lab.b.spawn(["lab-crowd", "--listen", PORT], user="app"))
-    server.expect("listening")
-    shell = OtherShell(lab.a)
-    limit(lab.a, shell.process, "--memlock=0:")
-    assert_fails(shell.attempt("connect", lab.b.ip, PORT), errno.ENOMEM, "memlock")
-    limit(lab.a, shell.process, "--memlock=1048576:", "--nofile=3:")
+    server, shell = Shell(lab.b), OtherShell(lab.a)
+    server.do("listen", PORT)
+
+    def connect():
+        shell.begin("connect", lab.b.ip, PORT)
+        server.do("request", 5000)
+        server.attempt("accept")
+        return shell.finish()
+
+    limit(lab.a, shell.process, "--nofile=4:")
     assert_fails(shell.attempt("open"), errno.EMFILE, "Too many open files")
-    assert_fails(shell.attempt("connect", lab.b.ip, PORT), errno.EMFILE, "Too many open files")
+    assert_fails(connect(), errno.EMFILE, "Too many open files")
     limit(lab.a, shell.process, "--nofile=1024:")
-    shell.do("connect", lab.b.ip, PORT)
+    for too_little in 0, 4096:
+        limit(lab.a, shell.process, f"--memlock={too_little}:")
+        assert_fails(connect(), errno.ENOMEM, "memlock")
+    limit(lab.a, shell.process, "--memlock=1048576:")
+    assert connect()["result"] == 0
 
 
 def test_daemon_short_of_locked_memory_says_so(lab):
