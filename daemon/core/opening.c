@@ -25,10 +25,11 @@ static void on_found(struct seeker *seeker, struct link *link)
 		.peer_moves = conn->terms.moves, /* until it says otherwise */
 	};
 	/* Whoever names a rail means that device and that address family. */
-	if (named) {
+	if (named)
 		conn->binding.remote = named->address;
+	/* A redial keeps to the device that it had, which may have no way to that one. */
+	if (named && !(conn->terms.persistent && conn->terms.device[0]))
 		TEXT_COPY(conn->binding.peer_device, named->device);
-	}
 	link->peer->named = link->remote;
 	conn->phase = PHASE_OPENING;
 	if (connection_set_peer(conn, link->peer)) {
