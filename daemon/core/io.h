@@ -58,25 +58,21 @@ int io_cm_accept(struct route *route, const struct qp_info *qp);
 int io_cm_establish(struct route *route);
 void io_route_free(struct route *route);
 
-/* A model that makes no plain connection or listener, as the benchmark's, may leave these out. */
-#define OPTIONAL __attribute__((weak))
-
 /* The CM id of a plain connection, to its port. plain_on_event() reports its progress. */
-OPTIONAL int io_plain_resolve(struct connection *owner, const struct address *local,
-			      const struct address *remote, uint8_t traffic_class,
-			      struct plain_id **id);
-OPTIONAL int io_plain_connect(struct plain_id *id, const struct plain_offer *offer);
-OPTIONAL int io_plain_accept(struct plain_id *id, const struct plain_offer *offer);
-OPTIONAL void io_plain_reject(struct plain_id *id, const struct private_data *data);
+int io_plain_resolve(struct connection *owner, const struct address *local,
+		     const struct address *remote, uint8_t traffic_class, struct plain_id **id);
+int io_plain_connect(struct plain_id *id, const struct plain_offer *offer);
+int io_plain_accept(struct plain_id *id, const struct plain_offer *offer);
+void io_plain_reject(struct plain_id *id, const struct private_data *data);
 /* The vector, both PSNs, the MTU and the remote QP's number, from the request or the reply. */
-OPTIONAL int io_plain_setup(struct plain_id *id, struct qp_setup *setup);
+int io_plain_setup(struct plain_id *id, struct qp_setup *setup);
 /* A dialler's QP is up. */
-OPTIONAL int io_plain_establish(struct plain_id *id);
+int io_plain_establish(struct plain_id *id);
 /* The peer sees a reject or a disconnect. Accepts NULL. */
-OPTIONAL void io_plain_free(struct plain_id *id);
+void io_plain_free(struct plain_id *id);
 /* A real port of the CM, from when there is a device. plain_on_request() reports its callers. */
-OPTIONAL int io_plain_listen(struct listener *owner, struct plain_port **port);
-OPTIONAL void io_plain_unlisten(struct plain_port *port);
+int io_plain_listen(struct listener *owner, struct plain_port **port);
+void io_plain_unlisten(struct plain_port *port);
 
 /* A path's own QP. path_probe_completed() reports each posted WRITE, in order. */
 int io_probe_new(struct core *core, struct path *owner, const struct rail *rail,

@@ -61,6 +61,14 @@ static void dismiss(struct caller *caller)
 	caller->stream = NULL;
 }
 
+/* Not a read watermark: while the input is full, libevent would call its reader without end. */
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *stream)
+{
+	if (change->n_added && evbuffer_get_length(input) > 2 * HEADERS_MAX)
+		bufferevent_trigger_event(stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT,
+					  BEV_TRIG_DEFER_CALLBACKS);
+}
+
 static struct bufferevent *on_call(struct event_base *base, void *owner)
 {
 	struct http *http = owner;
@@ -71,7 +79,7 @@ static struct bufferevent *on_call(struct event_base *base, void *owner)
 	caller->since = system_now();
 	if (caller->stream) {
 		bufferevent_incref(caller->stream);
-		bufferevent_setwatermark(caller->stream, EV_READ, 0, 2 * HEADERS_MAX);
+		evbuffer_add_cb(bufferevent_get_input(caller->stream), on_input, caller->stream);
 	}
 	return caller->stream;
 }

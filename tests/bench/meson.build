@@ -8,7 +8,8 @@ executable('bench-bare', 'traffic/bare.c', link_whole: traffic, include_director
 executable('bench-managed', 'traffic/managed.c', link_whole: traffic, include_directories: top,
   dependencies: rdmaclient_dep)
 
-model_sources = files('core/events.c', 'core/fabric.c', 'core/library.c', 'core/main.c')
+model_sources = files('core/events.c', 'core/fabric.c', 'core/library.c', 'core/main.c',
+  'core/no_plain.c')
 executable('bench-core', model_sources,
   objects: world.extract_objects(core_sources, common_sources),
   include_directories: top, dependencies: ibverbs)

@@ -92,6 +92,14 @@ def test_listener_is_off_then_on_loopback_then_where_it_is_told(lab):
     listen(lab.a, "0.0.0.0:9918")
     assert fetch(lab.b, outside)
 
+    lab.b.python(f"""if True:
+        import contextlib, socket
+        caller = socket.create_connection(("{lab.a.mgmt}", 9918), timeout=5)
+        with contextlib.suppress(ConnectionError):  # A line with no end is cut off at once.
+            caller.sendall(b"GET /metrics HTTP/1.1\\nTransfer-Encoding: chunked\\n\\n" + bytes(40000))
+            while caller.recv(4096):
+                pass""")
+
     files = len(lab.a.listdir(f"/proc/{daemon.process.pid}/fd"))
     idlers = lab.b.spawn(["python3", "-ISuc", f"""if True:
         import socket, sys
