@@ -96,7 +96,7 @@ def test_listener_is_off_then_on_loopback_then_where_it_is_told(lab):
         import contextlib, socket
         caller = socket.create_connection(("{lab.a.mgmt}", 9918), timeout=5)
         with contextlib.suppress(ConnectionError):  # A line with no end is cut off at once.
-            caller.sendall(b"GET /metrics HTTP/1.1\\nTransfer-Encoding: chunked\\n\\n" + bytes(40000))
+            caller.sendall(b"GET / HTTP/1.1\\nTransfer-Encoding: chunked\\n\\n" + bytes(40000))
             while caller.recv(4096):
                 pass""")
 
