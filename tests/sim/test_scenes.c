@@ -291,7 +291,7 @@ static void rebooted_peer_leaves_the_sent_unknown(void)
 	process_end(&theirs->process);
 	daemon_kill(host);
 	world_run(2 * SECOND);
-	MUST(post(IBV_WR_RDMA_WRITE));
+	MUST(post_with(IBV_WR_SEND, 8, rdmac_mr_key(ours->mr), 0));
 	host_power_on(host);
 	daemon_start(host);
 	world_run(5 * SECOND);
