@@ -12,7 +12,8 @@ from support.building import assert_outsiders_run, least_dpkg_status, packages
 from support.doctor import doctor
 from support.hostile import SHOWN, assert_plain, start_hostile
 
-DROP_IN = "/etc/rdmad/rdmad.conf.d/lab.conf"
+DROP_INS = "/etc/rdmad/rdmad.conf.d"
+DROP_IN = f"{DROP_INS}/lab.conf"
 # What the lab has put there would shadow the packages, and dpkg's overrides name the host's users.
 UNSTAGE = """
     rm -r /usr/local/sbin/rdmad /usr/local/bin/rdmactl /usr/local/include /usr/local/lib \\
@@ -55,6 +56,9 @@ def service(booted_lab):
             host.write(f"/run/{package.name}", package.read_bytes())
         host.run(UNSTAGE)
         host.write("/var/lib/dpkg/status", least_dpkg_status())
+        for each in booted_lab.hosts:  # Emulated heartbeats take CPU that systemd and dpkg need.
+            each.run(["mkdir", "-p", DROP_INS])
+            each.write(f"{DROP_INS}/calm.conf", "[heartbeat]\ninterval = 1s\n")
         host.start_systemd()
         service = Service(host)
         service.install()
@@ -110,8 +114,9 @@ def test_traffic_outlasts_all_that_is_done_to_the_service(lab, service, figure):
     service.systemctl("daemon-reload")
     service.systemctl("stop", "rdmad")
     assert (shown := service.show())["ActiveState"] == "inactive"
-    # The socket starts it. Small messages leave the guest's one CPU to systemd and dpkg.
-    pairs = start_both_ways(lab, "--size", 256)
+    pairs = start_both_ways(lab, "--size", 256)  # The socket starts it.
+    # They would take two thirds of the guest's one CPU from systemd and dpkg.
+    lab.a.run(["renice", "19", "-g", pairs[0][0].process.pid, pairs[1][1].process.pid])
     shown = assert_replaced(shown)
     started = now()
 

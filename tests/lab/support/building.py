@@ -29,7 +29,7 @@ def packages() -> list[Path]:
 def least_dpkg_status() -> str:
     """A database of systemd and what our packages depend on, as they are installed here.
 
-    With the host's own, dpkg in a guest spends a minute on other packages' files and triggers.
+    With the host's own, dpkg in a guest reads every package's list and runs their triggers.
     """
     fields = ", ".join(run_here("dpkg-deb", "--show", "--showformat=${Depends}, ${Pre-Depends}",
                                 package) for package in packages())
