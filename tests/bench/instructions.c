@@ -1,7 +1,7 @@
 /*
  * The cost of a post and its completion, for callgrind to count in measure().
  *
- *	bench-instructions (bare | raw | managed) (send | write | receive) BATCH ROUNDS
+ *	bench-instructions (bare | raw | managed) (send | inline | write | receive) BATCH ROUNDS
  *
  * The simulation makes a connection. Its device is then swapped for one that does nothing but
  * complete each request, so what is left over the bare run is the library's.
@@ -103,6 +103,7 @@ static struct rdmac_conn *connect_pair(bool managed, uint32_t keys[2])
 	MUST(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, 4 * BATCH_MAX));
 	MUST(rdmac_options_set(options, RDMAC_OPT_RECV_DEPTH, 4 * BATCH_MAX));
 	MUST(rdmac_options_set(options, RDMAC_OPT_SINGLE_CQ, 1));
+	MUST(rdmac_options_set(options, RDMAC_OPT_INLINE_SIZE, sizeof(memory[0])));
 	for (int i = 0; i < 2; i++) {
 		struct rdmac_mr *mr;
 
@@ -161,7 +162,7 @@ int main(int argc, char **argv)
 	uint32_t keys[2];
 
 	if (load.batch < 1 || load.batch > BATCH_MAX) {
-		fputs("Usage: bench-instructions (bare | raw | managed) (send | write | receive) BATCH ROUNDS\n",
+		fputs("Usage: bench-instructions (bare | raw | managed) (send | inline | write | receive) BATCH ROUNDS\n",
 		      stderr);
 		return 2;
 	}
@@ -172,6 +173,8 @@ int main(int argc, char **argv)
 	load.managed = conn->managed ? conn : NULL;
 	load.receives = !strcmp(argv[2], "receive");
 	fill_chains(&load, !strcmp(argv[2], "write"), keys);
+	for (int i = 0; !strcmp(argv[2], "inline") && i < load.batch; i++)
+		load.sends[i].send_flags |= IBV_SEND_INLINE;
 	if (load.managed && !strcmp(argv[2], "write")) { /* the key's one lookup */
 		MUST(rdmac_post_send(conn, load.sends, NULL));
 		world_run(SECOND);

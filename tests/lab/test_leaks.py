@@ -34,6 +34,8 @@ def test_five_hundred_reconnects_leak_nothing(lab, figure):
         return all(abs(n) <= SLACK.get(kind, 0) for (_, kind), n in growth.items())
 
     reconnect(2 * count)  # Whatever is allocated on first use, by a request from either end.
+    wait_until(lambda: all(host.run(["rdma", "resource", "show", "qp"]).out.count("comm rdmaclient")
+                           == count for host in lab.hosts), 5, "the old QPs to be destroyed")
     before, growth, began = holdings(), {}, now()
     reconnect(500)
     seconds = now() - began
