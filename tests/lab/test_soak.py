@@ -63,7 +63,7 @@ class Storm:
         self._hold(drop_responses(self._host, self._interface))
 
     def packet_loss(self):
-        loss = self._host.drop_some(5, self._interface)
+        loss = self._host.drop_some(5)
         wait_until(lambda: loss.packets() >= 20, 10, "packets to be lost")
         self.reconnect()
         loss.end()
