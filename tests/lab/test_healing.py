@@ -66,11 +66,9 @@ def test_link_flap_heals_even_with_the_cm_dead(lab, daemons, figure):
     rping = start_rping(lab, lab.b.ip)
     for ours, theirs in (lab.a, lab.b), (lab.b, lab.a):
         assert Traffic(ours, theirs.ip, PORT).first["device"] == "rxe0"
-    gsi = lab.b.run(["rdma", "resource", "show", "qp", "link", "rxe0/1", "type", "GSI"]).out
-    figure(gsi.strip())
-    if lab.kernel == "6.1" and "state RTS" in gsi:  # There the CM does not always die.
-        assert rping.wait() == 0
+    if lab.kernel == "6.1":  # Its CM may hang too, but the GSI QP does not show it.
         return
+    gsi = lab.b.run(["rdma", "resource", "show", "qp", "link", "rxe0/1", "type", "GSI"]).out
     assert "state ERR" in gsi
     assert {connection["handshake"] for connection in daemons.a.connections()} == {"direct"}
     clients[0].expect("traffic", since=rping.started + 2)  # With a live CM, rping takes 0.3 s.
