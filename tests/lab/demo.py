@@ -101,6 +101,10 @@ def cut_cables(stage: Stage) -> None:
     announce("The first cable is mended, and then the second")
     stage.await_move(first.end(), 0)
     stage.await_event("path.up", second.end(), device="rxe1")
+    # The cable's IPv6 path may have come back first, and then one more move is due.
+    home = {"state": "ready", "remote_address": stage.lab.b.ip}
+    wait_until(lambda: home.items() <= stage.daemons.a.connection().items(), HEAL_SECONDS,
+               "the connection to be back on its first path")
 
 
 def kill_daemon(stage: Stage) -> None:
