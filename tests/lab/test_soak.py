@@ -32,7 +32,8 @@ class Storm:
         self._daemon = self._random.choice(self._daemons)
         self._host = self._daemon.host
         began = self._began = now()
-        self._interface = INTERFACES[wait_until(self._device_in_use, 20, "a ready connection")]
+        self._target = wait_until(self._ready_connection, 20, "a ready connection")
+        self._interface = INTERFACES[self._target["device"]]
         fault(self)
         self._checkers.flow()
         print(f"{fault.__name__} at {self._host.name}: {now() - began:.1f} s")
@@ -40,9 +41,9 @@ class Storm:
         if {down["reason"] for down in self._checkers.client.all("down", began)} != {"moved_back"}:
             self.blown[fault.__name__] += 1
 
-    def _device_in_use(self):
+    def _ready_connection(self):
         ready = [shown for shown in self._daemon.connections() if shown["state"] == "ready"]
-        return ready and ready[0]["device"]
+        return ready and ready[0]
 
     def _await(self, kind):
         return self._checkers.client.expect(kind, 20, self._began)
@@ -74,7 +75,8 @@ class Storm:
         self._host.set_link(self._interface, True)
 
     def address_change(self):
-        address = f"{self._host.ip if self._interface == 'eth0' else self._host.ip2}/24"
+        address = self._target["local_address"]
+        address += "/64" if ":" in address else "/24"
         self._host.remove_address(self._interface, address)
         self._await("down")
         self._host.add_address(self._interface, address)
