@@ -3,12 +3,12 @@
  * polled its outcome, so whatever a generation leaves undone can be given to the next.
  *
  *	head <= done <= posted <= tail
- *	      |       |         `- waiting for a generation, a key, room in the PSN span, or its
- *turn |       `- with the device
+ *	      |       |         `- waiting for a generation, a key, PSNs or its turn
+ *	      |       `- with the device
  *	      `- finished, and not yet polled
  *
- * The group's lock guards all of it, and brings it up to date with the lane. The indexes wrap at 32
- *bits.
+ * The group's lock guards all of it, and brings it up to date with the lane. The indexes wrap at
+ * 32 bits.
  */
 #pragma once
 
