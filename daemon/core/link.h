@@ -21,10 +21,10 @@ struct link {
 	struct search *search;
 };
 
-/* `local` may be NULL. */
 /* It has a peer now. */
 void link_remember(struct link *link);
 struct link *link_dialled_to(const struct core *core, const struct address *remote);
+/* `local` may be NULL. */
 int link_dial(struct core *core, const struct address *local, const struct address *remote,
 	      usec_t timeout, struct link **link);
 struct fault link_dial_fault(int error);

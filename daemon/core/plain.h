@@ -1,7 +1,7 @@
 /*
  * A connection with an ordinary librdmacm program. There is no daemon there, so it has no peer, no
- * path and no probe: an attempt is the CM's own exchange, and the CM's disconnect ends a
- *generation.
+ * path and no probe: an attempt is the CM's own exchange, and the CM's disconnect ends
+ * a generation.
  *
  *	dialler:  queue, look up, resolve, prepare, request ==> <== reply, activate, ready ==>
  *	acceptor: ==> request, the application accepts, prepare, activate, reply ==> <== ready
