@@ -10,6 +10,7 @@
 
 #define SHARD_FIRST 1023U
 #define MARKERS 2
+#define RECENT_MEMBERS 256
 
 static void device_free(struct group_device *device)
 {
@@ -69,6 +70,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	unsigned int shared = group->options.value[RDMAC_OPT_SRQ_DEPTH];
 	unsigned int most = device->pd->device->cq_size_max;
 	unsigned int size = MAX(2 * device->last_shard_size + 1, SHARD_FIRST);
+	unsigned int recent = group->is_private ? 1 : RECENT_MEMBERS;
 	struct shard *shard;
 	int error;
 
@@ -81,7 +83,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 		return -EINVAL;
 	/* An old generation keeps its place until the next is ready. */
 	size = MIN(MAX(group->is_private ? 0 : size, shared + 2 * slots), most);
-	shard = calloc(1, sizeof(*shard));
+	shard = calloc(1, sizeof(*shard) + recent * sizeof(struct rdmac_lease *));
 	if (!shard)
 		return -ENOMEM;
 	shard->cq = ibv_create_cq(device->pd->device->context, size, NULL, device->channel, 0);
@@ -92,6 +94,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	}
 	ibv_req_notify_cq(shard->cq, 0);
 	shard->device = device;
+	shard->recent_mask = recent - 1;
 	shard->room = size - shared;
 	device->last_shard_size = size;
 	list_init(&shard->node);
@@ -139,8 +142,7 @@ void group_leave(struct rdmac_lease *generation)
 	group_lock(generation->group);
 	table_remove(&generation->shard->members, &generation->entry);
 	generation->shard->room += generation->slots;
-	if (generation->shard->recent == generation)
-		generation->shard->recent = NULL;
+	*shard_recent(generation->shard, generation->info.qpn) = NULL;
 	pthread_mutex_lock(&generation->client->attention_lock);
 	list_remove(&generation->attention_node);
 	pthread_mutex_unlock(&generation->client->attention_lock);
@@ -216,6 +218,7 @@ static int group_new(struct rdmac *client, const struct rdmac_options *options,
 	list_init(&group->devices);
 	list_init(&group->shards);
 	list_init(&group->ready);
+	list_init(&group->open_lanes);
 	list_append(&client->groups, &group->node);
 	*out = group;
 	return 0;
@@ -320,15 +323,10 @@ static int open_epoll(struct rdmac_group *group)
 	return error;
 }
 
-int rdmac_group_fd(struct rdmac_group *group)
+static int make_fd(struct rdmac_group *group)
 {
-	int result;
+	int result = 0;
 
-	if (!group)
-		return ERROR_NULL();
-	result = client_check(group->client);
-	if (result)
-		return result;
 	group_lock(group);
 	if (group->epoll < 0)
 		result = open_epoll(group);
@@ -337,11 +335,21 @@ int rdmac_group_fd(struct rdmac_group *group)
 	return result;
 }
 
+int rdmac_group_fd(struct rdmac_group *group)
+{
+	if (!group)
+		return ERROR_NULL();
+	if (group->client->forked)
+		return client_check(group->client);
+	return group->epoll < 0 ? make_fd(group) : group->epoll;
+}
+
 static bool take_news(struct rdmac_group *group)
 {
 	bool news;
 
-	group_lock(group);
+	group_lock_leaving_lanes(group);
+	atomic_store_explicit(&group->woken, false, memory_order_relaxed);
 	news = group->backlog_notifier.set;
 	if (group->has_room) {
 		group->has_room = false;
@@ -353,18 +361,30 @@ static bool take_news(struct rdmac_group *group)
 	return news;
 }
 
+/*
+ * What ends a sleep is left for the next call to take, so that the application gets to its
+ * completions first, and no CQ is armed while it works. The fd stays readable until then.
+ */
 int rdmac_group_wait(struct rdmac_group *group, int timeout_ms)
 {
 	int epoll = rdmac_group_fd(group);
-	struct wait wait = wait_begin(timeout_ms);
+	struct epoll_event event;
+	struct wait wait;
 
 	if (epoll < 0)
 		return epoll;
-	do {
-		if (timeout_ms)
-			epoll_wait(epoll, &(struct epoll_event){ 0 }, 1, wait_left_ms(&wait));
-		if (take_news(group))
+	if ((group->woken || !timeout_ms) && take_news(group))
+		return 0;
+	wait = wait_begin(timeout_ms);
+	for (int left = timeout_ms; left; left = wait_left_ms(&wait)) {
+		if (epoll_wait(epoll, &event, 1, left) <= 0)
+			continue;
+		if (event.events == EPOLLIN) {
+			atomic_store_explicit(&group->woken, true, memory_order_relaxed);
 			return 0;
-	} while (wait_left_ms(&wait));
+		}
+		if (take_news(group)) /* a device has gone, and its channel is always ready */
+			return 0;
+	}
 	return wait_expired(&wait, "completion");
 }

@@ -16,9 +16,15 @@ struct shard {
 	struct group_device *device;
 	struct ibv_cq *cq;
 	unsigned int room;
-	struct table members;	    /* generations, by QP number */
-	struct rdmac_lease *recent; /* the member that completed last */
+	struct table members; /* generations, by QP number */
+	uint32_t recent_mask;
+	struct rdmac_lease *recent[]; /* members that completed lately, by its low bits */
 };
+
+static inline struct rdmac_lease **shard_recent(struct shard *shard, uint32_t qpn)
+{
+	return &shard->recent[qpn & shard->recent_mask];
+}
 
 struct group_device {
 	struct list node;
@@ -45,19 +51,25 @@ struct rdmac_group {
 	struct list ready;	/* managed connections with finished requests */
 	bool is_private, ended; /* it serves one managed connection, which has closed */
 	struct engine *sole;	/* of that connection */
-	bool lane_is_open;
+	struct list open_lanes;
 	bool has_room; /* in a send queue that was full, and no completion says so */
 	struct backlog_entry *backlog;
 	size_t backlog_first, backlog_end, backlog_size;
 	struct notifier backlog_notifier;
-	int epoll; /* -1 until somebody waits */
+	atomic_int epoll;  /* -1 until somebody waits */
+	atomic_bool woken; /* a hint: the news that ended a sleep has not been taken */
 };
+
+/* For those who touch no engine, or first close its lane. */
+static inline void group_lock_leaving_lanes(struct rdmac_group *group)
+{
+	pthread_mutex_lock(&group->lock);
+}
 
 static inline void group_lock(struct rdmac_group *group)
 {
-	pthread_mutex_lock(&group->lock);
-	if (group->lane_is_open)
-		lane_close(group->sole);
+	group_lock_leaving_lanes(group);
+	lanes_close(&group->open_lanes);
 }
 
 static inline void group_unlock(struct rdmac_group *group)

@@ -40,11 +40,13 @@ void group_announce(struct rdmac_group *group)
 						       group->has_room);
 }
 
-static struct rdmac_lease *member(struct shard *shard, uint32_t qpn)
+static inline struct rdmac_lease *member(struct shard *shard, const struct ibv_wc *wc)
 {
-	if (!shard->recent || shard->recent->info.qpn != qpn)
-		shard->recent = table_find(&shard->members, &qpn, sizeof(qpn));
-	return shard->recent;
+	struct rdmac_lease **recent = shard_recent(shard, wc->qp_num);
+
+	if (unlikely(!*recent || (*recent)->info.qpn != wc->qp_num))
+		*recent = table_find(&shard->members, &wc->qp_num, sizeof(wc->qp_num));
+	return *recent;
 }
 
 static void note(struct rdmac_lease *generation, const struct ibv_wc *wc)
@@ -60,11 +62,15 @@ static void note(struct rdmac_lease *generation, const struct ibv_wc *wc)
 static bool sort_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
 		     struct rdmac_conn **conn)
 {
-	struct rdmac_lease *generation = member(shard, wc->qp_num);
+	struct rdmac_lease *generation = member(shard, wc);
 	bool own;
 
 	*conn = generation && !generation->conn->forgotten ? generation->conn : NULL;
 	if (generation && generation->engine && wr_id_is_managed(wc->wr_id)) {
+		lane_see_posts(&generation->conn->lane);
+		if (lane_is_open(generation->engine) && lane_complete(&generation->conn->lane, wc))
+			return true;
+		lane_close(generation->engine);
 		if (wc->status != IBV_WC_SUCCESS)
 			note(generation, wc);
 		return engine_complete(generation->engine, wc, !by_agent);
@@ -84,35 +90,71 @@ void group_sort(struct shard *shard, struct ibv_wc *wc, int count)
 		sort_one(shard, &wc[i], true, &conn);
 }
 
-/* Stores fewer than `count` only when every shard is empty. */
-static int poll_hardware(struct rdmac_group *group, int count, struct ibv_wc *wc,
-			 struct rdmac_conn **conns, bool by_agent)
+/* A short way to do what sort_one() would, for as many of the first as it can. Returns how many. */
+INLINED int complete_in_lanes(struct shard *shard, struct ibv_wc *wc, int count,
+			      struct rdmac_conn **conns)
 {
-	int stored = 0;
+	int done = 0;
 
+	while (done < count) {
+		const struct rdmac_lease *generation = member(shard, wc);
+		struct rdmac_conn *conn;
+		uint32_t qpn = wc->qp_num;
+
+		if (!generation || !generation->engine || !lane_is_open(generation->engine))
+			break;
+		conn = generation->conn;
+		lane_see_posts(&conn->lane);
+		do {
+			if (!lane_complete(&conn->lane, wc))
+				return done;
+			if (conns)
+				conns[done] = conn;
+		} while (++done < count && (++wc)->qp_num == qpn);
+	}
+	return done;
+}
+
+/* Sorts from `stored` to `end`, and closes the gaps. Returns the new total. */
+static int sort_rest(struct shard *shard, int stored, int end, struct ibv_wc *wc,
+		     struct rdmac_conn **conns, bool by_agent)
+{
+	for (int i = stored; i < end; i++) {
+		struct rdmac_conn *conn;
+
+		if (!sort_one(shard, &wc[i], by_agent, &conn))
+			continue;
+		if (conns)
+			conns[stored] = conn;
+		wc[stored++] = wc[i];
+	}
+	return stored;
+}
+
+/* Goes on from `stored`. The new total is less than `count` only when every shard is empty. */
+INLINED int poll_hardware(struct rdmac_group *group, int stored, int count, struct ibv_wc *wc,
+			  struct rdmac_conn **conns, bool by_agent)
+{
 	list_each(shard, &group->shards, struct shard, node) {
-		int asked, polled;
+		int end;
 
 		do {
-			struct ibv_wc *fresh = wc + stored;
+			int polled = ibv_poll_cq(shard->cq, count - stored, wc + stored);
 
-			asked = count - stored;
-			polled = ibv_poll_cq(shard->cq, asked, fresh);
-			for (int i = 0; i < polled; i++) {
-				struct rdmac_conn *conn;
-
-				if (!sort_one(shard, &fresh[i], by_agent, &conn))
-					continue;
-				if (conns)
-					conns[stored] = conn;
-				wc[stored++] = fresh[i];
-			}
-		} while (polled == asked && stored < count);
-		if (stored == count) {
-			/* To the back, so that a busy shard cannot starve the others. */
+			if (polled <= 0)
+				break;
+			end = stored + polled;
+			stored += complete_in_lanes(shard, wc + stored, polled,
+						    conns ? conns + stored : NULL);
+			if (unlikely(stored < end))
+				stored = sort_rest(shard, stored, end, wc, conns, by_agent);
+		} while (stored < count && end == count);
+		if (stored < count)
+			continue;
+		/* To the back, so that a busy shard cannot starve the others. */
+		if (shard->node.next != &group->shards)
 			list_append(&group->shards, &shard->node);
-			break;
-		}
+		break;
 	}
 	return stored;
 }
@@ -146,7 +188,7 @@ static void fill_backlog(struct rdmac_group *group)
 		struct rdmac_conn *conns[BATCH];
 		struct ibv_wc wc[BATCH];
 
-		polled = poll_hardware(group, BATCH, wc, conns, true);
+		polled = poll_hardware(group, 0, BATCH, wc, conns, true);
 		for (int i = 0; i < polled; i++) {
 			group->backlog[group->backlog_end++] =
 				(struct backlog_entry){ wc[i], conns[i] };
@@ -200,13 +242,16 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		return error_set(-EINVAL, "rdmac_group_poll: a NULL argument or a negative count");
 	if (group->client->forked)
 		return client_check(group->client);
-	group_lock(group);
-	stored = group->backlog_end ? take_backlog(group, count, wc, conns) : 0;
-	stored = take_ready(group, stored, count, wc, conns);
+	group_lock_leaving_lanes(group);
+	if (group->sole) /* its lane polls the CQ too */
+		lane_close(group->sole);
+	stored = unlikely(group->backlog_end) ? take_backlog(group, count, wc, conns) : 0;
+	if (unlikely(!list_empty(&group->ready)))
+		stored = take_ready(group, stored, count, wc, conns);
 	if (stored < count)
-		stored += poll_hardware(group, count - stored, wc + stored,
-					conns ? conns + stored : NULL, false);
-	stored = take_ready(group, stored, count, wc, conns);
+		stored = poll_hardware(group, stored, count, wc, conns, false);
+	if (unlikely(!list_empty(&group->ready)))
+		stored = take_ready(group, stored, count, wc, conns);
 	if (group->backlog_notifier.set)
 		group_announce(group);
 	if (group->ended && !stored && list_empty(&group->ready))

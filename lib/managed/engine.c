@@ -45,6 +45,7 @@ static void make_sends(struct engine *engine)
 
 		request->wr.wr_id = work_id(WORK_SEND, slot * sizeof(*request));
 		request->successor = send_at(engine, slot + 1);
+		request->inline_copy = engine->inline_data + slot * engine->inline_size;
 		request->wr.sg_list = layout.sges + slot * engine->send.sges;
 		request->lkeys = layout.lkeys + slot * engine->send.sges;
 	}
@@ -72,14 +73,17 @@ int engine_init(struct engine *engine, struct rdmac_conn *conn)
 	engine->conn = conn;
 	engine->group = conn->options.group;
 	list_init(&engine->ready_node);
+	list_init(&engine->lane_node);
 	lane_init(&conn->lane);
 	engine->send = ring_of(value[RDMAC_OPT_SEND_DEPTH], value[RDMAC_OPT_SEND_SGE]);
 	engine->recv = ring_of(value[RDMAC_OPT_RECV_DEPTH], value[RDMAC_OPT_RECV_SGE]);
 	engine->inline_size = value[RDMAC_OPT_INLINE_SIZE];
+	engine->inline_data = malloc(((size_t)engine->send.mask + 1) * engine->inline_size + 1);
+	if (!engine->inline_data)
+		return -ENOMEM;
 	make_sends(engine);
 	make_recvs(engine);
-	engine->inline_data = malloc(((size_t)engine->send.mask + 1) * engine->inline_size + 1);
-	return engine->sends && engine->recvs && engine->inline_data ? 0 : -ENOMEM;
+	return engine->sends && engine->recvs ? 0 : -ENOMEM;
 }
 
 void engine_release(struct engine *engine)

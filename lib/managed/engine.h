@@ -27,6 +27,7 @@ struct engine {
 	struct rdmac_conn *conn;
 	struct rdmac_group *group;
 	struct list ready_node; /* in the group's list while there is something to poll */
+	struct list lane_node;	/* in another while its lane is open */
 
 	struct ring send, recv;
 	struct send_request *sends;
@@ -39,7 +40,7 @@ struct engine {
 	/* The generation whose completions count: from its probe until it is sealed. */
 	struct rdmac_lease *carrier;
 	const struct key_pair *local_keys;
-	uint32_t qpn, bad_lkey;
+	uint32_t qpn;
 	unsigned int mtu_shift;
 	uint32_t psn_done, psn_next, psn_signalled, unsignalled;
 	bool send_failed; /* from here on, a missing completion does not mean success */
@@ -69,36 +70,6 @@ struct engine {
 #define SPAN_HOLD (1U << 22)
 #define LENGTH_MAX (1U << 31)
 
-/* The wr_id that the device sees: a kind, and the request's offset in bytes in its ring. */
-enum work_kind {
-	WORK_SEND = 0x53ad5eed,
-	WORK_RECV,
-	WORK_LOOKUP,
-	WORK_CHECKPOINT,
-};
-
-union work_id {
-	struct {
-		uint32_t offset, kind;
-	};
-	uint64_t wr_id;
-};
-
-static inline uint64_t work_id(enum work_kind kind, uint32_t offset)
-{
-	return (union work_id){ .offset = offset, .kind = kind }.wr_id;
-}
-
-static inline union work_id work_of(uint64_t wr_id)
-{
-	return (union work_id){ .wr_id = wr_id };
-}
-
-static inline bool wr_id_is_managed(uint64_t wr_id)
-{
-	return work_of(wr_id).kind >= WORK_SEND && work_of(wr_id).kind <= WORK_CHECKPOINT;
-}
-
 static inline struct send_request *send_at(const struct engine *engine, uint32_t index)
 {
 	return &engine->sends[index & engine->send.mask];
@@ -113,6 +84,11 @@ static inline struct recv_request *recv_at(const struct engine *engine, uint32_t
 static inline bool is_with_device(const struct ring *ring, uint32_t end)
 {
 	return end - 1 - ring->done < ring->posted - ring->done;
+}
+
+static inline bool lane_is_open(const struct engine *engine)
+{
+	return !list_empty(&engine->lane_node);
 }
 
 /* engine.c */

@@ -52,12 +52,14 @@ static int table_add_mr(struct domain_pd *pd, const struct rdmac_mr *mr)
 	return 0;
 }
 
-static void table_remove_mr(struct key_table *table, uint32_t slot)
+static void table_remove_mr(struct domain_pd *pd, uint32_t slot)
 {
+	struct key_table *table = pd->keys;
+
 	if (!table || !table->mrs[slot])
 		return;
 	publish(table, slot, 0);
-	set_local(table, slot, KEY_NONE(slot, table->bad_lkey));
+	set_local(table, slot, KEY_NONE(slot, keys_bad_lkey(pd)));
 	ibv_dereg_mr(table->mrs[slot]);
 	table->mrs[slot] = NULL;
 }
@@ -68,7 +70,7 @@ void keys_unequip(struct domain_pd *pd)
 		return;
 	for (uint32_t slot = 0; slot < KEY_SLOTS; slot++)
 		if (pd->keys->mrs[slot])
-			table_remove_mr(pd->keys, slot);
+			table_remove_mr(pd, slot);
 	pages_free(pd->keys->published);
 	free(pd->keys);
 	pd->keys = NULL;
@@ -85,8 +87,7 @@ int keys_equip(struct rdmac_domain *domain, struct domain_pd *pd)
 	if (!pd->keys)
 		return -ENOMEM;
 	list_init(&pd->keys->landings);
-	pd->keys->bad_lkey = pd->verbs.scratch->lkey;
-	pd->keys->local[0] = KEY_NONE(0, pd->keys->bad_lkey); /* zero will do for the others */
+	pd->keys->local[0] = KEY_NONE(0, keys_bad_lkey(pd)); /* zero will do for the others */
 	error = pages_register(pd->verbs.pd, KEY_SLOTS * sizeof(uint64_t), IBV_ACCESS_REMOTE_READ,
 			       &pd->keys->published);
 	for (uint32_t slot = 0; registry && !error && slot < registry->slots_used; slot++)
@@ -144,7 +145,7 @@ static void deregister(struct rdmac_mr *mr)
 	struct registry *registry = mr->domain->registry;
 
 	list_each(pd, &mr->domain->pds, struct domain_pd, node)
-		table_remove_mr(pd->keys, key_slot(mr->key));
+		table_remove_mr(pd, key_slot(mr->key));
 	registry->mrs[key_slot(mr->key)] = NULL;
 	registry->registered--;
 	if (mr->key <= UINT32_MAX - KEY_SLOTS) /* else the slot is worn out */

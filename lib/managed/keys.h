@@ -25,7 +25,6 @@ struct key_table {
 	/* Big-endian: our key, then the real rkey. One word, so that a READ never sees half. */
 	struct ibv_mr *published;
 	struct list landings;
-	uint32_t bad_lkey; /* it covers no memory of the application's */
 };
 
 /* Registered memory for one generation's lookups. */
@@ -38,6 +37,12 @@ struct landing {
 static inline uint32_t key_slot(uint32_t key)
 {
 	return key & (KEY_SLOTS - 1);
+}
+
+/* It covers no memory of the application's. */
+static inline uint32_t keys_bad_lkey(const struct domain_pd *pd)
+{
+	return pd->verbs.scratch->lkey;
 }
 
 /* All of these are called with the client's lock. */

@@ -36,20 +36,20 @@ static bool all_is_well(const struct engine *engine)
 	       !engine->checkpointing && !engine->looking_up &&
 	       !is_with_device(send, engine->irregular_end) &&
 	       engine->psn_next - engine->psn_done < SPAN_SIGNAL &&
-	       !engine->group->backlog_notifier.set;
+	       !(engine->group->sole && engine->group->backlog_notifier.set);
 }
 
 static struct lane_ring lane_ring_of(const struct engine *engine, const struct ring *ring)
 {
-	return (struct lane_ring){ ring->tail, ring->tail, ring->head, ring->depth,
-				   engine->local_keys };
+	return (struct lane_ring){ ring->tail,	ring->tail, ring->head,
+				   ring->depth, ring->sges, engine->local_keys };
 }
 
 void lane_open(struct engine *engine)
 {
 	struct lane *lane = &engine->conn->lane;
 
-	if (engine->group->sole != engine || !all_is_well(engine))
+	if (!all_is_well(engine))
 		return;
 	lane->qp = engine->send.qp;
 	lane->cq = engine->carrier->shard->cq;
@@ -57,9 +57,12 @@ void lane_open(struct engine *engine)
 	lane->peer_keys = engine->peer_keys;
 	lane->peer_key_count = engine->peer_key_count;
 	lane->mtu_shift = engine->mtu_shift;
-	lane->flags =
-		IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | (engine->soft_roce ? 0 : IBV_SEND_FENCE);
+	lane->flags = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
+		      (engine->soft_roce ? 0 : IBV_SEND_FENCE);
+	lane->opcodes = engine->soft_roce ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
+	lane->poll_limit = engine->group->sole ? INT_MAX : 0;
 	lane->mtu = engine->carrier->mtu;
+	lane->inline_max = MIN(engine->inline_size, lane->mtu);
 	/* No key is 0, and the peer's device refuses its scratch key for the application's memory.
 	 */
 	lane->target = (struct key_pair){ 0, engine->carrier->remote.scratch_rkey };
@@ -73,10 +76,10 @@ void lane_open(struct engine *engine)
 	lane->next_send = send_at(engine, engine->send.tail);
 	lane->next_recv = recv_at(engine, engine->recv.tail);
 	lane->counts = (struct lane_counts){ 0 };
-	lane->run = engine->unsignalled;
 	lane->run_next = lane->next_send;
 	lane->run_max = engine->send.depth / 2;
-	engine->group->lane_is_open = true;
+	lane->run_left = lane->run_max - (int)engine->unsignalled;
+	list_append(&engine->group->open_lanes, &engine->lane_node);
 	__atomic_store_n(&lane->gate, lane_open_value, __ATOMIC_RELEASE);
 }
 
@@ -106,7 +109,9 @@ static void adopt_recvs(struct engine *engine, const struct lane_ring *lane)
 static void adopt_send(struct send_request *request)
 {
 	request->lkeys[0] = request->lane_key;
-	request->length = request->wr.sg_list->length;
+	request->length = 0;
+	for (int i = 0; i < request->wr.num_sge; i++)
+		request->length += request->wr.sg_list[i].length;
 	request->status = IBV_WC_SUCCESS;
 	request->signalled = request->wr.send_flags & IBV_SEND_SIGNALED;
 	request->decided = request->touched = request->refused = false;
@@ -148,6 +153,8 @@ void lane_close(struct engine *engine)
 {
 	struct lane *lane = &engine->conn->lane;
 
+	if (!lane_is_open(engine))
+		return;
 	if (__atomic_fetch_or(&lane->gate, INT_MIN, __ATOMIC_ACQUIRE) != lane_open_value) {
 		int cancel_state;
 
@@ -156,11 +163,17 @@ void lane_close(struct engine *engine)
 			continue;
 		pthread_setcancelstate(cancel_state, NULL);
 	}
-	engine->group->lane_is_open = false;
+	list_remove(&engine->lane_node);
 	adopt_sends(engine, lane);
 	adopt_recvs(engine, &lane->recv);
 	if (lane->post_error)
 		engine_fail(engine, lane->post_error);
 	group_sort(engine->carrier->shard, lane->unsorted, lane->unsorted_count);
 	lane->post_error = lane->unsorted_count = 0;
+}
+
+void lanes_close(struct list *open_lanes)
+{
+	while (!list_empty(open_lanes))
+		lane_close(list_first(open_lanes, struct engine, lane_node));
 }

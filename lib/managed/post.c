@@ -27,7 +27,7 @@ static void translate_sges(const struct engine *engine, struct ibv_sge *sges, co
 	for (int i = 0; i < count; i++) {
 		struct key_pair pair = engine->local_keys[key_slot(keys[i])];
 
-		sges[i].lkey = pair.key == keys[i] ? pair.real : engine->bad_lkey;
+		sges[i].lkey = pair.key == keys[i] ? pair.real : keys_bad_lkey(engine->carrier->pd);
 	}
 }
 
@@ -47,10 +47,14 @@ static bool translate_rkey(const struct engine *engine, struct send_request *req
 	return true;
 }
 
-void engine_number(struct engine *engine, struct send_request *request)
+static void give_psns(struct engine *engine, struct send_request *request)
 {
 	engine->psn_next += request_packets(request, engine->mtu_shift);
 	request->psn_end = engine->psn_next;
+}
+
+static void note_signal(struct engine *engine, const struct send_request *request)
+{
 	engine->unsignalled++;
 	if (request->wr.send_flags & IBV_SEND_SIGNALED) {
 		engine->psn_signalled = engine->psn_next;
@@ -58,16 +62,20 @@ void engine_number(struct engine *engine, struct send_request *request)
 	}
 }
 
+void engine_number(struct engine *engine, struct send_request *request)
+{
+	give_psns(engine, request);
+	note_signal(engine, request);
+}
+
 /* A READ that finished unseen would be run again, perhaps after its source had been reused. */
 static void choose_signal(struct engine *engine, struct send_request *request)
 {
-	uint32_t psn_end = engine->psn_next + request_packets(request, engine->mtu_shift);
-
 	if (request->signalled)
 		return;
 	request->wr.send_flags &= ~IBV_SEND_SIGNALED;
 	if (request_is(request, OPS_FETCHING) || engine->unsignalled >= engine->send.depth / 2 ||
-	    psn_end - engine->psn_signalled >= SPAN_SIGNAL) {
+	    request->psn_end - engine->psn_signalled >= SPAN_SIGNAL) {
 		request->wr.send_flags |= IBV_SEND_SIGNALED;
 		engine->irregular_end = engine->send.tail; /* decided ones may follow */
 	}
@@ -125,8 +133,9 @@ void engine_pump_sends(struct engine *engine)
 			engine->irregular_end = ring->tail;
 		}
 		translate_sges(engine, request->wr.sg_list, request->lkeys, request->wr.num_sge);
+		give_psns(engine, request);
 		choose_signal(engine, request);
-		engine_number(engine, request);
+		note_signal(engine, request);
 		*link = &request->wr;
 		link = &request->wr.next;
 	}
@@ -203,10 +212,9 @@ static uint64_t copy_sges(struct ibv_sge *to, uint32_t *keys, const struct ibv_s
 	return length;
 }
 
-static int copy_inline(struct engine *engine, struct send_request *request)
+static int copy_inline(const struct engine *engine, struct send_request *request)
 {
-	uint8_t *copy =
-		engine->inline_data + (size_t)(request - engine->sends) * engine->inline_size;
+	uint8_t *copy = request->inline_copy;
 	struct ibv_sge *sges = request->wr.sg_list;
 	size_t offset = 0;
 
@@ -284,7 +292,8 @@ int managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ib
 	if (!error) {
 		struct engine *engine = &conn->managed->engine;
 
-		group_lock(engine->group);
+		group_lock_leaving_lanes(engine->group);
+		lane_close(engine);
 		while (wr && !(error = take_send(engine, wr)))
 			wr = wr->next;
 		engine->starved = error == -ENOMEM;
@@ -308,7 +317,8 @@ int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ib
 	if (!error) {
 		struct engine *engine = &conn->managed->engine;
 
-		group_lock(engine->group);
+		group_lock_leaving_lanes(engine->group);
+		lane_close(engine);
 		while (wr && !(error = take_recv(engine, wr)))
 			wr = wr->next;
 		engine_pump_recvs(engine);

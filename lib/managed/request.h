@@ -9,6 +9,7 @@ struct send_request {
 	struct ibv_send_wr wr; /* as the device gets it, with real keys and a wr_id of ours */
 	uint64_t wr_id;
 	struct send_request *successor;
+	uint8_t *inline_copy;
 	uint32_t end;	       /* its index in the ring, plus one */
 	uint32_t lane_key;     /* for lkeys[0], when it is adopted */
 	uint32_t *lkeys, rkey; /* the library's */
@@ -31,6 +32,36 @@ struct recv_request {
 	uint32_t byte_len, imm_data;
 	uint8_t status, opcode, wc_flags;
 };
+
+/* The wr_id that the device sees: a kind, and the request's offset in bytes in its ring. */
+enum work_kind {
+	WORK_SEND = 0x53ad5eed,
+	WORK_RECV,
+	WORK_LOOKUP,
+	WORK_CHECKPOINT,
+};
+
+union work_id {
+	struct {
+		uint32_t offset, kind;
+	};
+	uint64_t wr_id;
+};
+
+static inline uint64_t work_id(enum work_kind kind, uint32_t offset)
+{
+	return (union work_id){ .offset = offset, .kind = kind }.wr_id;
+}
+
+static inline union work_id work_of(uint64_t wr_id)
+{
+	return (union work_id){ .wr_id = wr_id };
+}
+
+static inline bool wr_id_is_managed(uint64_t wr_id)
+{
+	return work_of(wr_id).kind >= WORK_SEND && work_of(wr_id).kind <= WORK_CHECKPOINT;
+}
 
 /* Sets of opcodes. */
 #define OP(opcode) (1U << IBV_WR_##opcode)

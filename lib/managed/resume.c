@@ -109,7 +109,6 @@ void managed_carry(struct rdmac_lease *generation)
 	generation->engine = engine;
 	engine->carrier = generation;
 	engine->local_keys = generation->pd->keys->local;
-	engine->bad_lkey = generation->pd->keys->bad_lkey;
 	engine->soft_roce = generation->pd->device->soft_roce;
 	engine->qpn = generation->info.qpn;
 	engine->mtu_shift = __builtin_ctz(generation->mtu);

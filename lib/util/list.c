@@ -5,11 +5,6 @@ void list_init(struct list *node)
 	node->next = node->prev = node;
 }
 
-bool list_empty(const struct list *node)
-{
-	return node->next == node;
-}
-
 void list_remove(struct list *node)
 {
 	node->prev->next = node->next;
@@ -30,11 +25,6 @@ void list_move_all(struct list *to, struct list *from)
 {
 	while (!list_empty(from))
 		list_append(to, from->next);
-}
-
-void *list_item(const struct list *head, const struct list *node, size_t offset)
-{
-	return node == head ? NULL : (char *)node - offset;
 }
 
 void *list_take(struct list *head, size_t offset)

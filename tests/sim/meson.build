@@ -31,7 +31,7 @@ sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_settle_source, c_a
 foreach name : ['scenes', 'moves', 'lane']
   test('sim-' + name,
     executable('sim-' + name, 'test_@0@.c'.format(name), 'scene.c', settle_source,
-      link_args: name == 'lane' ? ['-Wl,--wrap=pthread_mutex_lock'] : [],
+      link_args: name == 'lane' ? ['-Wl,--wrap=pthread_mutex_lock,--wrap=ibv_get_cq_event'] : [],
       dependencies: world_dep),
     args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 900)
 endforeach

@@ -10,7 +10,7 @@
 #include "tests/sim/world.h"
 
 #define MODEL_SGES 4
-#define MODEL_INLINE 64
+#define MODEL_INLINE 160
 #define MODEL_EVENTS 64
 
 struct model_context {

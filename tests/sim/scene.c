@@ -50,6 +50,7 @@ int dial(void)
 	MUST(rdmac_next_request(listener, 0, &request));
 	result = rdmac_accept_start(request, theirs->options, &theirs->conn);
 	world_run(SECOND);
+	rdmac_listener_free(listener);
 	return result;
 }
 

@@ -1,7 +1,43 @@
 /* The lane: what it leaves to the engine, and when it must stay closed. */
 #include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "tests/sim/scene.h"
+
+#define PARTS 3
+
+static struct engine *engine(void)
+{
+	return &ours->conn->managed->engine;
+}
+
+/* Whether the lane takes the chain, and stays open. */
+static bool goes_by_lane(struct rdmac_conn *conn, struct ibv_send_wr *chain)
+{
+	bool was_open = lane_is_open(&conn->managed->engine);
+	struct lane_ring before = conn->lane.send;
+
+	MUST(rdmac_post_send(conn, chain, NULL));
+	return was_open && lane_is_open(&conn->managed->engine) &&
+	       conn->lane.send.first == before.first && conn->lane.send.tail > before.tail;
+}
+
+static int poll_ours(struct ibv_wc *wc)
+{
+	struct rdmac_group *group = engine()->group;
+
+	return group->sole ? rdmac_poll(ours->conn, 1, wc) : rdmac_group_poll(group, 1, wc, NULL);
+}
+
+static struct rdmac_group *share_a_group(void)
+{
+	struct rdmac_group *group;
+
+	MUST(rdmac_group_new(ours->process.client, NULL, &group));
+	MUST(rdmac_options_set_group(ours->options, group));
+	return group;
+}
 
 /* What the engine must know of the sends, however they were posted. Each wr_id is its last PSN. */
 static void check_books(uint32_t psn_next, uint32_t psn_done, uint64_t messages)
@@ -24,50 +60,119 @@ static void check_books(uint32_t psn_next, uint32_t psn_done, uint64_t messages)
 	group_unlock(engine->group);
 }
 
+static uint64_t wide_memory[2][625];
+static uint32_t wide_keys[2];
+
+/* Ends with both keys looked up, and the lane open. */
+static void dial_for_every_shape(void)
+{
+	struct ibv_wc wc;
+
+	for (int i = 0; i < 2; i++) {
+		struct rdmac_mr *mr;
+
+		MUST(rdmac_reg_mr(rdmac_default_domain(actors[i].process.client), wide_memory[i],
+				  sizeof(wide_memory[i]), ACCESS | IBV_ACCESS_REMOTE_READ, &mr));
+		wide_keys[i] = rdmac_mr_key(mr);
+	}
+	set_both(RDMAC_OPT_SEND_SGE, PARTS);
+	set_both(RDMAC_OPT_RECV_SGE, PARTS);
+	set_both(RDMAC_OPT_INLINE_SIZE, MODEL_INLINE);
+	MUST(dial());
+	for (int i = 0; i < 2; i++) {
+		MUST(post(IBV_WR_RDMA_WRITE));
+		world_run(SETTLE);
+		CHECK(poll_ours(&wc) == 1 && !wc.status);
+	}
+	CHECK(lane_is_open(engine()));
+}
+
+/* The first `length` bytes of that side's memory. */
+static int split(struct ibv_sge *sges, int parts, int side, uint32_t length)
+{
+	for (uint32_t i = 0, offset = 0; i < (uint32_t)parts; offset += sges[i++].length)
+		sges[i] = (struct ibv_sge){
+			(uintptr_t)wide_memory[side] + offset,
+			i + 1 < (uint32_t)parts ? roll(length - offset + 1) : length - offset,
+			wide_keys[side],
+		};
+	return parts;
+}
+
+struct draft {
+	struct ibv_send_wr wr;
+	struct ibv_sge sges[PARTS + 1];
+};
+
+static struct ibv_send_wr *draft(struct draft *draft, enum ibv_wr_opcode opcode, unsigned int flags,
+				 int parts, uint32_t length)
+{
+	draft->wr = (struct ibv_send_wr){ .sg_list = draft->sges,
+					  .num_sge = split(draft->sges, parts, 0, length),
+					  .opcode = opcode,
+					  .send_flags = flags,
+					  .wr.rdma = { (uintptr_t)wide_memory[1], wide_keys[1] } };
+	if (OPS_ATOMIC >> opcode & 1)
+		draft->wr.wr.atomic.rkey = wide_keys[1];
+	return &draft->wr;
+}
+
+static int receive_in_parts(int parts)
+{
+	struct ibv_sge sges[PARTS];
+
+	return rdmac_post_recv(
+		theirs->conn,
+		&(struct ibv_recv_wr){ .sg_list = sges,
+				       .num_sge = split(sges, parts, 1, sizeof(wide_memory[1])) },
+		NULL);
+}
+
+/* Returns how many packets it has. */
+static uint32_t draft_any(struct draft *any)
+{
+	enum ibv_wr_opcode opcode = roll(IBV_WR_ATOMIC_FETCH_AND_ADD + 1);
+	bool atomic = OPS_ATOMIC >> opcode & 1, copied = opcode < IBV_WR_RDMA_READ && chance(30);
+	int parts = atomic || chance(50) ? 1 : roll(PARTS + 1);
+	uint32_t length = roll(copied ? MODEL_INLINE + 1 : sizeof(wide_memory[0]));
+
+	length = atomic ? sizeof(uint64_t) : length * !!parts;
+	draft(any, opcode, (chance(75) ? IBV_SEND_SIGNALED : 0) | (copied ? IBV_SEND_INLINE : 0),
+	      parts, length);
+	return MAX(howmany(length, ours->conn->current->mtu), 1);
+}
+
 static void lane_keeps_the_engines_books(void)
 {
-	static uint8_t memory[2][5000];
 	uint32_t psn_next, psn_done, through_lane = 0;
-	struct rdmac_mr *mrs[2];
 	uint64_t messages = 0;
 	struct ibv_wc wc;
 
-	for (int i = 0; i < 2; i++)
-		MUST(rdmac_reg_mr(rdmac_default_domain(actors[i].process.client), memory[i],
-				  sizeof(memory[i]), ACCESS | IBV_ACCESS_REMOTE_READ, &mrs[i]));
-	MUST(dial());
-	MUST(post(IBV_WR_RDMA_WRITE)); /* which looks both keys up */
-	EXPECT(ours, OK);
-	check_books(ours->conn->managed->engine.psn_next, ours->conn->managed->engine.psn_done, 0);
-	psn_next = psn_done = ours->conn->managed->engine.psn_next;
-	for (int round = 0; round < 300; round++) {
-		struct ibv_sge from = { (uintptr_t)memory[0], roll(sizeof(memory[0])),
-					rdmac_mr_key(mrs[0]) };
-		struct ibv_sge to = { (uintptr_t)memory[1], sizeof(memory[1]),
-				      rdmac_mr_key(mrs[1]) };
-		uint32_t packets = MAX(howmany(from.length, ours->conn->current->mtu), 1);
-		struct ibv_send_wr wr = { .wr_id = psn_next + packets,
-					  .sg_list = &from,
-					  .num_sge = 1,
-					  .opcode = roll(IBV_WR_RDMA_READ + 1),
-					  .send_flags = roll(3) ? IBV_SEND_SIGNALED : 0,
-					  .wr.rdma = { to.addr, to.lkey } };
-		uint64_t before = ours->conn->lane.send.tail;
+	dial_for_every_shape();
+	group_lock(engine()->group);
+	psn_next = psn_done = engine()->psn_next;
+	group_unlock(engine()->group);
+	for (int round = 0; round < 400; round++) {
+		const struct lane_ring *lane = &ours->conn->lane.send;
+		uint32_t used = lane_is_open(engine()) ? (uint32_t)lane->tail - lane->head
+						       : engine()->send.tail - engine()->send.head;
+		uint32_t count = 1 + roll(2) * roll(3);
+		struct draft chain[3];
 
+		count = MIN(count, QUEUE - used);
 		while (rdmac_poll(theirs->conn, 1, &wc) == 1)
 			CHECK(!wc.status);
-		while (!rdmac_post_recv(
-			theirs->conn, &(struct ibv_recv_wr){ .sg_list = &to, .num_sge = 1 }, NULL))
+		while (!receive_in_parts(1 + roll(PARTS)))
 			continue;
-		if (!rdmac_post_send(ours->conn, &wr, NULL)) {
-			psn_next += packets;
-			messages += OPS_MESSAGE >> wr.opcode & 1;
-			through_lane += ours->conn->lane.send.first <= before &&
-					ours->conn->lane.send.tail == before + 1;
+		for (uint32_t i = 0; i < count; i++) {
+			psn_next += draft_any(&chain[i]);
+			messages += OPS_MESSAGE >> chain[i].wr.opcode & 1;
+			chain[i].wr.wr_id = psn_next;
+			chain[i].wr.next = i + 1 < count ? &chain[i + 1].wr : NULL;
 		}
-		world_run(roll(3) ? 0 : MSEC);
-		for (int polls = roll(4); polls-- && rdmac_poll(ours->conn, 1, &wc) == 1;
-		     psn_done = wc.wr_id)
+		through_lane += count && goes_by_lane(ours->conn, &chain->wr);
+		world_run(roll(2) ? 0 : MSEC);
+		for (int polls = roll(8); polls-- && poll_ours(&wc) == 1; psn_done = wc.wr_id)
 			CHECK(!wc.status);
 		if (!roll(5))
 			check_books(psn_next, psn_done, messages);
@@ -75,9 +180,186 @@ static void lane_keeps_the_engines_books(void)
 	CHECK(through_lane > 30);
 }
 
-static struct engine *engine(void)
+static void lane_in_a_shared_group_keeps_them_too(void)
 {
-	return &ours->conn->managed->engine;
+	share_a_group();
+	lane_keeps_the_engines_books();
+}
+
+static void every_shape_goes_by_lane(void)
+{
+	static const struct {
+		enum ibv_wr_opcode opcode;
+		unsigned int flags;
+		int parts;
+		uint32_t length;
+	} shapes[] = {
+		{ IBV_WR_SEND, IBV_SEND_INLINE, 1, MODEL_INLINE },
+		{ IBV_WR_RDMA_WRITE, IBV_SEND_INLINE, PARTS, MODEL_INLINE },
+		{ IBV_WR_SEND_WITH_IMM, 0, PARTS, sizeof(wide_memory[0]) },
+		{ IBV_WR_RDMA_WRITE_WITH_IMM, 0, 0, 0 },
+		{ IBV_WR_RDMA_READ, 0, PARTS, sizeof(wide_memory[0]) },
+		{ IBV_WR_RDMA_READ, IBV_SEND_FENCE, 1, 1 },
+		{ IBV_WR_ATOMIC_FETCH_AND_ADD, 0, 1, 8 },
+	};
+	struct draft one;
+	struct ibv_wc wc;
+
+	dial_for_every_shape();
+	MUST(receive_in_parts(1));
+	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
+		MUST(receive_in_parts(PARTS));
+		CHECK(theirs->conn->lane.recv.tail - theirs->conn->lane.recv.first == i + 1);
+		CHECK(goes_by_lane(ours->conn, draft(&one, shapes[i].opcode,
+						     shapes[i].flags | IBV_SEND_SIGNALED,
+						     shapes[i].parts, shapes[i].length)));
+		world_run(10 * MSEC);
+		CHECK(poll_ours(&wc) == 1 && !wc.status);
+	}
+}
+
+static void inline_data_is_sent_again_from_the_lanes_copy(void)
+{
+	uint8_t *from = (uint8_t *)wide_memory[0], *to = (uint8_t *)wide_memory[1];
+	uint8_t wanted[QUEUE][MODEL_INLINE + 1];
+	struct draft one;
+
+	dial_for_every_shape();
+	for (uint32_t length = 0; length <= MODEL_INLINE;) {
+		uint32_t generation = ours->conn->generation;
+
+		memset(wanted, 0, sizeof(wanted));
+		memset(to, 0, sizeof(wanted));
+		rc_faults.packets_left = 0;
+		for (size_t slot = 0; slot < QUEUE; slot++, length++) {
+			uint32_t size = MIN(length, MODEL_INLINE);
+
+			for (uint32_t i = 0; i < size; i++)
+				from[i] = wanted[slot][i] = 1 + roll(254);
+			draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_INLINE | IBV_SEND_SIGNALED,
+			      chance(70) ? 1 : PARTS, size);
+			for (int i = 0; i < one.wr.num_sge; i++)
+				one.sges[i].lkey = 0;
+			one.wr.wr.rdma.remote_addr += slot * sizeof(wanted[0]);
+			CHECK(goes_by_lane(ours->conn, &one.wr));
+			memset(from, 255, MODEL_INLINE);
+		}
+		world_run(MSEC);
+		CHECK(!to[(QUEUE - 1) * sizeof(wanted[0])] && !to[sizeof(wanted[0])]);
+		reconnect_abruptly(world.hosts);
+		rc_faults.packets_left = -1;
+		world_run(SECOND);
+		EXPECT(ours, OK, OK, OK, OK, OK, OK, OK, OK);
+		CHECK(ours->conn->generation > generation && !memcmp(to, wanted, sizeof(wanted)));
+	}
+}
+
+static void bad_request_in_a_chain_is_refused_and_those_before_it_run(void)
+{
+	const unsigned int copied = IBV_SEND_SIGNALED | IBV_SEND_INLINE;
+	struct draft bad[10], good;
+
+	dial_for_every_shape();
+	draft(&bad[0], IBV_WR_SEND, copied, 1, MODEL_INLINE + 1);
+	draft(&bad[1], IBV_WR_SEND, copied, PARTS, MODEL_INLINE + 1);
+	draft(&bad[2], IBV_WR_RDMA_READ, copied, 1, 8);
+	draft(&bad[3], IBV_WR_ATOMIC_CMP_AND_SWP, copied, 1, 8);
+	draft(&bad[4], IBV_WR_ATOMIC_CMP_AND_SWP, IBV_SEND_SIGNALED, 1, 4);
+	draft(&bad[5], IBV_WR_ATOMIC_CMP_AND_SWP, IBV_SEND_SIGNALED, 1, 8)->wr.atomic.remote_addr++;
+	draft(&bad[6], IBV_WR_SEND, IBV_SEND_SIGNALED, PARTS + 1, 8);
+	draft(&bad[7], IBV_WR_SEND, IBV_SEND_SIGNALED, 1, 8)->num_sge = -1;
+	draft(&bad[8], IBV_WR_LOCAL_INV, IBV_SEND_SIGNALED, 1, 8);
+	draft(&bad[9], IBV_WR_SEND, IBV_SEND_IP_CSUM, PARTS, 8);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+		struct ibv_send_wr *refused = NULL;
+
+		draft(&good, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1 + roll(PARTS), 8)->next =
+			&bad[i].wr;
+		CHECK(lane_is_open(engine()));
+		CHECK(rdmac_post_send(ours->conn, &bad[i].wr, NULL) == -EINVAL);
+		CHECK(rdmac_post_send(ours->conn, &good.wr, &refused) == -EINVAL &&
+		      refused == &bad[i].wr);
+		EXPECT(ours, OK);
+	}
+	MUST(receive_in_parts(1));
+	CHECK(rdmac_post_recv(theirs->conn,
+			      &(struct ibv_recv_wr){ .sg_list = bad[6].sges, .num_sge = PARTS + 1 },
+			      NULL) == -EINVAL);
+}
+
+static void lanes_of_a_group_outlast_each_others_posts_and_polls(void)
+{
+	struct rdmac_group *group = share_a_group();
+	struct rdmac_conn *pair[2], *conns[QUEUE];
+	struct ibv_wc wc[QUEUE];
+	int seen[2] = { 0 };
+	struct draft one;
+
+	for (int i = 0; i < 2; i++) {
+		dial_for_every_shape();
+		pair[i] = ours->conn;
+	}
+	for (int i = 0; i < 2; i++) { /* the first has yet to look up the later key */
+		MUST(rdmac_post_send(pair[0], draft(&one, IBV_WR_RDMA_WRITE, 0, 1, 8), NULL));
+		MUST(rdmac_post_send(pair[1], &one.wr, NULL));
+		world_run(SETTLE);
+	}
+	for (int i = 0; i < 2; i++)
+		MUST(rdmac_post_send(pair[i], &one.wr, NULL));
+	for (int i = 0; i < 6; i++) {
+		draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1, 8)->wr_id = i;
+		CHECK(goes_by_lane(pair[i % 2], &one.wr));
+	}
+	/* An unsignalled READ is the engine's. */
+	CHECK(!goes_by_lane(pair[0], draft(&one, IBV_WR_RDMA_READ, 0, 1, 8)));
+	world_run(SETTLE);
+	CHECK(rdmac_poll(pair[1], 0, wc) == -EINVAL && rdmac_poll(pair[1], 1, wc) == -EINVAL);
+	CHECK(rdmac_group_poll(group, QUEUE, wc, conns) == 6);
+	for (int i = 0; i < 6; i++) {
+		int which = conns[i] == pair[1];
+
+		CHECK(conns[i] == pair[which] && !wc[i].status &&
+		      wc[i].wr_id == (uint64_t)which + 2ULL * seen[which]++);
+	}
+	CHECK(lane_is_open(&pair[1]->managed->engine));
+
+	/* Freed with its lane open and a completion in the CQ. */
+	CHECK(goes_by_lane(pair[1], draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1, 8)));
+	world_run(SETTLE);
+	rdmac_conn_free(pair[1]);
+	CHECK(!rdmac_group_poll(group, QUEUE, wc, conns));
+}
+
+/* The model's channels have no events, so an eventfd stands in. */
+static int events_read;
+int __wrap_ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **context);
+int __wrap_ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq,
+			    void **context UNUSED)
+{
+	eventfd_t count;
+
+	events_read++;
+	*cq = engine()->carrier->shard->cq;
+	return eventfd_read(channel->fd, &count);
+}
+
+static void sleep_leaves_the_lane_open_and_its_event_for_the_next(void)
+{
+	int fd = eventfd(0, EFD_NONBLOCK);
+
+	dial_for_every_shape();
+	engine()->carrier->shard->device->channel->fd = fd;
+	MUST(rdmac_poll_fd(ours->conn));
+	CHECK(!rdmac_poll(ours->conn, 1, &(struct ibv_wc){ 0 }));
+	for (int timeout_ms = RDMAC_FOREVER; timeout_ms <= 1; timeout_ms++) {
+		events_read = 0;
+		CHECK(!eventfd_write(fd, 1));
+		CHECK(!rdmac_poll_wait(ours->conn, RDMAC_FOREVER) && !events_read);
+		/* It must not sleep: a completion may have come while the CQ was not armed. */
+		CHECK(!rdmac_poll_wait(ours->conn, timeout_ms) && events_read == 1);
+	}
+	CHECK(rdmac_poll_wait(ours->conn, 0) == -EAGAIN && lane_is_open(engine()));
+	close(fd);
 }
 
 static void run_until_reads_are_posted_again(void)
@@ -166,6 +448,12 @@ static void run(uint64_t seed)
 {
 	static void (*const scenes[])(void) = {
 		lane_keeps_the_engines_books,
+		lane_in_a_shared_group_keeps_them_too,
+		every_shape_goes_by_lane,
+		inline_data_is_sent_again_from_the_lanes_copy,
+		bad_request_in_a_chain_is_refused_and_those_before_it_run,
+		lanes_of_a_group_outlast_each_others_posts_and_polls,
+		sleep_leaves_the_lane_open_and_its_event_for_the_next,
 		send_that_ran_is_reported_after_reads_that_run_again,
 		queue_of_unsignalled_sends_empties,
 		room_that_no_completion_tells_of_ends_a_wait,

@@ -4,12 +4,12 @@
 
 #include "say.h"
 
-struct pairing pair_up(const char *host, int port, void *memory, size_t size)
+struct pairing pair_up(const char *host, int port, void *memory, size_t size, bool in_group)
 {
 	struct rdmac_listener *listener;
 	struct rdmac_options *options;
 	struct rdmac_request *request;
-	struct pairing pair;
+	struct pairing pair = { 0 };
 	struct rdmac_mr *mr;
 
 	must(rdmac_open(&pair.client));
@@ -22,6 +22,9 @@ struct pairing pair_up(const char *host, int port, void *memory, size_t size)
 	must(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, 32));
 	must(rdmac_options_set(options, RDMAC_OPT_INLINE_SIZE, sizeof(uint64_t)));
 	must(rdmac_options_set_private_data(options, &pair.own, sizeof(pair.own)));
+	if (in_group)
+		must(rdmac_group_new(pair.client, NULL, &pair.group));
+	must(rdmac_options_set_group(options, pair.group));
 	if (!strcmp(host, "--listen")) {
 		must(rdmac_listen(pair.client, port, options, &listener));
 		say("listening", "\"port\": %d", port);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rdmaclient.h>
+#include <stdbool.h>
 
 struct window {
 	uint64_t address, key;
@@ -9,9 +10,10 @@ struct window {
 
 struct pairing {
 	struct rdmac *client;
+	struct rdmac_group *group; /* NULL unless it was asked for */
 	struct rdmac_conn *conn;
 	struct window own, peer;
 };
 
 /* With "--listen" as the host, it waits for the other end. It dies if it fails. */
-struct pairing pair_up(const char *host, int port, void *memory, size_t size);
+struct pairing pair_up(const char *host, int port, void *memory, size_t size, bool in_group);

@@ -70,7 +70,7 @@ int main(int argc, char **argv)
 	if (argc != 3)
 		die("Usage: lab-requests (--listen | HOST) PORT");
 	setvbuf(stdin, NULL, _IONBF, 0);
-	pair = pair_up(argv[1], atoi(argv[2]), memory, sizeof(memory));
+	pair = pair_up(argv[1], atoi(argv[2]), memory, sizeof(memory), false);
 	fds[1] = (struct pollfd){ must(rdmac_poll_fd(pair.conn)), POLLIN, 0 };
 	fds[2] = (struct pollfd){ must(rdmac_event_fd(pair.client)), POLLIN, 0 };
 	while (poll(fds, 3, -1) > 0 && (!fds[0].revents || fgets(line, sizeof(line), stdin))) {

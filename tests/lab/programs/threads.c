@@ -4,6 +4,7 @@
  *
  *	lab-threads (--listen | HOST) PORT
  *
+ * The listener's connection is in a shared group.
  * A line on standard input stops the posting, and a second one closes the connection.
  */
 #include <errno.h>
@@ -26,7 +27,7 @@ static uint64_t target;
 
 /* Relaxed, so that they give the sanitizer no order that the library does not give itself. */
 static atomic_ulong posted, completed, received, sum_sent, sum_received;
-static atomic_bool stopping;
+static atomic_bool stopping, closed;
 #define ADD(counter, amount) atomic_fetch_add_explicit(&(counter), amount, memory_order_relaxed)
 #define GET(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 
@@ -44,14 +45,14 @@ static void *post(void *unused)
 	uint64_t value = 0;
 
 	while (!GET(stopping)) {
-		/* Most take the library's lane, and an inline one closes it. */
-		bool inlined = value % 16 == 0;
+		/* Most take the library's lane, and on Soft-RoCE a fenced one closes it. */
+		unsigned int flags =
+			(value % 4 ? 0 : IBV_SEND_INLINE) | (value % 15 ? 0 : IBV_SEND_FENCE);
 		struct ibv_sge sge = { (uintptr_t)&target, sizeof(target), pair.own.key };
 		struct ibv_send_wr wr = { .sg_list = &sge,
 					  .num_sge = 1,
 					  .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
-					  .send_flags = IBV_SEND_SIGNALED |
-							(inlined ? IBV_SEND_INLINE : 0),
+					  .send_flags = IBV_SEND_SIGNALED | flags,
 					  .imm_data = ++value * 2654435761U,
 					  .wr.rdma = { pair.peer.address, pair.peer.key } };
 		int error = rdmac_post_send(pair.conn, &wr, NULL);
@@ -70,14 +71,29 @@ static void *post(void *unused)
 	return unused;
 }
 
+/* Sleeps if there is nothing. Negative once all is over. */
+static int poll_or_sleep(int most, struct ibv_wc *wc)
+{
+	int count;
+
+	if (!pair.group) {
+		count = rdmac_poll(pair.conn, most, wc);
+		if (!count)
+			rdmac_poll_wait(pair.conn, RDMAC_FOREVER);
+		return count;
+	}
+	count = rdmac_group_poll(pair.group, most, wc, NULL);
+	if (!count && rdmac_group_wait(pair.group, 100) == -ETIMEDOUT && GET(closed))
+		return -1;
+	return count;
+}
+
 static void *take(void *unused)
 {
 	struct ibv_wc wc[4];
 	int count;
 
-	while ((count = rdmac_poll(pair.conn, 4, wc)) >= 0) {
-		if (!count)
-			rdmac_poll_wait(pair.conn, RDMAC_FOREVER);
+	while ((count = poll_or_sleep(4, wc)) >= 0) {
 		for (int i = 0; i < count; i++) {
 			bool is_receive = wc[i].opcode & IBV_WC_RECV;
 
@@ -104,6 +120,7 @@ static void *tell_events(void *unused)
 		say_event(event);
 		rdmac_event_free(event);
 	}
+	closed = true;
 	return unused;
 }
 
@@ -114,7 +131,7 @@ int main(int argc, char **argv)
 
 	if (argc != 3)
 		die("Usage: lab-threads (--listen | HOST) PORT");
-	pair = pair_up(argv[1], atoi(argv[2]), &target, sizeof(target));
+	pair = pair_up(argv[1], atoi(argv[2]), &target, sizeof(target), argv[1][0] == '-');
 	for (int i = 0; i < RECEIVES; i++)
 		post_receive();
 	for (int i = 0; i <= POSTERS + POLLERS; i++)
