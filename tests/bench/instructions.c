@@ -1,7 +1,7 @@
 /*
  * The cost of a post and its completion, for callgrind to count in measure().
  *
- *	bench-instructions (bare | raw | managed) (send | inline | write | receive) BATCH ROUNDS
+ *	bench-instructions (bare | raw | managed | grouped) OPERATION BATCH ROUNDS
  *
  * The simulation makes a connection. Its device is then swapped for one that does nothing but
  * complete each request, so what is left over the bare run is the library's.
@@ -16,6 +16,26 @@
 
 #define MUST(call) REQUIRE((call) >= 0, "%s: %s", #call, rdmac_last_error())
 #define BATCH_MAX 16
+#define ACCESS                                                                                     \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |               \
+	 IBV_ACCESS_REMOTE_ATOMIC)
+
+static const struct operation {
+	const char *name;
+	enum ibv_wr_opcode opcode;
+	unsigned int flags;
+	int sges;
+	bool receives;
+} operations[] = {
+	{ "send", IBV_WR_SEND, 0, 1, false },
+	{ "inline", IBV_WR_SEND, IBV_SEND_INLINE, 1, false },
+	{ "gather", IBV_WR_SEND, 0, 2, false },
+	{ "write", IBV_WR_RDMA_WRITE, 0, 1, false },
+	{ "read", IBV_WR_RDMA_READ, 0, 1, false },
+	{ "atomic", IBV_WR_ATOMIC_FETCH_AND_ADD, 0, 1, false },
+	{ "receive", IBV_WR_SEND, 0, 1, true },
+	{ "scatter", IBV_WR_SEND, 0, 2, true },
+};
 
 static uint64_t memory[2][8];
 static uint64_t pending[BATCH_MAX];
@@ -54,6 +74,7 @@ static int poll_nothing(struct ibv_cq *cq UNUSED, int most UNUSED, struct ibv_wc
 
 struct load {
 	struct rdmac_conn *managed;
+	struct rdmac_group *group;
 	struct ibv_qp *qp;
 	struct ibv_cq *cq;
 	bool receives;
@@ -61,6 +82,24 @@ struct load {
 	struct ibv_send_wr sends[BATCH_MAX];
 	struct ibv_recv_wr recvs[BATCH_MAX];
 };
+
+static long measure_group(struct load *load, long rounds)
+{
+	struct rdmac_conn *conns[BATCH_MAX];
+	struct ibv_wc wc[BATCH_MAX];
+	struct ibv_send_wr *bad_send;
+	struct ibv_recv_wr *bad_recv;
+	long completed = 0;
+
+	for (long i = 0; i < rounds; i++) {
+		if (load->receives)
+			rdmac_post_recv(load->managed, load->recvs, &bad_recv);
+		else
+			rdmac_post_send(load->managed, load->sends, &bad_send);
+		completed += rdmac_group_poll(load->group, load->batch, wc, conns);
+	}
+	return completed;
+}
 
 /* Every request is signalled, and a batch is one chain and one poll. */
 long measure(struct load *load, long rounds);
@@ -71,6 +110,8 @@ __attribute__((noinline)) long measure(struct load *load, long rounds)
 	struct ibv_recv_wr *bad_recv;
 	long completed = 0;
 
+	if (load->group)
+		return measure_group(load, rounds);
 	for (long i = 0; load->managed && i < rounds; i++) {
 		if (load->receives)
 			rdmac_post_recv(load->managed, load->recvs, &bad_recv);
@@ -88,7 +129,7 @@ __attribute__((noinline)) long measure(struct load *load, long rounds)
 	return completed;
 }
 
-static struct rdmac_conn *connect_pair(bool managed, uint32_t keys[2])
+static struct rdmac_conn *connect_pair(bool managed, struct rdmac_group **group, uint32_t keys[2])
 {
 	static struct process processes[2];
 	struct rdmac_conn *conn, *accepted;
@@ -102,6 +143,8 @@ static struct rdmac_conn *connect_pair(bool managed, uint32_t keys[2])
 	MUST(rdmac_options_set(options, RDMAC_OPT_MANAGED, managed));
 	MUST(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, 4 * BATCH_MAX));
 	MUST(rdmac_options_set(options, RDMAC_OPT_RECV_DEPTH, 4 * BATCH_MAX));
+	MUST(rdmac_options_set(options, RDMAC_OPT_SEND_SGE, 2));
+	MUST(rdmac_options_set(options, RDMAC_OPT_RECV_SGE, 2));
 	MUST(rdmac_options_set(options, RDMAC_OPT_SINGLE_CQ, 1));
 	MUST(rdmac_options_set(options, RDMAC_OPT_INLINE_SIZE, sizeof(memory[0])));
 	for (int i = 0; i < 2; i++) {
@@ -110,11 +153,14 @@ static struct rdmac_conn *connect_pair(bool managed, uint32_t keys[2])
 		daemon_start(&world.hosts[i]);
 		process_start(&processes[i], &world.hosts[i]);
 		MUST(rdmac_reg_mr(rdmac_default_domain(processes[i].client), memory[i],
-				  sizeof(memory[i]),
-				  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE, &mr));
+				  sizeof(memory[i]), ACCESS, &mr));
 		keys[i] = rdmac_mr_key(mr);
 	}
 	MUST(rdmac_listen_start(processes[1].client, 7000, options, &listener));
+	if (group) {
+		MUST(rdmac_group_new(processes[0].client, NULL, group));
+		MUST(rdmac_options_set_group(options, *group));
+	}
 	MUST(rdmac_connect_start(processes[0].client, "10.0.0.2", 7000, options, &conn));
 	world_run(2 * SECOND);
 	MUST(rdmac_next_request(listener, 0, &request));
@@ -125,26 +171,66 @@ static struct rdmac_conn *connect_pair(bool managed, uint32_t keys[2])
 	return conn;
 }
 
-static void fill_chains(struct load *load, bool writes, const uint32_t keys[2])
+/* An atomic has 8 bytes, and every other request 64. */
+static void fill_chains(struct load *load, const struct operation *operation,
+			const uint32_t keys[2])
 {
-	static struct ibv_sge sge;
+	bool atomic = operation->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+	uint32_t part = atomic ? sizeof(uint64_t) : sizeof(memory[0]) / operation->sges;
+	static struct ibv_sge sges[2];
 
-	sge = (struct ibv_sge){ (uintptr_t)memory[0], sizeof(memory[0]), keys[0] };
+	for (int i = 0; i < operation->sges; i++)
+		sges[i] =
+			(struct ibv_sge){ (uintptr_t)memory[0] + (size_t)i * part, part, keys[0] };
 	for (int i = 0; i < load->batch; i++) {
 		bool last = i + 1 == load->batch;
 
 		load->sends[i] = (struct ibv_send_wr){
 			.wr_id = i,
 			.next = last ? NULL : &load->sends[i + 1],
-			.sg_list = &sge,
-			.num_sge = 1,
-			.opcode = writes ? IBV_WR_RDMA_WRITE : IBV_WR_SEND,
-			.send_flags = IBV_SEND_SIGNALED,
+			.sg_list = sges,
+			.num_sge = operation->sges,
+			.opcode = operation->opcode,
+			.send_flags = IBV_SEND_SIGNALED | operation->flags,
 			.wr.rdma = { (uintptr_t)memory[1], keys[1] },
 		};
-		load->recvs[i] =
-			(struct ibv_recv_wr){ i, last ? NULL : &load->recvs[i + 1], &sge, 1 };
+		if (atomic)
+			load->sends[i].wr.atomic.rkey = keys[1];
+		load->recvs[i] = (struct ibv_recv_wr){ i, last ? NULL : &load->recvs[i + 1], sges,
+						       operation->sges };
 	}
+	load->receives = operation->receives;
+}
+
+static const struct operation *operation_named(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
+		if (!strcmp(operations[i].name, name))
+			return &operations[i];
+	return NULL;
+}
+
+static int usage(void)
+{
+	fputs("Usage: bench-instructions (bare | raw | managed | grouped) OPERATION BATCH ROUNDS\nOperations:",
+	      stderr);
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
+		fprintf(stderr, " %s", operations[i].name);
+	fputc('\n', stderr);
+	return 2;
+}
+
+/* The peer's key is looked up once, and the device that does nothing could not answer. */
+static void look_key_up(struct load *load)
+{
+	struct ibv_wc wc[BATCH_MAX];
+
+	MUST(rdmac_post_send(load->managed, load->sends, NULL));
+	world_run(SECOND);
+	REQUIRE((load->group ? rdmac_group_poll(load->group, BATCH_MAX, wc, NULL)
+			     : rdmac_poll(load->managed, BATCH_MAX, wc)) == load->batch &&
+			!wc->status,
+		"the first requests failed");
 }
 
 static void *do_nothing(void *argument)
@@ -155,31 +241,25 @@ static void *do_nothing(void *argument)
 int main(int argc, char **argv)
 {
 	struct load load = { .batch = argc == 5 ? atoi(argv[3]) : 0 };
+	const struct operation *operation = argc == 5 ? operation_named(argv[2]) : NULL;
 	struct rdmac_lease *lease = NULL;
-	struct ibv_wc wc[BATCH_MAX];
 	struct rdmac_conn *conn;
 	pthread_t thread;
 	uint32_t keys[2];
+	bool grouped;
 
-	if (load.batch < 1 || load.batch > BATCH_MAX) {
-		fputs("Usage: bench-instructions (bare | raw | managed) (send | inline | write | receive) BATCH ROUNDS\n",
-		      stderr);
-		return 2;
-	}
+	if (!operation || load.batch < 1 || load.batch > BATCH_MAX)
+		return usage();
 	/* The C library's locks are cheaper in a process that has never had a second thread. */
 	REQUIRE(!pthread_create(&thread, NULL, do_nothing, NULL) && !pthread_join(thread, NULL),
 		"no thread");
-	conn = connect_pair(!strcmp(argv[1], "managed"), keys);
+	grouped = !strcmp(argv[1], "grouped");
+	conn = connect_pair(grouped || !strcmp(argv[1], "managed"), grouped ? &load.group : NULL,
+			    keys);
 	load.managed = conn->managed ? conn : NULL;
-	load.receives = !strcmp(argv[2], "receive");
-	fill_chains(&load, !strcmp(argv[2], "write"), keys);
-	for (int i = 0; !strcmp(argv[2], "inline") && i < load.batch; i++)
-		load.sends[i].send_flags |= IBV_SEND_INLINE;
-	if (load.managed && !strcmp(argv[2], "write")) { /* the key's one lookup */
-		MUST(rdmac_post_send(conn, load.sends, NULL));
-		world_run(SECOND);
-		REQUIRE(rdmac_poll(conn, BATCH_MAX, wc) == load.batch, "the first WRITEs failed");
-	}
+	fill_chains(&load, operation, keys);
+	if (load.managed && operation->opcode != IBV_WR_SEND)
+		look_key_up(&load);
 	if (!strcmp(argv[1], "raw"))
 		MUST(rdmac_acquire(conn, 0, &lease));
 	load.qp = lease ? rdmac_lease_qp(lease) : conn->current->qp;

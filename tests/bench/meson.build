@@ -1,7 +1,7 @@
 executable('bench-instructions', 'instructions.c', settle_source, dependencies: world_dep)
 
 traffic = static_library('bench-traffic', 'traffic/common.c', 'traffic/connecting.c',
-  'traffic/main.c', 'traffic/moving.c', 'traffic/server.c',
+  'traffic/main.c', 'traffic/moving.c', 'traffic/server.c', 'die.c',
   include_directories: top, dependencies: verbs_headers)
 executable('bench-bare', 'traffic/bare.c', link_whole: traffic, include_directories: top,
   dependencies: [ibverbs, rdmacm, threads])
@@ -9,7 +9,7 @@ executable('bench-managed', 'traffic/managed.c', link_whole: traffic, include_di
   dependencies: rdmaclient_dep)
 
 model_sources = files('core/events.c', 'core/fabric.c', 'core/library.c', 'core/main.c',
-  'core/no_plain.c')
+  'core/no_plain.c', 'die.c')
 executable('bench-core', model_sources,
   objects: world.extract_objects(core_sources, common_sources),
   include_directories: top, dependencies: ibverbs)

@@ -4,7 +4,7 @@ import traceback
 from xml.etree import ElementTree
 
 from driver import plot, report
-from driver.figures import Figure, Target
+from driver.figures import Figure, Target, median_interval
 
 PAGE = f"before\n{report.BEGIN}\nstale\n{report.END}\nafter\n"
 
@@ -36,6 +36,24 @@ def test_ratios_pair_the_rounds_only_when_both_ran_in_each():
     assert (figure.ratios("each"), figure.ratios("once")) == ([2, 2, 2], [0.5, 5, 50])
 
 
+def test_a_baseline_that_ran_now_and_then_is_held_against_ours_of_that_time():
+    figure = Figure("", "", [2, 20, 200], None, {"twice": [1, 50]}, beside={"twice": [2, 200]})
+    assert figure.ratios("twice") == [2, 4]
+
+
+def test_the_interval_of_a_median_has_the_ranks_of_the_sign_test():
+    assert [median_interval(list(range(count, 0, -1))) for count in (1, 5, 8, 9, 20, 100)] == [
+        (1, 1), (1, 5), (1, 8), (2, 8), (6, 15), (40, 61)]
+
+
+def test_many_rounds_settle_what_single_ones_leave_open():
+    def verdict(repeats):
+        ours = [0.8, 1, 1.01, 1.02, 1.3] * repeats
+        return report.verdict(Figure("", "", ours, Target(1.03), {"": [1] * len(ours)}).as_json())
+
+    assert (verdict(1), verdict(20)) == ("met, within noise", "met")
+
+
 def test_a_limit_is_met_up_to_its_value_and_noise_is_named():
     def verdict(samples):
         return report.verdict(Figure("", "", samples, Target(4)).as_json())
@@ -55,7 +73,8 @@ def test_the_page_gets_the_latest_of_each_row_and_keeps_its_prose():
     page = report.with_figures(PAGE, run, ["one", "two"])
     assert page.startswith("before\n") and page.endswith("after\n")
     assert "stale" not in page and "Old" not in page and "1 targets met, 1 missed" in page
-    assert "| New | 2 ms (1.50 to 2.50) | bare: 2 ms | 1 | at most 1.5 times | met |" in page
+    assert ("| New | 2 ms (1.50 to 2.50) | bare: 2 ms | 1 (0.500 to 1.50) | at most 1.5 times "
+            "| met |") in page
     assert "| Kept | 7 |  |  | at most 5 | **missed** |" in page
     assert report.with_figures(page, run, ["one", "two"]) == page
 

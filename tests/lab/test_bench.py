@@ -8,10 +8,11 @@ import pytest
 sys.path.append(str(Path(__file__).parents[1] / "bench"))
 
 from driver import counted, faults, outside, rows, speed  # noqa: E402
+from driver.figures import Target  # noqa: E402
 from driver.plan import Plan  # noqa: E402
 from driver.real_host import RealHost  # noqa: E402
 from driver.sites import BARE, OURS, LabSite  # noqa: E402
-from harness import wait_until  # noqa: E402
+from harness import LabError, wait_until  # noqa: E402
 
 
 @pytest.fixture
@@ -57,6 +58,24 @@ def test_outside_programs_are_read_in_our_units_and_their_failures_are_not():
         outside.parse_cmtime("event: RDMA_CM_EVENT_REJECTED, error: 8\n" + steps)
 
 
+def test_drift_of_the_machine_cancels_against_a_program_that_runs_now_and_then():
+    rounds = []
+
+    def ours():
+        rounds.append(100 + 10 * len(rounds))
+        return rounds[-1]
+
+    def twice_as_slow():
+        if len(rounds) == 26:
+            raise LabError("it hung")
+        return 2 * (rounds[-1] + 5)
+
+    figure = speed.compare(Plan(Path()), "", "", Target(1), 40, {OURS: ours},
+                           {"other": twice_as_slow}, {"other": 10})
+    assert figure.ratios("other") == [0.5] * 3
+    assert figure.note == "other gave no result in 1 of 4 runs"
+
+
 def test_both_programs_run_their_commands(lab, plan):
     site = LabSite(plan.programs, lab)
     site.prepare()
@@ -78,6 +97,12 @@ def test_both_programs_run_their_commands(lab, plan):
                10, "the watched connection to be replaced")
     watch = faults.end_watch(client, flowing)
     assert (watch["failed"], watch["downs"]) == (False, 1) and sum(watch["bins"]) > 0
+
+    client.do("keep")
+    for _ in range(2):
+        assert client.do("latency", 64, 1)["count"] > 0
+        assert speed.rate(client.do("send", 64, 64, 1)) > 0
+    assert sum(shown["generation"] == 1 for shown in site.ask("status")["connections"]) == 2
 
     client.begin("send", 64, 129, 1)
     assert client.process.wait() == 1

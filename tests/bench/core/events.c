@@ -1,6 +1,4 @@
 /* The model's clock and queue, and the meter around each call into the hub's core. */
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -34,17 +32,6 @@ void __sanitizer_cov_trace_pc(void)
 	blocks++;
 }
 #endif
-
-void die(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vfprintf(stderr, format, arguments);
-	va_end(arguments);
-	fputc('\n', stderr);
-	_Exit(1);
-}
 
 void *allocate(size_t size)
 {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/core/io.h"
+#include "tests/bench/die.h"
 
 #define RAILS 2
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : die(__VA_ARGS__))
@@ -36,7 +37,6 @@ extern struct model model;
 typedef void delivery(void *object, const void *bytes, size_t size);
 
 /* events.c */
-_Noreturn void die(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Zeroed. The fabric never frees its objects, since events on their way may still name them. */
 void *allocate(size_t size);
 void node_init(struct node *node, unsigned int index, struct core *core);

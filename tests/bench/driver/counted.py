@@ -13,7 +13,14 @@ from typing import Any, Iterator, Sequence
 from .figures import Figure, Target
 from .plan import Plan, require
 
-OPERATIONS = {"send": "SEND", "write": "WRITE", "receive": "receive"}
+RAW_OPERATIONS = ["send", "write", "receive"]
+# By bench-instructions' mode and operation.
+MANAGED_CASES = {
+    ("managed", "send"): "SEND", ("managed", "write"): "WRITE", ("managed", "receive"): "receive",
+    ("managed", "inline"): "inline SEND of 64 B", ("managed", "read"): "READ",
+    ("managed", "atomic"): "atomic", ("managed", "gather"): "SEND of 2 SGEs",
+    ("managed", "scatter"): "receive of 2 SGEs", ("grouped", "send"): "SEND in a shared group",
+}
 INSTRUCTIONS_OVER_BARE = {1: 120, 16: 60}
 REPEATS = 1000
 ALLOCATOR = re.compile(r"malloc|calloc|realloc|memalign|aligned_alloc|^(_int_|c)?free$|mmap|brk")
@@ -74,7 +81,7 @@ def steady_cost(programs: Path, mode: str, operation: str, batch: int) -> Profil
 def raw(plan: Plan) -> Iterator[Figure]:
     """Raw mode's instructions (callgrind)"""
     extra: Counter[str] = Counter()
-    for operation in list(OPERATIONS)[:1 if plan.smoke else None]:
+    for operation in RAW_OPERATIONS[:1 if plan.smoke else None]:
         bare, ours = (steady_cost(plan.programs, mode, operation, 1) for mode in ("bare", "raw"))
         extra += ours.instructions - bare.instructions
     yield Figure("Raw mode: instructions of ours in a post and its poll", "",
@@ -83,17 +90,16 @@ def raw(plan: Plan) -> Iterator[Figure]:
 
 def instructions(plan: Plan) -> Iterator[Figure]:
     """Managed mode's instructions, system calls and allocations (callgrind)"""
-    cases = [(operation, batch) for batch in INSTRUCTIONS_OVER_BARE for operation in OPERATIONS]
+    cases = [(case, batch) for case in MANAGED_CASES for batch in INSTRUCTIONS_OVER_BARE]
     system_calls = allocating = 0
-    for operation, batch in cases[:1 if plan.smoke else None]:
-        bare, ours = (steady_cost(plan.programs, mode, operation, batch)
-                      for mode in ("bare", "managed"))
+    for (mode, operation), batch in cases[:1 if plan.smoke else None]:
+        bare, ours = (steady_cost(plan.programs, each, operation, batch) for each in ("bare", mode))
         system_calls += ours.system_calls
         allocating += sum(count for function, count in ours.instructions.items()
                           if ALLOCATOR.search(function))
         over = (ours.instructions.total() - bare.instructions.total()) / (REPEATS * batch)
-        yield Figure(f"Managed {OPERATIONS[operation]}{f' in batches of {batch}' * (batch > 1)}: "
-                     "instructions over bare verbs", "", [over],
+        title = MANAGED_CASES[mode, operation] + f", in batches of {batch}" * (batch > 1)
+        yield Figure(f"Managed {title}: instructions over bare verbs", "", [over],
                      Target(INSTRUCTIONS_OVER_BARE[batch]))
     yield Figure("Managed mode: system calls, which a contended lock would make", "",
                  [system_calls], Target(0))

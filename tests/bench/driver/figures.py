@@ -1,6 +1,7 @@
 """A measured figure, and whether it meets its target. No I/O."""
 
 from dataclasses import asdict, dataclass, field
+from math import comb
 from statistics import median, quantiles
 from typing import Any
 
@@ -23,6 +24,15 @@ def quartiles(samples: Samples) -> tuple[float, float]:
     return low, high
 
 
+def median_interval(samples: Samples) -> tuple[float, float]:
+    """With 95% confidence, for any distribution. Fewer than 6 give their range, with less."""
+    ordered, count = sorted(samples), len(samples)
+    dropped, ways_below = 0, 1
+    while (ways_below := ways_below + comb(count, dropped + 1)) * 40 <= 2 ** count:
+        dropped += 1
+    return ordered[dropped], ordered[-1 - dropped]
+
+
 def summary(samples: Samples) -> dict[str, Any]:
     return {"median": median(samples), "quartiles": quartiles(samples), "samples": samples}
 
@@ -37,13 +47,15 @@ class Figure:
     target: Target | None = None
     baselines: dict[str, Samples] = field(default_factory=dict)
     note: str = ""
+    # For a baseline that did not run in every round: ours at the time of each of its samples.
+    beside: dict[str, Samples] = field(default_factory=dict)
 
     def ratios(self, baseline: str) -> Samples:
-        """Round by round where both ran in every round, which cancels the machine's drift."""
-        theirs = self.baselines[baseline]
-        if len(theirs) != len(self.ours):
-            theirs = [median(theirs)] * len(self.ours)
-        return [ours / other for ours, other in zip(self.ours, theirs)]
+        """Pair by pair where there are pairs, which cancels the machine's drift."""
+        ours, theirs = self.beside.get(baseline, self.ours), self.baselines[baseline]
+        if len(theirs) != len(ours):
+            theirs = [median(theirs)] * len(ours)
+        return [own / other for own, other in zip(ours, theirs)]
 
     def best_baseline(self) -> str | None:
         """The one that we look worst against."""
@@ -57,13 +69,14 @@ class Figure:
         verdict = self.target and {
             **asdict(self.target),
             "met": self.target.holds_for(median(judged)),
-            "clear": len({self.target.holds_for(end) for end in quartiles(judged)}) == 1,
+            "clear": len({self.target.holds_for(end) for end in median_interval(judged)}) == 1,
         }
         return {
             "title": self.title,
             "unit": self.unit,
             "ours": summary(self.ours),
-            "baselines": {name: {**summary(samples), "ratio": median(self.ratios(name))}
+            "baselines": {name: {**summary(samples), "ratio": median(self.ratios(name)),
+                                 "ratio_interval": median_interval(self.ratios(name))}
                           for name, samples in self.baselines.items()},
             "best_baseline": best,
             "target": verdict,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Iterable, Mapping
 
 from harness import LabError
 
@@ -24,11 +24,15 @@ class Plan:
         return self.rounds or default
 
 
-def interleave(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, Samples]:
+def in_turn(turn: int, names: Iterable[str]) -> list[str]:
     """Every other round runs backwards, so that nobody always comes first."""
+    return list(names)[::-1 if turn % 2 else 1]
+
+
+def interleave(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, Samples]:
     samples: dict[str, Samples] = {name: [] for name in contenders}
     for turn in range(rounds):
-        for name in list(contenders)[::-1 if turn % 2 else 1]:
+        for name in in_turn(turn, contenders):
             samples[name].append(contenders[name]())
     return samples
 

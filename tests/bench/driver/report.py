@@ -21,6 +21,11 @@ def amount(series: Json, unit: str) -> str:
     return f"{number(series['median'])} {unit}".strip() + spread
 
 
+def ratio(series: Json) -> str:
+    low, high = series["ratio_interval"]
+    return number(series["ratio"]) + (f" ({number(low)} to {number(high)})" if low != high else "")
+
+
 def goal(figure: Json) -> str:
     target = figure["target"]
     if not target:
@@ -47,7 +52,7 @@ def row_text(name: str, row: Json) -> str:
         for baseline, series in figure["baselines"].items():
             mark = "  <- judged" if figure["target"] and baseline == figure["best_baseline"] else ""
             lines.append(f"    {baseline:<30}{amount(series, figure['unit']):<36}"
-                         f"ratio {series['ratio']:.3f}{mark}")
+                         f"ratio {ratio(series)}{mark}")
         if figure["note"]:
             lines.append(f"    {figure['note']}")
     return "\n".join(lines) + "\n"
@@ -71,7 +76,7 @@ def table_line(figure: Json) -> str:
         amount(figure["ours"], figure["unit"]),
         "<br>".join(f"{name}: {amount(series, figure['unit'])}"
                     for name, series in baselines.items()),
-        "<br>".join(marked(number(series["ratio"]), name) for name, series in baselines.items()),
+        "<br>".join(marked(ratio(series), name) for name, series in baselines.items()),
         goal(figure),
         verdict(figure).replace("MISSED", "**missed**"),
     ]

@@ -95,6 +95,7 @@ static void make_qp(struct pipe *pipe)
 	struct ibv_qp_init_attr attr = { .cap = { depth, depth, 1, 1, 0 }, .qp_type = IBV_QPT_RC };
 
 	use_device(pipe->id->verbs);
+	attr.cap.max_inline_data = pipe->service == SERVICE_ECHO ? ECHO_INLINE : 0;
 	attr.send_cq = attr.recv_cq = cq_for(pipe);
 	MUST(!rdma_create_qp(pipe->id, pd, &attr));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/util/util.h"
+#include "tests/bench/die.h"
 #include "tests/bench/traffic/transport.h"
 
 #define BATCH 32
@@ -13,7 +14,6 @@ struct target {
 
 /* common.c */
 extern void *buffer;
-_Noreturn void die(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Prints one line of JSON. The format gives the members that follow the type. */
 void report(const char *type, const char *format, ...) PRINTF_LIKE(2, 3);
 double now(void);
@@ -34,6 +34,7 @@ void measure_open(const struct target *target, const long *count_window);
 void measure_recovery(const struct target *target, const long *nothing);
 
 /* moving.c */
+void keep_connections(const struct target *target, const long *nothing);
 void measure_latency(const struct target *target, const long *size_ms);
 void measure_sends(const struct target *target, const long *size_window_ms);
 void measure_writes(const struct target *target, const long *size_window_ms);

@@ -9,17 +9,6 @@
 
 void *buffer;
 
-void die(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vfprintf(stderr, format, arguments);
-	va_end(arguments);
-	fputc('\n', stderr);
-	exit(1);
-}
-
 void report(const char *type, const char *format, ...)
 {
 	va_list arguments;
@@ -70,7 +59,8 @@ bool post_message(struct pipe *pipe, uint32_t size, unsigned long serial)
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IBV_WR_SEND,
-		.send_flags = serial % SIGNAL_EVERY ? 0 : IBV_SEND_SIGNALED,
+		.send_flags = (serial % SIGNAL_EVERY ? 0 : IBV_SEND_SIGNALED) |
+			      (size <= ECHO_INLINE ? IBV_SEND_INLINE : 0),
 	};
 
 	return pipe_post_send(pipe, &wr);

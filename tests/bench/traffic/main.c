@@ -16,7 +16,8 @@ static const char usage[] =
 	"The client runs each line of its input, and answers in JSON:\n"
 	"  latency SIZE MS        SENDs that the server echoes, one at a time\n"
 	"  send SIZE WINDOW MS    a stream of SENDs, with WINDOW of them outstanding\n"
-	"  write SIZE WINDOW MS   the same with WRITEs\n"
+	"  keep                   from now on, those two keep their connections for the next time\n"
+	"  write SIZE WINDOW MS   a stream of WRITEs\n"
 	"  watch SIZE WINDOW      WRITEs until the next line or an error, for their longest gap\n"
 	"  connect COUNT          one connection after another\n"
 	"  open COUNT WINDOW      connections that stay open, WINDOW at a time\n"
@@ -29,6 +30,7 @@ static const struct command {
 } commands[] = {
 	{ "latency", measure_latency, { MESSAGE_MAX, MS_MAX } },
 	{ "send", measure_sends, { MESSAGE_MAX, DEPTH, MS_MAX } },
+	{ "keep", keep_connections, { 0 } },
 	{ "write", measure_writes, { MESSAGE_MAX, DEPTH, MS_MAX } },
 	{ "watch", measure_stall, { MESSAGE_MAX, DEPTH } },
 	{ "connect", measure_connect, { CROWD_MAX } },

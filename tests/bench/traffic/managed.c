@@ -68,6 +68,8 @@ static struct rdmac_options *options_for(enum service service, const void *data,
 {
 	struct rdmac_options *options = service == SERVICE_CROWD ? crowd_options : own_options;
 
+	MUST(rdmac_options_set(options, RDMAC_OPT_INLINE_SIZE,
+			       service == SERVICE_ECHO ? ECHO_INLINE : 0));
 	MUST(rdmac_options_set_private_data(options, data, size));
 	return options;
 }

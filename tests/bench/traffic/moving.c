@@ -1,4 +1,4 @@
-/* Latency, throughput and stalls. Each has a connection of its own, warmed by one small message. */
+/* Latency, throughput and stalls. Each begins with one small message, which is not timed. */
 #include <endian.h>
 #include <poll.h>
 #include <stdio.h>
@@ -12,13 +12,31 @@
 #define BIN_SECONDS 0.05
 #define BINS 1200
 
-static void round_trip(struct pipe *pipe, uint32_t size, unsigned long serial)
+static bool keeping;
+static struct pipe *kept[SERVICE_ECHO + 1];
+
+void keep_connections(const struct target *target UNUSED, const long *nothing UNUSED)
 {
+	keeping = true;
+	report("keep", "\"keeping\": true");
+}
+
+static void put_away(struct pipe *pipe, enum service service)
+{
+	if (keeping && service != SERVICE_NONE)
+		kept[service] = pipe;
+	else
+		pipe_free(pipe);
+}
+
+static void round_trip(struct pipe *pipe, uint32_t size)
+{
+	static unsigned long serial;
 	struct ibv_wc wc[BATCH];
 	bool answered = false;
 
 	/* The receive replaces the last one used, while the message is on its way. */
-	if (!post_message(pipe, size, serial) || !post_receives(pipe, 1))
+	if (!post_message(pipe, size, serial++) || !post_receives(pipe, 1))
 		die("latency: cannot post");
 	while (!answered) {
 		int count = pipe_take(pipe, BATCH, wc);
@@ -36,21 +54,24 @@ static void round_trip(struct pipe *pipe, uint32_t size, unsigned long serial)
 void measure_latency(const struct target *target, const long *size_ms)
 {
 	static double trips[TRIPS_MAX];
-	struct pipe *pipe = connect_one(target, SERVICE_ECHO);
+	struct pipe *pipe = kept[SERVICE_ECHO];
 	double began, last;
 	size_t count = 0;
 
-	post_receives(pipe, DEPTH - 1);
-	round_trip(pipe, WARM_SIZE, 0);
+	if (!pipe) {
+		pipe = connect_one(target, SERVICE_ECHO);
+		post_receives(pipe, DEPTH - 1);
+	}
+	round_trip(pipe, WARM_SIZE);
 	began = last = now();
 	do {
 		double sent = last;
 
-		round_trip(pipe, size_ms[0], count + 1);
+		round_trip(pipe, size_ms[0]);
 		last = now();
 		trips[count++] = last - sent;
 	} while (count < TRIPS_MAX && last - began < size_ms[1] / 1e3);
-	pipe_free(pipe);
+	put_away(pipe, SERVICE_ECHO);
 	/* One way, as perftest and fi_pingpong have it. */
 	report("latency", "\"count\": %zu, \"mean_seconds\": %.9f, \"median_seconds\": %.9f", count,
 	       (last - began) / count / 2, median(trips, count) / 2);
@@ -58,6 +79,7 @@ void measure_latency(const struct target *target, const long *size_ms)
 
 struct stream {
 	struct pipe *pipe;
+	enum service service;
 	struct ibv_sge sge;
 	/* Posted whole each time, with only its last request signalled. */
 	struct ibv_send_wr chain[DEPTH / 4];
@@ -91,7 +113,10 @@ static void open_stream(struct stream *stream, const struct target *target,
 {
 	struct ibv_wc wc;
 
-	stream->pipe = connect_one(target, opcode == IBV_WR_SEND ? SERVICE_SINK : SERVICE_NONE);
+	stream->service = opcode == IBV_WR_SEND ? SERVICE_SINK : SERVICE_NONE;
+	stream->pipe = kept[stream->service];
+	if (!stream->pipe)
+		stream->pipe = connect_one(target, stream->service);
 	stream->sge = (struct ibv_sge){ (uintptr_t)buffer, WARM_SIZE, transport_lkey() };
 	make_chain(stream, opcode, 1);
 	if (!pipe_post_send(stream->pipe, stream->chain) || !pipe_take(stream->pipe, 1, &wc))
@@ -142,7 +167,7 @@ static void finish(struct stream *stream, const char *type, const char *more)
 {
 	struct mishaps mishaps = pipe_mishaps(stream->pipe);
 
-	pipe_free(stream->pipe);
+	put_away(stream->pipe, stream->service);
 	report(type,
 	       "\"bytes\": %lu, \"seconds\": %.9f, \"longest_gap_seconds\": %.9f, \"failed\": %s, "
 	       "\"downs\": %u, \"stalls\": %u%s",

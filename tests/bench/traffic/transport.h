@@ -11,6 +11,8 @@
 #define MESSAGE_MAX (4 << 20)
 /* Of each queue. A connection has one CQ of its own, unless it is one of a crowd. */
 #define DEPTH 128
+/* An echo up to this size is inline, as in ib_send_lat. */
+#define ECHO_INLINE 64
 #define CROWD_DEPTH 4
 #define CROWD_MAX 16384
 
