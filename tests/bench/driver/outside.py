@@ -13,6 +13,8 @@ from .sites import Site
 START_SECONDS = 15
 START_PAUSE = 0.5
 RUN_SECONDS = 30
+# With --events, ib_send_lat can miss a completion and sleep for ever.
+SLEEPING_LATENCY_SECONDS = 5
 # cmtime has two completion channels for each connection.
 MANY_FILES = ["sh", "-c", 'ulimit -n "$(ulimit -Hn)" && exec "$@"', "sh"]
 CMTIME_STEPS = ("create id", "resolve addr", "resolve route", "create qp", "connect")
@@ -49,7 +51,7 @@ def parse_cmtime(output: str) -> float:
 
 
 def run_pair(site: Site, server: Sequence[object], client: Sequence[object],
-             parse: Callable[[str], float]) -> float:
+             parse: Callable[[str], float], seconds: float = RUN_SECONDS) -> float:
     with site.scene():
         serving = site.b.spawn(server)
         deadline = now() + START_SECONDS
@@ -57,7 +59,7 @@ def run_pair(site: Site, server: Sequence[object], client: Sequence[object],
             time.sleep(START_PAUSE)
             process = site.a.spawn(client)
             try:
-                if process.wait(RUN_SECONDS) == 0:
+                if process.wait(seconds) == 0:
                     return parse(process.result().out)
                 complaint = "it failed"
             except ValueError as error:
@@ -81,7 +83,8 @@ def send_latency(site: Site, size: int, count: int) -> float:
     # With --events, it hangs on Soft-RoCE at 64 KiB.
     sleeps = not site.spin and size <= KIB
     command = perftest(site, "ib_send_lat", size, count, *["--events"] * sleeps)
-    return run_pair(site, command, [*command, site.address], parse_latency)
+    return run_pair(site, command, [*command, site.address], parse_latency,
+                    SLEEPING_LATENCY_SECONDS if sleeps else RUN_SECONDS)
 
 
 def pingpong(site: Site, size: int, count: int) -> float:
