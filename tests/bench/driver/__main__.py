@@ -18,6 +18,8 @@ from .rows import IN_THE_LAB, ON_THIS_MACHINE, ONLY_WHEN_NAMED, ROWS, run_row
 from .sites import LabSite, RealSite, Site
 
 BUILD = Path("build").absolute()
+# It runs in the background, where a question on the terminal would stop it without a word.
+SSH = ["ssh", "-o", "BatchMode=yes", "--"]
 PAGE = Path("docs/performance.md")
 PLOT = PAGE.with_name("failover.svg")
 
@@ -74,7 +76,7 @@ def describe_machine(peer: str | None) -> str:
 
 def open_site(options: argparse.Namespace, plan: Plan, cleanup: ExitStack) -> Site:
     if options.peer:
-        return RealSite(plan.programs, options.peer, options.shell or ["ssh", "--", options.peer],
+        return RealSite(plan.programs, options.peer, options.shell or [*SSH, options.peer],
                         options.spin)
     lab = cleanup.enter_context(Lab(BUILD))
     # QEMU translates code anew at each new address, which would be charged to every fresh process.
