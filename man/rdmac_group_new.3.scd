@@ -38,8 +38,9 @@ itself. Unless _conns_ is NULL, it gets the connection of each completion, or
 NULL for one that has been freed. *RDMAC_EVENT_CLOSED* comes only after a
 connection's successful completions have been polled.
 
-*rdmac_group_wait*() sleeps until there may be something new. Poll until the group
-is empty before each call. *rdmac_group_fd*() returns an fd; when it is readable,
+*rdmac_group_wait*() sleeps until there may be something new, and can return at once
+with nothing. Poll until the group is empty before each call.
+*rdmac_group_fd*() returns an fd; when it is readable,
 call *rdmac_group_wait*() with a timeout of 0, and then poll.
 
 # RETURN VALUE

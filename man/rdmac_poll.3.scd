@@ -21,8 +21,9 @@ const char *rdmac_wc_status_text(enum ibv_wc_status status);
 *rdmac_poll*() is like *ibv_poll_cq*(3), for a managed connection that is in no
 group. Each queue's completions come in order.
 
-*rdmac_poll_wait*() sleeps until there may be something new. Poll until there is
-nothing before each call. *rdmac_poll_fd*() returns an fd; when it is readable,
+*rdmac_poll_wait*() sleeps until there may be something new, and can return at once
+with nothing. Poll until there is nothing before each call.
+*rdmac_poll_fd*() returns an fd; when it is readable,
 call *rdmac_poll_wait*() with a timeout of 0, and then poll.
 
 Besides success and an error of its own making, a request can complete with one
