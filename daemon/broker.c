@@ -14,7 +14,6 @@
 
 /* A library that is this far behind loses its socket, and catches up by registering again. */
 #define OUTBOX_MAX ((size_t)8 << 20)
-#define MESSAGES_PER_TURN 16
 /* What the kernel holds is in no quota, so it holds little. */
 #define SEND_BUFFER (32 << 10)
 /* A library takes two fds, and one user may take half of them all. */
@@ -25,6 +24,7 @@ struct caller {
 	int fd, pidfd;
 	struct event *readable, *writable, *exited;
 	struct outbox outbox;
+	struct chore flush;
 	struct task task;
 	size_t charged; /* to the user */
 	bool reading, broken, deferred;
@@ -42,6 +42,8 @@ static void caller_free(struct caller *caller)
 	daemon_unwatch(caller->readable);
 	daemon_unwatch(caller->writable);
 	daemon_unwatch(caller->exited);
+	chore_cancel(&caller->flush);
+	outbox_flush(&caller->outbox, caller->fd);
 	outbox_clear(&caller->outbox);
 	charge(caller);
 	task_close(&caller->task);
@@ -69,8 +71,11 @@ static void break_off(struct caller *caller)
 	event_active(caller->readable, EV_READ, 0);
 }
 
-static void flushed(struct caller *caller, int error)
+static void flush(struct chore *chore)
 {
+	struct caller *caller = owner_of(chore, struct caller, flush);
+	int error = outbox_flush(&caller->outbox, caller->fd);
+
 	charge(caller);
 	if (error || (!outbox_empty(&caller->outbox) && event_add(caller->writable, NULL)))
 		break_off(caller);
@@ -79,50 +84,59 @@ static void flushed(struct caller *caller, int error)
 void io_client_send(struct client *client, const struct broker_message *message)
 {
 	struct caller *caller = client->io;
-	uint8_t bytes[BROKER_MESSAGE_MAX];
-	int size = broker_encode(message, bytes, sizeof(bytes));
+	bool socket_is_full = caller->charged;
 
 	if (caller->broken)
 		return;
-	if (size < 0 || (caller->charged && quota_check_output(caller->task.user).reason))
+	if ((socket_is_full && quota_check_output(caller->task.user).reason) ||
+	    broker_queue(&caller->outbox, message))
 		break_off(caller);
+	else if (socket_is_full)
+		charge(caller);
+	else if (outbox_ripe(&caller->outbox))
+		flush(&caller->flush);
 	else
-		flushed(caller, outbox_send(&caller->outbox, caller->fd, bytes, size));
+		chore_schedule(daemon_of(client->core), &caller->flush);
 }
 
-static void on_writable(evutil_socket_t fd, short what UNUSED, void *owner)
+static void on_writable(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
 	struct caller *caller = owner;
 
-	flushed(caller, outbox_flush(&caller->outbox, fd));
+	flush(&caller->flush);
 }
 
-static void read_messages(struct task *task)
+static void read_packet(struct caller *caller)
+{
+	uint8_t bytes[PACKET_MAX];
+	ssize_t size = recv(caller->fd, bytes, sizeof(bytes), MSG_TRUNC);
+	/* An oversized packet is passed on as an empty message, which is malformed. */
+	struct span packet = { bytes, size > PACKET_MAX ? 0 : size };
+
+	/* The reset for our own unread messages is reported ahead of what we were sent. */
+	if (size < 0 && (errno == ECONNRESET || (errno == EAGAIN && !caller->broken)))
+		return;
+	if (size <= 0) {
+		client_lost(caller->client);
+		return;
+	}
+	do {
+		struct span message = packet_take(&packet);
+
+		client_receive(caller->client, message.bytes, message.size);
+	} while (packet.size && caller->client);
+}
+
+static void take_turn(struct task *task)
 {
 	struct caller *caller = owner_of(task, struct caller, task);
-	bool ended = false;
 
 	if (caller->deferred && event_add(caller->readable, NULL))
 		break_off(caller);
 	caller->deferred = false;
 
 	caller->reading = true;
-	for (int i = 0; i < MESSAGES_PER_TURN && caller->client && !ended; i++) {
-		uint8_t bytes[BROKER_MESSAGE_MAX];
-		ssize_t size = recv(caller->fd, bytes, sizeof(bytes), MSG_TRUNC);
-
-		if (size < 0 && errno == EAGAIN && !caller->broken)
-			break;
-		/* The reset for our own unread messages is reported ahead of what we were sent. */
-		if (size < 0 && errno == ECONNRESET)
-			continue;
-		ended = size <= 0;
-		/* An oversized packet is passed on as an empty one, which is malformed. */
-		if (!ended)
-			client_receive(caller->client, bytes, size > BROKER_MESSAGE_MAX ? 0 : size);
-	}
-	if (ended && caller->client)
-		client_lost(caller->client);
+	read_packet(caller);
 	caller->reading = false;
 	if (!caller->client)
 		caller_free(caller);
@@ -160,7 +174,7 @@ static struct fault admit(struct daemon *daemon, struct caller *caller)
 		return FAULT(REASON_NAMESPACE);
 	error = process_identify(caller->fd, &identity);
 	if (!error)
-		error = task_open(&caller->task, daemon, identity.uid, read_messages);
+		error = task_open(&caller->task, daemon, identity.uid, take_turn);
 	if (error)
 		return FAULT_CODE(REASON_SYSTEM, -error);
 	refusal = quota_check_caller(caller->task.user);
@@ -184,35 +198,27 @@ static struct fault admit(struct daemon *daemon, struct caller *caller)
 	return refusal;
 }
 
-static void say_bye(int fd, struct fault refusal)
-{
-	struct broker_message message = { .type = BROKER_BYE, .fault = refusal };
-	uint8_t bytes[BROKER_MESSAGE_MAX];
-	int size = broker_encode(&message, bytes, sizeof(bytes));
-
-	if (refusal.reason == REASON_SYSTEM)
-		log_error(-refusal.code, "cannot take another library");
-	if (size > 0)
-		send(fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
 static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from UNUSED)
 {
 	struct caller *caller = malloc(sizeof(*caller));
 	struct fault refusal;
 
 	if (!caller) {
-		say_bye(fd, FAULT_NO_MEMORY);
+		log_error(-ENOMEM, "cannot take another library");
 		close(fd);
 		return;
 	}
 	*caller = (struct caller){ .fd = fd, .pidfd = -1 };
 	outbox_init(&caller->outbox, OUTBOX_MAX);
+	chore_init(&caller->flush, flush);
 	refusal = admit(daemon, caller);
-	if (refusal.reason) {
-		say_bye(fd, refusal);
-		caller_free(caller);
-	}
+	if (!refusal.reason)
+		return;
+	if (refusal.reason == REASON_SYSTEM)
+		log_error(-refusal.code, "cannot take another library");
+	broker_queue(&caller->outbox,
+		     &(struct broker_message){ .type = BROKER_BYE, .fault = refusal });
+	caller_free(caller);
 }
 
 int broker_start(struct daemon *daemon)

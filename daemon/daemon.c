@@ -26,3 +26,28 @@ void daemon_unwatch(struct event *event)
 	if (event)
 		event_free(event);
 }
+
+void chore_init(struct chore *chore, void (*run)(struct chore *))
+{
+	list_init(&chore->node);
+	chore->run = run;
+}
+
+void chore_schedule(struct daemon *daemon, struct chore *chore)
+{
+	if (list_empty(&chore->node))
+		list_append(&daemon->chores, &chore->node);
+}
+
+void chore_cancel(struct chore *chore)
+{
+	list_remove(&chore->node);
+}
+
+void chores_run(struct daemon *daemon)
+{
+	struct chore *chore;
+
+	while ((chore = list_pop(&daemon->chores, struct chore, node)))
+		chore->run(chore);
+}

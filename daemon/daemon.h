@@ -5,6 +5,12 @@
 
 #include "daemon/core/io.h"
 
+/* Work that waits for the end of the loop's turn, so that all that the turn says is one write. */
+struct chore {
+	struct list node;
+	void (*run)(struct chore *chore);
+};
+
 struct daemon {
 	struct config *config; /* in force; a reload overwrites it */
 	const struct config_source *config_source;
@@ -13,6 +19,7 @@ struct daemon {
 
 	struct event_base *base;
 	struct core *core;
+	struct list chores;
 	struct table shares;
 	struct ledger *ledger;
 	struct devices *devices;
@@ -37,6 +44,11 @@ struct timeval timeval_of(usec_t time);
 struct event *daemon_watch(struct daemon *daemon, int fd, event_callback_fn callback, void *owner);
 /* Accepts NULL. */
 void daemon_unwatch(struct event *event);
+
+void chore_init(struct chore *chore, void (*run)(struct chore *));
+void chore_schedule(struct daemon *daemon, struct chore *chore);
+void chore_cancel(struct chore *chore);
+void chores_run(struct daemon *daemon);
 
 /*
  * Each adapter stores itself in the daemon, and logs why if it cannot start. The stop functions

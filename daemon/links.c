@@ -29,7 +29,7 @@ struct wire {
 	struct link *link; /* NULL once the core has let go */
 	struct bufferevent *stream;
 	struct evbuffer *fresh; /* what this turn of the loop has said */
-	struct event *flush;
+	struct chore flush;
 	bool reading, overflowed;
 };
 
@@ -41,7 +41,7 @@ static void wire_free(struct wire *wire)
 	}
 	if (wire->fresh)
 		evbuffer_free(wire->fresh);
-	daemon_unwatch(wire->flush);
+	chore_cancel(&wire->flush);
 	free(wire);
 }
 
@@ -89,13 +89,13 @@ void io_link_send(struct link *link, const struct link_message *message)
 	memcpy(frame, &length, sizeof(length));
 	wire->overflowed =
 		is_over_quota(link) || evbuffer_add(wire->fresh, frame, sizeof(length) + size);
-	event_active(wire->flush, 0, 0);
+	chore_schedule(daemon_of(link->core), &wire->flush);
 }
 
 /* The stream would wait a turn to hear that the socket has room. It gets only what is left over. */
-static void on_flush(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
+static void flush(struct chore *chore)
 {
-	struct wire *wire = owner;
+	struct wire *wire = owner_of(chore, struct wire, flush);
 
 	if (wire->link->connected && !stream_unsent(wire->stream))
 		evbuffer_write(wire->fresh, bufferevent_getfd(wire->stream));
@@ -188,9 +188,9 @@ static struct wire *wire_new(struct daemon *daemon, int fd)
 
 	if (wire) {
 		wire->fresh = evbuffer_new();
-		wire->flush = event_new(daemon->base, -1, 0, on_flush, wire);
+		chore_init(&wire->flush, flush);
 	}
-	if (wire && wire->fresh && wire->flush)
+	if (wire && wire->fresh)
 		wire->stream = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE);
 	if (!wire || !wire->stream) {
 		if (wire)

@@ -128,6 +128,7 @@ static int loop(struct daemon *daemon, struct event *alarm)
 			return log_error(-EIO, "the event loop failed");
 		for (int i = 0; i < TIMERS_PER_TURN && timers_fire_one(timers); i++)
 			continue;
+		chores_run(daemon);
 	}
 	log_as(&stopped, "%s; open connections keep their QPs",
 	       stopping ? "stopping" : "restarting");
@@ -182,6 +183,7 @@ int main(int argc, char **argv)
 		return result;
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
+	list_init(&daemon.chores);
 	result = start(&daemon);
 	if (!result)
 		result = run(&daemon);

@@ -18,7 +18,6 @@
 #define RECONNECT_INTERVAL (100 * MSEC)
 #define REFUSED_INTERVAL (2 * SECOND)
 #define FLUSH_TIMEOUT_MS 1000
-#define MESSAGES_PER_TURN 32
 
 struct agent {
 	struct rdmac *client;
@@ -120,36 +119,43 @@ bool agent_sees_device(struct ibv_context *context)
 	return !access(context->device->dev_path, F_OK) || errno != ENOENT;
 }
 
+static void flush(struct agent *agent)
+{
+	if (!agent->broken && outbox_flush(&agent->outbox, agent->socket))
+		agent->broken = true;
+}
+
+/* What the agent says in one turn goes out together, before it sleeps. */
 void agent_send(struct agent *agent, const struct broker_message *message)
 {
-	uint8_t bytes[BROKER_MESSAGE_MAX];
-	int size = broker_encode(message, bytes, sizeof(bytes));
 	bool was_empty = outbox_empty(&agent->outbox);
 
 	if (agent->broken)
 		return;
-	if (size < 0 || outbox_send(&agent->outbox, agent->socket, bytes, size))
-		agent->broken = true;
-	if (agent->broken || (was_empty && !outbox_empty(&agent->outbox)))
+	agent->broken = broker_queue(&agent->outbox, message);
+	if (agent != running && was_empty)
+		flush(agent);
+	if (agent->broken || (agent != running && was_empty && !outbox_empty(&agent->outbox)))
 		agent_wake(agent);
 }
 
 /* False when the socket is finished. All that the daemon said before it went is read first. */
-static bool read_messages(struct agent *agent)
+static bool read_packet(struct agent *agent)
 {
-	for (int i = 0; i < MESSAGES_PER_TURN; i++) {
-		uint8_t bytes[BROKER_MESSAGE_MAX];
-		ssize_t size = recv(agent->socket, bytes, sizeof(bytes), 0);
+	uint8_t bytes[PACKET_MAX];
+	ssize_t size = recv(agent->socket, bytes, sizeof(bytes), 0);
+	struct span packet = { bytes, MAX(size, 0) };
 
-		if (size < 0 && errno == EAGAIN)
-			return !agent->broken;
-		/* The reset for our own unread messages is reported ahead of what we were sent. */
-		if (size < 0 && errno == ECONNRESET)
-			continue;
-		if (size <= 0 || !client_on_message(agent->client, bytes, size))
+	/* The reset for our own unread messages is reported ahead of what we were sent. */
+	if (size < 0)
+		return errno == ECONNRESET || (errno == EAGAIN && !agent->broken);
+	while (packet.size) {
+		struct span message = packet_take(&packet);
+
+		if (!client_on_message(agent->client, message.bytes, message.size))
 			return false;
 	}
-	return true;
+	return size;
 }
 
 static void sleep_until(struct agent *agent, struct pollfd *fds, size_t count, usec_t until)
@@ -175,6 +181,7 @@ static void take_turn(struct agent *agent)
 		connect_to_daemon(agent);
 	agent->woken = false;
 	until = watch_run(client);
+	flush(agent);
 	if (agent->socket < 0)
 		until = MIN(until, agent->next_connect);
 
@@ -193,9 +200,7 @@ static void take_turn(struct agent *agent)
 	for (size_t i = 0; i < count; i++)
 		if (fds[2 + i].revents)
 			watch_device(client, devices[i]);
-	if ((fds[1].revents & POLLOUT) && outbox_flush(&agent->outbox, agent->socket))
-		agent->broken = true;
-	if ((fds[1].revents || agent->broken) && !read_messages(agent))
+	if (((fds[1].revents & ~POLLOUT) || agent->broken) && !read_packet(agent))
 		disconnect(agent);
 }
 

@@ -5,10 +5,12 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#define LENGTH_SIZE 2
+
 struct packet {
 	struct list node;
 	size_t size;
-	char bytes[];
+	uint8_t bytes[PACKET_MAX];
 };
 
 void outbox_init(struct outbox *outbox, size_t limit)
@@ -22,34 +24,50 @@ bool outbox_empty(const struct outbox *outbox)
 	return list_empty(&outbox->packets);
 }
 
-static int send_now(int fd, const void *bytes, size_t size)
+bool outbox_ripe(const struct outbox *outbox)
 {
-	return send(fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+	return outbox->packets.next != outbox->packets.prev;
 }
 
-int outbox_send(struct outbox *outbox, int fd, const void *bytes, size_t size)
+static struct packet *packet_with_room(struct outbox *outbox, size_t size)
 {
-	int error = outbox_empty(outbox) ? send_now(fd, bytes, size) : -EAGAIN;
+	struct packet *last =
+		outbox_empty(outbox) ? NULL : owner_of(outbox->packets.prev, struct packet, node);
+
+	if (last && last->size + size <= PACKET_MAX)
+		return last;
+	last = malloc(sizeof(*last));
+	if (!last)
+		return NULL;
+	last->size = 0;
+	list_init(&last->node);
+	list_append(&outbox->packets, &last->node);
+	return last;
+}
+
+int outbox_add(struct outbox *outbox, const void *message, size_t size)
+{
+	size_t framed = LENGTH_SIZE + size;
 	struct packet *packet;
 
-	if (error != -EAGAIN)
-		return error;
-	if (outbox->bytes + sizeof(*packet) + size > outbox->limit)
+	if (framed > PACKET_MAX)
+		return -EMSGSIZE;
+	if (outbox->bytes + framed > outbox->limit)
 		return -ENOBUFS;
-	packet = malloc(sizeof(*packet) + size);
+	packet = packet_with_room(outbox, framed);
 	if (!packet)
 		return -ENOMEM;
-	packet->size = size;
-	memcpy(packet->bytes, bytes, size);
-	list_init(&packet->node);
-	list_append(&outbox->packets, &packet->node);
-	outbox->bytes += sizeof(*packet) + size;
+	packet->bytes[packet->size] = size >> 8;
+	packet->bytes[packet->size + 1] = size;
+	memcpy(packet->bytes + packet->size + LENGTH_SIZE, message, size);
+	packet->size += framed;
+	outbox->bytes += framed;
 	return 0;
 }
 
 static void discard(struct outbox *outbox, struct packet *packet)
 {
-	outbox->bytes -= sizeof(*packet) + packet->size;
+	outbox->bytes -= packet->size;
 	list_remove(&packet->node);
 	free(packet);
 }
@@ -57,10 +75,8 @@ static void discard(struct outbox *outbox, struct packet *packet)
 int outbox_flush(struct outbox *outbox, int fd)
 {
 	list_each(packet, &outbox->packets, struct packet, node) {
-		int error = send_now(fd, packet->bytes, packet->size);
-
-		if (error)
-			return error == -EAGAIN ? 0 : error;
+		if (send(fd, packet->bytes, packet->size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+			return errno == EAGAIN ? 0 : -errno;
 		discard(outbox, packet);
 	}
 	return 0;
@@ -70,4 +86,18 @@ void outbox_clear(struct outbox *outbox)
 {
 	list_each(packet, &outbox->packets, struct packet, node)
 		discard(outbox, packet);
+}
+
+struct span packet_take(struct span *packet)
+{
+	const uint8_t *start = packet->bytes;
+	size_t size = packet->size < LENGTH_SIZE ? 0 : start[0] << 8 | start[1];
+
+	if (LENGTH_SIZE + size > packet->size) {
+		packet->size = 0;
+		return (struct span){ start, 0 };
+	}
+	packet->bytes += LENGTH_SIZE + size;
+	packet->size -= LENGTH_SIZE + size;
+	return (struct span){ start + LENGTH_SIZE, size };
 }

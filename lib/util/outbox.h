@@ -1,7 +1,14 @@
-/* Packets waiting for room in a SEQPACKET socket, in order and within a limit. */
+/*
+ * Messages on their way into a SEQPACKET socket, in order and within a limit. They share packets,
+ * so that many cost one system call and one wake-up. In a packet, each follows its 16-bit length.
+ */
 #pragma once
 
+#include <stdint.h>
+
 #include "lib/util/list.h"
+
+#define PACKET_MAX 4096
 
 struct outbox {
 	struct list packets;
@@ -10,8 +17,19 @@ struct outbox {
 
 void outbox_init(struct outbox *outbox, size_t limit);
 bool outbox_empty(const struct outbox *outbox);
-/* Sends the packet now if it can, or else queues it. -ENOBUFS at the limit. */
-int outbox_send(struct outbox *outbox, int fd, const void *bytes, size_t size);
+/* Whether a packet is full, so that holding it back would gain nothing. */
+bool outbox_ripe(const struct outbox *outbox);
+/* -ENOBUFS at the limit. */
+int outbox_add(struct outbox *outbox, const void *message, size_t size);
 /* Sends until the socket is full. */
 int outbox_flush(struct outbox *outbox, int fd);
 void outbox_clear(struct outbox *outbox);
+
+/* What is left to read of a packet. */
+struct span {
+	const uint8_t *bytes;
+	size_t size;
+};
+
+/* Takes the next message out of it. One that overruns the packet ends it, and comes out empty. */
+struct span packet_take(struct span *packet);

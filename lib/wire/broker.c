@@ -150,3 +150,11 @@ int broker_decode(struct broker_message *message, const void *buffer, size_t siz
 	*message = (struct broker_message){ 0 };
 	return codec_message(codec_decoder(buffer, size), message);
 }
+
+int broker_queue(struct outbox *outbox, const struct broker_message *message)
+{
+	uint8_t bytes[BROKER_MESSAGE_MAX];
+	int size = broker_encode(message, bytes, sizeof(bytes));
+
+	return size < 0 ? size : outbox_add(outbox, bytes, size);
+}

@@ -1,5 +1,6 @@
 /*
- * The protocol between the library and the daemon: one message a SEQPACKET packet.
+ * The protocol between the library and the daemon: messages in SEQPACKET packets, as outbox.h
+ * frames them.
  *
  * The library opens with HELLO, then describes each listener and connection that it holds, then
  * says SYNCED. It does the same after every loss of the socket, so a new daemon and a first
@@ -7,6 +8,7 @@
  */
 #pragma once
 
+#include "lib/util/outbox.h"
 #include "lib/wire/types.h"
 
 #define BROKER_VERSION_MIN 1
@@ -90,3 +92,5 @@ struct broker_message {
 /* Both return the bytes used, or -EBADMSG. */
 int broker_encode(const struct broker_message *message, void *buffer, size_t size);
 int broker_decode(struct broker_message *message, const void *buffer, size_t size);
+
+int broker_queue(struct outbox *outbox, const struct broker_message *message);

@@ -20,8 +20,8 @@ NOT_ALLOWED, INCOMPATIBLE, PROTOCOL = 28, 29, 30
 
 def call(host, to, inputs, user="app", hang_up=True, first_port=0):
     """Send each input on a connection of its own, all at once. Each must end up closed."""
-    cases = [{"to": to, "send": [packet.hex() for packet in packets], "hang_up": hang_up,
-              "source_port": first_port and first_port + n} for n, packets in enumerate(inputs)]
+    cases = [{"to": to, "send": [piece.hex() for piece in pieces], "hang_up": hang_up,
+              "source_port": first_port and first_port + n} for n, pieces in enumerate(inputs)]
     output = host.python(CALLER, user, input="\n".join(map(json.dumps, cases))).out
     results = [json.loads(line) for line in output.splitlines()]
     assert [result["closed"] for result in results] == [True] * len(inputs)
@@ -35,6 +35,10 @@ def farewell(reply):
 
 def broker_hello(version=1):
     return struct.pack(">B4sHHQQ", 1, b"rdmc", version, version, 0, 1)
+
+
+def packet(*messages):
+    return b"".join(struct.pack(">H", len(message)) + message for message in messages)
 
 
 def frame(message):
@@ -77,12 +81,16 @@ def bystander(daemons, traffic):
 
 def test_broker_socket_refuses_bad_messages(lab):
     hello = broker_hello()
-    malformed = [[GARBAGE], [hello[:-1]], [hello[:1]], [hello + bytes(100000)], [b"\x02"],
-                 [hello, hello], [hello, GARBAGE], [hello, b"\x05" + GARBAGE[:30]]]
-    *replies, version, good = call(lab.b, "broker", [*malformed, [broker_hello(99)], [hello]])
+    messages = [[GARBAGE], [hello[:-1]], [hello[:1]], [b""], [b"\x02"], [hello, hello],
+                [hello, GARBAGE], [hello, b"\x05" + GARBAGE[:30]]]
+    malformed = [*([packet(*case)] for case in messages), [packet(hello), packet(hello)],
+                 [GARBAGE], [packet(hello)[:-1]], [packet(hello) + b"\0"],
+                 [packet(hello) + bytes(100000)]]
+    *replies, version, good = call(lab.b, "broker",
+                                   [*malformed, [packet(broker_hello(99))], [packet(hello)]])
     assert [farewell(reply) for reply in replies] == [(BROKER_BYE, PROTOCOL)] * len(malformed)
     assert farewell(version) == (BROKER_BYE, INCOMPATIBLE)
-    assert good[0] == BROKER_WELCOME
+    assert good[2] == BROKER_WELCOME
 
 
 def test_control_socket_refuses_bad_requests(lab):

@@ -42,8 +42,8 @@ static size_t size_of(uint32_t number)
 
 static int send_next(void)
 {
-	uint32_t packet[WORDS_MAX] = { sent };
-	int error = outbox_send(&outbox, writer, packet, size_of(sent));
+	uint32_t message[WORDS_MAX] = { sent };
+	int error = outbox_add(&outbox, message, size_of(sent));
 
 	sent += !error;
 	assert_in_range(outbox.bytes, 0, LIMIT);
@@ -52,13 +52,20 @@ static int send_next(void)
 
 static bool receive_next(void)
 {
-	uint32_t packet[WORDS_MAX];
-	ssize_t size = recv(reader, packet, sizeof(packet), MSG_DONTWAIT);
+	uint8_t bytes[PACKET_MAX];
+	ssize_t size = recv(reader, bytes, sizeof(bytes), MSG_DONTWAIT | MSG_TRUNC);
+	struct span packet = { bytes, size };
 
 	if (size < 0)
 		return false;
-	assert_int_equal(size, size_of(received));
-	assert_int_equal(packet[0], received++);
+	assert_in_range(size, 1, PACKET_MAX);
+	while (packet.size) {
+		struct span message = packet_take(&packet);
+
+		assert_int_equal(message.size, size_of(received));
+		assert_memory_equal(message.bytes, &received, sizeof(received));
+		received++;
+	}
 	return true;
 }
 
@@ -67,17 +74,43 @@ static void fill(void)
 	int error;
 
 	while (!(error = send_next()))
-		continue;
+		assert_int_equal(outbox_flush(&outbox, writer), 0);
 	assert_int_equal(error, -ENOBUFS);
 }
 
-static void test_packet_goes_at_once_when_there_is_room(void **state UNUSED)
+static void test_messages_share_a_packet_until_it_is_full(void **state UNUSED)
 {
-	assert_int_equal(send_next(), 0);
-	assert_true(outbox_empty(&outbox) && receive_next());
+	while (!outbox_ripe(&outbox))
+		assert_int_equal(send_next(), 0);
+	assert_false(receive_next());
+	assert_int_equal(outbox_flush(&outbox, writer), 0);
+	assert_true(receive_next());
+	assert_true(outbox.bytes < PACKET_MAX && received > 1 && received == sent - 1);
 }
 
-static void test_packets_arrive_whole_and_in_order_whatever_the_pace(void **state UNUSED)
+static void test_message_too_long_for_a_packet_is_refused(void **state UNUSED)
+{
+	static const uint8_t message[PACKET_MAX];
+
+	assert_int_equal(outbox_add(&outbox, message, PACKET_MAX - 1), -EMSGSIZE);
+	assert_true(outbox_empty(&outbox));
+	assert_int_equal(outbox_add(&outbox, message, PACKET_MAX - 2), 0);
+}
+
+static void test_message_that_overruns_its_packet_comes_out_empty(void **state UNUSED)
+{
+	static const uint8_t bytes[] = { 0, 1, 'a', 0, 2, 'b', 'c' };
+
+	for (size_t size = 3; size < sizeof(bytes); size++) {
+		struct span packet = { bytes, size };
+
+		assert_int_equal(packet_take(&packet).size, 1);
+		assert_int_equal(packet_take(&packet).size, 0);
+		assert_int_equal(packet.size, 0);
+	}
+}
+
+static void test_messages_arrive_whole_and_in_order_whatever_the_pace(void **state UNUSED)
 {
 	unsigned int refused = 0;
 
@@ -87,7 +120,7 @@ static void test_packets_arrive_whole_and_in_order_whatever_the_pace(void **stat
 
 		if (!roll(4))
 			assert_int_equal(outbox_flush(&outbox, writer), 0);
-		else if (roll(4) < (reader_is_slow ? 3U : 1U))
+		else if (roll(64) < (reader_is_slow ? 63U : 16U))
 			refused += send_next() == -ENOBUFS;
 		else
 			receive_next();
@@ -115,16 +148,16 @@ static void test_closed_reader_is_an_error_and_not_a_signal(void **state UNUSED)
 	close(reader);
 	reader = -1;
 	assert_int_equal(outbox_flush(&outbox, writer), -EPIPE);
-	outbox_clear(&outbox);
-	assert_int_equal(send_next(), -EPIPE);
 }
 
 int main(void)
 {
 #define TEST(function) cmocka_unit_test_setup_teardown(function, open_pair, close_pair)
 	const struct CMUnitTest tests[] = {
-		TEST(test_packet_goes_at_once_when_there_is_room),
-		TEST(test_packets_arrive_whole_and_in_order_whatever_the_pace),
+		TEST(test_messages_share_a_packet_until_it_is_full),
+		TEST(test_message_too_long_for_a_packet_is_refused),
+		cmocka_unit_test(test_message_that_overruns_its_packet_comes_out_empty),
+		TEST(test_messages_arrive_whole_and_in_order_whatever_the_pace),
 		TEST(test_clear_gives_the_whole_limit_back),
 		TEST(test_closed_reader_is_an_error_and_not_a_signal),
 	};

@@ -22,10 +22,14 @@ static unsigned long calls, connects, requests;
 
 static bool say(int fd, const struct broker_message *message)
 {
-	uint8_t bytes[BROKER_MESSAGE_MAX];
-	int size = broker_encode(message, bytes, sizeof(bytes));
+	struct outbox outbox;
+	bool sent;
 
-	return size > 0 && send(fd, bytes, size, MSG_NOSIGNAL) == size;
+	outbox_init(&outbox, PACKET_MAX);
+	sent = !broker_queue(&outbox, message) && !outbox_flush(&outbox, fd) &&
+	       outbox_empty(&outbox);
+	outbox_clear(&outbox);
+	return sent;
 }
 
 static int call(bool library)
