@@ -33,7 +33,8 @@ struct rdmac {
 
 	/* For watch.c. */
 	struct list watched, in_service, closing;
-	usec_t poll_interval, next_poll, next_check, next_deadline, next_sweep;
+	unsigned int polled; /* in the last round */
+	usec_t newest_watch, next_poll, next_check, next_deadline, next_sweep;
 };
 
 /* Takes the lock, unless the handle cannot be used. */

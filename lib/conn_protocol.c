@@ -245,14 +245,19 @@ void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault)
 
 static void finish_step(struct rdmac_conn *conn, enum broker_type type, int error)
 {
-	if (error) {
+	if (error)
 		conn_fail_candidate(conn, FAULT_CODE(REASON_QP_FAILED, -error));
-		return;
-	}
+	else
+		conn_tell(conn, (struct broker_message){ .type = type, .attempt = conn->attempt });
+}
+
+static void tell_prepared(struct rdmac_conn *conn, bool activating)
+{
 	conn->candidate->info.account = own_account(conn);
-	conn_tell(conn, (struct broker_message){ .type = type,
+	conn_tell(conn, (struct broker_message){ .type = BROKER_PREPARED,
 						 .attempt = conn->attempt,
-						 .qp = conn->candidate->info });
+						 .qp = conn->candidate->info,
+						 .at_once = activating });
 }
 
 void conn_on_proven(struct rdmac_conn *conn)
@@ -275,7 +280,7 @@ void conn_on_sealed(struct rdmac_conn *conn, struct fault fault)
 	else
 		managed_tend(conn);
 	if (conn->candidate)
-		finish_step(conn, BROKER_PREPARED, 0);
+		tell_prepared(conn, false);
 }
 
 static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault fault)
@@ -285,21 +290,6 @@ static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault faul
 	conn->attempt = attempt;
 	conn_drop_candidate(conn);
 	go_down(conn, fault);
-}
-
-static void on_prepare(struct rdmac_conn *conn, const struct broker_message *message)
-{
-	int error;
-
-	if (message->attempt <= conn->attempt)
-		return;
-	on_down(conn, message->attempt, FAULT(REASON_INTERRUPTED));
-	if (conn->state == RDMAC_CLOSED)
-		return;
-	error = generation_new(conn, message, &conn->candidate);
-	/* The answer carries our account, so it may have to wait for conn_on_sealed(). */
-	if (error || managed_is_sealed(conn))
-		finish_step(conn, BROKER_PREPARED, error);
 }
 
 /* Returns whether the attempt goes on. */
@@ -320,6 +310,34 @@ static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
 		managed_tend(conn);
 	}
 	return conn->candidate;
+}
+
+static void activate(struct rdmac_conn *conn, const struct qp_setup *setup)
+{
+	if (!conn->managed || resume(conn, &setup->remote))
+		finish_step(conn, BROKER_ACTIVATED, generation_activate(conn->candidate, setup));
+}
+
+static void on_prepare(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	int error;
+
+	if (message->attempt <= conn->attempt)
+		return;
+	on_down(conn, message->attempt, FAULT(REASON_INTERRUPTED));
+	if (conn->state == RDMAC_CLOSED)
+		return;
+	error = generation_new(conn, message, &conn->candidate);
+	if (error) {
+		finish_step(conn, BROKER_PREPARED, error);
+		return;
+	}
+	/* The answer carries our account, so it may have to wait for conn_on_sealed(). */
+	if (!managed_is_sealed(conn))
+		return;
+	tell_prepared(conn, message->at_once);
+	if (message->at_once)
+		activate(conn, &message->setup);
 }
 
 static unsigned int up_flags(const struct rdmac_conn *conn)
@@ -363,11 +381,9 @@ static void on_step(struct rdmac_conn *conn, const struct broker_message *messag
 		return;
 	if (message->type == BROKER_ACTIVATE && candidate->stage == STAGE_PREPARED &&
 	    managed_is_sealed(conn)) {
-		if (!conn->managed || resume(conn, &message->setup.remote))
-			finish_step(conn, BROKER_ACTIVATED,
-				    generation_activate(candidate, &message->setup));
+		activate(conn, &message->setup);
 	} else if (message->type == BROKER_PROBE && candidate->stage == STAGE_ACTIVATED) {
-		error = generation_probe(candidate);
+		error = generation_probe(candidate, message->small_too);
 		if (error)
 			finish_step(conn, BROKER_PROBED, error);
 	} else if (message->type == BROKER_COMMIT &&

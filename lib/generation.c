@@ -128,17 +128,19 @@ static int post_write(struct rdmac_lease *generation, enum own_request request, 
 			     own_wr_id(request));
 }
 
-int generation_probe(struct rdmac_lease *generation)
+int generation_probe(struct rdmac_lease *generation, bool small_too)
 {
-	int error;
+	int error = 0;
 
 	if (generation->conn->managed)
-		managed_carry(generation);
-	error = post_write(generation, OWN_PROBE_SMALL, PROBE_SMALL_SIZE);
+		managed_carry(generation, small_too + PROBE_PACKETS);
+	if (small_too)
+		error = post_write(generation, OWN_PROBE_SMALL, PROBE_SMALL_SIZE);
 	generation->stage = STAGE_PROBING;
+	if (!error)
+		error = post_write(generation, OWN_PROBE_LARGE, PROBE_PACKETS * generation->mtu);
 	watch_generation(generation, system_now() + PROBE_TIMEOUT);
-	return error ? error
-		     : post_write(generation, OWN_PROBE_LARGE, PROBE_PACKETS * generation->mtu);
+	return error;
 }
 
 bool generation_post_own(struct rdmac_lease *generation, enum own_request request)

@@ -67,7 +67,7 @@ struct rdmac_lease {
 int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare,
 		   struct rdmac_lease **generation);
 int generation_activate(struct rdmac_lease *generation, const struct qp_setup *setup);
-int generation_probe(struct rdmac_lease *generation);
+int generation_probe(struct rdmac_lease *generation, bool small_too);
 void generation_hand_over(struct rdmac_lease *generation, uint32_t number);
 /* Moves the QP to ERR. */
 void generation_end(struct rdmac_lease *generation, struct fault fault);

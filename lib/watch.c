@@ -12,6 +12,7 @@
 /* Polling leaves the CQs' notifications to the application, which may be asleep on them. */
 #define POLL_FIRST ((usec_t)50)
 #define POLL_MAX (8 * MSEC)
+#define POLL_CROWD_MAX 64
 /* A fixed number of QPs each time, so that the cost does not grow with the connections. */
 #define CHECK_INTERVAL (250 * MSEC)
 #define CHECKS_PER_INTERVAL 8
@@ -20,14 +21,27 @@
 /* Linux 6.1's rxe never raises LAST_WQE_REACHED. */
 #define LAST_WQE_GRACE (100 * MSEC)
 
+/*
+ * A result is seen at most a quarter later than it came. A crowd is polled less often, which lets
+ * its messages travel together.
+ */
+static usec_t poll_due(const struct rdmac *client, usec_t now)
+{
+	usec_t least = POLL_FIRST * MIN(client->polled + 1, POLL_CROWD_MAX);
+
+	return now + MIN(MAX((now - client->newest_watch) / 4, least), POLL_MAX);
+}
+
 void watch_generation(struct rdmac_lease *generation, usec_t deadline)
 {
 	struct rdmac *client = generation->client;
+	usec_t due;
 
 	generation->deadline = deadline;
-	if (list_empty(&client->watched) || client->poll_interval > POLL_FIRST) {
-		client->poll_interval = POLL_FIRST;
-		client->next_poll = system_now() + POLL_FIRST;
+	client->newest_watch = system_now();
+	due = poll_due(client, client->newest_watch);
+	if (list_empty(&client->watched) || due < client->next_poll) {
+		client->next_poll = due;
 		agent_wake(client->agent);
 	}
 	if (list_empty(&generation->watch_node))
@@ -131,14 +145,17 @@ static void poll_watched(struct rdmac *client)
 	struct rdmac_lease *generation;
 	struct list round;
 
-	client->poll_interval = MIN(2 * client->poll_interval, POLL_MAX);
+	client->polled = 0;
 	list_init(&round);
 	list_move_all(&round, &client->watched);
 	while ((generation = list_pop(&round, struct rdmac_lease, watch_node))) {
 		list_append(&client->watched, &generation->watch_node);
+		client->polled++;
 		poll_generation(generation);
 	}
-	client->next_poll = system_now() + client->poll_interval;
+	if (list_empty(&client->watched))
+		client->polled = 0;
+	client->next_poll = poll_due(client, system_now());
 }
 
 static void check_some(struct rdmac *client)

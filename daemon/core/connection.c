@@ -130,6 +130,8 @@ static void stop_everything(struct connection *conn)
 	connection_end_attempt(conn);
 	io_route_free(conn->route);
 	conn->route = NULL;
+	free(conn->offer);
+	conn->offer = NULL;
 	search_leave(&conn->seeker);
 	connection_leave_backlog(conn);
 	connection_set_path(conn, NULL);
@@ -175,7 +177,7 @@ struct fault connection_obstacle(const struct connection *conn)
 		return path_obstacle(conn->path);
 	if (conn->setback.reason)
 		return conn->setback;
-	if (conn->handshake)
+	if (conn->handshake && conn->phase != PHASE_OPENING)
 		return handshake_obstacle(conn->handshake);
 	if (!conn->path && connection_is_dialler(conn))
 		return choice_obstacle(conn->peer);

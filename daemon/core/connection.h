@@ -65,6 +65,7 @@ struct connection {
 
 	uint32_t attempt, dead, generation;
 	struct handshake *handshake;
+	struct link_message *offer; /* an early one, while the connection is pending */
 	struct route *route;
 	uint32_t qpn, sq_psn;
 	bool stalled, avoid_cm;
@@ -114,18 +115,23 @@ void connection_notice(struct connection *conn, int type, struct fault fault);
 /* opening.c: from the library's first word until the peer has accepted. */
 void connections_from_client(struct client *client, const struct broker_message *message);
 void connection_search(struct connection *conn);
-void connection_send_open(struct connection *conn);
+/* False if it must wait its turn to speak. */
+bool connection_send_open(struct connection *conn);
 void connection_on_open(struct connection *conn, struct link *link,
 			const struct link_message *open);
 /* Tells the listener of a new request. Its binding has both addresses. */
 void connection_announce_request(struct connection *conn, struct listener *listener,
 				 const struct private_data *data);
 void connection_on_accepted(struct connection *conn, const struct link_message *message);
+void connection_hold_offer(struct connection *conn, struct link *link,
+			   const struct link_message *offer);
 void connection_on_refused(struct connection *conn, const struct link_message *message);
 
 /* generation.c: attempts, faults and recovery. */
 void connection_fail(struct connection *conn, uint32_t attempt, struct fault fault);
 void connection_end_attempt(struct connection *conn);
+/* Ends an early attempt, if there is one. It is no setback, and the peer need not be told. */
+void connection_withdraw_offer(struct connection *conn);
 /* The binding, the generation and the QP are the new ones: hand it over. */
 void connection_commit(struct connection *conn);
 /* A setup with only its timeouts and retry counts filled in. */

@@ -97,7 +97,7 @@ static void receive_unknown(struct link *link, const struct link_message *messag
 {
 	if (message->type == LINK_CLOSE)
 		reply(link, message, LINK_CLOSE_ACK, FAULT(REASON_NONE));
-	else if (expects_answer(message) && !core_is_starting(link->core))
+	else if (expects_answer(message) && !message->early && !core_is_starting(link->core))
 		reply(link, message, LINK_CLOSE, FAULT(REASON_FORGOTTEN));
 }
 
@@ -150,7 +150,10 @@ static void receive_open(struct connection *conn, struct link *link,
 		connection_on_quiet(conn, message->attempt, true);
 		break;
 	default:
-		handshake_receive(conn->handshake, link, message);
+		if (conn->phase == PHASE_OPENING) /* an ANSWER overtook ACCEPTED on another link */
+			connection_withdraw_offer(conn);
+		else
+			handshake_receive(conn->handshake, link, message);
 	}
 }
 

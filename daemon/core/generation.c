@@ -23,6 +23,19 @@ void connection_end_attempt(struct connection *conn)
 	timer_kick(&conn->path->pump);
 }
 
+void connection_withdraw_offer(struct connection *conn)
+{
+	if (!conn->handshake)
+		return;
+	connection_end_attempt(conn);
+	conn->dead = conn->attempt;
+	connection_tell(conn, (struct broker_message){ .type = BROKER_DOWN,
+						       .attempt = conn->attempt,
+						       .fault = FAULT(REASON_INTERRUPTED) });
+	if (!timer_running(&conn->retry))
+		timer_kick(&conn->retry);
+}
+
 void connection_start_giving_up(struct connection *conn)
 {
 	if (conn->terms.give_up_ms)
@@ -73,6 +86,10 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 {
 	if (attempt <= conn->dead)
 		return;
+	if (conn->phase == PHASE_OPENING) {
+		connection_withdraw_offer(conn);
+		return;
+	}
 	if (!fault.reason)
 		fault = FAULT(REASON_INTERRUPTED);
 	conn->dead = attempt;
@@ -181,6 +198,8 @@ static void prepare(struct handshake *hs)
 		.device_port = hs->plan.rail.port,
 		.qp = hs->setup.remote,
 		.exact = hs->plan.rail.exact && !hs->core->settings.force_fallback,
+		.at_once = handshake_knows_setup(hs),
+		.setup = hs->setup,
 	};
 
 	TEXT_COPY(message.device, hs->plan.rail.device);
@@ -194,10 +213,16 @@ static void activate(struct handshake *hs)
 								 .setup = hs->setup });
 }
 
+/* The large probe is the proof. The small one only names a fault, so it waits for a sign of one. */
 static void probe(struct handshake *hs)
 {
-	connection_tell(hs->plan.owner, (struct broker_message){ .type = BROKER_PROBE,
-								 .attempt = hs->plan.attempt });
+	struct connection *conn = hs->plan.owner;
+	bool suspicious = fault_is_of_path(&conn->setback) ||
+			  conn->setback.reason == REASON_LARGE_PROBE_FAILED;
+
+	connection_tell(conn, (struct broker_message){ .type = BROKER_PROBE,
+						       .attempt = hs->plan.attempt,
+						       .small_too = suspicious });
 }
 
 /* The library has a shorter deadline of its own for the probe. */
@@ -308,6 +333,7 @@ static bool begin(struct connection *conn)
 		.mtu = path->mtu,
 		.has_vector = path->state == PATH_UP && !conn->long_way,
 		.vector = path->vector,
+		.early = conn->phase == PHASE_OPENING,
 		.last_error = conn->last_error,
 		.cm_timeout = settings->cm_timeout,
 		.probe_timeout = settings->step_timeout,
@@ -319,7 +345,7 @@ static bool begin(struct connection *conn)
 
 	conn->handshake = handshake_new(conn->core, &plan);
 	if (!conn->handshake) {
-		connection_fail(conn, conn->attempt, FAULT_CODE(REASON_SYSTEM, ENOMEM));
+		connection_fail(conn, conn->attempt, FAULT_NO_MEMORY);
 		return false;
 	}
 	path->window++;
@@ -350,21 +376,35 @@ static void learn_from_setback(struct connection *conn)
 		path_retest(conn->path);
 }
 
+static void dial(struct connection *conn)
+{
+	/* After a restart, the peer may have told of attempts that the library never heard of. */
+	conn->attempt = MAX(conn->attempt, conn->dead) + 1;
+	if (begin(conn))
+		handshake_dial(conn->handshake);
+}
+
+/*
+ * Our QP is made while the peer decides, and its offer is there when the peer accepts. That is for
+ * a lone connect: in a crowd it would save nothing, and slow accepts would fill the window.
+ */
+static bool may_offer_early(const struct connection *conn)
+{
+	return !conn->attempt && !conn->terms.persistent && conn->path->window < EARLY_WINDOW &&
+	       conn->stake->handshakes < EARLY_WINDOW;
+}
+
 void connection_take_turn(struct connection *conn)
 {
 	if (!wants_turn(conn))
 		return;
 	if (conn->phase == PHASE_OPENING) {
-		connection_send_open(conn);
-		return;
+		if (connection_send_open(conn) && may_offer_early(conn))
+			dial(conn);
+	} else if (stake_admits_handshake(conn)) {
+		learn_from_setback(conn);
+		dial(conn);
 	}
-	if (!stake_admits_handshake(conn))
-		return;
-	learn_from_setback(conn);
-	/* After a restart, the peer may have told of attempts that the library never heard of. */
-	conn->attempt = MAX(conn->attempt, conn->dead) + 1;
-	if (begin(conn))
-		handshake_dial(conn->handshake);
 }
 
 void connection_on_retry(void *owner)
@@ -415,6 +455,8 @@ void connection_on_offer(struct connection *conn, struct link *link,
 	struct fault refusal = FAULT(REASON_NONE);
 	struct path *path;
 
+	if (conn->phase == PHASE_PENDING && offer->early)
+		connection_hold_offer(conn, link, offer);
 	if (connection_is_dialler(conn) || conn->phase == PHASE_PENDING)
 		return;
 	if (offer->attempt <= conn->dead)
@@ -481,7 +523,7 @@ void connection_on_progress(struct connection *conn, const struct broker_message
 	else if (!hs || message->attempt != conn->attempt)
 		return;
 	else if (message->type == BROKER_PREPARED)
-		handshake_prepared(hs, &message->qp);
+		handshake_prepared(hs, &message->qp, message->at_once);
 	else if (message->type == BROKER_ACTIVATED)
 		handshake_activated(hs);
 	else if (message->type == BROKER_PROBED)

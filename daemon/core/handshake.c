@@ -67,6 +67,8 @@ static void enter(struct handshake *hs, enum handshake_step step)
 		limit = hs->plan.cm_timeout;
 	else if (step == STEP_PROBE)
 		limit = hs->plan.probe_timeout;
+	else if (step == STEP_AWAIT_ANSWER && hs->plan.early)
+		limit = EARLY_OFFER_LIFE;
 	else if (step == STEP_AWAIT_ANSWER || step == STEP_AWAIT_PROVEN)
 		limit += SECOND; /* the other end's own deadline names the fault better */
 	hs->step = step;
@@ -79,6 +81,7 @@ static void tell(struct handshake *hs, enum link_type type)
 		.type = type,
 		.end = end_opposite(hs->plan.end),
 		.attempt = hs->plan.attempt,
+		.early = hs->plan.early,
 		.method = hs->plan.method,
 		.traffic_class = hs->plan.traffic_class,
 		.mtu = hs->plan.mtu,
@@ -96,6 +99,7 @@ static void tell(struct handshake *hs, enum link_type type)
 struct handshake *handshake_new(struct core *core, const struct handshake_plan *plan)
 {
 	struct handshake *hs = calloc(1, sizeof(*hs));
+	uint32_t dice[2];
 
 	if (!hs)
 		return NULL;
@@ -105,8 +109,9 @@ struct handshake *handshake_new(struct core *core, const struct handshake_plan *
 	hs->setup.retry_count = plan->retry_count;
 	hs->setup.rnr_retry = plan->rnr_retry;
 	hs->setup.rnr_timer = plan->rnr_timer;
-	system_random(&hs->setup.sq_psn, sizeof(hs->setup.sq_psn));
-	hs->setup.sq_psn &= PSN_MASK;
+	system_random(dice, sizeof(dice));
+	hs->setup.sq_psn = dice[0] & PSN_MASK;
+	hs->flow_label = dice[1] & FLOW_LABEL_MASK;
 	timer_init(&hs->deadline, &core->timers, on_deadline, hs);
 	return hs;
 }
@@ -129,8 +134,25 @@ void handshake_free(struct handshake *hs)
 	free(hs);
 }
 
+bool handshake_knows_setup(const struct handshake *hs)
+{
+	return is_direct(hs) && !is_dialler(hs);
+}
+
+static int complete_setup(struct handshake *hs)
+{
+	/* The CM does not negotiate the MTU, so both ends set the one from the offer. */
+	hs->setup.mtu = hs->plan.mtu;
+	if (!is_direct(hs))
+		return io_cm_setup(hs->route, &hs->setup);
+	hs->setup.vector.dgid = hs->remote_gid;
+	return 0;
+}
+
 static void prepare(struct handshake *hs)
 {
+	if (handshake_knows_setup(hs))
+		complete_setup(hs);
 	enter(hs, STEP_PREPARE);
 	hs->plan.ops->prepare(hs);
 }
@@ -141,11 +163,8 @@ static void prepare(struct handshake *hs)
  */
 static void borrow_vector(struct handshake *hs)
 {
-	uint32_t label;
-
-	system_random(&label, sizeof(label));
 	hs->setup.vector = hs->plan.vector;
-	hs->setup.vector.flow_label = label & FLOW_LABEL_MASK;
+	hs->setup.vector.flow_label = hs->flow_label;
 	hs->gid = hs->plan.rail.address;
 	hs->borrowed_vector = true;
 	prepare(hs);
@@ -170,14 +189,8 @@ static void resolve(struct handshake *hs)
 
 static void activate(struct handshake *hs)
 {
-	int error = 0;
+	int error = complete_setup(hs);
 
-	/* The CM does not negotiate the MTU, so both ends set the one from the offer. */
-	hs->setup.mtu = hs->plan.mtu;
-	if (is_direct(hs))
-		hs->setup.vector.dgid = hs->remote_gid;
-	else
-		error = io_cm_setup(hs->route, &hs->setup);
 	if (error) {
 		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
 		return;
@@ -218,6 +231,19 @@ static void learn_remote(struct handshake *hs, const struct link_message *messag
 void handshake_dial(struct handshake *hs)
 {
 	resolve(hs);
+}
+
+static void send_offer(struct handshake *hs)
+{
+	tell(hs, LINK_OFFER);
+	enter(hs, STEP_AWAIT_ANSWER);
+}
+
+void handshake_confirm(struct handshake *hs)
+{
+	hs->plan.early = false;
+	if (hs->step == STEP_AWAIT_ANSWER)
+		send_offer(hs);
 }
 
 void handshake_answer(struct handshake *hs, const struct link_message *offer)
@@ -285,18 +311,19 @@ void handshake_cm_request(struct handshake *hs, struct route *route, const char 
 		activate(hs);
 }
 
-void handshake_prepared(struct handshake *hs, const struct qp_info *info)
+void handshake_prepared(struct handshake *hs, const struct qp_info *info, bool activating)
 {
 	if (hs->step != STEP_PREPARE)
 		return;
 	hs->local = *info;
 	if (is_dialler(hs)) {
-		tell(hs, LINK_OFFER);
-		enter(hs, STEP_AWAIT_ANSWER);
-	} else if (is_direct(hs)) {
-		activate(hs);
-	} else {
+		send_offer(hs);
+	} else if (!is_direct(hs)) {
 		await_cm_request(hs);
+	} else if (activating) {
+		enter(hs, STEP_ACTIVATE);
+	} else {
+		activate(hs);
 	}
 }
 

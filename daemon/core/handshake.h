@@ -56,6 +56,7 @@ struct handshake_plan {
 	uint16_t mtu;
 	bool has_vector; /* the path has proven one, and a direct handshake may borrow it */
 	struct vector vector;
+	bool early; /* the peer has yet to accept the connection, and may let the offer drop */
 	struct fault last_error;
 	usec_t cm_timeout, probe_timeout;
 	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer;
@@ -69,6 +70,7 @@ struct handshake {
 	struct route *route;
 	struct qp_info local;
 	struct qp_setup setup;
+	uint32_t flow_label;
 	struct address gid, remote_gid;
 	uint64_t token;
 	struct table_entry entry;
@@ -84,6 +86,8 @@ enum route_event {
 struct handshake *handshake_new(struct core *core, const struct handshake_plan *plan);
 void handshake_free(struct handshake *handshake);
 void handshake_dial(struct handshake *handshake);
+/* The peer has accepted. An early offer is said again, as it may have been dropped. */
+void handshake_confirm(struct handshake *handshake);
 void handshake_answer(struct handshake *handshake, const struct link_message *offer);
 void handshake_receive(struct handshake *handshake, struct link *link,
 		       const struct link_message *message);
@@ -91,7 +95,9 @@ struct fault handshake_obstacle(const struct handshake *handshake);
 /* The CM id of a finished handshake, if it used one, to hold for as long as its QP is in use. */
 struct route *handshake_take_route(struct handshake *handshake);
 
-void handshake_prepared(struct handshake *handshake, const struct qp_info *info);
+/* Whether the setup is whole before the QP exists, so that the owner may activate it unasked. */
+bool handshake_knows_setup(const struct handshake *handshake);
+void handshake_prepared(struct handshake *handshake, const struct qp_info *info, bool activating);
 void handshake_activated(struct handshake *handshake);
 void handshake_probed(struct handshake *handshake);
 void handshake_fail(struct handshake *handshake, struct fault fault);

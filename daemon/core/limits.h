@@ -36,6 +36,9 @@
 #define PATH_WINDOW 64
 /* On all paths together. Past it, each path has one. */
 #define HOST_WINDOW 256
+/* A first attempt starts beside its OPEN if the path and its user have fewer under way than this.
+ */
+#define EARLY_WINDOW 4
 /* OPEN, STATE and CLOSE from one user to one peer: a burst, then 4,000 a second. */
 #define STAKE_CREDIT_MAX 1024
 #define STAKE_REFILL 100
@@ -44,6 +47,9 @@
 /* Connections to one peer that are between two paths by our own choice. */
 #define MOVES_AT_ONCE 32
 #define DRAINS_MAX 64
+
+/* An early attempt waits this long for the accept, and is over before the OPEN is repeated. */
+#define EARLY_OFFER_LIFE (200 * MSEC)
 
 #define HELLO_TIMEOUT (5 * SECOND)
 /* A fresh SYN each second finds a restored cable sooner than TCP's own backoff does. */

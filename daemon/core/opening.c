@@ -2,7 +2,7 @@
  * How a connection comes to exist at this daemon: a connect, a peer's request and its accept, or a
  * library that returns after a restart. The library says all three with one message.
  */
-#include <errno.h>
+#include <stdlib.h>
 
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
@@ -52,6 +52,7 @@ void connection_search(struct connection *conn)
 {
 	const struct inventory *inventory = &conn->core->inventory;
 
+	connection_withdraw_offer(conn);
 	connection_set_path(conn, NULL);
 	connection_set_peer(conn, NULL);
 	timer_stop(&conn->retry);
@@ -60,20 +61,21 @@ void connection_search(struct connection *conn)
 	if (!inventory->rails.count && !conn->terms.persistent)
 		connection_close(conn, inventory_lack(inventory), false);
 	else if (search_join(conn->user, conn->host, &conn->seeker))
-		connection_close(conn, FAULT_CODE(REASON_SYSTEM, ENOMEM), false);
+		connection_close(conn, FAULT_NO_MEMORY, false);
 }
 
 /* Only once the path is up, so that a listener never sees a request that could not be served. */
-void connection_send_open(struct connection *conn)
+bool connection_send_open(struct connection *conn)
 {
 	if (!stake_admits_message(conn))
-		return;
+		return false;
 	connection_send(conn, (struct link_message){ .type = LINK_OPEN,
 						     .port = conn->port,
 						     .mode = conn->terms.mode,
 						     .named = conn->binding.named,
 						     .data = conn->data });
 	timer_start(&conn->retry, backoff(REPEAT_FIRST, REPEAT_MAX, conn->failures++));
+	return true;
 }
 
 void connection_on_refused(struct connection *conn, const struct link_message *message)
@@ -92,8 +94,10 @@ void connection_on_accepted(struct connection *conn, const struct link_message *
 		return;
 	if (message->device[0])
 		TEXT_COPY(conn->binding.peer_device, message->device);
-	if (message->device[0] || message->moves != conn->binding.peer_moves)
+	if (message->device[0] || message->moves != conn->binding.peer_moves) {
+		connection_withdraw_offer(conn);
 		connection_set_path(conn, NULL);
+	}
 	conn->binding.peer_moves = message->moves && !message->device[0];
 	conn->phase = PHASE_DOWN;
 	conn->setback = FAULT(REASON_NONE);
@@ -102,17 +106,46 @@ void connection_on_accepted(struct connection *conn, const struct link_message *
 	connection_tell(conn, (struct broker_message){ .type = BROKER_ACCEPTED,
 						       .binding = conn->binding,
 						       .data = message->data });
+	if (conn->handshake)
+		handshake_confirm(conn->handshake);
 	timer_kick(&conn->retry);
+}
+
+/* Where the dialler last spoke from, and so where an ANSWER would go. */
+static struct path *caller_path(const struct connection *conn)
+{
+	return path_find(conn->peer, &conn->binding.local, &conn->binding.remote, false);
 }
 
 static void send_accepted(struct connection *conn)
 {
 	struct link_message message = { .type = LINK_ACCEPTED,
+					.end = end_opposite(conn->end),
 					.moves = conn->terms.moves,
 					.data = conn->data };
 
 	TEXT_COPY(message.device, conn->terms.device);
-	connection_send(conn, message);
+	peer_send(conn->peer, caller_path(conn), &message);
+}
+
+/* It may be dropped at any time: the dialler repeats it when it hears of the accept. */
+void connection_hold_offer(struct connection *conn, struct link *link,
+			   const struct link_message *offer)
+{
+	if (!conn->offer)
+		conn->offer = malloc(sizeof(*conn->offer));
+	if (!conn->offer)
+		return;
+	*conn->offer = *offer;
+	conn->offer->rails = NULL;
+	conn->binding.local = link->local;
+	conn->binding.remote = link->remote;
+}
+
+static void drop_offer(struct connection *conn)
+{
+	free(conn->offer);
+	conn->offer = NULL;
 }
 
 void connection_announce_request(struct connection *conn, struct listener *listener,
@@ -167,6 +200,7 @@ void connection_on_open(struct connection *conn, struct link *link, const struct
 	if (open->end.role != ROLE_ACCEPTOR)
 		return;
 	if (conn) {
+		drop_offer(conn); /* the dialler asks again only when it has given that up */
 		if (conn->phase == PHASE_DOWN && !conn->generation)
 			send_accepted(conn);
 		return;
@@ -263,10 +297,15 @@ static void resume(struct connection *conn, const struct broker_message *message
 
 static void accept_request(struct connection *conn)
 {
+	const struct path *path = caller_path(conn);
+
 	connection_leave_backlog(conn);
 	conn->phase = PHASE_DOWN;
 	connection_save(conn);
 	send_accepted(conn);
+	if (conn->offer && path && path->link)
+		connection_on_offer(conn, path->link, conn->offer);
+	drop_offer(conn);
 }
 
 static void claim(struct connection *conn, const struct broker_message *message)
@@ -280,6 +319,8 @@ static void claim(struct connection *conn, const struct broker_message *message)
 	conn->terms = message->terms;
 	conn->data = message->data;
 	conn->generation = message->generation;
+	if (!message->accepted) /* a daemon before us may have made an early attempt */
+		conn->attempt = conn->dead = message->attempt;
 	if (message->terms.timeout_ms)
 		timer_start(&conn->deadline, message->terms.timeout_ms * MSEC);
 

@@ -49,7 +49,7 @@ static void prepare(struct handshake *hs)
 	if (error)
 		handshake_fail(hs, FAULT_CODE(REASON_QP_FAILED, -error));
 	else
-		handshake_prepared(hs, &info);
+		handshake_prepared(hs, &info, false);
 }
 
 static void activate(struct handshake *hs)

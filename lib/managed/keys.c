@@ -71,6 +71,7 @@ void keys_unequip(struct domain_pd *pd)
 	for (uint32_t slot = 0; slot < KEY_SLOTS; slot++)
 		if (pd->keys->mrs[slot])
 			table_remove_mr(pd, slot);
+	landings_free(pd->keys);
 	pages_free(pd->keys->published);
 	free(pd->keys);
 	pd->keys = NULL;

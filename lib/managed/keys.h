@@ -59,6 +59,7 @@ bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ib
 /* landing.c */
 int landing_take(struct domain_pd *pd, struct landing *landing);
 void landing_give_back(struct landing *landing);
+void landings_free(struct key_table *table);
 /* Zeroed whole pages: registering memory can hide its pages from forked children. */
 int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr);
 void pages_free(struct ibv_mr *mr);

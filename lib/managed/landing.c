@@ -79,6 +79,14 @@ int landing_take(struct domain_pd *pd, struct landing *landing)
 	return 0;
 }
 
+static void page_free(struct landing_page *page)
+{
+	pages_free(page->mr);
+	list_remove(&page->node);
+	free(page);
+}
+
+/* The last page stays, so that a program with one connection at a time registers it only once. */
 void landing_give_back(struct landing *landing)
 {
 	struct landing_page *page = landing->page;
@@ -87,9 +95,12 @@ void landing_give_back(struct landing *landing)
 		return;
 	landing->page = NULL;
 	page->taken &= ~(1U << (landing->words - (uint64_t *)page->mr->addr) / KEYS_PER_LOOKUP);
-	if (page->taken)
-		return;
-	pages_free(page->mr);
-	list_remove(&page->node);
-	free(page);
+	if (!page->taken && page->node.next != page->node.prev)
+		page_free(page);
+}
+
+void landings_free(struct key_table *table)
+{
+	list_each(page, &table->landings, struct landing_page, node)
+		page_free(page);
 }

@@ -51,7 +51,7 @@ int managed_equip(struct rdmac_lease *generation, bool exact);
 /* By the peer's account. Returns why the connection must end, if it must. */
 struct fault managed_settle(struct rdmac_conn *conn, const struct account *peer);
 /* Before its probe, it is given the receives; once it is ready, the sends. */
-void managed_carry(struct rdmac_lease *generation);
+void managed_carry(struct rdmac_lease *generation, unsigned int probe_psns);
 void managed_flow(struct rdmac_lease *generation);
 /* Before it is moved to ERR. Returns whether it must be sealed. */
 bool managed_stop(struct rdmac_lease *generation);

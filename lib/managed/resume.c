@@ -7,7 +7,6 @@
 #define STRIKES_MAX 8
 /* One that lasts this long is no part of a loop, even if it was idle. */
 #define STRIKES_FORGOTTEN (30 * SECOND)
-#define PROBE_PSNS (1 + PROBE_PACKETS)
 
 int managed_equip(struct rdmac_lease *generation, bool exact)
 {
@@ -100,7 +99,7 @@ struct fault managed_settle(struct rdmac_conn *conn, const struct account *peer)
 	return bad_memory.reason ? bad_memory : fault;
 }
 
-void managed_carry(struct rdmac_lease *generation)
+void managed_carry(struct rdmac_lease *generation, unsigned int probe_psns)
 {
 	struct managed *managed = generation->conn->managed;
 	struct engine *engine = &managed->engine;
@@ -113,7 +112,7 @@ void managed_carry(struct rdmac_lease *generation)
 	engine->qpn = generation->info.qpn;
 	engine->mtu_shift = __builtin_ctz(generation->mtu);
 	engine->psn_done = engine->psn_next = engine->psn_signalled =
-		generation->sq_psn + PROBE_PSNS;
+		generation->sq_psn + probe_psns;
 	engine->unsignalled = engine->peer_key_count = 0;
 	engine->send_failed = engine->checkpointing = engine->looking_up = false;
 	engine->recv.qp = generation->qp;

@@ -94,12 +94,19 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 		codec_u8(codec, &m->device_port);
 		codec_bool(codec, &m->exact);
 		codec_qp_info(codec, &m->qp);
+		codec_bool(codec, &m->at_once);
+		if (m->at_once)
+			codec_qp_setup(codec, &m->setup);
 		break;
 	case BROKER_PREPARED:
+		codec_bool(codec, &m->at_once);
 		codec_qp_info(codec, &m->qp);
 		break;
 	case BROKER_ACTIVATE:
 		codec_qp_setup(codec, &m->setup);
+		break;
+	case BROKER_PROBE:
+		codec_bool(codec, &m->small_too);
 		break;
 	case BROKER_COMMIT:
 		codec_u32(codec, &m->generation);
@@ -116,7 +123,6 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 		break;
 	case BROKER_UNLISTEN:
 	case BROKER_ACTIVATED:
-	case BROKER_PROBE:
 	case BROKER_PROBED:
 	case BROKER_PAUSE:
 	case BROKER_QUIET:

@@ -1,5 +1,6 @@
 #include "lib/wire/codec.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <string.h>
 
@@ -38,17 +39,23 @@ void codec_bytes(struct codec *codec, void *bytes, size_t size)
 	codec->position += size;
 }
 
-static uint64_t codec_integer(struct codec *codec, uint64_t value, size_t size)
+static inline uint64_t codec_integer(struct codec *codec, uint64_t value, size_t size)
 {
-	uint8_t bytes[8];
+	size_t at = codec->position;
 
-	for (size_t i = 0; i < size; i++)
-		bytes[i] = value >> (8 * (size - 1 - i));
-	codec_bytes(codec, bytes, size);
+	codec_require(codec, size <= codec->size - at);
+	if (codec->failed)
+		return value;
+	codec->position += size;
+	if (codec->output) {
+		uint64_t big = htobe64(value << 8 * (sizeof(value) - size));
+
+		memcpy(codec->output + at, &big, size);
+		return value;
+	}
 	value = 0;
-	for (size_t i = 0; i < size; i++)
-		value = value << 8 | bytes[i];
-	return value;
+	memcpy(&value, codec->input + at, size);
+	return be64toh(value) >> 8 * (sizeof(value) - size);
 }
 
 void codec_bool(struct codec *codec, bool *value)
@@ -61,7 +68,7 @@ void codec_bool(struct codec *codec, bool *value)
 
 void codec_u8(struct codec *codec, uint8_t *value)
 {
-	codec_bytes(codec, value, 1);
+	*value = codec_integer(codec, *value, 1);
 }
 
 void codec_u16(struct codec *codec, uint16_t *value)

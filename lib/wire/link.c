@@ -87,6 +87,7 @@ static void codec_subject(struct codec *codec, struct link_message *m)
 		codec_fault(codec, &m->fault);
 		break;
 	case LINK_OFFER:
+		codec_bool(codec, &m->early);
 		codec_u8(codec, &m->method);
 		codec_u8(codec, &m->traffic_class);
 		codec_u16(codec, &m->mtu);

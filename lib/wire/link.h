@@ -86,6 +86,7 @@ struct link_message {
 	bool moves;
 	struct account account;
 
+	bool early; /* an OFFER that has not waited for ACCEPTED */
 	uint8_t method, traffic_class;
 	uint16_t mtu;
 	struct qp_info qp;

@@ -152,10 +152,13 @@ void faults_heal(void)
 
 static void check_connection(const struct connection *conn)
 {
-	REQUIRE(!conn->handshake || (conn->phase == PHASE_DOWN && conn->path &&
-				     conn->path->link == conn->handshake->plan.link &&
+	REQUIRE(!conn->handshake || (conn->path && conn->path->link == conn->handshake->plan.link &&
 				     timer_running(&conn->handshake->deadline)),
 		"a handshake has lost its link or its deadline");
+	REQUIRE(!conn->handshake || conn->phase == PHASE_DOWN ||
+			(conn->phase == PHASE_OPENING &&
+			 conn->handshake->step <= STEP_AWAIT_ANSWER),
+		"a handshake has gone past its offer without an accept");
 	REQUIRE(conn->phase != PHASE_READY || conn->dead < conn->attempt,
 		"a connection is ready on a dead attempt");
 	REQUIRE(!conn->path || conn->path->window <= PATH_WINDOW || !conn->path->dialled,
