@@ -36,6 +36,8 @@
 #define PATH_WINDOW 64
 /* On all paths together. Past it, each path has one. */
 #define HOST_WINDOW 256
+/* How long room in the window may wait for more to join it. */
+#define VACANCY_DELAY (50 * MSEC)
 /* A first attempt starts beside its OPEN if the path and its user have fewer under way than this.
  */
 #define EARLY_WINDOW 4

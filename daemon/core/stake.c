@@ -12,17 +12,22 @@ static bool has_room(const struct stake *stake, const struct path *path)
 
 bool stake_admits_handshake(struct connection *conn)
 {
-	if (has_room(conn->stake, conn->path))
+	if (has_room(conn->stake, conn->path) && !timer_running(&conn->stake->vacancy))
 		return true;
 	list_append(&conn->stake->waiting, &conn->waiting_node);
 	return false;
 }
 
+/* Those that start together stay together, and share every write and wake-up on their way. */
 void stake_end_handshake(struct stake *stake)
 {
 	stake->handshakes--;
-	if (!list_empty(&stake->waiting))
+	if (list_empty(&stake->waiting))
+		return;
+	if (stake->handshakes <= PATH_WINDOW / 4)
 		timer_kick(&stake->vacancy);
+	else if (!timer_running(&stake->vacancy))
+		timer_start(&stake->vacancy, VACANCY_DELAY);
 }
 
 static void resume_turn(struct connection *conn)
