@@ -18,6 +18,9 @@
 #define RECONNECT_INTERVAL (100 * MSEC)
 #define REFUSED_INTERVAL (2 * SECOND)
 #define FLUSH_TIMEOUT_MS 1000
+/* A connect or accept behind so many others must wait anyway, so it waits a little for company. */
+#define CROWD 32
+#define CROWD_DELAY (5 * MSEC)
 
 struct agent {
 	struct rdmac *client;
@@ -26,7 +29,8 @@ struct agent {
 	struct sockaddr_un daemon;
 	int socket, presence, wake;
 	struct outbox outbox;
-	bool stopping, broken;
+	usec_t flush_due; /* NEVER with nothing to send, or no room in the socket */
+	bool stopping, broken, socket_is_full;
 	bool woken; /* by itself, since it last looked at what it watches */
 	usec_t next_connect;
 };
@@ -100,7 +104,8 @@ static void disconnect(struct agent *agent)
 	close_fd(&agent->socket);
 	unlock_agents();
 	outbox_clear(&agent->outbox);
-	agent->broken = false;
+	agent->broken = agent->socket_is_full = false;
+	agent->flush_due = NEVER;
 	if (agent->client->refusal.reason)
 		agent->next_connect = system_now() + REFUSED_INTERVAL;
 	client_on_disconnect(agent->client);
@@ -123,20 +128,32 @@ static void flush(struct agent *agent)
 {
 	if (!agent->broken && outbox_flush(&agent->outbox, agent->socket))
 		agent->broken = true;
+	agent->socket_is_full = !outbox_empty(&agent->outbox);
+	agent->flush_due = NEVER;
+	if (agent->broken || (agent->socket_is_full && agent != running))
+		agent_wake(agent);
 }
 
 /* What the agent says in one turn goes out together, before it sleeps. */
 void agent_send(struct agent *agent, const struct broker_message *message)
 {
-	bool was_empty = outbox_empty(&agent->outbox);
+	bool can_wait = message->type == BROKER_CONNECTION && agent->client->connecting > CROWD;
 
 	if (agent->broken)
 		return;
-	agent->broken = broker_queue(&agent->outbox, message);
-	if (agent != running && was_empty)
-		flush(agent);
-	if (agent->broken || (agent != running && was_empty && !outbox_empty(&agent->outbox)))
+	if (broker_queue(&agent->outbox, message)) {
+		agent->broken = true;
 		agent_wake(agent);
+	} else if (agent->socket_is_full) {
+		return;
+	} else if (agent == running) {
+		agent->flush_due = 0;
+	} else if (!can_wait || outbox_ripe(&agent->outbox)) {
+		flush(agent);
+	} else if (agent->flush_due == NEVER) {
+		agent->flush_due = system_now() + CROWD_DELAY;
+		agent_wake(agent);
+	}
 }
 
 /* False when the socket is finished. All that the daemon said before it went is read first. */
@@ -181,12 +198,14 @@ static void take_turn(struct agent *agent)
 		connect_to_daemon(agent);
 	agent->woken = false;
 	until = watch_run(client);
-	flush(agent);
+	if (system_now() >= agent->flush_due)
+		flush(agent);
+	until = MIN(until, agent->flush_due);
 	if (agent->socket < 0)
 		until = MIN(until, agent->next_connect);
 
 	fds[1].fd = agent->socket;
-	fds[1].events = POLLIN | (outbox_empty(&agent->outbox) ? 0 : POLLOUT);
+	fds[1].events = POLLIN | (agent->socket_is_full ? POLLOUT : 0);
 	list_each(device, &client->devices, struct device, node) {
 		if (device->gone)
 			continue;
@@ -200,6 +219,8 @@ static void take_turn(struct agent *agent)
 	for (size_t i = 0; i < count; i++)
 		if (fds[2 + i].revents)
 			watch_device(client, devices[i]);
+	if (fds[1].revents & POLLOUT)
+		flush(agent);
 	if (((fds[1].revents & ~POLLOUT) || agent->broken) && !read_packet(agent))
 		disconnect(agent);
 }
@@ -298,6 +319,7 @@ int agent_start(struct rdmac *client, bool needs_daemon)
 	pthread_once(&once, watch_forks);
 	agent->client = client;
 	agent->socket = agent->presence = agent->wake = -1;
+	agent->flush_due = NEVER;
 	list_init(&agent->node);
 	outbox_init(&agent->outbox, OUTBOX_MAX);
 	client->agent = agent;

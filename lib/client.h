@@ -22,6 +22,7 @@ struct rdmac {
 
 	struct list conns, listeners, generations, groups, domains, devices;
 	struct table conn_table;
+	unsigned int connecting; /* connects and accepts that await their first generation */
 	struct rdmac_domain *default_domain;
 
 	struct list events, events_taken;

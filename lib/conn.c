@@ -96,7 +96,8 @@ int conn_start(struct rdmac_conn *conn)
 		conn_abandon(conn, REASON_ABORTED);
 		return error;
 	}
-	conn->given_out = true;
+	conn->given_out = conn->connecting = true;
+	conn->client->connecting++;
 	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_TIMEOUT_MS);
 	watch_deadline(conn->client, conn->deadline);
 	conn_describe(conn);

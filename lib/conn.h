@@ -27,6 +27,7 @@ struct rdmac_conn {
 	struct binding binding;
 
 	enum rdmac_state state;
+	bool connecting; /* and counted by the client as such */
 	bool described, accepted, stalled, redialling;
 	usec_t deadline; /* for its first generation, or the first after a redial */
 	uint32_t attempt, generation;

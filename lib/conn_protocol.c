@@ -116,13 +116,21 @@ void conn_announce_close(struct rdmac_conn *conn)
 	}
 }
 
+/* It is ready, or never will be. */
+static void end_wait(struct rdmac_conn *conn, enum rdmac_state state)
+{
+	conn->state = state;
+	conn->deadline = NEVER;
+	conn->client->connecting -= conn->connecting;
+	conn->connecting = false;
+}
+
 static void end_here(struct rdmac_conn *conn, struct fault ending)
 {
 	struct rdmac_lease *current = conn->current;
 
-	conn->state = RDMAC_CLOSED;
+	end_wait(conn, RDMAC_CLOSED);
 	conn->ending = ending;
-	conn->deadline = NEVER;
 	conn->current = NULL;
 	conn_drop_candidate(conn);
 	generation_drop(current);
@@ -360,8 +368,7 @@ static void on_commit(struct rdmac_conn *conn, const struct broker_message *mess
 	conn->candidate = NULL;
 	conn->generation = message->generation;
 	conn->binding = message->binding;
-	conn->state = RDMAC_READY;
-	conn->deadline = NEVER;
+	end_wait(conn, RDMAC_READY);
 	conn->redialling = false;
 	generation_hand_over(conn->current, conn->generation);
 	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), flags);
