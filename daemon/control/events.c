@@ -11,6 +11,7 @@
 #include "daemon/control/session.h"
 #include "daemon/core/connection.h"
 #include "daemon/core/user.h"
+#include "daemon/journal.h"
 #include "daemon/monitor/metrics.h"
 #include "daemon/stream.h"
 #include "lib/util/system.h"
@@ -186,7 +187,7 @@ void io_notice(struct core *core, const struct notice *notice)
 		timeline_add(daemon->control->timeline, notice,
 			     notice->connection ? NULL : describe(notice).text);
 	if (log_admits(kind)) {
-		if (!event)
+		if (!event && journal_is_ours())
 			event = render(core, daemon->control ? daemon->control->seq : 0, notice);
 		log_event(kind, describe(notice).text, event);
 	}

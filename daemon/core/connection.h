@@ -122,6 +122,7 @@ void connection_on_open(struct connection *conn, struct link *link,
 /* Tells the listener of a new request. Its binding has both addresses. */
 void connection_announce_request(struct connection *conn, struct listener *listener,
 				 const struct private_data *data);
+void connection_await_dialler(struct connection *conn);
 void connection_on_accepted(struct connection *conn, const struct link_message *message);
 void connection_hold_offer(struct connection *conn, struct link *link,
 			   const struct link_message *offer);

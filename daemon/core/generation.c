@@ -414,6 +414,8 @@ void connection_on_retry(void *owner)
 
 	if (conn->plain)
 		plain_dial(conn);
+	else if (!connection_is_dialler(conn))
+		connection_await_dialler(conn);
 	if (conn->plain || !wants_turn(conn))
 		return;
 	errno = 0; /* only this tells a path that could not be made from there being none */

@@ -30,14 +30,15 @@
 #define QUOTA_NOTICE_INTERVAL (1 * SECOND)
 
 /*
- * Handshakes under way on one path, of which one user gets half. The CM drops requests when
- * thousands arrive at once.
+ * Handshakes under way on one path, of which one user gets half. With fewer, each host idles while
+ * the other works; and the CM drops requests when thousands arrive at once.
  */
-#define PATH_WINDOW 64
+#define PATH_WINDOW 256
 /* On all paths together. Past it, each path has one. */
-#define HOST_WINDOW 256
-/* How long room in the window may wait for more to join it. */
-#define VACANCY_DELAY (50 * MSEC)
+#define HOST_WINDOW 512
+/* A user's waiting handshakes start once it is down to so many, or after this delay. */
+#define VACANCY_LEVEL (PATH_WINDOW * 3 / 8)
+#define VACANCY_DELAY (100 * MSEC)
 /* A first attempt starts beside its OPEN if the path and its user have fewer under way than this.
  */
 #define EARLY_WINDOW 4
@@ -94,6 +95,8 @@
 
 #define REPEAT_FIRST (500 * MSEC)
 #define REPEAT_MAX (2 * SECOND)
+/* An acceptor that has had no offer asks this often whether its dialler is still there. */
+#define OFFER_PATIENCE (5 * SECOND)
 #define CLOSE_EXPIRY (60 * SECOND)
 /* An acceptor remembers a closed id, so that a late OPEN is not taken for a new one. */
 #define TOMBSTONE_LIFE (10 * SECOND)

@@ -295,6 +295,15 @@ static void resume(struct connection *conn, const struct broker_message *message
 		connection_peer_rebooted(conn);
 }
 
+/* ACCEPTED is repeated only for an OPEN, and a dialler that has vanished sends none. */
+void connection_await_dialler(struct connection *conn)
+{
+	if (conn->phase != PHASE_DOWN || conn->generation)
+		return;
+	connection_sync(conn);
+	timer_start(&conn->retry, OFFER_PATIENCE);
+}
+
 static void accept_request(struct connection *conn)
 {
 	const struct path *path = caller_path(conn);
@@ -303,6 +312,7 @@ static void accept_request(struct connection *conn)
 	conn->phase = PHASE_DOWN;
 	connection_save(conn);
 	send_accepted(conn);
+	timer_start(&conn->retry, OFFER_PATIENCE);
 	if (conn->offer && path && path->link)
 		connection_on_offer(conn, path->link, conn->offer);
 	drop_offer(conn);

@@ -24,7 +24,7 @@ void stake_end_handshake(struct stake *stake)
 	stake->handshakes--;
 	if (list_empty(&stake->waiting))
 		return;
-	if (stake->handshakes <= PATH_WINDOW / 4)
+	if (stake->handshakes <= VACANCY_LEVEL)
 		timer_kick(&stake->vacancy);
 	else if (!timer_running(&stake->vacancy))
 		timer_start(&stake->vacancy, VACANCY_DELAY);

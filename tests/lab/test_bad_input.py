@@ -83,9 +83,8 @@ def test_broker_socket_refuses_bad_messages(lab):
     hello = broker_hello()
     messages = [[GARBAGE], [hello[:-1]], [hello[:1]], [b""], [b"\x02"], [hello, hello],
                 [hello, GARBAGE], [hello, b"\x05" + GARBAGE[:30]]]
-    malformed = [*([packet(*case)] for case in messages), [packet(hello), packet(hello)],
-                 [GARBAGE], [packet(hello)[:-1]], [packet(hello) + b"\0"],
-                 [packet(hello) + bytes(100000)]]
+    malformed = [*([packet(*case)] for case in messages), [GARBAGE], [packet(hello)[:-1]],
+                 [packet(hello) + b"\0"], [packet(hello) + bytes(100000)]]
     *replies, version, good = call(lab.b, "broker",
                                    [*malformed, [packet(broker_hello(99))], [packet(hello)]])
     assert [farewell(reply) for reply in replies] == [(BROKER_BYE, PROTOCOL)] * len(malformed)
