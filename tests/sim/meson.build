@@ -46,6 +46,11 @@ sim_users = executable('sim-users', 'test_users.c', 'cast.c', settle_source,
   dependencies: world_dep)
 test('sim-users', sim_users, args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+sim_opening = executable('sim-opening', 'test_opening.c', 'cast.c', settle_source,
+  dependencies: world_dep)
+test('sim-opening', sim_opening, args: ['--count', '20'], suite: 'sim', protocol: 'tap',
+  timeout: 300)
+
 sim_plain = executable('sim-plain', 'test_plain.c', 'cast.c', settle_source,
   dependencies: world_dep)
 test('sim-plain', sim_plain, args: ['--count', '2000'], suite: 'sim', protocol: 'tap', timeout: 300)

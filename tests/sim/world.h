@@ -12,7 +12,7 @@
 #define HOSTS 3
 #define NICS 2 /* with an RDMA device; one more has none */
 #define MANAGEMENT NICS
-#define LEDGER_SLOTS 256
+#define LEDGER_SLOTS 1024
 
 struct nic {
 	struct host *host;

@@ -1,0 +1,202 @@
+/* The short cuts of a first connect: what each saves, and that none costs a promise. */
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/core/connection.h"
+#include "tests/sim/cast.h"
+
+#define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
+#define UID 1000
+#define PORT 7000
+#define THERE "10.0.0.2"
+/* Time for an offer to be made and to arrive, but not to expire. */
+#define MOMENT (EARLY_OFFER_LIFE / 2)
+
+static struct host *const here = &world.hosts[0], *const there = &world.hosts[1];
+static struct actor *client, *server;
+
+static struct connection *dialler_of(const struct rdmac_conn *conn)
+{
+	return connection_find(here->core, &conn->end);
+}
+
+static struct connection *acceptor_of(const struct rdmac_conn *conn)
+{
+	struct end end = end_opposite(conn->end);
+
+	return connection_find(there->core, &end);
+}
+
+static bool has_no_qp(const struct actor *actor)
+{
+	return list_empty(&actor->process.client->generations);
+}
+
+static struct rdmac_conn *dial_until_offered(void)
+{
+	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+
+	world_run(MOMENT);
+	CHECK(conn->candidate && acceptor_of(conn)->offer && has_no_qp(server));
+	return conn;
+}
+
+static void early_offer_is_the_one_that_connects(void)
+{
+	struct rdmac_conn *conn;
+	char reply[3];
+
+	CHECK(!rdmac_options_set_private_data(server->options, "hi", sizeof(reply)));
+	conn = dial_until_offered();
+	server->accepts = true;
+	expect_ready(conn, 1);
+	CHECK(conn->attempt == 1);
+	CHECK(rdmac_conn_private_data(conn, reply, sizeof(reply)) == 3 && !strcmp(reply, "hi"));
+}
+
+static void slow_accept_holds_no_qp_and_no_place(void)
+{
+	struct rdmac_conn *conn = dial_until_offered();
+
+	world_run(SECOND);
+	CHECK(has_no_qp(client) && !here->core->window && !acceptor_of(conn)->offer);
+	CHECK(connection_obstacle(dialler_of(conn)).reason == REASON_NOT_ACCEPTED);
+	server->accepts = true;
+	expect_ready(conn, 1);
+}
+
+static void short_timeout_blames_the_accept(void)
+{
+	actor_set(client, RDMAC_OPT_TIMEOUT_MS, EARLY_OFFER_LIFE / MSEC);
+	expect_closed(actor_dial(client, THERE, PORT), -ETIMEDOUT, "accept");
+}
+
+static void offer_behind_a_full_backlog_closes_nothing(void)
+{
+	struct rdmac_conn *second;
+
+	actor_set(server, RDMAC_OPT_BACKLOG, 1);
+	CHECK(!actor_listen(server, PORT + 1));
+	actor_dial(client, THERE, PORT + 1);
+	world_run(MOMENT);
+	second = actor_dial(client, THERE, PORT + 1);
+	world_run(MOMENT);
+	CHECK(second->candidate && !acceptor_of(second));
+	server->accepts = true;
+	expect_ready(second, 1);
+}
+
+static void dropped_offer_costs_no_timeout(void)
+{
+	struct rdmac_conn *conn = dial_until_offered();
+	struct connection *acceptor = acceptor_of(conn);
+
+	free(acceptor->offer);
+	acceptor->offer = NULL;
+	server->accepts = true;
+	expect_ready(conn, 1);
+	CHECK(conn->attempt == 1);
+}
+
+static void accept_on_another_device_gets_another_offer(void)
+{
+	struct rdmac_conn *conn;
+
+	CHECK(!rdmac_options_set_device(server->options, "rxe1"));
+	actor_set(client, RDMAC_OPT_MOVE, 1);
+	conn = dial_until_offered();
+	server->accepts = true;
+	expect_ready(conn, 1);
+	CHECK(!strcmp(conn->binding.peer_device, "rxe1"));
+}
+
+static void next_daemon_numbers_past_the_early_attempt(void)
+{
+	struct rdmac_conn *conn = dial_until_offered();
+	usec_t began = world.now;
+
+	daemon_kill(here);
+	daemon_start(here);
+	server->accepts = true;
+	expect_ready(conn, 1);
+	CHECK(conn->attempt == 2 && world.now - began < here->settings.step_timeout);
+}
+
+static void crowd_makes_few_qps_before_its_accepts(void)
+{
+	for (int i = 0; i < 5 * EARLY_WINDOW; i++)
+		actor_dial(client, THERE, PORT);
+	world_run(MOMENT);
+	CHECK(here->core->window == EARLY_WINDOW);
+}
+
+static void accept_ends_when_its_dialler_has_vanished(void)
+{
+	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+
+	world_run(SECOND);
+	world.lose = 100;
+	connection_free(dialler_of(conn));
+	actor_set(server, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
+	server->accepts = true;
+	world_run(SECOND);
+	world.lose = 0;
+	CHECK(server->accepted->state == RDMAC_CONNECTING);
+	world_run(OFFER_PATIENCE);
+	CHECK(server->accepted->ending.reason == REASON_FORGOTTEN);
+	memset(here->ledger, 0, sizeof(here->ledger));
+}
+
+static void small_probe_goes_only_after_a_sign_of_trouble(void)
+{
+	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+	struct fault timeout = { .reason = REASON_COMPLETION, .status = IBV_WC_RETRY_EXC_ERR };
+
+	server->accepts = true;
+	expect_ready(conn, 1);
+	CHECK(conn->current->tally.succeeded[OWN_PROBE_LARGE]);
+	CHECK(!conn->current->tally.returned[OWN_PROBE_SMALL]);
+
+	there->nics[0].largest = MTU_MIN;
+	connection_fail(dialler_of(conn), conn->attempt, timeout);
+	expect_ready(conn, 2);
+	CHECK(conn->binding.mtu == MTU_MIN);
+	CHECK(!strcmp(fault_cause_id(&dialler_of(conn)->last_error), "mtu_blackhole"));
+}
+
+static void run(uint64_t seed)
+{
+	static void (*const scenes[])(void) = {
+		early_offer_is_the_one_that_connects,
+		slow_accept_holds_no_qp_and_no_place,
+		short_timeout_blames_the_accept,
+		offer_behind_a_full_backlog_closes_nothing,
+		dropped_offer_costs_no_timeout,
+		accept_on_another_device_gets_another_offer,
+		next_daemon_numbers_past_the_early_attempt,
+		crowd_makes_few_qps_before_its_accepts,
+		accept_ends_when_its_dialler_has_vanished,
+		small_probe_goes_only_after_a_sign_of_trouble,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
+		cast_begin(seed);
+		trace("scene %zu", i);
+		daemon_start(here);
+		daemon_start(there);
+		client = actor_new(0, UID);
+		server = actor_new(1, UID);
+		CHECK(!actor_listen(server, PORT));
+		/* This leaves the path up. */
+		expect_closed(actor_dial(client, THERE, 1), -ECONNREFUSED, "listen");
+		scenes[i]();
+		cast_end();
+	}
+}
+
+int main(int argc, char **argv)
+{
+	run_seeds(argc, argv, run);
+	puts("ok - a first connect takes its short cuts, and keeps its promises");
+	return 0;
+}
