@@ -1,5 +1,5 @@
 core_sources = files(
-  'core/cause.c',
+  'core/attempt.c', 'core/cause.c',
   'core/choice.c', 'core/client.c', 'core/connection.c', 'core/core.c', 'core/drain.c',
   'core/exchange.c', 'core/moves.c',
   'core/generation.c', 'core/handshake.c', 'core/link.c', 'core/listener.c', 'core/opening.c',

@@ -28,7 +28,7 @@ int rdmac_reject(struct rdmac_request *request,
 
 # DESCRIPTION
 
-*rdmac_next_request*() waits for somebody's wish to connect. No QP exists yet.
+*rdmac_next_request*() waits for somebody's wish to connect. It has no QP here yet.
 Each request must be given to one of the last three calls. They free it, also
 when they fail, except that it stays valid after *-EINVAL*.
 

@@ -27,6 +27,13 @@ enum phase {
 	PHASE_CLOSED,
 };
 
+/* How its next attempt connects. Where the direct handshake is not allowed, the CM does. */
+enum approach {
+	APPROACH_BORROWED, /* directly, by the path's own vector */
+	APPROACH_OF_PATH,  /* as the path did, by a route of its own */
+	APPROACH_DIRECT,   /* directly, by a route of its own */
+};
+
 /* A planned end of the generation. */
 struct move {
 	struct list node;   /* in its peer's displaced or moving */
@@ -68,8 +75,8 @@ struct connection {
 	struct link_message *offer; /* an early one, while the connection is pending */
 	struct route *route;
 	uint32_t qpn, sq_psn;
-	bool stalled, avoid_cm;
-	bool long_way; /* the path's vector has failed it, so it resolves a route of its own */
+	bool stalled;
+	enum approach approach;
 	unsigned int failures;
 	struct move move;
 
@@ -128,20 +135,26 @@ void connection_hold_offer(struct connection *conn, struct link *link,
 			   const struct link_message *offer);
 void connection_on_refused(struct connection *conn, const struct link_message *message);
 
-/* generation.c: attempts, faults and recovery. */
-void connection_fail(struct connection *conn, uint32_t attempt, struct fault fault);
+/* attempt.c */
+void connection_dial(struct connection *conn);
+void connection_on_offer(struct connection *conn, struct link *link,
+			 const struct link_message *offer);
+/* Before an attempt that has failed is ended. */
+void connection_learn_approach(struct connection *conn, const struct fault *fault);
 void connection_end_attempt(struct connection *conn);
 /* Ends an early attempt, if there is one. It is no setback, and the peer need not be told. */
 void connection_withdraw_offer(struct connection *conn);
-/* The binding, the generation and the QP are the new ones: hand it over. */
-void connection_commit(struct connection *conn);
 /* A setup with only its timeouts and retry counts filled in. */
 struct qp_setup connection_retry_terms(const struct connection *conn);
+uint8_t connection_traffic_class(const struct connection *conn);
+
+/* generation.c: faults and recovery. */
+void connection_fail(struct connection *conn, uint32_t attempt, struct fault fault);
+/* The binding, the generation and the QP are the new ones: hand it over. */
+void connection_commit(struct connection *conn);
 void connection_on_retry(void *conn);
 void connection_review(struct connection *conn);
 void connection_take_turn(struct connection *conn);
-void connection_on_offer(struct connection *conn, struct link *link,
-			 const struct link_message *offer);
 void connection_on_progress(struct connection *conn, const struct broker_message *message);
 void connection_check_rail(struct connection *conn);
 void connection_path_up(struct connection *conn);

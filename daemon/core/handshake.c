@@ -99,7 +99,7 @@ static void tell(struct handshake *hs, enum link_type type)
 struct handshake *handshake_new(struct core *core, const struct handshake_plan *plan)
 {
 	struct handshake *hs = calloc(1, sizeof(*hs));
-	uint32_t dice[2];
+	uint64_t dice;
 
 	if (!hs)
 		return NULL;
@@ -109,9 +109,9 @@ struct handshake *handshake_new(struct core *core, const struct handshake_plan *
 	hs->setup.retry_count = plan->retry_count;
 	hs->setup.rnr_retry = plan->rnr_retry;
 	hs->setup.rnr_timer = plan->rnr_timer;
-	system_random(dice, sizeof(dice));
-	hs->setup.sq_psn = dice[0] & PSN_MASK;
-	hs->flow_label = dice[1] & FLOW_LABEL_MASK;
+	system_random(&dice, sizeof(dice));
+	hs->setup.sq_psn = dice & PSN_MASK;
+	hs->flow_label = dice >> 32 & FLOW_LABEL_MASK;
 	timer_init(&hs->deadline, &core->timers, on_deadline, hs);
 	return hs;
 }
@@ -289,7 +289,7 @@ static void await_cm_request(struct handshake *hs)
 {
 	system_random(&hs->token, sizeof(hs->token));
 	if (table_add(&hs->core->cm_table, &hs->entry, hs, &hs->token, sizeof(hs->token))) {
-		handshake_fail(hs, FAULT_CODE(REASON_SYSTEM, ENOMEM));
+		handshake_fail(hs, FAULT_NO_MEMORY);
 		return;
 	}
 	tell(hs, LINK_ANSWER);

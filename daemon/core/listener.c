@@ -134,7 +134,7 @@ static struct fault bind_port(struct client *client, const struct broker_message
 		return refusal;
 	*out = listener_new(client, &message->end.id, key);
 	if (!*out)
-		return FAULT_CODE(REASON_SYSTEM, ENOMEM);
+		return FAULT_NO_MEMORY;
 	io_ledger_write(core, &(*out)->slot, &record);
 	return FAULT(REASON_NONE);
 }

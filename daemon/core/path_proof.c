@@ -212,7 +212,7 @@ static bool begin(struct path *path)
 
 	path->handshake = handshake_new(path->core, &plan);
 	if (!path->handshake)
-		path_fail(path, FAULT_CODE(REASON_SYSTEM, ENOMEM));
+		path_fail(path, FAULT_NO_MEMORY);
 	return path->handshake;
 }
 

@@ -146,12 +146,6 @@ static bool choose_source(const struct connection *conn, const struct address *r
 	return address_is_set(source);
 }
 
-static uint8_t traffic_class(const struct connection *conn)
-{
-	return conn->terms.own_traffic_class ? conn->terms.traffic_class
-					     : conn->core->settings.traffic_class;
-}
-
 static void on_addresses(struct seeker *seeker, const struct address *addresses, unsigned int count)
 {
 	struct connection *conn = owner_of(seeker, struct connection, seeker);
@@ -164,7 +158,8 @@ static void on_addresses(struct seeker *seeker, const struct address *addresses,
 		fail(conn, FAULT(REASON_NO_PATH));
 		return;
 	}
-	error = io_plain_resolve(conn, &source, remote, traffic_class(conn), &conn->plain->id);
+	error = io_plain_resolve(conn, &source, remote, connection_traffic_class(conn),
+				 &conn->plain->id);
 	if (error)
 		fail(conn, FAULT_CODE(error == -ENOMEM ? REASON_SYSTEM : REASON_NO_ROUTE, -error));
 	else

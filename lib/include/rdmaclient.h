@@ -102,10 +102,11 @@ enum rdmac_option {
 	RDMAC_OPT_GUARANTEE = 21,     /* 0, the best there is; or an enum rdmac_guarantee */
 	RDMAC_OPT_REPEAT_WRITES = 22, /* 0; with 1, a WRITE that is in doubt is sent again */
 	RDMAC_OPT_LOSE_RESULTS = 23,  /* 0; with 1, it carries on after RDMAC_WC_RESULT_LOST */
-				      /*
-				       * 0; with 1, a dialler or a listener deals with ordinary librdmacm programs, on a real port
-				       * of the CM. Raw mode only. See rdmaclient(7).
-				       */
+
+	/*
+	 * 0; with 1, a dialler or a listener deals with ordinary librdmacm programs, on a real port
+	 * of the CM. Raw mode only. See rdmaclient(7).
+	 */
 	RDMAC_OPT_PLAIN = 24,
 };
 

@@ -95,11 +95,11 @@ usec_t system_now(void)
 void system_random(void *buffer, size_t size)
 {
 	for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
-		/* A handshake draws its first PSN as four bytes. */
-		uint64_t value = world.psn_near_wrap && size == sizeof(uint32_t)
-					 ? PSN_MASK - roll(24)
-					 : next_random();
+		uint64_t value = next_random();
 
+		/* A handshake draws eight bytes, and takes its first PSN from the lowest three. */
+		if (world.psn_near_wrap && size == sizeof(value))
+			value = (value | PSN_MASK) - roll(24);
 		memcpy((char *)buffer + done, &value, MIN(sizeof(value), size - done));
 	}
 }
