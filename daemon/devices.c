@@ -148,8 +148,7 @@ static bool mark_listed(struct devices *devices, const struct ibv_device *verbs)
 	return false;
 }
 
-/* Short of fds or memory, libibverbs leaves devices out of its list, or says that there is no RDMA.
- */
+/* Short of fds or memory, libibverbs leaves devices out of its list, or says there is no RDMA. */
 static bool is_gone(const struct device *device)
 {
 	return !device->listed && access(device->context->device->dev_path, F_OK) &&

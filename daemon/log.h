@@ -13,8 +13,7 @@
 struct log_kind {
 	const char *name;
 	int priority;
-	/* The journal's MESSAGE_ID, from `systemd-id128 new`. systemd/rdmad.catalog explains each.
-	 */
+	/* The journal's MESSAGE_ID, from `systemd-id128 new`. See systemd/rdmad.catalog. */
 	const char *id;
 };
 

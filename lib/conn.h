@@ -14,8 +14,8 @@ struct rdmac_conn {
 	struct list node, closing_node, request_node;
 	struct table_entry entry; /* in the table for as long as a daemon may speak of it */
 	unsigned int references;
-	pthread_cond_t changed;
 	bool given_out; /* the application holds it, as a connection */
+	pthread_cond_t changed;
 	void *_Atomic context;
 
 	struct end end;
@@ -58,8 +58,7 @@ void conn_put(struct rdmac_conn *conn);
 void conn_destroy(struct rdmac_conn *conn);
 /* Gives up the application's hold, closing it with that reason if it is open. */
 void conn_abandon(struct rdmac_conn *conn, enum reason reason);
-/* Hands it to the application and asks the daemon for its first generation. On failure it is freed.
- */
+/* Hands it to the application and asks the daemon for its first generation. Failure frees it. */
 int conn_start(struct rdmac_conn *conn);
 /* Waits for that generation. On failure the connection is freed. */
 int conn_await(struct rdmac_conn *conn, struct rdmac_conn **out);

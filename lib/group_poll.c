@@ -135,7 +135,9 @@ static int sort_rest(struct shard *shard, int stored, int end, struct ibv_wc *wc
 INLINED int poll_hardware(struct rdmac_group *group, int stored, int count, struct ibv_wc *wc,
 			  struct rdmac_conn **conns, bool by_agent)
 {
-	list_each(shard, &group->shards, struct shard, node) {
+	/* Not list_each(), which makes two calls for each item. */
+	for (struct list *node = group->shards.next; node != &group->shards; node = node->next) {
+		struct shard *shard = owner_of(node, struct shard, node);
 		int end;
 
 		do {
@@ -152,8 +154,8 @@ INLINED int poll_hardware(struct rdmac_group *group, int stored, int count, stru
 		if (stored < count)
 			continue;
 		/* To the back, so that a busy shard cannot starve the others. */
-		if (shard->node.next != &group->shards)
-			list_append(&group->shards, &shard->node);
+		if (node->next != &group->shards)
+			list_append(&group->shards, node);
 		break;
 	}
 	return stored;

@@ -57,6 +57,7 @@ struct connection {
 	struct user *user;
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
+	bool stalled;
 	struct terms terms;
 	struct private_data data;	      /* to send; after a close by the peer, what it sent */
 	struct account account, peer_account; /* that came with each end's close */
@@ -70,12 +71,11 @@ struct connection {
 	struct binding binding;
 	struct plain *plain; /* set if the other end has no daemon; there is then no peer or path */
 
-	uint32_t attempt, dead, generation;
 	struct handshake *handshake;
 	struct link_message *offer; /* an early one, while the connection is pending */
 	struct route *route;
+	uint32_t attempt, dead, generation;
 	uint32_t qpn, sq_psn;
-	bool stalled;
 	enum approach approach;
 	unsigned int failures;
 	struct move move;

@@ -61,8 +61,7 @@ struct core {
 
 struct core *core_new(void *io, const struct settings *settings, const struct id *boot,
 		      const char *node);
-/* Closes nothing and tells nobody: connections carry on, and the ledger stays for the next start.
- */
+/* Closes nothing and tells nobody: connections carry on, and the ledger stays for a restart. */
 void core_free(struct core *core);
 
 /* Open connections keep their QPs; the new settings apply from their next generation. */

@@ -33,8 +33,7 @@ enum handshake_step {
 struct handshake;
 
 struct handshake_ops {
-	/* Answered, at once or later, by handshake_prepared(), _activated(), _probed() or _fail().
-	 */
+	/* Answered, now or later, by handshake_prepared(), _activated(), _probed() or _fail(). */
 	void (*prepare)(struct handshake *handshake);
 	void (*activate)(struct handshake *handshake);
 	void (*probe)(struct handshake *handshake);

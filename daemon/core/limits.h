@@ -39,8 +39,7 @@
 /* A user's waiting handshakes start once it is down to so many, or after this delay. */
 #define VACANCY_LEVEL (PATH_WINDOW * 3 / 8)
 #define VACANCY_DELAY (100 * MSEC)
-/* A first attempt starts beside its OPEN if the path and its user have fewer under way than this.
- */
+/* A first attempt starts beside its OPEN while the path and its user have fewer under way. */
 #define EARLY_WINDOW 4
 /* OPEN, STATE and CLOSE from one user to one peer: a burst, then 4,000 a second. */
 #define STAKE_CREDIT_MAX 1024
@@ -68,8 +67,7 @@
 #define CM_TIMEOUT_WITH_FALLBACK (500 * MSEC)
 #define PATH_PROBE_TIMEOUT (1 * SECOND)
 
-/* A plain peer may be slow to accept, and the CM itself repeats a lost request every few seconds.
- */
+/* A plain peer may be slow to accept, and the CM repeats a lost request every few seconds. */
 #define PLAIN_PATIENCE (20 * SECOND)
 /* By now a plain dialler's CM is about to give up, and may do so without a word. */
 #define PLAIN_PENDING_MAX (60 * SECOND)

@@ -15,8 +15,7 @@
 enum job {
 	JOB_ASK,     /* HOST: prints the control socket's reply */
 	JOB_ANSWER,  /* on the socket that is its standard input */
-	JOB_INQUEST, /* LOCAL REMOTE HOST...: prints a cause's id and a line of evidence, or nothing
-		      */
+	JOB_INQUEST, /* LOCAL REMOTE HOST...: prints a cause's id and its evidence, or nothing */
 	JOB_COUNT,
 };
 

@@ -27,6 +27,11 @@ void list_move_all(struct list *to, struct list *from)
 		list_append(to, from->next);
 }
 
+void *list_item(const struct list *head, const struct list *node, size_t offset)
+{
+	return node == head ? NULL : (char *)node - offset;
+}
+
 void *list_take(struct list *head, size_t offset)
 {
 	void *item = list_item(head, head->next, offset);

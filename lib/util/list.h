@@ -29,14 +29,10 @@ static inline bool list_empty(const struct list *node)
 	return node->next == node;
 }
 
-static inline void *list_item(const struct list *head, const struct list *node, size_t offset)
-{
-	return node == head ? NULL : (char *)node - offset;
-}
-
 void list_init(struct list *node);
 /* Takes the node out of any list that it is in first. */
 void list_append(struct list *head, struct list *node);
 void list_remove(struct list *node);
 void list_move_all(struct list *to, struct list *from);
+void *list_item(const struct list *head, const struct list *node, size_t offset);
 void *list_take(struct list *head, size_t offset);

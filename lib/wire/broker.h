@@ -80,8 +80,7 @@ struct broker_message {
 	struct private_data data;
 	struct account account;
 	bool accepted, ready, stalled, exact;
-	bool at_once; /* PREPARE: activate it too, if you can. PREPARED: ACTIVATED or FAULT follows.
-		       */
+	bool at_once;	/* PREPARE: try to activate it too. PREPARED: ACTIVATED or FAULT follows. */
 	bool small_too; /* PROBE: a small one goes first, to tell why the large one fails */
 
 	char device[DEVICE_NAME_SIZE];
