@@ -221,6 +221,11 @@ static bool casts_doubt_on_path(const struct connection *conn)
 
 void connection_dial(struct connection *conn)
 {
+	/* Only a library or a peer that lied about its attempts gets this far. */
+	if (MAX(conn->attempt, conn->dead) == UINT32_MAX) {
+		connection_close(conn, FAULT(REASON_PROTOCOL), true);
+		return;
+	}
 	if (casts_doubt_on_path(conn))
 		path_retest(conn->path);
 	/* After a restart, the peer may have told of attempts that the library never heard of. */
@@ -248,7 +253,10 @@ void connection_on_offer(struct connection *conn, struct link *link,
 		connection_sync(conn);
 	if (offer->attempt <= MAX(conn->attempt, conn->dead))
 		return;
-	connection_fail(conn, offer->attempt - 1, fault_mirror(offer->fault));
+	if (conn->attempt)
+		connection_fail(conn, offer->attempt - 1, fault_mirror(offer->fault));
+	else /* an early offer that was withdrawn is no setback */
+		conn->dead = offer->attempt - 1;
 
 	path = path_of_link(link);
 	if (conn->phase == PHASE_UNCLAIMED || !client_is_answering(conn->client))
@@ -261,7 +269,7 @@ void connection_on_offer(struct connection *conn, struct link *link,
 	if (refusal.reason) {
 		/* Not through connection_fail(): a stopped application's socket would fill up. */
 		conn->attempt = conn->dead = offer->attempt;
-		if (conn->phase != PHASE_UNCLAIMED)
+		if (conn->phase != PHASE_UNCLAIMED && !offer->early)
 			conn->setback = refusal;
 		io_link_send(link, &(struct link_message){ .type = LINK_STATE_ACK,
 							   .end = end_opposite(conn->end),

@@ -265,6 +265,8 @@ static void resume_generation(struct connection *conn, const struct broker_messa
 		connection_path_down(conn);
 	connection_review(conn);
 	connection_sync(conn);
+	if (!connection_is_dialler(conn) && !conn->generation)
+		timer_start(&conn->retry, OFFER_PATIENCE);
 }
 
 static void resume(struct connection *conn, const struct broker_message *message)

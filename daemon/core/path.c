@@ -234,14 +234,18 @@ static void on_step(void *owner)
 	link->expected = path->peer;
 }
 
+/* Each path may always have one, and the end of that starts the next. */
+bool path_has_room(const struct path *path)
+{
+	return path->window < (path->core->window < HOST_WINDOW ? PATH_WINDOW : 1);
+}
+
 static void on_pump(void *owner)
 {
 	struct path *path = owner;
 	struct connection *conn;
 
-	/* Each path may always have one, and the end of that brings it back here. */
-	while (path->state == PATH_UP &&
-	       path->window < (path->core->window < HOST_WINDOW ? PATH_WINDOW : 1) &&
+	while (path->state == PATH_UP && path_has_room(path) &&
 	       (conn = list_pop(&path->waiting, struct connection, waiting_node)))
 		connection_take_turn(conn);
 }

@@ -97,6 +97,8 @@ void path_free(struct path *path);
 
 /* Somebody is waiting: cut a long backoff short. */
 void path_hurry(struct path *path);
+/* For one more connection's handshake. */
+bool path_has_room(const struct path *path);
 /* Proves it afresh, from the preferred handshake and the full MTU, without taking it down. */
 void path_retest(struct path *path);
 /* It has been up for its hold-down, so connections may move back to it. */

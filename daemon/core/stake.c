@@ -34,7 +34,7 @@ static void resume_turn(struct connection *conn)
 {
 	struct path *path = conn->path;
 
-	if (path && path->state == PATH_UP && path->window < PATH_WINDOW)
+	if (path && path->state == PATH_UP && path_has_room(path))
 		connection_take_turn(conn);
 	else
 		timer_kick(&conn->retry);
@@ -45,8 +45,12 @@ static void on_vacancy(void *owner)
 	struct stake *stake = owner;
 	struct connection *conn;
 
-	while ((conn = list_first(&stake->waiting, struct connection, waiting_node)) &&
-	       (!stake->handshakes || has_room(stake, conn->path))) {
+	/* A handshake that fails as it starts sets the timer again, and the rest wait for that. */
+	while (!timer_running(&stake->vacancy) &&
+	       (conn = list_first(&stake->waiting, struct connection, waiting_node))) {
+		if (stake->handshakes &&
+		    !(has_room(stake, conn->path) && path_has_room(conn->path)))
+			return;
 		list_remove(&conn->waiting_node);
 		resume_turn(conn);
 	}

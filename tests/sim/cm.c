@@ -98,6 +98,10 @@ int io_route_resolve(struct core *core UNUSED, struct handshake *owner, const st
 
 	if (!local->has_address || !local->has_device)
 		return -EADDRNOTAVAIL;
+	if (world.routes_to_refuse) {
+		world.routes_to_refuse--;
+		return -ENETUNREACH;
+	}
 	if (runs_short())
 		return -ENOMEM;
 	*route = route_new(owner, local, nic_at(remote));

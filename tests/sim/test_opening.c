@@ -41,6 +41,20 @@ static struct rdmac_conn *dial_until_offered(void)
 	return conn;
 }
 
+static bool first_attempt_is_made(void)
+{
+	return server->accepted && connection_find(there->core, &server->accepted->end)->handshake;
+}
+
+static void expect_no_setback_from(struct rdmac_conn *conn)
+{
+	server->accepts = true;
+	for (usec_t began = world.now; !first_attempt_is_made(); world_run(10))
+		CHECK(world.now - began < SECOND);
+	CHECK(acceptor_of(conn)->attempt == 2 && !acceptor_of(conn)->setback.reason);
+	expect_ready(conn, 1);
+}
+
 static void early_offer_is_the_one_that_connects(void)
 {
 	struct rdmac_conn *conn;
@@ -105,8 +119,7 @@ static void accept_on_another_device_gets_another_offer(void)
 	CHECK(!rdmac_options_set_device(server->options, "rxe1"));
 	actor_set(client, RDMAC_OPT_MOVE, 1);
 	conn = dial_until_offered();
-	server->accepts = true;
-	expect_ready(conn, 1);
+	expect_no_setback_from(conn);
 	CHECK(!strcmp(conn->binding.peer_device, "rxe1"));
 }
 
@@ -130,7 +143,65 @@ static void crowd_makes_few_qps_before_its_accepts(void)
 	CHECK(here->core->window == EARLY_WINDOW);
 }
 
-static void accept_ends_when_its_dialler_has_vanished(void)
+static void expired_offer_is_no_setback(void)
+{
+	struct rdmac_conn *conn = dial_until_offered();
+
+	world_run(SECOND);
+	expect_no_setback_from(conn);
+}
+
+static void library_that_has_used_every_attempt_is_refused(void)
+{
+	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+
+	world_run(SECOND);
+	conn->attempt = UINT32_MAX;
+	daemon_kill(here);
+	daemon_start(here);
+	server->accepts = true;
+	expect_closed(conn, -EPROTO, "");
+	CHECK(!here->core->window);
+}
+
+/* Its handshakes go through the CM, and are stuck until its library continues. */
+static struct rdmac_conn *queue_a_crowd(void)
+{
+	struct rdmac_conn *last = NULL;
+
+	actor_set(client, RDMAC_OPT_TRAFFIC_CLASS, 32);
+	server->accepts = true;
+	for (int i = 0; i < PATH_WINDOW + EARLY_WINDOW; i++)
+		last = actor_dial(client, THERE, PORT);
+	client->process.stopped = true;
+	world_run(SECOND);
+	CHECK(here->core->window == PATH_WINDOW / 2 && !dialler_of(last)->handshake);
+	client->process.stopped = false;
+	return last;
+}
+
+static void refill_outlives_handshakes_that_fail_as_they_start(void)
+{
+	struct rdmac_conn *last = queue_a_crowd();
+
+	world.routes_to_refuse = 3;
+	expect_ready(last, 1);
+	CHECK(!world.routes_to_refuse);
+}
+
+static void refill_keeps_to_the_window_of_the_host(void)
+{
+	struct rdmac_conn *last = queue_a_crowd();
+
+	here->core->window += HOST_WINDOW;
+	while (!dialler_of(last)->attempt)
+		world_run(10);
+	CHECK(dialler_of(last)->path->window == 1);
+	expect_ready(last, 1);
+	here->core->window -= HOST_WINDOW;
+}
+
+static void vanish_after_the_accept(bool register_again)
 {
 	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
 
@@ -140,11 +211,25 @@ static void accept_ends_when_its_dialler_has_vanished(void)
 	actor_set(server, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
 	server->accepts = true;
 	world_run(SECOND);
+	if (register_again) {
+		client_lost(connection_find(there->core, &server->accepted->end)->client);
+		world_run(SECOND);
+	}
 	world.lose = 0;
 	CHECK(server->accepted->state == RDMAC_CONNECTING);
 	world_run(OFFER_PATIENCE);
 	CHECK(server->accepted->ending.reason == REASON_FORGOTTEN);
 	memset(here->ledger, 0, sizeof(here->ledger));
+}
+
+static void accept_ends_when_its_dialler_has_vanished(void)
+{
+	vanish_after_the_accept(false);
+}
+
+static void so_it_does_after_its_library_registers_again(void)
+{
+	vanish_after_the_accept(true);
 }
 
 static void small_probe_goes_only_after_a_sign_of_trouble(void)
@@ -175,7 +260,12 @@ static void run(uint64_t seed)
 		accept_on_another_device_gets_another_offer,
 		next_daemon_numbers_past_the_early_attempt,
 		crowd_makes_few_qps_before_its_accepts,
+		expired_offer_is_no_setback,
+		library_that_has_used_every_attempt_is_refused,
+		refill_outlives_handshakes_that_fail_as_they_start,
+		refill_keeps_to_the_window_of_the_host,
 		accept_ends_when_its_dialler_has_vanished,
+		so_it_does_after_its_library_registers_again,
 		small_probe_goes_only_after_a_sign_of_trouble,
 	};
 
