@@ -54,6 +54,14 @@ def test_many_rounds_settle_what_single_ones_leave_open():
     assert (verdict(1), verdict(20)) == ("met, within noise", "met")
 
 
+def test_noise_against_any_baseline_clouds_a_pass_but_not_a_miss():
+    def verdict(steady):
+        baselines = {"steady": [steady] * 12, "noisy": [0.8] * 5 + [1.01] * 7}
+        return report.verdict(Figure("", "", [1] * 12, Target(1.03), baselines).as_json())
+
+    assert (verdict(1), verdict(0.9)) == ("met, within noise", "MISSED")
+
+
 def test_a_limit_is_met_up_to_its_value_and_noise_is_named():
     def verdict(samples):
         return report.verdict(Figure("", "", samples, Target(4)).as_json())
@@ -73,8 +81,8 @@ def test_the_page_gets_the_latest_of_each_row_and_keeps_its_prose():
     page = report.with_figures(PAGE, run, ["one", "two"])
     assert page.startswith("before\n") and page.endswith("after\n")
     assert "stale" not in page and "Old" not in page and "1 targets met, 1 missed" in page
-    assert ("| New | 2 ms (1.50 to 2.50) | bare: 2 ms | 1 (0.500 to 1.50) | at most 1.5 times "
-            "| met |") in page
+    assert ("| New | 2 ms (1.50 to 2.50) | bare: 2 ms | 1 (0.500 to 1.50; only 3) "
+            "| at most 1.5 times | met |") in page
     assert "| Kept | 7 |  |  | at most 5 | **missed** |" in page
     assert report.with_figures(page, run, ["one", "two"]) == page
 

@@ -71,7 +71,7 @@ def silent(plan: Plan, site: LabSite) -> Iterator[Figure]:
 
     ours = partial(turn, OURS, "rxe1")
     ours()  # For the emulator to translate the code.
-    samples = interleave(plan.rounds_or(3), {OURS: ours, BARE: partial(turn, BARE, None)})
+    samples = interleave(plan.rounds_or(6), {OURS: ours, BARE: partial(turn, BARE, None)})
     yield Figure("Stall when a cable goes silent", "ms", samples[OURS], Target(0.1),
                  {f"{BARE}, until its error": samples[BARE]})
 
@@ -94,7 +94,7 @@ def planned_round(site: LabSite) -> dict[str, float]:
 def planned(plan: Plan, site: LabSite) -> Iterator[Figure]:
     """The stall on a forced reconnect, a drain and a local link-down"""
     planned_round(site)  # For the emulator to translate the code.
-    rounds = [planned_round(site) for _ in range(plan.rounds_or(5))]
+    rounds = [planned_round(site) for _ in range(plan.rounds_or(11))]
     samples = {name: [times[name] for times in rounds] for name in rounds[0]}
     baselines = {f"{BARE}, one connect": samples.pop(BARE)}
     for cause, stalls in samples.items():
@@ -114,7 +114,7 @@ def recover(plan: Plan, site: LabSite) -> Iterator[Figure]:
         site.prepare()
         return seconds * 1e3
 
-    samples = interleave(plan.rounds_or(3), {OURS: ours, **bare_openings(site)})
+    samples = interleave(plan.rounds_or(7), {OURS: ours, **bare_openings(site)})
     yield Figure(f"Recovering {CROWD:,} connections, against opening them", "ms",
                  samples.pop(OURS), Target(1.5), samples)
 
@@ -135,7 +135,7 @@ def loss(plan: Plan, site: LabSite) -> Iterator[Figure]:
     failovers: list[int] = []
     clients = {name: start_warm(site, name) for name in (OURS, BARE)}
     site.a.run("tc qdisc add dev eth0 root netem loss 1% limit 10000")
-    samples = interleave(plan.rounds_or(5),
+    samples = interleave(plan.rounds_or(9),
                          {name: partial(turn, client) for name, client in clients.items()})
     yield Figure("4 MiB WRITEs under 1% loss", "MB/s", samples.pop(OURS), Target(2, at_least=True),
                  samples)

@@ -6,6 +6,7 @@ from statistics import median, quantiles
 from typing import Any
 
 Samples = list[float]
+FEWEST_FOR_CONFIDENCE = 6
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ def quartiles(samples: Samples) -> tuple[float, float]:
 
 
 def median_interval(samples: Samples) -> tuple[float, float]:
-    """With 95% confidence, for any distribution. Fewer than 6 give their range, with less."""
+    """With 95% confidence, for any distribution. Too few give their range, with less."""
     ordered, count = sorted(samples), len(samples)
     dropped, ways_below = 0, 1
     while (ways_below := ways_below + comb(count, dropped + 1)) * 40 <= 2 ** count:
@@ -63,22 +64,24 @@ class Figure:
         ratios = {name: median(self.ratios(name)) for name in self.baselines}
         return worst(ratios, key=ratios.__getitem__) if ratios else None
 
+    def verdict(self, target: Target) -> dict[str, Any]:
+        """A pass is clear if it is so against every baseline, and a miss if against any."""
+        series = [self.ratios(name) for name in self.baselines] or [self.ours]
+        ends = [[target.holds_for(end) for end in median_interval(each)] for each in series]
+        return {**asdict(target),
+                "met": all(target.holds_for(median(each)) for each in series),
+                "clear": all(map(all, ends)) or not all(map(any, ends))}
+
     def as_json(self) -> dict[str, Any]:
-        best = self.best_baseline()
-        judged = self.ratios(best) if best else self.ours
-        verdict = self.target and {
-            **asdict(self.target),
-            "met": self.target.holds_for(median(judged)),
-            "clear": len({self.target.holds_for(end) for end in median_interval(judged)}) == 1,
-        }
         return {
             "title": self.title,
             "unit": self.unit,
             "ours": summary(self.ours),
             "baselines": {name: {**summary(samples), "ratio": median(self.ratios(name)),
-                                 "ratio_interval": median_interval(self.ratios(name))}
+                                 "ratio_interval": median_interval(self.ratios(name)),
+                                 "pairs": len(self.ratios(name))}
                           for name, samples in self.baselines.items()},
-            "best_baseline": best,
-            "target": verdict,
+            "best_baseline": self.best_baseline(),
+            "target": self.target and self.verdict(self.target),
             "note": self.note,
         }

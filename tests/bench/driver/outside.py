@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import ExitStack
 from typing import Callable, Sequence
 
 from harness import LabError, now
@@ -52,7 +53,9 @@ def parse_cmtime(output: str) -> float:
 
 def run_pair(site: Site, server: Sequence[object], client: Sequence[object],
              parse: Callable[[str], float], seconds: float = RUN_SECONDS) -> float:
-    with site.scene():
+    with ExitStack() as stack:
+        stack.callback(site.settle)  # Or the next contender would pay for this one's end.
+        stack.enter_context(site.scene())
         serving = site.b.spawn(server)
         deadline = now() + START_SECONDS
         while True:

@@ -3,6 +3,8 @@
 from math import floor, log10
 from typing import Any
 
+from .figures import FEWEST_FOR_CONFIDENCE
+
 Json = dict[str, Any]
 
 BEGIN, END = "<!-- ./dev bench --publish writes from here -->", "<!-- to here -->"
@@ -21,9 +23,14 @@ def amount(series: Json, unit: str) -> str:
     return f"{number(series['median'])} {unit}".strip() + spread
 
 
-def ratio(series: Json) -> str:
+def ratio(figure: Json, series: Json) -> str:
+    """With its interval, which says so if it rests on too few pairs."""
     low, high = series["ratio_interval"]
-    return number(series["ratio"]) + (f" ({number(low)} to {number(high)})" if low != high else "")
+    exact = len(figure["ours"]["samples"]) == 1
+    remarks = [f"{number(low)} to {number(high)}"] * (low != high)
+    if series["pairs"] < FEWEST_FOR_CONFIDENCE and not exact:
+        remarks.append(f"only {series['pairs']}")
+    return number(series["ratio"]) + (f" ({'; '.join(remarks)})" if remarks else "")
 
 
 def goal(figure: Json) -> str:
@@ -52,7 +59,7 @@ def row_text(name: str, row: Json) -> str:
         for baseline, series in figure["baselines"].items():
             mark = "  <- judged" if figure["target"] and baseline == figure["best_baseline"] else ""
             lines.append(f"    {baseline:<30}{amount(series, figure['unit']):<36}"
-                         f"ratio {ratio(series)}{mark}")
+                         f"ratio {ratio(figure, series)}{mark}")
         if figure["note"]:
             lines.append(f"    {figure['note']}")
     return "\n".join(lines) + "\n"
@@ -76,7 +83,7 @@ def table_line(figure: Json) -> str:
         amount(figure["ours"], figure["unit"]),
         "<br>".join(f"{name}: {amount(series, figure['unit'])}"
                     for name, series in baselines.items()),
-        "<br>".join(marked(ratio(series), name) for name, series in baselines.items()),
+        "<br>".join(marked(ratio(figure, series), name) for name, series in baselines.items()),
         goal(figure),
         verdict(figure).replace("MISSED", "**missed**"),
     ]

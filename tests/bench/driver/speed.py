@@ -139,7 +139,7 @@ def connect_ms(client: Client) -> float:
 def connect(plan: Plan, site: Site) -> Iterator[Figure]:
     """One connect to a known peer"""
     clients = start_both(site, "connect", 2)
-    yield compare(plan, "Connect to a known peer", "ms", Target(1.5), plan.rounds_or(14),
+    yield compare(plan, "Connect to a known peer", "ms", Target(1.5), plan.rounds_or(42),
                   {name: partial(connect_ms, client) for name, client in clients.items()},
                   {"cmtime": partial(outside.cmtime, site, 1)})
 
@@ -169,6 +169,6 @@ def open_crowd(plan: Plan, site: Site) -> Iterator[Figure]:
         return outside.cmtime(site, CROWD)
 
     yield compare(
-        plan, f"Opening {CROWD:,} connections", "ms", Target(1.5), plan.rounds_or(3),
+        plan, f"Opening {CROWD:,} connections", "ms", Target(1.5), plan.rounds_or(7),
         {OURS: partial(open_ms, site, OURS, CROWD, CROWD), **bare_openings(site)},
         {"cmtime": cmtime})
