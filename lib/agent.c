@@ -156,16 +156,24 @@ void agent_send(struct agent *agent, const struct broker_message *message)
 	}
 }
 
+void agent_hurry(struct agent *agent)
+{
+	if (agent->flush_due != NEVER)
+		flush(agent);
+}
+
 /* False when the socket is finished. All that the daemon said before it went is read first. */
 static bool read_packet(struct agent *agent)
 {
 	uint8_t bytes[PACKET_MAX];
-	ssize_t size = recv(agent->socket, bytes, sizeof(bytes), 0);
+	ssize_t size = recv(agent->socket, bytes, sizeof(bytes), MSG_TRUNC);
 	struct span packet = { bytes, MAX(size, 0) };
 
 	/* The reset for our own unread messages is reported ahead of what we were sent. */
 	if (size < 0)
 		return errno == ECONNRESET || (errno == EAGAIN && !agent->broken);
+	if (size > PACKET_MAX)
+		return false;
 	while (packet.size) {
 		struct span message = packet_take(&packet);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/agent.h"
 #include "lib/error.h"
 #include "lib/event.h"
 #include "lib/group.h"
@@ -111,6 +112,7 @@ int conn_await(struct rdmac_conn *conn, struct rdmac_conn **out)
 
 	/* Until this returns, another thread must not meet the connection in an event. */
 	conn->given_out = false;
+	agent_hurry(conn->client->agent);
 	while (conn->state == RDMAC_CONNECTING)
 		wait_on(&wait, &conn->changed, &conn->client->lock);
 	if (!conn->generation) {

@@ -149,6 +149,12 @@ void group_leave(struct rdmac_lease *generation)
 	group_unlock(generation->group);
 }
 
+static void mute(const struct rdmac_group *group, const struct group_device *device)
+{
+	if (group->epoll >= 0)
+		epoll_ctl(group->epoll, EPOLL_CTL_DEL, device->channel->fd, NULL);
+}
+
 static void drop_device(struct rdmac_group *group, struct group_device *device)
 {
 	list_each(shard, &group->shards, struct shard, node) {
@@ -158,10 +164,15 @@ static void drop_device(struct rdmac_group *group, struct group_device *device)
 		list_remove(&shard->node);
 		free(shard);
 	}
-	/* A forked child's copy of the fd would keep it in the set. */
-	if (group->epoll >= 0)
-		epoll_ctl(group->epoll, EPOLL_CTL_DEL, device->channel->fd, NULL);
+	mute(group, device); /* a forked child's copy of the fd would keep it in the set */
 	device_free(device);
+}
+
+void group_mute_pd(const struct rdmac_group *group, const struct domain_pd *pd)
+{
+	list_each(device, &group->devices, struct group_device, node)
+		if (device->pd == pd)
+			mute(group, device);
 }
 
 bool group_pins_pd(const struct rdmac_group *group, const struct domain_pd *pd)

@@ -85,6 +85,8 @@ void group_leave(struct rdmac_lease *generation);
 int group_new_private(struct rdmac_conn *conn);
 void group_destroy(struct rdmac_group *group);
 void group_destroy_with_members(struct rdmac_group *group);
+/* The channel of a device that has been cut off is always ready, and would end every sleep. */
+void group_mute_pd(const struct rdmac_group *group, const struct domain_pd *pd);
 /* Whether the application may be using an SRQ of the group's on that PD. */
 bool group_pins_pd(const struct rdmac_group *group, const struct domain_pd *pd);
 /* No generation may be left on that PD. */

@@ -36,11 +36,16 @@ static bool has_generations(const struct rdmac *client, const struct domain_pd *
 
 static bool release_pd(struct rdmac *client, struct domain_pd *pd)
 {
-	if (pd->pinned || has_generations(client, pd))
+	bool pinned = pd->pinned;
+
+	if (has_generations(client, pd))
 		return false;
-	list_each(group, &client->groups, struct rdmac_group, node)
-		if (group_pins_pd(group, pd))
-			return false;
+	list_each(group, &client->groups, struct rdmac_group, node) {
+		group_mute_pd(group, pd);
+		pinned |= group_pins_pd(group, pd);
+	}
+	if (pinned)
+		return false;
 	list_each(group, &client->groups, struct rdmac_group, node)
 		group_drop_pd(group, pd);
 	return !domain_pd_free(pd);

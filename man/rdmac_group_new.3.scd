@@ -41,7 +41,8 @@ connection's successful completions have been polled.
 *rdmac_group_wait*() sleeps until there may be something new, and can return at once
 with nothing. Poll until the group is empty before each call.
 *rdmac_group_fd*() returns an fd; when it is readable,
-call *rdmac_group_wait*() with a timeout of 0, and then poll.
+call *rdmac_group_wait*() with a timeout of 0, and then poll until the group is
+empty. Only that timeout is sure to arm the fd again.
 
 # RETURN VALUE
 

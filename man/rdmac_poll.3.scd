@@ -24,7 +24,8 @@ group. Each queue's completions come in order.
 *rdmac_poll_wait*() sleeps until there may be something new, and can return at once
 with nothing. Poll until there is nothing before each call.
 *rdmac_poll_fd*() returns an fd; when it is readable,
-call *rdmac_poll_wait*() with a timeout of 0, and then poll.
+call *rdmac_poll_wait*() with a timeout of 0, poll until there is nothing, and then
+repeat any post that found the queue full. Only that timeout is sure to arm the fd again.
 
 Besides success and an error of its own making, a request can complete with one
 of these statuses. *rdmac_wc_status_text*() has words for them, and for those of

@@ -1,6 +1,7 @@
 /*
  * Messages on their way into a SEQPACKET socket, in order and within a limit. They share packets,
  * so that many cost one system call and one wake-up. In a packet, each follows its 16-bit length.
+ * That framing and PACKET_MAX are part of the broker protocol, so neither can change.
  */
 #pragma once
 

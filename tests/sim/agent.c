@@ -96,6 +96,10 @@ void agent_send(struct agent *agent, const struct broker_message *message)
 		post(&agent->caller->mailbox, agent, message);
 }
 
+void agent_hurry(struct agent *agent UNUSED)
+{
+}
+
 void agent_wake(struct agent *agent)
 {
 	if (agent && !(timer_running(&agent->turn) && agent->turn.due <= world.now + 20))

@@ -1,4 +1,5 @@
 /* The lane: what it leaves to the engine, and when it must stay closed. */
+#include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -362,6 +363,25 @@ static void sleep_leaves_the_lane_open_and_its_event_for_the_next(void)
 	close(fd);
 }
 
+static void removed_device_that_is_pinned_ends_no_more_sleeps(void)
+{
+	struct pollfd news = { .events = POLLIN };
+	struct nic *nic = world.hosts[0].nics;
+	int fd = eventfd(1, EFD_NONBLOCK);
+
+	dial_for_every_shape();
+	engine()->carrier->shard->device->channel->fd = fd;
+	engine()->carrier->pd->pinned = true;
+	MUST(news.fd = rdmac_poll_fd(ours->conn));
+	CHECK(poll(&news, 1, 0) == 1);
+	nic->has_device = false;
+	host_changed(nic->host);
+	world_run(SECOND);
+	CHECK(!rdmac_poll(ours->conn, 1, &(struct ibv_wc){ 0 }));
+	CHECK(!poll(&news, 1, 0));
+	close(fd);
+}
+
 static void run_until_reads_are_posted_again(void)
 {
 	for (int i = 0; ours->conn->generation < 2 || engine()->send.posted != engine()->send.tail;
@@ -454,6 +474,7 @@ static void run(uint64_t seed)
 		bad_request_in_a_chain_is_refused_and_those_before_it_run,
 		lanes_of_a_group_outlast_each_others_posts_and_polls,
 		sleep_leaves_the_lane_open_and_its_event_for_the_next,
+		removed_device_that_is_pinned_ends_no_more_sleeps,
 		send_that_ran_is_reported_after_reads_that_run_again,
 		queue_of_unsignalled_sends_empties,
 		room_that_no_completion_tells_of_ends_a_wait,
