@@ -1,5 +1,6 @@
 /* The broker socket: one SEQPACKET connection for each open library. */
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -60,6 +61,13 @@ void io_client_close(struct client *client)
 	caller->client = NULL;
 	if (!caller->reading)
 		caller_free(caller);
+}
+
+bool io_client_has_news(const struct client *client)
+{
+	const struct caller *caller = client->io;
+
+	return poll(&(struct pollfd){ caller->fd, POLLIN, 0 }, 1, 0) > 0;
 }
 
 /* Whatever it sent before is still read: a close must not be mistaken for a crash. */
@@ -198,13 +206,25 @@ static struct fault admit(struct daemon *daemon, struct caller *caller)
 	return refusal;
 }
 
+static void say_bye(int fd, struct fault refusal)
+{
+	struct outbox outbox;
+
+	if (refusal.reason == REASON_SYSTEM)
+		log_error(-refusal.code, "cannot take another library");
+	outbox_init(&outbox, PACKET_MAX);
+	broker_queue(&outbox, &(struct broker_message){ .type = BROKER_BYE, .fault = refusal });
+	outbox_flush(&outbox, fd);
+	outbox_clear(&outbox);
+}
+
 static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from UNUSED)
 {
 	struct caller *caller = malloc(sizeof(*caller));
 	struct fault refusal;
 
 	if (!caller) {
-		log_error(-ENOMEM, "cannot take another library");
+		say_bye(fd, FAULT_NO_MEMORY);
 		close(fd);
 		return;
 	}
@@ -212,13 +232,10 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from U
 	outbox_init(&caller->outbox, OUTBOX_MAX);
 	chore_init(&caller->flush, flush);
 	refusal = admit(daemon, caller);
-	if (!refusal.reason)
-		return;
-	if (refusal.reason == REASON_SYSTEM)
-		log_error(-refusal.code, "cannot take another library");
-	broker_queue(&caller->outbox,
-		     &(struct broker_message){ .type = BROKER_BYE, .fault = refusal });
-	caller_free(caller);
+	if (refusal.reason) {
+		say_bye(fd, refusal);
+		caller_free(caller);
+	}
 }
 
 int broker_start(struct daemon *daemon)

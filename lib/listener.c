@@ -8,6 +8,8 @@
 #include "lib/util/system.h"
 #include "lib/watch.h"
 
+#define UNSURE_PATIENCE (1 * SECOND)
+
 struct rdmac_request {
 	struct rdmac_conn conn;
 };
@@ -24,6 +26,7 @@ static void tell(struct rdmac_listener *listener, enum broker_type type)
 
 void listener_describe(struct rdmac_listener *listener)
 {
+	listener->asks_until = system_now() + UNSURE_PATIENCE;
 	if (!listener->failure.reason)
 		tell(listener, BROKER_LISTEN);
 }
@@ -108,6 +111,10 @@ void listeners_on_message(struct rdmac *client, const struct broker_message *mes
 	listener = listener_find(client, &message->end.id);
 	if (!listener)
 		return;
+	if (message->unsure && system_now() < listener->asks_until) {
+		tell(listener, BROKER_LISTEN);
+		return;
+	}
 	listener->deadline = NEVER;
 	listener->failure = message->fault;
 	listener->bound = !message->fault.reason;

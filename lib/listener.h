@@ -11,7 +11,8 @@ struct rdmac_listener {
 	uint16_t port;
 	struct rdmac_options options;
 	bool bound;
-	usec_t deadline; /* to be bound */
+	usec_t deadline;   /* to be bound */
+	usec_t asks_until; /* while the daemon is unsure that the port is in use */
 	struct fault failure;
 	struct notifier notifier;
 };

@@ -153,6 +153,15 @@ static struct fault open_once(struct client *client, const struct broker_message
 	return fault;
 }
 
+/* Sockets are read in no set order, so a listen can overtake the holder's earlier unlisten. */
+static bool holder_has_news(const struct client *asker, struct port_key key)
+{
+	const struct listener *holder = listener_find(asker->core, key);
+
+	return holder && holder->client != asker && holder->client->io &&
+	       io_client_has_news(holder->client);
+}
+
 void listener_open(struct client *client, const struct broker_message *message)
 {
 	struct listener *listener = listener_of_client(client, &message->end.id);
@@ -167,6 +176,9 @@ void listener_open(struct client *client, const struct broker_message *message)
 		listener->backlog = MIN(message->backlog, BACKLOG_MAX);
 		listener->source = message->terms.source;
 		reply.port = listener->key.port;
+	} else if (reply.fault.reason == REASON_PORT_IN_USE) {
+		reply.unsure = holder_has_news(
+			client, (struct port_key){ message->port, message->terms.plain });
 	}
 	client_send(client, &reply);
 }

@@ -7,16 +7,11 @@
 
 #define LENGTH_SIZE 2
 
-struct packet {
-	struct list node;
-	size_t size;
-	uint8_t bytes[PACKET_MAX];
-};
-
 void outbox_init(struct outbox *outbox, size_t limit)
 {
 	*outbox = (struct outbox){ .limit = limit };
 	list_init(&outbox->packets);
+	list_init(&outbox->own.node);
 }
 
 bool outbox_empty(const struct outbox *outbox)
@@ -36,7 +31,7 @@ static struct packet *packet_with_room(struct outbox *outbox, size_t size)
 
 	if (last && last->size + size <= PACKET_MAX)
 		return last;
-	last = malloc(sizeof(*last));
+	last = list_empty(&outbox->own.node) ? &outbox->own : malloc(sizeof(*last));
 	if (!last)
 		return NULL;
 	last->size = 0;
@@ -69,7 +64,8 @@ static void discard(struct outbox *outbox, struct packet *packet)
 {
 	outbox->bytes -= packet->size;
 	list_remove(&packet->node);
-	free(packet);
+	if (packet != &outbox->own)
+		free(packet);
 }
 
 int outbox_flush(struct outbox *outbox, int fd)

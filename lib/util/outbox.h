@@ -11,9 +11,16 @@
 
 #define PACKET_MAX 4096
 
+struct packet {
+	struct list node;
+	size_t size;
+	uint8_t bytes[PACKET_MAX];
+};
+
 struct outbox {
 	struct list packets;
 	size_t bytes, limit;
+	struct packet own; /* so that a reader who keeps up is served even with no memory left */
 };
 
 void outbox_init(struct outbox *outbox, size_t limit);

@@ -70,6 +70,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_LISTENING:
 		codec_u16(codec, &m->port);
 		codec_fault(codec, &m->fault);
+		codec_bool(codec, &m->unsure);
 		break;
 	case BROKER_CONNECTION:
 		codec_connection(codec, m);

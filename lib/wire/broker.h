@@ -81,6 +81,7 @@ struct broker_message {
 	struct account account;
 	bool accepted, ready, stalled, exact;
 	bool at_once;	/* PREPARE: try to activate it too. PREPARED: ACTIVATED or FAULT follows. */
+	bool unsure;	/* LISTENING: the port's holder has said more, and may have let it go */
 	bool small_too; /* PROBE: a small one goes first, to tell why the large one fails */
 
 	char device[DEVICE_NAME_SIZE];

@@ -82,6 +82,13 @@ void io_client_close(struct client *client)
 	object_free(caller);
 }
 
+bool io_client_has_news(const struct client *client)
+{
+	const struct caller *caller = client->io;
+
+	return !list_empty(&caller->mailbox.letters);
+}
+
 bool io_client_alive(struct core *core UNUSED, const struct identity *identity)
 {
 	list_each(agent, &agents, struct agent, node)
@@ -233,6 +240,11 @@ void process_end(struct process *process)
 {
 	rdmac_close(process->client);
 	process->client = NULL;
+}
+
+void process_delay(struct process *process, usec_t delay)
+{
+	process->client->agent->caller->mailbox.last_due = world.now + delay;
 }
 
 void process_lose_socket(struct process *process)

@@ -98,8 +98,8 @@ int io_route_resolve(struct core *core UNUSED, struct handshake *owner, const st
 
 	if (!local->has_address || !local->has_device)
 		return -EADDRNOTAVAIL;
-	if (world.routes_to_refuse) {
-		world.routes_to_refuse--;
+	if (local->routes_to_refuse) {
+		local->routes_to_refuse--;
 		return -ENETUNREACH;
 	}
 	if (runs_short())

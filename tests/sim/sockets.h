@@ -38,5 +38,7 @@ void process_cut_off(struct process *process);
 void process_end(struct process *process);
 /* The daemon drops its socket, as it does to a library that has fallen too far behind. */
 void process_lose_socket(struct process *process);
+/* The daemon reads nothing more from it for so long. */
+void process_delay(struct process *process, usec_t delay);
 /* Any context on that host has an asynchronous event waiting. */
 void agents_wake(struct host *host);

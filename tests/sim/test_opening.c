@@ -184,9 +184,9 @@ static void refill_outlives_handshakes_that_fail_as_they_start(void)
 {
 	struct rdmac_conn *last = queue_a_crowd();
 
-	world.routes_to_refuse = 3;
+	here->nics[0].routes_to_refuse = 3;
 	expect_ready(last, 1);
-	CHECK(!world.routes_to_refuse);
+	CHECK(!here->nics[0].routes_to_refuse);
 }
 
 static void refill_keeps_to_the_window_of_the_host(void)
@@ -201,7 +201,7 @@ static void refill_keeps_to_the_window_of_the_host(void)
 	here->core->window -= HOST_WINDOW;
 }
 
-static void vanish_after_the_accept(bool register_again)
+static void accept_ends_when_its_dialler_has_vanished(void)
 {
 	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
 
@@ -211,10 +211,6 @@ static void vanish_after_the_accept(bool register_again)
 	actor_set(server, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
 	server->accepts = true;
 	world_run(SECOND);
-	if (register_again) {
-		client_lost(connection_find(there->core, &server->accepted->end)->client);
-		world_run(SECOND);
-	}
 	world.lose = 0;
 	CHECK(server->accepted->state == RDMAC_CONNECTING);
 	world_run(OFFER_PATIENCE);
@@ -222,14 +218,21 @@ static void vanish_after_the_accept(bool register_again)
 	memset(here->ledger, 0, sizeof(here->ledger));
 }
 
-static void accept_ends_when_its_dialler_has_vanished(void)
-{
-	vanish_after_the_accept(false);
-}
-
 static void so_it_does_after_its_library_registers_again(void)
 {
-	vanish_after_the_accept(true);
+	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+
+	world_run(SECOND);
+	client->process.stopped = true;
+	actor_set(server, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
+	server->accepts = true;
+	world_run(MOMENT);
+	process_lose_socket(&server->process);
+	world_run(SECOND);
+	connection_free(dialler_of(conn));
+	world_run(OFFER_PATIENCE);
+	CHECK(server->accepted->ending.reason == REASON_FORGOTTEN);
+	memset(here->ledger, 0, sizeof(here->ledger));
 }
 
 static void small_probe_goes_only_after_a_sign_of_trouble(void)

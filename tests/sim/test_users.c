@@ -3,6 +3,7 @@
 
 #include "daemon/core/connection.h"
 #include "daemon/core/ping.h"
+#include "lib/listener.h"
 #include "tests/sim/cast.h"
 
 #define ALICE 1000
@@ -90,6 +91,21 @@ static void listeners_are_limited(void)
 	REQUIRE(!actor_listen(alice, 8001), "another user was refused");
 	rdmac_listener_free(bob->listener);
 	REQUIRE(!actor_listen(bob, 8002), "a closed listener still counts");
+}
+
+static void freed_port_can_be_taken_at_once(void)
+{
+	REQUIRE(!actor_listen(alice, 8000), "the listener was refused");
+	expect_error(actor_listen(bob, 8000), -EADDRINUSE, "in use");
+	process_delay(&alice->process, 20 * MSEC);
+	rdmac_listener_free(alice->listener);
+	REQUIRE(!actor_listen(bob, 8000), "%s", rdmac_last_error());
+
+	process_delay(&bob->process, 2 * SECOND);
+	rdmac_listener_free(bob->listener);
+	REQUIRE(!actor_listen(alice, 8000), "it gave up at once");
+	world_run(SECOND);
+	REQUIRE(alice->listener->failure.reason == REASON_PORT_IN_USE, "it asks for ever");
 }
 
 static void fill_and_overflow(unsigned int quota, const char *key)
@@ -262,6 +278,7 @@ static void run(uint64_t seed)
 		clients_are_limited,
 		connections_are_limited_at_both_ends,
 		listeners_are_limited,
+		freed_port_can_be_taken_at_once,
 		pending_accepts_are_limited,
 		a_peers_pending_accepts_are_limited,
 		a_peers_connections_are_limited,

@@ -21,6 +21,7 @@ struct nic {
 	bool up, has_address, has_device, exact;
 	uint16_t mtu, gid_index;
 	uint32_t device_index;
+	unsigned int routes_to_refuse; /* the next so many fail at once */
 	/* Faults of what arrives here. */
 	bool silent, drops_rdma, cm_stuck;
 	uint16_t largest; /* RDMA payload; 0 is any */
@@ -51,7 +52,6 @@ struct world {
 	struct host *acting; /* whose devices the verbs see */
 	/* Chances, in percent, for each message between daemons and each CM request. */
 	unsigned int lose, repeat, delay, reject;
-	unsigned int routes_to_refuse; /* the next so many fail at once */
 	bool psn_near_wrap;
 	bool may_refuse; /* a daemon may turn a library away */
 	/* The allocation that this counts down to fails, and all others for `shortage` after it. */

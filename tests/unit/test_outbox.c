@@ -88,6 +88,16 @@ static void test_messages_share_a_packet_until_it_is_full(void **state UNUSED)
 	assert_true(outbox.bytes < PACKET_MAX && received > 1 && received == sent - 1);
 }
 
+static void test_reader_who_keeps_up_costs_no_allocation(void **state UNUSED)
+{
+	for (int i = 0; i < 3; i++) {
+		assert_int_equal(send_next(), 0);
+		assert_ptr_equal(outbox.packets.next, &outbox.own.node);
+		assert_int_equal(outbox_flush(&outbox, writer), 0);
+		assert_true(receive_next());
+	}
+}
+
 static void test_message_too_long_for_a_packet_is_refused(void **state UNUSED)
 {
 	static const uint8_t message[PACKET_MAX];
@@ -155,6 +165,7 @@ int main(void)
 #define TEST(function) cmocka_unit_test_setup_teardown(function, open_pair, close_pair)
 	const struct CMUnitTest tests[] = {
 		TEST(test_messages_share_a_packet_until_it_is_full),
+		TEST(test_reader_who_keeps_up_costs_no_allocation),
 		TEST(test_message_too_long_for_a_packet_is_refused),
 		cmocka_unit_test(test_message_that_overruns_its_packet_comes_out_empty),
 		TEST(test_messages_arrive_whole_and_in_order_whatever_the_pace),

@@ -141,6 +141,11 @@ void io_client_close(struct client *client UNUSED)
 	die("a daemon hung up on its library");
 }
 
+bool io_client_has_news(const struct client *client UNUSED)
+{
+	die("two libraries want one port");
+}
+
 bool io_client_alive(struct core *core UNUSED, const struct identity *identity UNUSED)
 {
 	return true;
