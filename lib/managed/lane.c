@@ -1,7 +1,8 @@
 /*
  * Posting and polling in the lane. Every instruction here is counted in docs/performance.md.
  * A chain is taken whole or not at all: until the tail moves, the slots past it mean nothing.
- * The loops that post are compiled twice: for plain requests, and with more registers for any.
+ * The loops that post are compiled for several shapes of request: a narrower one tests less, needs
+ * fewer registers, and hands the rest of the chain to a wider one at the first that it cannot take.
  */
 #include <stdatomic.h>
 #include <string.h>
@@ -170,12 +171,12 @@ INLINED void copy_small(uint8_t *to, const struct ibv_sge *sge)
 	const uint8_t *from = (const uint8_t *)(uintptr_t)sge->addr;
 	size_t size = sge->length;
 
-	if (likely(size >= 32)) {
+	if (likely(size - 32 <= 32)) {
 		copy_ends(to, from, size, 32);
-		while (unlikely(size > 64)) {
-			size -= 32;
+	} else if (size > 64) {
+		copy_ends(to, from, size, 32);
+		for (size -= 32; size > 32; size -= 32)
 			memcpy(to + size - 32, from + size - 32, 32);
-		}
 	} else if (size >= 16) {
 		copy_ends(to, from, size, 16);
 	} else if (size >= 8) {
@@ -200,6 +201,13 @@ INLINED bool take_inline(const struct lane *lane, struct send_request *request,
 	return true;
 }
 
+INLINED bool take_buffer(struct lane *lane, const struct key_pair **source,
+			 struct send_request *request, const struct ibv_send_wr *wr)
+{
+	return take_length(lane, wr->sg_list->length) &&
+	       take_sge(lane, source, wr->sg_list, request->wr.sg_list, &request->lane_key);
+}
+
 INLINED bool take_data(struct lane *lane, const struct key_pair **source,
 		       struct send_request *request, const struct ibv_send_wr *wr)
 {
@@ -211,8 +219,7 @@ INLINED bool take_data(struct lane *lane, const struct key_pair **source,
 		if (wr->send_flags & IBV_SEND_INLINE)
 			return take_inline(lane, request, wr);
 	}
-	return take_length(lane, wr->sg_list->length) &&
-	       take_sge(lane, source, wr->sg_list, request->wr.sg_list, &request->lane_key);
+	return take_buffer(lane, source, request, wr);
 }
 
 INLINED void take_header(struct send_request *request, const struct ibv_send_wr *wr)
@@ -317,14 +324,57 @@ RARE int divert_send(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 	return managed_post_send(conn, chain, bad_wr);
 }
 
+enum shape {
+	SHAPE_READ,
+	SHAPE_INLINE_SEND,
+	SHAPE_PLAIN,
+	SHAPE_ANY
+};
+
+INLINED bool is_read(const struct ibv_send_wr *wr)
+{
+	return has_one_sge_and(wr, IBV_WR_RDMA_READ) && wr->send_flags == IBV_SEND_SIGNALED;
+}
+
+INLINED bool is_inline_send(const struct ibv_send_wr *wr)
+{
+	return wr->send_flags == (IBV_SEND_SIGNALED | IBV_SEND_INLINE) &&
+	       has_one_sge_and(wr, IBV_WR_SEND);
+}
+
+INLINED bool fits(const struct ibv_send_wr *wr, enum shape shape)
+{
+	return shape == SHAPE_READ ? is_read(wr) : shape != SHAPE_INLINE_SEND || is_inline_send(wr);
+}
+
+INLINED bool take(struct lane *lane, const struct key_pair **source, struct send_request *request,
+		  const struct ibv_send_wr *wr, enum shape shape)
+{
+	switch (shape) {
+	case SHAPE_READ:
+		take_header(request, wr);
+		return take_silent(lane, request, wr) && take_buffer(lane, source, request, wr);
+	case SHAPE_INLINE_SEND:
+		take_header(request, wr);
+		return take_inline(lane, request, wr);
+	case SHAPE_PLAIN:
+		return take_plain(lane, source, request, wr);
+	default:
+		return take_any(lane, source, request, wr);
+	}
+}
+
 static int post_rest(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		     struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
 		     struct send_request *request, uint64_t tail);
+static int post_plain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
+		      struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
+		      struct send_request *request, uint64_t tail);
 
 /* Takes the chain from `wr` on, into the slots from `request` on, and posts all of it. */
 INLINED int post_from(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		      struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
-		      struct send_request *request, uint64_t tail, bool plain)
+		      struct send_request *request, uint64_t tail, enum shape shape)
 {
 	struct lane *lane = &conn->lane;
 	const struct key_pair *source = lane->send.recent_key;
@@ -334,10 +384,12 @@ INLINED int post_from(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 	for (;;) {
 		if (unlikely((uint32_t)tail == full))
 			return divert_send(conn, chain, bad_wr);
-		if (plain && unlikely(!take_plain(lane, &source, request, wr)))
-			return post_rest(conn, chain, bad_wr, wr, request, tail);
-		if (!plain && unlikely(!take_any(lane, &source, request, wr)))
-			return divert_send(conn, chain, bad_wr);
+		if (unlikely(!fits(wr, shape)))
+			return post_plain(conn, chain, bad_wr, wr, request, tail);
+		if (unlikely(!take(lane, &source, request, wr, shape)))
+			return shape == SHAPE_PLAIN
+				       ? post_rest(conn, chain, bad_wr, wr, request, tail)
+				       : divert_send(conn, chain, bad_wr);
 		request->end = ++tail;
 		wr = wr->next;
 		if (!wr)
@@ -359,14 +411,27 @@ APART int post_rest(struct rdmac_conn *conn, struct ibv_send_wr *chain, struct i
 {
 	if (is_plain(wr))
 		return divert_send(conn, chain, bad_wr);
-	return post_from(conn, chain, bad_wr, wr, request, tail, false);
+	return post_from(conn, chain, bad_wr, wr, request, tail, SHAPE_ANY);
+}
+
+APART int post_plain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
+		     struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
+		     struct send_request *request, uint64_t tail)
+{
+	return post_from(conn, chain, bad_wr, wr, request, tail, SHAPE_PLAIN);
 }
 
 APART int post_chain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		     struct ibv_send_wr **bad_wr)
 {
-	return post_from(conn, chain, bad_wr, chain, conn->lane.next_send, conn->lane.send.tail,
-			 true);
+	struct send_request *request = conn->lane.next_send;
+	uint64_t tail = conn->lane.send.tail;
+
+	if (chain->opcode == IBV_WR_RDMA_READ)
+		return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_READ);
+	if (chain->send_flags & IBV_SEND_INLINE)
+		return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_INLINE_SEND);
+	return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_PLAIN);
 }
 
 /* One request needs fewer registers than a chain, and is the commonest post. */

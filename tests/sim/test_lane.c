@@ -219,6 +219,55 @@ static void every_shape_goes_by_lane(void)
 	}
 }
 
+/* Two READs or two inline SENDs of `length` bytes, each from a place of its own, and then `last`.
+ */
+static struct ibv_send_wr *draft_run(struct draft run[2], bool reads, uint32_t length,
+				     struct ibv_send_wr *last)
+{
+	for (size_t i = 0; i < 2; i++) {
+		draft(&run[i], reads ? IBV_WR_RDMA_READ : IBV_WR_SEND,
+		      IBV_SEND_SIGNALED | (reads ? 0 : IBV_SEND_INLINE), 1, length);
+		run[i].sges->addr += i * length;
+		run[i].wr.wr.rdma.remote_addr += i * length;
+		run[i].wr.next = i ? last : &run[1].wr;
+	}
+	return &run->wr;
+}
+
+static void chain_that_begins_with_a_run_may_end_with_any_shape(void)
+{
+	dial_for_every_shape();
+	for (int round = 0; round < 8; round++) {
+		bool reads = round & 1;
+		uint8_t *from = (uint8_t *)wide_memory[reads], *to = (uint8_t *)wide_memory[!reads];
+		uint32_t length = 1 + roll(MODEL_INLINE);
+		struct draft run[2], last;
+
+		for (uint32_t i = 0; i < 2 * length; i++) {
+			from[i] = 1 + roll(254);
+			to[i] = 0;
+		}
+		for (size_t i = 0; i < 2 && !reads; i++) {
+			struct ibv_sge sge = { (uintptr_t)to + i * length, length, wide_keys[1] };
+
+			MUST(rdmac_post_recv(theirs->conn,
+					     &(struct ibv_recv_wr){ .sg_list = &sge, .num_sge = 1 },
+					     NULL));
+		}
+		draft(&last, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, round & 2 ? PARTS : 1, 8);
+		last.wr.wr.rdma.remote_addr += 2UL * length;
+		CHECK(goes_by_lane(ours->conn,
+				   draft_run(run, reads, length, round & 4 ? &last.wr : NULL)));
+		world_run(10 * MSEC);
+		CHECK(!memcmp(from, to, 2UL * length) && from[2 * length - 1]);
+		for (int left = round & 4 ? 3 : 2; left; left--) {
+			struct ibv_wc wc;
+
+			CHECK(poll_ours(&wc) == 1 && !wc.status);
+		}
+	}
+}
+
 static void inline_data_is_sent_again_from_the_lanes_copy(void)
 {
 	uint8_t *from = (uint8_t *)wide_memory[0], *to = (uint8_t *)wide_memory[1];
@@ -281,6 +330,20 @@ static void bad_request_in_a_chain_is_refused_and_those_before_it_run(void)
 		CHECK(rdmac_post_send(ours->conn, &good.wr, &refused) == -EINVAL &&
 		      refused == &bad[i].wr);
 		EXPECT(ours, OK);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+		struct ibv_send_wr *refused = NULL;
+		struct draft run[2];
+
+		for (int n = 0; n < 2 && !(i & 1); n++)
+			MUST(receive_in_parts(1));
+		CHECK(lane_is_open(engine()));
+		CHECK(rdmac_post_send(ours->conn, draft_run(run, i & 1, 8, &bad[i].wr), &refused) ==
+			      -EINVAL &&
+		      refused == &bad[i].wr);
+		EXPECT(ours, OK, OK);
+		if (!(i & 1))
+			EXPECT(theirs, OK, OK);
 	}
 	MUST(receive_in_parts(1));
 	CHECK(rdmac_post_recv(theirs->conn,
@@ -470,6 +533,7 @@ static void run(uint64_t seed)
 		lane_keeps_the_engines_books,
 		lane_in_a_shared_group_keeps_them_too,
 		every_shape_goes_by_lane,
+		chain_that_begins_with_a_run_may_end_with_any_shape,
 		inline_data_is_sent_again_from_the_lanes_copy,
 		bad_request_in_a_chain_is_refused_and_those_before_it_run,
 		lanes_of_a_group_outlast_each_others_posts_and_polls,
