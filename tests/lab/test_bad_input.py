@@ -121,6 +121,14 @@ def test_tcp_port_refuses_bad_messages(lab):
     assert farewell(version) == (LINK_BYE, INCOMPATIBLE)
 
 
+def test_tcp_port_says_why_it_closes_with_input_unread(lab):
+    """Many times over, because only a BYE that closely follows the hello is at risk."""
+    for first_port in 520, 535, 550, 565:
+        replies = call(lab.a, lab.b.ip, [[frame(bytes(16385))]] * 15, user="root",
+                       first_port=first_port)
+        assert {farewell(reply) for reply in replies} == {(LINK_BYE, PROTOCOL)}
+
+
 def test_tcp_port_tells_an_unprivileged_caller_nothing_but_no(lab):
     replies = call(lab.a, lab.b.ip, [[], [link_hello()], [GARBAGE], [link_hello(99)],
                                      [link_hello()[:20]], [frame(bytes(16385))]])
