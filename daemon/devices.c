@@ -18,8 +18,8 @@
 #include "lib/util/system.h"
 
 #define SCAN_INTERVAL (1 * SECOND)
-/* Changes come in bursts. */
-#define SCAN_DELAY (5 * MSEC)
+/* Changes come in bursts. The first is looked at at once, as connections may be waiting on it. */
+#define SCAN_SPACING (50 * MSEC)
 /* While the core is letting go of a device that is being removed. */
 #define RELEASE_INTERVAL (50 * MSEC)
 
@@ -29,6 +29,7 @@ struct devices {
 	int netlink;
 	struct event *changes;
 	struct timer scan;
+	usec_t burst_scan; /* when the last scan that a change called for was, or is, due */
 	int open_error, survey_error; /* each is logged when it changes */
 	bool lack_logged, overflow_logged;
 };
@@ -48,8 +49,12 @@ struct device *devices_find(struct daemon *daemon, const char *name)
 
 static void scan_soon(struct devices *devices)
 {
-	if (devices->scan.due > system_now() + SCAN_DELAY)
-		timer_start(&devices->scan, SCAN_DELAY);
+	usec_t now = system_now(), due = MAX(devices->burst_scan + SCAN_SPACING, now);
+
+	if (devices->scan.due <= due)
+		return;
+	devices->burst_scan = due;
+	timer_start(&devices->scan, due - now);
 }
 
 static void on_netlink(evutil_socket_t fd, short what UNUSED, void *devices)
