@@ -56,6 +56,9 @@ def test_outside_programs_are_read_in_our_units_and_their_failures_are_not():
     assert outside.parse_cmtime(steps) == 10
     with pytest.raises(ValueError):
         outside.parse_cmtime("event: RDMA_CM_EVENT_REJECTED, error: 8\n" + steps)
+    for printed in "inf", "-nan", "0.00":
+        with pytest.raises(LabError):
+            outside.measured(float(printed))
 
 
 def test_drift_of_the_machine_cancels_against_a_program_that_runs_now_and_then():

@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import ExitStack
+from math import inf
 from typing import Callable, Sequence
 
 from harness import LabError, now
@@ -27,6 +28,13 @@ def result_line(output: str, heading: str) -> list[str]:
     if not found:
         raise ValueError(f"there is no line under {heading}")
     return found[1].split()
+
+
+def measured(value: float) -> float:
+    """Under emulation perftest now and then prints inf, and still succeeds."""
+    if not 0 < value < inf:
+        raise LabError(f"it reported {value}")
+    return value
 
 
 def parse_bandwidth(output: str) -> float:
@@ -63,7 +71,7 @@ def run_pair(site: Site, server: Sequence[object], client: Sequence[object],
             process = site.a.spawn(client)
             try:
                 if process.wait(seconds) == 0:
-                    return parse(process.result().out)
+                    return measured(parse(process.result().out))
                 complaint = "it failed"
             except ValueError as error:
                 complaint = str(error)
