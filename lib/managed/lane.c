@@ -130,6 +130,11 @@ INLINED bool has_one_sge_and(const struct ibv_send_wr *wr, enum ibv_wr_opcode op
 	return !memcmp(&wr->num_sge, wanted, sizeof(wanted));
 }
 
+INLINED bool is_read(const struct ibv_send_wr *wr)
+{
+	return has_one_sge_and(wr, IBV_WR_RDMA_READ) && wr->send_flags == IBV_SEND_SIGNALED;
+}
+
 INLINED bool take_silent(struct lane *lane, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
@@ -144,8 +149,8 @@ INLINED bool take_opcode(struct lane *lane, struct send_request *request,
 		return take_silent(lane, request, wr);
 	if (likely(has_one_sge_and(wr, IBV_WR_SEND)))
 		return true;
-	if (likely(has_one_sge_and(wr, IBV_WR_RDMA_READ)))
-		return wr->send_flags == IBV_SEND_SIGNALED && take_silent(lane, request, wr);
+	if (likely(is_read(wr)))
+		return take_silent(lane, request, wr);
 	return has_one_sge_and(wr, IBV_WR_SEND_WITH_IMM) ||
 	       (has_one_sge_and(wr, IBV_WR_RDMA_WRITE_WITH_IMM) && take_target(lane, request, wr));
 }
@@ -235,9 +240,7 @@ INLINED void take_header(struct send_request *request, const struct ibv_send_wr 
 /* Whether take_opcode() knows its kind. */
 INLINED bool is_plain(const struct ibv_send_wr *wr)
 {
-	if (has_one_sge_and(wr, IBV_WR_RDMA_READ))
-		return wr->send_flags == IBV_SEND_SIGNALED;
-	return wr->num_sge == 1 && (unsigned int)wr->opcode < IBV_WR_RDMA_READ;
+	return is_read(wr) || (wr->num_sge == 1 && (unsigned int)wr->opcode < IBV_WR_RDMA_READ);
 }
 
 /* A request that is not plain is refused before anything has been counted. */
@@ -330,11 +333,6 @@ enum shape {
 	SHAPE_PLAIN,
 	SHAPE_ANY
 };
-
-INLINED bool is_read(const struct ibv_send_wr *wr)
-{
-	return has_one_sge_and(wr, IBV_WR_RDMA_READ) && wr->send_flags == IBV_SEND_SIGNALED;
-}
 
 INLINED bool is_inline_send(const struct ibv_send_wr *wr)
 {
@@ -431,6 +429,7 @@ APART int post_chain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_READ);
 	if (chain->send_flags & IBV_SEND_INLINE)
 		return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_INLINE_SEND);
+	/* Not through post_plain(), whose call would take a batch of WRITEs over its target. */
 	return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_PLAIN);
 }
 
