@@ -82,8 +82,11 @@ void conn_describe(struct rdmac_conn *conn)
 	if (!conn->entry.owner || !conn->client->linked)
 		return;
 	conn->described = true;
-	/* A request is in no ledger, so a new daemon must learn whom to send the refusal to. */
-	if (!closed || (conn->end.role == ROLE_ACCEPTOR && !conn->accepted))
+	/*
+	 * A request enters the state file only when a daemon hears of its accept. A new daemon must
+	 * learn whom to send the close to, or it would take the dialler's repeat for a new request.
+	 */
+	if (!closed || (conn->end.role == ROLE_ACCEPTOR && !conn->generation))
 		describe_open(conn);
 	if (closed)
 		describe_closed(conn);

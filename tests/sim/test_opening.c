@@ -235,6 +235,66 @@ static void so_it_does_after_its_library_registers_again(void)
 	memset(here->ledger, 0, sizeof(here->ledger));
 }
 
+/* The server's daemon dies with the request unanswered, and so never hears of the accept. */
+static struct rdmac_conn *accept_without_daemon(struct rdmac_conn **accepted)
+{
+	struct rdmac_request *request;
+	struct rdmac_conn *conn;
+
+	actor_set(client, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
+	conn = actor_dial(client, THERE, PORT);
+	world_run(SECOND);
+	CHECK(!rdmac_next_request(server->listener, 0, &request));
+	daemon_kill(there);
+	world_run(MOMENT);
+	CHECK(!rdmac_accept_start(request, server->options, accepted));
+	return conn;
+}
+
+static void expect_no_second_request(struct rdmac_conn *conn)
+{
+	struct rdmac_request *request;
+
+	daemon_start(there);
+	world_run(5 * SECOND);
+	CHECK(rdmac_next_request(server->listener, 0, &request) == -EAGAIN);
+	CHECK(conn->state == RDMAC_CLOSED && conn->ending.remote);
+}
+
+static void accept_aborted_without_daemon_is_not_offered_again(void)
+{
+	struct rdmac_conn *accepted, *conn = accept_without_daemon(&accepted);
+
+	CHECK(!rdmac_abort(accepted));
+	expect_no_second_request(conn);
+	CHECK(conn->ending.reason == REASON_ABORTED);
+}
+
+static void accept_timed_out_without_daemon_is_not_offered_again(void)
+{
+	struct rdmac_conn *accepted, *conn;
+
+	actor_set(server, RDMAC_OPT_TIMEOUT_MS, 500);
+	conn = accept_without_daemon(&accepted);
+	expect_closed(accepted, -EHOSTDOWN, "rdmad");
+	rdmac_conn_free(accepted);
+	expect_no_second_request(conn);
+}
+
+static void aborted_accept_is_remembered_through_a_second_restart(void)
+{
+	struct rdmac_conn *accepted, *conn = accept_without_daemon(&accepted);
+
+	CHECK(!rdmac_abort(accepted));
+	daemon_kill(here);
+	daemon_start(there);
+	world_run(SECOND);
+	CHECK(!accepted->entry.owner && conn->state == RDMAC_CONNECTING);
+	daemon_kill(there);
+	daemon_start(here);
+	expect_no_second_request(conn);
+}
+
 static void small_probe_goes_only_after_a_sign_of_trouble(void)
 {
 	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
@@ -269,6 +329,9 @@ static void run(uint64_t seed)
 		refill_keeps_to_the_window_of_the_host,
 		accept_ends_when_its_dialler_has_vanished,
 		so_it_does_after_its_library_registers_again,
+		accept_aborted_without_daemon_is_not_offered_again,
+		accept_timed_out_without_daemon_is_not_offered_again,
+		aborted_accept_is_remembered_through_a_second_restart,
 		small_probe_goes_only_after_a_sign_of_trouble,
 	};
 
