@@ -1,7 +1,7 @@
 # What the library, the daemon and rdmactl share. system.c stands apart because the simulation
 # replaces it.
 common_sources = files(
-  'util/list.c', 'util/outbox.c', 'util/table.c', 'util/util.c',
+  'util/list.c', 'util/outbox.c', 'util/table.c', 'util/timer.c', 'util/util.c',
   'wire/address.c', 'wire/broker.c', 'wire/codec.c', 'wire/fault.c', 'wire/link.c',
   'wire/record.c', 'wire/types.c',
   'verbs/qp.c', 'verbs/selftest.c')

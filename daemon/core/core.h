@@ -6,9 +6,9 @@
 
 #include "daemon/core/limits.h"
 #include "daemon/core/settings.h"
-#include "daemon/core/timer.h"
 #include "lib/util/list.h"
 #include "lib/util/table.h"
+#include "lib/util/timer.h"
 #include "lib/wire/link.h"
 #include "lib/wire/record.h"
 

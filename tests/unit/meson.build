@@ -8,7 +8,7 @@ unit_tests = {
   'outbox': [],
   'rails': files('../../daemon/core/rails.c'),
   'survey': files('../../daemon/core/rails.c', '../../daemon/survey.c'),
-  'timer': files('../../daemon/core/timer.c'),
+  'timer': [],
   'wire_messages': [],
   'wire_properties': [],
 }

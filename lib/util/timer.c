@@ -1,4 +1,4 @@
-#include "daemon/core/timer.h"
+#include "lib/util/timer.h"
 
 #include "lib/util/system.h"
 
