@@ -223,6 +223,7 @@ static int group_new(struct rdmac *client, const struct rdmac_options *options,
 		return error;
 	}
 	group->client = client;
+	group->domain_named = options && options->domain;
 	group->epoll = -1;
 	pthread_mutex_init(&group->lock, NULL);
 	list_init(&group->node);

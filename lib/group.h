@@ -45,6 +45,7 @@ struct rdmac_group {
 	struct list node;
 	struct rdmac_options options;
 	unsigned int users;
+	bool domain_named; /* by its options; otherwise it got the default domain */
 
 	pthread_mutex_t lock;
 	struct list devices, shards;

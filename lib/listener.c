@@ -5,6 +5,7 @@
 
 #include "lib/conn.h"
 #include "lib/error.h"
+#include "lib/group.h"
 #include "lib/util/system.h"
 #include "lib/watch.h"
 
@@ -270,20 +271,40 @@ const void *rdmac_request_private_data(struct rdmac_request *request, size_t *si
 	return request ? request->conn.peer_data.bytes : NULL;
 }
 
+/*
+ * An accept's options replace the listener's, which the request holds, with two exceptions. The
+ * listener decides whether the peer is plain. And its domain isolates the peer, so the connection
+ * leaves that only for a domain that the application has named.
+ */
+static int replace_options(struct rdmac_conn *conn, struct rdmac_options options)
+{
+	const struct rdmac_group *group = options.group;
+	struct rdmac_options held;
+	int error;
+
+	if (!options.domain && !group)
+		options.domain = conn->options.domain;
+	else if (!options.domain && !group->domain_named &&
+		 conn->options.domain != conn->client->default_domain)
+		return error_set(
+			-EINVAL,
+			"the group is in the default domain and the listener is not: make the group in the listener's domain, or name the default domain in the accept's options");
+	error = options_hold(&held, &options, conn->client);
+	if (error)
+		return error;
+	held.value[RDMAC_OPT_PLAIN] = conn->options.value[RDMAC_OPT_PLAIN];
+	options_release(&conn->options);
+	conn->options = held;
+	return 0;
+}
+
 static int accept_conn(struct rdmac_conn *conn, const struct rdmac_options *options, bool waits,
 		       struct rdmac_conn **out)
 {
-	struct rdmac_options held;
-	int error = options ? options_hold(&held, options, conn->client) : 0;
+	int error = options ? replace_options(conn, *options) : 0;
 
 	if (error)
 		return error;
-	if (options) {
-		options_release(&conn->options);
-		held.value[RDMAC_OPT_PLAIN] =
-			conn->options.value[RDMAC_OPT_PLAIN]; /* the listener decides */
-		conn->options = held;
-	}
 	if (conn->state == RDMAC_CLOSED) {
 		error = conn_error(conn);
 		conn_abandon(conn, REASON_NONE);

@@ -25,7 +25,12 @@ int rdmac_listener_fd(struct rdmac_listener *listener);
 
 *rdmac_listen*() takes a port. Ports are rdmad's own, apart from TCP's and the
 CM's, unless *RDMAC_OPT_PLAIN* asks for the CM's. Port 0 picks a free one, which
-*rdmac_listener_port*() returns. The options are also the defaults of the connections that it accepts.
+*rdmac_listener_port*() returns.
+
+The listener itself uses the source address, *RDMAC_OPT_BACKLOG*,
+*RDMAC_OPT_TIMEOUT_MS* and *RDMAC_OPT_PLAIN*. An accept with NULL options takes
+all of the listener's. An accept with its own takes only the domain and
+*RDMAC_OPT_PLAIN*; see *rdmac_next_request*(3).
 
 *rdmac_listen_start*() does not wait. A failure makes the listener's fd readable,
 and comes from *rdmac_next_request*(3).

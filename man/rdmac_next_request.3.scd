@@ -40,9 +40,18 @@ otherwise 0.
 size. Both last as long as the request. The bytes are the peer's own: check
 them before trusting or printing them.
 
-*rdmac_accept*() returns once a probed QP is ready. With NULL options, the
-listener's apply. *rdmac_accept_start*() does not wait: *RDMAC_EVENT_UP* or
-*RDMAC_EVENT_CLOSED* follows.
+*rdmac_accept*() returns once a probed QP is ready. *rdmac_accept_start*() does
+not wait: *RDMAC_EVENT_UP* or *RDMAC_EVENT_CLOSED* follows.
+
+With NULL options, all of the listener's apply. Other options replace them, so
+what they leave unset has the library's default: that includes the group, the
+device, the private data and *RDMAC_OPT_MANAGED*. There are two exceptions.
+*RDMAC_OPT_PLAIN* is always the listener's. The listener's domain is kept,
+unless the options name a domain, or a group that was made with one.
+
+A group that was made without a domain is in the default domain. If the listener
+is in another, an accept into that group fails with *-EINVAL*, unless its
+options name the default domain too.
 
 *rdmac_reject*() refuses, with up to *RDMAC_PRIVATE_DATA_MAX* bytes for the
 dialler.

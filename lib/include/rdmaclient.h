@@ -160,8 +160,12 @@ const char *rdmac_request_peer(struct rdmac_request *request);
 int rdmac_request_managed(struct rdmac_request *request);
 const void *rdmac_request_private_data(struct rdmac_request *request, size_t *size);
 /*
- * With NULL options, the listener's apply. These three free the request, also when they fail,
- * except that it stays valid after -EINVAL.
+ * With NULL options, all of the listener's apply. Other options replace them, group and device
+ * included, except for RDMAC_OPT_PLAIN and the domain. The listener's domain is kept unless they
+ * name a domain, or a group that was made with one. -EINVAL: they name only a group that was made
+ * without a domain, and the listener is not in the default domain.
+ *
+ * These three free the request, also when they fail, except that it stays valid after -EINVAL.
  */
 int rdmac_accept(struct rdmac_request *request, const struct rdmac_options *options,
 		 struct rdmac_conn **conn);
