@@ -8,7 +8,6 @@
 
 #include "lib/agent.h"
 #include "lib/error.h"
-#include "lib/generation.h"
 #include "lib/managed/keys.h"
 #include "lib/util/system.h"
 
@@ -123,6 +122,8 @@ int domain_get_pd(struct rdmac_domain *domain, const char *device, struct domain
 	}
 	pd->serial = ++domain->pds_made;
 	list_init(&pd->node);
+	list_init(&pd->generations);
+	list_init(&pd->group_devices);
 	list_append(&domain->pds, &pd->node);
 	*out = pd;
 	return scratch_pd_open(&pd->verbs, pd->device->context);
@@ -179,8 +180,8 @@ static int domain_free(struct rdmac_domain *domain)
 		return error_set(-EINVAL, "the default domain is freed with its client");
 	if (domain->users)
 		return error_set(-EBUSY, "a connection, listener or group still uses the domain");
-	list_each(generation, &client->generations, struct rdmac_lease, node)
-		if (generation->domain == domain)
+	list_each(pd, &domain->pds, struct domain_pd, node)
+		if (!list_empty(&pd->generations))
 			return error_set(-EBUSY, "a lease in the domain is still held");
 	if (keys_in_use(domain))
 		return error_set(-EBUSY, "memory is still registered in the domain");

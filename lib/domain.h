@@ -21,6 +21,7 @@ struct device {
 struct domain_pd {
 	struct list node;
 	struct device *device;
+	struct list generations, group_devices; /* that use it */
 	uint64_t serial;
 	struct scratch_pd verbs;
 	struct key_table *keys; /* once managed mode has used it */

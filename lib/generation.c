@@ -65,6 +65,7 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 
 	if (error)
 		return error;
+	list_append(&generation->pd->generations, &generation->pd_node);
 	error = generation->group
 			? group_reserve(generation, &attr)
 			: make_private_cqs(generation, options->value[RDMAC_OPT_SINGLE_CQ], &attr);
@@ -100,6 +101,7 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 	generation->over_fd = generation->epoll = -1;
 	generation->deadline = NEVER;
 	list_init(&generation->node);
+	list_init(&generation->pd_node);
 	list_init(&generation->watch_node);
 	list_init(&generation->service_node);
 	list_init(&generation->attention_node);
@@ -267,6 +269,7 @@ void generation_destroy(struct rdmac_lease *generation)
 		close(generation->epoll);
 	notifier_close(&generation->over_notifier);
 	list_remove(&generation->node);
+	list_remove(&generation->pd_node);
 	list_remove(&generation->watch_node);
 	list_remove(&generation->service_node);
 	conn_put(generation->conn);

@@ -26,7 +26,7 @@ enum stage {
 struct rdmac_lease {
 	struct rdmac *client;
 	struct rdmac_conn *conn;
-	struct list node, watch_node, service_node;
+	struct list node, pd_node, watch_node, service_node;
 	struct id id; /* the connection's when this was made: a redial changes it */
 	uint32_t attempt, number;
 	enum stage stage;

@@ -19,6 +19,7 @@ static void device_free(struct group_device *device)
 	if (device->channel)
 		ibv_destroy_comp_channel(device->channel);
 	list_remove(&device->node);
+	list_remove(&device->pd_node);
 	free(device);
 }
 
@@ -35,7 +36,12 @@ static int device_open(struct rdmac_group *group, struct group_device *device)
 		if (!device->srq)
 			return verbs_errno();
 	}
-	return group->epoll < 0 ? 0 : epoll_listen(group->epoll, device->channel->fd);
+	group_lock_leaving_lanes(group);
+	error = group->epoll < 0 ? 0 : epoll_listen(group->epoll, device->channel->fd);
+	if (!error)
+		list_append(&group->devices, &device->node);
+	group_unlock(group);
+	return error;
 }
 
 static int device_get(struct rdmac_group *group, struct domain_pd *pd, struct group_device **out)
@@ -52,15 +58,30 @@ static int device_get(struct rdmac_group *group, struct domain_pd *pd, struct gr
 	if (!device)
 		return -ENOMEM;
 	device->pd = pd;
+	device->group = group;
 	list_init(&device->node);
+	list_init(&device->pd_node);
 	error = device_open(group, device);
 	if (error) {
 		device_free(device);
 		return error;
 	}
-	list_append(&group->devices, &device->node);
+	list_append(&pd->group_devices, &device->pd_node);
 	*out = device;
 	return 0;
+}
+
+static struct shard *shard_with_room(struct rdmac_group *group, const struct group_device *device,
+				     unsigned int slots)
+{
+	struct shard *found = NULL;
+
+	group_lock_leaving_lanes(group); /* polling reorders the list */
+	list_each(shard, &group->shards, struct shard, node)
+		if (!found && shard->device == device && shard->room >= slots)
+			found = shard;
+	group_unlock(group);
+	return found;
 }
 
 static int shard_get(struct rdmac_group *group, struct group_device *device, unsigned int slots,
@@ -71,14 +92,13 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	unsigned int most = device->pd->device->cq_size_max;
 	unsigned int size = MAX(2 * device->last_shard_size + 1, SHARD_FIRST);
 	unsigned int recent = group->is_private ? 1 : RECENT_MEMBERS;
-	struct shard *shard;
+	struct shard *shard = shard_with_room(group, device, slots);
 	int error;
 
-	list_each(known, &group->shards, struct shard, node)
-		if (known->device == device && known->room >= slots) {
-			*out = known;
-			return 0;
-		}
+	if (shard) {
+		*out = shard;
+		return 0;
+	}
 	if (shared + slots > most)
 		return -EINVAL;
 	/* An old generation keeps its place until the next is ready. */
@@ -98,7 +118,9 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	shard->room = size - shared;
 	device->last_shard_size = size;
 	list_init(&shard->node);
+	group_lock(group);
 	list_append(&group->shards, &shard->node);
+	group_unlock(group);
 	*out = shard;
 	return 0;
 }
@@ -108,20 +130,17 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 	unsigned int slots = attr->cap.max_send_wr + attr->cap.max_recv_wr + MARKERS;
 	struct rdmac_group *group = generation->group;
 	struct group_device *device;
-	int error;
+	int error = device_get(group, generation->pd, &device);
 
-	group_lock(group);
-	error = device_get(group, generation->pd, &device);
 	if (!error)
 		error = shard_get(group, device, slots, &generation->shard);
-	if (!error) {
-		generation->shard->room -= slots;
-		generation->slots = slots;
-		attr->send_cq = attr->recv_cq = generation->shard->cq;
-		attr->srq = device->srq;
-	}
-	group_unlock(group);
-	return error;
+	if (error)
+		return error;
+	generation->shard->room -= slots;
+	generation->slots = slots;
+	attr->send_cq = attr->recv_cq = generation->shard->cq;
+	attr->srq = device->srq;
+	return 0;
 }
 
 int group_join(struct rdmac_lease *generation)
@@ -149,53 +168,57 @@ void group_leave(struct rdmac_lease *generation)
 	group_unlock(generation->group);
 }
 
-static void mute(const struct rdmac_group *group, const struct group_device *device)
+static void mute(const struct group_device *device)
 {
-	if (group->epoll >= 0)
-		epoll_ctl(group->epoll, EPOLL_CTL_DEL, device->channel->fd, NULL);
+	if (device->group->epoll >= 0)
+		epoll_ctl(device->group->epoll, EPOLL_CTL_DEL, device->channel->fd, NULL);
 }
 
-static void drop_device(struct rdmac_group *group, struct group_device *device)
+static void drop_device(struct group_device *device)
 {
-	list_each(shard, &group->shards, struct shard, node) {
-		if (shard->device != device)
-			continue;
+	struct rdmac_group *group = device->group;
+	struct list shards;
+
+	list_init(&shards);
+	group_lock(group);
+	list_each(shard, &group->shards, struct shard, node)
+		if (shard->device == device)
+			list_append(&shards, &shard->node);
+	list_remove(&device->node);
+	mute(device); /* a forked child's copy of the fd would keep it in the set */
+	group_unlock(group);
+
+	list_each(shard, &shards, struct shard, node) {
 		ibv_destroy_cq(shard->cq);
-		list_remove(&shard->node);
 		free(shard);
 	}
-	mute(group, device); /* a forked child's copy of the fd would keep it in the set */
 	device_free(device);
 }
 
-void group_mute_pd(const struct rdmac_group *group, const struct domain_pd *pd)
+void groups_mute_pd(const struct domain_pd *pd)
 {
-	list_each(device, &group->devices, struct group_device, node)
-		if (device->pd == pd)
-			mute(group, device);
+	list_each(device, &pd->group_devices, struct group_device, pd_node)
+		mute(device);
 }
 
-bool group_pins_pd(const struct rdmac_group *group, const struct domain_pd *pd)
+bool groups_pin_pd(const struct domain_pd *pd)
 {
-	list_each(device, &group->devices, struct group_device, node)
-		if (device->pd == pd && device->srq_given_out)
+	list_each(device, &pd->group_devices, struct group_device, pd_node)
+		if (device->srq_given_out)
 			return true;
 	return false;
 }
 
-void group_drop_pd(struct rdmac_group *group, const struct domain_pd *pd)
+void groups_drop_pd(const struct domain_pd *pd)
 {
-	group_lock(group);
-	list_each(device, &group->devices, struct group_device, node)
-		if (device->pd == pd)
-			drop_device(group, device);
-	group_unlock(group);
+	list_each(device, &pd->group_devices, struct group_device, pd_node)
+		drop_device(device);
 }
 
 void group_destroy(struct rdmac_group *group)
 {
 	list_each(device, &group->devices, struct group_device, node)
-		drop_device(group, device);
+		drop_device(device);
 	if (group->epoll >= 0)
 		close(group->epoll);
 	notifier_close(&group->backlog_notifier);
@@ -265,14 +288,20 @@ int rdmac_group_new(struct rdmac *client, const struct rdmac_options *options,
 	return error ? error : client_leave(client, group_new(client, options, group));
 }
 
+static bool has_lease(const struct shard *shard)
+{
+	for (const struct table_entry *entry = shard->members.head; entry; entry = entry->hh.next)
+		if (((const struct rdmac_lease *)entry->owner)->leases)
+			return true;
+	return false;
+}
+
 static int group_free(struct rdmac_group *group)
 {
-	struct list *generations = &group->client->generations;
-
 	if (group->users)
 		return error_set(-EBUSY, "a connection or listener still uses the group");
-	list_each(generation, generations, struct rdmac_lease, node)
-		if (generation->group == group && generation->leases)
+	list_each(shard, &group->shards, struct shard, node)
+		if (has_lease(shard))
 			return error_set(-EBUSY, "a lease in the group is still held");
 	group_destroy_with_members(group);
 	return 0;
@@ -297,9 +326,7 @@ static int group_srq(struct rdmac_group *group, const char *name, struct ibv_srq
 	error = domain_get_pd(group->options.domain, name, &pd);
 	if (error)
 		return error_cannot(error, "make a PD on that device");
-	group_lock(group);
 	error = device_get(group, pd, &device);
-	group_unlock(group);
 	if (error)
 		return error_cannot(error, "make an SRQ on that device");
 	device->srq_given_out = true;

@@ -4,6 +4,9 @@
  *
  * The agent must poll too, for its probes and markers. What it finds of the application's goes to
  * the backlog, which the application's poll empties before it touches the hardware.
+ *
+ * Devices and shards are added and removed with both the client's lock and the group's. Their CQs
+ * and SRQs are made and destroyed without the group's, so that no post or poll waits for that.
  */
 #pragma once
 
@@ -27,7 +30,8 @@ static inline struct rdmac_lease **shard_recent(struct shard *shard, uint32_t qp
 }
 
 struct group_device {
-	struct list node;
+	struct list node, pd_node;
+	struct rdmac_group *group;
 	struct domain_pd *pd;
 	struct ibv_comp_channel *channel;
 	struct ibv_srq *srq;
@@ -87,11 +91,11 @@ int group_new_private(struct rdmac_conn *conn);
 void group_destroy(struct rdmac_group *group);
 void group_destroy_with_members(struct rdmac_group *group);
 /* The channel of a device that has been cut off is always ready, and would end every sleep. */
-void group_mute_pd(const struct rdmac_group *group, const struct domain_pd *pd);
-/* Whether the application may be using an SRQ of the group's on that PD. */
-bool group_pins_pd(const struct rdmac_group *group, const struct domain_pd *pd);
+void groups_mute_pd(const struct domain_pd *pd);
+/* Whether the application may be using a group's SRQ on that PD. */
+bool groups_pin_pd(const struct domain_pd *pd);
 /* No generation may be left on that PD. */
-void group_drop_pd(struct rdmac_group *group, const struct domain_pd *pd);
+void groups_drop_pd(const struct domain_pd *pd);
 
 /* group_poll.c. The same. */
 struct tally group_peek(struct rdmac_lease *generation);

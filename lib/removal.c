@@ -10,44 +10,34 @@
 #define LOOK_INTERVAL (500 * MSEC)
 #define RELEASE_INTERVAL (50 * MSEC)
 
-/* Ending one generation may destroy it and others, so each search starts from the top. */
-static bool end_one_generation(struct rdmac *client, const struct device *device)
+/* Ending one generation may destroy it and others, which then leave whichever list they are in. */
+static void end_generations(struct domain_pd *pd)
 {
-	list_each(conn, &client->conns, struct rdmac_conn, node) {
-		if (conn->candidate && conn->candidate->pd->device == device) {
+	struct rdmac_lease *generation;
+	struct list round;
+
+	list_init(&round);
+	list_move_all(&round, &pd->generations);
+	while ((generation = list_pop(&round, struct rdmac_lease, pd_node))) {
+		struct rdmac_conn *conn = generation->conn;
+
+		list_append(&pd->generations, &generation->pd_node);
+		if (generation == conn->candidate)
 			conn_fail_candidate(conn, FAULT(REASON_DEVICE_REMOVED));
-			return true;
-		}
-		if (conn->current && conn->current->pd->device == device) {
+		else if (generation == conn->current)
 			conn_lose_device(conn);
-			return true;
-		}
 	}
-	return false;
 }
 
-static bool has_generations(const struct rdmac *client, const struct domain_pd *pd)
+static bool release_pd(struct domain_pd *pd)
 {
-	list_each(generation, &client->generations, struct rdmac_lease, node)
-		if (generation->pd == pd)
-			return true;
-	return false;
-}
-
-static bool release_pd(struct rdmac *client, struct domain_pd *pd)
-{
-	bool pinned = pd->pinned;
-
-	if (has_generations(client, pd))
+	end_generations(pd);
+	if (!list_empty(&pd->generations))
 		return false;
-	list_each(group, &client->groups, struct rdmac_group, node) {
-		group_mute_pd(group, pd);
-		pinned |= group_pins_pd(group, pd);
-	}
-	if (pinned)
+	groups_mute_pd(pd);
+	if (pd->pinned || groups_pin_pd(pd))
 		return false;
-	list_each(group, &client->groups, struct rdmac_group, node)
-		group_drop_pd(group, pd);
+	groups_drop_pd(pd);
 	return !domain_pd_free(pd);
 }
 
@@ -55,12 +45,10 @@ static bool release(struct rdmac *client, struct device *device)
 {
 	bool unused = true;
 
-	while (end_one_generation(client, device))
-		continue;
 	list_each(domain, &client->domains, struct rdmac_domain, node)
 		list_each(pd, &domain->pds, struct domain_pd, node)
 			if (pd->device == device)
-				unused &= release_pd(client, pd);
+				unused &= release_pd(pd);
 	if (unused)
 		device_close(device);
 	return unused;

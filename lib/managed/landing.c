@@ -8,7 +8,8 @@
 #define PLACES 32
 
 struct landing_page {
-	struct list node;
+	struct list node; /* in its table's landings, unless it is full */
+	struct key_table *table;
 	struct ibv_mr *mr;
 	uint32_t taken; /* a bit for each place */
 };
@@ -41,14 +42,13 @@ void pages_free(struct ibv_mr *mr)
 
 static int page_with_room(struct domain_pd *pd, struct landing_page **out)
 {
-	struct landing_page *page;
+	struct landing_page *page = list_first(&pd->keys->landings, struct landing_page, node);
 	int error;
 
-	list_each(known, &pd->keys->landings, struct landing_page, node)
-		if (known->taken != UINT32_MAX) {
-			*out = known;
-			return 0;
-		}
+	if (page) {
+		*out = page;
+		return 0;
+	}
 	page = calloc(1, sizeof(*page));
 	if (!page)
 		return -ENOMEM;
@@ -58,6 +58,7 @@ static int page_with_room(struct domain_pd *pd, struct landing_page **out)
 		free(page);
 		return error;
 	}
+	page->table = pd->keys;
 	list_init(&page->node);
 	list_append(&pd->keys->landings, &page->node);
 	*out = page;
@@ -74,6 +75,8 @@ int landing_take(struct domain_pd *pd, struct landing *landing)
 		return error;
 	place = __builtin_ctz(~page->taken);
 	page->taken |= 1U << place;
+	if (page->taken == UINT32_MAX)
+		list_remove(&page->node);
 	*landing = (struct landing){ page, (uint64_t *)page->mr->addr + place * KEYS_PER_LOOKUP,
 				     page->mr->lkey };
 	return 0;
@@ -86,7 +89,7 @@ static void page_free(struct landing_page *page)
 	free(page);
 }
 
-/* The last page stays, so that a program with one connection at a time registers it only once. */
+/* The last page with room stays, so that one connection after another registers it only once. */
 void landing_give_back(struct landing *landing)
 {
 	struct landing_page *page = landing->page;
@@ -94,6 +97,8 @@ void landing_give_back(struct landing *landing)
 	if (!page)
 		return;
 	landing->page = NULL;
+	if (page->taken == UINT32_MAX)
+		list_append(&page->table->landings, &page->node);
 	page->taken &= ~(1U << (landing->words - (uint64_t *)page->mr->addr) / KEYS_PER_LOOKUP);
 	if (!page->taken && page->node.next != page->node.prev)
 		page_free(page);
