@@ -2,6 +2,9 @@
  * The ledger: a file of fixed-size records under /run, each rewritten in place with one write, so
  * a kill at any moment leaves it whole. Slot 0 holds the format's version and the boot id. The
  * lock on the file keeps a second daemon out.
+ *
+ * The last byte of slot 0 is set while records may be missing: the file was new or damaged, or a
+ * write failed. A daemon that starts with it set waits for every library that is open.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -12,8 +15,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "daemon/core/client.h"
 #include "daemon/daemon.h"
 #include "daemon/log.h"
+#include "daemon/process.h"
 #include "lib/util/system.h"
 
 #define LEDGER_VERSION 1
@@ -25,6 +30,7 @@ struct ledger {
 	int slots; /* in the file, the header's included */
 	int *free_slots;
 	size_t free_count, free_size;
+	bool incomplete, write_failed;
 };
 
 static const uint8_t blank[RECORD_SIZE];
@@ -36,6 +42,19 @@ static int write_slot(struct ledger *ledger, int slot, const void *bytes)
 	if (written == RECORD_SIZE)
 		return 0;
 	return log_error(written < 0 ? -errno : -ENOSPC, "cannot write %s", ledger->path);
+}
+
+static void mark_incomplete(struct ledger *ledger, bool incomplete)
+{
+	if (ledger->incomplete != incomplete &&
+	    pwrite(ledger->fd, &(uint8_t){ incomplete }, 1, RECORD_SIZE - 1) != 1)
+		log_error(-errno, "cannot write %s", ledger->path);
+	ledger->incomplete = incomplete;
+}
+
+static void update_mark(struct ledger *ledger, const struct core *core)
+{
+	mark_incomplete(ledger, ledger->write_failed || core->unrecorded_count);
 }
 
 static bool read_slot(struct ledger *ledger, int slot, void *bytes)
@@ -66,8 +85,9 @@ void io_ledger_write(struct core *core, int *slot, const struct record *record)
 	if (*slot == NO_SLOT)
 		*slot = ledger->free_count ? ledger->free_slots[--ledger->free_count]
 					   : ledger->slots++;
-	if (record_encode(record, bytes) >= 0)
-		write_slot(ledger, *slot, bytes);
+	ledger->write_failed |=
+		record_encode(record, bytes) < 0 || write_slot(ledger, *slot, bytes);
+	update_mark(ledger, core);
 }
 
 void io_ledger_erase(struct core *core, int *slot)
@@ -79,6 +99,18 @@ void io_ledger_erase(struct core *core, int *slot)
 	write_slot(ledger, *slot, blank);
 	note_free(ledger, *slot);
 	*slot = NO_SLOT;
+}
+
+static void await_open_libraries(struct ledger *ledger, struct core *core)
+{
+	int error = process_each_library(client_expect_unrecorded, core);
+
+	if (error)
+		log_error(error, "cannot list the open libraries");
+	if (core->unrecorded_count)
+		log_line("%s is new or incomplete; waiting for %u open libraries to register again",
+			 ledger->path, core->unrecorded_count);
+	update_mark(ledger, core);
 }
 
 void ledger_restore(struct daemon *daemon)
@@ -106,6 +138,8 @@ void ledger_restore(struct daemon *daemon)
 	if (unread)
 		log_line("%u records of %s could not be used; their applications register anew",
 			 unread, ledger->path);
+	if (unread || ledger->incomplete)
+		await_open_libraries(ledger, daemon->core);
 }
 
 static int check_header(struct ledger *ledger, const struct id *boot)
@@ -115,15 +149,19 @@ static int check_header(struct ledger *ledger, const struct id *boot)
 	snprintf(header, sizeof(header), LEDGER_TITLE "%d\nboot %s\n", LEDGER_VERSION,
 		 id_format(boot).text);
 	ledger->slots = 1;
-	if (read_slot(ledger, 0, found) && !strcmp(header, found))
+	if (read_slot(ledger, 0, found) && !strcmp(header, found)) {
+		ledger->incomplete = found[RECORD_SIZE - 1];
 		return 0;
+	}
 	if (!strncmp(found, LEDGER_TITLE, strlen(LEDGER_TITLE)) &&
 	    strtol(found + strlen(LEDGER_TITLE), NULL, 10) > LEDGER_VERSION) {
 		log_line("%s was written by a newer rdmad; run that one, or remove the file",
 			 ledger->path);
 		return -EPROTONOSUPPORT;
 	}
-	/* It is new, or from another boot, and no process of that boot is left. */
+	/* It is new, damaged, or from another boot, of which no process is left. */
+	header[RECORD_SIZE - 1] = 1;
+	ledger->incomplete = true;
 	if (ftruncate(ledger->fd, 0))
 		return log_error(-errno, "cannot empty %s", ledger->path);
 	return write_slot(ledger, 0, header);

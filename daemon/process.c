@@ -182,6 +182,25 @@ static bool is_known_closed(const struct identity *identity)
 	return closed;
 }
 
+int process_each_library(int (*visit)(struct core *core, uint64_t token), struct core *core)
+{
+	static const char name[] = " @" PRESENCE_PREFIX;
+	FILE *sockets = fopen("/proc/self/net/unix", "re");
+	char line[256];
+	int error = 0;
+
+	if (!sockets)
+		return -errno;
+	while (!error && fgets(line, sizeof(line), sockets)) {
+		const char *found = strstr(line, name);
+
+		if (found)
+			error = visit(core, strtoull(found + strlen(name), NULL, 16));
+	}
+	fclose(sockets);
+	return error;
+}
+
 /* In doubt, as when we are out of fds, it lives. */
 bool io_client_alive(struct core *core UNUSED, const struct identity *identity)
 {

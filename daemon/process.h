@@ -5,6 +5,8 @@
 
 #include "lib/wire/record.h"
 
+struct core;
+
 struct process_name {
 	char text[17];
 };
@@ -19,5 +21,7 @@ int process_check_namespace(int caller);
 bool process_is_admin(int socket, gid_t admin);
 /* Readable once the process has exited. A negative errno if there can be none. */
 int process_open(const struct identity *identity);
+/* Calls `visit` for each library that is open in this network namespace, until it fails. */
+int process_each_library(int (*visit)(struct core *core, uint64_t token), struct core *core);
 /* Printable ASCII; empty if it cannot be read. */
 struct process_name process_name(uint32_t pid);

@@ -63,6 +63,7 @@ void client_on_connect(struct rdmac *client)
 	agent_send(client->agent, &(struct broker_message){ .type = BROKER_HELLO,
 							    .version_min = BROKER_VERSION_MIN,
 							    .version_max = BROKER_VERSION_MAX,
+							    .features = BROKER_FEATURES,
 							    .token = client->token });
 }
 

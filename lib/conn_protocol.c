@@ -416,6 +416,18 @@ static void on_stall(struct rdmac_conn *conn, const struct broker_message *messa
 		watch_check(conn->current);
 }
 
+/* A raw connection has nothing to wait for. Its answer shows that this process can make a QP. */
+static void on_pause(struct rdmac_conn *conn, uint32_t attempt)
+{
+	if (conn->state != RDMAC_READY || attempt != conn->attempt)
+		return;
+	if (conn->managed)
+		managed_pause(conn);
+	else
+		conn_tell(conn,
+			  (struct broker_message){ .type = BROKER_QUIET, .attempt = attempt });
+}
+
 static bool wants_redial(const struct rdmac_conn *conn, const struct fault *ending)
 {
 	bool gone = ending->reason == REASON_EXITED || ending->reason == REASON_REBOOTED ||
@@ -496,9 +508,7 @@ void conns_on_message(struct rdmac *client, const struct broker_message *message
 		on_stall(conn, message);
 		break;
 	case BROKER_PAUSE:
-		if (conn->managed && conn->state == RDMAC_READY &&
-		    message->attempt == conn->attempt)
-			managed_pause(conn);
+		on_pause(conn, message->attempt);
 		break;
 	case BROKER_CLOSED:
 		on_closed(conn, message);

@@ -51,7 +51,8 @@ Not fine if any WRITE fails.
 ## reconnect ID | --all
 
 Replace the QPs of one connection, or with *--all* (*-a*) of each that you can
-see, as after a fault. It does not wait. Not fine if one was not ready. A
+see, as after a fault. The old QPs stay until the peer's daemon answers, and the
+command does not wait for that. Not fine if one was not ready. A
 connection accepted from a plain peer is left alone, and counts as not ready.
 
 ## drain DEVICE [--undo] [--timeout SECONDS]

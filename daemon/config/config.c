@@ -50,6 +50,18 @@ void config_override(struct config *config, const struct config_source *source,
 	override(config, "--force-fallback", "force_fallback", source->force_fallback, mistakes);
 }
 
+void config_derive(struct config *config)
+{
+	const struct origin *general = key_origin(key_find("connections", "ack_timeout"), config);
+	struct origin *managed =
+		&config->origins[key_find("connections", "managed_ack_timeout") - keys];
+
+	if (general->text[0] && !managed->text[0]) {
+		config->settings.managed_ack_timeout = config->settings.ack_timeout;
+		*managed = *general;
+	}
+}
+
 static void check_order(const struct config *config, const char *section, usec_t first_time,
 			usec_t max_time, struct mistakes *mistakes)
 {

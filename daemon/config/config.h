@@ -62,6 +62,8 @@ void config_parse(struct config *config, const char *file, const char *text, siz
 		  struct mistakes *mistakes);
 void config_override(struct config *config, const struct config_source *source,
 		     struct mistakes *mistakes);
+/* Gives keys that were not set the value of the key that they follow. */
+void config_derive(struct config *config);
 /* Looks for values that contradict each other. */
 void config_check(const struct config *config, struct mistakes *mistakes);
 /* As a file that reads back the same, with the origin of each value that is not a default. */

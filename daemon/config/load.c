@@ -70,6 +70,7 @@ void config_load(struct config *config, const struct config_source *source,
 	load_file(config, file, !source->file, mistakes);
 	load_drop_ins(config, file, mistakes);
 	config_override(config, source, mistakes);
+	config_derive(config);
 	if (!mistakes->count)
 		config_check(config, mistakes);
 }

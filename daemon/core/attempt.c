@@ -125,9 +125,11 @@ static uint8_t term(uint8_t wished, uint8_t otherwise)
 struct qp_setup connection_retry_terms(const struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
+	uint8_t ack_timeout = conn->terms.mode == MODE_MANAGED ? settings->managed_ack_timeout
+							       : settings->ack_timeout;
 
 	return (struct qp_setup){
-		.ack_timeout = term(conn->terms.ack_timeout, settings->ack_timeout),
+		.ack_timeout = term(conn->terms.ack_timeout, ack_timeout),
 		.retry_count = term(conn->terms.retry_count, settings->retry_count),
 		.rnr_retry = term(conn->terms.rnr_retry, DEFAULT_RNR_RETRY),
 		.rnr_timer = term(conn->terms.rnr_timer, DEFAULT_RNR_TIMER),

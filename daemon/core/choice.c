@@ -139,7 +139,8 @@ static uint64_t score_for_now(const struct candidates *c)
 		is_up(&c->pair),
 		!path || path->state != PATH_DOWN,
 		!is_drained(&c->pair),
-		home && (!path || !path->flaps || path_is_steady(path) ||
+		home && !is_drained(&c->pair) &&
+			(!path || !path->flaps || path_is_steady(path) ||
 			 (same_remote && same_local)),
 		c->home.local && works,
 		same_remote,

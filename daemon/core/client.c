@@ -1,11 +1,14 @@
 #include "daemon/core/client.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "daemon/core/connection.h"
 #include "daemon/core/io.h"
 #include "daemon/core/listener.h"
 #include "daemon/core/quota.h"
+
+#define UNKNOWN_UID UINT32_MAX
 
 void client_send(struct client *client, const struct broker_message *message)
 {
@@ -41,6 +44,7 @@ void client_free(struct client *client)
 	timer_stop(&client->timer);
 	list_remove(&client->node);
 	client->core->client_count -= client->greeted;
+	client->core->unrecorded_count -= client->unrecorded;
 	--*(client->greeted ? &client->user->clients : &client->user->callers);
 	user_put(client->user);
 	free(client);
@@ -65,7 +69,8 @@ static void refuse(struct client *client, struct fault fault)
 static void on_timer(void *owner)
 {
 	struct client *client = owner;
-	bool holds_places = !list_empty(&client->connections) || !list_empty(&client->listeners);
+	bool holds_places = client->unrecorded || !list_empty(&client->connections) ||
+			    !list_empty(&client->listeners);
 
 	if (client->io)
 		client_end(client, REASON_PROTOCOL); /* no hello */
@@ -120,13 +125,17 @@ static void set_greeted(struct client *client)
 	client->core->client_count++;
 }
 
+/* A process may change its uid. That counts only where the kernel cannot name the process. */
+static bool is_same_library(const struct identity *a, const struct identity *b)
+{
+	return a->token == b->token && a->pid == b->pid && a->start_time == b->start_time &&
+	       (a->pid || a->uid == b->uid);
+}
+
 static struct client *client_find(struct core *core, const struct identity *identity)
 {
 	list_each(client, &core->clients, struct client, node)
-		if (client->greeted && client->identity.uid == identity->uid &&
-		    client->identity.pid == identity->pid &&
-		    client->identity.start_time == identity->start_time &&
-		    client->identity.token == identity->token)
+		if (client->greeted && is_same_library(&client->identity, identity))
 			return client;
 	return NULL;
 }
@@ -145,6 +154,30 @@ struct client *client_expect(struct core *core, const struct identity *identity)
 	return client;
 }
 
+int client_expect_unrecorded(struct core *core, uint64_t token)
+{
+	struct client *client;
+
+	if (core->unrecorded_count >= CLIENTS_MAX)
+		return -ENOSPC;
+	client = client_new(core, &(struct identity){ .uid = UNKNOWN_UID, .token = token });
+	if (!client)
+		return -ENOMEM;
+	client->unrecorded = true;
+	core->unrecorded_count++;
+	timer_kick(&client->timer);
+	return 0;
+}
+
+static void forget_unrecorded(struct core *core, uint64_t token)
+{
+	if (!core->unrecorded_count)
+		return;
+	list_each(client, &core->clients, struct client, node)
+		if (client->unrecorded && client->identity.token == token)
+			client_free(client);
+}
+
 struct client *client_accept(struct core *core, void *io, const struct identity *identity)
 {
 	struct client *client = client_new(core, identity);
@@ -156,8 +189,19 @@ struct client *client_accept(struct core *core, void *io, const struct identity 
 	return client;
 }
 
+/* A library stays with the user that opened it, as it would have if its socket had lasted. */
+static void take_user(struct client *client, const struct client *earlier)
+{
+	client->user->callers--;
+	user_put(client->user);
+	client->user = user_hold(earlier->user);
+	client->user->callers++;
+	client->identity.uid = earlier->identity.uid;
+}
+
 static void take_places(struct client *client, struct client *earlier)
 {
+	take_user(client, earlier);
 	list_each(conn, &earlier->connections, struct connection, client_node)
 		connection_unclaim(conn);
 	list_each(conn, &earlier->connections, struct connection, client_node)
@@ -186,6 +230,7 @@ static void on_hello(struct client *client, const struct broker_message *hello)
 	struct client *earlier;
 
 	client->identity.token = hello->token;
+	client->features = hello->features;
 	earlier = client_find(client->core, &client->identity);
 	if (version < MAX(hello->version_min, BROKER_VERSION_MIN))
 		refusal = FAULT(REASON_INCOMPATIBLE);
@@ -208,6 +253,7 @@ static void on_hello(struct client *client, const struct broker_message *hello)
 static void on_synced(struct client *client)
 {
 	client->synced = true;
+	forget_unrecorded(client->core, client->identity.token);
 	list_each(conn, &client->connections, struct connection, client_node)
 		if (conn->phase == PHASE_UNCLAIMED || conn->phase == PHASE_CLOSED)
 			connection_disown(conn, REASON_ABORTED);

@@ -13,7 +13,9 @@ struct client {
 	struct list node, connections, listeners;
 	struct identity identity;
 	struct user *user;
+	uint64_t features; /* from the hello */
 	bool greeted, synced;
+	bool unrecorded;    /* it stands for a library of which only the token is known */
 	bool maybe_foreign; /* the kernel could not say which network namespace it is in */
 	bool slow;	    /* it missed a deadline, and has said nothing since */
 	struct timer timer;
@@ -21,6 +23,11 @@ struct client {
 
 /* Finds or makes the client that a ledger record names. */
 struct client *client_expect(struct core *core, const struct identity *identity);
+/*
+ * For a ledger that lacks records: that library is open, and may hold any connection. Until it has
+ * registered or closed, no peer is told that an id is unknown.
+ */
+int client_expect_unrecorded(struct core *core, uint64_t token);
 /* Its connections must be gone already. Its listeners stay in the ledger. */
 void client_free(struct client *client);
 

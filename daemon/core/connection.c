@@ -139,6 +139,7 @@ static void stop_everything(struct connection *conn)
 	if (conn->plain)
 		plain_stop(conn);
 	connection_end_pause(conn);
+	conn->move.step = MOVE_NONE;
 	list_remove(&conn->move.node);
 	list_remove(&conn->speaker_node);
 	timer_stop(&conn->move.timer);

@@ -34,13 +34,26 @@ enum approach {
 	APPROACH_DIRECT,   /* directly, by a route of its own */
 };
 
-/* A planned end of the generation. */
+enum move_step {
+	MOVE_NONE,
+	MOVE_ASKING_PEER,
+	MOVE_ASKING_LIBRARY,
+	MOVE_RECONNECTING,
+};
+
+/* Ending a generation whose QPs are still live: see moves.c. */
 struct move {
-	struct list node;   /* in its peer's displaced or moving */
-	enum reason reason; /* set while both ends are being paused */
-	bool quiet, peer_quiet, peer_asked;
-	usec_t not_before;
+	struct list node; /* in its peer's displaced or moving */
+	enum move_step step;
+	bool urgent, requested;
+	bool paced; /* it counts towards MOVES_AT_ONCE */
+	usec_t urgent_since;
+	usec_t not_before; /* for a planned move */
 	struct timer timer;
+
+	/* The peer's PAUSE: until when it can use an answer, and the link that it came by. */
+	usec_t answer_until;
+	struct address asked_at, asked_from;
 };
 
 struct connection {
@@ -156,6 +169,8 @@ void connection_on_retry(void *conn);
 void connection_review(struct connection *conn);
 void connection_take_turn(struct connection *conn);
 void connection_on_progress(struct connection *conn, const struct broker_message *message);
+/* Why its local rail does not carry its generation now. No reason if it does. */
+struct fault connection_rail_fault(const struct connection *conn);
 void connection_check_rail(struct connection *conn);
 void connection_path_up(struct connection *conn);
 void connection_path_down(struct connection *conn);
@@ -168,9 +183,12 @@ void connection_review_place(struct connection *conn);
 void peer_move_connections(void *peer);
 /* -ENOTCONN unless it is ready. */
 int connection_reconnect(struct connection *conn);
-void connection_on_pause(struct connection *conn, const struct link_message *message);
+void connection_on_pause(struct connection *conn, const struct link *link,
+			 const struct link_message *message);
 void connection_on_quiet(struct connection *conn, uint32_t attempt, bool remote);
 void connection_on_move_timer(void *conn);
+/* The path that a planned move left, if attempts on the new one keep failing. Otherwise NULL. */
+struct path *connection_path_to_return_to(struct connection *conn);
 /* Its generation is over, by a move or not. */
 void connection_end_pause(struct connection *conn);
 

@@ -56,6 +56,7 @@ struct core {
 	struct table user_table, search_table;
 	unsigned int window;	 /* connections' handshakes under way */
 	struct table link_table; /* a link that we dialled to each address, once it has a peer */
+	unsigned int unrecorded_count; /* clients that may hold what the ledger does not show */
 	unsigned int client_count, link_count, peer_count, connection_count, ping_count;
 };
 

@@ -93,11 +93,17 @@ static bool expects_answer(const struct link_message *message)
 	       message->type == LINK_STATE || message->type == LINK_OFFER;
 }
 
+/* Whether a library that has yet to register might hold an id that this daemon does not know. */
+static bool awaits_libraries(const struct core *core)
+{
+	return core_is_starting(core) || core->unrecorded_count;
+}
+
 static void receive_unknown(struct link *link, const struct link_message *message)
 {
 	if (message->type == LINK_CLOSE)
 		reply(link, message, LINK_CLOSE_ACK, FAULT(REASON_NONE));
-	else if (expects_answer(message) && !message->early && !core_is_starting(link->core))
+	else if (expects_answer(message) && !message->early && !awaits_libraries(link->core))
 		reply(link, message, LINK_CLOSE, FAULT(REASON_FORGOTTEN));
 }
 
@@ -144,7 +150,7 @@ static void receive_open(struct connection *conn, struct link *link,
 		connection_on_offer(conn, link, message);
 		break;
 	case LINK_PAUSE:
-		connection_on_pause(conn, message);
+		connection_on_pause(conn, link, message);
 		break;
 	case LINK_QUIET:
 		connection_on_quiet(conn, message->attempt, true);

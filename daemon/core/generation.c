@@ -66,10 +66,8 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 		connection_close(conn, fault, false);
 		return;
 	}
-	if (conn->plain) {
+	if (conn->plain)
 		plain_stop(conn);
-		timer_stop(&conn->move.timer); /* a reconnect has no peer whose moves to pace */
-	}
 	connection_learn_approach(conn, &fault);
 	connection_end_attempt(conn);
 	if (conn->phase == PHASE_READY)
@@ -86,17 +84,30 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 	}
 }
 
-void connection_check_rail(struct connection *conn)
+struct fault connection_rail_fault(const struct connection *conn)
 {
 	const struct inventory *ours = &conn->core->inventory;
 	const struct binding *binding = &conn->binding;
+	struct fault fault =
+		inventory_check(ours, &binding->local, binding->device, binding->stamp);
+
+	if (!fault.reason && rails_find(&ours->rails, &binding->local)->mtu < binding->mtu)
+		fault = FAULT(REASON_MTU_REDUCED);
+	return fault;
+}
+
+void connection_check_rail(struct connection *conn)
+{
 	struct fault fault;
 
 	if (conn->phase != PHASE_READY)
 		return;
-	fault = inventory_check(ours, &binding->local, binding->device, binding->stamp);
-	if (!fault.reason && rails_find(&ours->rails, &binding->local)->mtu < binding->mtu)
-		fault = FAULT(REASON_MTU_REDUCED);
+	fault = connection_rail_fault(conn);
+	/* A QP can outlast these two, so a managed one is left for moves.c to end when it is safe.
+	 */
+	if (conn->terms.mode == MODE_MANAGED &&
+	    (fault.reason == REASON_LINK_DOWN || fault.reason == REASON_MTU_REDUCED))
+		return;
 	if (fault.reason)
 		connection_fail(conn, conn->attempt, fault);
 }
@@ -131,15 +142,13 @@ void connection_path_up(struct connection *conn)
 {
 	if (conn->phase != PHASE_READY)
 		return;
-	if (conn->binding.mtu > conn->path->mtu && connection_is_dialler(conn)) {
-		connection_fail(conn, conn->attempt, FAULT(REASON_MTU_REDUCED));
-		return;
-	}
 	/* A library may have heard of a stall from the daemon before this one. */
 	if (!conn->stalled)
 		connection_tell(conn, (struct broker_message){ .type = BROKER_STALL,
 							       .attempt = conn->attempt });
 	set_stalled(conn, false);
+	if (conn->binding.mtu > conn->path->mtu)
+		connection_review_place(conn);
 }
 
 /* A ready connection is left alone: RC's own retries may yet ride the outage out. */
@@ -203,7 +212,7 @@ void connection_take_turn(struct connection *conn)
 void connection_on_retry(void *owner)
 {
 	struct connection *conn = owner;
-	struct path *path = conn->path;
+	struct path *path = conn->path, *earlier;
 
 	if (conn->plain)
 		plain_dial(conn);
@@ -212,8 +221,11 @@ void connection_on_retry(void *owner)
 	if (conn->plain || !wants_turn(conn))
 		return;
 	errno = 0; /* only this tells a path that could not be made from there being none */
-	if (!path || path->state != PATH_UP || path_is_drained(path) ||
-	    choice_is_open(&conn->terms, &conn->binding))
+	earlier = connection_path_to_return_to(conn);
+	if (earlier)
+		path = earlier;
+	else if (!path || path->state != PATH_UP || path_is_drained(path) ||
+		 choice_is_open(&conn->terms, &conn->binding))
 		path = choose_path(conn->peer, &conn->terms, &conn->binding);
 	/* With its rail gone, it waits where it is: the rail's return is news for every path. */
 	if (path)

@@ -72,6 +72,9 @@
 /* By now a plain dialler's CM is about to give up, and may do so without a word. */
 #define PLAIN_PENDING_MAX (60 * SECOND)
 
+/* Longer than the peer's TCP takes to notice that a link is lost. */
+#define OLD_PROBE_LIFE (5 * SECOND)
+
 #define HEARTBEATS_MISSED_MAX 1000
 #define HEARTBEATS_POSTED_MAX 6
 
@@ -83,11 +86,16 @@
 #define RETEST_FIRST (2 * SECOND)
 #define RETEST_MAX (60 * SECOND)
 
-/* For both ends of a managed connection to finish what a planned move could leave in doubt. */
+/* For the peer to finish what a move could leave in doubt. */
 #define PAUSE_TIMEOUT (500 * MSEC)
+/* Then for our own end. The two together are shorter than a library's pause. */
+#define PAUSE_EXTENSION (400 * MSEC)
 #define MOVE_TIMEOUT (1 * SECOND)
 /* After a pause that timed out. Each try holds the connection's sends back for a second. */
 #define MOVE_RETRY_DELAY (5 * SECOND)
+/* After so many attempts on the new path, a planned move is undone, and not tried for so long. */
+#define MOVE_ATTEMPTS 3
+#define FAILED_MOVE_DELAY (300 * SECOND)
 /* A path that lasts this much longer than its hold-down has stopped flapping. */
 #define FLAP_MEMORY (60 * SECOND)
 

@@ -135,6 +135,7 @@ void link_connected(struct link *link, const struct address *local)
 		.type = LINK_HELLO,
 		.version_min = LINK_VERSION_MIN,
 		.version_max = LINK_VERSION_MAX,
+		.features = LINK_FEATURES,
 		.boot = core->boot,
 		.instance = core->instance,
 		.rails = &core->inventory.rails,
@@ -197,6 +198,7 @@ static void on_hello(struct link *link, const struct link_message *hello)
 		return;
 	}
 	timer_stop(&link->deadline);
+	link->features = hello->features;
 	peer_add_link(peer, link, hello);
 	if (link->path)
 		timer_kick(&link->path->step);

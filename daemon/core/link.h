@@ -13,6 +13,7 @@ struct link {
 	struct table_entry entry;
 	struct address local, remote;
 	bool dialled, connected;
+	uint64_t features; /* from the hello */
 	struct timer deadline;
 
 	struct peer *peer;     /* set by the hello */

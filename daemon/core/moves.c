@@ -1,103 +1,224 @@
 /*
- * When the dialler takes a working or stalled connection to another path. It ends the generation,
- * and the next attempt chooses afresh.
+ * Ending a generation whose QPs are still live, so that the next one can take another path or a
+ * smaller MTU. Live QPs may yet outlast a fault, and only both daemons and both libraries together
+ * can replace them. So all of them must agree first:
  *
- * A connection that is not on its home path is listed as displaced, and only those are looked at
- * again as time passes. Before a move that no fault forces, both ends of a managed connection are
- * paused, so that the cut leaves nothing in doubt.
+ *	MOVE_ASKING_PEER     PAUSE goes to the peer's library, and QUIET comes back
+ *	MOVE_ASKING_LIBRARY  the same with ours
+ *	MOVE_RECONNECTING    the generation has been ended
+ *
+ * A managed library holds new sends back, and answers once the cut could neither lose a result nor
+ * leave a doubt. The peer is asked first, so that a peer that cannot answer holds back none of
+ * ours. Without both answers the QPs stay as they are, until they fail by themselves.
+ *
+ * A move is urgent if the present path does not carry the connection, and is then asked for again
+ * at once. Failbacks and drains are planned. A connection that is not on its home path is listed as
+ * displaced, and only those are looked at again as time passes.
  */
 #include <errno.h>
 
 #include "daemon/core/choice.h"
 #include "daemon/core/connection.h"
+#include "daemon/core/io.h"
 #include "lib/util/system.h"
 
-static bool is_under_way(const struct connection *conn)
+static bool is_asking(const struct connection *conn)
 {
-	return timer_running(&conn->move.timer);
+	return conn->move.step == MOVE_ASKING_PEER || conn->move.step == MOVE_ASKING_LIBRARY;
+}
+
+static bool may_change_path(const struct connection *conn)
+{
+	return conn->path && connection_is_dialler(conn) &&
+	       choice_is_open(&conn->terms, &conn->binding);
 }
 
 /* NULL unless another path is both better and known to work. */
 static struct path *better_path(struct connection *conn)
 {
-	struct path *path = choose_path(conn->peer, &conn->terms, &conn->binding);
+	struct path *path = may_change_path(conn)
+				    ? choose_path(conn->peer, &conn->terms, &conn->binding)
+				    : NULL;
 
 	return path && path != conn->path && path->state == PATH_UP ? path : NULL;
 }
 
-void connection_review_place(struct connection *conn)
+/* A drained device is never a goal, even if the connection's own is drained too. */
+static struct path *home_path(struct connection *conn)
+{
+	struct path *home = choose_home(conn->peer, &conn->terms, &conn->binding);
+
+	return home && !path_is_drained(home) ? home : NULL;
+}
+
+static struct fault urgent_reason(struct connection *conn)
 {
 	const struct path *path = conn->path;
-	const struct path *home;
+	struct fault fault = connection_rail_fault(conn);
 
-	if (conn->phase != PHASE_READY || !path || !connection_is_dialler(conn) ||
-	    !choice_is_open(&conn->terms, &conn->binding))
-		return;
-	if (path->state != PATH_UP && path->silent && better_path(conn)) {
-		connection_fail(conn, conn->attempt, path->fault);
-		return;
-	}
-	if (conn->move.reason)
-		return;
-	if (is_under_way(conn))
-		timer_kick(&conn->peer->moves);
-	timer_stop(&conn->move.timer);
-	home = choose_home(conn->peer, &conn->terms, &conn->binding);
-	if (home && home != path)
-		list_append(&conn->peer->displaced, &conn->move.node);
-	else
-		list_remove(&conn->move.node);
+	if (fault.reason || !path || !connection_is_dialler(conn))
+		return fault;
+	if (path->state == PATH_UP)
+		return FAULT(path->mtu < conn->binding.mtu ? REASON_MTU_REDUCED : REASON_NONE);
+	return path->silent && better_path(conn) ? path->fault : FAULT(REASON_NONE);
+}
+
+static enum reason planned_reason(struct connection *conn)
+{
+	const struct path *target = better_path(conn);
+
+	if (!target || path_is_drained(target))
+		return REASON_NONE;
+	if (path_is_drained(conn->path))
+		return REASON_DRAINED;
+	return target == home_path(conn) && path_is_steady(target) ? REASON_MOVED_BACK
+								   : REASON_NONE;
 }
 
 void connection_end_pause(struct connection *conn)
 {
-	conn->move.reason = REASON_NONE;
-	conn->move.quiet = conn->move.peer_quiet = conn->move.peer_asked = false;
+	struct move *move = &conn->move;
+
+	if (is_asking(conn))
+		move->step = MOVE_RECONNECTING;
+	move->urgent = move->requested = false;
+	move->answer_until = 0;
 }
 
+static void finish(struct connection *conn)
+{
+	connection_end_pause(conn);
+	conn->move.step = MOVE_NONE;
+	timer_stop(&conn->move.timer);
+	list_remove(&conn->move.node);
+	if (conn->move.paced)
+		timer_kick(&conn->peer->moves);
+	conn->move.paced = false;
+}
+
+/* The reason is decided only now: a path may have returned, or been drained, meanwhile. */
 static void cut(struct connection *conn)
 {
-	timer_start(&conn->move.timer, MOVE_TIMEOUT);
-	connection_fail(conn, conn->attempt, FAULT(conn->move.reason));
-}
+	struct fault fault = urgent_reason(conn);
 
-static void pause_library(struct connection *conn)
-{
-	connection_tell(conn,
-			(struct broker_message){ .type = BROKER_PAUSE, .attempt = conn->attempt });
-}
-
-static void begin(struct connection *conn, enum reason reason)
-{
-	conn->move.reason = reason;
-	conn->move.quiet = conn->move.peer_quiet = false;
-	if (conn->terms.mode != MODE_MANAGED) {
-		cut(conn);
+	if (!fault.reason)
+		fault = FAULT(conn->move.requested ? REASON_REQUESTED : planned_reason(conn));
+	if (!fault.reason) {
+		finish(conn);
+		connection_review_place(conn);
 		return;
 	}
+	timer_start(&conn->move.timer, MOVE_TIMEOUT);
+	connection_fail(conn, conn->attempt, fault);
+}
+
+/* Returns whether an answer will come. An older library gives none for a raw connection. */
+static bool pause_library(struct connection *conn)
+{
+	if (conn->terms.mode == MODE_RAW && !(conn->client->features & BROKER_FEATURE_RAW_QUIET))
+		return false;
+	connection_tell(conn,
+			(struct broker_message){ .type = BROKER_PAUSE, .attempt = conn->attempt });
+	return true;
+}
+
+static void ask_library(struct connection *conn, usec_t due)
+{
+	conn->move.step = MOVE_ASKING_LIBRARY;
+	timer_start(&conn->move.timer, due - system_now());
+	if (!pause_library(conn))
+		cut(conn);
+}
+
+/* An older daemon gives no answer for a raw connection either. */
+static bool peer_will_answer(const struct connection *conn)
+{
+	const struct link *link = list_first(&conn->peer->links, struct link, peer_node);
+
+	return conn->terms.mode == MODE_MANAGED || !link ||
+	       (link->features & LINK_FEATURE_RAW_QUIET);
+}
+
+static void ask_peer(struct connection *conn)
+{
+	const struct path *target = better_path(conn);
+
+	conn->move.step = MOVE_ASKING_PEER;
 	timer_start(&conn->move.timer, PAUSE_TIMEOUT);
-	pause_library(conn);
-	connection_send(conn,
-			(struct link_message){ .type = LINK_PAUSE, .attempt = conn->attempt });
+	if (peer_will_answer(conn))
+		peer_send(conn->peer, target ? target : conn->path,
+			  &(struct link_message){ .type = LINK_PAUSE,
+						  .end = end_opposite(conn->end),
+						  .attempt = conn->attempt });
+	else
+		ask_library(conn, conn->move.timer.due);
+}
+
+void connection_review_place(struct connection *conn)
+{
+	const struct path *home;
+
+	if (conn->phase != PHASE_READY || conn->plain)
+		return;
+	if (conn->move.step == MOVE_RECONNECTING)
+		finish(conn);
+	if (!conn->move.urgent && client_is_answering(conn->client) && urgent_reason(conn).reason) {
+		conn->move.urgent = true;
+		conn->move.urgent_since = system_now();
+		ask_peer(conn); /* an earlier question may have gone by the path that failed */
+		return;
+	}
+	if (is_asking(conn) || !may_change_path(conn))
+		return;
+	home = home_path(conn);
+	if (home && home != conn->path)
+		list_append(&conn->peer->displaced, &conn->move.node);
+	else
+		list_remove(&conn->move.node);
 }
 
 int connection_reconnect(struct connection *conn)
 {
 	if (conn->phase != PHASE_READY)
 		return -ENOTCONN;
-	if (conn->move.reason)
-		conn->move.reason = REASON_REQUESTED;
-	else
-		begin(conn, REASON_REQUESTED);
+	if (conn->plain) {
+		connection_fail(conn, conn->attempt, FAULT(REASON_REQUESTED));
+	} else if (!conn->move.requested) {
+		conn->move.requested = true;
+		connection_sync(conn); /* its acknowledgement shows that the peer's daemon runs */
+		if (!is_asking(conn))
+			ask_peer(conn);
+	}
 	return 0;
 }
 
-void connection_on_pause(struct connection *conn, const struct link_message *message)
+/* The answer goes back the way that the question came: this end may not know of a fault yet. */
+static void answer_peer(struct connection *conn)
 {
-	if (conn->phase != PHASE_READY || message->attempt != conn->attempt)
+	struct move *move = &conn->move;
+
+	if (system_now() >= move->answer_until)
 		return;
-	conn->move.peer_asked = true;
-	pause_library(conn);
+	move->answer_until = 0;
+	list_each(link, &conn->peer->links, struct link, peer_node)
+		if (address_equal(&link->local, &move->asked_at) &&
+		    address_equal(&link->remote, &move->asked_from))
+			io_link_send(link, &(struct link_message){ .type = LINK_QUIET,
+								   .end = end_opposite(conn->end),
+								   .attempt = conn->attempt });
+}
+
+void connection_on_pause(struct connection *conn, const struct link *link,
+			 const struct link_message *message)
+{
+	if (conn->phase != PHASE_READY || message->attempt != conn->attempt ||
+	    !client_is_answering(conn->client))
+		return;
+	conn->move.answer_until = system_now() + PAUSE_TIMEOUT;
+	conn->move.asked_at = link->local;
+	conn->move.asked_from = link->remote;
+	if (!pause_library(conn))
+		answer_peer(conn);
 }
 
 void connection_on_quiet(struct connection *conn, uint32_t attempt, bool remote)
@@ -106,47 +227,71 @@ void connection_on_quiet(struct connection *conn, uint32_t attempt, bool remote)
 
 	if (conn->phase != PHASE_READY || attempt != conn->attempt)
 		return;
-	*(remote ? &move->peer_quiet : &move->quiet) = true;
-	if (!remote && move->peer_asked) {
-		move->peer_asked = false;
-		connection_send(conn,
-				(struct link_message){ .type = LINK_QUIET, .attempt = attempt });
-	}
-	if (move->reason && move->quiet && move->peer_quiet)
+	if (!remote)
+		answer_peer(conn);
+	/* If this daemon was held up, the pause that the answer speaks of may be over. */
+	if (system_now() > move->timer.due)
+		return;
+	if (remote && move->step == MOVE_ASKING_PEER)
+		ask_library(conn, move->timer.due + PAUSE_EXTENSION);
+	else if (!remote && move->step == MOVE_ASKING_LIBRARY)
 		cut(conn);
 }
 
-/* Only an operator's reconnect goes ahead without quiet. */
+/* An operator's reconnect goes ahead without quiet, but not without the peer's daemon. */
+static void press_reconnect(struct connection *conn)
+{
+	if (conn->unacknowledged)
+		ask_peer(conn);
+	else if (conn->move.step == MOVE_ASKING_PEER)
+		ask_library(conn, system_now() + PAUSE_EXTENSION);
+	else
+		cut(conn);
+}
+
+/* How long its QP repeats a request that has no answer: each try is 4.096 us x 2^timeout. */
+static usec_t retry_time(const struct connection *conn)
+{
+	struct qp_setup retries = connection_retry_terms(conn);
+
+	return (retries.retry_count + 1) * ((usec_t)4096 << retries.ack_timeout) / 1000;
+}
+
 void connection_on_move_timer(void *owner)
 {
 	struct connection *conn = owner;
+	struct move *move = &conn->move;
+	struct fault urgent = move->urgent ? urgent_reason(conn) : FAULT(REASON_NONE);
 
-	if (conn->move.reason == REASON_REQUESTED) {
+	/* By now every request that was open when our link went down has run out of retries. */
+	if (urgent.reason == REASON_LINK_DOWN && !urgent.remote &&
+	    system_now() - move->urgent_since >= retry_time(conn)) {
 		cut(conn);
-		return;
+	} else if (move->requested) {
+		press_reconnect(conn);
+	} else if (urgent.reason) {
+		ask_peer(conn);
+	} else {
+		if (is_asking(conn) && !move->urgent)
+			move->not_before = system_now() + MOVE_RETRY_DELAY;
+		finish(conn);
+		connection_review_place(conn);
 	}
-	if (conn->move.reason)
-		conn->move.not_before = system_now() + MOVE_RETRY_DELAY;
-	conn->move.reason = REASON_NONE;
-	list_remove(&conn->move.node);
-	connection_review_place(conn);
-	timer_kick(&conn->peer->moves);
 }
 
-static enum reason reason_to_move(struct connection *conn)
+/* The new path works, yet this connection gets no QP there: its library may not have the device. */
+struct path *connection_path_to_return_to(struct connection *conn)
 {
-	struct path *home = choose_home(conn->peer, &conn->terms, &conn->binding);
-	const struct path *target;
+	enum reason reason = conn->last_error.reason;
+	struct path *left =
+		path_find(conn->peer, &conn->binding.local, &conn->binding.remote, true);
 
-	if (home)
-		home->last_used = system_now();
-	if (conn->phase != PHASE_READY || !conn->path || is_under_way(conn) ||
-	    system_now() < conn->move.not_before)
-		return REASON_NONE;
-	target = better_path(conn);
-	if (target && path_is_drained(conn->path) && !path_is_drained(target))
-		return REASON_DRAINED;
-	return target && target == home && path_is_steady(home) ? REASON_MOVED_BACK : REASON_NONE;
+	if ((reason != REASON_MOVED_BACK && reason != REASON_DRAINED) ||
+	    conn->failures <= MOVE_ATTEMPTS || conn->failures % 2 || !left ||
+	    left->state != PATH_UP)
+		return NULL;
+	conn->move.not_before = system_now() + FAILED_MOVE_DELAY;
+	return left;
 }
 
 void peer_move_connections(void *owner)
@@ -157,15 +302,20 @@ void peer_move_connections(void *owner)
 	list_each(conn, &peer->moving, struct connection, move.node)
 		room--;
 	list_each(conn, &peer->displaced, struct connection, move.node) {
-		enum reason reason;
+		struct path *home;
 
 		if (!room)
 			break;
-		reason = reason_to_move(conn);
-		if (!reason)
+		home = home_path(conn);
+		if (home)
+			home->last_used = system_now();
+		if (conn->phase != PHASE_READY || conn->move.step != MOVE_NONE ||
+		    system_now() < conn->move.not_before || !client_is_answering(conn->client) ||
+		    !planned_reason(conn))
 			continue;
 		room--;
+		conn->move.paced = true;
 		list_append(&peer->moving, &conn->move.node);
-		begin(conn, reason);
+		ask_peer(conn);
 	}
 }

@@ -1,5 +1,6 @@
 #include "daemon/core/path.h"
 
+#include <infiniband/verbs.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,6 +33,24 @@ void path_drop_probe(struct path *path)
 	path->echo.measuring = path->echo.awaiting_peer = false;
 	timer_stop(&path->heartbeat);
 	timer_stop(&path->retest);
+}
+
+void path_drop_old_probe(void *owner)
+{
+	struct path *path = owner;
+
+	io_probe_free(path->old_probe);
+	path->old_probe = NULL;
+	timer_stop(&path->old_probe_expiry);
+}
+
+/* The peer may notice the loss of the link later, and must not take that time for silence. */
+static void keep_old_probe(struct path *path)
+{
+	path_drop_old_probe(path);
+	path->old_probe = path->probe;
+	path->probe = NULL;
+	timer_start(&path->old_probe_expiry, OLD_PROBE_LIFE);
 }
 
 static usec_t redial_delay(const struct path *path)
@@ -71,12 +90,26 @@ bool path_is_drained(const struct path *path)
 	return (local && local->drained) || (remote && remote->drained);
 }
 
-static void fall_silent(struct path *path)
+static bool is_of_rail(const struct fault *fault)
+{
+	return fault->reason == REASON_LINK_DOWN || fault->reason == REASON_ADDRESS_REMOVED ||
+	       fault->reason == REASON_DEVICE_REMOVED;
+}
+
+/* Only a rail or a WRITE on a proven QP can show it. TCP and the daemons fail on their own. */
+static bool shows_silence(const struct path *path, const struct fault *fault)
+{
+	bool unanswered =
+		fault->reason == REASON_PATH_SILENT || fault->reason == REASON_LARGE_PROBE_FAILED;
+
+	return is_of_rail(fault) || (path->state == PATH_UP && unanswered);
+}
+
+static void count_flap(struct path *path)
 {
 	if (system_now() - path->changed > hold_down(path) + FLAP_MEMORY)
 		path->flaps = 0;
 	path->flaps++;
-	path->silent = true;
 }
 
 void path_fail(struct path *path, struct fault fault)
@@ -84,6 +117,7 @@ void path_fail(struct path *path, struct fault fault)
 	enum path_state was = path->state;
 	/* A reason that gives the cause, such as the peer's link being down. */
 	bool news = !fault_is_of_path(&fault) && fault.reason != path->fault.reason;
+	bool falls_silent = !path->silent && shows_silence(path, &fault);
 
 	fault = path_explain(path, fault);
 	if (path->probe)
@@ -92,6 +126,8 @@ void path_fail(struct path *path, struct fault fault)
 		report_over(path, path->attempt, fault);
 	path_end_attempt(path);
 	path_drop_probe(path);
+	if (is_of_rail(&fault))
+		path_drop_old_probe(path);
 	path_reset_ladder(path, path->mtu);
 
 	path->state = PATH_DOWN;
@@ -101,18 +137,18 @@ void path_fail(struct path *path, struct fault fault)
 	if (path->dialled)
 		timer_start(&path->step, redial_delay(path));
 	path->failures_in_row++;
-	/* A daemon that dies takes its probe QP with it, but closes its link first. */
-	if (was == PATH_UP && fault.reason != REASON_LINK_LOST &&
-	    fault.reason != REASON_MTU_REDUCED)
-		fall_silent(path);
+	path->silent |= falls_silent;
+	if (falls_silent && was == PATH_UP)
+		count_flap(path);
 	pings_review(path->core);
 	if (was != PATH_DOWN) {
 		path->changed = system_now();
 		path_notice(path, NOTICE_PATH_DOWN, fault);
-		timer_kick(&path->peer->review);
 	}
+	if (was != PATH_DOWN || falls_silent)
+		timer_kick(&path->peer->review);
 	/* An acceptor's connections can shake hands while its own view of the path is down. */
-	if (was == PATH_UP || path->window)
+	if (falls_silent || path->window)
 		list_each(conn, &path->users, struct connection, path_node)
 			connection_path_down(conn);
 	if (news)
@@ -128,10 +164,18 @@ void path_link_lost(struct path *path, struct fault fault)
 	if (!path->dialled)
 		path->attempt = path->live_attempt = 0;
 	/* The dialler had no more use for it. That is no news. */
-	if (!path->dialled && fault.reason == REASON_CLOSED && list_empty(&path->users))
+	if (!path->dialled && fault.reason == REASON_CLOSED && list_empty(&path->users)) {
 		path_free(path);
-	else
-		path_fail(path, fault.reason == REASON_CLOSED ? FAULT(REASON_LINK_LOST) : fault);
+		return;
+	}
+	if (fault.reason == REASON_CLOSED)
+		fault = FAULT(REASON_LINK_LOST);
+	/* With slow heartbeats, TCP is the first to give up on a dead cable. */
+	if (fault.reason == REASON_HOST_UNREACHABLE && path_misses_heartbeats(path))
+		fault = FAULT(REASON_PATH_SILENT);
+	else if (path->probe && (fault.reason != REASON_LINK_LOST || fault.code))
+		keep_old_probe(path); /* unless the peer closed the link itself */
+	path_fail(path, fault);
 }
 
 struct fault path_obstacle(const struct path *path)
@@ -287,6 +331,7 @@ struct path *path_get(struct peer *peer, const struct address *local, const stru
 	peer->path_count++;
 	timer_init(&path->step, &core->timers, on_step, path);
 	timer_init(&path->heartbeat, &core->timers, path_on_heartbeat, path);
+	timer_init(&path->old_probe_expiry, &core->timers, path_drop_old_probe, path);
 	timer_init(&path->retest, &core->timers, on_retest, path);
 	timer_init(&path->suspicion, &core->timers, path_on_suspicion, path);
 	timer_init(&path->pump, &core->timers, on_pump, path);
@@ -319,6 +364,7 @@ void path_free(struct path *path)
 {
 	path_end_attempt(path);
 	path_drop_probe(path);
+	path_drop_old_probe(path);
 	if (path->link)
 		link_free(path->link);
 	timer_stop(&path->step);
@@ -369,10 +415,15 @@ void path_receive(struct link *link, const struct link_message *message)
 void path_probe_completed(struct path *path, struct probe *probe, uint64_t tag, uint8_t status,
 			  uint32_t vendor_err)
 {
-	struct fault fault = { .status = status, .vendor_err = vendor_err };
+	struct fault fault = FAULT(status ? REASON_COMPLETION : REASON_NONE);
 
+	/* A flush says that the WRITE failed, but not why. */
+	if (status != IBV_WC_WR_FLUSH_ERR) {
+		fault.status = status;
+		fault.vendor_err = vendor_err;
+	}
 	if (probe == path->candidate)
 		path_proof_completed(path, tag, fault);
-	else
+	else if (probe == path->probe)
 		path_watch_completed(path, tag, fault);
 }

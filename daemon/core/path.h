@@ -43,7 +43,7 @@ struct path {
 
 	enum path_state state;
 	struct fault fault; /* the latest failure */
-	bool silent;	    /* it was up, and stopped answering */
+	bool silent;	    /* RDMA was seen not to pass, which a lost TCP link does not show */
 	unsigned int failures, failures_in_row, flaps;
 	usec_t changed, last_used;
 
@@ -62,6 +62,10 @@ struct path {
 	uint32_t live_attempt;
 	uint16_t mtu, full_mtu;
 	uint8_t method;
+
+	/* After a TCP link is lost, the probe QP stays to acknowledge the peer's heartbeats. */
+	struct probe *old_probe;
+	struct timer old_probe_expiry;
 
 	/* What is being tried. A retest does this while the path stays up. */
 	struct handshake *handshake;
@@ -124,6 +128,8 @@ void path_reset_ladder(struct path *path, uint16_t mtu);
 /* path_watch.c: heartbeats and pings while it is up. */
 void path_on_heartbeat(void *path);
 void path_watch_completed(struct path *path, uint64_t tag, struct fault fault);
+/* Whether the latest heartbeats have had no answer. */
+bool path_misses_heartbeats(const struct path *path);
 void path_start_echo(struct path *path);
 void path_receive_echo(struct path *path, const struct link_message *message);
 
@@ -131,3 +137,4 @@ void path_receive_echo(struct path *path, const struct link_message *message);
 void path_send(struct path *path, struct link_message message);
 void path_notice(struct path *path, int type, struct fault fault);
 void path_drop_probe(struct path *path);
+void path_drop_old_probe(void *path);

@@ -85,7 +85,7 @@ static struct fault stuck(const struct handshake *hs)
 
 void path_proof_completed(struct path *path, uint64_t tag, struct fault fault)
 {
-	if (fault.status) {
+	if (fault.reason) {
 		fault.reason = stuck(path->handshake).reason;
 		handshake_fail(path->handshake, fault);
 	} else if (tag == TAG_PROOF_SMALL) {
@@ -124,6 +124,7 @@ static void succeed(struct path *path)
 	uint16_t old_mtu = path->mtu;
 
 	path_drop_probe(path);
+	path_drop_old_probe(path);
 	path->probe = path->candidate;
 	path->candidate = NULL;
 	path->route = handshake_take_route(hs);

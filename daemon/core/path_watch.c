@@ -67,6 +67,11 @@ void path_on_heartbeat(void *owner)
 	post(path, 0, TAG_HEARTBEAT);
 }
 
+bool path_misses_heartbeats(const struct path *path)
+{
+	return path->beats_missed > EARLY_BEATS_MIN;
+}
+
 static uint32_t since(usec_t then)
 {
 	return MIN(MAX(system_now() - then, 1), UINT32_MAX);
@@ -100,7 +105,7 @@ static void finish_measuring(struct path *path)
 
 void path_watch_completed(struct path *path, uint64_t tag, struct fault fault)
 {
-	if (fault.status) {
+	if (fault.reason) {
 		fault.reason =
 			tag == TAG_ECHO_LARGE ? REASON_LARGE_PROBE_FAILED : REASON_PATH_SILENT;
 		path_fail(path, fault);

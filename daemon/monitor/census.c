@@ -30,7 +30,7 @@ struct census census_take(const struct core *core)
 	list_each(conn, &core->connections, struct connection, node)
 		count_connection(&census, report_state(conn));
 	list_each(client, &core->clients, struct client, node) {
-		census.clients++;
+		census.clients += !client->unrecorded;
 		list_each(listener, &client->listeners, struct listener, node)
 			census.listeners++;
 	}

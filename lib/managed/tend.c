@@ -1,4 +1,4 @@
-/* Waiting for the sends to finish: before a planned move, and before a graceful close. */
+/* Waiting for the sends to finish: before a move, and before a graceful close. */
 #include "lib/managed/managed.h"
 #include "lib/util/system.h"
 #include "lib/watch.h"

@@ -53,6 +53,6 @@ socklen_t system_presence_address(struct sockaddr_un *address, uint64_t token)
 
 	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
 	length = snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1,
-			  "rdmaclient/%016" PRIx64, token);
+			  PRESENCE_PREFIX "%016" PRIx64, token);
 	return offsetof(struct sockaddr_un, sun_path) + 1 + length;
 }

@@ -9,6 +9,7 @@
 #define RUN_FOLDER "/run/rdmad"
 #define BROKER_SOCKET "broker.sock"
 #define CONTROL_SOCKET "control.sock"
+#define PRESENCE_PREFIX "rdmaclient/"
 
 usec_t system_now(void);
 void system_random(void *buffer, size_t size);

@@ -13,6 +13,9 @@
 
 #define BROKER_VERSION_MIN 1
 #define BROKER_VERSION_MAX 1
+/* The bits of a hello's features. This one: PAUSE is answered for raw connections too. */
+#define BROKER_FEATURE_RAW_QUIET 1U
+#define BROKER_FEATURES BROKER_FEATURE_RAW_QUIET
 #define BROKER_MESSAGE_MAX 2048
 
 enum broker_type {
@@ -43,7 +46,7 @@ enum broker_type {
 	BROKER_STALL,
 	BROKER_CLOSED,
 	BROKER_NUDGE, /* AWAKE answers */
-	BROKER_PAUSE, /* hold new sends back for a planned move; QUIET answers */
+	BROKER_PAUSE, /* hold new sends back for a move; QUIET answers */
 };
 
 #define TERM_DEFAULT 0xff

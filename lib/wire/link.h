@@ -9,6 +9,9 @@
 #define LINK_PORT 918
 #define LINK_VERSION_MIN 1
 #define LINK_VERSION_MAX 1
+/* The bits of a hello's features. This one: PAUSE is answered for raw connections too. */
+#define LINK_FEATURE_RAW_QUIET 1U
+#define LINK_FEATURES LINK_FEATURE_RAW_QUIET
 #define LINK_MESSAGE_MAX 16384
 #define RAILS_MAX 64
 #define INTERFACE_NAME_SIZE 16
@@ -34,7 +37,7 @@ enum link_type {
 	/* About the link's own path. */
 	LINK_PING,
 	LINK_PONG,
-	/* About a managed connection that is to be moved. */
+	/* About a connection whose live QPs are to be replaced. */
 	LINK_PAUSE,
 	LINK_QUIET,
 };

@@ -18,7 +18,7 @@ def await_standby(daemon):
 
 
 def test_silent_cable_stalls_under_a_second_and_a_flap_is_held_down(lab, daemons, figure):
-    checkers = Checkers(lab)
+    checkers = Checkers(lab, 1, "no-atomics")  # An open atomic keeps its QP until that fails.
     await_standby(daemons.a)
     for hold_down in 2, 4:
         cut = lab.b.drop_all("eth0")
@@ -69,6 +69,19 @@ def test_drain_with_nowhere_to_go_says_so(lab, daemons):
     assert [left["hindrance"] for left in json.loads(result.out)["remaining"]] == ["no_path"]
     checkers.flow()
     assert checkers.recoveries() == 0
+
+
+def test_second_drain_does_not_bring_it_back_to_the_first_device(lab, daemons):
+    checkers = Checkers(lab)
+    began = now()
+    rdmactl(lab.a, "drain", "rxe0", user="root")
+    arrival(daemons.a, "rxe1", began)
+    result = rdmactl(lab.a, "drain", "rxe1", "--json", status=1, user="root")
+    assert [left["hindrance"] for left in json.loads(result.out)["remaining"]] == ["no_path"]
+    began = now()
+    daemons.a.ask("reconnect", "--all")
+    assert daemons.a.events.expect("connection.up", since=began)["device"] == "rxe1"
+    checkers.flow()
 
 
 def test_raw_connection_that_opts_in_moves_and_is_told_of_its_new_pd(lab, daemons):

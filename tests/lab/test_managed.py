@@ -2,6 +2,7 @@
 
 import errno
 import signal
+import time
 
 import pytest
 
@@ -82,6 +83,21 @@ def test_atomic_whose_answer_is_lost_runs_once(lab, arguments, status, reason):
     client.process.send("add send")
     assert outcome(client) == ([0, status, NOT_RUN], reason) and drop.packets() > 0
     assert server.expect("counter", since=server.process.send("counter"))["value"] == 1
+
+
+@pytest.mark.parametrize("arguments, kind", [([], "add"), (["--force-fallback"], "write")])
+def test_request_that_a_failover_would_lose_outlasts_lost_acknowledgements(lab, arguments, kind):
+    daemons = start_daemons(lab, *arguments)
+    client, server = start_pair(lab, "lab-requests")
+    daemons.a.events.expect("path.up", device="rxe1")
+    drop = lose_responses(lab, client)
+    sent = client.process.send(kind)
+    client.expect("stalled", since=drop.started)
+    time.sleep(max(drop.started + 2 - now(), 0))  # The length of the outage.
+    drop.end()
+    assert client.expect("completion", since=sent)["status"] == 0 and drop.packets() > 0
+    counter = server.expect("counter", since=server.process.send("counter"))["value"]
+    assert counter == (kind == "add") and not client.all("closed")
 
 
 def test_threads_are_clean_under_the_sanitizer_through_recoveries(lab, daemons):

@@ -17,6 +17,7 @@ static void parse(const char *text)
 	mistakes.count = 0;
 	config_init(&config);
 	config_parse(&config, "a.conf", text, strlen(text), &mistakes);
+	config_derive(&config);
 	config_check(&config, &mistakes);
 }
 
@@ -65,6 +66,26 @@ static void test_every_key_reaches_its_own_setting(void **state UNUSED)
 		    s->per_user.listeners == 3 && s->per_user.pending_accepts == 4 &&
 		    s->per_user.output_bytes == 5ULL << 30);
 	assert_true(s->per_peer.connections == 6 && s->per_peer.pending_accepts == 7);
+}
+
+static void test_managed_ack_timeout_follows_a_set_ack_timeout(void **state UNUSED)
+{
+	static const struct {
+		const char *text;
+		uint8_t raw, managed;
+	} cases[] = {
+		{ "", 15, 17 },
+		{ "[connections]\nack_timeout = 12\n", 12, 12 },
+		{ "[connections]\nmanaged_ack_timeout = 19\n", 15, 19 },
+		{ "[connections]\nmanaged_ack_timeout = 17\nack_timeout = 12\n", 12, 17 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		parse(cases[i].text);
+		assert_no_mistake();
+		assert_int_equal(config.settings.ack_timeout, cases[i].raw);
+		assert_int_equal(config.settings.managed_ack_timeout, cases[i].managed);
+	}
 }
 
 static void test_files_as_people_save_them_read_like_the_clean_one(void **state UNUSED)
@@ -279,6 +300,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_every_key_reaches_its_own_setting),
+		cmocka_unit_test(test_managed_ack_timeout_follows_a_set_ack_timeout),
 		cmocka_unit_test(test_the_admin_group_is_a_name_or_a_number),
 		cmocka_unit_test(test_files_as_people_save_them_read_like_the_clean_one),
 		cmocka_unit_test(test_long_lines_are_read_whole_or_refused),

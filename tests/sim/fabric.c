@@ -26,15 +26,20 @@ bool nic_works(const struct nic *nic)
 	return nic && nic->host->powered && nic->up && nic->has_address;
 }
 
-bool tcp_passes(const struct nic *from, const struct nic *to)
+static bool ip_passes(const struct nic *from, const struct nic *to)
 {
 	return nic_works(from) && nic_works(to) &&
 	       (from->host == to->host || (from->index == to->index && !to->silent));
 }
 
+bool tcp_passes(const struct nic *from, const struct nic *to)
+{
+	return ip_passes(from, to) && (from->host == to->host || !to->drops_tcp);
+}
+
 bool rdma_passes(const struct nic *from, const struct nic *to, size_t payload)
 {
-	if (!tcp_passes(from, to) || !from->has_device || !to->has_device)
+	if (!ip_passes(from, to) || !from->has_device || !to->has_device)
 		return false;
 	return from->host == to->host ||
 	       (!to->drops_rdma && payload <= from->mtu && payload <= to->mtu &&

@@ -44,8 +44,13 @@ void faults_begin(void)
 void disturb_daemon(void)
 {
 	struct host *host = any_host();
+	struct nic *nic = &host->nics[roll(NICS + 1)];
 
-	if (!host->core) {
+	if (chance(15)) {
+		nic->drops_tcp = !nic->drops_tcp;
+		trace("%s: NIC %u %s TCP", host->name, nic->index,
+		      nic->drops_tcp ? "drops" : "passes");
+	} else if (!host->core) {
 		daemon_start(host);
 	} else if (host->stopped || chance(25)) {
 		daemon_pause(host, !host->stopped);
@@ -60,7 +65,7 @@ static void mend(struct nic *nic)
 {
 	nic->gid_index += !nic->has_address;
 	nic->up = nic->has_address = true;
-	nic->silent = nic->drops_rdma = false;
+	nic->silent = nic->drops_rdma = nic->drops_tcp = false;
 	nic->largest = nic->loss_percent = 0;
 	host_changed(nic->host);
 }

@@ -8,7 +8,7 @@ struct host *any_host(void);
 void devices_test_themselves(enum psn_habit habit);
 /* Starts every daemon, with handshake settings and MTUs drawn at random. */
 void faults_begin(void);
-/* Kills, starts, stops or continues a daemon. Promise 4 holds through all of these. */
+/* Kills, starts, stops or continues a daemon, or filters its TCP. Promise 4 holds through these. */
 void disturb_daemon(void);
 /* Breaks or mends a cable, a link, an address or the messages between daemons. */
 void disturb_network(void);

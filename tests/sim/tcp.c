@@ -1,4 +1,7 @@
-/* The daemons' links, and the name service. Unlike real TCP, these can lose, repeat and reorder. */
+/*
+ * The daemons' links, and the name service. Unlike real TCP, these can lose, repeat and reorder.
+ * As with TCP_USER_TIMEOUT, a sender gives up on a receiver whose window stays shut.
+ */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,6 +11,8 @@
 
 #define KEEPALIVE (1 * SECOND)
 #define KEEPALIVES_MISSED_MAX 3
+/* Small, so that the few connections of a random seed can fill it. */
+#define WINDOW 512
 
 struct wire {
 	struct link *link;
@@ -18,6 +23,7 @@ struct wire {
 	struct timer timer; /* connecting, and then keepalives */
 	bool connected, reset;
 	unsigned int missed;
+	size_t unread; /* bytes that came while its daemon was stopped */
 };
 
 static bool is_open_both_ways(const struct wire *wire)
@@ -36,6 +42,7 @@ static void receive(struct mailbox *mailbox, const void *bytes, size_t size)
 {
 	struct wire *wire = owner_of(mailbox, struct wire, mailbox);
 
+	wire->unread = 0;
 	if (size)
 		link_receive(wire->link, bytes, size);
 	else
@@ -79,9 +86,10 @@ static void on_timer(void *owner)
 {
 	struct wire *wire = owner;
 	bool open = is_open_both_ways(wire);
+	bool window_shut = wire->other && wire->other->unread > WINDOW;
 
 	timer_start(&wire->timer, KEEPALIVE);
-	wire->missed = open ? 0 : wire->missed + 1;
+	wire->missed = open && !window_shut ? 0 : wire->missed + 1;
 	if (!daemon_runs(wire->host))
 		return;
 	if (wire->connected && wire->missed >= KEEPALIVES_MISSED_MAX)
@@ -126,6 +134,8 @@ void io_link_send(struct link *link, const struct link_message *message)
 		      fault_reason_id(&message->fault));
 	if (!wire->other || (fragile && chance(world.lose)))
 		return;
+	if (wire->other->host->stopped)
+		wire->other->unread += size;
 	if (fragile && chance(world.delay))
 		mailbox_post_late(&wire->other->mailbox, bytes, size, roll(3 * SECOND));
 	else

@@ -1,6 +1,7 @@
-/* When a managed connection leaves a rail, and when it comes back. */
+/* When a connection leaves a rail, when it must not, and when it comes back. */
 #include <stdio.h>
 
+#include "daemon/core/drain.h"
 #include "tests/sim/scene.h"
 
 /* How long after the first rail's return the connection is back on it. */
@@ -108,6 +109,228 @@ static void freed_srq_lets_its_device_go(void)
 		CHECK(strcmp(device->name, "rxe0") != 0);
 }
 
+static bool is_on(const char *device, uint32_t generation)
+{
+	return ours->conn->state == RDMAC_READY && ours->conn->generation == generation &&
+	       !strcmp(ours->conn->binding.device, device);
+}
+
+static bool is_managed(void)
+{
+	return ours->conn->managed;
+}
+
+/* Half of the seeds play these scenes with a raw connection that may move. */
+static void dial_in_either_mode(void)
+{
+	set_both(RDMAC_OPT_MANAGED, world.seed % 2);
+	set_both(RDMAC_OPT_MOVE, 1);
+	dial_and_idle();
+}
+
+/* No send is held back, and neither QP is replaced. */
+static void expect_undisturbed(usec_t time)
+{
+	uint32_t generation = ours->conn->generation;
+
+	for (usec_t until = world.now + time; world.now < until;) {
+		if (is_managed()) {
+			MUST(post(IBV_WR_RDMA_WRITE));
+			EXPECT(ours, OK);
+		} else {
+			world_run(SETTLE);
+		}
+		for (const struct actor *actor = actors; actor < actors + 2; actor++)
+			CHECK(actor->conn->state == RDMAC_READY &&
+			      actor->conn->generation == generation);
+	}
+}
+
+static const struct path *daemons_path(void)
+{
+	return connection_find(world.hosts[0].core, &ours->conn->end)->path;
+}
+
+static void shut_window_of_a_stopped_daemon_harms_nothing(void)
+{
+	struct rdmac_conn *other;
+
+	dial_in_either_mode();
+	daemon_pause(&world.hosts[1], true);
+	for (int i = 0; i < 20; i++)
+		MUST(rdmac_connect_start(ours->process.client, "10.0.0.2", 7001, NULL, &other));
+	expect_undisturbed(15 * SECOND);
+	CHECK(daemons_path()->state == PATH_DOWN && !ours->conn->stalled);
+	daemon_pause(&world.hosts[1], false);
+	expect_undisturbed(10 * SECOND);
+	CHECK(daemons_path()->state == PATH_UP);
+}
+
+static void filtered_tcp_harms_nothing(void)
+{
+	struct host *host = &world.hosts[roll(2)];
+	unsigned int nics = 1 + roll(NICS + 1);
+
+	dial_in_either_mode();
+	for (unsigned int i = 0; i < nics; i++)
+		host->nics[i].drops_tcp = true;
+	expect_undisturbed(15 * SECOND);
+	CHECK(daemons_path()->state == PATH_DOWN);
+	CHECK(!ours->conn->stalled && !theirs->conn->stalled);
+	faults_heal();
+	expect_undisturbed(10 * SECOND);
+}
+
+static void dead_cable_is_left_though_tcp_notices_it_first(void)
+{
+	world.hosts[0].settings.heartbeats_missed = 200;
+	core_configure(world.hosts[0].core, &world.hosts[0].settings);
+	dial_and_idle();
+	world.hosts[1].nics[0].silent = true;
+	world_run(5 * SECOND);
+	CHECK(is_on("rxe1", 2));
+}
+
+static void failover_waits_for_the_peers_daemon(void)
+{
+	dial_in_either_mode();
+	daemon_pause(&world.hosts[1], true);
+	silence(1, 700 * MSEC);
+	CHECK(ours->conn->stalled);
+	expect_undisturbed(5 * SECOND);
+}
+
+static void drain_waits_for_the_peers_daemon(void)
+{
+	dial_in_either_mode();
+	daemon_pause(&world.hosts[1], true);
+	CHECK(!drain_begin(world.hosts[0].core, "rxe0"));
+	expect_undisturbed(8 * SECOND);
+	daemon_pause(&world.hosts[1], false);
+	world_run(8 * SECOND);
+	CHECK(is_on("rxe1", 2));
+}
+
+static void drain_waits_for_both_applications(void)
+{
+	struct process *stopped = &actors[roll(2)].process;
+
+	dial_in_either_mode();
+	stopped->stopped = true;
+	CHECK(!drain_begin(world.hosts[0].core, "rxe0"));
+	world_run(8 * SECOND);
+	CHECK(is_on("rxe0", 1) && theirs->conn->state == RDMAC_READY);
+	stopped->stopped = false;
+	world_run(8 * SECOND);
+	CHECK(is_on("rxe1", 2));
+}
+
+static void reconnect_waits_for_the_peers_daemon(void)
+{
+	dial_in_either_mode();
+	daemon_pause(&world.hosts[1], true);
+	CHECK(!connection_reconnect(connection_find(world.hosts[0].core, &ours->conn->end)));
+	expect_undisturbed(2 * SECOND);
+	daemon_pause(&world.hosts[1], false);
+	world_run(2 * SECOND);
+	CHECK(is_on("rxe0", 2));
+}
+
+static void move_that_gets_no_qp_is_undone(void)
+{
+	dial_in_either_mode();
+	world.hosts[roll(2)].nics[1].refuses_libraries = true;
+	CHECK(!drain_begin(world.hosts[0].core, "rxe0"));
+	world_run(3 * SECOND);
+	CHECK(is_on("rxe0", 2));
+	expect_undisturbed(20 * SECOND);
+}
+
+static void nothing_moves_onto_a_drained_device(void)
+{
+	dial_in_either_mode();
+	CHECK(!drain_begin(world.hosts[roll(2)].core, "rxe0"));
+	world_run(2 * SECOND);
+	CHECK(is_on("rxe1", 2));
+	CHECK(!drain_begin(world.hosts[roll(2)].core, "rxe1"));
+	expect_undisturbed(15 * SECOND);
+	reconnect_abruptly(world.hosts);
+	world_run(5 * SECOND);
+	CHECK(is_on("rxe1", 3));
+}
+
+/* The request runs, and its first answer is lost. */
+static void leave_unanswered(enum ibv_wr_opcode opcode)
+{
+	dial_and_idle();
+	MUST(post(IBV_WR_RDMA_WRITE));
+	EXPECT(ours, OK);
+	rc_faults.acks_left = 0;
+	MUST(post(opcode));
+	world_run(30 * MSEC);
+	rc_faults.acks_left = -1;
+}
+
+/* Bare verbs with the CM's timeout outlasts an outage of this length. */
+static void expect_success_after_outage(void)
+{
+	world_run(3 * SECOND);
+	CHECK(is_on("rxe0", 1) && ours->conn->stalled);
+	faults_heal();
+	world_run(SECOND);
+	EXPECT(ours, OK);
+}
+
+static void open_atomic_outlasts_lost_acknowledgements(void)
+{
+	leave_unanswered(IBV_WR_ATOMIC_FETCH_AND_ADD);
+	world.hosts[0].nics[0].drops_rdma = true;
+	expect_success_after_outage();
+	CHECK(theirs->memory[0] == 1);
+}
+
+static void write_that_would_be_in_doubt_outlasts_lost_acknowledgements(void)
+{
+	set_both(RDMAC_OPT_GUARANTEE, RDMAC_GUARANTEE_MESSAGES);
+	leave_unanswered(IBV_WR_RDMA_WRITE);
+	world.hosts[0].nics[0].drops_rdma = true;
+	expect_success_after_outage();
+}
+
+static void open_atomic_outlasts_a_flap_of_either_link(void)
+{
+	struct host *host = &world.hosts[roll(2)];
+
+	leave_unanswered(IBV_WR_ATOMIC_FETCH_AND_ADD);
+	host->nics[0].up = false;
+	host_changed(host);
+	expect_success_after_outage();
+	CHECK(theirs->memory[0] == 1);
+}
+
+static void dead_link_ends_the_generation_without_the_peer(void)
+{
+	dial_and_idle();
+	for (int i = 0; i <= NICS; i++)
+		world.hosts[0].nics[i].up = false;
+	host_changed(world.hosts);
+	world_run(5 * SECOND);
+	CHECK(ours->conn->state == RDMAC_RECOVERING &&
+	      ours->conn->last_error.reason == REASON_LINK_DOWN);
+}
+
+/* As when the kernel drops a packet that Soft-RoCE sends. */
+static void flushed_heartbeat_is_not_given_as_the_error(void)
+{
+	struct path *path;
+
+	dial_and_idle();
+	path = connection_find(world.hosts[0].core, &ours->conn->end)->path;
+	path_probe_completed(path, path->probe, TAG_HEARTBEAT, IBV_WC_WR_FLUSH_ERR, 0xf9);
+	CHECK(path->fault.reason == REASON_PATH_SILENT);
+	CHECK(!path->fault.status && !path->fault.vendor_err);
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const scenes[])(void) = {
@@ -117,6 +340,20 @@ static void run(uint64_t seed)
 		rail_that_was_lately_slow_is_given_its_time,
 		rail_with_nothing_to_move_is_given_its_time,
 		freed_srq_lets_its_device_go,
+		shut_window_of_a_stopped_daemon_harms_nothing,
+		filtered_tcp_harms_nothing,
+		dead_cable_is_left_though_tcp_notices_it_first,
+		failover_waits_for_the_peers_daemon,
+		drain_waits_for_the_peers_daemon,
+		drain_waits_for_both_applications,
+		reconnect_waits_for_the_peers_daemon,
+		move_that_gets_no_qp_is_undone,
+		nothing_moves_onto_a_drained_device,
+		open_atomic_outlasts_lost_acknowledgements,
+		write_that_would_be_in_doubt_outlasts_lost_acknowledgements,
+		open_atomic_outlasts_a_flap_of_either_link,
+		dead_link_ends_the_generation_without_the_peer,
+		flushed_heartbeat_is_not_given_as_the_error,
 		NULL,
 	};
 

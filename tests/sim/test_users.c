@@ -197,6 +197,29 @@ static void places_are_kept_for_their_owner(void)
 	expect_healing(hers);
 }
 
+static void server_that_drops_root_keeps_its_places(void)
+{
+	struct actor *server = actor_new(1, 0);
+	struct rdmac_conn *conn;
+
+	REQUIRE(!actor_listen(server, 700), "%s", rdmac_last_error());
+	server->process.uid = ALICE;
+	server->accepts = true;
+	conn = dial_ready(alice, 700);
+	expect_ready(server->accepted, 1);
+	for (int i = 0; i < 3; i++) {
+		if (i % 2)
+			process_lose_socket(&server->process);
+		else
+			restart(there);
+		world_run(3 * SECOND);
+		expect_ready(server->accepted, 1 + i);
+		expect_healing(conn);
+		expect_ready(server->accepted, 2 + i);
+	}
+	dial_ready(bob, 700);
+}
+
 static void stopped_applications_cannot_fill_the_window(void)
 {
 	struct rdmac_conn *hers = dial_ready(alice, ALICES_PORT), *last = NULL;
@@ -284,6 +307,7 @@ static void run(uint64_t seed)
 		a_peers_connections_are_limited,
 		a_lower_quota_takes_nothing_away_at_a_restart,
 		places_are_kept_for_their_owner,
+		server_that_drops_root_keeps_its_places,
 		stopped_applications_cannot_fill_the_window,
 		silent_hosts_cannot_use_up_the_links,
 		messages_to_a_peer_are_paced,

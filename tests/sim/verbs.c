@@ -345,8 +345,15 @@ int ibv_destroy_srq(struct ibv_srq *srq)
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-	struct model_qp *qp = try_new(sizeof(*qp));
+	const struct model_context *context = (struct model_context *)pd->context;
+	struct model_qp *qp;
 
+	/* Only the library gives its QPs a context. */
+	if (context->nic->refuses_libraries && qp_init_attr->qp_context) {
+		errno = EACCES;
+		return NULL;
+	}
+	qp = try_new(sizeof(*qp));
 	if (!qp)
 		return NULL;
 

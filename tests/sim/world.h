@@ -21,9 +21,10 @@ struct nic {
 	bool up, has_address, has_device, exact;
 	uint16_t mtu, gid_index;
 	uint32_t device_index;
+	bool refuses_libraries;	       /* they cannot make a QP on its device */
 	unsigned int routes_to_refuse; /* the next so many fail at once */
 	/* Faults of what arrives here. */
-	bool silent, drops_rdma, cm_stuck;
+	bool silent, drops_rdma, drops_tcp, cm_stuck;
 	uint16_t largest; /* RDMA payload; 0 is any */
 	unsigned int loss_percent;
 };

@@ -176,6 +176,12 @@ static int do_readable(void)
 	return fd.fd < 0 ? fd.fd : poll(&fd, 1, number(2));
 }
 
+/* UID */
+static int do_setuid(void)
+{
+	return setuid(number(1));
+}
+
 /* [free]: the child tries the handles that it inherited, frees them if asked, and lives on. */
 static int do_fork(void)
 {
@@ -226,6 +232,7 @@ const struct verb setup_verbs[] = {
 	{ "abort", do_abort },
 	{ "event", do_event },
 	{ "readable", do_readable },
+	{ "setuid", do_setuid },
 	{ "fork", do_fork },
 	{ NULL, NULL },
 };

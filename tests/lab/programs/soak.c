@@ -2,7 +2,7 @@
  * lab-checker: the checker of tests/checker, on several managed connections. Every other one is in
  * a shared group, and the rest are polled by themselves.
  *
- *	lab-checker CONNECTIONS SEED [repeat-writes | stay] (--listen | HOST) PORT
+ *	lab-checker CONNECTIONS SEED [repeat-writes | stay | no-atomics] (--listen | HOST) PORT
  *
  * A connection that ends is reported with its tally, and dialled again. A line on standard input
  * closes them all.
@@ -189,6 +189,8 @@ int main(int argc, char **argv)
 	plan.seed = strtoull(argv[2], NULL, 10);
 	repeats_writes = !strcmp(argv[3], "repeat-writes");
 	stays = !strcmp(argv[3], "stay");
+	if (!strcmp(argv[3], "no-atomics"))
+		plan.atomics_percent = 0;
 	host = argv[argc - 2];
 	port = atoi(argv[argc - 1]);
 	must(rdmac_open(&client));
