@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import now
+from harness import now, wait_until
 from support import PORT, Records, rdmactl, start_daemons
 from support.checker import drop_responses
 
@@ -107,7 +107,9 @@ def test_threads_are_clean_under_the_sanitizer_through_recoveries(lab, daemons):
         ends[0].expect("progress", received=lambda count: count > seen + 50)
         if fault == "drop":
             drop = drop_responses(lab.b)
-            ends[0].expect("down", since=drop.started)
+            # It may be down already, if it was moving back to its first path.
+            wait_until(lambda: len(ends[0].all("down")) == len(ends[0].all("up")), 10,
+                       "the connection to go down")
             drop.end()
         else:
             daemons.b.ask("reconnect", "--all")
