@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -260,20 +259,6 @@ static int open_fds(struct agent *agent)
 	return 0;
 }
 
-static int start_thread(struct agent *agent)
-{
-	sigset_t all, before;
-	int error;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = -pthread_create(&agent->thread, NULL, run, agent);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!error)
-		pthread_setname_np(agent->thread, "rdmaclient");
-	return error;
-}
-
 static void agent_free(struct agent *agent)
 {
 	lock_agents();
@@ -312,7 +297,7 @@ static int agent_launch(struct agent *agent, bool needs_daemon)
 		agent->client->refusal = FAULT(REASON_NONE);
 	else if (error && needs_daemon)
 		return explain_no_daemon(agent, error);
-	error = start_thread(agent);
+	error = thread_start(&agent->thread, "rdmaclient", run, agent);
 	return error ? error_cannot(error, "start the library's thread") : 0;
 }
 

@@ -13,6 +13,7 @@
 #include "lib/listener.h"
 #include "lib/managed/managed.h"
 #include "lib/util/system.h"
+#include "lib/worker.h"
 
 #define WELCOME_TIMEOUT_MS 5000
 
@@ -163,6 +164,7 @@ static int client_new(struct rdmac **out, bool needs_daemon)
 	list_init(&client->watched);
 	list_init(&client->in_service);
 	list_init(&client->closing);
+	list_init(&client->key_jobs);
 
 	error = rdmac_domain_new(client, &client->default_domain);
 	if (!error)
@@ -206,6 +208,7 @@ void rdmac_close(struct rdmac *client)
 {
 	if (!client || client->forked)
 		return;
+	worker_stop(client);
 	/* The daemon ends whatever is left when it finds the library gone. */
 	agent_stop(client->agent);
 	client->agent = NULL;

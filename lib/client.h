@@ -1,6 +1,9 @@
 /*
  * An open library. One lock guards it and everything it owns, except the data path of a group,
  * which has its own and is taken second. Nothing here does socket I/O: that is the agent's.
+ *
+ * Two kinds of verbs call can take seconds, and are made with no lock: those that register or
+ * deregister the application's memory, and the move to RTR, which may wait for a neighbour.
  */
 #pragma once
 
@@ -8,6 +11,7 @@
 
 #include "lib/util/list.h"
 #include "lib/util/table.h"
+#include "lib/util/timer.h"
 #include "lib/wait.h"
 #include "lib/wire/broker.h"
 
@@ -15,26 +19,30 @@ struct rdmac {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct agent *agent;
-	bool forked; /* this is a child's copy */
+	struct worker *worker; /* NULL until it is needed */
+	bool worker_stopped;
+	struct list key_jobs; /* key tables that the worker is filling or emptying */
+	bool forked;	      /* this is a child's copy */
 	uint64_t token;
 	bool linked;	      /* the daemon has said welcome */
 	struct fault refusal; /* or why it has not */
 
 	struct list conns, listeners, generations, groups, domains, devices;
-	struct table conn_table;
+	struct table conn_table, listener_table;
 	unsigned int connecting; /* connects and accepts that await their first generation */
 	struct rdmac_domain *default_domain;
 
 	struct list events, events_taken;
 	struct notifier event_notifier;
 
-	/* Generations that a group wants the agent to look at. This lock is taken last. */
-	pthread_mutex_t attention_lock;
-	struct list attention;
+	/* Generations and closed connections that a group wants the agent to look at. */
+	pthread_mutex_t attention_lock; /* it is taken last */
+	struct list attention, closing;
 
 	/* For watch.c. */
-	struct list watched, in_service, closing;
-	unsigned int polled; /* in the last round */
+	struct list watched, in_service;
+	struct timers deadlines; /* of connections and listeners */
+	unsigned int polled;	 /* in the last round */
 	usec_t newest_watch, next_poll, next_check, next_deadline, next_sweep;
 };
 

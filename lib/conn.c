@@ -15,6 +15,7 @@
 void conn_destroy(struct rdmac_conn *conn)
 {
 	table_remove(&conn->client->conn_table, &conn->entry);
+	timer_stop(&conn->timer);
 	list_remove(&conn->node);
 	list_remove(&conn->closing_node);
 	list_remove(&conn->request_node);
@@ -44,6 +45,7 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 	conn->deadline = NEVER;
 	conn->references = 2; /* the application's and the table's */
 	condition_init(&conn->changed);
+	timer_init(&conn->timer, &client->deadlines, conn_on_timer, conn);
 	list_init(&conn->node);
 	list_init(&conn->closing_node);
 	list_init(&conn->request_node);
@@ -65,15 +67,21 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 
 void conn_abandon(struct rdmac_conn *conn, enum reason reason)
 {
+	struct wait wait = wait_begin(RDMAC_FOREVER);
+
 	conn->given_out = false;
 	list_remove(&conn->request_node);
 	conn_close(conn, FAULT(reason));
 	conn_tell_close(conn);
-	list_remove(&conn->closing_node);
+	while (conn->activating) /* its group and its domain may be freed next */
+		wait_on(&wait, &conn->changed, &conn->client->lock);
 	events_discard(conn);
 	managed_free(conn);
 	if (conn->options.group)
 		group_forget(conn->options.group, conn);
+	pthread_mutex_lock(&conn->client->attention_lock);
+	list_remove(&conn->closing_node);
+	pthread_mutex_unlock(&conn->client->attention_lock);
 	options_release(&conn->options);
 	conn_put(conn);
 }
@@ -100,7 +108,7 @@ int conn_start(struct rdmac_conn *conn)
 	conn->given_out = conn->connecting = true;
 	conn->client->connecting++;
 	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_TIMEOUT_MS);
-	watch_deadline(conn->client, conn->deadline);
+	conn_arm_timer(conn);
 	conn_describe(conn);
 	return 0;
 }

@@ -29,10 +29,12 @@ struct rdmac_conn {
 	enum rdmac_state state;
 	bool connecting; /* and counted by the client as such */
 	bool described, accepted, stalled, redialling;
-	usec_t deadline; /* for its first generation, or the first after a redial */
+	usec_t deadline;    /* for its first generation, or to give up on a recovery */
+	struct timer timer; /* for that deadline, or for a managed close */
 	uint32_t attempt, generation;
 	struct rdmac_lease *current; /* kept until the next is ready, so the QPN must differ */
 	struct rdmac_lease *candidate;
+	struct rdmac_lease *activating; /* the agent is moving it to RTS, without the lock */
 	struct fault stall; /* while it is stalled: what the daemon last knew of the path */
 	struct fault last_error, ending;
 	uint64_t pd_serial; /* of the latest generation's PD */
@@ -47,6 +49,7 @@ struct rdmac_conn {
 	struct rdmac_event *closed_event; /* NULL once it has been queued */
 
 	/* Guarded by the group's lock. */
+	size_t last_backlogged; /* the serial number of its newest entry in the backlog */
 	unsigned int backlogged;
 	bool forgotten, close_waits;
 };
@@ -73,10 +76,14 @@ void conn_close(struct rdmac_conn *conn, struct fault ending);
 /* If the daemon has yet to hear of the close, it hears now. */
 void conn_tell_close(struct rdmac_conn *conn);
 void conn_announce_close(struct rdmac_conn *conn);
-void conn_check_deadline(struct rdmac_conn *conn);
+/* After a change of its deadline, or of the limit on its close. */
+void conn_arm_timer(struct rdmac_conn *conn);
+void conn_on_timer(void *owner);
 void conn_on_proven(struct rdmac_conn *conn);
 /* A managed generation has been sealed. `fault` has a reason if the connection must end. */
 void conn_on_sealed(struct rdmac_conn *conn, struct fault fault);
+/* The key table that its candidate was waiting for is full, or could not be filled. */
+void conn_on_keys(struct rdmac_conn *conn, int error);
 /* Its current generation's device is being removed. */
 void conn_lose_device(struct rdmac_conn *conn);
 void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault);

@@ -8,7 +8,11 @@
 #include "lib/util/system.h"
 #include "lib/watch.h"
 
-/* The daemon gives up this much sooner than we do, because it can say why. */
+/*
+ * The library keeps every deadline itself, because the daemon may be dead or stopped, and its
+ * successor starts its timers afresh. The daemon gives up first, by this much or a fifth of a short
+ * limit, because it can say why.
+ */
 #define DEADLINE_MARGIN (200 * MSEC)
 
 void conn_tell(struct rdmac_conn *conn, struct broker_message message)
@@ -21,7 +25,8 @@ static uint32_t timeout_for_daemon(const struct rdmac_conn *conn)
 {
 	usec_t left = conn->deadline - system_now();
 
-	if (conn->deadline == NEVER)
+	/* The limit on a recovery travels as give_up_ms. */
+	if (conn->deadline == NEVER || (conn->generation && !conn->redialling))
 		return 0;
 	return MAX((left - MIN(left / 5, DEADLINE_MARGIN)) / MSEC, 1);
 }
@@ -108,15 +113,10 @@ void conn_drop_candidate(struct rdmac_conn *conn)
 
 void conn_announce_close(struct rdmac_conn *conn)
 {
-	if (!conn->given_out || !conn->closed_event) {
+	if (!conn->given_out || !conn->closed_event)
 		pthread_cond_broadcast(&conn->changed);
-	} else if (conn->options.group && group_owes(conn->options.group, conn)) {
-		if (list_empty(&conn->closing_node))
-			list_append(&conn->client->closing, &conn->closing_node);
-	} else {
-		list_remove(&conn->closing_node);
+	else if (!conn->options.group || !group_owes(conn->options.group, conn))
 		event_push(conn, RDMAC_EVENT_CLOSED, conn->ending, 0);
-	}
 }
 
 /* It is ready, or never will be. */
@@ -124,6 +124,7 @@ static void end_wait(struct rdmac_conn *conn, enum rdmac_state state)
 {
 	conn->state = state;
 	conn->deadline = NEVER;
+	conn_arm_timer(conn);
 	conn->client->connecting -= conn->connecting;
 	conn->connecting = false;
 }
@@ -166,17 +167,34 @@ void conn_close(struct rdmac_conn *conn, struct fault ending)
 		conn_tell_close(conn);
 }
 
-void conn_check_deadline(struct rdmac_conn *conn)
+/* The daemon cannot be told a shorter limit for one recovery, so there the margin comes after. */
+static usec_t own_deadline(const struct rdmac_conn *conn)
+{
+	usec_t limit = conn->options.value[RDMAC_OPT_GIVE_UP_MS] * MSEC;
+
+	if (conn->deadline == NEVER || !conn->generation)
+		return conn->deadline;
+	return conn->deadline + MIN(limit / 5, DEADLINE_MARGIN);
+}
+
+void conn_arm_timer(struct rdmac_conn *conn)
 {
 	usec_t linger =
 		conn->managed && conn->state != RDMAC_CLOSED ? conn->managed->linger_until : NEVER;
 
-	if (system_now() >= conn->deadline)
-		conn_close(conn, client_silence(conn->client));
-	else if (system_now() >= linger)
-		conn_close(conn, FAULT(REASON_ABORTED));
+	watch_deadline(conn->client, &conn->timer, MIN(own_deadline(conn), linger));
+}
+
+void conn_on_timer(void *owner)
+{
+	struct rdmac_conn *conn = owner;
+
+	if (system_now() < own_deadline(conn))
+		conn_close(conn, FAULT(REASON_ABORTED)); /* it has lingered for long enough */
+	else if (conn->generation)
+		conn_close(conn, fault_attribute(FAULT(REASON_GAVE_UP), &conn->last_error));
 	else
-		watch_deadline(conn->client, MIN(conn->deadline, linger));
+		conn_close(conn, client_silence(conn->client));
 }
 
 void conn_report(struct rdmac_lease *generation, struct fault fault)
@@ -203,6 +221,8 @@ static void go_down(struct rdmac_conn *conn, struct fault fault)
 	}
 	generation_end(conn->current, fault);
 	conn->state = RDMAC_RECOVERING;
+	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_GIVE_UP_MS);
+	conn_arm_timer(conn);
 	conn->stalled = false;
 	conn->last_error = fault;
 	event_push(conn, RDMAC_EVENT_DOWN, fault, 0);
@@ -262,6 +282,13 @@ static void finish_step(struct rdmac_conn *conn, enum broker_type type, int erro
 		conn_tell(conn, (struct broker_message){ .type = type, .attempt = conn->attempt });
 }
 
+/* Its answer carries our account and the key table, so it waits for both to be complete. */
+static bool candidate_is_prepared(const struct rdmac_conn *conn)
+{
+	return conn->candidate && managed_is_sealed(conn) &&
+	       (!conn->managed || conn->candidate->pd->keys->state == KEYS_FULL);
+}
+
 static void tell_prepared(struct rdmac_conn *conn, bool activating)
 {
 	conn->candidate->info.account = own_account(conn);
@@ -290,7 +317,15 @@ void conn_on_sealed(struct rdmac_conn *conn, struct fault fault)
 		conn_close(conn, fault);
 	else
 		managed_tend(conn);
-	if (conn->candidate)
+	if (candidate_is_prepared(conn))
+		tell_prepared(conn, false);
+}
+
+void conn_on_keys(struct rdmac_conn *conn, int error)
+{
+	if (error)
+		finish_step(conn, BROKER_PREPARED, error);
+	else if (candidate_is_prepared(conn))
 		tell_prepared(conn, false);
 }
 
@@ -325,8 +360,13 @@ static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
 
 static void activate(struct rdmac_conn *conn, const struct qp_setup *setup)
 {
-	if (!conn->managed || resume(conn, &setup->remote))
-		finish_step(conn, BROKER_ACTIVATED, generation_activate(conn->candidate, setup));
+	int error;
+
+	if (conn->managed && !resume(conn, &setup->remote))
+		return;
+	error = generation_activate(conn->candidate, setup);
+	if (conn->candidate)
+		finish_step(conn, BROKER_ACTIVATED, error);
 }
 
 static void on_prepare(struct rdmac_conn *conn, const struct broker_message *message)
@@ -343,9 +383,8 @@ static void on_prepare(struct rdmac_conn *conn, const struct broker_message *mes
 		finish_step(conn, BROKER_PREPARED, error);
 		return;
 	}
-	/* The answer carries our account, so it may have to wait for conn_on_sealed(). */
-	if (!managed_is_sealed(conn))
-		return;
+	if (!candidate_is_prepared(conn))
+		return; /* conn_on_sealed() or conn_on_keys() answers */
 	tell_prepared(conn, message->at_once);
 	if (message->at_once)
 		activate(conn, &message->setup);
@@ -390,7 +429,7 @@ static void on_step(struct rdmac_conn *conn, const struct broker_message *messag
 	if (!candidate || message->attempt != conn->attempt)
 		return;
 	if (message->type == BROKER_ACTIVATE && candidate->stage == STAGE_PREPARED &&
-	    managed_is_sealed(conn)) {
+	    candidate_is_prepared(conn)) {
 		activate(conn, &message->setup);
 	} else if (message->type == BROKER_PROBE && candidate->stage == STAGE_ACTIVATED) {
 		error = generation_probe(candidate, message->small_too);
@@ -447,13 +486,9 @@ static void redial(struct rdmac_conn *conn, struct fault why)
 
 	conn_drop_candidate(conn);
 	go_down(conn, why);
-	if (!conn->redialling) {
-		conn->redialling = true;
-		conn->deadline = options_deadline(&conn->options, RDMAC_OPT_GIVE_UP_MS);
-		watch_deadline(conn->client, conn->deadline);
-		if (!options_terms(&conn->options).moves)
-			TEXT_COPY(conn->options.device, conn->binding.device);
-	}
+	if (!conn->redialling && !options_terms(&conn->options).moves)
+		TEXT_COPY(conn->options.device, conn->binding.device);
+	conn->redialling = true;
 	conn->last_error = why;
 	conn->binding = (struct binding){ 0 };
 	conn->accepted = false;

@@ -117,11 +117,24 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 
 int generation_activate(struct rdmac_lease *generation, const struct qp_setup *setup)
 {
+	struct rdmac_conn *conn = generation->conn;
+	int error;
+
 	generation->stage = STAGE_ACTIVATED;
 	generation->remote = setup->remote;
 	generation->sq_psn = setup->sq_psn;
 	generation->mtu = setup->mtu;
-	return qp_activate(generation->qp, &generation->info, setup);
+	conn->activating = generation;
+	pthread_mutex_unlock(&conn->client->lock);
+	error = qp_activate(generation->qp, &generation->info, setup);
+	pthread_mutex_lock(&conn->client->lock);
+	conn->activating = NULL;
+	if (!generation->held) { /* generation_drop() has left the QP to us */
+		qp_move_to_error(generation->qp);
+		generation_settle(generation);
+		pthread_cond_broadcast(&conn->changed);
+	}
+	return error;
 }
 
 static int post_write(struct rdmac_lease *generation, enum own_request request, uint32_t size)
@@ -194,7 +207,8 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 	if (generation->stage >= STAGE_OVER)
 		return;
 	needs_seal = managed_stop(generation);
-	qp_move_to_error(generation->qp);
+	if (generation != generation->conn->activating)
+		qp_move_to_error(generation->qp);
 	generation->stage = STAGE_OVER;
 	generation->fault = fault;
 	generation->failing = true;
@@ -232,7 +246,8 @@ void generation_retire(struct rdmac_lease *generation)
 
 void generation_settle(struct rdmac_lease *generation)
 {
-	if (generation->held || generation->leases || generation->stage > STAGE_OVER)
+	if (generation->held || generation->leases || generation->stage > STAGE_OVER ||
+	    generation == generation->conn->activating)
 		return;
 	/* Without an MTU it never left INIT, and nothing was posted or received. */
 	if (generation->group && generation->mtu && !generation->drained) {

@@ -66,6 +66,7 @@ struct rdmac_lease {
 
 int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare,
 		   struct rdmac_lease **generation);
+/* Releases the client's lock meanwhile, so the connection may have closed when it returns. */
 int generation_activate(struct rdmac_lease *generation, const struct qp_setup *setup);
 int generation_probe(struct rdmac_lease *generation, bool small_too);
 void generation_hand_over(struct rdmac_lease *generation, uint32_t number);

@@ -42,6 +42,7 @@ struct group_device {
 struct backlog_entry {
 	struct ibv_wc wc;
 	struct rdmac_conn *conn;
+	size_t previous; /* the serial number of that connection's entry before this one */
 };
 
 struct rdmac_group {
@@ -60,6 +61,7 @@ struct rdmac_group {
 	bool has_room; /* in a send queue that was full, and no completion says so */
 	struct backlog_entry *backlog;
 	size_t backlog_first, backlog_end, backlog_size;
+	size_t backlog_serial; /* of the next entry; unlike its index, it never changes */
 	struct notifier backlog_notifier;
 	atomic_int epoll;  /* -1 until somebody waits */
 	atomic_bool woken; /* a hint: the news that ended a sleep has not been taken */
@@ -100,6 +102,8 @@ void groups_drop_pd(const struct domain_pd *pd);
 /* group_poll.c. The same. */
 struct tally group_peek(struct rdmac_lease *generation);
 struct rdmac_lease *group_next_call(struct rdmac *client);
+/* A closed connection whose last completion has been polled, or NULL. */
+struct rdmac_conn *group_next_close(struct rdmac *client);
 /* Whether the application has completions of it left to poll. The last one wakes the agent. */
 bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn);
 /* The application has freed it: its completions are given out without it from now on. */
@@ -109,5 +113,7 @@ void group_forget(struct rdmac_group *group, struct rdmac_conn *conn);
 /* Takes in completions that the lane has polled. Their outcomes stay in the rings. */
 void group_sort(struct shard *shard, struct ibv_wc *wc, int count);
 void group_call_agent(struct rdmac_lease *generation);
+/* The application has polled the completions that its RDMAC_EVENT_CLOSED was waiting for. */
+void group_release_close(struct rdmac_conn *conn);
 /* Wakes those who wait, if there is something to poll that no CQ would announce. */
 void group_announce(struct rdmac_group *group);

@@ -33,6 +33,26 @@ struct rdmac_lease *group_next_call(struct rdmac *client)
 	return generation;
 }
 
+void group_release_close(struct rdmac_conn *conn)
+{
+	struct rdmac *client = conn->client;
+
+	pthread_mutex_lock(&client->attention_lock);
+	list_append(&client->closing, &conn->closing_node);
+	pthread_mutex_unlock(&client->attention_lock);
+	agent_wake(client->agent);
+}
+
+struct rdmac_conn *group_next_close(struct rdmac *client)
+{
+	struct rdmac_conn *conn;
+
+	pthread_mutex_lock(&client->attention_lock);
+	conn = list_pop(&client->closing, struct rdmac_conn, closing_node);
+	pthread_mutex_unlock(&client->attention_lock);
+	return conn;
+}
+
 void group_announce(struct rdmac_group *group)
 {
 	notifier_set(&group->backlog_notifier, group->backlog_first < group->backlog_end ||
@@ -182,6 +202,17 @@ static bool backlog_make_room(struct rdmac_group *group)
 	return true;
 }
 
+static void backlog_add(struct rdmac_group *group, const struct ibv_wc *wc, struct rdmac_conn *conn)
+{
+	group->backlog[group->backlog_end++] =
+		(struct backlog_entry){ *wc, conn, conn ? conn->last_backlogged : 0 };
+	if (conn) {
+		conn->backlogged++;
+		conn->last_backlogged = group->backlog_serial;
+	}
+	group->backlog_serial++;
+}
+
 static void fill_backlog(struct rdmac_group *group)
 {
 	int polled = BATCH;
@@ -191,12 +222,8 @@ static void fill_backlog(struct rdmac_group *group)
 		struct ibv_wc wc[BATCH];
 
 		polled = poll_hardware(group, 0, BATCH, wc, conns, true);
-		for (int i = 0; i < polled; i++) {
-			group->backlog[group->backlog_end++] =
-				(struct backlog_entry){ wc[i], conns[i] };
-			if (conns[i])
-				conns[i]->backlogged++;
-		}
+		for (int i = 0; i < polled; i++)
+			backlog_add(group, &wc[i], conns[i]);
 	}
 	group_announce(group);
 }
@@ -213,7 +240,7 @@ static int take_backlog(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		if (conns)
 			conns[stored] = entry->conn;
 		if (entry->conn && !--entry->conn->backlogged && entry->conn->close_waits)
-			agent_wake(group->client->agent);
+			group_release_close(entry->conn);
 	}
 	if (group->backlog_first == group->backlog_end)
 		group->backlog_first = group->backlog_end = 0;
@@ -295,10 +322,12 @@ void group_forget(struct rdmac_group *group, struct rdmac_conn *conn)
 {
 	group_lock(group);
 	conn->forgotten = true;
-	for (size_t i = group->backlog_first; conn->backlogged && i < group->backlog_end; i++)
-		if (group->backlog[i].conn == conn) {
-			group->backlog[i].conn = NULL;
-			conn->backlogged--;
-		}
+	for (size_t serial = conn->last_backlogged; conn->backlogged; conn->backlogged--) {
+		struct backlog_entry *entry =
+			&group->backlog[group->backlog_end - (group->backlog_serial - serial)];
+
+		entry->conn = NULL;
+		serial = entry->previous;
+	}
 	group_unlock(group);
 }

@@ -39,13 +39,10 @@ static void changed(struct rdmac_listener *listener)
 	pthread_cond_broadcast(&listener->client->changed);
 }
 
-void listener_check_deadline(struct rdmac_listener *listener)
+static void on_deadline(void *owner)
 {
-	if (system_now() < listener->deadline) {
-		watch_deadline(listener->client, listener->deadline);
-		return;
-	}
-	listener->deadline = NEVER;
+	struct rdmac_listener *listener = owner;
+
 	listener->failure = client_silence(listener->client);
 	tell(listener, BROKER_UNLISTEN);
 	changed(listener);
@@ -59,10 +56,9 @@ static int listener_error(const struct rdmac_listener *listener)
 
 static struct rdmac_listener *listener_find(struct rdmac *client, const struct id *id)
 {
-	list_each(listener, &client->listeners, struct rdmac_listener, node)
-		if (id_equal(&listener->id, id) && !listener->failure.reason)
-			return listener;
-	return NULL;
+	struct rdmac_listener *listener = table_find(&client->listener_table, id, sizeof(*id));
+
+	return listener && !listener->failure.reason ? listener : NULL;
 }
 
 /* The daemon's backlog counts only live requests, so dead ones must not pile up here. */
@@ -116,7 +112,7 @@ void listeners_on_message(struct rdmac *client, const struct broker_message *mes
 		tell(listener, BROKER_LISTEN);
 		return;
 	}
-	listener->deadline = NEVER;
+	timer_stop(&listener->deadline);
 	listener->failure = message->fault;
 	listener->bound = !message->fault.reason;
 	if (listener->bound)
@@ -131,6 +127,8 @@ void listener_destroy(struct rdmac_listener *listener)
 	tell(listener, BROKER_UNLISTEN);
 	options_release(&listener->options);
 	notifier_close(&listener->notifier);
+	timer_stop(&listener->deadline);
+	table_remove(&listener->client->listener_table, &listener->entry);
 	list_remove(&listener->node);
 	free(listener);
 }
@@ -144,19 +142,25 @@ static int listen_on(struct rdmac *client, uint16_t port, const struct rdmac_opt
 
 	if (!listener)
 		return error_cannot(-ENOMEM, "make a listener");
-	error = options_hold(&listener->options, options, client);
+	system_random(&listener->id, sizeof(listener->id));
+	if (table_add(&client->listener_table, &listener->entry, listener, &listener->id,
+		      sizeof(listener->id)))
+		error = error_cannot(-ENOMEM, "make a listener");
+	else
+		error = options_hold(&listener->options, options, client);
 	if (error) {
+		table_remove(&client->listener_table, &listener->entry);
 		free(listener);
 		return error;
 	}
 	listener->client = client;
 	listener->port = port;
-	listener->deadline = options_deadline(&listener->options, RDMAC_OPT_TIMEOUT_MS);
-	system_random(&listener->id, sizeof(listener->id));
+	timer_init(&listener->deadline, &client->deadlines, on_deadline, listener);
 	list_init(&listener->node);
 	list_init(&listener->requests);
 	list_append(&client->listeners, &listener->node);
-	watch_deadline(client, listener->deadline);
+	watch_deadline(client, &listener->deadline,
+		       options_deadline(&listener->options, RDMAC_OPT_TIMEOUT_MS));
 	listener_describe(listener);
 
 	while (waits && !listener->bound && !listener->failure.reason)

@@ -9,7 +9,7 @@ common = static_library('common', common_sources, 'util/system.c',
   include_directories: top, dependencies: ibverbs, pic: true)
 common_dep = declare_dependency(link_with: common, include_directories: top, dependencies: ibverbs)
 
-# All of the library but its agent, which the simulation also replaces.
+# All of the library but its threads, which the simulation also replaces.
 library_sources = files(
   'client.c', 'conn.c', 'conn_protocol.c', 'domain.c', 'error.c', 'event.c', 'generation.c',
   'group.c', 'group_poll.c', 'lease.c', 'listener.c', 'options.c', 'tally.c', 'wait.c', 'watch.c',
@@ -18,7 +18,7 @@ library_sources = files(
   'managed/life.c', 'managed/lookup.c', 'managed/post.c', 'managed/resume.c', 'managed/tend.c')
 # Apart, because tests put a blind replay in its place to show that they would notice.
 settle_source = files('managed/settle.c')
-agent_source = files('agent.c')
+agent_source = files('agent.c', 'worker.c')
 
 rdmaclient = shared_library('rdmaclient', library_sources, settle_source, agent_source,
   dependencies: [common_dep, threads],

@@ -5,7 +5,6 @@
 #include "lib/agent.h"
 #include "lib/conn.h"
 #include "lib/group.h"
-#include "lib/listener.h"
 #include "lib/managed/managed.h"
 #include "lib/util/system.h"
 
@@ -48,8 +47,13 @@ void watch_generation(struct rdmac_lease *generation, usec_t deadline)
 		list_append(&client->watched, &generation->watch_node);
 }
 
-void watch_deadline(struct rdmac *client, usec_t deadline)
+void watch_deadline(struct rdmac *client, struct timer *timer, usec_t deadline)
 {
+	if (deadline == NEVER)
+		timer_stop(timer);
+	else
+		timer_start(timer, deadline - system_now());
+	/* This stays when a timer stops, so that each of a series of connects wakes nobody. */
 	if (deadline >= client->next_deadline)
 		return;
 	client->next_deadline = deadline;
@@ -177,17 +181,16 @@ static void check_some(struct rdmac *client)
 
 static void expire(struct rdmac *client)
 {
-	client->next_deadline = NEVER;
-	list_each(conn, &client->conns, struct rdmac_conn, node)
-		conn_check_deadline(conn);
-	list_each(listener, &client->listeners, struct rdmac_listener, node)
-		listener_check_deadline(listener);
+	while (timers_fire_one(&client->deadlines))
+		continue;
+	client->next_deadline = timers_next(&client->deadlines);
 }
 
 usec_t watch_run(struct rdmac *client)
 {
 	usec_t now = system_now(), next;
 	struct rdmac_lease *generation;
+	struct rdmac_conn *conn;
 
 	while ((generation = group_next_call(client))) {
 		if (generation->failing)
@@ -203,7 +206,7 @@ usec_t watch_run(struct rdmac *client)
 		check_some(client);
 	if (now >= client->next_deadline)
 		expire(client);
-	list_each(conn, &client->closing, struct rdmac_conn, closing_node)
+	while ((conn = group_next_close(client)))
 		conn_announce_close(conn);
 
 	next = MIN(client->next_deadline,

@@ -17,5 +17,5 @@ void watch_generation(struct rdmac_lease *generation, usec_t deadline);
 void watch_failure(struct rdmac_lease *generation);
 /* Asks the device whether the QP is still in RTS. */
 void watch_check(struct rdmac_lease *generation);
-/* A connection or a listener has a deadline at that time. */
-void watch_deadline(struct rdmac *client, usec_t deadline);
+/* Arms a timer of client->deadlines for that time, or stops it for NEVER. */
+void watch_deadline(struct rdmac *client, struct timer *timer, usec_t deadline);

@@ -68,7 +68,9 @@ domain.
 	For a connect, an accept or a listen.
 
 *RDMAC_OPT_GIVE_UP_MS* [*RDMAC_FOREVER*]
-	A connection that has been down for this long is closed.
+	A connection that has been down for this long is closed. The time runs on
+	through a redial and through restarts of rdmad. If rdmad is dead, stopped or
+	restarted, the library closes the connection up to 0.2 s later.
 
 *RDMAC_OPT_LINGER_MS* [5000]
 	For posted sends to finish in *rdmac_disconnect*(3).

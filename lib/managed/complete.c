@@ -232,6 +232,6 @@ int engine_report(struct engine *engine, int count, struct ibv_wc *wc)
 	list_remove(&engine->ready_node);
 	engine_offer(engine);
 	if (engine->conn->close_waits && !has_news(engine))
-		agent_wake(engine->conn->client->agent);
+		group_release_close(engine->conn);
 	return stored;
 }

@@ -2,6 +2,11 @@
  * Memory that is registered on every device. The application gets a key of ours: a slot, and above
  * it a count of the slot's uses, so no key comes twice. Each device has a table from these to its
  * real keys, which peers READ for themselves.
+ *
+ * The client's lock is released around each registration and deregistration. rdmac_reg_mr() adds
+ * its memory to every table that is filling or full, and only then marks it as live. The worker
+ * fills a new table with the memory that is live, so exactly one of the two registers each region.
+ * It also empties the table of a removed device, or one that could not be filled.
  */
 #pragma once
 
@@ -19,12 +24,27 @@ struct key_pair {
 /* For an empty slot: a key that is never given out, and belongs in another slot. */
 #define KEY_NONE(slot, real) ((struct key_pair){ ((slot) + 1) % KEY_SLOTS, real })
 
+enum key_table_state {
+	KEYS_EMPTY,
+	KEYS_FILLING,
+	KEYS_FULL, /* only now may a generation use it */
+	KEYS_EMPTYING,
+};
+
 struct key_table {
 	struct key_pair local[KEY_SLOTS];
 	struct ibv_mr *mrs[KEY_SLOTS];
 	/* Big-endian: our key, then the real rkey. One word, so that a READ never sees half. */
 	struct ibv_mr *published;
 	struct list landings;
+
+	struct rdmac_domain *domain;
+	struct domain_pd *pd;
+	enum key_table_state state;
+	struct list job_node;
+	uint32_t next_slot; /* for the worker */
+	uint32_t count;	    /* of `mrs` */
+	unsigned int calls; /* into verbs on this PD, in progress without the lock */
 };
 
 /* Registered memory for one generation's lookups. */
@@ -47,9 +67,14 @@ static inline uint32_t keys_bad_lkey(const struct domain_pd *pd)
 
 /* All of these are called with the client's lock. */
 
-/* Gives the PD its table, with all of the domain's memory in it. */
+/* Gives the PD its table. If the worker has to fill it, conn_on_keys() follows. */
 int keys_equip(struct rdmac_domain *domain, struct domain_pd *pd);
+/* Has the worker deregister the application's memory. Call it again until it returns true. */
+bool keys_release(struct domain_pd *pd);
+/* No verbs call may be in progress on the PD. */
 void keys_unequip(struct domain_pd *pd);
+/* One step of the worker's, which may release the lock. False if there is nothing to do. */
+bool keys_work(struct rdmac *client);
 /* After every PD has been unequipped. */
 void keys_destroy(struct rdmac_domain *domain);
 bool keys_in_use(const struct rdmac_domain *domain);

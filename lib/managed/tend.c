@@ -26,7 +26,7 @@ void managed_begin_close(struct rdmac_conn *conn)
 		return;
 	managed->closing = true;
 	managed->linger_until = options_deadline(&conn->options, RDMAC_OPT_LINGER_MS);
-	watch_deadline(conn->client, managed->linger_until);
+	conn_arm_timer(conn);
 	group_lock(managed->engine.group);
 	managed->engine.send.shut = true;
 	group_unlock(managed->engine.group);

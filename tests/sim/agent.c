@@ -1,12 +1,15 @@
-/* The library's agent as a timer instead of a thread, and the broker socket at both its ends. */
+/* The library's agent and worker as timers instead of threads, and the broker socket's two ends. */
 #include "lib/agent.h"
 
 #include "daemon/core/client.h"
+#include "lib/managed/keys.h"
 #include "lib/watch.h"
+#include "lib/worker.h"
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 
 #define RECONNECT_INTERVAL (100 * MSEC)
+#define REGISTRATION_MAX (20 * MSEC)
 
 struct caller {
 	struct client *client;
@@ -21,7 +24,8 @@ struct agent {
 	struct caller *caller;
 	bool connected, alive;
 	struct mailbox mailbox;
-	struct timer turn;
+	struct timer turn, work;
+	bool working;
 	usec_t next_connect;
 };
 
@@ -155,15 +159,49 @@ static void take_turn(void *owner)
 
 	if (!agent->process->stopped) {
 		world.acting = agent->process->host;
+		pthread_mutex_lock(&agent->client->lock);
 		if (!agent->connected && world.now >= agent->next_connect)
 			connect_to_daemon(agent);
 		list_each(device, &agent->client->devices, struct device, node)
 			watch_device(agent->client, device);
 		next = MIN(watch_run(agent->client),
 			   agent->connected ? NEVER : agent->next_connect);
+		pthread_mutex_unlock(&agent->client->lock);
 	}
 	if (next != NEVER && !timer_running(&agent->turn))
 		timer_start(&agent->turn, MAX(next - world.now, 0));
+}
+
+/* A test may run the world from inside a step, to stand for a slow registration. */
+static void work(void *owner)
+{
+	struct agent *agent = owner;
+	bool more = true;
+
+	if (agent->working)
+		return;
+	if (!agent->process->stopped) {
+		world.acting = agent->process->host;
+		agent->working = true;
+		pthread_mutex_lock(&agent->client->lock);
+		more = keys_work(agent->client);
+		pthread_mutex_unlock(&agent->client->lock);
+		agent->working = false;
+	}
+	if (more)
+		timer_start(&agent->work, 1 + roll(REGISTRATION_MAX));
+}
+
+int worker_wake(struct rdmac *client)
+{
+	if (!timer_running(&client->agent->work))
+		timer_start(&client->agent->work, latency());
+	return 0;
+}
+
+void worker_stop(struct rdmac *client)
+{
+	timer_stop(&client->agent->work);
 }
 
 static bool library_can_receive(struct mailbox *mailbox)
@@ -176,6 +214,7 @@ static void library_receive(struct mailbox *mailbox, const void *bytes, size_t s
 	struct agent *agent = owner_of(mailbox, struct agent, mailbox);
 
 	world.acting = agent->process->host;
+	pthread_mutex_lock(&agent->client->lock);
 	if (size) {
 		REQUIRE(client_on_message(agent->client, bytes, size) || world.may_refuse,
 			"the library hung up");
@@ -183,6 +222,7 @@ static void library_receive(struct mailbox *mailbox, const void *bytes, size_t s
 		agent->connected = false;
 		client_on_disconnect(agent->client);
 	}
+	pthread_mutex_unlock(&agent->client->lock);
 	agent_wake(agent);
 }
 
@@ -197,6 +237,7 @@ int agent_start(struct rdmac *client, bool needs_daemon UNUSED)
 	list_append(&agents, &agent->node);
 	mailbox_open(&agent->mailbox, library_can_receive, library_receive);
 	timer_init(&agent->turn, &world.timers, take_turn, agent);
+	timer_init(&agent->work, &world.timers, work, agent);
 	client->agent = agent;
 	agent_wake(agent);
 	return 0;

@@ -5,14 +5,23 @@
  *	lab-threads (--listen | HOST) PORT
  *
  * The listener's connection is in a shared group.
- * A line on standard input stops the posting, and a second one closes the connection.
+ * These lines on standard input concern one spare region of memory:
+ *
+ *	register, deregister	call the library in a new thread
+ *	hold register		keep the next call into verbs of that kind from returning
+ *	hold deregister
+ *	continue		let it return
+ *
+ * Any other line stops the posting, and the one after it closes the connection.
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "pairing.h"
@@ -30,6 +39,86 @@ static atomic_ulong posted, completed, received, sum_sent, sum_received;
 static atomic_bool stopping, closed;
 #define ADD(counter, amount) atomic_fetch_add_explicit(&(counter), amount, memory_order_relaxed)
 #define GET(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+
+enum hold {
+	HOLD_NOTHING,
+	HOLD_REGISTER,
+	HOLD_DEREGISTER,
+};
+
+static uint64_t spare;
+static struct rdmac_mr *_Atomic spare_mr;
+static _Atomic enum hold holding;
+
+static void hold(enum hold call, const void *address)
+{
+	if (address != &spare || GET(holding) != call)
+		return;
+	say("held", "\"call\": \"%s\"", call == HOLD_REGISTER ? "register" : "deregister");
+	while (GET(holding) == call)
+		usleep(10000);
+}
+
+/* The library is built in, so it calls these two, and they call libibverbs. */
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned int access)
+{
+	__typeof__(ibv_reg_mr_iova2) *real = dlsym(RTLD_NEXT, __func__);
+
+	hold(HOLD_REGISTER, addr);
+	return real(pd, addr, length, iova, access);
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+	__typeof__(ibv_dereg_mr) *real = dlsym(RTLD_NEXT, __func__);
+
+	hold(HOLD_DEREGISTER, mr->addr);
+	return real(mr);
+}
+
+static void *register_spare(void *unused)
+{
+	struct rdmac_mr *mr;
+
+	must(rdmac_reg_mr(rdmac_default_domain(pair.client), &spare, sizeof(spare), 0, &mr));
+	spare_mr = mr;
+	say("registered", "\"key\": %u", rdmac_mr_key(mr));
+	return unused;
+}
+
+static void *deregister_spare(void *unused)
+{
+	say("deregistering", "\"key\": %u", rdmac_mr_key(spare_mr));
+	rdmac_dereg_mr(spare_mr);
+	say("deregistered", "\"while_held\": %d", GET(holding) != HOLD_NOTHING);
+	return unused;
+}
+
+/* False if the line is not about the spare region. */
+static bool obey(const char *line)
+{
+	bool registers = !strcmp(line, "register\n");
+	pthread_t thread;
+
+	if (registers || !strcmp(line, "deregister\n")) {
+		if (pthread_create(&thread, NULL, registers ? register_spare : deregister_spare,
+				   NULL))
+			die("cannot start a thread");
+		pthread_detach(thread);
+		return true;
+	}
+	if (!strcmp(line, "hold register\n"))
+		holding = HOLD_REGISTER;
+	else if (!strcmp(line, "hold deregister\n"))
+		holding = HOLD_DEREGISTER;
+	else if (!strcmp(line, "continue\n"))
+		holding = HOLD_NOTHING;
+	else
+		return false;
+	say("holding", "\"call\": %d", GET(holding));
+	return true;
+}
 
 static void post_receive(void)
 {
@@ -127,7 +216,7 @@ static void *tell_events(void *unused)
 int main(int argc, char **argv)
 {
 	pthread_t threads[POSTERS + POLLERS + 1];
-	char line[16];
+	char line[32];
 
 	if (argc != 3)
 		die("Usage: lab-threads (--listen | HOST) PORT");
@@ -141,7 +230,9 @@ int main(int argc, char **argv)
 							   : tell_events,
 				   NULL))
 			die("cannot start a thread");
-	stopping = fgets(line, sizeof(line), stdin);
+	while (fgets(line, sizeof(line), stdin) && obey(line))
+		continue;
+	stopping = true;
 	for (int i = 0; i < POSTERS; i++)
 		pthread_join(threads[i], NULL);
 	say("stopped", "\"posted\": %lu", GET(posted));

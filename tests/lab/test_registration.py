@@ -1,0 +1,60 @@
+"""A registration that does not return holds up nothing else, with threads under the sanitizer."""
+
+from harness import now
+from support import PORT, Records
+
+
+def test_held_registration_holds_up_no_recovery_and_no_call(lab, daemons):
+    server = Records(lab.b.spawn(["lab-threads", "--listen", PORT], "app"))
+    server.expect("listening", 20)
+    client = Records(lab.a.spawn(["lab-threads", lab.b.ip, PORT], "app"))
+    client.expect("up", 20)
+
+    def tell(line, answer="holding"):
+        return client.expect(answer, since=client.process.send(line))
+
+    def flows():
+        seen = client.expect("progress", since=now())["received"]
+        client.expect("progress", received=lambda count: count > seen)
+
+    def recovers():
+        began = now()
+        daemons.b.ask("reconnect", "--all")
+        client.expect("up", since=began)
+        flows()
+
+    # The application's own call.
+    tell("hold register")
+    tell("register", "held")
+    recovers()
+    assert not client.all("registered")
+    tell("continue", "registered")
+
+    # The library's, to let go of a device that is being removed.
+    tell("hold deregister")
+    removal = lab.a.spawn(["rdma", "link", "delete", "rxe1"])
+    client.expect("held", call="deregister")
+    recovers()
+    tell("continue")
+    assert removal.wait(10) == 0
+
+    # The library's, on a device that is new to it. Deregistering that memory must wait for it.
+    lab.a.add_device("rxe1", "eth1")
+    began = tell("hold register").at
+    lab.a.set_link("eth0", False)
+    client.expect("held", 20, began, call="register")
+    client.expect("progress", since=tell("deregister", "deregistering").at + 0.2)
+    assert daemons.a.connection()["state"] != "ready"
+    began = now()
+    assert not tell("continue", "deregistered")["while_held"]
+    client.expect("up", since=began)
+    flows()
+
+    for end in client, server:
+        end.process.send("stop")
+    for end in client, server:
+        end.expect("progress", since=end.expect("stopped").at, outstanding=0)
+    for end in client, server:
+        end.process.send("close")
+    for end in client, server:
+        assert end.process.wait(20) == 0 and not end.process.errors
