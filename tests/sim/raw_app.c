@@ -27,8 +27,7 @@ static struct rdmac_options *options_for(struct app *app)
 	MUST(rdmac_options_set(options, RDMAC_OPT_RECV_DEPTH, DEPTH));
 	MUST(rdmac_options_set(options, RDMAC_OPT_TIMEOUT_MS, 500 + roll(5000)));
 	MUST(rdmac_options_set(options, RDMAC_OPT_BACKLOG, 2));
-	/* A move back home is a new generation that no fault explains. */
-	MUST(rdmac_options_set(options, RDMAC_OPT_MOVE, !network_is_sound && chance(40)));
+	MUST(rdmac_options_set(options, RDMAC_OPT_MOVE, chance(40)));
 	MUST(rdmac_options_set_group(options, app->group));
 	return options;
 }

@@ -61,6 +61,9 @@ static void check_unharmed(struct slot *slot)
 {
 	const struct rdmac_conn *conn = slot->conn, *other;
 
+	/* A connection that began while its home path was down may leave its QPs to move there. */
+	if (conn->state == RDMAC_RECOVERING && conn->last_error.reason == REASON_MOVED_BACK)
+		slot->working_generation = 0;
 	if (slot->working_generation) {
 		REQUIRE(slot->story->may_end || (conn->state == RDMAC_READY &&
 						 conn->generation == slot->working_generation),
