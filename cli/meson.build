@@ -10,7 +10,8 @@ rdmactl = executable('rdmactl',
   'drain.c', 'show.c', 'status.c',
   'pipe/pipe.c', 'pipe/progress.c', 'pipe/transfer.c',
   link_with: output,
-  dependencies: [common_dep, doctor_dep, explain_dep, json_c, rdmaclient_dep, smartcols],
+  dependencies: [common_dep, doctor_dep, explain_dep, json_c, rdmaclient_dep, smartcols,
+    dependency('libxxhash', version: '>= 0.8')],
   # Outside /usr, the loader may not know the library's folder.
   install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),
   install: true)

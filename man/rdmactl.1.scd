@@ -65,7 +65,10 @@ choice, until *--undo* (*-u*) or a reboot. It waits for 10 s, or for *--timeout*
 
 Copy standard input at the dialling end to standard output at the end with
 *--listen* (*-l*), over a managed connection, through any outage. Fine only if
-every byte was written.
+every byte was written, and the two ends' XXH3-128 hashes of the bytes agree.
+The listener writes as it receives, so discard its output after a failure. If
+the other end is too old to hash, it says on standard error that the copy was
+not checked; with *--json*, the summary's *checked* is false instead.
 
 ## doctor [HOST] | --save FILE | --compare FILE FILE
 

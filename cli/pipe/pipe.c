@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,15 +17,18 @@ static const char usage[] =
 	"       rdmactl pipe HOST PORT [OPTION...]\n"
 	"Copies standard input at the dialling end to standard output at the listening end, over a\n"
 	"managed connection. It waits out any outage. Both ends exit with 0 only if every byte was\n"
-	"written. Progress, and the JSON summary, go to standard error.\n\n"
+	"written, and their hashes of the bytes agree. Progress, and the JSON summary, go to\n"
+	"standard error.\n\n"
 	"  -l, --listen PORT  wait for one sender\n";
 
 #define MAGIC "rdmactl pipe 1"
+#define FEATURE_HASH 1U
 
 /* The private data, in both directions. A later version may add to it. */
 struct greeting {
 	char magic[16];
 	uint32_t buffer_size;
+	uint32_t features; /* the first version's greeting ends before this */
 };
 
 static int complain_of_library(int error)
@@ -33,15 +37,17 @@ static int complain_of_library(int error)
 			rdmac_last_error());
 }
 
-/* The buffer size that it names, or 0 if it is not one of ours. */
-static uint32_t read_greeting(const void *bytes, size_t size)
+/* Returns whether it is one of ours. */
+static bool read_greeting(struct transfer *transfer, const void *bytes, size_t size)
 {
-	struct greeting greeting;
+	struct greeting greeting = { 0 };
 
-	if (size < sizeof(greeting))
-		return 0;
-	memcpy(&greeting, bytes, sizeof(greeting));
-	return memcmp(greeting.magic, MAGIC, sizeof(MAGIC)) != 0 ? 0 : ntohl(greeting.buffer_size);
+	if (size < offsetof(struct greeting, features))
+		return false;
+	memcpy(&greeting, bytes, MIN(size, sizeof(greeting)));
+	transfer->peer_buffer_size = ntohl(greeting.buffer_size);
+	transfer->peer_hashes = ntohl(greeting.features) & FEATURE_HASH;
+	return !memcmp(greeting.magic, MAGIC, sizeof(MAGIC)) && transfer->peer_buffer_size;
 }
 
 /* The memlock limit counts the buffers once for each device, so they may have to be small. */
@@ -62,7 +68,7 @@ static int register_buffers(struct transfer *transfer, struct rdmac *client)
 
 static int make_options(const struct transfer *transfer, struct rdmac_options **options)
 {
-	struct greeting greeting = { MAGIC, htonl(transfer->buffer_size) };
+	struct greeting greeting = { MAGIC, htonl(transfer->buffer_size), htonl(FEATURE_HASH) };
 	int error = rdmac_options_new(options);
 
 	if (!error)
@@ -85,7 +91,7 @@ static int await_sender(struct transfer *transfer, struct rdmac *client, uint16_
 		size_t size;
 		const void *greeting = rdmac_request_private_data(request, &size);
 
-		if (!read_greeting(greeting, size)) {
+		if (!read_greeting(transfer, greeting, size)) {
 			complain(0, "refused %s, which is not rdmactl pipe",
 				 rdmac_request_peer(request));
 			rdmac_reject(request, NULL, 0);
@@ -107,18 +113,18 @@ static int dial(struct transfer *transfer, struct rdmac *client, const char *hos
 		result = rdmac_conn_private_data(transfer->conn, &greeting, sizeof(greeting));
 	if (result < 0)
 		return complain(EXIT_NOT_FINE, "%s", rdmac_last_error());
-	transfer->peer_buffer_size = read_greeting(&greeting, result);
-	if (!transfer->peer_buffer_size)
+	if (!read_greeting(transfer, &greeting, result))
 		return complain(EXIT_NOT_FINE, "what listens on port %u there is not rdmactl pipe",
 				port);
 	return EXIT_FINE;
 }
 
 /* With no host, it listens. */
-static int run_with(struct rdmac *client, const char *host, uint16_t port, bool json)
+static int run_with(struct rdmac *client, XXH3_state_t *hash, const char *host, uint16_t port,
+		    bool json)
 {
 	struct rdmac_options *options = NULL;
-	struct transfer transfer = { 0 };
+	struct transfer transfer = { .hash = hash };
 	int status = register_buffers(&transfer, client);
 
 	if (!status)
@@ -137,9 +143,10 @@ static int run_with(struct rdmac *client, const char *host, uint16_t port, bool 
 	status = host ? transfer_send(&transfer) : transfer_receive(&transfer);
 	/* The receiver's last answer may need a recovery yet. Either end has all it needs to know.
 	 */
-	if (!status)
+	if (transfer.ended)
 		rdmac_disconnect(transfer.conn, host ? 1000 : RDMAC_FOREVER);
-	progress_summarise(&transfer.progress, transfer.conn, json, !status);
+	progress_summarise(&transfer.progress, transfer.conn, json, !status,
+			   transfer.ended && transfer.peer_hashes);
 	rdmac_conn_free(transfer.conn);
 	return status;
 }
@@ -156,6 +163,7 @@ static int run(int argc, char **argv)
 	};
 	int status = arguments_parse(&arguments, argc, argv);
 	struct rdmac *client;
+	XXH3_state_t *hash;
 	char *rest;
 
 	if (status != CARRY_ON)
@@ -178,7 +186,12 @@ static int run(int argc, char **argv)
 	status = rdmac_open(&client);
 	if (status)
 		return complain_of_library(status);
-	status = run_with(client, arguments.operand, port, arguments.json);
+	hash = XXH3_createState();
+	if (hash && XXH3_128bits_reset(hash) == XXH_OK)
+		status = run_with(client, hash, arguments.operand, port, arguments.json);
+	else
+		status = complain(EXIT_NOT_FINE, "out of memory");
+	XXH3_freeState(hash);
 	rdmac_close(client);
 	return status;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "cli/output.h"
 #include "lib/util/system.h"
 
 #define INTERVAL (250 * MSEC)
@@ -58,17 +59,22 @@ void progress_show(struct progress *progress, struct rdmac_conn *conn)
 }
 
 void progress_summarise(struct progress *progress, struct rdmac_conn *conn, bool json,
-			bool complete)
+			bool complete, bool checked)
 {
 	usec_t elapsed = MAX(system_now() - progress->started, 1);
 
 	take_events(progress, conn);
 	progress_end(progress);
+	if (complete && !checked && !json)
+		complain(
+			0,
+			"the copy was not checked: rdmactl at the other end is too old to hash it");
 	if (json)
 		fprintf(stderr,
-			"{\"complete\":%s,\"bytes\":%llu,\"time_ms\":%lld,\"recoveries\":%u}\n",
+			"{\"complete\":%s,\"bytes\":%llu,\"time_ms\":%lld,\"recoveries\":%u,\"checked\":%s}\n",
 			complete ? "true" : "false", (unsigned long long)progress->bytes,
-			(long long)(elapsed / MSEC), progress->recoveries);
+			(long long)(elapsed / MSEC), progress->recoveries,
+			checked ? "true" : "false");
 	else if (complete && progress->visible)
 		fprintf(stderr, "%llu bytes in %.1f s, %.1f MB/s; recoveries: %u\n",
 			(unsigned long long)progress->bytes, elapsed / 1e6,

@@ -19,4 +19,4 @@ void progress_show(struct progress *progress, struct rdmac_conn *conn);
 /* Clears the line. */
 void progress_end(struct progress *progress);
 void progress_summarise(struct progress *progress, struct rdmac_conn *conn, bool json,
-			bool complete);
+			bool complete, bool checked);

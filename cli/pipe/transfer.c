@@ -22,6 +22,20 @@ static int fail_connection(struct transfer *transfer)
 	return fail(transfer, "the transfer broke off", rdmac_last_error());
 }
 
+static int fail_damaged(struct transfer *transfer)
+{
+	return fail(transfer, "the copy was found damaged",
+		    "the hashes of the bytes sent and received differ; discard it and copy again");
+}
+
+static XXH128_canonical_t digest(const struct transfer *transfer)
+{
+	XXH128_canonical_t canonical;
+
+	XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(transfer->hash));
+	return canonical;
+}
+
 static struct ibv_sge buffer_at(const struct transfer *transfer, uint64_t index, uint32_t length)
 {
 	return (struct ibv_sge){ (uintptr_t)transfer->buffers + index * transfer->buffer_size,
@@ -62,14 +76,15 @@ struct sender {
 	/* Buffers, counted from the start: sent, ours again, and the receiver's again. */
 	uint64_t sent, completed, returned;
 	uint32_t lengths[BUFFERS];
-	bool ended, confirmed;
+	bool ended, confirmed, damaged;
 };
 
 static void on_answer(struct sender *sender, uint32_t value)
 {
 	uint64_t count = MIN(value, sender->sent - sender->returned);
 
-	sender->confirmed = sender->ended && value == ALL_WRITTEN;
+	sender->damaged = value == HASH_DIFFERS;
+	sender->confirmed = sender->damaged || (sender->ended && value == ALL_WRITTEN);
 	while (count--)
 		sender->transfer->progress.bytes += sender->lengths[sender->returned++ % BUFFERS];
 }
@@ -93,6 +108,19 @@ static int take_answers(struct sender *sender)
 	return MIN(result, 0);
 }
 
+/* `sge` is a free buffer. */
+static int post_end_marker(struct transfer *transfer, struct ibv_sge sge)
+{
+	XXH128_canonical_t sent = digest(transfer);
+	struct ibv_send_wr wr = { .sg_list = &sge,
+				  .num_sge = transfer->peer_hashes,
+				  .opcode = IBV_WR_SEND_WITH_IMM };
+
+	memcpy((void *)(uintptr_t)sge.addr, &sent, sizeof(sent));
+	sge.length = sizeof(sent);
+	return rdmac_post_send(transfer->conn, &wr, NULL);
+}
+
 static int send_some(struct sender *sender)
 {
 	struct transfer *transfer = sender->transfer;
@@ -110,7 +138,8 @@ static int send_some(struct sender *sender)
 		return fail(transfer, "cannot read standard input", strerror(errno));
 	sender->ended = !length;
 	if (sender->ended)
-		return post_immediate(transfer, 0) ? fail_connection(transfer) : EXIT_FINE;
+		return post_end_marker(transfer, sge) ? fail_connection(transfer) : EXIT_FINE;
+	XXH3_128bits_update(transfer->hash, (void *)(uintptr_t)sge.addr, length);
 	sge.length = sender->lengths[sender->sent++ % BUFFERS] = length;
 	return rdmac_post_send(transfer->conn, &wr, NULL) ? fail_connection(transfer) : EXIT_FINE;
 }
@@ -135,7 +164,8 @@ int transfer_send(struct transfer *transfer)
 		if (wait_for_work(transfer, has_room ? STDIN_FILENO : -1))
 			status = send_some(&sender);
 	}
-	return status;
+	transfer->ended = sender.confirmed;
+	return sender.damaged ? fail_damaged(transfer) : status;
 }
 
 static int write_out(const char *bytes, size_t size)
@@ -161,17 +191,36 @@ static int finish_writing(void)
 	return copy < 0 || close(copy) ? -errno : 0;
 }
 
+static int fail_writing(struct transfer *transfer, int error)
+{
+	return fail(transfer, "cannot write standard output", strerror(-error));
+}
+
+static int on_end_marker(struct transfer *transfer, const char *bytes, size_t size)
+{
+	XXH128_canonical_t received = digest(transfer);
+	bool damaged = transfer->peer_hashes &&
+		       (size != sizeof(received) || memcmp(bytes, &received, size) != 0);
+	int error = finish_writing();
+
+	if (error)
+		return fail_writing(transfer, error);
+	post_immediate(transfer, damaged ? HASH_DIFFERS : ALL_WRITTEN);
+	transfer->ended = true;
+	return damaged ? fail_damaged(transfer) : EXIT_FINE;
+}
+
 int transfer_receive(struct transfer *transfer)
 {
 	uint32_t written = 0;
-	bool ended = false;
 
 	for (int i = 0; i < BUFFERS; i++)
 		if (post_receive(transfer, i))
 			return fail_connection(transfer);
-	while (!ended) {
+	for (;;) {
 		struct ibv_wc wc;
 		int result = rdmac_poll(transfer->conn, 1, &wc);
+		const char *bytes;
 
 		if (result < 0)
 			return fail_connection(transfer);
@@ -179,18 +228,18 @@ int transfer_receive(struct transfer *transfer)
 			wait_for_work(transfer, -1);
 			continue;
 		}
-		ended = wc.wc_flags & IBV_WC_WITH_IMM;
-		result = ended ? finish_writing()
-			       : write_out(transfer->buffers + wc.wr_id * transfer->buffer_size,
-					   wc.byte_len);
+		bytes = transfer->buffers + wc.wr_id * transfer->buffer_size;
+		if (wc.wc_flags & IBV_WC_WITH_IMM)
+			return on_end_marker(transfer, bytes, wc.byte_len);
+		XXH3_128bits_update(transfer->hash, bytes, wc.byte_len);
+		result = write_out(bytes, wc.byte_len);
 		if (result)
-			return fail(transfer, "cannot write standard output", strerror(-result));
+			return fail_writing(transfer, result);
 		transfer->progress.bytes += wc.byte_len;
 		progress_show(&transfer->progress, transfer->conn);
 		/* If a post fails the connection has closed, and a later poll says why. */
 		post_receive(transfer, wc.wr_id);
-		if (ended || ++written % (BUFFERS / 4) == 0)
-			post_immediate(transfer, ended ? ALL_WRITTEN : BUFFERS / 4);
+		if (++written % (BUFFERS / 4) == 0)
+			post_immediate(transfer, BUFFERS / 4);
 	}
-	return EXIT_FINE;
 }

@@ -40,6 +40,35 @@ def test_copy_survives_cuts_and_a_slow_reader_holds_the_sender_back(lab, daemons
     for end in sender, receiver:
         summary = json.loads(end.result().err)
         assert summary["complete"] and summary["bytes"] == SIZE and summary["recoveries"] >= 1
+        assert summary["checked"]
+
+
+def test_neither_end_claims_a_damaged_copy(lab, daemons):
+    """One byte changes in the stopped receiver's buffer, as if the device had stored it wrongly."""
+    receiver = listen(daemons.b, "")
+    sender = lab.a.spawn(["rdmactl", "pipe", "--json", lab.b.ip, PORT], "app")
+    sender.send("first")
+    receiver.expect("first")
+    receiver.signal(signal.SIGSTOP)
+    wait_until(lambda: "(stopped)" in lab.b.read(f"/proc/{receiver.pid}/status"), 5, "the stop")
+    sender.send("pay 100 to the bearer")
+    wait_until(lambda: lab.b.python(f"""
+        memory = open("/proc/{receiver.pid}/mem", "r+b", buffering=0)
+        for line in open("/proc/{receiver.pid}/maps"):
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            if " rw-p " in line:
+                memory.seek(start)
+                if (offset := memory.read(end - start).find(b"pay 100 to the bearer")) >= 0:
+                    memory.seek(start + offset)
+                    print(memory.write(b"pay 9"))
+        """).out, 10, "the line to arrive")
+    receiver.signal(signal.SIGCONT)
+    receiver.expect("pay 900 to the bearer")
+    sender.close_stdin()
+    assert (sender.wait(), receiver.wait()) == (1, 1)
+    for end in sender, receiver:
+        message, summary = end.result().err.splitlines()
+        assert "found damaged" in message and not json.loads(summary)["complete"]
 
 
 def test_small_inputs_and_a_terminal(lab, daemons):
