@@ -20,14 +20,15 @@ INTERFACES = {"rxe0": "eth0", "rxe1": "eth1"}
 class Storm:
     """Each public method but blow() is a fault. It checks that it happened, and ends it."""
 
-    def __init__(self, lab, daemons, checkers, seed):
+    def __init__(self, lab, daemons, checkers, seed, faults):
+        self._faults = faults
         self._lab, self._daemons, self._checkers = lab, daemons, checkers
         self._random = random.Random(seed)
         self.blown = Counter()
         self._deck = []
 
     def blow(self):
-        self._deck = self._deck or self._random.sample(FAULTS, len(FAULTS))
+        self._deck = self._deck or self._random.sample(self._faults, len(self._faults))
         fault = self._deck.pop()
         self._daemon = self._random.choice(self._daemons)
         self._host = self._daemon.host
@@ -114,7 +115,7 @@ def test_soak_loses_and_repeats_nothing(lab, guarantee, figure):
     daemons = start_daemons(lab, *["--force-fallback"] * fallback)
     checkers = Checkers(lab, CONNECTIONS, *["repeat-writes"] * fallback, seed=SEED)
     assert {shown["guarantee"] for shown in daemons.a.connections()} == {guarantee}
-    storm = Storm(lab, daemons, checkers, 2 * SEED + fallback)
+    storm = Storm(lab, daemons, checkers, 2 * SEED + fallback, FAULTS)
     while checkers.recoveries() < RECOVERIES / 2 or len(storm.blown) < len(FAULTS):
         storm.blow()
 
@@ -130,6 +131,31 @@ def test_soak_loses_and_repeats_nothing(lab, guarantee, figure):
                        for kind in ("messages", "atomics"))
     figure(f"{checkers.recoveries()} recoveries from {storm.blown.total()} faults; {total}; "
            f"{len(tallies) // 2 - CONNECTIONS} connections ended in doubt")
+
+
+def test_soak_under_reordering(lab, figure):
+    """Each request is one packet, and none is an atomic: Soft-RoCE can damage the others here."""
+    for host in lab.hosts:
+        for interface in INTERFACES.values():
+            host.run(f"tc qdisc add dev {interface} root netem delay 1ms reorder 2%")
+
+    def refused_out_of_order():
+        return sum(int(host.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/"
+                                 "out_of_seq_request")) for host in lab.hosts)
+
+    before = refused_out_of_order()
+    daemons = start_daemons(lab)
+    checkers = Checkers(lab, CONNECTIONS, "single-packets", seed=SEED)
+    wait_until(lambda: refused_out_of_order() >= before + 10, 20, "packets to be overtaken")
+    faults = FAULTS if RECOVERIES > 100 else [Storm.packet_loss, Storm.lost_acknowledgements,
+                                              Storm.black_hole_on_every_rail]
+    storm = Storm(lab, daemons, checkers, SEED, faults)
+    while checkers.recoveries() < RECOVERIES / 20 or len(storm.blown) < len(faults):
+        storm.blow()
+    tallies = checkers.finish()
+    assert len(tallies) == 2 * CONNECTIONS
+    messages = sum(tally["messages"]["done"] for tally in tallies)
+    figure(f"{checkers.recoveries()} recoveries; {messages} messages")
 
 
 def test_checker_reports_the_duplicates_of_a_blind_replay(lab, daemons):

@@ -2,6 +2,10 @@
  * The RC transport. Each run of a QP sends every packet that is not acknowledged, in order, until
  * one is lost; then the acknowledgements come back, until one of those is. So requests can have
  * run at the responder, whole or in part, without the requester knowing.
+ *
+ * Under reordering a packet is held back, and the responder refuses those that overtake it with a
+ * NAK. It arrives before a later run or after its own retransmission, and at the latest just before
+ * the responder enters ERR, which can be long after the requester has flushed its request.
  */
 #include "tests/sim/rc.h"
 
@@ -9,13 +13,16 @@
 #include <string.h>
 
 #define RNR_DELAY (30 * MSEC)
+#define NAK_DELAY_MAX (20 * MSEC)
 #define VENDOR_TIMEOUT 129
 
 struct rc_faults rc_faults;
+struct rc_reordering rc_reordering;
 
 enum outcome {
 	TAKEN,
 	LOST,
+	OVERTAKEN,
 	NOT_READY,
 	REFUSED,
 };
@@ -129,8 +136,11 @@ static void flush(struct model_qp *qp)
 		model_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
+static void deliver_late_packet(struct model_qp *responder);
+
 void rc_enter_error(struct model_qp *qp)
 {
+	deliver_late_packet(qp);
 	qp->verbs.state = IBV_QPS_ERR;
 	qp->flush_receives = true;
 	timer_start(&qp->timer, 1 + roll(200));
@@ -139,6 +149,7 @@ void rc_enter_error(struct model_qp *qp)
 static enum outcome refuse(struct model_qp *responder, struct work *work, enum ibv_wc_status status)
 {
 	work->refusal = status;
+	responder->has_late = false;
 	rc_enter_error(responder);
 	if (status == IBV_WC_REM_ACCESS_ERR)
 		model_raise(responder, IBV_EVENT_QP_ACCESS_ERR);
@@ -185,14 +196,14 @@ static void deliver(struct model_qp *responder, const struct work *work)
 				 .qp_num = responder->verbs.qp_num });
 }
 
-static enum outcome take_data(struct model_qp *qp, struct model_qp *responder, struct work *work,
-			      uint32_t packet)
+static enum outcome take_data(struct model_qp *responder, struct work *work, uint32_t packet,
+			      uint8_t *payload)
 {
-	size_t offset = (size_t)packet * qp->mtu, size = MIN(work->length - offset, qp->mtu);
+	uint32_t mtu = responder->mtu;
+	size_t offset = (size_t)packet * mtu, size = MIN(work->length - offset, mtu);
 	bool last = packet + 1 == work->packets;
 	bool needs_receive = is_write(work) ? last && work->wr.opcode != IBV_WR_RDMA_WRITE : true;
-	uint8_t payload[MTU_MAX],
-		*target = is_write(work) ? remote_memory(responder, work) : payload;
+	uint8_t *target = is_write(work) ? remote_memory(responder, work) : payload;
 
 	if (!target)
 		return refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
@@ -200,8 +211,9 @@ static enum outcome take_data(struct model_qp *qp, struct model_qp *responder, s
 		responder->landing = list_pop(&receive_queue(responder)->works, struct work, node);
 	if (needs_receive && !responder->landing)
 		return NOT_READY;
-	copy(qp->verbs.pd, work, offset, is_write(work) ? target + offset : payload, size, false);
-	if (!is_write(work)) {
+	if (is_write(work)) {
+		memcpy(target + offset, payload, size);
+	} else {
 		bool fits = offset + size <= responder->landing->length;
 
 		if (!fits ||
@@ -213,10 +225,68 @@ static enum outcome take_data(struct model_qp *qp, struct model_qp *responder, s
 				      fits ? IBV_WC_REM_OP_ERR : IBV_WC_REM_INV_REQ_ERR);
 		}
 	}
-	responder->got_full_size |= last && packet && work->length >= 2 * qp->mtu;
+	responder->got_full_size |= last && packet && work->length >= 2 * mtu;
 	if (last && needs_receive)
 		deliver(responder, work);
 	return TAKEN;
+}
+
+/* The packet is the next in sequence. */
+static enum outcome take_packet(struct model_qp *responder, struct work *work, uint32_t packet,
+				uint8_t *payload)
+{
+	uint32_t psns = has_response(work) ? work->packets : 1;
+	enum outcome outcome = TAKEN;
+
+	if (is_atomic(work))
+		outcome = run_atomic(responder, work);
+	else if (!has_response(work))
+		outcome = take_data(responder, work, packet, payload);
+	else if (!remote_memory(responder, work))
+		outcome = refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
+	if (outcome == TAKEN)
+		responder->attr.rq_psn = (responder->attr.rq_psn + psns) & PSN_MASK;
+	return outcome;
+}
+
+static void deliver_late_packet(struct model_qp *responder)
+{
+	struct late_packet *late = &responder->late;
+	struct model_qp *requester;
+
+	if (!responder->has_late)
+		return;
+	responder->has_late = false;
+	if (psn_distance(late->request.psn + late->index, responder->attr.rq_psn) ||
+	    !model_device_lives(responder->verbs.context))
+		return;
+	rc_reordering.late_packets_run +=
+		take_packet(responder, &late->request, late->index, late->payload) == TAKEN;
+	/* The model keeps the responder's answer with the request. */
+	requester = model_find_qp(responder->attr.dest_qp_num);
+	if (!requester || requester->attr.dest_qp_num != responder->verbs.qp_num)
+		return;
+	list_each(work, &requester->sends.works, struct work, node)
+		if (work->psn == late->request.psn) {
+			work->atomic_result = late->request.atomic_result;
+			work->refusal = late->request.refusal;
+		}
+}
+
+/* With no reordering it draws no random number. */
+static bool is_reordered(void)
+{
+	return rc_reordering.percent && chance(rc_reordering.percent);
+}
+
+static enum outcome hold_back(struct model_qp *responder, const struct work *work, uint32_t packet,
+			      const uint8_t *payload, size_t size)
+{
+	responder->late.request = *work;
+	responder->late.index = packet;
+	memcpy(responder->late.payload, payload, size);
+	responder->has_late = true;
+	return OVERTAKEN;
 }
 
 static bool spend(const struct model_qp *qp, long *left)
@@ -238,21 +308,16 @@ static enum outcome send_work(struct model_qp *qp, struct model_qp *responder, s
 		return REFUSED;
 	while (outcome == TAKEN && (uint32_t)done < work->packets) {
 		size_t size = has_response(work) ? 0 : MIN(work->length - done * qp->mtu, qp->mtu);
-		uint32_t psns = has_response(work) ? work->packets : 1;
+		uint8_t payload[MTU_MAX];
 
 		if (responder->verbs.state == IBV_QPS_ERR ||
 		    !rdma_passes(qp->nic, responder->nic, size) ||
 		    !spend(qp, &rc_faults.packets_left))
 			return LOST;
-		if (is_atomic(work))
-			outcome = run_atomic(responder, work);
-		else if (!has_response(work))
-			outcome = take_data(qp, responder, work, done);
-		else if (!remote_memory(responder, work))
-			outcome = refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
-		if (outcome == TAKEN)
-			responder->attr.rq_psn = (responder->attr.rq_psn + psns) & PSN_MASK;
-		done += psns;
+		copy(qp->verbs.pd, work, (size_t)done * qp->mtu, payload, size, false);
+		outcome = is_reordered() ? hold_back(responder, work, done, payload, size)
+					 : take_packet(responder, work, done, payload);
+		done += has_response(work) ? work->packets : 1;
 	}
 	return outcome;
 }
@@ -263,7 +328,8 @@ static bool acknowledge(struct model_qp *qp, struct model_qp *responder, struct 
 	bool reads = work->wr.opcode == IBV_WR_RDMA_READ;
 	uint8_t *source = reads ? remote_memory(responder, work) : (uint8_t *)&work->atomic_result;
 
-	if (!source ||
+	/* ACKs are cumulative, so only a response with data is the worse for being overtaken. */
+	if (!source || (has_response(work) && is_reordered()) ||
 	    !rdma_passes(responder->nic, qp->nic, reads ? MIN(work->length, qp->mtu) : 0) ||
 	    !spend(qp, &rc_faults.acks_left))
 		return false;
@@ -340,6 +406,8 @@ void rc_run(void *owner)
 		return;
 	}
 	responder = responder_of(qp);
+	if (responder && responder->has_late && chance(50))
+		deliver_late_packet(responder);
 	answers = responder && responder->verbs.state != IBV_QPS_ERR &&
 		  rdma_passes(qp->nic, responder->nic, 0);
 	if (answers)
@@ -361,7 +429,9 @@ void rc_run(void *owner)
 			timer_start(&qp->timer, 1 + roll(200));
 	} else {
 		qp->retries++;
-		timer_start(&qp->timer, (4096LL << qp->attr.timeout) / 1000);
+		timer_start(&qp->timer, answers && outcome == OVERTAKEN
+						? 1 + roll(NAK_DELAY_MAX)
+						: (4096LL << qp->attr.timeout) / 1000);
 	}
 }
 
@@ -427,7 +497,8 @@ int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 			gather_inline(work);
 		work->psn = model->attr.sq_psn;
 		work->packets = MAX((work->length + mtu - 1) / mtu, 1);
-		model->attr.sq_psn = (work->psn + work->packets) & PSN_MASK;
+		if (qp->state == IBV_QPS_RTS)
+			model->attr.sq_psn = (work->psn + work->packets) & PSN_MASK;
 		if (!timer_running(&model->timer))
 			timer_start(&model->timer, 1 + roll(200));
 	}

@@ -60,6 +60,13 @@ struct model_srq {
 	struct queue queue;
 };
 
+/* One packet of a request, as it is on the wire. */
+struct late_packet {
+	struct work request; /* a copy: the packet can outlive it */
+	uint32_t index;
+	uint8_t payload[MTU_MAX];
+};
+
 struct model_qp {
 	struct ibv_qp verbs;
 	struct table_entry entry;
@@ -69,6 +76,8 @@ struct model_qp {
 	struct queue sends, receives;
 	unsigned int unsignalled; /* finished, but their slots are not free yet */
 	struct work *landing;	  /* the receive that a SEND is part-way into */
+	struct late_packet late;  /* on its way here, while later ones overtake it */
+	bool has_late;
 	unsigned int retries;
 	bool flush_receives;
 	struct timer timer;
@@ -91,6 +100,13 @@ struct rc_faults {
 };
 
 extern struct rc_faults rc_faults;
+
+struct rc_reordering {
+	unsigned int percent;		/* of request packets, and of responses with data */
+	unsigned long late_packets_run; /* they were still next in sequence when they arrived */
+};
+
+extern struct rc_reordering rc_reordering;
 
 struct model_qp *model_qp(struct ibv_qp *qp);
 struct model_cq *model_cq(struct ibv_cq *cq);

@@ -23,6 +23,7 @@ enum tale {
 	TALE_IN_DOUBT,
 	TALE_PEER_GONE,
 	TALE_CLOSED_WHILE_RECOVERING,
+	TALE_LATE_PACKET_RAN,
 	TALE_COUNT,
 };
 
@@ -121,6 +122,7 @@ static void disturb(void)
 static void heal(void)
 {
 	rc_faults.acks_left = -1;
+	rc_reordering.percent = 0;
 	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
 		for (int i = 0; i < NICS; i++)
 			host->nics[i].has_device = true;
@@ -233,6 +235,7 @@ static void run(uint64_t seed)
 	faults_begin();
 	rc_faults.soft_roce = chance(40);
 	rc_faults.psn_habit = habit;
+	rc_reordering.percent = seed % 3 ? 0 : 1 + roll(10);
 	/* A device that passed its self-test and goes stale later must not be believed either. */
 	if (habit == PSN_EXACT && chance(10))
 		rc_faults.psn_habit = PSN_INITIAL;
@@ -260,6 +263,7 @@ int main(int argc, char **argv)
 {
 	bool many = run_seeds(argc, argv, run) >= 500;
 
+	tales[TALE_LATE_PACKET_RAN] = rc_reordering.late_packets_run;
 	for (int i = 0; i < TALE_COUNT; i++) {
 		printf("# tale %d: %lu\n", i, tales[i]);
 		REQUIRE(tales[i] || !many, "no seed got to tell tale %d", i);

@@ -2,7 +2,9 @@
  * lab-checker: the checker of tests/checker, on several managed connections. Every other one is in
  * a shared group, and the rest are polled by themselves.
  *
- *	lab-checker CONNECTIONS SEED [repeat-writes | stay | no-atomics] (--listen | HOST) PORT
+ *	lab-checker CONNECTIONS SEED [OPTION] (--listen | HOST) PORT
+ *
+ * OPTION is repeat-writes, stay, no-atomics, or single-packets, which also means no atomics.
  *
  * A connection that ends is reported with its tally, and dialled again. A line on standard input
  * closes them all.
@@ -17,6 +19,7 @@
 
 #define CONNECTIONS_MAX 16
 #define REPORT_MS 100
+#define SINGLE_PACKET_PAYLOAD 960 /* with the checker's header, within an MTU of 1,024 */
 
 struct seat {
 	struct rdmac_conn *conn;
@@ -191,6 +194,8 @@ int main(int argc, char **argv)
 	stays = !strcmp(argv[3], "stay");
 	if (!strcmp(argv[3], "no-atomics"))
 		plan.atomics_percent = 0;
+	if (!strcmp(argv[3], "single-packets"))
+		plan = (struct checker_plan){ .seed = plan.seed, .largest = SINGLE_PACKET_PAYLOAD };
 	host = argv[argc - 2];
 	port = atoi(argv[argc - 1]);
 	must(rdmac_open(&client));
