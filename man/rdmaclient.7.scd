@@ -27,7 +27,11 @@ The library never prints, exits or touches signals.
 
 In _raw mode_, the default, the application uses plain verbs on a real QP. After
 a fault its work is flushed, and it gets a new QP. In _managed mode_ it posts and
-polls through the library, and a fault shows only as delay.
+polls through the library, and a fault shows as delay, with four exceptions. An
+atomic's result can be lost, a WRITE can be left in doubt under the weaker
+guarantee, and the peer can be gone: completions report these. Soft-RoCE can
+also damage data and report success when packets are reordered, which the
+library notices only sometimes, and afterwards.
 
 # PLAIN PEERS
 

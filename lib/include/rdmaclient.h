@@ -8,7 +8,8 @@
  *	rdmac_release(lease);
  *
  * That is raw mode: after a fault, the application gets a new QP and its work is flushed. In
- * managed mode (RDMAC_OPT_MANAGED) it posts through the library, and a fault is only a delay.
+ * managed mode (RDMAC_OPT_MANAGED) it posts through the library, which sends again what a fault
+ * left undone. rdmaclient(7) names the faults that show as more than a delay.
  *
  * Errors. Calls return 0 or a negative errno, and leave their outputs alone when they fail.
  * rdmac_last_error() then has a sentence. Functions that free something accept NULL.

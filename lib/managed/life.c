@@ -67,13 +67,18 @@ void managed_finish(struct rdmac_conn *conn)
 	/* A close is graceful only if the peer has every message that it acknowledged. */
 	if (fault.reason == REASON_DATA_LOST && conn->ending.reason == REASON_CLOSED)
 		conn->ending = fault;
+	/* Damage outweighs any other ending, and may have caused it. */
+	if (managed->misnumbered)
+		conn->ending = FAULT(REASON_DATA_LOST);
 	group_lock(engine->group);
 	engine->ending_errno = -fault_errno(&conn->ending);
 	for (; engine->send.done != engine->send.tail; engine->send.done++) {
 		struct send_request *request = send_at(engine, engine->send.done);
 
 		if (!request->decided)
-			request->status = request->touched ? RDMAC_WC_UNKNOWN : RDMAC_WC_NOT_RUN;
+			request->status = request->touched || managed->misnumbered
+						  ? RDMAC_WC_UNKNOWN
+						  : RDMAC_WC_NOT_RUN;
 		managed->incomplete |= request->status;
 	}
 	for (; engine->recv.done != engine->recv.tail; engine->recv.done++)

@@ -24,7 +24,8 @@ struct managed {
 	uint32_t done_at_start;
 	usec_t carried_at;
 	unsigned int strikes;
-	bool incomplete; /* a send ended without success */
+	bool misnumbered; /* the device used PSNs that no request was given */
+	bool incomplete;  /* a send ended without success */
 
 	bool closing, quiet;
 	usec_t linger_until, pause_until;

@@ -72,7 +72,7 @@ struct fault managed_settle(struct rdmac_conn *conn, const struct account *peer)
 	if (!managed->unsettled)
 		return FAULT(REASON_NONE);
 	account.psn_trusted &= managed->both_exact;
-	peer = account.attempt == managed->unsettled ? &account : NULL;
+	peer = account.attempt == managed->unsettled && !managed->misnumbered ? &account : NULL;
 	managed->unsettled = 0;
 	group_lock(engine->group);
 	work = (struct unsettled){
@@ -169,13 +169,29 @@ static bool is_strike(const struct rdmac_lease *generation)
 	       (fault->reason == REASON_COMPLETION && fault->status != IBV_WC_RETRY_EXC_ERR);
 }
 
+/*
+ * If an ACK for a request's last packet reaches Soft-RoCE part-way through a retransmission of that
+ * request, and it then retransmits again, it moves every later packet to a higher PSN. The peer
+ * takes some packets twice, and all completions can still be successes. The shift lasts as long as
+ * the QP, so it shows in sq_psn whenever the device has sent all that it was given.
+ *
+ * Other devices are not asked: verbs does not say that their sq_psn advances.
+ */
+static bool used_extra_psns(const struct engine *engine, uint32_t sq_psn)
+{
+	uint32_t extra = (sq_psn - engine->psn_next) & PSN_MASK;
+
+	return engine->soft_roce && extra && extra < SPAN_HOLD;
+}
+
 struct fault managed_seal(struct rdmac_lease *generation, bool drained)
 {
 	struct managed *managed = generation->conn->managed;
 	struct engine *engine = &managed->engine;
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr = { 0 };
-	bool has_psn = !ibv_query_qp(generation->qp, &attr, IBV_QP_STATE | IBV_QP_RQ_PSN, &init);
+	bool has_psn = !ibv_query_qp(generation->qp, &attr,
+				     IBV_QP_STATE | IBV_QP_RQ_PSN | IBV_QP_SQ_PSN, &init);
 	struct fault fault;
 
 	drained &= !is_device_error(&generation->fault);
@@ -195,7 +211,8 @@ struct fault managed_seal(struct rdmac_lease *generation, bool drained)
 	if (managed->done_at_start != engine->send.done + engine->recv.done ||
 	    system_now() >= managed->carried_at + STRIKES_FORGOTTEN)
 		managed->strikes = 0;
-	fault = engine->own_error;
+	managed->misnumbered |= has_psn && used_extra_psns(engine, attr.sq_psn);
+	fault = managed->misnumbered ? FAULT(REASON_DATA_LOST) : engine->own_error;
 	engine_offer(engine);
 	group_announce(engine->group);
 	group_unlock(engine->group);

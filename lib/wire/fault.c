@@ -121,7 +121,8 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_RESULT_LOST] = { "result_lost", ENODATA, NULL,
 		"an atomic ran, and its result was lost", NULL },
 	[REASON_DATA_LOST] = { "data_lost", EBADMSG, NULL,
-		"data was lost: the receiver does not have every message that it acknowledged", NULL },
+		"data may have been lost, repeated or damaged: the device's count of messages or packets differs from what was posted, as after Soft-RoCE's retransmission fault",
+		NULL },
 	[REASON_NOT_EXACT] = { "not_exact", EOPNOTSUPP, NULL,
 		"the exact guarantee is required, and a device or a setting at one end rules it out", NULL },
 	[REASON_WRONG_MODE] = { "wrong_mode", EPROTOTYPE, NULL,
@@ -160,6 +161,10 @@ static const char *const path_causes[] = {
 static const struct meaning from_newer_version = { "other", EIO, NULL,
 	"a failure that this version has no name for", NULL };
 
+static const struct meaning refused_by_receiver = { "bad_request", EREMOTEIO, NULL,
+	"the receiver refused a request: either its buffer is short or bad, or a Soft-RoCE sender retransmitted wrongly and may have damaged earlier data",
+	NULL };
+
 static const char *const status_names[] = {
 	"SUCCESS", "LOC_LEN_ERR", "LOC_QP_OP_ERR", "LOC_EEC_OP_ERR", "LOC_PROT_ERR",
 	"WR_FLUSH_ERR", "MW_BIND_ERR", "BAD_RESP_ERR", "LOC_ACCESS_ERR", "REM_INV_REQ_ERR",
@@ -171,8 +176,18 @@ static const char *const status_names[] = {
 
 #define CM_REJECT_STALE 10
 
+/* A packet that arrives twice under different PSNs gives these too, with no mistake in a request.
+ */
+static bool sender_device_can_cause(unsigned int status)
+{
+	return status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
+	       status == IBV_WC_REM_OP_ERR;
+}
+
 static const struct meaning *meaning_of(const struct fault *fault)
 {
+	if (fault->reason == REASON_BAD_REQUEST && sender_device_can_cause(fault->status))
+		return &refused_by_receiver;
 	return fault->reason < REASON_COUNT ? &meanings[fault->reason] : &from_newer_version;
 }
 

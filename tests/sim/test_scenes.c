@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "daemon/core/drain.h"
+#include "tests/sim/rc.h"
 #include "tests/sim/scene.h"
 
 /* After a first WRITE, so that the key has been looked up. */
@@ -37,11 +38,16 @@ static void bad_rkey_ends_it_once(void)
 	      post(IBV_WR_SEND) == -EREMOTEIO);
 }
 
-static void soft_roce_tries_a_refused_read_twice(void)
+static void dial_on_soft_roce(void)
 {
 	list_each(device, &ours->process.client->devices, struct device, node)
 		device->soft_roce = true;
 	MUST(dial());
+}
+
+static void soft_roce_tries_a_refused_read_twice(void)
+{
+	dial_on_soft_roce();
 	MUST(post(IBV_WR_RDMA_READ)); /* the memory allows no READs */
 	EXPECT(ours, IBV_WC_REM_ACCESS_ERR);
 	CHECK(ended(ours, -EREMOTEIO) && ours->conn->generation == 2);
@@ -64,6 +70,10 @@ static void short_buffer_fails_at_both_ends(void)
 	MUST(post(IBV_WR_SEND));
 	EXPECT(ours, IBV_WC_REM_INV_REQ_ERR);
 	EXPECT(theirs, IBV_WC_LOC_LEN_ERR, RDMAC_WC_NOT_RUN);
+	/* Soft-RoCE's retransmission fault gives the same statuses, so both causes are named. */
+	for (struct actor *actor = actors; actor < actors + 2; actor++)
+		CHECK(ended(actor, -EREMOTEIO) && strstr(rdmac_last_error(), "buffer is short") &&
+		      strstr(rdmac_last_error(), "Soft-RoCE"));
 }
 
 static void dead_peer_leaves_the_sent_unknown_and_the_queued_not_run(void)
@@ -154,6 +164,45 @@ static void missing_message_is_data_lost(void)
 	theirs->conn->managed->engine.receives--;
 	recover();
 	CHECK(ended(ours, -EBADMSG) && ended(theirs, -EBADMSG));
+}
+
+/* What Soft-RoCE's retransmission fault leaves behind: both ends are one PSN further on. */
+static void dial_and_repeat_a_packet(void)
+{
+	dial_on_soft_roce();
+	MUST(post(IBV_WR_RDMA_WRITE));
+	EXPECT(ours, OK);
+	model_qp(ours->conn->current->qp)->attr.sq_psn++;
+	model_qp(theirs->conn->current->qp)->attr.rq_psn++;
+}
+
+static void repeated_packet_fails_a_close(void)
+{
+	dial_and_repeat_a_packet();
+	rdmac_disconnect(ours->conn, 0);
+	world_run(SETTLE);
+	CHECK(ended(ours, -EBADMSG) && ended(theirs, -EBADMSG));
+}
+
+/* By rq_psn alone, the WRITE that never arrived would count as having run. */
+static void repeated_packet_ends_it_at_a_recovery(void)
+{
+	dial_and_repeat_a_packet();
+	rc_faults.packets_left = 0;
+	MUST(post(IBV_WR_RDMA_WRITE));
+	recover();
+	EXPECT(ours, RDMAC_WC_UNKNOWN);
+	CHECK(ended(ours, -EBADMSG) && ended(theirs, -EBADMSG));
+}
+
+static void refusal_after_a_repeated_packet_is_no_bad_request(void)
+{
+	dial_and_repeat_a_packet();
+	receive(4);
+	MUST(post(IBV_WR_SEND));
+	MUST(post(IBV_WR_SEND));
+	EXPECT(ours, IBV_WC_REM_INV_REQ_ERR, RDMAC_WC_UNKNOWN);
+	CHECK(ended(ours, -EBADMSG));
 }
 
 static void qp_that_always_fails_is_no_loop(void)
@@ -326,6 +375,9 @@ static void run(uint64_t seed)
 		old_unsignalled_write_is_not_in_doubt,
 		planned_move_loses_no_result,
 		missing_message_is_data_lost,
+		repeated_packet_fails_a_close,
+		repeated_packet_ends_it_at_a_recovery,
+		refusal_after_a_repeated_packet_is_no_bad_request,
 		qp_that_always_fails_is_no_loop,
 		psn_span_is_bounded,
 		outage_queues_up_to_the_depth,

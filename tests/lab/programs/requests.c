@@ -3,7 +3,8 @@
  *
  *	lab-requests (--listen | HOST) PORT
  *
- *	receive LENGTH | send | write | add | bad-rkey | bad-lkey | overrun | counter
+ *	receive LENGTH | send | write | add | bad-rkey | bad-lkey | overrun | counter | close
+ *	length LENGTH: of the requests that follow; at first 8
  */
 #include <inttypes.h>
 #include <poll.h>
@@ -14,13 +15,15 @@
 #include "pairing.h"
 #include "say.h"
 
-static uint64_t memory[512];
+static uint64_t memory[16384];
 static struct pairing pair;
 static uint64_t posted;
+static uint32_t length = 8;
 
 static void post_send(const char *kind)
 {
-	struct ibv_sge sge = { (uintptr_t)&memory[1], 8, pair.own.key + !strcmp(kind, "bad-lkey") };
+	struct ibv_sge sge = { (uintptr_t)&memory[1], length,
+			       pair.own.key + !strcmp(kind, "bad-lkey") };
 	struct ibv_send_wr wr = { .wr_id = posted++,
 				  .sg_list = &sge,
 				  .num_sge = 1,
@@ -30,7 +33,7 @@ static void post_send(const char *kind)
 					       pair.peer.key + !strcmp(kind, "bad-rkey") } };
 
 	if (!strcmp(kind, "overrun"))
-		sge.length = sizeof(memory);
+		sge.addr = (uintptr_t)memory + sizeof(memory) - 4;
 	if (!strcmp(kind, "add")) {
 		wr.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
 		wr.wr.atomic.remote_addr = pair.peer.address;
@@ -47,6 +50,10 @@ static void obey(char *line)
 
 		if (!strcmp(word, "counter")) {
 			say("counter", "\"value\": %" PRIu64, memory[0]);
+		} else if (!strcmp(word, "length")) {
+			length = atoi(strtok(NULL, " \n"));
+		} else if (!strcmp(word, "close")) {
+			rdmac_disconnect(pair.conn, 0);
 		} else if (!strcmp(word, "receive")) {
 			sge.length = atoi(strtok(NULL, " \n"));
 			say("posted", "\"result\": %d",
