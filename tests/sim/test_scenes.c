@@ -339,7 +339,7 @@ static void rebooted_peer_leaves_the_sent_unknown(void)
 	host->powered = false;
 	process_end(&theirs->process);
 	daemon_kill(host);
-	world_run(2 * SECOND);
+	world_run(5 * SECOND); /* the QP's retries take 3.8 s */
 	MUST(post_with(IBV_WR_SEND, 8, rdmac_mr_key(ours->mr), 0));
 	host_power_on(host);
 	daemon_start(host);
@@ -355,7 +355,7 @@ static void giving_up_reports_every_request(void)
 	for (int i = 0; i <= NICS; i++)
 		world.hosts[1].nics[i].silent = true;
 	MUST(post(IBV_WR_RDMA_WRITE));
-	world_run(2 * SECOND);
+	world_run(5 * SECOND); /* the QP's retries take 3.8 s */
 	MUST(post(IBV_WR_RDMA_WRITE));
 	world_run(5 * SECOND);
 	EXPECT(ours, RDMAC_WC_UNKNOWN, RDMAC_WC_NOT_RUN);
