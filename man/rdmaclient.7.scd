@@ -60,13 +60,15 @@ accept; see *rdmac_group_new*(3).
 *Timeouts*
 	They are in milliseconds. 0 does not wait, and gives *-EAGAIN* where a wait
 	would give *-ETIMEDOUT*. *RDMAC_FOREVER* has no limit. Signals do not
-	interrupt a wait.
+	interrupt a wait. A call does not wait for another thread's registration or
+	for the network, but may while the library makes or frees a QP.
 
 *Threads*
 	Any call may be made from any thread at any time, with two exceptions:
 	nothing may be using a handle while it is being freed, and options must not
 	be changed while another thread uses them. The library runs one thread of
-	its own for each client, with signals blocked.
+	its own for each client, with signals blocked, and starts a second if a
+	device appears or is removed while managed memory is registered.
 
 *fork*(2)
 	In the child, calls on inherited handles fail with *-ECHILD* or do nothing,

@@ -15,11 +15,13 @@
  * rdmac_last_error() then has a sentence. Functions that free something accept NULL.
  *
  * Timeouts are in milliseconds. 0 does not wait, and gives -EAGAIN where a wait would give
- * -ETIMEDOUT; RDMAC_FOREVER has no limit. Signals do not interrupt a wait.
+ * -ETIMEDOUT; RDMAC_FOREVER has no limit. Signals do not interrupt a wait. A call does not wait for
+ * another thread's registration or for the network, but may while the library makes or frees a QP.
  *
  * Threads. Any call may be made from any thread at any time, with two exceptions: nothing may be
  * using a handle while it is being freed, and an options object must not be changed while another
- * thread uses it. The library runs one thread of its own for each client, with signals blocked.
+ * thread uses it. The library runs one thread of its own for each client, with signals blocked,
+ * and starts a second if a device appears or is removed while managed memory is registered.
  *
  * fork(). In the child, calls on inherited handles fail with -ECHILD or do nothing, without
  * touching the device. The child may open a client of its own.
@@ -64,7 +66,7 @@ int rdmac_open_start(struct rdmac **client);
 /*
  * Aborts the open connections and frees every handle of this client, leases and events too.
  * First deregister what you gave to ibv_reg_mr(). Waits up to 1 s for the daemon to take the last
- * messages.
+ * messages, and for a registration that the library has begun on a new device.
  */
 void rdmac_close(struct rdmac *client);
 
@@ -254,9 +256,11 @@ int rdmac_lease_fd(struct rdmac_lease *lease);
  * Registers memory on every device, present and future. It fails if one of them refuses.
  * `access` takes LOCAL_WRITE, the three REMOTE flags, ON_DEMAND, HUGETLB and RELAXED_ORDERING. A
  * domain holds up to 16384 registrations, and the memlock limit counts each once for every device.
+ * Other calls and recoveries go on meanwhile.
  */
 int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
 		 struct rdmac_mr **mr);
+/* When it returns, no device has the memory registered. */
 void rdmac_dereg_mr(struct rdmac_mr *mr);
 /* Both its lkey and its rkey, for managed connections only. A domain never reuses a key. */
 uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
