@@ -1,4 +1,4 @@
-executable('bench-instructions', 'instructions.c', settle_source, dependencies: world_dep)
+executable('bench-instructions', 'instructions.c', dependencies: world_dep)
 
 traffic = static_library('bench-traffic', 'traffic/common.c', 'traffic/connecting.c',
   'traffic/main.c', 'traffic/moving.c', 'traffic/server.c', 'die.c',
@@ -11,7 +11,7 @@ executable('bench-managed', 'traffic/managed.c', link_whole: traffic, include_di
 model_sources = files('core/events.c', 'core/fabric.c', 'core/library.c', 'core/main.c',
   'core/no_plain.c', 'die.c')
 executable('bench-core', model_sources,
-  objects: world.extract_objects(core_sources, common_sources),
+  objects: core_objects,
   include_directories: top, dependencies: ibverbs)
 # The sanitizers' runtime has a hook of the same name.
 if get_option('b_sanitize') == 'none'

@@ -1,8 +1,6 @@
-stage = ['stage.c', settle_source]
-
 # For each fuzz_NAME.c: what it links, the functions that it replaces, and the runs in CI.
 fuzzers = {
-  'broker': {'deps': world_dep, 'with': stage, 'wrap': ['io_client_send', 'io_client_close'],
+  'broker': {'deps': world_dep, 'wrap': ['io_client_send', 'io_client_close'],
     'runs': 2000},
   'cm_data': {'deps': common_dep, 'runs': 100000},
   'config': {'deps': daemon_dep, 'runs': 5000},
@@ -12,24 +10,29 @@ fuzzers = {
   'doctor': {'deps': examine_dep, 'runs': 20000},
   'explain': {'deps': explain_dep, 'seeds': meson.project_source_root() / 'tests/explain/logs',
     'runs': 300},
-  'ledger': {'deps': world_dep, 'with': settle_source, 'runs': 5000},
-  'link': {'deps': world_dep, 'with': stage, 'wrap': ['io_link_send', 'io_link_close'],
+  'ledger': {'deps': world_dep, 'runs': 5000},
+  'link': {'deps': world_dep, 'wrap': ['io_link_send', 'io_link_close'],
     'runs': 2000},
 }
 
+headers = [json_c, inih, libevent, common_dep]
+fuzz_support = static_library('fuzz-support', 'fuzz.c', 'stage.c', dependencies: headers)
+
 programs = []
 foreach name, fuzzer : fuzzers
-  sources = ['fuzz_' + name + '.c', 'fuzz.c', fuzzer.get('with', [])]
+  source = 'fuzz_' + name + '.c'
   if not get_option('fuzzers')
     # Only compiled, for the compiler's and the linter's checks.
-    static_library('fuzz-' + name, sources, dependencies: [json_c, inih, libevent, common_dep])
+    static_library('fuzz-' + name, source, dependencies: headers)
     continue
   endif
   link_args = ['-fsanitize=fuzzer']
   foreach function : fuzzer.get('wrap', [])
     link_args += '-Wl,--wrap=' + function
   endforeach
-  program = executable('fuzz-' + name, sources, dependencies: fuzzer['deps'], link_args: link_args)
+  program = executable('fuzz-' + name, source, link_with: fuzz_support,
+    objects: fuzz_support.extract_objects('fuzz.c'),
+    dependencies: fuzzer['deps'], link_args: link_args)
   programs += program
   test(name, find_program('run.sh'), suite: 'fuzz', timeout: 300,
     args: [program, fuzzer['runs'].to_string(), fuzzer.get('seeds', [])])

@@ -1,18 +1,25 @@
 # The models stand in for libibverbs, so only its headers are used.
 verbs_headers = ibverbs.partial_dependency(compile_args: true, includes: true)
 
-world = static_library('world', common_sources, core_sources, library_sources,
+# The product's own objects are linked, so that its sources are compiled once.
+core_objects = [common.extract_objects(common_sources),
+  daemon_library.extract_objects(core_sources)]
+world = static_library('world',
   'agent.c', 'cm.c', 'fabric.c', 'faults.c', 'mailbox.c', 'plain.c', 'rc.c', 'tcp.c', 'verbs.c',
   'world.c',
+  objects: [core_objects, rdmaclient.extract_objects(library_sources)],
   include_directories: top, dependencies: verbs_headers)
-world_dep = declare_dependency(link_whole: world, include_directories: top,
+# The linker takes from this only what a program uses and does not define itself.
+optional = static_library('optional', 'cast.c', 'scene.c',
+  objects: rdmaclient.extract_objects(settle_source),
+  include_directories: top, dependencies: verbs_headers)
+world_dep = declare_dependency(link_whole: world, link_with: optional, include_directories: top,
   dependencies: [verbs_headers, threads])
 
-sim_raw = executable('sim-raw', 'test_raw.c', 'raw_app.c', settle_source,
-  dependencies: world_dep)
+sim_raw = executable('sim-raw', 'test_raw.c', 'raw_app.c', dependencies: world_dep)
 foreach first : ['1', '2501', '5001', '7501']
   test('sim-raw-from-' + first, sim_raw, args: ['--seed', first, '--count', '2500'],
-    suite: 'sim', protocol: 'tap', timeout: 900)
+    suite: ['sim', 'slow'], protocol: 'tap', timeout: 900)
 endforeach
 
 # The lab's programs use these two as well.
@@ -22,44 +29,45 @@ blind_settle_source = files('../checker/blind_settle.c')
 
 couple = static_library('couple', 'couple.c', dependencies: world_dep.partial_dependency(
   includes: true, compile_args: true))
-sim_managed = executable('sim-managed', 'test_managed.c', settle_source,
+sim_managed = executable('sim-managed', 'test_managed.c',
   link_with: [couple, checker], dependencies: world_dep)
-sim_cuts = executable('sim-cuts', 'test_cuts.c', settle_source,
+sim_cuts = executable('sim-cuts', 'test_cuts.c',
   link_with: [couple, checker], dependencies: world_dep)
 sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_settle_source, c_args: '-DBLIND=1',
   link_with: [couple, checker], dependencies: world_dep)
 foreach name : ['scenes', 'moves', 'lane']
   test('sim-' + name,
-    executable('sim-' + name, 'test_@0@.c'.format(name), 'scene.c', settle_source,
+    executable('sim-' + name, 'test_@0@.c'.format(name),
       link_args: name == 'lane' ? ['-Wl,--wrap=pthread_mutex_lock,--wrap=ibv_get_cq_event'] : [],
       dependencies: world_dep),
     args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 900)
 endforeach
+# ./dev check leaves out the suite 'slow'.
+test('sim-managed', sim_managed, args: ['--count', '1000'], suite: ['sim', 'slow'],
+  protocol: 'tap', timeout: 900, priority: 1)
 foreach name, run : {
-  'managed': [sim_managed, '1000'], 'cuts': [sim_cuts, '12'], 'cuts-blind': [sim_blind, '1'],
+  'raw-short': [sim_raw, '400'], 'managed-short': [sim_managed, '150'],
+  'cuts': [sim_cuts, '12'], 'cuts-blind': [sim_blind, '1'],
 }
   test('sim-' + name, run[0], args: ['--count', run[1]], suite: 'sim', protocol: 'tap',
     timeout: 900)
 endforeach
 
-sim_users = executable('sim-users', 'test_users.c', 'cast.c', settle_source,
-  dependencies: world_dep)
+sim_users = executable('sim-users', 'test_users.c', dependencies: world_dep)
 test('sim-users', sim_users, args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 
-sim_opening = executable('sim-opening', 'test_opening.c', 'cast.c', settle_source,
-  dependencies: world_dep)
+sim_opening = executable('sim-opening', 'test_opening.c', dependencies: world_dep)
 test('sim-opening', sim_opening, args: ['--count', '20'], suite: 'sim', protocol: 'tap',
   timeout: 300)
 
-sim_plain = executable('sim-plain', 'test_plain.c', 'cast.c', settle_source,
-  dependencies: world_dep)
+sim_plain = executable('sim-plain', 'test_plain.c', dependencies: world_dep)
 test('sim-plain', sim_plain, args: ['--count', '2000'], suite: 'sim', protocol: 'tap', timeout: 300)
 
 wrapped = []
 foreach function : ['malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_alloc']
   wrapped += '-Wl,--wrap=' + function
 endforeach
-sim_shortage = executable('sim-shortage', 'test_shortage.c', settle_source, link_args: wrapped,
+sim_shortage = executable('sim-shortage', 'test_shortage.c', link_args: wrapped,
   dependencies: world_dep)
 test('sim-shortage', sim_shortage, args: ['--count', '16'], suite: 'sim', protocol: 'tap',
   timeout: 300)
