@@ -5,16 +5,11 @@ set -euo pipefail
 folder=$(readlink -m "$1")
 cd "$(dirname "$(readlink -f "$0")")/.."
 
-archive() {
-	tar --create --sort=name --mtime=@0 --exclude=./.git --exclude=./build --exclude='./build-*' \
-		--exclude=__pycache__ --exclude=./.cache --exclude=./.pytest_cache "$@" .
-}
-
-sum=$(archive --exclude=./tests | sha256sum)
+sum=$(tools/archive.sh --exclude=./tests | sha256sum)
 if ! grep -qsxF "$sum" "$folder/sources.sum"; then
 	rm -rf "$folder/rdmad" "$folder"/*.{deb,changes,buildinfo,sum}
 	mkdir -p "$folder/rdmad"
-	archive | tar --extract --touch --no-same-owner --directory "$folder/rdmad"
+	tools/archive.sh | tar --extract --touch --no-same-owner --directory "$folder/rdmad"
 	(cd "$folder/rdmad" && dpkg-buildpackage --build=binary --no-sign)
 	echo "$sum" > "$folder/sources.sum"
 fi

@@ -4,19 +4,19 @@
 declare -A PACKAGES=(
 	[build]="gcc libc6-dev meson ninja-build pkg-config python3 libevent-dev libibverbs-dev
 		librdmacm-dev ibverbs-providers libjson-c-dev libsmartcols-dev uthash-dev libcmocka-dev
-		libnl-3-dev libnl-route-3-dev libinih-dev libsystemd-dev scdoc"
+		libnl-3-dev libnl-route-3-dev libinih-dev libsystemd-dev libxxhash-dev scdoc"
 	[format]="clang-format"
-	[lint]="clang-format clang-tidy flake8 shellcheck"
-	# The guests run this machine's own programs, so their tools are installed here too.
-	[guests]="qemu-system-x86 busybox-static cpio kmod iproute2 nftables rdmacm-utils
-		ibverbs-utils perftest procps"
-	[pytest]="python3-pytest python3-jsonschema"
+	[lint]="clang-format clang-tidy flake8 shellcheck git"
+	# The guests run this machine's own programs. A package that would add a service or replace
+	# another belongs in tests/lab/harness/programs.py instead, which unpacks it.
+	[guests]="qemu-system-x86 cpio kmod iproute2 libnftables1 python3-jsonschema"
+	[lab]="python3-pytest rdmacm-utils ibverbs-utils perftest mount libedit2"
 	[bench]="valgrind perftest rdmacm-utils libfabric-bin python3-jsonschema"
 	[fuzz]="clang libclang-rt-dev"
 	[abi]="abigail-tools"
 	[package]="build-essential debhelper"
-	# For the lab's tests of the packages, of systemd and of monitoring.
-	[service]="git lintian systemd prometheus"
+	[long]="git lintian"
+	[fresh]="debootstrap debian-archive-keyring mount"
 )
 
 on_debian_12() {
@@ -47,16 +47,6 @@ update_package_lists() {
 	apt_as_root update || echo "dev: apt-get update failed; trying the lists as they are" >&2
 }
 
-# A service that Debian installs would start at the next boot, unless it is masked. Prometheus is
-# wanted only in the guests. `systemctl unmask prometheus` gives it back.
-install_without_starting() {
-	if [[ " $* " == *" prometheus "* ]]; then
-		as_root mkdir -p /etc/systemd/system &&
-			as_root ln -sf /dev/null /etc/systemd/system/prometheus.service || return
-	fi
-	apt_as_root install -y --no-install-recommends "$@"
-}
-
 # Usage: need GROUP...
 need() {
 	local group package wanted=() missing=()
@@ -75,21 +65,28 @@ need() {
 			missing+=("$package")
 	done
 	((${#missing[@]} > 0)) || return 0
-	step "Installing ${missing[*]}"
-	update_package_lists
-	install_without_starting "${missing[@]}"
+	logged install "Installing ${missing[*]}" install_packages "${missing[@]}"
 }
 
-# Usage: need_kernel SERIES
-need_kernel() {
-	local tool=(env PYTHONPATH=tests/lab "$PYTHON" -m harness "$1")
+install_packages() {
+	update_package_lists
+	# Where a package conflicts with one of the user's, apt stops instead of removing that one.
+	apt_as_root install -y --no-install-recommends --no-remove "$@"
+}
+
+fill_lab_cache() {
+	# Debian withdraws old versions, so lists that are a few weeks old lead nowhere.
+	"$@" || { update_package_lists && "$@"; }
+}
+
+# Usage: need_lab SERIES [--minimal]
+need_lab() {
+	local tool=(env PYTHONPATH=tests/lab "$PYTHON" -m harness "$@")
 	if ! on_debian_12 || [[ $(uname -m) != x86_64 ]]; then
 		echo "dev: the lab needs Debian 12 on x86-64, for its kernels and its programs." >&2
 		echo "  A container or a virtual machine will do." >&2
 		return 1
 	fi
-	"${tool[@]}" --check && return
-	step "Unpacking Linux $1 for the guests (once; it is not installed)"
-	# Debian withdraws old kernels, so lists that are a few weeks old lead nowhere.
-	"${tool[@]}" || { update_package_lists && "${tool[@]}"; }
+	"${tool[@]}" --check ||
+		logged unpack "Unpacking Linux $1 and programs for the guests" fill_lab_cache "${tool[@]}"
 }

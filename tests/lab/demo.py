@@ -32,7 +32,7 @@ def announce(text: str) -> None:
 def boot(build_dir: str, cleanup: ExitStack) -> Lab:
     announce("Booting two guests with Soft-RoCE")
     with ThreadPoolExecutor() as pool:
-        booting = pool.submit(cleanup.enter_context, Lab(build_dir))
+        booting = pool.submit(cleanup.enter_context, Lab(build_dir, minimal=True))
         while wait([booting], timeout=1).not_done:
             print(".", end="", flush=True)
     print()

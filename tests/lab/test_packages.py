@@ -3,10 +3,14 @@
 import io
 import tarfile
 
+import pytest
+
 from support import Daemon, start_server
 from support.building import PACKAGES, assert_outsiders_run, packages, run_here
 
 PREFIX = "/tmp/prefix"
+
+pytestmark = pytest.mark.long
 
 
 def test_packages_have_no_lintian_error_or_warning():

@@ -8,17 +8,16 @@ import pytest
 
 from harness import now, wait_until
 from support import RETRY_EXC, Daemon, rdmactl, schema, start_both_ways, start_server, start_traffic
-from support.building import assert_outsiders_run, least_dpkg_status, packages
+from support.building import assert_outsiders_run, packages, replace_dpkg_database
 from support.doctor import doctor
 from support.hostile import SHOWN, assert_plain, start_hostile
 
 DROP_INS = "/etc/rdmad/rdmad.conf.d"
 DROP_IN = f"{DROP_INS}/lab.conf"
-# What the lab has put there would shadow the packages, and dpkg's overrides name the host's users.
+# What the lab has put there would shadow the packages.
 UNSTAGE = """
     rm -r /usr/local/sbin/rdmad /usr/local/bin/rdmactl /usr/local/include /usr/local/lib \\
         /usr/local/share /usr/lib/x86_64-linux-gnu/librdmaclient.so.*
-    rm -f /var/lib/dpkg/statoverride
     """
 
 
@@ -55,7 +54,7 @@ def service(booted_lab):
         for package in packages():
             host.write(f"/run/{package.name}", package.read_bytes())
         host.run(UNSTAGE)
-        host.write("/var/lib/dpkg/status", least_dpkg_status())
+        replace_dpkg_database(host)
         for each in booted_lab.hosts:  # Emulated heartbeats take CPU that systemd and dpkg need.
             each.run(["mkdir", "-p", DROP_INS])
             each.write(f"{DROP_INS}/calm.conf", "[heartbeat]\ninterval = 1s\n")

@@ -8,19 +8,20 @@ from pathlib import Path
 
 from .errors import LabError
 from .kernel import Kernel
+from .programs import Programs
 
 GUEST_FILES = Path(__file__).parent / "guest"
-BUSYBOX = "/bin/busybox"
 
 
-def build_initramfs(build_dir: Path, kernel: Kernel, work: Path) -> Path:
+def build_initramfs(build_dir: Path, kernel: Kernel, programs: Programs, minimal: bool,
+                    work: Path) -> Path:
     tree = work / "initramfs"
     shutil.copytree(GUEST_FILES, tree / "lab", ignore=shutil.ignore_patterns("__pycache__"))
     (tree / "lab/init").rename(tree / "init")
     (tree / "bin").mkdir()
-    shutil.copy(BUSYBOX, tree / "bin")
+    shutil.copy(programs.root / "usr/bin/busybox", tree / "bin")
     _stage_modules(kernel, tree / "modules")
-    _stage_programs(build_dir, tree / "stage")
+    _stage_programs(build_dir, tree / "stage", minimal)
     archive = work / "initrd"
     _pack(tree, archive)
     shutil.rmtree(tree)
@@ -33,11 +34,14 @@ def _stage_modules(kernel: Kernel, folder: Path) -> None:
         (folder / f"{position:03}-{name}").write_bytes(content)
 
 
-def _stage_programs(build_dir: Path, stage: Path) -> None:
-    done = subprocess.run(["meson", "install", "-C", build_dir, "--no-rebuild", "--destdir", stage],
+def _stage_programs(build_dir: Path, stage: Path, minimal: bool) -> None:
+    done = subprocess.run(["meson", "install", "-C", build_dir, "--no-rebuild", "--destdir", stage,
+                           *["--tags=runtime"] * minimal],
                           stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode != 0:
         raise LabError(f"cannot stage {build_dir}. Run: ./dev build\n{done.stdout}{done.stderr}")
+    if minimal:
+        return
     programs = {path.name: path for path in build_dir.glob("tests/lab/programs/*")}
     programs |= {f"rdmac-{path.name}": path for path in build_dir.glob("examples/*")}
     bindir = stage / "usr/local/bin"

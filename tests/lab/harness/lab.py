@@ -12,30 +12,37 @@ from .host import Host
 from .image import build_initramfs
 from .kernel import DEFAULT, Kernel
 from .machine import Machine
+from .programs import Programs
 
 
 class Lab:
-    """A context manager that boots both guests on entry and leaves nothing behind on exit."""
+    """A context manager that boots both guests on entry and leaves nothing behind on exit.
+
+    A minimal lab has only rdmad, rdmactl and the library, so nothing else needs to be built.
+    """
 
     a: Host
     b: Host
 
-    def __init__(self, build_dir: str | Path, kernel: str = DEFAULT) -> None:
+    def __init__(self, build_dir: str | Path, kernel: str = DEFAULT, minimal: bool = False) -> None:
         self.kernel = kernel
         self.hosts: list[Host] = []
         self._build_dir = Path(build_dir).absolute()
+        self._minimal = minimal
 
     def __enter__(self) -> "Lab":
-        kernel = Kernel(self.kernel)
+        kernel, programs = Kernel(self.kernel), Programs(self._minimal)
         kernel.fetch()
+        programs.fetch()
         with ExitStack() as cleanup:
             work = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rdmad-lab.")))
-            initramfs = build_initramfs(self._build_dir, kernel, work)
+            initramfs = build_initramfs(self._build_dir, kernel, programs, self._minimal, work)
             cables = Cables(len(CABLES))
             cleanup.callback(cables.close)
             self.hosts = []
             for side, (name, number) in enumerate(HOSTS.items()):
-                host = Host(Machine(name, number, kernel, initramfs, cables.plugs(side)), number)
+                machine = Machine(name, number, kernel, programs, initramfs, cables.plugs(side))
+                host = Host(machine, number)
                 host.power_on()
                 cleanup.callback(host.power_off)
                 self.hosts.append(host)

@@ -7,17 +7,19 @@ import subprocess
 from pathlib import Path
 
 from .kernel import Kernel
+from .programs import Programs
 
 MEMORY_MIB = 2048
 KERNEL_FAILURE = re.compile(r"BUG:|kernel BUG at|Oops|general protection fault|Kernel panic")
 
 
 class Machine:
-    def __init__(self, name: str, number: int, kernel: Kernel, initramfs: Path,
+    def __init__(self, name: str, number: int, kernel: Kernel, programs: Programs, initramfs: Path,
                  plugs: list[int]) -> None:
         self.name = name
         self._number = number
         self._kernel = kernel
+        self._programs = programs
         self._initramfs = initramfs
         self._plugs = plugs
         self._console = initramfs.parent / f"{name}.console"
@@ -62,6 +64,7 @@ class Machine:
             "-append", "console=ttyS0 quiet oops=panic panic=-1 mitigations=off no_timer_check "
                        f"cryptomgr.notests LAB_NAME={self.name} LAB_NUMBER={self._number}",
             *_share("root", Path("/")), *_share("modules", self._kernel.modules),
+            *_share("programs", self._programs.root),
             "-chardev", f"socket,id=agent,fd={agent_fd}",
             "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
         ]

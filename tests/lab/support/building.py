@@ -6,11 +6,13 @@ from functools import cache
 from pathlib import Path
 
 from harness import Host
+from harness.programs import Programs
 
 from .traffic import PORT
 
 TOP = Path(__file__).parents[3]
 PACKAGES = TOP / "build-packages"
+DPKG = "/var/lib/dpkg"
 
 
 def run_here(*argv: object, cwd: Path = TOP) -> str:
@@ -26,21 +28,35 @@ def packages() -> list[Path]:
     return sorted(path for path in PACKAGES.glob("*.deb") if "dbgsym" not in path.name)
 
 
-def least_dpkg_status() -> str:
-    """A database of systemd and what our packages depend on, as they are installed here.
+def replace_dpkg_database(host: Host) -> None:
+    """Give the guest a database of systemd, with its triggers, and what our packages depend on.
 
-    With the host's own, dpkg in a guest reads every package's list and runs their triggers.
+    With the host's own, dpkg would read every package's list and run their triggers. It would
+    also need lock files that QEMU cannot read unless it runs as root.
     """
     fields = ", ".join(run_here("dpkg-deb", "--show", "--showformat=${Depends}, ${Pre-Depends}",
                                 package) for package in packages())
     ours = {package.name.split("_")[0] for package in packages()}
-    names = set(re.findall(r"(?:^|, )([a-z][^ ,:]*)", fields)) - ours
+    names = set(re.findall(r"(?:^|, )([a-z][^ ,:]*)", fields)) - ours - {"systemd"}
     native = run_here("dpkg", "--print-architecture").strip()
-    records = run_here("dpkg-query", "--status").strip().split("\n\n")
-    kept = [record.strip() + "\n\n" for record in records
-            if record.split()[1] in names | {"systemd"}
-            and re.search(rf"^Architecture: ({native}|all)$", record, re.M)]
-    return re.sub(r"^(Pre-)?Depends: .*\n", "", "".join(kept), flags=re.M)
+    records = [record for record in run_here("dpkg-query", "--status").strip().split("\n\n")
+               if record.split()[1] in names
+               and re.search(rf"^Architecture: ({native}|all)$", record, re.M)]
+    systemd = Programs().control / "systemd"
+    records.append((systemd / "control").read_text() + "Status: install ok installed")
+    status = "".join(record.strip() + "\n\n" for record in records)
+    triggers = re.findall(r"^interest-noawait (/.*)", (systemd / "triggers").read_text(), re.M)
+
+    host.run(f"mount -t tmpfs -o mode=755 tmpfs {DPKG} && cd {DPKG} && mkdir info triggers updates")
+    for name, text in {
+        "status": re.sub(r"^(Pre-)?Depends: .*\n", "", status, flags=re.M),
+        "triggers/File": "".join(f"{path} systemd/noawait\n" for path in triggers),
+        "triggers/Unincorp": "",
+        "info/format": "1\n",
+        "info/systemd.postinst": (systemd / "postinst").read_text(),
+    }.items():
+        host.write(f"{DPKG}/{name}", text)
+    host.run(["chmod", "+x", f"{DPKG}/info/systemd.postinst"])
 
 
 def assert_outsiders_run(host: Host, server: Host, library: str, environment: str = "") -> None:

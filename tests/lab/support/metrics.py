@@ -4,13 +4,17 @@ import json
 import re
 import subprocess
 
+from harness.programs import Programs
+
 SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\S+)")
 LABEL = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*")')
 
 
 def promtool(*arguments: object, input: str = "") -> None:
-    done = subprocess.run(["promtool", *map(str, arguments)], input=input, text=True,
-                          capture_output=True)
+    programs = Programs()
+    programs.fetch()
+    done = subprocess.run([programs.root / "usr/bin/promtool", *map(str, arguments)], input=input,
+                          text=True, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
