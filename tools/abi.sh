@@ -15,7 +15,8 @@ if [[ $1 == refresh ]]; then
 fi
 
 # abidiff's status is a set of bits: 4 for any change, and 8 as well for one that it knows to break.
-abidiff --harmless "$baseline" "$present" || {
+abidiff --harmless --leaf-changes-only --suppressions tools/abi.suppressions \
+	"$baseline" "$present" || {
 	echo "The ABI differs from $baseline. If it only adds to it, run: ./dev abi-refresh" >&2
 	exit 1
 }
