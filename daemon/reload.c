@@ -10,7 +10,10 @@
 #include <unistd.h>
 
 #include "daemon/config/value.h"
+#include "daemon/core/choice.h"
 #include "daemon/core/connection.h"
+#include "daemon/core/plain.h"
+#include "daemon/core/rails.h"
 #include "daemon/devices.h"
 #include "daemon/log.h"
 #include "daemon/monitor/http.h"
@@ -53,14 +56,29 @@ static void *read_files(void *owner)
 	return NULL;
 }
 
+/* The rail that a connection is on, is being opened on, or must return to. NULL if it has none. */
+static const struct rail *rail_needed_by(const struct connection *conn)
+{
+	const struct address *local = &conn->binding.local;
+	bool between_rails = conn->phase == PHASE_DOWN && !conn->plain && !conn->handshake &&
+			     choice_is_open(&conn->terms, &conn->binding);
+
+	if (conn->phase == PHASE_CLOSED || conn->phase == PHASE_SEARCHING || between_rails)
+		return NULL;
+	if (conn->path)
+		local = &conn->path->local;
+	else if (conn->plain && conn->plain->step >= PLAIN_PREPARE)
+		local = &conn->plain->rail.address;
+	return rails_find(&conn->core->inventory.rails, local);
+}
+
 /* A reload never harms a working connection, and taking its rail away would. */
 static void check_rails_in_use(struct reload *reload)
 {
 	list_each(conn, &reload->daemon->core->connections, struct connection, node) {
-		const struct rail *rail = conn->path ? &conn->path->rail : NULL;
+		const struct rail *rail = rail_needed_by(conn);
 
-		if (conn->phase != PHASE_READY || !rail ||
-		    survey_uses_port(&reload->fresh, rail->device, rail->port))
+		if (!rail || survey_uses_port(&reload->fresh, rail->device, rail->port))
 			continue;
 		mistakes_add(&reload->mistakes,
 			     "[devices] would leave out %s:%u, which carries connections; "

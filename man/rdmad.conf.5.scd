@@ -45,7 +45,8 @@ Any other key may stand only once in a file.
 
 *exclude* = _list_
 	Devices or ports not to use, in the same forms. It wins over *use*. A reload
-	is refused if it would leave out a port that carries connections.
+	is refused if it would leave out a port that carries connections, including
+	plain ones and those that are being opened.
 
 *prefer* = _list_
 	Names of devices, the best first. Others come after them. At most 32.

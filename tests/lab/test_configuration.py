@@ -5,9 +5,11 @@ import signal
 import pytest
 
 from harness import wait_until
-from support import PORT, Daemon, Shell, Traffic, cell, rdmactl, start_server, start_traffic
+from support import (PORT, Daemon, Records, Shell, Traffic, cell, rdmactl, start_server,
+                     start_traffic)
 
 FILE = "/etc/rdmad/rdmad.conf"
+PLAIN = 24
 
 
 def configure(host, text, status=0):
@@ -47,6 +49,38 @@ def test_devices_are_left_out_unless_they_carry_connections(lab):
     assert "rxe1:1, which carries connections" in configure(lab.a, "[devices]\nuse = rxe0", 1).err
     configure(lab.a, "[devices]\nuse = rxe*")
     assert cell(rdmactl(lab.a, "devices").out, "INTERFACE", "rxe0") == "eth0"
+    client.assert_undisturbed()
+
+
+def assert_rxe0_cannot_be_left_out(host):
+    assert "rxe0:1, which carries connections" in configure(host, "[devices]\nexclude=rxe0", 1).err
+    host.write(FILE, "")
+
+
+def test_device_is_kept_for_plain_connections_and_requests(lab):
+    daemon, shell = Daemon(lab.a), Shell(lab.a)
+    shell.do("set", PLAIN, 1)
+    shell.do("listen", PORT)
+    configure(lab.a, "[devices]\nexclude = rxe0")  # A listener alone keeps no device in use.
+    configure(lab.a, "")
+    Records(lab.b.spawn(["lab-stranger", "connect", lab.a.ip, PORT, "text"], user="app"))
+    shell.do("request", 5000)
+    assert_rxe0_cannot_be_left_out(lab.a)
+    shell.do("accept")
+    shell.acquire()
+    assert_rxe0_cannot_be_left_out(lab.a)
+    configure(lab.a, "[devices]\nexclude = rxe1")
+    assert daemon.connection()["state"] == "ready"
+
+
+def test_device_is_kept_for_a_library_that_has_not_registered_again(lab, daemons):
+    client, _ = start_traffic(lab.a, lab.b)
+    client.process.signal(signal.SIGSTOP)
+    daemons.a.kill()
+    daemons.a.start()
+    assert_rxe0_cannot_be_left_out(lab.a)
+    client.process.signal(signal.SIGCONT)
+    wait_until(lambda: daemons.a.connection()["state"] == "ready", 5, "the library to return")
     client.assert_undisturbed()
 
 
