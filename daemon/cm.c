@@ -20,16 +20,19 @@ struct cm {
 	struct rdma_event_channel *channel;
 	struct event *readable;
 	struct rdma_cm_id *listeners[CM_FAMILIES];
+	struct cm_guard guard;
 	int error; /* logged when it changes */
 };
 
 struct route {
-	struct rdma_cm_id *id;	 /* NULL once its device is gone */
-	struct handshake *owner; /* NULL once established */
+	struct cm_guard *guard;
+	struct rdma_cm_id *id;
+	struct handshake *owner;
 	char device[DEVICE_NAME_SIZE];
 	uint16_t gid_index;
 	uint8_t traffic_class;
 	bool passive, established;
+	bool connected; /* a request was sent or received, so destroying the id sends a message */
 };
 
 int cm_result(int returned)
@@ -37,9 +40,16 @@ int cm_result(int returned)
 	return returned ? (errno ? -errno : -EIO) : 0;
 }
 
+struct cm_guard *cm_guard_of(struct daemon *daemon)
+{
+	return &daemon->cm->guard;
+}
+
 void io_route_free(struct route *route)
 {
-	if (route && route->id)
+	if (route && route->connected)
+		cm_guard_destroy_id(route->guard, route->id);
+	else if (route && route->id)
 		rdma_destroy_id(route->id);
 	free(route);
 }
@@ -71,6 +81,7 @@ int io_route_resolve(struct core *core, struct handshake *owner, const struct ra
 	route = calloc(1, sizeof(*route));
 	if (!route)
 		return -ENOMEM;
+	route->guard = &cm->guard;
 	route->owner = owner;
 	route->gid_index = rail->gid_index;
 	route->traffic_class = traffic_class;
@@ -128,6 +139,9 @@ int io_cm_connect(struct route *route, const struct qp_info *qp, uint64_t token)
 	struct rdma_conn_param parameters = parameters_of(qp);
 	uint8_t data[CM_TOKEN_SIZE];
 
+	if (!cm_guard_can_send(route->id))
+		return -ENETDOWN;
+	route->connected = true;
 	cm_token_encode(token, data);
 	parameters.private_data = data;
 	parameters.private_data_len = sizeof(data);
@@ -138,6 +152,8 @@ int io_cm_accept(struct route *route, const struct qp_info *qp)
 {
 	struct rdma_conn_param parameters = parameters_of(qp);
 
+	if (!cm_guard_can_send(route->id))
+		return -ENETDOWN;
 	return cm_result(rdma_accept(route->id, &parameters));
 }
 
@@ -189,9 +205,9 @@ int io_cm_setup(struct route *route, struct qp_setup *setup)
 
 int io_cm_establish(struct route *route)
 {
-	route->owner = NULL;
 	if (!route->passive)
-		return cm_result(rdma_establish(route->id));
+		return cm_guard_can_send(route->id) ? cm_result(rdma_establish(route->id))
+						    : -ENETDOWN;
 	/* The dialler's RTU may be lost, and this stands in for it. It fails if the RTU has come.
 	 */
 	if (!route->established)
@@ -206,11 +222,14 @@ static void on_request(struct cm *cm, struct rdma_cm_id *id, bool has_token, uin
 	struct route *route = handshake ? calloc(1, sizeof(*route)) : NULL;
 
 	if (!route) {
-		rdma_reject(id, NULL, 0);
-		rdma_destroy_id(id);
+		cm_guard_destroy_id(&cm->guard, id); /* which rejects the request */
 		return;
 	}
-	*route = (struct route){ .id = id, .owner = handshake, .passive = true };
+	*route = (struct route){ .guard = &cm->guard,
+				 .id = id,
+				 .owner = handshake,
+				 .passive = true,
+				 .connected = true };
 	id->context = route;
 	handshake_cm_request(handshake, route, ibv_get_device_name(id->verbs->device));
 }
@@ -261,18 +280,11 @@ static void on_progress(struct route *route, enum rdma_cm_event_type type, int s
 
 static void on_route_event(struct route *route, enum rdma_cm_event_type type, int status)
 {
-	if (type == RDMA_CM_EVENT_ESTABLISHED) {
+	/* A disconnect says only that the peer has destroyed its id. Destroying ours answers it. */
+	if (type == RDMA_CM_EVENT_ESTABLISHED)
 		route->established = true;
-	} else if (type == RDMA_CM_EVENT_DISCONNECTED) {
-		/* The kernel also disconnects when the peer's daemon dies, and the QPs still work.
-		 */
-		rdma_disconnect(route->id);
-	} else if (route->owner) {
+	else
 		on_progress(route, type, status);
-	} else if (type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-		rdma_destroy_id(route->id);
-		route->id = NULL;
-	}
 }
 
 static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
@@ -367,10 +379,13 @@ static int open_cm(struct cm *cm)
 void cm_follow_devices(struct daemon *daemon, bool any, bool changed)
 {
 	struct cm *cm = daemon->cm;
-	struct ibv_context **contexts = changed && cm->channel ? rdma_get_devices(NULL) : NULL;
-	int error = any ? open_cm(cm) : 0;
+	struct ibv_context **contexts;
+	int error;
 
+	cm_guard_review(&cm->guard);
 	/* Listing the devices is what makes librdmacm close a removed one. */
+	contexts = changed && cm->channel ? rdma_get_devices(NULL) : NULL;
+	error = any ? open_cm(cm) : 0;
 	if (contexts)
 		rdma_free_devices(contexts);
 	if (error && error != cm->error)
@@ -385,6 +400,7 @@ int cm_start(struct daemon *daemon)
 	if (!daemon->cm)
 		return log_error(-ENOMEM, "cannot start the CM");
 	daemon->cm->daemon = daemon;
+	cm_guard_init(&daemon->cm->guard);
 	return 0;
 }
 
@@ -394,6 +410,7 @@ void cm_stop(struct daemon *daemon)
 
 	if (!cm)
 		return;
+	cm_guard_clear(&cm->guard);
 	cm_unlisten(cm->listeners);
 	daemon_unwatch(cm->readable);
 	if (cm->channel)

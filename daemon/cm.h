@@ -3,6 +3,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include "daemon/cm_guard.h"
 #include "daemon/daemon.h"
 
 #define CM_RESOLVE_TIMEOUT_MS 2000
@@ -23,6 +24,9 @@ int cm_resolve(struct rdma_cm_id *id, const struct address *local, const struct 
 	       uint16_t port, uint8_t traffic_class);
 /* The vector, both PSNs, the MTU and the remote QP's number, as the CM has them. */
 int cm_read_setup(struct rdma_cm_id *id, struct qp_setup *setup);
+
+/* The ids that wait to be destroyed. */
+struct cm_guard *cm_guard_of(struct daemon *daemon);
 
 /* For cm_follow_devices(). */
 void cm_plain_follow_devices(struct daemon *daemon);

@@ -28,14 +28,18 @@ struct plain_port {
 };
 
 struct plain_id {
+	struct cm_guard *guard;
 	struct rdma_cm_id *id;
 	struct connection *owner;
 	bool established;
+	bool connected; /* the peer knows of the id, so destroying it sends a message */
 };
 
 void io_plain_free(struct plain_id *plain)
 {
-	if (plain && plain->id)
+	if (plain && plain->connected)
+		cm_guard_destroy_id(plain->guard, plain->id);
+	else if (plain && plain->id)
 		rdma_destroy_id(plain->id);
 	free(plain);
 }
@@ -52,6 +56,7 @@ int io_plain_resolve(struct connection *owner, const struct address *local,
 	plain = calloc(1, sizeof(*plain));
 	if (!plain)
 		return -ENOMEM;
+	plain->guard = cm_guard_of(daemon_of(owner->core));
 	plain->owner = owner;
 	error = cm_result(rdma_create_id(channel, &plain->id, plain, RDMA_PS_TCP));
 	if (!error)
@@ -82,6 +87,9 @@ int io_plain_connect(struct plain_id *plain, const struct plain_offer *offer)
 {
 	struct rdma_conn_param parameters = parameters_of(offer);
 
+	if (!cm_guard_can_send(plain->id))
+		return -ENETDOWN;
+	plain->connected = true;
 	return cm_result(rdma_connect(plain->id, &parameters));
 }
 
@@ -89,12 +97,15 @@ int io_plain_accept(struct plain_id *plain, const struct plain_offer *offer)
 {
 	struct rdma_conn_param parameters = parameters_of(offer);
 
+	if (!cm_guard_can_send(plain->id))
+		return -ENETDOWN;
 	return cm_result(rdma_accept(plain->id, &parameters));
 }
 
 void io_plain_reject(struct plain_id *plain, const struct private_data *data)
 {
-	rdma_reject(plain->id, data->bytes, MIN(data->size, PLAIN_REJECT_DATA_MAX));
+	if (cm_guard_can_send(plain->id))
+		rdma_reject(plain->id, data->bytes, MIN(data->size, PLAIN_REJECT_DATA_MAX));
 }
 
 int io_plain_setup(struct plain_id *plain, struct qp_setup *setup)
@@ -104,6 +115,8 @@ int io_plain_setup(struct plain_id *plain, struct qp_setup *setup)
 
 int io_plain_establish(struct plain_id *plain)
 {
+	if (!cm_guard_can_send(plain->id))
+		return -ENETDOWN;
 	plain->established = true;
 	return cm_result(rdma_establish(plain->id));
 }
@@ -141,6 +154,7 @@ static bool translate(struct plain_id *plain, const struct rdma_cm_event *event,
 		news->fault = FAULT_CODE(REASON_NO_ROUTE, -event->status);
 		return true;
 	case RDMA_CM_EVENT_REJECTED:
+		plain->connected = false;
 		news->fault = rejection(event->status);
 		return true;
 	case RDMA_CM_EVENT_UNREACHABLE:
@@ -149,7 +163,7 @@ static bool translate(struct plain_id *plain, const struct rdma_cm_event *event,
 		news->fault = FAULT_CODE(REASON_CM_FAILED, -event->status);
 		return !plain->established;
 	case RDMA_CM_EVENT_DISCONNECTED:
-		rdma_disconnect(plain->id);
+		/* The core now frees the id, and that answers the peer. */
 		news->fault = FAULT_REMOTE(REASON_DISCONNECTED);
 		return true;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
@@ -181,17 +195,17 @@ static struct plain_event copy_details(const struct rdma_cm_event *event)
 static void on_request(struct plain_port *port, struct rdma_cm_id *id,
 		       const struct plain_event *news)
 {
+	struct cm_guard *guard = cm_guard_of(daemon_of(port->owner->client->core));
 	struct plain_id *plain = calloc(1, sizeof(*plain));
 
 	if (plain) {
-		plain->id = id;
+		*plain = (struct plain_id){ .guard = guard, .id = id, .connected = true };
 		id->context = plain;
 		plain->owner = plain_on_request(port->owner, plain, news);
 	}
 	if (plain && plain->owner)
 		return;
-	rdma_reject(id, NULL, 0);
-	rdma_destroy_id(id);
+	cm_guard_destroy_id(guard, id); /* which rejects the request */
 	free(plain);
 }
 
@@ -209,7 +223,7 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owne
 		rdma_ack_cm_event(event);
 		if (copy.event == RDMA_CM_EVENT_CONNECT_REQUEST)
 			on_request(copy.listen_id->context, copy.id, &news);
-		else if (translate(plain, &copy, &news))
+		else if (plain && translate(plain, &copy, &news))
 			plain_on_event(plain->owner, &news);
 	}
 }

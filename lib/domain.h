@@ -5,7 +5,6 @@
 #include "lib/verbs/qp.h"
 
 #define DEVICES_MAX 64
-#define SOFT_ROCE_VENDOR 0xffffff
 
 struct device {
 	struct list node;

@@ -204,6 +204,11 @@ static void probe(struct handshake *hs)
 {
 	int error = is_direct(hs) ? 0 : io_cm_establish(hs->route);
 
+	/*
+	 * The QPs no longer need the CM id. Destroying it sends a disconnect, which the peer
+	 * ignores. Later the link could be down, and that send would break Soft-RoCE's CM.
+	 */
+	io_route_free(handshake_take_route(hs));
 	if (error) {
 		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
 		return;

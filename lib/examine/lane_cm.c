@@ -89,6 +89,16 @@ static void on_route(struct lane *lane)
 		lane_finish(lane, OUTCOME_NO_QP, -error);
 }
 
+/*
+ * A connected QP no longer needs its id, and the peer ignores the disconnect. Later the link could
+ * be down, and sending the disconnect then would break Soft-RoCE's CM.
+ */
+static void release_id(struct lane *lane)
+{
+	rdma_destroy_id(lane->id);
+	lane->id = NULL;
+}
+
 static void on_established(struct lane *lane)
 {
 	struct ibv_qp_init_attr init;
@@ -97,6 +107,7 @@ static void on_established(struct lane *lane)
 	if (!ibv_query_qp(lane->qp, &attr, IBV_QP_PATH_MTU, &init) &&
 	    attr.path_mtu >= IBV_MTU_256 && attr.path_mtu <= IBV_MTU_4096)
 		lane->result.mtu = MTU_MIN << (attr.path_mtu - IBV_MTU_256);
+	release_id(lane);
 	lane_climb(lane);
 }
 
@@ -161,5 +172,8 @@ void rig_take_cm_events(struct rig *rig)
 			on_request(lane, copy.id, token == lane->track->ours.token);
 		else if (lane->state == LANE_RESOLVING || lane->state == LANE_CONNECTING)
 			on_progress(lane, copy.event, copy.status);
+		else if (copy.id == lane->id && (copy.event == RDMA_CM_EVENT_ESTABLISHED ||
+						 copy.event == RDMA_CM_EVENT_DISCONNECTED))
+			release_id(lane);
 	}
 }

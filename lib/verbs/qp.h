@@ -7,6 +7,7 @@
 #include "lib/wire/types.h"
 
 #define SCRATCH_SIZE ((size_t)PROBE_PACKETS * MTU_MAX)
+#define SOFT_ROCE_VENDOR 0xffffff
 
 /* A PD, with the buffer that probes are written from and to. */
 struct scratch_pd {

@@ -66,7 +66,8 @@ def test_link_flap_heals_even_with_the_cm_dead(lab, daemons, figure):
     rping = start_rping(lab, lab.b.ip)
     for ours, theirs in (lab.a, lab.b), (lab.b, lab.a):
         assert Traffic(ours, theirs.ip, PORT).first["device"] == "rxe0"
-    if lab.kernel == "6.1":  # Its CM may hang too, but the GSI QP does not show it.
+    if lab.kernel == "6.1":
+        assert rping.wait() == 0
         return
     gsi = lab.b.run(["rdma", "resource", "show", "qp", "link", "rxe0/1", "type", "GSI"]).out
     assert "state ERR" in gsi

@@ -1,0 +1,70 @@
+"""The kernel's CM keeps working for other programs after a link of ours has been down."""
+
+from harness import wait_until
+from support import PORT, Daemon, Records, Shell, start_both_ways, start_daemons, start_rping
+
+PLAIN = 24
+
+
+def connected_ids(host):
+    return host.run("rdma resource show cm_id").out.count("state CONNECT ")
+
+
+def assert_cm_works(lab):
+    assert start_rping(lab, lab.b.ip).wait(10) == 0
+
+
+def assert_cm_is_as_after_a_bare_flap(lab):
+    if lab.kernel == "6.1":
+        assert_cm_works(lab)
+    else:
+        assert "state ERR" in lab.b.run("rdma resource show qp link rxe0/1 type GSI").out
+
+
+def test_flap_without_us_breaks_only_the_newer_kernel(lab):
+    lab.b.set_link("eth0", False)
+    lab.b.set_link("eth0", True)
+    assert_cm_is_as_after_a_bare_flap(lab)
+
+
+def test_daemon_may_be_killed_while_the_link_is_down(lab):
+    daemons = start_daemons(lab, "--handshake", "cm")
+    start_both_ways(lab)
+    assert {shown["handshake"] for shown in daemons.b.connections()} == {"cm"}
+    held = connected_ids(lab.b)
+    daemons.b.events.expect("rail.down", since=lab.b.set_link("eth0", False))
+    daemons.b.kill()
+    lab.b.set_link("eth0", True)
+    assert_cm_is_as_after_a_bare_flap(lab)
+    assert held == 0
+
+
+def accept_plain(lab):
+    daemon, shell = Daemon(lab.b), Shell(lab.b)
+    shell.do("set", PLAIN, 1)
+    shell.do("listen", PORT)
+    Records(lab.a.spawn(["lab-stranger", "connect", lab.b.ip, PORT, "text"], user="app"))
+    shell.accept()
+    assert connected_ids(lab.b) == 1
+    return daemon, shell
+
+
+def test_plain_connection_is_disconnected_only_when_its_link_is_back(lab):
+    _, shell = accept_plain(lab)
+    lab.b.set_link("eth0", False)
+    assert shell.event("closed")["reason"] == "link_down"
+    held = connected_ids(lab.b)
+    lab.b.set_link("eth0", True)
+    wait_until(lambda: not connected_ids(lab.b), 5, "the id to be destroyed")
+    assert_cm_is_as_after_a_bare_flap(lab)
+    assert held == 1
+
+
+def test_plain_connection_that_loses_its_address_spares_the_cm(lab):
+    daemon, shell = accept_plain(lab)
+    lab.b.remove_address("eth0", f"{lab.b.ip}/24")
+    assert shell.event("closed")["reason"] == "address_removed"
+    added = lab.b.add_address("eth0", f"{lab.b.ip}/24")
+    daemon.events.expect("rail.up", since=added, local_address=lab.b.ip)
+    assert_cm_works(lab)
+    lab.b.remove_device("rxe0")  # This would block if the held id kept the device open.
