@@ -14,13 +14,17 @@
 #define PAUSE_AFTER_ERROR (250 * MSEC)
 #define CALLS_PER_TURN 8
 #define FILES_RESERVED_MAX 1024
+/* A daemon that was just killed has its sockets until the kernel has finished with it. */
+#define RELEASE_TIMEOUT (2 * SECOND)
+#define RELEASE_POLL (20 * MSEC)
 
 struct door {
 	struct daemon *daemon;
 	door_callback *callback;
 	int fd;
 	struct event *called, *resume;
-	struct sockaddr_un file;
+	struct sockaddr_un file; /* set if we made it */
+	struct stat file_status;
 };
 
 unsigned int door_file_limit(void)
@@ -76,11 +80,21 @@ static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 		take_a_break(door);
 }
 
+/* systemd replaces the file when its socket unit starts, and the new one is not ours to remove. */
+static bool owns_file(const struct door *door)
+{
+	struct stat status;
+
+	return door->file.sun_path[0] && !lstat(door->file.sun_path, &status) &&
+	       status.st_dev == door->file_status.st_dev &&
+	       status.st_ino == door->file_status.st_ino;
+}
+
 void door_close(struct door *door)
 {
 	if (!door)
 		return;
-	if (door->file.sun_path[0])
+	if (owns_file(door))
 		unlink(door->file.sun_path);
 	daemon_unwatch(door->called);
 	daemon_unwatch(door->resume);
@@ -136,13 +150,54 @@ int door_open_tcp(struct daemon *daemon, int family, uint16_t port, door_callbac
 	return fd < 0 ? fd : door_new(daemon, fd, callback, door);
 }
 
+/*
+ * Returns -EADDRINUSE if any process has a socket bound to the file. A real connection would make
+ * systemd start the service, so this uses the wrong socket type, which the listener never sees.
+ */
+static int check_unbound(const struct sockaddr_un *address)
+{
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	int error;
+
+	if (fd < 0)
+		return -errno;
+	error = connect(fd, (const struct sockaddr *)address, sizeof(*address)) ? -errno : 0;
+	close(fd);
+	if (error == -ENOENT || error == -ECONNREFUSED)
+		return 0;
+	return !error || error == -EPROTOTYPE ? -EADDRINUSE : error;
+}
+
+int door_check_unix(int type, const char *name)
+{
+	usec_t deadline = system_now() + RELEASE_TIMEOUT;
+	struct sockaddr_un address;
+	int error = system_socket_address(&address, name);
+
+	if (!error && service_has_socket(type, address.sun_path))
+		return 0;
+	if (!error)
+		while ((error = check_unbound(&address)) == -EADDRINUSE && system_now() < deadline)
+			usleep(RELEASE_POLL);
+	if (error == -EADDRINUSE)
+		log_line("not starting: %s is in use, so another rdmad is running or systemd is "
+			 "listening for it; to run rdmad by hand, first run: "
+			 "systemctl stop rdmad.socket rdmad.service",
+			 address.sun_path);
+	else if (error)
+		log_error(error, "cannot listen on %s/%s", system_run_folder(), name);
+	return error;
+}
+
 static int make_socket_file(int type, const struct sockaddr_un *address)
 {
-	mode_t mask = umask(0111);
-	int fd;
+	int fd, error = check_unbound(address);
+	mode_t mask;
 
-	/* The lock on the ledger shows that no other daemon is using it. */
+	if (error)
+		return error;
 	unlink(address->sun_path);
+	mask = umask(0111);
 	fd = door_listen_at(type, (const struct sockaddr *)address, sizeof(*address));
 	umask(mask);
 	return fd;
@@ -164,7 +219,7 @@ int door_open_unix(struct daemon *daemon, int type, const char *name, door_callb
 		result = door_new(daemon, result, callback, door);
 	if (result)
 		return log_error(result, "cannot listen on %s/%s", system_run_folder(), name);
-	if (own_file)
+	if (own_file && !lstat(address.sun_path, &(*door)->file_status))
 		(*door)->file = address;
 	return 0;
 }

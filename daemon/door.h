@@ -8,6 +8,8 @@ typedef void door_callback(struct daemon *daemon, int fd, const struct sockaddr 
 
 int door_open_tcp(struct daemon *daemon, int family, uint16_t port, door_callback *callback,
 		  struct door **door);
+/* Fails, and logs why, if another process holds that socket of the run folder. Changes nothing. */
+int door_check_unix(int type, const char *name);
 /* In the run folder, open to every user. It is systemd's socket, if that was passed. */
 int door_open_unix(struct daemon *daemon, int type, const char *name, door_callback *callback,
 		   struct door **door);

@@ -11,6 +11,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/doctor/helper.h"
+#include "daemon/door.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
 #include "daemon/process.h"
@@ -66,6 +67,12 @@ static int start(struct daemon *daemon)
 
 	if (error)
 		return log_error(error, "cannot read the boot id from /proc");
+	/* This comes first, because the state file and the ports belong to the sockets' holder. */
+	error = door_check_unix(SOCK_SEQPACKET, BROKER_SOCKET);
+	if (!error)
+		error = door_check_unix(SOCK_STREAM, CONTROL_SOCKET);
+	if (error)
+		return error;
 	uname(&host);
 	umask(022);
 	if (mkdir(system_run_folder(), 0755) && errno != EEXIST)

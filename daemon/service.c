@@ -19,22 +19,30 @@ struct service {
 	bool supervised, watched;
 };
 
-int service_socket(int type, const char *path)
+static int find_socket(int type, const char *path)
 {
 	int count = sd_listen_fds(false);
 
-	for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; fd++) {
-		int error, copy;
-
-		if (sd_is_socket_unix(fd, type, true, path, 0) <= 0)
-			continue;
-		error = system_nonblocking(fd);
-		if (error)
-			return error;
-		copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-		return copy < 0 ? -errno : copy;
-	}
+	for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; fd++)
+		if (sd_is_socket_unix(fd, type, true, path, 0) > 0)
+			return fd;
 	return -ENOENT;
+}
+
+bool service_has_socket(int type, const char *path)
+{
+	return find_socket(type, path) >= 0;
+}
+
+int service_socket(int type, const char *path)
+{
+	int fd = find_socket(type, path);
+	int error = fd < 0 ? fd : system_nonblocking(fd);
+
+	if (error)
+		return error;
+	fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? -errno : fd;
 }
 
 void service_hand_on(void)

@@ -3,6 +3,7 @@
 
 #include "daemon/daemon.h"
 
+bool service_has_socket(int type, const char *path);
 /* A copy of the listening socket that systemd passed for that path, or -ENOENT. */
 int service_socket(int type, const char *path);
 void service_ready(struct daemon *daemon);

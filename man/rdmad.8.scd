@@ -51,7 +51,8 @@ RDMA CM. It starts without a device, and takes one up when it appears.
 
 *rdmad.service* runs the daemon as the user *rdmad*, in a sandbox, with a
 watchdog. *rdmad.socket* holds the two Unix sockets, and starts the service when
-one is called; to keep the daemon stopped, stop both.
+one is called; to keep the daemon stopped, stop both. Until then an *rdmad* that
+is run by hand refuses to start, and changes nothing.
 
 The log goes to the journal if standard error does. Each type of event has a
 *MESSAGE_ID*, which *journalctl -x* explains, and each of its JSON keys becomes

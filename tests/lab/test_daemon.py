@@ -6,6 +6,53 @@ import signal
 from harness import wait_until
 from support import PORT, Daemon, Records, Shell, rdmactl, start_traffic
 
+# It does what rdmad.socket does: replaces both files, listens, and waits for a first caller.
+SOCKET_UNIT = """
+import os, select, socket
+os.makedirs("/run/rdmad", exist_ok=True)
+listeners = []
+for name, kind in ("broker", socket.SOCK_SEQPACKET), ("control", socket.SOCK_STREAM):
+    listeners.append(socket.socket(socket.AF_UNIX, kind))
+    listeners[-1].bind("/run/rdmad/new")
+    listeners[-1].listen()
+    os.rename("/run/rdmad/new", f"/run/rdmad/{name}.sock")
+print("listening", flush=True)
+select.select(listeners, [], [])
+"""
+
+
+def start_socket_unit(host):
+    unit = host.spawn(["python3", "-c", SOCKET_UNIT])
+    unit.expect("listening")
+    return unit
+
+
+def run_folder(host):
+    return host.run("stat -c '%n %i %s %y' /run/rdmad/*").out
+
+
+def test_daemon_leaves_sockets_that_are_in_use_and_replaces_stale_ones(lab):
+    unit = start_socket_unit(lab.a)
+    before = run_folder(lab.a)
+    by_hand = lab.a.spawn(["rdmad"])
+    assert by_hand.wait(10) == 1
+    assert "systemctl stop rdmad.socket" in by_hand.result().err
+    assert run_folder(lab.a) == before
+    assert unit.running, "a call would have started the service"
+
+    unit.signal(signal.SIGKILL)
+    unit.wait()
+    assert Daemon(lab.a).ask("status")["daemon"]
+
+
+def test_exit_removes_only_the_daemons_own_sockets(lab, daemons):
+    start_socket_unit(lab.a)
+    for daemon in daemons:
+        daemon.process.signal(signal.SIGTERM)
+        assert daemon.process.wait() == 0
+    assert sorted(lab.a.listdir("/run/rdmad")) == ["broker.sock", "control.sock", "ledger"]
+    assert lab.b.listdir("/run/rdmad") == ["ledger"]
+
 
 def test_application_may_start_before_the_daemons(lab):
     client, server = Shell(lab.a, opening=None), Shell(lab.b, opening="open_start")
