@@ -22,6 +22,7 @@ struct daemon {
 	struct list chores;
 	struct table shares;
 	struct ledger *ledger;
+	struct timer hostname_poll;
 	struct devices *devices;
 	struct cm *cm;
 	struct cm_plain *cm_plain;
@@ -54,6 +55,8 @@ void chores_run(struct daemon *daemon);
  * Each adapter stores itself in the daemon, and logs why if it cannot start. The stop functions
  * take one that started only in part, or not at all, and run after the core has been freed.
  */
+/* Follows this host's name and machine id. It has nothing to stop. */
+int hostname_start(struct daemon *daemon);
 int ledger_start(struct daemon *daemon);
 void ledger_restore(struct daemon *daemon);
 void ledger_stop(struct daemon *daemon);

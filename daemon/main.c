@@ -6,7 +6,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "daemon/daemon.h"
@@ -57,11 +56,11 @@ static struct event_base *make_base(void)
 static int start(struct daemon *daemon)
 {
 	static int (*const adapters[])(struct daemon *) = {
-		metrics_start, ledger_start, helpers_start,  inquest_start,  loss_start,
-		links_start,   cm_start,     cm_plain_start, resolver_start, devices_start,
-		control_start, broker_start, http_start,     reload_start,   service_start,
+		metrics_start,	hostname_start, ledger_start,  helpers_start,
+		inquest_start,	loss_start,	links_start,   cm_start,
+		cm_plain_start, resolver_start, devices_start, control_start,
+		broker_start,	http_start,	reload_start,  service_start,
 	};
-	struct utsname host;
 	struct id boot;
 	int error = process_boot_id(&boot);
 
@@ -73,12 +72,11 @@ static int start(struct daemon *daemon)
 		error = door_check_unix(SOCK_STREAM, CONTROL_SOCKET);
 	if (error)
 		return error;
-	uname(&host);
 	umask(022);
 	if (mkdir(system_run_folder(), 0755) && errno != EEXIST)
 		return log_error(-errno, "cannot make %s", system_run_folder());
 	daemon->base = make_base();
-	daemon->core = core_new(daemon, &daemon->config->settings, &boot, host.nodename);
+	daemon->core = core_new(daemon, &daemon->config->settings, &boot, "");
 	if (!daemon->base || !daemon->core)
 		return log_error(-ENOMEM, "cannot start");
 	for (size_t i = 0; !error && i < ARRAY_SIZE(adapters); i++)

@@ -4,7 +4,7 @@ core_sources = files(
   'core/exchange.c', 'core/moves.c',
   'core/generation.c', 'core/handshake.c', 'core/link.c', 'core/listener.c', 'core/opening.c',
   'core/path.c', 'core/path_proof.c', 'core/path_watch.c', 'core/peer.c', 'core/ping.c',
-  'core/rails.c', 'core/search.c', 'core/settings.c',
+  'core/rails.c', 'core/reboot.c', 'core/search.c', 'core/settings.c',
   'core/plain.c', 'core/quota.c', 'core/stake.c', 'core/user.c')
 
 config_sources = files(
@@ -18,7 +18,7 @@ daemon_deps = [common_dep, examine_dep, rdmacm, libevent, libevent_http, libsyst
 daemon_library = static_library('daemon', core_sources, config_sources,
   'broker.c', 'cm.c', 'daemon.c', 'devices.c', 'door.c', 'journal.c', 'ledger.c', 'links.c',
   'log.c', 'options.c', 'probe.c', 'process.c', 'reload.c', 'resolver.c', 'service.c', 'stream.c',
-  'cm_guard.c', 'cm_plain.c', 'selftest.c', 'share.c', 'survey.c',
+  'cm_guard.c', 'cm_plain.c', 'selftest.c', 'hostname.c', 'share.c', 'survey.c',
   'control/events.c', 'control/kinds.c', 'control/put.c', 'control/report.c', 'control/requests.c',
   'control/session.c', 'control/timeline.c',
   'doctor/helper.c', 'doctor/inquest.c', 'doctor/jobs.c', 'doctor/loss.c',

@@ -43,6 +43,8 @@ void connection_save(struct connection *conn)
 		.account = conn->account,
 	};
 
+	if (conn->peer)
+		record.peer_machine = conn->peer->machine;
 	io_ledger_write(conn->core, &conn->slot, &record);
 }
 
@@ -340,6 +342,8 @@ int connection_restore(struct client *client, int slot, const struct record *rec
 	conn = peer || plain ? connection_new(client, &record->end) : NULL;
 	if (!conn)
 		return -ENOMEM;
+	if (peer && !id_is_set(&peer->machine))
+		peer->machine = record->peer_machine;
 	conn->slot = slot;
 	conn->port = record->port;
 	conn->binding = record->binding;

@@ -43,6 +43,7 @@ struct core {
 	void *io;
 	struct settings settings;
 	struct id boot, instance;
+	struct id machine; /* zero if the host has none */
 	char node[NODE_NAME_SIZE];
 	struct inventory inventory;
 	struct drain drains[DRAINS_MAX];

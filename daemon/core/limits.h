@@ -53,6 +53,9 @@
 /* An early attempt waits this long for the accept, and is over before the OPEN is repeated. */
 #define EARLY_OFFER_LIFE (200 * MSEC)
 
+/* Dials to tell one peer of this host's new name. */
+#define RENAME_DIALS_MAX 32
+
 #define HELLO_TIMEOUT (5 * SECOND)
 /* A fresh SYN each second finds a restored cable sooner than TCP's own backoff does. */
 #define PATH_DIAL_TIMEOUT (1 * SECOND)

@@ -8,6 +8,7 @@
 #include "daemon/core/path.h"
 #include "daemon/core/peer.h"
 #include "daemon/core/rails.h"
+#include "daemon/core/reboot.h"
 #include "daemon/core/search.h"
 
 struct fault link_obstacle(const struct link *link)
@@ -88,6 +89,8 @@ void link_close(struct link *link, struct fault fault)
 
 	if (link->peer)
 		link->peer->resync = true;
+	else if (link->expected)
+		reboot_note_failed_dial(link->expected, &fault);
 	link_free(link);
 	if (path)
 		path_link_lost(path, fault);
@@ -138,6 +141,7 @@ void link_connected(struct link *link, const struct address *local)
 		.features = LINK_FEATURES,
 		.boot = core->boot,
 		.instance = core->instance,
+		.machine = core->machine,
 		.rails = &core->inventory.rails,
 	};
 
@@ -187,10 +191,18 @@ static void on_hello(struct link *link, const struct link_message *hello)
 		refuse(link, REASON_INCOMPATIBLE);
 		return;
 	}
-	peers_notice_reboot(link->core, &link->remote, hello);
+	reboot_check_hello(link->core, &link->remote, hello);
 	if (link->expected && !id_equal(&link->expected->boot, &hello->boot)) {
 		link_close(link, FAULT(REASON_WRONG_HOST));
 		return;
+	}
+	/* This link was dialled only to deliver our hello. */
+	if (link->expected && link->expected->contact == link && link->expected->rename_dials) {
+		link->expected->rename_dials = 0;
+		if (peer_is_linked(link->expected)) {
+			link_free(link);
+			return;
+		}
 	}
 	peer = peer_get(link->core, &hello->boot);
 	if (!peer) {

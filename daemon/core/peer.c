@@ -41,8 +41,7 @@ void peer_send(struct peer *peer, const struct path *preferred, const struct lin
 		io_link_send(link, message);
 }
 
-/* The addresses that it may answer at, for index 0 and up; NULL after the last. */
-static const struct address *known_address(const struct peer *peer, unsigned int index)
+const struct address *peer_address(const struct peer *peer, unsigned int index)
 {
 	if (address_is_set(&peer->named) && !index--)
 		return &peer->named;
@@ -54,11 +53,14 @@ static const struct address *known_address(const struct peer *peer, unsigned int
 /* An acceptor dials too: a dialler that has rebooted will never call to say so. */
 static void dial_contact(struct peer *peer)
 {
-	const struct address *address = known_address(peer, peer->contact_turn++);
+	const struct address *address = peer_address(peer, peer->contact_turn++);
 	struct link *link;
 
+	peer->dials_since_suspected++;
+	if (peer->rename_dials > 0 && peer_is_linked(peer))
+		peer->rename_dials--;
 	if (!address) {
-		address = known_address(peer, 0);
+		address = peer_address(peer, 0);
 		peer->contact_turn = 1;
 	}
 	if (!address ||
@@ -99,7 +101,8 @@ static void on_housekeeping(void *owner)
 	drop_idle_paths(peer);
 	if (used) {
 		peer->last_used = system_now();
-		if (!peer_is_linked(peer) && !peer->contact && !peer->rebooted)
+		if ((!peer_is_linked(peer) || peer->rename_dials) && !peer->contact &&
+		    !peer->rebooted)
 			dial_contact(peer);
 	} else if (system_now() - peer->last_used > IDLE_LINGER) {
 		list_each(link, &peer->links, struct link, peer_node)
@@ -209,6 +212,7 @@ void peer_set_rails(struct peer *peer, const struct rails *rails)
 void peer_add_link(struct peer *peer, struct link *link, const struct link_message *hello)
 {
 	TEXT_COPY(peer->name, hello->node);
+	peer->machine = hello->machine;
 	if (!id_equal(&peer->instance, &hello->instance)) {
 		bool restarted = id_is_set(&peer->instance);
 
@@ -225,7 +229,7 @@ void peer_add_link(struct peer *peer, struct link *link, const struct link_messa
 	if (peer->contact == link)
 		peer->contact = NULL;
 	peer->heard = link->remote;
-	peer->rebooted = false;
+	peer->rebooted = peer->reboot_suspected = false;
 	link->peer = peer;
 	list_append(&peer->links, &link->peer_node);
 	link_remember(link);
@@ -233,30 +237,19 @@ void peer_add_link(struct peer *peer, struct link *link, const struct link_messa
 		timer_kick(&peer->housekeeping);
 }
 
-static bool answers_at(const struct peer *peer, const struct address *address)
+/* Only a hello carries the name, and a peer without our machine id needs it after we reboot. */
+void peers_set_own_name(struct core *core, const char *name)
 {
-	const struct address *known;
+	char plain[NODE_NAME_SIZE];
 
-	for (unsigned int i = 0; (known = known_address(peer, i)); i++)
-		if (address_equal(known, address))
-			return true;
-	return false;
-}
-
-void peers_notice_reboot(struct core *core, const struct address *address,
-			 const struct link_message *hello)
-{
+	TEXT_COPY(plain, name);
+	text_make_plain(plain);
+	if (!strcmp(plain, core->node))
+		return;
+	TEXT_COPY(core->node, plain);
 	list_each(peer, &core->peers, struct peer, node) {
-		/* With a live link or another name, it is the address that has moved. */
-		if (peer->rebooted || peer_is_linked(peer) || peer_is_self(peer) ||
-		    id_equal(&peer->boot, &hello->boot) || strcmp(peer->name, hello->node) != 0 ||
-		    !answers_at(peer, address))
-			continue;
-		peer->rebooted = true;
-		io_notice(core, &(struct notice){ .type = NOTICE_PEER_REBOOTED,
-						  .peer = peer,
-						  .fault = FAULT_REMOTE(REASON_REBOOTED) });
-		list_each(conn, &peer->connections, struct connection, peer_node)
-			connection_peer_rebooted(conn);
+		if (peer->contact) /* it may have sent the old name */
+			link_free(peer->contact);
+		peer->rename_dials = RENAME_DIALS_MAX;
 	}
 }

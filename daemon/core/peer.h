@@ -10,7 +10,7 @@ struct peer {
 	struct core *core;
 	struct list node;
 	struct table_entry entry;
-	struct id boot, instance;
+	struct id boot, instance, machine;
 	char name[NODE_NAME_SIZE];
 	struct rails rails;
 	/* Where it was found, and where it was last heard. Neither need be a rail. */
@@ -20,8 +20,11 @@ struct peer {
 	struct holdings held;	       /* the connections that it dialled */
 	struct list displaced, moving; /* connections: see moves.c */
 	unsigned int path_count, holds;
-	struct link *contact; /* being dialled because no link is left */
+	struct link *contact; /* being dialled because no link is left, or to tell our new name */
 	unsigned int contact_turn;
+	unsigned int rename_dials; /* left, until it has had a hello with our new name */
+	bool reboot_suspected;
+	unsigned int dials_since_suspected;
 	bool resync; /* a link was lost, and messages may have been lost with it */
 	bool rebooted;
 	usec_t last_used;
@@ -43,6 +46,7 @@ void peer_add_link(struct peer *peer, struct link *link, const struct link_messa
 void peer_set_rails(struct peer *peer, const struct rails *rails);
 /* Ours or theirs. */
 void peer_rails_changed(struct peer *peer);
-/* Ends the connections of a peer whose address and name now answer with another boot id. */
-void peers_notice_reboot(struct core *core, const struct address *address,
-			 const struct link_message *hello);
+/* The addresses that it may answer at, for index 0 and up; NULL after the last. */
+const struct address *peer_address(const struct peer *peer, unsigned int index);
+/* Sets this host's name, and tells the peers if it has changed. */
+void peers_set_own_name(struct core *core, const char *name);

@@ -47,6 +47,8 @@ static void codec_hello(struct codec *codec, struct link_message *m)
 	codec_require(codec, id_is_set(&m->boot) && id_is_set(&m->instance));
 	CODEC_TEXT(codec, m->node);
 	codec_rails(codec, m->rails);
+	if (m->features & LINK_FEATURE_MACHINE_ID)
+		codec_id(codec, &m->machine);
 }
 
 static void codec_qp(struct codec *codec, struct link_message *m)

@@ -11,7 +11,9 @@
 #define LINK_VERSION_MAX 1
 /* The bits of a hello's features. This one: PAUSE is answered for raw connections too. */
 #define LINK_FEATURE_RAW_QUIET 1U
-#define LINK_FEATURES LINK_FEATURE_RAW_QUIET
+/* The hello ends with the machine id. */
+#define LINK_FEATURE_MACHINE_ID 2U
+#define LINK_FEATURES (LINK_FEATURE_RAW_QUIET | LINK_FEATURE_MACHINE_ID)
 #define LINK_MESSAGE_MAX 16384
 #define RAILS_MAX 64
 #define INTERFACE_NAME_SIZE 16
@@ -78,6 +80,7 @@ struct link_message {
 	uint16_t version_min, version_max;
 	uint64_t features;
 	struct id boot, instance;
+	struct id machine; /* the same after a reboot; zero if unknown */
 	char node[NODE_NAME_SIZE];
 	struct rails *rails;
 

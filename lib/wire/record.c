@@ -15,6 +15,7 @@ static int codec_record(struct codec codec, struct record *record)
 	codec_binding(&codec, &record->binding);
 	codec_fault(&codec, &record->ending);
 	codec_account(&codec, &record->account);
+	codec_id(&codec, &record->peer_machine);
 	return codec_finish(&codec);
 }
 

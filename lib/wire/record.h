@@ -26,6 +26,7 @@ struct record {
 	struct binding binding;
 	struct fault ending; /* set while the peer has yet to acknowledge the close */
 	struct account account;
+	struct id peer_machine; /* zero if unknown, as in the padding of an older record */
 };
 
 /* Both return the bytes used, or -EBADMSG. */
