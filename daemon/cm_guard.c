@@ -9,7 +9,6 @@
 struct held_id {
 	struct list node;
 	struct rdma_cm_id *id;
-	bool gid_removed;
 };
 
 static bool is_soft_roce(const struct rdma_cm_id *id)
@@ -31,14 +30,18 @@ static bool port_is_down(const struct rdma_cm_id *id)
 	return !ibv_query_port(id->verbs, id->port_num, &attr) && attr.state != IBV_PORT_ACTIVE;
 }
 
-/* The CM tells the GID index only from a request's or a reply's arrival until a disconnect. */
-static bool gid_is_removed(struct rdma_cm_id *id)
+/*
+ * Once the id's GID has been removed, the kernel fails to make an address handle that has a flow
+ * label, and so gives rxe nothing to send. The CM tells the GID index only from the arrival of a
+ * request or a reply until a disconnect.
+ */
+static bool kernel_refuses_to_send(struct rdma_cm_id *id)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR };
 	struct ibv_gid_entry gid;
 	int mask;
 
-	return !rdma_init_qp_attr(id, &attr, &mask) &&
+	return !rdma_init_qp_attr(id, &attr, &mask) && attr.ah_attr.grh.flow_label &&
 	       ibv_query_gid_ex(id->verbs, id->port_num, attr.ah_attr.grh.sgid_index, &gid, 0) ==
 		       ENODATA;
 }
@@ -67,7 +70,12 @@ static bool lacks_route(struct rdma_cm_id *id)
 
 bool cm_guard_can_send(struct rdma_cm_id *id)
 {
-	return !is_soft_roce(id) || !(port_is_down(id) || lacks_route(id) || gid_is_removed(id));
+	return !is_soft_roce(id) || !(port_is_down(id) || lacks_route(id));
+}
+
+static bool can_destroy(struct rdma_cm_id *id)
+{
+	return cm_guard_can_send(id) || kernel_refuses_to_send(id) || device_is_removed(id);
 }
 
 void cm_guard_init(struct cm_guard *guard)
@@ -78,8 +86,7 @@ void cm_guard_init(struct cm_guard *guard)
 
 void cm_guard_destroy_id(struct cm_guard *guard, struct rdma_cm_id *id)
 {
-	bool hold =
-		guard->count < CM_HELD_IDS_MAX && !cm_guard_can_send(id) && !device_is_removed(id);
+	bool hold = guard->count < CM_HELD_IDS_MAX && !can_destroy(id);
 	struct held_id *held = hold ? calloc(1, sizeof(*held)) : NULL;
 
 	if (!held) {
@@ -88,7 +95,6 @@ void cm_guard_destroy_id(struct cm_guard *guard, struct rdma_cm_id *id)
 	}
 	id->context = NULL;
 	held->id = id;
-	held->gid_removed = gid_is_removed(id);
 	list_init(&held->node);
 	list_append(&guard->held, &held->node);
 	guard->count++;
@@ -104,12 +110,9 @@ static void destroy_held(struct cm_guard *guard, struct held_id *held)
 
 void cm_guard_review(struct cm_guard *guard)
 {
-	list_each(held, &guard->held, struct held_id, node) {
-		held->gid_removed = held->gid_removed || gid_is_removed(held->id);
-		if (device_is_removed(held->id) ||
-		    (!held->gid_removed && cm_guard_can_send(held->id)))
+	list_each(held, &guard->held, struct held_id, node)
+		if (can_destroy(held->id))
 			destroy_held(guard, held);
-	}
 }
 
 void cm_guard_clear(struct cm_guard *guard)

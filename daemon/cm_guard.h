@@ -7,9 +7,6 @@
  * daemon asks here before it makes the CM send, and an id that cannot be destroyed safely is held
  * until it can.
  *
- * An id keeps the GID index that it was connected with. If its address is removed, that index never
- * becomes valid again, and the id is held until its device is removed or the daemon exits.
- *
  * Adapters drop a message that they cannot deliver, so their ids are never held.
  */
 #pragma once

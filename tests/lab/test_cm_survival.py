@@ -67,4 +67,6 @@ def test_plain_connection_that_loses_its_address_spares_the_cm(lab):
     added = lab.b.add_address("eth0", f"{lab.b.ip}/24")
     daemon.events.expect("rail.up", since=added, local_address=lab.b.ip)
     assert_cm_works(lab)
-    lab.b.remove_device("rxe0")  # This would block if the held id kept the device open.
+    wait_until(lambda: f":{PORT}" not in "".join(
+        line for line in lab.b.run("rdma resource show cm_id").out.splitlines()
+        if "LISTEN" not in line), 5, "the id to be destroyed")
