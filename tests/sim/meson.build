@@ -60,6 +60,9 @@ sim_opening = executable('sim-opening', 'test_opening.c', dependencies: world_de
 test('sim-opening', sim_opening, args: ['--count', '20'], suite: 'sim', protocol: 'tap',
   timeout: 300)
 
+sim_reboot = executable('sim-reboot', 'test_reboot.c', dependencies: world_dep)
+test('sim-reboot', sim_reboot, args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 sim_plain = executable('sim-plain', 'test_plain.c', dependencies: world_dep)
 test('sim-plain', sim_plain, args: ['--count', '2000'], suite: 'sim', protocol: 'tap', timeout: 300)
 
