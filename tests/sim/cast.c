@@ -70,6 +70,12 @@ void actor_set(struct actor *actor, enum rdmac_option option, int64_t value)
 	MUST(rdmac_options_set(actor->options, option, value));
 }
 
+void actor_shorten_queues(struct actor *actor)
+{
+	actor_set(actor, RDMAC_OPT_SEND_DEPTH, 4);
+	actor_set(actor, RDMAC_OPT_RECV_DEPTH, 4);
+}
+
 int actor_listen(struct actor *actor, uint16_t port)
 {
 	struct rdmac_request *request;

@@ -23,6 +23,8 @@ void host_configure(struct host *host);
 
 struct actor *actor_new(unsigned int host, uint32_t uid);
 void actor_set(struct actor *actor, enum rdmac_option option, int64_t value);
+/* The model's CQs are too small for a group or a managed connection of the default depths. */
+void actor_shorten_queues(struct actor *actor);
 /* Returns, after the daemon's answer, 0 or why it is not listening. */
 int actor_listen(struct actor *actor, uint16_t port);
 struct rdmac_conn *actor_dial(struct actor *actor, const char *host, uint16_t port);
