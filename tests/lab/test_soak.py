@@ -17,6 +17,13 @@ CONNECTIONS = 6 if RECOVERIES <= 100 else 16
 INTERFACES = {"rxe0": "eth0", "rxe1": "eth1"}
 
 
+def start_impatient_daemons(lab, *arguments):
+    """QPs fail after 0.94 s and not 3.8 s, so the same time holds more recoveries."""
+    for host in lab.hosts:
+        host.write("/tmp/soak.conf", "[connections]\nmanaged_ack_timeout = 15\n")
+    return start_daemons(lab, "--config", "/tmp/soak.conf", *arguments)
+
+
 class Storm:
     """Each public method but blow() is a fault. It checks that it happened, and ends it."""
 
@@ -112,7 +119,7 @@ FAULTS = [method for name, method in vars(Storm).items() if name[0] != "_" and n
 @pytest.mark.parametrize("guarantee", ["exact", "messages"])
 def test_soak_loses_and_repeats_nothing(lab, guarantee, figure):
     fallback = guarantee == "messages"
-    daemons = start_daemons(lab, *["--force-fallback"] * fallback)
+    daemons = start_impatient_daemons(lab, *["--force-fallback"] * fallback)
     checkers = Checkers(lab, CONNECTIONS, *["repeat-writes"] * fallback, seed=SEED)
     assert {shown["guarantee"] for shown in daemons.a.connections()} == {guarantee}
     storm = Storm(lab, daemons, checkers, 2 * SEED + fallback, FAULTS)
@@ -144,7 +151,7 @@ def test_soak_under_reordering(lab, figure):
                                  "out_of_seq_request")) for host in lab.hosts)
 
     before = refused_out_of_order()
-    daemons = start_daemons(lab)
+    daemons = start_impatient_daemons(lab)
     checkers = Checkers(lab, CONNECTIONS, "single-packets", seed=SEED)
     wait_until(lambda: refused_out_of_order() >= before + 10, 20, "packets to be overtaken")
     faults = FAULTS if RECOVERIES > 100 else [Storm.packet_loss, Storm.lost_acknowledgements,
