@@ -9,8 +9,11 @@
 #include <string.h>
 
 #include "daemon/core/handshake.h"
+#include "daemon/core/rails.h"
+#include "daemon/devices.h"
 #include "daemon/log.h"
 #include "lib/util/system.h"
+#include "lib/verbs/device_id.h"
 
 #define LISTEN_BACKLOG 1024
 #define ROCE_HOP_LIMIT 64
@@ -29,6 +32,7 @@ struct route {
 	struct rdma_cm_id *id;
 	struct handshake *owner;
 	char device[DEVICE_NAME_SIZE];
+	uint32_t device_id;
 	uint16_t gid_index;
 	uint8_t traffic_class;
 	bool passive, established;
@@ -86,6 +90,7 @@ int io_route_resolve(struct core *core, struct handshake *owner, const struct ra
 	route->gid_index = rail->gid_index;
 	route->traffic_class = traffic_class;
 	TEXT_COPY(route->device, rail->device);
+	route->device_id = stamp_device_id(rail->stamp);
 	error = cm_result(rdma_create_id(cm->channel, &route->id, route, RDMA_PS_TCP));
 	if (!error)
 		error = cm_resolve(route->id, &rail->address, remote, LINK_PORT, traffic_class);
@@ -231,12 +236,12 @@ static void on_request(struct cm *cm, struct rdma_cm_id *id, bool has_token, uin
 				 .passive = true,
 				 .connected = true };
 	id->context = route;
-	handshake_cm_request(handshake, route, ibv_get_device_name(id->verbs->device));
+	handshake_cm_request(handshake, route, devices_name_of(cm->daemon, id->verbs));
 }
 
 static struct fault on_address_resolved(struct route *route)
 {
-	if (strcmp(ibv_get_device_name(route->id->verbs->device), route->device) != 0)
+	if (!device_is(route->id->verbs->device, route->device_id, route->device))
 		return FAULT(REASON_WRONG_DEVICE);
 	if (rdma_resolve_route(route->id, CM_RESOLVE_TIMEOUT_MS))
 		return FAULT_CODE(REASON_NO_ROUTE, errno);

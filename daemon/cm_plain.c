@@ -9,12 +9,14 @@
 #include "daemon/cm.h"
 #include "daemon/core/listener.h"
 #include "daemon/core/plain.h"
+#include "daemon/devices.h"
 #include "daemon/log.h"
 
 #define REJECT_NO_SERVICE 8
 #define REJECT_BY_CONSUMER 28
 
 struct cm_plain {
+	struct daemon *daemon;
 	struct rdma_event_channel *channel;
 	struct event *readable;
 	struct list unbound; /* ports that wait for a device */
@@ -174,7 +176,7 @@ static bool translate(struct plain_id *plain, const struct rdma_cm_event *event,
 	}
 }
 
-static struct plain_event copy_details(const struct rdma_cm_event *event)
+static struct plain_event copy_details(struct daemon *daemon, const struct rdma_cm_event *event)
 {
 	const struct rdma_conn_param *theirs = &event->param.conn;
 	/* The kernel has turned the two depths round, to be what our own should be. */
@@ -184,7 +186,7 @@ static struct plain_event copy_details(const struct rdma_cm_event *event)
 	address_from_socket(&news.local, rdma_get_local_addr(event->id));
 	address_from_socket(&news.remote, rdma_get_peer_addr(event->id));
 	if (event->id->verbs)
-		TEXT_COPY(news.device, ibv_get_device_name(event->id->verbs->device));
+		TEXT_COPY(news.device, devices_name_of(daemon, event->id->verbs));
 	if (theirs->private_data) {
 		news.data.size = MIN(theirs->private_data_len, PRIVATE_DATA_MAX);
 		memcpy(news.data.bytes, theirs->private_data, news.data.size);
@@ -217,7 +219,7 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owne
 	/* A wildcard listener is bound to no device, so requests are its only events. */
 	for (int i = 0; i < CM_EVENTS_PER_TURN && !rdma_get_cm_event(cm->channel, &event); i++) {
 		struct rdma_cm_event copy = *event;
-		struct plain_event news = copy_details(event);
+		struct plain_event news = copy_details(cm->daemon, event);
 		struct plain_id *plain = copy.id->context;
 
 		rdma_ack_cm_event(event);
@@ -279,6 +281,7 @@ int cm_plain_start(struct daemon *daemon)
 	daemon->cm_plain = calloc(1, sizeof(*daemon->cm_plain));
 	if (!daemon->cm_plain)
 		return log_error(-ENOMEM, "cannot start the CM");
+	daemon->cm_plain->daemon = daemon;
 	list_init(&daemon->cm_plain->unbound);
 	return 0;
 }

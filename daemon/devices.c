@@ -16,35 +16,41 @@
 #include "daemon/log.h"
 #include "daemon/survey.h"
 #include "lib/util/system.h"
+#include "lib/verbs/device_id.h"
 
 #define SCAN_INTERVAL (1 * SECOND)
 /* Changes come in bursts. The first is looked at at once, as connections may be waiting on it. */
 #define SCAN_SPACING (50 * MSEC)
 /* While the core is letting go of a device that is being removed. */
 #define RELEASE_INTERVAL (50 * MSEC)
+/* The netlink group of the kernel's own uevents, which are the only sign of a rename. */
+#define KERNEL_UEVENTS 1
 
 struct devices {
 	struct daemon *daemon;
 	struct list all;
-	int netlink;
-	struct event *changes;
+	struct event *link_changes, *uevents;
 	struct timer scan;
 	usec_t burst_scan; /* when the last scan that a change called for was, or is, due */
 	int open_error, survey_error; /* each is logged when it changes */
-	bool lack_logged, overflow_logged;
+	bool lack_logged, overflow_logged, high_gids_logged;
+	struct survey *survey; /* the core's inventory points into it */
 };
-
-static const char *name_of(const struct device *device)
-{
-	return ibv_get_device_name(device->context->device);
-}
 
 struct device *devices_find(struct daemon *daemon, const char *name)
 {
 	list_each(device, &daemon->devices->all, struct device, node)
-		if (!device->dead && !strcmp(name_of(device), name))
+		if (!device->dead && !strcmp(device->name, name))
 			return device;
 	return NULL;
+}
+
+const char *devices_name_of(struct daemon *daemon, struct ibv_context *context)
+{
+	const struct port *port =
+		inventory_port_by_id(&daemon->core->inventory, device_id_of(context->device));
+
+	return port ? port->device : ibv_get_device_name(context->device);
 }
 
 static void scan_soon(struct devices *devices)
@@ -119,36 +125,38 @@ static bool device_open(struct devices *devices, struct ibv_device *verbs)
 		return false;
 	device->devices = devices;
 	device->listed = true;
+	TEXT_COPY(device->name, ibv_get_device_name(verbs));
+	device_read_name(verbs, device->name);
 	list_init(&device->node);
 	error = device_attach(device, verbs);
 	if (error) {
 		if (error != devices->open_error)
-			log_error(error, "cannot open %s", ibv_get_device_name(verbs));
+			log_error(error, "cannot open %s", device->name);
 		devices->open_error = error;
 		device_close(device);
 		return false;
 	}
 	list_append(&devices->all, &device->node);
 	if (verbs->transport_type == IBV_TRANSPORT_IWARP)
-		log_line("%s is an iWARP device, and iWARP is not supported", name_of(device));
+		log_line("%s is an iWARP device, and iWARP is not supported", device->name);
 	else
-		log_line("found %s", name_of(device));
+		log_line("found %s", device->name);
 	return true;
 }
 
 /* Once libibverbs has lost sight of a device, it lists it as a new one. */
-static bool mark_listed(struct devices *devices, const struct ibv_device *verbs)
+static bool mark_listed(struct devices *devices, struct ibv_device *verbs)
 {
 	list_each(device, &devices->all, struct device, node) {
-		const struct ibv_device *known = device->context->device;
+		struct ibv_device *known = device->context->device;
 
 		if (known != verbs &&
 		    (device->dead || strcmp(known->dev_path, verbs->dev_path) != 0))
 			continue;
-		device->listed = !strcmp(known->name, verbs->name);
+		device->listed = device_is(verbs, device_id_of(known), known->name);
 		if (device->listed)
 			return true;
-		device->dead = true; /* renamed */
+		device->dead = true; /* another device has taken its node in /dev */
 	}
 	return false;
 }
@@ -180,7 +188,7 @@ static bool follow_list(struct devices *devices)
 	list_each(device, &devices->all, struct device, node) {
 		device->dead |= is_gone(device);
 		if (device->dead && !device->probes) {
-			log_line("%s is gone", name_of(device));
+			log_line("%s is gone", device->name);
 			device_close(device);
 			changed = true;
 		} else if (device->dead) {
@@ -190,18 +198,78 @@ static bool follow_list(struct devices *devices)
 	return changed;
 }
 
-static void log_shortcomings(struct devices *devices, const struct survey *survey)
+/* Returns false if two devices swapped names while they were being read. */
+static bool read_names(struct devices *devices)
 {
-	struct fault lack = inventory_lack(&survey->inventory);
-	bool lacking = !survey->inventory.rails.count;
+	list_each(device, &devices->all, struct device, node) {
+		if (device->dead)
+			continue;
+		if (device_read_name(device->context->device, device->next_name))
+			TEXT_COPY(device->next_name, device->name);
+		list_each(earlier, &devices->all, struct device, node) {
+			if (earlier == device)
+				break;
+			if (!earlier->dead && !strcmp(earlier->next_name, device->next_name))
+				return false;
+		}
+	}
+	return true;
+}
+
+static void adopt_names(struct devices *devices)
+{
+	list_each(device, &devices->all, struct device, node) {
+		if (device->dead || !strcmp(device->name, device->next_name))
+			continue;
+		log_line("%s was renamed to %s", device->name, device->next_name);
+		TEXT_COPY(device->name, device->next_name);
+	}
+}
+
+static void log_overflow(struct devices *devices, const struct inventory *inventory)
+{
+	const struct rail *first = NULL;
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < inventory->address_count; i++) {
+		const struct host_address *entry = &inventory->addresses[i];
+
+		if (!entry->selected && !entry->excluded && !count++)
+			first = &entry->rail;
+	}
+	if (first && !devices->overflow_logged)
+		log_line("this host has more than %d RDMA addresses; leaving out %u that no "
+			 "connection uses, starting with %s on %s; see rdmactl devices",
+			 RAILS_MAX, count, address_format(&first->address).text, first->device);
+	devices->overflow_logged = first;
+}
+
+static void log_shortcomings(struct devices *devices)
+{
+	const struct inventory *inventory = &devices->daemon->core->inventory;
+	struct fault lack = inventory_lack(inventory);
+	unsigned int high_gids = devices->survey->high_gids;
+	bool lacking = !inventory->rails.count;
 
 	if (lacking && !devices->lack_logged)
 		log_line("%s; waiting for one", fault_describe(&lack).text);
-	if (survey->overflowed && !devices->overflow_logged)
-		log_line("this host has more than %d RDMA addresses; the rest are not used",
-			 RAILS_MAX);
+	if (high_gids && !devices->high_gids_logged)
+		log_line(
+			"leaving out %u addresses whose GID index is above %d, which a QP cannot use",
+			high_gids, UINT8_MAX);
 	devices->lack_logged = lacking;
-	devices->overflow_logged = survey->overflowed;
+	devices->high_gids_logged = high_gids;
+	log_overflow(devices, inventory);
+}
+
+static void adopt_survey(struct devices *devices, struct survey *survey)
+{
+	adopt_names(devices);
+	selftest_mark_addresses(devices->daemon, &survey->inventory);
+	core_set_inventory(devices->daemon->core, &survey->inventory);
+	survey_free(devices->survey);
+	devices->survey = survey;
+	log_shortcomings(devices);
 }
 
 static void on_scan(void *owner)
@@ -218,15 +286,18 @@ static void on_scan(void *owner)
 		log_line("the last device is being removed; starting afresh to let go of it");
 		devices->daemon->restarting = true;
 	}
-	error = survey_begin(devices->daemon->config, &survey);
+	error = read_names(devices) ? survey_begin(devices->daemon->config, &survey) : -EAGAIN;
 	list_each(device, &devices->all, struct device, node)
 		if (!error && !device->dead)
-			error = survey_device(survey, device->context, device->port_count);
+			error = survey_device(survey, device->context, device->next_name,
+					      device->port_count);
 	/* Half a survey would look like a removal, and end working connections. */
 	if (!error) {
-		selftest_mark_rails(devices->daemon, &survey->inventory.rails);
-		core_set_inventory(devices->daemon->core, &survey->inventory);
-		log_shortcomings(devices, survey);
+		adopt_survey(devices, survey);
+		survey = NULL;
+	} else if (error == -EAGAIN) {
+		error = 0;
+		scan_soon(devices);
 	} else if (error != devices->survey_error) {
 		log_error(error, "cannot read the ports and addresses");
 	}
@@ -235,12 +306,34 @@ static void on_scan(void *owner)
 	cm_follow_devices(devices->daemon, !list_empty(&devices->all), changed);
 }
 
+/* NULL on failure, and then only the timer notices such changes. */
+static struct event *watch_netlink(struct devices *devices, int protocol, uint32_t groups,
+				   const char *what)
+{
+	struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = groups };
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
+	struct event *event = NULL;
+
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)))
+		log_error(-errno, "%s are checked only once a second: netlink", what);
+	else
+		event = daemon_watch(devices->daemon, fd, on_netlink, devices);
+	if (!event && fd >= 0)
+		close(fd);
+	return event;
+}
+
+static void unwatch_netlink(struct event *event)
+{
+	int fd = event ? event_get_fd(event) : -1;
+
+	daemon_unwatch(event);
+	if (fd >= 0)
+		close(fd);
+}
+
 int devices_start(struct daemon *daemon)
 {
-	struct sockaddr_nl groups = {
-		.nl_family = AF_NETLINK,
-		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
-	};
 	struct devices *devices = calloc(1, sizeof(*devices));
 
 	if (!devices)
@@ -249,13 +342,11 @@ int devices_start(struct daemon *daemon)
 	devices->daemon = daemon;
 	list_init(&devices->all);
 	timer_init(&devices->scan, &daemon->core->timers, on_scan, devices);
-	devices->netlink =
-		socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
-	if (devices->netlink < 0 ||
-	    bind(devices->netlink, (struct sockaddr *)&groups, sizeof(groups)))
-		log_error(-errno, "links and addresses are checked only once a second: netlink");
-	else
-		devices->changes = daemon_watch(daemon, devices->netlink, on_netlink, devices);
+	devices->link_changes = watch_netlink(devices, NETLINK_ROUTE,
+					      RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
+					      "links and addresses");
+	devices->uevents =
+		watch_netlink(devices, NETLINK_KOBJECT_UEVENT, KERNEL_UEVENTS, "device names");
 	on_scan(devices);
 	return devices->survey_error;
 }
@@ -273,8 +364,8 @@ void devices_stop(struct daemon *daemon)
 		return;
 	list_each(device, &devices->all, struct device, node)
 		device_close(device);
-	daemon_unwatch(devices->changes);
-	if (devices->netlink >= 0)
-		close(devices->netlink);
+	unwatch_netlink(devices->link_changes);
+	unwatch_netlink(devices->uevents);
+	survey_free(devices->survey);
 	free(devices);
 }

@@ -8,6 +8,8 @@ struct device {
 	struct devices *devices;
 	struct list node;
 	struct ibv_context *context;
+	char name[DEVICE_NAME_SIZE];	  /* the same as in the core's inventory */
+	char next_name[DEVICE_NAME_SIZE]; /* what the scan in progress has read */
 	uint8_t port_count;
 	struct event *async;
 	bool listed, dead;
@@ -25,7 +27,9 @@ struct device {
 };
 
 struct device *devices_find(struct daemon *daemon, const char *name);
+/* The core's name for the device of another context, such as a CM id's. */
+const char *devices_name_of(struct daemon *daemon, struct ibv_context *context);
 /* The scan runs in this turn of the main loop, before any reply has left. */
 void devices_rescan(struct daemon *daemon);
-/* Sets `exact` in each rail. */
-void selftest_mark_rails(struct daemon *daemon, struct rails *rails);
+/* Sets `exact` for each address. */
+void selftest_mark_addresses(struct daemon *daemon, struct inventory *inventory);

@@ -4,6 +4,7 @@ core_sources = files(
   'core/exchange.c', 'core/moves.c',
   'core/generation.c', 'core/handshake.c', 'core/link.c', 'core/listener.c', 'core/opening.c',
   'core/path.c', 'core/path_proof.c', 'core/path_watch.c', 'core/peer.c', 'core/ping.c',
+  'core/rail_selection.c', 'core/renames.c',
   'core/rails.c', 'core/reboot.c', 'core/search.c', 'core/settings.c',
   'core/plain.c', 'core/quota.c', 'core/stake.c', 'core/user.c')
 

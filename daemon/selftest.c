@@ -46,12 +46,13 @@ static void test_if_due(struct device *device, const struct rail *rail)
 			rail->device, device->verdict ? "failed" : "could not run");
 }
 
-void selftest_mark_rails(struct daemon *daemon, struct rails *rails)
+void selftest_mark_addresses(struct daemon *daemon, struct inventory *inventory)
 {
-	for (struct rail *rail = rails->rail; rail < rails->rail + rails->count; rail++) {
+	for (unsigned int i = 0; i < inventory->address_count; i++) {
+		struct rail *rail = &inventory->addresses[i].rail;
 		struct device *device = devices_find(daemon, rail->device);
 
-		if (device)
+		if (device && !inventory->addresses[i].excluded)
 			test_if_due(device, rail);
 		rail->exact = device && device->verdict == VERDICT_EXACT;
 	}

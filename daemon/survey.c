@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "daemon/core/rails.h"
+#include "lib/verbs/device_id.h"
 
 #define GIDS_FIRST 256
 #define GIDS_MAX 65536
@@ -57,22 +58,24 @@ static bool gid_serves(const struct ibv_gid_entry *gid, const struct sockaddr_ll
 		       gid->gid.raw + sizeof(gid->gid.raw) - GUID_SIZE, GUID_SIZE);
 }
 
-static void add_rail(struct survey *survey, const struct rail *rail)
+/* Two devices on one interface share its addresses. The first that is not excluded keeps them. */
+static void add_address(struct inventory *inventory, const struct rail *rail, bool excluded)
 {
-	struct rails *rails = &survey->inventory.rails;
+	struct host_address *entry = inventory_find(inventory, &rail->address);
 
-	/* Two devices on one interface share its addresses. The first one keeps them. */
-	if (rails_find(rails, &rail->address))
+	if (!entry)
+		entry = &inventory->addresses[inventory->address_count++];
+	else if (excluded || !entry->excluded)
 		return;
-	if (rails->count == RAILS_MAX)
-		survey->overflowed = true;
-	else
-		rails->rail[rails->count++] = *rail;
+	*entry = (struct host_address){ .rail = *rail, .excluded = excluded };
 }
 
-void survey_match_port(struct survey *survey, const struct port *port, uint32_t device_index,
+/* The GIDs are the whole device's. */
+static void match_port(struct survey *survey, const struct port *port,
 		       const struct ibv_gid_entry *gids, size_t gid_count)
 {
+	bool excluded = !survey_uses_port(survey->config, port->device, port->number);
+
 	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next) {
 		const struct ibv_gid_entry *best = NULL;
 		const struct sockaddr_ll *hardware;
@@ -90,6 +93,12 @@ void survey_match_port(struct survey *survey, const struct port *port, uint32_t 
 				best = &gids[i];
 		if (!best)
 			continue;
+		/* An address vector has 8 bits for the index. A larger one would name another GID.
+		 */
+		if (best->gid_index > UINT8_MAX) {
+			survey->high_gids += !excluded;
+			continue;
+		}
 		rail = (struct rail){
 			.port = port->number,
 			.address = subnet.address,
@@ -98,12 +107,12 @@ void survey_match_port(struct survey *survey, const struct port *port, uint32_t 
 			.infiniband = port->infiniband,
 			.up = port->up && (entry->ifa_flags & IFF_UP) &&
 			      (entry->ifa_flags & IFF_RUNNING),
-			.stamp = (uint64_t)device_index << 32 | best->gid_index,
+			.stamp = stamp_make(port->device_id, best->gid_index),
 			.gid_index = best->gid_index,
 		};
 		TEXT_COPY(rail.device, port->device);
 		TEXT_COPY(rail.interface, entry->ifa_name);
-		add_rail(survey, &rail);
+		add_address(&survey->inventory, &rail, excluded);
 	}
 }
 
@@ -120,12 +129,14 @@ static ssize_t read_gids(struct ibv_context *context, struct ibv_gid_entry **gid
 	return count;
 }
 
-static int read_port(struct ibv_context *context, uint8_t number, struct port *port)
+static int read_port(struct ibv_context *context, const char *name, uint8_t number,
+		     struct port *port)
 {
 	struct ibv_port_attr attr = { 0 };
 	int error = ibv_query_port(context, number, &attr);
 
 	*port = (struct port){
+		.device_id = device_id_of(context->device),
 		.number = number,
 		.state = attr.state,
 		.mtu = MTU_MIN << (MIN(MAX(attr.active_mtu, IBV_MTU_256), IBV_MTU_4096) - 1),
@@ -133,7 +144,7 @@ static int read_port(struct ibv_context *context, uint8_t number, struct port *p
 		.iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP,
 		.up = attr.state == IBV_PORT_ACTIVE,
 	};
-	TEXT_COPY(port->device, ibv_get_device_name(context->device));
+	TEXT_COPY(port->device, name);
 	return -error;
 }
 
@@ -157,22 +168,28 @@ bool survey_uses_port(const struct config *config, const char *device, unsigned 
 	       !matches(&config->exclude, device, port);
 }
 
-int survey_device(struct survey *survey, struct ibv_context *context, uint8_t port_count)
+int survey_device(struct survey *survey, struct ibv_context *context, const char *name,
+		  uint8_t port_count)
 {
 	struct inventory *inventory = &survey->inventory;
+	struct port *ports = reallocarray(inventory->ports, inventory->port_count + port_count + 1,
+					  sizeof(*ports));
 	struct ibv_gid_entry *gids = NULL;
-	ssize_t gid_count = read_gids(context, &gids);
-	int error = gid_count < 0 ? gid_count : 0;
+	ssize_t gid_count;
+	int error;
 
-	for (unsigned int n = 1; !error && n <= port_count && inventory->port_count < PORTS_MAX;
-	     n++) {
-		struct port *port = &inventory->ports[inventory->port_count];
+	if (!ports)
+		return -ENOMEM;
+	inventory->ports = ports;
+	gid_count = read_gids(context, &gids);
+	error = gid_count < 0 ? gid_count : 0;
+	for (unsigned int n = 1; !error && n <= port_count; n++) {
+		struct port *port = &ports[inventory->port_count];
 
-		error = read_port(context, n, port);
+		error = read_port(context, name, n, port);
 		inventory->port_count += !error;
-		if (!error && !port->iwarp && survey_uses_port(survey->config, port->device, n))
-			survey_match_port(survey, port, ibv_get_device_index(context->device), gids,
-					  gid_count);
+		if (!error && !port->iwarp)
+			match_port(survey, port, gids, gid_count);
 	}
 	free(gids);
 	/* A device that is being removed, or that cannot answer, simply has no rails. */
@@ -183,6 +200,7 @@ int survey_begin(const struct config *config, struct survey **out)
 {
 	struct survey *survey = calloc(1, sizeof(*survey));
 	struct inventory *inventory;
+	size_t most = 1;
 
 	*out = survey;
 	if (!survey)
@@ -190,9 +208,14 @@ int survey_begin(const struct config *config, struct survey **out)
 	survey->config = config;
 	if (getifaddrs(&survey->interfaces))
 		return -errno;
+	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next)
+		most++;
 	inventory = &survey->inventory;
-	for (const struct ifaddrs *entry = survey->interfaces;
-	     entry && inventory->subnet_count < SUBNETS_MAX; entry = entry->ifa_next)
+	inventory->subnets = calloc(most, sizeof(*inventory->subnets));
+	inventory->addresses = calloc(most, sizeof(*inventory->addresses));
+	if (!inventory->subnets || !inventory->addresses)
+		return -ENOMEM;
+	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next)
 		inventory->subnet_count +=
 			ip_of(entry, &inventory->subnets[inventory->subnet_count]);
 	return 0;
@@ -200,7 +223,12 @@ int survey_begin(const struct config *config, struct survey **out)
 
 void survey_free(struct survey *survey)
 {
-	if (survey && survey->interfaces)
+	if (!survey)
+		return;
+	if (survey->interfaces)
 		freeifaddrs(survey->interfaces);
+	free(survey->inventory.ports);
+	free(survey->inventory.addresses);
+	free(survey->inventory.subnets);
 	free(survey);
 }

@@ -1,4 +1,4 @@
-/* One reading of this host's ports, GIDs and addresses, matched up into rails. */
+/* One reading of this host's ports, GIDs and addresses, with each address matched to its port. */
 #pragma once
 
 #include <ifaddrs.h>
@@ -10,17 +10,14 @@
 struct survey {
 	const struct config *config;
 	struct inventory inventory;
-	bool overflowed;
+	unsigned int high_gids; /* addresses left out because a QP cannot name their GID index */
 	struct ifaddrs *interfaces;
 };
 
 /* Whatever it stores is to be freed, even on failure. */
 int survey_begin(const struct config *config, struct survey **survey);
-int survey_device(struct survey *survey, struct ibv_context *context, uint8_t port_count);
+int survey_device(struct survey *survey, struct ibv_context *context, const char *name,
+		  uint8_t port_count);
 void survey_free(struct survey *survey);
-/* A port that the configuration leaves out gets no rails. */
+/* Whether the configuration lets connections use that port. */
 bool survey_uses_port(const struct config *config, const char *device, unsigned int port);
-
-/* The matching, apart from the reading. The GIDs are the whole device's. */
-void survey_match_port(struct survey *survey, const struct port *port, uint32_t device_index,
-		       const struct ibv_gid_entry *gids, size_t gid_count);

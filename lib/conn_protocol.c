@@ -60,6 +60,8 @@ static void describe_open(struct rdmac_conn *conn)
 	TEXT_COPY(message.host, conn->host);
 	message.terms.timeout_ms = timeout_for_daemon(conn);
 	message.terms.persistent = conn->redialling;
+	if (conn->options.device[0])
+		message.device_id = device_id_by_name(conn->client, conn->options.device);
 	if (conn->current) {
 		message.qpn = conn->current->info.qpn;
 		message.sq_psn = conn->current->sq_psn;
@@ -487,7 +489,8 @@ static void redial(struct rdmac_conn *conn, struct fault why)
 	conn_drop_candidate(conn);
 	go_down(conn, why);
 	if (!conn->redialling && !options_terms(&conn->options).moves)
-		TEXT_COPY(conn->options.device, conn->binding.device);
+		TEXT_COPY(conn->options.device,
+			  conn->current ? conn->current->pd->device->name : conn->binding.device);
 	conn->redialling = true;
 	conn->last_error = why;
 	conn->binding = (struct binding){ 0 };

@@ -10,6 +10,7 @@
 #include "lib/error.h"
 #include "lib/managed/keys.h"
 #include "lib/util/system.h"
+#include "lib/verbs/device_id.h"
 
 /* Short of fds, libibverbs says only that there is no device. */
 static int why_unlisted(void)
@@ -17,26 +18,23 @@ static int why_unlisted(void)
 	int fd = eventfd(0, EFD_CLOEXEC);
 
 	if (fd < 0)
-		return -errno;
+		return verbs_errno();
 	close(fd);
 	return -ENODEV;
 }
 
-static int open_by_name(const char *name, struct ibv_context **context)
+static struct ibv_device *find_listed(struct ibv_device **list, uint32_t id, const char *name)
 {
-	struct ibv_device **list = ibv_get_device_list(NULL);
-	int error = -ENODEV;
+	char current[DEVICE_NAME_SIZE];
 
-	for (size_t i = 0; list && list[i]; i++) {
-		if (strcmp(ibv_get_device_name(list[i]), name) != 0)
-			continue;
-		*context = ibv_open_device(list[i]);
-		error = *context ? 0 : verbs_errno();
-		break;
-	}
-	if (list)
-		ibv_free_device_list(list);
-	return error == -ENODEV ? why_unlisted() : error;
+	for (size_t i = 0; list && list[i]; i++)
+		if (device_is(list[i], id, name))
+			return list[i];
+	for (size_t i = 0; list && list[i]; i++)
+		if (!(id && device_id_of(list[i])) && !device_read_name(list[i], current) &&
+		    !strcmp(current, name))
+			return list[i];
+	return NULL;
 }
 
 void device_close(struct device *device)
@@ -47,13 +45,16 @@ void device_close(struct device *device)
 	free(device);
 }
 
-static int device_open(struct device *device)
+static int device_open(struct device *device, struct ibv_device *verbs)
 {
 	struct ibv_device_attr attr;
-	int error = open_by_name(device->name, &device->context);
+	int error;
 
-	if (error)
-		return error;
+	TEXT_COPY(device->name, ibv_get_device_name(verbs));
+	device->id = device_id_of(verbs);
+	device->context = ibv_open_device(verbs);
+	if (!device->context)
+		return verbs_errno();
 	error = ibv_query_device(device->context, &attr);
 	if (error)
 		return -error;
@@ -65,27 +66,30 @@ static int device_open(struct device *device)
 	return system_nonblocking(device->context->async_fd);
 }
 
-static int device_get(struct rdmac *client, const char *name, struct device **out)
+static struct device *find_open(struct rdmac *client, uint32_t id, const char *name)
+{
+	list_each(device, &client->devices, struct device, node)
+		if (!device->gone &&
+		    (id && device->id ? device->id == id : !strcmp(device->name, name)))
+			return device;
+	return NULL;
+}
+
+static int device_add(struct rdmac *client, struct ibv_device *verbs, struct device **out)
 {
 	struct device *device;
 	unsigned int count = 0;
 	int error;
 
-	list_each(known, &client->devices, struct device, node) {
-		if (!known->gone && !strcmp(known->name, name)) {
-			*out = known;
-			return 0;
-		}
+	list_each(known, &client->devices, struct device, node)
 		count++;
-	}
 	if (count >= DEVICES_MAX)
 		return -EMFILE;
 	device = calloc(1, sizeof(*device));
 	if (!device)
 		return -ENOMEM;
-	TEXT_COPY(device->name, name);
 	list_init(&device->node);
-	error = device_open(device);
+	error = device_open(device, verbs);
 	if (error) {
 		device_close(device);
 		return error;
@@ -96,6 +100,32 @@ static int device_get(struct rdmac *client, const char *name, struct device **ou
 	return 0;
 }
 
+static int device_get(struct rdmac *client, uint32_t id, const char *name, struct device **out)
+{
+	struct ibv_device **list, *verbs;
+	int error = 0;
+
+	*out = find_open(client, id, name);
+	if (*out)
+		return 0;
+	list = ibv_get_device_list(NULL);
+	verbs = find_listed(list, id, name);
+	if (verbs)
+		*out = find_open(client, device_id_of(verbs), ibv_get_device_name(verbs));
+	if (!*out)
+		error = verbs ? device_add(client, verbs, out) : why_unlisted();
+	if (list)
+		ibv_free_device_list(list);
+	return error;
+}
+
+uint32_t device_id_by_name(struct rdmac *client, const char *name)
+{
+	struct device *device;
+
+	return device_get(client, 0, name, &device) ? 0 : device->id;
+}
+
 void devices_close(struct rdmac *client)
 {
 	list_each(device, &client->devices, struct device, node)
@@ -104,22 +134,27 @@ void devices_close(struct rdmac *client)
 
 int domain_get_pd(struct rdmac_domain *domain, const char *device, struct domain_pd **out)
 {
-	struct domain_pd *pd;
-	int error;
+	return domain_get_pd_by_id(domain, 0, device, out);
+}
 
+int domain_get_pd_by_id(struct rdmac_domain *domain, uint32_t id, const char *name,
+			struct domain_pd **out)
+{
+	struct domain_pd *pd;
+	struct device *device;
+	int error = device_get(domain->client, id, name, &device);
+
+	if (error)
+		return error;
 	list_each(known, &domain->pds, struct domain_pd, node)
-		if (!known->device->gone && !strcmp(known->device->name, device)) {
+		if (known->device == device) {
 			*out = known;
 			return scratch_pd_open(&known->verbs, known->device->context);
 		}
 	pd = calloc(1, sizeof(*pd));
 	if (!pd)
 		return -ENOMEM;
-	error = device_get(domain->client, device, &pd->device);
-	if (error) {
-		free(pd);
-		return error;
-	}
+	pd->device = device;
 	pd->serial = ++domain->pds_made;
 	list_init(&pd->node);
 	list_init(&pd->generations);

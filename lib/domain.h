@@ -8,7 +8,8 @@
 
 struct device {
 	struct list node;
-	char name[DEVICE_NAME_SIZE];
+	char name[DEVICE_NAME_SIZE]; /* what libibverbs calls it in this process */
+	uint32_t id;
 	struct ibv_context *context;
 	int cq_size_max;
 	uint8_t reads_max;
@@ -35,7 +36,13 @@ struct rdmac_domain {
 	unsigned int users;
 };
 
+/* A name is the one that libibverbs has in this process, or else the kernel's current one. */
 int domain_get_pd(struct rdmac_domain *domain, const char *device, struct domain_pd **pd);
+/* The name counts only if the id is 0. */
+int domain_get_pd_by_id(struct rdmac_domain *domain, uint32_t id, const char *name,
+			struct domain_pd **pd);
+/* Opens the device, and returns its id. 0 if that fails. */
+uint32_t device_id_by_name(struct rdmac *client, const char *name);
 void domain_destroy(struct rdmac_domain *domain);
 /* -EBUSY while the application has memory registered in it. */
 int domain_pd_free(struct domain_pd *pd);

@@ -61,7 +61,8 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 	struct ibv_qp_init_attr attr = { .qp_context = generation,
 					 .cap = capacity(options),
 					 .qp_type = IBV_QPT_RC };
-	int error = domain_get_pd(options->domain, prepare->device, &generation->pd);
+	int error = domain_get_pd_by_id(options->domain, prepare->device_id, prepare->device,
+					&generation->pd);
 
 	if (error)
 		return error;

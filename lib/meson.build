@@ -1,11 +1,11 @@
-# What the library, the daemon and rdmactl share. system.c stands apart because the simulation
-# replaces it.
+# What the library, the daemon and rdmactl share. system.c and device_id.c stand apart because the
+# simulation replaces them.
 common_sources = files(
   'util/list.c', 'util/outbox.c', 'util/table.c', 'util/timer.c', 'util/util.c',
   'wire/address.c', 'wire/broker.c', 'wire/codec.c', 'wire/fault.c', 'wire/link.c',
   'wire/record.c', 'wire/types.c',
   'verbs/qp.c', 'verbs/selftest.c')
-common = static_library('common', common_sources, 'util/system.c',
+common = static_library('common', common_sources, 'util/system.c', 'verbs/device_id.c',
   include_directories: top, dependencies: ibverbs, pic: true)
 common_dep = declare_dependency(link_with: common, include_directories: top, dependencies: ibverbs)
 

@@ -37,7 +37,8 @@ in a group.
 *rdmac_lease_pd*() returns the PD to register memory in. It is the same for every
 generation, so registrations last, unless the up event has *RDMAC_EVENT_NEW_PD*.
 The PD of a removed device is freed once no lease is held and no memory is
-registered in it. *rdmac_lease_device*() names the device.
+registered in it. *rdmac_lease_device*() names the device as
+*ibv_get_device_name*(3) does in this process, which a rename does not change.
 
 *rdmac_lease_generation*() starts at 1, and grows. *rdmac_lease_mtu*() is the QP's
 path MTU in bytes.

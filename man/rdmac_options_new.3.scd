@@ -36,7 +36,9 @@ stands for the defaults. Do not change them while another thread uses them.
 
 *rdmac_options_set_source*() takes a numeric address. A dialler uses only that
 rail, and a listener hears only those who name it. *rdmac_options_set_device*()
-keeps to one local device, such as "mlx5_0".
+keeps to one local device, such as "mlx5_0", even if it is renamed later. The
+name is the one that *ibv_get_device_name*(3) gives in this process, or else the
+device's current name.
 
 *rdmac_options_set_private_data*() copies up to *RDMAC_PRIVATE_DATA_MAX* (196)
 bytes. They go to the peer with a connect or an accept, and arrive with their

@@ -39,6 +39,9 @@ Any other key may stand only once in a file.
 
 # [devices]
 
+These keys match a device's current name, also after it has been renamed. A port
+that is left out by a rename or a restart keeps its established connections.
+
 *use* = _list_
 	The devices or ports to use: mlx5\_0, mlx5\_0:2, or a pattern such as
 	mlx5\_\*. By default, all. At most 32.

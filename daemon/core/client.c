@@ -7,13 +7,23 @@
 #include "daemon/core/io.h"
 #include "daemon/core/listener.h"
 #include "daemon/core/quota.h"
+#include "daemon/core/rail_selection.h"
+#include "daemon/core/renames.h"
 
 #define UNKNOWN_UID UINT32_MAX
 
 void client_send(struct client *client, const struct broker_message *message)
 {
-	if (client && client->io)
-		io_client_send(client, message);
+	struct broker_message exported;
+
+	if (!client || !client->io)
+		return;
+	if (message->type == BROKER_PREPARE || message->type == BROKER_COMMIT) {
+		exported = *message;
+		renames_export(client, &exported);
+		message = &exported;
+	}
+	io_client_send(client, message);
 }
 
 bool client_is_answering(const struct client *client)
@@ -46,6 +56,7 @@ void client_free(struct client *client)
 	client->core->client_count -= client->greeted;
 	client->core->unrecorded_count -= client->unrecorded;
 	--*(client->greeted ? &client->user->clients : &client->user->callers);
+	renames_forget_client(client);
 	user_put(client->user);
 	free(client);
 }
@@ -112,6 +123,7 @@ static struct client *client_new(struct core *core, const struct identity *ident
 	list_init(&client->node);
 	list_init(&client->connections);
 	list_init(&client->listeners);
+	list_init(&client->device_aliases);
 	list_append(&core->clients, &client->node);
 	timer_init(&client->timer, &core->timers, on_timer, client);
 	return client;
@@ -295,6 +307,11 @@ void client_receive(struct client *client, const void *bytes, size_t size)
 		break;
 	case BROKER_UNLISTEN:
 		listener_close(listener_of_client(client, &message.end.id));
+		break;
+	case BROKER_CONNECTION:
+		renames_import(client, &message);
+		rails_require(client->core, &message.binding);
+		connections_from_client(client, &message);
 		break;
 	default:
 		connections_from_client(client, &message);

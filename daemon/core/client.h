@@ -11,6 +11,7 @@ struct client {
 	struct core *core;
 	void *io; /* NULL while it has no socket */
 	struct list node, connections, listeners;
+	struct list device_aliases; /* see renames.c */
 	struct identity identity;
 	struct user *user;
 	uint64_t features; /* from the hello */

@@ -10,7 +10,9 @@
 #include "daemon/core/listener.h"
 #include "daemon/core/peer.h"
 #include "daemon/core/ping.h"
+#include "daemon/core/rail_selection.h"
 #include "daemon/core/rails.h"
+#include "daemon/core/renames.h"
 #include "lib/util/system.h"
 
 struct core *core_new(void *io, const struct settings *settings, const struct id *boot,
@@ -78,15 +80,17 @@ static struct fault check(const struct inventory *inventory, const struct rail *
 	return inventory_check(inventory, &rail->address, rail->device, rail->stamp);
 }
 
-static void announce_changes(struct core *core, const struct inventory *new)
+/* An address that only yields its place among the rails has not gone down. */
+static void announce_changes(struct core *core, const struct inventory *old)
 {
-	const struct inventory *old = &core->inventory;
+	const struct inventory *new = &core->inventory;
 
 	for (unsigned int i = 0; i < old->rails.count; i++) {
 		const struct rail *rail = &old->rails.rail[i];
+		struct fault fault = check(new, rail);
 
-		if (rail->up && check(new, rail).reason)
-			announce_rail(core, rail, check(new, rail));
+		if (rail->up && fault.reason && fault.reason != REASON_LIMIT)
+			announce_rail(core, rail, fault);
 	}
 	for (unsigned int i = 0; i < new->rails.count; i++) {
 		const struct rail *rail = &new->rails.rail[i];
@@ -98,18 +102,17 @@ static void announce_changes(struct core *core, const struct inventory *new)
 
 void core_set_inventory(struct core *core, const struct inventory *inventory)
 {
-	struct rails rails = inventory->rails;
-	bool changed;
+	bool renamed = renames_apply(core, inventory);
+	struct inventory old = core->inventory, new = *inventory;
 
-	drains_mark(core, &rails);
-	rails.serial = core->inventory.rails.serial;
-	changed = !rails_equal(&core->inventory.rails, &rails);
-	if (changed)
-		announce_changes(core, inventory);
-	core->inventory = *inventory;
-	core->inventory.rails = rails;
-	if (changed)
-		core_rails_changed(core);
+	drains_follow_devices(core, &new);
+	rails_select(core, &new);
+	new.rails.serial = old.rails.serial;
+	core->inventory = new;
+	if (!renamed && rails_equal(&old.rails, &new.rails))
+		return;
+	announce_changes(core, &old);
+	core_rails_changed(core);
 }
 
 void core_rails_changed(struct core *core)
@@ -129,15 +132,20 @@ void core_rails_changed(struct core *core)
 
 int core_restore(struct core *core, int slot, const struct record *record)
 {
+	struct record current = *record;
 	struct client *client;
 
 	if (record->type == RECORD_DRAIN)
-		return drain_restore(core, slot, record->binding.device);
+		return drain_restore(core, slot, &record->binding);
 	client = client_expect(core, &record->owner);
 	if (!client)
 		return -ENOMEM;
-	return record->type == RECORD_LISTENER ? listener_restore(client, slot, record)
-					       : connection_restore(client, slot, record);
+	if (record->type == RECORD_LISTENER)
+		return listener_restore(client, slot, record);
+	renames_correct_binding(core, &current.binding);
+	if (!record->ending.reason)
+		rails_require(core, &current.binding);
+	return connection_restore(client, slot, &current);
 }
 
 bool core_is_starting(const struct core *core)

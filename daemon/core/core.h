@@ -15,22 +15,34 @@
 /* A port of an RDMA device, whether or not it has an address. */
 struct port {
 	char device[DEVICE_NAME_SIZE];
+	uint32_t device_id;    /* see lib/verbs/device_id.h */
 	uint8_t number, state; /* enum ibv_port_state */
 	uint16_t mtu;
 	bool infiniband, iwarp, up;
 };
 
+/* An IP address of an RDMA port. */
+struct host_address {
+	struct rail rail;
+	bool excluded; /* by the configuration */
+	/* For rail_selection.c. The counts are of the addresses selected so far. */
+	bool in_use, selected, was_selected;
+	uint8_t same_port, same_family, same_subnet;
+};
+
+/* The arrays hold all that the kernel reports. Only the rails are limited in number. */
 struct inventory {
-	struct port ports[PORTS_MAX];
-	unsigned int port_count;
-	struct rails rails;
-	struct subnet subnets[SUBNETS_MAX]; /* every address of this host, RDMA or not */
-	unsigned int subnet_count;
+	struct port *ports;
+	struct host_address *addresses;
+	struct subnet *subnets; /* every address of this host, RDMA or not */
+	unsigned int port_count, address_count, subnet_count;
+	struct rails rails; /* the core selects them among the addresses */
 };
 
 /* A device that connections are to keep off. It need not exist at the moment. */
 struct drain {
 	char device[DEVICE_NAME_SIZE];
+	uint32_t device_id; /* that it last had, or 0 */
 	int slot;
 };
 
@@ -68,7 +80,10 @@ void core_free(struct core *core);
 
 /* Open connections keep their QPs; the new settings apply from their next generation. */
 void core_configure(struct core *core, const struct settings *settings);
-/* Call once before anything else, and again whenever devices or addresses may have changed. */
+/*
+ * Call once before anything else, and again whenever devices or addresses may have changed. The
+ * core uses the inventory's arrays, and writes to them, until the next call has returned.
+ */
 void core_set_inventory(struct core *core, const struct inventory *inventory);
 /* Tells peers, paths and connections that the inventory's rails have changed. */
 void core_rails_changed(struct core *core);

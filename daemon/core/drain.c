@@ -20,65 +20,91 @@ bool drain_is_set(const struct core *core, const char *device)
 	return find(core, device) < core->drain_count;
 }
 
-void drains_mark(const struct core *core, struct rails *rails)
-{
-	for (unsigned int i = 0; i < rails->count; i++)
-		rails->rail[i].drained = drain_is_set(core, rails->rail[i].device);
-}
-
 static void apply(struct core *core)
 {
-	drains_mark(core, &core->inventory.rails);
-	core_rails_changed(core);
+	core_set_inventory(core, &core->inventory);
 }
 
-static bool is_present(const struct core *core, const char *device)
+/* The stamp's GID index is 1, because a record with a stamp of 0 has no device id. */
+static void save(struct core *core, struct drain *drain)
 {
-	for (unsigned int i = 0; i < core->inventory.port_count; i++)
-		if (!strcmp(core->inventory.ports[i].device, device))
-			return true;
-	return false;
+	struct record record = { .type = RECORD_DRAIN,
+				 .binding.stamp = stamp_make(drain->device_id, 1) };
+
+	TEXT_COPY(record.binding.device, drain->device);
+	io_ledger_write(core, &drain->slot, &record);
 }
 
-int drain_restore(struct core *core, int slot, const char *device)
+static int add(struct core *core, int slot, const char *device)
 {
+	const struct port *port = inventory_port_by_name(&core->inventory, device);
 	struct drain *drain = &core->drains[core->drain_count];
 
-	if (drain_is_set(core, device))
-		return -EEXIST;
 	if (core->drain_count == DRAINS_MAX)
 		return -ENOSPC;
+	*drain = (struct drain){ .device_id = port ? port->device_id : 0, .slot = slot };
 	TEXT_COPY(drain->device, device);
-	drain->slot = slot;
 	core->drain_count++;
+	save(core, drain);
 	apply(core);
 	return 0;
 }
 
+static void discard(struct core *core, struct drain *drain)
+{
+	io_ledger_erase(core, &drain->slot);
+	*drain = core->drains[--core->drain_count];
+}
+
+void drains_follow_devices(struct core *core, const struct inventory *scan)
+{
+	for (struct drain *drain = core->drains; drain < core->drains + core->drain_count;
+	     drain++) {
+		const struct port *port = inventory_port_by_id(scan, drain->device_id);
+
+		if (!port)
+			port = inventory_port_by_name(scan, drain->device);
+		if (!port ||
+		    (port->device_id == drain->device_id && !strcmp(port->device, drain->device)))
+			continue;
+		drain->device_id = port->device_id;
+		TEXT_COPY(drain->device, port->device);
+		save(core, drain);
+	}
+	/* A drained device may have taken the name of a missing one that is drained too. */
+	for (unsigned int i = core->drain_count; i-- > 0;)
+		if (find(core, core->drains[i].device) < i)
+			discard(core, &core->drains[i]);
+}
+
+int drain_restore(struct core *core, int slot, const struct binding *saved)
+{
+	const struct port *port = inventory_port_by_id(
+		&core->inventory, saved->stamp ? stamp_device_id(saved->stamp) : 0);
+	const char *device = port ? port->device : saved->device;
+
+	return drain_is_set(core, device) ? -EEXIST : add(core, slot, device);
+}
+
 int drain_begin(struct core *core, const char *device)
 {
-	struct record record = { .type = RECORD_DRAIN };
 	int error;
 
 	if (drain_is_set(core, device))
 		return 0;
-	error = is_present(core, device) ? drain_restore(core, NO_SLOT, device) : -ENODEV;
-	if (error)
-		return error;
-	TEXT_COPY(record.binding.device, device);
-	io_ledger_write(core, &core->drains[find(core, device)].slot, &record);
-	io_notice(core, &(struct notice){ .type = NOTICE_DEVICE_DRAINED, .device = device });
-	return 0;
+	error = inventory_port_by_name(&core->inventory, device) ? add(core, NO_SLOT, device)
+								 : -ENODEV;
+	if (!error)
+		io_notice(core,
+			  &(struct notice){ .type = NOTICE_DEVICE_DRAINED, .device = device });
+	return error;
 }
 
 int drain_undo(struct core *core, const char *device)
 {
-	struct drain *drain = &core->drains[find(core, device)];
-
 	if (!drain_is_set(core, device))
-		return is_present(core, device) ? 0 : -ENODEV;
-	io_ledger_erase(core, &drain->slot);
-	*drain = core->drains[--core->drain_count];
+		return inventory_port_by_name(&core->inventory, device) ? 0 : -ENODEV;
+	discard(core, &core->drains[find(core, device)]);
 	apply(core);
 	io_notice(core, &(struct notice){ .type = NOTICE_DEVICE_UNDRAINED, .device = device });
 	return 0;

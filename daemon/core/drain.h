@@ -7,9 +7,10 @@
 int drain_begin(struct core *core, const char *device);
 /* -ENODEV if it is neither drained nor present. */
 int drain_undo(struct core *core, const char *device);
-int drain_restore(struct core *core, int slot, const char *device);
+int drain_restore(struct core *core, int slot, const struct binding *saved);
+/* A drain follows its device to a new name, and passes to a device that takes a missing one's. */
+void drains_follow_devices(struct core *core, const struct inventory *scan);
 bool drain_is_set(const struct core *core, const char *device);
-void drains_mark(const struct core *core, struct rails *rails);
 
 enum hindrance {
 	HINDRANCE_NONE,	    /* it is not on the device */

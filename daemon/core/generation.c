@@ -7,6 +7,7 @@
 #include "daemon/core/io.h"
 #include "daemon/core/plain.h"
 #include "daemon/core/rails.h"
+#include "daemon/core/renames.h"
 #include "lib/util/system.h"
 
 void connection_start_giving_up(struct connection *conn)
@@ -86,14 +87,7 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 
 struct fault connection_rail_fault(const struct connection *conn)
 {
-	const struct inventory *ours = &conn->core->inventory;
-	const struct binding *binding = &conn->binding;
-	struct fault fault =
-		inventory_check(ours, &binding->local, binding->device, binding->stamp);
-
-	if (!fault.reason && rails_find(&ours->rails, &binding->local)->mtu < binding->mtu)
-		fault = FAULT(REASON_MTU_REDUCED);
-	return fault;
+	return inventory_check_binding(&conn->core->inventory, &conn->binding);
 }
 
 void connection_check_rail(struct connection *conn)
@@ -227,6 +221,7 @@ void connection_on_retry(void *owner)
 	else if (!path || path->state != PATH_UP || path_is_drained(path) ||
 		 choice_is_open(&conn->terms, &conn->binding))
 		path = choose_path(conn->peer, &conn->terms, &conn->binding);
+	path = renames_review_path(conn, path);
 	/* With its rail gone, it waits where it is: the rail's return is news for every path. */
 	if (path)
 		connection_set_path(conn, path);

@@ -8,6 +8,7 @@
 #include "daemon/core/io.h"
 #include "daemon/core/path.h"
 #include "daemon/core/rails.h"
+#include "daemon/core/renames.h"
 #include "lib/util/system.h"
 
 bool peer_is_linked(const struct peer *peer)
@@ -205,6 +206,7 @@ void peer_set_rails(struct peer *peer, const struct rails *rails)
 {
 	if (rails->serial <= peer->rails.serial)
 		return;
+	renames_follow_peer(peer, rails);
 	peer->rails = *rails;
 	peer_rails_changed(peer);
 }
@@ -219,6 +221,7 @@ void peer_add_link(struct peer *peer, struct link *link, const struct link_messa
 		list_each(old, &peer->links, struct link, peer_node)
 			link_close(old, FAULT(REASON_LINK_LOST));
 		peer->instance = hello->instance;
+		renames_follow_peer(peer, hello->rails);
 		peer->rails = *hello->rails;
 		peer_rails_changed(peer);
 		if (restarted)

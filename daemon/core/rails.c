@@ -10,6 +10,16 @@ const struct rail *rails_find(const struct rails *rails, const struct address *a
 	return NULL;
 }
 
+uint64_t stamp_make(uint32_t device_id, uint32_t gid_index)
+{
+	return (uint64_t)(device_id - 1) << 32 | gid_index;
+}
+
+uint32_t stamp_device_id(uint64_t stamp)
+{
+	return (uint32_t)(stamp >> 32) + 1;
+}
+
 bool rails_same_port(const struct rail *a, const struct rail *b)
 {
 	return a->port == b->port && !strcmp(a->device, b->device);
@@ -19,7 +29,8 @@ static bool rail_equal(const struct rail *a, const struct rail *b)
 {
 	return rails_same_port(a, b) && address_equal(&a->address, &b->address) &&
 	       a->prefix == b->prefix && a->mtu == b->mtu && a->infiniband == b->infiniband &&
-	       a->up == b->up && a->drained == b->drained && a->stamp == b->stamp;
+	       a->up == b->up && a->drained == b->drained && a->stamp == b->stamp &&
+	       !strcmp(a->interface, b->interface);
 }
 
 bool rails_equal(const struct rails *a, const struct rails *b)
@@ -43,10 +54,34 @@ bool rails_adjacent(const struct rail *local, const struct rail *remote)
 	return address_in_subnet(&remote->address, &local->address, local->prefix);
 }
 
-struct fault inventory_check(const struct inventory *inventory, const struct address *address,
-			     const char *device, uint64_t stamp)
+const struct port *inventory_port_by_id(const struct inventory *inventory, uint32_t device_id)
 {
-	const struct rail *rail = rails_find(&inventory->rails, address);
+	for (unsigned int i = 0; device_id && i < inventory->port_count; i++)
+		if (inventory->ports[i].device_id == device_id)
+			return &inventory->ports[i];
+	return NULL;
+}
+
+const struct port *inventory_port_by_name(const struct inventory *inventory, const char *device)
+{
+	for (unsigned int i = 0; i < inventory->port_count; i++)
+		if (!strcmp(inventory->ports[i].device, device))
+			return &inventory->ports[i];
+	return NULL;
+}
+
+struct host_address *inventory_find(const struct inventory *inventory,
+				    const struct address *address)
+{
+	for (unsigned int i = 0; i < inventory->address_count; i++)
+		if (address_equal(&inventory->addresses[i].rail.address, address))
+			return &inventory->addresses[i];
+	return NULL;
+}
+
+static struct fault check_rail(const struct inventory *inventory, const struct rail *rail,
+			       const char *device, uint64_t stamp)
+{
 	bool present = false, any_up = false;
 
 	if (rail && !strcmp(rail->device, device) && (!rail->up || rail->stamp == stamp))
@@ -61,6 +96,29 @@ struct fault inventory_check(const struct inventory *inventory, const struct add
 		return FAULT(REASON_DEVICE_REMOVED);
 	/* Taking a link down can take its GIDs too. The link is the thing to name. */
 	return FAULT(present && !any_up ? REASON_LINK_DOWN : REASON_ADDRESS_REMOVED);
+}
+
+struct fault inventory_check(const struct inventory *inventory, const struct address *address,
+			     const char *device, uint64_t stamp)
+{
+	const struct rail *rail = rails_find(&inventory->rails, address);
+	const struct host_address *left_out = rail ? NULL : inventory_find(inventory, address);
+
+	if (left_out)
+		return FAULT(left_out->excluded ? REASON_NO_PATH : REASON_LIMIT);
+	return check_rail(inventory, rail, device, stamp);
+}
+
+struct fault inventory_check_binding(const struct inventory *inventory,
+				     const struct binding *binding)
+{
+	const struct host_address *entry = inventory_find(inventory, &binding->local);
+	struct fault fault =
+		check_rail(inventory, entry ? &entry->rail : NULL, binding->device, binding->stamp);
+
+	if (!fault.reason && entry && entry->rail.mtu < binding->mtu)
+		return FAULT(REASON_MTU_REDUCED);
+	return fault;
 }
 
 struct fault inventory_lack(const struct inventory *inventory)

@@ -6,14 +6,27 @@
 const struct rail *rails_find(const struct rails *rails, const struct address *address);
 bool rails_equal(const struct rails *a, const struct rails *b);
 
+/* A stamp holds the kernel's index of the device, and the GID index. */
+uint64_t stamp_make(uint32_t device_id, uint32_t gid_index);
+uint32_t stamp_device_id(uint64_t stamp);
+
 bool rails_same_port(const struct rail *a, const struct rail *b);
 /* The same address family and link layer. */
 bool rails_compatible(const struct rail *a, const struct rail *b);
 bool rails_adjacent(const struct rail *local, const struct rail *remote);
 
+/* The first port of that device. No port has the id 0. */
+const struct port *inventory_port_by_id(const struct inventory *inventory, uint32_t device_id);
+const struct port *inventory_port_by_name(const struct inventory *inventory, const char *device);
+/* Among all the RDMA addresses of the host, rails or not. */
+struct host_address *inventory_find(const struct inventory *inventory,
+				    const struct address *address);
 /* Why QPs made on that rail, when it had that stamp, cannot work now. No reason if they can. */
 struct fault inventory_check(const struct inventory *inventory, const struct address *address,
 			     const char *device, uint64_t stamp);
+/* The same for a connection's QP, which also needs its MTU. Its address need not be a rail. */
+struct fault inventory_check_binding(const struct inventory *inventory,
+				     const struct binding *binding);
 /* Why this host has no rail. */
 struct fault inventory_lack(const struct inventory *inventory);
 bool inventory_admits(const struct inventory *inventory, const struct settings *settings,

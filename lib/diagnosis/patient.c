@@ -40,11 +40,40 @@ static uint32_t mtu_of(const struct fact_port *port, const struct fact_interface
 	return mtu;
 }
 
+static size_t count_ends(const struct patient *patient, const struct fact_port *port)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < patient->end_count; i++)
+		count += patient->ends[i].port == port;
+	return count;
+}
+
+/* Drops the last endpoint of the port that has the most, if that is more than its share. */
+static void make_room(struct patient *patient, const struct fact_port *port)
+{
+	size_t most = count_ends(patient, port) + 2, victim = ENDS_MAX;
+
+	for (size_t i = 0; i < ENDS_MAX; i++) {
+		size_t count = count_ends(patient, patient->ends[i].port);
+
+		if (count >= most) {
+			most = count;
+			victim = i;
+		}
+	}
+	if (victim < ENDS_MAX)
+		memmove(&patient->ends[victim], &patient->ends[victim + 1],
+			(--patient->end_count - victim) * sizeof(*patient->ends));
+}
+
 static void add_end(struct patient *patient, struct endpoint end)
 {
-	if (patient->end_count == ENDS_MAX)
+	if (patient->end_count == ENDS_MAX) {
 		patient->too_many_ends = true;
-	else
+		make_room(patient, end.port);
+	}
+	if (patient->end_count < ENDS_MAX)
 		patient->ends[patient->end_count++] = end;
 }
 

@@ -5,6 +5,7 @@
 
 #include "lib/conn.h"
 #include "lib/error.h"
+#include "lib/verbs/device_id.h"
 #include "lib/worker.h"
 
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
@@ -253,11 +254,13 @@ static int equip_every_device(struct rdmac_domain *domain)
 	struct ibv_device **list = ibv_get_device_list(NULL);
 	int error = 0;
 
-	for (size_t i = 0; list && list[i] && !error; i++) {
+	/* Half of the client's devices are kept for those that connections turn out to use. */
+	for (size_t i = 0; list && list[i] && i < DEVICES_MAX / 2 && !error; i++) {
 		struct domain_pd *pd;
 
 		if (list[i]->transport_type != IBV_TRANSPORT_IB ||
-		    domain_get_pd(domain, ibv_get_device_name(list[i]), &pd))
+		    domain_get_pd_by_id(domain, device_id_of(list[i]), ibv_get_device_name(list[i]),
+					&pd))
 			continue;
 		error = keys_equip(domain, pd);
 		domain->registry->surveyed = !error;

@@ -74,6 +74,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 		break;
 	case BROKER_CONNECTION:
 		codec_connection(codec, m);
+		codec_optional_u32(codec, &m->device_id);
 		break;
 	case BROKER_REQUEST:
 		codec_id(codec, &m->listener);
@@ -98,6 +99,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 		codec_bool(codec, &m->at_once);
 		if (m->at_once)
 			codec_qp_setup(codec, &m->setup);
+		codec_optional_u32(codec, &m->device_id);
 		break;
 	case BROKER_PREPARED:
 		codec_bool(codec, &m->at_once);

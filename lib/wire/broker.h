@@ -88,6 +88,7 @@ struct broker_message {
 	bool small_too; /* PROBE: a small one goes first, to tell why the large one fails */
 
 	char device[DEVICE_NAME_SIZE];
+	uint32_t device_id; /* of PREPARE's device, or of CONNECTION's terms.device; 0: not known */
 	uint8_t device_port;
 	struct qp_info qp;
 	struct qp_setup setup;

@@ -91,6 +91,15 @@ void codec_u64(struct codec *codec, uint64_t *value)
 	*value = codec_integer(codec, *value, 8);
 }
 
+void codec_optional_u32(struct codec *codec, uint32_t *value)
+{
+	struct codec ahead = *codec;
+
+	codec_u32(&ahead, value);
+	if (*value)
+		*codec = ahead;
+}
+
 void codec_text(struct codec *codec, char *text, size_t size)
 {
 	uint8_t length = strnlen(text, MIN(size - 1, UINT8_MAX));

@@ -213,6 +213,31 @@ static void test_a_name_that_a_shell_would_read_gives_no_command(void **state)
 	assert_string_equal(expect(bench, 1, "error:link_down")->command, "");
 }
 
+static void test_a_port_with_many_addresses_leaves_room_for_another(void **state)
+{
+	struct bench *bench = *state;
+	struct facts *facts = &bench->trees[0].facts;
+	struct fact_address address;
+	struct patient patient;
+
+	tree_roce(&bench->trees[0]);
+	tree_read(&bench->trees[0]);
+	address = facts->addresses[0];
+	facts->address_count = facts->ports[0].gid_count = 0;
+	facts->ports[facts->port_count++] = facts->ports[0];
+	for (int i = 0; i <= ENDS_MAX; i++) {
+		struct fact_port *port = &facts->ports[i == ENDS_MAX];
+
+		address.address.bytes[15] = i + 1;
+		facts->addresses[facts->address_count++] = address;
+		port->gids[port->gid_count++] =
+			(struct fact_gid){ i, address.address, true, "eth0" };
+	}
+	patient_init(&patient, facts);
+	assert_true(patient.too_many_ends && patient.end_count == ENDS_MAX);
+	assert_non_null(patient_end_at(&patient, &address.address));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -227,6 +252,7 @@ int main(void)
 		BENCH_TEST(test_a_container_without_the_device_node),
 		BENCH_TEST(test_an_adapter_without_its_rdma_driver),
 		BENCH_TEST(test_iwarp_is_named),
+		BENCH_TEST(test_a_port_with_many_addresses_leaves_room_for_another),
 		BENCH_TEST(test_unequal_rates_can_lose_packets),
 		BENCH_TEST(test_a_name_that_a_shell_would_read_gives_no_command),
 	};

@@ -51,7 +51,6 @@ static void deliver_request(struct route *route)
 {
 	struct host *host = route->remote->host;
 	struct handshake *expecting;
-	char device[] = "rxe0";
 
 	if (!daemon_runs(host) || !cm_passes(route->local, route->remote))
 		return;
@@ -64,8 +63,7 @@ static void deliver_request(struct route *route)
 	route->other->other = route;
 	route->other->rq_psn = route->sq_psn;
 	route->rq_psn = route->other->sq_psn;
-	device[3] += route->remote->index;
-	handshake_cm_request(expecting, route->other, device);
+	handshake_cm_request(expecting, route->other, route->remote->device);
 }
 
 static void on_timer(void *owner)

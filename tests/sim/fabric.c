@@ -46,19 +46,14 @@ bool rdma_passes(const struct nic *from, const struct nic *to, size_t payload)
 		(!to->largest || payload <= to->largest) && !chance(to->loss_percent));
 }
 
-static void add_device(struct inventory *inventory, const struct nic *nic)
+static void add_address(struct inventory *inventory, const struct nic *nic, struct address address)
 {
-	struct port *port = &inventory->ports[inventory->port_count++];
-	struct rail *rail = &inventory->rails.rail[inventory->rails.count];
+	struct host_address *entry = &inventory->addresses[inventory->address_count++];
 
-	*port = (struct port){ .number = 1, .mtu = nic->mtu, .up = nic->up };
-	snprintf(port->device, sizeof(port->device), "rxe%u", nic->index);
-	if (!nic->has_address)
-		return;
-	inventory->rails.count++;
-	*rail = (struct rail){
+	*entry = (struct host_address){ .excluded = nic->excluded };
+	entry->rail = (struct rail){
 		.port = 1,
-		.address = nic->address,
+		.address = address,
 		.prefix = 24,
 		.mtu = nic->mtu,
 		.up = nic->up,
@@ -66,19 +61,49 @@ static void add_device(struct inventory *inventory, const struct nic *nic)
 		.gid_index = nic->gid_index,
 		.exact = nic->exact,
 	};
-	TEXT_COPY(rail->device, port->device);
+	TEXT_COPY(entry->rail.device, nic->device);
+}
+
+static void add_device(struct inventory *inventory, const struct nic *nic)
+{
+	struct port *port = &inventory->ports[inventory->port_count++];
+	struct address extra = { { [10] = 0xff, 0xff, 172, nic->host->index * NICS + nic->index } };
+
+	*port = (struct port){
+		.device_id = nic->device_index + 1, .number = 1, .mtu = nic->mtu, .up = nic->up
+	};
+	TEXT_COPY(port->device, nic->device);
+	for (; extra.bytes[14] < nic->extra_addresses; extra.bytes[14]++)
+		add_address(inventory, nic, extra);
+	if (nic->has_address)
+		add_address(inventory, nic, nic->address);
+}
+
+/* The core still reads the last scan's arrays while it takes in the next. */
+static struct inventory empty_inventory(const struct host *host)
+{
+	static struct scan_arrays {
+		struct port ports[NICS];
+		struct host_address addresses[NICS * (EXTRA_ADDRESSES_MAX + 1)];
+		struct subnet subnets[NICS + 1];
+	} all[HOSTS][2];
+	struct scan_arrays *arrays = all[host->index];
+
+	arrays += host->core->inventory.ports == arrays->ports;
+	return (struct inventory){ arrays->ports, arrays->addresses, arrays->subnets,
+				   .port_count = 0 };
 }
 
 static void scan(void *owner)
 {
-	static struct inventory inventory;
+	struct inventory inventory;
 	struct host *host = owner;
 
 	if (host->core && host->stopped)
 		timer_start(&host->scan, PAUSED_POLL);
 	if (!daemon_runs(host))
 		return;
-	inventory.port_count = inventory.subnet_count = inventory.rails.count = 0;
+	inventory = empty_inventory(host);
 	for (const struct nic *nic = host->nics; nic <= host->nics + NICS; nic++) {
 		if (nic->has_address)
 			inventory.subnets[inventory.subnet_count++] =
@@ -114,6 +139,7 @@ void host_power_on(struct host *host)
 			.mtu = 1024,
 			.gid_index = 1,
 			.device_index = i,
+			.device = { 'r', 'x', 'e', '0' + i },
 		};
 }
 

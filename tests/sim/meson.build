@@ -35,7 +35,7 @@ sim_cuts = executable('sim-cuts', 'test_cuts.c',
   link_with: [couple, checker], dependencies: world_dep)
 sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_settle_source, c_args: '-DBLIND=1',
   link_with: [couple, checker], dependencies: world_dep)
-foreach name : ['scenes', 'moves', 'lane']
+foreach name : ['scenes', 'devices', 'moves', 'lane']
   test('sim-' + name,
     executable('sim-' + name, 'test_@0@.c'.format(name),
       link_args: name == 'lane' ? ['-Wl,--wrap=pthread_mutex_lock,--wrap=ibv_get_cq_event'] : [],

@@ -45,12 +45,11 @@ static struct plain_event event_for(const struct plain_id *id, enum plain_event_
 	struct plain_event event = { .type = type,
 				     .local = id->local->address,
 				     .remote = id->remote->address,
-				     .device = "rxe0",
 				     .data = stranger.says,
 				     .peer_serves = 1,
 				     .peer_issues = 1 };
 
-	event.device[3] += id->local->index;
+	TEXT_COPY(event.device, id->local->device);
 	return event;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/domain.h"
+#include "lib/verbs/device_id.h"
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 
@@ -98,6 +99,17 @@ void ibv_free_device_list(struct ibv_device **list)
 const char *ibv_get_device_name(struct ibv_device *device)
 {
 	return device->name;
+}
+
+int ibv_get_device_index(struct ibv_device *device)
+{
+	return (int)world.acting->nics[device - devices].device_index;
+}
+
+int device_read_name(const struct ibv_device *device, char name[DEVICE_NAME_SIZE])
+{
+	text_copy(name, DEVICE_NAME_SIZE, world.acting->nics[device - devices].device);
+	return 0;
 }
 
 const char *ibv_event_type_str(enum ibv_event_type event UNUSED)

@@ -12,6 +12,7 @@
 #define HOSTS 3
 #define NICS 2 /* with an RDMA device; one more has none */
 #define MANAGEMENT NICS
+#define EXTRA_ADDRESSES_MAX 100
 #define LEDGER_SLOTS 1024
 
 struct nic {
@@ -21,6 +22,10 @@ struct nic {
 	bool up, has_address, has_device, exact;
 	uint16_t mtu, gid_index;
 	uint32_t device_index;
+	char device[DEVICE_NAME_SIZE]; /* the kernel's name for it; libibverbs keeps the first one
+					*/
+	bool excluded;		       /* by the configuration */
+	unsigned int extra_addresses;  /* listed ahead of `address`; no other host can reach them */
 	bool refuses_libraries;	       /* they cannot make a QP on its device */
 	unsigned int routes_to_refuse; /* the next so many fail at once */
 	/* Faults of what arrives here. */

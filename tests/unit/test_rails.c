@@ -11,11 +11,17 @@ static struct rail *const rail = inventory.rails.rail;
 /* One rail, and a management interface with no RDMA device. */
 static int one_rail(void **state UNUSED)
 {
+	static struct port ports[2];
+	static struct subnet subnets[2];
+
+	ports[0] = (struct port){ .device = "rxe0", .number = 1, .up = true };
+	subnets[0] = (struct subnet){ ip("192.0.2.1"), 24 };
+	subnets[1] = (struct subnet){ ip("203.0.113.1"), 25 };
 	inventory = (struct inventory){
-		.ports = { { .device = "rxe0", .number = 1, .up = true } },
+		.ports = ports,
 		.port_count = 1,
 		.rails.count = 1,
-		.subnets = { { ip("192.0.2.1"), 24 }, { ip("203.0.113.1"), 25 } },
+		.subnets = subnets,
 		.subnet_count = 2,
 	};
 	*rail = (struct rail){ .device = "rxe0",

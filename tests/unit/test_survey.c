@@ -12,7 +12,7 @@
 #include "daemon/survey.h"
 #include "tests/unit/support.h"
 
-#define ENTRIES_MAX 400
+#define ENTRIES_MAX 1200
 #define IPOIB_ADDRESS_SIZE 20
 
 static struct {
@@ -30,12 +30,16 @@ static struct entry {
 
 static size_t entry_count;
 static const struct config nothing_left_out;
-static struct survey survey;
-static const struct rails *const rails = &survey.inventory.rails;
+static struct survey *survey;
 
-const char *ibv_get_device_name(struct ibv_device *device)
+int getifaddrs(struct ifaddrs **list)
 {
-	return device->name;
+	*list = &interfaces[0].node;
+	return 0;
+}
+
+void freeifaddrs(struct ifaddrs *list UNUSED)
+{
 }
 
 int ibv_get_device_index(struct ibv_device *device UNUSED)
@@ -120,23 +124,23 @@ static int look(uint8_t port_count)
 {
 	struct ibv_context context = { .device = &adapter.verbs };
 
-	survey = (struct survey){ .config = &nothing_left_out, .interfaces = &interfaces[0].node };
-	return survey_device(&survey, &context, port_count);
+	survey_free(survey);
+	assert_int_equal(survey_begin(&nothing_left_out, &survey), 0);
+	return survey_device(survey, &context, "mlx5_0", port_count);
 }
 
 static const struct rail *rail_at(const char *text)
 {
 	struct address address = ip(text);
-	const struct rail *rail = rails_find(rails, &address);
+	const struct host_address *entry = inventory_find(&survey->inventory, &address);
 
-	assert_non_null(rail);
-	return rail;
+	assert_non_null(entry);
+	return &entry->rail;
 }
 
 static int roce_device(void **state UNUSED)
 {
 	memset(&adapter, 0, sizeof(adapter));
-	TEXT_COPY(adapter.verbs.name, "mlx5_0");
 	adapter.port = (struct ibv_port_attr){ .state = IBV_PORT_ACTIVE,
 					       .active_mtu = IBV_MTU_2048,
 					       .link_layer = IBV_LINK_LAYER_ETHERNET };
@@ -172,7 +176,7 @@ static void test_address_needs_a_gid_on_its_own_interface_and_must_route(void **
 	add_address("eth0:1", ip("192.0.2.1"));
 	add_gid(1, IBV_GID_TYPE_ROCE_V2, 2, ip("192.0.2.1"));
 	assert_int_equal(look(1), 0);
-	assert_int_equal(rails->count, 1);
+	assert_int_equal(survey->inventory.address_count, 1);
 	assert_int_equal(rail_at("192.0.2.1")->gid_index, 2);
 }
 
@@ -216,7 +220,7 @@ static void test_ipoib_interface_finds_its_port_by_guid(void **state UNUSED)
 	add_address("ib2", ip("198.51.100.1"));
 	add_address("eth0", ip("203.0.113.1"));
 	assert_int_equal(look(2), 0);
-	assert_int_equal(rails->count, 2);
+	assert_int_equal(survey->inventory.address_count, 2);
 	assert_true(rail_at("192.0.2.1")->port == 2 && rail_at("192.0.2.1")->infiniband);
 	assert_int_equal(rail_at("2001:db8::1")->port, 1);
 }
@@ -226,31 +230,38 @@ static void test_iwarp_port_is_listed_and_has_no_rail(void **state UNUSED)
 	add_roce_address(ip("192.0.2.1"));
 	adapter.verbs.transport_type = IBV_TRANSPORT_IWARP;
 	assert_int_equal(look(1), 0);
-	assert_true(survey.inventory.port_count == 1 && rails->count == 0);
-	assert_int_equal(inventory_lack(&survey.inventory).reason, REASON_IWARP);
+	assert_true(survey->inventory.port_count == 1 && survey->inventory.address_count == 0);
+	assert_int_equal(inventory_lack(&survey->inventory).reason, REASON_IWARP);
 }
 
-static void test_large_gid_table_is_read_and_too_many_rails_are_noted(void **state UNUSED)
+static void
+test_every_address_and_port_is_listed_but_not_a_gid_that_no_qp_can_name(void **state UNUSED)
 {
+	struct ibv_context context = { .device = &adapter.verbs };
 	struct address address = ip("2001:db8::");
 
-	for (unsigned int count = 1; count <= 300; count++) {
+	for (unsigned int count = 1; count <= 1100; count++) {
 		address.bytes[14] = count >> 8;
 		address.bytes[15] = count;
-		add_roce_address(address);
-		if (count != RAILS_MAX && count != 300)
-			continue;
-		assert_int_equal(look(1), 0);
-		assert_int_equal(rails->count, RAILS_MAX);
-		assert_int_equal(survey.overflowed, count > RAILS_MAX);
+		if (count <= 300)
+			add_roce_address(address);
+		else
+			add_address("eth0", address);
 	}
+	assert_int_equal(look(1), 0);
+	assert_int_equal(survey->inventory.subnet_count, 1100);
+	assert_int_equal(survey->inventory.address_count, 256);
+	assert_int_equal(survey->high_gids, 300 - 256);
+	for (int device = 0; device < 2; device++)
+		assert_int_equal(survey_device(survey, &context, "mlx5_1", 200), 0);
+	assert_int_equal(survey->inventory.port_count, 401);
 }
 
 static void test_dying_device_has_no_rails_but_our_own_shortage_is_an_error(void **state UNUSED)
 {
 	add_roce_address(ip("192.0.2.1"));
 	adapter.error = -EIO;
-	assert_true(look(1) == 0 && rails->count == 0);
+	assert_true(look(1) == 0 && survey->inventory.address_count == 0);
 	adapter.error = -EMFILE;
 	assert_int_equal(look(1), -EMFILE);
 }
@@ -265,7 +276,7 @@ int main(void)
 		TEST(test_stamp_changes_with_the_gid_index_or_the_device),
 		TEST(test_ipoib_interface_finds_its_port_by_guid),
 		TEST(test_iwarp_port_is_listed_and_has_no_rail),
-		TEST(test_large_gid_table_is_read_and_too_many_rails_are_noted),
+		TEST(test_every_address_and_port_is_listed_but_not_a_gid_that_no_qp_can_name),
 		TEST(test_dying_device_has_no_rails_but_our_own_shortage_is_an_error),
 	};
 

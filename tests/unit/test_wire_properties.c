@@ -115,10 +115,16 @@ static void check_round_trip(const struct format *format, const uint8_t *wire, i
 				 wire[i], again[i]);
 }
 
+/* A message that is cut within an optional last field is the message without that field. */
 static void check_every_cut(const struct format *format, const uint8_t *wire, int size)
 {
+	int required = size;
+
+	assert_int_equal(format->decode(wire, size), size);
+	if (format == &broker_format && broker_message.device_id)
+		required -= sizeof(broker_message.device_id);
 	for (int cut = 0; cut < size; cut++)
-		if (decode_exactly(format, wire, cut) != -EBADMSG)
+		if (decode_exactly(format, wire, cut) != (cut < required ? -EBADMSG : required))
 			fail_msg("type %u: %d of its %d bytes were accepted", wire[0], cut, size);
 	assert_int_equal(format->decode(wire, size), size);
 	for (int cut = 0; cut < size; cut++) {

@@ -33,12 +33,14 @@ static bool passes(unsigned int rail)
 
 static void give_rails(struct node *node)
 {
-	static struct inventory inventory;
+	struct inventory inventory = {
+		node->ports,	     node->addresses,	     node->subnets,
+		.port_count = RAILS, .address_count = RAILS, .subnet_count = RAILS
+	};
 
-	inventory.port_count = inventory.subnet_count = inventory.rails.count = RAILS;
 	for (unsigned int i = 0; i < RAILS; i++) {
 		struct address address = fabric_address(node, i);
-		struct rail *rail = &inventory.rails.rail[i];
+		struct rail *rail = &inventory.addresses[i].rail;
 
 		*rail = (struct rail){ .port = 1,
 				       .address = address,

@@ -16,6 +16,9 @@ struct node {
 	struct core *core;
 	struct client *client;
 	struct timer wake; /* for the core's earliest timer */
+	struct port ports[RAILS];
+	struct host_address addresses[RAILS];
+	struct subnet subnets[RAILS];
 };
 
 /* What the hub has done. An event is one call into its core. */

@@ -31,6 +31,7 @@ executable('lab-checker-blind', 'soak.c', 'say.c', blind_settle_source,
   link_with: checker, dependencies: [common_dep, threads])
 if get_option('b_sanitize') == 'none'
   executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', '../../../lib/util/system.c',
+    '../../../lib/verbs/device_id.c',
     common_sources, library_sources, settle_source, agent_source,
     c_args: '-fsanitize=thread', link_args: '-fsanitize=thread',
     include_directories: top, dependencies: [ibverbs, threads])
