@@ -97,7 +97,6 @@ static void go_up(struct connection *conn)
 	conn->generation = hs->plan.generation;
 	conn->qpn = hs->local.qpn;
 	conn->sq_psn = hs->setup.sq_psn;
-	conn->route = handshake_take_route(hs);
 	connection_end_attempt(conn);
 	connection_save(conn); /* the next daemon must know which address and device are in use */
 	connection_commit(conn);

@@ -130,8 +130,6 @@ void connection_leave_backlog(struct connection *conn)
 static void stop_everything(struct connection *conn)
 {
 	connection_end_attempt(conn);
-	io_route_free(conn->route);
-	conn->route = NULL;
 	free(conn->offer);
 	conn->offer = NULL;
 	search_leave(&conn->seeker);

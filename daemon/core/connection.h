@@ -86,7 +86,6 @@ struct connection {
 
 	struct handshake *handshake;
 	struct link_message *offer; /* an early one, while the connection is pending */
-	struct route *route;
 	uint32_t attempt, dead, generation;
 	uint32_t qpn, sq_psn;
 	enum approach approach;

@@ -23,8 +23,6 @@ static void go_down(struct connection *conn, struct fault fault)
 	if (now - conn->changed >= GENERATION_STEADY || fault_is_planned(&fault))
 		conn->failures = 0;
 	connection_end_pause(conn);
-	io_route_free(conn->route);
-	conn->route = NULL;
 	conn->phase = PHASE_DOWN;
 	conn->changed = now;
 	conn->stalled = false;

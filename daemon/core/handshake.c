@@ -116,12 +116,10 @@ struct handshake *handshake_new(struct core *core, const struct handshake_plan *
 	return hs;
 }
 
-struct route *handshake_take_route(struct handshake *hs)
+static void drop_route(struct handshake *hs)
 {
-	struct route *route = hs->route;
-
+	io_route_free(hs->route);
 	hs->route = NULL;
-	return route;
 }
 
 void handshake_free(struct handshake *hs)
@@ -208,7 +206,7 @@ static void probe(struct handshake *hs)
 	 * The QPs no longer need the CM id. Destroying it sends a disconnect, which the peer
 	 * ignores. Later the link could be down, and that send would break Soft-RoCE's CM.
 	 */
-	io_route_free(handshake_take_route(hs));
+	drop_route(hs);
 	if (error) {
 		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
 		return;
@@ -272,7 +270,7 @@ static void on_resolved(struct handshake *hs)
 	if (is_direct(hs)) {
 		int error = io_route_vector(hs->route, &hs->setup.vector, &hs->gid);
 
-		io_route_free(handshake_take_route(hs));
+		drop_route(hs);
 		if (error) {
 			handshake_fail(hs, FAULT_CODE(REASON_NO_ROUTE, -error));
 			return;

@@ -91,8 +91,6 @@ void handshake_answer(struct handshake *handshake, const struct link_message *of
 void handshake_receive(struct handshake *handshake, struct link *link,
 		       const struct link_message *message);
 struct fault handshake_obstacle(const struct handshake *handshake);
-/* The CM id of a finished handshake, if it used one, to hold for as long as its QP is in use. */
-struct route *handshake_take_route(struct handshake *handshake);
 
 /* Whether the setup is whole before the QP exists, so that the owner may activate it unasked. */
 bool handshake_knows_setup(const struct handshake *handshake);

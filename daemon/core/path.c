@@ -26,9 +26,7 @@ void path_notice(struct path *path, int type, struct fault fault)
 void path_drop_probe(struct path *path)
 {
 	io_probe_free(path->probe);
-	io_route_free(path->route);
 	path->probe = NULL;
-	path->route = NULL;
 	path->beats_missed = path->beats_posted = path->beats_in_time = 0;
 	path->echo.measuring = path->echo.awaiting_peer = false;
 	timer_stop(&path->heartbeat);

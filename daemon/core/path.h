@@ -56,7 +56,6 @@ struct path {
 
 	/* What works. */
 	struct probe *probe;
-	struct route *route;
 	struct vector vector;
 	bool peer_wants_cm;
 	uint32_t live_attempt;

@@ -127,7 +127,6 @@ static void succeed(struct path *path)
 	path_drop_old_probe(path);
 	path->probe = path->candidate;
 	path->candidate = NULL;
-	path->route = handshake_take_route(hs);
 	path->live_attempt = path->attempt;
 	path->vector = hs->setup.vector;
 	path->peer_wants_cm = false;
