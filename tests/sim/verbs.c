@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "lib/domain.h"
 #include "lib/verbs/device_id.h"
@@ -261,11 +262,15 @@ void *model_memory(struct ibv_pd *pd, uint32_t key, uint64_t address, size_t len
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
+	static int never_readable = -1;
 	struct ibv_comp_channel *channel = try_new(sizeof(*channel));
 
 	if (!channel)
 		return NULL;
 
+	if (never_readable < 0)
+		never_readable = eventfd(0, EFD_CLOEXEC);
+	channel->fd = never_readable;
 	channel->context = context;
 	model_context(context)->users++;
 	return channel;
