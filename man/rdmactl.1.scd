@@ -68,7 +68,7 @@ Copy standard input at the dialling end to standard output at the end with
 every byte was written, and the two ends' XXH3-128 hashes of the bytes agree.
 The listener writes as it receives, so discard its output after a failure. If
 the other end is too old to hash, it says on standard error that the copy was
-not checked; with *--json*, the summary's *checked* is false instead.
+not checked; in a JSON summary, *checked* is false instead.
 
 ## doctor [HOST] | --save FILE | --compare FILE FILE
 
