@@ -30,7 +30,7 @@ struct ledger {
 	int slots; /* in the file, the header's included */
 	int *free_slots;
 	size_t free_count, free_size;
-	bool incomplete, write_failed;
+	bool incomplete, write_failed, restored;
 };
 
 static const uint8_t blank[RECORD_SIZE];
@@ -54,7 +54,8 @@ static void mark_incomplete(struct ledger *ledger, bool incomplete)
 
 static void update_mark(struct ledger *ledger, const struct core *core)
 {
-	mark_incomplete(ledger, ledger->write_failed || core->unrecorded_count);
+	if (ledger->restored)
+		mark_incomplete(ledger, ledger->write_failed || core->unrecorded_count);
 }
 
 static bool read_slot(struct ledger *ledger, int slot, void *bytes)
@@ -110,7 +111,6 @@ static void await_open_libraries(struct ledger *ledger, struct core *core)
 	if (core->unrecorded_count)
 		log_line("%s is new or incomplete; waiting for %u open libraries to register again",
 			 ledger->path, core->unrecorded_count);
-	update_mark(ledger, core);
 }
 
 void ledger_restore(struct daemon *daemon)
@@ -140,6 +140,8 @@ void ledger_restore(struct daemon *daemon)
 			 unread, ledger->path);
 	if (unread || ledger->incomplete)
 		await_open_libraries(ledger, daemon->core);
+	ledger->restored = true;
+	update_mark(ledger, daemon->core);
 }
 
 static int check_header(struct ledger *ledger, const struct id *boot)

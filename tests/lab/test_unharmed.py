@@ -69,7 +69,8 @@ def test_paused_application_keeps_its_connection_without_the_state_file(lab, dae
     client, server = start_traffic(lab.a, lab.b)
     server.process.signal(signal.SIGSTOP)
     lose_state_file(daemons.b)
-    # The file that the second start finds is whole, and still lacks the connection.
+    # The file that the second start finds has a record, and still lacks the connection.
+    daemons.b.ask("drain", "rxe1")
     daemons.b.kill()
     daemons.b.start()
     time.sleep(3.5)  # The length of the pause. The peer asks after its connection every 2 s.
