@@ -93,8 +93,7 @@ static void match_port(struct survey *survey, const struct port *port,
 				best = &gids[i];
 		if (!best)
 			continue;
-		/* An address vector has 8 bits for the index. A larger one would name another GID.
-		 */
+		/* An address vector has only 8 bits for the index. */
 		if (best->gid_index > UINT8_MAX) {
 			survey->high_gids += !excluded;
 			continue;

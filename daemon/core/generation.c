@@ -95,8 +95,7 @@ void connection_check_rail(struct connection *conn)
 	if (conn->phase != PHASE_READY)
 		return;
 	fault = connection_rail_fault(conn);
-	/* A QP can outlast these two, so a managed one is left for moves.c to end when it is safe.
-	 */
+	/* A QP can outlast these two, so moves.c ends a managed one when that is safe. */
 	if (conn->terms.mode == MODE_MANAGED &&
 	    (fault.reason == REASON_LINK_DOWN || fault.reason == REASON_MTU_REDUCED))
 		return;

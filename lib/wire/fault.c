@@ -176,8 +176,7 @@ static const char *const status_names[] = {
 
 #define CM_REJECT_STALE 10
 
-/* A packet that arrives twice under different PSNs gives these too, with no mistake in a request.
- */
+/* A packet that arrives twice under different PSNs gives these too, to a sound request. */
 static bool sender_device_can_cause(unsigned int status)
 {
 	return status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
