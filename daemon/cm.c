@@ -188,6 +188,7 @@ int cm_read_setup(struct rdma_cm_id *id, struct qp_setup *setup)
 		.is_global = ah->is_global,
 	};
 	memcpy(setup->vector.dgid.bytes, ah->grh.dgid.raw, sizeof(setup->vector.dgid.bytes));
+	setup->cm_ack_timeout = rts.timeout;
 	setup->rq_psn = rtr.rq_psn & PSN_MASK;
 	setup->sq_psn = rts.sq_psn & PSN_MASK;
 	setup->mtu = MTU_MIN << (MIN(MAX(rtr.path_mtu, IBV_MTU_256), IBV_MTU_4096) - 1);

@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "lib/verbs/qp.h"
+
+#define SOFT_ROCE_GIDS 1024
 
 struct held_id {
 	struct list node;
@@ -30,38 +33,49 @@ static bool port_is_down(const struct rdma_cm_id *id)
 	return !ibv_query_port(id->verbs, id->port_num, &attr) && attr.state != IBV_PORT_ACTIVE;
 }
 
+/* The interface of the id's source GID. 0 if that GID has been removed; -1 if it cannot be told. */
+static int source_interface(struct rdma_cm_id *id)
+{
+	struct ibv_gid_entry gids[SOFT_ROCE_GIDS];
+	ssize_t count = ibv_query_gid_table(id->verbs, gids, SOFT_ROCE_GIDS, 0);
+	struct address local;
+
+	if (count < 0 || !address_from_socket(&local, rdma_get_local_addr(id)))
+		return -1;
+	for (ssize_t i = 0; i < count; i++)
+		if (!memcmp(gids[i].gid.raw, local.bytes, sizeof(local.bytes)))
+			return gids[i].ndev_ifindex;
+	return 0;
+}
+
 /*
  * Once the id's GID has been removed, the kernel fails to make an address handle that has a flow
- * label, and so gives rxe nothing to send. The CM tells the GID index only from the arrival of a
- * request or a reply until a disconnect.
+ * label, and so gives rxe nothing to send. Such an id must not be held either: the kernel would
+ * repeat its unanswered request with the handle that it made earlier.
  */
 static bool kernel_refuses_to_send(struct rdma_cm_id *id)
 {
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR };
-	struct ibv_gid_entry gid;
-	int mask;
-
-	return !rdma_init_qp_attr(id, &attr, &mask) && attr.ah_attr.grh.flow_label &&
-	       ibv_query_gid_ex(id->verbs, id->port_num, attr.ah_attr.grh.sgid_index, &gid, 0) ==
-		       ENODATA;
+	return id->route.num_paths && id->route.path_rec->flow_label && !source_interface(id);
 }
 
-/* Connecting a UDP socket looks the route up as rxe does, and sends nothing. */
+/* Connecting a UDP socket on the GID's interface looks the route up as rxe does, and sends nothing.
+ */
 static bool lacks_route(struct rdma_cm_id *id)
 {
+	int interface = source_interface(id), fd;
 	struct sockaddr_storage source;
 	struct address local;
 	socklen_t length;
 	bool lacks;
-	int fd;
 
-	if (!address_from_socket(&local, rdma_get_local_addr(id)) || address_is_link_local(&local))
-		return false;
+	if (interface <= 0 || !address_from_socket(&local, rdma_get_local_addr(id)))
+		return !interface;
 	length = address_to_socket(&local, 0, &source);
 	fd = socket(source.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return false;
-	lacks = (bind(fd, (struct sockaddr *)&source, length) ||
+	lacks = !setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &interface, sizeof(interface)) &&
+		(bind(fd, (struct sockaddr *)&source, length) ||
 		 connect(fd, rdma_get_peer_addr(id), length)) &&
 		(errno == EADDRNOTAVAIL || errno == ENETUNREACH || errno == EHOSTUNREACH);
 	close(fd);

@@ -25,6 +25,7 @@
 #define RELEASE_INTERVAL (50 * MSEC)
 /* The netlink group of the kernel's own uevents, which are the only sign of a rename. */
 #define KERNEL_UEVENTS 1
+#define UEVENT_SIZE 4096
 
 struct devices {
 	struct daemon *daemon;
@@ -68,6 +69,20 @@ static void on_netlink(evutil_socket_t fd, short what UNUSED, void *devices)
 	while (recv(fd, NULL, 0, MSG_TRUNC) > 0)
 		continue;
 	scan_soon(devices);
+}
+
+/* A uevent is a list of strings. Those of disks and other devices call for no scan. */
+static void on_uevent(evutil_socket_t fd, short what UNUSED, void *devices)
+{
+	static const char wanted[] = "SUBSYSTEM=infiniband";
+	char text[UEVENT_SIZE];
+	ssize_t size;
+
+	while ((size = recv(fd, text, sizeof(text), 0)) > 0)
+		if (memmem(text, size, wanted, strlen(wanted)))
+			scan_soon(devices);
+	if (errno == ENOBUFS) /* some were lost */
+		scan_soon(devices);
 }
 
 static void on_async_event(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
@@ -308,7 +323,7 @@ static void on_scan(void *owner)
 
 /* NULL on failure, and then only the timer notices such changes. */
 static struct event *watch_netlink(struct devices *devices, int protocol, uint32_t groups,
-				   const char *what)
+				   event_callback_fn callback, const char *what)
 {
 	struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = groups };
 	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
@@ -317,7 +332,7 @@ static struct event *watch_netlink(struct devices *devices, int protocol, uint32
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)))
 		log_error(-errno, "%s are checked only once a second: netlink", what);
 	else
-		event = daemon_watch(devices->daemon, fd, on_netlink, devices);
+		event = daemon_watch(devices->daemon, fd, callback, devices);
 	if (!event && fd >= 0)
 		close(fd);
 	return event;
@@ -344,9 +359,9 @@ int devices_start(struct daemon *daemon)
 	timer_init(&devices->scan, &daemon->core->timers, on_scan, devices);
 	devices->link_changes = watch_netlink(devices, NETLINK_ROUTE,
 					      RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
-					      "links and addresses");
-	devices->uevents =
-		watch_netlink(devices, NETLINK_KOBJECT_UEVENT, KERNEL_UEVENTS, "device names");
+					      on_netlink, "links and addresses");
+	devices->uevents = watch_netlink(devices, NETLINK_KOBJECT_UEVENT, KERNEL_UEVENTS, on_uevent,
+					 "device names");
 	on_scan(devices);
 	return devices->survey_error;
 }

@@ -78,7 +78,10 @@ static void check_rails_in_use(struct reload *reload)
 	list_each(conn, &reload->daemon->core->connections, struct connection, node) {
 		const struct rail *rail = rail_needed_by(conn);
 
-		if (!rail || survey_uses_port(&reload->fresh, rail->device, rail->port))
+		/* A port that is left out already keeps its connections, and this changes nothing.
+		 */
+		if (!rail || survey_uses_port(&reload->fresh, rail->device, rail->port) ||
+		    !survey_uses_port(reload->daemon->config, rail->device, rail->port))
 			continue;
 		mistakes_add(&reload->mistakes,
 			     "[devices] would leave out %s:%u, which carries connections; "

@@ -76,16 +76,16 @@ static void match_port(struct survey *survey, const struct port *port,
 {
 	bool excluded = !survey_uses_port(survey->config, port->device, port->number);
 
-	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next) {
+	for (unsigned int n = 0; n < survey->inventory.subnet_count; n++) {
+		const struct sockaddr_ll *hardware = survey->owners[n].hardware;
+		const struct ifaddrs *entry = survey->owners[n].entry;
+		struct subnet subnet = survey->inventory.subnets[n];
 		const struct ibv_gid_entry *best = NULL;
-		const struct sockaddr_ll *hardware;
-		struct subnet subnet;
 		struct rail rail;
 
 		/* Link-local addresses do not route, and mean nothing without their interface. */
-		if (!ip_of(entry, &subnet) || address_is_link_local(&subnet.address))
+		if (address_is_link_local(&subnet.address))
 			continue;
-		hardware = hardware_of(survey, entry->ifa_name);
 		for (size_t i = 0; hardware && i < gid_count; i++)
 			if (gids[i].port_num == port->number &&
 			    gid_serves(&gids[i], hardware, &subnet.address) &&
@@ -212,11 +212,14 @@ int survey_begin(const struct config *config, struct survey **out)
 	inventory = &survey->inventory;
 	inventory->subnets = calloc(most, sizeof(*inventory->subnets));
 	inventory->addresses = calloc(most, sizeof(*inventory->addresses));
-	if (!inventory->subnets || !inventory->addresses)
+	survey->owners = calloc(most, sizeof(*survey->owners));
+	if (!inventory->subnets || !inventory->addresses || !survey->owners)
 		return -ENOMEM;
 	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next)
-		inventory->subnet_count +=
-			ip_of(entry, &inventory->subnets[inventory->subnet_count]);
+		if (ip_of(entry, &inventory->subnets[inventory->subnet_count]))
+			survey->owners[inventory->subnet_count++] =
+				(struct address_owner){ entry,
+							hardware_of(survey, entry->ifa_name) };
 	return 0;
 }
 
@@ -226,6 +229,7 @@ void survey_free(struct survey *survey)
 		return;
 	if (survey->interfaces)
 		freeifaddrs(survey->interfaces);
+	free(survey->owners);
 	free(survey->inventory.ports);
 	free(survey->inventory.addresses);
 	free(survey->inventory.subnets);

@@ -7,11 +7,18 @@
 #include "daemon/config/config.h"
 #include "daemon/core/core.h"
 
+/* The interface that has an address. `hardware` is NULL if the kernel does not describe it. */
+struct address_owner {
+	const struct ifaddrs *entry;
+	const struct sockaddr_ll *hardware;
+};
+
 struct survey {
 	const struct config *config;
 	struct inventory inventory;
 	unsigned int high_gids; /* addresses left out because a QP cannot name their GID index */
 	struct ifaddrs *interfaces;
+	struct address_owner *owners; /* for each of the inventory's subnets */
 };
 
 /* Whatever it stores is to be freed, even on failure. */

@@ -60,7 +60,7 @@ static void describe_open(struct rdmac_conn *conn)
 	TEXT_COPY(message.host, conn->host);
 	message.terms.timeout_ms = timeout_for_daemon(conn);
 	message.terms.persistent = conn->redialling;
-	if (conn->options.device[0])
+	if (conn->options.device[0] && !conn->binding.mtu) /* else the binding names the device */
 		message.device_id = device_id_by_name(conn->client, conn->options.device);
 	if (conn->current) {
 		message.qpn = conn->current->info.qpn;

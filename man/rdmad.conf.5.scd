@@ -69,11 +69,11 @@ that is left out by a rename or a restart keeps its established connections.
 	As _timeout_ in *ibv_modify_qp*(3), for connections that do not set their
 	own. The default is 15.
 
-*managed_ack_timeout* = 1 to 31
+*managed_ack_timeout* = 0 to 31
 	The same for managed connections. The default is *ack_timeout* if that is
-	set, and otherwise 17, which gives 3.8 s as the RDMA CM does on RoCE. A
-	lower value repeats a lost packet sooner, but a shorter outage then loses
-	the result of an atomic.
+	set, and otherwise 0, which means the value that the RDMA CM gives on that
+	path, usually 17 to 19. A lower value repeats a lost packet sooner, but a
+	shorter outage then loses the result of an atomic.
 
 *retry_count* = 0 to 6
 	Likewise for _retry_cnt_. The default is 6. A request fails after

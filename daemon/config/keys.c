@@ -22,7 +22,7 @@ const struct key keys[] = {
 	{ "connections", "traffic_class", VALUE_NUMBER, RANGE(settings.traffic_class, 0, 255) },
 	/* 0 would mean no timeout at all, and some devices take 7 retries as "for ever". */
 	{ "connections", "ack_timeout", VALUE_NUMBER, RANGE(settings.ack_timeout, 1, 31) },
-	{ "connections", "managed_ack_timeout", VALUE_NUMBER, RANGE(settings.managed_ack_timeout, 1, 31) },
+	{ "connections", "managed_ack_timeout", VALUE_NUMBER, RANGE(settings.managed_ack_timeout, 0, 31) },
 	{ "connections", "retry_count", VALUE_NUMBER, RANGE(settings.retry_count, 0, 6) },
 	{ "connections", "force_fallback", VALUE_SWITCH, PLAIN(settings.force_fallback) },
 

@@ -122,14 +122,25 @@ static uint8_t term(uint8_t wished, uint8_t otherwise)
 	return wished == TERM_DEFAULT ? otherwise : wished;
 }
 
+/* A managed QP that gave up sooner than one of the CM's could lose a result that that one keeps. */
+static uint8_t default_ack_timeout(const struct connection *conn)
+{
+	const struct settings *settings = &conn->core->settings;
+
+	if (conn->terms.mode != MODE_MANAGED)
+		return settings->ack_timeout;
+	if (settings->managed_ack_timeout)
+		return settings->managed_ack_timeout;
+	return conn->path && conn->path->cm_ack_timeout ? conn->path->cm_ack_timeout
+							: ASSUMED_CM_ACK_TIMEOUT;
+}
+
 struct qp_setup connection_retry_terms(const struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
-	uint8_t ack_timeout = conn->terms.mode == MODE_MANAGED ? settings->managed_ack_timeout
-							       : settings->ack_timeout;
 
 	return (struct qp_setup){
-		.ack_timeout = term(conn->terms.ack_timeout, ack_timeout),
+		.ack_timeout = term(conn->terms.ack_timeout, default_ack_timeout(conn)),
 		.retry_count = term(conn->terms.retry_count, settings->retry_count),
 		.rnr_retry = term(conn->terms.rnr_retry, DEFAULT_RNR_RETRY),
 		.rnr_timer = term(conn->terms.rnr_timer, DEFAULT_RNR_TIMER),

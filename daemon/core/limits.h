@@ -113,6 +113,8 @@
 
 /* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.47 s. */
 #define PATH_ACK_TIMEOUT 14
+/* The CM's for Soft-RoCE on Linux 6.12, for a path that has never connected through the CM. */
+#define ASSUMED_CM_ACK_TIMEOUT 17
 #define DEFAULT_RETRY_COUNT 6
 #define DEFAULT_RNR_RETRY 7  /* for ever: a slow receiver is not a fault */
 #define DEFAULT_RNR_TIMER 14 /* 1.28 ms */

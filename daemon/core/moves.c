@@ -249,12 +249,16 @@ static void press_reconnect(struct connection *conn)
 		cut(conn);
 }
 
-/* How long its QP repeats a request that has no answer: each try is 4.096 us x 2^timeout. */
-static usec_t retry_time(const struct connection *conn)
+/*
+ * How long a QP is left on a link that is down. Each try of a request takes 4.096 us x 2^timeout,
+ * and a device may take four times that. The application's own limit comes first.
+ */
+static usec_t link_down_limit(const struct connection *conn)
 {
 	struct qp_setup retries = connection_retry_terms(conn);
+	usec_t limit = 4 * (retries.retry_count + 1) * ((usec_t)4096 << retries.ack_timeout) / 1000;
 
-	return (retries.retry_count + 1) * ((usec_t)4096 << retries.ack_timeout) / 1000;
+	return conn->terms.give_up_ms ? MIN(limit, conn->terms.give_up_ms * MSEC) : limit;
 }
 
 void connection_on_move_timer(void *owner)
@@ -265,7 +269,7 @@ void connection_on_move_timer(void *owner)
 
 	/* By now every request that was open when our link went down has run out of retries. */
 	if (urgent.reason == REASON_LINK_DOWN && !urgent.remote &&
-	    system_now() - move->urgent_since >= retry_time(conn)) {
+	    system_now() - move->urgent_since >= link_down_limit(conn)) {
 		cut(conn);
 	} else if (move->requested) {
 		press_reconnect(conn);

@@ -61,6 +61,7 @@ struct path {
 	uint32_t live_attempt;
 	uint16_t mtu, full_mtu;
 	uint8_t method;
+	uint8_t cm_ack_timeout; /* from its latest handshake through the CM, or 0 */
 
 	/* After a TCP link is lost, the probe QP stays to acknowledge the peer's heartbeats. */
 	struct probe *old_probe;

@@ -129,6 +129,8 @@ static void succeed(struct path *path)
 	path->candidate = NULL;
 	path->live_attempt = path->attempt;
 	path->vector = hs->setup.vector;
+	if (hs->setup.cm_ack_timeout)
+		path->cm_ack_timeout = hs->setup.cm_ack_timeout;
 	path->peer_wants_cm = false;
 	path->mtu = hs->plan.mtu;
 	path->method = hs->plan.method;

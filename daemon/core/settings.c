@@ -14,8 +14,6 @@ struct settings settings_default(void)
 		.hold_down_max = 300 * SECOND,
 		/* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.94 s. */
 		.ack_timeout = 15,
-		/* As the CM's on RoCE. A QP that gave up sooner could lose an atomic's result. */
-		.managed_ack_timeout = 17,
 		.retry_count = 6,
 		.per_user = { .clients = 2048,
 			      .connections = 131072,

@@ -38,7 +38,8 @@ struct settings {
 	usec_t hold_down_first, hold_down_max;
 
 	/* For connections that do not set their own. retry_count is at most 6. */
-	uint8_t ack_timeout, managed_ack_timeout, retry_count, traffic_class;
+	uint8_t ack_timeout, retry_count, traffic_class;
+	uint8_t managed_ack_timeout; /* 0: the CM's own */
 
 	/* Devices, the best first. Others come after them. */
 	char preferred[PREFERRED_MAX][DEVICE_NAME_SIZE];

@@ -96,6 +96,7 @@ struct qp_setup {
 	uint32_t sq_psn, rq_psn;
 	uint16_t mtu;
 	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer;
+	uint8_t cm_ack_timeout; /* not sent: what the CM would give the QP; 0 without the CM */
 };
 
 /* Where a connection runs. The library keeps it, to hand to the next daemon after a restart. */

@@ -60,6 +60,28 @@ def test_plain_connection_is_disconnected_only_when_its_link_is_back(lab):
     assert held == 1
 
 
+def ids_in_use(host):
+    return [line for line in host.run("rdma resource show cm_id").out.splitlines()
+            if f":{PORT}" in line and "LISTEN" not in line]
+
+
+def test_unanswered_request_is_cancelled_when_its_address_goes(lab):
+    """If its id were held, the kernel would repeat the request from a GID that is gone."""
+    daemon, shell = Daemon(lab.a), Shell(lab.a)
+    drop = lab.b.drop_rdma()
+    shell.do("set", PLAIN, 1)
+    shell.do("connect_start", lab.b.ip, PORT)
+    wait_until(drop.packets, 5, "the request to be sent")
+    assert ids_in_use(lab.a)
+    lab.a.remove_address("eth0", f"{lab.a.ip}/24")
+    assert shell.event("closed")
+    assert not ids_in_use(lab.a)
+    drop.end()
+    added = lab.a.add_address("eth0", f"{lab.a.ip}/24")
+    daemon.events.expect("rail.up", since=added, local_address=lab.a.ip)
+    assert_cm_works(lab)
+
+
 def test_plain_connection_that_loses_its_address_spares_the_cm(lab):
     daemon, shell = accept_plain(lab)
     lab.b.remove_address("eth0", f"{lab.b.ip}/24")
@@ -67,6 +89,4 @@ def test_plain_connection_that_loses_its_address_spares_the_cm(lab):
     added = lab.b.add_address("eth0", f"{lab.b.ip}/24")
     daemon.events.expect("rail.up", since=added, local_address=lab.b.ip)
     assert_cm_works(lab)
-    wait_until(lambda: f":{PORT}" not in "".join(
-        line for line in lab.b.run("rdma resource show cm_id").out.splitlines()
-        if "LISTEN" not in line), 5, "the id to be destroyed")
+    wait_until(lambda: not ids_in_use(lab.b), 5, "the id to be destroyed")

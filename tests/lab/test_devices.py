@@ -93,6 +93,7 @@ def test_plain_connection_and_drain_follow_a_rename(lab):
     assert ports(daemon)["storage0"]["excluded"]
     shown = daemon.connection()
     assert (shown["state"], shown["device"], shown["generation"]) == ("ready", "storage0", 1)
+    lab.a.run(["rdmactl", "reload"])  # The port was left out before, so this is no refusal.
     shell.do("abort")
     wait_until(lambda: lab.a.ip not in rails(daemon), 5, "the excluded device to lose its rail")
 

@@ -8,20 +8,13 @@ from collections import Counter
 import pytest
 
 from harness import now, wait_until
-from support import start_daemons
 from support.checker import Checkers, drop_responses
+from support.daemon import start_impatient_daemons
 
 RECOVERIES = int(os.environ.get("SOAK_RECOVERIES", 100))
 SEED = int(os.environ.get("SOAK_SEED", 1))
 CONNECTIONS = 6 if RECOVERIES <= 100 else 16
 INTERFACES = {"rxe0": "eth0", "rxe1": "eth1"}
-
-
-def start_impatient_daemons(lab, *arguments):
-    """QPs fail after 0.94 s and not 3.8 s, so the same time holds more recoveries."""
-    for host in lab.hosts:
-        host.write("/tmp/soak.conf", "[connections]\nmanaged_ack_timeout = 15\n")
-    return start_daemons(lab, "--config", "/tmp/soak.conf", *arguments)
 
 
 class Storm:
@@ -165,7 +158,8 @@ def test_soak_under_reordering(lab, figure):
     figure(f"{checkers.recoveries()} recoveries; {messages} messages")
 
 
-def test_checker_reports_the_duplicates_of_a_blind_replay(lab, daemons):
+def test_checker_reports_the_duplicates_of_a_blind_replay(lab):
+    start_impatient_daemons(lab)
     checkers = Checkers(lab, CONNECTIONS, program="lab-checker-blind")
     drop = drop_responses(lab.a, "eth0")
     checkers.server.expect("mistake", text=lambda text: text.startswith("duplicate"))

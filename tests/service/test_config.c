@@ -74,10 +74,10 @@ static void test_managed_ack_timeout_follows_a_set_ack_timeout(void **state UNUS
 		const char *text;
 		uint8_t raw, managed;
 	} cases[] = {
-		{ "", 15, 17 },
+		{ "", 15, 0 },
 		{ "[connections]\nack_timeout = 12\n", 12, 12 },
 		{ "[connections]\nmanaged_ack_timeout = 19\n", 15, 19 },
-		{ "[connections]\nmanaged_ack_timeout = 17\nack_timeout = 12\n", 12, 17 },
+		{ "[connections]\nmanaged_ack_timeout = 0\nack_timeout = 12\n", 12, 0 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

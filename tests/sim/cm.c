@@ -127,6 +127,7 @@ int io_cm_setup(struct route *route, struct qp_setup *setup)
 
 	io_route_vector(route, &setup->vector, &gid);
 	setup->vector.dgid = route->remote->address;
+	setup->cm_ack_timeout = world.cm_ack_timeout;
 	setup->sq_psn = route->sq_psn;
 	setup->rq_psn = route->rq_psn;
 	return 0;

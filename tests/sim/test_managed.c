@@ -114,7 +114,6 @@ static void disturb(void)
 		enum reason reason = couple->sides[0].last_fault.reason;
 
 		tales[TALE_MOVED] += is_open(couple) && couple_is_ready(couple) && !is_home(couple);
-		tales[TALE_MOVED_BACK] += reason == REASON_MOVED_BACK;
 		tales[TALE_DRAINED] += reason == REASON_DRAINED;
 	}
 }
@@ -219,6 +218,7 @@ static void note_ending(const struct side *side)
 	const char *ending = side->ending ? side->ending : "";
 
 	tales[TALE_RECOVERED] += side->recoveries;
+	tales[TALE_MOVED_BACK] += side->last_fault.reason == REASON_MOVED_BACK;
 	tales[TALE_RESULT_LOST] += checker_tally(side->checker)->results_lost;
 	tales[TALE_IN_DOUBT] += !strcmp(ending, "in_doubt");
 	tales[TALE_PEER_GONE] += !strcmp(ending, "exited");

@@ -289,6 +289,28 @@ static void open_atomic_outlasts_lost_acknowledgements(void)
 	CHECK(theirs->memory[0] == 1);
 }
 
+static void open_atomic_outlasts_as_much_as_the_cm_allows(void)
+{
+	world.cm_ack_timeout = 19; /* as on Linux 6.1 */
+	leave_unanswered(IBV_WR_ATOMIC_FETCH_AND_ADD);
+	world.hosts[0].nics[0].drops_rdma = true;
+	world_run(12 * SECOND);
+	faults_heal();
+	world_run(3 * SECOND);
+	EXPECT(ours, OK);
+}
+
+static void dead_link_does_not_outlast_the_give_up_limit_by_much(void)
+{
+	MUST(rdmac_options_set(ours->options, RDMAC_OPT_GIVE_UP_MS, 1000));
+	dial_and_idle();
+	for (int i = 0; i <= NICS; i++)
+		world.hosts[0].nics[i].up = false;
+	host_changed(world.hosts);
+	world_run(3 * SECOND);
+	CHECK(ended(ours, -ETIMEDOUT));
+}
+
 static void write_that_would_be_in_doubt_outlasts_lost_acknowledgements(void)
 {
 	set_both(RDMAC_OPT_GUARANTEE, RDMAC_GUARANTEE_MESSAGES);
@@ -314,7 +336,9 @@ static void dead_link_ends_the_generation_without_the_peer(void)
 	for (int i = 0; i <= NICS; i++)
 		world.hosts[0].nics[i].up = false;
 	host_changed(world.hosts);
-	world_run(5 * SECOND);
+	world_run(14 * SECOND);
+	CHECK(ours->conn->state == RDMAC_READY && ours->conn->stalled);
+	world_run(2 * SECOND);
 	CHECK(ours->conn->state == RDMAC_RECOVERING &&
 	      ours->conn->last_error.reason == REASON_LINK_DOWN);
 }
@@ -350,6 +374,8 @@ static void run(uint64_t seed)
 		move_that_gets_no_qp_is_undone,
 		nothing_moves_onto_a_drained_device,
 		open_atomic_outlasts_lost_acknowledgements,
+		open_atomic_outlasts_as_much_as_the_cm_allows,
+		dead_link_does_not_outlast_the_give_up_limit_by_much,
 		write_that_would_be_in_doubt_outlasts_lost_acknowledgements,
 		open_atomic_outlasts_a_flap_of_either_link,
 		dead_link_ends_the_generation_without_the_peer,

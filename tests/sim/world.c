@@ -194,6 +194,7 @@ void world_begin(uint64_t seed)
 	world.seed = world.dice = seed;
 	world.verbose = verbose;
 	world.now = SECOND;
+	world.cm_ack_timeout = 17;
 	for (unsigned int i = 0; i < HOSTS; i++) {
 		world.hosts[i].index = i;
 		world.hosts[i].settings = settings_default();

@@ -58,6 +58,7 @@ struct world {
 	struct host *acting; /* whose devices the verbs see */
 	/* Chances, in percent, for each message between daemons and each CM request. */
 	unsigned int lose, repeat, delay, reject;
+	uint8_t cm_ack_timeout; /* what the CM would give a QP */
 	bool psn_near_wrap;
 	bool may_refuse; /* a daemon may turn a library away */
 	/* The allocation that this counts down to fails, and all others for `shortage` after it. */
