@@ -91,6 +91,7 @@ struct rdmac_conn *actor_dial(struct actor *actor, const char *host, uint16_t po
 {
 	struct rdmac_conn *conn;
 
+	world.acting = actor->process.host;
 	MUST(rdmac_connect_start(actor->process.client, host, port, actor->options, &conn));
 	return conn;
 }
