@@ -147,7 +147,7 @@ void connection_path_down(struct connection *conn)
 {
 	if (conn->handshake)
 		connection_fail(conn, conn->attempt, conn->path->fault);
-	else if (conn->path->silent)
+	else if (conn->path->silence.reason)
 		set_stalled(conn, true);
 }
 

@@ -60,7 +60,7 @@ static struct fault urgent_reason(struct connection *conn)
 		return fault;
 	if (path->state == PATH_UP)
 		return FAULT(path->mtu < conn->binding.mtu ? REASON_MTU_REDUCED : REASON_NONE);
-	return path->silent && better_path(conn) ? path->fault : FAULT(REASON_NONE);
+	return path->silence.reason && better_path(conn) ? path->silence : FAULT(REASON_NONE);
 }
 
 static enum reason planned_reason(struct connection *conn)

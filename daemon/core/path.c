@@ -115,7 +115,7 @@ void path_fail(struct path *path, struct fault fault)
 	enum path_state was = path->state;
 	/* A reason that gives the cause, such as the peer's link being down. */
 	bool news = !fault_is_of_path(&fault) && fault.reason != path->fault.reason;
-	bool falls_silent = !path->silent && shows_silence(path, &fault);
+	bool falls_silent = !path->silence.reason && shows_silence(path, &fault);
 
 	fault = path_explain(path, fault);
 	if (path->probe)
@@ -135,7 +135,8 @@ void path_fail(struct path *path, struct fault fault)
 	if (path->dialled)
 		timer_start(&path->step, redial_delay(path));
 	path->failures_in_row++;
-	path->silent |= falls_silent;
+	if (falls_silent)
+		path->silence = fault;
 	if (falls_silent && was == PATH_UP)
 		count_flap(path);
 	pings_review(path->core);

@@ -43,7 +43,8 @@ struct path {
 
 	enum path_state state;
 	struct fault fault; /* the latest failure */
-	bool silent;	    /* RDMA was seen not to pass, which a lost TCP link does not show */
+	/* How RDMA was first seen not to pass, or no reason. A lost TCP link does not show that. */
+	struct fault silence;
 	unsigned int failures, failures_in_row, flaps;
 	usec_t changed, last_used;
 

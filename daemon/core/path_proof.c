@@ -139,7 +139,8 @@ static void succeed(struct path *path)
 	path->state = PATH_UP;
 	path->fault = FAULT(REASON_NONE);
 	path_forget_cause(path, true);
-	path->silent = path->retesting = false;
+	path->silence = FAULT(REASON_NONE);
+	path->retesting = false;
 	path->failures_in_row = 0;
 	if (!was_up) {
 		path->changed = system_now();

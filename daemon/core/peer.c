@@ -220,6 +220,10 @@ void peer_add_link(struct peer *peer, struct link *link, const struct link_messa
 
 		list_each(old, &peer->links, struct link, peer_node)
 			link_close(old, FAULT(REASON_LINK_LOST));
+		/* The old daemon's probe QPs died with it, which explains any silence. */
+		list_each(path, &peer->paths, struct path, node)
+			if (restarted)
+				path->silence = FAULT(REASON_NONE);
 		peer->instance = hello->instance;
 		renames_follow_peer(peer, hello->rails);
 		peer->rails = *hello->rails;

@@ -181,6 +181,17 @@ static void filtered_tcp_harms_nothing(void)
 	expect_undisturbed(10 * SECOND);
 }
 
+static void daemon_that_dies_behind_a_filter_is_no_dead_cable(void)
+{
+	dial_in_either_mode();
+	world.hosts[0].nics[0].drops_tcp = true;
+	daemon_kill(&world.hosts[1]);
+	world_run(SECOND);
+	CHECK(daemons_path()->fault.reason == REASON_PATH_SILENT);
+	daemon_start(&world.hosts[1]);
+	expect_undisturbed(10 * SECOND);
+}
+
 static void dead_cable_is_left_though_tcp_notices_it_first(void)
 {
 	world.hosts[0].settings.heartbeats_missed = 200;
@@ -366,6 +377,7 @@ static void run(uint64_t seed)
 		freed_srq_lets_its_device_go,
 		shut_window_of_a_stopped_daemon_harms_nothing,
 		filtered_tcp_harms_nothing,
+		daemon_that_dies_behind_a_filter_is_no_dead_cable,
 		dead_cable_is_left_though_tcp_notices_it_first,
 		failover_waits_for_the_peers_daemon,
 		drain_waits_for_the_peers_daemon,
