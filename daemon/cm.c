@@ -30,12 +30,12 @@ struct cm {
 struct route {
 	struct cm_guard *guard;
 	struct rdma_cm_id *id;
-	struct handshake *owner;
+	struct handshake *owner; /* NULL once established: the peer may then destroy its id */
 	char device[DEVICE_NAME_SIZE];
 	uint32_t device_id;
 	uint16_t gid_index;
 	uint8_t traffic_class;
-	bool passive, established;
+	bool passive;
 	bool connected; /* a request was sent or received, so destroying the id sends a message */
 };
 
@@ -209,16 +209,17 @@ int io_cm_setup(struct route *route, struct qp_setup *setup)
 	return 0;
 }
 
+/*
+ * An acceptor does nothing, as its QP is in RTS whether or not the RTU comes. It must not call
+ * rdma_notify(): if a disconnect or a destroy follows that closely, the kernel never cancels the
+ * repeats of the reply, and rdma_destroy_id() blocks for a minute until they end.
+ */
 int io_cm_establish(struct route *route)
 {
-	if (!route->passive)
-		return cm_guard_can_send(route->id) ? cm_result(rdma_establish(route->id))
-						    : -ENETDOWN;
-	/* The dialler's RTU may be lost, and this stands in for it. It fails if the RTU has come.
-	 */
-	if (!route->established)
-		rdma_notify(route->id, IBV_EVENT_COMM_EST);
-	return 0;
+	route->owner = NULL;
+	if (route->passive)
+		return 0;
+	return cm_guard_can_send(route->id) ? cm_result(rdma_establish(route->id)) : -ENETDOWN;
 }
 
 static void on_request(struct cm *cm, struct rdma_cm_id *id, bool has_token, uint64_t token)
@@ -284,15 +285,6 @@ static void on_progress(struct route *route, enum rdma_cm_event_type type, int s
 		handshake_fail(route->owner, fault);
 }
 
-static void on_route_event(struct route *route, enum rdma_cm_event_type type, int status)
-{
-	/* A disconnect says only that the peer has destroyed its id. Destroying ours answers it. */
-	if (type == RDMA_CM_EVENT_ESTABLISHED)
-		route->established = true;
-	else
-		on_progress(route, type, status);
-}
-
 static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
 	struct cm *cm = owner;
@@ -301,6 +293,7 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owne
 	for (int i = 0; i < CM_EVENTS_PER_TURN && !rdma_get_cm_event(cm->channel, &event); i++) {
 		/* Destroying an id waits for its events: copy, acknowledge, and only then act. */
 		struct rdma_cm_event copy = *event;
+		struct route *route = copy.id->context;
 		bool request = copy.event == RDMA_CM_EVENT_CONNECT_REQUEST;
 		uint64_t token = 0;
 		bool has_token = request && cm_token_decode(&token, copy.param.conn.private_data,
@@ -309,8 +302,8 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owne
 		rdma_ack_cm_event(event);
 		if (request)
 			on_request(cm, copy.id, has_token, token);
-		else if (copy.id->context)
-			on_route_event(copy.id->context, copy.event, copy.status);
+		else if (route && route->owner)
+			on_progress(route, copy.event, copy.status);
 	}
 }
 

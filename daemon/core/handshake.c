@@ -126,6 +126,7 @@ void handshake_free(struct handshake *hs)
 {
 	if (!hs)
 		return;
+	/* No id is kept with its QP: destroying it later, on a dead link, breaks rxe's CM. */
 	io_route_free(hs->route);
 	table_remove(&hs->core->cm_table, &hs->entry);
 	timer_stop(&hs->deadline);
@@ -202,11 +203,6 @@ static void probe(struct handshake *hs)
 {
 	int error = is_direct(hs) ? 0 : io_cm_establish(hs->route);
 
-	/*
-	 * The QPs no longer need the CM id. Destroying it sends a disconnect, which the peer
-	 * ignores. Later the link could be down, and that send would break Soft-RoCE's CM.
-	 */
-	drop_route(hs);
 	if (error) {
 		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
 		return;

@@ -1,9 +1,11 @@
 """The kernel's CM keeps working for other programs after a link of ours has been down."""
 
 from harness import wait_until
-from support import PORT, Daemon, Records, Shell, start_both_ways, start_daemons, start_rping
+from support import (PORT, Daemon, Records, Shell, start_both_ways, start_daemons, start_rping,
+                     start_traffic)
 
 PLAIN = 24
+RTU, DREQ = 0x14, 0x15  # The attribute ids of these CM messages.
 
 
 def connected_ids(host):
@@ -37,6 +39,14 @@ def test_daemon_may_be_killed_while_the_link_is_down(lab):
     lab.b.set_link("eth0", True)
     assert_cm_is_as_after_a_bare_flap(lab)
     assert held == 0
+
+
+def test_lost_rtu_does_not_block_the_acceptor(lab):
+    """Its id is destroyed while the kernel is still repeating the reply."""
+    daemons = start_daemons(lab, "--handshake", "cm")
+    drop = lab.b._fault(f"udp dport 4791 @th,64,8 0x64 @th,352,16 {{ {RTU}, {DREQ} }}", "eth0")
+    start_traffic(lab.a, lab.b)
+    assert daemons.b.connection()["handshake"] == "cm" and drop.packets() > 0
 
 
 def accept_plain(lab):

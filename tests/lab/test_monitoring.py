@@ -126,12 +126,15 @@ def test_watch_follows_a_fault_and_outlasts_the_daemon(lab, daemons):
     watch.expect("ready.*RETRY_EXC", since=now())
 
 
-def test_foreign_text_stays_text(lab):
+@pytest.fixture
+def hostile_host_name(lab):
     lab.b.write("/proc/sys/kernel/hostname", 'b"},x\\\x1b[2J')
-    try:
-        daemon, peer = Daemon(lab.a), Daemon(lab.b)
-    finally:
-        lab.b.write("/proc/sys/kernel/hostname", lab.b.name)
+    yield
+    lab.b.write("/proc/sys/kernel/hostname", lab.b.name)
+
+
+def test_foreign_text_stays_text(lab, hostile_host_name):
+    daemon, peer = Daemon(lab.a), Daemon(lab.b)
     start_server(lab.b)
     hostile = start_hostile(lab.a, lab.b)
     assert "\x1b" in lab.a.read(f"/proc/{hostile.pid}/comm")

@@ -53,7 +53,7 @@ class Checkers:
         assert self.client.process.wait(20) == 0
         self.server.process.send("stop")
         assert self.server.process.wait(20) == 0
-        assert not self.mistakes()
+        assert not self.mistakes(), self.mistakes()
         ours, theirs = ({tally["id"]: tally for tally in end.all("tally")} for end in self.ends)
         pairs = [(ours[id], theirs[id]) for id in ours.keys() & theirs.keys()]
         assert len(pairs) >= self.connections
