@@ -53,6 +53,7 @@ struct move {
 
 	/* The peer's PAUSE: until when it can use an answer, and the link that it came by. */
 	usec_t answer_until;
+	uint32_t own_number, peer_number; /* of the latest PAUSE in each direction */
 	struct address asked_at, asked_from;
 };
 

@@ -153,7 +153,8 @@ static void receive_open(struct connection *conn, struct link *link,
 		connection_on_pause(conn, link, message);
 		break;
 	case LINK_QUIET:
-		connection_on_quiet(conn, message->attempt, true);
+		if (!message->pause_number || message->pause_number == conn->move.own_number)
+			connection_on_quiet(conn, message->attempt, true);
 		break;
 	default:
 		if (conn->phase == PHASE_OPENING) /* an ANSWER overtook ACCEPTED on another link */

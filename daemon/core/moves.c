@@ -149,7 +149,8 @@ static void ask_peer(struct connection *conn)
 		peer_send(conn->peer, target ? target : conn->path,
 			  &(struct link_message){ .type = LINK_PAUSE,
 						  .end = end_opposite(conn->end),
-						  .attempt = conn->attempt });
+						  .attempt = conn->attempt,
+						  .pause_number = ++conn->move.own_number });
 	else
 		ask_library(conn, conn->move.timer.due);
 }
@@ -205,7 +206,8 @@ static void answer_peer(struct connection *conn)
 		    address_equal(&link->remote, &move->asked_from))
 			io_link_send(link, &(struct link_message){ .type = LINK_QUIET,
 								   .end = end_opposite(conn->end),
-								   .attempt = conn->attempt });
+								   .attempt = conn->attempt,
+								   .pause_number = move->peer_number });
 }
 
 void connection_on_pause(struct connection *conn, const struct link *link,
@@ -215,6 +217,7 @@ void connection_on_pause(struct connection *conn, const struct link *link,
 	    !client_is_answering(conn->client))
 		return;
 	conn->move.answer_until = system_now() + PAUSE_TIMEOUT;
+	conn->move.peer_number = message->pause_number;
 	conn->move.asked_at = link->local;
 	conn->move.asked_from = link->remote;
 	if (!pause_library(conn))

@@ -117,8 +117,10 @@ static void codec_subject(struct codec *codec, struct link_message *m)
 	case LINK_CLOSE_ACK:
 	case LINK_GO:
 	case LINK_PROVEN:
+		break;
 	case LINK_PAUSE:
 	case LINK_QUIET:
+		codec_optional_u32(codec, &m->pause_number);
 		break;
 	default:
 		codec_require(codec, false);

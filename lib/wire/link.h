@@ -84,6 +84,8 @@ struct link_message {
 	char node[NODE_NAME_SIZE];
 	struct rails *rails;
 
+	uint32_t pause_number; /* QUIET repeats that of its PAUSE; 0 from rdmad 0.1.0 */
+
 	uint16_t port;
 	uint8_t mode;
 	struct address named;
