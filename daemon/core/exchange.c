@@ -101,7 +101,7 @@ static bool awaits_libraries(const struct core *core)
 
 static void receive_unknown(struct link *link, const struct link_message *message)
 {
-	if (message->type == LINK_CLOSE)
+	if (message->type == LINK_CLOSE && !link->core->unrecorded_count)
 		reply(link, message, LINK_CLOSE_ACK, FAULT(REASON_NONE));
 	else if (expects_answer(message) && !message->early && !awaits_libraries(link->core))
 		reply(link, message, LINK_CLOSE, FAULT(REASON_FORGOTTEN));
