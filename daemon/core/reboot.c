@@ -58,6 +58,13 @@ static bool has_same_identity(const struct peer *peer, const struct link_message
 	       !(comparable && may_work_elsewhere(peer, hello->rails));
 }
 
+static bool is_same_host_with_nothing_to_harm(const struct peer *peer,
+					      const struct link_message *hello)
+{
+	return id_equal(&peer->machine, &hello->machine) && !strcmp(peer->name, hello->node) &&
+	       !may_work_elsewhere(peer, hello->rails);
+}
+
 static void declare_rebooted(struct peer *peer)
 {
 	peer->rebooted = true;
@@ -79,7 +86,8 @@ static void check_peer(struct peer *peer, const struct link_message *hello)
 		peer->dials_since_suspected = 0;
 	peer->reboot_suspected = true;
 	/* One dial starts only when the last has ended, so one more than a round is needed. */
-	if ((identity && rails) || peer->dials_since_suspected > count_addresses(peer))
+	if ((identity && rails) || is_same_host_with_nothing_to_harm(peer, hello) ||
+	    peer->dials_since_suspected > count_addresses(peer))
 		declare_rebooted(peer);
 }
 
