@@ -199,6 +199,8 @@ void peer_rails_changed(struct peer *peer)
 {
 	list_each(path, &peer->paths, struct path, node)
 		timer_kick(&path->step);
+	list_each(conn, &peer->displaced, struct connection, move.node)
+		conn->move.not_before = 0;
 	timer_kick(&peer->review);
 }
 
