@@ -46,7 +46,8 @@ struct move {
 	struct list node; /* in its peer's displaced or moving */
 	enum move_step step;
 	bool urgent, requested;
-	bool paced; /* it counts towards MOVES_AT_ONCE */
+	bool paced;	    /* it counts towards MOVES_AT_ONCE */
+	unsigned int tries; /* that had no answer */
 	usec_t urgent_since;
 	usec_t not_before; /* for a planned move */
 	struct timer timer;

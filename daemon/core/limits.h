@@ -94,6 +94,8 @@
 #define MOVE_TIMEOUT (1 * SECOND)
 /* After a pause that timed out. Each try holds the connection's sends back for a second. */
 #define MOVE_RETRY_DELAY (5 * SECOND)
+/* An urgent or requested move backs off from this up to that. */
+#define MOVE_RETRY_FIRST (100 * MSEC)
 /* After so many attempts on the new path, a planned move is undone, and not tried for so long. */
 #define MOVE_ATTEMPTS 3
 #define FAILED_MOVE_DELAY (300 * SECOND)

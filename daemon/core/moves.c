@@ -12,8 +12,8 @@
  * ours. Without both answers the QPs stay as they are, until they fail by themselves.
  *
  * A move is urgent if the present path does not carry the connection, and is then asked for again
- * at once. Failbacks and drains are planned. A connection that is not on its home path is listed as
- * displaced, and only those are looked at again as time passes.
+ * until it succeeds. Failbacks and drains are planned. A connection that is not on its home path is
+ *listed as displaced, and only those are looked at again as time passes.
  */
 #include <errno.h>
 
@@ -82,7 +82,7 @@ void connection_end_pause(struct connection *conn)
 	if (is_asking(conn))
 		move->step = MOVE_RECONNECTING;
 	move->urgent = move->requested = false;
-	move->answer_until = 0;
+	move->answer_until = move->tries = 0;
 }
 
 static void finish(struct connection *conn)
@@ -178,6 +178,37 @@ void connection_review_place(struct connection *conn)
 		list_remove(&conn->move.node);
 }
 
+/* Each question holds the peer's sends back, and a crowded link would answer all of them late. */
+static void ask_again_later(struct connection *conn)
+{
+	struct move *move = &conn->move;
+	usec_t delay = backoff(MOVE_RETRY_FIRST, MOVE_RETRY_DELAY, move->tries++);
+	usec_t to_give_up = move->urgent_since + conn->terms.give_up_ms * MSEC - system_now();
+
+	move->step = MOVE_NONE;
+	timer_start(&move->timer, to_give_up > 0 ? MIN(delay, to_give_up) : delay);
+}
+
+/* Whether its QPs may be working while no path could make new ones. */
+static bool cannot_be_replaced(const struct connection *conn)
+{
+	if (!conn->path || conn->stalled)
+		return false;
+	list_each(path, &conn->peer->paths, struct path, node)
+		if (path->state == PATH_UP &&
+		    (path == conn->path || choice_is_open(&conn->terms, &conn->binding)))
+			return false;
+	return true;
+}
+
+static void ask_for_reconnect(struct connection *conn)
+{
+	if (cannot_be_replaced(conn))
+		ask_again_later(conn);
+	else
+		ask_peer(conn);
+}
+
 int connection_reconnect(struct connection *conn)
 {
 	if (conn->phase != PHASE_READY)
@@ -188,7 +219,7 @@ int connection_reconnect(struct connection *conn)
 		conn->move.requested = true;
 		connection_sync(conn); /* its acknowledgement shows that the peer's daemon runs */
 		if (!is_asking(conn))
-			ask_peer(conn);
+			ask_for_reconnect(conn);
 	}
 	return 0;
 }
@@ -204,10 +235,11 @@ static void answer_peer(struct connection *conn)
 	list_each(link, &conn->peer->links, struct link, peer_node)
 		if (address_equal(&link->local, &move->asked_at) &&
 		    address_equal(&link->remote, &move->asked_from))
-			io_link_send(link, &(struct link_message){ .type = LINK_QUIET,
-								   .end = end_opposite(conn->end),
-								   .attempt = conn->attempt,
-								   .pause_number = move->peer_number });
+			io_link_send(link,
+				     &(struct link_message){ .type = LINK_QUIET,
+							     .end = end_opposite(conn->end),
+							     .attempt = conn->attempt,
+							     .pause_number = move->peer_number });
 }
 
 void connection_on_pause(struct connection *conn, const struct link *link,
@@ -244,24 +276,21 @@ void connection_on_quiet(struct connection *conn, uint32_t attempt, bool remote)
 /* An operator's reconnect goes ahead without quiet, but not without the peer's daemon. */
 static void press_reconnect(struct connection *conn)
 {
-	if (conn->unacknowledged)
-		ask_peer(conn);
+	if (!is_asking(conn))
+		ask_for_reconnect(conn);
+	else if (conn->unacknowledged)
+		ask_again_later(conn);
 	else if (conn->move.step == MOVE_ASKING_PEER)
 		ask_library(conn, system_now() + PAUSE_EXTENSION);
 	else
 		cut(conn);
 }
 
-/*
- * How long a QP is left on a link that is down. Each try of a request takes 4.096 us x 2^timeout,
- * and a device may take four times that. The application's own limit comes first.
- */
-static usec_t link_down_limit(const struct connection *conn)
+/* The time that our own link has been down counts towards the application's limit. */
+static bool is_past_give_up(const struct connection *conn, const struct fault *urgent)
 {
-	struct qp_setup retries = connection_retry_terms(conn);
-	usec_t limit = 4 * (retries.retry_count + 1) * ((usec_t)4096 << retries.ack_timeout) / 1000;
-
-	return conn->terms.give_up_ms ? MIN(limit, conn->terms.give_up_ms * MSEC) : limit;
+	return urgent->reason == REASON_LINK_DOWN && !urgent->remote && conn->terms.give_up_ms &&
+	       system_now() - conn->move.urgent_since >= conn->terms.give_up_ms * MSEC;
 }
 
 void connection_on_move_timer(void *owner)
@@ -270,12 +299,13 @@ void connection_on_move_timer(void *owner)
 	struct move *move = &conn->move;
 	struct fault urgent = move->urgent ? urgent_reason(conn) : FAULT(REASON_NONE);
 
-	/* By now every request that was open when our link went down has run out of retries. */
-	if (urgent.reason == REASON_LINK_DOWN && !urgent.remote &&
-	    system_now() - move->urgent_since >= link_down_limit(conn)) {
+	if (is_past_give_up(conn, &urgent)) {
 		cut(conn);
+		timer_kick(&conn->deadline);
 	} else if (move->requested) {
 		press_reconnect(conn);
+	} else if (urgent.reason && is_asking(conn)) {
+		ask_again_later(conn);
 	} else if (urgent.reason) {
 		ask_peer(conn);
 	} else {
@@ -316,7 +346,7 @@ void peer_move_connections(void *owner)
 		home = home_path(conn);
 		if (home)
 			home->last_used = system_now();
-		if (conn->phase != PHASE_READY || conn->move.step != MOVE_NONE ||
+		if (conn->phase != PHASE_READY || timer_running(&conn->move.timer) ||
 		    system_now() < conn->move.not_before || !client_is_answering(conn->client) ||
 		    !planned_reason(conn))
 			continue;

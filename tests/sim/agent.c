@@ -96,7 +96,8 @@ bool io_client_has_news(const struct client *client)
 bool io_client_alive(struct core *core UNUSED, const struct identity *identity)
 {
 	list_each(agent, &agents, struct agent, node)
-		if (agent->process->pid == identity->pid)
+		if (identity->pid ? agent->process->pid == identity->pid
+				  : agent->client->token == identity->token)
 			return agent->alive;
 	return false;
 }

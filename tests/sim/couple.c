@@ -52,7 +52,8 @@ static bool ending_is_fair(struct side *side, const struct fault *ending)
 	case REASON_EXITED:
 		return other->killed;
 	case REASON_FORGOTTEN:
-		return other->killed || other->closed || other->ended_it;
+		return other->killed || other->ended_it ||
+		       (other->conn && other->conn->state == RDMAC_CLOSED);
 	case REASON_IN_DOUBT:
 		return couple->may_doubt &&
 		       (couple->habits.atomics_percent || !couple->habits.repeats_writes);

@@ -74,3 +74,6 @@ sim_shortage = executable('sim-shortage', 'test_shortage.c', link_args: wrapped,
   dependencies: world_dep)
 test('sim-shortage', sim_shortage, args: ['--count', '16'], suite: 'sim', protocol: 'tap',
   timeout: 300)
+
+test('sim-combined', executable('sim-combined', 'test_combined.c', dependencies: world_dep),
+  args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)

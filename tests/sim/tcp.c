@@ -96,7 +96,8 @@ static void on_timer(void *owner)
 		link_lost(wire->link, ETIMEDOUT);
 	else if (wire->connected && open && wire->reset)
 		link_lost(wire->link, ECONNRESET);
-	else if (!wire->connected && open && !wire->remote->host->core)
+	else if (!wire->connected && open &&
+		 (!wire->remote->host->core || wire->remote->refuses_tcp))
 		link_lost(wire->link, ECONNREFUSED);
 	else if (!wire->connected && open && daemon_runs(wire->remote->host))
 		establish(wire);

@@ -243,7 +243,7 @@ static void reconnect_waits_for_the_peers_daemon(void)
 	CHECK(!connection_reconnect(connection_find(world.hosts[0].core, &ours->conn->end)));
 	expect_undisturbed(2 * SECOND);
 	daemon_pause(&world.hosts[1], false);
-	world_run(2 * SECOND);
+	world_run(5 * SECOND);
 	CHECK(is_on("rxe0", 2));
 }
 
@@ -341,19 +341,6 @@ static void open_atomic_outlasts_a_flap_of_either_link(void)
 	CHECK(theirs->memory[0] == 1);
 }
 
-static void dead_link_ends_the_generation_without_the_peer(void)
-{
-	dial_and_idle();
-	for (int i = 0; i <= NICS; i++)
-		world.hosts[0].nics[i].up = false;
-	host_changed(world.hosts);
-	world_run(14 * SECOND);
-	CHECK(ours->conn->state == RDMAC_READY && ours->conn->stalled);
-	world_run(2 * SECOND);
-	CHECK(ours->conn->state == RDMAC_RECOVERING &&
-	      ours->conn->last_error.reason == REASON_LINK_DOWN);
-}
-
 /* As when the kernel drops a packet that Soft-RoCE sends. */
 static void flushed_heartbeat_is_not_given_as_the_error(void)
 {
@@ -390,7 +377,6 @@ static void run(uint64_t seed)
 		dead_link_does_not_outlast_the_give_up_limit_by_much,
 		write_that_would_be_in_doubt_outlasts_lost_acknowledgements,
 		open_atomic_outlasts_a_flap_of_either_link,
-		dead_link_ends_the_generation_without_the_peer,
 		flushed_heartbeat_is_not_given_as_the_error,
 		NULL,
 	};

@@ -29,7 +29,7 @@ struct nic {
 	bool refuses_libraries;	       /* they cannot make a QP on its device */
 	unsigned int routes_to_refuse; /* the next so many fail at once */
 	/* Faults of what arrives here. */
-	bool silent, drops_rdma, drops_tcp, cm_stuck;
+	bool silent, drops_rdma, drops_tcp, refuses_tcp, cm_stuck;
 	uint16_t largest; /* RDMA payload; 0 is any */
 	unsigned int loss_percent;
 };
