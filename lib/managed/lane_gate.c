@@ -69,6 +69,8 @@ void lane_open(struct engine *engine)
 	/* A ring full of these adds no more than SPAN_SIGNAL, so the span stays below SPAN_HOLD. */
 	lane->length_max =
 		MIN((uint64_t)(SPAN_SIGNAL / engine->send.depth) << engine->mtu_shift, LENGTH_MAX);
+	if (engine->soft_roce) /* a READ of several packets may have to wait: see post.c */
+		lane->length_max = lane->mtu;
 	lane->send = lane_ring_of(engine, &engine->send);
 	lane->recv = lane_ring_of(engine, &engine->recv);
 	lane->sends = engine->sends;

@@ -91,11 +91,27 @@ static bool fence_would_stick(const struct engine *engine)
 	return engine->soft_roce && is_with_device(&engine->send, engine->fenced_end);
 }
 
+/*
+ * If the ACK of an earlier request reaches Soft-RoCE between two packets of a READ's response, the
+ * READ succeeds with the rest of its data missing. A repeat of that request brings such an ACK.
+ */
+static bool read_could_be_cut_short(const struct engine *engine, const struct send_request *request)
+{
+	if (!engine->soft_roce || !request_is(request, OP(RDMA_READ)) ||
+	    request_packets(request, engine->mtu_shift) == 1)
+		return false;
+	for (uint32_t index = engine->send.done; index != engine->send.posted; index++)
+		if (!request_is(send_at(engine, index), OP(RDMA_READ)))
+			return true;
+	return engine->checkpointing;
+}
+
 static bool awaits_turn(const struct engine *engine, const struct send_request *request)
 {
 	if (engine->soft_roce && request_is(request, OPS_ATOMIC))
 		return engine->send.done != engine->send.posted || engine->checkpointing;
-	return request_is(request, OPS_FETCHING) && fence_would_stick(engine);
+	return request_is(request, OPS_FETCHING) &&
+	       (fence_would_stick(engine) || read_could_be_cut_short(engine, request));
 }
 
 /* The completion that lifts the block may come while the application is not polling. */

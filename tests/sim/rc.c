@@ -466,6 +466,7 @@ static void gather_inline(struct work *work)
 static void check_soft_roce_can_retry(const struct model_qp *qp, const struct work *newest)
 {
 	bool atomic = newest->wr.opcode > IBV_WR_RDMA_READ;
+	bool long_read = !atomic && newest->length > qp->mtu;
 
 	if (!rc_faults.soft_roce || newest->wr.opcode < IBV_WR_RDMA_READ)
 		return;
@@ -475,6 +476,8 @@ static void check_soft_roce_can_retry(const struct model_qp *qp, const struct wo
 		REQUIRE(!(work->wr.send_flags & IBV_SEND_FENCE), "a fence could stick");
 		REQUIRE(!atomic || work->wr.opcode >= IBV_WR_RDMA_READ,
 			"an atomic could lose its result");
+		REQUIRE(!long_read || work->wr.opcode >= IBV_WR_RDMA_READ,
+			"a READ could be cut short");
 	}
 }
 
