@@ -99,6 +99,7 @@ def test_programs_build_and_run_from_the_packages(lab):
     assert_outsiders_run(lab.a, lab.b, "/lib/x86_64-linux-gnu")
 
 
+@pytest.mark.long
 def test_traffic_outlasts_all_that_is_done_to_the_service(lab, service, figure):
     def assert_replaced(old):
         new = service.wait_for_status("Connections: 2 ready")
