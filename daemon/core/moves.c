@@ -327,7 +327,10 @@ struct path *connection_path_to_return_to(struct connection *conn)
 	    conn->failures <= MOVE_ATTEMPTS || conn->failures % 2 || !left ||
 	    left->state != PATH_UP)
 		return NULL;
-	conn->move.not_before = system_now() + FAILED_MOVE_DELAY;
+	/* If the new path was down meanwhile, the failures need not repeat. Its hold-down applies.
+	 */
+	if (conn->path && conn->path->changed <= conn->changed)
+		conn->move.not_before = system_now() + FAILED_MOVE_DELAY;
 	return left;
 }
 

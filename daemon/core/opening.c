@@ -239,13 +239,15 @@ static void resume_generation(struct connection *conn, const struct broker_messa
 	/* The peer may have reported a fault while the library was away. */
 	uint32_t known_dead = conn->dead;
 	struct fault known_fault = conn->setback;
+	/* Until a redial is up, the library's last error is about the peer that it had before. */
+	struct fault last_error = conn->binding.mtu ? message->fault : FAULT(REASON_NONE);
 
 	conn->phase = message->ready ? PHASE_READY : PHASE_DOWN;
 	conn->attempt = message->attempt;
 	conn->dead = message->attempt - message->ready;
 	conn->failed_attempt = conn->dead;
-	conn->last_error = message->fault;
-	conn->setback = message->ready ? FAULT(REASON_NONE) : message->fault;
+	conn->last_error = last_error;
+	conn->setback = message->ready ? FAULT(REASON_NONE) : last_error;
 	conn->qpn = message->qpn;
 	conn->sq_psn = message->sq_psn;
 	if (address_is_set(&conn->binding.local) && conn->binding.mtu)

@@ -53,6 +53,14 @@ foreach name, run : {
     timeout: 900)
 endforeach
 
+# Seeds that reach rare faults. A change of the models or of the core's timing can make them miss.
+foreach name, run : {
+  'redial-forgets-the-earlier-peer': [sim_raw, '9400015561'],
+  'failback-outlasts-a-restart': [sim_managed, '9400006728'],
+}
+  test('sim-' + name, run[0], args: ['--seed', run[1]], suite: 'sim', protocol: 'tap')
+endforeach
+
 sim_users = executable('sim-users', 'test_users.c', dependencies: world_dep)
 test('sim-users', sim_users, args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 
