@@ -68,7 +68,7 @@ static bool ending_is_fair(struct side *side, const struct fault *ending)
 static void on_event(struct side *side, const struct rdmac_event *event)
 {
 	trace("pid %u: event %d, generation %u: %s", side->process.pid, event->type,
-	      event->generation, rdmac_event_text(event));
+	      event->generation, rdmac_event_reason(event));
 	side->recoveries += event->type == RDMAC_EVENT_UP && event->generation > 1;
 	if (event->type == RDMAC_EVENT_DOWN)
 		side->last_fault = event->fault;

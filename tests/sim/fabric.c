@@ -234,9 +234,10 @@ void io_notice(struct core *core, const struct notice *notice)
 	sights[SAW_MTU_STEP] += notice->type == NOTICE_PATH_MTU && notice->fault.reason;
 	REQUIRE(notice->fault.status != IBV_WC_WR_FLUSH_ERR, "a flush was given as the error");
 	if (world.verbose)
-		trace("%s: notice %d %.8s%s%s: %s", core->node, notice->type,
+		trace("%s: notice %d %.8s%s%s: %s%s, cause %u", core->node, notice->type,
 		      conn ? id_format(&conn->end.id).text : "",
 		      notice->path ? notice->path->dialled ? "to " : "from " : "",
 		      notice->path ? address_format(&notice->path->remote).text : "",
-		      fault_describe(&notice->fault).text);
+		      notice->fault.remote ? "remote " : "", fault_reason_id(&notice->fault),
+		      notice->fault.cause);
 }

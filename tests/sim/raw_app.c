@@ -263,7 +263,8 @@ static void on_event(const struct rdmac_event *event)
 	bool was_up = slot->last_event && slot->last_event != RDMAC_EVENT_DOWN;
 
 	trace("app %u: story %td: event %d, generation %u: %s", slot->app->index,
-	      slot->story - stories, type, rdmac_event_generation(event), rdmac_event_text(event));
+	      slot->story - stories, type, rdmac_event_generation(event),
+	      rdmac_event_reason(event));
 	REQUIRE(!slot->closed, "an event came after the close");
 	REQUIRE(type == RDMAC_EVENT_CLOSED || was_up == (type != RDMAC_EVENT_UP) ||
 			(rdmac_event_flags(event) & RDMAC_EVENT_MISSED),
