@@ -35,9 +35,9 @@ if meson.get_compiler('c').has_header_symbol('ini.h', 'ini_max_line', dependenci
 endif
 
 subdir('lib')
-subdir('lib/facts')
-subdir('lib/diagnosis')
-subdir('lib/examine')
+subdir('lib/doctor/facts')
+subdir('lib/doctor/rules')
+subdir('lib/doctor/probe')
 subdir('daemon')
 subdir('cli')
 subdir('examples')

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/util/system.h"
+#include "lib/base/system.h"
 
 json_object *request_new(const char *command)
 {

@@ -6,8 +6,8 @@ subdir('explain')
 
 rdmactl = executable('rdmactl',
   'arguments.c', 'control.c', 'main.c', 'table.c',
-  'devices.c', 'events.c', 'metrics.c', 'peers.c', 'ping.c', 'reconnect.c', 'reload.c',
-  'drain.c', 'show.c', 'status.c',
+  'commands/devices.c', 'commands/events.c', 'commands/metrics.c', 'commands/peers.c', 'commands/ping.c', 'commands/reconnect.c', 'commands/reload.c',
+  'commands/drain.c', 'commands/show.c', 'commands/status.c',
   'pipe/pipe.c', 'pipe/progress.c', 'pipe/transfer.c',
   link_with: output,
   dependencies: [common_dep, doctor_dep, explain_dep, json_c, rdmaclient_dep, smartcols,

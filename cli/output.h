@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "cli/command.h"
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 
 enum tone {
 	TONE_PLAIN,

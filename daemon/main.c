@@ -10,13 +10,13 @@
 
 #include "daemon/daemon.h"
 #include "daemon/doctor/helper.h"
-#include "daemon/door.h"
-#include "daemon/log.h"
+#include "daemon/io/listen_socket.h"
+#include "daemon/log/log.h"
 #include "daemon/options.h"
-#include "daemon/process.h"
-#include "daemon/service.h"
-#include "daemon/share.h"
-#include "lib/util/system.h"
+#include "daemon/io/process.h"
+#include "daemon/io/systemd.h"
+#include "daemon/io/user_scheduler.h"
+#include "lib/base/system.h"
 
 /* Timers that fire between two looks at the sockets. */
 #define TIMERS_PER_TURN 256

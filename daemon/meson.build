@@ -1,12 +1,12 @@
 core_sources = files(
-  'core/attempt.c', 'core/cause.c',
-  'core/choice.c', 'core/client.c', 'core/connection.c', 'core/core.c', 'core/drain.c',
-  'core/exchange.c', 'core/moves.c',
-  'core/generation.c', 'core/handshake.c', 'core/link.c', 'core/listener.c', 'core/opening.c',
-  'core/path.c', 'core/path_proof.c', 'core/path_watch.c', 'core/peer.c', 'core/ping.c',
+  'core/connection/attempt.c', 'core/path/cause.c',
+  'core/path/choice.c', 'core/connection/client.c', 'core/connection/connection.c', 'core/core.c', 'core/drain.c',
+  'core/connection/exchange.c', 'core/connection/moves.c',
+  'core/connection/generation.c', 'core/path/handshake.c', 'core/path/peer_socket.c', 'core/connection/listener.c', 'core/connection/opening.c',
+  'core/path/path.c', 'core/path/proof.c', 'core/path/heartbeat.c', 'core/path/peer.c', 'core/path/ping.c',
   'core/rail_selection.c', 'core/renames.c',
-  'core/rails.c', 'core/reboot.c', 'core/search.c', 'core/settings.c',
-  'core/plain.c', 'core/quota.c', 'core/stake.c', 'core/user.c')
+  'core/rails.c', 'core/path/reboot.c', 'core/path/peer_lookup.c', 'core/settings.c',
+  'core/connection/plain.c', 'core/fairness/quota.c', 'core/fairness/user_peer_limit.c', 'core/fairness/user.c')
 
 config_sources = files(
   'config/config.c', 'config/keys.c', 'config/load.c', 'config/parse.c', 'config/quantity.c',
@@ -17,13 +17,13 @@ daemon_deps = [common_dep, examine_dep, rdmacm, libevent, libevent_http, libsyst
 
 # All but main(), so that tests can link it.
 daemon_library = static_library('daemon', core_sources, config_sources,
-  'broker.c', 'cm.c', 'daemon.c', 'devices.c', 'door.c', 'journal.c', 'ledger.c', 'links.c',
-  'log.c', 'options.c', 'probe.c', 'process.c', 'reload.c', 'resolver.c', 'service.c', 'stream.c',
-  'cm_guard.c', 'cm_plain.c', 'selftest.c', 'hostname.c', 'share.c', 'survey.c',
+  'io/broker.c', 'io/rdma/cm.c', 'daemon.c', 'io/rdma/devices.c', 'io/listen_socket.c', 'log/journal.c', 'io/state_file.c', 'io/peer_sockets.c',
+  'log/log.c', 'options.c', 'io/rdma/probe_qp.c', 'io/process.c', 'reload.c', 'io/resolver.c', 'io/systemd.c', 'io/stream.c',
+  'io/rdma/cm_guard.c', 'io/rdma/cm_plain.c', 'io/rdma/selftest.c', 'io/hostname.c', 'io/user_scheduler.c', 'io/rdma/port_scan.c',
   'control/events.c', 'control/kinds.c', 'control/put.c', 'control/report.c', 'control/requests.c',
   'control/session.c', 'control/timeline.c',
-  'doctor/helper.c', 'doctor/inquest.c', 'doctor/jobs.c', 'doctor/loss.c',
-  'monitor/census.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',
+  'doctor/helper.c', 'doctor/auto_diagnosis.c', 'doctor/jobs.c', 'doctor/loss.c',
+  'monitor/counts.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',
   dependencies: daemon_deps)
 
 rdmad = executable('rdmad', 'main.c',

@@ -3,9 +3,9 @@
 #include <getopt.h>
 #include <stdlib.h>
 
-#include "daemon/log.h"
+#include "daemon/log/log.h"
 #include "daemon/reload.h"
-#include "lib/util/system.h"
+#include "lib/base/system.h"
 
 #define EXIT_USAGE 2
 

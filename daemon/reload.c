@@ -10,14 +10,14 @@
 #include <unistd.h>
 
 #include "daemon/config/value.h"
-#include "daemon/core/choice.h"
-#include "daemon/core/connection.h"
-#include "daemon/core/plain.h"
+#include "daemon/core/path/choice.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/plain.h"
 #include "daemon/core/rails.h"
-#include "daemon/devices.h"
-#include "daemon/log.h"
+#include "daemon/io/rdma/devices.h"
+#include "daemon/log/log.h"
 #include "daemon/monitor/http.h"
-#include "daemon/survey.h"
+#include "daemon/io/rdma/port_scan.h"
 
 struct reload {
 	struct daemon *daemon;

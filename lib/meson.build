@@ -1,26 +1,26 @@
 # What the library, the daemon and rdmactl share. system.c and device_id.c stand apart because the
 # simulation replaces them.
 common_sources = files(
-  'util/list.c', 'util/outbox.c', 'util/table.c', 'util/timer.c', 'util/util.c',
-  'wire/address.c', 'wire/broker.c', 'wire/codec.c', 'wire/fault.c', 'wire/link.c',
-  'wire/record.c', 'wire/types.c',
+  'base/list.c', 'base/outbox.c', 'base/table.c', 'base/timer.c', 'base/util.c',
+  'protocol/address.c', 'protocol/broker.c', 'protocol/codec.c', 'protocol/fault.c', 'protocol/peer.c',
+  'protocol/record.c', 'protocol/types.c',
   'verbs/qp.c', 'verbs/selftest.c')
-common = static_library('common', common_sources, 'util/system.c', 'verbs/device_id.c',
+common = static_library('common', common_sources, 'base/system.c', 'verbs/device_id.c',
   include_directories: top, dependencies: ibverbs, pic: true)
 common_dep = declare_dependency(link_with: common, include_directories: top, dependencies: ibverbs)
 
 # All of the library but its threads, which the simulation also replaces.
 library_sources = files(
-  'client.c', 'conn.c', 'conn_protocol.c', 'domain.c', 'error.c', 'event.c', 'generation.c',
-  'group.c', 'group_poll.c', 'lease.c', 'listener.c', 'options.c', 'tally.c', 'wait.c', 'watch.c',
-  'removal.c', 'managed/complete.c', 'managed/engine.c', 'managed/keys.c', 'managed/landing.c',
-  'managed/lane.c', 'managed/lane_gate.c',
-  'managed/life.c', 'managed/lookup.c', 'managed/post.c', 'managed/resume.c', 'managed/tend.c')
+  'client/client.c', 'client/conn.c', 'client/conn_protocol.c', 'client/domain.c', 'client/error.c', 'client/event.c', 'client/generation.c',
+  'client/group.c', 'client/group_poll.c', 'client/lease.c', 'client/listener.c', 'client/options.c', 'client/wc_summary.c', 'client/wait.c', 'client/watch.c',
+  'client/device_removal.c', 'client/managed/complete.c', 'client/managed/replay_queue.c', 'client/managed/keys.c', 'client/managed/rkey_buffer.c',
+  'client/managed/fast_path.c', 'client/managed/fast_path_switch.c',
+  'client/managed/lifecycle.c', 'client/managed/rkey_lookup.c', 'client/managed/post.c', 'client/managed/resume.c', 'client/managed/quiesce.c')
 # Apart, because tests put a blind replay in its place to show that they would notice.
-settle_source = files('managed/settle.c')
-agent_source = files('agent.c', 'worker.c')
+reconcile_source = files('client/managed/reconcile.c')
+agent_source = files('client/agent.c', 'client/worker.c')
 
-rdmaclient = shared_library('rdmaclient', library_sources, settle_source, agent_source,
+rdmaclient = shared_library('rdmaclient', library_sources, reconcile_source, agent_source,
   dependencies: [common_dep, threads],
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'rdmaclient.map',
   link_depends: 'rdmaclient.map',

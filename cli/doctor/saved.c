@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "cli/output.h"
-#include "lib/facts/form.h"
+#include "lib/doctor/facts/form.h"
 
 static int write_text(const char *text, const char *path)
 {

@@ -1,7 +1,7 @@
 /* Reports in files; "-" is standard input or output. Each returns an exit status, and complains. */
 #pragma once
 
-#include "lib/facts/facts.h"
+#include "lib/doctor/facts/facts.h"
 
 int saved_write(const struct facts *facts, const char *path);
 /* The caller frees *out. */

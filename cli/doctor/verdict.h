@@ -3,7 +3,7 @@
 
 #include <json.h>
 
-#include "lib/diagnosis/diagnosis.h"
+#include "lib/doctor/rules/diagnosis.h"
 
 /* Without memory, rdmactl ends. */
 json_object *verdict_new(const struct diagnosis *diagnosis);

@@ -1,7 +1,7 @@
 #include "cli/doctor/visit.h"
 
 #include "cli/control.h"
-#include "lib/examine/examine.h"
+#include "lib/doctor/probe/examine.h"
 
 static int ask_daemon(const char *host, struct examination *examination, struct facts **peer)
 {

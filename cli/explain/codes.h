@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 
 /* A value that the log does not give. */
 #define ABSENT (-1)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/explain/findings.h"
-#include "lib/diagnosis/causes.h"
+#include "lib/doctor/rules/causes.h"
 
 #define EVIDENCE_MAX 4
 

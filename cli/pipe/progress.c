@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cli/output.h"
-#include "lib/util/system.h"
+#include "lib/base/system.h"
 
 #define INTERVAL (250 * MSEC)
 

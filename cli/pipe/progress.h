@@ -4,7 +4,7 @@
 #include <rdmaclient.h>
 #include <stdbool.h>
 
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 
 struct progress {
 	bool visible, on_screen;

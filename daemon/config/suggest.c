@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 
 #define WORD_MAX 40
 #define PART_MIN 3

@@ -9,12 +9,12 @@
 
 #include "daemon/control/kinds.h"
 #include "daemon/control/session.h"
-#include "daemon/core/connection.h"
-#include "daemon/core/user.h"
-#include "daemon/journal.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/fairness/user.h"
+#include "daemon/log/journal.h"
 #include "daemon/monitor/metrics.h"
-#include "daemon/stream.h"
-#include "lib/util/system.h"
+#include "daemon/io/stream.h"
+#include "lib/base/system.h"
 
 #define UNSENT_MAX ((size_t)1 << 20)
 

@@ -1,7 +1,7 @@
 /* Each type of event: its name, and how it is logged. */
 #pragma once
 
-#include "daemon/log.h"
+#include "daemon/log/log.h"
 
 /* By enum notice_type. */
 extern const struct log_kind event_kinds[];

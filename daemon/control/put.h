@@ -4,7 +4,7 @@
 #include <json.h>
 #include <time.h>
 
-#include "lib/wire/types.h"
+#include "lib/protocol/types.h"
 
 /* Each takes over the value. NULL is JSON's null. */
 void put(json_object *object, const char *key, json_object *value);

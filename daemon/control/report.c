@@ -4,15 +4,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/core/connection.h"
+#include "daemon/core/connection/connection.h"
 #include "daemon/core/drain.h"
-#include "daemon/core/listener.h"
-#include "daemon/core/ping.h"
+#include "daemon/core/connection/listener.h"
+#include "daemon/core/path/ping.h"
 #include "daemon/core/rails.h"
 #include "daemon/daemon.h"
-#include "daemon/process.h"
-#include "daemon/survey.h"
-#include "lib/util/system.h"
+#include "daemon/io/process.h"
+#include "daemon/io/rdma/port_scan.h"
+#include "lib/base/system.h"
 
 bool viewer_sees(const struct viewer *viewer, uint32_t uid)
 {

@@ -6,9 +6,9 @@
 
 #include "daemon/config/value.h"
 #include "daemon/control/session.h"
-#include "daemon/core/connection.h"
+#include "daemon/core/connection/connection.h"
 #include "daemon/core/drain.h"
-#include "daemon/core/ping.h"
+#include "daemon/core/path/ping.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/monitor/metrics.h"
 

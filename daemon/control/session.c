@@ -8,14 +8,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/core/ping.h"
-#include "daemon/core/quota.h"
+#include "daemon/core/path/ping.h"
+#include "daemon/core/fairness/quota.h"
 #include "daemon/doctor/helper.h"
-#include "daemon/door.h"
-#include "daemon/log.h"
-#include "daemon/process.h"
-#include "daemon/stream.h"
-#include "lib/util/system.h"
+#include "daemon/io/listen_socket.h"
+#include "daemon/log/log.h"
+#include "daemon/io/process.h"
+#include "daemon/io/stream.h"
+#include "lib/base/system.h"
 
 #define REQUEST_MAX 4096
 #define SESSIONS_PER_USER 64

@@ -8,7 +8,7 @@
 #include "daemon/control/timeline.h"
 #include "daemon/daemon.h"
 #include "daemon/reload.h"
-#include "daemon/share.h"
+#include "daemon/io/user_scheduler.h"
 
 struct control {
 	struct daemon *daemon;

@@ -6,7 +6,7 @@
 
 #include "daemon/control/kinds.h"
 #include "daemon/control/put.h"
-#include "lib/util/system.h"
+#include "lib/base/system.h"
 
 #define OWN_KEPT 2048
 #define SHARED_KEPT 256

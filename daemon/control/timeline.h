@@ -4,7 +4,7 @@
 #include <json.h>
 #include <time.h>
 
-#include "daemon/core/connection.h"
+#include "daemon/core/connection/connection.h"
 #include "daemon/core/io.h"
 
 struct timeline;

@@ -3,17 +3,17 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/core/client.h"
-#include "daemon/core/connection.h"
+#include "daemon/core/connection/client.h"
+#include "daemon/core/connection/connection.h"
 #include "daemon/core/drain.h"
 #include "daemon/core/io.h"
-#include "daemon/core/listener.h"
-#include "daemon/core/peer.h"
-#include "daemon/core/ping.h"
+#include "daemon/core/connection/listener.h"
+#include "daemon/core/path/peer.h"
+#include "daemon/core/path/ping.h"
 #include "daemon/core/rail_selection.h"
 #include "daemon/core/rails.h"
 #include "daemon/core/renames.h"
-#include "lib/util/system.h"
+#include "lib/base/system.h"
 
 struct core *core_new(void *io, const struct settings *settings, const struct id *boot,
 		      const char *node)

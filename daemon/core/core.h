@@ -6,11 +6,11 @@
 
 #include "daemon/core/limits.h"
 #include "daemon/core/settings.h"
-#include "lib/util/list.h"
-#include "lib/util/table.h"
-#include "lib/util/timer.h"
-#include "lib/wire/link.h"
-#include "lib/wire/record.h"
+#include "lib/base/list.h"
+#include "lib/base/table.h"
+#include "lib/base/timer.h"
+#include "lib/protocol/peer.h"
+#include "lib/protocol/record.h"
 
 /* A port of an RDMA device, whether or not it has an address. */
 struct port {

@@ -1,7 +1,7 @@
 /* Devices that an operator has taken out of use. The ledger keeps them across a restart. */
 #pragma once
 
-#include "daemon/core/connection.h"
+#include "daemon/core/connection/connection.h"
 
 /* -ENODEV if there is no such device; -ENOSPC at the limit. */
 int drain_begin(struct core *core, const char *device);

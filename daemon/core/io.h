@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/core/core.h"
-#include "lib/wire/broker.h"
+#include "lib/protocol/broker.h"
 
 struct client;
 struct connection;

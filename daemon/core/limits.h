@@ -1,7 +1,7 @@
 /* The core's fixed waits and sizes. docs/architecture.md lists the ones that users can meet. */
 #pragma once
 
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 
 #define CLIENTS_MAX 4096
 #define CONNECTIONS_MAX 262144

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/choice.h"
+#include "daemon/core/path/choice.h"
 #include "daemon/core/io.h"
-#include "daemon/core/plain.h"
+#include "daemon/core/connection/plain.h"
 #include "daemon/core/rails.h"
 
 /*

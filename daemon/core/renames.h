@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "daemon/core/connection.h"
+#include "daemon/core/connection/connection.h"
 
 /* Rewrites the core's names to those of a new scan. Returns whether any device was renamed. */
 bool renames_apply(struct core *core, const struct inventory *scan);

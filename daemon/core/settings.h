@@ -1,8 +1,8 @@
 /* What an operator can change in the core. core_configure() applies it while the daemon runs. */
 #pragma once
 
-#include "lib/util/util.h"
-#include "lib/wire/types.h"
+#include "lib/base/util.h"
+#include "lib/protocol/types.h"
 
 #define PREFERRED_MAX 32
 #define ALLOWED_MAX 256

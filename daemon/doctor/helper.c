@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/log.h"
-#include "lib/util/system.h"
+#include "daemon/log/log.h"
+#include "lib/base/system.h"
 
 #define RUNNING_MAX 4 /* of each job */
 #define OUTPUT_MAX ((size_t)16 << 20)

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "daemon/doctor/helper.h"
-#include "lib/diagnosis/diagnosis.h"
-#include "lib/examine/examine.h"
-#include "lib/facts/gather.h"
-#include "lib/util/system.h"
+#include "lib/doctor/rules/diagnosis.h"
+#include "lib/doctor/probe/examine.h"
+#include "lib/doctor/facts/gather.h"
+#include "lib/base/system.h"
 
 #define INQUEST_NICENESS 5
 

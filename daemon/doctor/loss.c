@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/cause.h"
+#include "daemon/core/path/cause.h"
 #include "daemon/daemon.h"
-#include "daemon/log.h"
-#include "lib/diagnosis/examination.h"
-#include "lib/facts/gather.h"
-#include "lib/util/system.h"
+#include "daemon/log/log.h"
+#include "lib/doctor/rules/examination.h"
+#include "lib/doctor/facts/gather.h"
+#include "lib/base/system.h"
 
 #define LOOK_INTERVAL (1 * SECOND)
 /* The start or end of an outage gives a single burst. */

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "daemon/monitor/family.h"
-#include "lib/facts/counters.h"
-#include "lib/facts/files.h"
+#include "lib/doctor/facts/counters.h"
+#include "lib/doctor/facts/files.h"
 
 /* Drivers do not share names, so the kind is what a rule can go by. */
 static const char *const kind_names[COUNTER_UNKNOWN + 1] = {

@@ -14,10 +14,10 @@
 #include <unistd.h>
 
 #include "daemon/config/value.h"
-#include "daemon/door.h"
-#include "daemon/log.h"
+#include "daemon/io/listen_socket.h"
+#include "daemon/log/log.h"
 #include "daemon/monitor/metrics.h"
-#include "lib/util/system.h"
+#include "lib/base/system.h"
 
 #define CALLERS_MAX 16
 #define CALL_TIME_MAX (10 * SECOND)

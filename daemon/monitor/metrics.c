@@ -8,8 +8,8 @@
 
 #include "daemon/control/kinds.h"
 #include "daemon/control/report.h"
-#include "daemon/core/connection.h"
-#include "daemon/monitor/census.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/monitor/counts.h"
 #include "daemon/monitor/driver.h"
 #include "daemon/monitor/family.h"
 

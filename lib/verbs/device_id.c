@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 
 int device_read_name(const struct ibv_device *device, char name[DEVICE_NAME_SIZE])
 {

@@ -7,7 +7,7 @@
 #include <infiniband/verbs.h>
 #include <string.h>
 
-#include "lib/wire/types.h"
+#include "lib/protocol/types.h"
 
 /*
  * The kernel's index of the device, plus one. A device that is removed and added gets a new one.

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/util/system.h"
+#include "lib/base/system.h"
 
 int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, size_t size)
 {

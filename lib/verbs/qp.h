@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <infiniband/verbs.h>
 
-#include "lib/wire/types.h"
+#include "lib/protocol/types.h"
 
 #define SCRATCH_SIZE ((size_t)PROBE_PACKETS * MTU_MAX)
 #define SOFT_ROCE_VENDOR 0xffffff

@@ -1,7 +1,7 @@
 /* Whether a device's rq_psn, read in ERR, says exactly what its QP had received. */
 #pragma once
 
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 #include "lib/verbs/qp.h"
 
 enum verdict {

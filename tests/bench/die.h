@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 
 /* Prints a line to stderr. No exit handler runs: other threads may still be at work. */
 _Noreturn void die(const char *format, ...) PRINTF_LIKE(1, 2);

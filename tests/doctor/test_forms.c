@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/examine/discretion.h"
-#include "lib/examine/note.h"
+#include "lib/doctor/probe/redact.h"
+#include "lib/doctor/probe/message.h"
 #include "tests/doctor/tree.h"
 
 static struct facts_error refusal;

@@ -1,7 +1,7 @@
 /* Causes that Soft-RoCE cannot show, on made-up sysfs trees. */
 #include <stdio.h>
 
-#include "lib/facts/sources.h"
+#include "lib/doctor/facts/sources.h"
 #include "tests/doctor/tree.h"
 
 #define NO_GID "0000:0000:0000:0000:0000:0000:0000:0000"

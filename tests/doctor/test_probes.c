@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <infiniband/verbs.h>
 
-#include "lib/wire/fault.h"
+#include "lib/protocol/fault.h"
 #include "tests/doctor/tree.h"
 
 #define PASSED                                                                                     \

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "lib/facts/sources.h"
+#include "lib/doctor/facts/sources.h"
 
 #define PORT "sys/class/infiniband/dev0/ports/1/"
 #define TOP "../../../../../../"

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "lib/diagnosis/diagnosis.h"
+#include "lib/doctor/rules/diagnosis.h"
 
 struct tree {
 	char root[64];

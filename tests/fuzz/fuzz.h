@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

@@ -1,5 +1,5 @@
 /* The broker socket: another user of host 0 says anything at all to the real core. */
-#include "daemon/core/client.h"
+#include "daemon/core/connection/client.h"
 #include "tests/fuzz/stage.h"
 
 static const struct identity identity = { .uid = 2000, .pid = 1 };

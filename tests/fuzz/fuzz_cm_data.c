@@ -1,7 +1,7 @@
 /* The private data of a CM request, which anyone on the fabric can send. */
 #include <string.h>
 
-#include "lib/wire/link.h"
+#include "lib/protocol/peer.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "daemon/control/session.h"
-#include "daemon/core/link.h"
-#include "lib/util/system.h"
+#include "daemon/core/path/peer_socket.h"
+#include "lib/base/system.h"
 #include "tests/fuzz/fuzz.h"
 
 #define IDLE_TURNS 8

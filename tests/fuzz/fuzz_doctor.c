@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/diagnosis/diagnosis.h"
-#include "lib/examine/note.h"
+#include "lib/doctor/rules/diagnosis.h"
+#include "lib/doctor/probe/message.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct facts own;

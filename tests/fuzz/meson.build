@@ -10,8 +10,8 @@ fuzzers = {
   'doctor': {'deps': examine_dep, 'runs': 20000},
   'explain': {'deps': explain_dep, 'seeds': meson.project_source_root() / 'tests/explain/logs',
     'runs': 300},
-  'ledger': {'deps': world_dep, 'runs': 5000},
-  'link': {'deps': world_dep, 'wrap': ['io_link_send', 'io_link_close'],
+  'state_file': {'deps': world_dep, 'runs': 5000},
+  'peer_socket': {'deps': world_dep, 'wrap': ['io_link_send', 'io_link_close'],
     'runs': 2000},
 }
 

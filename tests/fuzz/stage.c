@@ -3,7 +3,7 @@
 #include <rdmaclient.h>
 #include <string.h>
 
-#include "lib/conn.h"
+#include "lib/client/conn.h"
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 

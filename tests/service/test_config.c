@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "daemon/config/value.h"
-#include "daemon/survey.h"
+#include "daemon/io/rdma/port_scan.h"
 #include "tests/unit/support.h"
 
 static struct config config;

@@ -1,10 +1,10 @@
 /* The library's agent and worker as timers instead of threads, and the broker socket's two ends. */
-#include "lib/agent.h"
+#include "lib/client/agent.h"
 
-#include "daemon/core/client.h"
-#include "lib/managed/keys.h"
-#include "lib/watch.h"
-#include "lib/worker.h"
+#include "daemon/core/connection/client.h"
+#include "lib/client/managed/keys.h"
+#include "lib/client/watch.h"
+#include "lib/client/worker.h"
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 

@@ -1,7 +1,7 @@
 /* Applications for scripted scenes. Each says at once what it expects. */
 #pragma once
 
-#include "lib/conn.h"
+#include "lib/client/conn.h"
 #include "tests/sim/sockets.h"
 
 #define ACTORS_MAX 48

@@ -1,7 +1,7 @@
 /* The RDMA CM, and the paths' probe QPs, which are QPs of the verbs model like any other. */
 #include <errno.h>
 
-#include "daemon/core/path.h"
+#include "daemon/core/path/path.h"
 #include "lib/verbs/qp.h"
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"

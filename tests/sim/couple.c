@@ -1,7 +1,7 @@
 #include "tests/sim/couple.h"
 
-#include "lib/conn.h"
-#include "lib/event.h"
+#include "lib/client/conn.h"
+#include "lib/client/event.h"
 
 #define MUST(call) REQUIRE((call) >= 0, "%s: %s", #call, rdmac_last_error())
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/core/connection.h"
-#include "daemon/core/ping.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/path/ping.h"
 #include "tests/sim/sockets.h"
 
 struct host *host_of(const struct core *core)

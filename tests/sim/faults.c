@@ -1,7 +1,7 @@
 #include "tests/sim/faults.h"
 
-#include "daemon/core/connection.h"
-#include "daemon/core/ping.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/path/ping.h"
 #include "lib/verbs/selftest.h"
 
 struct host *any_host(void)

@@ -11,7 +11,7 @@ world = static_library('world',
   include_directories: top, dependencies: verbs_headers)
 # The linker takes from this only what a program uses and does not define itself.
 optional = static_library('optional', 'cast.c', 'scene.c',
-  objects: rdmaclient.extract_objects(settle_source),
+  objects: rdmaclient.extract_objects(reconcile_source),
   include_directories: top, dependencies: verbs_headers)
 world_dep = declare_dependency(link_whole: world, link_with: optional, include_directories: top,
   dependencies: [verbs_headers, threads])
@@ -25,7 +25,7 @@ endforeach
 # The lab's programs use these two as well.
 checker = static_library('checker', '../checker/checker.c', '../checker/initiator.c',
   include_directories: top, dependencies: verbs_headers)
-blind_settle_source = files('../checker/blind_settle.c')
+blind_reconcile_source = files('../checker/blind_reconcile.c')
 
 couple = static_library('couple', 'couple.c', dependencies: world_dep.partial_dependency(
   includes: true, compile_args: true))
@@ -33,12 +33,12 @@ sim_managed = executable('sim-managed', 'test_managed.c',
   link_with: [couple, checker], dependencies: world_dep)
 sim_cuts = executable('sim-cuts', 'test_cuts.c',
   link_with: [couple, checker], dependencies: world_dep)
-sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_settle_source, c_args: '-DBLIND=1',
+sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_reconcile_source, c_args: '-DBLIND=1',
   link_with: [couple, checker], dependencies: world_dep)
-foreach name : ['scenes', 'devices', 'moves', 'lane']
+foreach name : ['scenes', 'devices', 'moves', 'fast-path']
   test('sim-' + name,
-    executable('sim-' + name, 'test_@0@.c'.format(name),
-      link_args: name == 'lane' ? ['-Wl,--wrap=pthread_mutex_lock,--wrap=ibv_get_cq_event'] : [],
+    executable('sim-' + name, 'test_@0@.c'.format(name.underscorify()),
+      link_args: name == 'fast-path' ? ['-Wl,--wrap=pthread_mutex_lock,--wrap=ibv_get_cq_event'] : [],
       dependencies: world_dep),
     args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 900)
 endforeach

@@ -1,6 +1,6 @@
 #include "tests/sim/plain.h"
 
-#include "daemon/core/listener.h"
+#include "daemon/core/connection/listener.h"
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 

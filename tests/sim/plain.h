@@ -1,7 +1,7 @@
 /* The CM for plain connections, and the program at their other end. */
 #pragma once
 
-#include "daemon/core/plain.h"
+#include "daemon/core/connection/plain.h"
 #include "lib/verbs/qp.h"
 #include "tests/sim/world.h"
 

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/conn.h"
-#include "lib/listener.h"
+#include "lib/client/conn.h"
+#include "lib/client/listener.h"
 #include "tests/sim/rc.h"
 
 #define FIRST_PORT 7000

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/managed/managed.h"
+#include "lib/client/managed/managed.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/sockets.h"
 

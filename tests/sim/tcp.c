@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/core/search.h"
+#include "daemon/core/path/peer_lookup.h"
 #include "tests/sim/sockets.h"
 
 #define KEEPALIVE (1 * SECOND)

@@ -1,7 +1,7 @@
 /* Combinations of faults around moves, reboots and the state file. */
 #include <stdio.h>
 
-#include "daemon/core/client.h"
+#include "daemon/core/connection/client.h"
 #include "daemon/core/drain.h"
 #include "tests/sim/scene.h"
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/conn.h"
+#include "lib/client/conn.h"
 #include "tests/sim/couple.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/rc.h"

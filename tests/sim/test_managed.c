@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "daemon/core/drain.h"
-#include "lib/conn.h"
+#include "lib/client/conn.h"
 #include "tests/sim/couple.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/rc.h"

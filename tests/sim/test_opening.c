@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/core/connection.h"
+#include "daemon/core/connection/connection.h"
 #include "tests/sim/cast.h"
 
 #define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)

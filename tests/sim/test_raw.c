@@ -1,7 +1,7 @@
 /* Raw connections under random faults: the promises after every step, then recovery, then leaks. */
 #include <stdio.h>
 
-#include "lib/conn.h"
+#include "lib/client/conn.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/raw_app.h"
 #include "tests/sim/rc.h"

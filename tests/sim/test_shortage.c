@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/core/connection.h"
-#include "daemon/core/ping.h"
-#include "lib/conn.h"
-#include "lib/listener.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/path/ping.h"
+#include "lib/client/conn.h"
+#include "lib/client/listener.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/plain.h"
 #include "tests/sim/rc.h"

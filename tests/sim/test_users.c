@@ -1,9 +1,9 @@
 /* Two users on each host: one scene for each quota, and for each thing that they could share. */
 #include <stdio.h>
 
-#include "daemon/core/connection.h"
-#include "daemon/core/ping.h"
-#include "lib/listener.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/path/ping.h"
+#include "lib/client/listener.h"
 #include "tests/sim/cast.h"
 
 #define ALICE 1000

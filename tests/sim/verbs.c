@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "lib/domain.h"
+#include "lib/client/domain.h"
 #include "lib/verbs/device_id.h"
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "daemon/core/io.h"
-#include "lib/util/system.h"
+#include "lib/base/system.h"
 
 #define HOSTS 3
 #define NICS 2 /* with an RDMA device; one more has none */

@@ -4,10 +4,10 @@ unit_support = static_library('unit-support', 'support.c', dependencies: [common
 unit_tests = {
   'address': [],
   'codec': [],
-  'options': files('../../lib/error.c', '../../lib/options.c'),
+  'options': files('../../lib/client/error.c', '../../lib/client/options.c'),
   'outbox': [],
   'rails': files('../../daemon/core/rails.c'),
-  'survey': files('../../daemon/core/rails.c', '../../daemon/survey.c'),
+  'port_scan': files('../../daemon/core/rails.c', '../../daemon/io/rdma/port_scan.c'),
   'timer': [],
   'wire_messages': [],
   'wire_properties': [],

@@ -8,8 +8,8 @@
 
 #include <cmocka.h>
 
-#include "lib/util/util.h"
-#include "lib/wire/address.h"
+#include "lib/base/util.h"
+#include "lib/protocol/address.h"
 
 void dice_seed(uint64_t seed);
 /* From 0 to bound - 1. */

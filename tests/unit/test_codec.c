@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/wire/codec.h"
+#include "lib/protocol/codec.h"
 #include "tests/unit/support.h"
 
 static void test_integers_are_big_endian_and_keep_their_sign(void **state UNUSED)

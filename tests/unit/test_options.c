@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/domain.h"
-#include "lib/group.h"
-#include "lib/options.h"
+#include "lib/client/domain.h"
+#include "lib/client/group.h"
+#include "lib/client/options.h"
 #include "tests/unit/support.h"
 
 static struct rdmac_options *options;

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "lib/util/outbox.h"
+#include "lib/base/outbox.h"
 #include "tests/unit/support.h"
 
 #define LIMIT 8192

@@ -1,6 +1,6 @@
 /* The timer heap against a plain array, on a clock that the test turns. */
-#include "lib/util/system.h"
-#include "lib/util/timer.h"
+#include "lib/base/system.h"
+#include "lib/base/timer.h"
 #include "tests/unit/support.h"
 
 #define TIMERS 48

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/wire/broker.h"
-#include "lib/wire/link.h"
-#include "lib/wire/record.h"
+#include "lib/protocol/broker.h"
+#include "lib/protocol/peer.h"
+#include "lib/protocol/record.h"
 #include "tests/unit/support.h"
 
 #define FILL_TEXT(array, letter) memset(array, letter, sizeof(array) - 1)

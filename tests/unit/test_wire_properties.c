@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/wire/broker.h"
-#include "lib/wire/link.h"
+#include "lib/protocol/broker.h"
+#include "lib/protocol/peer.h"
 #include "tests/unit/support.h"
 
 #define STEPS 1500

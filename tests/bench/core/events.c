@@ -3,7 +3,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "lib/util/system.h"
+#include "lib/base/system.h"
 #include "tests/bench/core/model.h"
 
 #define LATENCY 50

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "daemon/core/path.h"
+#include "daemon/core/path/path.h"
 #include "tests/bench/core/model.h"
 
 #define MTU 4096

@@ -1,7 +1,7 @@
 /* The driving code that bench-bare and bench-managed share. main.c has their usage. */
 #pragma once
 
-#include "lib/util/util.h"
+#include "lib/base/util.h"
 #include "tests/bench/die.h"
 #include "tests/bench/traffic/transport.h"
 

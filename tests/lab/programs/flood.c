@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/util/system.h"
-#include "lib/wire/broker.h"
+#include "lib/base/system.h"
+#include "lib/protocol/broker.h"
 
 #define SOCKETS_MAX 1000
 #define BURST 16

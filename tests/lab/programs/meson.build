@@ -26,13 +26,13 @@ executable('lab-checker', 'soak.c', link_with: [lab_say, checker], include_direc
   dependencies: rdmaclient_dep)
 
 # These two have the library built in: one to replay blindly, one under ThreadSanitizer.
-executable('lab-checker-blind', 'soak.c', 'say.c', blind_settle_source,
+executable('lab-checker-blind', 'soak.c', 'say.c', blind_reconcile_source,
   objects: rdmaclient.extract_objects(library_sources, agent_source),
   link_with: checker, dependencies: [common_dep, threads])
 if get_option('b_sanitize') == 'none'
-  executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', '../../../lib/util/system.c',
+  executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', '../../../lib/base/system.c',
     '../../../lib/verbs/device_id.c',
-    common_sources, library_sources, settle_source, agent_source,
+    common_sources, library_sources, reconcile_source, agent_source,
     c_args: '-fsanitize=thread', link_args: '-fsanitize=thread',
     include_directories: top, dependencies: [ibverbs, threads])
 endif

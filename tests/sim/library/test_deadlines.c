@@ -1,7 +1,7 @@
 /* Each of the library's limits holds while its daemon is dead or stopped, or keeps restarting. */
 #include <stdio.h>
 
-#include "lib/listener.h"
+#include "lib/client/listener.h"
 #include "tests/sim/cast.h"
 #include "tests/sim/faults.h"
 

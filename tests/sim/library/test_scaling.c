@@ -4,7 +4,7 @@
  */
 #include <stdio.h>
 
-#include "lib/watch.h"
+#include "lib/client/watch.h"
 #include "tests/sim/cast.h"
 #include "tests/sim/library/wrap.h"
 

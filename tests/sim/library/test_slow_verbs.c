@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/group.h"
+#include "lib/client/group.h"
 #include "tests/sim/cast.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/library/wrap.h"

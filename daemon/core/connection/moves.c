@@ -1,0 +1,361 @@
+/*
+ * Ending a generation whose QPs are still live, so that the next one can take another path or a
+ * smaller MTU. Live QPs may yet outlast a fault, and only both daemons and both libraries together
+ * can replace them. So all of them must agree first:
+ *
+ *	MOVE_ASKING_PEER     PAUSE goes to the peer's library, and QUIET comes back
+ *	MOVE_ASKING_LIBRARY  the same with ours
+ *	MOVE_RECONNECTING    the generation has been ended
+ *
+ * A managed library holds new sends back, and answers once the cut could neither lose a result nor
+ * leave a doubt. The peer is asked first, so that a peer that cannot answer holds back none of
+ * ours. Without both answers the QPs stay as they are, until they fail by themselves.
+ *
+ * A move is urgent if the present path does not carry the connection, and is then asked for again
+ * until it succeeds. Failbacks and drains are planned. A connection that is not on its home path is
+ *listed as displaced, and only those are looked at again as time passes.
+ */
+#include <errno.h>
+
+#include "daemon/core/path/choice.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/io.h"
+#include "lib/base/system.h"
+
+static bool is_asking(const struct connection *conn)
+{
+	return conn->move.step == MOVE_ASKING_PEER || conn->move.step == MOVE_ASKING_LIBRARY;
+}
+
+static bool may_change_path(const struct connection *conn)
+{
+	return conn->path && connection_is_dialler(conn) &&
+	       choice_is_open(&conn->terms, &conn->binding);
+}
+
+/* NULL unless another path is both better and known to work. */
+static struct path *better_path(struct connection *conn)
+{
+	struct path *path = may_change_path(conn)
+				    ? choose_path(conn->peer, &conn->terms, &conn->binding)
+				    : NULL;
+
+	return path && path != conn->path && path->state == PATH_UP ? path : NULL;
+}
+
+/* A drained device is never a goal, even if the connection's own is drained too. */
+static struct path *home_path(struct connection *conn)
+{
+	struct path *home = choose_home(conn->peer, &conn->terms, &conn->binding);
+
+	return home && !path_is_drained(home) ? home : NULL;
+}
+
+static struct fault urgent_reason(struct connection *conn)
+{
+	const struct path *path = conn->path;
+	struct fault fault = connection_rail_fault(conn);
+
+	if (fault.reason || !path || !connection_is_dialler(conn))
+		return fault;
+	if (path->state == PATH_UP)
+		return FAULT(path->mtu < conn->binding.mtu ? REASON_MTU_REDUCED : REASON_NONE);
+	return path->silence.reason && better_path(conn) ? path->silence : FAULT(REASON_NONE);
+}
+
+static enum reason planned_reason(struct connection *conn)
+{
+	const struct path *target = better_path(conn);
+
+	if (!target || path_is_drained(target))
+		return REASON_NONE;
+	if (path_is_drained(conn->path))
+		return REASON_DRAINED;
+	return target == home_path(conn) && path_is_steady(target) ? REASON_MOVED_BACK
+								   : REASON_NONE;
+}
+
+void connection_end_pause(struct connection *conn)
+{
+	struct move *move = &conn->move;
+
+	if (is_asking(conn))
+		move->step = MOVE_RECONNECTING;
+	move->urgent = move->requested = false;
+	move->answer_until = move->tries = 0;
+}
+
+static void finish(struct connection *conn)
+{
+	connection_end_pause(conn);
+	conn->move.step = MOVE_NONE;
+	timer_stop(&conn->move.timer);
+	list_remove(&conn->move.node);
+	if (conn->move.paced)
+		timer_kick(&conn->peer->moves);
+	conn->move.paced = false;
+}
+
+/* The reason is decided only now: a path may have returned, or been drained, meanwhile. */
+static void cut(struct connection *conn)
+{
+	struct fault fault = urgent_reason(conn);
+
+	if (!fault.reason)
+		fault = FAULT(conn->move.requested ? REASON_REQUESTED : planned_reason(conn));
+	if (!fault.reason) {
+		finish(conn);
+		connection_review_place(conn);
+		return;
+	}
+	timer_start(&conn->move.timer, MOVE_TIMEOUT);
+	connection_fail(conn, conn->attempt, fault);
+}
+
+/* Returns whether an answer will come. An older library gives none for a raw connection. */
+static bool pause_library(struct connection *conn)
+{
+	if (conn->terms.mode == MODE_RAW && !(conn->client->features & BROKER_FEATURE_RAW_QUIET))
+		return false;
+	connection_tell(conn,
+			(struct broker_message){ .type = BROKER_PAUSE, .attempt = conn->attempt });
+	return true;
+}
+
+static void ask_library(struct connection *conn, usec_t due)
+{
+	conn->move.step = MOVE_ASKING_LIBRARY;
+	timer_start(&conn->move.timer, due - system_now());
+	if (!pause_library(conn))
+		cut(conn);
+}
+
+/* An older daemon gives no answer for a raw connection either. */
+static bool peer_will_answer(const struct connection *conn)
+{
+	const struct link *link = list_first(&conn->peer->links, struct link, peer_node);
+
+	return conn->terms.mode == MODE_MANAGED || !link ||
+	       (link->features & LINK_FEATURE_RAW_QUIET);
+}
+
+static void ask_peer(struct connection *conn)
+{
+	const struct path *target = better_path(conn);
+
+	conn->move.step = MOVE_ASKING_PEER;
+	timer_start(&conn->move.timer, PAUSE_TIMEOUT);
+	if (peer_will_answer(conn))
+		peer_send(conn->peer, target ? target : conn->path,
+			  &(struct link_message){ .type = LINK_PAUSE,
+						  .end = end_opposite(conn->end),
+						  .attempt = conn->attempt,
+						  .pause_number = ++conn->move.own_number });
+	else
+		ask_library(conn, conn->move.timer.due);
+}
+
+void connection_review_place(struct connection *conn)
+{
+	const struct path *home;
+
+	if (conn->phase != PHASE_READY || conn->plain)
+		return;
+	if (conn->move.step == MOVE_RECONNECTING)
+		finish(conn);
+	if (!conn->move.urgent && client_is_answering(conn->client) && urgent_reason(conn).reason) {
+		conn->move.urgent = true;
+		conn->move.urgent_since = system_now();
+		ask_peer(conn); /* an earlier question may have gone by the path that failed */
+		return;
+	}
+	if (is_asking(conn) || !may_change_path(conn))
+		return;
+	home = home_path(conn);
+	if (home && home != conn->path)
+		list_append(&conn->peer->displaced, &conn->move.node);
+	else
+		list_remove(&conn->move.node);
+}
+
+/* Each question holds the peer's sends back, and a crowded link would answer all of them late. */
+static void ask_again_later(struct connection *conn)
+{
+	struct move *move = &conn->move;
+	usec_t delay = backoff(MOVE_RETRY_FIRST, MOVE_RETRY_DELAY, move->tries++);
+	usec_t to_give_up = move->urgent_since + conn->terms.give_up_ms * MSEC - system_now();
+
+	move->step = MOVE_NONE;
+	timer_start(&move->timer, to_give_up > 0 ? MIN(delay, to_give_up) : delay);
+}
+
+/* Whether its QPs may be working while no path could make new ones. */
+static bool cannot_be_replaced(const struct connection *conn)
+{
+	if (!conn->path || conn->stalled)
+		return false;
+	list_each(path, &conn->peer->paths, struct path, node)
+		if (path->state == PATH_UP &&
+		    (path == conn->path || choice_is_open(&conn->terms, &conn->binding)))
+			return false;
+	return true;
+}
+
+static void ask_for_reconnect(struct connection *conn)
+{
+	if (cannot_be_replaced(conn))
+		ask_again_later(conn);
+	else
+		ask_peer(conn);
+}
+
+int connection_reconnect(struct connection *conn)
+{
+	if (conn->phase != PHASE_READY)
+		return -ENOTCONN;
+	if (conn->plain) {
+		connection_fail(conn, conn->attempt, FAULT(REASON_REQUESTED));
+	} else if (!conn->move.requested) {
+		conn->move.requested = true;
+		connection_sync(conn); /* its acknowledgement shows that the peer's daemon runs */
+		if (!is_asking(conn))
+			ask_for_reconnect(conn);
+	}
+	return 0;
+}
+
+/* The answer goes back the way that the question came: this end may not know of a fault yet. */
+static void answer_peer(struct connection *conn)
+{
+	struct move *move = &conn->move;
+
+	if (system_now() >= move->answer_until)
+		return;
+	move->answer_until = 0;
+	list_each(link, &conn->peer->links, struct link, peer_node)
+		if (address_equal(&link->local, &move->asked_at) &&
+		    address_equal(&link->remote, &move->asked_from))
+			io_link_send(link,
+				     &(struct link_message){ .type = LINK_QUIET,
+							     .end = end_opposite(conn->end),
+							     .attempt = conn->attempt,
+							     .pause_number = move->peer_number });
+}
+
+void connection_on_pause(struct connection *conn, const struct link *link,
+			 const struct link_message *message)
+{
+	if (conn->phase != PHASE_READY || message->attempt != conn->attempt ||
+	    !client_is_answering(conn->client))
+		return;
+	conn->move.answer_until = system_now() + PAUSE_TIMEOUT;
+	conn->move.peer_number = message->pause_number;
+	conn->move.asked_at = link->local;
+	conn->move.asked_from = link->remote;
+	if (!pause_library(conn))
+		answer_peer(conn);
+}
+
+void connection_on_quiet(struct connection *conn, uint32_t attempt, bool remote)
+{
+	struct move *move = &conn->move;
+
+	if (conn->phase != PHASE_READY || attempt != conn->attempt)
+		return;
+	if (!remote)
+		answer_peer(conn);
+	/* If this daemon was held up, the pause that the answer speaks of may be over. */
+	if (system_now() > move->timer.due)
+		return;
+	if (remote && move->step == MOVE_ASKING_PEER)
+		ask_library(conn, move->timer.due + PAUSE_EXTENSION);
+	else if (!remote && move->step == MOVE_ASKING_LIBRARY)
+		cut(conn);
+}
+
+/* An operator's reconnect goes ahead without quiet, but not without the peer's daemon. */
+static void press_reconnect(struct connection *conn)
+{
+	if (!is_asking(conn))
+		ask_for_reconnect(conn);
+	else if (conn->unacknowledged)
+		ask_again_later(conn);
+	else if (conn->move.step == MOVE_ASKING_PEER)
+		ask_library(conn, system_now() + PAUSE_EXTENSION);
+	else
+		cut(conn);
+}
+
+/* The time that our own link has been down counts towards the application's limit. */
+static bool is_past_give_up(const struct connection *conn, const struct fault *urgent)
+{
+	return urgent->reason == REASON_LINK_DOWN && !urgent->remote && conn->terms.give_up_ms &&
+	       system_now() - conn->move.urgent_since >= conn->terms.give_up_ms * MSEC;
+}
+
+void connection_on_move_timer(void *owner)
+{
+	struct connection *conn = owner;
+	struct move *move = &conn->move;
+	struct fault urgent = move->urgent ? urgent_reason(conn) : FAULT(REASON_NONE);
+
+	if (is_past_give_up(conn, &urgent)) {
+		cut(conn);
+		timer_kick(&conn->deadline);
+	} else if (move->requested) {
+		press_reconnect(conn);
+	} else if (urgent.reason && is_asking(conn)) {
+		ask_again_later(conn);
+	} else if (urgent.reason) {
+		ask_peer(conn);
+	} else {
+		if (is_asking(conn) && !move->urgent)
+			move->not_before = system_now() + MOVE_RETRY_DELAY;
+		finish(conn);
+		connection_review_place(conn);
+	}
+}
+
+/* The new path works, yet this connection gets no QP there: its library may not have the device. */
+struct path *connection_path_to_return_to(struct connection *conn)
+{
+	enum reason reason = conn->last_error.reason;
+	struct path *left =
+		path_find(conn->peer, &conn->binding.local, &conn->binding.remote, true);
+
+	if ((reason != REASON_MOVED_BACK && reason != REASON_DRAINED) ||
+	    conn->failures <= MOVE_ATTEMPTS || conn->failures % 2 || !left ||
+	    left->state != PATH_UP)
+		return NULL;
+	/* If the new path was down meanwhile, the failures need not repeat. Its hold-down applies.
+	 */
+	if (conn->path && conn->path->changed <= conn->changed)
+		conn->move.not_before = system_now() + FAILED_MOVE_DELAY;
+	return left;
+}
+
+void peer_move_connections(void *owner)
+{
+	struct peer *peer = owner;
+	unsigned int room = MOVES_AT_ONCE;
+
+	list_each(conn, &peer->moving, struct connection, move.node)
+		room--;
+	list_each(conn, &peer->displaced, struct connection, move.node) {
+		struct path *home;
+
+		if (!room)
+			break;
+		home = home_path(conn);
+		if (home)
+			home->last_used = system_now();
+		if (conn->phase != PHASE_READY || timer_running(&conn->move.timer) ||
+		    system_now() < conn->move.not_before || !client_is_answering(conn->client) ||
+		    !planned_reason(conn))
+			continue;
+		room--;
+		conn->move.paced = true;
+		list_append(&peer->moving, &conn->move.node);
+		ask_peer(conn);
+	}
+}

@@ -1,0 +1,134 @@
+/*
+ * A QP fails within a second, and doctor's inquest takes a few. So a path first has a suspicion,
+ * from what its own redialling shows, and the inquest confirms, replaces or withdraws it.
+ */
+#include "daemon/core/path/cause.h"
+
+#include "daemon/core/io.h"
+#include "daemon/core/rails.h"
+
+/* A handshake that TCP has begun is over in a tenth of this, if RDMA passes. */
+#define SUSPICION_DELAY (150 * MSEC)
+
+static struct fault explain_mtu(const struct path *path, struct fault fault)
+{
+	const struct rail *local = rails_find(&path->core->inventory.rails, &path->local);
+	const struct rail *remote = rails_find(&path->peer->rails, &path->remote);
+
+	if (path->state == PATH_UP && path->mtu < path->full_mtu)
+		fault.cause = fault_cause_number("mtu_blackhole");
+	else if (local && remote && local->mtu != remote->mtu)
+		fault.cause = fault_cause_number("mtu_mismatch");
+	return fault;
+}
+
+struct fault path_explain(const struct path *path, struct fault fault)
+{
+	struct fault known = FAULT(REASON_PATH_SILENT);
+
+	if (!path)
+		return fault;
+	if (fault.reason == REASON_MTU_REDUCED)
+		return explain_mtu(path, fault);
+	if (path->cause_proven)
+		fault.cause = 0;
+	if (path->state == PATH_UP)
+		known = FAULT(path->lossy ? REASON_LOSSY : REASON_NONE);
+	else if (path->fault.reason)
+		known = path->fault;
+	known.cause = path->cause;
+	return fault_attribute(fault, &known);
+}
+
+void connection_learn_cause(struct connection *conn, const struct fault *later)
+{
+	if (conn->phase == PHASE_DOWN && !conn->last_error.cause)
+		conn->last_error = fault_attribute(conn->last_error, later);
+}
+
+static void set_cause(struct path *path, uint8_t cause, bool proven)
+{
+	path->cause = path->fault.cause = cause;
+	path->cause_proven = proven;
+	list_each(conn, &path->users, struct connection, path_node) {
+		if (proven && conn->phase == PHASE_DOWN && fault_is_of_path(&conn->last_error)) {
+			conn->last_error.cause = 0;
+			connection_learn_cause(conn, &path->fault);
+		}
+		connection_renew_stall(conn);
+	}
+}
+
+/* Then ARP can send packets to the wrong port, which looks just like a filter. */
+static bool shares_subnet(const struct rails *rails, const struct address *address)
+{
+	const struct rail *own = rails_find(rails, address);
+
+	for (unsigned int i = 0; own && i < rails->count; i++)
+		if (!rails_same_port(own, &rails->rail[i]) && rails_adjacent(own, &rails->rail[i]))
+			return true;
+	return false;
+}
+
+void path_heard_peer(struct path *path)
+{
+	if (path->state != PATH_UP && !path->cause && !timer_running(&path->suspicion))
+		timer_start(&path->suspicion, SUSPICION_DELAY);
+}
+
+void path_on_suspicion(void *owner)
+{
+	struct path *path = owner;
+	enum reason reason = path->fault.reason;
+
+	if ((reason == REASON_PATH_SILENT || reason == REASON_PROBE_FAILED) &&
+	    !path->cause_proven && !path->rail.infiniband &&
+	    !shares_subnet(&path->core->inventory.rails, &path->local) &&
+	    !shares_subnet(&path->peer->rails, &path->remote))
+		set_cause(path, fault_cause_number("rdma_filtered"), false);
+}
+
+void path_forget_cause(struct path *path, bool all)
+{
+	timer_stop(&path->suspicion);
+	if (all) {
+		path->inquests = 0;
+		path->next_inquest = 0;
+		path->cause_proven = false;
+	}
+	if (!path->cause_proven)
+		path->cause = 0;
+}
+
+bool path_wants_inquest(const struct path *path)
+{
+	/* Without the other daemon there is no inquest. */
+	return path->state == PATH_DOWN && (path->holds || !list_empty(&path->users)) &&
+	       peer_is_linked(path->peer) && fault_is_of_path(&path->fault);
+}
+
+static void tell(struct path *path, enum notice_type type, struct fault fault, const char *evidence)
+{
+	io_notice(path->core,
+		  &(struct notice){
+			  .type = type, .path = path, .fault = fault, .evidence = evidence });
+}
+
+void path_diagnosed(struct path *path, const char *cause, const char *evidence)
+{
+	uint8_t number = fault_cause_number(cause);
+
+	if (!path_wants_inquest(path) || (path->cause_proven && path->cause == number))
+		return;
+	set_cause(path, number, true);
+	tell(path, NOTICE_PATH_CAUSE, path->fault, evidence);
+}
+
+void path_set_lossy(struct path *path, const char *evidence)
+{
+	if (path->lossy == !!evidence)
+		return;
+	path->lossy = evidence;
+	tell(path, evidence ? NOTICE_PATH_LOSSY : NOTICE_PATH_CLEAN,
+	     FAULT(evidence ? REASON_LOSSY : REASON_NONE), evidence);
+}

@@ -1,0 +1,398 @@
+#include "daemon/core/path/handshake.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/core/io.h"
+#include "lib/base/system.h"
+
+#define FLOW_LABEL_MASK 0xfffff
+
+static bool is_dialler(const struct handshake *hs)
+{
+	return hs->plan.end.role == ROLE_DIALLER;
+}
+
+static bool is_direct(const struct handshake *hs)
+{
+	return hs->plan.method == METHOD_DIRECT;
+}
+
+bool handshake_allowed(const struct core *core, const struct rail *rail, enum method method)
+{
+	/* InfiniBand needs a path record, and has no fault that the direct way would get round. */
+	if (rail->infiniband)
+		return method == METHOD_CM;
+	return core->settings.handshake != (method == METHOD_CM ? HANDSHAKE_DIRECT : HANDSHAKE_CM);
+}
+
+bool handshake_blames_cm(const struct fault *fault)
+{
+	return fault->reason == REASON_CM_SILENT || fault->reason == REASON_CM_REJECTED ||
+	       fault->reason == REASON_CM_FAILED || fault->reason == REASON_HANDSHAKE_REFUSED;
+}
+
+struct fault handshake_obstacle(const struct handshake *hs)
+{
+	switch (hs->step) {
+	case STEP_RESOLVE:
+		return FAULT_CODE(REASON_NO_ROUTE, ETIMEDOUT);
+	case STEP_AWAIT_CM:
+		return FAULT(REASON_CM_SILENT);
+	case STEP_PREPARE:
+	case STEP_ACTIVATE:
+	case STEP_PROBE:
+		return hs->plan.ops->stuck(hs);
+	default:
+		return FAULT(REASON_HANDSHAKE_TIMEOUT);
+	}
+}
+
+void handshake_fail(struct handshake *hs, struct fault fault)
+{
+	hs->plan.ops->done(hs, fault);
+}
+
+static void on_deadline(void *hs)
+{
+	handshake_fail(hs, handshake_obstacle(hs));
+}
+
+static void enter(struct handshake *hs, enum handshake_step step)
+{
+	usec_t limit = hs->core->settings.step_timeout;
+
+	if (step == STEP_AWAIT_CM && is_dialler(hs))
+		limit = hs->plan.cm_timeout;
+	else if (step == STEP_PROBE)
+		limit = hs->plan.probe_timeout;
+	else if (step == STEP_AWAIT_ANSWER && hs->plan.early)
+		limit = EARLY_OFFER_LIFE;
+	else if (step == STEP_AWAIT_ANSWER || step == STEP_AWAIT_PROVEN)
+		limit += SECOND; /* the other end's own deadline names the fault better */
+	hs->step = step;
+	timer_start(&hs->deadline, limit);
+}
+
+static void tell(struct handshake *hs, enum link_type type)
+{
+	struct link_message message = {
+		.type = type,
+		.end = end_opposite(hs->plan.end),
+		.attempt = hs->plan.attempt,
+		.early = hs->plan.early,
+		.method = hs->plan.method,
+		.traffic_class = hs->plan.traffic_class,
+		.mtu = hs->plan.mtu,
+		.qp = hs->local,
+		.gid = hs->gid,
+		.psn = hs->setup.sq_psn,
+		.generation = hs->plan.generation,
+		.token = hs->token,
+		.fault = hs->plan.last_error,
+	};
+
+	io_link_send(hs->plan.link, &message);
+}
+
+struct handshake *handshake_new(struct core *core, const struct handshake_plan *plan)
+{
+	struct handshake *hs = calloc(1, sizeof(*hs));
+	uint64_t dice;
+
+	if (!hs)
+		return NULL;
+	hs->core = core;
+	hs->plan = *plan;
+	hs->setup.ack_timeout = plan->ack_timeout;
+	hs->setup.retry_count = plan->retry_count;
+	hs->setup.rnr_retry = plan->rnr_retry;
+	hs->setup.rnr_timer = plan->rnr_timer;
+	system_random(&dice, sizeof(dice));
+	hs->setup.sq_psn = dice & PSN_MASK;
+	hs->flow_label = dice >> 32 & FLOW_LABEL_MASK;
+	timer_init(&hs->deadline, &core->timers, on_deadline, hs);
+	return hs;
+}
+
+static void drop_route(struct handshake *hs)
+{
+	io_route_free(hs->route);
+	hs->route = NULL;
+}
+
+void handshake_free(struct handshake *hs)
+{
+	if (!hs)
+		return;
+	/* No id is kept with its QP: destroying it later, on a dead link, breaks rxe's CM. */
+	io_route_free(hs->route);
+	table_remove(&hs->core->cm_table, &hs->entry);
+	timer_stop(&hs->deadline);
+	free(hs);
+}
+
+bool handshake_knows_setup(const struct handshake *hs)
+{
+	return is_direct(hs) && !is_dialler(hs);
+}
+
+static int complete_setup(struct handshake *hs)
+{
+	/* The CM does not negotiate the MTU, so both ends set the one from the offer. */
+	hs->setup.mtu = hs->plan.mtu;
+	if (!is_direct(hs))
+		return io_cm_setup(hs->route, &hs->setup);
+	hs->setup.vector.dgid = hs->remote_gid;
+	return 0;
+}
+
+static void prepare(struct handshake *hs)
+{
+	if (handshake_knows_setup(hs))
+		complete_setup(hs);
+	enter(hs, STEP_PREPARE);
+	hs->plan.ops->prepare(hs);
+}
+
+/*
+ * The CM is not asked. The kernel still looks up the route and the neighbour as the QP goes to RTR,
+ * and a new flow label lets it take another way through the fabric. On RoCE a GID is its address.
+ */
+static void borrow_vector(struct handshake *hs)
+{
+	hs->setup.vector = hs->plan.vector;
+	hs->setup.vector.flow_label = hs->flow_label;
+	hs->gid = hs->plan.rail.address;
+	hs->borrowed_vector = true;
+	prepare(hs);
+}
+
+static void resolve(struct handshake *hs)
+{
+	int error;
+
+	if (is_direct(hs) && hs->plan.has_vector &&
+	    hs->plan.vector.traffic_class == hs->plan.traffic_class) {
+		borrow_vector(hs);
+		return;
+	}
+	error = io_route_resolve(hs->core, hs, &hs->plan.rail, &hs->plan.link->remote,
+				 hs->plan.traffic_class, &hs->route);
+	if (error)
+		handshake_fail(hs, FAULT_CODE(REASON_NO_ROUTE, -error));
+	else
+		enter(hs, STEP_RESOLVE);
+}
+
+static void activate(struct handshake *hs)
+{
+	int error = complete_setup(hs);
+
+	if (error) {
+		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
+		return;
+	}
+	hs->plan.mtu = hs->setup.mtu;
+	enter(hs, STEP_ACTIVATE);
+	hs->plan.ops->activate(hs);
+}
+
+static void probe(struct handshake *hs)
+{
+	int error = is_direct(hs) ? 0 : io_cm_establish(hs->route);
+
+	if (error) {
+		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
+		return;
+	}
+	if (is_dialler(hs))
+		tell(hs, LINK_GO);
+	enter(hs, STEP_PROBE);
+	hs->plan.ops->probe(hs);
+}
+
+static void commit(struct handshake *hs)
+{
+	hs->plan.generation++;
+	tell(hs, LINK_COMMIT);
+	hs->plan.ops->done(hs, FAULT(REASON_NONE));
+}
+
+static void learn_remote(struct handshake *hs, const struct link_message *message)
+{
+	hs->setup.remote = message->qp;
+	hs->setup.rq_psn = message->psn;
+	hs->remote_gid = message->gid;
+}
+
+void handshake_dial(struct handshake *hs)
+{
+	resolve(hs);
+}
+
+static void send_offer(struct handshake *hs)
+{
+	tell(hs, LINK_OFFER);
+	enter(hs, STEP_AWAIT_ANSWER);
+}
+
+void handshake_confirm(struct handshake *hs)
+{
+	hs->plan.early = false;
+	if (hs->step == STEP_AWAIT_ANSWER)
+		send_offer(hs);
+}
+
+void handshake_answer(struct handshake *hs, const struct link_message *offer)
+{
+	hs->plan.method = offer->method;
+	hs->plan.traffic_class = offer->traffic_class;
+	hs->plan.mtu = offer->mtu;
+	learn_remote(hs, offer);
+	if (!handshake_allowed(hs->core, &hs->plan.rail, offer->method))
+		handshake_fail(hs, FAULT(REASON_HANDSHAKE_REFUSED));
+	else if (offer->mtu > hs->plan.rail.mtu)
+		handshake_fail(hs, FAULT(REASON_MTU_REDUCED));
+	else if (is_direct(hs))
+		resolve(hs);
+	else
+		prepare(hs);
+}
+
+static void on_resolved(struct handshake *hs)
+{
+	if (is_direct(hs)) {
+		int error = io_route_vector(hs->route, &hs->setup.vector, &hs->gid);
+
+		drop_route(hs);
+		if (error) {
+			handshake_fail(hs, FAULT_CODE(REASON_NO_ROUTE, -error));
+			return;
+		}
+	}
+	prepare(hs);
+}
+
+void handshake_route_event(struct handshake *hs, enum route_event event)
+{
+	if (event == ROUTE_RESOLVED && hs->step == STEP_RESOLVE)
+		on_resolved(hs);
+	else if (event == ROUTE_REPLIED && hs->step == STEP_AWAIT_CM)
+		activate(hs);
+}
+
+/* Any user on the fabric can send a CM request. Only the dialling daemon knows the token. */
+static void await_cm_request(struct handshake *hs)
+{
+	system_random(&hs->token, sizeof(hs->token));
+	if (table_add(&hs->core->cm_table, &hs->entry, hs, &hs->token, sizeof(hs->token))) {
+		handshake_fail(hs, FAULT_NO_MEMORY);
+		return;
+	}
+	tell(hs, LINK_ANSWER);
+	enter(hs, STEP_AWAIT_CM);
+}
+
+struct handshake *handshake_expecting(struct core *core, uint64_t token)
+{
+	return table_find(&core->cm_table, &token, sizeof(token));
+}
+
+void handshake_cm_request(struct handshake *hs, struct route *route, const char *device)
+{
+	table_remove(&hs->core->cm_table, &hs->entry);
+	hs->route = route;
+	if (strcmp(device, hs->plan.rail.device) != 0)
+		handshake_fail(hs, FAULT(REASON_WRONG_DEVICE));
+	else
+		activate(hs);
+}
+
+void handshake_prepared(struct handshake *hs, const struct qp_info *info, bool activating)
+{
+	if (hs->step != STEP_PREPARE)
+		return;
+	hs->local = *info;
+	if (is_dialler(hs)) {
+		send_offer(hs);
+	} else if (!is_direct(hs)) {
+		await_cm_request(hs);
+	} else if (activating) {
+		enter(hs, STEP_ACTIVATE);
+	} else {
+		activate(hs);
+	}
+}
+
+void handshake_activated(struct handshake *hs)
+{
+	int error = 0;
+
+	if (hs->step != STEP_ACTIVATE)
+		return;
+	if (is_dialler(hs)) {
+		probe(hs);
+		return;
+	}
+	if (is_direct(hs))
+		tell(hs, LINK_ANSWER);
+	else
+		error = io_cm_accept(hs->route, &hs->local);
+	if (error)
+		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
+	else
+		enter(hs, STEP_AWAIT_GO);
+}
+
+void handshake_probed(struct handshake *hs)
+{
+	if (hs->step != STEP_PROBE)
+		return;
+	if (!is_dialler(hs)) {
+		tell(hs, LINK_PROVEN);
+		enter(hs, STEP_AWAIT_COMMIT);
+	} else if (hs->peer_proven) {
+		commit(hs);
+	} else {
+		enter(hs, STEP_AWAIT_PROVEN);
+	}
+}
+
+static void on_answer(struct handshake *hs, const struct link_message *answer)
+{
+	int error;
+
+	learn_remote(hs, answer);
+	/* A restart can leave one end a generation ahead of the other. */
+	hs->plan.generation = MAX(hs->plan.generation, answer->generation);
+	if (is_direct(hs)) {
+		activate(hs);
+		return;
+	}
+	error = io_cm_connect(hs->route, &hs->local, answer->token);
+	if (error)
+		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
+	else
+		enter(hs, STEP_AWAIT_CM);
+}
+
+void handshake_receive(struct handshake *hs, struct link *link, const struct link_message *message)
+{
+	if (!hs || link != hs->plan.link || message->attempt != hs->plan.attempt)
+		return;
+	if (message->type == LINK_ANSWER && hs->step == STEP_AWAIT_ANSWER) {
+		on_answer(hs, message);
+	} else if (message->type == LINK_GO && hs->step == STEP_AWAIT_GO) {
+		probe(hs);
+	} else if (message->type == LINK_PROVEN && hs->step == STEP_PROBE) {
+		hs->peer_proven = true;
+	} else if (message->type == LINK_PROVEN && hs->step == STEP_AWAIT_PROVEN) {
+		commit(hs);
+	} else if (message->type == LINK_COMMIT && hs->step == STEP_AWAIT_COMMIT &&
+		   message->generation > hs->plan.generation) {
+		hs->plan.generation = message->generation;
+		hs->plan.ops->done(hs, FAULT(REASON_NONE));
+	}
+}

@@ -1,0 +1,109 @@
+/*
+ * One attempt to connect two QPs and prove them, through the CM or directly. The QP belongs to the
+ * owner: a connection's is in the library, a path's in the daemon.
+ *
+ *	dialler                          acceptor
+ *	resolve, prepare    -- OFFER ->  direct: resolve, prepare, activate; CM: prepare
+ *	                    <- ANSWER --
+ *	CM: request         ==========>  activate
+ *	                    <==========  CM: reply
+ *	activate            --- GO --->
+ *	probe               <- PROVEN -  probe
+ *	                    -- COMMIT ->
+ *
+ * Every step has a deadline. Any call into a handshake may end it, and its owner then frees it.
+ */
+#pragma once
+
+#include "daemon/core/path/peer_socket.h"
+#include "lib/protocol/broker.h"
+
+enum handshake_step {
+	STEP_RESOLVE,
+	STEP_PREPARE,
+	STEP_AWAIT_ANSWER,
+	STEP_AWAIT_CM,
+	STEP_ACTIVATE,
+	STEP_AWAIT_GO,
+	STEP_PROBE,
+	STEP_AWAIT_PROVEN,
+	STEP_AWAIT_COMMIT,
+};
+
+struct handshake;
+
+struct handshake_ops {
+	/* Answered, now or later, by handshake_prepared(), _activated(), _probed() or _fail(). */
+	void (*prepare)(struct handshake *handshake);
+	void (*activate)(struct handshake *handshake);
+	void (*probe)(struct handshake *handshake);
+	/* Why one of those three has had no answer. */
+	struct fault (*stuck)(const struct handshake *handshake);
+	/* No reason: it succeeded. */
+	void (*done)(struct handshake *handshake, struct fault fault);
+};
+
+/* What the owner decides. */
+struct handshake_plan {
+	const struct handshake_ops *ops;
+	void *owner;
+	struct link *link; /* the owner ends the handshake if this closes */
+	struct end end;	   /* ours */
+	uint32_t attempt, generation;
+	struct rail rail;
+	uint8_t method, traffic_class;
+	uint16_t mtu;
+	bool has_vector; /* the path has proven one, and a direct handshake may borrow it */
+	struct vector vector;
+	bool early; /* the peer has yet to accept the connection, and may let the offer drop */
+	struct fault last_error;
+	usec_t cm_timeout, probe_timeout;
+	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer;
+};
+
+struct handshake {
+	struct core *core;
+	struct handshake_plan plan; /* at the end, `generation` is the new one */
+	enum handshake_step step;
+	struct timer deadline;
+	struct route *route;
+	struct qp_info local;
+	struct qp_setup setup;
+	uint32_t flow_label;
+	struct address gid, remote_gid;
+	uint64_t token;
+	struct table_entry entry;
+	bool peer_proven, borrowed_vector;
+};
+
+enum route_event {
+	ROUTE_RESOLVED,
+	ROUTE_REPLIED,
+};
+
+/* A handshake does nothing until handshake_dial() or handshake_answer(). */
+struct handshake *handshake_new(struct core *core, const struct handshake_plan *plan);
+void handshake_free(struct handshake *handshake);
+void handshake_dial(struct handshake *handshake);
+/* The peer has accepted. An early offer is said again, as it may have been dropped. */
+void handshake_confirm(struct handshake *handshake);
+void handshake_answer(struct handshake *handshake, const struct link_message *offer);
+void handshake_receive(struct handshake *handshake, struct link *link,
+		       const struct link_message *message);
+struct fault handshake_obstacle(const struct handshake *handshake);
+
+/* Whether the setup is whole before the QP exists, so that the owner may activate it unasked. */
+bool handshake_knows_setup(const struct handshake *handshake);
+void handshake_prepared(struct handshake *handshake, const struct qp_info *info, bool activating);
+void handshake_activated(struct handshake *handshake);
+void handshake_probed(struct handshake *handshake);
+void handshake_fail(struct handshake *handshake, struct fault fault);
+
+bool handshake_allowed(const struct core *core, const struct rail *rail, enum method method);
+/* Whether the other method might succeed where the CM failed like this. */
+bool handshake_blames_cm(const struct fault *fault);
+
+/* From the adapter. A failure of the route goes to handshake_fail(). */
+void handshake_route_event(struct handshake *handshake, enum route_event event);
+struct handshake *handshake_expecting(struct core *core, uint64_t token);
+void handshake_cm_request(struct handshake *handshake, struct route *route, const char *device);

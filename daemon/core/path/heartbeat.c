@@ -1,0 +1,152 @@
+/*
+ * A path that is up: heartbeats, and the timed WRITEs of rdmactl ping. The peer's adapter
+ * acknowledges them, so a slow or stopped daemon there does not look like a dead cable.
+ */
+#include "daemon/core/path/choice.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/io.h"
+#include "daemon/core/path/ping.h"
+#include "lib/base/system.h"
+
+#define EARLY_BEATS_MIN 2
+#define SLOWNESS_MEMORY (10 * SECOND)
+
+static bool post(struct path *path, uint32_t size, enum probe_tag tag)
+{
+	int error = io_probe_post(path->probe, size, tag);
+
+	if (error)
+		path_fail(path, FAULT_CODE(REASON_QP_FAILED, -error));
+	return !error;
+}
+
+static bool carries_mover(const struct path *path)
+{
+	list_each(conn, &path->users, struct connection, path_node)
+		if (conn->phase == PHASE_READY && choice_is_open(&conn->terms, &conn->binding))
+			return true;
+	return false;
+}
+
+/*
+ * A third of the usual silence is enough if moving would help: another path has answered in time
+ * all the while, so neither host has paused. A path that has lately been slow is given it all.
+ */
+static bool is_outdone(const struct path *path)
+{
+	unsigned int enough = MAX(path->core->settings.heartbeats_missed / 3, EARLY_BEATS_MIN);
+
+	if (!path->dialled || path->beats_missed < enough || system_now() < path->slow_until)
+		return false;
+	list_each(other, &path->peer->paths, struct path, node)
+		if (other->dialled && other->state == PATH_UP && other->beats_in_time >= enough)
+			return carries_mover(path);
+	return false;
+}
+
+/*
+ * Silence is counted in beats, not in time, so that a pause of this daemon is not taken for it.
+ * Waiting for RETRY_EXC alone would be slow on adapters with a floor under their ACK timeout.
+ */
+void path_on_heartbeat(void *owner)
+{
+	struct path *path = owner;
+
+	path->beats_in_time =
+		path->beats_missed ? 0 : MIN(path->beats_in_time + 1, HEARTBEATS_MISSED_MAX);
+	if (path->beats_missed >= path->core->settings.heartbeats_missed || is_outdone(path)) {
+		path_fail(path, FAULT(REASON_PATH_SILENT));
+		return;
+	}
+	path->beats_missed++;
+	timer_start(&path->heartbeat, path->core->settings.heartbeat_interval);
+	if (path->beats_posted >= HEARTBEATS_POSTED_MAX)
+		return;
+	path->beat_time = system_now();
+	path->beats_posted++;
+	post(path, 0, TAG_HEARTBEAT);
+}
+
+bool path_misses_heartbeats(const struct path *path)
+{
+	return path->beats_missed > EARLY_BEATS_MIN;
+}
+
+static uint32_t since(usec_t then)
+{
+	return MIN(MAX(system_now() - then, 1), UINT32_MAX);
+}
+
+static void measure(struct path *path, uint32_t size, enum probe_tag tag)
+{
+	path->echo.measuring = true;
+	path->echo.posted = system_now();
+	post(path, size, tag);
+}
+
+static void send_pong(struct path *path)
+{
+	path_send(path, (struct link_message){ .type = LINK_PONG,
+					       .token = path->echo.token,
+					       .times = path->echo.out });
+}
+
+/* One direction at a time, so that neither is timed while the other is using the path. */
+static void finish_measuring(struct path *path)
+{
+	path->echo.measuring = false;
+	if (!path->dialled) {
+		send_pong(path);
+		return;
+	}
+	path->echo.awaiting_peer = true;
+	path_send(path, (struct link_message){ .type = LINK_PING, .token = path->echo.token });
+}
+
+void path_watch_completed(struct path *path, uint64_t tag, struct fault fault)
+{
+	if (fault.reason) {
+		fault.reason =
+			tag == TAG_ECHO_LARGE ? REASON_LARGE_PROBE_FAILED : REASON_PATH_SILENT;
+		path_fail(path, fault);
+		return;
+	}
+	if (path->beats_missed > 1)
+		path->slow_until = system_now() + SLOWNESS_MEMORY;
+	path->beats_missed = 0;
+	if (tag == TAG_HEARTBEAT && !--path->beats_posted) {
+		uint32_t sample = since(path->beat_time);
+
+		path->round_trip_us =
+			path->round_trip_us ? (7ULL * path->round_trip_us + sample) / 8 : sample;
+	} else if (tag == TAG_ECHO_SMALL) {
+		path->echo.out.small_us = since(path->echo.posted);
+		measure(path, PROBE_PACKETS * path->mtu, TAG_ECHO_LARGE);
+	} else if (tag == TAG_ECHO_LARGE) {
+		path->echo.out.large_us = since(path->echo.posted);
+		finish_measuring(path);
+	}
+}
+
+void path_start_echo(struct path *path)
+{
+	if (path->echo.measuring)
+		return;
+	path->echo = (struct echo){ .token = core_token(path->core) };
+	measure(path, PROBE_SMALL_SIZE, TAG_ECHO_SMALL);
+}
+
+void path_receive_echo(struct path *path, const struct link_message *message)
+{
+	struct echo *echo = &path->echo;
+
+	if (message->type == LINK_PING && !path->dialled && path->state == PATH_UP) {
+		path_start_echo(path);
+		echo->token = message->token;
+	} else if (message->type == LINK_PONG && echo->awaiting_peer &&
+		   message->token == echo->token) {
+		echo->awaiting_peer = false;
+		echo->back = message->times;
+		pings_review(path->core);
+	}
+}

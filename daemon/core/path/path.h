@@ -1,0 +1,141 @@
+/*
+ * One rail of ours to one rail of a peer: a TCP link, and a probe QP that carries heartbeats.
+ *
+ * A path belongs to the daemon that dialled it, which finds the handshake and the MTU that work
+ * and redials after a failure. The other daemon mirrors it. Two hosts that dial each other have a
+ * path each way, so attempts never cross.
+ */
+#pragma once
+
+#include "daemon/core/path/handshake.h"
+#include "daemon/core/path/peer.h"
+
+enum path_state {
+	PATH_CONNECTING,
+	PATH_UP,
+	PATH_DOWN,
+};
+
+enum probe_tag {
+	TAG_PROOF_SMALL = 1,
+	TAG_PROOF_LARGE,
+	TAG_HEARTBEAT,
+	TAG_ECHO_SMALL,
+	TAG_ECHO_LARGE,
+};
+
+/* One round of rdmactl ping. */
+struct echo {
+	uint64_t token;
+	bool measuring, awaiting_peer;
+	usec_t posted;
+	struct echo_times out, back;
+};
+
+struct path {
+	struct core *core;
+	struct peer *peer;
+	struct list node;
+	struct address local, remote;
+	bool dialled;
+	struct rail rail; /* the local one, as last seen */
+	struct link *link;
+
+	enum path_state state;
+	struct fault fault; /* the latest failure */
+	/* How RDMA was first seen not to pass, or no reason. A lost TCP link does not show that. */
+	struct fault silence;
+	unsigned int failures, failures_in_row, flaps;
+	usec_t changed, last_used;
+
+	/* Why it is down, or works badly: see cause.c. */
+	uint8_t cause;
+	bool cause_proven, lossy;
+	unsigned int inquests;
+	usec_t next_inquest;
+	struct timer suspicion;
+
+	/* What works. */
+	struct probe *probe;
+	struct vector vector;
+	bool peer_wants_cm;
+	uint32_t live_attempt;
+	uint16_t mtu, full_mtu;
+	uint8_t method;
+	uint8_t cm_ack_timeout; /* from its latest handshake through the CM, or 0 */
+
+	/* After a TCP link is lost, the probe QP stays to acknowledge the peer's heartbeats. */
+	struct probe *old_probe;
+	struct timer old_probe_expiry;
+
+	/* What is being tried. A retest does this while the path stays up. */
+	struct handshake *handshake;
+	struct probe *candidate;
+	uint32_t attempt;
+	uint16_t try_mtu;
+	uint8_t try_method;
+	bool small_passed, retesting;
+	unsigned int retests;
+
+	unsigned int beats_missed, beats_posted;
+	unsigned int beats_in_time; /* in a row, each answered before the next */
+	uint32_t round_trip_us;
+	usec_t beat_time, slow_until;
+	struct echo echo;
+
+	struct list users, waiting; /* connections */
+	unsigned int window;	    /* their handshakes under way */
+	unsigned int holds;	    /* by pings */
+	struct timer step, heartbeat, retest, pump;
+};
+
+struct path *path_find(const struct peer *peer, const struct address *local,
+		       const struct address *remote, bool dialled);
+/* Finds or makes it. NULL at the limit. */
+struct path *path_get(struct peer *peer, const struct address *local, const struct address *remote,
+		      bool dialled);
+/* The path that the peer dialled this link for. NULL unless the link ends at a working rail. */
+struct path *path_of_link(struct link *link);
+/* Tells the peer, so that it does not take the end of the heartbeats for silence. */
+void path_retire(struct path *path);
+void path_free(struct path *path);
+
+/* Somebody is waiting: cut a long backoff short. */
+void path_hurry(struct path *path);
+/* For one more connection's handshake. */
+bool path_has_room(const struct path *path);
+/* Proves it afresh, from the preferred handshake and the full MTU, without taking it down. */
+void path_retest(struct path *path);
+/* It has been up for its hold-down, so connections may move back to it. */
+bool path_is_steady(const struct path *path);
+/* At either end. */
+bool path_is_drained(const struct path *path);
+struct fault path_obstacle(const struct path *path);
+
+void path_fail(struct path *path, struct fault fault);
+void path_link_lost(struct path *path, struct fault fault);
+void path_receive(struct link *link, const struct link_message *message);
+/* From the adapter. `status` is 0 or an enum ibv_wc_status. */
+void path_probe_completed(struct path *path, struct probe *probe, uint64_t tag, uint8_t status,
+			  uint32_t vendor_err);
+
+/* path_proof.c: bringing it up. */
+void path_dial_attempt(struct path *path);
+void path_answer_attempt(struct path *path, const struct link_message *offer);
+void path_end_attempt(struct path *path);
+void path_proof_completed(struct path *path, uint64_t tag, struct fault fault);
+void path_reset_ladder(struct path *path, uint16_t mtu);
+
+/* path_watch.c: heartbeats and pings while it is up. */
+void path_on_heartbeat(void *path);
+void path_watch_completed(struct path *path, uint64_t tag, struct fault fault);
+/* Whether the latest heartbeats have had no answer. */
+bool path_misses_heartbeats(const struct path *path);
+void path_start_echo(struct path *path);
+void path_receive_echo(struct path *path, const struct link_message *message);
+
+/* Shared by those files. */
+void path_send(struct path *path, struct link_message message);
+void path_notice(struct path *path, int type, struct fault fault);
+void path_drop_probe(struct path *path);
+void path_drop_old_probe(void *path);

@@ -1,0 +1,264 @@
+#include "daemon/core/path/peer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/core/path/choice.h"
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/io.h"
+#include "daemon/core/path/path.h"
+#include "daemon/core/rails.h"
+#include "daemon/core/renames.h"
+#include "lib/base/system.h"
+
+bool peer_is_linked(const struct peer *peer)
+{
+	return !list_empty(&peer->links);
+}
+
+bool peer_is_self(const struct peer *peer)
+{
+	return id_equal(&peer->boot, &peer->core->boot);
+}
+
+static bool is_proven(const struct path *path)
+{
+	return path && path->link && path->state == PATH_UP;
+}
+
+void peer_send(struct peer *peer, const struct path *preferred, const struct link_message *message)
+{
+	if (is_proven(preferred)) {
+		io_link_send(preferred->link, message);
+		return;
+	}
+	list_each(link, &peer->links, struct link, peer_node)
+		if (is_proven(link->path)) {
+			io_link_send(link, message);
+			return;
+		}
+	/* TCP takes seconds to notice a dead cable. Without a heartbeat to go by, try them all. */
+	list_each(link, &peer->links, struct link, peer_node)
+		io_link_send(link, message);
+}
+
+const struct address *peer_address(const struct peer *peer, unsigned int index)
+{
+	if (address_is_set(&peer->named) && !index--)
+		return &peer->named;
+	if (address_is_set(&peer->heard) && !index--)
+		return &peer->heard;
+	return index < peer->rails.count ? &peer->rails.rail[index].address : NULL;
+}
+
+/* An acceptor dials too: a dialler that has rebooted will never call to say so. */
+static void dial_contact(struct peer *peer)
+{
+	const struct address *address = peer_address(peer, peer->contact_turn++);
+	struct link *link;
+
+	peer->dials_since_suspected++;
+	if (peer->rename_dials > 0 && peer_is_linked(peer))
+		peer->rename_dials--;
+	if (!address) {
+		address = peer_address(peer, 0);
+		peer->contact_turn = 1;
+	}
+	if (!address ||
+	    link_dial(peer->core, NULL, address, peer->core->settings.dial_timeout, &link))
+		return;
+	link->expected = peer;
+	peer->contact = link;
+}
+
+static usec_t linger(const struct path *path)
+{
+	return path_is_drained(path) ? 2 * HOUSEKEEPING_INTERVAL : IDLE_LINGER;
+}
+
+static void drop_idle_paths(struct peer *peer)
+{
+	const struct path *standby = choose_standby(peer);
+	usec_t now = system_now();
+
+	list_each(path, &peer->paths, struct path, node) {
+		if (path == standby || path->holds || !list_empty(&path->users)) {
+			path->last_used = now;
+		} else if (path->dialled ? peer->rebooted || now - path->last_used > linger(path)
+					 : !path->link) {
+			path_retire(path);
+			timer_kick(&peer->review);
+		}
+	}
+}
+
+static void on_housekeeping(void *owner)
+{
+	struct peer *peer = owner;
+	bool used = peer->holds || !list_empty(&peer->connections);
+
+	timer_start(&peer->housekeeping, HOUSEKEEPING_INTERVAL);
+	peer_move_connections(peer);
+	drop_idle_paths(peer);
+	if (used) {
+		peer->last_used = system_now();
+		if ((!peer_is_linked(peer) || peer->rename_dials) && !peer->contact &&
+		    !peer->rebooted)
+			dial_contact(peer);
+	} else if (system_now() - peer->last_used > IDLE_LINGER) {
+		list_each(link, &peer->links, struct link, peer_node)
+			if (link->dialled && !link->path && !link->search)
+				link_free(link);
+	}
+
+	if (peer->resync && peer_is_linked(peer)) {
+		peer->resync = false;
+		list_each(conn, &peer->connections, struct connection, peer_node)
+			connection_sync(conn);
+	}
+	if (!used && !peer_is_linked(peer) && list_empty(&peer->paths))
+		peer_free(peer);
+}
+
+/* Something changed that may give waiting connections a better path. */
+static void on_review(void *owner)
+{
+	struct peer *peer = owner;
+
+	list_each(conn, &peer->connections, struct connection, peer_node)
+		connection_review(conn);
+	peer_move_connections(peer);
+}
+
+struct peer *peer_get(struct core *core, const struct id *boot)
+{
+	struct peer *peer = table_find(&core->peer_table, boot, sizeof(*boot));
+
+	if (peer || core->peer_count >= PEERS_MAX)
+		return peer;
+	peer = calloc(1, sizeof(*peer));
+	if (!peer)
+		return NULL;
+	peer->boot = *boot;
+	if (table_add(&core->peer_table, &peer->entry, peer, &peer->boot, sizeof(peer->boot))) {
+		free(peer);
+		return NULL;
+	}
+	peer->core = core;
+	peer->resync = true;
+	peer->last_used = system_now();
+	list_init(&peer->node);
+	list_init(&peer->links);
+	list_init(&peer->paths);
+	list_init(&peer->connections);
+	list_init(&peer->stakes);
+	list_init(&peer->displaced);
+	list_init(&peer->moving);
+	list_append(&core->peers, &peer->node);
+	core->peer_count++;
+	timer_init(&peer->housekeeping, &core->timers, on_housekeeping, peer);
+	timer_init(&peer->review, &core->timers, on_review, peer);
+	timer_init(&peer->moves, &core->timers, peer_move_connections, peer);
+	timer_kick(&peer->housekeeping);
+	return peer;
+}
+
+struct peer *peer_recall(struct core *core, const struct binding *binding)
+{
+	struct peer *peer = id_is_set(&binding->boot) ? peer_get(core, &binding->boot) : NULL;
+
+	if (!peer)
+		return NULL;
+	if (!peer->name[0])
+		TEXT_COPY(peer->name, binding->node);
+	if (!address_is_set(&peer->named))
+		peer->named = binding->named;
+	if (!address_is_set(&peer->heard))
+		peer->heard = binding->remote;
+	return peer;
+}
+
+void peer_free(struct peer *peer)
+{
+	list_each(path, &peer->paths, struct path, node)
+		path_free(path);
+	list_each(link, &peer->links, struct link, peer_node)
+		link_free(link);
+	if (peer->contact)
+		link_free(peer->contact);
+	timer_stop(&peer->housekeeping);
+	timer_stop(&peer->review);
+	timer_stop(&peer->moves);
+	table_remove(&peer->core->peer_table, &peer->entry);
+	list_remove(&peer->node);
+	peer->core->peer_count--;
+	free(peer);
+}
+
+void peer_rails_changed(struct peer *peer)
+{
+	list_each(path, &peer->paths, struct path, node)
+		timer_kick(&path->step);
+	list_each(conn, &peer->displaced, struct connection, move.node)
+		conn->move.not_before = 0;
+	timer_kick(&peer->review);
+}
+
+void peer_set_rails(struct peer *peer, const struct rails *rails)
+{
+	if (rails->serial <= peer->rails.serial)
+		return;
+	renames_follow_peer(peer, rails);
+	peer->rails = *rails;
+	peer_rails_changed(peer);
+}
+
+void peer_add_link(struct peer *peer, struct link *link, const struct link_message *hello)
+{
+	TEXT_COPY(peer->name, hello->node);
+	peer->machine = hello->machine;
+	if (!id_equal(&peer->instance, &hello->instance)) {
+		bool restarted = id_is_set(&peer->instance);
+
+		list_each(old, &peer->links, struct link, peer_node)
+			link_close(old, FAULT(REASON_LINK_LOST));
+		/* The old daemon's probe QPs died with it, which explains any silence. */
+		list_each(path, &peer->paths, struct path, node)
+			if (restarted)
+				path->silence = FAULT(REASON_NONE);
+		peer->instance = hello->instance;
+		renames_follow_peer(peer, hello->rails);
+		peer->rails = *hello->rails;
+		peer_rails_changed(peer);
+		if (restarted)
+			io_notice(peer->core,
+				  &(struct notice){ .type = NOTICE_PEER_RESTARTED, .peer = peer });
+	}
+	peer_set_rails(peer, hello->rails);
+	if (peer->contact == link)
+		peer->contact = NULL;
+	peer->heard = link->remote;
+	peer->rebooted = peer->reboot_suspected = false;
+	link->peer = peer;
+	list_append(&peer->links, &link->peer_node);
+	link_remember(link);
+	if (peer->resync)
+		timer_kick(&peer->housekeeping);
+}
+
+/* Only a hello carries the name, and a peer without our machine id needs it after we reboot. */
+void peers_set_own_name(struct core *core, const char *name)
+{
+	char plain[NODE_NAME_SIZE];
+
+	TEXT_COPY(plain, name);
+	text_make_plain(plain);
+	if (!strcmp(plain, core->node))
+		return;
+	TEXT_COPY(core->node, plain);
+	list_each(peer, &core->peers, struct peer, node) {
+		if (peer->contact) /* it may have sent the old name */
+			link_free(peer->contact);
+		peer->rename_dials = RENAME_DIALS_MAX;
+	}
+}

@@ -1,0 +1,52 @@
+/*
+ * Another host, for as long as it stays booted, or this one. A peer gathers the links, paths and
+ * connections that lead there, and lasts while any of them does.
+ */
+#pragma once
+
+#include "daemon/core/path/peer_socket.h"
+
+struct peer {
+	struct core *core;
+	struct list node;
+	struct table_entry entry;
+	struct id boot, instance, machine;
+	char name[NODE_NAME_SIZE];
+	struct rails rails;
+	/* Where it was found, and where it was last heard. Neither need be a rail. */
+	struct address named, heard;
+
+	struct list links, paths, connections, stakes;
+	struct holdings held;	       /* the connections that it dialled */
+	struct list displaced, moving; /* connections: see moves.c */
+	unsigned int path_count, holds;
+	struct link *contact; /* being dialled because no link is left, or to tell our new name */
+	unsigned int contact_turn;
+	unsigned int rename_dials; /* left, until it has had a hello with our new name */
+	bool reboot_suspected;
+	unsigned int dials_since_suspected;
+	bool resync; /* a link was lost, and messages may have been lost with it */
+	bool rebooted;
+	usec_t last_used;
+	struct timer housekeeping, review, moves;
+};
+
+/* Finds or makes it. NULL at the limit. */
+struct peer *peer_get(struct core *core, const struct id *boot);
+/* The same, from what a library or the ledger remembers. */
+struct peer *peer_recall(struct core *core, const struct binding *binding);
+void peer_free(struct peer *peer);
+
+bool peer_is_linked(const struct peer *peer);
+bool peer_is_self(const struct peer *peer);
+/* Sends over the link that is most likely to work. `preferred` may be NULL. */
+void peer_send(struct peer *peer, const struct path *preferred, const struct link_message *message);
+
+void peer_add_link(struct peer *peer, struct link *link, const struct link_message *hello);
+void peer_set_rails(struct peer *peer, const struct rails *rails);
+/* Ours or theirs. */
+void peer_rails_changed(struct peer *peer);
+/* The addresses that it may answer at, for index 0 and up; NULL after the last. */
+const struct address *peer_address(const struct peer *peer, unsigned int index);
+/* Sets this host's name, and tells the peers if it has changed. */
+void peers_set_own_name(struct core *core, const char *name);

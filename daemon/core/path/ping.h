@@ -1,0 +1,33 @@
+/* One round of rdmactl ping: every path to a host, small and full-size, in both directions. */
+#pragma once
+
+#include "daemon/core/path/path.h"
+#include "daemon/core/path/peer_lookup.h"
+
+struct leg {
+	struct path *path;
+	unsigned int failures; /* the path's, at the start */
+	bool started, finished;
+	struct echo_times out, back;
+	struct fault fault;
+};
+
+struct ping {
+	struct core *core;
+	struct user *user;
+	void *io;
+	struct list node;
+	char host[HOST_NAME_SIZE];
+	struct seeker seeker;
+	struct peer *peer;
+	struct fault fault; /* why there are no legs */
+	struct leg legs[PING_PATHS_MAX];
+	unsigned int leg_count;
+	struct timer deadline, review;
+};
+
+/* io_ping_done() follows, within the timeout, unless it is freed first. */
+int ping_start(struct user *user, void *io, const char *host, usec_t timeout, struct ping **ping);
+void ping_free(struct ping *ping);
+/* Some path has news. */
+void pings_review(struct core *core);

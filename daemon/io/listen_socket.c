@@ -1,0 +1,225 @@
+#include "daemon/io/listen_socket.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/log/log.h"
+#include "daemon/io/systemd.h"
+#include "lib/base/system.h"
+
+#define PAUSE_AFTER_ERROR (250 * MSEC)
+#define CALLS_PER_TURN 8
+#define FILES_RESERVED_MAX 1024
+/* A daemon that was just killed has its sockets until the kernel has finished with it. */
+#define RELEASE_TIMEOUT (2 * SECOND)
+#define RELEASE_POLL (20 * MSEC)
+
+struct door {
+	struct daemon *daemon;
+	door_callback *callback;
+	int fd;
+	struct event *called, *resume;
+	struct sockaddr_un file; /* set if we made it */
+	struct stat file_status;
+};
+
+unsigned int door_file_limit(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) ? INT_MAX : MIN(limit.rlim_cur, INT_MAX);
+}
+
+/* The kernel gives out the lowest free number, so all below this one are in use. */
+bool door_is_reserved(int fd)
+{
+	unsigned int limit = door_file_limit();
+
+	return (unsigned int)fd >= limit - MIN(limit / 4, FILES_RESERVED_MAX);
+}
+
+/* The caller stays in the backlog, so trying again at once would spin. */
+static void take_a_break(struct door *door)
+{
+	struct timeval pause = timeval_of(PAUSE_AFTER_ERROR);
+
+	log_error(-errno, "cannot take a caller");
+	if (!event_add(door->resume, &pause))
+		event_del(door->called);
+}
+
+/* Not libevent's listener, which keeps accepting for as long as somebody keeps calling. */
+static void on_called(evutil_socket_t listener, short what UNUSED, void *owner)
+{
+	struct door *door = owner;
+
+	for (int i = 0; i < CALLS_PER_TURN; i++) {
+		struct sockaddr_storage from;
+		socklen_t length = sizeof(from);
+		int fd = accept4(listener, (struct sockaddr *)&from, &length,
+				 SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+		if (fd < 0) {
+			if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
+				take_a_break(door);
+			return;
+		}
+		door->callback(door->daemon, fd, (struct sockaddr *)&from);
+	}
+}
+
+static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
+{
+	struct door *door = owner;
+
+	if (event_add(door->called, NULL))
+		take_a_break(door);
+}
+
+/* systemd replaces the file when its socket unit starts, and the new one is not ours to remove. */
+static bool owns_file(const struct door *door)
+{
+	struct stat status;
+
+	return door->file.sun_path[0] && !lstat(door->file.sun_path, &status) &&
+	       status.st_dev == door->file_status.st_dev &&
+	       status.st_ino == door->file_status.st_ino;
+}
+
+void door_close(struct door *door)
+{
+	if (!door)
+		return;
+	if (owns_file(door))
+		unlink(door->file.sun_path);
+	daemon_unwatch(door->called);
+	daemon_unwatch(door->resume);
+	close(door->fd);
+	free(door);
+}
+
+static int door_new(struct daemon *daemon, int fd, door_callback *callback, struct door **out)
+{
+	struct door *door = calloc(1, sizeof(*door));
+
+	if (!door) {
+		close(fd);
+		return -ENOMEM;
+	}
+	door->daemon = daemon;
+	door->callback = callback;
+	door->fd = fd;
+	door->resume = evtimer_new(daemon->base, on_resume, door);
+	door->called = daemon_watch(daemon, fd, on_called, door);
+	if (!door->resume || !door->called) {
+		door_close(door);
+		return -ENOMEM;
+	}
+	*out = door;
+	return 0;
+}
+
+int door_listen_at(int type, const struct sockaddr *address, socklen_t length)
+{
+	int fd = socket(address->sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	int on = 1, error;
+
+	if (fd < 0)
+		return -errno;
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+	if (address->sa_family == AF_INET6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
+	if (!bind(fd, address, length) && !listen(fd, SOMAXCONN))
+		return fd;
+	error = -errno;
+	close(fd);
+	return error;
+}
+
+int door_open_tcp(struct daemon *daemon, int family, uint16_t port, door_callback *callback,
+		  struct door **door)
+{
+	struct sockaddr_storage address;
+	socklen_t length = address_wildcard(family, port, &address);
+	int fd = door_listen_at(SOCK_STREAM, (struct sockaddr *)&address, length);
+
+	return fd < 0 ? fd : door_new(daemon, fd, callback, door);
+}
+
+/*
+ * Returns -EADDRINUSE if any process has a socket bound to the file. A real connection would make
+ * systemd start the service, so this uses the wrong socket type, which the listener never sees.
+ */
+static int check_unbound(const struct sockaddr_un *address)
+{
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	int error;
+
+	if (fd < 0)
+		return -errno;
+	error = connect(fd, (const struct sockaddr *)address, sizeof(*address)) ? -errno : 0;
+	close(fd);
+	if (error == -ENOENT || error == -ECONNREFUSED)
+		return 0;
+	return !error || error == -EPROTOTYPE ? -EADDRINUSE : error;
+}
+
+int door_check_unix(int type, const char *name)
+{
+	usec_t deadline = system_now() + RELEASE_TIMEOUT;
+	struct sockaddr_un address;
+	int error = system_socket_address(&address, name);
+
+	if (!error && service_has_socket(type, address.sun_path))
+		return 0;
+	if (!error)
+		while ((error = check_unbound(&address)) == -EADDRINUSE && system_now() < deadline)
+			usleep(RELEASE_POLL);
+	if (error == -EADDRINUSE)
+		log_line("not starting: %s is in use, so another rdmad is running or systemd is "
+			 "listening for it; to run rdmad by hand, first run: "
+			 "systemctl stop rdmad.socket rdmad.service",
+			 address.sun_path);
+	else if (error)
+		log_error(error, "cannot listen on %s/%s", system_run_folder(), name);
+	return error;
+}
+
+static int make_socket_file(int type, const struct sockaddr_un *address)
+{
+	int fd, error = check_unbound(address);
+	mode_t mask;
+
+	if (error)
+		return error;
+	unlink(address->sun_path);
+	mask = umask(0111);
+	fd = door_listen_at(type, (const struct sockaddr *)address, sizeof(*address));
+	umask(mask);
+	return fd;
+}
+
+int door_open_unix(struct daemon *daemon, int type, const char *name, door_callback *callback,
+		   struct door **door)
+{
+	struct sockaddr_un address;
+	int result = system_socket_address(&address, name);
+	bool own_file;
+
+	if (!result)
+		result = service_socket(type, address.sun_path);
+	own_file = result == -ENOENT;
+	if (own_file)
+		result = make_socket_file(type, &address);
+	if (result >= 0)
+		result = door_new(daemon, result, callback, door);
+	if (result)
+		return log_error(result, "cannot listen on %s/%s", system_run_folder(), name);
+	if (own_file && !lstat(address.sun_path, &(*door)->file_status))
+		(*door)->file = address;
+	return 0;
+}

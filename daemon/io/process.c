@@ -1,0 +1,208 @@
+#include "daemon/io/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "daemon/core/io.h"
+#include "lib/base/system.h"
+
+#define GROUPS_MAX 1024
+#define START_TIME_FIELD 22
+
+static int read_text(const char *path, char *text, size_t size)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
+	int error = length < 0 ? -errno : 0;
+
+	text[MAX(length, 0)] = '\0';
+	if (fd >= 0)
+		close(fd);
+	return error;
+}
+
+static int read_about(uint32_t pid, const char *file, char *text, size_t size)
+{
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/%u/%s", pid, file);
+	return read_text(path, text, size);
+}
+
+int process_boot_id(struct id *boot)
+{
+	static const char hex[] = "0123456789abcdef";
+	unsigned int digits = 0;
+	struct stat namespace;
+	char text[64];
+	int error = read_text("/proc/sys/kernel/random/boot_id", text, sizeof(text));
+
+	*boot = (struct id){ { 0 } };
+	for (const char *c = text; *c && digits < 2 * sizeof(boot->bytes); c++) {
+		const char *digit = strchr(hex, *c);
+
+		if (!digit)
+			continue;
+		boot->bytes[digits / 2] = boot->bytes[digits / 2] << 4 | (digit - hex);
+		digits++;
+	}
+	if (error || digits != 2 * sizeof(boot->bytes))
+		return error ? error : -EBADMSG;
+	if (!stat("/proc/self/ns/net", &namespace))
+		for (int i = 0; i < 8; i++)
+			boot->bytes[15 - i] ^= (uint64_t) namespace.st_ino >> 8 * i;
+	return 0;
+}
+
+/* 0 if it cannot be read. */
+static uint64_t start_time(uint32_t pid)
+{
+	char text[1024];
+	/* The name, the second field, may itself hold spaces and brackets. */
+	const char *field = read_about(pid, "stat", text, sizeof(text)) ? NULL : strrchr(text, ')');
+
+	for (int i = 2; field && i < START_TIME_FIELD; i++)
+		field = strchr(field + 1, ' ');
+	return field ? strtoull(field, NULL, 10) : 0;
+}
+
+static int credentials_of(int socket, struct ucred *credentials)
+{
+	socklen_t size = sizeof(*credentials);
+
+	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, credentials, &size) ? -errno : 0;
+}
+
+int process_identify(int socket, struct identity *identity)
+{
+	struct ucred credentials;
+	int error = credentials_of(socket, &credentials);
+
+	if (!error)
+		*identity = (struct identity){ .uid = credentials.uid,
+					       .pid = credentials.pid,
+					       .start_time = start_time(credentials.pid) };
+	return error;
+}
+
+static int namespace_of(int fd, uint64_t *cookie)
+{
+	socklen_t size = sizeof(*cookie);
+
+	return getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, cookie, &size) ? -errno : 0;
+}
+
+/*
+ * An accepted Unix socket belongs to the caller's namespace. Ours is read from a new socket: the
+ * listening one may be systemd's.
+ */
+int process_check_namespace(int caller)
+{
+	static uint64_t ours;
+	uint64_t theirs;
+	int error = namespace_of(caller, &theirs);
+
+	if (!error && !ours) {
+		int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+		if (fd < 0)
+			return -errno;
+		error = namespace_of(fd, &ours);
+		close(fd);
+	}
+	return error || theirs == ours ? error : -EXDEV;
+}
+
+bool process_is_admin(int socket, gid_t admin)
+{
+	gid_t groups[GROUPS_MAX];
+	socklen_t size = sizeof(groups);
+	struct ucred credentials;
+
+	if (credentials_of(socket, &credentials))
+		return false;
+	if (credentials.uid == 0 || credentials.uid == geteuid() || credentials.gid == admin)
+		return true;
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &size))
+		return false;
+	for (size_t i = 0; i < size / sizeof(*groups); i++)
+		if (groups[i] == admin)
+			return true;
+	return false;
+}
+
+int process_open(const struct identity *identity)
+{
+	int fd = syscall(SYS_pidfd_open, identity->pid, 0);
+
+	return fd < 0 ? -errno : fd;
+}
+
+struct process_name process_name(uint32_t pid)
+{
+	struct process_name name;
+	size_t length;
+
+	read_about(pid, "comm", name.text, sizeof(name.text));
+	length = strlen(name.text);
+	if (length && name.text[length - 1] == '\n')
+		name.text[length - 1] = '\0';
+	text_make_plain(name.text);
+	return name;
+}
+
+static bool is_known_dead(const struct identity *identity)
+{
+	struct pollfd fd = { process_open(identity), POLLIN, 0 };
+	uint64_t started = start_time(identity->pid);
+	bool dead = fd.fd == -ESRCH || (fd.fd >= 0 && poll(&fd, 1, 0) == 1);
+
+	if (fd.fd >= 0)
+		close(fd.fd);
+	return dead || (started && identity->start_time && started != identity->start_time);
+}
+
+static bool is_known_closed(const struct identity *identity)
+{
+	struct sockaddr_un address;
+	socklen_t length = system_presence_address(&address, identity->token);
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	bool closed = fd >= 0 && connect(fd, (struct sockaddr *)&address, length) &&
+		      errno == ECONNREFUSED;
+
+	if (fd >= 0)
+		close(fd);
+	return closed;
+}
+
+int process_each_library(int (*visit)(struct core *core, uint64_t token), struct core *core)
+{
+	static const char name[] = " @" PRESENCE_PREFIX;
+	FILE *sockets = fopen("/proc/self/net/unix", "re");
+	char line[256];
+	int error = 0;
+
+	if (!sockets)
+		return -errno;
+	while (!error && fgets(line, sizeof(line), sockets)) {
+		const char *found = strstr(line, name);
+
+		if (found)
+			error = visit(core, strtoull(found + strlen(name), NULL, 16));
+	}
+	fclose(sockets);
+	return error;
+}
+
+/* In doubt, as when we are out of fds, it lives. */
+bool io_client_alive(struct core *core UNUSED, const struct identity *identity)
+{
+	return !is_known_closed(identity) && !is_known_dead(identity);
+}

@@ -1,0 +1,386 @@
+/*
+ * Netlink and asynchronous events serve only as a reason to look again: each scan reads the whole
+ * truth, so a lost or misread event cannot leave the inventory wrong. Adding or removing a device
+ * may raise no event at all, so there is a timer too.
+ */
+#include "daemon/io/rdma/devices.h"
+
+#include <errno.h>
+#include <linux/netlink.h>
+#include <linux/rtnetlink.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/core/rails.h"
+#include "daemon/log/log.h"
+#include "daemon/io/rdma/port_scan.h"
+#include "lib/base/system.h"
+#include "lib/verbs/device_id.h"
+
+#define SCAN_INTERVAL (1 * SECOND)
+/* Changes come in bursts. The first is looked at at once, as connections may be waiting on it. */
+#define SCAN_SPACING (50 * MSEC)
+/* While the core is letting go of a device that is being removed. */
+#define RELEASE_INTERVAL (50 * MSEC)
+/* The netlink group of the kernel's own uevents, which are the only sign of a rename. */
+#define KERNEL_UEVENTS 1
+#define UEVENT_SIZE 4096
+
+struct devices {
+	struct daemon *daemon;
+	struct list all;
+	struct event *link_changes, *uevents;
+	struct timer scan;
+	usec_t burst_scan; /* when the last scan that a change called for was, or is, due */
+	int open_error, survey_error; /* each is logged when it changes */
+	bool lack_logged, overflow_logged, high_gids_logged;
+	struct survey *survey; /* the core's inventory points into it */
+};
+
+struct device *devices_find(struct daemon *daemon, const char *name)
+{
+	list_each(device, &daemon->devices->all, struct device, node)
+		if (!device->dead && !strcmp(device->name, name))
+			return device;
+	return NULL;
+}
+
+const char *devices_name_of(struct daemon *daemon, struct ibv_context *context)
+{
+	const struct port *port =
+		inventory_port_by_id(&daemon->core->inventory, device_id_of(context->device));
+
+	return port ? port->device : ibv_get_device_name(context->device);
+}
+
+static void scan_soon(struct devices *devices)
+{
+	usec_t now = system_now(), due = MAX(devices->burst_scan + SCAN_SPACING, now);
+
+	if (devices->scan.due <= due)
+		return;
+	devices->burst_scan = due;
+	timer_start(&devices->scan, due - now);
+}
+
+static void on_netlink(evutil_socket_t fd, short what UNUSED, void *devices)
+{
+	while (recv(fd, NULL, 0, MSG_TRUNC) > 0)
+		continue;
+	scan_soon(devices);
+}
+
+/* A uevent is a list of strings. Those of disks and other devices call for no scan. */
+static void on_uevent(evutil_socket_t fd, short what UNUSED, void *devices)
+{
+	static const char wanted[] = "SUBSYSTEM=infiniband";
+	char text[UEVENT_SIZE];
+	ssize_t size;
+
+	while ((size = recv(fd, text, sizeof(text), 0)) > 0)
+		if (memmem(text, size, wanted, strlen(wanted)))
+			scan_soon(devices);
+	if (errno == ENOBUFS) /* some were lost */
+		scan_soon(devices);
+}
+
+static void on_async_event(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
+{
+	struct device *device = owner;
+	struct ibv_async_event event;
+
+	while (!ibv_get_async_event(device->context, &event)) {
+		device->dead |= event.event_type == IBV_EVENT_DEVICE_FATAL;
+		ibv_ack_async_event(&event);
+	}
+	if (errno != EAGAIN && errno != EINTR) {
+		device->dead = true;
+		event_del(device->async);
+	}
+	scan_soon(device->devices);
+}
+
+static void device_close(struct device *device)
+{
+	daemon_unwatch(device->async);
+	daemon_unwatch(device->completions);
+	if (device->channel)
+		ibv_destroy_comp_channel(device->channel);
+	scratch_pd_close(&device->pd);
+	if (device->context)
+		ibv_close_device(device->context);
+	list_remove(&device->node);
+	free(device);
+}
+
+static int device_attach(struct device *device, struct ibv_device *verbs)
+{
+	struct ibv_device_attr attr;
+	int error;
+
+	device->context = ibv_open_device(verbs);
+	if (!device->context)
+		return verbs_errno();
+	error = ibv_query_device(device->context, &attr);
+	if (error)
+		return -error;
+	device->port_count = attr.phys_port_cnt;
+	device->async = daemon_watch(device->devices->daemon, device->context->async_fd,
+				     on_async_event, device);
+	return device->async ? system_nonblocking(device->context->async_fd) : -ENOMEM;
+}
+
+static bool device_open(struct devices *devices, struct ibv_device *verbs)
+{
+	struct device *device = calloc(1, sizeof(*device));
+	int error;
+
+	if (!device)
+		return false;
+	device->devices = devices;
+	device->listed = true;
+	TEXT_COPY(device->name, ibv_get_device_name(verbs));
+	device_read_name(verbs, device->name);
+	list_init(&device->node);
+	error = device_attach(device, verbs);
+	if (error) {
+		if (error != devices->open_error)
+			log_error(error, "cannot open %s", device->name);
+		devices->open_error = error;
+		device_close(device);
+		return false;
+	}
+	list_append(&devices->all, &device->node);
+	if (verbs->transport_type == IBV_TRANSPORT_IWARP)
+		log_line("%s is an iWARP device, and iWARP is not supported", device->name);
+	else
+		log_line("found %s", device->name);
+	return true;
+}
+
+/* Once libibverbs has lost sight of a device, it lists it as a new one. */
+static bool mark_listed(struct devices *devices, struct ibv_device *verbs)
+{
+	list_each(device, &devices->all, struct device, node) {
+		struct ibv_device *known = device->context->device;
+
+		if (known != verbs &&
+		    (device->dead || strcmp(known->dev_path, verbs->dev_path) != 0))
+			continue;
+		device->listed = device_is(verbs, device_id_of(known), known->name);
+		if (device->listed)
+			return true;
+		device->dead = true; /* another device has taken its node in /dev */
+	}
+	return false;
+}
+
+/* Short of fds or memory, libibverbs leaves devices out of its list, or says there is no RDMA. */
+static bool is_gone(const struct device *device)
+{
+	return !device->listed && access(device->context->device->dev_path, F_OK) &&
+	       errno == ENOENT;
+}
+
+/* Returns whether a device was opened or closed. */
+static bool follow_list(struct devices *devices)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	bool changed = false;
+
+	/* ENOSYS is a kernel without RDMA. Any other failure says nothing about the devices. */
+	if (!list && errno != ENOSYS)
+		return false;
+	list_each(device, &devices->all, struct device, node)
+		device->listed = false;
+	for (size_t i = 0; list && list[i]; i++)
+		if (!mark_listed(devices, list[i]))
+			changed |= device_open(devices, list[i]);
+	if (list)
+		ibv_free_device_list(list);
+
+	list_each(device, &devices->all, struct device, node) {
+		device->dead |= is_gone(device);
+		if (device->dead && !device->probes) {
+			log_line("%s is gone", device->name);
+			device_close(device);
+			changed = true;
+		} else if (device->dead) {
+			timer_start(&devices->scan, RELEASE_INTERVAL);
+		}
+	}
+	return changed;
+}
+
+/* Returns false if two devices swapped names while they were being read. */
+static bool read_names(struct devices *devices)
+{
+	list_each(device, &devices->all, struct device, node) {
+		if (device->dead)
+			continue;
+		if (device_read_name(device->context->device, device->next_name))
+			TEXT_COPY(device->next_name, device->name);
+		list_each(earlier, &devices->all, struct device, node) {
+			if (earlier == device)
+				break;
+			if (!earlier->dead && !strcmp(earlier->next_name, device->next_name))
+				return false;
+		}
+	}
+	return true;
+}
+
+static void adopt_names(struct devices *devices)
+{
+	list_each(device, &devices->all, struct device, node) {
+		if (device->dead || !strcmp(device->name, device->next_name))
+			continue;
+		log_line("%s was renamed to %s", device->name, device->next_name);
+		TEXT_COPY(device->name, device->next_name);
+	}
+}
+
+static void log_overflow(struct devices *devices, const struct inventory *inventory)
+{
+	const struct rail *first = NULL;
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < inventory->address_count; i++) {
+		const struct host_address *entry = &inventory->addresses[i];
+
+		if (!entry->selected && !entry->excluded && !count++)
+			first = &entry->rail;
+	}
+	if (first && !devices->overflow_logged)
+		log_line("this host has more than %d RDMA addresses; leaving out %u that no "
+			 "connection uses, starting with %s on %s; see rdmactl devices",
+			 RAILS_MAX, count, address_format(&first->address).text, first->device);
+	devices->overflow_logged = first;
+}
+
+static void log_shortcomings(struct devices *devices)
+{
+	const struct inventory *inventory = &devices->daemon->core->inventory;
+	struct fault lack = inventory_lack(inventory);
+	unsigned int high_gids = devices->survey->high_gids;
+	bool lacking = !inventory->rails.count;
+
+	if (lacking && !devices->lack_logged)
+		log_line("%s; waiting for one", fault_describe(&lack).text);
+	if (high_gids && !devices->high_gids_logged)
+		log_line(
+			"leaving out %u addresses whose GID index is above %d, which a QP cannot use",
+			high_gids, UINT8_MAX);
+	devices->lack_logged = lacking;
+	devices->high_gids_logged = high_gids;
+	log_overflow(devices, inventory);
+}
+
+static void adopt_survey(struct devices *devices, struct survey *survey)
+{
+	adopt_names(devices);
+	selftest_mark_addresses(devices->daemon, &survey->inventory);
+	core_set_inventory(devices->daemon->core, &survey->inventory);
+	survey_free(devices->survey);
+	devices->survey = survey;
+	log_shortcomings(devices);
+}
+
+static void on_scan(void *owner)
+{
+	struct devices *devices = owner;
+	struct survey *survey = NULL;
+	bool had_any = !list_empty(&devices->all), changed;
+	int error;
+
+	timer_start(&devices->scan, SCAN_INTERVAL);
+	changed = follow_list(devices);
+	/* librdmacm keeps the last device open for as long as the program lives. */
+	if (had_any && list_empty(&devices->all)) {
+		log_line("the last device is being removed; starting afresh to let go of it");
+		devices->daemon->restarting = true;
+	}
+	error = read_names(devices) ? survey_begin(devices->daemon->config, &survey) : -EAGAIN;
+	list_each(device, &devices->all, struct device, node)
+		if (!error && !device->dead)
+			error = survey_device(survey, device->context, device->next_name,
+					      device->port_count);
+	/* Half a survey would look like a removal, and end working connections. */
+	if (!error) {
+		adopt_survey(devices, survey);
+		survey = NULL;
+	} else if (error == -EAGAIN) {
+		error = 0;
+		scan_soon(devices);
+	} else if (error != devices->survey_error) {
+		log_error(error, "cannot read the ports and addresses");
+	}
+	devices->survey_error = error;
+	survey_free(survey);
+	cm_follow_devices(devices->daemon, !list_empty(&devices->all), changed);
+}
+
+/* NULL on failure, and then only the timer notices such changes. */
+static struct event *watch_netlink(struct devices *devices, int protocol, uint32_t groups,
+				   event_callback_fn callback, const char *what)
+{
+	struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = groups };
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
+	struct event *event = NULL;
+
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)))
+		log_error(-errno, "%s are checked only once a second: netlink", what);
+	else
+		event = daemon_watch(devices->daemon, fd, callback, devices);
+	if (!event && fd >= 0)
+		close(fd);
+	return event;
+}
+
+static void unwatch_netlink(struct event *event)
+{
+	int fd = event ? event_get_fd(event) : -1;
+
+	daemon_unwatch(event);
+	if (fd >= 0)
+		close(fd);
+}
+
+int devices_start(struct daemon *daemon)
+{
+	struct devices *devices = calloc(1, sizeof(*devices));
+
+	if (!devices)
+		return log_error(-ENOMEM, "cannot follow the devices");
+	daemon->devices = devices;
+	devices->daemon = daemon;
+	list_init(&devices->all);
+	timer_init(&devices->scan, &daemon->core->timers, on_scan, devices);
+	devices->link_changes = watch_netlink(devices, NETLINK_ROUTE,
+					      RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
+					      on_netlink, "links and addresses");
+	devices->uevents = watch_netlink(devices, NETLINK_KOBJECT_UEVENT, KERNEL_UEVENTS, on_uevent,
+					 "device names");
+	on_scan(devices);
+	return devices->survey_error;
+}
+
+void devices_rescan(struct daemon *daemon)
+{
+	timer_start(&daemon->devices->scan, 0);
+}
+
+void devices_stop(struct daemon *daemon)
+{
+	struct devices *devices = daemon->devices;
+
+	if (!devices)
+		return;
+	list_each(device, &devices->all, struct device, node)
+		device_close(device);
+	unwatch_netlink(devices->link_changes);
+	unwatch_netlink(devices->uevents);
+	survey_free(devices->survey);
+	free(devices);
+}

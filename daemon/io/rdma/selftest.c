@@ -1,0 +1,59 @@
+/* Running the self-test of rq_psn on each device, once it has a rail to run it on. */
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/io/rdma/devices.h"
+#include "daemon/log/log.h"
+#include "lib/base/system.h"
+#include "lib/verbs/selftest.h"
+
+/* A test that cannot finish holds the daemon up for 100 ms. */
+#define RETRY_FIRST (1 * SECOND)
+#define RETRY_MAX (600 * SECOND)
+
+static void sleep_for(usec_t duration)
+{
+	usleep(duration);
+}
+
+static enum verdict test(struct device *device, const struct rail *rail)
+{
+	struct vector self = { .port = rail->port,
+			       .sgid_index = rail->gid_index,
+			       .hop_limit = 1,
+			       .is_global = !rail->infiniband };
+	struct ibv_port_attr port;
+	union ibv_gid gid;
+
+	if (scratch_pd_open(&device->pd, device->context) ||
+	    ibv_query_port(device->context, rail->port, &port) ||
+	    ibv_query_gid(device->context, rail->port, rail->gid_index, &gid))
+		return VERDICT_NONE;
+	self.dlid = port.lid;
+	memcpy(self.dgid.bytes, gid.raw, sizeof(gid.raw));
+	return selftest_rq_psn(&device->pd, &self, sleep_for);
+}
+
+static void test_if_due(struct device *device, const struct rail *rail)
+{
+	if (device->verdict || !rail->up || system_now() < device->next_test)
+		return;
+	device->verdict = test(device, rail);
+	device->next_test = system_now() + backoff(RETRY_FIRST, RETRY_MAX, device->tests++);
+	if (device->verdict == VERDICT_INEXACT || (!device->verdict && device->tests == 1))
+		log_line(
+			"%s %s the self-test of rq_psn, so managed connections on it are exact for messages only",
+			rail->device, device->verdict ? "failed" : "could not run");
+}
+
+void selftest_mark_addresses(struct daemon *daemon, struct inventory *inventory)
+{
+	for (unsigned int i = 0; i < inventory->address_count; i++) {
+		struct rail *rail = &inventory->addresses[i].rail;
+		struct device *device = devices_find(daemon, rail->device);
+
+		if (device && !inventory->addresses[i].excluded)
+			test_if_due(device, rail);
+		rail->exact = device && device->verdict == VERDICT_EXACT;
+	}
+}

@@ -1,0 +1,112 @@
+#include "daemon/io/systemd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "daemon/log/log.h"
+#include "daemon/monitor/counts.h"
+#include "lib/base/system.h"
+
+#define TICK_INTERVAL (1 * SECOND)
+
+struct service {
+	struct event *tick;
+	struct census_text status; /* as systemd last heard it */
+	bool supervised, watched;
+};
+
+static int find_socket(int type, const char *path)
+{
+	int count = sd_listen_fds(false);
+
+	for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; fd++)
+		if (sd_is_socket_unix(fd, type, true, path, 0) > 0)
+			return fd;
+	return -ENOENT;
+}
+
+bool service_has_socket(int type, const char *path)
+{
+	return find_socket(type, path) >= 0;
+}
+
+int service_socket(int type, const char *path)
+{
+	int fd = find_socket(type, path);
+	int error = fd < 0 ? fd : system_nonblocking(fd);
+
+	if (error)
+		return error;
+	fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? -errno : fd;
+}
+
+void service_hand_on(void)
+{
+	int count = sd_listen_fds(false);
+
+	for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; fd++)
+		fcntl(fd, F_SETFD, 0);
+}
+
+static void tell_status(struct daemon *daemon)
+{
+	struct service *service = daemon->service;
+	struct census census = census_take(daemon->core);
+	struct census_text status = census_describe(&census);
+
+	if (strcmp(status.text, service->status.text) != 0 &&
+	    sd_notifyf(false, "STATUS=%s", status.text) > 0)
+		service->status = status;
+}
+
+/* It runs in the main loop, so a loop that is stuck starves the watchdog. */
+static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
+{
+	struct daemon *daemon = owner;
+
+	if (daemon->service->watched)
+		sd_notify(false, "WATCHDOG=1");
+	if (daemon->service->supervised)
+		tell_status(daemon);
+	log_account();
+}
+
+void service_ready(struct daemon *daemon)
+{
+	daemon->service->supervised = sd_notify(false, "READY=1") != 0;
+	on_tick(-1, 0, daemon);
+}
+
+void service_stopping(void)
+{
+	sd_notify(false, "STOPPING=1\nSTATUS=Stopping; open connections keep their QPs");
+}
+
+int service_start(struct daemon *daemon)
+{
+	struct service *service = calloc(1, sizeof(*service));
+	struct timeval interval = timeval_of(TICK_INTERVAL);
+	uint64_t patience;
+
+	daemon->service = service;
+	if (service)
+		service->tick = event_new(daemon->base, -1, EV_PERSIST, on_tick, daemon);
+	if (!service || !service->tick)
+		return log_error(-ENOMEM, "cannot start");
+	service->watched = sd_watchdog_enabled(false, &patience) > 0;
+	if (service->watched)
+		interval = timeval_of(MIN(TICK_INTERVAL, (usec_t)(patience / 4)));
+	return event_add(service->tick, &interval) ? log_error(-ENOMEM, "cannot start") : 0;
+}
+
+void service_stop(struct daemon *daemon)
+{
+	if (daemon->service)
+		daemon_unwatch(daemon->service->tick);
+	free(daemon->service);
+}

@@ -1,0 +1,217 @@
+#include "lib/client/client.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "lib/client/agent.h"
+#include "lib/client/conn.h"
+#include "lib/client/domain.h"
+#include "lib/client/error.h"
+#include "lib/client/event.h"
+#include "lib/client/generation.h"
+#include "lib/client/group.h"
+#include "lib/client/listener.h"
+#include "lib/client/managed/managed.h"
+#include "lib/base/system.h"
+#include "lib/client/worker.h"
+
+#define WELCOME_TIMEOUT_MS 5000
+
+const char *rdmac_version(void)
+{
+	return RDMAD_VERSION;
+}
+
+int client_check(const struct rdmac *client)
+{
+	if (!client)
+		return error_set(-EINVAL, "the handle is NULL");
+	if (client->forked)
+		return error_set(-ECHILD, "a handle cannot be used in a forked child");
+	return 0;
+}
+
+int client_enter(struct rdmac *client)
+{
+	int error = client_check(client);
+
+	if (!error)
+		pthread_mutex_lock(&client->lock);
+	return error;
+}
+
+int client_leave(struct rdmac *client, int result)
+{
+	pthread_mutex_unlock(&client->lock);
+	return result;
+}
+
+void client_tell(struct rdmac *client, const struct broker_message *message)
+{
+	if (client->linked)
+		agent_send(client->agent, message);
+}
+
+struct fault client_silence(const struct rdmac *client)
+{
+	return client->refusal.reason ? client->refusal : FAULT(REASON_DAEMON_SILENT);
+}
+
+void client_on_connect(struct rdmac *client)
+{
+	if (client->refusal.reason == REASON_NO_DAEMON)
+		client->refusal = FAULT(REASON_NONE);
+	agent_send(client->agent, &(struct broker_message){ .type = BROKER_HELLO,
+							    .version_min = BROKER_VERSION_MIN,
+							    .version_max = BROKER_VERSION_MAX,
+							    .features = BROKER_FEATURES,
+							    .token = client->token });
+}
+
+void client_on_disconnect(struct rdmac *client)
+{
+	client->linked = false;
+	if (!client->refusal.reason)
+		client->refusal = FAULT(REASON_NO_DAEMON);
+	list_each(conn, &client->conns, struct rdmac_conn, node)
+		conn_drop_candidate(conn);
+	pthread_cond_broadcast(&client->changed);
+}
+
+static void on_welcome(struct rdmac *client)
+{
+	client->linked = true;
+	client->refusal = FAULT(REASON_NONE);
+	list_each(listener, &client->listeners, struct rdmac_listener, node)
+		listener_describe(listener);
+	list_each(conn, &client->conns, struct rdmac_conn, node)
+		conn_describe(conn);
+	client_tell(client, &(struct broker_message){ .type = BROKER_SYNCED });
+	pthread_cond_broadcast(&client->changed);
+}
+
+bool client_on_message(struct rdmac *client, const void *bytes, size_t size)
+{
+	struct broker_message message;
+	bool valid = broker_decode(&message, bytes, size) >= 0 && message.type >= BROKER_WELCOME;
+
+	if (valid && message.type == BROKER_BYE) {
+		client->refusal = message.fault;
+		return false;
+	}
+	if (!valid || (message.type == BROKER_WELCOME) == client->linked) {
+		client->refusal = FAULT(REASON_PROTOCOL);
+		return false;
+	}
+	if (message.type == BROKER_WELCOME)
+		on_welcome(client);
+	else if (message.type == BROKER_NUDGE)
+		client_tell(client, &(struct broker_message){ .type = BROKER_AWAKE });
+	else if (message.type == BROKER_LISTENING || message.type == BROKER_REQUEST)
+		listeners_on_message(client, &message);
+	else
+		conns_on_message(client, &message);
+	return true;
+}
+
+static void client_free(struct rdmac *client)
+{
+	events_free_all(client);
+	list_each(listener, &client->listeners, struct rdmac_listener, node)
+		listener_destroy(listener);
+	list_each(conn, &client->conns, struct rdmac_conn, node) {
+		conn->references++; /* its generations may go with its queues */
+		managed_free(conn);
+	}
+	list_each(generation, &client->generations, struct rdmac_lease, node)
+		generation_destroy(generation);
+	list_each(conn, &client->conns, struct rdmac_conn, node)
+		conn_destroy(conn);
+	list_each(group, &client->groups, struct rdmac_group, node)
+		group_destroy(group);
+	list_each(domain, &client->domains, struct rdmac_domain, node)
+		domain_destroy(domain);
+	devices_close(client);
+	notifier_close(&client->event_notifier);
+	pthread_cond_destroy(&client->changed);
+	pthread_mutex_destroy(&client->attention_lock);
+	pthread_mutex_destroy(&client->lock);
+	free(client);
+}
+
+static int client_new(struct rdmac **out, bool needs_daemon)
+{
+	struct rdmac *client = calloc(1, sizeof(*client));
+	int error;
+
+	if (!client)
+		return error_cannot(-ENOMEM, "open the library");
+	pthread_mutex_init(&client->lock, NULL);
+	pthread_mutex_init(&client->attention_lock, NULL);
+	condition_init(&client->changed);
+	system_random(&client->token, sizeof(client->token));
+	client->refusal = FAULT(REASON_NO_DAEMON);
+	client->next_deadline = NEVER;
+	list_init(&client->conns);
+	list_init(&client->listeners);
+	list_init(&client->generations);
+	list_init(&client->groups);
+	list_init(&client->domains);
+	list_init(&client->devices);
+	list_init(&client->events);
+	list_init(&client->events_taken);
+	list_init(&client->attention);
+	list_init(&client->watched);
+	list_init(&client->in_service);
+	list_init(&client->closing);
+	list_init(&client->key_jobs);
+
+	error = rdmac_domain_new(client, &client->default_domain);
+	if (!error)
+		error = agent_start(client, needs_daemon);
+	if (error)
+		client_free(client);
+	else
+		*out = client;
+	return error;
+}
+
+int rdmac_open_start(struct rdmac **client)
+{
+	return client ? client_new(client, false) : ERROR_NULL();
+}
+
+int rdmac_open(struct rdmac **out)
+{
+	struct wait wait = wait_begin(WELCOME_TIMEOUT_MS);
+	struct rdmac *client = NULL;
+	struct fault fault;
+	int error = out ? client_new(&client, true) : ERROR_NULL();
+
+	if (!client)
+		return error;
+	pthread_mutex_lock(&client->lock);
+	while (!client->linked && !client->refusal.reason &&
+	       wait_on(&wait, &client->changed, &client->lock))
+		continue;
+	fault = client->linked ? FAULT(REASON_NONE) : client_silence(client);
+	pthread_mutex_unlock(&client->lock);
+	if (!fault.reason) {
+		*out = client;
+		return 0;
+	}
+	rdmac_close(client);
+	return error_set(fault_errno(&fault), "cannot use rdmad: %s", fault_describe(&fault).text);
+}
+
+void rdmac_close(struct rdmac *client)
+{
+	if (!client || client->forked)
+		return;
+	worker_stop(client);
+	/* The daemon ends whatever is left when it finds the library gone. */
+	agent_stop(client->agent);
+	client->agent = NULL;
+	client->linked = false;
+	client_free(client);
+}

@@ -1,0 +1,311 @@
+#include "lib/client/conn.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/client/agent.h"
+#include "lib/client/error.h"
+#include "lib/client/event.h"
+#include "lib/client/group.h"
+#include "lib/client/managed/managed.h"
+#include "lib/base/system.h"
+#include "lib/client/watch.h"
+
+void conn_destroy(struct rdmac_conn *conn)
+{
+	table_remove(&conn->client->conn_table, &conn->entry);
+	timer_stop(&conn->timer);
+	list_remove(&conn->node);
+	list_remove(&conn->closing_node);
+	list_remove(&conn->request_node);
+	options_release(&conn->options);
+	pthread_cond_destroy(&conn->changed);
+	free(conn->closed_event);
+	free(conn);
+}
+
+void conn_put(struct rdmac_conn *conn)
+{
+	if (!--conn->references)
+		conn_destroy(conn);
+}
+
+int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_options *options,
+	     struct rdmac_conn **out)
+{
+	struct rdmac_conn *conn = calloc(1, sizeof(*conn));
+	int error;
+
+	if (!conn)
+		return error_cannot(-ENOMEM, "make a connection");
+	conn->client = client;
+	conn->end = *end;
+	conn->state = RDMAC_CONNECTING;
+	conn->deadline = NEVER;
+	conn->references = 2; /* the application's and the table's */
+	condition_init(&conn->changed);
+	timer_init(&conn->timer, &client->deadlines, conn_on_timer, conn);
+	list_init(&conn->node);
+	list_init(&conn->closing_node);
+	list_init(&conn->request_node);
+	list_init(&conn->events);
+	list_append(&client->conns, &conn->node);
+
+	conn->closed_event = malloc(sizeof(*conn->closed_event));
+	if (!conn->closed_event ||
+	    table_add(&client->conn_table, &conn->entry, conn, &conn->end, sizeof(conn->end)))
+		error = error_cannot(-ENOMEM, "make a connection");
+	else
+		error = options_hold(&conn->options, options, client);
+	if (error)
+		conn_destroy(conn);
+	else
+		*out = conn;
+	return error;
+}
+
+void conn_abandon(struct rdmac_conn *conn, enum reason reason)
+{
+	struct wait wait = wait_begin(RDMAC_FOREVER);
+
+	conn->given_out = false;
+	list_remove(&conn->request_node);
+	conn_close(conn, FAULT(reason));
+	conn_tell_close(conn);
+	while (conn->activating) /* its group and its domain may be freed next */
+		wait_on(&wait, &conn->changed, &conn->client->lock);
+	events_discard(conn);
+	managed_free(conn);
+	if (conn->options.group)
+		group_forget(conn->options.group, conn);
+	pthread_mutex_lock(&conn->client->attention_lock);
+	list_remove(&conn->closing_node);
+	pthread_mutex_unlock(&conn->client->attention_lock);
+	options_release(&conn->options);
+	conn_put(conn);
+}
+
+int conn_error(const struct rdmac_conn *conn)
+{
+	struct fault fault = conn->ending.reason ? conn->ending : FAULT(REASON_CLOSED);
+	const char *lead =
+		conn->end.role == ROLE_DIALLER ? "cannot connect to" : "cannot accept from";
+
+	return error_set(fault_errno(&fault), "%s %s, port %u: %s",
+			 conn->generation ? "no longer connected with" : lead, conn->host,
+			 conn->port, fault_explain(&fault).text);
+}
+
+int conn_start(struct rdmac_conn *conn)
+{
+	int error = conn->options.value[RDMAC_OPT_MANAGED] ? managed_new(conn) : 0;
+
+	if (error) {
+		conn_abandon(conn, REASON_ABORTED);
+		return error;
+	}
+	conn->given_out = conn->connecting = true;
+	conn->client->connecting++;
+	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_TIMEOUT_MS);
+	conn_arm_timer(conn);
+	conn_describe(conn);
+	return 0;
+}
+
+int conn_await(struct rdmac_conn *conn, struct rdmac_conn **out)
+{
+	struct wait wait = wait_begin(RDMAC_FOREVER); /* the connection has its own deadline */
+	int error;
+
+	/* Until this returns, another thread must not meet the connection in an event. */
+	conn->given_out = false;
+	agent_hurry(conn->client->agent);
+	while (conn->state == RDMAC_CONNECTING)
+		wait_on(&wait, &conn->changed, &conn->client->lock);
+	if (!conn->generation) {
+		error = conn_error(conn);
+		conn_abandon(conn, REASON_ABORTED);
+		return error;
+	}
+	conn->given_out = true;
+	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), 0);
+	if (conn->state == RDMAC_RECOVERING)
+		event_push(conn, RDMAC_EVENT_DOWN, conn->last_error, 0);
+	else if (conn->state == RDMAC_CLOSED)
+		conn_announce_close(conn);
+	*out = conn;
+	return 0;
+}
+
+static int connect_to(struct rdmac *client, const char *host, uint16_t port,
+		      const struct rdmac_options *options, bool waits, struct rdmac_conn **out)
+{
+	struct end end = { .role = ROLE_DIALLER };
+	struct rdmac_conn *conn;
+	int error;
+
+	if (!host || !out)
+		return error_null("rdmac_connect");
+	if (!host[0] || strlen(host) >= HOST_NAME_SIZE || !port)
+		return error_set(-EINVAL, "a connect needs a host of 1 to %d bytes, and a port",
+				 HOST_NAME_SIZE - 1);
+	if (options && options->value[RDMAC_OPT_PLAIN] &&
+	    options->data.size > PLAIN_CONNECT_DATA_MAX)
+		return error_set(-EINVAL,
+				 "a plain connect carries at most %d bytes of private data, not %u",
+				 PLAIN_CONNECT_DATA_MAX, options->data.size);
+	error = client_enter(client);
+	if (error)
+		return error;
+	system_random(&end.id, sizeof(end.id));
+	error = conn_new(client, &end, options, &conn);
+	if (error)
+		return client_leave(client, error);
+	TEXT_COPY(conn->host, host);
+	conn->port = port;
+	error = conn_start(conn);
+	if (error)
+		return client_leave(client, error);
+	if (waits)
+		return client_leave(client, conn_await(conn, out));
+	*out = conn;
+	return client_leave(client, 0);
+}
+
+int rdmac_connect(struct rdmac *client, const char *host, uint16_t port,
+		  const struct rdmac_options *options, struct rdmac_conn **conn)
+{
+	return connect_to(client, host, port, options, true, conn);
+}
+
+int rdmac_connect_start(struct rdmac *client, const char *host, uint16_t port,
+			const struct rdmac_options *options, struct rdmac_conn **conn)
+{
+	return connect_to(client, host, port, options, false, conn);
+}
+
+static int conn_enter(struct rdmac_conn *conn)
+{
+	return client_enter(conn ? conn->client : NULL);
+}
+
+static int disconnect_managed(struct rdmac_conn *conn, const struct wait *wait)
+{
+	managed_begin_close(conn);
+	while (!conn->managed->engine.finished)
+		if (!wait_on(wait, &conn->changed, &conn->client->lock))
+			return error_set(-EINPROGRESS, "the sends have not finished yet");
+	if (conn->ending.reason != REASON_CLOSED)
+		return conn_error(conn);
+	if (conn->managed->incomplete)
+		return error_set(-ECONNABORTED, "the peer closed before the sends had finished");
+	return 0;
+}
+
+static int disconnect(struct rdmac_conn *conn, int timeout_ms)
+{
+	struct wait wait = wait_begin(timeout_ms);
+
+	if (conn->managed)
+		return disconnect_managed(conn, &wait);
+	if (conn->state == RDMAC_READY) {
+		if (conn->current->leases)
+			return error_set(-EBUSY,
+					 "release the connection's leases before closing it");
+		conn->state = RDMAC_CLOSING;
+		conn->current->stage = STAGE_FINISHING;
+		list_remove(&conn->current->service_node);
+		generation_post_own(conn->current, OWN_FAREWELL);
+		watch_generation(conn->current,
+				 options_deadline(&conn->options, RDMAC_OPT_LINGER_MS));
+		pthread_cond_broadcast(&conn->changed);
+	} else if (conn->state != RDMAC_CLOSING) {
+		/* With no QP there are no sends to wait for: a fault has flushed them all. */
+		conn_close(conn, FAULT(REASON_CLOSED));
+	}
+	while (conn->state == RDMAC_CLOSING)
+		if (!wait_on(&wait, &conn->changed, &conn->client->lock))
+			return error_set(-EINPROGRESS, "the sends have not finished yet");
+	return conn->ending.reason == REASON_CLOSED ? 0 : conn_error(conn);
+}
+
+int rdmac_disconnect(struct rdmac_conn *conn, int timeout_ms)
+{
+	int error = conn_enter(conn);
+
+	return error ? error : client_leave(conn->client, disconnect(conn, timeout_ms));
+}
+
+int rdmac_abort(struct rdmac_conn *conn)
+{
+	int error = conn_enter(conn);
+
+	if (error)
+		return error;
+	conn_close(conn, FAULT(REASON_ABORTED));
+	return client_leave(conn->client, 0);
+}
+
+void rdmac_conn_free(struct rdmac_conn *conn)
+{
+	struct rdmac *client = conn ? conn->client : NULL;
+
+	if (!conn || client_enter(client))
+		return;
+	conn_abandon(conn, REASON_ABORTED);
+	client_leave(client, 0);
+}
+
+enum rdmac_state rdmac_conn_state(struct rdmac_conn *conn)
+{
+	if (conn_enter(conn))
+		return RDMAC_CLOSED;
+	/* A managed connection goes on recovering while it closes. */
+	if (conn->managed && conn->managed->closing && conn->state != RDMAC_CLOSED)
+		return client_leave(conn->client, RDMAC_CLOSING);
+	return client_leave(conn->client, conn->state);
+}
+
+int rdmac_conn_id(struct rdmac_conn *conn, char id[RDMAC_ID_SIZE])
+{
+	int error;
+
+	if (!id)
+		return ERROR_NULL();
+	error = conn_enter(conn);
+	if (error)
+		return error;
+	text_copy(id, RDMAC_ID_SIZE, id_format(&conn->end.id).text);
+	return client_leave(conn->client, 0);
+}
+
+const char *rdmac_conn_peer(struct rdmac_conn *conn)
+{
+	return conn ? conn->host : NULL;
+}
+
+int rdmac_conn_private_data(struct rdmac_conn *conn, void *buffer, size_t size)
+{
+	int error;
+
+	if (size && !buffer)
+		return ERROR_NULL();
+	error = conn_enter(conn);
+	if (error)
+		return error;
+	if (size)
+		memcpy(buffer, conn->peer_data.bytes, MIN(size, conn->peer_data.size));
+	return client_leave(conn->client, conn->peer_data.size);
+}
+
+void rdmac_conn_set_context(struct rdmac_conn *conn, void *context)
+{
+	if (conn)
+		conn->context = context;
+}
+
+void *rdmac_conn_context(struct rdmac_conn *conn)
+{
+	return conn ? conn->context : NULL;
+}

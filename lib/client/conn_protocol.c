@@ -1,0 +1,557 @@
+/* What a connection says to the daemon, and what it does when the daemon speaks. */
+#include <errno.h>
+
+#include "lib/client/conn.h"
+#include "lib/client/event.h"
+#include "lib/client/group.h"
+#include "lib/client/managed/managed.h"
+#include "lib/base/system.h"
+#include "lib/client/watch.h"
+
+/*
+ * The library keeps every deadline itself, because the daemon may be dead or stopped, and its
+ * successor starts its timers afresh. The daemon gives up first, by this much or a fifth of a short
+ * limit, because it can say why.
+ */
+#define DEADLINE_MARGIN (200 * MSEC)
+
+void conn_tell(struct rdmac_conn *conn, struct broker_message message)
+{
+	message.end = conn->end;
+	client_tell(conn->client, &message);
+}
+
+static uint32_t timeout_for_daemon(const struct rdmac_conn *conn)
+{
+	usec_t left = conn->deadline - system_now();
+
+	/* The limit on a recovery travels as give_up_ms. */
+	if (conn->deadline == NEVER || (conn->generation && !conn->redialling))
+		return 0;
+	return MAX((left - MIN(left / 5, DEADLINE_MARGIN)) / MSEC, 1);
+}
+
+static bool is_live(const struct rdmac_lease *generation)
+{
+	return generation && generation->stage < STAGE_OVER;
+}
+
+static bool is_plain(const struct rdmac_conn *conn)
+{
+	return conn->options.value[RDMAC_OPT_PLAIN];
+}
+
+static void describe_open(struct rdmac_conn *conn)
+{
+	struct broker_message message = {
+		.type = BROKER_CONNECTION,
+		.attempt = conn->attempt,
+		.port = conn->port,
+		.listener = conn->listener,
+		.terms = options_terms(&conn->options),
+		.binding = conn->binding,
+		.data = conn->options.data,
+		.accepted = conn->accepted,
+		.ready = is_live(conn->current),
+		.generation = conn->generation,
+		.fault = conn->last_error,
+	};
+
+	TEXT_COPY(message.host, conn->host);
+	message.terms.timeout_ms = timeout_for_daemon(conn);
+	message.terms.persistent = conn->redialling;
+	if (conn->options.device[0] && !conn->binding.mtu) /* else the binding names the device */
+		message.device_id = device_id_by_name(conn->client, conn->options.device);
+	if (conn->current) {
+		message.qpn = conn->current->info.qpn;
+		message.sq_psn = conn->current->sq_psn;
+	}
+	conn_tell(conn, message);
+}
+
+static struct account own_account(const struct rdmac_conn *conn)
+{
+	return conn->managed ? conn->managed->account : (struct account){ 0 };
+}
+
+static void describe_closed(struct rdmac_conn *conn)
+{
+	conn_tell(conn, (struct broker_message){ .type = BROKER_CLOSE,
+						 .fault = conn->ending,
+						 .data = conn->options.data,
+						 .account = own_account(conn) });
+}
+
+void conn_describe(struct rdmac_conn *conn)
+{
+	bool closed = conn->state == RDMAC_CLOSED;
+
+	if (!conn->entry.owner || !conn->client->linked)
+		return;
+	conn->described = true;
+	/*
+	 * A request enters the state file only when a daemon hears of its accept. A new daemon must
+	 * learn whom to send the close to, or it would take the dialler's repeat for a new request.
+	 */
+	if (!closed || (conn->end.role == ROLE_ACCEPTOR && !conn->generation))
+		describe_open(conn);
+	if (closed)
+		describe_closed(conn);
+}
+
+static void leave_table(struct rdmac_conn *conn)
+{
+	table_remove(&conn->client->conn_table, &conn->entry);
+	conn_put(conn);
+}
+
+void conn_drop_candidate(struct rdmac_conn *conn)
+{
+	struct rdmac_lease *candidate = conn->candidate;
+
+	conn->candidate = NULL;
+	generation_drop(candidate);
+}
+
+void conn_announce_close(struct rdmac_conn *conn)
+{
+	if (!conn->given_out || !conn->closed_event)
+		pthread_cond_broadcast(&conn->changed);
+	else if (!conn->options.group || !group_owes(conn->options.group, conn))
+		event_push(conn, RDMAC_EVENT_CLOSED, conn->ending, 0);
+}
+
+/* It is ready, or never will be. */
+static void end_wait(struct rdmac_conn *conn, enum rdmac_state state)
+{
+	conn->state = state;
+	conn->deadline = NEVER;
+	conn_arm_timer(conn);
+	conn->client->connecting -= conn->connecting;
+	conn->connecting = false;
+}
+
+static void end_here(struct rdmac_conn *conn, struct fault ending)
+{
+	struct rdmac_lease *current = conn->current;
+
+	end_wait(conn, RDMAC_CLOSED);
+	conn->ending = ending;
+	conn->current = NULL;
+	conn_drop_candidate(conn);
+	generation_drop(current);
+	if (conn->managed)
+		managed_shut(conn);
+	if (conn->managed && managed_is_sealed(conn))
+		managed_finish(conn);
+	pthread_cond_broadcast(&conn->changed);
+	conn_announce_close(conn);
+}
+
+void conn_tell_close(struct rdmac_conn *conn)
+{
+	bool due = conn->close_untold && conn->entry.owner;
+
+	conn->close_untold = false;
+	if (due && conn->described)
+		describe_closed(conn);
+	else if (due)
+		leave_table(conn);
+}
+
+void conn_close(struct rdmac_conn *conn, struct fault ending)
+{
+	if (conn->state == RDMAC_CLOSED)
+		return;
+	end_here(conn, ending);
+	conn->close_untold = true;
+	if (managed_is_sealed(conn))
+		conn_tell_close(conn);
+}
+
+/* The daemon cannot be told a shorter limit for one recovery, so there the margin comes after. */
+static usec_t own_deadline(const struct rdmac_conn *conn)
+{
+	usec_t limit = conn->options.value[RDMAC_OPT_GIVE_UP_MS] * MSEC;
+
+	if (conn->deadline == NEVER || !conn->generation)
+		return conn->deadline;
+	return conn->deadline + MIN(limit / 5, DEADLINE_MARGIN);
+}
+
+void conn_arm_timer(struct rdmac_conn *conn)
+{
+	usec_t linger =
+		conn->managed && conn->state != RDMAC_CLOSED ? conn->managed->linger_until : NEVER;
+
+	watch_deadline(conn->client, &conn->timer, MIN(own_deadline(conn), linger));
+}
+
+void conn_on_timer(void *owner)
+{
+	struct rdmac_conn *conn = owner;
+
+	if (system_now() < own_deadline(conn))
+		conn_close(conn, FAULT(REASON_ABORTED)); /* it has lingered for long enough */
+	else if (conn->generation)
+		conn_close(conn, fault_attribute(FAULT(REASON_GAVE_UP), &conn->last_error));
+	else
+		conn_close(conn, client_silence(conn->client));
+}
+
+void conn_report(struct rdmac_lease *generation, struct fault fault)
+{
+	struct rdmac_conn *conn = generation->conn;
+	uint32_t flushes = generation_peek(generation).flushes - generation->flushes_reported;
+
+	generation->flushes_reported += flushes;
+	if ((fault.reason || flushes) && conn->state != RDMAC_CLOSED &&
+	    id_equal(&generation->id, &conn->end.id))
+		conn_tell(conn, (struct broker_message){ .type = BROKER_FAULT,
+							 .attempt = generation->attempt,
+							 .fault = fault,
+							 .flushes = flushes });
+}
+
+static void go_down(struct rdmac_conn *conn, struct fault fault)
+{
+	if (!is_live(conn->current))
+		return;
+	if (conn->state == RDMAC_CLOSING) {
+		conn_close(conn, FAULT(REASON_ABORTED));
+		return;
+	}
+	generation_end(conn->current, fault);
+	conn->state = RDMAC_RECOVERING;
+	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_GIVE_UP_MS);
+	conn_arm_timer(conn);
+	conn->stalled = false;
+	conn->last_error = fault;
+	event_push(conn, RDMAC_EVENT_DOWN, fault, 0);
+}
+
+void conn_note_error(struct rdmac_lease *generation, struct fault fault)
+{
+	struct rdmac_conn *conn = generation->conn;
+
+	if (!fault.reason)
+		return;
+	if (conn->stalled)
+		fault = fault_attribute(fault, &conn->stall);
+	if (generation == conn->candidate) {
+		conn_fail_candidate(conn, fault);
+	} else if (is_live(generation)) {
+		conn_report(generation, fault);
+		go_down(conn, fault);
+	} else if (fault_improves(&generation->fault, &fault)) {
+		generation->fault = fault;
+		if (generation->number + 1 >= conn->generation &&
+		    fault_improves(&conn->last_error, &fault))
+			conn->last_error = fault;
+		conn_report(generation, fault);
+	}
+}
+
+void conn_lose_device(struct rdmac_conn *conn)
+{
+	struct rdmac_lease *current = conn->current;
+
+	if (is_live(current))
+		conn_report(current, FAULT(REASON_DEVICE_REMOVED));
+	if (conn->state == RDMAC_CLOSING) {
+		conn_close(conn, FAULT(REASON_ABORTED));
+		return;
+	}
+	go_down(conn, FAULT(REASON_DEVICE_REMOVED));
+	conn->current = NULL;
+	generation_drop(current);
+	if (!conn->managed)
+		event_push(conn, RDMAC_EVENT_DEVICE_GONE, FAULT(REASON_DEVICE_REMOVED), 0);
+}
+
+void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault)
+{
+	conn_drop_candidate(conn);
+	conn_tell(conn, (struct broker_message){
+				.type = BROKER_FAULT, .attempt = conn->attempt, .fault = fault });
+}
+
+static void finish_step(struct rdmac_conn *conn, enum broker_type type, int error)
+{
+	if (error)
+		conn_fail_candidate(conn, FAULT_CODE(REASON_QP_FAILED, -error));
+	else
+		conn_tell(conn, (struct broker_message){ .type = type, .attempt = conn->attempt });
+}
+
+/* Its answer carries our account and the key table, so it waits for both to be complete. */
+static bool candidate_is_prepared(const struct rdmac_conn *conn)
+{
+	return conn->candidate && managed_is_sealed(conn) &&
+	       (!conn->managed || conn->candidate->pd->keys->state == KEYS_FULL);
+}
+
+static void tell_prepared(struct rdmac_conn *conn, bool activating)
+{
+	conn->candidate->info.account = own_account(conn);
+	conn_tell(conn, (struct broker_message){ .type = BROKER_PREPARED,
+						 .attempt = conn->attempt,
+						 .qp = conn->candidate->info,
+						 .at_once = activating });
+}
+
+void conn_on_proven(struct rdmac_conn *conn)
+{
+	conn->candidate->stage = STAGE_PROVEN;
+	finish_step(conn, BROKER_PROBED, 0);
+}
+
+void conn_on_sealed(struct rdmac_conn *conn, struct fault fault)
+{
+	if (conn->state == RDMAC_CLOSED) {
+		managed_finish(conn);
+		conn_tell_close(conn);
+		pthread_cond_broadcast(&conn->changed);
+		conn_announce_close(conn);
+		return;
+	}
+	if (fault.reason)
+		conn_close(conn, fault);
+	else
+		managed_tend(conn);
+	if (candidate_is_prepared(conn))
+		tell_prepared(conn, false);
+}
+
+void conn_on_keys(struct rdmac_conn *conn, int error)
+{
+	if (error)
+		finish_step(conn, BROKER_PREPARED, error);
+	else if (candidate_is_prepared(conn))
+		tell_prepared(conn, false);
+}
+
+static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault fault)
+{
+	if (attempt < conn->attempt)
+		return;
+	conn->attempt = attempt;
+	conn_drop_candidate(conn);
+	go_down(conn, fault);
+}
+
+/* Returns whether the attempt goes on. */
+static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
+{
+	bool needs_exact = conn->options.value[RDMAC_OPT_GUARANTEE] == RDMAC_GUARANTEE_EXACT;
+	struct fault fault = managed_settle(conn, &remote->account);
+
+	if (fault.reason) {
+		conn_close(conn, fault);
+	} else if (needs_exact && !(conn->candidate->info.exact && remote->exact)) {
+		/* Another path may do better, but a first connect says so at once. */
+		if (conn->generation)
+			conn_fail_candidate(conn, FAULT(REASON_NOT_EXACT));
+		else
+			conn_close(conn, FAULT(REASON_NOT_EXACT));
+	} else {
+		managed_tend(conn);
+	}
+	return conn->candidate;
+}
+
+static void activate(struct rdmac_conn *conn, const struct qp_setup *setup)
+{
+	int error;
+
+	if (conn->managed && !resume(conn, &setup->remote))
+		return;
+	error = generation_activate(conn->candidate, setup);
+	if (conn->candidate)
+		finish_step(conn, BROKER_ACTIVATED, error);
+}
+
+static void on_prepare(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	int error;
+
+	if (message->attempt <= conn->attempt)
+		return;
+	on_down(conn, message->attempt, FAULT(REASON_INTERRUPTED));
+	if (conn->state == RDMAC_CLOSED)
+		return;
+	error = generation_new(conn, message, &conn->candidate);
+	if (error) {
+		finish_step(conn, BROKER_PREPARED, error);
+		return;
+	}
+	if (!candidate_is_prepared(conn))
+		return; /* conn_on_sealed() or conn_on_keys() answers */
+	tell_prepared(conn, message->at_once);
+	if (message->at_once)
+		activate(conn, &message->setup);
+}
+
+static unsigned int up_flags(const struct rdmac_conn *conn)
+{
+	/* Nothing tells whether a plain peer is still the same process. */
+	bool new_peer = conn->redialling || (is_plain(conn) && conn->generation);
+	bool new_pd =
+		!conn->managed && conn->pd_serial && conn->pd_serial != conn->candidate->pd->serial;
+
+	return (new_peer ? RDMAC_EVENT_NEW_PEER : 0) | (new_pd ? RDMAC_EVENT_NEW_PD : 0);
+}
+
+static void on_commit(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	struct rdmac_lease *old = conn->current;
+	unsigned int flags = up_flags(conn);
+
+	conn->pd_serial = conn->candidate->pd->serial;
+	conn->current = conn->candidate;
+	conn->candidate = NULL;
+	conn->generation = message->generation;
+	conn->binding = message->binding;
+	end_wait(conn, RDMAC_READY);
+	conn->redialling = false;
+	generation_hand_over(conn->current, conn->generation);
+	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), flags);
+	generation_drop(old);
+	if (conn->current->failing)
+		watch_failure(conn->current);
+	else if (conn->managed)
+		managed_tend(conn);
+}
+
+static void on_step(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	struct rdmac_lease *candidate = conn->candidate;
+	int error;
+
+	if (!candidate || message->attempt != conn->attempt)
+		return;
+	if (message->type == BROKER_ACTIVATE && candidate->stage == STAGE_PREPARED &&
+	    candidate_is_prepared(conn)) {
+		activate(conn, &message->setup);
+	} else if (message->type == BROKER_PROBE && candidate->stage == STAGE_ACTIVATED) {
+		error = generation_probe(candidate, message->small_too);
+		if (error)
+			finish_step(conn, BROKER_PROBED, error);
+	} else if (message->type == BROKER_COMMIT &&
+		   candidate->stage == (is_plain(conn) ? STAGE_ACTIVATED : STAGE_PROVEN)) {
+		on_commit(conn, message);
+	}
+}
+
+static void on_stall(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	if (conn->state != RDMAC_READY || message->attempt != conn->attempt)
+		return;
+	conn->stall = message->fault;
+	if (conn->stalled == message->stalled)
+		return;
+	conn->stalled = message->stalled;
+	event_push(conn, conn->stalled ? RDMAC_EVENT_STALLED : RDMAC_EVENT_RESUMED, message->fault,
+		   0);
+	if (!conn->stalled)
+		watch_check(conn->current);
+}
+
+/* A raw connection has nothing to wait for. Its answer shows that this process can make a QP. */
+static void on_pause(struct rdmac_conn *conn, uint32_t attempt)
+{
+	if (conn->state != RDMAC_READY || attempt != conn->attempt)
+		return;
+	if (conn->managed)
+		managed_pause(conn);
+	else
+		conn_tell(conn,
+			  (struct broker_message){ .type = BROKER_QUIET, .attempt = attempt });
+}
+
+static bool wants_redial(const struct rdmac_conn *conn, const struct fault *ending)
+{
+	bool gone = ending->reason == REASON_EXITED || ending->reason == REASON_REBOOTED ||
+		    ending->reason == REASON_FORGOTTEN;
+
+	/* While redialling, a server that fails part-way through accepting is no reason to stop. */
+	return conn->end.role == ROLE_DIALLER && conn->options.value[RDMAC_OPT_REDIAL] &&
+	       conn->generation && conn->state != RDMAC_CLOSING && ending->remote &&
+	       (gone || (conn->redialling && ending->reason != REASON_REJECTED &&
+			 system_now() + DEADLINE_MARGIN < conn->deadline));
+}
+
+/* A new id, because nothing of the old connection may reach the new process. */
+static void redial(struct rdmac_conn *conn, struct fault why)
+{
+	struct table *table = &conn->client->conn_table;
+
+	conn_drop_candidate(conn);
+	go_down(conn, why);
+	if (!conn->redialling && !options_terms(&conn->options).moves)
+		TEXT_COPY(conn->options.device,
+			  conn->current ? conn->current->pd->device->name : conn->binding.device);
+	conn->redialling = true;
+	conn->last_error = why;
+	conn->binding = (struct binding){ 0 };
+	conn->accepted = false;
+	conn->attempt = 0;
+	table_remove(table, &conn->entry);
+	system_random(&conn->end.id, sizeof(conn->end.id));
+	if (table_add(table, &conn->entry, conn, &conn->end, sizeof(conn->end))) {
+		end_here(conn, why);
+		conn_put(conn);
+	} else {
+		conn_describe(conn);
+	}
+}
+
+static void on_closed(struct rdmac_conn *conn, const struct broker_message *message)
+{
+	struct fault ending = message->fault.reason ? message->fault : FAULT(REASON_ABORTED);
+
+	conn->peer_account = message->account;
+	if (conn->state != RDMAC_CLOSED) {
+		if (wants_redial(conn, &ending)) {
+			redial(conn, ending);
+			return;
+		}
+		if (ending.reason == REASON_REJECTED && ending.remote)
+			conn->peer_data = message->data;
+		end_here(conn, ending);
+	}
+	leave_table(conn);
+}
+
+void conns_on_message(struct rdmac *client, const struct broker_message *message)
+{
+	struct rdmac_conn *conn =
+		table_find(&client->conn_table, &message->end, sizeof(struct end));
+
+	if (!conn || (conn->state == RDMAC_CLOSED && message->type != BROKER_CLOSED))
+		return;
+	switch (message->type) {
+	case BROKER_ACCEPTED:
+		conn->accepted = true;
+		conn->binding = message->binding;
+		conn->peer_data = message->data;
+		break;
+	case BROKER_PREPARE:
+		on_prepare(conn, message);
+		break;
+	case BROKER_DOWN:
+		on_down(conn, message->attempt, message->fault);
+		break;
+	case BROKER_STALL:
+		on_stall(conn, message);
+		break;
+	case BROKER_PAUSE:
+		on_pause(conn, message->attempt);
+		break;
+	case BROKER_CLOSED:
+		on_closed(conn, message);
+		break;
+	default:
+		on_step(conn, message);
+	}
+}

@@ -1,0 +1,67 @@
+/*
+ * Letting go of a device that is being removed. The kernel waits for that, or has already cut the
+ * device off. If it returns, it is opened afresh like any other.
+ */
+#include "lib/client/agent.h"
+#include "lib/client/conn.h"
+#include "lib/client/group.h"
+#include "lib/base/system.h"
+
+#define LOOK_INTERVAL (500 * MSEC)
+#define RELEASE_INTERVAL (50 * MSEC)
+
+/* Ending one generation may destroy it and others, which then leave whichever list they are in. */
+static void end_generations(struct domain_pd *pd)
+{
+	struct rdmac_lease *generation;
+	struct list round;
+
+	list_init(&round);
+	list_move_all(&round, &pd->generations);
+	while ((generation = list_pop(&round, struct rdmac_lease, pd_node))) {
+		struct rdmac_conn *conn = generation->conn;
+
+		list_append(&pd->generations, &generation->pd_node);
+		if (generation == conn->candidate)
+			conn_fail_candidate(conn, FAULT(REASON_DEVICE_REMOVED));
+		else if (generation == conn->current)
+			conn_lose_device(conn);
+	}
+}
+
+static bool release_pd(struct domain_pd *pd)
+{
+	end_generations(pd);
+	if (!list_empty(&pd->generations))
+		return false;
+	groups_mute_pd(pd);
+	if (pd->pinned || groups_pin_pd(pd))
+		return false;
+	groups_drop_pd(pd);
+	return keys_release(pd) && !domain_pd_free(pd);
+}
+
+static bool release(struct rdmac *client, struct device *device)
+{
+	bool unused = true;
+
+	list_each(domain, &client->domains, struct rdmac_domain, node)
+		list_each(pd, &domain->pds, struct domain_pd, node)
+			if (pd->device == device)
+				unused &= release_pd(pd);
+	if (unused)
+		device_close(device);
+	return unused;
+}
+
+usec_t removal_run(struct rdmac *client)
+{
+	usec_t interval = LOOK_INTERVAL;
+
+	list_each(device, &client->devices, struct device, node) {
+		device->gone |= device->watchable && !agent_sees_device(device->context);
+		if (device->gone && !release(client, device))
+			interval = RELEASE_INTERVAL;
+	}
+	return system_now() + interval;
+}

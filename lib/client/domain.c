@@ -1,0 +1,258 @@
+#include "lib/client/domain.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "lib/client/agent.h"
+#include "lib/client/error.h"
+#include "lib/client/managed/keys.h"
+#include "lib/base/system.h"
+#include "lib/verbs/device_id.h"
+
+/* Short of fds, libibverbs says only that there is no device. */
+static int why_unlisted(void)
+{
+	int fd = eventfd(0, EFD_CLOEXEC);
+
+	if (fd < 0)
+		return verbs_errno();
+	close(fd);
+	return -ENODEV;
+}
+
+static struct ibv_device *find_listed(struct ibv_device **list, uint32_t id, const char *name)
+{
+	char current[DEVICE_NAME_SIZE];
+
+	for (size_t i = 0; list && list[i]; i++)
+		if (device_is(list[i], id, name))
+			return list[i];
+	for (size_t i = 0; list && list[i]; i++)
+		if (!(id && device_id_of(list[i])) && !device_read_name(list[i], current) &&
+		    !strcmp(current, name))
+			return list[i];
+	return NULL;
+}
+
+void device_close(struct device *device)
+{
+	if (device->context)
+		ibv_close_device(device->context);
+	list_remove(&device->node);
+	free(device);
+}
+
+static int device_open(struct device *device, struct ibv_device *verbs)
+{
+	struct ibv_device_attr attr;
+	int error;
+
+	TEXT_COPY(device->name, ibv_get_device_name(verbs));
+	device->id = device_id_of(verbs);
+	device->context = ibv_open_device(verbs);
+	if (!device->context)
+		return verbs_errno();
+	error = ibv_query_device(device->context, &attr);
+	if (error)
+		return -error;
+	device->cq_size_max = attr.max_cqe;
+	device->reads_max = MIN(MIN(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom), 128);
+	device->atomics = attr.atomic_cap != IBV_ATOMIC_NONE;
+	device->soft_roce = attr.vendor_id == SOFT_ROCE_VENDOR;
+	device->watchable = agent_sees_device(device->context);
+	return system_nonblocking(device->context->async_fd);
+}
+
+static struct device *find_open(struct rdmac *client, uint32_t id, const char *name)
+{
+	list_each(device, &client->devices, struct device, node)
+		if (!device->gone &&
+		    (id && device->id ? device->id == id : !strcmp(device->name, name)))
+			return device;
+	return NULL;
+}
+
+static int device_add(struct rdmac *client, struct ibv_device *verbs, struct device **out)
+{
+	struct device *device;
+	unsigned int count = 0;
+	int error;
+
+	list_each(known, &client->devices, struct device, node)
+		count++;
+	if (count >= DEVICES_MAX)
+		return -EMFILE;
+	device = calloc(1, sizeof(*device));
+	if (!device)
+		return -ENOMEM;
+	list_init(&device->node);
+	error = device_open(device, verbs);
+	if (error) {
+		device_close(device);
+		return error;
+	}
+	list_append(&client->devices, &device->node);
+	agent_wake(client->agent);
+	*out = device;
+	return 0;
+}
+
+static int device_get(struct rdmac *client, uint32_t id, const char *name, struct device **out)
+{
+	struct ibv_device **list, *verbs;
+	int error = 0;
+
+	*out = find_open(client, id, name);
+	if (*out)
+		return 0;
+	list = ibv_get_device_list(NULL);
+	verbs = find_listed(list, id, name);
+	if (verbs)
+		*out = find_open(client, device_id_of(verbs), ibv_get_device_name(verbs));
+	if (!*out)
+		error = verbs ? device_add(client, verbs, out) : why_unlisted();
+	if (list)
+		ibv_free_device_list(list);
+	return error;
+}
+
+uint32_t device_id_by_name(struct rdmac *client, const char *name)
+{
+	struct device *device;
+
+	return device_get(client, 0, name, &device) ? 0 : device->id;
+}
+
+void devices_close(struct rdmac *client)
+{
+	list_each(device, &client->devices, struct device, node)
+		device_close(device);
+}
+
+int domain_get_pd(struct rdmac_domain *domain, const char *device, struct domain_pd **out)
+{
+	return domain_get_pd_by_id(domain, 0, device, out);
+}
+
+int domain_get_pd_by_id(struct rdmac_domain *domain, uint32_t id, const char *name,
+			struct domain_pd **out)
+{
+	struct domain_pd *pd;
+	struct device *device;
+	int error = device_get(domain->client, id, name, &device);
+
+	if (error)
+		return error;
+	list_each(known, &domain->pds, struct domain_pd, node)
+		if (known->device == device) {
+			*out = known;
+			return scratch_pd_open(&known->verbs, known->device->context);
+		}
+	pd = calloc(1, sizeof(*pd));
+	if (!pd)
+		return -ENOMEM;
+	pd->device = device;
+	pd->serial = ++domain->pds_made;
+	list_init(&pd->node);
+	list_init(&pd->generations);
+	list_init(&pd->group_devices);
+	list_append(&domain->pds, &pd->node);
+	*out = pd;
+	return scratch_pd_open(&pd->verbs, pd->device->context);
+}
+
+int domain_pd_free(struct domain_pd *pd)
+{
+	keys_unequip(pd);
+	if (scratch_pd_close(&pd->verbs))
+		return -EBUSY;
+	list_remove(&pd->node);
+	free(pd);
+	return 0;
+}
+
+void domain_destroy(struct rdmac_domain *domain)
+{
+	list_each(pd, &domain->pds, struct domain_pd, node)
+		if (domain_pd_free(pd))
+			free(pd); /* closing the device frees the PD */
+	keys_destroy(domain);
+	list_remove(&domain->node);
+	free(domain);
+}
+
+struct rdmac_domain *rdmac_default_domain(struct rdmac *client)
+{
+	return client_check(client) ? NULL : client->default_domain;
+}
+
+int rdmac_domain_new(struct rdmac *client, struct rdmac_domain **out)
+{
+	struct rdmac_domain *domain;
+	int error = out ? client_enter(client) : ERROR_NULL();
+
+	if (error)
+		return error;
+	domain = calloc(1, sizeof(*domain));
+	if (!domain)
+		return client_leave(client, error_cannot(-ENOMEM, "make a domain"));
+	domain->client = client;
+	list_init(&domain->node);
+	list_init(&domain->pds);
+	list_append(&client->domains, &domain->node);
+	*out = domain;
+	return client_leave(client, 0);
+}
+
+static int domain_free(struct rdmac_domain *domain)
+{
+	struct rdmac *client = domain->client;
+
+	if (domain == client->default_domain)
+		return error_set(-EINVAL, "the default domain is freed with its client");
+	if (domain->users)
+		return error_set(-EBUSY, "a connection, listener or group still uses the domain");
+	list_each(pd, &domain->pds, struct domain_pd, node)
+		if (!list_empty(&pd->generations))
+			return error_set(-EBUSY, "a lease in the domain is still held");
+	if (keys_in_use(domain))
+		return error_set(-EBUSY, "memory is still registered in the domain");
+	list_each(pd, &domain->pds, struct domain_pd, node) {
+		keys_unequip(pd);
+		if (scratch_pd_close(&pd->verbs))
+			return error_set(-EBUSY, "memory is still registered in the domain on %s",
+					 pd->device->name);
+	}
+	domain_destroy(domain);
+	return 0;
+}
+
+int rdmac_domain_free(struct rdmac_domain *domain)
+{
+	struct rdmac *client = domain ? domain->client : NULL;
+	int error = domain ? client_enter(client) : 0;
+
+	return !domain || error ? error : client_leave(client, domain_free(domain));
+}
+
+int rdmac_domain_pd(struct rdmac_domain *domain, const char *device, struct ibv_pd **out)
+{
+	struct domain_pd *pd;
+	int error;
+
+	if (!domain || !device || !out)
+		return ERROR_NULL();
+	error = client_enter(domain->client);
+	if (error)
+		return error;
+	error = domain_get_pd(domain, device, &pd);
+	if (error)
+		return client_leave(domain->client,
+				    error_cannot(error, "make a PD on that device"));
+	pd->pinned = true;
+	*out = pd->verbs.pd;
+	return client_leave(domain->client, 0);
+}

@@ -1,0 +1,293 @@
+#include "lib/client/generation.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/client/conn.h"
+#include "lib/client/group.h"
+#include "lib/client/managed/managed.h"
+#include "lib/base/system.h"
+#include "lib/client/watch.h"
+
+/* Shorter than the daemon's deadline for the step, so that the failure gets its right name. */
+#define PROBE_TIMEOUT (3 * SECOND)
+#define DRAIN_TIMEOUT (2 * SECOND)
+#define PROBES 2
+/* Room beside a full managed queue: for a lookup, a checkpoint and a marker, or a marker alone. */
+#define MANAGED_SENDS 3
+#define MANAGED_RECEIVES 1
+
+static struct ibv_qp_cap capacity(const struct rdmac_options *options)
+{
+	const int32_t *value = options->value;
+	bool srq = options->group && options->group->options.value[RDMAC_OPT_SRQ_DEPTH];
+	bool managed = value[RDMAC_OPT_MANAGED];
+
+	return (struct ibv_qp_cap){
+		.max_send_wr = MAX(value[RDMAC_OPT_SEND_DEPTH] + managed * MANAGED_SENDS, PROBES),
+		.max_recv_wr = srq ? 0 : value[RDMAC_OPT_RECV_DEPTH] + managed * MANAGED_RECEIVES,
+		.max_send_sge = value[RDMAC_OPT_SEND_SGE],
+		.max_recv_sge = srq ? 0 : value[RDMAC_OPT_RECV_SGE],
+		.max_inline_data = value[RDMAC_OPT_INLINE_SIZE],
+	};
+}
+
+/* A flush completes unsignalled sends too, so each CQ has room for its whole queue and ours. */
+static int make_private_cqs(struct rdmac_lease *generation, bool single,
+			    struct ibv_qp_init_attr *attr)
+{
+	struct ibv_context *context = generation->pd->device->context;
+	int sends = attr->cap.max_send_wr + 1, receives = attr->cap.max_recv_wr;
+	int error = channel_open(context, &generation->channel);
+
+	if (error)
+		return error;
+	generation->send_cq = ibv_create_cq(context, sends + (single ? receives : 0), NULL,
+					    generation->channel, 0);
+	if (!generation->send_cq)
+		return verbs_errno();
+	generation->recv_cq =
+		single ? generation->send_cq
+		       : ibv_create_cq(context, receives, NULL, generation->channel, 0);
+	attr->send_cq = generation->send_cq;
+	attr->recv_cq = generation->recv_cq;
+	return generation->recv_cq ? 0 : verbs_errno();
+}
+
+static int make_qp(struct rdmac_lease *generation, const struct broker_message *prepare)
+{
+	const struct rdmac_options *options = &generation->conn->options;
+	struct ibv_qp_init_attr attr = { .qp_context = generation,
+					 .cap = capacity(options),
+					 .qp_type = IBV_QPT_RC };
+	int error = domain_get_pd_by_id(options->domain, prepare->device_id, prepare->device,
+					&generation->pd);
+
+	if (error)
+		return error;
+	list_append(&generation->pd->generations, &generation->pd_node);
+	error = generation->group
+			? group_reserve(generation, &attr)
+			: make_private_cqs(generation, options->value[RDMAC_OPT_SINGLE_CQ], &attr);
+	if (error)
+		return error;
+	generation->qp = ibv_create_qp(generation->pd->verbs.pd, &attr);
+	if (!generation->qp)
+		return verbs_errno();
+	error = qp_initialise(generation->qp, &generation->pd->verbs, prepare->device_port,
+			      generation->pd->device->atomics, &prepare->qp, &generation->info);
+	generation->info.reads =
+		MIN(options->value[RDMAC_OPT_READS], generation->pd->device->reads_max);
+	if (!error && generation->conn->managed)
+		error = managed_equip(generation, prepare->exact);
+	return error || !generation->group ? error : group_join(generation);
+}
+
+int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare,
+		   struct rdmac_lease **out)
+{
+	struct rdmac_lease *generation = calloc(1, sizeof(*generation));
+	int error;
+
+	if (!generation)
+		return -ENOMEM;
+	generation->client = conn->client;
+	generation->conn = conn;
+	generation->id = conn->end.id;
+	generation->attempt = prepare->attempt;
+	generation->domain = conn->options.domain;
+	generation->group = conn->options.group;
+	generation->held = true;
+	generation->over_fd = generation->epoll = -1;
+	generation->deadline = NEVER;
+	list_init(&generation->node);
+	list_init(&generation->pd_node);
+	list_init(&generation->watch_node);
+	list_init(&generation->service_node);
+	list_init(&generation->attention_node);
+	list_append(&conn->client->generations, &generation->node);
+	conn->references++;
+	error = make_qp(generation, prepare);
+	if (error)
+		generation_destroy(generation);
+	else
+		*out = generation;
+	return error;
+}
+
+int generation_activate(struct rdmac_lease *generation, const struct qp_setup *setup)
+{
+	struct rdmac_conn *conn = generation->conn;
+	int error;
+
+	generation->stage = STAGE_ACTIVATED;
+	generation->remote = setup->remote;
+	generation->sq_psn = setup->sq_psn;
+	generation->mtu = setup->mtu;
+	conn->activating = generation;
+	pthread_mutex_unlock(&conn->client->lock);
+	error = qp_activate(generation->qp, &generation->info, setup);
+	pthread_mutex_lock(&conn->client->lock);
+	conn->activating = NULL;
+	if (!generation->held) { /* generation_drop() has left the QP to us */
+		qp_move_to_error(generation->qp);
+		generation_settle(generation);
+		pthread_cond_broadcast(&conn->changed);
+	}
+	return error;
+}
+
+static int post_write(struct rdmac_lease *generation, enum own_request request, uint32_t size)
+{
+	return qp_post_probe(generation->qp, &generation->pd->verbs, &generation->remote, size,
+			     own_wr_id(request));
+}
+
+int generation_probe(struct rdmac_lease *generation, bool small_too)
+{
+	int error = 0;
+
+	if (generation->conn->managed)
+		managed_carry(generation, small_too + PROBE_PACKETS);
+	if (small_too)
+		error = post_write(generation, OWN_PROBE_SMALL, PROBE_SMALL_SIZE);
+	generation->stage = STAGE_PROBING;
+	if (!error)
+		error = post_write(generation, OWN_PROBE_LARGE, PROBE_PACKETS * generation->mtu);
+	watch_generation(generation, system_now() + PROBE_TIMEOUT);
+	return error;
+}
+
+bool generation_post_own(struct rdmac_lease *generation, enum own_request request)
+{
+	struct ibv_recv_wr marker = { .wr_id = own_wr_id(request) }, *bad;
+
+	if (generation->posted[request])
+		return true;
+	if (request != OWN_RECV_MARKER) {
+		generation->posted[request] = !post_write(generation, request, 0);
+	} else if (!ibv_post_recv(generation->qp, &marker, &bad)) {
+		/* rxe flushes a receive posted in ERR only on the next move to ERR. */
+		qp_move_to_error(generation->qp);
+		generation->posted[request] = true;
+	}
+	return generation->posted[request];
+}
+
+struct tally generation_peek(struct rdmac_lease *generation)
+{
+	bool ours = generation->stage == STAGE_PROBING || generation->stage == STAGE_FINISHING;
+	struct ibv_wc wc;
+
+	if (generation->group)
+		return group_peek(generation);
+	while (ours && ibv_poll_cq(generation->send_cq, 1, &wc) > 0)
+		tally_note(&generation->tally, &wc);
+	return generation->tally;
+}
+
+void generation_hand_over(struct rdmac_lease *generation, uint32_t number)
+{
+	generation->stage = STAGE_READY;
+	generation->number = number;
+	generation->deadline = NEVER;
+	if (!generation->group) {
+		ibv_req_notify_cq(generation->send_cq, 0);
+		ibv_req_notify_cq(generation->recv_cq, 0);
+	}
+	list_append(&generation->client->in_service, &generation->service_node);
+	if (generation->engine)
+		managed_flow(generation);
+}
+
+void generation_end(struct rdmac_lease *generation, struct fault fault)
+{
+	bool needs_seal;
+
+	if (generation->stage >= STAGE_OVER)
+		return;
+	needs_seal = managed_stop(generation);
+	if (generation != generation->conn->activating)
+		qp_move_to_error(generation->qp);
+	generation->stage = STAGE_OVER;
+	generation->fault = fault;
+	generation->failing = true;
+	generation->over = true;
+	notifier_set(&generation->over_notifier, true);
+	list_remove(&generation->watch_node);
+	list_remove(&generation->service_node);
+	if (!needs_seal)
+		return;
+	generation->stage = STAGE_SEALING;
+	generation_post_own(generation, OWN_SEND_MARKER);
+	generation_post_own(generation, OWN_RECV_MARKER);
+	watch_generation(generation, system_now() + DRAIN_TIMEOUT);
+}
+
+void generation_on_drained(struct rdmac_lease *generation, bool complete)
+{
+	struct rdmac_conn *conn = generation->conn;
+	bool carries = generation->engine;
+	struct fault fault = carries ? managed_seal(generation, complete) : FAULT(REASON_NONE);
+
+	generation->stage = STAGE_OVER;
+	generation->drained = true;
+	list_remove(&generation->watch_node);
+	generation_settle(generation);
+	if (carries) /* then the application still holds the connection */
+		conn_on_sealed(conn, fault);
+}
+
+void generation_retire(struct rdmac_lease *generation)
+{
+	conn_report(generation, FAULT(REASON_NONE));
+	generation_destroy(generation);
+}
+
+void generation_settle(struct rdmac_lease *generation)
+{
+	if (generation->held || generation->leases || generation->stage > STAGE_OVER ||
+	    generation == generation->conn->activating)
+		return;
+	/* Without an MTU it never left INIT, and nothing was posted or received. */
+	if (generation->group && generation->mtu && !generation->drained) {
+		generation->stage = STAGE_DRAINING;
+		watch_generation(generation, system_now() + DRAIN_TIMEOUT);
+	} else {
+		generation_retire(generation);
+	}
+}
+
+void generation_drop(struct rdmac_lease *generation)
+{
+	if (!generation)
+		return;
+	generation_end(generation, FAULT(REASON_NONE));
+	generation->held = false;
+	generation_settle(generation);
+}
+
+void generation_destroy(struct rdmac_lease *generation)
+{
+	if (generation->group)
+		group_leave(generation);
+	if (generation->qp)
+		ibv_destroy_qp(generation->qp);
+	landing_give_back(&generation->landing);
+	if (generation->recv_cq && generation->recv_cq != generation->send_cq)
+		ibv_destroy_cq(generation->recv_cq);
+	if (generation->send_cq)
+		ibv_destroy_cq(generation->send_cq);
+	if (generation->channel)
+		ibv_destroy_comp_channel(generation->channel);
+	if (generation->epoll >= 0)
+		close(generation->epoll);
+	notifier_close(&generation->over_notifier);
+	list_remove(&generation->node);
+	list_remove(&generation->pd_node);
+	list_remove(&generation->watch_node);
+	list_remove(&generation->service_node);
+	conn_put(generation->conn);
+	free(generation);
+}

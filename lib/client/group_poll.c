@@ -1,0 +1,333 @@
+/* A group's data path: sorting completions into the application's and the library's own. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/client/agent.h"
+#include "lib/client/conn.h"
+#include "lib/client/error.h"
+#include "lib/client/group.h"
+#include "lib/client/managed/managed.h"
+
+#define BATCH 32
+/* Past this the agent leaves completions in the hardware, and its probes there time out. */
+#define BACKLOG_MAX ((size_t)1 << 22)
+
+void group_call_agent(struct rdmac_lease *generation)
+{
+	struct rdmac *client = generation->client;
+
+	pthread_mutex_lock(&client->attention_lock);
+	list_append(&client->attention, &generation->attention_node);
+	pthread_mutex_unlock(&client->attention_lock);
+	agent_wake(client->agent);
+}
+
+struct rdmac_lease *group_next_call(struct rdmac *client)
+{
+	struct rdmac_lease *generation;
+
+	pthread_mutex_lock(&client->attention_lock);
+	generation = list_pop(&client->attention, struct rdmac_lease, attention_node);
+	pthread_mutex_unlock(&client->attention_lock);
+	return generation;
+}
+
+void group_release_close(struct rdmac_conn *conn)
+{
+	struct rdmac *client = conn->client;
+
+	pthread_mutex_lock(&client->attention_lock);
+	list_append(&client->closing, &conn->closing_node);
+	pthread_mutex_unlock(&client->attention_lock);
+	agent_wake(client->agent);
+}
+
+struct rdmac_conn *group_next_close(struct rdmac *client)
+{
+	struct rdmac_conn *conn;
+
+	pthread_mutex_lock(&client->attention_lock);
+	conn = list_pop(&client->closing, struct rdmac_conn, closing_node);
+	pthread_mutex_unlock(&client->attention_lock);
+	return conn;
+}
+
+void group_announce(struct rdmac_group *group)
+{
+	notifier_set(&group->backlog_notifier, group->backlog_first < group->backlog_end ||
+						       !list_empty(&group->ready) || group->ended ||
+						       group->has_room);
+}
+
+static inline struct rdmac_lease *member(struct shard *shard, const struct ibv_wc *wc)
+{
+	struct rdmac_lease **recent = shard_recent(shard, wc->qp_num);
+
+	if (unlikely(!*recent || (*recent)->info.qpn != wc->qp_num))
+		*recent = table_find(&shard->members, &wc->qp_num, sizeof(wc->qp_num));
+	return *recent;
+}
+
+static void note(struct rdmac_lease *generation, const struct ibv_wc *wc)
+{
+	tally_note(&generation->tally, wc);
+	if (wc->status != IBV_WC_SUCCESS &&
+	    (!atomic_exchange(&generation->failing, true) || wc->status != IBV_WC_WR_FLUSH_ERR))
+		group_call_agent(generation);
+}
+
+/* Returns whether `wc` is to be handed on. What the agent finds of managed work stays in its ring.
+ */
+static bool sort_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
+		     struct rdmac_conn **conn)
+{
+	struct rdmac_lease *generation = member(shard, wc);
+	bool own;
+
+	*conn = generation && !generation->conn->forgotten ? generation->conn : NULL;
+	if (generation && generation->engine && wr_id_is_managed(wc->wr_id)) {
+		lane_see_posts(&generation->conn->lane);
+		if (lane_is_open(generation->engine) && lane_complete(&generation->conn->lane, wc))
+			return true;
+		lane_close(generation->engine);
+		if (wc->status != IBV_WC_SUCCESS)
+			note(generation, wc);
+		return engine_complete(generation->engine, wc, !by_agent);
+	}
+	own = wr_id_is_own(wc->wr_id);
+	if (generation && (own || wc->status != IBV_WC_SUCCESS))
+		note(generation, wc);
+	/* A raw connection may use any wr_id. */
+	return !own && (generation ? !generation->info.keys : !wr_id_is_managed(wc->wr_id));
+}
+
+void group_sort(struct shard *shard, struct ibv_wc *wc, int count)
+{
+	struct rdmac_conn *conn;
+
+	for (int i = 0; i < count; i++)
+		sort_one(shard, &wc[i], true, &conn);
+}
+
+/* A short way to do what sort_one() would, for as many of the first as it can. Returns how many. */
+INLINED int complete_in_lanes(struct shard *shard, struct ibv_wc *wc, int count,
+			      struct rdmac_conn **conns)
+{
+	int done = 0;
+
+	while (done < count) {
+		const struct rdmac_lease *generation = member(shard, wc);
+		struct rdmac_conn *conn;
+		uint32_t qpn = wc->qp_num;
+
+		if (!generation || !generation->engine || !lane_is_open(generation->engine))
+			break;
+		conn = generation->conn;
+		lane_see_posts(&conn->lane);
+		do {
+			if (!lane_complete(&conn->lane, wc))
+				return done;
+			if (conns)
+				conns[done] = conn;
+		} while (++done < count && (++wc)->qp_num == qpn);
+	}
+	return done;
+}
+
+/* Sorts from `stored` to `end`, and closes the gaps. Returns the new total. */
+static int sort_rest(struct shard *shard, int stored, int end, struct ibv_wc *wc,
+		     struct rdmac_conn **conns, bool by_agent)
+{
+	for (int i = stored; i < end; i++) {
+		struct rdmac_conn *conn;
+
+		if (!sort_one(shard, &wc[i], by_agent, &conn))
+			continue;
+		if (conns)
+			conns[stored] = conn;
+		wc[stored++] = wc[i];
+	}
+	return stored;
+}
+
+/* Goes on from `stored`. The new total is less than `count` only when every shard is empty. */
+INLINED int poll_hardware(struct rdmac_group *group, int stored, int count, struct ibv_wc *wc,
+			  struct rdmac_conn **conns, bool by_agent)
+{
+	/* Not list_each(), which makes two calls for each item. */
+	for (struct list *node = group->shards.next; node != &group->shards; node = node->next) {
+		struct shard *shard = owner_of(node, struct shard, node);
+		int end;
+
+		do {
+			int polled = ibv_poll_cq(shard->cq, count - stored, wc + stored);
+
+			if (polled <= 0)
+				break;
+			end = stored + polled;
+			stored += complete_in_lanes(shard, wc + stored, polled,
+						    conns ? conns + stored : NULL);
+			if (unlikely(stored < end))
+				stored = sort_rest(shard, stored, end, wc, conns, by_agent);
+		} while (stored < count && end == count);
+		if (stored < count)
+			continue;
+		/* To the back, so that a busy shard cannot starve the others. */
+		if (node->next != &group->shards)
+			list_append(&group->shards, node);
+		break;
+	}
+	return stored;
+}
+
+static bool backlog_make_room(struct rdmac_group *group)
+{
+	size_t used = group->backlog_end - group->backlog_first;
+	size_t size = MAX(2 * used, 4 * BATCH);
+	struct backlog_entry *entries;
+
+	if (group->backlog_end + BATCH <= group->backlog_size)
+		return true;
+	entries = used < BACKLOG_MAX ? malloc(size * sizeof(*entries)) : NULL;
+	if (!entries)
+		return false;
+	if (used)
+		memcpy(entries, group->backlog + group->backlog_first, used * sizeof(*entries));
+	free(group->backlog);
+	group->backlog = entries;
+	group->backlog_size = size;
+	group->backlog_first = 0;
+	group->backlog_end = used;
+	return true;
+}
+
+static void backlog_add(struct rdmac_group *group, const struct ibv_wc *wc, struct rdmac_conn *conn)
+{
+	group->backlog[group->backlog_end++] =
+		(struct backlog_entry){ *wc, conn, conn ? conn->last_backlogged : 0 };
+	if (conn) {
+		conn->backlogged++;
+		conn->last_backlogged = group->backlog_serial;
+	}
+	group->backlog_serial++;
+}
+
+static void fill_backlog(struct rdmac_group *group)
+{
+	int polled = BATCH;
+
+	while (polled == BATCH && backlog_make_room(group)) {
+		struct rdmac_conn *conns[BATCH];
+		struct ibv_wc wc[BATCH];
+
+		polled = poll_hardware(group, 0, BATCH, wc, conns, true);
+		for (int i = 0; i < polled; i++)
+			backlog_add(group, &wc[i], conns[i]);
+	}
+	group_announce(group);
+}
+
+static int take_backlog(struct rdmac_group *group, int count, struct ibv_wc *wc,
+			struct rdmac_conn **conns)
+{
+	int stored = 0;
+
+	for (; stored < count && group->backlog_first < group->backlog_end; stored++) {
+		const struct backlog_entry *entry = &group->backlog[group->backlog_first++];
+
+		wc[stored] = entry->wc;
+		if (conns)
+			conns[stored] = entry->conn;
+		if (entry->conn && !--entry->conn->backlogged && entry->conn->close_waits)
+			group_release_close(entry->conn);
+	}
+	if (group->backlog_first == group->backlog_end)
+		group->backlog_first = group->backlog_end = 0;
+	return stored;
+}
+
+/* Goes on from `stored`, and returns the new total. */
+static int take_ready(struct rdmac_group *group, int stored, int count, struct ibv_wc *wc,
+		      struct rdmac_conn **conns)
+{
+	while (stored < count && !list_empty(&group->ready)) {
+		struct engine *engine = list_first(&group->ready, struct engine, ready_node);
+		int end = stored + engine_report(engine, count - stored, wc + stored);
+
+		for (; conns && stored < end; stored++)
+			conns[stored] = engine->conn;
+		stored = end;
+	}
+	return stored;
+}
+
+int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
+		     struct rdmac_conn **conns)
+{
+	int stored;
+
+	if (!group || !wc || count < 0)
+		return error_set(-EINVAL, "rdmac_group_poll: a NULL argument or a negative count");
+	if (group->client->forked)
+		return client_check(group->client);
+	group_lock_leaving_lanes(group);
+	if (group->sole) /* its lane polls the CQ too */
+		lane_close(group->sole);
+	stored = unlikely(group->backlog_end) ? take_backlog(group, count, wc, conns) : 0;
+	if (unlikely(!list_empty(&group->ready)))
+		stored = take_ready(group, stored, count, wc, conns);
+	if (stored < count)
+		stored = poll_hardware(group, stored, count, wc, conns, false);
+	if (unlikely(!list_empty(&group->ready)))
+		stored = take_ready(group, stored, count, wc, conns);
+	if (group->backlog_notifier.set)
+		group_announce(group);
+	if (group->ended && !stored && list_empty(&group->ready))
+		stored = -ESHUTDOWN;
+	if (group->sole)
+		lane_open(group->sole);
+	group_unlock(group);
+	return stored;
+}
+
+struct tally group_peek(struct rdmac_lease *generation)
+{
+	struct tally tally;
+
+	group_lock(generation->group);
+	fill_backlog(generation->group);
+	tally = generation->tally;
+	group_unlock(generation->group);
+	return tally;
+}
+
+bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn)
+{
+	bool owes;
+
+	group_lock(group);
+	if (!conn->close_waits)
+		fill_backlog(group);
+	owes = conn->backlogged;
+	if (conn->managed)
+		owes = !conn->managed->engine.finished ||
+		       !list_empty(&conn->managed->engine.ready_node);
+	conn->close_waits = owes;
+	group_unlock(group);
+	return owes;
+}
+
+void group_forget(struct rdmac_group *group, struct rdmac_conn *conn)
+{
+	group_lock(group);
+	conn->forgotten = true;
+	for (size_t serial = conn->last_backlogged; conn->backlogged; conn->backlogged--) {
+		struct backlog_entry *entry =
+			&group->backlog[group->backlog_end - (group->backlog_serial - serial)];
+
+		entry->conn = NULL;
+		serial = entry->previous;
+	}
+	group_unlock(group);
+}

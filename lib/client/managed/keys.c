@@ -1,0 +1,414 @@
+#include "lib/client/managed/keys.h"
+
+#include <endian.h>
+#include <stdlib.h>
+
+#include "lib/client/conn.h"
+#include "lib/client/error.h"
+#include "lib/verbs/device_id.h"
+#include "lib/client/worker.h"
+
+#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
+#define ACCESS_ALLOWED                                                                             \
+	(IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB |      \
+	 IBV_ACCESS_RELAXED_ORDERING)
+
+struct rdmac_mr {
+	struct rdmac_domain *domain;
+	void *address;
+	size_t length;
+	unsigned int access;
+	uint32_t key;
+	bool live;	    /* from the end of rdmac_reg_mr() to the start of rdmac_dereg_mr() */
+	unsigned int calls; /* into verbs for this memory, in progress without the lock */
+	bool awaited;	    /* a deregistration waits for those calls */
+};
+
+struct registry {
+	struct rdmac_mr *mrs[KEY_SLOTS];
+	uint32_t next_keys[KEY_SLOTS]; /* a stack, with one for each slot that is free again */
+	uint32_t next_count, slots_used, registered, live;
+	bool surveyed;
+};
+
+static void publish(struct key_table *table, uint32_t slot, uint64_t entry)
+{
+	__atomic_store_n((uint64_t *)table->published->addr + slot, htobe64(entry),
+			 __ATOMIC_RELEASE);
+}
+
+/* The lane may be comparing another key with this one. */
+static void set_local(struct key_table *table, uint32_t slot, struct key_pair pair)
+{
+	table->local[slot].real = pair.real;
+	__atomic_store_n(&table->local[slot].key, pair.key, __ATOMIC_RELAXED);
+}
+
+/* The two counts keep the memory, the table, its PD and its domain from being freed meanwhile. */
+static void begin_call(struct key_table *table, struct rdmac_mr *mr)
+{
+	table->calls++;
+	mr->calls++;
+	pthread_mutex_unlock(&mr->domain->client->lock);
+}
+
+static void end_call(struct key_table *table, struct rdmac_mr *mr)
+{
+	pthread_mutex_lock(&mr->domain->client->lock);
+	table->calls--;
+	if (!--mr->calls && mr->awaited)
+		pthread_cond_broadcast(&mr->domain->client->changed);
+}
+
+static int table_add_mr(struct key_table *table, struct rdmac_mr *mr)
+{
+	struct ibv_pd *pd = table->pd->verbs.pd;
+	uint32_t slot = key_slot(mr->key);
+	struct ibv_mr *real;
+	int error;
+
+	begin_call(table, mr);
+	real = ibv_reg_mr(pd, mr->address, mr->length, mr->access);
+	error = real ? 0 : verbs_errno();
+	end_call(table, mr);
+	if (!real)
+		return error;
+	table->mrs[slot] = real;
+	table->count++;
+	set_local(table, slot, (struct key_pair){ mr->key, real->lkey });
+	if (mr->access & ACCESS_REMOTE)
+		publish(table, slot, (uint64_t)mr->key << 32 | real->rkey);
+	return 0;
+}
+
+static void table_remove_mr(struct key_table *table, struct rdmac_mr *mr)
+{
+	uint32_t slot = key_slot(mr->key);
+	struct ibv_mr *real = table->mrs[slot];
+
+	publish(table, slot, 0);
+	set_local(table, slot, KEY_NONE(slot, keys_bad_lkey(table->pd)));
+	table->mrs[slot] = NULL;
+	table->count--;
+	begin_call(table, mr);
+	ibv_dereg_mr(real);
+	end_call(table, mr);
+}
+
+static void set_state(struct key_table *table, enum key_table_state state)
+{
+	table->state = state;
+	table->next_slot = 0;
+	if (state == KEYS_FILLING || state == KEYS_EMPTYING)
+		list_append(&table->domain->client->key_jobs, &table->job_node);
+	else
+		list_remove(&table->job_node);
+}
+
+static int start_job(struct key_table *table, enum key_table_state state)
+{
+	int error = worker_wake(table->domain->client);
+
+	if (!error)
+		set_state(table, state);
+	return error;
+}
+
+/* The answers can end generations, but only the one that is being answered. */
+static void end_filling(struct key_table *table, int error)
+{
+	set_state(table, error ? KEYS_EMPTYING : KEYS_FULL);
+	list_each(generation, &table->pd->generations, struct rdmac_lease, pd_node)
+		if (generation == generation->conn->candidate && generation->conn->managed)
+			conn_on_keys(generation->conn, error);
+}
+
+static struct rdmac_mr *next_to_do(struct key_table *table)
+{
+	const struct registry *registry = table->domain->registry;
+
+	while (table->next_slot < registry->slots_used) {
+		struct rdmac_mr *mr = registry->mrs[table->next_slot];
+		bool in_table = table->mrs[table->next_slot++];
+
+		if (table->state == KEYS_FILLING ? mr && mr->live && !in_table : in_table)
+			return mr;
+	}
+	return NULL;
+}
+
+bool keys_work(struct rdmac *client)
+{
+	struct key_table *table = list_first(&client->key_jobs, struct key_table, job_node);
+	struct rdmac_mr *mr;
+	int error;
+
+	if (!table)
+		return false;
+	list_append(&client->key_jobs, &table->job_node); /* the tables take turns */
+	mr = next_to_do(table);
+	if (table->state == KEYS_EMPTYING) {
+		if (mr)
+			table_remove_mr(table, mr);
+		else
+			set_state(table, KEYS_EMPTY);
+		return true;
+	}
+	error = mr ? table_add_mr(table, mr) : 0;
+	/* Memory that the application has begun to deregister is not needed any more. */
+	if (table->state == KEYS_FILLING && (!mr || (error && mr->live)))
+		end_filling(table, error);
+	return true;
+}
+
+bool keys_release(struct domain_pd *pd)
+{
+	struct key_table *table = pd->keys;
+
+	if (table && table->count && table->state != KEYS_EMPTYING)
+		start_job(table, KEYS_EMPTYING); /* if it fails, the next call tries again */
+	return !table || (!table->count && !table->calls);
+}
+
+void keys_unequip(struct domain_pd *pd)
+{
+	struct key_table *table = pd->keys;
+
+	if (!table)
+		return;
+	/* Only rdmac_close() gets here with memory still registered. */
+	for (uint32_t slot = 0; table->count && slot < KEY_SLOTS; slot++)
+		if (table->mrs[slot])
+			ibv_dereg_mr(table->mrs[slot]);
+	list_remove(&table->job_node);
+	landings_free(table);
+	pages_free(table->published);
+	free(table);
+	pd->keys = NULL;
+}
+
+static int table_new(struct rdmac_domain *domain, struct domain_pd *pd)
+{
+	struct key_table *table = calloc(1, sizeof(*table));
+	int error;
+
+	if (!table)
+		return -ENOMEM;
+	error = pages_register(pd->verbs.pd, KEY_SLOTS * sizeof(uint64_t), IBV_ACCESS_REMOTE_READ,
+			       &table->published);
+	if (error) {
+		free(table);
+		return error;
+	}
+	table->domain = domain;
+	table->pd = pd;
+	table->local[0] = KEY_NONE(0, keys_bad_lkey(pd)); /* zero will do for the others */
+	list_init(&table->landings);
+	list_init(&table->job_node);
+	pd->keys = table;
+	return 0;
+}
+
+static bool takes_memory(const struct key_table *table)
+{
+	return table && (table->state == KEYS_FILLING || table->state == KEYS_FULL);
+}
+
+int keys_equip(struct rdmac_domain *domain, struct domain_pd *pd)
+{
+	int error = pd->keys ? 0 : table_new(domain, pd);
+
+	if (error || takes_memory(pd->keys))
+		return error;
+	if (domain->registry && domain->registry->live)
+		return start_job(pd->keys, KEYS_FILLING);
+	set_state(pd->keys, KEYS_FULL);
+	return 0;
+}
+
+void keys_destroy(struct rdmac_domain *domain)
+{
+	for (uint32_t slot = 0; domain->registry && slot < domain->registry->slots_used; slot++)
+		free(domain->registry->mrs[slot]);
+	free(domain->registry);
+}
+
+bool keys_in_use(const struct rdmac_domain *domain)
+{
+	return domain->registry && domain->registry->registered;
+}
+
+bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ibv_sge *sge,
+		unsigned int access)
+{
+	const struct rdmac_mr *mr = domain->registry ? domain->registry->mrs[key_slot(key)] : NULL;
+
+	return mr && mr->live && mr->key == key && (mr->access & access) == access &&
+	       sge->length <= mr->length &&
+	       sge->addr - (uintptr_t)mr->address <= mr->length - sge->length;
+}
+
+/* A device that comes later, or cannot be opened now, is equipped when a connection needs it. */
+static int equip_every_device(struct rdmac_domain *domain)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	int error = 0;
+
+	/* Half of the client's devices are kept for those that connections turn out to use. */
+	for (size_t i = 0; list && list[i] && i < DEVICES_MAX / 2 && !error; i++) {
+		struct domain_pd *pd;
+
+		if (list[i]->transport_type != IBV_TRANSPORT_IB ||
+		    domain_get_pd_by_id(domain, device_id_of(list[i]), ibv_get_device_name(list[i]),
+					&pd))
+			continue;
+		error = keys_equip(domain, pd);
+		domain->registry->surveyed = !error;
+	}
+	if (list)
+		ibv_free_device_list(list);
+	return error;
+}
+
+static struct key_table *table_with(const struct rdmac_mr *mr)
+{
+	list_each(pd, &mr->domain->pds, struct domain_pd, node)
+		if (pd->keys && pd->keys->mrs[key_slot(mr->key)])
+			return pd->keys;
+	return NULL;
+}
+
+static struct key_table *table_without(const struct rdmac_mr *mr)
+{
+	list_each(pd, &mr->domain->pds, struct domain_pd, node)
+		if (takes_memory(pd->keys) && !pd->device->gone &&
+		    !pd->keys->mrs[key_slot(mr->key)])
+			return pd->keys;
+	return NULL;
+}
+
+/* PDs come and go while the lock is released, so each search starts afresh. */
+static int add_to_tables(struct rdmac_mr *mr)
+{
+	struct key_table *table;
+
+	while ((table = table_without(mr))) {
+		int error = table_add_mr(table, mr);
+
+		if (error && !table->pd->device->gone)
+			return error;
+	}
+	return 0;
+}
+
+/* The caller may free the memory next, so this waits for any call of the worker's on it. */
+static void remove_from_tables(struct rdmac_mr *mr)
+{
+	struct rdmac *client = mr->domain->client;
+	struct wait wait = wait_begin(RDMAC_FOREVER);
+	struct key_table *table;
+
+	while ((table = table_with(mr)) || mr->calls) {
+		mr->awaited = !table;
+		if (table)
+			table_remove_mr(table, mr);
+		else
+			wait_on(&wait, &client->changed, &client->lock);
+	}
+}
+
+static void deregister(struct rdmac_mr *mr)
+{
+	struct registry *registry = mr->domain->registry;
+
+	registry->live -= mr->live;
+	mr->live = false;
+	remove_from_tables(mr);
+	registry->mrs[key_slot(mr->key)] = NULL;
+	registry->registered--;
+	if (mr->key <= UINT32_MAX - KEY_SLOTS) /* else the slot is worn out */
+		registry->next_keys[registry->next_count++] = mr->key + KEY_SLOTS;
+	free(mr);
+}
+
+static int cannot_register(int error, const struct rdmac_mr *wish)
+{
+	if (error == -ENOMEM || error == -EPERM)
+		return error_set(
+			error,
+			"cannot register %zu bytes: out of memory; check the memlock limit (ulimit -l), which counts them once for each device",
+			wish->length);
+	return error_cannot(error, "register that memory");
+}
+
+static int register_mr(const struct rdmac_mr *wish, struct rdmac_mr **out)
+{
+	struct rdmac_domain *domain = wish->domain;
+	struct registry *registry;
+	struct rdmac_mr *mr;
+	int error;
+
+	if (!domain->registry)
+		domain->registry = calloc(1, sizeof(*domain->registry));
+	registry = domain->registry;
+	if (!registry)
+		return error_cannot(-ENOMEM, "register memory");
+	if (!registry->next_count && registry->slots_used == KEY_SLOTS)
+		return error_set(-ENOSPC, "a domain holds at most %u registrations", KEY_SLOTS);
+	error = registry->surveyed ? 0 : equip_every_device(domain);
+	if (error)
+		return cannot_register(error, wish);
+	mr = malloc(sizeof(*mr));
+	if (!mr)
+		return error_cannot(-ENOMEM, "register memory");
+	*mr = *wish;
+	mr->key = registry->next_count ? registry->next_keys[--registry->next_count]
+				       : KEY_SLOTS + registry->slots_used++;
+	registry->mrs[key_slot(mr->key)] = mr;
+	registry->registered++;
+	error = add_to_tables(mr);
+	if (error) {
+		deregister(mr);
+		return cannot_register(error, wish);
+	}
+	mr->live = true;
+	registry->live++;
+	*out = mr;
+	return 0;
+}
+
+int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
+		 struct rdmac_mr **mr)
+{
+	struct rdmac_mr wish = {
+		.domain = domain, .address = address, .length = length, .access = access
+	};
+	bool changed_by_peer = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+	int error;
+
+	if (!domain || !address || !mr)
+		return ERROR_NULL();
+	if (!length || (access & ~ACCESS_ALLOWED))
+		return error_set(-EINVAL,
+				 "rdmac_reg_mr: no length, or an access flag it does not take");
+	if (changed_by_peer && !(access & IBV_ACCESS_LOCAL_WRITE))
+		return error_set(-EINVAL,
+				 "remote writes and atomics need IBV_ACCESS_LOCAL_WRITE too");
+	error = client_enter(domain->client);
+	return error ? error : client_leave(domain->client, register_mr(&wish, mr));
+}
+
+void rdmac_dereg_mr(struct rdmac_mr *mr)
+{
+	struct rdmac *client = mr ? mr->domain->client : NULL;
+
+	if (!mr || client_enter(client))
+		return;
+	deregister(mr);
+	client_leave(client, 0);
+}
+
+uint32_t rdmac_mr_key(const struct rdmac_mr *mr)
+{
+	return mr ? mr->key : 0;
+}

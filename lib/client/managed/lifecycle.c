@@ -1,0 +1,155 @@
+/* A managed connection's beginning and end, and the calls that poll it. */
+#include <stdlib.h>
+
+#include "lib/client/managed/managed.h"
+
+int managed_new(struct rdmac_conn *conn)
+{
+	struct managed *managed = calloc(1, sizeof(*managed));
+	int error = 0;
+
+	if (!managed)
+		return error_cannot(-ENOMEM, "make a connection");
+	managed->own_group = !conn->options.group;
+	managed->linger_until = NEVER;
+	if (managed->own_group)
+		error = group_new_private(conn);
+	if (error) {
+		free(managed);
+		return error;
+	}
+	conn->managed = managed;
+	if (managed->own_group)
+		conn->options.group->sole = &managed->engine;
+	if (!engine_init(&managed->engine, conn))
+		return 0;
+	managed_free(conn);
+	return error_cannot(-ENOMEM, "make a connection's queues");
+}
+
+void managed_free(struct rdmac_conn *conn)
+{
+	struct managed *managed = conn->managed;
+	struct rdmac_group *group = managed ? managed->engine.group : NULL;
+
+	if (!managed)
+		return;
+	group_lock(group);
+	if (managed->engine.carrier)
+		managed->engine.carrier->engine = NULL;
+	list_remove(&managed->engine.ready_node);
+	group->sole = NULL;
+	group_unlock(group);
+	conn->managed = NULL;
+	if (managed->own_group) {
+		conn->options.group = NULL;
+		group_destroy_with_members(group);
+	}
+	engine_release(&managed->engine);
+	free(managed);
+}
+
+void managed_shut(struct rdmac_conn *conn)
+{
+	struct engine *engine = &conn->managed->engine;
+
+	group_lock(engine->group);
+	engine->send.shut = engine->recv.shut = true;
+	group_unlock(engine->group);
+}
+
+void managed_finish(struct rdmac_conn *conn)
+{
+	struct managed *managed = conn->managed;
+	struct engine *engine = &managed->engine;
+	struct fault fault = managed_settle(conn, &conn->peer_account);
+
+	/* A close is graceful only if the peer has every message that it acknowledged. */
+	if (fault.reason == REASON_DATA_LOST && conn->ending.reason == REASON_CLOSED)
+		conn->ending = fault;
+	/* Damage outweighs any other ending, and may have caused it. */
+	if (managed->misnumbered)
+		conn->ending = FAULT(REASON_DATA_LOST);
+	group_lock(engine->group);
+	engine->ending_errno = -fault_errno(&conn->ending);
+	for (; engine->send.done != engine->send.tail; engine->send.done++) {
+		struct send_request *request = send_at(engine, engine->send.done);
+
+		if (!request->decided)
+			request->status = request->touched || managed->misnumbered
+						  ? RDMAC_WC_UNKNOWN
+						  : RDMAC_WC_NOT_RUN;
+		managed->incomplete |= request->status;
+	}
+	for (; engine->recv.done != engine->recv.tail; engine->recv.done++)
+		recv_at(engine, engine->recv.done)->status = RDMAC_WC_NOT_RUN;
+	engine->finished = true;
+	engine->group->ended = managed->own_group;
+	engine_offer(engine);
+	group_announce(engine->group);
+	group_unlock(engine->group);
+}
+
+int managed_ending(struct rdmac_conn *conn)
+{
+	int error = client_enter(conn->client);
+
+	return error ? error : client_leave(conn->client, conn_error(conn));
+}
+
+static int check_own_group(const struct rdmac_conn *conn)
+{
+	int error = managed_check(conn);
+
+	if (error || conn->managed->own_group)
+		return error;
+	return error_set(-EINVAL, "this connection's completions come through its group");
+}
+
+int managed_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
+{
+	int result = check_own_group(conn);
+
+	if (!result)
+		result = rdmac_group_poll(conn->managed->engine.group, count, wc, NULL);
+	return result == -ESHUTDOWN ? managed_ending(conn) : result;
+}
+
+int rdmac_poll_wait(struct rdmac_conn *conn, int timeout_ms)
+{
+	int error = check_own_group(conn);
+
+	return error ? error : rdmac_group_wait(conn->managed->engine.group, timeout_ms);
+}
+
+int rdmac_poll_fd(struct rdmac_conn *conn)
+{
+	int error = check_own_group(conn);
+
+	return error ? error : rdmac_group_fd(conn->managed->engine.group);
+}
+
+int rdmac_conn_guarantee(struct rdmac_conn *conn)
+{
+	int error = managed_check(conn);
+
+	if (!error)
+		error = client_enter(conn->client);
+	if (error)
+		return error;
+	if (!conn->generation)
+		return client_leave(conn->client, error_set(-EAGAIN, "it is not connected yet"));
+	return client_leave(conn->client,
+			    conn->binding.exact ? RDMAC_GUARANTEE_EXACT : RDMAC_GUARANTEE_MESSAGES);
+}
+
+const char *rdmac_wc_status_text(enum ibv_wc_status status)
+{
+	if (status == RDMAC_WC_NOT_RUN)
+		return "the request did not run";
+	if (status == RDMAC_WC_RESULT_LOST)
+		return "the atomic ran, and its result was lost";
+	if (status == RDMAC_WC_UNKNOWN)
+		return "whether the request ran cannot be known";
+	return ibv_wc_status_str(status);
+}

@@ -1,0 +1,25 @@
+/* Deciding which requests of an ended generation ran at the peer. It touches nothing but them. */
+#pragma once
+
+#include "lib/client/managed/request.h"
+#include "lib/protocol/types.h"
+
+/* The requests that a generation was given and did not complete: `first` up to `end`. */
+struct unsettled {
+	struct send_request *ring;
+	uint32_t mask, first, end;
+	uint64_t messages_known; /* to have been received */
+	uint32_t psn_done, psn_next;
+	unsigned int mtu_shift;
+};
+
+/* What the application has said it can live with. */
+struct leeway {
+	bool repeated_writes, lost_results;
+};
+
+/*
+ * Marks each request as decided, as touched, or not at all. `peer` is NULL if its account of that
+ * generation cannot be had. Returns why the rest must not be sent again, or REASON_NONE.
+ */
+enum reason settle(const struct unsettled *work, const struct account *peer, struct leeway leeway);

@@ -1,0 +1,120 @@
+/*
+ * A managed connection's two queues. Every request stays in its ring until the application has
+ * polled its outcome, so whatever a generation leaves undone can be given to the next.
+ *
+ *	head <= done <= posted <= tail
+ *	      |       |         `- waiting for a generation, a key, PSNs or its turn
+ *	      |       `- with the device
+ *	      `- finished, and not yet polled
+ *
+ * The group's lock guards all of it, and brings it up to date with the lane. The indexes wrap at
+ * 32 bits.
+ */
+#pragma once
+
+#include "lib/client/group.h"
+#include "lib/client/managed/keys.h"
+#include "lib/client/managed/request.h"
+
+struct ring {
+	uint32_t head, done, posted, tail;
+	uint32_t mask, depth, sges;
+	struct ibv_qp *qp; /* NULL while nothing may be posted */
+	bool shut;	   /* it takes no more */
+};
+
+struct engine {
+	struct rdmac_conn *conn;
+	struct rdmac_group *group;
+	struct list ready_node; /* in the group's list while there is something to poll */
+	struct list lane_node;	/* in another while its lane is open */
+
+	struct ring send, recv;
+	struct send_request *sends;
+	struct recv_request *recvs;
+	uint8_t *inline_data;
+	uint32_t inline_size;
+	uint64_t messages, messages_known; /* posted, and known to have been received */
+	uint64_t receives;
+
+	/* The generation whose completions count: from its probe until it is sealed. */
+	struct rdmac_lease *carrier;
+	const struct key_pair *local_keys;
+	uint32_t qpn;
+	unsigned int mtu_shift;
+	uint32_t psn_done, psn_next, psn_signalled, unsignalled;
+	bool send_failed; /* from here on, a missing completion does not mean success */
+	bool blocked, paused;
+	bool starved; /* a send was refused for want of room, and none has been taken since */
+	bool soft_roce;
+	uint32_t fenced_end;
+	uint32_t irregular_end; /* after the last send that the lane could not complete */
+	bool checkpointing;
+	uint32_t checkpoint, checkpoint_psn;
+
+	struct key_pair *peer_keys; /* by slot */
+	uint32_t peer_key_count;
+	bool looking_up;
+	uint32_t wanted_key;
+
+	struct fault own_error; /* of the application's making */
+	bool finished;		/* every request has its outcome */
+	uint32_t ending_errno;
+};
+
+/*
+ * PSNs have 24 bits and a request uses up to 2^23. With these limits, the peer's rq_psn can name
+ * only one place among the uncompleted requests.
+ */
+#define SPAN_SIGNAL (1U << 21)
+#define SPAN_HOLD (1U << 22)
+#define LENGTH_MAX (1U << 31)
+
+static inline struct send_request *send_at(const struct engine *engine, uint32_t index)
+{
+	return &engine->sends[index & engine->send.mask];
+}
+
+static inline struct recv_request *recv_at(const struct engine *engine, uint32_t index)
+{
+	return &engine->recvs[index & engine->recv.mask];
+}
+
+/* Whether the send before that index is with the device. */
+static inline bool is_with_device(const struct ring *ring, uint32_t end)
+{
+	return end - 1 - ring->done < ring->posted - ring->done;
+}
+
+static inline bool lane_is_open(const struct engine *engine)
+{
+	return !list_empty(&engine->lane_node);
+}
+
+/* engine.c */
+int engine_init(struct engine *engine, struct rdmac_conn *conn);
+void engine_release(struct engine *engine);
+
+/* post.c. Gives a send its PSNs. */
+void engine_number(struct engine *engine, struct send_request *request);
+/* Both give the device all that it may have. */
+void engine_pump_sends(struct engine *engine);
+void engine_pump_recvs(struct engine *engine);
+/* Makes sure that a completion will come for the sends that the device has. */
+void engine_checkpoint(struct engine *engine);
+/* Stops posting, and has the agent end the generation. */
+void engine_fail(struct engine *engine, int error);
+
+/* lookup.c */
+void lookup_start(struct engine *engine, uint32_t key);
+void lookup_finish(struct engine *engine);
+
+/* complete.c */
+/* True if it has turned `wc` into the application's completion, which only `may_deliver` allows. */
+bool engine_complete(struct engine *engine, struct ibv_wc *wc, bool may_deliver);
+/* Every send before `end` has succeeded, unless it was decided otherwise. */
+void engine_advance(struct engine *engine, uint32_t end);
+/* Joins the group's list if there is something to poll. */
+void engine_offer(struct engine *engine);
+/* Stores finished requests, and returns how many. */
+int engine_report(struct engine *engine, int count, struct ibv_wc *wc);

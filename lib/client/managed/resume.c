@@ -1,0 +1,232 @@
+/* The engine's changes of generation. */
+#include "lib/client/managed/managed.h"
+#include "lib/client/managed/reconcile.h"
+#include "lib/base/system.h"
+
+/* Generations in a row that may fail at this end, with no timeout and no progress. */
+#define STRIKES_MAX 8
+/* One that lasts this long is no part of a loop, even if it was idle. */
+#define STRIKES_FORGOTTEN (30 * SECOND)
+
+int managed_equip(struct rdmac_lease *generation, bool exact)
+{
+	struct domain_pd *pd = generation->pd;
+	int error = keys_equip(generation->domain, pd);
+
+	if (error)
+		return error;
+	generation->info.keys = (uintptr_t)pd->keys->published->addr;
+	generation->info.keys_rkey = pd->keys->published->rkey;
+	generation->info.exact = exact && generation->conn->options.value[RDMAC_OPT_GUARANTEE] !=
+						  RDMAC_GUARANTEE_MESSAGES;
+	return landing_take(pd, &generation->landing);
+}
+
+static bool memory_is_good(const struct rdmac_conn *conn, const struct send_request *request)
+{
+	unsigned int access = request_is(request, OPS_FETCHING) ? IBV_ACCESS_LOCAL_WRITE : 0;
+
+	if (request->wr.send_flags & IBV_SEND_INLINE)
+		return true;
+	for (int i = 0; i < request->wr.num_sge; i++)
+		if (request->wr.sg_list[i].length &&
+		    !keys_cover(conn->options.domain, request->lkeys[i], &request->wr.sg_list[i],
+				access))
+			return false;
+	return true;
+}
+
+/* Soft-RoCE reports a bad local key as a flush, or as a fault of its own. */
+static struct fault find_bad_memory(struct engine *engine)
+{
+	for (uint32_t index = engine->send.done; index != engine->send.posted; index++) {
+		struct send_request *request = send_at(engine, index);
+
+		if (request->decided || memory_is_good(engine->conn, request))
+			continue;
+		request->status = IBV_WC_LOC_PROT_ERR;
+		request->decided = true;
+		return (struct fault){ .reason = REASON_BAD_REQUEST, .status = request->status };
+	}
+	return FAULT(REASON_NONE);
+}
+
+static uint64_t messages_before(const struct engine *engine, uint32_t index)
+{
+	const struct send_request *request = send_at(engine, index);
+
+	return index == engine->send.tail ? engine->messages
+					  : request->messages - request_is(request, OPS_MESSAGE);
+}
+
+struct fault managed_settle(struct rdmac_conn *conn, const struct account *peer)
+{
+	const int32_t *value = conn->options.value;
+	struct leeway leeway = { value[RDMAC_OPT_REPEAT_WRITES], value[RDMAC_OPT_LOSE_RESULTS] };
+	struct managed *managed = conn->managed;
+	struct engine *engine = &managed->engine;
+	struct fault fault, bad_memory;
+	struct unsettled work;
+	struct account account = *peer;
+
+	if (!managed->unsettled)
+		return FAULT(REASON_NONE);
+	account.psn_trusted &= managed->both_exact;
+	peer = account.attempt == managed->unsettled && !managed->misnumbered ? &account : NULL;
+	managed->unsettled = 0;
+	group_lock(engine->group);
+	work = (struct unsettled){
+		.ring = engine->sends,
+		.mask = engine->send.mask,
+		.first = engine->send.done,
+		.end = engine->send.posted,
+		.messages_known =
+			MAX(engine->messages_known, messages_before(engine, engine->send.done)),
+		.psn_done = engine->psn_done,
+		.psn_next = engine->psn_next,
+		.mtu_shift = engine->mtu_shift,
+	};
+	fault = FAULT(settle(&work, peer, leeway));
+	bad_memory =
+		engine->own_error.reason || !peer ? FAULT(REASON_NONE) : find_bad_memory(engine);
+	if (peer)
+		engine->messages_known = peer->receives;
+	engine_advance(engine, engine->send.done);
+	engine->send.posted = engine->send.done;
+	engine_offer(engine);
+	group_announce(engine->group);
+	group_unlock(engine->group);
+	return bad_memory.reason ? bad_memory : fault;
+}
+
+void managed_carry(struct rdmac_lease *generation, unsigned int probe_psns)
+{
+	struct managed *managed = generation->conn->managed;
+	struct engine *engine = &managed->engine;
+
+	group_lock(engine->group);
+	generation->engine = engine;
+	engine->carrier = generation;
+	engine->local_keys = generation->pd->keys->local;
+	engine->soft_roce = generation->pd->device->soft_roce;
+	engine->qpn = generation->info.qpn;
+	engine->mtu_shift = __builtin_ctz(generation->mtu);
+	engine->psn_done = engine->psn_next = engine->psn_signalled =
+		generation->sq_psn + probe_psns;
+	engine->unsignalled = engine->peer_key_count = 0;
+	engine->send_failed = engine->checkpointing = engine->looking_up = false;
+	engine->recv.qp = generation->qp;
+	engine->recv.posted = engine->recv.done;
+	managed->done_at_start = engine->send.done + engine->recv.done;
+	managed->carried_at = system_now();
+	engine_pump_recvs(engine);
+	group_unlock(engine->group);
+}
+
+void managed_flow(struct rdmac_lease *generation)
+{
+	struct managed *managed = generation->conn->managed;
+	struct engine *engine = &managed->engine;
+
+	managed->unsettled = generation->attempt;
+	managed->both_exact = generation->info.exact && generation->remote.exact;
+	group_lock(engine->group);
+	engine->irregular_end = engine->send.tail; /* some may have been decided */
+	engine->send.qp = generation->failing ? NULL : generation->qp;
+	engine_pump_sends(engine);
+	group_unlock(engine->group);
+}
+
+bool managed_stop(struct rdmac_lease *generation)
+{
+	struct engine *engine = generation->engine;
+
+	if (!engine)
+		return false;
+	group_lock(engine->group);
+	engine->send.qp = engine->recv.qp = NULL;
+	engine->blocked = engine->paused = false;
+	group_unlock(engine->group);
+	return true;
+}
+
+static bool is_device_error(const struct fault *fault)
+{
+	return fault->reason == REASON_ASYNC_EVENT &&
+	       (fault->code == IBV_EVENT_DEVICE_FATAL || fault->code == IBV_EVENT_CQ_ERR ||
+		fault->code == IBV_EVENT_QP_FATAL);
+}
+
+/* Whether a request might be what breaks the QP. Failed probes and the network are not counted. */
+static bool is_strike(const struct rdmac_lease *generation)
+{
+	const struct fault *fault = &generation->fault;
+
+	if (fault->remote || !generation->number)
+		return false;
+	return fault->reason == REASON_QP_FAILED || fault->reason == REASON_ASYNC_EVENT ||
+	       fault->reason == REASON_NOT_OBSERVED ||
+	       (fault->reason == REASON_COMPLETION && fault->status != IBV_WC_RETRY_EXC_ERR);
+}
+
+/*
+ * If an ACK for a request's last packet reaches Soft-RoCE part-way through a retransmission of that
+ * request, and it then retransmits again, it moves every later packet to a higher PSN. The peer
+ * takes some packets twice, and all completions can still be successes. The shift lasts as long as
+ * the QP, so it shows in sq_psn whenever the device has sent all that it was given.
+ *
+ * Other devices are not asked: verbs does not say that their sq_psn advances.
+ */
+static bool used_extra_psns(const struct engine *engine, uint32_t sq_psn)
+{
+	uint32_t extra = (sq_psn - engine->psn_next) & PSN_MASK;
+
+	return engine->soft_roce && extra && extra < SPAN_HOLD;
+}
+
+struct fault managed_seal(struct rdmac_lease *generation, bool drained)
+{
+	struct managed *managed = generation->conn->managed;
+	struct engine *engine = &managed->engine;
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr = { 0 };
+	bool has_psn = !ibv_query_qp(generation->qp, &attr,
+				     IBV_QP_STATE | IBV_QP_RQ_PSN | IBV_QP_SQ_PSN, &init);
+	struct fault fault;
+
+	drained &= !is_device_error(&generation->fault);
+	group_lock(engine->group);
+	/* The marker is back and no send was flushed before it, so the unsignalled ones ran. */
+	if (drained && !engine->send_failed)
+		engine_advance(engine, engine->send.posted);
+	generation->engine = NULL;
+	engine->carrier = NULL;
+	managed->account = (struct account){
+		.attempt = generation->attempt,
+		.receives = engine->receives,
+		.rq_psn = attr.rq_psn & PSN_MASK,
+		.drained = drained,
+		.psn_trusted = drained && has_psn && generation->info.exact,
+	};
+	if (managed->done_at_start != engine->send.done + engine->recv.done ||
+	    system_now() >= managed->carried_at + STRIKES_FORGOTTEN)
+		managed->strikes = 0;
+	managed->misnumbered |= has_psn && used_extra_psns(engine, attr.sq_psn);
+	fault = managed->misnumbered ? FAULT(REASON_DATA_LOST) : engine->own_error;
+	engine_offer(engine);
+	group_announce(engine->group);
+	group_unlock(engine->group);
+
+	managed->strikes += is_strike(generation);
+	if (!fault.reason && managed->strikes >= STRIKES_MAX)
+		fault = (struct fault){ .reason = REASON_KEEPS_FAILING,
+					.status = generation->fault.status,
+					.vendor_err = generation->fault.vendor_err };
+	return fault;
+}
+
+bool managed_is_sealed(const struct rdmac_conn *conn)
+{
+	/* The carrier changes only under the client's lock too. */
+	return !conn->managed || !conn->managed->engine.carrier;
+}

@@ -1,0 +1,111 @@
+/* Where lookups land. Connections share pages, so that each does not pin one of its own. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/client/managed/keys.h"
+
+#define PLACES 32
+
+struct landing_page {
+	struct list node; /* in its table's landings, unless it is full */
+	struct key_table *table;
+	struct ibv_mr *mr;
+	uint32_t taken; /* a bit for each place */
+};
+
+int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	void *pages = aligned_alloc(page, roundup(size, page));
+	int error;
+
+	if (!pages)
+		return -ENOMEM;
+	memset(pages, 0, size);
+	*mr = ibv_reg_mr(pd, pages, size, access);
+	if (*mr)
+		return 0;
+	error = verbs_errno();
+	free(pages);
+	return error;
+}
+
+void pages_free(struct ibv_mr *mr)
+{
+	void *pages = mr ? mr->addr : NULL;
+
+	if (mr)
+		ibv_dereg_mr(mr);
+	free(pages);
+}
+
+static int page_with_room(struct domain_pd *pd, struct landing_page **out)
+{
+	struct landing_page *page = list_first(&pd->keys->landings, struct landing_page, node);
+	int error;
+
+	if (page) {
+		*out = page;
+		return 0;
+	}
+	page = calloc(1, sizeof(*page));
+	if (!page)
+		return -ENOMEM;
+	error = pages_register(pd->verbs.pd, sizeof(uint64_t) * KEYS_PER_LOOKUP * PLACES,
+			       IBV_ACCESS_LOCAL_WRITE, &page->mr);
+	if (error) {
+		free(page);
+		return error;
+	}
+	page->table = pd->keys;
+	list_init(&page->node);
+	list_append(&pd->keys->landings, &page->node);
+	*out = page;
+	return 0;
+}
+
+int landing_take(struct domain_pd *pd, struct landing *landing)
+{
+	struct landing_page *page = NULL;
+	int error = page_with_room(pd, &page);
+	size_t place;
+
+	if (!page)
+		return error;
+	place = __builtin_ctz(~page->taken);
+	page->taken |= 1U << place;
+	if (page->taken == UINT32_MAX)
+		list_remove(&page->node);
+	*landing = (struct landing){ page, (uint64_t *)page->mr->addr + place * KEYS_PER_LOOKUP,
+				     page->mr->lkey };
+	return 0;
+}
+
+static void page_free(struct landing_page *page)
+{
+	pages_free(page->mr);
+	list_remove(&page->node);
+	free(page);
+}
+
+/* The last page with room stays, so that one connection after another registers it only once. */
+void landing_give_back(struct landing *landing)
+{
+	struct landing_page *page = landing->page;
+
+	if (!page)
+		return;
+	landing->page = NULL;
+	if (page->taken == UINT32_MAX)
+		list_append(&page->table->landings, &page->node);
+	page->taken &= ~(1U << (landing->words - (uint64_t *)page->mr->addr) / KEYS_PER_LOOKUP);
+	if (!page->taken && page->node.next != page->node.prev)
+		page_free(page);
+}
+
+void landings_free(struct key_table *table)
+{
+	list_each(page, &table->landings, struct landing_page, node)
+		page_free(page);
+}

@@ -1,0 +1,217 @@
+#include "lib/client/options.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/client/domain.h"
+#include "lib/client/error.h"
+#include "lib/client/group.h"
+#include "lib/base/system.h"
+
+#define DEPTH_MAX (1 << 20)
+
+static const struct {
+	const char *name;
+	int32_t initial, least, most;
+	bool may_be_forever;
+} ranges[OPTION_COUNT] = {
+#define RANGE(name, ...) [name] = { #name, __VA_ARGS__ }
+	RANGE(RDMAC_OPT_SEND_DEPTH, 128, 1, DEPTH_MAX, false),
+	RANGE(RDMAC_OPT_RECV_DEPTH, 128, 1, DEPTH_MAX, false),
+	RANGE(RDMAC_OPT_SEND_SGE, 1, 1, 256, false),
+	RANGE(RDMAC_OPT_RECV_SGE, 1, 1, 256, false),
+	RANGE(RDMAC_OPT_INLINE_SIZE, 0, 0, 4096, false),
+	RANGE(RDMAC_OPT_READS, 16, 1, 128, false),
+	RANGE(RDMAC_OPT_SINGLE_CQ, 0, 0, 1, false),
+	RANGE(RDMAC_OPT_TRAFFIC_CLASS, -1, 0, 255, false),
+	RANGE(RDMAC_OPT_TIMEOUT_MS, 10000, 1, INT32_MAX, true),
+	RANGE(RDMAC_OPT_GIVE_UP_MS, RDMAC_FOREVER, 1, INT32_MAX, true),
+	RANGE(RDMAC_OPT_LINGER_MS, 5000, 1, INT32_MAX, true),
+	RANGE(RDMAC_OPT_REDIAL, 0, 0, 1, false),
+	RANGE(RDMAC_OPT_BACKLOG, 1024, 1, 65536, false),
+	RANGE(RDMAC_OPT_SRQ_DEPTH, 0, 0, DEPTH_MAX, false),
+	RANGE(RDMAC_OPT_ACK_TIMEOUT, TERM_DEFAULT, 1, 31, false),
+	RANGE(RDMAC_OPT_RETRY_COUNT, TERM_DEFAULT, 0, 6, false),
+	RANGE(RDMAC_OPT_RNR_RETRY, TERM_DEFAULT, 0, 7, false),
+	RANGE(RDMAC_OPT_RNR_TIMER, TERM_DEFAULT, 0, 31, false),
+	RANGE(RDMAC_OPT_MANAGED, 0, 0, 1, false),
+	RANGE(RDMAC_OPT_MOVE, -1, 0, 1, false),
+	RANGE(RDMAC_OPT_GUARANTEE, 0, 0, RDMAC_GUARANTEE_EXACT, false),
+	RANGE(RDMAC_OPT_REPEAT_WRITES, 0, 0, 1, false),
+	RANGE(RDMAC_OPT_LOSE_RESULTS, 0, 0, 1, false),
+	RANGE(RDMAC_OPT_PLAIN, 0, 0, 1, false),
+#undef RANGE
+};
+
+_Static_assert(RDMAC_PRIVATE_DATA_MAX == PRIVATE_DATA_MAX, "the header and the wire must agree");
+
+static struct rdmac_options defaults(void)
+{
+	struct rdmac_options options = { 0 };
+
+	for (size_t i = 0; i < OPTION_COUNT; i++)
+		options.value[i] = ranges[i].initial;
+	return options;
+}
+
+int rdmac_options_new(struct rdmac_options **options)
+{
+	struct rdmac_options *made;
+
+	if (!options)
+		return ERROR_NULL();
+	made = malloc(sizeof(*made));
+	if (!made)
+		return error_cannot(-ENOMEM, "make options");
+	*made = defaults();
+	*options = made;
+	return 0;
+}
+
+void rdmac_options_free(struct rdmac_options *options)
+{
+	free(options);
+}
+
+int rdmac_options_set(struct rdmac_options *options, enum rdmac_option option, int64_t value)
+{
+	if (!options)
+		return ERROR_NULL();
+	if ((unsigned int)option >= OPTION_COUNT || !ranges[option].name)
+		return error_set(-ENOPROTOOPT, "librdmaclient %s has no option %d", RDMAD_VERSION,
+				 option);
+	if ((value < ranges[option].least || value > ranges[option].most) &&
+	    !(value == RDMAC_FOREVER && ranges[option].may_be_forever))
+		return error_set(-EINVAL, "%s must be from %d to %d, not %" PRId64,
+				 ranges[option].name, ranges[option].least, ranges[option].most,
+				 value);
+	options->value[option] = value;
+	return 0;
+}
+
+int rdmac_options_set_source(struct rdmac_options *options, const char *address)
+{
+	if (!options)
+		return ERROR_NULL();
+	if (address && !address_parse(&options->source, address))
+		return error_set(-EINVAL, "the source \"%.64s\" is not an IP address", address);
+	if (!address || !strcmp(address_format(&options->source).text, "0.0.0.0"))
+		options->source = (struct address){ { 0 } };
+	return 0;
+}
+
+int rdmac_options_set_device(struct rdmac_options *options, const char *device)
+{
+	if (!options)
+		return ERROR_NULL();
+	if (device && strlen(device) >= sizeof(options->device))
+		return error_set(-EINVAL, "a device's name has at most %d bytes",
+				 DEVICE_NAME_SIZE - 1);
+	TEXT_COPY(options->device, device ? device : "");
+	return 0;
+}
+
+int private_data_set(struct private_data *data, const void *bytes, size_t size)
+{
+	if (size && !bytes)
+		return error_set(-EINVAL, "private data has a size but is NULL");
+	if (size > PRIVATE_DATA_MAX)
+		return error_set(-EINVAL, "private data has at most %d bytes, not %zu",
+				 PRIVATE_DATA_MAX, size);
+	data->size = size;
+	if (size)
+		memcpy(data->bytes, bytes, size);
+	return 0;
+}
+
+int rdmac_options_set_private_data(struct rdmac_options *options, const void *data, size_t size)
+{
+	return options ? private_data_set(&options->data, data, size) : ERROR_NULL();
+}
+
+int rdmac_options_set_domain(struct rdmac_options *options, struct rdmac_domain *domain)
+{
+	if (!options)
+		return ERROR_NULL();
+	options->domain = domain;
+	return 0;
+}
+
+int rdmac_options_set_group(struct rdmac_options *options, struct rdmac_group *group)
+{
+	if (!options)
+		return ERROR_NULL();
+	options->group = group;
+	return 0;
+}
+
+int options_hold(struct rdmac_options *copy, const struct rdmac_options *options,
+		 struct rdmac *client)
+{
+	struct rdmac_options held = options ? *options : defaults();
+
+	if (held.group && held.domain && held.domain != held.group->options.domain)
+		return error_set(-EINVAL, "the group belongs to another domain");
+	if (held.value[RDMAC_OPT_MANAGED] && held.value[RDMAC_OPT_REDIAL])
+		return error_set(
+			-EINVAL,
+			"a managed connection cannot redial: nothing may be replayed into another process");
+	if (held.value[RDMAC_OPT_MANAGED] && held.value[RDMAC_OPT_PLAIN])
+		return error_set(
+			-EINVAL,
+			"a plain connection cannot be managed: resuming takes this library at both ends");
+	if (held.value[RDMAC_OPT_MANAGED] && held.group &&
+	    held.group->options.value[RDMAC_OPT_SRQ_DEPTH])
+		return error_set(-EINVAL,
+				 "a managed connection cannot join a group that has an SRQ");
+	if (held.group)
+		held.domain = held.group->options.domain;
+	else if (!held.domain)
+		held.domain = client->default_domain;
+	if (held.domain->client != client)
+		return error_set(-EINVAL, "the domain or group belongs to another client");
+	held.domain->users++;
+	if (held.group)
+		held.group->users++;
+	*copy = held;
+	return 0;
+}
+
+void options_release(struct rdmac_options *copy)
+{
+	if (copy->domain)
+		copy->domain->users--;
+	if (copy->group)
+		copy->group->users--;
+	copy->domain = NULL;
+	copy->group = NULL;
+}
+
+struct terms options_terms(const struct rdmac_options *options)
+{
+	const int32_t *value = options->value;
+	struct terms terms = {
+		.give_up_ms = MAX(value[RDMAC_OPT_GIVE_UP_MS], 0),
+		.mode = value[RDMAC_OPT_MANAGED] ? MODE_MANAGED : MODE_RAW,
+		.moves = value[RDMAC_OPT_MOVE] < 0 ? value[RDMAC_OPT_MANAGED]
+						   : value[RDMAC_OPT_MOVE],
+		.traffic_class = MAX(value[RDMAC_OPT_TRAFFIC_CLASS], 0),
+		.own_traffic_class = value[RDMAC_OPT_TRAFFIC_CLASS] >= 0,
+		.ack_timeout = value[RDMAC_OPT_ACK_TIMEOUT],
+		.retry_count = value[RDMAC_OPT_RETRY_COUNT],
+		.rnr_retry = value[RDMAC_OPT_RNR_RETRY],
+		.rnr_timer = value[RDMAC_OPT_RNR_TIMER],
+		.plain = value[RDMAC_OPT_PLAIN],
+		.source = options->source,
+	};
+
+	TEXT_COPY(terms.device, options->device);
+	return terms;
+}
+
+int64_t options_deadline(const struct rdmac_options *options, enum rdmac_option option)
+{
+	return options->value[option] < 0 ? NEVER : system_now() + options->value[option] * MSEC;
+}

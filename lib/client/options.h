@@ -1,0 +1,29 @@
+#pragma once
+
+#include <rdmaclient.h>
+
+#include "lib/protocol/broker.h"
+
+#define OPTION_COUNT (RDMAC_OPT_PLAIN + 1)
+
+struct rdmac_options {
+	int32_t value[OPTION_COUNT]; /* by enum rdmac_option */
+	struct address source;
+	char device[DEVICE_NAME_SIZE];
+	struct private_data data;
+	struct rdmac_domain *domain;
+	struct rdmac_group *group;
+};
+
+/*
+ * Copies the options, or the defaults for NULL, with the domain filled in. The copy keeps its
+ * domain and group from being freed until options_release().
+ */
+int options_hold(struct rdmac_options *copy, const struct rdmac_options *options,
+		 struct rdmac *client);
+void options_release(struct rdmac_options *copy);
+/* Everything but the timeout, which depends on when it is sent. */
+struct terms options_terms(const struct rdmac_options *options);
+/* The moment that a duration option runs out, or NEVER. */
+int64_t options_deadline(const struct rdmac_options *options, enum rdmac_option option);
+int private_data_set(struct private_data *data, const void *bytes, size_t size);

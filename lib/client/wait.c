@@ -1,0 +1,109 @@
+#include "lib/client/wait.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "lib/client/error.h"
+#include "lib/base/system.h"
+
+struct wait wait_begin(int timeout_ms)
+{
+	return (struct wait){ timeout_ms,
+			      timeout_ms < 0 ? NEVER : system_now() + timeout_ms * MSEC };
+}
+
+int wait_left_ms(const struct wait *wait)
+{
+	if (wait->until == NEVER)
+		return -1;
+	return MAX(wait->until - system_now() + MSEC - 1, 0) / MSEC;
+}
+
+int wait_expired(const struct wait *wait, const char *what)
+{
+	if (!wait->timeout_ms)
+		return error_set(-EAGAIN, "no %s yet", what);
+	return error_set(-ETIMEDOUT, "no %s within %d ms", what, wait->timeout_ms);
+}
+
+bool wait_on(const struct wait *wait, pthread_cond_t *condition, pthread_mutex_t *lock)
+{
+	struct timespec until = { wait->until / SECOND, wait->until % SECOND * 1000 };
+	int cancel_state;
+
+	if (system_now() >= wait->until)
+		return false;
+	/* A thread cancelled in here would take the client's lock with it. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (wait->until == NEVER)
+		pthread_cond_wait(condition, lock);
+	else
+		pthread_cond_timedwait(condition, lock, &until);
+	pthread_setcancelstate(cancel_state, NULL);
+	return true;
+}
+
+void condition_init(pthread_cond_t *condition)
+{
+	pthread_condattr_t attributes;
+
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(condition, &attributes);
+	pthread_condattr_destroy(&attributes);
+}
+
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+{
+	sigset_t all, before;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = -pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!error)
+		pthread_setname_np(*thread, name);
+	return error;
+}
+
+void notifier_set(struct notifier *notifier, bool set)
+{
+	eventfd_t count;
+
+	if (notifier->open && set && !notifier->set)
+		eventfd_write(notifier->fd, 1);
+	else if (notifier->open && !set && notifier->set)
+		eventfd_read(notifier->fd, &count);
+	notifier->set = set;
+}
+
+int notifier_fd(struct notifier *notifier)
+{
+	if (!notifier->open) {
+		notifier->fd = eventfd(notifier->set, EFD_CLOEXEC | EFD_NONBLOCK);
+		if (notifier->fd < 0)
+			return error_cannot(-errno, "make an eventfd");
+		notifier->open = true;
+	}
+	return notifier->fd;
+}
+
+void notifier_close(struct notifier *notifier)
+{
+	if (notifier->open)
+		close(notifier->fd);
+	notifier->open = false;
+}
+
+int epoll_listen(int epoll, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	if (fd < 0)
+		return fd;
+	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+}

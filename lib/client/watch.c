@@ -1,0 +1,271 @@
+#include "lib/client/watch.h"
+
+#include <errno.h>
+
+#include "lib/client/agent.h"
+#include "lib/client/conn.h"
+#include "lib/client/group.h"
+#include "lib/client/managed/managed.h"
+#include "lib/base/system.h"
+
+/* Polling leaves the CQs' notifications to the application, which may be asleep on them. */
+#define POLL_FIRST ((usec_t)50)
+#define POLL_MAX (8 * MSEC)
+#define POLL_CROWD_MAX 64
+/* A fixed number of QPs each time, so that the cost does not grow with the connections. */
+#define CHECK_INTERVAL (250 * MSEC)
+#define CHECKS_PER_INTERVAL 8
+/* How long a QP that is known only to be flushing may take to show its real error. */
+#define FIRST_ERROR_GRACE (200 * MSEC)
+/* Linux 6.1's rxe never raises LAST_WQE_REACHED. */
+#define LAST_WQE_GRACE (100 * MSEC)
+
+/*
+ * A result is seen at most a quarter later than it came. A crowd is polled less often, which lets
+ * its messages travel together.
+ */
+static usec_t poll_due(const struct rdmac *client, usec_t now)
+{
+	usec_t least = POLL_FIRST * MIN(client->polled + 1, POLL_CROWD_MAX);
+
+	return now + MIN(MAX((now - client->newest_watch) / 4, least), POLL_MAX);
+}
+
+void watch_generation(struct rdmac_lease *generation, usec_t deadline)
+{
+	struct rdmac *client = generation->client;
+	usec_t due;
+
+	generation->deadline = deadline;
+	client->newest_watch = system_now();
+	due = poll_due(client, client->newest_watch);
+	if (list_empty(&client->watched) || due < client->next_poll) {
+		client->next_poll = due;
+		agent_wake(client->agent);
+	}
+	if (list_empty(&generation->watch_node))
+		list_append(&client->watched, &generation->watch_node);
+}
+
+void watch_deadline(struct rdmac *client, struct timer *timer, usec_t deadline)
+{
+	if (deadline == NEVER)
+		timer_stop(timer);
+	else
+		timer_start(timer, deadline - system_now());
+	/* This stays when a timer stops, so that each of a series of connects wakes nobody. */
+	if (deadline >= client->next_deadline)
+		return;
+	client->next_deadline = deadline;
+	agent_wake(client->agent);
+}
+
+void watch_failure(struct rdmac_lease *generation)
+{
+	if (generation->stage == STAGE_READY && generation->deadline == NEVER)
+		watch_generation(generation, system_now() + FIRST_ERROR_GRACE);
+	/* Flushes alone wait to be sent with the error, or with the generation's end. */
+	if (generation->stage == STAGE_READY || generation->stage == STAGE_OVER ||
+	    generation->stage == STAGE_SEALING)
+		conn_note_error(generation, generation_peek(generation).error);
+}
+
+void watch_check(struct rdmac_lease *generation)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	if (generation->stage != STAGE_READY ||
+	    (!ibv_query_qp(generation->qp, &attr, IBV_QP_STATE, &init) &&
+	     attr.qp_state == IBV_QPS_RTS))
+		return;
+	generation->failing = true;
+	watch_failure(generation);
+}
+
+static void poll_probes(struct rdmac_lease *generation, const struct tally *tally, bool late)
+{
+	struct fault fault = tally->error;
+
+	if (tally->succeeded[OWN_PROBE_LARGE]) {
+		list_remove(&generation->watch_node);
+		conn_on_proven(generation->conn);
+	} else if (tally->returned[OWN_PROBE_LARGE] || fault.reason || late) {
+		fault.reason = tally->succeeded[OWN_PROBE_SMALL] ? REASON_LARGE_PROBE_FAILED
+								 : REASON_PROBE_FAILED;
+		conn_fail_candidate(generation->conn, fault);
+	}
+}
+
+static void poll_farewell(struct rdmac_lease *generation, const struct tally *tally, bool late)
+{
+	if (tally->succeeded[OWN_FAREWELL])
+		conn_close(generation->conn, FAULT(REASON_CLOSED));
+	else if (tally->returned[OWN_FAREWELL] || tally->error.reason || late)
+		conn_close(generation->conn, FAULT(REASON_ABORTED));
+	else
+		generation_post_own(generation, OWN_FAREWELL);
+}
+
+static void poll_drain(struct rdmac_lease *generation, const struct tally *tally, bool late)
+{
+	bool srq = generation->info.srq;
+	bool sends_done = tally->returned[OWN_SEND_MARKER];
+	bool done = sends_done &&
+		    (srq ? generation->last_wqe_reached : tally->returned[OWN_RECV_MARKER]);
+
+	if (late || done) {
+		generation_on_drained(generation, done);
+		return;
+	}
+	generation_post_own(generation, OWN_SEND_MARKER);
+	if (!srq)
+		generation_post_own(generation, OWN_RECV_MARKER);
+	else if (sends_done)
+		generation->deadline = MIN(generation->deadline, system_now() + LAST_WQE_GRACE);
+}
+
+static void poll_generation(struct rdmac_lease *generation)
+{
+	/* The clock first: a process that was stopped here must still look at its CQ. */
+	bool late = system_now() >= generation->deadline;
+	struct tally tally = generation_peek(generation);
+
+	if (generation->stage == STAGE_PROBING)
+		poll_probes(generation, &tally, late);
+	else if (generation->stage == STAGE_FINISHING)
+		poll_farewell(generation, &tally, late);
+	else if (generation->stage > STAGE_OVER)
+		poll_drain(generation, &tally, late);
+	else if (tally.error.reason || late)
+		conn_note_error(generation,
+				tally.error.reason ? tally.error : FAULT(REASON_NOT_OBSERVED));
+	else if (generation->engine)
+		managed_tend(generation->conn);
+}
+
+static void poll_watched(struct rdmac *client)
+{
+	struct rdmac_lease *generation;
+	struct list round;
+
+	client->polled = 0;
+	list_init(&round);
+	list_move_all(&round, &client->watched);
+	while ((generation = list_pop(&round, struct rdmac_lease, watch_node))) {
+		list_append(&client->watched, &generation->watch_node);
+		client->polled++;
+		poll_generation(generation);
+	}
+	if (list_empty(&client->watched))
+		client->polled = 0;
+	client->next_poll = poll_due(client, system_now());
+}
+
+static void check_some(struct rdmac *client)
+{
+	const struct rdmac_lease *first = NULL;
+
+	client->next_check = system_now() + CHECK_INTERVAL;
+	for (int i = 0; i < CHECKS_PER_INTERVAL; i++) {
+		struct rdmac_lease *next =
+			list_first(&client->in_service, struct rdmac_lease, service_node);
+
+		if (!next || next == first)
+			break;
+		first = first ? first : next;
+		list_append(&client->in_service, &next->service_node);
+		watch_check(next);
+	}
+}
+
+static void expire(struct rdmac *client)
+{
+	while (timers_fire_one(&client->deadlines))
+		continue;
+	client->next_deadline = timers_next(&client->deadlines);
+}
+
+usec_t watch_run(struct rdmac *client)
+{
+	usec_t now = system_now(), next;
+	struct rdmac_lease *generation;
+	struct rdmac_conn *conn;
+
+	while ((generation = group_next_call(client))) {
+		if (generation->failing)
+			watch_failure(generation);
+		else if (generation->engine)
+			managed_tend(generation->conn);
+	}
+	if (now >= client->next_sweep)
+		client->next_sweep = removal_run(client);
+	if (!list_empty(&client->watched) && now >= client->next_poll)
+		poll_watched(client);
+	if (now >= client->next_check)
+		check_some(client);
+	if (now >= client->next_deadline)
+		expire(client);
+	while ((conn = group_next_close(client)))
+		conn_announce_close(conn);
+
+	next = MIN(client->next_deadline,
+		   list_empty(&client->devices) ? NEVER : client->next_sweep);
+	if (!list_empty(&client->watched))
+		next = MIN(next, client->next_poll);
+	return list_empty(&client->in_service) ? next : MIN(next, client->next_check);
+}
+
+static bool is_hit(const struct rdmac_lease *generation, const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_CQ_ERR:
+		return generation->qp->send_cq == event->element.cq ||
+		       generation->qp->recv_cq == event->element.cq;
+	case IBV_EVENT_SRQ_ERR:
+		return generation->qp->srq == event->element.srq;
+	default:
+		return true;
+	}
+}
+
+static void on_async_event(struct rdmac *client, const struct device *device,
+			   const struct ibv_async_event *event)
+{
+	struct fault fault = FAULT_CODE(REASON_ASYNC_EVENT, event->event_type);
+
+	switch (event->event_type) {
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		((struct rdmac_lease *)event->element.qp->qp_context)->last_wqe_reached = true;
+		break;
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		conn_note_error(event->element.qp->qp_context, fault);
+		break;
+	case IBV_EVENT_CQ_ERR:
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_DEVICE_FATAL:
+		list_each(generation, &client->in_service, struct rdmac_lease, service_node)
+			if (generation->pd->device == device && is_hit(generation, event))
+				conn_note_error(generation, fault);
+		break;
+	default: /* ports and GIDs are the daemon's to follow */
+		break;
+	}
+}
+
+void watch_device(struct rdmac *client, struct device *device)
+{
+	struct ibv_async_event event;
+
+	while (!ibv_get_async_event(device->context, &event)) {
+		/* Destroying a QP waits for its events to be acknowledged. */
+		ibv_ack_async_event(&event);
+		on_async_event(client, device, &event);
+	}
+	if (errno != EAGAIN && errno != EINTR) {
+		device->gone = true;
+		client->next_sweep = 0;
+	}
+}

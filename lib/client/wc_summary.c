@@ -1,0 +1,35 @@
+#include "lib/client/wc_summary.h"
+
+#include "lib/verbs/qp.h"
+
+/* Only the addresses are used. No pointer or counter of the application's can equal one. */
+static const char own_ids[OWN_COUNT];
+
+uint64_t own_wr_id(enum own_request request)
+{
+	/* The high bits keep the ids clear of counters in a program that is loaded low. */
+	return (uintptr_t)&own_ids[request] ^ 0xd3ac000000000000ULL;
+}
+
+static uint64_t own_index(uint64_t wr_id)
+{
+	return wr_id - own_wr_id(0);
+}
+
+bool wr_id_is_own(uint64_t wr_id)
+{
+	return own_index(wr_id) < OWN_COUNT;
+}
+
+void tally_note(struct tally *tally, const struct ibv_wc *wc)
+{
+	if (wr_id_is_own(wc->wr_id)) {
+		tally->returned[own_index(wc->wr_id)] = true;
+		tally->succeeded[own_index(wc->wr_id)] = wc->status == IBV_WC_SUCCESS;
+	} else if (wc->status == IBV_WC_WR_FLUSH_ERR) {
+		tally->flushes++;
+	}
+	if (wc->status != IBV_WC_SUCCESS && wc->status != IBV_WC_WR_FLUSH_ERR &&
+	    !tally->error.reason)
+		tally->error = fault_from_completion(REASON_COMPLETION, wc);
+}

@@ -1,0 +1,25 @@
+/* What a QP's completions have said: which of the library's own requests came back, and errors. */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "lib/protocol/fault.h"
+
+enum own_request {
+	OWN_PROBE_SMALL,
+	OWN_PROBE_LARGE,
+	OWN_FAREWELL,	 /* completes after every send before it: a graceful close */
+	OWN_SEND_MARKER, /* flushed after everything before it */
+	OWN_RECV_MARKER,
+	OWN_COUNT,
+};
+
+struct tally {
+	bool returned[OWN_COUNT], succeeded[OWN_COUNT];
+	struct fault error; /* the first that was not a flush */
+	uint32_t flushes;   /* of the application's requests */
+};
+
+uint64_t own_wr_id(enum own_request request);
+bool wr_id_is_own(uint64_t wr_id);
+void tally_note(struct tally *tally, const struct ibv_wc *wc);

@@ -1,0 +1,42 @@
+/* Each dump has its own socket, so that one which was abandoned leaves nothing to drain. */
+#include "lib/doctor/facts/dump.h"
+
+#include <netlink/netlink.h>
+#include <sys/time.h>
+
+struct dump {
+	dump_reader *reader;
+	void *context;
+	size_t count;
+};
+
+static int on_message(struct nl_msg *message, void *context)
+{
+	struct dump *dump = context;
+
+	return ++dump->count > DUMP_MESSAGES_MAX ? -NLE_RANGE
+						 : dump->reader(message, dump->context);
+}
+
+int dump_run(int protocol, struct nl_msg *request, dump_reader *reader, void *context)
+{
+	static const struct timeval patience = { .tv_sec = 1 };
+	struct dump dump = { .reader = reader, .context = context };
+	struct nl_sock *socket = nl_socket_alloc();
+	int status = socket && request ? nl_connect(socket, protocol) : -NLE_NOMEM;
+
+	if (status >= 0 && setsockopt(nl_socket_get_fd(socket), SOL_SOCKET, SO_RCVTIMEO, &patience,
+				      sizeof(patience)))
+		status = -NLE_BAD_SOCK;
+	if (status >= 0)
+		status = nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_CUSTOM, on_message, &dump);
+	if (status >= 0) {
+		nl_socket_disable_auto_ack(socket);
+		status = nl_send_auto(socket, request);
+	}
+	if (status >= 0)
+		status = nl_recvmsgs_default(socket);
+	nlmsg_free(request);
+	nl_socket_free(socket);
+	return status < 0 ? status : 0;
+}

@@ -1,0 +1,75 @@
+/* Look-ups in the model. */
+#include "lib/doctor/facts/facts.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+const struct fact_interface *facts_interface(const struct facts *facts, uint32_t index)
+{
+	for (size_t i = 0; index && i < facts->interface_count; i++)
+		if (facts->interfaces[i].index == index)
+			return &facts->interfaces[i];
+	return NULL;
+}
+
+const struct fact_interface *facts_interface_named(const struct facts *facts, const char *name)
+{
+	for (size_t i = 0; name[0] && i < facts->interface_count; i++)
+		if (!strcmp(facts->interfaces[i].name, name))
+			return &facts->interfaces[i];
+	return NULL;
+}
+
+const struct fact_gap *facts_gap(const struct facts *facts, enum fact_part part)
+{
+	for (size_t i = 0; i < facts->gap_count; i++)
+		if (facts->gaps[i].part == part)
+			return &facts->gaps[i];
+	return NULL;
+}
+
+/* An IPoIB hardware address ends in the port's GUID, as the port's first GID does. */
+static bool is_ipoib_of(const struct fact_port *port, const struct fact_interface *interface)
+{
+	const uint8_t *guid = port->gids[0].address.bytes + 8;
+	char text[24];
+
+	if (!port->gid_count || strlen(interface->hardware) != FACTS_HARDWARE_SIZE - 1)
+		return false;
+	snprintf(text, sizeof(text), "%02x:%02x:%02x:%02x:%02x:%02x:%02x:%02x", guid[0], guid[1],
+		 guid[2], guid[3], guid[4], guid[5], guid[6], guid[7]);
+	return !strcmp(interface->hardware + FACTS_HARDWARE_SIZE - sizeof(text), text);
+}
+
+bool facts_port_serves(const struct fact_port *port, const struct fact_interface *interface)
+{
+	if (port->transport == TRANSPORT_INFINIBAND)
+		return is_ipoib_of(port, interface);
+	for (size_t i = 0; i < port->gid_count; i++)
+		if (!strcmp(port->gids[i].interface, interface->name))
+			return true;
+	return !strcmp(port->interface, interface->name);
+}
+
+void facts_note_gap(struct facts *facts, enum fact_part part, const char *format, ...)
+{
+	struct fact_gap *gap;
+	va_list arguments;
+
+	if (facts_gap(facts, part))
+		return;
+	gap = &facts->gaps[facts->gap_count++];
+	gap->part = part;
+	va_start(arguments, format);
+	vsnprintf(gap->reason, sizeof(gap->reason), format, arguments);
+	va_end(arguments);
+	text_make_plain(gap->reason);
+}
+
+/* Containers share a boot id, and can share a name, but not their addresses as well. */
+bool facts_are_one_host(const struct facts *a, const struct facts *b)
+{
+	return !strcmp(a->boot_id, b->boot_id) && !strcmp(a->host, b->host) &&
+	       address_equal(&a->addresses[0].address, &b->addresses[0].address);
+}

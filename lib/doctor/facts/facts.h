@@ -1,0 +1,203 @@
+/*
+ * What one host knows about its RDMA setup: plain data of a fixed size, with no pointers and no
+ * judgement. It is gathered here (gather.h) or read from a stranger (form.h), so all text is
+ * printable ASCII but otherwise arbitrary, and a name may refer to something that is not listed.
+ */
+#pragma once
+
+#include <net/if.h>
+#include <stdbool.h>
+
+#include "lib/base/util.h"
+#include "lib/protocol/address.h"
+
+#define FACTS_PORTS_MAX 128
+#define FACTS_GIDS_MAX 64 /* in use, on one port; so are the next two */
+#define FACTS_PKEYS_MAX 32
+#define FACTS_COUNTERS_MAX 24
+#define FACTS_INTERFACES_MAX 512
+#define FACTS_ADDRESSES_MAX 1024
+#define FACTS_ROUTES_MAX 2048
+#define FACTS_RULES_MAX 128
+#define FACTS_NEIGHBOURS_MAX 4096
+#define FACTS_SETTINGS_MAX 4
+
+#define FACTS_NAME_SIZE 65
+#define FACTS_HARDWARE_SIZE 60 /* IPoIB's 20 bytes, as text */
+/* The largest number that every JSON reader keeps exact. As a limit, it means none. */
+#define FACTS_NUMBER_MAX ((UINT64_C(1) << 53) - 1)
+
+enum fact_node {
+	NODE_USABLE,
+	NODE_NO_MODULE,
+	NODE_MISSING,	/* the kernel has it, /dev does not */
+	NODE_DENIED,	/* by its mode */
+	NODE_FORBIDDEN, /* by a cgroup or a security module */
+};
+
+enum fact_verbs {
+	VERBS_UNTRIED,
+	VERBS_WORK,
+	VERBS_NO_PROVIDER,
+	VERBS_FAIL,
+};
+
+enum fact_transport {
+	TRANSPORT_ROCE,
+	TRANSPORT_INFINIBAND,
+	TRANSPORT_OTHER, /* iWARP, EFA, usNIC */
+};
+
+enum fact_state {
+	STATE_DOWN,
+	STATE_INIT,
+	STATE_ARMED,
+	STATE_ACTIVE,
+};
+
+enum fact_gsi {
+	GSI_UNSEEN,
+	GSI_FINE,
+	GSI_FAILED,
+};
+
+enum fact_reach {
+	REACH_LEARNT,
+	REACH_PERMANENT,
+	REACH_FAILED,
+};
+
+enum fact_part {
+	PART_DEVICES,
+	PART_INTERFACES,
+	PART_ROUTES,
+	PART_NEIGHBOURS,
+	PART_GSI,
+	PART_COUNT,
+};
+
+struct fact_gid {
+	uint32_t index;
+	struct address address;
+	bool v2;
+	char interface[IFNAMSIZ];
+};
+
+struct fact_pkey {
+	uint32_t index, key;
+};
+
+struct fact_counter {
+	char name[FACTS_NAME_SIZE];
+	uint64_t total;
+	uint64_t rise; /* during watched_ms */
+};
+
+struct fact_port {
+	char device[FACTS_NAME_SIZE];
+	uint32_t number;
+	char driver[FACTS_NAME_SIZE];
+	char interface[IFNAMSIZ];   /* RoCE only */
+	char node[FACTS_NAME_SIZE]; /* "uverbs0" */
+	enum fact_node node_access;
+	enum fact_verbs verbs;
+	enum fact_transport transport;
+	enum fact_state state;
+	char physical_state[FACTS_NAME_SIZE];
+	enum fact_gsi gsi;
+	uint32_t active_mtu, rate_mbps, sm_lid; /* 0 if unknown */
+	uint32_t gid_count, pkey_count, counter_count;
+	struct fact_gid gids[FACTS_GIDS_MAX];
+	struct fact_pkey pkeys[FACTS_PKEYS_MAX];
+	struct fact_counter counters[FACTS_COUNTERS_MAX];
+};
+
+struct fact_interface {
+	char name[IFNAMSIZ];
+	uint32_t index;
+	uint32_t parent, master; /* the indexes of a VLAN's trunk and of a bond, or 0 */
+	char driver[FACTS_NAME_SIZE];
+	char hardware[FACTS_HARDWARE_SIZE];
+	uint32_t mtu;
+	bool up, carrier, arp;
+	/* As in force: combined with the value for "all". */
+	uint32_t arp_ignore, arp_announce, arp_filter, rp_filter;
+};
+
+/* Prefixes count bits of the address's own family. Each `interface` below is an index. */
+struct fact_address {
+	struct address address;
+	uint32_t prefix, interface;
+};
+
+/* One for each next hop. Interface 0 rejects the packet, unless the route throws. */
+struct fact_route {
+	struct address to, gateway;
+	uint32_t prefix, interface, table, metric;
+	bool throws;
+};
+
+/* Policy rules that can match a locally sent, unmarked packet, in order. Table 0 rejects it. */
+struct fact_rule {
+	struct address from, to;
+	uint32_t from_prefix, to_prefix, table;
+};
+
+struct fact_neighbour {
+	struct address address;
+	uint32_t interface;
+	char hardware[FACTS_HARDWARE_SIZE];
+	enum fact_reach reach;
+};
+
+/* An environment variable that fixes a GID index. */
+struct fact_setting {
+	char name[FACTS_NAME_SIZE];
+	uint32_t index;
+};
+
+/* A part that is incomplete. Nothing may be concluded from what it lacks. */
+struct fact_gap {
+	enum fact_part part;
+	char reason[2 * FACTS_NAME_SIZE];
+};
+
+struct facts {
+	char host[FACTS_NAME_SIZE], kernel[FACTS_NAME_SIZE], boot_id[FACTS_NAME_SIZE];
+	uint64_t time, uptime_s;
+	uint32_t watched_ms;
+	enum fact_node cm_access;
+
+	/* Of the process that gathered. */
+	uint32_t uid, parent_pid;
+	uint64_t memlock;
+	bool memlock_exempt;
+
+	uint32_t port_count, interface_count, address_count, route_count, rule_count,
+		neighbour_count, setting_count, gap_count;
+	struct fact_port ports[FACTS_PORTS_MAX];
+	struct fact_interface interfaces[FACTS_INTERFACES_MAX];
+	struct fact_address addresses[FACTS_ADDRESSES_MAX];
+	struct fact_route routes[FACTS_ROUTES_MAX];
+	struct fact_rule rules[FACTS_RULES_MAX];
+	struct fact_neighbour neighbours[FACTS_NEIGHBOURS_MAX];
+	struct fact_setting settings[FACTS_SETTINGS_MAX];
+	struct fact_gap gaps[PART_COUNT];
+};
+
+/* These return NULL if there is none. */
+const struct fact_interface *facts_interface(const struct facts *facts, uint32_t index);
+const struct fact_interface *facts_interface_named(const struct facts *facts, const char *name);
+const struct fact_gap *facts_gap(const struct facts *facts, enum fact_part part);
+
+/* Whether the port's traffic can be this interface's: by a GID, or as its IPoIB interface. */
+bool facts_port_serves(const struct fact_port *port, const struct fact_interface *interface);
+
+bool facts_are_one_host(const struct facts *a, const struct facts *b);
+
+/* Only a part's first reason is kept. */
+void facts_note_gap(struct facts *facts, enum fact_part part, const char *format, ...)
+	PRINTF_LIKE(3, 4);
+
+const char *facts_state_name(enum fact_state state);
+const char *facts_part_name(enum fact_part part);

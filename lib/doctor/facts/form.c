@@ -1,0 +1,293 @@
+/* Walks the schema, to write the facts or to read them. Recursion follows the schema, not input. */
+#include "lib/doctor/facts/form.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/doctor/facts/schema.h"
+
+#define DEPTH_MAX 16
+/* json-c spends up to 800 bytes on a value of 2. The largest report has under 160,000. */
+#define VALUES_MAX 200000
+#define PATH_SIZE 96
+
+static const struct form facts_form = { "rdmad_facts", FACTS_FORMAT, "rdmactl doctor --save",
+					facts_schema };
+
+static uint64_t load(const char *at, size_t size)
+{
+	return size == sizeof(uint64_t) ? *(const uint64_t *)at : *(const uint32_t *)at;
+}
+
+static void store(char *at, size_t size, uint64_t number)
+{
+	if (size == sizeof(uint64_t))
+		*(uint64_t *)at = number;
+	else
+		*(uint32_t *)at = number;
+}
+
+static bool put(json_object *object, const char *key, json_object *value)
+{
+	if (value && !(key ? json_object_object_add(object, key, value)
+			   : json_object_array_add(object, value)))
+		return true;
+	json_object_put(value);
+	return false;
+}
+
+static bool write_record(json_object *object, const struct member *members, const char *record);
+
+static json_object *write_object(const struct member *members, const char *record)
+{
+	json_object *object = json_object_new_object();
+
+	if (object && write_record(object, members, record))
+		return object;
+	json_object_put(object);
+	return NULL;
+}
+
+static json_object *write_list(const struct member *member, const char *record)
+{
+	size_t count = load(record + member->count_offset, sizeof(uint32_t));
+	json_object *list = json_object_new_array();
+
+	for (size_t i = 0; list && i < count; i++)
+		if (!put(list, NULL,
+			 write_object(member->items, record + member->offset + i * member->size))) {
+			json_object_put(list);
+			return NULL;
+		}
+	return list;
+}
+
+static json_object *write_member(const struct member *member, const char *record)
+{
+	const char *at = record + member->offset;
+
+	switch (member->kind) {
+	case MEMBER_TEXT:
+		return json_object_new_string(at);
+	case MEMBER_FLAG:
+		return json_object_new_boolean(*(const bool *)at);
+	case MEMBER_NUMBER:
+		return json_object_new_int64(MIN(load(at, member->size), member->most));
+	case MEMBER_CHOICE:
+		return json_object_new_string(member->names[load(at, member->size)]);
+	case MEMBER_ADDRESS:
+		return json_object_new_string(address_format((const struct address *)at).text);
+	case MEMBER_RECORD:
+		return write_object(member->items, at);
+	default:
+		return write_list(member, record);
+	}
+}
+
+static bool write_record(json_object *object, const struct member *members, const char *record)
+{
+	for (; members->key; members++)
+		if (!put(object, members->key, write_member(members, record)))
+			return false;
+	return true;
+}
+
+json_object *form_write(const struct form *form, const void *record)
+{
+	json_object *object = json_object_new_object();
+
+	if (object && put(object, form->key, json_object_new_int(form->version)) &&
+	    write_record(object, form->members, record))
+		return object;
+	json_object_put(object);
+	return NULL;
+}
+
+json_object *facts_to_json(const struct facts *facts)
+{
+	return form_write(&facts_form, facts);
+}
+
+PRINTF_LIKE(2, 3) static int refuse(struct facts_error *error, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(error->text, sizeof(error->text), format, arguments);
+	va_end(arguments);
+	return -EINVAL;
+}
+
+/* NULL unless it is a string with no NUL inside. */
+static const char *string_of(json_object *value)
+{
+	const char *text =
+		json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
+
+	return text && strlen(text) == (size_t)json_object_get_string_len(value) ? text : NULL;
+}
+
+static int read_record(json_object *object, const struct member *members, char *record,
+		       const char *path, struct facts_error *error);
+
+static int read_list(json_object *list, const struct member *member, char *record, const char *path,
+		     struct facts_error *error)
+{
+	int status = 0;
+
+	if (!json_object_is_type(list, json_type_array) ||
+	    json_object_array_length(list) > member->most)
+		return refuse(error, "%s must be a list of at most %" PRIu64, path, member->most);
+	store(record + member->count_offset, sizeof(uint32_t), json_object_array_length(list));
+	for (size_t i = 0; !status && i < json_object_array_length(list); i++) {
+		char inner[PATH_SIZE];
+
+		snprintf(inner, sizeof(inner), "%.64s[%zu].", path, i);
+		status = read_record(json_object_array_get_idx(list, i), member->items,
+				     record + member->offset + i * member->size, inner, error);
+	}
+	return status;
+}
+
+static int read_member(json_object *value, const struct member *member, char *record,
+		       const char *path, struct facts_error *error)
+{
+	const char *text = string_of(value);
+	char *at = record + member->offset, inner[PATH_SIZE];
+
+	switch (member->kind) {
+	case MEMBER_TEXT:
+		if (!text || strlen(text) >= member->size)
+			return refuse(error, "%s must be text of at most %zu bytes", path,
+				      member->size - 1);
+		text_copy(at, member->size, text);
+		text_make_plain(at);
+		return 0;
+	case MEMBER_FLAG:
+		if (!json_object_is_type(value, json_type_boolean))
+			return refuse(error, "%s must be true or false", path);
+		*(bool *)at = json_object_get_boolean(value);
+		return 0;
+	case MEMBER_NUMBER:
+		if (!json_object_is_type(value, json_type_int) ||
+		    (uint64_t)json_object_get_int64(value) > member->most)
+			return refuse(error, "%s must be a whole number from 0 to %" PRIu64, path,
+				      member->most);
+		store(at, member->size, json_object_get_int64(value));
+		return 0;
+	case MEMBER_CHOICE:
+		for (size_t i = 0; text && i <= member->most; i++)
+			if (!strcmp(text, member->names[i])) {
+				store(at, member->size, i);
+				return 0;
+			}
+		return refuse(error, "%s must be a known word, such as \"%s\"", path,
+			      member->names[0]);
+	case MEMBER_ADDRESS:
+		if (!text || !address_parse((struct address *)at, text))
+			return refuse(error, "%s must be an IP address", path);
+		return 0;
+	case MEMBER_RECORD:
+		snprintf(inner, sizeof(inner), "%.64s.", path);
+		return read_record(value, member->items, at, inner, error);
+	default:
+		return read_list(value, member, record, path, error);
+	}
+}
+
+static int read_record(json_object *object, const struct member *members, char *record,
+		       const char *path, struct facts_error *error)
+{
+	int status = 0;
+
+	for (; !status && members->key; members++) {
+		char inner[PATH_SIZE];
+		json_object *value;
+
+		snprintf(inner, sizeof(inner), "%.64s%s", path, members->key);
+		if (!json_object_object_get_ex(object, members->key, &value))
+			return refuse(error, "%s is missing", inner);
+		status = read_member(value, members, record, inner, error);
+	}
+	return status;
+}
+
+static size_t count_bytes(const char *text, size_t size, const char *wanted)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < size; i++)
+		count += text[i] && strchr(wanted, text[i]);
+	return count;
+}
+
+static int parse_json(json_object **out, const char *text, size_t size, struct facts_error *error)
+{
+	json_tokener *tokener;
+	enum json_tokener_error failure;
+	size_t end;
+
+	if (size > FACTS_TEXT_MAX || count_bytes(text, size, ",[{") > VALUES_MAX)
+		return refuse(error, "it is larger than any report: over %d MiB or %d values",
+			      FACTS_TEXT_MAX >> 20, VALUES_MAX);
+	if (!size)
+		return refuse(error, "it is empty");
+	if (memchr(text, '\0', size))
+		return refuse(error, "it is binary or UTF-16, and a report is UTF-8");
+	tokener = json_tokener_new_ex(DEPTH_MAX);
+	if (!tokener)
+		return refuse(error, "out of memory");
+	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+	*out = json_tokener_parse_ex(tokener, text, size);
+	failure = json_tokener_get_error(tokener);
+	end = json_tokener_get_parse_end(tokener);
+	json_tokener_free(tokener);
+	if (failure == json_tokener_continue)
+		return refuse(error, "it is cut short");
+	if (failure != json_tokener_success)
+		return refuse(error, "it is not JSON: %s on line %zu",
+			      json_tokener_error_desc(failure),
+			      1 + count_bytes(text, MIN(end, size), "\n"));
+	return 0;
+}
+
+int form_read(const struct form *form, void *record, json_object *object, struct facts_error *error)
+{
+	json_object *version = json_object_object_get(object, form->key);
+
+	if (!json_object_is_type(version, json_type_int))
+		return refuse(error, "it was not written by %s", form->writer);
+	if (json_object_get_int64(version) != form->version)
+		return refuse(error, "it has format %" PRId64 ", and this version reads format %d",
+			      json_object_get_int64(version), form->version);
+	return read_record(object, form->members, record, "", error);
+}
+
+int facts_from_json(struct facts **out, json_object *object, struct facts_error *error)
+{
+	struct facts *facts = calloc(1, sizeof(*facts));
+	int status = facts ? form_read(&facts_form, facts, object, error)
+			   : refuse(error, "out of memory");
+
+	if (status)
+		free(facts);
+	else
+		*out = facts;
+	return status;
+}
+
+int facts_parse(struct facts **out, const char *text, size_t size, struct facts_error *error)
+{
+	size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
+	json_object *object = NULL;
+	int status = parse_json(&object, text + mark, size - mark, error);
+
+	if (!status)
+		status = facts_from_json(out, object, error);
+	json_object_put(object);
+	return status;
+}

@@ -1,0 +1,34 @@
+/*
+ * The facts as JSON. Within a format version keys are only added: a reader ignores those that it
+ * does not know, and refuses a report in which one that it knows is missing or out of range.
+ */
+#pragma once
+
+#include <json.h>
+
+#include "lib/doctor/facts/facts.h"
+
+#define FACTS_FORMAT 1
+#define FACTS_TEXT_MAX (8 << 20)
+
+struct facts_error {
+	char text[256];
+};
+
+/* A kind of document. Its version stands under `key`. */
+struct form {
+	const char *key;
+	int version;
+	const char *writer;
+	const struct member *members;
+};
+
+/* These return NULL without memory. */
+json_object *form_write(const struct form *form, const void *record);
+json_object *facts_to_json(const struct facts *facts);
+
+/* These return 0, or -EINVAL with a sentence. The caller frees *out. */
+int form_read(const struct form *form, void *record, json_object *object,
+	      struct facts_error *error);
+int facts_from_json(struct facts **out, json_object *object, struct facts_error *error);
+int facts_parse(struct facts **out, const char *text, size_t size, struct facts_error *error);

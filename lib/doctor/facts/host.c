@@ -1,0 +1,94 @@
+/* The host's identity, what binds the gathering process, and the interfaces' ARP settings. */
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/doctor/facts/files.h"
+#include "lib/doctor/facts/sources.h"
+
+static const char *const gid_variables[FACTS_SETTINGS_MAX] = {
+	"NCCL_IB_GID_INDEX",
+	"UCX_IB_GID_INDEX",
+	"NVSHMEM_IB_GID_INDEX",
+	"MC_GID_INDEX",
+};
+
+/* CAP_IPC_LOCK counts only in the first user namespace, the one that maps every uid. */
+static bool is_memlock_exempt(int proc)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	struct line map = file_line(proc, "self/uid_map");
+
+	return !syscall(SYS_capget, &header, data) &&
+	       (data[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK)) &&
+	       (!map.text[0] || strstr(map.text, " 4294967295"));
+}
+
+static void gather_settings(struct facts *facts)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(gid_variables); i++) {
+		const char *value = getenv(gid_variables[i]);
+		struct fact_setting *setting = &facts->settings[facts->setting_count];
+		struct line line;
+		uint64_t index;
+
+		TEXT_COPY(line.text, value ? value : "");
+		if (!line_number(line, &index)) /* unset, "auto" or -1 */
+			continue;
+		TEXT_COPY(setting->name, gid_variables[i]);
+		setting->index = MIN(index, UINT16_MAX);
+		facts->setting_count++;
+	}
+}
+
+void gather_host(struct facts *facts, const char *root)
+{
+	int proc = folder_open(AT_FDCWD, "%s/proc", root);
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+
+	TEXT_COPY(facts->host, file_line(proc, "sys/kernel/hostname").text);
+	TEXT_COPY(facts->kernel, file_line(proc, "sys/kernel/osrelease").text);
+	TEXT_COPY(facts->boot_id, file_line(proc, "sys/kernel/random/boot_id").text);
+	facts->time = time(NULL);
+	facts->uptime_s = line_number_or_zero(file_line(proc, "uptime"));
+	facts->uid = geteuid();
+	facts->parent_pid = getppid();
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	facts->memlock = MIN(limit.rlim_cur, FACTS_NUMBER_MAX);
+	facts->memlock_exempt = is_memlock_exempt(proc);
+	gather_settings(facts);
+	folder_close(proc);
+}
+
+/* The kernel takes the larger of the interface's value and that for "all". */
+static uint32_t in_force(int conf, const char *interface, const char *name)
+{
+	uint64_t all = line_number_or_zero(file_line(conf, "all/%s", name));
+	uint64_t own = line_number_or_zero(file_line(conf, "%s/%s", interface, name));
+
+	return MAX(all, own);
+}
+
+void gather_interface_settings(struct facts *facts, const char *root)
+{
+	int conf = folder_open(AT_FDCWD, "%s/proc/sys/net/ipv4/conf", root);
+
+	for (size_t i = 0; i < facts->interface_count; i++) {
+		struct fact_interface *interface = &facts->interfaces[i];
+		int folder = folder_open(AT_FDCWD, "%s/sys/class/net/%s", root, interface->name);
+
+		TEXT_COPY(interface->driver, file_link(folder, "device/driver").text);
+		folder_close(folder);
+		interface->arp_ignore = in_force(conf, interface->name, "arp_ignore");
+		interface->arp_announce = in_force(conf, interface->name, "arp_announce");
+		interface->arp_filter = in_force(conf, interface->name, "arp_filter");
+		interface->rp_filter = in_force(conf, interface->name, "rp_filter");
+	}
+	folder_close(conf);
+}

@@ -1,0 +1,270 @@
+/* Interfaces, addresses, routes, policy rules and neighbours, from rtnetlink. */
+#include <linux/fib_rules.h>
+#include <netlink/route/addr.h>
+#include <netlink/route/link.h>
+#include <netlink/route/neighbour.h>
+#include <netlink/route/route.h>
+#include <netlink/route/rule.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/doctor/facts/dump.h"
+#include "lib/doctor/facts/sources.h"
+
+struct reading {
+	struct facts *facts;
+	const struct table *table;
+	struct nlmsghdr *header;
+	bool full;
+};
+
+struct table {
+	int request;
+	unsigned int header_size;
+	enum fact_part part;
+	const char *name;
+	void (*take)(struct reading *reading, struct nl_object *object);
+};
+
+static bool has_room(struct reading *reading, uint32_t count, uint32_t most)
+{
+	if (count == most) {
+		facts_note_gap(reading->facts, reading->table->part, "there are more than %u %s",
+			       most, reading->table->name);
+		reading->full = true;
+	}
+	return !reading->full;
+}
+
+static bool is_ip(int family)
+{
+	return family == AF_INET || family == AF_INET6;
+}
+
+/* An absent address is the family's wildcard. */
+static struct address address_of(int family, struct nl_addr *from)
+{
+	size_t size = family == AF_INET ? 4 : 16;
+	struct address address = { { 0 } };
+
+	if (family == AF_INET)
+		address.bytes[10] = address.bytes[11] = 0xff;
+	if (from && nl_addr_get_len(from) == size)
+		memcpy(address.bytes + 16 - size, nl_addr_get_binary_addr(from), size);
+	return address;
+}
+
+static uint32_t prefix_of(struct nl_addr *address)
+{
+	return address ? nl_addr_get_prefixlen(address) : 0;
+}
+
+/* nl_addr2str() would guess a family from the length, and print some as IP addresses. */
+static void format_hardware(char text[FACTS_HARDWARE_SIZE], struct nl_addr *address)
+{
+	size_t length = address ? MIN(nl_addr_get_len(address), FACTS_HARDWARE_SIZE / 3) : 0;
+
+	for (size_t i = 0, used = 0; i < length; i++)
+		used += snprintf(text + used, FACTS_HARDWARE_SIZE - used, i ? ":%02x" : "%02x",
+				 ((const uint8_t *)nl_addr_get_binary_addr(address))[i]);
+}
+
+static void take_link(struct reading *reading, struct nl_object *object)
+{
+	struct rtnl_link *link = (struct rtnl_link *)object;
+	unsigned int flags = rtnl_link_get_flags(link);
+	struct facts *facts = reading->facts;
+	struct fact_interface *interface;
+	int32_t elsewhere;
+
+	if (!rtnl_link_get_name(link) ||
+	    !has_room(reading, facts->interface_count, FACTS_INTERFACES_MAX))
+		return;
+	interface = &facts->interfaces[facts->interface_count++];
+	*interface = (struct fact_interface){
+		.index = rtnl_link_get_ifindex(link),
+		.parent =
+			rtnl_link_get_link_netnsid(link, &elsewhere) ? rtnl_link_get_link(link) : 0,
+		.master = rtnl_link_get_master(link),
+		.mtu = rtnl_link_get_mtu(link),
+		.up = flags & IFF_UP,
+		.carrier = rtnl_link_get_carrier(link),
+		.arp = !(flags & (IFF_NOARP | IFF_LOOPBACK)),
+	};
+	TEXT_COPY(interface->name, rtnl_link_get_name(link));
+	text_make_plain(interface->name);
+	format_hardware(interface->hardware, rtnl_link_get_addr(link));
+}
+
+static void take_address(struct reading *reading, struct nl_object *object)
+{
+	struct rtnl_addr *entry = (struct rtnl_addr *)object;
+	int family = rtnl_addr_get_family(entry);
+	struct address address = address_of(family, rtnl_addr_get_local(entry));
+	struct facts *facts = reading->facts;
+
+	if (!is_ip(family) || address_is_link_local(&address) || address_is_loopback(&address) ||
+	    (rtnl_addr_get_flags(entry) & IFA_F_TENTATIVE) ||
+	    !has_room(reading, facts->address_count, FACTS_ADDRESSES_MAX))
+		return;
+	facts->addresses[facts->address_count++] = (struct fact_address){
+		.address = address,
+		.prefix = rtnl_addr_get_prefixlen(entry),
+		.interface = rtnl_addr_get_ifindex(entry),
+	};
+}
+
+static void take_route(struct reading *reading, struct nl_object *object)
+{
+	struct rtnl_route *route = (struct rtnl_route *)object;
+	int family = rtnl_route_get_family(route), type = rtnl_route_get_type(route);
+	int hops = type == RTN_UNICAST ? rtnl_route_get_nnexthops(route) : 0;
+	struct facts *facts = reading->facts;
+	struct fact_route fact = {
+		.to = address_of(family, rtnl_route_get_dst(route)),
+		.prefix = prefix_of(rtnl_route_get_dst(route)),
+		.table = rtnl_route_get_table(route),
+		.metric = rtnl_route_get_priority(route),
+		.throws = type == RTN_THROW,
+	};
+
+	if (!is_ip(family) || fact.table == RT_TABLE_LOCAL || rtnl_route_get_tos(route) ||
+	    (rtnl_route_get_flags(route) & RTM_F_CLONED) || address_is_link_local(&fact.to))
+		return;
+	if (type == RTN_UNICAST && !hops)
+		facts_note_gap(facts, PART_ROUTES, "a route uses a next-hop object");
+	for (int i = 0; i < MAX(hops, 1) && has_room(reading, facts->route_count, FACTS_ROUTES_MAX);
+	     i++) {
+		struct rtnl_nexthop *hop = hops ? rtnl_route_nexthop_n(route, i) : NULL;
+		struct nl_addr *gateway = hop ? rtnl_route_nh_get_gateway(hop) : NULL;
+
+		if (hop && !gateway) /* an IPv4 route can have an IPv6 gateway */
+			gateway = rtnl_route_nh_get_via(hop);
+		fact.interface = hop ? rtnl_route_nh_get_ifindex(hop) : 0;
+		fact.gateway =
+			address_of(gateway ? nl_addr_get_family(gateway) : AF_INET6, gateway);
+		facts->routes[facts->route_count++] = fact;
+	}
+}
+
+/* libnl does not show inversion, suppression or uid ranges. */
+static bool is_beyond_the_model(struct nlmsghdr *header)
+{
+	static const int selectors[] = { FRA_GOTO,     FRA_L3MDEV,	FRA_UID_RANGE,
+					 FRA_IP_PROTO, FRA_SPORT_RANGE, FRA_DPORT_RANGE };
+	const struct fib_rule_hdr *rule = nlmsg_data(header);
+	struct nlattr *suppress = nlmsg_find_attr(header, sizeof(*rule), FRA_SUPPRESS_PREFIXLEN);
+
+	for (size_t i = 0; i < ARRAY_SIZE(selectors); i++)
+		if (nlmsg_find_attr(header, sizeof(*rule), selectors[i]))
+			return true;
+	return (rule->flags & FIB_RULE_INVERT) || (suppress && nla_get_u32(suppress) != UINT32_MAX);
+}
+
+static void take_rule(struct reading *reading, struct nl_object *object)
+{
+	struct rtnl_rule *rule = (struct rtnl_rule *)object;
+	int family = rtnl_rule_get_family(rule), action = rtnl_rule_get_action(rule);
+	const char *arrival = rtnl_rule_get_iif(rule);
+	struct facts *facts = reading->facts;
+
+	if (!is_ip(family))
+		return;
+	if (is_beyond_the_model(reading->header))
+		facts_note_gap(facts, PART_ROUTES,
+			       "policy rule %u depends on more than addresses and marks",
+			       rtnl_rule_get_prio(rule));
+	if (rtnl_rule_get_mark(rule) || rtnl_rule_get_dsfield(rule) || rtnl_rule_get_oif(rule) ||
+	    (arrival && strcmp(arrival, "lo") != 0) || action == FR_ACT_NOP ||
+	    !has_room(reading, facts->rule_count, FACTS_RULES_MAX))
+		return;
+	facts->rules[facts->rule_count++] = (struct fact_rule){
+		.from = address_of(family, rtnl_rule_get_src(rule)),
+		.from_prefix = prefix_of(rtnl_rule_get_src(rule)),
+		.to = address_of(family, rtnl_rule_get_dst(rule)),
+		.to_prefix = prefix_of(rtnl_rule_get_dst(rule)),
+		.table = action == FR_ACT_TO_TBL ? rtnl_rule_get_table(rule) : 0,
+	};
+}
+
+static bool carries_rdma(const struct facts *facts, uint32_t index)
+{
+	const struct fact_interface *interface = facts_interface(facts, index);
+
+	for (size_t i = 0; interface && i < facts->port_count; i++)
+		if (facts_port_serves(&facts->ports[i], interface))
+			return true;
+	return false;
+}
+
+static void take_neighbour(struct reading *reading, struct nl_object *object)
+{
+	struct rtnl_neigh *entry = (struct rtnl_neigh *)object;
+	int family = rtnl_neigh_get_family(entry), state = rtnl_neigh_get_state(entry);
+	struct facts *facts = reading->facts;
+	struct fact_neighbour neighbour = {
+		.address = address_of(family, rtnl_neigh_get_dst(entry)),
+		.interface = rtnl_neigh_get_ifindex(entry),
+		.reach = state & NUD_PERMANENT ? REACH_PERMANENT : REACH_LEARNT,
+	};
+
+	if (!is_ip(family) || state == NUD_NONE || (state & (NUD_INCOMPLETE | NUD_NOARP)) ||
+	    !carries_rdma(facts, neighbour.interface) ||
+	    !has_room(reading, facts->neighbour_count, FACTS_NEIGHBOURS_MAX))
+		return;
+	if (state & NUD_FAILED)
+		neighbour.reach = REACH_FAILED;
+	format_hardware(neighbour.hardware, rtnl_neigh_get_lladdr(entry));
+	facts->neighbours[facts->neighbour_count++] = neighbour;
+}
+
+static void on_object(struct nl_object *object, void *context)
+{
+	struct reading *reading = context;
+
+	reading->table->take(reading, object);
+}
+
+static int on_message(struct nl_msg *message, void *context)
+{
+	struct reading *reading = context;
+	int status;
+
+	reading->header = nlmsg_hdr(message);
+	status = nl_msg_parse(message, on_object, reading);
+	if (status < 0)
+		facts_note_gap(reading->facts, reading->table->part, "one of the %s: %s",
+			       reading->table->name, nl_geterror(status));
+	return reading->full ? NL_STOP : NL_OK;
+}
+
+void gather_network(struct facts *facts)
+{
+	static const struct table tables[] = {
+		{ RTM_GETLINK, sizeof(struct ifinfomsg), PART_INTERFACES, "interfaces", take_link },
+		{ RTM_GETADDR, sizeof(struct ifaddrmsg), PART_INTERFACES, "addresses",
+		  take_address },
+		{ RTM_GETROUTE, sizeof(struct rtmsg), PART_ROUTES, "routes", take_route },
+		{ RTM_GETRULE, sizeof(struct fib_rule_hdr), PART_ROUTES, "policy rules",
+		  take_rule },
+		{ RTM_GETNEIGH, sizeof(struct ndmsg), PART_NEIGHBOURS, "neighbours",
+		  take_neighbour },
+	};
+
+	for (const struct table *table = tables; table < tables + ARRAY_SIZE(tables); table++) {
+		struct nl_msg *request = nlmsg_alloc_simple(table->request, NLM_F_DUMP);
+		struct reading reading = { .facts = facts, .table = table };
+		int status;
+
+		/* A header of zeros, which a new message holds, asks for every family. */
+		if (request && !nlmsg_reserve(request, table->header_size, NLMSG_ALIGNTO)) {
+			nlmsg_free(request);
+			request = NULL;
+		}
+		status = dump_run(NETLINK_ROUTE, request, on_message, &reading);
+		/* A kernel without policy routing has no rules, and uses the main table. */
+		if (status && !(table->request == RTM_GETRULE && status == -NLE_OPNOTSUPP))
+			facts_note_gap(facts, table->part, "%s: %s", table->name,
+				       nl_geterror(status));
+	}
+}

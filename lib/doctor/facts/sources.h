@@ -1,0 +1,17 @@
+/* The parts of gathering. `root` stands before every path: "", or a tree that a test made up. */
+#pragma once
+
+#include "lib/doctor/facts/facts.h"
+
+void gather_host(struct facts *facts, const char *root);
+void gather_devices(struct facts *facts, const char *root);
+/* Each of these needs the ports. */
+void gather_counters(struct facts *facts, const char *root);
+void gather_counters_again(struct facts *facts, const char *root, usec_t watched);
+void gather_port_counters(struct fact_port *port, const char *root, bool loss_only);
+void gather_port_counters_again(struct fact_port *port, const char *root);
+void gather_verbs(struct facts *facts);
+void gather_gsi(struct facts *facts);
+void gather_network(struct facts *facts);
+/* This needs the interfaces. */
+void gather_interface_settings(struct facts *facts, const char *root);

@@ -1,0 +1,35 @@
+/* Opens each device as a program would. That is also the only way to learn a port's active MTU. */
+#include <infiniband/verbs.h>
+#include <string.h>
+
+#include "lib/doctor/facts/sources.h"
+
+static void query(struct fact_port *port, struct ibv_device *device)
+{
+	struct ibv_context *context = ibv_open_device(device);
+	struct ibv_port_attr attr = { 0 };
+
+	port->verbs =
+		context && !ibv_query_port(context, port->number, &attr) ? VERBS_WORK : VERBS_FAIL;
+	if (attr.active_mtu >= IBV_MTU_256 && attr.active_mtu <= IBV_MTU_4096)
+		port->active_mtu = 256U << (attr.active_mtu - IBV_MTU_256);
+	if (context)
+		ibv_close_device(context);
+}
+
+void gather_verbs(struct facts *facts)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	for (struct fact_port *port = facts->ports; port < facts->ports + facts->port_count;
+	     port++) {
+		if (port->node_access != NODE_USABLE)
+			continue;
+		port->verbs = devices ? VERBS_NO_PROVIDER : VERBS_FAIL;
+		for (size_t i = 0; devices && devices[i]; i++)
+			if (!strcmp(ibv_get_device_name(devices[i]), port->device))
+				query(port, devices[i]);
+	}
+	if (devices)
+		ibv_free_device_list(devices);
+}

@@ -1,0 +1,223 @@
+/* The side that asks: it finds the other daemon, and decides what is probed. */
+#include <errno.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/doctor/rules/pairing.h"
+#include "lib/doctor/probe/dial.h"
+#include "lib/doctor/probe/examine.h"
+#include "lib/doctor/probe/cm_ping.h"
+#include "lib/doctor/probe/rounds.h"
+#include "lib/base/system.h"
+#include "lib/protocol/peer.h"
+
+/* Time for one SYN to be sent again. */
+#define DIAL_TIME (1500 * MSEC)
+
+static size_t look_up(const struct examine_request *request, struct address *addresses,
+		      struct examination *examination)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	size_t count = 0;
+	int error = 0;
+
+	for (size_t i = 0; i < request->host_count && count < EXAMINE_HOSTS_MAX; i++) {
+		struct addrinfo *found = NULL;
+
+		if (address_parse(&addresses[count], request->hosts[i]))
+			count++;
+		else
+			error = getaddrinfo(request->hosts[i], NULL, &hints, &found);
+		for (struct addrinfo *next = found; next && count < EXAMINE_HOSTS_MAX;
+		     next = next->ai_next)
+			count += address_from_socket(&addresses[count], next->ai_addr);
+		if (found)
+			freeaddrinfo(found);
+	}
+	if (!count && error)
+		TEXT_COPY(examination->problem, gai_strerror(error));
+	return count;
+}
+
+/* Takes the address with the best answer. */
+static enum contact find_daemon(const struct examine_request *request,
+				struct examination *examination)
+{
+	struct address addresses[EXAMINE_HOSTS_MAX];
+	struct dial dials[EXAMINE_HOSTS_MAX];
+	size_t count = look_up(request, addresses, examination), best = 0;
+
+	if (!count)
+		return CONTACT_UNKNOWN_HOST;
+	for (size_t i = 0; i < count; i++)
+		dials[i] = dial_start(NULL, &addresses[i]);
+	dials_finish(dials, count, true, system_now() + DIAL_TIME);
+	for (size_t i = 1; i < count; i++)
+		if (dials[i].answer > dials[best].answer)
+			best = i;
+	examination->address = addresses[best];
+	if (dials[best].answer == TCP_ACCEPTED)
+		return CONTACT_MADE;
+	return dials[best].answer == TCP_REFUSED ? CONTACT_NO_DAEMON : CONTACT_UNANSWERED;
+}
+
+static enum contact read_hello(struct talk *talk)
+{
+	struct link_message message = { 0 };
+	struct rails rails;
+	size_t size;
+	uint8_t *bytes = talk_read(talk, LINK_MESSAGE_MAX, &size);
+	bool valid = bytes && link_decode(&message, &rails, bytes, size) >= 0;
+
+	free(bytes);
+	if (valid && message.type == LINK_HELLO)
+		return CONTACT_MADE;
+	if (valid && message.type == LINK_BYE && message.fault.reason == REASON_NOT_ALLOWED)
+		return CONTACT_NOT_ALLOWED;
+	talk_fail(talk, "%s",
+		  valid ? fault_describe(&message.fault).text : "it does not speak as rdmad does");
+	return CONTACT_BROKEN;
+}
+
+static enum contact greet(struct talk *talk, uint16_t *version)
+{
+	struct note note = { .type = NOTE_GREETING };
+	enum contact contact = read_hello(talk);
+
+	if (contact != CONTACT_MADE)
+		return contact;
+	if (!talk_send(talk, &note) || !talk_expect(talk, NOTE_WELCOME, &note))
+		return CONTACT_BROKEN;
+	*version = MIN(note.version_max, EXAMINE_VERSION_MAX);
+	if (*version < MAX(note.version_min, EXAMINE_VERSION_MIN))
+		return CONTACT_INCOMPATIBLE;
+	return note.busy ? CONTACT_BUSY : CONTACT_MADE;
+}
+
+static bool has_ports_of(const struct pairing *a, const struct pairing *b)
+{
+	return a->ends[0]->port == b->ends[0]->port && a->ends[1]->port == b->ends[1]->port;
+}
+
+struct planning {
+	const struct examine_request *request;
+	struct pairing chosen[TRIALS_MAX];
+	struct note *plan;
+	uint32_t omitted;
+};
+
+static void consider(struct planning *planning, const struct pairing *pairing)
+{
+	const struct examine_request *request = planning->request;
+	bool focused = address_is_set(&request->local);
+	struct note *plan = planning->plan;
+	struct plan_item item = { .mtu = pairing_mtu(pairing),
+				  .timed = !focused && !pairing->crosses };
+
+	if (!pairing->ends[0]->address || !pairing->ends[1]->address || !mtu_is_valid(item.mtu))
+		return;
+	for (int side = 0; side < 2; side++)
+		item.ends[side] = pairing->ends[side]->address->address;
+	if (focused && !(address_equal(&item.ends[0], &request->local) &&
+			 address_equal(&item.ends[1], &request->remote)))
+		return;
+	if (plan->count == TRIALS_MAX) {
+		planning->omitted++;
+		return;
+	}
+	for (size_t i = 0; i < plan->count; i++)
+		item.timed &= !has_ports_of(&planning->chosen[i], pairing);
+	planning->chosen[plan->count] = *pairing;
+	plan->plan[plan->count++] = item;
+}
+
+/* The pairs that belong together come first, in case there is no room for all. */
+static uint32_t make_plan(const struct examine_request *request, const struct patient hosts[2],
+			  struct note *plan)
+{
+	struct planning planning = { .request = request, .plan = plan };
+	struct pairing pairing;
+
+	*plan = (struct note){ .type = NOTE_PLAN };
+	for (int crosses = 0; crosses < 2; crosses++)
+		for (size_t a = 0; a < hosts[0].end_count; a++)
+			for (size_t b = 0; b < hosts[1].end_count; b++)
+				if (pairing_init(&pairing, hosts, a, b) &&
+				    pairing.crosses == crosses)
+					consider(&planning, &pairing);
+	return planning.omitted;
+}
+
+static bool run_plan(struct talk *talk, const struct facts *own, const struct note *plan,
+		     struct trial *trials)
+{
+	struct dial dials[TRIALS_MAX];
+	bool done;
+
+	for (size_t i = 0; i < plan->count; i++) {
+		trials[i].local = plan->plan[i].ends[0];
+		trials[i].remote = plan->plan[i].ends[1];
+		dials[i] = dial_start(&trials[i].local, &trials[i].remote);
+	}
+	done = talk_send(talk, plan) && rounds_run(talk, own, plan, 0, trials);
+	/* TCP's answer matters only where the probes failed, and then it has had their time. */
+	dials_finish(dials, plan->count, false, 0);
+	for (size_t i = 0; i < plan->count; i++)
+		trials[i].tcp = dials[i].answer;
+	return done;
+}
+
+static enum contact converse(struct talk *talk, const struct examine_request *request,
+			     const struct facts *own, struct examination *examination,
+			     struct facts **peer)
+{
+	struct note note = { .type = NOTE_ADDRESSES };
+	enum contact contact = greet(talk, &note.version_max);
+	struct patient hosts[2];
+
+	if (contact != CONTACT_MADE)
+		return contact;
+	patient_init(&hosts[0], own);
+	for (size_t i = 0; i < hosts[0].end_count && note.count < TRIALS_MAX; i++)
+		if (hosts[0].ends[i].address)
+			note.addresses[note.count++] = hosts[0].ends[i].address->address;
+	if (!talk_send(talk, &note) || !talk_expect_facts(talk, peer))
+		return CONTACT_BROKEN;
+	patient_init(&hosts[1], *peer);
+	examination->pairs_omitted = make_plan(request, hosts, &note);
+	if (!run_plan(talk, own, &note, examination->trials))
+		return CONTACT_BROKEN;
+	examination->trial_count = note.count;
+	return talk_expect_facts(talk, peer) ? CONTACT_MADE : CONTACT_BROKEN;
+}
+
+void examine_ask(const struct examine_request *request, const struct facts *own,
+		 struct examination *examination, struct facts **peer)
+{
+	struct talk talk = { .deadline = system_now() + EXAMINE_TIME_MAX };
+
+	*peer = NULL;
+	TEXT_COPY(examination->host, request->hosts[0]);
+	text_make_plain(examination->host);
+	examination->contact = find_daemon(request, examination);
+	if (examination->contact == CONTACT_UNKNOWN_HOST)
+		return;
+	if (examination->contact == CONTACT_MADE) {
+		talk.fd = dial_privileged(&examination->address, system_now() + DIAL_TIME);
+		if (talk.fd >= 0) {
+			examination->contact = converse(&talk, request, own, examination, peer);
+			close(talk.fd);
+		} else if (talk.fd == -EACCES) {
+			examination->contact = CONTACT_UNPRIVILEGED;
+		} else {
+			examination->contact = CONTACT_BROKEN;
+			talk_fail(&talk, "%s", strerror(-talk.fd));
+		}
+		TEXT_COPY(examination->problem, talk.problem);
+	}
+	if (!*peer && own->port_count && !address_is_set(&request->local) &&
+	    talk.deadline - system_now() > KNOCK_TIME_MAX)
+		examination->knock = knock(&examination->address);
+}

@@ -1,0 +1,8 @@
+/* A CM request that nobody expects. The far kernel rejects it, and that is an RDMA round trip. */
+#pragma once
+
+#include "lib/doctor/rules/examination.h"
+
+#define KNOCK_TIME_MAX (4 * SECOND)
+
+struct probe_result knock(const struct address *address);

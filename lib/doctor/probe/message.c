@@ -1,0 +1,129 @@
+#include "lib/doctor/probe/message.h"
+
+#include <string.h>
+
+static void codec_outcome(struct codec *codec, enum outcome *outcome)
+{
+	uint8_t number = *outcome;
+
+	codec_u8(codec, &number);
+	codec_require(codec, number < OUTCOME_COUNT);
+	*outcome = codec->failed ? OUTCOME_UNTRIED : number;
+}
+
+static void codec_plan_item(struct codec *codec, struct plan_item *item)
+{
+	codec_address(codec, &item->ends[0]);
+	codec_address(codec, &item->ends[1]);
+	codec_u16(codec, &item->mtu);
+	codec_bool(codec, &item->timed);
+	codec_require(codec,
+		      mtu_is_valid(item->mtu) && address_is_set(&item->ends[0]) &&
+			      address_is_set(&item->ends[1]) &&
+			      address_is_ipv4(&item->ends[0]) == address_is_ipv4(&item->ends[1]));
+}
+
+static void codec_offer(struct codec *codec, struct offer *offer)
+{
+	codec_outcome(codec, &offer->failure);
+	codec_u32(codec, &offer->code);
+	codec_u16(codec, &offer->cm_port);
+	codec_u64(codec, &offer->token);
+	codec_u32(codec, &offer->psn);
+	codec_u64(codec, &offer->buffer);
+	codec_u32(codec, &offer->rkey);
+	codec_u32(codec, &offer->qpns[LANE_OUT]);
+	codec_u32(codec, &offer->qpns[LANE_IN]);
+	codec_require(codec,
+		      (offer->psn | offer->qpns[LANE_OUT] | offer->qpns[LANE_IN]) <= PSN_MASK);
+	codec_require(codec, !offer->failure || offer->failure == OUTCOME_NO_ROUTE ||
+				     offer->failure == OUTCOME_NO_QP);
+}
+
+static void codec_result(struct codec *codec, struct probe_result *result)
+{
+	codec_outcome(codec, &result->outcome);
+	codec_u32(codec, &result->code);
+	codec_bool(codec, &result->at_receiver);
+	codec_u32(codec, &result->mtu);
+	codec_u32(codec, &result->passed);
+	codec_u32(codec, &result->failed);
+	codec_u32(codec, &result->arrived);
+	codec_u32(codec, &result->round_trip_us);
+	codec_require(codec, !result->mtu || mtu_is_valid(result->mtu));
+}
+
+static void codec_transfer(struct codec *codec, struct transfer *transfer)
+{
+	struct rises *rises = &transfer->sender;
+
+	codec_u32(codec, &transfer->bytes);
+	codec_u32(codec, &transfer->us);
+	codec_u32(codec, &transfer->short_us);
+	codec_u32(codec, &rises->rise_count);
+	codec_require(codec, rises->rise_count <= RISES_MAX);
+	for (size_t i = 0; !codec->failed && i < rises->rise_count; i++) {
+		CODEC_TEXT(codec, rises->counters[i].name);
+		codec_u64(codec, &rises->counters[i].rise);
+	}
+}
+
+static void codec_list(struct codec *codec, struct note *note)
+{
+	codec_u8(codec, &note->count);
+	codec_require(codec, note->count <= TRIALS_MAX);
+	for (size_t i = 0; !codec->failed && i < note->count; i++) {
+		if (note->type == NOTE_ADDRESSES)
+			codec_address(codec, &note->addresses[i]);
+		else if (note->type == NOTE_PLAN)
+			codec_plan_item(codec, &note->plan[i]);
+		else if (note->type == NOTE_OFFERS)
+			codec_offer(codec, &note->offers[i]);
+		else
+			for (int way = 0; way < WAY_COUNT; way++)
+				codec_result(codec, &note->results[i][way]);
+	}
+}
+
+static int codec_note(struct codec codec, struct note *note)
+{
+	codec_u8(&codec, &note->type);
+	switch (note->type) {
+	case NOTE_GREETING:
+	case NOTE_READY:
+		break;
+	case NOTE_WELCOME:
+		codec_u16(&codec, &note->version_min);
+		codec_u16(&codec, &note->version_max);
+		codec_bool(&codec, &note->busy);
+		break;
+	case NOTE_ADDRESSES:
+		codec_u16(&codec, &note->version_max);
+		codec_list(&codec, note);
+		break;
+	case NOTE_PLAN:
+	case NOTE_OFFERS:
+	case NOTE_RESULTS:
+		codec_list(&codec, note);
+		break;
+	case NOTE_TRANSFER:
+		codec_transfer(&codec, &note->transfer);
+		break;
+	default:
+		codec_require(&codec, false);
+	}
+	return codec_finish(&codec);
+}
+
+int note_encode(const struct note *note, void *buffer, size_t size)
+{
+	struct note copy = *note;
+
+	return codec_note(codec_encoder(buffer, size), &copy);
+}
+
+int note_decode(struct note *note, const void *buffer, size_t size)
+{
+	memset(note, 0, sizeof(*note));
+	return codec_note(codec_decoder(buffer, size), note);
+}

@@ -1,0 +1,76 @@
+/*
+ * The messages of an examination, framed like those of a link: a 32-bit length, then one message.
+ *
+ *	asker				answerer
+ *					the link's HELLO, or its BYE
+ *	GREETING			WELCOME, with a range of versions
+ *	ADDRESSES, with the version	FACTS
+ *	PLAN
+ *	OFFERS, twice, from both: once the QPs exist, and once they can receive
+ *	RESULTS, twice, from both: what was acknowledged, and what arrived
+ *	for each timed transfer, from both: READY, then TRANSFER
+ *					FACTS again, with the neighbours that the probes have found
+ */
+#pragma once
+
+#include "lib/doctor/rules/examination.h"
+#include "lib/protocol/types.h"
+
+#define EXAMINE_VERSION_MIN 1
+#define EXAMINE_VERSION_MAX 1
+#define NOTE_SIZE_MAX 16384
+
+/* Clear of the link's own types. FACTS is followed by JSON, and is not a struct note. */
+enum note_type {
+	NOTE_GREETING = 0xd0,
+	NOTE_WELCOME,
+	NOTE_ADDRESSES,
+	NOTE_FACTS,
+	NOTE_PLAN,
+	NOTE_OFFERS,
+	NOTE_RESULTS,
+	NOTE_READY,
+	NOTE_TRANSFER,
+};
+
+enum lane_role {
+	LANE_OUT,
+	LANE_IN,
+	LANE_ROLES,
+};
+
+struct plan_item {
+	struct address ends[2]; /* the asker's, the answerer's */
+	uint16_t mtu;
+	bool timed;
+};
+
+/* One side's half of a pair of rails. */
+struct offer {
+	enum outcome failure; /* UNTRIED, unless it has no route or no QP */
+	uint32_t code;
+	uint16_t cm_port;
+	uint64_t token; /* for the CM request to carry */
+	uint32_t psn;
+	uint64_t buffer;
+	uint32_t rkey;
+	uint32_t qpns[LANE_ROLES]; /* of the directly connected QPs */
+};
+
+struct note {
+	uint8_t type;
+	uint16_t version_min, version_max;
+	bool busy;
+	uint8_t count;
+	union {
+		struct address addresses[TRIALS_MAX];
+		struct plan_item plan[TRIALS_MAX];
+		struct offer offers[TRIALS_MAX];
+		struct probe_result results[TRIALS_MAX][WAY_COUNT];
+		struct transfer transfer; /* the writer's own counters stand as the sender's */
+	};
+};
+
+/* Both return the bytes used, or -EBADMSG. */
+int note_encode(const struct note *note, void *buffer, size_t size);
+int note_decode(struct note *note, const void *buffer, size_t size);

@@ -1,0 +1,7 @@
+/* Neighbours and routes would tell one peer who the others are. */
+#pragma once
+
+#include "lib/doctor/facts/facts.h"
+
+/* Keeps only those that concern the asker's addresses, or the host's own. */
+void facts_keep_for(struct facts *facts, const struct address *asker, size_t count);

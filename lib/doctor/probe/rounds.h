@@ -1,0 +1,8 @@
+/* The probing itself. Both sides run the same steps, and both end with all of the results. */
+#pragma once
+
+#include "lib/doctor/probe/session.h"
+
+/* Side 0 is the asker. `trials` has a zeroed place for each item of the plan. */
+bool rounds_run(struct talk *talk, const struct facts *own, const struct note *plan, int side,
+		struct trial *trials);

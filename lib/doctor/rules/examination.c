@@ -1,0 +1,164 @@
+/* Look-ups in an examination, and its form between the daemon and rdmactl. */
+#include "lib/doctor/rules/examination.h"
+
+#include "lib/doctor/facts/counters.h"
+#include "lib/doctor/facts/schema.h"
+
+/* One or two can come from a route that changed under the transfer. */
+#define SEQUENCE_ERRORS_MIN 3
+
+static const char *const outcomes[OUTCOME_COUNT] = {
+	"untried", "passed", "no_route", "no_qp", "cm_silent", "cm_rejected", "lost", "failed",
+};
+static const char *const answers[] = { "silent", "refused", "accepted" };
+static const char *const contacts[] = {
+	"made",	       "unknown_host", "unanswered", "no_daemon", "unprivileged",
+	"not_allowed", "incompatible", "busy",	     "broken",
+};
+
+static const struct member probe[] = {
+	{ CHOICE(probe_result, outcome, outcomes) },
+	{ NUMBER(probe_result, code, UINT32_MAX) },
+	{ FLAG(probe_result, at_receiver) },
+	{ NUMBER(probe_result, mtu, 4096) },
+	{ NUMBER(probe_result, passed, UINT32_MAX) },
+	{ NUMBER(probe_result, failed, UINT32_MAX) },
+	{ NUMBER(probe_result, arrived, UINT32_MAX) },
+	{ NUMBER(probe_result, round_trip_us, UINT32_MAX) },
+	{ 0 },
+};
+
+static const struct member rise[] = {
+	{ TEXT(fact_counter, name) },
+	{ NUMBER(fact_counter, rise, FACTS_NUMBER_MAX) },
+	{ 0 },
+};
+
+static const struct member rises[] = {
+	{ LIST(rises, counters, rise) },
+	{ 0 },
+};
+
+static const struct member timed[] = {
+	{ NUMBER(transfer, bytes, UINT32_MAX) },
+	{ NUMBER(transfer, us, UINT32_MAX) },
+	{ NUMBER(transfer, short_us, UINT32_MAX) },
+	{ RECORD(transfer, "sender", sender, rises) },
+	{ RECORD(transfer, "receiver", receiver, rises) },
+	{ 0 },
+};
+
+static const struct member way[] = {
+	{ RECORD(crossing, "direct", probes[WAY_DIRECT], probe) },
+	{ RECORD(crossing, "cm", probes[WAY_CM], probe) },
+	{ RECORD(crossing, "transfer", transfer, timed) },
+	{ 0 },
+};
+
+static const struct member trial[] = {
+	{ ADDRESS(trial, local) },
+	{ ADDRESS(trial, remote) },
+	{ CHOICE(trial, tcp, answers) },
+	{ RECORD(trial, "out", ways[0], way) },
+	{ RECORD(trial, "back", ways[1], way) },
+	{ 0 },
+};
+
+static const struct member whole[] = {
+	{ TEXT(examination, host) },
+	{ ADDRESS(examination, address) },
+	{ CHOICE(examination, contact, contacts) },
+	{ TEXT(examination, problem) },
+	{ RECORD(examination, "knock", knock, probe) },
+	{ NUMBER(examination, pairs_omitted, UINT32_MAX) },
+	{ LIST(examination, trials, trial) },
+	{ 0 },
+};
+
+static const struct form form = { "rdmad_examination", 1, "rdmad", whole };
+
+const struct probe_result *crossing_probe(const struct crossing *crossing)
+{
+	bool direct = crossing->probes[WAY_DIRECT].outcome != OUTCOME_UNTRIED;
+
+	return &crossing->probes[direct ? WAY_DIRECT : WAY_CM];
+}
+
+bool crossing_passes(const struct crossing *crossing)
+{
+	return crossing_probe(crossing)->outcome == OUTCOME_PASSED;
+}
+
+struct rises rises_of(const struct fact_port *port)
+{
+	struct rises risen = { 0 };
+
+	for (size_t i = 0; i < port->counter_count && risen.rise_count < RISES_MAX; i++)
+		if (port->counters[i].rise)
+			risen.counters[risen.rise_count++] = port->counters[i];
+	return risen;
+}
+
+/* Timeouts alone prove nothing: a busy Soft-RoCE host has them without losing a packet. */
+const struct fact_counter *rises_show_loss(const struct rises *risen)
+{
+	uint64_t not_ready = 0;
+
+	for (size_t i = 0; i < risen->rise_count; i++)
+		if (counter_kind_of(risen->counters[i].name) == COUNTER_NOT_READY)
+			not_ready += risen->counters[i].rise;
+	for (size_t i = 0; i < risen->rise_count; i++)
+		if (counter_kind_of(risen->counters[i].name) == COUNTER_SEQUENCE &&
+		    sequence_errors_of_loss(risen->counters[i].rise, not_ready) >=
+			    SEQUENCE_ERRORS_MIN)
+			return &risen->counters[i];
+	return NULL;
+}
+
+bool transfer_lost_packets(const struct transfer *transfer)
+{
+	return transfer->us &&
+	       (rises_show_loss(&transfer->sender) || rises_show_loss(&transfer->receiver));
+}
+
+double transfer_slowdown(const struct transfer *transfer)
+{
+	/* If not even one finished, it took at least this long. */
+	double bytes = MAX(transfer->bytes, TRANSFER_LARGE_SIZE);
+
+	if (!transfer->short_us)
+		return 0;
+	return (double)TRANSFER_SHORT_SIZE / transfer->short_us * transfer->us / bytes;
+}
+
+const char *outcome_name(enum outcome outcome)
+{
+	return outcomes[outcome];
+}
+
+const char *contact_name(enum contact contact)
+{
+	return contacts[contact];
+}
+
+json_object *examination_to_json(const struct examination *examination, const struct facts *peer)
+{
+	json_object *object = form_write(&form, examination);
+	json_object *facts = peer ? facts_to_json(peer) : NULL;
+
+	if (object && (facts || !peer) && !json_object_object_add(object, "peer", facts))
+		return object;
+	json_object_put(facts);
+	json_object_put(object);
+	return NULL;
+}
+
+int examination_from_json(struct examination *examination, struct facts **peer, json_object *object,
+			  struct facts_error *error)
+{
+	json_object *facts = json_object_object_get(object, "peer");
+	int status = form_read(&form, examination, object, error);
+
+	*peer = NULL;
+	return status || !facts ? status : facts_from_json(peer, facts, error);
+}

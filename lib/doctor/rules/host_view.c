@@ -1,0 +1,155 @@
+/* Matches addresses to GIDs. A GID counts only if this namespace has its interface and address. */
+#include "lib/doctor/rules/host_view.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* What the kernel allows for the headers of a RoCE packet. */
+#define ROCE_HEADERS 96
+
+bool port_is_open_to_us(const struct fact_port *port)
+{
+	return port->transport != TRANSPORT_OTHER && port->node_access == NODE_USABLE &&
+	       (port->verbs == VERBS_WORK || port->verbs == VERBS_UNTRIED);
+}
+
+struct port_name port_name(const struct fact_port *port)
+{
+	struct port_name name;
+
+	snprintf(name.text, sizeof(name.text), port->interface[0] ? "%s/%u (%s)" : "%s/%u",
+		 port->device, port->number, port->interface);
+	return name;
+}
+
+const struct fact_gid *end_gid(const struct endpoint *end)
+{
+	return end->v2 ? end->v2 : end->v1;
+}
+
+/* A VLAN can have a smaller MTU than the port's own interface. */
+static uint32_t mtu_of(const struct fact_port *port, const struct fact_interface *interface)
+{
+	uint32_t mtu = port->active_mtu ? port->active_mtu : 4096;
+
+	if (port->transport == TRANSPORT_INFINIBAND ||
+	    (port->active_mtu && !strcmp(port->interface, interface->name)))
+		return port->active_mtu;
+	while (mtu > 256 && mtu + ROCE_HEADERS > interface->mtu)
+		mtu /= 2;
+	return mtu;
+}
+
+static size_t count_ends(const struct patient *patient, const struct fact_port *port)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < patient->end_count; i++)
+		count += patient->ends[i].port == port;
+	return count;
+}
+
+/* Drops the last endpoint of the port that has the most, if that is more than its share. */
+static void make_room(struct patient *patient, const struct fact_port *port)
+{
+	size_t most = count_ends(patient, port) + 2, victim = ENDS_MAX;
+
+	for (size_t i = 0; i < ENDS_MAX; i++) {
+		size_t count = count_ends(patient, patient->ends[i].port);
+
+		if (count >= most) {
+			most = count;
+			victim = i;
+		}
+	}
+	if (victim < ENDS_MAX)
+		memmove(&patient->ends[victim], &patient->ends[victim + 1],
+			(--patient->end_count - victim) * sizeof(*patient->ends));
+}
+
+static void add_end(struct patient *patient, struct endpoint end)
+{
+	if (patient->end_count == ENDS_MAX) {
+		patient->too_many_ends = true;
+		make_room(patient, end.port);
+	}
+	if (patient->end_count < ENDS_MAX)
+		patient->ends[patient->end_count++] = end;
+}
+
+static void match(struct patient *patient, const struct fact_port *port,
+		  const struct fact_interface *interface, const struct fact_address *address)
+{
+	struct endpoint end = { .port = port, .interface = interface, .address = address };
+
+	if (port->state != STATE_ACTIVE || !port_is_open_to_us(port))
+		return;
+	if (port->transport == TRANSPORT_INFINIBAND && facts_port_serves(port, interface))
+		end.v1 = &port->gids[0];
+	for (size_t i = 0; port->transport == TRANSPORT_ROCE && i < port->gid_count; i++) {
+		const struct fact_gid *gid = &port->gids[i];
+
+		if (address_equal(&gid->address, &address->address) &&
+		    !strcmp(gid->interface, interface->name))
+			*(gid->v2 ? &end.v2 : &end.v1) = gid;
+	}
+	end.mtu = mtu_of(port, interface);
+	if (end_gid(&end))
+		add_end(patient, end);
+}
+
+static void match_family(struct patient *patient, bool ipv4)
+{
+	const struct facts *facts = patient->facts;
+
+	for (size_t i = 0; i < facts->address_count; i++) {
+		const struct fact_address *address = &facts->addresses[i];
+		const struct fact_interface *interface = facts_interface(facts, address->interface);
+
+		if (!interface || !interface->up || address_is_ipv4(&address->address) != ipv4)
+			continue;
+		for (size_t p = 0; p < facts->port_count; p++)
+			match(patient, &facts->ports[p], interface, address);
+	}
+}
+
+void patient_init(struct patient *patient, const struct facts *facts)
+{
+	*patient = (struct patient){ .facts = facts };
+	TEXT_COPY(patient->label, facts->host[0] ? facts->host : "unnamed");
+	match_family(patient, true);
+	match_family(patient, false);
+	for (const struct fact_port *port = facts->ports; port < facts->ports + facts->port_count;
+	     port++)
+		if (port->transport == TRANSPORT_INFINIBAND && port->state == STATE_ACTIVE &&
+		    port->gid_count && port_is_open_to_us(port) &&
+		    !patient_uses_port(patient, port))
+			add_end(patient, (struct endpoint){ .port = port,
+							    .v1 = port->gids,
+							    .mtu = port->active_mtu });
+}
+
+const struct endpoint *patient_end_at(const struct patient *patient, const struct address *address)
+{
+	for (const struct endpoint *end = patient->ends; end < patient->ends + patient->end_count;
+	     end++)
+		if (end->address && address_equal(&end->address->address, address))
+			return end;
+	return NULL;
+}
+
+bool patient_uses_port(const struct patient *patient, const struct fact_port *port)
+{
+	for (size_t i = 0; i < patient->end_count; i++)
+		if (patient->ends[i].port == port)
+			return true;
+	return false;
+}
+
+bool patient_uses_interface(const struct patient *patient, uint32_t index)
+{
+	for (size_t i = 0; i < patient->end_count; i++)
+		if (patient->ends[i].interface && patient->ends[i].interface->index == index)
+			return true;
+	return false;
+}

@@ -1,0 +1,41 @@
+/* A host under examination: its facts, and the ends from which it could send RDMA. */
+#pragma once
+
+#include "lib/doctor/rules/findings.h"
+#include "lib/doctor/facts/facts.h"
+
+#define ENDS_MAX 64
+
+/* An active port with one of its IP addresses. An InfiniBand port is an end even without one. */
+struct endpoint {
+	const struct fact_port *port;
+	const struct fact_interface *interface; /* NULL exactly when the address is */
+	const struct fact_address *address;
+	const struct fact_gid *v1, *v2; /* at least one; InfiniBand's counts as v1 */
+	uint32_t mtu;			/* 0 if unknown */
+};
+
+struct patient {
+	const struct facts *facts;
+	char label[LABEL_SIZE];
+	struct endpoint ends[ENDS_MAX]; /* IPv4 first */
+	size_t end_count;
+	bool too_many_ends;
+	bool probed; /* our own probes ran while its counters were watched */
+};
+
+struct port_name {
+	char text[FACTS_NAME_SIZE + IFNAMSIZ + 16];
+};
+
+void patient_init(struct patient *patient, const struct facts *facts);
+/* NULL if it has none. */
+const struct endpoint *patient_end_at(const struct patient *patient, const struct address *address);
+bool patient_uses_port(const struct patient *patient, const struct fact_port *port);
+bool patient_uses_interface(const struct patient *patient, uint32_t index);
+
+/* Whether a program could open it, whatever its state. */
+bool port_is_open_to_us(const struct fact_port *port);
+/* "mlx5_0/1 (eth2)" */
+struct port_name port_name(const struct fact_port *port);
+const struct fact_gid *end_gid(const struct endpoint *end);

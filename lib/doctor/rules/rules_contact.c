@@ -1,0 +1,149 @@
+/* The address that the other host was named by, and what a knock shows without its daemon. */
+#include <errno.h>
+#include <string.h>
+
+#include "lib/doctor/rules/rules.h"
+
+#define BY_HAND " Without daemons, run rdmactl doctor --save on each host and --compare the files."
+
+static const struct {
+	const char *obstacle, *advice;
+} obstacles[] = {
+	[CONTACT_UNKNOWN_HOST] = { "its name was not found",
+				   "Check the name, or give an address." },
+	[CONTACT_UNANSWERED] = { "nothing answers on its TCP port 918",
+				 "Allow that port, or name the host by an address on another "
+				 "network." BY_HAND },
+	[CONTACT_NO_DAEMON] = { "rdmad is not running there", "Start rdmad there." BY_HAND },
+	[CONTACT_UNPRIVILEGED] = { "rdmad is not running here, and only it or root may ask",
+				   "Start rdmad on this host, or run doctor as root." },
+	[CONTACT_NOT_ALLOWED] = { "its rdmad does not allow this address",
+				  "Name the host by an RDMA address, or add this host to its allow "
+				  "list." },
+	[CONTACT_INCOMPATIBLE] = { "its rdmad has no protocol version in common with ours",
+				   "Upgrade the older one." },
+	[CONTACT_BUSY] = { "its rdmad is busy with other doctors", "Try again in 15 s." },
+	[CONTACT_BROKEN] = { "the exchange with its rdmad broke off",
+			     "Try again, if possible by an address on another network." },
+};
+
+static const struct fact_neighbour *permanent_entry(const struct facts *facts,
+						    const struct address *address)
+{
+	for (size_t i = 0; i < facts->neighbour_count; i++)
+		if (facts->neighbours[i].reach == REACH_PERMANENT &&
+		    address_equal(&facts->neighbours[i].address, address))
+			return &facts->neighbours[i];
+	return NULL;
+}
+
+static void report_silence(const struct patient *host, const struct examination *examination,
+			   struct findings *findings)
+{
+	const struct fact_neighbour *entry = permanent_entry(host->facts, &examination->address);
+	const struct fact_interface *way =
+		entry ? facts_interface(host->facts, entry->interface) : NULL;
+	struct address_text to = address_format(&examination->address);
+	struct finding finding;
+
+	if (examination->contact != CONTACT_UNANSWERED) {
+		findings_add(
+			findings,
+			finding_new(CAUSE_RDMA_FILTERED, SEVERITY_WARNING, host->label,
+				    "%s answers TCP, but not an RDMA CM request; the direction "
+				    "cannot be seen from one end",
+				    to.text),
+			"Allow UDP port 4791 in both directions. Run rdmactl doctor there too: "
+			"a host with no RDMA device, or with a stuck CM, is just as silent.");
+	} else if (way) {
+		finding = finding_new(CAUSE_STALE_NEIGHBOUR, SEVERITY_ERROR, host->label,
+				      "%s answers neither TCP nor RDMA, and its neighbour entry is "
+				      "fixed at %s",
+				      to.text, entry->hardware);
+		finding_run(&finding, "ip neighbour del %s dev %s", to.text, way->name);
+		findings_add(findings, finding, "Compare the entry with ip link on that host.");
+	} else {
+		findings_add(findings,
+			     finding_new(CAUSE_PEER_GONE, SEVERITY_ERROR, host->label,
+					 "%s answers neither TCP nor RDMA", to.text),
+			     "Check that the host is up, and the way to it.");
+	}
+}
+
+static void check_knock(const struct patient *host, const struct examination *examination,
+			struct findings *findings)
+{
+	const struct probe_result *knock = &examination->knock;
+	struct address_text to = address_format(&examination->address);
+
+	if (knock->outcome == OUTCOME_CM_SILENT)
+		report_silence(host, examination, findings);
+	if (knock->outcome != OUTCOME_NO_ROUTE)
+		return;
+	if (knock->code == ETIMEDOUT || knock->code == EHOSTUNREACH)
+		findings_add(findings,
+			     finding_new(CAUSE_NEIGHBOUR_UNREACHABLE, SEVERITY_ERROR, host->label,
+					 "%s, or the gateway to it, does not answer a request for "
+					 "its hardware address",
+					 to.text),
+			     "Check that the host is up, and on this network and VLAN.");
+	else
+		findings_add(findings,
+			     finding_new(CAUSE_WRONG_DEVICE, SEVERITY_WARNING, host->label,
+					 "no RDMA device of this host has the route to %s (%s)",
+					 to.text, strerror(knock->code)),
+			     "Name the host by its address on the RDMA network, here and in "
+			     "programs that use the RDMA CM.");
+}
+
+/* A host's name usually stands for its management address, which is no fault. */
+static void check_name(const struct patient *host, const struct patient *peer,
+		       const struct examination *examination, struct findings *findings)
+{
+	if (examination->trial_count && !patient_end_at(peer, &examination->address))
+		findings_add(
+			findings,
+			finding_new(
+				CAUSE_WRONG_DEVICE, SEVERITY_INFO, host->label,
+				"%s was reached at %s, which has no RDMA; it does have RDMA at %s",
+				peer->label, address_format(&examination->address).text,
+				address_format(&examination->trials[0].remote).text),
+			"Give an RDMA address to programs that dial through the RDMA CM. rdmad "
+			"finds one by itself.");
+}
+
+void check_contact(const struct patient *host, const struct patient *peer,
+		   const struct examination *examination, struct findings *findings)
+{
+	enum contact contact = examination->contact;
+	bool answered = examination->knock.outcome == OUTCOME_PASSED;
+	/* A host without rdmad can be perfectly well. An examination that failed is not an
+	 * all-clear. */
+	bool harmless = answered && contact != CONTACT_BROKEN && contact != CONTACT_BUSY;
+
+	if (peer)
+		check_name(host, peer, examination, findings);
+	if (examination->pairs_omitted)
+		findings_add(
+			findings,
+			finding_new(CAUSE_UNKNOWN, SEVERITY_INFO, host->label,
+				    "%u pairs of addresses beyond the first %d were not probed",
+				    examination->pairs_omitted, TRIALS_MAX),
+			"rdmactl ping tests the paths that rdmad itself uses.");
+	if (contact == CONTACT_MADE)
+		return;
+	check_knock(host, examination, findings);
+	findings_add(
+		findings,
+		finding_new(
+			CAUSE_UNKNOWN, harmless ? SEVERITY_INFO : SEVERITY_WARNING, host->label,
+			"%s was not examined in full: %s%s%s. %sNot seen: %slarge packets, loss, and "
+			"other rails",
+			examination->host, obstacles[contact].obstacle,
+			examination->problem[0] ? ": " : "", examination->problem,
+			answered ? "Its kernel answered an RDMA CM request, so small RDMA "
+				   "packets pass both ways. "
+				 : "",
+			peer ? "" : "its settings, "),
+		obstacles[contact].advice);
+}

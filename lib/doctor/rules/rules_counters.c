@@ -1,0 +1,97 @@
+/*
+ * A total has no date: the fault may have been mended months ago, or was a peer being rebooted. So
+ * totals are info, and only a counter that rises while we watch can be a warning.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/doctor/rules/rules.h"
+#include "lib/doctor/facts/counters.h"
+
+#define NEVER_WARN UINT64_MAX
+
+static const struct reading {
+	enum cause_id cause;
+	uint64_t total_to_tell, rise_to_warn;
+	const char *meaning, *advice;
+} readings[COUNTER_UNKNOWN] = {
+	[COUNTER_TIMEOUT] = { CAUSE_PACKET_LOSS, 100, 10, "requests went unanswered",
+			      "Check that the peers are up. " LOSS_ADVICE },
+	[COUNTER_SEQUENCE] = { CAUSE_PACKET_LOSS, 100, 10, "packets were lost or reordered",
+			       LOSS_ADVICE },
+	[COUNTER_DAMAGE] = { CAUSE_PACKET_LOSS, 100, 1, "packets arrived damaged",
+			     "Clean, reseat or replace the cable and its transceivers." },
+	[COUNTER_NOT_READY] = { CAUSE_RECEIVER_NOT_READY, 100, NEVER_WARN,
+				"messages found no receive posted",
+				"The receiving program must post receives sooner, or keep more posted." },
+	[COUNTER_CONGESTION] = { CAUSE_PACKET_LOSS, UINT64_MAX, NEVER_WARN,
+				 "ECN is slowing senders down",
+				 "This is congestion control at work. If transfers are too slow, look "
+				 "for an overloaded link." },
+	/* Bringing an interface up and configuring it can count once or twice. */
+	[COUNTER_LINK_DOWN] = { CAUSE_LINK_FLAPPING, 5, 1, "the link went down",
+				"Unless someone set it down, reseat or replace the cable or the "
+				"transceiver." },
+};
+
+static void discount_slow_receivers(const struct fact_port *port, uint64_t *total, uint64_t *rise)
+{
+	for (size_t i = 0; i < port->counter_count; i++) {
+		if (counter_kind_of(port->counters[i].name) != COUNTER_NOT_READY)
+			continue;
+		*total = sequence_errors_of_loss(*total, port->counters[i].total);
+		*rise = sequence_errors_of_loss(*rise, port->counters[i].rise);
+	}
+}
+
+static void check_kind(const struct patient *patient, const struct fact_port *port,
+		       enum counter_kind kind, struct findings *findings)
+{
+	const struct reading *reading = &readings[kind];
+	/* A probe that fails raises these itself. The timed transfers have counted them apart. */
+	bool ours = patient->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE);
+	uint64_t total = 0, rise = 0, seconds = patient->facts->uptime_s;
+	char list[400] = "", span[64];
+
+	for (size_t i = 0; i < port->counter_count; i++) {
+		struct fact_counter counter = port->counters[i];
+		size_t used = strlen(list);
+
+		if (ours) {
+			counter.total -= MIN(counter.rise, counter.total);
+			counter.rise = 0;
+		}
+		if (counter_kind_of(counter.name) != kind || !counter.total)
+			continue;
+		total = MAX(total, counter.total);
+		rise = MAX(rise, counter.rise);
+		snprintf(list + used, sizeof(list) - used,
+			 counter.rise ? "%s%s %" PRIu64 " (+%" PRIu64 ")" : "%s%s %" PRIu64,
+			 used ? ", " : "", counter.name, counter.total, counter.rise);
+	}
+	if (kind == COUNTER_SEQUENCE)
+		discount_slow_receivers(port, &total, &rise);
+	if (rise)
+		snprintf(span, sizeof(span), "rising within %u ms", patient->facts->watched_ms);
+	else if (total >= reading->total_to_tell)
+		snprintf(span, sizeof(span), "at some time in %" PRIu64 " %s of uptime",
+			 seconds < 7200 ? MAX(seconds / 60, 1) : seconds / 3600,
+			 seconds < 7200 ? "min" : "h");
+	else
+		return;
+	findings_add(findings,
+		     finding_new(reading->cause,
+				 rise >= reading->rise_to_warn ? SEVERITY_WARNING : SEVERITY_INFO,
+				 patient->label, "on %s %s: %s, %s", port_name(port).text,
+				 reading->meaning, list, span),
+		     reading->advice);
+}
+
+void check_counters(const struct patient *patient, struct findings *findings)
+{
+	for (size_t i = 0; i < patient->facts->port_count; i++)
+		for (int kind = 0; kind < COUNTER_UNKNOWN; kind++)
+			if (port_is_open_to_us(&patient->facts->ports[i]))
+				check_kind(patient, &patient->facts->ports[i], kind, findings);
+}

@@ -1,0 +1,64 @@
+/* What a program inherits from where doctor was run: its memlock limit and its environment. */
+#include <inttypes.h>
+
+#include "lib/doctor/rules/rules.h"
+
+#define MIB (UINT64_C(1) << 20)
+/* The default of Linux and systemd. Small programs live within it, so it is no fault. */
+#define MEMLOCK_USUAL (8 * MIB)
+#define MEMLOCK_AMPLE (1024 * MIB)
+
+static void check_memlock(const struct patient *patient, struct findings *findings)
+{
+	const struct facts *facts = patient->facts;
+	bool low = facts->memlock < MEMLOCK_USUAL, exempt = facts->memlock_exempt;
+	struct finding finding;
+
+	if (facts->memlock >= MEMLOCK_AMPLE || (exempt && !low))
+		return;
+	finding = finding_new(
+		CAUSE_MEMLOCK, low && !exempt ? SEVERITY_WARNING : SEVERITY_INFO, patient->label,
+		"locked memory is limited to %" PRIu64 " KiB for uid %u; registering "
+		"more fails%s",
+		facts->memlock / 1024, facts->uid,
+		exempt ? " in programs that lack CAP_IPC_LOCK, which this one has" : "");
+	if (facts->parent_pid > 1)
+		finding_run(&finding, "prlimit --memlock=unlimited --pid %u", facts->parent_pid);
+	findings_add(findings, finding,
+		     "To raise it for every new program: memlock in "
+		     "/etc/security/limits.conf, LimitMEMLOCK=infinity in a systemd unit, or "
+		     "--ulimit memlock=-1 for Docker.");
+}
+
+static void check_gid_setting(const struct patient *patient, const struct fact_setting *setting,
+			      struct findings *findings)
+{
+	const struct endpoint *example = NULL;
+
+	for (const struct endpoint *end = patient->ends; end < patient->ends + patient->end_count;
+	     end++) {
+		if (end_gid(end)->index == setting->index)
+			return;
+		if (!example && end->port->transport == TRANSPORT_ROCE)
+			example = end;
+	}
+	if (!example || patient->too_many_ends)
+		return;
+	findings_add(
+		findings,
+		finding_new(CAUSE_WRONG_GID, SEVERITY_WARNING, patient->label,
+			    "%s is %u, which on no port is the best GID of an IP address; on %s, "
+			    "%s has index %u",
+			    setting->name, setting->index, port_name(example->port).text,
+			    address_format(&example->address->address).text,
+			    end_gid(example)->index),
+		"Set the variable to that index, or unset it so that the program chooses.");
+}
+
+void check_process(const struct patient *patient, struct findings *findings)
+{
+	if (patient->facts->port_count)
+		check_memlock(patient, findings);
+	for (size_t i = 0; i < patient->facts->setting_count; i++)
+		check_gid_setting(patient, &patient->facts->settings[i], findings);
+}

@@ -1,0 +1,83 @@
+/*
+ * Two interfaces in one IPv4 subnet. Linux answers ARP for any of its addresses on any interface,
+ * and IP does not mind where a packet arrives; a RoCE port drops what is not for its own GIDs.
+ */
+#include "lib/doctor/rules/routing.h"
+#include "lib/doctor/rules/rules.h"
+
+#define RP_FILTER_STRICT 1
+
+bool answers_for_others(const struct fact_interface *other)
+{
+	return other->arp_ignore != 1 && other->arp_ignore != 2 && other->arp_ignore != 8;
+}
+
+static void check_sharing(const struct patient *patient, const struct endpoint *end,
+			  const struct fact_interface *other, const struct fact_address *address,
+			  struct findings *findings)
+{
+	const struct fact_route *route =
+		route_find(patient->facts, end->address, &address->address);
+	bool strays = !facts_gap(patient->facts, PART_ROUTES) && route &&
+		      route->interface != end->interface->index;
+	struct finding finding;
+
+	/* arp_filter lets only the interface of the route back answer, which rules can make right.
+	 */
+	if (answers_for_others(other) && (!other->arp_filter || strays)) {
+		finding = finding_new(
+			CAUSE_ARP_FLUX, SEVERITY_WARNING, patient->label,
+			"%s (%s) and %s (%s) share a subnet, and with arp_ignore=%u %s "
+			"answers ARP for both, so packets for %s can reach the wrong port",
+			end->interface->name, address_format(&end->address->address).text,
+			other->name, address_format(&address->address).text, other->arp_ignore,
+			other->name, end->port->device);
+		finding_run(&finding, ARP_COMMAND);
+		findings_add(findings, finding, ARP_ADVICE);
+	}
+	if (strays &&
+	    (end->interface->rp_filter == RP_FILTER_STRICT || end->interface->arp_filter)) {
+		finding = finding_new(
+			CAUSE_ARP_FLUX, SEVERITY_WARNING, patient->label,
+			"%s shares a subnet with %s, and the route back to it leaves by "
+			"another interface, so %s makes %s ignore ARP requests",
+			end->interface->name, other->name,
+			end->interface->arp_filter ? "arp_filter=1" : "rp_filter=1",
+			end->interface->name);
+		if (!end->interface->arp_filter)
+			finding_run(&finding, "sysctl -w net/ipv4/conf/%s/rp_filter=2",
+				    end->interface->name);
+		findings_add(findings, finding,
+			     "Loosen the filter, or give each source address a routing table and a "
+			     "rule of its own.");
+	}
+}
+
+void check_subnets(const struct patient *patient, struct findings *findings)
+{
+	const struct facts *facts = patient->facts;
+
+	for (const struct endpoint *end = patient->ends; end < patient->ends + patient->end_count;
+	     end++) {
+		const struct fact_address *own = end->address;
+		size_t sharers = 0;
+
+		if (!own || !address_is_ipv4(&own->address))
+			continue;
+		for (size_t i = 0; i < facts->address_count && sharers < ENDS_MAX; i++) {
+			const struct fact_address *address = &facts->addresses[i];
+			const struct fact_interface *other;
+
+			if (address->prefix >= 32 ||
+			    !address_in_subnet(&address->address, &own->address,
+					       MIN(own->prefix, address->prefix)))
+				continue;
+			other = facts_interface(facts, address->interface);
+			if (!other || !other->up || !other->carrier || !other->arp ||
+			    facts_port_serves(end->port, other))
+				continue;
+			sharers++;
+			check_sharing(patient, end, other, address, findings);
+		}
+	}
+}

@@ -1,8 +1,0 @@
-/* A CM request that nobody expects. The far kernel rejects it, and that is an RDMA round trip. */
-#pragma once
-
-#include "lib/diagnosis/examination.h"
-
-#define KNOCK_TIME_MAX (4 * SECOND)
-
-struct probe_result knock(const struct address *address);

@@ -1,0 +1,169 @@
+#include "lib/protocol/broker.h"
+
+#define BROKER_MAGIC 0x72646d63 /* "rdmc" */
+
+static void codec_term(struct codec *codec, uint8_t *value, uint8_t most)
+{
+	codec_u8(codec, value);
+	codec_require(codec, *value <= most || *value == TERM_DEFAULT);
+}
+
+static void codec_terms(struct codec *codec, struct terms *terms)
+{
+	codec_u32(codec, &terms->timeout_ms);
+	codec_u32(codec, &terms->give_up_ms);
+	codec_u8(codec, &terms->mode);
+	codec_require(codec, terms->mode < MODE_COUNT);
+	codec_u8(codec, &terms->traffic_class);
+	codec_term(codec, &terms->ack_timeout, 31);
+	codec_term(codec, &terms->retry_count, 6);
+	codec_term(codec, &terms->rnr_retry, 7);
+	codec_term(codec, &terms->rnr_timer, 31);
+	codec_bool(codec, &terms->own_traffic_class);
+	codec_bool(codec, &terms->moves);
+	codec_bool(codec, &terms->persistent);
+	codec_bool(codec, &terms->plain);
+	codec_address(codec, &terms->source);
+	CODEC_TEXT(codec, terms->device);
+}
+
+static void codec_greeting(struct codec *codec, struct broker_message *m)
+{
+	uint32_t magic = BROKER_MAGIC;
+
+	codec_u32(codec, &magic);
+	codec_require(codec, magic == BROKER_MAGIC);
+	codec_u16(codec, &m->version_min);
+	codec_u16(codec, &m->version_max);
+	codec_u64(codec, &m->features);
+	codec_u64(codec, &m->token);
+}
+
+static void codec_connection(struct codec *codec, struct broker_message *m)
+{
+	CODEC_TEXT(codec, m->host);
+	codec_u16(codec, &m->port);
+	codec_id(codec, &m->listener);
+	codec_terms(codec, &m->terms);
+	codec_binding(codec, &m->binding);
+	codec_private_data(codec, &m->data);
+	codec_bool(codec, &m->accepted);
+	codec_bool(codec, &m->ready);
+	codec_u32(codec, &m->generation);
+	codec_u32(codec, &m->qpn);
+	codec_u32(codec, &m->sq_psn);
+	codec_fault(codec, &m->fault);
+}
+
+static void codec_subject(struct codec *codec, struct broker_message *m)
+{
+	codec_end(codec, &m->end);
+	codec_require(codec, id_is_set(&m->end.id));
+	codec_u32(codec, &m->attempt);
+
+	switch (m->type) {
+	case BROKER_LISTEN:
+		codec_u16(codec, &m->port);
+		codec_u32(codec, &m->backlog);
+		codec_terms(codec, &m->terms);
+		break;
+	case BROKER_LISTENING:
+		codec_u16(codec, &m->port);
+		codec_fault(codec, &m->fault);
+		codec_bool(codec, &m->unsure);
+		break;
+	case BROKER_CONNECTION:
+		codec_connection(codec, m);
+		codec_optional_u32(codec, &m->device_id);
+		break;
+	case BROKER_REQUEST:
+		codec_id(codec, &m->listener);
+		codec_binding(codec, &m->binding);
+		codec_private_data(codec, &m->data);
+		break;
+	case BROKER_ACCEPTED:
+		codec_binding(codec, &m->binding);
+		codec_private_data(codec, &m->data);
+		break;
+	case BROKER_CLOSE:
+	case BROKER_CLOSED:
+		codec_fault(codec, &m->fault);
+		codec_private_data(codec, &m->data);
+		codec_account(codec, &m->account);
+		break;
+	case BROKER_PREPARE:
+		CODEC_TEXT(codec, m->device);
+		codec_u8(codec, &m->device_port);
+		codec_bool(codec, &m->exact);
+		codec_qp_info(codec, &m->qp);
+		codec_bool(codec, &m->at_once);
+		if (m->at_once)
+			codec_qp_setup(codec, &m->setup);
+		codec_optional_u32(codec, &m->device_id);
+		break;
+	case BROKER_PREPARED:
+		codec_bool(codec, &m->at_once);
+		codec_qp_info(codec, &m->qp);
+		break;
+	case BROKER_ACTIVATE:
+		codec_qp_setup(codec, &m->setup);
+		break;
+	case BROKER_PROBE:
+		codec_bool(codec, &m->small_too);
+		break;
+	case BROKER_COMMIT:
+		codec_u32(codec, &m->generation);
+		codec_binding(codec, &m->binding);
+		break;
+	case BROKER_FAULT:
+	case BROKER_DOWN:
+		codec_fault(codec, &m->fault);
+		codec_u32(codec, &m->flushes);
+		break;
+	case BROKER_STALL:
+		codec_bool(codec, &m->stalled);
+		codec_fault(codec, &m->fault);
+		break;
+	case BROKER_UNLISTEN:
+	case BROKER_ACTIVATED:
+	case BROKER_PROBED:
+	case BROKER_PAUSE:
+	case BROKER_QUIET:
+		break;
+	default:
+		codec_require(codec, false);
+	}
+}
+
+static int codec_message(struct codec codec, struct broker_message *m)
+{
+	codec_u8(&codec, &m->type);
+	if (m->type == BROKER_HELLO || m->type == BROKER_WELCOME)
+		codec_greeting(&codec, m);
+	else if (m->type == BROKER_BYE)
+		codec_fault(&codec, &m->fault);
+	else if (m->type != BROKER_SYNCED && m->type != BROKER_AWAKE && m->type != BROKER_NUDGE)
+		codec_subject(&codec, m);
+	return codec_finish(&codec);
+}
+
+int broker_encode(const struct broker_message *message, void *buffer, size_t size)
+{
+	struct broker_message copy = *message;
+
+	return codec_message(codec_encoder(buffer, size), &copy);
+}
+
+int broker_decode(struct broker_message *message, const void *buffer, size_t size)
+{
+	*message = (struct broker_message){ 0 };
+	return codec_message(codec_decoder(buffer, size), message);
+}
+
+int broker_queue(struct outbox *outbox, const struct broker_message *message)
+{
+	uint8_t bytes[BROKER_MESSAGE_MAX];
+	int size = broker_encode(message, bytes, sizeof(bytes));
+
+	return size < 0 ? size : outbox_add(outbox, bytes, size);
+}

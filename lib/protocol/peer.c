@@ -1,0 +1,175 @@
+#include "lib/protocol/peer.h"
+
+#define LINK_MAGIC 0x72646d64 /* "rdmd" */
+
+static void codec_magic(struct codec *codec)
+{
+	uint32_t magic = LINK_MAGIC;
+
+	codec_u32(codec, &magic);
+	codec_require(codec, magic == LINK_MAGIC);
+}
+
+static void codec_rails(struct codec *codec, struct rails *rails)
+{
+	codec_u32(codec, &rails->serial);
+	codec_u8(codec, &rails->count);
+	codec_require(codec, rails->count <= RAILS_MAX);
+	for (unsigned int i = 0; !codec->failed && i < rails->count; i++) {
+		struct rail *rail = &rails->rail[i];
+
+		if (!codec->output)
+			*rail = (struct rail){ 0 };
+		CODEC_TEXT(codec, rail->device);
+		codec_u8(codec, &rail->port);
+		codec_address(codec, &rail->address);
+		codec_u8(codec, &rail->prefix);
+		codec_u16(codec, &rail->mtu);
+		codec_bool(codec, &rail->infiniband);
+		codec_bool(codec, &rail->up);
+		codec_bool(codec, &rail->drained);
+		codec_require(codec, rail->device[0] && mtu_is_valid(rail->mtu) &&
+					     address_is_set(&rail->address));
+	}
+}
+
+static void codec_hello(struct codec *codec, struct link_message *m)
+{
+	codec_magic(codec);
+	codec_u16(codec, &m->version_min);
+	codec_u16(codec, &m->version_max);
+	/* Without a version in common, the rest may have any form. The caller says so. */
+	if (m->version_min > LINK_VERSION_MAX || m->version_max < LINK_VERSION_MIN)
+		return;
+	codec_u64(codec, &m->features);
+	codec_id(codec, &m->boot);
+	codec_id(codec, &m->instance);
+	codec_require(codec, id_is_set(&m->boot) && id_is_set(&m->instance));
+	CODEC_TEXT(codec, m->node);
+	codec_rails(codec, m->rails);
+	if (m->features & LINK_FEATURE_MACHINE_ID)
+		codec_id(codec, &m->machine);
+}
+
+static void codec_qp(struct codec *codec, struct link_message *m)
+{
+	codec_qp_info(codec, &m->qp);
+	codec_address(codec, &m->gid);
+	codec_u32(codec, &m->psn);
+	codec_require(codec, m->psn <= PSN_MASK);
+}
+
+static void codec_subject(struct codec *codec, struct link_message *m)
+{
+	codec_end(codec, &m->end);
+	codec_u32(codec, &m->attempt);
+
+	switch (m->type) {
+	case LINK_OPEN:
+		codec_u16(codec, &m->port);
+		codec_u8(codec, &m->mode);
+		codec_address(codec, &m->named);
+		codec_private_data(codec, &m->data);
+		break;
+	case LINK_ACCEPTED:
+		CODEC_TEXT(codec, m->device);
+		codec_bool(codec, &m->moves);
+		codec_private_data(codec, &m->data);
+		break;
+	case LINK_REFUSED:
+	case LINK_CLOSE:
+		codec_fault(codec, &m->fault);
+		codec_require(codec, m->fault.reason);
+		codec_private_data(codec, &m->data);
+		codec_account(codec, &m->account);
+		break;
+	case LINK_STATE:
+	case LINK_STATE_ACK:
+		codec_u64(codec, &m->token);
+		codec_fault(codec, &m->fault);
+		break;
+	case LINK_OFFER:
+		codec_bool(codec, &m->early);
+		codec_u8(codec, &m->method);
+		codec_u8(codec, &m->traffic_class);
+		codec_u16(codec, &m->mtu);
+		codec_require(codec, m->method <= METHOD_DIRECT && mtu_is_valid(m->mtu));
+		codec_qp(codec, m);
+		codec_fault(codec, &m->fault);
+		break;
+	case LINK_ANSWER:
+		codec_qp(codec, m);
+		codec_u64(codec, &m->token);
+		codec_u32(codec, &m->generation);
+		break;
+	case LINK_COMMIT:
+		codec_u32(codec, &m->generation);
+		break;
+	case LINK_PING:
+		codec_u64(codec, &m->token);
+		break;
+	case LINK_PONG:
+		codec_u64(codec, &m->token);
+		codec_u32(codec, &m->times.small_us);
+		codec_u32(codec, &m->times.large_us);
+		codec_fault(codec, &m->times.fault);
+		break;
+	case LINK_CLOSE_ACK:
+	case LINK_GO:
+	case LINK_PROVEN:
+		break;
+	case LINK_PAUSE:
+	case LINK_QUIET:
+		codec_optional_u32(codec, &m->pause_number);
+		break;
+	default:
+		codec_require(codec, false);
+	}
+}
+
+static int codec_message(struct codec codec, struct link_message *m)
+{
+	codec_u8(&codec, &m->type);
+	if (m->type == LINK_HELLO)
+		codec_hello(&codec, m);
+	else if (m->type == LINK_RAILS)
+		codec_rails(&codec, m->rails);
+	else if (m->type == LINK_BYE)
+		codec_fault(&codec, &m->fault);
+	else
+		codec_subject(&codec, m);
+	return codec_finish(&codec);
+}
+
+int link_encode(const struct link_message *message, void *buffer, size_t size)
+{
+	struct link_message copy = *message;
+
+	return codec_message(codec_encoder(buffer, size), &copy);
+}
+
+int link_decode(struct link_message *message, struct rails *rails, const void *buffer, size_t size)
+{
+	*message = (struct link_message){ .rails = rails };
+	rails->serial = 0;
+	rails->count = 0;
+	return codec_message(codec_decoder(buffer, size), message);
+}
+
+void cm_token_encode(uint64_t token, uint8_t buffer[CM_TOKEN_SIZE])
+{
+	struct codec codec = codec_encoder(buffer, CM_TOKEN_SIZE);
+
+	codec_magic(&codec);
+	codec_u64(&codec, &token);
+}
+
+int cm_token_decode(uint64_t *token, const void *buffer, size_t size)
+{
+	struct codec codec = codec_decoder(buffer, buffer ? size : 0);
+
+	*token = 0;
+	codec_magic(&codec);
+	codec_u64(&codec, token);
+	return codec_finish(&codec);
+}

@@ -1,0 +1,34 @@
+#include "lib/protocol/record.h"
+
+#include <string.h>
+
+static int codec_record(struct codec codec, struct record *record)
+{
+	codec_u8(&codec, &record->type);
+	codec_require(&codec, record->type <= RECORD_DRAIN);
+	codec_u32(&codec, &record->owner.uid);
+	codec_u32(&codec, &record->owner.pid);
+	codec_u64(&codec, &record->owner.start_time);
+	codec_u64(&codec, &record->owner.token);
+	codec_end(&codec, &record->end);
+	codec_u16(&codec, &record->port);
+	codec_binding(&codec, &record->binding);
+	codec_fault(&codec, &record->ending);
+	codec_account(&codec, &record->account);
+	codec_id(&codec, &record->peer_machine);
+	return codec_finish(&codec);
+}
+
+int record_encode(const struct record *record, uint8_t buffer[RECORD_SIZE])
+{
+	struct record copy = *record;
+
+	memset(buffer, 0, RECORD_SIZE);
+	return codec_record(codec_encoder(buffer, RECORD_SIZE), &copy);
+}
+
+int record_decode(struct record *record, const uint8_t buffer[RECORD_SIZE])
+{
+	*record = (struct record){ 0 };
+	return codec_record(codec_decoder(buffer, RECORD_SIZE), record);
+}

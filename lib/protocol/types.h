@@ -1,0 +1,130 @@
+/* The pieces that the broker socket, the peer link and the ledger have in common. */
+#pragma once
+
+#include "lib/protocol/address.h"
+#include "lib/protocol/codec.h"
+#include "lib/protocol/fault.h"
+
+#define DEVICE_NAME_SIZE 64
+#define NODE_NAME_SIZE 65
+#define HOST_NAME_SIZE 256
+#define PRIVATE_DATA_MAX 196
+/* What the CM itself carries. An accept holds PRIVATE_DATA_MAX. */
+#define PLAIN_CONNECT_DATA_MAX 56
+#define PLAIN_REJECT_DATA_MAX 148
+#define MTU_MIN 256
+#define MTU_MAX 4096
+#define PSN_MASK 0xffffff
+
+/* The large probe is this many packets of the full MTU: a first, a middle and a last. */
+#define PROBE_PACKETS 3
+#define PROBE_SMALL_SIZE 8
+
+struct id {
+	uint8_t bytes[16];
+};
+
+struct id_text {
+	char text[33];
+};
+
+enum role {
+	ROLE_DIALLER,
+	ROLE_ACCEPTOR,
+};
+
+/* One end of a connection. Both ends may be on one host, so the id alone is not enough. */
+struct end {
+	struct id id;
+	uint8_t role;
+};
+
+enum mode {
+	MODE_RAW,
+	MODE_MANAGED,
+	MODE_COUNT,
+};
+
+enum method {
+	METHOD_CM,
+	METHOD_DIRECT,
+	METHOD_PLAIN, /* the CM, to a program with no daemon */
+};
+
+struct private_data {
+	uint8_t size;
+	uint8_t bytes[PRIVATE_DATA_MAX];
+};
+
+/* What one end of a managed connection had received when a generation was over. */
+struct account {
+	uint32_t attempt;  /* that made the generation; 0: there is no account */
+	uint64_t receives; /* completed, over all generations */
+	uint32_t rq_psn;
+	bool drained; /* no completion can be missing from the count */
+	bool psn_trusted;
+};
+
+/* What the other end must know about a QP. */
+struct qp_info {
+	uint32_t qpn;
+	uint8_t reads; /* outstanding READs and atomics, in either direction */
+	bool srq;
+	uint64_t scratch; /* where probes are written */
+	uint32_t scratch_rkey;
+	uint32_t ece_vendor, ece_options; /* vendor 0: no ECE */
+	/* For managed mode. */
+	uint64_t keys; /* the table of real keys */
+	uint32_t keys_rkey;
+	bool exact; /* its rq_psn will be worth trusting */
+	struct account account;
+};
+
+/* An address vector: struct ibv_ah_attr, and the partition. */
+struct vector {
+	struct address dgid;
+	uint32_t flow_label;
+	uint16_t dlid, pkey_index;
+	uint8_t sgid_index, hop_limit, traffic_class, sl, src_path_bits, static_rate, port;
+	bool is_global;
+};
+
+/* Everything that takes a QP from INIT to RTS. */
+struct qp_setup {
+	struct vector vector;
+	struct qp_info remote;
+	uint32_t sq_psn, rq_psn;
+	uint16_t mtu;
+	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer;
+	uint8_t cm_ack_timeout; /* not sent: what the CM would give the QP; 0 without the CM */
+};
+
+/* Where a connection runs. The library keeps it, to hand to the next daemon after a restart. */
+struct binding {
+	struct id boot; /* the peer's; zero until the peer is found */
+	char node[NODE_NAME_SIZE];
+	struct address named;  /* the address that the dialler found the peer at */
+	struct address routed; /* the source that the kernel chose for that address */
+	struct address local, remote;
+	char device[DEVICE_NAME_SIZE], peer_device[DEVICE_NAME_SIZE];
+	uint64_t stamp; /* of the local rail */
+	uint16_t mtu;
+	uint8_t method, mode;
+	bool peer_moves; /* the peer lets it change devices there */
+	bool exact;	 /* both ends of the latest generation can resume by PSN */
+};
+
+bool id_is_set(const struct id *id);
+bool id_equal(const struct id *a, const struct id *b);
+struct id_text id_format(const struct id *id);
+struct end end_opposite(struct end end);
+bool mtu_is_valid(unsigned int mtu);
+
+void codec_id(struct codec *codec, struct id *id);
+void codec_end(struct codec *codec, struct end *end);
+void codec_address(struct codec *codec, struct address *address);
+void codec_private_data(struct codec *codec, struct private_data *data);
+void codec_account(struct codec *codec, struct account *account);
+void codec_qp_info(struct codec *codec, struct qp_info *info);
+void codec_qp_setup(struct codec *codec, struct qp_setup *setup);
+void codec_binding(struct codec *codec, struct binding *binding);

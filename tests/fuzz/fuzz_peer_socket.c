@@ -1,0 +1,118 @@
+/* The peer link: a daemon at host 2's address says anything at all to the real core of host 1. */
+#include "daemon/core/path/peer_socket.h"
+#include "daemon/core/path/peer.h"
+#include "tests/fuzz/stage.h"
+
+static struct link *intruder;
+/* Links are not authenticated, so nothing is promised once it has passed for another host. */
+static bool impersonated;
+
+/* The linker routes the core's calls here, and these pass on all but the intruder's. */
+void __real_io_link_send(struct link *link, const struct link_message *message);
+void __wrap_io_link_send(struct link *link, const struct link_message *message);
+void __real_io_link_close(struct link *link);
+void __wrap_io_link_close(struct link *link);
+
+void __wrap_io_link_send(struct link *link, const struct link_message *message)
+{
+	static uint8_t bytes[LINK_MESSAGE_MAX];
+
+	if (link->io == &intruder)
+		ENSURE(link_encode(message, bytes, sizeof(bytes)) > 0);
+	else
+		__real_io_link_send(link, message);
+}
+
+void __wrap_io_link_close(struct link *link)
+{
+	if (link->io == &intruder)
+		intruder = NULL;
+	else
+		__real_io_link_close(link);
+}
+
+static void say(const uint8_t *bytes, size_t size)
+{
+	struct host *host = &world.hosts[1];
+
+	if (!intruder) {
+		intruder = link_accept(host->core, &intruder, &host->nics[0].address,
+				       &world.hosts[2].nics[0].address);
+		ENSURE(intruder);
+		link_greet(intruder, LINK_PORT - 1);
+	}
+	if (size)
+		link_receive(intruder, bytes, MIN(size, LINK_MESSAGE_MAX));
+	else
+		link_lost(intruder, 0);
+	if (intruder && intruder->peer)
+		impersonated |= id_equal(&intruder->peer->boot, &world.hosts[0].boot);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	impersonated = false;
+	stage_begin();
+	stage_play(bytes, size, say);
+	ENSURE(impersonated || stage_is_unharmed());
+	stage_end();
+	return 0;
+}
+
+static void add(struct script *script, struct link_message *message, int type)
+{
+	static uint8_t bytes[LINK_MESSAGE_MAX];
+
+	message->type = type;
+	script_add(script, bytes, link_encode(message, bytes, sizeof(bytes)));
+}
+
+/* After each step of an honest start, each type of message. */
+static void add_seeds(struct id subject)
+{
+	static const int steps[] = { LINK_HELLO, LINK_OPEN, LINK_OFFER, LINK_GO };
+	const struct address *address = &world.hosts[2].nics[0].address;
+	struct rails rails = {
+		.serial = 1,
+		.count = 1,
+		.rail = { { "rxe0", 1, *address, 24, 1024, .up = true } },
+	};
+	struct link_message message = {
+		.end = { subject, ROLE_ACCEPTOR },
+		.attempt = 1,
+		.version_min = LINK_VERSION_MIN,
+		.version_max = LINK_VERSION_MAX,
+		.boot = { { 2 } },
+		.instance = { { 3 } },
+		.node = "intruder",
+		.rails = &rails,
+		.port = STAGE_PORT,
+		.named = world.hosts[1].nics[0].address,
+		.method = METHOD_DIRECT,
+		.mtu = 1024,
+		.qp = { .qpn = 999, .reads = 1 },
+		.gid = *address,
+		.fault = FAULT(REASON_CLOSED),
+	};
+	struct script script = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		add(&script, &message, steps[i]);
+		for (int type = LINK_HELLO; type <= UINT8_MAX; type++) {
+			struct script longer = script;
+
+			add(&longer, &message, type);
+			if (longer.size > script.size)
+				seed_add(longer.bytes, longer.size);
+		}
+	}
+}
+
+void fuzz_seeds(void)
+{
+	stage_begin();
+	add_seeds((struct id){ { 0 } }); /* the path's own */
+	add_seeds((struct id){ { 1 } });
+	add_seeds(stage_connection());
+	stage_end();
+}

@@ -1,0 +1,284 @@
+/*
+ * From ports, GIDs and addresses to rails, on hardware that the lab cannot offer. The verbs that
+ * the survey calls are defined here, and answer from `adapter`.
+ */
+#include <errno.h>
+#include <linux/if_packet.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <string.h>
+
+#include "daemon/core/rails.h"
+#include "daemon/io/rdma/port_scan.h"
+#include "tests/unit/support.h"
+
+#define ENTRIES_MAX 1200
+#define IPOIB_ADDRESS_SIZE 20
+
+static struct {
+	struct ibv_device verbs;
+	struct ibv_port_attr port;
+	struct ibv_gid_entry gids[ENTRIES_MAX];
+	size_t gid_count;
+	int index, error;
+} adapter;
+
+static struct entry {
+	struct ifaddrs node;
+	struct sockaddr_storage address, mask;
+} interfaces[ENTRIES_MAX];
+
+static size_t entry_count;
+static const struct config nothing_left_out;
+static struct survey *survey;
+
+int getifaddrs(struct ifaddrs **list)
+{
+	*list = &interfaces[0].node;
+	return 0;
+}
+
+void freeifaddrs(struct ifaddrs *list UNUSED)
+{
+}
+
+int ibv_get_device_index(struct ibv_device *device UNUSED)
+{
+	return adapter.index;
+}
+
+#undef ibv_query_port
+int ibv_query_port(struct ibv_context *context UNUSED, uint8_t port_num UNUSED,
+		   struct _compat_ibv_port_attr *port_attr)
+{
+	memcpy(port_attr, &adapter.port, sizeof(adapter.port));
+	return 0;
+}
+
+ssize_t _ibv_query_gid_table(struct ibv_context *context UNUSED, struct ibv_gid_entry *entries,
+			     size_t max_entries, uint32_t flags UNUSED, size_t entry_size)
+{
+	if (adapter.error || max_entries < adapter.gid_count)
+		return adapter.error ? adapter.error : -EINVAL;
+	memcpy(entries, adapter.gids, adapter.gid_count * entry_size);
+	return adapter.gid_count;
+}
+
+static struct entry *add_entry(const char *name)
+{
+	struct entry *entry = &interfaces[entry_count++];
+
+	*entry = (struct entry){ .node = { .ifa_name = (char *)name,
+					   .ifa_flags = IFF_UP | IFF_RUNNING,
+					   .ifa_addr = (struct sockaddr *)&entry->address } };
+	if (entry > interfaces)
+		entry[-1].node.ifa_next = &entry->node;
+	return entry;
+}
+
+/* With a GID, it is an IPoIB interface of the port that has that GID. */
+static void add_interface(const char *name, int index, const char *gid)
+{
+	struct sockaddr_ll hardware = { .sll_family = AF_PACKET,
+					.sll_ifindex = index,
+					.sll_hatype = gid ? ARPHRD_INFINIBAND : ARPHRD_ETHER,
+					.sll_halen = gid ? IPOIB_ADDRESS_SIZE : 6 };
+	uint8_t *bytes = (uint8_t *)&add_entry(name)->address;
+	struct address tail = ip(gid ? gid : "::");
+
+	memcpy(bytes, &hardware, sizeof(hardware));
+	memcpy(bytes + offsetof(struct sockaddr_ll, sll_addr) + IPOIB_ADDRESS_SIZE - sizeof(tail),
+	       &tail, sizeof(tail));
+}
+
+static struct entry *add_address(const char *label, struct address address)
+{
+	struct address mask = ip(address_is_ipv4(&address) ? "255.255.252.0" : "ffff:ffff:ffff::");
+	struct entry *entry = add_entry(label);
+
+	address_to_socket(&address, 0, &entry->address);
+	address_to_socket(&mask, 0, &entry->mask);
+	entry->node.ifa_netmask = (struct sockaddr *)&entry->mask;
+	return entry;
+}
+
+static void add_gid(uint32_t port, enum ibv_gid_type type, int interface, struct address gid)
+{
+	struct ibv_gid_entry *entry = &adapter.gids[adapter.gid_count];
+
+	*entry = (struct ibv_gid_entry){ .gid_index = adapter.gid_count++,
+					 .port_num = port,
+					 .gid_type = type,
+					 .ndev_ifindex = interface };
+	memcpy(entry->gid.raw, gid.bytes, sizeof(gid.bytes));
+}
+
+/* An address of eth0, which is interface 2, with its GID on port 1. */
+static struct entry *add_roce_address(struct address address)
+{
+	add_gid(1, IBV_GID_TYPE_ROCE_V2, 2, address);
+	return add_address("eth0", address);
+}
+
+static int look(uint8_t port_count)
+{
+	struct ibv_context context = { .device = &adapter.verbs };
+
+	survey_free(survey);
+	assert_int_equal(survey_begin(&nothing_left_out, &survey), 0);
+	return survey_device(survey, &context, "mlx5_0", port_count);
+}
+
+static const struct rail *rail_at(const char *text)
+{
+	struct address address = ip(text);
+	const struct host_address *entry = inventory_find(&survey->inventory, &address);
+
+	assert_non_null(entry);
+	return &entry->rail;
+}
+
+static int roce_device(void **state UNUSED)
+{
+	memset(&adapter, 0, sizeof(adapter));
+	adapter.port = (struct ibv_port_attr){ .state = IBV_PORT_ACTIVE,
+					       .active_mtu = IBV_MTU_2048,
+					       .link_layer = IBV_LINK_LAYER_ETHERNET };
+	entry_count = 0;
+	add_interface("eth0", 2, NULL);
+	return 0;
+}
+
+static void test_roce_v2_is_preferred_in_either_order(void **state UNUSED)
+{
+	const struct rail *rail;
+
+	add_gid(1, IBV_GID_TYPE_ROCE_V1, 2, ip("192.0.2.1"));
+	add_roce_address(ip("192.0.2.1"));
+	add_roce_address(ip("2001:db8::1"));
+	add_gid(1, IBV_GID_TYPE_ROCE_V1, 2, ip("2001:db8::1"));
+	assert_int_equal(look(1), 0);
+	rail = rail_at("192.0.2.1");
+	assert_true(rail->gid_index == 1 && rail->prefix == 22 && rail->mtu == 2048 && rail->up &&
+		    !rail->infiniband);
+	assert_string_equal(rail->device, "mlx5_0");
+	rail = rail_at("2001:db8::1");
+	assert_true(rail->gid_index == 2 && rail->prefix == 48);
+}
+
+static void test_address_needs_a_gid_on_its_own_interface_and_must_route(void **state UNUSED)
+{
+	add_interface("eth0.100", 3, NULL);
+	add_roce_address(ip("fe80::1"));
+	add_address("eth0", ip("203.0.113.1"));
+	add_address("eth0.100", ip("198.51.100.1"));
+	add_gid(1, IBV_GID_TYPE_ROCE_V2, 2, ip("198.51.100.1"));
+	add_address("eth0:1", ip("192.0.2.1"));
+	add_gid(1, IBV_GID_TYPE_ROCE_V2, 2, ip("192.0.2.1"));
+	assert_int_equal(look(1), 0);
+	assert_int_equal(survey->inventory.address_count, 1);
+	assert_int_equal(rail_at("192.0.2.1")->gid_index, 2);
+}
+
+static void test_rail_is_down_with_its_port_or_its_carrier(void **state UNUSED)
+{
+	add_roce_address(ip("192.0.2.1"));
+	add_roce_address(ip("192.0.2.2"))->node.ifa_flags = IFF_UP;
+	look(1);
+	assert_true(rail_at("192.0.2.1")->up && !rail_at("192.0.2.2")->up);
+	adapter.port.state = IBV_PORT_DOWN;
+	look(1);
+	assert_false(rail_at("192.0.2.1")->up);
+}
+
+static void test_stamp_changes_with_the_gid_index_or_the_device(void **state UNUSED)
+{
+	uint64_t stamps[4];
+
+	add_roce_address(ip("192.0.2.1"));
+	for (int i = 0; i < 4; i++) {
+		adapter.gids[0].gid_index = i == 2;
+		adapter.index = i == 3;
+		look(1);
+		stamps[i] = rail_at("192.0.2.1")->stamp;
+	}
+	assert_true(stamps[1] == stamps[0] && stamps[2] != stamps[0] && stamps[3] != stamps[0] &&
+		    stamps[3] != stamps[2]);
+}
+
+static void test_ipoib_interface_finds_its_port_by_guid(void **state UNUSED)
+{
+	adapter.port.link_layer = IBV_LINK_LAYER_INFINIBAND;
+	/* The subnet manager may have changed the prefix since the interface got its address. */
+	add_gid(1, IBV_GID_TYPE_IB, 0, ip("fec0::2:c903:0:1"));
+	add_gid(2, IBV_GID_TYPE_IB, 0, ip("fec0::2:c903:0:2"));
+	add_interface("ib0", 3, "fe80::2:c903:0:2");
+	add_interface("ib1", 4, "fe80::2:c903:0:1");
+	add_interface("ib2", 5, "fe80::2:c903:0:9");
+	add_address("ib0", ip("192.0.2.1"));
+	add_address("ib1", ip("2001:db8::1"));
+	add_address("ib2", ip("198.51.100.1"));
+	add_address("eth0", ip("203.0.113.1"));
+	assert_int_equal(look(2), 0);
+	assert_int_equal(survey->inventory.address_count, 2);
+	assert_true(rail_at("192.0.2.1")->port == 2 && rail_at("192.0.2.1")->infiniband);
+	assert_int_equal(rail_at("2001:db8::1")->port, 1);
+}
+
+static void test_iwarp_port_is_listed_and_has_no_rail(void **state UNUSED)
+{
+	add_roce_address(ip("192.0.2.1"));
+	adapter.verbs.transport_type = IBV_TRANSPORT_IWARP;
+	assert_int_equal(look(1), 0);
+	assert_true(survey->inventory.port_count == 1 && survey->inventory.address_count == 0);
+	assert_int_equal(inventory_lack(&survey->inventory).reason, REASON_IWARP);
+}
+
+static void
+test_every_address_and_port_is_listed_but_not_a_gid_that_no_qp_can_name(void **state UNUSED)
+{
+	struct ibv_context context = { .device = &adapter.verbs };
+	struct address address = ip("2001:db8::");
+
+	for (unsigned int count = 1; count <= 1100; count++) {
+		address.bytes[14] = count >> 8;
+		address.bytes[15] = count;
+		if (count <= 300)
+			add_roce_address(address);
+		else
+			add_address("eth0", address);
+	}
+	assert_int_equal(look(1), 0);
+	assert_int_equal(survey->inventory.subnet_count, 1100);
+	assert_int_equal(survey->inventory.address_count, 256);
+	assert_int_equal(survey->high_gids, 300 - 256);
+	for (int device = 0; device < 2; device++)
+		assert_int_equal(survey_device(survey, &context, "mlx5_1", 200), 0);
+	assert_int_equal(survey->inventory.port_count, 401);
+}
+
+static void test_dying_device_has_no_rails_but_our_own_shortage_is_an_error(void **state UNUSED)
+{
+	add_roce_address(ip("192.0.2.1"));
+	adapter.error = -EIO;
+	assert_true(look(1) == 0 && survey->inventory.address_count == 0);
+	adapter.error = -EMFILE;
+	assert_int_equal(look(1), -EMFILE);
+}
+
+int main(void)
+{
+#define TEST(function) cmocka_unit_test_setup(function, roce_device)
+	const struct CMUnitTest tests[] = {
+		TEST(test_roce_v2_is_preferred_in_either_order),
+		TEST(test_address_needs_a_gid_on_its_own_interface_and_must_route),
+		TEST(test_rail_is_down_with_its_port_or_its_carrier),
+		TEST(test_stamp_changes_with_the_gid_index_or_the_device),
+		TEST(test_ipoib_interface_finds_its_port_by_guid),
+		TEST(test_iwarp_port_is_listed_and_has_no_rail),
+		TEST(test_every_address_and_port_is_listed_but_not_a_gid_that_no_qp_can_name),
+		TEST(test_dying_device_has_no_rails_but_our_own_shortage_is_an_error),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
