@@ -27,27 +27,27 @@ void daemon_unwatch(struct event *event)
 		event_free(event);
 }
 
-void chore_init(struct chore *chore, void (*run)(struct chore *))
+void deferred_work_init(struct deferred_work *deferred_work, void (*run)(struct deferred_work *))
 {
-	list_init(&chore->node);
-	chore->run = run;
+	list_init(&deferred_work->node);
+	deferred_work->run = run;
 }
 
-void chore_schedule(struct daemon *daemon, struct chore *chore)
+void deferred_work_schedule(struct daemon *daemon, struct deferred_work *deferred_work)
 {
-	if (list_empty(&chore->node))
-		list_append(&daemon->chores, &chore->node);
+	if (list_empty(&deferred_work->node))
+		list_append(&daemon->deferred_work, &deferred_work->node);
 }
 
-void chore_cancel(struct chore *chore)
+void deferred_work_cancel(struct deferred_work *deferred_work)
 {
-	list_remove(&chore->node);
+	list_remove(&deferred_work->node);
 }
 
-void chores_run(struct daemon *daemon)
+void deferred_work_run(struct daemon *daemon)
 {
-	struct chore *chore;
+	struct deferred_work *deferred_work;
 
-	while ((chore = list_pop(&daemon->chores, struct chore, node)))
-		chore->run(chore);
+	while ((deferred_work = list_pop(&daemon->deferred_work, struct deferred_work, node)))
+		deferred_work->run(deferred_work);
 }

@@ -6,9 +6,9 @@
 #include "daemon/core/io.h"
 
 /* Work that waits for the end of the loop's turn, so that all that the turn says is one write. */
-struct chore {
+struct deferred_work {
 	struct list node;
-	void (*run)(struct chore *chore);
+	void (*run)(struct deferred_work *deferred_work);
 };
 
 struct daemon {
@@ -19,19 +19,19 @@ struct daemon {
 
 	struct event_base *base;
 	struct core *core;
-	struct list chores;
-	struct table shares;
-	struct ledger *ledger;
+	struct list deferred_work;
+	struct table user_schedulers;
+	struct state_file *state_file;
 	struct timer hostname_poll;
 	struct devices *devices;
 	struct cm *cm;
 	struct cm_plain *cm_plain;
 	struct resolver *resolver;
-	struct links *links;
-	struct door *broker;
+	struct sockets *sockets;
+	struct listen_socket *broker;
 	struct control *control;
 	struct helpers *helpers;
-	struct inquest *inquest;
+	struct auto_diagnosis *auto_diagnosis;
 	struct loss *loss;
 	struct metrics *metrics;
 	struct http *http;
@@ -46,10 +46,10 @@ struct event *daemon_watch(struct daemon *daemon, int fd, event_callback_fn call
 /* Accepts NULL. */
 void daemon_unwatch(struct event *event);
 
-void chore_init(struct chore *chore, void (*run)(struct chore *));
-void chore_schedule(struct daemon *daemon, struct chore *chore);
-void chore_cancel(struct chore *chore);
-void chores_run(struct daemon *daemon);
+void deferred_work_init(struct deferred_work *deferred_work, void (*run)(struct deferred_work *));
+void deferred_work_schedule(struct daemon *daemon, struct deferred_work *deferred_work);
+void deferred_work_cancel(struct deferred_work *deferred_work);
+void deferred_work_run(struct daemon *daemon);
 
 /*
  * Each adapter stores itself in the daemon, and logs why if it cannot start. The stop functions
@@ -57,9 +57,9 @@ void chores_run(struct daemon *daemon);
  */
 /* Follows this host's name and machine id. It has nothing to stop. */
 int hostname_start(struct daemon *daemon);
-int ledger_start(struct daemon *daemon);
-void ledger_restore(struct daemon *daemon);
-void ledger_stop(struct daemon *daemon);
+int state_file_start(struct daemon *daemon);
+void state_file_restore(struct daemon *daemon);
+void state_file_stop(struct daemon *daemon);
 int devices_start(struct daemon *daemon);
 void devices_stop(struct daemon *daemon);
 int cm_start(struct daemon *daemon);
@@ -70,15 +70,15 @@ int cm_plain_start(struct daemon *daemon);
 void cm_plain_stop(struct daemon *daemon);
 int resolver_start(struct daemon *daemon);
 void resolver_stop(struct daemon *daemon);
-int links_start(struct daemon *daemon);
-void links_stop(struct daemon *daemon);
+int peer_sockets_start(struct daemon *daemon);
+void peer_sockets_stop(struct daemon *daemon);
 int broker_start(struct daemon *daemon);
 void broker_stop(struct daemon *daemon);
 int helpers_start(struct daemon *daemon);
 void helpers_stop(struct daemon *daemon);
-int inquest_start(struct daemon *daemon);
-void inquest_notice(struct daemon *daemon, const struct notice *notice);
-void inquest_stop(struct daemon *daemon);
+int auto_diagnosis_start(struct daemon *daemon);
+void auto_diagnosis_notice(struct daemon *daemon, const struct notice *notice);
+void auto_diagnosis_stop(struct daemon *daemon);
 int loss_start(struct daemon *daemon);
 void loss_stop(struct daemon *daemon);
 int metrics_start(struct daemon *daemon);

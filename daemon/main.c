@@ -11,11 +11,11 @@
 #include "daemon/daemon.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/io/listen_socket.h"
-#include "daemon/log/log.h"
-#include "daemon/options.h"
 #include "daemon/io/process.h"
 #include "daemon/io/systemd.h"
 #include "daemon/io/user_scheduler.h"
+#include "daemon/log/log.h"
+#include "daemon/options.h"
 #include "lib/base/system.h"
 
 /* Timers that fire between two looks at the sockets. */
@@ -56,10 +56,10 @@ static struct event_base *make_base(void)
 static int start(struct daemon *daemon)
 {
 	static int (*const adapters[])(struct daemon *) = {
-		metrics_start,	hostname_start, ledger_start,  helpers_start,
-		inquest_start,	loss_start,	links_start,   cm_start,
-		cm_plain_start, resolver_start, devices_start, control_start,
-		broker_start,	http_start,	reload_start,  service_start,
+		metrics_start,	      hostname_start, state_file_start,	  helpers_start,
+		auto_diagnosis_start, loss_start,     peer_sockets_start, cm_start,
+		cm_plain_start,	      resolver_start, devices_start,	  control_start,
+		broker_start,	      http_start,     reload_start,	  service_start,
 	};
 	struct id boot;
 	int error = process_boot_id(&boot);
@@ -67,9 +67,9 @@ static int start(struct daemon *daemon)
 	if (error)
 		return log_error(error, "cannot read the boot id from /proc");
 	/* This comes first, because the state file and the ports belong to the sockets' holder. */
-	error = door_check_unix(SOCK_SEQPACKET, BROKER_SOCKET);
+	error = listen_socket_check_unix(SOCK_SEQPACKET, BROKER_SOCKET);
 	if (!error)
-		error = door_check_unix(SOCK_STREAM, CONTROL_SOCKET);
+		error = listen_socket_check_unix(SOCK_STREAM, CONTROL_SOCKET);
 	if (error)
 		return error;
 	umask(022);
@@ -82,7 +82,7 @@ static int start(struct daemon *daemon)
 	for (size_t i = 0; !error && i < ARRAY_SIZE(adapters); i++)
 		error = adapters[i](daemon);
 	if (!error)
-		ledger_restore(daemon);
+		state_file_restore(daemon);
 	return error;
 }
 
@@ -93,17 +93,17 @@ static void stop(struct daemon *daemon)
 	reload_stop(daemon);
 	http_stop(daemon);
 	core_free(daemon->core);
-	shares_stop(daemon);
+	user_schedulers_stop(daemon);
 	helpers_stop(daemon);
-	inquest_stop(daemon);
+	auto_diagnosis_stop(daemon);
 	loss_stop(daemon);
 	broker_stop(daemon);
-	links_stop(daemon);
+	peer_sockets_stop(daemon);
 	resolver_stop(daemon);
 	cm_stop(daemon);
 	cm_plain_stop(daemon);
 	devices_stop(daemon);
-	ledger_stop(daemon);
+	state_file_stop(daemon);
 	metrics_stop(daemon);
 	if (daemon->base)
 		event_base_free(daemon->base);
@@ -133,7 +133,7 @@ static int loop(struct daemon *daemon, struct event *alarm)
 			return log_error(-EIO, "the event loop failed");
 		for (int i = 0; i < TIMERS_PER_TURN && timers_fire_one(timers); i++)
 			continue;
-		chores_run(daemon);
+		deferred_work_run(daemon);
 	}
 	log_as(&stopped, "%s; open connections keep their QPs",
 	       stopping ? "stopping" : "restarting");
@@ -188,7 +188,7 @@ int main(int argc, char **argv)
 		return result;
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
-	list_init(&daemon.chores);
+	list_init(&daemon.deferred_work);
 	result = start(&daemon);
 	if (!result)
 		result = run(&daemon);

@@ -64,20 +64,20 @@ static int parse(int argc, char **argv, struct config_source *source, bool *chec
 }
 
 static int load(const struct config_source *source, bool check_only, struct config *config,
-		struct mistakes *mistakes)
+		struct config_errors *config_errors)
 {
 	config_init(config);
-	config_override(config, source, mistakes);
-	if (mistakes->count)
+	config_override(config, source, config_errors);
+	if (config_errors->count)
 		return EXIT_USAGE;
-	config_load(config, source, mistakes);
-	if (mistakes->count)
+	config_load(config, source, config_errors);
+	if (config_errors->count)
 		return EXIT_FAILURE;
-	config_find_admin_group(config, mistakes);
+	config_find_admin_group(config, config_errors);
 	/* A name service that is down at boot must not keep the daemon from starting. */
 	if (!check_only)
 		return CARRY_ON;
-	if (mistakes->count)
+	if (config_errors->count)
 		return EXIT_FAILURE;
 	config_print(config, stdout);
 	return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -85,15 +85,15 @@ static int load(const struct config_source *source, bool check_only, struct conf
 
 int options_read(int argc, char **argv, struct config_source *source, struct config *config)
 {
-	struct mistakes mistakes = { 0 };
+	struct config_errors config_errors = { 0 };
 	bool check_only = false;
 	int status = parse(argc, argv, source, &check_only);
 
 	if (status != CARRY_ON)
 		return status;
-	status = load(source, check_only, config, &mistakes);
-	reload_log_mistakes(&mistakes);
-	if (status == CARRY_ON && mistakes.count)
+	status = load(source, check_only, config, &config_errors);
+	reload_log_config_errors(&config_errors);
+	if (status == CARRY_ON && config_errors.count)
 		log_line("only root is an administrator until the next reload");
 	return status;
 }

@@ -10,14 +10,14 @@
 #include <unistd.h>
 
 #include "daemon/config/value.h"
-#include "daemon/core/path/choice.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/plain.h"
+#include "daemon/core/path/choice.h"
 #include "daemon/core/rails.h"
 #include "daemon/io/rdma/devices.h"
+#include "daemon/io/rdma/port_scan.h"
 #include "daemon/log/log.h"
 #include "daemon/monitor/http.h"
-#include "daemon/io/rdma/port_scan.h"
 
 struct reload {
 	struct daemon *daemon;
@@ -30,7 +30,7 @@ struct reload {
 	int signal;
 	struct config_source source;
 	struct config fresh;
-	struct mistakes mistakes;
+	struct config_errors config_errors;
 };
 
 static const struct log_kind reloaded = { "config.reloaded", LOG_INFO,
@@ -38,20 +38,20 @@ static const struct log_kind reloaded = { "config.reloaded", LOG_INFO,
 static const struct log_kind mistaken = { "config.mistake", LOG_ERR,
 					  "852aaad1bbfa4488a780cb105ff51397" };
 
-void reload_log_mistakes(const struct mistakes *mistakes)
+void reload_log_config_errors(const struct config_errors *config_errors)
 {
-	for (unsigned int i = 0; i < MIN(mistakes->count, MISTAKES_MAX); i++)
-		log_as(&mistaken, "%s", mistakes->text[i]);
-	if (mistakes->count > MISTAKES_MAX)
-		log_as(&mistaken, "and %u more mistakes", mistakes->count - MISTAKES_MAX);
+	for (unsigned int i = 0; i < MIN(config_errors->count, CONFIG_ERRORS_MAX); i++)
+		log_as(&mistaken, "%s", config_errors->text[i]);
+	if (config_errors->count > CONFIG_ERRORS_MAX)
+		log_as(&mistaken, "and %u more mistakes", config_errors->count - CONFIG_ERRORS_MAX);
 }
 
 static void *read_files(void *owner)
 {
 	struct reload *reload = owner;
 
-	config_load(&reload->fresh, &reload->source, &reload->mistakes);
-	config_find_admin_group(&reload->fresh, &reload->mistakes);
+	config_load(&reload->fresh, &reload->source, &reload->config_errors);
+	config_find_admin_group(&reload->fresh, &reload->config_errors);
 	eventfd_write(reload->signal, 1);
 	return NULL;
 }
@@ -61,7 +61,7 @@ static const struct rail *rail_needed_by(const struct connection *conn)
 {
 	const struct address *local = &conn->binding.local;
 	bool between_rails = conn->phase == PHASE_DOWN && !conn->plain && !conn->handshake &&
-			     choice_is_open(&conn->terms, &conn->binding);
+			     choice_is_open(&conn->params, &conn->binding);
 
 	if (conn->phase == PHASE_CLOSED || conn->phase == PHASE_SEARCHING || between_rails)
 		return NULL;
@@ -80,13 +80,13 @@ static void check_rails_in_use(struct reload *reload)
 
 		/* A port that is left out already keeps its connections, and this changes nothing.
 		 */
-		if (!rail || survey_uses_port(&reload->fresh, rail->device, rail->port) ||
-		    !survey_uses_port(reload->daemon->config, rail->device, rail->port))
+		if (!rail || port_scan_uses_port(&reload->fresh, rail->device, rail->port) ||
+		    !port_scan_uses_port(reload->daemon->config, rail->device, rail->port))
 			continue;
-		mistakes_add(&reload->mistakes,
-			     "[devices] would leave out %s:%u, which carries connections; "
-			     "move or close them first",
-			     rail->device, rail->port);
+		config_errors_add(&reload->config_errors,
+				  "[devices] would leave out %s:%u, which carries connections; "
+				  "move or close them first",
+				  rail->device, rail->port);
 		return;
 	}
 }
@@ -97,9 +97,10 @@ static void move_listener(struct reload *reload)
 	int error = http_listen(reload->daemon, endpoint);
 
 	if (error)
-		mistakes_add(&reload->mistakes, "%s: [metrics] listen: cannot listen on %s: %s",
-			     key_origin(key_find("metrics", "listen"), &reload->fresh)->text,
-			     endpoint_format(endpoint).text, strerror(-error));
+		config_errors_add(&reload->config_errors,
+				  "%s: [metrics] listen: cannot listen on %s: %s",
+				  key_origin(key_find("metrics", "listen"), &reload->fresh)->text,
+				  endpoint_format(endpoint).text, strerror(-error));
 }
 
 static void log_changes(const struct config *old, const struct config *new)
@@ -123,15 +124,15 @@ static void conclude(struct reload *reload)
 	struct daemon *daemon = reload->daemon;
 	struct reload_waiter *waiter;
 
-	if (!reload->mistakes.count)
+	if (!reload->config_errors.count)
 		check_rails_in_use(reload);
-	if (!reload->mistakes.count)
+	if (!reload->config_errors.count)
 		move_listener(reload);
 	while ((waiter = list_pop(&reload->served, struct reload_waiter, node)))
-		waiter->done(waiter, &reload->mistakes, daemon->config, &reload->fresh);
-	daemon->reload_refused = reload->mistakes.count;
-	if (reload->mistakes.count) {
-		reload_log_mistakes(&reload->mistakes);
+		waiter->done(waiter, &reload->config_errors, daemon->config, &reload->fresh);
+	daemon->reload_refused = reload->config_errors.count;
+	if (reload->config_errors.count) {
+		reload_log_config_errors(&reload->config_errors);
 		log_as(&mistaken, "the reload failed; the old settings stay in force");
 		return;
 	}
@@ -148,13 +149,14 @@ static void begin(struct reload *reload)
 	if (reload->running || !reload->wanted)
 		return;
 	reload->wanted = false;
-	reload->mistakes.count = 0;
+	reload->config_errors.count = 0;
 	list_move_all(&reload->served, &reload->waiting);
 	error = pthread_create(&reload->thread, NULL, read_files, reload);
 	reload->running = !error;
 	if (!error)
 		return;
-	mistakes_add(&reload->mistakes, "cannot start reading the files: %s", strerror(error));
+	config_errors_add(&reload->config_errors, "cannot start reading the files: %s",
+			  strerror(error));
 	conclude(reload);
 }
 

@@ -7,10 +7,10 @@
 struct reload_waiter {
 	struct list node; /* remove it to stop waiting */
 	/* With any mistake, nothing has changed. */
-	void (*done)(struct reload_waiter *waiter, const struct mistakes *mistakes,
+	void (*done)(struct reload_waiter *waiter, const struct config_errors *config_errors,
 		     const struct config *old, const struct config *new);
 };
 
 /* The files are read after this call, never before. The waiter may be NULL. */
 void reload_request(struct daemon *daemon, struct reload_waiter *waiter);
-void reload_log_mistakes(const struct mistakes *mistakes);
+void reload_log_config_errors(const struct config_errors *config_errors);

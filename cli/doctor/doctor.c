@@ -10,8 +10,8 @@
 #include "cli/doctor/verdict.h"
 #include "cli/doctor/visit.h"
 #include "cli/output.h"
-#include "lib/doctor/facts/gather.h"
 #include "lib/base/system.h"
+#include "lib/doctor/facts/gather.h"
 
 #define WATCH (200 * MSEC)
 #define SEE_HELP "; see rdmactl doctor --help"

@@ -44,9 +44,9 @@ static void put_port(json_object *list, const struct fact_port *port, const stru
 	put_known(object, "rate_mbps", port->rate_mbps, port->rate_mbps);
 }
 
-static void put_host(json_object *list, const struct patient *patient)
+static void put_host(json_object *list, const struct host_view *host_view)
 {
-	const struct facts *facts = patient->facts;
+	const struct facts *facts = host_view->facts;
 	json_object *object = put(list, NULL, json_object_new_object()), *ports;
 	time_t time = facts->time;
 	char date[32] = "";
@@ -54,17 +54,17 @@ static void put_host(json_object *list, const struct patient *patient)
 
 	if (gmtime_r(&time, &parts))
 		strftime(date, sizeof(date), "%FT%TZ", &parts);
-	put_text(object, "host", patient->label);
+	put_text(object, "host", host_view->label);
 	put_text(object, "kernel", facts->kernel);
 	put_text(object, "time", date);
 	ports = put(object, "ports", json_object_new_array());
 	for (const struct fact_port *port = facts->ports; port < facts->ports + facts->port_count;
 	     port++) {
-		for (const struct endpoint *end = patient->ends;
-		     end < patient->ends + patient->end_count; end++)
+		for (const struct endpoint *end = host_view->ends;
+		     end < host_view->ends + host_view->end_count; end++)
 			if (end->port == port)
 				put_port(ports, port, end, end_gid(end));
-		if (!patient_uses_port(patient, port))
+		if (!host_view_uses_port(host_view, port))
 			put_port(ports, port, NULL, NULL);
 	}
 }

@@ -15,7 +15,7 @@
 #define CONFIG_KEYS_MAX 64
 #define PATTERNS_MAX 32
 #define GROUP_NAME_SIZE 256
-#define MISTAKES_MAX 20
+#define CONFIG_ERRORS_MAX 20
 #define NO_GROUP ((gid_t)-1)
 
 struct patterns {
@@ -43,10 +43,10 @@ struct config {
 	struct origin origins[CONFIG_KEYS_MAX]; /* in the order of the key table */
 };
 
-/* The first MISTAKES_MAX are kept. Each is one line of printable text. */
-struct mistakes {
+/* The first CONFIG_ERRORS_MAX are kept. Each is one line of printable text. */
+struct config_errors {
 	unsigned int count;
-	char text[MISTAKES_MAX][640];
+	char text[CONFIG_ERRORS_MAX][640];
 };
 
 /* What the command line says. A NULL leaves the choice to the default or to the files. */
@@ -54,22 +54,23 @@ struct config_source {
 	const char *file, *handshake, *force_fallback;
 };
 
-void mistakes_add(struct mistakes *mistakes, const char *format, ...) PRINTF_LIKE(2, 3);
+void config_errors_add(struct config_errors *config_errors, const char *format, ...)
+	PRINTF_LIKE(2, 3);
 
 void config_init(struct config *config);
 /* Lays one file over it. After a mistake, the configuration is not to be used. */
 void config_parse(struct config *config, const char *file, const char *text, size_t size,
-		  struct mistakes *mistakes);
+		  struct config_errors *config_errors);
 void config_override(struct config *config, const struct config_source *source,
-		     struct mistakes *mistakes);
+		     struct config_errors *config_errors);
 /* Gives keys that were not set the value of the key that they follow. */
 void config_derive(struct config *config);
 /* Looks for values that contradict each other. */
-void config_check(const struct config *config, struct mistakes *mistakes);
+void config_check(const struct config *config, struct config_errors *config_errors);
 /* As a file that reads back the same, with the origin of each value that is not a default. */
 void config_print(const struct config *config, FILE *to);
 
 /* Both can block, on a file system or on the name service. */
 void config_load(struct config *config, const struct config_source *source,
-		 struct mistakes *mistakes);
-void config_find_admin_group(struct config *config, struct mistakes *mistakes);
+		 struct config_errors *config_errors);
+void config_find_admin_group(struct config *config, struct config_errors *config_errors);

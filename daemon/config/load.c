@@ -15,7 +15,7 @@
 #define GROUP_ENTRY_MAX (16 << 20)
 
 static void load_file(struct config *config, const char *path, bool optional,
-		      struct mistakes *mistakes)
+		      struct config_errors *config_errors)
 {
 	FILE *file = fopen(path, "re");
 	char *text = file ? malloc(FILE_SIZE_MAX + 1) : NULL;
@@ -23,11 +23,12 @@ static void load_file(struct config *config, const char *path, bool optional,
 
 	if (!text || ferror(file)) {
 		if (errno != ENOENT || !optional)
-			mistakes_add(mistakes, "%s: cannot read it: %s", path, strerror(errno));
+			config_errors_add(config_errors, "%s: cannot read it: %s", path,
+					  strerror(errno));
 	} else if (size > FILE_SIZE_MAX) {
-		mistakes_add(mistakes, "%s: the file is larger than 1 MiB", path);
+		config_errors_add(config_errors, "%s: the file is larger than 1 MiB", path);
 	} else {
-		config_parse(config, path, text, size, mistakes);
+		config_parse(config, path, text, size, config_errors);
 	}
 	free(text);
 	if (file)
@@ -39,7 +40,8 @@ static int is_drop_in(const struct dirent *entry)
 	return !fnmatch("*.conf", entry->d_name, FNM_PERIOD);
 }
 
-static void load_drop_ins(struct config *config, const char *main_file, struct mistakes *mistakes)
+static void load_drop_ins(struct config *config, const char *main_file,
+			  struct config_errors *config_errors)
 {
 	char folder[PATH_MAX], path[PATH_MAX + NAME_MAX + 1];
 	struct dirent **entries = NULL;
@@ -49,30 +51,31 @@ static void load_drop_ins(struct config *config, const char *main_file, struct m
 	/* The daemon stays in the C locale, so this is the order of the bytes. */
 	count = scandir(folder, &entries, is_drop_in, alphasort);
 	if (count < 0 && errno != ENOENT)
-		mistakes_add(mistakes, "%s: cannot read it: %s", folder, strerror(errno));
+		config_errors_add(config_errors, "%s: cannot read it: %s", folder, strerror(errno));
 	if (count > DROP_INS_MAX)
-		mistakes_add(mistakes, "%s: there are more than %d drop-ins", folder, DROP_INS_MAX);
+		config_errors_add(config_errors, "%s: there are more than %d drop-ins", folder,
+				  DROP_INS_MAX);
 	for (int i = 0; i < count; i++) {
 		snprintf(path, sizeof(path), "%s/%s", folder, entries[i]->d_name);
 		if (count <= DROP_INS_MAX)
-			load_file(config, path, false, mistakes);
+			load_file(config, path, false, config_errors);
 		free(entries[i]);
 	}
 	free(entries);
 }
 
 void config_load(struct config *config, const struct config_source *source,
-		 struct mistakes *mistakes)
+		 struct config_errors *config_errors)
 {
 	const char *file = source->file ? source->file : CONFIG_FILE;
 
 	config_init(config);
-	load_file(config, file, !source->file, mistakes);
-	load_drop_ins(config, file, mistakes);
-	config_override(config, source, mistakes);
+	load_file(config, file, !source->file, config_errors);
+	load_drop_ins(config, file, config_errors);
+	config_override(config, source, config_errors);
 	config_derive(config);
-	if (!mistakes->count)
-		config_check(config, mistakes);
+	if (!config_errors->count)
+		config_check(config, config_errors);
 }
 
 static int look_up_group(const char *name, gid_t *gid)
@@ -92,7 +95,7 @@ static int look_up_group(const char *name, gid_t *gid)
 	return 0;
 }
 
-void config_find_admin_group(struct config *config, struct mistakes *mistakes)
+void config_find_admin_group(struct config *config, struct config_errors *config_errors)
 {
 	const char *origin = key_origin(key_find("access", "admin_group"), config)->text;
 	const char *name = config->admin_group;
@@ -108,7 +111,8 @@ void config_find_admin_group(struct config *config, struct mistakes *mistakes)
 	error = look_up_group(name, &config->admin_gid);
 	/* The default group exists only where the service has been installed. */
 	if (error && origin[0])
-		mistakes_add(mistakes, "%s: [access] admin_group: cannot find the group \"%s\"%s%s",
-			     origin, name, error == -ENOENT ? "" : ": ",
-			     error == -ENOENT ? "" : strerror(-error));
+		config_errors_add(config_errors,
+				  "%s: [access] admin_group: cannot find the group \"%s\"%s%s",
+				  origin, name, error == -ENOENT ? "" : ": ",
+				  error == -ENOENT ? "" : strerror(-error));
 }

@@ -17,7 +17,7 @@
 
 struct parser {
 	struct config *config;
-	struct mistakes *mistakes;
+	struct config_errors *config_errors;
 	const char *file, *next, *end;
 	unsigned int line;
 	struct origin origin;
@@ -29,8 +29,9 @@ struct name {
 	char text[64];
 };
 
-#define mistake(parser, format, ...)                                                               \
-	mistakes_add((parser)->mistakes, "%s: " format, (parser)->origin.text, ##__VA_ARGS__)
+#define config_error(parser, format, ...)                                                          \
+	config_errors_add((parser)->config_errors, "%s: " format, (parser)->origin.text,           \
+			  ##__VA_ARGS__)
 
 /* "Hold-Down" and " hold down " are both hold_down. */
 static struct name name_of(const char *text, size_t length)
@@ -99,8 +100,9 @@ static bool check_section(struct parser *parser, const char *line)
 
 	parser->in_unknown_section = true;
 	if (!close || close[1]) {
-		mistake(parser, "\"%.80s\" is not a section's name in brackets, alone on its line",
-			line);
+		config_error(parser,
+			     "\"%.80s\" is not a section's name in brackets, alone on its line",
+			     line);
 		return false;
 	}
 	name = name_of(line + 1, close - line - 1);
@@ -108,9 +110,10 @@ static bool check_section(struct parser *parser, const char *line)
 	for (size_t i = 0; i < key_count; i++)
 		suggestion_offer(&near, keys[i].section);
 	if (!near.best)
-		mistake(parser, "there is no section %.80s; see rdmad.conf(5)", line);
+		config_error(parser, "there is no section %.80s; see rdmad.conf(5)", line);
 	else if (near.distance)
-		mistake(parser, "there is no section %.80s; did you mean [%s]?", line, near.best);
+		config_error(parser, "there is no section %.80s; did you mean [%s]?", line,
+			     near.best);
 	else
 		parser->in_unknown_section = false;
 	return !parser->in_unknown_section;
@@ -119,14 +122,16 @@ static bool check_section(struct parser *parser, const char *line)
 static bool check_line(struct parser *parser, const char *line, size_t length, size_t size)
 {
 	if (length >= size - 1) {
-		mistake(parser,
+		config_error(
+			parser,
 			"the line has more than %zu bytes; a list can be split by repeating its key",
 			size - 2);
 		return false;
 	}
 	for (size_t i = 0; i < length; i++)
 		if (line[i] < ' ' || line[i] > '~') {
-			mistake(parser,
+			config_error(
+				parser,
 				"\"%.80s\" has a character that is not plain ASCII, such as a curly quote",
 				line);
 			return false;
@@ -134,7 +139,7 @@ static bool check_line(struct parser *parser, const char *line, size_t length, s
 	if (line[0] == '[')
 		return check_section(parser, line);
 	if (length && !strpbrk(line, "=:")) {
-		mistake(parser, "\"%.80s\" is not of the form key = value", line);
+		config_error(parser, "\"%.80s\" is not of the form key = value", line);
 		return false;
 	}
 	return true;
@@ -164,11 +169,13 @@ static void take_version(struct parser *parser, const char *value)
 
 	text.text[strcspn(text.text, "\"'")] = '\0';
 	if (quantity_parse(VALUE_NUMBER, text.text, &version) || !version) {
-		mistake(parser,
+		config_error(
+			parser,
 			"version: \"%.80s\" is not a version of the format; the present one is %d",
 			value, CONFIG_VERSION);
 	} else if (version > CONFIG_VERSION) {
-		mistake(parser,
+		config_error(
+			parser,
 			"version: the file has format %s, and this rdmad reads format %d; upgrade it",
 			text.text, CONFIG_VERSION);
 		parser->next = parser->end;
@@ -192,16 +199,16 @@ static void refuse_key(struct parser *parser, const char *section, const char *n
 			home = &keys[i];
 	}
 	if (!strcmp(name, "version"))
-		mistake(parser, "version belongs above the first section");
+		config_error(parser, "version belongs above the first section");
 	else if (anywhere.best && !anywhere.distance)
-		mistake(parser, "%s belongs under [%s]", name, home->section);
+		config_error(parser, "%s belongs under [%s]", name, home->section);
 	else if (here.best)
-		mistake(parser, "there is no key \"%s\"; did you mean %s?", name, here.best);
+		config_error(parser, "there is no key \"%s\"; did you mean %s?", name, here.best);
 	else if (anywhere.best)
-		mistake(parser, "there is no key \"%s\"; did you mean %s, under [%s]?", name,
-			home->name, home->section);
+		config_error(parser, "there is no key \"%s\"; did you mean %s, under [%s]?", name,
+			     home->name, home->section);
 	else
-		mistake(parser, "there is no key \"%s\"; see rdmad.conf(5)", name);
+		config_error(parser, "there is no key \"%s\"; see rdmad.conf(5)", name);
 }
 
 static void take_value(struct parser *parser, const struct key *key, const char *value)
@@ -212,10 +219,10 @@ static void take_value(struct parser *parser, const struct key *key, const char 
 
 	TEXT_COPY(copy, value);
 	if (*set_on && !key_is_list(key))
-		mistake(parser, "[%s] %s is already set on line %u", key->section, key->name,
-			*set_on);
+		config_error(parser, "[%s] %s is already set on line %u", key->section, key->name,
+			     *set_on);
 	else if (!value_parse(key, parser->config, copy, &why))
-		mistake(parser, "[%s] %s: %s", key->section, key->name, why.text);
+		config_error(parser, "[%s] %s: %s", key->section, key->name, why.text);
 	*set_on = parser->line;
 	parser->config->origins[key - keys] = parser->origin;
 }
@@ -239,17 +246,18 @@ static int on_value(void *owner, const char *section_text, const char *name_text
 }
 
 void config_parse(struct config *config, const char *file, const char *text, size_t size,
-		  struct mistakes *mistakes)
+		  struct config_errors *config_errors)
 {
 	struct parser parser = { .config = config,
-				 .mistakes = mistakes,
+				 .config_errors = config_errors,
 				 .file = file,
 				 .next = text,
 				 .end = text + size };
 
 	if (memchr(text, '\0', size)) {
-		mistakes_add(mistakes,
-			     "%s: this is not plain text; if it is UTF-16, save it as UTF-8", file);
+		config_errors_add(config_errors,
+				  "%s: this is not plain text; if it is UTF-16, save it as UTF-8",
+				  file);
 		return;
 	}
 #ifdef HAVE_INI_MAX_LINE
@@ -257,5 +265,5 @@ void config_parse(struct config *config, const char *file, const char *text, siz
 	ini_max_line = LINE_SIZE;
 #endif
 	if (ini_parse_stream(read_line, &parser, on_value, &parser))
-		mistakes_add(mistakes, "%s: the file cannot be parsed", file);
+		config_errors_add(config_errors, "%s: the file cannot be parsed", file);
 }

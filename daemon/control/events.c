@@ -11,9 +11,9 @@
 #include "daemon/control/session.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/fairness/user.h"
+#include "daemon/io/stream.h"
 #include "daemon/log/journal.h"
 #include "daemon/monitor/metrics.h"
-#include "daemon/io/stream.h"
 #include "lib/base/system.h"
 
 #define UNSENT_MAX ((size_t)1 << 20)
@@ -182,7 +182,7 @@ void io_notice(struct core *core, const struct notice *notice)
 	json_object *event = daemon->control ? publish(daemon->control, notice) : NULL;
 
 	metrics_count(daemon, notice);
-	inquest_notice(daemon, notice);
+	auto_diagnosis_notice(daemon, notice);
 	if (daemon->control && !notice->user)
 		timeline_add(daemon->control->timeline, notice,
 			     notice->connection ? NULL : describe(notice).text);

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/drain.h"
 #include "daemon/core/connection/listener.h"
+#include "daemon/core/drain.h"
 #include "daemon/core/path/ping.h"
 #include "daemon/core/rails.h"
 #include "daemon/daemon.h"
@@ -91,11 +91,11 @@ static struct fault waiting_for(const struct connection *conn)
 	if (conn->stalled)
 		return conn->path->fault;
 	if (conn->phase == PHASE_READY || conn->phase == PHASE_CLOSED ||
-	    ((conn->handshake || conn->plain) && !conn->setback.reason &&
+	    ((conn->handshake || conn->plain) && !conn->attempt_error.reason &&
 	     conn->phase == PHASE_DOWN))
 		return FAULT(REASON_NONE);
 	if (conn->plain && conn->phase == PHASE_DOWN)
-		return conn->setback;
+		return conn->attempt_error;
 	/* A step that is merely under way has not timed out. */
 	return connection_obstacle(conn).reason == REASON_HANDSHAKE_TIMEOUT
 		       ? FAULT(REASON_NONE)
@@ -108,7 +108,7 @@ json_object *report_connection(const struct connection *conn)
 	const struct binding *binding = &conn->binding;
 	struct fault obstacle = waiting_for(conn);
 	bool bound = binding->mtu, has_qp = conn->phase == PHASE_READY;
-	bool managed = binding->mode == MODE_MANAGED || conn->terms.mode == MODE_MANAGED;
+	bool managed = binding->mode == MODE_MANAGED || conn->params.mode == MODE_MANAGED;
 
 	put_id(object, "id", &conn->end.id);
 	put_text(object, "state", report_state(conn));
@@ -117,7 +117,7 @@ json_object *report_connection(const struct connection *conn)
 		 !managed || !bound ? NULL
 		 : binding->exact   ? "exact"
 				    : "messages");
-	put_bool(object, "moves", conn->terms.moves);
+	put_bool(object, "moves", conn->params.moves);
 	put_text(object, "role", report_role(conn));
 	put_number(object, "generation", conn->generation);
 	put_text(object, "peer", conn->host);
@@ -202,7 +202,7 @@ static json_object *report_port(const struct port *port, const struct core *core
 				    : "roce");
 	put_bool(object, "supported", !port->iwarp);
 	put_bool(object, "excluded",
-		 !survey_uses_port(daemon_of(core)->config, port->device, port->number));
+		 !port_scan_uses_port(daemon_of(core)->config, port->device, port->number));
 	put_number(object, "mtu", port->mtu);
 	array = put_array(object, "rails");
 	for (const struct rail *rail = rails->rail; rail < rails->rail + rails->count; rail++) {
@@ -227,13 +227,13 @@ void report_devices(json_object *object, const struct core *core)
 void report_drain(json_object *object, const struct core *core, const char *device)
 {
 	static const char *const words[][2] = {
-		[HINDRANCE_TIME] = { "not_yet",
-				     "it has not moved yet: an application may be stopped or busy, or the peer's may keep it to its device" },
-		[HINDRANCE_STAYS] = { "stays",
-				      "an application keeps it to its device (see RDMAC_OPT_MOVE)" },
-		[HINDRANCE_NO_PATH] = { "no_path", "no other path to the peer works" },
-		[HINDRANCE_NO_OWNER] = { "unclaimed",
-					 "its application has not spoken since the daemon started" },
+		[DRAIN_BLOCKER_TIME] = { "not_yet",
+					 "it has not moved yet: an application may be stopped or busy, or the peer's may keep it to its device" },
+		[DRAIN_BLOCKER_STAYS] = { "stays",
+					  "an application keeps it to its device (see RDMAC_OPT_MOVE)" },
+		[DRAIN_BLOCKER_NO_PATH] = { "no_path", "no other path to the peer works" },
+		[DRAIN_BLOCKER_NO_OWNER] = { "unclaimed",
+					     "its application has not spoken since the daemon started" },
 	};
 	bool drained = drain_is_set(core, device);
 	json_object *array;
@@ -242,16 +242,17 @@ void report_drain(json_object *object, const struct core *core, const char *devi
 	put_bool(object, "drained", drained);
 	array = put_array(object, "remaining");
 	list_each(conn, &core->connections, struct connection, node) {
-		enum hindrance hindrance = drained ? drain_hindrance(conn, device) : HINDRANCE_NONE;
-		json_object *entry = hindrance ? json_object_new_object() : NULL;
+		enum drain_blocker drain_blocker =
+			drained ? drain_drain_blocker(conn, device) : DRAIN_BLOCKER_NONE;
+		json_object *entry = drain_blocker ? json_object_new_object() : NULL;
 
 		if (!entry)
 			continue;
 		put_id(entry, "id", &conn->end.id);
 		put_text(entry, "peer", conn->host);
 		put_owner(entry, &conn->owner);
-		put_text(entry, "hindrance", words[hindrance][0]);
-		put_text(entry, "message", words[hindrance][1]);
+		put_text(entry, "hindrance", words[drain_blocker][0]);
+		put_text(entry, "message", words[drain_blocker][1]);
 		append(array, entry);
 	}
 }
@@ -298,11 +299,11 @@ static json_object *report_peer(const struct peer *peer)
 	put_id(object, "instance", &peer->instance);
 	put_bool(object, "self", peer_is_self(peer));
 	array = put_array(object, "links");
-	list_each(link, &peer->links, struct link, peer_node) {
+	list_each(sock, &peer->sockets, struct peer_socket, peer_node) {
 		json_object *entry = json_object_new_object();
 
-		put_address(entry, "local_address", &link->local);
-		put_address(entry, "remote_address", &link->remote);
+		put_address(entry, "local_address", &sock->local);
+		put_address(entry, "remote_address", &sock->remote);
 		append(array, entry);
 	}
 	array = put_array(object, "paths");
@@ -313,7 +314,7 @@ static json_object *report_peer(const struct peer *peer)
 
 bool report_shows_peer(const struct peer *peer)
 {
-	return !peer->rebooted && (peer->name[0] || peer_is_linked(peer));
+	return !peer->rebooted && (peer->name[0] || peer_is_connected(peer));
 }
 
 void report_peers(json_object *object, const struct core *core)

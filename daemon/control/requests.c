@@ -283,18 +283,18 @@ static void on_metrics(struct session *session, json_object *request)
 	session_reply(session, reply);
 }
 
-static void on_reloaded(struct reload_waiter *waiter, const struct mistakes *mistakes,
+static void on_reloaded(struct reload_waiter *waiter, const struct config_errors *config_errors,
 			const struct config *old, const struct config *new)
 {
 	json_object *reply = json_object_new_object(), *array;
 
 	put_begin();
-	put_bool(reply, "reloaded", !mistakes->count);
+	put_bool(reply, "reloaded", !config_errors->count);
 	array = put_array(reply, "mistakes");
-	for (unsigned int i = 0; i < MIN(mistakes->count, MISTAKES_MAX); i++)
-		append(array, json_object_new_string(mistakes->text[i]));
+	for (unsigned int i = 0; i < MIN(config_errors->count, CONFIG_ERRORS_MAX); i++)
+		append(array, json_object_new_string(config_errors->text[i]));
 	array = put_array(reply, "changed");
-	for (const struct key *key = keys; !mistakes->count && key < keys + key_count; key++) {
+	for (const struct key *key = keys; !config_errors->count && key < keys + key_count; key++) {
 		json_object *change;
 
 		if (value_equal(key, old, new))

@@ -8,13 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/core/path/ping.h"
 #include "daemon/core/fairness/quota.h"
+#include "daemon/core/path/ping.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/io/listen_socket.h"
-#include "daemon/log/log.h"
 #include "daemon/io/process.h"
 #include "daemon/io/stream.h"
+#include "daemon/log/log.h"
 #include "lib/base/system.h"
 
 #define REQUEST_MAX 4096
@@ -256,7 +256,7 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from U
 	    !evbuffer_add_cb(bufferevent_get_output(session->stream), on_output, session)) {
 		say_out_of_memory(fd);
 		session_free(session);
-	} else if (door_is_reserved(fd) && !session->viewer.admin) {
+	} else if (listen_socket_is_reserved(fd) && !session->viewer.admin) {
 		session_refuse(session, "limit", "the daemon has too many open files");
 		session_free(session);
 	} else if (is_over_limit(daemon->control, &session->viewer)) {
@@ -281,7 +281,8 @@ int control_start(struct daemon *daemon)
 	control->daemon = daemon;
 	list_init(&control->sessions);
 	daemon->control = control;
-	return door_open_unix(daemon, SOCK_STREAM, CONTROL_SOCKET, on_call, &control->door);
+	return listen_socket_open_unix(daemon, SOCK_STREAM, CONTROL_SOCKET, on_call,
+				       &control->listen_socket);
 }
 
 void control_stop(struct daemon *daemon)
@@ -292,7 +293,7 @@ void control_stop(struct daemon *daemon)
 		return;
 	list_each(session, &control->sessions, struct session, node)
 		session_free(session);
-	door_close(control->door);
+	listen_socket_close(control->listen_socket);
 	free(control->timeline);
 	free(control);
 	daemon->control = NULL;

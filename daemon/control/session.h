@@ -7,12 +7,12 @@
 #include "daemon/control/report.h"
 #include "daemon/control/timeline.h"
 #include "daemon/daemon.h"
-#include "daemon/reload.h"
 #include "daemon/io/user_scheduler.h"
+#include "daemon/reload.h"
 
 struct control {
 	struct daemon *daemon;
-	struct door *door;
+	struct listen_socket *listen_socket;
 	struct list sessions;
 	struct timeline *timeline;
 	uint64_t seq; /* of the latest event */

@@ -5,9 +5,9 @@
 
 #include "daemon/core/connection/client.h"
 #include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/listener.h"
 #include "daemon/core/drain.h"
 #include "daemon/core/io.h"
-#include "daemon/core/connection/listener.h"
 #include "daemon/core/path/peer.h"
 #include "daemon/core/path/ping.h"
 #include "daemon/core/rail_selection.h"
@@ -31,7 +31,7 @@ struct core *core_new(void *io, const struct settings *settings, const struct id
 	system_random(&core->instance, sizeof(core->instance));
 	system_random(&core->last_token, sizeof(core->last_token));
 	list_init(&core->clients);
-	list_init(&core->links);
+	list_init(&core->sockets);
 	list_init(&core->peers);
 	list_init(&core->pings);
 	list_init(&core->connections);
@@ -50,8 +50,8 @@ void core_free(struct core *core)
 		client_free(client);
 	list_each(peer, &core->peers, struct peer, node)
 		peer_free(peer);
-	list_each(link, &core->links, struct link, node)
-		link_free(link);
+	list_each(sock, &core->sockets, struct peer_socket, node)
+		peer_socket_free(sock);
 	free(core);
 }
 
@@ -120,10 +120,10 @@ void core_rails_changed(struct core *core)
 	struct rails *rails = &core->inventory.rails;
 
 	rails->serial++;
-	list_each(link, &core->links, struct link, node)
-		if (link->connected)
-			io_link_send(link,
-				     &(struct link_message){ .type = LINK_RAILS, .rails = rails });
+	list_each(sock, &core->sockets, struct peer_socket, node)
+		if (sock->connected)
+			io_peer_send(sock,
+				     &(struct peer_message){ .type = PEER_RAILS, .rails = rails });
 	list_each(peer, &core->peers, struct peer, node)
 		peer_rails_changed(peer);
 	list_each(conn, &core->connections, struct connection, node)

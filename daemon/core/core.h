@@ -64,13 +64,13 @@ struct core {
 	uint64_t last_token;
 
 	struct timers timers;
-	struct list clients, links, peers, pings, connections;
+	struct list clients, sockets, peers, pings, connections;
 	struct table peer_table, connection_table, listener_table, cm_table;
-	struct table user_table, search_table;
-	unsigned int window;	 /* connections' handshakes under way */
-	struct table link_table; /* a link that we dialled to each address, once it has a peer */
+	struct table user_table, peer_lookup_table;
+	unsigned int window;	   /* connections' handshakes under way */
+	struct table socket_table; /* a link that we dialled to each address, once it has a peer */
 	unsigned int unrecorded_count; /* clients that may hold what the ledger does not show */
-	unsigned int client_count, link_count, peer_count, connection_count, ping_count;
+	unsigned int client_count, socket_count, peer_count, connection_count, ping_count;
 };
 
 struct core *core_new(void *io, const struct settings *settings, const struct id *boot,

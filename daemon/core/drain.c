@@ -32,7 +32,7 @@ static void save(struct core *core, struct drain *drain)
 				 .binding.stamp = stamp_make(drain->device_id, 1) };
 
 	TEXT_COPY(record.binding.device, drain->device);
-	io_ledger_write(core, &drain->slot, &record);
+	io_state_file_write(core, &drain->slot, &record);
 }
 
 static int add(struct core *core, int slot, const char *device)
@@ -52,7 +52,7 @@ static int add(struct core *core, int slot, const char *device)
 
 static void discard(struct core *core, struct drain *drain)
 {
-	io_ledger_erase(core, &drain->slot);
+	io_state_file_erase(core, &drain->slot);
 	*drain = core->drains[--core->drain_count];
 }
 
@@ -118,16 +118,16 @@ static bool has_other_path(const struct peer *peer)
 	return false;
 }
 
-enum hindrance drain_hindrance(const struct connection *conn, const char *device)
+enum drain_blocker drain_drain_blocker(const struct connection *conn, const char *device)
 {
 	if (conn->phase == PHASE_CLOSED || !conn->binding.mtu ||
 	    strcmp(conn->binding.device, device) != 0)
-		return HINDRANCE_NONE;
+		return DRAIN_BLOCKER_NONE;
 	if (conn->phase == PHASE_UNCLAIMED)
-		return HINDRANCE_NO_OWNER;
-	if (conn->plain || !conn->terms.moves || conn->terms.device[0] ||
-	    address_is_set(&conn->terms.source) ||
+		return DRAIN_BLOCKER_NO_OWNER;
+	if (conn->plain || !conn->params.moves || conn->params.device[0] ||
+	    address_is_set(&conn->params.source) ||
 	    (connection_is_dialler(conn) && !conn->binding.peer_moves))
-		return HINDRANCE_STAYS;
-	return has_other_path(conn->peer) ? HINDRANCE_TIME : HINDRANCE_NO_PATH;
+		return DRAIN_BLOCKER_STAYS;
+	return has_other_path(conn->peer) ? DRAIN_BLOCKER_TIME : DRAIN_BLOCKER_NO_PATH;
 }

@@ -12,13 +12,13 @@ int drain_restore(struct core *core, int slot, const struct binding *saved);
 void drains_follow_devices(struct core *core, const struct inventory *scan);
 bool drain_is_set(const struct core *core, const char *device);
 
-enum hindrance {
-	HINDRANCE_NONE,	    /* it is not on the device */
-	HINDRANCE_TIME,	    /* it is on its way */
-	HINDRANCE_STAYS,    /* one of its applications keeps it to its device */
-	HINDRANCE_NO_PATH,  /* no other path works */
-	HINDRANCE_NO_OWNER, /* its application is not answering */
+enum drain_blocker {
+	DRAIN_BLOCKER_NONE,	/* it is not on the device */
+	DRAIN_BLOCKER_TIME,	/* it is on its way */
+	DRAIN_BLOCKER_STAYS,	/* one of its applications keeps it to its device */
+	DRAIN_BLOCKER_NO_PATH,	/* no other path works */
+	DRAIN_BLOCKER_NO_OWNER, /* its application is not answering */
 };
 
 /* What keeps a connection on that device. */
-enum hindrance drain_hindrance(const struct connection *conn, const char *device);
+enum drain_blocker drain_drain_blocker(const struct connection *conn, const char *device);

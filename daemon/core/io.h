@@ -11,26 +11,27 @@
 struct client;
 struct connection;
 struct handshake;
-struct link;
+struct peer_socket;
 struct listener;
 struct path;
 struct peer;
 struct ping;
 struct plain_offer;
-struct search;
+struct peer_lookup;
 struct user;
 
 /* Defined by the adapters. */
 struct lookup;
 struct plain_id;
 struct plain_port;
-struct probe;
-struct route;
+struct probe_qp;
+struct cm_id;
 
-/* link_connected() or link_lost() follows. An unset local address lets the kernel choose. */
-int io_link_dial(struct link *link);
-void io_link_send(struct link *link, const struct link_message *message);
-void io_link_close(struct link *link);
+/* peer_socket_connected() or peer_socket_lost() follows. An unset local address lets the kernel
+ * choose. */
+int io_peer_dial(struct peer_socket *sock);
+void io_peer_send(struct peer_socket *sock, const struct peer_message *message);
+void io_peer_close(struct peer_socket *sock);
 
 void io_client_send(struct client *client, const struct broker_message *message);
 void io_client_close(struct client *client);
@@ -39,26 +40,26 @@ bool io_client_has_news(const struct client *client);
 /* Whether that process still has that instance of the library open. */
 bool io_client_alive(struct core *core, const struct identity *identity);
 
-/* search_resolved() follows, unless it is cancelled. */
-int io_lookup_start(struct core *core, struct search *search, const char *name,
+/* peer_lookup_resolved() follows, unless it is cancelled. */
+int io_lookup_start(struct core *core, struct peer_lookup *peer_lookup, const char *name,
 		    struct lookup **lookup);
 void io_lookup_cancel(struct lookup *lookup);
 
-/* A route is a CM id. handshake_route_event() reports its progress. */
-int io_route_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
-		     const struct address *remote, uint8_t traffic_class, struct route **route);
+/* A route is a CM id. handshake_cm_event() reports its progress. */
+int io_cm_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
+		  const struct address *remote, uint8_t traffic_class, struct cm_id **cm_id);
 /* For the direct handshake: the resolved route's vector, and the GID that it starts from. */
-int io_route_vector(struct route *route, struct vector *vector, struct address *gid);
-int io_cm_connect(struct route *route, const struct qp_info *qp, uint64_t token);
+int io_cm_ah_attr(struct cm_id *cm_id, struct ah_attr *ah_attr, struct address *gid);
+int io_cm_connect(struct cm_id *cm_id, const struct qp_info *qp, uint64_t token);
 /*
  * Fills in the vector and both PSNs, once the peer's request or reply has come. On InfiniBand it
  * lowers the MTU to the path record's, which is the same at both ends.
  */
-int io_cm_setup(struct route *route, struct qp_setup *setup);
-int io_cm_accept(struct route *route, const struct qp_info *qp);
+int io_cm_setup(struct cm_id *cm_id, struct qp_setup *setup);
+int io_cm_accept(struct cm_id *cm_id, const struct qp_info *qp);
 /* Tells the CM that both QPs are up. The route reports nothing more after this. */
-int io_cm_establish(struct route *route);
-void io_route_free(struct route *route);
+int io_cm_establish(struct cm_id *cm_id);
+void io_cm_free(struct cm_id *cm_id);
 
 /* The CM id of a plain connection, to its port. plain_on_event() reports its progress. */
 int io_plain_resolve(struct connection *owner, const struct address *local,
@@ -77,16 +78,17 @@ int io_plain_listen(struct listener *owner, struct plain_port **port);
 void io_plain_unlisten(struct plain_port *port);
 
 /* A path's own QP. path_probe_completed() reports each posted WRITE, in order. */
-int io_probe_new(struct core *core, struct path *owner, const struct rail *rail,
-		 const struct qp_info *offered, struct qp_info *info, struct probe **probe);
-int io_probe_activate(struct probe *probe, const struct qp_setup *setup);
-int io_probe_post(struct probe *probe, uint32_t size, uint64_t tag);
-void io_probe_free(struct probe *probe);
+int io_probe_qp_new(struct core *core, struct path *owner, const struct rail *rail,
+		    const struct qp_info *offered, struct qp_info *info,
+		    struct probe_qp **probe_qp);
+int io_probe_qp_activate(struct probe_qp *probe_qp, const struct qp_setup *setup);
+int io_probe_post(struct probe_qp *probe_qp, uint32_t size, uint64_t tag);
+void io_probe_qp_free(struct probe_qp *probe_qp);
 
 /* Both update the slot, which is NO_SLOT for a record that is not in the ledger. */
 #define NO_SLOT (-1)
-void io_ledger_write(struct core *core, int *slot, const struct record *record);
-void io_ledger_erase(struct core *core, int *slot);
+void io_state_file_write(struct core *core, int *slot, const struct record *record);
+void io_state_file_erase(struct core *core, int *slot);
 
 /* The ping is freed when this returns. */
 void io_ping_done(struct ping *ping);

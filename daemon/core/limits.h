@@ -5,19 +5,19 @@
 
 #define CLIENTS_MAX 4096
 #define CONNECTIONS_MAX 262144
-#define LINKS_MAX 8192
+#define PEER_SOCKETS_MAX 8192
 #define PEERS_MAX 4096
 #define PATHS_PER_PEER_MAX 256
 #define PINGS_MAX 64
 #define PING_PATHS_MAX 32
-#define SEARCH_ADDRESSES_MAX 8
+#define PEER_LOOKUP_ADDRESSES_MAX 8
 #define BACKLOG_MAX 65536
 #define PRIVILEGED_PORTS 1024
 
 /* What one user can take of the above, whatever the quotas. */
 #define USER_PINGS_MAX 16
-#define USER_SEARCHES_MAX 256	 /* at a time; the rest wait */
-#define USER_PLAIN_DIALS_MAX 128 /* the same */
+#define USER_PEER_LOOKUPS_MAX 256 /* at a time; the rest wait */
+#define USER_PLAIN_DIALS_MAX 128  /* the same */
 #define USER_RECALLED_PEERS_MAX (PEERS_MAX / 4)
 #define RECALLED_PATHS_MAX (PATHS_PER_PEER_MAX / 2)
 /* However low a quota is set. See quota.c. */
@@ -40,9 +40,9 @@
 /* A first attempt starts beside its OPEN while the path and its user have fewer under way. */
 #define EARLY_WINDOW 4
 /* OPEN, STATE and CLOSE from one user to one peer: a burst, then 4,000 a second. */
-#define STAKE_CREDIT_MAX 1024
-#define STAKE_REFILL 100
-#define STAKE_REFILL_INTERVAL (25 * MSEC)
+#define USER_PEER_LIMIT_CREDIT_MAX 1024
+#define USER_PEER_LIMIT_REFILL 100
+#define USER_PEER_LIMIT_REFILL_INTERVAL (25 * MSEC)
 
 /* Connections to one peer that are between two paths by our own choice. */
 #define MOVES_AT_ONCE 32
@@ -74,12 +74,12 @@
 #define PLAIN_PENDING_MAX (60 * SECOND)
 
 /* Longer than the peer's TCP takes to notice that a link is lost. */
-#define OLD_PROBE_LIFE (5 * SECOND)
+#define OLD_PROBE_QP_LIFE (5 * SECOND)
 
 #define HEARTBEATS_MISSED_MAX 1000
 #define HEARTBEATS_POSTED_MAX 6
 
-#define SEARCH_BACKOFF_FIRST (200 * MSEC)
+#define PEER_LOOKUP_BACKOFF_FIRST (200 * MSEC)
 #define PATH_BACKOFF_MAX (400 * MSEC)
 #define UNUSED_PATH_BACKOFF_MAX (2 * SECOND)
 /* A generation that fails sooner than this is replaced only after a backoff. */

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/drain.h"
 #include "daemon/core/connection/plain.h"
+#include "daemon/core/drain.h"
 #include "daemon/core/rails.h"
 
 /* `last` is the previous result. Neighbouring connections mostly share their address. */

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/path/choice.h"
-#include "daemon/core/io.h"
 #include "daemon/core/connection/plain.h"
+#include "daemon/core/io.h"
+#include "daemon/core/path/choice.h"
 #include "daemon/core/rails.h"
 
 /*
@@ -40,7 +40,7 @@ static bool rewrite(const struct core *core, const struct inventory *scan, char 
 
 static void rewrite_connection(struct connection *conn, const struct inventory *scan)
 {
-	rewrite(conn->core, scan, conn->terms.device);
+	rewrite(conn->core, scan, conn->params.device);
 	if (conn->handshake)
 		rewrite(conn->core, scan, conn->handshake->plan.rail.device);
 	if (conn->plain)
@@ -137,7 +137,7 @@ static uint32_t wanted_device_id(const struct client *client, const struct broke
 	if (message->device_id)
 		return message->device_id;
 	list_each(alias, &client->device_aliases, struct device_alias, node)
-		if (!strcmp(alias->name, message->terms.device))
+		if (!strcmp(alias->name, message->params.device))
 			return alias->device_id;
 	return 0;
 }
@@ -165,10 +165,11 @@ void renames_import(struct client *client, struct broker_message *message)
 	    bound_device_id(binding) == bound_device_id(&known->binding))
 		TEXT_COPY(binding->device, known->binding.device);
 	renames_correct_binding(core, binding);
-	if (message->terms.device[0] && binding->mtu)
-		TEXT_COPY(message->terms.device, binding->device);
-	else if (message->terms.device[0])
-		correct(&core->inventory, wanted_device_id(client, message), message->terms.device);
+	if (message->params.device[0] && binding->mtu)
+		TEXT_COPY(message->params.device, binding->device);
+	else if (message->params.device[0])
+		correct(&core->inventory, wanted_device_id(client, message),
+			message->params.device);
 	if (peer && message->ready)
 		adopt_peer_device(binding, &peer->rails);
 }
@@ -254,12 +255,12 @@ struct path *renames_review_path(struct connection *conn, struct path *chosen)
 	    strcmp(local->device, binding->device) != 0 ||
 	    !strcmp(remote->device, binding->peer_device))
 		return chosen;
-	by_name = choose_path(conn->peer, &conn->terms, binding);
+	by_name = choose_path(conn->peer, &conn->params, binding);
 	by_address = path_get(conn->peer, &binding->local, &binding->remote, true);
 	if (!by_name || !by_address || by_address->state != PATH_UP)
 		return by_name ? by_name : by_address;
 	if (by_name->state != PATH_UP ||
-	    (conn->path == by_name && conn->setback.reason == REASON_WRONG_DEVICE))
+	    (conn->path == by_name && conn->attempt_error.reason == REASON_WRONG_DEVICE))
 		return by_address;
 	return by_name;
 }

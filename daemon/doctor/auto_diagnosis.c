@@ -5,16 +5,16 @@
 #include "daemon/core/path/cause.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/log/log.h"
-#include "lib/doctor/probe/examine.h"
 #include "lib/base/system.h"
+#include "lib/doctor/probe/examine.h"
 
 #define LOOK_INTERVAL (250 * MSEC)
 /* Shorter outages are over before an inquest would be. */
 #define OUTAGE_MIN (1 * SECOND)
-#define REPEAT_FIRST_INQUEST (10 * SECOND)
-#define REPEAT_LAST_INQUEST (300 * SECOND)
+#define REPEAT_FIRST_AUTO_DIAGNOSIS (10 * SECOND)
+#define REPEAT_LAST_AUTO_DIAGNOSIS (300 * SECOND)
 
-struct inquest {
+struct auto_diagnosis {
 	struct daemon *daemon;
 	struct timer look;
 	struct helper *helper;
@@ -26,34 +26,37 @@ struct inquest {
 };
 
 /* NULL if that outage is over. */
-static struct path *subject_of(const struct inquest *inquest)
+static struct path *subject_of(const struct auto_diagnosis *auto_diagnosis)
 {
-	struct peer *peer =
-		table_find(&inquest->daemon->core->peer_table, &inquest->boot, sizeof(struct id));
-	struct path *path =
-		peer ? path_find(peer, &inquest->local, &inquest->remote, inquest->dialled) : NULL;
+	struct peer *peer = table_find(&auto_diagnosis->daemon->core->peer_table,
+				       &auto_diagnosis->boot, sizeof(struct id));
+	struct path *path = peer ? path_find(peer, &auto_diagnosis->local, &auto_diagnosis->remote,
+					     auto_diagnosis->dialled)
+				 : NULL;
 
-	return path && path->state == PATH_DOWN && path->changed == inquest->down_since ? path
-											: NULL;
+	return path && path->state == PATH_DOWN && path->changed == auto_diagnosis->down_since
+		       ? path
+		       : NULL;
 }
 
 static void on_done(void *owner, struct evbuffer *output)
 {
-	struct inquest *inquest = owner;
-	struct path *path = subject_of(inquest);
+	struct auto_diagnosis *auto_diagnosis = owner;
+	struct path *path = subject_of(auto_diagnosis);
 	char *cause = evbuffer_readln(output, NULL, EVBUFFER_EOL_LF);
 	char *evidence = evbuffer_readln(output, NULL, EVBUFFER_EOL_LF);
 
-	inquest->helper = NULL;
+	auto_diagnosis->helper = NULL;
 	if (path && cause && evidence)
 		path_diagnosed(path, cause, evidence);
 	free(cause);
 	free(evidence);
 }
 
-static void begin(struct inquest *inquest, struct path *path)
+static void begin(struct auto_diagnosis *auto_diagnosis, struct path *path)
 {
-	struct helper_order order = { JOB_INQUEST, .done = on_done, .owner = inquest };
+	struct helper_order order = { JOB_AUTO_DIAGNOSIS, .done = on_done,
+				      .owner = auto_diagnosis };
 	struct address_text texts[2 + EXAMINE_HOSTS_MAX] = { address_format(&path->local),
 							     address_format(&path->remote) };
 	const struct peer *peer = path->peer;
@@ -66,60 +69,63 @@ static void begin(struct inquest *inquest, struct path *path)
 		texts[count++] = address_format(&peer->rails.rail[i].address);
 	for (size_t i = 0; i < count; i++)
 		order.words[i] = texts[i].text;
-	path->next_inquest =
-		system_now() + backoff(REPEAT_FIRST_INQUEST, REPEAT_LAST_INQUEST, path->inquests++);
-	inquest->boot = peer->boot;
-	inquest->local = path->local;
-	inquest->remote = path->remote;
-	inquest->dialled = path->dialled;
-	inquest->down_since = path->changed;
-	helper_start(inquest->daemon, &order, &inquest->helper);
+	path->next_auto_diagnosis =
+		system_now() + backoff(REPEAT_FIRST_AUTO_DIAGNOSIS, REPEAT_LAST_AUTO_DIAGNOSIS,
+				       path->auto_diagnoses++);
+	auto_diagnosis->boot = peer->boot;
+	auto_diagnosis->local = path->local;
+	auto_diagnosis->remote = path->remote;
+	auto_diagnosis->dialled = path->dialled;
+	auto_diagnosis->down_since = path->changed;
+	helper_start(auto_diagnosis->daemon, &order, &auto_diagnosis->helper);
 }
 
 static void on_look(void *owner)
 {
-	struct inquest *inquest = owner;
+	struct auto_diagnosis *auto_diagnosis = owner;
 	struct path *chosen = NULL;
 	usec_t now = system_now();
 	bool any_down = false;
 
-	if (inquest->helper && !subject_of(inquest)) {
-		helper_cancel(inquest->helper);
-		inquest->helper = NULL;
+	if (auto_diagnosis->helper && !subject_of(auto_diagnosis)) {
+		helper_cancel(auto_diagnosis->helper);
+		auto_diagnosis->helper = NULL;
 	}
-	list_each(peer, &inquest->daemon->core->peers, struct peer, node)
+	list_each(peer, &auto_diagnosis->daemon->core->peers, struct peer, node)
 		list_each(path, &peer->paths, struct path, node) {
 			any_down |= path->state == PATH_DOWN;
-			if (path_wants_inquest(path) && now - path->changed >= OUTAGE_MIN &&
-			    now >= path->next_inquest &&
-			    (!chosen || path->inquests < chosen->inquests))
+			if (path_wants_auto_diagnosis(path) && now - path->changed >= OUTAGE_MIN &&
+			    now >= path->next_auto_diagnosis &&
+			    (!chosen || path->auto_diagnoses < chosen->auto_diagnoses))
 				chosen = path;
 		}
-	if (chosen && !inquest->helper)
-		begin(inquest, chosen);
+	if (chosen && !auto_diagnosis->helper)
+		begin(auto_diagnosis, chosen);
 	if (any_down)
-		timer_start(&inquest->look, LOOK_INTERVAL);
+		timer_start(&auto_diagnosis->look, LOOK_INTERVAL);
 }
 
-void inquest_notice(struct daemon *daemon, const struct notice *notice)
+void auto_diagnosis_notice(struct daemon *daemon, const struct notice *notice)
 {
-	struct inquest *inquest = daemon->inquest;
+	struct auto_diagnosis *auto_diagnosis = daemon->auto_diagnosis;
 
-	if (inquest && notice->type == NOTICE_PATH_DOWN && !timer_running(&inquest->look))
-		timer_start(&inquest->look, OUTAGE_MIN);
+	if (auto_diagnosis && notice->type == NOTICE_PATH_DOWN &&
+	    !timer_running(&auto_diagnosis->look))
+		timer_start(&auto_diagnosis->look, OUTAGE_MIN);
 }
 
-int inquest_start(struct daemon *daemon)
+int auto_diagnosis_start(struct daemon *daemon)
 {
-	daemon->inquest = calloc(1, sizeof(*daemon->inquest));
-	if (!daemon->inquest)
+	daemon->auto_diagnosis = calloc(1, sizeof(*daemon->auto_diagnosis));
+	if (!daemon->auto_diagnosis)
 		return log_error(-ENOMEM, "cannot start doctor");
-	daemon->inquest->daemon = daemon;
-	timer_init(&daemon->inquest->look, &daemon->core->timers, on_look, daemon->inquest);
+	daemon->auto_diagnosis->daemon = daemon;
+	timer_init(&daemon->auto_diagnosis->look, &daemon->core->timers, on_look,
+		   daemon->auto_diagnosis);
 	return 0;
 }
 
-void inquest_stop(struct daemon *daemon)
+void auto_diagnosis_stop(struct daemon *daemon)
 {
-	free(daemon->inquest);
+	free(daemon->auto_diagnosis);
 }

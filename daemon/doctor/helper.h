@@ -13,9 +13,10 @@
 #define HELPER_WORDS_MAX 10
 
 enum job {
-	JOB_ASK,     /* HOST: prints the control socket's reply */
-	JOB_ANSWER,  /* on the socket that is its standard input */
-	JOB_INQUEST, /* LOCAL REMOTE HOST...: prints a cause's id and its evidence, or nothing */
+	JOB_ASK,	    /* HOST: prints the control socket's reply */
+	JOB_ANSWER,	    /* on the socket that is its standard input */
+	JOB_AUTO_DIAGNOSIS, /* LOCAL REMOTE HOST...: prints a cause's id and its evidence, or
+			       nothing */
 	JOB_COUNT,
 };
 

@@ -8,12 +8,12 @@
 #include <unistd.h>
 
 #include "daemon/doctor/helper.h"
-#include "lib/doctor/rules/diagnosis.h"
-#include "lib/doctor/probe/examine.h"
-#include "lib/doctor/facts/gather.h"
 #include "lib/base/system.h"
+#include "lib/doctor/facts/gather.h"
+#include "lib/doctor/probe/examine.h"
+#include "lib/doctor/rules/diagnosis.h"
 
-#define INQUEST_NICENESS 5
+#define AUTO_DIAGNOSIS_NICENESS 5
 
 static struct examination examination;
 
@@ -40,7 +40,7 @@ static bool print_cause(const struct facts *own, const struct facts *peer)
 	return !fault || printf("%s\n%s\n", cause_get(fault->cause)->id, fault->evidence) > 0;
 }
 
-static bool ask(struct examine_request *request, char **hosts, bool inquest)
+static bool ask(struct examine_request *request, char **hosts, bool auto_diagnosis)
 {
 	usec_t start = system_now();
 	struct facts *own, *peer;
@@ -51,9 +51,9 @@ static bool ask(struct examine_request *request, char **hosts, bool inquest)
 	if (!request->host_count || facts_gather(&own))
 		return false;
 	examine_ask(request, own, &examination, &peer);
-	if (inquest)
+	if (auto_diagnosis)
 		facts_refresh(own, system_now() - start);
-	printed = inquest ? print_cause(own, peer) : print_reply(peer);
+	printed = auto_diagnosis ? print_cause(own, peer) : print_reply(peer);
 	free(own);
 	free(peer);
 	return printed && !fflush(stdout);
@@ -73,9 +73,9 @@ int helper_main(int argc, char **argv)
 		done = true;
 	} else if (!strcmp(job, job_names[JOB_ASK])) {
 		done = ask(&request, argv + 2, false);
-	} else if (!strcmp(job, job_names[JOB_INQUEST]) && argc > 4) {
+	} else if (!strcmp(job, job_names[JOB_AUTO_DIAGNOSIS]) && argc > 4) {
 		/* Nobody waits for it, and the daemon has an outage to deal with. */
-		setpriority(PRIO_PROCESS, 0, INQUEST_NICENESS);
+		setpriority(PRIO_PROCESS, 0, AUTO_DIAGNOSIS_NICENESS);
 		done = address_parse(&request.local, argv[2]) &&
 		       address_parse(&request.remote, argv[3]) && ask(&request, argv + 4, true);
 	}

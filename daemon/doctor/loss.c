@@ -11,9 +11,9 @@
 #include "daemon/core/path/cause.h"
 #include "daemon/daemon.h"
 #include "daemon/log/log.h"
-#include "lib/doctor/rules/examination.h"
-#include "lib/doctor/facts/gather.h"
 #include "lib/base/system.h"
+#include "lib/doctor/facts/gather.h"
+#include "lib/doctor/rules/examination.h"
 
 #define LOOK_INTERVAL (1 * SECOND)
 /* The start or end of an outage gives a single burst. */

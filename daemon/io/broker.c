@@ -7,9 +7,9 @@
 #include "daemon/core/connection/client.h"
 #include "daemon/core/fairness/quota.h"
 #include "daemon/io/listen_socket.h"
-#include "daemon/log/log.h"
 #include "daemon/io/process.h"
 #include "daemon/io/user_scheduler.h"
+#include "daemon/log/log.h"
 #include "lib/base/outbox.h"
 #include "lib/base/system.h"
 
@@ -25,7 +25,7 @@ struct caller {
 	int fd, pidfd;
 	struct event *readable, *writable, *exited;
 	struct outbox outbox;
-	struct chore flush;
+	struct deferred_work flush;
 	struct task task;
 	size_t charged; /* to the user */
 	bool reading, broken, deferred;
@@ -43,7 +43,7 @@ static void caller_free(struct caller *caller)
 	daemon_unwatch(caller->readable);
 	daemon_unwatch(caller->writable);
 	daemon_unwatch(caller->exited);
-	chore_cancel(&caller->flush);
+	deferred_work_cancel(&caller->flush);
 	outbox_flush(&caller->outbox, caller->fd);
 	outbox_clear(&caller->outbox);
 	charge(caller);
@@ -79,9 +79,9 @@ static void break_off(struct caller *caller)
 	event_active(caller->readable, EV_READ, 0);
 }
 
-static void flush(struct chore *chore)
+static void flush(struct deferred_work *deferred_work)
 {
-	struct caller *caller = owner_of(chore, struct caller, flush);
+	struct caller *caller = owner_of(deferred_work, struct caller, flush);
 	int error = outbox_flush(&caller->outbox, caller->fd);
 
 	charge(caller);
@@ -104,7 +104,7 @@ void io_client_send(struct client *client, const struct broker_message *message)
 	else if (outbox_ripe(&caller->outbox))
 		flush(&caller->flush);
 	else
-		chore_schedule(daemon_of(client->core), &caller->flush);
+		deferred_work_schedule(daemon_of(client->core), &caller->flush);
 }
 
 static void on_writable(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
@@ -188,8 +188,8 @@ static struct fault admit(struct daemon *daemon, struct caller *caller)
 	refusal = quota_check_caller(caller->task.user);
 	if (refusal.reason)
 		return refusal;
-	if (door_is_reserved(caller->fd) ||
-	    task_siblings(&caller->task) > door_file_limit() / FILES_PER_SOCKET_SHARE)
+	if (listen_socket_is_reserved(caller->fd) ||
+	    task_siblings(&caller->task) > listen_socket_file_limit() / FILES_PER_SOCKET_SHARE)
 		return FAULT_CODE(REASON_SYSTEM, EMFILE);
 
 	setsockopt(caller->fd, SOL_SOCKET, SO_SNDBUF, &room, sizeof(room));
@@ -230,7 +230,7 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from U
 	}
 	*caller = (struct caller){ .fd = fd, .pidfd = -1 };
 	outbox_init(&caller->outbox, OUTBOX_MAX);
-	chore_init(&caller->flush, flush);
+	deferred_work_init(&caller->flush, flush);
 	refusal = admit(daemon, caller);
 	if (refusal.reason) {
 		say_bye(fd, refusal);
@@ -240,10 +240,11 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from U
 
 int broker_start(struct daemon *daemon)
 {
-	return door_open_unix(daemon, SOCK_SEQPACKET, BROKER_SOCKET, on_call, &daemon->broker);
+	return listen_socket_open_unix(daemon, SOCK_SEQPACKET, BROKER_SOCKET, on_call,
+				       &daemon->broker);
 }
 
 void broker_stop(struct daemon *daemon)
 {
-	door_close(daemon->broker);
+	listen_socket_close(daemon->broker);
 }

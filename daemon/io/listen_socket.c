@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/log/log.h"
 #include "daemon/io/systemd.h"
+#include "daemon/log/log.h"
 #include "lib/base/system.h"
 
 #define PAUSE_AFTER_ERROR (250 * MSEC)
@@ -18,16 +18,16 @@
 #define RELEASE_TIMEOUT (2 * SECOND)
 #define RELEASE_POLL (20 * MSEC)
 
-struct door {
+struct listen_socket {
 	struct daemon *daemon;
-	door_callback *callback;
+	listen_socket_callback *callback;
 	int fd;
 	struct event *called, *resume;
 	struct sockaddr_un file; /* set if we made it */
 	struct stat file_status;
 };
 
-unsigned int door_file_limit(void)
+unsigned int listen_socket_file_limit(void)
 {
 	struct rlimit limit;
 
@@ -35,27 +35,27 @@ unsigned int door_file_limit(void)
 }
 
 /* The kernel gives out the lowest free number, so all below this one are in use. */
-bool door_is_reserved(int fd)
+bool listen_socket_is_reserved(int fd)
 {
-	unsigned int limit = door_file_limit();
+	unsigned int limit = listen_socket_file_limit();
 
 	return (unsigned int)fd >= limit - MIN(limit / 4, FILES_RESERVED_MAX);
 }
 
 /* The caller stays in the backlog, so trying again at once would spin. */
-static void take_a_break(struct door *door)
+static void take_a_break(struct listen_socket *listen_socket)
 {
 	struct timeval pause = timeval_of(PAUSE_AFTER_ERROR);
 
 	log_error(-errno, "cannot take a caller");
-	if (!event_add(door->resume, &pause))
-		event_del(door->called);
+	if (!event_add(listen_socket->resume, &pause))
+		event_del(listen_socket->called);
 }
 
 /* Not libevent's listener, which keeps accepting for as long as somebody keeps calling. */
 static void on_called(evutil_socket_t listener, short what UNUSED, void *owner)
 {
-	struct door *door = owner;
+	struct listen_socket *listen_socket = owner;
 
 	for (int i = 0; i < CALLS_PER_TURN; i++) {
 		struct sockaddr_storage from;
@@ -65,65 +65,66 @@ static void on_called(evutil_socket_t listener, short what UNUSED, void *owner)
 
 		if (fd < 0) {
 			if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
-				take_a_break(door);
+				take_a_break(listen_socket);
 			return;
 		}
-		door->callback(door->daemon, fd, (struct sockaddr *)&from);
+		listen_socket->callback(listen_socket->daemon, fd, (struct sockaddr *)&from);
 	}
 }
 
 static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
-	struct door *door = owner;
+	struct listen_socket *listen_socket = owner;
 
-	if (event_add(door->called, NULL))
-		take_a_break(door);
+	if (event_add(listen_socket->called, NULL))
+		take_a_break(listen_socket);
 }
 
 /* systemd replaces the file when its socket unit starts, and the new one is not ours to remove. */
-static bool owns_file(const struct door *door)
+static bool owns_file(const struct listen_socket *listen_socket)
 {
 	struct stat status;
 
-	return door->file.sun_path[0] && !lstat(door->file.sun_path, &status) &&
-	       status.st_dev == door->file_status.st_dev &&
-	       status.st_ino == door->file_status.st_ino;
+	return listen_socket->file.sun_path[0] && !lstat(listen_socket->file.sun_path, &status) &&
+	       status.st_dev == listen_socket->file_status.st_dev &&
+	       status.st_ino == listen_socket->file_status.st_ino;
 }
 
-void door_close(struct door *door)
+void listen_socket_close(struct listen_socket *listen_socket)
 {
-	if (!door)
+	if (!listen_socket)
 		return;
-	if (owns_file(door))
-		unlink(door->file.sun_path);
-	daemon_unwatch(door->called);
-	daemon_unwatch(door->resume);
-	close(door->fd);
-	free(door);
+	if (owns_file(listen_socket))
+		unlink(listen_socket->file.sun_path);
+	daemon_unwatch(listen_socket->called);
+	daemon_unwatch(listen_socket->resume);
+	close(listen_socket->fd);
+	free(listen_socket);
 }
 
-static int door_new(struct daemon *daemon, int fd, door_callback *callback, struct door **out)
+static int listen_socket_new(struct daemon *daemon, int fd, listen_socket_callback *callback,
+			     struct listen_socket **out)
 {
-	struct door *door = calloc(1, sizeof(*door));
+	struct listen_socket *listen_socket = calloc(1, sizeof(*listen_socket));
 
-	if (!door) {
+	if (!listen_socket) {
 		close(fd);
 		return -ENOMEM;
 	}
-	door->daemon = daemon;
-	door->callback = callback;
-	door->fd = fd;
-	door->resume = evtimer_new(daemon->base, on_resume, door);
-	door->called = daemon_watch(daemon, fd, on_called, door);
-	if (!door->resume || !door->called) {
-		door_close(door);
+	listen_socket->daemon = daemon;
+	listen_socket->callback = callback;
+	listen_socket->fd = fd;
+	listen_socket->resume = evtimer_new(daemon->base, on_resume, listen_socket);
+	listen_socket->called = daemon_watch(daemon, fd, on_called, listen_socket);
+	if (!listen_socket->resume || !listen_socket->called) {
+		listen_socket_close(listen_socket);
 		return -ENOMEM;
 	}
-	*out = door;
+	*out = listen_socket;
 	return 0;
 }
 
-int door_listen_at(int type, const struct sockaddr *address, socklen_t length)
+int listen_socket_bind(int type, const struct sockaddr *address, socklen_t length)
 {
 	int fd = socket(address->sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	int on = 1, error;
@@ -140,14 +141,14 @@ int door_listen_at(int type, const struct sockaddr *address, socklen_t length)
 	return error;
 }
 
-int door_open_tcp(struct daemon *daemon, int family, uint16_t port, door_callback *callback,
-		  struct door **door)
+int listen_socket_open_tcp(struct daemon *daemon, int family, uint16_t port,
+			   listen_socket_callback *callback, struct listen_socket **listen_socket)
 {
 	struct sockaddr_storage address;
 	socklen_t length = address_wildcard(family, port, &address);
-	int fd = door_listen_at(SOCK_STREAM, (struct sockaddr *)&address, length);
+	int fd = listen_socket_bind(SOCK_STREAM, (struct sockaddr *)&address, length);
 
-	return fd < 0 ? fd : door_new(daemon, fd, callback, door);
+	return fd < 0 ? fd : listen_socket_new(daemon, fd, callback, listen_socket);
 }
 
 /*
@@ -168,7 +169,7 @@ static int check_unbound(const struct sockaddr_un *address)
 	return !error || error == -EPROTOTYPE ? -EADDRINUSE : error;
 }
 
-int door_check_unix(int type, const char *name)
+int listen_socket_check_unix(int type, const char *name)
 {
 	usec_t deadline = system_now() + RELEASE_TIMEOUT;
 	struct sockaddr_un address;
@@ -198,13 +199,13 @@ static int make_socket_file(int type, const struct sockaddr_un *address)
 		return error;
 	unlink(address->sun_path);
 	mask = umask(0111);
-	fd = door_listen_at(type, (const struct sockaddr *)address, sizeof(*address));
+	fd = listen_socket_bind(type, (const struct sockaddr *)address, sizeof(*address));
 	umask(mask);
 	return fd;
 }
 
-int door_open_unix(struct daemon *daemon, int type, const char *name, door_callback *callback,
-		   struct door **door)
+int listen_socket_open_unix(struct daemon *daemon, int type, const char *name,
+			    listen_socket_callback *callback, struct listen_socket **listen_socket)
 {
 	struct sockaddr_un address;
 	int result = system_socket_address(&address, name);
@@ -216,10 +217,10 @@ int door_open_unix(struct daemon *daemon, int type, const char *name, door_callb
 	if (own_file)
 		result = make_socket_file(type, &address);
 	if (result >= 0)
-		result = door_new(daemon, result, callback, door);
+		result = listen_socket_new(daemon, result, callback, listen_socket);
 	if (result)
 		return log_error(result, "cannot listen on %s/%s", system_run_folder(), name);
-	if (own_file && !lstat(address.sun_path, &(*door)->file_status))
-		(*door)->file = address;
+	if (own_file && !lstat(address.sun_path, &(*listen_socket)->file_status))
+		(*listen_socket)->file = address;
 	return 0;
 }

@@ -4,20 +4,20 @@
 #include "daemon/daemon.h"
 
 /* It takes over the fd, which is non-blocking. */
-typedef void door_callback(struct daemon *daemon, int fd, const struct sockaddr *from);
+typedef void listen_socket_callback(struct daemon *daemon, int fd, const struct sockaddr *from);
 
-int door_open_tcp(struct daemon *daemon, int family, uint16_t port, door_callback *callback,
-		  struct door **door);
+int listen_socket_open_tcp(struct daemon *daemon, int family, uint16_t port,
+			   listen_socket_callback *callback, struct listen_socket **listen_socket);
 /* Fails, and logs why, if another process holds that socket of the run folder. Changes nothing. */
-int door_check_unix(int type, const char *name);
+int listen_socket_check_unix(int type, const char *name);
 /* In the run folder, open to every user. It is systemd's socket, if that was passed. */
-int door_open_unix(struct daemon *daemon, int type, const char *name, door_callback *callback,
-		   struct door **door);
-void door_close(struct door *door);
+int listen_socket_open_unix(struct daemon *daemon, int type, const char *name,
+			    listen_socket_callback *callback, struct listen_socket **listen_socket);
+void listen_socket_close(struct listen_socket *listen_socket);
 
-unsigned int door_file_limit(void);
+unsigned int listen_socket_file_limit(void);
 /* Whether a new fd is one of the last, which are kept for links, devices and the administrator. */
-bool door_is_reserved(int fd);
+bool listen_socket_is_reserved(int fd);
 
 /* Only the socket, non-blocking, or a negative errno. */
-int door_listen_at(int type, const struct sockaddr *address, socklen_t length);
+int listen_socket_bind(int type, const struct sockaddr *address, socklen_t length);

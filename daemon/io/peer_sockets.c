@@ -11,8 +11,8 @@
 #include "daemon/core/path/peer.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/io/listen_socket.h"
-#include "daemon/log/log.h"
 #include "daemon/io/stream.h"
+#include "daemon/log/log.h"
 #include "lib/doctor/probe/examine.h"
 
 #define DEAD_AFTER_MS 3000
@@ -20,16 +20,16 @@
 #define SOURCE_PORT_FIRST 665
 #define SOURCE_PORTS (PRIVILEGED_PORTS - SOURCE_PORT_FIRST)
 
-struct links {
-	struct door *doors[2];
+struct sockets {
+	struct listen_socket *listen_sockets[2];
 	unsigned int source_turn;
 };
 
 struct wire {
-	struct link *link; /* NULL once the core has let go */
+	struct peer_socket *sock; /* NULL once the core has let go */
 	struct bufferevent *stream;
 	struct evbuffer *fresh; /* what this turn of the loop has said */
-	struct chore flush;
+	struct deferred_work flush;
 	bool reading, overflowed;
 };
 
@@ -41,66 +41,66 @@ static void wire_free(struct wire *wire)
 	}
 	if (wire->fresh)
 		evbuffer_free(wire->fresh);
-	chore_cancel(&wire->flush);
+	deferred_work_cancel(&wire->flush);
 	free(wire);
 }
 
-void io_link_close(struct link *link)
+void io_peer_close(struct peer_socket *sock)
 {
-	struct wire *wire = link->io;
+	struct wire *wire = sock->io;
 
-	wire->link = NULL;
+	wire->sock = NULL;
 	if (!wire->reading)
 		wire_free(wire);
 }
 
-static size_t unsent_on(const struct link *link)
+static size_t unsent_on(const struct peer_socket *sock)
 {
-	const struct wire *wire = link->io;
+	const struct wire *wire = sock->io;
 
 	return stream_unsent(wire->stream) + evbuffer_get_length(wire->fresh);
 }
 
 /* A link that keeps up is spared, whatever the peer's others hold. */
-static bool is_over_quota(const struct link *link)
+static bool is_over_quota(const struct peer_socket *sock)
 {
-	size_t unsent = unsent_on(link);
+	size_t unsent = unsent_on(sock);
 
-	if (unsent > LINK_MESSAGE_MAX && link->peer)
-		list_each(other, &link->peer->links, struct link, peer_node)
-			if (other != link)
+	if (unsent > PEER_MESSAGE_MAX && sock->peer)
+		list_each(other, &sock->peer->sockets, struct peer_socket, peer_node)
+			if (other != sock)
 				unsent += unsent_on(other);
-	if (unsent <= link->core->settings.per_peer.output_bytes)
+	if (unsent <= sock->core->settings.per_peer.output_bytes)
 		return false;
 	log_line("closing a link to %s, which has left [peer_quota] buffered_output unread",
-		 address_format(&link->remote).text);
+		 address_format(&sock->remote).text);
 	return true;
 }
 
-void io_link_send(struct link *link, const struct link_message *message)
+void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 {
-	struct wire *wire = link->io;
-	uint8_t frame[sizeof(uint32_t) + LINK_MESSAGE_MAX];
-	int size = link_encode(message, frame + sizeof(uint32_t), LINK_MESSAGE_MAX);
+	struct wire *wire = sock->io;
+	uint8_t frame[sizeof(uint32_t) + PEER_MESSAGE_MAX];
+	int size = peer_message_encode(message, frame + sizeof(uint32_t), PEER_MESSAGE_MAX);
 	uint32_t length = htonl(size);
 
 	if (size < 0 || wire->overflowed)
 		return;
 	memcpy(frame, &length, sizeof(length));
 	wire->overflowed =
-		is_over_quota(link) || evbuffer_add(wire->fresh, frame, sizeof(length) + size);
-	chore_schedule(daemon_of(link->core), &wire->flush);
+		is_over_quota(sock) || evbuffer_add(wire->fresh, frame, sizeof(length) + size);
+	deferred_work_schedule(daemon_of(sock->core), &wire->flush);
 }
 
 /* The stream would wait a turn to hear that the socket has room. It gets only what is left over. */
-static void flush(struct chore *chore)
+static void flush(struct deferred_work *deferred_work)
 {
-	struct wire *wire = owner_of(chore, struct wire, flush);
+	struct wire *wire = owner_of(deferred_work, struct wire, flush);
 
-	if (wire->link->connected && !stream_unsent(wire->stream))
+	if (wire->sock->connected && !stream_unsent(wire->stream))
 		evbuffer_write(wire->fresh, bufferevent_getfd(wire->stream));
 	if (wire->overflowed || bufferevent_write_buffer(wire->stream, wire->fresh))
-		link_lost(wire->link, ENOBUFS);
+		peer_socket_lost(wire->sock, ENOBUFS);
 }
 
 /* A caller that was admitted and has had our hello wants no link, but to examine this host. */
@@ -110,31 +110,31 @@ static void hand_to_doctor(struct wire *wire)
 					    .input = bufferevent_getfd(wire->stream),
 					    .reserved = true };
 
-	if (helper_start(daemon_of(wire->link->core), &order, NULL))
+	if (helper_start(daemon_of(wire->sock->core), &order, NULL))
 		examine_decline(order.input);
-	link_free(wire->link);
+	peer_socket_free(wire->sock);
 }
 
 static bool read_frame(struct wire *wire, struct evbuffer *input)
 {
-	uint8_t bytes[LINK_MESSAGE_MAX];
+	uint8_t bytes[PEER_MESSAGE_MAX];
 	uint32_t size;
 
 	if (evbuffer_copyout(input, &size, sizeof(size)) != sizeof(size))
 		return false;
 	size = ntohl(size);
-	if (size > LINK_MESSAGE_MAX) {
-		link_lost(wire->link, EMSGSIZE);
+	if (size > PEER_MESSAGE_MAX) {
+		peer_socket_lost(wire->sock, EMSGSIZE);
 		return false;
 	}
 	if (evbuffer_get_length(input) < sizeof(size) + size)
 		return false;
 	evbuffer_drain(input, sizeof(size));
 	evbuffer_remove(input, bytes, size);
-	if (!wire->link->dialled && !wire->link->peer && examine_is_greeting(bytes, size))
+	if (!wire->sock->dialled && !wire->sock->peer && examine_is_greeting(bytes, size))
 		hand_to_doctor(wire);
 	else
-		link_receive(wire->link, bytes, size);
+		peer_socket_receive(wire->sock, bytes, size);
 	return true;
 }
 
@@ -143,10 +143,10 @@ static void on_read(struct bufferevent *stream, void *owner)
 	struct wire *wire = owner;
 
 	wire->reading = true;
-	while (wire->link && read_frame(wire, bufferevent_get_input(stream)))
+	while (wire->sock && read_frame(wire, bufferevent_get_input(stream)))
 		continue;
 	wire->reading = false;
-	if (!wire->link)
+	if (!wire->sock)
 		wire_free(wire);
 }
 
@@ -168,12 +168,12 @@ static void on_event(struct bufferevent *stream, short what, void *owner)
 	struct address local;
 
 	if (!(what & BEV_EVENT_CONNECTED)) {
-		link_lost(wire->link, error);
+		peer_socket_lost(wire->sock, error);
 		return;
 	}
 	local = local_address(bufferevent_getfd(stream));
 	bufferevent_enable(stream, EV_READ);
-	link_connected(wire->link, &local);
+	peer_socket_connected(wire->sock, &local);
 }
 
 static void set_option(int fd, int level, int name, int value)
@@ -188,7 +188,7 @@ static struct wire *wire_new(struct daemon *daemon, int fd)
 
 	if (wire) {
 		wire->fresh = evbuffer_new();
-		chore_init(&wire->flush, flush);
+		deferred_work_init(&wire->flush, flush);
 	}
 	if (wire && wire->fresh)
 		wire->stream = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE);
@@ -207,17 +207,17 @@ static struct wire *wire_new(struct daemon *daemon, int fd)
 	return wire;
 }
 
-static int connect_from(const struct link *link, uint16_t port)
+static int connect_from(const struct peer_socket *sock, uint16_t port)
 {
 	struct sockaddr_storage from, to;
-	socklen_t length = address_to_socket(&link->remote, LINK_PORT, &to);
+	socklen_t length = address_to_socket(&sock->remote, DAEMON_PORT, &to);
 	int fd = socket(to.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	int error = 0;
 
 	if (fd < 0)
 		return -errno;
-	if (address_is_set(&link->local))
-		address_to_socket(&link->local, port, &from);
+	if (address_is_set(&sock->local))
+		address_to_socket(&sock->local, port, &from);
 	else
 		address_wildcard(to.ss_family, port, &from);
 	/* There are few low ports, so links to different hosts share them. */
@@ -231,25 +231,25 @@ static int connect_from(const struct link *link, uint16_t port)
 	return error ? error : fd;
 }
 
-int io_link_dial(struct link *link)
+int io_peer_dial(struct peer_socket *sock)
 {
-	struct daemon *daemon = daemon_of(link->core);
+	struct daemon *daemon = daemon_of(sock->core);
 	int fd = -EADDRINUSE;
 	struct wire *wire;
 
 	for (int i = 0; i < SOURCE_PORTS && fd == -EADDRINUSE; i++) {
-		uint16_t port = SOURCE_PORT_FIRST + daemon->links->source_turn++ % SOURCE_PORTS;
+		uint16_t port = SOURCE_PORT_FIRST + daemon->sockets->source_turn++ % SOURCE_PORTS;
 
-		if (port != LINK_PORT)
-			fd = connect_from(link, port);
+		if (port != DAEMON_PORT)
+			fd = connect_from(sock, port);
 	}
 	if (fd < 0)
 		return fd;
 	wire = wire_new(daemon, fd);
 	if (!wire)
 		return -ENOMEM;
-	wire->link = link;
-	link->io = wire;
+	wire->sock = sock;
+	sock->io = wire;
 	return bufferevent_socket_connect(wire->stream, NULL, 0) ? -ENOMEM : 0;
 }
 
@@ -261,31 +261,31 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from)
 	if (!wire)
 		return;
 	address_from_socket(&remote, from);
-	wire->link = link_accept(daemon->core, wire, &local, &remote);
-	if (!wire->link) {
+	wire->sock = peer_socket_accept(daemon->core, wire, &local, &remote);
+	if (!wire->sock) {
 		wire_free(wire);
 		return;
 	}
 	bufferevent_enable(wire->stream, EV_READ);
 	/* The port is at the same place in both families' addresses. */
-	link_greet(wire->link, ntohs(((const struct sockaddr_in *)from)->sin_port));
+	peer_socket_greet(wire->sock, ntohs(((const struct sockaddr_in *)from)->sin_port));
 }
 
-int links_start(struct daemon *daemon)
+int peer_sockets_start(struct daemon *daemon)
 {
 	static const int families[] = { AF_INET, AF_INET6 };
-	struct links *links = calloc(1, sizeof(*links));
+	struct sockets *sockets = calloc(1, sizeof(*sockets));
 
-	if (!links)
+	if (!sockets)
 		return log_error(-ENOMEM, "cannot listen for peers");
-	daemon->links = links;
-	links->source_turn = core_token(daemon->core) % SOURCE_PORTS;
+	daemon->sockets = sockets;
+	sockets->source_turn = core_token(daemon->core) % SOURCE_PORTS;
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
-		int error =
-			door_open_tcp(daemon, families[i], LINK_PORT, on_call, &links->doors[i]);
+		int error = listen_socket_open_tcp(daemon, families[i], DAEMON_PORT, on_call,
+						   &sockets->listen_sockets[i]);
 
 		if (error && error != -EAFNOSUPPORT)
-			return log_error(error, "cannot listen on TCP port %d%s", LINK_PORT,
+			return log_error(error, "cannot listen on TCP port %d%s", DAEMON_PORT,
 					 error == -EACCES
 						 ? " (it takes root, or CAP_NET_BIND_SERVICE)"
 						 : "");
@@ -293,11 +293,11 @@ int links_start(struct daemon *daemon)
 	return 0;
 }
 
-void links_stop(struct daemon *daemon)
+void peer_sockets_stop(struct daemon *daemon)
 {
-	if (!daemon->links)
+	if (!daemon->sockets)
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(daemon->links->doors); i++)
-		door_close(daemon->links->doors[i]);
-	free(daemon->links);
+	for (size_t i = 0; i < ARRAY_SIZE(daemon->sockets->listen_sockets); i++)
+		listen_socket_close(daemon->sockets->listen_sockets[i]);
+	free(daemon->sockets);
 }

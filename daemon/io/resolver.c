@@ -25,13 +25,13 @@ struct resolver {
 };
 
 struct lookup {
-	struct search *search; /* NULL once cancelled; the thread never reads it */
+	struct peer_lookup *peer_lookup; /* NULL once cancelled; the thread never reads it */
 	pthread_t thread;
 	struct list node;
 	uint32_t uid;
 	int pipe;
 	char name[HOST_NAME_SIZE];
-	struct address addresses[SEARCH_ADDRESSES_MAX];
+	struct address addresses[PEER_LOOKUP_ADDRESSES_MAX];
 	unsigned int count;
 	enum reason reason;
 };
@@ -43,7 +43,7 @@ static void *look_up(void *argument)
 	int error = getaddrinfo(lookup->name, NULL, &hints, &found);
 	bool unsure = error == EAI_AGAIN || error == EAI_SYSTEM || error == EAI_MEMORY;
 
-	for (struct addrinfo *next = found; next && lookup->count < SEARCH_ADDRESSES_MAX;
+	for (struct addrinfo *next = found; next && lookup->count < PEER_LOOKUP_ADDRESSES_MAX;
 	     next = next->ai_next)
 		lookup->count +=
 			address_from_socket(&lookup->addresses[lookup->count], next->ai_addr);
@@ -64,9 +64,9 @@ static void on_readable(evutil_socket_t fd, short what UNUSED, void *owner UNUSE
 
 		pthread_join(lookup->thread, NULL);
 		list_remove(&lookup->node);
-		if (lookup->search)
-			search_resolved(lookup->search, lookup->addresses, lookup->count,
-					lookup->reason);
+		if (lookup->peer_lookup)
+			peer_lookup_resolved(lookup->peer_lookup, lookup->addresses, lookup->count,
+					     lookup->reason);
 		free(lookup);
 	}
 }
@@ -82,18 +82,19 @@ static bool has_room(const struct resolver *resolver, uint32_t uid)
 	return all < LOOKUPS_MAX && own < USER_LOOKUPS_MAX;
 }
 
-int io_lookup_start(struct core *core, struct search *search, const char *name, struct lookup **out)
+int io_lookup_start(struct core *core, struct peer_lookup *peer_lookup, const char *name,
+		    struct lookup **out)
 {
 	struct resolver *resolver = daemon_of(core)->resolver;
 	struct lookup *lookup;
 	int error;
 
-	if (!has_room(resolver, search->user->uid))
+	if (!has_room(resolver, peer_lookup->user->uid))
 		return -EBUSY;
 	lookup = calloc(1, sizeof(*lookup));
 	if (!lookup)
 		return -ENOMEM;
-	lookup->search = search;
+	lookup->peer_lookup = peer_lookup;
 	lookup->pipe = resolver->pipe[1];
 	TEXT_COPY(lookup->name, name);
 	error = -pthread_create(&lookup->thread, NULL, look_up, lookup);
@@ -101,7 +102,7 @@ int io_lookup_start(struct core *core, struct search *search, const char *name, 
 		free(lookup);
 		return error;
 	}
-	lookup->uid = search->user->uid;
+	lookup->uid = peer_lookup->user->uid;
 	list_init(&lookup->node);
 	list_append(&resolver->running, &lookup->node);
 	*out = lookup;
@@ -110,7 +111,7 @@ int io_lookup_start(struct core *core, struct search *search, const char *name, 
 
 void io_lookup_cancel(struct lookup *lookup)
 {
-	lookup->search = NULL;
+	lookup->peer_lookup = NULL;
 }
 
 int resolver_start(struct daemon *daemon)

@@ -17,14 +17,14 @@
 
 #include "daemon/core/connection/client.h"
 #include "daemon/daemon.h"
-#include "daemon/log/log.h"
 #include "daemon/io/process.h"
+#include "daemon/log/log.h"
 #include "lib/base/system.h"
 
-#define LEDGER_VERSION 1
-#define LEDGER_TITLE "rdmad ledger "
+#define STATE_FILE_VERSION 1
+#define STATE_FILE_TITLE "rdmad ledger "
 
-struct ledger {
+struct state_file {
 	int fd;
 	char path[PATH_MAX];
 	int slots; /* in the file, the header's included */
@@ -35,74 +35,74 @@ struct ledger {
 
 static const uint8_t blank[RECORD_SIZE];
 
-static int write_slot(struct ledger *ledger, int slot, const void *bytes)
+static int write_slot(struct state_file *state_file, int slot, const void *bytes)
 {
-	ssize_t written = pwrite(ledger->fd, bytes, RECORD_SIZE, (off_t)slot * RECORD_SIZE);
+	ssize_t written = pwrite(state_file->fd, bytes, RECORD_SIZE, (off_t)slot * RECORD_SIZE);
 
 	if (written == RECORD_SIZE)
 		return 0;
-	return log_error(written < 0 ? -errno : -ENOSPC, "cannot write %s", ledger->path);
+	return log_error(written < 0 ? -errno : -ENOSPC, "cannot write %s", state_file->path);
 }
 
-static void mark_incomplete(struct ledger *ledger, bool incomplete)
+static void mark_incomplete(struct state_file *state_file, bool incomplete)
 {
-	if (ledger->incomplete != incomplete &&
-	    pwrite(ledger->fd, &(uint8_t){ incomplete }, 1, RECORD_SIZE - 1) != 1)
-		log_error(-errno, "cannot write %s", ledger->path);
-	ledger->incomplete = incomplete;
+	if (state_file->incomplete != incomplete &&
+	    pwrite(state_file->fd, &(uint8_t){ incomplete }, 1, RECORD_SIZE - 1) != 1)
+		log_error(-errno, "cannot write %s", state_file->path);
+	state_file->incomplete = incomplete;
 }
 
-static void update_mark(struct ledger *ledger, const struct core *core)
+static void update_mark(struct state_file *state_file, const struct core *core)
 {
-	if (ledger->restored)
-		mark_incomplete(ledger, ledger->write_failed || core->unrecorded_count);
+	if (state_file->restored)
+		mark_incomplete(state_file, state_file->write_failed || core->unrecorded_count);
 }
 
-static bool read_slot(struct ledger *ledger, int slot, void *bytes)
+static bool read_slot(struct state_file *state_file, int slot, void *bytes)
 {
-	return pread(ledger->fd, bytes, RECORD_SIZE, (off_t)slot * RECORD_SIZE) == RECORD_SIZE;
+	return pread(state_file->fd, bytes, RECORD_SIZE, (off_t)slot * RECORD_SIZE) == RECORD_SIZE;
 }
 
 /* Without memory to note it, the slot stays blank and unused until the next start. */
-static void note_free(struct ledger *ledger, int slot)
+static void note_free(struct state_file *state_file, int slot)
 {
-	if (ledger->free_count == ledger->free_size) {
-		size_t size = MAX(2 * ledger->free_size, 64);
-		int *slots = reallocarray(ledger->free_slots, size, sizeof(*slots));
+	if (state_file->free_count == state_file->free_size) {
+		size_t size = MAX(2 * state_file->free_size, 64);
+		int *slots = reallocarray(state_file->free_slots, size, sizeof(*slots));
 
 		if (!slots)
 			return;
-		ledger->free_slots = slots;
-		ledger->free_size = size;
+		state_file->free_slots = slots;
+		state_file->free_size = size;
 	}
-	ledger->free_slots[ledger->free_count++] = slot;
+	state_file->free_slots[state_file->free_count++] = slot;
 }
 
-void io_ledger_write(struct core *core, int *slot, const struct record *record)
+void io_state_file_write(struct core *core, int *slot, const struct record *record)
 {
-	struct ledger *ledger = daemon_of(core)->ledger;
+	struct state_file *state_file = daemon_of(core)->state_file;
 	uint8_t bytes[RECORD_SIZE];
 
 	if (*slot == NO_SLOT)
-		*slot = ledger->free_count ? ledger->free_slots[--ledger->free_count]
-					   : ledger->slots++;
-	ledger->write_failed |=
-		record_encode(record, bytes) < 0 || write_slot(ledger, *slot, bytes);
-	update_mark(ledger, core);
+		*slot = state_file->free_count ? state_file->free_slots[--state_file->free_count]
+					       : state_file->slots++;
+	state_file->write_failed |=
+		record_encode(record, bytes) < 0 || write_slot(state_file, *slot, bytes);
+	update_mark(state_file, core);
 }
 
-void io_ledger_erase(struct core *core, int *slot)
+void io_state_file_erase(struct core *core, int *slot)
 {
-	struct ledger *ledger = daemon_of(core)->ledger;
+	struct state_file *state_file = daemon_of(core)->state_file;
 
 	if (*slot == NO_SLOT)
 		return;
-	write_slot(ledger, *slot, blank);
-	note_free(ledger, *slot);
+	write_slot(state_file, *slot, blank);
+	note_free(state_file, *slot);
 	*slot = NO_SLOT;
 }
 
-static void await_open_libraries(struct ledger *ledger, struct core *core)
+static void await_open_libraries(struct state_file *state_file, struct core *core)
 {
 	int error = process_each_library(client_expect_unrecorded, core);
 
@@ -110,26 +110,26 @@ static void await_open_libraries(struct ledger *ledger, struct core *core)
 		log_error(error, "cannot list the open libraries");
 	if (core->unrecorded_count)
 		log_line("%s is new or incomplete; waiting for %u open libraries to register again",
-			 ledger->path, core->unrecorded_count);
+			 state_file->path, core->unrecorded_count);
 }
 
-void ledger_restore(struct daemon *daemon)
+void state_file_restore(struct daemon *daemon)
 {
-	struct ledger *ledger = daemon->ledger;
+	struct state_file *state_file = daemon->state_file;
 	unsigned int kept = 0, unread = 0;
 	uint8_t bytes[RECORD_SIZE];
 
-	while (ledger->slots < INT_MAX && read_slot(ledger, ledger->slots, bytes)) {
-		int slot = ledger->slots++;
+	while (state_file->slots < INT_MAX && read_slot(state_file, state_file->slots, bytes)) {
+		int slot = state_file->slots++;
 		struct record record;
 		bool valid = record_decode(&record, bytes) >= 0;
 
 		if (valid && record.type == RECORD_FREE) {
-			note_free(ledger, slot);
+			note_free(state_file, slot);
 		} else if (valid && !core_restore(daemon->core, slot, &record)) {
 			kept++;
 		} else {
-			io_ledger_erase(daemon->core, &slot);
+			io_state_file_erase(daemon->core, &slot);
 			unread++;
 		}
 	}
@@ -137,70 +137,70 @@ void ledger_restore(struct daemon *daemon)
 		log_line("keeping %u places from the ledger for their applications", kept);
 	if (unread)
 		log_line("%u records of %s could not be used; their applications register anew",
-			 unread, ledger->path);
-	if (unread || ledger->incomplete)
-		await_open_libraries(ledger, daemon->core);
-	ledger->restored = true;
-	update_mark(ledger, daemon->core);
+			 unread, state_file->path);
+	if (unread || state_file->incomplete)
+		await_open_libraries(state_file, daemon->core);
+	state_file->restored = true;
+	update_mark(state_file, daemon->core);
 }
 
-static int check_header(struct ledger *ledger, const struct id *boot)
+static int check_header(struct state_file *state_file, const struct id *boot)
 {
 	char header[RECORD_SIZE] = "", found[RECORD_SIZE + 1] = "";
 
-	snprintf(header, sizeof(header), LEDGER_TITLE "%d\nboot %s\n", LEDGER_VERSION,
+	snprintf(header, sizeof(header), STATE_FILE_TITLE "%d\nboot %s\n", STATE_FILE_VERSION,
 		 id_format(boot).text);
-	ledger->slots = 1;
-	if (read_slot(ledger, 0, found) && !strcmp(header, found)) {
-		ledger->incomplete = found[RECORD_SIZE - 1];
+	state_file->slots = 1;
+	if (read_slot(state_file, 0, found) && !strcmp(header, found)) {
+		state_file->incomplete = found[RECORD_SIZE - 1];
 		return 0;
 	}
-	if (!strncmp(found, LEDGER_TITLE, strlen(LEDGER_TITLE)) &&
-	    strtol(found + strlen(LEDGER_TITLE), NULL, 10) > LEDGER_VERSION) {
+	if (!strncmp(found, STATE_FILE_TITLE, strlen(STATE_FILE_TITLE)) &&
+	    strtol(found + strlen(STATE_FILE_TITLE), NULL, 10) > STATE_FILE_VERSION) {
 		log_line("%s was written by a newer rdmad; run that one, or remove the file",
-			 ledger->path);
+			 state_file->path);
 		return -EPROTONOSUPPORT;
 	}
 	/* It is new, damaged, or from another boot, of which no process is left. */
 	header[RECORD_SIZE - 1] = 1;
-	ledger->incomplete = true;
-	if (ftruncate(ledger->fd, 0))
-		return log_error(-errno, "cannot empty %s", ledger->path);
-	return write_slot(ledger, 0, header);
+	state_file->incomplete = true;
+	if (ftruncate(state_file->fd, 0))
+		return log_error(-errno, "cannot empty %s", state_file->path);
+	return write_slot(state_file, 0, header);
 }
 
-int ledger_start(struct daemon *daemon)
+int state_file_start(struct daemon *daemon)
 {
-	struct ledger *ledger = calloc(1, sizeof(*ledger));
+	struct state_file *state_file = calloc(1, sizeof(*state_file));
 
-	if (!ledger)
+	if (!state_file)
 		return log_error(-ENOMEM, "cannot open the ledger");
-	daemon->ledger = ledger;
-	snprintf(ledger->path, sizeof(ledger->path), "%s/ledger", system_run_folder());
-	ledger->fd = open(ledger->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	if (ledger->fd < 0)
-		return log_error(-errno, "cannot open %s", ledger->path);
+	daemon->state_file = state_file;
+	snprintf(state_file->path, sizeof(state_file->path), "%s/ledger", system_run_folder());
+	state_file->fd = open(state_file->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (state_file->fd < 0)
+		return log_error(-errno, "cannot open %s", state_file->path);
 	/* A daemon that was just killed lets go only when the kernel has finished with it. */
-	for (int waited_ms = 0; flock(ledger->fd, LOCK_EX | LOCK_NB); waited_ms += 20) {
+	for (int waited_ms = 0; flock(state_file->fd, LOCK_EX | LOCK_NB); waited_ms += 20) {
 		if (errno != EWOULDBLOCK)
-			return log_error(-errno, "cannot lock %s", ledger->path);
+			return log_error(-errno, "cannot lock %s", state_file->path);
 		if (waited_ms >= 2000) {
-			log_line("another rdmad is running: it holds %s", ledger->path);
+			log_line("another rdmad is running: it holds %s", state_file->path);
 			return -EBUSY;
 		}
 		usleep(20 * MSEC);
 	}
-	return check_header(ledger, &daemon->core->boot);
+	return check_header(state_file, &daemon->core->boot);
 }
 
-void ledger_stop(struct daemon *daemon)
+void state_file_stop(struct daemon *daemon)
 {
-	struct ledger *ledger = daemon->ledger;
+	struct state_file *state_file = daemon->state_file;
 
-	if (!ledger)
+	if (!state_file)
 		return;
-	if (ledger->fd >= 0)
-		close(ledger->fd);
-	free(ledger->free_slots);
-	free(ledger);
+	if (state_file->fd >= 0)
+		close(state_file->fd);
+	free(state_file->free_slots);
+	free(state_file);
 }

@@ -15,7 +15,7 @@
 
 struct service {
 	struct event *tick;
-	struct census_text status; /* as systemd last heard it */
+	struct counts_text status; /* as systemd last heard it */
 	bool supervised, watched;
 };
 
@@ -56,8 +56,8 @@ void service_hand_on(void)
 static void tell_status(struct daemon *daemon)
 {
 	struct service *service = daemon->service;
-	struct census census = census_take(daemon->core);
-	struct census_text status = census_describe(&census);
+	struct counts counts = counts_take(daemon->core);
+	struct counts_text status = counts_describe(&counts);
 
 	if (strcmp(status.text, service->status.text) != 0 &&
 	    sd_notifyf(false, "STATUS=%s", status.text) > 0)
@@ -73,7 +73,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 		sd_notify(false, "WATCHDOG=1");
 	if (daemon->service->supervised)
 		tell_status(daemon);
-	log_account();
+	log_rx_state();
 }
 
 void service_ready(struct daemon *daemon)

@@ -6,7 +6,7 @@
 
 #define SLICE (2 * MSEC)
 
-struct share {
+struct user_scheduler {
 	struct daemon *daemon;
 	struct table_entry entry;
 	uint32_t uid;
@@ -26,117 +26,117 @@ static usec_t processor_time(void)
 	return now.tv_sec * SECOND + now.tv_nsec / 1000;
 }
 
-static void share_free(struct share *share)
+static void user_scheduler_free(struct user_scheduler *scheduler)
 {
-	table_remove(&share->daemon->shares, &share->entry);
-	daemon_unwatch(share->resume);
-	free(share);
+	table_remove(&scheduler->daemon->user_schedulers, &scheduler->entry);
+	daemon_unwatch(scheduler->resume);
+	free(scheduler);
 }
 
 /* A pause outlasts the sockets, or calling again would end it. */
-static void free_if_idle(struct share *share)
+static void free_if_idle(struct user_scheduler *scheduler)
 {
-	if (!share->tasks && !share->running && !share->paused)
-		share_free(share);
+	if (!scheduler->tasks && !scheduler->running && !scheduler->paused)
+		user_scheduler_free(scheduler);
 }
 
-static void serve(struct share *share)
+static void serve(struct user_scheduler *scheduler)
 {
-	usec_t before = processor_time() - share->spent;
+	usec_t before = processor_time() - scheduler->spent;
 	struct task *task;
 
-	share->running = true;
-	while (!share->paused && (task = list_pop(&share->waiting, struct task, node))) {
+	scheduler->running = true;
+	while (!scheduler->paused && (task = list_pop(&scheduler->waiting, struct task, node))) {
 		task->run(task);
-		share->spent = processor_time() - before;
-		if (share->spent >= SLICE) {
-			struct timeval pause = timeval_of(MAX(share->spent - 2 * SLICE, 0));
+		scheduler->spent = processor_time() - before;
+		if (scheduler->spent >= SLICE) {
+			struct timeval pause = timeval_of(MAX(scheduler->spent - 2 * SLICE, 0));
 
-			share->paused = !event_add(share->resume, &pause);
+			scheduler->paused = !event_add(scheduler->resume, &pause);
 		}
 	}
-	share->running = false;
-	free_if_idle(share);
+	scheduler->running = false;
+	free_if_idle(scheduler);
 }
 
 static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
-	struct share *share = owner;
+	struct user_scheduler *scheduler = owner;
 
-	share->paused = false;
-	share->spent = 0;
-	serve(share);
+	scheduler->paused = false;
+	scheduler->spent = 0;
+	serve(scheduler);
 }
 
 bool task_request(struct task *task)
 {
-	struct share *share = task->share;
+	struct user_scheduler *scheduler = task->scheduler;
 
 	if (list_empty(&task->node))
-		list_append(&share->waiting, &task->node);
-	if (share->paused || share->running)
+		list_append(&scheduler->waiting, &task->node);
+	if (scheduler->paused || scheduler->running)
 		return false;
-	serve(share);
+	serve(scheduler);
 	return true;
 }
 
-static struct share *share_get(struct daemon *daemon, uint32_t uid)
+static struct user_scheduler *user_scheduler_get(struct daemon *daemon, uint32_t uid)
 {
-	struct share *share = table_find(&daemon->shares, &uid, sizeof(uid));
+	struct user_scheduler *scheduler = table_find(&daemon->user_schedulers, &uid, sizeof(uid));
 
-	if (share)
-		return share;
-	share = calloc(1, sizeof(*share));
-	if (!share)
+	if (scheduler)
+		return scheduler;
+	scheduler = calloc(1, sizeof(*scheduler));
+	if (!scheduler)
 		return NULL;
-	share->daemon = daemon;
-	share->uid = uid;
-	list_init(&share->waiting);
-	share->resume = evtimer_new(daemon->base, on_resume, share);
-	if (!share->resume ||
-	    table_add(&daemon->shares, &share->entry, share, &share->uid, sizeof(share->uid))) {
-		share_free(share);
+	scheduler->daemon = daemon;
+	scheduler->uid = uid;
+	list_init(&scheduler->waiting);
+	scheduler->resume = evtimer_new(daemon->base, on_resume, scheduler);
+	if (!scheduler->resume || table_add(&daemon->user_schedulers, &scheduler->entry, scheduler,
+					    &scheduler->uid, sizeof(scheduler->uid))) {
+		user_scheduler_free(scheduler);
 		return NULL;
 	}
-	return share;
+	return scheduler;
 }
 
 int task_open(struct task *task, struct daemon *daemon, uint32_t uid, void (*run)(struct task *))
 {
 	struct user *user = user_get(daemon->core, uid);
-	struct share *share = user ? share_get(daemon, uid) : NULL;
+	struct user_scheduler *scheduler = user ? user_scheduler_get(daemon, uid) : NULL;
 
-	if (!share) {
+	if (!scheduler) {
 		if (user)
 			user_put(user);
 		return -ENOMEM;
 	}
-	*task = (struct task){ .share = share, .user = user, .run = run };
+	*task = (struct task){ .scheduler = scheduler, .user = user, .run = run };
 	list_init(&task->node);
-	share->tasks++;
+	scheduler->tasks++;
 	return 0;
 }
 
 void task_close(struct task *task)
 {
-	if (!task->share)
+	if (!task->scheduler)
 		return;
 	list_remove(&task->node);
 	user_put(task->user);
-	task->share->tasks--;
-	free_if_idle(task->share);
+	task->scheduler->tasks--;
+	free_if_idle(task->scheduler);
 }
 
 unsigned int task_siblings(const struct task *task)
 {
-	return task->share->tasks;
+	return task->scheduler->tasks;
 }
 
-void shares_stop(struct daemon *daemon)
+void user_schedulers_stop(struct daemon *daemon)
 {
 	struct table_entry *entry, *next;
 
-	HASH_ITER(hh, daemon->shares.head, entry, next) {
-		share_free(entry->owner);
+	HASH_ITER(hh, daemon->user_schedulers.head, entry, next) {
+		user_scheduler_free(entry->owner);
 	}
 }

@@ -10,7 +10,7 @@
 
 /* The work of one socket. */
 struct task {
-	struct share *share;
+	struct user_scheduler *scheduler;
 	struct user *user;
 	struct list node;
 	void (*run)(struct task *task); /* it may close the task */
@@ -25,4 +25,4 @@ bool task_request(struct task *task);
 unsigned int task_siblings(const struct task *task);
 
 /* After every task has been closed. */
-void shares_stop(struct daemon *daemon);
+void user_schedulers_stop(struct daemon *daemon);

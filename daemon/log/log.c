@@ -68,7 +68,7 @@ static void renew(struct allowance *allowance)
 		allowance->dropped = 0;
 }
 
-void log_account(void)
+void log_rx_state(void)
 {
 	for (size_t i = 0; i < KINDS_MAX && allowances[i].kind; i++)
 		renew(&allowances[i]);

@@ -28,4 +28,4 @@ bool log_admits(const struct log_kind *kind);
 void log_event(const struct log_kind *kind, const char *message, json_object *event);
 
 /* Says what was lost. Call it about once a second. */
-void log_account(void);
+void log_rx_state(void);

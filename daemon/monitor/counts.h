@@ -3,21 +3,21 @@
 
 #include "daemon/core/core.h"
 
-#define CENSUS_STATES 6
+#define COUNTS_STATES 6
 
-struct census {
-	unsigned int connections[CENSUS_STATES]; /* by census_states[] */
+struct counts {
+	unsigned int connections[COUNTS_STATES]; /* by counts_states[] */
 	unsigned int paths[3];			 /* by enum path_state */
 	unsigned int clients, listeners, peers, rails_up, rails_down;
 };
 
-struct census_text {
+struct counts_text {
 	char text[256];
 };
 
 /* Every state that status can show. */
-extern const char *const census_states[CENSUS_STATES];
+extern const char *const counts_states[COUNTS_STATES];
 
-struct census census_take(const struct core *core);
+struct counts counts_take(const struct core *core);
 /* "Connections: 3 ready, 1 recovering. Peers: 2. Rails: 2 up." */
-struct census_text census_describe(const struct census *census);
+struct counts_text counts_describe(const struct counts *counts);

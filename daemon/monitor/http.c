@@ -125,7 +125,7 @@ static int open_socket(struct http *http, const struct endpoint *endpoint)
 {
 	struct sockaddr_storage address;
 	socklen_t length = address_to_socket(&endpoint->address, endpoint->port, &address);
-	int fd = door_listen_at(SOCK_STREAM, (struct sockaddr *)&address, length);
+	int fd = listen_socket_bind(SOCK_STREAM, (struct sockaddr *)&address, length);
 	struct evconnlistener *listener;
 
 	if (fd < 0)

@@ -84,23 +84,23 @@ static void add_daemon(json_object *all, const struct daemon *daemon)
 			      daemon->metrics->events[i]);
 }
 
-static void add_census(json_object *all, const struct core *core)
+static void add_counts(json_object *all, const struct core *core)
 {
-	struct census census = census_take(core);
+	struct counts counts = counts_take(core);
 	struct family family =
 		family_add(all, "rdmad_connections", "gauge", "Ends of connections, by state.");
 
-	for (size_t i = 0; i < CENSUS_STATES; i++)
-		family_sample(family, "", LABELS("state", census_states[i]), census.connections[i]);
-	add_gauge(all, "rdmad_clients", "Open instances of the library.", census.clients);
-	add_gauge(all, "rdmad_listeners", "Ports that applications listen on.", census.listeners);
-	add_gauge(all, "rdmad_peers", "Hosts in contact.", census.peers);
+	for (size_t i = 0; i < COUNTS_STATES; i++)
+		family_sample(family, "", LABELS("state", counts_states[i]), counts.connections[i]);
+	add_gauge(all, "rdmad_clients", "Open instances of the library.", counts.clients);
+	add_gauge(all, "rdmad_listeners", "Ports that applications listen on.", counts.listeners);
+	add_gauge(all, "rdmad_peers", "Hosts in contact.", counts.peers);
 	family = family_add(all, "rdmad_rails", "gauge", "Addresses on RDMA ports, by state.");
-	family_sample(family, "", LABELS("state", "up"), census.rails_up);
-	family_sample(family, "", LABELS("state", "down"), census.rails_down);
+	family_sample(family, "", LABELS("state", "up"), counts.rails_up);
+	family_sample(family, "", LABELS("state", "down"), counts.rails_down);
 	family = family_add(all, "rdmad_paths", "gauge", "Paths to peers, by state.");
-	for (size_t i = 0; i < ARRAY_SIZE(census.paths); i++)
-		family_sample(family, "", LABELS("state", report_path_state(i)), census.paths[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(counts.paths); i++)
+		family_sample(family, "", LABELS("state", report_path_state(i)), counts.paths[i]);
 }
 
 static void add_recoveries(json_object *all, const struct metrics *metrics)
@@ -187,7 +187,7 @@ json_object *metrics_gather(struct daemon *daemon)
 	json_object *all = json_object_new_array();
 
 	add_daemon(all, daemon);
-	add_census(all, daemon->core);
+	add_counts(all, daemon->core);
 	add_recoveries(all, daemon->metrics);
 	add_paths(all, daemon->core);
 	driver_add_counters(all, &daemon->core->inventory);

@@ -7,10 +7,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "lib/client/domain.h"
-#include "lib/client/error.h"
 #include "lib/base/outbox.h"
 #include "lib/base/system.h"
+#include "lib/client/domain.h"
+#include "lib/client/error.h"
 #include "lib/client/watch.h"
 
 #define OUTBOX_MAX ((size_t)64 << 20)
@@ -18,8 +18,8 @@
 #define REFUSED_INTERVAL (2 * SECOND)
 #define FLUSH_TIMEOUT_MS 1000
 /* A connect or accept behind so many others must wait anyway, so it waits a little for company. */
-#define CROWD 32
-#define CROWD_DELAY (5 * MSEC)
+#define BATCH_THRESHOLD 32
+#define BATCH_DELAY (5 * MSEC)
 
 struct agent {
 	struct rdmac *client;
@@ -136,7 +136,8 @@ static void flush(struct agent *agent)
 /* What the agent says in one turn goes out together, before it sleeps. */
 void agent_send(struct agent *agent, const struct broker_message *message)
 {
-	bool can_wait = message->type == BROKER_CONNECTION && agent->client->connecting > CROWD;
+	bool can_wait =
+		message->type == BROKER_CONNECTION && agent->client->connecting > BATCH_THRESHOLD;
 
 	if (agent->broken)
 		return;
@@ -150,7 +151,7 @@ void agent_send(struct agent *agent, const struct broker_message *message)
 	} else if (!can_wait || outbox_ripe(&agent->outbox)) {
 		flush(agent);
 	} else if (agent->flush_due == NEVER) {
-		agent->flush_due = system_now() + CROWD_DELAY;
+		agent->flush_due = system_now() + BATCH_DELAY;
 		agent_wake(agent);
 	}
 }

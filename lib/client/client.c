@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "lib/base/system.h"
 #include "lib/client/agent.h"
 #include "lib/client/conn.h"
 #include "lib/client/domain.h"
@@ -12,7 +13,6 @@
 #include "lib/client/group.h"
 #include "lib/client/listener.h"
 #include "lib/client/managed/managed.h"
-#include "lib/base/system.h"
 #include "lib/client/worker.h"
 
 #define WELCOME_TIMEOUT_MS 5000

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/system.h"
 #include "lib/client/agent.h"
 #include "lib/client/error.h"
 #include "lib/client/event.h"
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
-#include "lib/base/system.h"
 #include "lib/client/watch.h"
 
 void conn_destroy(struct rdmac_conn *conn)
@@ -193,7 +193,7 @@ static int conn_enter(struct rdmac_conn *conn)
 static int disconnect_managed(struct rdmac_conn *conn, const struct wait *wait)
 {
 	managed_begin_close(conn);
-	while (!conn->managed->engine.finished)
+	while (!conn->managed->replay.finished)
 		if (!wait_on(wait, &conn->changed, &conn->client->lock))
 			return error_set(-EINPROGRESS, "the sends have not finished yet");
 	if (conn->ending.reason != REASON_CLOSED)
@@ -216,7 +216,7 @@ static int disconnect(struct rdmac_conn *conn, int timeout_ms)
 		conn->state = RDMAC_CLOSING;
 		conn->current->stage = STAGE_FINISHING;
 		list_remove(&conn->current->service_node);
-		generation_post_own(conn->current, OWN_FAREWELL);
+		generation_post_own(conn->current, OWN_CLOSE_MARKER);
 		watch_generation(conn->current,
 				 options_deadline(&conn->options, RDMAC_OPT_LINGER_MS));
 		pthread_cond_broadcast(&conn->changed);

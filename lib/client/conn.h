@@ -9,7 +9,7 @@
 #include "lib/client/options.h"
 
 struct rdmac_conn {
-	struct lane lane; /* never open in raw mode */
+	struct fast_path fast; /* never open in raw mode */
 	struct rdmac *client;
 	struct list node, closing_node, request_node;
 	struct table_entry entry; /* in the table for as long as a daemon may speak of it */
@@ -40,7 +40,7 @@ struct rdmac_conn {
 	uint64_t pd_serial; /* of the latest generation's PD */
 
 	struct managed *managed;
-	struct account peer_account; /* from its close */
+	struct rx_state peer_rx_state; /* from its close */
 	bool close_untold; /* the daemon hears of the close once our own account is sealed */
 
 	struct list events;
@@ -81,7 +81,7 @@ void conn_arm_timer(struct rdmac_conn *conn);
 void conn_on_timer(void *owner);
 void conn_on_proven(struct rdmac_conn *conn);
 /* A managed generation has been sealed. `fault` has a reason if the connection must end. */
-void conn_on_sealed(struct rdmac_conn *conn, struct fault fault);
+void conn_on_finalized(struct rdmac_conn *conn, struct fault fault);
 /* The key table that its candidate was waiting for is full, or could not be filled. */
 void conn_on_keys(struct rdmac_conn *conn, int error);
 /* Its current generation's device is being removed. */

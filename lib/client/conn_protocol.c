@@ -1,11 +1,11 @@
 /* What a connection says to the daemon, and what it does when the daemon speaks. */
 #include <errno.h>
 
+#include "lib/base/system.h"
 #include "lib/client/conn.h"
 #include "lib/client/event.h"
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
-#include "lib/base/system.h"
 #include "lib/client/watch.h"
 
 /*
@@ -48,7 +48,7 @@ static void describe_open(struct rdmac_conn *conn)
 		.attempt = conn->attempt,
 		.port = conn->port,
 		.listener = conn->listener,
-		.terms = options_terms(&conn->options),
+		.params = options_conn_params(&conn->options),
 		.binding = conn->binding,
 		.data = conn->options.data,
 		.accepted = conn->accepted,
@@ -58,8 +58,8 @@ static void describe_open(struct rdmac_conn *conn)
 	};
 
 	TEXT_COPY(message.host, conn->host);
-	message.terms.timeout_ms = timeout_for_daemon(conn);
-	message.terms.persistent = conn->redialling;
+	message.params.timeout_ms = timeout_for_daemon(conn);
+	message.params.persistent = conn->redialling;
 	if (conn->options.device[0] && !conn->binding.mtu) /* else the binding names the device */
 		message.device_id = device_id_by_name(conn->client, conn->options.device);
 	if (conn->current) {
@@ -69,9 +69,9 @@ static void describe_open(struct rdmac_conn *conn)
 	conn_tell(conn, message);
 }
 
-static struct account own_account(const struct rdmac_conn *conn)
+static struct rx_state own_rx_state(const struct rdmac_conn *conn)
 {
-	return conn->managed ? conn->managed->account : (struct account){ 0 };
+	return conn->managed ? conn->managed->rx_state : (struct rx_state){ 0 };
 }
 
 static void describe_closed(struct rdmac_conn *conn)
@@ -79,7 +79,7 @@ static void describe_closed(struct rdmac_conn *conn)
 	conn_tell(conn, (struct broker_message){ .type = BROKER_CLOSE,
 						 .fault = conn->ending,
 						 .data = conn->options.data,
-						 .account = own_account(conn) });
+						 .rx_state = own_rx_state(conn) });
 }
 
 void conn_describe(struct rdmac_conn *conn)
@@ -142,7 +142,7 @@ static void end_here(struct rdmac_conn *conn, struct fault ending)
 	generation_drop(current);
 	if (conn->managed)
 		managed_shut(conn);
-	if (conn->managed && managed_is_sealed(conn))
+	if (conn->managed && managed_is_finalized(conn))
 		managed_finish(conn);
 	pthread_cond_broadcast(&conn->changed);
 	conn_announce_close(conn);
@@ -165,7 +165,7 @@ void conn_close(struct rdmac_conn *conn, struct fault ending)
 		return;
 	end_here(conn, ending);
 	conn->close_untold = true;
-	if (managed_is_sealed(conn))
+	if (managed_is_finalized(conn))
 		conn_tell_close(conn);
 }
 
@@ -287,13 +287,13 @@ static void finish_step(struct rdmac_conn *conn, enum broker_type type, int erro
 /* Its answer carries our account and the key table, so it waits for both to be complete. */
 static bool candidate_is_prepared(const struct rdmac_conn *conn)
 {
-	return conn->candidate && managed_is_sealed(conn) &&
+	return conn->candidate && managed_is_finalized(conn) &&
 	       (!conn->managed || conn->candidate->pd->keys->state == KEYS_FULL);
 }
 
 static void tell_prepared(struct rdmac_conn *conn, bool activating)
 {
-	conn->candidate->info.account = own_account(conn);
+	conn->candidate->info.rx_state = own_rx_state(conn);
 	conn_tell(conn, (struct broker_message){ .type = BROKER_PREPARED,
 						 .attempt = conn->attempt,
 						 .qp = conn->candidate->info,
@@ -306,7 +306,7 @@ void conn_on_proven(struct rdmac_conn *conn)
 	finish_step(conn, BROKER_PROBED, 0);
 }
 
-void conn_on_sealed(struct rdmac_conn *conn, struct fault fault)
+void conn_on_finalized(struct rdmac_conn *conn, struct fault fault)
 {
 	if (conn->state == RDMAC_CLOSED) {
 		managed_finish(conn);
@@ -318,7 +318,7 @@ void conn_on_sealed(struct rdmac_conn *conn, struct fault fault)
 	if (fault.reason)
 		conn_close(conn, fault);
 	else
-		managed_tend(conn);
+		managed_quiesce(conn);
 	if (candidate_is_prepared(conn))
 		tell_prepared(conn, false);
 }
@@ -344,7 +344,7 @@ static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault faul
 static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
 {
 	bool needs_exact = conn->options.value[RDMAC_OPT_GUARANTEE] == RDMAC_GUARANTEE_EXACT;
-	struct fault fault = managed_settle(conn, &remote->account);
+	struct fault fault = managed_reconcile(conn, &remote->rx_state);
 
 	if (fault.reason) {
 		conn_close(conn, fault);
@@ -355,7 +355,7 @@ static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
 		else
 			conn_close(conn, FAULT(REASON_NOT_EXACT));
 	} else {
-		managed_tend(conn);
+		managed_quiesce(conn);
 	}
 	return conn->candidate;
 }
@@ -386,7 +386,7 @@ static void on_prepare(struct rdmac_conn *conn, const struct broker_message *mes
 		return;
 	}
 	if (!candidate_is_prepared(conn))
-		return; /* conn_on_sealed() or conn_on_keys() answers */
+		return; /* conn_on_finalized() or conn_on_keys() answers */
 	tell_prepared(conn, message->at_once);
 	if (message->at_once)
 		activate(conn, &message->setup);
@@ -420,7 +420,7 @@ static void on_commit(struct rdmac_conn *conn, const struct broker_message *mess
 	if (conn->current->failing)
 		watch_failure(conn->current);
 	else if (conn->managed)
-		managed_tend(conn);
+		managed_quiesce(conn);
 }
 
 static void on_step(struct rdmac_conn *conn, const struct broker_message *message)
@@ -488,7 +488,7 @@ static void redial(struct rdmac_conn *conn, struct fault why)
 
 	conn_drop_candidate(conn);
 	go_down(conn, why);
-	if (!conn->redialling && !options_terms(&conn->options).moves)
+	if (!conn->redialling && !options_conn_params(&conn->options).moves)
 		TEXT_COPY(conn->options.device,
 			  conn->current ? conn->current->pd->device->name : conn->binding.device);
 	conn->redialling = true;
@@ -510,7 +510,7 @@ static void on_closed(struct rdmac_conn *conn, const struct broker_message *mess
 {
 	struct fault ending = message->fault.reason ? message->fault : FAULT(REASON_ABORTED);
 
-	conn->peer_account = message->account;
+	conn->peer_rx_state = message->rx_state;
 	if (conn->state != RDMAC_CLOSED) {
 		if (wants_redial(conn, &ending)) {
 			redial(conn, ending);

@@ -2,10 +2,10 @@
  * Letting go of a device that is being removed. The kernel waits for that, or has already cut the
  * device off. If it returns, it is opened afresh like any other.
  */
+#include "lib/base/system.h"
 #include "lib/client/agent.h"
 #include "lib/client/conn.h"
 #include "lib/client/group.h"
-#include "lib/base/system.h"
 
 #define LOOK_INTERVAL (500 * MSEC)
 #define RELEASE_INTERVAL (50 * MSEC)

@@ -6,10 +6,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "lib/base/system.h"
 #include "lib/client/agent.h"
 #include "lib/client/error.h"
 #include "lib/client/managed/keys.h"
-#include "lib/base/system.h"
 #include "lib/verbs/device_id.h"
 
 /* Short of fds, libibverbs says only that there is no device. */

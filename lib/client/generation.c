@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/base/system.h"
 #include "lib/client/conn.h"
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
-#include "lib/base/system.h"
 #include "lib/client/watch.h"
 
 /* Shorter than the daemon's deadline for the step, so that the failure gets its right name. */
@@ -132,7 +132,7 @@ int generation_activate(struct rdmac_lease *generation, const struct qp_setup *s
 	conn->activating = NULL;
 	if (!generation->held) { /* generation_drop() has left the QP to us */
 		qp_move_to_error(generation->qp);
-		generation_settle(generation);
+		generation_reconcile(generation);
 		pthread_cond_broadcast(&conn->changed);
 	}
 	return error;
@@ -175,7 +175,7 @@ bool generation_post_own(struct rdmac_lease *generation, enum own_request reques
 	return generation->posted[request];
 }
 
-struct tally generation_peek(struct rdmac_lease *generation)
+struct wc_summary generation_peek(struct rdmac_lease *generation)
 {
 	bool ours = generation->stage == STAGE_PROBING || generation->stage == STAGE_FINISHING;
 	struct ibv_wc wc;
@@ -183,8 +183,8 @@ struct tally generation_peek(struct rdmac_lease *generation)
 	if (generation->group)
 		return group_peek(generation);
 	while (ours && ibv_poll_cq(generation->send_cq, 1, &wc) > 0)
-		tally_note(&generation->tally, &wc);
-	return generation->tally;
+		wc_summary_add(&generation->wc_summary, &wc);
+	return generation->wc_summary;
 }
 
 void generation_hand_over(struct rdmac_lease *generation, uint32_t number)
@@ -197,17 +197,17 @@ void generation_hand_over(struct rdmac_lease *generation, uint32_t number)
 		ibv_req_notify_cq(generation->recv_cq, 0);
 	}
 	list_append(&generation->client->in_service, &generation->service_node);
-	if (generation->engine)
+	if (generation->replay)
 		managed_flow(generation);
 }
 
 void generation_end(struct rdmac_lease *generation, struct fault fault)
 {
-	bool needs_seal;
+	bool needs_finalize;
 
 	if (generation->stage >= STAGE_OVER)
 		return;
-	needs_seal = managed_stop(generation);
+	needs_finalize = managed_stop(generation);
 	if (generation != generation->conn->activating)
 		qp_move_to_error(generation->qp);
 	generation->stage = STAGE_OVER;
@@ -217,7 +217,7 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 	notifier_set(&generation->over_notifier, true);
 	list_remove(&generation->watch_node);
 	list_remove(&generation->service_node);
-	if (!needs_seal)
+	if (!needs_finalize)
 		return;
 	generation->stage = STAGE_SEALING;
 	generation_post_own(generation, OWN_SEND_MARKER);
@@ -228,15 +228,15 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 void generation_on_drained(struct rdmac_lease *generation, bool complete)
 {
 	struct rdmac_conn *conn = generation->conn;
-	bool carries = generation->engine;
-	struct fault fault = carries ? managed_seal(generation, complete) : FAULT(REASON_NONE);
+	bool carries = generation->replay;
+	struct fault fault = carries ? managed_finalize(generation, complete) : FAULT(REASON_NONE);
 
 	generation->stage = STAGE_OVER;
 	generation->drained = true;
 	list_remove(&generation->watch_node);
-	generation_settle(generation);
+	generation_reconcile(generation);
 	if (carries) /* then the application still holds the connection */
-		conn_on_sealed(conn, fault);
+		conn_on_finalized(conn, fault);
 }
 
 void generation_retire(struct rdmac_lease *generation)
@@ -245,7 +245,7 @@ void generation_retire(struct rdmac_lease *generation)
 	generation_destroy(generation);
 }
 
-void generation_settle(struct rdmac_lease *generation)
+void generation_reconcile(struct rdmac_lease *generation)
 {
 	if (generation->held || generation->leases || generation->stage > STAGE_OVER ||
 	    generation == generation->conn->activating)
@@ -265,7 +265,7 @@ void generation_drop(struct rdmac_lease *generation)
 		return;
 	generation_end(generation, FAULT(REASON_NONE));
 	generation->held = false;
-	generation_settle(generation);
+	generation_reconcile(generation);
 }
 
 void generation_destroy(struct rdmac_lease *generation)
@@ -274,7 +274,7 @@ void generation_destroy(struct rdmac_lease *generation)
 		group_leave(generation);
 	if (generation->qp)
 		ibv_destroy_qp(generation->qp);
-	landing_give_back(&generation->landing);
+	rkey_buffer_give_back(&generation->rkey_buffer);
 	if (generation->recv_cq && generation->recv_cq != generation->send_cq)
 		ibv_destroy_cq(generation->recv_cq);
 	if (generation->send_cq)

@@ -43,7 +43,7 @@ struct rdmac_lease {
 	struct qp_info info, remote;
 	uint32_t sq_psn;
 	uint16_t mtu;
-	struct landing landing;
+	struct rkey_buffer rkey_buffer;
 
 	struct fault fault; /* what ended it */
 	uint32_t flushes_reported;
@@ -55,12 +55,12 @@ struct rdmac_lease {
 	struct notifier over_notifier;
 
 	/* With a group, these are guarded by the group's lock. */
-	struct tally tally;
+	struct wc_summary wc_summary;
 	struct rdmac_group *group;
 	struct shard *shard;
 	unsigned int slots;
 	struct table_entry entry;
-	struct engine *engine; /* while it carries managed requests */
+	struct replay_queue *replay; /* while it carries managed requests */
 	struct list attention_node;
 };
 
@@ -74,7 +74,7 @@ void generation_hand_over(struct rdmac_lease *generation, uint32_t number);
 void generation_end(struct rdmac_lease *generation, struct fault fault);
 /* The connection lets go. Accepts NULL. */
 void generation_drop(struct rdmac_lease *generation);
-void generation_settle(struct rdmac_lease *generation);
+void generation_reconcile(struct rdmac_lease *generation);
 /* Its last completion has come, or will never be `complete`. */
 void generation_on_drained(struct rdmac_lease *generation, bool complete);
 /* Tells the daemon of its last flushes, and destroys it. */
@@ -84,4 +84,4 @@ void generation_destroy(struct rdmac_lease *generation);
 /* Posts it unless that has been done. False while the queue is full. */
 bool generation_post_own(struct rdmac_lease *generation, enum own_request request);
 /* Polls whatever CQs the library may poll, and returns what is known. */
-struct tally generation_peek(struct rdmac_lease *generation);
+struct wc_summary generation_peek(struct rdmac_lease *generation);

@@ -36,7 +36,7 @@ static int device_open(struct rdmac_group *group, struct group_device *device)
 		if (!device->srq)
 			return verbs_errno();
 	}
-	group_lock_leaving_lanes(group);
+	group_lock_leaving_fast_paths(group);
 	error = group->epoll < 0 ? 0 : epoll_listen(group->epoll, device->channel->fd);
 	if (!error)
 		list_append(&group->devices, &device->node);
@@ -76,7 +76,7 @@ static struct shard *shard_with_room(struct rdmac_group *group, const struct gro
 {
 	struct shard *found = NULL;
 
-	group_lock_leaving_lanes(group); /* polling reorders the list */
+	group_lock_leaving_fast_paths(group); /* polling reorders the list */
 	list_each(shard, &group->shards, struct shard, node)
 		if (!found && shard->device == device && shard->room >= slots)
 			found = shard;
@@ -253,7 +253,7 @@ static int group_new(struct rdmac *client, const struct rdmac_options *options,
 	list_init(&group->devices);
 	list_init(&group->shards);
 	list_init(&group->ready);
-	list_init(&group->open_lanes);
+	list_init(&group->open_fast_paths);
 	list_append(&client->groups, &group->node);
 	*out = group;
 	return 0;
@@ -387,7 +387,7 @@ static bool take_news(struct rdmac_group *group)
 {
 	bool news;
 
-	group_lock_leaving_lanes(group);
+	group_lock_leaving_fast_paths(group);
 	atomic_store_explicit(&group->woken, false, memory_order_relaxed);
 	news = group->backlog_notifier.set;
 	if (group->has_room) {

@@ -54,10 +54,10 @@ struct rdmac_group {
 
 	pthread_mutex_t lock;
 	struct list devices, shards;
-	struct list ready;	/* managed connections with finished requests */
-	bool is_private, ended; /* it serves one managed connection, which has closed */
-	struct engine *sole;	/* of that connection */
-	struct list open_lanes;
+	struct list ready;	   /* managed connections with finished requests */
+	bool is_private, ended;	   /* it serves one managed connection, which has closed */
+	struct replay_queue *sole; /* of that connection */
+	struct list open_fast_paths;
 	bool has_room; /* in a send queue that was full, and no completion says so */
 	struct backlog_entry *backlog;
 	size_t backlog_first, backlog_end, backlog_size;
@@ -68,15 +68,15 @@ struct rdmac_group {
 };
 
 /* For those who touch no engine, or first close its lane. */
-static inline void group_lock_leaving_lanes(struct rdmac_group *group)
+static inline void group_lock_leaving_fast_paths(struct rdmac_group *group)
 {
 	pthread_mutex_lock(&group->lock);
 }
 
 static inline void group_lock(struct rdmac_group *group)
 {
-	group_lock_leaving_lanes(group);
-	lanes_close(&group->open_lanes);
+	group_lock_leaving_fast_paths(group);
+	fast_paths_close(&group->open_fast_paths);
 }
 
 static inline void group_unlock(struct rdmac_group *group)
@@ -100,7 +100,7 @@ bool groups_pin_pd(const struct domain_pd *pd);
 void groups_drop_pd(const struct domain_pd *pd);
 
 /* group_poll.c. The same. */
-struct tally group_peek(struct rdmac_lease *generation);
+struct wc_summary group_peek(struct rdmac_lease *generation);
 struct rdmac_lease *group_next_call(struct rdmac *client);
 /* A closed connection whose last completion has been polled, or NULL. */
 struct rdmac_conn *group_next_close(struct rdmac *client);

@@ -71,7 +71,7 @@ static inline struct rdmac_lease *member(struct shard *shard, const struct ibv_w
 
 static void note(struct rdmac_lease *generation, const struct ibv_wc *wc)
 {
-	tally_note(&generation->tally, wc);
+	wc_summary_add(&generation->wc_summary, wc);
 	if (wc->status != IBV_WC_SUCCESS &&
 	    (!atomic_exchange(&generation->failing, true) || wc->status != IBV_WC_WR_FLUSH_ERR))
 		group_call_agent(generation);
@@ -86,14 +86,15 @@ static bool sort_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
 	bool own;
 
 	*conn = generation && !generation->conn->forgotten ? generation->conn : NULL;
-	if (generation && generation->engine && wr_id_is_managed(wc->wr_id)) {
-		lane_see_posts(&generation->conn->lane);
-		if (lane_is_open(generation->engine) && lane_complete(&generation->conn->lane, wc))
+	if (generation && generation->replay && wr_id_is_managed(wc->wr_id)) {
+		fast_path_see_posts(&generation->conn->fast);
+		if (fast_path_is_open(generation->replay) &&
+		    fast_path_complete(&generation->conn->fast, wc))
 			return true;
-		lane_close(generation->engine);
+		fast_path_close(generation->replay);
 		if (wc->status != IBV_WC_SUCCESS)
 			note(generation, wc);
-		return engine_complete(generation->engine, wc, !by_agent);
+		return replay_queue_complete(generation->replay, wc, !by_agent);
 	}
 	own = wr_id_is_own(wc->wr_id);
 	if (generation && (own || wc->status != IBV_WC_SUCCESS))
@@ -111,8 +112,8 @@ void group_sort(struct shard *shard, struct ibv_wc *wc, int count)
 }
 
 /* A short way to do what sort_one() would, for as many of the first as it can. Returns how many. */
-INLINED int complete_in_lanes(struct shard *shard, struct ibv_wc *wc, int count,
-			      struct rdmac_conn **conns)
+INLINED int complete_in_fast_paths(struct shard *shard, struct ibv_wc *wc, int count,
+				   struct rdmac_conn **conns)
 {
 	int done = 0;
 
@@ -121,12 +122,12 @@ INLINED int complete_in_lanes(struct shard *shard, struct ibv_wc *wc, int count,
 		struct rdmac_conn *conn;
 		uint32_t qpn = wc->qp_num;
 
-		if (!generation || !generation->engine || !lane_is_open(generation->engine))
+		if (!generation || !generation->replay || !fast_path_is_open(generation->replay))
 			break;
 		conn = generation->conn;
-		lane_see_posts(&conn->lane);
+		fast_path_see_posts(&conn->fast);
 		do {
-			if (!lane_complete(&conn->lane, wc))
+			if (!fast_path_complete(&conn->fast, wc))
 				return done;
 			if (conns)
 				conns[done] = conn;
@@ -166,8 +167,8 @@ INLINED int poll_hardware(struct rdmac_group *group, int stored, int count, stru
 			if (polled <= 0)
 				break;
 			end = stored + polled;
-			stored += complete_in_lanes(shard, wc + stored, polled,
-						    conns ? conns + stored : NULL);
+			stored += complete_in_fast_paths(shard, wc + stored, polled,
+							 conns ? conns + stored : NULL);
 			if (unlikely(stored < end))
 				stored = sort_rest(shard, stored, end, wc, conns, by_agent);
 		} while (stored < count && end == count);
@@ -252,11 +253,12 @@ static int take_ready(struct rdmac_group *group, int stored, int count, struct i
 		      struct rdmac_conn **conns)
 {
 	while (stored < count && !list_empty(&group->ready)) {
-		struct engine *engine = list_first(&group->ready, struct engine, ready_node);
-		int end = stored + engine_report(engine, count - stored, wc + stored);
+		struct replay_queue *replay =
+			list_first(&group->ready, struct replay_queue, ready_node);
+		int end = stored + replay_queue_report(replay, count - stored, wc + stored);
 
 		for (; conns && stored < end; stored++)
-			conns[stored] = engine->conn;
+			conns[stored] = replay->conn;
 		stored = end;
 	}
 	return stored;
@@ -271,9 +273,9 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		return error_set(-EINVAL, "rdmac_group_poll: a NULL argument or a negative count");
 	if (group->client->forked)
 		return client_check(group->client);
-	group_lock_leaving_lanes(group);
+	group_lock_leaving_fast_paths(group);
 	if (group->sole) /* its lane polls the CQ too */
-		lane_close(group->sole);
+		fast_path_close(group->sole);
 	stored = unlikely(group->backlog_end) ? take_backlog(group, count, wc, conns) : 0;
 	if (unlikely(!list_empty(&group->ready)))
 		stored = take_ready(group, stored, count, wc, conns);
@@ -286,20 +288,20 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 	if (group->ended && !stored && list_empty(&group->ready))
 		stored = -ESHUTDOWN;
 	if (group->sole)
-		lane_open(group->sole);
+		fast_path_open(group->sole);
 	group_unlock(group);
 	return stored;
 }
 
-struct tally group_peek(struct rdmac_lease *generation)
+struct wc_summary group_peek(struct rdmac_lease *generation)
 {
-	struct tally tally;
+	struct wc_summary wc_summary;
 
 	group_lock(generation->group);
 	fill_backlog(generation->group);
-	tally = generation->tally;
+	wc_summary = generation->wc_summary;
 	group_unlock(generation->group);
-	return tally;
+	return wc_summary;
 }
 
 bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn)
@@ -311,8 +313,8 @@ bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn)
 		fill_backlog(group);
 	owes = conn->backlogged;
 	if (conn->managed)
-		owes = !conn->managed->engine.finished ||
-		       !list_empty(&conn->managed->engine.ready_node);
+		owes = !conn->managed->replay.finished ||
+		       !list_empty(&conn->managed->replay.ready_node);
 	conn->close_waits = owes;
 	group_unlock(group);
 	return owes;

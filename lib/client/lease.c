@@ -44,7 +44,7 @@ void rdmac_release(struct rdmac_lease *lease)
 		return;
 	if (lease->leases)
 		lease->leases--;
-	generation_settle(lease);
+	generation_reconcile(lease);
 	client_leave(client, 0);
 }
 
@@ -100,7 +100,7 @@ int rdmac_lease_report(struct rdmac_lease *lease, const struct ibv_wc *wc)
 	error = client_enter(lease->client);
 	if (error)
 		return error;
-	tally_note(&lease->tally, wc);
+	wc_summary_add(&lease->wc_summary, wc);
 	lease->failing = true;
 	watch_failure(lease);
 	return client_leave(lease->client, 0);

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "lib/base/system.h"
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
 #include "lib/client/group.h"
-#include "lib/base/system.h"
 #include "lib/client/watch.h"
 
 #define UNSURE_PATIENCE (1 * SECOND)
@@ -22,7 +22,7 @@ static void tell(struct rdmac_listener *listener, enum broker_type type)
 					      .end.id = listener->id,
 					      .port = listener->port,
 					      .backlog = listener->options.value[RDMAC_OPT_BACKLOG],
-					      .terms = options_terms(&listener->options) });
+					      .params = options_conn_params(&listener->options) });
 }
 
 void listener_describe(struct rdmac_listener *listener)
@@ -314,7 +314,7 @@ static int accept_conn(struct rdmac_conn *conn, const struct rdmac_options *opti
 		conn_abandon(conn, REASON_NONE);
 		return error;
 	}
-	if (options_terms(&conn->options).mode != conn->binding.mode) {
+	if (options_conn_params(&conn->options).mode != conn->binding.mode) {
 		conn_close(conn, FAULT(REASON_WRONG_MODE));
 		error = conn_error(conn);
 		conn_abandon(conn, REASON_NONE);

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/system.h"
 #include "lib/client/domain.h"
 #include "lib/client/error.h"
 #include "lib/client/group.h"
-#include "lib/base/system.h"
 
 #define DEPTH_MAX (1 << 20)
 
@@ -189,10 +189,10 @@ void options_release(struct rdmac_options *copy)
 	copy->group = NULL;
 }
 
-struct terms options_terms(const struct rdmac_options *options)
+struct conn_params options_conn_params(const struct rdmac_options *options)
 {
 	const int32_t *value = options->value;
-	struct terms terms = {
+	struct conn_params params = {
 		.give_up_ms = MAX(value[RDMAC_OPT_GIVE_UP_MS], 0),
 		.mode = value[RDMAC_OPT_MANAGED] ? MODE_MANAGED : MODE_RAW,
 		.moves = value[RDMAC_OPT_MOVE] < 0 ? value[RDMAC_OPT_MANAGED]
@@ -207,8 +207,8 @@ struct terms options_terms(const struct rdmac_options *options)
 		.source = options->source,
 	};
 
-	TEXT_COPY(terms.device, options->device);
-	return terms;
+	TEXT_COPY(params.device, options->device);
+	return params;
 }
 
 int64_t options_deadline(const struct rdmac_options *options, enum rdmac_option option)

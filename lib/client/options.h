@@ -23,7 +23,7 @@ int options_hold(struct rdmac_options *copy, const struct rdmac_options *options
 		 struct rdmac *client);
 void options_release(struct rdmac_options *copy);
 /* Everything but the timeout, which depends on when it is sent. */
-struct terms options_terms(const struct rdmac_options *options);
+struct conn_params options_conn_params(const struct rdmac_options *options);
 /* The moment that a duration option runs out, or NEVER. */
 int64_t options_deadline(const struct rdmac_options *options, enum rdmac_option option);
 int private_data_set(struct private_data *data, const void *bytes, size_t size);

@@ -6,8 +6,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "lib/client/error.h"
 #include "lib/base/system.h"
+#include "lib/client/error.h"
 
 struct wait wait_begin(int timeout_ms)
 {

@@ -2,16 +2,16 @@
 
 #include <errno.h>
 
+#include "lib/base/system.h"
 #include "lib/client/agent.h"
 #include "lib/client/conn.h"
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
-#include "lib/base/system.h"
 
 /* Polling leaves the CQs' notifications to the application, which may be asleep on them. */
 #define POLL_FIRST ((usec_t)50)
 #define POLL_MAX (8 * MSEC)
-#define POLL_CROWD_MAX 64
+#define POLL_BATCH_MAX 64
 /* A fixed number of QPs each time, so that the cost does not grow with the connections. */
 #define CHECK_INTERVAL (250 * MSEC)
 #define CHECKS_PER_INTERVAL 8
@@ -26,7 +26,7 @@
  */
 static usec_t poll_due(const struct rdmac *client, usec_t now)
 {
-	usec_t least = POLL_FIRST * MIN(client->polled + 1, POLL_CROWD_MAX);
+	usec_t least = POLL_FIRST * MIN(client->polled + 1, POLL_BATCH_MAX);
 
 	return now + MIN(MAX((now - client->newest_watch) / 4, least), POLL_MAX);
 }
@@ -83,36 +83,39 @@ void watch_check(struct rdmac_lease *generation)
 	watch_failure(generation);
 }
 
-static void poll_probes(struct rdmac_lease *generation, const struct tally *tally, bool late)
+static void poll_probes(struct rdmac_lease *generation, const struct wc_summary *wc_summary,
+			bool late)
 {
-	struct fault fault = tally->error;
+	struct fault fault = wc_summary->error;
 
-	if (tally->succeeded[OWN_PROBE_LARGE]) {
+	if (wc_summary->succeeded[OWN_PROBE_LARGE]) {
 		list_remove(&generation->watch_node);
 		conn_on_proven(generation->conn);
-	} else if (tally->returned[OWN_PROBE_LARGE] || fault.reason || late) {
-		fault.reason = tally->succeeded[OWN_PROBE_SMALL] ? REASON_LARGE_PROBE_FAILED
-								 : REASON_PROBE_FAILED;
+	} else if (wc_summary->returned[OWN_PROBE_LARGE] || fault.reason || late) {
+		fault.reason = wc_summary->succeeded[OWN_PROBE_SMALL] ? REASON_LARGE_PROBE_FAILED
+								      : REASON_PROBE_FAILED;
 		conn_fail_candidate(generation->conn, fault);
 	}
 }
 
-static void poll_farewell(struct rdmac_lease *generation, const struct tally *tally, bool late)
+static void poll_close_marker(struct rdmac_lease *generation, const struct wc_summary *wc_summary,
+			      bool late)
 {
-	if (tally->succeeded[OWN_FAREWELL])
+	if (wc_summary->succeeded[OWN_CLOSE_MARKER])
 		conn_close(generation->conn, FAULT(REASON_CLOSED));
-	else if (tally->returned[OWN_FAREWELL] || tally->error.reason || late)
+	else if (wc_summary->returned[OWN_CLOSE_MARKER] || wc_summary->error.reason || late)
 		conn_close(generation->conn, FAULT(REASON_ABORTED));
 	else
-		generation_post_own(generation, OWN_FAREWELL);
+		generation_post_own(generation, OWN_CLOSE_MARKER);
 }
 
-static void poll_drain(struct rdmac_lease *generation, const struct tally *tally, bool late)
+static void poll_drain(struct rdmac_lease *generation, const struct wc_summary *wc_summary,
+		       bool late)
 {
 	bool srq = generation->info.srq;
-	bool sends_done = tally->returned[OWN_SEND_MARKER];
+	bool sends_done = wc_summary->returned[OWN_SEND_MARKER];
 	bool done = sends_done &&
-		    (srq ? generation->last_wqe_reached : tally->returned[OWN_RECV_MARKER]);
+		    (srq ? generation->last_wqe_reached : wc_summary->returned[OWN_RECV_MARKER]);
 
 	if (late || done) {
 		generation_on_drained(generation, done);
@@ -129,19 +132,19 @@ static void poll_generation(struct rdmac_lease *generation)
 {
 	/* The clock first: a process that was stopped here must still look at its CQ. */
 	bool late = system_now() >= generation->deadline;
-	struct tally tally = generation_peek(generation);
+	struct wc_summary wc_summary = generation_peek(generation);
 
 	if (generation->stage == STAGE_PROBING)
-		poll_probes(generation, &tally, late);
+		poll_probes(generation, &wc_summary, late);
 	else if (generation->stage == STAGE_FINISHING)
-		poll_farewell(generation, &tally, late);
+		poll_close_marker(generation, &wc_summary, late);
 	else if (generation->stage > STAGE_OVER)
-		poll_drain(generation, &tally, late);
-	else if (tally.error.reason || late)
-		conn_note_error(generation,
-				tally.error.reason ? tally.error : FAULT(REASON_NOT_OBSERVED));
-	else if (generation->engine)
-		managed_tend(generation->conn);
+		poll_drain(generation, &wc_summary, late);
+	else if (wc_summary.error.reason || late)
+		conn_note_error(generation, wc_summary.error.reason ? wc_summary.error
+								    : FAULT(REASON_NOT_OBSERVED));
+	else if (generation->replay)
+		managed_quiesce(generation->conn);
 }
 
 static void poll_watched(struct rdmac *client)
@@ -195,8 +198,8 @@ usec_t watch_run(struct rdmac *client)
 	while ((generation = group_next_call(client))) {
 		if (generation->failing)
 			watch_failure(generation);
-		else if (generation->engine)
-			managed_tend(generation->conn);
+		else if (generation->replay)
+			managed_quiesce(generation->conn);
 	}
 	if (now >= client->next_sweep)
 		client->next_sweep = removal_run(client);

@@ -21,15 +21,15 @@ bool wr_id_is_own(uint64_t wr_id)
 	return own_index(wr_id) < OWN_COUNT;
 }
 
-void tally_note(struct tally *tally, const struct ibv_wc *wc)
+void wc_summary_add(struct wc_summary *wc_summary, const struct ibv_wc *wc)
 {
 	if (wr_id_is_own(wc->wr_id)) {
-		tally->returned[own_index(wc->wr_id)] = true;
-		tally->succeeded[own_index(wc->wr_id)] = wc->status == IBV_WC_SUCCESS;
+		wc_summary->returned[own_index(wc->wr_id)] = true;
+		wc_summary->succeeded[own_index(wc->wr_id)] = wc->status == IBV_WC_SUCCESS;
 	} else if (wc->status == IBV_WC_WR_FLUSH_ERR) {
-		tally->flushes++;
+		wc_summary->flushes++;
 	}
 	if (wc->status != IBV_WC_SUCCESS && wc->status != IBV_WC_WR_FLUSH_ERR &&
-	    !tally->error.reason)
-		tally->error = fault_from_completion(REASON_COMPLETION, wc);
+	    !wc_summary->error.reason)
+		wc_summary->error = fault_from_completion(REASON_COMPLETION, wc);
 }

@@ -8,23 +8,23 @@ static void codec_term(struct codec *codec, uint8_t *value, uint8_t most)
 	codec_require(codec, *value <= most || *value == TERM_DEFAULT);
 }
 
-static void codec_terms(struct codec *codec, struct terms *terms)
+static void codec_conn_params(struct codec *codec, struct conn_params *params)
 {
-	codec_u32(codec, &terms->timeout_ms);
-	codec_u32(codec, &terms->give_up_ms);
-	codec_u8(codec, &terms->mode);
-	codec_require(codec, terms->mode < MODE_COUNT);
-	codec_u8(codec, &terms->traffic_class);
-	codec_term(codec, &terms->ack_timeout, 31);
-	codec_term(codec, &terms->retry_count, 6);
-	codec_term(codec, &terms->rnr_retry, 7);
-	codec_term(codec, &terms->rnr_timer, 31);
-	codec_bool(codec, &terms->own_traffic_class);
-	codec_bool(codec, &terms->moves);
-	codec_bool(codec, &terms->persistent);
-	codec_bool(codec, &terms->plain);
-	codec_address(codec, &terms->source);
-	CODEC_TEXT(codec, terms->device);
+	codec_u32(codec, &params->timeout_ms);
+	codec_u32(codec, &params->give_up_ms);
+	codec_u8(codec, &params->mode);
+	codec_require(codec, params->mode < MODE_COUNT);
+	codec_u8(codec, &params->traffic_class);
+	codec_term(codec, &params->ack_timeout, 31);
+	codec_term(codec, &params->retry_count, 6);
+	codec_term(codec, &params->rnr_retry, 7);
+	codec_term(codec, &params->rnr_timer, 31);
+	codec_bool(codec, &params->own_traffic_class);
+	codec_bool(codec, &params->moves);
+	codec_bool(codec, &params->persistent);
+	codec_bool(codec, &params->plain);
+	codec_address(codec, &params->source);
+	CODEC_TEXT(codec, params->device);
 }
 
 static void codec_greeting(struct codec *codec, struct broker_message *m)
@@ -44,7 +44,7 @@ static void codec_connection(struct codec *codec, struct broker_message *m)
 	CODEC_TEXT(codec, m->host);
 	codec_u16(codec, &m->port);
 	codec_id(codec, &m->listener);
-	codec_terms(codec, &m->terms);
+	codec_conn_params(codec, &m->params);
 	codec_binding(codec, &m->binding);
 	codec_private_data(codec, &m->data);
 	codec_bool(codec, &m->accepted);
@@ -65,7 +65,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_LISTEN:
 		codec_u16(codec, &m->port);
 		codec_u32(codec, &m->backlog);
-		codec_terms(codec, &m->terms);
+		codec_conn_params(codec, &m->params);
 		break;
 	case BROKER_LISTENING:
 		codec_u16(codec, &m->port);
@@ -89,7 +89,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_CLOSED:
 		codec_fault(codec, &m->fault);
 		codec_private_data(codec, &m->data);
-		codec_account(codec, &m->account);
+		codec_rx_state(codec, &m->rx_state);
 		break;
 	case BROKER_PREPARE:
 		CODEC_TEXT(codec, m->device);

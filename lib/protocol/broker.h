@@ -52,7 +52,7 @@ enum broker_type {
 #define TERM_DEFAULT 0xff
 
 /* The application's wishes that the daemon acts on. */
-struct terms {
+struct conn_params {
 	uint32_t timeout_ms; /* until first ready; 0 is no limit */
 	uint32_t give_up_ms; /* for each recovery; 0 is no limit */
 	uint8_t mode, traffic_class;
@@ -78,10 +78,10 @@ struct broker_message {
 	uint16_t port;
 	uint32_t backlog;
 	char host[HOST_NAME_SIZE];
-	struct terms terms;
+	struct conn_params params;
 	struct binding binding;
 	struct private_data data;
-	struct account account;
+	struct rx_state rx_state;
 	bool accepted, ready, stalled, exact;
 	bool at_once;	/* PREPARE: try to activate it too. PREPARED: ACTIVATED or FAULT follows. */
 	bool unsure;	/* LISTENING: the port's holder has said more, and may have let it go */

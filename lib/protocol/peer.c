@@ -1,13 +1,13 @@
 #include "lib/protocol/peer.h"
 
-#define LINK_MAGIC 0x72646d64 /* "rdmd" */
+#define PEER_MAGIC 0x72646d64 /* "rdmd" */
 
 static void codec_magic(struct codec *codec)
 {
-	uint32_t magic = LINK_MAGIC;
+	uint32_t magic = PEER_MAGIC;
 
 	codec_u32(codec, &magic);
-	codec_require(codec, magic == LINK_MAGIC);
+	codec_require(codec, magic == PEER_MAGIC);
 }
 
 static void codec_rails(struct codec *codec, struct rails *rails)
@@ -33,13 +33,13 @@ static void codec_rails(struct codec *codec, struct rails *rails)
 	}
 }
 
-static void codec_hello(struct codec *codec, struct link_message *m)
+static void codec_hello(struct codec *codec, struct peer_message *m)
 {
 	codec_magic(codec);
 	codec_u16(codec, &m->version_min);
 	codec_u16(codec, &m->version_max);
 	/* Without a version in common, the rest may have any form. The caller says so. */
-	if (m->version_min > LINK_VERSION_MAX || m->version_max < LINK_VERSION_MIN)
+	if (m->version_min > PEER_VERSION_MAX || m->version_max < PEER_VERSION_MIN)
 		return;
 	codec_u64(codec, &m->features);
 	codec_id(codec, &m->boot);
@@ -47,11 +47,11 @@ static void codec_hello(struct codec *codec, struct link_message *m)
 	codec_require(codec, id_is_set(&m->boot) && id_is_set(&m->instance));
 	CODEC_TEXT(codec, m->node);
 	codec_rails(codec, m->rails);
-	if (m->features & LINK_FEATURE_MACHINE_ID)
+	if (m->features & PEER_FEATURE_MACHINE_ID)
 		codec_id(codec, &m->machine);
 }
 
-static void codec_qp(struct codec *codec, struct link_message *m)
+static void codec_qp(struct codec *codec, struct peer_message *m)
 {
 	codec_qp_info(codec, &m->qp);
 	codec_address(codec, &m->gid);
@@ -59,36 +59,36 @@ static void codec_qp(struct codec *codec, struct link_message *m)
 	codec_require(codec, m->psn <= PSN_MASK);
 }
 
-static void codec_subject(struct codec *codec, struct link_message *m)
+static void codec_subject(struct codec *codec, struct peer_message *m)
 {
 	codec_end(codec, &m->end);
 	codec_u32(codec, &m->attempt);
 
 	switch (m->type) {
-	case LINK_OPEN:
+	case PEER_OPEN:
 		codec_u16(codec, &m->port);
 		codec_u8(codec, &m->mode);
 		codec_address(codec, &m->named);
 		codec_private_data(codec, &m->data);
 		break;
-	case LINK_ACCEPTED:
+	case PEER_ACCEPTED:
 		CODEC_TEXT(codec, m->device);
 		codec_bool(codec, &m->moves);
 		codec_private_data(codec, &m->data);
 		break;
-	case LINK_REFUSED:
-	case LINK_CLOSE:
+	case PEER_REFUSED:
+	case PEER_CLOSE:
 		codec_fault(codec, &m->fault);
 		codec_require(codec, m->fault.reason);
 		codec_private_data(codec, &m->data);
-		codec_account(codec, &m->account);
+		codec_rx_state(codec, &m->rx_state);
 		break;
-	case LINK_STATE:
-	case LINK_STATE_ACK:
+	case PEER_STATE:
+	case PEER_STATE_ACK:
 		codec_u64(codec, &m->token);
 		codec_fault(codec, &m->fault);
 		break;
-	case LINK_OFFER:
+	case PEER_OFFER:
 		codec_bool(codec, &m->early);
 		codec_u8(codec, &m->method);
 		codec_u8(codec, &m->traffic_class);
@@ -97,29 +97,29 @@ static void codec_subject(struct codec *codec, struct link_message *m)
 		codec_qp(codec, m);
 		codec_fault(codec, &m->fault);
 		break;
-	case LINK_ANSWER:
+	case PEER_ANSWER:
 		codec_qp(codec, m);
 		codec_u64(codec, &m->token);
 		codec_u32(codec, &m->generation);
 		break;
-	case LINK_COMMIT:
+	case PEER_COMMIT:
 		codec_u32(codec, &m->generation);
 		break;
-	case LINK_PING:
+	case PEER_PING:
 		codec_u64(codec, &m->token);
 		break;
-	case LINK_PONG:
+	case PEER_PONG:
 		codec_u64(codec, &m->token);
 		codec_u32(codec, &m->times.small_us);
 		codec_u32(codec, &m->times.large_us);
 		codec_fault(codec, &m->times.fault);
 		break;
-	case LINK_CLOSE_ACK:
-	case LINK_GO:
-	case LINK_PROVEN:
+	case PEER_CLOSE_ACK:
+	case PEER_GO:
+	case PEER_PROVEN:
 		break;
-	case LINK_PAUSE:
-	case LINK_QUIET:
+	case PEER_PAUSE:
+	case PEER_QUIET:
 		codec_optional_u32(codec, &m->pause_number);
 		break;
 	default:
@@ -127,30 +127,31 @@ static void codec_subject(struct codec *codec, struct link_message *m)
 	}
 }
 
-static int codec_message(struct codec codec, struct link_message *m)
+static int codec_message(struct codec codec, struct peer_message *m)
 {
 	codec_u8(&codec, &m->type);
-	if (m->type == LINK_HELLO)
+	if (m->type == PEER_HELLO)
 		codec_hello(&codec, m);
-	else if (m->type == LINK_RAILS)
+	else if (m->type == PEER_RAILS)
 		codec_rails(&codec, m->rails);
-	else if (m->type == LINK_BYE)
+	else if (m->type == PEER_BYE)
 		codec_fault(&codec, &m->fault);
 	else
 		codec_subject(&codec, m);
 	return codec_finish(&codec);
 }
 
-int link_encode(const struct link_message *message, void *buffer, size_t size)
+int peer_message_encode(const struct peer_message *message, void *buffer, size_t size)
 {
-	struct link_message copy = *message;
+	struct peer_message copy = *message;
 
 	return codec_message(codec_encoder(buffer, size), &copy);
 }
 
-int link_decode(struct link_message *message, struct rails *rails, const void *buffer, size_t size)
+int peer_message_decode(struct peer_message *message, struct rails *rails, const void *buffer,
+			size_t size)
 {
-	*message = (struct link_message){ .rails = rails };
+	*message = (struct peer_message){ .rails = rails };
 	rails->serial = 0;
 	rails->count = 0;
 	return codec_message(codec_decoder(buffer, size), message);

@@ -6,42 +6,42 @@
 
 #include "lib/protocol/types.h"
 
-#define LINK_PORT 918
-#define LINK_VERSION_MIN 1
-#define LINK_VERSION_MAX 1
+#define DAEMON_PORT 918
+#define PEER_VERSION_MIN 1
+#define PEER_VERSION_MAX 1
 /* The bits of a hello's features. This one: PAUSE is answered for raw connections too. */
-#define LINK_FEATURE_RAW_QUIET 1U
+#define PEER_FEATURE_RAW_QUIET 1U
 /* The hello ends with the machine id. */
-#define LINK_FEATURE_MACHINE_ID 2U
-#define LINK_FEATURES (LINK_FEATURE_RAW_QUIET | LINK_FEATURE_MACHINE_ID)
-#define LINK_MESSAGE_MAX 16384
+#define PEER_FEATURE_MACHINE_ID 2U
+#define PEER_FEATURES (PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID)
+#define PEER_MESSAGE_MAX 16384
 #define RAILS_MAX 64
 #define INTERFACE_NAME_SIZE 16
 
-enum link_type {
-	LINK_HELLO = 1,
-	LINK_BYE,
-	LINK_RAILS,
+enum peer_message_type {
+	PEER_HELLO = 1,
+	PEER_BYE,
+	PEER_RAILS,
 	/* About a connection. */
-	LINK_OPEN,
-	LINK_ACCEPTED,
-	LINK_REFUSED,
-	LINK_CLOSE,
-	LINK_CLOSE_ACK,
+	PEER_OPEN,
+	PEER_ACCEPTED,
+	PEER_REFUSED,
+	PEER_CLOSE,
+	PEER_CLOSE_ACK,
 	/* About a connection or, with an id of zero, about the link's own path. */
-	LINK_STATE,	/* every attempt up to this one is over at my end */
-	LINK_STATE_ACK, /* the same, in answer */
-	LINK_OFFER,
-	LINK_ANSWER,
-	LINK_GO,     /* the dialler's QP can receive: probe it */
-	LINK_PROVEN, /* the acceptor's probe passed */
-	LINK_COMMIT,
+	PEER_STATE,	/* every attempt up to this one is over at my end */
+	PEER_STATE_ACK, /* the same, in answer */
+	PEER_OFFER,
+	PEER_ANSWER,
+	PEER_GO,     /* the dialler's QP can receive: probe it */
+	PEER_PROVEN, /* the acceptor's probe passed */
+	PEER_COMMIT,
 	/* About the link's own path. */
-	LINK_PING,
-	LINK_PONG,
+	PEER_PING,
+	PEER_PONG,
 	/* About a connection whose live QPs are to be replaced. */
-	LINK_PAUSE,
-	LINK_QUIET,
+	PEER_PAUSE,
+	PEER_QUIET,
 };
 
 /* A device and port with one IP address. */
@@ -72,7 +72,7 @@ struct echo_times {
 };
 
 /* Each type carries only the fields that link.c lists for it. */
-struct link_message {
+struct peer_message {
 	uint8_t type;
 	struct end end; /* the receiver's */
 	uint32_t attempt;
@@ -92,7 +92,7 @@ struct link_message {
 	char device[DEVICE_NAME_SIZE];
 	struct private_data data;
 	bool moves;
-	struct account account;
+	struct rx_state rx_state;
 
 	bool early; /* an OFFER that has not waited for ACCEPTED */
 	uint8_t method, traffic_class;
@@ -107,8 +107,9 @@ struct link_message {
 };
 
 /* Both return the bytes used, or -EBADMSG. Decoded rails are put in `rails`. */
-int link_encode(const struct link_message *message, void *buffer, size_t size);
-int link_decode(struct link_message *message, struct rails *rails, const void *buffer, size_t size);
+int peer_message_encode(const struct peer_message *message, void *buffer, size_t size);
+int peer_message_decode(struct peer_message *message, struct rails *rails, const void *buffer,
+			size_t size);
 
 /* The private data of a CM request: the token from ANSWER, which names the waiting attempt. */
 #define CM_TOKEN_SIZE 12

@@ -14,7 +14,7 @@ static int codec_record(struct codec codec, struct record *record)
 	codec_u16(&codec, &record->port);
 	codec_binding(&codec, &record->binding);
 	codec_fault(&codec, &record->ending);
-	codec_account(&codec, &record->account);
+	codec_rx_state(&codec, &record->rx_state);
 	codec_id(&codec, &record->peer_machine);
 	return codec_finish(&codec);
 }

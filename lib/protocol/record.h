@@ -25,7 +25,7 @@ struct record {
 	uint16_t port;
 	struct binding binding;
 	struct fault ending; /* set while the peer has yet to acknowledge the close */
-	struct account account;
+	struct rx_state rx_state;
 	struct id peer_machine; /* zero if unknown, as in the padding of an older record */
 };
 

@@ -59,13 +59,13 @@ void codec_private_data(struct codec *codec, struct private_data *data)
 	codec_bytes(codec, data->bytes, data->size);
 }
 
-void codec_account(struct codec *codec, struct account *account)
+void codec_rx_state(struct codec *codec, struct rx_state *rx_state)
 {
-	codec_u32(codec, &account->attempt);
-	codec_u64(codec, &account->receives);
-	codec_u32(codec, &account->rq_psn);
-	codec_bool(codec, &account->drained);
-	codec_bool(codec, &account->psn_trusted);
+	codec_u32(codec, &rx_state->attempt);
+	codec_u64(codec, &rx_state->receives);
+	codec_u32(codec, &rx_state->rq_psn);
+	codec_bool(codec, &rx_state->drained);
+	codec_bool(codec, &rx_state->psn_trusted);
 }
 
 void codec_qp_info(struct codec *codec, struct qp_info *info)
@@ -80,29 +80,29 @@ void codec_qp_info(struct codec *codec, struct qp_info *info)
 	codec_u64(codec, &info->keys);
 	codec_u32(codec, &info->keys_rkey);
 	codec_bool(codec, &info->exact);
-	codec_account(codec, &info->account);
+	codec_rx_state(codec, &info->rx_state);
 	codec_require(codec, info->qpn <= PSN_MASK);
 }
 
-static void codec_vector(struct codec *codec, struct vector *vector)
+static void codec_ah_attr(struct codec *codec, struct ah_attr *ah_attr)
 {
-	codec_address(codec, &vector->dgid);
-	codec_u32(codec, &vector->flow_label);
-	codec_u16(codec, &vector->dlid);
-	codec_u16(codec, &vector->pkey_index);
-	codec_u8(codec, &vector->sgid_index);
-	codec_u8(codec, &vector->hop_limit);
-	codec_u8(codec, &vector->traffic_class);
-	codec_u8(codec, &vector->sl);
-	codec_u8(codec, &vector->src_path_bits);
-	codec_u8(codec, &vector->static_rate);
-	codec_u8(codec, &vector->port);
-	codec_bool(codec, &vector->is_global);
+	codec_address(codec, &ah_attr->dgid);
+	codec_u32(codec, &ah_attr->flow_label);
+	codec_u16(codec, &ah_attr->dlid);
+	codec_u16(codec, &ah_attr->pkey_index);
+	codec_u8(codec, &ah_attr->sgid_index);
+	codec_u8(codec, &ah_attr->hop_limit);
+	codec_u8(codec, &ah_attr->traffic_class);
+	codec_u8(codec, &ah_attr->sl);
+	codec_u8(codec, &ah_attr->src_path_bits);
+	codec_u8(codec, &ah_attr->static_rate);
+	codec_u8(codec, &ah_attr->port);
+	codec_bool(codec, &ah_attr->is_global);
 }
 
 void codec_qp_setup(struct codec *codec, struct qp_setup *setup)
 {
-	codec_vector(codec, &setup->vector);
+	codec_ah_attr(codec, &setup->ah_attr);
 	codec_qp_info(codec, &setup->remote);
 	codec_u32(codec, &setup->sq_psn);
 	codec_u32(codec, &setup->rq_psn);

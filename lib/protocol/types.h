@@ -57,7 +57,7 @@ struct private_data {
 };
 
 /* What one end of a managed connection had received when a generation was over. */
-struct account {
+struct rx_state {
 	uint32_t attempt;  /* that made the generation; 0: there is no account */
 	uint64_t receives; /* completed, over all generations */
 	uint32_t rq_psn;
@@ -77,11 +77,11 @@ struct qp_info {
 	uint64_t keys; /* the table of real keys */
 	uint32_t keys_rkey;
 	bool exact; /* its rq_psn will be worth trusting */
-	struct account account;
+	struct rx_state rx_state;
 };
 
 /* An address vector: struct ibv_ah_attr, and the partition. */
-struct vector {
+struct ah_attr {
 	struct address dgid;
 	uint32_t flow_label;
 	uint16_t dlid, pkey_index;
@@ -91,7 +91,7 @@ struct vector {
 
 /* Everything that takes a QP from INIT to RTS. */
 struct qp_setup {
-	struct vector vector;
+	struct ah_attr ah_attr;
 	struct qp_info remote;
 	uint32_t sq_psn, rq_psn;
 	uint16_t mtu;
@@ -124,7 +124,7 @@ void codec_id(struct codec *codec, struct id *id);
 void codec_end(struct codec *codec, struct end *end);
 void codec_address(struct codec *codec, struct address *address);
 void codec_private_data(struct codec *codec, struct private_data *data);
-void codec_account(struct codec *codec, struct account *account);
+void codec_rx_state(struct codec *codec, struct rx_state *rx_state);
 void codec_qp_info(struct codec *codec, struct qp_info *info);
 void codec_qp_setup(struct codec *codec, struct qp_setup *setup);
 void codec_binding(struct codec *codec, struct binding *binding);

@@ -94,22 +94,22 @@ int qp_initialise(struct ibv_qp *qp, const struct scratch_pd *pd, uint8_t port, 
 	return 0;
 }
 
-static struct ibv_ah_attr vector_to_verbs(const struct vector *vector)
+static struct ibv_ah_attr ah_attr_to_verbs(const struct ah_attr *ah_attr)
 {
 	struct ibv_ah_attr ah = {
-		.grh.flow_label = vector->flow_label,
-		.grh.sgid_index = vector->sgid_index,
-		.grh.hop_limit = vector->hop_limit,
-		.grh.traffic_class = vector->traffic_class,
-		.dlid = vector->dlid,
-		.sl = vector->sl,
-		.src_path_bits = vector->src_path_bits,
-		.static_rate = vector->static_rate,
-		.is_global = vector->is_global,
-		.port_num = vector->port,
+		.grh.flow_label = ah_attr->flow_label,
+		.grh.sgid_index = ah_attr->sgid_index,
+		.grh.hop_limit = ah_attr->hop_limit,
+		.grh.traffic_class = ah_attr->traffic_class,
+		.dlid = ah_attr->dlid,
+		.sl = ah_attr->sl,
+		.src_path_bits = ah_attr->src_path_bits,
+		.static_rate = ah_attr->static_rate,
+		.is_global = ah_attr->is_global,
+		.port_num = ah_attr->port,
 	};
 
-	memcpy(ah.grh.dgid.raw, vector->dgid.bytes, sizeof(ah.grh.dgid.raw));
+	memcpy(ah.grh.dgid.raw, ah_attr->dgid.bytes, sizeof(ah.grh.dgid.raw));
 	return ah;
 }
 
@@ -121,8 +121,8 @@ int qp_activate(struct ibv_qp *qp, const struct qp_info *local, const struct qp_
 		.path_mtu = IBV_MTU_256 + __builtin_ctz(setup->mtu / MTU_MIN),
 		.rq_psn = setup->rq_psn,
 		.dest_qp_num = setup->remote.qpn,
-		.ah_attr = vector_to_verbs(&setup->vector),
-		.pkey_index = setup->vector.pkey_index,
+		.ah_attr = ah_attr_to_verbs(&setup->ah_attr),
+		.pkey_index = setup->ah_attr.pkey_index,
 		.max_dest_rd_atomic = local->reads, /* a plain peer may issue more than it serves */
 		.min_rnr_timer = setup->rnr_timer,
 	};

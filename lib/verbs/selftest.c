@@ -11,9 +11,9 @@ struct pair {
 	struct qp_info infos[2];
 };
 
-static int connect_pair(struct pair *pair, const struct scratch_pd *pd, const struct vector *self)
+static int connect_pair(struct pair *pair, const struct scratch_pd *pd, const struct ah_attr *self)
 {
-	struct qp_setup setup = { .vector = *self,
+	struct qp_setup setup = { .ah_attr = *self,
 				  .sq_psn = FIRST_PSN,
 				  .rq_psn = FIRST_PSN,
 				  .mtu = MTU_MIN,
@@ -74,7 +74,7 @@ static enum verdict judge(struct ibv_qp *responder)
 		       : VERDICT_INEXACT;
 }
 
-enum verdict selftest_rq_psn(const struct scratch_pd *pd, const struct vector *self,
+enum verdict selftest_rq_psn(const struct scratch_pd *pd, const struct ah_attr *self,
 			     void (*pause)(usec_t duration))
 {
 	enum verdict verdict = VERDICT_NONE;

@@ -14,5 +14,5 @@ enum verdict {
  * Connects two QPs to each other through `self`, the port's own address. It blocks for up to
  * 100 ms, in calls of `pause`.
  */
-enum verdict selftest_rq_psn(const struct scratch_pd *pd, const struct vector *self,
+enum verdict selftest_rq_psn(const struct scratch_pd *pd, const struct ah_attr *self,
 			     void (*pause)(usec_t duration));

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/doctor/probe/redact.h"
 #include "lib/doctor/probe/message.h"
+#include "lib/doctor/probe/redact.h"
 #include "tests/doctor/tree.h"
 
 static struct facts_error refusal;
@@ -115,26 +115,27 @@ static void test_an_examination_comes_back_whole(void **state)
 
 static void test_the_largest_notes_fit_and_no_part_of_one_passes(void **state UNUSED)
 {
-	static const enum note_type types[] = { NOTE_ADDRESSES, NOTE_OFFERS, NOTE_RESULTS,
-						NOTE_TRANSFER };
-	static uint8_t bytes[NOTE_SIZE_MAX];
-	struct note note;
+	static const enum message_type types[] = { MESSAGE_ADDRESSES, MESSAGE_OFFERS,
+						   MESSAGE_RESULTS, MESSAGE_TRANSFER };
+	static uint8_t bytes[MESSAGE_SIZE_MAX];
+	struct message message;
 
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-		int size = note_encode(&(struct note){ .type = types[i], .count = TRIALS_MAX },
+		int size =
+			message_encode(&(struct message){ .type = types[i], .count = TRIALS_MAX },
 				       bytes, sizeof(bytes));
 
 		assert_true(size > 0);
-		assert_int_equal(note_decode(&note, bytes, size), size);
+		assert_int_equal(message_decode(&message, bytes, size), size);
 		while (size--)
-			assert_int_equal(note_decode(&note, bytes, size), -EBADMSG);
+			assert_int_equal(message_decode(&message, bytes, size), -EBADMSG);
 	}
 }
 
 static void test_a_plan_is_checked(void **state UNUSED)
 {
-	struct note plan = { .type = NOTE_PLAN, .count = 1 }, read;
-	uint8_t bytes[NOTE_SIZE_MAX] = { 0 };
+	struct message plan = { .type = MESSAGE_PLAN, .count = 1 }, read;
+	uint8_t bytes[MESSAGE_SIZE_MAX] = { 0 };
 	/* Its count, the first address's family, the MTU and the flag. */
 	static const uint8_t damage[][2] = {
 		{ 1, TRIALS_MAX + 1 }, { 12, 0 }, { 34, 0x20 }, { 36, 2 }
@@ -144,10 +145,10 @@ static void test_a_plan_is_checked(void **state UNUSED)
 	assert_true(address_parse(&plan.plan[0].ends[0], "192.0.2.1"));
 	assert_true(address_parse(&plan.plan[0].ends[1], "192.0.2.2"));
 	for (size_t i = 0; i < ARRAY_SIZE(damage); i++) {
-		assert_int_equal(note_encode(&plan, bytes, sizeof(bytes)), 37);
-		assert_int_equal(note_decode(&read, bytes, sizeof(bytes)), 37);
+		assert_int_equal(message_encode(&plan, bytes, sizeof(bytes)), 37);
+		assert_int_equal(message_decode(&read, bytes, sizeof(bytes)), 37);
 		bytes[damage[i][0]] = damage[i][1];
-		assert_int_equal(note_decode(&read, bytes, sizeof(bytes)), -EBADMSG);
+		assert_int_equal(message_decode(&read, bytes, sizeof(bytes)), -EBADMSG);
 	}
 }
 

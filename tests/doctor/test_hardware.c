@@ -218,7 +218,7 @@ static void test_a_port_with_many_addresses_leaves_room_for_another(void **state
 	struct bench *bench = *state;
 	struct facts *facts = &bench->trees[0].facts;
 	struct fact_address address;
-	struct patient patient;
+	struct host_view host_view;
 
 	tree_roce(&bench->trees[0]);
 	tree_read(&bench->trees[0]);
@@ -233,9 +233,9 @@ static void test_a_port_with_many_addresses_leaves_room_for_another(void **state
 		port->gids[port->gid_count++] =
 			(struct fact_gid){ i, address.address, true, "eth0" };
 	}
-	patient_init(&patient, facts);
-	assert_true(patient.too_many_ends && patient.end_count == ENDS_MAX);
-	assert_non_null(patient_end_at(&patient, &address.address));
+	host_view_init(&host_view, facts);
+	assert_true(host_view.too_many_ends && host_view.end_count == ENDS_MAX);
+	assert_non_null(host_view_end_at(&host_view, &address.address));
 }
 
 int main(void)

@@ -172,11 +172,11 @@ static void test_loss_needs_sequence_errors_and_gives_the_slowdown(void **state)
 	expect(*state, "warning:packet_loss");
 }
 
-static void test_a_knock_says_what_one_end_can_know(void **state)
+static void test_a_cm_ping_says_what_one_end_can_know(void **state)
 {
 	static const struct {
 		enum contact contact;
-		struct probe_result knock;
+		struct probe_result cm_ping;
 		const char *faults;
 	} cases[] = {
 		{ CONTACT_NO_DAEMON, { .outcome = OUTCOME_PASSED }, "" },
@@ -197,7 +197,7 @@ static void test_a_knock_says_what_one_end_can_know(void **state)
 	bench->examination.trial_count = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		bench->examination.contact = cases[i].contact;
-		bench->examination.knock = cases[i].knock;
+		bench->examination.cm_ping = cases[i].cm_ping;
 		bench_diagnose(bench, 1);
 		assert_string_equal(bench_faults(bench), cases[i].faults);
 	}
@@ -237,7 +237,7 @@ int main(void)
 		BENCH_TEST(test_infiniband_is_never_blamed_on_a_udp_filter),
 		BENCH_TEST(test_a_failure_to_start_is_put_to_the_right_host),
 		BENCH_TEST(test_loss_needs_sequence_errors_and_gives_the_slowdown),
-		BENCH_TEST(test_a_knock_says_what_one_end_can_know),
+		BENCH_TEST(test_a_cm_ping_says_what_one_end_can_know),
 		cmocka_unit_test(test_a_paths_cause_goes_only_to_faults_that_a_path_can_give),
 	};
 

@@ -70,7 +70,7 @@ static void add_seeds(struct id subject, bool plain)
 		.port = STAGE_PORT,
 		.backlog = 4,
 		.host = "10.0.0.2",
-		.terms = { .timeout_ms = 3000, .plain = plain },
+		.params = { .timeout_ms = 3000, .plain = plain },
 		.qp = { .qpn = 999, .reads = 1 },
 	};
 	struct script script = { 0 };

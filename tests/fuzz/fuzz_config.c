@@ -5,15 +5,15 @@
 #include "daemon/config/value.h"
 #include "tests/fuzz/fuzz.h"
 
-static struct mistakes mistakes;
+static struct config_errors config_errors;
 
 static bool parse(struct config *config, const char *text, size_t size)
 {
-	mistakes.count = 0;
+	config_errors.count = 0;
 	config_init(config);
-	config_parse(config, "fuzz.conf", text, size, &mistakes);
-	config_check(config, &mistakes);
-	return !mistakes.count;
+	config_parse(config, "fuzz.conf", text, size, &config_errors);
+	config_check(config, &config_errors);
+	return !config_errors.count;
 }
 
 static char *print(const struct config *config, size_t *size)
@@ -33,9 +33,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	char *text;
 
 	if (!parse(&config, (const char *)bytes, size)) {
-		for (unsigned int i = 0; i < MIN(mistakes.count, MISTAKES_MAX); i++) {
-			ENSURE(!strncmp(mistakes.text[i], "fuzz.conf:", strlen("fuzz.conf:")));
-			ENSURE(is_plain(mistakes.text[i], strlen(mistakes.text[i]), false));
+		for (unsigned int i = 0; i < MIN(config_errors.count, CONFIG_ERRORS_MAX); i++) {
+			ENSURE(!strncmp(config_errors.text[i], "fuzz.conf:", strlen("fuzz.conf:")));
+			ENSURE(is_plain(config_errors.text[i], strlen(config_errors.text[i]),
+					false));
 		}
 		return 0;
 	}

@@ -87,7 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	ENSURE(send(fd, bytes, size, 0) == (ssize_t)size && !shutdown(fd, SHUT_WR));
 	converse(fd);
 	control_stop(&the_daemon);
-	shares_stop(&the_daemon);
+	user_schedulers_stop(&the_daemon);
 	close(fd);
 	return 0;
 }
@@ -117,7 +117,7 @@ static void start_daemon(void)
 	the_daemon.base = event_base_new();
 	the_daemon.core = core_new(&the_daemon, &config.settings, &(struct id){ { 1 } }, "fuzz");
 	ENSURE(the_daemon.base && the_daemon.core && !metrics_start(&the_daemon) &&
-	       !ledger_start(&the_daemon) && !http_start(&the_daemon) &&
+	       !state_file_start(&the_daemon) && !http_start(&the_daemon) &&
 	       !reload_start(&the_daemon));
 	core_set_inventory(the_daemon.core, &nothing);
 	ENSURE(!core_restore(the_daemon.core, NO_SLOT, &record));

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/doctor/rules/diagnosis.h"
 #include "lib/doctor/probe/message.h"
+#include "lib/doctor/rules/diagnosis.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct facts own;
@@ -57,29 +57,29 @@ static struct facts *peer_as_made(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	static uint8_t again[NOTE_SIZE_MAX];
+	static uint8_t again[MESSAGE_SIZE_MAX];
 	struct crossing *ways = examination.trials[0].ways;
 	struct facts *made = peer_as_made(), *peer;
 	struct facts_error error;
-	struct note note;
+	struct message message;
 	int used;
 
-	if (size && bytes[0] == NOTE_FACTS) {
+	if (size && bytes[0] == MESSAGE_FACTS) {
 		if (facts_parse(&peer, (const char *)bytes + 1, size - 1, &error))
 			return 0;
 		judge(peer);
 		free(peer);
 		return 0;
 	}
-	used = note_decode(&note, bytes, size);
+	used = message_decode(&message, bytes, size);
 	if (used < 0)
 		return 0;
-	ENSURE(note_encode(&note, again, sizeof(again)) == used);
+	ENSURE(message_encode(&message, again, sizeof(again)) == used);
 	for (int side = 0; side < 2; side++)
-		if (note.type == NOTE_RESULTS)
-			memcpy(ways[side].probes, note.results[side], sizeof(ways[side].probes));
-		else if (note.type == NOTE_TRANSFER)
-			ways[side].transfer = note.transfer;
+		if (message.type == MESSAGE_RESULTS)
+			memcpy(ways[side].probes, message.results[side], sizeof(ways[side].probes));
+		else if (message.type == MESSAGE_TRANSFER)
+			ways[side].transfer = message.transfer;
 	judge(made);
 	return 0;
 }
@@ -88,25 +88,25 @@ void fuzz_seeds(void)
 {
 	json_object *facts = facts_to_json(peer_as_made());
 	const char *text = json_object_to_json_string_ext(facts, JSON_C_TO_STRING_PLAIN);
-	uint8_t bytes[NOTE_SIZE_MAX] = { NOTE_FACTS };
+	uint8_t bytes[MESSAGE_SIZE_MAX] = { MESSAGE_FACTS };
 
 	text_copy((char *)bytes + 1, sizeof(bytes) - 1, text);
 	seed_add(bytes, 1 + strlen(text));
 	json_object_put(facts);
-	for (int type = NOTE_GREETING; type <= NOTE_TRANSFER; type++) {
-		struct note note = { .type = type, .count = type == NOTE_PLAN ? 1 : 2 };
+	for (int type = MESSAGE_GREETING; type <= MESSAGE_TRANSFER; type++) {
+		struct message message = { .type = type, .count = type == MESSAGE_PLAN ? 1 : 2 };
 		int size;
 
-		if (type == NOTE_PLAN)
-			note.plan[0] = (struct plan_item){
+		if (type == MESSAGE_PLAN)
+			message.plan[0] = (struct plan_item){
 				{ own.addresses[0].address, own.addresses[0].address }, 1024, true
 			};
-		else if (type == NOTE_TRANSFER)
-			note.transfer = (struct transfer){
+		else if (type == MESSAGE_TRANSFER)
+			message.transfer = (struct transfer){
 				1 << 20, 1000, 10,
 				.sender = { 1, { { "rcvd_seq_err", .rise = 9 } } }
 			};
-		size = note_encode(&note, bytes, sizeof(bytes));
+		size = message_encode(&message, bytes, sizeof(bytes));
 		if (size > 0)
 			seed_add(bytes, size);
 	}

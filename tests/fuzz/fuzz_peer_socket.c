@@ -1,34 +1,34 @@
 /* The peer link: a daemon at host 2's address says anything at all to the real core of host 1. */
-#include "daemon/core/path/peer_socket.h"
 #include "daemon/core/path/peer.h"
+#include "daemon/core/path/peer_socket.h"
 #include "tests/fuzz/stage.h"
 
-static struct link *intruder;
+static struct peer_socket *intruder;
 /* Links are not authenticated, so nothing is promised once it has passed for another host. */
 static bool impersonated;
 
 /* The linker routes the core's calls here, and these pass on all but the intruder's. */
-void __real_io_link_send(struct link *link, const struct link_message *message);
-void __wrap_io_link_send(struct link *link, const struct link_message *message);
-void __real_io_link_close(struct link *link);
-void __wrap_io_link_close(struct link *link);
+void __real_io_link_send(struct peer_socket *sock, const struct peer_message *message);
+void __wrap_io_link_send(struct peer_socket *sock, const struct peer_message *message);
+void __real_io_link_close(struct peer_socket *sock);
+void __wrap_io_link_close(struct peer_socket *sock);
 
-void __wrap_io_link_send(struct link *link, const struct link_message *message)
+void __wrap_io_link_send(struct peer_socket *sock, const struct peer_message *message)
 {
-	static uint8_t bytes[LINK_MESSAGE_MAX];
+	static uint8_t bytes[PEER_MESSAGE_MAX];
 
-	if (link->io == &intruder)
-		ENSURE(link_encode(message, bytes, sizeof(bytes)) > 0);
+	if (sock->io == &intruder)
+		ENSURE(peer_message_encode(message, bytes, sizeof(bytes)) > 0);
 	else
-		__real_io_link_send(link, message);
+		__real_io_link_send(sock, message);
 }
 
-void __wrap_io_link_close(struct link *link)
+void __wrap_io_link_close(struct peer_socket *sock)
 {
-	if (link->io == &intruder)
+	if (sock->io == &intruder)
 		intruder = NULL;
 	else
-		__real_io_link_close(link);
+		__real_io_link_close(sock);
 }
 
 static void say(const uint8_t *bytes, size_t size)
@@ -36,15 +36,15 @@ static void say(const uint8_t *bytes, size_t size)
 	struct host *host = &world.hosts[1];
 
 	if (!intruder) {
-		intruder = link_accept(host->core, &intruder, &host->nics[0].address,
-				       &world.hosts[2].nics[0].address);
+		intruder = peer_socket_accept(host->core, &intruder, &host->nics[0].address,
+					      &world.hosts[2].nics[0].address);
 		ENSURE(intruder);
-		link_greet(intruder, LINK_PORT - 1);
+		peer_socket_greet(intruder, DAEMON_PORT - 1);
 	}
 	if (size)
-		link_receive(intruder, bytes, MIN(size, LINK_MESSAGE_MAX));
+		peer_socket_receive(intruder, bytes, MIN(size, PEER_MESSAGE_MAX));
 	else
-		link_lost(intruder, 0);
+		peer_socket_lost(intruder, 0);
 	if (intruder && intruder->peer)
 		impersonated |= id_equal(&intruder->peer->boot, &world.hosts[0].boot);
 }
@@ -59,29 +59,29 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	return 0;
 }
 
-static void add(struct script *script, struct link_message *message, int type)
+static void add(struct script *script, struct peer_message *message, int type)
 {
-	static uint8_t bytes[LINK_MESSAGE_MAX];
+	static uint8_t bytes[PEER_MESSAGE_MAX];
 
 	message->type = type;
-	script_add(script, bytes, link_encode(message, bytes, sizeof(bytes)));
+	script_add(script, bytes, peer_message_encode(message, bytes, sizeof(bytes)));
 }
 
 /* After each step of an honest start, each type of message. */
 static void add_seeds(struct id subject)
 {
-	static const int steps[] = { LINK_HELLO, LINK_OPEN, LINK_OFFER, LINK_GO };
+	static const int steps[] = { PEER_HELLO, PEER_OPEN, PEER_OFFER, PEER_GO };
 	const struct address *address = &world.hosts[2].nics[0].address;
 	struct rails rails = {
 		.serial = 1,
 		.count = 1,
 		.rail = { { "rxe0", 1, *address, 24, 1024, .up = true } },
 	};
-	struct link_message message = {
+	struct peer_message message = {
 		.end = { subject, ROLE_ACCEPTOR },
 		.attempt = 1,
-		.version_min = LINK_VERSION_MIN,
-		.version_max = LINK_VERSION_MAX,
+		.version_min = PEER_VERSION_MIN,
+		.version_max = PEER_VERSION_MAX,
 		.boot = { { 2 } },
 		.instance = { { 3 } },
 		.node = "intruder",
@@ -98,7 +98,7 @@ static void add_seeds(struct id subject)
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		add(&script, &message, steps[i]);
-		for (int type = LINK_HELLO; type <= UINT8_MAX; type++) {
+		for (int type = PEER_HELLO; type <= UINT8_MAX; type++) {
 			struct script longer = script;
 
 			add(&longer, &message, type);

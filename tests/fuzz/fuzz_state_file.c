@@ -10,8 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
 	world_begin(1);
 	daemon_start(host);
-	for (size_t slot = 0; slot < LEDGER_SLOTS && slot * RECORD_SIZE < size; slot++) {
-		uint8_t *place = host->ledger[slot];
+	for (size_t slot = 0; slot < STATE_FILE_SLOTS && slot * RECORD_SIZE < size; slot++) {
+		uint8_t *place = host->state_file[slot];
 		struct record record;
 
 		memcpy(place, bytes + slot * RECORD_SIZE,

@@ -4,14 +4,14 @@ fuzzers = {
     'runs': 2000},
   'cm_data': {'deps': common_dep, 'runs': 100000},
   'config': {'deps': daemon_dep, 'runs': 5000},
-  'control': {'deps': daemon_dep, 'wrap': ['io_link_dial', 'io_lookup_start', 'posix_spawn',
+  'control': {'deps': daemon_dep, 'wrap': ['io_peer_dial', 'io_lookup_start', 'posix_spawn',
     'devices_rescan'],
     'runs': 5000},
   'doctor': {'deps': examine_dep, 'runs': 20000},
   'explain': {'deps': explain_dep, 'seeds': meson.project_source_root() / 'tests/explain/logs',
     'runs': 300},
   'state_file': {'deps': world_dep, 'runs': 5000},
-  'peer_socket': {'deps': world_dep, 'wrap': ['io_link_send', 'io_link_close'],
+  'peer_socket': {'deps': world_dep, 'wrap': ['io_peer_send', 'io_peer_close'],
     'runs': 2000},
 }
 

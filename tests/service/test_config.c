@@ -9,29 +9,29 @@
 #include "tests/unit/support.h"
 
 static struct config config;
-static struct mistakes mistakes;
+static struct config_errors config_errors;
 static char folder[PATH_MAX];
 
 static void parse(const char *text)
 {
-	mistakes.count = 0;
+	config_errors.count = 0;
 	config_init(&config);
-	config_parse(&config, "a.conf", text, strlen(text), &mistakes);
+	config_parse(&config, "a.conf", text, strlen(text), &config_errors);
 	config_derive(&config);
-	config_check(&config, &mistakes);
+	config_check(&config, &config_errors);
 }
 
 static void assert_no_mistake(void)
 {
-	if (mistakes.count)
-		fail_msg("%s", mistakes.text[0]);
+	if (config_errors.count)
+		fail_msg("%s", config_errors.text[0]);
 }
 
 static void assert_one_mistake(const char *start)
 {
-	assert_int_equal(mistakes.count, 1);
-	if (strncmp(mistakes.text[0], start, strlen(start)) != 0)
-		fail_msg("expected: %s\ngot: %s", start, mistakes.text[0]);
+	assert_int_equal(config_errors.count, 1);
+	if (strncmp(config_errors.text[0], start, strlen(start)) != 0)
+		fail_msg("expected: %s\ngot: %s", start, config_errors.text[0]);
 }
 
 static void test_every_key_reaches_its_own_setting(void **state UNUSED)
@@ -171,8 +171,8 @@ static void test_a_mistake_names_its_place_and_the_near_miss(void **state UNUSED
 		parse(cases[i][0]);
 		assert_one_mistake(cases[i][1]);
 	}
-	mistakes.count = 0;
-	config_parse(&config, "a.conf", "\xff\xfe[\0m\0", 6, &mistakes);
+	config_errors.count = 0;
+	config_parse(&config, "a.conf", "\xff\xfe[\0m\0", 6, &config_errors);
 	assert_one_mistake("a.conf: this is not plain text; if it is UTF-16");
 }
 
@@ -196,14 +196,15 @@ static void test_a_port_alone_is_on_loopback(void **state UNUSED)
 static void test_exclude_wins_over_use(void **state UNUSED)
 {
 	parse("");
-	assert_true(survey_uses_port(&config, "rxe0", 1));
+	assert_true(port_scan_uses_port(&config, "rxe0", 1));
 	parse("[devices]\nuse = mlx5_*, rxe0\nexclude = mlx5_1, mlx5_2:2");
-	assert_true(survey_uses_port(&config, "mlx5_0", 1) && survey_uses_port(&config, "rxe0", 1));
-	assert_true(survey_uses_port(&config, "mlx5_10", 1));
-	assert_true(survey_uses_port(&config, "mlx5_2", 1));
-	assert_false(survey_uses_port(&config, "mlx5_2", 2));
-	assert_false(survey_uses_port(&config, "mlx5_1", 1));
-	assert_false(survey_uses_port(&config, "rxe1", 1));
+	assert_true(port_scan_uses_port(&config, "mlx5_0", 1) &&
+		    port_scan_uses_port(&config, "rxe0", 1));
+	assert_true(port_scan_uses_port(&config, "mlx5_10", 1));
+	assert_true(port_scan_uses_port(&config, "mlx5_2", 1));
+	assert_false(port_scan_uses_port(&config, "mlx5_2", 2));
+	assert_false(port_scan_uses_port(&config, "mlx5_1", 1));
+	assert_false(port_scan_uses_port(&config, "rxe1", 1));
 }
 
 static const char *path_of(const char *name)
@@ -223,10 +224,10 @@ static void put_file(const char *name, const char *text)
 
 static void load(const char *name, const char *handshake)
 {
-	mistakes.count = 0;
+	config_errors.count = 0;
 	config_load(&config,
 		    &(struct config_source){ .file = path_of(name), .handshake = handshake },
-		    &mistakes);
+		    &config_errors);
 }
 
 static void test_drop_ins_apply_in_order_and_options_last(void **state UNUSED)
@@ -271,7 +272,7 @@ static void test_the_admin_group_is_a_name_or_a_number(void **state UNUSED)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		assert_no_mistake();
 		parse(cases[i].text);
-		config_find_admin_group(&config, &mistakes);
+		config_find_admin_group(&config, &config_errors);
 		assert_int_equal(config.admin_gid, cases[i].gid);
 	}
 	assert_one_mistake(
@@ -280,7 +281,7 @@ static void test_the_admin_group_is_a_name_or_a_number(void **state UNUSED)
 
 static int make_folder(void **state UNUSED)
 {
-	mistakes.count = 0;
+	config_errors.count = 0;
 	TEXT_COPY(folder, "/tmp/rdmad-config.XXXXXX");
 	return !mkdtemp(folder);
 }

@@ -15,10 +15,10 @@ enum pending {
 	PENDING_REPLY,
 };
 
-struct route {
+struct cm_id {
 	struct handshake *owner;
 	struct nic *local, *remote;
-	struct route *other;
+	struct cm_id *other;
 	enum pending pending;
 	struct timer timer;
 	uint64_t token;
@@ -33,64 +33,63 @@ static bool cm_passes(const struct nic *from, const struct nic *to)
 
 static void on_timer(void *owner);
 
-static struct route *route_new(struct handshake *owner, struct nic *local, struct nic *remote)
+static struct cm_id *route_new(struct handshake *owner, struct nic *local, struct nic *remote)
 {
-	struct route *route = object_new(sizeof(*route));
+	struct cm_id *cm_id = object_new(sizeof(*cm_id));
 
-	route->owner = owner;
-	route->local = local;
-	route->remote = remote;
-	route->gid_index = local->gid_index;
-	system_random(&route->sq_psn, sizeof(route->sq_psn));
-	route->sq_psn &= PSN_MASK;
-	timer_init(&route->timer, &world.timers, on_timer, route);
-	return route;
+	cm_id->owner = owner;
+	cm_id->local = local;
+	cm_id->remote = remote;
+	cm_id->gid_index = local->gid_index;
+	system_random(&cm_id->sq_psn, sizeof(cm_id->sq_psn));
+	cm_id->sq_psn &= PSN_MASK;
+	timer_init(&cm_id->timer, &world.timers, on_timer, cm_id);
+	return cm_id;
 }
 
-static void deliver_request(struct route *route)
+static void deliver_request(struct cm_id *cm_id)
 {
-	struct host *host = route->remote->host;
+	struct host *host = cm_id->remote->host;
 	struct handshake *expecting;
 
-	if (!daemon_runs(host) || !cm_passes(route->local, route->remote))
+	if (!daemon_runs(host) || !cm_passes(cm_id->local, cm_id->remote))
 		return;
-	expecting = handshake_expecting(host->core, route->token);
+	expecting = handshake_expecting(host->core, cm_id->token);
 	if (!expecting || chance(world.reject)) {
-		handshake_fail(route->owner, FAULT_CODE(REASON_CM_REJECTED, REJECT_STALE));
+		handshake_fail(cm_id->owner, FAULT_CODE(REASON_CM_REJECTED, REJECT_STALE));
 		return;
 	}
-	route->other = route_new(expecting, route->remote, route->local);
-	route->other->other = route;
-	route->other->rq_psn = route->sq_psn;
-	route->rq_psn = route->other->sq_psn;
-	handshake_cm_request(expecting, route->other, route->remote->device);
+	cm_id->other = route_new(expecting, cm_id->remote, cm_id->local);
+	cm_id->other->other = cm_id;
+	cm_id->other->rq_psn = cm_id->sq_psn;
+	cm_id->rq_psn = cm_id->other->sq_psn;
+	handshake_cm_request(expecting, cm_id->other, cm_id->remote->device);
 }
 
 static void on_timer(void *owner)
 {
-	struct route *route = owner;
+	struct cm_id *cm_id = owner;
 
-	if (!daemon_runs(route->local->host))
-		timer_start(&route->timer, PAUSED_POLL);
-	else if (route->pending == PENDING_REQUEST)
-		deliver_request(route);
-	else if (route->pending == PENDING_REPLY)
-		handshake_route_event(route->owner, ROUTE_REPLIED);
-	else if (nic_works(route->local) && nic_works(route->remote))
-		handshake_route_event(route->owner, ROUTE_RESOLVED);
+	if (!daemon_runs(cm_id->local->host))
+		timer_start(&cm_id->timer, PAUSED_POLL);
+	else if (cm_id->pending == PENDING_REQUEST)
+		deliver_request(cm_id);
+	else if (cm_id->pending == PENDING_REPLY)
+		handshake_cm_event(cm_id->owner, CM_EVENT_REPLIED);
+	else if (nic_works(cm_id->local) && nic_works(cm_id->remote))
+		handshake_cm_event(cm_id->owner, CM_EVENT_RESOLVED);
 	else
-		handshake_fail(route->owner, FAULT_CODE(REASON_NO_ROUTE, ETIMEDOUT));
+		handshake_fail(cm_id->owner, FAULT_CODE(REASON_NO_ROUTE, ETIMEDOUT));
 }
 
-static void expect(struct route *route, enum pending pending)
+static void expect(struct cm_id *cm_id, enum pending pending)
 {
-	route->pending = pending;
-	timer_start(&route->timer, latency());
+	cm_id->pending = pending;
+	timer_start(&cm_id->timer, latency());
 }
 
-int io_route_resolve(struct core *core UNUSED, struct handshake *owner, const struct rail *rail,
-		     const struct address *remote, uint8_t traffic_class UNUSED,
-		     struct route **route)
+int io_cm_resolve(struct core *core UNUSED, struct handshake *owner, const struct rail *rail,
+		  const struct address *remote, uint8_t traffic_class UNUSED, struct cm_id **cm_id)
 {
 	struct nic *local = nic_at(&rail->address);
 
@@ -102,63 +101,63 @@ int io_route_resolve(struct core *core UNUSED, struct handshake *owner, const st
 	}
 	if (runs_short())
 		return -ENOMEM;
-	*route = route_new(owner, local, nic_at(remote));
-	expect(*route, PENDING_RESOLVE);
+	*cm_id = route_new(owner, local, nic_at(remote));
+	expect(*cm_id, PENDING_RESOLVE);
 	return 0;
 }
 
-int io_route_vector(struct route *route, struct vector *vector, struct address *gid)
+int io_cm_ah_attr(struct cm_id *cm_id, struct ah_attr *ah_attr, struct address *gid)
 {
-	*vector = (struct vector){ .sgid_index = route->gid_index, .port = 1, .is_global = true };
-	*gid = route->local->address;
+	*ah_attr = (struct ah_attr){ .sgid_index = cm_id->gid_index, .port = 1, .is_global = true };
+	*gid = cm_id->local->address;
 	return 0;
 }
 
-int io_cm_connect(struct route *route, const struct qp_info *qp UNUSED, uint64_t token)
+int io_cm_connect(struct cm_id *cm_id, const struct qp_info *qp UNUSED, uint64_t token)
 {
-	route->token = token;
-	expect(route, PENDING_REQUEST);
+	cm_id->token = token;
+	expect(cm_id, PENDING_REQUEST);
 	return 0;
 }
 
-int io_cm_setup(struct route *route, struct qp_setup *setup)
+int io_cm_setup(struct cm_id *cm_id, struct qp_setup *setup)
 {
 	struct address gid;
 
-	io_route_vector(route, &setup->vector, &gid);
-	setup->vector.dgid = route->remote->address;
+	io_cm_ah_attr(cm_id, &setup->ah_attr, &gid);
+	setup->ah_attr.dgid = cm_id->remote->address;
 	setup->cm_ack_timeout = world.cm_ack_timeout;
-	setup->sq_psn = route->sq_psn;
-	setup->rq_psn = route->rq_psn;
+	setup->sq_psn = cm_id->sq_psn;
+	setup->rq_psn = cm_id->rq_psn;
 	return 0;
 }
 
-int io_cm_accept(struct route *route, const struct qp_info *qp UNUSED)
+int io_cm_accept(struct cm_id *cm_id, const struct qp_info *qp UNUSED)
 {
-	if (!route->other)
+	if (!cm_id->other)
 		return -EINVAL;
-	if (cm_passes(route->local, route->remote))
-		expect(route->other, PENDING_REPLY);
+	if (cm_passes(cm_id->local, cm_id->remote))
+		expect(cm_id->other, PENDING_REPLY);
 	return 0;
 }
 
-int io_cm_establish(struct route *route)
+int io_cm_establish(struct cm_id *cm_id)
 {
-	route->owner = NULL;
+	cm_id->owner = NULL;
 	return 0;
 }
 
-void io_route_free(struct route *route)
+void io_cm_free(struct cm_id *cm_id)
 {
-	if (!route)
+	if (!cm_id)
 		return;
-	if (route->other)
-		route->other->other = NULL;
-	timer_stop(&route->timer);
-	object_free(route);
+	if (cm_id->other)
+		cm_id->other->other = NULL;
+	timer_stop(&cm_id->timer);
+	object_free(cm_id);
 }
 
-struct probe {
+struct probe_qp {
 	struct path *owner;
 	struct ibv_context *context;
 	struct scratch_pd pd;
@@ -170,7 +169,7 @@ struct probe {
 
 static void on_completion(void *owner)
 {
-	struct probe *probe = owner;
+	struct probe_qp *probe = owner;
 	struct ibv_wc wc;
 
 	if (!daemon_runs(host_of(probe->owner->core))) {
@@ -182,13 +181,13 @@ static void on_completion(void *owner)
 	}
 }
 
-int io_probe_new(struct core *core UNUSED, struct path *owner, const struct rail *rail,
-		 const struct qp_info *offered, struct qp_info *info, struct probe **out)
+int io_probe_qp_new(struct core *core UNUSED, struct path *owner, const struct rail *rail,
+		    const struct qp_info *offered, struct qp_info *info, struct probe_qp **out)
 {
 	struct ibv_qp_init_attr attr = { .cap.max_send_wr = HEARTBEATS_POSTED_MAX + 2,
 					 .cap.max_send_sge = 1 };
 	struct nic *nic = nic_at(&rail->address);
-	struct probe *probe;
+	struct probe_qp *probe;
 
 	if (!nic->has_device)
 		return -ENODEV;
@@ -211,13 +210,13 @@ int io_probe_new(struct core *core UNUSED, struct path *owner, const struct rail
 	return 0;
 }
 
-int io_probe_activate(struct probe *probe, const struct qp_setup *setup)
+int io_probe_qp_activate(struct probe_qp *probe, const struct qp_setup *setup)
 {
 	probe->remote = setup->remote;
 	return qp_activate(probe->qp, &probe->info, setup);
 }
 
-int io_probe_post(struct probe *probe, uint32_t size, uint64_t tag)
+int io_probe_post(struct probe_qp *probe, uint32_t size, uint64_t tag)
 {
 	int error = qp_post_probe(probe->qp, &probe->pd, &probe->remote, size, tag);
 
@@ -225,7 +224,7 @@ int io_probe_post(struct probe *probe, uint32_t size, uint64_t tag)
 	return 0;
 }
 
-void io_probe_free(struct probe *probe)
+void io_probe_qp_free(struct probe_qp *probe)
 {
 	if (!probe)
 		return;

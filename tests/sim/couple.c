@@ -60,7 +60,7 @@ static bool ending_is_fair(struct side *side, const struct fault *ending)
 	case REASON_RESULT_LOST:
 		return !couple->habits.loses_results;
 	default:
-		return couple->expects_mistakes || !side->conn->generation || !other->conn ||
+		return couple->expects_config_errors || !side->conn->generation || !other->conn ||
 		       !other->conn->generation;
 	}
 }
@@ -105,7 +105,7 @@ static void work(struct side *side)
 	if (!side->closed)
 		checker_post(side->checker, most);
 	side->to_post = MIN(side->to_post, 0);
-	REQUIRE(side->couple->expects_mistakes || !couple_mistake(side->couple), "%s",
+	REQUIRE(side->couple->expects_config_errors || !couple_mistake(side->couple), "%s",
 		couple_mistake(side->couple));
 }
 
@@ -233,7 +233,8 @@ void couple_judge(struct couple *couple)
 {
 	struct side *sides = couple->sides;
 
-	for (int i = 0; i < 2 && !couple->expects_mistakes && sides[0].conn && sides[1].conn; i++)
+	for (int i = 0; i < 2 && !couple->expects_config_errors && sides[0].conn && sides[1].conn;
+	     i++)
 		judge_direction(&sides[i]);
 	for (int i = 0; i < 2; i++) {
 		if (!sides[i].killed && chance(50))

@@ -30,7 +30,7 @@ struct couple {
 	struct side sides[2]; /* by enum role */
 	struct habits habits;
 	bool may_doubt; /* the fallback is in force */
-	bool expects_mistakes;
+	bool expects_config_errors;
 };
 
 void couple_start(struct couple *couple, struct host *dialler, struct host *acceptor,

@@ -126,7 +126,7 @@ void host_power_on(struct host *host)
 		timer_init(&host->scan, &world.timers, scan, host);
 	snprintf(host->name, sizeof(host->name), "host-%u", host->index);
 	system_random(&host->boot, sizeof(host->boot));
-	memset(host->ledger, 0, sizeof(host->ledger));
+	memset(host->state_file, 0, sizeof(host->state_file));
 	host->powered = true;
 	for (unsigned int i = 0; i <= NICS; i++)
 		host->nics[i] = (struct nic){
@@ -158,18 +158,19 @@ void daemon_start(struct host *host)
 	if (!host->core)
 		return;
 	scan(host);
-	for (int slot = 0; slot < LEDGER_SLOTS; slot++) {
+	for (int slot = 0; slot < STATE_FILE_SLOTS; slot++) {
 		struct record record;
 		int error;
 
-		if (!host->ledger[slot][0])
+		if (!host->state_file[slot][0])
 			continue;
-		REQUIRE(record_decode(&record, host->ledger[slot]) > 0, "the ledger is unreadable");
+		REQUIRE(record_decode(&record, host->state_file[slot]) > 0,
+			"the ledger is unreadable");
 		error = core_restore(host->core, slot, &record);
 		REQUIRE(!error || (error == -ENOMEM && world.ran_short),
 			"the ledger contradicts itself");
 		if (error)
-			host->ledger[slot][0] = RECORD_FREE;
+			host->state_file[slot][0] = RECORD_FREE;
 	}
 }
 
@@ -195,22 +196,22 @@ void daemon_pause(struct host *host, bool stopped)
 	host->timers_held_until = world.now + PAUSED_POLL + 1;
 }
 
-void io_ledger_write(struct core *core, int *slot, const struct record *record)
+void io_state_file_write(struct core *core, int *slot, const struct record *record)
 {
 	struct host *host = host_of(core);
 
 	for (int i = 0; *slot == NO_SLOT; i++) {
-		REQUIRE(i < LEDGER_SLOTS, "the ledger keeps growing");
-		if (!host->ledger[i][0])
+		REQUIRE(i < STATE_FILE_SLOTS, "the ledger keeps growing");
+		if (!host->state_file[i][0])
 			*slot = i;
 	}
-	REQUIRE(record_encode(record, host->ledger[*slot]) > 0, "a record does not fit");
+	REQUIRE(record_encode(record, host->state_file[*slot]) > 0, "a record does not fit");
 }
 
-void io_ledger_erase(struct core *core, int *slot)
+void io_state_file_erase(struct core *core, int *slot)
 {
 	if (*slot != NO_SLOT)
-		host_of(core)->ledger[*slot][0] = RECORD_FREE;
+		host_of(core)->state_file[*slot][0] = RECORD_FREE;
 	*slot = NO_SLOT;
 }
 

@@ -12,7 +12,7 @@ struct host *any_host(void)
 void devices_test_themselves(enum psn_habit habit)
 {
 	struct nic *nic = world.hosts->nics;
-	struct vector self = { .dgid = nic->address, .sgid_index = nic->gid_index };
+	struct ah_attr self = { .dgid = nic->address, .sgid_index = nic->gid_index };
 	struct ibv_context *context = model_open(nic);
 	struct scratch_pd pd = { 0 };
 	enum verdict verdict;
@@ -157,7 +157,7 @@ void faults_heal(void)
 
 static void check_connection(const struct connection *conn)
 {
-	REQUIRE(!conn->handshake || (conn->path && conn->path->link == conn->handshake->plan.link &&
+	REQUIRE(!conn->handshake || (conn->path && conn->path->sock == conn->handshake->plan.sock &&
 				     timer_running(&conn->handshake->deadline)),
 		"a handshake has lost its link or its deadline");
 	REQUIRE(!conn->handshake || conn->phase == PHASE_DOWN ||
@@ -184,12 +184,12 @@ static bool daemons_are_empty(void)
 	for (const struct host *host = world.hosts; host < world.hosts + HOSTS; host++) {
 		const struct core *core = host->core;
 
-		if (core->connection_count || core->client_count || core->link_count ||
+		if (core->connection_count || core->client_count || core->socket_count ||
 		    core->peer_count || core->user_table.head ||
 		    timers_next(&core->timers) != NEVER)
 			return false;
-		for (int slot = 0; slot < LEDGER_SLOTS; slot++)
-			if (host->ledger[slot][0])
+		for (int slot = 0; slot < STATE_FILE_SLOTS; slot++)
+			if (host->state_file[slot][0])
 				return false;
 	}
 	return true;

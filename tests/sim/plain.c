@@ -86,7 +86,7 @@ static void stranger_prepare(struct plain_id *id)
 
 static struct qp_setup setup_towards(const struct nic *nic, uint32_t qpn, uint16_t gid_index)
 {
-	return (struct qp_setup){ .vector = { .dgid = nic->address, .sgid_index = gid_index },
+	return (struct qp_setup){ .ah_attr = { .dgid = nic->address, .sgid_index = gid_index },
 				  .remote.qpn = qpn,
 				  .mtu = MTU };
 }
@@ -194,7 +194,7 @@ int io_plain_setup(struct plain_id *id, struct qp_setup *setup)
 {
 	struct qp_setup read = setup_towards(id->remote, id->remote_qpn, id->gid_index);
 
-	setup->vector = read.vector;
+	setup->ah_attr = read.ah_attr;
 	setup->remote = read.remote;
 	setup->mtu = read.mtu;
 	return 0;

@@ -119,8 +119,8 @@ static void finish_receive(struct model_qp *qp, struct ibv_wc wc)
 {
 	model_complete(qp->verbs.recv_cq, &wc, 0);
 	receive_queue(qp)->used--;
-	object_free(qp->landing);
-	qp->landing = NULL;
+	object_free(qp->rkey_buffer);
+	qp->rkey_buffer = NULL;
 }
 
 static void flush(struct model_qp *qp)
@@ -130,8 +130,9 @@ static void flush(struct model_qp *qp)
 	if (!qp->flush_receives)
 		return;
 	qp->flush_receives = false;
-	while (qp->landing || (qp->landing = list_pop(&qp->receives.works, struct work, node)))
-		finish_receive(qp, failure(qp, qp->landing, IBV_WC_WR_FLUSH_ERR));
+	while (qp->rkey_buffer ||
+	       (qp->rkey_buffer = list_pop(&qp->receives.works, struct work, node)))
+		finish_receive(qp, failure(qp, qp->rkey_buffer, IBV_WC_WR_FLUSH_ERR));
 	if (qp->verbs.srq && chance(50))
 		model_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
@@ -188,7 +189,7 @@ static void deliver(struct model_qp *responder, const struct work *work)
 
 	finish_receive(
 		responder,
-		(struct ibv_wc){ .wr_id = responder->landing->wr.wr_id,
+		(struct ibv_wc){ .wr_id = responder->rkey_buffer->wr.wr_id,
 				 .opcode = is_write(work) ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
 				 .byte_len = work->length,
 				 .imm_data = immediate ? work->wr.imm_data : 0,
@@ -207,19 +208,20 @@ static enum outcome take_data(struct model_qp *responder, struct work *work, uin
 
 	if (!target)
 		return refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
-	if (needs_receive && !responder->landing)
-		responder->landing = list_pop(&receive_queue(responder)->works, struct work, node);
-	if (needs_receive && !responder->landing)
+	if (needs_receive && !responder->rkey_buffer)
+		responder->rkey_buffer =
+			list_pop(&receive_queue(responder)->works, struct work, node);
+	if (needs_receive && !responder->rkey_buffer)
 		return NOT_READY;
 	if (is_write(work)) {
 		memcpy(target + offset, payload, size);
 	} else {
-		bool fits = offset + size <= responder->landing->length;
+		bool fits = offset + size <= responder->rkey_buffer->length;
 
-		if (!fits ||
-		    !copy(responder->verbs.pd, responder->landing, offset, payload, size, true)) {
+		if (!fits || !copy(responder->verbs.pd, responder->rkey_buffer, offset, payload,
+				   size, true)) {
 			finish_receive(responder,
-				       failure(responder, responder->landing,
+				       failure(responder, responder->rkey_buffer,
 					       fits ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR));
 			return refuse(responder, work,
 				      fits ? IBV_WC_REM_OP_ERR : IBV_WC_REM_INV_REQ_ERR);

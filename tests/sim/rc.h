@@ -75,7 +75,7 @@ struct model_qp {
 	uint32_t first_rq_psn, first_sq_psn, mtu;
 	struct queue sends, receives;
 	unsigned int unsignalled; /* finished, but their slots are not free yet */
-	struct work *landing;	  /* the receive that a SEND is part-way into */
+	struct work *rkey_buffer; /* the receive that a SEND is part-way into */
 	struct late_packet late;  /* on its way here, while later ones overtake it */
 	bool has_late;
 	unsigned int retries;

@@ -15,7 +15,7 @@
 #define WINDOW 512
 
 struct wire {
-	struct link *link;
+	struct peer_socket *sock;
 	struct host *host;
 	struct nic *local, *remote;
 	struct wire *other;
@@ -44,9 +44,9 @@ static void receive(struct mailbox *mailbox, const void *bytes, size_t size)
 
 	wire->unread = 0;
 	if (size)
-		link_receive(wire->link, bytes, size);
+		peer_socket_receive(wire->sock, bytes, size);
 	else
-		link_lost(wire->link, 0);
+		peer_socket_lost(wire->sock, 0);
 }
 
 static void on_timer(void *owner);
@@ -71,15 +71,15 @@ static void establish(struct wire *wire)
 	other->other = wire;
 	wire->connected = other->connected = true;
 	timer_start(&other->timer, KEEPALIVE);
-	other->link = link_accept(other->host->core, other, &other->local->address,
-				  &other->remote->address);
-	if (!other->link) {
+	other->sock = peer_socket_accept(other->host->core, other, &other->local->address,
+					 &other->remote->address);
+	if (!other->sock) {
 		REQUIRE(world.ran_short, "too many links");
-		io_link_close(&(struct link){ .io = other });
+		io_peer_close(&(struct peer_socket){ .io = other });
 	}
-	link_connected(wire->link, &wire->local->address);
+	peer_socket_connected(wire->sock, &wire->local->address);
 	if (wire->other)
-		link_greet(wire->other->link, LINK_PORT - 1);
+		peer_socket_greet(wire->other->sock, DAEMON_PORT - 1);
 }
 
 static void on_timer(void *owner)
@@ -93,44 +93,44 @@ static void on_timer(void *owner)
 	if (!daemon_runs(wire->host))
 		return;
 	if (wire->connected && wire->missed >= KEEPALIVES_MISSED_MAX)
-		link_lost(wire->link, ETIMEDOUT);
+		peer_socket_lost(wire->sock, ETIMEDOUT);
 	else if (wire->connected && open && wire->reset)
-		link_lost(wire->link, ECONNRESET);
+		peer_socket_lost(wire->sock, ECONNRESET);
 	else if (!wire->connected && open &&
 		 (!wire->remote->host->core || wire->remote->refuses_tcp))
-		link_lost(wire->link, ECONNREFUSED);
+		peer_socket_lost(wire->sock, ECONNREFUSED);
 	else if (!wire->connected && open && daemon_runs(wire->remote->host))
 		establish(wire);
 }
 
-int io_link_dial(struct link *link)
+int io_peer_dial(struct peer_socket *sock)
 {
-	struct nic *remote = nic_at(&link->remote), *local = nic_at(&link->local);
+	struct nic *remote = nic_at(&sock->remote), *local = nic_at(&sock->local);
 	struct wire *wire;
 
 	if (!local && remote)
-		local = &host_of(link->core)->nics[remote->index];
+		local = &host_of(sock->core)->nics[remote->index];
 	if (!local || !nic_works(local))
 		return -ENETUNREACH;
 	wire = wire_new(local, remote);
-	wire->link = link;
-	link->io = wire;
+	wire->sock = sock;
+	sock->io = wire;
 	timer_start(&wire->timer, latency());
 	return 0;
 }
 
-void io_link_send(struct link *link, const struct link_message *message)
+void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 {
-	static uint8_t bytes[LINK_MESSAGE_MAX];
-	struct wire *wire = link->io;
-	int size = link_encode(message, bytes, sizeof(bytes));
+	static uint8_t bytes[PEER_MESSAGE_MAX];
+	struct wire *wire = sock->io;
+	int size = peer_message_encode(message, bytes, sizeof(bytes));
 	/* These three belong to the stream itself, which TCP does keep whole. */
-	bool fragile = message->type > LINK_RAILS;
+	bool fragile = message->type > PEER_RAILS;
 
 	REQUIRE(size > 0, "a link message of type %u cannot be encoded", message->type);
 	if (world.verbose)
 		trace("%s: link %u -> %s: type %u %.8s attempt %u %s", wire->host->name,
-		      wire->local->index, address_format(&link->remote).text, message->type,
+		      wire->local->index, address_format(&sock->remote).text, message->type,
 		      id_format(&message->end.id).text, message->attempt,
 		      fault_reason_id(&message->fault));
 	if (!wire->other || (fragile && chance(world.lose)))
@@ -145,9 +145,9 @@ void io_link_send(struct link *link, const struct link_message *message)
 		mailbox_post_late(&wire->other->mailbox, bytes, size, roll(3 * SECOND));
 }
 
-void io_link_close(struct link *link)
+void io_peer_close(struct peer_socket *sock)
 {
-	struct wire *wire = link->io;
+	struct wire *wire = sock->io;
 
 	if (wire->other) {
 		if (tcp_passes(wire->local, wire->remote))
@@ -161,7 +161,7 @@ void io_link_close(struct link *link)
 }
 
 struct lookup {
-	struct search *search;
+	struct peer_lookup *peer_lookup;
 	struct timer timer;
 };
 
@@ -175,29 +175,29 @@ void io_lookup_cancel(struct lookup *lookup)
 static void on_looked_up(void *owner)
 {
 	struct lookup *lookup = owner;
-	struct search *search = lookup->search;
+	struct peer_lookup *peer_lookup = lookup->peer_lookup;
 	struct address found[2] = { { { [10] = 0xff, 0xff, 192, 0, 2, 1 } } };
 	unsigned int count = 0;
 
-	if (!daemon_runs(host_of(search->core))) {
+	if (!daemon_runs(host_of(peer_lookup->core))) {
 		timer_start(&lookup->timer, PAUSED_POLL);
 		return;
 	}
 	for (const struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
-		if (!strcmp(host->name, search->key.host)) {
+		if (!strcmp(host->name, peer_lookup->key.host)) {
 			found[1] = host->nics[MANAGEMENT].address;
 			count = 2;
 		}
 	io_lookup_cancel(lookup);
-	search_resolved(search, found, count, REASON_UNKNOWN_HOST);
+	peer_lookup_resolved(peer_lookup, found, count, REASON_UNKNOWN_HOST);
 }
 
-int io_lookup_start(struct core *core UNUSED, struct search *search, const char *name UNUSED,
-		    struct lookup **out)
+int io_lookup_start(struct core *core UNUSED, struct peer_lookup *peer_lookup,
+		    const char *name UNUSED, struct lookup **out)
 {
 	struct lookup *lookup = object_new(sizeof(*lookup));
 
-	lookup->search = search;
+	lookup->peer_lookup = peer_lookup;
 	timer_init(&lookup->timer, &world.timers, on_looked_up, lookup);
 	timer_start(&lookup->timer, latency());
 	*out = lookup;

@@ -104,7 +104,7 @@ static void idle_link_down_without_the_peers_daemon(void)
 
 static bool theirs_is_paused(void)
 {
-	return theirs->conn->managed->engine.paused;
+	return theirs->conn->managed->replay.paused;
 }
 
 /* The peer's WRITEs need nothing from the stopped process. */
@@ -221,7 +221,7 @@ static void close_while_the_library_is_unrecorded(void)
 	dial_and_learn_keys();
 	theirs->process.stopped = true;
 	daemon_kill(b);
-	memset(b->ledger, 0, sizeof(b->ledger));
+	memset(b->state_file, 0, sizeof(b->state_file));
 	daemon_start(b);
 	CHECK(!client_expect_unrecorded(b->core, theirs->process.client->token));
 	world_run(3 * SECOND);

@@ -75,7 +75,7 @@ static void connect_couple(uint64_t seed)
 	daemon_start(&world.hosts[1]);
 	couple_start(&couple, &world.hosts[0], &world.hosts[1], "10.0.0.2", 7000, &habits);
 	couple.may_doubt = habit != PSN_EXACT;
-	couple.expects_mistakes = BLIND;
+	couple.expects_config_errors = BLIND;
 	REQUIRE(world_run_until(is_ready, LIMIT), "it did not connect");
 	REQUIRE(rdmac_conn_guarantee(couple.sides[0].conn) ==
 			(habit == PSN_EXACT ? RDMAC_GUARANTEE_EXACT : RDMAC_GUARANTEE_MESSAGES),

@@ -239,7 +239,7 @@ static void address_in_use_is_kept_by_the_library_alone(void)
 	MUST(dial());
 	add_many_addresses();
 	daemon_kill(here);
-	memset(here->ledger, 0, sizeof(here->ledger));
+	memset(here->state_file, 0, sizeof(here->state_file));
 	daemon_start(here);
 	CHECK(!is_rail(&here->nics[0]));
 	expect_working(0, 1);

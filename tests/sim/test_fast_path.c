@@ -8,25 +8,25 @@
 
 #define PARTS 3
 
-static struct engine *engine(void)
+static struct replay_queue *replay(void)
 {
-	return &ours->conn->managed->engine;
+	return &ours->conn->managed->replay;
 }
 
 /* Whether the lane takes the chain, and stays open. */
-static bool goes_by_lane(struct rdmac_conn *conn, struct ibv_send_wr *chain)
+static bool goes_by_fast_path(struct rdmac_conn *conn, struct ibv_send_wr *chain)
 {
-	bool was_open = lane_is_open(&conn->managed->engine);
-	struct lane_ring before = conn->lane.send;
+	bool was_open = fast_path_is_open(&conn->managed->replay);
+	struct fast_path_ring before = conn->fast.send;
 
 	MUST(rdmac_post_send(conn, chain, NULL));
-	return was_open && lane_is_open(&conn->managed->engine) &&
-	       conn->lane.send.first == before.first && conn->lane.send.tail > before.tail;
+	return was_open && fast_path_is_open(&conn->managed->replay) &&
+	       conn->fast.send.first == before.first && conn->fast.send.tail > before.tail;
 }
 
 static int poll_ours(struct ibv_wc *wc)
 {
-	struct rdmac_group *group = engine()->group;
+	struct rdmac_group *group = replay()->group;
 
 	return group->sole ? rdmac_poll(ours->conn, 1, wc) : rdmac_group_poll(group, 1, wc, NULL);
 }
@@ -43,22 +43,22 @@ static struct rdmac_group *share_a_group(void)
 /* What the engine must know of the sends, however they were posted. Each wr_id is its last PSN. */
 static void check_books(uint32_t psn_next, uint32_t psn_done, uint64_t messages)
 {
-	struct engine *engine = &ours->conn->managed->engine;
+	struct replay_queue *replay = &ours->conn->managed->replay;
 	uint32_t unsignalled = 0;
 
-	group_lock(engine->group);
-	CHECK(engine->psn_next == psn_next && engine->messages == messages);
-	CHECK(engine->psn_done - psn_done <= psn_next - psn_done);
-	for (uint32_t index = engine->send.done; index != engine->send.tail; index++) {
-		const struct send_request *request = send_at(engine, index);
+	group_lock(replay->group);
+	CHECK(replay->psn_next == psn_next && replay->messages == messages);
+	CHECK(replay->psn_done - psn_done <= psn_next - psn_done);
+	for (uint32_t index = replay->send.done; index != replay->send.tail; index++) {
+		const struct send_request *request = send_at(replay, index);
 		bool signalled = request->wr.send_flags & IBV_SEND_SIGNALED;
 
 		CHECK(request->psn_end == request->wr_id);
 		CHECK(signalled || !request_is(request, OPS_FETCHING));
 		unsignalled = signalled ? 0 : unsignalled + 1;
 	}
-	CHECK(engine->unsignalled == unsignalled && unsignalled <= QUEUE / 2);
-	group_unlock(engine->group);
+	CHECK(replay->unsignalled == unsignalled && unsignalled <= QUEUE / 2);
+	group_unlock(replay->group);
 }
 
 static uint64_t wide_memory[2][625];
@@ -85,7 +85,7 @@ static void dial_for_every_shape(void)
 		world_run(SETTLE);
 		CHECK(poll_ours(&wc) == 1 && !wc.status);
 	}
-	CHECK(lane_is_open(engine()));
+	CHECK(fast_path_is_open(replay()));
 }
 
 /* The first `length` bytes of that side's memory. */
@@ -143,20 +143,21 @@ static uint32_t draft_any(struct draft *any)
 	return MAX(howmany(length, ours->conn->current->mtu), 1);
 }
 
-static void lane_keeps_the_engines_books(void)
+static void fast_path_keeps_the_engines_books(void)
 {
-	uint32_t psn_next, psn_done, through_lane = 0;
+	uint32_t psn_next, psn_done, through_fast_path = 0;
 	uint64_t messages = 0;
 	struct ibv_wc wc;
 
 	dial_for_every_shape();
-	group_lock(engine()->group);
-	psn_next = psn_done = engine()->psn_next;
-	group_unlock(engine()->group);
+	group_lock(replay()->group);
+	psn_next = psn_done = replay()->psn_next;
+	group_unlock(replay()->group);
 	for (int round = 0; round < 400; round++) {
-		const struct lane_ring *lane = &ours->conn->lane.send;
-		uint32_t used = lane_is_open(engine()) ? (uint32_t)lane->tail - lane->head
-						       : engine()->send.tail - engine()->send.head;
+		const struct fast_path_ring *fast = &ours->conn->fast.send;
+		uint32_t used = fast_path_is_open(replay())
+					? (uint32_t)fast->tail - fast->head
+					: replay()->send.tail - replay()->send.head;
 		uint32_t count = 1 + roll(2) * roll(3);
 		struct draft chain[3];
 
@@ -171,23 +172,23 @@ static void lane_keeps_the_engines_books(void)
 			chain[i].wr.wr_id = psn_next;
 			chain[i].wr.next = i + 1 < count ? &chain[i + 1].wr : NULL;
 		}
-		through_lane += count && goes_by_lane(ours->conn, &chain->wr);
+		through_fast_path += count && goes_by_fast_path(ours->conn, &chain->wr);
 		world_run(roll(2) ? 0 : MSEC);
 		for (int polls = roll(8); polls-- && poll_ours(&wc) == 1; psn_done = wc.wr_id)
 			CHECK(!wc.status);
 		if (!roll(5))
 			check_books(psn_next, psn_done, messages);
 	}
-	CHECK(through_lane > 30);
+	CHECK(through_fast_path > 30);
 }
 
-static void lane_in_a_shared_group_keeps_them_too(void)
+static void fast_path_in_a_shared_group_keeps_them_too(void)
 {
 	share_a_group();
-	lane_keeps_the_engines_books();
+	fast_path_keeps_the_engines_books();
 }
 
-static void every_shape_goes_by_lane(void)
+static void every_shape_goes_by_fast_path(void)
 {
 	static const struct {
 		enum ibv_wr_opcode opcode;
@@ -210,10 +211,10 @@ static void every_shape_goes_by_lane(void)
 	MUST(receive_in_parts(1));
 	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
 		MUST(receive_in_parts(PARTS));
-		CHECK(theirs->conn->lane.recv.tail - theirs->conn->lane.recv.first == i + 1);
-		CHECK(goes_by_lane(ours->conn, draft(&one, shapes[i].opcode,
-						     shapes[i].flags | IBV_SEND_SIGNALED,
-						     shapes[i].parts, shapes[i].length)));
+		CHECK(theirs->conn->fast.recv.tail - theirs->conn->fast.recv.first == i + 1);
+		CHECK(goes_by_fast_path(ours->conn, draft(&one, shapes[i].opcode,
+							  shapes[i].flags | IBV_SEND_SIGNALED,
+							  shapes[i].parts, shapes[i].length)));
 		world_run(10 * MSEC);
 		CHECK(poll_ours(&wc) == 1 && !wc.status);
 	}
@@ -256,8 +257,8 @@ static void chain_that_begins_with_a_run_may_end_with_any_shape(void)
 		}
 		draft(&last, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, round & 2 ? PARTS : 1, 8);
 		last.wr.wr.rdma.remote_addr += 2UL * length;
-		CHECK(goes_by_lane(ours->conn,
-				   draft_run(run, reads, length, round & 4 ? &last.wr : NULL)));
+		CHECK(goes_by_fast_path(
+			ours->conn, draft_run(run, reads, length, round & 4 ? &last.wr : NULL)));
 		world_run(10 * MSEC);
 		CHECK(!memcmp(from, to, 2UL * length) && from[2 * length - 1]);
 		for (int left = round & 4 ? 3 : 2; left; left--) {
@@ -268,7 +269,7 @@ static void chain_that_begins_with_a_run_may_end_with_any_shape(void)
 	}
 }
 
-static void inline_data_is_sent_again_from_the_lanes_copy(void)
+static void inline_data_is_sent_again_from_the_fast_paths_copy(void)
 {
 	uint8_t *from = (uint8_t *)wide_memory[0], *to = (uint8_t *)wide_memory[1];
 	uint8_t wanted[QUEUE][MODEL_INLINE + 1];
@@ -291,7 +292,7 @@ static void inline_data_is_sent_again_from_the_lanes_copy(void)
 			for (int i = 0; i < one.wr.num_sge; i++)
 				one.sges[i].lkey = 0;
 			one.wr.wr.rdma.remote_addr += slot * sizeof(wanted[0]);
-			CHECK(goes_by_lane(ours->conn, &one.wr));
+			CHECK(goes_by_fast_path(ours->conn, &one.wr));
 			memset(from, 255, MODEL_INLINE);
 		}
 		world_run(MSEC);
@@ -325,7 +326,7 @@ static void bad_request_in_a_chain_is_refused_and_those_before_it_run(void)
 
 		draft(&good, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1 + roll(PARTS), 8)->next =
 			&bad[i].wr;
-		CHECK(lane_is_open(engine()));
+		CHECK(fast_path_is_open(replay()));
 		CHECK(rdmac_post_send(ours->conn, &bad[i].wr, NULL) == -EINVAL);
 		CHECK(rdmac_post_send(ours->conn, &good.wr, &refused) == -EINVAL &&
 		      refused == &bad[i].wr);
@@ -337,7 +338,7 @@ static void bad_request_in_a_chain_is_refused_and_those_before_it_run(void)
 
 		for (int n = 0; n < 2 && !(i & 1); n++)
 			MUST(receive_in_parts(1));
-		CHECK(lane_is_open(engine()));
+		CHECK(fast_path_is_open(replay()));
 		CHECK(rdmac_post_send(ours->conn, draft_run(run, i & 1, 8, &bad[i].wr), &refused) ==
 			      -EINVAL &&
 		      refused == &bad[i].wr);
@@ -351,7 +352,7 @@ static void bad_request_in_a_chain_is_refused_and_those_before_it_run(void)
 			      NULL) == -EINVAL);
 }
 
-static void lanes_of_a_group_outlast_each_others_posts_and_polls(void)
+static void fast_paths_of_a_group_outlast_each_others_posts_and_polls(void)
 {
 	struct rdmac_group *group = share_a_group();
 	struct rdmac_conn *pair[2], *conns[QUEUE];
@@ -372,10 +373,10 @@ static void lanes_of_a_group_outlast_each_others_posts_and_polls(void)
 		MUST(rdmac_post_send(pair[i], &one.wr, NULL));
 	for (int i = 0; i < 6; i++) {
 		draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1, 8)->wr_id = i;
-		CHECK(goes_by_lane(pair[i % 2], &one.wr));
+		CHECK(goes_by_fast_path(pair[i % 2], &one.wr));
 	}
 	/* An unsignalled READ is the engine's. */
-	CHECK(!goes_by_lane(pair[0], draft(&one, IBV_WR_RDMA_READ, 0, 1, 8)));
+	CHECK(!goes_by_fast_path(pair[0], draft(&one, IBV_WR_RDMA_READ, 0, 1, 8)));
 	world_run(SETTLE);
 	CHECK(rdmac_poll(pair[1], 0, wc) == -EINVAL && rdmac_poll(pair[1], 1, wc) == -EINVAL);
 	CHECK(rdmac_group_poll(group, QUEUE, wc, conns) == 6);
@@ -385,10 +386,10 @@ static void lanes_of_a_group_outlast_each_others_posts_and_polls(void)
 		CHECK(conns[i] == pair[which] && !wc[i].status &&
 		      wc[i].wr_id == (uint64_t)which + 2ULL * seen[which]++);
 	}
-	CHECK(lane_is_open(&pair[1]->managed->engine));
+	CHECK(fast_path_is_open(&pair[1]->managed->replay));
 
 	/* Freed with its lane open and a completion in the CQ. */
-	CHECK(goes_by_lane(pair[1], draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1, 8)));
+	CHECK(goes_by_fast_path(pair[1], draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1, 8)));
 	world_run(SETTLE);
 	rdmac_conn_free(pair[1]);
 	CHECK(!rdmac_group_poll(group, QUEUE, wc, conns));
@@ -403,16 +404,16 @@ int __wrap_ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq
 	eventfd_t count;
 
 	events_read++;
-	*cq = engine()->carrier->shard->cq;
+	*cq = replay()->carrier->shard->cq;
 	return eventfd_read(channel->fd, &count);
 }
 
-static void sleep_leaves_the_lane_open_and_its_event_for_the_next(void)
+static void sleep_leaves_the_fast_path_open_and_its_event_for_the_next(void)
 {
 	int fd = eventfd(0, EFD_NONBLOCK);
 
 	dial_for_every_shape();
-	engine()->carrier->shard->device->channel->fd = fd;
+	replay()->carrier->shard->device->channel->fd = fd;
 	MUST(rdmac_poll_fd(ours->conn));
 	CHECK(!rdmac_poll(ours->conn, 1, &(struct ibv_wc){ 0 }));
 	for (int timeout_ms = RDMAC_FOREVER; timeout_ms <= 1; timeout_ms++) {
@@ -422,7 +423,7 @@ static void sleep_leaves_the_lane_open_and_its_event_for_the_next(void)
 		/* It must not sleep: a completion may have come while the CQ was not armed. */
 		CHECK(!rdmac_poll_wait(ours->conn, timeout_ms) && events_read == 1);
 	}
-	CHECK(rdmac_poll_wait(ours->conn, 0) == -EAGAIN && lane_is_open(engine()));
+	CHECK(rdmac_poll_wait(ours->conn, 0) == -EAGAIN && fast_path_is_open(replay()));
 	close(fd);
 }
 
@@ -433,8 +434,8 @@ static void removed_device_that_is_pinned_ends_no_more_sleeps(void)
 	int fd = eventfd(1, EFD_NONBLOCK);
 
 	dial_for_every_shape();
-	engine()->carrier->shard->device->channel->fd = fd;
-	engine()->carrier->pd->pinned = true;
+	replay()->carrier->shard->device->channel->fd = fd;
+	replay()->carrier->pd->pinned = true;
 	MUST(news.fd = rdmac_poll_fd(ours->conn));
 	CHECK(poll(&news, 1, 0) == 1);
 	nic->has_device = false;
@@ -447,7 +448,7 @@ static void removed_device_that_is_pinned_ends_no_more_sleeps(void)
 
 static void run_until_reads_are_posted_again(void)
 {
-	for (int i = 0; ours->conn->generation < 2 || engine()->send.posted != engine()->send.tail;
+	for (int i = 0; ours->conn->generation < 2 || replay()->send.posted != replay()->send.tail;
 	     i++) {
 		CHECK(i < SECOND);
 		world_run(1);
@@ -519,25 +520,25 @@ static void room_that_no_completion_tells_of_ends_a_wait(void)
 	MUST(dial());
 	while (!post_flags(IBV_WR_RDMA_WRITE, 0))
 		continue;
-	CHECK(!engine()->group->backlog_notifier.set);
+	CHECK(!replay()->group->backlog_notifier.set);
 	expect(ours, __LINE__, (const int[]){ NO_MORE });
-	CHECK(engine()->group->backlog_notifier.set);
+	CHECK(replay()->group->backlog_notifier.set);
 	MUST(post(IBV_WR_RDMA_WRITE));
 	EXPECT(ours, OK);
-	CHECK(!engine()->group->backlog_notifier.set);
+	CHECK(!replay()->group->backlog_notifier.set);
 }
 
 static void run(uint64_t seed)
 {
 	static void (*const scenes[])(void) = {
-		lane_keeps_the_engines_books,
-		lane_in_a_shared_group_keeps_them_too,
-		every_shape_goes_by_lane,
+		fast_path_keeps_the_engines_books,
+		fast_path_in_a_shared_group_keeps_them_too,
+		every_shape_goes_by_fast_path,
 		chain_that_begins_with_a_run_may_end_with_any_shape,
-		inline_data_is_sent_again_from_the_lanes_copy,
+		inline_data_is_sent_again_from_the_fast_paths_copy,
 		bad_request_in_a_chain_is_refused_and_those_before_it_run,
-		lanes_of_a_group_outlast_each_others_posts_and_polls,
-		sleep_leaves_the_lane_open_and_its_event_for_the_next,
+		fast_paths_of_a_group_outlast_each_others_posts_and_polls,
+		sleep_leaves_the_fast_path_open_and_its_event_for_the_next,
 		removed_device_that_is_pinned_ends_no_more_sleeps,
 		send_that_ran_is_reported_after_reads_that_run_again,
 		queue_of_unsignalled_sends_empties,

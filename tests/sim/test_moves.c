@@ -348,7 +348,7 @@ static void flushed_heartbeat_is_not_given_as_the_error(void)
 
 	dial_and_idle();
 	path = connection_find(world.hosts[0].core, &ours->conn->end)->path;
-	path_probe_completed(path, path->probe, TAG_HEARTBEAT, IBV_WC_WR_FLUSH_ERR, 0xf9);
+	path_probe_completed(path, path->probe_qp, TAG_HEARTBEAT, IBV_WC_WR_FLUSH_ERR, 0xf9);
 	CHECK(path->fault.reason == REASON_PATH_SILENT);
 	CHECK(!path->fault.status && !path->fault.vendor_err);
 }

@@ -46,12 +46,12 @@ static bool first_attempt_is_made(void)
 	return server->accepted && connection_find(there->core, &server->accepted->end)->handshake;
 }
 
-static void expect_no_setback_from(struct rdmac_conn *conn)
+static void expect_no_attempt_error_from(struct rdmac_conn *conn)
 {
 	server->accepts = true;
 	for (usec_t began = world.now; !first_attempt_is_made(); world_run(10))
 		CHECK(world.now - began < SECOND);
-	CHECK(acceptor_of(conn)->attempt == 2 && !acceptor_of(conn)->setback.reason);
+	CHECK(acceptor_of(conn)->attempt == 2 && !acceptor_of(conn)->attempt_error.reason);
 	expect_ready(conn, 1);
 }
 
@@ -119,7 +119,7 @@ static void accept_on_another_device_gets_another_offer(void)
 	CHECK(!rdmac_options_set_device(server->options, "rxe1"));
 	actor_set(client, RDMAC_OPT_MOVE, 1);
 	conn = dial_until_offered();
-	expect_no_setback_from(conn);
+	expect_no_attempt_error_from(conn);
 	CHECK(!strcmp(conn->binding.peer_device, "rxe1"));
 }
 
@@ -143,12 +143,12 @@ static void crowd_makes_few_qps_before_its_accepts(void)
 	CHECK(here->core->window == EARLY_WINDOW);
 }
 
-static void expired_offer_is_no_setback(void)
+static void expired_offer_is_no_attempt_error(void)
 {
 	struct rdmac_conn *conn = dial_until_offered();
 
 	world_run(SECOND);
-	expect_no_setback_from(conn);
+	expect_no_attempt_error_from(conn);
 }
 
 static void library_that_has_used_every_attempt_is_refused(void)
@@ -215,7 +215,7 @@ static void accept_ends_when_its_dialler_has_vanished(void)
 	CHECK(server->accepted->state == RDMAC_CONNECTING);
 	world_run(OFFER_PATIENCE);
 	CHECK(server->accepted->ending.reason == REASON_FORGOTTEN);
-	memset(here->ledger, 0, sizeof(here->ledger));
+	memset(here->state_file, 0, sizeof(here->state_file));
 }
 
 static void so_it_does_after_its_library_registers_again(void)
@@ -232,7 +232,7 @@ static void so_it_does_after_its_library_registers_again(void)
 	connection_free(dialler_of(conn));
 	world_run(OFFER_PATIENCE);
 	CHECK(server->accepted->ending.reason == REASON_FORGOTTEN);
-	memset(here->ledger, 0, sizeof(here->ledger));
+	memset(here->state_file, 0, sizeof(here->state_file));
 }
 
 /* The server's daemon dies with the request unanswered, and so never hears of the accept. */
@@ -302,8 +302,8 @@ static void small_probe_goes_only_after_a_sign_of_trouble(void)
 
 	server->accepts = true;
 	expect_ready(conn, 1);
-	CHECK(conn->current->tally.succeeded[OWN_PROBE_LARGE]);
-	CHECK(!conn->current->tally.returned[OWN_PROBE_SMALL]);
+	CHECK(conn->current->wc_summary.succeeded[OWN_PROBE_LARGE]);
+	CHECK(!conn->current->wc_summary.returned[OWN_PROBE_SMALL]);
 
 	there->nics[0].largest = MTU_MIN;
 	connection_fail(dialler_of(conn), conn->attempt, timeout);
@@ -323,7 +323,7 @@ static void run(uint64_t seed)
 		accept_on_another_device_gets_another_offer,
 		next_daemon_numbers_past_the_early_attempt,
 		crowd_makes_few_qps_before_its_accepts,
-		expired_offer_is_no_setback,
+		expired_offer_is_no_attempt_error,
 		library_that_has_used_every_attempt_is_refused,
 		refill_outlives_handshakes_that_fail_as_they_start,
 		refill_keeps_to_the_window_of_the_host,

@@ -64,7 +64,7 @@ static void dial(void)
 	expect_ready(conn, 1);
 	REQUIRE(says(&stranger.heard, "ours") && says(&conn->peer_data, "theirs"),
 		"private data was changed");
-	REQUIRE(carries(conn) && !here->core->link_count, "it is not a plain connection");
+	REQUIRE(carries(conn) && !here->core->socket_count, "it is not a plain connection");
 }
 
 static void first_connects_fail_with_the_reason(void)

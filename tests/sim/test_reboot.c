@@ -60,7 +60,7 @@ static void reboot_is_recognised(uint64_t seed, const struct reboot *reboot)
 static void moved_address_ends_nothing(uint64_t seed, uint8_t machine, uint8_t other_machine)
 {
 	static struct rails rails = { .count = 1 };
-	struct link_message hello = { .boot = { { 9 } },
+	struct peer_message hello = { .boot = { { 9 } },
 				      .machine = { { other_machine } },
 				      .node = "localhost",
 				      .rails = &rails };

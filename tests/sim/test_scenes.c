@@ -161,7 +161,7 @@ static void missing_message_is_data_lost(void)
 	MUST(post(IBV_WR_SEND));
 	EXPECT(ours, OK);
 	EXPECT(theirs, OK);
-	theirs->conn->managed->engine.receives--;
+	theirs->conn->managed->replay.receives--;
 	recover();
 	CHECK(ended(ours, -EBADMSG) && ended(theirs, -EBADMSG));
 }

@@ -166,7 +166,7 @@ static bool is_settled(void)
 	return dialler->conn->attempt == acceptor->conn->attempt;
 }
 
-static void settle(void)
+static void reconcile(void)
 {
 	/* An offer that is dropped costs its step's whole deadline. */
 	REQUIRE(world_run_until(is_settled, 2 * world.hosts->settings.step_timeout),
@@ -178,7 +178,7 @@ static void reconnect(void)
 	uint32_t before = dialler->conn->generation;
 
 	reconnect_abruptly(dialler->process.host);
-	settle();
+	reconcile();
 	REQUIRE(dialler->conn->generation > before, "there is no new generation");
 }
 
@@ -217,13 +217,13 @@ static void ping(void)
 static void live(void)
 {
 	INSIST(connect_once());
-	settle();
+	reconcile();
 	if (kind == KIND_MANAGED)
 		post_message();
 	reconnect();
 	for (struct side *side = sides; side < sides + 2; side++) {
 		restart(side->process.host);
-		settle();
+		reconcile();
 	}
 	reconnect();
 	ping();

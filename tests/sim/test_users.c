@@ -242,7 +242,7 @@ static void silent_hosts_cannot_use_up_the_links(void)
 	char address[32];
 
 	actor_set(bob, RDMAC_OPT_TIMEOUT_MS, 3000);
-	for (int i = 0; i < USER_SEARCHES_MAX + 50; i++) {
+	for (int i = 0; i < USER_PEER_LOOKUPS_MAX + 50; i++) {
 		snprintf(address, sizeof(address), "10.%d.0.3", i % 256);
 		if (i >= 256)
 			snprintf(address, sizeof(address), "10.0.0.%d", i - 200);
@@ -253,8 +253,9 @@ static void silent_hosts_cannot_use_up_the_links(void)
 	world.hosts[2].powered = false;
 	daemon_kill(&world.hosts[2]);
 	world_run(USUAL_TIME);
-	REQUIRE(here->core->link_count <= USER_SEARCHES_MAX && last->state == RDMAC_CONNECTING,
-		"%u links are being dialled", here->core->link_count);
+	REQUIRE(here->core->socket_count <= USER_PEER_LOOKUPS_MAX &&
+			last->state == RDMAC_CONNECTING,
+		"%u links are being dialled", here->core->socket_count);
 	expect_alice_is_served();
 	expect_ready(last, 1);
 }
@@ -262,12 +263,12 @@ static void silent_hosts_cannot_use_up_the_links(void)
 static void messages_to_a_peer_are_paced(void)
 {
 	struct rdmac_conn *his = dial_ready(bob, BOBS_PORT);
-	const struct stake *stake = connection_find(here->core, &his->end)->stake;
+	const struct user_peer_limit *limit = connection_find(here->core, &his->end)->limit;
 
 	/* Each of these would make the daemon tell the peer again. */
-	for (int i = 0; i < 2 * STAKE_CREDIT_MAX; i++)
+	for (int i = 0; i < 2 * USER_PEER_LIMIT_CREDIT_MAX; i++)
 		connection_sync(connection_find(here->core, &his->end));
-	REQUIRE(!stake->credit && !list_empty(&stake->speakers), "they were all sent");
+	REQUIRE(!limit->credit && !list_empty(&limit->awaiting_credit), "they were all sent");
 	rdmac_abort(his);
 	expect_alice_is_served();
 	expect_closed(bobs_server->accepted, -ECONNABORTED, "the peer aborted");

@@ -296,7 +296,7 @@ void ibv_ack_cq_events(struct ibv_cq *cq UNUSED, unsigned int nevents UNUSED)
 }
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
-			     struct ibv_comp_channel *channel, int comp_vector UNUSED)
+			     struct ibv_comp_channel *channel, int comp_ah_attr UNUSED)
 {
 	struct model_cq *cq = try_new(sizeof(*cq));
 
@@ -422,7 +422,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 	purge(model_cq(qp->recv_cq), qp->qp_num);
 	queue_close(&model->sends);
 	queue_close(&model->receives);
-	object_free(model->landing);
+	object_free(model->rkey_buffer);
 	timer_stop(&model->timer);
 	table_remove(&qps, &model->entry);
 	model_pd(qp->pd)->users--;

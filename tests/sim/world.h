@@ -13,7 +13,7 @@
 #define NICS 2 /* with an RDMA device; one more has none */
 #define MANAGEMENT NICS
 #define EXTRA_ADDRESSES_MAX 100
-#define LEDGER_SLOTS 1024
+#define STATE_FILE_SLOTS 1024
 
 struct nic {
 	struct host *host;
@@ -46,7 +46,7 @@ struct host {
 	bool stopped;
 	usec_t timers_held_until;
 	struct timer scan;
-	uint8_t ledger[LEDGER_SLOTS][RECORD_SIZE];
+	uint8_t state_file[STATE_FILE_SLOTS][RECORD_SIZE];
 };
 
 struct world {

@@ -25,7 +25,7 @@ static void test_refused_value_changes_nothing_and_the_range_is_named(void **sta
 	assert_int_equal(rdmac_options_set(options, RDMAC_OPT_RETRY_COUNT, 6), 0);
 	assert_int_equal(rdmac_options_set(options, RDMAC_OPT_RETRY_COUNT, 7), -EINVAL);
 	assert_string_equal(rdmac_last_error(), "RDMAC_OPT_RETRY_COUNT must be from 0 to 6, not 7");
-	assert_int_equal(options_terms(options).retry_count, 6);
+	assert_int_equal(options_conn_params(options).retry_count, 6);
 }
 
 static void test_no_option_wraps_a_wide_value_or_takes_a_negative_one(void **state UNUSED)
@@ -54,16 +54,16 @@ static void test_option_of_a_later_version_has_its_own_error(void **state UNUSED
 
 static void test_daemon_chooses_what_is_not_set(void **state UNUSED)
 {
-	struct terms terms = options_terms(options);
+	struct conn_params params = options_conn_params(options);
 
-	assert_true(terms.ack_timeout == TERM_DEFAULT && terms.retry_count == TERM_DEFAULT &&
-		    terms.rnr_retry == TERM_DEFAULT && terms.rnr_timer == TERM_DEFAULT);
-	assert_int_equal(terms.give_up_ms, 0);
+	assert_true(params.ack_timeout == TERM_DEFAULT && params.retry_count == TERM_DEFAULT &&
+		    params.rnr_retry == TERM_DEFAULT && params.rnr_timer == TERM_DEFAULT);
+	assert_int_equal(params.give_up_ms, 0);
 	rdmac_options_set(options, RDMAC_OPT_RNR_RETRY, 0);
 	rdmac_options_set(options, RDMAC_OPT_RNR_TIMER, 31);
 	rdmac_options_set(options, RDMAC_OPT_GIVE_UP_MS, 1500);
-	terms = options_terms(options);
-	assert_true(terms.rnr_retry == 0 && terms.rnr_timer == 31 && terms.give_up_ms == 1500);
+	params = options_conn_params(options);
+	assert_true(params.rnr_retry == 0 && params.rnr_timer == 31 && params.give_up_ms == 1500);
 }
 
 static void test_source_is_numeric_and_a_wildcard_means_none(void **state UNUSED)
@@ -85,7 +85,7 @@ static void test_device_and_private_data_are_refused_rather_than_cut(void **stat
 
 	memset(text, 'x', DEVICE_NAME_SIZE - 1);
 	assert_int_equal(rdmac_options_set_device(options, text), 0);
-	assert_string_equal(options_terms(options).device, text);
+	assert_string_equal(options_conn_params(options).device, text);
 	text[DEVICE_NAME_SIZE - 1] = 'x';
 	assert_int_equal(rdmac_options_set_device(options, text), -EINVAL);
 

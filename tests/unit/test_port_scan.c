@@ -30,7 +30,7 @@ static struct entry {
 
 static size_t entry_count;
 static const struct config nothing_left_out;
-static struct survey *survey;
+static struct port_scan *port_scan;
 
 int getifaddrs(struct ifaddrs **list)
 {
@@ -124,15 +124,15 @@ static int look(uint8_t port_count)
 {
 	struct ibv_context context = { .device = &adapter.verbs };
 
-	survey_free(survey);
-	assert_int_equal(survey_begin(&nothing_left_out, &survey), 0);
-	return survey_device(survey, &context, "mlx5_0", port_count);
+	port_scan_free(port_scan);
+	assert_int_equal(port_scan_begin(&nothing_left_out, &port_scan), 0);
+	return port_scan_device(port_scan, &context, "mlx5_0", port_count);
 }
 
 static const struct rail *rail_at(const char *text)
 {
 	struct address address = ip(text);
-	const struct host_address *entry = inventory_find(&survey->inventory, &address);
+	const struct host_address *entry = inventory_find(&port_scan->inventory, &address);
 
 	assert_non_null(entry);
 	return &entry->rail;
@@ -176,7 +176,7 @@ static void test_address_needs_a_gid_on_its_own_interface_and_must_route(void **
 	add_address("eth0:1", ip("192.0.2.1"));
 	add_gid(1, IBV_GID_TYPE_ROCE_V2, 2, ip("192.0.2.1"));
 	assert_int_equal(look(1), 0);
-	assert_int_equal(survey->inventory.address_count, 1);
+	assert_int_equal(port_scan->inventory.address_count, 1);
 	assert_int_equal(rail_at("192.0.2.1")->gid_index, 2);
 }
 
@@ -220,7 +220,7 @@ static void test_ipoib_interface_finds_its_port_by_guid(void **state UNUSED)
 	add_address("ib2", ip("198.51.100.1"));
 	add_address("eth0", ip("203.0.113.1"));
 	assert_int_equal(look(2), 0);
-	assert_int_equal(survey->inventory.address_count, 2);
+	assert_int_equal(port_scan->inventory.address_count, 2);
 	assert_true(rail_at("192.0.2.1")->port == 2 && rail_at("192.0.2.1")->infiniband);
 	assert_int_equal(rail_at("2001:db8::1")->port, 1);
 }
@@ -230,8 +230,9 @@ static void test_iwarp_port_is_listed_and_has_no_rail(void **state UNUSED)
 	add_roce_address(ip("192.0.2.1"));
 	adapter.verbs.transport_type = IBV_TRANSPORT_IWARP;
 	assert_int_equal(look(1), 0);
-	assert_true(survey->inventory.port_count == 1 && survey->inventory.address_count == 0);
-	assert_int_equal(inventory_lack(&survey->inventory).reason, REASON_IWARP);
+	assert_true(port_scan->inventory.port_count == 1 &&
+		    port_scan->inventory.address_count == 0);
+	assert_int_equal(inventory_lack(&port_scan->inventory).reason, REASON_IWARP);
 }
 
 static void
@@ -249,19 +250,19 @@ test_every_address_and_port_is_listed_but_not_a_gid_that_no_qp_can_name(void **s
 			add_address("eth0", address);
 	}
 	assert_int_equal(look(1), 0);
-	assert_int_equal(survey->inventory.subnet_count, 1100);
-	assert_int_equal(survey->inventory.address_count, 256);
-	assert_int_equal(survey->high_gids, 300 - 256);
+	assert_int_equal(port_scan->inventory.subnet_count, 1100);
+	assert_int_equal(port_scan->inventory.address_count, 256);
+	assert_int_equal(port_scan->high_gids, 300 - 256);
 	for (int device = 0; device < 2; device++)
-		assert_int_equal(survey_device(survey, &context, "mlx5_1", 200), 0);
-	assert_int_equal(survey->inventory.port_count, 401);
+		assert_int_equal(port_scan_device(port_scan, &context, "mlx5_1", 200), 0);
+	assert_int_equal(port_scan->inventory.port_count, 401);
 }
 
 static void test_dying_device_has_no_rails_but_our_own_shortage_is_an_error(void **state UNUSED)
 {
 	add_roce_address(ip("192.0.2.1"));
 	adapter.error = -EIO;
-	assert_true(look(1) == 0 && survey->inventory.address_count == 0);
+	assert_true(look(1) == 0 && port_scan->inventory.address_count == 0);
 	adapter.error = -EMFILE;
 	assert_int_equal(look(1), -EMFILE);
 }

@@ -9,7 +9,7 @@
 
 #define FILL_TEXT(array, letter) memset(array, letter, sizeof(array) - 1)
 
-static uint8_t wire[LINK_MESSAGE_MAX];
+static uint8_t wire[PEER_MESSAGE_MAX];
 
 /* Static, so that its padding is zero like that of a decoded one. */
 static const struct binding *longest_binding(void)
@@ -32,7 +32,7 @@ static void test_longest_connection_fits_a_packet_and_arrives(void **state UNUSE
 	struct broker_message got, sent = { .type = BROKER_CONNECTION,
 					    .end = { { { 7 } }, ROLE_ACCEPTOR },
 					    .port = 7000,
-					    .terms.give_up_ms = 1234,
+					    .params.give_up_ms = 1234,
 					    .binding = *longest_binding(),
 					    .data.size = PRIVATE_DATA_MAX,
 					    .generation = UINT32_MAX,
@@ -40,7 +40,7 @@ static void test_longest_connection_fits_a_packet_and_arrives(void **state UNUSE
 	int size;
 
 	FILL_TEXT(sent.host, 'h');
-	FILL_TEXT(sent.terms.device, 't');
+	FILL_TEXT(sent.params.device, 't');
 	roll_bytes(sent.data.bytes, PRIVATE_DATA_MAX);
 	size = broker_encode(&sent, wire, BROKER_MESSAGE_MAX);
 	assert_true(size > 0);
@@ -49,17 +49,17 @@ static void test_longest_connection_fits_a_packet_and_arrives(void **state UNUSE
 	assert_memory_equal(&got.binding, longest_binding(), sizeof(got.binding));
 	assert_memory_equal(&got.data, &sent.data, sizeof(got.data));
 	assert_string_equal(got.host, sent.host);
-	assert_string_equal(got.terms.device, sent.terms.device);
-	assert_true(got.port == 7000 && got.terms.give_up_ms == 1234 &&
+	assert_string_equal(got.params.device, sent.params.device);
+	assert_true(got.port == 7000 && got.params.give_up_ms == 1234 &&
 		    got.generation == UINT32_MAX && got.fault.code == -5);
 }
 
 static void test_hello_with_the_most_rails_fits_and_keeps_local_facts_back(void **state UNUSED)
 {
 	static struct rails ours = { .serial = 3, .count = RAILS_MAX }, theirs;
-	struct link_message got, sent = { .type = LINK_HELLO,
-					  .version_min = LINK_VERSION_MIN,
-					  .version_max = LINK_VERSION_MAX,
+	struct peer_message got, sent = { .type = PEER_HELLO,
+					  .version_min = PEER_VERSION_MIN,
+					  .version_max = PEER_VERSION_MAX,
 					  .boot = { { 1 } },
 					  .instance = { { 2 } },
 					  .rails = &ours };
@@ -78,16 +78,16 @@ static void test_hello_with_the_most_rails_fits_and_keeps_local_facts_back(void 
 		FILL_TEXT(ours.rail[i].device, 'd');
 	}
 	theirs = ours;
-	size = link_encode(&sent, wire, LINK_MESSAGE_MAX);
+	size = peer_message_encode(&sent, wire, PEER_MESSAGE_MAX);
 	assert_true(size > 0);
-	assert_int_equal(link_decode(&got, &theirs, wire, size), size);
+	assert_int_equal(peer_message_decode(&got, &theirs, wire, size), size);
 	assert_true(theirs.serial == 3 && theirs.count == RAILS_MAX);
 	assert_true(last->port == RAILS_MAX - 1 && last->prefix == 24 && last->mtu == 1024 &&
 		    last->up);
 	assert_true(!last->stamp && !last->interface[0]);
 
 	ours.count++;
-	assert_int_equal(link_encode(&sent, wire, LINK_MESSAGE_MAX), -EBADMSG);
+	assert_int_equal(peer_message_encode(&sent, wire, PEER_MESSAGE_MAX), -EBADMSG);
 }
 
 static void test_longest_record_fits_its_slot_and_a_zeroed_slot_is_free(void **state UNUSED)
@@ -126,9 +126,9 @@ static void test_values_out_of_range_are_refused(void **state UNUSED)
 		}                                                                                  \
 	}
 		PAIR(BROKER_PROBE, end.role, ROLE_ACCEPTOR, ROLE_ACCEPTOR + 1),
-		PAIR(BROKER_LISTEN, terms.retry_count, 6, 7),
-		PAIR(BROKER_LISTEN, terms.ack_timeout, TERM_DEFAULT, 32),
-		PAIR(BROKER_LISTEN, terms.mode, MODE_COUNT - 1, MODE_COUNT),
+		PAIR(BROKER_LISTEN, params.retry_count, 6, 7),
+		PAIR(BROKER_LISTEN, params.ack_timeout, TERM_DEFAULT, 32),
+		PAIR(BROKER_LISTEN, params.mode, MODE_COUNT - 1, MODE_COUNT),
 		PAIR(BROKER_CLOSE, data.size, PRIVATE_DATA_MAX, PRIVATE_DATA_MAX + 1),
 		PAIR(BROKER_PREPARED, qp.qpn, PSN_MASK, PSN_MASK + 1),
 		PAIR(BROKER_ACTIVATE, setup.mtu, MTU_MAX, 2 * MTU_MAX),
@@ -145,16 +145,16 @@ static void test_values_out_of_range_are_refused(void **state UNUSED)
 
 static void test_hello_of_a_later_version_gives_its_range(void **state UNUSED)
 {
-	struct link_message got, sent = { .type = LINK_HELLO,
-					  .version_min = LINK_VERSION_MAX + 1,
-					  .version_max = LINK_VERSION_MAX + 2 };
+	struct peer_message got, sent = { .type = PEER_HELLO,
+					  .version_min = PEER_VERSION_MAX + 1,
+					  .version_max = PEER_VERSION_MAX + 2 };
 	static struct rails rails;
 	int size;
 
 	roll_bytes(wire, 200);
-	size = link_encode(&sent, wire, 200);
+	size = peer_message_encode(&sent, wire, 200);
 	assert_true(size > 0);
-	assert_int_equal(link_decode(&got, &rails, wire, 200), size);
+	assert_int_equal(peer_message_decode(&got, &rails, wire, 200), size);
 	assert_true(got.version_min == sent.version_min && got.version_max == sent.version_max);
 }
 

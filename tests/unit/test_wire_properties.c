@@ -14,7 +14,7 @@
 #define STEPS 1500
 #define STEPS_BETWEEN_CUTS 300
 #define GARBAGE_ROUNDS 20000
-#define ROOM LINK_MESSAGE_MAX
+#define ROOM PEER_MESSAGE_MAX
 
 struct format {
 	size_t most;
@@ -26,7 +26,7 @@ struct format {
 };
 
 static struct broker_message broker_message;
-static struct link_message link_message;
+static struct peer_message peer_message;
 static struct rails rails;
 
 static int sample_broker(uint8_t type, void *buffer, size_t size)
@@ -51,25 +51,25 @@ static int sample_link(uint8_t type, void *buffer, size_t size)
 	rails.count = 2;
 	rails.rail[0] = rails.rail[1] =
 		(struct rail){ .device = "rxe0", .address = ip("192.0.2.1"), .mtu = MTU_MIN };
-	link_message = (struct link_message){ .type = type,
-					      .version_min = LINK_VERSION_MIN,
-					      .version_max = LINK_VERSION_MAX,
+	peer_message = (struct peer_message){ .type = type,
+					      .version_min = PEER_VERSION_MIN,
+					      .version_max = PEER_VERSION_MAX,
 					      .boot = { { 1 } },
 					      .instance = { { 2 } },
 					      .rails = &rails,
 					      .mtu = MTU_MIN,
 					      .fault = FAULT(REASON_CLOSED) };
-	return link_encode(&link_message, buffer, size);
+	return peer_message_encode(&peer_message, buffer, size);
 }
 
 static int decode_link(const void *buffer, size_t size)
 {
-	return link_decode(&link_message, &rails, buffer, size);
+	return peer_message_decode(&peer_message, &rails, buffer, size);
 }
 
 static int encode_link(void *buffer, size_t size)
 {
-	return link_encode(&link_message, buffer, size);
+	return peer_message_encode(&peer_message, buffer, size);
 }
 
 static struct format broker_format = {
@@ -79,7 +79,7 @@ static struct format broker_format = {
 };
 
 static struct format link_format = {
-	LINK_MESSAGE_MAX, { { LINK_HELLO, LINK_RAILS }, { LINK_OPEN, LINK_PONG } },
+	PEER_MESSAGE_MAX, { { PEER_HELLO, PEER_RAILS }, { PEER_OPEN, PEER_PONG } },
 	sample_link,	  decode_link,
 	encode_link,
 };

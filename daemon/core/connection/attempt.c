@@ -14,7 +14,7 @@ void connection_end_attempt(struct connection *conn)
 	conn->path->window--;
 	conn->core->window--;
 	if (connection_is_dialler(conn))
-		stake_end_handshake(conn->stake);
+		user_peer_limit_end_handshake(conn->limit);
 	timer_kick(&conn->path->pump);
 }
 
@@ -58,8 +58,8 @@ static void activate(struct handshake *hs)
 static void probe(struct handshake *hs)
 {
 	struct connection *conn = hs->plan.owner;
-	bool suspicious = fault_is_of_path(&conn->setback) ||
-			  conn->setback.reason == REASON_LARGE_PROBE_FAILED;
+	bool suspicious = fault_is_of_path(&conn->attempt_error) ||
+			  conn->attempt_error.reason == REASON_LARGE_PROBE_FAILED;
 
 	connection_tell(conn, (struct broker_message){ .type = BROKER_PROBE,
 						       .attempt = hs->plan.attempt,
@@ -127,7 +127,7 @@ static uint8_t default_ack_timeout(const struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
 
-	if (conn->terms.mode != MODE_MANAGED)
+	if (conn->params.mode != MODE_MANAGED)
 		return settings->ack_timeout;
 	if (settings->managed_ack_timeout)
 		return settings->managed_ack_timeout;
@@ -135,22 +135,22 @@ static uint8_t default_ack_timeout(const struct connection *conn)
 							: ASSUMED_CM_ACK_TIMEOUT;
 }
 
-struct qp_setup connection_retry_terms(const struct connection *conn)
+struct qp_setup connection_retry_params(const struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
 
 	return (struct qp_setup){
-		.ack_timeout = term(conn->terms.ack_timeout, default_ack_timeout(conn)),
-		.retry_count = term(conn->terms.retry_count, settings->retry_count),
-		.rnr_retry = term(conn->terms.rnr_retry, DEFAULT_RNR_RETRY),
-		.rnr_timer = term(conn->terms.rnr_timer, DEFAULT_RNR_TIMER),
+		.ack_timeout = term(conn->params.ack_timeout, default_ack_timeout(conn)),
+		.retry_count = term(conn->params.retry_count, settings->retry_count),
+		.rnr_retry = term(conn->params.rnr_retry, DEFAULT_RNR_RETRY),
+		.rnr_timer = term(conn->params.rnr_timer, DEFAULT_RNR_TIMER),
 	};
 }
 
 uint8_t connection_traffic_class(const struct connection *conn)
 {
-	return conn->terms.own_traffic_class ? conn->terms.traffic_class
-					     : conn->core->settings.traffic_class;
+	return conn->params.own_traffic_class ? conn->params.traffic_class
+					      : conn->core->settings.traffic_class;
 }
 
 static enum method choose_method(const struct connection *conn)
@@ -167,11 +167,11 @@ static bool begin(struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
 	struct path *path = conn->path;
-	struct qp_setup retries = connection_retry_terms(conn);
+	struct qp_setup retries = connection_retry_params(conn);
 	struct handshake_plan plan = {
 		.ops = &connection_ops,
 		.owner = conn,
-		.link = path->link,
+		.sock = path->sock,
 		.end = conn->end,
 		.attempt = conn->attempt,
 		.generation = conn->generation,
@@ -179,8 +179,8 @@ static bool begin(struct connection *conn)
 		.method = choose_method(conn),
 		.traffic_class = connection_traffic_class(conn),
 		.mtu = path->mtu,
-		.has_vector = path->state == PATH_UP && conn->approach == APPROACH_BORROWED,
-		.vector = path->vector,
+		.has_ah_attr = path->state == PATH_UP && conn->approach == APPROACH_BORROWED,
+		.ah_attr = path->ah_attr,
 		.early = conn->phase == PHASE_OPENING,
 		.last_error = conn->last_error,
 		.cm_timeout = settings->cm_timeout,
@@ -198,7 +198,7 @@ static bool begin(struct connection *conn)
 	}
 	path->window++;
 	conn->core->window++;
-	conn->stake->handshakes += connection_is_dialler(conn);
+	conn->limit->handshakes += connection_is_dialler(conn);
 	return true;
 }
 
@@ -214,7 +214,7 @@ void connection_learn_approach(struct connection *conn, const struct fault *faul
 	if (hs->plan.method == METHOD_CM) {
 		if (handshake_blames_cm(fault))
 			conn->approach = APPROACH_DIRECT;
-	} else if (refused || (broken && hs->borrowed_vector)) {
+	} else if (refused || (broken && hs->borrowed_ah_attr)) {
 		conn->approach = APPROACH_OF_PATH;
 		conn->path->peer_wants_cm |= refused;
 	}
@@ -223,11 +223,11 @@ void connection_learn_approach(struct connection *conn, const struct fault *faul
 /* A setback that the path's own heartbeats would never notice makes it look again. */
 static bool casts_doubt_on_path(const struct connection *conn)
 {
-	enum reason reason = conn->setback.reason;
+	enum reason reason = conn->attempt_error.reason;
 
 	if (conn->attempt == conn->failed_attempt)
 		return false;
-	if (handshake_blames_cm(&conn->setback))
+	if (handshake_blames_cm(&conn->attempt_error))
 		return conn->approach == APPROACH_DIRECT || conn->path->method == METHOD_DIRECT;
 	return reason == REASON_LARGE_PROBE_FAILED || reason == REASON_PROBE_FAILED;
 }
@@ -252,14 +252,14 @@ static bool keeps_to(const char *wanted, const struct path *path)
 	return !wanted[0] || !strcmp(wanted, path->rail.device);
 }
 
-void connection_on_offer(struct connection *conn, struct link *link,
-			 const struct link_message *offer)
+void connection_on_offer(struct connection *conn, struct peer_socket *sock,
+			 const struct peer_message *offer)
 {
 	struct fault refusal = FAULT(REASON_NONE);
 	struct path *path;
 
 	if (conn->phase == PHASE_PENDING && offer->early)
-		connection_hold_offer(conn, link, offer);
+		connection_hold_offer(conn, sock, offer);
 	if (connection_is_dialler(conn) || conn->phase == PHASE_PENDING)
 		return;
 	if (offer->attempt <= conn->dead)
@@ -271,20 +271,20 @@ void connection_on_offer(struct connection *conn, struct link *link,
 	else /* an early offer that was withdrawn is no setback */
 		conn->dead = offer->attempt - 1;
 
-	path = path_of_link(link);
+	path = path_of_socket(sock);
 	if (conn->phase == PHASE_UNCLAIMED || !client_is_answering(conn->client))
 		refusal = FAULT(REASON_APPLICATION_SLOW);
 	else if (!path)
 		refusal = FAULT(REASON_LINK_DOWN);
-	else if (!(conn->terms.moves || keeps_to(conn->binding.device, path)) ||
-		 !keeps_to(conn->terms.device, path))
+	else if (!(conn->params.moves || keeps_to(conn->binding.device, path)) ||
+		 !keeps_to(conn->params.device, path))
 		refusal = FAULT(REASON_WRONG_DEVICE);
 	if (refusal.reason) {
 		/* Not through connection_fail(): a stopped application's socket would fill up. */
 		conn->attempt = conn->dead = offer->attempt;
 		if (conn->phase != PHASE_UNCLAIMED && !offer->early)
-			conn->setback = refusal;
-		io_link_send(link, &(struct link_message){ .type = LINK_STATE_ACK,
+			conn->attempt_error = refusal;
+		io_peer_send(sock, &(struct peer_message){ .type = PEER_STATE_ACK,
 							   .end = end_opposite(conn->end),
 							   .attempt = conn->dead,
 							   .fault = refusal });

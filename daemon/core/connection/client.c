@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/fairness/quota.h"
+#include "daemon/core/io.h"
 #include "daemon/core/rail_selection.h"
 #include "daemon/core/renames.h"
 

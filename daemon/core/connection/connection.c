@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/core/path/choice.h"
-#include "daemon/core/io.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/plain.h"
+#include "daemon/core/io.h"
+#include "daemon/core/path/choice.h"
 #include "lib/base/system.h"
 
 bool connection_is_dialler(const struct connection *conn)
@@ -40,12 +40,12 @@ void connection_save(struct connection *conn)
 		.port = conn->port,
 		.binding = conn->binding,
 		.ending = conn->ending,
-		.account = conn->account,
+		.rx_state = conn->rx_state,
 	};
 
 	if (conn->peer)
 		record.peer_machine = conn->peer->machine;
-	io_ledger_write(conn->core, &conn->slot, &record);
+	io_state_file_write(conn->core, &conn->slot, &record);
 }
 
 static void count(struct holdings *held, const struct connection *conn, int by)
@@ -60,7 +60,7 @@ static void charge(struct connection *conn, int by)
 	count(&conn->user->held, conn, by);
 	if (conn->peer && !connection_is_dialler(conn)) {
 		count(&conn->peer->held, conn, by);
-		count(&conn->stake->held, conn, by);
+		count(&conn->limit->held, conn, by);
 	}
 }
 
@@ -74,16 +74,16 @@ static void set_closed(struct connection *conn, struct fault ending)
 
 int connection_set_peer(struct connection *conn, struct peer *peer)
 {
-	struct stake *stake = peer ? stake_get(peer, conn->user) : NULL;
+	struct user_peer_limit *limit = peer ? user_peer_limit_get(peer, conn->user) : NULL;
 
 	charge(conn, -1);
-	list_remove(&conn->speaker_node);
+	list_remove(&conn->message_turn_node);
 	list_remove(&conn->peer_node);
-	stake_put(conn->stake);
-	conn->stake = stake;
-	conn->peer = stake ? peer : NULL;
+	user_peer_limit_put(conn->limit);
+	conn->limit = limit;
+	conn->peer = limit ? peer : NULL;
 	charge(conn, 1);
-	if (!stake)
+	if (!limit)
 		return peer ? -ENOMEM : 0;
 	list_append(&peer->connections, &conn->peer_node);
 	conn->binding.boot = peer->boot;
@@ -132,7 +132,7 @@ static void stop_everything(struct connection *conn)
 	connection_end_attempt(conn);
 	free(conn->offer);
 	conn->offer = NULL;
-	search_leave(&conn->seeker);
+	peer_lookup_leave(&conn->waiter);
 	connection_leave_backlog(conn);
 	connection_set_path(conn, NULL);
 	list_remove(&conn->waiting_node);
@@ -141,7 +141,7 @@ static void stop_everything(struct connection *conn)
 	connection_end_pause(conn);
 	conn->move.step = MOVE_NONE;
 	list_remove(&conn->move.node);
-	list_remove(&conn->speaker_node);
+	list_remove(&conn->message_turn_node);
 	timer_stop(&conn->move.timer);
 	conn->stalled = false;
 	conn->unacknowledged = 0;
@@ -167,7 +167,7 @@ void connection_free(struct connection *conn)
 struct fault connection_obstacle(const struct connection *conn)
 {
 	if (conn->phase == PHASE_SEARCHING)
-		return search_obstacle(conn->seeker.search);
+		return peer_lookup_obstacle(conn->waiter.peer_lookup);
 	if (conn->phase == PHASE_UNCLAIMED || (conn->client && conn->client->slow))
 		return FAULT(REASON_APPLICATION_SLOW);
 	if (conn->plain)
@@ -176,8 +176,8 @@ struct fault connection_obstacle(const struct connection *conn)
 		return FAULT(REASON_NOT_ACCEPTED);
 	if (conn->path && conn->path->state != PATH_UP)
 		return path_obstacle(conn->path);
-	if (conn->setback.reason)
-		return conn->setback;
+	if (conn->attempt_error.reason)
+		return conn->attempt_error;
 	if (conn->handshake && conn->phase != PHASE_OPENING)
 		return handshake_obstacle(conn->handshake);
 	if (!conn->path && connection_is_dialler(conn))
@@ -187,11 +187,11 @@ struct fault connection_obstacle(const struct connection *conn)
 }
 
 /* A closed connection is kept until both its library and its peer know. */
-void connection_settle_closed(struct connection *conn)
+void connection_release_closed(struct connection *conn)
 {
 	if (conn->client || conn->unacknowledged)
 		return;
-	io_ledger_erase(conn->core, &conn->slot);
+	io_state_file_erase(conn->core, &conn->slot);
 	timer_stop(&conn->repeat);
 	timer_start(&conn->deadline,
 		    connection_is_dialler(conn) || conn->plain ? 0 : TOMBSTONE_LIFE);
@@ -200,7 +200,7 @@ void connection_settle_closed(struct connection *conn)
 static void on_deadline(void *owner)
 {
 	struct connection *conn = owner;
-	bool first = !conn->generation || conn->terms.persistent;
+	bool first = !conn->generation || conn->params.persistent;
 
 	if (conn->phase != PHASE_CLOSED) {
 		conn->data.size = 0;
@@ -210,7 +210,7 @@ static void on_deadline(void *owner)
 				 true);
 	} else if (conn->unacknowledged) {
 		conn->unacknowledged = 0;
-		connection_settle_closed(conn);
+		connection_release_closed(conn);
 	} else {
 		connection_free(conn);
 	}
@@ -249,19 +249,19 @@ void connection_close(struct connection *conn, struct fault ending, bool tell_pe
 		connection_tell(conn, (struct broker_message){ .type = BROKER_CLOSED,
 							       .fault = ending,
 							       .data = conn->data,
-							       .account = conn->peer_account });
+							       .rx_state = conn->peer_rx_state });
 		leave_client(conn);
 	}
 	if (tell_peer && conn->peer && !conn->peer->rebooted)
 		begin_telling_peer(conn);
-	connection_settle_closed(conn);
+	connection_release_closed(conn);
 }
 
 void connection_disown(struct connection *conn, enum reason reason)
 {
 	leave_client(conn);
 	if (conn->phase == PHASE_CLOSED)
-		connection_settle_closed(conn);
+		connection_release_closed(conn);
 	else
 		connection_close(conn, FAULT(reason), true);
 }
@@ -284,10 +284,10 @@ void connection_unclaim(struct connection *conn)
 void connection_peer_rebooted(struct connection *conn)
 {
 	if (conn->phase == PHASE_OPENING) {
-		connection_search(conn);
+		connection_look_up_peer(conn);
 	} else if (conn->phase == PHASE_CLOSED) {
 		conn->unacknowledged = 0;
-		connection_settle_closed(conn);
+		connection_release_closed(conn);
 	} else {
 		connection_close(conn, FAULT_REMOTE(REASON_REBOOTED), false);
 	}
@@ -317,7 +317,7 @@ struct connection *connection_new(struct client *client, const struct end *end)
 	list_init(&conn->peer_node);
 	list_init(&conn->path_node);
 	list_init(&conn->waiting_node);
-	list_init(&conn->speaker_node);
+	list_init(&conn->message_turn_node);
 	list_init(&conn->move.node);
 	list_append(&core->connections, &conn->node);
 	list_append(&client->connections, &conn->client_node);
@@ -354,7 +354,7 @@ int connection_restore(struct client *client, int slot, const struct record *rec
 	}
 	if (record->ending.reason) {
 		set_closed(conn, record->ending);
-		conn->account = record->account;
+		conn->rx_state = record->rx_state;
 		if (peer)
 			begin_telling_peer(conn);
 	}

@@ -13,9 +13,9 @@
 #pragma once
 
 #include "daemon/core/connection/client.h"
+#include "daemon/core/fairness/user_peer_limit.h"
 #include "daemon/core/path/path.h"
 #include "daemon/core/path/peer_lookup.h"
-#include "daemon/core/fairness/user_peer_limit.h"
 
 enum phase {
 	PHASE_UNCLAIMED, /* its library has not spoken for it yet; its QP may well be working */
@@ -62,7 +62,7 @@ struct connection {
 	struct core *core;
 	struct list node, client_node, peer_node, path_node;
 	struct list waiting_node; /* in its path's or its stake's queue, or a backlog */
-	struct list speaker_node;
+	struct list message_turn_node;
 	struct table_entry entry;
 	struct end end;
 	enum phase phase;
@@ -73,30 +73,30 @@ struct connection {
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
 	bool stalled;
-	struct terms terms;
-	struct private_data data;	      /* to send; after a close by the peer, what it sent */
-	struct account account, peer_account; /* that came with each end's close */
+	struct conn_params params;
+	struct private_data data; /* to send; after a close by the peer, what it sent */
+	struct rx_state rx_state, peer_rx_state; /* that came with each end's close */
 	int slot;
 
-	struct seeker seeker;
+	struct waiter waiter;
 	struct listener *listener;
 	struct peer *peer;
-	struct stake *stake; /* set with the peer */
+	struct user_peer_limit *limit; /* set with the peer */
 	struct path *path;
 	struct binding binding;
 	struct plain *plain; /* set if the other end has no daemon; there is then no peer or path */
 
 	struct handshake *handshake;
-	struct link_message *offer; /* an early one, while the connection is pending */
+	struct peer_message *offer; /* an early one, while the connection is pending */
 	uint32_t attempt, dead, generation;
 	uint32_t qpn, sq_psn;
 	enum approach approach;
 	unsigned int failures;
 	struct move move;
 
-	struct fault last_error; /* the first error of the last generation that failed */
-	uint32_t failed_attempt; /* the attempt that had made that generation */
-	struct fault setback;	 /* why the latest attempt or request failed */
+	struct fault last_error;    /* the first error of the last generation that failed */
+	uint32_t failed_attempt;    /* the attempt that had made that generation */
+	struct fault attempt_error; /* why the latest attempt or request failed */
 	struct fault ending;
 	uint64_t flushes;
 	uint32_t recoveries;
@@ -129,37 +129,37 @@ void connection_set_path(struct connection *conn, struct path *path);
 void connection_join_backlog(struct connection *conn, struct listener *listener);
 void connection_leave_backlog(struct connection *conn);
 void connection_save(struct connection *conn);
-void connection_settle_closed(struct connection *conn);
+void connection_release_closed(struct connection *conn);
 void connection_tell(struct connection *conn, struct broker_message message);
 void connection_notice(struct connection *conn, int type, struct fault fault);
 
 /* opening.c: from the library's first word until the peer has accepted. */
 void connections_from_client(struct client *client, const struct broker_message *message);
-void connection_search(struct connection *conn);
+void connection_look_up_peer(struct connection *conn);
 /* False if it must wait its turn to speak. */
 bool connection_send_open(struct connection *conn);
-void connection_on_open(struct connection *conn, struct link *link,
-			const struct link_message *open);
+void connection_on_open(struct connection *conn, struct peer_socket *sock,
+			const struct peer_message *open);
 /* Tells the listener of a new request. Its binding has both addresses. */
 void connection_announce_request(struct connection *conn, struct listener *listener,
 				 const struct private_data *data);
 void connection_await_dialler(struct connection *conn);
-void connection_on_accepted(struct connection *conn, const struct link_message *message);
-void connection_hold_offer(struct connection *conn, struct link *link,
-			   const struct link_message *offer);
-void connection_on_refused(struct connection *conn, const struct link_message *message);
+void connection_on_accepted(struct connection *conn, const struct peer_message *message);
+void connection_hold_offer(struct connection *conn, struct peer_socket *sock,
+			   const struct peer_message *offer);
+void connection_on_refused(struct connection *conn, const struct peer_message *message);
 
 /* attempt.c */
 void connection_dial(struct connection *conn);
-void connection_on_offer(struct connection *conn, struct link *link,
-			 const struct link_message *offer);
+void connection_on_offer(struct connection *conn, struct peer_socket *sock,
+			 const struct peer_message *offer);
 /* Before an attempt that has failed is ended. */
 void connection_learn_approach(struct connection *conn, const struct fault *fault);
 void connection_end_attempt(struct connection *conn);
 /* Ends an early attempt, if there is one. It is no setback, and the peer need not be told. */
 void connection_withdraw_offer(struct connection *conn);
 /* A setup with only its timeouts and retry counts filled in. */
-struct qp_setup connection_retry_terms(const struct connection *conn);
+struct qp_setup connection_retry_params(const struct connection *conn);
 uint8_t connection_traffic_class(const struct connection *conn);
 
 /* generation.c: faults and recovery. */
@@ -184,8 +184,8 @@ void connection_review_place(struct connection *conn);
 void peer_move_connections(void *peer);
 /* -ENOTCONN unless it is ready. */
 int connection_reconnect(struct connection *conn);
-void connection_on_pause(struct connection *conn, const struct link *link,
-			 const struct link_message *message);
+void connection_on_pause(struct connection *conn, const struct peer_socket *sock,
+			 const struct peer_message *message);
 void connection_on_quiet(struct connection *conn, uint32_t attempt, bool remote);
 void connection_on_move_timer(void *conn);
 /* The path that a planned move left, if attempts on the new one keep failing. Otherwise NULL. */
@@ -194,7 +194,7 @@ struct path *connection_path_to_return_to(struct connection *conn);
 void connection_end_pause(struct connection *conn);
 
 /* exchange.c: keeping the two ends in agreement over links that can lose messages. */
-void connection_send(struct connection *conn, struct link_message message);
+void connection_send(struct connection *conn, struct peer_message message);
 void connection_sync(struct connection *conn);
 void connection_on_repeat(void *conn);
-void connections_receive(struct link *link, const struct link_message *message);
+void connections_receive(struct peer_socket *sock, const struct peer_message *message);

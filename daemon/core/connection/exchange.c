@@ -5,33 +5,33 @@
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/io.h"
 
-void connection_send(struct connection *conn, struct link_message message)
+void connection_send(struct connection *conn, struct peer_message message)
 {
 	message.end = end_opposite(conn->end);
 	peer_send(conn->peer, conn->path, &message);
 }
 
-static struct link_message describe(const struct connection *conn)
+static struct peer_message describe(const struct connection *conn)
 {
 	/*
 	 * A peer that is still ready needs the generation's first error. Only a dialler can be
 	 * waiting to hear why an attempt failed.
 	 */
 	bool about_attempt = !connection_is_dialler(conn) && conn->dead != conn->failed_attempt;
-	struct link_message message = {
-		.type = LINK_STATE,
+	struct peer_message message = {
+		.type = PEER_STATE,
 		.end = end_opposite(conn->end),
 		.attempt = conn->dead,
 		.token = conn->unacknowledged,
-		.fault = about_attempt || !conn->last_error.reason ? conn->setback
+		.fault = about_attempt || !conn->last_error.reason ? conn->attempt_error
 								   : conn->last_error,
 	};
 
 	if (conn->phase == PHASE_CLOSED) {
-		message.type = LINK_CLOSE;
+		message.type = PEER_CLOSE;
 		message.fault = conn->ending;
 		message.data = conn->data;
-		message.account = conn->account;
+		message.rx_state = conn->rx_state;
 	}
 	return message;
 }
@@ -41,7 +41,8 @@ void connection_on_repeat(void *owner)
 	struct connection *conn = owner;
 
 	/* With no link, the next one brings a resync. */
-	if (!conn->unacknowledged || !peer_is_linked(conn->peer) || !stake_admits_message(conn))
+	if (!conn->unacknowledged || !peer_is_connected(conn->peer) ||
+	    !user_peer_limit_admits_message(conn))
 		return;
 	connection_send(conn, describe(conn));
 	timer_start(&conn->repeat, backoff(REPEAT_FIRST, REPEAT_MAX, conn->repeats++));
@@ -59,38 +60,39 @@ void connection_sync(struct connection *conn)
 	connection_on_repeat(conn);
 }
 
-static void reply(struct link *link, const struct link_message *to, enum link_type type,
-		  struct fault fault)
+static void reply(struct peer_socket *sock, const struct peer_message *to,
+		  enum peer_message_type type, struct fault fault)
 {
-	io_link_send(link, &(struct link_message){
+	io_peer_send(sock, &(struct peer_message){
 				   .type = type, .end = end_opposite(to->end), .fault = fault });
 }
 
-static void on_state(struct connection *conn, struct link *link, const struct link_message *message)
+static void on_state(struct connection *conn, struct peer_socket *sock,
+		     const struct peer_message *message)
 {
 	struct fault fault = fault_mirror(message->fault);
-	struct link_message answer;
+	struct peer_message answer;
 
 	if (message->attempt == conn->dead && fault_improves(&conn->last_error, &fault))
 		conn->last_error = fault;
-	if (message->type == LINK_STATE_ACK && message->token == conn->unacknowledged) {
+	if (message->type == PEER_STATE_ACK && message->token == conn->unacknowledged) {
 		conn->unacknowledged = 0;
 		timer_stop(&conn->repeat);
 	}
 	if (conn->phase != PHASE_OPENING && conn->phase != PHASE_PENDING)
 		connection_fail(conn, message->attempt, fault);
-	if (message->type == LINK_STATE) {
+	if (message->type == PEER_STATE) {
 		answer = describe(conn);
-		answer.type = LINK_STATE_ACK;
+		answer.type = PEER_STATE_ACK;
 		answer.token = message->token;
-		io_link_send(link, &answer);
+		io_peer_send(sock, &answer);
 	}
 }
 
-static bool expects_answer(const struct link_message *message)
+static bool expects_answer(const struct peer_message *message)
 {
-	return message->type == LINK_OPEN || message->type == LINK_ACCEPTED ||
-	       message->type == LINK_STATE || message->type == LINK_OFFER;
+	return message->type == PEER_OPEN || message->type == PEER_ACCEPTED ||
+	       message->type == PEER_STATE || message->type == PEER_OFFER;
 }
 
 /* Whether a library that has yet to register might hold an id that this daemon does not know. */
@@ -99,60 +101,60 @@ static bool awaits_libraries(const struct core *core)
 	return core_is_starting(core) || core->unrecorded_count;
 }
 
-static void receive_unknown(struct link *link, const struct link_message *message)
+static void receive_unknown(struct peer_socket *sock, const struct peer_message *message)
 {
-	if (message->type == LINK_CLOSE && !link->core->unrecorded_count)
-		reply(link, message, LINK_CLOSE_ACK, FAULT(REASON_NONE));
-	else if (expects_answer(message) && !message->early && !awaits_libraries(link->core))
-		reply(link, message, LINK_CLOSE, FAULT(REASON_FORGOTTEN));
+	if (message->type == PEER_CLOSE && !sock->core->unrecorded_count)
+		reply(sock, message, PEER_CLOSE_ACK, FAULT(REASON_NONE));
+	else if (expects_answer(message) && !message->early && !awaits_libraries(sock->core))
+		reply(sock, message, PEER_CLOSE, FAULT(REASON_FORGOTTEN));
 }
 
-static void receive_closed(struct connection *conn, struct link *link,
-			   const struct link_message *message)
+static void receive_closed(struct connection *conn, struct peer_socket *sock,
+			   const struct peer_message *message)
 {
-	struct link_message close = describe(conn);
+	struct peer_message close = describe(conn);
 
-	if (message->type == LINK_CLOSE)
-		reply(link, message, LINK_CLOSE_ACK, FAULT(REASON_NONE));
+	if (message->type == PEER_CLOSE)
+		reply(sock, message, PEER_CLOSE_ACK, FAULT(REASON_NONE));
 	if (expects_answer(message)) {
-		io_link_send(link, &close);
+		io_peer_send(sock, &close);
 	} else if (conn->unacknowledged &&
-		   (message->type == LINK_CLOSE || message->type == LINK_CLOSE_ACK)) {
+		   (message->type == PEER_CLOSE || message->type == PEER_CLOSE_ACK)) {
 		conn->unacknowledged = 0;
-		connection_settle_closed(conn);
+		connection_release_closed(conn);
 	}
 }
 
-static void receive_open(struct connection *conn, struct link *link,
-			 const struct link_message *message)
+static void receive_open(struct connection *conn, struct peer_socket *sock,
+			 const struct peer_message *message)
 {
 	switch (message->type) {
-	case LINK_OPEN:
-		connection_on_open(conn, link, message);
+	case PEER_OPEN:
+		connection_on_open(conn, sock, message);
 		break;
-	case LINK_ACCEPTED:
+	case PEER_ACCEPTED:
 		connection_on_accepted(conn, message);
 		break;
-	case LINK_REFUSED:
+	case PEER_REFUSED:
 		connection_on_refused(conn, message);
 		break;
-	case LINK_CLOSE:
+	case PEER_CLOSE:
 		conn->data = message->data;
-		conn->peer_account = message->account;
+		conn->peer_rx_state = message->rx_state;
 		connection_close(conn, fault_mirror(message->fault), false);
-		reply(link, message, LINK_CLOSE_ACK, FAULT(REASON_NONE));
+		reply(sock, message, PEER_CLOSE_ACK, FAULT(REASON_NONE));
 		break;
-	case LINK_STATE:
-	case LINK_STATE_ACK:
-		on_state(conn, link, message);
+	case PEER_STATE:
+	case PEER_STATE_ACK:
+		on_state(conn, sock, message);
 		break;
-	case LINK_OFFER:
-		connection_on_offer(conn, link, message);
+	case PEER_OFFER:
+		connection_on_offer(conn, sock, message);
 		break;
-	case LINK_PAUSE:
-		connection_on_pause(conn, link, message);
+	case PEER_PAUSE:
+		connection_on_pause(conn, sock, message);
 		break;
-	case LINK_QUIET:
+	case PEER_QUIET:
 		if (!message->pause_number || message->pause_number == conn->move.own_number)
 			connection_on_quiet(conn, message->attempt, true);
 		break;
@@ -160,22 +162,22 @@ static void receive_open(struct connection *conn, struct link *link,
 		if (conn->phase == PHASE_OPENING) /* an ANSWER overtook ACCEPTED on another link */
 			connection_withdraw_offer(conn);
 		else
-			handshake_receive(conn->handshake, link, message);
+			handshake_receive(conn->handshake, sock, message);
 	}
 }
 
-void connections_receive(struct link *link, const struct link_message *message)
+void connections_receive(struct peer_socket *sock, const struct peer_message *message)
 {
-	struct connection *conn = connection_find(link->core, &message->end);
+	struct connection *conn = connection_find(sock->core, &message->end);
 
-	if (!conn && message->type == LINK_OPEN)
-		connection_on_open(NULL, link, message);
+	if (!conn && message->type == PEER_OPEN)
+		connection_on_open(NULL, sock, message);
 	else if (conn && !conn->peer && conn->phase != PHASE_CLOSED)
 		return; /* it is finding its peer again after a restart; the sender will repeat */
-	else if (!conn || conn->peer != link->peer)
-		receive_unknown(link, message);
+	else if (!conn || conn->peer != sock->peer)
+		receive_unknown(sock, message);
 	else if (conn->phase == PHASE_CLOSED)
-		receive_closed(conn, link, message);
+		receive_closed(conn, sock, message);
 	else
-		receive_open(conn, link, message);
+		receive_open(conn, sock, message);
 }

@@ -1,19 +1,19 @@
 /* An accepted connection: handing each generation over, noticing its end, and when to try again. */
 #include <errno.h>
 
+#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/plain.h"
+#include "daemon/core/io.h"
 #include "daemon/core/path/cause.h"
 #include "daemon/core/path/choice.h"
-#include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
-#include "daemon/core/connection/plain.h"
 #include "daemon/core/rails.h"
 #include "daemon/core/renames.h"
 #include "lib/base/system.h"
 
 void connection_start_giving_up(struct connection *conn)
 {
-	if (conn->terms.give_up_ms)
-		timer_start(&conn->deadline, conn->terms.give_up_ms * MSEC);
+	if (conn->params.give_up_ms)
+		timer_start(&conn->deadline, conn->params.give_up_ms * MSEC);
 }
 
 static void go_down(struct connection *conn, struct fault fault)
@@ -57,7 +57,7 @@ void connection_fail(struct connection *conn, uint32_t attempt, struct fault fau
 		return;
 	connection_learn_cause(conn, &fault);
 	fault = path_explain(conn->path, fault);
-	conn->setback = fault;
+	conn->attempt_error = fault;
 	if (conn->phase != PHASE_READY && conn->phase != PHASE_DOWN)
 		return;
 
@@ -96,7 +96,7 @@ void connection_check_rail(struct connection *conn)
 		return;
 	fault = connection_rail_fault(conn);
 	/* A QP can outlast these two, so moves.c ends a managed one when that is safe. */
-	if (conn->terms.mode == MODE_MANAGED &&
+	if (conn->params.mode == MODE_MANAGED &&
 	    (fault.reason == REASON_LINK_DOWN || fault.reason == REASON_MTU_REDUCED))
 		return;
 	if (fault.reason)
@@ -158,9 +158,9 @@ void connection_commit(struct connection *conn)
 	conn->outage = now - conn->changed;
 	conn->changed = now;
 	conn->phase = PHASE_READY;
-	conn->setback = FAULT(REASON_NONE);
+	conn->attempt_error = FAULT(REASON_NONE);
 	conn->approach = APPROACH_BORROWED;
-	conn->terms.persistent = false;
+	conn->params.persistent = false;
 	timer_stop(&conn->deadline);
 	connection_tell(conn, (struct broker_message){ .type = BROKER_COMMIT,
 						       .attempt = conn->attempt,
@@ -184,8 +184,8 @@ static bool wants_turn(const struct connection *conn)
  */
 static bool may_offer_early(const struct connection *conn)
 {
-	return !conn->attempt && !conn->terms.persistent && conn->path->window < EARLY_WINDOW &&
-	       conn->stake->handshakes < EARLY_WINDOW;
+	return !conn->attempt && !conn->params.persistent && conn->path->window < EARLY_WINDOW &&
+	       conn->limit->handshakes < EARLY_WINDOW;
 }
 
 void connection_take_turn(struct connection *conn)
@@ -195,7 +195,7 @@ void connection_take_turn(struct connection *conn)
 	if (conn->phase == PHASE_OPENING) {
 		if (connection_send_open(conn) && may_offer_early(conn))
 			connection_dial(conn);
-	} else if (stake_admits_handshake(conn)) {
+	} else if (user_peer_limit_admits_handshake(conn)) {
 		connection_dial(conn);
 	}
 }
@@ -216,8 +216,8 @@ void connection_on_retry(void *owner)
 	if (earlier)
 		path = earlier;
 	else if (!path || path->state != PATH_UP || path_is_drained(path) ||
-		 choice_is_open(&conn->terms, &conn->binding))
-		path = choose_path(conn->peer, &conn->terms, &conn->binding);
+		 choice_is_open(&conn->params, &conn->binding))
+		path = choose_path(conn->peer, &conn->params, &conn->binding);
 	path = renames_review_path(conn, path);
 	/* With its rail gone, it waits where it is: the rail's return is news for every path. */
 	if (path)
@@ -227,7 +227,7 @@ void connection_on_retry(void *owner)
 			list_append(&conn->path->waiting, &conn->waiting_node);
 		path_hurry(conn->path);
 		timer_kick(&conn->path->pump);
-	} else if (!conn->generation && !conn->terms.persistent && peer_is_linked(conn->peer)) {
+	} else if (!conn->generation && !conn->params.persistent && peer_is_connected(conn->peer)) {
 		connection_close(conn,
 				 errno == ENOMEM ? FAULT_NO_MEMORY : choice_obstacle(conn->peer),
 				 true);

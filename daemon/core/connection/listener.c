@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
 #include "daemon/core/fairness/quota.h"
+#include "daemon/core/io.h"
 
 #define CHOSEN_PORT_FIRST 49152
 #define CHOSEN_PORTS 16384
@@ -64,7 +64,7 @@ void listener_close(struct listener *listener)
 {
 	if (!listener)
 		return;
-	io_ledger_erase(listener->client->core, &listener->slot);
+	io_state_file_erase(listener->client->core, &listener->slot);
 	listener_free(listener);
 }
 
@@ -112,7 +112,7 @@ static struct fault bind_port(struct client *client, const struct broker_message
 			      struct listener **out)
 {
 	struct core *core = client->core;
-	bool plain = message->terms.plain;
+	bool plain = message->params.plain;
 	uint16_t port = message->port ? message->port : choose_port(core, plain);
 	struct port_key key = { port, plain };
 	struct listener *holder = listener_find(core, key);
@@ -135,7 +135,7 @@ static struct fault bind_port(struct client *client, const struct broker_message
 	*out = listener_new(client, &message->end.id, key);
 	if (!*out)
 		return FAULT_NO_MEMORY;
-	io_ledger_write(core, &(*out)->slot, &record);
+	io_state_file_write(core, &(*out)->slot, &record);
 	return FAULT(REASON_NONE);
 }
 
@@ -166,7 +166,7 @@ void listener_open(struct client *client, const struct broker_message *message)
 {
 	struct listener *listener = listener_of_client(client, &message->end.id);
 	struct broker_message reply = { .type = BROKER_LISTENING, .end = message->end };
-	unsigned int tries = message->port || !message->terms.plain ? 1 : CM_PORT_TRIES;
+	unsigned int tries = message->port || !message->params.plain ? 1 : CM_PORT_TRIES;
 
 	do
 		reply.fault = open_once(client, message, &listener);
@@ -174,11 +174,11 @@ void listener_open(struct client *client, const struct broker_message *message)
 	if (listener) {
 		listener->claimed = true;
 		listener->backlog = MIN(message->backlog, BACKLOG_MAX);
-		listener->source = message->terms.source;
+		listener->source = message->params.source;
 		reply.port = listener->key.port;
 	} else if (reply.fault.reason == REASON_PORT_IN_USE) {
 		reply.unsure = holder_has_news(
-			client, (struct port_key){ message->port, message->terms.plain });
+			client, (struct port_key){ message->port, message->params.plain });
 	}
 	client_send(client, &reply);
 }

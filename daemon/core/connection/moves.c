@@ -17,9 +17,9 @@
  */
 #include <errno.h>
 
-#include "daemon/core/path/choice.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/io.h"
+#include "daemon/core/path/choice.h"
 #include "lib/base/system.h"
 
 static bool is_asking(const struct connection *conn)
@@ -30,14 +30,14 @@ static bool is_asking(const struct connection *conn)
 static bool may_change_path(const struct connection *conn)
 {
 	return conn->path && connection_is_dialler(conn) &&
-	       choice_is_open(&conn->terms, &conn->binding);
+	       choice_is_open(&conn->params, &conn->binding);
 }
 
 /* NULL unless another path is both better and known to work. */
 static struct path *better_path(struct connection *conn)
 {
 	struct path *path = may_change_path(conn)
-				    ? choose_path(conn->peer, &conn->terms, &conn->binding)
+				    ? choose_path(conn->peer, &conn->params, &conn->binding)
 				    : NULL;
 
 	return path && path != conn->path && path->state == PATH_UP ? path : NULL;
@@ -46,7 +46,7 @@ static struct path *better_path(struct connection *conn)
 /* A drained device is never a goal, even if the connection's own is drained too. */
 static struct path *home_path(struct connection *conn)
 {
-	struct path *home = choose_home(conn->peer, &conn->terms, &conn->binding);
+	struct path *home = choose_home(conn->peer, &conn->params, &conn->binding);
 
 	return home && !path_is_drained(home) ? home : NULL;
 }
@@ -115,7 +115,7 @@ static void cut(struct connection *conn)
 /* Returns whether an answer will come. An older library gives none for a raw connection. */
 static bool pause_library(struct connection *conn)
 {
-	if (conn->terms.mode == MODE_RAW && !(conn->client->features & BROKER_FEATURE_RAW_QUIET))
+	if (conn->params.mode == MODE_RAW && !(conn->client->features & BROKER_FEATURE_RAW_QUIET))
 		return false;
 	connection_tell(conn,
 			(struct broker_message){ .type = BROKER_PAUSE, .attempt = conn->attempt });
@@ -133,10 +133,11 @@ static void ask_library(struct connection *conn, usec_t due)
 /* An older daemon gives no answer for a raw connection either. */
 static bool peer_will_answer(const struct connection *conn)
 {
-	const struct link *link = list_first(&conn->peer->links, struct link, peer_node);
+	const struct peer_socket *sock =
+		list_first(&conn->peer->sockets, struct peer_socket, peer_node);
 
-	return conn->terms.mode == MODE_MANAGED || !link ||
-	       (link->features & LINK_FEATURE_RAW_QUIET);
+	return conn->params.mode == MODE_MANAGED || !sock ||
+	       (sock->features & PEER_FEATURE_RAW_QUIET);
 }
 
 static void ask_peer(struct connection *conn)
@@ -147,7 +148,7 @@ static void ask_peer(struct connection *conn)
 	timer_start(&conn->move.timer, PAUSE_TIMEOUT);
 	if (peer_will_answer(conn))
 		peer_send(conn->peer, target ? target : conn->path,
-			  &(struct link_message){ .type = LINK_PAUSE,
+			  &(struct peer_message){ .type = PEER_PAUSE,
 						  .end = end_opposite(conn->end),
 						  .attempt = conn->attempt,
 						  .pause_number = ++conn->move.own_number });
@@ -183,7 +184,7 @@ static void ask_again_later(struct connection *conn)
 {
 	struct move *move = &conn->move;
 	usec_t delay = backoff(MOVE_RETRY_FIRST, MOVE_RETRY_DELAY, move->tries++);
-	usec_t to_give_up = move->urgent_since + conn->terms.give_up_ms * MSEC - system_now();
+	usec_t to_give_up = move->urgent_since + conn->params.give_up_ms * MSEC - system_now();
 
 	move->step = MOVE_NONE;
 	timer_start(&move->timer, to_give_up > 0 ? MIN(delay, to_give_up) : delay);
@@ -196,7 +197,7 @@ static bool cannot_be_replaced(const struct connection *conn)
 		return false;
 	list_each(path, &conn->peer->paths, struct path, node)
 		if (path->state == PATH_UP &&
-		    (path == conn->path || choice_is_open(&conn->terms, &conn->binding)))
+		    (path == conn->path || choice_is_open(&conn->params, &conn->binding)))
 			return false;
 	return true;
 }
@@ -232,26 +233,26 @@ static void answer_peer(struct connection *conn)
 	if (system_now() >= move->answer_until)
 		return;
 	move->answer_until = 0;
-	list_each(link, &conn->peer->links, struct link, peer_node)
-		if (address_equal(&link->local, &move->asked_at) &&
-		    address_equal(&link->remote, &move->asked_from))
-			io_link_send(link,
-				     &(struct link_message){ .type = LINK_QUIET,
+	list_each(sock, &conn->peer->sockets, struct peer_socket, peer_node)
+		if (address_equal(&sock->local, &move->asked_at) &&
+		    address_equal(&sock->remote, &move->asked_from))
+			io_peer_send(sock,
+				     &(struct peer_message){ .type = PEER_QUIET,
 							     .end = end_opposite(conn->end),
 							     .attempt = conn->attempt,
 							     .pause_number = move->peer_number });
 }
 
-void connection_on_pause(struct connection *conn, const struct link *link,
-			 const struct link_message *message)
+void connection_on_pause(struct connection *conn, const struct peer_socket *sock,
+			 const struct peer_message *message)
 {
 	if (conn->phase != PHASE_READY || message->attempt != conn->attempt ||
 	    !client_is_answering(conn->client))
 		return;
 	conn->move.answer_until = system_now() + PAUSE_TIMEOUT;
 	conn->move.peer_number = message->pause_number;
-	conn->move.asked_at = link->local;
-	conn->move.asked_from = link->remote;
+	conn->move.asked_at = sock->local;
+	conn->move.asked_from = sock->remote;
 	if (!pause_library(conn))
 		answer_peer(conn);
 }
@@ -289,8 +290,8 @@ static void press_reconnect(struct connection *conn)
 /* The time that our own link has been down counts towards the application's limit. */
 static bool is_past_give_up(const struct connection *conn, const struct fault *urgent)
 {
-	return urgent->reason == REASON_LINK_DOWN && !urgent->remote && conn->terms.give_up_ms &&
-	       system_now() - conn->move.urgent_since >= conn->terms.give_up_ms * MSEC;
+	return urgent->reason == REASON_LINK_DOWN && !urgent->remote && conn->params.give_up_ms &&
+	       system_now() - conn->move.urgent_since >= conn->params.give_up_ms * MSEC;
 }
 
 void connection_on_move_timer(void *owner)

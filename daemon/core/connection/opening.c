@@ -5,34 +5,34 @@
 #include <stdlib.h>
 
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/plain.h"
 #include "daemon/core/fairness/quota.h"
+#include "daemon/core/io.h"
 #include "daemon/core/rails.h"
 
-static void on_found(struct seeker *seeker, struct link *link)
+static void on_found(struct waiter *waiter, struct peer_socket *sock)
 {
-	struct connection *conn = owner_of(seeker, struct connection, seeker);
-	const struct rail *named = rails_find(&link->peer->rails, &link->remote);
+	struct connection *conn = owner_of(waiter, struct connection, waiter);
+	const struct rail *named = rails_find(&sock->peer->rails, &sock->remote);
 
 	/* The kernel's choice of source tells which rail the route leaves by. */
 	conn->binding = (struct binding){
-		.named = link->remote,
-		.routed = link->local,
-		.local = link->local,
-		.mode = conn->terms.mode,
-		.peer_moves = conn->terms.moves, /* until it says otherwise */
+		.named = sock->remote,
+		.routed = sock->local,
+		.local = sock->local,
+		.mode = conn->params.mode,
+		.peer_moves = conn->params.moves, /* until it says otherwise */
 	};
 	/* Whoever names a rail means that device and that address family. */
 	if (named)
 		conn->binding.remote = named->address;
 	/* A redial keeps to the device that it had, which may have no way to that one. */
-	if (named && !(conn->terms.persistent && conn->terms.device[0]))
+	if (named && !(conn->params.persistent && conn->params.device[0]))
 		TEXT_COPY(conn->binding.peer_device, named->device);
-	link->peer->named = link->remote;
+	sock->peer->named = sock->remote;
 	conn->phase = PHASE_OPENING;
-	if (connection_set_peer(conn, link->peer)) {
+	if (connection_set_peer(conn, sock->peer)) {
 		connection_close(conn, FAULT_NO_MEMORY, false);
 		return;
 	}
@@ -40,15 +40,15 @@ static void on_found(struct seeker *seeker, struct link *link)
 	timer_kick(&conn->retry);
 }
 
-static void on_search_refused(struct seeker *seeker, struct fault fault)
+static void on_lookup_refused(struct waiter *waiter, struct fault fault)
 {
-	struct connection *conn = owner_of(seeker, struct connection, seeker);
+	struct connection *conn = owner_of(waiter, struct connection, waiter);
 
-	if (!conn->terms.persistent)
+	if (!conn->params.persistent)
 		connection_close(conn, fault, false);
 }
 
-void connection_search(struct connection *conn)
+void connection_look_up_peer(struct connection *conn)
 {
 	const struct inventory *inventory = &conn->core->inventory;
 
@@ -57,38 +57,38 @@ void connection_search(struct connection *conn)
 	connection_set_peer(conn, NULL);
 	timer_stop(&conn->retry);
 	conn->phase = PHASE_SEARCHING;
-	conn->seeker = (struct seeker){ .found = on_found, .refused = on_search_refused };
-	if (!inventory->rails.count && !conn->terms.persistent)
+	conn->waiter = (struct waiter){ .found = on_found, .refused = on_lookup_refused };
+	if (!inventory->rails.count && !conn->params.persistent)
 		connection_close(conn, inventory_lack(inventory), false);
-	else if (search_join(conn->user, conn->host, &conn->seeker))
+	else if (peer_lookup_join(conn->user, conn->host, &conn->waiter))
 		connection_close(conn, FAULT_NO_MEMORY, false);
 }
 
 /* Only once the path is up, so that a listener never sees a request that could not be served. */
 bool connection_send_open(struct connection *conn)
 {
-	if (!stake_admits_message(conn))
+	if (!user_peer_limit_admits_message(conn))
 		return false;
-	connection_send(conn, (struct link_message){ .type = LINK_OPEN,
+	connection_send(conn, (struct peer_message){ .type = PEER_OPEN,
 						     .port = conn->port,
-						     .mode = conn->terms.mode,
+						     .mode = conn->params.mode,
 						     .named = conn->binding.named,
 						     .data = conn->data });
 	timer_start(&conn->retry, backoff(REPEAT_FIRST, REPEAT_MAX, conn->failures++));
 	return true;
 }
 
-void connection_on_refused(struct connection *conn, const struct link_message *message)
+void connection_on_refused(struct connection *conn, const struct peer_message *message)
 {
 	if (conn->phase != PHASE_OPENING)
 		return;
-	conn->setback = fault_mirror(message->fault);
+	conn->attempt_error = fault_mirror(message->fault);
 	/* A full backlog is waited out, as in TCP. */
-	if (!conn->terms.persistent && conn->setback.reason != REASON_BACKLOG_FULL)
-		connection_close(conn, conn->setback, true);
+	if (!conn->params.persistent && conn->attempt_error.reason != REASON_BACKLOG_FULL)
+		connection_close(conn, conn->attempt_error, true);
 }
 
-void connection_on_accepted(struct connection *conn, const struct link_message *message)
+void connection_on_accepted(struct connection *conn, const struct peer_message *message)
 {
 	if (conn->phase != PHASE_OPENING)
 		return;
@@ -100,7 +100,7 @@ void connection_on_accepted(struct connection *conn, const struct link_message *
 	}
 	conn->binding.peer_moves = message->moves && !message->device[0];
 	conn->phase = PHASE_DOWN;
-	conn->setback = FAULT(REASON_NONE);
+	conn->attempt_error = FAULT(REASON_NONE);
 	conn->failures = 0;
 	list_remove(&conn->waiting_node);
 	connection_tell(conn, (struct broker_message){ .type = BROKER_ACCEPTED,
@@ -119,18 +119,18 @@ static struct path *caller_path(const struct connection *conn)
 
 static void send_accepted(struct connection *conn)
 {
-	struct link_message message = { .type = LINK_ACCEPTED,
+	struct peer_message message = { .type = PEER_ACCEPTED,
 					.end = end_opposite(conn->end),
-					.moves = conn->terms.moves,
+					.moves = conn->params.moves,
 					.data = conn->data };
 
-	TEXT_COPY(message.device, conn->terms.device);
+	TEXT_COPY(message.device, conn->params.device);
 	peer_send(conn->peer, caller_path(conn), &message);
 }
 
 /* It may be dropped at any time: the dialler repeats it when it hears of the accept. */
-void connection_hold_offer(struct connection *conn, struct link *link,
-			   const struct link_message *offer)
+void connection_hold_offer(struct connection *conn, struct peer_socket *sock,
+			   const struct peer_message *offer)
 {
 	if (!conn->offer)
 		conn->offer = malloc(sizeof(*conn->offer));
@@ -138,8 +138,8 @@ void connection_hold_offer(struct connection *conn, struct link *link,
 		return;
 	*conn->offer = *offer;
 	conn->offer->rails = NULL;
-	conn->binding.local = link->local;
-	conn->binding.remote = link->remote;
+	conn->binding.local = sock->local;
+	conn->binding.remote = sock->remote;
 }
 
 static void drop_offer(struct connection *conn)
@@ -160,7 +160,7 @@ void connection_announce_request(struct connection *conn, struct listener *liste
 						       .data = *data });
 }
 
-static struct fault admit(struct link *link, const struct link_message *open,
+static struct fault admit(struct peer_socket *sock, const struct peer_message *open,
 			  struct listener *listener)
 {
 	struct connection *conn;
@@ -173,28 +173,29 @@ static struct fault admit(struct link *link, const struct link_message *open,
 		return FAULT(REASON_INCOMPATIBLE);
 	if (listener->pending_count >= listener->backlog)
 		return FAULT(REASON_BACKLOG_FULL);
-	refusal = quota_check_request(listener->client->user, link->peer);
+	refusal = quota_check_request(listener->client->user, sock->peer);
 	if (refusal.reason)
 		return refusal;
 	conn = connection_new(listener->client, &open->end);
 	if (!conn)
 		return FAULT_NO_MEMORY;
-	if (connection_set_peer(conn, link->peer)) {
+	if (connection_set_peer(conn, sock->peer)) {
 		connection_free(conn);
 		return FAULT_NO_MEMORY;
 	}
 	conn->binding.mode = open->mode;
-	conn->binding.local = link->local;
-	conn->binding.remote = link->remote;
+	conn->binding.local = sock->local;
+	conn->binding.remote = sock->remote;
 	connection_announce_request(conn, listener, &open->data);
 	return FAULT(REASON_NONE);
 }
 
 /* `conn` is NULL unless this OPEN is a repeat. Where we say nothing, the dialler asks again. */
-void connection_on_open(struct connection *conn, struct link *link, const struct link_message *open)
+void connection_on_open(struct connection *conn, struct peer_socket *sock,
+			const struct peer_message *open)
 {
 	struct listener *listener =
-		listener_find(link->core, (struct port_key){ open->port, false });
+		listener_find(sock->core, (struct port_key){ open->port, false });
 	struct fault refusal;
 
 	if (open->end.role != ROLE_ACCEPTOR)
@@ -205,11 +206,11 @@ void connection_on_open(struct connection *conn, struct link *link, const struct
 			send_accepted(conn);
 		return;
 	}
-	if (listener ? !listener->client->synced : core_is_starting(link->core))
+	if (listener ? !listener->client->synced : core_is_starting(sock->core))
 		return;
-	refusal = admit(link, open, listener);
+	refusal = admit(sock, open, listener);
 	if (refusal.reason)
-		io_link_send(link, &(struct link_message){ .type = LINK_REFUSED,
+		io_peer_send(sock, &(struct peer_message){ .type = PEER_REFUSED,
 							   .end = end_opposite(open->end),
 							   .fault = refusal });
 }
@@ -220,8 +221,9 @@ static struct peer *recall_peer(struct connection *conn, const struct binding *b
 	struct core *core = conn->core;
 	bool known = table_find(&core->peer_table, &binding->boot, sizeof(binding->boot));
 
-	return known || conn->user->stakes < USER_RECALLED_PEERS_MAX ? peer_recall(core, binding)
-								     : NULL;
+	return known || conn->user->user_peer_limits < USER_RECALLED_PEERS_MAX
+		       ? peer_recall(core, binding)
+		       : NULL;
 }
 
 static struct path *recall_path(struct connection *conn)
@@ -238,7 +240,7 @@ static void resume_generation(struct connection *conn, const struct broker_messa
 {
 	/* The peer may have reported a fault while the library was away. */
 	uint32_t known_dead = conn->dead;
-	struct fault known_fault = conn->setback;
+	struct fault known_fault = conn->attempt_error;
 	/* Until a redial is up, the library's last error is about the peer that it had before. */
 	struct fault last_error = conn->binding.mtu ? message->fault : FAULT(REASON_NONE);
 
@@ -247,7 +249,7 @@ static void resume_generation(struct connection *conn, const struct broker_messa
 	conn->dead = message->attempt - message->ready;
 	conn->failed_attempt = conn->dead;
 	conn->last_error = last_error;
-	conn->setback = message->ready ? FAULT(REASON_NONE) : last_error;
+	conn->attempt_error = message->ready ? FAULT(REASON_NONE) : last_error;
 	conn->qpn = message->qpn;
 	conn->sq_psn = message->sq_psn;
 	if (address_is_set(&conn->binding.local) && conn->binding.mtu)
@@ -317,8 +319,8 @@ static void accept_request(struct connection *conn)
 	connection_save(conn);
 	send_accepted(conn);
 	timer_start(&conn->retry, OFFER_PATIENCE);
-	if (conn->offer && path && path->link)
-		connection_on_offer(conn, path->link, conn->offer);
+	if (conn->offer && path && path->sock)
+		connection_on_offer(conn, path->sock, conn->offer);
 	drop_offer(conn);
 }
 
@@ -330,15 +332,15 @@ static void claim(struct connection *conn, const struct broker_message *message)
 		return;
 	TEXT_COPY(conn->host, message->host);
 	conn->port = message->port;
-	conn->terms = message->terms;
+	conn->params = message->params;
 	conn->data = message->data;
 	conn->generation = message->generation;
 	if (!message->accepted) /* a daemon before us may have made an early attempt */
 		conn->attempt = conn->dead = message->attempt;
-	if (message->terms.timeout_ms)
-		timer_start(&conn->deadline, message->terms.timeout_ms * MSEC);
+	if (message->params.timeout_ms)
+		timer_start(&conn->deadline, message->params.timeout_ms * MSEC);
 
-	if (message->terms.plain && !conn->peer && !conn->plain && plain_attach(conn)) {
+	if (message->params.plain && !conn->peer && !conn->plain && plain_attach(conn)) {
 		conn->phase = PHASE_DOWN;
 		connection_close(conn, FAULT_NO_MEMORY, false);
 		return;
@@ -348,7 +350,7 @@ static void claim(struct connection *conn, const struct broker_message *message)
 	else if (accepting)
 		accept_request(conn);
 	else if (connection_is_dialler(conn) && !message->accepted)
-		connection_search(conn);
+		connection_look_up_peer(conn);
 	else
 		resume(conn, message);
 }
@@ -367,7 +369,7 @@ static void on_close(struct connection *conn, const struct broker_message *messa
 	if (conn->phase == PHASE_UNCLAIMED)
 		conn->phase = PHASE_DOWN;
 	conn->data = message->data;
-	conn->account = message->account;
+	conn->rx_state = message->rx_state;
 	connection_close(conn, ending, true);
 }
 
@@ -408,7 +410,7 @@ void connections_from_client(struct client *client, const struct broker_message 
 							      .end = conn->end,
 							      .fault = conn->ending,
 							      .data = conn->data,
-							      .account = conn->peer_account });
+							      .rx_state = conn->peer_rx_state });
 		if (conn->client == client)
 			connection_disown(conn, REASON_NONE);
 	}

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/io.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/fairness/quota.h"
+#include "daemon/core/io.h"
 #include "daemon/core/rails.h"
 #include "lib/base/system.h"
 
@@ -23,7 +23,8 @@ struct fault plain_obstacle(const struct connection *conn)
 {
 	switch (conn->plain->step) {
 	case PLAIN_LOOK_UP:
-		return conn->setback.reason ? conn->setback : search_obstacle(conn->seeker.search);
+		return conn->attempt_error.reason ? conn->attempt_error
+						  : peer_lookup_obstacle(conn->waiter.peer_lookup);
 	case PLAIN_RESOLVE:
 		return FAULT_CODE(REASON_NO_ROUTE, ETIMEDOUT);
 	case PLAIN_AWAIT_PEER:
@@ -34,7 +35,7 @@ struct fault plain_obstacle(const struct connection *conn)
 	default:
 		if (conn->phase == PHASE_PENDING)
 			return FAULT(REASON_NOT_ACCEPTED);
-		return conn->setback.reason ? conn->setback : FAULT(REASON_LIMIT);
+		return conn->attempt_error.reason ? conn->attempt_error : FAULT(REASON_LIMIT);
 	}
 }
 
@@ -91,7 +92,7 @@ static void end_turn(struct connection *conn)
 
 void plain_stop(struct connection *conn)
 {
-	search_leave(&conn->seeker);
+	peer_lookup_leave(&conn->waiter);
 	io_plain_free(conn->plain->id);
 	conn->plain->id = NULL;
 	conn->plain->step = PLAIN_IDLE;
@@ -123,8 +124,8 @@ bool plain_is_final(struct connection *conn, const struct fault *fault)
 
 static const char *wanted_device(const struct connection *conn)
 {
-	return conn->terms.device[0] || conn->terms.moves ? conn->terms.device
-							  : conn->binding.device;
+	return conn->params.device[0] || conn->params.moves ? conn->params.device
+							    : conn->binding.device;
 }
 
 /* It stays unset, for the routing table to choose, unless there is a wish. */
@@ -134,7 +135,7 @@ static bool choose_source(const struct connection *conn, const struct address *r
 	const struct rails *rails = &conn->core->inventory.rails;
 	const char *device = wanted_device(conn);
 
-	*source = conn->terms.source;
+	*source = conn->params.source;
 	if (address_is_set(source) || !device[0])
 		return true;
 	for (const struct rail *rail = rails->rail; rail < rails->rail + rails->count; rail++)
@@ -146,9 +147,9 @@ static bool choose_source(const struct connection *conn, const struct address *r
 	return address_is_set(source);
 }
 
-static void on_addresses(struct seeker *seeker, const struct address *addresses, unsigned int count)
+static void on_addresses(struct waiter *waiter, const struct address *addresses, unsigned int count)
 {
-	struct connection *conn = owner_of(seeker, struct connection, seeker);
+	struct connection *conn = owner_of(waiter, struct connection, waiter);
 	const struct address *remote = &addresses[(conn->attempt - 1) % count];
 	struct address source;
 	int error;
@@ -166,9 +167,9 @@ static void on_addresses(struct seeker *seeker, const struct address *addresses,
 		enter(conn, PLAIN_RESOLVE);
 }
 
-static void on_unknown_host(struct seeker *seeker, struct fault fault)
+static void on_unknown_host(struct waiter *waiter, struct fault fault)
 {
-	fail(owner_of(seeker, struct connection, seeker), fault);
+	fail(owner_of(waiter, struct connection, waiter), fault);
 }
 
 void plain_dial(struct connection *conn)
@@ -194,10 +195,10 @@ void plain_dial(struct connection *conn)
 	if (!conn->plain->has_turn)
 		give_turn(conn);
 	conn->attempt++;
-	conn->seeker = (struct seeker){ .resolved = on_addresses, .refused = on_unknown_host };
+	conn->waiter = (struct waiter){ .resolved = on_addresses, .refused = on_unknown_host };
 	if (!inventory->rails.count)
 		fail(conn, inventory_lack(inventory));
-	else if (search_join(conn->user, conn->host, &conn->seeker))
+	else if (peer_lookup_join(conn->user, conn->host, &conn->waiter))
 		fail(conn, FAULT_NO_MEMORY);
 	else
 		enter(conn, PLAIN_LOOK_UP);
@@ -231,7 +232,7 @@ static void prepare(struct connection *conn)
 static void activate(struct connection *conn)
 {
 	struct plain *plain = conn->plain;
-	struct qp_setup setup = connection_retry_terms(conn);
+	struct qp_setup setup = connection_retry_params(conn);
 	int error = io_plain_setup(plain->id, &setup);
 
 	if (error) {
@@ -257,7 +258,8 @@ static void offer(struct connection *conn)
 {
 	struct plain *plain = conn->plain;
 	struct plain_offer offer = { &plain->local, &conn->data, plain->local.reads,
-				     plain->local.reads, connection_retry_terms(conn).retry_count };
+				     plain->local.reads,
+				     connection_retry_params(conn).retry_count };
 	int error;
 
 	if (connection_is_dialler(conn)) {
@@ -408,7 +410,7 @@ static void take_back(struct connection *conn, const struct broker_message *mess
 	conn->binding.method = METHOD_PLAIN;
 	conn->attempt = MAX(message->attempt, message->ready);
 	conn->dead = conn->failed_attempt = conn->attempt - message->ready;
-	conn->last_error = conn->setback = message->fault;
+	conn->last_error = conn->attempt_error = message->fault;
 	if (message->ready && intact) {
 		connection_check_rail(conn);
 	} else if (message->ready) {
@@ -425,7 +427,7 @@ static void take_back(struct connection *conn, const struct broker_message *mess
 
 void plain_claim(struct connection *conn, const struct broker_message *message)
 {
-	conn->terms.mode = MODE_RAW;
+	conn->params.mode = MODE_RAW;
 	if (conn->phase != PHASE_PENDING) {
 		take_back(conn, message);
 		return;

@@ -1,7 +1,7 @@
 #include "daemon/core/fairness/quota.h"
 
-#include "daemon/core/io.h"
 #include "daemon/core/fairness/user_peer_limit.h"
+#include "daemon/core/io.h"
 #include "lib/base/system.h"
 
 static struct fault refuse(struct user *user, const struct peer *peer, enum quota quota)
@@ -73,8 +73,8 @@ struct fault quota_check_connection(struct user *user)
 static struct fault check_peer(struct user *user, const struct peer *peer)
 {
 	const struct quotas *quotas = &user->core->settings.per_peer;
-	const struct stake *stake = stake_find(peer, user);
-	struct holdings own = stake ? stake->held : (struct holdings){ 0 };
+	const struct user_peer_limit *limit = user_peer_limit_find(peer, user);
+	struct holdings own = limit ? limit->held : (struct holdings){ 0 };
 
 	if (is_full(&peer->held, quotas->connections, PEER_REMEMBERED_MIN) &&
 	    own.open + own.closed >= quotas->connections / PEER_QUOTA_PARTS)

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/core/path/peer.h"
 #include "daemon/core/fairness/user.h"
+#include "daemon/core/path/peer.h"
 
 struct fault quota_check_caller(struct user *user);
 struct fault quota_check_client(struct user *user);

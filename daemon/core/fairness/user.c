@@ -20,7 +20,7 @@ struct user *user_get(struct core *core, uint32_t uid)
 		return NULL;
 	user->core = core;
 	user->uid = uid;
-	list_init(&user->searches);
+	list_init(&user->peer_lookups);
 	list_init(&user->diallers);
 	if (table_add(&core->user_table, &user->entry, user, &user->uid, sizeof(user->uid))) {
 		free(user);
@@ -33,7 +33,7 @@ void user_put(struct user *user)
 {
 	if (--user->references)
 		return;
-	assert(!user->callers && !user->clients && !user->listeners && !user->stakes);
+	assert(!user->callers && !user->clients && !user->listeners && !user->user_peer_limits);
 	assert(!user->held.open && !user->held.closed && !user->held.pending);
 	assert(!user->pings && !user->searching && !user->dialling && !user->output_bytes);
 	table_remove(&user->core->user_table, &user->entry);

@@ -10,14 +10,14 @@ struct user {
 	unsigned int references;
 
 	unsigned int callers; /* libraries that have yet to say hello */
-	unsigned int clients, listeners, stakes, pings;
+	unsigned int clients, listeners, user_peer_limits, pings;
 	struct holdings held;
 	uint64_t output_bytes; /* kept by the adapters */
 
-	unsigned int searching; /* see search.c */
-	struct list searches;	/* that wait for a turn */
-	unsigned int dialling;	/* plain peers */
-	struct list diallers;	/* connections that wait to */
+	unsigned int searching;	  /* see search.c */
+	struct list peer_lookups; /* that wait for a turn */
+	unsigned int dialling;	  /* plain peers */
+	struct list diallers;	  /* connections that wait to */
 	usec_t next_notice[QUOTA_COUNT];
 };
 

@@ -5,29 +5,29 @@
 #include "daemon/core/connection/connection.h"
 
 /* A user takes at most half of what the others have left of the window. */
-static bool has_room(const struct stake *stake, const struct path *path)
+static bool has_room(const struct user_peer_limit *limit, const struct path *path)
 {
-	return stake->handshakes + path->window < PATH_WINDOW;
+	return limit->handshakes + path->window < PATH_WINDOW;
 }
 
-bool stake_admits_handshake(struct connection *conn)
+bool user_peer_limit_admits_handshake(struct connection *conn)
 {
-	if (has_room(conn->stake, conn->path) && !timer_running(&conn->stake->vacancy))
+	if (has_room(conn->limit, conn->path) && !timer_running(&conn->limit->vacancy))
 		return true;
-	list_append(&conn->stake->waiting, &conn->waiting_node);
+	list_append(&conn->limit->waiting, &conn->waiting_node);
 	return false;
 }
 
 /* Those that start together stay together, and share every write and wake-up on their way. */
-void stake_end_handshake(struct stake *stake)
+void user_peer_limit_end_handshake(struct user_peer_limit *limit)
 {
-	stake->handshakes--;
-	if (list_empty(&stake->waiting))
+	limit->handshakes--;
+	if (list_empty(&limit->waiting))
 		return;
-	if (stake->handshakes <= VACANCY_LEVEL)
-		timer_kick(&stake->vacancy);
-	else if (!timer_running(&stake->vacancy))
-		timer_start(&stake->vacancy, VACANCY_DELAY);
+	if (limit->handshakes <= VACANCY_LEVEL)
+		timer_kick(&limit->vacancy);
+	else if (!timer_running(&limit->vacancy))
+		timer_start(&limit->vacancy, VACANCY_DELAY);
 }
 
 static void resume_turn(struct connection *conn)
@@ -42,14 +42,14 @@ static void resume_turn(struct connection *conn)
 
 static void on_vacancy(void *owner)
 {
-	struct stake *stake = owner;
+	struct user_peer_limit *limit = owner;
 	struct connection *conn;
 
 	/* A handshake that fails as it starts sets the timer again, and the rest wait for that. */
-	while (!timer_running(&stake->vacancy) &&
-	       (conn = list_first(&stake->waiting, struct connection, waiting_node))) {
-		if (stake->handshakes &&
-		    !(has_room(stake, conn->path) && path_has_room(conn->path)))
+	while (!timer_running(&limit->vacancy) &&
+	       (conn = list_first(&limit->waiting, struct connection, waiting_node))) {
+		if (limit->handshakes &&
+		    !(has_room(limit, conn->path) && path_has_room(conn->path)))
 			return;
 		list_remove(&conn->waiting_node);
 		resume_turn(conn);
@@ -57,31 +57,31 @@ static void on_vacancy(void *owner)
 }
 
 /* Nothing is buffered: a connection says what is true when its turn comes. */
-bool stake_admits_message(struct connection *conn)
+bool user_peer_limit_admits_message(struct connection *conn)
 {
-	struct stake *stake = conn->stake;
+	struct user_peer_limit *limit = conn->limit;
 
-	if (!stake->credit) {
-		if (list_empty(&conn->speaker_node))
-			list_append(&stake->speakers, &conn->speaker_node);
+	if (!limit->credit) {
+		if (list_empty(&conn->message_turn_node))
+			list_append(&limit->awaiting_credit, &conn->message_turn_node);
 		return false;
 	}
-	stake->credit--;
-	if (!timer_running(&stake->refill))
-		timer_start(&stake->refill, STAKE_REFILL_INTERVAL);
+	limit->credit--;
+	if (!timer_running(&limit->refill))
+		timer_start(&limit->refill, USER_PEER_LIMIT_REFILL_INTERVAL);
 	return true;
 }
 
 static void on_refill(void *owner)
 {
-	struct stake *stake = owner;
+	struct user_peer_limit *limit = owner;
 	struct connection *conn;
 
-	stake->credit = MIN(stake->credit + STAKE_REFILL, STAKE_CREDIT_MAX);
-	if (stake->credit < STAKE_CREDIT_MAX)
-		timer_start(&stake->refill, STAKE_REFILL_INTERVAL);
-	while (stake->credit &&
-	       (conn = list_pop(&stake->speakers, struct connection, speaker_node))) {
+	limit->credit = MIN(limit->credit + USER_PEER_LIMIT_REFILL, USER_PEER_LIMIT_CREDIT_MAX);
+	if (limit->credit < USER_PEER_LIMIT_CREDIT_MAX)
+		timer_start(&limit->refill, USER_PEER_LIMIT_REFILL_INTERVAL);
+	while (limit->credit &&
+	       (conn = list_pop(&limit->awaiting_credit, struct connection, message_turn_node))) {
 		if (conn->phase == PHASE_OPENING)
 			resume_turn(conn);
 		else
@@ -89,50 +89,50 @@ static void on_refill(void *owner)
 	}
 }
 
-struct stake *stake_find(const struct peer *peer, const struct user *user)
+struct user_peer_limit *user_peer_limit_find(const struct peer *peer, const struct user *user)
 {
-	list_each(stake, &peer->stakes, struct stake, node)
-		if (stake->user == user)
-			return stake;
+	list_each(limit, &peer->user_peer_limits, struct user_peer_limit, node)
+		if (limit->user == user)
+			return limit;
 	return NULL;
 }
 
-static struct stake *stake_new(struct peer *peer, struct user *user)
+static struct user_peer_limit *user_peer_limit_new(struct peer *peer, struct user *user)
 {
-	struct stake *stake = calloc(1, sizeof(*stake));
+	struct user_peer_limit *limit = calloc(1, sizeof(*limit));
 
-	if (!stake)
+	if (!limit)
 		return NULL;
-	stake->user = user;
-	stake->credit = STAKE_CREDIT_MAX;
-	list_init(&stake->node);
-	list_init(&stake->waiting);
-	list_init(&stake->speakers);
-	list_append(&peer->stakes, &stake->node);
-	timer_init(&stake->vacancy, &user->core->timers, on_vacancy, stake);
-	timer_init(&stake->refill, &user->core->timers, on_refill, stake);
-	user->stakes++;
-	return stake;
+	limit->user = user;
+	limit->credit = USER_PEER_LIMIT_CREDIT_MAX;
+	list_init(&limit->node);
+	list_init(&limit->waiting);
+	list_init(&limit->awaiting_credit);
+	list_append(&peer->user_peer_limits, &limit->node);
+	timer_init(&limit->vacancy, &user->core->timers, on_vacancy, limit);
+	timer_init(&limit->refill, &user->core->timers, on_refill, limit);
+	user->user_peer_limits++;
+	return limit;
 }
 
-struct stake *stake_get(struct peer *peer, struct user *user)
+struct user_peer_limit *user_peer_limit_get(struct peer *peer, struct user *user)
 {
-	struct stake *stake = stake_find(peer, user);
+	struct user_peer_limit *limit = user_peer_limit_find(peer, user);
 
-	if (!stake)
-		stake = stake_new(peer, user);
-	if (stake)
-		stake->references++;
-	return stake;
+	if (!limit)
+		limit = user_peer_limit_new(peer, user);
+	if (limit)
+		limit->references++;
+	return limit;
 }
 
-void stake_put(struct stake *stake)
+void user_peer_limit_put(struct user_peer_limit *limit)
 {
-	if (!stake || --stake->references)
+	if (!limit || --limit->references)
 		return;
-	timer_stop(&stake->vacancy);
-	timer_stop(&stake->refill);
-	list_remove(&stake->node);
-	stake->user->stakes--;
-	free(stake);
+	timer_stop(&limit->vacancy);
+	timer_stop(&limit->refill);
+	list_remove(&limit->node);
+	limit->user->user_peer_limits--;
+	free(limit);
 }

@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "daemon/core/path/peer.h"
 #include "daemon/core/fairness/user.h"
+#include "daemon/core/path/peer.h"
 
 struct connection;
 
-struct stake {
+struct user_peer_limit {
 	struct user *user;
 	struct list node; /* in its peer */
 	unsigned int references;
@@ -17,17 +17,17 @@ struct stake {
 
 	unsigned int handshakes; /* that this end began */
 	unsigned int credit;	 /* messages that may be sent at once */
-	struct list waiting, speakers;
+	struct list waiting, awaiting_credit;
 	struct timer vacancy, refill;
 };
 
-struct stake *stake_find(const struct peer *peer, const struct user *user);
+struct user_peer_limit *user_peer_limit_find(const struct peer *peer, const struct user *user);
 /* Finds or makes it, and takes a reference. NULL without memory. */
-struct stake *stake_get(struct peer *peer, struct user *user);
+struct user_peer_limit *user_peer_limit_get(struct peer *peer, struct user *user);
 /* Accepts NULL. */
-void stake_put(struct stake *stake);
+void user_peer_limit_put(struct user_peer_limit *limit);
 
 /* After false, the connection is queued, and is called again when its turn has come. */
-bool stake_admits_handshake(struct connection *conn);
-bool stake_admits_message(struct connection *conn);
-void stake_end_handshake(struct stake *stake);
+bool user_peer_limit_admits_handshake(struct connection *conn);
+bool user_peer_limit_admits_message(struct connection *conn);
+void user_peer_limit_end_handshake(struct user_peer_limit *limit);

@@ -92,19 +92,19 @@ void path_forget_cause(struct path *path, bool all)
 {
 	timer_stop(&path->suspicion);
 	if (all) {
-		path->inquests = 0;
-		path->next_inquest = 0;
+		path->auto_diagnoses = 0;
+		path->next_auto_diagnosis = 0;
 		path->cause_proven = false;
 	}
 	if (!path->cause_proven)
 		path->cause = 0;
 }
 
-bool path_wants_inquest(const struct path *path)
+bool path_wants_auto_diagnosis(const struct path *path)
 {
 	/* Without the other daemon there is no inquest. */
 	return path->state == PATH_DOWN && (path->holds || !list_empty(&path->users)) &&
-	       peer_is_linked(path->peer) && fault_is_of_path(&path->fault);
+	       peer_is_connected(path->peer) && fault_is_of_path(&path->fault);
 }
 
 static void tell(struct path *path, enum notice_type type, struct fault fault, const char *evidence)
@@ -118,7 +118,7 @@ void path_diagnosed(struct path *path, const char *cause, const char *evidence)
 {
 	uint8_t number = fault_cause_number(cause);
 
-	if (!path_wants_inquest(path) || (path->cause_proven && path->cause == number))
+	if (!path_wants_auto_diagnosis(path) || (path->cause_proven && path->cause == number))
 		return;
 	set_cause(path, number, true);
 	tell(path, NOTICE_PATH_CAUSE, path->fault, evidence);

@@ -5,13 +5,13 @@
 #include "daemon/core/path/path.h"
 #include "daemon/core/rails.h"
 
-static const struct terms any_terms;
+static const struct conn_params any_conn_params;
 static const struct binding any_binding;
 
 /* Walks over the pairs that are allowed. */
 struct candidates {
 	const struct peer *peer;
-	const struct terms *terms;
+	const struct conn_params *params;
 	const struct binding *binding;
 	bool near_only;
 	unsigned int index;
@@ -33,13 +33,13 @@ static bool is_near(const struct peer *peer, const struct pair *pair)
 static bool is_allowed(const struct candidates *c)
 {
 	const struct rail *local = c->pair.local, *remote = c->pair.remote;
-	const struct address *source = &c->terms->source, *last = &c->binding->remote;
+	const struct address *source = &c->params->source, *last = &c->binding->remote;
 
-	return rails_compatible(local, remote) && device_fits(c->terms->device, local) &&
-	       (c->terms->moves || device_fits(c->binding->device, local)) &&
+	return rails_compatible(local, remote) && device_fits(c->params->device, local) &&
+	       (c->params->moves || device_fits(c->binding->device, local)) &&
 	       (c->binding->peer_moves || device_fits(c->binding->peer_device, remote)) &&
 	       (!address_is_set(source) || address_equal(source, &local->address)) &&
-	       (!address_is_set(last) || (c->terms->moves && c->binding->peer_moves) ||
+	       (!address_is_set(last) || (c->params->moves && c->binding->peer_moves) ||
 		address_is_ipv4(last) == address_is_ipv4(&remote->address)) &&
 	       (!c->near_only || is_near(c->peer, &c->pair));
 }
@@ -59,10 +59,10 @@ static bool candidates_next(struct candidates *c)
 }
 
 /* Rails in different subnets are tried only when none share one, as on a routed fabric. */
-static struct candidates candidates_of(const struct peer *peer, const struct terms *terms,
+static struct candidates candidates_of(const struct peer *peer, const struct conn_params *params,
 				       const struct binding *binding)
 {
-	struct candidates c = { peer, terms, binding, .near_only = true };
+	struct candidates c = { peer, params, binding, .near_only = true };
 
 	c.near_only = candidates_next(&c);
 	c.index = 0;
@@ -78,9 +78,9 @@ static unsigned int preference(const struct settings *settings, const struct rai
 	return 0;
 }
 
-bool choice_is_open(const struct terms *terms, const struct binding *binding)
+bool choice_is_open(const struct conn_params *params, const struct binding *binding)
 {
-	return terms->moves || binding->peer_moves;
+	return params->moves || binding->peer_moves;
 }
 
 /* The most important merit comes first. None is above PREFERRED_MAX. */
@@ -187,18 +187,18 @@ static struct path *path_of(struct peer *peer, struct pair pair)
 			  : NULL;
 }
 
-struct path *choose_home(struct peer *peer, const struct terms *terms,
+struct path *choose_home(struct peer *peer, const struct conn_params *params,
 			 const struct binding *binding)
 {
-	return path_of(peer, best_of(candidates_of(peer, terms, binding), score_as_home));
+	return path_of(peer, best_of(candidates_of(peer, params, binding), score_as_home));
 }
 
-struct path *choose_path(struct peer *peer, const struct terms *terms,
+struct path *choose_path(struct peer *peer, const struct conn_params *params,
 			 const struct binding *binding)
 {
-	struct candidates c = candidates_of(peer, terms, binding);
+	struct candidates c = candidates_of(peer, params, binding);
 
-	if (choice_is_open(terms, binding))
+	if (choice_is_open(params, binding))
 		c.home = best_of(c, score_as_home);
 	return path_of(peer, best_of(c, score_for_now));
 }
@@ -236,7 +236,7 @@ static uint64_t score_as_standby(const struct candidates *c)
 
 struct path *choose_standby(struct peer *peer)
 {
-	struct candidates c = { peer, &any_terms, &any_binding, .near_only = true };
+	struct candidates c = { peer, &any_conn_params, &any_binding, .near_only = true };
 
 	if (peer_is_self(peer) || peer->rebooted)
 		return NULL;
@@ -246,7 +246,7 @@ struct path *choose_standby(struct peer *peer)
 
 unsigned int choose_all(const struct peer *peer, struct pair *pairs, unsigned int most)
 {
-	struct candidates c = candidates_of(peer, &any_terms, &any_binding);
+	struct candidates c = candidates_of(peer, &any_conn_params, &any_binding);
 	unsigned int count = 0;
 
 	while (count < most && candidates_next(&c))

@@ -12,12 +12,12 @@ struct pair {
  * The best path that the terms and the binding allow, made if it is new. An end that does not move
  * keeps to the binding's device and address family. NULL if there is none.
  */
-struct path *choose_path(struct peer *peer, const struct terms *terms,
+struct path *choose_path(struct peer *peer, const struct conn_params *params,
 			 const struct binding *binding);
 /* The one that a connection that moves would use if every path worked. */
-struct path *choose_home(struct peer *peer, const struct terms *terms,
+struct path *choose_home(struct peer *peer, const struct conn_params *params,
 			 const struct binding *binding);
-bool choice_is_open(const struct terms *terms, const struct binding *binding);
+bool choice_is_open(const struct conn_params *params, const struct binding *binding);
 /* A path on other ports than the ones in use. NULL if none is in use, or none is left. */
 struct path *choose_standby(struct peer *peer);
 /* Every pair that a connection with no wishes could use. Returns how many were stored. */

@@ -75,9 +75,9 @@ static void enter(struct handshake *hs, enum handshake_step step)
 	timer_start(&hs->deadline, limit);
 }
 
-static void tell(struct handshake *hs, enum link_type type)
+static void tell(struct handshake *hs, enum peer_message_type type)
 {
-	struct link_message message = {
+	struct peer_message message = {
 		.type = type,
 		.end = end_opposite(hs->plan.end),
 		.attempt = hs->plan.attempt,
@@ -93,7 +93,7 @@ static void tell(struct handshake *hs, enum link_type type)
 		.fault = hs->plan.last_error,
 	};
 
-	io_link_send(hs->plan.link, &message);
+	io_peer_send(hs->plan.sock, &message);
 }
 
 struct handshake *handshake_new(struct core *core, const struct handshake_plan *plan)
@@ -116,10 +116,10 @@ struct handshake *handshake_new(struct core *core, const struct handshake_plan *
 	return hs;
 }
 
-static void drop_route(struct handshake *hs)
+static void drop_cm_id(struct handshake *hs)
 {
-	io_route_free(hs->route);
-	hs->route = NULL;
+	io_cm_free(hs->cm_id);
+	hs->cm_id = NULL;
 }
 
 void handshake_free(struct handshake *hs)
@@ -127,7 +127,7 @@ void handshake_free(struct handshake *hs)
 	if (!hs)
 		return;
 	/* No id is kept with its QP: destroying it later, on a dead link, breaks rxe's CM. */
-	io_route_free(hs->route);
+	io_cm_free(hs->cm_id);
 	table_remove(&hs->core->cm_table, &hs->entry);
 	timer_stop(&hs->deadline);
 	free(hs);
@@ -143,8 +143,8 @@ static int complete_setup(struct handshake *hs)
 	/* The CM does not negotiate the MTU, so both ends set the one from the offer. */
 	hs->setup.mtu = hs->plan.mtu;
 	if (!is_direct(hs))
-		return io_cm_setup(hs->route, &hs->setup);
-	hs->setup.vector.dgid = hs->remote_gid;
+		return io_cm_setup(hs->cm_id, &hs->setup);
+	hs->setup.ah_attr.dgid = hs->remote_gid;
 	return 0;
 }
 
@@ -160,12 +160,12 @@ static void prepare(struct handshake *hs)
  * The CM is not asked. The kernel still looks up the route and the neighbour as the QP goes to RTR,
  * and a new flow label lets it take another way through the fabric. On RoCE a GID is its address.
  */
-static void borrow_vector(struct handshake *hs)
+static void borrow_ah_attr(struct handshake *hs)
 {
-	hs->setup.vector = hs->plan.vector;
-	hs->setup.vector.flow_label = hs->flow_label;
+	hs->setup.ah_attr = hs->plan.ah_attr;
+	hs->setup.ah_attr.flow_label = hs->flow_label;
 	hs->gid = hs->plan.rail.address;
-	hs->borrowed_vector = true;
+	hs->borrowed_ah_attr = true;
 	prepare(hs);
 }
 
@@ -173,13 +173,13 @@ static void resolve(struct handshake *hs)
 {
 	int error;
 
-	if (is_direct(hs) && hs->plan.has_vector &&
-	    hs->plan.vector.traffic_class == hs->plan.traffic_class) {
-		borrow_vector(hs);
+	if (is_direct(hs) && hs->plan.has_ah_attr &&
+	    hs->plan.ah_attr.traffic_class == hs->plan.traffic_class) {
+		borrow_ah_attr(hs);
 		return;
 	}
-	error = io_route_resolve(hs->core, hs, &hs->plan.rail, &hs->plan.link->remote,
-				 hs->plan.traffic_class, &hs->route);
+	error = io_cm_resolve(hs->core, hs, &hs->plan.rail, &hs->plan.sock->remote,
+			      hs->plan.traffic_class, &hs->cm_id);
 	if (error)
 		handshake_fail(hs, FAULT_CODE(REASON_NO_ROUTE, -error));
 	else
@@ -201,14 +201,14 @@ static void activate(struct handshake *hs)
 
 static void probe(struct handshake *hs)
 {
-	int error = is_direct(hs) ? 0 : io_cm_establish(hs->route);
+	int error = is_direct(hs) ? 0 : io_cm_establish(hs->cm_id);
 
 	if (error) {
 		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
 		return;
 	}
 	if (is_dialler(hs))
-		tell(hs, LINK_GO);
+		tell(hs, PEER_GO);
 	enter(hs, STEP_PROBE);
 	hs->plan.ops->probe(hs);
 }
@@ -216,11 +216,11 @@ static void probe(struct handshake *hs)
 static void commit(struct handshake *hs)
 {
 	hs->plan.generation++;
-	tell(hs, LINK_COMMIT);
+	tell(hs, PEER_COMMIT);
 	hs->plan.ops->done(hs, FAULT(REASON_NONE));
 }
 
-static void learn_remote(struct handshake *hs, const struct link_message *message)
+static void learn_remote(struct handshake *hs, const struct peer_message *message)
 {
 	hs->setup.remote = message->qp;
 	hs->setup.rq_psn = message->psn;
@@ -234,7 +234,7 @@ void handshake_dial(struct handshake *hs)
 
 static void send_offer(struct handshake *hs)
 {
-	tell(hs, LINK_OFFER);
+	tell(hs, PEER_OFFER);
 	enter(hs, STEP_AWAIT_ANSWER);
 }
 
@@ -245,7 +245,7 @@ void handshake_confirm(struct handshake *hs)
 		send_offer(hs);
 }
 
-void handshake_answer(struct handshake *hs, const struct link_message *offer)
+void handshake_answer(struct handshake *hs, const struct peer_message *offer)
 {
 	hs->plan.method = offer->method;
 	hs->plan.traffic_class = offer->traffic_class;
@@ -264,9 +264,9 @@ void handshake_answer(struct handshake *hs, const struct link_message *offer)
 static void on_resolved(struct handshake *hs)
 {
 	if (is_direct(hs)) {
-		int error = io_route_vector(hs->route, &hs->setup.vector, &hs->gid);
+		int error = io_cm_ah_attr(hs->cm_id, &hs->setup.ah_attr, &hs->gid);
 
-		drop_route(hs);
+		drop_cm_id(hs);
 		if (error) {
 			handshake_fail(hs, FAULT_CODE(REASON_NO_ROUTE, -error));
 			return;
@@ -275,11 +275,11 @@ static void on_resolved(struct handshake *hs)
 	prepare(hs);
 }
 
-void handshake_route_event(struct handshake *hs, enum route_event event)
+void handshake_cm_event(struct handshake *hs, enum cm_event event)
 {
-	if (event == ROUTE_RESOLVED && hs->step == STEP_RESOLVE)
+	if (event == CM_EVENT_RESOLVED && hs->step == STEP_RESOLVE)
 		on_resolved(hs);
-	else if (event == ROUTE_REPLIED && hs->step == STEP_AWAIT_CM)
+	else if (event == CM_EVENT_REPLIED && hs->step == STEP_AWAIT_CM)
 		activate(hs);
 }
 
@@ -291,7 +291,7 @@ static void await_cm_request(struct handshake *hs)
 		handshake_fail(hs, FAULT_NO_MEMORY);
 		return;
 	}
-	tell(hs, LINK_ANSWER);
+	tell(hs, PEER_ANSWER);
 	enter(hs, STEP_AWAIT_CM);
 }
 
@@ -300,10 +300,10 @@ struct handshake *handshake_expecting(struct core *core, uint64_t token)
 	return table_find(&core->cm_table, &token, sizeof(token));
 }
 
-void handshake_cm_request(struct handshake *hs, struct route *route, const char *device)
+void handshake_cm_request(struct handshake *hs, struct cm_id *cm_id, const char *device)
 {
 	table_remove(&hs->core->cm_table, &hs->entry);
-	hs->route = route;
+	hs->cm_id = cm_id;
 	if (strcmp(device, hs->plan.rail.device) != 0)
 		handshake_fail(hs, FAULT(REASON_WRONG_DEVICE));
 	else
@@ -337,9 +337,9 @@ void handshake_activated(struct handshake *hs)
 		return;
 	}
 	if (is_direct(hs))
-		tell(hs, LINK_ANSWER);
+		tell(hs, PEER_ANSWER);
 	else
-		error = io_cm_accept(hs->route, &hs->local);
+		error = io_cm_accept(hs->cm_id, &hs->local);
 	if (error)
 		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
 	else
@@ -351,7 +351,7 @@ void handshake_probed(struct handshake *hs)
 	if (hs->step != STEP_PROBE)
 		return;
 	if (!is_dialler(hs)) {
-		tell(hs, LINK_PROVEN);
+		tell(hs, PEER_PROVEN);
 		enter(hs, STEP_AWAIT_COMMIT);
 	} else if (hs->peer_proven) {
 		commit(hs);
@@ -360,7 +360,7 @@ void handshake_probed(struct handshake *hs)
 	}
 }
 
-static void on_answer(struct handshake *hs, const struct link_message *answer)
+static void on_answer(struct handshake *hs, const struct peer_message *answer)
 {
 	int error;
 
@@ -371,26 +371,27 @@ static void on_answer(struct handshake *hs, const struct link_message *answer)
 		activate(hs);
 		return;
 	}
-	error = io_cm_connect(hs->route, &hs->local, answer->token);
+	error = io_cm_connect(hs->cm_id, &hs->local, answer->token);
 	if (error)
 		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
 	else
 		enter(hs, STEP_AWAIT_CM);
 }
 
-void handshake_receive(struct handshake *hs, struct link *link, const struct link_message *message)
+void handshake_receive(struct handshake *hs, struct peer_socket *sock,
+		       const struct peer_message *message)
 {
-	if (!hs || link != hs->plan.link || message->attempt != hs->plan.attempt)
+	if (!hs || sock != hs->plan.sock || message->attempt != hs->plan.attempt)
 		return;
-	if (message->type == LINK_ANSWER && hs->step == STEP_AWAIT_ANSWER) {
+	if (message->type == PEER_ANSWER && hs->step == STEP_AWAIT_ANSWER) {
 		on_answer(hs, message);
-	} else if (message->type == LINK_GO && hs->step == STEP_AWAIT_GO) {
+	} else if (message->type == PEER_GO && hs->step == STEP_AWAIT_GO) {
 		probe(hs);
-	} else if (message->type == LINK_PROVEN && hs->step == STEP_PROBE) {
+	} else if (message->type == PEER_PROVEN && hs->step == STEP_PROBE) {
 		hs->peer_proven = true;
-	} else if (message->type == LINK_PROVEN && hs->step == STEP_AWAIT_PROVEN) {
+	} else if (message->type == PEER_PROVEN && hs->step == STEP_AWAIT_PROVEN) {
 		commit(hs);
-	} else if (message->type == LINK_COMMIT && hs->step == STEP_AWAIT_COMMIT &&
+	} else if (message->type == PEER_COMMIT && hs->step == STEP_AWAIT_COMMIT &&
 		   message->generation > hs->plan.generation) {
 		hs->plan.generation = message->generation;
 		hs->plan.ops->done(hs, FAULT(REASON_NONE));

@@ -47,14 +47,14 @@ struct handshake_ops {
 struct handshake_plan {
 	const struct handshake_ops *ops;
 	void *owner;
-	struct link *link; /* the owner ends the handshake if this closes */
-	struct end end;	   /* ours */
+	struct peer_socket *sock; /* the owner ends the handshake if this closes */
+	struct end end;		  /* ours */
 	uint32_t attempt, generation;
 	struct rail rail;
 	uint8_t method, traffic_class;
 	uint16_t mtu;
-	bool has_vector; /* the path has proven one, and a direct handshake may borrow it */
-	struct vector vector;
+	bool has_ah_attr; /* the path has proven one, and a direct handshake may borrow it */
+	struct ah_attr ah_attr;
 	bool early; /* the peer has yet to accept the connection, and may let the offer drop */
 	struct fault last_error;
 	usec_t cm_timeout, probe_timeout;
@@ -66,19 +66,19 @@ struct handshake {
 	struct handshake_plan plan; /* at the end, `generation` is the new one */
 	enum handshake_step step;
 	struct timer deadline;
-	struct route *route;
+	struct cm_id *cm_id;
 	struct qp_info local;
 	struct qp_setup setup;
 	uint32_t flow_label;
 	struct address gid, remote_gid;
 	uint64_t token;
 	struct table_entry entry;
-	bool peer_proven, borrowed_vector;
+	bool peer_proven, borrowed_ah_attr;
 };
 
-enum route_event {
-	ROUTE_RESOLVED,
-	ROUTE_REPLIED,
+enum cm_event {
+	CM_EVENT_RESOLVED,
+	CM_EVENT_REPLIED,
 };
 
 /* A handshake does nothing until handshake_dial() or handshake_answer(). */
@@ -87,9 +87,9 @@ void handshake_free(struct handshake *handshake);
 void handshake_dial(struct handshake *handshake);
 /* The peer has accepted. An early offer is said again, as it may have been dropped. */
 void handshake_confirm(struct handshake *handshake);
-void handshake_answer(struct handshake *handshake, const struct link_message *offer);
-void handshake_receive(struct handshake *handshake, struct link *link,
-		       const struct link_message *message);
+void handshake_answer(struct handshake *handshake, const struct peer_message *offer);
+void handshake_receive(struct handshake *handshake, struct peer_socket *sock,
+		       const struct peer_message *message);
 struct fault handshake_obstacle(const struct handshake *handshake);
 
 /* Whether the setup is whole before the QP exists, so that the owner may activate it unasked. */
@@ -104,6 +104,6 @@ bool handshake_allowed(const struct core *core, const struct rail *rail, enum me
 bool handshake_blames_cm(const struct fault *fault);
 
 /* From the adapter. A failure of the route goes to handshake_fail(). */
-void handshake_route_event(struct handshake *handshake, enum route_event event);
+void handshake_cm_event(struct handshake *handshake, enum cm_event event);
 struct handshake *handshake_expecting(struct core *core, uint64_t token);
-void handshake_cm_request(struct handshake *handshake, struct route *route, const char *device);
+void handshake_cm_request(struct handshake *handshake, struct cm_id *cm_id, const char *device);

@@ -2,9 +2,9 @@
  * A path that is up: heartbeats, and the timed WRITEs of rdmactl ping. The peer's adapter
  * acknowledges them, so a slow or stopped daemon there does not look like a dead cable.
  */
-#include "daemon/core/path/choice.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/io.h"
+#include "daemon/core/path/choice.h"
 #include "daemon/core/path/ping.h"
 #include "lib/base/system.h"
 
@@ -13,7 +13,7 @@
 
 static bool post(struct path *path, uint32_t size, enum probe_tag tag)
 {
-	int error = io_probe_post(path->probe, size, tag);
+	int error = io_probe_post(path->probe_qp, size, tag);
 
 	if (error)
 		path_fail(path, FAULT_CODE(REASON_QP_FAILED, -error));
@@ -23,7 +23,7 @@ static bool post(struct path *path, uint32_t size, enum probe_tag tag)
 static bool carries_mover(const struct path *path)
 {
 	list_each(conn, &path->users, struct connection, path_node)
-		if (conn->phase == PHASE_READY && choice_is_open(&conn->terms, &conn->binding))
+		if (conn->phase == PHASE_READY && choice_is_open(&conn->params, &conn->binding))
 			return true;
 	return false;
 }
@@ -86,7 +86,7 @@ static void measure(struct path *path, uint32_t size, enum probe_tag tag)
 
 static void send_pong(struct path *path)
 {
-	path_send(path, (struct link_message){ .type = LINK_PONG,
+	path_send(path, (struct peer_message){ .type = PEER_PONG,
 					       .token = path->echo.token,
 					       .times = path->echo.out });
 }
@@ -100,7 +100,7 @@ static void finish_measuring(struct path *path)
 		return;
 	}
 	path->echo.awaiting_peer = true;
-	path_send(path, (struct link_message){ .type = LINK_PING, .token = path->echo.token });
+	path_send(path, (struct peer_message){ .type = PEER_PING, .token = path->echo.token });
 }
 
 void path_watch_completed(struct path *path, uint64_t tag, struct fault fault)
@@ -136,14 +136,14 @@ void path_start_echo(struct path *path)
 	measure(path, PROBE_SMALL_SIZE, TAG_ECHO_SMALL);
 }
 
-void path_receive_echo(struct path *path, const struct link_message *message)
+void path_receive_echo(struct path *path, const struct peer_message *message)
 {
 	struct echo *echo = &path->echo;
 
-	if (message->type == LINK_PING && !path->dialled && path->state == PATH_UP) {
+	if (message->type == PEER_PING && !path->dialled && path->state == PATH_UP) {
 		path_start_echo(path);
 		echo->token = message->token;
-	} else if (message->type == LINK_PONG && echo->awaiting_peer &&
+	} else if (message->type == PEER_PONG && echo->awaiting_peer &&
 		   message->token == echo->token) {
 		echo->awaiting_peer = false;
 		echo->back = message->times;

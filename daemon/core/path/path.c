@@ -4,18 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/path/cause.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/io.h"
+#include "daemon/core/path/cause.h"
 #include "daemon/core/path/ping.h"
 #include "daemon/core/rails.h"
 #include "lib/base/system.h"
 
-void path_send(struct path *path, struct link_message message)
+void path_send(struct path *path, struct peer_message message)
 {
 	message.end.role = path->dialled ? ROLE_ACCEPTOR : ROLE_DIALLER;
-	if (path->link && path->link->peer)
-		io_link_send(path->link, &message);
+	if (path->sock && path->sock->peer)
+		io_peer_send(path->sock, &message);
 }
 
 void path_notice(struct path *path, int type, struct fault fault)
@@ -23,32 +23,32 @@ void path_notice(struct path *path, int type, struct fault fault)
 	io_notice(path->core, &(struct notice){ .type = type, .path = path, .fault = fault });
 }
 
-void path_drop_probe(struct path *path)
+void path_drop_probe_qp(struct path *path)
 {
-	io_probe_free(path->probe);
-	path->probe = NULL;
+	io_probe_qp_free(path->probe_qp);
+	path->probe_qp = NULL;
 	path->beats_missed = path->beats_posted = path->beats_in_time = 0;
 	path->echo.measuring = path->echo.awaiting_peer = false;
 	timer_stop(&path->heartbeat);
 	timer_stop(&path->retest);
 }
 
-void path_drop_old_probe(void *owner)
+void path_drop_old_probe_qp(void *owner)
 {
 	struct path *path = owner;
 
-	io_probe_free(path->old_probe);
-	path->old_probe = NULL;
-	timer_stop(&path->old_probe_expiry);
+	io_probe_qp_free(path->old_probe_qp);
+	path->old_probe_qp = NULL;
+	timer_stop(&path->old_probe_qp_expiry);
 }
 
 /* The peer may notice the loss of the link later, and must not take that time for silence. */
 static void keep_old_probe(struct path *path)
 {
-	path_drop_old_probe(path);
-	path->old_probe = path->probe;
-	path->probe = NULL;
-	timer_start(&path->old_probe_expiry, OLD_PROBE_LIFE);
+	path_drop_old_probe_qp(path);
+	path->old_probe_qp = path->probe_qp;
+	path->probe_qp = NULL;
+	timer_start(&path->old_probe_qp_expiry, OLD_PROBE_QP_LIFE);
 }
 
 static usec_t redial_delay(const struct path *path)
@@ -64,7 +64,7 @@ static usec_t redial_delay(const struct path *path)
 static void report_over(struct path *path, uint32_t attempt, struct fault fault)
 {
 	path_send(path,
-		  (struct link_message){ .type = LINK_STATE, .attempt = attempt, .fault = fault });
+		  (struct peer_message){ .type = PEER_STATE, .attempt = attempt, .fault = fault });
 }
 
 static usec_t hold_down(const struct path *path)
@@ -118,15 +118,15 @@ void path_fail(struct path *path, struct fault fault)
 	bool falls_silent = !path->silence.reason && shows_silence(path, &fault);
 
 	fault = path_explain(path, fault);
-	if (path->probe)
+	if (path->probe_qp)
 		report_over(path, path->live_attempt, fault);
 	if (path->handshake)
 		report_over(path, path->attempt, fault);
 	path_end_attempt(path);
-	path_drop_probe(path);
+	path_drop_probe_qp(path);
 	if (is_of_rail(&fault))
-		path_drop_old_probe(path);
-	path_reset_ladder(path, path->mtu);
+		path_drop_old_probe_qp(path);
+	path_reset_fallbacks(path, path->mtu);
 
 	path->state = PATH_DOWN;
 	path->fault = fault;
@@ -157,7 +157,7 @@ void path_fail(struct path *path, struct fault fault)
 		}
 }
 
-void path_link_lost(struct path *path, struct fault fault)
+void path_socket_lost(struct path *path, struct fault fault)
 {
 	path_forget_cause(path, false);
 	if (!path->dialled)
@@ -172,7 +172,7 @@ void path_link_lost(struct path *path, struct fault fault)
 	/* With slow heartbeats, TCP is the first to give up on a dead cable. */
 	if (fault.reason == REASON_HOST_UNREACHABLE && path_misses_heartbeats(path))
 		fault = FAULT(REASON_PATH_SILENT);
-	else if (path->probe && (fault.reason != REASON_LINK_LOST || fault.code))
+	else if (path->probe_qp && (fault.reason != REASON_LINK_LOST || fault.code))
 		keep_old_probe(path); /* unless the peer closed the link itself */
 	path_fail(path, fault);
 }
@@ -183,7 +183,7 @@ struct fault path_obstacle(const struct path *path)
 		return path->fault;
 	if (path->handshake)
 		return handshake_obstacle(path->handshake);
-	return path->link && !path->link->peer ? link_obstacle(path->link)
+	return path->sock && !path->sock->peer ? peer_socket_obstacle(path->sock)
 					       : FAULT(REASON_HANDSHAKE_TIMEOUT);
 }
 
@@ -197,7 +197,7 @@ void path_retest(struct path *path)
 {
 	if (path->state != PATH_UP || path->retesting || !path->dialled)
 		return;
-	path_reset_ladder(path, 0);
+	path_reset_fallbacks(path, 0);
 	path->retesting = true;
 	timer_kick(&path->step);
 }
@@ -218,7 +218,7 @@ static struct fault check_rails(struct path *path)
 	if (local)
 		path->rail = *local;
 	/* What was last heard of an unlinked peer's rails is no reason not to dial them. */
-	if (fault.reason || !peer_is_linked(path->peer))
+	if (fault.reason || !peer_is_connected(path->peer))
 		return fault;
 	if (!remote)
 		return FAULT_REMOTE(REASON_ADDRESS_REMOVED);
@@ -240,7 +240,7 @@ static void follow_mtu(struct path *path)
 		path_retest(path);
 	} else {
 		path->mtu = 0; /* what it carried under other MTUs is no guide */
-		path_reset_ladder(path, 0);
+		path_reset_fallbacks(path, 0);
 	}
 }
 
@@ -248,13 +248,13 @@ static void on_step(void *owner)
 {
 	struct path *path = owner;
 	struct fault fault = check_rails(path);
-	struct link *link;
+	struct peer_socket *sock;
 	int error;
 
 	if (fault.reason) {
 		/* Left open, the link would sit in TCP's backoff when the rail returns. */
-		if (path->link)
-			link_close(path->link, fault);
+		if (path->sock)
+			peer_socket_close(path->sock, fault);
 		else
 			path_fail(path, fault);
 		return;
@@ -262,19 +262,19 @@ static void on_step(void *owner)
 	follow_mtu(path);
 	if (!path->dialled || path->handshake || (path->state == PATH_UP && !path->retesting))
 		return;
-	if (path->link) {
-		if (path->link->peer)
+	if (path->sock) {
+		if (path->sock->peer)
 			path_dial_attempt(path);
 		return;
 	}
-	error = link_dial(path->core, &path->local, &path->remote, PATH_DIAL_TIMEOUT, &link);
+	error = peer_socket_dial(path->core, &path->local, &path->remote, PATH_DIAL_TIMEOUT, &sock);
 	if (error) {
-		path_fail(path, link_dial_fault(error));
+		path_fail(path, peer_socket_dial_fault(error));
 		return;
 	}
-	path->link = link;
-	link->path = path;
-	link->expected = path->peer;
+	path->sock = sock;
+	sock->path = path;
+	sock->expected = path->peer;
 }
 
 /* Each path may always have one, and the end of that starts the next. */
@@ -330,7 +330,7 @@ struct path *path_get(struct peer *peer, const struct address *local, const stru
 	peer->path_count++;
 	timer_init(&path->step, &core->timers, on_step, path);
 	timer_init(&path->heartbeat, &core->timers, path_on_heartbeat, path);
-	timer_init(&path->old_probe_expiry, &core->timers, path_drop_old_probe, path);
+	timer_init(&path->old_probe_qp_expiry, &core->timers, path_drop_old_probe_qp, path);
 	timer_init(&path->retest, &core->timers, on_retest, path);
 	timer_init(&path->suspicion, &core->timers, path_on_suspicion, path);
 	timer_init(&path->pump, &core->timers, on_pump, path);
@@ -338,23 +338,23 @@ struct path *path_get(struct peer *peer, const struct address *local, const stru
 	return path;
 }
 
-struct path *path_of_link(struct link *link)
+struct path *path_of_socket(struct peer_socket *sock)
 {
-	const struct rail *rail = rails_find(&link->core->inventory.rails, &link->local);
+	const struct rail *rail = rails_find(&sock->core->inventory.rails, &sock->local);
 	struct path *path;
 
-	if (link->dialled || !rail || !rail->up)
+	if (sock->dialled || !rail || !rail->up)
 		return NULL;
-	if (link->path)
-		return link->path;
-	path = path_get(link->peer, &link->local, &link->remote, false);
+	if (sock->path)
+		return sock->path;
+	path = path_get(sock->peer, &sock->local, &sock->remote, false);
 	if (!path)
 		return NULL;
-	if (path->link)
-		link_close(path->link, FAULT(REASON_LINK_LOST));
+	if (path->sock)
+		peer_socket_close(path->sock, FAULT(REASON_LINK_LOST));
 	path->rail = *rail;
-	path->link = link;
-	link->path = path;
+	path->sock = sock;
+	sock->path = path;
 	follow_mtu(path);
 	return path;
 }
@@ -362,10 +362,10 @@ struct path *path_of_link(struct link *link)
 void path_free(struct path *path)
 {
 	path_end_attempt(path);
-	path_drop_probe(path);
-	path_drop_old_probe(path);
-	if (path->link)
-		link_free(path->link);
+	path_drop_probe_qp(path);
+	path_drop_old_probe_qp(path);
+	if (path->sock)
+		peer_socket_free(path->sock);
 	timer_stop(&path->step);
 	timer_stop(&path->pump);
 	timer_stop(&path->suspicion);
@@ -376,12 +376,12 @@ void path_free(struct path *path)
 
 void path_retire(struct path *path)
 {
-	path_send(path, (struct link_message){ .type = LINK_BYE, .fault = FAULT(REASON_CLOSED) });
-	path->peer->resync |= path->link && path->link->peer;
+	path_send(path, (struct peer_message){ .type = PEER_BYE, .fault = FAULT(REASON_CLOSED) });
+	path->peer->resync |= path->sock && path->sock->peer;
 	path_free(path);
 }
 
-static void on_state(struct path *path, const struct link_message *message)
+static void on_state(struct path *path, const struct peer_message *message)
 {
 	struct fault fault = fault_mirror(message->fault);
 
@@ -389,30 +389,30 @@ static void on_state(struct path *path, const struct link_message *message)
 		return;
 	if (path->handshake && message->attempt == path->attempt)
 		handshake_fail(path->handshake, fault);
-	else if (path->probe && message->attempt == path->live_attempt)
+	else if (path->probe_qp && message->attempt == path->live_attempt)
 		path_fail(path, fault);
 }
 
-void path_receive(struct link *link, const struct link_message *message)
+void path_receive(struct peer_socket *sock, const struct peer_message *message)
 {
-	struct path *path = message->type == LINK_OFFER ? path_of_link(link) : link->path;
+	struct path *path = message->type == PEER_OFFER ? path_of_socket(sock) : sock->path;
 
 	if (!path)
 		return;
-	if (message->type == LINK_OFFER || message->type == LINK_ANSWER)
+	if (message->type == PEER_OFFER || message->type == PEER_ANSWER)
 		path_heard_peer(path);
-	if (message->type == LINK_OFFER)
+	if (message->type == PEER_OFFER)
 		path_answer_attempt(path, message);
-	else if (message->type == LINK_STATE)
+	else if (message->type == PEER_STATE)
 		on_state(path, message);
-	else if (message->type == LINK_PING || message->type == LINK_PONG)
+	else if (message->type == PEER_PING || message->type == PEER_PONG)
 		path_receive_echo(path, message);
 	else
-		handshake_receive(path->handshake, link, message);
+		handshake_receive(path->handshake, sock, message);
 }
 
-void path_probe_completed(struct path *path, struct probe *probe, uint64_t tag, uint8_t status,
-			  uint32_t vendor_err)
+void path_probe_completed(struct path *path, struct probe_qp *probe_qp, uint64_t tag,
+			  uint8_t status, uint32_t vendor_err)
 {
 	struct fault fault = FAULT(status ? REASON_COMPLETION : REASON_NONE);
 
@@ -421,8 +421,8 @@ void path_probe_completed(struct path *path, struct probe *probe, uint64_t tag, 
 		fault.status = status;
 		fault.vendor_err = vendor_err;
 	}
-	if (probe == path->candidate)
+	if (probe_qp == path->candidate)
 		path_proof_completed(path, tag, fault);
-	else if (probe == path->probe)
+	else if (probe_qp == path->probe_qp)
 		path_watch_completed(path, tag, fault);
 }

@@ -39,7 +39,7 @@ struct path {
 	struct address local, remote;
 	bool dialled;
 	struct rail rail; /* the local one, as last seen */
-	struct link *link;
+	struct peer_socket *sock;
 
 	enum path_state state;
 	struct fault fault; /* the latest failure */
@@ -51,13 +51,13 @@ struct path {
 	/* Why it is down, or works badly: see cause.c. */
 	uint8_t cause;
 	bool cause_proven, lossy;
-	unsigned int inquests;
-	usec_t next_inquest;
+	unsigned int auto_diagnoses;
+	usec_t next_auto_diagnosis;
 	struct timer suspicion;
 
 	/* What works. */
-	struct probe *probe;
-	struct vector vector;
+	struct probe_qp *probe_qp;
+	struct ah_attr ah_attr;
 	bool peer_wants_cm;
 	uint32_t live_attempt;
 	uint16_t mtu, full_mtu;
@@ -65,12 +65,12 @@ struct path {
 	uint8_t cm_ack_timeout; /* from its latest handshake through the CM, or 0 */
 
 	/* After a TCP link is lost, the probe QP stays to acknowledge the peer's heartbeats. */
-	struct probe *old_probe;
-	struct timer old_probe_expiry;
+	struct probe_qp *old_probe_qp;
+	struct timer old_probe_qp_expiry;
 
 	/* What is being tried. A retest does this while the path stays up. */
 	struct handshake *handshake;
-	struct probe *candidate;
+	struct probe_qp *candidate;
 	uint32_t attempt;
 	uint16_t try_mtu;
 	uint8_t try_method;
@@ -95,7 +95,7 @@ struct path *path_find(const struct peer *peer, const struct address *local,
 struct path *path_get(struct peer *peer, const struct address *local, const struct address *remote,
 		      bool dialled);
 /* The path that the peer dialled this link for. NULL unless the link ends at a working rail. */
-struct path *path_of_link(struct link *link);
+struct path *path_of_socket(struct peer_socket *sock);
 /* Tells the peer, so that it does not take the end of the heartbeats for silence. */
 void path_retire(struct path *path);
 void path_free(struct path *path);
@@ -113,18 +113,18 @@ bool path_is_drained(const struct path *path);
 struct fault path_obstacle(const struct path *path);
 
 void path_fail(struct path *path, struct fault fault);
-void path_link_lost(struct path *path, struct fault fault);
-void path_receive(struct link *link, const struct link_message *message);
+void path_socket_lost(struct path *path, struct fault fault);
+void path_receive(struct peer_socket *sock, const struct peer_message *message);
 /* From the adapter. `status` is 0 or an enum ibv_wc_status. */
-void path_probe_completed(struct path *path, struct probe *probe, uint64_t tag, uint8_t status,
-			  uint32_t vendor_err);
+void path_probe_completed(struct path *path, struct probe_qp *probe_qp, uint64_t tag,
+			  uint8_t status, uint32_t vendor_err);
 
 /* path_proof.c: bringing it up. */
 void path_dial_attempt(struct path *path);
-void path_answer_attempt(struct path *path, const struct link_message *offer);
+void path_answer_attempt(struct path *path, const struct peer_message *offer);
 void path_end_attempt(struct path *path);
 void path_proof_completed(struct path *path, uint64_t tag, struct fault fault);
-void path_reset_ladder(struct path *path, uint16_t mtu);
+void path_reset_fallbacks(struct path *path, uint16_t mtu);
 
 /* path_watch.c: heartbeats and pings while it is up. */
 void path_on_heartbeat(void *path);
@@ -132,10 +132,10 @@ void path_watch_completed(struct path *path, uint64_t tag, struct fault fault);
 /* Whether the latest heartbeats have had no answer. */
 bool path_misses_heartbeats(const struct path *path);
 void path_start_echo(struct path *path);
-void path_receive_echo(struct path *path, const struct link_message *message);
+void path_receive_echo(struct path *path, const struct peer_message *message);
 
 /* Shared by those files. */
-void path_send(struct path *path, struct link_message message);
+void path_send(struct path *path, struct peer_message message);
 void path_notice(struct path *path, int type, struct fault fault);
-void path_drop_probe(struct path *path);
-void path_drop_old_probe(void *path);
+void path_drop_probe_qp(struct path *path);
+void path_drop_old_probe_qp(void *path);

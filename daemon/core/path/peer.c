@@ -3,17 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/path/choice.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/io.h"
+#include "daemon/core/path/choice.h"
 #include "daemon/core/path/path.h"
 #include "daemon/core/rails.h"
 #include "daemon/core/renames.h"
 #include "lib/base/system.h"
 
-bool peer_is_linked(const struct peer *peer)
+bool peer_is_connected(const struct peer *peer)
 {
-	return !list_empty(&peer->links);
+	return !list_empty(&peer->sockets);
 }
 
 bool peer_is_self(const struct peer *peer)
@@ -23,23 +23,23 @@ bool peer_is_self(const struct peer *peer)
 
 static bool is_proven(const struct path *path)
 {
-	return path && path->link && path->state == PATH_UP;
+	return path && path->sock && path->state == PATH_UP;
 }
 
-void peer_send(struct peer *peer, const struct path *preferred, const struct link_message *message)
+void peer_send(struct peer *peer, const struct path *preferred, const struct peer_message *message)
 {
 	if (is_proven(preferred)) {
-		io_link_send(preferred->link, message);
+		io_peer_send(preferred->sock, message);
 		return;
 	}
-	list_each(link, &peer->links, struct link, peer_node)
-		if (is_proven(link->path)) {
-			io_link_send(link, message);
+	list_each(sock, &peer->sockets, struct peer_socket, peer_node)
+		if (is_proven(sock->path)) {
+			io_peer_send(sock, message);
 			return;
 		}
 	/* TCP takes seconds to notice a dead cable. Without a heartbeat to go by, try them all. */
-	list_each(link, &peer->links, struct link, peer_node)
-		io_link_send(link, message);
+	list_each(sock, &peer->sockets, struct peer_socket, peer_node)
+		io_peer_send(sock, message);
 }
 
 const struct address *peer_address(const struct peer *peer, unsigned int index)
@@ -55,20 +55,20 @@ const struct address *peer_address(const struct peer *peer, unsigned int index)
 static void dial_contact(struct peer *peer)
 {
 	const struct address *address = peer_address(peer, peer->contact_turn++);
-	struct link *link;
+	struct peer_socket *sock;
 
 	peer->dials_since_suspected++;
-	if (peer->rename_dials > 0 && peer_is_linked(peer))
+	if (peer->rename_dials > 0 && peer_is_connected(peer))
 		peer->rename_dials--;
 	if (!address) {
 		address = peer_address(peer, 0);
 		peer->contact_turn = 1;
 	}
 	if (!address ||
-	    link_dial(peer->core, NULL, address, peer->core->settings.dial_timeout, &link))
+	    peer_socket_dial(peer->core, NULL, address, peer->core->settings.dial_timeout, &sock))
 		return;
-	link->expected = peer;
-	peer->contact = link;
+	sock->expected = peer;
+	peer->contact = sock;
 }
 
 static usec_t linger(const struct path *path)
@@ -85,7 +85,7 @@ static void drop_idle_paths(struct peer *peer)
 		if (path == standby || path->holds || !list_empty(&path->users)) {
 			path->last_used = now;
 		} else if (path->dialled ? peer->rebooted || now - path->last_used > linger(path)
-					 : !path->link) {
+					 : !path->sock) {
 			path_retire(path);
 			timer_kick(&peer->review);
 		}
@@ -102,21 +102,21 @@ static void on_housekeeping(void *owner)
 	drop_idle_paths(peer);
 	if (used) {
 		peer->last_used = system_now();
-		if ((!peer_is_linked(peer) || peer->rename_dials) && !peer->contact &&
+		if ((!peer_is_connected(peer) || peer->rename_dials) && !peer->contact &&
 		    !peer->rebooted)
 			dial_contact(peer);
 	} else if (system_now() - peer->last_used > IDLE_LINGER) {
-		list_each(link, &peer->links, struct link, peer_node)
-			if (link->dialled && !link->path && !link->search)
-				link_free(link);
+		list_each(sock, &peer->sockets, struct peer_socket, peer_node)
+			if (sock->dialled && !sock->path && !sock->peer_lookup)
+				peer_socket_free(sock);
 	}
 
-	if (peer->resync && peer_is_linked(peer)) {
+	if (peer->resync && peer_is_connected(peer)) {
 		peer->resync = false;
 		list_each(conn, &peer->connections, struct connection, peer_node)
 			connection_sync(conn);
 	}
-	if (!used && !peer_is_linked(peer) && list_empty(&peer->paths))
+	if (!used && !peer_is_connected(peer) && list_empty(&peer->paths))
 		peer_free(peer);
 }
 
@@ -148,10 +148,10 @@ struct peer *peer_get(struct core *core, const struct id *boot)
 	peer->resync = true;
 	peer->last_used = system_now();
 	list_init(&peer->node);
-	list_init(&peer->links);
+	list_init(&peer->sockets);
 	list_init(&peer->paths);
 	list_init(&peer->connections);
-	list_init(&peer->stakes);
+	list_init(&peer->user_peer_limits);
 	list_init(&peer->displaced);
 	list_init(&peer->moving);
 	list_append(&core->peers, &peer->node);
@@ -182,10 +182,10 @@ void peer_free(struct peer *peer)
 {
 	list_each(path, &peer->paths, struct path, node)
 		path_free(path);
-	list_each(link, &peer->links, struct link, peer_node)
-		link_free(link);
+	list_each(sock, &peer->sockets, struct peer_socket, peer_node)
+		peer_socket_free(sock);
 	if (peer->contact)
-		link_free(peer->contact);
+		peer_socket_free(peer->contact);
 	timer_stop(&peer->housekeeping);
 	timer_stop(&peer->review);
 	timer_stop(&peer->moves);
@@ -213,15 +213,15 @@ void peer_set_rails(struct peer *peer, const struct rails *rails)
 	peer_rails_changed(peer);
 }
 
-void peer_add_link(struct peer *peer, struct link *link, const struct link_message *hello)
+void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct peer_message *hello)
 {
 	TEXT_COPY(peer->name, hello->node);
 	peer->machine = hello->machine;
 	if (!id_equal(&peer->instance, &hello->instance)) {
 		bool restarted = id_is_set(&peer->instance);
 
-		list_each(old, &peer->links, struct link, peer_node)
-			link_close(old, FAULT(REASON_LINK_LOST));
+		list_each(old, &peer->sockets, struct peer_socket, peer_node)
+			peer_socket_close(old, FAULT(REASON_LINK_LOST));
 		/* The old daemon's probe QPs died with it, which explains any silence. */
 		list_each(path, &peer->paths, struct path, node)
 			if (restarted)
@@ -235,13 +235,13 @@ void peer_add_link(struct peer *peer, struct link *link, const struct link_messa
 				  &(struct notice){ .type = NOTICE_PEER_RESTARTED, .peer = peer });
 	}
 	peer_set_rails(peer, hello->rails);
-	if (peer->contact == link)
+	if (peer->contact == sock)
 		peer->contact = NULL;
-	peer->heard = link->remote;
+	peer->heard = sock->remote;
 	peer->rebooted = peer->reboot_suspected = false;
-	link->peer = peer;
-	list_append(&peer->links, &link->peer_node);
-	link_remember(link);
+	sock->peer = peer;
+	list_append(&peer->sockets, &sock->peer_node);
+	peer_socket_remember(sock);
 	if (peer->resync)
 		timer_kick(&peer->housekeeping);
 }
@@ -258,7 +258,7 @@ void peers_set_own_name(struct core *core, const char *name)
 	TEXT_COPY(core->node, plain);
 	list_each(peer, &core->peers, struct peer, node) {
 		if (peer->contact) /* it may have sent the old name */
-			link_free(peer->contact);
+			peer_socket_free(peer->contact);
 		peer->rename_dials = RENAME_DIALS_MAX;
 	}
 }

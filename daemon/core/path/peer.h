@@ -16,11 +16,12 @@ struct peer {
 	/* Where it was found, and where it was last heard. Neither need be a rail. */
 	struct address named, heard;
 
-	struct list links, paths, connections, stakes;
+	struct list sockets, paths, connections, user_peer_limits;
 	struct holdings held;	       /* the connections that it dialled */
 	struct list displaced, moving; /* connections: see moves.c */
 	unsigned int path_count, holds;
-	struct link *contact; /* being dialled because no link is left, or to tell our new name */
+	struct peer_socket
+		*contact; /* being dialled because no link is left, or to tell our new name */
 	unsigned int contact_turn;
 	unsigned int rename_dials; /* left, until it has had a hello with our new name */
 	bool reboot_suspected;
@@ -37,12 +38,12 @@ struct peer *peer_get(struct core *core, const struct id *boot);
 struct peer *peer_recall(struct core *core, const struct binding *binding);
 void peer_free(struct peer *peer);
 
-bool peer_is_linked(const struct peer *peer);
+bool peer_is_connected(const struct peer *peer);
 bool peer_is_self(const struct peer *peer);
 /* Sends over the link that is most likely to work. `preferred` may be NULL. */
-void peer_send(struct peer *peer, const struct path *preferred, const struct link_message *message);
+void peer_send(struct peer *peer, const struct path *preferred, const struct peer_message *message);
 
-void peer_add_link(struct peer *peer, struct link *link, const struct link_message *hello);
+void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct peer_message *hello);
 void peer_set_rails(struct peer *peer, const struct rails *rails);
 /* Ours or theirs. */
 void peer_rails_changed(struct peer *peer);

@@ -7,209 +7,214 @@
 #include "daemon/core/io.h"
 #include "lib/base/system.h"
 
-static void give_turn(struct search *search)
+static void give_turn(struct peer_lookup *peer_lookup)
 {
-	search->has_turn = true;
-	search->user->searching++;
-	timer_kick(&search->step);
+	peer_lookup->has_turn = true;
+	peer_lookup->user->searching++;
+	timer_kick(&peer_lookup->step);
 }
 
-static void await_turn(struct search *search)
+static void await_turn(struct peer_lookup *peer_lookup)
 {
-	if (search->user->searching < USER_SEARCHES_MAX)
-		give_turn(search);
+	if (peer_lookup->user->searching < USER_PEER_LOOKUPS_MAX)
+		give_turn(peer_lookup);
 	else
-		list_append(&search->user->searches, &search->node);
+		list_append(&peer_lookup->user->peer_lookups, &peer_lookup->node);
 }
 
-static void end_turn(struct search *search)
+static void end_turn(struct peer_lookup *peer_lookup)
 {
-	struct search *next;
+	struct peer_lookup *next;
 
-	if (!search->has_turn)
+	if (!peer_lookup->has_turn)
 		return;
-	search->has_turn = false;
-	search->user->searching--;
-	next = list_pop(&search->user->searches, struct search, node);
+	peer_lookup->has_turn = false;
+	peer_lookup->user->searching--;
+	next = list_pop(&peer_lookup->user->peer_lookups, struct peer_lookup, node);
 	if (next)
 		give_turn(next);
 }
 
-static void free_if_unwanted(struct search *search)
+static void free_if_unwanted(struct peer_lookup *peer_lookup)
 {
-	if (search->reporting || !list_empty(&search->seekers))
+	if (peer_lookup->reporting || !list_empty(&peer_lookup->waiters))
 		return;
-	if (search->link && search->link->peer)
-		search->link->search = NULL;
-	else if (search->link)
-		link_free(search->link);
-	if (search->lookup)
-		io_lookup_cancel(search->lookup);
-	timer_stop(&search->step);
-	list_remove(&search->node);
-	end_turn(search);
-	table_remove(&search->core->search_table, &search->entry);
-	user_put(search->user);
-	free(search);
+	if (peer_lookup->sock && peer_lookup->sock->peer)
+		peer_lookup->sock->peer_lookup = NULL;
+	else if (peer_lookup->sock)
+		peer_socket_free(peer_lookup->sock);
+	if (peer_lookup->lookup)
+		io_lookup_cancel(peer_lookup->lookup);
+	timer_stop(&peer_lookup->step);
+	list_remove(&peer_lookup->node);
+	end_turn(peer_lookup);
+	table_remove(&peer_lookup->core->peer_lookup_table, &peer_lookup->entry);
+	user_put(peer_lookup->user);
+	free(peer_lookup);
 }
 
-void search_leave(struct seeker *seeker)
+void peer_lookup_leave(struct waiter *waiter)
 {
-	struct search *search = seeker->search;
+	struct peer_lookup *peer_lookup = waiter->peer_lookup;
 
-	if (!search)
+	if (!peer_lookup)
 		return;
-	seeker->search = NULL;
-	list_remove(&seeker->node);
-	free_if_unwanted(search);
+	waiter->peer_lookup = NULL;
+	list_remove(&waiter->node);
+	free_if_unwanted(peer_lookup);
 }
 
-struct fault search_obstacle(const struct search *search)
+struct fault peer_lookup_obstacle(const struct peer_lookup *peer_lookup)
 {
-	if (search->link && (search->link->connected || !search->fault.reason))
-		return link_obstacle(search->link);
-	if (search->fault.reason)
-		return search->fault;
-	return FAULT(search->has_turn ? REASON_LOOKUP_FAILED : REASON_LIMIT);
+	if (peer_lookup->sock && (peer_lookup->sock->connected || !peer_lookup->fault.reason))
+		return peer_socket_obstacle(peer_lookup->sock);
+	if (peer_lookup->fault.reason)
+		return peer_lookup->fault;
+	return FAULT(peer_lookup->has_turn ? REASON_LOOKUP_FAILED : REASON_LIMIT);
 }
 
-static void report(struct search *search, struct link *link)
+static void report(struct peer_lookup *peer_lookup, struct peer_socket *sock)
 {
-	search->reporting = true;
-	list_each(seeker, &search->seekers, struct seeker, node) {
-		if (link) {
-			search_leave(seeker);
-			seeker->found(seeker, link);
-		} else if (search->count) {
-			search_leave(seeker);
-			seeker->resolved(seeker, search->addresses, search->count);
+	peer_lookup->reporting = true;
+	list_each(waiter, &peer_lookup->waiters, struct waiter, node) {
+		if (sock) {
+			peer_lookup_leave(waiter);
+			waiter->found(waiter, sock);
+		} else if (peer_lookup->count) {
+			peer_lookup_leave(waiter);
+			waiter->resolved(waiter, peer_lookup->addresses, peer_lookup->count);
 		} else {
-			seeker->refused(seeker, search->fault);
+			waiter->refused(waiter, peer_lookup->fault);
 		}
 	}
-	search->reporting = false;
-	free_if_unwanted(search);
+	peer_lookup->reporting = false;
+	free_if_unwanted(peer_lookup);
 }
 
-static void end_round(struct search *search, bool hopeless)
+static void end_round(struct peer_lookup *peer_lookup, bool hopeless)
 {
-	search->count = search->turn = search->refusals = 0;
-	search->round_over = true;
-	timer_start(&search->step,
-		    backoff(SEARCH_BACKOFF_FIRST, PATH_BACKOFF_MAX, search->rounds++));
+	peer_lookup->count = peer_lookup->turn = peer_lookup->refusals = 0;
+	peer_lookup->round_over = true;
+	timer_start(&peer_lookup->step,
+		    backoff(PEER_LOOKUP_BACKOFF_FIRST, PATH_BACKOFF_MAX, peer_lookup->rounds++));
 	if (hopeless)
-		report(search, NULL);
+		report(peer_lookup, NULL);
 }
 
-void search_link_lost(struct search *search, struct fault fault)
+void peer_lookup_socket_lost(struct peer_lookup *peer_lookup, struct fault fault)
 {
 	bool refusal = fault.reason == REASON_NO_DAEMON || fault.reason == REASON_NOT_ALLOWED ||
 		       fault.reason == REASON_INCOMPATIBLE;
 
 	/* Of several addresses, one that answered says more than one that did not. */
-	if (refusal || !search->refusals)
-		search->fault = fault;
-	search->refusals += refusal;
-	if (search->turn < search->count)
-		timer_kick(&search->step);
+	if (refusal || !peer_lookup->refusals)
+		peer_lookup->fault = fault;
+	peer_lookup->refusals += refusal;
+	if (peer_lookup->turn < peer_lookup->count)
+		timer_kick(&peer_lookup->step);
 	else
-		end_round(search, search->refusals == search->count &&
-					  system_now() - search->started >= REFUSAL_PATIENCE);
+		end_round(peer_lookup,
+			  peer_lookup->refusals == peer_lookup->count &&
+				  system_now() - peer_lookup->started >= REFUSAL_PATIENCE);
 }
 
-void search_resolved(struct search *search, const struct address *addresses, unsigned int count,
-		     enum reason reason)
+void peer_lookup_resolved(struct peer_lookup *peer_lookup, const struct address *addresses,
+			  unsigned int count, enum reason reason)
 {
-	search->lookup = NULL;
-	search->count = MIN(count, SEARCH_ADDRESSES_MAX);
+	peer_lookup->lookup = NULL;
+	peer_lookup->count = MIN(count, PEER_LOOKUP_ADDRESSES_MAX);
 	if (!count) {
-		search->fault = FAULT(reason);
-		end_round(search, reason == REASON_UNKNOWN_HOST);
+		peer_lookup->fault = FAULT(reason);
+		end_round(peer_lookup, reason == REASON_UNKNOWN_HOST);
 		return;
 	}
-	memcpy(search->addresses, addresses, search->count * sizeof(*addresses));
-	timer_kick(&search->step);
+	memcpy(peer_lookup->addresses, addresses, peer_lookup->count * sizeof(*addresses));
+	timer_kick(&peer_lookup->step);
 }
 
-static struct link *existing_link(const struct search *search)
+static struct peer_socket *existing_socket(const struct peer_lookup *peer_lookup)
 {
-	struct link *link = search->link && search->link->peer ? search->link : NULL;
+	struct peer_socket *sock =
+		peer_lookup->sock && peer_lookup->sock->peer ? peer_lookup->sock : NULL;
 
-	for (unsigned int i = 0; !link && i < search->count; i++)
-		link = link_dialled_to(search->core, &search->addresses[i]);
-	return link;
+	for (unsigned int i = 0; !sock && i < peer_lookup->count; i++)
+		sock = peer_socket_dialled_to(peer_lookup->core, &peer_lookup->addresses[i]);
+	return sock;
 }
 
 static void on_step(void *owner)
 {
-	struct search *search = owner;
+	struct peer_lookup *peer_lookup = owner;
 	struct address address;
-	struct link *link;
+	struct peer_socket *sock;
 	int error;
 
-	if (search->round_over) {
-		search->round_over = false;
-		end_turn(search);
-		await_turn(search);
+	if (peer_lookup->round_over) {
+		peer_lookup->round_over = false;
+		end_turn(peer_lookup);
+		await_turn(peer_lookup);
 		return;
 	}
-	if (!search->count) {
-		if (address_parse(&address, search->key.host))
-			search_resolved(search, &address, 1, REASON_NONE);
-		else if (io_lookup_start(search->core, search, search->key.host, &search->lookup))
-			search_resolved(search, NULL, 0, REASON_LOOKUP_FAILED);
+	if (!peer_lookup->count) {
+		if (address_parse(&address, peer_lookup->key.host))
+			peer_lookup_resolved(peer_lookup, &address, 1, REASON_NONE);
+		else if (io_lookup_start(peer_lookup->core, peer_lookup, peer_lookup->key.host,
+					 &peer_lookup->lookup))
+			peer_lookup_resolved(peer_lookup, NULL, 0, REASON_LOOKUP_FAILED);
 		return;
 	}
-	if (search->key.only_addresses) {
-		report(search, NULL);
+	if (peer_lookup->key.only_addresses) {
+		report(peer_lookup, NULL);
 		return;
 	}
-	link = existing_link(search);
-	if (link) {
-		report(search, link);
+	sock = existing_socket(peer_lookup);
+	if (sock) {
+		report(peer_lookup, sock);
 		return;
 	}
-	error = link_dial(search->core, NULL, &search->addresses[search->turn++],
-			  search->core->settings.dial_timeout, &search->link);
+	error = peer_socket_dial(peer_lookup->core, NULL,
+				 &peer_lookup->addresses[peer_lookup->turn++],
+				 peer_lookup->core->settings.dial_timeout, &peer_lookup->sock);
 	if (error)
-		search_link_lost(search, link_dial_fault(error));
+		peer_lookup_socket_lost(peer_lookup, peer_socket_dial_fault(error));
 	else
-		search->link->search = search;
+		peer_lookup->sock->peer_lookup = peer_lookup;
 }
 
-static struct search *search_get(struct user *user, const char *host, bool only_addresses)
+static struct peer_lookup *peer_lookup_get(struct user *user, const char *host, bool only_addresses)
 {
 	struct core *core = user->core;
-	struct search *search, wanted = { .core = core, .key = { user->uid, only_addresses, "" } };
+	struct peer_lookup *peer_lookup,
+		wanted = { .core = core, .key = { user->uid, only_addresses, "" } };
 
 	TEXT_COPY(wanted.key.host, host);
-	search = table_find(&core->search_table, &wanted.key, sizeof(wanted.key));
-	if (search)
-		return search;
-	search = malloc(sizeof(*search));
-	if (!search)
+	peer_lookup = table_find(&core->peer_lookup_table, &wanted.key, sizeof(wanted.key));
+	if (peer_lookup)
+		return peer_lookup;
+	peer_lookup = malloc(sizeof(*peer_lookup));
+	if (!peer_lookup)
 		return NULL;
-	*search = wanted;
-	if (table_add(&core->search_table, &search->entry, search, &search->key,
-		      sizeof(search->key))) {
-		free(search);
+	*peer_lookup = wanted;
+	if (table_add(&core->peer_lookup_table, &peer_lookup->entry, peer_lookup, &peer_lookup->key,
+		      sizeof(peer_lookup->key))) {
+		free(peer_lookup);
 		return NULL;
 	}
-	search->user = user_hold(user);
-	search->started = system_now();
-	list_init(&search->node);
-	list_init(&search->seekers);
-	timer_init(&search->step, &core->timers, on_step, search);
-	await_turn(search);
-	return search;
+	peer_lookup->user = user_hold(user);
+	peer_lookup->started = system_now();
+	list_init(&peer_lookup->node);
+	list_init(&peer_lookup->waiters);
+	timer_init(&peer_lookup->step, &core->timers, on_step, peer_lookup);
+	await_turn(peer_lookup);
+	return peer_lookup;
 }
 
-int search_join(struct user *user, const char *host, struct seeker *seeker)
+int peer_lookup_join(struct user *user, const char *host, struct waiter *waiter)
 {
-	seeker->search = search_get(user, host, seeker->resolved);
-	if (!seeker->search)
+	waiter->peer_lookup = peer_lookup_get(user, host, waiter->resolved);
+	if (!waiter->peer_lookup)
 		return -ENOMEM;
-	list_init(&seeker->node);
-	list_append(&seeker->search->seekers, &seeker->node);
+	list_init(&waiter->node);
+	list_append(&waiter->peer_lookup->waiters, &waiter->node);
 	return 0;
 }

@@ -5,22 +5,22 @@
  */
 #pragma once
 
-#include "daemon/core/path/peer_socket.h"
 #include "daemon/core/fairness/user.h"
+#include "daemon/core/path/peer_socket.h"
 
-struct seeker {
+struct waiter {
 	struct list node;
-	struct search *search;
+	struct peer_lookup *peer_lookup;
 	/* The link has a peer. The seeker has left the search by now. */
-	void (*found)(struct seeker *seeker, struct link *link);
+	void (*found)(struct waiter *waiter, struct peer_socket *sock);
 	/* In its place, for a seeker that wants only the addresses. */
-	void (*resolved)(struct seeker *seeker, const struct address *addresses,
+	void (*resolved)(struct waiter *waiter, const struct address *addresses,
 			 unsigned int count);
 	/* Waiting is unlikely to help. The search goes on unless the seeker leaves. */
-	void (*refused)(struct seeker *seeker, struct fault fault);
+	void (*refused)(struct waiter *waiter, struct fault fault);
 };
 
-struct search {
+struct peer_lookup {
 	struct core *core;
 	struct user *user;
 	struct table_entry entry;
@@ -28,22 +28,22 @@ struct search {
 		uint32_t uid, only_addresses;
 		char host[HOST_NAME_SIZE];
 	} key;
-	struct list node, seekers;
+	struct list node, waiters;
 	struct lookup *lookup;
-	struct address addresses[SEARCH_ADDRESSES_MAX];
+	struct address addresses[PEER_LOOKUP_ADDRESSES_MAX];
 	unsigned int count, turn, refusals, rounds;
-	struct link *link;
+	struct peer_socket *sock;
 	struct fault fault;
 	bool reporting, has_turn, round_over;
 	usec_t started;
 	struct timer step;
 };
 
-int search_join(struct user *user, const char *host, struct seeker *seeker);
-void search_leave(struct seeker *seeker);
-struct fault search_obstacle(const struct search *search);
-void search_link_lost(struct search *search, struct fault fault);
+int peer_lookup_join(struct user *user, const char *host, struct waiter *waiter);
+void peer_lookup_leave(struct waiter *waiter);
+struct fault peer_lookup_obstacle(const struct peer_lookup *peer_lookup);
+void peer_lookup_socket_lost(struct peer_lookup *peer_lookup, struct fault fault);
 
 /* From the adapter. With no address, `reason` says why. */
-void search_resolved(struct search *search, const struct address *addresses, unsigned int count,
-		     enum reason reason);
+void peer_lookup_resolved(struct peer_lookup *peer_lookup, const struct address *addresses,
+			  unsigned int count, enum reason reason);

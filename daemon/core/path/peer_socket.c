@@ -7,123 +7,124 @@
 #include "daemon/core/io.h"
 #include "daemon/core/path/path.h"
 #include "daemon/core/path/peer.h"
-#include "daemon/core/rails.h"
-#include "daemon/core/path/reboot.h"
 #include "daemon/core/path/peer_lookup.h"
+#include "daemon/core/path/reboot.h"
+#include "daemon/core/rails.h"
 
-struct fault link_obstacle(const struct link *link)
+struct fault peer_socket_obstacle(const struct peer_socket *sock)
 {
-	return link->connected ? FAULT_REMOTE(REASON_DAEMON_SILENT)
+	return sock->connected ? FAULT_REMOTE(REASON_DAEMON_SILENT)
 			       : FAULT(REASON_HOST_UNREACHABLE);
 }
 
-static void on_deadline(void *link)
+static void on_deadline(void *sock)
 {
-	link_close(link, link_obstacle(link));
+	peer_socket_close(sock, peer_socket_obstacle(sock));
 }
 
-static struct link *link_new(struct core *core, const struct address *local,
-			     const struct address *remote)
+static struct peer_socket *peer_socket_new(struct core *core, const struct address *local,
+					   const struct address *remote)
 {
-	struct link *link = core->link_count < LINKS_MAX ? calloc(1, sizeof(*link)) : NULL;
+	struct peer_socket *sock =
+		core->socket_count < PEER_SOCKETS_MAX ? calloc(1, sizeof(*sock)) : NULL;
 
-	if (!link)
+	if (!sock)
 		return NULL;
-	link->core = core;
+	sock->core = core;
 	if (local)
-		link->local = *local;
-	link->remote = *remote;
-	list_init(&link->node);
-	list_init(&link->peer_node);
-	list_append(&core->links, &link->node);
-	core->link_count++;
-	timer_init(&link->deadline, &core->timers, on_deadline, link);
-	return link;
+		sock->local = *local;
+	sock->remote = *remote;
+	list_init(&sock->node);
+	list_init(&sock->peer_node);
+	list_append(&core->sockets, &sock->node);
+	core->socket_count++;
+	timer_init(&sock->deadline, &core->timers, on_deadline, sock);
+	return sock;
 }
 
-struct link *link_dialled_to(const struct core *core, const struct address *remote)
+struct peer_socket *peer_socket_dialled_to(const struct core *core, const struct address *remote)
 {
-	return table_find(&core->link_table, remote, sizeof(*remote));
+	return table_find(&core->socket_table, remote, sizeof(*remote));
 }
 
 /* Without memory for this, a search dials a link of its own. */
-void link_remember(struct link *link)
+void peer_socket_remember(struct peer_socket *sock)
 {
-	if (link->dialled && !link_dialled_to(link->core, &link->remote))
-		table_add(&link->core->link_table, &link->entry, link, &link->remote,
-			  sizeof(link->remote));
+	if (sock->dialled && !peer_socket_dialled_to(sock->core, &sock->remote))
+		table_add(&sock->core->socket_table, &sock->entry, sock, &sock->remote,
+			  sizeof(sock->remote));
 }
 
-static void forget(struct link *link)
+static void forget(struct peer_socket *sock)
 {
-	if (!link->entry.owner)
+	if (!sock->entry.owner)
 		return;
-	table_remove(&link->core->link_table, &link->entry);
-	list_each(other, &link->peer->links, struct link, peer_node)
-		if (other != link)
-			link_remember(other);
+	table_remove(&sock->core->socket_table, &sock->entry);
+	list_each(other, &sock->peer->sockets, struct peer_socket, peer_node)
+		if (other != sock)
+			peer_socket_remember(other);
 }
 
-void link_free(struct link *link)
+void peer_socket_free(struct peer_socket *sock)
 {
-	forget(link);
-	if (link->path)
-		link->path->link = NULL;
-	if (link->search)
-		link->search->link = NULL;
-	if (link->expected && link->expected->contact == link)
-		link->expected->contact = NULL;
-	if (link->io)
-		io_link_close(link);
-	timer_stop(&link->deadline);
-	list_remove(&link->node);
-	list_remove(&link->peer_node);
-	link->core->link_count--;
-	free(link);
+	forget(sock);
+	if (sock->path)
+		sock->path->sock = NULL;
+	if (sock->peer_lookup)
+		sock->peer_lookup->sock = NULL;
+	if (sock->expected && sock->expected->contact == sock)
+		sock->expected->contact = NULL;
+	if (sock->io)
+		io_peer_close(sock);
+	timer_stop(&sock->deadline);
+	list_remove(&sock->node);
+	list_remove(&sock->peer_node);
+	sock->core->socket_count--;
+	free(sock);
 }
 
-void link_close(struct link *link, struct fault fault)
+void peer_socket_close(struct peer_socket *sock, struct fault fault)
 {
-	struct search *search = link->search;
-	struct path *path = link->path;
+	struct peer_lookup *peer_lookup = sock->peer_lookup;
+	struct path *path = sock->path;
 
-	if (link->peer)
-		link->peer->resync = true;
-	else if (link->expected)
-		reboot_note_failed_dial(link->expected, &fault);
-	link_free(link);
+	if (sock->peer)
+		sock->peer->resync = true;
+	else if (sock->expected)
+		reboot_note_failed_dial(sock->expected, &fault);
+	peer_socket_free(sock);
 	if (path)
-		path_link_lost(path, fault);
-	if (search)
-		search_link_lost(search, fault);
+		path_socket_lost(path, fault);
+	if (peer_lookup)
+		peer_lookup_socket_lost(peer_lookup, fault);
 }
 
-static void refuse(struct link *link, enum reason reason)
+static void refuse(struct peer_socket *sock, enum reason reason)
 {
-	io_link_send(link, &(struct link_message){ .type = LINK_BYE, .fault = FAULT(reason) });
-	link_close(link, FAULT(reason));
+	io_peer_send(sock, &(struct peer_message){ .type = PEER_BYE, .fault = FAULT(reason) });
+	peer_socket_close(sock, FAULT(reason));
 }
 
-int link_dial(struct core *core, const struct address *local, const struct address *remote,
-	      usec_t timeout, struct link **out)
+int peer_socket_dial(struct core *core, const struct address *local, const struct address *remote,
+		     usec_t timeout, struct peer_socket **out)
 {
-	struct link *link = link_new(core, local, remote);
+	struct peer_socket *sock = peer_socket_new(core, local, remote);
 	int error;
 
-	if (!link)
+	if (!sock)
 		return -ENOBUFS;
-	link->dialled = true;
-	error = io_link_dial(link);
+	sock->dialled = true;
+	error = io_peer_dial(sock);
 	if (error) {
-		link_free(link);
+		peer_socket_free(sock);
 		return error;
 	}
-	timer_start(&link->deadline, timeout);
-	*out = link;
+	timer_start(&sock->deadline, timeout);
+	*out = sock;
 	return 0;
 }
 
-struct fault link_dial_fault(int error)
+struct fault peer_socket_dial_fault(int error)
 {
 	bool routing = error == -ENETUNREACH || error == -EHOSTUNREACH || error == -EADDRNOTAVAIL ||
 		       error == -EAFNOSUPPORT || error == -EINVAL;
@@ -131,110 +132,110 @@ struct fault link_dial_fault(int error)
 	return FAULT_CODE(routing ? REASON_HOST_UNREACHABLE : REASON_SYSTEM, -error);
 }
 
-void link_connected(struct link *link, const struct address *local)
+void peer_socket_connected(struct peer_socket *sock, const struct address *local)
 {
-	struct core *core = link->core;
-	struct link_message hello = {
-		.type = LINK_HELLO,
-		.version_min = LINK_VERSION_MIN,
-		.version_max = LINK_VERSION_MAX,
-		.features = LINK_FEATURES,
+	struct core *core = sock->core;
+	struct peer_message hello = {
+		.type = PEER_HELLO,
+		.version_min = PEER_VERSION_MIN,
+		.version_max = PEER_VERSION_MAX,
+		.features = PEER_FEATURES,
 		.boot = core->boot,
 		.instance = core->instance,
 		.machine = core->machine,
 		.rails = &core->inventory.rails,
 	};
 
-	link->local = *local;
-	link->connected = true;
-	timer_start(&link->deadline, HELLO_TIMEOUT);
+	sock->local = *local;
+	sock->connected = true;
+	timer_start(&sock->deadline, HELLO_TIMEOUT);
 	TEXT_COPY(hello.node, core->node);
-	io_link_send(link, &hello);
+	io_peer_send(sock, &hello);
 }
 
-struct link *link_accept(struct core *core, void *io, const struct address *local,
-			 const struct address *remote)
+struct peer_socket *peer_socket_accept(struct core *core, void *io, const struct address *local,
+				       const struct address *remote)
 {
-	struct link *link = link_new(core, local, remote);
+	struct peer_socket *sock = peer_socket_new(core, local, remote);
 
-	if (link)
-		link->io = io;
-	return link;
+	if (sock)
+		sock->io = io;
+	return sock;
 }
 
-void link_greet(struct link *link, uint16_t remote_port)
+void peer_socket_greet(struct peer_socket *sock, uint16_t remote_port)
 {
-	if (inventory_admits(&link->core->inventory, &link->core->settings, &link->local,
-			     &link->remote, remote_port))
-		link_connected(link, &link->local);
+	if (inventory_admits(&sock->core->inventory, &sock->core->settings, &sock->local,
+			     &sock->remote, remote_port))
+		peer_socket_connected(sock, &sock->local);
 	else
-		refuse(link, REASON_NOT_ALLOWED);
+		refuse(sock, REASON_NOT_ALLOWED);
 }
 
-void link_lost(struct link *link, int error)
+void peer_socket_lost(struct peer_socket *sock, int error)
 {
-	if (error == ECONNREFUSED && !link->connected)
-		link_close(link, FAULT_REMOTE(REASON_NO_DAEMON));
-	else if (!link->connected || error == ETIMEDOUT || error == EHOSTUNREACH)
-		link_close(link, FAULT_CODE(REASON_HOST_UNREACHABLE, error));
+	if (error == ECONNREFUSED && !sock->connected)
+		peer_socket_close(sock, FAULT_REMOTE(REASON_NO_DAEMON));
+	else if (!sock->connected || error == ETIMEDOUT || error == EHOSTUNREACH)
+		peer_socket_close(sock, FAULT_CODE(REASON_HOST_UNREACHABLE, error));
 	else if (error == EMSGSIZE)
-		refuse(link, REASON_PROTOCOL);
+		refuse(sock, REASON_PROTOCOL);
 	else
-		link_close(link, FAULT_CODE(REASON_LINK_LOST, error));
+		peer_socket_close(sock, FAULT_CODE(REASON_LINK_LOST, error));
 }
 
-static void on_hello(struct link *link, const struct link_message *hello)
+static void on_hello(struct peer_socket *sock, const struct peer_message *hello)
 {
 	struct peer *peer;
 
-	if (hello->version_min > LINK_VERSION_MAX || hello->version_max < LINK_VERSION_MIN) {
-		refuse(link, REASON_INCOMPATIBLE);
+	if (hello->version_min > PEER_VERSION_MAX || hello->version_max < PEER_VERSION_MIN) {
+		refuse(sock, REASON_INCOMPATIBLE);
 		return;
 	}
-	reboot_check_hello(link->core, &link->remote, hello);
-	if (link->expected && !id_equal(&link->expected->boot, &hello->boot)) {
-		link_close(link, FAULT(REASON_WRONG_HOST));
+	reboot_check_hello(sock->core, &sock->remote, hello);
+	if (sock->expected && !id_equal(&sock->expected->boot, &hello->boot)) {
+		peer_socket_close(sock, FAULT(REASON_WRONG_HOST));
 		return;
 	}
 	/* This link was dialled only to deliver our hello. */
-	if (link->expected && link->expected->contact == link && link->expected->rename_dials) {
-		link->expected->rename_dials = 0;
-		if (peer_is_linked(link->expected)) {
-			link_free(link);
+	if (sock->expected && sock->expected->contact == sock && sock->expected->rename_dials) {
+		sock->expected->rename_dials = 0;
+		if (peer_is_connected(sock->expected)) {
+			peer_socket_free(sock);
 			return;
 		}
 	}
-	peer = peer_get(link->core, &hello->boot);
+	peer = peer_get(sock->core, &hello->boot);
 	if (!peer) {
-		refuse(link, REASON_LIMIT);
+		refuse(sock, REASON_LIMIT);
 		return;
 	}
-	timer_stop(&link->deadline);
-	link->features = hello->features;
-	peer_add_link(peer, link, hello);
-	if (link->path)
-		timer_kick(&link->path->step);
-	if (link->search)
-		timer_kick(&link->search->step);
+	timer_stop(&sock->deadline);
+	sock->features = hello->features;
+	peer_add_socket(peer, sock, hello);
+	if (sock->path)
+		timer_kick(&sock->path->step);
+	if (sock->peer_lookup)
+		timer_kick(&sock->peer_lookup->step);
 }
 
-void link_receive(struct link *link, const void *bytes, size_t size)
+void peer_socket_receive(struct peer_socket *sock, const void *bytes, size_t size)
 {
-	struct link_message message;
+	struct peer_message message;
 	struct rails rails;
-	bool valid = link_decode(&message, &rails, bytes, size) >= 0;
+	bool valid = peer_message_decode(&message, &rails, bytes, size) >= 0;
 
-	if (valid && message.type == LINK_BYE)
-		link_close(link, message.fault.reason ? fault_mirror(message.fault)
-						      : FAULT(REASON_LINK_LOST));
-	else if (!valid || (message.type == LINK_HELLO) != !link->peer)
-		refuse(link, REASON_PROTOCOL);
-	else if (message.type == LINK_HELLO)
-		on_hello(link, &message);
-	else if (message.type == LINK_RAILS)
-		peer_set_rails(link->peer, &rails);
+	if (valid && message.type == PEER_BYE)
+		peer_socket_close(sock, message.fault.reason ? fault_mirror(message.fault)
+							     : FAULT(REASON_LINK_LOST));
+	else if (!valid || (message.type == PEER_HELLO) != !sock->peer)
+		refuse(sock, REASON_PROTOCOL);
+	else if (message.type == PEER_HELLO)
+		on_hello(sock, &message);
+	else if (message.type == PEER_RAILS)
+		peer_set_rails(sock->peer, &rails);
 	else if (id_is_set(&message.end.id))
-		connections_receive(link, &message);
+		connections_receive(sock, &message);
 	else
-		path_receive(link, &message);
+		path_receive(sock, &message);
 }

@@ -6,7 +6,7 @@
 
 #include "daemon/core/core.h"
 
-struct link {
+struct peer_socket {
 	struct core *core;
 	void *io;
 	struct list node, peer_node;
@@ -19,28 +19,28 @@ struct link {
 	struct peer *peer;     /* set by the hello */
 	struct peer *expected; /* whom it was dialled for, if anyone */
 	struct path *path;
-	struct search *search;
+	struct peer_lookup *peer_lookup;
 };
 
 /* It has a peer now. */
-void link_remember(struct link *link);
-struct link *link_dialled_to(const struct core *core, const struct address *remote);
+void peer_socket_remember(struct peer_socket *sock);
+struct peer_socket *peer_socket_dialled_to(const struct core *core, const struct address *remote);
 /* `local` may be NULL. */
-int link_dial(struct core *core, const struct address *local, const struct address *remote,
-	      usec_t timeout, struct link **link);
-struct fault link_dial_fault(int error);
+int peer_socket_dial(struct core *core, const struct address *local, const struct address *remote,
+		     usec_t timeout, struct peer_socket **sock);
+struct fault peer_socket_dial_fault(int error);
 /* Closes it and tells whatever was using it. */
-void link_close(struct link *link, struct fault fault);
+void peer_socket_close(struct peer_socket *sock, struct fault fault);
 /* Closes it and tells nobody. */
-void link_free(struct link *link);
+void peer_socket_free(struct peer_socket *sock);
 /* What it would be failed with if its deadline came now. */
-struct fault link_obstacle(const struct link *link);
+struct fault peer_socket_obstacle(const struct peer_socket *sock);
 
-/* From the adapter. After link_accept(), set up the I/O, then call link_greet(). */
-struct link *link_accept(struct core *core, void *io, const struct address *local,
-			 const struct address *remote);
-void link_greet(struct link *link, uint16_t remote_port);
-void link_connected(struct link *link, const struct address *local);
+/* From the adapter. After peer_socket_accept(), set up the I/O, then call peer_socket_greet(). */
+struct peer_socket *peer_socket_accept(struct core *core, void *io, const struct address *local,
+				       const struct address *remote);
+void peer_socket_greet(struct peer_socket *sock, uint16_t remote_port);
+void peer_socket_connected(struct peer_socket *sock, const struct address *local);
 /* `error` is a positive errno, or 0 when the other end closed. */
-void link_lost(struct link *link, int error);
-void link_receive(struct link *link, const void *bytes, size_t size);
+void peer_socket_lost(struct peer_socket *sock, int error);
+void peer_socket_receive(struct peer_socket *sock, const void *bytes, size_t size);

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/core/path/choice.h"
 #include "daemon/core/io.h"
+#include "daemon/core/path/choice.h"
 
 void ping_free(struct ping *ping)
 {
@@ -14,7 +14,7 @@ void ping_free(struct ping *ping)
 		ping->legs[i].path->holds--;
 	if (ping->peer)
 		ping->peer->holds--;
-	search_leave(&ping->seeker);
+	peer_lookup_leave(&ping->waiter);
 	timer_stop(&ping->deadline);
 	timer_stop(&ping->review);
 	list_remove(&ping->node);
@@ -87,16 +87,17 @@ static void on_deadline(void *owner)
 			finish_leg(leg, leg->started ? FAULT_REMOTE(REASON_DAEMON_SILENT)
 						     : path_obstacle(leg->path));
 	}
-	finish(ping, ping->peer ? FAULT(REASON_NONE) : search_obstacle(ping->seeker.search));
+	finish(ping,
+	       ping->peer ? FAULT(REASON_NONE) : peer_lookup_obstacle(ping->waiter.peer_lookup));
 }
 
-static void on_found(struct seeker *seeker, struct link *link)
+static void on_found(struct waiter *waiter, struct peer_socket *sock)
 {
-	struct ping *ping = owner_of(seeker, struct ping, seeker);
+	struct ping *ping = owner_of(waiter, struct ping, waiter);
 	struct pair pairs[PING_PATHS_MAX];
-	unsigned int count = choose_all(link->peer, pairs, PING_PATHS_MAX);
+	unsigned int count = choose_all(sock->peer, pairs, PING_PATHS_MAX);
 
-	ping->peer = link->peer;
+	ping->peer = sock->peer;
 	ping->peer->holds++;
 	for (unsigned int i = 0; i < count; i++) {
 		struct path *path = path_get(ping->peer, &pairs[i].local->address,
@@ -116,9 +117,9 @@ static void on_found(struct seeker *seeker, struct link *link)
 		timer_kick(&ping->review);
 }
 
-static void on_refused(struct seeker *seeker, struct fault fault)
+static void on_refused(struct waiter *waiter, struct fault fault)
 {
-	finish(owner_of(seeker, struct ping, seeker), fault);
+	finish(owner_of(waiter, struct ping, waiter), fault);
 }
 
 int ping_start(struct user *user, void *io, const char *host, usec_t timeout, struct ping **out)
@@ -136,13 +137,13 @@ int ping_start(struct user *user, void *io, const char *host, usec_t timeout, st
 	user->pings++;
 	ping->io = io;
 	TEXT_COPY(ping->host, host);
-	ping->seeker = (struct seeker){ .found = on_found, .refused = on_refused };
+	ping->waiter = (struct waiter){ .found = on_found, .refused = on_refused };
 	list_init(&ping->node);
 	list_append(&core->pings, &ping->node);
 	core->ping_count++;
 	timer_init(&ping->deadline, &core->timers, on_deadline, ping);
 	timer_init(&ping->review, &core->timers, on_review, ping);
-	if (search_join(user, host, &ping->seeker)) {
+	if (peer_lookup_join(user, host, &ping->waiter)) {
 		ping_free(ping);
 		return -ENOMEM;
 	}

@@ -18,7 +18,7 @@ struct ping {
 	void *io;
 	struct list node;
 	char host[HOST_NAME_SIZE];
-	struct seeker seeker;
+	struct waiter waiter;
 	struct peer *peer;
 	struct fault fault; /* why there are no legs */
 	struct leg legs[PING_PATHS_MAX];

@@ -5,9 +5,9 @@
  */
 #include <errno.h>
 
-#include "daemon/core/path/cause.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/io.h"
+#include "daemon/core/path/cause.h"
 #include "daemon/core/path/path.h"
 #include "daemon/core/path/ping.h"
 #include "lib/base/system.h"
@@ -24,7 +24,7 @@ static bool can_fall_back(const struct path *path)
 }
 
 /* An MTU of 0 is the full one. */
-void path_reset_ladder(struct path *path, uint16_t mtu)
+void path_reset_fallbacks(struct path *path, uint16_t mtu)
 {
 	path->try_method = preferred_method(path);
 	path->try_mtu = mtu;
@@ -34,7 +34,7 @@ void path_reset_ladder(struct path *path, uint16_t mtu)
 void path_end_attempt(struct path *path)
 {
 	handshake_free(path->handshake);
-	io_probe_free(path->candidate);
+	io_probe_qp_free(path->candidate);
 	path->handshake = NULL;
 	path->candidate = NULL;
 }
@@ -43,8 +43,8 @@ static void prepare(struct handshake *hs)
 {
 	struct path *path = hs->plan.owner;
 	struct qp_info info;
-	int error = io_probe_new(path->core, path, &hs->plan.rail, &hs->setup.remote, &info,
-				 &path->candidate);
+	int error = io_probe_qp_new(path->core, path, &hs->plan.rail, &hs->setup.remote, &info,
+				    &path->candidate);
 
 	if (error)
 		handshake_fail(hs, FAULT_CODE(REASON_QP_FAILED, -error));
@@ -55,7 +55,7 @@ static void prepare(struct handshake *hs)
 static void activate(struct handshake *hs)
 {
 	struct path *path = hs->plan.owner;
-	int error = io_probe_activate(path->candidate, &hs->setup);
+	int error = io_probe_qp_activate(path->candidate, &hs->setup);
 
 	if (error)
 		handshake_fail(hs, FAULT_CODE(REASON_QP_FAILED, -error));
@@ -123,12 +123,12 @@ static void succeed(struct path *path)
 	enum method old_method = path->method;
 	uint16_t old_mtu = path->mtu;
 
-	path_drop_probe(path);
-	path_drop_old_probe(path);
-	path->probe = path->candidate;
+	path_drop_probe_qp(path);
+	path_drop_old_probe_qp(path);
+	path->probe_qp = path->candidate;
 	path->candidate = NULL;
 	path->live_attempt = path->attempt;
-	path->vector = hs->setup.vector;
+	path->ah_attr = hs->setup.ah_attr;
 	if (hs->setup.cm_ack_timeout)
 		path->cm_ack_timeout = hs->setup.cm_ack_timeout;
 	path->peer_wants_cm = false;
@@ -177,8 +177,8 @@ static void done(struct handshake *hs, struct fault fault)
 		succeed(path);
 		return;
 	}
-	path_send(path, (struct link_message){
-				.type = LINK_STATE, .attempt = path->attempt, .fault = fault });
+	path_send(path, (struct peer_message){
+				.type = PEER_STATE, .attempt = path->attempt, .fault = fault });
 	path_end_attempt(path);
 	if (path->dialled && step_down(path, &fault, mtu)) {
 		timer_kick(&path->step);
@@ -198,7 +198,7 @@ static bool begin(struct path *path)
 	struct handshake_plan plan = {
 		.ops = &path_ops,
 		.owner = path,
-		.link = path->link,
+		.sock = path->sock,
 		.end.role = path->dialled ? ROLE_DIALLER : ROLE_ACCEPTOR,
 		.attempt = path->attempt,
 		.rail = path->rail,
@@ -226,7 +226,7 @@ void path_dial_attempt(struct path *path)
 		handshake_dial(path->handshake);
 }
 
-void path_answer_attempt(struct path *path, const struct link_message *offer)
+void path_answer_attempt(struct path *path, const struct peer_message *offer)
 {
 	if (offer->attempt <= path->attempt)
 		return;

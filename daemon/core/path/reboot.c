@@ -48,7 +48,7 @@ static bool has_lost_all_rails_to(const struct peer *peer, const struct rails *r
 	return any && !may_work_elsewhere(peer, rails);
 }
 
-static bool has_same_identity(const struct peer *peer, const struct link_message *hello)
+static bool has_same_identity(const struct peer *peer, const struct peer_message *hello)
 {
 	bool comparable = id_is_set(&peer->machine) && id_is_set(&hello->machine);
 
@@ -59,7 +59,7 @@ static bool has_same_identity(const struct peer *peer, const struct link_message
 }
 
 static bool is_same_host_with_nothing_to_harm(const struct peer *peer,
-					      const struct link_message *hello)
+					      const struct peer_message *hello)
 {
 	return id_equal(&peer->machine, &hello->machine) && !strcmp(peer->name, hello->node) &&
 	       !may_work_elsewhere(peer, hello->rails);
@@ -75,7 +75,7 @@ static void declare_rebooted(struct peer *peer)
 		connection_peer_rebooted(conn);
 }
 
-static void check_peer(struct peer *peer, const struct link_message *hello)
+static void check_peer(struct peer *peer, const struct peer_message *hello)
 {
 	bool identity = has_same_identity(peer, hello);
 	bool rails = has_lost_all_rails_to(peer, hello->rails);
@@ -92,10 +92,10 @@ static void check_peer(struct peer *peer, const struct link_message *hello)
 }
 
 void reboot_check_hello(struct core *core, const struct address *from,
-			const struct link_message *hello)
+			const struct peer_message *hello)
 {
 	list_each(peer, &core->peers, struct peer, node)
-		if (!peer->rebooted && !peer_is_linked(peer) && !peer_is_self(peer) &&
+		if (!peer->rebooted && !peer_is_connected(peer) && !peer_is_self(peer) &&
 		    !id_equal(&peer->boot, &hello->boot) && has_address(peer, from))
 			check_peer(peer, hello);
 }

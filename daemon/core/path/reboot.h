@@ -16,6 +16,6 @@
 #include "daemon/core/path/peer.h"
 
 void reboot_check_hello(struct core *core, const struct address *from,
-			const struct link_message *hello);
+			const struct peer_message *hello);
 /* A link that was dialled to the peer has ended before a hello came. */
 void reboot_note_failed_dial(struct peer *peer, const struct fault *fault);

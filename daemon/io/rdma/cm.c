@@ -27,7 +27,7 @@ struct cm {
 	int error; /* logged when it changes */
 };
 
-struct route {
+struct cm_id {
 	struct cm_guard *guard;
 	struct rdma_cm_id *id;
 	struct handshake *owner; /* NULL once established: the peer may then destroy its id */
@@ -49,13 +49,13 @@ struct cm_guard *cm_guard_of(struct daemon *daemon)
 	return &daemon->cm->guard;
 }
 
-void io_route_free(struct route *route)
+void io_cm_free(struct cm_id *cm_id)
 {
-	if (route && route->connected)
-		cm_guard_destroy_id(route->guard, route->id);
-	else if (route && route->id)
-		rdma_destroy_id(route->id);
-	free(route);
+	if (cm_id && cm_id->connected)
+		cm_guard_destroy_id(cm_id->guard, cm_id->id);
+	else if (cm_id && cm_id->id)
+		rdma_destroy_id(cm_id->id);
+	free(cm_id);
 }
 
 int cm_resolve(struct rdma_cm_id *id, const struct address *local, const struct address *remote,
@@ -73,53 +73,53 @@ int cm_resolve(struct rdma_cm_id *id, const struct address *local, const struct 
 					   (struct sockaddr *)&to, CM_RESOLVE_TIMEOUT_MS));
 }
 
-int io_route_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
-		     const struct address *remote, uint8_t traffic_class, struct route **out)
+int io_cm_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
+		  const struct address *remote, uint8_t traffic_class, struct cm_id **out)
 {
 	struct cm *cm = daemon_of(core)->cm;
-	struct route *route;
+	struct cm_id *cm_id;
 	int error;
 
 	if (!cm->channel)
 		return -ENODEV;
-	route = calloc(1, sizeof(*route));
-	if (!route)
+	cm_id = calloc(1, sizeof(*cm_id));
+	if (!cm_id)
 		return -ENOMEM;
-	route->guard = &cm->guard;
-	route->owner = owner;
-	route->gid_index = rail->gid_index;
-	route->traffic_class = traffic_class;
-	TEXT_COPY(route->device, rail->device);
-	route->device_id = stamp_device_id(rail->stamp);
-	error = cm_result(rdma_create_id(cm->channel, &route->id, route, RDMA_PS_TCP));
+	cm_id->guard = &cm->guard;
+	cm_id->owner = owner;
+	cm_id->gid_index = rail->gid_index;
+	cm_id->traffic_class = traffic_class;
+	TEXT_COPY(cm_id->device, rail->device);
+	cm_id->device_id = stamp_device_id(rail->stamp);
+	error = cm_result(rdma_create_id(cm->channel, &cm_id->id, cm_id, RDMA_PS_TCP));
 	if (!error)
-		error = cm_resolve(route->id, &rail->address, remote, LINK_PORT, traffic_class);
+		error = cm_resolve(cm_id->id, &rail->address, remote, DAEMON_PORT, traffic_class);
 	if (error)
-		io_route_free(route);
+		io_cm_free(cm_id);
 	else
-		*out = route;
+		*out = cm_id;
 	return error;
 }
 
-int io_route_vector(struct route *route, struct vector *vector, struct address *gid)
+int io_cm_ah_attr(struct cm_id *cm_id, struct ah_attr *ah_attr, struct address *gid)
 {
-	const struct ibv_sa_path_rec *record = route->id->route.path_rec;
+	const struct ibv_sa_path_rec *record = cm_id->id->route.path_rec;
 	union ibv_gid found;
 
-	if (!route->id->route.num_paths)
+	if (!cm_id->id->route.num_paths)
 		return -ENETUNREACH;
 	/* The table may have changed since the last scan. If so, the next attempt will know. */
-	if (route->gid_index > UINT8_MAX ||
-	    ibv_query_gid(route->id->verbs, route->id->port_num, route->gid_index, &found) ||
+	if (cm_id->gid_index > UINT8_MAX ||
+	    ibv_query_gid(cm_id->id->verbs, cm_id->id->port_num, cm_id->gid_index, &found) ||
 	    memcmp(found.raw, record->sgid.raw, sizeof(found.raw)) != 0)
 		return -EADDRNOTAVAIL;
-	*vector = (struct vector){
+	*ah_attr = (struct ah_attr){
 		.flow_label = ntohl(record->flow_label),
-		.sgid_index = route->gid_index,
+		.sgid_index = cm_id->gid_index,
 		.hop_limit = record->hop_limit > 1 ? record->hop_limit : ROCE_HOP_LIMIT,
-		.traffic_class = route->traffic_class,
+		.traffic_class = cm_id->traffic_class,
 		.sl = record->sl,
-		.port = route->id->port_num,
+		.port = cm_id->id->port_num,
 		.is_global = true,
 	};
 	memcpy(gid->bytes, found.raw, sizeof(gid->bytes));
@@ -139,27 +139,27 @@ static struct rdma_conn_param parameters_of(const struct qp_info *qp)
 	};
 }
 
-int io_cm_connect(struct route *route, const struct qp_info *qp, uint64_t token)
+int io_cm_connect(struct cm_id *cm_id, const struct qp_info *qp, uint64_t token)
 {
 	struct rdma_conn_param parameters = parameters_of(qp);
 	uint8_t data[CM_TOKEN_SIZE];
 
-	if (!cm_guard_can_send(route->id))
+	if (!cm_guard_can_send(cm_id->id))
 		return -ENETDOWN;
-	route->connected = true;
+	cm_id->connected = true;
 	cm_token_encode(token, data);
 	parameters.private_data = data;
 	parameters.private_data_len = sizeof(data);
-	return cm_result(rdma_connect(route->id, &parameters));
+	return cm_result(rdma_connect(cm_id->id, &parameters));
 }
 
-int io_cm_accept(struct route *route, const struct qp_info *qp)
+int io_cm_accept(struct cm_id *cm_id, const struct qp_info *qp)
 {
 	struct rdma_conn_param parameters = parameters_of(qp);
 
-	if (!cm_guard_can_send(route->id))
+	if (!cm_guard_can_send(cm_id->id))
 		return -ENETDOWN;
-	return cm_result(rdma_accept(route->id, &parameters));
+	return cm_result(rdma_accept(cm_id->id, &parameters));
 }
 
 int cm_read_setup(struct rdma_cm_id *id, struct qp_setup *setup)
@@ -174,7 +174,7 @@ int cm_read_setup(struct rdma_cm_id *id, struct qp_setup *setup)
 	    rdma_init_qp_attr(id, &rts, &mask))
 		return cm_result(-1);
 	setup->remote.qpn = rtr.dest_qp_num;
-	setup->vector = (struct vector){
+	setup->ah_attr = (struct ah_attr){
 		.flow_label = ah->grh.flow_label,
 		.dlid = ah->dlid,
 		.pkey_index = init.pkey_index,
@@ -187,7 +187,7 @@ int cm_read_setup(struct rdma_cm_id *id, struct qp_setup *setup)
 		.port = ah->port_num,
 		.is_global = ah->is_global,
 	};
-	memcpy(setup->vector.dgid.bytes, ah->grh.dgid.raw, sizeof(setup->vector.dgid.bytes));
+	memcpy(setup->ah_attr.dgid.bytes, ah->grh.dgid.raw, sizeof(setup->ah_attr.dgid.bytes));
 	setup->cm_ack_timeout = rts.timeout;
 	setup->rq_psn = rtr.rq_psn & PSN_MASK;
 	setup->sq_psn = rts.sq_psn & PSN_MASK;
@@ -195,11 +195,11 @@ int cm_read_setup(struct rdma_cm_id *id, struct qp_setup *setup)
 	return 0;
 }
 
-int io_cm_setup(struct route *route, struct qp_setup *setup)
+int io_cm_setup(struct cm_id *cm_id, struct qp_setup *setup)
 {
 	struct qp_setup read = *setup;
-	int error = cm_read_setup(route->id, &read);
-	bool infiniband = !read.vector.is_global || read.vector.dlid;
+	int error = cm_read_setup(cm_id->id, &read);
+	bool infiniband = !read.ah_attr.is_global || read.ah_attr.dlid;
 
 	if (error || read.remote.qpn != setup->remote.qpn)
 		return error ? error : -EPROTO;
@@ -214,55 +214,55 @@ int io_cm_setup(struct route *route, struct qp_setup *setup)
  * rdma_notify(): if a disconnect or a destroy follows that closely, the kernel never cancels the
  * repeats of the reply, and rdma_destroy_id() blocks for a minute until they end.
  */
-int io_cm_establish(struct route *route)
+int io_cm_establish(struct cm_id *cm_id)
 {
-	route->owner = NULL;
-	if (route->passive)
+	cm_id->owner = NULL;
+	if (cm_id->passive)
 		return 0;
-	return cm_guard_can_send(route->id) ? cm_result(rdma_establish(route->id)) : -ENETDOWN;
+	return cm_guard_can_send(cm_id->id) ? cm_result(rdma_establish(cm_id->id)) : -ENETDOWN;
 }
 
 static void on_request(struct cm *cm, struct rdma_cm_id *id, bool has_token, uint64_t token)
 {
 	struct handshake *handshake =
 		has_token ? handshake_expecting(cm->daemon->core, token) : NULL;
-	struct route *route = handshake ? calloc(1, sizeof(*route)) : NULL;
+	struct cm_id *cm_id = handshake ? calloc(1, sizeof(*cm_id)) : NULL;
 
-	if (!route) {
+	if (!cm_id) {
 		cm_guard_destroy_id(&cm->guard, id); /* which rejects the request */
 		return;
 	}
-	*route = (struct route){ .guard = &cm->guard,
+	*cm_id = (struct cm_id){ .guard = &cm->guard,
 				 .id = id,
 				 .owner = handshake,
 				 .passive = true,
 				 .connected = true };
-	id->context = route;
-	handshake_cm_request(handshake, route, devices_name_of(cm->daemon, id->verbs));
+	id->context = cm_id;
+	handshake_cm_request(handshake, cm_id, devices_name_of(cm->daemon, id->verbs));
 }
 
-static struct fault on_address_resolved(struct route *route)
+static struct fault on_address_resolved(struct cm_id *cm_id)
 {
-	if (!device_is(route->id->verbs->device, route->device_id, route->device))
+	if (!device_is(cm_id->id->verbs->device, cm_id->device_id, cm_id->device))
 		return FAULT(REASON_WRONG_DEVICE);
-	if (rdma_resolve_route(route->id, CM_RESOLVE_TIMEOUT_MS))
+	if (rdma_resolve_route(cm_id->id, CM_RESOLVE_TIMEOUT_MS))
 		return FAULT_CODE(REASON_NO_ROUTE, errno);
 	return FAULT(REASON_NONE);
 }
 
-static void on_progress(struct route *route, enum rdma_cm_event_type type, int status)
+static void on_progress(struct cm_id *cm_id, enum rdma_cm_event_type type, int status)
 {
 	struct fault fault = FAULT(REASON_NONE);
 
 	switch (type) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		fault = on_address_resolved(route);
+		fault = on_address_resolved(cm_id);
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		handshake_route_event(route->owner, ROUTE_RESOLVED);
+		handshake_cm_event(cm_id->owner, CM_EVENT_RESOLVED);
 		break;
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
-		handshake_route_event(route->owner, ROUTE_REPLIED);
+		handshake_cm_event(cm_id->owner, CM_EVENT_REPLIED);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -282,7 +282,7 @@ static void on_progress(struct route *route, enum rdma_cm_event_type type, int s
 		break;
 	}
 	if (fault.reason)
-		handshake_fail(route->owner, fault);
+		handshake_fail(cm_id->owner, fault);
 }
 
 static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
@@ -293,7 +293,7 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owne
 	for (int i = 0; i < CM_EVENTS_PER_TURN && !rdma_get_cm_event(cm->channel, &event); i++) {
 		/* Destroying an id waits for its events: copy, acknowledge, and only then act. */
 		struct rdma_cm_event copy = *event;
-		struct route *route = copy.id->context;
+		struct cm_id *cm_id = copy.id->context;
 		bool request = copy.event == RDMA_CM_EVENT_CONNECT_REQUEST;
 		uint64_t token = 0;
 		bool has_token = request && cm_token_decode(&token, copy.param.conn.private_data,
@@ -302,8 +302,8 @@ static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owne
 		rdma_ack_cm_event(event);
 		if (request)
 			on_request(cm, copy.id, has_token, token);
-		else if (route && route->owner)
-			on_progress(route, copy.event, copy.status);
+		else if (cm_id && cm_id->owner)
+			on_progress(cm_id, copy.event, copy.status);
 	}
 }
 
@@ -372,7 +372,7 @@ static int open_cm(struct cm *cm)
 	if (error)
 		return error;
 	cm_plain_follow_devices(cm->daemon);
-	return cm_listen(cm->channel, LINK_PORT, NULL, cm->listeners);
+	return cm_listen(cm->channel, DAEMON_PORT, NULL, cm->listeners);
 }
 
 void cm_follow_devices(struct daemon *daemon, bool any, bool changed)
@@ -389,7 +389,7 @@ void cm_follow_devices(struct daemon *daemon, bool any, bool changed)
 		rdma_free_devices(contexts);
 	if (error && error != cm->error)
 		log_error(error, "cannot listen on RDMA CM port %d (is rdma_ucm loaded?)",
-			  LINK_PORT);
+			  DAEMON_PORT);
 	cm->error = error;
 }
 

@@ -3,8 +3,8 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "daemon/io/rdma/cm_guard.h"
 #include "daemon/daemon.h"
+#include "daemon/io/rdma/cm_guard.h"
 
 #define CM_RESOLVE_TIMEOUT_MS 2000
 #define CM_EVENTS_PER_TURN 64

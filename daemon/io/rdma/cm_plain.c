@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/io/rdma/cm.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/plain.h"
+#include "daemon/io/rdma/cm.h"
 #include "daemon/io/rdma/devices.h"
 #include "daemon/log/log.h"
 

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "daemon/core/rails.h"
-#include "daemon/log/log.h"
 #include "daemon/io/rdma/port_scan.h"
+#include "daemon/log/log.h"
 #include "lib/base/system.h"
 #include "lib/verbs/device_id.h"
 
@@ -33,9 +33,9 @@ struct devices {
 	struct event *link_changes, *uevents;
 	struct timer scan;
 	usec_t burst_scan; /* when the last scan that a change called for was, or is, due */
-	int open_error, survey_error; /* each is logged when it changes */
+	int open_error, port_scan_error; /* each is logged when it changes */
 	bool lack_logged, overflow_logged, high_gids_logged;
-	struct survey *survey; /* the core's inventory points into it */
+	struct port_scan *port_scan; /* the core's inventory points into it */
 };
 
 struct device *devices_find(struct daemon *daemon, const char *name)
@@ -263,7 +263,7 @@ static void log_shortcomings(struct devices *devices)
 {
 	const struct inventory *inventory = &devices->daemon->core->inventory;
 	struct fault lack = inventory_lack(inventory);
-	unsigned int high_gids = devices->survey->high_gids;
+	unsigned int high_gids = devices->port_scan->high_gids;
 	bool lacking = !inventory->rails.count;
 
 	if (lacking && !devices->lack_logged)
@@ -277,20 +277,20 @@ static void log_shortcomings(struct devices *devices)
 	log_overflow(devices, inventory);
 }
 
-static void adopt_survey(struct devices *devices, struct survey *survey)
+static void adopt_port_scan(struct devices *devices, struct port_scan *port_scan)
 {
 	adopt_names(devices);
-	selftest_mark_addresses(devices->daemon, &survey->inventory);
-	core_set_inventory(devices->daemon->core, &survey->inventory);
-	survey_free(devices->survey);
-	devices->survey = survey;
+	selftest_mark_addresses(devices->daemon, &port_scan->inventory);
+	core_set_inventory(devices->daemon->core, &port_scan->inventory);
+	port_scan_free(devices->port_scan);
+	devices->port_scan = port_scan;
 	log_shortcomings(devices);
 }
 
 static void on_scan(void *owner)
 {
 	struct devices *devices = owner;
-	struct survey *survey = NULL;
+	struct port_scan *port_scan = NULL;
 	bool had_any = !list_empty(&devices->all), changed;
 	int error;
 
@@ -301,23 +301,24 @@ static void on_scan(void *owner)
 		log_line("the last device is being removed; starting afresh to let go of it");
 		devices->daemon->restarting = true;
 	}
-	error = read_names(devices) ? survey_begin(devices->daemon->config, &survey) : -EAGAIN;
+	error = read_names(devices) ? port_scan_begin(devices->daemon->config, &port_scan)
+				    : -EAGAIN;
 	list_each(device, &devices->all, struct device, node)
 		if (!error && !device->dead)
-			error = survey_device(survey, device->context, device->next_name,
-					      device->port_count);
+			error = port_scan_device(port_scan, device->context, device->next_name,
+						 device->port_count);
 	/* Half a survey would look like a removal, and end working connections. */
 	if (!error) {
-		adopt_survey(devices, survey);
-		survey = NULL;
+		adopt_port_scan(devices, port_scan);
+		port_scan = NULL;
 	} else if (error == -EAGAIN) {
 		error = 0;
 		scan_soon(devices);
-	} else if (error != devices->survey_error) {
+	} else if (error != devices->port_scan_error) {
 		log_error(error, "cannot read the ports and addresses");
 	}
-	devices->survey_error = error;
-	survey_free(survey);
+	devices->port_scan_error = error;
+	port_scan_free(port_scan);
 	cm_follow_devices(devices->daemon, !list_empty(&devices->all), changed);
 }
 
@@ -363,7 +364,7 @@ int devices_start(struct daemon *daemon)
 	devices->uevents = watch_netlink(devices, NETLINK_KOBJECT_UEVENT, KERNEL_UEVENTS, on_uevent,
 					 "device names");
 	on_scan(devices);
-	return devices->survey_error;
+	return devices->port_scan_error;
 }
 
 void devices_rescan(struct daemon *daemon)
@@ -381,6 +382,6 @@ void devices_stop(struct daemon *daemon)
 		device_close(device);
 	unwatch_netlink(devices->link_changes);
 	unwatch_netlink(devices->uevents);
-	survey_free(devices->survey);
+	port_scan_free(devices->port_scan);
 	free(devices);
 }

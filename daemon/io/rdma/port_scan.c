@@ -32,11 +32,11 @@ static bool ip_of(const struct ifaddrs *entry, struct subnet *subnet)
 }
 
 /* The entry that describes the interface itself. An IPv4 address may have a label, "eth0:1". */
-static const struct sockaddr_ll *hardware_of(const struct survey *survey, const char *label)
+static const struct sockaddr_ll *hardware_of(const struct port_scan *port_scan, const char *label)
 {
 	size_t length = strcspn(label, ":");
 
-	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next)
+	for (const struct ifaddrs *entry = port_scan->interfaces; entry; entry = entry->ifa_next)
 		if (entry->ifa_addr && entry->ifa_addr->sa_family == AF_PACKET &&
 		    strlen(entry->ifa_name) == length && !strncmp(entry->ifa_name, label, length))
 			return (const struct sockaddr_ll *)entry->ifa_addr;
@@ -71,15 +71,15 @@ static void add_address(struct inventory *inventory, const struct rail *rail, bo
 }
 
 /* The GIDs are the whole device's. */
-static void match_port(struct survey *survey, const struct port *port,
+static void match_port(struct port_scan *port_scan, const struct port *port,
 		       const struct ibv_gid_entry *gids, size_t gid_count)
 {
-	bool excluded = !survey_uses_port(survey->config, port->device, port->number);
+	bool excluded = !port_scan_uses_port(port_scan->config, port->device, port->number);
 
-	for (unsigned int n = 0; n < survey->inventory.subnet_count; n++) {
-		const struct sockaddr_ll *hardware = survey->owners[n].hardware;
-		const struct ifaddrs *entry = survey->owners[n].entry;
-		struct subnet subnet = survey->inventory.subnets[n];
+	for (unsigned int n = 0; n < port_scan->inventory.subnet_count; n++) {
+		const struct sockaddr_ll *hardware = port_scan->owners[n].hardware;
+		const struct ifaddrs *entry = port_scan->owners[n].entry;
+		struct subnet subnet = port_scan->inventory.subnets[n];
 		const struct ibv_gid_entry *best = NULL;
 		struct rail rail;
 
@@ -95,7 +95,7 @@ static void match_port(struct survey *survey, const struct port *port,
 			continue;
 		/* An address vector has only 8 bits for the index. */
 		if (best->gid_index > UINT8_MAX) {
-			survey->high_gids += !excluded;
+			port_scan->high_gids += !excluded;
 			continue;
 		}
 		rail = (struct rail){
@@ -111,7 +111,7 @@ static void match_port(struct survey *survey, const struct port *port,
 		};
 		TEXT_COPY(rail.device, port->device);
 		TEXT_COPY(rail.interface, entry->ifa_name);
-		add_address(&survey->inventory, &rail, excluded);
+		add_address(&port_scan->inventory, &rail, excluded);
 	}
 }
 
@@ -161,16 +161,16 @@ static bool matches(const struct patterns *patterns, const char *device, unsigne
 	return false;
 }
 
-bool survey_uses_port(const struct config *config, const char *device, unsigned int port)
+bool port_scan_uses_port(const struct config *config, const char *device, unsigned int port)
 {
 	return (!config->use.count || matches(&config->use, device, port)) &&
 	       !matches(&config->exclude, device, port);
 }
 
-int survey_device(struct survey *survey, struct ibv_context *context, const char *name,
-		  uint8_t port_count)
+int port_scan_device(struct port_scan *port_scan, struct ibv_context *context, const char *name,
+		     uint8_t port_count)
 {
-	struct inventory *inventory = &survey->inventory;
+	struct inventory *inventory = &port_scan->inventory;
 	struct port *ports = reallocarray(inventory->ports, inventory->port_count + port_count + 1,
 					  sizeof(*ports));
 	struct ibv_gid_entry *gids = NULL;
@@ -188,50 +188,50 @@ int survey_device(struct survey *survey, struct ibv_context *context, const char
 		error = read_port(context, name, n, port);
 		inventory->port_count += !error;
 		if (!error && !port->iwarp)
-			match_port(survey, port, gids, gid_count);
+			match_port(port_scan, port, gids, gid_count);
 	}
 	free(gids);
 	/* A device that is being removed, or that cannot answer, simply has no rails. */
 	return error == -ENOMEM || error == -EMFILE || error == -ENFILE ? error : 0;
 }
 
-int survey_begin(const struct config *config, struct survey **out)
+int port_scan_begin(const struct config *config, struct port_scan **out)
 {
-	struct survey *survey = calloc(1, sizeof(*survey));
+	struct port_scan *port_scan = calloc(1, sizeof(*port_scan));
 	struct inventory *inventory;
 	size_t most = 1;
 
-	*out = survey;
-	if (!survey)
+	*out = port_scan;
+	if (!port_scan)
 		return -ENOMEM;
-	survey->config = config;
-	if (getifaddrs(&survey->interfaces))
+	port_scan->config = config;
+	if (getifaddrs(&port_scan->interfaces))
 		return -errno;
-	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next)
+	for (const struct ifaddrs *entry = port_scan->interfaces; entry; entry = entry->ifa_next)
 		most++;
-	inventory = &survey->inventory;
+	inventory = &port_scan->inventory;
 	inventory->subnets = calloc(most, sizeof(*inventory->subnets));
 	inventory->addresses = calloc(most, sizeof(*inventory->addresses));
-	survey->owners = calloc(most, sizeof(*survey->owners));
-	if (!inventory->subnets || !inventory->addresses || !survey->owners)
+	port_scan->owners = calloc(most, sizeof(*port_scan->owners));
+	if (!inventory->subnets || !inventory->addresses || !port_scan->owners)
 		return -ENOMEM;
-	for (const struct ifaddrs *entry = survey->interfaces; entry; entry = entry->ifa_next)
+	for (const struct ifaddrs *entry = port_scan->interfaces; entry; entry = entry->ifa_next)
 		if (ip_of(entry, &inventory->subnets[inventory->subnet_count]))
-			survey->owners[inventory->subnet_count++] =
+			port_scan->owners[inventory->subnet_count++] =
 				(struct address_owner){ entry,
-							hardware_of(survey, entry->ifa_name) };
+							hardware_of(port_scan, entry->ifa_name) };
 	return 0;
 }
 
-void survey_free(struct survey *survey)
+void port_scan_free(struct port_scan *port_scan)
 {
-	if (!survey)
+	if (!port_scan)
 		return;
-	if (survey->interfaces)
-		freeifaddrs(survey->interfaces);
-	free(survey->owners);
-	free(survey->inventory.ports);
-	free(survey->inventory.addresses);
-	free(survey->inventory.subnets);
-	free(survey);
+	if (port_scan->interfaces)
+		freeifaddrs(port_scan->interfaces);
+	free(port_scan->owners);
+	free(port_scan->inventory.ports);
+	free(port_scan->inventory.addresses);
+	free(port_scan->inventory.subnets);
+	free(port_scan);
 }

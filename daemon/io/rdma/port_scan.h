@@ -13,7 +13,7 @@ struct address_owner {
 	const struct sockaddr_ll *hardware;
 };
 
-struct survey {
+struct port_scan {
 	const struct config *config;
 	struct inventory inventory;
 	unsigned int high_gids; /* addresses left out because a QP cannot name their GID index */
@@ -22,9 +22,9 @@ struct survey {
 };
 
 /* Whatever it stores is to be freed, even on failure. */
-int survey_begin(const struct config *config, struct survey **survey);
-int survey_device(struct survey *survey, struct ibv_context *context, const char *name,
-		  uint8_t port_count);
-void survey_free(struct survey *survey);
+int port_scan_begin(const struct config *config, struct port_scan **port_scan);
+int port_scan_device(struct port_scan *port_scan, struct ibv_context *context, const char *name,
+		     uint8_t port_count);
+void port_scan_free(struct port_scan *port_scan);
 /* Whether the configuration lets connections use that port. */
-bool survey_uses_port(const struct config *config, const char *device, unsigned int port);
+bool port_scan_uses_port(const struct config *config, const char *device, unsigned int port);

@@ -6,7 +6,7 @@
 
 #define PROBE_DEPTH (HEARTBEATS_POSTED_MAX + 2)
 
-struct probe {
+struct probe_qp {
 	struct path *owner; /* NULL once the core has let go */
 	struct device *device;
 	struct ibv_cq *cq;
@@ -15,48 +15,48 @@ struct probe {
 	bool polling;
 };
 
-static void probe_destroy(struct probe *probe)
+static void probe_qp_destroy(struct probe_qp *probe_qp)
 {
-	if (probe->qp)
-		ibv_destroy_qp(probe->qp);
-	if (probe->cq)
-		ibv_destroy_cq(probe->cq);
-	probe->device->probes--;
-	free(probe);
+	if (probe_qp->qp)
+		ibv_destroy_qp(probe_qp->qp);
+	if (probe_qp->cq)
+		ibv_destroy_cq(probe_qp->cq);
+	probe_qp->device->probes--;
+	free(probe_qp);
 }
 
-void io_probe_free(struct probe *probe)
+void io_probe_qp_free(struct probe_qp *probe_qp)
 {
-	if (!probe)
+	if (!probe_qp)
 		return;
-	probe->owner = NULL;
-	if (!probe->polling)
-		probe_destroy(probe);
+	probe_qp->owner = NULL;
+	if (!probe_qp->polling)
+		probe_qp_destroy(probe_qp);
 }
 
-static void poll_probe(struct probe *probe)
+static void poll_probe_qp(struct probe_qp *probe_qp)
 {
 	struct ibv_wc wc;
 
-	probe->polling = true;
-	while (probe->owner && ibv_poll_cq(probe->cq, 1, &wc) > 0)
-		path_probe_completed(probe->owner, probe, wc.wr_id, wc.status, wc.vendor_err);
-	probe->polling = false;
-	if (!probe->owner)
-		probe_destroy(probe);
+	probe_qp->polling = true;
+	while (probe_qp->owner && ibv_poll_cq(probe_qp->cq, 1, &wc) > 0)
+		path_probe_completed(probe_qp->owner, probe_qp, wc.wr_id, wc.status, wc.vendor_err);
+	probe_qp->polling = false;
+	if (!probe_qp->owner)
+		probe_qp_destroy(probe_qp);
 }
 
 static void on_completions(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
 	struct device *device = owner;
 	struct ibv_cq *cq;
-	void *probe;
+	void *probe_qp;
 
 	errno = 0;
-	while (!ibv_get_cq_event(device->channel, &cq, &probe)) {
+	while (!ibv_get_cq_event(device->channel, &cq, &probe_qp)) {
 		ibv_req_notify_cq(cq, 0);
 		ibv_ack_cq_events(cq, 1);
-		poll_probe(probe);
+		poll_probe_qp(probe_qp);
 	}
 	if (errno == EIO) /* the device was taken away; the next scan closes it */
 		event_del(device->completions);
@@ -74,9 +74,9 @@ static int equip(struct daemon *daemon, struct device *device)
 	return error || device->completions ? error : -ENOMEM;
 }
 
-static int make_qp(struct probe *probe, uint8_t port, const struct qp_info *offered)
+static int make_qp(struct probe_qp *probe_qp, uint8_t port, const struct qp_info *offered)
 {
-	struct device *device = probe->device;
+	struct device *device = probe_qp->device;
 	struct ibv_qp_init_attr attr = {
 		.cap = { .max_send_wr = PROBE_DEPTH,
 			 .max_recv_wr = 1,
@@ -85,22 +85,22 @@ static int make_qp(struct probe *probe, uint8_t port, const struct qp_info *offe
 		.qp_type = IBV_QPT_RC,
 	};
 
-	probe->cq = ibv_create_cq(device->context, PROBE_DEPTH, probe, device->channel, 0);
-	if (!probe->cq)
+	probe_qp->cq = ibv_create_cq(device->context, PROBE_DEPTH, probe_qp, device->channel, 0);
+	if (!probe_qp->cq)
 		return verbs_errno();
-	ibv_req_notify_cq(probe->cq, 0);
-	attr.send_cq = attr.recv_cq = probe->cq;
-	probe->qp = ibv_create_qp(device->pd.pd, &attr);
-	if (!probe->qp)
+	ibv_req_notify_cq(probe_qp->cq, 0);
+	attr.send_cq = attr.recv_cq = probe_qp->cq;
+	probe_qp->qp = ibv_create_qp(device->pd.pd, &attr);
+	if (!probe_qp->qp)
 		return verbs_errno();
-	return qp_initialise(probe->qp, &device->pd, port, false, offered, &probe->info);
+	return qp_initialise(probe_qp->qp, &device->pd, port, false, offered, &probe_qp->info);
 }
 
-int io_probe_new(struct core *core, struct path *owner, const struct rail *rail,
-		 const struct qp_info *offered, struct qp_info *info, struct probe **out)
+int io_probe_qp_new(struct core *core, struct path *owner, const struct rail *rail,
+		    const struct qp_info *offered, struct qp_info *info, struct probe_qp **out)
 {
 	struct device *device = devices_find(daemon_of(core), rail->device);
-	struct probe *probe;
+	struct probe_qp *probe_qp;
 	int error;
 
 	if (!device)
@@ -108,29 +108,29 @@ int io_probe_new(struct core *core, struct path *owner, const struct rail *rail,
 	error = equip(daemon_of(core), device);
 	if (error)
 		return error;
-	probe = calloc(1, sizeof(*probe));
-	if (!probe)
+	probe_qp = calloc(1, sizeof(*probe_qp));
+	if (!probe_qp)
 		return -ENOMEM;
-	probe->owner = owner;
-	probe->device = device;
+	probe_qp->owner = owner;
+	probe_qp->device = device;
 	device->probes++;
-	error = make_qp(probe, rail->port, offered);
+	error = make_qp(probe_qp, rail->port, offered);
 	if (error) {
-		probe_destroy(probe);
+		probe_qp_destroy(probe_qp);
 		return error;
 	}
-	*info = probe->info;
-	*out = probe;
+	*info = probe_qp->info;
+	*out = probe_qp;
 	return 0;
 }
 
-int io_probe_activate(struct probe *probe, const struct qp_setup *setup)
+int io_probe_qp_activate(struct probe_qp *probe_qp, const struct qp_setup *setup)
 {
-	probe->remote = setup->remote;
-	return qp_activate(probe->qp, &probe->info, setup);
+	probe_qp->remote = setup->remote;
+	return qp_activate(probe_qp->qp, &probe_qp->info, setup);
 }
 
-int io_probe_post(struct probe *probe, uint32_t size, uint64_t tag)
+int io_probe_post(struct probe_qp *probe_qp, uint32_t size, uint64_t tag)
 {
-	return qp_post_probe(probe->qp, &probe->device->pd, &probe->remote, size, tag);
+	return qp_post_probe(probe_qp->qp, &probe_qp->device->pd, &probe_qp->remote, size, tag);
 }

@@ -18,10 +18,10 @@ static void sleep_for(usec_t duration)
 
 static enum verdict test(struct device *device, const struct rail *rail)
 {
-	struct vector self = { .port = rail->port,
-			       .sgid_index = rail->gid_index,
-			       .hop_limit = 1,
-			       .is_global = !rail->infiniband };
+	struct ah_attr self = { .port = rail->port,
+				.sgid_index = rail->gid_index,
+				.hop_limit = 1,
+				.is_global = !rail->infiniband };
 	struct ibv_port_attr port;
 	union ibv_gid gid;
 

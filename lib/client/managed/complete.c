@@ -3,23 +3,23 @@
 #include "lib/client/conn.h"
 #include "lib/client/managed/replay_queue.h"
 
-static bool has_news(const struct engine *engine)
+static bool has_news(const struct replay_queue *replay)
 {
-	return engine->send.head != engine->send.done || engine->recv.head != engine->recv.done;
+	return replay->send.head != replay->send.done || replay->recv.head != replay->recv.done;
 }
 
-void engine_offer(struct engine *engine)
+void replay_queue_offer(struct replay_queue *replay)
 {
-	if (has_news(engine) && list_empty(&engine->ready_node))
-		list_append(&engine->group->ready, &engine->ready_node);
+	if (has_news(replay) && list_empty(&replay->ready_node))
+		list_append(&replay->group->ready, &replay->ready_node);
 }
 
-void engine_advance(struct engine *engine, uint32_t end)
+void replay_queue_advance(struct replay_queue *replay, uint32_t end)
 {
-	struct ring *ring = &engine->send;
+	struct ring *ring = &replay->send;
 	uint32_t before = ring->done;
 
-	while (end != ring->tail && send_at(engine, end)->decided)
+	while (end != ring->tail && send_at(replay, end)->decided)
 		end++;
 	ring->done = end;
 	if (ring->posted - before < end - before)
@@ -43,17 +43,17 @@ static bool is_own_error(enum ibv_wc_status status)
 	}
 }
 
-static void note_own_error(struct engine *engine, const struct ibv_wc *wc)
+static void note_own_error(struct replay_queue *replay, const struct ibv_wc *wc)
 {
-	if (!engine->own_error.reason)
-		engine->own_error = fault_from_completion(REASON_BAD_REQUEST, wc);
+	if (!replay->own_error.reason)
+		replay->own_error = fault_from_completion(REASON_BAD_REQUEST, wc);
 }
 
 /* Soft-RoCE refuses a good READ whose response it once failed to send, as when a link goes down. */
-static bool gets_second_try(const struct engine *engine, struct send_request *request,
+static bool gets_second_try(const struct replay_queue *replay, struct send_request *request,
 			    const struct ibv_wc *wc)
 {
-	if (!engine->soft_roce || request->refused || !request_is(request, OP(RDMA_READ)) ||
+	if (!replay->soft_roce || request->refused || !request_is(request, OP(RDMA_READ)) ||
 	    wc->status != IBV_WC_REM_ACCESS_ERR)
 		return false;
 	request->refused = true;
@@ -61,15 +61,15 @@ static bool gets_second_try(const struct engine *engine, struct send_request *re
 }
 
 /* Only the first failure says anything: the unsignalled sends before it were acknowledged. */
-static void fail_send(struct engine *engine, uint32_t index, const struct ibv_wc *wc)
+static void fail_send(struct replay_queue *replay, uint32_t index, const struct ibv_wc *wc)
 {
-	struct send_request *request = send_at(engine, index);
+	struct send_request *request = send_at(replay, index);
 	bool local = wc->status < IBV_WC_REM_INV_REQ_ERR;
 
-	if (engine->send_failed)
+	if (replay->send_failed)
 		return;
-	if (is_own_error(wc->status) && !gets_second_try(engine, request, wc)) {
-		note_own_error(engine, wc);
+	if (is_own_error(wc->status) && !gets_second_try(replay, request, wc)) {
+		note_own_error(replay, wc);
 		request->status = wc->status;
 		request->decided = true;
 		/*
@@ -77,55 +77,56 @@ static void fail_send(struct engine *engine, uint32_t index, const struct ibv_wc
 		 * repeated. A response that cannot be stored stops none.
 		 */
 		if (!request_is(request, local ? OPS_FETCHING : OP(RDMA_READ)))
-			engine->send.posted = index + 1;
+			replay->send.posted = index + 1;
 	}
-	engine_advance(engine, index);
+	replay_queue_advance(replay, index);
 }
 
 /* Whoever was refused may poll, get nothing, and go to sleep. */
-static void made_room_silently(struct engine *engine)
+static void made_room_silently(struct replay_queue *replay)
 {
-	if (!engine->starved)
+	if (!replay->starved)
 		return;
-	engine->starved = false;
-	engine->group->has_room = true;
-	group_announce(engine->group);
+	replay->starved = false;
+	replay->group->has_room = true;
+	group_announce(replay->group);
 }
 
-static bool complete_send(struct engine *engine, uint32_t slot, struct ibv_wc *wc, bool may_deliver)
+static bool complete_send(struct replay_queue *replay, uint32_t slot, struct ibv_wc *wc,
+			  bool may_deliver)
 {
-	struct ring *ring = &engine->send;
+	struct ring *ring = &replay->send;
 	uint32_t index = ring->done + ((slot - ring->done) & ring->mask);
-	const struct send_request *request = &engine->sends[slot];
+	const struct send_request *request = &replay->sends[slot];
 
 	if (wc->status) {
-		fail_send(engine, index, wc);
+		fail_send(replay, index, wc);
 		return false;
 	}
 	may_deliver &= ring->head == ring->done;
-	engine->psn_done = request->psn_end;
-	engine_advance(engine, index + 1);
+	replay->psn_done = request->psn_end;
+	replay_queue_advance(replay, index + 1);
 	/* Those that it passes over were unsignalled, or they would have come first. */
 	if (!may_deliver)
 		return false;
 	ring->head = index + 1;
 	wc->wr_id = request->wr_id;
 	if (!request->signalled)
-		made_room_silently(engine);
+		made_room_silently(replay);
 	return request->signalled;
 }
 
-static bool complete_recv(struct engine *engine, struct ibv_wc *wc, bool may_deliver)
+static bool complete_recv(struct replay_queue *replay, struct ibv_wc *wc, bool may_deliver)
 {
-	struct ring *ring = &engine->recv;
-	struct recv_request *request = recv_at(engine, ring->done);
+	struct ring *ring = &replay->recv;
+	struct recv_request *request = recv_at(replay, ring->done);
 
 	if (wc->status && !is_own_error(wc->status))
 		return false;
 	if (wc->status)
-		note_own_error(engine, wc);
+		note_own_error(replay, wc);
 	else
-		engine->receives++;
+		replay->receives++;
 	if (ring->done++ == ring->head && may_deliver && !wc->status) {
 		ring->head++;
 		wc->wr_id = request->wr_id;
@@ -139,46 +140,46 @@ static bool complete_recv(struct engine *engine, struct ibv_wc *wc, bool may_del
 	return false;
 }
 
-bool engine_complete(struct engine *engine, struct ibv_wc *wc, bool may_deliver)
+bool replay_queue_complete(struct replay_queue *replay, struct ibv_wc *wc, bool may_deliver)
 {
 	enum work_kind kind = work_of(wc->wr_id).kind;
 	bool delivered = false;
 
 	if (kind == WORK_SEND) {
 		delivered =
-			complete_send(engine, work_of(wc->wr_id).offset / sizeof(*engine->sends),
+			complete_send(replay, work_of(wc->wr_id).offset / sizeof(*replay->sends),
 				      wc, may_deliver);
 	} else if (kind == WORK_RECV) {
-		delivered = complete_recv(engine, wc, may_deliver);
+		delivered = complete_recv(replay, wc, may_deliver);
 	} else if (kind == WORK_LOOKUP && !wc->status) {
-		lookup_finish(engine);
+		lookup_finish(replay);
 	} else if (!wc->status) {
-		engine->checkpointing = false;
-		engine->psn_done = engine->checkpoint_psn;
-		engine_advance(engine, engine->checkpoint);
+		replay->checkpointing = false;
+		replay->psn_done = replay->checkpoint_psn;
+		replay_queue_advance(replay, replay->checkpoint);
 	}
 	if (wc->status) {
-		engine->send.qp = NULL;
-		engine->send_failed |= kind == WORK_SEND;
-	} else if (engine->blocked) {
-		engine_pump_sends(engine);
+		replay->send.qp = NULL;
+		replay->send_failed |= kind == WORK_SEND;
+	} else if (replay->blocked) {
+		replay_queue_pump_sends(replay);
 	}
-	engine_offer(engine);
+	replay_queue_offer(replay);
 	return delivered;
 }
 
-static struct ibv_wc outcome(const struct engine *engine, uint64_t wr_id, uint8_t status)
+static struct ibv_wc outcome(const struct replay_queue *replay, uint64_t wr_id, uint8_t status)
 {
-	struct ibv_wc wc = { .wr_id = wr_id, .status = status, .qp_num = engine->qpn };
+	struct ibv_wc wc = { .wr_id = wr_id, .status = status, .qp_num = replay->qpn };
 
 	if (status == RDMAC_WC_NOT_RUN || status == RDMAC_WC_UNKNOWN)
-		wc.vendor_err = engine->ending_errno;
-	else if (status && status == engine->own_error.status)
-		wc.vendor_err = engine->own_error.vendor_err;
+		wc.vendor_err = replay->ending_errno;
+	else if (status && status == replay->own_error.status)
+		wc.vendor_err = replay->own_error.vendor_err;
 	return wc;
 }
 
-static int report_sends(struct engine *engine, int count, struct ibv_wc *wc)
+static int report_sends(struct replay_queue *replay, int count, struct ibv_wc *wc)
 {
 	static const enum ibv_wc_opcode opcodes[] = {
 		[IBV_WR_RDMA_WRITE] = IBV_WC_RDMA_WRITE,
@@ -191,26 +192,26 @@ static int report_sends(struct engine *engine, int count, struct ibv_wc *wc)
 	};
 	int stored = 0;
 
-	while (stored < count && engine->send.head != engine->send.done) {
-		const struct send_request *request = send_at(engine, engine->send.head++);
+	while (stored < count && replay->send.head != replay->send.done) {
+		const struct send_request *request = send_at(replay, replay->send.head++);
 
 		if (!request->signalled && !request->status)
 			continue;
-		wc[stored] = outcome(engine, request->wr_id, request->status);
+		wc[stored] = outcome(replay, request->wr_id, request->status);
 		wc[stored].opcode = opcodes[request->wr.opcode];
 		wc[stored++].byte_len = request->length;
 	}
 	return stored;
 }
 
-static int report_recvs(struct engine *engine, int count, struct ibv_wc *wc)
+static int report_recvs(struct replay_queue *replay, int count, struct ibv_wc *wc)
 {
 	int stored = 0;
 
-	for (; stored < count && engine->recv.head != engine->recv.done; stored++) {
-		const struct recv_request *request = recv_at(engine, engine->recv.head++);
+	for (; stored < count && replay->recv.head != replay->recv.done; stored++) {
+		const struct recv_request *request = recv_at(replay, replay->recv.head++);
 
-		wc[stored] = outcome(engine, request->wr_id, request->status);
+		wc[stored] = outcome(replay, request->wr_id, request->status);
 		wc[stored].opcode = request->status ? IBV_WC_RECV : request->opcode;
 		if (request->status)
 			continue;
@@ -221,17 +222,17 @@ static int report_recvs(struct engine *engine, int count, struct ibv_wc *wc)
 	return stored;
 }
 
-int engine_report(struct engine *engine, int count, struct ibv_wc *wc)
+int replay_queue_report(struct replay_queue *replay, int count, struct ibv_wc *wc)
 {
-	uint32_t head = engine->send.head;
-	int stored = report_sends(engine, count, wc);
+	uint32_t head = replay->send.head;
+	int stored = report_sends(replay, count, wc);
 
-	if (!stored && head != engine->send.head)
-		made_room_silently(engine);
-	stored += report_recvs(engine, count - stored, wc + stored);
-	list_remove(&engine->ready_node);
-	engine_offer(engine);
-	if (engine->conn->close_waits && !has_news(engine))
-		group_release_close(engine->conn);
+	if (!stored && head != replay->send.head)
+		made_room_silently(replay);
+	stored += report_recvs(replay, count - stored, wc + stored);
+	list_remove(&replay->ready_node);
+	replay_queue_offer(replay);
+	if (replay->conn->close_waits && !has_news(replay))
+		group_release_close(replay->conn);
 	return stored;
 }

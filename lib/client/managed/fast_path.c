@@ -15,56 +15,56 @@
 /* Starts a rarer branch, so that the common one keeps nothing in a register for it. */
 #define FORGET_LOADS() atomic_signal_fence(memory_order_seq_cst)
 
-INLINED bool enter(struct lane *lane)
+INLINED bool enter(struct fast_path *fast)
 {
-	int free = lane_open_value;
+	int free = fast_path_open_value;
 
-	return __atomic_compare_exchange_n(&lane->gate, &free, free - 1, false, __ATOMIC_ACQUIRE,
+	return __atomic_compare_exchange_n(&fast->gate, &free, free - 1, false, __ATOMIC_ACQUIRE,
 					   __ATOMIC_RELAXED);
 }
 
 /* Lets in whoever is closing the lane, or will be. */
-RARE int vacate(struct lane *lane, int result)
+RARE int vacate(struct fast_path *fast, int result)
 {
-	sem_post(&lane->vacated);
+	sem_post(&fast->vacated);
 	return result;
 }
 
-INLINED int leave(struct lane *lane, int result)
+INLINED int leave(struct fast_path *fast, int result)
 {
-	if (unlikely(__atomic_add_fetch(&lane->gate, 1, __ATOMIC_RELEASE) < 0))
-		return vacate(lane, result);
+	if (unlikely(__atomic_add_fetch(&fast->gate, 1, __ATOMIC_RELEASE) < 0))
+		return vacate(fast, result);
 	return result;
 }
 
 /* The requests are in the ring, so the next generation gets them. */
 RARE int give_up_post(struct rdmac_conn *conn, int error)
 {
-	conn->lane.post_error = error;
-	vacate(&conn->lane, 0);
-	group_lock(conn->managed->engine.group);
-	group_unlock(conn->managed->engine.group);
+	conn->fast.post_error = error;
+	vacate(&conn->fast, 0);
+	group_lock(conn->managed->replay.group);
+	group_unlock(conn->managed->replay.group);
 	return 0;
 }
 
-INLINED uint32_t full_at(const struct lane_ring *ring)
+INLINED uint32_t full_at(const struct fast_path_ring *ring)
 {
 	return __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE) + ring->depth;
 }
 
-INLINED void move_tail(struct lane_ring *ring, uint64_t tail)
+INLINED void move_tail(struct fast_path_ring *ring, uint64_t tail)
 {
 	__atomic_store_n(&ring->tail, tail, __ATOMIC_RELEASE);
 }
 
-INLINED bool take_sge(const struct lane *lane, const struct key_pair **recent,
+INLINED bool take_sge(const struct fast_path *fast, const struct key_pair **recent,
 		      const struct ibv_sge *from, struct ibv_sge *to, uint32_t *library_key)
 {
 	uint32_t key = from->lkey;
 
 	/* The recent key may be being deregistered. */
 	if (unlikely(__atomic_load_n(&(*recent)->key, __ATOMIC_RELAXED) != key)) {
-		*recent = &lane->local_keys[key_slot(key)];
+		*recent = &fast->local_keys[key_slot(key)];
 		if ((*recent)->key != key)
 			return false;
 	}
@@ -75,7 +75,7 @@ INLINED bool take_sge(const struct lane *lane, const struct key_pair **recent,
 }
 
 /* Returns their length, or more than any request may have. */
-INLINED uint64_t take_sges(const struct lane *lane, const struct key_pair **recent,
+INLINED uint64_t take_sges(const struct fast_path *fast, const struct key_pair **recent,
 			   const struct ibv_sge *from, size_t count, struct ibv_sge *to,
 			   uint32_t *keys)
 {
@@ -83,43 +83,43 @@ INLINED uint64_t take_sges(const struct lane *lane, const struct key_pair **rece
 
 	for (size_t i = 0; i < count; i++) {
 		length += from[i].length;
-		if (!take_sge(lane, recent, &from[i], &to[i], &keys[i]))
+		if (!take_sge(fast, recent, &from[i], &to[i], &keys[i]))
 			return UINT64_MAX;
 	}
 	return length;
 }
 
-INLINED bool take_flags(struct lane *lane, const struct ibv_send_wr *wr,
+INLINED bool take_flags(struct fast_path *fast, const struct ibv_send_wr *wr,
 			const struct send_request *request)
 {
-	if (wr->send_flags & ~lane->flags)
+	if (wr->send_flags & ~fast->flags)
 		return false;
 	if (wr->send_flags & IBV_SEND_SIGNALED)
 		return true;
-	if (lane->run_next != request)
-		lane->run_left = lane->run_max;
-	lane->run_next = request->successor;
-	return --lane->run_left >= 0;
+	if (fast->run_next != request)
+		fast->run_left = fast->run_max;
+	fast->run_next = request->successor;
+	return --fast->run_left >= 0;
 }
 
-INLINED bool take_rkey(struct lane *lane, uint32_t key, uint32_t *real, uint32_t *library_key)
+INLINED bool take_rkey(struct fast_path *fast, uint32_t key, uint32_t *real, uint32_t *library_key)
 {
-	if (unlikely(key != lane->target.key)) {
-		if (key_slot(key) >= lane->peer_key_count ||
-		    lane->peer_keys[key_slot(key)].key != key)
+	if (unlikely(key != fast->target.key)) {
+		if (key_slot(key) >= fast->peer_key_count ||
+		    fast->peer_keys[key_slot(key)].key != key)
 			return false;
-		lane->target = lane->peer_keys[key_slot(key)];
+		fast->target = fast->peer_keys[key_slot(key)];
 	}
 	*library_key = key;
-	*real = lane->target.real;
+	*real = fast->target.real;
 	return true;
 }
 
-INLINED bool take_target(struct lane *lane, struct send_request *request,
+INLINED bool take_target(struct fast_path *fast, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
 	request->wr.wr.rdma.remote_addr = wr->wr.rdma.remote_addr;
-	return take_rkey(lane, wr->wr.rdma.rkey, &request->wr.wr.rdma.rkey, &request->rkey);
+	return take_rkey(fast, wr->wr.rdma.rkey, &request->wr.wr.rdma.rkey, &request->rkey);
 }
 
 /* Two fields that lie together, as one word. */
@@ -135,32 +135,32 @@ INLINED bool is_read(const struct ibv_send_wr *wr)
 	return has_one_sge_and(wr, IBV_WR_RDMA_READ) && wr->send_flags == IBV_SEND_SIGNALED;
 }
 
-INLINED bool take_silent(struct lane *lane, struct send_request *request,
+INLINED bool take_silent(struct fast_path *fast, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
-	lane->counts.silent++;
-	return take_target(lane, request, wr);
+	fast->counts.silent++;
+	return take_target(fast, request, wr);
 }
 
-INLINED bool take_opcode(struct lane *lane, struct send_request *request,
+INLINED bool take_opcode(struct fast_path *fast, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
 	if (likely(has_one_sge_and(wr, IBV_WR_RDMA_WRITE)))
-		return take_silent(lane, request, wr);
+		return take_silent(fast, request, wr);
 	if (likely(has_one_sge_and(wr, IBV_WR_SEND)))
 		return true;
 	if (likely(is_read(wr)))
-		return take_silent(lane, request, wr);
+		return take_silent(fast, request, wr);
 	return has_one_sge_and(wr, IBV_WR_SEND_WITH_IMM) ||
-	       (has_one_sge_and(wr, IBV_WR_RDMA_WRITE_WITH_IMM) && take_target(lane, request, wr));
+	       (has_one_sge_and(wr, IBV_WR_RDMA_WRITE_WITH_IMM) && take_target(fast, request, wr));
 }
 
-INLINED bool take_length(struct lane *lane, uint32_t length)
+INLINED bool take_length(struct fast_path *fast, uint32_t length)
 {
-	if (likely(length <= lane->mtu))
+	if (likely(length <= fast->mtu))
 		return true;
-	lane->counts.later_packets += (length - 1) >> lane->mtu_shift;
-	return length <= lane->length_max;
+	fast->counts.later_packets += (length - 1) >> fast->mtu_shift;
+	return length <= fast->length_max;
 }
 
 /* Both ends, which may overlap. */
@@ -193,12 +193,12 @@ INLINED void copy_small(uint8_t *to, const struct ibv_sge *sge)
 }
 
 /* The device, too, is given our copy, so the request can be posted again as it is. */
-INLINED bool take_inline(const struct lane *lane, struct send_request *request,
+INLINED bool take_inline(const struct fast_path *fast, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
 	struct ibv_sge sge = *wr->sg_list;
 
-	if (unlikely(sge.length > lane->inline_max))
+	if (unlikely(sge.length > fast->inline_max))
 		return false;
 	request->wr.sg_list->addr = (uintptr_t)request->inline_copy;
 	request->wr.sg_list->length = sge.length;
@@ -206,25 +206,25 @@ INLINED bool take_inline(const struct lane *lane, struct send_request *request,
 	return true;
 }
 
-INLINED bool take_buffer(struct lane *lane, const struct key_pair **source,
+INLINED bool take_buffer(struct fast_path *fast, const struct key_pair **source,
 			 struct send_request *request, const struct ibv_send_wr *wr)
 {
-	return take_length(lane, wr->sg_list->length) &&
-	       take_sge(lane, source, wr->sg_list, request->wr.sg_list, &request->lane_key);
+	return take_length(fast, wr->sg_list->length) &&
+	       take_sge(fast, source, wr->sg_list, request->wr.sg_list, &request->fast_path_key);
 }
 
-INLINED bool take_data(struct lane *lane, const struct key_pair **source,
+INLINED bool take_data(struct fast_path *fast, const struct key_pair **source,
 		       struct send_request *request, const struct ibv_send_wr *wr)
 {
 	if (unlikely(wr->send_flags != IBV_SEND_SIGNALED)) {
 		FORGET_LOADS();
 		if (wr->send_flags != (IBV_SEND_SIGNALED | IBV_SEND_INLINE) &&
-		    !take_flags(lane, wr, request))
+		    !take_flags(fast, wr, request))
 			return false;
 		if (wr->send_flags & IBV_SEND_INLINE)
-			return take_inline(lane, request, wr);
+			return take_inline(fast, request, wr);
 	}
-	return take_buffer(lane, source, request, wr);
+	return take_buffer(fast, source, request, wr);
 }
 
 INLINED void take_header(struct send_request *request, const struct ibv_send_wr *wr)
@@ -238,29 +238,29 @@ INLINED void take_header(struct send_request *request, const struct ibv_send_wr 
 }
 
 /* Whether take_opcode() knows its kind. */
-INLINED bool is_plain(const struct ibv_send_wr *wr)
+INLINED bool is_single_sge(const struct ibv_send_wr *wr)
 {
 	return is_read(wr) || (wr->num_sge == 1 && (unsigned int)wr->opcode < IBV_WR_RDMA_READ);
 }
 
 /* A request that is not plain is refused before anything has been counted. */
-INLINED bool take_plain(struct lane *lane, const struct key_pair **source,
-			struct send_request *request, const struct ibv_send_wr *wr)
+INLINED bool take_single_sge(struct fast_path *fast, const struct key_pair **source,
+			     struct send_request *request, const struct ibv_send_wr *wr)
 {
-	if (!take_opcode(lane, request, wr) || !take_data(lane, source, request, wr))
+	if (!take_opcode(fast, request, wr) || !take_data(fast, source, request, wr))
 		return false;
 	take_header(request, wr);
 	return true;
 }
 
 /* Returns as take_sges() does. */
-INLINED uint64_t gather_inline(const struct lane *lane, struct send_request *request,
+INLINED uint64_t gather_inline(const struct fast_path *fast, struct send_request *request,
 			       const struct ibv_send_wr *wr)
 {
 	uint64_t length = 0;
 
 	for (int i = 0; i < wr->num_sge; length += wr->sg_list[i++].length) {
-		if (length + wr->sg_list[i].length > lane->inline_max)
+		if (length + wr->sg_list[i].length > fast->inline_max)
 			return UINT64_MAX;
 		copy_small(request->inline_copy + length, &wr->sg_list[i]);
 	}
@@ -269,12 +269,12 @@ INLINED uint64_t gather_inline(const struct lane *lane, struct send_request *req
 	return length;
 }
 
-INLINED bool take_atomic(struct lane *lane, struct send_request *request,
+INLINED bool take_atomic(struct fast_path *fast, struct send_request *request,
 			 const struct ibv_send_wr *wr, uint64_t length)
 {
 	request->wr.wr = wr->wr;
 	return length == sizeof(uint64_t) && !(wr->wr.atomic.remote_addr % sizeof(uint64_t)) &&
-	       take_rkey(lane, wr->wr.atomic.rkey, &request->wr.wr.atomic.rkey, &request->rkey);
+	       take_rkey(fast, wr->wr.atomic.rkey, &request->wr.wr.atomic.rkey, &request->rkey);
 }
 
 /* The engine signals a READ or an atomic for itself, and refuses one that is inline. */
@@ -283,54 +283,54 @@ INLINED bool may_fetch(const struct ibv_send_wr *wr)
 	return (wr->send_flags & (IBV_SEND_SIGNALED | IBV_SEND_INLINE)) == IBV_SEND_SIGNALED;
 }
 
-INLINED bool take_any(struct lane *lane, const struct key_pair **source,
+INLINED bool take_any(struct fast_path *fast, const struct key_pair **source,
 		      struct send_request *request, const struct ibv_send_wr *wr)
 {
 	unsigned int opcode = wr->opcode;
 	uint64_t length;
 
-	if (opcode >= 32 || !(lane->opcodes >> opcode & 1) ||
-	    (unsigned int)wr->num_sge > lane->send.sges)
+	if (opcode >= 32 || !(fast->opcodes >> opcode & 1) ||
+	    (unsigned int)wr->num_sge > fast->send.sges)
 		return false;
 	if (unlikely(wr->send_flags != IBV_SEND_SIGNALED) &&
-	    (!take_flags(lane, wr, request) || (OPS_FETCHING >> opcode & 1 && !may_fetch(wr))))
+	    (!take_flags(fast, wr, request) || (OPS_FETCHING >> opcode & 1 && !may_fetch(wr))))
 		return false;
 	take_header(request, wr);
 	if (unlikely(wr->send_flags & IBV_SEND_INLINE))
-		length = gather_inline(lane, request, wr);
+		length = gather_inline(fast, request, wr);
 	else
-		length = take_sges(lane, source, wr->sg_list, wr->num_sge, request->wr.sg_list,
+		length = take_sges(fast, source, wr->sg_list, wr->num_sge, request->wr.sg_list,
 				   request->lkeys);
-	if (length > LENGTH_MAX || !take_length(lane, length))
+	if (length > LENGTH_MAX || !take_length(fast, length))
 		return false;
-	request->lane_key = request->lkeys[0];
+	request->fast_path_key = request->lkeys[0];
 	if (!(OPS_MESSAGE >> opcode & 1))
-		lane->counts.silent++;
+		fast->counts.silent++;
 	if (!(OPS_REMOTE >> opcode & 1))
 		return true;
-	return OPS_ATOMIC >> opcode & 1 ? take_atomic(lane, request, wr, length)
-					: take_target(lane, request, wr);
+	return OPS_ATOMIC >> opcode & 1 ? take_atomic(fast, request, wr, length)
+					: take_target(fast, request, wr);
 }
 
 INLINED int ring_send_bell(struct rdmac_conn *conn, struct send_request *first)
 {
-	int error = ibv_post_send(conn->lane.qp, &first->wr, &conn->lane.refused_send);
+	int error = ibv_post_send(conn->fast.qp, &first->wr, &conn->fast.refused_send);
 
-	return unlikely(error) ? give_up_post(conn, error) : leave(&conn->lane, 0);
+	return unlikely(error) ? give_up_post(conn, error) : leave(&conn->fast, 0);
 }
 
 RARE int divert_send(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		     struct ibv_send_wr **bad_wr)
 {
-	conn->lane.counts = conn->lane.counts_before;
-	vacate(&conn->lane, 0); /* its count of unsignalled sends is spoilt, so nobody may enter */
+	conn->fast.counts = conn->fast.counts_before;
+	vacate(&conn->fast, 0); /* its count of unsignalled sends is spoilt, so nobody may enter */
 	return managed_post_send(conn, chain, bad_wr);
 }
 
 enum shape {
 	SHAPE_READ,
 	SHAPE_INLINE_SEND,
-	SHAPE_PLAIN,
+	SHAPE_SINGLE_SGE,
 	SHAPE_ANY
 };
 
@@ -345,47 +345,47 @@ INLINED bool fits(const struct ibv_send_wr *wr, enum shape shape)
 	return shape == SHAPE_READ ? is_read(wr) : shape != SHAPE_INLINE_SEND || is_inline_send(wr);
 }
 
-INLINED bool take(struct lane *lane, const struct key_pair **source, struct send_request *request,
-		  const struct ibv_send_wr *wr, enum shape shape)
+INLINED bool take(struct fast_path *fast, const struct key_pair **source,
+		  struct send_request *request, const struct ibv_send_wr *wr, enum shape shape)
 {
 	switch (shape) {
 	case SHAPE_READ:
 		take_header(request, wr);
-		return take_silent(lane, request, wr) && take_buffer(lane, source, request, wr);
+		return take_silent(fast, request, wr) && take_buffer(fast, source, request, wr);
 	case SHAPE_INLINE_SEND:
 		take_header(request, wr);
-		return take_inline(lane, request, wr);
-	case SHAPE_PLAIN:
-		return take_plain(lane, source, request, wr);
+		return take_inline(fast, request, wr);
+	case SHAPE_SINGLE_SGE:
+		return take_single_sge(fast, source, request, wr);
 	default:
-		return take_any(lane, source, request, wr);
+		return take_any(fast, source, request, wr);
 	}
 }
 
 static int post_rest(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		     struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
 		     struct send_request *request, uint64_t tail);
-static int post_plain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
-		      struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
-		      struct send_request *request, uint64_t tail);
+static int post_single_sge(struct rdmac_conn *conn, struct ibv_send_wr *chain,
+			   struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
+			   struct send_request *request, uint64_t tail);
 
 /* Takes the chain from `wr` on, into the slots from `request` on, and posts all of it. */
 INLINED int post_from(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		      struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
 		      struct send_request *request, uint64_t tail, enum shape shape)
 {
-	struct lane *lane = &conn->lane;
-	const struct key_pair *source = lane->send.recent_key;
-	uint32_t full = full_at(&lane->send);
+	struct fast_path *fast = &conn->fast;
+	const struct key_pair *source = fast->send.recent_key;
+	uint32_t full = full_at(&fast->send);
 	struct send_request *first;
 
 	for (;;) {
 		if (unlikely((uint32_t)tail == full))
 			return divert_send(conn, chain, bad_wr);
 		if (unlikely(!fits(wr, shape)))
-			return post_plain(conn, chain, bad_wr, wr, request, tail);
-		if (unlikely(!take(lane, &source, request, wr, shape)))
-			return shape == SHAPE_PLAIN
+			return post_single_sge(conn, chain, bad_wr, wr, request, tail);
+		if (unlikely(!take(fast, &source, request, wr, shape)))
+			return shape == SHAPE_SINGLE_SGE
 				       ? post_rest(conn, chain, bad_wr, wr, request, tail)
 				       : divert_send(conn, chain, bad_wr);
 		request->end = ++tail;
@@ -396,88 +396,89 @@ INLINED int post_from(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		request = request->successor;
 	}
 	request->wr.next = NULL;
-	first = lane->next_send;
-	move_tail(&lane->send, tail);
-	lane->send.recent_key = source;
-	lane->next_send = request->successor;
+	first = fast->next_send;
+	move_tail(&fast->send, tail);
+	fast->send.recent_key = source;
+	fast->next_send = request->successor;
 	return ring_send_bell(conn, first);
 }
 
-/* take_plain() has refused `wr`. */
+/* take_single_sge() has refused `wr`. */
 APART int post_rest(struct rdmac_conn *conn, struct ibv_send_wr *chain, struct ibv_send_wr **bad_wr,
 		    const struct ibv_send_wr *wr, struct send_request *request, uint64_t tail)
 {
-	if (is_plain(wr))
+	if (is_single_sge(wr))
 		return divert_send(conn, chain, bad_wr);
 	return post_from(conn, chain, bad_wr, wr, request, tail, SHAPE_ANY);
 }
 
-APART int post_plain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
-		     struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
-		     struct send_request *request, uint64_t tail)
+APART int post_single_sge(struct rdmac_conn *conn, struct ibv_send_wr *chain,
+			  struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
+			  struct send_request *request, uint64_t tail)
 {
-	return post_from(conn, chain, bad_wr, wr, request, tail, SHAPE_PLAIN);
+	return post_from(conn, chain, bad_wr, wr, request, tail, SHAPE_SINGLE_SGE);
 }
 
 APART int post_chain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		     struct ibv_send_wr **bad_wr)
 {
-	struct send_request *request = conn->lane.next_send;
-	uint64_t tail = conn->lane.send.tail;
+	struct send_request *request = conn->fast.next_send;
+	uint64_t tail = conn->fast.send.tail;
 
 	if (chain->opcode == IBV_WR_RDMA_READ)
 		return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_READ);
 	if (chain->send_flags & IBV_SEND_INLINE)
 		return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_INLINE_SEND);
-	/* Not through post_plain(), whose call would take a batch of WRITEs over its target. */
-	return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_PLAIN);
+	/* Not through post_single_sge(), whose call would take a batch of WRITEs over its target.
+	 */
+	return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_SINGLE_SGE);
 }
 
 /* One request needs fewer registers than a chain, and is the commonest post. */
 int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	struct send_request *request;
-	struct lane *lane;
+	struct fast_path *fast;
 	uint64_t tail;
 
-	if (unlikely(!conn || !wr || !enter(&conn->lane)))
+	if (unlikely(!conn || !wr || !enter(&conn->fast)))
 		return managed_post_send(conn, wr, bad_wr);
-	lane = &conn->lane;
-	lane->counts_before = lane->counts;
+	fast = &conn->fast;
+	fast->counts_before = fast->counts;
 	if (wr->next)
 		return post_chain(conn, wr, bad_wr);
-	request = lane->next_send;
-	if (unlikely((uint32_t)lane->send.tail == full_at(&lane->send)))
+	request = fast->next_send;
+	if (unlikely((uint32_t)fast->send.tail == full_at(&fast->send)))
 		return divert_send(conn, wr, bad_wr);
-	if (unlikely(!take_plain(lane, &lane->send.recent_key, request, wr)))
-		return post_rest(conn, wr, bad_wr, wr, request, lane->send.tail);
-	tail = lane->send.tail + 1;
+	if (unlikely(!take_single_sge(fast, &fast->send.recent_key, request, wr)))
+		return post_rest(conn, wr, bad_wr, wr, request, fast->send.tail);
+	tail = fast->send.tail + 1;
 	request->end = tail;
 	request->wr.next = NULL;
-	lane->next_send = request->successor;
-	move_tail(&lane->send, tail);
+	fast->next_send = request->successor;
+	move_tail(&fast->send, tail);
 	return ring_send_bell(conn, request);
 }
 
 RARE int divert_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	leave(&conn->lane, 0);
+	leave(&conn->fast, 0);
 	return managed_post_recv(conn, wr, bad_wr);
 }
 
-INLINED bool take_recv(struct lane *lane, struct recv_request *request,
+INLINED bool take_recv(struct fast_path *fast, struct recv_request *request,
 		       const struct ibv_recv_wr *wr, bool plain)
 {
 	request->wr.num_sge = plain ? 1 : wr->num_sge;
 	request->wr_id = wr->wr_id;
 	if (plain)
-		return wr->num_sge == 1 && take_sge(lane, &lane->recv.recent_key, wr->sg_list,
-						    request->wr.sg_list, &request->lane_key);
-	if ((unsigned int)wr->num_sge > lane->recv.sges ||
-	    take_sges(lane, &lane->recv.recent_key, wr->sg_list, wr->num_sge, request->wr.sg_list,
+		return wr->num_sge == 1 && take_sge(fast, &fast->recv.recent_key, wr->sg_list,
+						    request->wr.sg_list, &request->fast_path_key);
+	if ((unsigned int)wr->num_sge > fast->recv.sges ||
+	    take_sges(fast, &fast->recv.recent_key, wr->sg_list, wr->num_sge, request->wr.sg_list,
 		      request->lkeys) == UINT64_MAX)
 		return false;
-	request->lane_key = request->lkeys[0];
+	request->fast_path_key = request->lkeys[0];
 	return true;
 }
 
@@ -487,15 +488,15 @@ static int post_any_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
 INLINED int post_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
 		       struct ibv_recv_wr **bad_wr, bool plain)
 {
-	struct lane *lane = &conn->lane;
-	struct recv_request *request = lane->next_recv;
-	uint64_t tail = lane->recv.tail;
+	struct fast_path *fast = &conn->fast;
+	struct recv_request *request = fast->next_recv;
+	uint64_t tail = fast->recv.tail;
 	struct ibv_recv_wr *first;
 	int error;
 
 	for (const struct ibv_recv_wr *wr = chain;;) {
-		if (unlikely((uint32_t)tail == full_at(&lane->recv) ||
-			     !take_recv(lane, request, wr, plain)))
+		if (unlikely((uint32_t)tail == full_at(&fast->recv) ||
+			     !take_recv(fast, request, wr, plain)))
 			return (plain ? post_any_recvs : divert_recv)(conn, chain, bad_wr);
 		request->end = ++tail;
 		wr = wr->next;
@@ -505,11 +506,11 @@ INLINED int post_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
 		request = request->successor;
 	}
 	request->wr.next = NULL;
-	first = &lane->next_recv->wr;
-	move_tail(&lane->recv, tail);
-	lane->next_recv = request->successor;
-	error = ibv_post_recv(lane->qp, first, &lane->refused_recv);
-	return unlikely(error) ? give_up_post(conn, error) : leave(lane, 0);
+	first = &fast->next_recv->wr;
+	move_tail(&fast->recv, tail);
+	fast->next_recv = request->successor;
+	error = ibv_post_recv(fast->qp, first, &fast->refused_recv);
+	return unlikely(error) ? give_up_post(conn, error) : leave(fast, 0);
 }
 
 APART int post_any_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
@@ -520,7 +521,7 @@ APART int post_any_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
 
 int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	if (unlikely(!conn || !wr || !enter(&conn->lane)))
+	if (unlikely(!conn || !wr || !enter(&conn->fast)))
 		return managed_post_recv(conn, wr, bad_wr);
 	return post_recvs(conn, wr, bad_wr, true);
 }
@@ -528,42 +529,42 @@ int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_
 /* Whoever closes the lane sorts the rest, before anything newer is polled. */
 RARE int give_up_poll(struct rdmac_conn *conn, struct ibv_wc *wc, int polled, int left)
 {
-	int stored = polled - left, asked = conn->lane.asked, more;
+	int stored = polled - left, asked = conn->fast.asked, more;
 
-	conn->lane.unsorted = wc;
-	conn->lane.unsorted_count = left;
-	vacate(&conn->lane, 0);
+	conn->fast.unsorted = wc;
+	conn->fast.unsorted_count = left;
+	vacate(&conn->fast, 0);
 	more = managed_poll(conn, asked - stored, wc);
 	return stored && more < 0 ? stored : stored + more;
 }
 
 RARE int divert_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 {
-	leave(&conn->lane, 0);
+	leave(&conn->fast, 0);
 	return managed_poll(conn, count, wc);
 }
 
 /* A QP that came before this one is in ERR and has been drained, so a success can only be ours. */
 int rdmac_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 {
-	struct lane *lane;
+	struct fast_path *fast;
 	int polled, left;
 
-	if (unlikely(!conn || !enter(&conn->lane)))
+	if (unlikely(!conn || !enter(&conn->fast)))
 		return managed_poll(conn, count, wc);
 	if (unlikely(!wc))
 		return divert_poll(conn, count, wc);
-	lane = &conn->lane;
-	lane->asked = count;
-	if (unlikely((unsigned int)count >= lane->poll_limit))
+	fast = &conn->fast;
+	fast->asked = count;
+	if (unlikely((unsigned int)count >= fast->poll_limit))
 		return divert_poll(conn, count, wc);
-	left = polled = ibv_poll_cq(lane->cq, count, wc);
+	left = polled = ibv_poll_cq(fast->cq, count, wc);
 	if (polled <= 0)
-		return leave(lane, 0);
+		return leave(fast, 0);
 	do {
-		if (unlikely(!lane_complete(lane, wc)))
+		if (unlikely(!fast_path_complete(fast, wc)))
 			return give_up_poll(conn, wc, polled, left);
 		wc++;
 	} while (--left);
-	return leave(lane, polled);
+	return leave(fast, polled);
 }

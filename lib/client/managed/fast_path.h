@@ -21,22 +21,23 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define INLINED static inline __attribute__((always_inline))
 
-struct engine;
+struct replay_queue;
 
 /* `head` is the ring's own. `tail` starts as the ring's, and does not wrap. */
-struct lane_ring {
+struct fast_path_ring {
 	uint64_t first, tail;
 	uint32_t head, depth, sges;
 	const struct key_pair *recent_key;
 };
 
-struct lane_counts {
+struct fast_path_counts {
 	uint64_t silent;	/* sends that use no receive at the peer */
 	uint64_t later_packets; /* of all sends, not counting the first of each */
 };
 
-struct lane {
-	/* lane_open_value while it is free, one less while it is in use, and negative once closing.
+struct fast_path {
+	/* fast_path_open_value while it is free, one less while it is in use, and negative once
+	 * closing.
 	 */
 	int gate;
 	sem_t vacated;
@@ -52,10 +53,10 @@ struct lane {
 	struct ibv_send_wr *refused_send;
 	struct ibv_recv_wr *refused_recv;
 
-	struct lane_ring send, recv;
+	struct fast_path_ring send, recv;
 	struct send_request *sends, *next_send;
 	struct recv_request *recvs, *next_recv;
-	struct lane_counts counts, counts_before; /* the post that is under way */
+	struct fast_path_counts counts, counts_before; /* the post that is under way */
 	const struct send_request *run_next;
 	int run_left, run_max; /* of unsignalled sends in a row */
 
@@ -66,7 +67,7 @@ struct lane {
 };
 
 /* No gate that a forked child has inherited holds this value. */
-extern __attribute__((visibility("hidden"))) int lane_open_value;
+extern __attribute__((visibility("hidden"))) int fast_path_open_value;
 
 /* The kind in its wr_id lies next to its status, so one comparison does for both. */
 static inline bool is_success_of(const struct ibv_wc *wc, enum work_kind kind)
@@ -88,25 +89,25 @@ static inline const void *request_of(const void *ring, const struct ibv_wc *wc)
 
 /* For a poller that is not in the lane: the requests of what it has polled can be read after this.
  */
-static inline void lane_see_posts(const struct lane *lane)
+static inline void fast_path_see_posts(const struct fast_path *fast)
 {
-	(void)__atomic_load_n(&lane->send.tail, __ATOMIC_ACQUIRE);
-	(void)__atomic_load_n(&lane->recv.tail, __ATOMIC_ACQUIRE);
+	(void)__atomic_load_n(&fast->send.tail, __ATOMIC_ACQUIRE);
+	(void)__atomic_load_n(&fast->recv.tail, __ATOMIC_ACQUIRE);
 }
 
 /* Turns a success into the application's completion. Anything else is left for the engine. */
-static inline bool lane_complete(struct lane *lane, struct ibv_wc *wc)
+static inline bool fast_path_complete(struct fast_path *fast, struct ibv_wc *wc)
 {
 	if (likely(is_success_of(wc, WORK_SEND))) {
-		const struct send_request *request = request_of(lane->sends, wc);
+		const struct send_request *request = request_of(fast->sends, wc);
 
 		wc->wr_id = request->wr_id;
-		__atomic_store_n(&lane->send.head, request->end, __ATOMIC_RELEASE);
+		__atomic_store_n(&fast->send.head, request->end, __ATOMIC_RELEASE);
 	} else if (likely(is_success_of(wc, WORK_RECV))) {
-		const struct recv_request *request = request_of(lane->recvs, wc);
+		const struct recv_request *request = request_of(fast->recvs, wc);
 
 		wc->wr_id = request->wr_id;
-		__atomic_store_n(&lane->recv.head, request->end, __ATOMIC_RELEASE);
+		__atomic_store_n(&fast->recv.head, request->end, __ATOMIC_RELEASE);
 	} else {
 		return false;
 	}
@@ -114,9 +115,9 @@ static inline bool lane_complete(struct lane *lane, struct ibv_wc *wc)
 }
 
 /* lane_gate.c. Opening and closing need the group's lock. */
-void lane_init(struct lane *lane);
+void fast_path_init(struct fast_path *fast);
 /* Does nothing unless all is well. */
-void lane_open(struct engine *engine);
+void fast_path_open(struct replay_queue *replay);
 /* Does nothing unless it is open. */
-void lane_close(struct engine *engine);
-void lanes_close(struct list *open_lanes);
+void fast_path_close(struct replay_queue *replay);
+void fast_paths_close(struct list *open_fast_paths);

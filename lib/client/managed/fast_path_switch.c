@@ -3,11 +3,11 @@
 
 #include "lib/client/managed/managed.h"
 
-int lane_open_value = 1;
+int fast_path_open_value = 1;
 
 static void outdate_gates(void)
 {
-	lane_open_value += 2;
+	fast_path_open_value += 2;
 }
 
 static void watch_forks(void)
@@ -15,12 +15,12 @@ static void watch_forks(void)
 	pthread_atfork(NULL, NULL, outdate_gates);
 }
 
-void lane_init(struct lane *lane)
+void fast_path_init(struct fast_path *fast)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, watch_forks);
-	sem_init(&lane->vacated, 0, 0);
+	sem_init(&fast->vacated, 0, 0);
 }
 
 static bool ring_is_flowing(const struct ring *ring)
@@ -28,89 +28,90 @@ static bool ring_is_flowing(const struct ring *ring)
 	return ring->qp && !ring->shut && ring->head == ring->done && ring->posted == ring->tail;
 }
 
-static bool all_is_well(const struct engine *engine)
+static bool all_is_well(const struct replay_queue *replay)
 {
-	const struct ring *send = &engine->send;
+	const struct ring *send = &replay->send;
 
-	return ring_is_flowing(send) && ring_is_flowing(&engine->recv) && !engine->paused &&
-	       !engine->checkpointing && !engine->looking_up &&
-	       !is_with_device(send, engine->irregular_end) &&
-	       engine->psn_next - engine->psn_done < SPAN_SIGNAL &&
-	       !(engine->group->sole && engine->group->backlog_notifier.set);
+	return ring_is_flowing(send) && ring_is_flowing(&replay->recv) && !replay->paused &&
+	       !replay->checkpointing && !replay->looking_up &&
+	       !is_with_device(send, replay->irregular_end) &&
+	       replay->psn_next - replay->psn_done < SPAN_SIGNAL &&
+	       !(replay->group->sole && replay->group->backlog_notifier.set);
 }
 
-static struct lane_ring lane_ring_of(const struct engine *engine, const struct ring *ring)
+static struct fast_path_ring fast_path_ring_of(const struct replay_queue *replay,
+					       const struct ring *ring)
 {
-	return (struct lane_ring){ ring->tail,	ring->tail, ring->head,
-				   ring->depth, ring->sges, engine->local_keys };
+	return (struct fast_path_ring){ ring->tail,  ring->tail, ring->head,
+					ring->depth, ring->sges, replay->local_keys };
 }
 
-void lane_open(struct engine *engine)
+void fast_path_open(struct replay_queue *replay)
 {
-	struct lane *lane = &engine->conn->lane;
+	struct fast_path *fast = &replay->conn->fast;
 
-	if (!all_is_well(engine))
+	if (!all_is_well(replay))
 		return;
-	lane->qp = engine->send.qp;
-	lane->cq = engine->carrier->shard->cq;
-	lane->local_keys = engine->local_keys;
-	lane->peer_keys = engine->peer_keys;
-	lane->peer_key_count = engine->peer_key_count;
-	lane->mtu_shift = engine->mtu_shift;
-	lane->flags = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
-		      (engine->soft_roce ? 0 : IBV_SEND_FENCE);
-	lane->opcodes = engine->soft_roce ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
-	lane->poll_limit = engine->group->sole ? INT_MAX : 0;
-	lane->mtu = engine->carrier->mtu;
-	lane->inline_max = MIN(engine->inline_size, lane->mtu);
+	fast->qp = replay->send.qp;
+	fast->cq = replay->carrier->shard->cq;
+	fast->local_keys = replay->local_keys;
+	fast->peer_keys = replay->peer_keys;
+	fast->peer_key_count = replay->peer_key_count;
+	fast->mtu_shift = replay->mtu_shift;
+	fast->flags = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
+		      (replay->soft_roce ? 0 : IBV_SEND_FENCE);
+	fast->opcodes = replay->soft_roce ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
+	fast->poll_limit = replay->group->sole ? INT_MAX : 0;
+	fast->mtu = replay->carrier->mtu;
+	fast->inline_max = MIN(replay->inline_size, fast->mtu);
 	/* No key is 0, and the peer's device refuses its scratch key for the application's memory.
 	 */
-	lane->target = (struct key_pair){ 0, engine->carrier->remote.scratch_rkey };
+	fast->target = (struct key_pair){ 0, replay->carrier->remote.scratch_rkey };
 	/* A ring full of these adds no more than SPAN_SIGNAL, so the span stays below SPAN_HOLD. */
-	lane->length_max =
-		MIN((uint64_t)(SPAN_SIGNAL / engine->send.depth) << engine->mtu_shift, LENGTH_MAX);
-	if (engine->soft_roce) /* a READ of several packets may have to wait: see post.c */
-		lane->length_max = lane->mtu;
-	lane->send = lane_ring_of(engine, &engine->send);
-	lane->recv = lane_ring_of(engine, &engine->recv);
-	lane->sends = engine->sends;
-	lane->recvs = engine->recvs;
-	lane->next_send = send_at(engine, engine->send.tail);
-	lane->next_recv = recv_at(engine, engine->recv.tail);
-	lane->counts = (struct lane_counts){ 0 };
-	lane->run_next = lane->next_send;
-	lane->run_max = engine->send.depth / 2;
-	lane->run_left = lane->run_max - (int)engine->unsignalled;
-	list_append(&engine->group->open_lanes, &engine->lane_node);
-	__atomic_store_n(&lane->gate, lane_open_value, __ATOMIC_RELEASE);
+	fast->length_max =
+		MIN((uint64_t)(SPAN_SIGNAL / replay->send.depth) << replay->mtu_shift, LENGTH_MAX);
+	if (replay->soft_roce) /* a READ of several packets may have to wait: see post.c */
+		fast->length_max = fast->mtu;
+	fast->send = fast_path_ring_of(replay, &replay->send);
+	fast->recv = fast_path_ring_of(replay, &replay->recv);
+	fast->sends = replay->sends;
+	fast->recvs = replay->recvs;
+	fast->next_send = send_at(replay, replay->send.tail);
+	fast->next_recv = recv_at(replay, replay->recv.tail);
+	fast->counts = (struct fast_path_counts){ 0 };
+	fast->run_next = fast->next_send;
+	fast->run_max = replay->send.depth / 2;
+	fast->run_left = fast->run_max - (int)replay->unsignalled;
+	list_append(&replay->group->open_fast_paths, &replay->fast_path_node);
+	__atomic_store_n(&fast->gate, fast_path_open_value, __ATOMIC_RELEASE);
 }
 
 /* How many of the lane's own requests have not completed. They are the last in the ring. */
-static uint32_t outstanding(const struct lane_ring *ring)
+static uint32_t outstanding(const struct fast_path_ring *ring)
 {
 	return MIN(ring->tail - ring->first, (uint32_t)ring->tail - ring->head);
 }
 
-static void catch_up(struct ring *ring, const struct lane_ring *lane)
+static void catch_up(struct ring *ring, const struct fast_path_ring *fast)
 {
-	ring->head = ring->done = lane->head;
-	ring->posted = ring->tail = lane->tail;
+	ring->head = ring->done = fast->head;
+	ring->posted = ring->tail = fast->tail;
 }
 
-static void adopt_recvs(struct engine *engine, const struct lane_ring *lane)
+static void adopt_recvs(struct replay_queue *replay, const struct fast_path_ring *fast)
 {
-	struct ring *ring = &engine->recv;
+	struct ring *ring = &replay->recv;
 
-	engine->receives += lane->tail - lane->first + (ring->tail - ring->head);
-	catch_up(ring, lane);
-	engine->receives -= ring->tail - ring->head;
-	for (uint32_t index = ring->tail - outstanding(lane); index != ring->tail; index++)
-		recv_at(engine, index)->lkeys[0] = recv_at(engine, index)->lane_key;
+	replay->receives += fast->tail - fast->first + (ring->tail - ring->head);
+	catch_up(ring, fast);
+	replay->receives -= ring->tail - ring->head;
+	for (uint32_t index = ring->tail - outstanding(fast); index != ring->tail; index++)
+		recv_at(replay, index)->lkeys[0] = recv_at(replay, index)->fast_path_key;
 }
 
 static void adopt_send(struct send_request *request)
 {
-	request->lkeys[0] = request->lane_key;
+	request->lkeys[0] = request->fast_path_key;
 	request->length = 0;
 	for (int i = 0; i < request->wr.num_sge; i++)
 		request->length += request->wr.sg_list[i].length;
@@ -120,62 +121,62 @@ static void adopt_send(struct send_request *request)
 }
 
 /* The lane keeps only totals. They are wound back to its first outstanding send, and counted on. */
-static void adopt_sends(struct engine *engine, const struct lane *lane)
+static void adopt_sends(struct replay_queue *replay, const struct fast_path *fast)
 {
-	uint64_t count = lane->send.tail - lane->send.first;
-	uint32_t left = outstanding(&lane->send), start = lane->send.tail - left;
-	struct ring *ring = &engine->send;
+	uint64_t count = fast->send.tail - fast->send.first;
+	uint32_t left = outstanding(&fast->send), start = fast->send.tail - left;
+	struct ring *ring = &replay->send;
 
-	if (left == count && lane->send.head != ring->head)
-		engine->psn_done = send_at(engine, lane->send.head - 1)->psn_end;
-	catch_up(ring, &lane->send);
-	engine->psn_next += count + lane->counts.later_packets;
-	engine->messages += count - lane->counts.silent;
+	if (left == count && fast->send.head != ring->head)
+		replay->psn_done = send_at(replay, fast->send.head - 1)->psn_end;
+	catch_up(ring, &fast->send);
+	replay->psn_next += count + fast->counts.later_packets;
+	replay->messages += count - fast->counts.silent;
 	for (uint32_t index = start; index != ring->tail; index++) {
-		struct send_request *request = send_at(engine, index);
+		struct send_request *request = send_at(replay, index);
 
 		adopt_send(request);
-		engine->psn_next -= request_packets(request, engine->mtu_shift);
-		engine->messages -= request_is(request, OPS_MESSAGE);
+		replay->psn_next -= request_packets(request, replay->mtu_shift);
+		replay->messages -= request_is(request, OPS_MESSAGE);
 	}
 	if (left < count) {
-		engine->psn_done = engine->psn_signalled = engine->psn_next;
-		engine->unsignalled = 0;
+		replay->psn_done = replay->psn_signalled = replay->psn_next;
+		replay->unsignalled = 0;
 	}
 	for (uint32_t index = start; index != ring->tail; index++) {
-		struct send_request *request = send_at(engine, index);
+		struct send_request *request = send_at(replay, index);
 
-		engine->messages += request_is(request, OPS_MESSAGE);
-		request->messages = engine->messages;
-		engine_number(engine, request);
+		replay->messages += request_is(request, OPS_MESSAGE);
+		request->messages = replay->messages;
+		replay_queue_number(replay, request);
 	}
 }
 
-void lane_close(struct engine *engine)
+void fast_path_close(struct replay_queue *replay)
 {
-	struct lane *lane = &engine->conn->lane;
+	struct fast_path *fast = &replay->conn->fast;
 
-	if (!lane_is_open(engine))
+	if (!fast_path_is_open(replay))
 		return;
-	if (__atomic_fetch_or(&lane->gate, INT_MIN, __ATOMIC_ACQUIRE) != lane_open_value) {
+	if (__atomic_fetch_or(&fast->gate, INT_MIN, __ATOMIC_ACQUIRE) != fast_path_open_value) {
 		int cancel_state;
 
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-		while (sem_wait(&lane->vacated))
+		while (sem_wait(&fast->vacated))
 			continue;
 		pthread_setcancelstate(cancel_state, NULL);
 	}
-	list_remove(&engine->lane_node);
-	adopt_sends(engine, lane);
-	adopt_recvs(engine, &lane->recv);
-	if (lane->post_error)
-		engine_fail(engine, lane->post_error);
-	group_sort(engine->carrier->shard, lane->unsorted, lane->unsorted_count);
-	lane->post_error = lane->unsorted_count = 0;
+	list_remove(&replay->fast_path_node);
+	adopt_sends(replay, fast);
+	adopt_recvs(replay, &fast->recv);
+	if (fast->post_error)
+		replay_queue_fail(replay, fast->post_error);
+	group_sort(replay->carrier->shard, fast->unsorted, fast->unsorted_count);
+	fast->post_error = fast->unsorted_count = 0;
 }
 
-void lanes_close(struct list *open_lanes)
+void fast_paths_close(struct list *open_fast_paths)
 {
-	while (!list_empty(open_lanes))
-		lane_close(list_first(open_lanes, struct engine, lane_node));
+	while (!list_empty(open_fast_paths))
+		fast_path_close(list_first(open_fast_paths, struct replay_queue, fast_path_node));
 }

@@ -5,8 +5,8 @@
 
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
-#include "lib/verbs/device_id.h"
 #include "lib/client/worker.h"
+#include "lib/verbs/device_id.h"
 
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 #define ACCESS_ALLOWED                                                                             \
@@ -181,7 +181,7 @@ void keys_unequip(struct domain_pd *pd)
 		if (table->mrs[slot])
 			ibv_dereg_mr(table->mrs[slot]);
 	list_remove(&table->job_node);
-	landings_free(table);
+	rkey_buffers_free(table);
 	pages_free(table->published);
 	free(table);
 	pd->keys = NULL;
@@ -203,7 +203,7 @@ static int table_new(struct rdmac_domain *domain, struct domain_pd *pd)
 	table->domain = domain;
 	table->pd = pd;
 	table->local[0] = KEY_NONE(0, keys_bad_lkey(pd)); /* zero will do for the others */
-	list_init(&table->landings);
+	list_init(&table->rkey_buffers);
 	list_init(&table->job_node);
 	pd->keys = table;
 	return 0;

@@ -36,7 +36,7 @@ struct key_table {
 	struct ibv_mr *mrs[KEY_SLOTS];
 	/* Big-endian: our key, then the real rkey. One word, so that a READ never sees half. */
 	struct ibv_mr *published;
-	struct list landings;
+	struct list rkey_buffers;
 
 	struct rdmac_domain *domain;
 	struct domain_pd *pd;
@@ -48,8 +48,8 @@ struct key_table {
 };
 
 /* Registered memory for one generation's lookups. */
-struct landing {
-	struct landing_page *page;
+struct rkey_buffer {
+	struct rkey_buffer_page *page;
 	uint64_t *words;
 	uint32_t lkey;
 };
@@ -82,9 +82,9 @@ bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ib
 		unsigned int access);
 
 /* landing.c */
-int landing_take(struct domain_pd *pd, struct landing *landing);
-void landing_give_back(struct landing *landing);
-void landings_free(struct key_table *table);
+int rkey_buffer_take(struct domain_pd *pd, struct rkey_buffer *rkey_buffer);
+void rkey_buffer_give_back(struct rkey_buffer *rkey_buffer);
+void rkey_buffers_free(struct key_table *table);
 /* Zeroed whole pages: registering memory can hide its pages from forked children. */
 int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr);
 void pages_free(struct ibv_mr *mr);

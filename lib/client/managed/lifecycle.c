@@ -20,8 +20,8 @@ int managed_new(struct rdmac_conn *conn)
 	}
 	conn->managed = managed;
 	if (managed->own_group)
-		conn->options.group->sole = &managed->engine;
-	if (!engine_init(&managed->engine, conn))
+		conn->options.group->sole = &managed->replay;
+	if (!replay_queue_init(&managed->replay, conn))
 		return 0;
 	managed_free(conn);
 	return error_cannot(-ENOMEM, "make a connection's queues");
@@ -30,14 +30,14 @@ int managed_new(struct rdmac_conn *conn)
 void managed_free(struct rdmac_conn *conn)
 {
 	struct managed *managed = conn->managed;
-	struct rdmac_group *group = managed ? managed->engine.group : NULL;
+	struct rdmac_group *group = managed ? managed->replay.group : NULL;
 
 	if (!managed)
 		return;
 	group_lock(group);
-	if (managed->engine.carrier)
-		managed->engine.carrier->engine = NULL;
-	list_remove(&managed->engine.ready_node);
+	if (managed->replay.carrier)
+		managed->replay.carrier->replay = NULL;
+	list_remove(&managed->replay.ready_node);
 	group->sole = NULL;
 	group_unlock(group);
 	conn->managed = NULL;
@@ -45,24 +45,24 @@ void managed_free(struct rdmac_conn *conn)
 		conn->options.group = NULL;
 		group_destroy_with_members(group);
 	}
-	engine_release(&managed->engine);
+	replay_queue_release(&managed->replay);
 	free(managed);
 }
 
 void managed_shut(struct rdmac_conn *conn)
 {
-	struct engine *engine = &conn->managed->engine;
+	struct replay_queue *replay = &conn->managed->replay;
 
-	group_lock(engine->group);
-	engine->send.shut = engine->recv.shut = true;
-	group_unlock(engine->group);
+	group_lock(replay->group);
+	replay->send.shut = replay->recv.shut = true;
+	group_unlock(replay->group);
 }
 
 void managed_finish(struct rdmac_conn *conn)
 {
 	struct managed *managed = conn->managed;
-	struct engine *engine = &managed->engine;
-	struct fault fault = managed_settle(conn, &conn->peer_account);
+	struct replay_queue *replay = &managed->replay;
+	struct fault fault = managed_reconcile(conn, &conn->peer_rx_state);
 
 	/* A close is graceful only if the peer has every message that it acknowledged. */
 	if (fault.reason == REASON_DATA_LOST && conn->ending.reason == REASON_CLOSED)
@@ -70,10 +70,10 @@ void managed_finish(struct rdmac_conn *conn)
 	/* Damage outweighs any other ending, and may have caused it. */
 	if (managed->misnumbered)
 		conn->ending = FAULT(REASON_DATA_LOST);
-	group_lock(engine->group);
-	engine->ending_errno = -fault_errno(&conn->ending);
-	for (; engine->send.done != engine->send.tail; engine->send.done++) {
-		struct send_request *request = send_at(engine, engine->send.done);
+	group_lock(replay->group);
+	replay->ending_errno = -fault_errno(&conn->ending);
+	for (; replay->send.done != replay->send.tail; replay->send.done++) {
+		struct send_request *request = send_at(replay, replay->send.done);
 
 		if (!request->decided)
 			request->status = request->touched || managed->misnumbered
@@ -81,13 +81,13 @@ void managed_finish(struct rdmac_conn *conn)
 						  : RDMAC_WC_NOT_RUN;
 		managed->incomplete |= request->status;
 	}
-	for (; engine->recv.done != engine->recv.tail; engine->recv.done++)
-		recv_at(engine, engine->recv.done)->status = RDMAC_WC_NOT_RUN;
-	engine->finished = true;
-	engine->group->ended = managed->own_group;
-	engine_offer(engine);
-	group_announce(engine->group);
-	group_unlock(engine->group);
+	for (; replay->recv.done != replay->recv.tail; replay->recv.done++)
+		recv_at(replay, replay->recv.done)->status = RDMAC_WC_NOT_RUN;
+	replay->finished = true;
+	replay->group->ended = managed->own_group;
+	replay_queue_offer(replay);
+	group_announce(replay->group);
+	group_unlock(replay->group);
 }
 
 int managed_ending(struct rdmac_conn *conn)
@@ -111,7 +111,7 @@ int managed_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 	int result = check_own_group(conn);
 
 	if (!result)
-		result = rdmac_group_poll(conn->managed->engine.group, count, wc, NULL);
+		result = rdmac_group_poll(conn->managed->replay.group, count, wc, NULL);
 	return result == -ESHUTDOWN ? managed_ending(conn) : result;
 }
 
@@ -119,14 +119,14 @@ int rdmac_poll_wait(struct rdmac_conn *conn, int timeout_ms)
 {
 	int error = check_own_group(conn);
 
-	return error ? error : rdmac_group_wait(conn->managed->engine.group, timeout_ms);
+	return error ? error : rdmac_group_wait(conn->managed->replay.group, timeout_ms);
 }
 
 int rdmac_poll_fd(struct rdmac_conn *conn)
 {
 	int error = check_own_group(conn);
 
-	return error ? error : rdmac_group_fd(conn->managed->engine.group);
+	return error ? error : rdmac_group_fd(conn->managed->replay.group);
 }
 
 int rdmac_conn_guarantee(struct rdmac_conn *conn)

@@ -15,10 +15,10 @@
 #include "lib/client/managed/replay_queue.h"
 
 struct managed {
-	struct engine engine;
+	struct replay_queue replay;
 	bool own_group;
 
-	struct account account;
+	struct rx_state rx_state;
 	uint32_t unsettled; /* the attempt that was given our sends; 0 once they are settled */
 	bool both_exact;    /* in that attempt */
 	uint32_t done_at_start;
@@ -50,21 +50,21 @@ int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ib
 /* resume.c */
 int managed_equip(struct rdmac_lease *generation, bool exact);
 /* By the peer's account. Returns why the connection must end, if it must. */
-struct fault managed_settle(struct rdmac_conn *conn, const struct account *peer);
+struct fault managed_reconcile(struct rdmac_conn *conn, const struct rx_state *peer);
 /* Before its probe, it is given the receives; once it is ready, the sends. */
 void managed_carry(struct rdmac_lease *generation, unsigned int probe_psns);
 void managed_flow(struct rdmac_lease *generation);
 /* Before it is moved to ERR. Returns whether it must be sealed. */
 bool managed_stop(struct rdmac_lease *generation);
 /* Returns why the connection must end, if it must. */
-struct fault managed_seal(struct rdmac_lease *generation, bool drained);
-bool managed_is_sealed(const struct rdmac_conn *conn);
+struct fault managed_finalize(struct rdmac_lease *generation, bool drained);
+bool managed_is_finalized(const struct rdmac_conn *conn);
 
 /* tend.c */
 void managed_pause(struct rdmac_conn *conn);
 void managed_begin_close(struct rdmac_conn *conn);
 /* Moves a pause or a graceful close along, and may end the connection. */
-void managed_tend(struct rdmac_conn *conn);
+void managed_quiesce(struct rdmac_conn *conn);
 
 static inline int managed_check(const struct rdmac_conn *conn)
 {

@@ -8,38 +8,38 @@
 
 #define SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 
-void engine_fail(struct engine *engine, int error)
+void replay_queue_fail(struct replay_queue *replay, int error)
 {
-	struct rdmac_lease *carrier = engine->carrier;
+	struct rdmac_lease *carrier = replay->carrier;
 
-	engine->send.qp = engine->recv.qp = NULL;
-	engine->send_failed = true;
-	if (!carrier->tally.error.reason)
-		carrier->tally.error = FAULT_CODE(REASON_QP_FAILED, abs(error));
+	replay->send.qp = replay->recv.qp = NULL;
+	replay->send_failed = true;
+	if (!carrier->wc_summary.error.reason)
+		carrier->wc_summary.error = FAULT_CODE(REASON_QP_FAILED, abs(error));
 	carrier->failing = true;
 	group_call_agent(carrier);
 }
 
 /* A key that is not registered becomes one that covers no memory of the application's. */
-static void translate_sges(const struct engine *engine, struct ibv_sge *sges, const uint32_t *keys,
-			   int count)
+static void translate_sges(const struct replay_queue *replay, struct ibv_sge *sges,
+			   const uint32_t *keys, int count)
 {
 	for (int i = 0; i < count; i++) {
-		struct key_pair pair = engine->local_keys[key_slot(keys[i])];
+		struct key_pair pair = replay->local_keys[key_slot(keys[i])];
 
-		sges[i].lkey = pair.key == keys[i] ? pair.real : keys_bad_lkey(engine->carrier->pd);
+		sges[i].lkey = pair.key == keys[i] ? pair.real : keys_bad_lkey(replay->carrier->pd);
 	}
 }
 
-static bool translate_rkey(const struct engine *engine, struct send_request *request)
+static bool translate_rkey(const struct replay_queue *replay, struct send_request *request)
 {
 	uint32_t slot = key_slot(request->rkey), real;
 
 	if (!request_is(request, OPS_REMOTE) || !request->length)
 		return true;
-	if (slot >= engine->peer_key_count || engine->peer_keys[slot].key != request->rkey)
+	if (slot >= replay->peer_key_count || replay->peer_keys[slot].key != request->rkey)
 		return false;
-	real = engine->peer_keys[slot].real;
+	real = replay->peer_keys[slot].real;
 	if (request_is(request, OPS_ATOMIC))
 		request->wr.wr.atomic.rkey = real;
 	else
@@ -47,37 +47,37 @@ static bool translate_rkey(const struct engine *engine, struct send_request *req
 	return true;
 }
 
-static void give_psns(struct engine *engine, struct send_request *request)
+static void give_psns(struct replay_queue *replay, struct send_request *request)
 {
-	engine->psn_next += request_packets(request, engine->mtu_shift);
-	request->psn_end = engine->psn_next;
+	replay->psn_next += request_packets(request, replay->mtu_shift);
+	request->psn_end = replay->psn_next;
 }
 
-static void note_signal(struct engine *engine, const struct send_request *request)
+static void note_signal(struct replay_queue *replay, const struct send_request *request)
 {
-	engine->unsignalled++;
+	replay->unsignalled++;
 	if (request->wr.send_flags & IBV_SEND_SIGNALED) {
-		engine->psn_signalled = engine->psn_next;
-		engine->unsignalled = 0;
+		replay->psn_signalled = replay->psn_next;
+		replay->unsignalled = 0;
 	}
 }
 
-void engine_number(struct engine *engine, struct send_request *request)
+void replay_queue_number(struct replay_queue *replay, struct send_request *request)
 {
-	give_psns(engine, request);
-	note_signal(engine, request);
+	give_psns(replay, request);
+	note_signal(replay, request);
 }
 
 /* A READ that finished unseen would be run again, perhaps after its source had been reused. */
-static void choose_signal(struct engine *engine, struct send_request *request)
+static void choose_signal(struct replay_queue *replay, struct send_request *request)
 {
 	if (request->signalled)
 		return;
 	request->wr.send_flags &= ~IBV_SEND_SIGNALED;
-	if (request_is(request, OPS_FETCHING) || engine->unsignalled >= engine->send.depth / 2 ||
-	    request->psn_end - engine->psn_signalled >= SPAN_SIGNAL) {
+	if (request_is(request, OPS_FETCHING) || replay->unsignalled >= replay->send.depth / 2 ||
+	    request->psn_end - replay->psn_signalled >= SPAN_SIGNAL) {
 		request->wr.send_flags |= IBV_SEND_SIGNALED;
-		engine->irregular_end = engine->send.tail; /* decided ones may follow */
+		replay->irregular_end = replay->send.tail; /* decided ones may follow */
 	}
 }
 
@@ -86,72 +86,73 @@ static void choose_signal(struct engine *engine, struct send_request *request)
  * - A fenced request waits for the READs and atomics behind it too, and so for ever.
  * - The ACK of a repeated SEND or WRITE can complete an atomic behind it, without its result.
  */
-static bool fence_would_stick(const struct engine *engine)
+static bool fence_would_stick(const struct replay_queue *replay)
 {
-	return engine->soft_roce && is_with_device(&engine->send, engine->fenced_end);
+	return replay->soft_roce && is_with_device(&replay->send, replay->fenced_end);
 }
 
 /*
  * If the ACK of an earlier request reaches Soft-RoCE between two packets of a READ's response, the
  * READ succeeds with the rest of its data missing. A repeat of that request brings such an ACK.
  */
-static bool read_could_be_cut_short(const struct engine *engine, const struct send_request *request)
+static bool read_could_be_cut_short(const struct replay_queue *replay,
+				    const struct send_request *request)
 {
-	if (!engine->soft_roce || !request_is(request, OP(RDMA_READ)) ||
-	    request_packets(request, engine->mtu_shift) == 1)
+	if (!replay->soft_roce || !request_is(request, OP(RDMA_READ)) ||
+	    request_packets(request, replay->mtu_shift) == 1)
 		return false;
-	for (uint32_t index = engine->send.done; index != engine->send.posted; index++)
-		if (!request_is(send_at(engine, index), OP(RDMA_READ)))
+	for (uint32_t index = replay->send.done; index != replay->send.posted; index++)
+		if (!request_is(send_at(replay, index), OP(RDMA_READ)))
 			return true;
-	return engine->checkpointing;
+	return replay->checkpointing;
 }
 
-static bool awaits_turn(const struct engine *engine, const struct send_request *request)
+static bool awaits_turn(const struct replay_queue *replay, const struct send_request *request)
 {
-	if (engine->soft_roce && request_is(request, OPS_ATOMIC))
-		return engine->send.done != engine->send.posted || engine->checkpointing;
+	if (replay->soft_roce && request_is(request, OPS_ATOMIC))
+		return replay->send.done != replay->send.posted || replay->checkpointing;
 	return request_is(request, OPS_FETCHING) &&
-	       (fence_would_stick(engine) || read_could_be_cut_short(engine, request));
+	       (fence_would_stick(replay) || read_could_be_cut_short(replay, request));
 }
 
 /* The completion that lifts the block may come while the application is not polling. */
-static void block(struct engine *engine, struct send_request *request)
+static void block(struct replay_queue *replay, struct send_request *request)
 {
-	bool needs_key = !engine->looking_up && !translate_rkey(engine, request);
+	bool needs_key = !replay->looking_up && !translate_rkey(replay, request);
 
-	if (needs_key && !fence_would_stick(engine))
-		lookup_start(engine, request->rkey);
-	else if (needs_key || awaits_turn(engine, request))
-		engine_checkpoint(engine);
-	if (!engine->blocked)
-		group_call_agent(engine->carrier);
-	engine->blocked = true;
+	if (needs_key && !fence_would_stick(replay))
+		lookup_start(replay, request->rkey);
+	else if (needs_key || awaits_turn(replay, request))
+		replay_queue_checkpoint(replay);
+	if (!replay->blocked)
+		group_call_agent(replay->carrier);
+	replay->blocked = true;
 }
 
-void engine_pump_sends(struct engine *engine)
+void replay_queue_pump_sends(struct replay_queue *replay)
 {
 	struct ibv_send_wr *first = NULL, **link = &first, *bad;
-	struct ring *ring = &engine->send;
+	struct ring *ring = &replay->send;
 	int error;
 
-	if (!ring->qp || engine->paused)
+	if (!ring->qp || replay->paused)
 		return;
 	for (; ring->posted != ring->tail; ring->posted++) {
-		struct send_request *request = send_at(engine, ring->posted);
+		struct send_request *request = send_at(replay, ring->posted);
 
 		if (request->decided)
 			continue;
-		if (engine->psn_next - engine->psn_done >= SPAN_HOLD ||
-		    awaits_turn(engine, request) || !translate_rkey(engine, request))
+		if (replay->psn_next - replay->psn_done >= SPAN_HOLD ||
+		    awaits_turn(replay, request) || !translate_rkey(replay, request))
 			break;
-		if (engine->soft_roce && (request->wr.send_flags & IBV_SEND_FENCE)) {
-			engine->fenced_end = request->end;
-			engine->irregular_end = ring->tail;
+		if (replay->soft_roce && (request->wr.send_flags & IBV_SEND_FENCE)) {
+			replay->fenced_end = request->end;
+			replay->irregular_end = ring->tail;
 		}
-		translate_sges(engine, request->wr.sg_list, request->lkeys, request->wr.num_sge);
-		give_psns(engine, request);
-		choose_signal(engine, request);
-		note_signal(engine, request);
+		translate_sges(replay, request->wr.sg_list, request->lkeys, request->wr.num_sge);
+		give_psns(replay, request);
+		choose_signal(replay, request);
+		note_signal(replay, request);
 		*link = &request->wr;
 		link = &request->wr.next;
 	}
@@ -159,49 +160,49 @@ void engine_pump_sends(struct engine *engine)
 	/* After a failure they all count as posted: the peer's account will say which ran. */
 	error = first ? ibv_post_send(ring->qp, first, &bad) : 0;
 	if (error)
-		engine_fail(engine, error);
+		replay_queue_fail(replay, error);
 	else if (ring->posted != ring->tail)
-		block(engine, send_at(engine, ring->posted));
+		block(replay, send_at(replay, ring->posted));
 	else
-		engine->blocked = false;
+		replay->blocked = false;
 }
 
-void engine_checkpoint(struct engine *engine)
+void replay_queue_checkpoint(struct replay_queue *replay)
 {
-	const struct rdmac_lease *carrier = engine->carrier;
+	const struct rdmac_lease *carrier = replay->carrier;
 	int error;
 
-	if (!engine->send.qp || engine->checkpointing || !engine->unsignalled)
+	if (!replay->send.qp || replay->checkpointing || !replay->unsignalled)
 		return;
-	engine->checkpointing = true;
-	engine->checkpoint = engine->send.posted;
-	engine->checkpoint_psn = engine->psn_signalled = ++engine->psn_next;
-	engine->unsignalled = 0;
+	replay->checkpointing = true;
+	replay->checkpoint = replay->send.posted;
+	replay->checkpoint_psn = replay->psn_signalled = ++replay->psn_next;
+	replay->unsignalled = 0;
 	error = qp_post_probe(carrier->qp, &carrier->pd->verbs, &carrier->remote, 0,
 			      work_id(WORK_CHECKPOINT, 0));
 	if (error)
-		engine_fail(engine, error);
+		replay_queue_fail(replay, error);
 }
 
-void engine_pump_recvs(struct engine *engine)
+void replay_queue_pump_recvs(struct replay_queue *replay)
 {
 	struct ibv_recv_wr *first = NULL, **link = &first, *bad;
-	struct ring *ring = &engine->recv;
+	struct ring *ring = &replay->recv;
 	int error;
 
 	if (!ring->qp)
 		return;
 	for (; ring->posted != ring->tail; ring->posted++) {
-		struct recv_request *request = recv_at(engine, ring->posted);
+		struct recv_request *request = recv_at(replay, ring->posted);
 
-		translate_sges(engine, request->wr.sg_list, request->lkeys, request->wr.num_sge);
+		translate_sges(replay, request->wr.sg_list, request->lkeys, request->wr.num_sge);
 		*link = &request->wr;
 		link = &request->wr.next;
 	}
 	*link = NULL;
 	error = first ? ibv_post_recv(ring->qp, first, &bad) : 0;
 	if (error)
-		engine_fail(engine, error);
+		replay_queue_fail(replay, error);
 }
 
 static int check_room(const struct ring *ring, int sges)
@@ -228,15 +229,15 @@ static uint64_t copy_sges(struct ibv_sge *to, uint32_t *keys, const struct ibv_s
 	return length;
 }
 
-static int copy_inline(const struct engine *engine, struct send_request *request)
+static int copy_inline(const struct replay_queue *replay, struct send_request *request)
 {
 	uint8_t *copy = request->inline_copy;
 	struct ibv_sge *sges = request->wr.sg_list;
 	size_t offset = 0;
 
-	if (request_is(request, OPS_FETCHING) || request->length > engine->inline_size)
+	if (request_is(request, OPS_FETCHING) || request->length > replay->inline_size)
 		return error_set(-EINVAL, "only a SEND or WRITE of up to %u bytes can be inline",
-				 engine->inline_size);
+				 replay->inline_size);
 	for (int i = 0; i < request->wr.num_sge; offset += sges[i++].length)
 		if (sges[i].length)
 			memcpy(copy + offset, (void *)(uintptr_t)sges[i].addr, sges[i].length);
@@ -245,10 +246,10 @@ static int copy_inline(const struct engine *engine, struct send_request *request
 	return 0;
 }
 
-static int take_send(struct engine *engine, const struct ibv_send_wr *wr)
+static int take_send(struct replay_queue *replay, const struct ibv_send_wr *wr)
 {
-	struct send_request *request = send_at(engine, engine->send.tail);
-	int error = check_room(&engine->send, wr->num_sge);
+	struct send_request *request = send_at(replay, replay->send.tail);
+	int error = check_room(&replay->send, wr->num_sge);
 	uint64_t length;
 
 	if (error)
@@ -277,27 +278,27 @@ static int take_send(struct engine *engine, const struct ibv_send_wr *wr)
 		request->rkey = wr->wr.atomic.rkey;
 	}
 	if (wr->send_flags & IBV_SEND_INLINE) {
-		error = copy_inline(engine, request);
+		error = copy_inline(replay, request);
 		if (error)
 			return error;
 	}
-	engine->messages += request_is(request, OPS_MESSAGE);
-	request->messages = engine->messages;
-	request->end = ++engine->send.tail;
+	replay->messages += request_is(request, OPS_MESSAGE);
+	request->messages = replay->messages;
+	request->end = ++replay->send.tail;
 	return 0;
 }
 
-static int take_recv(struct engine *engine, const struct ibv_recv_wr *wr)
+static int take_recv(struct replay_queue *replay, const struct ibv_recv_wr *wr)
 {
-	struct recv_request *request = recv_at(engine, engine->recv.tail);
-	int error = check_room(&engine->recv, wr->num_sge);
+	struct recv_request *request = recv_at(replay, replay->recv.tail);
+	int error = check_room(&replay->recv, wr->num_sge);
 
 	if (error)
 		return error;
 	copy_sges(request->wr.sg_list, request->lkeys, wr->sg_list, wr->num_sge);
 	request->wr.num_sge = wr->num_sge;
 	request->wr_id = wr->wr_id;
-	request->end = ++engine->recv.tail;
+	request->end = ++replay->recv.tail;
 	return 0;
 }
 
@@ -306,20 +307,20 @@ int managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ib
 	int error = managed_check(conn);
 
 	if (!error) {
-		struct engine *engine = &conn->managed->engine;
+		struct replay_queue *replay = &conn->managed->replay;
 
-		group_lock_leaving_lanes(engine->group);
-		lane_close(engine);
-		while (wr && !(error = take_send(engine, wr)))
+		group_lock_leaving_fast_paths(replay->group);
+		fast_path_close(replay);
+		while (wr && !(error = take_send(replay, wr)))
 			wr = wr->next;
-		engine->starved = error == -ENOMEM;
-		if (engine->group->has_room && engine->group->sole) {
-			engine->group->has_room = false;
-			group_announce(engine->group);
+		replay->starved = error == -ENOMEM;
+		if (replay->group->has_room && replay->group->sole) {
+			replay->group->has_room = false;
+			group_announce(replay->group);
 		}
-		engine_pump_sends(engine);
-		lane_open(engine);
-		group_unlock(engine->group);
+		replay_queue_pump_sends(replay);
+		fast_path_open(replay);
+		group_unlock(replay->group);
 	}
 	if (error && bad_wr)
 		*bad_wr = wr;
@@ -331,15 +332,15 @@ int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ib
 	int error = managed_check(conn);
 
 	if (!error) {
-		struct engine *engine = &conn->managed->engine;
+		struct replay_queue *replay = &conn->managed->replay;
 
-		group_lock_leaving_lanes(engine->group);
-		lane_close(engine);
-		while (wr && !(error = take_recv(engine, wr)))
+		group_lock_leaving_fast_paths(replay->group);
+		fast_path_close(replay);
+		while (wr && !(error = take_recv(replay, wr)))
 			wr = wr->next;
-		engine_pump_recvs(engine);
-		lane_open(engine);
-		group_unlock(engine->group);
+		replay_queue_pump_recvs(replay);
+		fast_path_open(replay);
+		group_unlock(replay->group);
 	}
 	if (error && bad_wr)
 		*bad_wr = wr;

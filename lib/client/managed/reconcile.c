@@ -20,7 +20,7 @@ static uint32_t count(const struct unsettled *work)
 	return work->end - work->first;
 }
 
-static bool count_is_possible(const struct unsettled *work, const struct account *peer)
+static bool count_is_possible(const struct unsettled *work, const struct rx_state *peer)
 {
 	uint64_t sent = count(work) ? nth(work, count(work) - 1)->messages : 0;
 
@@ -29,7 +29,7 @@ static bool count_is_possible(const struct unsettled *work, const struct account
 }
 
 /* RC runs requests in order, so the last message received and the next one fence in the cut. */
-static struct bounds bound_by_messages(const struct unsettled *work, const struct account *peer)
+static struct bounds bound_by_messages(const struct unsettled *work, const struct rx_state *peer)
 {
 	struct bounds bounds = { 0, count(work), true };
 
@@ -118,7 +118,8 @@ static bool touch_those_in_doubt(const struct unsettled *work, struct bounds bou
 	return doubt;
 }
 
-enum reason settle(const struct unsettled *work, const struct account *peer, struct leeway leeway)
+enum reason reconcile(const struct unsettled *work, const struct rx_state *peer,
+		      struct leeway leeway)
 {
 	bool counted = peer && count_is_possible(work, peer);
 	struct bounds bounds = { 0, count(work), false };

@@ -22,4 +22,5 @@ struct leeway {
  * Marks each request as decided, as touched, or not at all. `peer` is NULL if its account of that
  * generation cannot be had. Returns why the rest must not be sent again, or REASON_NONE.
  */
-enum reason settle(const struct unsettled *work, const struct account *peer, struct leeway leeway);
+enum reason reconcile(const struct unsettled *work, const struct rx_state *peer,
+		      struct leeway leeway);

@@ -35,62 +35,62 @@ static struct layout lay_out(const struct ring *ring, size_t request_size)
 	return layout;
 }
 
-static void make_sends(struct engine *engine)
+static void make_sends(struct replay_queue *replay)
 {
-	struct layout layout = lay_out(&engine->send, sizeof(*engine->sends));
+	struct layout layout = lay_out(&replay->send, sizeof(*replay->sends));
 
-	engine->sends = layout.requests;
-	for (size_t slot = 0; engine->sends && slot <= engine->send.mask; slot++) {
-		struct send_request *request = &engine->sends[slot];
+	replay->sends = layout.requests;
+	for (size_t slot = 0; replay->sends && slot <= replay->send.mask; slot++) {
+		struct send_request *request = &replay->sends[slot];
 
 		request->wr.wr_id = work_id(WORK_SEND, slot * sizeof(*request));
-		request->successor = send_at(engine, slot + 1);
-		request->inline_copy = engine->inline_data + slot * engine->inline_size;
-		request->wr.sg_list = layout.sges + slot * engine->send.sges;
-		request->lkeys = layout.lkeys + slot * engine->send.sges;
+		request->successor = send_at(replay, slot + 1);
+		request->inline_copy = replay->inline_data + slot * replay->inline_size;
+		request->wr.sg_list = layout.sges + slot * replay->send.sges;
+		request->lkeys = layout.lkeys + slot * replay->send.sges;
 	}
 }
 
-static void make_recvs(struct engine *engine)
+static void make_recvs(struct replay_queue *replay)
 {
-	struct layout layout = lay_out(&engine->recv, sizeof(*engine->recvs));
+	struct layout layout = lay_out(&replay->recv, sizeof(*replay->recvs));
 
-	engine->recvs = layout.requests;
-	for (size_t slot = 0; engine->recvs && slot <= engine->recv.mask; slot++) {
-		struct recv_request *request = &engine->recvs[slot];
+	replay->recvs = layout.requests;
+	for (size_t slot = 0; replay->recvs && slot <= replay->recv.mask; slot++) {
+		struct recv_request *request = &replay->recvs[slot];
 
 		request->wr.wr_id = work_id(WORK_RECV, slot * sizeof(*request));
-		request->successor = recv_at(engine, slot + 1);
-		request->wr.sg_list = layout.sges + slot * engine->recv.sges;
-		request->lkeys = layout.lkeys + slot * engine->recv.sges;
+		request->successor = recv_at(replay, slot + 1);
+		request->wr.sg_list = layout.sges + slot * replay->recv.sges;
+		request->lkeys = layout.lkeys + slot * replay->recv.sges;
 	}
 }
 
-int engine_init(struct engine *engine, struct rdmac_conn *conn)
+int replay_queue_init(struct replay_queue *replay, struct rdmac_conn *conn)
 {
 	const int32_t *value = conn->options.value;
 
-	engine->conn = conn;
-	engine->group = conn->options.group;
-	list_init(&engine->ready_node);
-	list_init(&engine->lane_node);
-	lane_init(&conn->lane);
-	engine->send = ring_of(value[RDMAC_OPT_SEND_DEPTH], value[RDMAC_OPT_SEND_SGE]);
-	engine->recv = ring_of(value[RDMAC_OPT_RECV_DEPTH], value[RDMAC_OPT_RECV_SGE]);
-	engine->inline_size = value[RDMAC_OPT_INLINE_SIZE];
-	engine->inline_data = malloc(((size_t)engine->send.mask + 1) * engine->inline_size + 1);
-	if (!engine->inline_data)
+	replay->conn = conn;
+	replay->group = conn->options.group;
+	list_init(&replay->ready_node);
+	list_init(&replay->fast_path_node);
+	fast_path_init(&conn->fast);
+	replay->send = ring_of(value[RDMAC_OPT_SEND_DEPTH], value[RDMAC_OPT_SEND_SGE]);
+	replay->recv = ring_of(value[RDMAC_OPT_RECV_DEPTH], value[RDMAC_OPT_RECV_SGE]);
+	replay->inline_size = value[RDMAC_OPT_INLINE_SIZE];
+	replay->inline_data = malloc(((size_t)replay->send.mask + 1) * replay->inline_size + 1);
+	if (!replay->inline_data)
 		return -ENOMEM;
-	make_sends(engine);
-	make_recvs(engine);
-	return engine->sends && engine->recvs ? 0 : -ENOMEM;
+	make_sends(replay);
+	make_recvs(replay);
+	return replay->sends && replay->recvs ? 0 : -ENOMEM;
 }
 
-void engine_release(struct engine *engine)
+void replay_queue_release(struct replay_queue *replay)
 {
-	sem_destroy(&engine->conn->lane.vacated);
-	free(engine->sends);
-	free(engine->recvs);
-	free(engine->inline_data);
-	free(engine->peer_keys);
+	sem_destroy(&replay->conn->fast.vacated);
+	free(replay->sends);
+	free(replay->recvs);
+	free(replay->inline_data);
+	free(replay->peer_keys);
 }

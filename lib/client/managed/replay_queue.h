@@ -23,11 +23,11 @@ struct ring {
 	bool shut;	   /* it takes no more */
 };
 
-struct engine {
+struct replay_queue {
 	struct rdmac_conn *conn;
 	struct rdmac_group *group;
-	struct list ready_node; /* in the group's list while there is something to poll */
-	struct list lane_node;	/* in another while its lane is open */
+	struct list ready_node;	    /* in the group's list while there is something to poll */
+	struct list fast_path_node; /* in another while its lane is open */
 
 	struct ring send, recv;
 	struct send_request *sends;
@@ -70,14 +70,14 @@ struct engine {
 #define SPAN_HOLD (1U << 22)
 #define LENGTH_MAX (1U << 31)
 
-static inline struct send_request *send_at(const struct engine *engine, uint32_t index)
+static inline struct send_request *send_at(const struct replay_queue *replay, uint32_t index)
 {
-	return &engine->sends[index & engine->send.mask];
+	return &replay->sends[index & replay->send.mask];
 }
 
-static inline struct recv_request *recv_at(const struct engine *engine, uint32_t index)
+static inline struct recv_request *recv_at(const struct replay_queue *replay, uint32_t index)
 {
-	return &engine->recvs[index & engine->recv.mask];
+	return &replay->recvs[index & replay->recv.mask];
 }
 
 /* Whether the send before that index is with the device. */
@@ -86,35 +86,35 @@ static inline bool is_with_device(const struct ring *ring, uint32_t end)
 	return end - 1 - ring->done < ring->posted - ring->done;
 }
 
-static inline bool lane_is_open(const struct engine *engine)
+static inline bool fast_path_is_open(const struct replay_queue *replay)
 {
-	return !list_empty(&engine->lane_node);
+	return !list_empty(&replay->fast_path_node);
 }
 
 /* engine.c */
-int engine_init(struct engine *engine, struct rdmac_conn *conn);
-void engine_release(struct engine *engine);
+int replay_queue_init(struct replay_queue *replay, struct rdmac_conn *conn);
+void replay_queue_release(struct replay_queue *replay);
 
 /* post.c. Gives a send its PSNs. */
-void engine_number(struct engine *engine, struct send_request *request);
+void replay_queue_number(struct replay_queue *replay, struct send_request *request);
 /* Both give the device all that it may have. */
-void engine_pump_sends(struct engine *engine);
-void engine_pump_recvs(struct engine *engine);
+void replay_queue_pump_sends(struct replay_queue *replay);
+void replay_queue_pump_recvs(struct replay_queue *replay);
 /* Makes sure that a completion will come for the sends that the device has. */
-void engine_checkpoint(struct engine *engine);
+void replay_queue_checkpoint(struct replay_queue *replay);
 /* Stops posting, and has the agent end the generation. */
-void engine_fail(struct engine *engine, int error);
+void replay_queue_fail(struct replay_queue *replay, int error);
 
 /* lookup.c */
-void lookup_start(struct engine *engine, uint32_t key);
-void lookup_finish(struct engine *engine);
+void lookup_start(struct replay_queue *replay, uint32_t key);
+void lookup_finish(struct replay_queue *replay);
 
 /* complete.c */
 /* True if it has turned `wc` into the application's completion, which only `may_deliver` allows. */
-bool engine_complete(struct engine *engine, struct ibv_wc *wc, bool may_deliver);
+bool replay_queue_complete(struct replay_queue *replay, struct ibv_wc *wc, bool may_deliver);
 /* Every send before `end` has succeeded, unless it was decided otherwise. */
-void engine_advance(struct engine *engine, uint32_t end);
+void replay_queue_advance(struct replay_queue *replay, uint32_t end);
 /* Joins the group's list if there is something to poll. */
-void engine_offer(struct engine *engine);
+void replay_queue_offer(struct replay_queue *replay);
 /* Stores finished requests, and returns how many. */
-int engine_report(struct engine *engine, int count, struct ibv_wc *wc);
+int replay_queue_report(struct replay_queue *replay, int count, struct ibv_wc *wc);

@@ -10,9 +10,9 @@ struct send_request {
 	uint64_t wr_id;
 	struct send_request *successor;
 	uint8_t *inline_copy;
-	uint32_t end;	       /* its index in the ring, plus one */
-	uint32_t lane_key;     /* for lkeys[0], when it is adopted */
-	uint32_t *lkeys, rkey; /* the library's */
+	uint32_t end;		/* its index in the ring, plus one */
+	uint32_t fast_path_key; /* for lkeys[0], when it is adopted */
+	uint32_t *lkeys, rkey;	/* the library's */
 	uint32_t length;
 	uint32_t psn_end;  /* the PSN after its last, in this generation; not wrapped at 24 bits */
 	uint64_t messages; /* requests so far that use a receive at the peer, this one included */
@@ -27,7 +27,7 @@ struct recv_request {
 	struct ibv_recv_wr wr;
 	uint64_t wr_id;
 	struct recv_request *successor;
-	uint32_t end, lane_key;
+	uint32_t end, fast_path_key;
 	uint32_t *lkeys;
 	uint32_t byte_len, imm_data;
 	uint8_t status, opcode, wc_flags;

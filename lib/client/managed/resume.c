@@ -1,7 +1,7 @@
 /* The engine's changes of generation. */
+#include "lib/base/system.h"
 #include "lib/client/managed/managed.h"
 #include "lib/client/managed/reconcile.h"
-#include "lib/base/system.h"
 
 /* Generations in a row that may fail at this end, with no timeout and no progress. */
 #define STRIKES_MAX 8
@@ -19,7 +19,7 @@ int managed_equip(struct rdmac_lease *generation, bool exact)
 	generation->info.keys_rkey = pd->keys->published->rkey;
 	generation->info.exact = exact && generation->conn->options.value[RDMAC_OPT_GUARANTEE] !=
 						  RDMAC_GUARANTEE_MESSAGES;
-	return landing_take(pd, &generation->landing);
+	return rkey_buffer_take(pd, &generation->rkey_buffer);
 }
 
 static bool memory_is_good(const struct rdmac_conn *conn, const struct send_request *request)
@@ -37,12 +37,12 @@ static bool memory_is_good(const struct rdmac_conn *conn, const struct send_requ
 }
 
 /* Soft-RoCE reports a bad local key as a flush, or as a fault of its own. */
-static struct fault find_bad_memory(struct engine *engine)
+static struct fault find_bad_memory(struct replay_queue *replay)
 {
-	for (uint32_t index = engine->send.done; index != engine->send.posted; index++) {
-		struct send_request *request = send_at(engine, index);
+	for (uint32_t index = replay->send.done; index != replay->send.posted; index++) {
+		struct send_request *request = send_at(replay, index);
 
-		if (request->decided || memory_is_good(engine->conn, request))
+		if (request->decided || memory_is_good(replay->conn, request))
 			continue;
 		request->status = IBV_WC_LOC_PROT_ERR;
 		request->decided = true;
@@ -51,102 +51,102 @@ static struct fault find_bad_memory(struct engine *engine)
 	return FAULT(REASON_NONE);
 }
 
-static uint64_t messages_before(const struct engine *engine, uint32_t index)
+static uint64_t messages_before(const struct replay_queue *replay, uint32_t index)
 {
-	const struct send_request *request = send_at(engine, index);
+	const struct send_request *request = send_at(replay, index);
 
-	return index == engine->send.tail ? engine->messages
+	return index == replay->send.tail ? replay->messages
 					  : request->messages - request_is(request, OPS_MESSAGE);
 }
 
-struct fault managed_settle(struct rdmac_conn *conn, const struct account *peer)
+struct fault managed_reconcile(struct rdmac_conn *conn, const struct rx_state *peer)
 {
 	const int32_t *value = conn->options.value;
 	struct leeway leeway = { value[RDMAC_OPT_REPEAT_WRITES], value[RDMAC_OPT_LOSE_RESULTS] };
 	struct managed *managed = conn->managed;
-	struct engine *engine = &managed->engine;
+	struct replay_queue *replay = &managed->replay;
 	struct fault fault, bad_memory;
 	struct unsettled work;
-	struct account account = *peer;
+	struct rx_state rx_state = *peer;
 
 	if (!managed->unsettled)
 		return FAULT(REASON_NONE);
-	account.psn_trusted &= managed->both_exact;
-	peer = account.attempt == managed->unsettled && !managed->misnumbered ? &account : NULL;
+	rx_state.psn_trusted &= managed->both_exact;
+	peer = rx_state.attempt == managed->unsettled && !managed->misnumbered ? &rx_state : NULL;
 	managed->unsettled = 0;
-	group_lock(engine->group);
+	group_lock(replay->group);
 	work = (struct unsettled){
-		.ring = engine->sends,
-		.mask = engine->send.mask,
-		.first = engine->send.done,
-		.end = engine->send.posted,
+		.ring = replay->sends,
+		.mask = replay->send.mask,
+		.first = replay->send.done,
+		.end = replay->send.posted,
 		.messages_known =
-			MAX(engine->messages_known, messages_before(engine, engine->send.done)),
-		.psn_done = engine->psn_done,
-		.psn_next = engine->psn_next,
-		.mtu_shift = engine->mtu_shift,
+			MAX(replay->messages_known, messages_before(replay, replay->send.done)),
+		.psn_done = replay->psn_done,
+		.psn_next = replay->psn_next,
+		.mtu_shift = replay->mtu_shift,
 	};
-	fault = FAULT(settle(&work, peer, leeway));
+	fault = FAULT(reconcile(&work, peer, leeway));
 	bad_memory =
-		engine->own_error.reason || !peer ? FAULT(REASON_NONE) : find_bad_memory(engine);
+		replay->own_error.reason || !peer ? FAULT(REASON_NONE) : find_bad_memory(replay);
 	if (peer)
-		engine->messages_known = peer->receives;
-	engine_advance(engine, engine->send.done);
-	engine->send.posted = engine->send.done;
-	engine_offer(engine);
-	group_announce(engine->group);
-	group_unlock(engine->group);
+		replay->messages_known = peer->receives;
+	replay_queue_advance(replay, replay->send.done);
+	replay->send.posted = replay->send.done;
+	replay_queue_offer(replay);
+	group_announce(replay->group);
+	group_unlock(replay->group);
 	return bad_memory.reason ? bad_memory : fault;
 }
 
 void managed_carry(struct rdmac_lease *generation, unsigned int probe_psns)
 {
 	struct managed *managed = generation->conn->managed;
-	struct engine *engine = &managed->engine;
+	struct replay_queue *replay = &managed->replay;
 
-	group_lock(engine->group);
-	generation->engine = engine;
-	engine->carrier = generation;
-	engine->local_keys = generation->pd->keys->local;
-	engine->soft_roce = generation->pd->device->soft_roce;
-	engine->qpn = generation->info.qpn;
-	engine->mtu_shift = __builtin_ctz(generation->mtu);
-	engine->psn_done = engine->psn_next = engine->psn_signalled =
+	group_lock(replay->group);
+	generation->replay = replay;
+	replay->carrier = generation;
+	replay->local_keys = generation->pd->keys->local;
+	replay->soft_roce = generation->pd->device->soft_roce;
+	replay->qpn = generation->info.qpn;
+	replay->mtu_shift = __builtin_ctz(generation->mtu);
+	replay->psn_done = replay->psn_next = replay->psn_signalled =
 		generation->sq_psn + probe_psns;
-	engine->unsignalled = engine->peer_key_count = 0;
-	engine->send_failed = engine->checkpointing = engine->looking_up = false;
-	engine->recv.qp = generation->qp;
-	engine->recv.posted = engine->recv.done;
-	managed->done_at_start = engine->send.done + engine->recv.done;
+	replay->unsignalled = replay->peer_key_count = 0;
+	replay->send_failed = replay->checkpointing = replay->looking_up = false;
+	replay->recv.qp = generation->qp;
+	replay->recv.posted = replay->recv.done;
+	managed->done_at_start = replay->send.done + replay->recv.done;
 	managed->carried_at = system_now();
-	engine_pump_recvs(engine);
-	group_unlock(engine->group);
+	replay_queue_pump_recvs(replay);
+	group_unlock(replay->group);
 }
 
 void managed_flow(struct rdmac_lease *generation)
 {
 	struct managed *managed = generation->conn->managed;
-	struct engine *engine = &managed->engine;
+	struct replay_queue *replay = &managed->replay;
 
 	managed->unsettled = generation->attempt;
 	managed->both_exact = generation->info.exact && generation->remote.exact;
-	group_lock(engine->group);
-	engine->irregular_end = engine->send.tail; /* some may have been decided */
-	engine->send.qp = generation->failing ? NULL : generation->qp;
-	engine_pump_sends(engine);
-	group_unlock(engine->group);
+	group_lock(replay->group);
+	replay->irregular_end = replay->send.tail; /* some may have been decided */
+	replay->send.qp = generation->failing ? NULL : generation->qp;
+	replay_queue_pump_sends(replay);
+	group_unlock(replay->group);
 }
 
 bool managed_stop(struct rdmac_lease *generation)
 {
-	struct engine *engine = generation->engine;
+	struct replay_queue *replay = generation->replay;
 
-	if (!engine)
+	if (!replay)
 		return false;
-	group_lock(engine->group);
-	engine->send.qp = engine->recv.qp = NULL;
-	engine->blocked = engine->paused = false;
-	group_unlock(engine->group);
+	group_lock(replay->group);
+	replay->send.qp = replay->recv.qp = NULL;
+	replay->blocked = replay->paused = false;
+	group_unlock(replay->group);
 	return true;
 }
 
@@ -177,17 +177,17 @@ static bool is_strike(const struct rdmac_lease *generation)
  *
  * Other devices are not asked: verbs does not say that their sq_psn advances.
  */
-static bool used_extra_psns(const struct engine *engine, uint32_t sq_psn)
+static bool used_extra_psns(const struct replay_queue *replay, uint32_t sq_psn)
 {
-	uint32_t extra = (sq_psn - engine->psn_next) & PSN_MASK;
+	uint32_t extra = (sq_psn - replay->psn_next) & PSN_MASK;
 
-	return engine->soft_roce && extra && extra < SPAN_HOLD;
+	return replay->soft_roce && extra && extra < SPAN_HOLD;
 }
 
-struct fault managed_seal(struct rdmac_lease *generation, bool drained)
+struct fault managed_finalize(struct rdmac_lease *generation, bool drained)
 {
 	struct managed *managed = generation->conn->managed;
-	struct engine *engine = &managed->engine;
+	struct replay_queue *replay = &managed->replay;
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr = { 0 };
 	bool has_psn = !ibv_query_qp(generation->qp, &attr,
@@ -195,27 +195,27 @@ struct fault managed_seal(struct rdmac_lease *generation, bool drained)
 	struct fault fault;
 
 	drained &= !is_device_error(&generation->fault);
-	group_lock(engine->group);
+	group_lock(replay->group);
 	/* The marker is back and no send was flushed before it, so the unsignalled ones ran. */
-	if (drained && !engine->send_failed)
-		engine_advance(engine, engine->send.posted);
-	generation->engine = NULL;
-	engine->carrier = NULL;
-	managed->account = (struct account){
+	if (drained && !replay->send_failed)
+		replay_queue_advance(replay, replay->send.posted);
+	generation->replay = NULL;
+	replay->carrier = NULL;
+	managed->rx_state = (struct rx_state){
 		.attempt = generation->attempt,
-		.receives = engine->receives,
+		.receives = replay->receives,
 		.rq_psn = attr.rq_psn & PSN_MASK,
 		.drained = drained,
 		.psn_trusted = drained && has_psn && generation->info.exact,
 	};
-	if (managed->done_at_start != engine->send.done + engine->recv.done ||
+	if (managed->done_at_start != replay->send.done + replay->recv.done ||
 	    system_now() >= managed->carried_at + STRIKES_FORGOTTEN)
 		managed->strikes = 0;
-	managed->misnumbered |= has_psn && used_extra_psns(engine, attr.sq_psn);
-	fault = managed->misnumbered ? FAULT(REASON_DATA_LOST) : engine->own_error;
-	engine_offer(engine);
-	group_announce(engine->group);
-	group_unlock(engine->group);
+	managed->misnumbered |= has_psn && used_extra_psns(replay, attr.sq_psn);
+	fault = managed->misnumbered ? FAULT(REASON_DATA_LOST) : replay->own_error;
+	replay_queue_offer(replay);
+	group_announce(replay->group);
+	group_unlock(replay->group);
 
 	managed->strikes += is_strike(generation);
 	if (!fault.reason && managed->strikes >= STRIKES_MAX)
@@ -225,8 +225,8 @@ struct fault managed_seal(struct rdmac_lease *generation, bool drained)
 	return fault;
 }
 
-bool managed_is_sealed(const struct rdmac_conn *conn)
+bool managed_is_finalized(const struct rdmac_conn *conn)
 {
 	/* The carrier changes only under the client's lock too. */
-	return !conn->managed || !conn->managed->engine.carrier;
+	return !conn->managed || !conn->managed->replay.carrier;
 }

@@ -7,7 +7,7 @@
 
 #define PLACES 32
 
-struct landing_page {
+struct rkey_buffer_page {
 	struct list node; /* in its table's landings, unless it is full */
 	struct key_table *table;
 	struct ibv_mr *mr;
@@ -40,9 +40,10 @@ void pages_free(struct ibv_mr *mr)
 	free(pages);
 }
 
-static int page_with_room(struct domain_pd *pd, struct landing_page **out)
+static int page_with_room(struct domain_pd *pd, struct rkey_buffer_page **out)
 {
-	struct landing_page *page = list_first(&pd->keys->landings, struct landing_page, node);
+	struct rkey_buffer_page *page =
+		list_first(&pd->keys->rkey_buffers, struct rkey_buffer_page, node);
 	int error;
 
 	if (page) {
@@ -60,14 +61,14 @@ static int page_with_room(struct domain_pd *pd, struct landing_page **out)
 	}
 	page->table = pd->keys;
 	list_init(&page->node);
-	list_append(&pd->keys->landings, &page->node);
+	list_append(&pd->keys->rkey_buffers, &page->node);
 	*out = page;
 	return 0;
 }
 
-int landing_take(struct domain_pd *pd, struct landing *landing)
+int rkey_buffer_take(struct domain_pd *pd, struct rkey_buffer *rkey_buffer)
 {
-	struct landing_page *page = NULL;
+	struct rkey_buffer_page *page = NULL;
 	int error = page_with_room(pd, &page);
 	size_t place;
 
@@ -77,12 +78,13 @@ int landing_take(struct domain_pd *pd, struct landing *landing)
 	page->taken |= 1U << place;
 	if (page->taken == UINT32_MAX)
 		list_remove(&page->node);
-	*landing = (struct landing){ page, (uint64_t *)page->mr->addr + place * KEYS_PER_LOOKUP,
-				     page->mr->lkey };
+	*rkey_buffer =
+		(struct rkey_buffer){ page, (uint64_t *)page->mr->addr + place * KEYS_PER_LOOKUP,
+				      page->mr->lkey };
 	return 0;
 }
 
-static void page_free(struct landing_page *page)
+static void page_free(struct rkey_buffer_page *page)
 {
 	pages_free(page->mr);
 	list_remove(&page->node);
@@ -90,22 +92,22 @@ static void page_free(struct landing_page *page)
 }
 
 /* The last page with room stays, so that one connection after another registers it only once. */
-void landing_give_back(struct landing *landing)
+void rkey_buffer_give_back(struct rkey_buffer *rkey_buffer)
 {
-	struct landing_page *page = landing->page;
+	struct rkey_buffer_page *page = rkey_buffer->page;
 
 	if (!page)
 		return;
-	landing->page = NULL;
+	rkey_buffer->page = NULL;
 	if (page->taken == UINT32_MAX)
-		list_append(&page->table->landings, &page->node);
-	page->taken &= ~(1U << (landing->words - (uint64_t *)page->mr->addr) / KEYS_PER_LOOKUP);
+		list_append(&page->table->rkey_buffers, &page->node);
+	page->taken &= ~(1U << (rkey_buffer->words - (uint64_t *)page->mr->addr) / KEYS_PER_LOOKUP);
 	if (!page->taken && page->node.next != page->node.prev)
 		page_free(page);
 }
 
-void landings_free(struct key_table *table)
+void rkey_buffers_free(struct key_table *table)
 {
-	list_each(page, &table->landings, struct landing_page, node)
+	list_each(page, &table->rkey_buffers, struct rkey_buffer_page, node)
 		page_free(page);
 }

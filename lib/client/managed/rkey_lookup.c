@@ -9,27 +9,27 @@ static uint32_t first_slot(uint32_t key)
 	return key_slot(key) / KEYS_PER_LOOKUP * KEYS_PER_LOOKUP;
 }
 
-static bool make_room(struct engine *engine, uint32_t count)
+static bool make_room(struct replay_queue *replay, uint32_t count)
 {
 	struct key_pair *keys;
 
-	if (count <= engine->peer_key_count)
+	if (count <= replay->peer_key_count)
 		return true;
-	keys = reallocarray(engine->peer_keys, count, sizeof(*keys));
+	keys = reallocarray(replay->peer_keys, count, sizeof(*keys));
 	if (!keys)
 		return false;
-	for (uint32_t slot = engine->peer_key_count; slot < count; slot++)
+	for (uint32_t slot = replay->peer_key_count; slot < count; slot++)
 		keys[slot] = KEY_NONE(slot, 0);
-	engine->peer_keys = keys;
-	engine->peer_key_count = count;
+	replay->peer_keys = keys;
+	replay->peer_key_count = count;
 	return true;
 }
 
-void lookup_start(struct engine *engine, uint32_t key)
+void lookup_start(struct replay_queue *replay, uint32_t key)
 {
-	const struct rdmac_lease *carrier = engine->carrier;
-	struct ibv_sge sge = { (uintptr_t)carrier->landing.words,
-			       KEYS_PER_LOOKUP * sizeof(uint64_t), carrier->landing.lkey };
+	const struct rdmac_lease *carrier = replay->carrier;
+	struct ibv_sge sge = { (uintptr_t)carrier->rkey_buffer.words,
+			       KEYS_PER_LOOKUP * sizeof(uint64_t), carrier->rkey_buffer.lkey };
 	struct ibv_send_wr *bad, wr = {
 		.wr_id = work_id(WORK_LOOKUP, 0),
 		.sg_list = &sge,
@@ -39,34 +39,34 @@ void lookup_start(struct engine *engine, uint32_t key)
 		.wr.rdma = { carrier->remote.keys + first_slot(key) * sizeof(uint64_t),
 			     carrier->remote.keys_rkey },
 	};
-	int error = make_room(engine, first_slot(key) + KEYS_PER_LOOKUP) ? 0 : ENOMEM;
+	int error = make_room(replay, first_slot(key) + KEYS_PER_LOOKUP) ? 0 : ENOMEM;
 
 	_Static_assert(KEYS_PER_LOOKUP * sizeof(uint64_t) <= MTU_MIN, "a lookup uses one PSN");
-	engine->looking_up = true;
-	engine->wanted_key = key;
-	engine->psn_next++;
+	replay->looking_up = true;
+	replay->wanted_key = key;
+	replay->psn_next++;
 	if (!error)
-		error = ibv_post_send(engine->send.qp, &wr, &bad);
+		error = ibv_post_send(replay->send.qp, &wr, &bad);
 	if (error)
-		engine_fail(engine, error);
+		replay_queue_fail(replay, error);
 }
 
-void lookup_finish(struct engine *engine)
+void lookup_finish(struct replay_queue *replay)
 {
-	const struct rdmac_lease *carrier = engine->carrier;
-	uint32_t key = engine->wanted_key;
+	const struct rdmac_lease *carrier = replay->carrier;
+	uint32_t key = replay->wanted_key;
 	/* No memory of the application's is under the scratch key: the peer's device will refuse.
 	 */
 	struct key_pair bad = { key, carrier->remote.scratch_rkey };
 
 	for (uint32_t i = 0; i < KEYS_PER_LOOKUP; i++) {
-		uint64_t entry = be64toh(carrier->landing.words[i]);
+		uint64_t entry = be64toh(carrier->rkey_buffer.words[i]);
 
 		if (entry)
-			engine->peer_keys[first_slot(key) + i] =
+			replay->peer_keys[first_slot(key) + i] =
 				(struct key_pair){ entry >> 32, entry };
 	}
-	if (engine->peer_keys[key_slot(key)].key != key)
-		engine->peer_keys[key_slot(key)] = bad;
-	engine->looking_up = false;
+	if (replay->peer_keys[key_slot(key)].key != key)
+		replay->peer_keys[key_slot(key)] = bad;
+	replay->looking_up = false;
 }

@@ -5,12 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/doctor/rules/pairing.h"
+#include "lib/base/system.h"
+#include "lib/doctor/probe/cm_ping.h"
 #include "lib/doctor/probe/dial.h"
 #include "lib/doctor/probe/examine.h"
-#include "lib/doctor/probe/cm_ping.h"
 #include "lib/doctor/probe/rounds.h"
-#include "lib/base/system.h"
+#include "lib/doctor/rules/pairing.h"
 #include "lib/protocol/peer.h"
 
 /* Time for one SYN to be sent again. */
@@ -63,37 +63,39 @@ static enum contact find_daemon(const struct examine_request *request,
 	return dials[best].answer == TCP_REFUSED ? CONTACT_NO_DAEMON : CONTACT_UNANSWERED;
 }
 
-static enum contact read_hello(struct talk *talk)
+static enum contact read_hello(struct doctor_session *session)
 {
-	struct link_message message = { 0 };
+	struct peer_message message = { 0 };
 	struct rails rails;
 	size_t size;
-	uint8_t *bytes = talk_read(talk, LINK_MESSAGE_MAX, &size);
-	bool valid = bytes && link_decode(&message, &rails, bytes, size) >= 0;
+	uint8_t *bytes = doctor_session_read(session, PEER_MESSAGE_MAX, &size);
+	bool valid = bytes && peer_message_decode(&message, &rails, bytes, size) >= 0;
 
 	free(bytes);
-	if (valid && message.type == LINK_HELLO)
+	if (valid && message.type == PEER_HELLO)
 		return CONTACT_MADE;
-	if (valid && message.type == LINK_BYE && message.fault.reason == REASON_NOT_ALLOWED)
+	if (valid && message.type == PEER_BYE && message.fault.reason == REASON_NOT_ALLOWED)
 		return CONTACT_NOT_ALLOWED;
-	talk_fail(talk, "%s",
-		  valid ? fault_describe(&message.fault).text : "it does not speak as rdmad does");
+	doctor_session_fail(session, "%s",
+			    valid ? fault_describe(&message.fault).text
+				  : "it does not speak as rdmad does");
 	return CONTACT_BROKEN;
 }
 
-static enum contact greet(struct talk *talk, uint16_t *version)
+static enum contact greet(struct doctor_session *session, uint16_t *version)
 {
-	struct note note = { .type = NOTE_GREETING };
-	enum contact contact = read_hello(talk);
+	struct message message = { .type = MESSAGE_GREETING };
+	enum contact contact = read_hello(session);
 
 	if (contact != CONTACT_MADE)
 		return contact;
-	if (!talk_send(talk, &note) || !talk_expect(talk, NOTE_WELCOME, &note))
+	if (!doctor_session_send(session, &message) ||
+	    !doctor_session_expect(session, MESSAGE_WELCOME, &message))
 		return CONTACT_BROKEN;
-	*version = MIN(note.version_max, EXAMINE_VERSION_MAX);
-	if (*version < MAX(note.version_min, EXAMINE_VERSION_MIN))
+	*version = MIN(message.version_max, EXAMINE_VERSION_MAX);
+	if (*version < MAX(message.version_min, EXAMINE_VERSION_MIN))
 		return CONTACT_INCOMPATIBLE;
-	return note.busy ? CONTACT_BUSY : CONTACT_MADE;
+	return message.busy ? CONTACT_BUSY : CONTACT_MADE;
 }
 
 static bool has_ports_of(const struct pairing *a, const struct pairing *b)
@@ -104,7 +106,7 @@ static bool has_ports_of(const struct pairing *a, const struct pairing *b)
 struct planning {
 	const struct examine_request *request;
 	struct pairing chosen[TRIALS_MAX];
-	struct note *plan;
+	struct message *plan;
 	uint32_t omitted;
 };
 
@@ -112,7 +114,7 @@ static void consider(struct planning *planning, const struct pairing *pairing)
 {
 	const struct examine_request *request = planning->request;
 	bool focused = address_is_set(&request->local);
-	struct note *plan = planning->plan;
+	struct message *plan = planning->plan;
 	struct plan_item item = { .mtu = pairing_mtu(pairing),
 				  .timed = !focused && !pairing->crosses };
 
@@ -134,13 +136,13 @@ static void consider(struct planning *planning, const struct pairing *pairing)
 }
 
 /* The pairs that belong together come first, in case there is no room for all. */
-static uint32_t make_plan(const struct examine_request *request, const struct patient hosts[2],
-			  struct note *plan)
+static uint32_t make_plan(const struct examine_request *request, const struct host_view hosts[2],
+			  struct message *plan)
 {
 	struct planning planning = { .request = request, .plan = plan };
 	struct pairing pairing;
 
-	*plan = (struct note){ .type = NOTE_PLAN };
+	*plan = (struct message){ .type = MESSAGE_PLAN };
 	for (int crosses = 0; crosses < 2; crosses++)
 		for (size_t a = 0; a < hosts[0].end_count; a++)
 			for (size_t b = 0; b < hosts[1].end_count; b++)
@@ -150,8 +152,8 @@ static uint32_t make_plan(const struct examine_request *request, const struct pa
 	return planning.omitted;
 }
 
-static bool run_plan(struct talk *talk, const struct facts *own, const struct note *plan,
-		     struct trial *trials)
+static bool run_plan(struct doctor_session *session, const struct facts *own,
+		     const struct message *plan, struct trial *trials)
 {
 	struct dial dials[TRIALS_MAX];
 	bool done;
@@ -161,7 +163,7 @@ static bool run_plan(struct talk *talk, const struct facts *own, const struct no
 		trials[i].remote = plan->plan[i].ends[1];
 		dials[i] = dial_start(&trials[i].local, &trials[i].remote);
 	}
-	done = talk_send(talk, plan) && rounds_run(talk, own, plan, 0, trials);
+	done = doctor_session_send(session, plan) && rounds_run(session, own, plan, 0, trials);
 	/* TCP's answer matters only where the probes failed, and then it has had their time. */
 	dials_finish(dials, plan->count, false, 0);
 	for (size_t i = 0; i < plan->count; i++)
@@ -169,34 +171,34 @@ static bool run_plan(struct talk *talk, const struct facts *own, const struct no
 	return done;
 }
 
-static enum contact converse(struct talk *talk, const struct examine_request *request,
+static enum contact converse(struct doctor_session *session, const struct examine_request *request,
 			     const struct facts *own, struct examination *examination,
 			     struct facts **peer)
 {
-	struct note note = { .type = NOTE_ADDRESSES };
-	enum contact contact = greet(talk, &note.version_max);
-	struct patient hosts[2];
+	struct message message = { .type = MESSAGE_ADDRESSES };
+	enum contact contact = greet(session, &message.version_max);
+	struct host_view hosts[2];
 
 	if (contact != CONTACT_MADE)
 		return contact;
-	patient_init(&hosts[0], own);
-	for (size_t i = 0; i < hosts[0].end_count && note.count < TRIALS_MAX; i++)
+	host_view_init(&hosts[0], own);
+	for (size_t i = 0; i < hosts[0].end_count && message.count < TRIALS_MAX; i++)
 		if (hosts[0].ends[i].address)
-			note.addresses[note.count++] = hosts[0].ends[i].address->address;
-	if (!talk_send(talk, &note) || !talk_expect_facts(talk, peer))
+			message.addresses[message.count++] = hosts[0].ends[i].address->address;
+	if (!doctor_session_send(session, &message) || !doctor_session_expect_facts(session, peer))
 		return CONTACT_BROKEN;
-	patient_init(&hosts[1], *peer);
-	examination->pairs_omitted = make_plan(request, hosts, &note);
-	if (!run_plan(talk, own, &note, examination->trials))
+	host_view_init(&hosts[1], *peer);
+	examination->pairs_omitted = make_plan(request, hosts, &message);
+	if (!run_plan(session, own, &message, examination->trials))
 		return CONTACT_BROKEN;
-	examination->trial_count = note.count;
-	return talk_expect_facts(talk, peer) ? CONTACT_MADE : CONTACT_BROKEN;
+	examination->trial_count = message.count;
+	return doctor_session_expect_facts(session, peer) ? CONTACT_MADE : CONTACT_BROKEN;
 }
 
 void examine_ask(const struct examine_request *request, const struct facts *own,
 		 struct examination *examination, struct facts **peer)
 {
-	struct talk talk = { .deadline = system_now() + EXAMINE_TIME_MAX };
+	struct doctor_session session = { .deadline = system_now() + EXAMINE_TIME_MAX };
 
 	*peer = NULL;
 	TEXT_COPY(examination->host, request->hosts[0]);
@@ -205,19 +207,19 @@ void examine_ask(const struct examine_request *request, const struct facts *own,
 	if (examination->contact == CONTACT_UNKNOWN_HOST)
 		return;
 	if (examination->contact == CONTACT_MADE) {
-		talk.fd = dial_privileged(&examination->address, system_now() + DIAL_TIME);
-		if (talk.fd >= 0) {
-			examination->contact = converse(&talk, request, own, examination, peer);
-			close(talk.fd);
-		} else if (talk.fd == -EACCES) {
+		session.fd = dial_privileged(&examination->address, system_now() + DIAL_TIME);
+		if (session.fd >= 0) {
+			examination->contact = converse(&session, request, own, examination, peer);
+			close(session.fd);
+		} else if (session.fd == -EACCES) {
 			examination->contact = CONTACT_UNPRIVILEGED;
 		} else {
 			examination->contact = CONTACT_BROKEN;
-			talk_fail(&talk, "%s", strerror(-talk.fd));
+			doctor_session_fail(&session, "%s", strerror(-session.fd));
 		}
-		TEXT_COPY(examination->problem, talk.problem);
+		TEXT_COPY(examination->problem, session.problem);
 	}
 	if (!*peer && own->port_count && !address_is_set(&request->local) &&
-	    talk.deadline - system_now() > KNOCK_TIME_MAX)
-		examination->knock = knock(&examination->address);
+	    session.deadline - system_now() > CM_PING_TIME_MAX)
+		examination->cm_ping = cm_ping(&examination->address);
 }

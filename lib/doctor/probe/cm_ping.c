@@ -1,7 +1,7 @@
 #include "lib/doctor/probe/cm_ping.h"
 
-#include "lib/doctor/probe/probe_context.h"
 #include "lib/base/system.h"
+#include "lib/doctor/probe/probe_context.h"
 
 /* Not the daemon's port: a listener that is stopped would keep the kernel from answering. */
 #define DISCARD_PORT 9
@@ -37,7 +37,7 @@ static int resolve(struct rdma_cm_id *id, const struct address *address)
 	return error ? error : next_event(id, RESOLVE_TIME).status;
 }
 
-static struct probe_result knock_once(struct rdma_cm_id *id, const struct address *address)
+static struct probe_result cm_ping_once(struct rdma_cm_id *id, const struct address *address)
 {
 	/* No QP has this number, the multicast one, and none is needed to be turned away. */
 	struct rdma_conn_param parameters = { .qp_num = PSN_MASK };
@@ -56,7 +56,7 @@ static struct probe_result knock_once(struct rdma_cm_id *id, const struct addres
 				      .round_trip_us = system_now() - start };
 }
 
-struct probe_result knock(const struct address *address)
+struct probe_result cm_ping(const struct address *address)
 {
 	struct rdma_event_channel *channel = rdma_create_event_channel();
 	struct probe_result result = { 0 };
@@ -67,7 +67,7 @@ struct probe_result knock(const struct address *address)
 	for (int i = 0; i < ATTEMPTS && (!i || result.outcome == OUTCOME_CM_SILENT) &&
 			!rdma_create_id(channel, &id, NULL, RDMA_PS_TCP);
 	     i++) {
-		result = knock_once(id, address);
+		result = cm_ping_once(id, address);
 		rdma_destroy_id(id);
 	}
 	rdma_destroy_event_channel(channel);

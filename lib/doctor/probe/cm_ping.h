@@ -3,6 +3,6 @@
 
 #include "lib/doctor/rules/examination.h"
 
-#define KNOCK_TIME_MAX (4 * SECOND)
+#define CM_PING_TIME_MAX (4 * SECOND)
 
-struct probe_result knock(const struct address *address);
+struct probe_result cm_ping(const struct address *address);

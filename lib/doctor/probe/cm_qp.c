@@ -4,8 +4,8 @@
  */
 #include <string.h>
 
-#include "lib/doctor/probe/probe_context.h"
 #include "lib/base/system.h"
+#include "lib/doctor/probe/probe_context.h"
 #include "lib/protocol/peer.h"
 
 /* The kernel repeats a lost request only after 5 s, so we start afresh: after 0.4, 0.8, 1.2 s. */
@@ -14,153 +14,155 @@
 #define EVENTS_PER_TURN 256
 
 /* The first resolution serves the whole track, and comes before anything is dialled. */
-static void fail_to_resolve(struct lane *lane, int error)
+static void fail_to_resolve(struct test_qp *test_qp, int error)
 {
-	if (!lane->attempts)
-		track_fail(lane->track, OUTCOME_NO_ROUTE, error);
-	lane_finish(lane, OUTCOME_NO_ROUTE, -error);
+	if (!test_qp->attempts)
+		address_pair_fail(test_qp->address_pair, OUTCOME_NO_ROUTE, error);
+	test_qp_finish(test_qp, OUTCOME_NO_ROUTE, -error);
 }
 
 static int set_ack_timeout(struct rdma_cm_id *id)
 {
-	uint8_t timeout = LANE_ACK_TIMEOUT;
+	uint8_t timeout = TEST_QP_ACK_TIMEOUT;
 
 	return rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout,
 			       sizeof(timeout));
 }
 
-void lane_resolve(struct lane *lane)
+void test_qp_resolve(struct test_qp *test_qp)
 {
-	const struct track *track = lane->track;
+	const struct address_pair *address_pair = test_qp->address_pair;
 	struct sockaddr_storage from, to;
 
-	address_to_socket(&track->local, 0, &from);
-	address_to_socket(&track->remote, track->theirs.cm_port, &to);
-	lane_close(lane);
-	lane->state = LANE_RESOLVING;
-	lane->due = system_now() + RESOLVE_TIME;
-	if (rdma_create_id(track->rig->channel, &lane->id, lane, RDMA_PS_TCP) ||
-	    rdma_resolve_addr(lane->id, (struct sockaddr *)&from, (struct sockaddr *)&to,
+	address_to_socket(&address_pair->local, 0, &from);
+	address_to_socket(&address_pair->remote, address_pair->theirs.cm_port, &to);
+	test_qp_close(test_qp);
+	test_qp->state = TEST_QP_RESOLVING;
+	test_qp->due = system_now() + RESOLVE_TIME;
+	if (rdma_create_id(address_pair->probing->channel, &test_qp->id, test_qp, RDMA_PS_TCP) ||
+	    rdma_resolve_addr(test_qp->id, (struct sockaddr *)&from, (struct sockaddr *)&to,
 			      RESOLVE_TIME / MSEC))
-		fail_to_resolve(lane, verbs_errno());
+		fail_to_resolve(test_qp, verbs_errno());
 	else
-		set_ack_timeout(lane->id); /* without it, our own deadline still holds */
+		set_ack_timeout(test_qp->id); /* without it, our own deadline still holds */
 }
 
-void lane_dial(struct lane *lane)
+void test_qp_dial(struct test_qp *test_qp)
 {
-	lane->attempts++;
-	lane_resolve(lane);
+	test_qp->attempts++;
+	test_qp_resolve(test_qp);
 }
 
-void lane_on_cm_silence(struct lane *lane)
+void test_qp_on_cm_silence(struct test_qp *test_qp)
 {
-	const struct probe_result *direct = &lane->track->lanes[LANE_OUT][WAY_DIRECT].result;
+	const struct probe_result *direct =
+		&test_qp->address_pair->test_qps[TEST_QP_OUT][WAY_DIRECT].result;
 
-	if (lane->state == LANE_RESOLVING)
-		fail_to_resolve(lane, -ETIMEDOUT);
-	else if (lane->attempts < ATTEMPTS_MAX && !(direct->outcome && !direct->passed))
-		lane_dial(lane);
+	if (test_qp->state == TEST_QP_RESOLVING)
+		fail_to_resolve(test_qp, -ETIMEDOUT);
+	else if (test_qp->attempts < ATTEMPTS_MAX && !(direct->outcome && !direct->passed))
+		test_qp_dial(test_qp);
 	else
-		lane_finish(lane, OUTCOME_CM_SILENT, 0);
+		test_qp_finish(test_qp, OUTCOME_CM_SILENT, 0);
 }
 
-static void on_route(struct lane *lane)
+static void on_route(struct test_qp *test_qp)
 {
 	uint8_t token[CM_TOKEN_SIZE];
 	struct rdma_conn_param parameters = {
 		.private_data = token,
 		.private_data_len = sizeof(token),
-		.retry_count = LANE_RETRY_COUNT,
+		.retry_count = TEST_QP_RETRY_COUNT,
 	};
 	int error;
 
-	if (!lane->attempts) {
-		lane->state = LANE_IDLE;
+	if (!test_qp->attempts) {
+		test_qp->state = TEST_QP_IDLE;
 		return;
 	}
-	cm_token_encode(lane->track->theirs.token, token);
-	lane->state = LANE_CONNECTING;
-	lane->due = system_now() + lane->attempts * ATTEMPT_TIME;
-	error = lane_make_qp(lane);
-	if (!error && rdma_connect(lane->id, &parameters))
+	cm_token_encode(test_qp->address_pair->theirs.token, token);
+	test_qp->state = TEST_QP_CONNECTING;
+	test_qp->due = system_now() + test_qp->attempts * ATTEMPT_TIME;
+	error = test_qp_make_qp(test_qp);
+	if (!error && rdma_connect(test_qp->id, &parameters))
 		error = verbs_errno();
 	if (error)
-		lane_finish(lane, OUTCOME_NO_QP, -error);
+		test_qp_finish(test_qp, OUTCOME_NO_QP, -error);
 }
 
 /*
  * A connected QP no longer needs its id, and the peer ignores the disconnect. Later the link could
  * be down, and sending the disconnect then would break Soft-RoCE's CM.
  */
-static void release_id(struct lane *lane)
+static void release_id(struct test_qp *test_qp)
 {
-	rdma_destroy_id(lane->id);
-	lane->id = NULL;
+	rdma_destroy_id(test_qp->id);
+	test_qp->id = NULL;
 }
 
-static void on_established(struct lane *lane)
+static void on_established(struct test_qp *test_qp)
 {
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr = { 0 };
 
-	if (!ibv_query_qp(lane->qp, &attr, IBV_QP_PATH_MTU, &init) &&
+	if (!ibv_query_qp(test_qp->qp, &attr, IBV_QP_PATH_MTU, &init) &&
 	    attr.path_mtu >= IBV_MTU_256 && attr.path_mtu <= IBV_MTU_4096)
-		lane->result.mtu = MTU_MIN << (attr.path_mtu - IBV_MTU_256);
-	release_id(lane);
-	lane_climb(lane);
+		test_qp->result.mtu = MTU_MIN << (attr.path_mtu - IBV_MTU_256);
+	release_id(test_qp);
+	test_qp_climb(test_qp);
 }
 
-static void on_progress(struct lane *lane, enum rdma_cm_event_type type, int status)
+static void on_progress(struct test_qp *test_qp, enum rdma_cm_event_type type, int status)
 {
 	switch (type) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		if (rdma_resolve_route(lane->id, RESOLVE_TIME / MSEC))
-			fail_to_resolve(lane, verbs_errno());
+		if (rdma_resolve_route(test_qp->id, RESOLVE_TIME / MSEC))
+			fail_to_resolve(test_qp, verbs_errno());
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		on_route(lane);
+		on_route(test_qp);
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
-		on_established(lane);
+		on_established(test_qp);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
-		fail_to_resolve(lane, status);
+		fail_to_resolve(test_qp, status);
 		break;
 	case RDMA_CM_EVENT_REJECTED:
-		lane_finish(lane, OUTCOME_CM_REJECTED, status);
+		test_qp_finish(test_qp, OUTCOME_CM_REJECTED, status);
 		break;
 	default:
-		lane_on_cm_silence(lane);
+		test_qp_on_cm_silence(test_qp);
 	}
 }
 
 /* A later request replaces an earlier one, which its sender has given up. */
-static void on_request(struct lane *lane, struct rdma_cm_id *id, bool expected)
+static void on_request(struct test_qp *test_qp, struct rdma_cm_id *id, bool expected)
 {
-	if (!expected || !lane->track->device || id->verbs != lane->track->device->verbs) {
+	if (!expected || !test_qp->address_pair->device ||
+	    id->verbs != test_qp->address_pair->device->verbs) {
 		rdma_reject(id, NULL, 0);
 		rdma_destroy_id(id);
 		return;
 	}
-	lane_close(lane);
-	lane->id = id;
-	if (lane_make_qp(lane) || lane_post_receives(lane) ||
+	test_qp_close(test_qp);
+	test_qp->id = id;
+	if (test_qp_make_qp(test_qp) || test_qp_post_receives(test_qp) ||
 	    rdma_accept(id, &(struct rdma_conn_param){ 0 })) {
 		rdma_reject(id, NULL, 0);
-		lane_close(lane);
+		test_qp_close(test_qp);
 	}
 }
 
-void rig_take_cm_events(struct rig *rig)
+void probe_context_take_cm_events(struct probe_context *probing)
 {
 	struct rdma_cm_event *event;
 
-	for (int i = 0; i < EVENTS_PER_TURN && !rdma_get_cm_event(rig->channel, &event); i++) {
+	for (int i = 0; i < EVENTS_PER_TURN && !rdma_get_cm_event(probing->channel, &event); i++) {
 		/* Destroying an id waits for its events: copy, acknowledge, and only then act. */
 		struct rdma_cm_event copy = *event;
-		struct lane *lane = copy.id->context;
+		struct test_qp *test_qp = copy.id->context;
 		bool request = copy.event == RDMA_CM_EVENT_CONNECT_REQUEST;
 		uint64_t token = 0;
 
@@ -169,11 +171,12 @@ void rig_take_cm_events(struct rig *rig)
 					copy.param.conn.private_data_len);
 		rdma_ack_cm_event(event);
 		if (request)
-			on_request(lane, copy.id, token == lane->track->ours.token);
-		else if (lane->state == LANE_RESOLVING || lane->state == LANE_CONNECTING)
-			on_progress(lane, copy.event, copy.status);
-		else if (copy.id == lane->id && (copy.event == RDMA_CM_EVENT_ESTABLISHED ||
-						 copy.event == RDMA_CM_EVENT_DISCONNECTED))
-			release_id(lane);
+			on_request(test_qp, copy.id, token == test_qp->address_pair->ours.token);
+		else if (test_qp->state == TEST_QP_RESOLVING ||
+			 test_qp->state == TEST_QP_CONNECTING)
+			on_progress(test_qp, copy.event, copy.status);
+		else if (copy.id == test_qp->id && (copy.event == RDMA_CM_EVENT_ESTABLISHED ||
+						    copy.event == RDMA_CM_EVENT_DISCONNECTED))
+			release_id(test_qp);
 	}
 }

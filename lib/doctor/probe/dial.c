@@ -4,8 +4,8 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-#include "lib/doctor/probe/session.h"
 #include "lib/base/system.h"
+#include "lib/doctor/probe/session.h"
 #include "lib/protocol/peer.h"
 
 #define SOURCE_PORT_FIRST 665
@@ -17,7 +17,7 @@ static int start(const struct address *from, uint16_t port, const struct address
 {
 	static const int on = 1, segment = SEGMENT_SIZE;
 	struct sockaddr_storage source, target;
-	socklen_t length = address_to_socket(to, LINK_PORT, &target);
+	socklen_t length = address_to_socket(to, DAEMON_PORT, &target);
 	int fd = socket(target.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), error = 0;
 
 	if (fd < 0)
@@ -101,7 +101,7 @@ int dial_privileged(const struct address *to, usec_t deadline)
 	     i++) {
 		uint16_t port = SOURCE_PORT_FIRST + (turn + i) % SOURCE_PORTS;
 
-		if (port != LINK_PORT)
+		if (port != DAEMON_PORT)
 			fd.fd = start(NULL, port, to);
 	}
 	if (fd.fd < 0)

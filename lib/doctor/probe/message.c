@@ -32,10 +32,10 @@ static void codec_offer(struct codec *codec, struct offer *offer)
 	codec_u32(codec, &offer->psn);
 	codec_u64(codec, &offer->buffer);
 	codec_u32(codec, &offer->rkey);
-	codec_u32(codec, &offer->qpns[LANE_OUT]);
-	codec_u32(codec, &offer->qpns[LANE_IN]);
-	codec_require(codec,
-		      (offer->psn | offer->qpns[LANE_OUT] | offer->qpns[LANE_IN]) <= PSN_MASK);
+	codec_u32(codec, &offer->qpns[TEST_QP_OUT]);
+	codec_u32(codec, &offer->qpns[TEST_QP_IN]);
+	codec_require(codec, (offer->psn | offer->qpns[TEST_QP_OUT] | offer->qpns[TEST_QP_IN]) <=
+				     PSN_MASK);
 	codec_require(codec, !offer->failure || offer->failure == OUTCOME_NO_ROUTE ||
 				     offer->failure == OUTCOME_NO_QP);
 }
@@ -68,46 +68,46 @@ static void codec_transfer(struct codec *codec, struct transfer *transfer)
 	}
 }
 
-static void codec_list(struct codec *codec, struct note *note)
+static void codec_list(struct codec *codec, struct message *message)
 {
-	codec_u8(codec, &note->count);
-	codec_require(codec, note->count <= TRIALS_MAX);
-	for (size_t i = 0; !codec->failed && i < note->count; i++) {
-		if (note->type == NOTE_ADDRESSES)
-			codec_address(codec, &note->addresses[i]);
-		else if (note->type == NOTE_PLAN)
-			codec_plan_item(codec, &note->plan[i]);
-		else if (note->type == NOTE_OFFERS)
-			codec_offer(codec, &note->offers[i]);
+	codec_u8(codec, &message->count);
+	codec_require(codec, message->count <= TRIALS_MAX);
+	for (size_t i = 0; !codec->failed && i < message->count; i++) {
+		if (message->type == MESSAGE_ADDRESSES)
+			codec_address(codec, &message->addresses[i]);
+		else if (message->type == MESSAGE_PLAN)
+			codec_plan_item(codec, &message->plan[i]);
+		else if (message->type == MESSAGE_OFFERS)
+			codec_offer(codec, &message->offers[i]);
 		else
 			for (int way = 0; way < WAY_COUNT; way++)
-				codec_result(codec, &note->results[i][way]);
+				codec_result(codec, &message->results[i][way]);
 	}
 }
 
-static int codec_note(struct codec codec, struct note *note)
+static int codec_message(struct codec codec, struct message *message)
 {
-	codec_u8(&codec, &note->type);
-	switch (note->type) {
-	case NOTE_GREETING:
-	case NOTE_READY:
+	codec_u8(&codec, &message->type);
+	switch (message->type) {
+	case MESSAGE_GREETING:
+	case MESSAGE_READY:
 		break;
-	case NOTE_WELCOME:
-		codec_u16(&codec, &note->version_min);
-		codec_u16(&codec, &note->version_max);
-		codec_bool(&codec, &note->busy);
+	case MESSAGE_WELCOME:
+		codec_u16(&codec, &message->version_min);
+		codec_u16(&codec, &message->version_max);
+		codec_bool(&codec, &message->busy);
 		break;
-	case NOTE_ADDRESSES:
-		codec_u16(&codec, &note->version_max);
-		codec_list(&codec, note);
+	case MESSAGE_ADDRESSES:
+		codec_u16(&codec, &message->version_max);
+		codec_list(&codec, message);
 		break;
-	case NOTE_PLAN:
-	case NOTE_OFFERS:
-	case NOTE_RESULTS:
-		codec_list(&codec, note);
+	case MESSAGE_PLAN:
+	case MESSAGE_OFFERS:
+	case MESSAGE_RESULTS:
+		codec_list(&codec, message);
 		break;
-	case NOTE_TRANSFER:
-		codec_transfer(&codec, &note->transfer);
+	case MESSAGE_TRANSFER:
+		codec_transfer(&codec, &message->transfer);
 		break;
 	default:
 		codec_require(&codec, false);
@@ -115,15 +115,15 @@ static int codec_note(struct codec codec, struct note *note)
 	return codec_finish(&codec);
 }
 
-int note_encode(const struct note *note, void *buffer, size_t size)
+int message_encode(const struct message *message, void *buffer, size_t size)
 {
-	struct note copy = *note;
+	struct message copy = *message;
 
-	return codec_note(codec_encoder(buffer, size), &copy);
+	return codec_message(codec_encoder(buffer, size), &copy);
 }
 
-int note_decode(struct note *note, const void *buffer, size_t size)
+int message_decode(struct message *message, const void *buffer, size_t size)
 {
-	memset(note, 0, sizeof(*note));
-	return codec_note(codec_decoder(buffer, size), note);
+	memset(message, 0, sizeof(*message));
+	return codec_message(codec_decoder(buffer, size), message);
 }

@@ -18,25 +18,25 @@
 
 #define EXAMINE_VERSION_MIN 1
 #define EXAMINE_VERSION_MAX 1
-#define NOTE_SIZE_MAX 16384
+#define MESSAGE_SIZE_MAX 16384
 
 /* Clear of the link's own types. FACTS is followed by JSON, and is not a struct note. */
-enum note_type {
-	NOTE_GREETING = 0xd0,
-	NOTE_WELCOME,
-	NOTE_ADDRESSES,
-	NOTE_FACTS,
-	NOTE_PLAN,
-	NOTE_OFFERS,
-	NOTE_RESULTS,
-	NOTE_READY,
-	NOTE_TRANSFER,
+enum message_type {
+	MESSAGE_GREETING = 0xd0,
+	MESSAGE_WELCOME,
+	MESSAGE_ADDRESSES,
+	MESSAGE_FACTS,
+	MESSAGE_PLAN,
+	MESSAGE_OFFERS,
+	MESSAGE_RESULTS,
+	MESSAGE_READY,
+	MESSAGE_TRANSFER,
 };
 
-enum lane_role {
-	LANE_OUT,
-	LANE_IN,
-	LANE_ROLES,
+enum test_qp_role {
+	TEST_QP_OUT,
+	TEST_QP_IN,
+	TEST_QP_ROLES,
 };
 
 struct plan_item {
@@ -54,10 +54,10 @@ struct offer {
 	uint32_t psn;
 	uint64_t buffer;
 	uint32_t rkey;
-	uint32_t qpns[LANE_ROLES]; /* of the directly connected QPs */
+	uint32_t qpns[TEST_QP_ROLES]; /* of the directly connected QPs */
 };
 
-struct note {
+struct message {
 	uint8_t type;
 	uint16_t version_min, version_max;
 	bool busy;
@@ -72,5 +72,5 @@ struct note {
 };
 
 /* Both return the bytes used, or -EBADMSG. */
-int note_encode(const struct note *note, void *buffer, size_t size);
-int note_decode(struct note *note, const void *buffer, size_t size);
+int message_encode(const struct message *message, void *buffer, size_t size);
+int message_decode(struct message *message, const void *buffer, size_t size);

@@ -21,29 +21,30 @@ bool poll_until(struct pollfd *fds, size_t count, usec_t deadline)
 	return ready > 0;
 }
 
-bool talk_is_broken(const struct talk *talk)
+bool doctor_session_is_broken(const struct doctor_session *session)
 {
-	return talk->problem[0];
+	return session->problem[0];
 }
 
-bool talk_fail(struct talk *talk, const char *format, ...)
+bool doctor_session_fail(struct doctor_session *session, const char *format, ...)
 {
 	va_list arguments;
 
-	if (talk_is_broken(talk))
+	if (doctor_session_is_broken(session))
 		return false;
 	va_start(arguments, format);
-	vsnprintf(talk->problem, sizeof(talk->problem), format, arguments);
+	vsnprintf(session->problem, sizeof(session->problem), format, arguments);
 	va_end(arguments);
 	return false;
 }
 
-static bool move_bytes(struct talk *talk, short direction, void *bytes, size_t size, int flags)
+static bool move_bytes(struct doctor_session *session, short direction, void *bytes, size_t size,
+		       int flags)
 {
-	usec_t deadline = MIN(talk->deadline, system_now() + PATIENCE);
-	struct pollfd fd = { talk->fd, direction, 0 };
+	usec_t deadline = MIN(session->deadline, system_now() + PATIENCE);
+	struct pollfd fd = { session->fd, direction, 0 };
 
-	for (size_t done = 0; done < size && !talk_is_broken(talk);) {
+	for (size_t done = 0; done < size && !doctor_session_is_broken(session);) {
 		uint8_t *at = (uint8_t *)bytes + done;
 		ssize_t moved = direction == POLLIN ? recv(fd.fd, at, size - done, MSG_DONTWAIT)
 						    : send(fd.fd, at, size - done,
@@ -52,92 +53,96 @@ static bool move_bytes(struct talk *talk, short direction, void *bytes, size_t s
 		if (moved > 0)
 			done += moved;
 		else if (!moved || errno != EAGAIN)
-			talk_fail(talk, "%s", moved ? strerror(errno) : "it closed the connection");
+			doctor_session_fail(session, "%s",
+					    moved ? strerror(errno) : "it closed the connection");
 		else if (system_now() >= deadline || !poll_until(&fd, 1, deadline))
-			talk_fail(talk, "it did not answer in time");
+			doctor_session_fail(session, "it did not answer in time");
 	}
-	return !talk_is_broken(talk);
+	return !doctor_session_is_broken(session);
 }
 
-uint8_t *talk_read(struct talk *talk, size_t most, size_t *size)
+uint8_t *doctor_session_read(struct doctor_session *session, size_t most, size_t *size)
 {
 	uint8_t *bytes = NULL;
 	uint32_t length = 0;
 
-	if (!move_bytes(talk, POLLIN, &length, sizeof(length), 0))
+	if (!move_bytes(session, POLLIN, &length, sizeof(length), 0))
 		return NULL;
 	*size = ntohl(length);
 	if (*size && *size <= most)
 		bytes = malloc(*size);
-	if (bytes && move_bytes(talk, POLLIN, bytes, *size, 0))
+	if (bytes && move_bytes(session, POLLIN, bytes, *size, 0))
 		return bytes;
-	talk_fail(talk, "it sent a message of %zu bytes", *size);
+	doctor_session_fail(session, "it sent a message of %zu bytes", *size);
 	free(bytes);
 	return NULL;
 }
 
-static bool send_frame(struct talk *talk, uint8_t type, const void *rest, size_t size)
+static bool send_frame(struct doctor_session *session, uint8_t type, const void *rest, size_t size)
 {
 	uint32_t length = htonl(size + 1);
 	uint8_t head[sizeof(length) + 1];
 
 	memcpy(head, &length, sizeof(length));
 	head[sizeof(length)] = type;
-	return move_bytes(talk, POLLOUT, head, sizeof(head), size ? MSG_MORE : 0) &&
-	       move_bytes(talk, POLLOUT, (void *)rest, size, 0);
+	return move_bytes(session, POLLOUT, head, sizeof(head), size ? MSG_MORE : 0) &&
+	       move_bytes(session, POLLOUT, (void *)rest, size, 0);
 }
 
-bool talk_send(struct talk *talk, const struct note *note)
+bool doctor_session_send(struct doctor_session *session, const struct message *message)
 {
-	uint8_t bytes[NOTE_SIZE_MAX];
-	int size = note_encode(note, bytes, sizeof(bytes));
+	uint8_t bytes[MESSAGE_SIZE_MAX];
+	int size = message_encode(message, bytes, sizeof(bytes));
 
-	return size > 0 ? send_frame(talk, bytes[0], bytes + 1, size - 1)
-			: talk_fail(talk, "our own message was not valid");
+	return size > 0 ? send_frame(session, bytes[0], bytes + 1, size - 1)
+			: doctor_session_fail(session, "our own message was not valid");
 }
 
-bool talk_expect(struct talk *talk, enum note_type type, struct note *note)
+bool doctor_session_expect(struct doctor_session *session, enum message_type type,
+			   struct message *message)
 {
 	size_t size;
-	uint8_t *bytes = talk_read(talk, NOTE_SIZE_MAX, &size);
-	bool valid = bytes && note_decode(note, bytes, size) >= 0 && note->type == type;
+	uint8_t *bytes = doctor_session_read(session, MESSAGE_SIZE_MAX, &size);
+	bool valid = bytes && message_decode(message, bytes, size) >= 0 && message->type == type;
 
 	free(bytes);
-	return valid || talk_fail(talk, "it sent a malformed message");
+	return valid || doctor_session_fail(session, "it sent a malformed message");
 }
 
-bool talk_swap(struct talk *talk, struct note *note)
+bool doctor_session_swap(struct doctor_session *session, struct message *message)
 {
-	uint8_t count = note->count;
+	uint8_t count = message->count;
 
-	return talk_send(talk, note) && talk_expect(talk, note->type, note) &&
-	       (note->count == count || talk_fail(talk, "it did not keep to the plan"));
+	return doctor_session_send(session, message) &&
+	       doctor_session_expect(session, message->type, message) &&
+	       (message->count == count ||
+		doctor_session_fail(session, "it did not keep to the plan"));
 }
 
-bool talk_send_facts(struct talk *talk, const struct facts *facts)
+bool doctor_session_send_facts(struct doctor_session *session, const struct facts *facts)
 {
 	json_object *object = facts_to_json(facts);
 	const char *text =
 		object ? json_object_to_json_string_ext(object, JSON_C_TO_STRING_PLAIN) : NULL;
-	bool sent = text ? send_frame(talk, NOTE_FACTS, text, strlen(text))
-			 : talk_fail(talk, "out of memory");
+	bool sent = text ? send_frame(session, MESSAGE_FACTS, text, strlen(text))
+			 : doctor_session_fail(session, "out of memory");
 
 	json_object_put(object);
 	return sent;
 }
 
-bool talk_expect_facts(struct talk *talk, struct facts **facts)
+bool doctor_session_expect_facts(struct doctor_session *session, struct facts **facts)
 {
 	struct facts_error error = { "another message came instead" };
 	struct facts *fresh = NULL;
 	size_t size;
-	uint8_t *bytes = talk_read(talk, FACTS_TEXT_MAX, &size);
+	uint8_t *bytes = doctor_session_read(session, FACTS_TEXT_MAX, &size);
 
-	if (bytes && bytes[0] == NOTE_FACTS)
+	if (bytes && bytes[0] == MESSAGE_FACTS)
 		facts_parse(&fresh, (const char *)bytes + 1, size - 1, &error);
 	free(bytes);
 	if (!fresh)
-		return talk_fail(talk, "its facts cannot be used: %s", error.text);
+		return doctor_session_fail(session, "its facts cannot be used: %s", error.text);
 	free(*facts);
 	*facts = fresh;
 	return true;

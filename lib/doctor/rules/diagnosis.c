@@ -4,20 +4,20 @@
 #include <stdio.h>
 #include <string.h>
 
-static void report_gaps(const struct patient *patient, struct findings *findings)
+static void report_gaps(const struct host_view *host_view, struct findings *findings)
 {
-	const struct facts *facts = patient->facts;
+	const struct facts *facts = host_view->facts;
 
 	for (const struct fact_gap *gap = facts->gaps; gap < facts->gaps + facts->gap_count; gap++)
 		findings_add(findings,
 			     finding_new(CAUSE_UNKNOWN,
-					 patient->end_count ? SEVERITY_INFO : SEVERITY_WARNING,
-					 patient->label, "not fully checked (%s): %s",
+					 host_view->end_count ? SEVERITY_INFO : SEVERITY_WARNING,
+					 host_view->label, "not fully checked (%s): %s",
 					 facts_part_name(gap->part), gap->reason),
 			     "Check that part by hand, with the troubleshooting page.");
-	if (patient->too_many_ends)
+	if (host_view->too_many_ends)
 		findings_add(findings,
-			     finding_new(CAUSE_UNKNOWN, SEVERITY_INFO, patient->label,
+			     finding_new(CAUSE_UNKNOWN, SEVERITY_INFO, host_view->label,
 					 "only the first %d RDMA addresses were checked", ENDS_MAX),
 			     "Check the others by hand, with the troubleshooting page.");
 }
@@ -116,8 +116,8 @@ static bool has_port_for(const struct facts *facts, const struct fact_interface 
 }
 
 /* The peer is in this end's subnet, so TCP works, but on an interface that has no RDMA. */
-static void check_lone_end(const struct patient *host, const struct endpoint *end,
-			   const struct patient *peer, struct findings *findings)
+static void check_lone_end(const struct host_view *host, const struct endpoint *end,
+			   const struct host_view *peer, struct findings *findings)
 {
 	const struct facts *facts = peer->facts;
 
@@ -146,7 +146,7 @@ static void check_lone_end(const struct patient *host, const struct endpoint *en
 
 static void report_no_way(struct diagnosis *diagnosis)
 {
-	const struct patient *a = &diagnosis->hosts[0], *b = &diagnosis->hosts[1];
+	const struct host_view *a = &diagnosis->hosts[0], *b = &diagnosis->hosts[1];
 	const struct endpoint *x = &a->ends[0], *y = &b->ends[0];
 
 	findings_add(
@@ -163,7 +163,7 @@ static void report_no_way(struct diagnosis *diagnosis)
 
 static void compare(struct diagnosis *diagnosis)
 {
-	const struct patient *hosts = diagnosis->hosts;
+	const struct host_view *hosts = diagnosis->hosts;
 	struct pairing pairing;
 
 	/* A host with no end has already been told why. */
@@ -185,21 +185,21 @@ void diagnose(struct diagnosis *diagnosis, const struct facts *first, const stru
 	      const struct examination *examination)
 {
 	/* From the ground up, so that of two errors the one to mend first comes first. */
-	static void (*const checks[])(const struct patient *, struct findings *) = {
+	static void (*const checks[])(const struct host_view *, struct findings *) = {
 		check_devices,
 		check_ports,
 		check_subnets,
 	};
 	struct findings *findings = &diagnosis->findings;
-	struct patient *hosts = diagnosis->hosts;
+	struct host_view *hosts = diagnosis->hosts;
 	size_t count = second && !facts_are_one_host(first, second) ? 2 : 1;
 
 	memset(diagnosis, 0, sizeof(*diagnosis));
 	diagnosis->host_count = count;
 	diagnosis->examination = examination;
-	patient_init(&hosts[0], first);
+	host_view_init(&hosts[0], first);
 	if (second)
-		patient_init(&hosts[1], second);
+		host_view_init(&hosts[1], second);
 	hosts[0].probed = hosts[1].probed = examination && examination->trial_count;
 	if (count == 2 && !strcmp(hosts[0].label, hosts[1].label)) {
 		snprintf(hosts[0].label, LABEL_SIZE, "%s (first)", first->host);

@@ -12,7 +12,7 @@ struct probed {
 
 /* It points into the facts, the examination, and itself. */
 struct diagnosis {
-	struct patient hosts[2];
+	struct host_view hosts[2];
 	size_t host_count;
 	const struct examination *examination;
 	struct findings findings;

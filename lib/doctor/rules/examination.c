@@ -69,7 +69,7 @@ static const struct member whole[] = {
 	{ ADDRESS(examination, address) },
 	{ CHOICE(examination, contact, contacts) },
 	{ TEXT(examination, problem) },
-	{ RECORD(examination, "knock", knock, probe) },
+	{ RECORD(examination, "knock", cm_ping, probe) },
 	{ NUMBER(examination, pairs_omitted, UINT32_MAX) },
 	{ LIST(examination, trials, trial) },
 	{ 0 },

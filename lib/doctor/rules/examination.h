@@ -88,8 +88,8 @@ struct examination {
 	char host[EXAMINE_NAME_SIZE]; /* as it was named */
 	struct address address;	      /* where it was found */
 	enum contact contact;
-	char problem[320];	   /* with a broken contact, or an unknown host */
-	struct probe_result knock; /* without contact: a CM request, which any kernel answers */
+	char problem[320];	     /* with a broken contact, or an unknown host */
+	struct probe_result cm_ping; /* without contact: a CM request, which any kernel answers */
 	uint32_t trial_count, pairs_omitted;
 	struct trial trials[TRIALS_MAX];
 };

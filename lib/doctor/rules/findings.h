@@ -6,8 +6,8 @@
 
 #include <stdbool.h>
 
-#include "lib/doctor/rules/causes.h"
 #include "lib/base/util.h"
+#include "lib/doctor/rules/causes.h"
 
 #define FINDINGS_MAX 128
 #define LABEL_SIZE 80

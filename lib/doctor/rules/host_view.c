@@ -40,22 +40,22 @@ static uint32_t mtu_of(const struct fact_port *port, const struct fact_interface
 	return mtu;
 }
 
-static size_t count_ends(const struct patient *patient, const struct fact_port *port)
+static size_t count_ends(const struct host_view *host_view, const struct fact_port *port)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < patient->end_count; i++)
-		count += patient->ends[i].port == port;
+	for (size_t i = 0; i < host_view->end_count; i++)
+		count += host_view->ends[i].port == port;
 	return count;
 }
 
 /* Drops the last endpoint of the port that has the most, if that is more than its share. */
-static void make_room(struct patient *patient, const struct fact_port *port)
+static void make_room(struct host_view *host_view, const struct fact_port *port)
 {
-	size_t most = count_ends(patient, port) + 2, victim = ENDS_MAX;
+	size_t most = count_ends(host_view, port) + 2, victim = ENDS_MAX;
 
 	for (size_t i = 0; i < ENDS_MAX; i++) {
-		size_t count = count_ends(patient, patient->ends[i].port);
+		size_t count = count_ends(host_view, host_view->ends[i].port);
 
 		if (count >= most) {
 			most = count;
@@ -63,21 +63,21 @@ static void make_room(struct patient *patient, const struct fact_port *port)
 		}
 	}
 	if (victim < ENDS_MAX)
-		memmove(&patient->ends[victim], &patient->ends[victim + 1],
-			(--patient->end_count - victim) * sizeof(*patient->ends));
+		memmove(&host_view->ends[victim], &host_view->ends[victim + 1],
+			(--host_view->end_count - victim) * sizeof(*host_view->ends));
 }
 
-static void add_end(struct patient *patient, struct endpoint end)
+static void add_end(struct host_view *host_view, struct endpoint end)
 {
-	if (patient->end_count == ENDS_MAX) {
-		patient->too_many_ends = true;
-		make_room(patient, end.port);
+	if (host_view->end_count == ENDS_MAX) {
+		host_view->too_many_ends = true;
+		make_room(host_view, end.port);
 	}
-	if (patient->end_count < ENDS_MAX)
-		patient->ends[patient->end_count++] = end;
+	if (host_view->end_count < ENDS_MAX)
+		host_view->ends[host_view->end_count++] = end;
 }
 
-static void match(struct patient *patient, const struct fact_port *port,
+static void match(struct host_view *host_view, const struct fact_port *port,
 		  const struct fact_interface *interface, const struct fact_address *address)
 {
 	struct endpoint end = { .port = port, .interface = interface, .address = address };
@@ -95,12 +95,12 @@ static void match(struct patient *patient, const struct fact_port *port,
 	}
 	end.mtu = mtu_of(port, interface);
 	if (end_gid(&end))
-		add_end(patient, end);
+		add_end(host_view, end);
 }
 
-static void match_family(struct patient *patient, bool ipv4)
+static void match_family(struct host_view *host_view, bool ipv4)
 {
-	const struct facts *facts = patient->facts;
+	const struct facts *facts = host_view->facts;
 
 	for (size_t i = 0; i < facts->address_count; i++) {
 		const struct fact_address *address = &facts->addresses[i];
@@ -109,47 +109,48 @@ static void match_family(struct patient *patient, bool ipv4)
 		if (!interface || !interface->up || address_is_ipv4(&address->address) != ipv4)
 			continue;
 		for (size_t p = 0; p < facts->port_count; p++)
-			match(patient, &facts->ports[p], interface, address);
+			match(host_view, &facts->ports[p], interface, address);
 	}
 }
 
-void patient_init(struct patient *patient, const struct facts *facts)
+void host_view_init(struct host_view *host_view, const struct facts *facts)
 {
-	*patient = (struct patient){ .facts = facts };
-	TEXT_COPY(patient->label, facts->host[0] ? facts->host : "unnamed");
-	match_family(patient, true);
-	match_family(patient, false);
+	*host_view = (struct host_view){ .facts = facts };
+	TEXT_COPY(host_view->label, facts->host[0] ? facts->host : "unnamed");
+	match_family(host_view, true);
+	match_family(host_view, false);
 	for (const struct fact_port *port = facts->ports; port < facts->ports + facts->port_count;
 	     port++)
 		if (port->transport == TRANSPORT_INFINIBAND && port->state == STATE_ACTIVE &&
 		    port->gid_count && port_is_open_to_us(port) &&
-		    !patient_uses_port(patient, port))
-			add_end(patient, (struct endpoint){ .port = port,
-							    .v1 = port->gids,
-							    .mtu = port->active_mtu });
+		    !host_view_uses_port(host_view, port))
+			add_end(host_view, (struct endpoint){ .port = port,
+							      .v1 = port->gids,
+							      .mtu = port->active_mtu });
 }
 
-const struct endpoint *patient_end_at(const struct patient *patient, const struct address *address)
+const struct endpoint *host_view_end_at(const struct host_view *host_view,
+					const struct address *address)
 {
-	for (const struct endpoint *end = patient->ends; end < patient->ends + patient->end_count;
-	     end++)
+	for (const struct endpoint *end = host_view->ends;
+	     end < host_view->ends + host_view->end_count; end++)
 		if (end->address && address_equal(&end->address->address, address))
 			return end;
 	return NULL;
 }
 
-bool patient_uses_port(const struct patient *patient, const struct fact_port *port)
+bool host_view_uses_port(const struct host_view *host_view, const struct fact_port *port)
 {
-	for (size_t i = 0; i < patient->end_count; i++)
-		if (patient->ends[i].port == port)
+	for (size_t i = 0; i < host_view->end_count; i++)
+		if (host_view->ends[i].port == port)
 			return true;
 	return false;
 }
 
-bool patient_uses_interface(const struct patient *patient, uint32_t index)
+bool host_view_uses_interface(const struct host_view *host_view, uint32_t index)
 {
-	for (size_t i = 0; i < patient->end_count; i++)
-		if (patient->ends[i].interface && patient->ends[i].interface->index == index)
+	for (size_t i = 0; i < host_view->end_count; i++)
+		if (host_view->ends[i].interface && host_view->ends[i].interface->index == index)
 			return true;
 	return false;
 }

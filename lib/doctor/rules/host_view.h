@@ -1,8 +1,8 @@
 /* A host under examination: its facts, and the ends from which it could send RDMA. */
 #pragma once
 
-#include "lib/doctor/rules/findings.h"
 #include "lib/doctor/facts/facts.h"
+#include "lib/doctor/rules/findings.h"
 
 #define ENDS_MAX 64
 
@@ -15,7 +15,7 @@ struct endpoint {
 	uint32_t mtu;			/* 0 if unknown */
 };
 
-struct patient {
+struct host_view {
 	const struct facts *facts;
 	char label[LABEL_SIZE];
 	struct endpoint ends[ENDS_MAX]; /* IPv4 first */
@@ -28,11 +28,12 @@ struct port_name {
 	char text[FACTS_NAME_SIZE + IFNAMSIZ + 16];
 };
 
-void patient_init(struct patient *patient, const struct facts *facts);
+void host_view_init(struct host_view *host_view, const struct facts *facts);
 /* NULL if it has none. */
-const struct endpoint *patient_end_at(const struct patient *patient, const struct address *address);
-bool patient_uses_port(const struct patient *patient, const struct fact_port *port);
-bool patient_uses_interface(const struct patient *patient, uint32_t index);
+const struct endpoint *host_view_end_at(const struct host_view *host_view,
+					const struct address *address);
+bool host_view_uses_port(const struct host_view *host_view, const struct fact_port *port);
+bool host_view_uses_interface(const struct host_view *host_view, uint32_t index);
 
 /* Whether a program could open it, whatever its state. */
 bool port_is_open_to_us(const struct fact_port *port);

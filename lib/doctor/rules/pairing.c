@@ -21,7 +21,7 @@ static bool are_adjacent(const struct endpoint *a, const struct endpoint *b)
 	       a->port->sm_lid == b->port->sm_lid;
 }
 
-bool end_has_adjacent(const struct endpoint *end, const struct patient *peer)
+bool end_has_adjacent(const struct endpoint *end, const struct host_view *peer)
 {
 	for (size_t i = 0; i < peer->end_count; i++)
 		if (are_adjacent(end, &peer->ends[i]))
@@ -39,7 +39,7 @@ static bool could_route(const struct pairing *pairing, int side)
 			     &to->address->address);
 }
 
-bool pairing_init(struct pairing *pairing, const struct patient hosts[2], size_t a, size_t b)
+bool pairing_init(struct pairing *pairing, const struct host_view hosts[2], size_t a, size_t b)
 {
 	const struct endpoint *x = &hosts[0].ends[a], *y = &hosts[1].ends[b];
 

@@ -6,7 +6,7 @@
 
 /* Two ends that could reach each other, and what a program would have to choose at each. */
 struct pairing {
-	const struct patient *hosts[2];
+	const struct host_view *hosts[2];
 	const struct endpoint *ends[2];
 	bool routed;
 	bool crosses; /* routed, although one of them has a partner in its own subnet */
@@ -21,11 +21,11 @@ struct phrase {
 };
 
 /* Of the first host's end `a` and the second's `b`. False if neither has a way to the other. */
-bool pairing_init(struct pairing *pairing, const struct patient hosts[2], size_t a, size_t b);
+bool pairing_init(struct pairing *pairing, const struct host_view hosts[2], size_t a, size_t b);
 bool pairing_is_roce(const struct pairing *pairing);
 /* The smaller of the two, or 0 if one is unknown. */
 uint32_t pairing_mtu(const struct pairing *pairing);
 /* "mlx5_0/1 (eth2) on node-1" */
 struct phrase pairing_name(const struct pairing *pairing, int side);
 
-bool end_has_adjacent(const struct endpoint *end, const struct patient *peer);
+bool end_has_adjacent(const struct endpoint *end, const struct host_view *peer);

@@ -13,13 +13,13 @@
 #define LOSS_ADVICE                                                                                \
 	"Set up PFC or ECN on the hosts and switches, and send in the traffic class that they cover."
 
-void check_devices(const struct patient *patient, struct findings *findings);
-void check_ports(const struct patient *patient, struct findings *findings);
-void check_subnets(const struct patient *patient, struct findings *findings);
-void check_process(const struct patient *patient, struct findings *findings);
-void check_counters(const struct patient *patient, struct findings *findings);
+void check_devices(const struct host_view *host_view, struct findings *findings);
+void check_ports(const struct host_view *host_view, struct findings *findings);
+void check_subnets(const struct host_view *host_view, struct findings *findings);
+void check_process(const struct host_view *host_view, struct findings *findings);
+void check_counters(const struct host_view *host_view, struct findings *findings);
 
-void report_cm_stuck(const struct patient *patient, const struct fact_port *port,
+void report_cm_stuck(const struct host_view *host_view, const struct fact_port *port,
 		     struct findings *findings);
 
 /* Whether the ends speak one language. It fills in the GIDs and P_Keys. */
@@ -33,7 +33,7 @@ void check_delivery(const struct pairing *pairing, int side, struct findings *fi
 void check_probes(const struct pairing *pairing, bool blocked, struct findings *findings);
 void check_transfers(const struct pairing *pairing, struct findings *findings);
 /* How the other host was reached, and what is known of it if it was not. */
-void check_contact(const struct patient *host, const struct patient *peer,
+void check_contact(const struct host_view *host, const struct host_view *peer,
 		   const struct examination *examination, struct findings *findings);
 
 /* Whether `other` answers ARP requests for an address that is not its own. */

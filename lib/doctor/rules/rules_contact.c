@@ -37,7 +37,7 @@ static const struct fact_neighbour *permanent_entry(const struct facts *facts,
 	return NULL;
 }
 
-static void report_silence(const struct patient *host, const struct examination *examination,
+static void report_silence(const struct host_view *host, const struct examination *examination,
 			   struct findings *findings)
 {
 	const struct fact_neighbour *entry = permanent_entry(host->facts, &examination->address);
@@ -70,17 +70,17 @@ static void report_silence(const struct patient *host, const struct examination 
 	}
 }
 
-static void check_knock(const struct patient *host, const struct examination *examination,
-			struct findings *findings)
+static void check_cm_ping(const struct host_view *host, const struct examination *examination,
+			  struct findings *findings)
 {
-	const struct probe_result *knock = &examination->knock;
+	const struct probe_result *cm_ping = &examination->cm_ping;
 	struct address_text to = address_format(&examination->address);
 
-	if (knock->outcome == OUTCOME_CM_SILENT)
+	if (cm_ping->outcome == OUTCOME_CM_SILENT)
 		report_silence(host, examination, findings);
-	if (knock->outcome != OUTCOME_NO_ROUTE)
+	if (cm_ping->outcome != OUTCOME_NO_ROUTE)
 		return;
-	if (knock->code == ETIMEDOUT || knock->code == EHOSTUNREACH)
+	if (cm_ping->code == ETIMEDOUT || cm_ping->code == EHOSTUNREACH)
 		findings_add(findings,
 			     finding_new(CAUSE_NEIGHBOUR_UNREACHABLE, SEVERITY_ERROR, host->label,
 					 "%s, or the gateway to it, does not answer a request for "
@@ -91,16 +91,16 @@ static void check_knock(const struct patient *host, const struct examination *ex
 		findings_add(findings,
 			     finding_new(CAUSE_WRONG_DEVICE, SEVERITY_WARNING, host->label,
 					 "no RDMA device of this host has the route to %s (%s)",
-					 to.text, strerror(knock->code)),
+					 to.text, strerror(cm_ping->code)),
 			     "Name the host by its address on the RDMA network, here and in "
 			     "programs that use the RDMA CM.");
 }
 
 /* A host's name usually stands for its management address, which is no fault. */
-static void check_name(const struct patient *host, const struct patient *peer,
+static void check_name(const struct host_view *host, const struct host_view *peer,
 		       const struct examination *examination, struct findings *findings)
 {
-	if (examination->trial_count && !patient_end_at(peer, &examination->address))
+	if (examination->trial_count && !host_view_end_at(peer, &examination->address))
 		findings_add(
 			findings,
 			finding_new(
@@ -112,11 +112,11 @@ static void check_name(const struct patient *host, const struct patient *peer,
 			"finds one by itself.");
 }
 
-void check_contact(const struct patient *host, const struct patient *peer,
+void check_contact(const struct host_view *host, const struct host_view *peer,
 		   const struct examination *examination, struct findings *findings)
 {
 	enum contact contact = examination->contact;
-	bool answered = examination->knock.outcome == OUTCOME_PASSED;
+	bool answered = examination->cm_ping.outcome == OUTCOME_PASSED;
 	/* A host without rdmad can be perfectly well. An examination that failed is not an
 	 * all-clear. */
 	bool harmless = answered && contact != CONTACT_BROKEN && contact != CONTACT_BUSY;
@@ -132,7 +132,7 @@ void check_contact(const struct patient *host, const struct patient *peer,
 			"rdmactl ping tests the paths that rdmad itself uses.");
 	if (contact == CONTACT_MADE)
 		return;
-	check_knock(host, examination, findings);
+	check_cm_ping(host, examination, findings);
 	findings_add(
 		findings,
 		finding_new(

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/doctor/rules/rules.h"
 #include "lib/doctor/facts/counters.h"
+#include "lib/doctor/rules/rules.h"
 
 #define NEVER_WARN UINT64_MAX
 
@@ -45,13 +45,13 @@ static void discount_slow_receivers(const struct fact_port *port, uint64_t *tota
 	}
 }
 
-static void check_kind(const struct patient *patient, const struct fact_port *port,
+static void check_kind(const struct host_view *host_view, const struct fact_port *port,
 		       enum counter_kind kind, struct findings *findings)
 {
 	const struct reading *reading = &readings[kind];
 	/* A probe that fails raises these itself. The timed transfers have counted them apart. */
-	bool ours = patient->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE);
-	uint64_t total = 0, rise = 0, seconds = patient->facts->uptime_s;
+	bool ours = host_view->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE);
+	uint64_t total = 0, rise = 0, seconds = host_view->facts->uptime_s;
 	char list[400] = "", span[64];
 
 	for (size_t i = 0; i < port->counter_count; i++) {
@@ -73,7 +73,7 @@ static void check_kind(const struct patient *patient, const struct fact_port *po
 	if (kind == COUNTER_SEQUENCE)
 		discount_slow_receivers(port, &total, &rise);
 	if (rise)
-		snprintf(span, sizeof(span), "rising within %u ms", patient->facts->watched_ms);
+		snprintf(span, sizeof(span), "rising within %u ms", host_view->facts->watched_ms);
 	else if (total >= reading->total_to_tell)
 		snprintf(span, sizeof(span), "at some time in %" PRIu64 " %s of uptime",
 			 seconds < 7200 ? MAX(seconds / 60, 1) : seconds / 3600,
@@ -83,15 +83,15 @@ static void check_kind(const struct patient *patient, const struct fact_port *po
 	findings_add(findings,
 		     finding_new(reading->cause,
 				 rise >= reading->rise_to_warn ? SEVERITY_WARNING : SEVERITY_INFO,
-				 patient->label, "on %s %s: %s, %s", port_name(port).text,
+				 host_view->label, "on %s %s: %s, %s", port_name(port).text,
 				 reading->meaning, list, span),
 		     reading->advice);
 }
 
-void check_counters(const struct patient *patient, struct findings *findings)
+void check_counters(const struct host_view *host_view, struct findings *findings)
 {
-	for (size_t i = 0; i < patient->facts->port_count; i++)
+	for (size_t i = 0; i < host_view->facts->port_count; i++)
 		for (int kind = 0; kind < COUNTER_UNKNOWN; kind++)
-			if (port_is_open_to_us(&patient->facts->ports[i]))
-				check_kind(patient, &patient->facts->ports[i], kind, findings);
+			if (port_is_open_to_us(&host_view->facts->ports[i]))
+				check_kind(host_view, &host_view->facts->ports[i], kind, findings);
 }

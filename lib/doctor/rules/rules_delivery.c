@@ -8,7 +8,7 @@
 #define IPOIB_GID_OFFSET 12
 
 struct leg {
-	const struct patient *sender, *receiver;
+	const struct host_view *sender, *receiver;
 	const struct endpoint *from, *to;
 	bool routed, probed;
 };
@@ -36,7 +36,7 @@ static void suggest_route(struct finding *finding, const struct leg *leg,
 /* With several rails to one network, the unbound route can name only one of them. */
 static bool is_another_rail_there(const struct leg *leg, uint32_t interface)
 {
-	const struct patient *sender = leg->sender;
+	const struct host_view *sender = leg->sender;
 
 	for (const struct endpoint *end = sender->ends; end < sender->ends + sender->end_count;
 	     end++)
@@ -72,7 +72,7 @@ static void check_route(const struct leg *leg, struct findings *findings)
 	finding = finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, leg->sender->label,
 			      "the route to %s on %s leaves by %s, %s, and not by %s",
 			      address_format(to).text, leg->receiver->label, way->name,
-			      patient_uses_interface(leg->sender, way->index)
+			      host_view_uses_interface(leg->sender, way->index)
 				      ? "which is on another network"
 				      : "which has no RDMA device",
 			      port_name(leg->from->port).text);

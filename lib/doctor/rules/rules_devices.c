@@ -14,9 +14,9 @@ static const struct {
 	{ "ice", "irdma" },	    { "qede", "qedr" },
 };
 
-static bool report_idle_adapter(const struct patient *patient, struct findings *findings)
+static bool report_idle_adapter(const struct host_view *host_view, struct findings *findings)
 {
-	const struct facts *facts = patient->facts;
+	const struct facts *facts = host_view->facts;
 
 	for (size_t i = 0; i < facts->interface_count; i++)
 		for (size_t d = 0; d < ARRAY_SIZE(drivers); d++) {
@@ -25,7 +25,7 @@ static bool report_idle_adapter(const struct patient *patient, struct findings *
 			if (strcmp(facts->interfaces[i].driver, drivers[d].network) != 0)
 				continue;
 			finding =
-				finding_new(CAUSE_NO_DEVICE, SEVERITY_ERROR, patient->label,
+				finding_new(CAUSE_NO_DEVICE, SEVERITY_ERROR, host_view->label,
 					    "there is no RDMA device, although %s is a %s adapter",
 					    facts->interfaces[i].name, drivers[d].network);
 			finding_run(&finding, "modprobe %s", drivers[d].rdma);
@@ -38,10 +38,10 @@ static bool report_idle_adapter(const struct patient *patient, struct findings *
 	return false;
 }
 
-static void report_no_device(const struct patient *patient, struct findings *findings)
+static void report_no_device(const struct host_view *host_view, struct findings *findings)
 {
-	const struct facts *facts = patient->facts;
-	struct finding finding = finding_new(CAUSE_NO_DEVICE, SEVERITY_ERROR, patient->label,
+	const struct facts *facts = host_view->facts;
+	struct finding finding = finding_new(CAUSE_NO_DEVICE, SEVERITY_ERROR, host_view->label,
 					     "there is no RDMA device in /sys/class/infiniband");
 
 	for (size_t i = 0; !finding.command[0] && i < facts->address_count; i++) {
@@ -58,8 +58,9 @@ static void report_no_device(const struct patient *patient, struct findings *fin
 		     "Without one, Soft-RoCE runs on any Ethernet interface.");
 }
 
-static void check_node(const struct patient *patient, enum severity severity, enum fact_node access,
-		       const char *node, const char *module, struct findings *findings)
+static void check_node(const struct host_view *host_view, enum severity severity,
+		       enum fact_node access, const char *node, const char *module,
+		       struct findings *findings)
 {
 	struct finding finding;
 
@@ -67,15 +68,15 @@ static void check_node(const struct patient *patient, enum severity severity, en
 	case NODE_USABLE:
 		break;
 	case NODE_NO_MODULE:
-		finding = finding_new(CAUSE_NO_DEVICE, severity, patient->label,
+		finding = finding_new(CAUSE_NO_DEVICE, severity, host_view->label,
 				      "the module %s, which programs need, is not loaded", module);
 		finding_run(&finding, "modprobe %s", module);
 		findings_add(findings, finding, "Installing rdma-core loads it at boot.");
 		break;
 	case NODE_DENIED:
-		finding = finding_new(CAUSE_NO_DEVICE, severity, patient->label,
-				      "uid %u may not open /dev/infiniband/%s", patient->facts->uid,
-				      node);
+		finding = finding_new(CAUSE_NO_DEVICE, severity, host_view->label,
+				      "uid %u may not open /dev/infiniband/%s",
+				      host_view->facts->uid, node);
 		finding_run(&finding, "chmod a+rw /dev/infiniband/%s", node);
 		findings_add(findings, finding,
 			     "The node is normally open to all users. If it was closed on purpose, "
@@ -84,14 +85,14 @@ static void check_node(const struct patient *patient, enum severity severity, en
 	default:
 		findings_add(
 			findings,
-			finding_new(CAUSE_NO_DEVICE, severity, patient->label,
+			finding_new(CAUSE_NO_DEVICE, severity, host_view->label,
 				    "the kernel has the device, but /dev/infiniband/%s %s", node,
 				    access == NODE_MISSING ? "is missing" : "refuses to be opened"),
 			PASS_IN);
 	}
 }
 
-static void check_port_opens(const struct patient *patient, const struct fact_port *port,
+static void check_port_opens(const struct host_view *host_view, const struct fact_port *port,
 			     bool others_open, struct findings *findings)
 {
 	/* A container is often given one device of many, and sysfs shows it all of them. */
@@ -102,38 +103,39 @@ static void check_port_opens(const struct patient *patient, const struct fact_po
 		severity = SEVERITY_INFO;
 	if (port->transport == TRANSPORT_OTHER)
 		findings_add(findings,
-			     finding_new(CAUSE_NO_DEVICE, severity, patient->label,
+			     finding_new(CAUSE_NO_DEVICE, severity, host_view->label,
 					 "%s is iWARP or another transport that rdmad does not use",
 					 port->device),
 			     "Use a RoCE or InfiniBand device, or switch this one to RoCE.");
 	else if (port->node_access != NODE_USABLE)
-		check_node(patient, severity, port->node_access, port->node, "ib_uverbs", findings);
+		check_node(host_view, severity, port->node_access, port->node, "ib_uverbs",
+			   findings);
 	else if (port->verbs == VERBS_NO_PROVIDER)
 		findings_add(findings,
-			     finding_new(CAUSE_NO_DEVICE, severity, patient->label,
+			     finding_new(CAUSE_NO_DEVICE, severity, host_view->label,
 					 "the kernel has %s, but libibverbs has no provider for it",
 					 port->device),
 			     "Install the providers: ibverbs-providers on Debian and Ubuntu.");
 	else if (port->verbs == VERBS_FAIL)
 		findings_add(findings,
-			     finding_new(CAUSE_NO_DEVICE, severity, patient->label,
+			     finding_new(CAUSE_NO_DEVICE, severity, host_view->label,
 					 "libibverbs cannot open or query %s", port->device),
 			     "Look for the driver's errors in dmesg, and check that the provider "
 			     "and the kernel's driver come from the same stack.");
 }
 
-void check_devices(const struct patient *patient, struct findings *findings)
+void check_devices(const struct host_view *host_view, struct findings *findings)
 {
-	const struct facts *facts = patient->facts;
+	const struct facts *facts = host_view->facts;
 	bool any_open = false;
 
-	if (!facts->port_count && !report_idle_adapter(patient, findings))
-		report_no_device(patient, findings);
+	if (!facts->port_count && !report_idle_adapter(host_view, findings))
+		report_no_device(host_view, findings);
 	for (size_t i = 0; i < facts->port_count; i++)
 		any_open |= port_is_open_to_us(&facts->ports[i]);
 	for (size_t i = 0; i < facts->port_count; i++)
-		check_port_opens(patient, &facts->ports[i], any_open, findings);
+		check_port_opens(host_view, &facts->ports[i], any_open, findings);
 	if (any_open)
-		check_node(patient, SEVERITY_ERROR, facts->cm_access, "rdma_cm", "rdma_ucm",
+		check_node(host_view, SEVERITY_ERROR, facts->cm_access, "rdma_cm", "rdma_ucm",
 			   findings);
 }

@@ -8,16 +8,16 @@
 #define MEMLOCK_USUAL (8 * MIB)
 #define MEMLOCK_AMPLE (1024 * MIB)
 
-static void check_memlock(const struct patient *patient, struct findings *findings)
+static void check_memlock(const struct host_view *host_view, struct findings *findings)
 {
-	const struct facts *facts = patient->facts;
+	const struct facts *facts = host_view->facts;
 	bool low = facts->memlock < MEMLOCK_USUAL, exempt = facts->memlock_exempt;
 	struct finding finding;
 
 	if (facts->memlock >= MEMLOCK_AMPLE || (exempt && !low))
 		return;
 	finding = finding_new(
-		CAUSE_MEMLOCK, low && !exempt ? SEVERITY_WARNING : SEVERITY_INFO, patient->label,
+		CAUSE_MEMLOCK, low && !exempt ? SEVERITY_WARNING : SEVERITY_INFO, host_view->label,
 		"locked memory is limited to %" PRIu64 " KiB for uid %u; registering "
 		"more fails%s",
 		facts->memlock / 1024, facts->uid,
@@ -30,23 +30,23 @@ static void check_memlock(const struct patient *patient, struct findings *findin
 		     "--ulimit memlock=-1 for Docker.");
 }
 
-static void check_gid_setting(const struct patient *patient, const struct fact_setting *setting,
+static void check_gid_setting(const struct host_view *host_view, const struct fact_setting *setting,
 			      struct findings *findings)
 {
 	const struct endpoint *example = NULL;
 
-	for (const struct endpoint *end = patient->ends; end < patient->ends + patient->end_count;
-	     end++) {
+	for (const struct endpoint *end = host_view->ends;
+	     end < host_view->ends + host_view->end_count; end++) {
 		if (end_gid(end)->index == setting->index)
 			return;
 		if (!example && end->port->transport == TRANSPORT_ROCE)
 			example = end;
 	}
-	if (!example || patient->too_many_ends)
+	if (!example || host_view->too_many_ends)
 		return;
 	findings_add(
 		findings,
-		finding_new(CAUSE_WRONG_GID, SEVERITY_WARNING, patient->label,
+		finding_new(CAUSE_WRONG_GID, SEVERITY_WARNING, host_view->label,
 			    "%s is %u, which on no port is the best GID of an IP address; on %s, "
 			    "%s has index %u",
 			    setting->name, setting->index, port_name(example->port).text,
@@ -55,10 +55,10 @@ static void check_gid_setting(const struct patient *patient, const struct fact_s
 		"Set the variable to that index, or unset it so that the program chooses.");
 }
 
-void check_process(const struct patient *patient, struct findings *findings)
+void check_process(const struct host_view *host_view, struct findings *findings)
 {
-	if (patient->facts->port_count)
-		check_memlock(patient, findings);
-	for (size_t i = 0; i < patient->facts->setting_count; i++)
-		check_gid_setting(patient, &patient->facts->settings[i], findings);
+	if (host_view->facts->port_count)
+		check_memlock(host_view, findings);
+	for (size_t i = 0; i < host_view->facts->setting_count; i++)
+		check_gid_setting(host_view, &host_view->facts->settings[i], findings);
 }

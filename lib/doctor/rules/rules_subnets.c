@@ -12,13 +12,13 @@ bool answers_for_others(const struct fact_interface *other)
 	return other->arp_ignore != 1 && other->arp_ignore != 2 && other->arp_ignore != 8;
 }
 
-static void check_sharing(const struct patient *patient, const struct endpoint *end,
+static void check_sharing(const struct host_view *host_view, const struct endpoint *end,
 			  const struct fact_interface *other, const struct fact_address *address,
 			  struct findings *findings)
 {
 	const struct fact_route *route =
-		route_find(patient->facts, end->address, &address->address);
-	bool strays = !facts_gap(patient->facts, PART_ROUTES) && route &&
+		route_find(host_view->facts, end->address, &address->address);
+	bool strays = !facts_gap(host_view->facts, PART_ROUTES) && route &&
 		      route->interface != end->interface->index;
 	struct finding finding;
 
@@ -26,7 +26,7 @@ static void check_sharing(const struct patient *patient, const struct endpoint *
 	 */
 	if (answers_for_others(other) && (!other->arp_filter || strays)) {
 		finding = finding_new(
-			CAUSE_ARP_FLUX, SEVERITY_WARNING, patient->label,
+			CAUSE_ARP_FLUX, SEVERITY_WARNING, host_view->label,
 			"%s (%s) and %s (%s) share a subnet, and with arp_ignore=%u %s "
 			"answers ARP for both, so packets for %s can reach the wrong port",
 			end->interface->name, address_format(&end->address->address).text,
@@ -38,7 +38,7 @@ static void check_sharing(const struct patient *patient, const struct endpoint *
 	if (strays &&
 	    (end->interface->rp_filter == RP_FILTER_STRICT || end->interface->arp_filter)) {
 		finding = finding_new(
-			CAUSE_ARP_FLUX, SEVERITY_WARNING, patient->label,
+			CAUSE_ARP_FLUX, SEVERITY_WARNING, host_view->label,
 			"%s shares a subnet with %s, and the route back to it leaves by "
 			"another interface, so %s makes %s ignore ARP requests",
 			end->interface->name, other->name,
@@ -53,12 +53,12 @@ static void check_sharing(const struct patient *patient, const struct endpoint *
 	}
 }
 
-void check_subnets(const struct patient *patient, struct findings *findings)
+void check_subnets(const struct host_view *host_view, struct findings *findings)
 {
-	const struct facts *facts = patient->facts;
+	const struct facts *facts = host_view->facts;
 
-	for (const struct endpoint *end = patient->ends; end < patient->ends + patient->end_count;
-	     end++) {
+	for (const struct endpoint *end = host_view->ends;
+	     end < host_view->ends + host_view->end_count; end++) {
 		const struct fact_address *own = end->address;
 		size_t sharers = 0;
 
@@ -77,7 +77,7 @@ void check_subnets(const struct patient *patient, struct findings *findings)
 			    facts_port_serves(end->port, other))
 				continue;
 			sharers++;
-			check_sharing(patient, end, other, address, findings);
+			check_sharing(host_view, end, other, address, findings);
 		}
 	}
 }

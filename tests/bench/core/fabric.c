@@ -80,7 +80,7 @@ void fabric_start(unsigned int peers)
 struct wire {
 	struct wire *older, *other;
 	struct node *node;
-	struct link *link; /* NULL once it is closed */
+	struct peer_socket *sock; /* NULL once it is closed */
 	unsigned int rail;
 };
 
@@ -99,8 +99,8 @@ static void on_connected(void *object, const void *bytes UNUSED, size_t size UNU
 	struct wire *wire = object;
 	struct address local = fabric_address(wire->node, wire->rail);
 
-	if (wire->link)
-		link_connected(wire->link, &local);
+	if (wire->sock)
+		peer_socket_connected(wire->sock, &local);
 }
 
 static void on_called(void *object, const void *bytes UNUSED, size_t size UNUSED)
@@ -108,26 +108,26 @@ static void on_called(void *object, const void *bytes UNUSED, size_t size UNUSED
 	struct wire *caller = object, *wire;
 	struct address from = fabric_address(caller->node, caller->rail);
 
-	if (!caller->link)
+	if (!caller->sock)
 		return;
-	wire = wire_new(node_at(&caller->link->remote), caller->rail);
+	wire = wire_new(node_at(&caller->sock->remote), caller->rail);
 	wire->other = caller;
 	caller->other = wire;
-	wire->link = link_accept(wire->node->core, wire, &caller->link->remote, &from);
-	REQUIRE(wire->link, "too many links");
+	wire->sock = peer_socket_accept(wire->node->core, wire, &caller->sock->remote, &from);
+	REQUIRE(wire->sock, "too many links");
 	post(caller->node, on_connected, caller, NULL, 0);
-	link_greet(wire->link, LINK_PORT - 1);
+	peer_socket_greet(wire->sock, DAEMON_PORT - 1);
 }
 
-int io_link_dial(struct link *link)
+int io_peer_dial(struct peer_socket *sock)
 {
-	struct wire *wire = wire_new(link->core->io, rail_at(&link->remote));
+	struct wire *wire = wire_new(sock->core->io, rail_at(&sock->remote));
 
-	wire->link = link;
-	link->io = wire;
+	wire->sock = sock;
+	sock->io = wire;
 	model.tally.dials += wire->node == model.nodes;
 	if (passes(wire->rail))
-		post(node_at(&link->remote), on_called, wire, NULL, 0);
+		post(node_at(&sock->remote), on_called, wire, NULL, 0);
 	return 0;
 }
 
@@ -135,10 +135,10 @@ static void on_bytes(void *object, const void *bytes, size_t size)
 {
 	struct wire *wire = object;
 
-	if (wire->link && size)
-		link_receive(wire->link, bytes, size);
-	else if (wire->link)
-		link_lost(wire->link, 0);
+	if (wire->sock && size)
+		peer_socket_receive(wire->sock, bytes, size);
+	else if (wire->sock)
+		peer_socket_lost(wire->sock, 0);
 }
 
 static void transmit(const struct wire *wire, const void *bytes, size_t size)
@@ -147,168 +147,169 @@ static void transmit(const struct wire *wire, const void *bytes, size_t size)
 		post(wire->other->node, on_bytes, wire->other, bytes, size);
 }
 
-void io_link_send(struct link *link, const struct link_message *message)
+void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 {
-	static uint8_t bytes[LINK_MESSAGE_MAX];
-	int size = link_encode(message, bytes, sizeof(bytes));
+	static uint8_t bytes[PEER_MESSAGE_MAX];
+	int size = peer_message_encode(message, bytes, sizeof(bytes));
 
 	REQUIRE(size > 0, "a link message of type %u cannot be encoded", message->type);
-	transmit(link->io, bytes, size);
+	transmit(sock->io, bytes, size);
 }
 
-void io_link_close(struct link *link)
+void io_peer_close(struct peer_socket *sock)
 {
-	struct wire *wire = link->io;
+	struct wire *wire = sock->io;
 
 	transmit(wire, NULL, 0);
-	wire->link = NULL;
+	wire->sock = NULL;
 }
 
 static void on_timed_out(void *object, const void *bytes UNUSED, size_t size UNUSED)
 {
 	struct wire *wire = object;
 
-	if (wire->link)
-		link_lost(wire->link, ETIMEDOUT);
+	if (wire->sock)
+		peer_socket_lost(wire->sock, ETIMEDOUT);
 }
 
 void fabric_time_out_links(void)
 {
 	for (struct wire *wire = newest_wire; wire; wire = wire->older)
-		if (wire->link && wire->other && !passes(wire->rail))
+		if (wire->sock && wire->other && !passes(wire->rail))
 			post(wire->node, on_timed_out, wire, NULL, 0);
 }
 
 /* ---- The CM ---- */
 
-struct route {
+struct cm_id {
 	struct handshake *owner; /* NULL once it is established or freed */
 	struct node *local, *remote;
-	struct route *caller;
+	struct cm_id *caller;
 	unsigned int rail;
 	uint64_t token;
 };
 
 static uint64_t hub_handshakes;
 
-static struct route *route_new(struct handshake *owner, struct node *remote, unsigned int rail)
+static struct cm_id *route_new(struct handshake *owner, struct node *remote, unsigned int rail)
 {
-	struct route *route = allocate(sizeof(*route));
+	struct cm_id *cm_id = allocate(sizeof(*cm_id));
 
-	*route = (struct route){ owner, owner->core->io, remote, .rail = rail };
-	hub_handshakes += route->local == model.nodes;
+	*cm_id = (struct cm_id){ owner, owner->core->io, remote, .rail = rail };
+	hub_handshakes += cm_id->local == model.nodes;
 	model.tally.most_handshakes = MAX(model.tally.most_handshakes, hub_handshakes);
-	return route;
+	return cm_id;
 }
 
 static void on_route_event(void *object, const void *event, size_t size UNUSED)
 {
-	struct route *route = object;
+	struct cm_id *cm_id = object;
 
-	if (route->owner)
-		handshake_route_event(route->owner, *(const uint8_t *)event);
+	if (cm_id->owner)
+		handshake_cm_event(cm_id->owner, *(const uint8_t *)event);
 }
 
-int io_route_resolve(struct core *core UNUSED, struct handshake *owner,
-		     const struct rail *rail UNUSED, const struct address *remote,
-		     uint8_t traffic_class UNUSED, struct route **route)
+int io_cm_resolve(struct core *core UNUSED, struct handshake *owner, const struct rail *rail UNUSED,
+		  const struct address *remote, uint8_t traffic_class UNUSED, struct cm_id **cm_id)
 {
-	*route = route_new(owner, node_at(remote), rail_at(remote));
-	post((*route)->local, on_route_event, *route, &(uint8_t){ ROUTE_RESOLVED }, 1);
+	*cm_id = route_new(owner, node_at(remote), rail_at(remote));
+	post((*cm_id)->local, on_route_event, *cm_id, &(uint8_t){ CM_EVENT_RESOLVED }, 1);
 	return 0;
 }
 
-int io_route_vector(struct route *route, struct vector *vector, struct address *gid)
+int io_cm_ah_attr(struct cm_id *cm_id, struct ah_attr *ah_attr, struct address *gid)
 {
-	*vector = (struct vector){ .port = 1, .is_global = true };
-	*gid = fabric_address(route->local, route->rail);
+	*ah_attr = (struct ah_attr){ .port = 1, .is_global = true };
+	*gid = fabric_address(cm_id->local, cm_id->rail);
 	return 0;
 }
 
 static void on_request(void *object, const void *bytes UNUSED, size_t size UNUSED)
 {
-	struct route *caller = object, *route;
+	struct cm_id *caller = object, *cm_id;
 	struct core *core = caller->remote->core;
 	struct handshake *expecting = handshake_expecting(core, caller->token);
 
 	if (!expecting)
 		return;
-	route = route_new(expecting, caller->local, caller->rail);
-	route->caller = caller;
-	handshake_cm_request(expecting, route, core->inventory.rails.rail[route->rail].device);
+	cm_id = route_new(expecting, caller->local, caller->rail);
+	cm_id->caller = caller;
+	handshake_cm_request(expecting, cm_id, core->inventory.rails.rail[cm_id->rail].device);
 }
 
-int io_cm_connect(struct route *route, const struct qp_info *qp UNUSED, uint64_t token)
+int io_cm_connect(struct cm_id *cm_id, const struct qp_info *qp UNUSED, uint64_t token)
 {
-	route->token = token;
-	if (passes(route->rail))
-		post(route->remote, on_request, route, NULL, 0);
+	cm_id->token = token;
+	if (passes(cm_id->rail))
+		post(cm_id->remote, on_request, cm_id, NULL, 0);
 	return 0;
 }
 
-int io_cm_setup(struct route *route, struct qp_setup *setup)
+int io_cm_setup(struct cm_id *cm_id, struct qp_setup *setup)
 {
-	return io_route_vector(route, &setup->vector, &(struct address){ 0 });
+	return io_cm_ah_attr(cm_id, &setup->ah_attr, &(struct address){ 0 });
 }
 
-int io_cm_accept(struct route *route, const struct qp_info *qp UNUSED)
+int io_cm_accept(struct cm_id *cm_id, const struct qp_info *qp UNUSED)
 {
-	if (passes(route->rail))
-		post(route->remote, on_route_event, route->caller, &(uint8_t){ ROUTE_REPLIED }, 1);
+	if (passes(cm_id->rail))
+		post(cm_id->remote, on_route_event, cm_id->caller, &(uint8_t){ CM_EVENT_REPLIED },
+		     1);
 	return 0;
 }
 
-void io_route_free(struct route *route)
+void io_cm_free(struct cm_id *cm_id)
 {
-	if (!route || !route->owner)
+	if (!cm_id || !cm_id->owner)
 		return;
-	route->owner = NULL;
-	hub_handshakes -= route->local == model.nodes;
+	cm_id->owner = NULL;
+	hub_handshakes -= cm_id->local == model.nodes;
 }
 
-int io_cm_establish(struct route *route)
+int io_cm_establish(struct cm_id *cm_id)
 {
-	io_route_free(route);
+	io_cm_free(cm_id);
 	return 0;
 }
 
 /* ---- The paths' QPs. On a silent rail nothing completes. ---- */
 
-struct probe {
+struct probe_qp {
 	struct path *owner; /* NULL once it is freed */
 	unsigned int rail;
 };
 
-int io_probe_new(struct core *core UNUSED, struct path *owner, const struct rail *rail,
-		 const struct qp_info *offered UNUSED, struct qp_info *info, struct probe **probe)
+int io_probe_qp_new(struct core *core UNUSED, struct path *owner, const struct rail *rail,
+		    const struct qp_info *offered UNUSED, struct qp_info *info,
+		    struct probe_qp **probe)
 {
 	*probe = allocate(sizeof(**probe));
-	**probe = (struct probe){ owner, rail_at(&rail->address) };
+	**probe = (struct probe_qp){ owner, rail_at(&rail->address) };
 	*info = (struct qp_info){ .qpn = 1, .reads = 1 };
 	return 0;
 }
 
-int io_probe_activate(struct probe *probe UNUSED, const struct qp_setup *setup UNUSED)
+int io_probe_qp_activate(struct probe_qp *probe UNUSED, const struct qp_setup *setup UNUSED)
 {
 	return 0;
 }
 
 static void on_completion(void *object, const void *tag, size_t size UNUSED)
 {
-	struct probe *probe = object;
+	struct probe_qp *probe = object;
 
 	if (probe->owner)
 		path_probe_completed(probe->owner, probe, *(const uint64_t *)tag, 0, 0);
 }
 
-int io_probe_post(struct probe *probe, uint32_t size UNUSED, uint64_t tag)
+int io_probe_post(struct probe_qp *probe, uint32_t size UNUSED, uint64_t tag)
 {
 	if (passes(probe->rail))
 		post(probe->owner->core->io, on_completion, probe, &tag, sizeof(tag));
 	return 0;
 }
 
-void io_probe_free(struct probe *probe)
+void io_probe_qp_free(struct probe_qp *probe)
 {
 	if (probe)
 		probe->owner = NULL;
@@ -316,8 +317,8 @@ void io_probe_free(struct probe *probe)
 
 /* ---- What this world has no use for: names, a ledger, pings and an event stream. ---- */
 
-int io_lookup_start(struct core *core UNUSED, struct search *search UNUSED, const char *name,
-		    struct lookup **lookup UNUSED)
+int io_lookup_start(struct core *core UNUSED, struct peer_lookup *peer_lookup UNUSED,
+		    const char *name, struct lookup **lookup UNUSED)
 {
 	die("%s is not an address", name);
 }
@@ -326,12 +327,12 @@ void io_lookup_cancel(struct lookup *lookup UNUSED)
 {
 }
 
-void io_ledger_write(struct core *core UNUSED, int *slot, const struct record *record UNUSED)
+void io_state_file_write(struct core *core UNUSED, int *slot, const struct record *record UNUSED)
 {
 	*slot = 0;
 }
 
-void io_ledger_erase(struct core *core UNUSED, int *slot)
+void io_state_file_erase(struct core *core UNUSED, int *slot)
 {
 	*slot = NO_SLOT;
 }

@@ -38,14 +38,14 @@ static bool moves(unsigned int index)
 	return index / (model.node_count - 1) % 2;
 }
 
-static struct terms terms_of(unsigned int index)
+static struct conn_params conn_params_of(unsigned int index)
 {
-	return (struct terms){ .mode = moves(index) ? MODE_MANAGED : MODE_RAW,
-			       .moves = moves(index),
-			       .ack_timeout = TERM_DEFAULT,
-			       .retry_count = TERM_DEFAULT,
-			       .rnr_retry = TERM_DEFAULT,
-			       .rnr_timer = TERM_DEFAULT };
+	return (struct conn_params){ .mode = moves(index) ? MODE_MANAGED : MODE_RAW,
+				     .moves = moves(index),
+				     .ack_timeout = TERM_DEFAULT,
+				     .retry_count = TERM_DEFAULT,
+				     .rnr_retry = TERM_DEFAULT,
+				     .rnr_timer = TERM_DEFAULT };
 }
 
 static void to_daemon(void *object, const void *bytes, size_t size)
@@ -101,7 +101,7 @@ static void accept_request(struct node *node, const struct broker_message *reque
 					    .end = request->end,
 					    .port = PORT,
 					    .listener = request->listener,
-					    .terms = terms_of(index_of(&request->end)),
+					    .params = conn_params_of(index_of(&request->end)),
 					    .binding = request->binding,
 					    .accepted = true });
 }
@@ -176,7 +176,7 @@ void libraries_connect(void)
 		struct broker_message message = { .type = BROKER_CONNECTION,
 						  .end = end_of(i),
 						  .port = PORT,
-						  .terms = terms_of(i) };
+						  .params = conn_params_of(i) };
 
 		TEXT_COPY(message.host, address_format(&address).text);
 		tell(model.nodes, message);

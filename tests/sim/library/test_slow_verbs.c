@@ -89,11 +89,11 @@ WRAP(int, ibv_modify_qp, struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 }
 
 WRAP(struct ibv_cq *, ibv_create_cq, struct ibv_context *context, int size, void *owner,
-     struct ibv_comp_channel *channel, int vector)
+     struct ibv_comp_channel *channel, int ah_attr)
 {
 	if (group)
 		expect_unlocked(&group->lock);
-	return __real_ibv_create_cq(context, size, owner, channel, vector);
+	return __real_ibv_create_cq(context, size, owner, channel, ah_attr);
 }
 
 WRAP(int, ibv_destroy_cq, struct ibv_cq *cq)
