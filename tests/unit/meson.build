@@ -22,3 +22,6 @@ foreach name, sources : unit_tests
     protocol: 'tap',
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 endforeach
+
+test('layers', find_program('python3'), args: files('test_layers.py'), suite: 'unit',
+  protocol: 'tap')
