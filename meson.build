@@ -35,6 +35,7 @@ if meson.get_compiler('c').has_header_symbol('ini.h', 'ini_max_line', dependenci
 endif
 
 subdir('lib')
+subdir('lib/json')
 subdir('lib/doctor/facts')
 subdir('lib/doctor/rules')
 subdir('lib/doctor/probe')

@@ -11,9 +11,7 @@ json_object *request_new(const char *command)
 {
 	json_object *request = json_object_new_object();
 
-	if (!request)
-		exit(complain(EXIT_NOT_FINE, "out of memory"));
-	json_object_object_add(request, "command", json_object_new_string(command));
+	json_add_text(request, "command", command);
 	return request;
 }
 
@@ -26,9 +24,10 @@ static void set_timeout(int fd, int option, int seconds)
 
 static int connect_and_send(int fd, json_object *request, struct sockaddr_un *address)
 {
-	const char *text = json_object_to_json_string_ext(request, JSON_C_TO_STRING_PLAIN);
+	const char *text = json_render(json_finish(request), false);
 	int error = system_socket_address(address, CONTROL_SOCKET);
 
+	require_memory(text);
 	if (error)
 		return error;
 	set_timeout(fd, SO_SNDTIMEO, REPLY_TIMEOUT_S);

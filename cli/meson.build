@@ -1,5 +1,5 @@
 # Colour and messages, which explain shares with the commands that talk to the daemon.
-output = static_library('output', 'output.c', dependencies: [common_dep, json_c])
+output = static_library('output', 'output.c', dependencies: [common_dep, json_dep])
 
 subdir('doctor')
 subdir('explain')
@@ -10,7 +10,7 @@ rdmactl = executable('rdmactl',
   'commands/drain.c', 'commands/show.c', 'commands/status.c',
   'pipe/pipe.c', 'pipe/progress.c', 'pipe/transfer.c',
   link_with: output,
-  dependencies: [common_dep, doctor_dep, explain_dep, json_c, rdmaclient_dep, smartcols,
+  dependencies: [common_dep, doctor_dep, explain_dep, json_dep, rdmaclient_dep, smartcols,
     dependency('libxxhash', version: '>= 0.8')],
   # Outside /usr, the loader may not know the library's folder.
   install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),

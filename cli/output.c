@@ -33,12 +33,18 @@ struct words words_of(const char *format, ...)
 	return words;
 }
 
+void require_memory(bool allocated)
+{
+	if (!allocated)
+		exit(complain(EXIT_NOT_FINE, "out of memory"));
+}
+
 void print_json(json_object *object, bool one_line)
 {
-	int layout = one_line ? JSON_C_TO_STRING_PLAIN
-			      : JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
+	const char *text = json_render(object, !one_line);
 
-	puts(json_object_to_json_string_ext(object, layout | JSON_C_TO_STRING_NOSLASHESCAPE));
+	require_memory(text);
+	puts(text);
 }
 
 bool colour_wanted(void)

@@ -1,11 +1,9 @@
 /* Messages, colour, and reading the daemon's JSON. Text is always rendered from that JSON. */
 #pragma once
 
-#include <json.h>
-#include <stdbool.h>
-
 #include "cli/command.h"
 #include "lib/base/util.h"
+#include "lib/json/builder.h"
 
 enum tone {
 	TONE_PLAIN,
@@ -21,6 +19,8 @@ struct words {
 /* "rdmactl: ..." on standard error. Returns `status`. */
 int complain(int status, const char *format, ...) PRINTF_LIKE(2, 3);
 struct words words_of(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Ends rdmactl with "out of memory" unless `allocated`. */
+void require_memory(bool allocated);
 void print_json(json_object *object, bool one_line);
 
 bool colour_wanted(void);

@@ -1,13 +1,6 @@
 #include "cli/table.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-static void require(bool done)
-{
-	if (!done)
-		exit(complain(EXIT_NOT_FINE, "out of memory"));
-}
 
 struct sheet sheet_new(const char *headings)
 {
@@ -15,7 +8,7 @@ struct sheet sheet_new(const char *headings)
 	struct words copy = words_of("%s", headings);
 	char *rest = copy.text, *heading;
 
-	require(sheet.table);
+	require_memory(sheet.table);
 	scols_table_enable_colors(sheet.table, colour_wanted());
 	scols_table_set_column_separator(sheet.table, "  ");
 	/* Never cut or wrap a cell to fit the terminal. */
@@ -23,8 +16,8 @@ struct sheet sheet_new(const char *headings)
 	while ((heading = strsep(&rest, ","))) {
 		bool right = heading[0] == '>';
 
-		require(scols_table_new_column(sheet.table, heading + right, 0,
-					       right ? SCOLS_FL_RIGHT : 0));
+		require_memory(scols_table_new_column(sheet.table, heading + right, 0,
+						      right ? SCOLS_FL_RIGHT : 0));
 	}
 	return sheet;
 }
@@ -35,7 +28,7 @@ void sheet_add(struct sheet *sheet, struct words words)
 		sheet->row = scols_table_new_line(sheet->table, NULL);
 		sheet->column = 0;
 	}
-	require(sheet->row && !scols_line_set_data(sheet->row, sheet->column++, words.text));
+	require_memory(sheet->row && !scols_line_set_data(sheet->row, sheet->column++, words.text));
 }
 
 void sheet_add_state(struct sheet *sheet, struct words state)

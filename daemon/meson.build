@@ -12,7 +12,7 @@ config_sources = files(
   'config/config.c', 'config/keys.c', 'config/load.c', 'config/parse.c', 'config/quantity.c',
   'config/suggest.c', 'config/value.c')
 
-daemon_deps = [common_dep, examine_dep, rdmacm, libevent, libevent_http, libsystemd, inih, json_c,
+daemon_deps = [common_dep, examine_dep, rdmacm, libevent, libevent_http, libsystemd, inih, json_dep,
   threads]
 
 # All but main(), so that tests can link it.
@@ -20,7 +20,7 @@ daemon_library = static_library('daemon', core_sources, config_sources,
   'io/broker.c', 'io/rdma/cm.c', 'daemon.c', 'io/rdma/devices.c', 'io/listen_socket.c', 'log/journal.c', 'io/state_file.c', 'io/peer_sockets.c',
   'log/log.c', 'options.c', 'io/rdma/probe_qp.c', 'io/process.c', 'reload.c', 'io/resolver.c', 'io/systemd.c', 'io/stream.c',
   'io/rdma/cm_guard.c', 'io/rdma/cm_plain.c', 'io/rdma/selftest.c', 'io/hostname.c', 'io/user_scheduler.c', 'io/rdma/port_scan.c',
-  'control/events.c', 'control/kinds.c', 'control/put.c', 'control/report.c', 'control/requests.c',
+  'control/events.c', 'control/kinds.c', 'control/json_values.c', 'control/report.c', 'control/requests.c',
   'control/session.c', 'control/timeline.c',
   'doctor/helper.c', 'doctor/auto_diagnosis.c', 'doctor/jobs.c', 'doctor/loss.c',
   'monitor/counts.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',

@@ -53,8 +53,8 @@ static int ask(const char *device, bool undo, json_object **reply)
 {
 	json_object *request = request_new("drain");
 
-	json_object_object_add(request, "device", json_object_new_string(device));
-	json_object_object_add(request, "undo", json_object_new_boolean(undo));
+	json_add_text(request, "device", device);
+	json_add_bool(request, "undo", undo);
 	return control_ask(request, REPLY_TIMEOUT_S, reply);
 }
 

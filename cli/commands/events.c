@@ -36,7 +36,7 @@ static int stream_events(bool snapshot, bool json)
 	int status, timeout_s = REPLY_TIMEOUT_S;
 	FILE *stream;
 
-	json_object_object_add(request, "snapshot", json_object_new_boolean(snapshot));
+	json_add_bool(request, "snapshot", snapshot);
 	status = control_open(request, &stream);
 	while (stream && !(status = control_read(stream, timeout_s, &event))) {
 		if (json)

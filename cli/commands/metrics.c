@@ -22,7 +22,7 @@ static int run(int argc, char **argv)
 	if (status != CARRY_ON)
 		return status;
 	request = request_new("metrics");
-	json_object_object_add(request, "text", json_object_new_boolean(!arguments.json));
+	json_add_bool(request, "text", !arguments.json);
 	return control_report(request, &arguments, &(struct view){ print, is_fine });
 }
 

@@ -87,9 +87,8 @@ static int run(int argc, char **argv)
 
 		if (i)
 			usleep(ROUND_INTERVAL);
-		json_object_object_add(request, "host", json_object_new_string(arguments.operand));
-		json_object_object_add(request, "timeout_ms",
-				       json_object_new_int(timeout_s * 1000));
+		json_add_text(request, "host", arguments.operand);
+		json_add_number(request, "timeout_ms", timeout_s * 1000);
 		status = control_ask(request, timeout_s + REPLY_TIMEOUT_S, &round);
 		if (status)
 			return status;

@@ -44,9 +44,9 @@ static int run(int argc, char **argv)
 		return complain(EXIT_USAGE, "reconnect needs either a connection's id or --all");
 	request = request_new("reconnect");
 	if (all)
-		json_object_object_add(request, "all", json_object_new_boolean(true));
+		json_add_bool(request, "all", true);
 	else
-		json_object_object_add(request, "id", json_object_new_string(arguments.operand));
+		json_add_text(request, "id", arguments.operand);
 	return control_report(request, &arguments, &(struct view){ print, is_fine });
 }
 

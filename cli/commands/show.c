@@ -100,7 +100,7 @@ static int run(int argc, char **argv)
 	if (status != CARRY_ON)
 		return status;
 	request = request_new("show");
-	json_object_object_add(request, "id", json_object_new_string(arguments.operand));
+	json_add_text(request, "id", arguments.operand);
 	return control_report(request, &arguments, &(struct view){ print, is_fine });
 }
 

@@ -9,7 +9,7 @@ static int ask_daemon(const char *host, struct examination *examination, struct 
 	struct facts_error error;
 	int status;
 
-	json_object_object_add(request, "host", json_object_new_string(host));
+	json_add_text(request, "host", host);
 	status = control_ask(request, EXAMINE_TIME_MAX / SECOND + REPLY_TIMEOUT_S, &reply);
 	if (status == EXIT_FINE && examination_from_json(examination, peer, reply, &error))
 		status = complain(EXIT_NOT_FINE, "cannot use rdmad's reply: %s", error.text);

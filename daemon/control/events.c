@@ -28,13 +28,13 @@ static json_object *event_new_line(const struct core *core, const char *type, ui
 	json_object *event = json_object_new_object();
 	struct timespec now;
 
-	put_text(event, "type", type);
-	put_id(event, "instance", &core->instance);
-	put_number(event, "seq", seq);
+	json_add_text(event, "type", type);
+	json_add_id(event, "instance", &core->instance);
+	json_add_number(event, "seq", seq);
 	clock_gettime(CLOCK_REALTIME, &now);
-	put_time(event, "time", &now);
-	put_text(event, "connection", conn ? id_format(&conn->end.id).text : NULL);
-	put_number_if(event, "generation", conn, conn ? conn->generation : 0);
+	json_add_time(event, "time", &now);
+	json_add_text(event, "connection", conn ? id_format(&conn->end.id).text : NULL);
+	json_add_number_if(event, "generation", conn, conn ? conn->generation : 0);
 	return event;
 }
 
@@ -91,22 +91,22 @@ static struct sentence describe(const struct notice *notice)
 	return out;
 }
 
-static void put_connection(json_object *event, const struct notice *notice)
+static void add_connection(json_object *event, const struct notice *notice)
 {
 	const struct connection *conn = notice->connection;
 
-	put_text(event, "role", report_role(conn));
-	put_text(event, "peer", conn->host);
-	put_number(event, "port", conn->port);
-	put_number(event, "pid", conn->owner.pid);
-	put_text(event, "device", conn->binding.device);
+	json_add_text(event, "role", report_role(conn));
+	json_add_text(event, "peer", conn->host);
+	json_add_number(event, "port", conn->port);
+	json_add_number(event, "pid", conn->owner.pid);
+	json_add_text(event, "device", conn->binding.device);
 	if (notice->type != NOTICE_CONNECTION_UP)
 		return;
-	put_number(event, "mtu", conn->binding.mtu);
-	put_number(event, "qpn", conn->qpn);
-	put_number(event, "sq_psn", conn->sq_psn);
-	put_text(event, "handshake", report_method(conn->binding.method));
-	put_number(event, "after_ms", conn->outage / MSEC);
+	json_add_number(event, "mtu", conn->binding.mtu);
+	json_add_number(event, "qpn", conn->qpn);
+	json_add_number(event, "sq_psn", conn->sq_psn);
+	json_add_text(event, "handshake", report_method(conn->binding.method));
+	json_add_number(event, "after_ms", conn->outage / MSEC);
 }
 
 static json_object *render(const struct core *core, uint64_t seq, const struct notice *notice)
@@ -115,25 +115,25 @@ static json_object *render(const struct core *core, uint64_t seq, const struct n
 		event_new_line(core, event_kinds[notice->type].name, seq, notice->connection);
 
 	if (notice->connection) {
-		put_connection(event, notice);
+		add_connection(event, notice);
 	} else if (notice->path) {
 		report_path_ends(event, notice->path);
 	} else if (notice->rail) {
-		put_text(event, "device", notice->rail->device);
-		put_address(event, "local_address", &notice->rail->address);
-		put_number(event, "gid_index", notice->rail->gid_index);
+		json_add_text(event, "device", notice->rail->device);
+		json_add_address(event, "local_address", &notice->rail->address);
+		json_add_number(event, "gid_index", notice->rail->gid_index);
 	} else if (notice->user) {
-		put_number(event, "uid", notice->user->uid);
-		put_text(event, "peer_name", notice->peer ? notice->peer->name : NULL);
+		json_add_number(event, "uid", notice->user->uid);
+		json_add_text(event, "peer_name", notice->peer ? notice->peer->name : NULL);
 	} else if (notice->device) {
-		put_text(event, "device", notice->device);
+		json_add_text(event, "device", notice->device);
 	} else {
-		put_text(event, "peer_name", notice->peer->name);
+		json_add_text(event, "peer_name", notice->peer->name);
 	}
 	if (notice->evidence)
-		put_text(event, "evidence", notice->evidence);
-	put_fault(event, "error", &notice->fault);
-	put_text(event, "message", describe(notice).text);
+		json_add_text(event, "evidence", notice->evidence);
+	json_add_fault(event, "error", &notice->fault);
+	json_add_text(event, "message", describe(notice).text);
 	return event;
 }
 
@@ -204,8 +204,8 @@ void session_catch_up(struct session *session)
 		return;
 	gap = event_new_line(session->control->daemon->core, "gap", session->last_missed, NULL);
 	add(&message, "%llu events were not read in time", (unsigned long long)session->missed);
-	put_number(gap, "missed", session->missed);
-	put_text(gap, "message", message.text);
+	json_add_number(gap, "missed", session->missed);
+	json_add_text(gap, "message", message.text);
 	session->missed = 0;
 	session_send(session, gap);
 }

@@ -1,7 +1,7 @@
 /* The core's state as JSON. docs/control.md describes every key; none may be removed. */
 #pragma once
 
-#include "daemon/control/put.h"
+#include "daemon/control/json_values.h"
 #include "daemon/core/io.h"
 
 /* Users see their own connections and listeners. Root and the admin group see all. */

@@ -114,14 +114,11 @@ static void on_show(struct session *session, json_object *request)
 	if (!select_id(session, request, &id))
 		return;
 	reply = json_object_new_object();
-	array = put_array(reply, "connections");
+	array = json_add_array(reply, "connections");
 	list_each(conn, &core_of(session)->connections, struct connection, node)
-		if (is_visible(session, conn) && id_equal(&conn->end.id, &id)) {
-			json_object *entry = report_connection(conn);
-
-			timeline_put(entry, session->control->timeline, conn);
-			append(array, entry);
-		}
+		if (is_visible(session, conn) && id_equal(&conn->end.id, &id))
+			timeline_report(json_add(array, NULL, report_connection(conn)),
+					session->control->timeline, conn);
 	session_reply(session, reply);
 }
 
@@ -140,13 +137,13 @@ static void on_reconnect(struct session *session, json_object *request)
 	    (!json_object_get_boolean(all) && !select_id(session, request, &id)))
 		return;
 	reply = json_object_new_object();
-	begun = put_array(reply, "reconnecting");
-	skipped = put_array(reply, "not_ready");
+	begun = json_add_array(reply, "reconnecting");
+	skipped = json_add_array(reply, "not_ready");
 	list_each(conn, &core_of(session)->connections, struct connection, node)
 		if (is_visible(session, conn) &&
 		    (id_is_set(&id) ? id_equal(&conn->end.id, &id) : conn->phase != PHASE_CLOSED))
-			append(reconnect(conn) ? begun : skipped,
-			       json_object_new_string(id_format(&conn->end.id).text));
+			json_add(reconnect(conn) ? begun : skipped, NULL,
+				 json_object_new_string(id_format(&conn->end.id).text));
 	session_reply(session, reply);
 }
 
@@ -186,7 +183,7 @@ void io_ping_done(struct ping *ping)
 	json_object *reply = json_object_new_object();
 
 	session->ping = NULL;
-	put_begin();
+	json_begin();
 	report_ping(reply, ping);
 	session_reply(session, reply);
 }
@@ -275,10 +272,10 @@ static void on_metrics(struct session *session, json_object *request)
 	if (json_object_get_boolean(as_text)) {
 		char *text = metrics_text(daemon);
 
-		put_text(reply, "text", text);
+		json_add_text(reply, "text", text);
 		free(text);
 	} else {
-		put(reply, "metrics", metrics_gather(daemon));
+		json_add(reply, "metrics", metrics_gather(daemon));
 	}
 	session_reply(session, reply);
 }
@@ -288,21 +285,20 @@ static void on_reloaded(struct reload_waiter *waiter, const struct config_errors
 {
 	json_object *reply = json_object_new_object(), *array;
 
-	put_begin();
-	put_bool(reply, "reloaded", !config_errors->count);
-	array = put_array(reply, "mistakes");
+	json_begin();
+	json_add_bool(reply, "reloaded", !config_errors->count);
+	array = json_add_array(reply, "mistakes");
 	for (unsigned int i = 0; i < MIN(config_errors->count, CONFIG_ERRORS_MAX); i++)
-		append(array, json_object_new_string(config_errors->text[i]));
-	array = put_array(reply, "changed");
+		json_add(array, NULL, json_object_new_string(config_errors->text[i]));
+	array = json_add_array(reply, "changed");
 	for (const struct key *key = keys; !config_errors->count && key < keys + key_count; key++) {
 		json_object *change;
 
 		if (value_equal(key, old, new))
 			continue;
-		change = json_object_new_object();
-		put_text(change, "section", key->section);
-		put_text(change, "key", key->name);
-		append(array, change);
+		change = json_add_object(array, NULL);
+		json_add_text(change, "section", key->section);
+		json_add_text(change, "key", key->name);
 	}
 	session_reply(owner_of(waiter, struct session, reload), reply);
 }

@@ -51,10 +51,9 @@ void session_review(struct session *session)
 
 void session_send(struct session *session, json_object *line)
 {
-	size_t length = 0;
-	const char *text = put_render(line, &length);
+	const char *text = json_render(line, false);
 
-	if (!text || bufferevent_write(session->stream, text, length) ||
+	if (!text || bufferevent_write(session->stream, text, strlen(text)) ||
 	    bufferevent_write(session->stream, "\n", 1)) {
 		session->closing = true;
 		session->subscribed = false;
@@ -76,12 +75,7 @@ bool session_answer(struct session *session, json_object *answer)
 {
 	size_t before = stream_unsent(session->stream);
 
-	if (put_is_whole()) {
-		session_send(session, answer);
-	} else {
-		json_object_put(answer);
-		session_send(session, NULL);
-	}
+	session_send(session, json_finish(answer));
 	if (stream_unsent(session->stream) > before)
 		return !session->closing;
 	if (!before)
@@ -91,13 +85,13 @@ bool session_answer(struct session *session, json_object *answer)
 
 void session_reply(struct session *session, json_object *reply)
 {
-	put_bool(reply, "ok", true);
+	json_add_bool(reply, "ok", true);
 	session_answer(session, reply);
 }
 
 void session_refuse(struct session *session, const char *code, const char *format, ...)
 {
-	json_object *reply = json_object_new_object(), *error = json_object_new_object();
+	json_object *reply = json_object_new_object(), *error;
 	char message[512];
 	va_list arguments;
 
@@ -105,10 +99,10 @@ void session_refuse(struct session *session, const char *code, const char *forma
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
 	text_make_plain(message);
-	put_text(error, "code", code);
-	put_text(error, "message", message);
-	put_bool(reply, "ok", false);
-	put(reply, "error", error);
+	json_add_bool(reply, "ok", false);
+	error = json_add_object(reply, "error");
+	json_add_text(error, "code", code);
+	json_add_text(error, "message", message);
 	session_answer(session, reply);
 }
 
@@ -125,7 +119,7 @@ static void handle(struct session *session, const char *line, size_t length)
 {
 	struct fault refusal = quota_check_output(session->task.user);
 
-	put_begin();
+	json_begin();
 	if (refusal.reason)
 		session_refuse(session, "limit", "%s", fault_describe(&refusal).text);
 	else

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/control/json_values.h"
 #include "daemon/control/kinds.h"
-#include "daemon/control/put.h"
 #include "lib/base/system.h"
 
 #define OWN_KEPT 2048
@@ -68,25 +68,24 @@ void timeline_add(struct timeline *timeline, const struct notice *notice, const 
 	TEXT_COPY(shared->message, message);
 }
 
-static void put_moment(json_object *list, const struct moment *moment, const char *message)
+static void add_moment(json_object *list, const struct moment *moment, const char *message)
 {
-	json_object *entry = json_object_new_object();
+	json_object *entry = json_add_object(list, NULL);
 
-	put_time(entry, "time", &moment->date);
-	put_text(entry, "type", event_kinds[moment->type].name);
-	put_fault(entry, "error", &moment->fault);
-	put_text(entry, "message", message);
-	append(list, entry);
+	json_add_time(entry, "time", &moment->date);
+	json_add_text(entry, "type", event_kinds[moment->type].name);
+	json_add_fault(entry, "error", &moment->fault);
+	json_add_text(entry, "message", message);
 }
 
-static void put_own(json_object *list, const struct own *own)
+static void add_own(json_object *list, const struct own *own)
 {
 	const struct fault *fault = &own->moment.fault;
 	char message[sizeof(struct fault_text) + 32];
 
 	snprintf(message, sizeof(message), "generation %u%s%s", own->generation,
 		 fault->reason ? ": " : "", fault->reason ? fault_explain(fault).text : "");
-	put_moment(list, &own->moment, message);
+	add_moment(list, &own->moment, message);
 }
 
 /* Both of these find the newest first. */
@@ -123,10 +122,10 @@ static size_t find_shared(const struct timeline *timeline, const struct id *boot
 	return count;
 }
 
-void timeline_put(json_object *object, const struct timeline *timeline,
-		  const struct connection *conn)
+void timeline_report(json_object *object, const struct timeline *timeline,
+		     const struct connection *conn)
 {
-	json_object *list = put_array(object, "timeline");
+	json_object *list = json_add_array(object, "timeline");
 	const struct shared *shared[SHARED_SHOWN];
 	const struct own *own[OWN_SHOWN];
 	size_t owns = find_own(timeline, conn, own);
@@ -137,10 +136,10 @@ void timeline_put(json_object *object, const struct timeline *timeline,
 	while (owns || shareds) {
 		if (owns &&
 		    (!shareds || own[owns - 1]->moment.order < shared[shareds - 1]->moment.order)) {
-			put_own(list, own[--owns]);
+			add_own(list, own[--owns]);
 		} else {
 			shareds--;
-			put_moment(list, &shared[shareds]->moment, shared[shareds]->message);
+			add_moment(list, &shared[shareds]->moment, shared[shareds]->message);
 		}
 	}
 }

@@ -14,5 +14,5 @@ struct timeline *timeline_new(void);
 /* `message` is needed unless the notice is about a connection. */
 void timeline_add(struct timeline *timeline, const struct notice *notice, const char *message);
 /* The connection's own events, its peer's and paths', and those of the host's rails, in order. */
-void timeline_put(json_object *object, const struct timeline *timeline,
-		  const struct connection *conn);
+void timeline_report(json_object *object, const struct timeline *timeline,
+		     const struct connection *conn);

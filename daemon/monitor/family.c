@@ -1,37 +1,31 @@
 #include "daemon/monitor/family.h"
 
-#include "daemon/control/put.h"
+#include "lib/json/builder.h"
 
 struct family family_add(json_object *families, const char *name, const char *type,
 			 const char *help)
 {
-	json_object *object = json_object_new_object();
+	json_object *object = json_add_object(families, NULL);
 
-	put_text(object, "name", name);
-	put_text(object, "type", type);
-	put_text(object, "help", help);
-	put_array(object, "samples");
-	if (!families || !object || json_object_array_add(families, object)) {
-		json_object_put(object);
-		object = NULL;
-	}
-	return (struct family){ name, json_object_object_get(object, "samples") };
+	json_add_text(object, "name", name);
+	json_add_text(object, "type", type);
+	json_add_text(object, "help", help);
+	return (struct family){ name, json_add_array(object, "samples") };
 }
 
 void family_sample(struct family family, const char *suffix, const char *const *labels,
 		   double value)
 {
-	json_object *sample = json_object_new_object(), *set = json_object_new_object();
+	json_object *sample = json_add_object(family.samples, NULL), *set;
 	char name[96], digits[32];
 
 	snprintf(name, sizeof(name), "%s%s", family.name, suffix);
 	snprintf(digits, sizeof(digits), "%.15g", value);
+	json_add_text(sample, "name", name);
+	set = json_add_object(sample, "labels");
 	for (; labels && labels[0]; labels += 2)
-		put(set, labels[0], json_object_new_string(labels[1]));
-	put_text(sample, "name", name);
-	put(sample, "labels", set);
-	put(sample, "value", json_object_new_double_s(value, digits));
-	append(family.samples, sample);
+		json_add(set, labels[0], json_object_new_string(labels[1]));
+	json_add(sample, "value", json_object_new_double_s(value, digits));
 }
 
 static const char *text_of(json_object *object, const char *key)
