@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 
 /* Work that waits for the end of the loop's turn, so that all that the turn says is one write. */
 struct deferred_work {

@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "daemon/config/value.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/plain.h"
 #include "daemon/core/path/choice.h"
-#include "daemon/core/rails.h"
 #include "daemon/io/rdma/devices.h"
 #include "daemon/io/rdma/port_scan.h"
 #include "daemon/log/log.h"

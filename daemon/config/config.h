@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "daemon/core/settings.h"
+#include "daemon/core/common/settings.h"
 
 #define CONFIG_FILE "/etc/rdmad/rdmad.conf"
 /* Raised only when a file could mean something else than it did. New keys do not raise it. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/core/limits.h"
+#include "daemon/core/common/limits.h"
 
 #define FIELD(member) offsetof(struct config, member), sizeof(((struct config *)0)->member)
 #define LIST(member, room, count) FIELD(member), 0, room, offsetof(struct config, count)

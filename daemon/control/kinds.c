@@ -1,6 +1,6 @@
 #include "daemon/control/kinds.h"
 
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 
 /*
  * A new type also needs an entry in systemd/rdmad.catalog and its name in etc/rdmad.schema.json.

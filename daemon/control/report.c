@@ -4,11 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/drain.h"
 #include "daemon/core/path/ping.h"
-#include "daemon/core/rails.h"
 #include "daemon/daemon.h"
 #include "daemon/io/process.h"
 #include "daemon/io/rdma/port_scan.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/control/json_values.h"
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 
 /* Users see their own connections and listeners. Root and the admin group see all. */
 struct viewer {

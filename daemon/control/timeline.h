@@ -4,8 +4,8 @@
 #include <json.h>
 #include <time.h>
 
+#include "daemon/core/common/io.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
 
 struct timeline;
 

@@ -3,16 +3,16 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/client.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/listener.h"
+#include "daemon/core/connection/renames.h"
 #include "daemon/core/drain.h"
-#include "daemon/core/io.h"
 #include "daemon/core/path/peer.h"
 #include "daemon/core/path/ping.h"
 #include "daemon/core/rail_selection.h"
-#include "daemon/core/rails.h"
-#include "daemon/core/renames.h"
 #include "lib/base/system.h"
 
 struct core *core_new(void *io, const struct settings *settings, const struct id *boot,

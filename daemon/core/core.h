@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/core/limits.h"
-#include "daemon/core/settings.h"
+#include "daemon/core/common/limits.h"
+#include "daemon/core/common/settings.h"
 #include "lib/base/list.h"
 #include "lib/base/table.h"
 #include "lib/base/timer.h"

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/core/io.h"
-#include "daemon/core/rails.h"
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 
 static unsigned int find(const struct core *core, const char *device)
 {

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/plain.h"
 #include "daemon/core/drain.h"
-#include "daemon/core/rails.h"
 
 /* `last` is the previous result. Neighbouring connections mostly share their address. */
 static struct host_address *mark_in_use(struct inventory *inventory, struct host_address *last,

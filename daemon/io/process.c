@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 #include "lib/base/system.h"
 
 #define GROUPS_MAX 1024

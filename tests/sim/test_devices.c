@@ -1,8 +1,8 @@
 /* Devices that are renamed, and hosts with more addresses than rails. */
 #include <stdio.h>
 
+#include "daemon/core/common/rails.h"
 #include "daemon/core/drain.h"
-#include "daemon/core/rails.h"
 #include "tests/sim/scene.h"
 
 static struct host *const hosts = world.hosts;

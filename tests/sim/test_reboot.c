@@ -1,7 +1,7 @@
 /* A rebooted peer is told apart from an address that has moved to another host. */
 #include <stdio.h>
 
-#include "daemon/core/path/reboot.h"
+#include "daemon/core/connection/reboot.h"
 #include "tests/sim/cast.h"
 
 #define PORT 7000

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 #include "lib/base/system.h"
 
 #define HOSTS 3

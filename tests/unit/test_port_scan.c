@@ -8,7 +8,7 @@
 #include <net/if_arp.h>
 #include <string.h>
 
-#include "daemon/core/rails.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/io/rdma/port_scan.h"
 #include "tests/unit/support.h"
 

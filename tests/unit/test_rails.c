@@ -1,5 +1,5 @@
 /* Which rails can carry a connection, why one no longer can, and who may open a link. */
-#include "daemon/core/rails.h"
+#include "daemon/core/common/rails.h"
 #include "tests/unit/support.h"
 
 #define STAMP 7

@@ -1,9 +1,9 @@
 /* One attempt at a connection's next generation: its plan, and the library's part in it. */
 #include <string.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
-#include "daemon/core/rails.h"
 
 void connection_end_attempt(struct connection *conn)
 {

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/core/common/io.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/listener.h"
+#include "daemon/core/connection/renames.h"
 #include "daemon/core/fairness/quota.h"
-#include "daemon/core/io.h"
 #include "daemon/core/rail_selection.h"
-#include "daemon/core/renames.h"
 
 #define UNKNOWN_UID UINT32_MAX
 

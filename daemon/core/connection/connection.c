@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/core/common/io.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/plain.h"
-#include "daemon/core/io.h"
 #include "daemon/core/path/choice.h"
 #include "lib/base/system.h"
 

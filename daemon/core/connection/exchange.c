@@ -2,8 +2,8 @@
  * What the two ends of a connection tell each other outside a handshake. A STATE or a CLOSE is
  * repeated until it is acknowledged, and STATE is sent again whenever a link was lost.
  */
+#include "daemon/core/common/io.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
 
 void connection_send(struct connection *conn, struct peer_message message)
 {

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/core/common/io.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/fairness/quota.h"
-#include "daemon/core/io.h"
 
 #define CHOSEN_PORT_FIRST 49152
 #define CHOSEN_PORTS 16384

@@ -17,8 +17,8 @@
  */
 #include <errno.h>
 
+#include "daemon/core/common/io.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
 #include "daemon/core/path/choice.h"
 #include "lib/base/system.h"
 

@@ -4,12 +4,12 @@
  */
 #include <stdlib.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/plain.h"
 #include "daemon/core/fairness/quota.h"
-#include "daemon/core/io.h"
-#include "daemon/core/rails.h"
 
 static void on_found(struct waiter *waiter, struct peer_socket *sock)
 {

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/fairness/quota.h"
-#include "daemon/core/io.h"
-#include "daemon/core/rails.h"
 #include "lib/base/system.h"
 
 static void fail(struct connection *conn, struct fault fault)

@@ -1,7 +1,7 @@
 #include "daemon/core/fairness/quota.h"
 
+#include "daemon/core/common/io.h"
 #include "daemon/core/fairness/user_peer_limit.h"
-#include "daemon/core/io.h"
 #include "lib/base/system.h"
 
 static struct fault refuse(struct user *user, const struct peer *peer, enum quota quota)

@@ -4,8 +4,8 @@
  */
 #include "daemon/core/path/cause.h"
 
-#include "daemon/core/io.h"
-#include "daemon/core/rails.h"
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 
 /* A handshake that TCP has begun is over in a tenth of this, if RDMA passes. */
 #define SUSPICION_DELAY (150 * MSEC)

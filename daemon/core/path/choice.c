@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "daemon/core/common/rails.h"
 #include "daemon/core/path/path.h"
-#include "daemon/core/rails.h"
 
 static const struct conn_params any_conn_params;
 static const struct binding any_binding;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 #include "lib/base/system.h"
 
 #define FLOW_LABEL_MASK 0xfffff

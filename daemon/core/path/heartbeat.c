@@ -2,8 +2,8 @@
  * A path that is up: heartbeats, and the timed WRITEs of rdmactl ping. The peer's adapter
  * acknowledges them, so a slow or stopped daemon there does not look like a dead cable.
  */
+#include "daemon/core/common/io.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
 #include "daemon/core/path/choice.h"
 #include "daemon/core/path/ping.h"
 #include "lib/base/system.h"

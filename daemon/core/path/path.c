@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
 #include "daemon/core/path/cause.h"
 #include "daemon/core/path/ping.h"
-#include "daemon/core/rails.h"
 #include "lib/base/system.h"
 
 void path_send(struct path *path, struct peer_message message)

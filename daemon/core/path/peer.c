@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
+#include "daemon/core/connection/renames.h"
 #include "daemon/core/path/choice.h"
 #include "daemon/core/path/path.h"
-#include "daemon/core/rails.h"
-#include "daemon/core/renames.h"
 #include "lib/base/system.h"
 
 bool peer_is_connected(const struct peer *peer)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 #include "lib/base/system.h"
 
 static void give_turn(struct peer_lookup *peer_lookup)

@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
+#include "daemon/core/connection/reboot.h"
 #include "daemon/core/path/path.h"
 #include "daemon/core/path/peer.h"
 #include "daemon/core/path/peer_lookup.h"
-#include "daemon/core/path/reboot.h"
-#include "daemon/core/rails.h"
 
 struct fault peer_socket_obstacle(const struct peer_socket *sock)
 {

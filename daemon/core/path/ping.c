@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 #include "daemon/core/path/choice.h"
 
 void ping_free(struct ping *ping)

@@ -5,8 +5,8 @@
  */
 #include <errno.h>
 
+#include "daemon/core/common/io.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
 #include "daemon/core/path/cause.h"
 #include "daemon/core/path/path.h"
 #include "daemon/core/path/ping.h"

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/core/common/rails.h"
 #include "daemon/core/path/handshake.h"
-#include "daemon/core/rails.h"
 #include "daemon/io/rdma/devices.h"
 #include "daemon/log/log.h"
 #include "lib/base/system.h"

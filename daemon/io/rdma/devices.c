@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/core/rails.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/io/rdma/port_scan.h"
 #include "daemon/log/log.h"
 #include "lib/base/system.h"

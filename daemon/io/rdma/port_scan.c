@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/rails.h"
+#include "daemon/core/common/rails.h"
 #include "lib/verbs/device_id.h"
 
 #define GIDS_FIRST 256

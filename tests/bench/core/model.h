@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 #include "tests/bench/die.h"
 
 #define RAILS 2

@@ -1,7 +1,7 @@
 /* The model has no plain peers. */
 #include <errno.h>
 
-#include "daemon/core/io.h"
+#include "daemon/core/common/io.h"
 
 int io_plain_resolve(struct connection *owner UNUSED, const struct address *local UNUSED,
 		     const struct address *remote UNUSED, uint8_t traffic_class UNUSED,

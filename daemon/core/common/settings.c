@@ -1,4 +1,4 @@
-#include "daemon/core/settings.h"
+#include "daemon/core/common/settings.h"
 
 struct settings settings_default(void)
 {

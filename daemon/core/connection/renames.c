@@ -1,12 +1,12 @@
-#include "daemon/core/renames.h"
+#include "daemon/core/connection/renames.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/plain.h"
-#include "daemon/core/io.h"
 #include "daemon/core/path/choice.h"
-#include "daemon/core/rails.h"
 
 /*
  * The name under which a library has used a device. The library of 0.1.0 ignores device ids,

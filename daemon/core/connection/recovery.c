@@ -1,13 +1,13 @@
 /* An accepted connection: handing each generation over, noticing its end, and when to try again. */
 #include <errno.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/plain.h"
-#include "daemon/core/io.h"
+#include "daemon/core/connection/renames.h"
 #include "daemon/core/path/cause.h"
 #include "daemon/core/path/choice.h"
-#include "daemon/core/rails.h"
-#include "daemon/core/renames.h"
 #include "lib/base/system.h"
 
 void connection_start_giving_up(struct connection *conn)

@@ -1,10 +1,10 @@
-#include "daemon/core/path/reboot.h"
+#include "daemon/core/connection/reboot.h"
 
 #include <string.h>
 
+#include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
-#include "daemon/core/io.h"
-#include "daemon/core/rails.h"
 
 static unsigned int count_addresses(const struct peer *peer)
 {

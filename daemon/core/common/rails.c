@@ -1,4 +1,4 @@
-#include "daemon/core/rails.h"
+#include "daemon/core/common/rails.h"
 
 #include <string.h>
 
