@@ -1,6 +1,6 @@
 doctor_trees = static_library('doctor-trees', 'tree.c', dependencies: [diagnosis_dep, cmocka])
 
-foreach name : ['forms', 'hardware', 'probes']
+foreach name : ['causes', 'forms', 'hardware', 'probes']
   test('doctor-' + name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: doctor_trees,

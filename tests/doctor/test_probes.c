@@ -1,8 +1,6 @@
 /* From the results of probes to causes, beyond what the lab can inject. */
 #include <errno.h>
-#include <infiniband/verbs.h>
 
-#include "lib/protocol/fault.h"
 #include "tests/doctor/tree.h"
 
 #define PASSED                                                                                     \
@@ -203,29 +201,6 @@ static void test_a_cm_ping_says_what_one_end_can_know(void **state)
 	}
 }
 
-/* The wire has its own table of ids, because the library must not carry the table of causes. */
-static void test_a_paths_cause_goes_only_to_faults_that_a_path_can_give(void **state UNUSED)
-{
-	struct fault known = FAULT(REASON_PATH_SILENT);
-	const struct fault timeout = { .reason = REASON_COMPLETION,
-				       .status = IBV_WC_RETRY_EXC_ERR };
-	const struct fault bad_key = { .reason = REASON_COMPLETION,
-				       .status = IBV_WC_REM_ACCESS_ERR };
-	struct fault got;
-
-	for (int number = 0; number <= UINT8_MAX; number++) {
-		known.cause = number;
-		got = fault_attribute(timeout, &known);
-		assert_true(cause_find(fault_cause_id(&got)) >= 0);
-		assert_string_equal(fault_cause_id(&got), fault_cause_id(&known));
-		got = fault_attribute(bad_key, &known);
-		assert_string_equal(fault_cause_id(&got), "unknown");
-	}
-	got = fault_attribute(timeout, &FAULT_REMOTE(REASON_LINK_DOWN));
-	assert_mentions(fault_explain(&got).text,
-			"RETRY_EXC_ERR, vendor error 0) [cause: link_down]");
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -238,7 +213,6 @@ int main(void)
 		BENCH_TEST(test_a_failure_to_start_is_put_to_the_right_host),
 		BENCH_TEST(test_loss_needs_sequence_errors_and_gives_the_slowdown),
 		BENCH_TEST(test_a_cm_ping_says_what_one_end_can_know),
-		cmocka_unit_test(test_a_paths_cause_goes_only_to_faults_that_a_path_can_give),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
