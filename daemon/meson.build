@@ -12,7 +12,7 @@ config_sources = files(
   'config/config.c', 'config/keys.c', 'config/load.c', 'config/parse.c', 'config/quantity.c',
   'config/suggest.c', 'config/value.c')
 
-daemon_deps = [common_dep, examine_dep, rdmacm, libevent, libevent_http, libsystemd, inih, json_dep,
+daemon_deps = [common_dep, doctor_probe_dep, rdmacm, libevent, libevent_http, libsystemd, inih, json_dep,
   threads]
 
 # All but main(), so that tests can link it.

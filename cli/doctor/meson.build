@@ -1,4 +1,4 @@
 doctor_dep = declare_dependency(
   sources: files('doctor.c', 'matrix.c', 'matrix_text.c', 'saved.c', 'verdict.c',
     'verdict_text.c', 'visit.c'),
-  dependencies: examine_dep)
+  dependencies: doctor_probe_dep)

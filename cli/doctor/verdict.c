@@ -12,7 +12,7 @@ static void put_finding(json_object *list, const struct finding *finding)
 	json_object *object = json_add_object(list, NULL);
 	bool runs = finding->command[0];
 
-	json_add_text(object, "cause", cause_get(finding->cause)->id);
+	json_add_text(object, "cause", cause_id(finding->cause));
 	json_add_text(object, "severity", severities[finding->severity]);
 	json_add_text(object, "host", finding->host);
 	json_add_text(object, "evidence", finding->evidence);

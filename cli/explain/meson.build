@@ -20,6 +20,6 @@ explain_library = static_library('explain',
   dependencies: json_c)
 
 explain_dep = declare_dependency(
-  link_with: [explain_library, causes, output, common],
+  link_with: [explain_library, doctor_cause_help, output, common],
   include_directories: top,
   dependencies: json_c)

@@ -95,10 +95,10 @@ static void add_error(struct node parent, const char *key, const struct decoded_
 
 static void add_cause(struct node list, const struct ranked_cause *ranked)
 {
-	const struct cause *cause = cause_get(ranked->id);
+	const struct cause_help *cause = cause_help(ranked->id);
 	struct node node = add(list, NULL, json_object_new_object()), evidence;
 
-	add_string(node, "cause", cause->id);
+	add_string(node, "cause", cause_id(ranked->id));
 	add_string(node, "meaning", cause->meaning);
 	evidence = add(node, "evidence", json_object_new_array());
 	for (size_t i = 0; i < ranked->evidence_count; i++) {

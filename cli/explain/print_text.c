@@ -127,9 +127,9 @@ static void print_lookup(const struct printer *p, const struct report *report)
 
 static void print_cause(const struct printer *p, const struct ranked_cause *ranked)
 {
-	const struct cause *cause = cause_get(ranked->id);
+	const struct cause_help *cause = cause_help(ranked->id);
 
-	fprintf(p->out, "%s%s%s: %s\n", p->bold, cause->id, p->plain, cause->meaning);
+	fprintf(p->out, "%s%s%s: %s\n", p->bold, cause_id(ranked->id), p->plain, cause->meaning);
 	for (size_t i = 0; i < ranked->evidence_count; i++) {
 		fprintf(p->out, "     Note:  %s", ranked->evidence[i].text);
 		if (ranked->evidence[i].place.line) {
@@ -151,7 +151,7 @@ static void print_ranking(const struct printer *p, const struct ranking *ranking
 			print_cause(p, &ranking->causes[i]);
 		} else {
 			fprintf(p->out, "%s%s", i == CAUSES_IN_FULL ? "  Also possible: " : ", ",
-				cause_get(ranking->causes[i].id)->id);
+				cause_id(ranking->causes[i].id));
 		}
 	}
 	if (ranking->count > CAUSES_IN_FULL)
@@ -176,5 +176,5 @@ void report_print_text(const struct report *report, bool colour, FILE *out)
 	else
 		print_ranking(&p, ranking);
 	fputs("\nTo test the hosts and the network between them, run: rdmactl doctor PEER\n", out);
-	fprintf(out, "Fixes: %s#%s\n", causes_page, cause_get(ranking->causes[0].id)->id);
+	fprintf(out, "Fixes: %s#%s\n", causes_page, cause_id(ranking->causes[0].id));
 }

@@ -14,7 +14,7 @@
 #define RULED_OUT (-1000)
 
 struct weight {
-	enum cause_id cause;
+	enum cause cause;
 	int score; /* 0 ends a list. */
 };
 
@@ -179,7 +179,7 @@ static void add_evidence(struct ranked_cause *cause, const char *text, struct pl
 		cause->evidence[cause->evidence_count++] = (struct evidence){ text, place };
 }
 
-static struct ranked_cause *add_cause(struct ranking *ranking, enum cause_id id, int score)
+static struct ranked_cause *add_cause(struct ranking *ranking, enum cause id, int score)
 {
 	ranking->causes[ranking->count] = (struct ranked_cause){ .id = id, .score = score };
 	return &ranking->causes[ranking->count++];
@@ -245,7 +245,7 @@ static int more_likely_first(const void *left, const void *right)
 {
 	const struct ranked_cause *a = left, *b = right;
 
-	return a->score != b->score ? b->score - a->score : (int)a->id - (int)b->id;
+	return a->score != b->score ? b->score - a->score : cause_order(a->id) - cause_order(b->id);
 }
 
 void rank_causes(const struct findings *findings, struct ranking *ranking)

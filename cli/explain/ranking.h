@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/explain/findings.h"
-#include "lib/doctor/rules/causes.h"
+#include "lib/doctor/rules/cause_help.h"
 
 #define EVIDENCE_MAX 4
 
@@ -12,7 +12,7 @@ struct evidence {
 };
 
 struct ranked_cause {
-	enum cause_id id;
+	enum cause id;
 	int score;
 	struct evidence evidence[EVIDENCE_MAX];
 	size_t evidence_count;

@@ -43,13 +43,13 @@ static void on_done(void *owner, struct evbuffer *output)
 {
 	struct auto_diagnosis *auto_diagnosis = owner;
 	struct path *path = subject_of(auto_diagnosis);
-	char *cause = evbuffer_readln(output, NULL, EVBUFFER_EOL_LF);
+	char *id = evbuffer_readln(output, NULL, EVBUFFER_EOL_LF);
 	char *evidence = evbuffer_readln(output, NULL, EVBUFFER_EOL_LF);
 
 	auto_diagnosis->helper = NULL;
-	if (path && cause && evidence)
-		path_diagnosed(path, cause, evidence);
-	free(cause);
+	if (path && id && evidence)
+		path_diagnosed(path, MAX(cause_find(id), CAUSE_UNKNOWN), evidence);
+	free(id);
 	free(evidence);
 }
 

@@ -37,7 +37,7 @@ static bool print_cause(const struct facts *own, const struct facts *peer)
 
 	diagnose(&diagnosis, own, peer, &examination);
 	fault = diagnosis_first_fault(&diagnosis);
-	return !fault || printf("%s\n%s\n", cause_get(fault->cause)->id, fault->evidence) > 0;
+	return !fault || printf("%s\n%s\n", cause_id(fault->cause), fault->evidence) > 0;
 }
 
 static bool ask(struct examine_request *request, char **hosts, bool auto_diagnosis)

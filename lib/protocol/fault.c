@@ -10,134 +10,134 @@
 struct meaning {
 	const char *id;
 	int error;
-	const char *cause; /* NULL: the reason does not decide it */
+	enum cause cause; /* 0, which is CAUSE_UNKNOWN, if the reason does not imply one */
 	const char *text;
 	const char *remote_text; /* NULL: the text, marked as the peer's */
 };
 
 /* clang-format off */
 static const struct meaning meanings[REASON_COUNT] = {
-	[REASON_NONE] = { "none", 0, NULL, "no error", NULL },
-	[REASON_COMPLETION] = { "completion", EIO, NULL, "a work request failed", NULL },
-	[REASON_NOT_OBSERVED] = { "not_observed", EIO, "first_error_missing",
+	[REASON_NONE] = { "none", 0, 0, "no error", NULL },
+	[REASON_COMPLETION] = { "completion", EIO, 0, "a work request failed", NULL },
+	[REASON_NOT_OBSERVED] = { "not_observed", EIO, CAUSE_FIRST_ERROR_MISSING,
 		"the QP failed, and its first error was not observed", NULL },
-	[REASON_ASYNC_EVENT] = { "async_event", EIO, NULL, "the adapter raised an error", NULL },
-	[REASON_LINK_DOWN] = { "link_down", ENETDOWN, "link_down", "the link is down", NULL },
-	[REASON_ADDRESS_REMOVED] = { "address_removed", EADDRNOTAVAIL, "no_gid",
+	[REASON_ASYNC_EVENT] = { "async_event", EIO, 0, "the adapter raised an error", NULL },
+	[REASON_LINK_DOWN] = { "link_down", ENETDOWN, CAUSE_LINK_DOWN, "the link is down", NULL },
+	[REASON_ADDRESS_REMOVED] = { "address_removed", EADDRNOTAVAIL, CAUSE_NO_GID,
 		"the address, and with it the GID, was removed", NULL },
-	[REASON_DEVICE_REMOVED] = { "device_removed", ENODEV, "no_device",
+	[REASON_DEVICE_REMOVED] = { "device_removed", ENODEV, CAUSE_NO_DEVICE,
 		"the RDMA device was removed", NULL },
-	[REASON_REQUESTED] = { "requested", ECONNRESET, NULL, "a reconnect was requested", NULL },
-	[REASON_MTU_REDUCED] = { "mtu_reduced", EMSGSIZE, NULL,
+	[REASON_REQUESTED] = { "requested", ECONNRESET, 0, "a reconnect was requested", NULL },
+	[REASON_MTU_REDUCED] = { "mtu_reduced", EMSGSIZE, 0,
 		"the path no longer carries packets of the QP's MTU", NULL },
-	[REASON_PATH_SILENT] = { "path_silent", ETIMEDOUT, NULL,
+	[REASON_PATH_SILENT] = { "path_silent", ETIMEDOUT, 0,
 		"heartbeats on the path are not acknowledged", NULL },
-	[REASON_PROBE_FAILED] = { "probe_failed", ETIMEDOUT, NULL,
+	[REASON_PROBE_FAILED] = { "probe_failed", ETIMEDOUT, 0,
 		"TCP answers, RDMA does not; on RoCE, look for a filter on UDP port 4791",
 		"TCP answers, the peer's RDMA probe does not; on RoCE, look for a filter on UDP port 4791" },
-	[REASON_LARGE_PROBE_FAILED] = { "large_probe_failed", EMSGSIZE, "mtu_blackhole",
+	[REASON_LARGE_PROBE_FAILED] = { "large_probe_failed", EMSGSIZE, CAUSE_MTU_BLACKHOLE,
 		"small RDMA packets pass, full-size ones do not", NULL },
-	[REASON_CM_SILENT] = { "cm_silent", ETIMEDOUT, NULL,
+	[REASON_CM_SILENT] = { "cm_silent", ETIMEDOUT, 0,
 		"TCP answers, the RDMA CM does not; on RoCE, look for a filter on UDP port 4791", NULL },
-	[REASON_CM_REJECTED] = { "cm_rejected", ECONNREFUSED, NULL,
+	[REASON_CM_REJECTED] = { "cm_rejected", ECONNREFUSED, 0,
 		"the RDMA CM rejected the QP", NULL },
-	[REASON_CM_FAILED] = { "cm_failed", EIO, NULL, "the RDMA CM failed", NULL },
-	[REASON_NO_ROUTE] = { "no_route", ENETUNREACH, NULL,
+	[REASON_CM_FAILED] = { "cm_failed", EIO, 0, "the RDMA CM failed", NULL },
+	[REASON_NO_ROUTE] = { "no_route", ENETUNREACH, 0,
 		"the RDMA route could not be resolved", NULL },
-	[REASON_WRONG_DEVICE] = { "wrong_device", ENETUNREACH, "wrong_device",
+	[REASON_WRONG_DEVICE] = { "wrong_device", ENETUNREACH, CAUSE_WRONG_DEVICE,
 		"the route leaves by another RDMA device", NULL },
-	[REASON_QP_FAILED] = { "qp_failed", EIO, NULL, "the QP could not be set up", NULL },
-	[REASON_APPLICATION_SLOW] = { "application_slow", ETIMEDOUT, NULL,
+	[REASON_QP_FAILED] = { "qp_failed", EIO, 0, "the QP could not be set up", NULL },
+	[REASON_APPLICATION_SLOW] = { "application_slow", ETIMEDOUT, 0,
 		"the application is not answering its daemon; it may be stopped", NULL },
-	[REASON_HANDSHAKE_TIMEOUT] = { "handshake_timeout", ETIMEDOUT, NULL,
+	[REASON_HANDSHAKE_TIMEOUT] = { "handshake_timeout", ETIMEDOUT, 0,
 		"the daemons' handshake timed out", NULL },
-	[REASON_HANDSHAKE_REFUSED] = { "handshake_refused", EPROTONOSUPPORT, NULL,
+	[REASON_HANDSHAKE_REFUSED] = { "handshake_refused", EPROTONOSUPPORT, 0,
 		"this kind of handshake is not allowed; compare the daemons' handshake settings", NULL },
-	[REASON_INTERRUPTED] = { "interrupted", ECONNRESET, NULL,
+	[REASON_INTERRUPTED] = { "interrupted", ECONNRESET, 0,
 		"a restart of the daemon interrupted the handshake", NULL },
-	[REASON_LINK_LOST] = { "link_lost", ECONNRESET, NULL,
+	[REASON_LINK_LOST] = { "link_lost", ECONNRESET, 0,
 		"the TCP link between the daemons closed", NULL },
-	[REASON_UNKNOWN_HOST] = { "unknown_host", ENXIO, NULL, "the name is not known", NULL },
-	[REASON_LOOKUP_FAILED] = { "lookup_failed", ENXIO, NULL,
+	[REASON_UNKNOWN_HOST] = { "unknown_host", ENXIO, 0, "the name is not known", NULL },
+	[REASON_LOOKUP_FAILED] = { "lookup_failed", ENXIO, 0,
 		"the name could not be looked up; the name service is not answering", NULL },
-	[REASON_HOST_UNREACHABLE] = { "host_unreachable", EHOSTUNREACH, NULL,
+	[REASON_HOST_UNREACHABLE] = { "host_unreachable", EHOSTUNREACH, 0,
 		"the host does not answer on TCP port 918", NULL },
-	[REASON_NO_DAEMON] = { "no_daemon", EHOSTDOWN, NULL, "rdmad is not running",
+	[REASON_NO_DAEMON] = { "no_daemon", EHOSTDOWN, 0, "rdmad is not running",
 		"the host answers, but rdmad is not running there (TCP port 918 is closed)" },
-	[REASON_DAEMON_SILENT] = { "daemon_silent", ETIMEDOUT, NULL,
+	[REASON_DAEMON_SILENT] = { "daemon_silent", ETIMEDOUT, 0,
 		"rdmad on this host is not answering",
 		"TCP connects, but the peer's rdmad is not answering" },
-	[REASON_NOT_ALLOWED] = { "not_allowed", EACCES, NULL, "the caller is not allowed",
+	[REASON_NOT_ALLOWED] = { "not_allowed", EACCES, 0, "the caller is not allowed",
 		"the peer's rdmad does not allow links from this address" },
-	[REASON_INCOMPATIBLE] = { "incompatible", EPROTONOSUPPORT, NULL,
+	[REASON_INCOMPATIBLE] = { "incompatible", EPROTONOSUPPORT, 0,
 		"the two ends have no protocol version in common; upgrade the older one", NULL },
-	[REASON_PROTOCOL] = { "protocol", EPROTO, NULL, "a malformed message arrived", NULL },
-	[REASON_NO_DEVICE] = { "no_device", ENODEV, "no_device",
+	[REASON_PROTOCOL] = { "protocol", EPROTO, 0, "a malformed message arrived", NULL },
+	[REASON_NO_DEVICE] = { "no_device", ENODEV, CAUSE_NO_DEVICE,
 		"this host has no RDMA device with an IP address",
 		"the peer has no RDMA device with an IP address" },
-	[REASON_IWARP] = { "iwarp", EPROTONOSUPPORT, NULL,
+	[REASON_IWARP] = { "iwarp", EPROTONOSUPPORT, 0,
 		"this host has only iWARP devices, and iWARP is not supported", NULL },
-	[REASON_NO_PATH] = { "no_path", ENETUNREACH, NULL,
+	[REASON_NO_PATH] = { "no_path", ENETUNREACH, 0,
 		"no rail of this host fits a rail of the peer (address family, link layer, source or device)",
 		NULL },
-	[REASON_WRONG_HOST] = { "wrong_host", EHOSTUNREACH, NULL,
+	[REASON_WRONG_HOST] = { "wrong_host", EHOSTUNREACH, 0,
 		"another host answers at the peer's address", NULL },
-	[REASON_NO_LISTENER] = { "no_listener", ECONNREFUSED, "no_listener",
+	[REASON_NO_LISTENER] = { "no_listener", ECONNREFUSED, CAUSE_NO_LISTENER,
 		"the listener was closed", "no application listens on that port" },
-	[REASON_BACKLOG_FULL] = { "backlog_full", EBUSY, NULL, "the listener's backlog is full",
+	[REASON_BACKLOG_FULL] = { "backlog_full", EBUSY, 0, "the listener's backlog is full",
 		"the listener's backlog is full" },
-	[REASON_REJECTED] = { "rejected", ECONNREFUSED, NULL, "the request was rejected",
+	[REASON_REJECTED] = { "rejected", ECONNREFUSED, 0, "the request was rejected",
 		"the peer's application rejected the request" },
-	[REASON_NOT_ACCEPTED] = { "not_accepted", ETIMEDOUT, NULL,
+	[REASON_NOT_ACCEPTED] = { "not_accepted", ETIMEDOUT, 0,
 		"the request was not accepted in time",
 		"the peer's application did not accept in time" },
-	[REASON_PORT_IN_USE] = { "port_in_use", EADDRINUSE, NULL, "the port is in use", NULL },
-	[REASON_PORT_DENIED] = { "port_denied", EACCES, NULL,
+	[REASON_PORT_IN_USE] = { "port_in_use", EADDRINUSE, 0, "the port is in use", NULL },
+	[REASON_PORT_DENIED] = { "port_denied", EACCES, 0,
 		"only root may listen on a port below 1024", NULL },
-	[REASON_LIMIT] = { "limit", EDQUOT, NULL, "a limit of the daemon was reached", NULL },
-	[REASON_SYSTEM] = { "system", EIO, NULL, "the daemon could not get a resource", NULL },
-	[REASON_CLOSED] = { "closed", ESHUTDOWN, NULL, "the application closed the connection",
+	[REASON_LIMIT] = { "limit", EDQUOT, 0, "a limit of the daemon was reached", NULL },
+	[REASON_SYSTEM] = { "system", EIO, 0, "the daemon could not get a resource", NULL },
+	[REASON_CLOSED] = { "closed", ESHUTDOWN, 0, "the application closed the connection",
 		"the peer closed the connection" },
-	[REASON_ABORTED] = { "aborted", ECONNABORTED, NULL,
+	[REASON_ABORTED] = { "aborted", ECONNABORTED, 0,
 		"the application aborted the connection", "the peer aborted the connection" },
-	[REASON_EXITED] = { "exited", ECONNRESET, "peer_gone", "the application exited",
+	[REASON_EXITED] = { "exited", ECONNRESET, CAUSE_PEER_GONE, "the application exited",
 		"the peer's application exited" },
-	[REASON_REBOOTED] = { "rebooted", ECONNRESET, "peer_gone", "the host rebooted",
+	[REASON_REBOOTED] = { "rebooted", ECONNRESET, CAUSE_PEER_GONE, "the host rebooted",
 		"the peer's host rebooted" },
-	[REASON_FORGOTTEN] = { "forgotten", ECONNRESET, "peer_gone", "the connection has ended",
+	[REASON_FORGOTTEN] = { "forgotten", ECONNRESET, CAUSE_PEER_GONE, "the connection has ended",
 		"the peer ended the connection while out of reach" },
-	[REASON_GAVE_UP] = { "gave_up", ETIMEDOUT, NULL,
+	[REASON_GAVE_UP] = { "gave_up", ETIMEDOUT, 0,
 		"the connection did not recover within its limit", NULL },
-	[REASON_MOVED_BACK] = { "moved_back", ECONNRESET, NULL,
+	[REASON_MOVED_BACK] = { "moved_back", ECONNRESET, 0,
 		"moving back to the preferred path", "moving back to the preferred path" },
-	[REASON_DRAINED] = { "drained", ECONNRESET, NULL, "moving off a drained device",
+	[REASON_DRAINED] = { "drained", ECONNRESET, 0, "moving off a drained device",
 		"moving off a drained device" },
-	[REASON_BAD_REQUEST] = { "bad_request", EREMOTEIO, NULL,
+	[REASON_BAD_REQUEST] = { "bad_request", EREMOTEIO, 0,
 		"a request failed through its own fault, such as a bad key or a short buffer", NULL },
-	[REASON_KEEPS_FAILING] = { "keeps_failing", EIO, NULL,
+	[REASON_KEEPS_FAILING] = { "keeps_failing", EIO, 0,
 		"every new QP fails on the same requests", NULL },
-	[REASON_IN_DOUBT] = { "in_doubt", ENOTRECOVERABLE, NULL,
+	[REASON_IN_DOUBT] = { "in_doubt", ENOTRECOVERABLE, 0,
 		"a WRITE or an atomic may or may not have run, so it cannot be sent again", NULL },
-	[REASON_RESULT_LOST] = { "result_lost", ENODATA, NULL,
+	[REASON_RESULT_LOST] = { "result_lost", ENODATA, 0,
 		"an atomic ran, and its result was lost", NULL },
-	[REASON_DATA_LOST] = { "data_lost", EBADMSG, NULL,
+	[REASON_DATA_LOST] = { "data_lost", EBADMSG, 0,
 		"data may have been lost, repeated or damaged: the device's count of messages or packets differs from what was posted, as after Soft-RoCE's retransmission fault",
 		NULL },
-	[REASON_NOT_EXACT] = { "not_exact", EOPNOTSUPP, NULL,
+	[REASON_NOT_EXACT] = { "not_exact", EOPNOTSUPP, 0,
 		"the exact guarantee is required, and a device or a setting at one end rules it out", NULL },
-	[REASON_WRONG_MODE] = { "wrong_mode", EPROTOTYPE, NULL,
+	[REASON_WRONG_MODE] = { "wrong_mode", EPROTOTYPE, 0,
 		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither",
 		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither" },
-	[REASON_LOSSY] = { "lossy", EIO, "packet_loss", "packets are being lost and sent again", NULL },
-	[REASON_QUOTA] = { "quota", EDQUOT, NULL, "a quota is used up", NULL },
-	[REASON_NAMESPACE] = { "namespace", EXDEV, NULL,
+	[REASON_LOSSY] = { "lossy", EIO, CAUSE_PACKET_LOSS, "packets are being lost and sent again", NULL },
+	[REASON_QUOTA] = { "quota", EDQUOT, 0, "a quota is used up", NULL },
+	[REASON_NAMESPACE] = { "namespace", EXDEV, 0,
 		"this process is in another network namespace than rdmad; run it in the daemon's, or start a daemon in its own",
 		NULL },
-	[REASON_PLAIN_SILENT] = { "plain_silent", ETIMEDOUT, NULL,
+	[REASON_PLAIN_SILENT] = { "plain_silent", ETIMEDOUT, 0,
 		"the peer does not answer through the RDMA CM: it has not accepted, or RDMA does not pass", NULL },
-	[REASON_DISCONNECTED] = { "disconnected", ECONNRESET, NULL, "the connection was disconnected",
+	[REASON_DISCONNECTED] = { "disconnected", ECONNRESET, 0, "the connection was disconnected",
 		"the peer disconnected, or exited" },
-	[REASON_CM_ID_LOST] = { "cm_id_lost", ECONNRESET, NULL,
+	[REASON_CM_ID_LOST] = { "cm_id_lost", ECONNRESET, 0,
 		"the connection ended while rdmad was out of reach; a restart of it disconnects plain peers", NULL },
 };
 
@@ -151,17 +151,10 @@ static const char *const quota_keys[QUOTA_COUNT] = {
 	[QUOTA_PEER_PENDING] = "[peer_quota] pending_accepts",
 };
 
-/* The causes that a path can have. Their places travel on sockets: add at the end only. */
-static const char *const path_causes[] = {
-	"unknown", "rdma_filtered", "mtu_mismatch", "mtu_blackhole", "packet_loss", "cm_stuck",
-	"arp_flux", "stale_neighbour", "neighbour_unreachable", "wrong_device", "no_gid", "no_device",
-	"link_down", "roce_version_mismatch", "pkey_mismatch", "memlock",
-};
-
-static const struct meaning from_newer_version = { "other", EIO, NULL,
+static const struct meaning from_newer_version = { "other", EIO, 0,
 	"a failure that this version has no name for", NULL };
 
-static const struct meaning refused_by_receiver = { "bad_request", EREMOTEIO, NULL,
+static const struct meaning refused_by_receiver = { "bad_request", EREMOTEIO, 0,
 	"the receiver refused a request: either its buffer is short or bad, or a Soft-RoCE sender retransmitted wrongly and may have damaged earlier data",
 	NULL };
 
@@ -236,17 +229,23 @@ bool fault_is_of_path(const struct fault *fault)
 	}
 }
 
-uint8_t fault_cause_number(const char *id)
+static enum cause cause_of(const struct fault *fault)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(path_causes); i++)
-		if (!strcmp(path_causes[i], id))
-			return i;
-	return 0;
+	if (cause_for_path(fault->cause) &&
+	    (fault_is_of_path(fault) || fault->reason == REASON_MTU_REDUCED))
+		return fault->cause;
+	if (fault->reason == REASON_QP_FAILED && fault->code == ENOMEM)
+		return CAUSE_MEMLOCK;
+	if (fault->status == IBV_WC_RNR_RETRY_EXC_ERR)
+		return CAUSE_RECEIVER_NOT_READY;
+	if (fault->reason == REASON_CM_REJECTED && fault->code == CM_REJECT_STALE)
+		return CAUSE_STALE_CONNECTION;
+	return meaning_of(fault)->cause;
 }
 
 struct fault fault_attribute(struct fault fault, const struct fault *known)
 {
-	uint8_t cause = fault_cause_number(fault_cause_id(known));
+	enum cause cause = cause_for_path(cause_of(known));
 
 	if (cause && fault_is_of_path(&fault))
 		fault.cause = cause;
@@ -260,18 +259,7 @@ const char *fault_reason_id(const struct fault *fault)
 
 const char *fault_cause_id(const struct fault *fault)
 {
-	const char *cause = meaning_of(fault)->cause;
-
-	if (fault->cause && fault->cause < ARRAY_SIZE(path_causes) &&
-	    (fault_is_of_path(fault) || fault->reason == REASON_MTU_REDUCED))
-		return path_causes[fault->cause];
-	if (fault->reason == REASON_QP_FAILED && fault->code == ENOMEM)
-		return "memlock";
-	if (fault->status == IBV_WC_RNR_RETRY_EXC_ERR)
-		return "receiver_not_ready";
-	if (fault->reason == REASON_CM_REJECTED && fault->code == CM_REJECT_STALE)
-		return "stale_connection";
-	return cause ? cause : "unknown";
+	return cause_id(cause_of(fault));
 }
 
 const char *fault_status_name(unsigned int status)
@@ -321,11 +309,11 @@ struct fault_text fault_describe(const struct fault *fault)
 struct fault_text fault_explain(const struct fault *fault)
 {
 	struct fault_text out = fault_describe(fault);
-	const char *cause = fault_cause_id(fault);
 	size_t used = strlen(out.text);
 
-	if (strcmp(cause, "unknown") != 0)
-		snprintf(out.text + used, sizeof(out.text) - used, " [cause: %s]", cause);
+	if (cause_of(fault) != CAUSE_UNKNOWN)
+		snprintf(out.text + used, sizeof(out.text) - used, " [cause: %s]",
+			 fault_cause_id(fault));
 	return out;
 }
 

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 
+#include "lib/protocol/cause.h"
 #include "lib/protocol/codec.h"
 
 /* These numbers travel on sockets and stand in the ledger: add at the end only. */
@@ -102,7 +103,7 @@ struct fault {
 	uint16_t reason;
 	bool remote;	/* it happened at the other end */
 	uint8_t status; /* enum ibv_wc_status; 0 when no completion failed */
-	uint8_t cause;	/* from fault_cause_number(); 0 unless the daemon has added one */
+	uint8_t cause;	/* enum cause, if the daemon has found one for the path */
 	uint32_t vendor_err;
 	int32_t code; /* a positive errno, unless the reason says otherwise */
 };
@@ -128,8 +129,6 @@ bool fault_is_planned(const struct fault *fault);
 bool fault_is_of_path(const struct fault *fault);
 /* Gives such a fault the cause of `known`, if that has one. */
 struct fault fault_attribute(struct fault fault, const struct fault *known);
-/* 0 for "unknown", and for any id that cannot be added to a fault. */
-uint8_t fault_cause_number(const char *id);
 
 const char *fault_reason_id(const struct fault *fault);
 const char *fault_cause_id(const struct fault *fault);

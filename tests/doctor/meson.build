@@ -1,10 +1,10 @@
-doctor_trees = static_library('doctor-trees', 'tree.c', dependencies: [diagnosis_dep, cmocka])
+doctor_trees = static_library('doctor-trees', 'tree.c', dependencies: [doctor_rules_dep, cmocka])
 
 foreach name : ['causes', 'forms', 'hardware', 'probes']
   test('doctor-' + name,
     executable('test_' + name, 'test_' + name + '.c',
       link_with: doctor_trees,
-      dependencies: [examine_dep, cmocka]),
+      dependencies: [doctor_probe_dep, cmocka]),
     suite: 'unit',
     protocol: 'tap',
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])

@@ -95,7 +95,7 @@ static void test_only_a_rising_counter_is_a_warning(void **state)
 {
 	static const struct {
 		const char *file, *faults;
-		enum cause_id cause;
+		enum cause cause;
 	} cases[] = {
 		{ "hw_counters/packet_seq_err", "warning:packet_loss",
 		  CAUSE_PACKET_LOSS }, /* mlx5 */

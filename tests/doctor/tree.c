@@ -165,7 +165,7 @@ const char *bench_faults(const struct bench *bench)
 			used += snprintf(text + used, sizeof(text) - used, "%s%s:%s",
 					 used ? " " : "",
 					 findings->list[i].severity ? "warning" : "error",
-					 cause_get(findings->list[i].cause)->id);
+					 cause_id(findings->list[i].cause));
 	return text;
 }
 

@@ -12,10 +12,10 @@ static const char *top_cause(const char *log)
 
 	scan_text(&report, log);
 	assert_true(report.ranking.count > 0);
-	return cause_get(report.ranking.causes[0].id)->id;
+	return cause_id(report.ranking.causes[0].id);
 }
 
-static bool lists(const char *log, enum cause_id cause)
+static bool lists(const char *log, enum cause cause)
 {
 	struct report report;
 
@@ -154,13 +154,13 @@ static void test_every_cause_has_a_section_in_the_manual(void **state)
 	assert_in_range(fread(manual, 1, sizeof(manual) - 1, file), 1, sizeof(manual) - 2);
 	fclose(file);
 	for (int i = 0; i < CAUSE_COUNT; i++) {
-		const struct cause *cause = cause_get(i);
+		const struct cause_help *cause = cause_help(i);
 		char heading[64];
 
-		snprintf(heading, sizeof(heading), "\n### %s\n", cause->id);
-		assert_int_equal(cause_find(cause->id), i);
+		snprintf(heading, sizeof(heading), "\n### %s\n", cause_id(i));
+		assert_int_equal(cause_find(cause_id(i)), i);
 		if (!strstr(manual, heading) || !strstr(manual, cause->run))
-			fail_msg("the manual lacks %s, or its command", cause->id);
+			fail_msg("the manual lacks %s, or its command", cause_id(i));
 	}
 }
 

@@ -7,7 +7,7 @@ fuzzers = {
   'control': {'deps': daemon_dep, 'wrap': ['io_peer_dial', 'io_lookup_start', 'posix_spawn',
     'devices_rescan'],
     'runs': 5000},
-  'doctor': {'deps': examine_dep, 'runs': 20000},
+  'doctor': {'deps': doctor_probe_dep, 'runs': 20000},
   'explain': {'deps': explain_dep, 'seeds': meson.project_source_root() / 'tests/explain/logs',
     'runs': 300},
   'state_file': {'deps': world_dep, 'runs': 5000},

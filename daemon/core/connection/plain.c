@@ -241,8 +241,8 @@ static void activate(struct connection *conn)
 	}
 	/* The dialler's MTU is not open to negotiation, and larger packets would vanish. */
 	if (setup.mtu > plain->rail.mtu) {
-		fail(conn, (struct fault){ .reason = REASON_MTU_REDUCED,
-					   .cause = fault_cause_number("mtu_mismatch") });
+		fail(conn,
+		     (struct fault){ .reason = REASON_MTU_REDUCED, .cause = CAUSE_MTU_MISMATCH });
 		return;
 	}
 	setup.remote.reads = plain->peer_serves;

@@ -16,9 +16,9 @@ static struct fault explain_mtu(const struct path *path, struct fault fault)
 	const struct rail *remote = rails_find(&path->peer->rails, &path->remote);
 
 	if (path->state == PATH_UP && path->mtu < path->full_mtu)
-		fault.cause = fault_cause_number("mtu_blackhole");
+		fault.cause = CAUSE_MTU_BLACKHOLE;
 	else if (local && remote && local->mtu != remote->mtu)
-		fault.cause = fault_cause_number("mtu_mismatch");
+		fault.cause = CAUSE_MTU_MISMATCH;
 	return fault;
 }
 
@@ -85,7 +85,7 @@ void path_on_suspicion(void *owner)
 	    !path->cause_proven && !path->rail.infiniband &&
 	    !shares_subnet(&path->core->inventory.rails, &path->local) &&
 	    !shares_subnet(&path->peer->rails, &path->remote))
-		set_cause(path, fault_cause_number("rdma_filtered"), false);
+		set_cause(path, CAUSE_RDMA_FILTERED, false);
 }
 
 void path_forget_cause(struct path *path, bool all)
@@ -114,9 +114,9 @@ static void tell(struct path *path, enum notice_type type, struct fault fault, c
 			  .type = type, .path = path, .fault = fault, .evidence = evidence });
 }
 
-void path_diagnosed(struct path *path, const char *cause, const char *evidence)
+void path_diagnosed(struct path *path, enum cause cause, const char *evidence)
 {
-	uint8_t number = fault_cause_number(cause);
+	uint8_t number = cause_for_path(cause);
 
 	if (!path_wants_auto_diagnosis(path) || (path->cause_proven && path->cause == number))
 		return;

@@ -19,7 +19,7 @@ void path_forget_cause(struct path *path, bool all);
 
 /* Whether doctor's probes could say more about why it is down. */
 bool path_wants_auto_diagnosis(const struct path *path);
-/* From the adapters. `cause` is an id, which may be "unknown". */
-void path_diagnosed(struct path *path, const char *cause, const char *evidence);
+/* From the adapters. `cause` may be CAUSE_UNKNOWN. */
+void path_diagnosed(struct path *path, enum cause cause, const char *evidence);
 /* NULL evidence: the loss has ended. */
 void path_set_lossy(struct path *path, const char *evidence);

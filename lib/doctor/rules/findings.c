@@ -13,7 +13,7 @@ bool is_plain_word(const char *text)
 	return strspn(text, ALPHANUMERIC "_:") && !text[strspn(text, ALPHANUMERIC "_:.-")];
 }
 
-struct finding finding_new(enum cause_id cause, enum severity severity, const char *host,
+struct finding finding_new(enum cause cause, enum severity severity, const char *host,
 			   const char *format, ...)
 {
 	struct finding finding = { .cause = cause, .severity = severity };

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #include "lib/base/util.h"
-#include "lib/doctor/rules/causes.h"
+#include "lib/doctor/rules/cause_help.h"
 
 #define FINDINGS_MAX 128
 #define LABEL_SIZE 80
@@ -19,7 +19,7 @@ enum severity {
 };
 
 struct finding {
-	enum cause_id cause;
+	enum cause cause;
 	enum severity severity;
 	char host[LABEL_SIZE]; /* where the fix applies */
 	char evidence[640];
@@ -35,7 +35,7 @@ struct findings {
 	struct finding first_raised;
 };
 
-struct finding finding_new(enum cause_id cause, enum severity severity, const char *host,
+struct finding finding_new(enum cause cause, enum severity severity, const char *host,
 			   const char *format, ...) PRINTF_LIKE(4, 5);
 /* Takes only %s and %u. If any string is not a plain word, there is no command. */
 void finding_run(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -2,14 +2,16 @@
 doc_folder = get_option('prefix') / get_option('datadir') / 'doc/rdmad'
 install_data('../../../docs/troubleshooting.md', '../../../docs/doctor.md', '../../../docs/explain.md',
   install_dir: doc_folder)
-causes = static_library('causes', 'causes.c', include_directories: top,
+# explain links this too, without the rules.
+doctor_cause_help = static_library('doctor-cause-help', 'cause_help.c', include_directories: top,
   c_args: '-DDOC_FOLDER="@0@"'.format(doc_folder))
 
 # The rules do no I/O: they take facts and the results of probes.
-diagnosis = static_library('diagnosis',
+doctor_rules = static_library('doctor-rules',
   'diagnosis.c', 'examination.c', 'findings.c', 'pairing.c', 'host_view.c', 'routing.c',
   'rules_contact.c', 'rules_probes.c', 'rules_transfers.c',
   'rules_agreement.c', 'rules_counters.c', 'rules_delivery.c', 'rules_devices.c', 'rules_ports.c',
   'rules_process.c', 'rules_subnets.c',
-  dependencies: facts_dep)
-diagnosis_dep = declare_dependency(link_with: [diagnosis, causes], dependencies: facts_dep)
+  dependencies: doctor_facts_dep)
+doctor_rules_dep = declare_dependency(link_with: [doctor_rules, doctor_cause_help],
+  dependencies: doctor_facts_dep)

@@ -12,7 +12,7 @@
 #define NEVER_WARN UINT64_MAX
 
 static const struct reading {
-	enum cause_id cause;
+	enum cause cause;
 	uint64_t total_to_tell, rise_to_warn;
 	const char *meaning, *advice;
 } readings[COUNTER_UNKNOWN] = {
