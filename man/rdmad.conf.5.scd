@@ -23,8 +23,8 @@ setting changes.
 
 Lines are *[*_section_*]* or _key_ *=* _value_. A comment starts with *#*, or
 with *;* after a blank. Indentation, quotes around a value, line endings, and
-letter case in sections, keys and units do not matter. Outside comments, only
-ASCII is allowed. A file has at most 1 MiB, and a line 16 KiB without its
+letter case in sections, keys and units do not matter. Names and values are in
+ASCII; a comment may hold any text. A file has at most 1 MiB, and a line 16 KiB without its
 comment (198 bytes with an inih that is not Debian's).
 
 A *time* has a unit: *us*, *ms*, *s*, *min* or *h*, as in 500ms or 1.5s. A

@@ -59,7 +59,7 @@ void config_errors_add(struct config_errors *config_errors, const char *format, 
 
 void config_init(struct config *config);
 /* Lays one file over it. After a mistake, the configuration is not to be used. */
-void config_parse(struct config *config, const char *file, const char *text, size_t size,
+void config_parse(struct config *config, const char *file, const char *text,
 		  struct config_errors *config_errors);
 void config_override(struct config *config, const struct config_source *source,
 		     struct config_errors *config_errors);

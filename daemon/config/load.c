@@ -27,8 +27,13 @@ static void load_file(struct config *config, const char *path, bool optional,
 					  strerror(errno));
 	} else if (size > FILE_SIZE_MAX) {
 		config_errors_add(config_errors, "%s: the file is larger than 1 MiB", path);
+	} else if (memchr(text, '\0', size)) {
+		config_errors_add(
+			config_errors,
+			"%s: the file has a NUL byte, as UTF-16 does; save it as UTF-8 text", path);
 	} else {
-		config_parse(config, path, text, size, config_errors);
+		text[size] = '\0';
+		config_parse(config, path, text, config_errors);
 	}
 	free(text);
 	if (file)

@@ -1,7 +1,10 @@
 /*
- * One file's text. inih splits the lines into sections, keys and values, but it is handed them
- * already tidied: on its own it cuts a long line in two, takes an indented one for the rest of the
- * last value, and passes over text after a section's name, all in silence.
+ * Parses the text of one configuration file. inih splits it into sections, keys, values and
+ * comments, and this file looks each key up and suggests a correction for an unknown name.
+ *
+ * inih gets its lines from read_line(), which guards against what inih would misread in silence:
+ * it splits a long line in two, joins an indented line to the previous value, and ignores the text
+ * after a section's name.
  */
 #include <ctype.h>
 #include <ini.h>
@@ -12,13 +15,14 @@
 #include "daemon/config/value.h"
 
 #define LINE_SIZE 16384
+#define BLANKS " \t\f\v"
 #define UTF8_BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 struct parser {
 	struct config *config;
 	struct config_errors *config_errors;
-	const char *file, *next, *end;
+	const char *file, *next;
 	unsigned int line;
 	struct origin origin;
 	unsigned int set_on[CONFIG_KEYS_MAX]; /* the line, in this file */
@@ -33,73 +37,31 @@ struct name {
 	config_errors_add((parser)->config_errors, "%s: " format, (parser)->origin.text,           \
 			  ##__VA_ARGS__)
 
-/* "Hold-Down" and " hold down " are both hold_down. */
+/* Normalises a section's or key's name: "Hold-Down" and " hold down " both become hold_down. */
 static struct name name_of(const char *text, size_t length)
 {
 	struct name name = { "" };
+	size_t used = 0;
 
-	for (; length && *text == ' '; length--)
-		text++;
-	while (length && text[length - 1] == ' ')
-		length--;
-	for (size_t i = 0; i < MIN(length, sizeof(name.text) - 1); i++)
-		name.text[i] = strchr("- ", text[i]) ? '_' : tolower((unsigned char)text[i]);
+	for (size_t i = 0; i < length && used < sizeof(name.text) - 2; i++) {
+		if (isblank((unsigned char)text[i]))
+			continue;
+		if (used && isblank((unsigned char)text[i - 1]))
+			name.text[used++] = '_';
+		name.text[used++] = text[i] == '-' ? '_' : tolower((unsigned char)text[i]);
+	}
 	return name;
 }
 
-static bool skip(struct parser *parser, const char *bytes)
-{
-	size_t length = strlen(bytes);
-	bool there = (size_t)(parser->end - parser->next) >= length &&
-		     !memcmp(parser->next, bytes, length);
-
-	parser->next += there ? length : 0;
-	return there;
-}
-
-static bool skip_line_end(struct parser *parser)
-{
-	return parser->next == parser->end || skip(parser, "\r\n") || skip(parser, "\n") ||
-	       skip(parser, "\r");
-}
-
-/* Copies it without its comment, and with one space for each run of blanks. Returns its length. */
-static size_t take_line(struct parser *parser, char *line, size_t size)
-{
-	bool comment = false, blank = false;
-	size_t length = 0;
-
-	skip(parser, UTF8_BOM); /* on any line, since files get joined */
-	while (!skip_line_end(parser)) {
-		char c;
-
-		if (skip(parser, " ") || skip(parser, "\t") || skip(parser, NO_BREAK_SPACE)) {
-			blank = length;
-			continue;
-		}
-		c = *parser->next++;
-		/* "a; b" may be meant as a list, so it is left to be refused. */
-		comment |= c == '#' || (c == ';' && (blank || !length));
-		if (comment)
-			continue;
-		if (blank && length++ < size)
-			line[length - 1] = ' ';
-		if (length++ < size)
-			line[length - 1] = c;
-		blank = false;
-	}
-	line[MIN(length, size - 1)] = '\0';
-	return length;
-}
-
+/* inih reports a section only through its keys, so a header is checked as it is read. */
 static bool check_section(struct parser *parser, const char *line)
 {
 	const char *close = strchr(line, ']');
 	struct suggestion near = { 0 };
 	struct name name;
 
-	parser->in_unknown_section = true;
-	if (!close || close[1]) {
+	/* Only blanks and a comment may follow. strchr() also matches the end of the line. */
+	if (!close || !strchr(";", close[1 + strspn(close + 1, BLANKS)])) {
 		config_error(parser,
 			     "\"%.80s\" is not a section's name in brackets, alone on its line",
 			     line);
@@ -110,54 +72,54 @@ static bool check_section(struct parser *parser, const char *line)
 	for (size_t i = 0; i < key_count; i++)
 		suggestion_offer(&near, keys[i].section);
 	if (!near.best)
-		config_error(parser, "there is no section %.80s; see rdmad.conf(5)", line);
+		config_error(parser, "there is no section [%s]; see rdmad.conf(5)", name.text);
 	else if (near.distance)
-		config_error(parser, "there is no section %.80s; did you mean [%s]?", line,
+		config_error(parser, "there is no section [%s]; did you mean [%s]?", name.text,
 			     near.best);
-	else
-		parser->in_unknown_section = false;
-	return !parser->in_unknown_section;
+	return near.best && !near.distance;
 }
 
-static bool check_line(struct parser *parser, const char *line, size_t length, size_t size)
+static void set_line(struct parser *parser, unsigned int line)
 {
-	if (length >= size - 1) {
-		config_error(
-			parser,
-			"the line has more than %zu bytes; a list can be split by repeating its key",
-			size - 2);
-		return false;
-	}
-	for (size_t i = 0; i < length; i++)
-		if (line[i] < ' ' || line[i] > '~') {
-			config_error(
-				parser,
-				"\"%.80s\" has a character that is not plain ASCII, such as a curly quote",
-				line);
-			return false;
-		}
-	if (line[0] == '[')
-		return check_section(parser, line);
-	if (length && !strpbrk(line, "=:")) {
-		config_error(parser, "\"%.80s\" is not of the form key = value", line);
-		return false;
-	}
-	return true;
+	parser->line = line;
+	snprintf(parser->origin.text, sizeof(parser->origin.text), "%.240s:%u", parser->file, line);
+	text_make_plain(parser->origin.text);
 }
 
+/* Gives inih the next line, without its indentation, or an empty line in place of a refused one. */
 static char *read_line(char *line, int size, void *owner)
 {
 	struct parser *parser = owner;
-	size_t length;
+	const char *start = parser->next, *end = start + strcspn(start, "\r\n");
+	size_t length, indent;
 
-	if (parser->next == parser->end)
+	if (!*start)
 		return NULL;
-	snprintf(parser->origin.text, sizeof(parser->origin.text), "%.240s:%u", parser->file,
-		 ++parser->line);
-	text_make_plain(parser->origin.text);
-	length = take_line(parser, line, MIN(size, LINE_SIZE));
-	if (!check_line(parser, line, length, MIN(size, LINE_SIZE)))
+	parser->next = end + (strncmp(end, "\r\n", 2) ? *end != '\0' : 2);
+	set_line(parser, parser->line + 1);
+	/* Files get concatenated, so any line can start with a byte order mark. */
+	if (!strncmp(start, UTF8_BOM, strlen(UTF8_BOM)))
+		start += strlen(UTF8_BOM);
+	/* inih takes "#" for a comment only at the start of a line. */
+	length = strcspn(start, "#\r\n");
+	text_copy(line, MIN(length + 1, (size_t)size), start);
+	for (char *space = line; (space = strstr(space, NO_BREAK_SPACE)); *space = ' ')
+		memmove(space, space + 1, strlen(space));
+	indent = strspn(line, BLANKS);
+	memmove(line, line + indent, strlen(line + indent) + 1);
+
+	if (length > (size_t)size - 2 && line[0] != ';' && !strstr(line, " ;") &&
+	    !strstr(line, "\t;")) {
+		config_error(
+			parser,
+			"the line has more than %d bytes; a list can be split by repeating its key",
+			size - 2);
 		line[0] = '\0';
+	} else if (line[0] == '[') {
+		parser->in_unknown_section = !check_section(parser, line);
+		if (parser->in_unknown_section)
+			line[0] = '\0';
+	}
 	return line;
 }
 
@@ -178,7 +140,7 @@ static void take_version(struct parser *parser, const char *value)
 			parser,
 			"version: the file has format %s, and this rdmad reads format %d; upgrade it",
 			text.text, CONFIG_VERSION);
-		parser->next = parser->end;
+		parser->next = "";
 	}
 }
 
@@ -227,6 +189,13 @@ static void take_value(struct parser *parser, const struct key *key, const char 
 	parser->config->origins[key - keys] = parser->origin;
 }
 
+static bool is_ascii(const char *text)
+{
+	while (*text == '\t' || (*text >= ' ' && *text <= '~'))
+		text++;
+	return !*text;
+}
+
 static int on_value(void *owner, const char *section_text, const char *name_text, const char *value)
 {
 	struct name section = name_of(section_text, strlen(section_text));
@@ -236,7 +205,12 @@ static int on_value(void *owner, const char *section_text, const char *name_text
 
 	if (parser->in_unknown_section)
 		return 1;
-	if (key)
+	if (!is_ascii(name_text) || !is_ascii(value))
+		config_error(
+			parser,
+			"\"%.40s = %.80s\" has a character that is not plain ASCII, such as a curly quote",
+			name_text, value);
+	else if (key)
 		take_value(parser, key, value);
 	else if (!section.text[0] && !strcmp(name.text, "version"))
 		take_version(parser, value);
@@ -245,25 +219,21 @@ static int on_value(void *owner, const char *section_text, const char *name_text
 	return 1;
 }
 
-void config_parse(struct config *config, const char *file, const char *text, size_t size,
+void config_parse(struct config *config, const char *file, const char *text,
 		  struct config_errors *config_errors)
 {
-	struct parser parser = { .config = config,
-				 .config_errors = config_errors,
-				 .file = file,
-				 .next = text,
-				 .end = text + size };
+	struct parser parser = { config, config_errors, file, .next = text };
+	int bad_line;
 
-	if (memchr(text, '\0', size)) {
-		config_errors_add(config_errors,
-				  "%s: this is not plain text; if it is UTF-16, save it as UTF-8",
-				  file);
-		return;
-	}
 #ifdef HAVE_INI_MAX_LINE
-	/* Debian's inih can be told. Any other has the limit that it was built with. */
+	/* Only Debian's inih has this option. Others keep the limit that they were built with. */
 	ini_max_line = LINE_SIZE;
 #endif
-	if (ini_parse_stream(read_line, &parser, on_value, &parser))
-		config_errors_add(config_errors, "%s: the file cannot be parsed", file);
+	bad_line = ini_parse_stream(read_line, &parser, on_value, &parser);
+	if (bad_line < 0) {
+		config_errors_add(config_errors, "%s: cannot parse it: out of memory", file);
+	} else if (bad_line) {
+		set_line(&parser, bad_line);
+		config_error(&parser, "the line is not of the form key = value");
+	}
 }

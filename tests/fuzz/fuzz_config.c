@@ -9,9 +9,13 @@ static struct config_errors config_errors;
 
 static bool parse(struct config *config, const char *text, size_t size)
 {
+	char *terminated = strndup(text, size);
+
+	ENSURE(terminated);
 	config_errors.count = 0;
 	config_init(config);
-	config_parse(config, "fuzz.conf", text, size, &config_errors);
+	config_parse(config, "fuzz.conf", terminated, &config_errors);
+	free(terminated);
 	config_check(config, &config_errors);
 	return !config_errors.count;
 }

@@ -16,7 +16,7 @@ static void parse(const char *text)
 {
 	config_errors.count = 0;
 	config_init(&config);
-	config_parse(&config, "a.conf", text, strlen(text), &config_errors);
+	config_parse(&config, "a.conf", text, &config_errors);
 	config_derive(&config);
 	config_check(&config, &config_errors);
 }
@@ -115,7 +115,8 @@ static void test_files_as_people_save_them_read_like_the_clean_one(void **state 
 static void test_long_lines_are_read_whole_or_refused(void **state UNUSED)
 {
 	static char text[65536];
-	char *end = text + sprintf(text, "# %30000s\n[access]\nallow =", "handshake = cm");
+	char *end = text +
+		    sprintf(text, "# %20000s\n[access] ; %20000s\nallow =", "handshake = cm", "x");
 
 	for (int i = 0; i < ALLOWED_MAX; i++)
 		end += sprintf(end, " 2001:db8:%x::/48,", i + 1);
@@ -154,12 +155,12 @@ static void test_a_mistake_names_its_place_and_the_near_miss(void **state UNUSED
 		{ "[timeouts]\ndial = 1h", "a.conf:2: [timeouts] dial: 1h is not from 100ms to 1min" },
 		{ "[timeouts]\ndial = 1s\ndial = 2s", "a.conf:3: [timeouts] dial is already set on line 2" },
 		{ "[timeouts] dial = 1s", "a.conf:1: \"[timeouts] dial = 1s\" is not a section's name" },
-		{ "[timeouts]\ndial 1s", "a.conf:2: \"dial 1s\" is not of the form key = value" },
+		{ "[timeouts]\ndial 1s", "a.conf:2: the line is not of the form key = value" },
 		{ "[backoff]\nfirst = 2s", "a.conf:2: [backoff] first, 2s, is longer than max, 1s" },
 		{ "[access]\nallow = 192.0.2.1; 192.0.2.2", "a.conf:2: [access] allow: \"192.0.2.1;\" is not an IP address" },
 		{ "[access]\nallow = 192.0.2.0/33", "a.conf:2: [access] allow: the prefix length" },
 		{ "[access]\nallow = ,", "a.conf:2: [access] allow: \",\" names nothing" },
-		{ "[access]\nallow = 192.0.2.1,\n  192.0.2.2", "a.conf:3: \"192.0.2.2\" is not of the form" },
+		{ "[access]\nallow = 192.0.2.1,\n  192.0.2.2", "a.conf:3: the line is not of the form" },
 		{ "[devices]\nprefer = mlx5_*", "a.conf:2: [devices] prefer: \"mlx5_*\" is not a device's name" },
 		{ "[devices]\nuse = \xe2\x80\x9crxe0\033[2J", "a.conf:2: \"use = ???rxe0?[2J\" has a character" },
 		{ "[metrics]\nlisten = ::1:9918", "a.conf:2: [metrics] listen: \"::1:9918\" is not off" },
@@ -171,9 +172,6 @@ static void test_a_mistake_names_its_place_and_the_near_miss(void **state UNUSED
 		parse(cases[i][0]);
 		assert_one_mistake(cases[i][1]);
 	}
-	config_errors.count = 0;
-	config_parse(&config, "a.conf", "\xff\xfe[\0m\0", 6, &config_errors);
-	assert_one_mistake("a.conf: this is not plain text; if it is UTF-16");
 }
 
 static void test_a_port_alone_is_on_loopback(void **state UNUSED)
@@ -257,6 +255,15 @@ static void test_a_named_file_must_be_readable(void **state UNUSED)
 	assert_one_mistake(path_of(".: cannot read it: Is a directory"));
 }
 
+static void test_a_file_in_utf16_is_refused(void **state UNUSED)
+{
+	FILE *file = fopen(path_of("wide.conf"), "w");
+
+	assert_true(file && fwrite("\xff\xfe#\0\n\0", 6, 1, file) && !fclose(file));
+	load("wide.conf", NULL);
+	assert_one_mistake(path_of("wide.conf: the file has a NUL byte"));
+}
+
 static void test_the_admin_group_is_a_name_or_a_number(void **state UNUSED)
 {
 	static const struct {
@@ -310,6 +317,7 @@ int main(void)
 		cmocka_unit_test(test_exclude_wins_over_use),
 		cmocka_unit_test(test_drop_ins_apply_in_order_and_options_last),
 		cmocka_unit_test(test_a_named_file_must_be_readable),
+		cmocka_unit_test(test_a_file_in_utf16_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, make_folder, remove_folder);
