@@ -23,12 +23,12 @@ static struct daemon the_daemon = { .config = &config, .config_source = &source 
 static char run_folder[] = "/tmp/rdmad-fuzz.XXXXXX";
 
 /* The linker routes these here. A ping can name any host. */
-int __wrap_io_link_dial(void);
+int __wrap_io_peer_dial(void);
 int __wrap_io_lookup_start(void);
 int __wrap_posix_spawn(void);
 void __wrap_devices_rescan(void);
 
-int __wrap_io_link_dial(void)
+int __wrap_io_peer_dial(void)
 {
 	return -ENETUNREACH;
 }
@@ -127,7 +127,7 @@ void fuzz_seeds(void)
 {
 	static const char *const commands[] = { "status", "show",      "devices", "peers",
 						"events", "reconnect", "metrics", "reload",
-						"ping",	  "doctor",    "drain" };
+						"ping",	  "examine",   "drain" };
 
 	start_daemon();
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
