@@ -138,7 +138,7 @@ static struct rdmac_conn *connect_pair(bool managed, struct rdmac_group **group,
 	struct rdmac_request *request;
 
 	world_begin(1);
-	devices_test_themselves(PSN_EXACT);
+	devices_run_selftest(PSN_EXACT);
 	MUST(rdmac_options_new(&options));
 	MUST(rdmac_options_set(options, RDMAC_OPT_MANAGED, managed));
 	MUST(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, 4 * BATCH_MAX));

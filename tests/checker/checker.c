@@ -33,13 +33,13 @@ uint32_t write_length(const struct checker *checker, uint32_t number)
 	return 8 + (number + 1) * 2654435761U % (checker->plan.largest - 7);
 }
 
-void mistake(struct checker *checker, const char *format, ...)
+void record_violation(struct checker *checker, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	if (!checker->tally.mistake[0])
-		vsnprintf(checker->tally.mistake, sizeof(checker->tally.mistake), format,
+	if (!checker->totals.violation[0])
+		vsnprintf(checker->totals.violation, sizeof(checker->totals.violation), format,
 			  arguments);
 	va_end(arguments);
 }
@@ -101,23 +101,23 @@ void checker_free(struct checker *checker)
 	free(checker);
 }
 
-const struct checker_tally *checker_tally(const struct checker *checker)
+const struct checker_totals *checker_totals(const struct checker *checker)
 {
-	return &checker->tally;
+	return &checker->totals;
 }
 
 static void post_receive(struct checker *checker, uint64_t number)
 {
-	struct letter *letter = &checker->arena.inbox[number % CHECKER_DEPTH];
+	struct message *message = &checker->arena.inbox[number % CHECKER_DEPTH];
 	uint32_t key = rdmac_mr_key(checker->arena_mr);
-	struct ibv_sge sges[] = { { (uintptr_t)&letter->header, sizeof(letter->header), key },
-				  { (uintptr_t)letter->payload, checker->plan.largest, key } };
+	struct ibv_sge sges[] = { { (uintptr_t)&message->header, sizeof(message->header), key },
+				  { (uintptr_t)message->payload, checker->plan.largest, key } };
 	struct ibv_recv_wr wr = { RECEIVE_ID | number, NULL, sges, 2 };
 
-	letter->header.number = UINT32_MAX;
+	message->header.number = UINT32_MAX;
 	if (rdmac_post_recv(checker->conn, &wr, NULL) &&
 	    rdmac_conn_state(checker->conn) != RDMAC_CLOSED)
-		mistake(checker, "cannot post a receive: %s", rdmac_last_error());
+		record_violation(checker, "cannot post a receive: %s", rdmac_last_error());
 }
 
 void checker_attach(struct checker *checker, struct rdmac_conn *conn)
@@ -137,12 +137,12 @@ static bool slot_is_clean(const struct checker *checker, uint32_t number)
 
 static void check_writes(struct checker *checker, uint32_t posted)
 {
-	for (uint64_t *next = &checker->tally.writes.arrived; *next < posted; ++*next) {
+	for (uint64_t *next = &checker->totals.writes.arrived; *next < posted; ++*next) {
 		uint8_t *slot = checker->arena.slots[*next % SLOTS];
 		uint32_t length = write_length(checker, *next);
 
 		if (!pattern_matches(slot, length, STREAM_WRITE, *next))
-			mistake(checker, "WRITE %u was lost or damaged", (uint32_t)*next);
+			record_violation(checker, "WRITE %u was lost or damaged", (uint32_t)*next);
 		for (uint32_t i = 0; i < length; i++)
 			slot[i] = POISON;
 	}
@@ -152,31 +152,32 @@ static void release_slots(struct checker *checker, uint32_t completed)
 {
 	for (; checker->slots_released < completed; checker->slots_released++)
 		if (!slot_is_clean(checker, checker->slots_released))
-			mistake(checker, "duplicate: WRITE %u ran again", checker->slots_released);
+			record_violation(checker, "duplicate: WRITE %u ran again",
+					 checker->slots_released);
 }
 
 static bool number_is_next(struct checker *checker, uint32_t number, uint32_t mask)
 {
-	uint32_t expected = checker->tally.messages.arrived++;
+	uint32_t expected = checker->totals.messages.arrived++;
 	uint32_t ahead = (number - expected) & mask;
 
 	if (ahead)
-		mistake(checker, "%s: message %u came in place of %u",
-			ahead > mask / 2 ? "duplicate" : "lost", number, expected & mask);
+		record_violation(checker, "%s: message %u came in place of %u",
+				 ahead > mask / 2 ? "duplicate" : "lost", number, expected & mask);
 	return !ahead;
 }
 
-static void read_letter(struct checker *checker, const struct letter *letter,
-			const struct ibv_wc *wc)
+static void check_message(struct checker *checker, const struct message *message,
+			  const struct ibv_wc *wc)
 {
-	const struct header *header = &letter->header;
+	const struct header *header = &message->header;
 
 	if (!number_is_next(checker, header->number, UINT32_MAX))
 		return;
 	if (wc->byte_len != sizeof(*header) + header->length ||
-	    !pattern_matches(letter->payload, header->length, STREAM_MESSAGE, header->number) ||
+	    !pattern_matches(message->payload, header->length, STREAM_MESSAGE, header->number) ||
 	    ((wc->wc_flags & IBV_WC_WITH_IMM) && ntohl(wc->imm_data) != header->number))
-		mistake(checker, "message %u was damaged", header->number);
+		record_violation(checker, "message %u was damaged", header->number);
 	check_writes(checker, header->writes_posted);
 	release_slots(checker, header->writes_completed);
 	checker->peer_released = header->slots_released;
@@ -184,7 +185,7 @@ static void read_letter(struct checker *checker, const struct letter *letter,
 	checker->peer.loan_key = header->loan_key;
 	checker->loan += header->returns_loan;
 	if (header->returns_loan && offer_loan(checker))
-		mistake(checker, "%s", rdmac_last_error());
+		record_violation(checker, "%s", rdmac_last_error());
 }
 
 void checker_take(struct checker *checker, const struct ibv_wc *wc)
@@ -197,26 +198,27 @@ void checker_take(struct checker *checker, const struct ibv_wc *wc)
 	}
 	checker->receives_taken++;
 	if (wc->wr_id != (RECEIVE_ID | number) || (wc->status && wc->status != RDMAC_WC_NOT_RUN))
-		mistake(checker, "a receive came out of order, or with status %d", wc->status);
+		record_violation(checker, "a receive came out of order, or with status %d",
+				 wc->status);
 	if (wc->status)
 		return;
 	if (wc->opcode == IBV_WC_RECV)
-		read_letter(checker, &checker->arena.inbox[number % CHECKER_DEPTH], wc);
+		check_message(checker, &checker->arena.inbox[number % CHECKER_DEPTH], wc);
 	else if (number_is_next(checker, ntohl(wc->imm_data) >> 8, 0xffffff))
-		check_writes(checker, checker->tally.writes.arrived +
+		check_writes(checker, checker->totals.writes.arrived +
 					      (uint8_t)(ntohl(wc->imm_data) -
-							checker->tally.writes.arrived));
+							checker->totals.writes.arrived));
 	post_receive(checker, number + CHECKER_DEPTH);
 }
 
 void checker_conclude(struct checker *checker)
 {
-	uint32_t told = checker->tally.writes.arrived, end = checker->slots_released + SLOTS;
+	uint32_t told = checker->totals.writes.arrived, end = checker->slots_released + SLOTS;
 
 	initiator_conclude(checker);
-	checker->tally.atomics.arrived = checker->arena.counter;
+	checker->totals.atomics.arrived = checker->arena.counter;
 	release_slots(checker, told);
 	for (uint32_t number = told; number < end; number++)
 		if (!slot_is_clean(checker, number))
-			checker->tally.writes.arrived = number + 1;
+			checker->totals.writes.arrived = number + 1;
 }

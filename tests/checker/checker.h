@@ -28,10 +28,10 @@ struct checker_count {
 	uint64_t arrived;	/* of the peer's, as memory shows */
 };
 
-struct checker_tally {
+struct checker_totals {
 	struct checker_count messages, writes, atomics;
 	uint64_t reads, results_lost, not_run;
-	char mistake[160]; /* the first */
+	char violation[160]; /* the first */
 };
 
 struct checker;
@@ -46,4 +46,4 @@ void checker_post(struct checker *checker, unsigned int most);
 void checker_take(struct checker *checker, const struct ibv_wc *wc);
 /* The connection has closed, and its completions have all been taken. */
 void checker_conclude(struct checker *checker);
-const struct checker_tally *checker_tally(const struct checker *checker);
+const struct checker_totals *checker_totals(const struct checker *checker);

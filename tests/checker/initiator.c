@@ -10,11 +10,11 @@
 struct draft {
 	struct ibv_send_wr wr;
 	struct ibv_sge sges[3];
-	struct letter *letter;
+	struct message *message;
 	struct request *request;
 };
 
-static uint32_t draw(struct checker *checker, uint32_t bound)
+static uint32_t random_below(struct checker *checker, uint32_t bound)
 {
 	checker->plan.seed = checker->plan.seed * 6364136223846793005U + 1442695040888963407U;
 	return (checker->plan.seed >> 33) % bound;
@@ -22,7 +22,9 @@ static uint32_t draw(struct checker *checker, uint32_t bound)
 
 static void scatter(struct checker *checker, struct draft *draft, void *start, uint32_t length)
 {
-	uint32_t parts = length <= sizeof(uint64_t) || checker->plain ? 1 : 1 + draw(checker, 3);
+	uint32_t parts = length <= sizeof(uint64_t) || checker->single_sge
+				 ? 1
+				 : 1 + random_below(checker, 3);
 
 	for (uint32_t i = 0, offset = 0; i < parts; offset += draft->sges[i++].length)
 		draft->sges[i] = (struct ibv_sge){ (uintptr_t)start + offset,
@@ -37,24 +39,26 @@ static void draft_send(struct checker *checker, struct draft *draft)
 	bool has_loan = checker->peer_loan == checker->loans_returned;
 	struct header header = {
 		.number = checker->messages_posted++,
-		.length = draw(checker, draw(checker, 2) ? 33 : checker->plan.largest + 1),
+		.length = random_below(checker,
+				       random_below(checker, 2) ? 33 : checker->plan.largest + 1),
 		.writes_posted = checker->writes_posted,
-		.writes_completed = checker->tally.writes.done,
+		.writes_completed = checker->totals.writes.done,
 		.slots_released = checker->slots_released,
 		.loan = checker->loan,
 		.loan_key = rdmac_mr_key(checker->loan_mr),
-		.returns_loan = has_loan && !draw(checker, 4),
+		.returns_loan = has_loan && !random_below(checker, 4),
 	};
 
-	draft->letter->header = header;
-	pattern_fill(draft->letter->payload, header.length, STREAM_MESSAGE, header.number);
-	scatter(checker, draft, draft->letter, sizeof(header) + header.length);
-	draft->wr.opcode = draw(checker, 3) ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM;
+	draft->message->header = header;
+	pattern_fill(draft->message->payload, header.length, STREAM_MESSAGE, header.number);
+	scatter(checker, draft, draft->message, sizeof(header) + header.length);
+	draft->wr.opcode = random_below(checker, 3) ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM;
 	draft->wr.imm_data = htonl(header.number);
-	draft->wr.send_flags = (header.returns_loan ? IBV_SEND_FENCE : 0) |
-			       (!checker->plain && draft->request->length <= 64 && draw(checker, 2)
-					? IBV_SEND_INLINE
-					: 0);
+	draft->wr.send_flags =
+		(header.returns_loan ? IBV_SEND_FENCE : 0) |
+		(!checker->single_sge && draft->request->length <= 64 && random_below(checker, 2)
+			 ? IBV_SEND_INLINE
+			 : 0);
 	checker->loans_returned += header.returns_loan;
 }
 
@@ -62,9 +66,10 @@ static void draft_write(struct checker *checker, struct draft *draft)
 {
 	uint32_t number = checker->writes_posted++, length = write_length(checker, number);
 
-	pattern_fill(draft->letter->payload, length, STREAM_WRITE, number);
-	scatter(checker, draft, draft->letter->payload, length);
-	draft->wr.opcode = draw(checker, 3) ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_WRITE_WITH_IMM;
+	pattern_fill(draft->message->payload, length, STREAM_WRITE, number);
+	scatter(checker, draft, draft->message->payload, length);
+	draft->wr.opcode =
+		random_below(checker, 3) ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_WRITE_WITH_IMM;
 	if (draft->wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
 		draft->wr.imm_data = htonl(checker->messages_posted++ << 8 | (uint8_t)(number + 1));
 	draft->wr.wr.rdma.remote_addr = checker->peer.arena + offsetof(struct arena, slots) +
@@ -74,10 +79,10 @@ static void draft_write(struct checker *checker, struct draft *draft)
 
 static void draft_read(struct checker *checker, struct draft *draft)
 {
-	uint32_t length = 1 + draw(checker, checker->plan.largest);
+	uint32_t length = 1 + random_below(checker, checker->plan.largest);
 
-	memset(draft->letter->payload, POISON, length);
-	scatter(checker, draft, draft->letter->payload, length);
+	memset(draft->message->payload, POISON, length);
+	scatter(checker, draft, draft->message->payload, length);
 	draft->request->loan = checker->peer_loan;
 	draft->wr.opcode = IBV_WR_RDMA_READ;
 	draft->wr.wr.rdma.remote_addr = checker->peer.loan;
@@ -86,9 +91,9 @@ static void draft_read(struct checker *checker, struct draft *draft)
 
 static void draft_atomic(struct checker *checker, struct draft *draft)
 {
-	bool adds = draw(checker, 3);
+	bool adds = random_below(checker, 3);
 
-	scatter(checker, draft, draft->letter, sizeof(uint64_t));
+	scatter(checker, draft, draft->message, sizeof(uint64_t));
 	draft->wr.opcode = adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
 	draft->wr.wr.atomic.remote_addr = checker->peer.arena + offsetof(struct arena, counter);
 	draft->wr.wr.atomic.rkey = checker->peer.arena_key;
@@ -98,13 +103,13 @@ static void draft_atomic(struct checker *checker, struct draft *draft)
 
 static void draft_any(struct checker *checker, struct draft *draft)
 {
-	uint32_t kind = draw(checker, 100), place = checker->posted % CHECKER_DEPTH;
+	uint32_t kind = random_below(checker, 100), place = checker->posted % CHECKER_DEPTH;
 
 	*draft = (struct draft){ .wr = { .wr_id = checker->posted++, .sg_list = draft->sges },
-				 .letter = &checker->arena.outbox[place],
+				 .message = &checker->arena.outbox[place],
 				 .request = &checker->requests[place] };
-	if (!draw(checker, checker->plain ? 24 : 12))
-		checker->plain = !checker->plain;
+	if (!random_below(checker, checker->single_sge ? 24 : 12))
+		checker->single_sge = !checker->single_sge;
 	if (kind < checker->plan.atomics_percent)
 		draft_atomic(checker, draft);
 	else if (kind < 40 && checker->writes_posted < checker->peer_released + SLOTS)
@@ -114,7 +119,7 @@ static void draft_any(struct checker *checker, struct draft *draft)
 	else
 		draft_send(checker, draft);
 	draft->request->opcode = draft->wr.opcode;
-	draft->request->signalled = !draw(checker, checker->plain ? 2 : 4) ||
+	draft->request->signalled = !random_below(checker, checker->single_sge ? 2 : 4) ||
 				    checker->posted - checker->retired == CHECKER_DEPTH;
 	draft->wr.send_flags |= draft->request->signalled ? IBV_SEND_SIGNALED : 0;
 }
@@ -131,13 +136,13 @@ static bool post_chain(struct checker *checker, unsigned int count)
 	}
 	if (rdmac_post_send(checker->conn, &drafts[0].wr, &bad)) {
 		if (rdmac_conn_state(checker->conn) < RDMAC_CLOSING)
-			mistake(checker, "cannot post: %s", rdmac_last_error());
+			record_violation(checker, "cannot post: %s", rdmac_last_error());
 		checker->posted = bad->wr_id;
 		return false;
 	}
 	for (unsigned int i = 0; i < count; i++) /* inline data is the library's at once */
 		if (drafts[i].wr.send_flags & IBV_SEND_INLINE)
-			memset(drafts[i].letter, POISON, drafts[i].request->length);
+			memset(drafts[i].message, POISON, drafts[i].request->length);
 	return true;
 }
 
@@ -147,7 +152,7 @@ void checker_post(struct checker *checker, unsigned int most)
 		rdmac_conn_private_data(checker->conn, &checker->peer, sizeof(checker->peer));
 	while (checker->peer.arena && most && checker->posted - checker->retired < CHECKER_DEPTH) {
 		unsigned int room = CHECKER_DEPTH - (checker->posted - checker->retired);
-		unsigned int count = 1 + draw(checker, room < CHAIN_MAX ? room : CHAIN_MAX);
+		unsigned int count = 1 + random_below(checker, room < CHAIN_MAX ? room : CHAIN_MAX);
 
 		count = count < most ? count : most;
 		most -= count;
@@ -166,29 +171,30 @@ static void retire(struct checker *checker, enum ibv_wc_status status)
 {
 	uint32_t place = checker->retired++ % CHECKER_DEPTH;
 	const struct request *request = &checker->requests[place];
-	const struct letter *letter = &checker->arena.outbox[place];
-	struct checker_tally *tally = &checker->tally;
+	const struct message *message = &checker->arena.outbox[place];
+	struct checker_totals *totals = &checker->totals;
 	uint64_t found;
 
-	tally->not_run += status == RDMAC_WC_NOT_RUN;
-	tally->results_lost += status == RDMAC_WC_RESULT_LOST;
+	totals->not_run += status == RDMAC_WC_NOT_RUN;
+	totals->results_lost += status == RDMAC_WC_RESULT_LOST;
 	if (request->opcode == IBV_WR_RDMA_READ) {
-		tally->reads += !status;
+		totals->reads += !status;
 		if (!status &&
-		    !pattern_matches(letter->payload, request->length, STREAM_LOAN, request->loan))
-			mistake(checker, "a READ of loan %u brought other data", request->loan);
+		    !pattern_matches(message->payload, request->length, STREAM_LOAN, request->loan))
+			record_violation(checker, "a READ of loan %u brought other data",
+					 request->loan);
 	} else if (request->opcode > IBV_WR_RDMA_READ) {
-		memcpy(&found, letter, sizeof(found));
-		if (!status && found != tally->atomics.done)
-			mistake(checker, "%s: atomic %u found the counter at %u",
-				found > tally->atomics.done ? "duplicate" : "lost",
-				(uint32_t)tally->atomics.done, (uint32_t)found);
-		count_outcome(&tally->atomics, status);
+		memcpy(&found, message, sizeof(found));
+		if (!status && found != totals->atomics.done)
+			record_violation(checker, "%s: atomic %u found the counter at %u",
+					 found > totals->atomics.done ? "duplicate" : "lost",
+					 (uint32_t)totals->atomics.done, (uint32_t)found);
+		count_outcome(&totals->atomics, status);
 	} else {
 		if (request->opcode != IBV_WR_RDMA_WRITE)
-			count_outcome(&tally->messages, status);
+			count_outcome(&totals->messages, status);
 		if (request->opcode < IBV_WR_SEND)
-			count_outcome(&tally->writes, status);
+			count_outcome(&totals->writes, status);
 	}
 }
 
@@ -196,7 +202,8 @@ static void retire_silent(struct checker *checker, uint64_t end)
 {
 	while (checker->retired < end) {
 		if (checker->requests[checker->retired % CHECKER_DEPTH].signalled)
-			mistake(checker, "request %u never completed", (uint32_t)checker->retired);
+			record_violation(checker, "request %u never completed",
+					 (uint32_t)checker->retired);
 		retire(checker, IBV_WC_SUCCESS);
 	}
 }
@@ -206,15 +213,15 @@ void initiator_take(struct checker *checker, const struct ibv_wc *wc)
 	enum ibv_wc_status status = wc->status;
 
 	if (wc->wr_id < checker->retired || wc->wr_id >= checker->posted) {
-		mistake(checker, "request %u completed out of order", (uint32_t)wc->wr_id);
+		record_violation(checker, "request %u completed out of order", (uint32_t)wc->wr_id);
 		return;
 	}
 	if (!status && !checker->requests[wc->wr_id % CHECKER_DEPTH].signalled)
-		mistake(checker, "unsignalled request %u completed", (uint32_t)wc->wr_id);
+		record_violation(checker, "unsignalled request %u completed", (uint32_t)wc->wr_id);
 	if (status && status != RDMAC_WC_NOT_RUN && status != RDMAC_WC_UNKNOWN &&
 	    status != RDMAC_WC_RESULT_LOST)
-		mistake(checker, "request %u failed: %s", (uint32_t)wc->wr_id,
-			rdmac_wc_status_text(status));
+		record_violation(checker, "request %u failed: %s", (uint32_t)wc->wr_id,
+				 rdmac_wc_status_text(status));
 	retire_silent(checker, wc->wr_id);
 	retire(checker, status);
 }

@@ -15,7 +15,7 @@ struct header {
 	uint32_t returns_loan;
 };
 
-struct letter {
+struct message {
 	struct header header;
 	uint8_t payload[CHECKER_LARGEST];
 };
@@ -23,7 +23,7 @@ struct letter {
 struct arena {
 	uint64_t counter;
 	uint8_t slots[SLOTS][CHECKER_LARGEST];
-	struct letter inbox[CHECKER_DEPTH], outbox[CHECKER_DEPTH];
+	struct message inbox[CHECKER_DEPTH], outbox[CHECKER_DEPTH];
 };
 
 struct greeting {
@@ -41,8 +41,9 @@ struct checker {
 	struct arena arena;
 	uint8_t loan_bytes[CHECKER_LARGEST];
 	struct checker_plan plan;
-	bool plain; /* for a while it posts what the library's lane can take: one SGE, not inline */
-	struct checker_tally tally;
+	bool single_sge; /* for a while it posts what the library's lane can take: one SGE, not
+			    inline */
+	struct checker_totals totals;
 	struct rdmac_domain *domain;
 	struct rdmac_conn *conn;
 	struct rdmac_mr *arena_mr, *loan_mr;
@@ -67,7 +68,7 @@ enum stream {
 void pattern_fill(uint8_t *bytes, uint32_t length, enum stream stream, uint32_t number);
 bool pattern_matches(const uint8_t *bytes, uint32_t length, enum stream stream, uint32_t number);
 uint32_t write_length(const struct checker *checker, uint32_t number);
-void mistake(struct checker *checker, const char *format, ...)
+void record_violation(struct checker *checker, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 void initiator_take(struct checker *checker, const struct ibv_wc *wc);

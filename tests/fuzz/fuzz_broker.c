@@ -1,6 +1,6 @@
 /* The broker socket: another user of host 0 says anything at all to the real core. */
 #include "daemon/core/connection/client.h"
-#include "tests/fuzz/stage.h"
+#include "tests/fuzz/fixture.h"
 
 static const struct identity identity = { .uid = 2000, .pid = 1 };
 static struct client *intruder;
@@ -29,7 +29,7 @@ void __wrap_io_client_close(struct client *client)
 		__real_io_client_close(client);
 }
 
-static void say(const uint8_t *bytes, size_t size)
+static void send_message(const uint8_t *bytes, size_t size)
 {
 	if (!intruder)
 		intruder = client_accept(world.hosts[0].core, &intruder, &identity);
@@ -42,10 +42,10 @@ static void say(const uint8_t *bytes, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	stage_begin();
-	stage_play(bytes, size, say);
-	ENSURE(stage_is_unharmed());
-	stage_end();
+	fixture_begin();
+	fixture_run_script(bytes, size, send_message);
+	ENSURE(fixture_is_unharmed());
+	fixture_end();
 	return 0;
 }
 
@@ -67,7 +67,7 @@ static void add_seeds(struct id subject, bool plain)
 		.version_min = BROKER_VERSION_MIN,
 		.version_max = BROKER_VERSION_MAX,
 		.token = 1,
-		.port = STAGE_PORT,
+		.port = FIXTURE_PORT,
 		.backlog = 4,
 		.host = "10.0.0.2",
 		.params = { .timeout_ms = 3000, .plain = plain },
@@ -94,9 +94,9 @@ static void add_seeds(struct id subject, bool plain)
 
 void fuzz_seeds(void)
 {
-	stage_begin();
+	fixture_begin();
 	add_seeds((struct id){ { 1 } }, false);
 	add_seeds((struct id){ { 1 } }, true);
-	add_seeds(stage_connection(), false);
-	stage_end();
+	add_seeds(fixture_connection(), false);
+	fixture_end();
 }

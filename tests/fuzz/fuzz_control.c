@@ -64,7 +64,7 @@ static void check_lines(struct evbuffer *replies)
 	}
 }
 
-static void converse(int fd)
+static void read_replies(int fd)
 {
 	struct evbuffer *replies = evbuffer_new();
 
@@ -85,7 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	ENSURE(!control_start(&the_daemon) && !system_socket_address(&address, CONTROL_SOCKET));
 	ENSURE(!connect(fd, (struct sockaddr *)&address, sizeof(address)));
 	ENSURE(send(fd, bytes, size, 0) == (ssize_t)size && !shutdown(fd, SHUT_WR));
-	converse(fd);
+	read_replies(fd);
 	control_stop(&the_daemon);
 	user_schedulers_stop(&the_daemon);
 	close(fd);

@@ -1,37 +1,37 @@
 /* The peer link: a daemon at host 2's address says anything at all to the real core of host 1. */
 #include "daemon/core/path/peer.h"
 #include "daemon/core/path/peer_socket.h"
-#include "tests/fuzz/stage.h"
+#include "tests/fuzz/fixture.h"
 
 static struct peer_socket *intruder;
 /* Links are not authenticated, so nothing is promised once it has passed for another host. */
 static bool impersonated;
 
 /* The linker routes the core's calls here, and these pass on all but the intruder's. */
-void __real_io_link_send(struct peer_socket *sock, const struct peer_message *message);
-void __wrap_io_link_send(struct peer_socket *sock, const struct peer_message *message);
-void __real_io_link_close(struct peer_socket *sock);
-void __wrap_io_link_close(struct peer_socket *sock);
+void __real_io_peer_send(struct peer_socket *sock, const struct peer_message *message);
+void __wrap_io_peer_send(struct peer_socket *sock, const struct peer_message *message);
+void __real_io_peer_close(struct peer_socket *sock);
+void __wrap_io_peer_close(struct peer_socket *sock);
 
-void __wrap_io_link_send(struct peer_socket *sock, const struct peer_message *message)
+void __wrap_io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 {
 	static uint8_t bytes[PEER_MESSAGE_MAX];
 
 	if (sock->io == &intruder)
 		ENSURE(peer_message_encode(message, bytes, sizeof(bytes)) > 0);
 	else
-		__real_io_link_send(sock, message);
+		__real_io_peer_send(sock, message);
 }
 
-void __wrap_io_link_close(struct peer_socket *sock)
+void __wrap_io_peer_close(struct peer_socket *sock)
 {
 	if (sock->io == &intruder)
 		intruder = NULL;
 	else
-		__real_io_link_close(sock);
+		__real_io_peer_close(sock);
 }
 
-static void say(const uint8_t *bytes, size_t size)
+static void send_message(const uint8_t *bytes, size_t size)
 {
 	struct host *host = &world.hosts[1];
 
@@ -52,10 +52,10 @@ static void say(const uint8_t *bytes, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	impersonated = false;
-	stage_begin();
-	stage_play(bytes, size, say);
-	ENSURE(impersonated || stage_is_unharmed());
-	stage_end();
+	fixture_begin();
+	fixture_run_script(bytes, size, send_message);
+	ENSURE(impersonated || fixture_is_unharmed());
+	fixture_end();
 	return 0;
 }
 
@@ -86,7 +86,7 @@ static void add_seeds(struct id subject)
 		.instance = { { 3 } },
 		.node = "intruder",
 		.rails = &rails,
-		.port = STAGE_PORT,
+		.port = FIXTURE_PORT,
 		.named = world.hosts[1].nics[0].address,
 		.method = METHOD_DIRECT,
 		.mtu = 1024,
@@ -110,9 +110,9 @@ static void add_seeds(struct id subject)
 
 void fuzz_seeds(void)
 {
-	stage_begin();
+	fixture_begin();
 	add_seeds((struct id){ { 0 } }); /* the path's own */
 	add_seeds((struct id){ { 1 } });
-	add_seeds(stage_connection());
-	stage_end();
+	add_seeds(fixture_connection());
+	fixture_end();
 }

@@ -16,7 +16,7 @@ fuzzers = {
 }
 
 headers = [json_c, inih, libevent, common_dep]
-fuzz_support = static_library('fuzz-support', 'fuzz.c', 'stage.c', dependencies: headers)
+fuzz_support = static_library('fuzz-support', 'fuzz.c', 'fixture.c', dependencies: headers)
 
 programs = []
 foreach name, fuzzer : fuzzers

@@ -47,7 +47,7 @@ def shared_daemons(booted_lab: harness.Lab) -> Iterator[support.Daemons]:
 @pytest.fixture
 def lab(request: pytest.FixtureRequest, booted_lab: harness.Lab) -> Iterator[harness.Lab]:
     if "shared_daemons" in request.fixturenames:
-        with booted_lab.a.scene(), booted_lab.b.scene():
+        with booted_lab.a.scope(), booted_lab.b.scope():
             yield booted_lab
             schema.validate_events(booted_lab)
         return

@@ -39,7 +39,7 @@ def boot(build_dir: str, cleanup: ExitStack) -> Lab:
     return booting.result()
 
 
-class Stage:
+class Demo:
     """rdmactl pipe from host-a to host-b, seen through host-a's daemon."""
 
     def __init__(self, lab: Lab) -> None:
@@ -90,53 +90,53 @@ class Stage:
         print(f"    On rxe{rail} after {moved - since:.2f} s, and data is flowing.")
 
 
-def cut_cables(stage: Stage) -> None:
+def cut_cables(demo: Demo) -> None:
     announce("The first cable goes silent")
-    first = stage.lab.b.drop_all("eth0")
-    stage.await_move(first.started, 1)
+    first = demo.lab.b.drop_all("eth0")
+    demo.await_move(first.started, 1)
     announce("The second cable goes silent too")
-    second = stage.lab.b.drop_all("eth1")
-    stage.await_event("connection.down", second.started)
-    stage.print_status()
+    second = demo.lab.b.drop_all("eth1")
+    demo.await_event("connection.down", second.started)
+    demo.print_status()
     announce("The first cable is mended, and then the second")
-    stage.await_move(first.end(), 0)
-    stage.await_event("path.up", second.end(), device="rxe1")
+    demo.await_move(first.end(), 0)
+    demo.await_event("path.up", second.end(), device="rxe1")
     # The cable's IPv6 path may have come back first, and then one more move is due.
-    home = {"state": "ready", "remote_address": stage.lab.b.ip}
-    wait_until(lambda: home.items() <= stage.daemons.a.connection().items(), HEAL_SECONDS,
+    home = {"state": "ready", "remote_address": demo.lab.b.ip}
+    wait_until(lambda: home.items() <= demo.daemons.a.connection().items(), HEAL_SECONDS,
                "the connection to be back on its first path")
 
 
-def kill_daemon(stage: Stage) -> None:
+def kill_daemon(demo: Demo) -> None:
     announce("host-b's daemon is killed with SIGKILL, and started again")
-    generation = stage.daemons.a.connection()["generation"]
-    stage.daemons.b.kill()
+    generation = demo.daemons.a.connection()["generation"]
+    demo.daemons.b.kill()
     killed = now()
-    stage.await_data("eth0")
-    stage.print_events()
+    demo.await_data("eth0")
+    demo.print_events()
     print("    Data is flowing with no daemon there.")
-    stage.daemons.b.start()
-    stage.await_event("path.up", killed, device="rxe1")
-    stage.print_status()
-    if stage.daemons.a.connection()["generation"] != generation:
+    demo.daemons.b.start()
+    demo.await_event("path.up", killed, device="rxe1")
+    demo.print_status()
+    if demo.daemons.a.connection()["generation"] != generation:
         raise LabError("the restart cost the connection its QP")
     print("    The same generation: the applications noticed nothing.")
 
 
-def flap_link(stage: Stage) -> None:
+def flap_link(demo: Demo) -> None:
     announce("host-a's first link is set down")
-    stage.await_move(stage.lab.a.set_link("eth0", False), 1)
+    demo.await_move(demo.lab.a.set_link("eth0", False), 1)
     announce("It comes back. Once it has been steady for a while, so does the connection")
-    stage.await_move(stage.lab.a.set_link("eth0", True), 0)
+    demo.await_move(demo.lab.a.set_link("eth0", True), 0)
 
 
-def compare(stage: Stage) -> None:
+def compare(demo: Demo) -> None:
     announce("The input ends")
-    stage.lab.a.write("/tmp/enough", "")
-    if stage.sender.wait(HEAL_SECONDS) or stage.receiver.wait(HEAL_SECONDS):
-        raise LabError(stage.sender.transcript())
-    sent, received = (end.expect(" -$").text[:64] for end in (stage.sender, stage.receiver))
-    summary = json.loads(stage.sender.errors[-1].text)
+    demo.lab.a.write("/tmp/enough", "")
+    if demo.sender.wait(HEAL_SECONDS) or demo.receiver.wait(HEAL_SECONDS):
+        raise LabError(demo.sender.transcript())
+    sent, received = (end.expect(" -$").text[:64] for end in (demo.sender, demo.receiver))
+    summary = json.loads(demo.sender.errors[-1].text)
     print(f"    {summary['bytes']:,} bytes, through {summary['recoveries']} recoveries")
     print(f"    SHA-256 sent      {sent}\n    SHA-256 received  {received}")
     if sent != received:
@@ -144,14 +144,14 @@ def compare(stage: Stage) -> None:
     print("    They match.")
 
 
-def play(lab: Lab) -> None:
+def run_demo(lab: Lab) -> None:
     announce("Starting rdmad on both, and `rdmactl pipe` from host-a to host-b")
-    stage = Stage(lab)
-    stage.await_event("path.up", device="rxe1")
-    stage.await_data("eth0")
-    stage.print_status()
-    for scene in cut_cables, kill_daemon, flap_link, compare:
-        scene(stage)
+    demo = Demo(lab)
+    demo.await_event("path.up", device="rxe1")
+    demo.await_data("eth0")
+    demo.print_status()
+    for step in cut_cables, kill_daemon, flap_link, compare:
+        step(demo)
 
 
 def main() -> int:
@@ -160,7 +160,7 @@ def main() -> int:
         return 2
     try:
         with ExitStack() as cleanup:
-            play(boot(sys.argv[1], cleanup))
+            run_demo(boot(sys.argv[1], cleanup))
     except (LabError, AssertionError) as error:
         print(f"\ndemo: failed: {error}", file=sys.stderr)
         return 1

@@ -14,7 +14,7 @@ CALLER = (Path(__file__).parent / "support/caller.py").read_text()
 GARBAGE = b"\xff" + random.Random(1).randbytes(999)
 
 # The wire's numbers are fixed, so they are spelt out here and not taken from the source.
-BROKER_WELCOME, BROKER_BYE, LINK_BYE = 64, 65, 2
+BROKER_WELCOME, BROKER_BYE, PEER_BYE = 64, 65, 2
 NOT_ALLOWED, INCOMPATIBLE, PROTOCOL = 28, 29, 30
 
 
@@ -28,7 +28,7 @@ def call(host, to, inputs, user="app", hang_up=True, first_port=0):
     return [bytes.fromhex(result["reply"]) for result in results]
 
 
-def farewell(reply):
+def bye_reason(reply):
     """The type and reason of the BYE that a reply ends with."""
     return struct.unpack(">BH11x", reply[-14:])
 
@@ -45,7 +45,7 @@ def frame(message):
     return struct.pack(">I", len(message)) + message
 
 
-def link_hello(version=1):
+def peer_hello(version=1):
     return frame(struct.pack(">B4sHHQ16s16sB4sIB", 1, b"rdmd", version, version, 0, b"boot",
                              b"instance", 4, b"mock", 1, 0))
 
@@ -64,7 +64,7 @@ def silent_callers(booted_lab, shared_daemons, traffic):
     before = open_files(host, shared_daemons.b.process)
     callers = host.spawn(["python3", "-ISuc", CALLER])
     callers.send(json.dumps({"to": "broker", "send": [], "hang_up": False}))
-    callers.send(json.dumps({"to": host.ip, "send": [link_hello()[:20].hex()], "hang_up": False,
+    callers.send(json.dumps({"to": host.ip, "send": [peer_hello()[:20].hex()], "hang_up": False,
                              "source_port": 600}))
     callers.close_stdin()
     return callers, before
@@ -87,8 +87,8 @@ def test_broker_socket_refuses_bad_messages(lab):
                  [packet(hello) + b"\0"], [packet(hello) + bytes(100000)]]
     *replies, version, good = call(lab.b, "broker",
                                    [*malformed, [packet(broker_hello(99))], [packet(hello)]])
-    assert [farewell(reply) for reply in replies] == [(BROKER_BYE, PROTOCOL)] * len(malformed)
-    assert farewell(version) == (BROKER_BYE, INCOMPATIBLE)
+    assert [bye_reason(reply) for reply in replies] == [(BROKER_BYE, PROTOCOL)] * len(malformed)
+    assert bye_reason(version) == (BROKER_BYE, INCOMPATIBLE)
     assert good[2] == BROKER_WELCOME
 
 
@@ -112,13 +112,13 @@ def test_control_socket_refuses_bad_requests(lab):
 
 
 def test_tcp_port_refuses_bad_messages(lab):
-    hello = link_hello()
+    hello = peer_hello()
     malformed = [[GARBAGE], [frame(GARBAGE)], [frame(b"")], [frame(hello[4:-3])],
                  [frame(bytes(16385))], [hello, hello], [hello, frame(GARBAGE)]]
-    *replies, version, _ = call(lab.a, lab.b.ip, [*malformed, [link_hello(99)], [hello[:20]]],
+    *replies, version, _ = call(lab.a, lab.b.ip, [*malformed, [peer_hello(99)], [hello[:20]]],
                                 user="root", first_port=600)
-    assert [farewell(reply) for reply in replies] == [(LINK_BYE, PROTOCOL)] * len(malformed)
-    assert farewell(version) == (LINK_BYE, INCOMPATIBLE)
+    assert [bye_reason(reply) for reply in replies] == [(PEER_BYE, PROTOCOL)] * len(malformed)
+    assert bye_reason(version) == (PEER_BYE, INCOMPATIBLE)
 
 
 def test_tcp_port_says_why_it_closes_with_input_unread(lab):
@@ -126,16 +126,16 @@ def test_tcp_port_says_why_it_closes_with_input_unread(lab):
     for first_port in 520, 535, 550, 565:
         replies = call(lab.a, lab.b.ip, [[frame(bytes(16385))]] * 15, user="root",
                        first_port=first_port)
-        assert {farewell(reply) for reply in replies} == {(LINK_BYE, PROTOCOL)}
+        assert {bye_reason(reply) for reply in replies} == {(PEER_BYE, PROTOCOL)}
 
 
 def test_tcp_port_tells_an_unprivileged_caller_nothing_but_no(lab):
-    replies = call(lab.a, lab.b.ip, [[], [link_hello()], [GARBAGE], [link_hello(99)],
-                                     [link_hello()[:20]], [frame(bytes(16385))]])
-    assert {(len(reply), farewell(reply)) for reply in replies} == {(18, (LINK_BYE, NOT_ALLOWED))}
+    replies = call(lab.a, lab.b.ip, [[], [peer_hello()], [GARBAGE], [peer_hello(99)],
+                                     [peer_hello()[:20]], [frame(bytes(16385))]])
+    assert {(len(reply), bye_reason(reply)) for reply in replies} == {(18, (PEER_BYE, NOT_ALLOWED))}
 
 
-def test_cm_port_rejects_a_stranger(lab):
+def test_cm_port_rejects_another_program(lab):
     for address in lab.b.ip, lab.b.ip6:
         result = lab.a.run(["rping", "-c", "-a", address, "-p", 918, "-C", 1], "app", check=False)
         # Reason 28 is the listener's own refusal; with no listener it would be 8.

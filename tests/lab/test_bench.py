@@ -112,9 +112,9 @@ def test_both_programs_run_their_commands(lab, plan):
     assert "from 1 to 128, not '129'" in client.process.result().err
 
 
-def test_program_behind_a_remote_shell_gets_its_words_and_ends_with_the_scene():
+def test_program_behind_a_remote_shell_gets_its_words_and_ends_with_its_scope():
     host = RealHost("peer", ["sh", "-c"])
-    with host.scene():
+    with host.scope():
         process = host.spawn(["sh", "-c", 'echo "$1"; exec sleep 100', "sh", "two $words"])
         assert process.expect("two").text == "two $words"
     assert not process.running

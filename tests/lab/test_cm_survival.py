@@ -53,7 +53,7 @@ def accept_plain(lab):
     daemon, shell = Daemon(lab.b), Shell(lab.b)
     shell.do("set", PLAIN, 1)
     shell.do("listen", PORT)
-    Records(lab.a.spawn(["lab-stranger", "connect", lab.b.ip, PORT, "text"], user="app"))
+    Records(lab.a.spawn(["lab-cm-peer", "connect", lab.b.ip, PORT, "text"], user="app"))
     shell.accept()
     assert connected_ids(lab.b) == 1
     return daemon, shell

@@ -63,7 +63,7 @@ def test_device_is_kept_for_plain_connections_and_requests(lab):
     shell.do("listen", PORT)
     configure(lab.a, "[devices]\nexclude = rxe0")  # A listener alone keeps no device in use.
     configure(lab.a, "")
-    Records(lab.b.spawn(["lab-stranger", "connect", lab.a.ip, PORT, "text"], user="app"))
+    Records(lab.b.spawn(["lab-cm-peer", "connect", lab.a.ip, PORT, "text"], user="app"))
     shell.do("request", 5000)
     assert_rxe0_cannot_be_left_out(lab.a)
     shell.do("accept")

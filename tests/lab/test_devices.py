@@ -83,7 +83,7 @@ def test_plain_connection_and_drain_follow_a_rename(lab):
     rename(lab.a, ("rxe0", "roce0"), ("rxe1", "rxe0"))
     shell = pinned_shell(lab.a, "roce0")
     shell.do("set", PLAIN, 1)
-    Records(lab.b.spawn(["lab-stranger", "accept", lab.b.ip, PORT, "hi"])).expect("listening")
+    Records(lab.b.spawn(["lab-cm-peer", "accept", lab.b.ip, PORT, "hi"])).expect("listening")
     shell.do("connect", lab.b.ip, PORT)
     assert {name: port["drained"] for name, port in ports(daemon).items()} == {
         "roce0": False, "rxe0": True}

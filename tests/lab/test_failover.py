@@ -59,7 +59,7 @@ def test_drain_moves_what_it_can_and_names_the_rest(lab, daemons):
     wait_until(lambda: len(daemons.a.events.all("connection.up", began, device="rxe0")) == 2, 10,
                "both to move back")
     checkers.flow()
-    assert not any(tally["results_lost"] for tally in checkers.finish())
+    assert not any(totals["results_lost"] for totals in checkers.finish())
 
 
 def test_drain_with_nowhere_to_go_says_so(lab, daemons):

@@ -15,11 +15,11 @@ def test_reset_undoes_a_flap_and_a_drop(lab):
     start_rping(lab, lab.b.ip).expect("rdma-ping-2:")
 
 
-def test_scene_undoes_only_what_began_in_it(lab):
+def test_scope_undoes_only_what_began_in_it(lab):
     sleeper, counter = lab.a.spawn(["sleep", "infinity"]), lab.a.count("tcp dport 9")
-    with lab.a.scene():
+    with lab.a.scope():
         inner = lab.a.spawn(["sleep", "infinity"])
         lab.a.drop_all()
     assert sleeper.running and not inner.running
-    knock = lab.b.run(["bash", "-c", f": < /dev/tcp/{lab.a.ip}/9"], check=False, timeout=5)
-    assert "refused" in knock.err and counter.packets() > 0
+    dial = lab.b.run(["bash", "-c", f": < /dev/tcp/{lab.a.ip}/9"], check=False, timeout=5)
+    assert "refused" in dial.err and counter.packets() > 0

@@ -1,7 +1,7 @@
 """Many generations leave nothing behind."""
 
 from harness import now, wait_until
-from support import METERED, start_crowd, start_daemons, usage
+from support import METERED, start_many, start_daemons, usage
 
 # The least that malloc can leak in 500 reconnects is 16,000 bytes. Alignment moves a few hundred.
 SLACK = {"heap_bytes": 1024, "resident_kib": 128}
@@ -12,7 +12,7 @@ def test_five_hundred_reconnects_leak_nothing(lab, figure):
     daemons = start_daemons(lab, wrapper=METERED)
     for daemon in daemons:
         daemon.events.process.kill_group()
-    client, server = start_crowd(lab, count, METERED)
+    client, server = start_many(lab, count, METERED)
     generation = client.expect("answered")["generation"]
     processes = {"rdmad a": (lab.a, daemons.a.process), "rdmad b": (lab.b, daemons.b.process),
                  "client": (lab.a, client.process), "server": (lab.b, server.process)}

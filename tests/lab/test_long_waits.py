@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harness import now, wait_until
-from support import PORT, Outage, Records, Traffic, start_both_ways, start_crowd, start_server
+from support import PORT, Outage, Records, Traffic, start_both_ways, start_many, start_server
 from support.checker import Checkers
 
 MINUTE = 60
@@ -43,7 +43,7 @@ def test_thousand_connections_recover_while_a_subscriber_has_stopped_reading(lab
     start = sleeper.expect("subscribed")["seq"]
     sleeper.process.signal(signal.SIGSTOP)
 
-    client, _ = start_crowd(lab, 1000)
+    client, _ = start_many(lab, 1000)
     opened = client.expect("answered", timeout=90, count=1000, generation=1)
     fault = lab.b.drop_rdma("eth0")
     client.process.send("")

@@ -9,7 +9,7 @@ import pytest
 from harness import now, wait_until
 from support import PORT, Records, rdmactl, start_daemons
 from support.checker import drop_responses
-from support.daemon import start_impatient_daemons
+from support.daemon import start_fast_failing_daemons
 
 NOT_RUN, RESULT_LOST, UNKNOWN = 5, 30, 31
 LOC_LEN, LOC_PROT, REM_INV_REQ, REM_ACCESS = 1, 4, 9, 10
@@ -60,7 +60,7 @@ def test_short_buffer_fails_at_both_ends(lab, daemons):
 
 
 def test_dead_peer_leaves_each_request_with_its_outcome(lab):
-    start_impatient_daemons(lab)
+    start_fast_failing_daemons(lab)
     client, server = start_pair(lab, "lab-requests")
     drop = lose_responses(lab, client)
     server.process.signal(signal.SIGSTOP)
@@ -76,7 +76,7 @@ def test_dead_peer_leaves_each_request_with_its_outcome(lab):
 @pytest.mark.parametrize("arguments, status, reason", [
     ([], RESULT_LOST, "result_lost"), (["--force-fallback"], UNKNOWN, "in_doubt")])
 def test_atomic_whose_answer_is_lost_runs_once(lab, arguments, status, reason):
-    daemons = start_impatient_daemons(lab, *arguments)
+    daemons = start_fast_failing_daemons(lab, *arguments)
     client, server = start_pair(lab, "lab-requests")
     shown = rdmactl(lab.a, "show", daemons.a.connection()["id"]).out
     assert f"Guarantee    {'messages' if arguments else 'exact'}:" in shown
@@ -103,7 +103,7 @@ def test_request_that_a_failover_would_lose_outlasts_lost_acknowledgements(lab, 
 
 
 def test_threads_are_clean_under_the_sanitizer_through_recoveries(lab):
-    daemons = start_impatient_daemons(lab)
+    daemons = start_fast_failing_daemons(lab)
     ends = start_pair(lab, "lab-threads")
     for generation, fault in enumerate(["drop", "reconnect", "drop", "reconnect"], 2):
         seen = ends[0].expect("progress", since=now())["received"]

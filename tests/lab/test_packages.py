@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from support import Daemon, start_server
-from support.building import PACKAGES, assert_outsiders_run, packages, run_here
+from support.building import PACKAGES, assert_external_program_runs, packages, run_here
 
 PREFIX = "/tmp/prefix"
 
@@ -40,5 +40,5 @@ def test_programs_build_and_run_from_a_clone(lab, tmp_path):
     Daemon(lab.b)
     start_server(lab.b)
     paths = f"export PKG_CONFIG_PATH={PREFIX}/lib/pkgconfig LD_LIBRARY_PATH={PREFIX}/lib"
-    assert_outsiders_run(lab.a, lab.b, f"{PREFIX}/lib", paths)
+    assert_external_program_runs(lab.a, lab.b, f"{PREFIX}/lib", paths)
     assert len(daemon.events.all("connection.up")) == 2

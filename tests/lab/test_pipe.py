@@ -96,7 +96,7 @@ def test_neither_end_claims_a_copy_that_broke_off(lab, daemons):
     assert receiver.wait() == 1 and "application exited" in receiver.result().err
 
 
-def test_mistakes_are_named(lab, daemons):
+def test_wrong_usage_and_refusals_are_named(lab, daemons):
     for arguments in [], ["host-b"], ["host-b", "port"], ["--listen", 1, "host-b"], ["-l", 70000]:
         assert rdmactl(lab.a, "pipe", *arguments, status=2).err
     for closed in f"host-b {PORT} <&-", f"--listen {PORT} >&-":

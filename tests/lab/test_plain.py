@@ -39,8 +39,8 @@ def start_cm_server(lab, *command):
     return server
 
 
-def stranger(lab, verb, address, text):
-    process = Records(lab.b.spawn(["lab-stranger", verb, address, PORT, text], user="app"))
+def cm_peer(lab, verb, address, text):
+    process = Records(lab.b.spawn(["lab-cm-peer", verb, address, PORT, text], user="app"))
     if verb != "connect":
         process.expect("listening")
     return process
@@ -173,7 +173,7 @@ def test_private_data_passes_untouched_in_both_roles(lab, daemon):
     assert_fails(shell.attempt("connect", lab.b.ip, PORT), errno.EINVAL, "at most 56 bytes")
     shell.do("data", "c" * CONNECT_DATA)
     for verb, size in ("reject", REJECT_DATA), ("accept", ACCEPT_DATA):
-        server = stranger(lab, verb, lab.b.ip, verb)
+        server = cm_peer(lab, verb, lab.b.ip, verb)
         shell.do("connect_start", lab.b.ip, PORT)
         assert heard(server.expect("request")) == "c" * CONNECT_DATA
         assert shell.attempt("acquire", 5000)["result"] == (
@@ -185,12 +185,12 @@ def test_private_data_passes_untouched_in_both_roles(lab, daemon):
 
     shell.do("data", "a" * ACCEPT_DATA)
     shell.do("listen", PORT)
-    client = stranger(lab, "connect", lab.a.ip, "first")
+    client = cm_peer(lab, "connect", lab.a.ip, "first")
     assert shell.do("request", 5000)["data"] == padded("first", CONNECT_DATA)
     assert_fails(shell.attempt("reject", "r" * (REJECT_DATA + 1)), errno.EINVAL, "at most 148")
     shell.do("reject", "busy")
     assert heard(client.expect("rejected")) == padded("busy", REJECT_DATA)
-    client = stranger(lab, "connect", lab.a.ip, "second")
+    client = cm_peer(lab, "connect", lab.a.ip, "second")
     shell.accept()
     assert heard(client.expect("accepted")) == "a" * ACCEPT_DATA
     assert len(daemon.ask("reconnect", "--all")["not_ready"]) == 1
@@ -215,7 +215,7 @@ def test_what_cannot_be_plain_is_refused_with_the_reason(lab, daemon):
     port = shell.do("listen", 0)["port"]
     lab.a.write("/etc/rdmad/rdmad.conf", "[access]\nallow = 192.0.2.128/25\n")
     rdmactl(lab.a, "reload", user="root")
-    Records(lab.b.spawn(["lab-stranger", "connect", lab.a.ip, port, "x"])).expect("rejected")
+    Records(lab.b.spawn(["lab-cm-peer", "connect", lab.a.ip, port, "x"])).expect("rejected")
     assert shell.attempt("request", 0)["result"] == -errno.EAGAIN
 
     shell.do("set", MANAGED, 1)
@@ -224,7 +224,7 @@ def test_what_cannot_be_plain_is_refused_with_the_reason(lab, daemon):
 
 
 def test_first_error_is_reported_and_redialling_has_its_limit(lab, daemon):
-    stranger(lab, "accept", lab.b.ip, "x")
+    cm_peer(lab, "accept", lab.b.ip, "x")
     shell = plain_shell(lab.a, give_up_ms=500)
     shell.do("connect", lab.b.ip, PORT)
     shell.acquire()

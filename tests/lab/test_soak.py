@@ -9,7 +9,7 @@ import pytest
 
 from harness import now, wait_until
 from support.checker import Checkers, drop_responses
-from support.daemon import start_impatient_daemons
+from support.daemon import start_fast_failing_daemons
 
 RECOVERIES = int(os.environ.get("SOAK_RECOVERIES", 100))
 SEED = int(os.environ.get("SOAK_SEED", 1))
@@ -17,17 +17,17 @@ CONNECTIONS = 6 if RECOVERIES <= 100 else 16
 INTERFACES = {"rxe0": "eth0", "rxe1": "eth1"}
 
 
-class Storm:
-    """Each public method but blow() is a fault. It checks that it happened, and ends it."""
+class FaultInjector:
+    """Each public method but inject() is a fault. It checks that it happened, and ends it."""
 
     def __init__(self, lab, daemons, checkers, seed, faults):
         self._faults = faults
         self._lab, self._daemons, self._checkers = lab, daemons, checkers
         self._random = random.Random(seed)
-        self.blown = Counter()
+        self.injected = Counter()
         self._deck = []
 
-    def blow(self):
+    def inject(self):
         self._deck = self._deck or self._random.sample(self._faults, len(self._faults))
         fault = self._deck.pop()
         self._daemon = self._random.choice(self._daemons)
@@ -40,7 +40,7 @@ class Storm:
         print(f"{fault.__name__} at {self._host.name}: {now() - began:.1f} s")
         # A move back can take the connections out of a fault's way.
         if {down["reason"] for down in self._checkers.client.all("down", began)} != {"moved_back"}:
-            self.blown[fault.__name__] += 1
+            self.injected[fault.__name__] += 1
 
     def _ready_connection(self):
         ready = [shown for shown in self._daemon.connections() if shown["state"] == "ready"]
@@ -106,31 +106,33 @@ class Storm:
         self._hold(drop_responses(self._random.choice(self._lab.hosts)))
 
 
-FAULTS = [method for name, method in vars(Storm).items() if name[0] != "_" and name != "blow"]
+FAULTS = [method for name, method in vars(FaultInjector).items()
+          if name[0] != "_" and name != "inject"]
 
 
 @pytest.mark.parametrize("guarantee", ["exact", "messages"])
 def test_soak_loses_and_repeats_nothing(lab, guarantee, figure):
     fallback = guarantee == "messages"
-    daemons = start_impatient_daemons(lab, *["--force-fallback"] * fallback)
+    daemons = start_fast_failing_daemons(lab, *["--force-fallback"] * fallback)
     checkers = Checkers(lab, CONNECTIONS, *["repeat-writes"] * fallback, seed=SEED)
     assert {shown["guarantee"] for shown in daemons.a.connections()} == {guarantee}
-    storm = Storm(lab, daemons, checkers, 2 * SEED + fallback, FAULTS)
-    while checkers.recoveries() < RECOVERIES / 2 or len(storm.blown) < len(FAULTS):
-        storm.blow()
+    injector = FaultInjector(lab, daemons, checkers, 2 * SEED + fallback, FAULTS)
+    while checkers.recoveries() < RECOVERIES / 2 or len(injector.injected) < len(FAULTS):
+        injector.inject()
 
     # Without rq_psn, an atomic that a fault catches is in doubt, and ends its connection.
-    tallies = checkers.finish(*["in_doubt"] * fallback)
-    total = {kind: sum(tally[kind]["done"] for tally in tallies)
+    all_totals = checkers.finish(*["in_doubt"] * fallback)
+    total = {kind: sum(totals[kind]["done"] for totals in all_totals)
              for kind in ("messages", "writes", "atomics")}
-    total |= {kind: sum(tally[kind] for tally in tallies) for kind in ("reads", "results_lost")}
+    total |= {kind: sum(totals[kind] for totals in all_totals)
+              for kind in ("reads", "results_lost")}
     assert all(total[kind] for kind in ("messages", "writes", "atomics", "reads"))
     if not fallback:
-        assert len(tallies) == 2 * CONNECTIONS
-        assert not any(tally[kind]["unknown"] for tally in tallies[::2]
+        assert len(all_totals) == 2 * CONNECTIONS
+        assert not any(totals[kind]["unknown"] for totals in all_totals[::2]
                        for kind in ("messages", "atomics"))
-    figure(f"{checkers.recoveries()} recoveries from {storm.blown.total()} faults; {total}; "
-           f"{len(tallies) // 2 - CONNECTIONS} connections ended in doubt")
+    figure(f"{checkers.recoveries()} recoveries from {injector.injected.total()} faults; {total}; "
+           f"{len(all_totals) // 2 - CONNECTIONS} connections ended in doubt")
 
 
 def test_soak_under_reordering(lab, figure):
@@ -144,23 +146,24 @@ def test_soak_under_reordering(lab, figure):
                                  "out_of_seq_request")) for host in lab.hosts)
 
     before = refused_out_of_order()
-    daemons = start_impatient_daemons(lab)
+    daemons = start_fast_failing_daemons(lab)
     checkers = Checkers(lab, CONNECTIONS, "single-packets", seed=SEED)
     wait_until(lambda: refused_out_of_order() >= before + 10, 20, "packets to be overtaken")
-    faults = FAULTS if RECOVERIES > 100 else [Storm.packet_loss, Storm.lost_acknowledgements,
-                                              Storm.black_hole_on_every_rail]
-    storm = Storm(lab, daemons, checkers, SEED, faults)
-    while checkers.recoveries() < RECOVERIES / 20 or len(storm.blown) < len(faults):
-        storm.blow()
-    tallies = checkers.finish()
-    assert len(tallies) == 2 * CONNECTIONS
-    messages = sum(tally["messages"]["done"] for tally in tallies)
+    faults = FAULTS if RECOVERIES > 100 else [
+        FaultInjector.packet_loss, FaultInjector.lost_acknowledgements,
+        FaultInjector.black_hole_on_every_rail]
+    injector = FaultInjector(lab, daemons, checkers, SEED, faults)
+    while checkers.recoveries() < RECOVERIES / 20 or len(injector.injected) < len(faults):
+        injector.inject()
+    all_totals = checkers.finish()
+    assert len(all_totals) == 2 * CONNECTIONS
+    messages = sum(totals["messages"]["done"] for totals in all_totals)
     figure(f"{checkers.recoveries()} recoveries; {messages} messages")
 
 
 def test_checker_reports_the_duplicates_of_a_blind_replay(lab):
-    start_impatient_daemons(lab)
+    start_fast_failing_daemons(lab)
     checkers = Checkers(lab, CONNECTIONS, program="lab-checker-blind")
     drop = drop_responses(lab.a, "eth0")
-    checkers.server.expect("mistake", text=lambda text: text.startswith("duplicate"))
+    checkers.server.expect("violation", text=lambda text: text.startswith("duplicate"))
     assert drop.packets() > 0

@@ -8,7 +8,7 @@ import pytest
 
 from harness import now, wait_until
 from support import RETRY_EXC, Daemon, rdmactl, schema, start_both_ways, start_server, start_traffic
-from support.building import assert_outsiders_run, packages, replace_dpkg_database
+from support.building import assert_external_program_runs, packages, replace_dpkg_database
 from support.doctor import doctor
 from support.hostile import SHOWN, assert_plain, start_hostile
 
@@ -69,7 +69,7 @@ def service(booted_lab):
 
 @pytest.fixture
 def lab(booted_lab, service):
-    with booted_lab.a.scene(), booted_lab.b.scene():
+    with booted_lab.a.scope(), booted_lab.b.scope():
         service.wait_for_status("Connections: none")
         yield booted_lab
         schema.validate_events(booted_lab)
@@ -96,7 +96,7 @@ def test_daemon_runs_unprivileged_in_its_sandbox(lab, service, figure):
 
 def test_programs_build_and_run_from_the_packages(lab):
     start_server(lab.b)
-    assert_outsiders_run(lab.a, lab.b, "/lib/x86_64-linux-gnu")
+    assert_external_program_runs(lab.a, lab.b, "/lib/x86_64-linux-gnu")
 
 
 @pytest.mark.long
@@ -143,7 +143,7 @@ def test_traffic_outlasts_all_that_is_done_to_the_service(lab, service, figure):
     figure(f"systemctl restart took {restart.seconds:.1f} s")
 
 
-def test_journal_tells_the_story_of_a_fault(lab, service):
+def test_journal_records_each_step_of_a_fault(lab, service):
     client, _ = start_traffic(lab.a, lab.b)
     shown, = json.loads(rdmactl(lab.a, "status", "--json").out)["connections"]
     fault = lab.b.drop_rdma()
@@ -184,10 +184,10 @@ def test_stopped_journal_and_a_storm_cost_only_lines(lab, service):
 
     journal = service.systemctl("show", "systemd-journald", "--property=MainPID", "--value").out
     cursor = service.entries("--lines=1")[0]["__CURSOR"]
-    lab.b.spawn(["lab-crowd", "--listen", 7001], user="app").expect("listening")
+    lab.b.spawn(["lab-many", "--listen", 7001], user="app").expect("listening")
     lab.a.run(["kill", "-STOP", journal.strip()])
     try:
-        lab.a.spawn(["lab-crowd", lab.b.ip, 7001, count], user="app")
+        lab.a.spawn(["lab-many", lab.b.ip, 7001, count], user="app")
         service.wait_for_status(f"{count} ready")
     finally:
         lab.a.run(["kill", "-CONT", journal.strip()])

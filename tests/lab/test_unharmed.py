@@ -7,7 +7,7 @@ from harness import wait_until
 from support import PORT, Shell, start_traffic
 from support.checker import Checkers
 
-LEDGER = "/run/rdmad/ledger"
+STATE_FILE = "/run/rdmad/ledger"
 
 
 def assert_on_first_generation(checkers):
@@ -19,7 +19,7 @@ def test_shut_window_of_a_stopped_daemon_harms_nothing(lab, daemons):
     checkers = Checkers(lab)
     daemons.a.events.expect("path.up", device="rxe1")
     stopped = daemons.b.process.signal(signal.SIGSTOP)
-    lab.a.spawn(["lab-crowd", lab.b.ip, PORT + 1, 2000], "app")
+    lab.a.spawn(["lab-many", lab.b.ip, PORT + 1, 2000], "app")
     daemons.a.events.expect("path.down", 30, stopped, device="rxe0")
     assert_on_first_generation(checkers)
     continued = daemons.b.process.signal(signal.SIGCONT)
@@ -61,7 +61,7 @@ def test_server_that_drops_root_keeps_its_connection_and_its_port(lab, daemons):
 
 def lose_state_file(daemon):
     daemon.kill()
-    daemon.host.run(["rm", LEDGER])
+    daemon.host.run(["rm", STATE_FILE])
     daemon.start()
 
 

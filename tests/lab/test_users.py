@@ -152,7 +152,7 @@ def test_flood_by_one_user_does_not_slow_anothers_healing(lab, figure):
     for daemon in daemons:
         daemon.events.process.kill_group()  # It would print the whole flood.
     client, _ = start_traffic(lab.a, lab.b)
-    Records(spawn_as_other(lab.b, "lab-crowd", "--listen", PORT + 1)).expect("listening")
+    Records(spawn_as_other(lab.b, "lab-many", "--listen", PORT + 1)).expect("listening")
 
     def heal(after):
         fault = lab.b.drop_rdma()

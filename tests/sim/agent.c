@@ -11,7 +11,7 @@
 #define RECONNECT_INTERVAL (100 * MSEC)
 #define REGISTRATION_MAX (20 * MSEC)
 
-struct caller {
+struct daemon_end {
 	struct client *client;
 	struct agent *agent;
 	struct mailbox mailbox;
@@ -21,7 +21,7 @@ struct agent {
 	struct list node;
 	struct process *process;
 	struct rdmac *client;
-	struct caller *caller;
+	struct daemon_end *daemon_end;
 	bool connected, alive;
 	struct mailbox mailbox;
 	struct timer turn, work;
@@ -34,12 +34,12 @@ static struct process *starting;
 
 static bool daemon_can_receive(struct mailbox *mailbox)
 {
-	return daemon_runs(host_of(owner_of(mailbox, struct caller, mailbox)->client->core));
+	return daemon_runs(host_of(owner_of(mailbox, struct daemon_end, mailbox)->client->core));
 }
 
 static void daemon_receive(struct mailbox *mailbox, const void *bytes, size_t size)
 {
-	struct client *client = owner_of(mailbox, struct caller, mailbox)->client;
+	struct client *client = owner_of(mailbox, struct daemon_end, mailbox)->client;
 
 	if (size)
 		client_receive(client, bytes, size);
@@ -65,32 +65,32 @@ static void post(struct mailbox *mailbox, const struct agent *agent,
 
 void io_client_send(struct client *client, const struct broker_message *message)
 {
-	struct caller *caller = client->io;
+	struct daemon_end *daemon_end = client->io;
 
-	if (caller->agent)
-		post(&caller->agent->mailbox, caller->agent, message);
+	if (daemon_end->agent)
+		post(&daemon_end->agent->mailbox, daemon_end->agent, message);
 }
 
 void io_client_close(struct client *client)
 {
-	struct caller *caller = client->io;
-	struct agent *agent = caller->agent;
+	struct daemon_end *daemon_end = client->io;
+	struct agent *agent = daemon_end->agent;
 
 	if (agent) {
 		if (chance(30)) /* the last messages were still in the daemon's own queue */
 			mailbox_close(&agent->mailbox);
 		mailbox_post(&agent->mailbox, NULL, 0);
-		agent->caller = NULL;
+		agent->daemon_end = NULL;
 	}
-	mailbox_close(&caller->mailbox);
-	object_free(caller);
+	mailbox_close(&daemon_end->mailbox);
+	object_free(daemon_end);
 }
 
 bool io_client_has_news(const struct client *client)
 {
-	const struct caller *caller = client->io;
+	const struct daemon_end *daemon_end = client->io;
 
-	return !list_empty(&caller->mailbox.letters);
+	return !list_empty(&daemon_end->mailbox.messages);
 }
 
 bool io_client_alive(struct core *core UNUSED, const struct identity *identity)
@@ -104,8 +104,8 @@ bool io_client_alive(struct core *core UNUSED, const struct identity *identity)
 
 void agent_send(struct agent *agent, const struct broker_message *message)
 {
-	if (agent->caller)
-		post(&agent->caller->mailbox, agent, message);
+	if (agent->daemon_end)
+		post(&agent->daemon_end->mailbox, agent, message);
 }
 
 void agent_hurry(struct agent *agent UNUSED)
@@ -133,22 +133,22 @@ void agents_wake(struct host *host)
 static void connect_to_daemon(struct agent *agent)
 {
 	struct host *host = agent->process->host;
-	struct caller *caller;
+	struct daemon_end *daemon_end;
 
 	agent->next_connect = world.now + RECONNECT_INTERVAL;
 	if (!daemon_runs(host))
 		return;
-	caller = object_new(sizeof(*caller));
-	caller->agent = agent;
-	mailbox_open(&caller->mailbox, daemon_can_receive, daemon_receive);
-	caller->client = client_accept(
-		host->core, caller,
+	daemon_end = object_new(sizeof(*daemon_end));
+	daemon_end->agent = agent;
+	mailbox_open(&daemon_end->mailbox, daemon_can_receive, daemon_receive);
+	daemon_end->client = client_accept(
+		host->core, daemon_end,
 		&(struct identity){ .uid = agent->process->uid, .pid = agent->process->pid });
-	if (!caller->client) {
-		object_free(caller);
+	if (!daemon_end->client) {
+		object_free(daemon_end);
 		return;
 	}
-	agent->caller = caller;
+	agent->daemon_end = daemon_end;
 	agent->connected = true;
 	client_on_connect(agent->client);
 }
@@ -190,7 +190,7 @@ static void work(void *owner)
 		agent->working = false;
 	}
 	if (more)
-		timer_start(&agent->work, 1 + roll(REGISTRATION_MAX));
+		timer_start(&agent->work, 1 + random_below(REGISTRATION_MAX));
 }
 
 int worker_wake(struct rdmac *client)
@@ -248,11 +248,11 @@ void process_cut_off(struct process *process)
 {
 	struct agent *agent = process->client->agent;
 
-	if (agent->caller) {
-		mailbox_post(&agent->caller->mailbox, NULL, 0);
-		agent->caller->agent = NULL;
+	if (agent->daemon_end) {
+		mailbox_post(&agent->daemon_end->mailbox, NULL, 0);
+		agent->daemon_end->agent = NULL;
 	}
-	agent->caller = NULL;
+	agent->daemon_end = NULL;
 	agent->alive = false;
 }
 
@@ -267,7 +267,8 @@ void agent_stop(struct agent *agent)
 
 int process_try_start(struct process *process, struct host *host)
 {
-	*process = (struct process){ .host = host, .pid = 1 + roll(INT32_MAX), .uid = 1000 };
+	*process =
+		(struct process){ .host = host, .pid = 1 + random_below(INT32_MAX), .uid = 1000 };
 	starting = process;
 	world.acting = host;
 	return rdmac_open_start(&process->client);
@@ -286,13 +287,13 @@ void process_end(struct process *process)
 
 void process_delay(struct process *process, usec_t delay)
 {
-	process->client->agent->caller->mailbox.last_due = world.now + delay;
+	process->client->agent->daemon_end->mailbox.last_due = world.now + delay;
 }
 
 void process_lose_socket(struct process *process)
 {
-	struct caller *caller = process->client->agent->caller;
+	struct daemon_end *daemon_end = process->client->agent->daemon_end;
 
-	if (caller && daemon_runs(process->host))
-		client_lost(caller->client);
+	if (daemon_end && daemon_runs(process->host))
+		client_lost(daemon_end->client);
 }

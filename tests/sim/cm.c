@@ -33,7 +33,7 @@ static bool cm_passes(const struct nic *from, const struct nic *to)
 
 static void on_timer(void *owner);
 
-static struct cm_id *route_new(struct handshake *owner, struct nic *local, struct nic *remote)
+static struct cm_id *cm_id_new(struct handshake *owner, struct nic *local, struct nic *remote)
 {
 	struct cm_id *cm_id = object_new(sizeof(*cm_id));
 
@@ -59,7 +59,7 @@ static void deliver_request(struct cm_id *cm_id)
 		handshake_fail(cm_id->owner, FAULT_CODE(REASON_CM_REJECTED, REJECT_STALE));
 		return;
 	}
-	cm_id->other = route_new(expecting, cm_id->remote, cm_id->local);
+	cm_id->other = cm_id_new(expecting, cm_id->remote, cm_id->local);
 	cm_id->other->other = cm_id;
 	cm_id->other->rq_psn = cm_id->sq_psn;
 	cm_id->rq_psn = cm_id->other->sq_psn;
@@ -95,13 +95,13 @@ int io_cm_resolve(struct core *core UNUSED, struct handshake *owner, const struc
 
 	if (!local->has_address || !local->has_device)
 		return -EADDRNOTAVAIL;
-	if (local->routes_to_refuse) {
-		local->routes_to_refuse--;
+	if (local->resolves_to_refuse) {
+		local->resolves_to_refuse--;
 		return -ENETUNREACH;
 	}
-	if (runs_short())
+	if (allocation_fails())
 		return -ENOMEM;
-	*cm_id = route_new(owner, local, nic_at(remote));
+	*cm_id = cm_id_new(owner, local, nic_at(remote));
 	expect(*cm_id, PENDING_RESOLVE);
 	return 0;
 }
@@ -191,7 +191,7 @@ int io_probe_qp_new(struct core *core UNUSED, struct path *owner, const struct r
 
 	if (!nic->has_device)
 		return -ENODEV;
-	if (runs_short())
+	if (allocation_fails())
 		return -ENOMEM;
 	probe = object_new(sizeof(*probe));
 	probe->owner = owner;

@@ -154,7 +154,7 @@ void daemon_start(struct host *host)
 		return;
 	trace("%s: the daemon starts", host->name);
 	host->core = core_new(host, &host->settings, &host->boot, host->name);
-	REQUIRE(host->core || world.ran_short, "out of memory");
+	REQUIRE(host->core || world.allocation_failed, "out of memory");
 	if (!host->core)
 		return;
 	scan(host);
@@ -167,7 +167,7 @@ void daemon_start(struct host *host)
 		REQUIRE(record_decode(&record, host->state_file[slot]) > 0,
 			"the ledger is unreadable");
 		error = core_restore(host->core, slot, &record);
-		REQUIRE(!error || (error == -ENOMEM && world.ran_short),
+		REQUIRE(!error || (error == -ENOMEM && world.allocation_failed),
 			"the ledger contradicts itself");
 		if (error)
 			host->state_file[slot][0] = RECORD_FREE;
@@ -221,7 +221,7 @@ void io_ping_done(struct ping *ping)
 	for (const struct leg *leg = ping->legs; leg < ping->legs + ping->leg_count; leg++) {
 		REQUIRE(leg->fault.reason || (leg->out.large_us && leg->back.large_us),
 			"a ping passed without its times");
-		sights[SAW_PING] += !leg->fault.reason;
+		coverage[SAW_PING] += !leg->fault.reason;
 	}
 }
 
@@ -230,9 +230,9 @@ void io_notice(struct core *core, const struct notice *notice)
 	const struct connection *conn = notice->connection;
 
 	if (notice->type == NOTICE_CONNECTION_UP)
-		sights[conn->binding.method == METHOD_CM ? SAW_CM : SAW_DIRECT]++;
-	sights[SAW_RESTORED] += notice->type == NOTICE_CONNECTION_RESTORED;
-	sights[SAW_MTU_STEP] += notice->type == NOTICE_PATH_MTU && notice->fault.reason;
+		coverage[conn->binding.method == METHOD_CM ? SAW_CM : SAW_DIRECT]++;
+	coverage[SAW_RESTORED] += notice->type == NOTICE_CONNECTION_RESTORED;
+	coverage[SAW_MTU_STEP] += notice->type == NOTICE_PATH_MTU && notice->fault.reason;
 	REQUIRE(notice->fault.status != IBV_WC_WR_FLUSH_ERR, "a flush was given as the error");
 	if (world.verbose)
 		trace("%s: notice %d %.8s%s%s: %s%s, cause %u", core->node, notice->type,

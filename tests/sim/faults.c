@@ -6,10 +6,10 @@
 
 struct host *any_host(void)
 {
-	return &world.hosts[roll(HOSTS)];
+	return &world.hosts[random_below(HOSTS)];
 }
 
-void devices_test_themselves(enum psn_habit habit)
+void devices_run_selftest(enum psn_mode psn_mode)
 {
 	struct nic *nic = world.hosts->nics;
 	struct ah_attr self = { .dgid = nic->address, .sgid_index = nic->gid_index };
@@ -17,7 +17,7 @@ void devices_test_themselves(enum psn_habit habit)
 	struct scratch_pd pd = { 0 };
 	enum verdict verdict;
 
-	rc_faults = (struct rc_faults){ habit, -1, -1, false };
+	rc_faults = (struct rc_faults){ psn_mode, -1, -1, false };
 	REQUIRE(!scratch_pd_open(&pd, context), "out of memory");
 	verdict = selftest_rq_psn(&pd, &self, world_run);
 	REQUIRE(verdict, "the self-test could not run");
@@ -30,13 +30,14 @@ void devices_test_themselves(enum psn_habit habit)
 
 void faults_begin(void)
 {
-	enum handshake_setting forced = chance(30) ? HANDSHAKE_CM + roll(2) : HANDSHAKE_AUTO;
+	enum handshake_setting forced =
+		chance(30) ? HANDSHAKE_CM + random_below(2) : HANDSHAKE_AUTO;
 
 	rc_faults = (struct rc_faults){ .packets_left = -1, .acks_left = -1 };
 	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++) {
 		host->settings.handshake = chance(70) ? forced : HANDSHAKE_AUTO;
 		for (int i = 0; i < NICS; i++)
-			host->nics[i].mtu = 512 << roll(3);
+			host->nics[i].mtu = 512 << random_below(3);
 		daemon_start(host);
 	}
 }
@@ -44,7 +45,7 @@ void faults_begin(void)
 void disturb_daemon(void)
 {
 	struct host *host = any_host();
-	struct nic *nic = &host->nics[roll(NICS + 1)];
+	struct nic *nic = &host->nics[random_below(NICS + 1)];
 
 	if (chance(15)) {
 		nic->drops_tcp = !nic->drops_tcp;
@@ -61,7 +62,7 @@ void disturb_daemon(void)
 	}
 }
 
-static void mend(struct nic *nic)
+static void repair(struct nic *nic)
 {
 	nic->gid_index += !nic->has_address;
 	nic->up = nic->has_address = true;
@@ -72,16 +73,16 @@ static void mend(struct nic *nic)
 
 static void disturb_messages(void)
 {
-	world.lose = roll(15);
-	world.repeat = roll(30);
-	world.delay = roll(15);
-	world.reject = roll(30);
+	world.lose = random_below(15);
+	world.repeat = random_below(30);
+	world.delay = random_below(15);
+	world.reject = random_below(30);
 }
 
 void disturb_network(void)
 {
-	struct nic *nic = &any_host()->nics[chance(90) ? roll(NICS) : MANAGEMENT];
-	unsigned int kind = roll(12);
+	struct nic *nic = &any_host()->nics[chance(90) ? random_below(NICS) : MANAGEMENT];
+	unsigned int kind = random_below(12);
 
 	trace("%s: network fault %u on NIC %u", nic->host->name, kind, nic->index);
 	if (kind == 0) {
@@ -94,16 +95,16 @@ void disturb_network(void)
 	} else if (kind == 4) {
 		nic->has_address = false;
 	} else if (kind == 5) {
-		nic->largest = 256 << roll(2);
+		nic->largest = 256 << random_below(2);
 	} else if (kind == 6) {
-		nic->mtu = 512 << roll(3);
+		nic->mtu = 512 << random_below(3);
 	} else if (kind == 7) {
-		nic->loss_percent = roll(20);
+		nic->loss_percent = random_below(20);
 	} else if (kind == 8) {
 		disturb_messages();
 	} else {
 		for (int i = 0; i <= NICS; i++)
-			mend(&nic->host->nics[i]);
+			repair(&nic->host->nics[i]);
 	}
 	host_changed(nic->host);
 }
@@ -147,7 +148,7 @@ void faults_heal(void)
 			host_power_on(host);
 		/* A dead CM stays dead, as on Linux 6.12, unless nothing else is allowed. */
 		for (int i = 0; i <= NICS; i++) {
-			mend(&host->nics[i]);
+			repair(&host->nics[i]);
 			host->nics[i].cm_stuck &= !needs_cm;
 		}
 		daemon_pause(host, false);

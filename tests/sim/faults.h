@@ -5,7 +5,7 @@
 
 struct host *any_host(void);
 /* Gives the devices that habit, and has the real self-test judge them. Before any daemon starts. */
-void devices_test_themselves(enum psn_habit habit);
+void devices_run_selftest(enum psn_mode psn_mode);
 /* Starts every daemon, with handshake settings and MTUs drawn at random. */
 void faults_begin(void);
 /* Kills, starts, stops or continues a daemon, or filters its TCP. Promise 4 holds through these. */

@@ -2,7 +2,7 @@
 
 #include "tests/sim/sockets.h"
 
-struct letter {
+struct queued_message {
 	struct list node;
 	usec_t due;
 	size_t size;
@@ -11,7 +11,7 @@ struct letter {
 
 static void schedule(struct mailbox *mailbox)
 {
-	struct letter *first = list_first(&mailbox->letters, struct letter, node);
+	struct queued_message *first = list_first(&mailbox->messages, struct queued_message, node);
 
 	if (first)
 		timer_start(&mailbox->timer, MAX(first->due - world.now, 0));
@@ -20,22 +20,22 @@ static void schedule(struct mailbox *mailbox)
 static void deliver(void *owner)
 {
 	struct mailbox *mailbox = owner;
-	struct letter *letter;
+	struct queued_message *queued_message;
 
 	if (!mailbox->can_receive(mailbox)) {
 		timer_start(&mailbox->timer, PAUSED_POLL);
 		return;
 	}
-	letter = list_pop(&mailbox->letters, struct letter, node);
+	queued_message = list_pop(&mailbox->messages, struct queued_message, node);
 	schedule(mailbox);
-	mailbox->receive(mailbox, letter->bytes, letter->size);
-	object_free(letter);
+	mailbox->receive(mailbox, queued_message->bytes, queued_message->size);
+	object_free(queued_message);
 }
 
 void mailbox_open(struct mailbox *mailbox, bool (*can_receive)(struct mailbox *),
 		  void (*receive)(struct mailbox *, const void *, size_t))
 {
-	list_init(&mailbox->letters);
+	list_init(&mailbox->messages);
 	timer_init(&mailbox->timer, &world.timers, deliver, mailbox);
 	mailbox->can_receive = can_receive;
 	mailbox->receive = receive;
@@ -43,18 +43,18 @@ void mailbox_open(struct mailbox *mailbox, bool (*can_receive)(struct mailbox *)
 
 static void insert(struct mailbox *mailbox, const void *bytes, size_t size, usec_t due)
 {
-	struct letter *letter = object_new(sizeof(*letter) + size);
-	struct list *place = &mailbox->letters;
+	struct queued_message *queued_message = object_new(sizeof(*queued_message) + size);
+	struct list *place = &mailbox->messages;
 
-	letter->due = due;
-	letter->size = size;
+	queued_message->due = due;
+	queued_message->size = size;
 	if (size)
-		memcpy(letter->bytes, bytes, size);
-	while (place->prev != &mailbox->letters &&
-	       owner_of(place->prev, struct letter, node)->due > due)
+		memcpy(queued_message->bytes, bytes, size);
+	while (place->prev != &mailbox->messages &&
+	       owner_of(place->prev, struct queued_message, node)->due > due)
 		place = place->prev;
-	list_init(&letter->node);
-	list_append(place, &letter->node);
+	list_init(&queued_message->node);
+	list_append(place, &queued_message->node);
 	schedule(mailbox);
 }
 
@@ -71,9 +71,9 @@ void mailbox_post_late(struct mailbox *mailbox, const void *bytes, size_t size, 
 
 void mailbox_close(struct mailbox *mailbox)
 {
-	struct letter *letter;
+	struct queued_message *queued_message;
 
-	while ((letter = list_pop(&mailbox->letters, struct letter, node)))
-		object_free(letter);
+	while ((queued_message = list_pop(&mailbox->messages, struct queued_message, node)))
+		object_free(queued_message);
 	timer_stop(&mailbox->timer);
 }

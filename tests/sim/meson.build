@@ -10,7 +10,7 @@ world = static_library('world',
   objects: [core_objects, rdmaclient.extract_objects(library_sources)],
   include_directories: top, dependencies: verbs_headers)
 # The linker takes from this only what a program uses and does not define itself.
-optional = static_library('optional', 'cast.c', 'scene.c',
+optional = static_library('optional', 'app.c', 'endpoints.c',
   objects: rdmaclient.extract_objects(reconcile_source),
   include_directories: top, dependencies: verbs_headers)
 world_dep = declare_dependency(link_whole: world, link_with: optional, include_directories: top,
@@ -27,14 +27,14 @@ checker = static_library('checker', '../checker/checker.c', '../checker/initiato
   include_directories: top, dependencies: verbs_headers)
 blind_reconcile_source = files('../checker/blind_reconcile.c')
 
-couple = static_library('couple', 'couple.c', dependencies: world_dep.partial_dependency(
+checker_pair = static_library('checker-pair', 'checker_pair.c', dependencies: world_dep.partial_dependency(
   includes: true, compile_args: true))
 sim_managed = executable('sim-managed', 'test_managed.c',
-  link_with: [couple, checker], dependencies: world_dep)
+  link_with: [checker_pair, checker], dependencies: world_dep)
 sim_cuts = executable('sim-cuts', 'test_cuts.c',
-  link_with: [couple, checker], dependencies: world_dep)
+  link_with: [checker_pair, checker], dependencies: world_dep)
 sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_reconcile_source, c_args: '-DBLIND=1',
-  link_with: [couple, checker], dependencies: world_dep)
+  link_with: [checker_pair, checker], dependencies: world_dep)
 foreach name : ['scenes', 'devices', 'moves', 'fast-path']
   test('sim-' + name,
     executable('sim-' + name, 'test_@0@.c'.format(name.underscorify()),

@@ -22,12 +22,12 @@ struct plain_id {
 	uint16_t gid_index;
 };
 
-struct stranger stranger;
+struct plain_peer plain_peer;
 
 static bool cm_passes(const struct nic *nic)
 {
-	return rdma_passes(nic, stranger.nic, CM_PACKET_SIZE) &&
-	       rdma_passes(stranger.nic, nic, CM_PACKET_SIZE);
+	return rdma_passes(nic, plain_peer.nic, CM_PACKET_SIZE) &&
+	       rdma_passes(plain_peer.nic, nic, CM_PACKET_SIZE);
 }
 
 static bool can_receive(struct mailbox *mailbox)
@@ -45,7 +45,7 @@ static struct plain_event event_for(const struct plain_id *id, enum plain_event_
 	struct plain_event event = { .type = type,
 				     .local = id->local->address,
 				     .remote = id->remote->address,
-				     .data = stranger.says,
+				     .data = plain_peer.says,
 				     .peer_serves = 1,
 				     .peer_issues = 1 };
 
@@ -61,27 +61,28 @@ static void post(struct plain_id *id, enum plain_event_type type, struct fault f
 	mailbox_post(&id->events, &event, sizeof(event));
 }
 
-void stranger_disconnect(void)
+void plain_peer_disconnect(void)
 {
-	if (stranger.id && cm_passes(stranger.id->local))
-		post(stranger.id, PLAIN_EVENT_FAILED, FAULT_REMOTE(REASON_DISCONNECTED));
-	if (stranger.qp)
-		ibv_destroy_qp(stranger.qp);
-	stranger.id = NULL;
-	stranger.qp = NULL;
+	if (plain_peer.id && cm_passes(plain_peer.id->local))
+		post(plain_peer.id, PLAIN_EVENT_FAILED, FAULT_REMOTE(REASON_DISCONNECTED));
+	if (plain_peer.qp)
+		ibv_destroy_qp(plain_peer.qp);
+	plain_peer.id = NULL;
+	plain_peer.qp = NULL;
 }
 
-static void stranger_prepare(struct plain_id *id)
+static void plain_peer_prepare(struct plain_id *id)
 {
-	struct ibv_qp_init_attr attr = { .send_cq = stranger.cq, .recv_cq = stranger.cq };
+	struct ibv_qp_init_attr attr = { .send_cq = plain_peer.cq, .recv_cq = plain_peer.cq };
 
-	stranger_disconnect();
+	plain_peer_disconnect();
 	world.in_model = true;
-	stranger.qp = ibv_create_qp(stranger.pd.pd, &attr);
+	plain_peer.qp = ibv_create_qp(plain_peer.pd.pd, &attr);
 	world.in_model = false;
-	qp_initialise(stranger.qp, &stranger.pd, 1, false, &(struct qp_info){ 0 }, &stranger.info);
-	stranger.id = id;
-	id->remote_qpn = stranger.info.qpn;
+	qp_initialise(plain_peer.qp, &plain_peer.pd, 1, false, &(struct qp_info){ 0 },
+		      &plain_peer.info);
+	plain_peer.id = id;
+	id->remote_qpn = plain_peer.info.qpn;
 }
 
 static struct qp_setup setup_towards(const struct nic *nic, uint32_t qpn, uint16_t gid_index)
@@ -91,12 +92,12 @@ static struct qp_setup setup_towards(const struct nic *nic, uint32_t qpn, uint16
 				  .mtu = MTU };
 }
 
-static void stranger_activate(const struct plain_id *id)
+static void plain_peer_activate(const struct plain_id *id)
 {
-	struct qp_setup setup = setup_towards(id->local, id->qpn, stranger.nic->gid_index);
+	struct qp_setup setup = setup_towards(id->local, id->qpn, plain_peer.nic->gid_index);
 
-	stranger.heard = id->data;
-	qp_activate(stranger.qp, &stranger.info, &setup);
+	plain_peer.heard = id->data;
+	qp_activate(plain_peer.qp, &plain_peer.info, &setup);
 }
 
 static void on_request(void *owner)
@@ -105,13 +106,13 @@ static void on_request(void *owner)
 
 	if (!cm_passes(id->local)) {
 		timer_start(&id->request, CM_REPEAT);
-	} else if (id->remote != stranger.nic || id->owner->port != stranger.port) {
+	} else if (id->remote != plain_peer.nic || id->owner->port != plain_peer.port) {
 		post(id, PLAIN_EVENT_FAILED, FAULT_REMOTE(REASON_NO_LISTENER));
-	} else if (stranger.rejects) {
+	} else if (plain_peer.rejects) {
 		post(id, PLAIN_EVENT_FAILED, FAULT_REMOTE(REASON_REJECTED));
 	} else {
-		stranger_prepare(id);
-		stranger_activate(id);
+		plain_peer_prepare(id);
+		plain_peer_activate(id);
 		post(id, PLAIN_EVENT_REPLIED, FAULT(REASON_NONE));
 	}
 }
@@ -132,9 +133,9 @@ void io_plain_free(struct plain_id *id)
 {
 	if (!id)
 		return;
-	if (stranger.id == id) {
-		stranger.id = NULL;
-		stranger_disconnect();
+	if (plain_peer.id == id) {
+		plain_peer.id = NULL;
+		plain_peer_disconnect();
 	}
 	mailbox_close(&id->events);
 	timer_stop(&id->request);
@@ -149,7 +150,7 @@ int io_plain_resolve(struct connection *owner, const struct address *local,
 
 	if (!from && to)
 		from = &host_of(owner->core)->nics[to->index];
-	if (runs_short())
+	if (allocation_fails())
 		return -ENOMEM;
 	if (!to || !nic_works(from) || !from->has_device)
 		return -ENETUNREACH;
@@ -177,8 +178,8 @@ int io_plain_accept(struct plain_id *id, const struct plain_offer *offer)
 {
 	REQUIRE(offer->issues <= 1, "more READs were promised than the peer serves");
 	take_offer(id, offer);
-	if (stranger.id == id && cm_passes(id->local)) {
-		stranger_activate(id);
+	if (plain_peer.id == id && cm_passes(id->local)) {
+		plain_peer_activate(id);
 		post(id, PLAIN_EVENT_ESTABLISHED, FAULT(REASON_NONE));
 	}
 	return 0;
@@ -186,8 +187,8 @@ int io_plain_accept(struct plain_id *id, const struct plain_offer *offer)
 
 void io_plain_reject(struct plain_id *id UNUSED, const struct private_data *data)
 {
-	stranger.heard = *data;
-	stranger.was_rejected = true;
+	plain_peer.heard = *data;
+	plain_peer.was_rejected = true;
 }
 
 int io_plain_setup(struct plain_id *id, struct qp_setup *setup)
@@ -207,7 +208,7 @@ int io_plain_establish(struct plain_id *id UNUSED)
 
 int io_plain_listen(struct listener *owner, struct plain_port **port)
 {
-	if (runs_short())
+	if (allocation_fails())
 		return -ENOMEM;
 	*port = object_new(sizeof(**port));
 	(*port)->owner = owner;
@@ -219,7 +220,7 @@ void io_plain_unlisten(struct plain_port *port)
 	object_free(port);
 }
 
-void stranger_dial(struct nic *to, uint16_t port)
+void plain_peer_dial(struct nic *to, uint16_t port)
 {
 	struct listener *listener =
 		daemon_runs(to->host) && cm_passes(to)
@@ -228,31 +229,31 @@ void stranger_dial(struct nic *to, uint16_t port)
 	struct plain_event event;
 	struct plain_id *id;
 
-	stranger.was_rejected = true;
+	plain_peer.was_rejected = true;
 	if (!listener || !listener->cm_port)
 		return;
-	id = id_new(to, stranger.nic);
-	stranger_prepare(id);
+	id = id_new(to, plain_peer.nic);
+	plain_peer_prepare(id);
 	event = event_for(id, PLAIN_EVENT_REQUESTED);
 	id->owner = plain_on_request(listener->cm_port->owner, id, &event);
-	stranger.was_rejected = !id->owner;
+	plain_peer.was_rejected = !id->owner;
 	if (!id->owner)
 		io_plain_free(id);
 }
 
-void stranger_begin(struct nic *nic)
+void plain_peer_begin(struct nic *nic)
 {
-	stranger = (struct stranger){ .nic = nic, .context = model_open(nic) };
+	plain_peer = (struct plain_peer){ .nic = nic, .context = model_open(nic) };
 	world.in_model = true;
-	REQUIRE(!scratch_pd_open(&stranger.pd, stranger.context), "out of memory");
-	stranger.cq = ibv_create_cq(stranger.context, 1, NULL, NULL, 0);
+	REQUIRE(!scratch_pd_open(&plain_peer.pd, plain_peer.context), "out of memory");
+	plain_peer.cq = ibv_create_cq(plain_peer.context, 1, NULL, NULL, 0);
 	world.in_model = false;
 }
 
-void stranger_end(void)
+void plain_peer_end(void)
 {
-	stranger_disconnect();
-	ibv_destroy_cq(stranger.cq);
-	scratch_pd_close(&stranger.pd);
-	ibv_close_device(stranger.context);
+	plain_peer_disconnect();
+	ibv_destroy_cq(plain_peer.cq);
+	scratch_pd_close(&plain_peer.pd);
+	ibv_close_device(plain_peer.context);
 }

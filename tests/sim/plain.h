@@ -6,7 +6,7 @@
 #include "tests/sim/world.h"
 
 /* It has one connection at a time: a new one replaces it. */
-struct stranger {
+struct plain_peer {
 	struct nic *nic;
 	uint16_t port; /* 0 while it does not listen */
 	bool rejects;
@@ -22,9 +22,9 @@ struct stranger {
 };
 
 /* There is one, and every plain dial goes to it. */
-extern struct stranger stranger;
+extern struct plain_peer plain_peer;
 
-void stranger_begin(struct nic *nic);
-void stranger_end(void);
-void stranger_dial(struct nic *to, uint16_t port);
-void stranger_disconnect(void);
+void plain_peer_begin(struct nic *nic);
+void plain_peer_end(void);
+void plain_peer_dial(struct nic *to, uint16_t port);
+void plain_peer_disconnect(void);

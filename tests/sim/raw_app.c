@@ -11,28 +11,28 @@
 #define SRQ_DEPTH 8
 #define SEND_ID ((uint64_t)1 << 32)
 
-struct app apps[APPS];
-struct story stories[STORIES_MAX];
-unsigned int story_count;
+struct raw_app apps[APPS];
+struct history histories[HISTORIES_MAX];
+unsigned int history_count;
 bool network_is_sound;
 
 #define MUST(call) REQUIRE((call) >= 0, "%s: %s", #call, rdmac_last_error())
 
-static struct rdmac_options *options_for(struct app *app)
+static struct rdmac_options *options_for(struct raw_app *app)
 {
 	struct rdmac_options *options;
 
 	MUST(rdmac_options_new(&options));
 	MUST(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, DEPTH));
 	MUST(rdmac_options_set(options, RDMAC_OPT_RECV_DEPTH, DEPTH));
-	MUST(rdmac_options_set(options, RDMAC_OPT_TIMEOUT_MS, 500 + roll(5000)));
+	MUST(rdmac_options_set(options, RDMAC_OPT_TIMEOUT_MS, 500 + random_below(5000)));
 	MUST(rdmac_options_set(options, RDMAC_OPT_BACKLOG, 2));
 	MUST(rdmac_options_set(options, RDMAC_OPT_MOVE, chance(40)));
 	MUST(rdmac_options_set_group(options, app->group));
 	return options;
 }
 
-static struct slot *free_slot(struct app *app)
+static struct slot *free_slot(struct raw_app *app)
 {
 	for (struct slot *slot = app->slots; slot < app->slots + SLOTS; slot++)
 		if (!slot->conn)
@@ -40,33 +40,35 @@ static struct slot *free_slot(struct app *app)
 	return NULL;
 }
 
-static void fill_slot(struct slot *slot, struct app *app, struct rdmac_conn *conn, uint32_t story,
-		      int role)
+static void fill_slot(struct slot *slot, struct raw_app *app, struct rdmac_conn *conn,
+		      uint32_t history, int role)
 {
-	*slot = (struct slot){ .app = app, .conn = conn, .story = &stories[story], .role = role };
-	slot->story->pids[role] = app->process.pid;
+	*slot = (struct slot){
+		.app = app, .conn = conn, .history = &histories[history], .role = role
+	};
+	slot->history->pids[role] = app->process.pid;
 	rdmac_conn_set_context(conn, slot);
 }
 
-void app_dial(struct app *app)
+void raw_app_dial(struct raw_app *app)
 {
-	const struct app *server = &apps[roll(APPS)];
+	const struct raw_app *server = &apps[random_below(APPS)];
 	const struct host *host = &world.hosts[server->index % HOSTS];
-	struct address_text address = address_format(&host->nics[roll(NICS + 1)].address);
+	struct address_text address = address_format(&host->nics[random_below(NICS + 1)].address);
 	struct slot *slot = free_slot(app);
 	struct rdmac_options *options;
 	struct rdmac_conn *conn;
 	bool redials = chance(25);
 
-	if (!slot || story_count == STORIES_MAX)
+	if (!slot || history_count == HISTORIES_MAX)
 		return;
 	options = options_for(app);
-	stories[story_count] = (struct story){ 0 };
-	MUST(rdmac_options_set_private_data(options, &story_count, sizeof(story_count)));
+	histories[history_count] = (struct history){ 0 };
+	MUST(rdmac_options_set_private_data(options, &history_count, sizeof(history_count)));
 	MUST(rdmac_options_set(options, RDMAC_OPT_REDIAL, redials));
 	if (!network_is_sound && chance(10)) {
-		MUST(rdmac_options_set(options, RDMAC_OPT_GIVE_UP_MS, 1 + roll(3000)));
-		stories[story_count].may_end = true;
+		MUST(rdmac_options_set(options, RDMAC_OPT_GIVE_UP_MS, 1 + random_below(3000)));
+		histories[history_count].may_end = true;
 	}
 	MUST(rdmac_connect_start(app->process.client,
 				 chance(3)    ? "nowhere"
@@ -75,11 +77,11 @@ void app_dial(struct app *app)
 				 FIRST_PORT + server->index + (chance(3) ? APPS : 0), options,
 				 &conn));
 	rdmac_options_free(options);
-	fill_slot(slot, app, conn, story_count++, ROLE_DIALLER);
+	fill_slot(slot, app, conn, history_count++, ROLE_DIALLER);
 	slot->redials = redials;
 }
 
-static void answer_requests(struct app *app)
+static void answer_requests(struct raw_app *app)
 {
 	struct rdmac_request *request;
 
@@ -87,16 +89,17 @@ static void answer_requests(struct app *app)
 		struct slot *slot = free_slot(app);
 		struct rdmac_options *options = options_for(app);
 		struct rdmac_conn *conn;
-		uint32_t story;
+		uint32_t history;
 		size_t size;
 
-		memcpy(&story, rdmac_request_private_data(request, &size), sizeof(story));
-		REQUIRE(size == sizeof(story) && story < story_count, "private data was changed");
+		memcpy(&history, rdmac_request_private_data(request, &size), sizeof(history));
+		REQUIRE(size == sizeof(history) && history < history_count,
+			"private data was changed");
 		if (!slot || chance(8)) {
-			stories[story].may_end = true;
+			histories[history].may_end = true;
 			MUST(rdmac_reject(request, "no", 2));
 		} else if (!rdmac_accept_start(request, options, &conn)) {
-			fill_slot(slot, app, conn, story, ROLE_ACCEPTOR);
+			fill_slot(slot, app, conn, history, ROLE_ACCEPTOR);
 		}
 		rdmac_options_free(options);
 	}
@@ -109,7 +112,7 @@ static void drop_lease(struct slot *slot)
 	slot->sends = slot->receives = 0;
 }
 
-static void on_completion(struct app *app, struct slot *slot, const struct ibv_wc *wc)
+static void on_completion(struct raw_app *app, struct slot *slot, const struct ibv_wc *wc)
 {
 	bool current = slot && slot->lease && rdmac_lease_qp(slot->lease)->qp_num == wc->qp_num;
 	const struct message *message = &app->inbox[wc->wr_id % ARRAY_SIZE(app->inbox)];
@@ -122,12 +125,13 @@ static void on_completion(struct app *app, struct slot *slot, const struct ibv_w
 	if (!slot || wc->status || wc->wr_id == SEND_ID)
 		return;
 	REQUIRE(!slot->closed || !app->group, "the close overtook a message");
-	REQUIRE(&stories[message->story] == slot->story, "a message reached another connection");
-	if (!slot->story->deaths[!slot->role])
-		REQUIRE(message->sequence > slot->story->last_received[slot->role],
+	REQUIRE(&histories[message->history] == slot->history,
+		"a message reached another connection");
+	if (!slot->history->deaths[!slot->role])
+		REQUIRE(message->sequence > slot->history->last_received[slot->role],
 			"a message came twice, or out of order");
-	slot->story->last_received[slot->role] = message->sequence;
-	slot->got_news = true;
+	slot->history->last_received[slot->role] = message->sequence;
+	slot->got_message = true;
 }
 
 static void poll_private(struct slot *slot, struct ibv_cq *cq)
@@ -146,7 +150,7 @@ static void poll_private(struct slot *slot, struct ibv_cq *cq)
 	}
 }
 
-static void poll_group(struct app *app)
+static void poll_group(struct raw_app *app)
 {
 	struct rdmac_conn *conns[3];
 	struct ibv_wc wc[3];
@@ -157,7 +161,7 @@ static void poll_group(struct app *app)
 			on_completion(app, rdmac_conn_context(conns[i]), &wc[i]);
 }
 
-static struct ibv_recv_wr next_receive(struct app *app, unsigned int nic, struct ibv_sge *sge)
+static struct ibv_recv_wr next_receive(struct raw_app *app, unsigned int nic, struct ibv_sge *sge)
 {
 	unsigned int index = app->next_inbox++ % ARRAY_SIZE(app->inbox);
 
@@ -170,7 +174,7 @@ static void post_receives(struct slot *slot)
 {
 	const char *device = rdmac_lease_device(slot->lease);
 	unsigned int nic = device[3] - '0';
-	struct app *app = slot->app;
+	struct raw_app *app = slot->app;
 	struct ibv_recv_wr wr, *bad;
 	struct ibv_srq *srq;
 	struct ibv_sge sge;
@@ -193,7 +197,8 @@ static void post_receives(struct slot *slot)
 
 static void send_one(struct slot *slot)
 {
-	struct message message = { slot->story - stories, ++slot->story->last_sent[slot->role] };
+	struct message message = { slot->history - histories,
+				   ++slot->history->last_sent[slot->role] };
 	struct ibv_sge sge = { (uintptr_t)&message, sizeof(message), 0 };
 	struct ibv_send_wr *bad, wr = { .wr_id = SEND_ID,
 					.sg_list = &sge,
@@ -227,23 +232,24 @@ static void work(struct slot *slot)
 static void on_closed(struct slot *slot, const struct rdmac_event *event)
 {
 	const char *reason = rdmac_event_reason(event);
-	struct story *story = slot->story;
+	struct history *history = slot->history;
 	bool gone = !strcmp(reason, "exited") || !strcmp(reason, "rebooted");
 	char data[8];
 
 	slot->closed = true;
 	REQUIRE(rdmac_event_error(event) < 0, "a connection closed for no reason");
-	REQUIRE(!gone || story->deaths[!slot->role] || !story->was_up[!slot->role],
+	REQUIRE(!gone || history->deaths[!slot->role] || !history->was_up[!slot->role],
 		"a living peer was reported as %s", reason);
-	REQUIRE(story->may_end || !story->was_up[0] || !story->was_up[1],
+	REQUIRE(history->may_end || !history->was_up[0] || !history->was_up[1],
 		"an established connection closed by itself: %s", rdmac_event_text(event));
 	if (!strcmp(reason, "rejected") && network_is_sound)
-		sights[SAW_REJECT] += rdmac_conn_private_data(slot->conn, data, sizeof(data)) == 2;
-	sights[SAW_EXIT] += !strcmp(reason, "exited");
-	sights[SAW_REBOOT] += !strcmp(reason, "rebooted");
-	sights[SAW_GRACEFUL_CLOSE] += !strcmp(reason, "closed");
-	sights[SAW_SLOW_APPLICATION] += !strcmp(reason, "application_slow");
-	story->may_end = true;
+		coverage[SAW_REJECT] +=
+			rdmac_conn_private_data(slot->conn, data, sizeof(data)) == 2;
+	coverage[SAW_EXIT] += !strcmp(reason, "exited");
+	coverage[SAW_REBOOT] += !strcmp(reason, "rebooted");
+	coverage[SAW_GRACEFUL_CLOSE] += !strcmp(reason, "closed");
+	coverage[SAW_SLOW_APPLICATION] += !strcmp(reason, "application_slow");
+	history->may_end = true;
 }
 
 static void on_down(struct slot *slot, const struct rdmac_event *event)
@@ -253,7 +259,7 @@ static void on_down(struct slot *slot, const struct rdmac_event *event)
 			rdmac_event_generation(event) != slot->reported_generation,
 		"the first error was %d, but the event says: %s", slot->reported,
 		rdmac_event_text(event));
-	sights[SAW_RETRY_EXCEEDED] += rdmac_event_status(event) == IBV_WC_RETRY_EXC_ERR;
+	coverage[SAW_RETRY_EXCEEDED] += rdmac_event_status(event) == IBV_WC_RETRY_EXC_ERR;
 }
 
 static void on_event(const struct rdmac_event *event)
@@ -263,7 +269,7 @@ static void on_event(const struct rdmac_event *event)
 	bool was_up = slot->last_event && slot->last_event != RDMAC_EVENT_DOWN;
 
 	trace("app %u: story %td: event %d, generation %u: %s", slot->app->index,
-	      slot->story - stories, type, rdmac_event_generation(event),
+	      slot->history - histories, type, rdmac_event_generation(event),
 	      rdmac_event_reason(event));
 	REQUIRE(!slot->closed, "an event came after the close");
 	REQUIRE(type == RDMAC_EVENT_CLOSED || was_up == (type != RDMAC_EVENT_UP) ||
@@ -273,9 +279,9 @@ static void on_event(const struct rdmac_event *event)
 		on_closed(slot, event);
 	else if (type == RDMAC_EVENT_DOWN)
 		on_down(slot, event);
-	sights[SAW_RECOVERY] += type == RDMAC_EVENT_UP && slot->last_event;
-	sights[SAW_STALL] += type == RDMAC_EVENT_STALLED;
-	sights[SAW_REDIAL] += !!(rdmac_event_flags(event) & RDMAC_EVENT_NEW_PEER);
+	coverage[SAW_RECOVERY] += type == RDMAC_EVENT_UP && slot->last_event;
+	coverage[SAW_STALL] += type == RDMAC_EVENT_STALLED;
+	coverage[SAW_REDIAL] += !!(rdmac_event_flags(event) & RDMAC_EVENT_NEW_PEER);
 	slot->last_event = type;
 }
 
@@ -290,10 +296,10 @@ static void empty_slot(struct slot *slot)
 
 static void take_turn(void *owner)
 {
-	struct app *app = owner;
+	struct raw_app *app = owner;
 	struct rdmac_event *event;
 
-	timer_start(&app->turn, 1 + roll(200 * MSEC));
+	timer_start(&app->turn, 1 + random_below(200 * MSEC));
 	if (app->process.stopped)
 		return;
 	world.acting = app->process.host;
@@ -313,15 +319,15 @@ static void take_turn(void *owner)
 	}
 }
 
-void app_close_one(struct app *app)
+void raw_app_close_one(struct raw_app *app)
 {
-	struct slot *slot = &app->slots[roll(SLOTS)];
+	struct slot *slot = &app->slots[random_below(SLOTS)];
 	int result;
 
 	if (!slot->conn || slot->closed)
 		return;
-	trace("app %u: closes story %td", app->index, slot->story - stories);
-	slot->story->may_end = slot->closing = true;
+	trace("app %u: closes story %td", app->index, slot->history - histories);
+	slot->history->may_end = slot->closing = true;
 	if (chance(30)) {
 		empty_slot(slot);
 		return;
@@ -331,12 +337,12 @@ void app_close_one(struct app *app)
 	REQUIRE(result != -EBUSY && result != -EINVAL, "%s", rdmac_last_error());
 }
 
-void app_start(struct app *app)
+void raw_app_start(struct raw_app *app)
 {
 	unsigned int index = app - apps;
 	struct rdmac_options *options;
 
-	*app = (struct app){ .index = index, .reports = chance(80) };
+	*app = (struct raw_app){ .index = index, .reports = chance(80) };
 	process_start(&app->process, &world.hosts[index % HOSTS]);
 	trace("app %u: starts as pid %u", index, app->process.pid);
 	if (chance(50)) {
@@ -354,16 +360,16 @@ void app_start(struct app *app)
 	timer_kick(&app->turn);
 }
 
-void app_kill(struct app *app)
+void raw_app_kill(struct raw_app *app)
 {
 	if (!app->process.client)
 		return;
 	trace("app %u: is killed", app->index);
-	for (struct story *story = stories; story < stories + story_count; story++)
+	for (struct history *history = histories; history < histories + history_count; history++)
 		for (int role = 0; role < 2; role++)
-			if (story->pids[role] == app->process.pid) {
-				story->deaths[role]++;
-				story->may_end = true;
+			if (history->pids[role] == app->process.pid) {
+				history->deaths[role]++;
+				history->may_end = true;
 			}
 	for (int i = 0; i < NICS; i++)
 		if (app->mrs[i])

@@ -8,10 +8,10 @@
 #define APPS 4
 #define SLOTS 6
 #define DEPTH 4
-#define STORIES_MAX 128
+#define HISTORIES_MAX 128
 
 /* What really happened to one connect, to hold the reports against. */
-struct story {
+struct history {
 	bool was_up[2];
 	bool may_end; /* somebody closed it, or a process or a limit ran out */
 	uint32_t pids[2];
@@ -20,15 +20,15 @@ struct story {
 };
 
 struct message {
-	uint32_t story, sequence;
+	uint32_t history, sequence;
 };
 
 struct slot {
-	struct app *app;
+	struct raw_app *app;
 	struct rdmac_conn *conn;
-	struct story *story;
+	struct history *history;
 	int role;
-	bool closing, closed, redials, got_news;
+	bool closing, closed, redials, got_message;
 	enum rdmac_event_type last_event;
 	enum ibv_wc_status reported; /* by us, while the generation was still ready */
 	uint32_t reported_generation;
@@ -38,7 +38,7 @@ struct slot {
 	uint32_t working_generation; /* seen ready at both ends at once */
 };
 
-struct app {
+struct raw_app {
 	struct process process;
 	struct rdmac_listener *listener;
 	struct rdmac_group *group;
@@ -52,13 +52,13 @@ struct app {
 	unsigned int next_inbox;
 };
 
-extern struct app apps[APPS];
-extern struct story stories[STORIES_MAX];
-extern unsigned int story_count;
+extern struct raw_app apps[APPS];
+extern struct history histories[HISTORIES_MAX];
+extern unsigned int history_count;
 /* No fault but those of daemons, and of applications, is injected. */
 extern bool network_is_sound;
 
-void app_start(struct app *app);
-void app_kill(struct app *app);
-void app_dial(struct app *app);
-void app_close_one(struct app *app);
+void raw_app_start(struct raw_app *app);
+void raw_app_kill(struct raw_app *app);
+void raw_app_dial(struct raw_app *app);
+void raw_app_close_one(struct raw_app *app);

@@ -83,8 +83,8 @@ static struct ibv_wc failure(const struct model_qp *qp, const struct work *work,
 	return (struct ibv_wc){ .wr_id = work->wr.wr_id,
 				.status = status,
 				.qp_num = qp->verbs.qp_num,
-				.opcode = roll(2) ? IBV_WC_RECV : IBV_WC_SEND,
-				.byte_len = roll(9999),
+				.opcode = random_below(2) ? IBV_WC_RECV : IBV_WC_SEND,
+				.byte_len = random_below(9999),
 				.vendor_err = status == IBV_WC_RETRY_EXC_ERR ? VENDOR_TIMEOUT : 0 };
 }
 
@@ -119,8 +119,8 @@ static void finish_receive(struct model_qp *qp, struct ibv_wc wc)
 {
 	model_complete(qp->verbs.recv_cq, &wc, 0);
 	receive_queue(qp)->used--;
-	object_free(qp->rkey_buffer);
-	qp->rkey_buffer = NULL;
+	object_free(qp->current_receive);
+	qp->current_receive = NULL;
 }
 
 static void flush(struct model_qp *qp)
@@ -130,9 +130,9 @@ static void flush(struct model_qp *qp)
 	if (!qp->flush_receives)
 		return;
 	qp->flush_receives = false;
-	while (qp->rkey_buffer ||
-	       (qp->rkey_buffer = list_pop(&qp->receives.works, struct work, node)))
-		finish_receive(qp, failure(qp, qp->rkey_buffer, IBV_WC_WR_FLUSH_ERR));
+	while (qp->current_receive ||
+	       (qp->current_receive = list_pop(&qp->receives.works, struct work, node)))
+		finish_receive(qp, failure(qp, qp->current_receive, IBV_WC_WR_FLUSH_ERR));
 	if (qp->verbs.srq && chance(50))
 		model_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
@@ -144,7 +144,7 @@ void rc_enter_error(struct model_qp *qp)
 	deliver_late_packet(qp);
 	qp->verbs.state = IBV_QPS_ERR;
 	qp->flush_receives = true;
-	timer_start(&qp->timer, 1 + roll(200));
+	timer_start(&qp->timer, 1 + random_below(200));
 }
 
 static enum outcome refuse(struct model_qp *responder, struct work *work, enum ibv_wc_status status)
@@ -189,7 +189,7 @@ static void deliver(struct model_qp *responder, const struct work *work)
 
 	finish_receive(
 		responder,
-		(struct ibv_wc){ .wr_id = responder->rkey_buffer->wr.wr_id,
+		(struct ibv_wc){ .wr_id = responder->current_receive->wr.wr_id,
 				 .opcode = is_write(work) ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
 				 .byte_len = work->length,
 				 .imm_data = immediate ? work->wr.imm_data : 0,
@@ -208,20 +208,20 @@ static enum outcome take_data(struct model_qp *responder, struct work *work, uin
 
 	if (!target)
 		return refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
-	if (needs_receive && !responder->rkey_buffer)
-		responder->rkey_buffer =
+	if (needs_receive && !responder->current_receive)
+		responder->current_receive =
 			list_pop(&receive_queue(responder)->works, struct work, node);
-	if (needs_receive && !responder->rkey_buffer)
+	if (needs_receive && !responder->current_receive)
 		return NOT_READY;
 	if (is_write(work)) {
 		memcpy(target + offset, payload, size);
 	} else {
-		bool fits = offset + size <= responder->rkey_buffer->length;
+		bool fits = offset + size <= responder->current_receive->length;
 
-		if (!fits || !copy(responder->verbs.pd, responder->rkey_buffer, offset, payload,
+		if (!fits || !copy(responder->verbs.pd, responder->current_receive, offset, payload,
 				   size, true)) {
 			finish_receive(responder,
-				       failure(responder, responder->rkey_buffer,
+				       failure(responder, responder->current_receive,
 					       fits ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR));
 			return refuse(responder, work,
 				      fits ? IBV_WC_REM_OP_ERR : IBV_WC_REM_INV_REQ_ERR);
@@ -428,11 +428,11 @@ void rc_run(void *owner)
 		timer_start(&qp->timer, RNR_DELAY);
 	else if (acknowledged && acknowledged == whole && outcome == TAKEN) {
 		if (!list_empty(&qp->sends.works))
-			timer_start(&qp->timer, 1 + roll(200));
+			timer_start(&qp->timer, 1 + random_below(200));
 	} else {
 		qp->retries++;
 		timer_start(&qp->timer, answers && outcome == OVERTAKEN
-						? 1 + roll(NAK_DELAY_MAX)
+						? 1 + random_below(NAK_DELAY_MAX)
 						: (4096LL << qp->attr.timeout) / 1000);
 	}
 }
@@ -505,7 +505,7 @@ int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 		if (qp->state == IBV_QPS_RTS)
 			model->attr.sq_psn = (work->psn + work->packets) & PSN_MASK;
 		if (!timer_running(&model->timer))
-			timer_start(&model->timer, 1 + roll(200));
+			timer_start(&model->timer, 1 + random_below(200));
 	}
 	return 0;
 }

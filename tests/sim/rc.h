@@ -74,9 +74,9 @@ struct model_qp {
 	struct ibv_qp_attr attr; /* rq_psn and sq_psn advance */
 	uint32_t first_rq_psn, first_sq_psn, mtu;
 	struct queue sends, receives;
-	unsigned int unsignalled; /* finished, but their slots are not free yet */
-	struct work *rkey_buffer; /* the receive that a SEND is part-way into */
-	struct late_packet late;  /* on its way here, while later ones overtake it */
+	unsigned int unsignalled;     /* finished, but their slots are not free yet */
+	struct work *current_receive; /* the receive that a SEND is part-way into */
+	struct late_packet late;      /* on its way here, while later ones overtake it */
 	bool has_late;
 	unsigned int retries;
 	bool flush_receives;
@@ -85,14 +85,14 @@ struct model_qp {
 };
 
 /* How a device answers a query of rq_psn. */
-enum psn_habit {
+enum psn_mode {
 	PSN_EXACT,
 	PSN_INITIAL,
 	PSN_LAGGING,
 };
 
 struct rc_faults {
-	enum psn_habit psn_habit;
+	enum psn_mode psn_mode;
 	/* For QPs that are not a path's: packets and acknowledgements until they stop. -1: never.
 	 */
 	long packets_left, acks_left;

@@ -7,7 +7,7 @@
 #define PAUSED_POLL (40 * MSEC)
 
 struct mailbox {
-	struct list letters;
+	struct list messages;
 	struct timer timer;
 	usec_t last_due;
 	bool (*can_receive)(struct mailbox *mailbox);

@@ -74,7 +74,7 @@ static void establish(struct wire *wire)
 	other->sock = peer_socket_accept(other->host->core, other, &other->local->address,
 					 &other->remote->address);
 	if (!other->sock) {
-		REQUIRE(world.ran_short, "too many links");
+		REQUIRE(world.allocation_failed, "too many links");
 		io_peer_close(&(struct peer_socket){ .io = other });
 	}
 	peer_socket_connected(wire->sock, &wire->local->address);
@@ -125,7 +125,7 @@ void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 	struct wire *wire = sock->io;
 	int size = peer_message_encode(message, bytes, sizeof(bytes));
 	/* These three belong to the stream itself, which TCP does keep whole. */
-	bool fragile = message->type > PEER_RAILS;
+	bool may_disturb = message->type > PEER_RAILS;
 
 	REQUIRE(size > 0, "a link message of type %u cannot be encoded", message->type);
 	if (world.verbose)
@@ -133,16 +133,16 @@ void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 		      wire->local->index, address_format(&sock->remote).text, message->type,
 		      id_format(&message->end.id).text, message->attempt,
 		      fault_reason_id(&message->fault));
-	if (!wire->other || (fragile && chance(world.lose)))
+	if (!wire->other || (may_disturb && chance(world.lose)))
 		return;
 	if (wire->other->host->stopped)
 		wire->other->unread += size;
-	if (fragile && chance(world.delay))
-		mailbox_post_late(&wire->other->mailbox, bytes, size, roll(3 * SECOND));
+	if (may_disturb && chance(world.delay))
+		mailbox_post_late(&wire->other->mailbox, bytes, size, random_below(3 * SECOND));
 	else
 		mailbox_post(&wire->other->mailbox, bytes, size);
-	if (fragile && chance(world.repeat))
-		mailbox_post_late(&wire->other->mailbox, bytes, size, roll(3 * SECOND));
+	if (may_disturb && chance(world.repeat))
+		mailbox_post_late(&wire->other->mailbox, bytes, size, random_below(3 * SECOND));
 }
 
 void io_peer_close(struct peer_socket *sock)

@@ -3,14 +3,14 @@
 
 #include "daemon/core/connection/client.h"
 #include "daemon/core/drain.h"
-#include "tests/sim/scene.h"
+#include "tests/sim/endpoints.h"
 
 static struct host *const a = &world.hosts[0], *const b = &world.hosts[1];
 
 static void dial_and_idle(void)
 {
 	MUST(dial());
-	world_run(SECOND + roll(100 * MSEC));
+	world_run(SECOND + random_below(100 * MSEC));
 }
 
 static struct connection *daemons_conn(void)
@@ -46,11 +46,11 @@ static void dial_and_learn_keys(void)
 
 static void expect_open(void)
 {
-	for (struct actor *actor = actors; actor < actors + 2; actor++)
-		REQUIRE(actor->conn->state == RDMAC_READY, "end %d is in state %d: %s; last: %s",
-			(int)(actor - actors), actor->conn->state,
-			fault_reason_id(&actor->conn->ending),
-			fault_reason_id(&actor->conn->last_error));
+	for (struct endpoint *endpoint = endpoints; endpoint < endpoints + 2; endpoint++)
+		REQUIRE(endpoint->conn->state == RDMAC_READY, "end %d is in state %d: %s; last: %s",
+			(int)(endpoint - endpoints), endpoint->conn->state,
+			fault_reason_id(&endpoint->conn->ending),
+			fault_reason_id(&endpoint->conn->last_error));
 }
 
 static void set_links(struct host *host, bool up)
@@ -256,7 +256,7 @@ static void reboot_with_an_old_address_that_refuses(void)
 
 static void first_error_of_a_link_down_with_an_open_atomic(void)
 {
-	struct host *host = &world.hosts[roll(2)];
+	struct host *host = &world.hosts[random_below(2)];
 
 	dial_and_learn_keys();
 	host->nics[0].up = false;
@@ -272,7 +272,7 @@ static void both_ends_reconnect_during_a_drain(void)
 {
 	dial_and_learn_keys();
 	CHECK(!drain_begin(b->core, "rxe0"));
-	world_run(roll(2 * MSEC));
+	world_run(random_below(2 * MSEC));
 	connection_reconnect(daemons_conn());
 	connection_reconnect(connection_find(b->core, &theirs->conn->end));
 	world_run(10 * SECOND);
@@ -282,14 +282,14 @@ static void both_ends_reconnect_during_a_drain(void)
 
 static void daemon_dies_at_any_point_of_a_failover(void)
 {
-	struct host *host = &world.hosts[roll(2)];
+	struct host *host = &world.hosts[random_below(2)];
 
 	dial_and_learn_keys();
 	b->nics[0].silent = true;
 	run_until_theirs_is_paused();
-	world_run(roll(3 * MSEC));
+	world_run(random_below(3 * MSEC));
 	daemon_kill(host);
-	world_run(roll(3 * SECOND));
+	world_run(random_below(3 * SECOND));
 	daemon_start(host);
 	MUST(post(IBV_WR_RDMA_WRITE));
 	world_run(10 * SECOND);
@@ -305,7 +305,7 @@ static void drain_while_the_peers_application_pauses(void)
 	while (ours->conn->state == RDMAC_READY)
 		world_run(10);
 	theirs->process.stopped = true;
-	world_run(6 * SECOND + roll(3 * SECOND));
+	world_run(6 * SECOND + random_below(3 * SECOND));
 	theirs->process.stopped = false;
 	world_run(60 * SECOND);
 	REQUIRE(!strcmp(ours->conn->binding.device, "rxe1"), "back on the drained device");
@@ -313,7 +313,7 @@ static void drain_while_the_peers_application_pauses(void)
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		write_late_in_a_link_down,
 		peers_write_late_in_a_link_down,
 		idle_link_down_without_the_peers_daemon,
@@ -332,7 +332,7 @@ static void run(uint64_t seed)
 		NULL,
 	};
 
-	play_scenes(seed, scenes);
+	run_cases(seed, cases);
 }
 
 int main(int argc, char **argv)

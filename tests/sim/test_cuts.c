@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "lib/client/conn.h"
-#include "tests/sim/couple.h"
+#include "tests/sim/checker_pair.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/rc.h"
 
@@ -19,20 +19,20 @@
 #define LIMIT (10 * SECOND)
 
 /* What else happens at the cut. */
-enum twist {
-	TWIST_NONE,
-	TWIST_MTU,
-	TWIST_CLOSE,
-	TWIST_SECOND_CUT,
-	TWIST_COUNT,
+enum variant {
+	VARIANT_NONE,
+	VARIANT_MTU,
+	VARIANT_CLOSE,
+	VARIANT_SECOND_CUT,
+	VARIANT_COUNT,
 };
 
-static struct couple couple;
+static struct checker_pair pair;
 static unsigned long cuts, resumed, doubted, duplicates, wrapped;
 
 static bool is_ready(void)
 {
-	return couple_is_ready(&couple);
+	return pair_is_ready(&pair);
 }
 
 static bool is_down(void)
@@ -42,7 +42,7 @@ static bool is_down(void)
 
 static bool is_closed(void)
 {
-	return couple_is_closed(&couple);
+	return pair_is_closed(&pair);
 }
 
 static bool is_ready_or_closed(void)
@@ -58,77 +58,77 @@ static void set_mtu(uint16_t mtu)
 	}
 }
 
-static void connect_couple(uint64_t seed)
+static void connect_pair(uint64_t seed)
 {
-	enum psn_habit habit = seed % 3;
-	struct habits habits = { .repeats_writes = habit == PSN_LAGGING,
-				 .loses_results = true,
-				 .stays = true,
-				 .atomics_percent = 12,
-				 .think = 30 * MSEC };
+	enum psn_mode psn_mode = seed % 3;
+	struct workload workload = { .repeats_writes = psn_mode == PSN_LAGGING,
+				     .loses_results = true,
+				     .stays = true,
+				     .atomics_percent = 12,
+				     .idle_max = 30 * MSEC };
 
 	world_begin(seed);
 	world.psn_near_wrap = true;
-	devices_test_themselves(habit);
+	devices_run_selftest(psn_mode);
 	set_mtu(512);
 	daemon_start(&world.hosts[0]);
 	daemon_start(&world.hosts[1]);
-	couple_start(&couple, &world.hosts[0], &world.hosts[1], "10.0.0.2", 7000, &habits);
-	couple.may_doubt = habit != PSN_EXACT;
-	couple.expects_config_errors = BLIND;
+	pair_start(&pair, &world.hosts[0], &world.hosts[1], "10.0.0.2", 7000, &workload);
+	pair.may_doubt = psn_mode != PSN_EXACT;
+	pair.expects_violations = BLIND;
 	REQUIRE(world_run_until(is_ready, LIMIT), "it did not connect");
-	REQUIRE(rdmac_conn_guarantee(couple.sides[0].conn) ==
-			(habit == PSN_EXACT ? RDMAC_GUARANTEE_EXACT : RDMAC_GUARANTEE_MESSAGES),
+	REQUIRE(rdmac_conn_guarantee(pair.sides[0].conn) ==
+			(psn_mode == PSN_EXACT ? RDMAC_GUARANTEE_EXACT : RDMAC_GUARANTEE_MESSAGES),
 		"the self-test misjudged the device");
 }
 
-static void break_off(void)
+static void force_reconnect(void)
 {
 	if (is_ready())
-		reconnect_abruptly(&world.hosts[roll(2)]);
+		reconnect_abruptly(&world.hosts[random_below(2)]);
 	world_run_until(is_down, SECOND);
 }
 
 /* Returns whether the budget was used up, so that the burst really was cut. */
 static bool cut_once(uint64_t seed, long packets, long acks)
 {
-	enum twist twist = seed / 3 % TWIST_COUNT;
+	enum variant variant = seed / 3 % VARIANT_COUNT;
 	const struct model_qp *qp;
 	bool was_cut;
 
-	connect_couple(seed);
-	qp = model_qp(couple.sides[0].conn->current->qp);
+	connect_pair(seed);
+	qp = model_qp(pair.sides[0].conn->current->qp);
 	rc_faults.packets_left = packets;
 	rc_faults.acks_left = acks;
-	couple.sides[0].to_post = couple.sides[1].to_post = BURST;
+	pair.sides[0].to_post = pair.sides[1].to_post = BURST;
 	world_run(80 * MSEC);
 	was_cut = !rc_faults.packets_left;
 	wrapped += qp->attr.rq_psn < qp->first_rq_psn;
 
-	if (twist == TWIST_MTU)
+	if (variant == VARIANT_MTU)
 		set_mtu(seed % 2 ? 256 : 1024);
-	if (twist == TWIST_CLOSE)
-		side_close(&couple.sides[0], true);
+	if (variant == VARIANT_CLOSE)
+		side_close(&pair.sides[0], true);
 	rc_faults.packets_left = rc_faults.acks_left = 0;
-	break_off();
+	force_reconnect();
 	rc_faults.packets_left = -1;
 	/* Enough for the probes, and then for a little more or nothing. */
-	rc_faults.acks_left = twist == TWIST_SECOND_CUT ? 4 + (long)roll(3) : -1;
-	if (twist == TWIST_SECOND_CUT) {
+	rc_faults.acks_left = variant == VARIANT_SECOND_CUT ? 4 + (long)random_below(3) : -1;
+	if (variant == VARIANT_SECOND_CUT) {
 		world_run(200 * MSEC);
-		break_off();
+		force_reconnect();
 		rc_faults.acks_left = -1;
 	}
 	REQUIRE(world_run_until(is_ready_or_closed, LIMIT), "it did not recover");
 	world_run(100 * MSEC);
-	side_close(&couple.sides[0], true);
+	side_close(&pair.sides[0], true);
 	REQUIRE(world_run_until(is_closed, LIMIT), "it did not close");
 
 	cuts++;
-	resumed += couple.sides[0].recoveries;
-	doubted += !strcmp(couple.sides[0].ending, "in_doubt");
-	duplicates += couple_mistake(&couple) && strstr(couple_mistake(&couple), "duplicate");
-	couple_judge(&couple);
+	resumed += pair.sides[0].recoveries;
+	doubted += !strcmp(pair.sides[0].ending, "in_doubt");
+	duplicates += pair_violation(&pair) && strstr(pair_violation(&pair), "duplicate");
+	pair_verify(&pair);
 	world_end();
 	return was_cut;
 }
@@ -148,7 +148,7 @@ static void run(uint64_t seed)
 
 int main(int argc, char **argv)
 {
-	bool all_kinds = run_seeds(argc, argv, run) >= 3 * TWIST_COUNT;
+	bool all_kinds = run_seeds(argc, argv, run) >= 3 * VARIANT_COUNT;
 
 	printf("# %lu cuts: %lu resumed, %lu in doubt, %lu past a PSN wrap, %lu with duplicates\n",
 	       cuts, resumed, doubted, wrapped, duplicates);

@@ -3,7 +3,7 @@
 
 #include "daemon/core/common/rails.h"
 #include "daemon/core/drain.h"
-#include "tests/sim/scene.h"
+#include "tests/sim/endpoints.h"
 
 static struct host *const hosts = world.hosts;
 /* Each scene is played at the dialler's host, and at the acceptor's. */
@@ -30,7 +30,7 @@ static void name_devices(const char *first, const char *second)
 static void restart(struct host *host)
 {
 	daemon_kill(host);
-	world_run(SETTLE);
+	world_run(SHORT_WAIT);
 	daemon_start(host);
 	world_run(10 * SECOND);
 }
@@ -47,7 +47,7 @@ static void expect_working(unsigned int nic, uint32_t generation)
 		CHECK(address_equal(&conn->binding.local, &hosts[i].nics[nic].address));
 		CHECK(!strcmp(conn->binding.device, hosts[i].nics[nic].device));
 		CHECK(!strcmp(conn->binding.peer_device, hosts[!i].nics[nic].device));
-		CHECK(actors[i].conn->current->pd->device->id ==
+		CHECK(endpoints[i].conn->current->pd->device->id ==
 		      hosts[i].nics[nic].device_index + 1);
 	}
 	MUST(post(IBV_WR_RDMA_WRITE));
@@ -75,7 +75,7 @@ static void pinned_connection_follows_a_swap_and_keeps_its_pd(void)
 
 	pin_both("rxe0");
 	MUST(dial());
-	pd = actors[here->index].conn->current->pd;
+	pd = endpoints[here->index].conn->current->pd;
 	name_devices("rxe1", "rxe0");
 	expect_working(0, 1);
 	restart(&hosts[0]);
@@ -83,7 +83,7 @@ static void pinned_connection_follows_a_swap_and_keeps_its_pd(void)
 	expect_working(0, 1);
 	break_first_link();
 	expect_working(0, 2);
-	CHECK(actors[here->index].conn->current->pd == pd);
+	CHECK(endpoints[here->index].conn->current->pd == pd);
 }
 
 static void swap_while_both_daemons_are_dead(void)
@@ -120,7 +120,7 @@ static void swap_while_the_connection_is_down_and_the_daemons_are_dead(void)
 static void connect_by_name(const char *first, const char *second, const char *wanted)
 {
 	name_devices(first, second);
-	MUST(rdmac_options_set_device(actors[here->index].options, wanted));
+	MUST(rdmac_options_set_device(endpoints[here->index].options, wanted));
 	MUST(dial());
 	expect_working(0, 1);
 }
@@ -249,7 +249,7 @@ static void address_in_use_is_kept_by_the_library_alone(void)
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		pinned_connection_follows_a_swap_and_keeps_its_pd,
 		swap_while_both_daemons_are_dead,
 		swap_while_the_connection_is_down_and_the_daemons_are_dead,
@@ -267,7 +267,7 @@ static void run(uint64_t seed)
 	};
 
 	for (here = hosts; here < hosts + 2; here++)
-		play_scenes(seed, scenes);
+		run_cases(seed, cases);
 }
 
 int main(int argc, char **argv)

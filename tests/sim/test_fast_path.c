@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "tests/sim/scene.h"
+#include "tests/sim/endpoints.h"
 
 #define PARTS 3
 
@@ -41,7 +41,7 @@ static struct rdmac_group *share_a_group(void)
 }
 
 /* What the engine must know of the sends, however they were posted. Each wr_id is its last PSN. */
-static void check_books(uint32_t psn_next, uint32_t psn_done, uint64_t messages)
+static void check_replay_queue(uint32_t psn_next, uint32_t psn_done, uint64_t messages)
 {
 	struct replay_queue *replay = &ours->conn->managed->replay;
 	uint32_t unsignalled = 0;
@@ -72,7 +72,7 @@ static void dial_for_every_shape(void)
 	for (int i = 0; i < 2; i++) {
 		struct rdmac_mr *mr;
 
-		MUST(rdmac_reg_mr(rdmac_default_domain(actors[i].process.client), wide_memory[i],
+		MUST(rdmac_reg_mr(rdmac_default_domain(endpoints[i].process.client), wide_memory[i],
 				  sizeof(wide_memory[i]), ACCESS | IBV_ACCESS_REMOTE_READ, &mr));
 		wide_keys[i] = rdmac_mr_key(mr);
 	}
@@ -82,7 +82,7 @@ static void dial_for_every_shape(void)
 	MUST(dial());
 	for (int i = 0; i < 2; i++) {
 		MUST(post(IBV_WR_RDMA_WRITE));
-		world_run(SETTLE);
+		world_run(SHORT_WAIT);
 		CHECK(poll_ours(&wc) == 1 && !wc.status);
 	}
 	CHECK(fast_path_is_open(replay()));
@@ -94,7 +94,8 @@ static int split(struct ibv_sge *sges, int parts, int side, uint32_t length)
 	for (uint32_t i = 0, offset = 0; i < (uint32_t)parts; offset += sges[i++].length)
 		sges[i] = (struct ibv_sge){
 			(uintptr_t)wide_memory[side] + offset,
-			i + 1 < (uint32_t)parts ? roll(length - offset + 1) : length - offset,
+			i + 1 < (uint32_t)parts ? random_below(length - offset + 1)
+						: length - offset,
 			wide_keys[side],
 		};
 	return parts;
@@ -132,10 +133,10 @@ static int receive_in_parts(int parts)
 /* Returns how many packets it has. */
 static uint32_t draft_any(struct draft *any)
 {
-	enum ibv_wr_opcode opcode = roll(IBV_WR_ATOMIC_FETCH_AND_ADD + 1);
+	enum ibv_wr_opcode opcode = random_below(IBV_WR_ATOMIC_FETCH_AND_ADD + 1);
 	bool atomic = OPS_ATOMIC >> opcode & 1, copied = opcode < IBV_WR_RDMA_READ && chance(30);
-	int parts = atomic || chance(50) ? 1 : roll(PARTS + 1);
-	uint32_t length = roll(copied ? MODEL_INLINE + 1 : sizeof(wide_memory[0]));
+	int parts = atomic || chance(50) ? 1 : random_below(PARTS + 1);
+	uint32_t length = random_below(copied ? MODEL_INLINE + 1 : sizeof(wide_memory[0]));
 
 	length = atomic ? sizeof(uint64_t) : length * !!parts;
 	draft(any, opcode, (chance(75) ? IBV_SEND_SIGNALED : 0) | (copied ? IBV_SEND_INLINE : 0),
@@ -143,7 +144,7 @@ static uint32_t draft_any(struct draft *any)
 	return MAX(howmany(length, ours->conn->current->mtu), 1);
 }
 
-static void fast_path_keeps_the_engines_books(void)
+static void fast_path_keeps_the_replay_queue_correct(void)
 {
 	uint32_t psn_next, psn_done, through_fast_path = 0;
 	uint64_t messages = 0;
@@ -158,13 +159,13 @@ static void fast_path_keeps_the_engines_books(void)
 		uint32_t used = fast_path_is_open(replay())
 					? (uint32_t)fast->tail - fast->head
 					: replay()->send.tail - replay()->send.head;
-		uint32_t count = 1 + roll(2) * roll(3);
+		uint32_t count = 1 + random_below(2) * random_below(3);
 		struct draft chain[3];
 
 		count = MIN(count, QUEUE - used);
 		while (rdmac_poll(theirs->conn, 1, &wc) == 1)
 			CHECK(!wc.status);
-		while (!receive_in_parts(1 + roll(PARTS)))
+		while (!receive_in_parts(1 + random_below(PARTS)))
 			continue;
 		for (uint32_t i = 0; i < count; i++) {
 			psn_next += draft_any(&chain[i]);
@@ -173,19 +174,20 @@ static void fast_path_keeps_the_engines_books(void)
 			chain[i].wr.next = i + 1 < count ? &chain[i + 1].wr : NULL;
 		}
 		through_fast_path += count && goes_by_fast_path(ours->conn, &chain->wr);
-		world_run(roll(2) ? 0 : MSEC);
-		for (int polls = roll(8); polls-- && poll_ours(&wc) == 1; psn_done = wc.wr_id)
+		world_run(random_below(2) ? 0 : MSEC);
+		for (int polls = random_below(8); polls-- && poll_ours(&wc) == 1;
+		     psn_done = wc.wr_id)
 			CHECK(!wc.status);
-		if (!roll(5))
-			check_books(psn_next, psn_done, messages);
+		if (!random_below(5))
+			check_replay_queue(psn_next, psn_done, messages);
 	}
 	CHECK(through_fast_path > 30);
 }
 
-static void fast_path_in_a_shared_group_keeps_them_too(void)
+static void fast_path_in_a_shared_group_keeps_the_replay_queue_correct(void)
 {
 	share_a_group();
-	fast_path_keeps_the_engines_books();
+	fast_path_keeps_the_replay_queue_correct();
 }
 
 static void every_shape_goes_by_fast_path(void)
@@ -241,11 +243,11 @@ static void chain_that_begins_with_a_run_may_end_with_any_shape(void)
 	for (int round = 0; round < 8; round++) {
 		bool reads = round & 1;
 		uint8_t *from = (uint8_t *)wide_memory[reads], *to = (uint8_t *)wide_memory[!reads];
-		uint32_t length = 1 + roll(MODEL_INLINE);
+		uint32_t length = 1 + random_below(MODEL_INLINE);
 		struct draft run[2], last;
 
 		for (uint32_t i = 0; i < 2 * length; i++) {
-			from[i] = 1 + roll(254);
+			from[i] = 1 + random_below(254);
 			to[i] = 0;
 		}
 		for (size_t i = 0; i < 2 && !reads; i++) {
@@ -286,7 +288,7 @@ static void inline_data_is_sent_again_from_the_fast_paths_copy(void)
 			uint32_t size = MIN(length, MODEL_INLINE);
 
 			for (uint32_t i = 0; i < size; i++)
-				from[i] = wanted[slot][i] = 1 + roll(254);
+				from[i] = wanted[slot][i] = 1 + random_below(254);
 			draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_INLINE | IBV_SEND_SIGNALED,
 			      chance(70) ? 1 : PARTS, size);
 			for (int i = 0; i < one.wr.num_sge; i++)
@@ -324,8 +326,8 @@ static void bad_request_in_a_chain_is_refused_and_those_before_it_run(void)
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
 		struct ibv_send_wr *refused = NULL;
 
-		draft(&good, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1 + roll(PARTS), 8)->next =
-			&bad[i].wr;
+		draft(&good, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1 + random_below(PARTS), 8)
+			->next = &bad[i].wr;
 		CHECK(fast_path_is_open(replay()));
 		CHECK(rdmac_post_send(ours->conn, &bad[i].wr, NULL) == -EINVAL);
 		CHECK(rdmac_post_send(ours->conn, &good.wr, &refused) == -EINVAL &&
@@ -367,7 +369,7 @@ static void fast_paths_of_a_group_outlast_each_others_posts_and_polls(void)
 	for (int i = 0; i < 2; i++) { /* the first has yet to look up the later key */
 		MUST(rdmac_post_send(pair[0], draft(&one, IBV_WR_RDMA_WRITE, 0, 1, 8), NULL));
 		MUST(rdmac_post_send(pair[1], &one.wr, NULL));
-		world_run(SETTLE);
+		world_run(SHORT_WAIT);
 	}
 	for (int i = 0; i < 2; i++)
 		MUST(rdmac_post_send(pair[i], &one.wr, NULL));
@@ -377,7 +379,7 @@ static void fast_paths_of_a_group_outlast_each_others_posts_and_polls(void)
 	}
 	/* An unsignalled READ is the engine's. */
 	CHECK(!goes_by_fast_path(pair[0], draft(&one, IBV_WR_RDMA_READ, 0, 1, 8)));
-	world_run(SETTLE);
+	world_run(SHORT_WAIT);
 	CHECK(rdmac_poll(pair[1], 0, wc) == -EINVAL && rdmac_poll(pair[1], 1, wc) == -EINVAL);
 	CHECK(rdmac_group_poll(group, QUEUE, wc, conns) == 6);
 	for (int i = 0; i < 6; i++) {
@@ -390,7 +392,7 @@ static void fast_paths_of_a_group_outlast_each_others_posts_and_polls(void)
 
 	/* Freed with its lane open and a completion in the CQ. */
 	CHECK(goes_by_fast_path(pair[1], draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1, 8)));
-	world_run(SETTLE);
+	world_run(SHORT_WAIT);
 	rdmac_conn_free(pair[1]);
 	CHECK(!rdmac_group_poll(group, QUEUE, wc, conns));
 }
@@ -483,14 +485,14 @@ static void send_that_ran_is_reported_after_reads_that_run_again(void)
 }
 
 /* Stands for a second thread that runs while the first waits for the group's lock. */
-static void (*interloper)(void);
+static void (*other_thread)(void);
 int __real_pthread_mutex_lock(pthread_mutex_t *mutex);
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex);
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 {
-	void (*run)(void) = interloper;
+	void (*run)(void) = other_thread;
 
-	interloper = NULL;
+	other_thread = NULL;
 	if (run)
 		run();
 	return __real_pthread_mutex_lock(mutex);
@@ -508,7 +510,7 @@ static void queue_of_unsignalled_sends_empties(void)
 	MUST(post(IBV_WR_RDMA_WRITE));
 	EXPECT(ours, OK);
 	post_half_a_queue();
-	interloper = post_half_a_queue;
+	other_thread = post_half_a_queue;
 	CHECK(post_flags(IBV_WR_RDMA_WRITE, 0) == -ENOMEM);
 	world_run(10 * SECOND);
 	expect(ours, __LINE__, (const int[]){ NO_MORE });
@@ -530,9 +532,9 @@ static void room_that_no_completion_tells_of_ends_a_wait(void)
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
-		fast_path_keeps_the_engines_books,
-		fast_path_in_a_shared_group_keeps_them_too,
+	static void (*const cases[])(void) = {
+		fast_path_keeps_the_replay_queue_correct,
+		fast_path_in_a_shared_group_keeps_the_replay_queue_correct,
 		every_shape_goes_by_fast_path,
 		chain_that_begins_with_a_run_may_end_with_any_shape,
 		inline_data_is_sent_again_from_the_fast_paths_copy,
@@ -546,7 +548,7 @@ static void run(uint64_t seed)
 		NULL,
 	};
 
-	play_scenes(seed, scenes);
+	run_cases(seed, cases);
 }
 
 int main(int argc, char **argv)

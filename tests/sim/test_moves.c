@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "daemon/core/drain.h"
-#include "tests/sim/scene.h"
+#include "tests/sim/endpoints.h"
 
 /* How long after the first rail's return the connection is back on it. */
 static usec_t flap(void)
@@ -35,7 +35,7 @@ static void hold_down_doubles_and_is_forgotten(void)
 static void dial_and_idle(void)
 {
 	MUST(dial());
-	world_run(SECOND + roll(100 * MSEC));
+	world_run(SECOND + random_below(100 * MSEC));
 }
 
 static void silence(unsigned int rails, usec_t time)
@@ -138,11 +138,12 @@ static void expect_undisturbed(usec_t time)
 			MUST(post(IBV_WR_RDMA_WRITE));
 			EXPECT(ours, OK);
 		} else {
-			world_run(SETTLE);
+			world_run(SHORT_WAIT);
 		}
-		for (const struct actor *actor = actors; actor < actors + 2; actor++)
-			CHECK(actor->conn->state == RDMAC_READY &&
-			      actor->conn->generation == generation);
+		for (const struct endpoint *endpoint = endpoints; endpoint < endpoints + 2;
+		     endpoint++)
+			CHECK(endpoint->conn->state == RDMAC_READY &&
+			      endpoint->conn->generation == generation);
 	}
 }
 
@@ -168,8 +169,8 @@ static void shut_window_of_a_stopped_daemon_harms_nothing(void)
 
 static void filtered_tcp_harms_nothing(void)
 {
-	struct host *host = &world.hosts[roll(2)];
-	unsigned int nics = 1 + roll(NICS + 1);
+	struct host *host = &world.hosts[random_below(2)];
+	unsigned int nics = 1 + random_below(NICS + 1);
 
 	dial_in_either_mode();
 	for (unsigned int i = 0; i < nics; i++)
@@ -224,7 +225,7 @@ static void drain_waits_for_the_peers_daemon(void)
 
 static void drain_waits_for_both_applications(void)
 {
-	struct process *stopped = &actors[roll(2)].process;
+	struct process *stopped = &endpoints[random_below(2)].process;
 
 	dial_in_either_mode();
 	stopped->stopped = true;
@@ -250,7 +251,7 @@ static void reconnect_waits_for_the_peers_daemon(void)
 static void move_that_gets_no_qp_is_undone(void)
 {
 	dial_in_either_mode();
-	world.hosts[roll(2)].nics[1].refuses_libraries = true;
+	world.hosts[random_below(2)].nics[1].refuses_libraries = true;
 	CHECK(!drain_begin(world.hosts[0].core, "rxe0"));
 	world_run(3 * SECOND);
 	CHECK(is_on("rxe0", 2));
@@ -260,10 +261,10 @@ static void move_that_gets_no_qp_is_undone(void)
 static void nothing_moves_onto_a_drained_device(void)
 {
 	dial_in_either_mode();
-	CHECK(!drain_begin(world.hosts[roll(2)].core, "rxe0"));
+	CHECK(!drain_begin(world.hosts[random_below(2)].core, "rxe0"));
 	world_run(2 * SECOND);
 	CHECK(is_on("rxe1", 2));
-	CHECK(!drain_begin(world.hosts[roll(2)].core, "rxe1"));
+	CHECK(!drain_begin(world.hosts[random_below(2)].core, "rxe1"));
 	expect_undisturbed(15 * SECOND);
 	reconnect_abruptly(world.hosts);
 	world_run(5 * SECOND);
@@ -332,7 +333,7 @@ static void write_that_would_be_in_doubt_outlasts_lost_acknowledgements(void)
 
 static void open_atomic_outlasts_a_flap_of_either_link(void)
 {
-	struct host *host = &world.hosts[roll(2)];
+	struct host *host = &world.hosts[random_below(2)];
 
 	leave_unanswered(IBV_WR_ATOMIC_FETCH_AND_ADD);
 	host->nics[0].up = false;
@@ -355,7 +356,7 @@ static void flushed_heartbeat_is_not_given_as_the_error(void)
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		hold_down_doubles_and_is_forgotten,
 		silent_rail_is_left_early_while_another_answers,
 		silence_on_every_rail_is_given_its_time,
@@ -381,7 +382,7 @@ static void run(uint64_t seed)
 		NULL,
 	};
 
-	play_scenes(seed, scenes);
+	run_cases(seed, cases);
 }
 
 int main(int argc, char **argv)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "daemon/core/connection/connection.h"
-#include "tests/sim/cast.h"
+#include "tests/sim/app.h"
 
 #define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
 #define UID 1000
@@ -13,7 +13,7 @@
 #define MOMENT (EARLY_OFFER_LIFE / 2)
 
 static struct host *const here = &world.hosts[0], *const there = &world.hosts[1];
-static struct actor *client, *server;
+static struct app *client, *server;
 
 static struct connection *dialler_of(const struct rdmac_conn *conn)
 {
@@ -27,14 +27,14 @@ static struct connection *acceptor_of(const struct rdmac_conn *conn)
 	return connection_find(there->core, &end);
 }
 
-static bool has_no_qp(const struct actor *actor)
+static bool has_no_qp(const struct app *app)
 {
-	return list_empty(&actor->process.client->generations);
+	return list_empty(&app->process.client->generations);
 }
 
 static struct rdmac_conn *dial_until_offered(void)
 {
-	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+	struct rdmac_conn *conn = app_dial(client, THERE, PORT);
 
 	world_run(MOMENT);
 	CHECK(conn->candidate && acceptor_of(conn)->offer && has_no_qp(server));
@@ -68,7 +68,7 @@ static void early_offer_is_the_one_that_connects(void)
 	CHECK(rdmac_conn_private_data(conn, reply, sizeof(reply)) == 3 && !strcmp(reply, "hi"));
 }
 
-static void slow_accept_holds_no_qp_and_no_place(void)
+static void slow_accept_holds_no_qp_and_no_window_slot(void)
 {
 	struct rdmac_conn *conn = dial_until_offered();
 
@@ -81,19 +81,19 @@ static void slow_accept_holds_no_qp_and_no_place(void)
 
 static void short_timeout_blames_the_accept(void)
 {
-	actor_set(client, RDMAC_OPT_TIMEOUT_MS, EARLY_OFFER_LIFE / MSEC);
-	expect_closed(actor_dial(client, THERE, PORT), -ETIMEDOUT, "accept");
+	app_set(client, RDMAC_OPT_TIMEOUT_MS, EARLY_OFFER_LIFE / MSEC);
+	expect_closed(app_dial(client, THERE, PORT), -ETIMEDOUT, "accept");
 }
 
 static void offer_behind_a_full_backlog_closes_nothing(void)
 {
 	struct rdmac_conn *second;
 
-	actor_set(server, RDMAC_OPT_BACKLOG, 1);
-	CHECK(!actor_listen(server, PORT + 1));
-	actor_dial(client, THERE, PORT + 1);
+	app_set(server, RDMAC_OPT_BACKLOG, 1);
+	CHECK(!app_listen(server, PORT + 1));
+	app_dial(client, THERE, PORT + 1);
 	world_run(MOMENT);
-	second = actor_dial(client, THERE, PORT + 1);
+	second = app_dial(client, THERE, PORT + 1);
 	world_run(MOMENT);
 	CHECK(second->candidate && !acceptor_of(second));
 	server->accepts = true;
@@ -117,7 +117,7 @@ static void accept_on_another_device_gets_another_offer(void)
 	struct rdmac_conn *conn;
 
 	CHECK(!rdmac_options_set_device(server->options, "rxe1"));
-	actor_set(client, RDMAC_OPT_MOVE, 1);
+	app_set(client, RDMAC_OPT_MOVE, 1);
 	conn = dial_until_offered();
 	expect_no_attempt_error_from(conn);
 	CHECK(!strcmp(conn->binding.peer_device, "rxe1"));
@@ -135,10 +135,10 @@ static void next_daemon_numbers_past_the_early_attempt(void)
 	CHECK(conn->attempt == 2 && world.now - began < here->settings.step_timeout);
 }
 
-static void crowd_makes_few_qps_before_its_accepts(void)
+static void many_connects_make_few_qps_before_their_accepts(void)
 {
 	for (int i = 0; i < 5 * EARLY_WINDOW; i++)
-		actor_dial(client, THERE, PORT);
+		app_dial(client, THERE, PORT);
 	world_run(MOMENT);
 	CHECK(here->core->window == EARLY_WINDOW);
 }
@@ -153,7 +153,7 @@ static void expired_offer_is_no_attempt_error(void)
 
 static void library_that_has_used_every_attempt_is_refused(void)
 {
-	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+	struct rdmac_conn *conn = app_dial(client, THERE, PORT);
 
 	world_run(SECOND);
 	conn->attempt = UINT32_MAX;
@@ -165,14 +165,14 @@ static void library_that_has_used_every_attempt_is_refused(void)
 }
 
 /* Its handshakes go through the CM, and are stuck until its library continues. */
-static struct rdmac_conn *queue_a_crowd(void)
+static struct rdmac_conn *queue_many_connects(void)
 {
 	struct rdmac_conn *last = NULL;
 
-	actor_set(client, RDMAC_OPT_TRAFFIC_CLASS, 32);
+	app_set(client, RDMAC_OPT_TRAFFIC_CLASS, 32);
 	server->accepts = true;
 	for (int i = 0; i < PATH_WINDOW + EARLY_WINDOW; i++)
-		last = actor_dial(client, THERE, PORT);
+		last = app_dial(client, THERE, PORT);
 	client->process.stopped = true;
 	world_run(SECOND);
 	CHECK(here->core->window == PATH_WINDOW / 2 && !dialler_of(last)->handshake);
@@ -182,16 +182,16 @@ static struct rdmac_conn *queue_a_crowd(void)
 
 static void refill_outlives_handshakes_that_fail_as_they_start(void)
 {
-	struct rdmac_conn *last = queue_a_crowd();
+	struct rdmac_conn *last = queue_many_connects();
 
-	here->nics[0].routes_to_refuse = 3;
+	here->nics[0].resolves_to_refuse = 3;
 	expect_ready(last, 1);
-	CHECK(!here->nics[0].routes_to_refuse);
+	CHECK(!here->nics[0].resolves_to_refuse);
 }
 
 static void refill_keeps_to_the_window_of_the_host(void)
 {
-	struct rdmac_conn *last = queue_a_crowd();
+	struct rdmac_conn *last = queue_many_connects();
 
 	here->core->window += HOST_WINDOW;
 	while (!dialler_of(last)->attempt)
@@ -203,12 +203,12 @@ static void refill_keeps_to_the_window_of_the_host(void)
 
 static void accept_ends_when_its_dialler_has_vanished(void)
 {
-	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+	struct rdmac_conn *conn = app_dial(client, THERE, PORT);
 
 	world_run(SECOND);
 	world.lose = 100;
 	connection_free(dialler_of(conn));
-	actor_set(server, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
+	app_set(server, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
 	server->accepts = true;
 	world_run(SECOND);
 	world.lose = 0;
@@ -218,13 +218,13 @@ static void accept_ends_when_its_dialler_has_vanished(void)
 	memset(here->state_file, 0, sizeof(here->state_file));
 }
 
-static void so_it_does_after_its_library_registers_again(void)
+static void accept_without_a_dialler_ends_after_its_library_registers_again(void)
 {
-	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+	struct rdmac_conn *conn = app_dial(client, THERE, PORT);
 
 	world_run(SECOND);
 	client->process.stopped = true;
-	actor_set(server, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
+	app_set(server, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
 	server->accepts = true;
 	world_run(MOMENT);
 	process_lose_socket(&server->process);
@@ -241,8 +241,8 @@ static struct rdmac_conn *accept_without_daemon(struct rdmac_conn **accepted)
 	struct rdmac_request *request;
 	struct rdmac_conn *conn;
 
-	actor_set(client, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
-	conn = actor_dial(client, THERE, PORT);
+	app_set(client, RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER);
+	conn = app_dial(client, THERE, PORT);
 	world_run(SECOND);
 	CHECK(!rdmac_next_request(server->listener, 0, &request));
 	daemon_kill(there);
@@ -274,7 +274,7 @@ static void accept_timed_out_without_daemon_is_not_offered_again(void)
 {
 	struct rdmac_conn *accepted, *conn;
 
-	actor_set(server, RDMAC_OPT_TIMEOUT_MS, 500);
+	app_set(server, RDMAC_OPT_TIMEOUT_MS, 500);
 	conn = accept_without_daemon(&accepted);
 	expect_closed(accepted, -EHOSTDOWN, "rdmad");
 	rdmac_conn_free(accepted);
@@ -297,7 +297,7 @@ static void aborted_accept_is_remembered_through_a_second_restart(void)
 
 static void small_probe_goes_only_after_a_sign_of_trouble(void)
 {
-	struct rdmac_conn *conn = actor_dial(client, THERE, PORT);
+	struct rdmac_conn *conn = app_dial(client, THERE, PORT);
 	struct fault timeout = { .reason = REASON_COMPLETION, .status = IBV_WC_RETRY_EXC_ERR };
 
 	server->accepts = true;
@@ -314,39 +314,39 @@ static void small_probe_goes_only_after_a_sign_of_trouble(void)
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		early_offer_is_the_one_that_connects,
-		slow_accept_holds_no_qp_and_no_place,
+		slow_accept_holds_no_qp_and_no_window_slot,
 		short_timeout_blames_the_accept,
 		offer_behind_a_full_backlog_closes_nothing,
 		dropped_offer_costs_no_timeout,
 		accept_on_another_device_gets_another_offer,
 		next_daemon_numbers_past_the_early_attempt,
-		crowd_makes_few_qps_before_its_accepts,
+		many_connects_make_few_qps_before_their_accepts,
 		expired_offer_is_no_attempt_error,
 		library_that_has_used_every_attempt_is_refused,
 		refill_outlives_handshakes_that_fail_as_they_start,
 		refill_keeps_to_the_window_of_the_host,
 		accept_ends_when_its_dialler_has_vanished,
-		so_it_does_after_its_library_registers_again,
+		accept_without_a_dialler_ends_after_its_library_registers_again,
 		accept_aborted_without_daemon_is_not_offered_again,
 		accept_timed_out_without_daemon_is_not_offered_again,
 		aborted_accept_is_remembered_through_a_second_restart,
 		small_probe_goes_only_after_a_sign_of_trouble,
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
-		cast_begin(seed);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		apps_begin(seed);
 		trace("scene %zu", i);
 		daemon_start(here);
 		daemon_start(there);
-		client = actor_new(0, UID);
-		server = actor_new(1, UID);
-		CHECK(!actor_listen(server, PORT));
+		client = app_new(0, UID);
+		server = app_new(1, UID);
+		CHECK(!app_listen(server, PORT));
 		/* This leaves the path up. */
-		expect_closed(actor_dial(client, THERE, 1), -ECONNREFUSED, "listen");
-		scenes[i]();
-		cast_end();
+		expect_closed(app_dial(client, THERE, 1), -ECONNREFUSED, "listen");
+		cases[i]();
+		apps_end();
 	}
 }
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tests/sim/cast.h"
+#include "tests/sim/app.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/plain.h"
 
@@ -11,7 +11,7 @@
 #define RECOVERY_LIMIT (30 * SECOND)
 
 static struct host *const here = &world.hosts[0];
-static struct actor *app;
+static struct app *ours;
 static struct rdmac_conn *conn;
 static unsigned long redials;
 
@@ -22,19 +22,19 @@ static bool says(const struct private_data *data, const char *text)
 
 static void begin(uint64_t seed)
 {
-	cast_begin(seed);
+	apps_begin(seed);
 	daemon_start(here);
-	stranger_begin(&world.hosts[1].nics[0]);
-	stranger.says = (struct private_data){ 6, "theirs" };
-	app = actor_new(0, 1000);
-	actor_set(app, RDMAC_OPT_PLAIN, 1);
-	rdmac_options_set_private_data(app->options, "ours", 4);
+	plain_peer_begin(&world.hosts[1].nics[0]);
+	plain_peer.says = (struct private_data){ 6, "theirs" };
+	ours = app_new(0, 1000);
+	app_set(ours, RDMAC_OPT_PLAIN, 1);
+	rdmac_options_set_private_data(ours->options, "ours", 4);
 }
 
 static void end(void)
 {
-	stranger_end();
-	cast_end();
+	plain_peer_end();
+	apps_end();
 }
 
 /* Whether a WRITE reaches the stranger. A failure is reported, as an application would. */
@@ -43,7 +43,7 @@ static bool carries(struct rdmac_conn *over)
 	struct ibv_send_wr *bad,
 		wr = { .opcode = IBV_WR_RDMA_WRITE,
 		       .send_flags = IBV_SEND_SIGNALED,
-		       .wr.rdma = { stranger.info.scratch, stranger.info.scratch_rkey } };
+		       .wr.rdma = { plain_peer.info.scratch, plain_peer.info.scratch_rkey } };
 	struct rdmac_lease *lease;
 	struct ibv_wc wc;
 
@@ -59,33 +59,33 @@ static bool carries(struct rdmac_conn *over)
 
 static void dial(void)
 {
-	stranger.port = PORT;
-	conn = actor_dial(app, THERE, PORT);
+	plain_peer.port = PORT;
+	conn = app_dial(ours, THERE, PORT);
 	expect_ready(conn, 1);
-	REQUIRE(says(&stranger.heard, "ours") && says(&conn->peer_data, "theirs"),
+	REQUIRE(says(&plain_peer.heard, "ours") && says(&conn->peer_data, "theirs"),
 		"private data was changed");
 	REQUIRE(carries(conn) && !here->core->socket_count, "it is not a plain connection");
 }
 
 static void first_connects_fail_with_the_reason(void)
 {
-	expect_closed(actor_dial(app, THERE, PORT), -ECONNREFUSED, "no application listens");
-	expect_closed(actor_dial(app, "nowhere", PORT), -ENXIO, "not known");
-	expect_closed(actor_dial(app, "host-1", PORT), -ENETUNREACH, "route");
-	stranger.port = PORT;
-	stranger.rejects = true;
-	conn = actor_dial(app, THERE, PORT);
+	expect_closed(app_dial(ours, THERE, PORT), -ECONNREFUSED, "no application listens");
+	expect_closed(app_dial(ours, "nowhere", PORT), -ENXIO, "not known");
+	expect_closed(app_dial(ours, "host-1", PORT), -ENETUNREACH, "route");
+	plain_peer.port = PORT;
+	plain_peer.rejects = true;
+	conn = app_dial(ours, THERE, PORT);
 	expect_closed(conn, -ECONNREFUSED, "rejected");
 	REQUIRE(says(&conn->peer_data, "theirs"), "the reject's data was lost");
-	stranger.nic->drops_rdma = true;
-	actor_set(app, RDMAC_OPT_TIMEOUT_MS, 1000);
-	expect_closed(actor_dial(app, THERE, PORT), -ETIMEDOUT, "RDMA does not pass");
+	plain_peer.nic->drops_rdma = true;
+	app_set(ours, RDMAC_OPT_TIMEOUT_MS, 1000);
+	expect_closed(app_dial(ours, THERE, PORT), -ETIMEDOUT, "RDMA does not pass");
 }
 
 static void only_a_restart_disconnects(void)
 {
 	dial();
-	process_lose_socket(&app->process);
+	process_lose_socket(&ours->process);
 	world_run(SECOND);
 	REQUIRE(conn->generation == 1 && carries(conn), "a lost socket harmed the connection");
 	daemon_kill(here);
@@ -96,11 +96,11 @@ static void only_a_restart_disconnects(void)
 
 static void attempts_cannot_wrap(void)
 {
-	stranger.nic->drops_rdma = true;
-	conn = actor_dial(app, THERE, PORT);
+	plain_peer.nic->drops_rdma = true;
+	conn = app_dial(ours, THERE, PORT);
 	world_run(SECOND);
 	conn->attempt = UINT32_MAX;
-	process_lose_socket(&app->process);
+	process_lose_socket(&ours->process);
 	expect_closed(conn, -EPROTO, "malformed");
 }
 
@@ -108,12 +108,12 @@ static void dials_take_turns(void)
 {
 	struct rdmac_conn *last = NULL;
 
-	stranger.nic->drops_rdma = true;
+	plain_peer.nic->drops_rdma = true;
 	for (int i = 0; i <= USER_PLAIN_DIALS_MAX; i++)
-		last = actor_dial(app, THERE, PORT);
+		last = app_dial(ours, THERE, PORT);
 	world_run(SECOND);
 	REQUIRE(!last->attempt, "there is no limit");
-	stranger.nic->drops_rdma = false;
+	plain_peer.nic->drops_rdma = false;
 	expect_closed(last, -ECONNREFUSED, "no application listens");
 }
 
@@ -123,31 +123,31 @@ static void requests_are_limited_rejected_and_accepted(void)
 
 	here->settings.per_user.pending_accepts = 1;
 	host_configure(here);
-	REQUIRE(!actor_listen(app, PORT), "%s", rdmac_last_error());
-	stranger_dial(here->nics, PORT);
+	REQUIRE(!app_listen(ours, PORT), "%s", rdmac_last_error());
+	plain_peer_dial(here->nics, PORT);
 	world_run(100 * MSEC);
-	REQUIRE(!rdmac_next_request(app->listener, 0, &request), "no request came");
+	REQUIRE(!rdmac_next_request(ours->listener, 0, &request), "no request came");
 	REQUIRE(!rdmac_reject(request, "no", 2), "%s", rdmac_last_error());
 	world_run(100 * MSEC);
-	REQUIRE(stranger.was_rejected && says(&stranger.heard, "no"), "the reject was lost");
+	REQUIRE(plain_peer.was_rejected && says(&plain_peer.heard, "no"), "the reject was lost");
 
-	stranger_dial(here->nics, PORT);
-	REQUIRE(!stranger.was_rejected, "a request within the quota was refused");
-	stranger_dial(here->nics, PORT);
-	REQUIRE(stranger.was_rejected, "a request past the quota was taken");
+	plain_peer_dial(here->nics, PORT);
+	REQUIRE(!plain_peer.was_rejected, "a request within the quota was refused");
+	plain_peer_dial(here->nics, PORT);
+	REQUIRE(plain_peer.was_rejected, "a request past the quota was taken");
 	world_run(100 * MSEC);
 
-	app->accepts = true;
-	stranger_dial(here->nics, PORT);
+	ours->accepts = true;
+	plain_peer_dial(here->nics, PORT);
 	world_run(200 * MSEC);
-	REQUIRE(carries(app->accepted) && says(&stranger.heard, "ours"), "it was not accepted");
-	stranger_disconnect();
-	expect_closed(app->accepted, -ECONNRESET, "the peer disconnected");
+	REQUIRE(carries(ours->accepted) && says(&plain_peer.heard, "ours"), "it was not accepted");
+	plain_peer_disconnect();
+	expect_closed(ours->accepted, -ECONNRESET, "the peer disconnected");
 }
 
 static void disturb(bool dialler)
 {
-	unsigned int kind = roll(9);
+	unsigned int kind = random_below(9);
 
 	trace("fault %u", kind);
 	if (kind == 0 && here->core) {
@@ -155,35 +155,37 @@ static void disturb(bool dialler)
 	} else if (kind <= 1) {
 		daemon_start(here);
 	} else if (kind == 2) {
-		process_lose_socket(&app->process);
+		process_lose_socket(&ours->process);
 	} else if (kind == 3) {
-		app->process.stopped = !app->process.stopped;
+		ours->process.stopped = !ours->process.stopped;
 	} else if (kind == 4) {
-		stranger.nic->drops_rdma = !stranger.nic->drops_rdma;
+		plain_peer.nic->drops_rdma = !plain_peer.nic->drops_rdma;
 	} else if (kind == 5) {
 		here->nics->up = !here->nics->up;
 		host_changed(here);
 	} else if (kind == 6) {
-		stranger_disconnect();
-		stranger.port = chance(50) ? PORT : 0;
-		stranger.rejects = chance(20);
+		plain_peer_disconnect();
+		plain_peer.port = chance(50) ? PORT : 0;
+		plain_peer.rejects = chance(20);
 	} else if (!dialler) {
-		stranger_dial(here->nics, PORT);
+		plain_peer_dial(here->nics, PORT);
 	} else if (daemon_runs(here)) {
 		list_each(one, &here->core->connections, struct connection, node)
 			connection_reconnect(one);
 	}
 }
 
-static void suffer(bool dialler)
+static void inject_faults(bool dialler)
 {
-	for (unsigned int faults = 5 + roll(20); faults; faults--) {
-		world_run(roll(chance(70) ? 5 * MSEC : chance(90) ? 500 * MSEC : 6 * SECOND));
+	for (unsigned int faults = 5 + random_below(20); faults; faults--) {
+		world_run(random_below(chance(70)   ? 5 * MSEC
+				       : chance(90) ? 500 * MSEC
+						    : 6 * SECOND));
 		disturb(dialler);
 	}
 	faults_heal();
-	app->process.stopped = stranger.rejects = false;
-	stranger.port = PORT;
+	ours->process.stopped = plain_peer.rejects = false;
+	plain_peer.port = PORT;
 	world_run(SECOND);
 }
 
@@ -192,27 +194,27 @@ static void a_dialler_comes_back(void)
 	usec_t until;
 
 	dial();
-	suffer(true);
+	inject_faults(true);
 	for (until = world.now + RECOVERY_LIMIT; !carries(conn); world_run(100 * MSEC))
 		REQUIRE(world.now < until && conn->state != RDMAC_CLOSED,
 			"it did not come back: %s", fault_describe(&conn->ending).text);
-	REQUIRE(says(&stranger.heard, "ours"), "a redial lost the private data");
+	REQUIRE(says(&plain_peer.heard, "ours"), "a redial lost the private data");
 	redials += conn->generation - 1;
 }
 
 static void a_listener_goes_on_listening(void)
 {
-	REQUIRE(!actor_listen(app, PORT), "%s", rdmac_last_error());
-	app->accepts = true;
-	suffer(false);
-	stranger_dial(here->nics, PORT);
+	REQUIRE(!app_listen(ours, PORT), "%s", rdmac_last_error());
+	ours->accepts = true;
+	inject_faults(false);
+	plain_peer_dial(here->nics, PORT);
 	world_run(500 * MSEC);
-	REQUIRE(!stranger.was_rejected && carries(app->accepted), "a new caller is not served");
+	REQUIRE(!plain_peer.was_rejected && carries(ours->accepted), "a new caller is not served");
 }
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		a_dialler_comes_back,	    a_listener_goes_on_listening,
 		only_a_restart_disconnects, first_connects_fail_with_the_reason,
 		dials_take_turns,	    requests_are_limited_rejected_and_accepted,
@@ -220,10 +222,10 @@ static void run(uint64_t seed)
 	};
 
 	/* The scripted ones vary little with the seed. */
-	for (size_t i = 0; i < (seed % 50 == 1 ? ARRAY_SIZE(scenes) : 2); i++) {
+	for (size_t i = 0; i < (seed % 50 == 1 ? ARRAY_SIZE(cases) : 2); i++) {
 		begin(seed);
 		trace("scene %zu", i);
-		scenes[i]();
+		cases[i]();
 		end();
 	}
 }

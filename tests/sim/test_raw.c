@@ -11,7 +11,7 @@
 
 static usec_t last_pause;
 
-static bool is_running(const struct app *app)
+static bool is_running(const struct raw_app *app)
 {
 	return app->process.client && !app->process.stopped;
 }
@@ -20,7 +20,7 @@ static const struct rdmac_conn *other_end(const struct rdmac_conn *conn)
 {
 	struct end end = end_opposite(conn->end);
 
-	for (const struct app *app = apps; app < apps + APPS; app++) {
+	for (const struct raw_app *app = apps; app < apps + APPS; app++) {
 		const struct rdmac_conn *other =
 			app->process.client
 				? table_find(&app->process.client->conn_table, &end, sizeof(end))
@@ -34,7 +34,7 @@ static const struct rdmac_conn *other_end(const struct rdmac_conn *conn)
 
 static void check_old_qps_are_in_error(const struct rdmac_lease *fresh)
 {
-	for (const struct app *app = apps; app < apps + APPS; app++)
+	for (const struct raw_app *app = apps; app < apps + APPS; app++)
 		if (app->process.client)
 			list_each(old, &app->process.client->generations, struct rdmac_lease, node)
 				REQUIRE(!id_equal(&old->id, &fresh->id) ||
@@ -54,7 +54,7 @@ static void check_new_generation(struct slot *slot)
 	check_old_qps_are_in_error(fresh);
 	slot->checked_generation = fresh->number;
 	slot->checked_qpn = fresh->qp->qp_num;
-	slot->story->was_up[slot->role] = true;
+	slot->history->was_up[slot->role] = true;
 }
 
 static void check_unharmed(struct slot *slot)
@@ -65,8 +65,8 @@ static void check_unharmed(struct slot *slot)
 	if (conn->state == RDMAC_RECOVERING && conn->last_error.reason == REASON_MOVED_BACK)
 		slot->working_generation = 0;
 	if (slot->working_generation) {
-		REQUIRE(slot->story->may_end || (conn->state == RDMAC_READY &&
-						 conn->generation == slot->working_generation),
+		REQUIRE(slot->history->may_end || (conn->state == RDMAC_READY &&
+						   conn->generation == slot->working_generation),
 			"a fault of a daemon harmed a working connection: %s",
 			fault_describe(&conn->last_error).text);
 	} else if (conn->state == RDMAC_READY) {
@@ -89,16 +89,16 @@ static void check_slot(struct slot *slot)
 		check_unharmed(slot);
 }
 
-static void check_promises(void)
+static void check_guarantees(void)
 {
-	for (struct app *app = apps; app < apps + APPS; app++)
+	for (struct raw_app *app = apps; app < apps + APPS; app++)
 		for (struct slot *slot = app->slots; slot < app->slots + SLOTS; slot++)
 			if (slot->conn)
 				check_slot(slot);
 	check_daemons();
 }
 
-static void pause_app(struct app *app, bool stopped)
+static void pause_app(struct raw_app *app, bool stopped)
 {
 	trace("app %u: %s", app->index, stopped ? "is stopped" : "continues");
 	app->process.stopped = stopped;
@@ -110,9 +110,9 @@ static void reboot(struct host *host)
 	trace("%s: %s", host->name, host->powered ? "loses power" : "boots");
 	if (host->powered) {
 		host->powered = false;
-		for (struct app *app = apps; app < apps + APPS; app++)
+		for (struct raw_app *app = apps; app < apps + APPS; app++)
 			if (app->process.host == host)
-				app_kill(app);
+				raw_app_kill(app);
 		daemon_kill(host);
 	}
 	if (chance(60)) {
@@ -123,29 +123,29 @@ static void reboot(struct host *host)
 
 static void disturb_application(void)
 {
-	struct app *app = &apps[roll(APPS)];
-	unsigned int kind = roll(12);
+	struct raw_app *app = &apps[random_below(APPS)];
+	unsigned int kind = random_below(12);
 
 	world.acting = &world.hosts[(app - apps) % HOSTS];
 	if (!world.acting->powered)
 		return;
 	if (!app->process.client)
-		app_start(app);
+		raw_app_start(app);
 	else if (kind == 0)
-		app_kill(app);
+		raw_app_kill(app);
 	else if (kind == 1 || app->process.stopped)
 		pause_app(app, !app->process.stopped);
 	else if (kind == 2)
 		process_lose_socket(&app->process);
 	else if (kind <= 5)
-		app_close_one(app);
+		raw_app_close_one(app);
 	else
-		app_dial(app);
+		raw_app_dial(app);
 }
 
 static void disturb(void)
 {
-	unsigned int kind = roll(100);
+	unsigned int kind = random_below(100);
 
 	if (kind < 35)
 		disturb_application();
@@ -159,25 +159,25 @@ static void disturb(void)
 		reboot(any_host());
 }
 
-static const struct slot *unsettled_slot(void)
+static const struct slot *unrecovered_slot(void)
 {
-	for (const struct app *app = apps; app < apps + APPS; app++)
+	for (const struct raw_app *app = apps; app < apps + APPS; app++)
 		for (const struct slot *slot = app->slots; slot < app->slots + SLOTS; slot++) {
 			const struct rdmac_conn *conn = slot->conn, *other;
 
 			if (!conn)
 				continue;
 			other = other_end(conn);
-			if (conn->state != RDMAC_READY || conn->stalled || !slot->got_news ||
+			if (conn->state != RDMAC_READY || conn->stalled || !slot->got_message ||
 			    !other || other->generation != conn->generation)
 				return slot;
 		}
 	return NULL;
 }
 
-static bool is_settled(void)
+static bool all_have_recovered(void)
 {
-	return !unsettled_slot();
+	return !unrecovered_slot();
 }
 
 static void heal_and_recover(void)
@@ -185,20 +185,20 @@ static void heal_and_recover(void)
 	const struct slot *slot;
 
 	faults_heal();
-	for (struct app *app = apps; app < apps + APPS; app++) {
+	for (struct raw_app *app = apps; app < apps + APPS; app++) {
 		if (!app->process.client)
-			app_start(app);
+			raw_app_start(app);
 		pause_app(app, false);
 	}
 	world_run(500 * MSEC);
-	for (struct app *app = apps; app < apps + APPS; app++)
+	for (struct raw_app *app = apps; app < apps + APPS; app++)
 		for (int i = 0; i < SLOTS; i++)
-			app->slots[i].got_news = false;
-	if (world_run_until(is_settled, RECOVERY_LIMIT))
+			app->slots[i].got_message = false;
+	if (world_run_until(all_have_recovered, RECOVERY_LIMIT))
 		return;
-	slot = unsettled_slot();
+	slot = unrecovered_slot();
 	fail("story %td (%.8s) of app %u is in state %d, and carries nothing",
-	     slot->story - stories, id_format(&slot->conn->end.id).text, slot->app->index,
+	     slot->history - histories, id_format(&slot->conn->end.id).text, slot->app->index,
 	     slot->conn->state);
 }
 
@@ -207,23 +207,25 @@ static void run(uint64_t seed)
 	world_begin(seed);
 	faults_begin();
 	network_is_sound = seed % 4 == 0;
-	story_count = 0;
+	history_count = 0;
 	last_pause = 0;
-	world.after_step = check_promises;
-	for (struct app *app = apps; app < apps + APPS; app++)
-		app_start(app);
-	for (struct app *app = apps; app < apps + APPS; app++)
-		app_dial(app);
+	world.after_step = check_guarantees;
+	for (struct raw_app *app = apps; app < apps + APPS; app++)
+		raw_app_start(app);
+	for (struct raw_app *app = apps; app < apps + APPS; app++)
+		raw_app_dial(app);
 
 	/* Short gaps land faults inside handshakes; long ones let deadlines pass. */
-	for (unsigned int faults = 5 + roll(30); faults; faults--) {
-		world_run(roll(chance(60) ? 30 * MSEC : chance(95) ? 600 * MSEC : 6 * SECOND));
+	for (unsigned int faults = 5 + random_below(30); faults; faults--) {
+		world_run(random_below(chance(60)   ? 30 * MSEC
+				       : chance(95) ? 600 * MSEC
+						    : 6 * SECOND));
 		disturb();
 	}
 	heal_and_recover();
 
-	for (struct app *app = apps; app < apps + APPS; app++)
-		app_kill(app);
+	for (struct raw_app *app = apps; app < apps + APPS; app++)
+		raw_app_kill(app);
 	if (seed % 16 < 2) /* this takes more simulated time than all the rest */
 		check_daemons_empty();
 	world_end();
@@ -234,8 +236,8 @@ int main(int argc, char **argv)
 	bool many = run_seeds(argc, argv, run) >= 1000;
 
 	for (int i = 0; i < SAW_COUNT; i++) {
-		printf("# sight %d: %lu\n", i, sights[i]);
-		REQUIRE(sights[i] || !many, "no seed got to see sight %d", i);
+		printf("# sight %d: %lu\n", i, coverage[i]);
+		REQUIRE(coverage[i] || !many, "no seed got to see sight %d", i);
 	}
 	puts("ok - raw connections keep their promises");
 	return 0;

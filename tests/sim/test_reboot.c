@@ -2,12 +2,12 @@
 #include <stdio.h>
 
 #include "daemon/core/connection/reboot.h"
-#include "tests/sim/cast.h"
+#include "tests/sim/app.h"
 
 #define PORT 7000
 
 static struct host *const ours = &world.hosts[0], *const theirs = &world.hosts[1];
-static struct actor *server;
+static struct app *server;
 static struct rdmac_conn *conn;
 
 /* Machine 0 is a host without a machine id, or a daemon that sends none. */
@@ -20,13 +20,13 @@ static void start_theirs(const char *name, uint8_t machine)
 
 static void begin(uint64_t seed, uint8_t machine)
 {
-	cast_begin(seed);
+	apps_begin(seed);
 	daemon_start(ours);
 	start_theirs("localhost", machine);
-	server = actor_new(1, 1000);
-	REQUIRE(!actor_listen(server, PORT), "cannot listen");
+	server = app_new(1, 1000);
+	REQUIRE(!app_listen(server, PORT), "cannot listen");
 	server->accepts = true;
-	conn = actor_dial(actor_new(0, 1000), "host-1", PORT);
+	conn = app_dial(app_new(0, 1000), "host-1", PORT);
 	expect_ready(conn, 1);
 }
 
@@ -53,7 +53,7 @@ static void reboot_is_recognised(uint64_t seed, const struct reboot *reboot)
 	start_theirs(reboot->name, reboot->machine_after);
 	world_run(40 * SECOND);
 	REQUIRE(conn->ending.reason == REASON_REBOOTED, "the reboot was not recognised");
-	cast_end();
+	apps_end();
 }
 
 /* The second rail's address now belongs to a host of the same name, while the daemon is away. */
@@ -74,7 +74,7 @@ static void moved_address_ends_nothing(uint64_t seed, uint8_t machine, uint8_t o
 	}
 	expect_ready(conn, 1);
 	start_theirs("localhost", machine);
-	cast_end();
+	apps_end();
 }
 
 static void run(uint64_t seed)

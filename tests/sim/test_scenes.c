@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "daemon/core/drain.h"
+#include "tests/sim/endpoints.h"
 #include "tests/sim/rc.h"
-#include "tests/sim/scene.h"
 
 /* After a first WRITE, so that the key has been looked up. */
 static void dial_and_lose_acknowledgements(void)
@@ -19,7 +19,7 @@ static void recover(void)
 	world_run(20 * MSEC);
 	reconnect_abruptly(world.hosts);
 	rc_faults.acks_left = rc_faults.packets_left = -1;
-	world_run(SETTLE);
+	world_run(SHORT_WAIT);
 }
 
 static void bad_rkey_ends_it_once(void)
@@ -56,7 +56,7 @@ static void soft_roce_tries_a_refused_read_twice(void)
 static void bad_lkey_ends_it_once(void)
 {
 	MUST(dial());
-	MUST(post_with(IBV_WR_SEND, 8, roll(2) * 12345, 0));
+	MUST(post_with(IBV_WR_SEND, 8, random_below(2) * 12345, 0));
 	MUST(post(IBV_WR_SEND));
 	EXPECT(ours, IBV_WC_LOC_PROT_ERR, RDMAC_WC_NOT_RUN);
 	CHECK(ended(ours, -EREMOTEIO));
@@ -71,8 +71,9 @@ static void short_buffer_fails_at_both_ends(void)
 	EXPECT(ours, IBV_WC_REM_INV_REQ_ERR);
 	EXPECT(theirs, IBV_WC_LOC_LEN_ERR, RDMAC_WC_NOT_RUN);
 	/* Soft-RoCE's retransmission fault gives the same statuses, so both causes are named. */
-	for (struct actor *actor = actors; actor < actors + 2; actor++)
-		CHECK(ended(actor, -EREMOTEIO) && strstr(rdmac_last_error(), "buffer is short") &&
+	for (struct endpoint *endpoint = endpoints; endpoint < endpoints + 2; endpoint++)
+		CHECK(ended(endpoint, -EREMOTEIO) &&
+		      strstr(rdmac_last_error(), "buffer is short") &&
 		      strstr(rdmac_last_error(), "Soft-RoCE"));
 }
 
@@ -132,7 +133,7 @@ static void old_unsignalled_write_is_not_in_doubt(void)
 	MUST(dial());
 	ours->memory[0] = 7;
 	MUST(rdmac_post_send(ours->conn, &wr, NULL));
-	world_run(SETTLE); /* nobody polls, so the library's thread must see to the lookup */
+	world_run(SHORT_WAIT); /* nobody polls, so the library's thread must see to the lookup */
 	CHECK(theirs->memory[0] == 7);
 	recover();
 	CHECK(ours->conn->state == RDMAC_READY && ours->conn->generation == 2);
@@ -145,11 +146,11 @@ static void planned_move_loses_no_result(void)
 	EXPECT(ours, OK);
 	rc_faults.acks_left = 0;
 	MUST(post(IBV_WR_ATOMIC_FETCH_AND_ADD));
-	MUST(drain_begin(world.hosts[roll(2)].core, "rxe0"));
+	MUST(drain_begin(world.hosts[random_below(2)].core, "rxe0"));
 	world_run(100 * MSEC);
 	CHECK(ours->conn->generation == 1 && ours->conn->state == RDMAC_READY);
 	rc_faults.acks_left = -1;
-	world_run(SETTLE);
+	world_run(SHORT_WAIT);
 	EXPECT(ours, OK);
 	CHECK(!strcmp(ours->conn->binding.device, "rxe1") && theirs->memory[0] == 2);
 }
@@ -180,7 +181,7 @@ static void repeated_packet_fails_a_close(void)
 {
 	dial_and_repeat_a_packet();
 	rdmac_disconnect(ours->conn, 0);
-	world_run(SETTLE);
+	world_run(SHORT_WAIT);
 	CHECK(ended(ours, -EBADMSG) && ended(theirs, -EBADMSG));
 }
 
@@ -309,7 +310,7 @@ static void forcing_the_fallback_covers_our_own_requests(void)
 	CHECK(rdmac_conn_guarantee(ours->conn) == RDMAC_GUARANTEE_MESSAGES);
 	MUST(post(IBV_WR_RDMA_WRITE));
 	EXPECT(ours, OK);
-	rc_faults.psn_habit = PSN_LAGGING; /* it passed the self-test, and lags under load */
+	rc_faults.psn_mode = PSN_LAGGING; /* it passed the self-test, and lags under load */
 	rc_faults.acks_left = 0;
 	MUST(post(IBV_WR_ATOMIC_FETCH_AND_ADD));
 	world_run(20 * MSEC);
@@ -364,7 +365,7 @@ static void giving_up_reports_every_request(void)
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		bad_rkey_ends_it_once,
 		bad_lkey_ends_it_once,
 		soft_roce_tries_a_refused_read_twice,
@@ -392,7 +393,7 @@ static void run(uint64_t seed)
 		NULL,
 	};
 
-	play_scenes(seed, scenes);
+	run_cases(seed, cases);
 }
 
 int main(int argc, char **argv)

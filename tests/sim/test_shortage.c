@@ -28,7 +28,7 @@
 	void *__wrap_##name parameters;                                                            \
 	void *__wrap_##name parameters                                                             \
 	{                                                                                          \
-		return runs_short() ? NULL : __real_##name arguments;                              \
+		return allocation_fails() ? NULL : __real_##name arguments;                        \
 	}
 WRAP(malloc, (size_t size), (size))
 WRAP(calloc, (size_t count, size_t size), (count, size))
@@ -36,9 +36,9 @@ WRAP(realloc, (void *old, size_t size), (old, size))
 WRAP(reallocarray, (void *old, size_t count, size_t size), (old, count, size))
 WRAP(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
 
-#define INSIST(call)                                                                               \
+#define RETRY(call)                                                                                \
 	for (int tries = 0, result; (result = (call)) < 0; tries++)                                \
-	bear(result, tries, #call)
+	expect_out_of_memory(result, tries, #call)
 
 enum kind {
 	KIND_RAW,
@@ -60,12 +60,12 @@ struct side {
 
 static struct side sides[2], *const dialler = sides, *const acceptor = sides + 1;
 static enum kind kind;
-static unsigned long swept, failed_calls;
+static unsigned long allocation, failed_calls;
 
-static void bear(int result, int tries, const char *call)
+static void expect_out_of_memory(int result, int tries, const char *call)
 {
-	REQUIRE(world.ran_short && tries < TRIES && strstr(rdmac_last_error(), "memory"),
-		"%s gave %d, with %lu swept: %s", call, result, swept, rdmac_last_error());
+	REQUIRE(world.allocation_failed && tries < TRIES && strstr(rdmac_last_error(), "memory"),
+		"%s gave %d, with %lu swept: %s", call, result, allocation, rdmac_last_error());
 	failed_calls++;
 	world_run(PAUSE);
 }
@@ -87,20 +87,20 @@ static void open_side(struct side *side, struct host *host)
 {
 	*side = (struct side){ 0 };
 	restart(host);
-	INSIST(process_try_start(&side->process, host));
-	INSIST(rdmac_options_new(&side->options));
+	RETRY(process_try_start(&side->process, host));
+	RETRY(rdmac_options_new(&side->options));
 	rdmac_options_set(side->options, RDMAC_OPT_SEND_DEPTH, 4);
 	rdmac_options_set(side->options, RDMAC_OPT_RECV_DEPTH, 4);
 	rdmac_options_set(side->options, RDMAC_OPT_MANAGED, kind == KIND_MANAGED);
 	rdmac_options_set(side->options, RDMAC_OPT_PLAIN, kind == KIND_PLAIN);
 	if (kind == KIND_GROUPED) {
 		rdmac_options_set(side->options, RDMAC_OPT_SRQ_DEPTH, 4);
-		INSIST(rdmac_group_new(side->process.client, side->options, &side->group));
+		RETRY(rdmac_group_new(side->process.client, side->options, &side->group));
 		rdmac_options_set_group(side->options, side->group);
 	} else if (kind == KIND_MANAGED) {
-		INSIST(act_as(side) + rdmac_reg_mr(rdmac_default_domain(side->process.client),
-						   side->memory, sizeof(side->memory),
-						   IBV_ACCESS_LOCAL_WRITE, &side->mr));
+		RETRY(act_as(side) + rdmac_reg_mr(rdmac_default_domain(side->process.client),
+						  side->memory, sizeof(side->memory),
+						  IBV_ACCESS_LOCAL_WRITE, &side->mr));
 	}
 }
 
@@ -151,14 +151,14 @@ static int connect_once(void)
 	return error;
 }
 
-static bool is_settled(void)
+static bool both_are_ready(void)
 {
 	for (struct side *side = sides; side < sides + 2; side++) {
 		const struct connection *conn =
 			connection_find(side->process.host->core, &side->conn->end);
 
-		REQUIRE(side->conn->state != RDMAC_CLOSED, "with %lu swept, it closed: %s", swept,
-			fault_describe(&side->conn->ending).text);
+		REQUIRE(side->conn->state != RDMAC_CLOSED, "with %lu swept, it closed: %s",
+			allocation, fault_describe(&side->conn->ending).text);
 		if (!conn || conn->phase != PHASE_READY || !is_ready(side) ||
 		    conn->attempt != side->conn->attempt)
 			return false;
@@ -166,11 +166,11 @@ static bool is_settled(void)
 	return dialler->conn->attempt == acceptor->conn->attempt;
 }
 
-static void reconcile(void)
+static void wait_until_ready(void)
 {
 	/* An offer that is dropped costs its step's whole deadline. */
-	REQUIRE(world_run_until(is_settled, 2 * world.hosts->settings.step_timeout),
-		"with %lu swept, it does not heal", swept);
+	REQUIRE(world_run_until(both_are_ready, 2 * world.hosts->settings.step_timeout),
+		"with %lu swept, it does not heal", allocation);
 }
 
 static void reconnect(void)
@@ -178,7 +178,7 @@ static void reconnect(void)
 	uint32_t before = dialler->conn->generation;
 
 	reconnect_abruptly(dialler->process.host);
-	reconcile();
+	wait_until_ready();
 	REQUIRE(dialler->conn->generation > before, "there is no new generation");
 }
 
@@ -190,8 +190,8 @@ static void post_message(void)
 	struct ibv_recv_wr receive = { .sg_list = &to, .num_sge = 1 };
 
 	TEXT_COPY(dialler->memory, "hello");
-	INSIST(rdmac_post_recv(acceptor->conn, &receive, NULL));
-	INSIST(rdmac_post_send(dialler->conn, &send, NULL));
+	RETRY(rdmac_post_recv(acceptor->conn, &receive, NULL));
+	RETRY(rdmac_post_send(dialler->conn, &send, NULL));
 }
 
 static bool message_has_come(void)
@@ -214,21 +214,21 @@ static void ping(void)
 	world_run(200 * MSEC);
 }
 
-static void live(void)
+static void run_lifecycle(void)
 {
-	INSIST(connect_once());
-	reconcile();
+	RETRY(connect_once());
+	wait_until_ready();
 	if (kind == KIND_MANAGED)
 		post_message();
 	reconnect();
 	for (struct side *side = sides; side < sides + 2; side++) {
 		restart(side->process.host);
-		reconcile();
+		wait_until_ready();
 	}
 	reconnect();
 	ping();
 	for (int waited = 0; kind == KIND_MANAGED && !message_has_come(); waited++) {
-		REQUIRE(waited < TRIES, "with %lu swept, the message was lost", swept);
+		REQUIRE(waited < TRIES, "with %lu swept, the message was lost", allocation);
 		world_run(PAUSE);
 	}
 	rdmac_disconnect(dialler->conn, 0);
@@ -236,7 +236,7 @@ static void live(void)
 	REQUIRE(acceptor->conn->ending.reason == REASON_CLOSED, "the close did not arrive");
 }
 
-static int dial_stranger(void)
+static int dial_plain_peer(void)
 {
 	int error;
 
@@ -255,14 +255,14 @@ static bool has_redialled(void)
 }
 
 /* The stranger hears no reason: it is rejected, and calls again. */
-static void accept_stranger(void)
+static void accept_plain_peer(void)
 {
 	struct rdmac_request *request;
 
 	for (int tries = 0; !is_ready(acceptor); tries++) {
-		REQUIRE(tries < (world.ran_short ? TRIES : 1), "with %lu swept, it is not accepted",
-			swept);
-		stranger_dial(acceptor->process.host->nics, PORT);
+		REQUIRE(tries < (world.allocation_failed ? TRIES : 1),
+			"with %lu swept, it is not accepted", allocation);
+		plain_peer_dial(acceptor->process.host->nics, PORT);
 		world_run(PAUSE);
 		act_as(acceptor);
 		if (!rdmac_next_request(acceptor->listener, 0, &request))
@@ -271,34 +271,34 @@ static void accept_stranger(void)
 	}
 }
 
-static void live_plainly(void)
+static void run_plain_lifecycle(void)
 {
-	stranger_begin(world.hosts[2].nics);
-	stranger.port = PORT;
-	INSIST(dial_stranger());
+	plain_peer_begin(world.hosts[2].nics);
+	plain_peer.port = PORT;
+	RETRY(dial_plain_peer());
 	restart(dialler->process.host);
 	REQUIRE(world_run_until(has_redialled, 2 * SECOND), "with %lu swept, there is no redial",
-		swept);
+		allocation);
 	rdmac_abort(dialler->conn);
-	accept_stranger();
-	stranger_end();
+	accept_plain_peer();
+	plain_peer_end();
 }
 
 static void run(uint64_t seed)
 {
 	kind = seed % KIND_COUNT;
-	swept = 0;
+	allocation = 0;
 	do {
 		world_begin(seed);
 		rc_faults = (struct rc_faults){ .packets_left = -1, .acks_left = -1 };
 		world.may_refuse = true;
-		world.allocations_left = ++swept;
+		world.allocations_left = ++allocation;
 		world.shortage = seed / KIND_COUNT % 2 ? LASTING : 0;
-		trace("allocation %lu is to fail", swept);
+		trace("allocation %lu is to fail", allocation);
 		open_side(dialler, &world.hosts[0]);
 		open_side(acceptor, &world.hosts[1]);
-		INSIST(listen_once());
-		(kind == KIND_PLAIN ? live_plainly : live)();
+		RETRY(listen_once());
+		(kind == KIND_PLAIN ? run_plain_lifecycle : run_lifecycle)();
 		for (struct side *side = sides; side < sides + 2; side++) {
 			act_as(side);
 			rdmac_options_free(side->options);
@@ -306,9 +306,9 @@ static void run(uint64_t seed)
 		}
 		world.allocations_left = 0;
 		world_end();
-	} while (world.ran_short);
-	printf("# seed %lu: each of %lu allocations failed in turn\n", seed, swept - 1);
-	REQUIRE(swept > SWEEP_MIN, "allocations are not being counted");
+	} while (world.allocation_failed);
+	printf("# seed %lu: each of %lu allocations failed in turn\n", seed, allocation - 1);
+	REQUIRE(allocation > SWEEP_MIN, "allocations are not being counted");
 }
 
 int main(int argc, char **argv)

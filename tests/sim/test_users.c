@@ -4,7 +4,7 @@
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/path/ping.h"
 #include "lib/client/listener.h"
-#include "tests/sim/cast.h"
+#include "tests/sim/app.h"
 
 #define ALICE 1000
 #define BOB 1001
@@ -15,7 +15,7 @@
 #define USUAL_TIME (500 * MSEC)
 
 static struct host *const here = &world.hosts[0], *const there = &world.hosts[1];
-static struct actor *alice, *bob, *alices_server, *bobs_server;
+static struct app *alice, *bob, *alices_server, *bobs_server;
 
 static void restart(struct host *host)
 {
@@ -23,9 +23,9 @@ static void restart(struct host *host)
 	daemon_start(host);
 }
 
-static struct rdmac_conn *dial_ready(struct actor *actor, uint16_t port)
+static struct rdmac_conn *dial_ready(struct app *app, uint16_t port)
 {
-	struct rdmac_conn *conn = actor_dial(actor, THERE, port);
+	struct rdmac_conn *conn = app_dial(app, THERE, port);
 
 	expect_ready(conn, 1);
 	return conn;
@@ -51,16 +51,16 @@ static void expect_alice_is_served(void)
 
 static void clients_are_limited(void)
 {
-	struct actor *third;
+	struct app *third;
 
 	world.may_refuse = true;
 	here->settings.per_user.clients = 2;
 	host_configure(here);
-	REQUIRE(actor_new(0, BOB)->process.client->linked, "a second client was refused");
-	third = actor_new(0, BOB);
-	actor_set(third, RDMAC_OPT_TIMEOUT_MS, 500);
-	expect_closed(actor_dial(third, THERE, BOBS_PORT), -EDQUOT, "[user_quota] clients");
-	REQUIRE(actor_new(0, ALICE)->process.client->linked, "another user was refused");
+	REQUIRE(app_new(0, BOB)->process.client->linked, "a second client was refused");
+	third = app_new(0, BOB);
+	app_set(third, RDMAC_OPT_TIMEOUT_MS, 500);
+	expect_closed(app_dial(third, THERE, BOBS_PORT), -EDQUOT, "[user_quota] clients");
+	REQUIRE(app_new(0, ALICE)->process.client->linked, "another user was refused");
 }
 
 static void connections_are_limited_at_both_ends(void)
@@ -70,14 +70,14 @@ static void connections_are_limited_at_both_ends(void)
 	here->settings.per_user.connections = 2;
 	host_configure(here);
 	dial_ready(bob, BOBS_PORT);
-	expect_closed(actor_dial(bob, THERE, BOBS_PORT), -EDQUOT,
+	expect_closed(app_dial(bob, THERE, BOBS_PORT), -EDQUOT,
 		      "7001: a quota is used up ([user_quota] connections");
 	rdmac_conn_free(first);
 	dial_ready(bob, BOBS_PORT);
 
 	there->settings.per_user.connections = 2;
 	host_configure(there);
-	expect_closed(actor_dial(alice, THERE, BOBS_PORT), -EDQUOT,
+	expect_closed(app_dial(alice, THERE, BOBS_PORT), -EDQUOT,
 		      "at the peer, a quota is used up ([user_quota] connections");
 	expect_alice_is_served();
 }
@@ -86,24 +86,24 @@ static void listeners_are_limited(void)
 {
 	here->settings.per_user.listeners = 1;
 	host_configure(here);
-	REQUIRE(!actor_listen(bob, 8000), "the first listener was refused");
-	expect_error(actor_listen(actor_new(0, BOB), 8001), -EDQUOT, "[user_quota] listeners");
-	REQUIRE(!actor_listen(alice, 8001), "another user was refused");
+	REQUIRE(!app_listen(bob, 8000), "the first listener was refused");
+	expect_error(app_listen(app_new(0, BOB), 8001), -EDQUOT, "[user_quota] listeners");
+	REQUIRE(!app_listen(alice, 8001), "another user was refused");
 	rdmac_listener_free(bob->listener);
-	REQUIRE(!actor_listen(bob, 8002), "a closed listener still counts");
+	REQUIRE(!app_listen(bob, 8002), "a closed listener still counts");
 }
 
 static void freed_port_can_be_taken_at_once(void)
 {
-	REQUIRE(!actor_listen(alice, 8000), "the listener was refused");
-	expect_error(actor_listen(bob, 8000), -EADDRINUSE, "in use");
+	REQUIRE(!app_listen(alice, 8000), "the listener was refused");
+	expect_error(app_listen(bob, 8000), -EADDRINUSE, "in use");
 	process_delay(&alice->process, 20 * MSEC);
 	rdmac_listener_free(alice->listener);
-	REQUIRE(!actor_listen(bob, 8000), "%s", rdmac_last_error());
+	REQUIRE(!app_listen(bob, 8000), "%s", rdmac_last_error());
 
 	process_delay(&bob->process, 2 * SECOND);
 	rdmac_listener_free(bob->listener);
-	REQUIRE(!actor_listen(alice, 8000), "it gave up at once");
+	REQUIRE(!app_listen(alice, 8000), "it gave up at once");
 	world_run(SECOND);
 	REQUIRE(alice->listener->failure.reason == REASON_PORT_IN_USE, "it asks for ever");
 }
@@ -112,10 +112,10 @@ static void fill_and_overflow(unsigned int quota, const char *key)
 {
 	host_configure(there);
 	for (unsigned int i = 0; i < quota; i++)
-		actor_dial(bob, THERE, BOBS_PORT);
+		app_dial(bob, THERE, BOBS_PORT);
 	world_run(2 * SECOND);
 	REQUIRE(there->core->connection_count == quota, "the quota was not reached");
-	expect_closed(actor_dial(bob, THERE, BOBS_PORT), -EDQUOT, key);
+	expect_closed(app_dial(bob, THERE, BOBS_PORT), -EDQUOT, key);
 	expect_alice_is_served();
 }
 
@@ -140,13 +140,13 @@ static void a_peers_connections_are_limited(void)
 {
 	there->settings.per_peer.connections = PEER_QUOTA_PARTS;
 	fill_and_overflow(PEER_QUOTA_PARTS, "[peer_quota] connections");
-	expect_closed(actor_dial(alice, THERE, ALICES_PORT), -EDQUOT, "[peer_quota] connections");
-	dial_ready(actor_new(2, BOB), BOBS_PORT);
+	expect_closed(app_dial(alice, THERE, ALICES_PORT), -EDQUOT, "[peer_quota] connections");
+	dial_ready(app_new(2, BOB), BOBS_PORT);
 }
 
 static void a_lower_quota_takes_nothing_away_at_a_restart(void)
 {
-	struct actor *second = actor_new(0, BOB);
+	struct app *second = app_new(0, BOB);
 	struct rdmac_conn *conns[] = { dial_ready(bob, BOBS_PORT), dial_ready(second, BOBS_PORT) };
 
 	here->settings.per_user.connections = here->settings.per_user.clients = 1;
@@ -157,7 +157,7 @@ static void a_lower_quota_takes_nothing_away_at_a_restart(void)
 	world_run(2 * SECOND);
 	expect_healing(conns[0]);
 	expect_healing(conns[1]);
-	expect_closed(actor_dial(bob, THERE, BOBS_PORT), -EDQUOT, "[user_quota] connections");
+	expect_closed(app_dial(bob, THERE, BOBS_PORT), -EDQUOT, "[user_quota] connections");
 }
 
 /* Bob's library is made to speak of Alice's connection as its own. */
@@ -178,11 +178,11 @@ static void try_to_take(const struct rdmac_conn *hers)
 	rdmac_conn_free(his);
 }
 
-static void places_are_kept_for_their_owner(void)
+static void connections_and_ports_are_kept_for_their_owner(void)
 {
 	struct rdmac_conn *hers = dial_ready(alice, ALICES_PORT);
 
-	REQUIRE(!actor_listen(alice, 8000), "the listener was refused");
+	REQUIRE(!app_listen(alice, 8000), "the listener was refused");
 	try_to_take(hers);
 	alice->process.stopped = true;
 	restart(here);
@@ -190,19 +190,19 @@ static void places_are_kept_for_their_owner(void)
 	REQUIRE(connection_find(here->core, &hers->end)->phase == PHASE_UNCLAIMED,
 		"the owner has spoken");
 	try_to_take(hers);
-	expect_error(actor_listen(bob, 8000), -EADDRINUSE, "in use");
+	expect_error(app_listen(bob, 8000), -EADDRINUSE, "in use");
 	alice->process.stopped = false;
 	world_run(USUAL_TIME);
 	expect_ready(hers, 1);
 	expect_healing(hers);
 }
 
-static void server_that_drops_root_keeps_its_places(void)
+static void server_that_drops_root_keeps_its_connection_and_port(void)
 {
-	struct actor *server = actor_new(1, 0);
+	struct app *server = app_new(1, 0);
 	struct rdmac_conn *conn;
 
-	REQUIRE(!actor_listen(server, 700), "%s", rdmac_last_error());
+	REQUIRE(!app_listen(server, 700), "%s", rdmac_last_error());
 	server->process.uid = ALICE;
 	server->accepts = true;
 	conn = dial_ready(alice, 700);
@@ -226,7 +226,7 @@ static void stopped_applications_cannot_fill_the_window(void)
 	const struct path *path = connection_find(here->core, &hers->end)->path;
 
 	for (int i = 0; i < 3 * PATH_WINDOW; i++)
-		last = actor_dial(bob, THERE, BOBS_PORT);
+		last = app_dial(bob, THERE, BOBS_PORT);
 	bob->process.stopped = true;
 	world_run(2 * SECOND);
 	REQUIRE(path->window == PATH_WINDOW / 2, "%u handshakes are stuck", path->window);
@@ -236,20 +236,20 @@ static void stopped_applications_cannot_fill_the_window(void)
 	expect_ready(last, 1);
 }
 
-static void silent_hosts_cannot_use_up_the_links(void)
+static void silent_hosts_cannot_use_up_the_peer_sockets(void)
 {
 	struct rdmac_conn *last;
 	char address[32];
 
-	actor_set(bob, RDMAC_OPT_TIMEOUT_MS, 3000);
+	app_set(bob, RDMAC_OPT_TIMEOUT_MS, 3000);
 	for (int i = 0; i < USER_PEER_LOOKUPS_MAX + 50; i++) {
 		snprintf(address, sizeof(address), "10.%d.0.3", i % 256);
 		if (i >= 256)
 			snprintf(address, sizeof(address), "10.0.0.%d", i - 200);
-		actor_dial(bob, address, BOBS_PORT);
+		app_dial(bob, address, BOBS_PORT);
 	}
-	actor_set(bob, RDMAC_OPT_TIMEOUT_MS, 10000);
-	last = actor_dial(bob, THERE, BOBS_PORT);
+	app_set(bob, RDMAC_OPT_TIMEOUT_MS, 10000);
+	last = app_dial(bob, THERE, BOBS_PORT);
 	world.hosts[2].powered = false;
 	daemon_kill(&world.hosts[2]);
 	world_run(USUAL_TIME);
@@ -287,18 +287,18 @@ static void pings_are_limited(void)
 	user_put(users[1]);
 }
 
-static struct actor *start_server(uint32_t uid, uint16_t port)
+static struct app *start_server(uint32_t uid, uint16_t port)
 {
-	struct actor *server = actor_new(1, uid);
+	struct app *server = app_new(1, uid);
 
-	REQUIRE(!actor_listen(server, port), "%s", rdmac_last_error());
+	REQUIRE(!app_listen(server, port), "%s", rdmac_last_error());
 	server->accepts = true;
 	return server;
 }
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		clients_are_limited,
 		connections_are_limited_at_both_ends,
 		listeners_are_limited,
@@ -307,25 +307,25 @@ static void run(uint64_t seed)
 		a_peers_pending_accepts_are_limited,
 		a_peers_connections_are_limited,
 		a_lower_quota_takes_nothing_away_at_a_restart,
-		places_are_kept_for_their_owner,
-		server_that_drops_root_keeps_its_places,
+		connections_and_ports_are_kept_for_their_owner,
+		server_that_drops_root_keeps_its_connection_and_port,
 		stopped_applications_cannot_fill_the_window,
-		silent_hosts_cannot_use_up_the_links,
+		silent_hosts_cannot_use_up_the_peer_sockets,
 		messages_to_a_peer_are_paced,
 		pings_are_limited,
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
-		cast_begin(seed);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		apps_begin(seed);
 		trace("scene %zu", i);
 		for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
 			daemon_start(host);
-		alice = actor_new(0, ALICE);
-		bob = actor_new(0, BOB);
+		alice = app_new(0, ALICE);
+		bob = app_new(0, BOB);
 		alices_server = start_server(ALICE, ALICES_PORT);
 		bobs_server = start_server(BOB, BOBS_PORT);
-		scenes[i]();
-		cast_end();
+		cases[i]();
+		apps_end();
 	}
 }
 

@@ -42,7 +42,7 @@ static struct model_pd *model_pd(struct ibv_pd *pd)
 
 static void *try_new(size_t size)
 {
-	return runs_short() ? NULL : object_new(size);
+	return allocation_fails() ? NULL : object_new(size);
 }
 
 struct model_qp *model_find_qp(uint32_t qpn)
@@ -147,7 +147,7 @@ bool model_device_lives(struct ibv_context *context)
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	return runs_short() ? NULL : model_open(&world.acting->nics[device - devices]);
+	return allocation_fails() ? NULL : model_open(&world.acting->nics[device - devices]);
 }
 
 int ibv_close_device(struct ibv_context *context)
@@ -223,7 +223,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 				unsigned int access)
 {
 	struct model_mr *mr = try_new(sizeof(*mr));
-	uint32_t key = 1 + roll(UINT32_MAX);
+	uint32_t key = 1 + random_below(UINT32_MAX);
 
 	if (!mr)
 		return NULL;
@@ -296,7 +296,7 @@ void ibv_ack_cq_events(struct ibv_cq *cq UNUSED, unsigned int nevents UNUSED)
 }
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
-			     struct ibv_comp_channel *channel, int comp_ah_attr UNUSED)
+			     struct ibv_comp_channel *channel, int comp_vector UNUSED)
 {
 	struct model_cq *cq = try_new(sizeof(*cq));
 
@@ -422,7 +422,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 	purge(model_cq(qp->recv_cq), qp->qp_num);
 	queue_close(&model->sends);
 	queue_close(&model->receives);
-	object_free(model->rkey_buffer);
+	object_free(model->current_receive);
 	timer_stop(&model->timer);
 	table_remove(&qps, &model->entry);
 	model_pd(qp->pd)->users--;
@@ -464,9 +464,9 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNUS
 
 	*attr = model->attr;
 	attr->qp_state = qp->state;
-	if (rc_faults.psn_habit == PSN_INITIAL)
+	if (rc_faults.psn_mode == PSN_INITIAL)
 		attr->rq_psn = model->first_rq_psn;
-	else if (rc_faults.psn_habit == PSN_LAGGING && attr->rq_psn != model->first_rq_psn)
+	else if (rc_faults.psn_mode == PSN_LAGGING && attr->rq_psn != model->first_rq_psn)
 		attr->rq_psn = (attr->rq_psn - 1) & PSN_MASK;
 	return 0;
 }

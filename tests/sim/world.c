@@ -8,7 +8,7 @@
 #define STEPS_AT_ONE_TIME_MAX 100000
 
 struct world world;
-unsigned long sights[SAW_COUNT];
+unsigned long coverage[SAW_COUNT];
 
 /* The sanitizers call the first two, and have the third if they are linked. */
 void __asan_on_error(void);
@@ -64,27 +64,27 @@ void fail(const char *format, ...)
 /* SplitMix64. */
 static uint64_t next_random(void)
 {
-	uint64_t value = world.dice += 0x9e3779b97f4a7c15;
+	uint64_t value = world.random_state += 0x9e3779b97f4a7c15;
 
 	value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
 	value = (value ^ value >> 27) * 0x94d049bb133111eb;
 	return value ^ value >> 31;
 }
 
-unsigned int roll(unsigned int bound)
+unsigned int random_below(unsigned int bound)
 {
 	return bound ? next_random() % bound : 0;
 }
 
 bool chance(unsigned int percent)
 {
-	return percent && roll(100) < percent;
+	return percent && random_below(100) < percent;
 }
 
 /* Mostly quick, and now and then slow enough for a fault to land in the middle of a handshake. */
 usec_t latency(void)
 {
-	return chance(10) ? 1 + roll(20 * MSEC) : 1 + roll(300);
+	return chance(10) ? 1 + random_below(20 * MSEC) : 1 + random_below(300);
 }
 
 usec_t system_now(void)
@@ -99,7 +99,7 @@ void system_random(void *buffer, size_t size)
 
 		/* A handshake draws eight bytes, and takes its first PSN from the lowest three. */
 		if (world.psn_near_wrap && size == sizeof(value))
-			value = (value | PSN_MASK) - roll(24);
+			value = (value | PSN_MASK) - random_below(24);
 		memcpy((char *)buffer + done, &value, MIN(sizeof(value), size - done));
 	}
 }
@@ -109,13 +109,13 @@ int system_nonblocking(int fd UNUSED)
 	return 0;
 }
 
-bool runs_short(void)
+bool allocation_fails(void)
 {
 	if (world.in_model)
 		return false;
 	if (world.allocations_left && !--world.allocations_left) {
 		trace("an allocation fails");
-		world.ran_short = true;
+		world.allocation_failed = true;
 		world.short_until = world.now + world.shortage;
 	} else if (world.now >= world.short_until) {
 		return false;
@@ -191,7 +191,7 @@ void world_begin(uint64_t seed)
 	bool verbose = world.verbose;
 
 	memset(&world, 0, sizeof(world));
-	world.seed = world.dice = seed;
+	world.seed = world.random_state = seed;
 	world.verbose = verbose;
 	world.now = SECOND;
 	world.cm_ack_timeout = 17;

@@ -27,7 +27,7 @@ struct nic {
 	bool excluded;		       /* by the configuration */
 	unsigned int extra_addresses;  /* listed ahead of `address`; no other host can reach them */
 	bool refuses_libraries;	       /* they cannot make a QP on its device */
-	unsigned int routes_to_refuse; /* the next so many fail at once */
+	unsigned int resolves_to_refuse; /* the next so many fail at once */
 	/* Faults of what arrives here. */
 	bool silent, drops_rdma, drops_tcp, refuses_tcp, cm_stuck;
 	uint16_t largest; /* RDMA payload; 0 is any */
@@ -50,7 +50,7 @@ struct host {
 };
 
 struct world {
-	uint64_t seed, dice;
+	uint64_t seed, random_state;
 	bool verbose;
 	usec_t now;
 	struct timers timers;
@@ -64,7 +64,8 @@ struct world {
 	/* The allocation that this counts down to fails, and all others for `shortage` after it. */
 	unsigned long allocations_left;
 	usec_t shortage, short_until;
-	volatile bool ran_short, in_model; /* the compiler takes malloc() to touch neither */
+	volatile bool allocation_failed,
+		in_model; /* the compiler takes malloc() to touch neither */
 	void (*after_step)(void);
 	long objects; /* of the models: all must be gone at the end */
 };
@@ -72,7 +73,7 @@ struct world {
 extern struct world world;
 
 /* What all the seeds of a run got to see, so that a run that tested nothing fails. */
-enum sight {
+enum coverage_event {
 	SAW_RECOVERY,
 	SAW_RETRY_EXCEEDED,
 	SAW_STALL,
@@ -90,7 +91,7 @@ enum sight {
 	SAW_COUNT,
 };
 
-extern unsigned long sights[SAW_COUNT];
+extern unsigned long coverage[SAW_COUNT];
 
 void world_begin(uint64_t seed);
 /* Kills every daemon, and fails if anything is left. */
@@ -100,7 +101,7 @@ void world_run(usec_t duration);
 bool world_run_until(bool (*done)(void), usec_t limit);
 
 /* From 0 to below `bound`. */
-unsigned int roll(unsigned int bound);
+unsigned int random_below(unsigned int bound);
 bool chance(unsigned int percent);
 usec_t latency(void);
 
@@ -110,7 +111,7 @@ _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1, 2);
 void *object_new(size_t size);
 void object_free(void *object);
 /* Whether this allocation is to fail. If so, errno is set. */
-bool runs_short(void);
+bool allocation_fails(void);
 
 /* Calls `run` for each seed that the command line asks for, and returns how many that was. */
 uint64_t run_seeds(int argc, char **argv, void (*run)(uint64_t seed));

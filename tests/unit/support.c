@@ -1,23 +1,23 @@
 #include "tests/unit/support.h"
 
-static uint64_t dice;
+static uint64_t random_state;
 
-void dice_seed(uint64_t seed)
+void random_seed(uint64_t seed)
 {
-	dice = seed;
+	random_state = seed;
 }
 
 /* The upper half of a 64-bit linear congruential generator. */
-unsigned int roll(unsigned int bound)
+unsigned int random_below(unsigned int bound)
 {
-	dice = dice * 6364136223846793005U + 1442695040888963407U;
-	return (dice >> 32) % bound;
+	random_state = random_state * 6364136223846793005U + 1442695040888963407U;
+	return (random_state >> 32) % bound;
 }
 
-void roll_bytes(void *buffer, size_t size)
+void random_bytes(void *buffer, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
-		((uint8_t *)buffer)[i] = roll(256);
+		((uint8_t *)buffer)[i] = random_below(256);
 }
 
 struct address ip(const char *text)

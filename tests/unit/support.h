@@ -11,10 +11,10 @@
 #include "lib/base/util.h"
 #include "lib/protocol/address.h"
 
-void dice_seed(uint64_t seed);
+void random_seed(uint64_t seed);
 /* From 0 to bound - 1. */
-unsigned int roll(unsigned int bound);
-void roll_bytes(void *buffer, size_t size);
+unsigned int random_below(unsigned int bound);
+void random_bytes(void *buffer, size_t size);
 
 /* Fails the test unless the text is an address. */
 struct address ip(const char *text);

@@ -124,13 +124,13 @@ static void test_messages_arrive_whole_and_in_order_whatever_the_pace(void **sta
 {
 	unsigned int refused = 0;
 
-	dice_seed(1);
+	random_seed(1);
 	for (int step = 0; step < 20000; step++) {
 		bool reader_is_slow = step / 1000 % 2;
 
-		if (!roll(4))
+		if (!random_below(4))
 			assert_int_equal(outbox_flush(&outbox, writer), 0);
-		else if (roll(64) < (reader_is_slow ? 63U : 16U))
+		else if (random_below(64) < (reader_is_slow ? 63U : 16U))
 			refused += send_next() == -ENOBUFS;
 		else
 			receive_next();

@@ -24,7 +24,7 @@ usec_t system_now(void)
 
 void system_random(void *buffer, size_t size)
 {
-	roll_bytes(buffer, size);
+	random_bytes(buffer, size);
 }
 
 static struct model *earliest(void)
@@ -41,10 +41,10 @@ static struct model *earliest(void)
 /* The delays are few, so that many timers are due at the same moment. */
 static void start_or_stop_one(void)
 {
-	struct model *model = &models[roll(TIMERS)];
-	usec_t delay = roll(30);
+	struct model *model = &models[random_below(TIMERS)];
+	usec_t delay = random_below(30);
 
-	if (roll(4)) {
+	if (random_below(4)) {
 		timer_start(&model->timer, delay);
 		model->due = clock_now + delay;
 		model->turn = ++turns;
@@ -62,7 +62,7 @@ static void on_fire(void *owner)
 	assert_true(model->due <= clock_now && !timer_running(&model->timer));
 	model->turn = 0;
 	fired++;
-	if (roll(2))
+	if (random_below(2))
 		start_or_stop_one();
 }
 
@@ -72,11 +72,11 @@ static void step(void)
 	bool due = next && next->due <= clock_now;
 
 	assert_int_equal(timers_next(&timers), next ? next->due : NEVER);
-	if (roll(2))
+	if (random_below(2))
 		start_or_stop_one();
 	else
 		assert_int_equal(timers_fire_one(&timers), due);
-	clock_now += !roll(3);
+	clock_now += !random_below(3);
 	for (const struct model *m = models; m < models + TIMERS; m++)
 		assert_int_equal(timer_running(&m->timer), m->turn != 0);
 }
@@ -84,7 +84,7 @@ static void step(void)
 static void test_timers_fire_by_time_and_then_in_the_order_of_arming(void **state UNUSED)
 {
 	for (unsigned int seed = 1; seed <= SEEDS; seed++) {
-		dice_seed(seed);
+		random_seed(seed);
 		timers = (struct timers){ 0 };
 		fired = 0;
 		for (struct model *m = models; m < models + TIMERS; m++) {
@@ -104,7 +104,7 @@ static void test_backoff_doubles_to_its_limit_with_jitter_in_the_upper_half(void
 		usec_t most;
 	} cases[] = { { 0, 20 }, { 1, 40 }, { 4, 320 }, { 5, 400 }, { 64, 400 }, { -1U, 400 } };
 
-	dice_seed(1);
+	random_seed(1);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		usec_t lowest = NEVER, highest = 0;
 

@@ -41,7 +41,7 @@ static void test_longest_connection_fits_a_packet_and_arrives(void **state UNUSE
 
 	FILL_TEXT(sent.host, 'h');
 	FILL_TEXT(sent.params.device, 't');
-	roll_bytes(sent.data.bytes, PRIVATE_DATA_MAX);
+	random_bytes(sent.data.bytes, PRIVATE_DATA_MAX);
 	size = broker_encode(&sent, wire, BROKER_MESSAGE_MAX);
 	assert_true(size > 0);
 	assert_int_equal(broker_decode(&got, wire, size), size);
@@ -151,14 +151,14 @@ static void test_hello_of_a_later_version_gives_its_range(void **state UNUSED)
 	static struct rails rails;
 	int size;
 
-	roll_bytes(wire, 200);
+	random_bytes(wire, 200);
 	size = peer_message_encode(&sent, wire, 200);
 	assert_true(size > 0);
 	assert_int_equal(peer_message_decode(&got, &rails, wire, 200), size);
 	assert_true(got.version_min == sent.version_min && got.version_max == sent.version_max);
 }
 
-static void test_cm_token_survives_padding_and_refuses_strangers(void **state UNUSED)
+static void test_cm_token_survives_padding_and_refuses_other_data(void **state UNUSED)
 {
 	uint8_t padded[56] = { 0 };
 	uint64_t token;
@@ -195,7 +195,7 @@ int main(void)
 		cmocka_unit_test(test_longest_record_fits_its_slot_and_a_zeroed_slot_is_free),
 		cmocka_unit_test(test_values_out_of_range_are_refused),
 		cmocka_unit_test(test_hello_of_a_later_version_gives_its_range),
-		cmocka_unit_test(test_cm_token_survives_padding_and_refuses_strangers),
+		cmocka_unit_test(test_cm_token_survives_padding_and_refuses_other_data),
 		cmocka_unit_test(test_every_reason_has_its_own_id_an_errno_and_a_sentence),
 	};
 

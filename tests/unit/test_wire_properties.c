@@ -46,7 +46,7 @@ static int encode_broker(void *buffer, size_t size)
 	return broker_encode(&broker_message, buffer, size);
 }
 
-static int sample_link(uint8_t type, void *buffer, size_t size)
+static int sample_peer(uint8_t type, void *buffer, size_t size)
 {
 	rails.count = 2;
 	rails.rail[0] = rails.rail[1] =
@@ -62,12 +62,12 @@ static int sample_link(uint8_t type, void *buffer, size_t size)
 	return peer_message_encode(&peer_message, buffer, size);
 }
 
-static int decode_link(const void *buffer, size_t size)
+static int decode_peer(const void *buffer, size_t size)
 {
 	return peer_message_decode(&peer_message, &rails, buffer, size);
 }
 
-static int encode_link(void *buffer, size_t size)
+static int encode_peer(void *buffer, size_t size)
 {
 	return peer_message_encode(&peer_message, buffer, size);
 }
@@ -78,10 +78,10 @@ static struct format broker_format = {
 	encode_broker,
 };
 
-static struct format link_format = {
+static struct format peer_format = {
 	PEER_MESSAGE_MAX, { { PEER_HELLO, PEER_RAILS }, { PEER_OPEN, PEER_PONG } },
-	sample_link,	  decode_link,
-	encode_link,
+	sample_peer,	  decode_peer,
+	encode_peer,
 };
 
 /* On the heap and of the exact size, so that ASan sees one byte too many. */
@@ -141,10 +141,10 @@ static unsigned int walk(const struct format *format, uint8_t *wire, int size)
 	unsigned int accepted = 0;
 
 	for (int step = 0; step < STEPS; step++) {
-		int place = size > 1 ? 1 + roll(size - 1) : 1, used;
+		int place = size > 1 ? 1 + random_below(size - 1) : 1, used;
 		uint8_t old = wire[place];
 
-		wire[place] = roll(2) ? roll(256) : roll(4);
+		wire[place] = random_below(2) ? random_below(256) : random_below(4);
 		used = format->decode(wire, format->most);
 		if (used < 0) {
 			assert_int_equal(used, -EBADMSG);
@@ -181,7 +181,7 @@ static void test_round_trip_and_truncation(void **state)
 		size = format->sample(type, wire, format->most);
 		if (size < 0 && is_known(format, type))
 			fail_msg("the sample is not a valid message of type %u", type);
-		dice_seed(type);
+		random_seed(type);
 		if (size > 0)
 			assert_true(walk(format, wire, size) > STEPS / 4);
 	}
@@ -193,15 +193,15 @@ static void test_garbage(void **state)
 	unsigned int accepted = 0;
 	uint8_t wire[300] = { 0 };
 
-	dice_seed(1);
+	random_seed(1);
 	for (int round = 0; round < GARBAGE_ROUNDS; round++) {
 		/* Random bytes would fail at the first field with a range; small ones go deeper. */
-		unsigned int size = roll(sizeof(wire)), bound = roll(2) ? 256 : 2;
+		unsigned int size = random_below(sizeof(wire)), bound = random_below(2) ? 256 : 2;
 		int used;
 
 		for (unsigned int i = 0; i < size; i++)
-			wire[i] = roll(bound);
-		wire[0] = roll(128);
+			wire[i] = random_below(bound);
+		wire[0] = random_below(128);
 		used = decode_exactly(format, wire, size);
 		if (used == -EBADMSG)
 			continue;
@@ -217,12 +217,12 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		{ "test_broker_messages_come_back_whole_or_not_at_all",
 		  test_round_trip_and_truncation, NULL, NULL, &broker_format },
-		{ "test_link_messages_come_back_whole_or_not_at_all",
-		  test_round_trip_and_truncation, NULL, NULL, &link_format },
+		{ "test_peer_messages_come_back_whole_or_not_at_all",
+		  test_round_trip_and_truncation, NULL, NULL, &peer_format },
 		{ "test_broker_garbage_is_refused_or_is_a_message", test_garbage, NULL, NULL,
 		  &broker_format },
-		{ "test_link_garbage_is_refused_or_is_a_message", test_garbage, NULL, NULL,
-		  &link_format },
+		{ "test_peer_garbage_is_refused_or_is_a_message", test_garbage, NULL, NULL,
+		  &peer_format },
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -69,15 +69,15 @@ static uint64_t nanoseconds(void)
 
 static void metered(delivery *deliver, void *object, const void *bytes, size_t size)
 {
-	struct tally *tally = &model.tally;
+	struct totals *totals = &model.totals;
 	uint64_t began = nanoseconds();
 
 	blocks = 0;
 	deliver(object, bytes, size);
-	tally->nanoseconds += nanoseconds() - began;
-	tally->events++;
-	tally->blocks += blocks;
-	tally->most_blocks = MAX(tally->most_blocks, blocks);
+	totals->nanoseconds += nanoseconds() - began;
+	totals->events++;
+	totals->blocks += blocks;
+	totals->most_blocks = MAX(totals->most_blocks, blocks);
 }
 
 static void call(struct node *node, delivery *deliver, void *object, const void *bytes, size_t size)

@@ -125,7 +125,7 @@ int io_peer_dial(struct peer_socket *sock)
 
 	wire->sock = sock;
 	sock->io = wire;
-	model.tally.dials += wire->node == model.nodes;
+	model.totals.dials += wire->node == model.nodes;
 	if (passes(wire->rail))
 		post(node_at(&sock->remote), on_called, wire, NULL, 0);
 	return 0;
@@ -172,7 +172,7 @@ static void on_timed_out(void *object, const void *bytes UNUSED, size_t size UNU
 		peer_socket_lost(wire->sock, ETIMEDOUT);
 }
 
-void fabric_time_out_links(void)
+void fabric_time_out_sockets(void)
 {
 	for (struct wire *wire = newest_wire; wire; wire = wire->older)
 		if (wire->sock && wire->other && !passes(wire->rail))
@@ -197,11 +197,11 @@ static struct cm_id *route_new(struct handshake *owner, struct node *remote, uns
 
 	*cm_id = (struct cm_id){ owner, owner->core->io, remote, .rail = rail };
 	hub_handshakes += cm_id->local == model.nodes;
-	model.tally.most_handshakes = MAX(model.tally.most_handshakes, hub_handshakes);
+	model.totals.most_handshakes = MAX(model.totals.most_handshakes, hub_handshakes);
 	return cm_id;
 }
 
-static void on_route_event(void *object, const void *event, size_t size UNUSED)
+static void on_cm_event(void *object, const void *event, size_t size UNUSED)
 {
 	struct cm_id *cm_id = object;
 
@@ -213,7 +213,7 @@ int io_cm_resolve(struct core *core UNUSED, struct handshake *owner, const struc
 		  const struct address *remote, uint8_t traffic_class UNUSED, struct cm_id **cm_id)
 {
 	*cm_id = route_new(owner, node_at(remote), rail_at(remote));
-	post((*cm_id)->local, on_route_event, *cm_id, &(uint8_t){ CM_EVENT_RESOLVED }, 1);
+	post((*cm_id)->local, on_cm_event, *cm_id, &(uint8_t){ CM_EVENT_RESOLVED }, 1);
 	return 0;
 }
 
@@ -253,8 +253,7 @@ int io_cm_setup(struct cm_id *cm_id, struct qp_setup *setup)
 int io_cm_accept(struct cm_id *cm_id, const struct qp_info *qp UNUSED)
 {
 	if (passes(cm_id->rail))
-		post(cm_id->remote, on_route_event, cm_id->caller, &(uint8_t){ CM_EVENT_REPLIED },
-		     1);
+		post(cm_id->remote, on_cm_event, cm_id->caller, &(uint8_t){ CM_EVENT_REPLIED }, 1);
 	return 0;
 }
 

@@ -38,7 +38,7 @@ static bool moves(unsigned int index)
 	return index / (model.node_count - 1) % 2;
 }
 
-static struct conn_params conn_params_of(unsigned int index)
+static struct conn_params params_for(unsigned int index)
 {
 	return (struct conn_params){ .mode = moves(index) ? MODE_MANAGED : MODE_RAW,
 				     .moves = moves(index),
@@ -86,10 +86,10 @@ static void follow_at_hub(const struct broker_message *message)
 
 	if (message->type == BROKER_PREPARE || message->type == BROKER_DOWN)
 		set_ready(member, false);
-	model.tally.attempts += message->type == BROKER_PREPARE;
+	model.totals.attempts += message->type == BROKER_PREPARE;
 	if (message->type != BROKER_COMMIT)
 		return;
-	model.tally.successes++;
+	model.totals.successes++;
 	member->attempt = message->attempt;
 	member->rail = !address_equal(&message->binding.local, &first_rail);
 	set_ready(member, true);
@@ -101,7 +101,7 @@ static void accept_request(struct node *node, const struct broker_message *reque
 					    .end = request->end,
 					    .port = PORT,
 					    .listener = request->listener,
-					    .params = conn_params_of(index_of(&request->end)),
+					    .params = params_for(index_of(&request->end)),
 					    .binding = request->binding,
 					    .accepted = true });
 }
@@ -176,7 +176,7 @@ void libraries_connect(void)
 		struct broker_message message = { .type = BROKER_CONNECTION,
 						  .end = end_of(i),
 						  .port = PORT,
-						  .params = conn_params_of(i) };
+						  .params = params_for(i) };
 
 		TEXT_COPY(message.host, address_format(&address).text);
 		tell(model.nodes, message);

@@ -24,21 +24,21 @@ static usec_t phase_began;
 
 static void begin_phase(void)
 {
-	model.tally = (struct tally){ 0 };
+	model.totals = (struct totals){ 0 };
 	phase_began = model.now;
 }
 
 static void end_phase(const char *name)
 {
-	const struct tally *tally = &model.tally;
+	const struct totals *totals = &model.totals;
 
 	printf("{\"type\": \"%s\", \"simulated_seconds\": %.3f, \"events\": %" PRIu64
 	       ", \"blocks\": %" PRIu64 ", \"most_blocks\": %" PRIu64 ", \"nanoseconds\": %" PRIu64
 	       ", \"attempts\": %" PRIu64 ", \"successes\": %" PRIu64 ", \"dials\": %" PRIu64
 	       ", \"most_handshakes\": %" PRIu64 "}\n",
-	       name, (model.now - phase_began) / 1e6, tally->events, tally->blocks,
-	       tally->most_blocks, tally->nanoseconds, tally->attempts, tally->successes,
-	       tally->dials, tally->most_handshakes);
+	       name, (model.now - phase_began) / 1e6, totals->events, totals->blocks,
+	       totals->most_blocks, totals->nanoseconds, totals->attempts, totals->successes,
+	       totals->dials, totals->most_handshakes);
 	fflush(stdout);
 	begin_phase();
 }
@@ -59,7 +59,7 @@ static void lose_rail(void)
 	run_for(RETRY_EXCEEDED_AFTER);
 	libraries_report_failures();
 	run_for(TCP_GIVES_UP_AFTER - RETRY_EXCEEDED_AFTER);
-	fabric_time_out_links();
+	fabric_time_out_sockets();
 	run_for(OUTAGE - TCP_GIVES_UP_AFTER);
 	REQUIRE(!libraries_ready_on(0) && libraries_ready_on(1) == libraries_movers(),
 		"%u connections stayed on the lost rail, and %u of %u moved", libraries_ready_on(0),

@@ -22,7 +22,7 @@ struct node {
 };
 
 /* What the hub has done. An event is one call into its core. */
-struct tally {
+struct totals {
 	uint64_t events, blocks, most_blocks, nanoseconds;
 	uint64_t attempts, successes, dials, most_handshakes;
 };
@@ -32,7 +32,7 @@ struct model {
 	struct node *nodes;
 	unsigned int node_count;
 	bool silent;
-	struct tally tally;
+	struct totals totals;
 };
 
 extern struct model model;
@@ -51,7 +51,7 @@ void run_for(usec_t duration);
 void fabric_start(unsigned int peers);
 struct address fabric_address(const struct node *node, unsigned int rail);
 /* What TCP does after some seconds of silence. */
-void fabric_time_out_links(void);
+void fabric_time_out_sockets(void);
 
 /* library.c: what every node's one application would say to its daemon. */
 void libraries_start(unsigned int connections);

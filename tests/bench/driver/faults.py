@@ -11,7 +11,7 @@ from support import Record, start_daemons
 from .figures import Figure, Target
 from .plan import KIB, MIB, Plan, interleave, require
 from .sites import ANSWER_SECONDS, BARE, OURS, Client, LabSite, idle_shares
-from .speed import CROWD, bare_openings, connect_ms, rate, start_for_crowd
+from .speed import MANY, bare_openings, connect_ms, rate, start_for_many
 
 # One small WRITE at a time, so that the longest gap between completions is the stall.
 PULSE = (64, 1)
@@ -104,8 +104,8 @@ def planned(plan: Plan, site: LabSite) -> Iterator[Figure]:
 def recover(plan: Plan, site: LabSite) -> Iterator[Figure]:
     """Moving 1,000 connections to the other rail after a link-down"""
     def ours() -> float:
-        client = start_for_crowd(site, OURS)
-        client.do("open", CROWD - 1, CROWD)
+        client = start_for_many(site, OURS)
+        client.do("open", MANY - 1, MANY)
         site.await_both_paths()
         site.settle()
         waiting = client.expect("waiting", since=client.begin("recover")).at
@@ -115,7 +115,7 @@ def recover(plan: Plan, site: LabSite) -> Iterator[Figure]:
         return seconds * 1e3
 
     samples = interleave(plan.rounds_or(7), {OURS: ours, **bare_openings(site)})
-    yield Figure(f"Recovering {CROWD:,} connections, against opening them", "ms",
+    yield Figure(f"Recovering {MANY:,} connections, against opening them", "ms",
                  samples.pop(OURS), Target(1.5), samples)
 
 

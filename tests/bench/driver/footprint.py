@@ -10,7 +10,7 @@ from harness import Host, Process, now
 from .figures import Figure, Samples, Target
 from .plan import KIB, Plan
 from .sites import OURS, Client, LabSite
-from .speed import start_for_crowd
+from .speed import start_for_many
 
 IDLE_SECONDS = 3
 # "Does not grow", with room for where the window falls between heartbeats.
@@ -33,7 +33,7 @@ def memory(site: LabSite, client: Client) -> list[tuple[int, int]]:
 
 def cost_of_each(site: LabSite, count: int) -> dict[str, float]:
     site.prepare()
-    client = start_for_crowd(site, OURS)
+    client = start_for_many(site, OURS)
     before = memory(site, client)
     seconds = client.do("open", count, count)["seconds"]
     site.settle()
@@ -89,7 +89,7 @@ def idle(plan: Plan, site: LabSite) -> Iterator[Figure]:
     rates: dict[int, list[dict[str, float]]] = {few: [], many: []}
     for _ in range(plan.rounds_or(2)):
         site.prepare()
-        client = start_for_crowd(site, OURS)
+        client = start_for_many(site, OURS)
         site.await_both_paths()
         for count, more in (few, few - 1), (many, many - few):
             client.do("open", more, more)

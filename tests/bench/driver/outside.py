@@ -63,7 +63,7 @@ def run_pair(site: Site, server: Sequence[object], client: Sequence[object],
              parse: Callable[[str], float], seconds: float = RUN_SECONDS) -> float:
     with ExitStack() as stack:
         stack.callback(site.settle)  # Or the next contender would pay for this one's end.
-        stack.enter_context(site.scene())
+        stack.enter_context(site.scope())
         serving = site.b.spawn(server)
         deadline = now() + START_SECONDS
         while True:

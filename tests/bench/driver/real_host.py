@@ -77,7 +77,7 @@ class RealHost:
         return self._processes[-1]
 
     @contextmanager
-    def scene(self) -> Iterator[None]:
+    def scope(self) -> Iterator[None]:
         """On leaving, ends the processes that began inside."""
         earlier = len(self._processes)
         try:

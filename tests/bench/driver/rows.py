@@ -17,7 +17,7 @@ ON_THIS_MACHINE: dict[str, Row] = {
 }
 ON_ANY_HOSTS: dict[str, Row] = {
     "throughput": speed.throughput, "latency": speed.latency, "connect": speed.connect,
-    "open": speed.open_crowd,
+    "open": speed.open_many,
 }
 IN_THE_LAB: dict[str, Row] = {
     "silent": faults.silent, "planned": faults.planned, "recover": faults.recover,
@@ -34,7 +34,7 @@ def measure(name: str, plan: Plan, site: Site | None) -> Iterator[Figure]:
         return
     assert site
     site.prepare()
-    with site.scene():
+    with site.scope():
         yield from ROWS[name](plan, site)
 
 

@@ -53,8 +53,8 @@ class Site(ABC):
         """Lets the hosts finish what the last measurement left them to do."""
 
     @contextmanager
-    def scene(self) -> Iterator[None]:
-        with self.b.scene(), self.a.scene():
+    def scope(self) -> Iterator[None]:
+        with self.b.scope(), self.a.scope():
             yield
 
     def start(self, name: str) -> Client:

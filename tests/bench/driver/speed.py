@@ -39,7 +39,7 @@ OUTSIDE_EVERY = 7
 NEIGHBOURS = 3
 WARM_UP_MS = 200
 CONNECTS_A_TURN = 5
-CROWD = 1000
+MANY = 1000
 # The bare program is tried both ways: the CM loses requests when too many arrive at once.
 BARE_WINDOW = 64
 
@@ -144,7 +144,7 @@ def connect(plan: Plan, site: Site) -> Iterator[Figure]:
                   {"cmtime": partial(outside.cmtime, site, 1)})
 
 
-def start_for_crowd(site: Site, name: str) -> Client:
+def start_for_many(site: Site, name: str) -> Client:
     """With one connection open, so that the peer is known and the shared CQ exists."""
     client = site.start(name)
     client.do("open", 1, 1)
@@ -153,22 +153,22 @@ def start_for_crowd(site: Site, name: str) -> Client:
 
 
 def open_ms(site: Site, name: str, count: int, window: int) -> float:
-    with site.scene():
-        return start_for_crowd(site, name).do("open", count, window)["seconds"] * 1e3
+    with site.scope():
+        return start_for_many(site, name).do("open", count, window)["seconds"] * 1e3
 
 
 def bare_openings(site: Site) -> Contenders:
-    return {f"{BARE}, all at once": partial(open_ms, site, BARE, CROWD, CROWD),
-            f"{BARE}, {BARE_WINDOW} at once": partial(open_ms, site, BARE, CROWD, BARE_WINDOW)}
+    return {f"{BARE}, all at once": partial(open_ms, site, BARE, MANY, MANY),
+            f"{BARE}, {BARE_WINDOW} at once": partial(open_ms, site, BARE, MANY, BARE_WINDOW)}
 
 
-def open_crowd(plan: Plan, site: Site) -> Iterator[Figure]:
+def open_many(plan: Plan, site: Site) -> Iterator[Figure]:
     """Opening 1,000 connections"""
     def cmtime() -> float:
         site.settle()
-        return outside.cmtime(site, CROWD)
+        return outside.cmtime(site, MANY)
 
     yield compare(
-        plan, f"Opening {CROWD:,} connections", "ms", Target(1.5), plan.rounds_or(7),
-        {OURS: partial(open_ms, site, OURS, CROWD, CROWD), **bare_openings(site)},
+        plan, f"Opening {MANY:,} connections", "ms", Target(1.5), plan.rounds_or(7),
+        {OURS: partial(open_ms, site, OURS, MANY, MANY), **bare_openings(site)},
         {"cmtime": cmtime})

@@ -32,7 +32,7 @@ struct pipe {
 static struct rdma_event_channel *events;
 static struct ibv_pd *pd;
 static struct ibv_mr *mr;
-static struct ibv_cq *crowd_cq;
+static struct ibv_cq *grouped_cq;
 static void *memory;
 static bool spins;
 
@@ -75,23 +75,23 @@ static struct ibv_cq *cq_for(struct pipe *pipe)
 {
 	struct ibv_device_attr device;
 
-	if (pipe->service != SERVICE_CROWD) {
+	if (pipe->service != SERVICE_GROUPED) {
 		MUST(pipe->channel = ibv_create_comp_channel(pd->context));
 		MUST(pipe->cq = ibv_create_cq(pd->context, 2 * DEPTH, NULL, pipe->channel, 0));
 		return pipe->cq;
 	}
-	if (!crowd_cq) {
+	if (!grouped_cq) {
 		MUST(!ibv_query_device(pd->context, &device));
-		MUST(crowd_cq = ibv_create_cq(pd->context,
-					      MIN(2 * CROWD_DEPTH * CROWD_MAX, device.max_cqe),
-					      NULL, NULL, 0));
+		MUST(grouped_cq = ibv_create_cq(
+			     pd->context, MIN(2 * GROUPED_DEPTH * GROUPED_MAX, device.max_cqe),
+			     NULL, NULL, 0));
 	}
-	return crowd_cq;
+	return grouped_cq;
 }
 
 static void make_qp(struct pipe *pipe)
 {
-	uint32_t depth = pipe->service == SERVICE_CROWD ? CROWD_DEPTH : DEPTH;
+	uint32_t depth = pipe->service == SERVICE_GROUPED ? GROUPED_DEPTH : DEPTH;
 	struct ibv_qp_init_attr attr = { .cap = { depth, depth, 1, 1, 0 }, .qp_type = IBV_QPT_RC };
 
 	use_device(pipe->id->verbs);
@@ -233,9 +233,9 @@ struct grant pipe_grant(struct pipe *pipe)
 }
 
 /* Verbs tells of nothing short of the error that ends the connection. */
-struct mishaps pipe_mishaps(struct pipe *pipe UNUSED)
+struct event_counts pipe_event_counts(struct pipe *pipe UNUSED)
 {
-	return (struct mishaps){ 0 };
+	return (struct event_counts){ 0 };
 }
 
 bool pipe_post_send(struct pipe *pipe, struct ibv_send_wr *wr)

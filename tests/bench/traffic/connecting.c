@@ -8,10 +8,10 @@
 
 static struct member {
 	bool renewed;
-} crowd[CROWD_MAX];
-static long crowd_size;
+} grouped[GROUPED_MAX];
+static long grouped_count;
 
-static struct news next_of_living(const struct target *target)
+static struct news next_open_news(const struct target *target)
 {
 	struct news news = transport_next();
 
@@ -26,14 +26,14 @@ struct pipe *connect_one(const struct target *target, enum service service)
 	struct news news;
 
 	do
-		news = next_of_living(target);
+		news = next_open_news(target);
 	while (news.type != NEWS_UP || news.pipe != pipe);
 	return pipe;
 }
 
 void measure_connect(const struct target *target, const long *count)
 {
-	static double times[CROWD_MAX];
+	static double times[GROUPED_MAX];
 
 	for (long i = 0; i < *count; i++) {
 		double began = now();
@@ -52,15 +52,15 @@ void measure_open(const struct target *target, const long *count_window)
 	long count = count_window[0], window = count_window[1], dialled = 0, up = 0;
 	double began = now();
 
-	if (crowd_size + count > CROWD_MAX)
-		die("open: at most %d connections can be open", CROWD_MAX);
+	if (grouped_count + count > GROUPED_MAX)
+		die("open: at most %d connections can be open", GROUPED_MAX);
 	while (up < count) {
 		struct news news;
 
 		for (; dialled < count && dialled - up < window; dialled++)
-			pipe_set_context(pipe_dial(target->host, target->port, SERVICE_CROWD),
-					 &crowd[crowd_size++]);
-		news = next_of_living(target);
+			pipe_set_context(pipe_dial(target->host, target->port, SERVICE_GROUPED),
+					 &grouped[grouped_count++]);
+		news = next_open_news(target);
 		if (news.type == NEWS_DOWN)
 			die("open: a connection failed while the others were being opened");
 		up += news.type == NEWS_UP;
@@ -74,13 +74,13 @@ void measure_recovery(const struct target *target, const long *nothing UNUSED)
 	long renewed = 0, downs = 0;
 	double began = 0;
 
-	if (!crowd_size)
+	if (!grouped_count)
 		die("recover: open some connections first");
-	for (long i = 0; i < crowd_size; i++)
-		crowd[i].renewed = false;
-	report("waiting", "\"count\": %ld", crowd_size);
-	while (renewed < crowd_size) {
-		struct news news = next_of_living(target);
+	for (long i = 0; i < grouped_count; i++)
+		grouped[i].renewed = false;
+	report("waiting", "\"count\": %ld", grouped_count);
+	while (renewed < grouped_count) {
+		struct news news = next_open_news(target);
 		struct member *member = pipe_context(news.pipe);
 
 		if (news.type == NEWS_DOWN && !downs++)
@@ -88,6 +88,6 @@ void measure_recovery(const struct target *target, const long *nothing UNUSED)
 		renewed += (news.type == NEWS_UP) - member->renewed;
 		member->renewed = news.type == NEWS_UP;
 	}
-	report("recover", "\"count\": %ld, \"downs\": %ld, \"seconds\": %.9f", crowd_size, downs,
+	report("recover", "\"count\": %ld, \"downs\": %ld, \"seconds\": %.9f", grouped_count, downs,
 	       now() - began);
 }

@@ -33,8 +33,8 @@ static const struct command {
 	{ "keep", keep_connections, { 0 } },
 	{ "write", measure_writes, { MESSAGE_MAX, DEPTH, MS_MAX } },
 	{ "watch", measure_stall, { MESSAGE_MAX, DEPTH } },
-	{ "connect", measure_connect, { CROWD_MAX } },
-	{ "open", measure_open, { CROWD_MAX, CROWD_MAX } },
+	{ "connect", measure_connect, { GROUPED_MAX } },
+	{ "open", measure_open, { GROUPED_MAX, GROUPED_MAX } },
 	{ "recover", measure_recovery, { 0 } },
 };
 

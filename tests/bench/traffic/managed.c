@@ -8,10 +8,10 @@
 
 #define MUST(call) ((call) >= 0 ? (void)0 : die("%s", rdmac_last_error()))
 /* A crowd's last connection waits for all the others. */
-#define CROWD_TIMEOUT_MS 120000
+#define GROUPED_TIMEOUT_MS 120000
 
 static struct rdmac *client;
-static struct rdmac_options *own_options, *crowd_options;
+static struct rdmac_options *own_options, *grouped_options;
 static struct rdmac_listener *listener;
 static struct grant grant;
 static uint32_t key;
@@ -31,7 +31,7 @@ static struct rdmac_options *options_with(int depth)
 	MUST(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, depth));
 	MUST(rdmac_options_set(options, RDMAC_OPT_RECV_DEPTH, depth));
 	MUST(rdmac_options_set(options, RDMAC_OPT_SINGLE_CQ, 1));
-	MUST(rdmac_options_set(options, RDMAC_OPT_BACKLOG, CROWD_MAX));
+	MUST(rdmac_options_set(options, RDMAC_OPT_BACKLOG, GROUPED_MAX));
 	return options;
 }
 
@@ -48,10 +48,10 @@ void transport_open(void *address, bool spin)
 	grant.address = htobe64((uintptr_t)address);
 	grant.key = htobe32(key);
 	own_options = options_with(DEPTH);
-	crowd_options = options_with(CROWD_DEPTH);
+	grouped_options = options_with(GROUPED_DEPTH);
 	MUST(rdmac_group_new(client, NULL, &group));
-	MUST(rdmac_options_set_group(crowd_options, group));
-	MUST(rdmac_options_set(crowd_options, RDMAC_OPT_TIMEOUT_MS, CROWD_TIMEOUT_MS));
+	MUST(rdmac_options_set_group(grouped_options, group));
+	MUST(rdmac_options_set(grouped_options, RDMAC_OPT_TIMEOUT_MS, GROUPED_TIMEOUT_MS));
 }
 
 uint32_t transport_lkey(void)
@@ -66,7 +66,7 @@ void transport_listen(uint16_t port)
 
 static struct rdmac_options *options_for(enum service service, const void *data, size_t size)
 {
-	struct rdmac_options *options = service == SERVICE_CROWD ? crowd_options : own_options;
+	struct rdmac_options *options = service == SERVICE_GROUPED ? grouped_options : own_options;
 
 	MUST(rdmac_options_set(options, RDMAC_OPT_INLINE_SIZE,
 			       service == SERVICE_ECHO ? ECHO_INLINE : 0));
@@ -165,16 +165,16 @@ struct grant pipe_grant(struct pipe *pipe)
 	return theirs;
 }
 
-struct mishaps pipe_mishaps(struct pipe *pipe)
+struct event_counts pipe_event_counts(struct pipe *pipe)
 {
-	struct mishaps mishaps = { 0 };
+	struct event_counts event_counts = { 0 };
 	struct rdmac_event *event;
 
 	for (; !rdmac_conn_next_event(conn_of(pipe), 0, &event); rdmac_event_free(event)) {
-		mishaps.downs += rdmac_event_type(event) == RDMAC_EVENT_DOWN;
-		mishaps.stalls += rdmac_event_type(event) == RDMAC_EVENT_STALLED;
+		event_counts.downs += rdmac_event_type(event) == RDMAC_EVENT_DOWN;
+		event_counts.stalls += rdmac_event_type(event) == RDMAC_EVENT_STALLED;
 	}
-	return mishaps;
+	return event_counts;
 }
 
 bool pipe_post_send(struct pipe *pipe, struct ibv_send_wr *wr)

@@ -165,15 +165,15 @@ static void flow(struct stream *stream)
 
 static void finish(struct stream *stream, const char *type, const char *more)
 {
-	struct mishaps mishaps = pipe_mishaps(stream->pipe);
+	struct event_counts event_counts = pipe_event_counts(stream->pipe);
 
 	put_away(stream->pipe, stream->service);
 	report(type,
 	       "\"bytes\": %lu, \"seconds\": %.9f, \"longest_gap_seconds\": %.9f, \"failed\": %s, "
 	       "\"downs\": %u, \"stalls\": %u%s",
 	       stream->messages * stream->sge.length, stream->last - stream->began,
-	       stream->longest_gap, stream->failed ? "true" : "false", mishaps.downs,
-	       mishaps.stalls, more);
+	       stream->longest_gap, stream->failed ? "true" : "false", event_counts.downs,
+	       event_counts.stalls, more);
 }
 
 static void measure_stream(const struct target *target, const char *type, enum ibv_wr_opcode opcode,

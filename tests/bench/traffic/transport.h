@@ -13,12 +13,12 @@
 #define DEPTH 128
 /* An echo up to this size is inline, as in ib_send_lat. */
 #define ECHO_INLINE 64
-#define CROWD_DEPTH 4
-#define CROWD_MAX 16384
+#define GROUPED_DEPTH 4
+#define GROUPED_MAX 16384
 
 enum service {
-	SERVICE_NONE,  /* the server only keeps it open, and is the target of its WRITEs */
-	SERVICE_CROWD, /* the same, with short queues and a shared CQ */
+	SERVICE_NONE,	 /* the server only keeps it open, and is the target of its WRITEs */
+	SERVICE_GROUPED, /* the same, with short queues and a shared CQ */
 	SERVICE_SINK,
 	SERVICE_ECHO,
 };
@@ -43,7 +43,7 @@ struct news {
 	const char *why;      /* with NEWS_CLOSED; valid until the next news */
 };
 
-struct mishaps {
+struct event_counts {
 	unsigned int downs, stalls;
 };
 
@@ -61,7 +61,7 @@ void pipe_set_context(struct pipe *pipe, void *context);
 void *pipe_context(struct pipe *pipe);
 struct grant pipe_grant(struct pipe *pipe);
 /* Since it came up, for a caller that has taken no news meanwhile. */
-struct mishaps pipe_mishaps(struct pipe *pipe);
+struct event_counts pipe_event_counts(struct pipe *pipe);
 
 /* False if the connection is over. */
 bool pipe_post_send(struct pipe *pipe, struct ibv_send_wr *wr);

@@ -96,7 +96,7 @@ class Host:
         return self._faults[-1]
 
     @contextmanager
-    def scene(self) -> Iterator[None]:
+    def scope(self) -> Iterator[None]:
         """On leaving, ends the drops and kills the processes that began inside, and no others."""
         faults, processes = len(self._faults), len(self.processes)
         try:

@@ -3,7 +3,7 @@ lab_say = static_library('say', 'say.c', dependencies: rdmaclient_dep)
 
 foreach name, sources : {
   'lab-traffic': ['traffic.c'],
-  'lab-crowd': ['crowd.c'],
+  'lab-many': ['many.c'],
   'lab-shell': ['shell.c', 'shell_setup.c', 'shell_work.c'],
   'lab-rping': ['rping.c'],
   'lab-requests': ['requests.c', 'pairing.c'],
@@ -15,7 +15,7 @@ endforeach
 executable('lab-flood', 'flood.c', dependencies: common_dep)
 
 # An ordinary librdmacm program.
-executable('lab-stranger', 'stranger.c', dependencies: [rdmacm, ibverbs])
+executable('lab-cm-peer', 'cm_peer.c', dependencies: [rdmacm, ibverbs])
 
 shared_module('old-kernel', 'old_kernel.c', name_prefix: '')
 shared_module('finite-retries', 'finite_retries.c', name_prefix: '',

@@ -6,7 +6,7 @@
  *
  * OPTION is repeat-writes, stay, no-atomics, or single-packets, which also means no atomics.
  *
- * A connection that ends is reported with its tally, and dialled again. A line on standard input
+ * A connection that ends is reported with its totals, and dialled again. A line on standard input
  * closes them all.
  */
 #include <inttypes.h>
@@ -21,15 +21,15 @@
 #define REPORT_MS 100
 #define SINGLE_PACKET_PAYLOAD 960 /* with the checker's header, within an MTU of 1,024 */
 
-struct seat {
+struct slot {
 	struct rdmac_conn *conn;
 	struct checker *checker;
 	int64_t last_message_ms;
 	long last_message_round; /* of progress reports */
-	bool blamed, alone;
+	bool violation_reported, alone;
 };
 
-static struct seat seats[CONNECTIONS_MAX];
+static struct slot slots[CONNECTIONS_MAX];
 static struct rdmac *client;
 static struct rdmac_group *group;
 static struct checker_plan plan = { .largest = CHECKER_LARGEST, .atomics_percent = 6 };
@@ -38,9 +38,9 @@ static uint64_t messages;
 static long report_round = 1;
 
 /* With no request, it dials. */
-static void fill_seat(struct seat *seat, struct rdmac_request *request, const char *host, int port)
+static void fill_slot(struct slot *slot, struct rdmac_request *request, const char *host, int port)
 {
-	bool alone = (seat - seats) % 2 == 0;
+	bool alone = (slot - slots) % 2 == 0;
 	struct rdmac_options *options;
 
 	must(rdmac_options_new(&options));
@@ -51,47 +51,47 @@ static void fill_seat(struct seat *seat, struct rdmac_request *request, const ch
 	must(rdmac_options_set(options, RDMAC_OPT_LINGER_MS, RDMAC_FOREVER));
 	must(rdmac_options_set(options, RDMAC_OPT_MOVE, !stays));
 	plan.seed += 0x9e3779b9;
-	*seat = (struct seat){ .alone = alone,
+	*slot = (struct slot){ .alone = alone,
 			       .checker =
 				       checker_new(rdmac_default_domain(client), &plan, options) };
-	if (!seat->checker)
+	if (!slot->checker)
 		die(rdmac_last_error());
-	must(request ? rdmac_accept_start(request, options, &seat->conn)
-		     : rdmac_connect_start(client, host, port, options, &seat->conn));
+	must(request ? rdmac_accept_start(request, options, &slot->conn)
+		     : rdmac_connect_start(client, host, port, options, &slot->conn));
 	rdmac_options_free(options);
-	rdmac_conn_set_context(seat->conn, seat);
-	checker_attach(seat->checker, seat->conn);
+	rdmac_conn_set_context(slot->conn, slot);
+	checker_attach(slot->checker, slot->conn);
 }
 
-static void say_mistake(struct seat *seat)
+static void say_violation(struct slot *slot)
 {
-	const char *mistake = checker_tally(seat->checker)->mistake;
+	const char *violation = checker_totals(slot->checker)->violation;
 
-	if (mistake[0] && !seat->blamed)
-		say("mistake", "\"text\": %s", quote(mistake).text);
-	seat->blamed = mistake[0];
+	if (violation[0] && !slot->violation_reported)
+		say("violation", "\"text\": %s", quote(violation).text);
+	slot->violation_reported = violation[0];
 }
 
 #define COUNT_FORMAT "{\"done\": %" PRIu64 ", \"unknown\": %" PRIu64 ", \"arrived\": %" PRIu64 "}"
 #define COUNT_OF(count) (count).done, (count).unknown, (count).arrived
 
-static void empty_seat(struct seat *seat, const char *reason)
+static void empty_slot(struct slot *slot, const char *reason)
 {
-	const struct checker_tally *tally = checker_tally(seat->checker);
+	const struct checker_totals *totals = checker_totals(slot->checker);
 	char id[RDMAC_ID_SIZE];
 
-	checker_conclude(seat->checker);
-	say_mistake(seat);
-	must(rdmac_conn_id(seat->conn, id));
-	say("tally",
+	checker_conclude(slot->checker);
+	say_violation(slot);
+	must(rdmac_conn_id(slot->conn, id));
+	say("totals",
 	    "\"id\": \"%s\", \"reason\": \"%s\", \"messages\": " COUNT_FORMAT
 	    ", \"writes\": " COUNT_FORMAT ", \"atomics\": " COUNT_FORMAT ", \"reads\": %" PRIu64
 	    ", \"results_lost\": %" PRIu64,
-	    id, reason, COUNT_OF(tally->messages), COUNT_OF(tally->writes),
-	    COUNT_OF(tally->atomics), tally->reads, tally->results_lost);
-	rdmac_conn_free(seat->conn);
-	checker_free(seat->checker);
-	seat->conn = NULL;
+	    id, reason, COUNT_OF(totals->messages), COUNT_OF(totals->writes),
+	    COUNT_OF(totals->atomics), totals->reads, totals->results_lost);
+	rdmac_conn_free(slot->conn);
+	checker_free(slot->checker);
+	slot->conn = NULL;
 }
 
 static void take_events(void)
@@ -101,32 +101,32 @@ static void take_events(void)
 	while (!rdmac_next_event(client, 0, &event)) {
 		say_event(event);
 		if (rdmac_event_type(event) == RDMAC_EVENT_CLOSED)
-			empty_seat(rdmac_conn_context(rdmac_event_conn(event)),
+			empty_slot(rdmac_conn_context(rdmac_event_conn(event)),
 				   rdmac_event_reason(event));
 		rdmac_event_free(event);
 	}
 }
 
-static void note_message(struct seat *seat)
+static void note_message(struct slot *slot)
 {
 	int64_t now = now_ms();
 
-	if (seat->last_message_ms && now - seat->last_message_ms > REPORT_MS)
-		say("stall", "\"ms\": %" PRId64, now - seat->last_message_ms);
-	seat->last_message_ms = now;
-	seat->last_message_round = report_round;
+	if (slot->last_message_ms && now - slot->last_message_ms > REPORT_MS)
+		say("stall", "\"ms\": %" PRId64, now - slot->last_message_ms);
+	slot->last_message_ms = now;
+	slot->last_message_round = report_round;
 	messages++;
 }
 
-static void take(struct seat *seat, const struct ibv_wc *wc)
+static void take(struct slot *slot, const struct ibv_wc *wc)
 {
-	checker_take(seat->checker, wc);
-	say_mistake(seat);
+	checker_take(slot->checker, wc);
+	say_violation(slot);
 	if (!wc->status && (wc->opcode & IBV_WC_RECV))
-		note_message(seat);
+		note_message(slot);
 }
 
-static void take_completions(const struct pollfd *seat_fds)
+static void take_completions(const struct pollfd *slot_fds)
 {
 	struct rdmac_conn *conns[64];
 	struct ibv_wc wc[64];
@@ -136,13 +136,13 @@ static void take_completions(const struct pollfd *seat_fds)
 	while ((count = must(rdmac_group_poll(group, 64, wc, conns))) > 0)
 		for (int i = 0; i < count; i++)
 			take(rdmac_conn_context(conns[i]), &wc[i]);
-	for (struct seat *seat = seats; seat < seats + CONNECTIONS_MAX; seat++) {
-		if (!seat_fds[seat - seats].revents)
+	for (struct slot *slot = slots; slot < slots + CONNECTIONS_MAX; slot++) {
+		if (!slot_fds[slot - slots].revents)
 			continue;
-		rdmac_poll_wait(seat->conn, 0);
-		while ((count = rdmac_poll(seat->conn, 64, wc)) > 0)
+		rdmac_poll_wait(slot->conn, 0);
+		while ((count = rdmac_poll(slot->conn, 64, wc)) > 0)
 			for (int i = 0; i < count; i++)
-				take(seat, &wc[i]);
+				take(slot, &wc[i]);
 	}
 }
 
@@ -155,28 +155,28 @@ static void report_progress(int count)
 	if (now_ms() - last_report < REPORT_MS)
 		return;
 	for (int i = 0; i < count; i++)
-		if (!seats[i].conn || seats[i].last_message_round < oldest)
-			oldest = seats[i].conn ? seats[i].last_message_round : 0;
+		if (!slots[i].conn || slots[i].last_message_round < oldest)
+			oldest = slots[i].conn ? slots[i].last_message_round : 0;
 	last_report = now_ms();
 	say("progress", "\"messages\": %" PRIu64 ", \"round\": %ld, \"all_heard_in\": %ld",
 	    messages, report_round++, oldest);
 }
 
 /* Returns whether any connection is left. */
-static bool tend_seats(int count, struct rdmac_listener *listener, const char *host, int port)
+static bool service_slots(int count, struct rdmac_listener *listener, const char *host, int port)
 {
 	struct rdmac_request *request = NULL;
 	bool any = false;
 
-	for (struct seat *seat = seats; seat < seats + count; seat++) {
-		if (!seat->conn && !stopping &&
+	for (struct slot *slot = slots; slot < slots + count; slot++) {
+		if (!slot->conn && !stopping &&
 		    (!listener || !rdmac_next_request(listener, 0, &request)))
-			fill_seat(seat, request, host, port);
-		if (seat->conn && stopping)
-			rdmac_disconnect(seat->conn, 0);
-		else if (seat->conn)
-			checker_post(seat->checker, CHECKER_DEPTH);
-		any |= seat->conn != NULL;
+			fill_slot(slot, request, host, port);
+		if (slot->conn && stopping)
+			rdmac_disconnect(slot->conn, 0);
+		else if (slot->conn)
+			checker_post(slot->checker, CHECKER_DEPTH);
+		any |= slot->conn != NULL;
 	}
 	return any;
 }
@@ -204,7 +204,7 @@ int main(int argc, char **argv)
 		must(rdmac_listen(client, port, NULL, &listener));
 		say("listening", "\"port\": %d", port);
 	}
-	while (tend_seats(count, listener, host, port) || !stopping) {
+	while (service_slots(count, listener, host, port) || !stopping) {
 		struct pollfd fds[3 + CONNECTIONS_MAX] = {
 			{ must(rdmac_group_fd(group)), POLLIN, 0 },
 			{ must(rdmac_event_fd(client)), POLLIN, 0 },
@@ -212,8 +212,8 @@ int main(int argc, char **argv)
 		};
 
 		for (int i = 0; i < count; i++)
-			fds[3 + i] = (struct pollfd){ seats[i].conn && seats[i].alone
-							      ? must(rdmac_poll_fd(seats[i].conn))
+			fds[3 + i] = (struct pollfd){ slots[i].conn && slots[i].alone
+							      ? must(rdmac_poll_fd(slots[i].conn))
 							      : -1,
 						      POLLIN, 0 };
 		poll(fds, 3 + count, REPORT_MS);

@@ -40,7 +40,7 @@ struct end {
 };
 
 static bool passive;
-static struct rdmac_options *wishes;
+static struct rdmac_options *move_options;
 static uint32_t size = 8192;
 
 static struct end *end_new(struct rdmac_conn *conn)
@@ -68,7 +68,7 @@ static bool next_lease(struct end *end)
 	end->lease = NULL;
 	if (rdmac_acquire(end->conn, RDMAC_FOREVER, &end->lease))
 		return false;
-	if (wishes && end->mr && end->mr->pd != rdmac_lease_pd(end->lease)) {
+	if (move_options && end->mr && end->mr->pd != rdmac_lease_pd(end->lease)) {
 		ibv_dereg_mr(end->mr);
 		end->mr = NULL;
 	}
@@ -238,7 +238,7 @@ static _Noreturn void run_server(struct rdmac *client, int port)
 	struct rdmac_request *request;
 	struct rdmac_conn *conn;
 
-	must(rdmac_listen(client, port, wishes, &listener));
+	must(rdmac_listen(client, port, move_options, &listener));
 	say("listening", "\"port\": %d", port);
 	if (!passive)
 		start_thread(print_events, client);
@@ -269,8 +269,8 @@ int main(int argc, char **argv)
 			size = atoi(optarg);
 		else if (option == 'p')
 			passive = true;
-		else if (option != 'm' || rdmac_options_new(&wishes) ||
-			 rdmac_options_set(wishes, RDMAC_OPT_MOVE, 1))
+		else if (option != 'm' || rdmac_options_new(&move_options) ||
+			 rdmac_options_set(move_options, RDMAC_OPT_MOVE, 1))
 			return 2;
 	if (size < offsetof(struct message, filling) || size > MESSAGE_MAX)
 		die("the size is out of range");
@@ -278,7 +278,7 @@ int main(int argc, char **argv)
 	if (port)
 		run_server(client, port);
 	for (long i = optind; i + 1 < argc; i += 2) {
-		must(rdmac_connect(client, argv[i], atoi(argv[i + 1]), wishes, &conn));
+		must(rdmac_connect(client, argv[i], atoi(argv[i + 1]), move_options, &conn));
 		rdmac_conn_set_context(conn, (void *)((i - optind) / 2));
 		start_thread(drive, end_new(conn));
 	}

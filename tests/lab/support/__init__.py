@@ -1,8 +1,8 @@
 """Our daemons and programs, as the lab's tests drive them. docs/testing.md is the manual."""
 
 from .cli import cell, rdmactl
-from .crowd import start_crowd
 from .daemon import Daemon, Daemons, start_daemons
+from .many import start_many
 from .outage import Outage
 from .records import Record, Records
 from .rping import start_rping
@@ -13,5 +13,5 @@ from .usage import METERED, open_files, usage
 
 __all__ = ["Daemon", "Daemons", "FLUSHED", "METERED", "Option", "Outage", "PORT", "REMOTE_ACCESS",
            "RETRY_EXC", "Record", "Records", "Shell", "Traffic", "cell", "connect_shells",
-           "open_files", "rdmactl", "start_both_ways", "start_crowd", "start_daemons",
+           "open_files", "rdmactl", "start_both_ways", "start_many", "start_daemons",
            "start_rping", "start_server", "start_traffic", "usage"]

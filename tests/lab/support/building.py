@@ -59,15 +59,16 @@ def replace_dpkg_database(host: Host) -> None:
     host.run(["chmod", "+x", f"{DPKG}/info/systemd.postinst"])
 
 
-def assert_outsiders_run(host: Host, server: Host, library: str, environment: str = "") -> None:
+def assert_external_program_runs(host: Host, server: Host, library: str,
+                                 environment: str = "") -> None:
     """Build in the guest, and run against a listener, with the library from that folder."""
-    host.write("/tmp/outsider.c", (Path(__file__).parent / "outsider.c").read_bytes())
+    host.write("/tmp/external.c", (Path(__file__).parent / "external.c").read_bytes())
     for compiler in "cc -std=c99", "c++ -x c++":
         result = host.run(f"""
             set -e; cd /tmp; {environment}
-            {compiler} -Wall -Werror -o outsider outsider.c $(pkg-config --cflags --libs rdmaclient)
-            LD_TRACE_LOADED_OBJECTS=1 ./outsider
-            ./outsider {server.ip} {PORT}
+            {compiler} -Wall -Werror -o external external.c $(pkg-config --cflags --libs rdmaclient)
+            LD_TRACE_LOADED_OBJECTS=1 ./external
+            ./external {server.ip} {PORT}
             """, user="app", timeout=120)
         assert f"librdmaclient.so.1 => {library}/" in result.out
         assert result.out.endswith("\nsuccess\n")

@@ -44,8 +44,8 @@ class Checkers:
         stalls = [stall["ms"] for end in self.ends for stall in end.all("stall", since)]
         return max(stalls, default=0) / 1000
 
-    def mistakes(self) -> list[str]:
-        return [record["text"] for end in self.ends for record in end.all("mistake")]
+    def violations(self) -> list[str]:
+        return [record["text"] for end in self.ends for record in end.all("violation")]
 
     def finish(self, *other_endings: str) -> list[dict]:
         """Close, and hold what each end was told against what the other's memory shows."""
@@ -53,8 +53,8 @@ class Checkers:
         assert self.client.process.wait(20) == 0
         self.server.process.send("stop")
         assert self.server.process.wait(20) == 0
-        assert not self.mistakes(), self.mistakes()
-        ours, theirs = ({tally["id"]: tally for tally in end.all("tally")} for end in self.ends)
+        assert not self.violations(), self.violations()
+        ours, theirs = ({totals["id"]: totals for totals in end.all("totals")} for end in self.ends)
         pairs = [(ours[id], theirs[id]) for id in ours.keys() & theirs.keys()]
         assert len(pairs) >= self.connections
         for told, seen in pairs + [pair[::-1] for pair in pairs]:
@@ -62,4 +62,4 @@ class Checkers:
             for kind in "messages", "writes", "atomics":
                 done, unknown = told[kind]["done"], told[kind]["unknown"]
                 assert done <= seen[kind]["arrived"] <= done + unknown, (kind, told, seen)
-        return [tally for pair in pairs for tally in pair]
+        return [totals for pair in pairs for totals in pair]

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "lib/client/listener.h"
-#include "tests/sim/cast.h"
+#include "tests/sim/app.h"
 #include "tests/sim/faults.h"
 
 #define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
@@ -13,16 +13,16 @@
 #define SLACK (250 * MSEC)
 #define RESTART_INTERVAL (700 * MSEC)
 
-enum trouble {
+enum daemon_fault {
 	DAEMON_DEAD,
 	DAEMON_STOPPED,
 	DAEMON_RESTARTS,
-	TROUBLE_COUNT,
+	DAEMON_FAULT_COUNT,
 };
 
 static struct host *const here = &world.hosts[0], *const there = &world.hosts[1];
-static struct actor *client, *server;
-static enum trouble trouble;
+static struct app *client, *server;
+static enum daemon_fault daemon_fault;
 
 static void drop_rdma(void)
 {
@@ -30,18 +30,18 @@ static void drop_rdma(void)
 		here->nics[i].drops_rdma = there->nics[i].drops_rdma = true;
 }
 
-static void begin_trouble(struct host *host)
+static void begin_daemon_fault(struct host *host)
 {
-	if (trouble == DAEMON_STOPPED)
+	if (daemon_fault == DAEMON_STOPPED)
 		daemon_pause(host, true);
 	else
 		daemon_kill(host);
 }
 
-static void endure_until(struct host *host, usec_t until)
+static void run_with_fault_until(struct host *host, usec_t until)
 {
 	while (world.now < until) {
-		if (trouble == DAEMON_RESTARTS) {
+		if (daemon_fault == DAEMON_RESTARTS) {
 			daemon_kill(host);
 			daemon_start(host);
 		}
@@ -51,9 +51,9 @@ static void endure_until(struct host *host, usec_t until)
 
 static void expect_close_at(struct host *host, struct rdmac_conn *conn, usec_t due)
 {
-	endure_until(host, due - SLACK);
+	run_with_fault_until(host, due - SLACK);
 	CHECK(conn->state != RDMAC_CLOSED);
-	endure_until(host, due + SLACK);
+	run_with_fault_until(host, due + SLACK);
 	CHECK(conn->state == RDMAC_CLOSED);
 }
 
@@ -61,11 +61,11 @@ static struct rdmac_conn *connect_with(enum rdmac_option limit, bool managed)
 {
 	struct rdmac_conn *conn;
 
-	actor_set(client, limit, LIMIT / MSEC);
-	actor_set(client, RDMAC_OPT_MANAGED, managed);
-	actor_set(server, RDMAC_OPT_MANAGED, managed);
+	app_set(client, limit, LIMIT / MSEC);
+	app_set(client, RDMAC_OPT_MANAGED, managed);
+	app_set(server, RDMAC_OPT_MANAGED, managed);
 	server->accepts = true;
-	conn = actor_dial(client, THERE, PORT);
+	conn = app_dial(client, THERE, PORT);
 	expect_ready(conn, 1);
 	world_run(100 * MSEC);
 	return conn;
@@ -85,7 +85,7 @@ static usec_t break_qp(struct rdmac_conn *conn)
 static void expect_giving_up(struct host *host, struct rdmac_conn *conn, struct rdmac_conn *peer)
 {
 	drop_rdma();
-	begin_trouble(host);
+	begin_daemon_fault(host);
 	expect_close_at(host, conn, break_qp(conn) + LIMIT);
 	CHECK(conn->ending.reason == REASON_GAVE_UP);
 	faults_heal();
@@ -104,7 +104,7 @@ static void managed_acceptor_gives_up(void)
 {
 	struct rdmac_conn *conn;
 
-	actor_set(server, RDMAC_OPT_GIVE_UP_MS, LIMIT / MSEC);
+	app_set(server, RDMAC_OPT_GIVE_UP_MS, LIMIT / MSEC);
 	conn = connect_with(RDMAC_OPT_LINGER_MS, true);
 	expect_giving_up(there, server->accepted, conn);
 }
@@ -114,8 +114,8 @@ static void each_recovery_has_the_whole_limit(void)
 	struct rdmac_conn *conn = connect_with(RDMAC_OPT_GIVE_UP_MS, false);
 
 	drop_rdma();
-	begin_trouble(here);
-	endure_until(here, break_qp(conn) + LIMIT / 3);
+	begin_daemon_fault(here);
+	run_with_fault_until(here, break_qp(conn) + LIMIT / 3);
 	faults_heal();
 	expect_ready(conn, 2);
 	world_run(2 * LIMIT);
@@ -127,7 +127,7 @@ static void redial_does_not_start_the_limit_again(void)
 	struct rdmac_conn *conn;
 	usec_t down;
 
-	actor_set(client, RDMAC_OPT_REDIAL, 1);
+	app_set(client, RDMAC_OPT_REDIAL, 1);
 	conn = connect_with(RDMAC_OPT_GIVE_UP_MS, false);
 	drop_rdma();
 	down = break_qp(conn);
@@ -137,7 +137,7 @@ static void redial_does_not_start_the_limit_again(void)
 	process_start(&server->process, there);
 	world_run(LIMIT / 3);
 	CHECK(conn->redialling);
-	begin_trouble(here);
+	begin_daemon_fault(here);
 	expect_close_at(here, conn, down + LIMIT);
 }
 
@@ -146,10 +146,10 @@ static void connect_times_out(void)
 	usec_t due = world.now + LIMIT;
 	struct rdmac_conn *conn;
 
-	actor_set(client, RDMAC_OPT_TIMEOUT_MS, LIMIT / MSEC);
-	conn = actor_dial(client, THERE, PORT);
+	app_set(client, RDMAC_OPT_TIMEOUT_MS, LIMIT / MSEC);
+	conn = app_dial(client, THERE, PORT);
 	world_run(100 * MSEC);
-	begin_trouble(here);
+	begin_daemon_fault(here);
 	expect_close_at(here, conn, due);
 }
 
@@ -158,12 +158,12 @@ static void accept_times_out(void)
 	struct rdmac_request *request;
 	struct rdmac_conn *conn;
 
-	actor_dial(client, THERE, PORT);
+	app_dial(client, THERE, PORT);
 	world_run(SECOND);
 	CHECK(!rdmac_next_request(server->listener, 0, &request));
 	drop_rdma();
-	begin_trouble(there);
-	actor_set(server, RDMAC_OPT_TIMEOUT_MS, LIMIT / MSEC);
+	begin_daemon_fault(there);
+	app_set(server, RDMAC_OPT_TIMEOUT_MS, LIMIT / MSEC);
 	CHECK(!rdmac_accept_start(request, server->options, &conn));
 	expect_close_at(there, conn, world.now + LIMIT);
 }
@@ -172,14 +172,14 @@ static void listen_ends(void)
 {
 	usec_t due = world.now + LIMIT;
 
-	begin_trouble(here);
-	actor_set(client, RDMAC_OPT_TIMEOUT_MS, LIMIT / MSEC);
-	CHECK(!actor_listen(client, PORT));
-	endure_until(here, due - SLACK);
+	begin_daemon_fault(here);
+	app_set(client, RDMAC_OPT_TIMEOUT_MS, LIMIT / MSEC);
+	CHECK(!app_listen(client, PORT));
+	run_with_fault_until(here, due - SLACK);
 	CHECK(!client->listener->failure.reason);
-	endure_until(here, due + SLACK);
-	CHECK(trouble == DAEMON_RESTARTS ? !client->listener->failure.reason
-					 : client->listener->failure.reason);
+	run_with_fault_until(here, due + SLACK);
+	CHECK(daemon_fault == DAEMON_RESTARTS ? !client->listener->failure.reason
+					      : client->listener->failure.reason);
 }
 
 static void managed_close_stops_lingering(void)
@@ -187,7 +187,7 @@ static void managed_close_stops_lingering(void)
 	struct rdmac_conn *conn = connect_with(RDMAC_OPT_LINGER_MS, true);
 
 	drop_rdma();
-	begin_trouble(here);
+	begin_daemon_fault(here);
 	CHECK(!rdmac_post_send(conn, &(struct ibv_send_wr){ .opcode = IBV_WR_SEND }, NULL));
 	CHECK(rdmac_disconnect(conn, 0) == -EINPROGRESS);
 	expect_close_at(here, conn, world.now + LIMIT);
@@ -198,10 +198,10 @@ static void raw_close_stops_lingering(void)
 {
 	struct rdmac_conn *conn;
 
-	actor_set(client, RDMAC_OPT_ACK_TIMEOUT, 22); /* so the QP outlasts the limit */
+	app_set(client, RDMAC_OPT_ACK_TIMEOUT, 22); /* so the QP outlasts the limit */
 	conn = connect_with(RDMAC_OPT_LINGER_MS, false);
 	drop_rdma();
-	begin_trouble(here);
+	begin_daemon_fault(here);
 	CHECK(rdmac_disconnect(conn, 0) == -EINPROGRESS);
 	expect_close_at(here, conn, world.now + LIMIT);
 	CHECK(conn->ending.reason == REASON_ABORTED);
@@ -209,7 +209,7 @@ static void raw_close_stops_lingering(void)
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		raw_dialler_gives_up,
 		managed_acceptor_gives_up,
 		each_recovery_has_the_whole_limit,
@@ -221,19 +221,19 @@ static void run(uint64_t seed)
 		raw_close_stops_lingering,
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(scenes) * TROUBLE_COUNT; i++) {
-		cast_begin(seed);
-		trouble = i % TROUBLE_COUNT;
-		trace("scene %zu, trouble %d", i / TROUBLE_COUNT, trouble);
+	for (size_t i = 0; i < ARRAY_SIZE(cases) * DAEMON_FAULT_COUNT; i++) {
+		apps_begin(seed);
+		daemon_fault = i % DAEMON_FAULT_COUNT;
+		trace("scene %zu, trouble %d", i / DAEMON_FAULT_COUNT, daemon_fault);
 		daemon_start(here);
 		daemon_start(there);
-		client = actor_new(0, 1000);
-		server = actor_new(1, 1000);
-		actor_shorten_queues(client);
-		actor_shorten_queues(server);
-		CHECK(!actor_listen(server, PORT));
-		scenes[i / TROUBLE_COUNT]();
-		cast_end();
+		client = app_new(0, 1000);
+		server = app_new(1, 1000);
+		app_shorten_queues(client);
+		app_shorten_queues(server);
+		CHECK(!app_listen(server, PORT));
+		cases[i / DAEMON_FAULT_COUNT]();
+		apps_end();
 	}
 }
 

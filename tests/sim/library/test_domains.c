@@ -1,20 +1,20 @@
 /* Which domain an accepted connection is in, and what else it takes from its listener. */
 #include <stdio.h>
 
-#include "tests/sim/cast.h"
+#include "tests/sim/app.h"
 
 #define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
 #define PORT 7000
 
-static struct actor *client, *server;
+static struct app *client, *server;
 static struct rdmac_domain *isolated, *other, *default_domain;
 static struct rdmac_options *options; /* of the accept */
 static struct rdmac_request *request;
 
 static void take_request(void)
 {
-	CHECK(!actor_listen(server, PORT));
-	actor_dial(client, "10.0.0.2", PORT);
+	CHECK(!app_listen(server, PORT));
+	app_dial(client, "10.0.0.2", PORT);
 	world_run(SECOND);
 	CHECK(!rdmac_next_request(server->listener, 0, &request));
 }
@@ -56,14 +56,14 @@ static struct rdmac_group *group_in(struct rdmac_domain *domain)
 
 static void null_options_are_the_listeners(void)
 {
-	actor_set(server, RDMAC_OPT_SEND_DEPTH, 7);
+	app_set(server, RDMAC_OPT_SEND_DEPTH, 7);
 	take_isolated_request();
 	CHECK(expect_accept_in(isolated, NULL)->options.value[RDMAC_OPT_SEND_DEPTH] == 7);
 }
 
 static void other_options_keep_only_the_domain(void)
 {
-	actor_set(server, RDMAC_OPT_SEND_DEPTH, 7);
+	app_set(server, RDMAC_OPT_SEND_DEPTH, 7);
 	take_isolated_request();
 	rdmac_options_set_private_data(options, "hi", 2);
 	CHECK(expect_accept_in(isolated, options)->options.value[RDMAC_OPT_SEND_DEPTH] == 128);
@@ -91,7 +91,7 @@ static void accept_may_name_another_domain(void)
 	expect_accept_in(other, options);
 }
 
-static void so_may_its_group(void)
+static void accept_may_name_a_group_in_another_domain(void)
 {
 	take_isolated_request();
 	rdmac_options_set_group(options, group_in(other));
@@ -109,7 +109,7 @@ static void group_that_names_no_domain_cannot_end_the_isolation(void)
 	expect_accept_in(default_domain, options);
 }
 
-static void such_a_group_serves_a_listener_in_the_default_domain(void)
+static void group_that_names_no_domain_serves_a_listener_in_the_default_domain(void)
 {
 	take_request();
 	rdmac_options_set_group(options, group_in(NULL));
@@ -118,32 +118,32 @@ static void such_a_group_serves_a_listener_in_the_default_domain(void)
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		null_options_are_the_listeners,
 		other_options_keep_only_the_domain,
 		domain_outlasts_the_listener,
 		domain_of_the_listeners_group_is_kept,
 		accept_may_name_another_domain,
-		so_may_its_group,
+		accept_may_name_a_group_in_another_domain,
 		group_that_names_no_domain_cannot_end_the_isolation,
-		such_a_group_serves_a_listener_in_the_default_domain,
+		group_that_names_no_domain_serves_a_listener_in_the_default_domain,
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
-		cast_begin(seed);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		apps_begin(seed);
 		trace("scene %zu", i);
 		daemon_start(&world.hosts[0]);
 		daemon_start(&world.hosts[1]);
-		client = actor_new(0, 1000);
-		server = actor_new(1, 1000);
+		client = app_new(0, 1000);
+		server = app_new(1, 1000);
 		default_domain = rdmac_default_domain(server->process.client);
 		CHECK(!rdmac_domain_new(server->process.client, &isolated));
 		CHECK(!rdmac_domain_new(server->process.client, &other));
 		CHECK(!rdmac_options_new(&options));
 		rdmac_options_set(options, RDMAC_OPT_RECV_DEPTH, 4); /* the model's CQs are small */
-		scenes[i]();
+		cases[i]();
 		rdmac_options_free(options);
-		cast_end();
+		apps_end();
 	}
 }
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "lib/client/watch.h"
-#include "tests/sim/cast.h"
+#include "tests/sim/app.h"
 #include "tests/sim/library/wrap.h"
 
 #define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
@@ -16,7 +16,7 @@
 #define GROWTH_MAX 5
 
 static struct host *const here = &world.hosts[0];
-static struct actor *client, *server;
+static struct app *client, *server;
 static struct rdmac_conn *conns[MANY];
 static struct rdmac_domain *domains[MANY];
 static struct rdmac_group *groups[MANY];
@@ -39,10 +39,10 @@ WRAP(usec_t, watch_run, struct rdmac *library)
 	return next;
 }
 
-static void connect_crowd(int count, bool managed, bool apart)
+static void connect_many(int count, bool managed, bool apart)
 {
-	actor_set(client, RDMAC_OPT_MANAGED, managed);
-	actor_set(server, RDMAC_OPT_MANAGED, managed);
+	app_set(client, RDMAC_OPT_MANAGED, managed);
+	app_set(server, RDMAC_OPT_MANAGED, managed);
 	for (int i = 0; i < count; i++) {
 		if (apart) {
 			CHECK(!rdmac_domain_new(client->process.client, &domains[i]));
@@ -52,7 +52,7 @@ static void connect_crowd(int count, bool managed, bool apart)
 					       &groups[i]));
 			rdmac_options_set_group(client->options, groups[i]);
 		}
-		conns[i] = actor_dial(client, "10.0.0.2", PORT);
+		conns[i] = app_dial(client, "10.0.0.2", PORT);
 	}
 	for (int i = 0; i < count; i++)
 		expect_ready(conns[i], 1);
@@ -70,13 +70,13 @@ static void remove_device(void)
 
 static void removing_a_device(int count)
 {
-	connect_crowd(count, false, false);
+	connect_many(count, false, false);
 	remove_device();
 }
 
 static void removing_a_device_of_many_domains_and_groups(int count)
 {
-	connect_crowd(count, true, true);
+	connect_many(count, true, true);
 	remove_device();
 }
 
@@ -84,8 +84,8 @@ static void timing_out_one_by_one(int count)
 {
 	daemon_kill(here);
 	for (int i = 0; i < count; i++) {
-		actor_set(client, RDMAC_OPT_TIMEOUT_MS, 1 + i);
-		conns[i] = actor_dial(client, "10.0.0.2", PORT);
+		app_set(client, RDMAC_OPT_TIMEOUT_MS, 1 + i);
+		conns[i] = app_dial(client, "10.0.0.2", PORT);
 	}
 	steps = 0;
 	expect_closed(conns[count - 1], -EHOSTDOWN, "rdmad");
@@ -96,7 +96,7 @@ static void polling_closed_connections_one_by_one(int count)
 	struct rdmac_event *event;
 	struct ibv_wc wc;
 
-	connect_crowd(count, true, false);
+	connect_many(count, true, false);
 	for (int i = 0; i < count; i++) {
 		CHECK(!rdmac_post_recv(conns[i], &(struct ibv_recv_wr){ 0 }, NULL));
 		CHECK(!rdmac_abort(conns[i]));
@@ -116,7 +116,7 @@ static void polling_closed_connections_one_by_one(int count)
 
 static void freeing_groups_and_domains(int count)
 {
-	connect_crowd(count, false, true);
+	connect_many(count, false, true);
 	counting = true;
 	for (int i = 0; i < count; i++) {
 		rdmac_conn_free(conns[i]);
@@ -125,36 +125,36 @@ static void freeing_groups_and_domains(int count)
 	counting = false;
 }
 
-static unsigned long steps_of(void (*scene)(int), int count, uint64_t seed)
+static unsigned long steps_of(void (*test_case)(int), int count, uint64_t seed)
 {
 	unsigned long counted;
 
-	cast_begin(seed);
+	apps_begin(seed);
 	daemon_start(here);
 	daemon_start(&world.hosts[1]);
-	client = actor_new(0, 1000);
-	server = actor_new(1, 1000);
-	actor_shorten_queues(client);
-	actor_shorten_queues(server);
-	CHECK(!actor_listen(server, PORT));
+	client = app_new(0, 1000);
+	server = app_new(1, 1000);
+	app_shorten_queues(client);
+	app_shorten_queues(server);
+	CHECK(!app_listen(server, PORT));
 	server->accepts = true;
-	scene(count);
+	test_case(count);
 	counted = count + steps; /* some scenes need no list at all */
-	cast_end();
+	apps_end();
 	return counted;
 }
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(int) = {
+	static void (*const cases[])(int) = {
 		removing_a_device,	    removing_a_device_of_many_domains_and_groups,
 		timing_out_one_by_one,	    polling_closed_connections_one_by_one,
 		freeing_groups_and_domains,
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
-		unsigned long few = steps_of(scenes[i], FEW, seed);
-		unsigned long many = steps_of(scenes[i], MANY, seed);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		unsigned long few = steps_of(cases[i], FEW, seed);
+		unsigned long many = steps_of(cases[i], MANY, seed);
 
 		printf("# scene %zu: %lu steps, then %lu\n", i, few, many);
 		REQUIRE(many <= GROWTH_MAX * few, "scene %zu is not linear", i);

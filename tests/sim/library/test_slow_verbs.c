@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "lib/client/group.h"
-#include "tests/sim/cast.h"
+#include "tests/sim/app.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/library/wrap.h"
 
@@ -21,9 +21,9 @@ enum call {
 };
 
 static struct host *const here = &world.hosts[0];
-static struct actor *client, *server;
+static struct app *client, *server;
 static struct rdmac_domain *domain;
-static struct rdmac_conn *bystander, *newcomer;
+static struct rdmac_conn *bystander, *new_conn;
 static struct rdmac_mr *regions[3];
 static uint64_t memory[ARRAY_SIZE(regions)], target;
 static uint32_t target_key;
@@ -82,18 +82,18 @@ WRAP(int, ibv_dereg_mr, struct ibv_mr *mr)
 
 WRAP(int, ibv_modify_qp, struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
-	if (attr->qp_state == IBV_QPS_RTR && newcomer && newcomer->candidate &&
-	    qp == newcomer->candidate->qp)
+	if (attr->qp_state == IBV_QPS_RTR && new_conn && new_conn->candidate &&
+	    qp == new_conn->candidate->qp)
 		hold(CALL_RTR);
 	return __real_ibv_modify_qp(qp, attr, mask);
 }
 
 WRAP(struct ibv_cq *, ibv_create_cq, struct ibv_context *context, int size, void *owner,
-     struct ibv_comp_channel *channel, int ah_attr)
+     struct ibv_comp_channel *channel, int comp_vector)
 {
 	if (group)
 		expect_unlocked(&group->lock);
-	return __real_ibv_create_cq(context, size, owner, channel, ah_attr);
+	return __real_ibv_create_cq(context, size, owner, channel, comp_vector);
 }
 
 WRAP(int, ibv_destroy_cq, struct ibv_cq *cq)
@@ -132,11 +132,11 @@ static unsigned int open_devices(void)
 	return count;
 }
 
-static void dial_newcomer(void)
+static void dial_new_conn(void)
 {
 	CHECK(!rdmac_options_set_device(client->options, "rxe1"));
 	rdmac_options_set_domain(client->options, domain);
-	newcomer = actor_dial(client, "10.0.1.2", PORT);
+	new_conn = app_dial(client, "10.0.1.2", PORT);
 }
 
 static void expect_write_from(struct rdmac_conn *conn, int index)
@@ -205,55 +205,55 @@ static void register_before_rxe1_appears(void)
 	set_rxe1(true);
 }
 
-static void change_regions_while_newcomer_waits(void)
+static void change_regions_while_new_conn_waits(void)
 {
 	recover_bystander();
 	rdmac_dereg_mr(regions[1]);
 	CHECK(!register_region(2));
 	world_run(here->settings.step_timeout + SECOND);
-	CHECK(newcomer->state == RDMAC_CONNECTING);
+	CHECK(new_conn->state == RDMAC_CONNECTING);
 }
 
 static void new_device_holds_up_only_its_own_connection(void)
 {
 	register_before_rxe1_appears();
-	hold_next(CALL_REGISTER, change_regions_while_newcomer_waits);
-	dial_newcomer();
+	hold_next(CALL_REGISTER, change_regions_while_new_conn_waits);
+	dial_new_conn();
 	world_run(SECOND);
-	expect_ready(newcomer, 1);
+	expect_ready(new_conn, 1);
 	CHECK(registered == 2 * NICS);
-	expect_write_from(newcomer, 0);
-	expect_write_from(newcomer, 2);
+	expect_write_from(new_conn, 0);
+	expect_write_from(new_conn, 2);
 }
 
-static void connect_newcomer(void)
+static void connect_new_conn(void)
 {
 	set_rxe1(true);
-	dial_newcomer();
-	expect_ready(newcomer, 1);
+	dial_new_conn();
+	expect_ready(new_conn, 1);
 }
 
 static void device_that_appears_during_a_registration_gets_it(void)
 {
 	set_rxe1(false);
-	hold_next(CALL_REGISTER, connect_newcomer);
+	hold_next(CALL_REGISTER, connect_new_conn);
 	CHECK(!register_region(0) && registered == NICS);
-	expect_write_from(newcomer, 0);
+	expect_write_from(new_conn, 0);
 }
 
 static void new_device_that_refuses_keeps_nothing(void)
 {
 	register_before_rxe1_appears();
 	refused = &memory[1];
-	dial_newcomer();
+	dial_new_conn();
 	world_run(SECOND);
-	expect_error(conn_error(newcomer), -ENOMEM, "memlock");
+	expect_error(conn_error(new_conn), -ENOMEM, "memlock");
 	CHECK(registered == 2);
 	CHECK(!register_region(2) && registered == 3);
 	refused = NULL;
-	dial_newcomer();
-	expect_ready(newcomer, 1);
-	expect_write_from(newcomer, 1);
+	dial_new_conn();
+	expect_ready(new_conn, 1);
+	expect_write_from(new_conn, 1);
 	CHECK(registered == 3 * NICS);
 }
 
@@ -285,7 +285,7 @@ static void device_may_go_while_it_is_being_filled(void)
 {
 	register_before_rxe1_appears();
 	hold_next(CALL_REGISTER, hold_the_next_device);
-	dial_newcomer();
+	dial_new_conn();
 	world_run(SECOND);
 	expect_rxe1_closed(2);
 }
@@ -298,20 +298,20 @@ static void emptying_a_removed_device_holds_up_nothing(void)
 	expect_rxe1_closed(2);
 }
 
-static void abort_newcomer(void)
+static void abort_new_conn(void)
 {
 	CHECK(rdmac_conn_state(bystander) == RDMAC_READY);
-	CHECK(!rdmac_abort(newcomer));
+	CHECK(!rdmac_abort(new_conn));
 }
 
 static void move_to_rtr_holds_up_no_call(void)
 {
-	hold_next(CALL_RTR, abort_newcomer);
-	dial_newcomer();
+	hold_next(CALL_RTR, abort_new_conn);
+	dial_new_conn();
 	world_run(SECOND);
-	CHECK(newcomer->ending.reason == REASON_ABORTED);
-	rdmac_conn_free(newcomer);
-	newcomer = NULL;
+	CHECK(new_conn->ending.reason == REASON_ABORTED);
+	rdmac_conn_free(new_conn);
+	new_conn = NULL;
 	CHECK(!rdmac_domain_free(domain));
 }
 
@@ -320,8 +320,8 @@ static void group_polls_while_its_cqs_come_and_go(void)
 	CHECK(!rdmac_group_new(client->process.client, NULL, &group));
 	rdmac_options_set_group(client->options, group);
 	domain = NULL;
-	dial_newcomer();
-	expect_ready(newcomer, 1);
+	dial_new_conn();
+	expect_ready(new_conn, 1);
 	set_rxe1(false);
 	expect_rxe1_closed(0);
 }
@@ -330,29 +330,29 @@ static void begin(uint64_t seed)
 {
 	struct rdmac_mr *mr;
 
-	cast_begin(seed);
+	apps_begin(seed);
 	daemon_start(here);
 	daemon_start(&world.hosts[1]);
-	client = actor_new(0, 1000);
-	server = actor_new(1, 1000);
-	for (struct actor *actor = client; actor <= server; actor++) {
-		actor_set(actor, RDMAC_OPT_MANAGED, 1);
-		actor_shorten_queues(actor);
+	client = app_new(0, 1000);
+	server = app_new(1, 1000);
+	for (struct app *app = client; app <= server; app++) {
+		app_set(app, RDMAC_OPT_MANAGED, 1);
+		app_shorten_queues(app);
 	}
 	world.acting = server->process.host;
 	CHECK(!rdmac_reg_mr(rdmac_default_domain(server->process.client), &target, sizeof(target),
 			    ACCESS, &mr));
 	target_key = rdmac_mr_key(mr);
 	CHECK(!rdmac_domain_new(client->process.client, &domain));
-	CHECK(!actor_listen(server, PORT));
+	CHECK(!app_listen(server, PORT));
 	server->accepts = true;
-	bystander = actor_dial(client, "10.0.0.2", PORT);
+	bystander = app_dial(client, "10.0.0.2", PORT);
 	expect_ready(bystander, 1);
 }
 
 static void run(uint64_t seed)
 {
-	static void (*const scenes[])(void) = {
+	static void (*const cases[])(void) = {
 		registration_holds_up_nothing,
 		domain_is_busy_during_both_calls,
 		new_device_holds_up_only_its_own_connection,
@@ -365,14 +365,14 @@ static void run(uint64_t seed)
 		group_polls_while_its_cqs_come_and_go,
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(scenes); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		begin(seed);
 		trace("scene %zu", i);
-		scenes[i]();
+		cases[i]();
 		REQUIRE(!meanwhile, "scene %zu held no call", i);
 		group = NULL;
-		newcomer = NULL;
-		cast_end();
+		new_conn = NULL;
+		apps_end();
 		CHECK(!registered);
 	}
 }

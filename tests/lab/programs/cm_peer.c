@@ -1,5 +1,5 @@
 /*
- * lab-stranger connect|accept|reject ADDRESS PORT TEXT
+ * lab-cm-peer connect|accept|reject ADDRESS PORT TEXT
  *
  * An ordinary librdmacm program, with nothing of ours in it. It sends TEXT as its private data,
  * prints what it got in hexadecimal, and stays connected until its input ends.
@@ -51,7 +51,7 @@ int main(int argc, char **argv)
 	struct rdma_cm_id *id;
 
 	if (argc != 5) {
-		fputs("Usage: lab-stranger connect|accept|reject ADDRESS PORT TEXT\n", stderr);
+		fputs("Usage: lab-cm-peer connect|accept|reject ADDRESS PORT TEXT\n", stderr);
 		return 2;
 	}
 	ours.private_data = argv[4];

@@ -5,7 +5,7 @@
 #include "tests/sim/sockets.h"
 
 struct side {
-	struct couple *couple;
+	struct checker_pair *pair;
 	struct process process;
 	struct rdmac_options *options;
 	struct rdmac_listener *listener;
@@ -20,25 +20,25 @@ struct side {
 	unsigned int recoveries;
 };
 
-struct habits {
+struct workload {
 	bool forces_fallback, repeats_writes, loses_results, stays;
 	unsigned int atomics_percent;
-	usec_t think; /* the longest time between two turns */
+	usec_t idle_max; /* the longest time between two turns */
 };
 
-struct couple {
+struct checker_pair {
 	struct side sides[2]; /* by enum role */
-	struct habits habits;
+	struct workload workload;
 	bool may_doubt; /* the fallback is in force */
-	bool expects_config_errors;
+	bool expects_violations;
 };
 
-void couple_start(struct couple *couple, struct host *dialler, struct host *acceptor,
-		  const char *address, uint16_t port, const struct habits *habits);
-bool couple_is_ready(const struct couple *couple);
-bool couple_is_closed(const struct couple *couple);
+void pair_start(struct checker_pair *pair, struct host *dialler, struct host *acceptor,
+		const char *address, uint16_t port, const struct workload *workload);
+bool pair_is_ready(const struct checker_pair *pair);
+bool pair_is_closed(const struct checker_pair *pair);
 /* Holds each end's reports against what the other's memory shows, then ends both processes. */
-void couple_judge(struct couple *couple);
-const char *couple_mistake(const struct couple *couple);
+void pair_verify(struct checker_pair *pair);
+const char *pair_violation(const struct checker_pair *pair);
 void side_close(struct side *side, bool gracefully);
 void side_kill(struct side *side);

@@ -1,8 +1,8 @@
 /*
  * Many connections on one completion group and SRQ, in one thread that only ever sleeps in poll().
  *
- *	lab-crowd --listen PORT
- *	lab-crowd HOST PORT COUNT
+ *	lab-many --listen PORT
+ *	lab-many HOST PORT COUNT
  *
  * The dialler sends on each new generation, and on every connection for each line on its stdin;
  * the server echoes. It prints "answered" when all are up with their echo back, and "all_down".

@@ -10,7 +10,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/sim/world.h"
 
-#define STAGE_PORT 7000
+#define FIXTURE_PORT 7000
 
 struct script {
 	uint8_t bytes[4096];
@@ -18,14 +18,14 @@ struct script {
 };
 
 /* Hands one message to the daemon, calling first if need be. */
-typedef void intruder_says(const uint8_t *bytes, size_t size);
+typedef void intruder_send(const uint8_t *bytes, size_t size);
 
-void stage_begin(void);
-/* The same after every stage_begin(). */
-struct id stage_connection(void);
-void stage_play(const uint8_t *bytes, size_t size, intruder_says *say);
-bool stage_is_unharmed(void);
-void stage_end(void);
+void fixture_begin(void);
+/* The same after every fixture_begin(). */
+struct id fixture_connection(void);
+void fixture_run_script(const uint8_t *bytes, size_t size, intruder_send *send_message);
+bool fixture_is_unharmed(void);
+void fixture_end(void);
 
 /* A negative size, from an encoder that refused, adds nothing. */
 void script_add(struct script *script, const void *bytes, int size);

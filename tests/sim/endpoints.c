@@ -1,6 +1,6 @@
-#include "tests/sim/scene.h"
+#include "tests/sim/endpoints.h"
 
-struct actor actors[2], *const ours = &actors[0], *const theirs = &actors[1];
+struct endpoint endpoints[2], *const ours = &endpoints[0], *const theirs = &endpoints[1];
 
 void set_both(enum rdmac_option option, int value)
 {
@@ -11,16 +11,16 @@ void set_both(enum rdmac_option option, int value)
 static void begin(uint64_t seed)
 {
 	world_begin(seed);
-	devices_test_themselves(PSN_EXACT);
+	devices_run_selftest(PSN_EXACT);
 	for (int i = 0; i < 2; i++) {
-		struct actor *actor = &actors[i];
+		struct endpoint *endpoint = &endpoints[i];
 
-		*actor = (struct actor){ 0 };
+		*endpoint = (struct endpoint){ 0 };
 		daemon_start(&world.hosts[i]);
-		process_start(&actor->process, &world.hosts[i]);
-		MUST(rdmac_options_new(&actor->options));
-		MUST(rdmac_reg_mr(rdmac_default_domain(actor->process.client), actor->memory,
-				  sizeof(actor->memory), ACCESS, &actor->mr));
+		process_start(&endpoint->process, &world.hosts[i]);
+		MUST(rdmac_options_new(&endpoint->options));
+		MUST(rdmac_reg_mr(rdmac_default_domain(endpoint->process.client), endpoint->memory,
+				  sizeof(endpoint->memory), ACCESS, &endpoint->mr));
 	}
 	set_both(RDMAC_OPT_MANAGED, 1);
 	set_both(RDMAC_OPT_SEND_DEPTH, QUEUE);
@@ -30,8 +30,8 @@ static void begin(uint64_t seed)
 static void end(void)
 {
 	for (int i = 0; i < 2; i++) {
-		rdmac_options_free(actors[i].options);
-		process_end(&actors[i].process);
+		rdmac_options_free(endpoints[i].options);
+		process_end(&endpoints[i].process);
 	}
 	world_end();
 }
@@ -43,7 +43,7 @@ int dial(void)
 	int result;
 
 	MUST(rdmac_listen_start(theirs->process.client, 7000, NULL, &listener));
-	world_run(SETTLE);
+	world_run(SHORT_WAIT);
 	MUST(rdmac_connect_start(ours->process.client, "10.0.0.2", 7000, ours->options,
 				 &ours->conn));
 	world_run(SECOND);
@@ -97,30 +97,30 @@ void receive(uint32_t length)
 			     NULL));
 }
 
-void expect(struct actor *actor, int line, const int *statuses)
+void expect(struct endpoint *endpoint, int line, const int *statuses)
 {
 	struct ibv_wc wc = { 0 };
 
-	world_run(SETTLE);
+	world_run(SHORT_WAIT);
 	for (; *statuses != NO_MORE; statuses++)
-		REQUIRE(rdmac_poll(actor->conn, 1, &wc) == 1 && (int)wc.status == *statuses,
+		REQUIRE(rdmac_poll(endpoint->conn, 1, &wc) == 1 && (int)wc.status == *statuses,
 			"line %d: status %d, not %d", line, wc.status, *statuses);
-	REQUIRE(rdmac_poll(actor->conn, 1, &wc) <= 0, "line %d: one completion too many", line);
+	REQUIRE(rdmac_poll(endpoint->conn, 1, &wc) <= 0, "line %d: one completion too many", line);
 }
 
-bool ended(struct actor *actor, int error)
+bool ended(struct endpoint *endpoint, int error)
 {
 	struct ibv_wc wc;
 
-	return rdmac_poll(actor->conn, 1, &wc) == error;
+	return rdmac_poll(endpoint->conn, 1, &wc) == error;
 }
 
-void play_scenes(uint64_t seed, void (*const *scenes)(void))
+void run_cases(uint64_t seed, void (*const *cases)(void))
 {
-	for (size_t i = 0; scenes[i]; i++) {
+	for (size_t i = 0; cases[i]; i++) {
 		begin(seed);
 		trace("scene %zu", i);
-		scenes[i]();
+		cases[i]();
 		end();
 	}
 }

@@ -4,9 +4,9 @@
 #include "lib/client/conn.h"
 #include "tests/sim/sockets.h"
 
-#define ACTORS_MAX 48
+#define APPS_MAX 48
 
-struct actor {
+struct app {
 	struct process process;
 	struct rdmac_options *options;
 	struct rdmac_listener *listener; /* the latest */
@@ -15,19 +15,19 @@ struct actor {
 };
 
 /* The world, with no daemon running yet. */
-void cast_begin(uint64_t seed);
+void apps_begin(uint64_t seed);
 /* Ends every actor, and checks that the daemons that run come to hold nothing. */
-void cast_end(void);
+void apps_end(void);
 /* Puts the host's settings in force. */
 void host_configure(struct host *host);
 
-struct actor *actor_new(unsigned int host, uint32_t uid);
-void actor_set(struct actor *actor, enum rdmac_option option, int64_t value);
+struct app *app_new(unsigned int host, uint32_t uid);
+void app_set(struct app *app, enum rdmac_option option, int64_t value);
 /* The model's CQs are too small for a group or a managed connection of the default depths. */
-void actor_shorten_queues(struct actor *actor);
+void app_shorten_queues(struct app *app);
 /* Returns, after the daemon's answer, 0 or why it is not listening. */
-int actor_listen(struct actor *actor, uint16_t port);
-struct rdmac_conn *actor_dial(struct actor *actor, const char *host, uint16_t port);
+int app_listen(struct app *app, uint16_t port);
+struct rdmac_conn *app_dial(struct app *app, const char *host, uint16_t port);
 
 /* Both run the world for up to 5 s. */
 void expect_ready(struct rdmac_conn *conn, uint32_t generation);

@@ -1,4 +1,4 @@
-#include "tests/sim/couple.h"
+#include "tests/sim/checker_pair.h"
 
 #include "lib/client/conn.h"
 #include "lib/client/event.h"
@@ -7,14 +7,14 @@
 
 static struct side *other_side(struct side *side)
 {
-	return &side->couple->sides[side == side->couple->sides];
+	return &side->pair->sides[side == side->pair->sides];
 }
 
-const char *couple_mistake(const struct couple *couple)
+const char *pair_violation(const struct checker_pair *pair)
 {
 	for (int i = 0; i < 2; i++)
-		if (checker_tally(couple->sides[i].checker)->mistake[0])
-			return checker_tally(couple->sides[i].checker)->mistake;
+		if (checker_totals(pair->sides[i].checker)->violation[0])
+			return checker_totals(pair->sides[i].checker)->violation;
 	return NULL;
 }
 
@@ -25,7 +25,7 @@ static void poll_all(struct side *side)
 	int count;
 
 	do {
-		int asked = 1 + roll(ARRAY_SIZE(wc));
+		int asked = 1 + random_below(ARRAY_SIZE(wc));
 
 		count = side->group ? rdmac_group_poll(side->group, asked, wc, conns)
 				    : rdmac_poll(side->conn, asked, wc);
@@ -40,9 +40,9 @@ static void poll_all(struct side *side)
 	} while (count > 0);
 }
 
-static bool ending_is_fair(struct side *side, const struct fault *ending)
+static bool ending_is_justified(struct side *side, const struct fault *ending)
 {
-	const struct couple *couple = side->couple;
+	const struct checker_pair *pair = side->pair;
 	const struct side *other = other_side(side);
 
 	switch (ending->reason) {
@@ -55,12 +55,12 @@ static bool ending_is_fair(struct side *side, const struct fault *ending)
 		return other->killed || other->ended_it ||
 		       (other->conn && other->conn->state == RDMAC_CLOSED);
 	case REASON_IN_DOUBT:
-		return couple->may_doubt &&
-		       (couple->habits.atomics_percent || !couple->habits.repeats_writes);
+		return pair->may_doubt &&
+		       (pair->workload.atomics_percent || !pair->workload.repeats_writes);
 	case REASON_RESULT_LOST:
-		return !couple->habits.loses_results;
+		return !pair->workload.loses_results;
 	default:
-		return couple->expects_config_errors || !side->conn->generation || !other->conn ||
+		return pair->expects_violations || !side->conn->generation || !other->conn ||
 		       !other->conn->generation;
 	}
 }
@@ -74,7 +74,7 @@ static void on_event(struct side *side, const struct rdmac_event *event)
 		side->last_fault = event->fault;
 	if (event->type != RDMAC_EVENT_CLOSED)
 		return;
-	REQUIRE(other_side(side)->killed || ending_is_fair(side, &event->fault),
+	REQUIRE(other_side(side)->killed || ending_is_justified(side, &event->fault),
 		"the connection ended for no good reason: %s", rdmac_event_text(event));
 	side->closed = true;
 	side->ending = rdmac_event_reason(event);
@@ -94,7 +94,7 @@ static void accept_one(struct side *side)
 
 static void work(struct side *side)
 {
-	unsigned int most = side->to_post < 0 ? roll(2 * CHECKER_DEPTH) : side->to_post;
+	unsigned int most = side->to_post < 0 ? random_below(2 * CHECKER_DEPTH) : side->to_post;
 	struct rdmac_event *event;
 
 	poll_all(side);
@@ -105,15 +105,15 @@ static void work(struct side *side)
 	if (!side->closed)
 		checker_post(side->checker, most);
 	side->to_post = MIN(side->to_post, 0);
-	REQUIRE(side->couple->expects_config_errors || !couple_mistake(side->couple), "%s",
-		couple_mistake(side->couple));
+	REQUIRE(side->pair->expects_violations || !pair_violation(side->pair), "%s",
+		pair_violation(side->pair));
 }
 
 static void take_turn(void *owner)
 {
 	struct side *side = owner;
 
-	timer_start(&side->turn, 1 + roll(side->couple->habits.think));
+	timer_start(&side->turn, 1 + random_below(side->pair->workload.idle_max));
 	world.acting = side->process.host;
 	if (side->process.stopped)
 		return;
@@ -123,20 +123,20 @@ static void take_turn(void *owner)
 		accept_one(side);
 }
 
-static void side_start(struct side *side, struct couple *couple, struct host *host)
+static void side_start(struct side *side, struct checker_pair *pair, struct host *host)
 {
-	const struct habits *habits = &couple->habits;
-	struct checker_plan plan = { roll(UINT32_MAX), 1200, habits->atomics_percent };
+	const struct workload *workload = &pair->workload;
+	struct checker_plan plan = { random_below(UINT32_MAX), 1200, workload->atomics_percent };
 	const int values[][2] = {
-		{ RDMAC_OPT_GUARANTEE, habits->forces_fallback ? RDMAC_GUARANTEE_MESSAGES : 0 },
-		{ RDMAC_OPT_REPEAT_WRITES, habits->repeats_writes },
-		{ RDMAC_OPT_LOSE_RESULTS, habits->loses_results },
-		{ RDMAC_OPT_MOVE, !habits->stays },
+		{ RDMAC_OPT_GUARANTEE, workload->forces_fallback ? RDMAC_GUARANTEE_MESSAGES : 0 },
+		{ RDMAC_OPT_REPEAT_WRITES, workload->repeats_writes },
+		{ RDMAC_OPT_LOSE_RESULTS, workload->loses_results },
+		{ RDMAC_OPT_MOVE, !workload->stays },
 		{ RDMAC_OPT_LINGER_MS, RDMAC_FOREVER },
 		{ RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER },
 	};
 
-	side->couple = couple;
+	side->pair = pair;
 	process_start(&side->process, host);
 	if (chance(30))
 		MUST(rdmac_group_new(side->process.client, NULL, &side->group));
@@ -151,32 +151,33 @@ static void side_start(struct side *side, struct couple *couple, struct host *ho
 	timer_kick(&side->turn);
 }
 
-void couple_start(struct couple *couple, struct host *dialler, struct host *acceptor,
-		  const char *address, uint16_t port, const struct habits *habits)
+void pair_start(struct checker_pair *pair, struct host *dialler, struct host *acceptor,
+		const char *address, uint16_t port, const struct workload *workload)
 {
-	struct side *sides = couple->sides;
+	struct side *sides = pair->sides;
 
-	*couple = (struct couple){ .habits = *habits, .may_doubt = habits->forces_fallback };
-	side_start(&sides[ROLE_ACCEPTOR], couple, acceptor);
+	*pair = (struct checker_pair){ .workload = *workload,
+				       .may_doubt = workload->forces_fallback };
+	side_start(&sides[ROLE_ACCEPTOR], pair, acceptor);
 	MUST(rdmac_listen_start(sides[ROLE_ACCEPTOR].process.client, port,
 				sides[ROLE_ACCEPTOR].options, &sides[ROLE_ACCEPTOR].listener));
-	side_start(sides, couple, dialler);
+	side_start(sides, pair, dialler);
 	MUST(rdmac_connect_start(sides->process.client, address, port, sides->options,
 				 &sides->conn));
 	checker_attach(sides->checker, sides->conn);
 }
 
-bool couple_is_ready(const struct couple *couple)
+bool pair_is_ready(const struct checker_pair *pair)
 {
-	const struct rdmac_conn *a = couple->sides[0].conn, *b = couple->sides[1].conn;
+	const struct rdmac_conn *a = pair->sides[0].conn, *b = pair->sides[1].conn;
 
 	return a && b && a->state == RDMAC_READY && b->state == RDMAC_READY &&
 	       a->generation == b->generation;
 }
 
-bool couple_is_closed(const struct couple *couple)
+bool pair_is_closed(const struct checker_pair *pair)
 {
-	for (const struct side *side = couple->sides; side < couple->sides + 2; side++)
+	for (const struct side *side = pair->sides; side < pair->sides + 2; side++)
 		if (side->conn && !side->closed)
 			return false;
 	return true;
@@ -207,8 +208,8 @@ void side_kill(struct side *side)
 	side->killed = true;
 }
 
-static void judge_count(const char *what, const struct checker_count *told,
-			const struct checker_count *seen)
+static void verify_count(const char *what, const struct checker_count *told,
+			 const struct checker_count *seen)
 {
 	REQUIRE(seen->arrived >= told->done && seen->arrived <= told->done + told->unknown,
 		"%llu %s were reported as run and %llu as unknown, but %llu ran",
@@ -216,26 +217,25 @@ static void judge_count(const char *what, const struct checker_count *told,
 		(unsigned long long)seen->arrived);
 }
 
-static void judge_direction(struct side *from)
+static void verify_direction(struct side *from)
 {
-	const struct checker_tally *told = checker_tally(from->checker);
-	const struct checker_tally *seen = checker_tally(other_side(from)->checker);
+	const struct checker_totals *told = checker_totals(from->checker);
+	const struct checker_totals *seen = checker_totals(other_side(from)->checker);
 
-	judge_count("messages", &told->messages, &seen->messages);
-	judge_count("WRITEs", &told->writes, &seen->writes);
-	judge_count("atomics", &told->atomics, &seen->atomics);
+	verify_count("messages", &told->messages, &seen->messages);
+	verify_count("WRITEs", &told->writes, &seen->writes);
+	verify_count("atomics", &told->atomics, &seen->atomics);
 	if (from->ended_it && !rdmac_disconnect(from->conn, 0))
 		REQUIRE(!told->not_run && !told->messages.unknown && !told->writes.unknown,
 			"a disconnect succeeded, though a request did not run");
 }
 
-void couple_judge(struct couple *couple)
+void pair_verify(struct checker_pair *pair)
 {
-	struct side *sides = couple->sides;
+	struct side *sides = pair->sides;
 
-	for (int i = 0; i < 2 && !couple->expects_config_errors && sides[0].conn && sides[1].conn;
-	     i++)
-		judge_direction(&sides[i]);
+	for (int i = 0; i < 2 && !pair->expects_violations && sides[0].conn && sides[1].conn; i++)
+		verify_direction(&sides[i]);
 	for (int i = 0; i < 2; i++) {
 		if (!sides[i].killed && chance(50))
 			rdmac_conn_free(sides[i].conn);

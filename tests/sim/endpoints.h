@@ -11,12 +11,12 @@
 #define MUST(call) REQUIRE((call) >= 0, "%s: %s", #call, rdmac_last_error())
 #define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
 #define QUEUE 8
-#define SETTLE (300 * MSEC)
+#define SHORT_WAIT (300 * MSEC)
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 #define OK IBV_WC_SUCCESS
 #define NO_MORE (-1)
 
-struct actor {
+struct endpoint {
 	struct process process;
 	struct rdmac_options *options;
 	struct rdmac_conn *conn;
@@ -24,10 +24,10 @@ struct actor {
 	uint64_t memory[64];
 };
 
-extern struct actor actors[2], *const ours, *const theirs;
+extern struct endpoint endpoints[2], *const ours, *const theirs;
 
 /* Each begins in a new world. The list ends with NULL. */
-void play_scenes(uint64_t seed, void (*const *scenes)(void));
+void run_cases(uint64_t seed, void (*const *cases)(void));
 void set_both(enum rdmac_option option, int value);
 /* Returns what the accept did. */
 int dial(void);
@@ -35,6 +35,6 @@ int post_with(enum ibv_wr_opcode opcode, uint32_t length, uint32_t lkey, uint32_
 int post(enum ibv_wr_opcode opcode);
 int post_flags(enum ibv_wr_opcode opcode, unsigned int flags);
 void receive(uint32_t length);
-#define EXPECT(actor, ...) expect(actor, __LINE__, (const int[]){ __VA_ARGS__, NO_MORE })
-void expect(struct actor *actor, int line, const int *statuses);
-bool ended(struct actor *actor, int error);
+#define EXPECT(endpoint, ...) expect(endpoint, __LINE__, (const int[]){ __VA_ARGS__, NO_MORE })
+void expect(struct endpoint *endpoint, int line, const int *statuses);
+bool ended(struct endpoint *endpoint, int error);

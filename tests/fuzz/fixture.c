@@ -1,4 +1,4 @@
-#include "tests/fuzz/stage.h"
+#include "tests/fuzz/fixture.h"
 
 #include <rdmaclient.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #define HEADER_SIZE 3
 #define MESSAGES_MAX 64
 /* In simulated time, which costs heartbeats. */
-#define PLAY_TIME_MAX (12 * SECOND)
+#define SCRIPT_TIME_MAX (12 * SECOND)
 #define SEED_PAUSE 2
 
 static const usec_t pauses[8] = {
@@ -32,33 +32,33 @@ static void accept_all(void)
 		rdmac_accept_start(request, NULL, &conn);
 }
 
-bool stage_is_unharmed(void)
+bool fixture_is_unharmed(void)
 {
 	return working->state == RDMAC_READY && working->generation == 1;
 }
 
-void stage_begin(void)
+void fixture_begin(void)
 {
 	world_begin(1);
 	rc_faults = (struct rc_faults){ .packets_left = -1, .acks_left = -1 };
 	daemon_start(&world.hosts[0]);
 	daemon_start(&world.hosts[1]);
 	process_start(&acceptor, &world.hosts[1]);
-	ENSURE(!rdmac_listen_start(acceptor.client, STAGE_PORT, NULL, &listener));
+	ENSURE(!rdmac_listen_start(acceptor.client, FIXTURE_PORT, NULL, &listener));
 	process_start(&dialler, &world.hosts[0]);
-	ENSURE(!rdmac_connect_start(dialler.client, "10.0.0.2", STAGE_PORT, NULL, &working));
+	ENSURE(!rdmac_connect_start(dialler.client, "10.0.0.2", FIXTURE_PORT, NULL, &working));
 	world.after_step = accept_all;
-	ENSURE(world_run_until(stage_is_unharmed, 5 * SECOND));
+	ENSURE(world_run_until(fixture_is_unharmed, 5 * SECOND));
 }
 
-struct id stage_connection(void)
+struct id fixture_connection(void)
 {
 	return working->end.id;
 }
 
-void stage_play(const uint8_t *bytes, size_t size, intruder_says *say)
+void fixture_run_script(const uint8_t *bytes, size_t size, intruder_send *send_message)
 {
-	usec_t end = world.now + PLAY_TIME_MAX;
+	usec_t end = world.now + SCRIPT_TIME_MAX;
 
 	for (int i = 0; i < MESSAGES_MAX && size >= HEADER_SIZE && world.now < end; i++) {
 		size_t length = MIN((size_t)(bytes[1] << 8 | bytes[2]), size - HEADER_SIZE);
@@ -67,7 +67,7 @@ void stage_play(const uint8_t *bytes, size_t size, intruder_says *say)
 
 		ENSURE(message);
 		world_run(pauses[bytes[0] % ARRAY_SIZE(pauses)]);
-		say(memcpy(message, bytes + HEADER_SIZE, length), length);
+		send_message(memcpy(message, bytes + HEADER_SIZE, length), length);
 		free(message);
 		bytes += HEADER_SIZE + length;
 		size -= HEADER_SIZE + length;
@@ -75,7 +75,7 @@ void stage_play(const uint8_t *bytes, size_t size, intruder_says *say)
 	world_run(pauses[SEED_PAUSE]);
 }
 
-void stage_end(void)
+void fixture_end(void)
 {
 	world.after_step = NULL;
 	world.acting = dialler.host;
