@@ -22,52 +22,52 @@ static void set_timeout(int fd, int option, int seconds)
 	setsockopt(fd, SOL_SOCKET, option, &timeout, sizeof(timeout));
 }
 
-static int connect_and_send(int fd, json_object *request, struct sockaddr_un *address)
+/* Returns the connected socket, or a negative errno. */
+static int connect_to_daemon(struct sockaddr_un *address)
 {
-	const char *text = json_render(json_finish(request), false);
 	int error = system_socket_address(address, CONTROL_SOCKET);
+	int fd = error ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-	require_memory(text);
-	if (error)
-		return error;
+	if (fd < 0)
+		return error ? error : -errno;
 	set_timeout(fd, SO_SNDTIMEO, REPLY_TIMEOUT_S);
-	if (connect(fd, (struct sockaddr *)address, sizeof(*address)))
-		return -errno;
-	/* If this fails the daemon has closed, and what it said first tells why. */
-	if (send(fd, text, strlen(text), MSG_NOSIGNAL) >= 0)
-		send(fd, "\n", 1, MSG_NOSIGNAL);
-	return 0;
+	if (!connect(fd, (struct sockaddr *)address, sizeof(*address)))
+		return fd;
+	error = -errno;
+	close(fd);
+	return error;
 }
 
 int control_open(json_object *request, FILE **stream)
 {
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	const char *text = json_render(json_finish(request), false);
 	struct sockaddr_un address = { 0 };
-	int error = fd < 0 ? -errno : connect_and_send(fd, request, &address);
+	int fd = connect_to_daemon(&address);
 
+	*stream = fd < 0 ? NULL : fdopen(fd, "r");
+	require_memory(text && (fd < 0 || *stream));
+	/* If sending fails, the daemon has closed the socket, and its refusal can still be read. */
+	if (*stream && send(fd, text, strlen(text), MSG_NOSIGNAL) >= 0)
+		send(fd, "\n", 1, MSG_NOSIGNAL);
 	json_object_put(request);
-	*stream = error ? NULL : fdopen(fd, "r");
 	if (*stream)
 		return EXIT_FINE;
-	if (fd >= 0)
-		close(fd);
-	if (error == -ENOENT || error == -ECONNREFUSED)
+	if (fd == -ENOENT || fd == -ECONNREFUSED)
 		return complain(EXIT_NO_DAEMON, "rdmad is not running: nothing answers at %s",
 				address.sun_path);
 	return complain(EXIT_NO_DAEMON, "cannot reach rdmad at %s: %s", address.sun_path,
-			strerror(error ? -error : ENOMEM));
+			strerror(-fd));
 }
 
 bool control_daemon_listens(void)
 {
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	struct sockaddr_un address;
-	bool listens = fd >= 0 && !system_socket_address(&address, CONTROL_SOCKET) &&
-		       !connect(fd, (struct sockaddr *)&address, sizeof(address));
+	int fd = connect_to_daemon(&address);
 
 	if (fd >= 0)
 		close(fd);
-	return listens;
+	/* EAGAIN means that the backlog is full. */
+	return fd >= 0 || fd == -EAGAIN;
 }
 
 static int check_reply(json_object *reply)
@@ -128,7 +128,8 @@ int control_ask(json_object *request, int timeout_s, json_object **reply)
 	return status;
 }
 
-int control_report(json_object *request, const struct arguments *arguments, const struct view *view)
+int control_report(json_object *request, const struct arguments *arguments,
+		   void (*print)(json_object *reply), bool (*is_fine)(json_object *reply))
 {
 	json_object *reply;
 	int status = control_ask(request, REPLY_TIMEOUT_S, &reply);
@@ -138,8 +139,8 @@ int control_report(json_object *request, const struct arguments *arguments, cons
 	if (arguments->json)
 		print_json(reply, false);
 	else
-		view->print(reply);
-	status = view->is_fine(reply) ? EXIT_FINE : EXIT_NOT_FINE;
+		print(reply);
+	status = is_fine(reply) ? EXIT_FINE : EXIT_NOT_FINE;
 	json_object_put(reply);
 	return status;
 }

@@ -19,11 +19,6 @@ int control_read(FILE *stream, int timeout_s, json_object **line);
 /* One request, which it takes over, and its reply. */
 int control_ask(json_object *request, int timeout_s, json_object **reply);
 
-struct view {
-	void (*print)(json_object *reply);
-	bool (*is_fine)(json_object *reply);
-};
-
-/* The whole of a command that asks once and prints the reply. */
+/* Asks once, prints the reply as JSON or with `print`, and lets `is_fine` decide the status. */
 int control_report(json_object *request, const struct arguments *arguments,
-		   const struct view *view);
+		   void (*print)(json_object *reply), bool (*is_fine)(json_object *reply));

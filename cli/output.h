@@ -38,6 +38,13 @@ const char *get_long_text(json_object *object, const char *key);
 bool get_is(json_object *object, const char *key, const char *text);
 /* 0 for anything that is not an array. */
 size_t count_of(json_object *array);
+/* Declares `item`, and loops over the array that is the object's member `key`, if there is one. */
+#define get_each(item, object, key)                                                                \
+	for (json_object * item, *item##_all = get(object, key); item##_all; item##_all = NULL)    \
+		for (size_t item##_at = 0;                                                         \
+		     item##_at < count_of(item##_all) &&                                           \
+		     (item = json_object_array_get_idx(item##_all, item##_at));                    \
+		     item##_at++)
 /* A time in that unit, in the form "350 ms" or "2 h", or "-". */
 struct words get_duration(json_object *object, const char *key, usec_t unit);
 /* "RETRY_EXC_ERR (12)", or else the reason's id, and then the cause if it is known. */

@@ -32,37 +32,28 @@ static void add_row(struct sheet *sheet, json_object *port, json_object *rail)
 
 static void print(json_object *reply)
 {
-	json_object *ports = get(reply, "devices");
 	struct sheet sheet;
 
-	if (!count_of(ports)) {
+	if (!count_of(get(reply, "devices"))) {
 		puts("No RDMA device. rdmad takes one up as soon as it appears.");
 		return;
 	}
 	sheet = sheet_new("DEVICE,>PORT,STATE,TRANSPORT,>MTU,INTERFACE,>GID,ADDRESS");
-	for (size_t i = 0; i < count_of(ports); i++) {
-		json_object *port = json_object_array_get_idx(ports, i),
-			    *rails = get(port, "rails");
-
-		if (!count_of(rails))
+	get_each(port, reply, "devices") {
+		if (!count_of(get(port, "rails")))
 			add_row(&sheet, port, NULL);
-		for (size_t j = 0; j < count_of(rails); j++)
-			add_row(&sheet, port, json_object_array_get_idx(rails, j));
+		get_each(rail, port, "rails")
+			add_row(&sheet, port, rail);
 	}
 	sheet_print(&sheet);
 }
 
 static bool is_fine(json_object *reply)
 {
-	json_object *ports = get(reply, "devices");
-
-	for (size_t i = 0; i < count_of(ports); i++) {
-		json_object *rails = get(json_object_array_get_idx(ports, i), "rails");
-
-		for (size_t j = 0; j < count_of(rails); j++)
-			if (get_is(json_object_array_get_idx(rails, j), "up", "true"))
+	get_each(port, reply, "devices")
+		get_each(rail, port, "rails")
+			if (get_is(rail, "up", "true"))
 				return true;
-	}
 	return false;
 }
 
@@ -73,7 +64,7 @@ static int run(int argc, char **argv)
 
 	if (status != CARRY_ON)
 		return status;
-	return control_report(request_new("devices"), &arguments, &(struct view){ print, is_fine });
+	return control_report(request_new("devices"), &arguments, print, is_fine);
 }
 
 const struct command command_devices = { "devices", "list RDMA ports and their addresses", run };

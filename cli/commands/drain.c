@@ -17,35 +17,26 @@ static const char usage[] =
 
 static void print(json_object *reply)
 {
-	json_object *left = get(reply, "remaining");
 	struct words device = get_text(reply, "device");
 
 	if (get_is(reply, "drained", "false"))
 		printf("%s is back in use.\n", device.text);
-	else if (!count_of(left))
+	else if (!count_of(get(reply, "remaining")))
 		printf("%s is drained: no connection uses it.\n", device.text);
 	else
 		printf("%s is drained, but these connections could not move:\n", device.text);
-	for (size_t i = 0; i < count_of(left); i++) {
-		json_object *conn = json_object_array_get_idx(left, i);
-
+	get_each(conn, reply, "remaining")
 		printf("  %.8s  %s (pid %s) with %s: %s\n", get_text(conn, "id").text,
 		       get_text(conn, "process").text, get_text(conn, "pid").text,
 		       get_text(conn, "peer").text, get_text(conn, "message").text);
-	}
 }
 
 static bool is_worth_waiting(json_object *reply, usec_t waited)
 {
-	json_object *left = get(reply, "remaining");
-
-	for (size_t i = 0; i < count_of(left); i++) {
-		json_object *conn = json_object_array_get_idx(left, i);
-
+	get_each(conn, reply, "remaining")
 		if (get_is(conn, "hindrance", "not_yet") ||
 		    (waited < HOPE && !get_is(conn, "hindrance", "stays")))
 			return true;
-	}
 	return false;
 }
 

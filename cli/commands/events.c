@@ -21,13 +21,10 @@ static void print_event(json_object *event)
 		return;
 	}
 	printf("  connections: %zu\n", count_of(connections));
-	for (size_t i = 0; i < count_of(connections); i++) {
-		json_object *conn = json_object_array_get_idx(connections, i);
-
+	get_each(conn, event, "connections")
 		printf("%35s%.8s %s, generation %s: %s\n", "", get_text(conn, "id").text,
 		       get_text(conn, "peer").text, get_text(conn, "generation").text,
 		       get_text(conn, "state").text);
-	}
 }
 
 static int stream_events(bool snapshot, bool json)

@@ -23,7 +23,7 @@ static int run(int argc, char **argv)
 		return status;
 	request = request_new("metrics");
 	json_add_bool(request, "text", !arguments.json);
-	return control_report(request, &arguments, &(struct view){ print, is_fine });
+	return control_report(request, &arguments, print, is_fine);
 }
 
 const struct command command_metrics = { "metrics", "print metrics for Prometheus", run };

@@ -25,37 +25,28 @@ static void add_row(struct sheet *sheet, json_object *peer, json_object *path)
 
 static void print(json_object *reply)
 {
-	json_object *peers = get(reply, "peers");
 	struct sheet sheet;
 
-	if (!count_of(peers)) {
+	if (!count_of(get(reply, "peers"))) {
 		puts("No peers. One appears with the first connection to it, or rdmactl ping HOST.");
 		return;
 	}
 	sheet = sheet_new("PEER,STATE,DIR,DEVICE,LOCAL,REMOTE,>MTU,HANDSHAKE,>RTT,>CONNS,ERROR");
-	for (size_t i = 0; i < count_of(peers); i++) {
-		json_object *peer = json_object_array_get_idx(peers, i),
-			    *paths = get(peer, "paths");
-
-		if (!count_of(paths))
+	get_each(peer, reply, "peers") {
+		if (!count_of(get(peer, "paths")))
 			add_row(&sheet, peer, NULL);
-		for (size_t j = 0; j < count_of(paths); j++)
-			add_row(&sheet, peer, json_object_array_get_idx(paths, j));
+		get_each(path, peer, "paths")
+			add_row(&sheet, peer, path);
 	}
 	sheet_print(&sheet);
 }
 
 static bool is_fine(json_object *reply)
 {
-	json_object *peers = get(reply, "peers");
-
-	for (size_t i = 0; i < count_of(peers); i++) {
-		json_object *paths = get(json_object_array_get_idx(peers, i), "paths");
-
-		for (size_t j = 0; j < count_of(paths); j++)
-			if (get_is(json_object_array_get_idx(paths, j), "state", "down"))
+	get_each(peer, reply, "peers")
+		get_each(path, peer, "paths")
+			if (get_is(path, "state", "down"))
 				return false;
-	}
 	return true;
 }
 
@@ -66,7 +57,7 @@ static int run(int argc, char **argv)
 
 	if (status != CARRY_ON)
 		return status;
-	return control_report(request_new("peers"), &arguments, &(struct view){ print, is_fine });
+	return control_report(request_new("peers"), &arguments, print, is_fine);
 }
 
 const struct command command_peers = { "peers", "list other hosts and the paths to them", run };

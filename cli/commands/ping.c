@@ -14,12 +14,10 @@ static const char usage[] =
 
 static bool is_fine(json_object *round)
 {
-	json_object *paths = get(round, "paths");
-
-	for (size_t i = 0; i < count_of(paths); i++)
-		if (get(json_object_array_get_idx(paths, i), "error"))
+	get_each(path, round, "paths")
+		if (get(path, "error"))
 			return false;
-	return count_of(paths);
+	return count_of(get(round, "paths"));
 }
 
 static void add_row(struct sheet *sheet, json_object *path)
@@ -49,23 +47,22 @@ static void print_remarks(json_object *path)
 
 static void print(json_object *round, bool first)
 {
-	json_object *paths = get(round, "paths");
 	struct sheet sheet;
 
-	if (!count_of(paths)) {
+	if (!count_of(get(round, "paths"))) {
 		complain(0, "cannot ping %s: %s", get_text(round, "host").text,
 			 get_text(get(round, "failure"), "message").text);
 		return;
 	}
 	sheet = sheet_new(
 		"DEVICE,TO,>MTU,HANDSHAKE,>SMALL OUT,>LARGE OUT,>SMALL BACK,>LARGE BACK,RESULT");
-	for (size_t i = 0; i < count_of(paths); i++)
-		add_row(&sheet, json_object_array_get_idx(paths, i));
+	get_each(path, round, "paths")
+		add_row(&sheet, path);
 	if (!first)
 		putchar('\n');
 	sheet_print(&sheet);
-	for (size_t i = 0; i < count_of(paths); i++)
-		print_remarks(json_object_array_get_idx(paths, i));
+	get_each(path, round, "paths")
+		print_remarks(path);
 }
 
 static int run(int argc, char **argv)

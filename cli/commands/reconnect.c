@@ -9,15 +9,12 @@ static const char usage[] =
 
 static void print(json_object *reply)
 {
-	json_object *begun = get(reply, "reconnecting"), *skipped = get(reply, "not_ready");
-
-	for (size_t i = 0; i < count_of(begun); i++)
-		printf("%.8s is reconnecting\n",
-		       json_object_get_string(json_object_array_get_idx(begun, i)));
-	for (size_t i = 0; i < count_of(skipped); i++)
+	get_each(id, reply, "reconnecting")
+		printf("%.8s is reconnecting\n", json_object_get_string(id));
+	get_each(id, reply, "not_ready")
 		printf("%.8s is not ready, so it has no QP to replace\n",
-		       json_object_get_string(json_object_array_get_idx(skipped, i)));
-	if (!count_of(begun) && !count_of(skipped))
+		       json_object_get_string(id));
+	if (!count_of(get(reply, "reconnecting")) && !count_of(get(reply, "not_ready")))
 		puts("No connections.");
 }
 
@@ -47,7 +44,7 @@ static int run(int argc, char **argv)
 		json_add_bool(request, "all", true);
 	else
 		json_add_text(request, "id", arguments.operand);
-	return control_report(request, &arguments, &(struct view){ print, is_fine });
+	return control_report(request, &arguments, print, is_fine);
 }
 
 const struct command command_reconnect = { "reconnect", "give a connection new QPs", run };

@@ -12,22 +12,17 @@ static bool is_fine(json_object *reply)
 
 static void print(json_object *reply)
 {
-	json_object *mistakes = get(reply, "mistakes"), *changed = get(reply, "changed");
-
-	for (size_t i = 0; i < count_of(mistakes); i++)
-		complain(EXIT_NOT_FINE, "%s",
-			 json_object_get_string(json_object_array_get_idx(mistakes, i)));
+	get_each(error, reply, "mistakes")
+		complain(EXIT_NOT_FINE, "%s", json_object_get_string(error));
 	if (!is_fine(reply)) {
 		complain(EXIT_NOT_FINE, "the reload failed; the old settings stay in force");
 		return;
 	}
-	puts(count_of(changed) ? "Reloaded. Changed:" : "Reloaded. Nothing has changed.");
-	for (size_t i = 0; i < count_of(changed); i++) {
-		json_object *change = json_object_array_get_idx(changed, i);
-
+	puts(count_of(get(reply, "changed")) ? "Reloaded. Changed:"
+					     : "Reloaded. Nothing has changed.");
+	get_each(change, reply, "changed")
 		printf("  [%s] %s\n", get_text(change, "section").text,
 		       get_text(change, "key").text);
-	}
 }
 
 static int run(int argc, char **argv)
@@ -37,7 +32,7 @@ static int run(int argc, char **argv)
 
 	if (status != CARRY_ON)
 		return status;
-	return control_report(request_new("reload"), &arguments, &(struct view){ print, is_fine });
+	return control_report(request_new("reload"), &arguments, print, is_fine);
 }
 
 const struct command command_reload = { "reload", "read the configuration again", run };

@@ -18,13 +18,11 @@ static void print_error(const char *label, json_object *error)
 		print_field("", words_of("cause: %s", get_text(error, "cause").text));
 }
 
-static void print_timeline(json_object *events)
+static void print_timeline(json_object *conn)
 {
-	if (count_of(events))
+	if (count_of(get(conn, "timeline")))
 		puts("  Timeline");
-	for (size_t i = 0; i < count_of(events); i++) {
-		json_object *event = json_object_array_get_idx(events, i);
-
+	get_each(event, conn, "timeline") {
 		fputs("    ", stdout);
 		print_event_head(event);
 		printf("  %s\n", get_long_text(event, "message"));
@@ -69,7 +67,7 @@ static void print_connection(json_object *conn)
 	print_error("Last error", get(conn, "last_error"));
 	print_error("Waiting for", get(conn, "obstacle"));
 	print_error("Ended", get(conn, "ending"));
-	print_timeline(get(conn, "timeline"));
+	print_timeline(conn);
 }
 
 /* There are two when both ends are on this host. */
@@ -101,7 +99,7 @@ static int run(int argc, char **argv)
 		return status;
 	request = request_new("show");
 	json_add_text(request, "id", arguments.operand);
-	return control_report(request, &arguments, &(struct view){ print, is_fine });
+	return control_report(request, &arguments, print, is_fine);
 }
 
 const struct command command_show = { "show", "show one connection in full", run };

@@ -32,13 +32,11 @@ static struct words peer_of(json_object *conn)
 			get_text(conn, "port").text);
 }
 
-static void print_connections(json_object *connections)
+static void print_connections(json_object *reply)
 {
 	struct sheet sheet = sheet_new("ID,STATE,>GEN,PEER,DEVICE,>MTU,PROCESS,LAST ERROR");
 
-	for (size_t i = 0; i < count_of(connections); i++) {
-		json_object *conn = json_object_array_get_idx(connections, i);
-
+	get_each(conn, reply, "connections") {
 		sheet_add(&sheet, words_of("%.8s", get_text(conn, "id").text));
 		sheet_add_state(&sheet, get_text(conn, "state"));
 		sheet_add(&sheet, get_text(conn, "generation"));
@@ -52,12 +50,12 @@ static void print_connections(json_object *connections)
 }
 
 /* One fault often holds up many connections, so each obstacle is printed once for each peer. */
-static void print_obstacles(json_object *connections)
+static void print_obstacles(json_object *reply)
 {
 	json_object *seen = json_object_new_object();
 
-	for (size_t i = 0; seen && i < count_of(connections); i++) {
-		json_object *conn = json_object_array_get_idx(connections, i);
+	require_memory(seen);
+	get_each(conn, reply, "connections") {
 		struct words line = words_of("%s: %s", get_text(conn, "peer").text,
 					     get_text(get(conn, "obstacle"), "message").text);
 
@@ -70,13 +68,11 @@ static void print_obstacles(json_object *connections)
 	json_object_put(seen);
 }
 
-static void print_listeners(json_object *listeners)
+static void print_listeners(json_object *reply)
 {
 	struct sheet sheet = sheet_new(">LISTENING,ADDRESS,>PENDING,PROCESS");
 
-	for (size_t i = 0; i < count_of(listeners); i++) {
-		json_object *listener = json_object_array_get_idx(listeners, i);
-
+	get_each(listener, reply, "listeners") {
 		sheet_add(&sheet,
 			  words_of("%s%s", get_is(listener, "plain", "true") ? "plain " : "",
 				   get_text(listener, "port").text));
@@ -91,20 +87,20 @@ static void print_listeners(json_object *listeners)
 
 static void print(json_object *reply)
 {
-	json_object *daemon = get(reply, "daemon"), *connections = get(reply, "connections");
+	json_object *daemon = get(reply, "daemon");
 
 	printf("rdmad %s on %s, up for %s\n", get_text(daemon, "version").text,
 	       get_text(daemon, "host").text, get_duration(daemon, "uptime_ms", MSEC).text);
 	if (get_is(daemon, "rails", "0"))
 		print_toned(TONE_UNSURE, "Waiting for an RDMA device with an IP address.\n");
 	putchar('\n');
-	if (count_of(connections))
-		print_connections(connections);
+	if (count_of(get(reply, "connections")))
+		print_connections(reply);
 	else
 		puts("No connections.");
-	print_obstacles(connections);
+	print_obstacles(reply);
 	if (count_of(get(reply, "listeners")))
-		print_listeners(get(reply, "listeners"));
+		print_listeners(reply);
 }
 
 static bool is_troubled(json_object *conn)
@@ -114,10 +110,8 @@ static bool is_troubled(json_object *conn)
 
 static bool is_fine(json_object *reply)
 {
-	json_object *connections = get(reply, "connections");
-
-	for (size_t i = 0; i < count_of(connections); i++)
-		if (is_troubled(json_object_array_get_idx(connections, i)))
+	get_each(conn, reply, "connections")
+		if (is_troubled(conn))
 			return false;
 	return true;
 }
@@ -125,18 +119,17 @@ static bool is_fine(json_object *reply)
 /* Keeps that many of the list, the troubled ones first. Returns how many went. */
 static size_t shorten(json_object *reply, const char *key, size_t most)
 {
-	json_object *all = get(reply, key), *kept;
-	size_t count = count_of(all);
+	size_t count = count_of(get(reply, key));
+	json_object *kept;
 
 	if (count <= most)
 		return 0;
 	kept = json_object_new_array();
-	for (int troubled = 1; kept && troubled >= 0; troubled--)
-		for (size_t i = 0; i < count && count_of(kept) < most; i++)
-			if (is_troubled(json_object_array_get_idx(all, i)) == troubled)
-				json_object_array_add(
-					kept, json_object_get(json_object_array_get_idx(all, i)));
-	json_object_object_add(reply, key, kept);
+	for (int troubled = 1; troubled >= 0; troubled--)
+		get_each(entry, reply, key)
+			if (count_of(kept) < most && is_troubled(entry) == troubled)
+				json_add(kept, NULL, json_object_get(entry));
+	json_add(reply, key, kept);
 	return count - most;
 }
 
@@ -196,7 +189,7 @@ static int run(int argc, char **argv)
 		return status;
 	if (watching)
 		return watch(arguments.json);
-	return control_report(request_new("status"), &arguments, &(struct view){ print, is_fine });
+	return control_report(request_new("status"), &arguments, print, is_fine);
 }
 
 const struct command command_status = { "status", "list connections and listeners", run };

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdarg.h>
 #include <string.h>
 
 #include "daemon/config/quantity.h"
@@ -15,16 +14,8 @@ static const char *const handshakes[] = {
 };
 static const char *const switches[] = { "no", "yes", "false", "true", "off", "on", "0", "1", NULL };
 
-static bool refuse(struct value_text *why, const char *format, ...) PRINTF_LIKE(2, 3);
-static bool refuse(struct value_text *why, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(why->text, sizeof(why->text), format, arguments);
-	va_end(arguments);
-	return false;
-}
+/* Writes the reason, and evaluates to false. */
+#define refuse(why, ...) ((why)->text[0] = '\0', TEXT_APPEND((why)->text, __VA_ARGS__), false)
 
 static void store(void *field, size_t size, uint64_t number)
 {

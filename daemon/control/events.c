@@ -2,9 +2,6 @@
  * The event stream, and the same events in the log. A subscriber that falls too far behind gets
  * nothing more until it has read all that is waiting; then one "gap" says how much it missed.
  */
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
 #include <time.h>
 
 #include "daemon/control/kinds.h"
@@ -38,28 +35,18 @@ static json_object *event_new_line(const struct core *core, const char *type, ui
 	return event;
 }
 
-static void add(struct sentence *sentence, const char *format, ...) PRINTF_LIKE(2, 3);
-static void add(struct sentence *sentence, const char *format, ...)
-{
-	size_t used = strlen(sentence->text);
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(sentence->text + used, sizeof(sentence->text) - used, format, arguments);
-	va_end(arguments);
-}
-
 static void describe_connection(struct sentence *out, const struct notice *notice)
 {
 	const struct connection *conn = notice->connection;
 
-	add(out, "%.8s %s %s port %u", id_format(&conn->end.id).text,
-	    connection_is_dialler(conn) ? "to" : "from", conn->host, conn->port);
+	TEXT_APPEND(out->text, "%.8s %s %s port %u", id_format(&conn->end.id).text,
+		    connection_is_dialler(conn) ? "to" : "from", conn->host, conn->port);
 	if (conn->generation)
-		add(out, ", generation %u", conn->generation);
+		TEXT_APPEND(out->text, ", generation %u", conn->generation);
 	if (notice->type == NOTICE_CONNECTION_UP)
-		add(out, ": QP %u on %s, MTU %u, after %lld ms", conn->qpn, conn->binding.device,
-		    conn->binding.mtu, (long long)(conn->outage / MSEC));
+		TEXT_APPEND(out->text, ": QP %u on %s, MTU %u, after %lld ms", conn->qpn,
+			    conn->binding.device, conn->binding.mtu,
+			    (long long)(conn->outage / MSEC));
 }
 
 static struct sentence describe(const struct notice *notice)
@@ -70,24 +57,26 @@ static struct sentence describe(const struct notice *notice)
 	if (notice->connection)
 		describe_connection(&out, notice);
 	else if (path)
-		add(&out, "%s %s %s %s (%s)", path->rail.device, address_format(&path->local).text,
-		    path->dialled ? "to" : "from", address_format(&path->remote).text,
-		    path->peer->name);
+		TEXT_APPEND(out.text, "%s %s %s %s (%s)", path->rail.device,
+			    address_format(&path->local).text, path->dialled ? "to" : "from",
+			    address_format(&path->remote).text, path->peer->name);
 	else if (notice->user)
-		add(&out, "uid %u%s%s", notice->user->uid, notice->peer ? ", called by " : "",
-		    notice->peer ? notice->peer->name : "");
+		TEXT_APPEND(out.text, "uid %u%s%s", notice->user->uid,
+			    notice->peer ? ", called by " : "",
+			    notice->peer ? notice->peer->name : "");
 	else if (notice->rail)
-		add(&out, "%s %s on %s, GID index %u", notice->rail->device,
-		    address_format(&notice->rail->address).text, notice->rail->interface,
-		    notice->rail->gid_index);
+		TEXT_APPEND(out.text, "%s %s on %s, GID index %u", notice->rail->device,
+			    address_format(&notice->rail->address).text, notice->rail->interface,
+			    notice->rail->gid_index);
 	else
-		add(&out, "%s", notice->device ? notice->device : notice->peer->name);
+		TEXT_APPEND(out.text, "%s", notice->device ? notice->device : notice->peer->name);
 	if (path && path->state == PATH_UP)
-		add(&out, ": MTU %u, %s handshake", path->mtu, report_method(path->method));
+		TEXT_APPEND(out.text, ": MTU %u, %s handshake", path->mtu,
+			    report_method(path->method));
 	if (notice->fault.reason)
-		add(&out, ": %s", fault_explain(&notice->fault).text);
+		TEXT_APPEND(out.text, ": %s", fault_explain(&notice->fault).text);
 	if (notice->evidence)
-		add(&out, "; %s", notice->evidence);
+		TEXT_APPEND(out.text, "; %s", notice->evidence);
 	return out;
 }
 
@@ -203,7 +192,8 @@ void session_catch_up(struct session *session)
 	if (!session->missed)
 		return;
 	gap = event_new_line(session->control->daemon->core, "gap", session->last_missed, NULL);
-	add(&message, "%llu events were not read in time", (unsigned long long)session->missed);
+	TEXT_APPEND(message.text, "%llu events were not read in time",
+		    (unsigned long long)session->missed);
 	json_add_number(gap, "missed", session->missed);
 	json_add_text(gap, "message", message.text);
 	session->missed = 0;

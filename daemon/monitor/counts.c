@@ -1,14 +1,10 @@
 #include "daemon/monitor/counts.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "daemon/control/report.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/listener.h"
-
-#define TEXT_APPEND(array, ...)                                                                    \
-	snprintf(strchr(array, 0), sizeof(array) - strlen(array), __VA_ARGS__)
 
 const char *const counts_states[COUNTS_STATES] = {
 	"ready", "connecting", "verifying", "recovering", "stalled", "unclaimed",

@@ -139,7 +139,7 @@ static bool is_new_series(json_object *seen, const char *const *labels)
 	char key[512] = "";
 
 	for (; labels[0]; labels += 2)
-		snprintf(strchr(key, 0), sizeof(key) - strlen(key), "%s\n", labels[1]);
+		TEXT_APPEND(key, "%s\n", labels[1]);
 	return json_object_object_length(seen) < LABELLED_PATHS_MAX &&
 	       !json_object_object_get_ex(seen, key, NULL) &&
 	       !json_object_object_add(seen, key, NULL);

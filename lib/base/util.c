@@ -1,5 +1,7 @@
 #include "lib/base/util.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 void text_copy(char *to, size_t size, const char *from)
@@ -8,6 +10,16 @@ void text_copy(char *to, size_t size, const char *from)
 
 	memmove(to, from, length);
 	to[length] = '\0';
+}
+
+void text_append(char *to, size_t size, const char *format, ...)
+{
+	size_t used = strlen(to);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(to + used, size - used, format, arguments);
+	va_end(arguments);
 }
 
 void text_make_plain(char *text)

@@ -30,6 +30,9 @@ typedef int64_t usec_t;
 /* Copies as much as fits, always terminated. */
 void text_copy(char *to, size_t size, const char *from);
 #define TEXT_COPY(array, from) text_copy(array, sizeof(array), from)
+/* Appends as much of the formatted text as fits. */
+void text_append(char *to, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
+#define TEXT_APPEND(array, ...) text_append(array, sizeof(array), __VA_ARGS__)
 
 /* Replaces every byte that is not printable ASCII, so that foreign text is safe to show. */
 void text_make_plain(char *text);
