@@ -24,10 +24,8 @@ static int write_text(const char *text, const char *path)
 
 int saved_write(const struct facts *facts, const char *path)
 {
-	int layout =
-		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
 	json_object *object = facts_to_json(facts);
-	const char *text = object ? json_object_to_json_string_ext(object, layout) : NULL;
+	const char *text = json_render(object, true);
 	int error = text ? write_text(text, path) : ENOMEM;
 
 	json_object_put(object);

@@ -20,11 +20,12 @@ static struct examination examination;
 static bool print_reply(const struct facts *peer)
 {
 	json_object *reply = examination_to_json(&examination, peer);
-	const char *text = NULL;
+	const char *text;
 	bool printed;
 
-	if (reply && !json_object_object_add(reply, "ok", json_object_new_boolean(true)))
-		text = json_object_to_json_string_ext(reply, JSON_C_TO_STRING_PLAIN);
+	json_add_bool(reply, "ok", true);
+	reply = json_finish(reply);
+	text = json_render(reply, false);
 	printed = text && puts(text) >= 0;
 	json_object_put(reply);
 	return printed;

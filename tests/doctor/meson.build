@@ -3,6 +3,7 @@ doctor_trees = static_library('doctor-trees', 'tree.c', dependencies: [doctor_ru
 foreach name : ['causes', 'forms', 'hardware', 'probes']
   test('doctor-' + name,
     executable('test_' + name, 'test_' + name + '.c',
+      c_args: '-DSOURCE_DIR="@0@"'.format(meson.current_source_dir()),
       link_with: doctor_trees,
       dependencies: [doctor_probe_dep, cmocka]),
     suite: 'unit',

@@ -58,6 +58,26 @@ static void test_a_report_comes_back_whole_and_may_gain_keys(void **state)
 	free(text);
 }
 
+/* The first release wrote this report, which has an entry in every list. */
+static void test_a_released_report_is_read_whole(void **state UNUSED)
+{
+	static char text[8192];
+	FILE *file = fopen(SOURCE_DIR "/reports/0.1.0.json", "re");
+	struct facts *facts;
+	json_object *again;
+	size_t size;
+
+	assert_non_null(file);
+	size = fread(text, 1, sizeof(text) - 1, file);
+	fclose(file);
+	assert_int_equal(facts_parse(&facts, text, size, &refusal), 0);
+	again = facts_to_json(facts);
+	text[size - 1] = '\0'; /* the final newline */
+	assert_string_equal(json_render(again, true), text);
+	json_object_put(again);
+	free(facts);
+}
+
 static void test_a_bad_report_is_refused_by_the_name_of_its_fault(void **state)
 {
 	static const char *const cases[][3] = {
@@ -179,6 +199,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		BENCH_TEST(test_a_report_comes_back_whole_and_may_gain_keys),
+		cmocka_unit_test(test_a_released_report_is_read_whole),
 		BENCH_TEST(test_a_bad_report_is_refused_by_the_name_of_its_fault),
 		BENCH_TEST(test_control_characters_do_not_survive),
 		BENCH_TEST(test_an_examination_comes_back_whole),

@@ -31,80 +31,55 @@ static void store(char *at, size_t size, uint64_t number)
 		*(uint32_t *)at = number;
 }
 
-static bool put(json_object *object, const char *key, json_object *value)
+static void write_record(json_object *object, const struct member *members, const char *record);
+
+static void write_member(json_object *object, const struct member *member, const char *record)
 {
-	if (value && !(key ? json_object_object_add(object, key, value)
-			   : json_object_array_add(object, value)))
-		return true;
-	json_object_put(value);
-	return false;
-}
-
-static bool write_record(json_object *object, const struct member *members, const char *record);
-
-static json_object *write_object(const struct member *members, const char *record)
-{
-	json_object *object = json_object_new_object();
-
-	if (object && write_record(object, members, record))
-		return object;
-	json_object_put(object);
-	return NULL;
-}
-
-static json_object *write_list(const struct member *member, const char *record)
-{
-	size_t count = load(record + member->count_offset, sizeof(uint32_t));
-	json_object *list = json_object_new_array();
-
-	for (size_t i = 0; list && i < count; i++)
-		if (!put(list, NULL,
-			 write_object(member->items, record + member->offset + i * member->size))) {
-			json_object_put(list);
-			return NULL;
-		}
-	return list;
-}
-
-static json_object *write_member(const struct member *member, const char *record)
-{
-	const char *at = record + member->offset;
+	const char *at = record + member->offset, *key = member->key;
+	json_object *list;
 
 	switch (member->kind) {
 	case MEMBER_TEXT:
-		return json_object_new_string(at);
+		/* Not json_add_text(), which writes empty text as null. */
+		json_add(object, key, json_object_new_string(at));
+		break;
 	case MEMBER_FLAG:
-		return json_object_new_boolean(*(const bool *)at);
+		json_add_bool(object, key, *(const bool *)at);
+		break;
 	case MEMBER_NUMBER:
-		return json_object_new_int64(MIN(load(at, member->size), member->most));
+		json_add_number(object, key, MIN(load(at, member->size), member->most));
+		break;
 	case MEMBER_CHOICE:
-		return json_object_new_string(member->names[load(at, member->size)]);
+		json_add_text(object, key, member->names[load(at, member->size)]);
+		break;
 	case MEMBER_ADDRESS:
-		return json_object_new_string(address_format((const struct address *)at).text);
+		json_add_text(object, key, address_format((const struct address *)at).text);
+		break;
 	case MEMBER_RECORD:
-		return write_object(member->items, at);
-	default:
-		return write_list(member, record);
+		write_record(json_add_object(object, key), member->items, at);
+		break;
+	case MEMBER_LIST:
+		list = json_add_array(object, key);
+		for (size_t i = 0; i < load(record + member->count_offset, sizeof(uint32_t)); i++)
+			write_record(json_add_object(list, NULL), member->items,
+				     at + i * member->size);
 	}
 }
 
-static bool write_record(json_object *object, const struct member *members, const char *record)
+static void write_record(json_object *object, const struct member *members, const char *record)
 {
 	for (; members->key; members++)
-		if (!put(object, members->key, write_member(members, record)))
-			return false;
-	return true;
+		write_member(object, members, record);
 }
 
 json_object *form_write(const struct form *form, const void *record)
 {
 	json_object *object = json_object_new_object();
 
-	if (object && put(object, form->key, json_object_new_int(form->version)) &&
-	    write_record(object, form->members, record))
-		return object;
-	json_object_put(object);
-	return NULL;
+	json_begin();
+	json_add_number(object, form->key, form->version);
+	write_record(object, form->members, record);
+	return json_finish(object);
 }
 
 json_object *facts_to_json(const struct facts *facts)

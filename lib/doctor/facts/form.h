@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include <json.h>
-
 #include "lib/doctor/facts/facts.h"
+#include "lib/json/builder.h"
 
 #define FACTS_FORMAT 1
 #define FACTS_TEXT_MAX (8 << 20)

@@ -2,5 +2,5 @@
 doctor_facts = static_library('doctor-facts',
   'counters.c', 'devices.c', 'dump.c', 'facts.c', 'files.c', 'form.c', 'gather.c', 'gsi.c',
   'host.c', 'network.c', 'schema.c', 'verbs.c',
-  dependencies: [common_dep, json_c, libnl])
-doctor_facts_dep = declare_dependency(link_with: doctor_facts, dependencies: [common_dep, json_c])
+  dependencies: [common_dep, json_dep, libnl])
+doctor_facts_dep = declare_dependency(link_with: doctor_facts, dependencies: [common_dep, json_dep])

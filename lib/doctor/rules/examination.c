@@ -144,13 +144,12 @@ const char *contact_name(enum contact contact)
 json_object *examination_to_json(const struct examination *examination, const struct facts *peer)
 {
 	json_object *object = form_write(&form, examination);
-	json_object *facts = peer ? facts_to_json(peer) : NULL;
 
-	if (object && (facts || !peer) && !json_object_object_add(object, "peer", facts))
-		return object;
-	json_object_put(facts);
-	json_object_put(object);
-	return NULL;
+	if (peer)
+		json_add(object, "peer", facts_to_json(peer));
+	else
+		json_add_null(object, "peer");
+	return json_finish(object);
 }
 
 int examination_from_json(struct examination *examination, struct facts **peer, json_object *object,
