@@ -102,6 +102,33 @@ static void test_a_bad_report_is_refused_by_the_name_of_its_fault(void **state)
 	free(text);
 }
 
+static void test_bytes_that_are_not_utf8_json_are_refused(void **state UNUSED)
+{
+#define BYTES(literal) literal, sizeof(literal) - 1
+	static const struct {
+		const char *bytes;
+		size_t size;
+		const char *message;
+	} cases[] = {
+		{ BYTES(""), "empty" },
+		{ BYTES("\xff\xfe{\0}\0"), "not JSON in UTF-8" }, /* UTF-16 */
+		{ BYTES("{\0}\0"), "not JSON in UTF-8" },
+		{ BYTES("\0{\0}"), "not JSON in UTF-8" },
+		{ BYTES("{\"host\":\"\xe9t\"}"), "not JSON in UTF-8" }, /* Latin-1 */
+		{ BYTES("{\"host\":\"a\0b\"}"), "not JSON in UTF-8" },
+		{ BYTES("\x1f\x8b\x08\0"), "not JSON in UTF-8" }, /* gzip */
+		{ BYTES("{}\n\0{}"), "a NUL byte on line 2" },
+		{ BYTES("{}\0"), "a NUL byte on line 1" },
+	};
+	struct facts *facts;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(facts_parse(&facts, cases[i].bytes, cases[i].size, &refusal),
+				 -EINVAL);
+		assert_mentions(refusal.text, cases[i].message);
+	}
+}
+
 static void test_control_characters_do_not_survive(void **state)
 {
 	char *text = report_of(((struct bench *)*state)->trees);
@@ -201,6 +228,7 @@ int main(void)
 		BENCH_TEST(test_a_report_comes_back_whole_and_may_gain_keys),
 		cmocka_unit_test(test_a_released_report_is_read_whole),
 		BENCH_TEST(test_a_bad_report_is_refused_by_the_name_of_its_fault),
+		cmocka_unit_test(test_bytes_that_are_not_utf8_json_are_refused),
 		BENCH_TEST(test_control_characters_do_not_survive),
 		BENCH_TEST(test_an_examination_comes_back_whole),
 		BENCH_TEST(test_the_largest_notes_fit_and_no_part_of_one_passes),

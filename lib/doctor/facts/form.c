@@ -209,10 +209,6 @@ static int parse_json(json_object **out, const char *text, size_t size, struct f
 	if (size > FACTS_TEXT_MAX || count_bytes(text, size, ",[{") > VALUES_MAX)
 		return refuse(error, "it is larger than any report: over %d MiB or %d values",
 			      FACTS_TEXT_MAX >> 20, VALUES_MAX);
-	if (!size)
-		return refuse(error, "it is empty");
-	if (memchr(text, '\0', size))
-		return refuse(error, "it is binary or UTF-16, and a report is UTF-8");
 	tokener = json_tokener_new_ex(DEPTH_MAX);
 	if (!tokener)
 		return refuse(error, "out of memory");
@@ -222,10 +218,11 @@ static int parse_json(json_object **out, const char *text, size_t size, struct f
 	end = json_tokener_get_parse_end(tokener);
 	json_tokener_free(tokener);
 	if (failure == json_tokener_continue)
-		return refuse(error, "it is cut short");
-	if (failure != json_tokener_success)
-		return refuse(error, "it is not JSON: %s on line %zu",
-			      json_tokener_error_desc(failure),
+		return refuse(error, "it is empty or cut short");
+	/* json-c stops at a NUL byte after a complete value, and calls that a success. */
+	if (failure || end != size)
+		return refuse(error, "it is not JSON in UTF-8: %s on line %zu",
+			      failure ? json_tokener_error_desc(failure) : "a NUL byte",
 			      1 + count_bytes(text, MIN(end, size), "\n"));
 	return 0;
 }
@@ -257,6 +254,7 @@ int facts_from_json(struct facts **out, json_object *object, struct facts_error 
 
 int facts_parse(struct facts **out, const char *text, size_t size, struct facts_error *error)
 {
+	/* Windows editors add a byte order mark, which RFC 8259 lets a reader skip. */
 	size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
 	json_object *object = NULL;
 	int status = parse_json(&object, text + mark, size - mark, error);
