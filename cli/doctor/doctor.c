@@ -6,14 +6,15 @@
 #include <unistd.h>
 
 #include "cli/arguments.h"
+#include "cli/control.h"
+#include "cli/doctor/render.h"
 #include "cli/doctor/saved.h"
-#include "cli/doctor/verdict.h"
-#include "cli/doctor/visit.h"
 #include "cli/output.h"
 #include "lib/base/system.h"
 #include "lib/doctor/facts/gather.h"
+#include "lib/doctor/probe/probe.h"
 
-#define WATCH (200 * MSEC)
+#define COUNTER_WATCH_TIME (200 * MSEC)
 #define SEE_HELP "; see rdmactl doctor --help"
 
 static const char usage[] =
@@ -75,31 +76,30 @@ static int parse(struct request *request, int argc, char **argv)
 		request->files[i] = argv[optind++];
 	if (!request->save && optind < argc)
 		request->host = argv[optind++];
-	if (request->host && (!request->host[0] || strlen(request->host) >= EXAMINE_NAME_SIZE))
-		return complain(EXIT_USAGE, "a host's name has 1 to %d bytes",
-				EXAMINE_NAME_SIZE - 1);
+	if (request->host && (!request->host[0] || strlen(request->host) >= PROBE_HOST_SIZE))
+		return complain(EXIT_USAGE, "a host's name has 1 to %d bytes", PROBE_HOST_SIZE - 1);
 	if (optind < argc)
 		return complain(EXIT_USAGE, "unexpected argument \"%s\"" SEE_HELP, argv[optind]);
 	return CARRY_ON;
 }
 
 static int report(const struct facts *first, const struct facts *second,
-		  const struct examination *examination, bool json)
+		  const struct probe_run *run, bool json)
 {
 	static struct diagnosis diagnosis;
-	json_object *verdict;
+	json_object *document;
 
-	diagnose(&diagnosis, first, second, examination);
-	verdict = verdict_new(&diagnosis);
+	diagnose(&diagnosis, first, second, run);
+	document = diagnosis_to_json(&diagnosis);
 	if (json)
-		print_json(verdict, false);
+		print_json(document, false);
 	else
-		verdict_print(verdict);
-	json_object_put(verdict);
+		diagnosis_print(document);
+	json_object_put(document);
 	return diagnosis_is_fine(&diagnosis) ? EXIT_FINE : EXIT_NOT_FINE;
 }
 
-static int check_alone(const struct request *request)
+static int check_this_host(const struct request *request)
 {
 	struct facts *facts;
 	int status;
@@ -109,7 +109,7 @@ static int check_alone(const struct request *request)
 	if (facts->port_count) {
 		usec_t start = system_now();
 
-		usleep(WATCH);
+		usleep(COUNTER_WATCH_TIME);
 		facts_recount(facts, system_now() - start);
 	}
 	if (!request->save) {
@@ -127,19 +127,39 @@ static int check_alone(const struct request *request)
 	return status;
 }
 
+static int ask_daemon(const char *host, struct probe_run *run, struct facts **peer)
+{
+	json_object *request = request_new("examine"), *reply;
+	struct read_error error;
+	int status;
+
+	json_add_text(request, "host", host);
+	status = control_ask(request, PROBE_RUN_TIME_MAX / SECOND + REPLY_TIMEOUT_S, &reply);
+	if (status == EXIT_FINE && probe_run_from_json(run, peer, reply, &error))
+		status = complain(EXIT_NOT_FINE, "cannot use rdmad's reply: %s", error.text);
+	json_object_put(reply);
+	return status;
+}
+
 static int check_with_host(const struct request *request)
 {
-	static struct examination examination;
+	static struct probe_run run;
+	const struct probe_request probes = { .hosts = { request->host }, .host_count = 1 };
 	struct facts *own, *peer = NULL;
 	usec_t start = system_now();
-	int status;
+	int status = EXIT_FINE;
 
 	if (facts_gather(&own))
 		return complain(EXIT_NOT_FINE, "out of memory");
-	status = visit(request->host, own, &examination, &peer);
+	if (control_daemon_listens())
+		status = ask_daemon(request->host, &run, &peer);
+	else
+		doctor_client_run(&probes, own, &run, &peer);
+	if (status == EXIT_FINE && run.contact == CONTACT_UNKNOWN_HOST)
+		status = complain(EXIT_NOT_FINE, "cannot find %s: %s", request->host, run.problem);
 	if (status == EXIT_FINE) {
 		facts_refresh(own, system_now() - start);
-		status = report(own, peer, &examination, request->json);
+		status = report(own, peer, &run, request->json);
 	}
 	free(own);
 	free(peer);
@@ -163,7 +183,7 @@ static int compare(const struct request *request)
 	return status;
 }
 
-static int run(int argc, char **argv)
+static int run_doctor(int argc, char **argv)
 {
 	struct request request = { 0 };
 	int status = parse(&request, argc, argv);
@@ -172,8 +192,8 @@ static int run(int argc, char **argv)
 		return status;
 	if (request.compare)
 		return compare(&request);
-	return request.host ? check_with_host(&request) : check_alone(&request);
+	return request.host ? check_with_host(&request) : check_this_host(&request);
 }
 
 const struct command command_doctor = { "doctor", "find what is wrong with RDMA here, or to a host",
-					run };
+					run_doctor };

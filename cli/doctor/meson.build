@@ -1,4 +1,4 @@
 doctor_dep = declare_dependency(
-  sources: files('doctor.c', 'matrix.c', 'matrix_text.c', 'saved.c', 'verdict.c',
-    'verdict_text.c', 'visit.c'),
+  sources: files('diagnosis_json.c', 'diagnosis_text.c', 'doctor.c', 'probes_json.c',
+    'probes_text.c', 'saved.c'),
   dependencies: doctor_probe_dep)

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "cli/output.h"
-#include "lib/doctor/facts/form.h"
+#include "lib/doctor/facts/serialize.h"
 
 static int write_text(const char *text, const char *path)
 {
@@ -51,7 +51,7 @@ static int read_text(char *text, size_t *size, const char *path)
 int saved_read(struct facts **out, const char *path)
 {
 	char *text = malloc(FACTS_TEXT_MAX + 1);
-	struct facts_error refusal;
+	struct read_error refusal;
 	size_t size = 0;
 	int error = text ? read_text(text, &size, path) : ENOMEM, status = EXIT_FINE;
 

@@ -233,16 +233,16 @@ static bool may_examine(const struct session *session)
 
 static void on_examine(struct session *session, json_object *request)
 {
-	const struct helper_order order = {
+	const struct helper_request order = {
 		.job = JOB_ASK,
-		.words = { required_text(session, request, "host", HOST_NAME_SIZE - 1) },
+		.args = { required_text(session, request, "host", HOST_NAME_SIZE - 1) },
 		.reserved = session->viewer.admin,
 		.done = on_examined,
 		.owner = session,
 	};
 	int error;
 
-	if (!order.words[0])
+	if (!order.args[0])
 		return;
 	error = may_examine(session)
 			? helper_start(session->control->daemon, &order, &session->examiner)

@@ -6,17 +6,17 @@
 #include "daemon/doctor/helper.h"
 #include "daemon/log/log.h"
 #include "lib/base/system.h"
-#include "lib/doctor/probe/examine.h"
+#include "lib/doctor/probe/probe.h"
 
-#define LOOK_INTERVAL (250 * MSEC)
+#define CHECK_INTERVAL (250 * MSEC)
 /* Shorter outages are over before an inquest would be. */
 #define OUTAGE_MIN (1 * SECOND)
-#define REPEAT_FIRST_AUTO_DIAGNOSIS (10 * SECOND)
-#define REPEAT_LAST_AUTO_DIAGNOSIS (300 * SECOND)
+#define DIAGNOSIS_REPEAT_FIRST (10 * SECOND)
+#define DIAGNOSIS_REPEAT_LAST (300 * SECOND)
 
 struct auto_diagnosis {
 	struct daemon *daemon;
-	struct timer look;
+	struct timer check;
 	struct helper *helper;
 	/* Its subject, which may be freed while it runs. */
 	struct id boot;
@@ -26,39 +26,35 @@ struct auto_diagnosis {
 };
 
 /* NULL if that outage is over. */
-static struct path *subject_of(const struct auto_diagnosis *auto_diagnosis)
+static struct path *diagnosed_path(const struct auto_diagnosis *self)
 {
-	struct peer *peer = table_find(&auto_diagnosis->daemon->core->peer_table,
-				       &auto_diagnosis->boot, sizeof(struct id));
-	struct path *path = peer ? path_find(peer, &auto_diagnosis->local, &auto_diagnosis->remote,
-					     auto_diagnosis->dialled)
-				 : NULL;
+	struct peer *peer =
+		table_find(&self->daemon->core->peer_table, &self->boot, sizeof(struct id));
+	struct path *path =
+		peer ? path_find(peer, &self->local, &self->remote, self->dialled) : NULL;
 
-	return path && path->state == PATH_DOWN && path->changed == auto_diagnosis->down_since
-		       ? path
-		       : NULL;
+	return path && path->state == PATH_DOWN && path->changed == self->down_since ? path : NULL;
 }
 
 static void on_done(void *owner, struct evbuffer *output)
 {
-	struct auto_diagnosis *auto_diagnosis = owner;
-	struct path *path = subject_of(auto_diagnosis);
+	struct auto_diagnosis *self = owner;
+	struct path *path = diagnosed_path(self);
 	char *id = evbuffer_readln(output, NULL, EVBUFFER_EOL_LF);
 	char *evidence = evbuffer_readln(output, NULL, EVBUFFER_EOL_LF);
 
-	auto_diagnosis->helper = NULL;
+	self->helper = NULL;
 	if (path && id && evidence)
 		path_diagnosed(path, MAX(cause_find(id), CAUSE_UNKNOWN), evidence);
 	free(id);
 	free(evidence);
 }
 
-static void begin(struct auto_diagnosis *auto_diagnosis, struct path *path)
+static void begin(struct auto_diagnosis *self, struct path *path)
 {
-	struct helper_order order = { JOB_AUTO_DIAGNOSIS, .done = on_done,
-				      .owner = auto_diagnosis };
-	struct address_text texts[2 + EXAMINE_HOSTS_MAX] = { address_format(&path->local),
-							     address_format(&path->remote) };
+	struct helper_request request = { JOB_AUTO_DIAGNOSIS, .done = on_done, .owner = self };
+	struct address_text texts[2 + PROBE_HOSTS_MAX] = { address_format(&path->local),
+							   address_format(&path->remote) };
 	const struct peer *peer = path->peer;
 	size_t count = 2;
 
@@ -68,30 +64,30 @@ static void begin(struct auto_diagnosis *auto_diagnosis, struct path *path)
 	for (size_t i = 0; i < peer->rails.count && count < ARRAY_SIZE(texts); i++)
 		texts[count++] = address_format(&peer->rails.rail[i].address);
 	for (size_t i = 0; i < count; i++)
-		order.words[i] = texts[i].text;
+		request.args[i] = texts[i].text;
 	path->next_auto_diagnosis =
-		system_now() + backoff(REPEAT_FIRST_AUTO_DIAGNOSIS, REPEAT_LAST_AUTO_DIAGNOSIS,
-				       path->auto_diagnoses++);
-	auto_diagnosis->boot = peer->boot;
-	auto_diagnosis->local = path->local;
-	auto_diagnosis->remote = path->remote;
-	auto_diagnosis->dialled = path->dialled;
-	auto_diagnosis->down_since = path->changed;
-	helper_start(auto_diagnosis->daemon, &order, &auto_diagnosis->helper);
+		system_now() +
+		backoff(DIAGNOSIS_REPEAT_FIRST, DIAGNOSIS_REPEAT_LAST, path->auto_diagnoses++);
+	self->boot = peer->boot;
+	self->local = path->local;
+	self->remote = path->remote;
+	self->dialled = path->dialled;
+	self->down_since = path->changed;
+	helper_start(self->daemon, &request, &self->helper);
 }
 
-static void on_look(void *owner)
+static void on_check(void *owner)
 {
-	struct auto_diagnosis *auto_diagnosis = owner;
+	struct auto_diagnosis *self = owner;
 	struct path *chosen = NULL;
 	usec_t now = system_now();
 	bool any_down = false;
 
-	if (auto_diagnosis->helper && !subject_of(auto_diagnosis)) {
-		helper_cancel(auto_diagnosis->helper);
-		auto_diagnosis->helper = NULL;
+	if (self->helper && !diagnosed_path(self)) {
+		helper_cancel(self->helper);
+		self->helper = NULL;
 	}
-	list_each(peer, &auto_diagnosis->daemon->core->peers, struct peer, node)
+	list_each(peer, &self->daemon->core->peers, struct peer, node)
 		list_each(path, &peer->paths, struct path, node) {
 			any_down |= path->state == PATH_DOWN;
 			if (path_wants_auto_diagnosis(path) && now - path->changed >= OUTAGE_MIN &&
@@ -99,19 +95,18 @@ static void on_look(void *owner)
 			    (!chosen || path->auto_diagnoses < chosen->auto_diagnoses))
 				chosen = path;
 		}
-	if (chosen && !auto_diagnosis->helper)
-		begin(auto_diagnosis, chosen);
+	if (chosen && !self->helper)
+		begin(self, chosen);
 	if (any_down)
-		timer_start(&auto_diagnosis->look, LOOK_INTERVAL);
+		timer_start(&self->check, CHECK_INTERVAL);
 }
 
 void auto_diagnosis_notice(struct daemon *daemon, const struct notice *notice)
 {
-	struct auto_diagnosis *auto_diagnosis = daemon->auto_diagnosis;
+	struct auto_diagnosis *self = daemon->auto_diagnosis;
 
-	if (auto_diagnosis && notice->type == NOTICE_PATH_DOWN &&
-	    !timer_running(&auto_diagnosis->look))
-		timer_start(&auto_diagnosis->look, OUTAGE_MIN);
+	if (self && notice->type == NOTICE_PATH_DOWN && !timer_running(&self->check))
+		timer_start(&self->check, OUTAGE_MIN);
 }
 
 int auto_diagnosis_start(struct daemon *daemon)
@@ -120,7 +115,7 @@ int auto_diagnosis_start(struct daemon *daemon)
 	if (!daemon->auto_diagnosis)
 		return log_error(-ENOMEM, "cannot start doctor");
 	daemon->auto_diagnosis->daemon = daemon;
-	timer_init(&daemon->auto_diagnosis->look, &daemon->core->timers, on_look,
+	timer_init(&daemon->auto_diagnosis->check, &daemon->core->timers, on_check,
 		   daemon->auto_diagnosis);
 	return 0;
 }

@@ -15,7 +15,7 @@
 #define RUNNING_MAX 4 /* of each job */
 #define OUTPUT_MAX ((size_t)16 << 20)
 
-const char *const job_names[JOB_COUNT] = { "ask", "answer", "inquest" };
+const char *const job_names[JOB_COUNT] = { "ask", "answer", "diagnose" };
 
 struct helpers {
 	struct list all;
@@ -87,18 +87,18 @@ static void on_ended(evutil_socket_t signal UNUSED, short what UNUSED, void *own
 	}
 }
 
-static int spawn(const struct helper_order *order, int output, pid_t *pid)
+static int spawn(const struct helper_request *request, int output, pid_t *pid)
 {
-	const char *argv[HELPER_WORDS_MAX + 3] = { HELPER_NAME, job_names[order->job] };
+	const char *argv[HELPER_ARGS_MAX + 3] = { HELPER_NAME, job_names[request->job] };
 	posix_spawn_file_actions_t actions;
 	int error = posix_spawn_file_actions_init(&actions);
 
 	if (error)
 		return -error;
-	for (size_t i = 0; i < HELPER_WORDS_MAX; i++)
-		argv[2 + i] = order->words[i];
-	if (order->job == JOB_ANSWER)
-		error = posix_spawn_file_actions_adddup2(&actions, order->input, STDIN_FILENO);
+	for (size_t i = 0; i < HELPER_ARGS_MAX; i++)
+		argv[2 + i] = request->args[i];
+	if (request->job == JOB_ANSWER)
+		error = posix_spawn_file_actions_adddup2(&actions, request->input, STDIN_FILENO);
 	if (!error)
 		error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
 	/* This is the running version, even after an upgrade has replaced the file. */
@@ -108,7 +108,8 @@ static int spawn(const struct helper_order *order, int output, pid_t *pid)
 	return -error;
 }
 
-static int launch(struct daemon *daemon, const struct helper_order *order, struct helper *helper)
+static int launch(struct daemon *daemon, const struct helper_request *request,
+		  struct helper *helper)
 {
 	int ends[2], error;
 
@@ -119,29 +120,29 @@ static int launch(struct daemon *daemon, const struct helper_order *order, struc
 	helper->readable = daemon_watch(daemon, helper->pipe, on_readable, helper);
 	error = helper->output && helper->readable ? system_nonblocking(helper->pipe) : -ENOMEM;
 	if (!error)
-		error = spawn(order, ends[1], &helper->pid);
+		error = spawn(request, ends[1], &helper->pid);
 	close(ends[1]);
 	return error;
 }
 
-int helper_start(struct daemon *daemon, const struct helper_order *order, struct helper **out)
+int helper_start(struct daemon *daemon, const struct helper_request *request, struct helper **out)
 {
-	unsigned int running = !order->reserved;
+	unsigned int running = !request->reserved;
 	struct helper *helper;
 	int error;
 
 	list_each(other, &daemon->helpers->all, struct helper, node)
-		running += other->job == order->job;
+		running += other->job == request->job;
 	if (running >= RUNNING_MAX)
 		return -EBUSY;
 	helper = malloc(sizeof(*helper));
 	if (!helper)
 		return -ENOMEM;
 	*helper = (struct helper){
-		.job = order->job, .pipe = -1, .done = order->done, .owner = order->owner
+		.job = request->job, .pipe = -1, .done = request->done, .owner = request->owner
 	};
 	list_init(&helper->node);
-	error = launch(daemon, order, helper);
+	error = launch(daemon, request, helper);
 	if (error) {
 		helper_free(helper);
 		return error;

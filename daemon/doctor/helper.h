@@ -10,7 +10,7 @@
 
 #define HELPER_NAME "rdmad-doctor"
 #define HELPER_LIFE_S 15
-#define HELPER_WORDS_MAX 10
+#define HELPER_ARGS_MAX 10
 
 enum job {
 	JOB_ASK,	    /* HOST: prints the control socket's reply */
@@ -24,9 +24,9 @@ extern const char *const job_names[JOB_COUNT];
 
 struct helper;
 
-struct helper_order {
+struct helper_request {
 	enum job job;
-	const char *words[HELPER_WORDS_MAX + 1];
+	const char *args[HELPER_ARGS_MAX + 1];
 	int input;     /* for JOB_ANSWER; it stays the caller's */
 	bool reserved; /* it may take the last place */
 	/* Optional. The output is empty if the helper failed. The helper is freed on return. */
@@ -35,7 +35,7 @@ struct helper_order {
 };
 
 /* Returns 0, -EBUSY at the limit, or another negative errno. `out` may be NULL. */
-int helper_start(struct daemon *daemon, const struct helper_order *order, struct helper **out);
+int helper_start(struct daemon *daemon, const struct helper_request *request, struct helper **out);
 /* Ends it without calling back. Accepts NULL. */
 void helper_cancel(struct helper *helper);
 

@@ -10,16 +10,16 @@
 #include "daemon/doctor/helper.h"
 #include "lib/base/system.h"
 #include "lib/doctor/facts/gather.h"
-#include "lib/doctor/probe/examine.h"
+#include "lib/doctor/probe/probe.h"
 #include "lib/doctor/rules/diagnosis.h"
 
 #define AUTO_DIAGNOSIS_NICENESS 5
 
-static struct examination examination;
+static struct probe_run run;
 
 static bool print_reply(const struct facts *peer)
 {
-	json_object *reply = examination_to_json(&examination, peer);
+	json_object *reply = probe_run_to_json(&run, peer);
 	const char *text;
 	bool printed;
 
@@ -36,22 +36,22 @@ static bool print_cause(const struct facts *own, const struct facts *peer)
 	static struct diagnosis diagnosis;
 	const struct finding *fault;
 
-	diagnose(&diagnosis, own, peer, &examination);
+	diagnose(&diagnosis, own, peer, &run);
 	fault = diagnosis_first_fault(&diagnosis);
 	return !fault || printf("%s\n%s\n", cause_id(fault->cause), fault->evidence) > 0;
 }
 
-static bool ask(struct examine_request *request, char **hosts, bool auto_diagnosis)
+static bool ask(struct probe_request *request, char **hosts, bool auto_diagnosis)
 {
 	usec_t start = system_now();
 	struct facts *own, *peer;
 	bool printed;
 
-	while (*hosts && request->host_count < EXAMINE_HOSTS_MAX)
+	while (*hosts && request->host_count < PROBE_HOSTS_MAX)
 		request->hosts[request->host_count++] = *hosts++;
 	if (!request->host_count || facts_gather(&own))
 		return false;
-	examine_ask(request, own, &examination, &peer);
+	doctor_client_run(request, own, &run, &peer);
 	if (auto_diagnosis)
 		facts_refresh(own, system_now() - start);
 	printed = auto_diagnosis ? print_cause(own, peer) : print_reply(peer);
@@ -62,7 +62,7 @@ static bool ask(struct examine_request *request, char **hosts, bool auto_diagnos
 
 int helper_main(int argc, char **argv)
 {
-	struct examine_request request = { 0 };
+	struct probe_request request = { 0 };
 	const char *job = argc > 1 ? argv[1] : "";
 	bool done = false;
 
@@ -70,7 +70,7 @@ int helper_main(int argc, char **argv)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	alarm(HELPER_LIFE_S);
 	if (!strcmp(job, job_names[JOB_ANSWER])) {
-		examine_answer(STDIN_FILENO);
+		doctor_server_run(STDIN_FILENO);
 		done = true;
 	} else if (!strcmp(job, job_names[JOB_ASK])) {
 		done = ask(&request, argv + 2, false);

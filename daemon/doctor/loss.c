@@ -13,38 +13,38 @@
 #include "daemon/log/log.h"
 #include "lib/base/system.h"
 #include "lib/doctor/facts/gather.h"
-#include "lib/doctor/rules/examination.h"
+#include "lib/doctor/rules/probe_run.h"
 
-#define LOOK_INTERVAL (1 * SECOND)
+#define SAMPLE_INTERVAL (1 * SECOND)
 /* The start or end of an outage gives a single burst. */
-#define LOSSY_LOOKS 2
-#define CLEAN_LOOKS 5
+#define LOSSY_SAMPLES 2
+#define CLEAN_SAMPLES 5
 
-struct watched {
+struct watched_port {
 	struct list node;
 	struct fact_port port;
-	uint64_t turn; /* when it was last read */
-	unsigned int lossy_looks, clean_looks;
+	uint64_t tick; /* when it was last read */
+	unsigned int lossy_samples, clean_samples;
 	char evidence[256];
 };
 
 struct loss {
 	struct core *core;
-	struct timer look;
+	struct timer timer;
 	struct list ports;
-	uint64_t turn;
+	uint64_t tick;
 };
 
-static void read_port(struct watched *watched)
+static void read_port(struct watched_port *watched)
 {
 	const struct fact_counter *worst;
 	struct rises rises;
 
 	port_recount(&watched->port);
-	rises = rises_of(&watched->port);
-	worst = rises_show_loss(&rises);
-	watched->lossy_looks = worst ? MIN(watched->lossy_looks + 1, LOSSY_LOOKS) : 0;
-	watched->clean_looks = worst ? 0 : MIN(watched->clean_looks + 1, CLEAN_LOOKS);
+	rises = port_counter_rises(&watched->port);
+	worst = rises_find_loss(&rises);
+	watched->lossy_samples = worst ? MIN(watched->lossy_samples + 1, LOSSY_SAMPLES) : 0;
+	watched->clean_samples = worst ? 0 : MIN(watched->clean_samples + 1, CLEAN_SAMPLES);
 	if (worst)
 		snprintf(watched->evidence, sizeof(watched->evidence),
 			 "%s rose by %" PRIu64
@@ -52,17 +52,17 @@ static void read_port(struct watched *watched)
 			 worst->name, worst->rise, watched->port.device, watched->port.number);
 }
 
-static struct watched *watch(struct loss *loss, const struct rail *rail)
+static struct watched_port *watch(struct loss *loss, const struct rail *rail)
 {
-	struct watched *fresh;
+	struct watched_port *fresh;
 
-	list_each(watched, &loss->ports, struct watched, node) {
+	list_each(watched, &loss->ports, struct watched_port, node) {
 		if (watched->port.number != rail->port ||
 		    strcmp(watched->port.device, rail->device) != 0)
 			continue;
-		if (watched->turn != loss->turn)
+		if (watched->tick != loss->tick)
 			read_port(watched);
-		watched->turn = loss->turn;
+		watched->tick = loss->tick;
 		return watched;
 	}
 	fresh = calloc(1, sizeof(*fresh));
@@ -70,45 +70,45 @@ static struct watched *watch(struct loss *loss, const struct rail *rail)
 		return NULL;
 	TEXT_COPY(fresh->port.device, rail->device);
 	fresh->port.number = rail->port;
-	fresh->turn = loss->turn;
-	port_count_loss(&fresh->port);
+	fresh->tick = loss->tick;
+	port_init_loss_counters(&fresh->port);
 	list_init(&fresh->node);
 	list_append(&loss->ports, &fresh->node);
 	return fresh;
 }
 
-static void judge(struct loss *loss, struct path *path)
+static void update_path(struct loss *loss, struct path *path)
 {
-	const struct watched *watched =
+	const struct watched_port *watched =
 		path->state == PATH_UP && (path->lossy || !list_empty(&path->users))
 			? watch(loss, &path->rail)
 			: NULL;
 
-	if (watched && watched->lossy_looks == LOSSY_LOOKS &&
-	    system_now() - path->changed > LOSSY_LOOKS * LOOK_INTERVAL)
+	if (watched && watched->lossy_samples == LOSSY_SAMPLES &&
+	    system_now() - path->changed > LOSSY_SAMPLES * SAMPLE_INTERVAL)
 		path_set_lossy(path, watched->evidence);
-	else if (watched && watched->clean_looks == CLEAN_LOOKS)
+	else if (watched && watched->clean_samples == CLEAN_SAMPLES)
 		path_set_lossy(path, NULL);
 }
 
 static void forget_unused(struct loss *loss)
 {
-	list_each(watched, &loss->ports, struct watched, node)
-		if (watched->turn != loss->turn) {
+	list_each(watched, &loss->ports, struct watched_port, node)
+		if (watched->tick != loss->tick) {
 			list_remove(&watched->node);
 			free(watched);
 		}
 }
 
-static void on_look(void *owner)
+static void on_sample(void *owner)
 {
 	struct loss *loss = owner;
 
-	timer_start(&loss->look, LOOK_INTERVAL);
-	loss->turn++;
+	timer_start(&loss->timer, SAMPLE_INTERVAL);
+	loss->tick++;
 	list_each(peer, &loss->core->peers, struct peer, node)
 		list_each(path, &peer->paths, struct path, node)
-			judge(loss, path);
+			update_path(loss, path);
 	forget_unused(loss);
 }
 
@@ -121,8 +121,8 @@ int loss_start(struct daemon *daemon)
 	daemon->loss = loss;
 	loss->core = daemon->core;
 	list_init(&loss->ports);
-	timer_init(&loss->look, &daemon->core->timers, on_look, loss);
-	timer_start(&loss->look, LOOK_INTERVAL);
+	timer_init(&loss->timer, &daemon->core->timers, on_sample, loss);
+	timer_start(&loss->timer, SAMPLE_INTERVAL);
 	return 0;
 }
 
@@ -130,7 +130,7 @@ void loss_stop(struct daemon *daemon)
 {
 	if (!daemon->loss)
 		return;
-	daemon->loss->turn++;
+	daemon->loss->tick++;
 	forget_unused(daemon->loss);
 	free(daemon->loss);
 }

@@ -13,7 +13,7 @@
 #include "daemon/io/listen_socket.h"
 #include "daemon/io/stream.h"
 #include "daemon/log/log.h"
-#include "lib/doctor/probe/examine.h"
+#include "lib/doctor/probe/probe.h"
 
 #define DEAD_AFTER_MS 3000
 /* Sun RPC's range for reserved ports, which keeps clear of most services below it. */
@@ -106,12 +106,12 @@ static void flush(struct deferred_work *deferred_work)
 /* A caller that was admitted and has had our hello wants no link, but to examine this host. */
 static void hand_to_doctor(struct wire *wire)
 {
-	const struct helper_order order = { .job = JOB_ANSWER,
-					    .input = bufferevent_getfd(wire->stream),
-					    .reserved = true };
+	const struct helper_request order = { .job = JOB_ANSWER,
+					      .input = bufferevent_getfd(wire->stream),
+					      .reserved = true };
 
 	if (helper_start(daemon_of(wire->sock->core), &order, NULL))
-		examine_decline(order.input);
+		doctor_server_refuse(order.input);
 	peer_socket_free(wire->sock);
 }
 
@@ -131,7 +131,7 @@ static bool read_frame(struct wire *wire, struct evbuffer *input)
 		return false;
 	evbuffer_drain(input, sizeof(size));
 	evbuffer_remove(input, bytes, size);
-	if (!wire->sock->dialled && !wire->sock->peer && examine_is_greeting(bytes, size))
+	if (!wire->sock->dialled && !wire->sock->peer && doctor_is_greeting(bytes, size))
 		hand_to_doctor(wire);
 	else
 		peer_socket_receive(wire->sock, bytes, size);

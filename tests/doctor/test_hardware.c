@@ -155,7 +155,7 @@ static void test_a_containers_sparse_table_is_searched_to_its_end(void **state)
 	tree_gid(tree, 200, FIRST_GID, "IB/RoCE v1", "eth0");
 	tree_gid(tree, 201, FIRST_GID, "RoCE v2", "eth0");
 	expect(bench, 1, "");
-	assert_int_equal(end_gid(&bench->diagnosis.hosts[0].ends[0])->index, 201);
+	assert_int_equal(endpoint_gid(&bench->diagnosis.hosts[0].ends[0])->index, 201);
 }
 
 static void test_a_container_without_the_device_node(void **state)
@@ -225,8 +225,8 @@ static void test_a_port_with_many_addresses_leaves_room_for_another(void **state
 	address = facts->addresses[0];
 	facts->address_count = facts->ports[0].gid_count = 0;
 	facts->ports[facts->port_count++] = facts->ports[0];
-	for (int i = 0; i <= ENDS_MAX; i++) {
-		struct fact_port *port = &facts->ports[i == ENDS_MAX];
+	for (int i = 0; i <= ENDPOINTS_MAX; i++) {
+		struct fact_port *port = &facts->ports[i == ENDPOINTS_MAX];
 
 		address.address.bytes[15] = i + 1;
 		facts->addresses[facts->address_count++] = address;
@@ -234,7 +234,7 @@ static void test_a_port_with_many_addresses_leaves_room_for_another(void **state
 			(struct fact_gid){ i, address.address, true, "eth0" };
 	}
 	host_view_init(&host_view, facts);
-	assert_true(host_view.too_many_ends && host_view.end_count == ENDS_MAX);
+	assert_true(host_view.too_many_ends && host_view.end_count == ENDPOINTS_MAX);
 	assert_non_null(host_view_end_at(&host_view, &address.address));
 }
 

@@ -1,4 +1,4 @@
-/* From the results of probes to causes, beyond what the lab can inject. */
+/* Tests the rules that turn probe results into causes, with faults that the lab cannot inject. */
 #include <errno.h>
 
 #include "tests/doctor/tree.h"
@@ -14,10 +14,10 @@ static struct probe_result lost(uint32_t passed, uint32_t arrived, uint32_t fail
 }
 
 /* A RoCE pair, or an InfiniBand one, on which every probe passed. */
-static struct trial *examined(struct bench *bench, bool infiniband)
+static struct pair_result *healthy_pair(struct bench *bench, bool infiniband)
 {
-	struct examination *examination = &bench->examination;
-	struct trial *trial = examination->trials;
+	struct probe_run *run = &bench->run;
+	struct pair_result *result = run->pairs;
 
 	for (int side = 0; side < 2; side++) {
 		if (infiniband)
@@ -25,16 +25,16 @@ static struct trial *examined(struct bench *bench, bool infiniband)
 		else
 			tree_roce(&bench->trees[side]);
 		tree_read(&bench->trees[side]);
-		trial->ways[side].probes[WAY_CM] = PASSED;
+		result->directions[side].probes[VIA_CM] = PASSED;
 		if (!infiniband)
-			trial->ways[side].probes[WAY_DIRECT] = PASSED;
+			result->directions[side].probes[VIA_DIRECT] = PASSED;
 	}
-	TEXT_COPY(examination->host, "node-2");
-	examination->trial_count = 1;
-	trial->local = bench->trees[0].facts.addresses[0].address;
-	trial->remote = examination->address = bench->trees[1].facts.addresses[0].address;
-	trial->tcp = TCP_ACCEPTED;
-	return trial;
+	TEXT_COPY(run->host, "node-2");
+	run->pair_count = 1;
+	result->local = bench->trees[0].facts.addresses[0].address;
+	result->remote = run->address = bench->trees[1].facts.addresses[0].address;
+	result->tcp = TCP_ACCEPTED;
+	return result;
 }
 
 static const struct finding *expect(struct bench *bench, const char *faults)
@@ -45,52 +45,52 @@ static const struct finding *expect(struct bench *bench, const char *faults)
 	return first;
 }
 
-static void black_out(struct trial *trial)
+static void drop_all_probes(struct pair_result *result)
 {
 	for (int side = 0; side < 2; side++) {
-		trial->ways[side].probes[WAY_DIRECT] = lost(0, 0, 8);
-		trial->ways[side].probes[WAY_CM] = SILENT;
+		result->directions[side].probes[VIA_DIRECT] = lost(0, 0, 8);
+		result->directions[side].probes[VIA_CM] = SILENT;
 	}
 }
 
-static void test_the_deaf_side_gives_a_filters_direction(void **state)
+static void test_the_side_that_receives_nothing_gives_a_filters_direction(void **state)
 {
-	struct trial *trial = examined(*state, false);
+	struct pair_result *result = healthy_pair(*state, false);
 
 	expect(*state, "");
-	black_out(trial);
+	drop_all_probes(result);
 	assert_mentions(expect(*state, "error:rdma_filtered")->evidence, "both directions");
-	trial->ways[1].probes[WAY_DIRECT].arrived = 8;
+	result->directions[1].probes[VIA_DIRECT].arrived = 8;
 	assert_mentions(expect(*state, "error:rdma_filtered")->evidence, "from node-1 to node-2");
 }
 
 static void test_silence_of_tcp_too_is_not_called_a_filter(void **state)
 {
-	struct trial *trial = examined(*state, false);
+	struct pair_result *result = healthy_pair(*state, false);
 
-	black_out(trial);
-	trial->tcp = TCP_SILENT;
+	drop_all_probes(result);
+	result->tcp = TCP_SILENT;
 	expect(*state, "error:unknown");
 }
 
 static void test_a_wrong_neighbour_matters_only_if_probes_fail(void **state)
 {
 	struct bench *bench = *state;
-	struct trial *trial = examined(bench, false);
+	struct pair_result *result = healthy_pair(bench, false);
 	struct facts *facts = &bench->trees[0].facts;
 
 	facts->neighbours[facts->neighbour_count++] =
-		(struct fact_neighbour){ trial->remote, 2, "02:00:00:00:00:99", REACH_LEARNT };
+		(struct fact_neighbour){ result->remote, 2, "02:00:00:00:00:99", REACH_LEARNT };
 	expect(bench, "");
-	black_out(trial);
+	drop_all_probes(result);
 	expect(bench, "error:stale_neighbour");
 	assert_int_equal(diagnosis_first_fault(&bench->diagnosis)->cause, CAUSE_STALE_NEIGHBOUR);
 }
 
 static void test_a_black_hole_is_a_single_packet_that_never_arrives(void **state)
 {
-	struct trial *trial = examined(*state, false);
-	struct probe_result *probe = &trial->ways[1].probes[WAY_DIRECT];
+	struct pair_result *result = healthy_pair(*state, false);
+	struct probe_result *probe = &result->directions[1].probes[VIA_DIRECT];
 	const struct finding *findings;
 
 	*probe = lost(2048, 2048, 4096);
@@ -107,7 +107,7 @@ static void test_a_silent_cm_beside_working_qps_is_stuck(void **state)
 {
 	struct bench *bench = *state;
 
-	examined(bench, false)->ways[0].probes[WAY_CM] = SILENT;
+	healthy_pair(bench, false)->directions[0].probes[VIA_CM] = SILENT;
 	expect(bench, "error:cm_stuck");
 	bench->trees[1].facts.ports[0].gsi = GSI_FAILED;
 	assert_string_equal(expect(bench, "error:cm_stuck")->host, "node-2");
@@ -115,17 +115,17 @@ static void test_a_silent_cm_beside_working_qps_is_stuck(void **state)
 
 static void test_infiniband_is_never_blamed_on_a_udp_filter(void **state)
 {
-	struct trial *trial = examined(*state, true);
+	struct pair_result *result = healthy_pair(*state, true);
 
 	expect(*state, "");
-	trial->ways[0].probes[WAY_CM] = trial->ways[1].probes[WAY_CM] = SILENT;
+	result->directions[0].probes[VIA_CM] = result->directions[1].probes[VIA_CM] = SILENT;
 	expect(*state, "error:unknown");
-	trial->ways[0].probes[WAY_CM] = lost(0, 8, 8);
-	trial->ways[1].probes[WAY_CM] = lost(0, 0, 8);
+	result->directions[0].probes[VIA_CM] = lost(0, 8, 8);
+	result->directions[1].probes[VIA_CM] = lost(0, 0, 8);
 	expect(*state, "error:unknown");
 }
 
-static void test_a_failure_to_start_is_put_to_the_right_host(void **state)
+static void test_a_setup_failure_names_the_right_host(void **state)
 {
 	static const struct {
 		enum outcome outcome;
@@ -137,11 +137,11 @@ static void test_a_failure_to_start_is_put_to_the_right_host(void **state)
 		{ OUTCOME_NO_ROUTE, ETIMEDOUT, "error:neighbour_unreachable" },
 		{ OUTCOME_NO_ROUTE, ENODEV, "error:wrong_device" },
 	};
-	struct trial *trial = examined(*state, false);
+	struct pair_result *result = healthy_pair(*state, false);
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		for (int side = 0; side < 2; side++)
-			trial->ways[side].probes[WAY_DIRECT] =
+			result->directions[side].probes[VIA_DIRECT] =
 				(struct probe_result){ cases[i].outcome, cases[i].code,
 						       .at_receiver = !side };
 		assert_string_equal(expect(*state, cases[i].faults)->host, "node-2");
@@ -150,7 +150,7 @@ static void test_a_failure_to_start_is_put_to_the_right_host(void **state)
 
 static void test_loss_needs_sequence_errors_and_gives_the_slowdown(void **state)
 {
-	struct transfer *transfer = &examined(*state, false)->ways[1].transfer;
+	struct transfer *transfer = &healthy_pair(*state, false)->directions[1].transfer;
 	const struct finding *finding;
 
 	*transfer = (struct transfer){ .bytes = 32 * TRANSFER_SHORT_SIZE,
@@ -170,7 +170,7 @@ static void test_loss_needs_sequence_errors_and_gives_the_slowdown(void **state)
 	expect(*state, "warning:packet_loss");
 }
 
-static void test_a_cm_ping_says_what_one_end_can_know(void **state)
+static void test_a_cm_ping_gives_findings_without_the_peers_daemon(void **state)
 {
 	static const struct {
 		enum contact contact;
@@ -191,11 +191,11 @@ static void test_a_cm_ping_says_what_one_end_can_know(void **state)
 	};
 	struct bench *bench = *state;
 
-	examined(bench, false);
-	bench->examination.trial_count = 0;
+	healthy_pair(bench, false);
+	bench->run.pair_count = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		bench->examination.contact = cases[i].contact;
-		bench->examination.cm_ping = cases[i].cm_ping;
+		bench->run.contact = cases[i].contact;
+		bench->run.cm_ping = cases[i].cm_ping;
 		bench_diagnose(bench, 1);
 		assert_string_equal(bench_faults(bench), cases[i].faults);
 	}
@@ -204,15 +204,15 @@ static void test_a_cm_ping_says_what_one_end_can_know(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BENCH_TEST(test_the_deaf_side_gives_a_filters_direction),
+		BENCH_TEST(test_the_side_that_receives_nothing_gives_a_filters_direction),
 		BENCH_TEST(test_silence_of_tcp_too_is_not_called_a_filter),
 		BENCH_TEST(test_a_wrong_neighbour_matters_only_if_probes_fail),
 		BENCH_TEST(test_a_black_hole_is_a_single_packet_that_never_arrives),
 		BENCH_TEST(test_a_silent_cm_beside_working_qps_is_stuck),
 		BENCH_TEST(test_infiniband_is_never_blamed_on_a_udp_filter),
-		BENCH_TEST(test_a_failure_to_start_is_put_to_the_right_host),
+		BENCH_TEST(test_a_setup_failure_names_the_right_host),
 		BENCH_TEST(test_loss_needs_sequence_errors_and_gives_the_slowdown),
-		BENCH_TEST(test_a_cm_ping_says_what_one_end_can_know),
+		BENCH_TEST(test_a_cm_ping_gives_findings_without_the_peers_daemon),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

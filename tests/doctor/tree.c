@@ -149,7 +149,7 @@ const struct finding *bench_diagnose(struct bench *bench, int hosts)
 {
 	diagnose(&bench->diagnosis, &bench->trees[0].facts,
 		 hosts > 1 ? &bench->trees[1].facts : NULL,
-		 bench->examination.host[0] ? &bench->examination : NULL);
+		 bench->run.host[0] ? &bench->run : NULL);
 	return bench->diagnosis.findings.list;
 }
 

@@ -19,7 +19,7 @@ struct tree {
 /* The state of every test: two empty hosts, node-1 and node-2. */
 struct bench {
 	struct tree trees[2];
-	struct examination examination;
+	struct probe_run run;
 	struct diagnosis diagnosis;
 };
 

@@ -7,7 +7,7 @@
 #include "tests/fuzz/fuzz.h"
 
 static struct facts own;
-static struct examination examination;
+static struct probe_run run;
 
 static void make_host(struct facts *facts, const char *name, const char *address)
 {
@@ -28,11 +28,11 @@ static void make_host(struct facts *facts, const char *name, const char *address
 	facts->neighbours[0] = (struct fact_neighbour){ own.addresses[0].address, .interface = 2 };
 }
 
-static void judge(const struct facts *peer)
+static void check_diagnosis(const struct facts *peer)
 {
 	static struct diagnosis diagnosis;
 
-	diagnose(&diagnosis, &own, peer, &examination);
+	diagnose(&diagnosis, &own, peer, &run);
 	for (size_t i = 0; i < diagnosis.findings.count; i++) {
 		const struct finding *finding = &diagnosis.findings.list[i];
 
@@ -41,7 +41,7 @@ static void judge(const struct facts *peer)
 	}
 }
 
-static struct facts *peer_as_made(void)
+static struct facts *default_peer(void)
 {
 	static struct facts peer;
 
@@ -49,25 +49,25 @@ static struct facts *peer_as_made(void)
 		make_host(&own, "host-a", "192.0.2.1");
 		make_host(&peer, "host-b", "192.0.2.2");
 	}
-	examination.trial_count = 1;
-	examination.trials[0] = (struct trial){ own.addresses[0].address, peer.addresses[0].address,
-						.tcp = TCP_ACCEPTED };
+	run.pair_count = 1;
+	run.pairs[0] = (struct pair_result){ own.addresses[0].address, peer.addresses[0].address,
+					     .tcp = TCP_ACCEPTED };
 	return &peer;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	static uint8_t again[MESSAGE_SIZE_MAX];
-	struct crossing *ways = examination.trials[0].ways;
-	struct facts *made = peer_as_made(), *peer;
-	struct facts_error error;
+	struct direction_result *directions = run.pairs[0].directions;
+	struct facts *made = default_peer(), *peer;
+	struct read_error error;
 	struct message message;
 	int used;
 
 	if (size && bytes[0] == MESSAGE_FACTS) {
 		if (facts_parse(&peer, (const char *)bytes + 1, size - 1, &error))
 			return 0;
-		judge(peer);
+		check_diagnosis(peer);
 		free(peer);
 		return 0;
 	}
@@ -77,16 +77,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	ENSURE(message_encode(&message, again, sizeof(again)) == used);
 	for (int side = 0; side < 2; side++)
 		if (message.type == MESSAGE_RESULTS)
-			memcpy(ways[side].probes, message.results[side], sizeof(ways[side].probes));
+			memcpy(directions[side].probes, message.results[side],
+			       sizeof(directions[side].probes));
 		else if (message.type == MESSAGE_TRANSFER)
-			ways[side].transfer = message.transfer;
-	judge(made);
+			directions[side].transfer = message.transfer;
+	check_diagnosis(made);
 	return 0;
 }
 
 void fuzz_seeds(void)
 {
-	json_object *facts = facts_to_json(peer_as_made());
+	json_object *facts = facts_to_json(default_peer());
 	const char *text = json_object_to_json_string_ext(facts, JSON_C_TO_STRING_PLAIN);
 	uint8_t bytes[MESSAGE_SIZE_MAX] = { MESSAGE_FACTS };
 

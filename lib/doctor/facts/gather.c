@@ -45,7 +45,7 @@ void port_recount(struct fact_port *port)
 	gather_port_counters_again(port, "");
 }
 
-void port_count_loss(struct fact_port *port)
+void port_init_loss_counters(struct fact_port *port)
 {
 	gather_port_counters(port, "", true);
 }

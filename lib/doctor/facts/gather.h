@@ -16,4 +16,4 @@ void facts_refresh(struct facts *facts, usec_t watched);
 /* One port's counters. Each rise is that since the last call, or since gathering. */
 void port_recount(struct fact_port *port);
 /* Gives a port that has only a name and a number the counters that loss is judged by. */
-void port_count_loss(struct fact_port *port);
+void port_init_loss_counters(struct fact_port *port);

@@ -3,7 +3,7 @@
 #include <rdma/rdma_netlink.h>
 #include <string.h>
 
-#include "lib/doctor/facts/dump.h"
+#include "lib/doctor/facts/netlink_dump.h"
 #include "lib/doctor/facts/sources.h"
 
 /* The kernel's enum ib_qp_type and enum ib_qp_state. */
@@ -12,7 +12,7 @@
 /* The kernel queries each QP that it lists. The GSI QPs are made first, so they come first. */
 #define QPS_MAX 256
 
-struct search {
+struct scan {
 	struct facts *facts;
 	size_t device_count, qp_count, missing;
 	const struct device *current;
@@ -31,23 +31,23 @@ static int on_device(struct nl_msg *message, void *context)
 {
 	struct nlattr *index = attribute_of(message, RDMA_NLDEV_ATTR_DEV_INDEX);
 	struct nlattr *name = attribute_of(message, RDMA_NLDEV_ATTR_DEV_NAME);
-	struct search *search = context;
-	struct device *device = &search->devices[search->device_count];
+	struct scan *scan = context;
+	struct device *device = &scan->devices[scan->device_count];
 
 	if (!index || !name)
 		return NL_OK;
 	device->index = nla_get_u32(index);
 	nla_strlcpy(device->name, name, sizeof(device->name));
-	return ++search->device_count < FACTS_PORTS_MAX ? NL_OK : NL_STOP;
+	return ++scan->device_count < FACTS_PORTS_MAX ? NL_OK : NL_STOP;
 }
 
-static bool is_wanted(const struct search *search, const struct fact_port *port)
+static bool is_wanted(const struct scan *scan, const struct fact_port *port)
 {
 	return port->transport != TRANSPORT_OTHER && port->gsi == GSI_UNSEEN &&
-	       !strcmp(port->device, search->current->name);
+	       !strcmp(port->device, scan->current->name);
 }
 
-static void take_qp(struct search *search, struct nlattr *qp)
+static void take_qp(struct scan *scan, struct nlattr *qp)
 {
 	struct nlattr *type = nla_find(nla_data(qp), nla_len(qp), RDMA_NLDEV_ATTR_RES_TYPE);
 	struct nlattr *state = nla_find(nla_data(qp), nla_len(qp), RDMA_NLDEV_ATTR_RES_STATE);
@@ -55,28 +55,28 @@ static void take_qp(struct search *search, struct nlattr *qp)
 
 	if (!type || !state || !number || nla_get_u8(type) != TYPE_GSI)
 		return;
-	for (size_t i = 0; i < search->facts->port_count; i++) {
-		struct fact_port *port = &search->facts->ports[i];
+	for (size_t i = 0; i < scan->facts->port_count; i++) {
+		struct fact_port *port = &scan->facts->ports[i];
 
-		if (!is_wanted(search, port) || port->number != nla_get_u32(number))
+		if (!is_wanted(scan, port) || port->number != nla_get_u32(number))
 			continue;
 		port->gsi = nla_get_u8(state) == STATE_ERR ? GSI_FAILED : GSI_FINE;
-		search->missing--;
+		scan->missing--;
 	}
 }
 
 static int on_qps(struct nl_msg *message, void *context)
 {
 	struct nlattr *table = attribute_of(message, RDMA_NLDEV_ATTR_RES_QP);
-	struct search *search = context;
+	struct scan *scan = context;
 	int left = table ? nla_len(table) : 0;
 
 	for (struct nlattr *qp = table ? nla_data(table) : NULL; qp && nla_ok(qp, left);
 	     qp = nla_next(qp, &left)) {
-		take_qp(search, qp);
-		search->qp_count++;
+		take_qp(scan, qp);
+		scan->qp_count++;
 	}
-	return search->missing && search->qp_count < QPS_MAX ? NL_OK : NL_STOP;
+	return scan->missing && scan->qp_count < QPS_MAX ? NL_OK : NL_STOP;
 }
 
 static struct nl_msg *request_new(int command)
@@ -84,28 +84,28 @@ static struct nl_msg *request_new(int command)
 	return nlmsg_alloc_simple(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command), NLM_F_DUMP);
 }
 
-static int search_device(struct search *search, const struct device *device)
+static int scan_device(struct scan *scan, const struct device *device)
 {
 	struct nl_msg *request = request_new(RDMA_NLDEV_CMD_RES_QP_GET);
 
-	search->current = device;
-	search->qp_count = search->missing = 0;
-	for (size_t i = 0; i < search->facts->port_count; i++)
-		search->missing += is_wanted(search, &search->facts->ports[i]);
+	scan->current = device;
+	scan->qp_count = scan->missing = 0;
+	for (size_t i = 0; i < scan->facts->port_count; i++)
+		scan->missing += is_wanted(scan, &scan->facts->ports[i]);
 	if (request && nla_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, device->index)) {
 		nlmsg_free(request);
 		request = NULL;
 	}
-	return dump_run(NETLINK_RDMA, request, on_qps, search);
+	return netlink_dump(NETLINK_RDMA, request, on_qps, scan);
 }
 
 void gather_gsi(struct facts *facts)
 {
-	struct search search = { .facts = facts };
-	int status = dump_run(NETLINK_RDMA, request_new(RDMA_NLDEV_CMD_GET), on_device, &search);
+	struct scan scan = { .facts = facts };
+	int status = netlink_dump(NETLINK_RDMA, request_new(RDMA_NLDEV_CMD_GET), on_device, &scan);
 
-	for (size_t i = 0; !status && i < search.device_count; i++)
-		status = search_device(&search, &search.devices[i]);
+	for (size_t i = 0; !status && i < scan.device_count; i++)
+		status = scan_device(&scan, &scan.devices[i]);
 	if (status)
 		facts_note_gap(facts, PART_GSI, "RDMA netlink: %s", nl_geterror(status));
 	for (const struct fact_port *port = facts->ports; port < facts->ports + facts->port_count;

@@ -67,7 +67,7 @@ void gather_host(struct facts *facts, const char *root)
 }
 
 /* The kernel takes the larger of the interface's value and that for "all". */
-static uint32_t in_force(int conf, const char *interface, const char *name)
+static uint32_t effective_sysctl(int conf, const char *interface, const char *name)
 {
 	uint64_t all = line_number_or_zero(file_line(conf, "all/%s", name));
 	uint64_t own = line_number_or_zero(file_line(conf, "%s/%s", interface, name));
@@ -85,10 +85,10 @@ void gather_interface_settings(struct facts *facts, const char *root)
 
 		TEXT_COPY(interface->driver, file_link(folder, "device/driver").text);
 		folder_close(folder);
-		interface->arp_ignore = in_force(conf, interface->name, "arp_ignore");
-		interface->arp_announce = in_force(conf, interface->name, "arp_announce");
-		interface->arp_filter = in_force(conf, interface->name, "arp_filter");
-		interface->rp_filter = in_force(conf, interface->name, "rp_filter");
+		interface->arp_ignore = effective_sysctl(conf, interface->name, "arp_ignore");
+		interface->arp_announce = effective_sysctl(conf, interface->name, "arp_announce");
+		interface->arp_filter = effective_sysctl(conf, interface->name, "arp_filter");
+		interface->rp_filter = effective_sysctl(conf, interface->name, "rp_filter");
 	}
 	folder_close(conf);
 }

@@ -8,10 +8,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/doctor/facts/dump.h"
+#include "lib/doctor/facts/netlink_dump.h"
 #include "lib/doctor/facts/sources.h"
 
-struct reading {
+struct table_dump {
 	struct facts *facts;
 	const struct table *table;
 	struct nlmsghdr *header;
@@ -23,17 +23,17 @@ struct table {
 	unsigned int header_size;
 	enum fact_part part;
 	const char *name;
-	void (*take)(struct reading *reading, struct nl_object *object);
+	void (*take)(struct table_dump *dump, struct nl_object *object);
 };
 
-static bool has_room(struct reading *reading, uint32_t count, uint32_t most)
+static bool has_room(struct table_dump *dump, uint32_t count, uint32_t max)
 {
-	if (count == most) {
-		facts_note_gap(reading->facts, reading->table->part, "there are more than %u %s",
-			       most, reading->table->name);
-		reading->full = true;
+	if (count == max) {
+		facts_note_gap(dump->facts, dump->table->part, "there are more than %u %s", max,
+			       dump->table->name);
+		dump->full = true;
 	}
-	return !reading->full;
+	return !dump->full;
 }
 
 static bool is_ip(int family)
@@ -69,16 +69,16 @@ static void format_hardware(char text[FACTS_HARDWARE_SIZE], struct nl_addr *addr
 				 ((const uint8_t *)nl_addr_get_binary_addr(address))[i]);
 }
 
-static void take_link(struct reading *reading, struct nl_object *object)
+static void take_link(struct table_dump *dump, struct nl_object *object)
 {
 	struct rtnl_link *link = (struct rtnl_link *)object;
 	unsigned int flags = rtnl_link_get_flags(link);
-	struct facts *facts = reading->facts;
+	struct facts *facts = dump->facts;
 	struct fact_interface *interface;
 	int32_t elsewhere;
 
 	if (!rtnl_link_get_name(link) ||
-	    !has_room(reading, facts->interface_count, FACTS_INTERFACES_MAX))
+	    !has_room(dump, facts->interface_count, FACTS_INTERFACES_MAX))
 		return;
 	interface = &facts->interfaces[facts->interface_count++];
 	*interface = (struct fact_interface){
@@ -96,16 +96,16 @@ static void take_link(struct reading *reading, struct nl_object *object)
 	format_hardware(interface->hardware, rtnl_link_get_addr(link));
 }
 
-static void take_address(struct reading *reading, struct nl_object *object)
+static void take_address(struct table_dump *dump, struct nl_object *object)
 {
 	struct rtnl_addr *entry = (struct rtnl_addr *)object;
 	int family = rtnl_addr_get_family(entry);
 	struct address address = address_of(family, rtnl_addr_get_local(entry));
-	struct facts *facts = reading->facts;
+	struct facts *facts = dump->facts;
 
 	if (!is_ip(family) || address_is_link_local(&address) || address_is_loopback(&address) ||
 	    (rtnl_addr_get_flags(entry) & IFA_F_TENTATIVE) ||
-	    !has_room(reading, facts->address_count, FACTS_ADDRESSES_MAX))
+	    !has_room(dump, facts->address_count, FACTS_ADDRESSES_MAX))
 		return;
 	facts->addresses[facts->address_count++] = (struct fact_address){
 		.address = address,
@@ -114,12 +114,12 @@ static void take_address(struct reading *reading, struct nl_object *object)
 	};
 }
 
-static void take_route(struct reading *reading, struct nl_object *object)
+static void take_route(struct table_dump *dump, struct nl_object *object)
 {
 	struct rtnl_route *route = (struct rtnl_route *)object;
 	int family = rtnl_route_get_family(route), type = rtnl_route_get_type(route);
 	int hops = type == RTN_UNICAST ? rtnl_route_get_nnexthops(route) : 0;
-	struct facts *facts = reading->facts;
+	struct facts *facts = dump->facts;
 	struct fact_route fact = {
 		.to = address_of(family, rtnl_route_get_dst(route)),
 		.prefix = prefix_of(rtnl_route_get_dst(route)),
@@ -133,7 +133,7 @@ static void take_route(struct reading *reading, struct nl_object *object)
 		return;
 	if (type == RTN_UNICAST && !hops)
 		facts_note_gap(facts, PART_ROUTES, "a route uses a next-hop object");
-	for (int i = 0; i < MAX(hops, 1) && has_room(reading, facts->route_count, FACTS_ROUTES_MAX);
+	for (int i = 0; i < MAX(hops, 1) && has_room(dump, facts->route_count, FACTS_ROUTES_MAX);
 	     i++) {
 		struct rtnl_nexthop *hop = hops ? rtnl_route_nexthop_n(route, i) : NULL;
 		struct nl_addr *gateway = hop ? rtnl_route_nh_get_gateway(hop) : NULL;
@@ -148,7 +148,7 @@ static void take_route(struct reading *reading, struct nl_object *object)
 }
 
 /* libnl does not show inversion, suppression or uid ranges. */
-static bool is_beyond_the_model(struct nlmsghdr *header)
+static bool has_unsupported_selector(struct nlmsghdr *header)
 {
 	static const int selectors[] = { FRA_GOTO,     FRA_L3MDEV,	FRA_UID_RANGE,
 					 FRA_IP_PROTO, FRA_SPORT_RANGE, FRA_DPORT_RANGE };
@@ -161,22 +161,22 @@ static bool is_beyond_the_model(struct nlmsghdr *header)
 	return (rule->flags & FIB_RULE_INVERT) || (suppress && nla_get_u32(suppress) != UINT32_MAX);
 }
 
-static void take_rule(struct reading *reading, struct nl_object *object)
+static void take_rule(struct table_dump *dump, struct nl_object *object)
 {
 	struct rtnl_rule *rule = (struct rtnl_rule *)object;
 	int family = rtnl_rule_get_family(rule), action = rtnl_rule_get_action(rule);
 	const char *arrival = rtnl_rule_get_iif(rule);
-	struct facts *facts = reading->facts;
+	struct facts *facts = dump->facts;
 
 	if (!is_ip(family))
 		return;
-	if (is_beyond_the_model(reading->header))
+	if (has_unsupported_selector(dump->header))
 		facts_note_gap(facts, PART_ROUTES,
 			       "policy rule %u depends on more than addresses and marks",
 			       rtnl_rule_get_prio(rule));
 	if (rtnl_rule_get_mark(rule) || rtnl_rule_get_dsfield(rule) || rtnl_rule_get_oif(rule) ||
 	    (arrival && strcmp(arrival, "lo") != 0) || action == FR_ACT_NOP ||
-	    !has_room(reading, facts->rule_count, FACTS_RULES_MAX))
+	    !has_room(dump, facts->rule_count, FACTS_RULES_MAX))
 		return;
 	facts->rules[facts->rule_count++] = (struct fact_rule){
 		.from = address_of(family, rtnl_rule_get_src(rule)),
@@ -197,11 +197,11 @@ static bool carries_rdma(const struct facts *facts, uint32_t index)
 	return false;
 }
 
-static void take_neighbour(struct reading *reading, struct nl_object *object)
+static void take_neighbour(struct table_dump *dump, struct nl_object *object)
 {
 	struct rtnl_neigh *entry = (struct rtnl_neigh *)object;
 	int family = rtnl_neigh_get_family(entry), state = rtnl_neigh_get_state(entry);
-	struct facts *facts = reading->facts;
+	struct facts *facts = dump->facts;
 	struct fact_neighbour neighbour = {
 		.address = address_of(family, rtnl_neigh_get_dst(entry)),
 		.interface = rtnl_neigh_get_ifindex(entry),
@@ -210,7 +210,7 @@ static void take_neighbour(struct reading *reading, struct nl_object *object)
 
 	if (!is_ip(family) || state == NUD_NONE || (state & (NUD_INCOMPLETE | NUD_NOARP)) ||
 	    !carries_rdma(facts, neighbour.interface) ||
-	    !has_room(reading, facts->neighbour_count, FACTS_NEIGHBOURS_MAX))
+	    !has_room(dump, facts->neighbour_count, FACTS_NEIGHBOURS_MAX))
 		return;
 	if (state & NUD_FAILED)
 		neighbour.reach = REACH_FAILED;
@@ -220,22 +220,22 @@ static void take_neighbour(struct reading *reading, struct nl_object *object)
 
 static void on_object(struct nl_object *object, void *context)
 {
-	struct reading *reading = context;
+	struct table_dump *dump = context;
 
-	reading->table->take(reading, object);
+	dump->table->take(dump, object);
 }
 
 static int on_message(struct nl_msg *message, void *context)
 {
-	struct reading *reading = context;
+	struct table_dump *dump = context;
 	int status;
 
-	reading->header = nlmsg_hdr(message);
-	status = nl_msg_parse(message, on_object, reading);
+	dump->header = nlmsg_hdr(message);
+	status = nl_msg_parse(message, on_object, dump);
 	if (status < 0)
-		facts_note_gap(reading->facts, reading->table->part, "one of the %s: %s",
-			       reading->table->name, nl_geterror(status));
-	return reading->full ? NL_STOP : NL_OK;
+		facts_note_gap(dump->facts, dump->table->part, "one of the %s: %s",
+			       dump->table->name, nl_geterror(status));
+	return dump->full ? NL_STOP : NL_OK;
 }
 
 void gather_network(struct facts *facts)
@@ -253,7 +253,7 @@ void gather_network(struct facts *facts)
 
 	for (const struct table *table = tables; table < tables + ARRAY_SIZE(tables); table++) {
 		struct nl_msg *request = nlmsg_alloc_simple(table->request, NLM_F_DUMP);
-		struct reading reading = { .facts = facts, .table = table };
+		struct table_dump dump = { .facts = facts, .table = table };
 		int status;
 
 		/* A header of zeros, which a new message holds, asks for every family. */
@@ -261,7 +261,7 @@ void gather_network(struct facts *facts)
 			nlmsg_free(request);
 			request = NULL;
 		}
-		status = dump_run(NETLINK_ROUTE, request, on_message, &reading);
+		status = netlink_dump(NETLINK_ROUTE, request, on_message, &dump);
 		/* A kernel without policy routing has no rules, and uses the main table. */
 		if (status && !(table->request == RTM_GETRULE && status == -NLE_OPNOTSUPP))
 			facts_note_gap(facts, table->part, "%s: %s", table->name,

@@ -18,29 +18,30 @@ struct member {
 	const char *key;
 	enum member_kind kind;
 	size_t offset;
-	size_t size;   /* of a list, that of one item */
-	uint64_t most; /* the largest number or choice, or the most items */
+	size_t size;  /* of a list, that of one item */
+	uint64_t max; /* the largest number or choice, or the most items */
 	const char *const *names;
 	const struct member *items;
 	size_t count_offset;
 };
 
 #define OF(type, name) (((struct type *)NULL)->name)
-#define MEMBER(type, name, what) .key = #name, .kind = (what), .offset = offsetof(struct type, name)
-#define SCALAR(type, name, what) MEMBER(type, name, what), .size = sizeof(OF(type, name))
+#define MEMBER(type, label, name, what)                                                            \
+	.key = (label), .kind = (what), .offset = offsetof(struct type, name)
+#define SCALAR(type, name, what) MEMBER(type, #name, name, what), .size = sizeof(OF(type, name))
 
 #define TEXT(type, name) SCALAR(type, name, MEMBER_TEXT)
 #define FLAG(type, name) SCALAR(type, name, MEMBER_FLAG)
 #define ADDRESS(type, name) SCALAR(type, name, MEMBER_ADDRESS)
-#define NUMBER(type, name, limit) SCALAR(type, name, MEMBER_NUMBER), .most = (limit)
+#define NUMBER(type, name, limit) SCALAR(type, name, MEMBER_NUMBER), .max = (limit)
 #define CHOICE(type, name, list)                                                                   \
-	SCALAR(type, name, MEMBER_CHOICE), .names = (list), .most = ARRAY_SIZE(list) - 1
-#define LIST(type, name, item)                                                                     \
-	MEMBER(type, name, MEMBER_LIST), .size = sizeof(OF(type, name)[0]),                        \
-					 .most = ARRAY_SIZE(OF(type, name)), .items = (item),      \
-					 .count_offset = offsetof(struct type, item##_count)
-#define RECORD(type, label, name, item)                                                            \
-	.key = (label), .kind = MEMBER_RECORD, .offset = offsetof(struct type, name),              \
-	.items = (item)
+	SCALAR(type, name, MEMBER_CHOICE), .names = (list), .max = ARRAY_SIZE(list) - 1
+#define RECORD(type, label, name, item) MEMBER(type, label, name, MEMBER_RECORD), .items = (item)
+/* `item` describes one element, and the struct's member `item`_count says how many are in use. */
+#define LIST(type, name, item) LIST_AS(type, #name, name, item)
+#define LIST_AS(type, label, name, item)                                                           \
+	MEMBER(type, label, name, MEMBER_LIST),                                                    \
+		.size = sizeof(OF(type, name)[0]), .max = ARRAY_SIZE(OF(type, name)),              \
+		.items = (item), .count_offset = offsetof(struct type, item##_count)
 
 extern const struct member facts_schema[];

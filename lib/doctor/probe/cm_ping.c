@@ -9,13 +9,12 @@
 #define ANSWER_TIME (700 * MSEC)
 
 /* The next event's type and status; UNREACHABLE if none comes. */
-static struct rdma_cm_event next_event(struct rdma_cm_id *id, usec_t patience)
+static struct rdma_cm_event next_event(struct rdma_cm_id *id, usec_t timeout)
 {
 	struct rdma_cm_event *event,
 		copy = { .event = RDMA_CM_EVENT_UNREACHABLE, .status = -ETIMEDOUT };
 
-	if (poll_until(&(struct pollfd){ id->channel->fd, POLLIN, 0 }, 1,
-		       system_now() + patience) &&
+	if (poll_until(&(struct pollfd){ id->channel->fd, POLLIN, 0 }, 1, system_now() + timeout) &&
 	    !rdma_get_cm_event(id->channel, &event)) {
 		copy = *event;
 		rdma_ack_cm_event(event);

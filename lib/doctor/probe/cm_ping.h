@@ -1,7 +1,7 @@
 /* A CM request that nobody expects. The far kernel rejects it, and that is an RDMA round trip. */
 #pragma once
 
-#include "lib/doctor/rules/examination.h"
+#include "lib/doctor/rules/probe_run.h"
 
 #define CM_PING_TIME_MAX (4 * SECOND)
 

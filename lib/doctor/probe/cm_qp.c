@@ -11,13 +11,13 @@
 /* The kernel repeats a lost request only after 5 s, so we start afresh: after 0.4, 0.8, 1.2 s. */
 #define ATTEMPTS_MAX 3
 #define ATTEMPT_TIME (400 * MSEC)
-#define EVENTS_PER_TURN 256
+#define EVENTS_PER_POLL 256
 
 /* The first resolution serves the whole track, and comes before anything is dialled. */
 static void fail_to_resolve(struct test_qp *test_qp, int error)
 {
 	if (!test_qp->attempts)
-		address_pair_fail(test_qp->address_pair, OUTCOME_NO_ROUTE, error);
+		address_pair_fail(test_qp->pair, OUTCOME_NO_ROUTE, error);
 	test_qp_finish(test_qp, OUTCOME_NO_ROUTE, -error);
 }
 
@@ -31,15 +31,15 @@ static int set_ack_timeout(struct rdma_cm_id *id)
 
 void test_qp_resolve(struct test_qp *test_qp)
 {
-	const struct address_pair *address_pair = test_qp->address_pair;
+	const struct address_pair *pair = test_qp->pair;
 	struct sockaddr_storage from, to;
 
-	address_to_socket(&address_pair->local, 0, &from);
-	address_to_socket(&address_pair->remote, address_pair->theirs.cm_port, &to);
+	address_to_socket(&pair->local, 0, &from);
+	address_to_socket(&pair->remote, pair->theirs.cm_port, &to);
 	test_qp_close(test_qp);
 	test_qp->state = TEST_QP_RESOLVING;
 	test_qp->due = system_now() + RESOLVE_TIME;
-	if (rdma_create_id(address_pair->probing->channel, &test_qp->id, test_qp, RDMA_PS_TCP) ||
+	if (rdma_create_id(pair->context->channel, &test_qp->id, test_qp, RDMA_PS_TCP) ||
 	    rdma_resolve_addr(test_qp->id, (struct sockaddr *)&from, (struct sockaddr *)&to,
 			      RESOLVE_TIME / MSEC))
 		fail_to_resolve(test_qp, verbs_errno());
@@ -56,7 +56,7 @@ void test_qp_dial(struct test_qp *test_qp)
 void test_qp_on_cm_silence(struct test_qp *test_qp)
 {
 	const struct probe_result *direct =
-		&test_qp->address_pair->test_qps[TEST_QP_OUT][WAY_DIRECT].result;
+		&test_qp->pair->test_qps[TEST_QP_OUT][VIA_DIRECT].result;
 
 	if (test_qp->state == TEST_QP_RESOLVING)
 		fail_to_resolve(test_qp, -ETIMEDOUT);
@@ -80,10 +80,10 @@ static void on_route(struct test_qp *test_qp)
 		test_qp->state = TEST_QP_IDLE;
 		return;
 	}
-	cm_token_encode(test_qp->address_pair->theirs.token, token);
+	cm_token_encode(test_qp->pair->theirs.token, token);
 	test_qp->state = TEST_QP_CONNECTING;
 	test_qp->due = system_now() + test_qp->attempts * ATTEMPT_TIME;
-	error = test_qp_make_qp(test_qp);
+	error = test_qp_create(test_qp);
 	if (!error && rdma_connect(test_qp->id, &parameters))
 		error = verbs_errno();
 	if (error)
@@ -109,7 +109,7 @@ static void on_established(struct test_qp *test_qp)
 	    attr.path_mtu >= IBV_MTU_256 && attr.path_mtu <= IBV_MTU_4096)
 		test_qp->result.mtu = MTU_MIN << (attr.path_mtu - IBV_MTU_256);
 	release_id(test_qp);
-	test_qp_climb(test_qp);
+	test_qp_send_next_size(test_qp);
 }
 
 static void on_progress(struct test_qp *test_qp, enum rdma_cm_event_type type, int status)
@@ -140,26 +140,25 @@ static void on_progress(struct test_qp *test_qp, enum rdma_cm_event_type type, i
 /* A later request replaces an earlier one, which its sender has given up. */
 static void on_request(struct test_qp *test_qp, struct rdma_cm_id *id, bool expected)
 {
-	if (!expected || !test_qp->address_pair->device ||
-	    id->verbs != test_qp->address_pair->device->verbs) {
+	if (!expected || !test_qp->pair->device || id->verbs != test_qp->pair->device->verbs) {
 		rdma_reject(id, NULL, 0);
 		rdma_destroy_id(id);
 		return;
 	}
 	test_qp_close(test_qp);
 	test_qp->id = id;
-	if (test_qp_make_qp(test_qp) || test_qp_post_receives(test_qp) ||
+	if (test_qp_create(test_qp) || test_qp_post_receives(test_qp) ||
 	    rdma_accept(id, &(struct rdma_conn_param){ 0 })) {
 		rdma_reject(id, NULL, 0);
 		test_qp_close(test_qp);
 	}
 }
 
-void probe_context_take_cm_events(struct probe_context *probing)
+void probe_context_take_cm_events(struct probe_context *context)
 {
 	struct rdma_cm_event *event;
 
-	for (int i = 0; i < EVENTS_PER_TURN && !rdma_get_cm_event(probing->channel, &event); i++) {
+	for (int i = 0; i < EVENTS_PER_POLL && !rdma_get_cm_event(context->channel, &event); i++) {
 		/* Destroying an id waits for its events: copy, acknowledge, and only then act. */
 		struct rdma_cm_event copy = *event;
 		struct test_qp *test_qp = copy.id->context;
@@ -171,7 +170,7 @@ void probe_context_take_cm_events(struct probe_context *probing)
 					copy.param.conn.private_data_len);
 		rdma_ack_cm_event(event);
 		if (request)
-			on_request(test_qp, copy.id, token == test_qp->address_pair->ours.token);
+			on_request(test_qp, copy.id, token == test_qp->pair->ours.token);
 		else if (test_qp->state == TEST_QP_RESOLVING ||
 			 test_qp->state == TEST_QP_CONNECTING)
 			on_progress(test_qp, copy.event, copy.status);

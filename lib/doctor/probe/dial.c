@@ -66,7 +66,7 @@ static void hang_up(struct dial *dial)
 
 void dials_finish(struct dial *dials, size_t count, bool any, usec_t deadline)
 {
-	struct pollfd fds[TRIALS_MAX];
+	struct pollfd fds[PAIRS_MAX];
 	bool enough = false;
 
 	while (!enough) {

@@ -1,7 +1,7 @@
 /* TCP connections to port 918. Even a refusal shows that TCP passes between two addresses. */
 #pragma once
 
-#include "lib/doctor/rules/examination.h"
+#include "lib/doctor/rules/probe_run.h"
 
 struct dial {
 	int fd; /* -1 once the answer is known */

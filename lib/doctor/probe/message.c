@@ -71,7 +71,7 @@ static void codec_transfer(struct codec *codec, struct transfer *transfer)
 static void codec_list(struct codec *codec, struct message *message)
 {
 	codec_u8(codec, &message->count);
-	codec_require(codec, message->count <= TRIALS_MAX);
+	codec_require(codec, message->count <= PAIRS_MAX);
 	for (size_t i = 0; !codec->failed && i < message->count; i++) {
 		if (message->type == MESSAGE_ADDRESSES)
 			codec_address(codec, &message->addresses[i]);
@@ -80,8 +80,8 @@ static void codec_list(struct codec *codec, struct message *message)
 		else if (message->type == MESSAGE_OFFERS)
 			codec_offer(codec, &message->offers[i]);
 		else
-			for (int way = 0; way < WAY_COUNT; way++)
-				codec_result(codec, &message->results[i][way]);
+			for (int via = 0; via < VIA_COUNT; via++)
+				codec_result(codec, &message->results[i][via]);
 	}
 }
 

@@ -13,11 +13,11 @@
  */
 #pragma once
 
-#include "lib/doctor/rules/examination.h"
+#include "lib/doctor/rules/probe_run.h"
 #include "lib/protocol/types.h"
 
-#define EXAMINE_VERSION_MIN 1
-#define EXAMINE_VERSION_MAX 1
+#define DOCTOR_VERSION_MIN 1
+#define DOCTOR_VERSION_MAX 1
 #define MESSAGE_SIZE_MAX 16384
 
 /* Clear of the link's own types. FACTS is followed by JSON, and is not a struct note. */
@@ -63,10 +63,10 @@ struct message {
 	bool busy;
 	uint8_t count;
 	union {
-		struct address addresses[TRIALS_MAX];
-		struct plan_item plan[TRIALS_MAX];
-		struct offer offers[TRIALS_MAX];
-		struct probe_result results[TRIALS_MAX][WAY_COUNT];
+		struct address addresses[PAIRS_MAX];
+		struct plan_item plan[PAIRS_MAX];
+		struct offer offers[PAIRS_MAX];
+		struct probe_result results[PAIRS_MAX][VIA_COUNT];
 		struct transfer transfer; /* the writer's own counters stand as the sender's */
 	};
 };

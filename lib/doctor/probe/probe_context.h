@@ -16,7 +16,7 @@
 #define TEST_QP_ACK_TIMEOUT 15
 #define TEST_QP_RETRY_COUNT 6
 
-struct probe_context_device {
+struct probe_device {
 	struct ibv_context *verbs;
 	struct scratch_pd pd;
 	struct ibv_comp_channel *channel;
@@ -27,12 +27,12 @@ enum test_qp_state {
 	TEST_QP_IDLE,
 	TEST_QP_RESOLVING,
 	TEST_QP_CONNECTING,
-	TEST_QP_CLIMBING,
+	TEST_QP_PROBING,
 	TEST_QP_TIMING,
 };
 
 struct test_qp {
-	struct address_pair *address_pair;
+	struct address_pair *pair;
 	enum test_qp_state state;
 	struct rdma_cm_id *id; /* of a CM lane */
 	struct ibv_qp *qp;
@@ -44,36 +44,36 @@ struct test_qp {
 };
 
 struct address_pair {
-	struct probe_context *probing;
+	struct probe_context *context;
 	struct address local, remote;
 	const struct endpoint *own; /* NULL if the address is not ours */
 	uint16_t mtu;
-	struct probe_context_device *device;
+	struct probe_device *device;
 	struct rdma_cm_id *listener;
 	struct offer ours, theirs;
-	struct test_qp test_qps[TEST_QP_ROLES][WAY_COUNT];
+	struct test_qp test_qps[TEST_QP_ROLES][VIA_COUNT];
 };
 
 struct probe_context {
 	struct host_view host;
 	struct rdma_event_channel *channel;
-	size_t device_count, address_pair_count;
-	struct probe_context_device devices[TRIALS_MAX];
-	struct address_pair address_pairs[TRIALS_MAX];
+	size_t device_count, pair_count;
+	struct probe_device devices[PAIRS_MAX];
+	struct address_pair pairs[PAIRS_MAX];
 };
 
 /* rig.c: making and ending things. What fails is noted in the track's offer. */
 struct probe_context *probe_context_new(const struct facts *facts, const struct message *plan,
 					int side);
-void probe_context_free(struct probe_context *probing);
+void probe_context_free(struct probe_context *context);
 /* Once the routes are resolved: the listeners and the direct QPs. */
-void probe_context_equip(struct probe_context *probing);
+void probe_context_create_qps(struct probe_context *context);
 /* Once the other side's offers are in. */
-void probe_context_connect_directly(struct probe_context *probing);
-void address_pair_fail(struct address_pair *address_pair, enum outcome failure, int error);
-bool address_pair_is_usable(const struct address_pair *address_pair);
+void probe_context_connect_directly(struct probe_context *context);
+void address_pair_fail(struct address_pair *pair, enum outcome failure, int error);
+bool address_pair_is_usable(const struct address_pair *pair);
 /* These return 0 or a negative errno. The QP is the CM's if the lane has an id. */
-int test_qp_make_qp(struct test_qp *test_qp);
+int test_qp_create(struct test_qp *test_qp);
 int test_qp_post_receives(struct test_qp *test_qp);
 int test_qp_post(struct test_qp *test_qp, enum ibv_wr_opcode opcode, uint32_t size);
 void test_qp_close(struct test_qp *test_qp);
@@ -82,15 +82,15 @@ void test_qp_close(struct test_qp *test_qp);
 void test_qp_resolve(struct test_qp *test_qp);
 void test_qp_dial(struct test_qp *test_qp);
 void test_qp_on_cm_silence(struct test_qp *test_qp);
-void probe_context_take_cm_events(struct probe_context *probing);
+void probe_context_take_cm_events(struct probe_context *context);
 
 /* ladder.c: WRITEs of growing size, and the waiting that drives every lane. */
-void test_qp_climb(struct test_qp *test_qp);
+void test_qp_send_next_size(struct test_qp *test_qp);
 void test_qp_finish(struct test_qp *test_qp, enum outcome outcome, uint32_t code);
-void probe_context_start_size_steps(struct probe_context *probing);
-bool probe_context_is_busy(const struct probe_context *probing);
+void probe_context_start_size_steps(struct probe_context *context);
+bool probe_context_is_busy(const struct probe_context *context);
 /* Waits for something to happen and handles it. Returns whether `fd`, if not -1, is readable. */
-bool probe_context_turn(struct probe_context *probing, int fd, usec_t deadline);
+bool probe_context_poll(struct probe_context *context, int fd, usec_t deadline);
 
 /* transfer.c: the timed WRITEs, between two readings of the port's counters. */
 void transfer_run(struct doctor_session *session, struct test_qp *test_qp, bool sending,

@@ -6,10 +6,10 @@ static bool leads_to(const struct fact_route *route, const struct address *addre
 }
 
 static bool is_route_needed(const struct facts *facts, const struct fact_route *route,
-			    const struct address *asker, size_t count)
+			    const struct address *client, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (leads_to(route, &asker[i]))
+		if (leads_to(route, &client[i]))
 			return true;
 	for (size_t i = 0; i < facts->address_count; i++)
 		if (leads_to(route, &facts->addresses[i].address))
@@ -18,10 +18,10 @@ static bool is_route_needed(const struct facts *facts, const struct fact_route *
 }
 
 static bool is_neighbour_needed(const struct facts *facts, const struct address *address,
-				const struct address *asker, size_t count)
+				const struct address *client, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (address_equal(address, &asker[i]))
+		if (address_equal(address, &client[i]))
 			return true;
 	for (size_t i = 0; i < facts->route_count; i++)
 		if (address_equal(address, &facts->routes[i].gateway))
@@ -29,17 +29,17 @@ static bool is_neighbour_needed(const struct facts *facts, const struct address 
 	return false;
 }
 
-void facts_keep_for(struct facts *facts, const struct address *asker, size_t count)
+void facts_redact(struct facts *facts, const struct address *client, size_t count)
 {
 	uint32_t kept = 0;
 
 	for (size_t i = 0; i < facts->route_count; i++)
-		if (is_route_needed(facts, &facts->routes[i], asker, count))
+		if (is_route_needed(facts, &facts->routes[i], client, count))
 			facts->routes[kept++] = facts->routes[i];
 	facts->route_count = kept;
 	kept = 0;
 	for (size_t i = 0; i < facts->neighbour_count; i++)
-		if (is_neighbour_needed(facts, &facts->neighbours[i].address, asker, count))
+		if (is_neighbour_needed(facts, &facts->neighbours[i].address, client, count))
 			facts->neighbours[kept++] = facts->neighbours[i];
 	facts->neighbour_count = kept;
 	facts->setting_count = facts->parent_pid = 0;

@@ -4,4 +4,4 @@
 #include "lib/doctor/facts/facts.h"
 
 /* Keeps only those that concern the asker's addresses, or the host's own. */
-void facts_keep_for(struct facts *facts, const struct address *asker, size_t count);
+void facts_redact(struct facts *facts, const struct address *client, size_t count);

@@ -9,7 +9,7 @@
 #include "lib/base/system.h"
 
 /* Longer than any step of the other side's. */
-#define PATIENCE (5 * SECOND)
+#define SILENCE_MAX (5 * SECOND)
 
 bool poll_until(struct pollfd *fds, size_t count, usec_t deadline)
 {
@@ -41,7 +41,7 @@ bool doctor_session_fail(struct doctor_session *session, const char *format, ...
 static bool move_bytes(struct doctor_session *session, short direction, void *bytes, size_t size,
 		       int flags)
 {
-	usec_t deadline = MIN(session->deadline, system_now() + PATIENCE);
+	usec_t deadline = MIN(session->deadline, system_now() + SILENCE_MAX);
 	struct pollfd fd = { session->fd, direction, 0 };
 
 	for (size_t done = 0; done < size && !doctor_session_is_broken(session);) {
@@ -61,7 +61,7 @@ static bool move_bytes(struct doctor_session *session, short direction, void *by
 	return !doctor_session_is_broken(session);
 }
 
-uint8_t *doctor_session_read(struct doctor_session *session, size_t most, size_t *size)
+uint8_t *doctor_session_read(struct doctor_session *session, size_t max, size_t *size)
 {
 	uint8_t *bytes = NULL;
 	uint32_t length = 0;
@@ -69,7 +69,7 @@ uint8_t *doctor_session_read(struct doctor_session *session, size_t most, size_t
 	if (!move_bytes(session, POLLIN, &length, sizeof(length), 0))
 		return NULL;
 	*size = ntohl(length);
-	if (*size && *size <= most)
+	if (*size && *size <= max)
 		bytes = malloc(*size);
 	if (bytes && move_bytes(session, POLLIN, bytes, *size, 0))
 		return bytes;
@@ -109,7 +109,7 @@ bool doctor_session_expect(struct doctor_session *session, enum message_type typ
 	return valid || doctor_session_fail(session, "it sent a malformed message");
 }
 
-bool doctor_session_swap(struct doctor_session *session, struct message *message)
+bool doctor_session_exchange(struct doctor_session *session, struct message *message)
 {
 	uint8_t count = message->count;
 
@@ -133,7 +133,7 @@ bool doctor_session_send_facts(struct doctor_session *session, const struct fact
 
 bool doctor_session_expect_facts(struct doctor_session *session, struct facts **facts)
 {
-	struct facts_error error = { "another message came instead" };
+	struct read_error error = { "another message came instead" };
 	struct facts *fresh = NULL;
 	size_t size;
 	uint8_t *bytes = doctor_session_read(session, FACTS_TEXT_MAX, &size);

@@ -8,7 +8,7 @@
 struct doctor_session {
 	int fd;
 	usec_t deadline; /* of the whole examination */
-	char problem[sizeof(((struct examination *)NULL)->problem)];
+	char problem[sizeof(((struct probe_run *)NULL)->problem)];
 };
 
 bool doctor_session_is_broken(const struct doctor_session *session);
@@ -16,12 +16,12 @@ bool doctor_session_is_broken(const struct doctor_session *session);
 bool doctor_session_fail(struct doctor_session *session, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Returns the message, which the caller frees, or NULL. */
-uint8_t *doctor_session_read(struct doctor_session *session, size_t most, size_t *size);
+uint8_t *doctor_session_read(struct doctor_session *session, size_t max, size_t *size);
 bool doctor_session_send(struct doctor_session *session, const struct message *message);
 bool doctor_session_expect(struct doctor_session *session, enum message_type type,
 			   struct message *message);
 /* Sends the note, and replaces it with the other side's of the same type and count. */
-bool doctor_session_swap(struct doctor_session *session, struct message *message);
+bool doctor_session_exchange(struct doctor_session *session, struct message *message);
 
 bool doctor_session_send_facts(struct doctor_session *session, const struct facts *facts);
 /* Replaces *facts on success. */

@@ -16,14 +16,14 @@ void test_qp_finish(struct test_qp *test_qp, enum outcome outcome, uint32_t code
 {
 	test_qp->result.outcome = outcome;
 	test_qp->result.code = code;
-	if (test_qp->state == TEST_QP_CLIMBING && outcome != OUTCOME_PASSED) {
+	if (test_qp->state == TEST_QP_PROBING && outcome != OUTCOME_PASSED) {
 		test_qp->result.failed = test_qp->size;
 		qp_move_to_error(test_qp->qp);
 	}
 	test_qp->state = TEST_QP_IDLE;
 }
 
-void test_qp_climb(struct test_qp *test_qp)
+void test_qp_send_next_size(struct test_qp *test_qp)
 {
 	size_t next = 0;
 	int error;
@@ -34,7 +34,7 @@ void test_qp_climb(struct test_qp *test_qp)
 		test_qp_finish(test_qp, OUTCOME_PASSED, 0);
 		return;
 	}
-	test_qp->state = TEST_QP_CLIMBING;
+	test_qp->state = TEST_QP_PROBING;
 	test_qp->size = size_steps[next];
 	test_qp->due = system_now() + SIZE_STEP_TIME;
 	error = test_qp_post(test_qp, IBV_WR_RDMA_WRITE_WITH_IMM, test_qp->size);
@@ -42,22 +42,21 @@ void test_qp_climb(struct test_qp *test_qp)
 		test_qp_finish(test_qp, OUTCOME_NO_QP, -error);
 }
 
-void probe_context_start_size_steps(struct probe_context *probing)
+void probe_context_start_size_steps(struct probe_context *context)
 {
-	for (struct address_pair *address_pair = probing->address_pairs;
-	     address_pair < probing->address_pairs + probing->address_pair_count; address_pair++) {
-		struct test_qp *test_qps = address_pair->test_qps[TEST_QP_OUT];
-		const struct offer *failed =
-			address_pair->ours.failure ? &address_pair->ours : &address_pair->theirs;
+	for (struct address_pair *pair = context->pairs;
+	     pair < context->pairs + context->pair_count; pair++) {
+		struct test_qp *test_qps = pair->test_qps[TEST_QP_OUT];
+		const struct offer *failed = pair->ours.failure ? &pair->ours : &pair->theirs;
 
-		for (int way = 0; way < WAY_COUNT; way++) {
+		for (int via = 0; via < VIA_COUNT; via++) {
 			if (failed->failure) {
-				test_qp_finish(&test_qps[way], failed->failure, failed->code);
-				test_qps[way].result.at_receiver = failed == &address_pair->theirs;
-			} else if (way == WAY_CM) {
-				test_qp_dial(&test_qps[way]);
-			} else if (test_qps[way].qp) {
-				test_qp_climb(&test_qps[way]);
+				test_qp_finish(&test_qps[via], failed->failure, failed->code);
+				test_qps[via].result.at_receiver = failed == &pair->theirs;
+			} else if (via == VIA_CM) {
+				test_qp_dial(&test_qps[via]);
+			} else if (test_qps[via].qp) {
+				test_qp_send_next_size(&test_qps[via]);
 			}
 		}
 	}
@@ -73,18 +72,18 @@ static void on_completion(const struct ibv_wc *wc)
 		result->arrived = MAX(result->arrived, ntohl(wc->imm_data));
 	} else if (test_qp->state == TEST_QP_TIMING) {
 		test_qp->completed += !wc->status;
-	} else if (test_qp->state == TEST_QP_CLIMBING && wc->status) {
+	} else if (test_qp->state == TEST_QP_PROBING && wc->status) {
 		bool lost = wc->status == IBV_WC_RETRY_EXC_ERR;
 
 		test_qp_finish(test_qp, lost ? OUTCOME_LOST : OUTCOME_FAILED, wc->status);
-	} else if (test_qp->state == TEST_QP_CLIMBING) {
+	} else if (test_qp->state == TEST_QP_PROBING) {
 		result->round_trip_us = result->passed ? MIN(result->round_trip_us, took) : took;
 		result->passed = test_qp->size;
-		test_qp_climb(test_qp);
+		test_qp_send_next_size(test_qp);
 	}
 }
 
-static void take_completions(struct probe_context_device *device)
+static void take_completions(struct probe_device *device)
 {
 	struct ibv_wc wc;
 
@@ -98,13 +97,13 @@ static bool is_waiting(const struct test_qp *test_qp)
 	return test_qp->state != TEST_QP_IDLE && test_qp->state != TEST_QP_TIMING;
 }
 
-static usec_t next_due(const struct probe_context *probing)
+static usec_t next_due(const struct probe_context *context)
 {
 	usec_t due = NEVER;
 
-	for (size_t i = 0; i < probing->address_pair_count * WAY_COUNT; i++) {
+	for (size_t i = 0; i < context->pair_count * VIA_COUNT; i++) {
 		const struct test_qp *test_qp =
-			&probing->address_pairs[i / WAY_COUNT].test_qps[TEST_QP_OUT][i % WAY_COUNT];
+			&context->pairs[i / VIA_COUNT].test_qps[TEST_QP_OUT][i % VIA_COUNT];
 
 		if (is_waiting(test_qp))
 			due = MIN(due, test_qp->due);
@@ -112,34 +111,34 @@ static usec_t next_due(const struct probe_context *probing)
 	return due;
 }
 
-bool probe_context_is_busy(const struct probe_context *probing)
+bool probe_context_is_busy(const struct probe_context *context)
 {
-	return next_due(probing) != NEVER;
+	return next_due(context) != NEVER;
 }
 
-bool probe_context_turn(struct probe_context *probing, int fd, usec_t deadline)
+bool probe_context_poll(struct probe_context *context, int fd, usec_t deadline)
 {
-	struct pollfd fds[2 + TRIALS_MAX] = {
-		{ fd, POLLIN, 0 }, { probing->channel ? probing->channel->fd : -1, POLLIN, 0 }
+	struct pollfd fds[2 + PAIRS_MAX] = {
+		{ fd, POLLIN, 0 }, { context->channel ? context->channel->fd : -1, POLLIN, 0 }
 	};
 	usec_t now;
 
-	for (size_t i = 0; i < probing->device_count; i++)
-		fds[2 + i] = (struct pollfd){ probing->devices[i].channel->fd, POLLIN, 0 };
-	poll_until(fds, 2 + probing->device_count, MIN(deadline, next_due(probing)));
+	for (size_t i = 0; i < context->device_count; i++)
+		fds[2 + i] = (struct pollfd){ context->devices[i].channel->fd, POLLIN, 0 };
+	poll_until(fds, 2 + context->device_count, MIN(deadline, next_due(context)));
 	/* Read before the events are, so that a pause of ours is not taken for silence. */
 	now = system_now();
-	if (probing->channel)
-		probe_context_take_cm_events(probing);
-	for (size_t i = 0; i < probing->device_count; i++)
-		take_completions(&probing->devices[i]);
-	for (size_t i = 0; i < probing->address_pair_count * WAY_COUNT; i++) {
+	if (context->channel)
+		probe_context_take_cm_events(context);
+	for (size_t i = 0; i < context->device_count; i++)
+		take_completions(&context->devices[i]);
+	for (size_t i = 0; i < context->pair_count * VIA_COUNT; i++) {
 		struct test_qp *test_qp =
-			&probing->address_pairs[i / WAY_COUNT].test_qps[TEST_QP_OUT][i % WAY_COUNT];
+			&context->pairs[i / VIA_COUNT].test_qps[TEST_QP_OUT][i % VIA_COUNT];
 
 		if (!is_waiting(test_qp) || now < test_qp->due)
 			continue;
-		if (test_qp->state == TEST_QP_CLIMBING)
+		if (test_qp->state == TEST_QP_PROBING)
 			test_qp_finish(test_qp, OUTCOME_LOST, 0);
 		else
 			test_qp_on_cm_silence(test_qp);

@@ -9,14 +9,14 @@
 #define SHORT_WRITES 8
 #define LARGE_WRITES_MAX 256
 /* A stream that is clean for this long ends there. One that loses packets gets its whole time. */
-#define FIRST_LOOK (150 * MSEC)
+#define CLEAN_STREAM_TIME (150 * MSEC)
 
 static struct rises rises_since(const struct fact_port *before)
 {
 	struct fact_port port = *before;
 
 	port_recount(&port);
-	return rises_of(&port);
+	return port_counter_rises(&port);
 }
 
 static uint32_t time_short_writes(struct test_qp *test_qp, uint32_t *posted, usec_t enough,
@@ -30,7 +30,7 @@ static uint32_t time_short_writes(struct test_qp *test_qp, uint32_t *posted, use
 
 		++*posted;
 		while (test_qp->completed < *posted && system_now() < deadline)
-			probe_context_turn(test_qp->address_pair->probing, -1, deadline);
+			probe_context_poll(test_qp->pair->context, -1, deadline);
 		took = MAX(system_now() - test_qp->posted, 1);
 		if (test_qp->completed == *posted && (!best || took < best))
 			best = took;
@@ -44,7 +44,7 @@ static void stream(struct test_qp *test_qp, uint32_t *posted, uint32_t last, use
 		while (*posted < last && *posted - test_qp->completed < TEST_QP_DEPTH &&
 		       !test_qp_post(test_qp, IBV_WR_RDMA_WRITE, TRANSFER_LARGE_SIZE))
 			++*posted;
-		probe_context_turn(test_qp->address_pair->probing, -1, deadline);
+		probe_context_poll(test_qp->pair->context, -1, deadline);
 	}
 }
 
@@ -59,7 +59,8 @@ static void measure(struct test_qp *test_qp, const struct fact_port *before, use
 		time_short_writes(test_qp, &posted, start + time_max / 4, start + time_max / 2);
 	shorts = posted;
 	start = system_now();
-	stream(test_qp, &posted, shorts + LARGE_WRITES_MAX, MIN(deadline, start + FIRST_LOOK));
+	stream(test_qp, &posted, shorts + LARGE_WRITES_MAX,
+	       MIN(deadline, start + CLEAN_STREAM_TIME));
 	if (test_qp->completed <= shorts || rises_since(before).rise_count)
 		stream(test_qp, &posted, shorts + LARGE_WRITES_MAX, deadline);
 	transfer->us = MAX(system_now() - start, 1);
@@ -71,12 +72,12 @@ static void measure(struct test_qp *test_qp, const struct fact_port *before, use
 void transfer_run(struct doctor_session *session, struct test_qp *test_qp, bool sending,
 		  usec_t time_max, struct transfer *transfer)
 {
-	struct fact_port before = *test_qp->address_pair->own->port;
+	struct fact_port before = *test_qp->pair->own->port;
 	struct message message = { .type = MESSAGE_READY };
 	struct rises ours;
 
 	port_recount(&before);
-	if (!doctor_session_swap(session, &message))
+	if (!doctor_session_exchange(session, &message))
 		return;
 	message = (struct message){ .type = MESSAGE_TRANSFER };
 	if (sending && time_max > 0)

@@ -4,21 +4,22 @@
 #include <stdio.h>
 #include <string.h>
 
-static void report_gaps(const struct host_view *host_view, struct findings *findings)
+static void report_gaps(const struct host_view *host, struct findings *findings)
 {
-	const struct facts *facts = host_view->facts;
+	const struct facts *facts = host->facts;
 
 	for (const struct fact_gap *gap = facts->gaps; gap < facts->gaps + facts->gap_count; gap++)
 		findings_add(findings,
 			     finding_new(CAUSE_UNKNOWN,
-					 host_view->end_count ? SEVERITY_INFO : SEVERITY_WARNING,
-					 host_view->label, "not fully checked (%s): %s",
+					 host->end_count ? SEVERITY_INFO : SEVERITY_WARNING,
+					 host->label, "not fully checked (%s): %s",
 					 facts_part_name(gap->part), gap->reason),
 			     "Check that part by hand, with the troubleshooting page.");
-	if (host_view->too_many_ends)
+	if (host->too_many_ends)
 		findings_add(findings,
-			     finding_new(CAUSE_UNKNOWN, SEVERITY_INFO, host_view->label,
-					 "only the first %d RDMA addresses were checked", ENDS_MAX),
+			     finding_new(CAUSE_UNKNOWN, SEVERITY_INFO, host->label,
+					 "only the first %d RDMA addresses were checked",
+					 ENDPOINTS_MAX),
 			     "Check the others by hand, with the troubleshooting page.");
 }
 
@@ -36,13 +37,13 @@ static bool has_address(const struct endpoint *end, const struct address *addres
 	return end->address && address_equal(&end->address->address, address);
 }
 
-static const struct trial *trial_of(const struct examination *examination,
-				    const struct pairing *pairing)
+static const struct pair_result *result_of_pair(const struct probe_run *run,
+						const struct pairing *pairing)
 {
-	for (size_t i = 0; examination && i < examination->trial_count; i++)
-		if (has_address(pairing->ends[0], &examination->trials[i].local) &&
-		    has_address(pairing->ends[1], &examination->trials[i].remote))
-			return &examination->trials[i];
+	for (size_t i = 0; run && i < run->pair_count; i++)
+		if (has_address(pairing->ends[0], &run->pairs[i].local) &&
+		    has_address(pairing->ends[1], &run->pairs[i].remote))
+			return &run->pairs[i];
 	return NULL;
 }
 
@@ -51,8 +52,8 @@ static void check_pair(struct pairing *pairing, struct findings *findings)
 	const struct fact_address *address = pairing->ends[0]->address;
 	bool blocked;
 
-	findings->raised = false;
-	if (!pairing->loops && address && has_address(pairing->ends[1], &address->address)) {
+	findings->error_seen = false;
+	if (!pairing->same_host && address && has_address(pairing->ends[1], &address->address)) {
 		findings_add(findings,
 			     finding_new(CAUSE_STALE_NEIGHBOUR, SEVERITY_ERROR,
 					 pairing->hosts[1]->label, "both hosts have the address %s",
@@ -60,24 +61,24 @@ static void check_pair(struct pairing *pairing, struct findings *findings)
 			     "Give one of them another address.");
 		return;
 	}
-	for (int side = 0; side < 2 && !pairing->loops; side++)
+	for (int side = 0; side < 2 && !pairing->same_host; side++)
 		check_delivery(pairing, side, findings);
 	check_agreement(pairing, findings);
-	blocked = findings->raised;
+	blocked = findings->error_seen;
 	/* First, since a path that carries nothing matters more than what size it would carry. */
-	if (pairing->trial)
+	if (pairing->result)
 		check_probes(pairing, blocked, findings);
 	check_capacity(pairing, findings);
-	if (pairing->trial)
+	if (pairing->result)
 		check_transfers(pairing, findings);
 }
 
 /* Many fabrics keep their rails apart on purpose. */
-static void check_crossing(const struct pairing *pairing, struct findings *findings)
+static void check_cross_rail(const struct pairing *pairing, struct findings *findings)
 {
-	findings->raised = false;
-	if (pairing->trial && !(crossing_passes(&pairing->trial->ways[0]) &&
-				crossing_passes(&pairing->trial->ways[1])))
+	findings->error_seen = false;
+	if (pairing->result && !(direction_passes(&pairing->result->directions[0]) &&
+				 direction_passes(&pairing->result->directions[1])))
 		findings_add(
 			findings,
 			finding_new(CAUSE_WRONG_DEVICE, SEVERITY_INFO, pairing->hosts[0]->label,
@@ -88,22 +89,22 @@ static void check_crossing(const struct pairing *pairing, struct findings *findi
 			"them: NCCL_CROSS_NIC=0.");
 }
 
-static void judge(struct diagnosis *diagnosis, struct pairing *pairing)
+static void diagnose_pairing(struct diagnosis *diagnosis, struct pairing *pairing)
 {
 	struct findings *findings = &diagnosis->findings;
 
-	pairing->trial = trial_of(diagnosis->examination, pairing);
-	if (pairing->crosses)
-		check_crossing(pairing, findings);
+	pairing->result = result_of_pair(diagnosis->run, pairing);
+	if (pairing->cross_rail)
+		check_cross_rail(pairing, findings);
 	else
 		check_pair(pairing, findings);
-	if (!pairing->crosses && !findings->raised)
+	if (!pairing->cross_rail && !findings->error_seen)
 		recommend(diagnosis, pairing);
-	if (pairing->trial && diagnosis->probed_count < TRIALS_MAX)
+	if (pairing->result && diagnosis->probed_count < PAIRS_MAX)
 		diagnosis->probed[diagnosis->probed_count++] = (struct probed){
 			.pairing = *pairing,
-			.faulty = findings->raised,
-			.fault = findings->first_raised,
+			.faulty = findings->error_seen,
+			.fault = findings->first_error,
 		};
 }
 
@@ -116,12 +117,12 @@ static bool has_port_for(const struct facts *facts, const struct fact_interface 
 }
 
 /* The peer is in this end's subnet, so TCP works, but on an interface that has no RDMA. */
-static void check_lone_end(const struct host_view *host, const struct endpoint *end,
-			   const struct host_view *peer, struct findings *findings)
+static void check_unpaired_endpoint(const struct host_view *host, const struct endpoint *end,
+				    const struct host_view *peer, struct findings *findings)
 {
 	const struct facts *facts = peer->facts;
 
-	if (!end->address || end_has_adjacent(end, peer) || facts_gap(facts, PART_DEVICES))
+	if (!end->address || endpoint_has_adjacent(end, peer) || facts_gap(facts, PART_DEVICES))
 		return;
 	for (size_t i = 0; i < facts->address_count; i++) {
 		const struct fact_address *address = &facts->addresses[i];
@@ -144,7 +145,7 @@ static void check_lone_end(const struct host_view *host, const struct endpoint *
 	}
 }
 
-static void report_no_way(struct diagnosis *diagnosis)
+static void report_no_common_network(struct diagnosis *diagnosis)
 {
 	const struct host_view *a = &diagnosis->hosts[0], *b = &diagnosis->hosts[1];
 	const struct endpoint *x = &a->ends[0], *y = &b->ends[0];
@@ -155,8 +156,9 @@ static void report_no_way(struct diagnosis *diagnosis)
 			    "no RDMA port of %s (such as %s, %s) shares a network with one of %s "
 			    "(such as %s, %s), or has a route to it and back",
 			    a->label, port_name(x->port).text,
-			    address_format(&end_gid(x)->address).text, b->label,
-			    port_name(y->port).text, address_format(&end_gid(y)->address).text),
+			    address_format(&endpoint_gid(x)->address).text, b->label,
+			    port_name(y->port).text,
+			    address_format(&endpoint_gid(y)->address).text),
 		"Put the ports in one subnet, or add routes through their own interfaces. "
 		"RoCE and InfiniBand ports cannot reach each other.");
 }
@@ -172,17 +174,17 @@ static void compare(struct diagnosis *diagnosis)
 	for (size_t a = 0; a < hosts[0].end_count; a++)
 		for (size_t b = 0; b < hosts[1].end_count; b++)
 			if (pairing_init(&pairing, hosts, a, b))
-				judge(diagnosis, &pairing);
+				diagnose_pairing(diagnosis, &pairing);
 	for (int side = 0; side < 2; side++)
 		for (size_t i = 0; i < hosts[side].end_count; i++)
-			check_lone_end(&hosts[side], &hosts[side].ends[i], &hosts[!side],
-				       &diagnosis->findings);
+			check_unpaired_endpoint(&hosts[side], &hosts[side].ends[i], &hosts[!side],
+						&diagnosis->findings);
 	if (!diagnosis->pairing_count && !findings_count(&diagnosis->findings, SEVERITY_ERROR))
-		report_no_way(diagnosis);
+		report_no_common_network(diagnosis);
 }
 
 void diagnose(struct diagnosis *diagnosis, const struct facts *first, const struct facts *second,
-	      const struct examination *examination)
+	      const struct probe_run *run)
 {
 	/* From the ground up, so that of two errors the one to mend first comes first. */
 	static void (*const checks[])(const struct host_view *, struct findings *) = {
@@ -196,11 +198,11 @@ void diagnose(struct diagnosis *diagnosis, const struct facts *first, const stru
 
 	memset(diagnosis, 0, sizeof(*diagnosis));
 	diagnosis->host_count = count;
-	diagnosis->examination = examination;
+	diagnosis->run = run;
 	host_view_init(&hosts[0], first);
 	if (second)
 		host_view_init(&hosts[1], second);
-	hosts[0].probed = hosts[1].probed = examination && examination->trial_count;
+	hosts[0].probed = hosts[1].probed = run && run->pair_count;
 	if (count == 2 && !strcmp(hosts[0].label, hosts[1].label)) {
 		snprintf(hosts[0].label, LABEL_SIZE, "%s (first)", first->host);
 		snprintf(hosts[1].label, LABEL_SIZE, "%s (second)", second->host);
@@ -209,12 +211,12 @@ void diagnose(struct diagnosis *diagnosis, const struct facts *first, const stru
 		for (size_t i = 0; i < count; i++)
 			checks[c](&hosts[i], findings);
 	/* A daemon's limits and environment say nothing of the programs on its host. */
-	for (size_t i = 0; i < (examination ? 1 : count); i++)
+	for (size_t i = 0; i < (run ? 1 : count); i++)
 		check_process(&hosts[i], findings);
 	if (second)
 		compare(diagnosis);
-	if (examination)
-		check_contact(&hosts[0], second ? &hosts[1] : NULL, examination, findings);
+	if (run)
+		check_contact(&hosts[0], second ? &hosts[1] : NULL, run, findings);
 	for (size_t i = 0; i < count; i++) {
 		check_counters(&hosts[i], findings);
 		report_gaps(&hosts[i], findings);

@@ -14,17 +14,17 @@ struct probed {
 struct diagnosis {
 	struct host_view hosts[2];
 	size_t host_count;
-	const struct examination *examination;
+	const struct probe_run *run;
 	struct findings findings;
-	struct pairing pairings[ENDS_MAX]; /* the best for each port, to recommend */
+	struct pairing pairings[ENDPOINTS_MAX]; /* the best for each port, to recommend */
 	size_t pairing_count;
-	struct probed probed[TRIALS_MAX];
+	struct probed probed[PAIRS_MAX];
 	size_t probed_count;
 };
 
 /* `second` and `examination` may be NULL. An examination was made from the first host. */
 void diagnose(struct diagnosis *diagnosis, const struct facts *first, const struct facts *second,
-	      const struct examination *examination);
+	      const struct probe_run *run);
 /* No error and no warning. */
 bool diagnosis_is_fine(const struct diagnosis *diagnosis);
 /* The first error of a pair that was probed, or NULL. */

@@ -8,7 +8,7 @@
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-bool is_plain_word(const char *text)
+bool is_shell_safe(const char *text)
 {
 	return strspn(text, ALPHANUMERIC "_:") && !text[strspn(text, ALPHANUMERIC "_:.-")];
 }
@@ -26,7 +26,7 @@ struct finding finding_new(enum cause cause, enum severity severity, const char 
 	return finding;
 }
 
-void finding_run(struct finding *finding, const char *format, ...)
+void finding_set_command(struct finding *finding, const char *format, ...)
 {
 	va_list arguments;
 	bool plain = true;
@@ -36,7 +36,7 @@ void finding_run(struct finding *finding, const char *format, ...)
 	for (const char *at = strchr(format, '%'); at; at = strchr(at + 1, '%')) {
 		assert(at[1] == 's' || at[1] == 'u');
 		if (at[1] == 's')
-			plain &= is_plain_word(va_arg(arguments, const char *));
+			plain &= is_shell_safe(va_arg(arguments, const char *));
 		else
 			(void)va_arg(arguments, unsigned int);
 	}
@@ -61,9 +61,9 @@ void findings_add(struct findings *findings, struct finding finding, const char 
 	size_t place = 0;
 
 	finding.advice = advice;
-	if (finding.severity == SEVERITY_ERROR && !findings->raised) {
-		findings->raised = true;
-		findings->first_raised = finding;
+	if (finding.severity == SEVERITY_ERROR && !findings->error_seen) {
+		findings->error_seen = true;
+		findings->first_error = finding;
 	}
 	for (size_t i = 0; i < findings->count; i++) {
 		if (!is_repeat(&list[i], &finding))

@@ -31,17 +31,17 @@ struct findings {
 	struct finding list[FINDINGS_MAX];
 	size_t count, omitted;
 	/* The first error since `raised` was cleared, even if the list had it already. */
-	bool raised;
-	struct finding first_raised;
+	bool error_seen;
+	struct finding first_error;
 };
 
 struct finding finding_new(enum cause cause, enum severity severity, const char *host,
 			   const char *format, ...) PRINTF_LIKE(4, 5);
 /* Takes only %s and %u. If any string is not a plain word, there is no command. */
-void finding_run(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
+void finding_set_command(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 /* `advice` is a literal. Of findings with the same evidence or command, the gravest is kept. */
 void findings_add(struct findings *findings, struct finding finding, const char *advice);
 size_t findings_count(const struct findings *findings, enum severity severity);
 
 /* Whether a shell takes it as one word, unchanged, and a program not as an option or a path. */
-bool is_plain_word(const char *text);
+bool is_shell_safe(const char *text);

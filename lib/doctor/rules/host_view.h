@@ -4,7 +4,7 @@
 #include "lib/doctor/facts/facts.h"
 #include "lib/doctor/rules/findings.h"
 
-#define ENDS_MAX 64
+#define ENDPOINTS_MAX 64
 
 /* An active port with one of its IP addresses. An InfiniBand port is an end even without one. */
 struct endpoint {
@@ -18,7 +18,7 @@ struct endpoint {
 struct host_view {
 	const struct facts *facts;
 	char label[LABEL_SIZE];
-	struct endpoint ends[ENDS_MAX]; /* IPv4 first */
+	struct endpoint ends[ENDPOINTS_MAX]; /* IPv4 first */
 	size_t end_count;
 	bool too_many_ends;
 	bool probed; /* our own probes ran while its counters were watched */
@@ -28,15 +28,15 @@ struct port_name {
 	char text[FACTS_NAME_SIZE + IFNAMSIZ + 16];
 };
 
-void host_view_init(struct host_view *host_view, const struct facts *facts);
+void host_view_init(struct host_view *host, const struct facts *facts);
 /* NULL if it has none. */
-const struct endpoint *host_view_end_at(const struct host_view *host_view,
+const struct endpoint *host_view_end_at(const struct host_view *host,
 					const struct address *address);
-bool host_view_uses_port(const struct host_view *host_view, const struct fact_port *port);
-bool host_view_uses_interface(const struct host_view *host_view, uint32_t index);
+bool host_view_uses_port(const struct host_view *host, const struct fact_port *port);
+bool host_view_uses_interface(const struct host_view *host, uint32_t index);
 
 /* Whether a program could open it, whatever its state. */
-bool port_is_open_to_us(const struct fact_port *port);
+bool port_can_be_opened(const struct fact_port *port);
 /* "mlx5_0/1 (eth2)" */
 struct port_name port_name(const struct fact_port *port);
-const struct fact_gid *end_gid(const struct endpoint *end);
+const struct fact_gid *endpoint_gid(const struct endpoint *end);

@@ -21,7 +21,7 @@ static bool are_adjacent(const struct endpoint *a, const struct endpoint *b)
 	       a->port->sm_lid == b->port->sm_lid;
 }
 
-bool end_has_adjacent(const struct endpoint *end, const struct host_view *peer)
+bool endpoint_has_adjacent(const struct endpoint *end, const struct host_view *peer)
 {
 	for (size_t i = 0; i < peer->end_count; i++)
 		if (are_adjacent(end, &peer->ends[i]))
@@ -47,13 +47,14 @@ bool pairing_init(struct pairing *pairing, const struct host_view hosts[2], size
 		.hosts = { &hosts[0], &hosts[1] },
 		.ends = { x, y },
 		.routed = !are_adjacent(x, y),
-		.loops = facts_are_one_host(hosts[0].facts, hosts[1].facts),
+		.same_host = facts_are_one_host(hosts[0].facts, hosts[1].facts),
 	};
-	if (pairing->loops)
+	if (pairing->same_host)
 		return a == b;
 	if (!pairing->routed)
 		return true;
-	pairing->crosses = end_has_adjacent(x, &hosts[1]) || end_has_adjacent(y, &hosts[0]);
+	pairing->cross_rail =
+		endpoint_has_adjacent(x, &hosts[1]) || endpoint_has_adjacent(y, &hosts[0]);
 	return could_route(pairing, 0) && could_route(pairing, 1);
 }
 
@@ -67,9 +68,9 @@ uint32_t pairing_mtu(const struct pairing *pairing)
 	return MIN(pairing->ends[0]->mtu, pairing->ends[1]->mtu);
 }
 
-struct phrase pairing_name(const struct pairing *pairing, int side)
+struct short_text pairing_name(const struct pairing *pairing, int side)
 {
-	struct phrase name;
+	struct short_text name;
 
 	snprintf(name.text, sizeof(name.text), "%s on %s",
 		 port_name(pairing->ends[side]->port).text, pairing->hosts[side]->label);

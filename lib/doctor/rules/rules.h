@@ -13,13 +13,13 @@
 #define LOSS_ADVICE                                                                                \
 	"Set up PFC or ECN on the hosts and switches, and send in the traffic class that they cover."
 
-void check_devices(const struct host_view *host_view, struct findings *findings);
-void check_ports(const struct host_view *host_view, struct findings *findings);
-void check_subnets(const struct host_view *host_view, struct findings *findings);
-void check_process(const struct host_view *host_view, struct findings *findings);
-void check_counters(const struct host_view *host_view, struct findings *findings);
+void check_devices(const struct host_view *host, struct findings *findings);
+void check_ports(const struct host_view *host, struct findings *findings);
+void check_subnets(const struct host_view *host, struct findings *findings);
+void check_process(const struct host_view *host, struct findings *findings);
+void check_counters(const struct host_view *host, struct findings *findings);
 
-void report_cm_stuck(const struct host_view *host_view, const struct fact_port *port,
+void report_cm_stuck(const struct host_view *host, const struct fact_port *port,
 		     struct findings *findings);
 
 /* Whether the ends speak one language. It fills in the GIDs and P_Keys. */
@@ -34,7 +34,7 @@ void check_probes(const struct pairing *pairing, bool blocked, struct findings *
 void check_transfers(const struct pairing *pairing, struct findings *findings);
 /* How the other host was reached, and what is known of it if it was not. */
 void check_contact(const struct host_view *host, const struct host_view *peer,
-		   const struct examination *examination, struct findings *findings);
+		   const struct probe_run *run, struct findings *findings);
 
 /* Whether `other` answers ARP requests for an address that is not its own. */
-bool answers_for_others(const struct fact_interface *other);
+bool answers_arp_for_others(const struct fact_interface *other);

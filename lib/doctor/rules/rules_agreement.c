@@ -23,8 +23,8 @@ static void check_mtu(const struct pairing *pairing, struct findings *findings)
 		smaller->mtu);
 	/* Lowering is safe whatever the switches carry. */
 	if (pairing_is_roce(pairing) && smaller->interface->mtu < larger->interface->mtu)
-		finding_run(&finding, "ip link set dev %s mtu %u", larger->interface->name,
-			    smaller->interface->mtu);
+		finding_set_command(&finding, "ip link set dev %s mtu %u", larger->interface->name,
+				    smaller->interface->mtu);
 	findings_add(findings, finding,
 		     "Give both ends the same MTU: the larger only if every switch carries it. Or "
 		     "make both programs use the smaller path MTU.");
@@ -36,8 +36,8 @@ static void check_version(struct pairing *pairing, struct findings *findings)
 	bool v2 = a->v2 && b->v2, v1 = a->v1 && b->v1;
 	int old = !!a->v2; /* a side that lacks v2, if one does */
 
-	pairing->gids[0] = v1 && !v2 ? a->v1 : end_gid(a);
-	pairing->gids[1] = v1 && !v2 ? b->v1 : end_gid(b);
+	pairing->gids[0] = v1 && !v2 ? a->v1 : endpoint_gid(a);
+	pairing->gids[1] = v1 && !v2 ? b->v1 : endpoint_gid(b);
 	if (v2 || !pairing_is_roce(pairing) || (v1 && !pairing->routed && !a->v2 && !b->v2))
 		return;
 	findings_add(
@@ -53,9 +53,9 @@ static void check_version(struct pairing *pairing, struct findings *findings)
 		"programs can use a v1 GID index instead.");
 }
 
-static struct phrase pkeys_of(const struct fact_port *port)
+static struct short_text pkeys_of(const struct fact_port *port)
 {
-	struct phrase list = { "none" };
+	struct short_text list = { "none" };
 
 	for (size_t i = 0, used = 0; i < port->pkey_count && used + 8 < sizeof(list.text); i++)
 		used += snprintf(list.text + used, sizeof(list.text) - used,

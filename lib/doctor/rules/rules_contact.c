@@ -7,8 +7,8 @@
 #define BY_HAND " Without daemons, run rdmactl doctor --save on each host and --compare the files."
 
 static const struct {
-	const char *obstacle, *advice;
-} obstacles[] = {
+	const char *text, *advice;
+} contact_failures[] = {
 	[CONTACT_UNKNOWN_HOST] = { "its name was not found",
 				   "Check the name, or give an address." },
 	[CONTACT_UNANSWERED] = { "nothing answers on its TCP port 918",
@@ -37,16 +37,16 @@ static const struct fact_neighbour *permanent_entry(const struct facts *facts,
 	return NULL;
 }
 
-static void report_silence(const struct host_view *host, const struct examination *examination,
+static void report_silence(const struct host_view *host, const struct probe_run *run,
 			   struct findings *findings)
 {
-	const struct fact_neighbour *entry = permanent_entry(host->facts, &examination->address);
-	const struct fact_interface *way =
+	const struct fact_neighbour *entry = permanent_entry(host->facts, &run->address);
+	const struct fact_interface *interface =
 		entry ? facts_interface(host->facts, entry->interface) : NULL;
-	struct address_text to = address_format(&examination->address);
+	struct address_text to = address_format(&run->address);
 	struct finding finding;
 
-	if (examination->contact != CONTACT_UNANSWERED) {
+	if (run->contact != CONTACT_UNANSWERED) {
 		findings_add(
 			findings,
 			finding_new(CAUSE_RDMA_FILTERED, SEVERITY_WARNING, host->label,
@@ -55,12 +55,13 @@ static void report_silence(const struct host_view *host, const struct examinatio
 				    to.text),
 			"Allow UDP port 4791 in both directions. Run rdmactl doctor there too: "
 			"a host with no RDMA device, or with a stuck CM, is just as silent.");
-	} else if (way) {
+	} else if (interface) {
 		finding = finding_new(CAUSE_STALE_NEIGHBOUR, SEVERITY_ERROR, host->label,
 				      "%s answers neither TCP nor RDMA, and its neighbour entry is "
 				      "fixed at %s",
 				      to.text, entry->hardware);
-		finding_run(&finding, "ip neighbour del %s dev %s", to.text, way->name);
+		finding_set_command(&finding, "ip neighbour del %s dev %s", to.text,
+				    interface->name);
 		findings_add(findings, finding, "Compare the entry with ip link on that host.");
 	} else {
 		findings_add(findings,
@@ -70,14 +71,14 @@ static void report_silence(const struct host_view *host, const struct examinatio
 	}
 }
 
-static void check_cm_ping(const struct host_view *host, const struct examination *examination,
+static void check_cm_ping(const struct host_view *host, const struct probe_run *run,
 			  struct findings *findings)
 {
-	const struct probe_result *cm_ping = &examination->cm_ping;
-	struct address_text to = address_format(&examination->address);
+	const struct probe_result *cm_ping = &run->cm_ping;
+	struct address_text to = address_format(&run->address);
 
 	if (cm_ping->outcome == OUTCOME_CM_SILENT)
-		report_silence(host, examination, findings);
+		report_silence(host, run, findings);
 	if (cm_ping->outcome != OUTCOME_NO_ROUTE)
 		return;
 	if (cm_ping->code == ETIMEDOUT || cm_ping->code == EHOSTUNREACH)
@@ -98,52 +99,52 @@ static void check_cm_ping(const struct host_view *host, const struct examination
 
 /* A host's name usually stands for its management address, which is no fault. */
 static void check_name(const struct host_view *host, const struct host_view *peer,
-		       const struct examination *examination, struct findings *findings)
+		       const struct probe_run *run, struct findings *findings)
 {
-	if (examination->trial_count && !host_view_end_at(peer, &examination->address))
+	if (run->pair_count && !host_view_end_at(peer, &run->address))
 		findings_add(
 			findings,
 			finding_new(
 				CAUSE_WRONG_DEVICE, SEVERITY_INFO, host->label,
 				"%s was reached at %s, which has no RDMA; it does have RDMA at %s",
-				peer->label, address_format(&examination->address).text,
-				address_format(&examination->trials[0].remote).text),
+				peer->label, address_format(&run->address).text,
+				address_format(&run->pairs[0].remote).text),
 			"Give an RDMA address to programs that dial through the RDMA CM. rdmad "
 			"finds one by itself.");
 }
 
 void check_contact(const struct host_view *host, const struct host_view *peer,
-		   const struct examination *examination, struct findings *findings)
+		   const struct probe_run *run, struct findings *findings)
 {
-	enum contact contact = examination->contact;
-	bool answered = examination->cm_ping.outcome == OUTCOME_PASSED;
+	enum contact contact = run->contact;
+	bool answered = run->cm_ping.outcome == OUTCOME_PASSED;
 	/* A host without rdmad can be perfectly well. An examination that failed is not an
 	 * all-clear. */
 	bool harmless = answered && contact != CONTACT_BROKEN && contact != CONTACT_BUSY;
 
 	if (peer)
-		check_name(host, peer, examination, findings);
-	if (examination->pairs_omitted)
+		check_name(host, peer, run, findings);
+	if (run->pairs_omitted)
 		findings_add(
 			findings,
 			finding_new(CAUSE_UNKNOWN, SEVERITY_INFO, host->label,
 				    "%u pairs of addresses beyond the first %d were not probed",
-				    examination->pairs_omitted, TRIALS_MAX),
+				    run->pairs_omitted, PAIRS_MAX),
 			"rdmactl ping tests the paths that rdmad itself uses.");
 	if (contact == CONTACT_MADE)
 		return;
-	check_cm_ping(host, examination, findings);
+	check_cm_ping(host, run, findings);
 	findings_add(
 		findings,
 		finding_new(
 			CAUSE_UNKNOWN, harmless ? SEVERITY_INFO : SEVERITY_WARNING, host->label,
 			"%s was not examined in full: %s%s%s. %sNot seen: %slarge packets, loss, and "
 			"other rails",
-			examination->host, obstacles[contact].obstacle,
-			examination->problem[0] ? ": " : "", examination->problem,
+			run->host, contact_failures[contact].text, run->problem[0] ? ": " : "",
+			run->problem,
 			answered ? "Its kernel answered an RDMA CM request, so small RDMA "
 				   "packets pass both ways. "
 				 : "",
 			peer ? "" : "its settings, "),
-		obstacles[contact].advice);
+		contact_failures[contact].advice);
 }

@@ -11,11 +11,11 @@
 
 #define NEVER_WARN UINT64_MAX
 
-static const struct reading {
+static const struct counter_rule {
 	enum cause cause;
-	uint64_t total_to_tell, rise_to_warn;
+	uint64_t total_to_report, rise_to_warn;
 	const char *meaning, *advice;
-} readings[COUNTER_UNKNOWN] = {
+} counter_rules[COUNTER_UNKNOWN] = {
 	[COUNTER_TIMEOUT] = { CAUSE_PACKET_LOSS, 100, 10, "requests went unanswered",
 			      "Check that the peers are up. " LOSS_ADVICE },
 	[COUNTER_SEQUENCE] = { CAUSE_PACKET_LOSS, 100, 10, "packets were lost or reordered",
@@ -45,13 +45,13 @@ static void discount_slow_receivers(const struct fact_port *port, uint64_t *tota
 	}
 }
 
-static void check_kind(const struct host_view *host_view, const struct fact_port *port,
+static void check_kind(const struct host_view *host, const struct fact_port *port,
 		       enum counter_kind kind, struct findings *findings)
 {
-	const struct reading *reading = &readings[kind];
+	const struct counter_rule *rule = &counter_rules[kind];
 	/* A probe that fails raises these itself. The timed transfers have counted them apart. */
-	bool ours = host_view->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE);
-	uint64_t total = 0, rise = 0, seconds = host_view->facts->uptime_s;
+	bool ours = host->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE);
+	uint64_t total = 0, rise = 0, seconds = host->facts->uptime_s;
 	char list[400] = "", span[64];
 
 	for (size_t i = 0; i < port->counter_count; i++) {
@@ -73,25 +73,25 @@ static void check_kind(const struct host_view *host_view, const struct fact_port
 	if (kind == COUNTER_SEQUENCE)
 		discount_slow_receivers(port, &total, &rise);
 	if (rise)
-		snprintf(span, sizeof(span), "rising within %u ms", host_view->facts->watched_ms);
-	else if (total >= reading->total_to_tell)
+		snprintf(span, sizeof(span), "rising within %u ms", host->facts->watched_ms);
+	else if (total >= rule->total_to_report)
 		snprintf(span, sizeof(span), "at some time in %" PRIu64 " %s of uptime",
 			 seconds < 7200 ? MAX(seconds / 60, 1) : seconds / 3600,
 			 seconds < 7200 ? "min" : "h");
 	else
 		return;
 	findings_add(findings,
-		     finding_new(reading->cause,
-				 rise >= reading->rise_to_warn ? SEVERITY_WARNING : SEVERITY_INFO,
-				 host_view->label, "on %s %s: %s, %s", port_name(port).text,
-				 reading->meaning, list, span),
-		     reading->advice);
+		     finding_new(rule->cause,
+				 rise >= rule->rise_to_warn ? SEVERITY_WARNING : SEVERITY_INFO,
+				 host->label, "on %s %s: %s, %s", port_name(port).text,
+				 rule->meaning, list, span),
+		     rule->advice);
 }
 
-void check_counters(const struct host_view *host_view, struct findings *findings)
+void check_counters(const struct host_view *host, struct findings *findings)
 {
-	for (size_t i = 0; i < host_view->facts->port_count; i++)
+	for (size_t i = 0; i < host->facts->port_count; i++)
 		for (int kind = 0; kind < COUNTER_UNKNOWN; kind++)
-			if (port_is_open_to_us(&host_view->facts->ports[i]))
-				check_kind(host_view, &host_view->facts->ports[i], kind, findings);
+			if (port_can_be_opened(&host->facts->ports[i]))
+				check_kind(host, &host->facts->ports[i], kind, findings);
 }

@@ -7,76 +7,78 @@
 /* An IPoIB address starts with four bytes of flags and QP number, which are not the port's. */
 #define IPOIB_GID_OFFSET 12
 
-struct leg {
+struct flow {
 	const struct host_view *sender, *receiver;
 	const struct endpoint *from, *to;
 	bool routed, probed;
 };
 
-static void suggest_route(struct finding *finding, const struct leg *leg,
+static void suggest_route(struct finding *finding, const struct flow *flow,
 			  const struct fact_route *wrong)
 {
-	const struct address *to = &leg->to->address->address;
+	const struct address *to = &flow->to->address->address;
 	const struct fact_route *right =
-		route_find_on(leg->sender->facts, leg->from->interface->index, to);
+		route_find_on(flow->sender->facts, flow->from->interface->index, to);
 	/* A route to this very host must be replaced. Any other is beaten by the longer prefix. */
 	uint32_t metric = wrong->prefix == (address_is_ipv4(to) ? 32 : 128) ? wrong->metric : 0;
 
-	if (!leg->routed)
-		finding_run(finding, "ip route replace %s dev %s table %u metric %u",
-			    address_format(to).text, leg->from->interface->name, wrong->table,
-			    metric);
+	if (!flow->routed)
+		finding_set_command(finding, "ip route replace %s dev %s table %u metric %u",
+				    address_format(to).text, flow->from->interface->name,
+				    wrong->table, metric);
 	else if (right && address_is_set(&right->gateway) &&
 		 address_is_ipv4(&right->gateway) == address_is_ipv4(to))
-		finding_run(finding, "ip route replace %s via %s dev %s table %u metric %u",
-			    address_format(to).text, address_format(&right->gateway).text,
-			    leg->from->interface->name, wrong->table, metric);
+		finding_set_command(finding, "ip route replace %s via %s dev %s table %u metric %u",
+				    address_format(to).text, address_format(&right->gateway).text,
+				    flow->from->interface->name, wrong->table, metric);
 }
 
 /* With several rails to one network, the unbound route can name only one of them. */
-static bool is_another_rail_there(const struct leg *leg, uint32_t interface)
+static bool is_another_rail_there(const struct flow *flow, uint32_t interface)
 {
-	const struct host_view *sender = leg->sender;
+	const struct host_view *sender = flow->sender;
 
 	for (const struct endpoint *end = sender->ends; end < sender->ends + sender->end_count;
 	     end++)
 		if (end->address && end->address->interface == interface &&
-		    (leg->routed ||
-		     address_in_subnet(&leg->to->address->address, &end->address->address,
+		    (flow->routed ||
+		     address_in_subnet(&flow->to->address->address, &end->address->address,
 				       end->address->prefix)))
 			return true;
 	return false;
 }
 
-static void check_route(const struct leg *leg, struct findings *findings)
+static void check_route(const struct flow *flow, struct findings *findings)
 {
-	const struct facts *facts = leg->sender->facts;
-	const struct address *to = &leg->to->address->address;
-	const struct fact_route *route = route_find(facts, leg->from->address, to);
-	const struct fact_interface *way = route ? facts_interface(facts, route->interface) : NULL;
+	const struct facts *facts = flow->sender->facts;
+	const struct address *to = &flow->to->address->address;
+	const struct fact_route *route = route_find(facts, flow->from->address, to);
+	const struct fact_interface *interface =
+		route ? facts_interface(facts, route->interface) : NULL;
 	struct finding finding;
 
 	if (!route) {
 		findings_add(
 			findings,
-			finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, leg->sender->label,
+			finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, flow->sender->label,
 				    "there is no route from %s to %s on %s",
-				    port_name(leg->from->port).text, address_format(to).text,
-				    leg->receiver->label),
+				    port_name(flow->from->port).text, address_format(to).text,
+				    flow->receiver->label),
 			"Add a route through the port's interface, or remove the route or rule "
 			"that rejects the address: see ip route show table all, and ip rule.");
 		return;
 	}
-	if (!way || way == leg->from->interface || is_another_rail_there(leg, way->index))
+	if (!interface || interface == flow->from->interface ||
+	    is_another_rail_there(flow, interface->index))
 		return;
-	finding = finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, leg->sender->label,
+	finding = finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, flow->sender->label,
 			      "the route to %s on %s leaves by %s, %s, and not by %s",
-			      address_format(to).text, leg->receiver->label, way->name,
-			      host_view_uses_interface(leg->sender, way->index)
+			      address_format(to).text, flow->receiver->label, interface->name,
+			      host_view_uses_interface(flow->sender, interface->index)
 				      ? "which is on another network"
 				      : "which has no RDMA device",
-			      port_name(leg->from->port).text);
-	suggest_route(&finding, leg, route);
+			      port_name(flow->from->port).text);
+	suggest_route(&finding, flow, route);
 	findings_add(findings, finding,
 		     "Correct the route in the network's configuration too, or it will return.");
 }
@@ -89,19 +91,20 @@ static bool same_hardware(const char *a, const char *b)
 	return !strcasecmp(a + skip, b + skip);
 }
 
-static const struct fact_neighbour *neighbour_of(const struct leg *leg,
+static const struct fact_neighbour *neighbour_of(const struct flow *flow,
 						 const struct address *address)
 {
-	const struct facts *facts = leg->sender->facts;
+	const struct facts *facts = flow->sender->facts;
 
 	for (size_t i = 0; i < facts->neighbour_count; i++)
-		if (facts->neighbours[i].interface == leg->from->interface->index &&
+		if (facts->neighbours[i].interface == flow->from->interface->index &&
 		    address_equal(&facts->neighbours[i].address, address))
 			return &facts->neighbours[i];
 	return NULL;
 }
 
-static const struct fact_interface *owner_of(const struct facts *facts, const char *hardware)
+static const struct fact_interface *interface_with_hardware(const struct facts *facts,
+							    const char *hardware)
 {
 	for (size_t i = 0; i < facts->interface_count; i++)
 		if (same_hardware(facts->interfaces[i].hardware, hardware))
@@ -109,73 +112,75 @@ static const struct fact_interface *owner_of(const struct facts *facts, const ch
 	return NULL;
 }
 
-static void check_hardware(const struct leg *leg, const struct fact_neighbour *entry,
+static void check_hardware(const struct flow *flow, const struct fact_neighbour *entry,
 			   struct findings *findings)
 {
-	const struct fact_interface *owner = owner_of(leg->receiver->facts, entry->hardware);
-	const struct fact_interface *right = leg->to->interface;
+	const struct fact_interface *owner =
+		interface_with_hardware(flow->receiver->facts, entry->hardware);
+	const struct fact_interface *right = flow->to->interface;
 	bool flux = owner && entry->reach == REACH_LEARNT;
 	struct finding finding;
 
 	if (same_hardware(entry->hardware, right->hardware) ||
-	    (owner && (owner->master == right->index || facts_port_serves(leg->to->port, owner))))
+	    (owner && (owner->master == right->index || facts_port_serves(flow->to->port, owner))))
 		return;
 	finding = finding_new(
-		flux ? CAUSE_ARP_FLUX : CAUSE_STALE_NEIGHBOUR, SEVERITY_ERROR, leg->sender->label,
+		flux ? CAUSE_ARP_FLUX : CAUSE_STALE_NEIGHBOUR, SEVERITY_ERROR, flow->sender->label,
 		"%s has %s entry for %s with %s, which is %s of %s; the address is on "
 		"%s, at %s",
-		leg->sender->label, entry->reach == REACH_PERMANENT ? "a permanent" : "a neighbour",
+		flow->sender->label,
+		entry->reach == REACH_PERMANENT ? "a permanent" : "a neighbour",
 		address_format(&entry->address).text, entry->hardware,
-		owner ? owner->name : "no interface", leg->receiver->label, right->name,
+		owner ? owner->name : "no interface", flow->receiver->label, right->name,
 		right->hardware);
-	if (flux && answers_for_others(owner) && address_is_ipv4(&entry->address)) {
+	if (flux && answers_arp_for_others(owner) && address_is_ipv4(&entry->address)) {
 		struct finding source = finding;
 
-		TEXT_COPY(source.host, leg->receiver->label);
-		finding_run(&source, ARP_COMMAND);
+		TEXT_COPY(source.host, flow->receiver->label);
+		finding_set_command(&source, ARP_COMMAND);
 		findings_add(findings, source, ARP_ADVICE);
 	}
-	finding_run(&finding, "ip neighbour del %s dev %s", address_format(&entry->address).text,
-		    leg->from->interface->name);
+	finding_set_command(&finding, "ip neighbour del %s dev %s",
+			    address_format(&entry->address).text, flow->from->interface->name);
 	findings_add(findings, finding,
 		     "Delete the entry, also from the network's configuration. If it returns, "
 		     "another machine answers for the address; only proxy ARP makes that right.");
 }
 
-static void check_neighbour(const struct leg *leg, struct findings *findings)
+static void check_neighbour(const struct flow *flow, struct findings *findings)
 {
-	const struct address *to = &leg->to->address->address;
+	const struct address *to = &flow->to->address->address;
 	const struct fact_route *route =
-		route_find_on(leg->sender->facts, leg->from->interface->index, to);
+		route_find_on(flow->sender->facts, flow->from->interface->index, to);
 	bool direct = !route || !address_is_set(&route->gateway);
-	const struct fact_neighbour *entry = neighbour_of(leg, direct ? to : &route->gateway);
+	const struct fact_neighbour *entry = neighbour_of(flow, direct ? to : &route->gateway);
 
-	if (!entry || (entry->reach == REACH_FAILED && leg->probed))
+	if (!entry || (entry->reach == REACH_FAILED && flow->probed))
 		return;
 	if (entry->reach == REACH_FAILED)
 		findings_add(findings,
 			     finding_new(CAUSE_NEIGHBOUR_UNREACHABLE, SEVERITY_WARNING,
-					 leg->sender->label,
+					 flow->sender->label,
 					 "%s%s did not answer when last asked on %s",
 					 direct ? "" : "the gateway ",
 					 address_format(&entry->address).text,
-					 leg->from->interface->name),
+					 flow->from->interface->name),
 			     "Ping it from that interface, which asks again. If that fails, check "
 			     "that both ports are on one VLAN.");
 	else if (direct)
-		check_hardware(leg, entry, findings);
+		check_hardware(flow, entry, findings);
 }
 
 void check_delivery(const struct pairing *pairing, int side, struct findings *findings)
 {
-	struct leg leg = { pairing->hosts[side], pairing->hosts[!side], pairing->ends[side],
-			   pairing->ends[!side], pairing->routed,	pairing->trial };
+	struct flow flow = { pairing->hosts[side], pairing->hosts[!side], pairing->ends[side],
+			     pairing->ends[!side], pairing->routed,	  pairing->result };
 
-	if (!leg.from->address || !leg.to->address)
+	if (!flow.from->address || !flow.to->address)
 		return;
-	if (!facts_gap(leg.sender->facts, PART_ROUTES))
-		check_route(&leg, findings);
+	if (!facts_gap(flow.sender->facts, PART_ROUTES))
+		check_route(&flow, findings);
 	/* With proxy ARP, a foreign hardware address is the right one. */
-	if (!pairing->trial || !crossing_passes(&pairing->trial->ways[side]))
-		check_neighbour(&leg, findings);
+	if (!pairing->result || !direction_passes(&pairing->result->directions[side]))
+		check_neighbour(&flow, findings);
 }

@@ -14,7 +14,7 @@
 
 static const struct probe_result *probe_from(const struct pairing *pairing, int side)
 {
-	return crossing_probe(&pairing->trial->ways[side]);
+	return direction_probe(&pairing->result->directions[side]);
 }
 
 static const char *label_of(const struct pairing *pairing, int side)
@@ -63,17 +63,17 @@ static void report_no_qp(const struct pairing *pairing, int side, int error,
 static void report_nothing_passes(const struct pairing *pairing, struct findings *findings)
 {
 	const bool arrives[] = { probe_from(pairing, 0)->arrived, probe_from(pairing, 1)->arrived };
-	int deaf = arrives[1]; /* the side that receives nothing, if only one does */
+	int receiver = arrives[1]; /* the side that receives nothing, if only one does */
 
 	if (arrives[0] != arrives[1] && pairing_is_roce(pairing))
 		findings_add(findings,
 			     finding_new(CAUSE_RDMA_FILTERED, SEVERITY_ERROR,
-					 label_of(pairing, deaf),
+					 label_of(pairing, receiver),
 					 "RDMA packets from %s to %s are dropped: %s received none "
 					 "of the probes, while %s received those sent to it",
-					 label_of(pairing, !deaf), label_of(pairing, deaf),
-					 pairing_name(pairing, deaf).text,
-					 pairing_name(pairing, !deaf).text),
+					 label_of(pairing, !receiver), label_of(pairing, receiver),
+					 pairing_name(pairing, receiver).text,
+					 pairing_name(pairing, !receiver).text),
 			     FILTER_ADVICE);
 	else if (arrives[0] && arrives[1])
 		findings_add(
@@ -83,7 +83,7 @@ static void report_nothing_passes(const struct pairing *pairing, struct findings
 				    "acknowledgements do not",
 				    pairing_name(pairing, 0).text, pairing_name(pairing, 1).text),
 			LOSS_ADVICE);
-	else if (pairing->trial->tcp != TCP_SILENT && pairing_is_roce(pairing))
+	else if (pairing->result->tcp != TCP_SILENT && pairing_is_roce(pairing))
 		findings_add(findings,
 			     finding_new(CAUSE_RDMA_FILTERED, SEVERITY_ERROR, label_of(pairing, 0),
 					 "RDMA packets are dropped in both directions between %s "
@@ -98,7 +98,7 @@ static void report_nothing_passes(const struct pairing *pairing, struct findings
 					 "and TCP %s; both ports are active",
 					 pairing_name(pairing, 0).text,
 					 pairing_name(pairing, 1).text,
-					 pairing->trial->tcp ? "passes" : "does not pass either"),
+					 pairing->result->tcp ? "passes" : "does not pass either"),
 			     "Look at what lies between the ports: switches, VLANs, and firewalls "
 			     "that drop everything.");
 }
@@ -120,9 +120,9 @@ static void report_black_hole(const struct pairing *pairing, int side, struct fi
 			other->outcome == OUTCOME_PASSED ? "all sizes pass" : "large ones die too");
 
 		if (pairing_is_roce(pairing) && safe >= 1024)
-			finding_run(&finding, "ip link set dev %s mtu %u",
-				    pairing->ends[host]->interface->name,
-				    safe < 2048 ? 1500 : 2200);
+			finding_set_command(&finding, "ip link set dev %s mtu %u",
+					    pairing->ends[host]->interface->name,
+					    safe < 2048 ? 1500 : 2200);
 		findings_add(findings, finding,
 			     "Lower the MTU on both hosts, or better, raise it on every switch and "
 			     "router between them.");
@@ -205,20 +205,21 @@ static void check_probe(const struct pairing *pairing, int side, const struct pr
 
 void check_probes(const struct pairing *pairing, bool blocked, struct findings *findings)
 {
-	const struct crossing *ways = pairing->trial->ways;
+	const struct direction_result *directions = pairing->result->directions;
 	/* The CM does not negotiate the MTU, so its QPs show a mismatch in several ways. */
 	bool mismatched = pairing->ends[0]->mtu != pairing->ends[1]->mtu;
 
 	for (int side = 0; side < 2; side++) {
 		const struct probe_result *probe = probe_from(pairing, side);
-		const struct probe_result *cm = &ways[side].probes[WAY_CM];
+		const struct probe_result *cm = &directions[side].probes[VIA_CM];
 
 		if (probe->passed || !blocked)
 			check_probe(pairing, side, probe, findings);
 		if (cm == probe || !probe->passed)
 			continue;
-		if (cm->outcome == OUTCOME_CM_SILENT ? !blocked
-						     : crossing_passes(&ways[side]) && !mismatched)
+		if (cm->outcome == OUTCOME_CM_SILENT
+			    ? !blocked
+			    : direction_passes(&directions[side]) && !mismatched)
 			check_probe(pairing, side, cm, findings);
 	}
 }

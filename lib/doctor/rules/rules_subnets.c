@@ -7,64 +7,62 @@
 
 #define RP_FILTER_STRICT 1
 
-bool answers_for_others(const struct fact_interface *other)
+bool answers_arp_for_others(const struct fact_interface *other)
 {
 	return other->arp_ignore != 1 && other->arp_ignore != 2 && other->arp_ignore != 8;
 }
 
-static void check_sharing(const struct host_view *host_view, const struct endpoint *end,
+static void check_sharing(const struct host_view *host, const struct endpoint *end,
 			  const struct fact_interface *other, const struct fact_address *address,
 			  struct findings *findings)
 {
-	const struct fact_route *route =
-		route_find(host_view->facts, end->address, &address->address);
-	bool strays = !facts_gap(host_view->facts, PART_ROUTES) && route &&
-		      route->interface != end->interface->index;
+	const struct fact_route *route = route_find(host->facts, end->address, &address->address);
+	bool wrong_route_back = !facts_gap(host->facts, PART_ROUTES) && route &&
+				route->interface != end->interface->index;
 	struct finding finding;
 
 	/* arp_filter lets only the interface of the route back answer, which rules can make right.
 	 */
-	if (answers_for_others(other) && (!other->arp_filter || strays)) {
+	if (answers_arp_for_others(other) && (!other->arp_filter || wrong_route_back)) {
 		finding = finding_new(
-			CAUSE_ARP_FLUX, SEVERITY_WARNING, host_view->label,
+			CAUSE_ARP_FLUX, SEVERITY_WARNING, host->label,
 			"%s (%s) and %s (%s) share a subnet, and with arp_ignore=%u %s "
 			"answers ARP for both, so packets for %s can reach the wrong port",
 			end->interface->name, address_format(&end->address->address).text,
 			other->name, address_format(&address->address).text, other->arp_ignore,
 			other->name, end->port->device);
-		finding_run(&finding, ARP_COMMAND);
+		finding_set_command(&finding, ARP_COMMAND);
 		findings_add(findings, finding, ARP_ADVICE);
 	}
-	if (strays &&
+	if (wrong_route_back &&
 	    (end->interface->rp_filter == RP_FILTER_STRICT || end->interface->arp_filter)) {
 		finding = finding_new(
-			CAUSE_ARP_FLUX, SEVERITY_WARNING, host_view->label,
+			CAUSE_ARP_FLUX, SEVERITY_WARNING, host->label,
 			"%s shares a subnet with %s, and the route back to it leaves by "
 			"another interface, so %s makes %s ignore ARP requests",
 			end->interface->name, other->name,
 			end->interface->arp_filter ? "arp_filter=1" : "rp_filter=1",
 			end->interface->name);
 		if (!end->interface->arp_filter)
-			finding_run(&finding, "sysctl -w net/ipv4/conf/%s/rp_filter=2",
-				    end->interface->name);
+			finding_set_command(&finding, "sysctl -w net/ipv4/conf/%s/rp_filter=2",
+					    end->interface->name);
 		findings_add(findings, finding,
 			     "Loosen the filter, or give each source address a routing table and a "
 			     "rule of its own.");
 	}
 }
 
-void check_subnets(const struct host_view *host_view, struct findings *findings)
+void check_subnets(const struct host_view *host, struct findings *findings)
 {
-	const struct facts *facts = host_view->facts;
+	const struct facts *facts = host->facts;
 
-	for (const struct endpoint *end = host_view->ends;
-	     end < host_view->ends + host_view->end_count; end++) {
+	for (const struct endpoint *end = host->ends; end < host->ends + host->end_count; end++) {
 		const struct fact_address *own = end->address;
 		size_t sharers = 0;
 
 		if (!own || !address_is_ipv4(&own->address))
 			continue;
-		for (size_t i = 0; i < facts->address_count && sharers < ENDS_MAX; i++) {
+		for (size_t i = 0; i < facts->address_count && sharers < ENDPOINTS_MAX; i++) {
 			const struct fact_address *address = &facts->addresses[i];
 			const struct fact_interface *other;
 
@@ -77,7 +75,7 @@ void check_subnets(const struct host_view *host_view, struct findings *findings)
 			    facts_port_serves(end->port, other))
 				continue;
 			sharers++;
-			check_sharing(host_view, end, other, address, findings);
+			check_sharing(host, end, other, address, findings);
 		}
 	}
 }

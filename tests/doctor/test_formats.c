@@ -1,4 +1,4 @@
-/* Saved reports, and what the daemons tell each other. */
+/* Tests the formats: saved reports, probe runs as JSON, and the messages between two daemons. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "lib/doctor/probe/redact.h"
 #include "tests/doctor/tree.h"
 
-static struct facts_error refusal;
+static struct read_error refusal;
 
 static char *report_of(struct tree *tree)
 {
@@ -42,7 +42,7 @@ static struct facts *parse_with(const char *text, const char *old, const char *n
 	return facts;
 }
 
-static void test_a_report_comes_back_whole_and_may_gain_keys(void **state)
+static void test_a_report_may_have_a_byte_order_mark_and_unknown_keys(void **state)
 {
 	struct bench *bench = *state;
 	char *text = report_of(&bench->trees[0]);
@@ -58,27 +58,50 @@ static void test_a_report_comes_back_whole_and_may_gain_keys(void **state)
 	free(text);
 }
 
-/* The first release wrote this report, which has an entry in every list. */
-static void test_a_released_report_is_read_whole(void **state UNUSED)
+/* The text of a file that release 0.1.0 wrote, without its final newline. */
+static const char *released(const char *path)
 {
 	static char text[8192];
-	FILE *file = fopen(SOURCE_DIR "/reports/0.1.0.json", "re");
-	struct facts *facts;
-	json_object *again;
+	FILE *file = fopen(path, "re");
 	size_t size;
 
 	assert_non_null(file);
-	size = fread(text, 1, sizeof(text) - 1, file);
+	size = fread(text, 1, sizeof(text), file);
 	fclose(file);
-	assert_int_equal(facts_parse(&facts, text, size, &refusal), 0);
+	assert_in_range(size, 1, sizeof(text) - 1);
+	text[size - 1] = '\0';
+	return text;
+}
+
+/* This report has an entry in every list. */
+static void test_a_released_report_is_read_and_written_back_unchanged(void **state UNUSED)
+{
+	const char *text = released(SOURCE_DIR "/released/report.json");
+	struct facts *facts;
+	json_object *again;
+
+	assert_int_equal(facts_parse(&facts, text, strlen(text), &refusal), 0);
 	again = facts_to_json(facts);
-	text[size - 1] = '\0'; /* the final newline */
 	assert_string_equal(json_render(again, true), text);
 	json_object_put(again);
 	free(facts);
 }
 
-static void test_a_bad_report_is_refused_by_the_name_of_its_fault(void **state)
+static void test_a_released_probe_run_is_read_and_written_back_unchanged(void **state)
+{
+	const char *text = released(SOURCE_DIR "/released/probe_run.json");
+	struct probe_run *run = &((struct bench *)*state)->run;
+	json_object *object = json_tokener_parse(text), *again;
+	struct facts *peer;
+
+	assert_int_equal(probe_run_from_json(run, &peer, object, &refusal), 0);
+	again = probe_run_to_json(run, peer);
+	assert_string_equal(json_render(again, true), text);
+	json_object_put(again);
+	json_object_put(object);
+}
+
+static void test_a_bad_report_is_refused_with_the_reason(void **state)
 {
 	static const char *const cases[][3] = {
 		{ "\"rdmad_facts\":1", "\"rdmad_facts\":2", "format 2" },
@@ -140,27 +163,27 @@ static void test_control_characters_do_not_survive(void **state)
 	free(text);
 }
 
-static void test_an_examination_comes_back_whole(void **state)
+static void test_a_probe_run_survives_json_with_the_peers_facts(void **state)
 {
 	struct bench *bench = *state;
-	struct examination *read = calloc(1, sizeof(*read));
-	struct crossing *back = &bench->examination.trials[1].ways[1];
+	struct probe_run *read = calloc(1, sizeof(*read));
+	struct direction_result *back = &bench->run.pairs[1].directions[1];
 	json_object *object;
 	struct facts *peer;
 
-	bench->examination.trial_count = 2;
-	back->probes[WAY_CM].outcome = OUTCOME_CM_REJECTED;
+	bench->run.pair_count = 2;
+	back->probes[VIA_CM].outcome = OUTCOME_CM_REJECTED;
 	back->transfer.receiver = (struct rises){ 1, { { "out_of_sequence", .rise = 9 } } };
-	object = examination_to_json(&bench->examination, &bench->trees[1].facts);
-	assert_int_equal(examination_from_json(read, &peer, object, &refusal), 0);
-	assert_memory_equal(read, &bench->examination, sizeof(*read));
+	object = probe_run_to_json(&bench->run, &bench->trees[1].facts);
+	assert_int_equal(probe_run_from_json(read, &peer, object, &refusal), 0);
+	assert_memory_equal(read, &bench->run, sizeof(*read));
 	assert_string_equal(peer->host, "node-2");
 	json_object_put(object);
 	free(peer);
 	free(read);
 }
 
-static void test_the_largest_notes_fit_and_no_part_of_one_passes(void **state UNUSED)
+static void test_the_largest_messages_fit_and_truncated_ones_are_refused(void **state UNUSED)
 {
 	static const enum message_type types[] = { MESSAGE_ADDRESSES, MESSAGE_OFFERS,
 						   MESSAGE_RESULTS, MESSAGE_TRANSFER };
@@ -168,9 +191,8 @@ static void test_the_largest_notes_fit_and_no_part_of_one_passes(void **state UN
 	struct message message;
 
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-		int size =
-			message_encode(&(struct message){ .type = types[i], .count = TRIALS_MAX },
-				       bytes, sizeof(bytes));
+		int size = message_encode(&(struct message){ .type = types[i], .count = PAIRS_MAX },
+					  bytes, sizeof(bytes));
 
 		assert_true(size > 0);
 		assert_int_equal(message_decode(&message, bytes, size), size);
@@ -179,13 +201,13 @@ static void test_the_largest_notes_fit_and_no_part_of_one_passes(void **state UN
 	}
 }
 
-static void test_a_plan_is_checked(void **state UNUSED)
+static void test_an_invalid_plan_is_refused(void **state UNUSED)
 {
 	struct message plan = { .type = MESSAGE_PLAN, .count = 1 }, read;
 	uint8_t bytes[MESSAGE_SIZE_MAX] = { 0 };
 	/* Its count, the first address's family, the MTU and the flag. */
 	static const uint8_t damage[][2] = {
-		{ 1, TRIALS_MAX + 1 }, { 12, 0 }, { 34, 0x20 }, { 36, 2 }
+		{ 1, PAIRS_MAX + 1 }, { 12, 0 }, { 34, 0x20 }, { 36, 2 }
 	};
 
 	plan.plan[0].mtu = 1024;
@@ -199,13 +221,13 @@ static void test_a_plan_is_checked(void **state UNUSED)
 	}
 }
 
-static void test_an_asker_learns_nothing_of_other_peers(void **state)
+static void test_a_client_learns_nothing_of_other_peers(void **state)
 {
 	static const char *const neighbours[] = { "192.0.2.77", "192.0.2.2", "192.0.2.78" };
 	struct tree *tree = ((struct bench *)*state)->trees;
 	struct facts *facts = &tree->facts;
 	struct fact_route *route = &facts->routes[1];
-	struct address asker;
+	struct address client;
 
 	tree_roce(tree);
 	for (size_t i = 0; i < ARRAY_SIZE(neighbours); i++)
@@ -213,27 +235,28 @@ static void test_an_asker_learns_nothing_of_other_peers(void **state)
 	*route = (struct fact_route){ .gateway = facts->neighbours[2].address, .prefix = 32 };
 	address_parse(&route->to, "198.51.100.9");
 	facts->route_count++;
-	asker = facts->neighbours[1].address;
+	client = facts->neighbours[1].address;
 
-	facts_keep_for(facts, &asker, 1);
+	facts_redact(facts, &client, 1);
 	assert_int_equal(facts->route_count, 1);
 	assert_int_equal(facts->routes[0].prefix, 24);
 	assert_int_equal(facts->neighbour_count, 1);
-	assert_true(address_equal(&facts->neighbours[0].address, &asker));
+	assert_true(address_equal(&facts->neighbours[0].address, &client));
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		BENCH_TEST(test_a_report_comes_back_whole_and_may_gain_keys),
-		cmocka_unit_test(test_a_released_report_is_read_whole),
-		BENCH_TEST(test_a_bad_report_is_refused_by_the_name_of_its_fault),
+		BENCH_TEST(test_a_report_may_have_a_byte_order_mark_and_unknown_keys),
+		cmocka_unit_test(test_a_released_report_is_read_and_written_back_unchanged),
+		BENCH_TEST(test_a_released_probe_run_is_read_and_written_back_unchanged),
+		BENCH_TEST(test_a_bad_report_is_refused_with_the_reason),
 		cmocka_unit_test(test_bytes_that_are_not_utf8_json_are_refused),
 		BENCH_TEST(test_control_characters_do_not_survive),
-		BENCH_TEST(test_an_examination_comes_back_whole),
-		BENCH_TEST(test_the_largest_notes_fit_and_no_part_of_one_passes),
-		BENCH_TEST(test_a_plan_is_checked),
-		BENCH_TEST(test_an_asker_learns_nothing_of_other_peers),
+		BENCH_TEST(test_a_probe_run_survives_json_with_the_peers_facts),
+		BENCH_TEST(test_the_largest_messages_fit_and_truncated_ones_are_refused),
+		BENCH_TEST(test_an_invalid_plan_is_refused),
+		BENCH_TEST(test_a_client_learns_nothing_of_other_peers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

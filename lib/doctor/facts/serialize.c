@@ -1,5 +1,5 @@
 /* Walks the schema, to write the facts or to read them. Recursion follows the schema, not input. */
-#include "lib/doctor/facts/form.h"
+#include "lib/doctor/facts/serialize.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -15,8 +15,8 @@
 #define VALUES_MAX 200000
 #define PATH_SIZE 96
 
-static const struct form facts_form = { "rdmad_facts", FACTS_FORMAT, "rdmactl doctor --save",
-					facts_schema };
+static const struct document_type facts_type = { "rdmad_facts", FACTS_FORMAT,
+						 "rdmactl doctor --save", facts_schema };
 
 static uint64_t load(const char *at, size_t size)
 {
@@ -47,7 +47,7 @@ static void write_member(json_object *object, const struct member *member, const
 		json_add_bool(object, key, *(const bool *)at);
 		break;
 	case MEMBER_NUMBER:
-		json_add_number(object, key, MIN(load(at, member->size), member->most));
+		json_add_number(object, key, MIN(load(at, member->size), member->max));
 		break;
 	case MEMBER_CHOICE:
 		json_add_text(object, key, member->names[load(at, member->size)]);
@@ -72,22 +72,22 @@ static void write_record(json_object *object, const struct member *members, cons
 		write_member(object, members, record);
 }
 
-json_object *form_write(const struct form *form, const void *record)
+json_object *document_write(const struct document_type *type, const void *record)
 {
 	json_object *object = json_object_new_object();
 
 	json_begin();
-	json_add_number(object, form->key, form->version);
-	write_record(object, form->members, record);
+	json_add_number(object, type->key, type->version);
+	write_record(object, type->members, record);
 	return json_finish(object);
 }
 
 json_object *facts_to_json(const struct facts *facts)
 {
-	return form_write(&facts_form, facts);
+	return document_write(&facts_type, facts);
 }
 
-PRINTF_LIKE(2, 3) static int refuse(struct facts_error *error, const char *format, ...)
+PRINTF_LIKE(2, 3) static int refuse(struct read_error *error, const char *format, ...)
 {
 	va_list arguments;
 
@@ -107,16 +107,16 @@ static const char *string_of(json_object *value)
 }
 
 static int read_record(json_object *object, const struct member *members, char *record,
-		       const char *path, struct facts_error *error);
+		       const char *path, struct read_error *error);
 
 static int read_list(json_object *list, const struct member *member, char *record, const char *path,
-		     struct facts_error *error)
+		     struct read_error *error)
 {
 	int status = 0;
 
 	if (!json_object_is_type(list, json_type_array) ||
-	    json_object_array_length(list) > member->most)
-		return refuse(error, "%s must be a list of at most %" PRIu64, path, member->most);
+	    json_object_array_length(list) > member->max)
+		return refuse(error, "%s must be a list of at most %" PRIu64, path, member->max);
 	store(record + member->count_offset, sizeof(uint32_t), json_object_array_length(list));
 	for (size_t i = 0; !status && i < json_object_array_length(list); i++) {
 		char inner[PATH_SIZE];
@@ -129,7 +129,7 @@ static int read_list(json_object *list, const struct member *member, char *recor
 }
 
 static int read_member(json_object *value, const struct member *member, char *record,
-		       const char *path, struct facts_error *error)
+		       const char *path, struct read_error *error)
 {
 	const char *text = string_of(value);
 	char *at = record + member->offset, inner[PATH_SIZE];
@@ -149,13 +149,13 @@ static int read_member(json_object *value, const struct member *member, char *re
 		return 0;
 	case MEMBER_NUMBER:
 		if (!json_object_is_type(value, json_type_int) ||
-		    (uint64_t)json_object_get_int64(value) > member->most)
+		    (uint64_t)json_object_get_int64(value) > member->max)
 			return refuse(error, "%s must be a whole number from 0 to %" PRIu64, path,
-				      member->most);
+				      member->max);
 		store(at, member->size, json_object_get_int64(value));
 		return 0;
 	case MEMBER_CHOICE:
-		for (size_t i = 0; text && i <= member->most; i++)
+		for (size_t i = 0; text && i <= member->max; i++)
 			if (!strcmp(text, member->names[i])) {
 				store(at, member->size, i);
 				return 0;
@@ -175,7 +175,7 @@ static int read_member(json_object *value, const struct member *member, char *re
 }
 
 static int read_record(json_object *object, const struct member *members, char *record,
-		       const char *path, struct facts_error *error)
+		       const char *path, struct read_error *error)
 {
 	int status = 0;
 
@@ -200,7 +200,7 @@ static size_t count_bytes(const char *text, size_t size, const char *wanted)
 	return count;
 }
 
-static int parse_json(json_object **out, const char *text, size_t size, struct facts_error *error)
+static int parse_json(json_object **out, const char *text, size_t size, struct read_error *error)
 {
 	json_tokener *tokener;
 	enum json_tokener_error failure;
@@ -227,22 +227,23 @@ static int parse_json(json_object **out, const char *text, size_t size, struct f
 	return 0;
 }
 
-int form_read(const struct form *form, void *record, json_object *object, struct facts_error *error)
+int document_read(const struct document_type *type, void *record, json_object *object,
+		  struct read_error *error)
 {
-	json_object *version = json_object_object_get(object, form->key);
+	json_object *version = json_object_object_get(object, type->key);
 
 	if (!json_object_is_type(version, json_type_int))
-		return refuse(error, "it was not written by %s", form->writer);
-	if (json_object_get_int64(version) != form->version)
+		return refuse(error, "it was not written by %s", type->writer);
+	if (json_object_get_int64(version) != type->version)
 		return refuse(error, "it has format %" PRId64 ", and this version reads format %d",
-			      json_object_get_int64(version), form->version);
-	return read_record(object, form->members, record, "", error);
+			      json_object_get_int64(version), type->version);
+	return read_record(object, type->members, record, "", error);
 }
 
-int facts_from_json(struct facts **out, json_object *object, struct facts_error *error)
+int facts_from_json(struct facts **out, json_object *object, struct read_error *error)
 {
 	struct facts *facts = calloc(1, sizeof(*facts));
-	int status = facts ? form_read(&facts_form, facts, object, error)
+	int status = facts ? document_read(&facts_type, facts, object, error)
 			   : refuse(error, "out of memory");
 
 	if (status)
@@ -252,7 +253,7 @@ int facts_from_json(struct facts **out, json_object *object, struct facts_error 
 	return status;
 }
 
-int facts_parse(struct facts **out, const char *text, size_t size, struct facts_error *error)
+int facts_parse(struct facts **out, const char *text, size_t size, struct read_error *error)
 {
 	/* Windows editors add a byte order mark, which RFC 8259 lets a reader skip. */
 	size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;

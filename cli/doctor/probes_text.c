@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/doctor/matrix.h"
+#include "cli/doctor/render.h"
 #include "cli/table.h"
 
 struct ports {
-	struct words names[TRIALS_MAX];
+	struct words names[PAIRS_MAX];
 	size_t count;
 };
 
@@ -26,7 +26,7 @@ static struct words port_of(json_object *probe, int side)
 static void list_ports(json_object *probes, int side, struct ports *ports)
 {
 	ports->count = 0;
-	for (size_t i = 0; i < count_of(probes) && ports->count < TRIALS_MAX; i++) {
+	for (size_t i = 0; i < count_of(probes) && ports->count < PAIRS_MAX; i++) {
 		struct words name = port_of(json_object_array_get_idx(probes, i), side);
 		size_t at = 0;
 
@@ -126,7 +126,7 @@ static void print_rows(json_object *probes)
 	putchar('\n');
 }
 
-void matrix_print(json_object *list)
+void probes_print(json_object *list)
 {
 	if (!count_of(list))
 		return;

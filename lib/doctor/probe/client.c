@@ -8,46 +8,45 @@
 #include "lib/base/system.h"
 #include "lib/doctor/probe/cm_ping.h"
 #include "lib/doctor/probe/dial.h"
-#include "lib/doctor/probe/examine.h"
-#include "lib/doctor/probe/rounds.h"
+#include "lib/doctor/probe/probe.h"
+#include "lib/doctor/probe/sequence.h"
 #include "lib/doctor/rules/pairing.h"
 #include "lib/protocol/peer.h"
 
 /* Time for one SYN to be sent again. */
 #define DIAL_TIME (1500 * MSEC)
 
-static size_t look_up(const struct examine_request *request, struct address *addresses,
-		      struct examination *examination)
+static size_t look_up(const struct probe_request *request, struct address *addresses,
+		      struct probe_run *run)
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
 	size_t count = 0;
 	int error = 0;
 
-	for (size_t i = 0; i < request->host_count && count < EXAMINE_HOSTS_MAX; i++) {
+	for (size_t i = 0; i < request->host_count && count < PROBE_HOSTS_MAX; i++) {
 		struct addrinfo *found = NULL;
 
 		if (address_parse(&addresses[count], request->hosts[i]))
 			count++;
 		else
 			error = getaddrinfo(request->hosts[i], NULL, &hints, &found);
-		for (struct addrinfo *next = found; next && count < EXAMINE_HOSTS_MAX;
+		for (struct addrinfo *next = found; next && count < PROBE_HOSTS_MAX;
 		     next = next->ai_next)
 			count += address_from_socket(&addresses[count], next->ai_addr);
 		if (found)
 			freeaddrinfo(found);
 	}
 	if (!count && error)
-		TEXT_COPY(examination->problem, gai_strerror(error));
+		TEXT_COPY(run->problem, gai_strerror(error));
 	return count;
 }
 
 /* Takes the address with the best answer. */
-static enum contact find_daemon(const struct examine_request *request,
-				struct examination *examination)
+static enum contact find_daemon(const struct probe_request *request, struct probe_run *run)
 {
-	struct address addresses[EXAMINE_HOSTS_MAX];
-	struct dial dials[EXAMINE_HOSTS_MAX];
-	size_t count = look_up(request, addresses, examination), best = 0;
+	struct address addresses[PROBE_HOSTS_MAX];
+	struct dial dials[PROBE_HOSTS_MAX];
+	size_t count = look_up(request, addresses, run), best = 0;
 
 	if (!count)
 		return CONTACT_UNKNOWN_HOST;
@@ -57,7 +56,7 @@ static enum contact find_daemon(const struct examine_request *request,
 	for (size_t i = 1; i < count; i++)
 		if (dials[i].answer > dials[best].answer)
 			best = i;
-	examination->address = addresses[best];
+	run->address = addresses[best];
 	if (dials[best].answer == TCP_ACCEPTED)
 		return CONTACT_MADE;
 	return dials[best].answer == TCP_REFUSED ? CONTACT_NO_DAEMON : CONTACT_UNANSWERED;
@@ -92,88 +91,88 @@ static enum contact greet(struct doctor_session *session, uint16_t *version)
 	if (!doctor_session_send(session, &message) ||
 	    !doctor_session_expect(session, MESSAGE_WELCOME, &message))
 		return CONTACT_BROKEN;
-	*version = MIN(message.version_max, EXAMINE_VERSION_MAX);
-	if (*version < MAX(message.version_min, EXAMINE_VERSION_MIN))
+	*version = MIN(message.version_max, DOCTOR_VERSION_MAX);
+	if (*version < MAX(message.version_min, DOCTOR_VERSION_MIN))
 		return CONTACT_INCOMPATIBLE;
 	return message.busy ? CONTACT_BUSY : CONTACT_MADE;
 }
 
-static bool has_ports_of(const struct pairing *a, const struct pairing *b)
+static bool same_ports(const struct pairing *a, const struct pairing *b)
 {
 	return a->ends[0]->port == b->ends[0]->port && a->ends[1]->port == b->ends[1]->port;
 }
 
 struct planning {
-	const struct examine_request *request;
-	struct pairing chosen[TRIALS_MAX];
+	const struct probe_request *request;
+	struct pairing chosen[PAIRS_MAX];
 	struct message *plan;
 	uint32_t omitted;
 };
 
-static void consider(struct planning *planning, const struct pairing *pairing)
+static void add_to_plan(struct planning *planning, const struct pairing *pairing)
 {
-	const struct examine_request *request = planning->request;
-	bool focused = address_is_set(&request->local);
+	const struct probe_request *request = planning->request;
+	bool one_pair = address_is_set(&request->local);
 	struct message *plan = planning->plan;
 	struct plan_item item = { .mtu = pairing_mtu(pairing),
-				  .timed = !focused && !pairing->crosses };
+				  .timed = !one_pair && !pairing->cross_rail };
 
 	if (!pairing->ends[0]->address || !pairing->ends[1]->address || !mtu_is_valid(item.mtu))
 		return;
 	for (int side = 0; side < 2; side++)
 		item.ends[side] = pairing->ends[side]->address->address;
-	if (focused && !(address_equal(&item.ends[0], &request->local) &&
-			 address_equal(&item.ends[1], &request->remote)))
+	if (one_pair && !(address_equal(&item.ends[0], &request->local) &&
+			  address_equal(&item.ends[1], &request->remote)))
 		return;
-	if (plan->count == TRIALS_MAX) {
+	if (plan->count == PAIRS_MAX) {
 		planning->omitted++;
 		return;
 	}
 	for (size_t i = 0; i < plan->count; i++)
-		item.timed &= !has_ports_of(&planning->chosen[i], pairing);
+		item.timed &= !same_ports(&planning->chosen[i], pairing);
 	planning->chosen[plan->count] = *pairing;
 	plan->plan[plan->count++] = item;
 }
 
 /* The pairs that belong together come first, in case there is no room for all. */
-static uint32_t make_plan(const struct examine_request *request, const struct host_view hosts[2],
+static uint32_t make_plan(const struct probe_request *request, const struct host_view hosts[2],
 			  struct message *plan)
 {
 	struct planning planning = { .request = request, .plan = plan };
 	struct pairing pairing;
 
 	*plan = (struct message){ .type = MESSAGE_PLAN };
-	for (int crosses = 0; crosses < 2; crosses++)
+	for (int cross_rail = 0; cross_rail < 2; cross_rail++)
 		for (size_t a = 0; a < hosts[0].end_count; a++)
 			for (size_t b = 0; b < hosts[1].end_count; b++)
 				if (pairing_init(&pairing, hosts, a, b) &&
-				    pairing.crosses == crosses)
-					consider(&planning, &pairing);
+				    pairing.cross_rail == cross_rail)
+					add_to_plan(&planning, &pairing);
 	return planning.omitted;
 }
 
 static bool run_plan(struct doctor_session *session, const struct facts *own,
-		     const struct message *plan, struct trial *trials)
+		     const struct message *plan, struct pair_result *pairs)
 {
-	struct dial dials[TRIALS_MAX];
+	struct dial dials[PAIRS_MAX];
 	bool done;
 
 	for (size_t i = 0; i < plan->count; i++) {
-		trials[i].local = plan->plan[i].ends[0];
-		trials[i].remote = plan->plan[i].ends[1];
-		dials[i] = dial_start(&trials[i].local, &trials[i].remote);
+		pairs[i].local = plan->plan[i].ends[0];
+		pairs[i].remote = plan->plan[i].ends[1];
+		dials[i] = dial_start(&pairs[i].local, &pairs[i].remote);
 	}
-	done = doctor_session_send(session, plan) && rounds_run(session, own, plan, 0, trials);
+	done = doctor_session_send(session, plan) &&
+	       probe_sequence_run(session, own, plan, 0, pairs);
 	/* TCP's answer matters only where the probes failed, and then it has had their time. */
 	dials_finish(dials, plan->count, false, 0);
 	for (size_t i = 0; i < plan->count; i++)
-		trials[i].tcp = dials[i].answer;
+		pairs[i].tcp = dials[i].answer;
 	return done;
 }
 
-static enum contact converse(struct doctor_session *session, const struct examine_request *request,
-			     const struct facts *own, struct examination *examination,
-			     struct facts **peer)
+static enum contact run_session(struct doctor_session *session, const struct probe_request *request,
+				const struct facts *own, struct probe_run *run, struct facts **peer)
 {
 	struct message message = { .type = MESSAGE_ADDRESSES };
 	enum contact contact = greet(session, &message.version_max);
@@ -182,44 +181,44 @@ static enum contact converse(struct doctor_session *session, const struct examin
 	if (contact != CONTACT_MADE)
 		return contact;
 	host_view_init(&hosts[0], own);
-	for (size_t i = 0; i < hosts[0].end_count && message.count < TRIALS_MAX; i++)
+	for (size_t i = 0; i < hosts[0].end_count && message.count < PAIRS_MAX; i++)
 		if (hosts[0].ends[i].address)
 			message.addresses[message.count++] = hosts[0].ends[i].address->address;
 	if (!doctor_session_send(session, &message) || !doctor_session_expect_facts(session, peer))
 		return CONTACT_BROKEN;
 	host_view_init(&hosts[1], *peer);
-	examination->pairs_omitted = make_plan(request, hosts, &message);
-	if (!run_plan(session, own, &message, examination->trials))
+	run->pairs_omitted = make_plan(request, hosts, &message);
+	if (!run_plan(session, own, &message, run->pairs))
 		return CONTACT_BROKEN;
-	examination->trial_count = message.count;
+	run->pair_count = message.count;
 	return doctor_session_expect_facts(session, peer) ? CONTACT_MADE : CONTACT_BROKEN;
 }
 
-void examine_ask(const struct examine_request *request, const struct facts *own,
-		 struct examination *examination, struct facts **peer)
+void doctor_client_run(const struct probe_request *request, const struct facts *own,
+		       struct probe_run *run, struct facts **peer)
 {
-	struct doctor_session session = { .deadline = system_now() + EXAMINE_TIME_MAX };
+	struct doctor_session session = { .deadline = system_now() + PROBE_RUN_TIME_MAX };
 
 	*peer = NULL;
-	TEXT_COPY(examination->host, request->hosts[0]);
-	text_make_plain(examination->host);
-	examination->contact = find_daemon(request, examination);
-	if (examination->contact == CONTACT_UNKNOWN_HOST)
+	TEXT_COPY(run->host, request->hosts[0]);
+	text_make_plain(run->host);
+	run->contact = find_daemon(request, run);
+	if (run->contact == CONTACT_UNKNOWN_HOST)
 		return;
-	if (examination->contact == CONTACT_MADE) {
-		session.fd = dial_privileged(&examination->address, system_now() + DIAL_TIME);
+	if (run->contact == CONTACT_MADE) {
+		session.fd = dial_privileged(&run->address, system_now() + DIAL_TIME);
 		if (session.fd >= 0) {
-			examination->contact = converse(&session, request, own, examination, peer);
+			run->contact = run_session(&session, request, own, run, peer);
 			close(session.fd);
 		} else if (session.fd == -EACCES) {
-			examination->contact = CONTACT_UNPRIVILEGED;
+			run->contact = CONTACT_UNPRIVILEGED;
 		} else {
-			examination->contact = CONTACT_BROKEN;
+			run->contact = CONTACT_BROKEN;
 			doctor_session_fail(&session, "%s", strerror(-session.fd));
 		}
-		TEXT_COPY(examination->problem, session.problem);
+		TEXT_COPY(run->problem, session.problem);
 	}
 	if (!*peer && own->port_count && !address_is_set(&request->local) &&
 	    session.deadline - system_now() > CM_PING_TIME_MAX)
-		examination->cm_ping = cm_ping(&examination->address);
+		run->cm_ping = cm_ping(&run->address);
 }

@@ -7,24 +7,24 @@
 
 #include <sys/types.h>
 
-#include "lib/doctor/rules/examination.h"
+#include "lib/doctor/rules/probe_run.h"
 
-#define EXAMINE_TIME_MAX (13 * SECOND)
-#define EXAMINE_HOSTS_MAX 8
+#define PROBE_RUN_TIME_MAX (13 * SECOND)
+#define PROBE_HOSTS_MAX 8
 
-struct examine_request {
-	const char *hosts[EXAMINE_HOSTS_MAX]; /* names or addresses, all of one host */
+struct probe_request {
+	const char *hosts[PROBE_HOSTS_MAX]; /* names or addresses, all of one host */
 	size_t host_count;
 	/* If they are set, only this pair is probed, with no timed transfer and no knock. */
 	struct address local, remote;
 };
 
 /* Fills in a zeroed examination, whatever goes wrong. The caller frees *peer, which may be NULL. */
-void examine_ask(const struct examine_request *request, const struct facts *own,
-		 struct examination *examination, struct facts **peer);
+void doctor_client_run(const struct probe_request *request, const struct facts *own,
+		       struct probe_run *run, struct facts **peer);
 
 /* Whether this message, the first from an admitted caller, asks for an examination. */
-bool examine_is_greeting(const void *message, size_t size);
+bool doctor_is_greeting(const void *message, size_t size);
 /* On the socket on which that greeting came. Declining does not block. */
-void examine_answer(int fd);
-void examine_decline(int fd);
+void doctor_server_run(int fd);
+void doctor_server_refuse(int fd);

@@ -12,4 +12,4 @@
 typedef int dump_reader(struct nl_msg *message, void *context);
 
 /* Frees the request, which may be NULL for lack of memory. Returns 0 or a libnl error. */
-int dump_run(int protocol, struct nl_msg *request, dump_reader *reader, void *context);
+int netlink_dump(int protocol, struct nl_msg *request, dump_reader *reader, void *context);

@@ -4,8 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "cli/doctor/matrix.h"
-#include "cli/doctor/verdict.h"
+#include "cli/doctor/render.h"
 #include "cli/table.h"
 
 #define INDENT 8
@@ -84,14 +83,14 @@ static void print_finding(json_object *finding)
 
 static void print_findings(json_object *findings)
 {
-	bool mild = false;
+	bool in_info = false;
 
 	for (size_t i = 0; i < count_of(findings); i++) {
 		json_object *finding = json_object_array_get_idx(findings, i);
 
-		if (!mild && get_is(finding, "severity", "info")) {
+		if (!in_info && get_is(finding, "severity", "info")) {
 			puts("Not faults, but worth knowing:\n");
-			mild = true;
+			in_info = true;
 		}
 		print_finding(finding);
 	}
@@ -120,23 +119,23 @@ static void print_each(json_object *list, void (*print)(json_object *))
 		print(json_object_array_get_idx(list, i));
 }
 
-void verdict_print(json_object *verdict)
+void diagnosis_print(json_object *document)
 {
-	print_each(get(verdict, "hosts"), print_host);
-	matrix_print(get(verdict, "probes"));
-	print_findings(get(verdict, "findings"));
-	if (!get_is(verdict, "omitted", "0"))
+	print_each(get(document, "hosts"), print_host);
+	probes_print(get(document, "probes"));
+	print_findings(get(document, "findings"));
+	if (!get_is(document, "omitted", "0"))
 		puts("More findings, none of them graver, are left out.\n");
-	print_each(get(verdict, "paths"), print_path);
-	if (!get_is(verdict, "fine", "true"))
+	print_each(get(document, "paths"), print_path);
+	if (!get_is(document, "fine", "true"))
 		printf("Nothing was changed. Each fix is for the host that is named; commands need "
 		       "root.\nMore on each cause: %s\n",
 		       causes_page);
-	else if (count_of(get(verdict, "probes")))
+	else if (count_of(get(document, "probes")))
 		print_toned(TONE_GOOD, "All is well: no fault on either host, or between them.\n");
-	else if (get(verdict, "contact"))
+	else if (get(document, "contact"))
 		print_toned(TONE_GOOD, "No fault found, in what could be seen.\n");
-	else if (count_of(get(verdict, "hosts")) == 1)
+	else if (count_of(get(document, "hosts")) == 1)
 		print_toned(TONE_GOOD, "No fault found on this host.\n");
 	else
 		print_toned(TONE_GOOD, "No fault found in the two hosts' settings. The network "

@@ -4,5 +4,5 @@
 #include "lib/doctor/probe/session.h"
 
 /* Side 0 is the asker. `trials` has a zeroed place for each item of the plan. */
-bool rounds_run(struct doctor_session *session, const struct facts *own, const struct message *plan,
-		int side, struct trial *trials);
+bool probe_sequence_run(struct doctor_session *session, const struct facts *own,
+			const struct message *plan, int side, struct pair_result *pairs);

@@ -1,20 +1,20 @@
 /* What happened when one host probed another: plain data with no judgement, like the facts. */
 #pragma once
 
-#include "lib/doctor/facts/form.h"
+#include "lib/doctor/facts/serialize.h"
 
-#define TRIALS_MAX 64
-#define EXAMINE_NAME_SIZE 256
+#define PAIRS_MAX 64
+#define PROBE_HOST_SIZE 256
 #define RISES_MAX 8
 #define PROBE_SIZE_FIRST 8
 #define TRANSFER_SHORT_SIZE (32 << 10)
 #define TRANSFER_LARGE_SIZE (128 << 10)
 
 /* The numbers of these enums travel between daemons: add at the end only. */
-enum probe_way {
-	WAY_DIRECT,
-	WAY_CM,
-	WAY_COUNT,
+enum probe_via {
+	VIA_DIRECT,
+	VIA_CM,
+	VIA_COUNT,
 };
 
 enum outcome {
@@ -72,34 +72,34 @@ struct transfer {
 };
 
 /* One direction. */
-struct crossing {
-	struct probe_result probes[WAY_COUNT];
+struct direction_result {
+	struct probe_result probes[VIA_COUNT];
 	struct transfer transfer;
 };
 
 /* One pair of rails. Side 0 is the host that asked, and sends in ways[0]. */
-struct trial {
+struct pair_result {
 	struct address local, remote;
 	enum tcp_answer tcp;
-	struct crossing ways[2];
+	struct direction_result directions[2];
 };
 
-struct examination {
-	char host[EXAMINE_NAME_SIZE]; /* as it was named */
-	struct address address;	      /* where it was found */
+struct probe_run {
+	char host[PROBE_HOST_SIZE]; /* as it was named */
+	struct address address;	    /* where it was found */
 	enum contact contact;
 	char problem[320];	     /* with a broken contact, or an unknown host */
 	struct probe_result cm_ping; /* without contact: a CM request, which any kernel answers */
-	uint32_t trial_count, pairs_omitted;
-	struct trial trials[TRIALS_MAX];
+	uint32_t pair_count, pairs_omitted;
+	struct pair_result pairs[PAIRS_MAX];
 };
 
 /* The probe that tests the network alone: the direct one, but on InfiniBand the CM's. */
-const struct probe_result *crossing_probe(const struct crossing *crossing);
-bool crossing_passes(const struct crossing *crossing);
-struct rises rises_of(const struct fact_port *port);
+const struct probe_result *direction_probe(const struct direction_result *direction);
+bool direction_passes(const struct direction_result *direction);
+struct rises port_counter_rises(const struct fact_port *port);
 /* The counter that shows that packets were lost, or NULL. */
-const struct fact_counter *rises_show_loss(const struct rises *risen);
+const struct fact_counter *rises_find_loss(const struct rises *risen);
 /* Whether the counters show that the transfer lost packets. */
 bool transfer_lost_packets(const struct transfer *transfer);
 /* How many times slower the large WRITEs were than the quickest short one; 0 if unknown. */
@@ -109,7 +109,7 @@ const char *outcome_name(enum outcome outcome);
 const char *contact_name(enum contact contact);
 
 /* With the peer's facts, which may be NULL. Returns NULL without memory. */
-json_object *examination_to_json(const struct examination *examination, const struct facts *peer);
+json_object *probe_run_to_json(const struct probe_run *run, const struct facts *peer);
 /* Returns 0, or -EINVAL with a sentence. The caller frees *peer, which may be NULL. */
-int examination_from_json(struct examination *examination, struct facts **peer, json_object *object,
-			  struct facts_error *error);
+int probe_run_from_json(struct probe_run *run, struct facts **peer, json_object *object,
+			struct read_error *error);

@@ -1,5 +1,5 @@
 /* Look-ups in an examination, and its form between the daemon and rdmactl. */
-#include "lib/doctor/rules/examination.h"
+#include "lib/doctor/rules/probe_run.h"
 
 #include "lib/doctor/facts/counters.h"
 #include "lib/doctor/facts/schema.h"
@@ -39,7 +39,7 @@ static const struct member rises[] = {
 	{ 0 },
 };
 
-static const struct member timed[] = {
+static const struct member transfer_members[] = {
 	{ NUMBER(transfer, bytes, UINT32_MAX) },
 	{ NUMBER(transfer, us, UINT32_MAX) },
 	{ NUMBER(transfer, short_us, UINT32_MAX) },
@@ -48,48 +48,48 @@ static const struct member timed[] = {
 	{ 0 },
 };
 
-static const struct member way[] = {
-	{ RECORD(crossing, "direct", probes[WAY_DIRECT], probe) },
-	{ RECORD(crossing, "cm", probes[WAY_CM], probe) },
-	{ RECORD(crossing, "transfer", transfer, timed) },
+static const struct member direction_members[] = {
+	{ RECORD(direction_result, "direct", probes[VIA_DIRECT], probe) },
+	{ RECORD(direction_result, "cm", probes[VIA_CM], probe) },
+	{ RECORD(direction_result, "transfer", transfer, transfer_members) },
 	{ 0 },
 };
 
-static const struct member trial[] = {
-	{ ADDRESS(trial, local) },
-	{ ADDRESS(trial, remote) },
-	{ CHOICE(trial, tcp, answers) },
-	{ RECORD(trial, "out", ways[0], way) },
-	{ RECORD(trial, "back", ways[1], way) },
+static const struct member pair[] = {
+	{ ADDRESS(pair_result, local) },
+	{ ADDRESS(pair_result, remote) },
+	{ CHOICE(pair_result, tcp, answers) },
+	{ RECORD(pair_result, "out", directions[0], direction_members) },
+	{ RECORD(pair_result, "back", directions[1], direction_members) },
 	{ 0 },
 };
 
-static const struct member whole[] = {
-	{ TEXT(examination, host) },
-	{ ADDRESS(examination, address) },
-	{ CHOICE(examination, contact, contacts) },
-	{ TEXT(examination, problem) },
-	{ RECORD(examination, "knock", cm_ping, probe) },
-	{ NUMBER(examination, pairs_omitted, UINT32_MAX) },
-	{ LIST(examination, trials, trial) },
+static const struct member members[] = {
+	{ TEXT(probe_run, host) },
+	{ ADDRESS(probe_run, address) },
+	{ CHOICE(probe_run, contact, contacts) },
+	{ TEXT(probe_run, problem) },
+	{ RECORD(probe_run, "knock", cm_ping, probe) },
+	{ NUMBER(probe_run, pairs_omitted, UINT32_MAX) },
+	{ LIST_AS(probe_run, "trials", pairs, pair) },
 	{ 0 },
 };
 
-static const struct form form = { "rdmad_examination", 1, "rdmad", whole };
+static const struct document_type type = { "rdmad_examination", 1, "rdmad", members };
 
-const struct probe_result *crossing_probe(const struct crossing *crossing)
+const struct probe_result *direction_probe(const struct direction_result *direction)
 {
-	bool direct = crossing->probes[WAY_DIRECT].outcome != OUTCOME_UNTRIED;
+	bool direct = direction->probes[VIA_DIRECT].outcome != OUTCOME_UNTRIED;
 
-	return &crossing->probes[direct ? WAY_DIRECT : WAY_CM];
+	return &direction->probes[direct ? VIA_DIRECT : VIA_CM];
 }
 
-bool crossing_passes(const struct crossing *crossing)
+bool direction_passes(const struct direction_result *direction)
 {
-	return crossing_probe(crossing)->outcome == OUTCOME_PASSED;
+	return direction_probe(direction)->outcome == OUTCOME_PASSED;
 }
 
-struct rises rises_of(const struct fact_port *port)
+struct rises port_counter_rises(const struct fact_port *port)
 {
 	struct rises risen = { 0 };
 
@@ -100,7 +100,7 @@ struct rises rises_of(const struct fact_port *port)
 }
 
 /* Timeouts alone prove nothing: a busy Soft-RoCE host has them without losing a packet. */
-const struct fact_counter *rises_show_loss(const struct rises *risen)
+const struct fact_counter *rises_find_loss(const struct rises *risen)
 {
 	uint64_t not_ready = 0;
 
@@ -118,7 +118,7 @@ const struct fact_counter *rises_show_loss(const struct rises *risen)
 bool transfer_lost_packets(const struct transfer *transfer)
 {
 	return transfer->us &&
-	       (rises_show_loss(&transfer->sender) || rises_show_loss(&transfer->receiver));
+	       (rises_find_loss(&transfer->sender) || rises_find_loss(&transfer->receiver));
 }
 
 double transfer_slowdown(const struct transfer *transfer)
@@ -141,9 +141,9 @@ const char *contact_name(enum contact contact)
 	return contacts[contact];
 }
 
-json_object *examination_to_json(const struct examination *examination, const struct facts *peer)
+json_object *probe_run_to_json(const struct probe_run *run, const struct facts *peer)
 {
-	json_object *object = form_write(&form, examination);
+	json_object *object = document_write(&type, run);
 
 	if (peer)
 		json_add(object, "peer", facts_to_json(peer));
@@ -152,11 +152,11 @@ json_object *examination_to_json(const struct examination *examination, const st
 	return json_finish(object);
 }
 
-int examination_from_json(struct examination *examination, struct facts **peer, json_object *object,
-			  struct facts_error *error)
+int probe_run_from_json(struct probe_run *run, struct facts **peer, json_object *object,
+			struct read_error *error)
 {
 	json_object *facts = json_object_object_get(object, "peer");
-	int status = form_read(&form, examination, object, error);
+	int status = document_read(&type, run, object, error);
 
 	*peer = NULL;
 	return status || !facts ? status : facts_from_json(peer, facts, error);

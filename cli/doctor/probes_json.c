@@ -1,10 +1,10 @@
-#include "cli/doctor/matrix.h"
+#include "cli/doctor/render.h"
 
 #include "lib/json/builder.h"
 
-static void put_end(json_object *into, const char *key, const struct pairing *pairing, int side)
+static void add_end(json_object *parent, const char *key, const struct pairing *pairing, int side)
 {
-	json_object *object = json_add_object(into, key);
+	json_object *object = json_add_object(parent, key);
 	const struct endpoint *end = pairing->ends[side];
 
 	json_add_text(object, "host", pairing->hosts[side]->label);
@@ -13,9 +13,9 @@ static void put_end(json_object *into, const char *key, const struct pairing *pa
 	json_add_text(object, "address", address_format(&end->address->address).text);
 }
 
-static void put_probe(json_object *into, const char *key, const struct probe_result *probe)
+static void add_probe(json_object *parent, const char *key, const struct probe_result *probe)
 {
-	json_object *object = json_add_object(into, key);
+	json_object *object = json_add_object(parent, key);
 
 	json_add_text(object, "outcome", outcome_name(probe->outcome));
 	json_add_number_if(object, "code", probe->code, probe->code);
@@ -26,56 +26,56 @@ static void put_probe(json_object *into, const char *key, const struct probe_res
 	json_add_number_if(object, "round_trip_us", probe->passed, probe->round_trip_us);
 }
 
-static void put_rises(json_object *into, const char *key, const struct rises *rises)
+static void add_rises(json_object *parent, const char *key, const struct rises *rises)
 {
-	json_object *object = json_add_object(into, key);
+	json_object *object = json_add_object(parent, key);
 
 	for (size_t i = 0; i < rises->rise_count; i++)
 		json_add_number(object, rises->counters[i].name, rises->counters[i].rise);
 }
 
-static void put_transfer(json_object *into, const struct transfer *transfer)
+static void add_transfer(json_object *parent, const struct transfer *transfer)
 {
 	json_object *object;
 
 	if (!transfer->us) {
-		json_add_null(into, "transfer");
+		json_add_null(parent, "transfer");
 		return;
 	}
-	object = json_add_object(into, "transfer");
+	object = json_add_object(parent, "transfer");
 	json_add_number(object, "bytes_per_s", transfer->bytes * SECOND / transfer->us);
 	json_add_number_if(object, "short_bytes_per_s", transfer->short_us,
 			   TRANSFER_SHORT_SIZE * SECOND / MAX(transfer->short_us, 1));
 	json_add_bool(object, "lost_packets", transfer_lost_packets(transfer));
-	put_rises(object, "sender_counters", &transfer->sender);
-	put_rises(object, "receiver_counters", &transfer->receiver);
+	add_rises(object, "sender_counters", &transfer->sender);
+	add_rises(object, "receiver_counters", &transfer->receiver);
 }
 
-static const char *result_of(const struct crossing *crossing, bool faulty)
+static const char *result_of(const struct direction_result *direction, bool faulty)
 {
-	if (!crossing_passes(crossing) || crossing->probes[WAY_CM].outcome != OUTCOME_PASSED)
+	if (!direction_passes(direction) || direction->probes[VIA_CM].outcome != OUTCOME_PASSED)
 		return "failed";
-	if (transfer_lost_packets(&crossing->transfer))
+	if (transfer_lost_packets(&direction->transfer))
 		return "lossy";
 	/* The probes got through, but an error concerns this pair, and other traffic may not. */
 	return faulty ? "suspect" : "ok";
 }
 
-void matrix_put(json_object *list, const struct diagnosis *diagnosis)
+void probes_to_json(json_object *list, const struct diagnosis *diagnosis)
 {
 	for (size_t i = 0; i < 2 * diagnosis->probed_count; i++) {
 		const struct pairing *pairing = &diagnosis->probed[i / 2].pairing;
 		json_object *object = json_add_object(list, NULL);
 		int side = i % 2;
-		const struct crossing *crossing = &pairing->trial->ways[side];
+		const struct direction_result *direction = &pairing->result->directions[side];
 
 		json_add_text(object, "direction", side ? "back" : "out");
-		put_end(object, "from", pairing, side);
-		put_end(object, "to", pairing, !side);
+		add_end(object, "from", pairing, side);
+		add_end(object, "to", pairing, !side);
 		json_add_text(object, "result",
-			      result_of(crossing, diagnosis->probed[i / 2].faulty));
-		put_probe(object, "direct", &crossing->probes[WAY_DIRECT]);
-		put_probe(object, "cm", &crossing->probes[WAY_CM]);
-		put_transfer(object, &crossing->transfer);
+			      result_of(direction, diagnosis->probed[i / 2].faulty));
+		add_probe(object, "direct", &direction->probes[VIA_DIRECT]);
+		add_probe(object, "cm", &direction->probes[VIA_CM]);
+		add_transfer(object, &direction->transfer);
 	}
 }

@@ -1,12 +1,11 @@
 /* Builds the JSON that docs/doctor.md describes. */
-#include "cli/doctor/verdict.h"
+#include "cli/doctor/render.h"
 
 #include <time.h>
 
-#include "cli/doctor/matrix.h"
 #include "cli/output.h"
 
-static void put_finding(json_object *list, const struct finding *finding)
+static void add_finding(json_object *list, const struct finding *finding)
 {
 	static const char *const severities[] = { "error", "warning", "info" };
 	json_object *object = json_add_object(list, NULL);
@@ -21,7 +20,7 @@ static void put_finding(json_object *list, const struct finding *finding)
 	json_add_text(object, "note", runs ? finding->advice : NULL);
 }
 
-static json_object *put_port(json_object *list, const struct fact_port *port,
+static json_object *add_port(json_object *list, const struct fact_port *port,
 			     const struct endpoint *end, const struct fact_gid *gid)
 {
 	json_object *object = json_add_object(list, NULL);
@@ -44,9 +43,9 @@ static json_object *put_port(json_object *list, const struct fact_port *port,
 	return object;
 }
 
-static void put_host(json_object *list, const struct host_view *host_view)
+static void add_host(json_object *list, const struct host_view *host)
 {
-	const struct facts *facts = host_view->facts;
+	const struct facts *facts = host->facts;
 	json_object *object = json_add_object(list, NULL), *ports;
 	time_t time = facts->time;
 	char date[32] = "";
@@ -54,26 +53,26 @@ static void put_host(json_object *list, const struct host_view *host_view)
 
 	if (gmtime_r(&time, &parts))
 		strftime(date, sizeof(date), "%FT%TZ", &parts);
-	json_add_text(object, "host", host_view->label);
+	json_add_text(object, "host", host->label);
 	json_add_text(object, "kernel", facts->kernel);
 	json_add_text(object, "time", date);
 	ports = json_add_array(object, "ports");
 	for (const struct fact_port *port = facts->ports; port < facts->ports + facts->port_count;
 	     port++) {
-		for (const struct endpoint *end = host_view->ends;
-		     end < host_view->ends + host_view->end_count; end++)
+		for (const struct endpoint *end = host->ends; end < host->ends + host->end_count;
+		     end++)
 			if (end->port == port)
-				put_port(ports, port, end, end_gid(end));
-		if (!host_view_uses_port(host_view, port))
-			put_port(ports, port, NULL, NULL);
+				add_port(ports, port, end, endpoint_gid(end));
+		if (!host_view_uses_port(host, port))
+			add_port(ports, port, NULL, NULL);
 	}
 }
 
 /* These lines get pasted into a shell, as fixes do. */
-static void put_settings(json_object *object, const struct pairing *pairing, int side, uint32_t mtu)
+static void add_settings(json_object *object, const struct pairing *pairing, int side, uint32_t mtu)
 {
 	const struct fact_port *port = pairing->ends[side]->port;
-	const char *device = is_plain_word(port->device) ? port->device : "DEVICE";
+	const char *device = is_shell_safe(port->device) ? port->device : "DEVICE";
 	uint32_t gid = pairing->gids[side]->index;
 	struct words perftest = words_of("-d %s -i %u", device, port->number);
 	struct words nccl = words_of("NCCL_IB_HCA==%s:%u", device, port->number);
@@ -93,7 +92,7 @@ static void put_settings(json_object *object, const struct pairing *pairing, int
 	json_add_text(object, "ucx", ucx.text);
 }
 
-static void put_path(json_object *list, const struct pairing *pairing)
+static void add_path(json_object *list, const struct pairing *pairing)
 {
 	json_object *path = json_add_object(list, NULL), *ends;
 	uint32_t mtu = pairing_mtu(pairing);
@@ -102,35 +101,34 @@ static void put_path(json_object *list, const struct pairing *pairing)
 	json_add_bool(path, "routed", pairing->routed);
 	ends = json_add_array(path, "ends");
 	for (int side = 0; side < 2; side++) {
-		json_object *end = put_port(ends, pairing->ends[side]->port, pairing->ends[side],
+		json_object *end = add_port(ends, pairing->ends[side]->port, pairing->ends[side],
 					    pairing->gids[side]);
 
 		json_add_text(end, "host", pairing->hosts[side]->label);
-		put_settings(end, pairing, side, mtu);
+		add_settings(end, pairing, side, mtu);
 	}
 }
 
-json_object *verdict_new(const struct diagnosis *diagnosis)
+json_object *diagnosis_to_json(const struct diagnosis *diagnosis)
 {
-	json_object *verdict = json_object_new_object(), *list;
+	json_object *document = json_object_new_object(), *list;
 	bool fine = diagnosis_is_fine(diagnosis);
 
-	json_add_bool(verdict, "fine", fine);
-	list = json_add_array(verdict, "findings");
+	json_add_bool(document, "fine", fine);
+	list = json_add_array(document, "findings");
 	for (size_t i = 0; i < diagnosis->findings.count; i++)
-		put_finding(list, &diagnosis->findings.list[i]);
-	json_add_number(verdict, "omitted", diagnosis->findings.omitted);
-	list = json_add_array(verdict, "hosts");
+		add_finding(list, &diagnosis->findings.list[i]);
+	json_add_number(document, "omitted", diagnosis->findings.omitted);
+	list = json_add_array(document, "hosts");
 	for (size_t i = 0; i < diagnosis->host_count; i++)
-		put_host(list, &diagnosis->hosts[i]);
-	json_add_text(verdict, "contact",
-		      diagnosis->examination ? contact_name(diagnosis->examination->contact)
-					     : NULL);
-	matrix_put(json_add_array(verdict, "probes"), diagnosis);
-	list = json_add_array(verdict, "paths");
+		add_host(list, &diagnosis->hosts[i]);
+	json_add_text(document, "contact",
+		      diagnosis->run ? contact_name(diagnosis->run->contact) : NULL);
+	probes_to_json(json_add_array(document, "probes"), diagnosis);
+	list = json_add_array(document, "paths");
 	if (!findings_count(&diagnosis->findings, SEVERITY_ERROR))
 		for (size_t i = 0; i < diagnosis->pairing_count; i++)
-			put_path(list, &diagnosis->pairings[i]);
-	require_memory(json_finish(verdict));
-	return verdict;
+			add_path(list, &diagnosis->pairings[i]);
+	require_memory(json_finish(document));
+	return document;
 }

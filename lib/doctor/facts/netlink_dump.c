@@ -1,5 +1,5 @@
 /* Each dump has its own socket, so that one which was abandoned leaves nothing to drain. */
-#include "lib/doctor/facts/dump.h"
+#include "lib/doctor/facts/netlink_dump.h"
 
 #include <netlink/netlink.h>
 #include <sys/time.h>
@@ -18,15 +18,15 @@ static int on_message(struct nl_msg *message, void *context)
 						 : dump->reader(message, dump->context);
 }
 
-int dump_run(int protocol, struct nl_msg *request, dump_reader *reader, void *context)
+int netlink_dump(int protocol, struct nl_msg *request, dump_reader *reader, void *context)
 {
-	static const struct timeval patience = { .tv_sec = 1 };
+	static const struct timeval timeout = { .tv_sec = 1 };
 	struct dump dump = { .reader = reader, .context = context };
 	struct nl_sock *socket = nl_socket_alloc();
 	int status = socket && request ? nl_connect(socket, protocol) : -NLE_NOMEM;
 
-	if (status >= 0 && setsockopt(nl_socket_get_fd(socket), SOL_SOCKET, SO_RCVTIMEO, &patience,
-				      sizeof(patience)))
+	if (status >= 0 && setsockopt(nl_socket_get_fd(socket), SOL_SOCKET, SO_RCVTIMEO, &timeout,
+				      sizeof(timeout)))
 		status = -NLE_BAD_SOCK;
 	if (status >= 0)
 		status = nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_CUSTOM, on_message, &dump);

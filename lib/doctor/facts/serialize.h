@@ -10,12 +10,12 @@
 #define FACTS_FORMAT 1
 #define FACTS_TEXT_MAX (8 << 20)
 
-struct facts_error {
+struct read_error {
 	char text[256];
 };
 
 /* A kind of document. Its version stands under `key`. */
-struct form {
+struct document_type {
 	const char *key;
 	int version;
 	const char *writer;
@@ -23,11 +23,11 @@ struct form {
 };
 
 /* These return NULL without memory. */
-json_object *form_write(const struct form *form, const void *record);
+json_object *document_write(const struct document_type *type, const void *record);
 json_object *facts_to_json(const struct facts *facts);
 
 /* These return 0, or -EINVAL with a sentence. The caller frees *out. */
-int form_read(const struct form *form, void *record, json_object *object,
-	      struct facts_error *error);
-int facts_from_json(struct facts **out, json_object *object, struct facts_error *error);
-int facts_parse(struct facts **out, const char *text, size_t size, struct facts_error *error);
+int document_read(const struct document_type *type, void *record, json_object *object,
+		  struct read_error *error);
+int facts_from_json(struct facts **out, json_object *object, struct read_error *error);
+int facts_parse(struct facts **out, const char *text, size_t size, struct read_error *error);

@@ -1,0 +1,15 @@
+/*
+ * doctor's output. A diagnosis is first turned into the JSON that docs/doctor.md describes. The
+ * text is then printed from that JSON, so the two forms cannot disagree.
+ */
+#pragma once
+
+#include "lib/doctor/rules/diagnosis.h"
+
+/* Exits if memory runs out. */
+json_object *diagnosis_to_json(const struct diagnosis *diagnosis);
+void diagnosis_print(json_object *document);
+
+/* The "probes" list of that document: an object for each direction of each pair of addresses. */
+void probes_to_json(json_object *list, const struct diagnosis *diagnosis);
+void probes_print(json_object *list);

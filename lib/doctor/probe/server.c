@@ -1,0 +1,58 @@
+/* The side that is asked: it tells its facts, and follows the plan. */
+#include <stdlib.h>
+
+#include "lib/base/system.h"
+#include "lib/doctor/facts/gather.h"
+#include "lib/doctor/probe/probe.h"
+#include "lib/doctor/probe/redact.h"
+#include "lib/doctor/probe/sequence.h"
+
+bool doctor_is_greeting(const void *message, size_t size)
+{
+	return size && *(const uint8_t *)message == MESSAGE_GREETING;
+}
+
+static bool welcome(struct doctor_session *session, bool busy)
+{
+	return doctor_session_send(session, &(struct message){ .type = MESSAGE_WELCOME,
+							       .version_min = DOCTOR_VERSION_MIN,
+							       .version_max = DOCTOR_VERSION_MAX,
+							       .busy = busy });
+}
+
+void doctor_server_refuse(int fd)
+{
+	welcome(&(struct doctor_session){ .fd = fd }, true);
+}
+
+static void follow_plan(struct doctor_session *session, struct facts *facts,
+			const struct message *client, struct pair_result *pairs)
+{
+	usec_t start = system_now();
+	struct message plan;
+
+	facts_redact(facts, client->addresses, client->count);
+	if (!doctor_session_send_facts(session, facts) ||
+	    !doctor_session_expect(session, MESSAGE_PLAN, &plan) ||
+	    !probe_sequence_run(session, facts, &plan, 1, pairs))
+		return;
+	facts_refresh(facts, system_now() - start);
+	facts_redact(facts, client->addresses, client->count);
+	doctor_session_send_facts(session, facts);
+}
+
+void doctor_server_run(int fd)
+{
+	struct doctor_session session = { .fd = fd, .deadline = system_now() + PROBE_RUN_TIME_MAX };
+	struct pair_result *pairs = calloc(PAIRS_MAX, sizeof(*pairs));
+	struct facts *facts = NULL;
+	struct message client;
+
+	if (pairs && welcome(&session, false) &&
+	    doctor_session_expect(&session, MESSAGE_ADDRESSES, &client) &&
+	    client.version_max >= DOCTOR_VERSION_MIN && client.version_max <= DOCTOR_VERSION_MAX &&
+	    !facts_gather(&facts))
+		follow_plan(&session, facts, &client, pairs);
+	free(facts);
+	free(pairs);
+}
