@@ -1,3 +1,4 @@
+/* Implements the parsing of arguments with getopt_long(). */
 #include "cli/arguments.h"
 
 #include <getopt.h>

@@ -1,4 +1,7 @@
-/* A command's own arguments. --json and --help come with every command. */
+/*
+ * Parses a command's options and operands from a description. Every command also gets --json and
+ * --help.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +11,7 @@
 #define CARRY_ON (-1)
 #define OWN_OPTIONS_MAX 4
 
-/* A flag, or a whole number from 1 to `most`. */
+/* An option is either a flag, or takes a whole number from 1 to `most`. */
 struct own_option {
 	const char *name;
 	char letter;
@@ -24,9 +27,10 @@ struct arguments {
 	bool takes_two; /* the command checks that the second is there */
 	struct own_option options[OWN_OPTIONS_MAX];
 
+	/* The results. */
 	bool json;
 	const char *operand, *second;
 };
 
-/* Returns CARRY_ON, or the exit status after help or a mistake. */
+/* Returns CARRY_ON, or the exit status after printing the help or a usage error. */
 int arguments_parse(struct arguments *arguments, int argc, char **argv);

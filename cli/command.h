@@ -1,4 +1,4 @@
-/* What every rdmactl command looks like to the dispatch table in main.c. */
+/* The interface between main.c and rdmactl's commands, and the exit statuses that they share. */
 #pragma once
 
 enum exit_status {

@@ -1,3 +1,4 @@
+/* Sends requests to the control socket, and reads and checks the replies. */
 #include "cli/control.h"
 
 #include <errno.h>

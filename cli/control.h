@@ -1,4 +1,7 @@
-/* Talking to the daemon's control socket. Each function complains, and returns an exit status. */
+/*
+ * The client side of the daemon's control socket (docs/control.md). The functions that return an
+ * int print their own error message, and return an exit status.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -8,15 +11,15 @@
 
 #define REPLY_TIMEOUT_S 10
 
-/* This one does not complain. */
+/* Prints nothing. */
 bool control_daemon_listens(void);
 
 json_object *request_new(const char *command);
-/* Takes over the request. */
+/* Connects, sends the request and frees it. Read the replies from `stream`. */
 int control_open(json_object *request, FILE **stream);
-/* A timeout of 0 waits for ever. A refusal is a failure. */
+/* Reads one line. A timeout of 0 waits for ever. A refusal by the daemon counts as a failure. */
 int control_read(FILE *stream, int timeout_s, json_object **line);
-/* One request, which it takes over, and its reply. */
+/* Sends the request, frees it, and reads its reply. */
 int control_ask(json_object *request, int timeout_s, json_object **reply);
 
 /* Asks once, prints the reply as JSON or with `print`, and lets `is_fine` decide the status. */

@@ -1,4 +1,7 @@
-/* rdmactl: finds the command, and runs it. */
+/*
+ * The entry point of rdmactl. It looks the command up in a table and runs it. Each command has a
+ * file in commands/, or a folder of its own.
+ */
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +18,7 @@ static const struct command *const commands[] = {
 static void print_usage(FILE *to)
 {
 	fputs("Usage: rdmactl COMMAND [OPTION...]\n"
-	      "Shows and steers the RDMA connections that rdmad keeps on this host.\n\n",
+	      "Shows and controls the RDMA connections that rdmad manages on this host.\n\n",
 	      to);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(to, "  %-10s  %s\n", commands[i]->name, commands[i]->summary);
@@ -38,7 +41,7 @@ static int run(int argc, char **argv)
 		puts("rdmactl " RDMAD_VERSION);
 		return EXIT_FINE;
 	}
-	if (argc > 2 && !strcmp(argv[1], "--json")) { /* it may stand before the command too */
+	if (argc > 2 && !strcmp(argv[1], "--json")) { /* --json may precede the command */
 		char *option = argv[1];
 
 		argv[1] = argv[2];

@@ -1,3 +1,4 @@
+/* Implements rdmactl's messages, colours and JSON accessors. */
 #include "cli/output.h"
 
 #include <stdarg.h>

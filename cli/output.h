@@ -1,10 +1,14 @@
-/* Messages, colour, and reading the daemon's JSON. Text is always rendered from that JSON. */
+/*
+ * Error messages, colour, and accessors for JSON replies. A command renders its text from the same
+ * JSON that --json prints, so the two always agree. The accessors accept NULL for an object.
+ */
 #pragma once
 
 #include "cli/command.h"
 #include "lib/base/util.h"
 #include "lib/json/builder.h"
 
+/* The colour of a text: none, green, yellow or red. */
 enum tone {
 	TONE_PLAIN,
 	TONE_GOOD,
@@ -12,11 +16,12 @@ enum tone {
 	TONE_BAD,
 };
 
+/* A short printable text that is returned by value. Longer text is truncated. */
 struct words {
 	char text[320];
 };
 
-/* "rdmactl: ..." on standard error. Returns `status`. */
+/* Prints "rdmactl: ..." on standard error, and returns `status`. */
 int complain(int status, const char *format, ...) PRINTF_LIKE(2, 3);
 struct words words_of(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Ends rdmactl with "out of memory" unless `allocated`. */
@@ -24,19 +29,19 @@ void require_memory(bool allocated);
 void print_json(json_object *object, bool one_line);
 
 bool colour_wanted(void);
-/* The escape sequence, or NULL for the plain tone. */
+/* Returns the terminal's escape sequence, or NULL for TONE_PLAIN. */
 const char *tone_escape(enum tone tone);
-/* Of a state, such as "ready", or of an event's type, by its last word. */
+/* Returns the tone of a state, such as "ready", or of the last word of an event's type. */
 enum tone tone_of(const char *state);
 void print_toned(enum tone tone, const char *format, ...) PRINTF_LIKE(2, 3);
 
 json_object *get(json_object *object, const char *key);
-/* The value as printable text, or "-" for null. */
+/* Returns the member as printable text, or "-" for null. */
 struct words get_text(json_object *object, const char *key);
-/* For a sentence of our own making, which is printable already and may be long. */
+/* Like get_text(), but neither truncates nor cleans: only for messages that rdmad wrote itself. */
 const char *get_long_text(json_object *object, const char *key);
 bool get_is(json_object *object, const char *key, const char *text);
-/* 0 for anything that is not an array. */
+/* Returns the length of an array, or 0 for any other value. */
 size_t count_of(json_object *array);
 /* Declares `item`, and loops over the array that is the object's member `key`, if there is one. */
 #define get_each(item, object, key)                                                                \
@@ -45,9 +50,9 @@ size_t count_of(json_object *array);
 		     item##_at < count_of(item##_all) &&                                           \
 		     (item = json_object_array_get_idx(item##_all, item##_at));                    \
 		     item##_at++)
-/* A time in that unit, in the form "350 ms" or "2 h", or "-". */
+/* Formats a member that counts `unit`s as, for example, "350 ms" or "2 h". Null gives "-". */
 struct words get_duration(json_object *object, const char *key, usec_t unit);
-/* "RETRY_EXC_ERR (12)", or else the reason's id, and then the cause if it is known. */
+/* Gives the status, as in "RETRY_EXC_ERR (12)", or else the reason, and then any known cause. */
 struct words error_in_short(json_object *error);
-/* An event's local time and its type. */
+/* Prints an event's local time and its type. */
 void print_event_head(json_object *event);

@@ -1,3 +1,4 @@
+/* Implements text tables on libsmartcols. */
 #include "cli/table.h"
 
 #include <string.h>

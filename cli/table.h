@@ -1,4 +1,7 @@
-/* An aligned table, by libsmartcols. Without memory, rdmactl ends. */
+/*
+ * Prints a table with aligned columns, using libsmartcols. The type is called a sheet because
+ * struct table is the hash table. If memory runs out, rdmactl exits.
+ */
 #pragma once
 
 #include <libsmartcols.h>
@@ -15,7 +18,7 @@ struct sheet {
 struct sheet sheet_new(const char *headings);
 /* Fills the next cell, starting a row when the last one is full. */
 void sheet_add(struct sheet *sheet, struct words words);
-/* The same, coloured by what the state means. */
+/* Like sheet_add(), but colours the cell according to the state. */
 void sheet_add_state(struct sheet *sheet, struct words state);
-/* Prints it, and frees it. */
+/* Prints the table and frees it. */
 void sheet_print(struct sheet *sheet);

@@ -1,5 +1,5 @@
 # No configuration is needed, and installing one could overwrite the operator's. The Debian
-# package puts this sample under /etc, where dpkg looks after it.
+# package puts this sample under /etc, where dpkg preserves local changes.
 install_data('rdmad.conf', 'rdmad.rules.yml', 'rdmad.schema.json',
   install_dir: get_option('datadir') / 'rdmad')
 install_data('rdmactl.bash', rename: 'rdmactl',

@@ -2,7 +2,7 @@ rdmactl(1)
 
 # NAME
 
-rdmactl - show, steer and diagnose RDMA connections
+rdmactl - show, control and diagnose RDMA connections
 
 # SYNOPSIS
 
@@ -11,8 +11,8 @@ rdmactl - show, steer and diagnose RDMA connections
 # DESCRIPTION
 
 *rdmactl* talks to *rdmad*(8) on this host. Users see and change their own
-connections and listeners; root and the admin group, all of them. A connection's
-_id_ may be shortened to any start that is unique.
+connections and listeners. Root and the admin group see and change all of them.
+A connection's _id_ may be shortened to any unique prefix.
 
 Every command takes *--help*, and *--json* (*-j*) for output that programs can
 read. Later versions add keys, and remove none.
@@ -21,50 +21,50 @@ read. Later versions add keys, and remove none.
 
 ## status [--watch]
 
-List connections and listeners. Not fine if a connection is stalled or
+List connections and listeners. Exits with 1 if a connection is stalled or
 recovering. With *--watch* (*-w*), show the list again every second; on a
 terminal, as much as fits, with troubled connections first.
 
 ## show ID
 
-Show one connection in full. Not fine unless it is ready.
+Show one connection in full. Exits with 1 unless it is ready.
 
 ## devices
 
-List RDMA ports and their addresses. Not fine if none can be used.
+List RDMA ports and their addresses. Exits with 1 if none can be used.
 
 ## peers
 
-List other daemons and the paths to them. Not fine if a path is down.
+List other daemons and the paths to them. Exits with 1 if a path is down.
 
 ## events [--snapshot] [--follow]
 
 Print events as they happen. *--snapshot* (*-s*) starts with the present state,
-and *--follow* (*-f*) outlasts a restart of the daemon.
+and *--follow* (*-f*) continues after a restart of the daemon.
 
 ## ping HOST [--count N] [--timeout SECONDS]
 
 Time a small and a full-size RDMA WRITE on each path to the host, both ways.
 *--count* (*-c*) is the number of rounds, and *--timeout* (*-W*) limits each.
-Not fine if any WRITE fails.
+Exits with 1 if any WRITE fails.
 
 ## reconnect ID | --all
 
 Replace the QPs of one connection, or with *--all* (*-a*) of each that you can
 see, as after a fault. The old QPs stay until the peer's daemon answers, and the
-command does not wait for that. Not fine if one was not ready. A
+command does not wait for that. Exits with 1 if one was not ready. A
 connection accepted from a plain peer is left alone, and counts as not ready.
 
 ## drain DEVICE [--undo] [--timeout SECONDS]
 
 Move every connection off a device, and keep new ones off it where they have a
 choice, until *--undo* (*-u*) or a reboot. It waits for 10 s, or for *--timeout*
-(*-t*), and names those that could not move. Not fine if there are any.
+(*-t*), and names those that could not move. Exits with 1 if there are any.
 
 ## pipe --listen PORT | HOST PORT
 
 Copy standard input at the dialling end to standard output at the end with
-*--listen* (*-l*), over a managed connection, through any outage. Fine only if
+*--listen* (*-l*), over a managed connection, through any outage. Exits with 0 only if
 every byte was written, and the two ends' XXH3-128 hashes of the bytes agree.
 The listener writes as it receives, so discard its output after a failure. If
 the other end is too old to hash, it says on standard error that the copy was
@@ -74,16 +74,16 @@ not checked; in a JSON summary, *checked* is false instead.
 
 Check this host's RDMA setup, and say how to fix what is wrong. It changes
 nothing and needs no daemon. With _HOST_, check both hosts and probe each pair
-of rails, within 15 seconds; that takes rdmad on _HOST_, and rdmad or root here.
+of rails, within 15 seconds; that needs rdmad on _HOST_, and rdmad or root here.
 *--save* (*-s*) also writes the host's facts to a file, and *--compare* (*-c*)
-checks whether two saved hosts fit together. Not fine after an error or a
-warning.
+checks whether two saved hosts fit together. Exits with 1 if it finds an error
+or a warning.
 
 ## explain [FILE...] | CODE
 
 Find the first RDMA error in logs or on standard input, decode it, and say what
 to run next; or decode a code such as 12 or RETRY_EXC_ERR. It needs no daemon.
-Not fine if the logs hold an error.
+Exits with 1 if the logs hold an error.
 
 ## metrics
 
@@ -91,9 +91,9 @@ Print the daemon's metrics in Prometheus's text format.
 
 ## reload
 
-Make the daemon read *rdmad.conf*(5) again, wait until that is in force, and
-list the keys that changed. For root and the admin group. Not fine after a
-mistake, and the old settings then stay.
+Make the daemon read *rdmad.conf*(5) again, wait until it is applied, and list
+the keys that changed. Only root and the admin group may reload. If the
+configuration has an error, the old settings stay and the command exits with 1.
 
 # ENVIRONMENT
 
@@ -113,7 +113,7 @@ mistake, and the old settings then stay.
 
 # EXIT STATUS
 
-0 if all is fine, 1 if the thing asked about is not fine, 2 after wrong usage,
+0 on success, 1 if the command failed or found a problem, 2 after wrong usage,
 and 3 if no daemon answers.
 
 # SEE ALSO

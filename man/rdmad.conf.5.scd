@@ -16,22 +16,23 @@ None has to exist. A later file overrides an earlier one, and the command line
 overrides them all. *rdmad --check-config* prints the result.
 
 *rdmactl reload* applies every key without a restart. Open connections keep
-their QPs, and take up new settings with their next ones. After any mistake, no
-setting changes.
+their QPs, and use the new settings for their next QPs. If any file has an error,
+no setting changes.
 
 # SYNTAX
 
 Lines are *[*_section_*]* or _key_ *=* _value_. A comment starts with *#*, or
 with *;* after a blank. Indentation, quotes around a value, line endings, and
 letter case in sections, keys and units do not matter. Names and values are in
-ASCII; a comment may hold any text. A file has at most 1 MiB, and a line 16 KiB without its
-comment (198 bytes with an inih that is not Debian's).
+ASCII; a comment may hold any text. Save a file as UTF-8, not UTF-16. A file has
+at most 1 MiB, and a line 16 KiB without its comment
+(198 bytes with an inih that is not Debian's).
 
 A *time* has a unit: *us*, *ms*, *s*, *min* or *h*, as in 500ms or 1.5s. A
 *size* is in bytes, *KiB*, *MiB* or *GiB*; *K*, *M*, *G*, *KB*, *MB* and *GB*
 mean the same powers of 1024. A *list* is separated by commas or blanks. Giving
 its key again adds to it, in a later file too, and giving no value empties it.
-Any other key may stand only once in a file.
+Any other key may appear only once in a file.
 
 *version* = 1
 	Optional, above the first section: the format of this file. A daemon
@@ -58,8 +59,9 @@ that is left out by a rename or a restart keeps its established connections.
 
 *handshake* = auto | cm | direct
 	How QPs are connected on RoCE. With *auto*, the default, each path is
-	proven through the RDMA CM if that answers, and its connections are made
-	the faster *direct* way: the daemons exchange QP numbers over TCP. InfiniBand always uses the CM.
+	tested through the RDMA CM if that answers, and its connections use the
+	faster *direct* handshake, in which the daemons exchange QP numbers over
+	TCP. InfiniBand always uses the CM.
 
 *traffic_class* = 0 to 255
 	For connections that do not set their own: the DSCP times 4, plus the ECN
@@ -88,18 +90,21 @@ that is left out by a rename or a restart keeps its established connections.
 Each is a time from 100ms to 1min.
 
 *dial* = _time_
-	For one address of a peer to answer over TCP. The default is 2s.
+	How long to wait for one address of a peer to answer over TCP.
+	The default is 2s.
 
 *step* = _time_
-	For one step of a handshake. The default is 4s.
+	How long one step of a handshake may take. The default is 4s.
 
 *cm* = _time_
-	For the RDMA CM to answer a connection's request. The default is 2s.
+	How long to wait for the RDMA CM to answer a connection request.
+	The default is 2s.
 
 # [heartbeat]
 
 *interval* = 10ms to 1min
-	Between the empty RDMA WRITEs that watch a path. The default is 100ms.
+	The time between the zero-length RDMA WRITEs that check a path.
+	The default is 100ms.
 
 *missed* = 1 to 1000
 	How many may go unanswered before the path is down. The default is 6.
@@ -125,19 +130,19 @@ Each is a time from 100ms to 1min.
 # [access]
 
 *allow* = _list_
-	Addresses and subnets, such as 192.0.2.0/24, whose daemons may call. Name
-	every network that a peer calls from, a management network too. By default
-	anyone may call on a rail, and on another interface its own subnet. At most
-	256.
+	Addresses and subnets, such as 192.0.2.0/24, whose daemons may connect to
+	this one. Name every network that a peer connects from, including a
+	management network. By default, any host may connect to a rail, and only
+	the local subnet to another interface. At most 256.
 
 *admin_group* = _name or number_
-	Its members see and steer every user's connections, and may reload. With no
+	Its members see and control every user's connections, and may reload. With no
 	value there is no such group. The default is rdmad-admin, if that exists.
 
 # [user_quota]
 
 The most that one user, root included, may hold. Past a quota, the call fails
-with *-EDQUOT* and a sentence that names the key, and the daemon logs
+with *-EDQUOT* and a message that names the key, and the daemon logs
 *quota.reached*. Lowering a quota closes nothing, even at a restart.
 
 *clients* = _number_
@@ -155,33 +160,34 @@ with *-EDQUOT* and a sentence that names the key, and the daemon logs
 	Requests that wait at the user's listeners. The default is 65536.
 
 *buffered_output* = 64KiB to 64GiB
-	What the daemon has for the user and the user has not read, on both
+	Output that the user's programs have not read yet, on the broker and control
 	sockets. At the quota, new clients, connections, listeners and *rdmactl*
 	requests are refused, subscribers that are behind miss events, and a library
-	that is behind must register again, which loses nothing. One reply may pass
+	that is behind must register again, which loses nothing. One reply may exceed
 	it. The default is 64MiB.
 
 # [peer_quota]
 
 The most that one other host may hold here. So that no user can shut the others
-out, a request is still taken if its listener's user holds less than a sixteenth
+out, a request is still admitted if its listener's user holds less than a sixteenth
 of the quota.
 
 *connections* = _number_
-	Those that it dialled. The default is 65536.
+	Connections that the peer dialled. The default is 65536.
 
 *pending_accepts* = _number_
 	The default is 16384.
 
 *buffered_output* = 64KiB to 64GiB
-	What its daemon has not read, over all links. Past it the link is closed and
-	dialled again, which harms no connection. The default is 32MiB.
+	Output that the peer's daemon has not read yet, over all TCP connections to
+	it. Past the quota, the TCP connection is closed and dialled again, which
+	harms no RDMA connection. The default is 32MiB.
 
 # [metrics]
 
 *listen* = off | _port_ | _address_:_port_
 	Where to serve /metrics over HTTP, with no authentication. A port alone is
-	on 127.0.0.1. An IPv6 address stands in brackets, and serves IPv6 only. The
+	on 127.0.0.1. An IPv6 address goes in brackets, and serves IPv6 only. The
 	default is off.
 
 # EXAMPLE

@@ -1,3 +1,4 @@
+/* rdmactl devices: lists each RDMA port, with one row for each of its rails. */
 #include "cli/control.h"
 #include "cli/table.h"
 
@@ -35,7 +36,7 @@ static void print(json_object *reply)
 	struct sheet sheet;
 
 	if (!count_of(get(reply, "devices"))) {
-		puts("No RDMA device. rdmad takes one up as soon as it appears.");
+		puts("No RDMA device. rdmad starts to use one as soon as it appears.");
 		return;
 	}
 	sheet = sheet_new("DEVICE,>PORT,STATE,TRANSPORT,>MTU,INTERFACE,>GID,ADDRESS");

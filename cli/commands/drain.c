@@ -1,3 +1,7 @@
+/*
+ * rdmactl drain: asks the daemon to move connections off a device. The daemon replies at once, so
+ * the request is repeated until no connection can still move or the timeout expires.
+ */
 #include <unistd.h>
 
 #include "cli/control.h"
@@ -12,8 +16,8 @@ static const char usage[] =
 	"  -t, --timeout S    wait this many seconds for them to move (10)\n";
 
 #define ASK_INTERVAL (50 * MSEC)
-/* Another path may yet be dialled, and an application may yet answer. */
-#define HOPE (2 * SECOND)
+/* How long to wait for a connection that has no other path yet, or no registered application. */
+#define GRACE_PERIOD (2 * SECOND)
 
 static void print(json_object *reply)
 {
@@ -35,7 +39,7 @@ static bool is_worth_waiting(json_object *reply, usec_t waited)
 {
 	get_each(conn, reply, "remaining")
 		if (get_is(conn, "hindrance", "not_yet") ||
-		    (waited < HOPE && !get_is(conn, "hindrance", "stays")))
+		    (waited < GRACE_PERIOD && !get_is(conn, "hindrance", "stays")))
 			return true;
 	return false;
 }

@@ -1,9 +1,10 @@
+/* rdmactl events: subscribes to the daemon's events and prints them. */
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/control.h"
 
-#define RETURN_POLL (100 * MSEC)
+#define RECONNECT_INTERVAL (100 * MSEC)
 
 static const char usage[] =
 	"Usage: rdmactl events [OPTION...]\n"
@@ -64,7 +65,7 @@ static int run(int argc, char **argv)
 		return status;
 	while ((status = stream_events(snapshot, arguments.json)) == EXIT_NO_DAEMON && follow) {
 		do
-			usleep(RETURN_POLL);
+			usleep(RECONNECT_INTERVAL);
 		while (!control_daemon_listens());
 	}
 	return status;

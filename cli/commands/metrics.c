@@ -1,3 +1,4 @@
+/* rdmactl metrics: prints the metrics, which the daemon formats as text or as JSON. */
 #include "cli/control.h"
 
 static const char usage[] = "Usage: rdmactl metrics [OPTION...]\n"

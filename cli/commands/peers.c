@@ -1,3 +1,4 @@
+/* rdmactl peers: lists each peer, with one row for each path to it. */
 #include "cli/control.h"
 #include "cli/table.h"
 

@@ -1,3 +1,4 @@
+/* rdmactl ping: asks the daemon to probe each path to a host, with one request for each round. */
 #include <unistd.h>
 
 #include "cli/control.h"
@@ -40,7 +41,7 @@ static void print_remarks(json_object *path)
 			 get_text(path, "device").text,
 			 get_text(get(path, "error"), "message").text);
 	else if (!get_is(path, "mtu", get_text(path, "full_mtu").text))
-		complain(0, "both ports have MTU %s, but the way to %s carries only %s",
+		complain(0, "both ports have MTU %s, but the path to %s carries only %s",
 			 get_text(path, "full_mtu").text, get_text(path, "remote_address").text,
 			 get_text(path, "mtu").text);
 }

@@ -1,3 +1,4 @@
+/* rdmactl reconnect: asks the daemon to replace the QPs of one connection, or of all. */
 #include "cli/control.h"
 
 static const char usage[] =

@@ -1,9 +1,11 @@
+/* rdmactl reload: asks the daemon to reread its configuration, and prints the changes or errors. */
 #include "cli/control.h"
 
 static const char usage[] =
 	"Usage: rdmactl reload [OPTION...]\n"
-	"Makes the daemon read its configuration again, and waits until it is in force.\n"
-	"After a mistake the old settings stay, and it exits with 1. For root and the admin group.\n\n";
+	"Makes the daemon read its configuration again, and waits until it is applied.\n"
+	"If it has an error, the old settings stay and rdmactl exits with 1.\n"
+	"Only root and the admin group may reload.\n\n";
 
 static bool is_fine(json_object *reply)
 {

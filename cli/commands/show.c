@@ -1,3 +1,4 @@
+/* rdmactl show: prints the details and the timeline of one connection. */
 #include "cli/control.h"
 
 static const char usage[] = "Usage: rdmactl show ID [OPTION...]\n"
@@ -56,7 +57,8 @@ static void print_connection(json_object *conn)
 		print_field(
 			"Guarantee",
 			get_is(conn, "guarantee", "exact")
-				? words_of("exact: it is known of every request whether it ran")
+				? words_of(
+					  "exact: after a fault, the outcome of every request is known")
 				: words_of(
 					  "messages: a fault can leave a WRITE or an atomic in doubt"));
 	if (get(conn, "qpn"))
@@ -70,7 +72,7 @@ static void print_connection(json_object *conn)
 	print_timeline(conn);
 }
 
-/* There are two when both ends are on this host. */
+/* The reply has two entries when both ends are on this host. */
 static void print(json_object *reply)
 {
 	json_object *ends = get(reply, "connections");

@@ -1,3 +1,4 @@
+/* rdmactl status: lists connections and listeners, once or as a live view. */
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -7,7 +8,7 @@
 
 #define WATCH_INTERVAL_S 1
 #define CLEAR_SCREEN "\033[H\033[J"
-/* Of a live view: the heading, blank lines, titles, and a few obstacles. */
+/* The lines that a live view reserves for its heading, titles, blank lines and a few obstacles. */
 #define OTHER_LINES 11
 
 static const char usage[] =
@@ -116,7 +117,7 @@ static bool is_fine(json_object *reply)
 	return true;
 }
 
-/* Keeps that many of the list, the troubled ones first. Returns how many went. */
+/* Cuts the list to `most` entries, troubled ones first. Returns how many were removed. */
 static size_t shorten(json_object *reply, const char *key, size_t most)
 {
 	size_t count = count_of(get(reply, key));
@@ -148,7 +149,7 @@ static void print_screen(json_object *reply)
 		printf("\n%zu more do not fit; rdmactl status lists all.\n", hidden);
 }
 
-/* It outlasts a restart of the daemon, but does not wait for a first one. */
+/* Keeps going while the daemon restarts, but fails if there is no daemon at the start. */
 static int watch(bool json)
 {
 	bool screen = !json && isatty(STDOUT_FILENO), seen = false;

@@ -1,4 +1,7 @@
-/* rdmactl pipe: the command line, and making the connection. */
+/*
+ * rdmactl pipe: parses the arguments and sets up the managed connection. The two ends exchange a
+ * greeting as private data, and transfer.c then copies the stream.
+ */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -24,20 +27,20 @@ static const char usage[] =
 #define MAGIC "rdmactl pipe 1"
 #define FEATURE_HASH 1U
 
-/* The private data, in both directions. A later version may add to it. */
+/* The private data that each end sends. A later version may append fields. */
 struct greeting {
 	char magic[16];
 	uint32_t buffer_size;
 	uint32_t features; /* the first version's greeting ends before this */
 };
 
-static int complain_of_library(int error)
+static int report_library_error(int error)
 {
 	return complain(error == -EHOSTDOWN ? EXIT_NO_DAEMON : EXIT_NOT_FINE, "%s",
 			rdmac_last_error());
 }
 
-/* Returns whether it is one of ours. */
+/* Returns whether the greeting comes from rdmactl pipe. */
 static bool read_greeting(struct transfer *transfer, const void *bytes, size_t size)
 {
 	struct greeting greeting = { 0 };
@@ -50,14 +53,14 @@ static bool read_greeting(struct transfer *transfer, const void *bytes, size_t s
 	return !memcmp(greeting.magic, MAGIC, sizeof(MAGIC)) && transfer->peer_buffer_size;
 }
 
-/* The memlock limit counts the buffers once for each device, so they may have to be small. */
+/* The buffers count against the memlock limit once for each device, so try smaller ones too. */
 static int register_buffers(struct transfer *transfer, struct rdmac *client)
 {
-	static char buffers[BUFFERS * BUFFER_SIZE_MOST];
+	static char buffers[BUFFERS * BUFFER_SIZE_MAX];
 	int error = -ENOMEM;
 
 	transfer->buffers = buffers;
-	for (uint32_t size = BUFFER_SIZE_MOST; error == -ENOMEM && size >= BUFFER_SIZE_LEAST;
+	for (uint32_t size = BUFFER_SIZE_MAX; error == -ENOMEM && size >= BUFFER_SIZE_MIN;
 	     size /= 4) {
 		transfer->buffer_size = size;
 		error = rdmac_reg_mr(rdmac_default_domain(client), buffers, (size_t)BUFFERS * size,
@@ -119,7 +122,7 @@ static int dial(struct transfer *transfer, struct rdmac *client, const char *hos
 	return EXIT_FINE;
 }
 
-/* With no host, it listens. */
+/* Listens if `host` is NULL, and otherwise dials. */
 static int run_with(struct rdmac *client, XXH3_state_t *hash, const char *host, uint16_t port,
 		    bool json)
 {
@@ -130,7 +133,7 @@ static int run_with(struct rdmac *client, XXH3_state_t *hash, const char *host, 
 	if (!status)
 		status = make_options(&transfer, &options);
 	if (status)
-		status = complain_of_library(status);
+		status = report_library_error(status);
 	else if (host)
 		status = dial(&transfer, client, host, port, options);
 	else
@@ -141,7 +144,9 @@ static int run_with(struct rdmac *client, XXH3_state_t *hash, const char *host, 
 
 	transfer.progress = progress_begin(!json);
 	status = host ? transfer_send(&transfer) : transfer_receive(&transfer);
-	/* The receiver's last answer may need a recovery yet. Either end has all it needs to know.
+	/*
+	 * The receiver waits without limit, because its last answer may still need a recovery to
+	 * arrive. A failed disconnect is ignored: both ends know the result.
 	 */
 	if (transfer.ended)
 		rdmac_disconnect(transfer.conn, host ? 1000 : RDMAC_FOREVER);
@@ -178,14 +183,14 @@ static int run(int argc, char **argv)
 					"a port is a number from 1 to 65535, not \"%s\"",
 					arguments.second);
 	}
-	/* The library would be given that number for a file of its own. */
+	/* Otherwise a file that the library opens would get that descriptor number. */
 	if (fcntl(arguments.operand ? STDIN_FILENO : STDOUT_FILENO, F_GETFD) < 0)
 		return complain(EXIT_USAGE, "standard %s is closed",
 				arguments.operand ? "input" : "output");
 	signal(SIGPIPE, SIG_IGN);
 	status = rdmac_open(&client);
 	if (status)
-		return complain_of_library(status);
+		return report_library_error(status);
 	hash = XXH3_createState();
 	if (hash && XXH3_128bits_reset(hash) == XXH_OK)
 		status = run_with(client, hash, arguments.operand, port, arguments.json);

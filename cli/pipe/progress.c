@@ -1,3 +1,4 @@
+/* Implements the progress line and the summary of rdmactl pipe. */
 #include "cli/pipe/progress.h"
 
 #include <stdio.h>

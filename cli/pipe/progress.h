@@ -1,4 +1,4 @@
-/* A line on standard error, if that is a terminal, that says how a transfer is going. */
+/* Reports a transfer on standard error: a progress line if that is a terminal, and a summary. */
 #pragma once
 
 #include <rdmaclient.h>
@@ -14,7 +14,7 @@ struct progress {
 };
 
 struct progress progress_begin(bool wanted);
-/* It also takes the connection's events, and gives each fault a line of its own. */
+/* Updates the line. It also consumes the connection's events, and prints a line for each fault. */
 void progress_show(struct progress *progress, struct rdmac_conn *conn);
 /* Clears the line. */
 void progress_end(struct progress *progress);

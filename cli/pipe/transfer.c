@@ -1,3 +1,4 @@
+/* Implements the sending and the receiving loop of rdmactl pipe. */
 #include "cli/pipe/transfer.h"
 
 #include <arpa/inet.h>
@@ -42,7 +43,7 @@ static struct ibv_sge buffer_at(const struct transfer *transfer, uint64_t index,
 				 length, rdmac_mr_key(transfer->mr) };
 }
 
-/* With `index` BUFFERS, it has room only for an immediate. */
+/* An `index` of BUFFERS posts a receive with no buffer, for immediate data only. */
 static int post_receive(struct transfer *transfer, uint64_t index)
 {
 	struct ibv_sge sge = buffer_at(transfer, index, transfer->buffer_size);
@@ -58,7 +59,7 @@ static int post_immediate(struct transfer *transfer, uint32_t value)
 	return rdmac_post_send(transfer->conn, &wr, NULL);
 }
 
-/* Returns whether `input` can be read. It is -1 if no input is wanted. */
+/* Returns whether the descriptor `input` is readable. Pass -1 to wait only for completions. */
 static bool wait_for_work(struct transfer *transfer, int input)
 {
 	struct pollfd fds[] = { { rdmac_poll_fd(transfer->conn), POLLIN, 0 },
@@ -73,7 +74,7 @@ static bool wait_for_work(struct transfer *transfer, int input)
 
 struct sender {
 	struct transfer *transfer;
-	/* Buffers, counted from the start: sent, ours again, and the receiver's again. */
+	/* Running totals of buffers: posted, completed here, and returned by the receiver. */
 	uint64_t sent, completed, returned;
 	uint32_t lengths[BUFFERS];
 	bool ended, confirmed, damaged;
@@ -89,7 +90,7 @@ static void on_answer(struct sender *sender, uint32_t value)
 		sender->transfer->progress.bytes += sender->lengths[sender->returned++ % BUFFERS];
 }
 
-/* Failed requests are passed over: the poll after the last of them says what went wrong. */
+/* Failed completions are skipped, because the poll after the last of them returns the error. */
 static int take_answers(struct sender *sender)
 {
 	struct ibv_wc wc;

@@ -1,12 +1,13 @@
 /*
- * One stream over a managed connection, through the public API alone.
+ * Copies one stream over a managed connection, using only the library's public API.
  *
- * The data goes in SENDs, one for each free buffer at the receiver. The receiver hands buffers back
- * in immediates once it has written them out. An immediate from the sender marks the end, and the
- * receiver answers that when the last byte is written.
+ * The data travels in SENDs, one for each free buffer at the receiver. After writing buffers out,
+ * the receiver returns them as credits in the immediate data of a SEND. The sender marks the end
+ * with a SEND with immediate, and the receiver answers with ALL_WRITTEN or HASH_DIFFERS.
  *
- * A device can damage data and report success. So if both ends offered it in their greetings, the
- * end marker carries the XXH3-128 hash of the stream, and the receiver compares it with its own.
+ * A device can damage data and still report success. So if both ends offered it in their greetings,
+ * the end marker carries the XXH3-128 hash of the stream, and the receiver compares it with its
+ * own.
  */
 #pragma once
 
@@ -17,8 +18,8 @@
 #include "cli/pipe/progress.h"
 
 #define BUFFERS 16
-#define BUFFER_SIZE_MOST 65536
-#define BUFFER_SIZE_LEAST 4096
+#define BUFFER_SIZE_MAX 65536
+#define BUFFER_SIZE_MIN 4096
 #define ALL_WRITTEN UINT32_MAX
 #define HASH_DIFFERS (UINT32_MAX - 1)
 
@@ -33,6 +34,6 @@ struct transfer {
 	struct progress progress;
 };
 
-/* Both complain if they fail, and return an exit status. */
+/* Both print a message if they fail, and return an exit status. */
 int transfer_send(struct transfer *transfer);
 int transfer_receive(struct transfer *transfer);

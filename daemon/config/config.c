@@ -1,3 +1,4 @@
+/* Implements the defaults, the command line's overrides, the checks across keys, and printing. */
 #include "daemon/config/config.h"
 
 #include <stdarg.h>
@@ -8,18 +9,17 @@
 #define ADMIN_GROUP "rdmad-admin"
 #define ORIGIN_COLUMN 36
 
-void config_errors_add(struct config_errors *config_errors, const char *format, ...)
+void config_errors_add(struct config_errors *errors, const char *format, ...)
 {
-	unsigned int index = config_errors->count++;
+	unsigned int index = errors->count++;
 	va_list arguments;
 
 	if (index >= CONFIG_ERRORS_MAX)
 		return;
 	va_start(arguments, format);
-	vsnprintf(config_errors->text[index], sizeof(config_errors->text[index]), format,
-		  arguments);
+	vsnprintf(errors->text[index], sizeof(errors->text[index]), format, arguments);
 	va_end(arguments);
-	text_make_plain(config_errors->text[index]);
+	text_make_plain(errors->text[index]);
 }
 
 void config_init(struct config *config)
@@ -31,7 +31,7 @@ void config_init(struct config *config)
 }
 
 static void override(struct config *config, const char *option, const char *name, const char *text,
-		     struct config_errors *config_errors)
+		     struct config_errors *errors)
 {
 	const struct key *key = key_find("connections", name);
 	struct value_text copy, why;
@@ -41,15 +41,14 @@ static void override(struct config *config, const char *option, const char *name
 	TEXT_COPY(copy.text, text);
 	TEXT_COPY(config->origins[key - keys].text, option);
 	if (!value_parse(key, config, copy.text, &why))
-		config_errors_add(config_errors, "%s: %s", option, why.text);
+		config_errors_add(errors, "%s: %s", option, why.text);
 }
 
 void config_override(struct config *config, const struct config_source *source,
-		     struct config_errors *config_errors)
+		     struct config_errors *errors)
 {
-	override(config, "--handshake", "handshake", source->handshake, config_errors);
-	override(config, "--force-fallback", "force_fallback", source->force_fallback,
-		 config_errors);
+	override(config, "--handshake", "handshake", source->handshake, errors);
+	override(config, "--force-fallback", "force_fallback", source->force_fallback, errors);
 }
 
 void config_derive(struct config *config)
@@ -65,26 +64,25 @@ void config_derive(struct config *config)
 }
 
 static void check_order(const struct config *config, const char *section, usec_t first_time,
-			usec_t max_time, struct config_errors *config_errors)
+			usec_t max_time, struct config_errors *errors)
 {
 	const struct key *first = key_find(section, "first"), *max = key_find(section, "max");
 	const char *origin = key_origin(first, config)->text;
 
 	if (first_time > max_time)
-		config_errors_add(config_errors, "%s: [%s] first, %s, is longer than max, %s",
+		config_errors_add(errors, "%s: [%s] first, %s, is longer than max, %s",
 				  origin[0] ? origin : key_origin(max, config)->text, section,
 				  value_format(first, config, 0).text,
 				  value_format(max, config, 0).text);
 }
 
-void config_check(const struct config *config, struct config_errors *config_errors)
+void config_check(const struct config *config, struct config_errors *errors)
 {
 	const struct settings *settings = &config->settings;
 
-	check_order(config, "backoff", settings->backoff_first, settings->backoff_max,
-		    config_errors);
+	check_order(config, "backoff", settings->backoff_first, settings->backoff_max, errors);
 	check_order(config, "hold_down", settings->hold_down_first, settings->hold_down_max,
-		    config_errors);
+		    errors);
 }
 
 static void print_key(const struct key *key, const struct config *config, FILE *to)

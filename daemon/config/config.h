@@ -1,6 +1,9 @@
 /*
- * The configuration: defaults, then the main file, its drop-ins and the command line, each on top
- * of the last. Only load.c does I/O. rdmad.conf(5) is the manual.
+ * The daemon's configuration, which rdmad.conf(5) describes. It is built in layers: the defaults,
+ * the main file, its drop-ins and the command line, each overriding the one before.
+ *
+ * keys.c has a table of all keys, which drives parsing, printing and comparing. Errors are
+ * collected in a struct config_errors, so that one run can report several. Only load.c does I/O.
  */
 #pragma once
 
@@ -10,7 +13,7 @@
 #include "daemon/core/common/settings.h"
 
 #define CONFIG_FILE "/etc/rdmad/rdmad.conf"
-/* Raised only when a file could mean something else than it did. New keys do not raise it. */
+/* Raise this only if an existing file would change its meaning. New keys do not raise it. */
 #define CONFIG_VERSION 1
 #define CONFIG_KEYS_MAX 64
 #define PATTERNS_MAX 32
@@ -23,13 +26,13 @@ struct patterns {
 	uint32_t count;
 };
 
-/* Port 0 is none. */
+/* Port 0 means that nothing listens. */
 struct endpoint {
 	struct address address;
 	uint16_t port;
 };
 
-/* "FILE:LINE" or an option's name. Empty for a default. */
+/* Where a value was set: "FILE:LINE" or an option's name. Empty for a default. */
 struct origin {
 	char text[256];
 };
@@ -43,34 +46,36 @@ struct config {
 	struct origin origins[CONFIG_KEYS_MAX]; /* in the order of the key table */
 };
 
-/* The first CONFIG_ERRORS_MAX are kept. Each is one line of printable text. */
+/*
+ * `count` includes all errors, but only the first CONFIG_ERRORS_MAX are kept, each as one line of
+ * printable text.
+ */
 struct config_errors {
 	unsigned int count;
 	char text[CONFIG_ERRORS_MAX][640];
 };
 
-/* What the command line says. A NULL leaves the choice to the default or to the files. */
+/* The options from the command line. NULL leaves the choice to the default or to the files. */
 struct config_source {
 	const char *file, *handshake, *force_fallback;
 };
 
-void config_errors_add(struct config_errors *config_errors, const char *format, ...)
-	PRINTF_LIKE(2, 3);
+void config_errors_add(struct config_errors *errors, const char *format, ...) PRINTF_LIKE(2, 3);
 
 void config_init(struct config *config);
-/* Lays one file over it. After a mistake, the configuration is not to be used. */
+/* Applies the text of one file. After an error, the configuration must not be used. */
 void config_parse(struct config *config, const char *file, const char *text,
-		  struct config_errors *config_errors);
+		  struct config_errors *errors);
 void config_override(struct config *config, const struct config_source *source,
-		     struct config_errors *config_errors);
-/* Gives keys that were not set the value of the key that they follow. */
+		     struct config_errors *errors);
+/* Sets keys whose default is the value of another key. */
 void config_derive(struct config *config);
 /* Looks for values that contradict each other. */
-void config_check(const struct config *config, struct config_errors *config_errors);
-/* As a file that reads back the same, with the origin of each value that is not a default. */
+void config_check(const struct config *config, struct config_errors *errors);
+/* Prints a file that parses to the same values, with the origin of each that is not a default. */
 void config_print(const struct config *config, FILE *to);
 
-/* Both can block, on a file system or on the name service. */
+/* These two can block, on a file system or on the name service. */
 void config_load(struct config *config, const struct config_source *source,
-		 struct config_errors *config_errors);
-void config_find_admin_group(struct config *config, struct config_errors *config_errors);
+		 struct config_errors *errors);
+void config_find_admin_group(struct config *config, struct config_errors *errors);

@@ -1,3 +1,4 @@
+/* Defines the table of keys. The rows of a section must be adjacent, for config_print(). */
 #include "daemon/config/keys.h"
 
 #include <string.h>
@@ -5,7 +6,7 @@
 #include "daemon/core/common/limits.h"
 
 #define FIELD(member) offsetof(struct config, member), sizeof(((struct config *)0)->member)
-#define LIST(member, room, count) FIELD(member), 0, room, offsetof(struct config, count)
+#define LIST(member, capacity, count) FIELD(member), 0, capacity, offsetof(struct config, count)
 #define RANGE(member, least, most) FIELD(member), least, most, 0
 #define PLAIN(member) RANGE(member, 0, 0)
 

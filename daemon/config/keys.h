@@ -1,4 +1,8 @@
-/* Every key of the configuration. A released key keeps its name and its meaning. */
+/*
+ * The table of configuration keys. A row gives a key's type, its range and its place in struct
+ * config. A new key needs a row, and entries in rdmad.conf(5) and etc/rdmad.conf. A released key
+ * keeps its name and its meaning.
+ */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -11,7 +15,7 @@ enum value_type {
 	VALUE_HANDSHAKE,
 	VALUE_GROUP,
 	VALUE_ENDPOINT,
-	/* Lists */
+	/* The types from here on are lists. */
 	VALUE_DEVICES,
 	VALUE_PATTERNS,
 	VALUE_SUBNETS,
@@ -21,14 +25,14 @@ struct key {
 	const char *section, *name;
 	enum value_type type;
 	size_t offset, size;  /* in struct config */
-	uint64_t least, most; /* for a list, `most` is its room */
+	uint64_t least, most; /* for a list, `most` is its capacity */
 	size_t count_offset;  /* of a list's uint32_t */
 };
 
 extern const struct key keys[];
 extern const size_t key_count;
 
-/* NULL if there is none. */
+/* Returns NULL if there is no such key. */
 const struct key *key_find(const char *section, const char *name);
 bool key_is_list(const struct key *key);
 const struct origin *key_origin(const struct key *key, const struct config *config);

@@ -1,4 +1,4 @@
-/* Reading the files, and asking the name service for the admin group. */
+/* Reads the main file and its drop-ins, and asks the name service for the admin group. */
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
@@ -15,7 +15,7 @@
 #define GROUP_ENTRY_MAX (16 << 20)
 
 static void load_file(struct config *config, const char *path, bool optional,
-		      struct config_errors *config_errors)
+		      struct config_errors *errors)
 {
 	FILE *file = fopen(path, "re");
 	char *text = file ? malloc(FILE_SIZE_MAX + 1) : NULL;
@@ -23,17 +23,16 @@ static void load_file(struct config *config, const char *path, bool optional,
 
 	if (!text || ferror(file)) {
 		if (errno != ENOENT || !optional)
-			config_errors_add(config_errors, "%s: cannot read it: %s", path,
-					  strerror(errno));
+			config_errors_add(errors, "%s: cannot read it: %s", path, strerror(errno));
 	} else if (size > FILE_SIZE_MAX) {
-		config_errors_add(config_errors, "%s: the file is larger than 1 MiB", path);
+		config_errors_add(errors, "%s: the file is larger than 1 MiB", path);
 	} else if (memchr(text, '\0', size)) {
 		config_errors_add(
-			config_errors,
+			errors,
 			"%s: the file has a NUL byte, as UTF-16 does; save it as UTF-8 text", path);
 	} else {
 		text[size] = '\0';
-		config_parse(config, path, text, config_errors);
+		config_parse(config, path, text, errors);
 	}
 	free(text);
 	if (file)
@@ -46,41 +45,41 @@ static int is_drop_in(const struct dirent *entry)
 }
 
 static void load_drop_ins(struct config *config, const char *main_file,
-			  struct config_errors *config_errors)
+			  struct config_errors *errors)
 {
 	char folder[PATH_MAX], path[PATH_MAX + NAME_MAX + 1];
 	struct dirent **entries = NULL;
 	int count;
 
 	snprintf(folder, sizeof(folder), "%s.d", main_file);
-	/* The daemon stays in the C locale, so this is the order of the bytes. */
+	/* The daemon stays in the C locale, so alphasort() compares bytes. */
 	count = scandir(folder, &entries, is_drop_in, alphasort);
 	if (count < 0 && errno != ENOENT)
-		config_errors_add(config_errors, "%s: cannot read it: %s", folder, strerror(errno));
+		config_errors_add(errors, "%s: cannot read it: %s", folder, strerror(errno));
 	if (count > DROP_INS_MAX)
-		config_errors_add(config_errors, "%s: there are more than %d drop-ins", folder,
+		config_errors_add(errors, "%s: there are more than %d drop-ins; merge some", folder,
 				  DROP_INS_MAX);
 	for (int i = 0; i < count; i++) {
 		snprintf(path, sizeof(path), "%s/%s", folder, entries[i]->d_name);
 		if (count <= DROP_INS_MAX)
-			load_file(config, path, false, config_errors);
+			load_file(config, path, false, errors);
 		free(entries[i]);
 	}
 	free(entries);
 }
 
 void config_load(struct config *config, const struct config_source *source,
-		 struct config_errors *config_errors)
+		 struct config_errors *errors)
 {
 	const char *file = source->file ? source->file : CONFIG_FILE;
 
 	config_init(config);
-	load_file(config, file, !source->file, config_errors);
-	load_drop_ins(config, file, config_errors);
-	config_override(config, source, config_errors);
+	load_file(config, file, !source->file, errors);
+	load_drop_ins(config, file, errors);
+	config_override(config, source, errors);
 	config_derive(config);
-	if (!config_errors->count)
-		config_check(config, config_errors);
+	if (!errors->count)
+		config_check(config, errors);
 }
 
 static int look_up_group(const char *name, gid_t *gid)
@@ -100,7 +99,7 @@ static int look_up_group(const char *name, gid_t *gid)
 	return 0;
 }
 
-void config_find_admin_group(struct config *config, struct config_errors *config_errors)
+void config_find_admin_group(struct config *config, struct config_errors *errors)
 {
 	const char *origin = key_origin(key_find("access", "admin_group"), config)->text;
 	const char *name = config->admin_group;
@@ -116,7 +115,7 @@ void config_find_admin_group(struct config *config, struct config_errors *config
 	error = look_up_group(name, &config->admin_gid);
 	/* The default group exists only where the service has been installed. */
 	if (error && origin[0])
-		config_errors_add(config_errors,
+		config_errors_add(errors,
 				  "%s: [access] admin_group: cannot find the group \"%s\"%s%s",
 				  origin, name, error == -ENOENT ? "" : ": ",
 				  error == -ENOENT ? "" : strerror(-error));

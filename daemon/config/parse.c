@@ -21,11 +21,11 @@
 
 struct parser {
 	struct config *config;
-	struct config_errors *config_errors;
+	struct config_errors *errors;
 	const char *file, *next;
 	unsigned int line;
 	struct origin origin;
-	unsigned int set_on[CONFIG_KEYS_MAX]; /* the line, in this file */
+	unsigned int set_on[CONFIG_KEYS_MAX]; /* the line of this file that set each key, or 0 */
 	bool in_unknown_section;
 };
 
@@ -34,8 +34,7 @@ struct name {
 };
 
 #define config_error(parser, format, ...)                                                          \
-	config_errors_add((parser)->config_errors, "%s: " format, (parser)->origin.text,           \
-			  ##__VA_ARGS__)
+	config_errors_add((parser)->errors, "%s: " format, (parser)->origin.text, ##__VA_ARGS__)
 
 /* Normalises a section's or key's name: "Hold-Down" and " hold down " both become hold_down. */
 static struct name name_of(const char *text, size_t length)
@@ -220,9 +219,9 @@ static int on_value(void *owner, const char *section_text, const char *name_text
 }
 
 void config_parse(struct config *config, const char *file, const char *text,
-		  struct config_errors *config_errors)
+		  struct config_errors *errors)
 {
-	struct parser parser = { config, config_errors, file, .next = text };
+	struct parser parser = { config, errors, file, .next = text };
 	int bad_line;
 
 #ifdef HAVE_INI_MAX_LINE
@@ -231,7 +230,7 @@ void config_parse(struct config *config, const char *file, const char *text,
 #endif
 	bad_line = ini_parse_stream(read_line, &parser, on_value, &parser);
 	if (bad_line < 0) {
-		config_errors_add(config_errors, "%s: cannot parse it: out of memory", file);
+		config_errors_add(errors, "%s: cannot parse it: out of memory", file);
 	} else if (bad_line) {
 		set_line(&parser, bad_line);
 		config_error(&parser, "the line is not of the form key = value");

@@ -1,3 +1,4 @@
+/* Implements quantities with one table of units. */
 #include "daemon/config/quantity.h"
 
 #include <ctype.h>
@@ -14,7 +15,7 @@ struct unit {
 	const char *names[6]; /* the first is the one to print */
 };
 
-/* The largest of each type comes first. */
+/* Within a type, the units are in descending order of size. */
 static const struct unit units[] = {
 	{ VALUE_DURATION, 3600 * SECOND, { "h", "hr", "hour", "hours" } },
 	{ VALUE_DURATION, 60 * SECOND, { "min", "m", "mins", "minute", "minutes" } },
@@ -48,7 +49,7 @@ int quantity_parse(enum value_type type, const char *text, uint64_t *amount)
 	    !(text[0] == '.' && isdigit((unsigned char)text[1])))
 		return -EINVAL;
 	whole = strtoull(text, &rest, hex ? 16 : 10);
-	/* A count has no point: to some, 1.000 is a thousand. */
+	/* A plain number may not have a decimal point: in some locales, 1.000 is a thousand. */
 	if (type != VALUE_NUMBER && *rest == '.') {
 		rest++;
 		for (int i = 0; i < FRACTION_DIGITS_MAX && isdigit((unsigned char)*rest); i++) {

@@ -1,4 +1,4 @@
-/* Numbers, durations and sizes, as text. */
+/* Parses and formats numbers, durations such as 1.5s, and sizes such as 64MiB. */
 #pragma once
 
 #include "daemon/config/keys.h"
@@ -7,7 +7,10 @@ struct quantity_text {
 	char text[32];
 };
 
-/* In microseconds or bytes. -EINVAL for text of another form, -ERANGE for a huge amount. */
+/*
+ * A duration is in microseconds and a size in bytes. Returns -EINVAL for malformed text, and
+ * -ERANGE if the amount overflows.
+ */
 int quantity_parse(enum value_type type, const char *text, uint64_t *amount);
-/* In the largest unit that is exact. */
+/* Uses the largest unit that gives a whole number. */
 struct quantity_text quantity_format(enum value_type type, uint64_t amount);

@@ -1,3 +1,4 @@
+/* A word is close if few edits separate it from the given one, or if one contains the other. */
 #include "daemon/config/suggest.h"
 
 #include <stdbool.h>
@@ -8,7 +9,7 @@
 #define WORD_MAX 40
 #define PART_MIN 3
 
-/* The fewest insertions, deletions, replacements and swaps of neighbours. */
+/* Counts the fewest insertions, deletions, replacements and swaps of adjacent letters. */
 static unsigned int edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
 	unsigned int cost[WORD_MAX + 1][WORD_MAX + 1];

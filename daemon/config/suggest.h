@@ -1,9 +1,12 @@
-/* Finds the word that a misspelt one was meant to be. */
+/*
+ * Picks the known word that is closest to a misspelt one, for "did you mean" messages. Set `given`,
+ * offer each known word, and read `best`.
+ */
 #pragma once
 
 struct suggestion {
 	const char *given;
-	const char *best; /* NULL while nothing offered is close */
+	const char *best; /* NULL until a close word is offered */
 	unsigned int distance;
 };
 

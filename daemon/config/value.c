@@ -1,3 +1,4 @@
+/* Implements a parser and a formatter for each type of value. */
 #include "daemon/config/value.h"
 
 #include <ctype.h>

@@ -1,4 +1,4 @@
-/* A key's value, from text and to text. */
+/* Parses, formats and compares the value of a configuration key, according to its type. */
 #pragma once
 
 #include "daemon/config/keys.h"
@@ -8,11 +8,11 @@ struct value_text {
 };
 
 /*
- * Sets it, or adds to it if it is a list; an empty text empties a list. The text is changed.
- * On failure, `why` says what is wrong and what would be right.
+ * Sets the value, or appends to it if it is a list; an empty text empties a list. `text` is
+ * modified. On failure, `why` says what is wrong and what would be accepted.
  */
 bool value_parse(const struct key *key, struct config *config, char *text, struct value_text *why);
-/* 1 for a key that is not a list. */
+/* Returns the length of a list, or 1 for any other key. */
 size_t value_count(const struct key *key, const struct config *config);
 struct value_text value_format(const struct key *key, const struct config *config, size_t index);
 bool value_equal(const struct key *key, const struct config *a, const struct config *b);

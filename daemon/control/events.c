@@ -1,6 +1,8 @@
 /*
- * The event stream, and the same events in the log. A subscriber that falls too far behind gets
- * nothing more until it has read all that is waiting; then one "gap" says how much it missed.
+ * Turns the core's notices into events for subscribers, the log, the metrics and the timeline.
+ *
+ * A subscriber that falls too far behind gets no more events until it has read what is waiting. One
+ * "gap" event then tells it how many it missed.
  */
 #include <time.h>
 
@@ -15,7 +17,7 @@
 
 #define UNSENT_MAX ((size_t)1 << 20)
 
-struct sentence {
+struct event_text {
 	char text[1280];
 };
 
@@ -35,7 +37,7 @@ static json_object *event_new_line(const struct core *core, const char *type, ui
 	return event;
 }
 
-static void describe_connection(struct sentence *out, const struct notice *notice)
+static void describe_connection(struct event_text *out, const struct notice *notice)
 {
 	const struct connection *conn = notice->connection;
 
@@ -49,10 +51,10 @@ static void describe_connection(struct sentence *out, const struct notice *notic
 			    (long long)(conn->outage / MSEC));
 }
 
-static struct sentence describe(const struct notice *notice)
+static struct event_text describe(const struct notice *notice)
 {
 	const struct path *path = notice->path;
-	struct sentence out = { "" };
+	struct event_text out = { "" };
 
 	if (notice->connection)
 		describe_connection(&out, notice);
@@ -62,7 +64,7 @@ static struct sentence describe(const struct notice *notice)
 			    address_format(&path->remote).text, path->peer->name);
 	else if (notice->user)
 		TEXT_APPEND(out.text, "uid %u%s%s", notice->user->uid,
-			    notice->peer ? ", called by " : "",
+			    notice->peer ? ", dialled by " : "",
 			    notice->peer ? notice->peer->name : "");
 	else if (notice->rail)
 		TEXT_APPEND(out.text, "%s %s on %s, GID index %u", notice->rail->device,
@@ -142,7 +144,7 @@ static bool is_behind(const struct session *session)
 	       (unsent && user->output_bytes >= user->core->settings.per_user.output_bytes);
 }
 
-/* The event is rendered only if someone wants it, and returned so that it is rendered once. */
+/* Builds the event only if a subscriber gets it. Returns it, or NULL, for the log to reuse. */
 static json_object *publish(struct control *control, const struct notice *notice)
 {
 	const struct core *core = control->daemon->core;
@@ -185,7 +187,7 @@ void io_notice(struct core *core, const struct notice *notice)
 
 void session_catch_up(struct session *session)
 {
-	struct sentence message = { "" };
+	struct event_text message = { "" };
 	json_object *gap;
 
 	session->unsent_max = UNSENT_MAX;

@@ -1,3 +1,4 @@
+/* Defines the table of event types. */
 #include "daemon/control/kinds.h"
 
 #include "daemon/core/common/io.h"

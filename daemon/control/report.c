@@ -1,3 +1,4 @@
+/* Builds the JSON objects for the daemon, connections, listeners, devices, peers and pings. */
 #include "daemon/control/report.h"
 
 #include <infiniband/verbs.h>
@@ -38,7 +39,7 @@ static void add_age(json_object *object, const char *key, usec_t since)
 
 static void add_owner(json_object *object, const struct identity *owner)
 {
-	/* One process often has thousands of connections in a row. */
+	/* The last name is cached, because one process often owns thousands of connections. */
 	static struct process_name name;
 	static uint32_t named_pid;
 	static usec_t named_at;
@@ -227,12 +228,12 @@ void report_drain(json_object *object, const struct core *core, const char *devi
 {
 	static const char *const words[][2] = {
 		[DRAIN_BLOCKER_TIME] = { "not_yet",
-					 "it has not moved yet: an application may be stopped or busy, or the peer's may keep it to its device" },
+					 "it has not moved yet: an application may be stopped or busy, or the one on the peer may forbid moves" },
 		[DRAIN_BLOCKER_STAYS] = { "stays",
-					  "an application keeps it to its device (see RDMAC_OPT_MOVE)" },
+					  "an application forbids it to move (see RDMAC_OPT_MOVE)" },
 		[DRAIN_BLOCKER_NO_PATH] = { "no_path", "no other path to the peer works" },
 		[DRAIN_BLOCKER_NO_OWNER] = { "unclaimed",
-					     "its application has not spoken since the daemon started" },
+					     "its application has not registered since the daemon started" },
 	};
 	bool drained = drain_is_set(core, device);
 	json_object *array;
@@ -241,17 +242,17 @@ void report_drain(json_object *object, const struct core *core, const char *devi
 	json_add_bool(object, "drained", drained);
 	array = json_add_array(object, "remaining");
 	list_each(conn, &core->connections, struct connection, node) {
-		enum drain_blocker drain_blocker =
+		enum drain_blocker blocker =
 			drained ? drain_drain_blocker(conn, device) : DRAIN_BLOCKER_NONE;
-		json_object *entry = drain_blocker ? json_add_object(array, NULL) : NULL;
+		json_object *entry = blocker ? json_add_object(array, NULL) : NULL;
 
 		if (!entry)
 			continue;
 		json_add_id(entry, "id", &conn->end.id);
 		json_add_text(entry, "peer", conn->host);
 		add_owner(entry, &conn->owner);
-		json_add_text(entry, "hindrance", words[drain_blocker][0]);
-		json_add_text(entry, "message", words[drain_blocker][1]);
+		json_add_text(entry, "hindrance", words[blocker][0]);
+		json_add_text(entry, "message", words[blocker][1]);
 	}
 }
 

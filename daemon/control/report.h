@@ -1,10 +1,13 @@
-/* The core's state as JSON. docs/control.md describes every key; none may be removed. */
+/*
+ * Describes the core's state as JSON, for replies and events. It only reads the core.
+ * docs/control.md describes every key, and a released key is never removed.
+ */
 #pragma once
 
 #include "daemon/control/json_values.h"
 #include "daemon/core/common/io.h"
 
-/* Users see their own connections and listeners. Root and the admin group see all. */
+/* The user who asks. Users see their own connections and listeners, and administrators see all. */
 struct viewer {
 	uint32_t uid;
 	bool admin;
@@ -12,7 +15,7 @@ struct viewer {
 
 bool viewer_sees(const struct viewer *viewer, uint32_t uid);
 
-/* Each adds its keys to the object. */
+/* Each of these adds its keys to `object`. */
 void report_daemon(json_object *object, const struct core *core);
 void report_connections(json_object *object, const struct core *core, const struct viewer *viewer);
 void report_listeners(json_object *object, const struct core *core, const struct viewer *viewer);
@@ -24,7 +27,7 @@ void report_path_ends(json_object *object, const struct path *path);
 
 json_object *report_connection(const struct connection *conn);
 const char *report_state(const struct connection *conn);
-/* Of an enum path_state. */
+/* `state` is an enum path_state. */
 const char *report_path_state(unsigned int state);
 bool report_shows_peer(const struct peer *peer);
 const char *report_role(const struct connection *conn);

@@ -1,4 +1,4 @@
-/* The commands of the control socket. */
+/* Parses a request on the control socket, checks its members, and runs its command. */
 #include <errno.h>
 #include <event2/bufferevent.h>
 #include <stdlib.h>
@@ -21,7 +21,10 @@ static struct core *core_of(const struct session *session)
 	return session->control->daemon->core;
 }
 
-/* False, with the refusal sent, if it has another type. It is NULL if it is absent. */
+/*
+ * Gets a member, or NULL if it is absent. Refuses the request and returns false if its type is
+ * wrong.
+ */
 static bool member(struct session *session, json_object *request, const char *key, json_type type,
 		   json_object **value)
 {
@@ -33,7 +36,7 @@ static bool member(struct session *session, json_object *request, const char *ke
 	return false;
 }
 
-/* NULL, with the refusal sent, unless it is there and fits. */
+/* Refuses the request and returns NULL if the text is missing, empty or too long. */
 static const char *required_text(struct session *session, json_object *request, const char *key,
 				 size_t most)
 {
@@ -80,7 +83,10 @@ static bool is_visible(const struct session *session, const struct connection *c
 	return viewer_sees(&session->viewer, conn->owner.uid);
 }
 
-/* The id that the request's "id" is the start of. False, with the refusal sent, unless just one. */
+/*
+ * Expands the prefix in the request's "id". Refuses the request and returns false unless exactly
+ * one id matches.
+ */
 static bool select_id(struct session *session, json_object *request, struct id *id)
 {
 	const char *prefix = required_text(session, request, "id", sizeof(struct id_text) - 1);
@@ -122,7 +128,7 @@ static void on_show(struct session *session, json_object *request)
 	session_reply(session, reply);
 }
 
-/* Nothing would make a plain dialler call again. */
+/* A connection accepted from a plain peer is skipped, because that peer would not redial. */
 static bool reconnect(struct connection *conn)
 {
 	return (!conn->plain || connection_is_dialler(conn)) && !connection_reconnect(conn);
@@ -250,7 +256,8 @@ static void on_examine(struct session *session, json_object *request)
 
 	if (error)
 		session_refuse(session, "limit", "cannot examine now: %s",
-			       error == -EBUSY ? "too many doctors are running" : strerror(-error));
+			       error == -EBUSY ? "too many examinations are running"
+					       : strerror(-error));
 }
 
 static void on_events(struct session *session, json_object *request)
@@ -280,18 +287,18 @@ static void on_metrics(struct session *session, json_object *request)
 	session_reply(session, reply);
 }
 
-static void on_reloaded(struct reload_waiter *waiter, const struct config_errors *config_errors,
+static void on_reloaded(struct reload_waiter *waiter, const struct config_errors *errors,
 			const struct config *old, const struct config *new)
 {
 	json_object *reply = json_object_new_object(), *array;
 
 	json_begin();
-	json_add_bool(reply, "reloaded", !config_errors->count);
+	json_add_bool(reply, "reloaded", !errors->count);
 	array = json_add_array(reply, "mistakes");
-	for (unsigned int i = 0; i < MIN(config_errors->count, CONFIG_ERRORS_MAX); i++)
-		json_add(array, NULL, json_object_new_string(config_errors->text[i]));
+	for (unsigned int i = 0; i < MIN(errors->count, CONFIG_ERRORS_MAX); i++)
+		json_add(array, NULL, json_object_new_string(errors->text[i]));
 	array = json_add_array(reply, "changed");
-	for (const struct key *key = keys; !config_errors->count && key < keys + key_count; key++) {
+	for (const struct key *key = keys; !errors->count && key < keys + key_count; key++) {
 		json_object *change;
 
 		if (value_equal(key, old, new))
@@ -347,7 +354,9 @@ void session_handle(struct session *session, const char *line, size_t length)
 		return;
 	}
 	json_tokener_set_flags(parser, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
-	/* With the terminator, so that a cut-off request is an error and not a wait for more. */
+	/*
+	 * The NUL is included, so that json-c rejects a truncated request and does not expect more.
+	 */
 	request = json_tokener_parse_ex(parser, line, length + 1);
 	if (json_tokener_get_error(parser) != json_tokener_success)
 		session_refuse(session, "bad_json", "the request is not JSON: %s",

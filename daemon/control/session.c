@@ -1,3 +1,4 @@
+/* Accepts control connections, reads their requests line by line, and writes the replies. */
 #include "daemon/control/session.h"
 
 #include <errno.h>
@@ -62,8 +63,11 @@ void session_send(struct session *session, json_object *line)
 	json_object_put(line);
 }
 
-/* It needs no memory, and the socket has room: a request is read only when all else has gone. */
-static void say_out_of_memory(int fd)
+/*
+ * This allocates nothing, and the socket has room, because a request is read only after all earlier
+ * output has been written.
+ */
+static void send_out_of_memory(int fd)
 {
 	static const char line[] = "{\"ok\":false,\"error\":{\"code\":\"limit\","
 				   "\"message\":\"the daemon is out of memory\"}}\n";
@@ -79,7 +83,7 @@ bool session_answer(struct session *session, json_object *answer)
 	if (stream_unsent(session->stream) > before)
 		return !session->closing;
 	if (!before)
-		say_out_of_memory(bufferevent_getfd(session->stream));
+		send_out_of_memory(bufferevent_getfd(session->stream));
 	return false;
 }
 
@@ -126,7 +130,7 @@ static void handle(struct session *session, const char *line, size_t length)
 		session_handle(session, line, length);
 }
 
-/* The next request is read only when the last reply has gone, so replies cannot pile up. */
+/* The next request is read only after the last reply is written, so replies cannot pile up. */
 static void take_request(struct task *task)
 {
 	struct session *session = owner_of(task, struct session, task);
@@ -172,7 +176,7 @@ static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 	struct session *session = owner;
 	bool drained = !stream_unsent(session->stream);
 
-	/* The end of its input may be only a shutdown, by a caller that is still reading. */
+	/* End of input may be only a shutdown(), by a client that is still reading. */
 	if ((session->closing && drained) || (session->input_ended && has_hung_up(session) &&
 					      (session->subscribed || is_waiting(session)))) {
 		session_free(session);
@@ -194,7 +198,9 @@ static void on_activity(struct bufferevent *stream UNUSED, void *session)
 	session_review(session);
 }
 
-/* Not a watermark: at one, libevent calls back without end, and no timer of ours gets to fire. */
+/*
+ * A read watermark would not do: at the mark, libevent calls back endlessly and starves our timers.
+ */
 static void on_input(struct bufferevent *stream, void *session)
 {
 	if (evbuffer_get_length(bufferevent_get_input(stream)) >= REQUEST_MAX)
@@ -226,7 +232,7 @@ static bool is_over_limit(const struct control *control, const struct viewer *vi
 	return own > SESSIONS_PER_USER || (all > SESSIONS_MAX && !viewer->admin);
 }
 
-static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from UNUSED)
+static void on_accept(struct daemon *daemon, int fd, const struct sockaddr *from UNUSED)
 {
 	struct session *session = calloc(1, sizeof(*session));
 	struct identity identity = { 0 };
@@ -234,7 +240,7 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from U
 	if (session && !process_identify(fd, &identity))
 		session->stream = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE);
 	if (!session || !session->stream) {
-		say_out_of_memory(fd);
+		send_out_of_memory(fd);
 		free(session);
 		close(fd);
 		return;
@@ -248,7 +254,7 @@ static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from U
 	session->review = evtimer_new(daemon->base, on_review, session);
 	if (!session->review || task_open(&session->task, daemon, identity.uid, take_request) ||
 	    !evbuffer_add_cb(bufferevent_get_output(session->stream), on_output, session)) {
-		say_out_of_memory(fd);
+		send_out_of_memory(fd);
 		session_free(session);
 	} else if (listen_socket_is_reserved(fd) && !session->viewer.admin) {
 		session_refuse(session, "limit", "the daemon has too many open files");
@@ -275,7 +281,7 @@ int control_start(struct daemon *daemon)
 	control->daemon = daemon;
 	list_init(&control->sessions);
 	daemon->control = control;
-	return listen_socket_open_unix(daemon, SOCK_STREAM, CONTROL_SOCKET, on_call,
+	return listen_socket_open_unix(daemon, SOCK_STREAM, CONTROL_SOCKET, on_accept,
 				       &control->listen_socket);
 }
 

@@ -1,6 +1,11 @@
 /*
- * The control socket: JSON lines. A session asks one thing at a time, or subscribes to the events.
- * Nothing here ever waits for a reader.
+ * The control socket, which rdmactl uses. docs/control.md describes its protocol of JSON lines.
+ *
+ * A session is one client's connection. It either makes requests, one at a time, or subscribes to
+ * the events. session.c reads requests and writes replies, requests.c has a handler for each
+ * command, and events.c feeds the subscribers. The daemon never blocks on a client: it reads a
+ * request only after the previous reply has been written, and drops events for a subscriber that
+ * falls behind.
  */
 #pragma once
 
@@ -25,22 +30,23 @@ struct session {
 	struct event *review;
 	struct viewer viewer;
 	struct task task;
+	/* The request in progress, if it is one that takes time. */
 	struct ping *ping;
 	struct helper *examiner;
 	struct reload_waiter reload;
 	bool input_ended, closing, subscribed;
-	size_t unsent_max;
-	uint64_t missed, last_missed;
+	size_t unsent_max;	      /* a subscriber with more unread bytes misses events */
+	uint64_t missed, last_missed; /* the number of dropped events, and the last one's seq */
 };
 
-/* session.c. These three take over the object. */
+/* session.c. These three functions take ownership of the object. */
 void session_send(struct session *session, json_object *line);
-/* False, with a refusal sent, if memory ran out while it was being made. */
+/* Returns false, and sends a refusal instead, if memory ran out while the answer was built. */
 bool session_answer(struct session *session, json_object *answer);
 void session_reply(struct session *session, json_object *reply);
 void session_refuse(struct session *session, const char *code, const char *format, ...)
 	PRINTF_LIKE(3, 4);
-/* Looks for more to do, once the current event has been handled. */
+/* Schedules a look at the session's input and output, after the current event is handled. */
 void session_review(struct session *session);
 
 /* requests.c */
@@ -48,5 +54,5 @@ void session_handle(struct session *session, const char *line, size_t length);
 
 /* events.c */
 void session_subscribe(struct session *session, bool snapshot);
-/* Its output has drained: it is told what it missed, and gets events again. */
+/* Called when a subscriber has read everything. Reports any gap, and resumes its events. */
 void session_catch_up(struct session *session);

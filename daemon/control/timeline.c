@@ -1,4 +1,4 @@
-/* Two rings, so that the events of many connections cannot push out the one that explains them. */
+/* Implements the two ring buffers, and merges them in order for one connection. */
 #include "daemon/control/timeline.h"
 
 #include <stdio.h>
@@ -12,10 +12,10 @@
 #define SHARED_KEPT 256
 #define OWN_SHOWN 16
 #define SHARED_SHOWN 48
-/* A cause can come before the first event that it explains. */
+/* Shared events are shown from this long before the connection's first, as they may explain it. */
 #define LEAD_TIME (10 * SECOND)
 
-struct moment {
+struct stamp {
 	uint64_t order;
 	usec_t time;
 	struct timespec date;
@@ -23,14 +23,16 @@ struct moment {
 	struct fault fault;
 };
 
+/* An event of one connection. */
 struct own {
-	struct moment moment;
+	struct stamp stamp;
 	struct end end;
 	uint32_t uid, generation;
 };
 
+/* An event of a path, a peer or a rail, which can affect many connections. */
 struct shared {
-	struct moment moment;
+	struct stamp stamp;
 	struct id boot; /* of the peer, or zero if it is about this host */
 	char message[512];
 };
@@ -50,45 +52,45 @@ void timeline_add(struct timeline *timeline, const struct notice *notice, const 
 {
 	const struct connection *conn = notice->connection;
 	const struct peer *peer = notice->path ? notice->path->peer : notice->peer;
-	struct moment moment = { .order = timeline->own_count + timeline->shared_count,
-				 .time = system_now(),
-				 .type = notice->type,
-				 .fault = notice->fault };
+	struct stamp stamp = { .order = timeline->own_count + timeline->shared_count,
+			       .time = system_now(),
+			       .type = notice->type,
+			       .fault = notice->fault };
 	struct shared *shared;
 
-	clock_gettime(CLOCK_REALTIME, &moment.date);
+	clock_gettime(CLOCK_REALTIME, &stamp.date);
 	if (conn) {
 		timeline->own[timeline->own_count++ % OWN_KEPT] =
-			(struct own){ moment, conn->end, conn->owner.uid, conn->generation };
+			(struct own){ stamp, conn->end, conn->owner.uid, conn->generation };
 		return;
 	}
 	shared = &timeline->shared[timeline->shared_count++ % SHARED_KEPT];
-	shared->moment = moment;
+	shared->stamp = stamp;
 	shared->boot = peer ? peer->boot : (struct id){ { 0 } };
 	TEXT_COPY(shared->message, message);
 }
 
-static void add_moment(json_object *list, const struct moment *moment, const char *message)
+static void add_entry(json_object *list, const struct stamp *stamp, const char *message)
 {
 	json_object *entry = json_add_object(list, NULL);
 
-	json_add_time(entry, "time", &moment->date);
-	json_add_text(entry, "type", event_kinds[moment->type].name);
-	json_add_fault(entry, "error", &moment->fault);
+	json_add_time(entry, "time", &stamp->date);
+	json_add_text(entry, "type", event_kinds[stamp->type].name);
+	json_add_fault(entry, "error", &stamp->fault);
 	json_add_text(entry, "message", message);
 }
 
 static void add_own(json_object *list, const struct own *own)
 {
-	const struct fault *fault = &own->moment.fault;
+	const struct fault *fault = &own->stamp.fault;
 	char message[sizeof(struct fault_text) + 32];
 
 	snprintf(message, sizeof(message), "generation %u%s%s", own->generation,
 		 fault->reason ? ": " : "", fault->reason ? fault_explain(fault).text : "");
-	add_moment(list, &own->moment, message);
+	add_entry(list, &own->stamp, message);
 }
 
-/* Both of these find the newest first. */
+/* find_own() and find_shared() fill `found` with the newest event first. */
 static size_t find_own(const struct timeline *timeline, const struct connection *conn,
 		       const struct own **found)
 {
@@ -115,7 +117,7 @@ static size_t find_shared(const struct timeline *timeline, const struct id *boot
 		const struct shared *shared =
 			&timeline->shared[(timeline->shared_count - age) % SHARED_KEPT];
 
-		if (shared->moment.time >= since &&
+		if (shared->stamp.time >= since &&
 		    (!id_is_set(&shared->boot) || id_equal(&shared->boot, boot)))
 			found[count++] = shared;
 	}
@@ -129,17 +131,17 @@ void timeline_report(json_object *object, const struct timeline *timeline,
 	const struct shared *shared[SHARED_SHOWN];
 	const struct own *own[OWN_SHOWN];
 	size_t owns = find_own(timeline, conn, own);
-	usec_t since = owns ? own[owns - 1]->moment.time - LEAD_TIME : 0;
+	usec_t since = owns ? own[owns - 1]->stamp.time - LEAD_TIME : 0;
 	size_t shareds =
 		find_shared(timeline, &conn->binding.boot, MAX(since, conn->created), shared);
 
 	while (owns || shareds) {
 		if (owns &&
-		    (!shareds || own[owns - 1]->moment.order < shared[shareds - 1]->moment.order)) {
+		    (!shareds || own[owns - 1]->stamp.order < shared[shareds - 1]->stamp.order)) {
 			add_own(list, own[--owns]);
 		} else {
 			shareds--;
-			add_moment(list, &shared[shareds]->moment, shared[shareds]->message);
+			add_entry(list, &shared[shareds]->stamp, shared[shareds]->message);
 		}
 	}
 }

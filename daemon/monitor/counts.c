@@ -1,3 +1,4 @@
+/* Implements the counts by walking the core's lists on each call. */
 #include "daemon/monitor/counts.h"
 
 #include <string.h>

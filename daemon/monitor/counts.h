@@ -1,4 +1,6 @@
-/* How many of each thing the core holds, for the metrics and for systemd's status line. */
+/*
+ * Counts the core's connections, paths, peers and rails, for the metrics and systemd's status line.
+ */
 #pragma once
 
 #include "daemon/core/core.h"
@@ -15,7 +17,7 @@ struct counts_text {
 	char text[256];
 };
 
-/* Every state that status can show. */
+/* The connection states that rdmactl status can show. */
 extern const char *const counts_states[COUNTS_STATES];
 
 struct counts counts_take(const struct core *core);

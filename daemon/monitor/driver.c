@@ -1,3 +1,4 @@
+/* Reads each port's hw_counters folder in sysfs. */
 #include "daemon/monitor/driver.h"
 
 #include <fcntl.h>
@@ -6,7 +7,7 @@
 #include "lib/doctor/facts/counters.h"
 #include "lib/doctor/facts/files.h"
 
-/* Drivers do not share names, so the kind is what a rule can go by. */
+/* Each driver names its counters differently, so alert rules select them by this label. */
 static const char *const kind_names[COUNTER_UNKNOWN + 1] = {
 	[COUNTER_TIMEOUT] = "timeout",
 	[COUNTER_SEQUENCE] = "sequence",

@@ -1,4 +1,4 @@
-/* The drivers' own counts of retries and of what provokes them. */
+/* Exports as metrics the drivers' hardware counters of retries and their causes. */
 #pragma once
 
 #include <json.h>

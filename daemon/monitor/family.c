@@ -1,3 +1,4 @@
+/* Builds metric families, and prints them in Prometheus's text format. */
 #include "daemon/monitor/family.h"
 
 #include "lib/json/builder.h"

@@ -1,7 +1,4 @@
-/*
- * libevent's server limits neither its callers nor the time that a slow one takes. So each caller's
- * stream is made and held here: the newest CALLERS_MAX are served, each for CALL_TIME_MAX.
- */
+/* Implements the HTTP listener, and the limits on its clients. */
 #include "daemon/monitor/http.h"
 
 #include <errno.h>
@@ -19,14 +16,14 @@
 #include "daemon/monitor/metrics.h"
 #include "lib/base/system.h"
 
-#define CALLERS_MAX 16
-#define CALL_TIME_MAX (10 * SECOND)
+#define HTTP_CLIENTS_MAX 16
+#define CLIENT_TIME_MAX (10 * SECOND)
 #define HEADERS_MAX 8192
 #define SWEEP_INTERVAL (1 * SECOND)
-/* Callers get the same text for this long, so that a flood of them costs little. */
-#define TEXT_LIFE (100 * MSEC)
+/* The text is cached for this long, so that a flood of requests costs little. */
+#define TEXT_CACHE_TIME (100 * MSEC)
 
-struct caller {
+struct http_client {
 	struct bufferevent *stream;
 	usec_t since;
 };
@@ -37,8 +34,8 @@ struct http {
 	struct evhttp_bound_socket *socket;
 	struct endpoint bound;
 	struct event *sweep;
-	struct caller callers[CALLERS_MAX];
-	unsigned int turn;
+	struct http_client clients[HTTP_CLIENTS_MAX];
+	unsigned int next_slot;
 	char *text;
 	usec_t text_time;
 };
@@ -51,17 +48,17 @@ static bool is_being_served(struct bufferevent *stream)
 	return on_event;
 }
 
-static void dismiss(struct caller *caller)
+static void drop_client(struct http_client *client)
 {
-	if (!caller->stream)
+	if (!client->stream)
 		return;
-	if (is_being_served(caller->stream))
-		bufferevent_trigger_event(caller->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
-	bufferevent_decref(caller->stream);
-	caller->stream = NULL;
+	if (is_being_served(client->stream))
+		bufferevent_trigger_event(client->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+	bufferevent_decref(client->stream);
+	client->stream = NULL;
 }
 
-/* Not a read watermark: while the input is full, libevent would call its reader without end. */
+/* A read watermark would not do: while the input is full, libevent would call back endlessly. */
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *stream)
 {
 	if (change->n_added && evbuffer_get_length(input) > 2 * HEADERS_MAX)
@@ -69,24 +66,24 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 					  BEV_TRIG_DEFER_CALLBACKS);
 }
 
-static struct bufferevent *on_call(struct event_base *base, void *owner)
+static struct bufferevent *on_accept(struct event_base *base, void *owner)
 {
 	struct http *http = owner;
-	struct caller *caller = &http->callers[http->turn++ % CALLERS_MAX];
+	struct http_client *client = &http->clients[http->next_slot++ % HTTP_CLIENTS_MAX];
 
-	dismiss(caller);
-	caller->stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
-	caller->since = system_now();
-	if (caller->stream) {
-		bufferevent_incref(caller->stream);
-		evbuffer_add_cb(bufferevent_get_input(caller->stream), on_input, caller->stream);
+	drop_client(client);
+	client->stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+	client->since = system_now();
+	if (client->stream) {
+		bufferevent_incref(client->stream);
+		evbuffer_add_cb(bufferevent_get_input(client->stream), on_input, client->stream);
 	}
-	return caller->stream;
+	return client->stream;
 }
 
 static const char *recent_text(struct http *http)
 {
-	if (!http->text || system_now() - http->text_time > TEXT_LIFE) {
+	if (!http->text || system_now() - http->text_time > TEXT_CACHE_TIME) {
 		free(http->text);
 		http->text = metrics_text(http->daemon);
 		http->text_time = system_now();
@@ -114,10 +111,10 @@ static void on_other(struct evhttp_request *request, void *owner UNUSED)
 	evhttp_send_error(request, HTTP_NOTFOUND, "Not Found: the metrics are at /metrics");
 }
 
-/* The caller stays in the backlog, so trying again before the next sweep would spin. */
+/* The client stays in the backlog, so accepting again before the next sweep would spin. */
 static void on_accept_error(struct evconnlistener *listener, void *owner UNUSED)
 {
-	log_error(-errno, "cannot take a caller for the metrics");
+	log_error(-errno, "cannot accept a connection on the metrics port");
 	evconnlistener_disable(listener);
 }
 
@@ -152,7 +149,7 @@ static int move_socket(struct http *http, const struct endpoint *endpoint)
 	if (http->socket && http->bound.port == endpoint->port &&
 	    address_equal(&http->bound.address, &endpoint->address))
 		return 0;
-	/* The old one goes first: the new one may have the same port. */
+	/* Close the old socket first, because the new one may have the same port. */
 	if (http->socket)
 		evhttp_del_accept_socket(http->server, http->socket);
 	http->socket = NULL;
@@ -172,10 +169,11 @@ static void on_sweep(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
 	struct http *http = owner;
 
-	for (struct caller *caller = http->callers; caller < http->callers + CALLERS_MAX; caller++)
-		if (caller->stream && (!is_being_served(caller->stream) ||
-				       system_now() - caller->since > CALL_TIME_MAX))
-			dismiss(caller);
+	for (struct http_client *client = http->clients; client < http->clients + HTTP_CLIENTS_MAX;
+	     client++)
+		if (client->stream && (!is_being_served(client->stream) ||
+				       system_now() - client->since > CLIENT_TIME_MAX))
+			drop_client(client);
 	move_socket(http, &http->daemon->config->metrics);
 	if (http->socket)
 		evconnlistener_enable(evhttp_bound_socket_get_listener(http->socket));
@@ -196,16 +194,16 @@ int http_start(struct daemon *daemon)
 	}
 	if (!http || !http->server || !http->sweep || event_add(http->sweep, &interval) ||
 	    evhttp_set_cb(http->server, "/metrics", on_metrics, http))
-		return log_error(-ENOMEM, "cannot start");
+		return log_error(-ENOMEM, "cannot start the metrics server");
 	evhttp_set_gencb(http->server, on_other, NULL);
-	evhttp_set_bevcb(http->server, on_call, http);
+	evhttp_set_bevcb(http->server, on_accept, http);
 	evhttp_set_allowed_methods(http->server, EVHTTP_REQ_GET);
 	evhttp_set_max_headers_size(http->server, HEADERS_MAX);
 	evhttp_set_max_body_size(http->server, 0);
-	/* Any user can take a high port first, and that must not keep the daemon from starting. */
+	/* Any user can bind a high port first, and that must not stop the daemon from starting. */
 	error = move_socket(http, endpoint);
 	if (error)
-		log_error(error, "the metrics wait until %s can be listened on",
+		log_error(error, "cannot listen on %s for metrics, and will keep trying",
 			  endpoint_format(endpoint).text);
 	return 0;
 }
@@ -216,8 +214,8 @@ void http_stop(struct daemon *daemon)
 
 	if (!http)
 		return;
-	for (size_t i = 0; i < CALLERS_MAX; i++)
-		dismiss(&http->callers[i]);
+	for (size_t i = 0; i < HTTP_CLIENTS_MAX; i++)
+		drop_client(&http->clients[i]);
 	if (http->server)
 		evhttp_free(http->server);
 	daemon_unwatch(http->sweep);

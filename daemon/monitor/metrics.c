@@ -1,4 +1,4 @@
-/* No label names a connection, a process or a user, so any user may read all of it. */
+/* Keeps the counters, and gathers all metric families. */
 #include "daemon/monitor/metrics.h"
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include "daemon/monitor/driver.h"
 #include "daemon/monitor/family.h"
 
-/* Paths that get series of their own. rdmad_paths counts them all. */
+/* At most this many paths get their own series. rdmad_paths counts them all. */
 #define LABELLED_PATHS_MAX 4096
 /* Room for every reason, and for the few that come with more than one cause. */
 #define CAUSES_MAX (REASON_COUNT + 16)
@@ -219,7 +219,7 @@ int metrics_start(struct daemon *daemon)
 {
 	daemon->metrics = calloc(1, sizeof(struct metrics) + event_kind_count * sizeof(uint64_t));
 	if (!daemon->metrics)
-		return log_error(-ENOMEM, "cannot start");
+		return log_error(-ENOMEM, "cannot allocate the metrics");
 	daemon->metrics->started = time(NULL);
 	return 0;
 }

@@ -1,23 +1,26 @@
-/* A configuration file either has mistakes in plain text, or prints as one that reads the same. */
+/*
+ * Fuzzes the configuration parser. An input must either give error messages in printable text, or
+ * print as a file that parses to the same values.
+ */
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/config/value.h"
 #include "tests/fuzz/fuzz.h"
 
-static struct config_errors config_errors;
+static struct config_errors errors;
 
 static bool parse(struct config *config, const char *text, size_t size)
 {
 	char *terminated = strndup(text, size);
 
 	ENSURE(terminated);
-	config_errors.count = 0;
+	errors.count = 0;
 	config_init(config);
-	config_parse(config, "fuzz.conf", terminated, &config_errors);
+	config_parse(config, "fuzz.conf", terminated, &errors);
 	free(terminated);
-	config_check(config, &config_errors);
-	return !config_errors.count;
+	config_check(config, &errors);
+	return !errors.count;
 }
 
 static char *print(const struct config *config, size_t *size)
@@ -37,10 +40,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	char *text;
 
 	if (!parse(&config, (const char *)bytes, size)) {
-		for (unsigned int i = 0; i < MIN(config_errors.count, CONFIG_ERRORS_MAX); i++) {
-			ENSURE(!strncmp(config_errors.text[i], "fuzz.conf:", strlen("fuzz.conf:")));
-			ENSURE(is_plain(config_errors.text[i], strlen(config_errors.text[i]),
-					false));
+		for (unsigned int i = 0; i < MIN(errors.count, CONFIG_ERRORS_MAX); i++) {
+			ENSURE(!strncmp(errors.text[i], "fuzz.conf:", strlen("fuzz.conf:")));
+			ENSURE(is_plain(errors.text[i], strlen(errors.text[i]), false));
 		}
 		return 0;
 	}

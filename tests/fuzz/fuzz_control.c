@@ -1,7 +1,7 @@
 /*
- * The control socket, as a real socket in front of the daemon's own code. Whatever is sent, every
- * line that comes back is a JSON object in plain text. The daemon has no device, and nothing that
- * it is asked can leave the process.
+ * Fuzzes the control socket, through a real socket in front of the daemon's own code. Whatever is
+ * sent, every line that comes back must be a JSON object in printable text. The daemon has no
+ * device, and no request can reach outside the process.
  */
 #include <errno.h>
 #include <event2/buffer.h>
@@ -22,7 +22,7 @@ static struct config config;
 static struct daemon the_daemon = { .config = &config, .config_source = &source };
 static char run_folder[] = "/tmp/rdmad-fuzz.XXXXXX";
 
-/* The linker routes these here. A ping can name any host. */
+/* The linker redirects these calls here, because a fuzzed request can name any host. */
 int __wrap_io_peer_dial(void);
 int __wrap_io_lookup_start(void);
 int __wrap_posix_spawn(void);

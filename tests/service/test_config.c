@@ -1,3 +1,4 @@
+/* Tests the parsing of the configuration, its error messages, and the loading of drop-ins. */
 #include <ftw.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -9,29 +10,29 @@
 #include "tests/unit/support.h"
 
 static struct config config;
-static struct config_errors config_errors;
+static struct config_errors errors;
 static char folder[PATH_MAX];
 
 static void parse(const char *text)
 {
-	config_errors.count = 0;
+	errors.count = 0;
 	config_init(&config);
-	config_parse(&config, "a.conf", text, &config_errors);
+	config_parse(&config, "a.conf", text, &errors);
 	config_derive(&config);
-	config_check(&config, &config_errors);
+	config_check(&config, &errors);
 }
 
-static void assert_no_mistake(void)
+static void assert_no_error(void)
 {
-	if (config_errors.count)
-		fail_msg("%s", config_errors.text[0]);
+	if (errors.count)
+		fail_msg("%s", errors.text[0]);
 }
 
-static void assert_one_mistake(const char *start)
+static void assert_one_error(const char *start)
 {
-	assert_int_equal(config_errors.count, 1);
-	if (strncmp(config_errors.text[0], start, strlen(start)) != 0)
-		fail_msg("expected: %s\ngot: %s", start, config_errors.text[0]);
+	assert_int_equal(errors.count, 1);
+	if (strncmp(errors.text[0], start, strlen(start)) != 0)
+		fail_msg("expected: %s\ngot: %s", start, errors.text[0]);
 }
 
 static void test_every_key_reaches_its_own_setting(void **state UNUSED)
@@ -49,7 +50,7 @@ static void test_every_key_reaches_its_own_setting(void **state UNUSED)
 	      "[user_quota]\nclients = 1\nconnections = 2\nlisteners = 3\npending_accepts = 4\n"
 	      "buffered_output = 5GiB\n"
 	      "[peer_quota]\nconnections = 6\npending_accepts = 7\n");
-	assert_no_mistake();
+	assert_no_error();
 	assert_true(s->preferred_count == 2 && s->preferred[0][0] == 'b' &&
 		    s->preferred[1][0] == 'a');
 	assert_true(s->handshake == HANDSHAKE_DIRECT && s->force_fallback);
@@ -82,7 +83,7 @@ static void test_managed_ack_timeout_follows_a_set_ack_timeout(void **state UNUS
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		parse(cases[i].text);
-		assert_no_mistake();
+		assert_no_error();
 		assert_int_equal(config.settings.ack_timeout, cases[i].raw);
 		assert_int_equal(config.settings.managed_ack_timeout, cases[i].managed);
 	}
@@ -104,7 +105,7 @@ static void test_files_as_people_save_them_read_like_the_clean_one(void **state 
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
 		parse(texts[i]);
-		assert_no_mistake();
+		assert_no_error();
 		assert_int_equal(config.settings.hold_down_first, 500 * MSEC);
 		assert_int_equal(config.use.count, 2);
 		assert_string_equal(config.use.pattern[0], "a");
@@ -122,18 +123,18 @@ static void test_long_lines_are_read_whole_or_refused(void **state UNUSED)
 		end += sprintf(end, " 2001:db8:%x::/48,", i + 1);
 	parse(text);
 #ifdef HAVE_INI_MAX_LINE
-	assert_no_mistake();
+	assert_no_error();
 	assert_int_equal(config.settings.allowed_count, ALLOWED_MAX);
 	end += sprintf(end, " ::1");
 	parse(text);
-	assert_one_mistake("a.conf:3: [access] allow: the list holds at most 256 entries");
+	assert_one_error("a.conf:3: [access] allow: the list holds at most 256 entries");
 #endif
 	memset(end, '1', 20000);
 	parse(text);
-	assert_one_mistake("a.conf:3: the line has more than");
+	assert_one_error("a.conf:3: the line has more than");
 }
 
-static void test_a_mistake_names_its_place_and_the_near_miss(void **state UNUSED)
+static void test_an_error_names_its_line_and_suggests_a_correction(void **state UNUSED)
 {
 	/* clang-format off */
 	static const char *const cases[][2] = {
@@ -170,7 +171,7 @@ static void test_a_mistake_names_its_place_and_the_near_miss(void **state UNUSED
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		parse(cases[i][0]);
-		assert_one_mistake(cases[i][1]);
+		assert_one_error(cases[i][1]);
 	}
 }
 
@@ -186,7 +187,7 @@ static void test_a_port_alone_is_on_loopback(void **state UNUSED)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		parse(cases[i][0]);
-		assert_no_mistake();
+		assert_no_error();
 		assert_string_equal(endpoint_format(&config.metrics).text, cases[i][1]);
 	}
 }
@@ -222,10 +223,10 @@ static void put_file(const char *name, const char *text)
 
 static void load(const char *name, const char *handshake)
 {
-	config_errors.count = 0;
+	errors.count = 0;
 	config_load(&config,
 		    &(struct config_source){ .file = path_of(name), .handshake = handshake },
-		    &config_errors);
+		    &errors);
 }
 
 static void test_drop_ins_apply_in_order_and_options_last(void **state UNUSED)
@@ -238,7 +239,7 @@ static void test_drop_ins_apply_in_order_and_options_last(void **state UNUSED)
 	put_file("a.conf.d/30.conf~", "junk");
 	put_file("a.conf.d/.40.conf", "junk");
 	load("a.conf", "direct");
-	assert_no_mistake();
+	assert_no_error();
 	assert_true(config.settings.heartbeats_missed == 3 &&
 		    config.settings.heartbeat_interval == SECOND);
 	assert_true(config.use.count == 2 && config.exclude.count == 0);
@@ -250,9 +251,9 @@ static void test_drop_ins_apply_in_order_and_options_last(void **state UNUSED)
 static void test_a_named_file_must_be_readable(void **state UNUSED)
 {
 	load("missing.conf", NULL);
-	assert_one_mistake(path_of("missing.conf: cannot read it: No such file"));
+	assert_one_error(path_of("missing.conf: cannot read it: No such file"));
 	load(".", NULL);
-	assert_one_mistake(path_of(".: cannot read it: Is a directory"));
+	assert_one_error(path_of(".: cannot read it: Is a directory"));
 }
 
 static void test_a_file_in_utf16_is_refused(void **state UNUSED)
@@ -261,7 +262,7 @@ static void test_a_file_in_utf16_is_refused(void **state UNUSED)
 
 	assert_true(file && fwrite("\xff\xfe#\0\n\0", 6, 1, file) && !fclose(file));
 	load("wide.conf", NULL);
-	assert_one_mistake(path_of("wide.conf: the file has a NUL byte"));
+	assert_one_error(path_of("wide.conf: the file has a NUL byte"));
 }
 
 static void test_the_admin_group_is_a_name_or_a_number(void **state UNUSED)
@@ -277,18 +278,17 @@ static void test_the_admin_group_is_a_name_or_a_number(void **state UNUSED)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		assert_no_mistake();
+		assert_no_error();
 		parse(cases[i].text);
-		config_find_admin_group(&config, &config_errors);
+		config_find_admin_group(&config, &errors);
 		assert_int_equal(config.admin_gid, cases[i].gid);
 	}
-	assert_one_mistake(
-		"a.conf:2: [access] admin_group: cannot find the group \"no such group\"");
+	assert_one_error("a.conf:2: [access] admin_group: cannot find the group \"no such group\"");
 }
 
 static int make_folder(void **state UNUSED)
 {
-	config_errors.count = 0;
+	errors.count = 0;
 	TEXT_COPY(folder, "/tmp/rdmad-config.XXXXXX");
 	return !mkdtemp(folder);
 }
@@ -312,7 +312,7 @@ int main(void)
 		cmocka_unit_test(test_the_admin_group_is_a_name_or_a_number),
 		cmocka_unit_test(test_files_as_people_save_them_read_like_the_clean_one),
 		cmocka_unit_test(test_long_lines_are_read_whole_or_refused),
-		cmocka_unit_test(test_a_mistake_names_its_place_and_the_near_miss),
+		cmocka_unit_test(test_an_error_names_its_line_and_suggests_a_correction),
 		cmocka_unit_test(test_a_port_alone_is_on_loopback),
 		cmocka_unit_test(test_exclude_wins_over_use),
 		cmocka_unit_test(test_drop_ins_apply_in_order_and_options_last),

@@ -1,6 +1,7 @@
 """Usage: test_manuals.py RDMAD RDMACTL LIBRARY
 
-What the built programs offer, held against the pages and files that describe it. Prints TAP.
+Checks that the manual pages, the sample configuration, the journal catalog, the schema and the
+bash completion match the built programs. Prints TAP.
 """
 
 import json
