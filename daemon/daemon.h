@@ -25,7 +25,6 @@ struct daemon {
 	struct timer hostname_poll;
 	struct devices *devices;
 	struct cm *cm;
-	struct cm_plain *cm_plain;
 	struct resolver *resolver;
 	struct sockets *sockets;
 	struct listen_socket *broker;
@@ -66,8 +65,6 @@ int cm_start(struct daemon *daemon);
 /* The CM can be opened only while a device exists, and holds on to removed ones until told. */
 void cm_follow_devices(struct daemon *daemon, bool any, bool changed);
 void cm_stop(struct daemon *daemon);
-int cm_plain_start(struct daemon *daemon);
-void cm_plain_stop(struct daemon *daemon);
 int resolver_start(struct daemon *daemon);
 void resolver_stop(struct daemon *daemon);
 int peer_sockets_start(struct daemon *daemon);

@@ -58,8 +58,8 @@ static int start(struct daemon *daemon)
 	static int (*const adapters[])(struct daemon *) = {
 		metrics_start,	      hostname_start, state_file_start,	  helpers_start,
 		auto_diagnosis_start, loss_start,     peer_sockets_start, cm_start,
-		cm_plain_start,	      resolver_start, devices_start,	  control_start,
-		broker_start,	      http_start,     reload_start,	  service_start,
+		resolver_start,	      devices_start,  control_start,	  broker_start,
+		http_start,	      reload_start,   service_start,
 	};
 	struct id boot;
 	int error = process_boot_id(&boot);
@@ -101,7 +101,6 @@ static void stop(struct daemon *daemon)
 	peer_sockets_stop(daemon);
 	resolver_stop(daemon);
 	cm_stop(daemon);
-	cm_plain_stop(daemon);
 	devices_stop(daemon);
 	state_file_stop(daemon);
 	metrics_stop(daemon);

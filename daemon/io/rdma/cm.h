@@ -1,4 +1,21 @@
-/* What the two users of the RDMA CM share: cm.c for other daemons, cm_plain.c for plain peers. */
+/*
+ * The daemon's use of the RDMA CM (librdmacm).
+ *
+ * The daemon owns CM ids, but never their QPs. It gives the CM only a QP number, and reads the QP's
+ * attributes back with rdma_init_qp_attr(). The QP's owner, usually an application, applies them.
+ *
+ * The CM serves two purposes: handshakes with other daemons, and connections with plain peers,
+ * which are librdmacm programs that have no daemon. Each has its own event channel, so that a flood
+ * of requests from plain peers cannot queue ahead of the handshakes that heal connections.
+ *
+ *	cm_channel.c    opens both channels, listens on ports, and dispatches events
+ *	cm_id.c         the operations on one CM id that both purposes share
+ *	cm_handshake.c  io_cm_*(), and the events of handshakes
+ *	cm_plain.c      io_plain_*(), and the events of plain connections
+ *	cm_guard.c      keeps any of this from breaking Soft-RoCE's CM
+ *
+ * Functions that return int give 0 or a negative errno.
+ */
 #pragma once
 
 #include <rdma/rdma_cma.h>
@@ -6,27 +23,73 @@
 #include "daemon/daemon.h"
 #include "daemon/io/rdma/cm_guard.h"
 
-#define CM_RESOLVE_TIMEOUT_MS 2000
-#define CM_EVENTS_PER_TURN 64
-#define CM_FAMILIES 2
+/* How a channel's events reach the core. They are already acknowledged, so ids may be destroyed. */
+struct cm_handlers {
+	/* Returns false to reject the request. The channel then frees the id. */
+	bool (*on_request)(struct cm_id *cm_id, void *port_owner,
+			   const struct rdma_cm_event *event);
+	void (*on_event)(struct cm_id *cm_id, const struct rdma_cm_event *event);
+};
 
-/* A negative errno, from what a call of librdmacm returned. */
+extern const struct cm_handlers cm_handshake_handlers, cm_plain_handlers;
+
+struct cm_channel {
+	struct daemon *daemon;
+	const struct cm_handlers *handlers;
+	struct rdma_event_channel *events; /* NULL until the host has an RDMA device */
+	struct event *readable;
+	struct list unbound_ports; /* each scan of the devices tries to bind these */
+};
+
+/* A listener on every IPv4 and IPv6 address, those of devices that appear later included. */
+struct cm_port {
+	struct list node;
+	void *owner;
+	uint16_t number;
+	struct rdma_cm_id *ipv4, *ipv6;
+	int error; /* logged when it changes */
+};
+
+struct cm {
+	struct cm_channel handshakes, plain;
+	struct cm_port daemon_port;
+	struct cm_guard guard;
+	int open_error; /* logged when it changes */
+};
+
+struct cm_id {
+	struct daemon *daemon;
+	struct rdma_cm_id *id;
+	void *owner;  /* a handshake or a plain connection; events are dropped while it is NULL */
+	bool passive; /* made by an incoming request */
+	bool known_to_peer; /* so destroying the id sends a reject or a disconnect */
+	bool established;
+	uint8_t traffic_class;
+
+	/* The rail that a dialler's handshake must use. */
+	char device[DEVICE_NAME_SIZE];
+	uint32_t device_id;
+	uint16_t gid_index;
+};
+
+/* Listens now, or as soon as the channel is open. Close the port even if this fails. */
+int cm_port_open(struct cm_port *port, struct cm_channel *channel, uint16_t number, void *owner);
+void cm_port_close(struct cm_port *port);
+
+/* Turns the return value of a librdmacm call into 0 or a negative errno. */
 int cm_result(int returned);
-/* Makes whatever is missing. It fails while there is no device. */
-int cm_open_channel(struct daemon *daemon, struct rdma_event_channel **channel,
-		    struct event **readable, event_callback_fn callback, void *owner);
-/* On every address of both families, and on devices that come later. Makes whatever is missing. */
-int cm_listen(struct rdma_event_channel *channel, uint16_t port, void *context,
-	      struct rdma_cm_id *listeners[CM_FAMILIES]);
-void cm_unlisten(struct rdma_cm_id *listeners[CM_FAMILIES]);
-/* An unset local address lets the routing table choose. */
-int cm_resolve(struct rdma_cm_id *id, const struct address *local, const struct address *remote,
-	       uint16_t port, uint8_t traffic_class);
-/* The vector, both PSNs, the MTU and the remote QP's number, as the CM has them. */
-int cm_read_setup(struct rdma_cm_id *id, struct qp_setup *setup);
-
-/* The ids that wait to be destroyed. */
-struct cm_guard *cm_guard_of(struct daemon *daemon);
-
-/* For cm_follow_devices(). */
-void cm_plain_follow_devices(struct daemon *daemon);
+/* Makes an id and starts to resolve `remote`. With `local` unset, the routing table chooses. */
+int cm_id_dial(struct cm_channel *channel, void *owner, const struct address *local,
+	       const struct address *remote, uint16_t port, uint8_t traffic_class,
+	       struct cm_id **cm_id);
+/* Sends a dialler's request, or an acceptor's reply. */
+int cm_id_offer(struct cm_id *cm_id, struct rdma_conn_param *parameters);
+/* Sends a dialler's RTU. */
+int cm_id_establish(struct cm_id *cm_id);
+/* Reads the ah_attr, both PSNs, the MTU and the remote QP's number from the CM. */
+int cm_id_read_setup(struct cm_id *cm_id, struct qp_setup *setup);
+/*
+ * Handles the events that mean the same on both channels. It resolves the route once the address is
+ * resolved, and returns the fault that an error event stands for. Other events give REASON_NONE.
+ */
+struct fault cm_id_handle_event(struct cm_id *cm_id, const struct rdma_cm_event *event);
