@@ -1,11 +1,12 @@
-# What the library, the daemon and rdmactl share. system.c and device_id.c stand apart because the
-# simulation replaces them.
+# What the library, the daemon and rdmactl share. The files outside common_sources call the
+# kernel, so the simulation replaces or omits them.
 common_sources = files(
   'base/list.c', 'base/outbox.c', 'base/table.c', 'base/timer.c', 'base/util.c',
   'protocol/address.c', 'protocol/broker.c', 'protocol/cause.c', 'protocol/codec.c', 'protocol/fault.c', 'protocol/peer.c',
   'protocol/record.c', 'protocol/types.c',
   'verbs/qp.c', 'verbs/selftest.c')
-common = static_library('common', common_sources, 'base/system.c', 'verbs/device_id.c',
+common = static_library('common', common_sources, 'base/system.c', 'protocol/tcp_dial.c',
+  'verbs/device_id.c',
   include_directories: top, dependencies: ibverbs, pic: true)
 common_dep = declare_dependency(link_with: common, include_directories: top, dependencies: ibverbs)
 

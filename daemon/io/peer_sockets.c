@@ -14,11 +14,9 @@
 #include "daemon/io/stream.h"
 #include "daemon/log/log.h"
 #include "lib/doctor/probe/probe.h"
+#include "lib/protocol/tcp_dial.h"
 
 #define DEAD_AFTER_MS 3000
-/* Sun RPC's range for reserved ports, which keeps clear of most services below it. */
-#define SOURCE_PORT_FIRST 665
-#define SOURCE_PORTS (PRIVILEGED_PORTS - SOURCE_PORT_FIRST)
 
 struct sockets {
 	struct listen_socket *listen_sockets[2];
@@ -207,42 +205,13 @@ static struct wire *wire_new(struct daemon *daemon, int fd)
 	return wire;
 }
 
-static int connect_from(const struct peer_socket *sock, uint16_t port)
-{
-	struct sockaddr_storage from, to;
-	socklen_t length = address_to_socket(&sock->remote, DAEMON_PORT, &to);
-	int fd = socket(to.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	int error = 0;
-
-	if (fd < 0)
-		return -errno;
-	if (address_is_set(&sock->local))
-		address_to_socket(&sock->local, port, &from);
-	else
-		address_wildcard(to.ss_family, port, &from);
-	/* There are few low ports, so links to different hosts share them. */
-	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-	if (bind(fd, (struct sockaddr *)&from, length))
-		error = -errno;
-	else if (connect(fd, (struct sockaddr *)&to, length) && errno != EINPROGRESS)
-		error = errno == EADDRNOTAVAIL ? -EADDRINUSE : -errno;
-	if (error)
-		close(fd);
-	return error ? error : fd;
-}
-
 int io_peer_dial(struct peer_socket *sock)
 {
 	struct daemon *daemon = daemon_of(sock->core);
-	int fd = -EADDRINUSE;
+	struct tcp_dial dial = { .local = sock->local, .remote = sock->remote };
+	int fd = tcp_dial_privileged(&dial, &daemon->sockets->source_turn);
 	struct wire *wire;
 
-	for (int i = 0; i < SOURCE_PORTS && fd == -EADDRINUSE; i++) {
-		uint16_t port = SOURCE_PORT_FIRST + daemon->sockets->source_turn++ % SOURCE_PORTS;
-
-		if (port != DAEMON_PORT)
-			fd = connect_from(sock, port);
-	}
 	if (fd < 0)
 		return fd;
 	wire = wire_new(daemon, fd);
@@ -279,7 +248,7 @@ int peer_sockets_start(struct daemon *daemon)
 	if (!sockets)
 		return log_error(-ENOMEM, "cannot listen for peers");
 	daemon->sockets = sockets;
-	sockets->source_turn = core_token(daemon->core) % SOURCE_PORTS;
+	sockets->source_turn = core_token(daemon->core);
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
 		int error = listen_socket_open_tcp(daemon, families[i], DAEMON_PORT, on_call,
 						   &sockets->listen_sockets[i]);

@@ -1,41 +1,14 @@
 #include "lib/doctor/probe/dial.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include "lib/base/system.h"
 #include "lib/doctor/probe/session.h"
-#include "lib/protocol/peer.h"
+#include "lib/protocol/tcp_dial.h"
 
-#define SOURCE_PORT_FIRST 665
-#define SOURCE_PORTS (1024 - SOURCE_PORT_FIRST)
 /* The facts must get through a network that drops large packets: that is what they are for. */
 #define SEGMENT_SIZE 536
-
-static int start(const struct address *from, uint16_t port, const struct address *to)
-{
-	static const int on = 1, segment = SEGMENT_SIZE;
-	struct sockaddr_storage source, target;
-	socklen_t length = address_to_socket(to, DAEMON_PORT, &target);
-	int fd = socket(target.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), error = 0;
-
-	if (fd < 0)
-		return -errno;
-	if (from)
-		address_to_socket(from, port, &source);
-	else
-		address_wildcard(target.ss_family, port, &source);
-	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	setsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &segment, sizeof(segment));
-	if (bind(fd, (struct sockaddr *)&source, length) ||
-	    (connect(fd, (struct sockaddr *)&target, length) && errno != EINPROGRESS)) {
-		error = -errno;
-		close(fd);
-	}
-	return error ? error : fd;
-}
 
 static int error_of(int fd)
 {
@@ -52,7 +25,8 @@ static enum tcp_answer answer_of(int error)
 
 struct dial dial_start(const struct address *from, const struct address *to)
 {
-	int fd = start(from, 0, to);
+	struct tcp_dial dial = { from ? *from : (struct address){ { 0 } }, *to, SEGMENT_SIZE };
+	int fd = tcp_dial_from(&dial, 0);
 
 	return fd < 0 ? (struct dial){ -1, answer_of(fd) } : (struct dial){ fd, TCP_SILENT };
 }
@@ -92,18 +66,13 @@ void dials_finish(struct dial *dials, size_t count, bool any, usec_t deadline)
 
 int dial_privileged(const struct address *to, usec_t deadline)
 {
-	struct pollfd fd = { -EADDRINUSE, POLLOUT, 0 };
-	uint16_t turn;
+	struct tcp_dial dial = { .remote = *to, .segment_size = SEGMENT_SIZE };
+	struct pollfd fd = { .events = POLLOUT };
+	unsigned int cursor;
 	int error;
 
-	system_random(&turn, sizeof(turn));
-	for (int i = 0; i < SOURCE_PORTS && (fd.fd == -EADDRINUSE || fd.fd == -EADDRNOTAVAIL);
-	     i++) {
-		uint16_t port = SOURCE_PORT_FIRST + (turn + i) % SOURCE_PORTS;
-
-		if (port != DAEMON_PORT)
-			fd.fd = start(NULL, port, to);
-	}
+	system_random(&cursor, sizeof(cursor));
+	fd.fd = tcp_dial_privileged(&dial, &cursor);
 	if (fd.fd < 0)
 		return fd.fd;
 	error = poll_until(&fd, 1, deadline) ? error_of(fd.fd) : -ETIMEDOUT;
