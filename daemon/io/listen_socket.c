@@ -152,17 +152,17 @@ int listen_socket_open_tcp(struct daemon *daemon, int family, uint16_t port,
 }
 
 /*
- * Returns -EADDRINUSE if any process has a socket bound to the file. A real connection would make
- * systemd start the service, so this uses the wrong socket type, which the listener never sees.
+ * A real connection would make systemd start the service. So this connects a datagram socket, which
+ * a listener of another type never sees.
  */
-static int check_unbound(const struct sockaddr_un *address)
+int listen_socket_check_unbound(const struct sockaddr_un *address, socklen_t length)
 {
 	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	int error;
 
 	if (fd < 0)
 		return -errno;
-	error = connect(fd, (const struct sockaddr *)address, sizeof(*address)) ? -errno : 0;
+	error = connect(fd, (const struct sockaddr *)address, length) ? -errno : 0;
 	close(fd);
 	if (error == -ENOENT || error == -ECONNREFUSED)
 		return 0;
@@ -178,7 +178,9 @@ int listen_socket_check_unix(int type, const char *name)
 	if (!error && service_has_socket(type, address.sun_path))
 		return 0;
 	if (!error)
-		while ((error = check_unbound(&address)) == -EADDRINUSE && system_now() < deadline)
+		while ((error = listen_socket_check_unbound(&address, sizeof(address))) ==
+			       -EADDRINUSE &&
+		       system_now() < deadline)
 			usleep(RELEASE_POLL);
 	if (error == -EADDRINUSE)
 		log_line("not starting: %s is in use, so another rdmad is running or systemd is "
@@ -192,7 +194,7 @@ int listen_socket_check_unix(int type, const char *name)
 
 static int make_socket_file(int type, const struct sockaddr_un *address)
 {
-	int fd, error = check_unbound(address);
+	int fd, error = listen_socket_check_unbound(address, sizeof(*address));
 	mode_t mask;
 
 	if (error)

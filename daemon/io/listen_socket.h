@@ -1,6 +1,8 @@
 /* A listening socket that survives running out of fds. */
 #pragma once
 
+#include <sys/un.h>
+
 #include "daemon/daemon.h"
 
 /* It takes over the fd, which is non-blocking. */
@@ -14,6 +16,8 @@ int listen_socket_check_unix(int type, const char *name);
 int listen_socket_open_unix(struct daemon *daemon, int type, const char *name,
 			    listen_socket_callback *callback, struct listen_socket **listen_socket);
 void listen_socket_close(struct listen_socket *listen_socket);
+/* Returns 0 if no process has a socket bound to the address, and -EADDRINUSE if one has. */
+int listen_socket_check_unbound(const struct sockaddr_un *address, socklen_t length);
 
 unsigned int listen_socket_file_limit(void);
 /* Whether a new fd is one of the last, which are kept for links, devices and the administrator. */

@@ -1,60 +1,39 @@
 #include "daemon/io/process.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <systemd/sd-id128.h>
 #include <unistd.h>
 
 #include "daemon/core/common/io.h"
+#include "daemon/io/listen_socket.h"
 #include "lib/base/system.h"
 
 #define GROUPS_MAX 1024
 #define START_TIME_FIELD 22
-
-static int read_text(const char *path, char *text, size_t size)
-{
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
-	int error = length < 0 ? -errno : 0;
-
-	text[MAX(length, 0)] = '\0';
-	if (fd >= 0)
-		close(fd);
-	return error;
-}
 
 static int read_about(uint32_t pid, const char *file, char *text, size_t size)
 {
 	char path[48];
 
 	snprintf(path, sizeof(path), "/proc/%u/%s", pid, file);
-	return read_text(path, text, size);
+	return system_read_text(path, text, size);
 }
 
 int process_boot_id(struct id *boot)
 {
-	static const char hex[] = "0123456789abcdef";
-	unsigned int digits = 0;
 	struct stat namespace;
-	char text[64];
-	int error = read_text("/proc/sys/kernel/random/boot_id", text, sizeof(text));
+	sd_id128_t id;
+	int error = sd_id128_get_boot(&id);
 
-	*boot = (struct id){ { 0 } };
-	for (const char *c = text; *c && digits < 2 * sizeof(boot->bytes); c++) {
-		const char *digit = strchr(hex, *c);
-
-		if (!digit)
-			continue;
-		boot->bytes[digits / 2] = boot->bytes[digits / 2] << 4 | (digit - hex);
-		digits++;
-	}
-	if (error || digits != 2 * sizeof(boot->bytes))
-		return error ? error : -EBADMSG;
+	if (error < 0)
+		return error;
+	memcpy(boot->bytes, id.bytes, sizeof(boot->bytes));
 	if (!stat("/proc/self/ns/net", &namespace))
 		for (int i = 0; i < 8; i++)
 			boot->bytes[15 - i] ^= (uint64_t) namespace.st_ino >> 8 * i;
@@ -169,19 +148,6 @@ static bool is_known_dead(const struct identity *identity)
 	return dead || (started && identity->start_time && started != identity->start_time);
 }
 
-static bool is_known_closed(const struct identity *identity)
-{
-	struct sockaddr_un address;
-	socklen_t length = system_presence_address(&address, identity->token);
-	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	bool closed = fd >= 0 && connect(fd, (struct sockaddr *)&address, length) &&
-		      errno == ECONNREFUSED;
-
-	if (fd >= 0)
-		close(fd);
-	return closed;
-}
-
 int process_each_library(int (*visit)(struct core *core, uint64_t token), struct core *core)
 {
 	static const char name[] = " @" PRESENCE_PREFIX;
@@ -204,5 +170,9 @@ int process_each_library(int (*visit)(struct core *core, uint64_t token), struct
 /* In doubt, as when we are out of fds, it lives. */
 bool io_client_alive(struct core *core UNUSED, const struct identity *identity)
 {
-	return !is_known_closed(identity) && !is_known_dead(identity);
+	struct sockaddr_un address;
+	socklen_t length = system_presence_address(&address, identity->token);
+	bool closed = !listen_socket_check_unbound(&address, length);
+
+	return !closed && !is_known_dead(identity);
 }

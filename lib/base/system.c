@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 #include <time.h>
+#include <unistd.h>
 
 usec_t system_now(void)
 {
@@ -28,6 +29,18 @@ int system_nonblocking(int fd)
 	int flags = fcntl(fd, F_GETFL);
 
 	return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
+}
+
+int system_read_text(const char *path, char *text, size_t size)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
+	int error = length < 0 ? -errno : 0;
+
+	text[MAX(length, 0)] = '\0';
+	if (fd >= 0)
+		close(fd);
+	return error;
 }
 
 const char *system_run_folder(void)

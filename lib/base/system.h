@@ -14,6 +14,8 @@
 usec_t system_now(void);
 void system_random(void *buffer, size_t size);
 int system_nonblocking(int fd);
+/* Reads what fits of a file in /proc or /sys. The text is terminated, and empty on failure. */
+int system_read_text(const char *path, char *text, size_t size);
 
 /* RUN_FOLDER, unless RDMAD_RUN_DIR names another. */
 const char *system_run_folder(void);
