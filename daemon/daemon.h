@@ -25,7 +25,9 @@ struct daemon {
 	struct timer hostname_poll;
 	struct devices *devices;
 	struct cm *cm;
-	struct resolver *resolver;
+	int call_pipe[2]; /* see blocking_call.h */
+	struct event *call_finished;
+	struct list lookups; /* the name lookups whose threads are running */
 	struct sockets *sockets;
 	struct listen_socket *broker;
 	struct control *control;
@@ -65,8 +67,8 @@ int cm_start(struct daemon *daemon);
 /* The CM can be opened only while a device exists, and holds on to removed ones until told. */
 void cm_follow_devices(struct daemon *daemon, bool any, bool changed);
 void cm_stop(struct daemon *daemon);
-int resolver_start(struct daemon *daemon);
-void resolver_stop(struct daemon *daemon);
+int blocking_calls_start(struct daemon *daemon);
+void blocking_calls_stop(struct daemon *daemon);
 int peer_sockets_start(struct daemon *daemon);
 void peer_sockets_stop(struct daemon *daemon);
 int broker_start(struct daemon *daemon);

@@ -58,7 +58,7 @@ static int start(struct daemon *daemon)
 	static int (*const adapters[])(struct daemon *) = {
 		metrics_start,	      hostname_start, state_file_start,	  helpers_start,
 		auto_diagnosis_start, loss_start,     peer_sockets_start, cm_start,
-		resolver_start,	      devices_start,  control_start,	  broker_start,
+		blocking_calls_start, devices_start,  control_start,	  broker_start,
 		http_start,	      reload_start,   service_start,
 	};
 	struct id boot;
@@ -99,7 +99,7 @@ static void stop(struct daemon *daemon)
 	loss_stop(daemon);
 	broker_stop(daemon);
 	peer_sockets_stop(daemon);
-	resolver_stop(daemon);
+	blocking_calls_stop(daemon);
 	cm_stop(daemon);
 	devices_stop(daemon);
 	state_file_stop(daemon);
@@ -188,6 +188,7 @@ int main(int argc, char **argv)
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
 	list_init(&daemon.deferred_work);
+	list_init(&daemon.lookups);
 	result = start(&daemon);
 	if (!result)
 		result = run(&daemon);

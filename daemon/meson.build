@@ -17,7 +17,7 @@ daemon_deps = [common_dep, doctor_probe_dep, rdmacm, libevent, libevent_http, li
 
 # All but main(), so that tests can link it.
 daemon_library = static_library('daemon', core_sources, config_sources,
-  'io/broker.c', 'daemon.c', 'io/rdma/devices.c', 'io/listen_socket.c', 'log/journal.c', 'io/state_file.c', 'io/peer_sockets.c',
+  'io/blocking_call.c', 'io/broker.c', 'daemon.c', 'io/rdma/devices.c', 'io/listen_socket.c', 'log/journal.c', 'io/state_file.c', 'io/peer_sockets.c',
   'log/log.c', 'options.c', 'io/rdma/probe_qp.c', 'io/process.c', 'reload.c', 'io/resolver.c', 'io/systemd.c', 'io/stream.c',
   'io/rdma/cm_channel.c', 'io/rdma/cm_guard.c', 'io/rdma/cm_handshake.c', 'io/rdma/cm_id.c',
   'io/rdma/cm_plain.c', 'io/rdma/selftest.c', 'io/hostname.c', 'io/user_scheduler.c', 'io/rdma/port_scan.c',

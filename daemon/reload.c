@@ -2,18 +2,16 @@
 #include "daemon/reload.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "daemon/config/value.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/plain.h"
 #include "daemon/core/path/choice.h"
+#include "daemon/io/blocking_call.h"
 #include "daemon/io/rdma/devices.h"
 #include "daemon/io/rdma/port_scan.h"
 #include "daemon/log/log.h"
@@ -21,13 +19,12 @@
 
 struct reload {
 	struct daemon *daemon;
-	struct event *hangup, *finished;
+	struct event *hangup;
 	struct list waiting, served; /* for the next reading, and for the one under way */
 	bool running, wanted;
-	pthread_t thread;
+	struct blocking_call call;
 
 	/* The thread's own while it runs. */
-	int signal;
 	struct config_source source;
 	struct config fresh;
 	struct config_errors config_errors;
@@ -46,14 +43,12 @@ void reload_log_config_errors(const struct config_errors *config_errors)
 		log_as(&mistaken, "and %u more mistakes", config_errors->count - CONFIG_ERRORS_MAX);
 }
 
-static void *read_files(void *owner)
+static void read_files(struct blocking_call *call)
 {
-	struct reload *reload = owner;
+	struct reload *reload = owner_of(call, struct reload, call);
 
 	config_load(&reload->fresh, &reload->source, &reload->config_errors);
 	config_find_admin_group(&reload->fresh, &reload->config_errors);
-	eventfd_write(reload->signal, 1);
-	return NULL;
 }
 
 /* The rail that a connection is on, is being opened on, or must return to. NULL if it has none. */
@@ -151,23 +146,19 @@ static void begin(struct reload *reload)
 	reload->wanted = false;
 	reload->config_errors.count = 0;
 	list_move_all(&reload->served, &reload->waiting);
-	error = pthread_create(&reload->thread, NULL, read_files, reload);
+	error = blocking_call_start(reload->daemon, &reload->call);
 	reload->running = !error;
 	if (!error)
 		return;
 	config_errors_add(&reload->config_errors, "cannot start reading the files: %s",
-			  strerror(error));
+			  strerror(-error));
 	conclude(reload);
 }
 
-static void on_finished(evutil_socket_t fd, short what UNUSED, void *owner)
+static void on_finished(struct blocking_call *call)
 {
-	struct reload *reload = owner;
-	eventfd_t count;
+	struct reload *reload = owner_of(call, struct reload, call);
 
-	if (eventfd_read(fd, &count))
-		return;
-	pthread_join(reload->thread, NULL);
 	reload->running = false;
 	conclude(reload);
 	begin(reload);
@@ -197,12 +188,9 @@ int reload_start(struct daemon *daemon)
 	reload->source = *daemon->config_source;
 	list_init(&reload->waiting);
 	list_init(&reload->served);
-	reload->signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (reload->signal < 0)
-		return log_error(-errno, "cannot start");
-	reload->finished = daemon_watch(daemon, reload->signal, on_finished, reload);
+	reload->call = (struct blocking_call){ .run = read_files, .done = on_finished };
 	reload->hangup = evsignal_new(daemon->base, SIGHUP, on_hangup, daemon);
-	if (!reload->finished || !reload->hangup || event_add(reload->hangup, NULL))
+	if (!reload->hangup || event_add(reload->hangup, NULL))
 		return log_error(-ENOMEM, "cannot start");
 	return 0;
 }
@@ -214,11 +202,7 @@ void reload_stop(struct daemon *daemon)
 	if (!reload)
 		return;
 	daemon_unwatch(reload->hangup);
-	daemon_unwatch(reload->finished);
-	/* A reading cannot be interrupted. One that is still running ends with the process. */
-	if (reload->running)
-		return;
-	if (reload->signal >= 0)
-		close(reload->signal);
-	free(reload);
+	/* A thread that is still reading the files needs the memory until the process ends. */
+	if (!reload->running)
+		free(reload);
 }
