@@ -73,7 +73,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 		sd_notify(false, "WATCHDOG=1");
 	if (daemon->service->supervised)
 		tell_status(daemon);
-	log_rx_state();
+	log_report_dropped();
 }
 
 void service_ready(struct daemon *daemon)

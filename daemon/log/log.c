@@ -24,8 +24,8 @@ struct line {
 	char text[1024];
 };
 
-static const struct log_kind remark = { "other", LOG_INFO, NULL };
-static const struct log_kind failure = { "error", LOG_ERR, NULL };
+const struct log_kind log_kind_other = { "other", LOG_INFO, NULL };
+const struct log_kind log_kind_error = { "error", LOG_ERR, NULL };
 static const struct log_kind loss = { "log.dropped", LOG_WARNING,
 				      "91a8d579ffee40f19058eb8064b1be86" };
 
@@ -68,7 +68,7 @@ static void renew(struct allowance *allowance)
 		allowance->dropped = 0;
 }
 
-void log_rx_state(void)
+void log_report_dropped(void)
 {
 	for (size_t i = 0; i < KINDS_MAX && allowances[i].kind; i++)
 		renew(&allowances[i]);
@@ -95,45 +95,20 @@ void log_event(const struct log_kind *kind, const char *message, json_object *ev
 	allowance_of(kind)->dropped += !emit(kind, &line, event);
 }
 
-static void write_line(const struct log_kind *kind, int error, const char *format,
-		       va_list arguments)
+int log_write(const struct log_kind *kind, int error, const char *format, ...)
 {
 	struct line line;
+	va_list arguments;
 	size_t length;
 
 	if (!log_admits(kind))
-		return;
+		return error;
+	va_start(arguments, format);
 	vsnprintf(line.text, sizeof(line.text), format, arguments);
+	va_end(arguments);
 	length = strlen(line.text);
 	if (error)
 		snprintf(line.text + length, sizeof(line.text) - length, ": %s", strerror(-error));
 	allowance_of(kind)->dropped += !emit(kind, &line, NULL);
-}
-
-void log_as(const struct log_kind *kind, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	write_line(kind, 0, format, arguments);
-	va_end(arguments);
-}
-
-void log_line(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	write_line(&remark, 0, format, arguments);
-	va_end(arguments);
-}
-
-int log_error(int error, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	write_line(&failure, error, format, arguments);
-	va_end(arguments);
 	return error;
 }

@@ -17,10 +17,13 @@ struct log_kind {
 	const char *id;
 };
 
-void log_line(const char *format, ...) PRINTF_LIKE(1, 2);
-/* Appends the text of the negative errno, and returns it. */
-int log_error(int error, const char *format, ...) PRINTF_LIKE(2, 3);
-void log_as(const struct log_kind *kind, const char *format, ...) PRINTF_LIKE(2, 3);
+extern const struct log_kind log_kind_other, log_kind_error;
+
+/* If `error` is a negative errno, its text is appended to the line. Returns `error`. */
+int log_write(const struct log_kind *kind, int error, const char *format, ...) PRINTF_LIKE(3, 4);
+#define log_as(kind, ...) log_write(kind, 0, __VA_ARGS__)
+#define log_line(...) log_write(&log_kind_other, 0, __VA_ARGS__)
+#define log_error(error, ...) log_write(&log_kind_error, error, __VA_ARGS__)
 
 /* Counts a line against its kind's rate. Ask before making the event that log_event() needs. */
 bool log_admits(const struct log_kind *kind);
@@ -28,4 +31,4 @@ bool log_admits(const struct log_kind *kind);
 void log_event(const struct log_kind *kind, const char *message, json_object *event);
 
 /* Says what was lost. Call it about once a second. */
-void log_rx_state(void);
+void log_report_dropped(void);
