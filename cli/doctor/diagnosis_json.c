@@ -1,4 +1,4 @@
-/* Builds the JSON that docs/doctor.md describes. */
+/* Builds doctor's JSON output from a diagnosis. */
 #include "cli/doctor/render.h"
 
 #include <time.h>
@@ -68,7 +68,7 @@ static void add_host(json_object *list, const struct host_view *host)
 	}
 }
 
-/* These lines get pasted into a shell, as fixes do. */
+/* Users paste these settings into a shell, so the device's name is checked as in a fix. */
 static void add_settings(json_object *object, const struct pairing *pairing, int side, uint32_t mtu)
 {
 	const struct fact_port *port = pairing->ends[side]->port;

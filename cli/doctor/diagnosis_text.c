@@ -1,4 +1,7 @@
-/* The text form: the ports, the findings, the settings to use, and one line of conclusion. */
+/*
+ * Prints doctor's text output: the ports, the probes, the findings, the settings to use, and a
+ * conclusion.
+ */
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -41,7 +44,7 @@ static void print_host(json_object *host)
 	putchar('\n');
 }
 
-/* Only a terminal gets it wrapped, so that grep still finds a whole sentence in a file. */
+/* Lines are wrapped only on a terminal, so that grep finds a whole sentence in a file. */
 static void print_sentence(const char *label, const char *text)
 {
 	struct winsize screen = { 0 };
@@ -72,7 +75,7 @@ static void print_finding(json_object *finding)
 	printf(" on %s\n", get_text(finding, "host").text);
 	print_sentence("Seen:", get_long_text(finding, "evidence"));
 	if (get_is(finding, "fix_is_command", "true")) {
-		/* On one line, to be pasted. */
+		/* A command is never wrapped, so that it can be pasted. */
 		printf("  Run:  %s\n", get_long_text(finding, "fix"));
 		print_sentence("Note:", get_long_text(finding, "note"));
 	} else {
@@ -125,7 +128,7 @@ void diagnosis_print(json_object *document)
 	probes_print(get(document, "probes"));
 	print_findings(get(document, "findings"));
 	if (!get_is(document, "omitted", "0"))
-		puts("More findings, none of them graver, are left out.\n");
+		puts("More findings, none of them more severe, are left out.\n");
 	print_each(get(document, "paths"), print_path);
 	if (!get_is(document, "fine", "true"))
 		printf("Nothing was changed. Each fix is for the host that is named; commands need "

@@ -1,4 +1,9 @@
-/* rdmactl doctor: gets the facts, and prints what the rules make of them. */
+/*
+ * rdmactl doctor. It gets the facts of this host, of two saved reports, or of this host and another
+ * with probes between them. It then runs the rules (lib/doctor/rules) and prints the findings.
+ *
+ * Probing needs a TCP source port below 1024, so the local daemon does it if there is one.
+ */
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>

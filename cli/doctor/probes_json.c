@@ -1,3 +1,4 @@
+/* Builds the "probes" list of doctor's JSON output. */
 #include "cli/doctor/render.h"
 
 #include "lib/json/builder.h"

@@ -1,4 +1,7 @@
-/* A grid of our ports against theirs, then a row for each direction of each pair of addresses. */
+/*
+ * Prints the probes: a grid of local against remote ports, then a row for each direction of each
+ * pair of addresses.
+ */
 #include <stdio.h>
 #include <string.h>
 
@@ -10,7 +13,7 @@ struct ports {
 	size_t count;
 };
 
-/* At the host that asked (side 0), or at the other. */
+/* Returns the probe's end at this host (side 0) or at the other. */
 static json_object *end_of(json_object *probe, int side)
 {
 	return get(probe, get_is(probe, "direction", "back") != side ? "to" : "from");

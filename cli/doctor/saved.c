@@ -1,4 +1,4 @@
-/* Plain streams, so that a report can come from a pipe: --compare <(ssh a ...) <(ssh b ...). */
+/* Reports are read as streams, so they can come from pipes: --compare <(ssh a ...) <(ssh b ...). */
 #include "cli/doctor/saved.h"
 
 #include <errno.h>
@@ -33,7 +33,7 @@ int saved_write(const struct facts *facts, const char *path)
 		     : EXIT_FINE;
 }
 
-/* One byte beyond the limit is enough for the parser to refuse it. */
+/* Reads one byte more than the limit, so that the parser sees and refuses a larger file. */
 static int read_text(char *text, size_t *size, const char *path)
 {
 	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
@@ -60,7 +60,7 @@ int saved_read(struct facts **out, const char *path)
 	else if (facts_parse(out, text, size, &refusal))
 		status = complain(EXIT_USAGE, "cannot use %s as a report: %s", path, refusal.text);
 	else
-		(*out)->parent_pid = 0; /* no fix may name it: by now it can be another process's */
+		(*out)->parent_pid = 0; /* the pid may have been reused, so no fix may name it */
 	free(text);
 	return status;
 }

@@ -1,4 +1,7 @@
-/* Reports in files; "-" is standard input or output. Each returns an exit status, and complains. */
+/*
+ * Writes and reads saved reports, which are a host's facts as JSON. The path "-" is standard input
+ * or output. Both functions print any error and return an exit status.
+ */
 #pragma once
 
 #include "lib/doctor/facts/facts.h"

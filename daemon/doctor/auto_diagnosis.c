@@ -1,4 +1,8 @@
-/* Has doctor probe a path that stays down, one path at a time, and gives the core the cause. */
+/*
+ * Automatic diagnosis. When a path that is in use stays down, a helper process (helper.h) probes it
+ * as doctor would, and the cause that it finds goes to the core through path_diagnosed(). One path
+ * is diagnosed at a time, and each is repeated with backoff.
+ */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -9,7 +13,7 @@
 #include "lib/doctor/probe/probe.h"
 
 #define CHECK_INTERVAL (250 * MSEC)
-/* Shorter outages are over before an inquest would be. */
+/* A shorter outage would be over before its diagnosis. */
 #define OUTAGE_MIN (1 * SECOND)
 #define DIAGNOSIS_REPEAT_FIRST (10 * SECOND)
 #define DIAGNOSIS_REPEAT_LAST (300 * SECOND)
@@ -18,14 +22,14 @@ struct auto_diagnosis {
 	struct daemon *daemon;
 	struct timer check;
 	struct helper *helper;
-	/* Its subject, which may be freed while it runs. */
+	/* These identify the path under diagnosis, which may be freed while the helper runs. */
 	struct id boot;
 	struct address local, remote;
 	bool dialled;
 	usec_t down_since;
 };
 
-/* NULL if that outage is over. */
+/* Returns the path under diagnosis, or NULL if that outage is over. */
 static struct path *diagnosed_path(const struct auto_diagnosis *self)
 {
 	struct peer *peer =
@@ -58,7 +62,10 @@ static void begin(struct auto_diagnosis *self, struct path *path)
 	const struct peer *peer = path->peer;
 	size_t count = 2;
 
-	/* Any address that answers will do, and the faulty rail's may not. */
+	/*
+	 * The helper gets several of the peer's addresses, because the broken rail's may not
+	 * answer.
+	 */
 	if (address_is_set(&peer->named))
 		texts[count++] = address_format(&peer->named);
 	for (size_t i = 0; i < peer->rails.count && count < ARRAY_SIZE(texts); i++)
@@ -113,7 +120,7 @@ int auto_diagnosis_start(struct daemon *daemon)
 {
 	daemon->auto_diagnosis = calloc(1, sizeof(*daemon->auto_diagnosis));
 	if (!daemon->auto_diagnosis)
-		return log_error(-ENOMEM, "cannot start doctor");
+		return log_error(-ENOMEM, "cannot start automatic diagnosis");
 	daemon->auto_diagnosis->daemon = daemon;
 	timer_init(&daemon->auto_diagnosis->check, &daemon->core->timers, on_check,
 		   daemon->auto_diagnosis);

@@ -1,4 +1,4 @@
-/* Starting, limiting and reaping the helpers. Each ends itself with an alarm. */
+/* Starts, limits and reaps helper processes. Each enforces its own time limit with alarm(). */
 #include "daemon/doctor/helper.h"
 
 #include <errno.h>
@@ -163,7 +163,7 @@ int helpers_start(struct daemon *daemon)
 		helpers->ended = evsignal_new(daemon->base, SIGCHLD, on_ended, helpers);
 	}
 	if (!helpers || !helpers->ended || event_add(helpers->ended, NULL))
-		return log_error(-ENOMEM, "cannot start doctor");
+		return log_error(-ENOMEM, "cannot set up doctor's helpers");
 	return 0;
 }
 

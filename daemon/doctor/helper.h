@@ -1,6 +1,7 @@
 /*
- * Examinations block, open devices and parse what peers send, so each runs in a short-lived copy of
- * this program. Whatever becomes of it, the daemon's loop and its connections are not touched.
+ * Helper processes for doctor. A probe run blocks, opens devices and parses what a peer sends, so
+ * the daemon runs each in a short-lived copy of itself and collects its standard output. A helper
+ * that hangs or crashes cannot affect the daemon's event loop or its connections.
  */
 #pragma once
 
@@ -13,10 +14,9 @@
 #define HELPER_ARGS_MAX 10
 
 enum job {
-	JOB_ASK,	    /* HOST: prints the control socket's reply */
-	JOB_ANSWER,	    /* on the socket that is its standard input */
-	JOB_AUTO_DIAGNOSIS, /* LOCAL REMOTE HOST...: prints a cause's id and its evidence, or
-			       nothing */
+	JOB_ASK,	    /* argument HOST; prints the reply for the control socket */
+	JOB_ANSWER,	    /* serves a peer's run, on the socket that is its standard input */
+	JOB_AUTO_DIAGNOSIS, /* LOCAL REMOTE HOST...; may print a cause's id and evidence */
 	JOB_COUNT,
 };
 
@@ -27,8 +27,8 @@ struct helper;
 struct helper_request {
 	enum job job;
 	const char *args[HELPER_ARGS_MAX + 1];
-	int input;     /* for JOB_ANSWER; it stays the caller's */
-	bool reserved; /* it may take the last place */
+	int input;     /* for JOB_ANSWER; the caller still owns it */
+	bool reserved; /* it may use the last free slot for its job */
 	/* Optional. The output is empty if the helper failed. The helper is freed on return. */
 	void (*done)(void *owner, struct evbuffer *output);
 	void *owner;
@@ -36,7 +36,7 @@ struct helper_request {
 
 /* Returns 0, -EBUSY at the limit, or another negative errno. `out` may be NULL. */
 int helper_start(struct daemon *daemon, const struct helper_request *request, struct helper **out);
-/* Ends it without calling back. Accepts NULL. */
+/* Kills the helper without calling `done`. Accepts NULL. */
 void helper_cancel(struct helper *helper);
 
 /* jobs.c: the helper's main(). */

@@ -1,4 +1,4 @@
-/* What runs in a helper process. */
+/* The main function of a helper process, and the three jobs that it can run (helper.h). */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -75,7 +75,7 @@ int helper_main(int argc, char **argv)
 	} else if (!strcmp(job, job_names[JOB_ASK])) {
 		done = ask(&request, argv + 2, false);
 	} else if (!strcmp(job, job_names[JOB_AUTO_DIAGNOSIS]) && argc > 4) {
-		/* Nobody waits for it, and the daemon has an outage to deal with. */
+		/* No user is waiting for this job, and the daemon needs the CPU for recovery. */
 		setpriority(PRIO_PROCESS, 0, AUTO_DIAGNOSIS_NICENESS);
 		done = address_parse(&request.local, argv[2]) &&
 		       address_parse(&request.remote, argv[3]) && ask(&request, argv + 4, true);

@@ -1,6 +1,7 @@
 /*
- * Loss that RC repairs shows only in the driver's counters, which are the port's and not a QP's. So
- * every path that carries connections over such a port is called lossy.
+ * Detects packet loss that RC repairs, by sampling the counters of each port that carries
+ * connections. The counters belong to the port and not to a QP, so every path in use on a lossy
+ * port is reported as lossy.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -16,7 +17,7 @@
 #include "lib/doctor/rules/probe_run.h"
 
 #define SAMPLE_INTERVAL (1 * SECOND)
-/* The start or end of an outage gives a single burst. */
+/* The start or end of an outage gives one burst of errors, so one sample is not enough. */
 #define LOSSY_SAMPLES 2
 #define CLEAN_SAMPLES 5
 
@@ -117,7 +118,7 @@ int loss_start(struct daemon *daemon)
 	struct loss *loss = calloc(1, sizeof(*loss));
 
 	if (!loss)
-		return log_error(-ENOMEM, "cannot watch for loss");
+		return log_error(-ENOMEM, "cannot start watching for packet loss");
 	daemon->loss = loss;
 	loss->core = daemon->core;
 	list_init(&loss->ports);

@@ -1,3 +1,4 @@
+/* The table of reasons, with each one's id, errno, implied cause and message. */
 #include "lib/protocol/fault.h"
 
 #include <errno.h>
@@ -12,7 +13,7 @@ struct meaning {
 	int error;
 	enum cause cause; /* 0, which is CAUSE_UNKNOWN, if the reason does not imply one */
 	const char *text;
-	const char *remote_text; /* NULL: the text, marked as the peer's */
+	const char *remote_text; /* if NULL, `text` is shown after "at the peer, " */
 };
 
 /* clang-format off */
@@ -20,11 +21,11 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_NONE] = { "none", 0, 0, "no error", NULL },
 	[REASON_COMPLETION] = { "completion", EIO, 0, "a work request failed", NULL },
 	[REASON_NOT_OBSERVED] = { "not_observed", EIO, CAUSE_FIRST_ERROR_MISSING,
-		"the QP failed, and its first error was not observed", NULL },
-	[REASON_ASYNC_EVENT] = { "async_event", EIO, 0, "the adapter raised an error", NULL },
-	[REASON_LINK_DOWN] = { "link_down", ENETDOWN, CAUSE_LINK_DOWN, "the link is down", NULL },
+		"the QP failed, and rdmad did not see its first error", NULL },
+	[REASON_ASYNC_EVENT] = { "async_event", EIO, 0, "the adapter reported an asynchronous error", NULL },
+	[REASON_LINK_DOWN] = { "link_down", ENETDOWN, CAUSE_LINK_DOWN, "the port's link is down", NULL },
 	[REASON_ADDRESS_REMOVED] = { "address_removed", EADDRNOTAVAIL, CAUSE_NO_GID,
-		"the address, and with it the GID, was removed", NULL },
+		"the IP address was removed, and its GID with it", NULL },
 	[REASON_DEVICE_REMOVED] = { "device_removed", ENODEV, CAUSE_NO_DEVICE,
 		"the RDMA device was removed", NULL },
 	[REASON_REQUESTED] = { "requested", ECONNRESET, 0, "a reconnect was requested", NULL },
@@ -33,33 +34,33 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_PATH_SILENT] = { "path_silent", ETIMEDOUT, 0,
 		"heartbeats on the path are not acknowledged", NULL },
 	[REASON_PROBE_FAILED] = { "probe_failed", ETIMEDOUT, 0,
-		"TCP answers, RDMA does not; on RoCE, look for a filter on UDP port 4791",
-		"TCP answers, the peer's RDMA probe does not; on RoCE, look for a filter on UDP port 4791" },
+		"the peer answers over TCP but not over RDMA; on RoCE, look for a filter on UDP port 4791",
+		"TCP works, but the peer's RDMA probe gets no answer; on RoCE, look for a filter on UDP port 4791" },
 	[REASON_LARGE_PROBE_FAILED] = { "large_probe_failed", EMSGSIZE, CAUSE_MTU_BLACKHOLE,
-		"small RDMA packets pass, full-size ones do not", NULL },
+		"small RDMA packets pass but full-size ones do not; check the MTU of the switches", NULL },
 	[REASON_CM_SILENT] = { "cm_silent", ETIMEDOUT, 0,
-		"TCP answers, the RDMA CM does not; on RoCE, look for a filter on UDP port 4791", NULL },
+		"the peer answers over TCP but not through the RDMA CM; on RoCE, look for a filter on UDP port 4791", NULL },
 	[REASON_CM_REJECTED] = { "cm_rejected", ECONNREFUSED, 0,
-		"the RDMA CM rejected the QP", NULL },
+		"the RDMA CM rejected the connection request", NULL },
 	[REASON_CM_FAILED] = { "cm_failed", EIO, 0, "the RDMA CM failed", NULL },
 	[REASON_NO_ROUTE] = { "no_route", ENETUNREACH, 0,
 		"the RDMA route could not be resolved", NULL },
 	[REASON_WRONG_DEVICE] = { "wrong_device", ENETUNREACH, CAUSE_WRONG_DEVICE,
-		"the route leaves by another RDMA device", NULL },
+		"the route to the peer goes through another RDMA device; check it with ip route get", NULL },
 	[REASON_QP_FAILED] = { "qp_failed", EIO, 0, "the QP could not be set up", NULL },
 	[REASON_APPLICATION_SLOW] = { "application_slow", ETIMEDOUT, 0,
-		"the application is not answering its daemon; it may be stopped", NULL },
+		"the application is not answering rdmad; it may be stopped", NULL },
 	[REASON_HANDSHAKE_TIMEOUT] = { "handshake_timeout", ETIMEDOUT, 0,
-		"the daemons' handshake timed out", NULL },
+		"the handshake between the daemons timed out", NULL },
 	[REASON_HANDSHAKE_REFUSED] = { "handshake_refused", EPROTONOSUPPORT, 0,
 		"this kind of handshake is not allowed; compare the daemons' handshake settings", NULL },
 	[REASON_INTERRUPTED] = { "interrupted", ECONNRESET, 0,
-		"a restart of the daemon interrupted the handshake", NULL },
+		"a restart of rdmad interrupted the handshake", NULL },
 	[REASON_LINK_LOST] = { "link_lost", ECONNRESET, 0,
-		"the TCP link between the daemons closed", NULL },
-	[REASON_UNKNOWN_HOST] = { "unknown_host", ENXIO, 0, "the name is not known", NULL },
+		"the TCP connection between the daemons closed", NULL },
+	[REASON_UNKNOWN_HOST] = { "unknown_host", ENXIO, 0, "the host name is not known", NULL },
 	[REASON_LOOKUP_FAILED] = { "lookup_failed", ENXIO, 0,
-		"the name could not be looked up; the name service is not answering", NULL },
+		"the host name could not be looked up; the name service is not answering", NULL },
 	[REASON_HOST_UNREACHABLE] = { "host_unreachable", EHOSTUNREACH, 0,
 		"the host does not answer on TCP port 918", NULL },
 	[REASON_NO_DAEMON] = { "no_daemon", EHOSTDOWN, 0, "rdmad is not running",
@@ -67,8 +68,8 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_DAEMON_SILENT] = { "daemon_silent", ETIMEDOUT, 0,
 		"rdmad on this host is not answering",
 		"TCP connects, but the peer's rdmad is not answering" },
-	[REASON_NOT_ALLOWED] = { "not_allowed", EACCES, 0, "the caller is not allowed",
-		"the peer's rdmad does not allow links from this address" },
+	[REASON_NOT_ALLOWED] = { "not_allowed", EACCES, 0, "this user is not allowed to do that",
+		"the peer's rdmad does not allow this address; check [access] allow in its rdmad.conf" },
 	[REASON_INCOMPATIBLE] = { "incompatible", EPROTONOSUPPORT, 0,
 		"the two ends have no protocol version in common; upgrade the older one", NULL },
 	[REASON_PROTOCOL] = { "protocol", EPROTO, 0, "a malformed message arrived", NULL },
@@ -78,24 +79,24 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_IWARP] = { "iwarp", EPROTONOSUPPORT, 0,
 		"this host has only iWARP devices, and iWARP is not supported", NULL },
 	[REASON_NO_PATH] = { "no_path", ENETUNREACH, 0,
-		"no rail of this host fits a rail of the peer (address family, link layer, source or device)",
+		"no rail of this host fits a rail of the peer; compare address families and link layers, and check the source and device options",
 		NULL },
 	[REASON_WRONG_HOST] = { "wrong_host", EHOSTUNREACH, 0,
-		"another host answers at the peer's address", NULL },
+		"a different host now answers at the peer's address", NULL },
 	[REASON_NO_LISTENER] = { "no_listener", ECONNREFUSED, CAUSE_NO_LISTENER,
 		"the listener was closed", "no application listens on that port" },
 	[REASON_BACKLOG_FULL] = { "backlog_full", EBUSY, 0, "the listener's backlog is full",
 		"the listener's backlog is full" },
-	[REASON_REJECTED] = { "rejected", ECONNREFUSED, 0, "the request was rejected",
+	[REASON_REJECTED] = { "rejected", ECONNREFUSED, 0, "the connection request was rejected",
 		"the peer's application rejected the request" },
 	[REASON_NOT_ACCEPTED] = { "not_accepted", ETIMEDOUT, 0,
-		"the request was not accepted in time",
+		"the connection request was not accepted in time",
 		"the peer's application did not accept in time" },
 	[REASON_PORT_IN_USE] = { "port_in_use", EADDRINUSE, 0, "the port is in use", NULL },
 	[REASON_PORT_DENIED] = { "port_denied", EACCES, 0,
 		"only root may listen on a port below 1024", NULL },
-	[REASON_LIMIT] = { "limit", EDQUOT, 0, "a limit of the daemon was reached", NULL },
-	[REASON_SYSTEM] = { "system", EIO, 0, "the daemon could not get a resource", NULL },
+	[REASON_LIMIT] = { "limit", EDQUOT, 0, "rdmad has reached one of its limits", NULL },
+	[REASON_SYSTEM] = { "system", EIO, 0, "rdmad could not get a system resource", NULL },
 	[REASON_CLOSED] = { "closed", ESHUTDOWN, 0, "the application closed the connection",
 		"the peer closed the connection" },
 	[REASON_ABORTED] = { "aborted", ECONNABORTED, 0,
@@ -105,30 +106,30 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_REBOOTED] = { "rebooted", ECONNRESET, CAUSE_PEER_GONE, "the host rebooted",
 		"the peer's host rebooted" },
 	[REASON_FORGOTTEN] = { "forgotten", ECONNRESET, CAUSE_PEER_GONE, "the connection has ended",
-		"the peer ended the connection while out of reach" },
+		"the peer ended the connection while it was unreachable" },
 	[REASON_GAVE_UP] = { "gave_up", ETIMEDOUT, 0,
-		"the connection did not recover within its limit", NULL },
+		"the connection did not recover within its time limit", NULL },
 	[REASON_MOVED_BACK] = { "moved_back", ECONNRESET, 0,
 		"moving back to the preferred path", "moving back to the preferred path" },
 	[REASON_DRAINED] = { "drained", ECONNRESET, 0, "moving off a drained device",
 		"moving off a drained device" },
 	[REASON_BAD_REQUEST] = { "bad_request", EREMOTEIO, 0,
-		"a request failed through its own fault, such as a bad key or a short buffer", NULL },
+		"a work request was invalid, for example because of a bad key or a short buffer", NULL },
 	[REASON_KEEPS_FAILING] = { "keeps_failing", EIO, 0,
-		"every new QP fails on the same requests", NULL },
+		"the same work requests failed on every new QP", NULL },
 	[REASON_IN_DOUBT] = { "in_doubt", ENOTRECOVERABLE, 0,
 		"a WRITE or an atomic may or may not have run, so it cannot be sent again", NULL },
 	[REASON_RESULT_LOST] = { "result_lost", ENODATA, 0,
-		"an atomic ran, and its result was lost", NULL },
+		"an atomic operation ran, but its result was lost", NULL },
 	[REASON_DATA_LOST] = { "data_lost", EBADMSG, 0,
 		"data may have been lost, repeated or damaged: the device's count of messages or packets differs from what was posted, as after Soft-RoCE's retransmission fault",
 		NULL },
 	[REASON_NOT_EXACT] = { "not_exact", EOPNOTSUPP, 0,
-		"the exact guarantee is required, and a device or a setting at one end rules it out", NULL },
+		"the application requires the exact guarantee, but a device or a setting at one end rules it out", NULL },
 	[REASON_WRONG_MODE] = { "wrong_mode", EPROTOTYPE, 0,
 		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither",
 		"one end is managed and the other raw; set RDMAC_OPT_MANAGED at both or neither" },
-	[REASON_LOSSY] = { "lossy", EIO, CAUSE_PACKET_LOSS, "packets are being lost and sent again", NULL },
+	[REASON_LOSSY] = { "lossy", EIO, CAUSE_PACKET_LOSS, "packets are being lost and retransmitted", NULL },
 	[REASON_QUOTA] = { "quota", EDQUOT, 0, "a quota is used up", NULL },
 	[REASON_NAMESPACE] = { "namespace", EXDEV, 0,
 		"this process is in another network namespace than rdmad; run it in the daemon's, or start a daemon in its own",
@@ -138,7 +139,7 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_DISCONNECTED] = { "disconnected", ECONNRESET, 0, "the connection was disconnected",
 		"the peer disconnected, or exited" },
 	[REASON_CM_ID_LOST] = { "cm_id_lost", ECONNRESET, 0,
-		"the connection ended while rdmad was out of reach; a restart of it disconnects plain peers", NULL },
+		"the connection ended while rdmad was unreachable; restarting rdmad disconnects plain peers", NULL },
 };
 
 static const char *const quota_keys[QUOTA_COUNT] = {
@@ -152,7 +153,7 @@ static const char *const quota_keys[QUOTA_COUNT] = {
 };
 
 static const struct meaning from_newer_version = { "other", EIO, 0,
-	"a failure that this version has no name for", NULL };
+	"a newer version reported a failure that this version does not know", NULL };
 
 static const struct meaning refused_by_receiver = { "bad_request", EREMOTEIO, 0,
 	"the receiver refused a request: either its buffer is short or bad, or a Soft-RoCE sender retransmitted wrongly and may have damaged earlier data",
@@ -169,7 +170,10 @@ static const char *const status_names[] = {
 
 #define CM_REJECT_STALE 10
 
-/* A packet that arrives twice under different PSNs gives these too, to a sound request. */
+/*
+ * A correct request can also get these statuses, if Soft-RoCE sends a packet again under another
+ * PSN.
+ */
 static bool sender_device_can_cause(unsigned int status)
 {
 	return status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
@@ -213,7 +217,7 @@ bool fault_is_of_path(const struct fault *fault)
 	case REASON_COMPLETION:
 		return fault->status == IBV_WC_RETRY_EXC_ERR;
 	case REASON_QP_FAILED:
-		return fault->code == ETIMEDOUT; /* the move to RTR asks for the neighbour */
+		return fault->code == ETIMEDOUT; /* the move to RTR waits for ARP */
 	case REASON_NOT_OBSERVED:
 	case REASON_PATH_SILENT:
 	case REASON_PROBE_FAILED:
@@ -273,7 +277,10 @@ int fault_errno(const struct fault *fault)
 
 	if (!own || fault->remote || !code_is_errno(fault))
 		return -meaning_of(fault)->error;
-	/* The library keeps -EINVAL for bad arguments. From a device it means a size too large. */
+	/*
+	 * The library returns -EINVAL only for bad arguments. From a device, it means that a size
+	 * is too large.
+	 */
 	return fault->code == EINVAL ? -ERANGE : -fault->code;
 }
 

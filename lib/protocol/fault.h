@@ -1,6 +1,10 @@
 /*
- * Why something failed or ended. The reason is what was seen to happen; the cause is a diagnosis,
- * which the reason decides or the daemon adds, and is otherwise "unknown".
+ * A fault says why something failed or ended. It has a reason, which is what was observed (a
+ * completion failed, the link went down), and may have a cause, which is a diagnosis (cause.h).
+ * Some reasons imply their cause. For others the daemon adds one from what it knows of the path.
+ *
+ * Faults are sent as numbers between daemons and to the library. The end that shows a fault turns
+ * it into a sentence and an errno, so the two ends may be of different versions.
  */
 #pragma once
 
@@ -9,7 +13,7 @@
 #include "lib/protocol/cause.h"
 #include "lib/protocol/codec.h"
 
-/* These numbers travel on sockets and stand in the ledger: add at the end only. */
+/* These values are sent on the wire and kept in the state file: append only. */
 enum reason {
 	REASON_NONE,
 	/* A generation ended. */
@@ -64,7 +68,7 @@ enum reason {
 	REASON_REBOOTED,
 	REASON_FORGOTTEN,
 	REASON_GAVE_UP,
-	/* A generation was ended, to move the connection. */
+	/* The daemon ended a generation in order to move the connection. */
 	REASON_MOVED_BACK,
 	REASON_DRAINED,
 	/* A managed connection ended, or could not begin. */
@@ -80,14 +84,14 @@ enum reason {
 	/* A caller was refused. */
 	REASON_QUOTA, /* code: enum quota */
 	REASON_NAMESPACE,
-	/* With a plain peer. */
+	/* A connection to a plain librdmacm peer failed or ended. */
 	REASON_PLAIN_SILENT,
 	REASON_DISCONNECTED,
 	REASON_CM_ID_LOST,
 	REASON_COUNT,
 };
 
-/* These travel too. */
+/* These values are sent on the wire: append only. */
 enum quota {
 	QUOTA_USER_CLIENTS = 1,
 	QUOTA_USER_CONNECTIONS,
@@ -117,27 +121,30 @@ struct fault_text {
 	char text[288];
 };
 
-/* The same fault as the other end sees it. */
+/* Returns the fault as the other end sees it. */
 struct fault fault_mirror(struct fault fault);
-/* Whether `later` says what went wrong where `known` could not. */
+/* Whether `later` is the real error behind `known`, whose first error was not observed. */
 bool fault_improves(const struct fault *known, const struct fault *later);
 
-/* The generation was working, and was ended on purpose. */
+/* Whether a working generation was ended on purpose. */
 bool fault_is_planned(const struct fault *fault);
 
-/* Whether it is what a broken path looks like, and does not say what broke. */
+/*
+ * Whether the fault is a symptom of a broken path, such as a timeout, that does not name a cause.
+ */
 bool fault_is_of_path(const struct fault *fault);
-/* Gives such a fault the cause of `known`, if that has one. */
+/* Returns the fault with the cause of `known`, if it is such a symptom and `known` has a cause. */
 struct fault fault_attribute(struct fault fault, const struct fault *known);
 
 const char *fault_reason_id(const struct fault *fault);
 const char *fault_cause_id(const struct fault *fault);
-/* "RETRY_EXC_ERR" for 12. */
+/* The name of a completion status: "RETRY_EXC_ERR" for 12. */
 const char *fault_status_name(unsigned int status);
-/* A negative errno. */
+/* Returns the negative errno that the application sees. */
 int fault_errno(const struct fault *fault);
+/* Returns a sentence for the user, without a capital or a full stop. */
 struct fault_text fault_describe(const struct fault *fault);
-/* The same, and the cause if it is known. */
+/* The same, followed by "[cause: ID]" if the cause is known. */
 struct fault_text fault_explain(const struct fault *fault);
 
 void codec_fault(struct codec *codec, struct fault *fault);

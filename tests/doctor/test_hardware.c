@@ -1,4 +1,4 @@
-/* Causes that Soft-RoCE cannot show, on made-up sysfs trees. */
+/* Tests the causes that Soft-RoCE cannot produce, on fake sysfs trees. */
 #include <stdio.h>
 
 #include "lib/doctor/facts/sources.h"

@@ -1,3 +1,4 @@
+/* Builds the fake hosts in temporary directories. */
 #include "tests/doctor/tree.h"
 
 #include <ftw.h>

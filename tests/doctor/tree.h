@@ -1,4 +1,7 @@
-/* Made-up hosts: a sysfs tree on disk, read by the real code, and a network described in memory. */
+/*
+ * Fake hosts for doctor's tests. Each has a sysfs tree on disk, which the real code reads, and a
+ * network that is described in memory.
+ */
 #pragma once
 
 #include <setjmp.h>
@@ -27,7 +30,10 @@ int bench_setup(void **state);
 int bench_teardown(void **state);
 #define BENCH_TEST(name) cmocka_unit_test_setup_teardown(name, bench_setup, bench_teardown)
 
-/* Of the one device, dev0: a file of its port 1, or with "../../" of the device. */
+/*
+ * Writes a file of port 1 of the only device, dev0. A path with "../../" reaches the device's
+ * files.
+ */
 void tree_write(struct tree *tree, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 void tree_gid(struct tree *tree, int index, const char *gid, const char *type, const char *netdev);
 /* An active port on eth0, with the address 192.0.2.N and no GID yet. */
@@ -38,7 +44,10 @@ void tree_roce(struct tree *tree);
 void tree_infiniband(struct tree *tree, const char *pkey);
 void tree_read(struct tree *tree);
 
-/* Of the first `hosts` trees, as last read, and of the examination if it has a host. */
+/*
+ * Diagnoses the first `hosts` trees as last read, with the probe run if its host is set. Returns
+ * the first finding.
+ */
 const struct finding *bench_diagnose(struct bench *bench, int hosts);
 /* The errors and warnings, as in "error:no_gid warning:memlock". */
 const char *bench_faults(const struct bench *bench);

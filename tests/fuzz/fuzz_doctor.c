@@ -1,4 +1,7 @@
-/* What another daemon sends during an examination, and the rules that then run on it. */
+/*
+ * Fuzzes the facts and messages that another daemon sends during a probe run, and the rules that
+ * then run on them.
+ */
 #include <stdlib.h>
 #include <string.h>
 

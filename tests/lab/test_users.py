@@ -188,7 +188,7 @@ def test_daemon_short_of_files_says_so_and_still_heals(lab, daemons):
     held = len(lab.a.listdir(f"/proc/{daemons.a.process.pid}/fd"))
     limit(lab.a, daemons.a.process, f"--nofile={held + 6}:")
     shell = OtherShell(lab.a, opening=None)
-    assert_fails(shell.attempt("open"), errno.EMFILE, "the daemon could not get a resource")
+    assert_fails(shell.attempt("open"), errno.EMFILE, "rdmad could not get a system resource")
     assert "too many open files" in rdmactl(lab.a, "status", status=1).err
     rdmactl(lab.a, "reconnect", "--all", user="root")
     healed = client.heals(now(), timeout=5)

@@ -1,4 +1,7 @@
-/* Drivers do not share names, so every name is tried on every port. */
+/*
+ * Reads port counters from sysfs. No two drivers share a name, so every name is tried on every
+ * port.
+ */
 #include "lib/doctor/facts/counters.h"
 
 #include <fcntl.h>
@@ -76,8 +79,8 @@ enum counter_kind counter_kind_of(const char *name)
 }
 
 /*
- * The packets behind a message that found no receive are out of sequence too, once for each NAK.
- * Twice that is allowed for, because the two counters cannot be read at the same instant.
+ * After an RNR NAK, the packets that follow count as one sequence error. Two are discounted for
+ * each NAK, because the two counters cannot be read at the same instant.
  */
 uint64_t sequence_errors_of_loss(uint64_t errors, uint64_t not_ready)
 {

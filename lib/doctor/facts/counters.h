@@ -1,4 +1,7 @@
-/* The counters that are worth gathering, and what each driver's name for one means. */
+/*
+ * The port counters that doctor reads. Each driver has its own names, which are mapped to a few
+ * kinds here.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -14,5 +17,8 @@ enum counter_kind {
 };
 
 enum counter_kind counter_kind_of(const char *name);
-/* How many of a port's sequence errors are left for loss to explain, after that many RNR NAKs. */
+/*
+ * Returns how many sequence errors remain after discounting those that `not_ready` RNR NAKs
+ * explain.
+ */
 uint64_t sequence_errors_of_loss(uint64_t errors, uint64_t not_ready);

@@ -1,4 +1,4 @@
-/* Ports, GIDs and P_Keys from sysfs, which answers even when the device cannot be opened. */
+/* Reads ports, GIDs and P_Keys from sysfs, which works even when the device cannot be opened. */
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
@@ -11,8 +11,9 @@
 
 #define TABLE_SIZE_MAX 4096
 /*
- * The kernel fills a GID table from the front, and Soft-RoCE's has 1,024 files. A container sees
- * only its own entries, but no run of hidden ones is longer than mlx5's whole table.
+ * The scan of a GID table stops after this many empty entries in a row, because Soft-RoCE's table
+ * has 1,024 files. The kernel fills a table from the front. A container sees gaps where other
+ * namespaces have entries, but none is longer than mlx5's whole table.
  */
 #define EMPTY_GIDS_MAX 256
 #define PKEY_BASE 0x7fff
@@ -51,7 +52,7 @@ static void read_nodes(struct facts *facts, int top)
 	}
 	listing_free(&nodes);
 	folder_close(class);
-	/* Opening a static node would load its module. */
+	/* Check sysfs first, because opening a static device node would load its module. */
 	facts->cm_access = faccessat(top, "sys/class/misc/rdma_cm", F_OK, 0)
 				   ? NODE_NO_MODULE
 				   : try_node(top, "rdma_cm");
@@ -101,7 +102,10 @@ static void read_pkeys(struct facts *facts, struct fact_port *port, int folder)
 	}
 }
 
-/* Soft-RoCE names its parent. Otherwise the default GID does, or failing that the PCI function. */
+/*
+ * Finds a RoCE port's netdev: Soft-RoCE's parent, else that of GID 0, else that of the PCI
+ * function.
+ */
 static void find_interface(struct fact_port *port, int device)
 {
 	struct listing siblings;
@@ -141,7 +145,7 @@ static enum fact_state state_of(uint64_t number)
 	}
 }
 
-/* From "2.5 Gb/sec (1X SDR)". */
+/* Converts text such as "2.5 Gb/sec (1X SDR)" to Mb/s. */
 static uint32_t rate_of(struct line line)
 {
 	char *end;

@@ -1,4 +1,4 @@
-/* Look-ups in the model. */
+/* Look-ups in the facts. */
 #include "lib/doctor/facts/facts.h"
 
 #include <stdarg.h>
@@ -50,6 +50,14 @@ bool facts_port_serves(const struct fact_port *port, const struct fact_interface
 		if (!strcmp(port->gids[i].interface, interface->name))
 			return true;
 	return !strcmp(port->interface, interface->name);
+}
+
+bool facts_interface_has_rdma(const struct facts *facts, const struct fact_interface *interface)
+{
+	for (size_t i = 0; interface && i < facts->port_count; i++)
+		if (facts_port_serves(&facts->ports[i], interface))
+			return true;
+	return false;
 }
 
 void facts_note_gap(struct facts *facts, enum fact_part part, const char *format, ...)

@@ -1,7 +1,12 @@
 /*
- * What one host knows about its RDMA setup: plain data of a fixed size, with no pointers and no
- * judgement. It is gathered here (gather.h) or read from a stranger (form.h), so all text is
- * printable ASCII but otherwise arbitrary, and a name may refer to something that is not listed.
+ * The facts are a snapshot of one host's RDMA and network setup. They are plain data of a fixed
+ * size, with no pointers. The rules (../rules) draw conclusions from them.
+ *
+ * Facts are either gathered on this host (gather.h) or read from a peer or a file (serialize.h).
+ * They cannot be trusted: text is printable ASCII but otherwise arbitrary, and a name or an index
+ * may refer to something that is not listed.
+ *
+ * The names of the members are the JSON keys of a saved report (schema.c). Do not rename them.
  */
 #pragma once
 
@@ -12,7 +17,7 @@
 #include "lib/protocol/address.h"
 
 #define FACTS_PORTS_MAX 128
-#define FACTS_GIDS_MAX 64 /* in use, on one port; so are the next two */
+#define FACTS_GIDS_MAX 64 /* entries in use, per port; so are the next two */
 #define FACTS_PKEYS_MAX 32
 #define FACTS_COUNTERS_MAX 24
 #define FACTS_INTERFACES_MAX 512
@@ -24,9 +29,10 @@
 
 #define FACTS_NAME_SIZE 65
 #define FACTS_HARDWARE_SIZE 60 /* IPoIB's 20 bytes, as text */
-/* The largest number that every JSON reader keeps exact. As a limit, it means none. */
+/* The largest integer that every JSON reader keeps exact. In `memlock` it means unlimited. */
 #define FACTS_NUMBER_MAX ((UINT64_C(1) << 53) - 1)
 
+/* Whether a device node in /dev/infiniband can be opened. */
 enum fact_node {
 	NODE_USABLE,
 	NODE_NO_MODULE,
@@ -55,12 +61,14 @@ enum fact_state {
 	STATE_ACTIVE,
 };
 
+/* The state of the port's GSI QP (QP1), which carries the CM's messages. */
 enum fact_gsi {
 	GSI_UNSEEN,
 	GSI_FINE,
 	GSI_FAILED,
 };
 
+/* The state of a neighbour entry. */
 enum fact_reach {
 	REACH_LEARNT,
 	REACH_PERMANENT,
@@ -120,7 +128,7 @@ struct fact_interface {
 	char hardware[FACTS_HARDWARE_SIZE];
 	uint32_t mtu;
 	bool up, carrier, arp;
-	/* As in force: combined with the value for "all". */
+	/* The effective sysctls: the larger of the interface's value and that of "all". */
 	uint32_t arp_ignore, arp_announce, arp_filter, rp_filter;
 };
 
@@ -130,14 +138,17 @@ struct fact_address {
 	uint32_t prefix, interface;
 };
 
-/* One for each next hop. Interface 0 rejects the packet, unless the route throws. */
+/*
+ * A route has one entry for each next hop. With interface 0 it rejects the packet, unless it is a
+ * throw route.
+ */
 struct fact_route {
 	struct address to, gateway;
 	uint32_t prefix, interface, table, metric;
 	bool throws;
 };
 
-/* Policy rules that can match a locally sent, unmarked packet, in order. Table 0 rejects it. */
+/* A policy rule that can match an unmarked packet from this host. Table 0 rejects the packet. */
 struct fact_rule {
 	struct address from, to;
 	uint32_t from_prefix, to_prefix, table;
@@ -156,7 +167,10 @@ struct fact_setting {
 	uint32_t index;
 };
 
-/* A part that is incomplete. Nothing may be concluded from what it lacks. */
+/*
+ * A part of the facts that could not be read in full. The rules must not infer that something is
+ * absent from it.
+ */
 struct fact_gap {
 	enum fact_part part;
 	char reason[2 * FACTS_NAME_SIZE];
@@ -168,7 +182,7 @@ struct facts {
 	uint32_t watched_ms;
 	enum fact_node cm_access;
 
-	/* Of the process that gathered. */
+	/* These describe the process that gathered the facts. */
 	uint32_t uid, parent_pid;
 	uint64_t memlock;
 	bool memlock_exempt;
@@ -190,12 +204,12 @@ const struct fact_interface *facts_interface(const struct facts *facts, uint32_t
 const struct fact_interface *facts_interface_named(const struct facts *facts, const char *name);
 const struct fact_gap *facts_gap(const struct facts *facts, enum fact_part part);
 
-/* Whether the port's traffic can be this interface's: by a GID, or as its IPoIB interface. */
+/* Whether the interface belongs to the port: through a GID, or as its IPoIB interface. */
 bool facts_port_serves(const struct fact_port *port, const struct fact_interface *interface);
-
+bool facts_interface_has_rdma(const struct facts *facts, const struct fact_interface *interface);
 bool facts_are_one_host(const struct facts *a, const struct facts *b);
 
-/* Only a part's first reason is kept. */
+/* Records that a part is incomplete. Only the first reason for each part is kept. */
 void facts_note_gap(struct facts *facts, enum fact_part part, const char *format, ...)
 	PRINTF_LIKE(3, 4);
 

@@ -1,4 +1,7 @@
-/* Text is made plain as it is read, so the model never holds anything else. */
+/*
+ * Reads sysfs and procfs. Bytes that are not printable ASCII are replaced here, so the facts never
+ * hold them.
+ */
 #include "lib/doctor/facts/files.h"
 
 #include <ctype.h>

@@ -1,4 +1,4 @@
-/* Reads the one-line files of sysfs and procfs, relative to an open folder. */
+/* Reads the one-line files of sysfs and procfs, relative to an open directory. */
 #pragma once
 
 #include <dirent.h>
@@ -8,7 +8,7 @@
 
 #define FOLDER_ENTRIES_MAX 4096
 
-/* Empty if the file cannot be read; sysfs refuses many reads as a matter of course. */
+/* The text is empty if the file cannot be read. That is normal: sysfs refuses many reads. */
 struct line {
 	char text[128];
 };
@@ -18,16 +18,16 @@ struct listing {
 	size_t count;
 };
 
-/* Returns a descriptor or -1, which every function here takes as a folder with nothing in it. */
+/* Returns a descriptor, or -1, which the other functions treat as an empty directory. */
 int folder_open(int parent, const char *format, ...) PRINTF_LIKE(2, 3);
 void folder_close(int folder);
-/* In natural order, so that mlx5_2 comes before mlx5_10. */
+/* Lists in natural order, so that mlx5_2 comes before mlx5_10. */
 struct listing folder_list(int folder, const char *path);
 void listing_free(struct listing *listing);
 
 struct line file_line(int folder, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The last part of a symbolic link's target. */
 struct line file_link(int folder, const char *path);
-/* The number that the line starts with, decimal or 0x. Leaves *number alone if there is none. */
+/* Parses the decimal or 0x number that starts the line. Leaves *number alone if there is none. */
 bool line_number(struct line line, uint64_t *number);
 uint64_t line_number_or_zero(struct line line);

@@ -1,4 +1,4 @@
-/* The order of gathering. */
+/* Calls the sources of facts (sources.h) in order, on the real file system. */
 #include "lib/doctor/facts/gather.h"
 
 #include <errno.h>

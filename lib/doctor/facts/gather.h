@@ -1,6 +1,7 @@
 /*
- * Gathers this host's facts from sysfs, procfs, netlink and verbs. It starts no process, sends no
- * packet, loads no module and never sleeps. What it cannot read becomes a gap, not a failure.
+ * Gathers this host's facts from sysfs, procfs, netlink and verbs. Gathering starts no process,
+ * sends no packet, loads no module and never sleeps. A part that cannot be read is recorded as a
+ * gap (struct fact_gap), and the rest is still gathered.
  */
 #pragma once
 
@@ -9,11 +10,16 @@
 /* Returns 0 or -ENOMEM. The caller frees *out. */
 int facts_gather(struct facts **out);
 
-/* Reads the counters again, and notes how far each has risen in the `watched` since gathering. */
+/*
+ * Reads the counters again and records how far each has risen. `watched` is the time since
+ * gathering.
+ */
 void facts_recount(struct facts *facts, usec_t watched);
-/* The same, and the network's tables afresh: probes fill in the neighbours. */
+/* Also reads the network tables again, because probes add neighbour entries. */
 void facts_refresh(struct facts *facts, usec_t watched);
-/* One port's counters. Each rise is that since the last call, or since gathering. */
+/* Reads one port's counters again. Each rise is measured from the previous reading. */
 void port_recount(struct fact_port *port);
-/* Gives a port that has only a name and a number the counters that loss is judged by. */
+/*
+ * Reads the sequence-error and RNR counters of a port of which only `device` and `number` are set.
+ */
 void port_init_loss_counters(struct fact_port *port);

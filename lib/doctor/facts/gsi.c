@@ -1,4 +1,6 @@
-/* The state of each port's GSI QP, through which the CM speaks, from RDMA netlink. */
+/*
+ * Reads the state of each port's GSI QP from RDMA netlink. The CM cannot work if that QP is in ERR.
+ */
 #include <netlink/attr.h>
 #include <rdma/rdma_netlink.h>
 #include <string.h>
@@ -9,7 +11,10 @@
 /* The kernel's enum ib_qp_type and enum ib_qp_state. */
 #define TYPE_GSI 1
 #define STATE_ERR 6
-/* The kernel queries each QP that it lists. The GSI QPs are made first, so they come first. */
+/*
+ * Listing is slow, because the kernel queries each QP. GSI QPs are created first, so they are
+ * listed first.
+ */
 #define QPS_MAX 256
 
 struct scan {

@@ -1,4 +1,7 @@
-/* The host's identity, what binds the gathering process, and the interfaces' ARP settings. */
+/*
+ * Gathers the host's identity, this process's memlock limit and environment, and each interface's
+ * ARP sysctls.
+ */
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <stdlib.h>
@@ -18,7 +21,7 @@ static const char *const gid_variables[FACTS_SETTINGS_MAX] = {
 	"MC_GID_INDEX",
 };
 
-/* CAP_IPC_LOCK counts only in the first user namespace, the one that maps every uid. */
+/* CAP_IPC_LOCK lifts the limit only in the initial user namespace, which maps every uid. */
 static bool is_memlock_exempt(int proc)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };

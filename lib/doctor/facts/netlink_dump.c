@@ -1,4 +1,4 @@
-/* Each dump has its own socket, so that one which was abandoned leaves nothing to drain. */
+/* Each dump has its own socket, so a dump that is stopped early leaves no messages to drain. */
 #include "lib/doctor/facts/netlink_dump.h"
 
 #include <netlink/netlink.h>

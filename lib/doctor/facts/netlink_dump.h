@@ -1,6 +1,6 @@
 /*
- * One netlink dump, taken message by message. libnl's caches would hold a router's million routes
- * before we could look at one; here the reader stops when it has enough.
+ * Runs a netlink dump and passes each message to a callback, which can stop it. libnl's caches are
+ * not used, because they would load all of a router's million routes into memory.
  */
 #pragma once
 
@@ -11,5 +11,5 @@
 /* Returns NL_OK or NL_STOP. */
 typedef int dump_reader(struct nl_msg *message, void *context);
 
-/* Frees the request, which may be NULL for lack of memory. Returns 0 or a libnl error. */
+/* Frees the request. A NULL request counts as out of memory. Returns 0 or a libnl error. */
 int netlink_dump(int protocol, struct nl_msg *request, dump_reader *reader, void *context);

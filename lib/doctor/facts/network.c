@@ -1,4 +1,4 @@
-/* Interfaces, addresses, routes, policy rules and neighbours, from rtnetlink. */
+/* Reads interfaces, addresses, routes, policy rules and neighbours from rtnetlink. */
 #include <linux/fib_rules.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
@@ -147,7 +147,9 @@ static void take_route(struct table_dump *dump, struct nl_object *object)
 	}
 }
 
-/* libnl does not show inversion, suppression or uid ranges. */
+/*
+ * The facts cannot express these selectors. libnl hides some of them, so the raw message is read.
+ */
 static bool has_unsupported_selector(struct nlmsghdr *header)
 {
 	static const int selectors[] = { FRA_GOTO,     FRA_L3MDEV,	FRA_UID_RANGE,
@@ -187,16 +189,6 @@ static void take_rule(struct table_dump *dump, struct nl_object *object)
 	};
 }
 
-static bool carries_rdma(const struct facts *facts, uint32_t index)
-{
-	const struct fact_interface *interface = facts_interface(facts, index);
-
-	for (size_t i = 0; interface && i < facts->port_count; i++)
-		if (facts_port_serves(&facts->ports[i], interface))
-			return true;
-	return false;
-}
-
 static void take_neighbour(struct table_dump *dump, struct nl_object *object)
 {
 	struct rtnl_neigh *entry = (struct rtnl_neigh *)object;
@@ -209,7 +201,7 @@ static void take_neighbour(struct table_dump *dump, struct nl_object *object)
 	};
 
 	if (!is_ip(family) || state == NUD_NONE || (state & (NUD_INCOMPLETE | NUD_NOARP)) ||
-	    !carries_rdma(facts, neighbour.interface) ||
+	    !facts_interface_has_rdma(facts, facts_interface(facts, neighbour.interface)) ||
 	    !has_room(dump, facts->neighbour_count, FACTS_NEIGHBOURS_MAX))
 		return;
 	if (state & NUD_FAILED)
@@ -256,7 +248,7 @@ void gather_network(struct facts *facts)
 		struct table_dump dump = { .facts = facts, .table = table };
 		int status;
 
-		/* A header of zeros, which a new message holds, asks for every family. */
+		/* A new message's header is all zeros, which asks for every address family. */
 		if (request && !nlmsg_reserve(request, table->header_size, NLMSG_ALIGNTO)) {
 			nlmsg_free(request);
 			request = NULL;

@@ -1,4 +1,4 @@
-/* Format 1. Each key is the name of its member in facts.h. */
+/* The schema of the facts, in format 1. Each key is the name of its member in facts.h. */
 #include "lib/doctor/facts/schema.h"
 
 static const char *const nodes[] = { "usable", "no_module", "missing", "denied", "forbidden" };

@@ -1,4 +1,10 @@
-/* One description of each member of the model, from which form.c both writes and validates. */
+/*
+ * A schema is a table that describes each member of a struct: its JSON key, its type and its range.
+ * serialize.c uses the same table to write the struct and to validate what it reads.
+ *
+ * Unless a macro takes a label, the key is the member's name, so renaming a member changes a
+ * released format.
+ */
 #pragma once
 
 #include "lib/doctor/facts/facts.h"
@@ -13,12 +19,12 @@ enum member_kind {
 	MEMBER_RECORD,
 };
 
-/* A record's members end with one that has no key. */
+/* A table of members ends with one whose key is NULL. */
 struct member {
 	const char *key;
 	enum member_kind kind;
 	size_t offset;
-	size_t size;  /* of a list, that of one item */
+	size_t size;  /* for a list, the size of one item */
 	uint64_t max; /* the largest number or choice, or the most items */
 	const char *const *names;
 	const struct member *items;

@@ -1,4 +1,7 @@
-/* Walks the schema, to write the facts or to read them. Recursion follows the schema, not input. */
+/*
+ * Converts between structs and JSON by walking a schema. The depth of recursion depends on the
+ * schema and never on the input.
+ */
 #include "lib/doctor/facts/serialize.h"
 
 #include <errno.h>
@@ -11,7 +14,10 @@
 #include "lib/doctor/facts/schema.h"
 
 #define DEPTH_MAX 16
-/* json-c spends up to 800 bytes on a value of 2. The largest report has under 160,000. */
+/*
+ * Bounds the parser's memory: json-c can use 800 bytes for 2 bytes of input. The largest valid
+ * report has under 160,000 values.
+ */
 #define VALUES_MAX 200000
 #define PATH_SIZE 96
 
@@ -97,7 +103,7 @@ PRINTF_LIKE(2, 3) static int refuse(struct read_error *error, const char *format
 	return -EINVAL;
 }
 
-/* NULL unless it is a string with no NUL inside. */
+/* Returns NULL unless the value is a string without a NUL byte. */
 static const char *string_of(json_object *value)
 {
 	const char *text =

@@ -1,6 +1,9 @@
 /*
- * The facts as JSON. Within a format version keys are only added: a reader ignores those that it
- * does not know, and refuses a report in which one that it knows is missing or out of range.
+ * Writes the facts as JSON and reads them back, for saved reports and for the exchange between two
+ * daemons. Other structs that have a schema (schema.h) use the same code.
+ *
+ * Within a format version, keys are only added. The reader ignores keys that it does not know, and
+ * refuses a document in which a known key is missing or out of range.
  */
 #pragma once
 
@@ -14,7 +17,10 @@ struct read_error {
 	char text[256];
 };
 
-/* A kind of document. Its version stands under `key`. */
+/*
+ * A kind of document. Its format version is stored under `key`, and `writer` names its origin in
+ * error messages.
+ */
 struct document_type {
 	const char *key;
 	int version;
@@ -22,11 +28,11 @@ struct document_type {
 	const struct member *members;
 };
 
-/* These return NULL without memory. */
+/* These return NULL if memory runs out. */
 json_object *document_write(const struct document_type *type, const void *record);
 json_object *facts_to_json(const struct facts *facts);
 
-/* These return 0, or -EINVAL with a sentence. The caller frees *out. */
+/* These return 0, or -EINVAL with the reason in `error`. The caller frees *out. */
 int document_read(const struct document_type *type, void *record, json_object *object,
 		  struct read_error *error);
 int facts_from_json(struct facts **out, json_object *object, struct read_error *error);

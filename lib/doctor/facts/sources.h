@@ -1,11 +1,14 @@
-/* The parts of gathering. `root` stands before every path: "", or a tree that a test made up. */
+/*
+ * The sources that gather.c calls. `root` is put before every path: it is "" except in tests, which
+ * supply a fake sysfs tree.
+ */
 #pragma once
 
 #include "lib/doctor/facts/facts.h"
 
 void gather_host(struct facts *facts, const char *root);
 void gather_devices(struct facts *facts, const char *root);
-/* Each of these needs the ports. */
+/* These need the ports from gather_devices(). */
 void gather_counters(struct facts *facts, const char *root);
 void gather_counters_again(struct facts *facts, const char *root, usec_t watched);
 void gather_port_counters(struct fact_port *port, const char *root, bool loss_only);
@@ -13,5 +16,5 @@ void gather_port_counters_again(struct fact_port *port, const char *root);
 void gather_verbs(struct facts *facts);
 void gather_gsi(struct facts *facts);
 void gather_network(struct facts *facts);
-/* This needs the interfaces. */
+/* This needs the interfaces from gather_network(). */
 void gather_interface_settings(struct facts *facts, const char *root);

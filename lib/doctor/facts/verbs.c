@@ -1,4 +1,7 @@
-/* Opens each device as a program would. That is also the only way to learn a port's active MTU. */
+/*
+ * Checks that libibverbs can open each device, and reads each port's active MTU, which sysfs does
+ * not show.
+ */
 #include <infiniband/verbs.h>
 #include <string.h>
 

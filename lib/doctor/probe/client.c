@@ -1,4 +1,4 @@
-/* The side that asks: it finds the other daemon, and decides what is probed. */
+/* The client's side of a probe run: it finds the other daemon, and plans which pairs are probed. */
 #include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>
@@ -13,7 +13,7 @@
 #include "lib/doctor/rules/pairing.h"
 #include "lib/protocol/peer.h"
 
-/* Time for one SYN to be sent again. */
+/* Long enough for one SYN to be retransmitted. */
 #define DIAL_TIME (1500 * MSEC)
 
 static size_t look_up(const struct probe_request *request, struct address *addresses,
@@ -41,7 +41,9 @@ static size_t look_up(const struct probe_request *request, struct address *addre
 	return count;
 }
 
-/* Takes the address with the best answer. */
+/*
+ * Tries all of the host's addresses at once. One that accepts beats one that refuses or is silent.
+ */
 static enum contact find_daemon(const struct probe_request *request, struct probe_run *run)
 {
 	struct address addresses[PROBE_HOSTS_MAX];
@@ -77,7 +79,7 @@ static enum contact read_hello(struct doctor_session *session)
 		return CONTACT_NOT_ALLOWED;
 	doctor_session_fail(session, "%s",
 			    valid ? fault_describe(&message.fault).text
-				  : "it does not speak as rdmad does");
+				  : "its greeting is not rdmad's");
 	return CONTACT_BROKEN;
 }
 
@@ -134,7 +136,7 @@ static void add_to_plan(struct planning *planning, const struct pairing *pairing
 	plan->plan[plan->count++] = item;
 }
 
-/* The pairs that belong together come first, in case there is no room for all. */
+/* Cross-rail pairs come last, in case there is no room for all. Returns how many were left out. */
 static uint32_t make_plan(const struct probe_request *request, const struct host_view hosts[2],
 			  struct message *plan)
 {
@@ -164,7 +166,7 @@ static bool run_plan(struct doctor_session *session, const struct facts *own,
 	}
 	done = doctor_session_send(session, plan) &&
 	       probe_sequence_run(session, own, plan, 0, pairs);
-	/* TCP's answer matters only where the probes failed, and then it has had their time. */
+	/* Do not wait: TCP's answer matters only where probes failed, and that took long enough. */
 	dials_finish(dials, plan->count, false, 0);
 	for (size_t i = 0; i < plan->count; i++)
 		pairs[i].tcp = dials[i].answer;

@@ -1,14 +1,18 @@
+/* Sends the CM ping with librdmacm, and blocks until it is answered or times out. */
 #include "lib/doctor/probe/cm_ping.h"
 
 #include "lib/base/system.h"
 #include "lib/doctor/probe/probe_context.h"
 
-/* Not the daemon's port: a listener that is stopped would keep the kernel from answering. */
+/*
+ * The daemon's port would not do: if its listener is stopped, the kernel does not reject the
+ * request.
+ */
 #define DISCARD_PORT 9
 #define ATTEMPTS 2
 #define ANSWER_TIME (700 * MSEC)
 
-/* The next event's type and status; UNREACHABLE if none comes. */
+/* Returns the next event's type and status, or UNREACHABLE if none comes in time. */
 static struct rdma_cm_event next_event(struct rdma_cm_id *id, usec_t timeout)
 {
 	struct rdma_cm_event *event,
@@ -38,7 +42,7 @@ static int resolve(struct rdma_cm_id *id, const struct address *address)
 
 static struct probe_result cm_ping_once(struct rdma_cm_id *id, const struct address *address)
 {
-	/* No QP has this number, the multicast one, and none is needed to be turned away. */
+	/* A request that will be rejected needs no QP, so this is the multicast QP number. */
 	struct rdma_conn_param parameters = { .qp_num = PSN_MASK };
 	int error = resolve(id, address);
 	usec_t start = system_now();

@@ -1,4 +1,7 @@
-/* A CM request that nobody expects. The far kernel rejects it, and that is an RDMA round trip. */
+/*
+ * A CM ping tests RDMA to a host that runs no rdmad. It sends a CM request for a port on which
+ * nothing listens. The remote kernel rejects it, and the rejection proves an RDMA round trip.
+ */
 #pragma once
 
 #include "lib/doctor/rules/probe_run.h"

@@ -1,6 +1,6 @@
 /*
- * The lanes that go through the RDMA CM. librdmacm sets their QPs up, as it does for other
- * programs, so they meet whatever those would.
+ * Connects the test QPs that go through the RDMA CM. librdmacm sets them up as it does for other
+ * programs, so they meet the same faults.
  */
 #include <string.h>
 
@@ -8,12 +8,15 @@
 #include "lib/doctor/probe/probe_context.h"
 #include "lib/protocol/peer.h"
 
-/* The kernel repeats a lost request only after 5 s, so we start afresh: after 0.4, 0.8, 1.2 s. */
+/*
+ * The kernel resends a lost request only after 5 s, so we retry with a new cm_id after 0.4 and 0.8
+ * s.
+ */
 #define ATTEMPTS_MAX 3
 #define ATTEMPT_TIME (400 * MSEC)
 #define EVENTS_PER_POLL 256
 
-/* The first resolution serves the whole track, and comes before anything is dialled. */
+/* The first resolution happens before any connect, and its failure fails the whole pair. */
 static void fail_to_resolve(struct test_qp *test_qp, int error)
 {
 	if (!test_qp->attempts)
@@ -91,8 +94,8 @@ static void on_route(struct test_qp *test_qp)
 }
 
 /*
- * A connected QP no longer needs its id, and the peer ignores the disconnect. Later the link could
- * be down, and sending the disconnect then would break Soft-RoCE's CM.
+ * A connected QP no longer needs its cm_id, and the peer ignores the disconnect. It is destroyed
+ * now because the link might be down later, and a disconnect on a down link breaks Soft-RoCE's CM.
  */
 static void release_id(struct test_qp *test_qp)
 {
@@ -159,7 +162,9 @@ void probe_context_take_cm_events(struct probe_context *context)
 	struct rdma_cm_event *event;
 
 	for (int i = 0; i < EVENTS_PER_POLL && !rdma_get_cm_event(context->channel, &event); i++) {
-		/* Destroying an id waits for its events: copy, acknowledge, and only then act. */
+		/*
+		 * rdma_destroy_id() blocks on unacknowledged events, so acknowledge before acting.
+		 */
 		struct rdma_cm_event copy = *event;
 		struct test_qp *test_qp = copy.id->context;
 		bool request = copy.event == RDMA_CM_EVENT_CONNECT_REQUEST;

@@ -1,4 +1,7 @@
-/* TCP connections to port 918. Even a refusal shows that TCP passes between two addresses. */
+/*
+ * TCP connections to the other daemon's port, both for the session and as a test. Even a refusal
+ * shows that TCP passes between two addresses.
+ */
 #pragma once
 
 #include "lib/doctor/rules/probe_run.h"
@@ -8,11 +11,16 @@ struct dial {
 	enum tcp_answer answer;
 };
 
-/* From any user's port. `from` may be NULL. */
+/* Starts a connect from an unprivileged port. `from` may be NULL. */
 struct dial dial_start(const struct address *from, const struct address *to);
-/* Waits for every answer, or with `any` for one that accepts. Closes them all. At most TRIALS_MAX.
+/*
+ * Waits for every answer or, with `any`, until one connect is accepted. Then it closes all of the
+ * sockets. `count` is at most PAIRS_MAX.
  */
 void dials_finish(struct dial *dials, size_t count, bool any, usec_t deadline);
 
-/* From a port below 1024, as a daemon must. Returns a connected socket or a negative errno. */
+/*
+ * Connects from a port below 1024, as the other daemon requires. Returns the socket or a negative
+ * errno.
+ */
 int dial_privileged(const struct address *to, usec_t deadline);

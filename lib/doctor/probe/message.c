@@ -1,3 +1,4 @@
+/* Encodes and decodes the messages of a probe run, with one function for both directions. */
 #include "lib/doctor/probe/message.h"
 
 #include <string.h>

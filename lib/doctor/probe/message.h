@@ -1,8 +1,8 @@
 /*
- * The messages of an examination, framed like those of a link: a 32-bit length, then one message.
+ * The messages of a probe run. As on any peer socket, each follows its 32-bit length.
  *
- *	asker				answerer
- *					the link's HELLO, or its BYE
+ *	client				server
+ *					the peer protocol's HELLO, or its BYE
  *	GREETING			WELCOME, with a range of versions
  *	ADDRESSES, with the version	FACTS
  *	PLAN
@@ -20,7 +20,10 @@
 #define DOCTOR_VERSION_MAX 1
 #define MESSAGE_SIZE_MAX 16384
 
-/* Clear of the link's own types. FACTS is followed by JSON, and is not a struct note. */
+/*
+ * These values do not overlap the peer protocol's types. FACTS is followed by JSON, and does not
+ * use struct message.
+ */
 enum message_type {
 	MESSAGE_GREETING = 0xd0,
 	MESSAGE_WELCOME,
@@ -40,17 +43,17 @@ enum test_qp_role {
 };
 
 struct plan_item {
-	struct address ends[2]; /* the asker's, the answerer's */
+	struct address ends[2]; /* the client's, then the server's */
 	uint16_t mtu;
 	bool timed;
 };
 
-/* One side's half of a pair of rails. */
+/* What one side tells the other about a pair, so that the other can connect to it and WRITE. */
 struct offer {
 	enum outcome failure; /* UNTRIED, unless it has no route or no QP */
 	uint32_t code;
 	uint16_t cm_port;
-	uint64_t token; /* for the CM request to carry */
+	uint64_t token; /* the peer's CM request must carry it */
 	uint32_t psn;
 	uint64_t buffer;
 	uint32_t rkey;
@@ -67,7 +70,7 @@ struct message {
 		struct plan_item plan[PAIRS_MAX];
 		struct offer offers[PAIRS_MAX];
 		struct probe_result results[PAIRS_MAX][VIA_COUNT];
-		struct transfer transfer; /* the writer's own counters stand as the sender's */
+		struct transfer transfer; /* the author's counters are in `sender` */
 	};
 };
 

@@ -1,7 +1,14 @@
 /*
- * One host examines another: they exchange facts over TCP port 918, then probe each pair of rails
- * in step. Both calls block, for EXAMINE_TIME_MAX at most once the name is resolved, so the daemon
- * runs them in a process of their own. They leave nothing open.
+ * The entry points of a probe run between two hosts. The client (client.c) connects to the other
+ * daemon on TCP port 918, gets that host's facts from the server (server.c), and plans which pairs
+ * of addresses to probe. Both sides then run the same steps (sequence.c). message.h shows the
+ * protocol.
+ *
+ * The probes use QPs of their own, not the daemon's, so that they meet the faults that other
+ * programs would meet.
+ *
+ * Both calls block, for at most PROBE_RUN_TIME_MAX after the name is resolved, so the daemon runs
+ * them in a helper process. They release everything that they create.
  */
 #pragma once
 
@@ -15,16 +22,16 @@
 struct probe_request {
 	const char *hosts[PROBE_HOSTS_MAX]; /* names or addresses, all of one host */
 	size_t host_count;
-	/* If they are set, only this pair is probed, with no timed transfer and no knock. */
+	/* If these are set, only this pair is probed, with no timed transfer and no CM ping. */
 	struct address local, remote;
 };
 
-/* Fills in a zeroed examination, whatever goes wrong. The caller frees *peer, which may be NULL. */
+/* `run` must be zeroed. Failures are recorded in it. The caller frees *peer, which may be NULL. */
 void doctor_client_run(const struct probe_request *request, const struct facts *own,
 		       struct probe_run *run, struct facts **peer);
 
-/* Whether this message, the first from an admitted caller, asks for an examination. */
+/* Whether the first message on an accepted peer socket asks for a probe run. */
 bool doctor_is_greeting(const void *message, size_t size);
-/* On the socket on which that greeting came. Declining does not block. */
+/* These take the socket on which that greeting came. Refusing does not block. */
 void doctor_server_run(int fd);
 void doctor_server_refuse(int fd);

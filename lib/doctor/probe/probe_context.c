@@ -1,3 +1,6 @@
+/*
+ * Creates and destroys the devices, listeners and QPs of a probe run, and connects the direct QPs.
+ */
 #include "lib/doctor/probe/probe_context.h"
 
 #include <stdlib.h>
@@ -101,7 +104,7 @@ static int device_open(struct probe_device *device, size_t pair_count)
 		error = channel_open(device->verbs, &device->channel);
 	if (error)
 		return error;
-	/* With room for the flushes of CM attempts that were given up. */
+	/* The CQ has room for the flushes of CM attempts that were abandoned. */
 	device->cq = ibv_create_cq(device->verbs,
 				   pair_count * TEST_QP_ROLES * VIA_COUNT * TEST_QP_DEPTH * 2, NULL,
 				   device->channel, 0);
@@ -225,7 +228,7 @@ void probe_context_create_qps(struct probe_context *context)
 	}
 }
 
-/* With the GID index that doctor goes on to recommend, as perftest or NCCL would use it. */
+/* Uses the GID index that doctor will recommend, as perftest or NCCL would. */
 static int connect_directly(struct address_pair *pair, enum test_qp_role role)
 {
 	struct test_qp *test_qp = &pair->test_qps[role][VIA_DIRECT];

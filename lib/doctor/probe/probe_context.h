@@ -1,6 +1,9 @@
 /*
- * One side's RDMA resources for an examination. Each pair of rails is a track of four lanes: a QP
- * for each direction and each handshake, so that one which fails takes no other with it.
+ * One side's RDMA resources for a probe run. Each pair of addresses has four test QPs: one to send
+ * and one to receive, each connected both directly and through the CM. A QP that fails therefore
+ * does not affect another probe.
+ *
+ * Everything runs on one thread, and probe_context_poll() drives all of the QPs at once.
  */
 #pragma once
 
@@ -12,7 +15,7 @@
 
 #define RESOLVE_TIME (1500 * MSEC)
 #define TEST_QP_DEPTH 8
-/* A WRITE fails after 7 x 134 ms. Soft-RoCE takes a count of 7 as for ever. */
+/* A lost WRITE fails after 7 x 134 ms. Soft-RoCE would retry for ever with a count of 7. */
 #define TEST_QP_ACK_TIMEOUT 15
 #define TEST_QP_RETRY_COUNT 6
 
@@ -34,7 +37,7 @@ enum test_qp_state {
 struct test_qp {
 	struct address_pair *pair;
 	enum test_qp_state state;
-	struct rdma_cm_id *id; /* of a CM lane */
+	struct rdma_cm_id *id; /* only while the CM connects it */
 	struct ibv_qp *qp;
 	struct qp_info info;
 	unsigned int attempts;
@@ -62,36 +65,36 @@ struct probe_context {
 	struct address_pair pairs[PAIRS_MAX];
 };
 
-/* rig.c: making and ending things. What fails is noted in the track's offer. */
+/* probe_context.c creates and destroys resources. It records failures in the pair's offer. */
 struct probe_context *probe_context_new(const struct facts *facts, const struct message *plan,
 					int side);
 void probe_context_free(struct probe_context *context);
-/* Once the routes are resolved: the listeners and the direct QPs. */
+/* Creates the listeners and the direct QPs, once the routes are resolved. */
 void probe_context_create_qps(struct probe_context *context);
-/* Once the other side's offers are in. */
+/* Connects the direct QPs, once the other side's offers have arrived. */
 void probe_context_connect_directly(struct probe_context *context);
 void address_pair_fail(struct address_pair *pair, enum outcome failure, int error);
 bool address_pair_is_usable(const struct address_pair *pair);
-/* These return 0 or a negative errno. The QP is the CM's if the lane has an id. */
+/* These return 0 or a negative errno. If the test QP has a cm_id, librdmacm creates the QP. */
 int test_qp_create(struct test_qp *test_qp);
 int test_qp_post_receives(struct test_qp *test_qp);
 int test_qp_post(struct test_qp *test_qp, enum ibv_wr_opcode opcode, uint32_t size);
 void test_qp_close(struct test_qp *test_qp);
 
-/* lane_cm.c */
+/* cm_qp.c connects QPs through the CM. */
 void test_qp_resolve(struct test_qp *test_qp);
 void test_qp_dial(struct test_qp *test_qp);
 void test_qp_on_cm_silence(struct test_qp *test_qp);
 void probe_context_take_cm_events(struct probe_context *context);
 
-/* ladder.c: WRITEs of growing size, and the waiting that drives every lane. */
+/* size_steps.c sends the WRITEs of growing size, and has the event loop. */
 void test_qp_send_next_size(struct test_qp *test_qp);
 void test_qp_finish(struct test_qp *test_qp, enum outcome outcome, uint32_t code);
 void probe_context_start_size_steps(struct probe_context *context);
 bool probe_context_is_busy(const struct probe_context *context);
-/* Waits for something to happen and handles it. Returns whether `fd`, if not -1, is readable. */
+/* Waits for events and handles them. Returns whether `fd`, which may be -1, is readable. */
 bool probe_context_poll(struct probe_context *context, int fd, usec_t deadline);
 
-/* transfer.c: the timed WRITEs, between two readings of the port's counters. */
+/* transfer.c times WRITEs between two readings of the port's counters. */
 void transfer_run(struct doctor_session *session, struct test_qp *test_qp, bool sending,
 		  usec_t time_max, struct transfer *transfer);

@@ -1,3 +1,4 @@
+/* Filters the routes and neighbours in place. */
 #include "lib/doctor/probe/redact.h"
 
 static bool leads_to(const struct fact_route *route, const struct address *address)

@@ -1,7 +1,13 @@
-/* Neighbours and routes would tell one peer who the others are. */
+/*
+ * Redacts the facts that the server sends. Its full routes and neighbours would tell one peer who
+ * the other peers are.
+ */
 #pragma once
 
 #include "lib/doctor/facts/facts.h"
 
-/* Keeps only those that concern the asker's addresses, or the host's own. */
+/*
+ * Keeps the routes and neighbours that concern the client's addresses or the host's own. Removes
+ * the environment settings and the parent's pid.
+ */
 void facts_redact(struct facts *facts, const struct address *client, size_t count);

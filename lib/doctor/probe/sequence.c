@@ -1,3 +1,4 @@
+/* Runs the steps of probing. Each exchange of messages keeps the two sides in step. */
 #include "lib/doctor/probe/sequence.h"
 
 #include "lib/base/system.h"
@@ -5,7 +6,7 @@
 
 #define TRANSFER_TIME_MAX (1 * SECOND)
 #define TRANSFERS_TIME_MAX (5 * SECOND)
-/* For the last facts to be gathered and to cross, on a busy host. */
+/* Time for the server to gather and send its facts again, on a busy host. */
 #define TIME_RESERVED (4 * SECOND)
 
 static bool wait_for_probes(struct doctor_session *session, struct probe_context *context)
@@ -44,7 +45,7 @@ static bool exchange_results(struct doctor_session *session, struct probe_contex
 {
 	struct message sent = results_of(context, TEST_QP_OUT), theirs, arrivals;
 
-	/* The other side may still be dialling us. */
+	/* The other side may still be connecting through the CM, so keep handling events. */
 	if (!doctor_session_send(session, &sent))
 		return false;
 	while (!probe_context_poll(context, session->fd, session->deadline) &&
@@ -68,6 +69,7 @@ static bool exchange_results(struct doctor_session *session, struct probe_contex
 	return true;
 }
 
+/* Slot 2n is pair n from the client to the server, and slot 2n + 1 is the way back. */
 static bool is_timed(const struct probe_context *context, const struct message *plan,
 		     const struct pair_result *pairs, size_t slot)
 {
@@ -77,7 +79,7 @@ static bool is_timed(const struct probe_context *context, const struct message *
 	       direction_passes(&pairs[i].directions[slot % 2]);
 }
 
-/* One at a time, so that each has the ports and their counters to itself. */
+/* Transfers run one at a time, so that each has the ports and their counters to itself. */
 static void time_transfers(struct doctor_session *session, struct probe_context *context,
 			   const struct message *plan, int side, struct pair_result *pairs)
 {

@@ -1,4 +1,4 @@
-/* The side that is asked: it tells its facts, and follows the plan. */
+/* The server's side of a probe run: it sends its facts, and follows the client's plan. */
 #include <stdlib.h>
 
 #include "lib/base/system.h"

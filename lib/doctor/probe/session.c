@@ -1,3 +1,4 @@
+/* Frames, sends and receives the messages of a probe run. */
 #include "lib/doctor/probe/session.h"
 
 #include <errno.h>
@@ -8,7 +9,7 @@
 
 #include "lib/base/system.h"
 
-/* Longer than any step of the other side's. */
+/* This is longer than any one step of the other side takes. */
 #define SILENCE_MAX (5 * SECOND)
 
 bool poll_until(struct pollfd *fds, size_t count, usec_t deadline)
@@ -116,7 +117,7 @@ bool doctor_session_exchange(struct doctor_session *session, struct message *mes
 	return doctor_session_send(session, message) &&
 	       doctor_session_expect(session, message->type, message) &&
 	       (message->count == count ||
-		doctor_session_fail(session, "it did not keep to the plan"));
+		doctor_session_fail(session, "its message does not match the plan"));
 }
 
 bool doctor_session_send_facts(struct doctor_session *session, const struct facts *facts)

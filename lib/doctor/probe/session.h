@@ -1,4 +1,7 @@
-/* An examination's TCP connection. The first failure sticks, and every later call fails at once. */
+/*
+ * The TCP connection of a probe run, with blocking reads and writes under a deadline. The first
+ * failure is recorded in `problem`, and every later call then fails at once.
+ */
 #pragma once
 
 #include <poll.h>
@@ -7,12 +10,12 @@
 
 struct doctor_session {
 	int fd;
-	usec_t deadline; /* of the whole examination */
+	usec_t deadline; /* of the whole run */
 	char problem[sizeof(((struct probe_run *)NULL)->problem)];
 };
 
 bool doctor_session_is_broken(const struct doctor_session *session);
-/* Returns false. */
+/* Records the failure, unless there is one already. Returns false. */
 bool doctor_session_fail(struct doctor_session *session, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Returns the message, which the caller frees, or NULL. */
@@ -20,7 +23,10 @@ uint8_t *doctor_session_read(struct doctor_session *session, size_t max, size_t 
 bool doctor_session_send(struct doctor_session *session, const struct message *message);
 bool doctor_session_expect(struct doctor_session *session, enum message_type type,
 			   struct message *message);
-/* Sends the note, and replaces it with the other side's of the same type and count. */
+/*
+ * Sends the message, and replaces it with the other side's, which must have the same type and
+ * count.
+ */
 bool doctor_session_exchange(struct doctor_session *session, struct message *message);
 
 bool doctor_session_send_facts(struct doctor_session *session, const struct facts *facts);

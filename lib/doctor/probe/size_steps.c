@@ -1,16 +1,17 @@
 /*
- * Each rung is a WRITE whose immediate holds its size, so the receiver knows what arrived even when
- * no acknowledgement gets back. All lanes climb at once: the time does not grow with the rails.
+ * Sends WRITEs of growing size on each test QP, and runs the event loop. Each WRITE carries its
+ * size as immediate data, so the receiver knows what arrived even if no ACK gets back. All QPs are
+ * probed at once, so more rails take no more time.
  */
 #include "lib/base/system.h"
 #include "lib/doctor/probe/probe_context.h"
 
-/* A little over the QP's own retries, for adapters that put a floor under their ACK timeout. */
+/* This is a little longer than the QP's retries, for adapters that have a minimum ACK timeout. */
 #define SIZE_STEP_TIME (1200 * MSEC)
 
-/* Every MTU as one packet, then several packets of the largest. */
+/* Each MTU as a single packet, and then a message of several packets. */
 static const uint32_t size_steps[] = { PROBE_SIZE_FIRST, 256, 512, 1024, 2048, 4096, 16384 };
-_Static_assert(ARRAY_SIZE(size_steps) <= TEST_QP_DEPTH, "each rung takes a receive");
+_Static_assert(ARRAY_SIZE(size_steps) <= TEST_QP_DEPTH, "each size needs a receive");
 
 void test_qp_finish(struct test_qp *test_qp, enum outcome outcome, uint32_t code)
 {
@@ -126,7 +127,10 @@ bool probe_context_poll(struct probe_context *context, int fd, usec_t deadline)
 	for (size_t i = 0; i < context->device_count; i++)
 		fds[2 + i] = (struct pollfd){ context->devices[i].channel->fd, POLLIN, 0 };
 	poll_until(fds, 2 + context->device_count, MIN(deadline, next_due(context)));
-	/* Read before the events are, so that a pause of ours is not taken for silence. */
+	/*
+	 * Read the clock first, so that a delay in this process is not taken for the peer's
+	 * silence.
+	 */
 	now = system_now();
 	if (context->channel)
 		probe_context_take_cm_events(context);

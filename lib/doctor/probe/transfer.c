@@ -1,6 +1,7 @@
 /*
- * After a loss RC sends everything again from there, so large WRITEs suffer most. The quickest of a
- * few short ones, which most likely lost nothing, gives the pace to compare them with.
+ * Measures what packet loss costs. After a loss, RC resends everything from the lost packet on, so
+ * large WRITEs suffer most. They are compared with the fastest of a few short WRITEs, which most
+ * likely lost nothing.
  */
 #include "lib/base/system.h"
 #include "lib/doctor/facts/gather.h"
@@ -8,7 +9,7 @@
 
 #define SHORT_WRITES 8
 #define LARGE_WRITES_MAX 256
-/* A stream that is clean for this long ends there. One that loses packets gets its whole time. */
+/* A stream ends after this time if no counter has risen. Otherwise it gets its full time. */
 #define CLEAN_STREAM_TIME (150 * MSEC)
 
 static struct rises rises_since(const struct fact_port *before)

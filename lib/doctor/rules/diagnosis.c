@@ -1,4 +1,4 @@
-/* The order of the rules: each host from the ground up, then each pair of ends. */
+/* Runs the rules in order: first on each host by itself, then on each pair of endpoints. */
 #include "lib/doctor/rules/diagnosis.h"
 
 #include <stdio.h>
@@ -65,7 +65,7 @@ static void check_pair(struct pairing *pairing, struct findings *findings)
 		check_delivery(pairing, side, findings);
 	check_agreement(pairing, findings);
 	blocked = findings->error_seen;
-	/* First, since a path that carries nothing matters more than what size it would carry. */
+	/* Probes come before the MTU, because a path that carries nothing is the bigger problem. */
 	if (pairing->result)
 		check_probes(pairing, blocked, findings);
 	check_capacity(pairing, findings);
@@ -73,7 +73,9 @@ static void check_pair(struct pairing *pairing, struct findings *findings)
 		check_transfers(pairing, findings);
 }
 
-/* Many fabrics keep their rails apart on purpose. */
+/*
+ * A failure between different rails is only info, because many fabrics separate rails on purpose.
+ */
 static void check_cross_rail(const struct pairing *pairing, struct findings *findings)
 {
 	findings->error_seen = false;
@@ -108,15 +110,9 @@ static void diagnose_pairing(struct diagnosis *diagnosis, struct pairing *pairin
 		};
 }
 
-static bool has_port_for(const struct facts *facts, const struct fact_interface *interface)
-{
-	for (size_t i = 0; i < facts->port_count; i++)
-		if (facts_port_serves(&facts->ports[i], interface))
-			return true;
-	return false;
-}
-
-/* The peer is in this end's subnet, so TCP works, but on an interface that has no RDMA. */
+/*
+ * Reports a peer that is in this endpoint's subnet on an interface without RDMA. TCP works there.
+ */
 static void check_unpaired_endpoint(const struct host_view *host, const struct endpoint *end,
 				    const struct host_view *peer, struct findings *findings)
 {
@@ -132,7 +128,7 @@ static void check_unpaired_endpoint(const struct host_view *host, const struct e
 				       end->address->prefix))
 			continue;
 		interface = facts_interface(facts, address->interface);
-		if (interface && !has_port_for(facts, interface))
+		if (interface && !facts_interface_has_rdma(facts, interface))
 			findings_add(
 				findings,
 				finding_new(
@@ -168,7 +164,7 @@ static void compare(struct diagnosis *diagnosis)
 	const struct host_view *hosts = diagnosis->hosts;
 	struct pairing pairing;
 
-	/* A host with no end has already been told why. */
+	/* A host without endpoints already has a finding that says why. */
 	if (!hosts[0].end_count || !hosts[1].end_count)
 		return;
 	for (size_t a = 0; a < hosts[0].end_count; a++)
@@ -186,7 +182,7 @@ static void compare(struct diagnosis *diagnosis)
 void diagnose(struct diagnosis *diagnosis, const struct facts *first, const struct facts *second,
 	      const struct probe_run *run)
 {
-	/* From the ground up, so that of two errors the one to mend first comes first. */
+	/* Lower layers come first, so that of two errors the one to fix first is listed first. */
 	static void (*const checks[])(const struct host_view *, struct findings *) = {
 		check_devices,
 		check_ports,
@@ -210,7 +206,10 @@ void diagnose(struct diagnosis *diagnosis, const struct facts *first, const stru
 	for (size_t c = 0; c < ARRAY_SIZE(checks); c++)
 		for (size_t i = 0; i < count; i++)
 			checks[c](&hosts[i], findings);
-	/* A daemon's limits and environment say nothing of the programs on its host. */
+	/*
+	 * In a probe run, the second host's facts come from its daemon, whose limits and
+	 * environment are not those of the user's programs.
+	 */
 	for (size_t i = 0; i < (run ? 1 : count); i++)
 		check_process(&hosts[i], findings);
 	if (second)

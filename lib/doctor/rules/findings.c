@@ -1,4 +1,4 @@
-/* A short sorted list. When it is full, the mildest finding gives way. */
+/* The sorted list of findings. When it is full, the least severe finding is dropped. */
 #include "lib/doctor/rules/findings.h"
 
 #include <assert.h>

@@ -1,6 +1,9 @@
 /*
- * What the rules conclude: the gravest first, and otherwise in the order found. Text from the
- * facts may appear in evidence. It enters a fix only through finding_run(), which checks it.
+ * A finding is one conclusion of the rules: a cause, the evidence for it, and a fix. The list is
+ * sorted by severity, and otherwise keeps the order in which findings were added.
+ *
+ * Users paste fix commands into a root shell, and the facts may come from another host. Text from
+ * the facts may therefore enter a command only through finding_set_command(), which checks it.
  */
 #pragma once
 
@@ -24,24 +27,28 @@ struct finding {
 	char host[LABEL_SIZE]; /* where the fix applies */
 	char evidence[640];
 	char command[320];  /* empty if no command is certain to be right */
-	const char *advice; /* the fix in words, or what to know beside the command */
+	const char *advice; /* the fix in words, or a note on the command */
 };
 
 struct findings {
 	struct finding list[FINDINGS_MAX];
 	size_t count, omitted;
-	/* The first error since `raised` was cleared, even if the list had it already. */
+	/* The first error added since `error_seen` was cleared, even if it was a duplicate. */
 	bool error_seen;
 	struct finding first_error;
 };
 
 struct finding finding_new(enum cause cause, enum severity severity, const char *host,
 			   const char *format, ...) PRINTF_LIKE(4, 5);
-/* Takes only %s and %u. If any string is not a plain word, there is no command. */
+/* The format takes only %s and %u. The command is left empty unless every string is shell-safe. */
 void finding_set_command(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
-/* `advice` is a literal. Of findings with the same evidence or command, the gravest is kept. */
+/*
+ * `advice` is not copied. Of findings with the same evidence or command, the most severe is kept.
+ */
 void findings_add(struct findings *findings, struct finding finding, const char *advice);
 size_t findings_count(const struct findings *findings, enum severity severity);
 
-/* Whether a shell takes it as one word, unchanged, and a program not as an option or a path. */
+/*
+ * Whether a shell passes the text on unchanged as one word, and it is neither an option nor a path.
+ */
 bool is_shell_safe(const char *text);

@@ -1,4 +1,7 @@
-/* Matches addresses to GIDs. A GID counts only if this namespace has its interface and address. */
+/*
+ * Builds the endpoints by matching addresses to GIDs. A GID counts only if this network namespace
+ * has its interface and address.
+ */
 #include "lib/doctor/rules/host_view.h"
 
 #include <stdio.h>
@@ -49,7 +52,9 @@ static size_t count_ends(const struct host_view *host, const struct fact_port *p
 	return count;
 }
 
-/* Drops the last endpoint of the port that has the most, if that is more than its share. */
+/*
+ * Drops the last endpoint of the port that has the most, if it has at least two more than `port`.
+ */
 static void make_room(struct host_view *host, const struct fact_port *port)
 {
 	size_t max = count_ends(host, port) + 2, victim = ENDPOINTS_MAX;
@@ -138,10 +143,7 @@ const struct endpoint *host_view_end_at(const struct host_view *host, const stru
 
 bool host_view_uses_port(const struct host_view *host, const struct fact_port *port)
 {
-	for (size_t i = 0; i < host->end_count; i++)
-		if (host->ends[i].port == port)
-			return true;
-	return false;
+	return count_ends(host, port) > 0;
 }
 
 bool host_view_uses_interface(const struct host_view *host, uint32_t index)

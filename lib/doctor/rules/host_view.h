@@ -1,4 +1,7 @@
-/* A host under examination: its facts, and the ends from which it could send RDMA. */
+/*
+ * A host view is a host's facts together with its endpoints ("ends" for short): the combinations of
+ * port, address and GID from which it could send RDMA.
+ */
 #pragma once
 
 #include "lib/doctor/facts/facts.h"
@@ -6,7 +9,9 @@
 
 #define ENDPOINTS_MAX 64
 
-/* An active port with one of its IP addresses. An InfiniBand port is an end even without one. */
+/*
+ * An active port with one of its IP addresses. An InfiniBand port is an endpoint even without one.
+ */
 struct endpoint {
 	const struct fact_port *port;
 	const struct fact_interface *interface; /* NULL exactly when the address is */
@@ -21,7 +26,7 @@ struct host_view {
 	struct endpoint ends[ENDPOINTS_MAX]; /* IPv4 first */
 	size_t end_count;
 	bool too_many_ends;
-	bool probed; /* our own probes ran while its counters were watched */
+	bool probed; /* doctor's probes ran between the two readings of the counters */
 };
 
 struct port_name {
@@ -29,14 +34,15 @@ struct port_name {
 };
 
 void host_view_init(struct host_view *host, const struct facts *facts);
-/* NULL if it has none. */
+/* Returns the endpoint with that address, or NULL. */
 const struct endpoint *host_view_end_at(const struct host_view *host,
 					const struct address *address);
 bool host_view_uses_port(const struct host_view *host, const struct fact_port *port);
 bool host_view_uses_interface(const struct host_view *host, uint32_t index);
 
-/* Whether a program could open it, whatever its state. */
+/* Whether a program could open the port's device, whatever the state of the link. */
 bool port_can_be_opened(const struct fact_port *port);
 /* "mlx5_0/1 (eth2)" */
 struct port_name port_name(const struct fact_port *port);
+/* Returns the GID that programs should use: RoCE v2 if there is one. */
 const struct fact_gid *endpoint_gid(const struct endpoint *end);

@@ -1,7 +1,4 @@
-/*
- * Ends in one subnet are meant to reach each other. So is an end with no partner there and any like
- * it that it has a route to.
- */
+/* Pairs endpoints by subnet or by route. */
 #include "lib/doctor/rules/pairing.h"
 
 #include <stdio.h>
@@ -16,7 +13,7 @@ static bool are_adjacent(const struct endpoint *a, const struct endpoint *b)
 	if (a->address && b->address)
 		return address_in_subnet(&a->address->address, &b->address->address,
 					 MIN(a->address->prefix, b->address->prefix));
-	/* Most InfiniBand fabrics keep the default prefix, so the manager's LID must match too. */
+	/* Most InfiniBand fabrics keep the default prefix, so the SM's LID must match too. */
 	return !memcmp(a->v1->address.bytes, b->v1->address.bytes, 8) &&
 	       a->port->sm_lid == b->port->sm_lid;
 }

@@ -1,16 +1,20 @@
-/* Which ends of two hosts belong together. */
+/*
+ * Decides which endpoints of two hosts are meant to reach each other. Endpoints in one subnet
+ * ("adjacent") are. So are two endpoints that have routes to each other and no adjacent partner. If
+ * either does have one, the pair crosses rails: it is probed, but need not work.
+ */
 #pragma once
 
 #include "lib/doctor/rules/host_view.h"
 #include "lib/doctor/rules/probe_run.h"
 
-/* Two ends that could reach each other, and what a program would have to choose at each. */
+/* Two endpoints that could reach each other, and the settings that a program needs at each. */
 struct pairing {
 	const struct host_view *hosts[2];
 	const struct endpoint *ends[2];
 	bool routed;
-	bool cross_rail; /* routed, although one of them has a partner in its own subnet */
-	bool same_host;	 /* the two hosts are one */
+	bool cross_rail; /* routed, although one of them has an adjacent partner */
+	bool same_host;
 	const struct pair_result *result; /* NULL if it was not probed */
 	const struct fact_gid *gids[2];
 	uint32_t pkey_indexes[2];
@@ -20,7 +24,10 @@ struct short_text {
 	char text[LABEL_SIZE + sizeof(struct port_name) + 4];
 };
 
-/* Of the first host's end `a` and the second's `b`. False if neither has a way to the other. */
+/*
+ * Pairs endpoint `a` of the first host with `b` of the second. Returns false if they cannot reach
+ * each other.
+ */
 bool pairing_init(struct pairing *pairing, const struct host_view hosts[2], size_t a, size_t b);
 bool pairing_is_roce(const struct pairing *pairing);
 /* The smaller of the two, or 0 if one is unknown. */

@@ -1,10 +1,10 @@
-/* Look-ups in an examination, and its form between the daemon and rdmactl. */
+/* Queries on a probe run, and its schema for the JSON that the daemon sends to rdmactl. */
 #include "lib/doctor/rules/probe_run.h"
 
 #include "lib/doctor/facts/counters.h"
 #include "lib/doctor/facts/schema.h"
 
-/* One or two can come from a route that changed under the transfer. */
+/* One or two sequence errors can come from a route that changes during the transfer. */
 #define SEQUENCE_ERRORS_MIN 3
 
 static const char *const outcomes[OUTCOME_COUNT] = {
@@ -123,7 +123,7 @@ bool transfer_lost_packets(const struct transfer *transfer)
 
 double transfer_slowdown(const struct transfer *transfer)
 {
-	/* If not even one finished, it took at least this long. */
+	/* If no large WRITE completed, count one, which gives a lower bound. */
 	double bytes = MAX(transfer->bytes, TRANSFER_LARGE_SIZE);
 
 	if (!transfer->short_us)

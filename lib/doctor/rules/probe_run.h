@@ -1,4 +1,12 @@
-/* What happened when one host probed another: plain data with no judgement, like the facts. */
+/*
+ * A probe run holds the results of one host probing another, as `rdmactl doctor HOST` does. Like
+ * the facts, it is plain data: ../probe fills it in, and the rules interpret it.
+ *
+ * A run has a result for each pair of addresses. A pair has two directions. A direction has two
+ * probes, one on a directly connected QP and one through the CM, and may have a timed transfer.
+ *
+ * Member names are JSON keys in the reply to the control request "examine" (probe_run.c).
+ */
 #pragma once
 
 #include "lib/doctor/facts/serialize.h"
@@ -10,7 +18,10 @@
 #define TRANSFER_SHORT_SIZE (32 << 10)
 #define TRANSFER_LARGE_SIZE (128 << 10)
 
-/* The numbers of these enums travel between daemons: add at the end only. */
+/*
+ * How a probe's QP is connected. These values and those of enum outcome are sent on the wire:
+ * append only.
+ */
 enum probe_via {
 	VIA_DIRECT,
 	VIA_CM,
@@ -35,6 +46,7 @@ enum tcp_answer {
 	TCP_ACCEPTED,
 };
 
+/* Whether the other host's daemon took part, and if not, why. */
 enum contact {
 	CONTACT_MADE,
 	CONTACT_UNKNOWN_HOST,
@@ -47,7 +59,7 @@ enum contact {
 	CONTACT_BROKEN,
 };
 
-/* WRITEs of growing size over one QP, until one fails. */
+/* The result of a probe: WRITEs of growing size over one QP, until one fails. */
 struct probe_result {
 	enum outcome outcome;
 	uint32_t code;
@@ -58,26 +70,30 @@ struct probe_result {
 	uint32_t round_trip_us;
 };
 
-/* A port's counters of loss that rose during a transfer. */
+/* The port counters that rose during a transfer. */
 struct rises {
 	uint32_t rise_count;
 	struct fact_counter counters[RISES_MAX];
 };
 
-/* A stream of large WRITEs, and the quickest of a few short ones as the pace without loss. */
+/*
+ * A timed stream of large WRITEs. short_us is the fastest of a few short WRITEs, and stands for the
+ * rate without loss.
+ */
 struct transfer {
 	uint32_t bytes, us; /* 0 us: not measured */
 	uint32_t short_us;
 	struct rises sender, receiver;
 };
 
-/* One direction. */
 struct direction_result {
 	struct probe_result probes[VIA_COUNT];
 	struct transfer transfer;
 };
 
-/* One pair of rails. Side 0 is the host that asked, and sends in ways[0]. */
+/*
+ * The results for one pair of addresses. The client sends in directions[0], and the server in [1].
+ */
 struct pair_result {
 	struct address local, remote;
 	enum tcp_answer tcp;
@@ -85,20 +101,20 @@ struct pair_result {
 };
 
 struct probe_run {
-	char host[PROBE_HOST_SIZE]; /* as it was named */
-	struct address address;	    /* where it was found */
+	char host[PROBE_HOST_SIZE]; /* as the user gave it */
+	struct address address;	    /* what that resolved to */
 	enum contact contact;
-	char problem[320];	     /* with a broken contact, or an unknown host */
-	struct probe_result cm_ping; /* without contact: a CM request, which any kernel answers */
+	char problem[320];	     /* for CONTACT_BROKEN and CONTACT_UNKNOWN_HOST */
+	struct probe_result cm_ping; /* tried when the peer's daemon sent no facts */
 	uint32_t pair_count, pairs_omitted;
 	struct pair_result pairs[PAIRS_MAX];
 };
 
-/* The probe that tests the network alone: the direct one, but on InfiniBand the CM's. */
+/* Returns the probe that best tests the network: the direct one, or on InfiniBand the CM's. */
 const struct probe_result *direction_probe(const struct direction_result *direction);
 bool direction_passes(const struct direction_result *direction);
 struct rises port_counter_rises(const struct fact_port *port);
-/* The counter that shows that packets were lost, or NULL. */
+/* Returns the counter that shows packet loss, or NULL. */
 const struct fact_counter *rises_find_loss(const struct rises *risen);
 /* Whether the counters show that the transfer lost packets. */
 bool transfer_lost_packets(const struct transfer *transfer);
@@ -108,8 +124,8 @@ double transfer_slowdown(const struct transfer *transfer);
 const char *outcome_name(enum outcome outcome);
 const char *contact_name(enum contact contact);
 
-/* With the peer's facts, which may be NULL. Returns NULL without memory. */
+/* Includes the peer's facts, which may be NULL. Returns NULL if memory runs out. */
 json_object *probe_run_to_json(const struct probe_run *run, const struct facts *peer);
-/* Returns 0, or -EINVAL with a sentence. The caller frees *peer, which may be NULL. */
+/* Returns 0, or -EINVAL with the reason in `error`. The caller frees *peer, which may be NULL. */
 int probe_run_from_json(struct probe_run *run, struct facts **peer, json_object *object,
 			struct read_error *error);

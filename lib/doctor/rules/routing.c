@@ -1,4 +1,7 @@
-/* Rules in order; within a table the longest prefix, then the lowest metric, then the first. */
+/*
+ * Policy rules are tried in order. Within a table the longest prefix wins, then the lowest metric,
+ * then the first route.
+ */
 #include "lib/doctor/rules/routing.h"
 
 #include <linux/rtnetlink.h>

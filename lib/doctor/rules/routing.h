@@ -1,14 +1,14 @@
-/* The kernel's choice of route, worked out from saved rules and tables. */
+/* Works out which route the kernel would choose, from the policy rules and routes in the facts. */
 #pragma once
 
 #include "lib/doctor/facts/facts.h"
 
 /*
- * The route of a packet from a local address that is bound to no interface, or NULL if it is
- * rejected. Among the hops of a multipath route, the one on the address's own interface is given.
+ * Returns the route of a packet from an unbound socket with that source address, or NULL if the
+ * packet is rejected. Of a multipath route, it returns the hop on the address's own interface.
  */
 const struct fact_route *route_find(const struct facts *facts, const struct fact_address *from,
 				    const struct address *to);
-/* The best route on that interface, in any table: roughly what a bound program gets. */
+/* Returns the best route on that interface in any table, roughly as a bound socket would get. */
 const struct fact_route *route_find_on(const struct facts *facts, uint32_t interface,
 				       const struct address *to);

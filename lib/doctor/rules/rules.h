@@ -1,6 +1,9 @@
 /*
- * The rules: pure functions from facts to findings. An error means that RDMA fails there, a warning
- * that some programs will, and info is worth knowing on a host that may be perfectly well.
+ * The rules are pure functions from facts and probe results to findings. diagnosis.c calls them,
+ * and each rules_*.c file holds those on one subject.
+ *
+ * An error means that RDMA fails there. A warning means that some programs will fail or be slow.
+ * Info is worth knowing, but can appear on a healthy host.
  */
 #pragma once
 
@@ -22,17 +25,22 @@ void check_counters(const struct host_view *host, struct findings *findings);
 void report_cm_stuck(const struct host_view *host, const struct fact_port *port,
 		     struct findings *findings);
 
-/* Whether the ends speak one language. It fills in the GIDs and P_Keys. */
+/*
+ * Checks that the endpoints share a RoCE version or a partition, and fills in their GIDs and
+ * P_Keys.
+ */
 void check_agreement(struct pairing *pairing, struct findings *findings);
-/* Whether they agree on the MTU and the rate. */
+/* Checks that they have the same MTU and rate. */
 void check_capacity(const struct pairing *pairing, struct findings *findings);
-/* Whether packets from that side, 0 or 1, find the other. */
+/* Checks the route and the neighbour entry from `side`, 0 or 1, to the other side. */
 void check_delivery(const struct pairing *pairing, int side, struct findings *findings);
 
-/* What the pairing's trial showed. If `blocked`, the facts have said why nothing passes. */
+/*
+ * Explains failed probes. `blocked` means that an earlier finding already says why nothing passes.
+ */
 void check_probes(const struct pairing *pairing, bool blocked, struct findings *findings);
 void check_transfers(const struct pairing *pairing, struct findings *findings);
-/* How the other host was reached, and what is known of it if it was not. */
+/* Reports on the contact with the other daemon, and on the CM ping if there was none. */
 void check_contact(const struct host_view *host, const struct host_view *peer,
 		   const struct probe_run *run, struct findings *findings);
 

@@ -1,4 +1,7 @@
-/* What two ends must have in common: MTU, RoCE version or partition, and ideally their rate. */
+/*
+ * Rules on what two endpoints must have in common: MTU, RoCE version or partition, and ideally
+ * their rate.
+ */
 #include <stdio.h>
 
 #include "lib/doctor/rules/rules.h"
@@ -21,7 +24,7 @@ static void check_mtu(const struct pairing *pairing, struct findings *findings)
 		"%s has an RDMA MTU of %u, but %s has %u, so large messages can fail or hang",
 		pairing_name(pairing, big).text, larger->mtu, pairing_name(pairing, !big).text,
 		smaller->mtu);
-	/* Lowering is safe whatever the switches carry. */
+	/* Lowering the larger MTU is safe, whatever the switches carry. */
 	if (pairing_is_roce(pairing) && smaller->interface->mtu < larger->interface->mtu)
 		finding_set_command(&finding, "ip link set dev %s mtu %u", larger->interface->name,
 				    smaller->interface->mtu);
@@ -117,7 +120,7 @@ static void check_rate(const struct pairing *pairing, struct findings *findings)
 
 	if (!rates[slow] || rates[0] == rates[1])
 		return;
-	/* InfiniBand's credits hold the faster end back. Plain Ethernet drops. */
+	/* InfiniBand's flow control slows the faster end. Ethernet without PFC drops packets. */
 	findings_add(findings,
 		     finding_new(CAUSE_PACKET_LOSS,
 				 pairing_is_roce(pairing) ? SEVERITY_WARNING : SEVERITY_INFO,

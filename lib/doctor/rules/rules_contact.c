@@ -1,4 +1,7 @@
-/* The address that the other host was named by, and what a knock shows without its daemon. */
+/*
+ * Rules on reaching the other host: why its daemon did not take part, what the CM ping shows
+ * instead, and whether the address that the user gave has RDMA.
+ */
 #include <errno.h>
 #include <string.h>
 
@@ -15,14 +18,14 @@ static const struct {
 				 "Allow that port, or name the host by an address on another "
 				 "network." BY_HAND },
 	[CONTACT_NO_DAEMON] = { "rdmad is not running there", "Start rdmad there." BY_HAND },
-	[CONTACT_UNPRIVILEGED] = { "rdmad is not running here, and only it or root may ask",
+	[CONTACT_UNPRIVILEGED] = { "rdmad is not running here, and without it only root may probe",
 				   "Start rdmad on this host, or run doctor as root." },
 	[CONTACT_NOT_ALLOWED] = { "its rdmad does not allow this address",
 				  "Name the host by an RDMA address, or add this host to its allow "
 				  "list." },
 	[CONTACT_INCOMPATIBLE] = { "its rdmad has no protocol version in common with ours",
 				   "Upgrade the older one." },
-	[CONTACT_BUSY] = { "its rdmad is busy with other doctors", "Try again in 15 s." },
+	[CONTACT_BUSY] = { "its rdmad is busy with other doctor runs", "Try again in 15 s." },
 	[CONTACT_BROKEN] = { "the exchange with its rdmad broke off",
 			     "Try again, if possible by an address on another network." },
 };
@@ -67,7 +70,7 @@ static void report_silence(const struct host_view *host, const struct probe_run 
 		findings_add(findings,
 			     finding_new(CAUSE_PEER_GONE, SEVERITY_ERROR, host->label,
 					 "%s answers neither TCP nor RDMA", to.text),
-			     "Check that the host is up, and the way to it.");
+			     "Check that the host is up, and check the network path to it.");
 	}
 }
 
@@ -118,8 +121,7 @@ void check_contact(const struct host_view *host, const struct host_view *peer,
 {
 	enum contact contact = run->contact;
 	bool answered = run->cm_ping.outcome == OUTCOME_PASSED;
-	/* A host without rdmad can be perfectly well. An examination that failed is not an
-	 * all-clear. */
+	/* A host without rdmad can be healthy, but a run that broke off proves nothing. */
 	bool harmless = answered && contact != CONTACT_BROKEN && contact != CONTACT_BUSY;
 
 	if (peer)
@@ -138,7 +140,7 @@ void check_contact(const struct host_view *host, const struct host_view *peer,
 		findings,
 		finding_new(
 			CAUSE_UNKNOWN, harmless ? SEVERITY_INFO : SEVERITY_WARNING, host->label,
-			"%s was not examined in full: %s%s%s. %sNot seen: %slarge packets, loss, and "
+			"%s was not checked in full: %s%s%s. %sNot seen: %slarge packets, loss, and "
 			"other rails",
 			run->host, contact_failures[contact].text, run->problem[0] ? ": " : "",
 			run->problem,

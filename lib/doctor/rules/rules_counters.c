@@ -1,6 +1,7 @@
 /*
- * A total has no date: the fault may have been mended months ago, or was a peer being rebooted. So
- * totals are info, and only a counter that rises while we watch can be a warning.
+ * Rules on port counters. A total does not say when it grew: the fault may have been fixed months
+ * ago, or a peer may have rebooted. Totals are therefore info, and only a counter that rises during
+ * the check can give a warning.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -49,7 +50,10 @@ static void check_kind(const struct host_view *host, const struct fact_port *por
 		       enum counter_kind kind, struct findings *findings)
 {
 	const struct counter_rule *rule = &counter_rules[kind];
-	/* A probe that fails raises these itself. The timed transfers have counted them apart. */
+	/*
+	 * A failing probe raises these counters itself. Timed transfers are judged in
+	 * rules_transfers.c.
+	 */
 	bool ours = host->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE);
 	uint64_t total = 0, rise = 0, seconds = host->facts->uptime_s;
 	char list[400] = "", span[64];

@@ -1,4 +1,7 @@
-/* Would a packet from one end leave by its own port, addressed to the other end's port? */
+/*
+ * Rules on routes and neighbour entries: a packet must leave by the sender's own port, addressed to
+ * the hardware address of the receiver's port.
+ */
 #include <string.h>
 
 #include "lib/doctor/rules/routing.h"
@@ -19,7 +22,7 @@ static void suggest_route(struct finding *finding, const struct flow *flow,
 	const struct address *to = &flow->to->address->address;
 	const struct fact_route *right =
 		route_find_on(flow->sender->facts, flow->from->interface->index, to);
-	/* A route to this very host must be replaced. Any other is beaten by the longer prefix. */
+	/* An existing host route must be replaced. Any other route loses to the longer prefix. */
 	uint32_t metric = wrong->prefix == (address_is_ipv4(to) ? 32 : 128) ? wrong->metric : 0;
 
 	if (!flow->routed)
@@ -72,7 +75,7 @@ static void check_route(const struct flow *flow, struct findings *findings)
 	    is_another_rail_there(flow, interface->index))
 		return;
 	finding = finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, flow->sender->label,
-			      "the route to %s on %s leaves by %s, %s, and not by %s",
+			      "the route to %s on %s goes through %s, %s, and not through %s",
 			      address_format(to).text, flow->receiver->label, interface->name,
 			      host_view_uses_interface(flow->sender, interface->index)
 				      ? "which is on another network"

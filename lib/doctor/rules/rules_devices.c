@@ -1,4 +1,4 @@
-/* Is there a device, and can a program open it? */
+/* Rules that check that the host has an RDMA device, and that a program can open it. */
 #include <string.h>
 
 #include "lib/doctor/rules/rules.h"
@@ -87,7 +87,7 @@ static void check_node(const struct host_view *host, enum severity severity, enu
 			findings,
 			finding_new(CAUSE_NO_DEVICE, severity, host->label,
 				    "the kernel has the device, but /dev/infiniband/%s %s", node,
-				    access == NODE_MISSING ? "is missing" : "refuses to be opened"),
+				    access == NODE_MISSING ? "is missing" : "cannot be opened"),
 			PASS_IN);
 	}
 }

@@ -1,9 +1,9 @@
-/* Is each port up, with a GID to send from and a connection manager that works? */
+/* Rules that check that each port is up, and has a usable GID and a working CM. */
 #include <string.h>
 
 #include "lib/doctor/rules/rules.h"
 
-/* An address on the port's interface, or on a VLAN, bond or IPoIB interface above it. */
+/* Returns an address of the port's interface, or of a VLAN, bond or IPoIB interface above it. */
 static const struct fact_address *address_on(const struct facts *facts,
 					     const struct fact_port *port)
 {

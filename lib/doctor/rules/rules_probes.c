@@ -1,6 +1,6 @@
 /*
- * Why a probe failed. A WRITE needs both directions, since its acknowledgement comes back; what
- * tells them apart is whether the receiver got it.
+ * Rules that explain a failed probe. A WRITE needs both directions, because its ACK has to come
+ * back. The receiver reports whether the WRITE arrived, and that shows which direction is broken.
  */
 #include <errno.h>
 #include <string.h>
@@ -117,7 +117,8 @@ static void report_black_hole(const struct pairing *pairing, int side, struct fi
 			"although both ports allow %u; the other way, %s",
 			pairing_name(pairing, side).text, pairing_name(pairing, !side).text,
 			probe->passed, probe->failed, probe->mtu,
-			other->outcome == OUTCOME_PASSED ? "all sizes pass" : "large ones die too");
+			other->outcome == OUTCOME_PASSED ? "all sizes pass"
+							 : "large ones are lost too");
 
 		if (pairing_is_roce(pairing) && safe >= 1024)
 			finding_set_command(&finding, "ip link set dev %s mtu %u",
@@ -139,14 +140,13 @@ static void report_lost(const struct pairing *pairing, int side, const struct pr
 		 probe->failed <= probe->mtu && probe->arrived < probe->failed)
 		report_black_hole(pairing, side, findings);
 	else
-		findings_add(
-			findings,
-			finding_new(CAUSE_PACKET_LOSS, SEVERITY_ERROR, label_of(pairing, side),
-				    "a WRITE from %s to %s was never acknowledged, although "
-				    "other probes between them were",
-				    pairing_name(pairing, side).text,
-				    pairing_name(pairing, !side).text),
-			"Look for a bad link among those that share the traffic. " LOSS_ADVICE);
+		findings_add(findings,
+			     finding_new(CAUSE_PACKET_LOSS, SEVERITY_ERROR, label_of(pairing, side),
+					 "a WRITE from %s to %s was never acknowledged, although "
+					 "other probes between them were",
+					 pairing_name(pairing, side).text,
+					 pairing_name(pairing, !side).text),
+			     "Look for one bad link in a bond or among ECMP routes. " LOSS_ADVICE);
 }
 
 static void report_cm_silent(const struct pairing *pairing, struct findings *findings)

@@ -1,10 +1,13 @@
-/* What a program inherits from where doctor was run: its memlock limit and its environment. */
+/*
+ * Rules on what a program inherits from the shell that ran doctor: the memlock limit, and variables
+ * that fix a GID index.
+ */
 #include <inttypes.h>
 
 #include "lib/doctor/rules/rules.h"
 
 #define MIB (UINT64_C(1) << 20)
-/* The default of Linux and systemd. Small programs live within it, so it is no fault. */
+/* The default of Linux and systemd. It is enough for small programs, so it is not a fault. */
 #define MEMLOCK_USUAL (8 * MIB)
 #define MEMLOCK_AMPLE (1024 * MIB)
 

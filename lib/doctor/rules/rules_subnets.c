@@ -1,6 +1,7 @@
 /*
- * Two interfaces in one IPv4 subnet. Linux answers ARP for any of its addresses on any interface,
- * and IP does not mind where a packet arrives; a RoCE port drops what is not for its own GIDs.
+ * Rules on two interfaces in one IPv4 subnet (ARP flux). By default Linux answers ARP for any of
+ * its addresses on any interface. IP accepts a packet on any interface, but a RoCE port drops
+ * packets that are not for one of its own GIDs.
  */
 #include "lib/doctor/rules/routing.h"
 #include "lib/doctor/rules/rules.h"
@@ -21,7 +22,9 @@ static void check_sharing(const struct host_view *host, const struct endpoint *e
 				route->interface != end->interface->index;
 	struct finding finding;
 
-	/* arp_filter lets only the interface of the route back answer, which rules can make right.
+	/*
+	 * With arp_filter only the interface of the return route answers, which policy rules can
+	 * make the right one.
 	 */
 	if (answers_arp_for_others(other) && (!other->arp_filter || wrong_route_back)) {
 		finding = finding_new(
@@ -38,7 +41,7 @@ static void check_sharing(const struct host_view *host, const struct endpoint *e
 	    (end->interface->rp_filter == RP_FILTER_STRICT || end->interface->arp_filter)) {
 		finding = finding_new(
 			CAUSE_ARP_FLUX, SEVERITY_WARNING, host->label,
-			"%s shares a subnet with %s, and the route back to it leaves by "
+			"%s shares a subnet with %s, and the route back to it goes through "
 			"another interface, so %s makes %s ignore ARP requests",
 			end->interface->name, other->name,
 			end->interface->arp_filter ? "arp_filter=1" : "rp_filter=1",

@@ -1,4 +1,7 @@
-/* Loss that fails nothing: the counters name it, and the timed WRITEs say what it costs. */
+/*
+ * The rule on packet loss that RC repairs. The counters show the loss, and the timed WRITEs show
+ * what it costs.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
