@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -270,17 +269,6 @@ static void agent_free(struct agent *agent)
 	free(agent);
 }
 
-static int explain_no_daemon(const struct agent *agent, int error)
-{
-	char buffer[64];
-
-	if (error == -ENOENT || error == -ECONNREFUSED)
-		return error_set(-EHOSTDOWN, "rdmad is not running: nothing answers at %s",
-				 agent->daemon.sun_path);
-	return error_set(error, "cannot reach rdmad at %s: %s", agent->daemon.sun_path,
-			 strerror_r(-error, buffer, sizeof(buffer)));
-}
-
 static int agent_launch(struct agent *agent, bool needs_daemon)
 {
 	int error = system_socket_address(&agent->daemon, BROKER_SOCKET);
@@ -296,8 +284,11 @@ static int agent_launch(struct agent *agent, bool needs_daemon)
 	error = connect_to_daemon(agent);
 	if (error == -EAGAIN) /* the daemon is there, with a queue of callers */
 		agent->client->refusal = FAULT(REASON_NONE);
-	else if (error && needs_daemon)
-		return explain_no_daemon(agent, error);
+	else if (needs_daemon && (error == -ENOENT || error == -ECONNREFUSED))
+		return error_set(-EHOSTDOWN, "rdmad is not running: nothing answers at %s",
+				 agent->daemon.sun_path);
+	else if (needs_daemon && error)
+		return error_cannot(error, "reach rdmad at %s", agent->daemon.sun_path);
 	error = thread_start(&agent->thread, "rdmaclient", run, agent);
 	return error ? error_cannot(error, "start the library's thread") : 0;
 }

@@ -9,7 +9,6 @@
 #include "lib/client/domain.h"
 #include "lib/client/error.h"
 #include "lib/client/event.h"
-#include "lib/client/generation.h"
 #include "lib/client/group.h"
 #include "lib/client/listener.h"
 #include "lib/client/managed/managed.h"
@@ -55,6 +54,31 @@ void client_tell(struct rdmac *client, const struct broker_message *message)
 struct fault client_silence(const struct rdmac *client)
 {
 	return client->refusal.reason ? client->refusal : FAULT(REASON_DAEMON_SILENT);
+}
+
+void attention_add(struct rdmac *client, struct list *list, struct list *node)
+{
+	pthread_mutex_lock(&client->attention_lock);
+	list_append(list, node);
+	pthread_mutex_unlock(&client->attention_lock);
+	agent_wake(client->agent);
+}
+
+void attention_remove(struct rdmac *client, struct list *node)
+{
+	pthread_mutex_lock(&client->attention_lock);
+	list_remove(node);
+	pthread_mutex_unlock(&client->attention_lock);
+}
+
+void *attention_take(struct rdmac *client, struct list *list, size_t offset)
+{
+	void *item;
+
+	pthread_mutex_lock(&client->attention_lock);
+	item = list_take(list, offset);
+	pthread_mutex_unlock(&client->attention_lock);
+	return item;
 }
 
 void client_on_connect(struct rdmac *client)
@@ -131,9 +155,11 @@ static void client_free(struct rdmac *client)
 		group_destroy(group);
 	list_each(domain, &client->domains, struct rdmac_domain, node)
 		domain_destroy(domain);
-	devices_close(client);
+	list_each(device, &client->devices, struct device, node)
+		device_close(device);
 	notifier_close(&client->event_notifier);
 	pthread_cond_destroy(&client->changed);
+	pthread_cond_destroy(&client->worker_woken);
 	pthread_mutex_destroy(&client->attention_lock);
 	pthread_mutex_destroy(&client->lock);
 	free(client);
@@ -149,6 +175,7 @@ static int client_new(struct rdmac **out, bool needs_daemon)
 	pthread_mutex_init(&client->lock, NULL);
 	pthread_mutex_init(&client->attention_lock, NULL);
 	condition_init(&client->changed);
+	condition_init(&client->worker_woken);
 	system_random(&client->token, sizeof(client->token));
 	client->refusal = FAULT(REASON_NO_DAEMON);
 	client->next_deadline = NEVER;

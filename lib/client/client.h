@@ -19,8 +19,9 @@ struct rdmac {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct agent *agent;
-	struct worker *worker; /* NULL until it is needed */
-	bool worker_stopped;
+	pthread_t worker;
+	pthread_cond_t worker_woken;
+	bool worker_started, worker_stopped;
 	struct list key_jobs; /* key tables that the worker is filling or emptying */
 	bool forked;	      /* this is a child's copy */
 	uint64_t token;
@@ -55,6 +56,12 @@ int client_check(const struct rdmac *client);
 void client_tell(struct rdmac *client, const struct broker_message *message);
 /* Why the daemon has not answered in time. */
 struct fault client_silence(const struct rdmac *client);
+
+/* These work on the two lists that attention_lock guards, and may be called with any other lock. */
+void attention_add(struct rdmac *client, struct list *list, struct list *node);
+void attention_remove(struct rdmac *client, struct list *node);
+/* Removes the first node, and returns the object that has it at `offset`. NULL if there is none. */
+void *attention_take(struct rdmac *client, struct list *list, size_t offset);
 
 /* From the agent, with the lock held. */
 void client_on_connect(struct rdmac *client);

@@ -67,21 +67,17 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 
 void conn_abandon(struct rdmac_conn *conn, enum reason reason)
 {
-	struct wait wait = wait_begin(RDMAC_FOREVER);
-
 	conn->given_out = false;
 	list_remove(&conn->request_node);
 	conn_close(conn, FAULT(reason));
 	conn_tell_close(conn);
 	while (conn->activating) /* its group and its domain may be freed next */
-		wait_on(&wait, &conn->changed, &conn->client->lock);
+		wait_on(WAIT_FOREVER, &conn->changed, &conn->client->lock);
 	events_discard(conn);
 	managed_free(conn);
 	if (conn->options.group)
 		group_forget(conn->options.group, conn);
-	pthread_mutex_lock(&conn->client->attention_lock);
-	list_remove(&conn->closing_node);
-	pthread_mutex_unlock(&conn->client->attention_lock);
+	attention_remove(conn->client, &conn->closing_node);
 	options_release(&conn->options);
 	conn_put(conn);
 }
@@ -97,7 +93,33 @@ int conn_error(const struct rdmac_conn *conn)
 			 conn->port, fault_explain(&fault).text);
 }
 
-int conn_start(struct rdmac_conn *conn)
+int conn_fail_start(struct rdmac_conn *conn)
+{
+	int error = conn_error(conn);
+
+	conn_abandon(conn, REASON_ABORTED);
+	return error;
+}
+
+static int await_first_generation(struct rdmac_conn *conn)
+{
+	/* Until this returns, another thread must not meet the connection in an event. */
+	conn->given_out = false;
+	agent_hurry(conn->client->agent);
+	while (conn->state == RDMAC_CONNECTING) /* the connection has its own deadline */
+		wait_on(WAIT_FOREVER, &conn->changed, &conn->client->lock);
+	if (!conn->generation)
+		return conn_fail_start(conn);
+	conn->given_out = true;
+	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), 0);
+	if (conn->state == RDMAC_RECOVERING)
+		event_push(conn, RDMAC_EVENT_DOWN, conn->last_error, 0);
+	else if (conn->state == RDMAC_CLOSED)
+		conn_announce_close(conn);
+	return 0;
+}
+
+int conn_start(struct rdmac_conn *conn, bool waits, struct rdmac_conn **out)
 {
 	int error = conn->options.value[RDMAC_OPT_MANAGED] ? managed_new(conn) : 0;
 
@@ -110,32 +132,10 @@ int conn_start(struct rdmac_conn *conn)
 	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_TIMEOUT_MS);
 	conn_arm_timer(conn);
 	conn_describe(conn);
-	return 0;
-}
-
-int conn_await(struct rdmac_conn *conn, struct rdmac_conn **out)
-{
-	struct wait wait = wait_begin(RDMAC_FOREVER); /* the connection has its own deadline */
-	int error;
-
-	/* Until this returns, another thread must not meet the connection in an event. */
-	conn->given_out = false;
-	agent_hurry(conn->client->agent);
-	while (conn->state == RDMAC_CONNECTING)
-		wait_on(&wait, &conn->changed, &conn->client->lock);
-	if (!conn->generation) {
-		error = conn_error(conn);
-		conn_abandon(conn, REASON_ABORTED);
-		return error;
-	}
-	conn->given_out = true;
-	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), 0);
-	if (conn->state == RDMAC_RECOVERING)
-		event_push(conn, RDMAC_EVENT_DOWN, conn->last_error, 0);
-	else if (conn->state == RDMAC_CLOSED)
-		conn_announce_close(conn);
-	*out = conn;
-	return 0;
+	error = waits ? await_first_generation(conn) : 0;
+	if (!error)
+		*out = conn;
+	return error;
 }
 
 static int connect_to(struct rdmac *client, const char *host, uint16_t port,
@@ -164,13 +164,7 @@ static int connect_to(struct rdmac *client, const char *host, uint16_t port,
 		return client_leave(client, error);
 	TEXT_COPY(conn->host, host);
 	conn->port = port;
-	error = conn_start(conn);
-	if (error)
-		return client_leave(client, error);
-	if (waits)
-		return client_leave(client, conn_await(conn, out));
-	*out = conn;
-	return client_leave(client, 0);
+	return client_leave(client, conn_start(conn, waits, out));
 }
 
 int rdmac_connect(struct rdmac *client, const char *host, uint16_t port,
@@ -190,25 +184,8 @@ static int conn_enter(struct rdmac_conn *conn)
 	return client_enter(conn ? conn->client : NULL);
 }
 
-static int disconnect_managed(struct rdmac_conn *conn, const struct wait *wait)
+static int raw_begin_close(struct rdmac_conn *conn)
 {
-	managed_begin_close(conn);
-	while (!conn->managed->replay.finished)
-		if (!wait_on(wait, &conn->changed, &conn->client->lock))
-			return error_set(-EINPROGRESS, "the sends have not finished yet");
-	if (conn->ending.reason != REASON_CLOSED)
-		return conn_error(conn);
-	if (conn->managed->incomplete)
-		return error_set(-ECONNABORTED, "the peer closed before the sends had finished");
-	return 0;
-}
-
-static int disconnect(struct rdmac_conn *conn, int timeout_ms)
-{
-	struct wait wait = wait_begin(timeout_ms);
-
-	if (conn->managed)
-		return disconnect_managed(conn, &wait);
 	if (conn->state == RDMAC_READY) {
 		if (conn->current->leases)
 			return error_set(-EBUSY,
@@ -224,10 +201,26 @@ static int disconnect(struct rdmac_conn *conn, int timeout_ms)
 		/* With no QP there are no sends to wait for: a fault has flushed them all. */
 		conn_close(conn, FAULT(REASON_CLOSED));
 	}
-	while (conn->state == RDMAC_CLOSING)
+	return 0;
+}
+
+static int disconnect(struct rdmac_conn *conn, int timeout_ms)
+{
+	struct wait wait = wait_begin(timeout_ms);
+	const struct managed *managed = conn->managed;
+
+	if (managed)
+		managed_begin_close(conn);
+	else if (raw_begin_close(conn))
+		return -EBUSY;
+	while (managed ? !managed->replay.finished : conn->state == RDMAC_CLOSING)
 		if (!wait_on(&wait, &conn->changed, &conn->client->lock))
 			return error_set(-EINPROGRESS, "the sends have not finished yet");
-	return conn->ending.reason == REASON_CLOSED ? 0 : conn_error(conn);
+	if (conn->ending.reason != REASON_CLOSED)
+		return conn_error(conn);
+	if (managed && managed->incomplete)
+		return error_set(-ECONNABORTED, "the peer closed before the sends had finished");
+	return 0;
 }
 
 int rdmac_disconnect(struct rdmac_conn *conn, int timeout_ms)
@@ -269,11 +262,8 @@ enum rdmac_state rdmac_conn_state(struct rdmac_conn *conn)
 
 int rdmac_conn_id(struct rdmac_conn *conn, char id[RDMAC_ID_SIZE])
 {
-	int error;
+	int error = id ? conn_enter(conn) : ERROR_NULL();
 
-	if (!id)
-		return ERROR_NULL();
-	error = conn_enter(conn);
 	if (error)
 		return error;
 	text_copy(id, RDMAC_ID_SIZE, id_format(&conn->end.id).text);

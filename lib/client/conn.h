@@ -62,9 +62,9 @@ void conn_destroy(struct rdmac_conn *conn);
 /* Gives up the application's hold, closing it with that reason if it is open. */
 void conn_abandon(struct rdmac_conn *conn, enum reason reason);
 /* Hands it to the application and asks the daemon for its first generation. Failure frees it. */
-int conn_start(struct rdmac_conn *conn);
-/* Waits for that generation. On failure the connection is freed. */
-int conn_await(struct rdmac_conn *conn, struct rdmac_conn **out);
+int conn_start(struct rdmac_conn *conn, bool waits, struct rdmac_conn **out);
+/* Frees a connection that closed before the application got it, and returns conn_error(). */
+int conn_fail_start(struct rdmac_conn *conn);
 /* Why a closed connection cannot be used, as the last error. */
 int conn_error(const struct rdmac_conn *conn);
 
@@ -79,7 +79,8 @@ void conn_announce_close(struct rdmac_conn *conn);
 /* After a change of its deadline, or of the limit on its close. */
 void conn_arm_timer(struct rdmac_conn *conn);
 void conn_on_timer(void *owner);
-void conn_on_proven(struct rdmac_conn *conn);
+/* Answers the daemon with `type`. If `error` is set, it fails the candidate instead. */
+void conn_finish_step(struct rdmac_conn *conn, enum broker_type type, int error);
 /* A managed generation has been sealed. `fault` has a reason if the connection must end. */
 void conn_on_finalized(struct rdmac_conn *conn, struct fault fault);
 /* The key table that its candidate was waiting for is full, or could not be filled. */

@@ -1,6 +1,4 @@
 /* What a connection says to the daemon, and what it does when the daemon speaks. */
-#include <errno.h>
-
 #include "lib/base/system.h"
 #include "lib/client/conn.h"
 #include "lib/client/event.h"
@@ -142,8 +140,6 @@ static void end_here(struct rdmac_conn *conn, struct fault ending)
 	generation_drop(current);
 	if (conn->managed)
 		managed_shut(conn);
-	if (conn->managed && managed_is_finalized(conn))
-		managed_finish(conn);
 	pthread_cond_broadcast(&conn->changed);
 	conn_announce_close(conn);
 }
@@ -276,7 +272,7 @@ void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault)
 				.type = BROKER_FAULT, .attempt = conn->attempt, .fault = fault });
 }
 
-static void finish_step(struct rdmac_conn *conn, enum broker_type type, int error)
+void conn_finish_step(struct rdmac_conn *conn, enum broker_type type, int error)
 {
 	if (error)
 		conn_fail_candidate(conn, FAULT_CODE(REASON_QP_FAILED, -error));
@@ -300,12 +296,6 @@ static void tell_prepared(struct rdmac_conn *conn, bool activating)
 						 .at_once = activating });
 }
 
-void conn_on_proven(struct rdmac_conn *conn)
-{
-	conn->candidate->stage = STAGE_PROVEN;
-	finish_step(conn, BROKER_PROBED, 0);
-}
-
 void conn_on_finalized(struct rdmac_conn *conn, struct fault fault)
 {
 	if (conn->state == RDMAC_CLOSED) {
@@ -326,7 +316,7 @@ void conn_on_finalized(struct rdmac_conn *conn, struct fault fault)
 void conn_on_keys(struct rdmac_conn *conn, int error)
 {
 	if (error)
-		finish_step(conn, BROKER_PREPARED, error);
+		conn_finish_step(conn, BROKER_PREPARED, error);
 	else if (candidate_is_prepared(conn))
 		tell_prepared(conn, false);
 }
@@ -368,7 +358,7 @@ static void activate(struct rdmac_conn *conn, const struct qp_setup *setup)
 		return;
 	error = generation_activate(conn->candidate, setup);
 	if (conn->candidate)
-		finish_step(conn, BROKER_ACTIVATED, error);
+		conn_finish_step(conn, BROKER_ACTIVATED, error);
 }
 
 static void on_prepare(struct rdmac_conn *conn, const struct broker_message *message)
@@ -382,7 +372,7 @@ static void on_prepare(struct rdmac_conn *conn, const struct broker_message *mes
 		return;
 	error = generation_new(conn, message, &conn->candidate);
 	if (error) {
-		finish_step(conn, BROKER_PREPARED, error);
+		conn_finish_step(conn, BROKER_PREPARED, error);
 		return;
 	}
 	if (!candidate_is_prepared(conn))
@@ -436,7 +426,7 @@ static void on_step(struct rdmac_conn *conn, const struct broker_message *messag
 	} else if (message->type == BROKER_PROBE && candidate->stage == STAGE_ACTIVATED) {
 		error = generation_probe(candidate, message->small_too);
 		if (error)
-			finish_step(conn, BROKER_PROBED, error);
+			conn_finish_step(conn, BROKER_PROBED, error);
 	} else if (message->type == BROKER_COMMIT &&
 		   candidate->stage == (is_plain(conn) ? STAGE_ACTIVATED : STAGE_PROVEN)) {
 		on_commit(conn, message);
@@ -465,8 +455,7 @@ static void on_pause(struct rdmac_conn *conn, uint32_t attempt)
 	if (conn->managed)
 		managed_pause(conn);
 	else
-		conn_tell(conn,
-			  (struct broker_message){ .type = BROKER_QUIET, .attempt = attempt });
+		conn_finish_step(conn, BROKER_QUIET, 0);
 }
 
 static bool wants_redial(const struct rdmac_conn *conn, const struct fault *ending)

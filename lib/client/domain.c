@@ -126,17 +126,6 @@ uint32_t device_id_by_name(struct rdmac *client, const char *name)
 	return device_get(client, 0, name, &device) ? 0 : device->id;
 }
 
-void devices_close(struct rdmac *client)
-{
-	list_each(device, &client->devices, struct device, node)
-		device_close(device);
-}
-
-int domain_get_pd(struct rdmac_domain *domain, const char *device, struct domain_pd **out)
-{
-	return domain_get_pd_by_id(domain, 0, device, out);
-}
-
 int domain_get_pd_by_id(struct rdmac_domain *domain, uint32_t id, const char *name,
 			struct domain_pd **out)
 {
@@ -248,10 +237,10 @@ int rdmac_domain_pd(struct rdmac_domain *domain, const char *device, struct ibv_
 	error = client_enter(domain->client);
 	if (error)
 		return error;
-	error = domain_get_pd(domain, device, &pd);
+	error = domain_get_pd_by_id(domain, 0, device, &pd);
 	if (error)
 		return client_leave(domain->client,
-				    error_cannot(error, "make a PD on that device"));
+				    error_cannot(error, "allocate a PD on %s", device));
 	pd->pinned = true;
 	*out = pd->verbs.pd;
 	return client_leave(domain->client, 0);

@@ -36,8 +36,6 @@ struct rdmac_domain {
 	unsigned int users;
 };
 
-/* A name is the one that libibverbs has in this process, or else the kernel's current one. */
-int domain_get_pd(struct rdmac_domain *domain, const char *device, struct domain_pd **pd);
 /* The name counts only if the id is 0. */
 int domain_get_pd_by_id(struct rdmac_domain *domain, uint32_t id, const char *name,
 			struct domain_pd **pd);
@@ -47,7 +45,6 @@ void domain_destroy(struct rdmac_domain *domain);
 /* -EBUSY while the application has memory registered in it. */
 int domain_pd_free(struct domain_pd *pd);
 void device_close(struct device *device);
-void devices_close(struct rdmac *client);
 
 /* removal.c: lets go of what it can on devices that are gone, and returns when to call again. */
 usec_t removal_run(struct rdmac *client);

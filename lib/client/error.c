@@ -3,7 +3,6 @@
 #include <rdmaclient.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 static _Thread_local char last_error[640] = "no error";
 
@@ -12,19 +11,15 @@ const char *rdmac_last_error(void)
 	return last_error;
 }
 
-void error_say(const char *format, ...)
+void error_say(int error, const char *format, ...)
 {
+	int saved = errno;
 	va_list arguments;
 
+	errno = -error; /* for %m */
 	va_start(arguments, format);
 	vsnprintf(last_error, sizeof(last_error), format, arguments);
 	va_end(arguments);
+	errno = saved;
 	text_make_plain(last_error);
-}
-
-void error_say_cannot(int error, const char *what)
-{
-	char buffer[64];
-
-	error_say("cannot %s: %s", what, strerror_r(-error, buffer, sizeof(buffer)));
 }

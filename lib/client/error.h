@@ -5,22 +5,16 @@
 
 #include "lib/base/util.h"
 
-void error_say(const char *format, ...) PRINTF_LIKE(1, 2);
-void error_say_cannot(int error, const char *what);
+void error_say(int error, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* These are macros so that the analyzer sees that a failure returns no 0. */
 #define error_set(error, ...)                                                                      \
 	({                                                                                         \
 		int error_given = (error);                                                         \
-		error_say(__VA_ARGS__);                                                            \
+		error_say(error_given, __VA_ARGS__);                                               \
 		error_given;                                                                       \
 	})
 /* "cannot <what>: <the errno's text>" */
-#define error_cannot(error, what)                                                                  \
-	({                                                                                         \
-		int error_given = (error);                                                         \
-		error_say_cannot(error_given, what);                                               \
-		error_given;                                                                       \
-	})
+#define error_cannot(error, what, ...) error_set(error, "cannot " what ": %m", ##__VA_ARGS__)
 #define error_null(function) error_set(-EINVAL, "%s: a required argument is NULL", function)
 #define ERROR_NULL() error_null(__func__)

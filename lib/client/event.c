@@ -123,11 +123,8 @@ static int take(struct rdmac *client, struct rdmac_conn *conn, int timeout_ms,
 
 int rdmac_next_event(struct rdmac *client, int timeout_ms, struct rdmac_event **event)
 {
-	int error;
+	int error = event ? client_enter(client) : ERROR_NULL();
 
-	if (!event)
-		return ERROR_NULL();
-	error = client_enter(client);
 	return error ? error : client_leave(client, take(client, NULL, timeout_ms, event));
 }
 

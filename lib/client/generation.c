@@ -96,7 +96,6 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 	generation->conn = conn;
 	generation->id = conn->end.id;
 	generation->attempt = prepare->attempt;
-	generation->domain = conn->options.domain;
 	generation->group = conn->options.group;
 	generation->held = true;
 	generation->over_fd = generation->epoll = -1;
@@ -239,12 +238,6 @@ void generation_on_drained(struct rdmac_lease *generation, bool complete)
 		conn_on_finalized(conn, fault);
 }
 
-void generation_retire(struct rdmac_lease *generation)
-{
-	conn_report(generation, FAULT(REASON_NONE));
-	generation_destroy(generation);
-}
-
 void generation_reconcile(struct rdmac_lease *generation)
 {
 	if (generation->held || generation->leases || generation->stage > STAGE_OVER ||
@@ -255,7 +248,8 @@ void generation_reconcile(struct rdmac_lease *generation)
 		generation->stage = STAGE_DRAINING;
 		watch_generation(generation, system_now() + DRAIN_TIMEOUT);
 	} else {
-		generation_retire(generation);
+		conn_report(generation, FAULT(REASON_NONE)); /* the last flushes */
+		generation_destroy(generation);
 	}
 }
 

@@ -35,7 +35,6 @@ struct rdmac_lease {
 	unsigned int leases;
 	usec_t deadline; /* of the stage; when ready, for the real error to show itself */
 
-	struct rdmac_domain *domain;
 	struct domain_pd *pd;
 	struct ibv_qp *qp;
 	struct ibv_cq *send_cq, *recv_cq;
@@ -77,8 +76,6 @@ void generation_drop(struct rdmac_lease *generation);
 void generation_reconcile(struct rdmac_lease *generation);
 /* Its last completion has come, or will never be `complete`. */
 void generation_on_drained(struct rdmac_lease *generation, bool complete);
-/* Tells the daemon of its last flushes, and destroys it. */
-void generation_retire(struct rdmac_lease *generation);
 void generation_destroy(struct rdmac_lease *generation);
 
 /* Posts it unless that has been done. False while the queue is full. */

@@ -91,7 +91,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	unsigned int shared = group->options.value[RDMAC_OPT_SRQ_DEPTH];
 	unsigned int most = device->pd->device->cq_size_max;
 	unsigned int size = MAX(2 * device->last_shard_size + 1, SHARD_FIRST);
-	unsigned int recent = group->is_private ? 1 : RECENT_MEMBERS;
+	unsigned int recent = group->sole ? 1 : RECENT_MEMBERS;
 	struct shard *shard = shard_with_room(group, device, slots);
 	int error;
 
@@ -102,7 +102,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	if (shared + slots > most)
 		return -EINVAL;
 	/* An old generation keeps its place until the next is ready. */
-	size = MIN(MAX(group->is_private ? 0 : size, shared + 2 * slots), most);
+	size = MIN(MAX(group->sole ? 0 : size, shared + 2 * slots), most);
 	shard = calloc(1, sizeof(*shard) + recent * sizeof(struct rdmac_lease *));
 	if (!shard)
 		return -ENOMEM;
@@ -162,9 +162,7 @@ void group_leave(struct rdmac_lease *generation)
 	table_remove(&generation->shard->members, &generation->entry);
 	generation->shard->room += generation->slots;
 	*shard_recent(generation->shard, generation->info.qpn) = NULL;
-	pthread_mutex_lock(&generation->client->attention_lock);
-	list_remove(&generation->attention_node);
-	pthread_mutex_unlock(&generation->client->attention_lock);
+	attention_remove(generation->client, &generation->attention_node);
 	group_unlock(generation->group);
 }
 
@@ -259,13 +257,13 @@ static int group_new(struct rdmac *client, const struct rdmac_options *options,
 	return 0;
 }
 
-int group_new_private(struct rdmac_conn *conn)
+int group_new_private(struct rdmac_conn *conn, struct replay_queue *replay)
 {
 	struct rdmac_options options = { .domain = conn->options.domain };
 	int error = group_new(conn->client, &options, &conn->options.group);
 
 	if (!error)
-		conn->options.group->is_private = true;
+		conn->options.group->sole = replay;
 	return error;
 }
 
@@ -280,11 +278,8 @@ void group_destroy_with_members(struct rdmac_group *group)
 int rdmac_group_new(struct rdmac *client, const struct rdmac_options *options,
 		    struct rdmac_group **group)
 {
-	int error;
+	int error = group ? client_enter(client) : ERROR_NULL();
 
-	if (!group)
-		return ERROR_NULL();
-	error = client_enter(client);
 	return error ? error : client_leave(client, group_new(client, options, group));
 }
 
@@ -323,12 +318,11 @@ static int group_srq(struct rdmac_group *group, const char *name, struct ibv_srq
 
 	if (!group->options.value[RDMAC_OPT_SRQ_DEPTH])
 		return error_set(-EINVAL, "the group was made without RDMAC_OPT_SRQ_DEPTH");
-	error = domain_get_pd(group->options.domain, name, &pd);
+	error = domain_get_pd_by_id(group->options.domain, 0, name, &pd);
+	if (!error)
+		error = device_get(group, pd, &device);
 	if (error)
-		return error_cannot(error, "make a PD on that device");
-	error = device_get(group, pd, &device);
-	if (error)
-		return error_cannot(error, "make an SRQ on that device");
+		return error_cannot(error, "create an SRQ on %s", name);
 	device->srq_given_out = true;
 	*srq = device->srq;
 	return 0;

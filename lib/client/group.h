@@ -55,8 +55,8 @@ struct rdmac_group {
 	pthread_mutex_t lock;
 	struct list devices, shards;
 	struct list ready;	   /* managed connections with finished requests */
-	bool is_private, ended;	   /* it serves one managed connection, which has closed */
 	struct replay_queue *sole; /* of that connection */
+	bool ended;		   /* it serves one managed connection, which has closed */
 	struct list open_fast_paths;
 	bool has_room; /* in a send queue that was full, and no completion says so */
 	struct backlog_entry *backlog;
@@ -89,7 +89,7 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 int group_join(struct rdmac_lease *generation);
 void group_leave(struct rdmac_lease *generation);
 /* Gives a managed connection a group of its own. */
-int group_new_private(struct rdmac_conn *conn);
+int group_new_private(struct rdmac_conn *conn, struct replay_queue *replay);
 void group_destroy(struct rdmac_group *group);
 void group_destroy_with_members(struct rdmac_group *group);
 /* The channel of a device that has been cut off is always ready, and would end every sleep. */
@@ -101,9 +101,6 @@ void groups_drop_pd(const struct domain_pd *pd);
 
 /* group_poll.c. The same. */
 struct wc_summary group_peek(struct rdmac_lease *generation);
-struct rdmac_lease *group_next_call(struct rdmac *client);
-/* A closed connection whose last completion has been polled, or NULL. */
-struct rdmac_conn *group_next_close(struct rdmac *client);
 /* Whether the application has completions of it left to poll. The last one wakes the agent. */
 bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn);
 /* The application has freed it: its completions are given out without it from now on. */

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/client/agent.h"
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
 #include "lib/client/group.h"
@@ -15,42 +14,13 @@
 
 void group_call_agent(struct rdmac_lease *generation)
 {
-	struct rdmac *client = generation->client;
-
-	pthread_mutex_lock(&client->attention_lock);
-	list_append(&client->attention, &generation->attention_node);
-	pthread_mutex_unlock(&client->attention_lock);
-	agent_wake(client->agent);
-}
-
-struct rdmac_lease *group_next_call(struct rdmac *client)
-{
-	struct rdmac_lease *generation;
-
-	pthread_mutex_lock(&client->attention_lock);
-	generation = list_pop(&client->attention, struct rdmac_lease, attention_node);
-	pthread_mutex_unlock(&client->attention_lock);
-	return generation;
+	attention_add(generation->client, &generation->client->attention,
+		      &generation->attention_node);
 }
 
 void group_release_close(struct rdmac_conn *conn)
 {
-	struct rdmac *client = conn->client;
-
-	pthread_mutex_lock(&client->attention_lock);
-	list_append(&client->closing, &conn->closing_node);
-	pthread_mutex_unlock(&client->attention_lock);
-	agent_wake(client->agent);
-}
-
-struct rdmac_conn *group_next_close(struct rdmac *client)
-{
-	struct rdmac_conn *conn;
-
-	pthread_mutex_lock(&client->attention_lock);
-	conn = list_pop(&client->closing, struct rdmac_conn, closing_node);
-	pthread_mutex_unlock(&client->attention_lock);
-	return conn;
+	attention_add(conn->client, &conn->client->closing, &conn->closing_node);
 }
 
 void group_announce(struct rdmac_group *group)

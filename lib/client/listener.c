@@ -137,7 +137,6 @@ static int listen_on(struct rdmac *client, uint16_t port, const struct rdmac_opt
 		     bool waits, struct rdmac_listener **out)
 {
 	struct rdmac_listener *listener = calloc(1, sizeof(*listener));
-	struct wait wait = wait_begin(RDMAC_FOREVER); /* the listener has its own deadline */
 	int error;
 
 	if (!listener)
@@ -164,7 +163,7 @@ static int listen_on(struct rdmac *client, uint16_t port, const struct rdmac_opt
 	listener_describe(listener);
 
 	while (waits && !listener->bound && !listener->failure.reason)
-		wait_on(&wait, &client->changed, &client->lock);
+		wait_on(WAIT_FOREVER, &client->changed, &client->lock); /* until its deadline */
 	if (listener->failure.reason) {
 		error = listener_error(listener);
 		listener_destroy(listener);
@@ -249,11 +248,8 @@ static int next_request(struct rdmac_listener *listener, int timeout_ms,
 int rdmac_next_request(struct rdmac_listener *listener, int timeout_ms,
 		       struct rdmac_request **request)
 {
-	int error;
+	int error = request ? listener_enter(listener) : ERROR_NULL();
 
-	if (!request)
-		return ERROR_NULL();
-	error = listener_enter(listener);
 	return error ? error
 		     : client_leave(listener->client, next_request(listener, timeout_ms, request));
 }
@@ -309,25 +305,12 @@ static int accept_conn(struct rdmac_conn *conn, const struct rdmac_options *opti
 
 	if (error)
 		return error;
-	if (conn->state == RDMAC_CLOSED) {
-		error = conn_error(conn);
-		conn_abandon(conn, REASON_NONE);
-		return error;
-	}
-	if (options_conn_params(&conn->options).mode != conn->binding.mode) {
+	if (options_conn_params(&conn->options).mode != conn->binding.mode)
 		conn_close(conn, FAULT(REASON_WRONG_MODE));
-		error = conn_error(conn);
-		conn_abandon(conn, REASON_NONE);
-		return error;
-	}
+	if (conn->state == RDMAC_CLOSED)
+		return conn_fail_start(conn);
 	conn->accepted = true;
-	error = conn_start(conn);
-	if (error)
-		return error;
-	if (waits)
-		return conn_await(conn, out);
-	*out = conn;
-	return 0;
+	return conn_start(conn, waits, out);
 }
 
 static int accept_locked(struct rdmac_request *request, const struct rdmac_options *options,

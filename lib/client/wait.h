@@ -11,6 +11,8 @@ struct wait {
 	usec_t until;
 };
 
+#define WAIT_FOREVER (&(const struct wait){ -1, NEVER })
+
 struct wait wait_begin(int timeout_ms);
 /* For poll(): what is left, rounded up, or -1. */
 int wait_left_ms(const struct wait *wait);

@@ -90,7 +90,8 @@ static void poll_probes(struct rdmac_lease *generation, const struct wc_summary 
 
 	if (wc_summary->succeeded[OWN_PROBE_LARGE]) {
 		list_remove(&generation->watch_node);
-		conn_on_proven(generation->conn);
+		generation->stage = STAGE_PROVEN;
+		conn_finish_step(generation->conn, BROKER_PROBED, 0);
 	} else if (wc_summary->returned[OWN_PROBE_LARGE] || fault.reason || late) {
 		fault.reason = wc_summary->succeeded[OWN_PROBE_SMALL] ? REASON_LARGE_PROBE_FAILED
 								      : REASON_PROBE_FAILED;
@@ -195,7 +196,8 @@ usec_t watch_run(struct rdmac *client)
 	struct rdmac_lease *generation;
 	struct rdmac_conn *conn;
 
-	while ((generation = group_next_call(client))) {
+	while ((generation = attention_take(client, &client->attention,
+					    offsetof(struct rdmac_lease, attention_node)))) {
 		if (generation->failing)
 			watch_failure(generation);
 		else if (generation->replay)
@@ -209,7 +211,8 @@ usec_t watch_run(struct rdmac *client)
 		check_some(client);
 	if (now >= client->next_deadline)
 		expire(client);
-	while ((conn = group_next_close(client)))
+	while ((conn = attention_take(client, &client->closing,
+				      offsetof(struct rdmac_conn, closing_node))))
 		conn_announce_close(conn);
 
 	next = MIN(client->next_deadline,

@@ -29,10 +29,7 @@ static void codec_conn_params(struct codec *codec, struct conn_params *params)
 
 static void codec_greeting(struct codec *codec, struct broker_message *m)
 {
-	uint32_t magic = BROKER_MAGIC;
-
-	codec_u32(codec, &magic);
-	codec_require(codec, magic == BROKER_MAGIC);
+	codec_magic(codec, BROKER_MAGIC);
 	codec_u16(codec, &m->version_min);
 	codec_u16(codec, &m->version_max);
 	codec_u64(codec, &m->features);

@@ -91,6 +91,11 @@ void codec_u64(struct codec *codec, uint64_t *value)
 	*value = codec_integer(codec, *value, 8);
 }
 
+void codec_magic(struct codec *codec, uint32_t magic)
+{
+	codec_require(codec, codec_integer(codec, magic, 4) == magic);
+}
+
 void codec_optional_u32(struct codec *codec, uint32_t *value)
 {
 	struct codec ahead = *codec;

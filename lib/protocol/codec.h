@@ -30,6 +30,8 @@ void codec_u16(struct codec *codec, uint16_t *value);
 void codec_u32(struct codec *codec, uint32_t *value);
 void codec_i32(struct codec *codec, int32_t *value);
 void codec_u64(struct codec *codec, uint64_t *value);
+/* A 32-bit constant. Decoding fails on any other value. */
+void codec_magic(struct codec *codec, uint32_t magic);
 /* A last field that rdmad 0.1.0 lacks. The value 0 is not sent, and a missing field reads as 0. */
 void codec_optional_u32(struct codec *codec, uint32_t *value);
 

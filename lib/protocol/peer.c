@@ -2,14 +2,6 @@
 
 #define PEER_MAGIC 0x72646d64 /* "rdmd" */
 
-static void codec_magic(struct codec *codec)
-{
-	uint32_t magic = PEER_MAGIC;
-
-	codec_u32(codec, &magic);
-	codec_require(codec, magic == PEER_MAGIC);
-}
-
 static void codec_rails(struct codec *codec, struct rails *rails)
 {
 	codec_u32(codec, &rails->serial);
@@ -35,7 +27,7 @@ static void codec_rails(struct codec *codec, struct rails *rails)
 
 static void codec_hello(struct codec *codec, struct peer_message *m)
 {
-	codec_magic(codec);
+	codec_magic(codec, PEER_MAGIC);
 	codec_u16(codec, &m->version_min);
 	codec_u16(codec, &m->version_max);
 	/* Without a version in common, the rest may have any form. The caller says so. */
@@ -161,7 +153,7 @@ void cm_token_encode(uint64_t token, uint8_t buffer[CM_TOKEN_SIZE])
 {
 	struct codec codec = codec_encoder(buffer, CM_TOKEN_SIZE);
 
-	codec_magic(&codec);
+	codec_magic(&codec, PEER_MAGIC);
 	codec_u64(&codec, &token);
 }
 
@@ -170,7 +162,7 @@ int cm_token_decode(uint64_t *token, const void *buffer, size_t size)
 	struct codec codec = codec_decoder(buffer, buffer ? size : 0);
 
 	*token = 0;
-	codec_magic(&codec);
+	codec_magic(&codec, PEER_MAGIC);
 	codec_u64(&codec, token);
 	return codec_finish(&codec);
 }

@@ -168,7 +168,7 @@ static void try_to_take(const struct rdmac_conn *hers)
 	REQUIRE(!conn_new(bob->process.client, &hers->end, NULL, &his), "out of memory");
 	his->binding = hers->binding;
 	his->accepted = true;
-	REQUIRE(!conn_start(his), "out of memory");
+	REQUIRE(!conn_start(his, false, &his), "out of memory");
 	for (int type = BROKER_CLOSE; type < BROKER_AWAKE; type++)
 		conn_tell(his, (struct broker_message){ .type = type,
 							.attempt = hers->attempt,

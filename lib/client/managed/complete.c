@@ -1,5 +1,4 @@
 /* What the device's completions mean for the rings, and the completions the application gets. */
-#include "lib/client/agent.h"
 #include "lib/client/conn.h"
 #include "lib/client/managed/replay_queue.h"
 

@@ -305,7 +305,6 @@ static int add_to_tables(struct rdmac_mr *mr)
 static void remove_from_tables(struct rdmac_mr *mr)
 {
 	struct rdmac *client = mr->domain->client;
-	struct wait wait = wait_begin(RDMAC_FOREVER);
 	struct key_table *table;
 
 	while ((table = table_with(mr)) || mr->calls) {
@@ -313,7 +312,7 @@ static void remove_from_tables(struct rdmac_mr *mr)
 		if (table)
 			table_remove_mr(table, mr);
 		else
-			wait_on(&wait, &client->changed, &client->lock);
+			wait_on(WAIT_FOREVER, &client->changed, &client->lock);
 	}
 }
 

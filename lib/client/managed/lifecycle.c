@@ -6,21 +6,17 @@
 int managed_new(struct rdmac_conn *conn)
 {
 	struct managed *managed = calloc(1, sizeof(*managed));
-	int error = 0;
+	int error;
 
 	if (!managed)
 		return error_cannot(-ENOMEM, "make a connection");
-	managed->own_group = !conn->options.group;
-	managed->linger_until = NEVER;
-	if (managed->own_group)
-		error = group_new_private(conn);
+	error = conn->options.group ? 0 : group_new_private(conn, &managed->replay);
 	if (error) {
 		free(managed);
 		return error;
 	}
+	managed->linger_until = NEVER;
 	conn->managed = managed;
-	if (managed->own_group)
-		conn->options.group->sole = &managed->replay;
 	if (!replay_queue_init(&managed->replay, conn))
 		return 0;
 	managed_free(conn);
@@ -38,10 +34,9 @@ void managed_free(struct rdmac_conn *conn)
 	if (managed->replay.carrier)
 		managed->replay.carrier->replay = NULL;
 	list_remove(&managed->replay.ready_node);
-	group->sole = NULL;
 	group_unlock(group);
 	conn->managed = NULL;
-	if (managed->own_group) {
+	if (group->sole) {
 		conn->options.group = NULL;
 		group_destroy_with_members(group);
 	}
@@ -56,6 +51,8 @@ void managed_shut(struct rdmac_conn *conn)
 	group_lock(replay->group);
 	replay->send.shut = replay->recv.shut = true;
 	group_unlock(replay->group);
+	if (managed_is_finalized(conn))
+		managed_finish(conn);
 }
 
 void managed_finish(struct rdmac_conn *conn)
@@ -84,7 +81,7 @@ void managed_finish(struct rdmac_conn *conn)
 	for (; replay->recv.done != replay->recv.tail; replay->recv.done++)
 		recv_at(replay, replay->recv.done)->status = RDMAC_WC_NOT_RUN;
 	replay->finished = true;
-	replay->group->ended = managed->own_group;
+	replay->group->ended = replay->group->sole;
 	replay_queue_offer(replay);
 	group_announce(replay->group);
 	group_unlock(replay->group);
@@ -101,7 +98,7 @@ static int check_own_group(const struct rdmac_conn *conn)
 {
 	int error = managed_check(conn);
 
-	if (error || conn->managed->own_group)
+	if (error || conn->managed->replay.group->sole)
 		return error;
 	return error_set(-EINVAL, "this connection's completions come through its group");
 }

@@ -16,7 +16,6 @@
 
 struct managed {
 	struct replay_queue replay;
-	bool own_group;
 
 	struct rx_state rx_state;
 	uint32_t unsettled; /* the attempt that was given our sends; 0 once they are settled */

@@ -85,8 +85,7 @@ void managed_quiesce(struct rdmac_conn *conn)
 		return;
 	}
 	if (quiet)
-		conn_tell(conn, (struct broker_message){ .type = BROKER_QUIET,
-							 .attempt = conn->attempt });
+		conn_finish_step(conn, BROKER_QUIET, 0);
 	if (ready && busy && list_empty(&ready->watch_node))
 		watch_generation(ready, NEVER);
 	else if (ready && !busy && ready->deadline == NEVER)

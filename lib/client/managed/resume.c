@@ -11,7 +11,7 @@
 int managed_equip(struct rdmac_lease *generation, bool exact)
 {
 	struct domain_pd *pd = generation->pd;
-	int error = keys_equip(generation->domain, pd);
+	int error = keys_equip(generation->conn->options.domain, pd);
 
 	if (error)
 		return error;

@@ -33,24 +33,17 @@ int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct i
 
 void pages_free(struct ibv_mr *mr)
 {
-	void *pages = mr ? mr->addr : NULL;
+	void *pages = mr->addr;
 
-	if (mr)
-		ibv_dereg_mr(mr);
+	ibv_dereg_mr(mr);
 	free(pages);
 }
 
-static int page_with_room(struct domain_pd *pd, struct rkey_buffer_page **out)
+static int page_add(struct domain_pd *pd)
 {
-	struct rkey_buffer_page *page =
-		list_first(&pd->keys->rkey_buffers, struct rkey_buffer_page, node);
+	struct rkey_buffer_page *page = calloc(1, sizeof(*page));
 	int error;
 
-	if (page) {
-		*out = page;
-		return 0;
-	}
-	page = calloc(1, sizeof(*page));
 	if (!page)
 		return -ENOMEM;
 	error = pages_register(pd->verbs.pd, sizeof(uint64_t) * KEYS_PER_LOOKUP * PLACES,
@@ -62,18 +55,18 @@ static int page_with_room(struct domain_pd *pd, struct rkey_buffer_page **out)
 	page->table = pd->keys;
 	list_init(&page->node);
 	list_append(&pd->keys->rkey_buffers, &page->node);
-	*out = page;
 	return 0;
 }
 
 int rkey_buffer_take(struct domain_pd *pd, struct rkey_buffer *rkey_buffer)
 {
-	struct rkey_buffer_page *page = NULL;
-	int error = page_with_room(pd, &page);
+	int error = list_empty(&pd->keys->rkey_buffers) ? page_add(pd) : 0;
+	struct rkey_buffer_page *page;
 	size_t place;
 
-	if (!page)
+	if (error)
 		return error;
+	page = list_first(&pd->keys->rkey_buffers, struct rkey_buffer_page, node);
 	place = __builtin_ctz(~page->taken);
 	page->taken |= 1U << place;
 	if (page->taken == UINT32_MAX)
