@@ -1,5 +1,6 @@
 #include "lib/client/conn.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +13,31 @@
 #include "lib/client/managed/managed.h"
 #include "lib/client/watch.h"
 
+/* For each state, the states that may follow it. */
+static const bool transitions[RDMAC_CLOSED + 1][RDMAC_CLOSED + 1] = {
+	[RDMAC_CONNECTING] = { [RDMAC_READY] = true, [RDMAC_CLOSED] = true },
+	[RDMAC_READY] = { [RDMAC_RECOVERING] = true,
+			  [RDMAC_CLOSING] = true,
+			  [RDMAC_CLOSED] = true },
+	[RDMAC_RECOVERING] = { [RDMAC_READY] = true, [RDMAC_CLOSED] = true },
+	[RDMAC_CLOSING] = { [RDMAC_CLOSED] = true },
+};
+
+void conn_set_state(struct rdmac_conn *conn, enum rdmac_state state)
+{
+	assert(transitions[conn->state][state]);
+	conn->state = state;
+	conn->client->connecting -= conn->connecting;
+	conn->connecting = false;
+	conn->deadline = state == RDMAC_RECOVERING
+				 ? options_deadline(&conn->options, RDMAC_OPT_GIVE_UP_MS)
+				 : NEVER;
+	conn_arm_timer(conn);
+}
+
 void conn_destroy(struct rdmac_conn *conn)
 {
+	assert(!conn->managed && list_empty(&conn->events));
 	table_remove(&conn->client->conn_table, &conn->entry);
 	timer_stop(&conn->timer);
 	list_remove(&conn->node);
@@ -89,7 +113,7 @@ int conn_error(const struct rdmac_conn *conn)
 		conn->end.role == ROLE_DIALLER ? "cannot connect to" : "cannot accept from";
 
 	return error_set(fault_errno(&fault), "%s %s, port %u: %s",
-			 conn->generation ? "no longer connected with" : lead, conn->host,
+			 conn_was_ready(conn) ? "no longer connected with" : lead, conn->host,
 			 conn->port, fault_explain(&fault).text);
 }
 
@@ -108,7 +132,7 @@ static int await_first_generation(struct rdmac_conn *conn)
 	agent_hurry(conn->client->agent);
 	while (conn->state == RDMAC_CONNECTING) /* the connection has its own deadline */
 		wait_on(WAIT_FOREVER, &conn->changed, &conn->client->lock);
-	if (!conn->generation)
+	if (!conn_was_ready(conn))
 		return conn_fail_start(conn);
 	conn->given_out = true;
 	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), 0);
@@ -190,7 +214,7 @@ static int raw_begin_close(struct rdmac_conn *conn)
 		if (conn->current->leases)
 			return error_set(-EBUSY,
 					 "release the connection's leases before closing it");
-		conn->state = RDMAC_CLOSING;
+		conn_set_state(conn, RDMAC_CLOSING);
 		conn->current->stage = STAGE_FINISHING;
 		list_remove(&conn->current->service_node);
 		generation_post_own(conn->current, OWN_CLOSE_MARKER);

@@ -54,9 +54,21 @@ struct rdmac_conn {
 	bool forgotten, close_waits;
 };
 
+static inline bool conn_was_ready(const struct rdmac_conn *conn)
+{
+	return conn->generation != 0;
+}
+
+static inline bool conn_close_was_announced(const struct rdmac_conn *conn)
+{
+	return !conn->closed_event;
+}
+
 /* conn.c: the object and the public calls. */
 int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_options *options,
 	     struct rdmac_conn **conn);
+/* The only function that changes `state`. It also sets the deadline that goes with the state. */
+void conn_set_state(struct rdmac_conn *conn, enum rdmac_state state);
 void conn_put(struct rdmac_conn *conn);
 void conn_destroy(struct rdmac_conn *conn);
 /* Gives up the application's hold, closing it with that reason if it is open. */

@@ -1,4 +1,6 @@
 /* What a connection says to the daemon, and what it does when the daemon speaks. */
+#include <assert.h>
+
 #include "lib/base/system.h"
 #include "lib/client/conn.h"
 #include "lib/client/event.h"
@@ -24,7 +26,7 @@ static uint32_t timeout_for_daemon(const struct rdmac_conn *conn)
 	usec_t left = conn->deadline - system_now();
 
 	/* The limit on a recovery travels as give_up_ms. */
-	if (conn->deadline == NEVER || (conn->generation && !conn->redialling))
+	if (conn->deadline == NEVER || (conn_was_ready(conn) && !conn->redialling))
 		return 0;
 	return MAX((left - MIN(left / 5, DEADLINE_MARGIN)) / MSEC, 1);
 }
@@ -34,6 +36,12 @@ static bool is_live(const struct rdmac_lease *generation)
 	return generation && generation->stage < STAGE_OVER;
 }
 
+/* Whether the daemon may still send messages about the connection. */
+static bool is_in_table(const struct rdmac_conn *conn)
+{
+	return conn->entry.owner;
+}
+
 static bool is_plain(const struct rdmac_conn *conn)
 {
 	return conn->options.value[RDMAC_OPT_PLAIN];
@@ -41,6 +49,7 @@ static bool is_plain(const struct rdmac_conn *conn)
 
 static void describe_open(struct rdmac_conn *conn)
 {
+	bool has_path = conn->binding.mtu != 0;
 	struct broker_message message = {
 		.type = BROKER_CONNECTION,
 		.attempt = conn->attempt,
@@ -58,7 +67,7 @@ static void describe_open(struct rdmac_conn *conn)
 	TEXT_COPY(message.host, conn->host);
 	message.params.timeout_ms = timeout_for_daemon(conn);
 	message.params.persistent = conn->redialling;
-	if (conn->options.device[0] && !conn->binding.mtu) /* else the binding names the device */
+	if (conn->options.device[0] && !has_path) /* otherwise the binding names the device */
 		message.device_id = device_id_by_name(conn->client, conn->options.device);
 	if (conn->current) {
 		message.qpn = conn->current->info.qpn;
@@ -84,14 +93,14 @@ void conn_describe(struct rdmac_conn *conn)
 {
 	bool closed = conn->state == RDMAC_CLOSED;
 
-	if (!conn->entry.owner || !conn->client->linked)
+	if (!is_in_table(conn) || !conn->client->linked)
 		return;
 	conn->described = true;
 	/*
 	 * A request enters the state file only when a daemon hears of its accept. A new daemon must
 	 * learn whom to send the close to, or it would take the dialler's repeat for a new request.
 	 */
-	if (!closed || (conn->end.role == ROLE_ACCEPTOR && !conn->generation))
+	if (!closed || (conn->end.role == ROLE_ACCEPTOR && !conn_was_ready(conn)))
 		describe_open(conn);
 	if (closed)
 		describe_closed(conn);
@@ -113,27 +122,17 @@ void conn_drop_candidate(struct rdmac_conn *conn)
 
 void conn_announce_close(struct rdmac_conn *conn)
 {
-	if (!conn->given_out || !conn->closed_event)
+	if (!conn->given_out || conn_close_was_announced(conn))
 		pthread_cond_broadcast(&conn->changed);
 	else if (!conn->options.group || !group_owes(conn->options.group, conn))
 		event_push(conn, RDMAC_EVENT_CLOSED, conn->ending, 0);
-}
-
-/* It is ready, or never will be. */
-static void end_wait(struct rdmac_conn *conn, enum rdmac_state state)
-{
-	conn->state = state;
-	conn->deadline = NEVER;
-	conn_arm_timer(conn);
-	conn->client->connecting -= conn->connecting;
-	conn->connecting = false;
 }
 
 static void end_here(struct rdmac_conn *conn, struct fault ending)
 {
 	struct rdmac_lease *current = conn->current;
 
-	end_wait(conn, RDMAC_CLOSED);
+	conn_set_state(conn, RDMAC_CLOSED);
 	conn->ending = ending;
 	conn->current = NULL;
 	conn_drop_candidate(conn);
@@ -146,7 +145,7 @@ static void end_here(struct rdmac_conn *conn, struct fault ending)
 
 void conn_tell_close(struct rdmac_conn *conn)
 {
-	bool due = conn->close_untold && conn->entry.owner;
+	bool due = conn->close_untold && is_in_table(conn);
 
 	conn->close_untold = false;
 	if (due && conn->described)
@@ -170,7 +169,7 @@ static usec_t own_deadline(const struct rdmac_conn *conn)
 {
 	usec_t limit = conn->options.value[RDMAC_OPT_GIVE_UP_MS] * MSEC;
 
-	if (conn->deadline == NEVER || !conn->generation)
+	if (conn->deadline == NEVER || !conn_was_ready(conn))
 		return conn->deadline;
 	return conn->deadline + MIN(limit / 5, DEADLINE_MARGIN);
 }
@@ -189,7 +188,7 @@ void conn_on_timer(void *owner)
 
 	if (system_now() < own_deadline(conn))
 		conn_close(conn, FAULT(REASON_ABORTED)); /* it has lingered for long enough */
-	else if (conn->generation)
+	else if (conn_was_ready(conn))
 		conn_close(conn, fault_attribute(FAULT(REASON_GAVE_UP), &conn->last_error));
 	else
 		conn_close(conn, client_silence(conn->client));
@@ -218,9 +217,7 @@ static void go_down(struct rdmac_conn *conn, struct fault fault)
 		return;
 	}
 	generation_end(conn->current, fault);
-	conn->state = RDMAC_RECOVERING;
-	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_GIVE_UP_MS);
-	conn_arm_timer(conn);
+	conn_set_state(conn, RDMAC_RECOVERING);
 	conn->stalled = false;
 	conn->last_error = fault;
 	event_push(conn, RDMAC_EVENT_DOWN, fault, 0);
@@ -340,7 +337,7 @@ static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
 		conn_close(conn, fault);
 	} else if (needs_exact && !(conn->candidate->info.exact && remote->exact)) {
 		/* Another path may do better, but a first connect says so at once. */
-		if (conn->generation)
+		if (conn_was_ready(conn))
 			conn_fail_candidate(conn, FAULT(REASON_NOT_EXACT));
 		else
 			conn_close(conn, FAULT(REASON_NOT_EXACT));
@@ -370,6 +367,7 @@ static void on_prepare(struct rdmac_conn *conn, const struct broker_message *mes
 	on_down(conn, message->attempt, FAULT(REASON_INTERRUPTED));
 	if (conn->state == RDMAC_CLOSED)
 		return;
+	assert(!conn->candidate && !is_live(conn->current));
 	error = generation_new(conn, message, &conn->candidate);
 	if (error) {
 		conn_finish_step(conn, BROKER_PREPARED, error);
@@ -385,7 +383,7 @@ static void on_prepare(struct rdmac_conn *conn, const struct broker_message *mes
 static unsigned int up_flags(const struct rdmac_conn *conn)
 {
 	/* Nothing tells whether a plain peer is still the same process. */
-	bool new_peer = conn->redialling || (is_plain(conn) && conn->generation);
+	bool new_peer = conn->redialling || (is_plain(conn) && conn_was_ready(conn));
 	bool new_pd =
 		!conn->managed && conn->pd_serial && conn->pd_serial != conn->candidate->pd->serial;
 
@@ -397,12 +395,13 @@ static void on_commit(struct rdmac_conn *conn, const struct broker_message *mess
 	struct rdmac_lease *old = conn->current;
 	unsigned int flags = up_flags(conn);
 
+	assert(!is_live(old));
 	conn->pd_serial = conn->candidate->pd->serial;
 	conn->current = conn->candidate;
 	conn->candidate = NULL;
 	conn->generation = message->generation;
 	conn->binding = message->binding;
-	end_wait(conn, RDMAC_READY);
+	conn_set_state(conn, RDMAC_READY);
 	conn->redialling = false;
 	generation_hand_over(conn->current, conn->generation);
 	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), flags);
@@ -465,7 +464,7 @@ static bool wants_redial(const struct rdmac_conn *conn, const struct fault *endi
 
 	/* While redialling, a server that fails part-way through accepting is no reason to stop. */
 	return conn->end.role == ROLE_DIALLER && conn->options.value[RDMAC_OPT_REDIAL] &&
-	       conn->generation && conn->state != RDMAC_CLOSING && ending->remote &&
+	       conn_was_ready(conn) && conn->state != RDMAC_CLOSING && ending->remote &&
 	       (gone || (conn->redialling && ending->reason != REASON_REJECTED &&
 			 system_now() + DEADLINE_MARGIN < conn->deadline));
 }

@@ -1,5 +1,6 @@
 #include "lib/client/domain.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -155,6 +156,7 @@ int domain_get_pd_by_id(struct rdmac_domain *domain, uint32_t id, const char *na
 
 int domain_pd_free(struct domain_pd *pd)
 {
+	assert(list_empty(&pd->generations) && list_empty(&pd->group_devices));
 	keys_unequip(pd);
 	if (scratch_pd_close(&pd->verbs))
 		return -EBUSY;

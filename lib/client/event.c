@@ -106,7 +106,7 @@ static int take(struct rdmac *client, struct rdmac_conn *conn, int timeout_ms,
 		event = conn ? oldest(conn) : list_first(&client->events, struct rdmac_event, node);
 		if (event)
 			break;
-		if (conn && !conn->closed_event)
+		if (conn && conn_close_was_announced(conn))
 			return conn_error(conn);
 		if (!wait_on(&wait, conn ? &conn->changed : &client->changed, &client->lock))
 			return wait_expired(&wait, "event");

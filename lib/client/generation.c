@@ -1,5 +1,6 @@
 #include "lib/client/generation.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -79,7 +80,7 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 			      generation->pd->device->atomics, &prepare->qp, &generation->info);
 	generation->info.reads =
 		MIN(options->value[RDMAC_OPT_READS], generation->pd->device->reads_max);
-	if (!error && generation->conn->managed)
+	if (!error && generation->managed)
 		error = managed_equip(generation, prepare->exact);
 	return error || !generation->group ? error : group_join(generation);
 }
@@ -97,6 +98,7 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 	generation->id = conn->end.id;
 	generation->attempt = prepare->attempt;
 	generation->group = conn->options.group;
+	generation->managed = conn->managed;
 	generation->held = true;
 	generation->over_fd = generation->epoll = -1;
 	generation->deadline = NEVER;
@@ -121,6 +123,7 @@ int generation_activate(struct rdmac_lease *generation, const struct qp_setup *s
 	int error;
 
 	generation->stage = STAGE_ACTIVATED;
+	generation->activated = true;
 	generation->remote = setup->remote;
 	generation->sq_psn = setup->sq_psn;
 	generation->mtu = setup->mtu;
@@ -147,7 +150,7 @@ int generation_probe(struct rdmac_lease *generation, bool small_too)
 {
 	int error = 0;
 
-	if (generation->conn->managed)
+	if (generation->managed)
 		managed_carry(generation, small_too + PROBE_PACKETS);
 	if (small_too)
 		error = post_write(generation, OWN_PROBE_SMALL, PROBE_SMALL_SIZE);
@@ -230,6 +233,7 @@ void generation_on_drained(struct rdmac_lease *generation, bool complete)
 	bool carries = generation->replay;
 	struct fault fault = carries ? managed_finalize(generation, complete) : FAULT(REASON_NONE);
 
+	assert(generation->stage > STAGE_OVER);
 	generation->stage = STAGE_OVER;
 	generation->drained = true;
 	list_remove(&generation->watch_node);
@@ -243,8 +247,8 @@ void generation_reconcile(struct rdmac_lease *generation)
 	if (generation->held || generation->leases || generation->stage > STAGE_OVER ||
 	    generation == generation->conn->activating)
 		return;
-	/* Without an MTU it never left INIT, and nothing was posted or received. */
-	if (generation->group && generation->mtu && !generation->drained) {
+	/* A QP that never left INIT has no completions to drain. */
+	if (generation->group && generation->activated && !generation->drained) {
 		generation->stage = STAGE_DRAINING;
 		watch_generation(generation, system_now() + DRAIN_TIMEOUT);
 	} else {
@@ -264,6 +268,7 @@ void generation_drop(struct rdmac_lease *generation)
 
 void generation_destroy(struct rdmac_lease *generation)
 {
+	assert(generation != generation->conn->activating);
 	if (generation->group)
 		group_leave(generation);
 	if (generation->qp)

@@ -30,8 +30,9 @@ struct rdmac_lease {
 	struct id id; /* the connection's when this was made: a redial changes it */
 	uint32_t attempt, number;
 	enum stage stage;
-	bool drained;
-	bool held; /* by the connection */
+	bool managed, activated, drained;
+	bool awaits_error; /* it is failing, and the agent is waiting for its first real error */
+	bool held;	   /* by the connection */
 	unsigned int leases;
 	usec_t deadline; /* of the stage; when ready, for the real error to show itself */
 

@@ -1,5 +1,6 @@
 #include "lib/client/group.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -136,6 +137,7 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 		error = shard_get(group, device, slots, &generation->shard);
 	if (error)
 		return error;
+	assert(generation->shard->room >= slots);
 	generation->shard->room -= slots;
 	generation->slots = slots;
 	attr->send_cq = attr->recv_cq = generation->shard->cq;
@@ -187,6 +189,7 @@ static void drop_device(struct group_device *device)
 	group_unlock(group);
 
 	list_each(shard, &shards, struct shard, node) {
+		assert(!shard->members.head);
 		ibv_destroy_cq(shard->cq);
 		free(shard);
 	}

@@ -70,7 +70,7 @@ static bool sort_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
 	if (generation && (own || wc->status != IBV_WC_SUCCESS))
 		note(generation, wc);
 	/* A raw connection may use any wr_id. */
-	return !own && (generation ? !generation->info.keys : !wr_id_is_managed(wc->wr_id));
+	return !own && (generation ? !generation->managed : !wr_id_is_managed(wc->wr_id));
 }
 
 void group_sort(struct shard *shard, struct ibv_wc *wc, int count)

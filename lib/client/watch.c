@@ -62,8 +62,10 @@ void watch_deadline(struct rdmac *client, struct timer *timer, usec_t deadline)
 
 void watch_failure(struct rdmac_lease *generation)
 {
-	if (generation->stage == STAGE_READY && generation->deadline == NEVER)
+	if (generation->stage == STAGE_READY && !generation->awaits_error) {
+		generation->awaits_error = true;
 		watch_generation(generation, system_now() + FIRST_ERROR_GRACE);
+	}
 	/* Flushes alone wait to be sent with the error, or with the generation's end. */
 	if (generation->stage == STAGE_READY || generation->stage == STAGE_OVER ||
 	    generation->stage == STAGE_SEALING)

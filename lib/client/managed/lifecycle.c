@@ -1,4 +1,5 @@
 /* A managed connection's beginning and end, and the calls that poll it. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "lib/client/managed/managed.h"
@@ -61,6 +62,7 @@ void managed_finish(struct rdmac_conn *conn)
 	struct replay_queue *replay = &managed->replay;
 	struct fault fault = managed_reconcile(conn, &conn->peer_rx_state);
 
+	assert(conn->state == RDMAC_CLOSED);
 	/* A close is graceful only if the peer has every message that it acknowledged. */
 	if (fault.reason == REASON_DATA_LOST && conn->ending.reason == REASON_CLOSED)
 		conn->ending = fault;
@@ -134,7 +136,7 @@ int rdmac_conn_guarantee(struct rdmac_conn *conn)
 		error = client_enter(conn->client);
 	if (error)
 		return error;
-	if (!conn->generation)
+	if (!conn_was_ready(conn))
 		return client_leave(conn->client, error_set(-EAGAIN, "it is not connected yet"));
 	return client_leave(conn->client,
 			    conn->binding.exact ? RDMAC_GUARANTEE_EXACT : RDMAC_GUARANTEE_MESSAGES);

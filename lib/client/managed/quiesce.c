@@ -88,6 +88,6 @@ void managed_quiesce(struct rdmac_conn *conn)
 		conn_finish_step(conn, BROKER_QUIET, 0);
 	if (ready && busy && list_empty(&ready->watch_node))
 		watch_generation(ready, NEVER);
-	else if (ready && !busy && ready->deadline == NEVER)
+	else if (ready && !busy && !ready->awaits_error)
 		list_remove(&ready->watch_node);
 }

@@ -1,4 +1,6 @@
 /* The engine's changes of generation. */
+#include <assert.h>
+
 #include "lib/base/system.h"
 #include "lib/client/managed/managed.h"
 #include "lib/client/managed/reconcile.h"
@@ -71,6 +73,7 @@ struct fault managed_reconcile(struct rdmac_conn *conn, const struct rx_state *p
 
 	if (!managed->unsettled)
 		return FAULT(REASON_NONE);
+	assert(managed_is_finalized(conn));
 	rx_state.psn_trusted &= managed->both_exact;
 	peer = rx_state.attempt == managed->unsettled && !managed->misnumbered ? &rx_state : NULL;
 	managed->unsettled = 0;
@@ -104,6 +107,8 @@ void managed_carry(struct rdmac_lease *generation, unsigned int probe_psns)
 	struct managed *managed = generation->conn->managed;
 	struct replay_queue *replay = &managed->replay;
 
+	/* The previous generation has been finalized, and its sends reconciled. */
+	assert(!replay->carrier && !managed->unsettled);
 	group_lock(replay->group);
 	generation->replay = replay;
 	replay->carrier = generation;
@@ -194,6 +199,7 @@ struct fault managed_finalize(struct rdmac_lease *generation, bool drained)
 				     IBV_QP_STATE | IBV_QP_RQ_PSN | IBV_QP_SQ_PSN, &init);
 	struct fault fault;
 
+	assert(replay->carrier == generation);
 	drained &= !is_device_error(&generation->fault);
 	group_lock(replay->group);
 	/* The marker is back and no send was flushed before it, so the unsignalled ones ran. */
