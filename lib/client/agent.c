@@ -104,7 +104,7 @@ static void disconnect(struct agent *agent)
 	outbox_clear(&agent->outbox);
 	agent->broken = agent->socket_is_full = false;
 	agent->flush_due = NEVER;
-	if (agent->client->refusal.reason)
+	if (agent->client->daemon_fault.reason)
 		agent->next_connect = system_now() + REFUSED_INTERVAL;
 	client_on_disconnect(agent->client);
 }
@@ -155,7 +155,7 @@ void agent_send(struct agent *agent, const struct broker_message *message)
 	}
 }
 
-void agent_hurry(struct agent *agent)
+void agent_flush(struct agent *agent)
 {
 	if (agent->flush_due != NEVER)
 		flush(agent);
@@ -192,7 +192,7 @@ static void sleep_until(struct agent *agent, struct pollfd *fds, size_t count, u
 	pthread_mutex_lock(&agent->client->lock);
 }
 
-static void take_turn(struct agent *agent)
+static void run_once(struct agent *agent)
 {
 	struct rdmac *client = agent->client;
 	struct pollfd fds[2 + DEVICES_MAX] = { { .fd = agent->wake, .events = POLLIN } };
@@ -239,7 +239,7 @@ static void *run(void *argument)
 	running = agent;
 	pthread_mutex_lock(&agent->client->lock);
 	while (!agent->stopping)
-		take_turn(agent);
+		run_once(agent);
 	pthread_mutex_unlock(&agent->client->lock);
 	return NULL;
 }
@@ -283,7 +283,7 @@ static int agent_launch(struct agent *agent, bool needs_daemon)
 
 	error = connect_to_daemon(agent);
 	if (error == -EAGAIN) /* the daemon is there, with a queue of callers */
-		agent->client->refusal = FAULT(REASON_NONE);
+		agent->client->daemon_fault = FAULT(REASON_NONE);
 	else if (needs_daemon && (error == -ENOENT || error == -ECONNREFUSED))
 		return error_set(-EHOSTDOWN, "rdmad is not running: nothing answers at %s",
 				 agent->daemon.sun_path);

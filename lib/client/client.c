@@ -45,15 +45,15 @@ int client_leave(struct rdmac *client, int result)
 	return result;
 }
 
-void client_tell(struct rdmac *client, const struct broker_message *message)
+void daemon_send(struct rdmac *client, const struct broker_message *message)
 {
-	if (client->linked)
+	if (client->registered)
 		agent_send(client->agent, message);
 }
 
-struct fault client_silence(const struct rdmac *client)
+struct fault client_daemon_fault(const struct rdmac *client)
 {
-	return client->refusal.reason ? client->refusal : FAULT(REASON_DAEMON_SILENT);
+	return client->daemon_fault.reason ? client->daemon_fault : FAULT(REASON_DAEMON_SILENT);
 }
 
 void attention_add(struct rdmac *client, struct list *list, struct list *node)
@@ -83,8 +83,8 @@ void *attention_take(struct rdmac *client, struct list *list, size_t offset)
 
 void client_on_connect(struct rdmac *client)
 {
-	if (client->refusal.reason == REASON_NO_DAEMON)
-		client->refusal = FAULT(REASON_NONE);
+	if (client->daemon_fault.reason == REASON_NO_DAEMON)
+		client->daemon_fault = FAULT(REASON_NONE);
 	agent_send(client->agent, &(struct broker_message){ .type = BROKER_HELLO,
 							    .version_min = BROKER_VERSION_MIN,
 							    .version_max = BROKER_VERSION_MAX,
@@ -94,9 +94,9 @@ void client_on_connect(struct rdmac *client)
 
 void client_on_disconnect(struct rdmac *client)
 {
-	client->linked = false;
-	if (!client->refusal.reason)
-		client->refusal = FAULT(REASON_NO_DAEMON);
+	client->registered = false;
+	if (!client->daemon_fault.reason)
+		client->daemon_fault = FAULT(REASON_NO_DAEMON);
 	list_each(conn, &client->conns, struct rdmac_conn, node)
 		conn_drop_candidate(conn);
 	pthread_cond_broadcast(&client->changed);
@@ -104,13 +104,13 @@ void client_on_disconnect(struct rdmac *client)
 
 static void on_welcome(struct rdmac *client)
 {
-	client->linked = true;
-	client->refusal = FAULT(REASON_NONE);
+	client->registered = true;
+	client->daemon_fault = FAULT(REASON_NONE);
 	list_each(listener, &client->listeners, struct rdmac_listener, node)
-		listener_describe(listener);
+		listener_register(listener);
 	list_each(conn, &client->conns, struct rdmac_conn, node)
-		conn_describe(conn);
-	client_tell(client, &(struct broker_message){ .type = BROKER_SYNCED });
+		conn_register(conn);
+	daemon_send(client, &(struct broker_message){ .type = BROKER_SYNCED });
 	pthread_cond_broadcast(&client->changed);
 }
 
@@ -120,17 +120,17 @@ bool client_on_message(struct rdmac *client, const void *bytes, size_t size)
 	bool valid = broker_decode(&message, bytes, size) >= 0 && message.type >= BROKER_WELCOME;
 
 	if (valid && message.type == BROKER_BYE) {
-		client->refusal = message.fault;
+		client->daemon_fault = message.fault;
 		return false;
 	}
-	if (!valid || (message.type == BROKER_WELCOME) == client->linked) {
-		client->refusal = FAULT(REASON_PROTOCOL);
+	if (!valid || (message.type == BROKER_WELCOME) == client->registered) {
+		client->daemon_fault = FAULT(REASON_PROTOCOL);
 		return false;
 	}
 	if (message.type == BROKER_WELCOME)
 		on_welcome(client);
 	else if (message.type == BROKER_NUDGE)
-		client_tell(client, &(struct broker_message){ .type = BROKER_AWAKE });
+		daemon_send(client, &(struct broker_message){ .type = BROKER_AWAKE });
 	else if (message.type == BROKER_LISTENING || message.type == BROKER_REQUEST)
 		listeners_on_message(client, &message);
 	else
@@ -177,7 +177,7 @@ static int client_new(struct rdmac **out, bool needs_daemon)
 	condition_init(&client->changed);
 	condition_init(&client->worker_woken);
 	system_random(&client->token, sizeof(client->token));
-	client->refusal = FAULT(REASON_NO_DAEMON);
+	client->daemon_fault = FAULT(REASON_NO_DAEMON);
 	client->next_deadline = NEVER;
 	list_init(&client->conns);
 	list_init(&client->listeners);
@@ -218,10 +218,10 @@ int rdmac_open(struct rdmac **out)
 	if (!client)
 		return error;
 	pthread_mutex_lock(&client->lock);
-	while (!client->linked && !client->refusal.reason &&
+	while (!client->registered && !client->daemon_fault.reason &&
 	       wait_on(&wait, &client->changed, &client->lock))
 		continue;
-	fault = client->linked ? FAULT(REASON_NONE) : client_silence(client);
+	fault = client->registered ? FAULT(REASON_NONE) : client_daemon_fault(client);
 	pthread_mutex_unlock(&client->lock);
 	if (!fault.reason) {
 		*out = client;
@@ -239,6 +239,6 @@ void rdmac_close(struct rdmac *client)
 	/* The daemon ends whatever is left when it finds the library gone. */
 	agent_stop(client->agent);
 	client->agent = NULL;
-	client->linked = false;
+	client->registered = false;
 	client_free(client);
 }

@@ -25,8 +25,8 @@ struct rdmac {
 	struct list key_jobs; /* key tables that the worker is filling or emptying */
 	bool forked;	      /* this is a child's copy */
 	uint64_t token;
-	bool linked;	      /* the daemon has said welcome */
-	struct fault refusal; /* or why it has not */
+	bool registered;	   /* the daemon has said welcome */
+	struct fault daemon_fault; /* or why it has not */
 
 	struct list conns, listeners, generations, groups, domains, devices;
 	struct table conn_table, listener_table;
@@ -44,7 +44,7 @@ struct rdmac {
 	struct list watched, in_service;
 	struct timers deadlines; /* of connections and listeners */
 	unsigned int polled;	 /* in the last round */
-	usec_t newest_watch, next_poll, next_check, next_deadline, next_sweep;
+	usec_t newest_watch, next_poll, next_check, next_deadline, next_device_scan;
 };
 
 /* Takes the lock, unless the handle cannot be used. */
@@ -53,9 +53,9 @@ int client_enter(struct rdmac *client);
 int client_leave(struct rdmac *client, int result);
 int client_check(const struct rdmac *client);
 /* Does nothing without a daemon: the next one is told everything that matters. */
-void client_tell(struct rdmac *client, const struct broker_message *message);
+void daemon_send(struct rdmac *client, const struct broker_message *message);
 /* Why the daemon has not answered in time. */
-struct fault client_silence(const struct rdmac *client);
+struct fault client_daemon_fault(const struct rdmac *client);
 
 /* These work on the two lists that attention_lock guards, and may be called with any other lock. */
 void attention_add(struct rdmac *client, struct list *list, struct list *node);

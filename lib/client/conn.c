@@ -91,10 +91,10 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 
 void conn_abandon(struct rdmac_conn *conn, enum reason reason)
 {
-	conn->given_out = false;
+	conn->app_holds = false;
 	list_remove(&conn->request_node);
 	conn_close(conn, FAULT(reason));
-	conn_tell_close(conn);
+	conn_send_close(conn);
 	while (conn->activating) /* its group and its domain may be freed next */
 		wait_on(WAIT_FOREVER, &conn->changed, &conn->client->lock);
 	events_discard(conn);
@@ -128,13 +128,13 @@ int conn_fail_start(struct rdmac_conn *conn)
 static int await_first_generation(struct rdmac_conn *conn)
 {
 	/* Until this returns, another thread must not meet the connection in an event. */
-	conn->given_out = false;
-	agent_hurry(conn->client->agent);
+	conn->app_holds = false;
+	agent_flush(conn->client->agent);
 	while (conn->state == RDMAC_CONNECTING) /* the connection has its own deadline */
 		wait_on(WAIT_FOREVER, &conn->changed, &conn->client->lock);
 	if (!conn_was_ready(conn))
 		return conn_fail_start(conn);
-	conn->given_out = true;
+	conn->app_holds = true;
 	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), 0);
 	if (conn->state == RDMAC_RECOVERING)
 		event_push(conn, RDMAC_EVENT_DOWN, conn->last_error, 0);
@@ -151,11 +151,11 @@ int conn_start(struct rdmac_conn *conn, bool waits, struct rdmac_conn **out)
 		conn_abandon(conn, REASON_ABORTED);
 		return error;
 	}
-	conn->given_out = conn->connecting = true;
+	conn->app_holds = conn->connecting = true;
 	conn->client->connecting++;
 	conn->deadline = options_deadline(&conn->options, RDMAC_OPT_TIMEOUT_MS);
 	conn_arm_timer(conn);
-	conn_describe(conn);
+	conn_register(conn);
 	error = waits ? await_first_generation(conn) : 0;
 	if (!error)
 		*out = conn;
@@ -215,7 +215,7 @@ static int raw_begin_close(struct rdmac_conn *conn)
 			return error_set(-EBUSY,
 					 "release the connection's leases before closing it");
 		conn_set_state(conn, RDMAC_CLOSING);
-		conn->current->stage = STAGE_FINISHING;
+		conn->current->stage = STAGE_CLOSING;
 		list_remove(&conn->current->service_node);
 		generation_post_own(conn->current, OWN_CLOSE_MARKER);
 		watch_generation(conn->current,
@@ -237,7 +237,7 @@ static int disconnect(struct rdmac_conn *conn, int timeout_ms)
 		managed_begin_close(conn);
 	else if (raw_begin_close(conn))
 		return -EBUSY;
-	while (managed ? !managed->replay.finished : conn->state == RDMAC_CLOSING)
+	while (managed ? !managed->replay_queue.finished : conn->state == RDMAC_CLOSING)
 		if (!wait_on(&wait, &conn->changed, &conn->client->lock))
 			return error_set(-EINPROGRESS, "the sends have not finished yet");
 	if (conn->ending.reason != REASON_CLOSED)

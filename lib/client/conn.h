@@ -9,12 +9,12 @@
 #include "lib/client/options.h"
 
 struct rdmac_conn {
-	struct fast_path fast; /* never open in raw mode */
+	struct fast_path fast_path; /* never open in raw mode */
 	struct rdmac *client;
 	struct list node, closing_node, request_node;
 	struct table_entry entry; /* in the table for as long as a daemon may speak of it */
 	unsigned int references;
-	bool given_out; /* the application holds it, as a connection */
+	bool app_holds; /* the application holds it, as a connection */
 	pthread_cond_t changed;
 	void *_Atomic context;
 
@@ -28,7 +28,7 @@ struct rdmac_conn {
 
 	enum rdmac_state state;
 	bool connecting; /* and counted by the client as such */
-	bool described, accepted, stalled, redialling;
+	bool registered, accepted, stalled, redialling;
 	usec_t deadline;    /* for its first generation, or to give up on a recovery */
 	struct timer timer; /* for that deadline, or for a managed close */
 	uint32_t attempt, generation;
@@ -41,7 +41,7 @@ struct rdmac_conn {
 
 	struct managed *managed;
 	struct rx_state peer_rx_state; /* from its close */
-	bool close_untold; /* the daemon hears of the close once our own account is sealed */
+	bool close_unsent; /* the daemon hears of the close once our own account is sealed */
 
 	struct list events;
 	unsigned int event_count;
@@ -51,7 +51,7 @@ struct rdmac_conn {
 	/* Guarded by the group's lock. */
 	size_t last_backlogged; /* the serial number of its newest entry in the backlog */
 	unsigned int backlogged;
-	bool forgotten, close_waits;
+	bool app_freed, close_deferred;
 };
 
 static inline bool conn_was_ready(const struct rdmac_conn *conn)
@@ -82,11 +82,11 @@ int conn_error(const struct rdmac_conn *conn);
 
 /* conn_protocol.c: its exchange with the daemon. */
 void conns_on_message(struct rdmac *client, const struct broker_message *message);
-void conn_tell(struct rdmac_conn *conn, struct broker_message message);
-void conn_describe(struct rdmac_conn *conn);
+void conn_send(struct rdmac_conn *conn, struct broker_message message);
+void conn_register(struct rdmac_conn *conn);
 void conn_close(struct rdmac_conn *conn, struct fault ending);
 /* If the daemon has yet to hear of the close, it hears now. */
-void conn_tell_close(struct rdmac_conn *conn);
+void conn_send_close(struct rdmac_conn *conn);
 void conn_announce_close(struct rdmac_conn *conn);
 /* After a change of its deadline, or of the limit on its close. */
 void conn_arm_timer(struct rdmac_conn *conn);

@@ -15,10 +15,10 @@
  */
 #define DEADLINE_MARGIN (200 * MSEC)
 
-void conn_tell(struct rdmac_conn *conn, struct broker_message message)
+void conn_send(struct rdmac_conn *conn, struct broker_message message)
 {
 	message.end = conn->end;
-	client_tell(conn->client, &message);
+	daemon_send(conn->client, &message);
 }
 
 static uint32_t timeout_for_daemon(const struct rdmac_conn *conn)
@@ -47,7 +47,7 @@ static bool is_plain(const struct rdmac_conn *conn)
 	return conn->options.value[RDMAC_OPT_PLAIN];
 }
 
-static void describe_open(struct rdmac_conn *conn)
+static void send_connection(struct rdmac_conn *conn)
 {
 	bool has_path = conn->binding.mtu != 0;
 	struct broker_message message = {
@@ -73,7 +73,7 @@ static void describe_open(struct rdmac_conn *conn)
 		message.qpn = conn->current->info.qpn;
 		message.sq_psn = conn->current->sq_psn;
 	}
-	conn_tell(conn, message);
+	conn_send(conn, message);
 }
 
 static struct rx_state own_rx_state(const struct rdmac_conn *conn)
@@ -81,29 +81,29 @@ static struct rx_state own_rx_state(const struct rdmac_conn *conn)
 	return conn->managed ? conn->managed->rx_state : (struct rx_state){ 0 };
 }
 
-static void describe_closed(struct rdmac_conn *conn)
+static void send_close(struct rdmac_conn *conn)
 {
-	conn_tell(conn, (struct broker_message){ .type = BROKER_CLOSE,
+	conn_send(conn, (struct broker_message){ .type = BROKER_CLOSE,
 						 .fault = conn->ending,
 						 .data = conn->options.data,
 						 .rx_state = own_rx_state(conn) });
 }
 
-void conn_describe(struct rdmac_conn *conn)
+void conn_register(struct rdmac_conn *conn)
 {
 	bool closed = conn->state == RDMAC_CLOSED;
 
-	if (!is_in_table(conn) || !conn->client->linked)
+	if (!is_in_table(conn) || !conn->client->registered)
 		return;
-	conn->described = true;
+	conn->registered = true;
 	/*
 	 * A request enters the state file only when a daemon hears of its accept. A new daemon must
 	 * learn whom to send the close to, or it would take the dialler's repeat for a new request.
 	 */
 	if (!closed || (conn->end.role == ROLE_ACCEPTOR && !conn_was_ready(conn)))
-		describe_open(conn);
+		send_connection(conn);
 	if (closed)
-		describe_closed(conn);
+		send_close(conn);
 }
 
 static void leave_table(struct rdmac_conn *conn)
@@ -122,13 +122,13 @@ void conn_drop_candidate(struct rdmac_conn *conn)
 
 void conn_announce_close(struct rdmac_conn *conn)
 {
-	if (!conn->given_out || conn_close_was_announced(conn))
+	if (!conn->app_holds || conn_close_was_announced(conn))
 		pthread_cond_broadcast(&conn->changed);
-	else if (!conn->options.group || !group_owes(conn->options.group, conn))
+	else if (!conn->options.group || !group_defers_close(conn->options.group, conn))
 		event_push(conn, RDMAC_EVENT_CLOSED, conn->ending, 0);
 }
 
-static void end_here(struct rdmac_conn *conn, struct fault ending)
+static void close_locally(struct rdmac_conn *conn, struct fault ending)
 {
 	struct rdmac_lease *current = conn->current;
 
@@ -143,13 +143,13 @@ static void end_here(struct rdmac_conn *conn, struct fault ending)
 	conn_announce_close(conn);
 }
 
-void conn_tell_close(struct rdmac_conn *conn)
+void conn_send_close(struct rdmac_conn *conn)
 {
-	bool due = conn->close_untold && is_in_table(conn);
+	bool due = conn->close_unsent && is_in_table(conn);
 
-	conn->close_untold = false;
-	if (due && conn->described)
-		describe_closed(conn);
+	conn->close_unsent = false;
+	if (due && conn->registered)
+		send_close(conn);
 	else if (due)
 		leave_table(conn);
 }
@@ -158,10 +158,10 @@ void conn_close(struct rdmac_conn *conn, struct fault ending)
 {
 	if (conn->state == RDMAC_CLOSED)
 		return;
-	end_here(conn, ending);
-	conn->close_untold = true;
+	close_locally(conn, ending);
+	conn->close_unsent = true;
 	if (managed_is_finalized(conn))
-		conn_tell_close(conn);
+		conn_send_close(conn);
 }
 
 /* The daemon cannot be told a shorter limit for one recovery, so there the margin comes after. */
@@ -191,7 +191,7 @@ void conn_on_timer(void *owner)
 	else if (conn_was_ready(conn))
 		conn_close(conn, fault_attribute(FAULT(REASON_GAVE_UP), &conn->last_error));
 	else
-		conn_close(conn, client_silence(conn->client));
+		conn_close(conn, client_daemon_fault(conn->client));
 }
 
 void conn_report(struct rdmac_lease *generation, struct fault fault)
@@ -202,13 +202,13 @@ void conn_report(struct rdmac_lease *generation, struct fault fault)
 	generation->flushes_reported += flushes;
 	if ((fault.reason || flushes) && conn->state != RDMAC_CLOSED &&
 	    id_equal(&generation->id, &conn->end.id))
-		conn_tell(conn, (struct broker_message){ .type = BROKER_FAULT,
+		conn_send(conn, (struct broker_message){ .type = BROKER_FAULT,
 							 .attempt = generation->attempt,
 							 .fault = fault,
 							 .flushes = flushes });
 }
 
-static void go_down(struct rdmac_conn *conn, struct fault fault)
+static void begin_recovery(struct rdmac_conn *conn, struct fault fault)
 {
 	if (!is_live(conn->current))
 		return;
@@ -235,7 +235,7 @@ void conn_note_error(struct rdmac_lease *generation, struct fault fault)
 		conn_fail_candidate(conn, fault);
 	} else if (is_live(generation)) {
 		conn_report(generation, fault);
-		go_down(conn, fault);
+		begin_recovery(conn, fault);
 	} else if (fault_improves(&generation->fault, &fault)) {
 		generation->fault = fault;
 		if (generation->number + 1 >= conn->generation &&
@@ -255,7 +255,7 @@ void conn_lose_device(struct rdmac_conn *conn)
 		conn_close(conn, FAULT(REASON_ABORTED));
 		return;
 	}
-	go_down(conn, FAULT(REASON_DEVICE_REMOVED));
+	begin_recovery(conn, FAULT(REASON_DEVICE_REMOVED));
 	conn->current = NULL;
 	generation_drop(current);
 	if (!conn->managed)
@@ -265,7 +265,7 @@ void conn_lose_device(struct rdmac_conn *conn)
 void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault)
 {
 	conn_drop_candidate(conn);
-	conn_tell(conn, (struct broker_message){
+	conn_send(conn, (struct broker_message){
 				.type = BROKER_FAULT, .attempt = conn->attempt, .fault = fault });
 }
 
@@ -274,7 +274,7 @@ void conn_finish_step(struct rdmac_conn *conn, enum broker_type type, int error)
 	if (error)
 		conn_fail_candidate(conn, FAULT_CODE(REASON_QP_FAILED, -error));
 	else
-		conn_tell(conn, (struct broker_message){ .type = type, .attempt = conn->attempt });
+		conn_send(conn, (struct broker_message){ .type = type, .attempt = conn->attempt });
 }
 
 /* Its answer carries our account and the key table, so it waits for both to be complete. */
@@ -284,10 +284,10 @@ static bool candidate_is_prepared(const struct rdmac_conn *conn)
 	       (!conn->managed || conn->candidate->pd->keys->state == KEYS_FULL);
 }
 
-static void tell_prepared(struct rdmac_conn *conn, bool activating)
+static void send_prepared(struct rdmac_conn *conn, bool activating)
 {
 	conn->candidate->info.rx_state = own_rx_state(conn);
-	conn_tell(conn, (struct broker_message){ .type = BROKER_PREPARED,
+	conn_send(conn, (struct broker_message){ .type = BROKER_PREPARED,
 						 .attempt = conn->attempt,
 						 .qp = conn->candidate->info,
 						 .at_once = activating });
@@ -297,7 +297,7 @@ void conn_on_finalized(struct rdmac_conn *conn, struct fault fault)
 {
 	if (conn->state == RDMAC_CLOSED) {
 		managed_finish(conn);
-		conn_tell_close(conn);
+		conn_send_close(conn);
 		pthread_cond_broadcast(&conn->changed);
 		conn_announce_close(conn);
 		return;
@@ -307,7 +307,7 @@ void conn_on_finalized(struct rdmac_conn *conn, struct fault fault)
 	else
 		managed_quiesce(conn);
 	if (candidate_is_prepared(conn))
-		tell_prepared(conn, false);
+		send_prepared(conn, false);
 }
 
 void conn_on_keys(struct rdmac_conn *conn, int error)
@@ -315,7 +315,7 @@ void conn_on_keys(struct rdmac_conn *conn, int error)
 	if (error)
 		conn_finish_step(conn, BROKER_PREPARED, error);
 	else if (candidate_is_prepared(conn))
-		tell_prepared(conn, false);
+		send_prepared(conn, false);
 }
 
 static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault fault)
@@ -324,7 +324,7 @@ static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault faul
 		return;
 	conn->attempt = attempt;
 	conn_drop_candidate(conn);
-	go_down(conn, fault);
+	begin_recovery(conn, fault);
 }
 
 /* Returns whether the attempt goes on. */
@@ -375,7 +375,7 @@ static void on_prepare(struct rdmac_conn *conn, const struct broker_message *mes
 	}
 	if (!candidate_is_prepared(conn))
 		return; /* conn_on_finalized() or conn_on_keys() answers */
-	tell_prepared(conn, message->at_once);
+	send_prepared(conn, message->at_once);
 	if (message->at_once)
 		activate(conn, &message->setup);
 }
@@ -427,7 +427,7 @@ static void on_step(struct rdmac_conn *conn, const struct broker_message *messag
 		if (error)
 			conn_finish_step(conn, BROKER_PROBED, error);
 	} else if (message->type == BROKER_COMMIT &&
-		   candidate->stage == (is_plain(conn) ? STAGE_ACTIVATED : STAGE_PROVEN)) {
+		   candidate->stage == (is_plain(conn) ? STAGE_ACTIVATED : STAGE_PROBED)) {
 		on_commit(conn, message);
 	}
 }
@@ -475,7 +475,7 @@ static void redial(struct rdmac_conn *conn, struct fault why)
 	struct table *table = &conn->client->conn_table;
 
 	conn_drop_candidate(conn);
-	go_down(conn, why);
+	begin_recovery(conn, why);
 	if (!conn->redialling && !options_conn_params(&conn->options).moves)
 		TEXT_COPY(conn->options.device,
 			  conn->current ? conn->current->pd->device->name : conn->binding.device);
@@ -487,10 +487,10 @@ static void redial(struct rdmac_conn *conn, struct fault why)
 	table_remove(table, &conn->entry);
 	system_random(&conn->end.id, sizeof(conn->end.id));
 	if (table_add(table, &conn->entry, conn, &conn->end, sizeof(conn->end))) {
-		end_here(conn, why);
+		close_locally(conn, why);
 		conn_put(conn);
 	} else {
-		conn_describe(conn);
+		conn_register(conn);
 	}
 }
 
@@ -506,7 +506,7 @@ static void on_closed(struct rdmac_conn *conn, const struct broker_message *mess
 		}
 		if (ending.reason == REASON_REJECTED && ending.remote)
 			conn->peer_data = message->data;
-		end_here(conn, ending);
+		close_locally(conn, ending);
 	}
 	leave_table(conn);
 }

@@ -7,7 +7,7 @@
 #include "lib/client/conn.h"
 #include "lib/client/group.h"
 
-#define LOOK_INTERVAL (500 * MSEC)
+#define SCAN_INTERVAL (500 * MSEC)
 #define RELEASE_INTERVAL (50 * MSEC)
 
 /* Ending one generation may destroy it and others, which then leave whichever list they are in. */
@@ -34,7 +34,7 @@ static bool release_pd(struct domain_pd *pd)
 	end_generations(pd);
 	if (!list_empty(&pd->generations))
 		return false;
-	groups_mute_pd(pd);
+	groups_unwatch_pd(pd);
 	if (pd->pinned || groups_pin_pd(pd))
 		return false;
 	groups_drop_pd(pd);
@@ -54,9 +54,9 @@ static bool release(struct rdmac *client, struct device *device)
 	return unused;
 }
 
-usec_t removal_run(struct rdmac *client)
+usec_t device_removal_run(struct rdmac *client)
 {
-	usec_t interval = LOOK_INTERVAL;
+	usec_t interval = SCAN_INTERVAL;
 
 	list_each(device, &client->devices, struct device, node) {
 		device->gone |= device->watchable && !agent_sees_device(device->context);

@@ -14,7 +14,7 @@
 #include "lib/verbs/device_id.h"
 
 /* Short of fds, libibverbs says only that there is no device. */
-static int why_unlisted(void)
+static int missing_device_error(void)
 {
 	int fd = eventfd(0, EFD_CLOEXEC);
 
@@ -114,7 +114,7 @@ static int device_get(struct rdmac *client, uint32_t id, const char *name, struc
 	if (verbs)
 		*out = find_open(client, device_id_of(verbs), ibv_get_device_name(verbs));
 	if (!*out)
-		error = verbs ? device_add(client, verbs, out) : why_unlisted();
+		error = verbs ? device_add(client, verbs, out) : missing_device_error();
 	if (list)
 		ibv_free_device_list(list);
 	return error;
@@ -127,8 +127,8 @@ uint32_t device_id_by_name(struct rdmac *client, const char *name)
 	return device_get(client, 0, name, &device) ? 0 : device->id;
 }
 
-int domain_get_pd_by_id(struct rdmac_domain *domain, uint32_t id, const char *name,
-			struct domain_pd **out)
+int domain_get_pd(struct rdmac_domain *domain, uint32_t id, const char *name,
+		  struct domain_pd **out)
 {
 	struct domain_pd *pd;
 	struct device *device;
@@ -157,7 +157,7 @@ int domain_get_pd_by_id(struct rdmac_domain *domain, uint32_t id, const char *na
 int domain_pd_free(struct domain_pd *pd)
 {
 	assert(list_empty(&pd->generations) && list_empty(&pd->group_devices));
-	keys_unequip(pd);
+	key_table_free(pd);
 	if (scratch_pd_close(&pd->verbs))
 		return -EBUSY;
 	list_remove(&pd->node);
@@ -212,7 +212,7 @@ static int domain_free(struct rdmac_domain *domain)
 	if (keys_in_use(domain))
 		return error_set(-EBUSY, "memory is still registered in the domain");
 	list_each(pd, &domain->pds, struct domain_pd, node) {
-		keys_unequip(pd);
+		key_table_free(pd);
 		if (scratch_pd_close(&pd->verbs))
 			return error_set(-EBUSY, "memory is still registered in the domain on %s",
 					 pd->device->name);
@@ -239,7 +239,7 @@ int rdmac_domain_pd(struct rdmac_domain *domain, const char *device, struct ibv_
 	error = client_enter(domain->client);
 	if (error)
 		return error;
-	error = domain_get_pd_by_id(domain, 0, device, &pd);
+	error = domain_get_pd(domain, 0, device, &pd);
 	if (error)
 		return client_leave(domain->client,
 				    error_cannot(error, "allocate a PD on %s", device));

@@ -37,8 +37,8 @@ struct rdmac_domain {
 };
 
 /* The name counts only if the id is 0. */
-int domain_get_pd_by_id(struct rdmac_domain *domain, uint32_t id, const char *name,
-			struct domain_pd **pd);
+int domain_get_pd(struct rdmac_domain *domain, uint32_t id, const char *name,
+		  struct domain_pd **pd);
 /* Opens the device, and returns its id. 0 if that fails. */
 uint32_t device_id_by_name(struct rdmac *client, const char *name);
 void domain_destroy(struct rdmac_domain *domain);
@@ -47,4 +47,4 @@ int domain_pd_free(struct domain_pd *pd);
 void device_close(struct device *device);
 
 /* removal.c: lets go of what it can on devices that are gone, and returns when to call again. */
-usec_t removal_run(struct rdmac *client);
+usec_t device_removal_run(struct rdmac *client);

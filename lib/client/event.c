@@ -41,7 +41,7 @@ void event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct faul
 	struct rdmac_event *event;
 
 	pthread_cond_broadcast(&conn->changed);
-	if (!conn->given_out)
+	if (!conn->app_holds)
 		return;
 	event = type == RDMAC_EVENT_CLOSED ? conn->closed_event : malloc(sizeof(*event));
 	if (type == RDMAC_EVENT_CLOSED)
@@ -162,7 +162,7 @@ struct rdmac_conn *rdmac_event_conn(const struct rdmac_event *event)
 
 	if (!event || client_enter(event->client))
 		return NULL;
-	conn = event->conn->given_out ? event->conn : NULL;
+	conn = event->conn->app_holds ? event->conn : NULL;
 	client_leave(event->client, 0);
 	return conn;
 }

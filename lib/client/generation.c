@@ -62,8 +62,8 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 	struct ibv_qp_init_attr attr = { .qp_context = generation,
 					 .cap = capacity(options),
 					 .qp_type = IBV_QPT_RC };
-	int error = domain_get_pd_by_id(options->domain, prepare->device_id, prepare->device,
-					&generation->pd);
+	int error = domain_get_pd(options->domain, prepare->device_id, prepare->device,
+				  &generation->pd);
 
 	if (error)
 		return error;
@@ -81,7 +81,7 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 	generation->info.reads =
 		MIN(options->value[RDMAC_OPT_READS], generation->pd->device->reads_max);
 	if (!error && generation->managed)
-		error = managed_equip(generation, prepare->exact);
+		error = managed_prepare(generation, prepare->exact);
 	return error || !generation->group ? error : group_join(generation);
 }
 
@@ -134,7 +134,7 @@ int generation_activate(struct rdmac_lease *generation, const struct qp_setup *s
 	conn->activating = NULL;
 	if (!generation->held) { /* generation_drop() has left the QP to us */
 		qp_move_to_error(generation->qp);
-		generation_reconcile(generation);
+		generation_collect(generation);
 		pthread_cond_broadcast(&conn->changed);
 	}
 	return error;
@@ -151,7 +151,7 @@ int generation_probe(struct rdmac_lease *generation, bool small_too)
 	int error = 0;
 
 	if (generation->managed)
-		managed_carry(generation, small_too + PROBE_PACKETS);
+		managed_attach(generation, small_too + PROBE_PACKETS);
 	if (small_too)
 		error = post_write(generation, OWN_PROBE_SMALL, PROBE_SMALL_SIZE);
 	generation->stage = STAGE_PROBING;
@@ -179,7 +179,7 @@ bool generation_post_own(struct rdmac_lease *generation, enum own_request reques
 
 struct wc_summary generation_peek(struct rdmac_lease *generation)
 {
-	bool ours = generation->stage == STAGE_PROBING || generation->stage == STAGE_FINISHING;
+	bool ours = generation->stage == STAGE_PROBING || generation->stage == STAGE_CLOSING;
 	struct ibv_wc wc;
 
 	if (generation->group)
@@ -199,8 +199,8 @@ void generation_hand_over(struct rdmac_lease *generation, uint32_t number)
 		ibv_req_notify_cq(generation->recv_cq, 0);
 	}
 	list_append(&generation->client->in_service, &generation->service_node);
-	if (generation->replay)
-		managed_flow(generation);
+	if (generation->replay_queue)
+		managed_start_sends(generation);
 }
 
 void generation_end(struct rdmac_lease *generation, struct fault fault)
@@ -221,7 +221,7 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 	list_remove(&generation->service_node);
 	if (!needs_finalize)
 		return;
-	generation->stage = STAGE_SEALING;
+	generation->stage = STAGE_FINALIZING;
 	generation_post_own(generation, OWN_SEND_MARKER);
 	generation_post_own(generation, OWN_RECV_MARKER);
 	watch_generation(generation, system_now() + DRAIN_TIMEOUT);
@@ -230,19 +230,20 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 void generation_on_drained(struct rdmac_lease *generation, bool complete)
 {
 	struct rdmac_conn *conn = generation->conn;
-	bool carries = generation->replay;
-	struct fault fault = carries ? managed_finalize(generation, complete) : FAULT(REASON_NONE);
+	bool was_attached = generation->replay_queue;
+	struct fault fault =
+		was_attached ? managed_finalize(generation, complete) : FAULT(REASON_NONE);
 
 	assert(generation->stage > STAGE_OVER);
 	generation->stage = STAGE_OVER;
 	generation->drained = true;
 	list_remove(&generation->watch_node);
-	generation_reconcile(generation);
-	if (carries) /* then the application still holds the connection */
+	generation_collect(generation);
+	if (was_attached) /* then the application still holds the connection */
 		conn_on_finalized(conn, fault);
 }
 
-void generation_reconcile(struct rdmac_lease *generation)
+void generation_collect(struct rdmac_lease *generation)
 {
 	if (generation->held || generation->leases || generation->stage > STAGE_OVER ||
 	    generation == generation->conn->activating)
@@ -263,7 +264,7 @@ void generation_drop(struct rdmac_lease *generation)
 		return;
 	generation_end(generation, FAULT(REASON_NONE));
 	generation->held = false;
-	generation_reconcile(generation);
+	generation_collect(generation);
 }
 
 void generation_destroy(struct rdmac_lease *generation)

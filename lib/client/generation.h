@@ -15,11 +15,11 @@ enum stage {
 	STAGE_PREPARED,
 	STAGE_ACTIVATED,
 	STAGE_PROBING,
-	STAGE_PROVEN,
+	STAGE_PROBED,
 	STAGE_READY,
-	STAGE_FINISHING, /* a graceful close is waiting for the sends */
+	STAGE_CLOSING, /* a graceful close is waiting for the sends */
 	STAGE_OVER,
-	STAGE_SEALING, /* managed: it is drained at once, for the account */
+	STAGE_FINALIZING, /* managed: it is drained at once, for the account */
 	STAGE_DRAINING,
 };
 
@@ -60,7 +60,7 @@ struct rdmac_lease {
 	struct shard *shard;
 	unsigned int slots;
 	struct table_entry entry;
-	struct replay_queue *replay; /* while it carries managed requests */
+	struct replay_queue *replay_queue; /* while it carries managed requests */
 	struct list attention_node;
 };
 
@@ -74,7 +74,7 @@ void generation_hand_over(struct rdmac_lease *generation, uint32_t number);
 void generation_end(struct rdmac_lease *generation, struct fault fault);
 /* The connection lets go. Accepts NULL. */
 void generation_drop(struct rdmac_lease *generation);
-void generation_reconcile(struct rdmac_lease *generation);
+void generation_collect(struct rdmac_lease *generation);
 /* Its last completion has come, or will never be `complete`. */
 void generation_on_drained(struct rdmac_lease *generation, bool complete);
 void generation_destroy(struct rdmac_lease *generation);

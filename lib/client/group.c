@@ -37,7 +37,7 @@ static int device_open(struct rdmac_group *group, struct group_device *device)
 		if (!device->srq)
 			return verbs_errno();
 	}
-	group_lock_leaving_fast_paths(group);
+	group_lock_keeping_fast_paths(group);
 	error = group->epoll < 0 ? 0 : epoll_listen(group->epoll, device->channel->fd);
 	if (!error)
 		list_append(&group->devices, &device->node);
@@ -77,7 +77,7 @@ static struct shard *shard_with_room(struct rdmac_group *group, const struct gro
 {
 	struct shard *found = NULL;
 
-	group_lock_leaving_fast_paths(group); /* polling reorders the list */
+	group_lock_keeping_fast_paths(group); /* polling reorders the list */
 	list_each(shard, &group->shards, struct shard, node)
 		if (!found && shard->device == device && shard->room >= slots)
 			found = shard;
@@ -92,7 +92,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	unsigned int shared = group->options.value[RDMAC_OPT_SRQ_DEPTH];
 	unsigned int most = device->pd->device->cq_size_max;
 	unsigned int size = MAX(2 * device->last_shard_size + 1, SHARD_FIRST);
-	unsigned int recent = group->sole ? 1 : RECENT_MEMBERS;
+	unsigned int recent = group->private_queue ? 1 : RECENT_MEMBERS;
 	struct shard *shard = shard_with_room(group, device, slots);
 	int error;
 
@@ -103,7 +103,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	if (shared + slots > most)
 		return -EINVAL;
 	/* An old generation keeps its place until the next is ready. */
-	size = MIN(MAX(group->sole ? 0 : size, shared + 2 * slots), most);
+	size = MIN(MAX(group->private_queue ? 0 : size, shared + 2 * slots), most);
 	shard = calloc(1, sizeof(*shard) + recent * sizeof(struct rdmac_lease *));
 	if (!shard)
 		return -ENOMEM;
@@ -168,7 +168,7 @@ void group_leave(struct rdmac_lease *generation)
 	group_unlock(generation->group);
 }
 
-static void mute(const struct group_device *device)
+static void unwatch(const struct group_device *device)
 {
 	if (device->group->epoll >= 0)
 		epoll_ctl(device->group->epoll, EPOLL_CTL_DEL, device->channel->fd, NULL);
@@ -185,7 +185,7 @@ static void drop_device(struct group_device *device)
 		if (shard->device == device)
 			list_append(&shards, &shard->node);
 	list_remove(&device->node);
-	mute(device); /* a forked child's copy of the fd would keep it in the set */
+	unwatch(device); /* a forked child's copy of the fd would keep it in the set */
 	group_unlock(group);
 
 	list_each(shard, &shards, struct shard, node) {
@@ -196,16 +196,16 @@ static void drop_device(struct group_device *device)
 	device_free(device);
 }
 
-void groups_mute_pd(const struct domain_pd *pd)
+void groups_unwatch_pd(const struct domain_pd *pd)
 {
 	list_each(device, &pd->group_devices, struct group_device, pd_node)
-		mute(device);
+		unwatch(device);
 }
 
 bool groups_pin_pd(const struct domain_pd *pd)
 {
 	list_each(device, &pd->group_devices, struct group_device, pd_node)
-		if (device->srq_given_out)
+		if (device->srq_pinned)
 			return true;
 	return false;
 }
@@ -260,13 +260,13 @@ static int group_new(struct rdmac *client, const struct rdmac_options *options,
 	return 0;
 }
 
-int group_new_private(struct rdmac_conn *conn, struct replay_queue *replay)
+int group_new_private(struct rdmac_conn *conn, struct replay_queue *queue)
 {
 	struct rdmac_options options = { .domain = conn->options.domain };
 	int error = group_new(conn->client, &options, &conn->options.group);
 
 	if (!error)
-		conn->options.group->sole = replay;
+		conn->options.group->private_queue = queue;
 	return error;
 }
 
@@ -321,12 +321,12 @@ static int group_srq(struct rdmac_group *group, const char *name, struct ibv_srq
 
 	if (!group->options.value[RDMAC_OPT_SRQ_DEPTH])
 		return error_set(-EINVAL, "the group was made without RDMAC_OPT_SRQ_DEPTH");
-	error = domain_get_pd_by_id(group->options.domain, 0, name, &pd);
+	error = domain_get_pd(group->options.domain, 0, name, &pd);
 	if (!error)
 		error = device_get(group, pd, &device);
 	if (error)
 		return error_cannot(error, "create an SRQ on %s", name);
-	device->srq_given_out = true;
+	device->srq_pinned = true;
 	*srq = device->srq;
 	return 0;
 }
@@ -380,21 +380,21 @@ int rdmac_group_fd(struct rdmac_group *group)
 	return group->epoll < 0 ? make_fd(group) : group->epoll;
 }
 
-static bool take_news(struct rdmac_group *group)
+static bool take_events(struct rdmac_group *group)
 {
-	bool news;
+	bool has_events;
 
-	group_lock_leaving_fast_paths(group);
+	group_lock_keeping_fast_paths(group);
 	atomic_store_explicit(&group->woken, false, memory_order_relaxed);
-	news = group->backlog_notifier.set;
+	has_events = group->backlog_notifier.set;
 	if (group->has_room) {
 		group->has_room = false;
-		group_announce(group);
+		group_update_fd(group);
 	}
 	list_each(device, &group->devices, struct group_device, node)
-		news |= channel_rearm(device->channel);
+		has_events |= channel_rearm(device->channel);
 	group_unlock(group);
-	return news;
+	return has_events;
 }
 
 /*
@@ -409,7 +409,7 @@ int rdmac_group_wait(struct rdmac_group *group, int timeout_ms)
 
 	if (epoll < 0)
 		return epoll;
-	if ((group->woken || !timeout_ms) && take_news(group))
+	if ((group->woken || !timeout_ms) && take_events(group))
 		return 0;
 	wait = wait_begin(timeout_ms);
 	for (int left = timeout_ms; left; left = wait_left_ms(&wait)) {
@@ -419,7 +419,7 @@ int rdmac_group_wait(struct rdmac_group *group, int timeout_ms)
 			atomic_store_explicit(&group->woken, true, memory_order_relaxed);
 			return 0;
 		}
-		if (take_news(group)) /* a device has gone, and its channel is always ready */
+		if (take_events(group)) /* a device has gone, and its channel is always ready */
 			return 0;
 	}
 	return wait_expired(&wait, "completion");

@@ -35,7 +35,7 @@ struct group_device {
 	struct domain_pd *pd;
 	struct ibv_comp_channel *channel;
 	struct ibv_srq *srq;
-	bool srq_given_out;
+	bool srq_pinned;
 	unsigned int last_shard_size;
 };
 
@@ -54,9 +54,9 @@ struct rdmac_group {
 
 	pthread_mutex_t lock;
 	struct list devices, shards;
-	struct list ready;	   /* managed connections with finished requests */
-	struct replay_queue *sole; /* of that connection */
-	bool ended;		   /* it serves one managed connection, which has closed */
+	struct list ready;		    /* managed connections with finished requests */
+	struct replay_queue *private_queue; /* of that connection */
+	bool ended;			    /* it serves one managed connection, which has closed */
 	struct list open_fast_paths;
 	bool has_room; /* in a send queue that was full, and no completion says so */
 	struct backlog_entry *backlog;
@@ -68,14 +68,14 @@ struct rdmac_group {
 };
 
 /* For those who touch no engine, or first close its lane. */
-static inline void group_lock_leaving_fast_paths(struct rdmac_group *group)
+static inline void group_lock_keeping_fast_paths(struct rdmac_group *group)
 {
 	pthread_mutex_lock(&group->lock);
 }
 
 static inline void group_lock(struct rdmac_group *group)
 {
-	group_lock_leaving_fast_paths(group);
+	group_lock_keeping_fast_paths(group);
 	fast_paths_close(&group->open_fast_paths);
 }
 
@@ -89,11 +89,11 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 int group_join(struct rdmac_lease *generation);
 void group_leave(struct rdmac_lease *generation);
 /* Gives a managed connection a group of its own. */
-int group_new_private(struct rdmac_conn *conn, struct replay_queue *replay);
+int group_new_private(struct rdmac_conn *conn, struct replay_queue *queue);
 void group_destroy(struct rdmac_group *group);
 void group_destroy_with_members(struct rdmac_group *group);
 /* The channel of a device that has been cut off is always ready, and would end every sleep. */
-void groups_mute_pd(const struct domain_pd *pd);
+void groups_unwatch_pd(const struct domain_pd *pd);
 /* Whether the application may be using a group's SRQ on that PD. */
 bool groups_pin_pd(const struct domain_pd *pd);
 /* No generation may be left on that PD. */
@@ -102,15 +102,15 @@ void groups_drop_pd(const struct domain_pd *pd);
 /* group_poll.c. The same. */
 struct wc_summary group_peek(struct rdmac_lease *generation);
 /* Whether the application has completions of it left to poll. The last one wakes the agent. */
-bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn);
+bool group_defers_close(struct rdmac_group *group, struct rdmac_conn *conn);
 /* The application has freed it: its completions are given out without it from now on. */
 void group_forget(struct rdmac_group *group, struct rdmac_conn *conn);
 
 /* These are called with the group's lock. */
 /* Takes in completions that the lane has polled. Their outcomes stay in the rings. */
-void group_sort(struct shard *shard, struct ibv_wc *wc, int count);
-void group_call_agent(struct rdmac_lease *generation);
+void group_dispatch(struct shard *shard, struct ibv_wc *wc, int count);
+void group_alert_agent(struct rdmac_lease *generation);
 /* The application has polled the completions that its RDMAC_EVENT_CLOSED was waiting for. */
-void group_release_close(struct rdmac_conn *conn);
+void group_allow_close(struct rdmac_conn *conn);
 /* Wakes those who wait, if there is something to poll that no CQ would announce. */
-void group_announce(struct rdmac_group *group);
+void group_update_fd(struct rdmac_group *group);

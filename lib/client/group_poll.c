@@ -12,18 +12,18 @@
 /* Past this the agent leaves completions in the hardware, and its probes there time out. */
 #define BACKLOG_MAX ((size_t)1 << 22)
 
-void group_call_agent(struct rdmac_lease *generation)
+void group_alert_agent(struct rdmac_lease *generation)
 {
 	attention_add(generation->client, &generation->client->attention,
 		      &generation->attention_node);
 }
 
-void group_release_close(struct rdmac_conn *conn)
+void group_allow_close(struct rdmac_conn *conn)
 {
 	attention_add(conn->client, &conn->client->closing, &conn->closing_node);
 }
 
-void group_announce(struct rdmac_group *group)
+void group_update_fd(struct rdmac_group *group)
 {
 	notifier_set(&group->backlog_notifier, group->backlog_first < group->backlog_end ||
 						       !list_empty(&group->ready) || group->ended ||
@@ -39,49 +39,50 @@ static inline struct rdmac_lease *member(struct shard *shard, const struct ibv_w
 	return *recent;
 }
 
-static void note(struct rdmac_lease *generation, const struct ibv_wc *wc)
+static void record_completion(struct rdmac_lease *generation, const struct ibv_wc *wc)
 {
 	wc_summary_add(&generation->wc_summary, wc);
 	if (wc->status != IBV_WC_SUCCESS &&
 	    (!atomic_exchange(&generation->failing, true) || wc->status != IBV_WC_WR_FLUSH_ERR))
-		group_call_agent(generation);
+		group_alert_agent(generation);
 }
 
 /* Returns whether `wc` is to be handed on. What the agent finds of managed work stays in its ring.
  */
-static bool sort_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
-		     struct rdmac_conn **conn)
+static bool dispatch_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
+			 struct rdmac_conn **conn)
 {
 	struct rdmac_lease *generation = member(shard, wc);
 	bool own;
 
-	*conn = generation && !generation->conn->forgotten ? generation->conn : NULL;
-	if (generation && generation->replay && wr_id_is_managed(wc->wr_id)) {
-		fast_path_see_posts(&generation->conn->fast);
-		if (fast_path_is_open(generation->replay) &&
-		    fast_path_complete(&generation->conn->fast, wc))
+	*conn = generation && !generation->conn->app_freed ? generation->conn : NULL;
+	if (generation && generation->replay_queue && wr_id_is_managed(wc->wr_id)) {
+		fast_path_see_posts(&generation->conn->fast_path);
+		if (fast_path_is_open(generation->replay_queue) &&
+		    fast_path_complete(&generation->conn->fast_path, wc))
 			return true;
-		fast_path_close(generation->replay);
+		fast_path_close(generation->replay_queue);
 		if (wc->status != IBV_WC_SUCCESS)
-			note(generation, wc);
-		return replay_queue_complete(generation->replay, wc, !by_agent);
+			record_completion(generation, wc);
+		return replay_queue_complete(generation->replay_queue, wc, !by_agent);
 	}
 	own = wr_id_is_own(wc->wr_id);
 	if (generation && (own || wc->status != IBV_WC_SUCCESS))
-		note(generation, wc);
+		record_completion(generation, wc);
 	/* A raw connection may use any wr_id. */
 	return !own && (generation ? !generation->managed : !wr_id_is_managed(wc->wr_id));
 }
 
-void group_sort(struct shard *shard, struct ibv_wc *wc, int count)
+void group_dispatch(struct shard *shard, struct ibv_wc *wc, int count)
 {
 	struct rdmac_conn *conn;
 
 	for (int i = 0; i < count; i++)
-		sort_one(shard, &wc[i], true, &conn);
+		dispatch_one(shard, &wc[i], true, &conn);
 }
 
-/* A short way to do what sort_one() would, for as many of the first as it can. Returns how many. */
+/* A short way to do what dispatch_one() would, for as many of the first as it can. Returns how
+ * many. */
 INLINED int complete_in_fast_paths(struct shard *shard, struct ibv_wc *wc, int count,
 				   struct rdmac_conn **conns)
 {
@@ -92,12 +93,13 @@ INLINED int complete_in_fast_paths(struct shard *shard, struct ibv_wc *wc, int c
 		struct rdmac_conn *conn;
 		uint32_t qpn = wc->qp_num;
 
-		if (!generation || !generation->replay || !fast_path_is_open(generation->replay))
+		if (!generation || !generation->replay_queue ||
+		    !fast_path_is_open(generation->replay_queue))
 			break;
 		conn = generation->conn;
-		fast_path_see_posts(&conn->fast);
+		fast_path_see_posts(&conn->fast_path);
 		do {
-			if (!fast_path_complete(&conn->fast, wc))
+			if (!fast_path_complete(&conn->fast_path, wc))
 				return done;
 			if (conns)
 				conns[done] = conn;
@@ -107,13 +109,13 @@ INLINED int complete_in_fast_paths(struct shard *shard, struct ibv_wc *wc, int c
 }
 
 /* Sorts from `stored` to `end`, and closes the gaps. Returns the new total. */
-static int sort_rest(struct shard *shard, int stored, int end, struct ibv_wc *wc,
-		     struct rdmac_conn **conns, bool by_agent)
+static int dispatch_rest(struct shard *shard, int stored, int end, struct ibv_wc *wc,
+			 struct rdmac_conn **conns, bool by_agent)
 {
 	for (int i = stored; i < end; i++) {
 		struct rdmac_conn *conn;
 
-		if (!sort_one(shard, &wc[i], by_agent, &conn))
+		if (!dispatch_one(shard, &wc[i], by_agent, &conn))
 			continue;
 		if (conns)
 			conns[stored] = conn;
@@ -140,7 +142,7 @@ INLINED int poll_hardware(struct rdmac_group *group, int stored, int count, stru
 			stored += complete_in_fast_paths(shard, wc + stored, polled,
 							 conns ? conns + stored : NULL);
 			if (unlikely(stored < end))
-				stored = sort_rest(shard, stored, end, wc, conns, by_agent);
+				stored = dispatch_rest(shard, stored, end, wc, conns, by_agent);
 		} while (stored < count && end == count);
 		if (stored < count)
 			continue;
@@ -196,7 +198,7 @@ static void fill_backlog(struct rdmac_group *group)
 		for (int i = 0; i < polled; i++)
 			backlog_add(group, &wc[i], conns[i]);
 	}
-	group_announce(group);
+	group_update_fd(group);
 }
 
 static int take_backlog(struct rdmac_group *group, int count, struct ibv_wc *wc,
@@ -210,8 +212,8 @@ static int take_backlog(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		wc[stored] = entry->wc;
 		if (conns)
 			conns[stored] = entry->conn;
-		if (entry->conn && !--entry->conn->backlogged && entry->conn->close_waits)
-			group_release_close(entry->conn);
+		if (entry->conn && !--entry->conn->backlogged && entry->conn->close_deferred)
+			group_allow_close(entry->conn);
 	}
 	if (group->backlog_first == group->backlog_end)
 		group->backlog_first = group->backlog_end = 0;
@@ -223,12 +225,12 @@ static int take_ready(struct rdmac_group *group, int stored, int count, struct i
 		      struct rdmac_conn **conns)
 {
 	while (stored < count && !list_empty(&group->ready)) {
-		struct replay_queue *replay =
+		struct replay_queue *queue =
 			list_first(&group->ready, struct replay_queue, ready_node);
-		int end = stored + replay_queue_report(replay, count - stored, wc + stored);
+		int end = stored + replay_queue_report(queue, count - stored, wc + stored);
 
 		for (; conns && stored < end; stored++)
-			conns[stored] = replay->conn;
+			conns[stored] = queue->conn;
 		stored = end;
 	}
 	return stored;
@@ -243,9 +245,9 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		return error_set(-EINVAL, "rdmac_group_poll: a NULL argument or a negative count");
 	if (group->client->forked)
 		return client_check(group->client);
-	group_lock_leaving_fast_paths(group);
-	if (group->sole) /* its lane polls the CQ too */
-		fast_path_close(group->sole);
+	group_lock_keeping_fast_paths(group);
+	if (group->private_queue) /* its lane polls the CQ too */
+		fast_path_close(group->private_queue);
 	stored = unlikely(group->backlog_end) ? take_backlog(group, count, wc, conns) : 0;
 	if (unlikely(!list_empty(&group->ready)))
 		stored = take_ready(group, stored, count, wc, conns);
@@ -254,11 +256,11 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 	if (unlikely(!list_empty(&group->ready)))
 		stored = take_ready(group, stored, count, wc, conns);
 	if (group->backlog_notifier.set)
-		group_announce(group);
+		group_update_fd(group);
 	if (group->ended && !stored && list_empty(&group->ready))
 		stored = -ESHUTDOWN;
-	if (group->sole)
-		fast_path_open(group->sole);
+	if (group->private_queue)
+		fast_path_open(group->private_queue);
 	group_unlock(group);
 	return stored;
 }
@@ -274,18 +276,18 @@ struct wc_summary group_peek(struct rdmac_lease *generation)
 	return wc_summary;
 }
 
-bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn)
+bool group_defers_close(struct rdmac_group *group, struct rdmac_conn *conn)
 {
 	bool owes;
 
 	group_lock(group);
-	if (!conn->close_waits)
+	if (!conn->close_deferred)
 		fill_backlog(group);
 	owes = conn->backlogged;
 	if (conn->managed)
-		owes = !conn->managed->replay.finished ||
-		       !list_empty(&conn->managed->replay.ready_node);
-	conn->close_waits = owes;
+		owes = !conn->managed->replay_queue.finished ||
+		       !list_empty(&conn->managed->replay_queue.ready_node);
+	conn->close_deferred = owes;
 	group_unlock(group);
 	return owes;
 }
@@ -293,7 +295,7 @@ bool group_owes(struct rdmac_group *group, struct rdmac_conn *conn)
 void group_forget(struct rdmac_group *group, struct rdmac_conn *conn)
 {
 	group_lock(group);
-	conn->forgotten = true;
+	conn->app_freed = true;
 	for (size_t serial = conn->last_backlogged; conn->backlogged; conn->backlogged--) {
 		struct backlog_entry *entry =
 			&group->backlog[group->backlog_end - (group->backlog_serial - serial)];

@@ -44,7 +44,7 @@ void rdmac_release(struct rdmac_lease *lease)
 		return;
 	if (lease->leases)
 		lease->leases--;
-	generation_reconcile(lease);
+	generation_collect(lease);
 	client_leave(client, 0);
 }
 
@@ -169,14 +169,14 @@ int rdmac_lease_wait(struct rdmac_lease *lease, int timeout_ms)
 			return fds[1].fd;
 	}
 	for (;;) {
-		bool news;
+		bool has_events;
 
 		if (timeout_ms)
 			poll(fds, ARRAY_SIZE(fds), wait_left_ms(&wait));
-		news = channel_rearm(lease->channel);
+		has_events = channel_rearm(lease->channel);
 		if (lease->over)
 			return error_set(-ENOTCONN, "generation %u is over", lease->number);
-		if (news)
+		if (has_events)
 			return 0;
 		if (!wait_left_ms(&wait))
 			return wait_expired(&wait, "completion");

@@ -9,15 +9,15 @@
 #include "lib/client/group.h"
 #include "lib/client/watch.h"
 
-#define UNSURE_PATIENCE (1 * SECOND)
+#define LISTEN_RETRY_TIME (1 * SECOND)
 
 struct rdmac_request {
 	struct rdmac_conn conn;
 };
 
-static void tell(struct rdmac_listener *listener, enum broker_type type)
+static void send_to_daemon(struct rdmac_listener *listener, enum broker_type type)
 {
-	client_tell(listener->client,
+	daemon_send(listener->client,
 		    &(struct broker_message){ .type = type,
 					      .end.id = listener->id,
 					      .port = listener->port,
@@ -25,11 +25,11 @@ static void tell(struct rdmac_listener *listener, enum broker_type type)
 					      .params = options_conn_params(&listener->options) });
 }
 
-void listener_describe(struct rdmac_listener *listener)
+void listener_register(struct rdmac_listener *listener)
 {
-	listener->asks_until = system_now() + UNSURE_PATIENCE;
+	listener->retry_until = system_now() + LISTEN_RETRY_TIME;
 	if (!listener->failure.reason)
-		tell(listener, BROKER_LISTEN);
+		send_to_daemon(listener, BROKER_LISTEN);
 }
 
 static void changed(struct rdmac_listener *listener)
@@ -43,8 +43,8 @@ static void on_deadline(void *owner)
 {
 	struct rdmac_listener *listener = owner;
 
-	listener->failure = client_silence(listener->client);
-	tell(listener, BROKER_UNLISTEN);
+	listener->failure = client_daemon_fault(listener->client);
+	send_to_daemon(listener, BROKER_UNLISTEN);
 	changed(listener);
 }
 
@@ -79,14 +79,14 @@ static void on_request(struct rdmac *client, const struct broker_message *messag
 	if (table_find(&client->conn_table, &message->end, sizeof(message->end)))
 		return;
 	if (!listener || conn_new(client, &message->end, &listener->options, &conn)) {
-		client_tell(client, &(struct broker_message){
+		daemon_send(client, &(struct broker_message){
 					    .type = BROKER_CLOSE,
 					    .end = message->end,
 					    .fault = listener ? FAULT_CODE(REASON_QP_FAILED, ENOMEM)
 							      : FAULT(REASON_NO_LISTENER) });
 		return;
 	}
-	conn->described = true;
+	conn->registered = true;
 	conn->listener = listener->id;
 	conn->port = listener->port;
 	conn->binding = message->binding;
@@ -108,8 +108,8 @@ void listeners_on_message(struct rdmac *client, const struct broker_message *mes
 	listener = listener_find(client, &message->end.id);
 	if (!listener)
 		return;
-	if (message->unsure && system_now() < listener->asks_until) {
-		tell(listener, BROKER_LISTEN);
+	if (message->unsure && system_now() < listener->retry_until) {
+		send_to_daemon(listener, BROKER_LISTEN);
 		return;
 	}
 	timer_stop(&listener->deadline);
@@ -124,7 +124,7 @@ void listener_destroy(struct rdmac_listener *listener)
 {
 	list_each(conn, &listener->requests, struct rdmac_conn, request_node)
 		conn_abandon(conn, REASON_NO_LISTENER);
-	tell(listener, BROKER_UNLISTEN);
+	send_to_daemon(listener, BROKER_UNLISTEN);
 	options_release(&listener->options);
 	notifier_close(&listener->notifier);
 	timer_stop(&listener->deadline);
@@ -160,7 +160,7 @@ static int listen_on(struct rdmac *client, uint16_t port, const struct rdmac_opt
 	list_append(&client->listeners, &listener->node);
 	watch_deadline(client, &listener->deadline,
 		       options_deadline(&listener->options, RDMAC_OPT_TIMEOUT_MS));
-	listener_describe(listener);
+	listener_register(listener);
 
 	while (waits && !listener->bound && !listener->failure.reason)
 		wait_on(WAIT_FOREVER, &client->changed, &client->lock); /* until its deadline */

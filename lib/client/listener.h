@@ -13,11 +13,11 @@ struct rdmac_listener {
 	struct rdmac_options options;
 	bool bound;
 	struct timer deadline; /* to be bound */
-	usec_t asks_until;     /* while the daemon is unsure that the port is in use */
+	usec_t retry_until;    /* while the daemon is unsure that the port is in use */
 	struct fault failure;
 	struct notifier notifier;
 };
 
-void listener_describe(struct rdmac_listener *listener);
+void listener_register(struct rdmac_listener *listener);
 void listeners_on_message(struct rdmac *client, const struct broker_message *message);
 void listener_destroy(struct rdmac_listener *listener);

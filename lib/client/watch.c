@@ -68,7 +68,7 @@ void watch_failure(struct rdmac_lease *generation)
 	}
 	/* Flushes alone wait to be sent with the error, or with the generation's end. */
 	if (generation->stage == STAGE_READY || generation->stage == STAGE_OVER ||
-	    generation->stage == STAGE_SEALING)
+	    generation->stage == STAGE_FINALIZING)
 		conn_note_error(generation, generation_peek(generation).error);
 }
 
@@ -92,7 +92,7 @@ static void poll_probes(struct rdmac_lease *generation, const struct wc_summary 
 
 	if (wc_summary->succeeded[OWN_PROBE_LARGE]) {
 		list_remove(&generation->watch_node);
-		generation->stage = STAGE_PROVEN;
+		generation->stage = STAGE_PROBED;
 		conn_finish_step(generation->conn, BROKER_PROBED, 0);
 	} else if (wc_summary->returned[OWN_PROBE_LARGE] || fault.reason || late) {
 		fault.reason = wc_summary->succeeded[OWN_PROBE_SMALL] ? REASON_LARGE_PROBE_FAILED
@@ -139,14 +139,14 @@ static void poll_generation(struct rdmac_lease *generation)
 
 	if (generation->stage == STAGE_PROBING)
 		poll_probes(generation, &wc_summary, late);
-	else if (generation->stage == STAGE_FINISHING)
+	else if (generation->stage == STAGE_CLOSING)
 		poll_close_marker(generation, &wc_summary, late);
 	else if (generation->stage > STAGE_OVER)
 		poll_drain(generation, &wc_summary, late);
 	else if (wc_summary.error.reason || late)
 		conn_note_error(generation, wc_summary.error.reason ? wc_summary.error
 								    : FAULT(REASON_NOT_OBSERVED));
-	else if (generation->replay)
+	else if (generation->replay_queue)
 		managed_quiesce(generation->conn);
 }
 
@@ -202,11 +202,11 @@ usec_t watch_run(struct rdmac *client)
 					    offsetof(struct rdmac_lease, attention_node)))) {
 		if (generation->failing)
 			watch_failure(generation);
-		else if (generation->replay)
+		else if (generation->replay_queue)
 			managed_quiesce(generation->conn);
 	}
-	if (now >= client->next_sweep)
-		client->next_sweep = removal_run(client);
+	if (now >= client->next_device_scan)
+		client->next_device_scan = device_removal_run(client);
 	if (!list_empty(&client->watched) && now >= client->next_poll)
 		poll_watched(client);
 	if (now >= client->next_check)
@@ -218,13 +218,13 @@ usec_t watch_run(struct rdmac *client)
 		conn_announce_close(conn);
 
 	next = MIN(client->next_deadline,
-		   list_empty(&client->devices) ? NEVER : client->next_sweep);
+		   list_empty(&client->devices) ? NEVER : client->next_device_scan);
 	if (!list_empty(&client->watched))
 		next = MIN(next, client->next_poll);
 	return list_empty(&client->in_service) ? next : MIN(next, client->next_check);
 }
 
-static bool is_hit(const struct rdmac_lease *generation, const struct ibv_async_event *event)
+static bool is_affected(const struct rdmac_lease *generation, const struct ibv_async_event *event)
 {
 	switch (event->event_type) {
 	case IBV_EVENT_CQ_ERR:
@@ -255,7 +255,7 @@ static void on_async_event(struct rdmac *client, const struct device *device,
 	case IBV_EVENT_SRQ_ERR:
 	case IBV_EVENT_DEVICE_FATAL:
 		list_each(generation, &client->in_service, struct rdmac_lease, service_node)
-			if (generation->pd->device == device && is_hit(generation, event))
+			if (generation->pd->device == device && is_affected(generation, event))
 				conn_note_error(generation, fault);
 		break;
 	default: /* ports and GIDs are the daemon's to follow */
@@ -274,6 +274,6 @@ void watch_device(struct rdmac *client, struct device *device)
 	}
 	if (errno != EAGAIN && errno != EINTR) {
 		device->gone = true;
-		client->next_sweep = 0;
+		client->next_device_scan = 0;
 	}
 }

@@ -2,10 +2,10 @@
 
 #define BROKER_MAGIC 0x72646d63 /* "rdmc" */
 
-static void codec_term(struct codec *codec, uint8_t *value, uint8_t most)
+static void codec_qp_param(struct codec *codec, uint8_t *value, uint8_t most)
 {
 	codec_u8(codec, value);
-	codec_require(codec, *value <= most || *value == TERM_DEFAULT);
+	codec_require(codec, *value <= most || *value == PARAM_DEFAULT);
 }
 
 static void codec_conn_params(struct codec *codec, struct conn_params *params)
@@ -15,10 +15,10 @@ static void codec_conn_params(struct codec *codec, struct conn_params *params)
 	codec_u8(codec, &params->mode);
 	codec_require(codec, params->mode < MODE_COUNT);
 	codec_u8(codec, &params->traffic_class);
-	codec_term(codec, &params->ack_timeout, 31);
-	codec_term(codec, &params->retry_count, 6);
-	codec_term(codec, &params->rnr_retry, 7);
-	codec_term(codec, &params->rnr_timer, 31);
+	codec_qp_param(codec, &params->ack_timeout, 31);
+	codec_qp_param(codec, &params->retry_count, 6);
+	codec_qp_param(codec, &params->rnr_retry, 7);
+	codec_qp_param(codec, &params->rnr_timer, 31);
 	codec_bool(codec, &params->own_traffic_class);
 	codec_bool(codec, &params->moves);
 	codec_bool(codec, &params->persistent);

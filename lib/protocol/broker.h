@@ -49,14 +49,14 @@ enum broker_type {
 	BROKER_PAUSE, /* hold new sends back for a move; QUIET answers */
 };
 
-#define TERM_DEFAULT 0xff
+#define PARAM_DEFAULT 0xff
 
 /* The application's wishes that the daemon acts on. */
 struct conn_params {
 	uint32_t timeout_ms; /* until first ready; 0 is no limit */
 	uint32_t give_up_ms; /* for each recovery; 0 is no limit */
 	uint8_t mode, traffic_class;
-	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer; /* or TERM_DEFAULT */
+	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer; /* or PARAM_DEFAULT */
 	bool own_traffic_class;
 	bool moves;	 /* it may change devices at this end */
 	bool persistent; /* wait for a listener and a daemon to appear */

@@ -2,8 +2,8 @@
 #include "lib/base/util.h"
 #include "lib/client/managed/reconcile.h"
 
-enum reason reconcile(const struct unsettled *work UNUSED, const struct rx_state *peer UNUSED,
-		      struct leeway leeway UNUSED)
+enum reason reconcile(const struct open_sends *work UNUSED, const struct rx_state *peer UNUSED,
+		      struct replay_policy policy UNUSED)
 {
 	return REASON_NONE;
 }

@@ -108,7 +108,7 @@ void agent_send(struct agent *agent, const struct broker_message *message)
 		post(&agent->daemon_end->mailbox, agent, message);
 }
 
-void agent_hurry(struct agent *agent UNUSED)
+void agent_flush(struct agent *agent UNUSED)
 {
 }
 

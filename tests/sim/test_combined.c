@@ -104,7 +104,7 @@ static void idle_link_down_without_the_peers_daemon(void)
 
 static bool theirs_is_paused(void)
 {
-	return theirs->conn->managed->replay.paused;
+	return theirs->conn->managed->replay_queue.paused;
 }
 
 /* The peer's WRITEs need nothing from the stopped process. */

@@ -10,25 +10,27 @@
 
 static struct replay_queue *replay(void)
 {
-	return &ours->conn->managed->replay;
+	return &ours->conn->managed->replay_queue;
 }
 
 /* Whether the lane takes the chain, and stays open. */
 static bool goes_by_fast_path(struct rdmac_conn *conn, struct ibv_send_wr *chain)
 {
-	bool was_open = fast_path_is_open(&conn->managed->replay);
-	struct fast_path_ring before = conn->fast.send;
+	bool was_open = fast_path_is_open(&conn->managed->replay_queue);
+	struct fast_path_ring before = conn->fast_path.send;
 
 	MUST(rdmac_post_send(conn, chain, NULL));
-	return was_open && fast_path_is_open(&conn->managed->replay) &&
-	       conn->fast.send.first == before.first && conn->fast.send.tail > before.tail;
+	return was_open && fast_path_is_open(&conn->managed->replay_queue) &&
+	       conn->fast_path.send.first == before.first &&
+	       conn->fast_path.send.tail > before.tail;
 }
 
 static int poll_ours(struct ibv_wc *wc)
 {
 	struct rdmac_group *group = replay()->group;
 
-	return group->sole ? rdmac_poll(ours->conn, 1, wc) : rdmac_group_poll(group, 1, wc, NULL);
+	return group->private_queue ? rdmac_poll(ours->conn, 1, wc)
+				    : rdmac_group_poll(group, 1, wc, NULL);
 }
 
 static struct rdmac_group *share_a_group(void)
@@ -43,7 +45,7 @@ static struct rdmac_group *share_a_group(void)
 /* What the engine must know of the sends, however they were posted. Each wr_id is its last PSN. */
 static void check_replay_queue(uint32_t psn_next, uint32_t psn_done, uint64_t messages)
 {
-	struct replay_queue *replay = &ours->conn->managed->replay;
+	struct replay_queue *replay = &ours->conn->managed->replay_queue;
 	uint32_t unsignalled = 0;
 
 	group_lock(replay->group);
@@ -155,7 +157,7 @@ static void fast_path_keeps_the_replay_queue_correct(void)
 	psn_next = psn_done = replay()->psn_next;
 	group_unlock(replay()->group);
 	for (int round = 0; round < 400; round++) {
-		const struct fast_path_ring *fast = &ours->conn->fast.send;
+		const struct fast_path_ring *fast = &ours->conn->fast_path.send;
 		uint32_t used = fast_path_is_open(replay())
 					? (uint32_t)fast->tail - fast->head
 					: replay()->send.tail - replay()->send.head;
@@ -213,7 +215,8 @@ static void every_shape_goes_by_fast_path(void)
 	MUST(receive_in_parts(1));
 	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
 		MUST(receive_in_parts(PARTS));
-		CHECK(theirs->conn->fast.recv.tail - theirs->conn->fast.recv.first == i + 1);
+		CHECK(theirs->conn->fast_path.recv.tail - theirs->conn->fast_path.recv.first ==
+		      i + 1);
 		CHECK(goes_by_fast_path(ours->conn, draft(&one, shapes[i].opcode,
 							  shapes[i].flags | IBV_SEND_SIGNALED,
 							  shapes[i].parts, shapes[i].length)));
@@ -388,7 +391,7 @@ static void fast_paths_of_a_group_outlast_each_others_posts_and_polls(void)
 		CHECK(conns[i] == pair[which] && !wc[i].status &&
 		      wc[i].wr_id == (uint64_t)which + 2ULL * seen[which]++);
 	}
-	CHECK(fast_path_is_open(&pair[1]->managed->replay));
+	CHECK(fast_path_is_open(&pair[1]->managed->replay_queue));
 
 	/* Freed with its lane open and a completion in the CQ. */
 	CHECK(goes_by_fast_path(pair[1], draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1, 8)));
@@ -406,7 +409,7 @@ int __wrap_ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq
 	eventfd_t count;
 
 	events_read++;
-	*cq = replay()->carrier->shard->cq;
+	*cq = replay()->generation->shard->cq;
 	return eventfd_read(channel->fd, &count);
 }
 
@@ -415,7 +418,7 @@ static void sleep_leaves_the_fast_path_open_and_its_event_for_the_next(void)
 	int fd = eventfd(0, EFD_NONBLOCK);
 
 	dial_for_every_shape();
-	replay()->carrier->shard->device->channel->fd = fd;
+	replay()->generation->shard->device->channel->fd = fd;
 	MUST(rdmac_poll_fd(ours->conn));
 	CHECK(!rdmac_poll(ours->conn, 1, &(struct ibv_wc){ 0 }));
 	for (int timeout_ms = RDMAC_FOREVER; timeout_ms <= 1; timeout_ms++) {
@@ -436,8 +439,8 @@ static void removed_device_that_is_pinned_ends_no_more_sleeps(void)
 	int fd = eventfd(1, EFD_NONBLOCK);
 
 	dial_for_every_shape();
-	replay()->carrier->shard->device->channel->fd = fd;
-	replay()->carrier->pd->pinned = true;
+	replay()->generation->shard->device->channel->fd = fd;
+	replay()->generation->pd->pinned = true;
 	MUST(news.fd = rdmac_poll_fd(ours->conn));
 	CHECK(poll(&news, 1, 0) == 1);
 	nic->has_device = false;

@@ -162,7 +162,7 @@ static void missing_message_is_data_lost(void)
 	MUST(post(IBV_WR_SEND));
 	EXPECT(ours, OK);
 	EXPECT(theirs, OK);
-	theirs->conn->managed->replay.receives--;
+	theirs->conn->managed->replay_queue.receives--;
 	recover();
 	CHECK(ended(ours, -EBADMSG) && ended(theirs, -EBADMSG));
 }

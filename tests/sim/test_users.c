@@ -56,11 +56,11 @@ static void clients_are_limited(void)
 	world.may_refuse = true;
 	here->settings.per_user.clients = 2;
 	host_configure(here);
-	REQUIRE(app_new(0, BOB)->process.client->linked, "a second client was refused");
+	REQUIRE(app_new(0, BOB)->process.client->registered, "a second client was refused");
 	third = app_new(0, BOB);
 	app_set(third, RDMAC_OPT_TIMEOUT_MS, 500);
 	expect_closed(app_dial(third, THERE, BOBS_PORT), -EDQUOT, "[user_quota] clients");
-	REQUIRE(app_new(0, ALICE)->process.client->linked, "another user was refused");
+	REQUIRE(app_new(0, ALICE)->process.client->registered, "another user was refused");
 }
 
 static void connections_are_limited_at_both_ends(void)
@@ -170,7 +170,7 @@ static void try_to_take(const struct rdmac_conn *hers)
 	his->accepted = true;
 	REQUIRE(!conn_start(his, false, &his), "out of memory");
 	for (int type = BROKER_CLOSE; type < BROKER_AWAKE; type++)
-		conn_tell(his, (struct broker_message){ .type = type,
+		conn_send(his, (struct broker_message){ .type = type,
 							.attempt = hers->attempt,
 							.fault = FAULT(REASON_ABORTED) });
 	expect_closed(his, -EACCES, "not allowed");

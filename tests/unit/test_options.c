@@ -56,8 +56,8 @@ static void test_daemon_chooses_what_is_not_set(void **state UNUSED)
 {
 	struct conn_params params = options_conn_params(options);
 
-	assert_true(params.ack_timeout == TERM_DEFAULT && params.retry_count == TERM_DEFAULT &&
-		    params.rnr_retry == TERM_DEFAULT && params.rnr_timer == TERM_DEFAULT);
+	assert_true(params.ack_timeout == PARAM_DEFAULT && params.retry_count == PARAM_DEFAULT &&
+		    params.rnr_retry == PARAM_DEFAULT && params.rnr_timer == PARAM_DEFAULT);
 	assert_int_equal(params.give_up_ms, 0);
 	rdmac_options_set(options, RDMAC_OPT_RNR_RETRY, 0);
 	rdmac_options_set(options, RDMAC_OPT_RNR_TIMER, 31);

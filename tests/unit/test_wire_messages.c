@@ -127,7 +127,7 @@ static void test_values_out_of_range_are_refused(void **state UNUSED)
 	}
 		PAIR(BROKER_PROBE, end.role, ROLE_ACCEPTOR, ROLE_ACCEPTOR + 1),
 		PAIR(BROKER_LISTEN, params.retry_count, 6, 7),
-		PAIR(BROKER_LISTEN, params.ack_timeout, TERM_DEFAULT, 32),
+		PAIR(BROKER_LISTEN, params.ack_timeout, PARAM_DEFAULT, 32),
 		PAIR(BROKER_LISTEN, params.mode, MODE_COUNT - 1, MODE_COUNT),
 		PAIR(BROKER_CLOSE, data.size, PRIVATE_DATA_MAX, PRIVATE_DATA_MAX + 1),
 		PAIR(BROKER_PREPARED, qp.qpn, PSN_MASK, PSN_MASK + 1),

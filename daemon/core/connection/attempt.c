@@ -119,7 +119,7 @@ static const struct handshake_ops connection_ops = { prepare, activate, probe, s
 
 static uint8_t term(uint8_t wished, uint8_t otherwise)
 {
-	return wished == TERM_DEFAULT ? otherwise : wished;
+	return wished == PARAM_DEFAULT ? otherwise : wished;
 }
 
 /* A managed QP that gave up sooner than one of the CM's could lose a result that that one keeps. */

@@ -2,23 +2,23 @@
 #include "lib/client/conn.h"
 #include "lib/client/managed/replay_queue.h"
 
-static bool has_news(const struct replay_queue *replay)
+static bool has_unpolled(const struct replay_queue *queue)
 {
-	return replay->send.head != replay->send.done || replay->recv.head != replay->recv.done;
+	return queue->send.head != queue->send.done || queue->recv.head != queue->recv.done;
 }
 
-void replay_queue_offer(struct replay_queue *replay)
+void replay_queue_mark_ready(struct replay_queue *queue)
 {
-	if (has_news(replay) && list_empty(&replay->ready_node))
-		list_append(&replay->group->ready, &replay->ready_node);
+	if (has_unpolled(queue) && list_empty(&queue->ready_node))
+		list_append(&queue->group->ready, &queue->ready_node);
 }
 
-void replay_queue_advance(struct replay_queue *replay, uint32_t end)
+void replay_queue_advance(struct replay_queue *queue, uint32_t end)
 {
-	struct ring *ring = &replay->send;
+	struct ring *ring = &queue->send;
 	uint32_t before = ring->done;
 
-	while (end != ring->tail && send_at(replay, end)->decided)
+	while (end != ring->tail && send_at(queue, end)->decided)
 		end++;
 	ring->done = end;
 	if (ring->posted - before < end - before)
@@ -26,7 +26,7 @@ void replay_queue_advance(struct replay_queue *replay, uint32_t end)
 }
 
 /* These would fail again on any QP. Others are the fabric's or the device's. */
-static bool is_own_error(enum ibv_wc_status status)
+static bool is_request_error(enum ibv_wc_status status)
 {
 	switch (status) {
 	case IBV_WC_LOC_LEN_ERR:
@@ -42,17 +42,17 @@ static bool is_own_error(enum ibv_wc_status status)
 	}
 }
 
-static void note_own_error(struct replay_queue *replay, const struct ibv_wc *wc)
+static void note_request_error(struct replay_queue *queue, const struct ibv_wc *wc)
 {
-	if (!replay->own_error.reason)
-		replay->own_error = fault_from_completion(REASON_BAD_REQUEST, wc);
+	if (!queue->request_error.reason)
+		queue->request_error = fault_from_completion(REASON_BAD_REQUEST, wc);
 }
 
 /* Soft-RoCE refuses a good READ whose response it once failed to send, as when a link goes down. */
-static bool gets_second_try(const struct replay_queue *replay, struct send_request *request,
+static bool gets_second_try(const struct replay_queue *queue, struct send_request *request,
 			    const struct ibv_wc *wc)
 {
-	if (!replay->soft_roce || request->refused || !request_is(request, OP(RDMA_READ)) ||
+	if (!queue->soft_roce || request->refused || !request_is(request, OP(RDMA_READ)) ||
 	    wc->status != IBV_WC_REM_ACCESS_ERR)
 		return false;
 	request->refused = true;
@@ -60,15 +60,15 @@ static bool gets_second_try(const struct replay_queue *replay, struct send_reque
 }
 
 /* Only the first failure says anything: the unsignalled sends before it were acknowledged. */
-static void fail_send(struct replay_queue *replay, uint32_t index, const struct ibv_wc *wc)
+static void fail_send(struct replay_queue *queue, uint32_t index, const struct ibv_wc *wc)
 {
-	struct send_request *request = send_at(replay, index);
+	struct send_request *request = send_at(queue, index);
 	bool local = wc->status < IBV_WC_REM_INV_REQ_ERR;
 
-	if (replay->send_failed)
+	if (queue->send_failed)
 		return;
-	if (is_own_error(wc->status) && !gets_second_try(replay, request, wc)) {
-		note_own_error(replay, wc);
+	if (is_request_error(wc->status) && !gets_second_try(queue, request, wc)) {
+		note_request_error(queue, wc);
 		request->status = wc->status;
 		request->decided = true;
 		/*
@@ -76,56 +76,56 @@ static void fail_send(struct replay_queue *replay, uint32_t index, const struct 
 		 * repeated. A response that cannot be stored stops none.
 		 */
 		if (!request_is(request, local ? OPS_FETCHING : OP(RDMA_READ)))
-			replay->send.posted = index + 1;
+			queue->send.posted = index + 1;
 	}
-	replay_queue_advance(replay, index);
+	replay_queue_advance(queue, index);
 }
 
 /* Whoever was refused may poll, get nothing, and go to sleep. */
-static void made_room_silently(struct replay_queue *replay)
+static void announce_room(struct replay_queue *queue)
 {
-	if (!replay->starved)
+	if (!queue->send_was_full)
 		return;
-	replay->starved = false;
-	replay->group->has_room = true;
-	group_announce(replay->group);
+	queue->send_was_full = false;
+	queue->group->has_room = true;
+	group_update_fd(queue->group);
 }
 
-static bool complete_send(struct replay_queue *replay, uint32_t slot, struct ibv_wc *wc,
+static bool complete_send(struct replay_queue *queue, uint32_t slot, struct ibv_wc *wc,
 			  bool may_deliver)
 {
-	struct ring *ring = &replay->send;
+	struct ring *ring = &queue->send;
 	uint32_t index = ring->done + ((slot - ring->done) & ring->mask);
-	const struct send_request *request = &replay->sends[slot];
+	const struct send_request *request = &queue->sends[slot];
 
 	if (wc->status) {
-		fail_send(replay, index, wc);
+		fail_send(queue, index, wc);
 		return false;
 	}
 	may_deliver &= ring->head == ring->done;
-	replay->psn_done = request->psn_end;
-	replay_queue_advance(replay, index + 1);
+	queue->psn_done = request->psn_end;
+	replay_queue_advance(queue, index + 1);
 	/* Those that it passes over were unsignalled, or they would have come first. */
 	if (!may_deliver)
 		return false;
 	ring->head = index + 1;
 	wc->wr_id = request->wr_id;
 	if (!request->signalled)
-		made_room_silently(replay);
+		announce_room(queue);
 	return request->signalled;
 }
 
-static bool complete_recv(struct replay_queue *replay, struct ibv_wc *wc, bool may_deliver)
+static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool may_deliver)
 {
-	struct ring *ring = &replay->recv;
-	struct recv_request *request = recv_at(replay, ring->done);
+	struct ring *ring = &queue->recv;
+	struct recv_request *request = recv_at(queue, ring->done);
 
-	if (wc->status && !is_own_error(wc->status))
+	if (wc->status && !is_request_error(wc->status))
 		return false;
 	if (wc->status)
-		note_own_error(replay, wc);
+		note_request_error(queue, wc);
 	else
-		replay->receives++;
+		queue->receives++;
 	if (ring->done++ == ring->head && may_deliver && !wc->status) {
 		ring->head++;
 		wc->wr_id = request->wr_id;
@@ -139,46 +139,45 @@ static bool complete_recv(struct replay_queue *replay, struct ibv_wc *wc, bool m
 	return false;
 }
 
-bool replay_queue_complete(struct replay_queue *replay, struct ibv_wc *wc, bool may_deliver)
+bool replay_queue_complete(struct replay_queue *queue, struct ibv_wc *wc, bool may_deliver)
 {
 	enum work_kind kind = work_of(wc->wr_id).kind;
 	bool delivered = false;
 
 	if (kind == WORK_SEND) {
-		delivered =
-			complete_send(replay, work_of(wc->wr_id).offset / sizeof(*replay->sends),
-				      wc, may_deliver);
+		delivered = complete_send(queue, work_of(wc->wr_id).offset / sizeof(*queue->sends),
+					  wc, may_deliver);
 	} else if (kind == WORK_RECV) {
-		delivered = complete_recv(replay, wc, may_deliver);
+		delivered = complete_recv(queue, wc, may_deliver);
 	} else if (kind == WORK_LOOKUP && !wc->status) {
-		lookup_finish(replay);
+		lookup_finish(queue);
 	} else if (!wc->status) {
-		replay->checkpointing = false;
-		replay->psn_done = replay->checkpoint_psn;
-		replay_queue_advance(replay, replay->checkpoint);
+		queue->checkpointing = false;
+		queue->psn_done = queue->checkpoint_psn;
+		replay_queue_advance(queue, queue->checkpoint);
 	}
 	if (wc->status) {
-		replay->send.qp = NULL;
-		replay->send_failed |= kind == WORK_SEND;
-	} else if (replay->blocked) {
-		replay_queue_pump_sends(replay);
+		queue->send.qp = NULL;
+		queue->send_failed |= kind == WORK_SEND;
+	} else if (queue->blocked) {
+		replay_queue_post_sends(queue);
 	}
-	replay_queue_offer(replay);
+	replay_queue_mark_ready(queue);
 	return delivered;
 }
 
-static struct ibv_wc outcome(const struct replay_queue *replay, uint64_t wr_id, uint8_t status)
+static struct ibv_wc outcome(const struct replay_queue *queue, uint64_t wr_id, uint8_t status)
 {
-	struct ibv_wc wc = { .wr_id = wr_id, .status = status, .qp_num = replay->qpn };
+	struct ibv_wc wc = { .wr_id = wr_id, .status = status, .qp_num = queue->qpn };
 
 	if (status == RDMAC_WC_NOT_RUN || status == RDMAC_WC_UNKNOWN)
-		wc.vendor_err = replay->ending_errno;
-	else if (status && status == replay->own_error.status)
-		wc.vendor_err = replay->own_error.vendor_err;
+		wc.vendor_err = queue->ending_errno;
+	else if (status && status == queue->request_error.status)
+		wc.vendor_err = queue->request_error.vendor_err;
 	return wc;
 }
 
-static int report_sends(struct replay_queue *replay, int count, struct ibv_wc *wc)
+static int report_sends(struct replay_queue *queue, int count, struct ibv_wc *wc)
 {
 	static const enum ibv_wc_opcode opcodes[] = {
 		[IBV_WR_RDMA_WRITE] = IBV_WC_RDMA_WRITE,
@@ -191,26 +190,26 @@ static int report_sends(struct replay_queue *replay, int count, struct ibv_wc *w
 	};
 	int stored = 0;
 
-	while (stored < count && replay->send.head != replay->send.done) {
-		const struct send_request *request = send_at(replay, replay->send.head++);
+	while (stored < count && queue->send.head != queue->send.done) {
+		const struct send_request *request = send_at(queue, queue->send.head++);
 
 		if (!request->signalled && !request->status)
 			continue;
-		wc[stored] = outcome(replay, request->wr_id, request->status);
+		wc[stored] = outcome(queue, request->wr_id, request->status);
 		wc[stored].opcode = opcodes[request->wr.opcode];
 		wc[stored++].byte_len = request->length;
 	}
 	return stored;
 }
 
-static int report_recvs(struct replay_queue *replay, int count, struct ibv_wc *wc)
+static int report_recvs(struct replay_queue *queue, int count, struct ibv_wc *wc)
 {
 	int stored = 0;
 
-	for (; stored < count && replay->recv.head != replay->recv.done; stored++) {
-		const struct recv_request *request = recv_at(replay, replay->recv.head++);
+	for (; stored < count && queue->recv.head != queue->recv.done; stored++) {
+		const struct recv_request *request = recv_at(queue, queue->recv.head++);
 
-		wc[stored] = outcome(replay, request->wr_id, request->status);
+		wc[stored] = outcome(queue, request->wr_id, request->status);
 		wc[stored].opcode = request->status ? IBV_WC_RECV : request->opcode;
 		if (request->status)
 			continue;
@@ -221,17 +220,17 @@ static int report_recvs(struct replay_queue *replay, int count, struct ibv_wc *w
 	return stored;
 }
 
-int replay_queue_report(struct replay_queue *replay, int count, struct ibv_wc *wc)
+int replay_queue_report(struct replay_queue *queue, int count, struct ibv_wc *wc)
 {
-	uint32_t head = replay->send.head;
-	int stored = report_sends(replay, count, wc);
+	uint32_t head = queue->send.head;
+	int stored = report_sends(queue, count, wc);
 
-	if (!stored && head != replay->send.head)
-		made_room_silently(replay);
-	stored += report_recvs(replay, count - stored, wc + stored);
-	list_remove(&replay->ready_node);
-	replay_queue_offer(replay);
-	if (replay->conn->close_waits && !has_news(replay))
-		group_release_close(replay->conn);
+	if (!stored && head != queue->send.head)
+		announce_room(queue);
+	stored += report_recvs(queue, count - stored, wc + stored);
+	list_remove(&queue->ready_node);
+	replay_queue_mark_ready(queue);
+	if (queue->conn->close_deferred && !has_unpolled(queue))
+		group_allow_close(queue->conn);
 	return stored;
 }

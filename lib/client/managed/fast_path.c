@@ -9,41 +9,41 @@
 
 #include "lib/client/managed/managed.h"
 
-#define APART static __attribute__((noinline))
-#define RARE static __attribute__((noinline, cold))
+#define NOINLINE static __attribute__((noinline))
+#define COLD static __attribute__((noinline, cold))
 
 /* Starts a rarer branch, so that the common one keeps nothing in a register for it. */
 #define FORGET_LOADS() atomic_signal_fence(memory_order_seq_cst)
 
-INLINED bool enter(struct fast_path *fast)
+INLINED bool enter(struct fast_path *fast_path)
 {
 	int free = fast_path_open_value;
 
-	return __atomic_compare_exchange_n(&fast->gate, &free, free - 1, false, __ATOMIC_ACQUIRE,
-					   __ATOMIC_RELAXED);
+	return __atomic_compare_exchange_n(&fast_path->lock_word, &free, free - 1, false,
+					   __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
 }
 
 /* Lets in whoever is closing the lane, or will be. */
-RARE int vacate(struct fast_path *fast, int result)
+COLD int release_to_closer(struct fast_path *fast_path, int result)
 {
-	sem_post(&fast->vacated);
+	sem_post(&fast_path->released);
 	return result;
 }
 
-INLINED int leave(struct fast_path *fast, int result)
+INLINED int leave(struct fast_path *fast_path, int result)
 {
-	if (unlikely(__atomic_add_fetch(&fast->gate, 1, __ATOMIC_RELEASE) < 0))
-		return vacate(fast, result);
+	if (unlikely(__atomic_add_fetch(&fast_path->lock_word, 1, __ATOMIC_RELEASE) < 0))
+		return release_to_closer(fast_path, result);
 	return result;
 }
 
 /* The requests are in the ring, so the next generation gets them. */
-RARE int give_up_post(struct rdmac_conn *conn, int error)
+COLD int give_up_post(struct rdmac_conn *conn, int error)
 {
-	conn->fast.post_error = error;
-	vacate(&conn->fast, 0);
-	group_lock(conn->managed->replay.group);
-	group_unlock(conn->managed->replay.group);
+	conn->fast_path.post_error = error;
+	release_to_closer(&conn->fast_path, 0);
+	group_lock(conn->managed->replay_queue.group);
+	group_unlock(conn->managed->replay_queue.group);
 	return 0;
 }
 
@@ -57,14 +57,14 @@ INLINED void move_tail(struct fast_path_ring *ring, uint64_t tail)
 	__atomic_store_n(&ring->tail, tail, __ATOMIC_RELEASE);
 }
 
-INLINED bool take_sge(const struct fast_path *fast, const struct key_pair **recent,
+INLINED bool take_sge(const struct fast_path *fast_path, const struct key_pair **recent,
 		      const struct ibv_sge *from, struct ibv_sge *to, uint32_t *library_key)
 {
 	uint32_t key = from->lkey;
 
 	/* The recent key may be being deregistered. */
 	if (unlikely(__atomic_load_n(&(*recent)->key, __ATOMIC_RELAXED) != key)) {
-		*recent = &fast->local_keys[key_slot(key)];
+		*recent = &fast_path->local_keys[key_slot(key)];
 		if ((*recent)->key != key)
 			return false;
 	}
@@ -75,7 +75,7 @@ INLINED bool take_sge(const struct fast_path *fast, const struct key_pair **rece
 }
 
 /* Returns their length, or more than any request may have. */
-INLINED uint64_t take_sges(const struct fast_path *fast, const struct key_pair **recent,
+INLINED uint64_t take_sges(const struct fast_path *fast_path, const struct key_pair **recent,
 			   const struct ibv_sge *from, size_t count, struct ibv_sge *to,
 			   uint32_t *keys)
 {
@@ -83,43 +83,44 @@ INLINED uint64_t take_sges(const struct fast_path *fast, const struct key_pair *
 
 	for (size_t i = 0; i < count; i++) {
 		length += from[i].length;
-		if (!take_sge(fast, recent, &from[i], &to[i], &keys[i]))
+		if (!take_sge(fast_path, recent, &from[i], &to[i], &keys[i]))
 			return UINT64_MAX;
 	}
 	return length;
 }
 
-INLINED bool take_flags(struct fast_path *fast, const struct ibv_send_wr *wr,
+INLINED bool take_flags(struct fast_path *fast_path, const struct ibv_send_wr *wr,
 			const struct send_request *request)
 {
-	if (wr->send_flags & ~fast->flags)
+	if (wr->send_flags & ~fast_path->flags)
 		return false;
 	if (wr->send_flags & IBV_SEND_SIGNALED)
 		return true;
-	if (fast->run_next != request)
-		fast->run_left = fast->run_max;
-	fast->run_next = request->successor;
-	return --fast->run_left >= 0;
+	if (fast_path->run_next != request)
+		fast_path->run_left = fast_path->run_max;
+	fast_path->run_next = request->successor;
+	return --fast_path->run_left >= 0;
 }
 
-INLINED bool take_rkey(struct fast_path *fast, uint32_t key, uint32_t *real, uint32_t *library_key)
+INLINED bool take_rkey(struct fast_path *fast_path, uint32_t key, uint32_t *real,
+		       uint32_t *library_key)
 {
-	if (unlikely(key != fast->target.key)) {
-		if (key_slot(key) >= fast->peer_key_count ||
-		    fast->peer_keys[key_slot(key)].key != key)
+	if (unlikely(key != fast_path->target.key)) {
+		if (key_slot(key) >= fast_path->peer_key_count ||
+		    fast_path->peer_keys[key_slot(key)].key != key)
 			return false;
-		fast->target = fast->peer_keys[key_slot(key)];
+		fast_path->target = fast_path->peer_keys[key_slot(key)];
 	}
 	*library_key = key;
-	*real = fast->target.real;
+	*real = fast_path->target.real;
 	return true;
 }
 
-INLINED bool take_target(struct fast_path *fast, struct send_request *request,
+INLINED bool take_target(struct fast_path *fast_path, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
 	request->wr.wr.rdma.remote_addr = wr->wr.rdma.remote_addr;
-	return take_rkey(fast, wr->wr.rdma.rkey, &request->wr.wr.rdma.rkey, &request->rkey);
+	return take_rkey(fast_path, wr->wr.rdma.rkey, &request->wr.wr.rdma.rkey, &request->rkey);
 }
 
 /* Two fields that lie together, as one word. */
@@ -135,32 +136,33 @@ INLINED bool is_read(const struct ibv_send_wr *wr)
 	return has_one_sge_and(wr, IBV_WR_RDMA_READ) && wr->send_flags == IBV_SEND_SIGNALED;
 }
 
-INLINED bool take_silent(struct fast_path *fast, struct send_request *request,
-			 const struct ibv_send_wr *wr)
+INLINED bool take_one_sided(struct fast_path *fast_path, struct send_request *request,
+			    const struct ibv_send_wr *wr)
 {
-	fast->counts.silent++;
-	return take_target(fast, request, wr);
+	fast_path->counts.one_sided++;
+	return take_target(fast_path, request, wr);
 }
 
-INLINED bool take_opcode(struct fast_path *fast, struct send_request *request,
+INLINED bool take_opcode(struct fast_path *fast_path, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
 	if (likely(has_one_sge_and(wr, IBV_WR_RDMA_WRITE)))
-		return take_silent(fast, request, wr);
+		return take_one_sided(fast_path, request, wr);
 	if (likely(has_one_sge_and(wr, IBV_WR_SEND)))
 		return true;
 	if (likely(is_read(wr)))
-		return take_silent(fast, request, wr);
+		return take_one_sided(fast_path, request, wr);
 	return has_one_sge_and(wr, IBV_WR_SEND_WITH_IMM) ||
-	       (has_one_sge_and(wr, IBV_WR_RDMA_WRITE_WITH_IMM) && take_target(fast, request, wr));
+	       (has_one_sge_and(wr, IBV_WR_RDMA_WRITE_WITH_IMM) &&
+		take_target(fast_path, request, wr));
 }
 
-INLINED bool take_length(struct fast_path *fast, uint32_t length)
+INLINED bool take_length(struct fast_path *fast_path, uint32_t length)
 {
-	if (likely(length <= fast->mtu))
+	if (likely(length <= fast_path->mtu))
 		return true;
-	fast->counts.later_packets += (length - 1) >> fast->mtu_shift;
-	return length <= fast->length_max;
+	fast_path->counts.later_packets += (length - 1) >> fast_path->mtu_shift;
+	return length <= fast_path->length_max;
 }
 
 /* Both ends, which may overlap. */
@@ -193,12 +195,12 @@ INLINED void copy_small(uint8_t *to, const struct ibv_sge *sge)
 }
 
 /* The device, too, is given our copy, so the request can be posted again as it is. */
-INLINED bool take_inline(const struct fast_path *fast, struct send_request *request,
+INLINED bool take_inline(const struct fast_path *fast_path, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
 	struct ibv_sge sge = *wr->sg_list;
 
-	if (unlikely(sge.length > fast->inline_max))
+	if (unlikely(sge.length > fast_path->inline_max))
 		return false;
 	request->wr.sg_list->addr = (uintptr_t)request->inline_copy;
 	request->wr.sg_list->length = sge.length;
@@ -206,25 +208,26 @@ INLINED bool take_inline(const struct fast_path *fast, struct send_request *requ
 	return true;
 }
 
-INLINED bool take_buffer(struct fast_path *fast, const struct key_pair **source,
+INLINED bool take_buffer(struct fast_path *fast_path, const struct key_pair **source,
 			 struct send_request *request, const struct ibv_send_wr *wr)
 {
-	return take_length(fast, wr->sg_list->length) &&
-	       take_sge(fast, source, wr->sg_list, request->wr.sg_list, &request->fast_path_key);
+	return take_length(fast_path, wr->sg_list->length) &&
+	       take_sge(fast_path, source, wr->sg_list, request->wr.sg_list,
+			&request->fast_path_key);
 }
 
-INLINED bool take_data(struct fast_path *fast, const struct key_pair **source,
+INLINED bool take_data(struct fast_path *fast_path, const struct key_pair **source,
 		       struct send_request *request, const struct ibv_send_wr *wr)
 {
 	if (unlikely(wr->send_flags != IBV_SEND_SIGNALED)) {
 		FORGET_LOADS();
 		if (wr->send_flags != (IBV_SEND_SIGNALED | IBV_SEND_INLINE) &&
-		    !take_flags(fast, wr, request))
+		    !take_flags(fast_path, wr, request))
 			return false;
 		if (wr->send_flags & IBV_SEND_INLINE)
-			return take_inline(fast, request, wr);
+			return take_inline(fast_path, request, wr);
 	}
-	return take_buffer(fast, source, request, wr);
+	return take_buffer(fast_path, source, request, wr);
 }
 
 INLINED void take_header(struct send_request *request, const struct ibv_send_wr *wr)
@@ -244,23 +247,23 @@ INLINED bool is_single_sge(const struct ibv_send_wr *wr)
 }
 
 /* A request that is not plain is refused before anything has been counted. */
-INLINED bool take_single_sge(struct fast_path *fast, const struct key_pair **source,
+INLINED bool take_single_sge(struct fast_path *fast_path, const struct key_pair **source,
 			     struct send_request *request, const struct ibv_send_wr *wr)
 {
-	if (!take_opcode(fast, request, wr) || !take_data(fast, source, request, wr))
+	if (!take_opcode(fast_path, request, wr) || !take_data(fast_path, source, request, wr))
 		return false;
 	take_header(request, wr);
 	return true;
 }
 
 /* Returns as take_sges() does. */
-INLINED uint64_t gather_inline(const struct fast_path *fast, struct send_request *request,
+INLINED uint64_t gather_inline(const struct fast_path *fast_path, struct send_request *request,
 			       const struct ibv_send_wr *wr)
 {
 	uint64_t length = 0;
 
 	for (int i = 0; i < wr->num_sge; length += wr->sg_list[i++].length) {
-		if (length + wr->sg_list[i].length > fast->inline_max)
+		if (length + wr->sg_list[i].length > fast_path->inline_max)
 			return UINT64_MAX;
 		copy_small(request->inline_copy + length, &wr->sg_list[i]);
 	}
@@ -269,12 +272,13 @@ INLINED uint64_t gather_inline(const struct fast_path *fast, struct send_request
 	return length;
 }
 
-INLINED bool take_atomic(struct fast_path *fast, struct send_request *request,
+INLINED bool take_atomic(struct fast_path *fast_path, struct send_request *request,
 			 const struct ibv_send_wr *wr, uint64_t length)
 {
 	request->wr.wr = wr->wr;
 	return length == sizeof(uint64_t) && !(wr->wr.atomic.remote_addr % sizeof(uint64_t)) &&
-	       take_rkey(fast, wr->wr.atomic.rkey, &request->wr.wr.atomic.rkey, &request->rkey);
+	       take_rkey(fast_path, wr->wr.atomic.rkey, &request->wr.wr.atomic.rkey,
+			 &request->rkey);
 }
 
 /* The engine signals a READ or an atomic for itself, and refuses one that is inline. */
@@ -283,47 +287,48 @@ INLINED bool may_fetch(const struct ibv_send_wr *wr)
 	return (wr->send_flags & (IBV_SEND_SIGNALED | IBV_SEND_INLINE)) == IBV_SEND_SIGNALED;
 }
 
-INLINED bool take_any(struct fast_path *fast, const struct key_pair **source,
+INLINED bool take_any(struct fast_path *fast_path, const struct key_pair **source,
 		      struct send_request *request, const struct ibv_send_wr *wr)
 {
 	unsigned int opcode = wr->opcode;
 	uint64_t length;
 
-	if (opcode >= 32 || !(fast->opcodes >> opcode & 1) ||
-	    (unsigned int)wr->num_sge > fast->send.sges)
+	if (opcode >= 32 || !(fast_path->opcodes >> opcode & 1) ||
+	    (unsigned int)wr->num_sge > fast_path->send.sges)
 		return false;
 	if (unlikely(wr->send_flags != IBV_SEND_SIGNALED) &&
-	    (!take_flags(fast, wr, request) || (OPS_FETCHING >> opcode & 1 && !may_fetch(wr))))
+	    (!take_flags(fast_path, wr, request) || (OPS_FETCHING >> opcode & 1 && !may_fetch(wr))))
 		return false;
 	take_header(request, wr);
 	if (unlikely(wr->send_flags & IBV_SEND_INLINE))
-		length = gather_inline(fast, request, wr);
+		length = gather_inline(fast_path, request, wr);
 	else
-		length = take_sges(fast, source, wr->sg_list, wr->num_sge, request->wr.sg_list,
+		length = take_sges(fast_path, source, wr->sg_list, wr->num_sge, request->wr.sg_list,
 				   request->lkeys);
-	if (length > LENGTH_MAX || !take_length(fast, length))
+	if (length > LENGTH_MAX || !take_length(fast_path, length))
 		return false;
 	request->fast_path_key = request->lkeys[0];
 	if (!(OPS_MESSAGE >> opcode & 1))
-		fast->counts.silent++;
+		fast_path->counts.one_sided++;
 	if (!(OPS_REMOTE >> opcode & 1))
 		return true;
-	return OPS_ATOMIC >> opcode & 1 ? take_atomic(fast, request, wr, length)
-					: take_target(fast, request, wr);
+	return OPS_ATOMIC >> opcode & 1 ? take_atomic(fast_path, request, wr, length)
+					: take_target(fast_path, request, wr);
 }
 
-INLINED int ring_send_bell(struct rdmac_conn *conn, struct send_request *first)
+INLINED int post_to_device(struct rdmac_conn *conn, struct send_request *first)
 {
-	int error = ibv_post_send(conn->fast.qp, &first->wr, &conn->fast.refused_send);
+	int error = ibv_post_send(conn->fast_path.qp, &first->wr, &conn->fast_path.refused_send);
 
-	return unlikely(error) ? give_up_post(conn, error) : leave(&conn->fast, 0);
+	return unlikely(error) ? give_up_post(conn, error) : leave(&conn->fast_path, 0);
 }
 
-RARE int divert_send(struct rdmac_conn *conn, struct ibv_send_wr *chain,
+COLD int divert_send(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		     struct ibv_send_wr **bad_wr)
 {
-	conn->fast.counts = conn->fast.counts_before;
-	vacate(&conn->fast, 0); /* its count of unsignalled sends is spoilt, so nobody may enter */
+	conn->fast_path.counts = conn->fast_path.counts_before;
+	release_to_closer(&conn->fast_path,
+			  0); /* its count of unsignalled sends is spoilt, so nobody may enter */
 	return managed_post_send(conn, chain, bad_wr);
 }
 
@@ -345,20 +350,21 @@ INLINED bool fits(const struct ibv_send_wr *wr, enum shape shape)
 	return shape == SHAPE_READ ? is_read(wr) : shape != SHAPE_INLINE_SEND || is_inline_send(wr);
 }
 
-INLINED bool take(struct fast_path *fast, const struct key_pair **source,
+INLINED bool take(struct fast_path *fast_path, const struct key_pair **source,
 		  struct send_request *request, const struct ibv_send_wr *wr, enum shape shape)
 {
 	switch (shape) {
 	case SHAPE_READ:
 		take_header(request, wr);
-		return take_silent(fast, request, wr) && take_buffer(fast, source, request, wr);
+		return take_one_sided(fast_path, request, wr) &&
+		       take_buffer(fast_path, source, request, wr);
 	case SHAPE_INLINE_SEND:
 		take_header(request, wr);
-		return take_inline(fast, request, wr);
+		return take_inline(fast_path, request, wr);
 	case SHAPE_SINGLE_SGE:
-		return take_single_sge(fast, source, request, wr);
+		return take_single_sge(fast_path, source, request, wr);
 	default:
-		return take_any(fast, source, request, wr);
+		return take_any(fast_path, source, request, wr);
 	}
 }
 
@@ -374,9 +380,9 @@ INLINED int post_from(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		      struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
 		      struct send_request *request, uint64_t tail, enum shape shape)
 {
-	struct fast_path *fast = &conn->fast;
-	const struct key_pair *source = fast->send.recent_key;
-	uint32_t full = full_at(&fast->send);
+	struct fast_path *fast_path = &conn->fast_path;
+	const struct key_pair *source = fast_path->send.recent_key;
+	uint32_t full = full_at(&fast_path->send);
 	struct send_request *first;
 
 	for (;;) {
@@ -384,7 +390,7 @@ INLINED int post_from(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 			return divert_send(conn, chain, bad_wr);
 		if (unlikely(!fits(wr, shape)))
 			return post_single_sge(conn, chain, bad_wr, wr, request, tail);
-		if (unlikely(!take(fast, &source, request, wr, shape)))
+		if (unlikely(!take(fast_path, &source, request, wr, shape)))
 			return shape == SHAPE_SINGLE_SGE
 				       ? post_rest(conn, chain, bad_wr, wr, request, tail)
 				       : divert_send(conn, chain, bad_wr);
@@ -396,34 +402,35 @@ INLINED int post_from(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		request = request->successor;
 	}
 	request->wr.next = NULL;
-	first = fast->next_send;
-	move_tail(&fast->send, tail);
-	fast->send.recent_key = source;
-	fast->next_send = request->successor;
-	return ring_send_bell(conn, first);
+	first = fast_path->next_send;
+	move_tail(&fast_path->send, tail);
+	fast_path->send.recent_key = source;
+	fast_path->next_send = request->successor;
+	return post_to_device(conn, first);
 }
 
 /* take_single_sge() has refused `wr`. */
-APART int post_rest(struct rdmac_conn *conn, struct ibv_send_wr *chain, struct ibv_send_wr **bad_wr,
-		    const struct ibv_send_wr *wr, struct send_request *request, uint64_t tail)
+NOINLINE int post_rest(struct rdmac_conn *conn, struct ibv_send_wr *chain,
+		       struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
+		       struct send_request *request, uint64_t tail)
 {
 	if (is_single_sge(wr))
 		return divert_send(conn, chain, bad_wr);
 	return post_from(conn, chain, bad_wr, wr, request, tail, SHAPE_ANY);
 }
 
-APART int post_single_sge(struct rdmac_conn *conn, struct ibv_send_wr *chain,
-			  struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
-			  struct send_request *request, uint64_t tail)
+NOINLINE int post_single_sge(struct rdmac_conn *conn, struct ibv_send_wr *chain,
+			     struct ibv_send_wr **bad_wr, const struct ibv_send_wr *wr,
+			     struct send_request *request, uint64_t tail)
 {
 	return post_from(conn, chain, bad_wr, wr, request, tail, SHAPE_SINGLE_SGE);
 }
 
-APART int post_chain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
-		     struct ibv_send_wr **bad_wr)
+NOINLINE int post_chain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
+			struct ibv_send_wr **bad_wr)
 {
-	struct send_request *request = conn->fast.next_send;
-	uint64_t tail = conn->fast.send.tail;
+	struct send_request *request = conn->fast_path.next_send;
+	uint64_t tail = conn->fast_path.send.tail;
 
 	if (chain->opcode == IBV_WR_RDMA_READ)
 		return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_READ);
@@ -438,45 +445,46 @@ APART int post_chain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	struct send_request *request;
-	struct fast_path *fast;
+	struct fast_path *fast_path;
 	uint64_t tail;
 
-	if (unlikely(!conn || !wr || !enter(&conn->fast)))
+	if (unlikely(!conn || !wr || !enter(&conn->fast_path)))
 		return managed_post_send(conn, wr, bad_wr);
-	fast = &conn->fast;
-	fast->counts_before = fast->counts;
+	fast_path = &conn->fast_path;
+	fast_path->counts_before = fast_path->counts;
 	if (wr->next)
 		return post_chain(conn, wr, bad_wr);
-	request = fast->next_send;
-	if (unlikely((uint32_t)fast->send.tail == full_at(&fast->send)))
+	request = fast_path->next_send;
+	if (unlikely((uint32_t)fast_path->send.tail == full_at(&fast_path->send)))
 		return divert_send(conn, wr, bad_wr);
-	if (unlikely(!take_single_sge(fast, &fast->send.recent_key, request, wr)))
-		return post_rest(conn, wr, bad_wr, wr, request, fast->send.tail);
-	tail = fast->send.tail + 1;
+	if (unlikely(!take_single_sge(fast_path, &fast_path->send.recent_key, request, wr)))
+		return post_rest(conn, wr, bad_wr, wr, request, fast_path->send.tail);
+	tail = fast_path->send.tail + 1;
 	request->end = tail;
 	request->wr.next = NULL;
-	fast->next_send = request->successor;
-	move_tail(&fast->send, tail);
-	return ring_send_bell(conn, request);
+	fast_path->next_send = request->successor;
+	move_tail(&fast_path->send, tail);
+	return post_to_device(conn, request);
 }
 
-RARE int divert_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+COLD int divert_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	leave(&conn->fast, 0);
+	leave(&conn->fast_path, 0);
 	return managed_post_recv(conn, wr, bad_wr);
 }
 
-INLINED bool take_recv(struct fast_path *fast, struct recv_request *request,
-		       const struct ibv_recv_wr *wr, bool plain)
+INLINED bool take_recv(struct fast_path *fast_path, struct recv_request *request,
+		       const struct ibv_recv_wr *wr, bool single_sge)
 {
-	request->wr.num_sge = plain ? 1 : wr->num_sge;
+	request->wr.num_sge = single_sge ? 1 : wr->num_sge;
 	request->wr_id = wr->wr_id;
-	if (plain)
-		return wr->num_sge == 1 && take_sge(fast, &fast->recv.recent_key, wr->sg_list,
-						    request->wr.sg_list, &request->fast_path_key);
-	if ((unsigned int)wr->num_sge > fast->recv.sges ||
-	    take_sges(fast, &fast->recv.recent_key, wr->sg_list, wr->num_sge, request->wr.sg_list,
-		      request->lkeys) == UINT64_MAX)
+	if (single_sge)
+		return wr->num_sge == 1 &&
+		       take_sge(fast_path, &fast_path->recv.recent_key, wr->sg_list,
+				request->wr.sg_list, &request->fast_path_key);
+	if ((unsigned int)wr->num_sge > fast_path->recv.sges ||
+	    take_sges(fast_path, &fast_path->recv.recent_key, wr->sg_list, wr->num_sge,
+		      request->wr.sg_list, request->lkeys) == UINT64_MAX)
 		return false;
 	request->fast_path_key = request->lkeys[0];
 	return true;
@@ -486,18 +494,18 @@ static int post_any_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
 			  struct ibv_recv_wr **bad_wr);
 
 INLINED int post_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
-		       struct ibv_recv_wr **bad_wr, bool plain)
+		       struct ibv_recv_wr **bad_wr, bool single_sge)
 {
-	struct fast_path *fast = &conn->fast;
-	struct recv_request *request = fast->next_recv;
-	uint64_t tail = fast->recv.tail;
+	struct fast_path *fast_path = &conn->fast_path;
+	struct recv_request *request = fast_path->next_recv;
+	uint64_t tail = fast_path->recv.tail;
 	struct ibv_recv_wr *first;
 	int error;
 
 	for (const struct ibv_recv_wr *wr = chain;;) {
-		if (unlikely((uint32_t)tail == full_at(&fast->recv) ||
-			     !take_recv(fast, request, wr, plain)))
-			return (plain ? post_any_recvs : divert_recv)(conn, chain, bad_wr);
+		if (unlikely((uint32_t)tail == full_at(&fast_path->recv) ||
+			     !take_recv(fast_path, request, wr, single_sge)))
+			return (single_sge ? post_any_recvs : divert_recv)(conn, chain, bad_wr);
 		request->end = ++tail;
 		wr = wr->next;
 		if (likely(!wr))
@@ -506,65 +514,65 @@ INLINED int post_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
 		request = request->successor;
 	}
 	request->wr.next = NULL;
-	first = &fast->next_recv->wr;
-	move_tail(&fast->recv, tail);
-	fast->next_recv = request->successor;
-	error = ibv_post_recv(fast->qp, first, &fast->refused_recv);
-	return unlikely(error) ? give_up_post(conn, error) : leave(fast, 0);
+	first = &fast_path->next_recv->wr;
+	move_tail(&fast_path->recv, tail);
+	fast_path->next_recv = request->successor;
+	error = ibv_post_recv(fast_path->qp, first, &fast_path->refused_recv);
+	return unlikely(error) ? give_up_post(conn, error) : leave(fast_path, 0);
 }
 
-APART int post_any_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
-			 struct ibv_recv_wr **bad_wr)
+NOINLINE int post_any_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
+			    struct ibv_recv_wr **bad_wr)
 {
 	return post_recvs(conn, chain, bad_wr, false);
 }
 
 int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	if (unlikely(!conn || !wr || !enter(&conn->fast)))
+	if (unlikely(!conn || !wr || !enter(&conn->fast_path)))
 		return managed_post_recv(conn, wr, bad_wr);
 	return post_recvs(conn, wr, bad_wr, true);
 }
 
 /* Whoever closes the lane sorts the rest, before anything newer is polled. */
-RARE int give_up_poll(struct rdmac_conn *conn, struct ibv_wc *wc, int polled, int left)
+COLD int give_up_poll(struct rdmac_conn *conn, struct ibv_wc *wc, int polled, int left)
 {
-	int stored = polled - left, asked = conn->fast.asked, more;
+	int stored = polled - left, poll_count = conn->fast_path.poll_count, more;
 
-	conn->fast.unsorted = wc;
-	conn->fast.unsorted_count = left;
-	vacate(&conn->fast, 0);
-	more = managed_poll(conn, asked - stored, wc);
+	conn->fast_path.undispatched = wc;
+	conn->fast_path.undispatched_count = left;
+	release_to_closer(&conn->fast_path, 0);
+	more = managed_poll(conn, poll_count - stored, wc);
 	return stored && more < 0 ? stored : stored + more;
 }
 
-RARE int divert_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
+COLD int divert_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 {
-	leave(&conn->fast, 0);
+	leave(&conn->fast_path, 0);
 	return managed_poll(conn, count, wc);
 }
 
 /* A QP that came before this one is in ERR and has been drained, so a success can only be ours. */
 int rdmac_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 {
-	struct fast_path *fast;
+	struct fast_path *fast_path;
 	int polled, left;
 
-	if (unlikely(!conn || !enter(&conn->fast)))
+	if (unlikely(!conn || !enter(&conn->fast_path)))
 		return managed_poll(conn, count, wc);
 	if (unlikely(!wc))
 		return divert_poll(conn, count, wc);
-	fast = &conn->fast;
-	fast->asked = count;
-	if (unlikely((unsigned int)count >= fast->poll_limit))
+	fast_path = &conn->fast_path;
+	fast_path->poll_count = count;
+	if (unlikely((unsigned int)count >= fast_path->poll_limit))
 		return divert_poll(conn, count, wc);
-	left = polled = ibv_poll_cq(fast->cq, count, wc);
+	left = polled = ibv_poll_cq(fast_path->cq, count, wc);
 	if (polled <= 0)
-		return leave(fast, 0);
+		return leave(fast_path, 0);
 	do {
-		if (unlikely(!fast_path_complete(fast, wc)))
+		if (unlikely(!fast_path_complete(fast_path, wc)))
 			return give_up_poll(conn, wc, polled, left);
 		wc++;
 	} while (--left);
-	return leave(fast, polled);
+	return leave(fast_path, polled);
 }

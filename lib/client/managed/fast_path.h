@@ -31,7 +31,7 @@ struct fast_path_ring {
 };
 
 struct fast_path_counts {
-	uint64_t silent;	/* sends that use no receive at the peer */
+	uint64_t one_sided;	/* sends that use no receive at the peer */
 	uint64_t later_packets; /* of all sends, not counting the first of each */
 };
 
@@ -39,8 +39,8 @@ struct fast_path {
 	/* fast_path_open_value while it is free, one less while it is in use, and negative once
 	 * closing.
 	 */
-	int gate;
-	sem_t vacated;
+	int lock_word;
+	sem_t released;
 
 	struct ibv_qp *qp;
 	struct ibv_cq *cq;
@@ -49,7 +49,7 @@ struct fast_path {
 	unsigned int flags, opcodes; /* that it takes */
 	unsigned int poll_limit;     /* a poll must ask for fewer: 0 in a shared group */
 	struct key_pair target;	     /* the peer key that was used last */
-	int asked;
+	int poll_count;
 	struct ibv_send_wr *refused_send;
 	struct ibv_recv_wr *refused_recv;
 
@@ -62,8 +62,8 @@ struct fast_path {
 
 	/* What its last user could not deal with. */
 	int post_error;
-	struct ibv_wc *unsorted;
-	int unsorted_count;
+	struct ibv_wc *undispatched;
+	int undispatched_count;
 };
 
 /* No gate that a forked child has inherited holds this value. */
@@ -89,25 +89,25 @@ static inline const void *request_of(const void *ring, const struct ibv_wc *wc)
 
 /* For a poller that is not in the lane: the requests of what it has polled can be read after this.
  */
-static inline void fast_path_see_posts(const struct fast_path *fast)
+static inline void fast_path_see_posts(const struct fast_path *fast_path)
 {
-	(void)__atomic_load_n(&fast->send.tail, __ATOMIC_ACQUIRE);
-	(void)__atomic_load_n(&fast->recv.tail, __ATOMIC_ACQUIRE);
+	(void)__atomic_load_n(&fast_path->send.tail, __ATOMIC_ACQUIRE);
+	(void)__atomic_load_n(&fast_path->recv.tail, __ATOMIC_ACQUIRE);
 }
 
 /* Turns a success into the application's completion. Anything else is left for the engine. */
-static inline bool fast_path_complete(struct fast_path *fast, struct ibv_wc *wc)
+static inline bool fast_path_complete(struct fast_path *fast_path, struct ibv_wc *wc)
 {
 	if (likely(is_success_of(wc, WORK_SEND))) {
-		const struct send_request *request = request_of(fast->sends, wc);
+		const struct send_request *request = request_of(fast_path->sends, wc);
 
 		wc->wr_id = request->wr_id;
-		__atomic_store_n(&fast->send.head, request->end, __ATOMIC_RELEASE);
+		__atomic_store_n(&fast_path->send.head, request->end, __ATOMIC_RELEASE);
 	} else if (likely(is_success_of(wc, WORK_RECV))) {
-		const struct recv_request *request = request_of(fast->recvs, wc);
+		const struct recv_request *request = request_of(fast_path->recvs, wc);
 
 		wc->wr_id = request->wr_id;
-		__atomic_store_n(&fast->recv.head, request->end, __ATOMIC_RELEASE);
+		__atomic_store_n(&fast_path->recv.head, request->end, __ATOMIC_RELEASE);
 	} else {
 		return false;
 	}
@@ -115,9 +115,9 @@ static inline bool fast_path_complete(struct fast_path *fast, struct ibv_wc *wc)
 }
 
 /* lane_gate.c. Opening and closing need the group's lock. */
-void fast_path_init(struct fast_path *fast);
+void fast_path_init(struct fast_path *fast_path);
 /* Does nothing unless all is well. */
-void fast_path_open(struct replay_queue *replay);
+void fast_path_open(struct replay_queue *queue);
 /* Does nothing unless it is open. */
-void fast_path_close(struct replay_queue *replay);
+void fast_path_close(struct replay_queue *queue);
 void fast_paths_close(struct list *open_fast_paths);

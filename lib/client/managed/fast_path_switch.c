@@ -5,85 +5,85 @@
 
 int fast_path_open_value = 1;
 
-static void outdate_gates(void)
+static void invalidate_lock_words(void)
 {
 	fast_path_open_value += 2;
 }
 
 static void watch_forks(void)
 {
-	pthread_atfork(NULL, NULL, outdate_gates);
+	pthread_atfork(NULL, NULL, invalidate_lock_words);
 }
 
-void fast_path_init(struct fast_path *fast)
+void fast_path_init(struct fast_path *fast_path)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, watch_forks);
-	sem_init(&fast->vacated, 0, 0);
+	sem_init(&fast_path->released, 0, 0);
 }
 
-static bool ring_is_flowing(const struct ring *ring)
+static bool ring_is_current(const struct ring *ring)
 {
 	return ring->qp && !ring->shut && ring->head == ring->done && ring->posted == ring->tail;
 }
 
-static bool all_is_well(const struct replay_queue *replay)
+static bool can_open(const struct replay_queue *queue)
 {
-	const struct ring *send = &replay->send;
+	const struct ring *send = &queue->send;
 
-	return ring_is_flowing(send) && ring_is_flowing(&replay->recv) && !replay->paused &&
-	       !replay->checkpointing && !replay->looking_up &&
-	       !is_with_device(send, replay->irregular_end) &&
-	       replay->psn_next - replay->psn_done < SPAN_SIGNAL &&
-	       !(replay->group->sole && replay->group->backlog_notifier.set);
+	return ring_is_current(send) && ring_is_current(&queue->recv) && !queue->paused &&
+	       !queue->checkpointing && !queue->looking_up &&
+	       !is_with_device(send, queue->slow_path_end) &&
+	       queue->psn_next - queue->psn_done < SPAN_SIGNAL &&
+	       !(queue->group->private_queue && queue->group->backlog_notifier.set);
 }
 
-static struct fast_path_ring fast_path_ring_of(const struct replay_queue *replay,
+static struct fast_path_ring fast_path_ring_of(const struct replay_queue *queue,
 					       const struct ring *ring)
 {
 	return (struct fast_path_ring){ ring->tail,  ring->tail, ring->head,
-					ring->depth, ring->sges, replay->local_keys };
+					ring->depth, ring->sges, queue->local_keys };
 }
 
-void fast_path_open(struct replay_queue *replay)
+void fast_path_open(struct replay_queue *queue)
 {
-	struct fast_path *fast = &replay->conn->fast;
+	struct fast_path *fast_path = &queue->conn->fast_path;
 
-	if (!all_is_well(replay))
+	if (!can_open(queue))
 		return;
-	fast->qp = replay->send.qp;
-	fast->cq = replay->carrier->shard->cq;
-	fast->local_keys = replay->local_keys;
-	fast->peer_keys = replay->peer_keys;
-	fast->peer_key_count = replay->peer_key_count;
-	fast->mtu_shift = replay->mtu_shift;
-	fast->flags = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
-		      (replay->soft_roce ? 0 : IBV_SEND_FENCE);
-	fast->opcodes = replay->soft_roce ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
-	fast->poll_limit = replay->group->sole ? INT_MAX : 0;
-	fast->mtu = replay->carrier->mtu;
-	fast->inline_max = MIN(replay->inline_size, fast->mtu);
+	fast_path->qp = queue->send.qp;
+	fast_path->cq = queue->generation->shard->cq;
+	fast_path->local_keys = queue->local_keys;
+	fast_path->peer_keys = queue->peer_keys;
+	fast_path->peer_key_count = queue->peer_key_count;
+	fast_path->mtu_shift = queue->mtu_shift;
+	fast_path->flags = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
+			   (queue->soft_roce ? 0 : IBV_SEND_FENCE);
+	fast_path->opcodes = queue->soft_roce ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
+	fast_path->poll_limit = queue->group->private_queue ? INT_MAX : 0;
+	fast_path->mtu = queue->generation->mtu;
+	fast_path->inline_max = MIN(queue->inline_size, fast_path->mtu);
 	/* No key is 0, and the peer's device refuses its scratch key for the application's memory.
 	 */
-	fast->target = (struct key_pair){ 0, replay->carrier->remote.scratch_rkey };
+	fast_path->target = (struct key_pair){ 0, queue->generation->remote.scratch_rkey };
 	/* A ring full of these adds no more than SPAN_SIGNAL, so the span stays below SPAN_HOLD. */
-	fast->length_max =
-		MIN((uint64_t)(SPAN_SIGNAL / replay->send.depth) << replay->mtu_shift, LENGTH_MAX);
-	if (replay->soft_roce) /* a READ of several packets may have to wait: see post.c */
-		fast->length_max = fast->mtu;
-	fast->send = fast_path_ring_of(replay, &replay->send);
-	fast->recv = fast_path_ring_of(replay, &replay->recv);
-	fast->sends = replay->sends;
-	fast->recvs = replay->recvs;
-	fast->next_send = send_at(replay, replay->send.tail);
-	fast->next_recv = recv_at(replay, replay->recv.tail);
-	fast->counts = (struct fast_path_counts){ 0 };
-	fast->run_next = fast->next_send;
-	fast->run_max = replay->send.depth / 2;
-	fast->run_left = fast->run_max - (int)replay->unsignalled;
-	list_append(&replay->group->open_fast_paths, &replay->fast_path_node);
-	__atomic_store_n(&fast->gate, fast_path_open_value, __ATOMIC_RELEASE);
+	fast_path->length_max =
+		MIN((uint64_t)(SPAN_SIGNAL / queue->send.depth) << queue->mtu_shift, LENGTH_MAX);
+	if (queue->soft_roce) /* a READ of several packets may have to wait: see post.c */
+		fast_path->length_max = fast_path->mtu;
+	fast_path->send = fast_path_ring_of(queue, &queue->send);
+	fast_path->recv = fast_path_ring_of(queue, &queue->recv);
+	fast_path->sends = queue->sends;
+	fast_path->recvs = queue->recvs;
+	fast_path->next_send = send_at(queue, queue->send.tail);
+	fast_path->next_recv = recv_at(queue, queue->recv.tail);
+	fast_path->counts = (struct fast_path_counts){ 0 };
+	fast_path->run_next = fast_path->next_send;
+	fast_path->run_max = queue->send.depth / 2;
+	fast_path->run_left = fast_path->run_max - (int)queue->unsignalled;
+	list_append(&queue->group->open_fast_paths, &queue->fast_path_node);
+	__atomic_store_n(&fast_path->lock_word, fast_path_open_value, __ATOMIC_RELEASE);
 }
 
 /* How many of the lane's own requests have not completed. They are the last in the ring. */
@@ -92,21 +92,21 @@ static uint32_t outstanding(const struct fast_path_ring *ring)
 	return MIN(ring->tail - ring->first, (uint32_t)ring->tail - ring->head);
 }
 
-static void catch_up(struct ring *ring, const struct fast_path_ring *fast)
+static void catch_up(struct ring *ring, const struct fast_path_ring *fast_ring)
 {
-	ring->head = ring->done = fast->head;
-	ring->posted = ring->tail = fast->tail;
+	ring->head = ring->done = fast_ring->head;
+	ring->posted = ring->tail = fast_ring->tail;
 }
 
-static void adopt_recvs(struct replay_queue *replay, const struct fast_path_ring *fast)
+static void adopt_recvs(struct replay_queue *queue, const struct fast_path_ring *fast_ring)
 {
-	struct ring *ring = &replay->recv;
+	struct ring *ring = &queue->recv;
 
-	replay->receives += fast->tail - fast->first + (ring->tail - ring->head);
-	catch_up(ring, fast);
-	replay->receives -= ring->tail - ring->head;
-	for (uint32_t index = ring->tail - outstanding(fast); index != ring->tail; index++)
-		recv_at(replay, index)->lkeys[0] = recv_at(replay, index)->fast_path_key;
+	queue->receives += fast_ring->tail - fast_ring->first + (ring->tail - ring->head);
+	catch_up(ring, fast_ring);
+	queue->receives -= ring->tail - ring->head;
+	for (uint32_t index = ring->tail - outstanding(fast_ring); index != ring->tail; index++)
+		recv_at(queue, index)->lkeys[0] = recv_at(queue, index)->fast_path_key;
 }
 
 static void adopt_send(struct send_request *request)
@@ -117,62 +117,64 @@ static void adopt_send(struct send_request *request)
 		request->length += request->wr.sg_list[i].length;
 	request->status = IBV_WC_SUCCESS;
 	request->signalled = request->wr.send_flags & IBV_SEND_SIGNALED;
-	request->decided = request->touched = request->refused = false;
+	request->decided = request->may_have_run = request->refused = false;
 }
 
 /* The lane keeps only totals. They are wound back to its first outstanding send, and counted on. */
-static void adopt_sends(struct replay_queue *replay, const struct fast_path *fast)
+static void adopt_sends(struct replay_queue *queue, const struct fast_path *fast_path)
 {
-	uint64_t count = fast->send.tail - fast->send.first;
-	uint32_t left = outstanding(&fast->send), start = fast->send.tail - left;
-	struct ring *ring = &replay->send;
+	uint64_t count = fast_path->send.tail - fast_path->send.first;
+	uint32_t left = outstanding(&fast_path->send), start = fast_path->send.tail - left;
+	struct ring *ring = &queue->send;
 
-	if (left == count && fast->send.head != ring->head)
-		replay->psn_done = send_at(replay, fast->send.head - 1)->psn_end;
-	catch_up(ring, &fast->send);
-	replay->psn_next += count + fast->counts.later_packets;
-	replay->messages += count - fast->counts.silent;
+	if (left == count && fast_path->send.head != ring->head)
+		queue->psn_done = send_at(queue, fast_path->send.head - 1)->psn_end;
+	catch_up(ring, &fast_path->send);
+	queue->psn_next += count + fast_path->counts.later_packets;
+	queue->messages += count - fast_path->counts.one_sided;
 	for (uint32_t index = start; index != ring->tail; index++) {
-		struct send_request *request = send_at(replay, index);
+		struct send_request *request = send_at(queue, index);
 
 		adopt_send(request);
-		replay->psn_next -= request_packets(request, replay->mtu_shift);
-		replay->messages -= request_is(request, OPS_MESSAGE);
+		queue->psn_next -= request_packets(request, queue->mtu_shift);
+		queue->messages -= request_is(request, OPS_MESSAGE);
 	}
 	if (left < count) {
-		replay->psn_done = replay->psn_signalled = replay->psn_next;
-		replay->unsignalled = 0;
+		queue->psn_done = queue->psn_signalled = queue->psn_next;
+		queue->unsignalled = 0;
 	}
 	for (uint32_t index = start; index != ring->tail; index++) {
-		struct send_request *request = send_at(replay, index);
+		struct send_request *request = send_at(queue, index);
 
-		replay->messages += request_is(request, OPS_MESSAGE);
-		request->messages = replay->messages;
-		replay_queue_number(replay, request);
+		queue->messages += request_is(request, OPS_MESSAGE);
+		request->messages = queue->messages;
+		replay_queue_count_send(queue, request);
 	}
 }
 
-void fast_path_close(struct replay_queue *replay)
+void fast_path_close(struct replay_queue *queue)
 {
-	struct fast_path *fast = &replay->conn->fast;
+	struct fast_path *fast_path = &queue->conn->fast_path;
 
-	if (!fast_path_is_open(replay))
+	if (!fast_path_is_open(queue))
 		return;
-	if (__atomic_fetch_or(&fast->gate, INT_MIN, __ATOMIC_ACQUIRE) != fast_path_open_value) {
+	if (__atomic_fetch_or(&fast_path->lock_word, INT_MIN, __ATOMIC_ACQUIRE) !=
+	    fast_path_open_value) {
 		int cancel_state;
 
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-		while (sem_wait(&fast->vacated))
+		while (sem_wait(&fast_path->released))
 			continue;
 		pthread_setcancelstate(cancel_state, NULL);
 	}
-	list_remove(&replay->fast_path_node);
-	adopt_sends(replay, fast);
-	adopt_recvs(replay, &fast->recv);
-	if (fast->post_error)
-		replay_queue_fail(replay, fast->post_error);
-	group_sort(replay->carrier->shard, fast->unsorted, fast->unsorted_count);
-	fast->post_error = fast->unsorted_count = 0;
+	list_remove(&queue->fast_path_node);
+	adopt_sends(queue, fast_path);
+	adopt_recvs(queue, &fast_path->recv);
+	if (fast_path->post_error)
+		replay_queue_fail(queue, fast_path->post_error);
+	group_dispatch(queue->generation->shard, fast_path->undispatched,
+		       fast_path->undispatched_count);
+	fast_path->post_error = fast_path->undispatched_count = 0;
 }
 
 void fast_paths_close(struct list *open_fast_paths)

@@ -28,7 +28,7 @@ struct registry {
 	struct rdmac_mr *mrs[KEY_SLOTS];
 	uint32_t next_keys[KEY_SLOTS]; /* a stack, with one for each slot that is free again */
 	uint32_t next_count, slots_used, registered, live;
-	bool surveyed;
+	bool devices_scanned;
 };
 
 static void publish(struct key_table *table, uint32_t slot, uint64_t entry)
@@ -170,7 +170,7 @@ bool keys_release(struct domain_pd *pd)
 	return !table || (!table->count && !table->calls);
 }
 
-void keys_unequip(struct domain_pd *pd)
+void key_table_free(struct domain_pd *pd)
 {
 	struct key_table *table = pd->keys;
 
@@ -214,7 +214,7 @@ static bool takes_memory(const struct key_table *table)
 	return table && (table->state == KEYS_FILLING || table->state == KEYS_FULL);
 }
 
-int keys_equip(struct rdmac_domain *domain, struct domain_pd *pd)
+int key_table_open(struct rdmac_domain *domain, struct domain_pd *pd)
 {
 	int error = pd->keys ? 0 : table_new(domain, pd);
 
@@ -249,7 +249,7 @@ bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ib
 }
 
 /* A device that comes later, or cannot be opened now, is equipped when a connection needs it. */
-static int equip_every_device(struct rdmac_domain *domain)
+static int open_every_table(struct rdmac_domain *domain)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
 	int error = 0;
@@ -259,11 +259,10 @@ static int equip_every_device(struct rdmac_domain *domain)
 		struct domain_pd *pd;
 
 		if (list[i]->transport_type != IBV_TRANSPORT_IB ||
-		    domain_get_pd_by_id(domain, device_id_of(list[i]), ibv_get_device_name(list[i]),
-					&pd))
+		    domain_get_pd(domain, device_id_of(list[i]), ibv_get_device_name(list[i]), &pd))
 			continue;
-		error = keys_equip(domain, pd);
-		domain->registry->surveyed = !error;
+		error = key_table_open(domain, pd);
+		domain->registry->devices_scanned = !error;
 	}
 	if (list)
 		ibv_free_device_list(list);
@@ -330,19 +329,19 @@ static void deregister(struct rdmac_mr *mr)
 	free(mr);
 }
 
-static int cannot_register(int error, const struct rdmac_mr *wish)
+static int cannot_register(int error, const struct rdmac_mr *wanted)
 {
 	if (error == -ENOMEM || error == -EPERM)
 		return error_set(
 			error,
 			"cannot register %zu bytes: out of memory; check the memlock limit (ulimit -l), which counts them once for each device",
-			wish->length);
+			wanted->length);
 	return error_cannot(error, "register that memory");
 }
 
-static int register_mr(const struct rdmac_mr *wish, struct rdmac_mr **out)
+static int register_mr(const struct rdmac_mr *wanted, struct rdmac_mr **out)
 {
-	struct rdmac_domain *domain = wish->domain;
+	struct rdmac_domain *domain = wanted->domain;
 	struct registry *registry;
 	struct rdmac_mr *mr;
 	int error;
@@ -354,13 +353,13 @@ static int register_mr(const struct rdmac_mr *wish, struct rdmac_mr **out)
 		return error_cannot(-ENOMEM, "register memory");
 	if (!registry->next_count && registry->slots_used == KEY_SLOTS)
 		return error_set(-ENOSPC, "a domain holds at most %u registrations", KEY_SLOTS);
-	error = registry->surveyed ? 0 : equip_every_device(domain);
+	error = registry->devices_scanned ? 0 : open_every_table(domain);
 	if (error)
-		return cannot_register(error, wish);
+		return cannot_register(error, wanted);
 	mr = malloc(sizeof(*mr));
 	if (!mr)
 		return error_cannot(-ENOMEM, "register memory");
-	*mr = *wish;
+	*mr = *wanted;
 	mr->key = registry->next_count ? registry->next_keys[--registry->next_count]
 				       : KEY_SLOTS + registry->slots_used++;
 	registry->mrs[key_slot(mr->key)] = mr;
@@ -368,7 +367,7 @@ static int register_mr(const struct rdmac_mr *wish, struct rdmac_mr **out)
 	error = add_to_tables(mr);
 	if (error) {
 		deregister(mr);
-		return cannot_register(error, wish);
+		return cannot_register(error, wanted);
 	}
 	mr->live = true;
 	registry->live++;
@@ -379,7 +378,7 @@ static int register_mr(const struct rdmac_mr *wish, struct rdmac_mr **out)
 int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
 		 struct rdmac_mr **mr)
 {
-	struct rdmac_mr wish = {
+	struct rdmac_mr wanted = {
 		.domain = domain, .address = address, .length = length, .access = access
 	};
 	bool changed_by_peer = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
@@ -394,7 +393,7 @@ int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsi
 		return error_set(-EINVAL,
 				 "remote writes and atomics need IBV_ACCESS_LOCAL_WRITE too");
 	error = client_enter(domain->client);
-	return error ? error : client_leave(domain->client, register_mr(&wish, mr));
+	return error ? error : client_leave(domain->client, register_mr(&wanted, mr));
 }
 
 void rdmac_dereg_mr(struct rdmac_mr *mr)

@@ -68,11 +68,11 @@ static inline uint32_t keys_bad_lkey(const struct domain_pd *pd)
 /* All of these are called with the client's lock. */
 
 /* Gives the PD its table. If the worker has to fill it, conn_on_keys() follows. */
-int keys_equip(struct rdmac_domain *domain, struct domain_pd *pd);
+int key_table_open(struct rdmac_domain *domain, struct domain_pd *pd);
 /* Has the worker deregister the application's memory. Call it again until it returns true. */
 bool keys_release(struct domain_pd *pd);
 /* No verbs call may be in progress on the PD. */
-void keys_unequip(struct domain_pd *pd);
+void key_table_free(struct domain_pd *pd);
 /* One step of the worker's, which may release the lock. False if there is nothing to do. */
 bool keys_work(struct rdmac *client);
 /* After every PD has been unequipped. */

@@ -11,14 +11,14 @@ int managed_new(struct rdmac_conn *conn)
 
 	if (!managed)
 		return error_cannot(-ENOMEM, "make a connection");
-	error = conn->options.group ? 0 : group_new_private(conn, &managed->replay);
+	error = conn->options.group ? 0 : group_new_private(conn, &managed->replay_queue);
 	if (error) {
 		free(managed);
 		return error;
 	}
 	managed->linger_until = NEVER;
 	conn->managed = managed;
-	if (!replay_queue_init(&managed->replay, conn))
+	if (!replay_queue_init(&managed->replay_queue, conn))
 		return 0;
 	managed_free(conn);
 	return error_cannot(-ENOMEM, "make a connection's queues");
@@ -27,31 +27,31 @@ int managed_new(struct rdmac_conn *conn)
 void managed_free(struct rdmac_conn *conn)
 {
 	struct managed *managed = conn->managed;
-	struct rdmac_group *group = managed ? managed->replay.group : NULL;
+	struct rdmac_group *group = managed ? managed->replay_queue.group : NULL;
 
 	if (!managed)
 		return;
 	group_lock(group);
-	if (managed->replay.carrier)
-		managed->replay.carrier->replay = NULL;
-	list_remove(&managed->replay.ready_node);
+	if (managed->replay_queue.generation)
+		managed->replay_queue.generation->replay_queue = NULL;
+	list_remove(&managed->replay_queue.ready_node);
 	group_unlock(group);
 	conn->managed = NULL;
-	if (group->sole) {
+	if (group->private_queue) {
 		conn->options.group = NULL;
 		group_destroy_with_members(group);
 	}
-	replay_queue_release(&managed->replay);
+	replay_queue_release(&managed->replay_queue);
 	free(managed);
 }
 
 void managed_shut(struct rdmac_conn *conn)
 {
-	struct replay_queue *replay = &conn->managed->replay;
+	struct replay_queue *queue = &conn->managed->replay_queue;
 
-	group_lock(replay->group);
-	replay->send.shut = replay->recv.shut = true;
-	group_unlock(replay->group);
+	group_lock(queue->group);
+	queue->send.shut = queue->recv.shut = true;
+	group_unlock(queue->group);
 	if (managed_is_finalized(conn))
 		managed_finish(conn);
 }
@@ -59,7 +59,7 @@ void managed_shut(struct rdmac_conn *conn)
 void managed_finish(struct rdmac_conn *conn)
 {
 	struct managed *managed = conn->managed;
-	struct replay_queue *replay = &managed->replay;
+	struct replay_queue *queue = &managed->replay_queue;
 	struct fault fault = managed_reconcile(conn, &conn->peer_rx_state);
 
 	assert(conn->state == RDMAC_CLOSED);
@@ -67,29 +67,29 @@ void managed_finish(struct rdmac_conn *conn)
 	if (fault.reason == REASON_DATA_LOST && conn->ending.reason == REASON_CLOSED)
 		conn->ending = fault;
 	/* Damage outweighs any other ending, and may have caused it. */
-	if (managed->misnumbered)
+	if (managed->psns_shifted)
 		conn->ending = FAULT(REASON_DATA_LOST);
-	group_lock(replay->group);
-	replay->ending_errno = -fault_errno(&conn->ending);
-	for (; replay->send.done != replay->send.tail; replay->send.done++) {
-		struct send_request *request = send_at(replay, replay->send.done);
+	group_lock(queue->group);
+	queue->ending_errno = -fault_errno(&conn->ending);
+	for (; queue->send.done != queue->send.tail; queue->send.done++) {
+		struct send_request *request = send_at(queue, queue->send.done);
 
 		if (!request->decided)
-			request->status = request->touched || managed->misnumbered
+			request->status = request->may_have_run || managed->psns_shifted
 						  ? RDMAC_WC_UNKNOWN
 						  : RDMAC_WC_NOT_RUN;
 		managed->incomplete |= request->status;
 	}
-	for (; replay->recv.done != replay->recv.tail; replay->recv.done++)
-		recv_at(replay, replay->recv.done)->status = RDMAC_WC_NOT_RUN;
-	replay->finished = true;
-	replay->group->ended = replay->group->sole;
-	replay_queue_offer(replay);
-	group_announce(replay->group);
-	group_unlock(replay->group);
+	for (; queue->recv.done != queue->recv.tail; queue->recv.done++)
+		recv_at(queue, queue->recv.done)->status = RDMAC_WC_NOT_RUN;
+	queue->finished = true;
+	queue->group->ended = queue->group->private_queue;
+	replay_queue_mark_ready(queue);
+	group_update_fd(queue->group);
+	group_unlock(queue->group);
 }
 
-int managed_ending(struct rdmac_conn *conn)
+int managed_close_error(struct rdmac_conn *conn)
 {
 	int error = client_enter(conn->client);
 
@@ -100,7 +100,7 @@ static int check_own_group(const struct rdmac_conn *conn)
 {
 	int error = managed_check(conn);
 
-	if (error || conn->managed->replay.group->sole)
+	if (error || conn->managed->replay_queue.group->private_queue)
 		return error;
 	return error_set(-EINVAL, "this connection's completions come through its group");
 }
@@ -110,22 +110,22 @@ int managed_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 	int result = check_own_group(conn);
 
 	if (!result)
-		result = rdmac_group_poll(conn->managed->replay.group, count, wc, NULL);
-	return result == -ESHUTDOWN ? managed_ending(conn) : result;
+		result = rdmac_group_poll(conn->managed->replay_queue.group, count, wc, NULL);
+	return result == -ESHUTDOWN ? managed_close_error(conn) : result;
 }
 
 int rdmac_poll_wait(struct rdmac_conn *conn, int timeout_ms)
 {
 	int error = check_own_group(conn);
 
-	return error ? error : rdmac_group_wait(conn->managed->replay.group, timeout_ms);
+	return error ? error : rdmac_group_wait(conn->managed->replay_queue.group, timeout_ms);
 }
 
 int rdmac_poll_fd(struct rdmac_conn *conn)
 {
 	int error = check_own_group(conn);
 
-	return error ? error : rdmac_group_fd(conn->managed->replay.group);
+	return error ? error : rdmac_group_fd(conn->managed->replay_queue.group);
 }
 
 int rdmac_conn_guarantee(struct rdmac_conn *conn)

@@ -15,16 +15,17 @@
 #include "lib/client/managed/replay_queue.h"
 
 struct managed {
-	struct replay_queue replay;
+	struct replay_queue replay_queue;
 
 	struct rx_state rx_state;
-	uint32_t unsettled; /* the attempt that was given our sends; 0 once they are settled */
-	bool both_exact;    /* in that attempt */
+	uint32_t unreconciled_attempt; /* the attempt that was given our sends; 0 once they are
+					  settled */
+	bool both_exact;	       /* in that attempt */
 	uint32_t done_at_start;
-	usec_t carried_at;
-	unsigned int strikes;
-	bool misnumbered; /* the device used PSNs that no request was given */
-	bool incomplete;  /* a send ended without success */
+	usec_t attached_at;
+	unsigned int local_failures;
+	bool psns_shifted; /* the device used PSNs that no request was given */
+	bool incomplete;   /* a send ended without success */
 
 	bool closing, quiet;
 	usec_t linger_until, pause_until;
@@ -39,7 +40,7 @@ void managed_shut(struct rdmac_conn *conn);
 /* Gives every request its outcome. The connection has closed, and nothing is left to seal. */
 void managed_finish(struct rdmac_conn *conn);
 /* Why it takes no more, as the last error. This one is called without any lock. */
-int managed_ending(struct rdmac_conn *conn);
+int managed_close_error(struct rdmac_conn *conn);
 
 /* life.c and post.c: the public calls, for whatever the lane does not take. They need no lock. */
 int managed_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc);
@@ -47,12 +48,12 @@ int managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ib
 int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
 /* resume.c */
-int managed_equip(struct rdmac_lease *generation, bool exact);
+int managed_prepare(struct rdmac_lease *generation, bool exact);
 /* By the peer's account. Returns why the connection must end, if it must. */
 struct fault managed_reconcile(struct rdmac_conn *conn, const struct rx_state *peer);
 /* Before its probe, it is given the receives; once it is ready, the sends. */
-void managed_carry(struct rdmac_lease *generation, unsigned int probe_psns);
-void managed_flow(struct rdmac_lease *generation);
+void managed_attach(struct rdmac_lease *generation, unsigned int probe_psns);
+void managed_start_sends(struct rdmac_lease *generation);
 /* Before it is moved to ERR. Returns whether it must be sealed. */
 bool managed_stop(struct rdmac_lease *generation);
 /* Returns why the connection must end, if it must. */

@@ -8,38 +8,39 @@
 
 #define SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 
-void replay_queue_fail(struct replay_queue *replay, int error)
+void replay_queue_fail(struct replay_queue *queue, int error)
 {
-	struct rdmac_lease *carrier = replay->carrier;
+	struct rdmac_lease *generation = queue->generation;
 
-	replay->send.qp = replay->recv.qp = NULL;
-	replay->send_failed = true;
-	if (!carrier->wc_summary.error.reason)
-		carrier->wc_summary.error = FAULT_CODE(REASON_QP_FAILED, abs(error));
-	carrier->failing = true;
-	group_call_agent(carrier);
+	queue->send.qp = queue->recv.qp = NULL;
+	queue->send_failed = true;
+	if (!generation->wc_summary.error.reason)
+		generation->wc_summary.error = FAULT_CODE(REASON_QP_FAILED, abs(error));
+	generation->failing = true;
+	group_alert_agent(generation);
 }
 
 /* A key that is not registered becomes one that covers no memory of the application's. */
-static void translate_sges(const struct replay_queue *replay, struct ibv_sge *sges,
+static void translate_sges(const struct replay_queue *queue, struct ibv_sge *sges,
 			   const uint32_t *keys, int count)
 {
 	for (int i = 0; i < count; i++) {
-		struct key_pair pair = replay->local_keys[key_slot(keys[i])];
+		struct key_pair pair = queue->local_keys[key_slot(keys[i])];
 
-		sges[i].lkey = pair.key == keys[i] ? pair.real : keys_bad_lkey(replay->carrier->pd);
+		sges[i].lkey =
+			pair.key == keys[i] ? pair.real : keys_bad_lkey(queue->generation->pd);
 	}
 }
 
-static bool translate_rkey(const struct replay_queue *replay, struct send_request *request)
+static bool translate_rkey(const struct replay_queue *queue, struct send_request *request)
 {
 	uint32_t slot = key_slot(request->rkey), real;
 
 	if (!request_is(request, OPS_REMOTE) || !request->length)
 		return true;
-	if (slot >= replay->peer_key_count || replay->peer_keys[slot].key != request->rkey)
+	if (slot >= queue->peer_key_count || queue->peer_keys[slot].key != request->rkey)
 		return false;
-	real = replay->peer_keys[slot].real;
+	real = queue->peer_keys[slot].real;
 	if (request_is(request, OPS_ATOMIC))
 		request->wr.wr.atomic.rkey = real;
 	else
@@ -47,37 +48,37 @@ static bool translate_rkey(const struct replay_queue *replay, struct send_reques
 	return true;
 }
 
-static void give_psns(struct replay_queue *replay, struct send_request *request)
+static void assign_psns(struct replay_queue *queue, struct send_request *request)
 {
-	replay->psn_next += request_packets(request, replay->mtu_shift);
-	request->psn_end = replay->psn_next;
+	queue->psn_next += request_packets(request, queue->mtu_shift);
+	request->psn_end = queue->psn_next;
 }
 
-static void note_signal(struct replay_queue *replay, const struct send_request *request)
+static void note_signal(struct replay_queue *queue, const struct send_request *request)
 {
-	replay->unsignalled++;
+	queue->unsignalled++;
 	if (request->wr.send_flags & IBV_SEND_SIGNALED) {
-		replay->psn_signalled = replay->psn_next;
-		replay->unsignalled = 0;
+		queue->psn_signalled = queue->psn_next;
+		queue->unsignalled = 0;
 	}
 }
 
-void replay_queue_number(struct replay_queue *replay, struct send_request *request)
+void replay_queue_count_send(struct replay_queue *queue, struct send_request *request)
 {
-	give_psns(replay, request);
-	note_signal(replay, request);
+	assign_psns(queue, request);
+	note_signal(queue, request);
 }
 
 /* A READ that finished unseen would be run again, perhaps after its source had been reused. */
-static void choose_signal(struct replay_queue *replay, struct send_request *request)
+static void choose_signal(struct replay_queue *queue, struct send_request *request)
 {
 	if (request->signalled)
 		return;
 	request->wr.send_flags &= ~IBV_SEND_SIGNALED;
-	if (request_is(request, OPS_FETCHING) || replay->unsignalled >= replay->send.depth / 2 ||
-	    request->psn_end - replay->psn_signalled >= SPAN_SIGNAL) {
+	if (request_is(request, OPS_FETCHING) || queue->unsignalled >= queue->send.depth / 2 ||
+	    request->psn_end - queue->psn_signalled >= SPAN_SIGNAL) {
 		request->wr.send_flags |= IBV_SEND_SIGNALED;
-		replay->irregular_end = replay->send.tail; /* decided ones may follow */
+		queue->slow_path_end = queue->send.tail; /* decided ones may follow */
 	}
 }
 
@@ -86,73 +87,73 @@ static void choose_signal(struct replay_queue *replay, struct send_request *requ
  * - A fenced request waits for the READs and atomics behind it too, and so for ever.
  * - The ACK of a repeated SEND or WRITE can complete an atomic behind it, without its result.
  */
-static bool fence_would_stick(const struct replay_queue *replay)
+static bool fence_could_hang(const struct replay_queue *queue)
 {
-	return replay->soft_roce && is_with_device(&replay->send, replay->fenced_end);
+	return queue->soft_roce && is_with_device(&queue->send, queue->fenced_end);
 }
 
 /*
  * If the ACK of an earlier request reaches Soft-RoCE between two packets of a READ's response, the
  * READ succeeds with the rest of its data missing. A repeat of that request brings such an ACK.
  */
-static bool read_could_be_cut_short(const struct replay_queue *replay,
+static bool read_could_be_cut_short(const struct replay_queue *queue,
 				    const struct send_request *request)
 {
-	if (!replay->soft_roce || !request_is(request, OP(RDMA_READ)) ||
-	    request_packets(request, replay->mtu_shift) == 1)
+	if (!queue->soft_roce || !request_is(request, OP(RDMA_READ)) ||
+	    request_packets(request, queue->mtu_shift) == 1)
 		return false;
-	for (uint32_t index = replay->send.done; index != replay->send.posted; index++)
-		if (!request_is(send_at(replay, index), OP(RDMA_READ)))
+	for (uint32_t index = queue->send.done; index != queue->send.posted; index++)
+		if (!request_is(send_at(queue, index), OP(RDMA_READ)))
 			return true;
-	return replay->checkpointing;
+	return queue->checkpointing;
 }
 
-static bool awaits_turn(const struct replay_queue *replay, const struct send_request *request)
+static bool must_wait(const struct replay_queue *queue, const struct send_request *request)
 {
-	if (replay->soft_roce && request_is(request, OPS_ATOMIC))
-		return replay->send.done != replay->send.posted || replay->checkpointing;
+	if (queue->soft_roce && request_is(request, OPS_ATOMIC))
+		return queue->send.done != queue->send.posted || queue->checkpointing;
 	return request_is(request, OPS_FETCHING) &&
-	       (fence_would_stick(replay) || read_could_be_cut_short(replay, request));
+	       (fence_could_hang(queue) || read_could_be_cut_short(queue, request));
 }
 
 /* The completion that lifts the block may come while the application is not polling. */
-static void block(struct replay_queue *replay, struct send_request *request)
+static void block(struct replay_queue *queue, struct send_request *request)
 {
-	bool needs_key = !replay->looking_up && !translate_rkey(replay, request);
+	bool needs_key = !queue->looking_up && !translate_rkey(queue, request);
 
-	if (needs_key && !fence_would_stick(replay))
-		lookup_start(replay, request->rkey);
-	else if (needs_key || awaits_turn(replay, request))
-		replay_queue_checkpoint(replay);
-	if (!replay->blocked)
-		group_call_agent(replay->carrier);
-	replay->blocked = true;
+	if (needs_key && !fence_could_hang(queue))
+		lookup_start(queue, request->rkey);
+	else if (needs_key || must_wait(queue, request))
+		replay_queue_checkpoint(queue);
+	if (!queue->blocked)
+		group_alert_agent(queue->generation);
+	queue->blocked = true;
 }
 
-void replay_queue_pump_sends(struct replay_queue *replay)
+void replay_queue_post_sends(struct replay_queue *queue)
 {
 	struct ibv_send_wr *first = NULL, **link = &first, *bad;
-	struct ring *ring = &replay->send;
+	struct ring *ring = &queue->send;
 	int error;
 
-	if (!ring->qp || replay->paused)
+	if (!ring->qp || queue->paused)
 		return;
 	for (; ring->posted != ring->tail; ring->posted++) {
-		struct send_request *request = send_at(replay, ring->posted);
+		struct send_request *request = send_at(queue, ring->posted);
 
 		if (request->decided)
 			continue;
-		if (replay->psn_next - replay->psn_done >= SPAN_HOLD ||
-		    awaits_turn(replay, request) || !translate_rkey(replay, request))
+		if (queue->psn_next - queue->psn_done >= SPAN_HOLD || must_wait(queue, request) ||
+		    !translate_rkey(queue, request))
 			break;
-		if (replay->soft_roce && (request->wr.send_flags & IBV_SEND_FENCE)) {
-			replay->fenced_end = request->end;
-			replay->irregular_end = ring->tail;
+		if (queue->soft_roce && (request->wr.send_flags & IBV_SEND_FENCE)) {
+			queue->fenced_end = request->end;
+			queue->slow_path_end = ring->tail;
 		}
-		translate_sges(replay, request->wr.sg_list, request->lkeys, request->wr.num_sge);
-		give_psns(replay, request);
-		choose_signal(replay, request);
-		note_signal(replay, request);
+		translate_sges(queue, request->wr.sg_list, request->lkeys, request->wr.num_sge);
+		assign_psns(queue, request);
+		choose_signal(queue, request);
+		note_signal(queue, request);
 		*link = &request->wr;
 		link = &request->wr.next;
 	}
@@ -160,49 +161,49 @@ void replay_queue_pump_sends(struct replay_queue *replay)
 	/* After a failure they all count as posted: the peer's account will say which ran. */
 	error = first ? ibv_post_send(ring->qp, first, &bad) : 0;
 	if (error)
-		replay_queue_fail(replay, error);
+		replay_queue_fail(queue, error);
 	else if (ring->posted != ring->tail)
-		block(replay, send_at(replay, ring->posted));
+		block(queue, send_at(queue, ring->posted));
 	else
-		replay->blocked = false;
+		queue->blocked = false;
 }
 
-void replay_queue_checkpoint(struct replay_queue *replay)
+void replay_queue_checkpoint(struct replay_queue *queue)
 {
-	const struct rdmac_lease *carrier = replay->carrier;
+	const struct rdmac_lease *generation = queue->generation;
 	int error;
 
-	if (!replay->send.qp || replay->checkpointing || !replay->unsignalled)
+	if (!queue->send.qp || queue->checkpointing || !queue->unsignalled)
 		return;
-	replay->checkpointing = true;
-	replay->checkpoint = replay->send.posted;
-	replay->checkpoint_psn = replay->psn_signalled = ++replay->psn_next;
-	replay->unsignalled = 0;
-	error = qp_post_probe(carrier->qp, &carrier->pd->verbs, &carrier->remote, 0,
+	queue->checkpointing = true;
+	queue->checkpoint = queue->send.posted;
+	queue->checkpoint_psn = queue->psn_signalled = ++queue->psn_next;
+	queue->unsignalled = 0;
+	error = qp_post_probe(generation->qp, &generation->pd->verbs, &generation->remote, 0,
 			      work_id(WORK_CHECKPOINT, 0));
 	if (error)
-		replay_queue_fail(replay, error);
+		replay_queue_fail(queue, error);
 }
 
-void replay_queue_pump_recvs(struct replay_queue *replay)
+void replay_queue_post_recvs(struct replay_queue *queue)
 {
 	struct ibv_recv_wr *first = NULL, **link = &first, *bad;
-	struct ring *ring = &replay->recv;
+	struct ring *ring = &queue->recv;
 	int error;
 
 	if (!ring->qp)
 		return;
 	for (; ring->posted != ring->tail; ring->posted++) {
-		struct recv_request *request = recv_at(replay, ring->posted);
+		struct recv_request *request = recv_at(queue, ring->posted);
 
-		translate_sges(replay, request->wr.sg_list, request->lkeys, request->wr.num_sge);
+		translate_sges(queue, request->wr.sg_list, request->lkeys, request->wr.num_sge);
 		*link = &request->wr;
 		link = &request->wr.next;
 	}
 	*link = NULL;
 	error = first ? ibv_post_recv(ring->qp, first, &bad) : 0;
 	if (error)
-		replay_queue_fail(replay, error);
+		replay_queue_fail(queue, error);
 }
 
 static int check_room(const struct ring *ring, int sges)
@@ -229,15 +230,15 @@ static uint64_t copy_sges(struct ibv_sge *to, uint32_t *keys, const struct ibv_s
 	return length;
 }
 
-static int copy_inline(const struct replay_queue *replay, struct send_request *request)
+static int copy_inline(const struct replay_queue *queue, struct send_request *request)
 {
 	uint8_t *copy = request->inline_copy;
 	struct ibv_sge *sges = request->wr.sg_list;
 	size_t offset = 0;
 
-	if (request_is(request, OPS_FETCHING) || request->length > replay->inline_size)
+	if (request_is(request, OPS_FETCHING) || request->length > queue->inline_size)
 		return error_set(-EINVAL, "only a SEND or WRITE of up to %u bytes can be inline",
-				 replay->inline_size);
+				 queue->inline_size);
 	for (int i = 0; i < request->wr.num_sge; offset += sges[i++].length)
 		if (sges[i].length)
 			memcpy(copy + offset, (void *)(uintptr_t)sges[i].addr, sges[i].length);
@@ -246,10 +247,10 @@ static int copy_inline(const struct replay_queue *replay, struct send_request *r
 	return 0;
 }
 
-static int take_send(struct replay_queue *replay, const struct ibv_send_wr *wr)
+static int take_send(struct replay_queue *queue, const struct ibv_send_wr *wr)
 {
-	struct send_request *request = send_at(replay, replay->send.tail);
-	int error = check_room(&replay->send, wr->num_sge);
+	struct send_request *request = send_at(queue, queue->send.tail);
+	int error = check_room(&queue->send, wr->num_sge);
 	uint64_t length;
 
 	if (error)
@@ -271,34 +272,34 @@ static int take_send(struct replay_queue *replay, const struct ibv_send_wr *wr)
 	request->length = length;
 	request->status = IBV_WC_SUCCESS;
 	request->signalled = wr->send_flags & IBV_SEND_SIGNALED;
-	request->decided = request->touched = request->refused = false;
+	request->decided = request->may_have_run = request->refused = false;
 	if (request_is(request, OPS_ATOMIC)) {
 		if (length != sizeof(uint64_t) || wr->wr.atomic.remote_addr % sizeof(uint64_t))
 			return error_set(-EINVAL, "an atomic takes 8 bytes, at an aligned address");
 		request->rkey = wr->wr.atomic.rkey;
 	}
 	if (wr->send_flags & IBV_SEND_INLINE) {
-		error = copy_inline(replay, request);
+		error = copy_inline(queue, request);
 		if (error)
 			return error;
 	}
-	replay->messages += request_is(request, OPS_MESSAGE);
-	request->messages = replay->messages;
-	request->end = ++replay->send.tail;
+	queue->messages += request_is(request, OPS_MESSAGE);
+	request->messages = queue->messages;
+	request->end = ++queue->send.tail;
 	return 0;
 }
 
-static int take_recv(struct replay_queue *replay, const struct ibv_recv_wr *wr)
+static int take_recv(struct replay_queue *queue, const struct ibv_recv_wr *wr)
 {
-	struct recv_request *request = recv_at(replay, replay->recv.tail);
-	int error = check_room(&replay->recv, wr->num_sge);
+	struct recv_request *request = recv_at(queue, queue->recv.tail);
+	int error = check_room(&queue->recv, wr->num_sge);
 
 	if (error)
 		return error;
 	copy_sges(request->wr.sg_list, request->lkeys, wr->sg_list, wr->num_sge);
 	request->wr.num_sge = wr->num_sge;
 	request->wr_id = wr->wr_id;
-	request->end = ++replay->recv.tail;
+	request->end = ++queue->recv.tail;
 	return 0;
 }
 
@@ -307,24 +308,24 @@ int managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ib
 	int error = managed_check(conn);
 
 	if (!error) {
-		struct replay_queue *replay = &conn->managed->replay;
+		struct replay_queue *queue = &conn->managed->replay_queue;
 
-		group_lock_leaving_fast_paths(replay->group);
-		fast_path_close(replay);
-		while (wr && !(error = take_send(replay, wr)))
+		group_lock_keeping_fast_paths(queue->group);
+		fast_path_close(queue);
+		while (wr && !(error = take_send(queue, wr)))
 			wr = wr->next;
-		replay->starved = error == -ENOMEM;
-		if (replay->group->has_room && replay->group->sole) {
-			replay->group->has_room = false;
-			group_announce(replay->group);
+		queue->send_was_full = error == -ENOMEM;
+		if (queue->group->has_room && queue->group->private_queue) {
+			queue->group->has_room = false;
+			group_update_fd(queue->group);
 		}
-		replay_queue_pump_sends(replay);
-		fast_path_open(replay);
-		group_unlock(replay->group);
+		replay_queue_post_sends(queue);
+		fast_path_open(queue);
+		group_unlock(queue->group);
 	}
 	if (error && bad_wr)
 		*bad_wr = wr;
-	return error == -ESHUTDOWN ? managed_ending(conn) : error;
+	return error == -ESHUTDOWN ? managed_close_error(conn) : error;
 }
 
 int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -332,17 +333,17 @@ int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ib
 	int error = managed_check(conn);
 
 	if (!error) {
-		struct replay_queue *replay = &conn->managed->replay;
+		struct replay_queue *queue = &conn->managed->replay_queue;
 
-		group_lock_leaving_fast_paths(replay->group);
-		fast_path_close(replay);
-		while (wr && !(error = take_recv(replay, wr)))
+		group_lock_keeping_fast_paths(queue->group);
+		fast_path_close(queue);
+		while (wr && !(error = take_recv(queue, wr)))
 			wr = wr->next;
-		replay_queue_pump_recvs(replay);
-		fast_path_open(replay);
-		group_unlock(replay->group);
+		replay_queue_post_recvs(queue);
+		fast_path_open(queue);
+		group_unlock(queue->group);
 	}
 	if (error && bad_wr)
 		*bad_wr = wr;
-	return error == -ESHUTDOWN ? managed_ending(conn) : error;
+	return error == -ESHUTDOWN ? managed_close_error(conn) : error;
 }

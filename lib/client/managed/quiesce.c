@@ -12,9 +12,9 @@ void managed_pause(struct rdmac_conn *conn)
 
 	managed->quiet = false;
 	managed->pause_until = system_now() + PAUSE_LIMIT;
-	group_lock(managed->replay.group);
-	managed->replay.paused = true;
-	group_unlock(managed->replay.group);
+	group_lock(managed->replay_queue.group);
+	managed->replay_queue.paused = true;
+	group_unlock(managed->replay_queue.group);
 	managed_quiesce(conn);
 }
 
@@ -27,21 +27,21 @@ void managed_begin_close(struct rdmac_conn *conn)
 	managed->closing = true;
 	managed->linger_until = options_deadline(&conn->options, RDMAC_OPT_LINGER_MS);
 	conn_arm_timer(conn);
-	group_lock(managed->replay.group);
-	managed->replay.send.shut = true;
-	group_unlock(managed->replay.group);
+	group_lock(managed->replay_queue.group);
+	managed->replay_queue.send.shut = true;
+	group_unlock(managed->replay_queue.group);
 	managed_quiesce(conn);
 }
 
 /* Whether ending the generation now could lose a result, or leave a request in doubt. */
-static bool cut_could_hurt(const struct replay_queue *replay)
+static bool has_request_at_risk(const struct replay_queue *queue)
 {
-	bool writes_are_safe = replay->conn->managed->both_exact ||
-			       replay->conn->options.value[RDMAC_OPT_REPEAT_WRITES];
+	bool writes_are_safe = queue->conn->managed->both_exact ||
+			       queue->conn->options.value[RDMAC_OPT_REPEAT_WRITES];
 	unsigned int risky = OPS_ATOMIC | (writes_are_safe ? 0 : OP(RDMA_WRITE));
 
-	for (uint32_t index = replay->send.done; index != replay->send.posted; index++)
-		if (request_is(send_at(replay, index), risky))
+	for (uint32_t index = queue->send.done; index != queue->send.posted; index++)
+		if (request_is(send_at(queue, index), risky))
 			return true;
 	return false;
 }
@@ -49,15 +49,15 @@ static bool cut_could_hurt(const struct replay_queue *replay)
 /* Returns whether it has just become quiet. */
 static bool quiesce_for_pause(struct managed *managed)
 {
-	struct replay_queue *replay = &managed->replay;
+	struct replay_queue *queue = &managed->replay_queue;
 
 	if (system_now() >= managed->pause_until) {
-		replay->paused = false;
-		replay_queue_pump_sends(replay);
+		queue->paused = false;
+		replay_queue_post_sends(queue);
 	} else if (!managed->quiet) {
-		managed->quiet = !cut_could_hurt(replay);
+		managed->quiet = !has_request_at_risk(queue);
 		if (!managed->quiet)
-			replay_queue_checkpoint(replay);
+			replay_queue_checkpoint(queue);
 		return managed->quiet;
 	}
 	return false;
@@ -66,19 +66,19 @@ static bool quiesce_for_pause(struct managed *managed)
 void managed_quiesce(struct rdmac_conn *conn)
 {
 	struct managed *managed = conn->managed;
-	struct replay_queue *replay = &managed->replay;
+	struct replay_queue *queue = &managed->replay_queue;
 	struct rdmac_lease *ready = conn->state == RDMAC_READY ? conn->current : NULL;
 	bool quiet, all_sent, busy;
 
 	if (conn->state == RDMAC_CLOSED)
 		return;
-	group_lock(replay->group);
-	quiet = ready && replay->paused && quiesce_for_pause(managed);
-	if (managed->closing && replay->send.posted == replay->send.tail)
-		replay_queue_checkpoint(replay);
-	all_sent = replay->send.done == replay->send.tail && !replay->own_error.reason;
-	busy = replay->blocked || replay->paused || managed->closing;
-	group_unlock(replay->group);
+	group_lock(queue->group);
+	quiet = ready && queue->paused && quiesce_for_pause(managed);
+	if (managed->closing && queue->send.posted == queue->send.tail)
+		replay_queue_checkpoint(queue);
+	all_sent = queue->send.done == queue->send.tail && !queue->request_error.reason;
+	busy = queue->blocked || queue->paused || managed->closing;
+	group_unlock(queue->group);
 
 	if (managed->closing && all_sent) {
 		conn_close(conn, FAULT(REASON_CLOSED));

@@ -10,17 +10,17 @@ struct bounds {
 	bool cut_short; /* the one at `not_run` may have run in part */
 };
 
-static struct send_request *nth(const struct unsettled *work, uint32_t n)
+static struct send_request *nth(const struct open_sends *work, uint32_t n)
 {
 	return &work->ring[(work->first + n) & work->mask];
 }
 
-static uint32_t count(const struct unsettled *work)
+static uint32_t count(const struct open_sends *work)
 {
 	return work->end - work->first;
 }
 
-static bool count_is_possible(const struct unsettled *work, const struct rx_state *peer)
+static bool count_is_possible(const struct open_sends *work, const struct rx_state *peer)
 {
 	uint64_t sent = count(work) ? nth(work, count(work) - 1)->messages : 0;
 
@@ -29,7 +29,7 @@ static bool count_is_possible(const struct unsettled *work, const struct rx_stat
 }
 
 /* RC runs requests in order, so the last message received and the next one fence in the cut. */
-static struct bounds bound_by_messages(const struct unsettled *work, const struct rx_state *peer)
+static struct bounds bound_by_messages(const struct open_sends *work, const struct rx_state *peer)
 {
 	struct bounds bounds = { 0, count(work), true };
 
@@ -47,7 +47,7 @@ static struct bounds bound_by_messages(const struct unsettled *work, const struc
 }
 
 /* A PSN outside the span, or one that the messages contradict, is stale and narrows nothing. */
-static struct bounds narrow_by_psn(const struct unsettled *work, uint32_t rq_psn,
+static struct bounds narrow_by_psn(const struct open_sends *work, uint32_t rq_psn,
 				   struct bounds bounds)
 {
 	uint32_t arrived = (rq_psn - work->psn_done) & PSN_MASK, cut = 0;
@@ -69,7 +69,7 @@ static struct bounds narrow_by_psn(const struct unsettled *work, uint32_t rq_psn
 }
 
 /* Returns whether an atomic's result was lost. */
-static bool decide_those_that_ran(const struct unsettled *work, uint32_t ran)
+static bool mark_executed(const struct open_sends *work, uint32_t ran)
 {
 	bool fenced = false, lost = false;
 
@@ -96,8 +96,8 @@ static bool changes_memory(const struct send_request *request)
 }
 
 /* Returns whether one of them cannot be sent again. */
-static bool touch_those_in_doubt(const struct unsettled *work, struct bounds bounds,
-				 bool messages_counted, struct leeway leeway)
+static bool mark_in_doubt(const struct open_sends *work, struct bounds bounds,
+			  bool messages_counted, struct replay_policy policy)
 {
 	bool doubt = false;
 
@@ -108,18 +108,19 @@ static bool touch_those_in_doubt(const struct unsettled *work, struct bounds bou
 		if (request->decided ||
 		    !(changes_memory(request) || (message && !messages_counted)))
 			continue;
-		request->touched = true;
+		request->may_have_run = true;
 		/* A WRITE whose immediate never reached the application counts as cut short. */
 		doubt |= message ? !messages_counted
-				 : !leeway.repeated_writes || request_is(request, OPS_ATOMIC);
+				 : !policy.repeated_writes || request_is(request, OPS_ATOMIC);
 	}
 	if (bounds.cut_short && bounds.not_run < count(work))
-		nth(work, bounds.not_run)->touched |= changes_memory(nth(work, bounds.not_run));
+		nth(work, bounds.not_run)->may_have_run |=
+			changes_memory(nth(work, bounds.not_run));
 	return doubt;
 }
 
-enum reason reconcile(const struct unsettled *work, const struct rx_state *peer,
-		      struct leeway leeway)
+enum reason reconcile(const struct open_sends *work, const struct rx_state *peer,
+		      struct replay_policy policy)
 {
 	bool counted = peer && count_is_possible(work, peer);
 	struct bounds bounds = { 0, count(work), false };
@@ -129,12 +130,12 @@ enum reason reconcile(const struct unsettled *work, const struct rx_state *peer,
 		bounds = bound_by_messages(work, peer);
 	if (counted && peer->drained && peer->psn_trusted)
 		bounds = narrow_by_psn(work, peer->rq_psn, bounds);
-	lost = decide_those_that_ran(work, bounds.ran);
-	doubt = touch_those_in_doubt(work, bounds, counted, leeway);
+	lost = mark_executed(work, bounds.ran);
+	doubt = mark_in_doubt(work, bounds, counted, policy);
 
 	if (peer && !counted)
 		return REASON_DATA_LOST;
 	if (doubt)
 		return REASON_IN_DOUBT;
-	return lost && !leeway.lost_results ? REASON_RESULT_LOST : REASON_NONE;
+	return lost && !policy.lost_results ? REASON_RESULT_LOST : REASON_NONE;
 }

@@ -5,7 +5,7 @@
 #include "lib/protocol/types.h"
 
 /* The requests that a generation was given and did not complete: `first` up to `end`. */
-struct unsettled {
+struct open_sends {
 	struct send_request *ring;
 	uint32_t mask, first, end;
 	uint64_t messages_known; /* to have been received */
@@ -14,7 +14,7 @@ struct unsettled {
 };
 
 /* What the application has said it can live with. */
-struct leeway {
+struct replay_policy {
 	bool repeated_writes, lost_results;
 };
 
@@ -22,5 +22,5 @@ struct leeway {
  * Marks each request as decided, as touched, or not at all. `peer` is NULL if its account of that
  * generation cannot be had. Returns why the rest must not be sent again, or REASON_NONE.
  */
-enum reason reconcile(const struct unsettled *work, const struct rx_state *peer,
-		      struct leeway leeway);
+enum reason reconcile(const struct open_sends *work, const struct rx_state *peer,
+		      struct replay_policy policy);

@@ -35,62 +35,62 @@ static struct layout lay_out(const struct ring *ring, size_t request_size)
 	return layout;
 }
 
-static void make_sends(struct replay_queue *replay)
+static void make_sends(struct replay_queue *queue)
 {
-	struct layout layout = lay_out(&replay->send, sizeof(*replay->sends));
+	struct layout layout = lay_out(&queue->send, sizeof(*queue->sends));
 
-	replay->sends = layout.requests;
-	for (size_t slot = 0; replay->sends && slot <= replay->send.mask; slot++) {
-		struct send_request *request = &replay->sends[slot];
+	queue->sends = layout.requests;
+	for (size_t slot = 0; queue->sends && slot <= queue->send.mask; slot++) {
+		struct send_request *request = &queue->sends[slot];
 
 		request->wr.wr_id = work_id(WORK_SEND, slot * sizeof(*request));
-		request->successor = send_at(replay, slot + 1);
-		request->inline_copy = replay->inline_data + slot * replay->inline_size;
-		request->wr.sg_list = layout.sges + slot * replay->send.sges;
-		request->lkeys = layout.lkeys + slot * replay->send.sges;
+		request->successor = send_at(queue, slot + 1);
+		request->inline_copy = queue->inline_data + slot * queue->inline_size;
+		request->wr.sg_list = layout.sges + slot * queue->send.sges;
+		request->lkeys = layout.lkeys + slot * queue->send.sges;
 	}
 }
 
-static void make_recvs(struct replay_queue *replay)
+static void make_recvs(struct replay_queue *queue)
 {
-	struct layout layout = lay_out(&replay->recv, sizeof(*replay->recvs));
+	struct layout layout = lay_out(&queue->recv, sizeof(*queue->recvs));
 
-	replay->recvs = layout.requests;
-	for (size_t slot = 0; replay->recvs && slot <= replay->recv.mask; slot++) {
-		struct recv_request *request = &replay->recvs[slot];
+	queue->recvs = layout.requests;
+	for (size_t slot = 0; queue->recvs && slot <= queue->recv.mask; slot++) {
+		struct recv_request *request = &queue->recvs[slot];
 
 		request->wr.wr_id = work_id(WORK_RECV, slot * sizeof(*request));
-		request->successor = recv_at(replay, slot + 1);
-		request->wr.sg_list = layout.sges + slot * replay->recv.sges;
-		request->lkeys = layout.lkeys + slot * replay->recv.sges;
+		request->successor = recv_at(queue, slot + 1);
+		request->wr.sg_list = layout.sges + slot * queue->recv.sges;
+		request->lkeys = layout.lkeys + slot * queue->recv.sges;
 	}
 }
 
-int replay_queue_init(struct replay_queue *replay, struct rdmac_conn *conn)
+int replay_queue_init(struct replay_queue *queue, struct rdmac_conn *conn)
 {
 	const int32_t *value = conn->options.value;
 
-	replay->conn = conn;
-	replay->group = conn->options.group;
-	list_init(&replay->ready_node);
-	list_init(&replay->fast_path_node);
-	fast_path_init(&conn->fast);
-	replay->send = ring_of(value[RDMAC_OPT_SEND_DEPTH], value[RDMAC_OPT_SEND_SGE]);
-	replay->recv = ring_of(value[RDMAC_OPT_RECV_DEPTH], value[RDMAC_OPT_RECV_SGE]);
-	replay->inline_size = value[RDMAC_OPT_INLINE_SIZE];
-	replay->inline_data = malloc(((size_t)replay->send.mask + 1) * replay->inline_size + 1);
-	if (!replay->inline_data)
+	queue->conn = conn;
+	queue->group = conn->options.group;
+	list_init(&queue->ready_node);
+	list_init(&queue->fast_path_node);
+	fast_path_init(&conn->fast_path);
+	queue->send = ring_of(value[RDMAC_OPT_SEND_DEPTH], value[RDMAC_OPT_SEND_SGE]);
+	queue->recv = ring_of(value[RDMAC_OPT_RECV_DEPTH], value[RDMAC_OPT_RECV_SGE]);
+	queue->inline_size = value[RDMAC_OPT_INLINE_SIZE];
+	queue->inline_data = malloc(((size_t)queue->send.mask + 1) * queue->inline_size + 1);
+	if (!queue->inline_data)
 		return -ENOMEM;
-	make_sends(replay);
-	make_recvs(replay);
-	return replay->sends && replay->recvs ? 0 : -ENOMEM;
+	make_sends(queue);
+	make_recvs(queue);
+	return queue->sends && queue->recvs ? 0 : -ENOMEM;
 }
 
-void replay_queue_release(struct replay_queue *replay)
+void replay_queue_release(struct replay_queue *queue)
 {
-	sem_destroy(&replay->conn->fast.vacated);
-	free(replay->sends);
-	free(replay->recvs);
-	free(replay->inline_data);
-	free(replay->peer_keys);
+	sem_destroy(&queue->conn->fast_path.released);
+	free(queue->sends);
+	free(queue->recvs);
+	free(queue->inline_data);
+	free(queue->peer_keys);
 }

@@ -19,7 +19,7 @@ struct send_request {
 	uint8_t status;	   /* once it is decided */
 	bool signalled;	   /* by the application */
 	bool decided;	   /* it is never sent again, though its completion may wait for a READ */
-	bool touched;	   /* some generation may have run it, in whole or in part */
+	bool may_have_run; /* some generation may have run it, in whole or in part */
 	bool refused;	   /* once, by a device that may have been wrong */
 };
 

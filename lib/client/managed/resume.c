@@ -6,14 +6,14 @@
 #include "lib/client/managed/reconcile.h"
 
 /* Generations in a row that may fail at this end, with no timeout and no progress. */
-#define STRIKES_MAX 8
+#define LOCAL_FAILURES_MAX 8
 /* One that lasts this long is no part of a loop, even if it was idle. */
-#define STRIKES_FORGOTTEN (30 * SECOND)
+#define STABLE_AFTER (30 * SECOND)
 
-int managed_equip(struct rdmac_lease *generation, bool exact)
+int managed_prepare(struct rdmac_lease *generation, bool exact)
 {
 	struct domain_pd *pd = generation->pd;
-	int error = keys_equip(generation->conn->options.domain, pd);
+	int error = key_table_open(generation->conn->options.domain, pd);
 
 	if (error)
 		return error;
@@ -39,12 +39,12 @@ static bool memory_is_good(const struct rdmac_conn *conn, const struct send_requ
 }
 
 /* Soft-RoCE reports a bad local key as a flush, or as a fault of its own. */
-static struct fault find_bad_memory(struct replay_queue *replay)
+static struct fault find_bad_memory(struct replay_queue *queue)
 {
-	for (uint32_t index = replay->send.done; index != replay->send.posted; index++) {
-		struct send_request *request = send_at(replay, index);
+	for (uint32_t index = queue->send.done; index != queue->send.posted; index++) {
+		struct send_request *request = send_at(queue, index);
 
-		if (request->decided || memory_is_good(replay->conn, request))
+		if (request->decided || memory_is_good(queue->conn, request))
 			continue;
 		request->status = IBV_WC_LOC_PROT_ERR;
 		request->decided = true;
@@ -53,105 +53,107 @@ static struct fault find_bad_memory(struct replay_queue *replay)
 	return FAULT(REASON_NONE);
 }
 
-static uint64_t messages_before(const struct replay_queue *replay, uint32_t index)
+static uint64_t messages_before(const struct replay_queue *queue, uint32_t index)
 {
-	const struct send_request *request = send_at(replay, index);
+	const struct send_request *request = send_at(queue, index);
 
-	return index == replay->send.tail ? replay->messages
-					  : request->messages - request_is(request, OPS_MESSAGE);
+	return index == queue->send.tail ? queue->messages
+					 : request->messages - request_is(request, OPS_MESSAGE);
 }
 
 struct fault managed_reconcile(struct rdmac_conn *conn, const struct rx_state *peer)
 {
 	const int32_t *value = conn->options.value;
-	struct leeway leeway = { value[RDMAC_OPT_REPEAT_WRITES], value[RDMAC_OPT_LOSE_RESULTS] };
+	struct replay_policy policy = { value[RDMAC_OPT_REPEAT_WRITES],
+					value[RDMAC_OPT_LOSE_RESULTS] };
 	struct managed *managed = conn->managed;
-	struct replay_queue *replay = &managed->replay;
+	struct replay_queue *queue = &managed->replay_queue;
 	struct fault fault, bad_memory;
-	struct unsettled work;
+	struct open_sends work;
 	struct rx_state rx_state = *peer;
 
-	if (!managed->unsettled)
+	if (!managed->unreconciled_attempt)
 		return FAULT(REASON_NONE);
 	assert(managed_is_finalized(conn));
 	rx_state.psn_trusted &= managed->both_exact;
-	peer = rx_state.attempt == managed->unsettled && !managed->misnumbered ? &rx_state : NULL;
-	managed->unsettled = 0;
-	group_lock(replay->group);
-	work = (struct unsettled){
-		.ring = replay->sends,
-		.mask = replay->send.mask,
-		.first = replay->send.done,
-		.end = replay->send.posted,
+	peer = rx_state.attempt == managed->unreconciled_attempt && !managed->psns_shifted
+		       ? &rx_state
+		       : NULL;
+	managed->unreconciled_attempt = 0;
+	group_lock(queue->group);
+	work = (struct open_sends){
+		.ring = queue->sends,
+		.mask = queue->send.mask,
+		.first = queue->send.done,
+		.end = queue->send.posted,
 		.messages_known =
-			MAX(replay->messages_known, messages_before(replay, replay->send.done)),
-		.psn_done = replay->psn_done,
-		.psn_next = replay->psn_next,
-		.mtu_shift = replay->mtu_shift,
+			MAX(queue->messages_known, messages_before(queue, queue->send.done)),
+		.psn_done = queue->psn_done,
+		.psn_next = queue->psn_next,
+		.mtu_shift = queue->mtu_shift,
 	};
-	fault = FAULT(reconcile(&work, peer, leeway));
+	fault = FAULT(reconcile(&work, peer, policy));
 	bad_memory =
-		replay->own_error.reason || !peer ? FAULT(REASON_NONE) : find_bad_memory(replay);
+		queue->request_error.reason || !peer ? FAULT(REASON_NONE) : find_bad_memory(queue);
 	if (peer)
-		replay->messages_known = peer->receives;
-	replay_queue_advance(replay, replay->send.done);
-	replay->send.posted = replay->send.done;
-	replay_queue_offer(replay);
-	group_announce(replay->group);
-	group_unlock(replay->group);
+		queue->messages_known = peer->receives;
+	replay_queue_advance(queue, queue->send.done);
+	queue->send.posted = queue->send.done;
+	replay_queue_mark_ready(queue);
+	group_update_fd(queue->group);
+	group_unlock(queue->group);
 	return bad_memory.reason ? bad_memory : fault;
 }
 
-void managed_carry(struct rdmac_lease *generation, unsigned int probe_psns)
+void managed_attach(struct rdmac_lease *generation, unsigned int probe_psns)
 {
 	struct managed *managed = generation->conn->managed;
-	struct replay_queue *replay = &managed->replay;
+	struct replay_queue *queue = &managed->replay_queue;
 
 	/* The previous generation has been finalized, and its sends reconciled. */
-	assert(!replay->carrier && !managed->unsettled);
-	group_lock(replay->group);
-	generation->replay = replay;
-	replay->carrier = generation;
-	replay->local_keys = generation->pd->keys->local;
-	replay->soft_roce = generation->pd->device->soft_roce;
-	replay->qpn = generation->info.qpn;
-	replay->mtu_shift = __builtin_ctz(generation->mtu);
-	replay->psn_done = replay->psn_next = replay->psn_signalled =
-		generation->sq_psn + probe_psns;
-	replay->unsignalled = replay->peer_key_count = 0;
-	replay->send_failed = replay->checkpointing = replay->looking_up = false;
-	replay->recv.qp = generation->qp;
-	replay->recv.posted = replay->recv.done;
-	managed->done_at_start = replay->send.done + replay->recv.done;
-	managed->carried_at = system_now();
-	replay_queue_pump_recvs(replay);
-	group_unlock(replay->group);
+	assert(!queue->generation && !managed->unreconciled_attempt);
+	group_lock(queue->group);
+	generation->replay_queue = queue;
+	queue->generation = generation;
+	queue->local_keys = generation->pd->keys->local;
+	queue->soft_roce = generation->pd->device->soft_roce;
+	queue->qpn = generation->info.qpn;
+	queue->mtu_shift = __builtin_ctz(generation->mtu);
+	queue->psn_done = queue->psn_next = queue->psn_signalled = generation->sq_psn + probe_psns;
+	queue->unsignalled = queue->peer_key_count = 0;
+	queue->send_failed = queue->checkpointing = queue->looking_up = false;
+	queue->recv.qp = generation->qp;
+	queue->recv.posted = queue->recv.done;
+	managed->done_at_start = queue->send.done + queue->recv.done;
+	managed->attached_at = system_now();
+	replay_queue_post_recvs(queue);
+	group_unlock(queue->group);
 }
 
-void managed_flow(struct rdmac_lease *generation)
+void managed_start_sends(struct rdmac_lease *generation)
 {
 	struct managed *managed = generation->conn->managed;
-	struct replay_queue *replay = &managed->replay;
+	struct replay_queue *queue = &managed->replay_queue;
 
-	managed->unsettled = generation->attempt;
+	managed->unreconciled_attempt = generation->attempt;
 	managed->both_exact = generation->info.exact && generation->remote.exact;
-	group_lock(replay->group);
-	replay->irregular_end = replay->send.tail; /* some may have been decided */
-	replay->send.qp = generation->failing ? NULL : generation->qp;
-	replay_queue_pump_sends(replay);
-	group_unlock(replay->group);
+	group_lock(queue->group);
+	queue->slow_path_end = queue->send.tail; /* some may have been decided */
+	queue->send.qp = generation->failing ? NULL : generation->qp;
+	replay_queue_post_sends(queue);
+	group_unlock(queue->group);
 }
 
 bool managed_stop(struct rdmac_lease *generation)
 {
-	struct replay_queue *replay = generation->replay;
+	struct replay_queue *queue = generation->replay_queue;
 
-	if (!replay)
+	if (!queue)
 		return false;
-	group_lock(replay->group);
-	replay->send.qp = replay->recv.qp = NULL;
-	replay->blocked = replay->paused = false;
-	group_unlock(replay->group);
+	group_lock(queue->group);
+	queue->send.qp = queue->recv.qp = NULL;
+	queue->blocked = queue->paused = false;
+	group_unlock(queue->group);
 	return true;
 }
 
@@ -163,7 +165,7 @@ static bool is_device_error(const struct fault *fault)
 }
 
 /* Whether a request might be what breaks the QP. Failed probes and the network are not counted. */
-static bool is_strike(const struct rdmac_lease *generation)
+static bool is_local_failure(const struct rdmac_lease *generation)
 {
 	const struct fault *fault = &generation->fault;
 
@@ -182,49 +184,49 @@ static bool is_strike(const struct rdmac_lease *generation)
  *
  * Other devices are not asked: verbs does not say that their sq_psn advances.
  */
-static bool used_extra_psns(const struct replay_queue *replay, uint32_t sq_psn)
+static bool used_extra_psns(const struct replay_queue *queue, uint32_t sq_psn)
 {
-	uint32_t extra = (sq_psn - replay->psn_next) & PSN_MASK;
+	uint32_t extra = (sq_psn - queue->psn_next) & PSN_MASK;
 
-	return replay->soft_roce && extra && extra < SPAN_HOLD;
+	return queue->soft_roce && extra && extra < SPAN_HOLD;
 }
 
 struct fault managed_finalize(struct rdmac_lease *generation, bool drained)
 {
 	struct managed *managed = generation->conn->managed;
-	struct replay_queue *replay = &managed->replay;
+	struct replay_queue *queue = &managed->replay_queue;
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr = { 0 };
 	bool has_psn = !ibv_query_qp(generation->qp, &attr,
 				     IBV_QP_STATE | IBV_QP_RQ_PSN | IBV_QP_SQ_PSN, &init);
 	struct fault fault;
 
-	assert(replay->carrier == generation);
+	assert(queue->generation == generation);
 	drained &= !is_device_error(&generation->fault);
-	group_lock(replay->group);
+	group_lock(queue->group);
 	/* The marker is back and no send was flushed before it, so the unsignalled ones ran. */
-	if (drained && !replay->send_failed)
-		replay_queue_advance(replay, replay->send.posted);
-	generation->replay = NULL;
-	replay->carrier = NULL;
+	if (drained && !queue->send_failed)
+		replay_queue_advance(queue, queue->send.posted);
+	generation->replay_queue = NULL;
+	queue->generation = NULL;
 	managed->rx_state = (struct rx_state){
 		.attempt = generation->attempt,
-		.receives = replay->receives,
+		.receives = queue->receives,
 		.rq_psn = attr.rq_psn & PSN_MASK,
 		.drained = drained,
 		.psn_trusted = drained && has_psn && generation->info.exact,
 	};
-	if (managed->done_at_start != replay->send.done + replay->recv.done ||
-	    system_now() >= managed->carried_at + STRIKES_FORGOTTEN)
-		managed->strikes = 0;
-	managed->misnumbered |= has_psn && used_extra_psns(replay, attr.sq_psn);
-	fault = managed->misnumbered ? FAULT(REASON_DATA_LOST) : replay->own_error;
-	replay_queue_offer(replay);
-	group_announce(replay->group);
-	group_unlock(replay->group);
+	if (managed->done_at_start != queue->send.done + queue->recv.done ||
+	    system_now() >= managed->attached_at + STABLE_AFTER)
+		managed->local_failures = 0;
+	managed->psns_shifted |= has_psn && used_extra_psns(queue, attr.sq_psn);
+	fault = managed->psns_shifted ? FAULT(REASON_DATA_LOST) : queue->request_error;
+	replay_queue_mark_ready(queue);
+	group_update_fd(queue->group);
+	group_unlock(queue->group);
 
-	managed->strikes += is_strike(generation);
-	if (!fault.reason && managed->strikes >= STRIKES_MAX)
+	managed->local_failures += is_local_failure(generation);
+	if (!fault.reason && managed->local_failures >= LOCAL_FAILURES_MAX)
 		fault = (struct fault){ .reason = REASON_KEEPS_FAILING,
 					.status = generation->fault.status,
 					.vendor_err = generation->fault.vendor_err };
@@ -234,5 +236,5 @@ struct fault managed_finalize(struct rdmac_lease *generation, bool drained)
 bool managed_is_finalized(const struct rdmac_conn *conn)
 {
 	/* The carrier changes only under the client's lock too. */
-	return !conn->managed || !conn->managed->replay.carrier;
+	return !conn->managed || !conn->managed->replay_queue.generation;
 }

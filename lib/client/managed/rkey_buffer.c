@@ -5,7 +5,7 @@
 
 #include "lib/client/managed/keys.h"
 
-#define PLACES 32
+#define BUFFERS_PER_PAGE 32
 
 struct rkey_buffer_page {
 	struct list node; /* in its table's landings, unless it is full */
@@ -46,7 +46,7 @@ static int page_add(struct domain_pd *pd)
 
 	if (!page)
 		return -ENOMEM;
-	error = pages_register(pd->verbs.pd, sizeof(uint64_t) * KEYS_PER_LOOKUP * PLACES,
+	error = pages_register(pd->verbs.pd, sizeof(uint64_t) * KEYS_PER_LOOKUP * BUFFERS_PER_PAGE,
 			       IBV_ACCESS_LOCAL_WRITE, &page->mr);
 	if (error) {
 		free(page);
@@ -62,17 +62,17 @@ int rkey_buffer_take(struct domain_pd *pd, struct rkey_buffer *rkey_buffer)
 {
 	int error = list_empty(&pd->keys->rkey_buffers) ? page_add(pd) : 0;
 	struct rkey_buffer_page *page;
-	size_t place;
+	size_t index;
 
 	if (error)
 		return error;
 	page = list_first(&pd->keys->rkey_buffers, struct rkey_buffer_page, node);
-	place = __builtin_ctz(~page->taken);
-	page->taken |= 1U << place;
+	index = __builtin_ctz(~page->taken);
+	page->taken |= 1U << index;
 	if (page->taken == UINT32_MAX)
 		list_remove(&page->node);
 	*rkey_buffer =
-		(struct rkey_buffer){ page, (uint64_t *)page->mr->addr + place * KEYS_PER_LOOKUP,
+		(struct rkey_buffer){ page, (uint64_t *)page->mr->addr + index * KEYS_PER_LOOKUP,
 				      page->mr->lkey };
 	return 0;
 }

@@ -9,64 +9,64 @@ static uint32_t first_slot(uint32_t key)
 	return key_slot(key) / KEYS_PER_LOOKUP * KEYS_PER_LOOKUP;
 }
 
-static bool make_room(struct replay_queue *replay, uint32_t count)
+static bool make_room(struct replay_queue *queue, uint32_t count)
 {
 	struct key_pair *keys;
 
-	if (count <= replay->peer_key_count)
+	if (count <= queue->peer_key_count)
 		return true;
-	keys = reallocarray(replay->peer_keys, count, sizeof(*keys));
+	keys = reallocarray(queue->peer_keys, count, sizeof(*keys));
 	if (!keys)
 		return false;
-	for (uint32_t slot = replay->peer_key_count; slot < count; slot++)
+	for (uint32_t slot = queue->peer_key_count; slot < count; slot++)
 		keys[slot] = KEY_NONE(slot, 0);
-	replay->peer_keys = keys;
-	replay->peer_key_count = count;
+	queue->peer_keys = keys;
+	queue->peer_key_count = count;
 	return true;
 }
 
-void lookup_start(struct replay_queue *replay, uint32_t key)
+void lookup_start(struct replay_queue *queue, uint32_t key)
 {
-	const struct rdmac_lease *carrier = replay->carrier;
-	struct ibv_sge sge = { (uintptr_t)carrier->rkey_buffer.words,
-			       KEYS_PER_LOOKUP * sizeof(uint64_t), carrier->rkey_buffer.lkey };
+	const struct rdmac_lease *generation = queue->generation;
+	struct ibv_sge sge = { (uintptr_t)generation->rkey_buffer.words,
+			       KEYS_PER_LOOKUP * sizeof(uint64_t), generation->rkey_buffer.lkey };
 	struct ibv_send_wr *bad, wr = {
 		.wr_id = work_id(WORK_LOOKUP, 0),
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IBV_WR_RDMA_READ,
 		.send_flags = IBV_SEND_SIGNALED,
-		.wr.rdma = { carrier->remote.keys + first_slot(key) * sizeof(uint64_t),
-			     carrier->remote.keys_rkey },
+		.wr.rdma = { generation->remote.keys + first_slot(key) * sizeof(uint64_t),
+			     generation->remote.keys_rkey },
 	};
-	int error = make_room(replay, first_slot(key) + KEYS_PER_LOOKUP) ? 0 : ENOMEM;
+	int error = make_room(queue, first_slot(key) + KEYS_PER_LOOKUP) ? 0 : ENOMEM;
 
 	_Static_assert(KEYS_PER_LOOKUP * sizeof(uint64_t) <= MTU_MIN, "a lookup uses one PSN");
-	replay->looking_up = true;
-	replay->wanted_key = key;
-	replay->psn_next++;
+	queue->looking_up = true;
+	queue->wanted_key = key;
+	queue->psn_next++;
 	if (!error)
-		error = ibv_post_send(replay->send.qp, &wr, &bad);
+		error = ibv_post_send(queue->send.qp, &wr, &bad);
 	if (error)
-		replay_queue_fail(replay, error);
+		replay_queue_fail(queue, error);
 }
 
-void lookup_finish(struct replay_queue *replay)
+void lookup_finish(struct replay_queue *queue)
 {
-	const struct rdmac_lease *carrier = replay->carrier;
-	uint32_t key = replay->wanted_key;
+	const struct rdmac_lease *generation = queue->generation;
+	uint32_t key = queue->wanted_key;
 	/* No memory of the application's is under the scratch key: the peer's device will refuse.
 	 */
-	struct key_pair bad = { key, carrier->remote.scratch_rkey };
+	struct key_pair bad = { key, generation->remote.scratch_rkey };
 
 	for (uint32_t i = 0; i < KEYS_PER_LOOKUP; i++) {
-		uint64_t entry = be64toh(carrier->rkey_buffer.words[i]);
+		uint64_t entry = be64toh(generation->rkey_buffer.words[i]);
 
 		if (entry)
-			replay->peer_keys[first_slot(key) + i] =
+			queue->peer_keys[first_slot(key) + i] =
 				(struct key_pair){ entry >> 32, entry };
 	}
-	if (replay->peer_keys[key_slot(key)].key != key)
-		replay->peer_keys[key_slot(key)] = bad;
-	replay->looking_up = false;
+	if (queue->peer_keys[key_slot(key)].key != key)
+		queue->peer_keys[key_slot(key)] = bad;
+	queue->looking_up = false;
 }

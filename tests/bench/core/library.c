@@ -42,10 +42,10 @@ static struct conn_params params_for(unsigned int index)
 {
 	return (struct conn_params){ .mode = moves(index) ? MODE_MANAGED : MODE_RAW,
 				     .moves = moves(index),
-				     .ack_timeout = TERM_DEFAULT,
-				     .retry_count = TERM_DEFAULT,
-				     .rnr_retry = TERM_DEFAULT,
-				     .rnr_timer = TERM_DEFAULT };
+				     .ack_timeout = PARAM_DEFAULT,
+				     .retry_count = PARAM_DEFAULT,
+				     .rnr_retry = PARAM_DEFAULT,
+				     .rnr_timer = PARAM_DEFAULT };
 }
 
 static void to_daemon(void *object, const void *bytes, size_t size)
