@@ -1,3 +1,4 @@
+/* Helpers that every adapter uses: watching an fd, and deferred work. See daemon.h. */
 #include "daemon/daemon.h"
 
 struct daemon *daemon_of(const struct core *core)
@@ -27,27 +28,27 @@ void daemon_unwatch(struct event *event)
 		event_free(event);
 }
 
-void deferred_work_init(struct deferred_work *deferred_work, void (*run)(struct deferred_work *))
+void deferred_work_init(struct deferred_work *work, void (*run)(struct deferred_work *))
 {
-	list_init(&deferred_work->node);
-	deferred_work->run = run;
+	list_init(&work->node);
+	work->run = run;
 }
 
-void deferred_work_schedule(struct daemon *daemon, struct deferred_work *deferred_work)
+void deferred_work_schedule(struct daemon *daemon, struct deferred_work *work)
 {
-	if (list_empty(&deferred_work->node))
-		list_append(&daemon->deferred_work, &deferred_work->node);
+	if (list_empty(&work->node))
+		list_append(&daemon->deferred_work, &work->node);
 }
 
-void deferred_work_cancel(struct deferred_work *deferred_work)
+void deferred_work_cancel(struct deferred_work *work)
 {
-	list_remove(&deferred_work->node);
+	list_remove(&work->node);
 }
 
 void deferred_work_run(struct daemon *daemon)
 {
-	struct deferred_work *deferred_work;
+	struct deferred_work *work;
 
-	while ((deferred_work = list_pop(&daemon->deferred_work, struct deferred_work, node)))
-		deferred_work->run(deferred_work);
+	while ((work = list_pop(&daemon->deferred_work, struct deferred_work, node)))
+		work->run(work);
 }

@@ -1,21 +1,28 @@
-/* The running daemon: the core, the event loop, and the adapters that join the two to the world. */
+/*
+ * The running daemon: the core, the event loop, and the adapters between them.
+ *
+ * The core (daemon/core) makes every decision and does no I/O. An adapter joins it to one part of
+ * the system, such as the RDMA CM, a socket or the state file. It implements some of the io_*()
+ * functions that the core calls, and reports what happens by calling the core. All of this runs on
+ * one thread, in the libevent loop of main.c. One pass through that loop is called a turn.
+ */
 #pragma once
 
 #include <event2/event.h>
 
 #include "daemon/core/common/io.h"
 
-/* Work that waits for the end of the loop's turn, so that all that the turn says is one write. */
+/* Work that runs at the end of the turn, so that the messages of one turn share one write. */
 struct deferred_work {
 	struct list node;
-	void (*run)(struct deferred_work *deferred_work);
+	void (*run)(struct deferred_work *work);
 };
 
 struct daemon {
-	struct config *config; /* in force; a reload overwrites it */
+	struct config *config; /* the settings in force; a reload overwrites them */
 	const struct config_source *config_source;
 	bool reload_refused;
-	bool restarting; /* set it to start afresh, in the same process */
+	bool restarting; /* set it to make the daemon execute itself again */
 
 	struct event_base *base;
 	struct core *core;
@@ -28,7 +35,7 @@ struct daemon {
 	int call_pipe[2]; /* see blocking_call.h */
 	struct event *call_finished;
 	struct list lookups; /* the name lookups whose threads are running */
-	struct sockets *sockets;
+	struct peer_sockets *peer_sockets;
 	struct listen_socket *broker;
 	struct control *control;
 	struct helpers *helpers;
@@ -42,21 +49,22 @@ struct daemon {
 
 struct daemon *daemon_of(const struct core *core);
 struct timeval timeval_of(usec_t time);
-/* event_new() and event_add() in one. NULL on failure. */
+/* Calls `callback` whenever `fd` is readable. Returns NULL on failure. */
 struct event *daemon_watch(struct daemon *daemon, int fd, event_callback_fn callback, void *owner);
-/* Accepts NULL. */
+/* Frees any libevent event. Accepts NULL. */
 void daemon_unwatch(struct event *event);
 
-void deferred_work_init(struct deferred_work *deferred_work, void (*run)(struct deferred_work *));
-void deferred_work_schedule(struct daemon *daemon, struct deferred_work *deferred_work);
-void deferred_work_cancel(struct deferred_work *deferred_work);
+void deferred_work_init(struct deferred_work *work, void (*run)(struct deferred_work *));
+/* Work that is already scheduled still runs only once. */
+void deferred_work_schedule(struct daemon *daemon, struct deferred_work *work);
+void deferred_work_cancel(struct deferred_work *work);
 void deferred_work_run(struct daemon *daemon);
 
 /*
- * Each adapter stores itself in the daemon, and logs why if it cannot start. The stop functions
- * take one that started only in part, or not at all, and run after the core has been freed.
+ * The adapters. A start function stores the adapter's state in the daemon, and logs the reason if
+ * it fails. A stop function also accepts an adapter that started only in part, or not at all.
  */
-/* Follows this host's name and machine id. It has nothing to stop. */
+/* Polls this host's name and machine id. It needs no stop function. */
 int hostname_start(struct daemon *daemon);
 int state_file_start(struct daemon *daemon);
 void state_file_restore(struct daemon *daemon);
@@ -64,7 +72,10 @@ void state_file_stop(struct daemon *daemon);
 int devices_start(struct daemon *daemon);
 void devices_stop(struct daemon *daemon);
 int cm_start(struct daemon *daemon);
-/* The CM can be opened only while a device exists, and holds on to removed ones until told. */
+/*
+ * Call it after each scan of the devices. The CM can be opened only while there is a device
+ * (`any`), and must be told to release a removed one (`changed`).
+ */
 void cm_follow_devices(struct daemon *daemon, bool any, bool changed);
 void cm_stop(struct daemon *daemon);
 int blocking_calls_start(struct daemon *daemon);
@@ -89,5 +100,5 @@ void reload_stop(struct daemon *daemon);
 int service_start(struct daemon *daemon);
 void service_stop(struct daemon *daemon);
 int control_start(struct daemon *daemon);
-/* This one runs before the core is freed: its sessions hold pings. */
+/* Call it before the core is freed, because control sessions hold pings of the core. */
 void control_stop(struct daemon *daemon);

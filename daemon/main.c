@@ -1,4 +1,11 @@
-/* rdmad: starting and stopping, and the main loop. */
+/*
+ * The entry point of rdmad. It starts the core and the adapters, runs the main loop, and stops
+ * them.
+ *
+ * Each turn of the loop waits for I/O or for the core's next timer, handles the I/O, fires the
+ * timers that are due, and then runs the deferred work. The same executable also serves as the
+ * doctor's helper process.
+ */
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -18,7 +25,7 @@
 #include "daemon/options.h"
 #include "lib/base/system.h"
 
-/* Timers that fire between two looks at the sockets. */
+/* At most this many timers fire before the sockets are read again. */
 #define TIMERS_PER_TURN 256
 
 static const struct log_kind started = { "daemon.ready", LOG_INFO,
@@ -38,7 +45,7 @@ static void raise_limit(int resource)
 	setrlimit(resource, &limit);
 }
 
-static struct event_base *make_base(void)
+static struct event_base *new_event_base(void)
 {
 	struct event_config *config = event_config_new();
 	struct event_base *base;
@@ -66,7 +73,10 @@ static int start(struct daemon *daemon)
 
 	if (error)
 		return log_error(error, "cannot read the boot id from /proc");
-	/* This comes first, because the state file and the ports belong to the sockets' holder. */
+	/*
+	 * Check this first: whichever daemon has these sockets also owns the state file and the
+	 * ports.
+	 */
 	error = listen_socket_check_unix(SOCK_SEQPACKET, BROKER_SOCKET);
 	if (!error)
 		error = listen_socket_check_unix(SOCK_STREAM, CONTROL_SOCKET);
@@ -74,11 +84,11 @@ static int start(struct daemon *daemon)
 		return error;
 	umask(022);
 	if (mkdir(system_run_folder(), 0755) && errno != EEXIST)
-		return log_error(-errno, "cannot make %s", system_run_folder());
-	daemon->base = make_base();
+		return log_error(-errno, "cannot create the folder %s", system_run_folder());
+	daemon->base = new_event_base();
 	daemon->core = core_new(daemon, &daemon->config->settings, &boot, "");
 	if (!daemon->base || !daemon->core)
-		return log_error(-ENOMEM, "cannot start");
+		return log_error(-ENOMEM, "cannot create the event loop and the core");
 	for (size_t i = 0; !error && i < ARRAY_SIZE(adapters); i++)
 		error = adapters[i](daemon);
 	if (!error)
@@ -108,14 +118,17 @@ static void stop(struct daemon *daemon)
 		event_base_free(daemon->base);
 }
 
-/* libevent would not return for as long as one callback keeps calling for another. */
+/* Ends the turn. Otherwise libevent does not return while callbacks keep activating others. */
 static void on_wake(evutil_socket_t fd UNUSED, short what, void *base)
 {
 	stopping |= what & EV_SIGNAL;
 	event_base_loopbreak(base);
 }
 
-/* Sockets are always read before timers fire, so a pause of ours is not taken for a timeout. */
+/*
+ * Sockets are read before timers fire. So if this process was paused, an answer that arrived in
+ * time is not mistaken for a timeout.
+ */
 static int loop(struct daemon *daemon, struct event *alarm)
 {
 	struct timers *timers = &daemon->core->timers;
@@ -150,7 +163,7 @@ static int run(struct daemon *daemon)
 
 	if (!alarm || !terminate || !interrupt || event_add(terminate, NULL) ||
 	    event_add(interrupt, NULL)) {
-		error = log_error(-ENOMEM, "cannot start");
+		error = log_error(-ENOMEM, "cannot set up signal handling");
 	} else {
 		log_as(&started, "version %s is ready", RDMAD_VERSION);
 		service_ready(daemon);
@@ -164,9 +177,9 @@ static int run(struct daemon *daemon)
 
 static int restart(char **argv)
 {
-	service_hand_on();
+	service_keep_sockets();
 	execv("/proc/self/exe", argv);
-	return log_error(-errno, "cannot start again");
+	return log_error(-errno, "cannot restart by executing /proc/self/exe");
 }
 
 int main(int argc, char **argv)
@@ -183,7 +196,7 @@ int main(int argc, char **argv)
 	signal(SIGHUP, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
 	result = options_read(argc, argv, &source, &config);
-	if (result != CARRY_ON)
+	if (result != OPTIONS_RUN)
 		return result;
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);

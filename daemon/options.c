@@ -1,3 +1,4 @@
+/* Parses rdmad's options, and implements --check-config. See options.h. */
 #include "daemon/options.h"
 
 #include <getopt.h>
@@ -14,13 +15,13 @@ static const char usage[] =
 	"Brokers RDMA reliable connections for this host, and heals them. Runs in the foreground.\n"
 	"\n"
 	"  --config FILE     read FILE and FILE.d/*.conf, not " CONFIG_FILE "\n"
-	"  --check-config    print the merged configuration, or its mistakes, and exit\n"
+	"  --check-config    print the merged configuration, or its errors, and exit\n"
 	"  --handshake WAY   how QPs are connected on RoCE: auto, cm or direct\n"
 	"  --force-fallback  resume managed connections without trusting the device's PSN\n"
 	"  --version         print the version\n"
 	"  --help            print this\n"
 	"\n"
-	"Sockets are made in " RUN_FOLDER ", or in $RDMAD_RUN_DIR. Peers call on TCP port 918.\n";
+	"Its sockets are in " RUN_FOLDER ", or in $RDMAD_RUN_DIR. Peers use TCP port 918.\n";
 
 static int parse(int argc, char **argv, struct config_source *source, bool *check_only)
 {
@@ -58,26 +59,26 @@ static int parse(int argc, char **argv, struct config_source *source, bool *chec
 		}
 	}
 	if (optind == argc)
-		return CARRY_ON;
+		return OPTIONS_RUN;
 	log_line("unexpected argument \"%s\"; see rdmad --help", argv[optind]);
 	return EXIT_USAGE;
 }
 
 static int load(const struct config_source *source, bool check_only, struct config *config,
-		struct config_errors *config_errors)
+		struct config_errors *errors)
 {
 	config_init(config);
-	config_override(config, source, config_errors);
-	if (config_errors->count)
+	config_override(config, source, errors);
+	if (errors->count)
 		return EXIT_USAGE;
-	config_load(config, source, config_errors);
-	if (config_errors->count)
+	config_load(config, source, errors);
+	if (errors->count)
 		return EXIT_FAILURE;
-	config_find_admin_group(config, config_errors);
+	config_find_admin_group(config, errors);
 	/* A name service that is down at boot must not keep the daemon from starting. */
 	if (!check_only)
-		return CARRY_ON;
-	if (config_errors->count)
+		return OPTIONS_RUN;
+	if (errors->count)
 		return EXIT_FAILURE;
 	config_print(config, stdout);
 	return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -85,15 +86,16 @@ static int load(const struct config_source *source, bool check_only, struct conf
 
 int options_read(int argc, char **argv, struct config_source *source, struct config *config)
 {
-	struct config_errors config_errors = { 0 };
+	struct config_errors errors = { 0 };
 	bool check_only = false;
 	int status = parse(argc, argv, source, &check_only);
 
-	if (status != CARRY_ON)
+	if (status != OPTIONS_RUN)
 		return status;
-	status = load(source, check_only, config, &config_errors);
-	reload_log_config_errors(&config_errors);
-	if (status == CARRY_ON && config_errors.count)
-		log_line("only root is an administrator until the next reload");
+	status = load(source, check_only, config, &errors);
+	reload_log_config_errors(&errors);
+	if (status == OPTIONS_RUN && errors.count)
+		log_line(
+			"starting without the admin group; only root can administer rdmad until a reload finds the group");
 	return status;
 }

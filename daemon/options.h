@@ -1,9 +1,9 @@
-/* The daemon's command line, and the configuration that it leads to. */
+/* Reads the daemon's command line, and loads the configuration for the first time. */
 #pragma once
 
 #include "daemon/config/config.h"
 
-#define CARRY_ON (-1)
+#define OPTIONS_RUN (-1)
 
-/* Returns CARRY_ON if the daemon is to run, or else the exit status. */
+/* Returns OPTIONS_RUN if the daemon is to run. Any other value is the exit status. */
 int options_read(int argc, char **argv, struct config_source *source, struct config *config);

@@ -1,4 +1,4 @@
-/* A file system or the name service can block, so a thread does the reading. One runs at a time. */
+/* Reads the configuration again, checks that it can be applied, and applies it. See reload.h. */
 #include "daemon/reload.h"
 
 #include <errno.h>
@@ -20,11 +20,11 @@
 struct reload {
 	struct daemon *daemon;
 	struct event *hangup;
-	struct list waiting, served; /* for the next reading, and for the one under way */
+	struct list waiting, served; /* waiters for the next read; for the current one */
 	bool running, wanted;
 	struct blocking_call call;
 
-	/* The thread's own while it runs. */
+	/* Only the thread may touch these while it runs. */
 	struct config_source source;
 	struct config fresh;
 	struct config_errors config_errors;
@@ -32,15 +32,16 @@ struct reload {
 
 static const struct log_kind reloaded = { "config.reloaded", LOG_INFO,
 					  "16dd29c66a914f95ae96d0a9b19e0ceb" };
-static const struct log_kind mistaken = { "config.mistake", LOG_ERR,
-					  "852aaad1bbfa4488a780cb105ff51397" };
+static const struct log_kind config_error = { "config.mistake", LOG_ERR,
+					      "852aaad1bbfa4488a780cb105ff51397" };
 
 void reload_log_config_errors(const struct config_errors *config_errors)
 {
 	for (unsigned int i = 0; i < MIN(config_errors->count, CONFIG_ERRORS_MAX); i++)
-		log_as(&mistaken, "%s", config_errors->text[i]);
+		log_as(&config_error, "%s", config_errors->text[i]);
 	if (config_errors->count > CONFIG_ERRORS_MAX)
-		log_as(&mistaken, "and %u more mistakes", config_errors->count - CONFIG_ERRORS_MAX);
+		log_as(&config_error, "and %u more errors; correct those above first",
+		       config_errors->count - CONFIG_ERRORS_MAX);
 }
 
 static void read_files(struct blocking_call *call)
@@ -51,7 +52,7 @@ static void read_files(struct blocking_call *call)
 	config_find_admin_group(&reload->fresh, &reload->config_errors);
 }
 
-/* The rail that a connection is on, is being opened on, or must return to. NULL if it has none. */
+/* Returns the rail that a connection uses, is being opened on, or must recover on, or NULL. */
 static const struct rail *rail_needed_by(const struct connection *conn)
 {
 	const struct address *local = &conn->binding.local;
@@ -67,26 +68,25 @@ static const struct rail *rail_needed_by(const struct connection *conn)
 	return rails_find(&conn->core->inventory.rails, local);
 }
 
-/* A reload never harms a working connection, and taking its rail away would. */
+/* A reload must not harm a working connection, so it may not exclude a rail that one needs. */
 static void check_rails_in_use(struct reload *reload)
 {
 	list_each(conn, &reload->daemon->core->connections, struct connection, node) {
 		const struct rail *rail = rail_needed_by(conn);
 
-		/* A port that is left out already keeps its connections, and this changes nothing.
-		 */
+		/* A port that was already excluded keeps its connections either way. */
 		if (!rail || port_scan_uses_port(&reload->fresh, rail->device, rail->port) ||
 		    !port_scan_uses_port(reload->daemon->config, rail->device, rail->port))
 			continue;
 		config_errors_add(&reload->config_errors,
-				  "[devices] would leave out %s:%u, which carries connections; "
-				  "move or close them first",
+				  "[devices] would exclude %s:%u, which carries connections; "
+				  "move them with rdmactl drain, or close them, first",
 				  rail->device, rail->port);
 		return;
 	}
 }
 
-static void move_listener(struct reload *reload)
+static void move_metrics_listener(struct reload *reload)
 {
 	const struct endpoint *endpoint = &reload->fresh.metrics;
 	int error = http_listen(reload->daemon, endpoint);
@@ -114,7 +114,7 @@ static void log_changes(const struct config *old, const struct config *new)
 	log_as(&reloaded, "reloaded the configuration; keys changed: %u", changes);
 }
 
-static void conclude(struct reload *reload)
+static void finish(struct reload *reload)
 {
 	struct daemon *daemon = reload->daemon;
 	struct reload_waiter *waiter;
@@ -122,13 +122,13 @@ static void conclude(struct reload *reload)
 	if (!reload->config_errors.count)
 		check_rails_in_use(reload);
 	if (!reload->config_errors.count)
-		move_listener(reload);
+		move_metrics_listener(reload);
 	while ((waiter = list_pop(&reload->served, struct reload_waiter, node)))
 		waiter->done(waiter, &reload->config_errors, daemon->config, &reload->fresh);
 	daemon->reload_refused = reload->config_errors.count;
 	if (reload->config_errors.count) {
 		reload_log_config_errors(&reload->config_errors);
-		log_as(&mistaken, "the reload failed; the old settings stay in force");
+		log_as(&config_error, "the reload failed; the old settings stay in force");
 		return;
 	}
 	log_changes(daemon->config, &reload->fresh);
@@ -150,9 +150,9 @@ static void begin(struct reload *reload)
 	reload->running = !error;
 	if (!error)
 		return;
-	config_errors_add(&reload->config_errors, "cannot start reading the files: %s",
-			  strerror(-error));
-	conclude(reload);
+	config_errors_add(&reload->config_errors,
+			  "cannot start a thread to read the configuration: %s", strerror(-error));
+	finish(reload);
 }
 
 static void on_finished(struct blocking_call *call)
@@ -160,7 +160,7 @@ static void on_finished(struct blocking_call *call)
 	struct reload *reload = owner_of(call, struct reload, call);
 
 	reload->running = false;
-	conclude(reload);
+	finish(reload);
 	begin(reload);
 }
 
@@ -182,7 +182,7 @@ int reload_start(struct daemon *daemon)
 	struct reload *reload = calloc(1, sizeof(*reload));
 
 	if (!reload)
-		return log_error(-ENOMEM, "cannot start");
+		return log_error(-ENOMEM, "cannot set up configuration reloads");
 	daemon->reload = reload;
 	reload->daemon = daemon;
 	reload->source = *daemon->config_source;
@@ -191,7 +191,7 @@ int reload_start(struct daemon *daemon)
 	reload->call = (struct blocking_call){ .run = read_files, .done = on_finished };
 	reload->hangup = evsignal_new(daemon->base, SIGHUP, on_hangup, daemon);
 	if (!reload->hangup || event_add(reload->hangup, NULL))
-		return log_error(-ENOMEM, "cannot start");
+		return log_error(-ENOMEM, "cannot set up configuration reloads");
 	return 0;
 }
 

@@ -1,4 +1,10 @@
-/* Reading the configuration again, and putting all of it or none of it in force. */
+/*
+ * Reloads the configuration, on SIGHUP or for `rdmactl reload`. Either all of the new settings take
+ * effect or none does.
+ *
+ * The file system and the name service can block, so the files are read in a blocking call. Only
+ * one runs at a time, and the requests that arrive meanwhile share the next.
+ */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -6,11 +12,11 @@
 
 struct reload_waiter {
 	struct list node; /* remove it to stop waiting */
-	/* With any mistake, nothing has changed. */
+	/* If there is any error, the settings have not changed. */
 	void (*done)(struct reload_waiter *waiter, const struct config_errors *config_errors,
 		     const struct config *old, const struct config *new);
 };
 
-/* The files are read after this call, never before. The waiter may be NULL. */
+/* The result always comes from reading the files after this call. The waiter may be NULL. */
 void reload_request(struct daemon *daemon, struct reload_waiter *waiter);
 void reload_log_config_errors(const struct config_errors *config_errors);

@@ -1,4 +1,12 @@
-/* The broker socket: one SEQPACKET connection for each open library. */
+/*
+ * The broker socket, on which applications reach the daemon. Each client, which is one open
+ * instance of librdmaclient, has one SEQPACKET connection. This file accepts them, passes their
+ * messages to the core, and sends the core's messages back.
+ *
+ * Reads go through the user's scheduler, one packet at a time, so that no user can monopolise the
+ * daemon. Writes collect in an outbox, which is flushed at the end of the turn. What a client has
+ * not read counts against its user's quota.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -13,234 +21,243 @@
 #include "lib/base/outbox.h"
 #include "lib/base/system.h"
 
-/* A library that is this far behind loses its socket, and catches up by registering again. */
+/* A client with this much unread loses its socket. It catches up by registering again. */
 #define OUTBOX_MAX ((size_t)8 << 20)
-/* What the kernel holds is in no quota, so it holds little. */
+/* The kernel's send buffer counts against no quota, so it is kept small. */
 #define SEND_BUFFER (32 << 10)
-/* A library takes two fds, and one user may take half of them all. */
-#define FILES_PER_SOCKET_SHARE 4
+/* One user may have half of the daemon's fds, and each client takes two. */
+#define FILE_LIMIT_DIVISOR 4
 
-struct caller {
-	struct client *client; /* NULL once the core has let go */
+struct client_socket {
+	struct client *client; /* NULL after io_client_close() */
 	int fd, pidfd;
 	struct event *readable, *writable, *exited;
 	struct outbox outbox;
 	struct deferred_work flush;
 	struct task task;
-	size_t charged; /* to the user */
-	bool reading, broken, deferred;
+	size_t charged; /* the bytes that count against the user's quota */
+	bool reading;	/* the core is handling its message, so freeing must wait */
+	bool broken;	/* see mark_broken() */
+	bool deferred;	/* it waits for the scheduler, and `readable` is off */
 };
 
-static void charge(struct caller *caller)
+static void charge(struct client_socket *sock)
 {
-	if (caller->charged != caller->outbox.bytes)
-		caller->task.user->output_bytes += (uint64_t)caller->outbox.bytes - caller->charged;
-	caller->charged = caller->outbox.bytes;
+	if (sock->charged != sock->outbox.bytes)
+		sock->task.user->output_bytes += (uint64_t)sock->outbox.bytes - sock->charged;
+	sock->charged = sock->outbox.bytes;
 }
 
-static void caller_free(struct caller *caller)
+static void client_socket_free(struct client_socket *sock)
 {
-	daemon_unwatch(caller->readable);
-	daemon_unwatch(caller->writable);
-	daemon_unwatch(caller->exited);
-	deferred_work_cancel(&caller->flush);
-	outbox_flush(&caller->outbox, caller->fd);
-	outbox_clear(&caller->outbox);
-	charge(caller);
-	task_close(&caller->task);
-	if (caller->pidfd >= 0)
-		close(caller->pidfd);
-	close(caller->fd);
-	free(caller);
+	daemon_unwatch(sock->readable);
+	daemon_unwatch(sock->writable);
+	daemon_unwatch(sock->exited);
+	deferred_work_cancel(&sock->flush);
+	outbox_flush(&sock->outbox, sock->fd);
+	outbox_clear(&sock->outbox);
+	charge(sock);
+	task_close(&sock->task);
+	if (sock->pidfd >= 0)
+		close(sock->pidfd);
+	close(sock->fd);
+	free(sock);
 }
 
 void io_client_close(struct client *client)
 {
-	struct caller *caller = client->io;
+	struct client_socket *sock = client->io;
 
-	caller->client = NULL;
-	if (!caller->reading)
-		caller_free(caller);
+	sock->client = NULL;
+	if (!sock->reading)
+		client_socket_free(sock);
 }
 
 bool io_client_has_news(const struct client *client)
 {
-	const struct caller *caller = client->io;
+	const struct client_socket *sock = client->io;
 
-	return poll(&(struct pollfd){ caller->fd, POLLIN, 0 }, 1, 0) > 0;
+	return poll(&(struct pollfd){ sock->fd, POLLIN, 0 }, 1, 0) > 0;
 }
 
-/* Whatever it sent before is still read: a close must not be mistaken for a crash. */
-static void break_off(struct caller *caller)
+/*
+ * Stops sending. The client's earlier messages are still read, so that an orderly close is not
+ * mistaken for a crash.
+ */
+static void mark_broken(struct client_socket *sock)
 {
-	caller->broken = true;
-	outbox_clear(&caller->outbox);
-	charge(caller);
-	event_active(caller->readable, EV_READ, 0);
+	sock->broken = true;
+	outbox_clear(&sock->outbox);
+	charge(sock);
+	event_active(sock->readable, EV_READ, 0);
 }
 
-static void flush(struct deferred_work *deferred_work)
+static void flush(struct deferred_work *work)
 {
-	struct caller *caller = owner_of(deferred_work, struct caller, flush);
-	int error = outbox_flush(&caller->outbox, caller->fd);
+	struct client_socket *sock = owner_of(work, struct client_socket, flush);
+	int error = outbox_flush(&sock->outbox, sock->fd);
 
-	charge(caller);
-	if (error || (!outbox_empty(&caller->outbox) && event_add(caller->writable, NULL)))
-		break_off(caller);
+	charge(sock);
+	if (error || (!outbox_empty(&sock->outbox) && event_add(sock->writable, NULL)))
+		mark_broken(sock);
 }
 
 void io_client_send(struct client *client, const struct broker_message *message)
 {
-	struct caller *caller = client->io;
-	bool socket_is_full = caller->charged;
+	struct client_socket *sock = client->io;
+	bool socket_is_full = sock->charged;
 
-	if (caller->broken)
+	if (sock->broken)
 		return;
-	if ((socket_is_full && quota_check_output(caller->task.user).reason) ||
-	    broker_queue(&caller->outbox, message))
-		break_off(caller);
+	if ((socket_is_full && quota_check_output(sock->task.user).reason) ||
+	    broker_queue(&sock->outbox, message))
+		mark_broken(sock);
 	else if (socket_is_full)
-		charge(caller);
-	else if (outbox_ripe(&caller->outbox))
-		flush(&caller->flush);
+		charge(sock);
+	else if (outbox_has_full_packet(&sock->outbox))
+		flush(&sock->flush);
 	else
-		deferred_work_schedule(daemon_of(client->core), &caller->flush);
+		deferred_work_schedule(daemon_of(client->core), &sock->flush);
 }
 
 static void on_writable(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
-	struct caller *caller = owner;
+	struct client_socket *sock = owner;
 
-	flush(&caller->flush);
+	flush(&sock->flush);
 }
 
-static void read_packet(struct caller *caller)
+static void read_packet(struct client_socket *sock)
 {
 	uint8_t bytes[PACKET_MAX];
-	ssize_t size = recv(caller->fd, bytes, sizeof(bytes), MSG_TRUNC);
+	ssize_t size = recv(sock->fd, bytes, sizeof(bytes), MSG_TRUNC);
 	/* An oversized packet is passed on as an empty message, which is malformed. */
 	struct span packet = { bytes, size > PACKET_MAX ? 0 : size };
 
-	/* The reset for our own unread messages is reported ahead of what we were sent. */
-	if (size < 0 && (errno == ECONNRESET || (errno == EAGAIN && !caller->broken)))
+	/*
+	 * If the client closed with our messages unread, the kernel reports ECONNRESET before the
+	 * messages that the client sent. The next read gets those.
+	 */
+	if (size < 0 && (errno == ECONNRESET || (errno == EAGAIN && !sock->broken)))
 		return;
 	if (size <= 0) {
-		client_lost(caller->client);
+		client_lost(sock->client);
 		return;
 	}
 	do {
 		struct span message = packet_take(&packet);
 
-		client_receive(caller->client, message.bytes, message.size);
-	} while (packet.size && caller->client);
+		client_receive(sock->client, message.bytes, message.size);
+	} while (packet.size && sock->client);
 }
 
-static void take_turn(struct task *task)
+static void run_task(struct task *task)
 {
-	struct caller *caller = owner_of(task, struct caller, task);
+	struct client_socket *sock = owner_of(task, struct client_socket, task);
 
-	if (caller->deferred && event_add(caller->readable, NULL))
-		break_off(caller);
-	caller->deferred = false;
+	if (sock->deferred && event_add(sock->readable, NULL))
+		mark_broken(sock);
+	sock->deferred = false;
 
-	caller->reading = true;
-	read_packet(caller);
-	caller->reading = false;
-	if (!caller->client)
-		caller_free(caller);
-	else if (caller->broken)
-		event_active(caller->readable, EV_READ, 0);
+	sock->reading = true;
+	read_packet(sock);
+	sock->reading = false;
+	if (!sock->client)
+		client_socket_free(sock);
+	else if (sock->broken)
+		event_active(sock->readable, EV_READ, 0);
 }
 
 static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
-	struct caller *caller = owner;
+	struct client_socket *sock = owner;
 
-	if (task_request(&caller->task))
+	if (task_request(&sock->task))
 		return;
-	caller->deferred = true;
-	event_del(caller->readable);
+	sock->deferred = true;
+	event_del(sock->readable);
 }
 
-/* A child made without fork()'s handlers can keep the socket open after its parent has gone. */
+/* The socket may outlive the process: a child that bypassed the fork handlers still has it. */
 static void on_exited(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
-	struct caller *caller = owner;
+	struct client_socket *sock = owner;
 
-	event_del(caller->exited);
-	break_off(caller);
+	event_del(sock->exited);
+	mark_broken(sock);
 }
 
-static struct fault admit(struct daemon *daemon, struct caller *caller)
+static struct fault admit(struct daemon *daemon, struct client_socket *sock)
 {
-	int namespace_error = process_check_namespace(caller->fd), room = SEND_BUFFER;
+	int namespace_error = process_check_namespace(sock->fd), send_buffer = SEND_BUFFER;
 	struct identity identity;
 	struct fault refusal;
 	int error;
 
 	if (namespace_error == -EXDEV)
 		return FAULT(REASON_NAMESPACE);
-	error = process_identify(caller->fd, &identity);
+	error = process_identify(sock->fd, &identity);
 	if (!error)
-		error = task_open(&caller->task, daemon, identity.uid, take_turn);
+		error = task_open(&sock->task, daemon, identity.uid, run_task);
 	if (error)
 		return FAULT_CODE(REASON_SYSTEM, -error);
-	refusal = quota_check_caller(caller->task.user);
+	refusal = quota_check_caller(sock->task.user);
 	if (refusal.reason)
 		return refusal;
-	if (listen_socket_is_reserved(caller->fd) ||
-	    task_siblings(&caller->task) > listen_socket_file_limit() / FILES_PER_SOCKET_SHARE)
+	if (listen_socket_is_reserved(sock->fd) ||
+	    task_count_for_user(&sock->task) > listen_socket_file_limit() / FILE_LIMIT_DIVISOR)
 		return FAULT_CODE(REASON_SYSTEM, EMFILE);
 
-	setsockopt(caller->fd, SOL_SOCKET, SO_SNDBUF, &room, sizeof(room));
-	caller->pidfd = process_open(&identity);
-	if (caller->pidfd >= 0)
-		caller->exited = daemon_watch(daemon, caller->pidfd, on_exited, caller);
-	caller->readable = daemon_watch(daemon, caller->fd, on_readable, caller);
-	caller->writable = event_new(daemon->base, caller->fd, EV_WRITE, on_writable, caller);
-	if (caller->readable && caller->writable)
-		caller->client = client_accept(daemon->core, caller, &identity);
-	if (!caller->client)
+	setsockopt(sock->fd, SOL_SOCKET, SO_SNDBUF, &send_buffer, sizeof(send_buffer));
+	sock->pidfd = process_open(&identity);
+	if (sock->pidfd >= 0)
+		sock->exited = daemon_watch(daemon, sock->pidfd, on_exited, sock);
+	sock->readable = daemon_watch(daemon, sock->fd, on_readable, sock);
+	sock->writable = event_new(daemon->base, sock->fd, EV_WRITE, on_writable, sock);
+	if (sock->readable && sock->writable)
+		sock->client = client_accept(daemon->core, sock, &identity);
+	if (!sock->client)
 		return FAULT_NO_MEMORY;
-	caller->client->maybe_foreign = namespace_error;
+	sock->client->maybe_foreign = namespace_error;
 	return refusal;
 }
 
-static void say_bye(int fd, struct fault refusal)
+static void refuse(int fd, struct fault refusal)
 {
 	struct outbox outbox;
 
 	if (refusal.reason == REASON_SYSTEM)
-		log_error(-refusal.code, "cannot take another library");
+		log_error(-refusal.code,
+			  "refusing an application's connection to the broker socket");
 	outbox_init(&outbox, PACKET_MAX);
 	broker_queue(&outbox, &(struct broker_message){ .type = BROKER_BYE, .fault = refusal });
 	outbox_flush(&outbox, fd);
 	outbox_clear(&outbox);
 }
 
-static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from UNUSED)
+static void on_accept(struct daemon *daemon, int fd, const struct sockaddr *from UNUSED)
 {
-	struct caller *caller = malloc(sizeof(*caller));
+	struct client_socket *sock = malloc(sizeof(*sock));
 	struct fault refusal;
 
-	if (!caller) {
-		say_bye(fd, FAULT_NO_MEMORY);
+	if (!sock) {
+		refuse(fd, FAULT_NO_MEMORY);
 		close(fd);
 		return;
 	}
-	*caller = (struct caller){ .fd = fd, .pidfd = -1 };
-	outbox_init(&caller->outbox, OUTBOX_MAX);
-	deferred_work_init(&caller->flush, flush);
-	refusal = admit(daemon, caller);
+	*sock = (struct client_socket){ .fd = fd, .pidfd = -1 };
+	outbox_init(&sock->outbox, OUTBOX_MAX);
+	deferred_work_init(&sock->flush, flush);
+	refusal = admit(daemon, sock);
 	if (refusal.reason) {
-		say_bye(fd, refusal);
-		caller_free(caller);
+		refuse(fd, refusal);
+		client_socket_free(sock);
 	}
 }
 
 int broker_start(struct daemon *daemon)
 {
-	return listen_socket_open_unix(daemon, SOCK_SEQPACKET, BROKER_SOCKET, on_call,
+	return listen_socket_open_unix(daemon, SOCK_SEQPACKET, BROKER_SOCKET, on_accept,
 				       &daemon->broker);
 }
 

@@ -1,4 +1,7 @@
-/* This host's name and machine id. Either may be set only after the daemon has started. */
+/*
+ * Gives the core this host's name and machine id. It polls, because either may be set only after
+ * the daemon has started. libsystemd caches the machine id only once it has read a valid one.
+ */
 #include <string.h>
 #include <sys/utsname.h>
 #include <systemd/sd-id128.h>

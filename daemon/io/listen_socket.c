@@ -1,3 +1,4 @@
+/* Creates listening sockets and accepts their connections. See listen_socket.h. */
 #include "daemon/io/listen_socket.h"
 
 #include <errno.h>
@@ -12,9 +13,9 @@
 #include "lib/base/system.h"
 
 #define PAUSE_AFTER_ERROR (250 * MSEC)
-#define CALLS_PER_TURN 8
+#define ACCEPTS_PER_TURN 8
 #define FILES_RESERVED_MAX 1024
-/* A daemon that was just killed has its sockets until the kernel has finished with it. */
+/* A daemon that was just killed keeps its sockets until the kernel has torn the process down. */
 #define RELEASE_TIMEOUT (2 * SECOND)
 #define RELEASE_POLL (20 * MSEC)
 
@@ -22,8 +23,8 @@ struct listen_socket {
 	struct daemon *daemon;
 	listen_socket_callback *callback;
 	int fd;
-	struct event *called, *resume;
-	struct sockaddr_un file; /* set if we made it */
+	struct event *readable, *resume;
+	struct sockaddr_un file; /* set if this process created the file */
 	struct stat file_status;
 };
 
@@ -34,7 +35,7 @@ unsigned int listen_socket_file_limit(void)
 	return getrlimit(RLIMIT_NOFILE, &limit) ? INT_MAX : MIN(limit.rlim_cur, INT_MAX);
 }
 
-/* The kernel gives out the lowest free number, so all below this one are in use. */
+/* The kernel assigns the lowest free fd, so all those below this one are in use. */
 bool listen_socket_is_reserved(int fd)
 {
 	unsigned int limit = listen_socket_file_limit();
@@ -42,22 +43,22 @@ bool listen_socket_is_reserved(int fd)
 	return (unsigned int)fd >= limit - MIN(limit / 4, FILES_RESERVED_MAX);
 }
 
-/* The caller stays in the backlog, so trying again at once would spin. */
-static void take_a_break(struct listen_socket *listen_socket)
+/* The connection stays in the backlog, so trying again at once would spin. */
+static void pause_accepting(struct listen_socket *sock)
 {
 	struct timeval pause = timeval_of(PAUSE_AFTER_ERROR);
 
-	log_error(-errno, "cannot take a caller");
-	if (!event_add(listen_socket->resume, &pause))
-		event_del(listen_socket->called);
+	log_error(-errno, "cannot accept a connection");
+	if (!event_add(sock->resume, &pause))
+		event_del(sock->readable);
 }
 
-/* Not libevent's listener, which keeps accepting for as long as somebody keeps calling. */
-static void on_called(evutil_socket_t listener, short what UNUSED, void *owner)
+/* libevent's evconnlistener is not used, because it accepts for as long as connections arrive. */
+static void on_readable(evutil_socket_t listener, short what UNUSED, void *owner)
 {
-	struct listen_socket *listen_socket = owner;
+	struct listen_socket *sock = owner;
 
-	for (int i = 0; i < CALLS_PER_TURN; i++) {
+	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
 		struct sockaddr_storage from;
 		socklen_t length = sizeof(from);
 		int fd = accept4(listener, (struct sockaddr *)&from, &length,
@@ -65,62 +66,62 @@ static void on_called(evutil_socket_t listener, short what UNUSED, void *owner)
 
 		if (fd < 0) {
 			if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
-				take_a_break(listen_socket);
+				pause_accepting(sock);
 			return;
 		}
-		listen_socket->callback(listen_socket->daemon, fd, (struct sockaddr *)&from);
+		sock->callback(sock->daemon, fd, (struct sockaddr *)&from);
 	}
 }
 
 static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
-	struct listen_socket *listen_socket = owner;
+	struct listen_socket *sock = owner;
 
-	if (event_add(listen_socket->called, NULL))
-		take_a_break(listen_socket);
+	if (event_add(sock->readable, NULL))
+		pause_accepting(sock);
 }
 
 /* systemd replaces the file when its socket unit starts, and the new one is not ours to remove. */
-static bool owns_file(const struct listen_socket *listen_socket)
+static bool owns_file(const struct listen_socket *sock)
 {
 	struct stat status;
 
-	return listen_socket->file.sun_path[0] && !lstat(listen_socket->file.sun_path, &status) &&
-	       status.st_dev == listen_socket->file_status.st_dev &&
-	       status.st_ino == listen_socket->file_status.st_ino;
+	return sock->file.sun_path[0] && !lstat(sock->file.sun_path, &status) &&
+	       status.st_dev == sock->file_status.st_dev &&
+	       status.st_ino == sock->file_status.st_ino;
 }
 
-void listen_socket_close(struct listen_socket *listen_socket)
+void listen_socket_close(struct listen_socket *sock)
 {
-	if (!listen_socket)
+	if (!sock)
 		return;
-	if (owns_file(listen_socket))
-		unlink(listen_socket->file.sun_path);
-	daemon_unwatch(listen_socket->called);
-	daemon_unwatch(listen_socket->resume);
-	close(listen_socket->fd);
-	free(listen_socket);
+	if (owns_file(sock))
+		unlink(sock->file.sun_path);
+	daemon_unwatch(sock->readable);
+	daemon_unwatch(sock->resume);
+	close(sock->fd);
+	free(sock);
 }
 
 static int listen_socket_new(struct daemon *daemon, int fd, listen_socket_callback *callback,
 			     struct listen_socket **out)
 {
-	struct listen_socket *listen_socket = calloc(1, sizeof(*listen_socket));
+	struct listen_socket *sock = calloc(1, sizeof(*sock));
 
-	if (!listen_socket) {
+	if (!sock) {
 		close(fd);
 		return -ENOMEM;
 	}
-	listen_socket->daemon = daemon;
-	listen_socket->callback = callback;
-	listen_socket->fd = fd;
-	listen_socket->resume = evtimer_new(daemon->base, on_resume, listen_socket);
-	listen_socket->called = daemon_watch(daemon, fd, on_called, listen_socket);
-	if (!listen_socket->resume || !listen_socket->called) {
-		listen_socket_close(listen_socket);
+	sock->daemon = daemon;
+	sock->callback = callback;
+	sock->fd = fd;
+	sock->resume = evtimer_new(daemon->base, on_resume, sock);
+	sock->readable = daemon_watch(daemon, fd, on_readable, sock);
+	if (!sock->resume || !sock->readable) {
+		listen_socket_close(sock);
 		return -ENOMEM;
 	}
-	*out = listen_socket;
+	*out = sock;
 	return 0;
 }
 
@@ -142,13 +143,13 @@ int listen_socket_bind(int type, const struct sockaddr *address, socklen_t lengt
 }
 
 int listen_socket_open_tcp(struct daemon *daemon, int family, uint16_t port,
-			   listen_socket_callback *callback, struct listen_socket **listen_socket)
+			   listen_socket_callback *callback, struct listen_socket **sock)
 {
 	struct sockaddr_storage address;
 	socklen_t length = address_wildcard(family, port, &address);
 	int fd = listen_socket_bind(SOCK_STREAM, (struct sockaddr *)&address, length);
 
-	return fd < 0 ? fd : listen_socket_new(daemon, fd, callback, listen_socket);
+	return fd < 0 ? fd : listen_socket_new(daemon, fd, callback, sock);
 }
 
 /*
@@ -207,7 +208,7 @@ static int make_socket_file(int type, const struct sockaddr_un *address)
 }
 
 int listen_socket_open_unix(struct daemon *daemon, int type, const char *name,
-			    listen_socket_callback *callback, struct listen_socket **listen_socket)
+			    listen_socket_callback *callback, struct listen_socket **sock)
 {
 	struct sockaddr_un address;
 	int result = system_socket_address(&address, name);
@@ -219,10 +220,10 @@ int listen_socket_open_unix(struct daemon *daemon, int type, const char *name,
 	if (own_file)
 		result = make_socket_file(type, &address);
 	if (result >= 0)
-		result = listen_socket_new(daemon, result, callback, listen_socket);
+		result = listen_socket_new(daemon, result, callback, sock);
 	if (result)
 		return log_error(result, "cannot listen on %s/%s", system_run_folder(), name);
-	if (own_file && !lstat(address.sun_path, &(*listen_socket)->file_status))
-		(*listen_socket)->file = address;
+	if (own_file && !lstat(address.sun_path, &(*sock)->file_status))
+		(*sock)->file = address;
 	return 0;
 }

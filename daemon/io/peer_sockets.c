@@ -1,6 +1,9 @@
 /*
- * TCP to other daemons. Only the kernel judges whether a link is alive, so a peer daemon that is
- * stopped or slow keeps its links.
+ * The peer sockets: TCP connections to the daemons of other hosts. This file dials and accepts
+ * them, and frames each message with its 32-bit length.
+ *
+ * Only the kernel's keepalive and user timeout decide that a connection is dead. So a peer whose
+ * daemon is stopped or slow keeps its connections, as long as its host answers.
  */
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -18,48 +21,51 @@
 
 #define DEAD_AFTER_MS 3000
 
-struct sockets {
+struct peer_sockets {
 	struct listen_socket *listen_sockets[2];
-	unsigned int source_turn;
+	unsigned int port_cursor;
 };
 
-struct wire {
-	struct peer_socket *sock; /* NULL once the core has let go */
+struct tcp_socket {
+	struct peer_socket *sock; /* NULL after io_peer_close() */
 	struct bufferevent *stream;
-	struct evbuffer *fresh; /* what this turn of the loop has said */
+	struct evbuffer *batch; /* the messages of this turn of the loop */
 	struct deferred_work flush;
 	bool reading, overflowed;
 };
 
-static void wire_free(struct wire *wire)
+static void tcp_socket_free(struct tcp_socket *tcp)
 {
-	if (wire->stream) {
-		bufferevent_write_buffer(wire->stream, wire->fresh);
-		stream_close(wire->stream);
+	if (tcp->stream) {
+		bufferevent_write_buffer(tcp->stream, tcp->batch);
+		stream_close(tcp->stream);
 	}
-	if (wire->fresh)
-		evbuffer_free(wire->fresh);
-	deferred_work_cancel(&wire->flush);
-	free(wire);
+	if (tcp->batch)
+		evbuffer_free(tcp->batch);
+	deferred_work_cancel(&tcp->flush);
+	free(tcp);
 }
 
 void io_peer_close(struct peer_socket *sock)
 {
-	struct wire *wire = sock->io;
+	struct tcp_socket *tcp = sock->io;
 
-	wire->sock = NULL;
-	if (!wire->reading)
-		wire_free(wire);
+	tcp->sock = NULL;
+	if (!tcp->reading)
+		tcp_socket_free(tcp);
 }
 
 static size_t unsent_on(const struct peer_socket *sock)
 {
-	const struct wire *wire = sock->io;
+	const struct tcp_socket *tcp = sock->io;
 
-	return stream_unsent(wire->stream) + evbuffer_get_length(wire->fresh);
+	return stream_unsent(tcp->stream) + evbuffer_get_length(tcp->batch);
 }
 
-/* A link that keeps up is spared, whatever the peer's others hold. */
+/*
+ * The quota covers all of a peer's sockets together, but a socket that keeps up is not closed for
+ * what the others have left unread.
+ */
 static bool is_over_quota(const struct peer_socket *sock)
 {
 	size_t unsent = unsent_on(sock);
@@ -70,50 +76,57 @@ static bool is_over_quota(const struct peer_socket *sock)
 				unsent += unsent_on(other);
 	if (unsent <= sock->core->settings.per_peer.output_bytes)
 		return false;
-	log_line("closing a link to %s, which has left [peer_quota] buffered_output unread",
-		 address_format(&sock->remote).text);
+	log_line(
+		"closing a TCP connection to %s: its unread messages exceed [peer_quota] buffered_output",
+		address_format(&sock->remote).text);
 	return true;
 }
 
 void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 {
-	struct wire *wire = sock->io;
+	struct tcp_socket *tcp = sock->io;
 	uint8_t frame[sizeof(uint32_t) + PEER_MESSAGE_MAX];
 	int size = peer_message_encode(message, frame + sizeof(uint32_t), PEER_MESSAGE_MAX);
 	uint32_t length = htonl(size);
 
-	if (size < 0 || wire->overflowed)
+	if (size < 0 || tcp->overflowed)
 		return;
 	memcpy(frame, &length, sizeof(length));
-	wire->overflowed =
-		is_over_quota(sock) || evbuffer_add(wire->fresh, frame, sizeof(length) + size);
-	deferred_work_schedule(daemon_of(sock->core), &wire->flush);
+	tcp->overflowed =
+		is_over_quota(sock) || evbuffer_add(tcp->batch, frame, sizeof(length) + size);
+	deferred_work_schedule(daemon_of(sock->core), &tcp->flush);
 }
 
-/* The stream would wait a turn to hear that the socket has room. It gets only what is left over. */
-static void flush(struct deferred_work *deferred_work)
+/*
+ * Writes directly if it can, because a bufferevent would wait a turn to learn that the socket is
+ * writable. The bufferevent gets only what did not fit.
+ */
+static void flush(struct deferred_work *work)
 {
-	struct wire *wire = owner_of(deferred_work, struct wire, flush);
+	struct tcp_socket *tcp = owner_of(work, struct tcp_socket, flush);
 
-	if (wire->sock->connected && !stream_unsent(wire->stream))
-		evbuffer_write(wire->fresh, bufferevent_getfd(wire->stream));
-	if (wire->overflowed || bufferevent_write_buffer(wire->stream, wire->fresh))
-		peer_socket_lost(wire->sock, ENOBUFS);
+	if (tcp->sock->connected && !stream_unsent(tcp->stream))
+		evbuffer_write(tcp->batch, bufferevent_getfd(tcp->stream));
+	if (tcp->overflowed || bufferevent_write_buffer(tcp->stream, tcp->batch))
+		peer_socket_lost(tcp->sock, ENOBUFS);
 }
 
-/* A caller that was admitted and has had our hello wants no link, but to examine this host. */
-static void hand_to_doctor(struct wire *wire)
+/*
+ * The other end, which was admitted and has received our hello, is a doctor that wants to examine
+ * this host. A helper process takes the connection over.
+ */
+static void hand_to_doctor(struct tcp_socket *tcp)
 {
-	const struct helper_request order = { .job = JOB_ANSWER,
-					      .input = bufferevent_getfd(wire->stream),
-					      .reserved = true };
+	const struct helper_request request = { .job = JOB_ANSWER,
+						.input = bufferevent_getfd(tcp->stream),
+						.reserved = true };
 
-	if (helper_start(daemon_of(wire->sock->core), &order, NULL))
-		doctor_server_refuse(order.input);
-	peer_socket_free(wire->sock);
+	if (helper_start(daemon_of(tcp->sock->core), &request, NULL))
+		doctor_server_refuse(request.input);
+	peer_socket_free(tcp->sock);
 }
 
-static bool read_frame(struct wire *wire, struct evbuffer *input)
+static bool read_frame(struct tcp_socket *tcp, struct evbuffer *input)
 {
 	uint8_t bytes[PEER_MESSAGE_MAX];
 	uint32_t size;
@@ -122,30 +135,30 @@ static bool read_frame(struct wire *wire, struct evbuffer *input)
 		return false;
 	size = ntohl(size);
 	if (size > PEER_MESSAGE_MAX) {
-		peer_socket_lost(wire->sock, EMSGSIZE);
+		peer_socket_lost(tcp->sock, EMSGSIZE);
 		return false;
 	}
 	if (evbuffer_get_length(input) < sizeof(size) + size)
 		return false;
 	evbuffer_drain(input, sizeof(size));
 	evbuffer_remove(input, bytes, size);
-	if (!wire->sock->dialled && !wire->sock->peer && doctor_is_greeting(bytes, size))
-		hand_to_doctor(wire);
+	if (!tcp->sock->dialled && !tcp->sock->peer && doctor_is_greeting(bytes, size))
+		hand_to_doctor(tcp);
 	else
-		peer_socket_receive(wire->sock, bytes, size);
+		peer_socket_receive(tcp->sock, bytes, size);
 	return true;
 }
 
 static void on_read(struct bufferevent *stream, void *owner)
 {
-	struct wire *wire = owner;
+	struct tcp_socket *tcp = owner;
 
-	wire->reading = true;
-	while (wire->sock && read_frame(wire, bufferevent_get_input(stream)))
+	tcp->reading = true;
+	while (tcp->sock && read_frame(tcp, bufferevent_get_input(stream)))
 		continue;
-	wire->reading = false;
-	if (!wire->sock)
-		wire_free(wire);
+	tcp->reading = false;
+	if (!tcp->sock)
+		tcp_socket_free(tcp);
 }
 
 static struct address local_address(int fd)
@@ -162,16 +175,16 @@ static struct address local_address(int fd)
 static void on_event(struct bufferevent *stream, short what, void *owner)
 {
 	int error = what & BEV_EVENT_ERROR ? errno : 0;
-	struct wire *wire = owner;
+	struct tcp_socket *tcp = owner;
 	struct address local;
 
 	if (!(what & BEV_EVENT_CONNECTED)) {
-		peer_socket_lost(wire->sock, error);
+		peer_socket_lost(tcp->sock, error);
 		return;
 	}
 	local = local_address(bufferevent_getfd(stream));
 	bufferevent_enable(stream, EV_READ);
-	peer_socket_connected(wire->sock, &local);
+	peer_socket_connected(tcp->sock, &local);
 }
 
 static void set_option(int fd, int level, int name, int value)
@@ -179,20 +192,20 @@ static void set_option(int fd, int level, int name, int value)
 	setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-/* It takes over the fd. */
-static struct wire *wire_new(struct daemon *daemon, int fd)
+/* Takes ownership of the fd, even on failure. */
+static struct tcp_socket *tcp_socket_new(struct daemon *daemon, int fd)
 {
-	struct wire *wire = calloc(1, sizeof(*wire));
+	struct tcp_socket *tcp = calloc(1, sizeof(*tcp));
 
-	if (wire) {
-		wire->fresh = evbuffer_new();
-		deferred_work_init(&wire->flush, flush);
+	if (tcp) {
+		tcp->batch = evbuffer_new();
+		deferred_work_init(&tcp->flush, flush);
 	}
-	if (wire && wire->fresh)
-		wire->stream = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE);
-	if (!wire || !wire->stream) {
-		if (wire)
-			wire_free(wire);
+	if (tcp && tcp->batch)
+		tcp->stream = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE);
+	if (!tcp || !tcp->stream) {
+		if (tcp)
+			tcp_socket_free(tcp);
 		close(fd);
 		return NULL;
 	}
@@ -201,62 +214,62 @@ static struct wire *wire_new(struct daemon *daemon, int fd)
 	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, DEAD_AFTER_MS);
-	bufferevent_setcb(wire->stream, on_read, NULL, on_event, wire);
-	return wire;
+	bufferevent_setcb(tcp->stream, on_read, NULL, on_event, tcp);
+	return tcp;
 }
 
 int io_peer_dial(struct peer_socket *sock)
 {
 	struct daemon *daemon = daemon_of(sock->core);
 	struct tcp_dial dial = { .local = sock->local, .remote = sock->remote };
-	int fd = tcp_dial_privileged(&dial, &daemon->sockets->source_turn);
-	struct wire *wire;
+	int fd = tcp_dial_privileged(&dial, &daemon->peer_sockets->port_cursor);
+	struct tcp_socket *tcp;
 
 	if (fd < 0)
 		return fd;
-	wire = wire_new(daemon, fd);
-	if (!wire)
+	tcp = tcp_socket_new(daemon, fd);
+	if (!tcp)
 		return -ENOMEM;
-	wire->sock = sock;
-	sock->io = wire;
-	return bufferevent_socket_connect(wire->stream, NULL, 0) ? -ENOMEM : 0;
+	tcp->sock = sock;
+	sock->io = tcp;
+	return bufferevent_socket_connect(tcp->stream, NULL, 0) ? -ENOMEM : 0;
 }
 
-static void on_call(struct daemon *daemon, int fd, const struct sockaddr *from)
+static void on_accept(struct daemon *daemon, int fd, const struct sockaddr *from)
 {
 	struct address local = local_address(fd), remote = { { 0 } };
-	struct wire *wire = wire_new(daemon, fd);
+	struct tcp_socket *tcp = tcp_socket_new(daemon, fd);
 
-	if (!wire)
+	if (!tcp)
 		return;
 	address_from_socket(&remote, from);
-	wire->sock = peer_socket_accept(daemon->core, wire, &local, &remote);
-	if (!wire->sock) {
-		wire_free(wire);
+	tcp->sock = peer_socket_accept(daemon->core, tcp, &local, &remote);
+	if (!tcp->sock) {
+		tcp_socket_free(tcp);
 		return;
 	}
-	bufferevent_enable(wire->stream, EV_READ);
-	/* The port is at the same place in both families' addresses. */
-	peer_socket_greet(wire->sock, ntohs(((const struct sockaddr_in *)from)->sin_port));
+	bufferevent_enable(tcp->stream, EV_READ);
+	/* The port has the same offset in sockaddr_in and sockaddr_in6. */
+	peer_socket_greet(tcp->sock, ntohs(((const struct sockaddr_in *)from)->sin_port));
 }
 
 int peer_sockets_start(struct daemon *daemon)
 {
 	static const int families[] = { AF_INET, AF_INET6 };
-	struct sockets *sockets = calloc(1, sizeof(*sockets));
+	struct peer_sockets *sockets = calloc(1, sizeof(*sockets));
 
 	if (!sockets)
 		return log_error(-ENOMEM, "cannot listen for peers");
-	daemon->sockets = sockets;
-	sockets->source_turn = core_token(daemon->core);
+	daemon->peer_sockets = sockets;
+	sockets->port_cursor = core_token(daemon->core);
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
-		int error = listen_socket_open_tcp(daemon, families[i], DAEMON_PORT, on_call,
+		int error = listen_socket_open_tcp(daemon, families[i], DAEMON_PORT, on_accept,
 						   &sockets->listen_sockets[i]);
 
 		if (error && error != -EAFNOSUPPORT)
 			return log_error(error, "cannot listen on TCP port %d%s", DAEMON_PORT,
 					 error == -EACCES
-						 ? " (it takes root, or CAP_NET_BIND_SERVICE)"
+						 ? " (run as root, or with CAP_NET_BIND_SERVICE)"
 						 : "");
 	}
 	return 0;
@@ -264,9 +277,9 @@ int peer_sockets_start(struct daemon *daemon)
 
 void peer_sockets_stop(struct daemon *daemon)
 {
-	if (!daemon->sockets)
+	if (!daemon->peer_sockets)
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(daemon->sockets->listen_sockets); i++)
-		listen_socket_close(daemon->sockets->listen_sockets[i]);
-	free(daemon->sockets);
+	for (size_t i = 0; i < ARRAY_SIZE(daemon->peer_sockets->listen_sockets); i++)
+		listen_socket_close(daemon->peer_sockets->listen_sockets[i]);
+	free(daemon->peer_sockets);
 }

@@ -1,3 +1,4 @@
+/* Reads facts about processes from /proc, pidfds and socket options. See process.h. */
 #include "daemon/io/process.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@
 #define GROUPS_MAX 1024
 #define START_TIME_FIELD 22
 
-static int read_about(uint32_t pid, const char *file, char *text, size_t size)
+static int read_proc_file(uint32_t pid, const char *file, char *text, size_t size)
 {
 	char path[48];
 
@@ -40,12 +41,13 @@ int process_boot_id(struct id *boot)
 	return 0;
 }
 
-/* 0 if it cannot be read. */
+/* Returns 0 if it cannot be read. The start time tells a process from a later one with its pid. */
 static uint64_t start_time(uint32_t pid)
 {
 	char text[1024];
 	/* The name, the second field, may itself hold spaces and brackets. */
-	const char *field = read_about(pid, "stat", text, sizeof(text)) ? NULL : strrchr(text, ')');
+	const char *field =
+		read_proc_file(pid, "stat", text, sizeof(text)) ? NULL : strrchr(text, ')');
 
 	for (int i = 2; field && i < START_TIME_FIELD; i++)
 		field = strchr(field + 1, ' ');
@@ -79,14 +81,14 @@ static int namespace_of(int fd, uint64_t *cookie)
 }
 
 /*
- * An accepted Unix socket belongs to the caller's namespace. Ours is read from a new socket: the
- * listening one may be systemd's.
+ * An accepted Unix socket belongs to the client's network namespace. The daemon's own is read from
+ * a new socket, because systemd may have created the listening one.
  */
-int process_check_namespace(int caller)
+int process_check_namespace(int client)
 {
 	static uint64_t ours;
 	uint64_t theirs;
-	int error = namespace_of(caller, &theirs);
+	int error = namespace_of(client, &theirs);
 
 	if (!error && !ours) {
 		int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -129,7 +131,7 @@ struct process_name process_name(uint32_t pid)
 	struct process_name name;
 	size_t length;
 
-	read_about(pid, "comm", name.text, sizeof(name.text));
+	read_proc_file(pid, "comm", name.text, sizeof(name.text));
 	length = strlen(name.text);
 	if (length && name.text[length - 1] == '\n')
 		name.text[length - 1] = '\0';
@@ -167,7 +169,7 @@ int process_each_library(int (*visit)(struct core *core, uint64_t token), struct
 	return error;
 }
 
-/* In doubt, as when we are out of fds, it lives. */
+/* If the checks cannot be made, as when the daemon is out of fds, the client counts as alive. */
 bool io_client_alive(struct core *core UNUSED, const struct identity *identity)
 {
 	struct sockaddr_un address;

@@ -1,4 +1,7 @@
-/* What the kernel says about this boot and about the processes that call. */
+/*
+ * Asks the kernel about this boot and about client processes: who is at the other end of a Unix
+ * socket, and whether that process still exists. Nothing here relies on what a client says.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -11,17 +14,22 @@ struct process_name {
 	char text[17];
 };
 
-/* Differs between boots, and between network namespaces: each can run a daemon of its own. */
+/* The kernel's boot id, mixed with the network namespace, as each can run its own daemon. */
 int process_boot_id(struct id *boot);
-/* From SO_PEERCRED alone. The pid is 0 for a caller in another pid namespace. */
+/* Reads SO_PEERCRED and the start time. The pid is 0 if the client is in another pid namespace. */
 int process_identify(int socket, struct identity *identity);
-/* -EXDEV if the caller is in another network namespace. Before Linux 5.14, -ENOPROTOOPT. */
-int process_check_namespace(int caller);
-/* Root, a member of the admin group, or the daemon's own user, as whom systemd reloads it. */
+/*
+ * Returns -EXDEV if the client is in another network namespace, and -ENOPROTOOPT before Linux 5.14.
+ */
+int process_check_namespace(int socket);
+/* True for root, for the admin group, and for the daemon's own user, as whom systemd reloads it. */
 bool process_is_admin(int socket, gid_t admin);
-/* Readable once the process has exited. A negative errno if there can be none. */
+/* Returns a pidfd, which is readable once the process has exited, or a negative errno. */
 int process_open(const struct identity *identity);
-/* Calls `visit` for each library that is open in this network namespace, until it fails. */
+/*
+ * Calls `visit` with the token of each instance of librdmaclient that is open in this network
+ * namespace. It stops at the first error.
+ */
 int process_each_library(int (*visit)(struct core *core, uint64_t token), struct core *core);
-/* Printable ASCII; empty if it cannot be read. */
+/* The process's command name in printable ASCII, or empty if it cannot be read. */
 struct process_name process_name(uint32_t pid);

@@ -10,7 +10,7 @@
 #include "daemon/io/blocking_call.h"
 
 #define LOOKUPS_MAX 128
-/* A cancelled lookup counts too, until its thread ends. */
+/* A cancelled lookup counts against both limits until its thread ends. */
 #define USER_LOOKUPS_MAX 32
 
 struct lookup {
@@ -29,7 +29,7 @@ static void look_up(struct blocking_call *call)
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found = NULL;
 	struct lookup *lookup = owner_of(call, struct lookup, call);
 	int error = getaddrinfo(lookup->name, NULL, &hints, &found);
-	bool unsure = error == EAI_AGAIN || error == EAI_SYSTEM || error == EAI_MEMORY;
+	bool temporary = error == EAI_AGAIN || error == EAI_SYSTEM || error == EAI_MEMORY;
 
 	for (struct addrinfo *next = found; next && lookup->count < PEER_LOOKUP_ADDRESSES_MAX;
 	     next = next->ai_next)
@@ -37,7 +37,7 @@ static void look_up(struct blocking_call *call)
 			address_from_socket(&lookup->addresses[lookup->count], next->ai_addr);
 	if (found)
 		freeaddrinfo(found);
-	lookup->reason = unsure ? REASON_LOOKUP_FAILED : REASON_UNKNOWN_HOST;
+	lookup->reason = temporary ? REASON_LOOKUP_FAILED : REASON_UNKNOWN_HOST;
 }
 
 static void on_done(struct blocking_call *call)

@@ -1,3 +1,4 @@
+/* Closes a buffered stream without losing its last messages. See stream.h. */
 #include "daemon/io/stream.h"
 
 #include <netinet/in.h>
@@ -6,7 +7,7 @@
 
 #include "lib/base/util.h"
 
-#define LAST_WORDS_MAX 65536
+#define FINAL_WRITE_MAX 65536
 
 size_t stream_unsent(struct bufferevent *stream)
 {
@@ -15,15 +16,16 @@ size_t stream_unsent(struct bufferevent *stream)
 
 void stream_close(struct bufferevent *stream)
 {
-	size_t size = MIN(stream_unsent(stream), LAST_WORDS_MAX);
+	size_t size = MIN(stream_unsent(stream), FINAL_WRITE_MAX);
 	const void *bytes = size ? evbuffer_pullup(bufferevent_get_output(stream), size) : NULL;
 	int fd = bufferevent_getfd(stream), on = 1;
 
 	if (bytes)
 		send(fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
 	/*
-	 * TCP holds a small write back while the last is in the NIC's queue, and a close with input
-	 * unread throws it away. Setting this option pushes it out, even if it was set before.
+	 * TCP delays a small write while the previous one is in the NIC's queue, and closing with
+	 * unread input discards it. Setting TCP_NODELAY sends it now, even if the option was
+	 * already set.
 	 */
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 	bufferevent_free(stream);

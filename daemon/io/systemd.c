@@ -1,3 +1,7 @@
+/*
+ * Socket activation and sd_notify(). Its periodic tick also makes the log report dropped lines,
+ * with or without systemd. See systemd.h.
+ */
 #include "daemon/io/systemd.h"
 
 #include <errno.h>
@@ -15,8 +19,8 @@
 
 struct service {
 	struct event *tick;
-	struct counts_text status; /* as systemd last heard it */
-	bool supervised, watched;
+	struct counts_text status; /* the last one sent to systemd */
+	bool supervised, has_watchdog;
 };
 
 static int find_socket(int type, const char *path)
@@ -45,7 +49,7 @@ int service_socket(int type, const char *path)
 	return fd < 0 ? -errno : fd;
 }
 
-void service_hand_on(void)
+void service_keep_sockets(void)
 {
 	int count = sd_listen_fds(false);
 
@@ -53,7 +57,7 @@ void service_hand_on(void)
 		fcntl(fd, F_SETFD, 0);
 }
 
-static void tell_status(struct daemon *daemon)
+static void notify_status(struct daemon *daemon)
 {
 	struct service *service = daemon->service;
 	struct counts counts = counts_take(daemon->core);
@@ -64,15 +68,15 @@ static void tell_status(struct daemon *daemon)
 		service->status = status;
 }
 
-/* It runs in the main loop, so a loop that is stuck starves the watchdog. */
+/* This runs in the main loop, so the watchdog fires if the loop is stuck. */
 static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 {
 	struct daemon *daemon = owner;
 
-	if (daemon->service->watched)
+	if (daemon->service->has_watchdog)
 		sd_notify(false, "WATCHDOG=1");
 	if (daemon->service->supervised)
-		tell_status(daemon);
+		notify_status(daemon);
 	log_report_dropped();
 }
 
@@ -91,17 +95,19 @@ int service_start(struct daemon *daemon)
 {
 	struct service *service = calloc(1, sizeof(*service));
 	struct timeval interval = timeval_of(TICK_INTERVAL);
-	uint64_t patience;
+	uint64_t watchdog_timeout;
 
 	daemon->service = service;
 	if (service)
 		service->tick = event_new(daemon->base, -1, EV_PERSIST, on_tick, daemon);
 	if (!service || !service->tick)
-		return log_error(-ENOMEM, "cannot start");
-	service->watched = sd_watchdog_enabled(false, &patience) > 0;
-	if (service->watched)
-		interval = timeval_of(MIN(TICK_INTERVAL, (usec_t)(patience / 4)));
-	return event_add(service->tick, &interval) ? log_error(-ENOMEM, "cannot start") : 0;
+		return log_error(-ENOMEM, "cannot start the status timer");
+	service->has_watchdog = sd_watchdog_enabled(false, &watchdog_timeout) > 0;
+	if (service->has_watchdog)
+		interval = timeval_of(MIN(TICK_INTERVAL, (usec_t)(watchdog_timeout / 4)));
+	return event_add(service->tick, &interval)
+		       ? log_error(-ENOMEM, "cannot start the status timer")
+		       : 0;
 }
 
 void service_stop(struct daemon *daemon)

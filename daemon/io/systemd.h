@@ -1,13 +1,16 @@
-/* What systemd gives a service and expects of it. Without systemd, all of it does nothing. */
+/*
+ * The daemon's side of systemd's service protocol: socket activation, readiness, the status line
+ * and the watchdog. Without systemd, these functions have no effect.
+ */
 #pragma once
 
 #include "daemon/daemon.h"
 
 bool service_has_socket(int type, const char *path);
-/* A copy of the listening socket that systemd passed for that path, or -ENOENT. */
+/* Returns a duplicate of the listening socket that systemd passed for that path, or -ENOENT. */
 int service_socket(int type, const char *path);
 void service_ready(struct daemon *daemon);
-/* Not before an exec: systemd would go on to end the process. */
+/* Do not call it before a restart by exec: systemd would then end the process. */
 void service_stopping(void);
-/* Lets the passed sockets through an exec that keeps the pid. */
-void service_hand_on(void);
+/* Clears close-on-exec on systemd's sockets, so that they survive a restart by exec. */
+void service_keep_sockets(void);

@@ -1,3 +1,4 @@
+/* Each user's queue of tasks and its time slice. See user_scheduler.h. */
 #include "daemon/io/user_scheduler.h"
 
 #include <errno.h>
@@ -11,13 +12,13 @@ struct user_scheduler {
 	struct table_entry entry;
 	uint32_t uid;
 	unsigned int tasks;
-	usec_t spent; /* since its last pause */
+	usec_t spent; /* CPU time used since the last pause */
 	bool running, paused;
 	struct list waiting;
 	struct event *resume;
 };
 
-/* Not the wall clock: being preempted or stopped is no user's doing. */
+/* Wall-clock time would charge a user for the time that the daemon was preempted or stopped. */
 static usec_t processor_time(void)
 {
 	struct timespec now;
@@ -33,7 +34,9 @@ static void user_scheduler_free(struct user_scheduler *scheduler)
 	free(scheduler);
 }
 
-/* A pause outlasts the sockets, or calling again would end it. */
+/*
+ * A paused scheduler is kept even with no sockets, or the user could end a pause by reconnecting.
+ */
 static void free_if_idle(struct user_scheduler *scheduler)
 {
 	if (!scheduler->tasks && !scheduler->running && !scheduler->paused)
@@ -127,7 +130,7 @@ void task_close(struct task *task)
 	free_if_idle(task->scheduler);
 }
 
-unsigned int task_siblings(const struct task *task)
+unsigned int task_count_for_user(const struct task *task)
 {
 	return task->scheduler->tasks;
 }

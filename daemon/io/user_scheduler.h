@@ -1,7 +1,10 @@
 /*
- * One user's share of the daemon's time, over both Unix sockets. However many sockets a user has,
- * their work is done in short slices, with a turn of the main loop in between. After one long
- * piece of work, such as a large status, that user waits for as long as it took.
+ * Shares the daemon's CPU time among local users, across the broker and control sockets.
+ *
+ * Each socket has a task, and each user has one queue of tasks, so opening more sockets gains a
+ * user nothing. Once a user's tasks have used a short slice of CPU time, the rest wait for a later
+ * turn of the main loop. After one long task, such as a large status, the user waits about as long
+ * as it took.
  */
 #pragma once
 
@@ -17,12 +20,12 @@ struct task {
 };
 
 int task_open(struct task *task, struct daemon *daemon, uint32_t uid, void (*run)(struct task *));
-/* Also takes one that is all zeroes. */
+/* Also accepts a zeroed task that was never opened. */
 void task_close(struct task *task);
-/* Runs it now and returns true, or later and returns false. */
+/* Runs the task now and returns true, or queues it and returns false. */
 bool task_request(struct task *task);
-/* The tasks that its user has open, itself included. */
-unsigned int task_siblings(const struct task *task);
+/* The number of open tasks of this task's user, this one included. */
+unsigned int task_count_for_user(const struct task *task);
 
-/* After every task has been closed. */
+/* Call it after every task has been closed. */
 void user_schedulers_stop(struct daemon *daemon);

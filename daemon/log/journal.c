@@ -1,7 +1,4 @@
-/*
- * sd_journal_sendv() blocks for as long as journald does not read, and healing must not wait for
- * a full disk. So this sends the journal's native protocol itself: a datagram of NAME=value lines.
- */
+/* Builds a journal entry and sends it without blocking. See journal.h. */
 #include "daemon/log/journal.h"
 
 #include <ctype.h>
@@ -34,7 +31,10 @@ bool journal_is_ours(void)
 	return !strcmp(stream, ours);
 }
 
-/* With no newline left in it, a value cannot start a field of its own. */
+/*
+ * Newlines are replaced, so that a value cannot inject a field. A field that does not fit is left
+ * out.
+ */
 static void add_field(struct entry *entry, const char *name, const char *value)
 {
 	size_t room = sizeof(entry->bytes) - entry->size;
@@ -66,7 +66,7 @@ static void add_members(struct entry *entry, const char *prefix, json_object *ob
 int journal_send(const struct log_kind *kind, const char *message, json_object *fields)
 {
 	static const struct sockaddr_un journal = { AF_UNIX, "/run/systemd/journal/socket" };
-	/* Kept, so that running out of fds can be logged. */
+	/* The socket stays open, so that running out of fds can still be logged. */
 	static int fd = -1;
 	struct entry entry = { .size = 0 };
 

@@ -1,3 +1,4 @@
+/* Formats log lines and limits their rate. See log.h. */
 #include "daemon/log/log.h"
 
 #include <poll.h>
@@ -9,12 +10,12 @@
 #include "daemon/log/journal.h"
 #include "lib/base/system.h"
 
-/* For each kind, so that ten thousand connections cannot drown the one line about their path. */
+/* The limit is per kind, so that lines about many connections cannot hide one about their path. */
 #define LINES_PER_WINDOW 100
 #define WINDOW (5 * SECOND)
 #define KINDS_MAX 64
 
-struct allowance {
+struct rate_limit {
 	const struct log_kind *kind;
 	usec_t since;
 	unsigned int written, dropped;
@@ -26,19 +27,19 @@ struct line {
 
 const struct log_kind log_kind_other = { "other", LOG_INFO, NULL };
 const struct log_kind log_kind_error = { "error", LOG_ERR, NULL };
-static const struct log_kind loss = { "log.dropped", LOG_WARNING,
-				      "91a8d579ffee40f19058eb8064b1be86" };
+static const struct log_kind log_kind_dropped = { "log.dropped", LOG_WARNING,
+						  "91a8d579ffee40f19058eb8064b1be86" };
 
-static struct allowance allowances[KINDS_MAX];
+static struct rate_limit limits[KINDS_MAX];
 
-static struct allowance *allowance_of(const struct log_kind *kind)
+static struct rate_limit *limit_of(const struct log_kind *kind)
 {
-	struct allowance *allowance = allowances;
+	struct rate_limit *limit = limits;
 
-	while (allowance->kind && allowance->kind != kind && allowance < allowances + KINDS_MAX - 1)
-		allowance++;
-	allowance->kind = kind;
-	return allowance;
+	while (limit->kind && limit->kind != kind && limit < limits + KINDS_MAX - 1)
+		limit++;
+	limit->kind = kind;
+	return limit;
 }
 
 static bool emit(const struct log_kind *kind, struct line *line, json_object *fields)
@@ -51,39 +52,39 @@ static bool emit(const struct log_kind *kind, struct line *line, json_object *fi
 	return poll(&fd, 1, 0) == 1 && fprintf(stderr, "rdmad: %s\n", line->text) > 0;
 }
 
-static void renew(struct allowance *allowance)
+static void renew_window(struct rate_limit *limit)
 {
 	struct line line;
 
-	if (allowance->written && system_now() - allowance->since < WINDOW)
+	if (limit->written && system_now() - limit->since < WINDOW)
 		return;
-	allowance->since = system_now();
-	allowance->written = 0;
-	if (!allowance->dropped)
+	limit->since = system_now();
+	limit->written = 0;
+	if (!limit->dropped)
 		return;
 	snprintf(line.text, sizeof(line.text),
-		 "%u lines were dropped (%s); rdmactl events reports every event",
-		 allowance->dropped, allowance->kind->name);
-	if (emit(&loss, &line, NULL))
-		allowance->dropped = 0;
+		 "%u lines were dropped (%s); rdmactl events reports every event", limit->dropped,
+		 limit->kind->name);
+	if (emit(&log_kind_dropped, &line, NULL))
+		limit->dropped = 0;
 }
 
 void log_report_dropped(void)
 {
-	for (size_t i = 0; i < KINDS_MAX && allowances[i].kind; i++)
-		renew(&allowances[i]);
+	for (size_t i = 0; i < KINDS_MAX && limits[i].kind; i++)
+		renew_window(&limits[i]);
 }
 
 bool log_admits(const struct log_kind *kind)
 {
-	struct allowance *allowance = allowance_of(kind);
+	struct rate_limit *limit = limit_of(kind);
 
-	renew(allowance);
-	if (allowance->written == LINES_PER_WINDOW) {
-		allowance->dropped++;
+	renew_window(limit);
+	if (limit->written == LINES_PER_WINDOW) {
+		limit->dropped++;
 		return false;
 	}
-	allowance->written++;
+	limit->written++;
 	return true;
 }
 
@@ -92,7 +93,7 @@ void log_event(const struct log_kind *kind, const char *message, json_object *ev
 	struct line line;
 
 	snprintf(line.text, sizeof(line.text), "%s %s", kind->name, message);
-	allowance_of(kind)->dropped += !emit(kind, &line, event);
+	limit_of(kind)->dropped += !emit(kind, &line, event);
 }
 
 int log_write(const struct log_kind *kind, int error, const char *format, ...)
@@ -109,6 +110,6 @@ int log_write(const struct log_kind *kind, int error, const char *format, ...)
 	length = strlen(line.text);
 	if (error)
 		snprintf(line.text + length, sizeof(line.text) - length, ": %s", strerror(-error));
-	allowance_of(kind)->dropped += !emit(kind, &line, NULL);
+	limit_of(kind)->dropped += !emit(kind, &line, NULL);
 	return error;
 }

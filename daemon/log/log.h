@@ -1,6 +1,9 @@
 /*
- * The log: the journal if standard error leads there, and otherwise lines on standard error.
- * It never waits. A reader that has stopped, or a storm of one kind of line, loses lines.
+ * The daemon's log. It writes to the journal if standard error is connected to it, and otherwise to
+ * standard error.
+ *
+ * Logging never blocks: if the reader does not keep up, lines are dropped. Each kind of line also
+ * has its own rate limit. Dropped lines are counted, and reported later.
  */
 #pragma once
 
@@ -25,10 +28,13 @@ int log_write(const struct log_kind *kind, int error, const char *format, ...) P
 #define log_line(...) log_write(&log_kind_other, 0, __VA_ARGS__)
 #define log_error(error, ...) log_write(&log_kind_error, error, __VA_ARGS__)
 
-/* Counts a line against its kind's rate. Ask before making the event that log_event() needs. */
+/*
+ * Counts a line against its kind's rate limit, and returns whether it may be written. Call it
+ * before building the event for log_event().
+ */
 bool log_admits(const struct log_kind *kind);
 /* The event's members become the journal's fields. */
 void log_event(const struct log_kind *kind, const char *message, json_object *event);
 
-/* Says what was lost. Call it about once a second. */
+/* Logs how many lines were dropped. Call it about once a second. */
 void log_report_dropped(void);

@@ -1,3 +1,4 @@
+/* The operations of the embedded list. See list.h. */
 #include "lib/base/list.h"
 
 void list_init(struct list *node)

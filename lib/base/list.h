@@ -1,4 +1,7 @@
-/* A circular list whose nodes live inside their objects. Removing a node twice is harmless. */
+/*
+ * A circular doubly linked list. Each node is embedded in its object, so adding to a list cannot
+ * fail. Heads and nodes both need list_init(). Removing a node twice is harmless.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -30,9 +33,10 @@ static inline bool list_empty(const struct list *node)
 }
 
 void list_init(struct list *node);
-/* Takes the node out of any list that it is in first. */
+/* If the node is already in a list, it is removed from that one first. */
 void list_append(struct list *head, struct list *node);
 void list_remove(struct list *node);
 void list_move_all(struct list *to, struct list *from);
+/* For the macros above. */
 void *list_item(const struct list *head, const struct list *node, size_t offset);
 void *list_take(struct list *head, size_t offset);

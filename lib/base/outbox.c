@@ -1,3 +1,4 @@
+/* Packs messages into packets, and unpacks them. See outbox.h. */
 #include "lib/base/outbox.h"
 
 #include <errno.h>
@@ -19,7 +20,7 @@ bool outbox_empty(const struct outbox *outbox)
 	return list_empty(&outbox->packets);
 }
 
-bool outbox_ripe(const struct outbox *outbox)
+bool outbox_has_full_packet(const struct outbox *outbox)
 {
 	return outbox->packets.next != outbox->packets.prev;
 }

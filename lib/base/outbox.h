@@ -1,7 +1,9 @@
 /*
- * Messages on their way into a SEQPACKET socket, in order and within a limit. They share packets,
- * so that many cost one system call and one wake-up. In a packet, each follows its 16-bit length.
- * That framing and PACKET_MAX are part of the broker protocol, so neither can change.
+ * An ordered queue of messages for a SEQPACKET socket, with a limit on its size in bytes.
+ *
+ * Messages share packets, so that many of them cost one system call and one wake-up. In a packet,
+ * each message follows its 16-bit big-endian length. That framing and PACKET_MAX are part of the
+ * broker protocol, so neither can change.
  */
 #pragma once
 
@@ -20,24 +22,27 @@ struct packet {
 struct outbox {
 	struct list packets;
 	size_t bytes, limit;
-	struct packet own; /* so that a reader who keeps up is served even with no memory left */
+	struct packet own; /* used first, so a reader that keeps up needs no malloc() */
 };
 
 void outbox_init(struct outbox *outbox, size_t limit);
 bool outbox_empty(const struct outbox *outbox);
-/* Whether a packet is full, so that holding it back would gain nothing. */
-bool outbox_ripe(const struct outbox *outbox);
-/* -ENOBUFS at the limit. */
+/* Whether a packet is full, so that delaying the flush would gain nothing. */
+bool outbox_has_full_packet(const struct outbox *outbox);
+/* Returns -ENOBUFS at the limit, and -EMSGSIZE if the message cannot fit in a packet. */
 int outbox_add(struct outbox *outbox, const void *message, size_t size);
-/* Sends until the socket is full. */
+/* Sends until the outbox is empty or the socket is full. A full socket is not an error. */
 int outbox_flush(struct outbox *outbox, int fd);
 void outbox_clear(struct outbox *outbox);
 
-/* What is left to read of a packet. */
+/* A range of bytes: a message, or the unread rest of a packet. */
 struct span {
 	const uint8_t *bytes;
 	size_t size;
 };
 
-/* Takes the next message out of it. One that overruns the packet ends it, and comes out empty. */
+/*
+ * Takes the next message from a received packet. If its length overruns the packet, the result is
+ * empty and the rest of the packet is discarded.
+ */
 struct span packet_take(struct span *packet);

@@ -1,3 +1,4 @@
+/* The real system calls behind system.h. */
 #include "lib/base/system.h"
 
 #include <errno.h>
@@ -19,7 +20,10 @@ usec_t system_now(void)
 
 void system_random(void *buffer, size_t size)
 {
-	/* Up to 256 bytes come whole; only the wait for the pool at boot can be interrupted. */
+	/*
+	 * A read of up to 256 bytes is never short. Only the wait for entropy at boot is
+	 * interruptible.
+	 */
 	while (getrandom(buffer, size, 0) < 0 && errno == EINTR)
 		continue;
 }

@@ -1,4 +1,7 @@
-/* The clock, randomness and socket names. The simulation links its own clock and randomness. */
+/*
+ * Thin wrappers of the operating system: the clock, random bytes, small files, and the addresses of
+ * rdmad's Unix sockets. The simulation links its own clock and random bytes instead.
+ */
 #pragma once
 
 #include <sys/socket.h>
@@ -22,7 +25,8 @@ const char *system_run_folder(void);
 int system_socket_address(struct sockaddr_un *address, const char *name);
 
 /*
- * The abstract socket name that a library holds for as long as it is open. A restarted daemon
- * tells a stopped application from one that has closed the library by whether it is still bound.
+ * The abstract socket address that a client keeps bound while it has the library open. By it, a
+ * restarted daemon tells an application that is merely stopped from one that has closed the
+ * library.
  */
 socklen_t system_presence_address(struct sockaddr_un *address, uint64_t token);

@@ -1,3 +1,4 @@
+/* Wraps uthash's macros in functions. See table.h. */
 #include "lib/base/table.h"
 
 #include <errno.h>

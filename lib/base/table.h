@@ -1,4 +1,7 @@
-/* uthash behind three functions, set up so that running out of memory is an error, not an exit. */
+/*
+ * A hash table whose entries are embedded in their objects. It wraps uthash, configured so that
+ * running out of memory returns an error instead of exiting.
+ */
 #pragma once
 
 #define HASH_NONFATAL_OOM 1
@@ -13,7 +16,7 @@ struct table {
 	struct table_entry *head;
 };
 
-/* The key stays where it is, unchanged, until the entry is removed. */
+/* The key is not copied. It must stay in place, unchanged, until the entry is removed. */
 int table_add(struct table *table, struct table_entry *entry, void *owner, const void *key,
 	      size_t size);
 void *table_find(const struct table *table, const void *key, size_t size);

@@ -1,3 +1,7 @@
+/*
+ * The pairing heap of timers. A timer's `before` is its parent if it is a first child, and
+ * otherwise its previous sibling. See timer.h.
+ */
 #include "lib/base/timer.h"
 
 #include "lib/base/system.h"
@@ -108,8 +112,8 @@ bool timers_fire_one(struct timers *timers)
 usec_t backoff(usec_t first, usec_t most, unsigned int failures)
 {
 	usec_t delay = MIN(first << MIN(failures, 20), most);
-	uint32_t dice;
+	uint32_t jitter;
 
-	system_random(&dice, sizeof(dice));
-	return delay / 2 + dice % (delay / 2 + 1);
+	system_random(&jitter, sizeof(jitter));
+	return delay / 2 + jitter % (delay / 2 + 1);
 }

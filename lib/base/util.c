@@ -1,3 +1,4 @@
+/* The string helpers of util.h. */
 #include "lib/base/util.h"
 
 #include <stdarg.h>

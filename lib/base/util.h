@@ -1,11 +1,11 @@
-/* Small things that the library, the daemon and rdmactl all use. */
+/* Macros, time units and string helpers for the library, the daemon and rdmactl. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h>
 
-/* Unlike those of <sys/param.h>, these read each argument once: one is often the clock. */
+/* Unlike those of <sys/param.h>, these evaluate each argument once: one often reads the clock. */
 #undef MIN
 #undef MAX
 #define MIN(a, b) PICK(<, a, b, __COUNTER__)
@@ -34,5 +34,5 @@ void text_copy(char *to, size_t size, const char *from);
 void text_append(char *to, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
 #define TEXT_APPEND(array, ...) text_append(array, sizeof(array), __VA_ARGS__)
 
-/* Replaces every byte that is not printable ASCII, so that foreign text is safe to show. */
+/* Replaces each byte that is not printable ASCII with '?', so untrusted text is safe to show. */
 void text_make_plain(char *text);

@@ -147,7 +147,7 @@ void agent_send(struct agent *agent, const struct broker_message *message)
 		return;
 	} else if (agent == running) {
 		agent->flush_due = 0;
-	} else if (!can_wait || outbox_ripe(&agent->outbox)) {
+	} else if (!can_wait || outbox_has_full_packet(&agent->outbox)) {
 		flush(agent);
 	} else if (agent->flush_due == NEVER) {
 		agent->flush_due = system_now() + BATCH_DELAY;

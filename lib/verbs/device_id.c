@@ -1,3 +1,4 @@
+/* Reads a device's current name from sysfs. See device_id.h. */
 #include "lib/verbs/device_id.h"
 
 #include <errno.h>

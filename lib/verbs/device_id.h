@@ -1,6 +1,7 @@
 /*
- * What identifies a device across a rename. libibverbs keeps the name that a device had when this
- * process first listed it, so two processes can know one device by different names.
+ * Identifies an RDMA device even if it is renamed. libibverbs keeps the name that a device had when
+ * the process first listed it, so two processes can know one device by different names. They
+ * compare the kernel's device index instead.
  */
 #pragma once
 
@@ -26,5 +27,5 @@ static inline bool device_is(struct ibv_device *device, uint32_t id, const char 
 	return id && own ? id == own : !strcmp(ibv_get_device_name(device), name);
 }
 
-/* The name that the kernel has for it now. On failure `name` is unchanged. */
+/* Reads the device's current name from the kernel. On failure `name` is unchanged. */
 int device_read_name(const struct ibv_device *device, char name[DEVICE_NAME_SIZE]);

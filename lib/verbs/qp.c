@@ -1,3 +1,4 @@
+/* The verbs calls that set up and probe an RC QP. See qp.h. */
 #include "lib/verbs/qp.h"
 
 #include <errno.h>
@@ -19,7 +20,7 @@ int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, si
 		pd->pd = ibv_alloc_pd(context);
 	if (!pd->pd)
 		return verbs_errno();
-	/* Whole pages: registering memory can hide its pages from forked children. */
+	/* Use whole pages, because registering memory can hide its pages from forked children. */
 	buffer = aligned_alloc(page, roundup(size, page));
 	if (!buffer)
 		return -ENOMEM;
@@ -30,7 +31,7 @@ int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, si
 		return 0;
 	error = verbs_errno();
 	free(buffer);
-	return error == -EPERM ? -ENOMEM : error; /* the kernel's word for a memlock limit of 0 */
+	return error == -EPERM ? -ENOMEM : error; /* EPERM means a memlock limit of 0 */
 }
 
 int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context)

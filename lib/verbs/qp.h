@@ -1,4 +1,10 @@
-/* Bringing an RC QP up and probing it: the same for a connection's QP and for a path's. */
+/*
+ * Takes an RC QP from RESET to RTS, and probes it. The library uses this for the QPs of
+ * connections, and the daemon for its probe QPs.
+ *
+ * A probe is an RDMA WRITE to a scratch buffer at the other end. It needs no receive and makes no
+ * completion there, so the remote application never sees it.
+ */
 #pragma once
 
 #include <errno.h>
@@ -23,23 +29,23 @@ static inline int verbs_errno(void)
 	return error < 0 ? error : -EIO;
 }
 
-/* Makes whatever is missing. */
+/* Allocates the PD and registers the buffer, unless they exist already. */
 int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context);
 int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, size_t size);
-/* -EBUSY if something else still uses the PD. */
+/* Returns -EBUSY if something else still uses the PD. */
 int scratch_pd_close(struct scratch_pd *pd);
 
 /* Takes a new QP to INIT and describes it. `offered` holds the dialler's ECE, if there is any. */
 int qp_initialise(struct ibv_qp *qp, const struct scratch_pd *pd, uint8_t port, bool atomics,
 		  const struct qp_info *offered, struct qp_info *info);
-/* INIT to RTS. */
+/* Takes the QP from INIT through RTR to RTS. */
 int qp_activate(struct ibv_qp *qp, const struct qp_info *local, const struct qp_setup *setup);
-/* A signalled WRITE to the other end's scratch buffer. */
+/* Posts a signalled WRITE of `size` bytes to the other end's scratch buffer. */
 int qp_post_probe(struct ibv_qp *qp, const struct scratch_pd *pd, const struct qp_info *remote,
 		  uint32_t size, uint64_t wr_id);
 void qp_move_to_error(struct ibv_qp *qp);
 
-/* A non-blocking completion channel. Whatever it stores is to be destroyed, even on failure. */
+/* Creates a non-blocking completion channel. If it sets *channel, destroy that even on failure. */
 int channel_open(struct ibv_context *context, struct ibv_comp_channel **channel);
 /* Takes the waiting events and arms their CQs again. Returns whether there were any. */
 bool channel_rearm(struct ibv_comp_channel *channel);

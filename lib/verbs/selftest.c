@@ -1,8 +1,9 @@
+/* The loopback test of rq_psn. See selftest.h. */
 #include "lib/verbs/selftest.h"
 
 #define PAUSE (MSEC / 2)
 #define PAUSES_MAX 200
-/* So that the PSN wraps in the middle of the large WRITE. */
+/* Chosen so that the PSN wraps in the middle of the large WRITE. */
 #define FIRST_PSN (PSN_MASK - 1)
 
 struct pair {
@@ -61,7 +62,7 @@ static bool write_twice(struct pair *pair, const struct scratch_pd *pd, void (*p
 	return completed == 2;
 }
 
-static enum verdict judge(struct ibv_qp *responder)
+static enum verdict check_rq_psn(struct ibv_qp *responder)
 {
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
@@ -81,7 +82,7 @@ enum verdict selftest_rq_psn(const struct scratch_pd *pd, const struct ah_attr *
 	struct pair pair = { 0 };
 
 	if (!connect_pair(&pair, pd, self) && write_twice(&pair, pd, pause))
-		verdict = judge(pair.qps[1]);
+		verdict = check_rq_psn(pair.qps[1]);
 	for (int i = 0; i < 2; i++)
 		if (pair.qps[i])
 			ibv_destroy_qp(pair.qps[i]);

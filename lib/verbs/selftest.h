@@ -1,4 +1,10 @@
-/* Whether a device's rq_psn, read in ERR, says exactly what its QP had received. */
+/*
+ * Tests whether a device reports a QP's rq_psn correctly after the QP has entered the error state.
+ *
+ * Managed mode reads rq_psn there to learn exactly which WRITEs and atomics the QP had executed.
+ * Not every driver keeps it valid, so each device is tested: a loopback pair of QPs exchanges a
+ * known number of packets, and the responder's rq_psn must have advanced by that number.
+ */
 #pragma once
 
 #include "lib/base/util.h"

@@ -83,6 +83,6 @@ def test_death_is_reported_without_the_state_file(lab, daemons):
     client, server = start_traffic(lab.a, lab.b)
     server.process.signal(signal.SIGSTOP)
     lose_state_file(daemons.b)
-    daemons.b.process.expect("waiting for 1 open libraries", errors=True)
+    daemons.b.process.expect("waiting for 1 running clients", errors=True)
     killed = server.process.signal(signal.SIGKILL)
     assert client.expect("closed", 10, killed)["cause"] == "peer_gone"

@@ -195,7 +195,7 @@ def test_daemon_short_of_files_says_so_and_still_heals(lab, daemons):
 
     limit(lab.a, daemons.a.process, "--nofile=3:")
     shell.begin("open")
-    daemons.a.process.expect("cannot take a caller: Too many open files", errors=True)
+    daemons.a.process.expect("cannot accept a connection: Too many open files", errors=True)
     # With no fd, libibverbs lists no device. That must not be taken for a removal.
     daemons.a.process.expect("cannot read the ports and addresses", errors=True)
     limit(lab.a, daemons.a.process, "--nofile=1024:")

@@ -1,4 +1,4 @@
-/* The outbox, on a real SEQPACKET socket that has little room. */
+/* Tests the outbox on a real SEQPACKET socket with a minimal send buffer. */
 #include <errno.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -80,7 +80,7 @@ static void fill(void)
 
 static void test_messages_share_a_packet_until_it_is_full(void **state UNUSED)
 {
-	while (!outbox_ripe(&outbox))
+	while (!outbox_has_full_packet(&outbox))
 		assert_int_equal(send_next(), 0);
 	assert_false(receive_next());
 	assert_int_equal(outbox_flush(&outbox, writer), 0);

@@ -1,6 +1,7 @@
 /*
- * From ports, GIDs and addresses to rails, on hardware that the lab cannot offer. The verbs that
- * the survey calls are defined here, and answer from `adapter`.
+ * Tests how the port scan turns ports, GIDs and addresses into rails, on hardware that the lab does
+ * not have. This file replaces getifaddrs() and the verbs that the scan calls, and answers from
+ * `interfaces` and `adapter`.
  */
 #include <errno.h>
 #include <linux/if_packet.h>
@@ -29,7 +30,7 @@ static struct entry {
 } interfaces[ENTRIES_MAX];
 
 static size_t entry_count;
-static const struct config nothing_left_out;
+static const struct config no_exclusions;
 static struct port_scan *port_scan;
 
 int getifaddrs(struct ifaddrs **list)
@@ -120,13 +121,13 @@ static struct entry *add_roce_address(struct address address)
 	return add_address("eth0", address);
 }
 
-static int look(uint8_t port_count)
+static int scan_device(uint8_t port_count)
 {
 	struct ibv_context context = { .device = &adapter.verbs };
 
 	port_scan_free(port_scan);
-	assert_int_equal(port_scan_begin(&nothing_left_out, &port_scan), 0);
-	return port_scan_device(port_scan, &context, "mlx5_0", port_count);
+	assert_int_equal(port_scan_begin(&no_exclusions, &port_scan), 0);
+	return port_scan_add_device(port_scan, &context, "mlx5_0", port_count);
 }
 
 static const struct rail *rail_at(const char *text)
@@ -157,7 +158,7 @@ static void test_roce_v2_is_preferred_in_either_order(void **state UNUSED)
 	add_roce_address(ip("192.0.2.1"));
 	add_roce_address(ip("2001:db8::1"));
 	add_gid(1, IBV_GID_TYPE_ROCE_V1, 2, ip("2001:db8::1"));
-	assert_int_equal(look(1), 0);
+	assert_int_equal(scan_device(1), 0);
 	rail = rail_at("192.0.2.1");
 	assert_true(rail->gid_index == 1 && rail->prefix == 22 && rail->mtu == 2048 && rail->up &&
 		    !rail->infiniband);
@@ -175,7 +176,7 @@ static void test_address_needs_a_gid_on_its_own_interface_and_must_route(void **
 	add_gid(1, IBV_GID_TYPE_ROCE_V2, 2, ip("198.51.100.1"));
 	add_address("eth0:1", ip("192.0.2.1"));
 	add_gid(1, IBV_GID_TYPE_ROCE_V2, 2, ip("192.0.2.1"));
-	assert_int_equal(look(1), 0);
+	assert_int_equal(scan_device(1), 0);
 	assert_int_equal(port_scan->inventory.address_count, 1);
 	assert_int_equal(rail_at("192.0.2.1")->gid_index, 2);
 }
@@ -184,10 +185,10 @@ static void test_rail_is_down_with_its_port_or_its_carrier(void **state UNUSED)
 {
 	add_roce_address(ip("192.0.2.1"));
 	add_roce_address(ip("192.0.2.2"))->node.ifa_flags = IFF_UP;
-	look(1);
+	scan_device(1);
 	assert_true(rail_at("192.0.2.1")->up && !rail_at("192.0.2.2")->up);
 	adapter.port.state = IBV_PORT_DOWN;
-	look(1);
+	scan_device(1);
 	assert_false(rail_at("192.0.2.1")->up);
 }
 
@@ -199,7 +200,7 @@ static void test_stamp_changes_with_the_gid_index_or_the_device(void **state UNU
 	for (int i = 0; i < 4; i++) {
 		adapter.gids[0].gid_index = i == 2;
 		adapter.index = i == 3;
-		look(1);
+		scan_device(1);
 		stamps[i] = rail_at("192.0.2.1")->stamp;
 	}
 	assert_true(stamps[1] == stamps[0] && stamps[2] != stamps[0] && stamps[3] != stamps[0] &&
@@ -219,7 +220,7 @@ static void test_ipoib_interface_finds_its_port_by_guid(void **state UNUSED)
 	add_address("ib1", ip("2001:db8::1"));
 	add_address("ib2", ip("198.51.100.1"));
 	add_address("eth0", ip("203.0.113.1"));
-	assert_int_equal(look(2), 0);
+	assert_int_equal(scan_device(2), 0);
 	assert_int_equal(port_scan->inventory.address_count, 2);
 	assert_true(rail_at("192.0.2.1")->port == 2 && rail_at("192.0.2.1")->infiniband);
 	assert_int_equal(rail_at("2001:db8::1")->port, 1);
@@ -229,7 +230,7 @@ static void test_iwarp_port_is_listed_and_has_no_rail(void **state UNUSED)
 {
 	add_roce_address(ip("192.0.2.1"));
 	adapter.verbs.transport_type = IBV_TRANSPORT_IWARP;
-	assert_int_equal(look(1), 0);
+	assert_int_equal(scan_device(1), 0);
 	assert_true(port_scan->inventory.port_count == 1 &&
 		    port_scan->inventory.address_count == 0);
 	assert_int_equal(inventory_lack(&port_scan->inventory).reason, REASON_IWARP);
@@ -249,12 +250,12 @@ test_every_address_and_port_is_listed_but_not_a_gid_that_no_qp_can_name(void **s
 		else
 			add_address("eth0", address);
 	}
-	assert_int_equal(look(1), 0);
+	assert_int_equal(scan_device(1), 0);
 	assert_int_equal(port_scan->inventory.subnet_count, 1100);
 	assert_int_equal(port_scan->inventory.address_count, 256);
 	assert_int_equal(port_scan->high_gids, 300 - 256);
 	for (int device = 0; device < 2; device++)
-		assert_int_equal(port_scan_device(port_scan, &context, "mlx5_1", 200), 0);
+		assert_int_equal(port_scan_add_device(port_scan, &context, "mlx5_1", 200), 0);
 	assert_int_equal(port_scan->inventory.port_count, 401);
 }
 
@@ -262,9 +263,9 @@ static void test_dying_device_has_no_rails_but_our_own_shortage_is_an_error(void
 {
 	add_roce_address(ip("192.0.2.1"));
 	adapter.error = -EIO;
-	assert_true(look(1) == 0 && port_scan->inventory.address_count == 0);
+	assert_true(scan_device(1) == 0 && port_scan->inventory.address_count == 0);
 	adapter.error = -EMFILE;
-	assert_int_equal(look(1), -EMFILE);
+	assert_int_equal(scan_device(1), -EMFILE);
 }
 
 int main(void)

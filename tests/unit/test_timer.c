@@ -1,4 +1,7 @@
-/* The timer heap against a plain array, on a clock that the test turns. */
+/*
+ * Tests the timer heap by comparing it with a simple array under random operations, on a fake
+ * clock.
+ */
 #include "lib/base/system.h"
 #include "lib/base/timer.h"
 #include "tests/unit/support.h"
@@ -10,11 +13,11 @@
 static struct model {
 	struct timer timer;
 	usec_t due;
-	unsigned int turn; /* when it was armed; 0 if it is not */
+	unsigned int order; /* its place in the order of arming; 0 if not armed */
 } models[TIMERS];
 
 static struct timers timers;
-static unsigned int turns, fired;
+static unsigned int armed, fired;
 static usec_t clock_now;
 
 usec_t system_now(void)
@@ -32,13 +35,13 @@ static struct model *earliest(void)
 	struct model *best = NULL;
 
 	for (struct model *m = models; m < models + TIMERS; m++)
-		if (m->turn &&
-		    (!best || m->due < best->due || (m->due == best->due && m->turn < best->turn)))
+		if (m->order && (!best || m->due < best->due ||
+				 (m->due == best->due && m->order < best->order)))
 			best = m;
 	return best;
 }
 
-/* The delays are few, so that many timers are due at the same moment. */
+/* There are few distinct delays, so that many timers are due at the same moment. */
 static void start_or_stop_one(void)
 {
 	struct model *model = &models[random_below(TIMERS)];
@@ -47,10 +50,10 @@ static void start_or_stop_one(void)
 	if (random_below(4)) {
 		timer_start(&model->timer, delay);
 		model->due = clock_now + delay;
-		model->turn = ++turns;
+		model->order = ++armed;
 	} else {
 		timer_stop(&model->timer);
-		model->turn = 0;
+		model->order = 0;
 	}
 }
 
@@ -60,7 +63,7 @@ static void on_fire(void *owner)
 
 	assert_ptr_equal(model, earliest());
 	assert_true(model->due <= clock_now && !timer_running(&model->timer));
-	model->turn = 0;
+	model->order = 0;
 	fired++;
 	if (random_below(2))
 		start_or_stop_one();
@@ -78,7 +81,7 @@ static void step(void)
 		assert_int_equal(timers_fire_one(&timers), due);
 	clock_now += !random_below(3);
 	for (const struct model *m = models; m < models + TIMERS; m++)
-		assert_int_equal(timer_running(&m->timer), m->turn != 0);
+		assert_int_equal(timer_running(&m->timer), m->order != 0);
 }
 
 static void test_timers_fire_by_time_and_then_in_the_order_of_arming(void **state UNUSED)
@@ -88,7 +91,7 @@ static void test_timers_fire_by_time_and_then_in_the_order_of_arming(void **stat
 		timers = (struct timers){ 0 };
 		fired = 0;
 		for (struct model *m = models; m < models + TIMERS; m++) {
-			m->turn = 0;
+			m->order = 0;
 			timer_init(&m->timer, &timers, on_fire, m);
 		}
 		for (int i = 0; i < STEPS; i++)

@@ -1,3 +1,4 @@
+/* Predicts whether rxe can route a CM message, and holds the ids that must wait. See cm_guard.h. */
 #include "daemon/io/rdma/cm_guard.h"
 
 #include <errno.h>
@@ -33,7 +34,7 @@ static bool port_is_down(const struct rdma_cm_id *id)
 	return !ibv_query_port(id->verbs, id->port_num, &attr) && attr.state != IBV_PORT_ACTIVE;
 }
 
-/* The interface of the id's source GID. 0 if that GID has been removed; -1 if it cannot be told. */
+/* Returns the interface index of the id's source GID, 0 if the GID is gone, or -1 if unknown. */
 static int source_interface(struct rdma_cm_id *id)
 {
 	struct ibv_gid_entry gids[SOFT_ROCE_GIDS];
@@ -58,8 +59,7 @@ static bool kernel_refuses_to_send(struct rdma_cm_id *id)
 	return id->route.num_paths && id->route.path_rec->flow_label && !source_interface(id);
 }
 
-/* Connecting a UDP socket on the GID's interface looks the route up as rxe does, and sends nothing.
- */
+/* Connecting a UDP socket on the GID's interface does rxe's route lookup, and sends nothing. */
 static bool lacks_route(struct rdma_cm_id *id)
 {
 	int interface = source_interface(id), fd;

@@ -7,7 +7,7 @@
  * daemon asks here before it makes the CM send, and an id that cannot be destroyed safely is held
  * until it can.
  *
- * Adapters drop a message that they cannot deliver, so their ids are never held.
+ * Hardware drops a message that it cannot deliver, so only ids on Soft-RoCE are ever held.
  */
 #pragma once
 
@@ -16,7 +16,7 @@
 
 #include "lib/base/list.h"
 
-/* Past this number, an id is destroyed at once. */
+/* While this many ids are held, further ones are destroyed at once. */
 #define CM_HELD_IDS_MAX 65536
 
 struct cm_guard {
@@ -25,11 +25,11 @@ struct cm_guard {
 };
 
 void cm_guard_init(struct cm_guard *guard);
-/* For an id that is bound to a device. */
+/* Whether the CM can safely send a message for this id, which must be bound to a device. */
 bool cm_guard_can_send(struct rdma_cm_id *id);
 /* Destroys the id now or later. Until then its events have a NULL context. */
 void cm_guard_destroy_id(struct cm_guard *guard, struct rdma_cm_id *id);
-/* Call whenever links, addresses or devices may have changed. */
+/* Destroys the held ids that are now safe. Call it when links, addresses or devices change. */
 void cm_guard_review(struct cm_guard *guard);
 /* Destroys every held id, as the process's exit would. */
 void cm_guard_clear(struct cm_guard *guard);

@@ -1,8 +1,4 @@
-/*
- * Netlink and asynchronous events serve only as a reason to look again: each scan reads the whole
- * truth, so a lost or misread event cannot leave the inventory wrong. Adding or removing a device
- * may raise no event at all, so there is a timer too.
- */
+/* Follows devices as they are added, renamed and removed, and runs the scans. See devices.h. */
 #include "daemon/io/rdma/devices.h"
 
 #include <errno.h>
@@ -19,9 +15,12 @@
 #include "lib/verbs/device_id.h"
 
 #define SCAN_INTERVAL (1 * SECOND)
-/* Changes come in bursts. The first is looked at at once, as connections may be waiting on it. */
+/*
+ * Changes come in bursts, so scans are spaced. The first change is scanned at once, because
+ * connections may be waiting for it.
+ */
 #define SCAN_SPACING (50 * MSEC)
-/* While the core is letting go of a device that is being removed. */
+/* The interval while a removed device waits for the core to free its probe QPs. */
 #define RELEASE_INTERVAL (50 * MSEC)
 /* The netlink group of the kernel's own uevents, which are the only sign of a rename. */
 #define KERNEL_UEVENTS 1
@@ -32,7 +31,7 @@ struct devices {
 	struct list all;
 	struct event *link_changes, *uevents;
 	struct timer scan;
-	usec_t burst_scan; /* when the last scan that a change called for was, or is, due */
+	usec_t burst_scan;		 /* the time of the latest scan that a change triggered */
 	int open_error, port_scan_error; /* each is logged when it changes */
 	bool lack_logged, overflow_logged, high_gids_logged;
 	struct port_scan *port_scan; /* the core's inventory points into it */
@@ -71,7 +70,7 @@ static void on_netlink(evutil_socket_t fd, short what UNUSED, void *devices)
 	scan_soon(devices);
 }
 
-/* A uevent is a list of strings. Those of disks and other devices call for no scan. */
+/* A uevent is a list of strings. Only those of RDMA devices trigger a scan. */
 static void on_uevent(evutil_socket_t fd, short what UNUSED, void *devices)
 {
 	static const char wanted[] = "SUBSYSTEM=infiniband";
@@ -146,20 +145,24 @@ static bool device_open(struct devices *devices, struct ibv_device *verbs)
 	error = device_attach(device, verbs);
 	if (error) {
 		if (error != devices->open_error)
-			log_error(error, "cannot open %s", device->name);
+			log_error(error, "cannot open RDMA device %s", device->name);
 		devices->open_error = error;
 		device_close(device);
 		return false;
 	}
 	list_append(&devices->all, &device->node);
 	if (verbs->transport_type == IBV_TRANSPORT_IWARP)
-		log_line("%s is an iWARP device, and iWARP is not supported", device->name);
+		log_line("not using %s: it is an iWARP device, and iWARP is not supported",
+			 device->name);
 	else
-		log_line("found %s", device->name);
+		log_line("found RDMA device %s", device->name);
 	return true;
 }
 
-/* Once libibverbs has lost sight of a device, it lists it as a new one. */
+/*
+ * Returns whether the device is already open. The pointers may differ: if libibverbs misses a
+ * device in one listing, it makes a new ibv_device for it in the next.
+ */
 static bool mark_listed(struct devices *devices, struct ibv_device *verbs)
 {
 	list_each(device, &devices->all, struct device, node) {
@@ -176,7 +179,10 @@ static bool mark_listed(struct devices *devices, struct ibv_device *verbs)
 	return false;
 }
 
-/* Short of fds or memory, libibverbs leaves devices out of its list, or says there is no RDMA. */
+/*
+ * When fds or memory run short, libibverbs omits devices from its list or reports no RDMA at all.
+ * So a device counts as gone only if its sysfs entry is gone too.
+ */
 static bool is_gone(const struct device *device)
 {
 	return !device->listed && access(device->context->device->dev_path, F_OK) &&
@@ -184,12 +190,12 @@ static bool is_gone(const struct device *device)
 }
 
 /* Returns whether a device was opened or closed. */
-static bool follow_list(struct devices *devices)
+static bool sync_device_list(struct devices *devices)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
 	bool changed = false;
 
-	/* ENOSYS is a kernel without RDMA. Any other failure says nothing about the devices. */
+	/* ENOSYS means a kernel without RDMA. Other failures say nothing about the devices. */
 	if (!list && errno != ENOSYS)
 		return false;
 	list_each(device, &devices->all, struct device, node)
@@ -202,8 +208,8 @@ static bool follow_list(struct devices *devices)
 
 	list_each(device, &devices->all, struct device, node) {
 		device->dead |= is_gone(device);
-		if (device->dead && !device->probes) {
-			log_line("%s is gone", device->name);
+		if (device->dead && !device->probe_qp_count) {
+			log_line("RDMA device %s is gone", device->name);
 			device_close(device);
 			changed = true;
 		} else if (device->dead) {
@@ -259,7 +265,7 @@ static void log_overflow(struct devices *devices, const struct inventory *invent
 	devices->overflow_logged = first;
 }
 
-static void log_shortcomings(struct devices *devices)
+static void log_unusable(struct devices *devices)
 {
 	const struct inventory *inventory = &devices->daemon->core->inventory;
 	struct fault lack = inventory_lack(inventory);
@@ -284,7 +290,7 @@ static void adopt_port_scan(struct devices *devices, struct port_scan *port_scan
 	core_set_inventory(devices->daemon->core, &port_scan->inventory);
 	port_scan_free(devices->port_scan);
 	devices->port_scan = port_scan;
-	log_shortcomings(devices);
+	log_unusable(devices);
 }
 
 static void on_scan(void *owner)
@@ -295,19 +301,20 @@ static void on_scan(void *owner)
 	int error;
 
 	timer_start(&devices->scan, SCAN_INTERVAL);
-	changed = follow_list(devices);
-	/* librdmacm keeps the last device open for as long as the program lives. */
+	changed = sync_device_list(devices);
+	/* librdmacm keeps the last device open until exit or exec, and that blocks its removal. */
 	if (had_any && list_empty(&devices->all)) {
-		log_line("the last device is being removed; starting afresh to let go of it");
+		log_line(
+			"the last RDMA device is being removed; restarting so that librdmacm releases it");
 		devices->daemon->restarting = true;
 	}
 	error = read_names(devices) ? port_scan_begin(devices->daemon->config, &port_scan)
 				    : -EAGAIN;
 	list_each(device, &devices->all, struct device, node)
 		if (!error && !device->dead)
-			error = port_scan_device(port_scan, device->context, device->next_name,
-						 device->port_count);
-	/* Half a survey would look like a removal, and end working connections. */
+			error = port_scan_add_device(port_scan, device->context, device->next_name,
+						     device->port_count);
+	/* An incomplete scan would look like a removal, and would end working connections. */
 	if (!error) {
 		adopt_port_scan(devices, port_scan);
 		port_scan = NULL;
@@ -322,7 +329,7 @@ static void on_scan(void *owner)
 	cm_follow_devices(devices->daemon, !list_empty(&devices->all), changed);
 }
 
-/* NULL on failure, and then only the timer notices such changes. */
+/* Returns NULL on failure. The periodic scan then still notices such changes. */
 static struct event *watch_netlink(struct devices *devices, int protocol, uint32_t groups,
 				   event_callback_fn callback, const char *what)
 {
@@ -331,7 +338,9 @@ static struct event *watch_netlink(struct devices *devices, int protocol, uint32
 	struct event *event = NULL;
 
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)))
-		log_error(-errno, "%s are checked only once a second: netlink", what);
+		log_error(-errno,
+			  "cannot watch %s through netlink, so they are checked only once a second",
+			  what);
 	else
 		event = daemon_watch(devices->daemon, fd, callback, devices);
 	if (!event && fd >= 0)
@@ -353,7 +362,7 @@ int devices_start(struct daemon *daemon)
 	struct devices *devices = calloc(1, sizeof(*devices));
 
 	if (!devices)
-		return log_error(-ENOMEM, "cannot follow the devices");
+		return log_error(-ENOMEM, "cannot start scanning for RDMA devices");
 	daemon->devices = devices;
 	devices->daemon = daemon;
 	list_init(&devices->all);

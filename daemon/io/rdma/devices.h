@@ -1,4 +1,10 @@
-/* The RDMA devices that the daemon holds open, and keeping the core's inventory true. */
+/*
+ * Opens this host's RDMA devices, and keeps the core's inventory of ports and addresses current.
+ *
+ * Each scan reads the complete state again. Netlink messages and asynchronous verbs events only
+ * trigger a scan, so a lost or misread event cannot leave the inventory wrong. A timer also
+ * triggers one, because adding or removing a device may raise no event at all.
+ */
 #pragma once
 
 #include "daemon/daemon.h"
@@ -12,13 +18,14 @@ struct device {
 	char next_name[DEVICE_NAME_SIZE]; /* what the scan in progress has read */
 	uint8_t port_count;
 	struct event *async;
-	bool listed, dead;
+	bool listed; /* libibverbs listed it in the latest scan */
+	bool dead;   /* removed or failed; it is closed once its probe QPs are freed */
 
-	/* For probe.c, which makes them when it first needs them. */
+	/* For probe_qp.c, which creates these when it first needs them. */
 	struct scratch_pd pd;
 	struct ibv_comp_channel *channel;
 	struct event *completions;
-	unsigned int probes;
+	unsigned int probe_qp_count;
 
 	/* For selftest.c. */
 	enum verdict verdict;
@@ -27,9 +34,9 @@ struct device {
 };
 
 struct device *devices_find(struct daemon *daemon, const char *name);
-/* The core's name for the device of another context, such as a CM id's. */
+/* Returns the core's name for the device behind any context, such as a CM id's. */
 const char *devices_name_of(struct daemon *daemon, struct ibv_context *context);
-/* The scan runs in this turn of the main loop, before any reply has left. */
+/* Scans again in this turn of the main loop, before any reply is sent. */
 void devices_rescan(struct daemon *daemon);
-/* Sets `exact` for each address. */
+/* Runs the self-tests that are due, and sets `exact` for each address from its device's result. */
 void selftest_mark_addresses(struct daemon *daemon, struct inventory *inventory);

@@ -1,3 +1,4 @@
+/* Reads ports and GIDs, and matches each IP address to its port. See port_scan.h. */
 #include "daemon/io/rdma/port_scan.h"
 
 #include <errno.h>
@@ -31,12 +32,12 @@ static bool ip_of(const struct ifaddrs *entry, struct subnet *subnet)
 	return true;
 }
 
-/* The entry that describes the interface itself. An IPv4 address may have a label, "eth0:1". */
-static const struct sockaddr_ll *hardware_of(const struct port_scan *port_scan, const char *label)
+/* Finds the interface's link-layer entry. An IPv4 address may have a label, such as "eth0:1". */
+static const struct sockaddr_ll *hardware_of(const struct port_scan *scan, const char *label)
 {
 	size_t length = strcspn(label, ":");
 
-	for (const struct ifaddrs *entry = port_scan->interfaces; entry; entry = entry->ifa_next)
+	for (const struct ifaddrs *entry = scan->interfaces; entry; entry = entry->ifa_next)
 		if (entry->ifa_addr && entry->ifa_addr->sa_family == AF_PACKET &&
 		    strlen(entry->ifa_name) == length && !strncmp(entry->ifa_name, label, length))
 			return (const struct sockaddr_ll *)entry->ifa_addr;
@@ -46,7 +47,9 @@ static const struct sockaddr_ll *hardware_of(const struct port_scan *port_scan, 
 static bool gid_serves(const struct ibv_gid_entry *gid, const struct sockaddr_ll *hardware,
 		       const struct address *address)
 {
-	/* An IPoIB address is longer than sll_addr is declared. getifaddrs() makes the room. */
+	/*
+	 * An IPoIB address overruns the declared size of sll_addr. getifaddrs() allocates enough.
+	 */
 	const uint8_t *bytes = (const uint8_t *)hardware + offsetof(struct sockaddr_ll, sll_addr);
 
 	if (gid->gid_type != IBV_GID_TYPE_IB)
@@ -70,16 +73,16 @@ static void add_address(struct inventory *inventory, const struct rail *rail, bo
 	*entry = (struct host_address){ .rail = *rail, .excluded = excluded };
 }
 
-/* The GIDs are the whole device's. */
-static void match_port(struct port_scan *port_scan, const struct port *port,
+/* Adds a rail for each address that the port serves. `gids` is the whole device's table. */
+static void match_port(struct port_scan *scan, const struct port *port,
 		       const struct ibv_gid_entry *gids, size_t gid_count)
 {
-	bool excluded = !port_scan_uses_port(port_scan->config, port->device, port->number);
+	bool excluded = !port_scan_uses_port(scan->config, port->device, port->number);
 
-	for (unsigned int n = 0; n < port_scan->inventory.subnet_count; n++) {
-		const struct sockaddr_ll *hardware = port_scan->owners[n].hardware;
-		const struct ifaddrs *entry = port_scan->owners[n].entry;
-		struct subnet subnet = port_scan->inventory.subnets[n];
+	for (unsigned int n = 0; n < scan->inventory.subnet_count; n++) {
+		const struct sockaddr_ll *hardware = scan->owners[n].hardware;
+		const struct ifaddrs *entry = scan->owners[n].entry;
+		struct subnet subnet = scan->inventory.subnets[n];
 		const struct ibv_gid_entry *best = NULL;
 		struct rail rail;
 
@@ -93,9 +96,9 @@ static void match_port(struct port_scan *port_scan, const struct port *port,
 				best = &gids[i];
 		if (!best)
 			continue;
-		/* An address vector has only 8 bits for the index. */
+		/* ibv_ah_attr has only 8 bits for the GID index. */
 		if (best->gid_index > UINT8_MAX) {
-			port_scan->high_gids += !excluded;
+			scan->high_gids += !excluded;
 			continue;
 		}
 		rail = (struct rail){
@@ -111,7 +114,7 @@ static void match_port(struct port_scan *port_scan, const struct port *port,
 		};
 		TEXT_COPY(rail.device, port->device);
 		TEXT_COPY(rail.interface, entry->ifa_name);
-		add_address(&port_scan->inventory, &rail, excluded);
+		add_address(&scan->inventory, &rail, excluded);
 	}
 }
 
@@ -119,7 +122,7 @@ static ssize_t read_gids(struct ibv_context *context, struct ibv_gid_entry **gid
 {
 	ssize_t count = -EINVAL;
 
-	/* EINVAL is how the kernel says that the table is larger. */
+	/* The kernel returns EINVAL if the table does not fit. */
 	for (size_t room = GIDS_FIRST; count == -EINVAL && room <= GIDS_MAX; room *= 2) {
 		free(*gids);
 		*gids = calloc(room, sizeof(**gids));
@@ -167,10 +170,10 @@ bool port_scan_uses_port(const struct config *config, const char *device, unsign
 	       !matches(&config->exclude, device, port);
 }
 
-int port_scan_device(struct port_scan *port_scan, struct ibv_context *context, const char *name,
-		     uint8_t port_count)
+int port_scan_add_device(struct port_scan *scan, struct ibv_context *context, const char *name,
+			 uint8_t port_count)
 {
-	struct inventory *inventory = &port_scan->inventory;
+	struct inventory *inventory = &scan->inventory;
 	struct port *ports = reallocarray(inventory->ports, inventory->port_count + port_count + 1,
 					  sizeof(*ports));
 	struct ibv_gid_entry *gids = NULL;
@@ -188,50 +191,49 @@ int port_scan_device(struct port_scan *port_scan, struct ibv_context *context, c
 		error = read_port(context, name, n, port);
 		inventory->port_count += !error;
 		if (!error && !port->iwarp)
-			match_port(port_scan, port, gids, gid_count);
+			match_port(scan, port, gids, gid_count);
 	}
 	free(gids);
-	/* A device that is being removed, or that cannot answer, simply has no rails. */
+	/* A device that cannot answer has no rails. Only the daemon's own shortages are errors. */
 	return error == -ENOMEM || error == -EMFILE || error == -ENFILE ? error : 0;
 }
 
 int port_scan_begin(const struct config *config, struct port_scan **out)
 {
-	struct port_scan *port_scan = calloc(1, sizeof(*port_scan));
+	struct port_scan *scan = calloc(1, sizeof(*scan));
 	struct inventory *inventory;
 	size_t most = 1;
 
-	*out = port_scan;
-	if (!port_scan)
+	*out = scan;
+	if (!scan)
 		return -ENOMEM;
-	port_scan->config = config;
-	if (getifaddrs(&port_scan->interfaces))
+	scan->config = config;
+	if (getifaddrs(&scan->interfaces))
 		return -errno;
-	for (const struct ifaddrs *entry = port_scan->interfaces; entry; entry = entry->ifa_next)
+	for (const struct ifaddrs *entry = scan->interfaces; entry; entry = entry->ifa_next)
 		most++;
-	inventory = &port_scan->inventory;
+	inventory = &scan->inventory;
 	inventory->subnets = calloc(most, sizeof(*inventory->subnets));
 	inventory->addresses = calloc(most, sizeof(*inventory->addresses));
-	port_scan->owners = calloc(most, sizeof(*port_scan->owners));
-	if (!inventory->subnets || !inventory->addresses || !port_scan->owners)
+	scan->owners = calloc(most, sizeof(*scan->owners));
+	if (!inventory->subnets || !inventory->addresses || !scan->owners)
 		return -ENOMEM;
-	for (const struct ifaddrs *entry = port_scan->interfaces; entry; entry = entry->ifa_next)
+	for (const struct ifaddrs *entry = scan->interfaces; entry; entry = entry->ifa_next)
 		if (ip_of(entry, &inventory->subnets[inventory->subnet_count]))
-			port_scan->owners[inventory->subnet_count++] =
-				(struct address_owner){ entry,
-							hardware_of(port_scan, entry->ifa_name) };
+			scan->owners[inventory->subnet_count++] =
+				(struct address_owner){ entry, hardware_of(scan, entry->ifa_name) };
 	return 0;
 }
 
-void port_scan_free(struct port_scan *port_scan)
+void port_scan_free(struct port_scan *scan)
 {
-	if (!port_scan)
+	if (!scan)
 		return;
-	if (port_scan->interfaces)
-		freeifaddrs(port_scan->interfaces);
-	free(port_scan->owners);
-	free(port_scan->inventory.ports);
-	free(port_scan->inventory.addresses);
-	free(port_scan->inventory.subnets);
-	free(port_scan);
+	if (scan->interfaces)
+		freeifaddrs(scan->interfaces);
+	free(scan->owners);
+	free(scan->inventory.ports);
+	free(scan->inventory.addresses);
+	free(scan->inventory.subnets);
+	free(scan);
 }

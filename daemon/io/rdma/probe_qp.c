@@ -1,4 +1,8 @@
-/* The small QP that a path keeps, with a CQ of its own. */
+/*
+ * A path's probe QP: the small RC QP on which the daemon sends probes and heartbeats, which are
+ * RDMA WRITEs to the peer's scratch buffer. Each has its own CQ. All the probe QPs of a device
+ * share one PD and one completion channel.
+ */
 #include <stdlib.h>
 
 #include "daemon/core/path/path.h"
@@ -7,12 +11,12 @@
 #define PROBE_DEPTH (HEARTBEATS_POSTED_MAX + 2)
 
 struct probe_qp {
-	struct path *owner; /* NULL once the core has let go */
+	struct path *owner; /* NULL after io_probe_qp_free() */
 	struct device *device;
 	struct ibv_cq *cq;
 	struct ibv_qp *qp;
 	struct qp_info info, remote;
-	bool polling;
+	bool polling; /* the core is handling a completion, so destroying must wait */
 };
 
 static void probe_qp_destroy(struct probe_qp *probe_qp)
@@ -21,7 +25,7 @@ static void probe_qp_destroy(struct probe_qp *probe_qp)
 		ibv_destroy_qp(probe_qp->qp);
 	if (probe_qp->cq)
 		ibv_destroy_cq(probe_qp->cq);
-	probe_qp->device->probes--;
+	probe_qp->device->probe_qp_count--;
 	free(probe_qp);
 }
 
@@ -58,11 +62,11 @@ static void on_completions(evutil_socket_t fd UNUSED, short what UNUSED, void *o
 		ibv_ack_cq_events(cq, 1);
 		poll_probe_qp(probe_qp);
 	}
-	if (errno == EIO) /* the device was taken away; the next scan closes it */
+	if (errno == EIO) /* the device was removed; the next scan closes it */
 		event_del(device->completions);
 }
 
-static int equip(struct daemon *daemon, struct device *device)
+static int prepare_device(struct daemon *daemon, struct device *device)
 {
 	int error = scratch_pd_open(&device->pd, device->context);
 
@@ -74,7 +78,7 @@ static int equip(struct daemon *daemon, struct device *device)
 	return error || device->completions ? error : -ENOMEM;
 }
 
-static int make_qp(struct probe_qp *probe_qp, uint8_t port, const struct qp_info *offered)
+static int create_qp(struct probe_qp *probe_qp, uint8_t port, const struct qp_info *offered)
 {
 	struct device *device = probe_qp->device;
 	struct ibv_qp_init_attr attr = {
@@ -105,7 +109,7 @@ int io_probe_qp_new(struct core *core, struct path *owner, const struct rail *ra
 
 	if (!device)
 		return -ENODEV;
-	error = equip(daemon_of(core), device);
+	error = prepare_device(daemon_of(core), device);
 	if (error)
 		return error;
 	probe_qp = calloc(1, sizeof(*probe_qp));
@@ -113,8 +117,8 @@ int io_probe_qp_new(struct core *core, struct path *owner, const struct rail *ra
 		return -ENOMEM;
 	probe_qp->owner = owner;
 	probe_qp->device = device;
-	device->probes++;
-	error = make_qp(probe_qp, rail->port, offered);
+	device->probe_qp_count++;
+	error = create_qp(probe_qp, rail->port, offered);
 	if (error) {
 		probe_qp_destroy(probe_qp);
 		return error;

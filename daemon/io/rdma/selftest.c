@@ -1,4 +1,7 @@
-/* Running the self-test of rq_psn on each device, once it has a rail to run it on. */
+/*
+ * Runs the rq_psn self-test (lib/verbs/selftest.h) on each device, as soon as the device has a rail
+ * that is up. A test that could not run is tried again later.
+ */
 #include <string.h>
 #include <unistd.h>
 
@@ -7,7 +10,7 @@
 #include "lib/base/system.h"
 #include "lib/verbs/selftest.h"
 
-/* A test that cannot finish holds the daemon up for 100 ms. */
+/* Retries back off, because a test that cannot finish blocks the daemon for 100 ms. */
 #define RETRY_FIRST (1 * SECOND)
 #define RETRY_MAX (600 * SECOND)
 
@@ -42,7 +45,7 @@ static void test_if_due(struct device *device, const struct rail *rail)
 	device->next_test = system_now() + backoff(RETRY_FIRST, RETRY_MAX, device->tests++);
 	if (device->verdict == VERDICT_INEXACT || (!device->verdict && device->tests == 1))
 		log_line(
-			"%s %s the self-test of rq_psn, so managed connections on it are exact for messages only",
+			"%s %s the self-test of rq_psn, so managed connections on it get only RDMAC_GUARANTEE_MESSAGES; see rdmac_post_send(3)",
 			rail->device, device->verdict ? "failed" : "could not run");
 }
 
