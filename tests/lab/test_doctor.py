@@ -1,4 +1,4 @@
-"""rdmactl doctor HOST names each fault first, and the command that it prints clears the fault."""
+"""Injects each fault, and checks that rdmactl doctor HOST names it and that its fix clears it."""
 
 import re
 
@@ -6,21 +6,21 @@ import pytest
 
 import harness
 from support import start_traffic
-from support.doctor import Verdict, doctor
+from support.doctor import DoctorOutput, doctor
 
 ARP_SETTINGS = [f"/proc/sys/net/ipv4/conf/all/{name}" for name in ("arp_ignore", "arp_announce")]
 
 
-def examine(lab):
-    """By the management network, which no fault here touches."""
-    verdict = doctor(lab.a, "host-b")
-    assert verdict["contact"] == "made", verdict["findings"]
-    return verdict
+def doctor_a_to_b(lab):
+    """Runs doctor from host-a to host-b over the management network, which no fault touches."""
+    output = doctor(lab.a, "host-b")
+    assert output["contact"] == "made", output["findings"]
+    return output
 
 
-def cure(lab, verdict):
-    verdict.apply_fixes(lab)
-    examine(lab).expect()
+def fix_and_recheck(lab, output):
+    output.apply_fixes(lab)
+    doctor_a_to_b(lab).expect()
 
 
 @pytest.fixture
@@ -31,9 +31,9 @@ def arp_settings(lab):
         host.write(path, value)
 
 
-def test_a_healthy_pair_is_well_idle_and_under_load(lab, daemons, figure):
+def test_a_healthy_pair_has_no_fault_idle_and_under_load(lab, daemons, figure):
     before = [host.resources() for host in lab.hosts]
-    idle = examine(lab).expect()
+    idle = doctor_a_to_b(lab).expect()
     assert len(idle["probes"]) == 8  # Two rails, two families, two directions.
     for probe in idle["probes"]:
         assert probe["result"] == "ok"
@@ -51,31 +51,31 @@ def test_a_healthy_pair_is_well_idle_and_under_load(lab, daemons, figure):
         "/proc/net/tcp6"), 10, "perftest to listen")
     perftest = lab.a.spawn(f"{load} {ours['perftest']} {lab.b.mgmt}")
     perftest.expect("#bytes", timeout=15)
-    loaded = examine(lab).expect()
+    loaded = doctor_a_to_b(lab).expect()
     assert perftest.running
     client.assert_undisturbed()
     figure(f"doctor HOST took {idle.seconds:.1f} s idle, {loaded.seconds:.1f} s under load")
 
 
-@pytest.mark.parametrize("deaf, words", [("b", "from host-a to host-b"),
-                                         ("ab", "in both directions")])
-def test_rdma_filtered(lab, daemons, figure, deaf, words):
-    drops = [getattr(lab, name).drop_rdma("eth0") for name in deaf]
-    verdict = examine(lab).expect("rdma_filtered")
+@pytest.mark.parametrize("dropping, words", [("b", "from host-a to host-b"),
+                                             ("ab", "in both directions")])
+def test_rdma_filtered(lab, daemons, figure, dropping, words):
+    drops = [getattr(lab, name).drop_rdma("eth0") for name in dropping]
+    output = doctor_a_to_b(lab).expect("rdma_filtered")
     assert all(drop.packets() for drop in drops)
-    assert words in verdict.faults[0]["evidence"]
-    assert verdict.probe(lab.a.ip, lab.b.ip)["result"] == "failed"
-    assert verdict.probe(lab.a.ip2, lab.b.ip2)["result"] == "ok"
-    figure(f"{verdict.seconds:.1f} s")
+    assert words in output.faults[0]["evidence"]
+    assert output.probe(lab.a.ip, lab.b.ip)["result"] == "failed"
+    assert output.probe(lab.a.ip2, lab.b.ip2)["result"] == "ok"
+    figure(f"{output.seconds:.1f} s")
 
 
 def test_mtu_mismatch(lab, daemons):
     lab.b.set_mtu("eth0", 4200)
-    verdict = examine(lab).expect("mtu_mismatch")
-    probe = verdict.probe(lab.b.ip, lab.a.ip)
+    output = doctor_a_to_b(lab).expect("mtu_mismatch")
+    probe = output.probe(lab.b.ip, lab.a.ip)
     assert (probe["direct"]["mtu"], probe["cm"]["mtu"]) == (1024, 4096)
     assert probe["result"] != "ok"
-    cure(lab, verdict)
+    fix_and_recheck(lab, output)
 
 
 def test_mtu_blackhole(lab, daemons):
@@ -83,53 +83,53 @@ def test_mtu_blackhole(lab, daemons):
         host.set_mtu("eth0", 4200)
     drop = lab.b.drop_large(1500, "eth0"), lab.a.drop_large(1500, "eth0")
     # Over the faulty rail itself, which the facts have to cross.
-    verdict = doctor(lab.a, lab.b.ip).expect("mtu_blackhole", "mtu_blackhole")
+    output = doctor(lab.a, lab.b.ip).expect("mtu_blackhole", "mtu_blackhole")
     assert all(each.packets() for each in drop)
-    assert "1024 bytes passes and one of 2048 does not" in verdict.faults[0]["evidence"]
-    cure(lab, verdict)
+    assert "1024 bytes passes and one of 2048 does not" in output.faults[0]["evidence"]
+    fix_and_recheck(lab, output)
 
 
 def test_link_down_and_the_stuck_cm_that_follows(lab, daemons):
     lab.b.set_link("eth0", False)
-    examine(lab).expect("link_down").apply_fixes(lab)
+    doctor_a_to_b(lab).expect("link_down").apply_fixes(lab)
     harness.wait_until(lambda: "ACTIVE" in lab.b.read("/sys/class/infiniband/rxe0/ports/1/state"),
                        5, "the port to be active")
     stuck = "state ERR" in lab.b.run("rdma resource show qp link rxe0/1").out
     assert stuck == (lab.kernel == "6.12")
     if stuck:
-        verdict = examine(lab).expect("cm_stuck")
-        probe = verdict.probe(lab.a.ip, lab.b.ip)
+        output = doctor_a_to_b(lab).expect("cm_stuck")
+        probe = output.probe(lab.a.ip, lab.b.ip)
         assert (probe["direct"]["outcome"], probe["cm"]["outcome"]) == ("passed", "cm_silent")
-        verdict.apply_fixes(lab)
-    examine(lab).expect()
+        output.apply_fixes(lab)
+    doctor_a_to_b(lab).expect()
 
 
 def test_arp_flux(lab, daemons, arp_settings):
     lab.b.add_address("eth1", "192.0.2.12/24")
-    verdict = examine(lab)
-    assert set(verdict.causes) == {"arp_flux"} and verdict.faults[0]["severity"] == "error"
-    assert verdict.probe(lab.a.ip, "192.0.2.12")["result"] == "failed"
-    verdict.apply_fixes(lab)
+    output = doctor_a_to_b(lab)
+    assert set(output.causes) == {"arp_flux"} and output.faults[0]["severity"] == "error"
+    assert output.probe(lab.a.ip, "192.0.2.12")["result"] == "failed"
+    output.apply_fixes(lab)
     # The second address is on a cable that host-a's subnet does not reach, as doctor can now see.
-    assert set(examine(lab).causes) == {"neighbour_unreachable"}
+    assert set(doctor_a_to_b(lab).causes) == {"neighbour_unreachable"}
 
 
 def test_stale_neighbour(lab, daemons):
     lab.b.run(f"ip neighbour replace {lab.a.ip} dev eth0 lladdr 02:00:00:00:00:99")
-    verdict = examine(lab).expect("stale_neighbour")
-    assert verdict.probe(lab.b.ip, lab.a.ip)["direct"]["arrived_bytes"] == 0
-    cure(lab, verdict)
+    output = doctor_a_to_b(lab).expect("stale_neighbour")
+    assert output.probe(lab.b.ip, lab.a.ip)["direct"]["arrived_bytes"] == 0
+    fix_and_recheck(lab, output)
 
 
 def test_wrong_device(lab, daemons):
     lab.b.run(["ip", "route", "add", lab.a.ip, "via", lab.a.mgmt])
     assert "dev eth2" in lab.b.run(["ip", "route", "get", lab.a.ip]).out
-    cure(lab, examine(lab).expect("wrong_device"))
+    fix_and_recheck(lab, doctor_a_to_b(lab).expect("wrong_device"))
 
 
 def test_no_gid(lab, daemons):
     lab.b.run("ip address flush dev eth0 scope global")
-    finding, = examine(lab).expect("no_gid").faults
+    finding, = doctor_a_to_b(lab).expect("no_gid").faults
     assert finding["host"] == "host-b" and "rxe0/1 (eth0)" in finding["evidence"]
     assert not finding["fix_is_command"]  # Only the user knows the address.
 
@@ -139,25 +139,25 @@ def test_no_device(lab):
         lab.b.remove_device(device)
     doctor(lab.b).expect("no_device")
     lab.b.spawn(["rdmad"]).expect("is ready", errors=True)
-    verdict = doctor(lab.a, "host-b", user=None).expect("no_device")
-    verdict.apply_fixes(lab)
+    output = doctor(lab.a, "host-b", user=None).expect("no_device")
+    output.apply_fixes(lab)
     # It brings back one device, so the other cable is left with RDMA at one end only.
-    verdict = doctor(lab.a, "host-b", user=None).expect("wrong_device")
-    assert [probe["result"] for probe in verdict["probes"]] == ["ok"] * 4
+    output = doctor(lab.a, "host-b", user=None).expect("wrong_device")
+    assert [probe["result"] for probe in output["probes"]] == ["ok"] * 4
 
 
 def test_packet_loss(lab, daemons, figure):
     lab.a.run("tc qdisc add dev eth0 root netem loss 1% limit 10000")
-    verdict = examine(lab)
+    output = doctor_a_to_b(lab)
     assert int(re.search(r"dropped (\d+)", lab.a.run("tc -s qdisc show dev eth0").out)[1]) > 0
-    finding, = verdict.expect("packet_loss").faults
+    finding, = output.expect("packet_loss").faults
     assert finding["host"] == "host-a"
-    transfer = verdict.probe(lab.a.ip, lab.b.ip)["transfer"]
+    transfer = output.probe(lab.a.ip, lab.b.ip)["transfer"]
     assert transfer["sender_counters"]["rcvd_seq_err"] > 0
     assert transfer["receiver_counters"]["out_of_seq_request"] > 0
     slowdown = re.search(r"([\d.]+) times slower", finding["evidence"])
     assert slowdown, finding
-    assert verdict.probe(lab.a.ip2, lab.b.ip2)["result"] == "ok"
+    assert output.probe(lab.a.ip2, lab.b.ip2)["result"] == "ok"
     figure(f"at 1% loss, {slowdown[0]}, at {transfer['bytes_per_s'] / 1e6:.1f} MB/s")
 
 
@@ -167,7 +167,7 @@ def test_memlock(lab, daemons):
 
     def ask(host):
         shell.expect("done", timeout=15, since=shell.send(host))
-        return Verdict(lab.a.read("/tmp/v"))
+        return DoctorOutput(lab.a.read("/tmp/v"))
 
     ask("host-b").expect("memlock").apply_fixes(lab)
     assert "memlock" not in [finding["cause"] for finding in ask("")["findings"]]
@@ -176,6 +176,6 @@ def test_memlock(lab, daemons):
 def test_two_faults_on_one_rail_give_both(lab, daemons):
     lab.a.set_mtu("eth1", 9000)
     drop = lab.a.drop_rdma("eth1")
-    verdict = examine(lab).expect("rdma_filtered", "mtu_mismatch")
-    assert "from host-b to host-a" in verdict.faults[0]["evidence"]
+    output = doctor_a_to_b(lab).expect("rdma_filtered", "mtu_mismatch")
+    assert "from host-b to host-a" in output.faults[0]["evidence"]
     assert drop.packets() > 0

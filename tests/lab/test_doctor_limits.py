@@ -7,7 +7,7 @@ import harness
 from support import Daemon
 from support.doctor import doctor
 
-# Greets host-b's daemon from a port, and prints the type and last byte of each message.
+# Greets host-b's daemon from a source port, and prints the type and last byte of each message.
 CALLER = """
 import socket, struct, sys
 def read(s):
@@ -46,10 +46,10 @@ def test_saved_reports_show_two_faults_and_then_none(lab):
             ] == [[lab.a.ip, lab.b.ip], [lab.a.ip2, lab.b.ip2]]
 
 
-def test_without_a_far_daemon_the_far_kernel_is_asked(lab):
-    verdict = doctor(lab.a, lab.b.ip).expect()
-    assert verdict["contact"] == "no_daemon"
-    evidence = next(f["evidence"] for f in verdict["findings"] if f["cause"] == "unknown")
+def test_without_a_remote_daemon_doctor_pings_the_remote_cm(lab):
+    output = doctor(lab.a, lab.b.ip).expect()
+    assert output["contact"] == "no_daemon"
+    evidence = next(f["evidence"] for f in output["findings"] if f["cause"] == "unknown")
     assert "answered an RDMA CM request" in evidence and "Not seen" in evidence
 
     doctor(lab.a, "host-b").expect("wrong_device", "unknown")
@@ -58,23 +58,23 @@ def test_without_a_far_daemon_the_far_kernel_is_asked(lab):
     assert drop.packets() > 0
 
 
-def test_without_a_local_daemon_root_can_examine_and_a_user_is_told_so(lab):
+def test_without_a_local_daemon_root_can_probe_and_a_user_is_told_so(lab):
     Daemon(lab.b)
     assert doctor(lab.a, lab.b.ip).expect()["contact"] == "unprivileged"
     text = lab.a.run(["rdmactl", "doctor", lab.b.ip6]).out
     assert "All is well" in text and "NCCL_IB_GID_INDEX" in text and "rxe1/1" in text
 
 
-def test_a_host_can_examine_itself(lab):
+def test_a_host_can_probe_itself(lab):
     Daemon(lab.a)
-    verdict = doctor(lab.a, "localhost").expect()
-    assert [probe["result"] for probe in verdict["probes"]] == ["ok"] * 8
+    output = doctor(lab.a, "localhost").expect()
+    assert [probe["result"] for probe in output["probes"]] == ["ok"] * 8
 
 
 def test_a_stopped_daemon_is_named_in_time(lab, daemons):
     daemons.b.process.signal(signal.SIGSTOP)
-    verdict = doctor(lab.a, lab.b.ip).expect("unknown")
-    assert "did not answer in time" in verdict.faults[0]["evidence"]
+    output = doctor(lab.a, lab.b.ip).expect("unknown")
+    assert "did not answer in time" in output.faults[0]["evidence"]
     daemons.b.process.signal(signal.SIGCONT)
 
 
@@ -92,7 +92,7 @@ for (s, _), junk in zip(calls, [b"\\xff" * 4, b"\\0\\0\\0\\0", b"\\0\\0\\0\\4\\x
 print()
 """])
     caller.expect("^turned away$")
-    caller.expect("^d1:00 d1:00 d1:00 d1:00 d1:01$")  # Four are welcome, and then it is busy.
+    caller.expect("^d1:00 d1:00 d1:00 d1:00 d1:01$")  # Four are served; the fifth gets "busy".
     assert len(helpers(lab.b)) == 4
     caller.expect("^(closed ){4}$", since=caller.send(""))
     harness.wait_until(lambda: not helpers(lab.b), 2, "the helpers to end")

@@ -1,3 +1,4 @@
+/* Makes non-blocking connects with lib/protocol/tcp_dial.h, and waits for them with poll(). */
 #include "lib/doctor/probe/dial.h"
 
 #include <errno.h>
@@ -7,7 +8,7 @@
 #include "lib/doctor/probe/session.h"
 #include "lib/protocol/tcp_dial.h"
 
-/* The facts must get through a network that drops large packets: that is what they are for. */
+/* Segments are small, so that the facts get through a path that drops large packets. */
 #define SEGMENT_SIZE 536
 
 static int error_of(int fd)

@@ -1,4 +1,4 @@
-"""rdmactl doctor: its verdict, and the fixes that it prints."""
+"""rdmactl doctor: its JSON output, and the fixes that it prints."""
 
 import json
 from typing import Any
@@ -8,7 +8,7 @@ from harness import Host, Lab
 TIME_LIMIT = 15
 
 
-class Verdict(dict):
+class DoctorOutput(dict):
     """`faults` are the errors and warnings. Info depends on what earlier tests did to the links."""
 
     def __init__(self, text: str, seconds: float = 0) -> None:
@@ -24,7 +24,7 @@ class Verdict(dict):
                  if (probe["from"]["address"], probe["to"]["address"]) == (sender, receiver)]
         return only
 
-    def expect(self, *causes: str) -> "Verdict":
+    def expect(self, *causes: str) -> "DoctorOutput":
         __tracebackhide__ = True
         assert self.causes == list(causes), json.dumps(self.faults, indent=1)
         return self
@@ -37,11 +37,11 @@ class Verdict(dict):
             {host.name: host for host in lab.hosts}[finding["host"]].run(finding["fix"])
 
 
-def doctor(host: Host, *arguments: str, user: str | None = "app") -> Verdict:
+def doctor(host: Host, *arguments: str, user: str | None = "app") -> DoctorOutput:
     result = host.run(["rdmactl", "doctor", "--json", *arguments], user=user, check=False,
                       timeout=2 * TIME_LIMIT)
     assert result.status in (0, 1) and result.out, result.err
-    verdict = Verdict(result.out, result.seconds)
-    assert result.status == (1 if verdict.faults else 0)
+    output = DoctorOutput(result.out, result.seconds)
+    assert result.status == (1 if output.faults else 0)
     assert result.seconds < TIME_LIMIT
-    return verdict
+    return output
