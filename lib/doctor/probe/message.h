@@ -70,7 +70,7 @@ struct message {
 		struct plan_item plan[PAIRS_MAX];
 		struct offer offers[PAIRS_MAX];
 		struct probe_result results[PAIRS_MAX][VIA_COUNT];
-		struct transfer transfer; /* the author's counters are in `sender` */
+		struct transfer transfer; /* `sender` holds the counters of whoever sends this */
 	};
 };
 

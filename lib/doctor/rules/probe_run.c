@@ -64,6 +64,7 @@ static const struct member pair[] = {
 	{ 0 },
 };
 
+/* "knock", "trials" and "rdmad_examination" are released keys. */
 static const struct member members[] = {
 	{ TEXT(probe_run, host) },
 	{ ADDRESS(probe_run, address) },
