@@ -15,18 +15,16 @@
 
 static void print_host(json_object *host)
 {
-	json_object *ports = get(host, "ports");
 	struct sheet sheet;
 
 	printf("%s, Linux %s, at %s\n", get_text(host, "host").text, get_text(host, "kernel").text,
 	       get_text(host, "time").text);
-	if (!count_of(ports)) {
+	if (!count_of(get(host, "ports"))) {
 		putchar('\n');
 		return;
 	}
 	sheet = sheet_new("PORT,STATE,INTERFACE,ADDRESS,>GID,TYPE,>MTU,>GBIT/S");
-	for (size_t i = 0; i < count_of(ports); i++) {
-		json_object *port = json_object_array_get_idx(ports, i);
+	get_each(port, host, "ports") {
 		json_object *rate = get(port, "rate_mbps");
 
 		sheet_add(&sheet, words_of("%s/%s", get_text(port, "device").text,
@@ -84,13 +82,11 @@ static void print_finding(json_object *finding)
 	putchar('\n');
 }
 
-static void print_findings(json_object *findings)
+static void print_findings(json_object *document)
 {
 	bool in_info = false;
 
-	for (size_t i = 0; i < count_of(findings); i++) {
-		json_object *finding = json_object_array_get_idx(findings, i);
-
+	get_each(finding, document, "findings") {
 		if (!in_info && get_is(finding, "severity", "info")) {
 			puts("Not faults, but worth knowing:\n");
 			in_info = true;
@@ -116,20 +112,16 @@ static void print_path(json_object *path)
 	putchar('\n');
 }
 
-static void print_each(json_object *list, void (*print)(json_object *))
-{
-	for (size_t i = 0; i < count_of(list); i++)
-		print(json_object_array_get_idx(list, i));
-}
-
 void diagnosis_print(json_object *document)
 {
-	print_each(get(document, "hosts"), print_host);
+	get_each(host, document, "hosts")
+		print_host(host);
 	probes_print(get(document, "probes"));
-	print_findings(get(document, "findings"));
+	print_findings(document);
 	if (!get_is(document, "omitted", "0"))
 		puts("More findings, none of them more severe, are left out.\n");
-	print_each(get(document, "paths"), print_path);
+	get_each(path, document, "paths")
+		print_path(path);
 	if (!get_is(document, "fine", "true"))
 		printf("Nothing was changed. Each fix is for the host that is named; commands need "
 		       "root.\nMore on each cause: %s\n",
