@@ -11,6 +11,7 @@
 #include <event2/event.h>
 
 #include "daemon/core/common/io.h"
+#include "daemon/core/core.h"
 
 /* Work that runs at the end of the turn, so that the messages of one turn share one write. */
 struct deferred_work {

@@ -1,12 +1,4 @@
-core_sources = files(
-  'core/connection/attempt.c', 'core/path/cause.c',
-  'core/path/choice.c', 'core/connection/client.c', 'core/connection/connection.c', 'core/core.c', 'core/drain.c',
-  'core/connection/exchange.c', 'core/connection/moves.c',
-  'core/connection/recovery.c', 'core/path/handshake.c', 'core/path/peer_socket.c', 'core/connection/listener.c', 'core/connection/opening.c',
-  'core/path/path.c', 'core/path/proof.c', 'core/path/heartbeat.c', 'core/path/peer.c', 'core/path/ping.c',
-  'core/rail_selection.c', 'core/connection/renames.c',
-  'core/common/rails.c', 'core/connection/reboot.c', 'core/path/peer_lookup.c', 'core/common/settings.c',
-  'core/connection/plain.c', 'core/fairness/quota.c', 'core/fairness/user_peer_limit.c', 'core/fairness/user.c')
+subdir('core')
 
 config_sources = files(
   'config/config.c', 'config/keys.c', 'config/load.c', 'config/parse.c', 'config/quantity.c',

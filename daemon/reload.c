@@ -56,10 +56,10 @@ static void read_files(struct blocking_call *call)
 static const struct rail *rail_needed_by(const struct connection *conn)
 {
 	const struct address *local = &conn->binding.local;
-	bool between_rails = conn->phase == PHASE_DOWN && !conn->plain && !conn->handshake &&
-			     choice_is_open(&conn->params, &conn->binding);
+	bool between_rails = connection_is(conn, AWAITING_QP) && !conn->plain && !conn->handshake &&
+			     choice_may_move(&conn->params, &conn->binding);
 
-	if (conn->phase == PHASE_CLOSED || conn->phase == PHASE_SEARCHING || between_rails)
+	if (conn->state == CONN_CLOSED || conn->state == CONN_LOOKING_UP || between_rails)
 		return NULL;
 	if (conn->path)
 		local = &conn->path->local;

@@ -68,15 +68,15 @@ void report_daemon(json_object *object, const struct core *core)
 
 const char *report_state(const struct connection *conn)
 {
-	if (conn->phase == PHASE_UNCLAIMED)
-		return "unclaimed";
-	if (conn->phase == PHASE_CLOSED)
-		return "closed";
-	if (conn->phase == PHASE_READY)
-		return conn->stalled ? "stalled" : "ready";
-	if (conn->handshake && conn->handshake->step >= STEP_PROBE)
-		return "verifying";
-	return conn->binding.mtu ? "recovering" : "connecting";
+	static const char *const names[CONN_STATE_COUNT] = {
+		[CONN_UNCLAIMED] = "unclaimed",	  [CONN_LOOKING_UP] = "connecting",
+		[CONN_REQUESTING] = "connecting", [CONN_PENDING] = "connecting",
+		[CONN_CONNECTING] = "connecting", [CONN_VERIFYING] = "verifying",
+		[CONN_READY] = "ready",		  [CONN_STALLED] = "stalled",
+		[CONN_RECOVERING] = "recovering", [CONN_CLOSED] = "closed",
+	};
+
+	return names[conn->state];
 }
 
 const char *report_path_state(unsigned int state)
@@ -88,13 +88,13 @@ const char *report_path_state(unsigned int state)
 
 static struct fault waiting_for(const struct connection *conn)
 {
-	if (conn->stalled)
+	if (conn->state == CONN_STALLED)
 		return conn->path->fault;
-	if (conn->phase == PHASE_READY || conn->phase == PHASE_CLOSED ||
+	if (connection_is(conn, HAS_QP) || conn->state == CONN_CLOSED ||
 	    ((conn->handshake || conn->plain) && !conn->attempt_error.reason &&
-	     conn->phase == PHASE_DOWN))
+	     connection_is(conn, AWAITING_QP)))
 		return FAULT(REASON_NONE);
-	if (conn->plain && conn->phase == PHASE_DOWN)
+	if (conn->plain && connection_is(conn, AWAITING_QP))
 		return conn->attempt_error;
 	/* A step that is merely under way has not timed out. */
 	return connection_obstacle(conn).reason == REASON_HANDSHAKE_TIMEOUT
@@ -107,7 +107,7 @@ json_object *report_connection(const struct connection *conn)
 	json_object *object = json_object_new_object();
 	const struct binding *binding = &conn->binding;
 	struct fault obstacle = waiting_for(conn);
-	bool bound = binding->mtu, has_qp = conn->phase == PHASE_READY;
+	bool bound = binding_has_had_qp(binding), has_qp = connection_is(conn, HAS_QP);
 	bool managed = binding->mode == MODE_MANAGED || conn->params.mode == MODE_MANAGED;
 
 	json_add_id(object, "id", &conn->end.id);
@@ -150,7 +150,7 @@ void report_connections(json_object *object, const struct core *core, const stru
 	json_object *array = json_add_array(object, "connections");
 
 	list_each(conn, &core->connections, struct connection, node)
-		if (conn->phase != PHASE_CLOSED && viewer_sees(viewer, conn->owner.uid))
+		if (conn->state != CONN_CLOSED && viewer_sees(viewer, conn->owner.uid))
 			json_add_rendered(array, report_connection(conn));
 }
 
@@ -243,7 +243,7 @@ void report_drain(json_object *object, const struct core *core, const char *devi
 	array = json_add_array(object, "remaining");
 	list_each(conn, &core->connections, struct connection, node) {
 		enum drain_blocker blocker =
-			drained ? drain_drain_blocker(conn, device) : DRAIN_BLOCKER_NONE;
+			drained ? drain_blocker_of(conn, device) : DRAIN_BLOCKER_NONE;
 		json_object *entry = blocker ? json_add_object(array, NULL) : NULL;
 
 		if (!entry)
@@ -276,7 +276,7 @@ static void add_path(json_object *list, const struct path *path)
 	json_object *object = json_add_object(list, NULL);
 	unsigned int users = 0;
 
-	list_each(conn, &path->users, struct connection, path_node)
+	list_each(conn, &path->connections, struct connection, path_node)
 		users++;
 	report_path_ends(object, path);
 	json_add_text(object, "state", report_path_state(path->state));
@@ -337,8 +337,8 @@ void report_ping(json_object *object, const struct ping *ping)
 	json_add_text(object, "host", ping->host);
 	json_add_fault(object, "failure", &ping->fault);
 	array = json_add_array(object, "paths");
-	for (unsigned int i = 0; i < ping->leg_count; i++) {
-		const struct leg *leg = &ping->legs[i];
+	for (unsigned int i = 0; i < ping->path_count; i++) {
+		const struct ping_path *leg = &ping->paths[i];
 		json_object *entry = json_add_object(array, NULL);
 
 		report_path_ends(entry, leg->path);

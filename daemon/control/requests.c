@@ -6,7 +6,7 @@
 
 #include "daemon/config/value.h"
 #include "daemon/control/session.h"
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/machine.h"
 #include "daemon/core/drain.h"
 #include "daemon/core/path/ping.h"
 #include "daemon/doctor/helper.h"
@@ -147,7 +147,7 @@ static void on_reconnect(struct session *session, json_object *request)
 	skipped = json_add_array(reply, "not_ready");
 	list_each(conn, &core_of(session)->connections, struct connection, node)
 		if (is_visible(session, conn) &&
-		    (id_is_set(&id) ? id_equal(&conn->end.id, &id) : conn->phase != PHASE_CLOSED))
+		    (id_is_set(&id) ? id_equal(&conn->end.id, &id) : conn->state != CONN_CLOSED))
 			json_add(reconnect(conn) ? begun : skipped, NULL,
 				 json_object_new_string(id_format(&conn->end.id).text));
 	session_reply(session, reply);

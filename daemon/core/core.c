@@ -1,3 +1,4 @@
+/* The core's start and end, and changes of the configuration and of the host's devices. */
 #include "daemon/core/core.h"
 
 #include <errno.h>
@@ -5,14 +6,14 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
-#include "daemon/core/connection/client.h"
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/dispatch.h"
+#include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/renames.h"
 #include "daemon/core/drain.h"
-#include "daemon/core/path/peer.h"
 #include "daemon/core/path/ping.h"
 #include "daemon/core/rail_selection.h"
+#include "daemon/core/registration.h"
 #include "lib/base/system.h"
 
 struct core *core_new(void *io, const struct settings *settings, const struct id *boot,
@@ -23,6 +24,7 @@ struct core *core_new(void *io, const struct settings *settings, const struct id
 	if (!core)
 		return NULL;
 	core->io = io;
+	core->upcalls = &dispatch_upcalls;
 	core->settings = *settings;
 	core->boot = *boot;
 	TEXT_COPY(core->node, node);
@@ -80,7 +82,7 @@ static struct fault check(const struct inventory *inventory, const struct rail *
 	return inventory_check(inventory, &rail->address, rail->device, rail->stamp);
 }
 
-/* An address that only yields its place among the rails has not gone down. */
+/* An address that is merely no longer selected as a rail has not gone down. */
 static void announce_changes(struct core *core, const struct inventory *old)
 {
 	const struct inventory *new = &core->inventory;
@@ -100,6 +102,21 @@ static void announce_changes(struct core *core, const struct inventory *old)
 	}
 }
 
+static void tell_of_new_rails(struct core *core)
+{
+	struct rails *rails = &core->inventory.rails;
+
+	rails->serial++;
+	list_each(sock, &core->sockets, struct peer_socket, node)
+		if (sock->connected)
+			io_peer_send(sock,
+				     &(struct peer_message){ .type = PEER_RAILS, .rails = rails });
+	list_each(peer, &core->peers, struct peer, node)
+		peer_rails_changed(peer);
+	list_each(conn, &core->connections, struct connection, node)
+		connection_handle(conn, EVENT_RAILS_CHANGED, NULL);
+}
+
 void core_set_inventory(struct core *core, const struct inventory *inventory)
 {
 	bool renamed = renames_apply(core, inventory);
@@ -112,22 +129,7 @@ void core_set_inventory(struct core *core, const struct inventory *inventory)
 	if (!renamed && rails_equal(&old.rails, &new.rails))
 		return;
 	announce_changes(core, &old);
-	core_rails_changed(core);
-}
-
-void core_rails_changed(struct core *core)
-{
-	struct rails *rails = &core->inventory.rails;
-
-	rails->serial++;
-	list_each(sock, &core->sockets, struct peer_socket, node)
-		if (sock->connected)
-			io_peer_send(sock,
-				     &(struct peer_message){ .type = PEER_RAILS, .rails = rails });
-	list_each(peer, &core->peers, struct peer, node)
-		peer_rails_changed(peer);
-	list_each(conn, &core->connections, struct connection, node)
-		connection_check_rail(conn);
+	tell_of_new_rails(core);
 }
 
 int core_restore(struct core *core, int slot, const struct record *record)
@@ -145,15 +147,5 @@ int core_restore(struct core *core, int slot, const struct record *record)
 	renames_correct_binding(core, &current.binding);
 	if (!record->ending.reason)
 		rails_require(core, &current.binding);
-	return connection_restore(client, slot, &current);
-}
-
-bool core_is_starting(const struct core *core)
-{
-	return system_now() - core->started < START_GRACE;
-}
-
-uint64_t core_token(struct core *core)
-{
-	return ++core->last_token;
+	return restart_restore(client, slot, &current);
 }

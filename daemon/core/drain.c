@@ -1,3 +1,4 @@
+/* The list of drained devices. */
 #include "daemon/core/drain.h"
 
 #include <errno.h>
@@ -5,6 +6,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
+#include "daemon/core/core.h"
 
 static unsigned int find(const struct core *core, const char *device)
 {
@@ -118,12 +120,12 @@ static bool has_other_path(const struct peer *peer)
 	return false;
 }
 
-enum drain_blocker drain_drain_blocker(const struct connection *conn, const char *device)
+enum drain_blocker drain_blocker_of(const struct connection *conn, const char *device)
 {
-	if (conn->phase == PHASE_CLOSED || !conn->binding.mtu ||
+	if (conn->state == CONN_CLOSED || !binding_has_had_qp(&conn->binding) ||
 	    strcmp(conn->binding.device, device) != 0)
 		return DRAIN_BLOCKER_NONE;
-	if (conn->phase == PHASE_UNCLAIMED)
+	if (conn->state == CONN_UNCLAIMED)
 		return DRAIN_BLOCKER_NO_OWNER;
 	if (conn->plain || !conn->params.moves || conn->params.device[0] ||
 	    address_is_set(&conn->params.source) ||

@@ -1,4 +1,7 @@
-/* Devices that an operator has taken out of use. The ledger keeps them across a restart. */
+/*
+ * Devices that an operator has taken out of use. Their rails are marked as drained, and connections
+ * that may move then leave them. The state file keeps the list across a restart.
+ */
 #pragma once
 
 #include "daemon/core/connection/connection.h"
@@ -14,11 +17,11 @@ bool drain_is_set(const struct core *core, const char *device);
 
 enum drain_blocker {
 	DRAIN_BLOCKER_NONE,	/* it is not on the device */
-	DRAIN_BLOCKER_TIME,	/* it is on its way */
+	DRAIN_BLOCKER_TIME,	/* it is about to move */
 	DRAIN_BLOCKER_STAYS,	/* one of its applications keeps it to its device */
 	DRAIN_BLOCKER_NO_PATH,	/* no other path works */
 	DRAIN_BLOCKER_NO_OWNER, /* its application is not answering */
 };
 
 /* What keeps a connection on that device. */
-enum drain_blocker drain_drain_blocker(const struct connection *conn, const char *device);
+enum drain_blocker drain_blocker_of(const struct connection *conn, const char *device);

@@ -1,3 +1,4 @@
+/* Ranks the host's addresses, and selects the rails among them. */
 #include "daemon/core/rail_selection.h"
 
 #include <string.h>
@@ -25,17 +26,17 @@ static void mark_all_in_use(const struct core *core, struct inventory *inventory
 	struct host_address *last = NULL;
 
 	list_each(conn, &core->connections, struct connection, node) {
-		if (conn->phase == PHASE_CLOSED)
+		if (conn->state == CONN_CLOSED)
 			continue;
-		if (conn->binding.mtu)
+		if (binding_has_had_qp(&conn->binding))
 			last = mark_in_use(inventory, last, &conn->binding.local,
-					   conn->phase != PHASE_DOWN);
+					   !connection_is(conn, AWAITING_QP));
 		else if (conn->plain)
 			last = mark_in_use(inventory, last, &conn->plain->rail.address, false);
 	}
 	list_each(peer, &core->peers, struct peer, node)
 		list_each(path, &peer->paths, struct path, node)
-			if (!list_empty(&path->users))
+			if (!list_empty(&path->connections))
 				last = mark_in_use(inventory, last, &path->local, false);
 }
 
@@ -113,8 +114,9 @@ void rails_select(const struct core *core, struct inventory *inventory)
 
 void rails_require(struct core *core, const struct binding *binding)
 {
-	struct host_address *entry =
-		binding->mtu ? inventory_find(&core->inventory, &binding->local) : NULL;
+	struct host_address *entry = binding_has_had_qp(binding)
+					     ? inventory_find(&core->inventory, &binding->local)
+					     : NULL;
 
 	/* The flag lasts until the next scan, so each address causes one selection at most. */
 	if (!entry || entry->in_use)

@@ -81,7 +81,7 @@ static struct watched_port *watch(struct loss *loss, const struct rail *rail)
 static void update_path(struct loss *loss, struct path *path)
 {
 	const struct watched_port *watched =
-		path->state == PATH_UP && (path->lossy || !list_empty(&path->users))
+		path->state == PATH_UP && (path->lossy || !list_empty(&path->connections))
 			? watch(loss, &path->rail)
 			: NULL;
 

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/core/connection/client.h"
 #include "daemon/core/fairness/quota.h"
+#include "daemon/core/registration.h"
 #include "daemon/io/listen_socket.h"
 #include "daemon/io/process.h"
 #include "daemon/io/user_scheduler.h"

@@ -18,7 +18,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "daemon/core/connection/client.h"
+#include "daemon/core/registration.h"
 #include "daemon/daemon.h"
 #include "daemon/io/process.h"
 #include "daemon/log/log.h"

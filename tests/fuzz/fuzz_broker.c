@@ -1,5 +1,5 @@
 /* The broker socket: another user of host 0 says anything at all to the real core. */
-#include "daemon/core/connection/client.h"
+#include "daemon/core/registration.h"
 #include "tests/fuzz/fixture.h"
 
 static const struct identity identity = { .uid = 2000, .pid = 1 };

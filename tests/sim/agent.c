@@ -1,7 +1,7 @@
 /* The library's agent and worker as timers instead of threads, and the broker socket's two ends. */
 #include "lib/client/agent.h"
 
-#include "daemon/core/connection/client.h"
+#include "daemon/core/registration.h"
 #include "lib/client/managed/keys.h"
 #include "lib/client/watch.h"
 #include "lib/client/worker.h"

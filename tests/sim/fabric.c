@@ -217,8 +217,9 @@ void io_state_file_erase(struct core *core, int *slot)
 
 void io_ping_done(struct ping *ping)
 {
-	REQUIRE(ping->leg_count || ping->fault.reason, "a ping ended with nothing to say");
-	for (const struct leg *leg = ping->legs; leg < ping->legs + ping->leg_count; leg++) {
+	REQUIRE(ping->path_count || ping->fault.reason, "a ping ended with nothing to say");
+	for (const struct ping_path *leg = ping->paths; leg < ping->paths + ping->path_count;
+	     leg++) {
 		REQUIRE(leg->fault.reason || (leg->out.large_us && leg->back.large_us),
 			"a ping passed without its times");
 		coverage[SAW_PING] += !leg->fault.reason;

@@ -1,6 +1,6 @@
 #include "tests/sim/faults.h"
 
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/machine.h"
 #include "daemon/core/path/ping.h"
 #include "lib/verbs/selftest.h"
 
@@ -131,7 +131,7 @@ void disturb_by_operator(void)
 void reconnect_abruptly(struct host *host)
 {
 	list_each(conn, &host->core->connections, struct connection, node)
-		if (conn->phase == PHASE_READY)
+		if (connection_is(conn, HAS_QP))
 			connection_fail(conn, conn->attempt, FAULT(REASON_REQUESTED));
 }
 
@@ -161,15 +161,15 @@ static void check_connection(const struct connection *conn)
 	REQUIRE(!conn->handshake || (conn->path && conn->path->sock == conn->handshake->plan.sock &&
 				     timer_running(&conn->handshake->deadline)),
 		"a handshake has lost its link or its deadline");
-	REQUIRE(!conn->handshake || conn->phase == PHASE_DOWN ||
-			(conn->phase == PHASE_OPENING &&
+	REQUIRE(!conn->handshake || connection_is(conn, AWAITING_QP) ||
+			(conn->state == CONN_REQUESTING &&
 			 conn->handshake->step <= STEP_AWAIT_ANSWER),
 		"a handshake has gone past its offer without an accept");
-	REQUIRE(conn->phase != PHASE_READY || conn->dead < conn->attempt,
+	REQUIRE(!connection_is(conn, HAS_QP) || conn->last_ended < conn->attempt,
 		"a connection is ready on a dead attempt");
-	REQUIRE(!conn->path || conn->path->window <= PATH_WINDOW || !conn->path->dialled,
+	REQUIRE(!conn->path || conn->path->handshakes <= PATH_WINDOW || !conn->path->dialled,
 		"a path's window is exceeded");
-	REQUIRE(conn->client || conn->phase == PHASE_CLOSED, "an open connection has no owner");
+	REQUIRE(conn->client || conn->state == CONN_CLOSED, "an open connection has no owner");
 }
 
 void check_daemons(void)

@@ -1,8 +1,9 @@
 /* Combinations of faults around moves, reboots and the state file. */
 #include <stdio.h>
 
-#include "daemon/core/connection/client.h"
+#include "daemon/core/connection/machine.h"
 #include "daemon/core/drain.h"
+#include "daemon/core/registration.h"
 #include "tests/sim/endpoints.h"
 
 static struct host *const a = &world.hosts[0], *const b = &world.hosts[1];

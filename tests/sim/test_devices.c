@@ -229,7 +229,7 @@ static void address_in_use_is_kept_by_the_state_file_alone(void)
 	expect_working(0, 1);
 	daemon_kill(here);
 	daemon_start(here);
-	CHECK(only_connection(here)->phase == PHASE_UNCLAIMED && is_rail(&here->nics[0]));
+	CHECK(only_connection(here)->state == CONN_UNCLAIMED && is_rail(&here->nics[0]));
 	changed(here);
 	expect_working(0, 1);
 }

@@ -1,6 +1,7 @@
 /* When a connection leaves a rail, when it must not, and when it comes back. */
 #include <stdio.h>
 
+#include "daemon/core/connection/machine.h"
 #include "daemon/core/drain.h"
 #include "tests/sim/endpoints.h"
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/machine.h"
 #include "tests/sim/app.h"
 
 #define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
@@ -37,7 +37,7 @@ static struct rdmac_conn *dial_until_offered(void)
 	struct rdmac_conn *conn = app_dial(client, THERE, PORT);
 
 	world_run(MOMENT);
-	CHECK(conn->candidate && acceptor_of(conn)->offer && has_no_qp(server));
+	CHECK(conn->candidate && acceptor_of(conn)->early_offer && has_no_qp(server));
 	return conn;
 }
 
@@ -73,7 +73,7 @@ static void slow_accept_holds_no_qp_and_no_window_slot(void)
 	struct rdmac_conn *conn = dial_until_offered();
 
 	world_run(SECOND);
-	CHECK(has_no_qp(client) && !here->core->window && !acceptor_of(conn)->offer);
+	CHECK(has_no_qp(client) && !here->core->handshakes && !acceptor_of(conn)->early_offer);
 	CHECK(connection_obstacle(dialler_of(conn)).reason == REASON_NOT_ACCEPTED);
 	server->accepts = true;
 	expect_ready(conn, 1);
@@ -105,8 +105,8 @@ static void dropped_offer_costs_no_timeout(void)
 	struct rdmac_conn *conn = dial_until_offered();
 	struct connection *acceptor = acceptor_of(conn);
 
-	free(acceptor->offer);
-	acceptor->offer = NULL;
+	free(acceptor->early_offer);
+	acceptor->early_offer = NULL;
 	server->accepts = true;
 	expect_ready(conn, 1);
 	CHECK(conn->attempt == 1);
@@ -140,7 +140,7 @@ static void many_connects_make_few_qps_before_their_accepts(void)
 	for (int i = 0; i < 5 * EARLY_WINDOW; i++)
 		app_dial(client, THERE, PORT);
 	world_run(MOMENT);
-	CHECK(here->core->window == EARLY_WINDOW);
+	CHECK(here->core->handshakes == EARLY_WINDOW);
 }
 
 static void expired_offer_is_no_attempt_error(void)
@@ -161,7 +161,7 @@ static void library_that_has_used_every_attempt_is_refused(void)
 	daemon_start(here);
 	server->accepts = true;
 	expect_closed(conn, -EPROTO, "");
-	CHECK(!here->core->window);
+	CHECK(!here->core->handshakes);
 }
 
 /* Its handshakes go through the CM, and are stuck until its library continues. */
@@ -175,7 +175,7 @@ static struct rdmac_conn *queue_many_connects(void)
 		last = app_dial(client, THERE, PORT);
 	client->process.stopped = true;
 	world_run(SECOND);
-	CHECK(here->core->window == PATH_WINDOW / 2 && !dialler_of(last)->handshake);
+	CHECK(here->core->handshakes == PATH_WINDOW / 2 && !dialler_of(last)->handshake);
 	client->process.stopped = false;
 	return last;
 }
@@ -193,12 +193,12 @@ static void refill_keeps_to_the_window_of_the_host(void)
 {
 	struct rdmac_conn *last = queue_many_connects();
 
-	here->core->window += HOST_WINDOW;
+	here->core->handshakes += HOST_WINDOW;
 	while (!dialler_of(last)->attempt)
 		world_run(10);
-	CHECK(dialler_of(last)->path->window == 1);
+	CHECK(dialler_of(last)->path->handshakes == 1);
 	expect_ready(last, 1);
-	here->core->window -= HOST_WINDOW;
+	here->core->handshakes -= HOST_WINDOW;
 }
 
 static void accept_ends_when_its_dialler_has_vanished(void)
@@ -213,7 +213,7 @@ static void accept_ends_when_its_dialler_has_vanished(void)
 	world_run(SECOND);
 	world.lose = 0;
 	CHECK(server->accepted->state == RDMAC_CONNECTING);
-	world_run(OFFER_PATIENCE);
+	world_run(OFFER_TIMEOUT);
 	CHECK(server->accepted->ending.reason == REASON_FORGOTTEN);
 	memset(here->state_file, 0, sizeof(here->state_file));
 }
@@ -230,7 +230,7 @@ static void accept_without_a_dialler_ends_after_its_library_registers_again(void
 	process_lose_socket(&server->process);
 	world_run(SECOND);
 	connection_free(dialler_of(conn));
-	world_run(OFFER_PATIENCE);
+	world_run(OFFER_TIMEOUT);
 	CHECK(server->accepted->ending.reason == REASON_FORGOTTEN);
 	memset(here->state_file, 0, sizeof(here->state_file));
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/core/connection/machine.h"
 #include "tests/sim/app.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/plain.h"

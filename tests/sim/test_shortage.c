@@ -159,7 +159,7 @@ static bool both_are_ready(void)
 
 		REQUIRE(side->conn->state != RDMAC_CLOSED, "with %lu swept, it closed: %s",
 			allocation, fault_describe(&side->conn->ending).text);
-		if (!conn || conn->phase != PHASE_READY || !is_ready(side) ||
+		if (!conn || !connection_is(conn, HAS_QP) || !is_ready(side) ||
 		    conn->attempt != side->conn->attempt)
 			return false;
 	}

@@ -1,7 +1,8 @@
 /* Two users on each host: one scene for each quota, and for each thing that they could share. */
 #include <stdio.h>
 
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/handlers.h"
+#include "daemon/core/connection/machine.h"
 #include "daemon/core/path/ping.h"
 #include "lib/client/listener.h"
 #include "tests/sim/app.h"
@@ -187,7 +188,7 @@ static void connections_and_ports_are_kept_for_their_owner(void)
 	alice->process.stopped = true;
 	restart(here);
 	world_run(2 * START_GRACE);
-	REQUIRE(connection_find(here->core, &hers->end)->phase == PHASE_UNCLAIMED,
+	REQUIRE(connection_find(here->core, &hers->end)->state == CONN_UNCLAIMED,
 		"the owner has spoken");
 	try_to_take(hers);
 	expect_error(app_listen(bob, 8000), -EADDRINUSE, "in use");
@@ -229,7 +230,7 @@ static void stopped_applications_cannot_fill_the_window(void)
 		last = app_dial(bob, THERE, BOBS_PORT);
 	bob->process.stopped = true;
 	world_run(2 * SECOND);
-	REQUIRE(path->window == PATH_WINDOW / 2, "%u handshakes are stuck", path->window);
+	REQUIRE(path->handshakes == PATH_WINDOW / 2, "%u handshakes are stuck", path->handshakes);
 	expect_healing(hers);
 	expect_alice_is_served();
 	bob->process.stopped = false;
@@ -266,8 +267,8 @@ static void messages_to_a_peer_are_paced(void)
 	const struct user_peer_limit *limit = connection_find(here->core, &his->end)->limit;
 
 	/* Each of these would make the daemon tell the peer again. */
-	for (int i = 0; i < 2 * USER_PEER_LIMIT_CREDIT_MAX; i++)
-		connection_sync(connection_find(here->core, &his->end));
+	for (int i = 0; i < 2 * CREDIT_MAX; i++)
+		exchange_sync(connection_find(here->core, &his->end));
 	REQUIRE(!limit->credit && !list_empty(&limit->awaiting_credit), "they were all sent");
 	rdmac_abort(his);
 	expect_alice_is_served();

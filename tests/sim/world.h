@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "daemon/core/common/io.h"
+#include "daemon/core/core.h"
 #include "lib/base/system.h"
 
 #define HOSTS 3

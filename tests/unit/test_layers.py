@@ -29,7 +29,13 @@ LAYERS = {
     "lib/doctor/probe": "lib/base lib/json lib/protocol lib/verbs lib/doctor/facts "
                         "lib/doctor/rules",
 
-    "daemon/core/*": "lib/base lib/protocol",
+    "daemon/core/common": "lib/base lib/protocol",
+    "daemon/core/fairness": "lib/base lib/protocol daemon/core/common",
+    "daemon/core/path": "lib/base lib/protocol daemon/core/common daemon/core/fairness",
+    "daemon/core/connection": "lib/base lib/protocol daemon/core/common daemon/core/fairness "
+                              "daemon/core/path",
+    "daemon/core": "lib/base lib/protocol daemon/core/*",
+
     "daemon/config": "lib/base lib/protocol daemon/core/*",
     "daemon/log": "lib/base lib/json lib/protocol",
     "daemon": "lib/base lib/json lib/protocol lib/verbs daemon/*",

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/core/core.h"
+#include "daemon/core/common/state.h"
 #include "lib/protocol/broker.h"
 
 struct client;

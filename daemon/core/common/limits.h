@@ -40,9 +40,9 @@
 /* A first attempt starts beside its OPEN while the path and its user have fewer under way. */
 #define EARLY_WINDOW 4
 /* OPEN, STATE and CLOSE from one user to one peer: a burst, then 4,000 a second. */
-#define USER_PEER_LIMIT_CREDIT_MAX 1024
-#define USER_PEER_LIMIT_REFILL 100
-#define USER_PEER_LIMIT_REFILL_INTERVAL (25 * MSEC)
+#define CREDIT_MAX 1024
+#define CREDIT_REFILL 100
+#define CREDIT_REFILL_INTERVAL (25 * MSEC)
 
 /* Connections to one peer that are between two paths by our own choice. */
 #define MOVES_AT_ONCE 32
@@ -58,7 +58,7 @@
 /* A fresh SYN each second finds a restored cable sooner than TCP's own backoff does. */
 #define PATH_DIAL_TIMEOUT (1 * SECOND)
 /* A refusal is believed only after this long: the daemon there may be restarting. */
-#define REFUSAL_PATIENCE (1 * SECOND)
+#define REFUSAL_GRACE (1 * SECOND)
 /* After a start, libraries get this long to return before an id or a port is called unknown. */
 #define START_GRACE (1 * SECOND)
 
@@ -69,7 +69,7 @@
 #define PATH_PROBE_TIMEOUT (1 * SECOND)
 
 /* A plain peer may be slow to accept, and the CM repeats a lost request every few seconds. */
-#define PLAIN_PATIENCE (20 * SECOND)
+#define PLAIN_TIMEOUT (20 * SECOND)
 /* By now a plain dialler's CM is about to give up, and may do so without a word. */
 #define PLAIN_PENDING_MAX (60 * SECOND)
 
@@ -105,10 +105,10 @@
 #define REPEAT_FIRST (500 * MSEC)
 #define REPEAT_MAX (2 * SECOND)
 /* An acceptor that has had no offer asks this often whether its dialler is still there. */
-#define OFFER_PATIENCE (5 * SECOND)
+#define OFFER_TIMEOUT (5 * SECOND)
 #define CLOSE_EXPIRY (60 * SECOND)
 /* An acceptor remembers a closed id, so that a late OPEN is not taken for a new one. */
-#define TOMBSTONE_LIFE (10 * SECOND)
+#define CLOSED_ID_LIFE (10 * SECOND)
 #define IDLE_LINGER (30 * SECOND)
 #define HOUSEKEEPING_INTERVAL (500 * MSEC)
 #define LIVENESS_INTERVAL (200 * MSEC)

@@ -1,7 +1,7 @@
 /* Questions about lists of rails: which can carry a connection, and who may open a link. */
 #pragma once
 
-#include "daemon/core/core.h"
+#include "daemon/core/common/state.h"
 
 const struct rail *rails_find(const struct rails *rails, const struct address *address);
 bool rails_equal(const struct rails *a, const struct rails *b);

@@ -1,32 +1,37 @@
-/* One attempt at a connection's next generation: its plan, and the library's part in it. */
+/*
+ * One attempt of a brokered connection. This file plans the handshake, and owns it until it ends.
+ * The QP is in the application, so each step of the handshake becomes a message to the library.
+ */
 #include <string.h>
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/handlers.h"
 
-void connection_end_attempt(struct connection *conn)
+void attempt_end(struct connection *conn)
 {
 	if (!conn->handshake)
 		return;
 	handshake_free(conn->handshake);
 	conn->handshake = NULL;
-	conn->path->window--;
-	conn->core->window--;
+	conn->path->handshakes--;
+	conn->core->handshakes--;
 	if (connection_is_dialler(conn))
 		user_peer_limit_end_handshake(conn->limit);
-	timer_kick(&conn->path->pump);
+	timer_kick(&conn->path->give_turns);
 }
 
-void connection_withdraw_offer(struct connection *conn)
+/* Ends an early attempt, if there is one. That is no failure, and the peer need not be told. */
+void attempt_withdraw_offer(struct connection *conn, const struct conn_event *event UNUSED)
 {
 	if (!conn->handshake)
 		return;
-	connection_end_attempt(conn);
-	conn->dead = conn->attempt;
-	connection_tell(conn, (struct broker_message){ .type = BROKER_DOWN,
-						       .attempt = conn->attempt,
-						       .fault = FAULT(REASON_INTERRUPTED) });
+	attempt_end(conn);
+	conn->last_ended = conn->attempt;
+	connection_tell_library(conn,
+				(struct broker_message){ .type = BROKER_DOWN,
+							 .attempt = conn->attempt,
+							 .fault = FAULT(REASON_INTERRUPTED) });
 	if (!timer_running(&conn->retry))
 		timer_kick(&conn->retry);
 }
@@ -44,26 +49,31 @@ static void prepare(struct handshake *hs)
 	};
 
 	TEXT_COPY(message.device, hs->plan.rail.device);
-	connection_tell(hs->plan.owner, message);
+	connection_tell_library(hs->plan.owner, message);
 }
 
 static void activate(struct handshake *hs)
 {
-	connection_tell(hs->plan.owner, (struct broker_message){ .type = BROKER_ACTIVATE,
-								 .attempt = hs->plan.attempt,
-								 .setup = hs->setup });
+	connection_tell_library(hs->plan.owner,
+				(struct broker_message){ .type = BROKER_ACTIVATE,
+							 .attempt = hs->plan.attempt,
+							 .setup = hs->setup });
 }
 
-/* The large probe is the proof. The small one only names a fault, so it waits for a sign of one. */
+/*
+ * The large probe proves the QP. The small one only tells a lost large packet from a dead path, so
+ * it is sent only after an attempt has failed in such a way.
+ */
 static void probe(struct handshake *hs)
 {
 	struct connection *conn = hs->plan.owner;
 	bool suspicious = fault_is_of_path(&conn->attempt_error) ||
 			  conn->attempt_error.reason == REASON_LARGE_PROBE_FAILED;
 
-	connection_tell(conn, (struct broker_message){ .type = BROKER_PROBE,
-						       .attempt = hs->plan.attempt,
-						       .small_too = suspicious });
+	connection_enter(conn, CONN_VERIFYING);
+	connection_tell_library(conn, (struct broker_message){ .type = BROKER_PROBE,
+							       .attempt = hs->plan.attempt,
+							       .small_too = suspicious });
 }
 
 /* The library has a shorter deadline of its own for the probe. */
@@ -91,15 +101,15 @@ static void go_up(struct connection *conn)
 {
 	struct handshake *hs = conn->handshake;
 
-	conn->recoveries += conn->binding.mtu != 0;
+	conn->recoveries += binding_has_had_qp(&conn->binding);
 	bind_to_path(conn, &hs->plan);
 	conn->binding.exact = hs->local.exact && hs->setup.remote.exact;
 	conn->generation = hs->plan.generation;
 	conn->qpn = hs->local.qpn;
 	conn->sq_psn = hs->setup.sq_psn;
-	connection_end_attempt(conn);
+	attempt_end(conn);
 	connection_save(conn); /* the next daemon must know which address and device are in use */
-	connection_commit(conn);
+	recovery_commit(conn);
 }
 
 static void done(struct handshake *hs, struct fault fault)
@@ -115,14 +125,14 @@ static void done(struct handshake *hs, struct fault fault)
 	connection_fail(conn, conn->attempt, fault);
 }
 
-static const struct handshake_ops connection_ops = { prepare, activate, probe, stuck, done };
+static const struct handshake_ops attempt_ops = { prepare, activate, probe, stuck, done };
 
-static uint8_t term(uint8_t wished, uint8_t otherwise)
+static uint8_t or_default(uint8_t wanted, uint8_t otherwise)
 {
-	return wished == PARAM_DEFAULT ? otherwise : wished;
+	return wanted == PARAM_DEFAULT ? otherwise : wanted;
 }
 
-/* A managed QP that gave up sooner than one of the CM's could lose a result that that one keeps. */
+/* A managed QP waits as long as the CM's would. Failing sooner could lose an atomic's result. */
 static uint8_t default_ack_timeout(const struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
@@ -135,19 +145,19 @@ static uint8_t default_ack_timeout(const struct connection *conn)
 							: ASSUMED_CM_ACK_TIMEOUT;
 }
 
-struct qp_setup connection_retry_params(const struct connection *conn)
+struct qp_setup attempt_retry_params(const struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
 
 	return (struct qp_setup){
-		.ack_timeout = term(conn->params.ack_timeout, default_ack_timeout(conn)),
-		.retry_count = term(conn->params.retry_count, settings->retry_count),
-		.rnr_retry = term(conn->params.rnr_retry, DEFAULT_RNR_RETRY),
-		.rnr_timer = term(conn->params.rnr_timer, DEFAULT_RNR_TIMER),
+		.ack_timeout = or_default(conn->params.ack_timeout, default_ack_timeout(conn)),
+		.retry_count = or_default(conn->params.retry_count, settings->retry_count),
+		.rnr_retry = or_default(conn->params.rnr_retry, DEFAULT_RNR_RETRY),
+		.rnr_timer = or_default(conn->params.rnr_timer, DEFAULT_RNR_TIMER),
 	};
 }
 
-uint8_t connection_traffic_class(const struct connection *conn)
+uint8_t attempt_traffic_class(const struct connection *conn)
 {
 	return conn->params.own_traffic_class ? conn->params.traffic_class
 					      : conn->core->settings.traffic_class;
@@ -167,9 +177,9 @@ static bool begin(struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
 	struct path *path = conn->path;
-	struct qp_setup retries = connection_retry_params(conn);
+	struct qp_setup retries = attempt_retry_params(conn);
 	struct handshake_plan plan = {
-		.ops = &connection_ops,
+		.ops = &attempt_ops,
 		.owner = conn,
 		.sock = path->sock,
 		.end = conn->end,
@@ -177,11 +187,11 @@ static bool begin(struct connection *conn)
 		.generation = conn->generation,
 		.rail = path->rail,
 		.method = choose_method(conn),
-		.traffic_class = connection_traffic_class(conn),
+		.traffic_class = attempt_traffic_class(conn),
 		.mtu = path->mtu,
 		.has_ah_attr = path->state == PATH_UP && conn->approach == APPROACH_BORROWED,
 		.ah_attr = path->ah_attr,
-		.early = conn->phase == PHASE_OPENING,
+		.early = conn->state == CONN_REQUESTING,
 		.last_error = conn->last_error,
 		.cm_timeout = settings->cm_timeout,
 		.probe_timeout = settings->step_timeout,
@@ -196,14 +206,14 @@ static bool begin(struct connection *conn)
 		connection_fail(conn, conn->attempt, FAULT_NO_MEMORY);
 		return false;
 	}
-	path->window++;
-	conn->core->window++;
+	path->handshakes++;
+	conn->core->handshakes++;
 	conn->limit->handshakes += connection_is_dialler(conn);
 	return true;
 }
 
-/* Each approach that fails leads to another. */
-void connection_learn_approach(struct connection *conn, const struct fault *fault)
+/* When one approach fails, the next attempt takes another. */
+void attempt_learn_approach(struct connection *conn, const struct fault *fault)
 {
 	const struct handshake *hs = conn->handshake;
 	bool refused = fault->reason == REASON_HANDSHAKE_REFUSED;
@@ -220,8 +230,8 @@ void connection_learn_approach(struct connection *conn, const struct fault *faul
 	}
 }
 
-/* A setback that the path's own heartbeats would never notice makes it look again. */
-static bool casts_doubt_on_path(const struct connection *conn)
+/* The path's heartbeats are small and do not use the CM, so they would never show these errors. */
+static bool needs_path_retest(const struct connection *conn)
 {
 	enum reason reason = conn->attempt_error.reason;
 
@@ -232,19 +242,41 @@ static bool casts_doubt_on_path(const struct connection *conn)
 	return reason == REASON_LARGE_PROBE_FAILED || reason == REASON_PROBE_FAILED;
 }
 
-void connection_dial(struct connection *conn)
+bool attempt_is_wanted(const struct connection *conn)
+{
+	return connection_is_dialler(conn) && !conn->handshake && client_is_answering(conn->client);
+}
+
+void attempt_start(struct connection *conn)
 {
 	/* Only a library or a peer that lied about its attempts gets this far. */
-	if (MAX(conn->attempt, conn->dead) == UINT32_MAX) {
-		connection_close(conn, FAULT(REASON_PROTOCOL), true);
+	if (MAX(conn->attempt, conn->last_ended) == UINT32_MAX) {
+		closing_close(conn, FAULT(REASON_PROTOCOL), true);
 		return;
 	}
-	if (casts_doubt_on_path(conn))
+	if (needs_path_retest(conn))
 		path_retest(conn->path);
 	/* After a restart, the peer may have told of attempts that the library never heard of. */
-	conn->attempt = MAX(conn->attempt, conn->dead) + 1;
+	conn->attempt = MAX(conn->attempt, conn->last_ended) + 1;
 	if (begin(conn))
 		handshake_dial(conn->handshake);
+}
+
+void attempt_start_in_turn(struct connection *conn, const struct conn_event *event UNUSED)
+{
+	if (attempt_is_wanted(conn) && pacing_admits_handshake(conn))
+		attempt_start(conn);
+}
+
+void attempt_pass_message(struct connection *conn, const struct conn_event *event)
+{
+	handshake_receive(conn->handshake, event->sock, event->from_peer);
+}
+
+void attempt_fail_with_path(struct connection *conn, const struct conn_event *event UNUSED)
+{
+	if (conn->handshake)
+		connection_fail(conn, conn->attempt, conn->path->fault);
 }
 
 static bool keeps_to(const char *wanted, const struct path *path)
@@ -252,27 +284,26 @@ static bool keeps_to(const char *wanted, const struct path *path)
 	return !wanted[0] || !strcmp(wanted, path->rail.device);
 }
 
-void connection_on_offer(struct connection *conn, struct peer_socket *sock,
-			 const struct peer_message *offer)
+void attempt_answer_offer(struct connection *conn, const struct conn_event *event)
 {
+	const struct peer_message *offer = event->from_peer;
+	struct peer_socket *sock = event->sock;
 	struct fault refusal = FAULT(REASON_NONE);
 	struct path *path;
 
-	if (conn->phase == PHASE_PENDING && offer->early)
-		connection_hold_offer(conn, sock, offer);
-	if (connection_is_dialler(conn) || conn->phase == PHASE_PENDING)
+	if (connection_is_dialler(conn))
 		return;
-	if (offer->attempt <= conn->dead)
-		connection_sync(conn);
-	if (offer->attempt <= MAX(conn->attempt, conn->dead))
+	if (offer->attempt <= conn->last_ended)
+		exchange_sync(conn);
+	if (offer->attempt <= MAX(conn->attempt, conn->last_ended))
 		return;
 	if (conn->attempt)
 		connection_fail(conn, offer->attempt - 1, fault_mirror(offer->fault));
-	else /* an early offer that was withdrawn is no setback */
-		conn->dead = offer->attempt - 1;
+	else /* an early offer that was withdrawn is no failure */
+		conn->last_ended = offer->attempt - 1;
 
 	path = path_of_socket(sock);
-	if (conn->phase == PHASE_UNCLAIMED || !client_is_answering(conn->client))
+	if (conn->state == CONN_UNCLAIMED || !client_is_answering(conn->client))
 		refusal = FAULT(REASON_APPLICATION_SLOW);
 	else if (!path)
 		refusal = FAULT(REASON_LINK_DOWN);
@@ -280,13 +311,13 @@ void connection_on_offer(struct connection *conn, struct peer_socket *sock,
 		 !keeps_to(conn->params.device, path))
 		refusal = FAULT(REASON_WRONG_DEVICE);
 	if (refusal.reason) {
-		/* Not through connection_fail(): a stopped application's socket would fill up. */
-		conn->attempt = conn->dead = offer->attempt;
-		if (conn->phase != PHASE_UNCLAIMED && !offer->early)
+		/* connection_fail() would tell the library, and fill a stopped one's socket. */
+		conn->attempt = conn->last_ended = offer->attempt;
+		if (conn->state != CONN_UNCLAIMED && !offer->early)
 			conn->attempt_error = refusal;
 		io_peer_send(sock, &(struct peer_message){ .type = PEER_STATE_ACK,
 							   .end = end_opposite(conn->end),
-							   .attempt = conn->dead,
+							   .attempt = conn->last_ended,
 							   .fault = refusal });
 		return;
 	}

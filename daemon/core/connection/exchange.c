@@ -1,11 +1,12 @@
 /*
- * What the two ends of a connection tell each other outside a handshake. A STATE or a CLOSE is
- * repeated until it is acknowledged, and STATE is sent again whenever a link was lost.
+ * Keeping the two ends of a connection in agreement, although messages are lost when a peer socket
+ * closes. A STATE or a CLOSE is repeated until it is acknowledged, and STATE is sent again whenever
+ * a socket was lost. No message is queued: each repeat says what is true at that moment.
  */
 #include "daemon/core/common/io.h"
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/handlers.h"
 
-void connection_send(struct connection *conn, struct peer_message message)
+void exchange_send(struct connection *conn, struct peer_message message)
 {
 	message.end = end_opposite(conn->end);
 	peer_send(conn->peer, conn->path, &message);
@@ -17,17 +18,18 @@ static struct peer_message describe(const struct connection *conn)
 	 * A peer that is still ready needs the generation's first error. Only a dialler can be
 	 * waiting to hear why an attempt failed.
 	 */
-	bool about_attempt = !connection_is_dialler(conn) && conn->dead != conn->failed_attempt;
+	bool about_attempt =
+		!connection_is_dialler(conn) && conn->last_ended != conn->failed_attempt;
 	struct peer_message message = {
 		.type = PEER_STATE,
 		.end = end_opposite(conn->end),
-		.attempt = conn->dead,
-		.token = conn->unacknowledged,
+		.attempt = conn->last_ended,
+		.token = conn->sync.token,
 		.fault = about_attempt || !conn->last_error.reason ? conn->attempt_error
 								   : conn->last_error,
 	};
 
-	if (conn->phase == PHASE_CLOSED) {
+	if (conn->state == CONN_CLOSED) {
 		message.type = PEER_CLOSE;
 		message.fault = conn->ending;
 		message.data = conn->data;
@@ -36,148 +38,53 @@ static struct peer_message describe(const struct connection *conn)
 	return message;
 }
 
-void connection_on_repeat(void *owner)
+void exchange_repeat(void *owner)
 {
 	struct connection *conn = owner;
 
-	/* With no link, the next one brings a resync. */
-	if (!conn->unacknowledged || !peer_is_connected(conn->peer) ||
-	    !user_peer_limit_admits_message(conn))
+	/* If there is no socket, the next one starts the exchange again. */
+	if (!conn->sync.token || !peer_is_connected(conn->peer) || !pacing_admits_message(conn))
 		return;
-	connection_send(conn, describe(conn));
-	timer_start(&conn->repeat, backoff(REPEAT_FIRST, REPEAT_MAX, conn->repeats++));
+	exchange_send(conn, describe(conn));
+	timer_start(&conn->sync.timer, backoff(REPEAT_FIRST, REPEAT_MAX, conn->sync.repeats++));
 }
 
-void connection_sync(struct connection *conn)
+void exchange_sync(struct connection *conn)
 {
-	/* An unaccepted dialler repeats its OPEN instead: the peer may rightly not know the id. */
-	if (conn->phase == PHASE_UNCLAIMED || conn->phase == PHASE_SEARCHING ||
-	    conn->phase == PHASE_OPENING || conn->plain)
+	/* A requesting dialler repeats its OPEN instead: the peer may rightly not know the id. */
+	if (!conn->peer || connection_is(conn, IN(CONN_UNCLAIMED) | IN(CONN_REQUESTING)))
 		return;
-	if (conn->phase != PHASE_CLOSED)
-		conn->unacknowledged = core_token(conn->core);
-	conn->repeats = 0;
-	connection_on_repeat(conn);
+	if (conn->state != CONN_CLOSED)
+		conn->sync.token = core_token(conn->core);
+	conn->sync.repeats = 0;
+	exchange_repeat(conn);
 }
 
-static void reply(struct peer_socket *sock, const struct peer_message *to,
-		  enum peer_message_type type, struct fault fault)
+void exchange_take_state(struct connection *conn, const struct conn_event *event)
 {
-	io_peer_send(sock, &(struct peer_message){
-				   .type = type, .end = end_opposite(to->end), .fault = fault });
-}
-
-static void on_state(struct connection *conn, struct peer_socket *sock,
-		     const struct peer_message *message)
-{
+	const struct peer_message *message = event->from_peer;
 	struct fault fault = fault_mirror(message->fault);
 	struct peer_message answer;
 
-	if (message->attempt == conn->dead && fault_improves(&conn->last_error, &fault))
+	if (message->attempt == conn->last_ended && fault_improves(&conn->last_error, &fault))
 		conn->last_error = fault;
-	if (message->type == PEER_STATE_ACK && message->token == conn->unacknowledged) {
-		conn->unacknowledged = 0;
-		timer_stop(&conn->repeat);
+	if (message->type == PEER_STATE_ACK && message->token == conn->sync.token) {
+		conn->sync.token = 0;
+		timer_stop(&conn->sync.timer);
 	}
-	if (conn->phase != PHASE_OPENING && conn->phase != PHASE_PENDING)
+	if (!connection_is(conn, IN(CONN_REQUESTING) | IN(CONN_PENDING)))
 		connection_fail(conn, message->attempt, fault);
 	if (message->type == PEER_STATE) {
 		answer = describe(conn);
 		answer.type = PEER_STATE_ACK;
 		answer.token = message->token;
-		io_peer_send(sock, &answer);
+		io_peer_send(event->sock, &answer);
 	}
 }
 
-static bool expects_answer(const struct peer_message *message)
-{
-	return message->type == PEER_OPEN || message->type == PEER_ACCEPTED ||
-	       message->type == PEER_STATE || message->type == PEER_OFFER;
-}
-
-/* Whether a library that has yet to register might hold an id that this daemon does not know. */
-static bool awaits_libraries(const struct core *core)
-{
-	return core_is_starting(core) || core->unrecorded_count;
-}
-
-static void receive_unknown(struct peer_socket *sock, const struct peer_message *message)
-{
-	if (message->type == PEER_CLOSE && !sock->core->unrecorded_count)
-		reply(sock, message, PEER_CLOSE_ACK, FAULT(REASON_NONE));
-	else if (expects_answer(message) && !message->early && !awaits_libraries(sock->core))
-		reply(sock, message, PEER_CLOSE, FAULT(REASON_FORGOTTEN));
-}
-
-static void receive_closed(struct connection *conn, struct peer_socket *sock,
-			   const struct peer_message *message)
+void exchange_answer_with_close(struct connection *conn, const struct conn_event *event)
 {
 	struct peer_message close = describe(conn);
 
-	if (message->type == PEER_CLOSE)
-		reply(sock, message, PEER_CLOSE_ACK, FAULT(REASON_NONE));
-	if (expects_answer(message)) {
-		io_peer_send(sock, &close);
-	} else if (conn->unacknowledged &&
-		   (message->type == PEER_CLOSE || message->type == PEER_CLOSE_ACK)) {
-		conn->unacknowledged = 0;
-		connection_release_closed(conn);
-	}
-}
-
-static void receive_open(struct connection *conn, struct peer_socket *sock,
-			 const struct peer_message *message)
-{
-	switch (message->type) {
-	case PEER_OPEN:
-		connection_on_open(conn, sock, message);
-		break;
-	case PEER_ACCEPTED:
-		connection_on_accepted(conn, message);
-		break;
-	case PEER_REFUSED:
-		connection_on_refused(conn, message);
-		break;
-	case PEER_CLOSE:
-		conn->data = message->data;
-		conn->peer_rx_state = message->rx_state;
-		connection_close(conn, fault_mirror(message->fault), false);
-		reply(sock, message, PEER_CLOSE_ACK, FAULT(REASON_NONE));
-		break;
-	case PEER_STATE:
-	case PEER_STATE_ACK:
-		on_state(conn, sock, message);
-		break;
-	case PEER_OFFER:
-		connection_on_offer(conn, sock, message);
-		break;
-	case PEER_PAUSE:
-		connection_on_pause(conn, sock, message);
-		break;
-	case PEER_QUIET:
-		if (!message->pause_number || message->pause_number == conn->move.own_number)
-			connection_on_quiet(conn, message->attempt, true);
-		break;
-	default:
-		if (conn->phase == PHASE_OPENING) /* an ANSWER overtook ACCEPTED on another link */
-			connection_withdraw_offer(conn);
-		else
-			handshake_receive(conn->handshake, sock, message);
-	}
-}
-
-void connections_receive(struct peer_socket *sock, const struct peer_message *message)
-{
-	struct connection *conn = connection_find(sock->core, &message->end);
-
-	if (!conn && message->type == PEER_OPEN)
-		connection_on_open(NULL, sock, message);
-	else if (conn && !conn->peer && conn->phase != PHASE_CLOSED)
-		return; /* it is finding its peer again after a restart; the sender will repeat */
-	else if (!conn || conn->peer != sock->peer)
-		receive_unknown(sock, message);
-	else if (conn->phase == PHASE_CLOSED)
-		receive_closed(conn, sock, message);
-	else
-		receive_open(conn, sock, message);
+	io_peer_send(event->sock, &close);
 }

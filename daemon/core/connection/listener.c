@@ -1,3 +1,4 @@
+/* Binds ports for applications, and keeps them in the state file. */
 #include "daemon/core/connection/listener.h"
 
 #include <errno.h>
@@ -125,7 +126,7 @@ static struct fault bind_port(struct client *client, const struct broker_message
 
 	if (port < PRIVILEGED_PORTS && client->identity.uid != 0)
 		return FAULT(REASON_PORT_DENIED);
-	/* A server that is restarted at once must not find its dead self in the way. */
+	/* A server that is restarted at once must not be refused because of its old process. */
 	if (holder && io_client_alive(core, &holder->client->identity))
 		return FAULT(REASON_PORT_IN_USE);
 	listener_close(holder);
@@ -154,7 +155,7 @@ static struct fault open_once(struct client *client, const struct broker_message
 }
 
 /* Sockets are read in no set order, so a listen can overtake the holder's earlier unlisten. */
-static bool holder_has_news(const struct client *asker, struct port_key key)
+static bool holder_has_unread_messages(const struct client *asker, struct port_key key)
 {
 	const struct listener *holder = listener_find(asker->core, key);
 
@@ -177,7 +178,7 @@ void listener_open(struct client *client, const struct broker_message *message)
 		listener->source = message->params.source;
 		reply.port = listener->key.port;
 	} else if (reply.fault.reason == REASON_PORT_IN_USE) {
-		reply.unsure = holder_has_news(
+		reply.unsure = holder_has_unread_messages(
 			client, (struct port_key){ message->port, message->params.plain });
 	}
 	client_send(client, &reply);

@@ -1,4 +1,7 @@
-/* A port that an application accepts connections on. */
+/*
+ * A port that an application accepts connections on. rdmad's ports are numbers in its own table.
+ * Only a listener for plain peers also binds a port of the RDMA CM.
+ */
 #pragma once
 
 #include "daemon/core/connection/client.h"
@@ -28,5 +31,5 @@ struct listener *listener_find(struct core *core, struct port_key key);
 struct listener *listener_of_client(struct client *client, const struct id *id);
 /* Gives the port up. Accepts NULL. */
 void listener_close(struct listener *listener);
-/* Keeps its place in the ledger. */
+/* Leaves its record in the state file. */
 void listener_free(struct listener *listener);

@@ -1,24 +1,27 @@
 /*
- * Ending a generation whose QPs are still live, so that the next one can take another path or a
- * smaller MTU. Live QPs may yet outlast a fault, and only both daemons and both libraries together
- * can replace them. So all of them must agree first:
+ * Failover, failback and draining: ending a generation whose QPs still work, so that the next one
+ * can take another path or a smaller MTU.
+ *
+ * Working QPs may yet outlast a fault, and it takes both daemons and both libraries to replace
+ * them. So all four must answer first:
  *
  *	MOVE_ASKING_PEER     PAUSE goes to the peer's library, and QUIET comes back
- *	MOVE_ASKING_LIBRARY  the same with ours
+ *	MOVE_ASKING_LIBRARY  the same with our library
+ *	MOVE_BACKING_OFF     one of them did not answer in time, and both will be asked again
  *	MOVE_RECONNECTING    the generation has been ended
  *
- * A managed library holds new sends back, and answers once the cut could neither lose a result nor
- * leave a doubt. The peer is asked first, so that a peer that cannot answer holds back none of
- * ours. Without both answers the QPs stay as they are, until they fail by themselves.
+ * A managed library holds new sends back, and answers once ending the generation could neither lose
+ * a result nor leave a request in doubt. The peer is asked first, so that our sends are not held
+ * back for a peer that cannot answer. Without both answers the QPs stay until they fail.
  *
- * A move is urgent if the present path does not carry the connection, and is then asked for again
- * until it succeeds. Failbacks and drains are planned. A connection that is not on its home path is
- *listed as displaced, and only those are looked at again as time passes.
+ * A move is urgent if the present path does not carry the connection, and is then repeated until it
+ * succeeds. Failbacks and drains are planned moves. A connection that is not on its home path is
+ * in its peer's `displaced` list, and only those connections are looked at again as time passes.
  */
-#include <errno.h>
+#include <assert.h>
 
 #include "daemon/core/common/io.h"
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/handlers.h"
 #include "daemon/core/path/choice.h"
 #include "lib/base/system.h"
 
@@ -30,7 +33,7 @@ static bool is_asking(const struct connection *conn)
 static bool may_change_path(const struct connection *conn)
 {
 	return conn->path && connection_is_dialler(conn) &&
-	       choice_is_open(&conn->params, &conn->binding);
+	       choice_may_move(&conn->params, &conn->binding);
 }
 
 /* NULL unless another path is both better and known to work. */
@@ -43,7 +46,7 @@ static struct path *better_path(struct connection *conn)
 	return path && path != conn->path && path->state == PATH_UP ? path : NULL;
 }
 
-/* A drained device is never a goal, even if the connection's own is drained too. */
+/* No connection moves onto a drained device, even if its own is drained too. */
 static struct path *home_path(struct connection *conn)
 {
 	struct path *home = choose_home(conn->peer, &conn->params, &conn->binding);
@@ -54,7 +57,7 @@ static struct path *home_path(struct connection *conn)
 static struct fault urgent_reason(struct connection *conn)
 {
 	const struct path *path = conn->path;
-	struct fault fault = connection_rail_fault(conn);
+	struct fault fault = recovery_rail_fault(conn);
 
 	if (fault.reason || !path || !connection_is_dialler(conn))
 		return fault;
@@ -75,7 +78,7 @@ static enum reason planned_reason(struct connection *conn)
 								   : REASON_NONE;
 }
 
-void connection_end_pause(struct connection *conn)
+void moves_end_pause(struct connection *conn)
 {
 	struct move *move = &conn->move;
 
@@ -87,7 +90,7 @@ void connection_end_pause(struct connection *conn)
 
 static void finish(struct connection *conn)
 {
-	connection_end_pause(conn);
+	moves_end_pause(conn);
 	conn->move.step = MOVE_NONE;
 	timer_stop(&conn->move.timer);
 	list_remove(&conn->move.node);
@@ -97,7 +100,7 @@ static void finish(struct connection *conn)
 }
 
 /* The reason is decided only now: a path may have returned, or been drained, meanwhile. */
-static void cut(struct connection *conn)
+static void end_generation(struct connection *conn)
 {
 	struct fault fault = urgent_reason(conn);
 
@@ -105,7 +108,7 @@ static void cut(struct connection *conn)
 		fault = FAULT(conn->move.requested ? REASON_REQUESTED : planned_reason(conn));
 	if (!fault.reason) {
 		finish(conn);
-		connection_review_place(conn);
+		moves_review(conn, NULL);
 		return;
 	}
 	timer_start(&conn->move.timer, MOVE_TIMEOUT);
@@ -117,8 +120,8 @@ static bool pause_library(struct connection *conn)
 {
 	if (conn->params.mode == MODE_RAW && !(conn->client->features & BROKER_FEATURE_RAW_QUIET))
 		return false;
-	connection_tell(conn,
-			(struct broker_message){ .type = BROKER_PAUSE, .attempt = conn->attempt });
+	connection_tell_library(
+		conn, (struct broker_message){ .type = BROKER_PAUSE, .attempt = conn->attempt });
 	return true;
 }
 
@@ -127,7 +130,7 @@ static void ask_library(struct connection *conn, usec_t due)
 	conn->move.step = MOVE_ASKING_LIBRARY;
 	timer_start(&conn->move.timer, due - system_now());
 	if (!pause_library(conn))
-		cut(conn);
+		end_generation(conn);
 }
 
 /* An older daemon gives no answer for a raw connection either. */
@@ -156,18 +159,18 @@ static void ask_peer(struct connection *conn)
 		ask_library(conn, conn->move.timer.due);
 }
 
-void connection_review_place(struct connection *conn)
+void moves_review(struct connection *conn, const struct conn_event *event UNUSED)
 {
 	const struct path *home;
 
-	if (conn->phase != PHASE_READY || conn->plain)
+	if (!conn->peer) /* a plain connection never moves */
 		return;
 	if (conn->move.step == MOVE_RECONNECTING)
 		finish(conn);
 	if (!conn->move.urgent && client_is_answering(conn->client) && urgent_reason(conn).reason) {
 		conn->move.urgent = true;
 		conn->move.urgent_since = system_now();
-		ask_peer(conn); /* an earlier question may have gone by the path that failed */
+		ask_peer(conn); /* an earlier PAUSE may have gone by the path that failed */
 		return;
 	}
 	if (is_asking(conn) || !may_change_path(conn))
@@ -179,25 +182,25 @@ void connection_review_place(struct connection *conn)
 		list_remove(&conn->move.node);
 }
 
-/* Each question holds the peer's sends back, and a crowded link would answer all of them late. */
+/* Each PAUSE holds the peer's sends back, and too many on one socket are all answered late. */
 static void ask_again_later(struct connection *conn)
 {
 	struct move *move = &conn->move;
 	usec_t delay = backoff(MOVE_RETRY_FIRST, MOVE_RETRY_DELAY, move->tries++);
 	usec_t to_give_up = move->urgent_since + conn->params.give_up_ms * MSEC - system_now();
 
-	move->step = MOVE_NONE;
+	move->step = MOVE_BACKING_OFF;
 	timer_start(&move->timer, to_give_up > 0 ? MIN(delay, to_give_up) : delay);
 }
 
 /* Whether its QPs may be working while no path could make new ones. */
 static bool cannot_be_replaced(const struct connection *conn)
 {
-	if (!conn->path || conn->stalled)
+	if (!conn->path || conn->state == CONN_STALLED)
 		return false;
 	list_each(path, &conn->peer->paths, struct path, node)
 		if (path->state == PATH_UP &&
-		    (path == conn->path || choice_is_open(&conn->params, &conn->binding)))
+		    (path == conn->path || choice_may_move(&conn->params, &conn->binding)))
 			return false;
 	return true;
 }
@@ -210,22 +213,17 @@ static void ask_for_reconnect(struct connection *conn)
 		ask_peer(conn);
 }
 
-int connection_reconnect(struct connection *conn)
+void moves_request(struct connection *conn)
 {
-	if (conn->phase != PHASE_READY)
-		return -ENOTCONN;
-	if (conn->plain) {
-		connection_fail(conn, conn->attempt, FAULT(REASON_REQUESTED));
-	} else if (!conn->move.requested) {
-		conn->move.requested = true;
-		connection_sync(conn); /* its acknowledgement shows that the peer's daemon runs */
-		if (!is_asking(conn))
-			ask_for_reconnect(conn);
-	}
-	return 0;
+	if (conn->move.requested)
+		return;
+	conn->move.requested = true;
+	exchange_sync(conn); /* its acknowledgement shows that the peer's daemon runs */
+	if (!is_asking(conn))
+		ask_for_reconnect(conn);
 }
 
-/* The answer goes back the way that the question came: this end may not know of a fault yet. */
+/* QUIET takes the socket that PAUSE came by, because this end may not know of the fault yet. */
 static void answer_peer(struct connection *conn)
 {
 	struct move *move = &conn->move;
@@ -243,48 +241,54 @@ static void answer_peer(struct connection *conn)
 							     .pause_number = move->peer_number });
 }
 
-void connection_on_pause(struct connection *conn, const struct peer_socket *sock,
-			 const struct peer_message *message)
+void moves_take_pause(struct connection *conn, const struct conn_event *event)
 {
-	if (conn->phase != PHASE_READY || message->attempt != conn->attempt ||
-	    !client_is_answering(conn->client))
+	if (event->from_peer->attempt != conn->attempt || !client_is_answering(conn->client))
 		return;
 	conn->move.answer_until = system_now() + PAUSE_TIMEOUT;
-	conn->move.peer_number = message->pause_number;
-	conn->move.asked_at = sock->local;
-	conn->move.asked_from = sock->remote;
+	conn->move.peer_number = event->from_peer->pause_number;
+	conn->move.asked_at = event->sock->local;
+	conn->move.asked_from = event->sock->remote;
 	if (!pause_library(conn))
 		answer_peer(conn);
 }
 
-void connection_on_quiet(struct connection *conn, uint32_t attempt, bool remote)
+/* If this daemon was held up, the pause that an answer speaks of may be over already. */
+static bool awaits_answer(const struct connection *conn, enum move_step step)
 {
-	struct move *move = &conn->move;
-
-	if (conn->phase != PHASE_READY || attempt != conn->attempt)
-		return;
-	if (!remote)
-		answer_peer(conn);
-	/* If this daemon was held up, the pause that the answer speaks of may be over. */
-	if (system_now() > move->timer.due)
-		return;
-	if (remote && move->step == MOVE_ASKING_PEER)
-		ask_library(conn, move->timer.due + PAUSE_EXTENSION);
-	else if (!remote && move->step == MOVE_ASKING_LIBRARY)
-		cut(conn);
+	return conn->move.step == step && system_now() <= conn->move.timer.due;
 }
 
-/* An operator's reconnect goes ahead without quiet, but not without the peer's daemon. */
-static void press_reconnect(struct connection *conn)
+void moves_take_peer_quiet(struct connection *conn, const struct conn_event *event)
+{
+	const struct peer_message *quiet = event->from_peer;
+
+	/* An older daemon sends no number. */
+	if (quiet->attempt == conn->attempt && awaits_answer(conn, MOVE_ASKING_PEER) &&
+	    (!quiet->pause_number || quiet->pause_number == conn->move.own_number))
+		ask_library(conn, conn->move.timer.due + PAUSE_EXTENSION);
+}
+
+void moves_take_library_quiet(struct connection *conn, const struct conn_event *event)
+{
+	if (event->from_library->attempt != conn->attempt)
+		return;
+	answer_peer(conn);
+	if (awaits_answer(conn, MOVE_ASKING_LIBRARY))
+		end_generation(conn);
+}
+
+/* An operator's reconnect goes ahead without QUIET, but not without the peer's daemon. */
+static void continue_reconnect(struct connection *conn)
 {
 	if (!is_asking(conn))
 		ask_for_reconnect(conn);
-	else if (conn->unacknowledged)
+	else if (conn->sync.token)
 		ask_again_later(conn);
 	else if (conn->move.step == MOVE_ASKING_PEER)
 		ask_library(conn, system_now() + PAUSE_EXTENSION);
 	else
-		cut(conn);
+		end_generation(conn);
 }
 
 /* The time that our own link has been down counts towards the application's limit. */
@@ -294,17 +298,17 @@ static bool is_past_give_up(const struct connection *conn, const struct fault *u
 	       system_now() - conn->move.urgent_since >= conn->params.give_up_ms * MSEC;
 }
 
-void connection_on_move_timer(void *owner)
+void moves_on_timer(void *owner)
 {
 	struct connection *conn = owner;
 	struct move *move = &conn->move;
 	struct fault urgent = move->urgent ? urgent_reason(conn) : FAULT(REASON_NONE);
 
 	if (is_past_give_up(conn, &urgent)) {
-		cut(conn);
+		end_generation(conn);
 		timer_kick(&conn->deadline);
 	} else if (move->requested) {
-		press_reconnect(conn);
+		continue_reconnect(conn);
 	} else if (urgent.reason && is_asking(conn)) {
 		ask_again_later(conn);
 	} else if (urgent.reason) {
@@ -313,12 +317,13 @@ void connection_on_move_timer(void *owner)
 		if (is_asking(conn) && !move->urgent)
 			move->not_before = system_now() + MOVE_RETRY_DELAY;
 		finish(conn);
-		connection_review_place(conn);
+		if (connection_is(conn, HAS_QP))
+			moves_review(conn, NULL);
 	}
 }
 
 /* The new path works, yet this connection gets no QP there: its library may not have the device. */
-struct path *connection_path_to_return_to(struct connection *conn)
+struct path *moves_path_to_return_to(struct connection *conn)
 {
 	enum reason reason = conn->last_error.reason;
 	struct path *left =
@@ -335,9 +340,8 @@ struct path *connection_path_to_return_to(struct connection *conn)
 	return left;
 }
 
-void peer_move_connections(void *owner)
+void moves_start_planned(struct peer *peer)
 {
-	struct peer *peer = owner;
 	unsigned int room = MOVES_AT_ONCE;
 
 	list_each(conn, &peer->moving, struct connection, move.node)
@@ -350,7 +354,8 @@ void peer_move_connections(void *owner)
 		home = home_path(conn);
 		if (home)
 			home->last_used = system_now();
-		if (conn->phase != PHASE_READY || timer_running(&conn->move.timer) ||
+		assert(timer_running(&conn->move.timer) == (conn->move.step != MOVE_NONE));
+		if (!connection_is(conn, HAS_QP) || conn->move.step != MOVE_NONE ||
 		    system_now() < conn->move.not_before || !client_is_answering(conn->client) ||
 		    !planned_reason(conn))
 			continue;

@@ -1,39 +1,66 @@
 /*
- * How a connection comes to exist at this daemon: a connect, a peer's request and its accept, or a
- * library that returns after a restart. The library says all three with one message.
+ * From an application's connect until the peer's application has accepted.
+ *
+ * The dialler looks the peer's daemon up, waits for a path to it, and sends OPEN until it has
+ * ACCEPTED or REFUSED. A lone connect also starts its first attempt at once. The acceptor holds
+ * that early OFFER until its application has accepted, and makes no QP before then.
  */
 #include <stdlib.h>
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/plain.h"
 #include "daemon/core/fairness/quota.h"
+
+static void take_description(struct connection *conn, const struct broker_message *message)
+{
+	TEXT_COPY(conn->host, message->host);
+	conn->port = message->port;
+	conn->params = message->params;
+	conn->data = message->data;
+	conn->generation = message->generation;
+	if (!message->accepted) /* an earlier daemon may have made an early attempt */
+		conn->attempt = conn->last_ended = message->attempt;
+	if (message->params.timeout_ms)
+		timer_start(&conn->deadline, message->params.timeout_ms * MSEC);
+}
+
+void opening_claim(struct connection *conn, const struct conn_event *event)
+{
+	take_description(conn, event->from_library);
+	if (conn->params.plain && !conn->peer && !conn->plain && plain_attach(conn))
+		closing_close_and_answer(conn, FAULT_NO_MEMORY, false);
+	else
+		conn->ops->claim(conn, event->from_library);
+}
+
+/* The dialler's side. */
 
 static void on_found(struct waiter *waiter, struct peer_socket *sock)
 {
 	struct connection *conn = owner_of(waiter, struct connection, waiter);
 	const struct rail *named = rails_find(&sock->peer->rails, &sock->remote);
 
-	/* The kernel's choice of source tells which rail the route leaves by. */
+	/* The kernel's choice of source address tells which rail the route leaves by. */
 	conn->binding = (struct binding){
 		.named = sock->remote,
 		.routed = sock->local,
 		.local = sock->local,
 		.mode = conn->params.mode,
-		.peer_moves = conn->params.moves, /* until it says otherwise */
+		.peer_moves = conn->params.moves, /* until ACCEPTED says otherwise */
 	};
-	/* Whoever names a rail means that device and that address family. */
+	/* An application that names a rail's address means that device and that address family. */
 	if (named)
 		conn->binding.remote = named->address;
-	/* A redial keeps to the device that it had, which may have no way to that one. */
+	/* A redial keeps to the local device that it had, which may not reach the named one. */
 	if (named && !(conn->params.persistent && conn->params.device[0]))
 		TEXT_COPY(conn->binding.peer_device, named->device);
 	sock->peer->named = sock->remote;
-	conn->phase = PHASE_OPENING;
+	connection_enter(conn, CONN_REQUESTING);
 	if (connection_set_peer(conn, sock->peer)) {
-		connection_close(conn, FAULT_NO_MEMORY, false);
+		closing_close(conn, FAULT_NO_MEMORY, false);
 		return;
 	}
 	connection_save(conn);
@@ -45,119 +72,90 @@ static void on_lookup_refused(struct waiter *waiter, struct fault fault)
 	struct connection *conn = owner_of(waiter, struct connection, waiter);
 
 	if (!conn->params.persistent)
-		connection_close(conn, fault, false);
+		closing_close(conn, fault, false);
 }
 
-void connection_look_up_peer(struct connection *conn)
+void opening_look_up_peer(struct connection *conn, const struct conn_event *event)
 {
 	const struct inventory *inventory = &conn->core->inventory;
 
-	connection_withdraw_offer(conn);
+	attempt_withdraw_offer(conn, event);
 	connection_set_path(conn, NULL);
 	connection_set_peer(conn, NULL);
 	timer_stop(&conn->retry);
-	conn->phase = PHASE_SEARCHING;
+	connection_enter(conn, CONN_LOOKING_UP);
 	conn->waiter = (struct waiter){ .found = on_found, .refused = on_lookup_refused };
 	if (!inventory->rails.count && !conn->params.persistent)
-		connection_close(conn, inventory_lack(inventory), false);
+		closing_close(conn, inventory_lack(inventory), false);
 	else if (peer_lookup_join(conn->user, conn->host, &conn->waiter))
-		connection_close(conn, FAULT_NO_MEMORY, false);
+		closing_close(conn, FAULT_NO_MEMORY, false);
 }
 
-/* Only once the path is up, so that a listener never sees a request that could not be served. */
-bool connection_send_open(struct connection *conn)
+/* Among many connects an early offer saves no time, and slow accepts would fill the window. */
+static bool may_offer_early(const struct connection *conn)
 {
-	if (!user_peer_limit_admits_message(conn))
-		return false;
-	connection_send(conn, (struct peer_message){ .type = PEER_OPEN,
-						     .port = conn->port,
-						     .mode = conn->params.mode,
-						     .named = conn->binding.named,
-						     .data = conn->data });
+	return !conn->attempt && !conn->params.persistent &&
+	       conn->path->handshakes < EARLY_WINDOW && conn->limit->handshakes < EARLY_WINDOW;
+}
+
+/* Its path is up by now, so a listener never sees a request that could not be served. */
+void opening_send_request(struct connection *conn, const struct conn_event *event UNUSED)
+{
+	if (!attempt_is_wanted(conn) || !pacing_admits_message(conn))
+		return;
+	exchange_send(conn, (struct peer_message){ .type = PEER_OPEN,
+						   .port = conn->port,
+						   .mode = conn->params.mode,
+						   .named = conn->binding.named,
+						   .data = conn->data });
 	timer_start(&conn->retry, backoff(REPEAT_FIRST, REPEAT_MAX, conn->failures++));
-	return true;
+	if (may_offer_early(conn))
+		attempt_start(conn);
 }
 
-void connection_on_refused(struct connection *conn, const struct peer_message *message)
+void opening_take_refused(struct connection *conn, const struct conn_event *event)
 {
-	if (conn->phase != PHASE_OPENING)
-		return;
-	conn->attempt_error = fault_mirror(message->fault);
-	/* A full backlog is waited out, as in TCP. */
+	conn->attempt_error = fault_mirror(event->from_peer->fault);
+	/* As in TCP, a connect waits for room in a full backlog. */
 	if (!conn->params.persistent && conn->attempt_error.reason != REASON_BACKLOG_FULL)
-		connection_close(conn, conn->attempt_error, true);
+		closing_close(conn, conn->attempt_error, true);
 }
 
-void connection_on_accepted(struct connection *conn, const struct peer_message *message)
+void opening_take_accepted(struct connection *conn, const struct conn_event *event)
 {
-	if (conn->phase != PHASE_OPENING)
-		return;
+	const struct peer_message *message = event->from_peer;
+
 	if (message->device[0])
 		TEXT_COPY(conn->binding.peer_device, message->device);
 	if (message->device[0] || message->moves != conn->binding.peer_moves) {
-		connection_withdraw_offer(conn);
+		attempt_withdraw_offer(conn, event);
 		connection_set_path(conn, NULL);
 	}
 	conn->binding.peer_moves = message->moves && !message->device[0];
-	conn->phase = PHASE_DOWN;
+	connection_enter(conn, CONN_CONNECTING);
 	conn->attempt_error = FAULT(REASON_NONE);
 	conn->failures = 0;
 	list_remove(&conn->waiting_node);
-	connection_tell(conn, (struct broker_message){ .type = BROKER_ACCEPTED,
-						       .binding = conn->binding,
-						       .data = message->data });
+	connection_tell_library(conn, (struct broker_message){ .type = BROKER_ACCEPTED,
+							       .binding = conn->binding,
+							       .data = message->data });
 	if (conn->handshake)
 		handshake_confirm(conn->handshake);
 	timer_kick(&conn->retry);
 }
 
-/* Where the dialler last spoke from, and so where an ANSWER would go. */
-static struct path *caller_path(const struct connection *conn)
-{
-	return path_find(conn->peer, &conn->binding.local, &conn->binding.remote, false);
-}
+/* The acceptor's side. */
 
-static void send_accepted(struct connection *conn)
-{
-	struct peer_message message = { .type = PEER_ACCEPTED,
-					.end = end_opposite(conn->end),
-					.moves = conn->params.moves,
-					.data = conn->data };
-
-	TEXT_COPY(message.device, conn->params.device);
-	peer_send(conn->peer, caller_path(conn), &message);
-}
-
-/* It may be dropped at any time: the dialler repeats it when it hears of the accept. */
-void connection_hold_offer(struct connection *conn, struct peer_socket *sock,
-			   const struct peer_message *offer)
-{
-	if (!conn->offer)
-		conn->offer = malloc(sizeof(*conn->offer));
-	if (!conn->offer)
-		return;
-	*conn->offer = *offer;
-	conn->offer->rails = NULL;
-	conn->binding.local = sock->local;
-	conn->binding.remote = sock->remote;
-}
-
-static void drop_offer(struct connection *conn)
-{
-	free(conn->offer);
-	conn->offer = NULL;
-}
-
-void connection_announce_request(struct connection *conn, struct listener *listener,
-				 const struct private_data *data)
+void opening_announce_request(struct connection *conn, struct listener *listener,
+			      const struct private_data *data)
 {
 	conn->port = listener->key.port;
 	TEXT_COPY(conn->host, address_format(&conn->binding.remote).text);
 	connection_join_backlog(conn, listener);
-	connection_tell(conn, (struct broker_message){ .type = BROKER_REQUEST,
-						       .listener = listener->id,
-						       .binding = conn->binding,
-						       .data = *data });
+	connection_tell_library(conn, (struct broker_message){ .type = BROKER_REQUEST,
+							       .listener = listener->id,
+							       .binding = conn->binding,
+							       .data = *data });
 }
 
 static struct fault admit(struct peer_socket *sock, const struct peer_message *open,
@@ -173,7 +171,8 @@ static struct fault admit(struct peer_socket *sock, const struct peer_message *o
 		return FAULT(REASON_INCOMPATIBLE);
 	if (listener->pending_count >= listener->backlog)
 		return FAULT(REASON_BACKLOG_FULL);
-	refusal = quota_check_request(listener->client->user, sock->peer);
+	refusal = quota_check_request(listener->client->user,
+				      peer_is_self(sock->peer) ? NULL : &sock->peer->usage);
 	if (refusal.reason)
 		return refusal;
 	conn = connection_new(listener->client, &open->end);
@@ -186,27 +185,20 @@ static struct fault admit(struct peer_socket *sock, const struct peer_message *o
 	conn->binding.mode = open->mode;
 	conn->binding.local = sock->local;
 	conn->binding.remote = sock->remote;
-	connection_announce_request(conn, listener, &open->data);
+	opening_announce_request(conn, listener, &open->data);
 	return FAULT(REASON_NONE);
 }
 
-/* `conn` is NULL unless this OPEN is a repeat. Where we say nothing, the dialler asks again. */
-void connection_on_open(struct connection *conn, struct peer_socket *sock,
-			const struct peer_message *open)
+void opening_admit_request(struct peer_socket *sock, const struct peer_message *open)
 {
 	struct listener *listener =
 		listener_find(sock->core, (struct port_key){ open->port, false });
 	struct fault refusal;
 
-	if (open->end.role != ROLE_ACCEPTOR)
-		return;
-	if (conn) {
-		drop_offer(conn); /* the dialler asks again only when it has given that up */
-		if (conn->phase == PHASE_DOWN && !conn->generation)
-			send_accepted(conn);
-		return;
-	}
-	if (listener ? !listener->client->synced : core_is_starting(sock->core))
+	/* While the listener's library may still register, the dialler gets no answer and repeats.
+	 */
+	if (open->end.role != ROLE_ACCEPTOR ||
+	    (listener ? !listener->client->synced : core_is_starting(sock->core)))
 		return;
 	refusal = admit(sock, open, listener);
 	if (refusal.reason)
@@ -215,203 +207,71 @@ void connection_on_open(struct connection *conn, struct peer_socket *sock,
 							   .fault = refusal });
 }
 
-/* A library can name any peer and any path, so what it alone vouches for cannot fill the tables. */
-static struct peer *recall_peer(struct connection *conn, const struct binding *binding)
+/* It may be dropped at any time, because the dialler repeats it when it has ACCEPTED. */
+void opening_hold_early_offer(struct connection *conn, const struct conn_event *event)
 {
-	struct core *core = conn->core;
-	bool known = table_find(&core->peer_table, &binding->boot, sizeof(binding->boot));
-
-	return known || conn->user->user_peer_limits < USER_RECALLED_PEERS_MAX
-		       ? peer_recall(core, binding)
-		       : NULL;
-}
-
-static struct path *recall_path(struct connection *conn)
-{
-	const struct binding *binding = &conn->binding;
-	bool dialled = connection_is_dialler(conn);
-
-	return conn->peer->path_count < RECALLED_PATHS_MAX
-		       ? path_get(conn->peer, &binding->local, &binding->remote, dialled)
-		       : path_find(conn->peer, &binding->local, &binding->remote, dialled);
-}
-
-static void resume_generation(struct connection *conn, const struct broker_message *message)
-{
-	/* The peer may have reported a fault while the library was away. */
-	uint32_t known_dead = conn->dead;
-	struct fault known_fault = conn->attempt_error;
-	/* Until a redial is up, the library's last error is about the peer that it had before. */
-	struct fault last_error = conn->binding.mtu ? message->fault : FAULT(REASON_NONE);
-
-	conn->phase = message->ready ? PHASE_READY : PHASE_DOWN;
-	conn->attempt = message->attempt;
-	conn->dead = message->attempt - message->ready;
-	conn->failed_attempt = conn->dead;
-	conn->last_error = last_error;
-	conn->attempt_error = message->ready ? FAULT(REASON_NONE) : last_error;
-	conn->qpn = message->qpn;
-	conn->sq_psn = message->sq_psn;
-	if (address_is_set(&conn->binding.local) && conn->binding.mtu)
-		connection_set_path(conn, recall_path(conn));
-
-	if (message->ready) {
-		connection_notice(conn, NOTICE_CONNECTION_RESTORED, FAULT(REASON_NONE));
-	} else if (conn->binding.mtu) {
-		connection_notice(conn, NOTICE_CONNECTION_DOWN, conn->last_error);
-		connection_start_giving_up(conn);
-	}
-	connection_fail(conn, known_dead, known_fault);
-	connection_check_rail(conn);
-	if (conn->path && conn->path->state == PATH_UP)
-		connection_path_up(conn);
-	else if (conn->path)
-		connection_path_down(conn);
-	connection_review(conn);
-	connection_sync(conn);
-	if (!connection_is_dialler(conn) && !conn->generation)
-		timer_start(&conn->retry, OFFER_PATIENCE);
-}
-
-static void resume(struct connection *conn, const struct broker_message *message)
-{
-	/* The ledger's word on who the peer is outranks the library's. */
-	struct peer *peer = conn->peer ? conn->peer : recall_peer(conn, &message->binding);
-
-	if (!peer || (message->ready && !(message->attempt && message->binding.mtu))) {
-		conn->phase = PHASE_DOWN;
-		connection_close(conn, FAULT(peer ? REASON_PROTOCOL : REASON_LIMIT), true);
+	if (!event->from_peer->early)
 		return;
-	}
-	conn->binding = message->binding;
-	if (connection_set_peer(conn, peer)) {
-		conn->phase = PHASE_DOWN;
-		connection_close(conn, FAULT_NO_MEMORY, false);
+	if (!conn->early_offer)
+		conn->early_offer = malloc(sizeof(*conn->early_offer));
+	if (!conn->early_offer)
 		return;
-	}
-	if (!message->accepted) {
-		connection_join_backlog(conn, listener_of_client(conn->client, &message->listener));
-		connection_sync(conn);
-	} else {
-		if (conn->slot == NO_SLOT)
-			connection_save(conn);
-		resume_generation(conn, message);
-	}
-	if (peer->rebooted)
-		connection_peer_rebooted(conn);
+	*conn->early_offer = *event->from_peer;
+	conn->early_offer->rails = NULL;
+	conn->binding.local = event->sock->local;
+	conn->binding.remote = event->sock->remote;
 }
 
-/* ACCEPTED is repeated only for an OPEN, and a dialler that has vanished sends none. */
-void connection_await_dialler(struct connection *conn)
+/* A dialler repeats its OPEN only after it has given its early offer up. */
+void opening_drop_early_offer(struct connection *conn, const struct conn_event *event UNUSED)
 {
-	if (conn->phase != PHASE_DOWN || conn->generation)
-		return;
-	connection_sync(conn);
-	timer_start(&conn->retry, OFFER_PATIENCE);
+	free(conn->early_offer);
+	conn->early_offer = NULL;
 }
 
-static void accept_request(struct connection *conn)
+void opening_accept(struct connection *conn, const struct conn_event *event)
 {
-	const struct path *path = caller_path(conn);
-
+	if (!event->from_library->accepted)
+		return;
+	take_description(conn, event->from_library);
 	connection_leave_backlog(conn);
-	conn->phase = PHASE_DOWN;
+	connection_enter(conn, CONN_CONNECTING);
+	conn->ops->accept(conn);
+}
+
+/* The path that the dialler last used, and so the one that an ANSWER would take. */
+static struct path *dialler_path(const struct connection *conn)
+{
+	return path_find(conn->peer, &conn->binding.local, &conn->binding.remote, false);
+}
+
+static void send_accepted(struct connection *conn)
+{
+	struct peer_message message = { .type = PEER_ACCEPTED,
+					.end = end_opposite(conn->end),
+					.moves = conn->params.moves,
+					.data = conn->data };
+
+	TEXT_COPY(message.device, conn->params.device);
+	peer_send(conn->peer, dialler_path(conn), &message);
+}
+
+void opening_tell_peer_of_accept(struct connection *conn)
+{
+	const struct path *path = dialler_path(conn);
+
 	connection_save(conn);
 	send_accepted(conn);
-	timer_start(&conn->retry, OFFER_PATIENCE);
-	if (conn->offer && path && path->sock)
-		connection_on_offer(conn, path->sock, conn->offer);
-	drop_offer(conn);
+	timer_start(&conn->retry, OFFER_TIMEOUT);
+	if (conn->early_offer && path && path->sock)
+		connection_handle(
+			conn, EVENT_PEER_OFFER,
+			&(struct conn_event){ .from_peer = conn->early_offer, .sock = path->sock });
+	opening_drop_early_offer(conn, NULL);
 }
 
-static void claim(struct connection *conn, const struct broker_message *message)
+void opening_repeat_accepted(struct connection *conn, const struct conn_event *event UNUSED)
 {
-	bool accepting = conn->phase == PHASE_PENDING && message->accepted;
-
-	if (conn->phase != PHASE_UNCLAIMED && !accepting)
-		return;
-	TEXT_COPY(conn->host, message->host);
-	conn->port = message->port;
-	conn->params = message->params;
-	conn->data = message->data;
-	conn->generation = message->generation;
-	if (!message->accepted) /* a daemon before us may have made an early attempt */
-		conn->attempt = conn->dead = message->attempt;
-	if (message->params.timeout_ms)
-		timer_start(&conn->deadline, message->params.timeout_ms * MSEC);
-
-	if (message->params.plain && !conn->peer && !conn->plain && plain_attach(conn)) {
-		conn->phase = PHASE_DOWN;
-		connection_close(conn, FAULT_NO_MEMORY, false);
-		return;
-	}
-	if (conn->plain)
-		plain_claim(conn, message);
-	else if (accepting)
-		accept_request(conn);
-	else if (connection_is_dialler(conn) && !message->accepted)
-		connection_look_up_peer(conn);
-	else
-		resume(conn, message);
-}
-
-static void reply_closed(struct client *client, const struct end *end, struct fault fault)
-{
-	client_send(client,
-		    &(struct broker_message){ .type = BROKER_CLOSED, .end = *end, .fault = fault });
-}
-
-static void on_close(struct connection *conn, const struct broker_message *message)
-{
-	struct fault ending = message->fault.reason ? message->fault : FAULT(REASON_ABORTED);
-
-	/* Speaking of it is claiming it, so the library gets its answer. */
-	if (conn->phase == PHASE_UNCLAIMED)
-		conn->phase = PHASE_DOWN;
-	conn->data = message->data;
-	conn->rx_state = message->rx_state;
-	connection_close(conn, ending, true);
-}
-
-static struct fault open_for(struct client *client, const struct end *end, struct connection **conn)
-{
-	struct fault refusal = quota_check_connection(client->user);
-
-	if (refusal.reason)
-		return refusal;
-	*conn = connection_new(client, end);
-	return *conn ? refusal : FAULT_NO_MEMORY;
-}
-
-void connections_from_client(struct client *client, const struct broker_message *message)
-{
-	struct connection *conn = connection_find(client->core, &message->end);
-	bool needs_answer = message->type == BROKER_CONNECTION || message->type == BROKER_CLOSE;
-	struct fault refusal = FAULT(REASON_CLOSED);
-
-	if (!conn && message->type == BROKER_CONNECTION)
-		refusal = open_for(client, &message->end, &conn);
-
-	if (conn && conn->client == client && conn->phase != PHASE_CLOSED) {
-		if (message->type == BROKER_CONNECTION)
-			claim(conn, message);
-		else if (message->type == BROKER_CLOSE)
-			on_close(conn, message);
-		else
-			connection_on_progress(conn, message);
-	} else if (!needs_answer) {
-		return;
-	} else if (!conn) {
-		reply_closed(client, &message->end, refusal);
-	} else if (conn->phase != PHASE_CLOSED || conn->owner.uid != client->identity.uid) {
-		reply_closed(client, &message->end, FAULT(REASON_NOT_ALLOWED));
-	} else {
-		client_send(client, &(struct broker_message){ .type = BROKER_CLOSED,
-							      .end = conn->end,
-							      .fault = conn->ending,
-							      .data = conn->data,
-							      .rx_state = conn->peer_rx_state });
-		if (conn->client == client)
-			connection_disown(conn, REASON_NONE);
-	}
+	if (!connection_is_dialler(conn) && !conn->generation)
+		send_accepted(conn);
 }

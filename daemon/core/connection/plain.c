@@ -1,3 +1,4 @@
+/* The connection_ops of a plain connection, and the steps of its attempts. */
 #include "daemon/core/connection/plain.h"
 
 #include <stdlib.h>
@@ -5,21 +6,17 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
+#include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/fairness/quota.h"
 #include "lib/base/system.h"
 
 static void fail(struct connection *conn, struct fault fault)
 {
-	if (conn->phase == PHASE_PENDING)
-		connection_close(conn, fault, false);
-	else if (conn->phase == PHASE_UNCLAIMED)
-		plain_stop(conn);
-	else
-		connection_fail(conn, conn->attempt, fault);
+	connection_handle(conn, EVENT_CM_FAILED, &(struct conn_event){ .fault = fault });
 }
 
-struct fault plain_obstacle(const struct connection *conn)
+static struct fault obstacle(const struct connection *conn)
 {
 	switch (conn->plain->step) {
 	case PLAIN_LOOK_UP:
@@ -33,8 +30,6 @@ struct fault plain_obstacle(const struct connection *conn)
 	case PLAIN_ACTIVATE:
 		return FAULT(REASON_APPLICATION_SLOW);
 	default:
-		if (conn->phase == PHASE_PENDING)
-			return FAULT(REASON_NOT_ACCEPTED);
 		return conn->attempt_error.reason ? conn->attempt_error : FAULT(REASON_LIMIT);
 	}
 }
@@ -42,7 +37,8 @@ struct fault plain_obstacle(const struct connection *conn)
 static void on_deadline(void *owner)
 {
 	struct connection *conn = owner;
-	struct fault fault = plain_obstacle(conn);
+	struct fault fault =
+		conn->state == CONN_PENDING ? FAULT(REASON_NOT_ACCEPTED) : obstacle(conn);
 
 	if (fault.reason == REASON_APPLICATION_SLOW)
 		client_mark_slow(conn->client);
@@ -51,55 +47,40 @@ static void on_deadline(void *owner)
 
 static void enter(struct connection *conn, enum plain_step step)
 {
-	bool patient = step == PLAIN_AWAIT_PEER || step == PLAIN_LOOK_UP;
+	bool slow = step == PLAIN_AWAIT_PEER || step == PLAIN_LOOK_UP;
 
 	conn->plain->step = step;
 	timer_start(&conn->plain->deadline,
-		    patient ? PLAIN_PATIENCE : conn->core->settings.step_timeout);
+		    slow ? PLAIN_TIMEOUT : conn->core->settings.step_timeout);
 }
 
-int plain_attach(struct connection *conn)
-{
-	conn->plain = calloc(1, sizeof(*conn->plain));
-	if (!conn->plain)
-		return -ENOMEM;
-	conn->binding.method = METHOD_PLAIN;
-	timer_init(&conn->plain->deadline, &conn->core->timers, on_deadline, conn);
-	return 0;
-}
-
-static void give_turn(struct connection *conn)
-{
-	conn->plain->has_turn = true;
-	conn->user->dialling++;
-}
-
-static void end_turn(struct connection *conn)
-{
-	struct connection *next;
-
-	timer_stop(&conn->plain->deadline);
-	if (!conn->plain->has_turn)
-		return;
-	conn->plain->has_turn = false;
-	conn->user->dialling--;
-	next = list_pop(&conn->user->diallers, struct connection, waiting_node);
-	if (next) {
-		give_turn(next);
-		timer_kick(&next->retry);
-	}
-}
-
-void plain_stop(struct connection *conn)
+/* The other end sees this as a reject or a disconnect. */
+static void stop(struct connection *conn)
 {
 	peer_lookup_leave(&conn->waiter);
 	io_plain_free(conn->plain->id);
 	conn->plain->id = NULL;
 	conn->plain->step = PLAIN_IDLE;
-	end_turn(conn);
+	timer_stop(&conn->plain->deadline);
+	turn_release(&conn->plain->turn);
 }
 
-bool plain_is_final(struct connection *conn, const struct fault *fault)
+void plain_close_request(struct connection *conn, const struct conn_event *event)
+{
+	closing_close(conn, event->fault, false);
+}
+
+void plain_drop_cm_id(struct connection *conn, const struct conn_event *event UNUSED)
+{
+	stop(conn);
+}
+
+void plain_fail_attempt(struct connection *conn, const struct conn_event *event)
+{
+	connection_fail(conn, conn->attempt, event->fault);
+}
+
+static bool is_final(struct connection *conn, const struct fault *fault)
 {
 	if (!connection_is_dialler(conn))
 		return true;
@@ -122,13 +103,21 @@ bool plain_is_final(struct connection *conn, const struct fault *fault)
 	}
 }
 
+static bool end_attempt(struct connection *conn, const struct fault *fault)
+{
+	if (is_final(conn, fault))
+		return false;
+	stop(conn);
+	return true;
+}
+
 static const char *wanted_device(const struct connection *conn)
 {
 	return conn->params.device[0] || conn->params.moves ? conn->params.device
 							    : conn->binding.device;
 }
 
-/* It stays unset, for the routing table to choose, unless there is a wish. */
+/* The source stays unset, for the routing table to choose, unless the options restrict it. */
 static bool choose_source(const struct connection *conn, const struct address *remote,
 			  struct address *source)
 {
@@ -159,7 +148,7 @@ static void on_addresses(struct waiter *waiter, const struct address *addresses,
 		fail(conn, FAULT(REASON_NO_PATH));
 		return;
 	}
-	error = io_plain_resolve(conn, &source, remote, connection_traffic_class(conn),
+	error = io_plain_resolve(conn, &source, remote, attempt_traffic_class(conn),
 				 &conn->plain->id);
 	if (error)
 		fail(conn, FAULT_CODE(error == -ENOMEM ? REASON_SYSTEM : REASON_NO_ROUTE, -error));
@@ -172,28 +161,24 @@ static void on_unknown_host(struct waiter *waiter, struct fault fault)
 	fail(owner_of(waiter, struct connection, waiter), fault);
 }
 
-void plain_dial(struct connection *conn)
+static void dial(struct connection *conn)
 {
 	const struct inventory *inventory = &conn->core->inventory;
 
-	if (!connection_is_dialler(conn) || conn->phase != PHASE_DOWN || conn->plain->step)
+	if (!connection_is_dialler(conn) || conn->plain->step != PLAIN_IDLE)
 		return;
 	/* Only a library that lied about its attempts gets this far. */
 	if (conn->attempt == UINT32_MAX) {
-		connection_close(conn, FAULT(REASON_PROTOCOL), false);
+		closing_close(conn, FAULT(REASON_PROTOCOL), false);
 		return;
 	}
 	if (!client_is_answering(conn->client)) {
-		end_turn(conn);
+		if (conn->plain->turn.held)
+			turn_release(&conn->plain->turn);
 		return;
 	}
-	if (!conn->plain->has_turn && conn->user->dialling >= USER_PLAIN_DIALS_MAX) {
-		if (list_empty(&conn->waiting_node))
-			list_append(&conn->user->diallers, &conn->waiting_node);
+	if (!turn_take(&conn->plain->turn))
 		return;
-	}
-	if (!conn->plain->has_turn)
-		give_turn(conn);
 	conn->attempt++;
 	conn->waiter = (struct waiter){ .resolved = on_addresses, .refused = on_unknown_host };
 	if (!inventory->rails.count)
@@ -226,13 +211,13 @@ static void prepare(struct connection *conn)
 	}
 	TEXT_COPY(message.device, rail->device);
 	enter(conn, PLAIN_PREPARE);
-	connection_tell(conn, message);
+	connection_tell_library(conn, message);
 }
 
 static void activate(struct connection *conn)
 {
 	struct plain *plain = conn->plain;
-	struct qp_setup setup = connection_retry_params(conn);
+	struct qp_setup setup = attempt_retry_params(conn);
 	int error = io_plain_setup(plain->id, &setup);
 
 	if (error) {
@@ -249,17 +234,16 @@ static void activate(struct connection *conn)
 	plain->sq_psn = setup.sq_psn;
 	plain->mtu = setup.mtu;
 	enter(conn, PLAIN_ACTIVATE);
-	connection_tell(conn, (struct broker_message){ .type = BROKER_ACTIVATE,
-						       .attempt = conn->attempt,
-						       .setup = setup });
+	connection_tell_library(conn, (struct broker_message){ .type = BROKER_ACTIVATE,
+							       .attempt = conn->attempt,
+							       .setup = setup });
 }
 
 static void offer(struct connection *conn)
 {
 	struct plain *plain = conn->plain;
 	struct plain_offer offer = { &plain->local, &conn->data, plain->local.reads,
-				     plain->local.reads,
-				     connection_retry_params(conn).retry_count };
+				     plain->local.reads, attempt_retry_params(conn).retry_count };
 	int error;
 
 	if (connection_is_dialler(conn)) {
@@ -285,7 +269,8 @@ static void go_up(struct connection *conn)
 		return;
 	}
 	plain->step = PLAIN_ESTABLISHED;
-	end_turn(conn);
+	timer_stop(&plain->deadline);
+	turn_release(&plain->turn);
 	conn->recoveries += conn->generation++ != 0;
 	conn->binding.local = plain->rail.address;
 	TEXT_COPY(conn->binding.device, plain->rail.device);
@@ -294,15 +279,13 @@ static void go_up(struct connection *conn)
 	conn->qpn = plain->local.qpn;
 	conn->sq_psn = plain->sq_psn;
 	connection_save(conn);
-	connection_commit(conn);
+	recovery_commit(conn);
 }
 
-void plain_on_progress(struct connection *conn, const struct broker_message *message)
+static void progress(struct connection *conn, const struct broker_message *message)
 {
 	bool dialler = connection_is_dialler(conn);
 
-	if (message->attempt != conn->attempt)
-		return;
 	if (message->type == BROKER_PREPARED && conn->plain->step == PLAIN_PREPARE) {
 		conn->plain->local = message->qp;
 		(dialler ? offer : activate)(conn);
@@ -327,9 +310,9 @@ static void on_resolved(struct connection *conn, const struct plain_event *event
 static void on_replied(struct connection *conn, const struct plain_event *event)
 {
 	conn->plain->peer_serves = event->peer_serves;
-	connection_tell(conn, (struct broker_message){ .type = BROKER_ACCEPTED,
-						       .binding = conn->binding,
-						       .data = event->data });
+	connection_tell_library(conn, (struct broker_message){ .type = BROKER_ACCEPTED,
+							       .binding = conn->binding,
+							       .data = event->data });
 	activate(conn);
 }
 
@@ -395,45 +378,78 @@ struct connection *plain_on_request(struct listener *listener, struct plain_id *
 	timer_start(&conn->plain->deadline, PLAIN_PENDING_MAX);
 	conn->binding.local = event->local;
 	conn->binding.remote = event->remote;
-	connection_announce_request(conn, listener, &event->data);
+	opening_announce_request(conn, listener, &event->data);
 	return conn;
 }
 
-/* Only the library's socket can have been lost, if the CM id is still here. */
-static void take_back(struct connection *conn, const struct broker_message *message)
+/* If the CM id is still here, the daemon has not restarted, and the QP may still work. */
+static void claim(struct connection *conn, const struct broker_message *message)
 {
 	struct fault lost = FAULT(REASON_CM_ID_LOST);
 	bool intact = conn->plain->id && message->attempt == conn->attempt;
 
-	conn->phase = message->ready ? PHASE_READY : PHASE_DOWN;
+	conn->params.mode = MODE_RAW;
 	conn->binding = message->binding;
 	conn->binding.method = METHOD_PLAIN;
+	if (message->ready)
+		connection_enter(conn, CONN_READY);
+	else
+		connection_await_qp(conn);
 	conn->attempt = MAX(message->attempt, message->ready);
-	conn->dead = conn->failed_attempt = conn->attempt - message->ready;
+	conn->last_ended = conn->failed_attempt = conn->attempt - message->ready;
 	conn->last_error = conn->attempt_error = message->fault;
 	if (message->ready && intact) {
-		connection_check_rail(conn);
+		connection_handle(conn, EVENT_RAILS_CHANGED, NULL);
 	} else if (message->ready) {
 		connection_fail(conn, conn->attempt, lost);
 	} else if (connection_is_dialler(conn)) {
-		plain_stop(conn);
+		stop(conn);
 		if (conn->generation)
-			connection_start_giving_up(conn);
+			recovery_start_give_up_timer(conn);
 		timer_kick(&conn->retry);
 	} else {
-		connection_close(conn, message->fault.reason ? message->fault : lost, false);
+		closing_close(conn, message->fault.reason ? message->fault : lost, false);
 	}
 }
 
-void plain_claim(struct connection *conn, const struct broker_message *message)
+static void accept_request(struct connection *conn)
 {
 	conn->params.mode = MODE_RAW;
-	if (conn->phase != PHASE_PENDING) {
-		take_back(conn, message);
-		return;
-	}
-	connection_leave_backlog(conn);
-	conn->phase = PHASE_DOWN;
 	conn->attempt = 1;
 	prepare(conn);
+}
+
+static void reject_request(struct connection *conn)
+{
+	io_plain_reject(conn->plain->id, &conn->data);
+}
+
+static void reconnect(struct connection *conn)
+{
+	connection_fail(conn, conn->attempt, FAULT(REASON_REQUESTED));
+}
+
+static const struct connection_ops plain_ops = {
+	.claim = claim,
+	.accept = accept_request,
+	.reject = reject_request,
+	.progress = progress,
+	.retry = dial,
+	.end_attempt = end_attempt,
+	.reconnect = reconnect,
+	.stop = stop,
+	.obstacle = obstacle,
+	.stop_ends_qp = true,
+};
+
+int plain_attach(struct connection *conn)
+{
+	conn->plain = calloc(1, sizeof(*conn->plain));
+	if (!conn->plain)
+		return -ENOMEM;
+	conn->ops = &plain_ops;
+	turn_init(&conn->plain->turn, &conn->user->plain_dials, &conn->retry);
+	conn->binding.method = METHOD_PLAIN;
+	timer_init(&conn->plain->deadline, &conn->core->timers, on_deadline, conn);
+	return 0;
 }

@@ -1,12 +1,12 @@
 /*
- * A connection with an ordinary librdmacm program. There is no daemon there, so it has no peer, no
- * path and no probe: an attempt is the CM's own exchange, and the CM's disconnect ends
- * a generation.
+ * A connection whose peer is an ordinary librdmacm program. There is no daemon there, so it has no
+ * peer object, no path and no probe. An attempt is the CM's own exchange, and the CM's disconnect
+ * ends a generation.
  *
  *	dialler:  queue, look up, resolve, prepare, request ==> <== reply, activate, ready ==>
  *	acceptor: ==> request, the application accepts, prepare, activate, reply ==> <== ready
  *
- * A dialler that has been up dials again after any failure. An acceptor cannot, and closes.
+ * A dialler that has been ready dials again after any failure. An acceptor cannot, so it closes.
  */
 #pragma once
 
@@ -26,7 +26,7 @@ struct plain {
 	enum plain_step step;
 	struct timer deadline;
 	struct plain_id *id;
-	bool has_turn;
+	struct turn turn;		/* among its user's plain dials */
 	unsigned int addresses, misses; /* of the host; those that have failed in a row */
 	struct rail rail;
 	struct qp_info local;
@@ -59,20 +59,10 @@ struct plain_offer {
 	uint8_t serves, issues, retry_count;
 };
 
-/* Makes the connection a plain one. It is freed with it. */
+/* Makes the connection a plain one, for the rest of its life. */
 int plain_attach(struct connection *conn);
-/* Ends the attempt or the generation, which the other end sees as a reject or a disconnect. */
-void plain_stop(struct connection *conn);
-struct fault plain_obstacle(const struct connection *conn);
 
-/* From the rest of the core. */
-void plain_claim(struct connection *conn, const struct broker_message *message);
-void plain_dial(struct connection *conn);
-void plain_on_progress(struct connection *conn, const struct broker_message *message);
-/* Whether the failure of an attempt or a generation ends the connection. */
-bool plain_is_final(struct connection *conn, const struct fault *fault);
-
-/* From the adapter. With NULL, it rejects the request and frees the id. */
+/* From the adapter. If it returns NULL, the adapter rejects the request and frees the id. */
 struct connection *plain_on_request(struct listener *listener, struct plain_id *id,
 				    const struct plain_event *event);
 void plain_on_event(struct connection *conn, const struct plain_event *event);

@@ -1,10 +1,11 @@
+/* Compares a hello with the peers that have no socket left. */
 #include "daemon/core/connection/reboot.h"
 
 #include <string.h>
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/machine.h"
 
 static unsigned int count_addresses(const struct peer *peer)
 {
@@ -29,7 +30,7 @@ static bool has_address(const struct peer *peer, const struct address *address)
 static bool may_work_elsewhere(const struct peer *peer, const struct rails *rails)
 {
 	list_each(conn, &peer->connections, struct connection, peer_node)
-		if ((conn->phase == PHASE_READY || conn->phase == PHASE_UNCLAIMED) &&
+		if (connection_is(conn, HAS_QP | IN(CONN_UNCLAIMED)) &&
 		    !rails_find(rails, &conn->binding.remote))
 			return true;
 	return false;
@@ -72,7 +73,7 @@ static void declare_rebooted(struct peer *peer)
 						.peer = peer,
 						.fault = FAULT_REMOTE(REASON_REBOOTED) });
 	list_each(conn, &peer->connections, struct connection, peer_node)
-		connection_peer_rebooted(conn);
+		connection_handle(conn, EVENT_PEER_REBOOTED, NULL);
 }
 
 static void check_peer(struct peer *peer, const struct peer_message *hello)
@@ -98,10 +99,4 @@ void reboot_check_hello(struct core *core, const struct address *from,
 		if (!peer->rebooted && !peer_is_connected(peer) && !peer_is_self(peer) &&
 		    !id_equal(&peer->boot, &hello->boot) && has_address(peer, from))
 			check_peer(peer, hello);
-}
-
-void reboot_note_failed_dial(struct peer *peer, const struct fault *fault)
-{
-	if (fault->reason == REASON_NO_DAEMON || fault->reason == REASON_DAEMON_SILENT)
-		peer->reboot_suspected = false;
 }

@@ -1,10 +1,10 @@
 /*
  * Deciding that a peer has rebooted, which ends its connections.
  *
- * The question comes up when a peer has no link left, and a hello with another boot id arrives from
- * one of its addresses. Either the peer has rebooted, or the address has moved to another host. No
- * single fact settles it: names change and are shared, cloned hosts share a machine id, and a
- * diskless host gets a new one at each boot.
+ * The question comes up when a peer has no socket left, and a hello with another boot id arrives
+ * from one of its addresses. Either the peer has rebooted, or the address has moved to another
+ * host. No single fact settles it: names change and are shared, cloned hosts share a machine id,
+ * and a diskless host gets a new one at each boot.
  *
  * The new host may be the peer if it has the peer's machine id, its name or all of its rails. With
  * the rails and one of the others, it is the peer. Otherwise each of the peer's addresses is
@@ -17,5 +17,3 @@
 
 void reboot_check_hello(struct core *core, const struct address *from,
 			const struct peer_message *hello);
-/* A link that was dialled to the peer has ended before a hello came. */
-void reboot_note_failed_dial(struct peer *peer, const struct fault *fault);

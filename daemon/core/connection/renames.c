@@ -1,3 +1,4 @@
+/* Rewrites device names in the core, in messages to and from libraries, and for peers. */
 #include "daemon/core/connection/renames.h"
 
 #include <stdlib.h>
@@ -82,7 +83,7 @@ bool renames_apply(struct core *core, const struct inventory *scan)
 /* 0 until the connection has had a generation. */
 static uint32_t bound_device_id(const struct binding *binding)
 {
-	return binding->mtu ? stamp_device_id(binding->stamp) : 0;
+	return binding_has_had_qp(binding) ? stamp_device_id(binding->stamp) : 0;
 }
 
 void renames_correct_binding(const struct core *core, struct binding *binding)
@@ -165,7 +166,7 @@ void renames_import(struct client *client, struct broker_message *message)
 	    bound_device_id(binding) == bound_device_id(&known->binding))
 		TEXT_COPY(binding->device, known->binding.device);
 	renames_correct_binding(core, binding);
-	if (message->params.device[0] && binding->mtu)
+	if (message->params.device[0] && binding_has_had_qp(binding))
 		TEXT_COPY(message->params.device, binding->device);
 	else if (message->params.device[0])
 		correct(&core->inventory, wanted_device_id(client, message),
@@ -234,7 +235,7 @@ void renames_follow_peer(struct peer *peer, const struct rails *rails)
 
 		if (name)
 			TEXT_COPY(conn->binding.peer_device, name);
-		else if (!peer->rails.count && conn->phase == PHASE_READY)
+		else if (!peer->rails.count && connection_is(conn, HAS_QP))
 			adopt_peer_device(&conn->binding, rails);
 	}
 }
@@ -251,7 +252,7 @@ struct path *renames_review_path(struct connection *conn, struct path *chosen)
 	const struct rail *remote = rails_find(&conn->peer->rails, &binding->remote);
 	struct path *by_name, *by_address;
 
-	if (!binding->mtu || binding->peer_moves || !local || !remote ||
+	if (!binding_has_had_qp(binding) || binding->peer_moves || !local || !remote ||
 	    strcmp(local->device, binding->device) != 0 ||
 	    !strcmp(remote->device, binding->peer_device))
 		return chosen;

@@ -1,7 +1,7 @@
+/* Compares a user's and a peer's counts with the configured quotas. */
 #include "daemon/core/fairness/quota.h"
 
 #include "daemon/core/common/io.h"
-#include "daemon/core/fairness/user_peer_limit.h"
 #include "lib/base/system.h"
 
 static struct fault refuse(struct user *user, const struct peer *peer, enum quota quota)
@@ -70,22 +70,22 @@ struct fault quota_check_connection(struct user *user)
 }
 
 /* One user with an account on both hosts could fill the peer's quota, so the others keep a part. */
-static struct fault check_peer(struct user *user, const struct peer *peer)
+static struct fault check_peer(struct user *user, const struct peer_usage *usage)
 {
 	const struct quotas *quotas = &user->core->settings.per_peer;
-	const struct user_peer_limit *limit = user_peer_limit_find(peer, user);
+	const struct user_peer_limit *limit = user_peer_limit_find(usage, user);
 	struct holdings own = limit ? limit->held : (struct holdings){ 0 };
 
-	if (is_full(&peer->held, quotas->connections, PEER_REMEMBERED_MIN) &&
+	if (is_full(&usage->held, quotas->connections, PEER_REMEMBERED_MIN) &&
 	    own.open + own.closed >= quotas->connections / PEER_QUOTA_PARTS)
-		return refuse(user, peer, QUOTA_PEER_CONNECTIONS);
-	if (peer->held.pending >= quotas->pending_accepts &&
+		return refuse(user, usage->peer, QUOTA_PEER_CONNECTIONS);
+	if (usage->held.pending >= quotas->pending_accepts &&
 	    own.pending >= quotas->pending_accepts / PEER_QUOTA_PARTS)
-		return refuse(user, peer, QUOTA_PEER_PENDING);
+		return refuse(user, usage->peer, QUOTA_PEER_PENDING);
 	return FAULT(REASON_NONE);
 }
 
-struct fault quota_check_request(struct user *user, const struct peer *peer)
+struct fault quota_check_request(struct user *user, const struct peer_usage *usage)
 {
 	struct fault fault = quota_check_connection(user);
 
@@ -93,5 +93,5 @@ struct fault quota_check_request(struct user *user, const struct peer *peer)
 		return fault;
 	if (user->held.pending >= quotas_of(user)->pending_accepts)
 		return refuse(user, NULL, QUOTA_USER_PENDING);
-	return !peer || peer_is_self(peer) ? fault : check_peer(user, peer);
+	return usage ? check_peer(user, usage) : fault;
 }

@@ -1,3 +1,4 @@
+/* Finds users by uid, and counts the references to them. */
 #include "daemon/core/fairness/user.h"
 
 #include <assert.h>
@@ -20,8 +21,8 @@ struct user *user_get(struct core *core, uint32_t uid)
 		return NULL;
 	user->core = core;
 	user->uid = uid;
-	list_init(&user->peer_lookups);
-	list_init(&user->diallers);
+	turn_queue_init(&user->peer_lookups, USER_PEER_LOOKUPS_MAX);
+	turn_queue_init(&user->plain_dials, USER_PLAIN_DIALS_MAX);
 	if (table_add(&core->user_table, &user->entry, user, &user->uid, sizeof(user->uid))) {
 		free(user);
 		return NULL;
@@ -33,9 +34,10 @@ void user_put(struct user *user)
 {
 	if (--user->references)
 		return;
-	assert(!user->callers && !user->clients && !user->listeners && !user->user_peer_limits);
+	assert(!user->callers && !user->clients && !user->listeners && !user->peers);
 	assert(!user->held.open && !user->held.closed && !user->held.pending);
-	assert(!user->pings && !user->searching && !user->dialling && !user->output_bytes);
+	assert(!user->pings && !user->peer_lookups.held && !user->plain_dials.held &&
+	       !user->output_bytes);
 	table_remove(&user->core->user_table, &user->entry);
 	free(user);
 }

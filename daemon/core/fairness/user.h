@@ -1,7 +1,8 @@
-/* One uid, for as long as anything is charged to it. quota.c judges the counts. */
+/* One uid, for as long as anything is counted against it. quota.c checks the counts. */
 #pragma once
 
-#include "daemon/core/core.h"
+#include "daemon/core/common/state.h"
+#include "daemon/core/fairness/turns.h"
 
 struct user {
 	struct core *core;
@@ -10,14 +11,12 @@ struct user {
 	unsigned int references;
 
 	unsigned int callers; /* libraries that have yet to say hello */
-	unsigned int clients, listeners, user_peer_limits, pings;
+	unsigned int clients, listeners, pings;
+	unsigned int peers; /* that it has connections with */
 	struct holdings held;
 	uint64_t output_bytes; /* kept by the adapters */
 
-	unsigned int searching;	  /* see search.c */
-	struct list peer_lookups; /* that wait for a turn */
-	unsigned int dialling;	  /* plain peers */
-	struct list diallers;	  /* connections that wait to */
+	struct turn_queue peer_lookups, plain_dials;
 	usec_t next_notice[QUOTA_COUNT];
 };
 

@@ -1,28 +1,21 @@
+/* The counts and timers of a user_peer_limit. */
 #include "daemon/core/fairness/user_peer_limit.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-#include "daemon/core/connection/connection.h"
-
 /* A user takes at most half of what the others have left of the window. */
-static bool has_room(const struct user_peer_limit *limit, const struct path *path)
+bool user_peer_limit_has_room(const struct user_peer_limit *limit, unsigned int on_path)
 {
-	return limit->handshakes + path->window < PATH_WINDOW;
+	return limit->handshakes + on_path < PATH_WINDOW;
 }
 
-bool user_peer_limit_admits_handshake(struct connection *conn)
-{
-	if (has_room(conn->limit, conn->path) && !timer_running(&conn->limit->vacancy))
-		return true;
-	list_append(&conn->limit->waiting, &conn->waiting_node);
-	return false;
-}
-
-/* Those that start together stay together, and share every write and wake-up on their way. */
+/* Waiting handshakes start in batches, whose messages then share their system calls. */
 void user_peer_limit_end_handshake(struct user_peer_limit *limit)
 {
+	assert(limit->handshakes);
 	limit->handshakes--;
-	if (list_empty(&limit->waiting))
+	if (list_empty(&limit->awaiting_handshake))
 		return;
 	if (limit->handshakes <= VACANCY_LEVEL)
 		timer_kick(&limit->vacancy);
@@ -30,99 +23,55 @@ void user_peer_limit_end_handshake(struct user_peer_limit *limit)
 		timer_start(&limit->vacancy, VACANCY_DELAY);
 }
 
-static void resume_turn(struct connection *conn)
+bool user_peer_limit_take_credit(struct user_peer_limit *limit)
 {
-	struct path *path = conn->path;
-
-	if (path && path->state == PATH_UP && path_has_room(path))
-		connection_take_turn(conn);
-	else
-		timer_kick(&conn->retry);
-}
-
-static void on_vacancy(void *owner)
-{
-	struct user_peer_limit *limit = owner;
-	struct connection *conn;
-
-	/* A handshake that fails as it starts sets the timer again, and the rest wait for that. */
-	while (!timer_running(&limit->vacancy) &&
-	       (conn = list_first(&limit->waiting, struct connection, waiting_node))) {
-		if (limit->handshakes &&
-		    !(has_room(limit, conn->path) && path_has_room(conn->path)))
-			return;
-		list_remove(&conn->waiting_node);
-		resume_turn(conn);
-	}
-}
-
-/* Nothing is buffered: a connection says what is true when its turn comes. */
-bool user_peer_limit_admits_message(struct connection *conn)
-{
-	struct user_peer_limit *limit = conn->limit;
-
-	if (!limit->credit) {
-		if (list_empty(&conn->message_turn_node))
-			list_append(&limit->awaiting_credit, &conn->message_turn_node);
+	if (!limit->credit)
 		return false;
-	}
 	limit->credit--;
 	if (!timer_running(&limit->refill))
-		timer_start(&limit->refill, USER_PEER_LIMIT_REFILL_INTERVAL);
+		timer_start(&limit->refill, CREDIT_REFILL_INTERVAL);
 	return true;
 }
 
 static void on_refill(void *owner)
 {
 	struct user_peer_limit *limit = owner;
-	struct connection *conn;
 
-	limit->credit = MIN(limit->credit + USER_PEER_LIMIT_REFILL, USER_PEER_LIMIT_CREDIT_MAX);
-	if (limit->credit < USER_PEER_LIMIT_CREDIT_MAX)
-		timer_start(&limit->refill, USER_PEER_LIMIT_REFILL_INTERVAL);
-	while (limit->credit &&
-	       (conn = list_pop(&limit->awaiting_credit, struct connection, message_turn_node))) {
-		if (conn->phase == PHASE_OPENING)
-			resume_turn(conn);
-		else
-			connection_on_repeat(conn);
-	}
+	limit->credit = MIN(limit->credit + CREDIT_REFILL, CREDIT_MAX);
+	if (limit->credit < CREDIT_MAX)
+		timer_start(&limit->refill, CREDIT_REFILL_INTERVAL);
+	limit->ops->on_credit(limit);
 }
 
-struct user_peer_limit *user_peer_limit_find(const struct peer *peer, const struct user *user)
+struct user_peer_limit *user_peer_limit_find(const struct peer_usage *usage,
+					     const struct user *user)
 {
-	list_each(limit, &peer->user_peer_limits, struct user_peer_limit, node)
+	list_each(limit, &usage->limits, struct user_peer_limit, node)
 		if (limit->user == user)
 			return limit;
 	return NULL;
 }
 
-static struct user_peer_limit *user_peer_limit_new(struct peer *peer, struct user *user)
+struct user_peer_limit *user_peer_limit_get(struct peer_usage *usage, struct user *user,
+					    const struct user_peer_limit_ops *ops)
 {
-	struct user_peer_limit *limit = calloc(1, sizeof(*limit));
+	struct user_peer_limit *limit = user_peer_limit_find(usage, user);
 
+	if (limit) {
+		limit->references++;
+		return limit;
+	}
+	limit = malloc(sizeof(*limit));
 	if (!limit)
 		return NULL;
-	limit->user = user;
-	limit->credit = USER_PEER_LIMIT_CREDIT_MAX;
+	*limit = (struct user_peer_limit){ ops, user, .references = 1, .credit = CREDIT_MAX };
 	list_init(&limit->node);
-	list_init(&limit->waiting);
+	list_init(&limit->awaiting_handshake);
 	list_init(&limit->awaiting_credit);
-	list_append(&peer->user_peer_limits, &limit->node);
-	timer_init(&limit->vacancy, &user->core->timers, on_vacancy, limit);
+	list_append(&usage->limits, &limit->node);
+	timer_init(&limit->vacancy, &user->core->timers, ops->on_vacancy, limit);
 	timer_init(&limit->refill, &user->core->timers, on_refill, limit);
-	user->user_peer_limits++;
-	return limit;
-}
-
-struct user_peer_limit *user_peer_limit_get(struct peer *peer, struct user *user)
-{
-	struct user_peer_limit *limit = user_peer_limit_find(peer, user);
-
-	if (!limit)
-		limit = user_peer_limit_new(peer, user);
-	if (limit)
-		limit->references++;
+	user->peers++;
 	return limit;
 }
 
@@ -130,9 +79,10 @@ void user_peer_limit_put(struct user_peer_limit *limit)
 {
 	if (!limit || --limit->references)
 		return;
+	assert(!limit->handshakes);
 	timer_stop(&limit->vacancy);
 	timer_stop(&limit->refill);
 	list_remove(&limit->node);
-	limit->user->user_peer_limits--;
+	limit->user->peers--;
 	free(limit);
 }

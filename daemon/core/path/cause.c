@@ -1,13 +1,10 @@
-/*
- * A QP fails within a second, and doctor's inquest takes a few. So a path first has a suspicion,
- * from what its own redialling shows, and the inquest confirms, replaces or withdraws it.
- */
+/* Keeps a path's suspected or proven cause, and adds it to faults. */
 #include "daemon/core/path/cause.h"
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 
-/* A handshake that TCP has begun is over in a tenth of this, if RDMA passes. */
+/* If RDMA passes, a handshake that has begun over TCP ends in a tenth of this time. */
 #define SUSPICION_DELAY (150 * MSEC)
 
 static struct fault explain_mtu(const struct path *path, struct fault fault)
@@ -40,26 +37,15 @@ struct fault path_explain(const struct path *path, struct fault fault)
 	return fault_attribute(fault, &known);
 }
 
-void connection_learn_cause(struct connection *conn, const struct fault *later)
-{
-	if (conn->phase == PHASE_DOWN && !conn->last_error.cause)
-		conn->last_error = fault_attribute(conn->last_error, later);
-}
-
 static void set_cause(struct path *path, uint8_t cause, bool proven)
 {
 	path->cause = path->fault.cause = cause;
 	path->cause_proven = proven;
-	list_each(conn, &path->users, struct connection, path_node) {
-		if (proven && conn->phase == PHASE_DOWN && fault_is_of_path(&conn->last_error)) {
-			conn->last_error.cause = 0;
-			connection_learn_cause(conn, &path->fault);
-		}
-		connection_renew_stall(conn);
-	}
+	path->core->upcalls->path_cause(path, proven ? path->fault : FAULT(REASON_NONE), proven);
 }
 
-/* Then ARP can send packets to the wrong port, which looks just like a filter. */
+/* With two ports in one subnet, ARP can send packets to the wrong port, which looks just like a
+ * filter. */
 static bool shares_subnet(const struct rails *rails, const struct address *address)
 {
 	const struct rail *own = rails_find(rails, address);
@@ -70,7 +56,7 @@ static bool shares_subnet(const struct rails *rails, const struct address *addre
 	return false;
 }
 
-void path_heard_peer(struct path *path)
+void path_start_suspicion(struct path *path)
 {
 	if (path->state != PATH_UP && !path->cause && !timer_running(&path->suspicion))
 		timer_start(&path->suspicion, SUSPICION_DELAY);
@@ -102,8 +88,8 @@ void path_forget_cause(struct path *path, bool all)
 
 bool path_wants_auto_diagnosis(const struct path *path)
 {
-	/* Without the other daemon there is no inquest. */
-	return path->state == PATH_DOWN && (path->holds || !list_empty(&path->users)) &&
+	/* The diagnosis needs the peer's daemon. */
+	return path->state == PATH_DOWN && (path->pings || !list_empty(&path->connections)) &&
 	       peer_is_connected(path->peer) && fault_is_of_path(&path->fault);
 }
 

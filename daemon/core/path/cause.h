@@ -1,20 +1,22 @@
 /*
- * Putting a cause to a fault whose reason does not give one. "Retry exceeded" says only that nobody
- * answered; the connection's path often knows why.
+ * Naming the cause of a fault whose reason does not give one. RETRY_EXC says only that nothing
+ * answered, and the connection's path often knows why.
+ *
+ * A QP fails within a second, and the automatic diagnosis takes a few. So a path first has a
+ * suspected cause, from what its own redialling shows. The diagnosis confirms, replaces or
+ * withdraws it.
  */
 #pragma once
 
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/path/path.h"
 
 /* The fault, with the path's cause if that can account for it. `path` may be NULL. */
 struct fault path_explain(const struct path *path, struct fault fault);
-/* What is learnt during an outage also goes to the error that began it. */
-void connection_learn_cause(struct connection *conn, const struct fault *later);
 
-/* The peer has answered a handshake over the path's own TCP link. */
-void path_heard_peer(struct path *path);
+/* The peer has answered a handshake over the path's own socket. */
+void path_start_suspicion(struct path *path);
 void path_on_suspicion(void *owner);
-/* It is up again or, unless `all`, TCP has failed too. */
+/* With `all`, the path is up again. Without, TCP has failed too, which ends only a suspicion. */
 void path_forget_cause(struct path *path, bool all);
 
 /* Whether doctor's probes could say more about why it is down. */

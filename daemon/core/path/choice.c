@@ -78,18 +78,18 @@ static unsigned int preference(const struct settings *settings, const struct rai
 	return 0;
 }
 
-bool choice_is_open(const struct conn_params *params, const struct binding *binding)
+bool choice_may_move(const struct conn_params *params, const struct binding *binding)
 {
 	return params->moves || binding->peer_moves;
 }
 
 /* The most important merit comes first. None is above PREFERRED_MAX. */
-static uint64_t weigh(const unsigned int *merits, size_t count)
+static uint64_t weigh(const unsigned int *criteria, size_t count)
 {
 	uint64_t total = 1;
 
 	for (size_t i = 0; i < count; i++)
-		total = (PREFERRED_MAX + 1) * total + merits[i];
+		total = (PREFERRED_MAX + 1) * total + criteria[i];
 	return total;
 }
 
@@ -115,7 +115,7 @@ static const struct path *known_path(const struct candidates *c)
 
 static uint64_t score_as_home(const struct candidates *c)
 {
-	const unsigned int merits[] = {
+	const unsigned int criteria[] = {
 		is_up(&c->pair),
 		!is_drained(&c->pair),
 		address_equal(&c->pair.remote->address, &c->binding->named),
@@ -124,7 +124,7 @@ static uint64_t score_as_home(const struct candidates *c)
 		in_named_family(c),
 	};
 
-	return weigh(merits, ARRAY_SIZE(merits));
+	return weigh(criteria, ARRAY_SIZE(criteria));
 }
 
 static uint64_t score_for_now(const struct candidates *c)
@@ -135,7 +135,7 @@ static uint64_t score_for_now(const struct candidates *c)
 	bool same_local = address_equal(&local->address, &c->binding->local);
 	bool home = local == c->home.local && remote == c->home.remote;
 	bool works = path && path->state == PATH_UP;
-	const unsigned int merits[] = {
+	const unsigned int criteria[] = {
 		is_up(&c->pair),
 		!path || path->state != PATH_DOWN,
 		!is_drained(&c->pair),
@@ -147,11 +147,11 @@ static uint64_t score_for_now(const struct candidates *c)
 		preference(&c->peer->core->settings, local),
 		same_local,
 		in_named_family(c),
-		path && !list_empty(&path->users),
+		path && !list_empty(&path->connections),
 		works,
 	};
 
-	return weigh(merits, ARRAY_SIZE(merits));
+	return weigh(criteria, ARRAY_SIZE(criteria));
 }
 
 /* Ties go to the lowest addresses: the order of the rails changes when a device returns. */
@@ -198,7 +198,7 @@ struct path *choose_path(struct peer *peer, const struct conn_params *params,
 {
 	struct candidates c = candidates_of(peer, params, binding);
 
-	if (choice_is_open(params, binding))
+	if (choice_may_move(params, binding))
 		c.home = best_of(c, score_as_home);
 	return path_of(peer, best_of(c, score_for_now));
 }
@@ -215,7 +215,7 @@ static bool shares_port(const struct path *path, const struct pair *pair)
 static uint64_t score_as_standby(const struct candidates *c)
 {
 	const struct path *own = known_path(c);
-	const unsigned int merits[] = {
+	const unsigned int criteria[] = {
 		own && own->state == PATH_UP,
 		!own || own->state != PATH_DOWN,
 		preference(&c->peer->core->settings, c->pair.local),
@@ -224,14 +224,15 @@ static uint64_t score_as_standby(const struct candidates *c)
 	bool used = false;
 
 	list_each(path, &c->peer->paths, struct path, node) {
-		if (!path->dialled || list_empty(&path->users))
+		if (!path->dialled || list_empty(&path->connections))
 			continue;
 		if (shares_port(path, &c->pair))
 			return 0;
 		used = true;
 	}
-	return used && is_up(&c->pair) && !is_drained(&c->pair) ? weigh(merits, ARRAY_SIZE(merits))
-								: 0;
+	return used && is_up(&c->pair) && !is_drained(&c->pair)
+		       ? weigh(criteria, ARRAY_SIZE(criteria))
+		       : 0;
 }
 
 struct path *choose_standby(struct peer *peer)

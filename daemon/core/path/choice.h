@@ -17,7 +17,7 @@ struct path *choose_path(struct peer *peer, const struct conn_params *params,
 /* The one that a connection that moves would use if every path worked. */
 struct path *choose_home(struct peer *peer, const struct conn_params *params,
 			 const struct binding *binding);
-bool choice_is_open(const struct conn_params *params, const struct binding *binding);
+bool choice_may_move(const struct conn_params *params, const struct binding *binding);
 /* A path on other ports than the ones in use. NULL if none is in use, or none is left. */
 struct path *choose_standby(struct peer *peer);
 /* Every pair that a connection with no wishes could use. Returns how many were stored. */

@@ -3,8 +3,6 @@
  * acknowledges them, so a slow or stopped daemon there does not look like a dead cable.
  */
 #include "daemon/core/common/io.h"
-#include "daemon/core/connection/connection.h"
-#include "daemon/core/path/choice.h"
 #include "daemon/core/path/ping.h"
 #include "lib/base/system.h"
 
@@ -20,19 +18,12 @@ static bool post(struct path *path, uint32_t size, enum probe_tag tag)
 	return !error;
 }
 
-static bool carries_mover(const struct path *path)
-{
-	list_each(conn, &path->users, struct connection, path_node)
-		if (conn->phase == PHASE_READY && choice_is_open(&conn->params, &conn->binding))
-			return true;
-	return false;
-}
-
 /*
- * A third of the usual silence is enough if moving would help: another path has answered in time
- * all the while, so neither host has paused. A path that has lately been slow is given it all.
+ * A path fails after a third of the usual missed heartbeats if its connections could move. Another
+ * path must have answered in time all the while, which shows that neither host has paused. A path
+ * that has lately been slow gets the full count.
  */
-static bool is_outdone(const struct path *path)
+static bool may_fail_early(const struct path *path)
 {
 	unsigned int enough = MAX(path->core->settings.heartbeats_missed / 3, EARLY_BEATS_MIN);
 
@@ -40,7 +31,7 @@ static bool is_outdone(const struct path *path)
 		return false;
 	list_each(other, &path->peer->paths, struct path, node)
 		if (other->dialled && other->state == PATH_UP && other->beats_in_time >= enough)
-			return carries_mover(path);
+			return path->core->upcalls->has_movable_connection(path);
 	return false;
 }
 
@@ -54,7 +45,7 @@ void path_on_heartbeat(void *owner)
 
 	path->beats_in_time =
 		path->beats_missed ? 0 : MIN(path->beats_in_time + 1, HEARTBEATS_MISSED_MAX);
-	if (path->beats_missed >= path->core->settings.heartbeats_missed || is_outdone(path)) {
+	if (path->beats_missed >= path->core->settings.heartbeats_missed || may_fail_early(path)) {
 		path_fail(path, FAULT(REASON_PATH_SILENT));
 		return;
 	}
@@ -103,7 +94,7 @@ static void finish_measuring(struct path *path)
 	path_send(path, (struct peer_message){ .type = PEER_PING, .token = path->echo.token });
 }
 
-void path_watch_completed(struct path *path, uint64_t tag, struct fault fault)
+void path_heartbeat_completed(struct path *path, uint64_t tag, struct fault fault)
 {
 	if (fault.reason) {
 		fault.reason =

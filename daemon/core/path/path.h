@@ -1,9 +1,12 @@
 /*
- * One rail of ours to one rail of a peer: a TCP link, and a probe QP that carries heartbeats.
+ * One rail of ours to one rail of a peer: a peer socket, and a probe QP that carries heartbeats.
  *
  * A path belongs to the daemon that dialled it, which finds the handshake and the MTU that work
  * and redials after a failure. The other daemon mirrors it. Two hosts that dial each other have a
  * path each way, so attempts never cross.
+ *
+ * machine.c has the path's transitions and events. A path speaks to its connections only through
+ * upcalls.h.
  */
 #pragma once
 
@@ -11,9 +14,10 @@
 #include "daemon/core/path/peer.h"
 
 enum path_state {
-	PATH_CONNECTING,
+	PATH_CONNECTING, /* its first attempt has not ended yet */
 	PATH_UP,
 	PATH_DOWN,
+	PATH_STATE_COUNT,
 };
 
 enum probe_tag {
@@ -43,7 +47,7 @@ struct path {
 
 	enum path_state state;
 	struct fault fault; /* the latest failure */
-	/* How RDMA was first seen not to pass, or no reason. A lost TCP link does not show that. */
+	/* How RDMA was first seen not to pass, or no reason. A lost socket does not show that. */
 	struct fault silence;
 	unsigned int failures, failures_in_row, flaps;
 	usec_t changed, last_used;
@@ -64,7 +68,7 @@ struct path {
 	uint8_t method;
 	uint8_t cm_ack_timeout; /* from its latest handshake through the CM, or 0 */
 
-	/* After a TCP link is lost, the probe QP stays to acknowledge the peer's heartbeats. */
+	/* After the socket is lost, the probe QP stays to acknowledge the peer's heartbeats. */
 	struct probe_qp *old_probe_qp;
 	struct timer old_probe_qp_expiry;
 
@@ -83,59 +87,66 @@ struct path {
 	usec_t beat_time, slow_until;
 	struct echo echo;
 
-	struct list users, waiting; /* connections */
-	unsigned int window;	    /* their handshakes under way */
-	unsigned int holds;	    /* by pings */
-	struct timer step, heartbeat, retest, pump;
+	struct list connections, waiting; /* the second has those that wait for a handshake */
+	unsigned int handshakes;	  /* of connections, under way */
+	unsigned int pings;
+	struct timer step, heartbeat, retest, give_turns;
 };
 
+/* path.c: the object, and the messages and completions that come for it. */
 struct path *path_find(const struct peer *peer, const struct address *local,
 		       const struct address *remote, bool dialled);
 /* Finds or makes it. NULL at the limit. */
 struct path *path_get(struct peer *peer, const struct address *local, const struct address *remote,
 		      bool dialled);
-/* The path that the peer dialled this link for. NULL unless the link ends at a working rail. */
+/* The path that the peer dialled this socket for. NULL unless the socket ends at a working rail. */
 struct path *path_of_socket(struct peer_socket *sock);
-/* Tells the peer, so that it does not take the end of the heartbeats for silence. */
+/* Tells the peer first, so that it does not take the end of the heartbeats for silence. */
 void path_retire(struct path *path);
 void path_free(struct path *path);
-
-/* Somebody is waiting: cut a long backoff short. */
+/* A connection or a ping is waiting for it, so a long backoff is cut short. */
 void path_hurry(struct path *path);
 /* For one more connection's handshake. */
 bool path_has_room(const struct path *path);
-/* Proves it afresh, from the preferred handshake and the full MTU, without taking it down. */
-void path_retest(struct path *path);
-/* It has been up for its hold-down, so connections may move back to it. */
-bool path_is_steady(const struct path *path);
-/* At either end. */
+/* Whether its device is drained at either host. */
 bool path_is_drained(const struct path *path);
+/* What keeps it from being up. */
 struct fault path_obstacle(const struct path *path);
-
-void path_fail(struct path *path, struct fault fault);
-void path_socket_lost(struct path *path, struct fault fault);
+void path_send(struct path *path, struct peer_message message);
+void path_notice(struct path *path, int type, struct fault fault);
+void path_drop_probe_qp(struct path *path);
+void path_drop_old_probe_qp(void *path);
 void path_receive(struct peer_socket *sock, const struct peer_message *message);
 /* From the adapter. `status` is 0 or an enum ibv_wc_status. */
 void path_probe_completed(struct path *path, struct probe_qp *probe_qp, uint64_t tag,
 			  uint8_t status, uint32_t vendor_err);
 
-/* path_proof.c: bringing it up. */
+/* machine.c: the events that depend on the path's state, or change it. */
+void path_on_step(void *path);
+void path_attempt_succeeded(struct path *path);
+void path_attempt_failed(struct path *path, struct fault fault);
+void path_fail(struct path *path, struct fault fault);
+void path_socket_lost(struct path *path, struct fault fault);
+/* Call it when a port's MTU may have changed. */
+void path_follow_mtu(struct path *path);
+/* Proves it afresh, from the preferred handshake and the full MTU, without taking it down. */
+void path_retest(void *path);
+/* It has been up for its hold-down, so connections may move back to it. */
+bool path_is_steady(const struct path *path);
+
+/* proof.c: one attempt to connect a probe QP. */
 void path_dial_attempt(struct path *path);
 void path_answer_attempt(struct path *path, const struct peer_message *offer);
 void path_end_attempt(struct path *path);
 void path_proof_completed(struct path *path, uint64_t tag, struct fault fault);
+/* The next attempt uses the preferred handshake, and this MTU. 0 is the full one. */
 void path_reset_fallbacks(struct path *path, uint16_t mtu);
+void path_schedule_retest(struct path *path);
 
-/* path_watch.c: heartbeats and pings while it is up. */
+/* heartbeat.c: heartbeats and pings while it is up. */
 void path_on_heartbeat(void *path);
-void path_watch_completed(struct path *path, uint64_t tag, struct fault fault);
+void path_heartbeat_completed(struct path *path, uint64_t tag, struct fault fault);
 /* Whether the latest heartbeats have had no answer. */
 bool path_misses_heartbeats(const struct path *path);
 void path_start_echo(struct path *path);
 void path_receive_echo(struct path *path, const struct peer_message *message);
-
-/* Shared by those files. */
-void path_send(struct path *path, struct peer_message message);
-void path_notice(struct path *path, int type, struct fault fault);
-void path_drop_probe_qp(struct path *path);
-void path_drop_old_probe_qp(void *path);

@@ -1,3 +1,4 @@
+/* A peer's sockets and rails, and the periodic work that keeps its paths and frees it. */
 #include "daemon/core/path/peer.h"
 
 #include <stdlib.h>
@@ -5,8 +6,6 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
-#include "daemon/core/connection/connection.h"
-#include "daemon/core/connection/renames.h"
 #include "daemon/core/path/choice.h"
 #include "daemon/core/path/path.h"
 #include "lib/base/system.h"
@@ -51,7 +50,7 @@ const struct address *peer_address(const struct peer *peer, unsigned int index)
 	return index < peer->rails.count ? &peer->rails.rail[index].address : NULL;
 }
 
-/* An acceptor dials too: a dialler that has rebooted will never call to say so. */
+/* An acceptor dials too: a dialler that has rebooted has nothing to dial for. */
 static void dial_contact(struct peer *peer)
 {
 	const struct address *address = peer_address(peer, peer->contact_turn++);
@@ -82,7 +81,7 @@ static void drop_idle_paths(struct peer *peer)
 	usec_t now = system_now();
 
 	list_each(path, &peer->paths, struct path, node) {
-		if (path == standby || path->holds || !list_empty(&path->users)) {
+		if (path == standby || path->pings || !list_empty(&path->connections)) {
 			path->last_used = now;
 		} else if (path->dialled ? peer->rebooted || now - path->last_used > linger(path)
 					 : !path->sock) {
@@ -92,13 +91,20 @@ static void drop_idle_paths(struct peer *peer)
 	}
 }
 
+static void on_moves(void *owner)
+{
+	struct peer *peer = owner;
+
+	peer->core->upcalls->peer_news(peer, NEWS_TIME_TO_MOVE);
+}
+
 static void on_housekeeping(void *owner)
 {
 	struct peer *peer = owner;
-	bool used = peer->holds || !list_empty(&peer->connections);
+	bool used = peer->pings || !list_empty(&peer->connections);
 
 	timer_start(&peer->housekeeping, HOUSEKEEPING_INTERVAL);
-	peer_move_connections(peer);
+	on_moves(peer);
 	drop_idle_paths(peer);
 	if (used) {
 		peer->last_used = system_now();
@@ -113,8 +119,7 @@ static void on_housekeeping(void *owner)
 
 	if (peer->resync && peer_is_connected(peer)) {
 		peer->resync = false;
-		list_each(conn, &peer->connections, struct connection, peer_node)
-			connection_sync(conn);
+		peer->core->upcalls->peer_news(peer, NEWS_MESSAGES_LOST);
 	}
 	if (!used && !peer_is_connected(peer) && list_empty(&peer->paths))
 		peer_free(peer);
@@ -125,9 +130,7 @@ static void on_review(void *owner)
 {
 	struct peer *peer = owner;
 
-	list_each(conn, &peer->connections, struct connection, peer_node)
-		connection_review(conn);
-	peer_move_connections(peer);
+	peer->core->upcalls->peer_news(peer, NEWS_PATHS_CHANGED);
 }
 
 struct peer *peer_get(struct core *core, const struct id *boot)
@@ -151,14 +154,15 @@ struct peer *peer_get(struct core *core, const struct id *boot)
 	list_init(&peer->sockets);
 	list_init(&peer->paths);
 	list_init(&peer->connections);
-	list_init(&peer->user_peer_limits);
+	peer->usage.peer = peer;
+	list_init(&peer->usage.limits);
 	list_init(&peer->displaced);
 	list_init(&peer->moving);
 	list_append(&core->peers, &peer->node);
 	core->peer_count++;
 	timer_init(&peer->housekeeping, &core->timers, on_housekeeping, peer);
 	timer_init(&peer->review, &core->timers, on_review, peer);
-	timer_init(&peer->moves, &core->timers, peer_move_connections, peer);
+	timer_init(&peer->moves, &core->timers, on_moves, peer);
 	timer_kick(&peer->housekeeping);
 	return peer;
 }
@@ -199,8 +203,7 @@ void peer_rails_changed(struct peer *peer)
 {
 	list_each(path, &peer->paths, struct path, node)
 		timer_kick(&path->step);
-	list_each(conn, &peer->displaced, struct connection, move.node)
-		conn->move.not_before = 0;
+	peer->core->upcalls->peer_news(peer, NEWS_RAILS_CHANGED);
 	timer_kick(&peer->review);
 }
 
@@ -208,7 +211,7 @@ void peer_set_rails(struct peer *peer, const struct rails *rails)
 {
 	if (rails->serial <= peer->rails.serial)
 		return;
-	renames_follow_peer(peer, rails);
+	peer->core->upcalls->peer_rails(peer, rails);
 	peer->rails = *rails;
 	peer_rails_changed(peer);
 }
@@ -227,7 +230,7 @@ void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct p
 			if (restarted)
 				path->silence = FAULT(REASON_NONE);
 		peer->instance = hello->instance;
-		renames_follow_peer(peer, hello->rails);
+		peer->core->upcalls->peer_rails(peer, hello->rails);
 		peer->rails = *hello->rails;
 		peer_rails_changed(peer);
 		if (restarted)
@@ -249,13 +252,13 @@ void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct p
 /* Only a hello carries the name, and a peer without our machine id needs it after we reboot. */
 void peers_set_own_name(struct core *core, const char *name)
 {
-	char plain[NODE_NAME_SIZE];
+	char printable[NODE_NAME_SIZE];
 
-	TEXT_COPY(plain, name);
-	text_make_plain(plain);
-	if (!strcmp(plain, core->node))
+	TEXT_COPY(printable, name);
+	text_make_plain(printable);
+	if (!strcmp(printable, core->node))
 		return;
-	TEXT_COPY(core->node, plain);
+	TEXT_COPY(core->node, printable);
 	list_each(peer, &core->peers, struct peer, node) {
 		if (peer->contact) /* it may have sent the old name */
 			peer_socket_free(peer->contact);

@@ -1,10 +1,12 @@
 /*
- * Another host, for as long as it stays booted, or this one. A peer gathers the links, paths and
- * connections that lead there, and lasts while any of them does.
+ * Another host, for as long as it stays booted, or this host itself. A peer holds the sockets, the
+ * paths and the connections that lead there, and lasts while any of them does.
  */
 #pragma once
 
+#include "daemon/core/fairness/user_peer_limit.h"
 #include "daemon/core/path/peer_socket.h"
+#include "daemon/core/path/upcalls.h"
 
 struct peer {
 	struct core *core;
@@ -16,17 +18,17 @@ struct peer {
 	/* Where it was found, and where it was last heard. Neither need be a rail. */
 	struct address named, heard;
 
-	struct list sockets, paths, connections, user_peer_limits;
-	struct holdings held;	       /* the connections that it dialled */
+	struct list sockets, paths, connections;
 	struct list displaced, moving; /* connections: see moves.c */
-	unsigned int path_count, holds;
-	struct peer_socket
-		*contact; /* being dialled because no link is left, or to tell our new name */
+	struct peer_usage usage;
+	unsigned int path_count, pings;
+	/* Being dialled because no socket is left, or to tell the peer our new name. */
+	struct peer_socket *contact;
 	unsigned int contact_turn;
 	unsigned int rename_dials; /* left, until it has had a hello with our new name */
 	bool reboot_suspected;
 	unsigned int dials_since_suspected;
-	bool resync; /* a link was lost, and messages may have been lost with it */
+	bool resync; /* a socket was lost, and messages may have been lost with it */
 	bool rebooted;
 	usec_t last_used;
 	struct timer housekeeping, review, moves;
@@ -34,18 +36,18 @@ struct peer {
 
 /* Finds or makes it. NULL at the limit. */
 struct peer *peer_get(struct core *core, const struct id *boot);
-/* The same, from what a library or the ledger remembers. */
+/* The same, from what a library or the state file remembers. */
 struct peer *peer_recall(struct core *core, const struct binding *binding);
 void peer_free(struct peer *peer);
 
 bool peer_is_connected(const struct peer *peer);
 bool peer_is_self(const struct peer *peer);
-/* Sends over the link that is most likely to work. `preferred` may be NULL. */
+/* Sends over the socket that is most likely to work. `preferred` may be NULL. */
 void peer_send(struct peer *peer, const struct path *preferred, const struct peer_message *message);
 
 void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct peer_message *hello);
 void peer_set_rails(struct peer *peer, const struct rails *rails);
-/* Ours or theirs. */
+/* Call it when this host's rails or the peer's have changed. */
 void peer_rails_changed(struct peer *peer);
 /* The addresses that it may answer at, for index 0 and up; NULL after the last. */
 const struct address *peer_address(const struct peer *peer, unsigned int index);

@@ -1,3 +1,4 @@
+/* The rounds of a peer lookup, and the reports to its waiters. */
 #include "daemon/core/path/peer_lookup.h"
 
 #include <errno.h>
@@ -7,206 +8,180 @@
 #include "daemon/core/common/io.h"
 #include "lib/base/system.h"
 
-static void give_turn(struct peer_lookup *peer_lookup)
+static void await_turn(struct peer_lookup *lookup)
 {
-	peer_lookup->has_turn = true;
-	peer_lookup->user->searching++;
-	timer_kick(&peer_lookup->step);
+	if (turn_take(&lookup->turn))
+		timer_kick(&lookup->step);
 }
 
-static void await_turn(struct peer_lookup *peer_lookup)
+static void free_if_unwanted(struct peer_lookup *lookup)
 {
-	if (peer_lookup->user->searching < USER_PEER_LOOKUPS_MAX)
-		give_turn(peer_lookup);
-	else
-		list_append(&peer_lookup->user->peer_lookups, &peer_lookup->node);
-}
-
-static void end_turn(struct peer_lookup *peer_lookup)
-{
-	struct peer_lookup *next;
-
-	if (!peer_lookup->has_turn)
+	if (lookup->reporting || !list_empty(&lookup->waiters))
 		return;
-	peer_lookup->has_turn = false;
-	peer_lookup->user->searching--;
-	next = list_pop(&peer_lookup->user->peer_lookups, struct peer_lookup, node);
-	if (next)
-		give_turn(next);
-}
-
-static void free_if_unwanted(struct peer_lookup *peer_lookup)
-{
-	if (peer_lookup->reporting || !list_empty(&peer_lookup->waiters))
-		return;
-	if (peer_lookup->sock && peer_lookup->sock->peer)
-		peer_lookup->sock->peer_lookup = NULL;
-	else if (peer_lookup->sock)
-		peer_socket_free(peer_lookup->sock);
-	if (peer_lookup->lookup)
-		io_lookup_cancel(peer_lookup->lookup);
-	timer_stop(&peer_lookup->step);
-	list_remove(&peer_lookup->node);
-	end_turn(peer_lookup);
-	table_remove(&peer_lookup->core->peer_lookup_table, &peer_lookup->entry);
-	user_put(peer_lookup->user);
-	free(peer_lookup);
+	if (lookup->sock && lookup->sock->peer)
+		lookup->sock->peer_lookup = NULL;
+	else if (lookup->sock)
+		peer_socket_free(lookup->sock);
+	if (lookup->resolving)
+		io_lookup_cancel(lookup->resolving);
+	timer_stop(&lookup->step);
+	turn_release(&lookup->turn);
+	table_remove(&lookup->core->peer_lookup_table, &lookup->entry);
+	user_put(lookup->user);
+	free(lookup);
 }
 
 void peer_lookup_leave(struct waiter *waiter)
 {
-	struct peer_lookup *peer_lookup = waiter->peer_lookup;
+	struct peer_lookup *lookup = waiter->peer_lookup;
 
-	if (!peer_lookup)
+	if (!lookup)
 		return;
 	waiter->peer_lookup = NULL;
 	list_remove(&waiter->node);
-	free_if_unwanted(peer_lookup);
+	free_if_unwanted(lookup);
 }
 
-struct fault peer_lookup_obstacle(const struct peer_lookup *peer_lookup)
+struct fault peer_lookup_obstacle(const struct peer_lookup *lookup)
 {
-	if (peer_lookup->sock && (peer_lookup->sock->connected || !peer_lookup->fault.reason))
-		return peer_socket_obstacle(peer_lookup->sock);
-	if (peer_lookup->fault.reason)
-		return peer_lookup->fault;
-	return FAULT(peer_lookup->has_turn ? REASON_LOOKUP_FAILED : REASON_LIMIT);
+	if (lookup->sock && (lookup->sock->connected || !lookup->fault.reason))
+		return peer_socket_obstacle(lookup->sock);
+	if (lookup->fault.reason)
+		return lookup->fault;
+	return FAULT(lookup->turn.held ? REASON_LOOKUP_FAILED : REASON_LIMIT);
 }
 
-static void report(struct peer_lookup *peer_lookup, struct peer_socket *sock)
+static void report(struct peer_lookup *lookup, struct peer_socket *sock)
 {
-	peer_lookup->reporting = true;
-	list_each(waiter, &peer_lookup->waiters, struct waiter, node) {
+	lookup->reporting = true;
+	list_each(waiter, &lookup->waiters, struct waiter, node) {
 		if (sock) {
 			peer_lookup_leave(waiter);
 			waiter->found(waiter, sock);
-		} else if (peer_lookup->count) {
+		} else if (lookup->count) {
 			peer_lookup_leave(waiter);
-			waiter->resolved(waiter, peer_lookup->addresses, peer_lookup->count);
+			waiter->resolved(waiter, lookup->addresses, lookup->count);
 		} else {
-			waiter->refused(waiter, peer_lookup->fault);
+			waiter->refused(waiter, lookup->fault);
 		}
 	}
-	peer_lookup->reporting = false;
-	free_if_unwanted(peer_lookup);
+	lookup->reporting = false;
+	free_if_unwanted(lookup);
 }
 
-static void end_round(struct peer_lookup *peer_lookup, bool hopeless)
+static void end_round(struct peer_lookup *lookup, bool refused)
 {
-	peer_lookup->count = peer_lookup->turn = peer_lookup->refusals = 0;
-	peer_lookup->round_over = true;
-	timer_start(&peer_lookup->step,
-		    backoff(PEER_LOOKUP_BACKOFF_FIRST, PATH_BACKOFF_MAX, peer_lookup->rounds++));
-	if (hopeless)
-		report(peer_lookup, NULL);
+	lookup->count = lookup->next = lookup->refusals = 0;
+	lookup->round_over = true;
+	timer_start(&lookup->step,
+		    backoff(PEER_LOOKUP_BACKOFF_FIRST, PATH_BACKOFF_MAX, lookup->rounds++));
+	if (refused)
+		report(lookup, NULL);
 }
 
-void peer_lookup_socket_lost(struct peer_lookup *peer_lookup, struct fault fault)
+void peer_lookup_socket_lost(struct peer_lookup *lookup, struct fault fault)
 {
 	bool refusal = fault.reason == REASON_NO_DAEMON || fault.reason == REASON_NOT_ALLOWED ||
 		       fault.reason == REASON_INCOMPATIBLE;
 
 	/* Of several addresses, one that answered says more than one that did not. */
-	if (refusal || !peer_lookup->refusals)
-		peer_lookup->fault = fault;
-	peer_lookup->refusals += refusal;
-	if (peer_lookup->turn < peer_lookup->count)
-		timer_kick(&peer_lookup->step);
+	if (refusal || !lookup->refusals)
+		lookup->fault = fault;
+	lookup->refusals += refusal;
+	if (lookup->next < lookup->count)
+		timer_kick(&lookup->step);
 	else
-		end_round(peer_lookup,
-			  peer_lookup->refusals == peer_lookup->count &&
-				  system_now() - peer_lookup->started >= REFUSAL_PATIENCE);
+		end_round(lookup, lookup->refusals == lookup->count &&
+					  system_now() - lookup->started >= REFUSAL_GRACE);
 }
 
-void peer_lookup_resolved(struct peer_lookup *peer_lookup, const struct address *addresses,
+void peer_lookup_resolved(struct peer_lookup *lookup, const struct address *addresses,
 			  unsigned int count, enum reason reason)
 {
-	peer_lookup->lookup = NULL;
-	peer_lookup->count = MIN(count, PEER_LOOKUP_ADDRESSES_MAX);
+	lookup->resolving = NULL;
+	lookup->count = MIN(count, PEER_LOOKUP_ADDRESSES_MAX);
 	if (!count) {
-		peer_lookup->fault = FAULT(reason);
-		end_round(peer_lookup, reason == REASON_UNKNOWN_HOST);
+		lookup->fault = FAULT(reason);
+		end_round(lookup, reason == REASON_UNKNOWN_HOST);
 		return;
 	}
-	memcpy(peer_lookup->addresses, addresses, peer_lookup->count * sizeof(*addresses));
-	timer_kick(&peer_lookup->step);
+	memcpy(lookup->addresses, addresses, lookup->count * sizeof(*addresses));
+	timer_kick(&lookup->step);
 }
 
-static struct peer_socket *existing_socket(const struct peer_lookup *peer_lookup)
+static struct peer_socket *existing_socket(const struct peer_lookup *lookup)
 {
-	struct peer_socket *sock =
-		peer_lookup->sock && peer_lookup->sock->peer ? peer_lookup->sock : NULL;
+	struct peer_socket *sock = lookup->sock && lookup->sock->peer ? lookup->sock : NULL;
 
-	for (unsigned int i = 0; !sock && i < peer_lookup->count; i++)
-		sock = peer_socket_dialled_to(peer_lookup->core, &peer_lookup->addresses[i]);
+	for (unsigned int i = 0; !sock && i < lookup->count; i++)
+		sock = peer_socket_dialled_to(lookup->core, &lookup->addresses[i]);
 	return sock;
 }
 
 static void on_step(void *owner)
 {
-	struct peer_lookup *peer_lookup = owner;
+	struct peer_lookup *lookup = owner;
 	struct address address;
 	struct peer_socket *sock;
 	int error;
 
-	if (peer_lookup->round_over) {
-		peer_lookup->round_over = false;
-		end_turn(peer_lookup);
-		await_turn(peer_lookup);
+	if (lookup->round_over) {
+		lookup->round_over = false;
+		turn_release(&lookup->turn);
+		await_turn(lookup);
 		return;
 	}
-	if (!peer_lookup->count) {
-		if (address_parse(&address, peer_lookup->key.host))
-			peer_lookup_resolved(peer_lookup, &address, 1, REASON_NONE);
-		else if (io_lookup_start(peer_lookup->core, peer_lookup, peer_lookup->key.host,
-					 &peer_lookup->lookup))
-			peer_lookup_resolved(peer_lookup, NULL, 0, REASON_LOOKUP_FAILED);
+	if (!lookup->count) {
+		if (address_parse(&address, lookup->key.host))
+			peer_lookup_resolved(lookup, &address, 1, REASON_NONE);
+		else if (io_lookup_start(lookup->core, lookup, lookup->key.host,
+					 &lookup->resolving))
+			peer_lookup_resolved(lookup, NULL, 0, REASON_LOOKUP_FAILED);
 		return;
 	}
-	if (peer_lookup->key.only_addresses) {
-		report(peer_lookup, NULL);
+	if (lookup->key.only_addresses) {
+		report(lookup, NULL);
 		return;
 	}
-	sock = existing_socket(peer_lookup);
+	sock = existing_socket(lookup);
 	if (sock) {
-		report(peer_lookup, sock);
+		report(lookup, sock);
 		return;
 	}
-	error = peer_socket_dial(peer_lookup->core, NULL,
-				 &peer_lookup->addresses[peer_lookup->turn++],
-				 peer_lookup->core->settings.dial_timeout, &peer_lookup->sock);
+	error = peer_socket_dial(lookup->core, NULL, &lookup->addresses[lookup->next++],
+				 lookup->core->settings.dial_timeout, &lookup->sock);
 	if (error)
-		peer_lookup_socket_lost(peer_lookup, peer_socket_dial_fault(error));
+		peer_lookup_socket_lost(lookup, peer_socket_dial_fault(error));
 	else
-		peer_lookup->sock->peer_lookup = peer_lookup;
+		lookup->sock->peer_lookup = lookup;
 }
 
 static struct peer_lookup *peer_lookup_get(struct user *user, const char *host, bool only_addresses)
 {
 	struct core *core = user->core;
-	struct peer_lookup *peer_lookup,
+	struct peer_lookup *lookup,
 		wanted = { .core = core, .key = { user->uid, only_addresses, "" } };
 
 	TEXT_COPY(wanted.key.host, host);
-	peer_lookup = table_find(&core->peer_lookup_table, &wanted.key, sizeof(wanted.key));
-	if (peer_lookup)
-		return peer_lookup;
-	peer_lookup = malloc(sizeof(*peer_lookup));
-	if (!peer_lookup)
+	lookup = table_find(&core->peer_lookup_table, &wanted.key, sizeof(wanted.key));
+	if (lookup)
+		return lookup;
+	lookup = malloc(sizeof(*lookup));
+	if (!lookup)
 		return NULL;
-	*peer_lookup = wanted;
-	if (table_add(&core->peer_lookup_table, &peer_lookup->entry, peer_lookup, &peer_lookup->key,
-		      sizeof(peer_lookup->key))) {
-		free(peer_lookup);
+	*lookup = wanted;
+	if (table_add(&core->peer_lookup_table, &lookup->entry, lookup, &lookup->key,
+		      sizeof(lookup->key))) {
+		free(lookup);
 		return NULL;
 	}
-	peer_lookup->user = user_hold(user);
-	peer_lookup->started = system_now();
-	list_init(&peer_lookup->node);
-	list_init(&peer_lookup->waiters);
-	timer_init(&peer_lookup->step, &core->timers, on_step, peer_lookup);
-	await_turn(peer_lookup);
-	return peer_lookup;
+	lookup->user = user_hold(user);
+	lookup->started = system_now();
+	turn_init(&lookup->turn, &user->peer_lookups, &lookup->step);
+	list_init(&lookup->waiters);
+	timer_init(&lookup->step, &core->timers, on_step, lookup);
+	await_turn(lookup);
+	return lookup;
 }
 
 int peer_lookup_join(struct user *user, const char *host, struct waiter *waiter)

@@ -1,7 +1,9 @@
 /*
- * From a host's name or address to a peer: look the name up, then dial each address in turn until
- * a daemon says hello. A user's wishes for one host share a search. Each round of one takes a turn,
- * and a user has only so many turns at a time.
+ * From a host's name or address to a peer: resolve the name, then dial each address until a daemon
+ * says hello. That is one round, and rounds repeat while anything waits for the result.
+ *
+ * One user's connections and pings to one host share a lookup, and each has a waiter in it. A round
+ * needs one of the user's turns, so that one user cannot use up the daemon's sockets.
  */
 #pragma once
 
@@ -11,12 +13,12 @@
 struct waiter {
 	struct list node;
 	struct peer_lookup *peer_lookup;
-	/* The link has a peer. The seeker has left the search by now. */
+	/* The socket has a peer. The waiter has left the lookup by now. */
 	void (*found)(struct waiter *waiter, struct peer_socket *sock);
-	/* In its place, for a seeker that wants only the addresses. */
+	/* Instead of `found`, for a waiter that wants only the addresses. */
 	void (*resolved)(struct waiter *waiter, const struct address *addresses,
 			 unsigned int count);
-	/* Waiting is unlikely to help. The search goes on unless the seeker leaves. */
+	/* Waiting is unlikely to help. The lookup goes on unless the waiter leaves. */
 	void (*refused)(struct waiter *waiter, struct fault fault);
 };
 
@@ -28,22 +30,23 @@ struct peer_lookup {
 		uint32_t uid, only_addresses;
 		char host[HOST_NAME_SIZE];
 	} key;
-	struct list node, waiters;
-	struct lookup *lookup;
+	struct list waiters;
+	struct lookup *resolving;
 	struct address addresses[PEER_LOOKUP_ADDRESSES_MAX];
-	unsigned int count, turn, refusals, rounds;
+	struct turn turn;
+	unsigned int count, next, refusals, rounds;
 	struct peer_socket *sock;
 	struct fault fault;
-	bool reporting, has_turn, round_over;
+	bool reporting, round_over;
 	usec_t started;
 	struct timer step;
 };
 
 int peer_lookup_join(struct user *user, const char *host, struct waiter *waiter);
 void peer_lookup_leave(struct waiter *waiter);
-struct fault peer_lookup_obstacle(const struct peer_lookup *peer_lookup);
-void peer_lookup_socket_lost(struct peer_lookup *peer_lookup, struct fault fault);
+struct fault peer_lookup_obstacle(const struct peer_lookup *lookup);
+void peer_lookup_socket_lost(struct peer_lookup *lookup, struct fault fault);
 
 /* From the adapter. With no address, `reason` says why. */
-void peer_lookup_resolved(struct peer_lookup *peer_lookup, const struct address *addresses,
+void peer_lookup_resolved(struct peer_lookup *lookup, const struct address *addresses,
 			  unsigned int count, enum reason reason);

@@ -1,3 +1,4 @@
+/* Opens a peer socket, checks the other daemon's hello, and passes its messages on. */
 #include "daemon/core/path/peer_socket.h"
 
 #include <errno.h>
@@ -5,10 +6,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
-#include "daemon/core/connection/connection.h"
-#include "daemon/core/connection/reboot.h"
 #include "daemon/core/path/path.h"
-#include "daemon/core/path/peer.h"
 #include "daemon/core/path/peer_lookup.h"
 
 struct fault peer_socket_obstacle(const struct peer_socket *sock)
@@ -47,7 +45,7 @@ struct peer_socket *peer_socket_dialled_to(const struct core *core, const struct
 	return table_find(&core->socket_table, remote, sizeof(*remote));
 }
 
-/* Without memory for this, a search dials a link of its own. */
+/* Without memory for this, a lookup dials a socket of its own. */
 void peer_socket_remember(struct peer_socket *sock)
 {
 	if (sock->dialled && !peer_socket_dialled_to(sock->core, &sock->remote))
@@ -87,11 +85,14 @@ void peer_socket_close(struct peer_socket *sock, struct fault fault)
 {
 	struct peer_lookup *peer_lookup = sock->peer_lookup;
 	struct path *path = sock->path;
+	bool host_answered =
+		fault.reason == REASON_NO_DAEMON || fault.reason == REASON_DAEMON_SILENT;
 
 	if (sock->peer)
 		sock->peer->resync = true;
-	else if (sock->expected)
-		reboot_note_failed_dial(sock->expected, &fault);
+	else if (sock->expected && host_answered)
+		sock->expected->reboot_suspected =
+			false; /* it may be the peer, without its daemon */
 	peer_socket_free(sock);
 	if (path)
 		path_socket_lost(path, fault);
@@ -192,12 +193,12 @@ static void on_hello(struct peer_socket *sock, const struct peer_message *hello)
 		refuse(sock, REASON_INCOMPATIBLE);
 		return;
 	}
-	reboot_check_hello(sock->core, &sock->remote, hello);
+	sock->core->upcalls->peer_hello(sock->core, &sock->remote, hello);
 	if (sock->expected && !id_equal(&sock->expected->boot, &hello->boot)) {
 		peer_socket_close(sock, FAULT(REASON_WRONG_HOST));
 		return;
 	}
-	/* This link was dialled only to deliver our hello. */
+	/* This socket was dialled only to deliver our hello. */
 	if (sock->expected && sock->expected->contact == sock && sock->expected->rename_dials) {
 		sock->expected->rename_dials = 0;
 		if (peer_is_connected(sock->expected)) {
@@ -235,7 +236,7 @@ void peer_socket_receive(struct peer_socket *sock, const void *bytes, size_t siz
 	else if (message.type == PEER_RAILS)
 		peer_set_rails(sock->peer, &rails);
 	else if (id_is_set(&message.end.id))
-		connections_receive(sock, &message);
+		sock->core->upcalls->peer_message(sock, &message);
 	else
 		path_receive(sock, &message);
 }

@@ -1,10 +1,10 @@
 /*
- * One TCP connection to another daemon. It belongs to a peer once that daemon's hello has come.
- * A link between two rails may also serve their path.
+ * One TCP connection to another daemon. It belongs to a peer once that daemon's hello has come. A
+ * socket between two rails may also serve the path between them.
  */
 #pragma once
 
-#include "daemon/core/core.h"
+#include "daemon/core/common/state.h"
 
 struct peer_socket {
 	struct core *core;
@@ -22,7 +22,7 @@ struct peer_socket {
 	struct peer_lookup *peer_lookup;
 };
 
-/* It has a peer now. */
+/* It has a peer now, so later lookups of its address can use it. */
 void peer_socket_remember(struct peer_socket *sock);
 struct peer_socket *peer_socket_dialled_to(const struct core *core, const struct address *remote);
 /* `local` may be NULL. */
@@ -33,7 +33,7 @@ struct fault peer_socket_dial_fault(int error);
 void peer_socket_close(struct peer_socket *sock, struct fault fault);
 /* Closes it and tells nobody. */
 void peer_socket_free(struct peer_socket *sock);
-/* What it would be failed with if its deadline came now. */
+/* The fault that it would close with if its deadline came now. */
 struct fault peer_socket_obstacle(const struct peer_socket *sock);
 
 /* From the adapter. After peer_socket_accept(), set up the I/O, then call peer_socket_greet(). */

@@ -10,10 +10,10 @@ void ping_free(struct ping *ping)
 {
 	if (!ping)
 		return;
-	for (unsigned int i = 0; i < ping->leg_count; i++)
-		ping->legs[i].path->holds--;
+	for (unsigned int i = 0; i < ping->path_count; i++)
+		ping->paths[i].path->pings--;
 	if (ping->peer)
-		ping->peer->holds--;
+		ping->peer->pings--;
 	peer_lookup_leave(&ping->waiter);
 	timer_stop(&ping->deadline);
 	timer_stop(&ping->review);
@@ -31,27 +31,27 @@ static void finish(struct ping *ping, struct fault fault)
 	ping_free(ping);
 }
 
-static void finish_leg(struct leg *leg, struct fault fault)
+static void finish_path(struct ping_path *entry, struct fault fault)
 {
-	leg->finished = true;
-	leg->fault = fault;
-	if (leg->started) {
-		leg->out = leg->path->echo.out;
-		leg->back = leg->path->echo.back;
+	entry->finished = true;
+	entry->fault = fault;
+	if (entry->started) {
+		entry->out = entry->path->echo.out;
+		entry->back = entry->path->echo.back;
 	}
 }
 
-static void review_leg(struct leg *leg)
+static void review_path(struct ping_path *entry)
 {
-	struct path *path = leg->path;
+	struct path *path = entry->path;
 	bool under_way = path->echo.measuring || path->echo.awaiting_peer;
 
-	if (path->failures != leg->failures && path->state != PATH_UP) {
-		finish_leg(leg, path->fault);
-	} else if (leg->started && path->echo.back.large_us) {
-		finish_leg(leg, FAULT(REASON_NONE));
-	} else if (path->state == PATH_UP && !(leg->started && under_way)) {
-		leg->started = true;
+	if (path->failures != entry->failures && path->state != PATH_UP) {
+		finish_path(entry, path->fault);
+	} else if (entry->started && path->echo.back.large_us) {
+		finish_path(entry, FAULT(REASON_NONE));
+	} else if (path->state == PATH_UP && !(entry->started && under_way)) {
+		entry->started = true;
 		path_start_echo(path);
 	}
 }
@@ -61,13 +61,13 @@ static void on_review(void *owner)
 	struct ping *ping = owner;
 	bool finished = ping->peer;
 
-	for (unsigned int i = 0; i < ping->leg_count; i++) {
-		if (!ping->legs[i].finished)
-			review_leg(&ping->legs[i]);
-		finished &= ping->legs[i].finished;
+	for (unsigned int i = 0; i < ping->path_count; i++) {
+		if (!ping->paths[i].finished)
+			review_path(&ping->paths[i]);
+		finished &= ping->paths[i].finished;
 	}
 	if (finished)
-		finish(ping, ping->leg_count ? FAULT(REASON_NONE) : choice_obstacle(ping->peer));
+		finish(ping, ping->path_count ? FAULT(REASON_NONE) : choice_obstacle(ping->peer));
 }
 
 void pings_review(struct core *core)
@@ -80,12 +80,12 @@ static void on_deadline(void *owner)
 {
 	struct ping *ping = owner;
 
-	for (unsigned int i = 0; i < ping->leg_count; i++) {
-		struct leg *leg = &ping->legs[i];
+	for (unsigned int i = 0; i < ping->path_count; i++) {
+		struct ping_path *entry = &ping->paths[i];
 
-		if (!leg->finished)
-			finish_leg(leg, leg->started ? FAULT_REMOTE(REASON_DAEMON_SILENT)
-						     : path_obstacle(leg->path));
+		if (!entry->finished)
+			finish_path(entry, entry->started ? FAULT_REMOTE(REASON_DAEMON_SILENT)
+							  : path_obstacle(entry->path));
 	}
 	finish(ping,
 	       ping->peer ? FAULT(REASON_NONE) : peer_lookup_obstacle(ping->waiter.peer_lookup));
@@ -98,19 +98,19 @@ static void on_found(struct waiter *waiter, struct peer_socket *sock)
 	unsigned int count = choose_all(sock->peer, pairs, PING_PATHS_MAX);
 
 	ping->peer = sock->peer;
-	ping->peer->holds++;
+	ping->peer->pings++;
 	for (unsigned int i = 0; i < count; i++) {
 		struct path *path = path_get(ping->peer, &pairs[i].local->address,
 					     &pairs[i].remote->address, true);
 
 		if (!path)
 			continue;
-		path->holds++;
+		path->pings++;
 		path_hurry(path);
-		ping->legs[ping->leg_count++] =
-			(struct leg){ .path = path, .failures = path->failures };
+		ping->paths[ping->path_count++] =
+			(struct ping_path){ .path = path, .failures = path->failures };
 	}
-	if (count && !ping->leg_count)
+	if (count && !ping->path_count)
 		finish(ping, ping->peer->path_count < PATHS_PER_PEER_MAX ? FAULT_NO_MEMORY
 									 : FAULT(REASON_LIMIT));
 	else

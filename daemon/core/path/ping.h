@@ -4,7 +4,7 @@
 #include "daemon/core/path/path.h"
 #include "daemon/core/path/peer_lookup.h"
 
-struct leg {
+struct ping_path {
 	struct path *path;
 	unsigned int failures; /* the path's, at the start */
 	bool started, finished;
@@ -20,9 +20,9 @@ struct ping {
 	char host[HOST_NAME_SIZE];
 	struct waiter waiter;
 	struct peer *peer;
-	struct fault fault; /* why there are no legs */
-	struct leg legs[PING_PATHS_MAX];
-	unsigned int leg_count;
+	struct fault fault; /* why there are no paths */
+	struct ping_path paths[PING_PATHS_MAX];
+	unsigned int path_count;
 	struct timer deadline, review;
 };
 

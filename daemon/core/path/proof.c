@@ -1,16 +1,12 @@
 /*
- * Finding what works on a path. Each attempt is one rung of a ladder: a silent CM leads to the
- * direct handshake, and a lost large probe to half the MTU. Any other failure starts again from
- * the top, after a backoff.
+ * Finding the handshake and the MTU that work on a path. Each attempt connects a new probe QP, and
+ * sends a small and a large probe over it. If the CM is silent, the next attempt uses the direct
+ * handshake. If only the large probe is lost, the next attempt halves the MTU.
  */
 #include <errno.h>
 
 #include "daemon/core/common/io.h"
-#include "daemon/core/connection/connection.h"
-#include "daemon/core/path/cause.h"
 #include "daemon/core/path/path.h"
-#include "daemon/core/path/ping.h"
-#include "lib/base/system.h"
 
 static enum method preferred_method(const struct path *path)
 {
@@ -23,7 +19,6 @@ static bool can_fall_back(const struct path *path)
 	       handshake_allowed(path->core, &path->rail, METHOD_DIRECT);
 }
 
-/* An MTU of 0 is the full one. */
 void path_reset_fallbacks(struct path *path, uint16_t mtu)
 {
 	path->try_method = preferred_method(path);
@@ -95,66 +90,13 @@ void path_proof_completed(struct path *path, uint64_t tag, struct fault fault)
 	}
 }
 
-static void schedule_retest(struct path *path)
+/* A path that has fallen back tries the better handshake or MTU again from time to time. */
+void path_schedule_retest(struct path *path)
 {
 	if (path->dialled && (path->mtu < path->full_mtu || path->method != preferred_method(path)))
 		timer_start(&path->retest, backoff(RETEST_FIRST, RETEST_MAX, path->retests++));
 	else
 		path->retests = 0;
-}
-
-static void announce(struct path *path, bool was_up, uint16_t old_mtu, enum method old_method)
-{
-	bool stepped_down = path->mtu < path->full_mtu;
-
-	if (!was_up)
-		path_notice(path, NOTICE_PATH_UP, FAULT(REASON_NONE));
-	else if (path->method != old_method)
-		path_notice(path, NOTICE_PATH_HANDSHAKE, FAULT(REASON_NONE));
-	if (path->mtu != old_mtu && (old_mtu || stepped_down))
-		path_notice(path, NOTICE_PATH_MTU,
-			    FAULT(stepped_down ? REASON_LARGE_PROBE_FAILED : REASON_NONE));
-}
-
-static void succeed(struct path *path)
-{
-	struct handshake *hs = path->handshake;
-	bool was_up = path->state == PATH_UP;
-	enum method old_method = path->method;
-	uint16_t old_mtu = path->mtu;
-
-	path_drop_probe_qp(path);
-	path_drop_old_probe_qp(path);
-	path->probe_qp = path->candidate;
-	path->candidate = NULL;
-	path->live_attempt = path->attempt;
-	path->ah_attr = hs->setup.ah_attr;
-	if (hs->setup.cm_ack_timeout)
-		path->cm_ack_timeout = hs->setup.cm_ack_timeout;
-	path->peer_wants_cm = false;
-	path->mtu = hs->plan.mtu;
-	path->method = hs->plan.method;
-	path_end_attempt(path);
-
-	path->state = PATH_UP;
-	path->fault = FAULT(REASON_NONE);
-	path_forget_cause(path, true);
-	path->silence = FAULT(REASON_NONE);
-	path->retesting = false;
-	path->failures_in_row = 0;
-	if (!was_up) {
-		path->changed = system_now();
-		path->retests = 0;
-		timer_kick(&path->peer->review);
-	}
-	schedule_retest(path);
-	timer_kick(&path->heartbeat);
-	timer_kick(&path->pump);
-	pings_review(path->core);
-	announce(path, was_up, old_mtu, old_method);
-	if (!was_up || path->mtu < old_mtu)
-		list_each(conn, &path->users, struct connection, path_node)
-			connection_path_up(conn);
 }
 
 static bool step_down(struct path *path, const struct fault *fault, uint16_t mtu)
@@ -174,21 +116,16 @@ static void done(struct handshake *hs, struct fault fault)
 	uint16_t mtu = hs->plan.mtu;
 
 	if (!fault.reason) {
-		succeed(path);
+		path_attempt_succeeded(path);
 		return;
 	}
 	path_send(path, (struct peer_message){
 				.type = PEER_STATE, .attempt = path->attempt, .fault = fault });
 	path_end_attempt(path);
-	if (path->dialled && step_down(path, &fault, mtu)) {
+	if (path->dialled && step_down(path, &fault, mtu))
 		timer_kick(&path->step);
-	} else if (path->state == PATH_UP) {
-		path->retesting = false;
-		schedule_retest(path);
-	} else if (path->dialled ||
-		   !(handshake_blames_cm(&fault) || fault.reason == REASON_LARGE_PROBE_FAILED)) {
-		path_fail(path, fault);
-	}
+	else
+		path_attempt_failed(path, fault);
 }
 
 static const struct handshake_ops path_ops = { prepare, activate, probe, stuck, done };

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "daemon/core/core.h"
 #include "daemon/core/path/path.h"
 #include "tests/bench/core/model.h"
 

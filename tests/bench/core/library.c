@@ -2,7 +2,7 @@
 #include <infiniband/verbs.h>
 #include <string.h>
 
-#include "daemon/core/connection/client.h"
+#include "daemon/core/registration.h"
 #include "tests/bench/core/model.h"
 
 #define PORT 7000
