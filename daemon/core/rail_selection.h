@@ -1,6 +1,6 @@
 /*
  * Which of the host's RDMA addresses are its rails. A hello carries at most RAILS_MAX, and a host
- * can have more. Addresses in use are selected first. The remaining places go to the ports in turn,
+ * can have more. Addresses in use are selected first. The remaining rails go to the ports in turn,
  * and within a port to its address families and subnets in turn.
  *
  * An address of a port that the configuration excludes is a rail only while an established

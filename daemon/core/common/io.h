@@ -1,7 +1,7 @@
 /*
- * Everything that the core does to the world. The daemon's adapters implement it, and so does the
- * simulation. None of these calls back into the core: results come later, from the event loop.
- * Functions that return int give 0 or a negative errno.
+ * All of the core's I/O. The adapters in daemon/io implement it, and so does the simulation. None
+ * of these functions calls back into the core: results come later, from the event loop. Those that
+ * return int give 0 or a negative errno.
  */
 #pragma once
 
@@ -27,8 +27,7 @@ struct plain_port;
 struct probe_qp;
 struct cm_id;
 
-/* peer_socket_connected() or peer_socket_lost() follows. An unset local address lets the kernel
- * choose. */
+/* peer_socket_connected() or _lost() follows. An unset local address lets the kernel choose. */
 int io_peer_dial(struct peer_socket *sock);
 void io_peer_send(struct peer_socket *sock, const struct peer_message *message);
 void io_peer_close(struct peer_socket *sock);
@@ -45,19 +44,19 @@ int io_lookup_start(struct core *core, struct peer_lookup *peer_lookup, const ch
 		    struct lookup **lookup);
 void io_lookup_cancel(struct lookup *lookup);
 
-/* A route is a CM id. handshake_cm_event() reports its progress. */
+/* Makes a CM id, and resolves its address and route. handshake_cm_event() reports its progress. */
 int io_cm_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
 		  const struct address *remote, uint8_t traffic_class, struct cm_id **cm_id);
-/* For the direct handshake: the resolved route's vector, and the GID that it starts from. */
+/* For the direct handshake: the resolved route's ah_attr, and the GID that it starts from. */
 int io_cm_ah_attr(struct cm_id *cm_id, struct ah_attr *ah_attr, struct address *gid);
 int io_cm_connect(struct cm_id *cm_id, const struct qp_info *qp, uint64_t token);
 /*
- * Fills in the vector and both PSNs, once the peer's request or reply has come. On InfiniBand it
+ * Fills in the ah_attr and both PSNs, once the peer's request or reply has come. On InfiniBand it
  * lowers the MTU to the path record's, which is the same at both ends.
  */
 int io_cm_setup(struct cm_id *cm_id, struct qp_setup *setup);
 int io_cm_accept(struct cm_id *cm_id, const struct qp_info *qp);
-/* Tells the CM that both QPs are up. The route reports nothing more after this. */
+/* Tells the CM that both QPs are up. The CM id reports nothing more after this. */
 int io_cm_establish(struct cm_id *cm_id);
 void io_cm_free(struct cm_id *cm_id);
 
@@ -67,13 +66,13 @@ int io_plain_resolve(struct connection *owner, const struct address *local,
 int io_plain_connect(struct plain_id *id, const struct plain_offer *offer);
 int io_plain_accept(struct plain_id *id, const struct plain_offer *offer);
 void io_plain_reject(struct plain_id *id, const struct private_data *data);
-/* The vector, both PSNs, the MTU and the remote QP's number, from the request or the reply. */
+/* The ah_attr, both PSNs, the MTU and the remote QP's number, from the request or the reply. */
 int io_plain_setup(struct plain_id *id, struct qp_setup *setup);
 /* A dialler's QP is up. */
 int io_plain_establish(struct plain_id *id);
 /* The peer sees a reject or a disconnect. Accepts NULL. */
 void io_plain_free(struct plain_id *id);
-/* A real port of the CM, from when there is a device. plain_on_request() reports its callers. */
+/* Binds a port of the CM, once there is a device. plain_on_request() reports its requests. */
 int io_plain_listen(struct listener *owner, struct plain_port **port);
 void io_plain_unlisten(struct plain_port *port);
 
@@ -85,7 +84,7 @@ int io_probe_qp_activate(struct probe_qp *probe_qp, const struct qp_setup *setup
 int io_probe_post(struct probe_qp *probe_qp, uint32_t size, uint64_t tag);
 void io_probe_qp_free(struct probe_qp *probe_qp);
 
-/* Both update the slot, which is NO_SLOT for a record that is not in the ledger. */
+/* Both update the slot, which is NO_SLOT for a record that is not in the state file. */
 #define NO_SLOT (-1)
 void io_state_file_write(struct core *core, int *slot, const struct record *record);
 void io_state_file_erase(struct core *core, int *slot);
@@ -116,7 +115,7 @@ enum notice_type {
 	NOTICE_QUOTA_REACHED,
 };
 
-/* Something for the event stream and the log. One subject is set, or a user and a peer. */
+/* An entry for the event stream and the log. It names one object, or a user and a peer. */
 struct notice {
 	enum notice_type type;
 	const struct connection *connection;

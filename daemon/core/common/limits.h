@@ -1,4 +1,4 @@
-/* The core's fixed waits and sizes. docs/architecture.md lists the ones that users can meet. */
+/* The core's fixed waits and sizes. docs/limits.md lists the ones that users can meet. */
 #pragma once
 
 #include "lib/base/util.h"
@@ -14,13 +14,13 @@
 #define BACKLOG_MAX 65536
 #define PRIVILEGED_PORTS 1024
 
-/* What one user can take of the above, whatever the quotas. */
+/* One user may have only so many of these, whatever the quotas are. */
 #define USER_PINGS_MAX 16
 #define USER_PEER_LOOKUPS_MAX 256 /* at a time; the rest wait */
 #define USER_PLAIN_DIALS_MAX 128  /* the same */
 #define USER_RECALLED_PEERS_MAX (PEERS_MAX / 4)
 #define RECALLED_PATHS_MAX (PATHS_PER_PEER_MAX / 2)
-/* However low a quota is set. See quota.c. */
+/* A quota that is set lower than these still allows them. quota.c gives the reasons. */
 #define USER_CALLERS_MIN 64
 #define USER_REMEMBERED_MIN (CONNECTIONS_MAX / 2)
 #define PEER_REMEMBERED_MIN (CONNECTIONS_MAX / 4)
@@ -28,30 +28,30 @@
 #define QUOTA_NOTICE_INTERVAL (1 * SECOND)
 
 /*
- * Handshakes under way on one path, of which one user gets half. With fewer, each host idles while
- * the other works; and the CM drops requests when thousands arrive at once.
+ * The handshakes that may be under way on one path. One user gets half of them. With fewer, each
+ * host would idle while the other works. With thousands, the CM would drop requests.
  */
 #define PATH_WINDOW 256
-/* On all paths together. Past it, each path has one. */
+/* The same for all paths together. Past this number, each path has one at a time. */
 #define HOST_WINDOW 512
-/* A user's waiting handshakes start once it is down to so many, or after this delay. */
+/* A user's waiting handshakes start when it has only so many under way, or after this delay. */
 #define VACANCY_LEVEL (PATH_WINDOW * 3 / 8)
 #define VACANCY_DELAY (100 * MSEC)
 /* A first attempt starts beside its OPEN while the path and its user have fewer under way. */
 #define EARLY_WINDOW 4
-/* OPEN, STATE and CLOSE from one user to one peer: a burst, then 4,000 a second. */
+/* One user may send one peer a burst of OPEN, STATE and CLOSE, and then 4,000 a second. */
 #define CREDIT_MAX 1024
 #define CREDIT_REFILL 100
 #define CREDIT_REFILL_INTERVAL (25 * MSEC)
 
-/* Connections to one peer that are between two paths by our own choice. */
+/* The planned moves that may be under way to one peer. */
 #define MOVES_AT_ONCE 32
 #define DRAINS_MAX 64
 
 /* An early attempt waits this long for the accept, and is over before the OPEN is repeated. */
 #define EARLY_OFFER_LIFE (200 * MSEC)
 
-/* Dials to tell one peer of this host's new name. */
+/* How often one peer is dialled to tell it this host's new name. */
 #define RENAME_DIALS_MAX 32
 
 #define HELLO_TIMEOUT (5 * SECOND)
@@ -62,18 +62,18 @@
 /* After a start, libraries get this long to return before an id or a port is called unknown. */
 #define START_GRACE (1 * SECOND)
 
-/* A request lost at the very end of an outage holds the path down for this long, and a backoff. */
+/* A CM request that is lost as an outage ends keeps the path down for this long. */
 #define PATH_CM_TIMEOUT (1 * SECOND)
-/* For a path that has the direct handshake to fall back on. */
+/* The same for a path that can fall back on the direct handshake. */
 #define CM_TIMEOUT_WITH_FALLBACK (500 * MSEC)
 #define PATH_PROBE_TIMEOUT (1 * SECOND)
 
 /* A plain peer may be slow to accept, and the CM repeats a lost request every few seconds. */
 #define PLAIN_TIMEOUT (20 * SECOND)
-/* By now a plain dialler's CM is about to give up, and may do so without a word. */
+/* By now a plain dialler's CM is about to give up, and may send nothing when it does. */
 #define PLAIN_PENDING_MAX (60 * SECOND)
 
-/* Longer than the peer's TCP takes to notice that a link is lost. */
+/* This is longer than the peer's TCP takes to notice that a socket is lost. */
 #define OLD_PROBE_QP_LIFE (5 * SECOND)
 
 #define HEARTBEATS_MISSED_MAX 1000
@@ -87,14 +87,15 @@
 #define RETEST_FIRST (2 * SECOND)
 #define RETEST_MAX (60 * SECOND)
 
-/* For the peer to finish what a move could leave in doubt. */
+/* The peer has this long to finish the requests that a move could leave in doubt. */
 #define PAUSE_TIMEOUT (500 * MSEC)
-/* Then for our own end. The two together are shorter than a library's pause. */
+/* Our own library then has this much longer. The sum is shorter than a library's pause. */
 #define PAUSE_EXTENSION (400 * MSEC)
+/* A move that is still reconnecting after this no longer counts towards MOVES_AT_ONCE. */
 #define MOVE_TIMEOUT (1 * SECOND)
-/* After a pause that timed out. Each try holds the connection's sends back for a second. */
+/* A planned move with no answer waits this long, because each try holds sends back for 1 s. */
 #define MOVE_RETRY_DELAY (5 * SECOND)
-/* An urgent or requested move backs off from this up to that. */
+/* An urgent or requested move backs off from this up to MOVE_RETRY_DELAY. */
 #define MOVE_RETRY_FIRST (100 * MSEC)
 /* After so many attempts on the new path, a planned move is undone, and not tried for so long. */
 #define MOVE_ATTEMPTS 3
@@ -102,6 +103,7 @@
 /* A path that lasts this much longer than its hold-down has stopped flapping. */
 #define FLAP_MEMORY (60 * SECOND)
 
+/* The backoff between repeats of an OPEN, a STATE or a CLOSE. */
 #define REPEAT_FIRST (500 * MSEC)
 #define REPEAT_MAX (2 * SECOND)
 /* An acceptor that has had no offer asks this often whether its dialler is still there. */
@@ -115,7 +117,7 @@
 
 /* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.47 s. */
 #define PATH_ACK_TIMEOUT 14
-/* The CM's for Soft-RoCE on Linux 6.12, for a path that has never connected through the CM. */
+/* For a path that has never used the CM. It is the CM's value for Soft-RoCE on Linux 6.12. */
 #define ASSUMED_CM_ACK_TIMEOUT 17
 #define DEFAULT_RETRY_COUNT 6
 #define DEFAULT_RNR_RETRY 7  /* for ever: a slow receiver is not a fault */

@@ -1,3 +1,4 @@
+/* Pure functions on lists of rails and on the inventory. */
 #include "daemon/core/common/rails.h"
 
 #include <string.h>
@@ -94,7 +95,7 @@ static struct fault check_rail(const struct inventory *inventory, const struct r
 	}
 	if (!present && device[0])
 		return FAULT(REASON_DEVICE_REMOVED);
-	/* Taking a link down can take its GIDs too. The link is the thing to name. */
+	/* Taking a link down can take its GIDs too. The fault then names the link. */
 	return FAULT(present && !any_up ? REASON_LINK_DOWN : REASON_ADDRESS_REMOVED);
 }
 

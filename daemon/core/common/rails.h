@@ -1,4 +1,4 @@
-/* Questions about lists of rails: which can carry a connection, and who may open a link. */
+/* Questions about rails and the inventory: which can carry a QP, and who may dial this daemon. */
 #pragma once
 
 #include "daemon/core/common/state.h"
@@ -13,6 +13,7 @@ uint32_t stamp_device_id(uint64_t stamp);
 bool rails_same_port(const struct rail *a, const struct rail *b);
 /* The same address family and link layer. */
 bool rails_compatible(const struct rail *a, const struct rail *b);
+/* Whether the remote address is in the local rail's subnet. */
 bool rails_adjacent(const struct rail *local, const struct rail *remote);
 
 /* The first port of that device. No port has the id 0. */
@@ -29,6 +30,7 @@ struct fault inventory_check_binding(const struct inventory *inventory,
 				     const struct binding *binding);
 /* Why this host has no rail. */
 struct fault inventory_lack(const struct inventory *inventory);
+/* Whether a caller may connect to that local address. A port of 0 is not checked. */
 bool inventory_admits(const struct inventory *inventory, const struct settings *settings,
 		      const struct address *local, const struct address *remote,
 		      uint16_t remote_port);

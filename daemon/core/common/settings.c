@@ -1,3 +1,4 @@
+/* The defaults of the settings. etc/rdmad.conf shows the same values. */
 #include "daemon/core/common/settings.h"
 
 struct settings settings_default(void)

@@ -3,7 +3,7 @@
  *
  * The question comes up when a peer has no socket left, and a hello with another boot id arrives
  * from one of its addresses. Either the peer has rebooted, or the address has moved to another
- * host. No single fact settles it: names change and are shared, cloned hosts share a machine id,
+ * host. No single fact decides it: names change and are shared, cloned hosts share a machine id,
  * and a diskless host gets a new one at each boot.
  *
  * The new host may be the peer if it has the peer's machine id, its name or all of its rails. With

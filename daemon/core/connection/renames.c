@@ -243,7 +243,7 @@ void renames_follow_peer(struct peer *peer, const struct rails *rails)
 /*
  * The peer's last address can be on a device of another name for two reasons: it was moved, or the
  * device was renamed while the connection was down and this daemon was not running. Only the peer
- * knows which, and refuses the wrong device, so both paths are tried. A commit settles the name.
+ * knows which, and refuses the wrong device, so both paths are tried. A commit decides the name.
  */
 struct path *renames_review_path(struct connection *conn, struct path *chosen)
 {

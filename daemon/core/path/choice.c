@@ -1,3 +1,4 @@
+/* The candidates, and their scores as a home, as the path for now, and as a standby. */
 #include "daemon/core/path/choice.h"
 
 #include <string.h>
@@ -83,7 +84,7 @@ bool choice_may_move(const struct conn_params *params, const struct binding *bin
 	return params->moves || binding->peer_moves;
 }
 
-/* The most important merit comes first. None is above PREFERRED_MAX. */
+/* The most important criterion comes first. None is above PREFERRED_MAX. */
 static uint64_t weigh(const unsigned int *criteria, size_t count)
 {
 	uint64_t total = 1;
@@ -211,7 +212,7 @@ static bool shares_port(const struct path *path, const struct pair *pair)
 	       (remote && rails_same_port(remote, pair->remote));
 }
 
-/* 0 if it cannot stand by. One that is down is kept, and dialled, only for want of another. */
+/* 0 if it cannot be the standby. A path that is down is chosen only if there is no other. */
 static uint64_t score_as_standby(const struct candidates *c)
 {
 	const struct path *own = known_path(c);

@@ -1,3 +1,4 @@
+/* The steps of a handshake. Only enter() changes the step, and it sets the deadline. */
 #include "daemon/core/path/handshake.h"
 
 #include <errno.h>
@@ -21,7 +22,7 @@ static bool is_direct(const struct handshake *hs)
 
 bool handshake_allowed(const struct core *core, const struct rail *rail, enum method method)
 {
-	/* InfiniBand needs a path record, and has no fault that the direct way would get round. */
+	/* InfiniBand needs a path record, and its CM has no fault that needs avoiding. */
 	if (rail->infiniband)
 		return method == METHOD_CM;
 	return core->settings.handshake != (method == METHOD_CM ? HANDSHAKE_DIRECT : HANDSHAKE_CM);
@@ -126,7 +127,7 @@ void handshake_free(struct handshake *hs)
 {
 	if (!hs)
 		return;
-	/* No id is kept with its QP: destroying it later, on a dead link, breaks rxe's CM. */
+	/* The CM id is not kept with the QP: destroying it on a dead link breaks rxe's CM. */
 	io_cm_free(hs->cm_id);
 	table_remove(&hs->core->cm_table, &hs->entry);
 	timer_stop(&hs->deadline);

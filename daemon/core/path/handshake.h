@@ -39,7 +39,7 @@ struct handshake_ops {
 	void (*probe)(struct handshake *handshake);
 	/* Why one of those three has had no answer. */
 	struct fault (*stuck)(const struct handshake *handshake);
-	/* No reason: it succeeded. */
+	/* The handshake has ended. A fault with no reason means that it succeeded. */
 	void (*done)(struct handshake *handshake, struct fault fault);
 };
 
@@ -85,7 +85,7 @@ enum cm_event {
 struct handshake *handshake_new(struct core *core, const struct handshake_plan *plan);
 void handshake_free(struct handshake *handshake);
 void handshake_dial(struct handshake *handshake);
-/* The peer has accepted. An early offer is said again, as it may have been dropped. */
+/* The peer has accepted. An early offer is sent again, as it may have been dropped. */
 void handshake_confirm(struct handshake *handshake);
 void handshake_answer(struct handshake *handshake, const struct peer_message *offer);
 void handshake_receive(struct handshake *handshake, struct peer_socket *sock,
@@ -103,7 +103,7 @@ bool handshake_allowed(const struct core *core, const struct rail *rail, enum me
 /* Whether the other method might succeed where the CM failed like this. */
 bool handshake_blames_cm(const struct fault *fault);
 
-/* From the adapter. A failure of the route goes to handshake_fail(). */
+/* From the adapter. A failure of the CM id goes to handshake_fail(). */
 void handshake_cm_event(struct handshake *handshake, enum cm_event event);
 struct handshake *handshake_expecting(struct core *core, uint64_t token);
 void handshake_cm_request(struct handshake *handshake, struct cm_id *cm_id, const char *device);

@@ -1,3 +1,4 @@
+/* Follows a ping's paths until each has a result, or until the deadline. */
 #include "daemon/core/path/ping.h"
 
 #include <errno.h>

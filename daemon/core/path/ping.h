@@ -1,4 +1,7 @@
-/* One round of rdmactl ping: every path to a host, small and full-size, in both directions. */
+/*
+ * One round of rdmactl ping. It brings up every path to a host, and times a small and a full-size
+ * WRITE on each, in both directions. heartbeat.c posts those WRITEs.
+ */
 #pragma once
 
 #include "daemon/core/path/path.h"
@@ -29,5 +32,5 @@ struct ping {
 /* io_ping_done() follows, within the timeout, unless it is freed first. */
 int ping_start(struct user *user, void *io, const char *host, usec_t timeout, struct ping **ping);
 void ping_free(struct ping *ping);
-/* Some path has news. */
+/* Call it when any path has changed, or has finished measuring. */
 void pings_review(struct core *core);
