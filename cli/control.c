@@ -48,7 +48,7 @@ int control_open(json_object *request, FILE **stream)
 	*stream = fd < 0 ? NULL : fdopen(fd, "r");
 	require_memory(text && (fd < 0 || *stream));
 	/* If sending fails, the daemon has closed the socket, and its refusal can still be read. */
-	if (*stream && send(fd, text, strlen(text), MSG_NOSIGNAL) >= 0)
+	if (text && *stream && send(fd, text, strlen(text), MSG_NOSIGNAL) >= 0)
 		send(fd, "\n", 1, MSG_NOSIGNAL);
 	json_object_put(request);
 	if (*stream)

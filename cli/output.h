@@ -45,10 +45,10 @@ bool get_is(json_object *object, const char *key, const char *text);
 size_t count_of(json_object *array);
 /* Declares `item`, and loops over the array that is the object's member `key`, if there is one. */
 #define get_each(item, object, key)                                                                \
-	for (json_object * item, *item##_all = get(object, key); item##_all; item##_all = NULL)    \
+	for (json_object * (item), *item##_all = get(object, key); item##_all; item##_all = NULL)  \
 		for (size_t item##_at = 0;                                                         \
 		     item##_at < count_of(item##_all) &&                                           \
-		     (item = json_object_array_get_idx(item##_all, item##_at));                    \
+		     ((item) = json_object_array_get_idx(item##_all, item##_at));                  \
 		     item##_at++)
 /* Formats a member that counts `unit`s as, for example, "350 ms" or "2 h". Null gives "-". */
 struct words get_duration(json_object *object, const char *key, usec_t unit);
