@@ -118,7 +118,8 @@ static void start_daemon(void)
 	the_daemon.core = core_new(&the_daemon, &config.settings, &(struct id){ { 1 } }, "fuzz");
 	ENSURE(the_daemon.base && the_daemon.core && !metrics_start(&the_daemon) &&
 	       !state_file_start(&the_daemon) && !http_start(&the_daemon) &&
-	       !blocking_calls_start(&the_daemon) && !reload_start(&the_daemon));
+	       !blocking_calls_start(&the_daemon) && !reload_start(&the_daemon) &&
+	       !helpers_start(&the_daemon));
 	core_set_inventory(the_daemon.core, &nothing);
 	ENSURE(!core_restore(the_daemon.core, NO_SLOT, &record));
 }
