@@ -132,6 +132,24 @@ def test_every_event_type_is_in_the_schema():
                 set(event["properties"]["type"]["examples"]), "etc/rdmad.schema.json")
 
 
+def test_the_architecture_has_the_transitions_of_a_connection():
+    source = read("daemon/core/connection/machine.c")
+    table = source[source.index("transitions["):source.index("struct rule")]
+    table = table.replace("UNCLAIMED_OR_CLOSED", "CONN_UNCLAIMED CONN_CLOSED").lower()
+    coded = {(state, after) for state, row in found(r"\[conn_(\w+)\] =([^,{]+),", table)
+             for after in re.findall(r"conn_(\w+)", row) if after != state}
+    page = sections(read("docs/architecture.md"), r"^### (.+)")["States"]
+    assert_same(coded, {(state, after) for state, row in found(r"^\| `(\w+)` \|.*\|(.*)\|$", page)
+                        for after in re.findall(r"`(\w+)`", row)}, "docs/architecture.md")
+
+
+def test_the_architecture_names_only_functions_that_exist():
+    source = "".join(path.read_text() for top in ("lib", "daemon")
+                     for path in (TOP / top).rglob("*.[ch]"))
+    named = found(r"`(\w+)\(\)`", read("docs/architecture.md"))
+    assert_same(named & found(r"(\w+)\(", source), named, "docs/architecture.md")
+
+
 def test_bash_completes_commands_and_options():
     def complete(*words: str) -> set[str]:
         script = ('source "$1"; COMP_WORDS=("${@:2}"); COMP_CWORD=$(($# - 2)); _rdmactl "$2"; '
