@@ -27,6 +27,8 @@ libevent_http = dependency('libevent_extra', version: '>= 2.1')
 libsystemd = dependency('libsystemd')
 inih = dependency('inih')
 json_c = dependency('json-c', version: '>= 0.15')
+icu = dependency('icu-uc', version: '>= 64')
+pcre2 = dependency('libpcre2-8')
 smartcols = dependency('smartcols')
 libnl = [dependency('libnl-3.0'), dependency('libnl-route-3.0')]
 

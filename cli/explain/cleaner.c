@@ -1,23 +1,17 @@
-/*
- * Input is gathered into blocks, without its NULs. The last ESCAPE_MAX bytes of a block wait for
- * the next, so an escape sequence is always seen whole and needs no state. A NUL ends the block
- * and stops every look ahead.
- */
+/* Implements the cleaner. A NUL after the block in cleaner->in stops every look ahead. */
 #include "cli/explain/cleaner.h"
 
 #include <string.h>
-#include <sys/param.h>
 
-#include "cli/explain/codes.h"
+#include "lib/base/util.h"
 
-#define ESC '\x1b'
 #define SEQUENCE_MAX 48
 #define ESCAPE_MAX 64
 
 /* How JSON, C, rsyslog, cat -v and web pages write the characters that matter here. */
 static const struct {
 	const char *text;
-	char meaning; /* NUL stands for nothing. */
+	char meaning; /* NUL means that the text is dropped. */
 } escapes[] = {
 	{ "\\n", '\r' },    { "\\r", '\r' },	 { "\\t", ' ' },      { "\\\"", '"' },
 	{ "\\\\", '\\' },   { "\\/", '/' },	 { "\\u001b", ESC },  { "\\u001B", ESC },
@@ -58,7 +52,7 @@ static const char *skip_sequence(const char *in)
 	return in[i] >= '@' && in[i] <= '~' ? in + i + 1 : in;
 }
 
-/* out[-1] is always the latest clean byte. */
+/* Appends c to the clean text, or merges it with out[-1]. Returns the new end. */
 static char *put_special(char *out, char c)
 {
 	if (c == '\n' || c == '\r') {
@@ -67,45 +61,35 @@ static char *put_special(char *out, char c)
 		if (out[-1] == ' ' || out[-1] == SOFT_BREAK)
 			out--;
 		*out++ = c == '\n' ? '\n' : SOFT_BREAK;
-	} else if ((unsigned char)c <= ' ' || c == 0x7f) {
-		if (c && !is_blank(out[-1]))
+	} else if (c == ' ') {
+		if (!is_blank(out[-1]))
 			*out++ = ' ';
-	} else if (c != '>' || !is_break(out[-1])) {
+	} else if (c && (c != '>' || !is_break(out[-1]))) {
 		*out++ = c;
 	}
 	return out;
 }
 
-/* How many of the next LANES bytes can be copied as they are. */
-static size_t plain_length(const char *in, bool after_blank)
-{
-	lanes c = lanes_load(in);
-	uint32_t spaces = lanes_to_bits(c == ' ');
-	uint32_t special = lanes_to_bits((c < ' ') | (c == 0x7f) | (c == '>') | (c == '\\') |
-					 (c == '#') | (c == '^') | (c == 0xc2) | (c == 0xef));
-
-	return __builtin_ctz(special | (spaces & (spaces << 1 | after_blank)) | 1U << LANES);
-}
+/* The bytes that may need a change: the controls, '>', and those that start an escape. */
+static const char special[] = "\n\r\x1b>\\#^\xc2\xef";
 
 static void clean_block(struct cleaner *cleaner, size_t keep)
 {
 	const char *in = cleaner->in, *end = in + cleaner->held, *stop = end - keep;
-	char *out = cleaner->out, *first = cleaner->has_last ? out : out + 1;
-	bool after_blank = is_blank(cleaner->last);
+	char clean[CLEANER_BLOCK + 1], *out = clean, *first = cleaner->has_last ? out : out + 1;
+	const char *two_spaces = NULL;
 
 	cleaner->in[cleaner->held] = '\0';
 	*out++ = cleaner->last;
 	while (in < stop) {
-		size_t plain = plain_length(in, after_blank);
+		size_t plain = 0;
 		char c;
 
-		memcpy(out, in, LANES);
-		if (plain == LANES) {
-			after_blank = in[LANES - 1] == ' ';
-			in += LANES;
-			out += LANES;
-			continue;
-		}
+		if (!two_spaces || two_spaces < in)
+			two_spaces = strstr(in, "  ") ?: end;
+		if (*in != ' ')
+			plain = MIN(strcspn(in, special), (size_t)(two_spaces - in));
+		memcpy(out, in, plain);
 		in += plain;
 		out += plain;
 		if (in >= stop)
@@ -115,10 +99,9 @@ static void clean_block(struct cleaner *cleaner, size_t keep)
 			in = skip_sequence(in);
 		else
 			out = put_special(out, c);
-		after_blank = is_blank(out[-1]);
 	}
 	if (out > first) {
-		cleaner->next.write(cleaner->next.context, first, out - 1 - first);
+		matcher_write(cleaner->matcher, first, out - 1 - first);
 		cleaner->last = out[-1];
 		cleaner->has_last = true;
 	}
@@ -126,36 +109,22 @@ static void clean_block(struct cleaner *cleaner, size_t keep)
 	memmove(cleaner->in, in, cleaner->held);
 }
 
-static size_t copy_without_nuls(char *to, const char *from, size_t size)
+void cleaner_start(struct cleaner *cleaner, struct matcher *matcher)
 {
-	size_t kept = 0;
-
-	if (!memchr(from, '\0', size)) {
-		memcpy(to, from, size);
-		return size;
-	}
-	for (size_t i = 0; i < size; i++) {
-		to[kept] = from[i];
-		kept += from[i] != '\0';
-	}
-	return kept;
-}
-
-void cleaner_start(struct cleaner *cleaner, struct sink next)
-{
-	cleaner->next = next;
+	cleaner->matcher = matcher;
 	cleaner->last = '\n';
 	cleaner->has_last = false;
 	cleaner->held = 0;
 }
 
-void cleaner_write(struct cleaner *cleaner, const char *bytes, size_t size)
+void cleaner_write(struct cleaner *cleaner, const char *text, size_t size)
 {
 	while (size) {
 		size_t taken = MIN(size, CLEANER_BLOCK - cleaner->held);
 
-		cleaner->held += copy_without_nuls(cleaner->in + cleaner->held, bytes, taken);
-		bytes += taken;
+		memcpy(cleaner->in + cleaner->held, text, taken);
+		cleaner->held += taken;
+		text += taken;
 		size -= taken;
 		if (cleaner->held > CLEANER_BLOCK / 2)
 			clean_block(cleaner, ESCAPE_MAX);
@@ -166,5 +135,5 @@ void cleaner_finish(struct cleaner *cleaner)
 {
 	clean_block(cleaner, 0);
 	if (cleaner->has_last)
-		cleaner->next.write(cleaner->next.context, &cleaner->last, 1);
+		matcher_write(cleaner->matcher, &cleaner->last, 1);
 }

@@ -22,7 +22,7 @@ struct code {
 	/* Lower case. An underscore also matches a space. */
 	const char *spellings[SPELLINGS_MAX];
 	/* Spellings that other software uses too: they count only with more evidence. */
-	const char *vague[SPELLINGS_MAX];
+	const char *ambiguous[SPELLINGS_MAX];
 };
 
 struct code_table {

@@ -214,6 +214,9 @@ static void add_device(struct collector *collector, const struct match *match)
 	struct log_error *open = &collector->open;
 
 	collector->findings.drivers |= 1U << match->format->driver;
+	/* A name that is wrapped across two lines is not shown. */
+	if (end_of(match).message != match->message)
+		return;
 	if (collector->is_open && !open->device[0] && is_near(collector->open_end, match, 0)) {
 		copy_text(open->device, sizeof(open->device), match->text);
 		learn_driver(open, match->format->driver);

@@ -5,8 +5,6 @@
  */
 #include "cli/explain/cqe.h"
 
-#include "cli/explain/codes.h"
-
 #define ROW_SIZE 16
 #define ROWS 4
 #define LAST_ROW (ROW_SIZE * (ROWS - 1))
@@ -15,6 +13,14 @@
 #define OPCODE_BYTE 63
 #define OPCODE_REQUESTER_ERROR 0xd
 #define OPCODE_RESPONDER_ERROR 0xe
+
+/* Returns -1 for anything but a hex digit. */
+static int hex_value(char c)
+{
+	if (is_digit(c))
+		return c - '0';
+	return to_lower(c) >= 'a' && to_lower(c) <= 'f' ? to_lower(c) - 'a' + 10 : -1;
+}
 
 static bool is_last_row(const uint8_t row[ROW_SIZE])
 {
@@ -35,7 +41,7 @@ static bool is_data(const char *word, const char *end, struct span text)
 	return end == text.end || is_blank(*end) || *end == '"';
 }
 
-const char *cqe_parse(struct span text, int *status, int *vendor_error)
+const char *cqe_read(struct span text, struct capture *capture)
 {
 	uint8_t row[ROW_SIZE] = { 0 };
 	size_t filled = 0, rows = 0;
@@ -63,9 +69,10 @@ const char *cqe_parse(struct span text, int *status, int *vendor_error)
 			continue;
 		filled = 0;
 		if (++rows >= ROWS && is_last_row(row)) {
-			*status = status_of_syndrome(row[SYNDROME_BYTE - LAST_ROW]);
-			*vendor_error = row[VENDOR_ERROR_BYTE - LAST_ROW];
-			return at;
+			int status = status_of_syndrome(row[SYNDROME_BYTE - LAST_ROW]);
+
+			capture->values[VALUE_VENDOR_ERROR] = row[VENDOR_ERROR_BYTE - LAST_ROW];
+			return capture_store(capture, VALUE_STATUS, status, FORM_DUMP) ? at : NULL;
 		}
 	}
 	return NULL;

@@ -1,7 +1,10 @@
 /* Reads the hex dump of an mlx5 error CQE. */
 #pragma once
 
-#include "cli/explain/text.h"
+#include "cli/explain/fields.h"
 
-/* Returns the end of the first dump in the text, or NULL if there is none. */
-const char *cqe_parse(struct span text, int *status, int *vendor_error);
+/*
+ * Stores the status and the vendor error of the first dump in the text, and returns the dump's end.
+ * Returns NULL if there is no dump, or if the capture already holds another status.
+ */
+const char *cqe_read(struct span text, struct capture *capture);

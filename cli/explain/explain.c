@@ -2,7 +2,6 @@
 #include "cli/explain/explain.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -30,79 +29,54 @@ static const char usage[] =
 	"Exit status: 0 no error found, or a code explained; 1 an error or flushes found;\n"
 	"2 wrong usage or unreadable input.\n";
 
-/* Read as text, these would pass for logs without errors. */
-static const struct {
-	const char *magic;
-	const char *reader;
-} packed_formats[] = {
-	{ "\x1f\x8b\x08", "zcat" },
-	{ "\xfd"
-	  "7zXZ",
-	  "xzcat" },
-	{ "\x28\xb5\x2f\xfd", "zstdcat" },
-	{ "BZh91AY&SY", "bzcat" },
-	{ "PK\x03\x04", "unzip -p" },
-	{ "LPKSHHRH", "journalctl --file" },
-};
+static const char not_text_advice[] =
+	"  Unpack a compressed log first, for example: zcat FILE | rdmactl explain\n"
+	"  Read a journal with journalctl --file, and convert another encoding with iconv.\n";
 
-static const char *reader_for(const char *start, size_t size)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(packed_formats); i++) {
-		const char *magic = packed_formats[i].magic;
-
-		if (size >= strlen(magic) && memcmp(start, magic, strlen(magic)) == 0)
-			return packed_formats[i].reader;
-	}
-	return NULL;
-}
-
-/* Returns 0, a negative errno, or -EILSEQ with the command that unpacks the file. */
-static int scan_fd(struct scanner *scanner, int fd, const char **reader)
+/* Returns 0 or a negative errno. */
+static int scan_stream(struct scanner *scanner, const char *path, FILE *file, enum content *content)
 {
 	char block[READ_SIZE];
-	bool first = true;
+	size_t size;
+	int r;
 
-	for (;;) {
-		ssize_t size = read(fd, block, sizeof(block));
-
-		if (size < 0 && errno == EINTR)
-			continue;
-		if (size <= 0)
-			return size < 0 ? -errno : 0;
-		if (first && (*reader = reader_for(block, size)))
-			return -EILSEQ;
-		first = false;
+	if (isatty(fileno(file)))
+		fputs("Paste the log, then press Ctrl-D.\n", stderr);
+	scanner_start_file(scanner, path);
+	do {
+		size = fread(block, 1, sizeof(block), file);
+		r = ferror(file) ? -errno : 0;
 		scanner_write(scanner, block, size);
-	}
+	} while (size == sizeof(block));
+	*content = scanner_finish_file(scanner);
+	return r;
 }
 
+/* Prints why, and returns a negative errno, if the file cannot be read as a log. */
 static int scan_file(struct scanner *scanner, const char *path, bool may_be_code)
 {
 	bool is_stdin = strcmp(path, "-") == 0;
-	int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	int r = fd < 0 ? -errno : 0;
-	const char *reader = NULL;
+	FILE *file = is_stdin ? stdin : fopen(path, "re");
+	enum content content = CONTENT_TEXT;
+	int r = file ? scan_stream(scanner, path, file, &content) : -errno;
 	char name[PATH_MAX];
 
-	if (fd >= 0) {
-		if (is_stdin && isatty(fd))
-			fputs("Paste the log, then press Ctrl-D.\n", stderr);
-		scanner_start_file(scanner, path);
-		r = scan_fd(scanner, fd, &reader);
-		scanner_finish_file(scanner);
-		if (!is_stdin)
-			close(fd);
+	if (file && !is_stdin)
+		fclose(file);
+	printable_copy(name, sizeof(name), is_stdin ? "standard input" : path);
+	if (r < 0) {
+		fprintf(stderr, "rdmactl: cannot read %s: %s\n", name, strerror(-r));
+		if (r == -ENOENT && may_be_code)
+			fputs("  It is not a known code either. Run: rdmactl explain --help\n",
+			      stderr);
+	} else if (content == CONTENT_BINARY) {
+		fprintf(stderr, "rdmactl: cannot read %s: it is not plain text\n%s", name,
+			not_text_advice);
+		r = -EILSEQ;
+	} else if (content == CONTENT_BINARY_WITH_ERRORS) {
+		fprintf(stderr, "rdmactl: %s is not plain text, so the report may miss errors\n%s",
+			name, not_text_advice);
 	}
-	if (r == 0)
-		return 0;
-
-	fprintf(stderr, "rdmactl: cannot read %s: %s\n",
-		is_stdin ? "standard input" : printable_copy(name, sizeof(name), path),
-		reader ? "it is not plain text" : strerror(-r));
-	if (reader)
-		fprintf(stderr, "  Run: %s FILE | rdmactl explain\n", reader);
-	else if (r == -ENOENT && may_be_code)
-		fputs("  It is not a known code either. Run: rdmactl explain --help\n", stderr);
 	return r;
 }
 

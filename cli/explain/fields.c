@@ -1,16 +1,20 @@
-/*
- * A value that is read twice must agree with itself, so "general error (21)" proves that it is a
- * completion status while "general error (5)" does not match.
- */
+/* Implements the table of fields, and the functions that turn matched text into values. */
 #include "cli/explain/fields.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include "cli/explain/cqe.h"
+/* A number that a dot and a digit follow is part of an address or a version, and does not match. */
+#define HEX "(?:0x)?[[:xdigit:]]{1,16}+(?![[:alnum:]]|\\.\\d)"
+#define NUMBER "(?=\\d)" HEX
+#define NUMBER_SIZE sizeof("-0x0123456789abcdef")
 
-#define DIGITS_MAX 16
-#define WORD_MAX 64
-#define FILLERS_MAX 8
+/*
+ * The errno that may follow "failed", as in " with error 22". The words in between are with, error,
+ * errno, err, ret, rc and code, and each may be wrapped. 1 and -1 say only that the call failed.
+ */
+#define FILLER_WORD "w\n?i\n?t\n?h|e\n?r\n?r(?:\n?o\n?r|\n?n\n?o)?|r\n?e\n?t|r\n?c|c\n?o\n?d\n?e"
+#define RESULT "(?:(?:[ :,=(]|(?:" FILLER_WORD ")(?![[:alnum:]])){0,8}+(-?(?![01]\\b)" NUMBER "))?"
 
 void capture_clear(struct capture *capture)
 {
@@ -19,43 +23,7 @@ void capture_clear(struct capture *capture)
 		capture->values[i] = ABSENT;
 }
 
-static bool ends_word(const char *at, struct span text)
-{
-	return at == text.end || !is_alnum(*at);
-}
-
-/* "0x" or a letter makes the number hex, whatever the base. Addresses and versions are refused. */
-static const char *parse_number(struct span text, int base, int64_t *number)
-{
-	const char *digits = text.begin, *at;
-	uint64_t sum = 0;
-
-	if (text.end - digits > 2 && digits[0] == '0' && to_lower(digits[1]) == 'x') {
-		digits += 2;
-		base = 16;
-	}
-	for (at = digits; at < text.end && at - digits < DIGITS_MAX && hex_value(*at) >= 0; at++)
-		if (!is_digit(*at))
-			base = 16;
-	if (at == digits || !ends_word(at, text) ||
-	    (text.end - at > 1 && at[0] == '.' && is_digit(at[1])))
-		return NULL;
-	for (; digits < at; digits++)
-		sum = sum * base + hex_value(*digits);
-	if (sum > UINT32_MAX)
-		return NULL;
-	*number = (int64_t)sum;
-	return at;
-}
-
-static const char *parse_decimal(struct span text, int64_t *number)
-{
-	if (text.begin == text.end || !is_digit(*text.begin))
-		return NULL;
-	return parse_number(text, 10, number);
-}
-
-static bool store(struct capture *capture, enum value value, int64_t number, enum form form)
+bool capture_store(struct capture *capture, enum value value, int64_t number, enum form form)
 {
 	if (capture->values[value] != ABSENT && capture->values[value] != number)
 		return false;
@@ -65,232 +33,144 @@ static bool store(struct capture *capture, enum value value, int64_t number, enu
 	return true;
 }
 
-static const char *read_number(const struct field *field, struct span text, struct capture *capture)
+/* Ignores the sign. "0x" or a letter makes the number hex. Returns ABSENT above 32 bits. */
+static int64_t magnitude_of(struct span text, bool is_hex)
 {
-	int64_t number;
-	const char *end = parse_decimal(text, &number);
+	char digits[NUMBER_SIZE] = { 0 };
+	uint64_t number;
 
-	/* Zero is success in every table that is read by number. */
-	if (!end || (field->table && (number == 0 || !code_by_value(field->table, number))))
-		return NULL;
-	return store(capture, field->value, number, FORM_NUMBER) ? end : NULL;
+	text.begin += *text.begin == '-';
+	memcpy(digits, text.begin, text.end - text.begin);
+	is_hex |= digits[strspn(digits, "0123456789")] != '\0';
+	number = strtoull(digits, NULL, is_hex ? 16 : 10);
+	return number > UINT32_MAX ? ABSENT : (int64_t)number;
 }
 
-static const char *read_in_base(struct span text, int base, struct capture *capture)
+static bool read_number(const struct field *field, struct span text, struct capture *capture)
 {
-	int64_t number;
-	const char *end = parse_number(text, base, &number);
+	int64_t number = magnitude_of(text, field->is_hex);
 
-	return end && store(capture, VALUE_VENDOR_ERROR, number, FORM_NUMBER) ? end : NULL;
+	/* Zero is not a failure in any table that is read by number. */
+	if (number == ABSENT || (field->table && (!number || !code_by_value(field->table, number))))
+		return false;
+	return capture_store(capture, field->value, number, FORM_NUMBER);
 }
 
-static const char *read_vendor(const struct field *field, struct span text, struct capture *capture)
+static bool read_syndrome(const struct field *field, struct span text, struct capture *capture)
 {
-	(void)field;
-	return read_in_base(text, 10, capture);
+	int status = status_of_syndrome(magnitude_of(text, true));
+
+	return status != ABSENT && capture_store(capture, field->value, status, FORM_NUMBER);
 }
 
-static const char *read_vendor_hex(const struct field *field, struct span text,
-				   struct capture *capture)
+static bool read_errno(const struct field *field UNUSED, struct span text, struct capture *capture)
 {
-	(void)field;
-	return read_in_base(text, 16, capture);
+	int64_t number = magnitude_of(text, false);
+
+	return number >= 1 && number <= ERRNO_MAX &&
+	       capture_store(capture, VALUE_ERRNO, number, FORM_NUMBER);
 }
 
-static const char *read_syndrome(const struct field *field, struct span text,
-				 struct capture *capture)
+/* The call failed even if the number is not an errno. */
+static bool read_result(const struct field *field, struct span text, struct capture *capture)
 {
-	int64_t syndrome;
-	const char *end = parse_number(text, 16, &syndrome);
-
-	if (!end || status_of_syndrome(syndrome) == ABSENT)
-		return NULL;
-	return store(capture, field->value, status_of_syndrome(syndrome), FORM_NUMBER) ? end : NULL;
-}
-
-static const char *parse_signed(struct span text, int64_t *magnitude, bool *negative)
-{
-	*negative = text.begin < text.end && *text.begin == '-';
-	text.begin += *negative;
-	return parse_decimal(text, magnitude);
-}
-
-static const char *read_errno(const struct field *field, struct span text, struct capture *capture)
-{
-	int64_t number;
-	bool negative;
-	const char *end = parse_signed(text, &number, &negative);
-
-	if (!end || number < 1 || number > ERRNO_MAX)
-		return NULL;
-	return store(capture, field->value, number, FORM_NUMBER) ? end : NULL;
+	if (magnitude_of(text, false) != 1)
+		read_errno(field, text, capture);
+	return true;
 }
 
 /* The status of a CM event is a reject reason if positive, and an errno if negative. */
-static const char *read_cm_status(const struct field *field, struct span text,
-				  struct capture *capture)
+static bool read_cm_status(const struct field *field, struct span text, struct capture *capture)
 {
-	int64_t number;
-	bool negative;
-	const char *end = parse_signed(text, &number, &negative);
-
-	if (end && negative)
-		return read_errno(&(struct field){ .value = VALUE_ERRNO }, text, capture);
-	if (end && number)
-		capture->values[field->value] = number;
-	return end;
+	if (*text.begin == '-')
+		return read_errno(field, text, capture);
+	return magnitude_of(text, false) == 0 || read_number(field, text, capture);
 }
 
-static const char *skip_filler(struct span text)
+/* Reads the first three bytes of an IPv4 address as one number. */
+static bool read_subnet(const struct field *field, struct span text, struct capture *capture)
 {
-	static const char *const fillers[] = {
-		"with", "error", "errno", "err", "ret", "rc", "code"
-	};
-
-	if (text.begin < text.end && *text.begin && strchr(" :,=(", *text.begin))
-		return text.begin + 1;
-	for (size_t i = 0; i < ARRAY_SIZE(fillers); i++) {
-		const char *end = match_words(fillers[i], SIZE_MAX, text);
-
-		if (end && ends_word(end, text))
-			return end;
-	}
-	return NULL;
-}
-
-/* Reads an errno from what may follow "failed", such as " with error 22". It never fails. */
-static const char *read_result(const struct field *field, struct span text, struct capture *capture)
-{
-	const char *start = text.begin, *end;
-
-	for (size_t i = 0; i < FILLERS_MAX && (end = skip_filler(text)); i++)
-		text.begin = end;
-	end = read_errno(field, text, capture);
-	/* 1 and -1 say only that the call failed. */
-	if (end && capture->values[field->value] != 1)
-		return end;
-	capture->values[field->value] = ABSENT;
-	return start;
-}
-
-struct spelled {
-	const char *end;
-	const char *spelling;
-	int value;
-};
-
-static void keep_if_longer(const struct code *code, const char *spelling, struct span text,
-			   struct spelled *best)
-{
-	const char *end = match_words(spelling, SIZE_MAX, text);
-
-	if (end && ends_word(end, text) && (!best->end || end > best->end))
-		*best = (struct spelled){ end, spelling, code->value };
-}
-
-static inline void keep_longest(const struct code *code, const char *const spellings[SPELLINGS_MAX],
-				struct span text, struct spelled *best)
-{
-	char first = to_lower(text.begin[0]), second = to_lower(text.begin[1]);
-
-	for (size_t i = 0; i < SPELLINGS_MAX && spellings[i]; i++)
-		if (spellings[i][0] == first && spellings[i][1] == second)
-			keep_if_longer(code, spellings[i], text, best);
-}
-
-static const char *read_spelling(const struct field *field, struct span text,
-				 struct capture *capture)
-{
-	struct spelled best = { 0 };
-
-	if (text.end - text.begin < 2 || !is_alnum(*text.begin) || is_digit(*text.begin))
-		return NULL;
-	for (size_t i = 0; i < field->table->count; i++) {
-		const struct code *code = &field->table->codes[i];
-
-		keep_longest(code, code->spellings, text, &best);
-		if (field->vague)
-			keep_longest(code, code->vague, text, &best);
-	}
-	if (!best.end || !store(capture, field->value, best.value,
-				strchr(best.spelling, '_') ? FORM_NAME : FORM_TEXT))
-		return NULL;
-	if (field->value == VALUE_CALL)
-		capture->function = best.spelling;
-	return best.end;
-}
-
-static const char *read_dump(const struct field *field, struct span text, struct capture *capture)
-{
-	int status, vendor_error;
-	const char *end = cqe_parse(text, &status, &vendor_error);
-
-	if (!end || !store(capture, field->value, status, FORM_DUMP))
-		return NULL;
-	capture->values[VALUE_VENDOR_ERROR] = vendor_error;
-	return end;
-}
-
-/* Reads an IPv4 address, and keeps its first three bytes. */
-static const char *read_subnet(const struct field *field, struct span text, struct capture *capture)
-{
-	const char *at = text.begin;
 	int64_t subnet = 0;
 
-	for (int i = 0; i < 4; i++) {
-		const char *digits;
-		int byte = 0;
-
-		if (i > 0 && (at == text.end || *at++ != '.'))
-			return NULL;
-		for (digits = at; at < text.end && at - digits < 3 && is_digit(*at); at++)
-			byte = byte * 10 + *at - '0';
-		if (at == digits)
-			return NULL;
-		if (i < 3)
-			subnet = subnet * 256 + byte;
-	}
-	return store(capture, field->value, subnet, FORM_NUMBER) ? at : NULL;
+	for (char *end; text.begin < text.end; text.begin = end + 1)
+		subnet = subnet * 256 + strtol(text.begin, &end, 10);
+	return capture_store(capture, field->value, subnet, FORM_NUMBER);
 }
 
-static const char *skip_word(const struct field *field, struct span text, struct capture *capture)
+bool field_next_spelling(const struct field *field, struct spelling *spelling)
 {
-	const char *at = text.begin;
+	size_t per_code = field->with_ambiguous ? 2 * SPELLINGS_MAX : SPELLINGS_MAX;
 
-	(void)field;
-	(void)capture;
-	while (at < text.end && at - text.begin < WORD_MAX && (is_alnum(*at) || *at == '_'))
-		at++;
-	return at > text.begin ? at : NULL;
+	while (spelling->next < field->table->count * per_code) {
+		const struct code *code = &field->table->codes[spelling->next / per_code];
+		size_t i = spelling->next++ % per_code;
+
+		spelling->value = code->value;
+		spelling->text =
+			i < SPELLINGS_MAX ? code->spellings[i] : code->ambiguous[i - SPELLINGS_MAX];
+		if (spelling->text)
+			return true;
+	}
+	return false;
 }
 
-const struct field fields[] = {
-	{ "status", read_number, &statuses, VALUE_STATUS, false },
-	{ "status_words", read_spelling, &statuses, VALUE_STATUS, false },
-	{ "any_status_words", read_spelling, &statuses, VALUE_STATUS, true },
-	{ "syndrome", read_syndrome, NULL, VALUE_STATUS, false },
-	{ "cqe", read_dump, NULL, VALUE_STATUS, false },
-	{ "vendor", read_vendor, NULL, VALUE_VENDOR_ERROR, false },
-	{ "vendor_hex", read_vendor_hex, NULL, VALUE_VENDOR_ERROR, false },
-	{ "async_words", read_spelling, &async_events, VALUE_ASYNC_EVENT, false },
-	{ "any_async_words", read_spelling, &async_events, VALUE_ASYNC_EVENT, true },
-	{ "cm_event", read_number, &cm_events, VALUE_CM_EVENT, false },
-	{ "cm_words", read_spelling, &cm_events, VALUE_CM_EVENT, true },
-	{ "cm_status", read_cm_status, NULL, VALUE_REJECT_REASON, false },
-	{ "reject_words", read_spelling, &reject_reasons, VALUE_REJECT_REASON, true },
-	{ "call", read_spelling, &calls, VALUE_CALL, true },
-	{ "errno", read_errno, NULL, VALUE_ERRNO, false },
-	{ "errno_words", read_spelling, &errnos, VALUE_ERRNO, false },
-	{ "result", read_result, NULL, VALUE_ERRNO, false },
-	{ "number", read_number, NULL, VALUE_NUMBER, false },
-	{ "subnet", read_subnet, NULL, VALUE_NUMBER, false },
-	{ "word", skip_word, NULL, VALUE_NUMBER, false },
+/* Compares letters and digits only, since the text may be wrapped or have blanks for underscores.
+ */
+static bool is_spelled(struct span text, const char *spelling)
+{
+	for (; text.begin < text.end; text.begin++) {
+		while (*spelling && !is_alnum(*spelling))
+			spelling++;
+		if (is_alnum(*text.begin) && to_lower(*text.begin) != *spelling++)
+			return false;
+	}
+	return !*spelling;
+}
+
+static bool read_spelling(const struct field *field, struct span text, struct capture *capture)
+{
+	struct spelling spelling = { 0 };
+
+	while (field_next_spelling(field, &spelling)) {
+		if (!is_spelled(text, spelling.text))
+			continue;
+		if (field->value == VALUE_CALL)
+			capture->function = spelling.text;
+		return capture_store(capture, field->value, spelling.value,
+				     strchr(spelling.text, '_') ? FORM_NAME : FORM_TEXT);
+	}
+	return false;
+}
+
+#define SPELLINGS(stored, codes) .read = read_spelling, .value = (stored), .table = &(codes)
+
+static const struct field fields[] = {
+	{ "status", "(" NUMBER ")", read_number, VALUE_STATUS, .table = &statuses },
+	{ "status_words", SPELLINGS(VALUE_STATUS, statuses) },
+	{ "any_status_words", SPELLINGS(VALUE_STATUS, statuses), .with_ambiguous = true },
+	{ "syndrome", "(" HEX ")", read_syndrome, .value = VALUE_STATUS },
+	{ "cqe", "()", .is_dump = true },
+	{ "vendor", "(" HEX ")", read_number, .value = VALUE_VENDOR_ERROR },
+	{ "vendor_hex", "(" HEX ")", read_number, VALUE_VENDOR_ERROR, .is_hex = true },
+	{ "async_words", SPELLINGS(VALUE_ASYNC_EVENT, async_events) },
+	{ "any_async_words", SPELLINGS(VALUE_ASYNC_EVENT, async_events), .with_ambiguous = true },
+	{ "cm_event", "(" NUMBER ")", read_number, VALUE_CM_EVENT, .table = &cm_events },
+	{ "cm_words", SPELLINGS(VALUE_CM_EVENT, cm_events), .with_ambiguous = true },
+	{ "cm_status", "(-?" NUMBER ")", read_cm_status, .value = VALUE_REJECT_REASON },
+	{ "reject_words", SPELLINGS(VALUE_REJECT_REASON, reject_reasons), .with_ambiguous = true },
+	{ "call", SPELLINGS(VALUE_CALL, calls), .with_ambiguous = true },
+	{ "errno", "(-?" NUMBER ")", .read = read_errno },
+	{ "errno_words", SPELLINGS(VALUE_ERRNO, errnos) },
+	{ "result", RESULT, .read = read_result },
+	{ "number", "(" NUMBER ")", read_number, .value = VALUE_NUMBER },
+	{ "subnet", "((?:\\d{1,3}\\.){3})\\d{1,3}+", read_subnet, .value = VALUE_NUMBER },
+	{ "word", .regex = "(\\w{1,64}+)" },
 };
 
-int field_find(const char *name, size_t length)
+const struct field *field_find(const char *name, size_t length)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		if (strlen(fields[i].name) == length && memcmp(fields[i].name, name, length) == 0)
-			return (int)i;
-	return -1;
+			return &fields[i];
+	return NULL;
 }

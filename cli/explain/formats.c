@@ -5,26 +5,16 @@
  */
 #include "cli/explain/formats.h"
 
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
-static const char *const rdma[] = {
-	"rdma*",    "ibv",    "ib",   "verbs",	 "ibverbs", "infiniband", "roce*", "mlx*",
-	"bnxt_re*", "irdma*", "rxe*", "rpcrdma", "svcrdma", "xprtrdma",	  "iser*", "rtrs*",
-	"nccl",	    "ucx",    "qp",   "qpn",	 "qpid",    NULL,
-};
-static const char *const verbs_completion[] = {
-	"vend_err", "vendor_err*",	"vendor_syndrome", "wr_id",   "wrid",	    "wc",
-	"wce",	    "work_completion*", "work_request",	   "poll_cq", "polling_cq", "cq_poll*",
-	NULL,
-};
+static const char rdma[] = "rdma*|ibv|ib|verbs|ibverbs|infiniband|roce*|mlx*|bnxt_re*|irdma*|rxe*|"
+			   "rpcrdma|svcrdma|xprtrdma|iser*|rtrs*|nccl|ucx|qp|qpn|qpid";
+static const char verbs_completion[] = "vend_err|vendor_err*|vendor_syndrome|wr_id|wrid|wc|wce|"
+				       "work_completion*|work_request|poll_cq|polling_cq|cq_poll*";
 /* NVMe, io_uring and shells have completions too. */
-static const char *const any_completion[] = { "cq", "cqe", "completion*", NULL };
-static const char *const not_a_completion[] = {
-	"exit*", "wc -*", "join", "rejected", "rdma_cm_event*", "sct", NULL,
-};
+static const char any_completion[] = "cq|cqe|completion*";
+static const char not_a_completion[] = "exit*|wc -*|join|rejected|rdma_cm_event*|sct";
 /* UCX tries calls to learn what a device can do, and logs their failure at these levels. */
-static const char *const probing[] = { "ucx debug", "ucx trace", NULL };
-static const char *const event[] = { "event*", "async*", NULL };
+static const char ucx_debug[] = "ucx debug|ucx trace";
+static const char event[] = "event*|async*";
 
 #define CANNOT "<failed to|fail to|unable to|couldn't|could not|cannot|can't> "
 #define FAILED "<failed|failure|fails|error|returned error>{result}"
@@ -33,7 +23,7 @@ static const char *const event[] = { "event*", "async*", NULL };
 const struct format formats[] = {
 	/* NCCL and RCCL. The opcode and the length are garbage after an error. */
 	{ ROLE_COMPLETION, .pattern = "with <error |status=>{status}~opcode" },
-	{ ROLE_COMPLETION, .pattern = "with <error |status=>{status}", .near = WORDS("got completion") },
+	{ ROLE_COMPLETION, .pattern = "with <error |status=>{status}", .near = "got completion" },
 	/* UCX and SPDK's mlx5 code print the CQE's syndrome, not the status. */
 	{ ROLE_COMPLETION, .pattern = "synd {syndrome} vend {vendor_hex}", .driver = DRIVER_MLX },
 	/* Open MPI */
@@ -41,7 +31,7 @@ const struct format formats[] = {
 	{ ROLE_COMPLETION, .pattern = "infiniband retry count between two MPI processes",
 	  IMPLIES(STATUS_RETRY_EXCEEDED) },
 	/* libfabric's "err" is an errno. What prov_err means depends on the provider. */
-	{ ROLE_COMPLETION, .pattern = "prov_err<no|>~{status}", .near = WORDS("verbs", "vrb") },
+	{ ROLE_COMPLETION, .pattern = "prov_err<no|>~{status}", .near = "verbs|vrb" },
 	/* perftest, whose "syndrom" is the vendor error */
 	{ ROLE_COMPLETION, .pattern = "failed status {status}: wr_id {word} syndrom {vendor_hex}" },
 	{ ROLE_COMPLETION, .pattern = "bad <wc|wqe> status <when trying to create AH |>-- {status}" },
@@ -63,7 +53,7 @@ const struct format formats[] = {
 	{ ROLE_COMPLETION, .pattern = "status {status} opcode {word} vendor_err" },
 	{ ROLE_COMPLETION, .pattern = "status~{status}~<wrid|vend_err|vendor_err|vendor error>" },
 	{ ROLE_COMPLETION, .pattern = "<failed send|failed receive|failed recv> status {status}",
-	  .near = WORDS("srp") },
+	  .near = "srp" },
 	{ ROLE_COMPLETION, .pattern = "ioctx {word} <failed |>with status {status}" },
 	/* mlx4 and mlx5 */
 	{ ROLE_COMPLETION, .pattern = "WC error: {status}, Message: {any_status_words}{cqe}",
@@ -72,10 +62,10 @@ const struct format formats[] = {
 	{ ROLE_COMPLETION, .pattern = "<got completion with error:|dump error cqe|cqe_dump:>{cqe}",
 	  .driver = DRIVER_MLX },
 	{ ROLE_COMPLETION, .pattern = "<got completion with error:|dump error cqe>",
-	  .near = WORDS("mlx5*"), .driver = DRIVER_MLX },
+	  .near = "mlx5*", .driver = DRIVER_MLX },
 	/* The Ethernet driver prints the same words about its own queues. */
 	{ ROLE_COMPLETION, .pattern = "syndrome {syndrome}, vendor syndrome {vendor_hex}",
-	  .near = WORDS("mlx5_poll_one"), .driver = DRIVER_MLX },
+	  .near = "mlx5_poll_one", .driver = DRIVER_MLX },
 	/* Any tool. These also cover NVMe, iSER, SRP, RDS, SPDK and the pingpong examples. */
 	{ ROLE_COMPLETION, .pattern = "{any_status_words}~{status}" },
 	{ ROLE_COMPLETION, .pattern = "{status_words}" },
@@ -99,7 +89,7 @@ const struct format formats[] = {
 	{ ROLE_CM, .pattern = "cma detected device removal", IMPLIES(CM_DEVICE_REMOVAL) },
 	/* libfabric. Its rxm layer rejects with 28 by design, when both ends dial at once. */
 	{ ROLE_CM, .pattern = "fi_eq_readerr: err: connection refused*(-{cm_status})",
-	  .unless = WORDS("error -28"), IMPLIES(CM_REJECTED) },
+	  .unless = "error -28", IMPLIES(CM_REJECTED) },
 	/* The kernel: NVMe, iSER and SRP */
 	{ ROLE_CM, .pattern = "{cm_words} ({cm_event}): status {cm_status}" },
 	{ ROLE_CM, .pattern = "connect rejected: status {cm_status}", IMPLIES(CM_REJECTED) },
@@ -113,30 +103,30 @@ const struct format formats[] = {
 	{ ROLE_ASYNC, .pattern = "{async_words}" },
 	{ ROLE_ASYNC, .pattern = "<ibv_event_|ib_event_>{any_async_words}" },
 	{ ROLE_ASYNC, .pattern = "{any_async_words}", .near = event, .also_near = rdma,
-	  .unless = WORDS("cq error on queue pair", "cq error on cq", "rdma_cm_event*") },
+	  .unless = "cq error on queue pair|cq error on cq|rdma_cm_event*" },
 	{ ROLE_ASYNC, .pattern = "<async event|async context event>~{any_async_words}" },
 
 	/* A call by its name: NCCL, UCX, libfabric, SPDK, perror() and any tool */
-	{ ROLE_CALL, .pattern = "{call}~" FAILED, .unless = probing },
-	{ ROLE_CALL, .pattern = "{call}(*failed{result}", .unless = probing },
-	{ ROLE_CALL, .pattern = "{call}~<returned |>{errno_words}", .unless = probing },
-	{ ROLE_CALL, .pattern = "{call}~returned {errno}: {errno_words}", .unless = probing },
+	{ ROLE_CALL, .pattern = "{call}~" FAILED, .unless = ucx_debug },
+	{ ROLE_CALL, .pattern = "{call}(*failed{result}", .unless = ucx_debug },
+	{ ROLE_CALL, .pattern = "{call}~<returned |>{errno_words}", .unless = ucx_debug },
+	{ ROLE_CALL, .pattern = "{call}~returned {errno}: {errno_words}", .unless = ucx_debug },
 	{ ROLE_CALL, .pattern = "<failed to|failed to call|failed in|failed|error in|error on> {call}{result}",
-	  .unless = probing },
+	  .unless = ucx_debug },
 	/* A call in prose: perftest, the pingpong examples, Mooncake, Ceph, UCX, Open MPI and Gloo */
 	{ ROLE_CALL, .pattern = CANNOT "modify QP {word} to <INIT|RTR|RTS>{result}", IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = CANNOT "<modify QP to INIT|modify QP to RTR|modify QP to RTS|modify QP|"
 		"transition to RTR state|transition to RTS state|create AH>{result}",
-	  .unless = probing, IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_create(<QP|CQ>) failed", .unless = probing,
+	  .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_create(<QP|CQ>) failed", .unless = ucx_debug,
 	  IMPLIES(CALL_CREATE) },
-	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_modify(*failed", .unless = probing, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_modify(*failed", .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = "error modif<y|>ing QP to <INIT|RTR|RTS>", IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = CANNOT "<register|allocate|create|reg> MR{result}", IMPLIES(CALL_REGISTER) },
-	{ ROLE_CALL, .pattern = CANNOT "register <memory|address>", .near = rdma, .unless = probing,
+	{ ROLE_CALL, .pattern = CANNOT "register <memory|address>", .near = rdma, .unless = ucx_debug,
 	  IMPLIES(CALL_REGISTER) },
 	{ ROLE_CALL, .pattern = CANNOT "create <QP|CQ|SRQ|RC QP|UD QP>{result}",
-	  .unless = WORDS("ucx debug", "ucx trace", "nvme", "mlx5_core"), IMPLIES(CALL_CREATE) },
+	  .unless = "ucx debug|ucx trace|nvme|mlx5_core", IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = CANNOT "create <queue pair|completion queue>", .near = rdma,
 	  IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = CANNOT "<get IB devices list|find the Infiniband/RoCE device|"
@@ -144,7 +134,7 @@ const struct format formats[] = {
 	{ ROLE_CALL, .pattern = "<no IB devices found|no RDMA devices were detected|did not detect devices>",
 	  IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "IB device {word} not found", IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = CANNOT "<read sgid of index|query GID|get local LID>", .unless = probing,
+	{ ROLE_CALL, .pattern = CANNOT "<read sgid of index|query GID|get local LID>", .unless = ucx_debug,
 	  IMPLIES(CALL_QUERY_GID) },
 	{ ROLE_CALL, .pattern = CANNOT "resolve RDMA CM <address|route>", IMPLIES(CALL_RESOLVE) },
 	/* NVMe's host driver, whose older message names the wrong call */
@@ -190,7 +180,7 @@ const struct format formats[] = {
 		"exited on signal|connection closed by remote peer|rdma_cm_event_disconnected>",
 	  .clue = CLUE_PEER_DIED },
 	{ ROLE_CLUE, .pattern = "<RLIMIT_MEMLOCK is|max locked memory limit|memlock limit>",
-	  .unless = WORDS("unlimited"), .clue = CLUE_LOW_MEMLOCK },
+	  .unless = "unlimited", .clue = CLUE_LOW_MEMLOCK },
 	{ ROLE_CLUE, .pattern = "<DMAR: [DMA Read|DMAR: [DMA Write|IO_PAGE_FAULT>", .clue = CLUE_IOMMU_FAULT },
 	{ ROLE_CLUE, .pattern = "<GDRDMA|GPU Direct RDMA Enabled>", .clue = CLUE_GPU_MEMORY },
 	{ ROLE_CLUE, .pattern = "<NET/IB~no device found|no userspace device-specific driver>",
@@ -202,3 +192,4 @@ const struct format formats[] = {
 /* clang-format on */
 
 const size_t format_count = ARRAY_SIZE(formats);
+_Static_assert(ARRAY_SIZE(formats) <= FORMATS_MAX, "raise FORMATS_MAX");

@@ -3,6 +3,9 @@
 
 #include "cli/explain/fields.h"
 
+/* The prefilter stores the index of a row in one byte. */
+#define FORMATS_MAX 256
+
 enum role {
 	/* The kinds of error. */
 	ROLE_COMPLETION,
@@ -48,14 +51,14 @@ struct format {
 	enum role role;
 	/* The status, CM event or call group, if the pattern reads none. See IMPLIES(). */
 	int implied;
-	const char *pattern; /* See pattern.h. It starts with a letter, and 4 fixed characters. */
+	const char *pattern; /* See pattern.h. A match must start with a letter. */
 	/*
-	 * Lists of words, looked for in the same line. One from each "near" list must be there, and
-	 * none from "unless". A word that ends in * is a prefix.
+	 * Patterns that are searched for in the same line, within LOOK_BEHIND bytes of the match.
+	 * `near` and `also_near` must be found, and `unless` must not. Each may be NULL.
 	 */
-	const char *const *near;
-	const char *const *also_near;
-	const char *const *unless;
+	const char *near;
+	const char *also_near;
+	const char *unless;
 	enum clue clue;
 	enum driver driver;
 };

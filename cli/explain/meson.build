@@ -3,13 +3,13 @@ explain_library = static_library('explain',
   'codes.c',
   'collector.c',
   'cqe.c',
-  'encoding.c',
   'explain.c',
   'fields.c',
   'formats.c',
   'lookup.c',
   'matcher.c',
   'pattern.c',
+  'prefilter.c',
   'print_json.c',
   'print_text.c',
   'printable.c',
@@ -17,9 +17,9 @@ explain_library = static_library('explain',
   'report.c',
   'scanner.c',
   include_directories: top,
-  dependencies: json_c)
+  dependencies: [icu, json_dep, pcre2])
 
 explain_dep = declare_dependency(
   link_with: [explain_library, doctor_cause_help, output, common],
   include_directories: top,
-  dependencies: json_c)
+  dependencies: [icu, json_dep, pcre2])

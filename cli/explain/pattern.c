@@ -1,209 +1,146 @@
-/*
- * A pattern is compiled to a short program for a backtracking matcher. Each alternative but the
- * last starts with a fork to the next, and ends with a jump past them all. The depth is bounded by
- * the program's length, and the time by GAP_MAX, since a pattern has at most one gap.
- */
+/* Implements the expansion of a pattern into a regular expression, and the calls into PCRE2. */
 #include "cli/explain/pattern.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
-struct compiler {
-	struct step *next, *limit;
-	const char *source;
+#include "cli/explain/cqe.h"
+
+#define WORD_BOUNDARY "(?!(?<=[[:alnum:]])[[:alnum:]])"
+#define SPELLING_LENGTH_MAX 48
+
+static const char operators[] = "~*<|>{";
+static const char *const expansions[] = {
+	['~'] = "[\\s:=,;()\"']{0,6}+",
+	['*'] = "[^\\n\\x0b]{0,320}?" WORD_BOUNDARY,
+	['<'] = "(?:",
+	['|'] = "|",
+	['>'] = ")",
 };
 
-static struct step *emit(struct compiler *compiler, struct step step)
+static pcre2_match_data *match_data;
+
+static void expand_text(FILE *regex, const char *text, size_t length)
 {
-	if (compiler->next == compiler->limit)
-		return NULL;
-	*compiler->next = step;
-	return compiler->next++;
+	for (size_t i = 0; i < length; i++) {
+		if (i > 0 && text[i] != ' ')
+			fputs("\\n?", regex);
+		if (text[i] == ' ' || text[i] == '_')
+			fputs(text[i] == ' ' ? "\\s" : "[_\\s]", regex);
+		else
+			fprintf(regex, is_alnum(text[i]) ? "%c" : "\\%c", text[i]);
+	}
 }
 
-/* Compiles up to the end of the source, or to one of the stops. */
-static int compile_sequence(struct compiler *compiler, const char *stops)
+/* The longest spelling comes first, so that ibv_reg_mr_iova is not read as ibv_reg_mr. */
+static void expand_spellings(FILE *regex, const struct field *field)
 {
-	while (*compiler->source && !strchr(stops, *compiler->source)) {
-		const char *at = compiler->source;
-		struct step step = { .type = *at == '~' ? STEP_SEPARATORS : STEP_GAP };
-		size_t length = 1;
+	fputs("((?>(?:(*FAIL)", regex);
+	for (size_t length = SPELLING_LENGTH_MAX; length > 0; length--) {
+		struct spelling spelling = { 0 };
 
-		if (*at == '{') {
-			int field = field_find(at + 1, strcspn(at + 1, "}"));
+		while (field_next_spelling(field, &spelling)) {
+			if (strlen(spelling.text) == length) {
+				fputc('|', regex);
+				expand_text(regex, spelling.text, length);
+			}
+		}
+	}
+	fputs(")(?![[:alnum:]])))", regex);
+}
 
-			length = strcspn(at, "}") + 1;
-			if (field < 0 || at[length - 1] != '}')
+static int expand(FILE *regex, const char *source, struct pattern *pattern)
+{
+	fputs("(?<![[:alnum:]])(?:", regex);
+	while (*source) {
+		size_t length = strcspn(source, operators);
+
+		if (length) {
+			expand_text(regex, source, length);
+			source += length;
+		} else if (*source != '{') {
+			fputs(expansions[(unsigned char)*source++], regex);
+		} else {
+			const char *close = strchr(source, '}');
+			const struct field *field =
+				close ? field_find(source + 1, close - source - 1) : NULL;
+
+			if (!field || pattern->field_count == PATTERN_FIELDS_MAX)
 				return -EINVAL;
-			step = (struct step){ .type = STEP_FIELD, .size = field };
-		} else if (*at != '~' && *at != '*') {
-			length = strcspn(at, "{~*<|>");
-			step = (struct step){ STEP_TEXT, length, at };
+			pattern->fields[pattern->field_count++] = field;
+			if (field->regex)
+				fputs(field->regex, regex);
+			else
+				expand_spellings(regex, field);
+			source = close + 1;
 		}
-		if (length == 0 || !emit(compiler, step))
-			return -EINVAL;
-		compiler->source += length;
 	}
+	fputs(")" WORD_BOUNDARY, regex);
 	return 0;
 }
 
-static int compile_choice(struct compiler *compiler)
+int pattern_compile(struct pattern *pattern, const char *source, bool anchored)
 {
-	struct step *first = compiler->next;
+	struct pattern compiled = { 0 };
+	size_t size, error_offset;
+	char *text = NULL;
+	FILE *regex;
+	int r, error;
 
-	while (*compiler->source++ != '>') {
-		bool is_last = compiler->source[strcspn(compiler->source, "|>")] != '|';
-		struct step *fork =
-			is_last ? NULL : emit(compiler, (struct step){ .type = STEP_FORK });
-
-		if (compile_sequence(compiler, "|>") < 0 || !*compiler->source)
-			return -EINVAL;
-		if (is_last)
-			continue;
-		if (!fork || !emit(compiler, (struct step){ .type = STEP_JUMP }))
-			return -EINVAL;
-		fork->size = compiler->next - fork;
-	}
-	for (struct step *step = first; step < compiler->next; step++)
-		if (step->type == STEP_JUMP)
-			step->size = compiler->next - step;
+	if (!match_data && !(match_data = pcre2_match_data_create(PATTERN_FIELDS_MAX + 1, NULL)))
+		return -ENOMEM;
+	regex = open_memstream(&text, &size);
+	if (!regex)
+		return -ENOMEM;
+	r = expand(regex, source, &compiled);
+	if (fclose(regex) != 0)
+		r = -ENOMEM;
+	if (r == 0)
+		compiled.code = pcre2_compile((PCRE2_SPTR)text, size,
+					      PCRE2_CASELESS | (anchored ? PCRE2_ANCHORED : 0),
+					      &error, &error_offset, NULL);
+	free(text);
+	if (!compiled.code)
+		return r < 0 ? r : -EINVAL;
+	/* Where this fails, PCRE2 interprets the expression instead. */
+	pcre2_jit_compile(compiled.code, PCRE2_JIT_COMPLETE);
+	*pattern = compiled;
 	return 0;
 }
 
-int pattern_compile(struct pattern *pattern, const char *source)
+static int run(const struct pattern *pattern, struct span text, uint32_t options)
 {
-	struct compiler compiler = { pattern->steps, pattern->steps + PATTERN_STEPS_MAX, source };
-	int r = strchr(source, '*') == strrchr(source, '*') ? 0 : -EINVAL;
-
-	while (r == 0 && *compiler.source)
-		r = *compiler.source == '<' ? compile_choice(&compiler)
-					    : compile_sequence(&compiler, "<");
-	return r == 0 && emit(&compiler, (struct step){ .type = STEP_END }) ? 0 : -EINVAL;
+	return pcre2_match(pattern->code, (PCRE2_SPTR)text.begin, text.end - text.begin, 0, options,
+			   match_data, NULL);
 }
 
-static bool is_separator(char c)
+const char *pattern_match(const struct pattern *pattern, struct span text, struct capture *capture)
 {
-	return is_blank(c) || c == ':' || c == '=' || c == ',' || c == ';' || c == '(' ||
-	       c == ')' || c == '"' || c == '\'';
-}
+	int groups = run(pattern, text, 0);
+	const size_t *offsets;
 
-static const char *skip_separators(struct span text)
-{
-	const char *at = text.begin;
-
-	while (at < text.end && at - text.begin < SEPARATOR_MAX && is_separator(*at))
-		at++;
-	return at;
-}
-
-static bool is_inside_word(const char *at, struct span text)
-{
-	return at < text.end && is_alnum(at[0]) && is_alnum(at[-1]);
-}
-
-static const char *match(const struct step *step, struct span text, struct capture *capture);
-
-/* Leaves the capture as it was if the steps do not match. */
-static const char *attempt(const struct step *step, struct span text, struct capture *capture)
-{
-	struct capture trial;
-	const char *end;
-
-	if (step->type == STEP_TEXT && !match_words(step->text, step->size, text))
+	if (groups <= 0)
 		return NULL;
-	trial = *capture;
-	end = match(step, text, &trial);
-	if (end)
-		*capture = trial;
-	return end;
-}
-
-static const char *match_gap(const struct step *rest, struct span text, struct capture *capture)
-{
-	for (const char *at = text.begin; at < text.end && at - text.begin <= GAP_MAX; at++) {
-		const char *end;
-
-		if (!is_inside_word(at, text) &&
-		    (end = attempt(rest, (struct span){ at, text.end }, capture)))
-			return end;
-		if (is_break(*at))
-			break;
-	}
-	return NULL;
-}
-
-static const char *match(const struct step *step, struct span text, struct capture *capture)
-{
-	while (text.begin) {
-		const char *end;
-
-		switch (step->type) {
-		case STEP_END:
-			return is_inside_word(text.begin, text) ? NULL : text.begin;
-		case STEP_GAP:
-			return match_gap(step + 1, text, capture);
-		case STEP_FORK:
-			end = attempt(step + 1, text, capture);
-			if (end)
-				return end;
-			step += step->size;
-			continue;
-		case STEP_JUMP:
-			step += step->size;
-			continue;
-		case STEP_TEXT:
-			text.begin = match_words(step->text, step->size, text);
-			break;
-		case STEP_SEPARATORS:
-			text.begin = skip_separators(text);
-			break;
-		case STEP_FIELD:
-			text.begin = fields[step->size].read(&fields[step->size], text, capture);
-			break;
-		}
-		step++;
-	}
-	return NULL;
-}
-
-const char *pattern_match(const struct step *start, struct span text, struct capture *capture)
-{
+	offsets = pcre2_get_ovector_pointer(match_data);
 	capture_clear(capture);
-	return match(start, text, capture);
-}
+	for (int i = 1; i < groups; i++) {
+		const struct field *field = pattern->fields[i - 1];
+		size_t begin = offsets[2 * i], end = offsets[2 * i + 1];
 
-static int each_spelling(const struct step *step, lead_fn *callback, void *context)
-{
-	const struct field *field = &fields[step->size];
-	int r = field->table ? 0 : -EINVAL;
-
-	for (size_t i = 0; r == 0 && i < field->table->count * SPELLINGS_MAX; i++) {
-		const struct code *code = &field->table->codes[i / SPELLINGS_MAX];
-		const char *sure = code->spellings[i % SPELLINGS_MAX];
-		const char *vague = code->vague[i % SPELLINGS_MAX];
-
-		if (sure)
-			r = callback(context, step, sure, strlen(sure));
-		if (vague && field->vague && r == 0)
-			r = callback(context, step, vague, strlen(vague));
+		if (begin == PCRE2_UNSET)
+			continue;
+		if (field->is_dump)
+			return cqe_read((struct span){ text.begin + end, text.end }, capture);
+		if (field->read &&
+		    !field->read(field, (struct span){ text.begin + begin, text.begin + end },
+				 capture))
+			return NULL;
 	}
-	return r;
+	return text.begin + offsets[1];
 }
 
-static int each_lead(const struct step *step, lead_fn *callback, void *context)
+bool pattern_accepts_prefix(const struct pattern *pattern, struct span prefix)
 {
-	for (; step->type == STEP_FORK; step += step->size) {
-		int r = each_lead(step + 1, callback, context);
-
-		if (r < 0)
-			return r;
-	}
-	if (step->type == STEP_FIELD)
-		return each_spelling(step, callback, context);
-	return step->type == STEP_TEXT ? callback(context, step, step->text, step->size) : -EINVAL;
-}
-
-int pattern_each_lead(const struct pattern *pattern, lead_fn *callback, void *context)
-{
-	return each_lead(pattern->steps, callback, context);
+	return run(pattern, prefix, PCRE2_PARTIAL_HARD) != PCRE2_ERROR_NOMATCH;
 }

@@ -1,46 +1,43 @@
 /*
- * The pattern language of the table of formats. A match starts and ends at the edge of a word.
+ * Expands the patterns of the table of formats into regular expressions, and runs them with PCRE2.
  *
- *   text      itself, in any case; see match_words() for blanks and underscores
- *   ~         up to SEPARATOR_MAX blanks and marks such as : = , ( and quotes, or none
- *   *         up to GAP_MAX bytes within the line, as few as possible
- *   <a|b|>    one of these, tried in order; they do not nest
- *   {field}   a value, from the table in fields.c
+ * A pattern is a short template that looks like the message it matches:
+ *
+ *   text      matches itself, in any case; a space or an underscore also matches any blank
+ *   ~         matches up to 6 blanks and separators such as : = , ( and quotes, or none
+ *   *         matches up to 320 bytes within the line, as few as possible
+ *   <a|b|>    matches one of the alternatives, which are tried in order
+ *   {field}   matches a value and stores it; the fields are listed in fields.c
+ *
+ * The expansion adds what every expression would otherwise have to repeat: a match starts and ends
+ * at a word boundary, and a terminal may have wrapped the line between any two characters of a
+ * text.
+ *
+ * These functions share PCRE2's match data, so only one thread may use them.
  */
 #pragma once
 
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
 #include "cli/explain/fields.h"
 
-#define PATTERN_STEPS_MAX 48
-#define SEPARATOR_MAX 6
-#define GAP_MAX 320
-
-struct step {
-	enum {
-		STEP_END,
-		STEP_TEXT,
-		STEP_SEPARATORS,
-		STEP_GAP,
-		STEP_FIELD,
-		STEP_FORK,
-		STEP_JUMP
-	} type;
-	/* A text's length, a field's index, or how many steps ahead a fork or a jump leads. */
-	unsigned int size;
-	const char *text;
-};
+#define PATTERN_FIELDS_MAX 4
 
 struct pattern {
-	struct step steps[PATTERN_STEPS_MAX];
+	pcre2_code *code;
+	const struct field *fields[PATTERN_FIELDS_MAX]; /* One for each capture group, in order. */
+	size_t field_count;
 };
 
-/* Returns 0, or -EINVAL for a malformed or overlong pattern. The source must outlive it. */
-int pattern_compile(struct pattern *pattern, const char *source);
+/*
+ * An anchored pattern matches only at the start of a text. Returns 0, -ENOMEM, or -EINVAL if the
+ * source is malformed.
+ */
+int pattern_compile(struct pattern *pattern, const char *source, bool anchored);
 
-/* Matches at the start of the text, from a lead's step. Returns the match's end, or NULL. */
-const char *pattern_match(const struct step *start, struct span text, struct capture *capture);
+/* Returns the end of the match and fills in the capture, or returns NULL. */
+const char *pattern_match(const struct pattern *pattern, struct span text, struct capture *capture);
 
-typedef int lead_fn(void *context, const struct step *start, const char *lead, size_t length);
-
-/* Calls back with each text that a match can start with, until that returns an error. */
-int pattern_each_lead(const struct pattern *pattern, lead_fn *callback, void *context);
+/* Returns false if an anchored pattern can match no text that begins with the prefix. */
+bool pattern_accepts_prefix(const struct pattern *pattern, struct span prefix);

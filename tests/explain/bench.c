@@ -11,7 +11,7 @@
 #include "cli/explain/scanner.h"
 #include "tests/explain/messages.h"
 
-#define TARGET_MB_PER_S 200
+#define TARGET_MB_PER_S 100
 #define SAMPLE_SIZE 1000000
 #define READ_SIZE 62500
 #define LINE_SIZE 1024

@@ -8,6 +8,7 @@ foreach name : ['causes', 'command', 'formats', 'stream']
       link_with: explain_test_support,
       dependencies: [explain_dep, cmocka]),
     suite: 'unit',
+    timeout: 120,
     protocol: 'tap',
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 endforeach

@@ -5,18 +5,18 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cli/explain/scanner.h"
-
 uint32_t random_below(uint64_t *seed, uint32_t limit)
 {
 	*seed = *seed * 6364136223846793005ULL + 1442695040888963407ULL;
 	return (uint32_t)(*seed >> 33) % limit;
 }
 
-void scan_bytes(struct report *report, const char *bytes, size_t size, uint64_t seed)
+enum content scan_bytes(struct report *report, const char *bytes, size_t size, uint64_t seed)
 {
+	const char *first = bytes;
 	bool whole = seed == 0;
 	struct scanner *scanner = NULL;
+	enum content content;
 
 	assert_int_equal(scanner_new(&scanner), 0);
 	scanner_start_file(scanner, "-");
@@ -24,14 +24,17 @@ void scan_bytes(struct report *report, const char *bytes, size_t size, uint64_t 
 		size_t piece =
 			whole ? size : 1 + random_below(&seed, 1U << random_below(&seed, 16));
 
+		if (bytes == first)
+			piece = MAX(piece, SCANNER_FIRST_PIECE_MIN);
 		piece = MIN(piece, size);
 		scanner_write(scanner, bytes, piece);
 		bytes += piece;
 		size -= piece;
 	}
-	scanner_finish_file(scanner);
+	content = scanner_finish_file(scanner);
 	report_from_findings(report, scanner_findings(scanner));
 	scanner_free(scanner);
+	return content;
 }
 
 void scan_text(struct report *report, const char *text)

@@ -9,11 +9,12 @@
 #include <cmocka.h>
 
 #include "cli/explain/report.h"
+#include "cli/explain/scanner.h"
 
 #define SUMMARY_MAX 256
 
 /* With a seed other than 0, the bytes are fed in pieces of random sizes. */
-void scan_bytes(struct report *report, const char *bytes, size_t size, uint64_t seed);
+enum content scan_bytes(struct report *report, const char *bytes, size_t size, uint64_t seed);
 void scan_text(struct report *report, const char *text);
 
 /* Such as "status=12 vendor_err=129 flushes=1", "cm_event=8 reject_reason=10" or "nothing". */

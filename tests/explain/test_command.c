@@ -163,10 +163,64 @@ static void test_bad_usage_and_unreadable_input_say_why(void **state)
 	assert_printed("cannot read gone?[2J.log");
 	assert_int_equal(RUN("", "."), EXIT_USAGE);
 	assert_printed("Is a directory");
-	assert_int_equal(RUN("\x1f\x8b\x08 packed", NULL), EXIT_USAGE);
-	assert_printed("zcat");
 	assert_int_equal(RUN("", "--help"), EXIT_FINE);
 	assert_printed("Usage: rdmactl explain");
+}
+
+/* Runs explain on what a shell command prints, and then on rping.log if `with_other_log`. */
+static int run_on_output_of(const char *command, bool with_other_log)
+{
+	int file = memfd_create("made", 0), status;
+	char line[512], path[32];
+
+	snprintf(path, sizeof(path), "/dev/fd/%d", file);
+	snprintf(line, sizeof(line), "(%s) > %s", command, path);
+	assert_int_equal(system(line), 0);
+	status = RUN("", path, with_other_log ? "rping.log" : NULL);
+	close(file);
+	return status;
+}
+
+static void test_a_compressed_log_is_never_called_free_of_errors(void **state)
+{
+	static const char *const compressors[] = {
+		"gzip -1", "gzip -9", "bzip2 -1", "bzip2 -9",	   "xz -1",
+		"lzma -1", "zstd -1", "zstd -9",  "zstd --fast=5", "zstd --fast=50 --no-check",
+		"lz4 -1",  "lz4 -9",  "lz4 -l",
+	};
+	static const char *const logs[] = {
+		"echo wc status 12", "cat nccl-2.10.log",	 "cat not-rdma.log",
+		"cat *.log",	     "seq 50000; cat rping.log",
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(compressors); i++) {
+		for (size_t j = 0; j < ARRAY_SIZE(logs); j++) {
+			char command[256];
+
+			snprintf(command, sizeof(command), "(%s) | %s -c", logs[j], compressors[i]);
+			if (run_on_output_of(command, false) == EXIT_FINE ||
+			    !strstr(output, "is not plain text") || strstr(output, "No RDMA error"))
+				fail_msg("%s: %s", command, output);
+		}
+	}
+}
+
+static void test_errors_in_another_file_do_not_hide_a_compressed_one(void **state)
+{
+	(void)state;
+	assert_int_equal(run_on_output_of("bzip2 -1 < nccl-2.10.log", true), EXIT_USAGE);
+	assert_printed("is not plain text");
+	assert_printed("zcat FILE | rdmactl explain");
+}
+
+static void test_an_error_among_binary_data_is_reported_with_a_warning(void **state)
+{
+	(void)state;
+	assert_int_equal(run_on_output_of("seq 999 | gzip; echo; cat rping.log", false),
+			 EXIT_NOT_FINE);
+	assert_printed("the report may miss errors");
+	assert_printed("First error at");
 }
 
 static bool is_coloured_on_a_terminal(void)
@@ -205,6 +259,9 @@ int main(void)
 		cmocka_unit_test(test_the_peers_log_gives_clues),
 		cmocka_unit_test(test_codes_are_looked_up),
 		cmocka_unit_test(test_bad_usage_and_unreadable_input_say_why),
+		cmocka_unit_test(test_a_compressed_log_is_never_called_free_of_errors),
+		cmocka_unit_test(test_errors_in_another_file_do_not_hide_a_compressed_one),
+		cmocka_unit_test(test_an_error_among_binary_data_is_reported_with_a_warning),
 		cmocka_unit_test(test_colour_is_only_for_a_terminal_that_wants_it),
 	};
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/explain/pattern.h"
+#include "cli/explain/prefilter.h"
 #include "tests/explain/messages.h"
 #include "tests/explain/support.h"
 
@@ -127,6 +127,65 @@ static void test_wrapping_at_any_space_changes_nothing(void **state)
 	}
 }
 
+static void test_a_line_may_be_wrapped_inside_a_word(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "status=12", "transport retry coun\nter exceeded" },
+		{ "status=13", "IBV_WC_RNR_RETRY\n_EXC_ERR" },
+		{ "(setting up the path) errno=22", "ibv_modify_qp failed with err\nor 22" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		char summary[SUMMARY_MAX];
+		struct report report;
+
+		scan_text(&report, cases[i][1]);
+		assert_string_equal(summarise(&report, summary), cases[i][0]);
+	}
+}
+
+static void test_every_spelling_is_read_whole(void **state)
+{
+	static const char *const sources[] = {
+		"{any_status_words}", "{any_async_words}", "{cm_words}", "{reject_words}", "{call}",
+		"{errno_words}",
+	};
+	static struct pattern patterns[ARRAY_SIZE(sources)];
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		struct spelling spelling = { 0 };
+
+		assert_int_equal(pattern_compile(&patterns[i], sources[i], true), 0);
+		while (field_next_spelling(patterns[i].fields[0], &spelling)) {
+			struct span text = { spelling.text, strchr(spelling.text, '\0') };
+			struct capture capture;
+
+			assert_ptr_equal(pattern_match(&patterns[i], text, &capture), text.end);
+			assert_int_equal(capture.values[patterns[i].fields[0]->value],
+					 spelling.value);
+		}
+	}
+}
+
+/* Each number is a new prefix with several candidates, so the prefilter's cache overflows. */
+static void test_messages_are_found_after_many_distinct_prefixes(void **state)
+{
+	char summary[SUMMARY_MAX], *log = NULL;
+	struct report report;
+	size_t size = 0;
+	FILE *out = open_memstream(&log, &size);
+
+	(void)state;
+	for (int i = 0; i < 2 * PREFIXES_MAX; i++)
+		fprintf(out, "status %d WR flushed\n", 1000 + i);
+	fclose(out);
+	scan_text(&report, log);
+	assert_string_equal(summarise(&report, summary), "flushes=8192");
+	free(log);
+}
+
 static void test_every_status_is_known_by_name(void **state)
 {
 	(void)state;
@@ -146,13 +205,17 @@ static void test_every_status_is_known_by_name(void **state)
 static void test_malformed_patterns_are_refused(void **state)
 {
 	static const char *const sources[] = {
-		"text {nonsense}", "text {status", "text <a|b", "text <a|<b>>", "a|b", "a*b*c",
+		"text {nonsense}",
+		"text {status",
+		"text <a|b",
+		"a>b",
+		"{word} {word} {word} {word} {word}",
 	};
 	struct pattern pattern;
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
-		assert_int_equal(pattern_compile(&pattern, sources[i]), -EINVAL);
+		assert_int_equal(pattern_compile(&pattern, sources[i], true), -EINVAL);
 }
 
 #define READ_WHEN(mangle)                                                                          \
@@ -175,6 +238,9 @@ int main(void)
 		READ_WHEN(utf16),
 		READ_WHEN(utf16_without_mark),
 		cmocka_unit_test(test_wrapping_at_any_space_changes_nothing),
+		cmocka_unit_test(test_a_line_may_be_wrapped_inside_a_word),
+		cmocka_unit_test(test_every_spelling_is_read_whole),
+		cmocka_unit_test(test_messages_are_found_after_many_distinct_prefixes),
 		cmocka_unit_test(test_every_status_is_known_by_name),
 		cmocka_unit_test(test_malformed_patterns_are_refused),
 	};

@@ -1,4 +1,5 @@
 /* Seeded properties of the pipeline: boundaries never matter, and no input makes unsafe output. */
+#include <iconv.h>
 #include <json-c/json.h>
 #include <locale.h>
 #include <stdlib.h>
@@ -139,6 +140,79 @@ static void test_lines_are_numbered_as_grep_numbers_them(void **state)
 	assert_int_equal(report.lines, 0);
 }
 
+static void test_random_bytes_and_zeros_are_not_text(void **state)
+{
+	struct report report;
+
+	(void)state;
+	for (uint64_t run = 0, seed = 1; run < 400; run++) {
+		size_t size = 64 << run % 8;
+
+		for (size_t i = 0; i < size; i++)
+			buffer[i] = (char)random_below(&seed, 256);
+		assert_int_equal(scan_bytes(&report, buffer, size, run), CONTENT_BINARY);
+	}
+	/* The last of them again, as if it were UTF-16. */
+	buffer[0] = (char)0xff;
+	buffer[1] = (char)0xfe;
+	assert_int_equal(scan_bytes(&report, buffer, 4096, 0), CONTENT_BINARY);
+	memset(buffer, 0, 4096);
+	assert_int_equal(scan_bytes(&report, buffer, 4096, 0), CONTENT_BINARY);
+}
+
+/* Converts UTF-8 into the buffer, and returns the size. */
+static size_t encode(const char *text, const char *charset)
+{
+	size_t left = strlen(text), room = sizeof(buffer);
+	iconv_t converter = iconv_open(charset, "UTF-8");
+	char *in = (char *)text, *out = buffer;
+
+	assert_int_equal(iconv(converter, &in, &left, &out, &room), 0);
+	iconv_close(converter);
+	return out - buffer;
+}
+
+static void test_logs_in_common_encodings_are_text(void **state)
+{
+#define ACCENTED "r\u00e9seau: wc status 12"
+#define MARKED "\ufeff" ACCENTED " \u4e0a\U0001f600"
+	static const struct {
+		const char *charset, *log, *excerpt;
+	} cases[] = {
+		{ "UTF-8", ACCENTED, ACCENTED },
+		{ "UTF-8", MARKED, &MARKED[3] },
+		{ "UTF-16LE", MARKED, &MARKED[3] },
+		{ "UTF-16BE", MARKED, &MARKED[3] },
+		{ "UTF-32LE", MARKED, &MARKED[3] },
+		{ "UTF-32BE", MARKED, &MARKED[3] },
+		{ "UTF-16LE", ACCENTED, "r?seau: wc status 12" },
+		{ "ISO-8859-1", ACCENTED, "r?seau: wc status 12" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		size_t size = encode(cases[i].log, cases[i].charset);
+		struct report report;
+
+		assert_int_equal(scan_bytes(&report, buffer, size, i), CONTENT_TEXT);
+		assert_string_equal(report.errors[0].error.excerpt, cases[i].excerpt);
+	}
+}
+
+/* A crash, or rotation by truncating, leaves a run of NULs in a log. */
+static void test_a_log_with_a_hole_or_a_little_junk_is_text(void **state)
+{
+	char *end = buffer + 100000;
+	struct report report;
+
+	(void)state;
+	memset(buffer, 0, end - buffer);
+	for (int i = 0; i < 20; i++)
+		end = stpcpy(end, i == 10 ? "\1\xff\2\n" : "\033[1mall is well\033[m\17\a\n");
+	assert_int_equal(scan_bytes(&report, buffer, end - buffer, 0), CONTENT_TEXT);
+	assert_int_equal(report.lines, 20);
+}
+
 static void assert_safe_utf8(const char *text)
 {
 	mbstate_t shift = { 0 };
@@ -198,6 +272,9 @@ int main(void)
 		cmocka_unit_test(test_no_message_is_lost_or_doubled_at_a_boundary),
 		cmocka_unit_test(test_an_error_is_found_in_the_middle_of_a_huge_line),
 		cmocka_unit_test(test_lines_are_numbered_as_grep_numbers_them),
+		cmocka_unit_test(test_random_bytes_and_zeros_are_not_text),
+		cmocka_unit_test(test_logs_in_common_encodings_are_text),
+		cmocka_unit_test(test_a_log_with_a_hole_or_a_little_junk_is_text),
 		cmocka_unit_test(test_junk_gives_valid_json_and_no_control_characters),
 		cmocka_unit_test(test_printable_text_keeps_whole_characters),
 	};
