@@ -13,6 +13,7 @@ declare -A PACKAGES=(
 	[guests]="qemu-system-x86 cpio kmod iproute2 libnftables1 netbase python3-jsonschema"
 	[lab]="python3-pytest rdmacm-utils ibverbs-utils perftest mount libedit2"
 	[bench]="valgrind perftest rdmacm-utils libfabric-bin python3-jsonschema"
+	[instructions]="valgrind python3-pytest"
 	[fuzz]="clang libclang-rt-dev"
 	[abi]="abigail-tools"
 	[package]="build-essential debhelper"

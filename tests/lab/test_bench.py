@@ -1,18 +1,15 @@
 """The benchmarks still run. No time is judged here: docs/performance.md has the figures."""
 
-import sys
 from pathlib import Path
 
 import pytest
 
-sys.path.append(str(Path(__file__).parents[1] / "bench"))
-
-from driver import counted, faults, outside, rows, speed  # noqa: E402
-from driver.figures import Target  # noqa: E402
-from driver.plan import Plan  # noqa: E402
-from driver.real_host import RealHost  # noqa: E402
-from driver.sites import BARE, OURS, LabSite  # noqa: E402
-from harness import LabError, wait_until  # noqa: E402
+from driver import faults, outside, rows, speed
+from driver.figures import Target
+from driver.plan import Plan
+from driver.real_host import RealHost
+from driver.sites import BARE, OURS, LabSite
+from harness import LabError, wait_until
 
 
 @pytest.fixture
@@ -24,18 +21,6 @@ def medians(name, plan):
     row = rows.run_row(name, plan, None)
     assert "error" not in row, row["error"]
     return [figure["ours"]["median"] for figure in row["figures"]]
-
-
-def test_data_path_has_none_of_ours_when_raw_and_no_system_call_or_allocation_when_managed(plan):
-    assert medians("raw", plan) == [0]
-    instructions, system_calls, allocating = medians("instructions", plan)
-    assert instructions > 0 and (system_calls, allocating) == (0, 0)
-
-
-def test_profile_would_show_system_calls_and_allocations(plan):
-    profile = counted.callgrind([plan.programs / "bench-core", 1, 2], "main")
-    assert profile.system_calls > 0
-    assert any(map(counted.ALLOCATOR.search, profile.instructions))
 
 
 def test_core_model_loses_a_rail_without_a_failed_attempt(plan):

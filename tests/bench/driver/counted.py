@@ -78,10 +78,16 @@ def steady_cost(programs: Path, mode: str, operation: str, batch: int) -> Profil
     return Profile(long.instructions - short.instructions, long.system_calls - short.system_calls)
 
 
+def over_bare(programs: Path, mode: str, operation: str, batch: int) -> float:
+    """The instructions that the library adds to one request and its completion."""
+    bare, ours = (steady_cost(programs, each, operation, batch) for each in ("bare", mode))
+    return (ours.instructions.total() - bare.instructions.total()) / (REPEATS * batch)
+
+
 def raw(plan: Plan) -> Iterator[Figure]:
     """Raw mode's instructions (callgrind)"""
     extra: Counter[str] = Counter()
-    for operation in RAW_OPERATIONS[:1 if plan.smoke else None]:
+    for operation in RAW_OPERATIONS:
         bare, ours = (steady_cost(plan.programs, mode, operation, 1) for mode in ("bare", "raw"))
         extra += ours.instructions - bare.instructions
     yield Figure("Raw mode: instructions of ours in a post and its poll", "",
@@ -92,12 +98,12 @@ def instructions(plan: Plan) -> Iterator[Figure]:
     """Managed mode's instructions, system calls and allocations (callgrind)"""
     cases = [(case, batch) for case in MANAGED_CASES for batch in INSTRUCTIONS_OVER_BARE]
     system_calls = allocating = 0
-    for (mode, operation), batch in cases[:1 if plan.smoke else None]:
-        bare, ours = (steady_cost(plan.programs, each, operation, batch) for each in ("bare", mode))
+    for (mode, operation), batch in cases:
+        ours = steady_cost(plan.programs, mode, operation, batch)
         system_calls += ours.system_calls
         allocating += sum(count for function, count in ours.instructions.items()
                           if ALLOCATOR.search(function))
-        over = (ours.instructions.total() - bare.instructions.total()) / (REPEATS * batch)
+        over = over_bare(plan.programs, mode, operation, batch)
         title = MANAGED_CASES[mode, operation] + f", in batches of {batch}" * (batch > 1)
         yield Figure(f"Managed {title}: instructions over bare verbs", "", [over],
                      Target(INSTRUCTIONS_OVER_BARE[batch]))

@@ -16,7 +16,7 @@ class Plan:
     programs: Path
     rounds: int | None = None  # Each row has its own default.
     alarm_seconds: int = 600
-    smoke: bool = False  # The counting rows do only enough to show that they work.
+    smoke: bool = False  # The core row does only enough to show that it works.
     outside: bool = True  # Whether perftest, cmtime and fi_pingpong run.
     timeline: dict[str, Any] = field(default_factory=dict)  # Left by the row that is plotted.
 

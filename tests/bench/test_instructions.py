@@ -1,0 +1,50 @@
+"""Holds the data path to its instruction counts. ./dev instructions runs this, without guests.
+
+Callgrind's counts are deterministic, so these are limits and not benchmarks. They are for
+Debian 12's gcc at -O2 on x86-64, which is how ./dev configures build/.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from driver import counted
+from driver.plan import Plan
+
+PLAN = Plan(Path(__file__).parents[2] / "build/tests/bench")
+
+# The most instructions that a request may take over bare verbs: alone, and in a batch of 16.
+# Each is about 3% above the count in docs/performance.md.
+LIMITS = {
+    ("managed", "send"): (109, 55),
+    ("managed", "write"): (115, 61),
+    ("managed", "receive"): (107, 50),
+    ("managed", "inline"): (120, 61),
+    ("managed", "read"): (123, 61),
+    ("managed", "atomic"): (221, 115),
+    ("managed", "gather"): (216, 111),
+    ("managed", "scatter"): (181, 93),
+    ("grouped", "send"): (261, 72),
+}
+
+
+@pytest.mark.parametrize("batch", counted.INSTRUCTIONS_OVER_BARE)
+@pytest.mark.parametrize("mode, operation", counted.MANAGED_CASES)
+def test_managed_request_stays_within_its_limit(mode: str, operation: str, batch: int) -> None:
+    limit = LIMITS[mode, operation][batch > 1]
+    assert 0 < counted.over_bare(PLAN.programs, mode, operation, batch) <= limit
+
+
+def test_managed_mode_makes_no_system_call_and_no_allocation() -> None:
+    *_, system_calls, allocating = counted.instructions(PLAN)
+    assert system_calls.ours == allocating.ours == [0]
+
+
+def test_raw_mode_adds_no_instruction() -> None:
+    assert [figure.ours for figure in counted.raw(PLAN)] == [[0]]
+
+
+def test_profile_would_show_system_calls_and_allocations() -> None:
+    profile = counted.callgrind([PLAN.programs / "bench-core", 1, 2], "main")
+    assert profile.system_calls > 0
+    assert any(map(counted.ALLOCATOR.search, profile.instructions))
