@@ -124,8 +124,11 @@ prepare() {
 			echo '$user ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/$user" || return
 	fi
 	mkdir "$root$checkout" &&
-		tools/archive.sh | tar --extract --touch --directory "$root$checkout" &&
-		chroot "$root" chown -R "$user:" "$checkout"
+		tools/archive.sh | tar --extract --touch --directory "$root$checkout" || return
+	# The copy has no git history, so it gets the last release's source from here. If that is
+	# missing here too, only the release test fails, and it says what to do.
+	tools/released.sh source | tar --extract --directory "$root$checkout"
+	chroot "$root" chown -R "$user:" "$checkout"
 }
 
 readme_commands() {

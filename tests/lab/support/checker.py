@@ -1,5 +1,7 @@
 """lab-checker at both ends: managed connections that notice anything lost or repeated."""
 
+from typing import Sequence
+
 from harness import Host, Lab, now
 from harness.faults import Fault
 
@@ -16,13 +18,15 @@ class Checkers:
     """host-a dials host-b, on its first rail unless an address is given. Both ends send."""
 
     def __init__(self, lab: Lab, connections: int = 1, *options: str, seed: int = 1,
-                 program: str = "lab-checker", port: int = PORT, address: str = "") -> None:
+                 program: str = "lab-checker", port: int = PORT, address: str = "",
+                 wrappers: Sequence[Sequence[str]] = ((), ())) -> None:
+        """`wrappers` are the words to put before the dialler's and the acceptor's command."""
         self.connections = connections
-        command = [program, connections]
-        self.server = Records(lab.b.spawn([*command, seed, *options, "--listen", port], "app"))
+        dialler, acceptor = ([*wrapper, program, connections] for wrapper in wrappers)
+        self.server = Records(lab.b.spawn([*acceptor, seed, *options, "--listen", port], "app"))
         self.server.expect("listening")
         target = address or lab.b.ip, port
-        self.client = Records(lab.a.spawn([*command, seed + 1, *options, *target], "app"))
+        self.client = Records(lab.a.spawn([*dialler, seed + 1, *options, *target], "app"))
         self.ends = self.client, self.server
         self.flow()
 

@@ -1,5 +1,7 @@
 """lab-traffic: checked SENDs, WRITEs and READs that carry on through faults."""
 
+from typing import Sequence
+
 from harness import Host, Lab, now
 
 from .records import Record, Records
@@ -8,8 +10,9 @@ from .statuses import RETRY_EXC
 PORT = 7000
 
 
-def start_server(host: Host, *options: object, port: int = PORT) -> Records:
-    server = Records(host.spawn(["lab-traffic", *options, "--listen", port], user="app"))
+def start_server(host: Host, *options: object, port: int = PORT,
+                 wrapper: Sequence[str] = ()) -> Records:
+    server = Records(host.spawn([*wrapper, "lab-traffic", *options, "--listen", port], user="app"))
     server.expect("listening")
     return server
 
@@ -17,8 +20,8 @@ def start_server(host: Host, *options: object, port: int = PORT) -> Records:
 class Traffic(Records):
     """The dialling end. `first` is its first report of a good round."""
 
-    def __init__(self, host: Host, *arguments: object) -> None:
-        super().__init__(host.spawn(["lab-traffic", *arguments], user="app"))
+    def __init__(self, host: Host, *arguments: object, wrapper: Sequence[str] = ()) -> None:
+        super().__init__(host.spawn([*wrapper, "lab-traffic", *arguments], user="app"))
         self.first = self.expect("traffic", timeout=15)
 
     def flows(self, timeout: float = 5, **members: object) -> Record:

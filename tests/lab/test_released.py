@@ -1,0 +1,189 @@
+"""The last release's daemon, library and rdmactl, run against those of this tree.
+
+tools/released.sh names the release and builds it. The applications are always this tree's
+lab-checker and lab-traffic, loaded with one library or the other, so those two programs may use
+only the calls that the release has.
+"""
+
+import json
+import signal
+from typing import NamedTuple
+
+import pytest
+
+from harness import Host, Lab, Process, now, wait_until
+from support import PORT, Daemon, Daemons, Traffic, start_server
+from support.building import TOP, run_here
+from support.checker import Checkers
+
+OLD, NEW = "old", "new"
+FOLDER = "/tmp/released"
+# What to put before a command to run it with that version's programs and library.
+USING = {OLD: ["env", f"PATH={FOLDER}:/usr/local/bin", f"LD_LIBRARY_PATH={FOLDER}"], NEW: []}
+
+
+class Versions(NamedTuple):
+    """host-a dials, and host-b accepts."""
+
+    daemon_a: str
+    library_a: str
+    daemon_b: str
+    library_b: str
+
+
+@pytest.fixture(scope="module")
+def released_programs() -> bytes:
+    return (TOP / run_here(TOP / "tools/released.sh", "build").splitlines()[-1]).read_bytes()
+
+
+@pytest.fixture(autouse=True)
+def install_release(released_programs: bytes, lab: Lab) -> None:
+    for host in lab.hosts:
+        host.write("/tmp/released.tar", released_programs)
+        host.run(f"mkdir -m 755 {FOLDER} && tar -xf /tmp/released.tar -C {FOLDER}")
+
+
+def assert_version(host: Host, process: Process, version: str) -> None:
+    assert (FOLDER in host.read(f"/proc/{process.pid}/maps")) == (version == OLD)
+
+
+def start_daemon(host: Host, version: str) -> Daemon:
+    daemon = Daemon(host, wrapper=USING[version])
+    assert_version(host, daemon.process, version)
+    return daemon
+
+
+def start_connections(lab: Lab, versions: Versions) -> tuple[Daemons, Checkers, Traffic]:
+    """One managed and one raw connection on the first rail. Both may move to the second."""
+    daemons = Daemons(start_daemon(lab.a, versions.daemon_a),
+                      start_daemon(lab.b, versions.daemon_b))
+    dialler, acceptor = USING[versions.library_a], USING[versions.library_b]
+    # An outstanding atomic would keep its QP until that fails, which makes each move slow.
+    managed = Checkers(lab, 1, "no-atomics", wrappers=(dialler, acceptor))
+    server = start_server(lab.b, "--move", port=PORT + 1, wrapper=acceptor)
+    raw = Traffic(lab.a, "--move", lab.b.ip, PORT + 1, wrapper=dialler)
+    for application in managed.client, raw:
+        assert_version(lab.a, application.process, versions.library_a)
+    for application in managed.server, server:
+        assert_version(lab.b, application.process, versions.library_b)
+    daemons.a.events.expect("path.up", device="rxe1")
+    return daemons, managed, raw
+
+
+def all_are_ready(daemons: Daemons, count: int) -> bool:
+    return all([(shown["state"], shown["path_state"]) for shown in daemon.connections()]
+               == [("ready", "up")] * count for daemon in daemons)
+
+
+# The first two put each library on the other version's daemon in both roles, and make each daemon
+# and each library dial the other version.
+@pytest.mark.parametrize("versions", [
+    Versions(NEW, OLD, OLD, NEW),
+    Versions(OLD, NEW, NEW, OLD),
+    pytest.param(Versions(NEW, NEW, OLD, OLD), marks=pytest.mark.long),
+    pytest.param(Versions(OLD, OLD, NEW, NEW), marks=pytest.mark.long),
+    pytest.param(Versions(NEW, OLD, NEW, OLD), marks=pytest.mark.long),
+    pytest.param(Versions(OLD, NEW, OLD, NEW), marks=pytest.mark.long),
+], ids="-".join)
+def test_mixed_versions_reconnect_fail_over_and_drain(lab: Lab, versions: Versions) -> None:
+    daemons, managed, raw = start_connections(lab, versions)
+
+    def expect_both_on(device: str, since: float) -> None:
+        def arrived() -> set[str]:
+            ups = daemons.a.events.all("connection.up", since, device=device)
+            return {up["connection"] for up in ups}
+
+        wait_until(lambda: len(arrived()) == 2, 20, f"both connections to come up on {device}")
+        managed.flow()
+        raw.flows()
+
+    for daemon in daemons:
+        began = now()
+        daemon.ask("reconnect", "--all")
+        expect_both_on("rxe0", began)
+
+    cut = lab.b.drop_all("eth0")
+    expect_both_on("rxe1", cut.started)
+    assert cut.packets() > 0
+    expect_both_on("rxe0", cut.end())
+
+    for version, arguments, device in (OLD, ["rxe0"], "rxe1"), (NEW, ["--undo", "rxe0"], "rxe0"):
+        began = now()
+        lab.b.run([*USING[version], "rdmactl", "drain", *arguments])
+        expect_both_on(device, began)
+
+    host = lab.a if versions.daemon_a == NEW else lab.b
+    expect_both_on("rxe1", host.set_link("eth0", False))
+    managed.finish()
+
+
+def test_upgrade_and_downgrade_restore_from_the_state_file(lab: Lab) -> None:
+    daemons, managed, raw = start_connections(lab, Versions(OLD, OLD, OLD, OLD))
+    lab.a.run(["rdmactl", "drain", "rxe1"])
+    for side, version, how in [("a", NEW, signal.SIGTERM), ("b", NEW, signal.SIGKILL),
+                               ("a", OLD, signal.SIGKILL), ("b", OLD, signal.SIGTERM)]:
+        # A stopped application cannot register again, so only the state file has its connection.
+        application = managed.client if side == "a" else managed.server
+        application.process.signal(signal.SIGSTOP)
+        previous = getattr(daemons, side)
+        previous.process.signal(how)
+        previous.process.wait()
+        daemon = start_daemon(previous.host, version)
+        daemons = daemons._replace(**{side: daemon})
+        assert application.process.pid in {shown["pid"] for shown in daemon.connections()}
+        application.process.signal(signal.SIGCONT)
+
+        wait_until(lambda: all_are_ready(daemons, 2), 15, "both connections to be ready")
+        assert "drained" in lab.a.run(["rdmactl", "devices"], check=False).out
+        managed.flow()
+        raw.assert_undisturbed()
+    assert managed.recoveries() == 0
+
+    lab.a.run(["rdmactl", "drain", "--undo", "rxe1"])
+    raw.heals(lab.b.drop_all("eth0").started, timeout=10)
+    managed.flow()
+    managed.finish()
+
+
+def test_each_rdmactl_works_with_the_other_version(lab: Lab) -> None:
+    daemons = Daemons(start_daemon(lab.a, NEW), start_daemon(lab.b, OLD))
+    for host, version, peer in (lab.a, OLD, "host-b"), (lab.b, NEW, "host-a"):
+        for words in ["status"], ["devices"], ["ping", peer], ["peers"]:
+            assert host.run([*USING[version], "rdmactl", *words]).out
+
+    # The first receiver is the released rdmactl on this tree's library.
+    text = "".join(f"{number}\n" for number in range(50_000))
+    for port, (sending, receiving) in enumerate([(USING[NEW], ["env", f"PATH={FOLDER}"]),
+                                                 (USING[OLD], USING[NEW])], PORT):
+        receiver = lab.b.spawn(f"exec {' '.join(receiving)} rdmactl pipe --listen {port} "
+                               f"> /tmp/received", "app")
+        wait_until(lambda: port in {shown["port"] for shown in
+                                    daemons.b.ask("status")["listeners"]}, 10, "the listener")
+        sender = lab.a.run([*sending, "rdmactl", "pipe", "--json", "host-b", port], "app",
+                           input=text)
+        assert json.loads(sender.err)["complete"] and receiver.wait() == 0
+        assert lab.b.read("/tmp/received") == text
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("side", ["a", "b"])
+def test_renamed_device_keeps_a_released_library_and_peer(lab: Lab, side: str) -> None:
+    host = getattr(lab, side)
+    daemons = Daemons(*(start_daemon(each, NEW if each is host else OLD) for each in lab.hosts))
+    managed = Checkers(lab, 1, "stay", wrappers=(USING[OLD], USING[OLD]))
+    daemon = getattr(daemons, side)
+    host.run("rdma dev set rxe0 name roce0")
+    try:
+        wait_until(lambda: daemon.connection()["device"] == "roce0", 10, "the new name")
+        for restarted in None, *daemons:
+            if restarted:
+                restarted.kill()
+                restarted.start()
+            wait_until(lambda: all_are_ready(daemons, 1), 10, "the connection to be ready")
+            began = now()
+            daemons.a.ask("reconnect", "--all")
+            daemons.a.events.expect("connection.up", 5, began)
+            managed.flow()
+        managed.finish()
+    finally:
+        host.run("rdma dev set roce0 name rxe0")
