@@ -1,3 +1,4 @@
+/* Implements die(). */
 #include "tests/bench/die.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* How the benchmark programs exit on an error. */
 #pragma once
 
 #include "lib/base/util.h"

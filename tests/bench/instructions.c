@@ -1,10 +1,10 @@
 /*
- * The cost of a post and its completion, for callgrind to count in measure().
+ * Posts and polls requests in measure(), so that callgrind can count their instructions.
  *
  *	bench-instructions (bare | raw | managed | grouped) OPERATION BATCH ROUNDS
  *
- * The simulation makes a connection. Its device is then swapped for one that does nothing but
- * complete each request, so what is left over the bare run is the library's.
+ * The simulation makes a connection. Its provider is then replaced by one that only completes each
+ * request. The difference from the bare run is therefore the library's cost.
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -220,7 +220,7 @@ static int usage(void)
 	return 2;
 }
 
-/* The peer's key is looked up once, and the device that does nothing could not answer. */
+/* Looks up the peer's rkey now, because the stub provider cannot do that later. */
 static void look_key_up(struct load *load)
 {
 	struct ibv_wc wc[BATCH_MAX];

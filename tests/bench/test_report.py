@@ -1,4 +1,4 @@
-"""The driver's arithmetic and text, on made-up samples. It prints TAP."""
+"""Tests the benchmark driver's statistics and reports on made-up samples. Prints TAP."""
 
 import traceback
 from xml.etree import ElementTree

@@ -1,4 +1,7 @@
-/* In place of the library's own: it sends everything again that did not complete. */
+/*
+ * Replaces the library's reconcile() with one that posts every unfinished request again. Tests use
+ * it to show that the checker notices duplicates.
+ */
 #include "lib/base/util.h"
 #include "lib/client/managed/reconcile.h"
 

@@ -1,4 +1,4 @@
-/* Setting the checker up, and the half that judges what the peer does. */
+/* Sets the checker up, and checks the messages and WRITEs that arrive from the peer. */
 #include <arpa/inet.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -27,7 +27,7 @@ bool pattern_matches(const uint8_t *bytes, uint32_t length, enum stream stream, 
 
 uint32_t write_length(const struct checker *checker, uint32_t number)
 {
-	/* Every fourth is a whole number of packets at some MTUs. */
+	/* Every fourth length is a whole number of packets at some MTUs. */
 	if (number % 4 == 3)
 		return checker->plan.largest / 512 * 512;
 	return 8 + (number + 1) * 2654435761U % (checker->plan.largest - 7);

@@ -1,13 +1,16 @@
 /*
- * One end of a workload that notices anything lost, repeated or out of order on a managed
- * connection. The simulation and the lab both run it, through the public API only.
+ * The checker is a workload that notices any request that is lost, repeated or reordered on a
+ * managed connection. One runs at each end. It uses only the public API, so both the simulation and
+ * the lab run it.
  *
- * - Messages are numbered, and filled with a pattern of their number.
- * - A WRITE goes to a slot that the receiver overwrites once a message tells of it. The slot is
- *   looked at again when the writer has seen the WRITE complete, so a repeat shows.
- * - READs fetch a loan. A fenced SEND returns it, and the lender then changes both its content and
- *   its key, so a READ that ran again shows, and keys are registered all the time.
- * - Atomics count up, and each must return the number that ran before it.
+ * - Messages are numbered, and filled with a pattern derived from their number.
+ * - A WRITE goes to a slot, which the receiver clears when a later message announces the WRITE. The
+ *   receiver checks the slot again after the writer has seen the completion. If it is no longer
+ *   clear, the WRITE ran twice.
+ * - READs fetch a buffer that the peer has lent, called the loan. A fenced SEND returns it, and the
+ *   lender then changes its content and its key, so a READ that runs again gets wrong data. This
+ *   also keeps registering new keys.
+ * - Atomics increment a counter, and each must return the number of atomics that ran before it.
  */
 #pragma once
 
@@ -36,7 +39,9 @@ struct checker_totals {
 
 struct checker;
 
-/* It adds what it needs to the options. NULL, with the library's last error, if it cannot. */
+/*
+ * Also sets the options that the checker needs. On failure it returns NULL; see rdmac_last_error().
+ */
 struct checker *checker_new(struct rdmac_domain *domain, const struct checker_plan *plan,
 			    struct rdmac_options *options);
 void checker_free(struct checker *checker);
@@ -44,6 +49,6 @@ void checker_attach(struct checker *checker, struct rdmac_conn *conn);
 /* Posts up to that many requests, as the queue allows. */
 void checker_post(struct checker *checker, unsigned int most);
 void checker_take(struct checker *checker, const struct ibv_wc *wc);
-/* The connection has closed, and its completions have all been taken. */
+/* Makes the final checks. Call it when the connection is closed and fully polled. */
 void checker_conclude(struct checker *checker);
 const struct checker_totals *checker_totals(const struct checker *checker);

@@ -1,4 +1,4 @@
-/* The half of the checker that posts requests of every shape, and judges their completions. */
+/* The checker's sending half: posts requests of every shape, and checks their completions. */
 #include <arpa/inet.h>
 #include <stddef.h>
 #include <string.h>
@@ -140,7 +140,7 @@ static bool post_chain(struct checker *checker, unsigned int count)
 		checker->posted = bad->wr_id;
 		return false;
 	}
-	for (unsigned int i = 0; i < count; i++) /* inline data is the library's at once */
+	for (unsigned int i = 0; i < count; i++) /* the library must have copied inline data */
 		if (drafts[i].wr.send_flags & IBV_SEND_INLINE)
 			memset(drafts[i].message, POISON, drafts[i].request->length);
 	return true;

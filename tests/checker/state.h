@@ -1,4 +1,4 @@
-/* What the checker's two halves share. */
+/* The checker's private state, shared by checker.c and initiator.c. */
 #pragma once
 
 #include "tests/checker/checker.h"
@@ -41,8 +41,7 @@ struct checker {
 	struct arena arena;
 	uint8_t loan_bytes[CHECKER_LARGEST];
 	struct checker_plan plan;
-	bool single_sge; /* for a while it posts what the library's lane can take: one SGE, not
-			    inline */
+	bool single_sge; /* for now, post only requests of one SGE that are not inline */
 	struct checker_totals totals;
 	struct rdmac_domain *domain;
 	struct rdmac_conn *conn;

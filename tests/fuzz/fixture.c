@@ -1,3 +1,4 @@
+/* Implements the socket fuzzers' fixture of fixture.h. */
 #include "tests/fuzz/fixture.h"
 
 #include <rdmaclient.h>
@@ -9,7 +10,7 @@
 
 #define HEADER_SIZE 3
 #define MESSAGES_MAX 64
-/* In simulated time, which costs heartbeats. */
+/* This limits simulated time, because simulating heartbeats slows the fuzzer down. */
 #define SCRIPT_TIME_MAX (12 * SECOND)
 #define SEED_PAUSE 2
 
@@ -21,7 +22,7 @@ static struct process dialler, acceptor;
 static struct rdmac_listener *listener;
 static struct rdmac_conn *working;
 
-/* The acceptor takes everyone, and leaves the handles for its exit to free. */
+/* Accepts every request. The handles are freed when the process ends. */
 static void accept_all(void)
 {
 	struct rdmac_request *request;

@@ -1,3 +1,4 @@
+/* Implements fuzz.h, and writes the seeds into the corpus when libFuzzer starts. */
 #include "tests/fuzz/fuzz.h"
 
 #include <limits.h>

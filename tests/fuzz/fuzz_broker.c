@@ -1,11 +1,11 @@
-/* The broker socket: another user of host 0 says anything at all to the real core. */
+/* Fuzzes the broker socket: a second user on host 0 sends arbitrary messages to the real core. */
 #include "daemon/core/registration.h"
 #include "tests/fuzz/fixture.h"
 
 static const struct identity identity = { .uid = 2000, .pid = 1 };
 static struct client *intruder;
 
-/* The linker routes the core's calls here, and these pass on all but the intruder's. */
+/* These wrappers drop the core's output to the intruder, and pass the rest to the model. */
 void __real_io_client_send(struct client *client, const struct broker_message *message);
 void __wrap_io_client_send(struct client *client, const struct broker_message *message);
 void __real_io_client_close(struct client *client);
@@ -57,7 +57,7 @@ static void add(struct script *script, struct broker_message *message, int type)
 	script_add(script, bytes, broker_encode(message, bytes, sizeof(bytes)));
 }
 
-/* After each step of an honest connect, each type of message. */
+/* Adds a seed for each type of message after each step of a valid connect. */
 static void add_seeds(struct id subject, bool plain)
 {
 	static const int steps[] = { BROKER_SYNCED, BROKER_CONNECTION, BROKER_PREPARED,

@@ -1,4 +1,4 @@
-/* The private data of a CM request, which anyone on the fabric can send. */
+/* Fuzzes the decoder for a CM request's private data, which anyone on the fabric can send. */
 #include <string.h>
 
 #include "lib/protocol/peer.h"

@@ -1,13 +1,15 @@
-/* The peer link: a daemon at host 2's address says anything at all to the real core of host 1. */
+/*
+ * Fuzzes the peer socket: a daemon at host 2's address sends arbitrary messages to host 1's core.
+ */
 #include "daemon/core/path/peer.h"
 #include "daemon/core/path/peer_socket.h"
 #include "tests/fuzz/fixture.h"
 
 static struct peer_socket *intruder;
-/* Links are not authenticated, so nothing is promised once it has passed for another host. */
+/* Peers are not authenticated, so an intruder that uses host 0's boot id may do harm. */
 static bool impersonated;
 
-/* The linker routes the core's calls here, and these pass on all but the intruder's. */
+/* These wrappers drop the core's output to the intruder, and pass the rest to the model. */
 void __real_io_peer_send(struct peer_socket *sock, const struct peer_message *message);
 void __wrap_io_peer_send(struct peer_socket *sock, const struct peer_message *message);
 void __real_io_peer_close(struct peer_socket *sock);
@@ -67,7 +69,7 @@ static void add(struct script *script, struct peer_message *message, int type)
 	script_add(script, bytes, peer_message_encode(message, bytes, sizeof(bytes)));
 }
 
-/* After each step of an honest start, each type of message. */
+/* Adds a seed for each type of message after each step of a valid handshake. */
 static void add_seeds(struct id subject)
 {
 	static const int steps[] = { PEER_HELLO, PEER_OPEN, PEER_OFFER, PEER_GO };

@@ -1,4 +1,4 @@
-/* The ledger: a daemon starts from any records at all, and runs for a while. */
+/* Fuzzes the state file: a daemon restores arbitrary records, and then runs for a while. */
 #include <string.h>
 
 #include "tests/fuzz/fuzz.h"

@@ -1,4 +1,7 @@
-"""The fixtures. There is one boot for the whole run, and a reset after each test."""
+"""The lab's pytest fixtures. The guests boot once for the whole run, and are reset after each test.
+
+docs/testing.md explains how to write a test.
+"""
 
 import os
 import signal
@@ -12,7 +15,7 @@ import support
 from harness import kernel
 from support import schema
 
-# Not options: pytest 7.2 reads those of a nested conftest.py only when it is given the path.
+# These are not options, because pytest 7.2 reads a nested conftest.py's only if given its path.
 KERNEL = os.environ.get("LAB_KERNEL", kernel.DEFAULT)
 BUILD_DIR = os.environ.get("LAB_BUILD_DIR")
 

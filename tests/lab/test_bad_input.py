@@ -53,13 +53,13 @@ def peer_hello(version=1):
 @pytest.fixture(scope="module")
 def traffic(booted_lab, shared_daemons):
     pair = start_traffic(booted_lab.a, booted_lab.b)
-    shared_daemons.a.ask("ping", "host-b")  # Every path now has its link.
+    shared_daemons.a.ask("ping", "host-b")  # Every path now has its peer socket.
     return pair
 
 
 @pytest.fixture(scope="module", autouse=True)
 def silent_callers(booted_lab, shared_daemons, traffic):
-    """Their 5 s pass during the other tests. Also gives the daemon's open files before them."""
+    """Opens sockets that time out during the other tests. Also gives the daemon's fds before."""
     host = booted_lab.b
     before = open_files(host, shared_daemons.b.process)
     callers = host.spawn(["python3", "-ISuc", CALLER])

@@ -1,4 +1,4 @@
-"""The daemon names the cause of a failure: in the library's words, in status and in its events."""
+"""The daemon names the cause of a failure in the library's errors, in status and in its events."""
 
 import harness
 from support import PORT, RETRY_EXC, Shell, connect_shells, start_traffic
@@ -23,17 +23,17 @@ def test_a_filter_is_named_on_the_down_event_and_laid_out_in_the_timeline(lab, d
     assert proof["error"]["cause"] == "rdma_filtered"
     assert "from host-a to host-b are dropped" in proof["evidence"]
     assert drop.packets() > 0
-    figure(f"the inquest reported {proof.at - drop.started:.1f} s after the fault")
+    figure(f"the automatic diagnosis reported {proof.at - drop.started:.1f} s after the fault")
 
     daemons.a.events.expect("connection.up", since=drop.end())
     connection = daemons.a.connection()
     assert connection["last_error"]["cause"] == "rdma_filtered"
     timeline = daemons.a.ask("show", connection["id"])["connections"][0]["timeline"]
-    story = [moment["type"] for moment in timeline
+    types = [moment["type"] for moment in timeline
              if moment["type"].startswith("connection") or f"{lab.b.ip} " in moment["message"]]
     # A path that came back by the direct handshake goes on to take up the CM again.
-    assert story[8:] in ([], ["path.handshake"])
-    assert story[:8] == ["path.up", "connection.up", "path.down", "connection.stalled",
+    assert types[8:] in ([], ["path.handshake"])
+    assert types[:8] == ["path.up", "connection.up", "path.down", "connection.stalled",
                          "connection.down", "path.cause", "path.up", "connection.up"]
     assert "RETRY_EXC_ERR (12): rdma_filtered\n" in lab.a.run(["rdmactl", "status"]).out
     assert "RETRY_EXC_ERR" in lab.a.run(["rdmactl", "show", connection["id"]]).out

@@ -1,4 +1,4 @@
-"""The ways in which a connection ends."""
+"""Each way in which a connection can end, and what both applications are told."""
 
 import errno
 import signal
@@ -17,7 +17,7 @@ def test_disconnect_waits_for_outstanding_sends(lab, daemons):
     assert client.attempt("disconnect", 0)["result"] == -errno.EBUSY
     client.do("release")
     assert client.attempt("disconnect", 300)["result"] == -errno.EINPROGRESS
-    client.process.signal(signal.SIGSTOP)  # Or the close could come before the last is posted.
+    client.process.signal(signal.SIGSTOP)  # Keeps the close after the last post.
     server.do("receive", 101)
     client.process.signal(signal.SIGCONT)
     assert server.event("closed")["reason"] == "closed"

@@ -1,4 +1,4 @@
-"""Packets that vanish, and connections that outlive it."""
+"""Connections report dropped RDMA packets, and recover when the drop ends."""
 
 import pytest
 

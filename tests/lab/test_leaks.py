@@ -1,4 +1,4 @@
-"""Many generations leave nothing behind."""
+"""Hundreds of reconnects leak no memory, file descriptor or RDMA resource."""
 
 from harness import now, wait_until
 from support import METERED, start_many, start_daemons, usage

@@ -14,7 +14,7 @@ MINUTE = 60
 
 @pytest.fixture(scope="module")
 def managed(booted_lab, shared_daemons):
-    """It keeps to the second rail, so for it there is no other."""
+    """A managed connection that may not move off the second rail."""
     return Checkers(booted_lab, 1, "stay", port=PORT + MINUTE + 1, address=booted_lab.b.ip2)
 
 
@@ -26,7 +26,7 @@ def outage(booted_lab, shared_daemons, managed):
 
 
 def check_gap(daemon, sleeper, start):
-    """The sleeper gets every event up to some point, one gap for the rest, and then new ones."""
+    """A stopped subscriber gets every event up to some point, one gap, and then new events."""
     sleeper.process.signal(signal.SIGCONT)
     gap = sleeper.expect("gap", timeout=30)
     daemon.ask("reconnect", sleeper.expect("connection.up")["connection"])

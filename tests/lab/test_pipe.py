@@ -1,4 +1,4 @@
-"""rdmactl pipe."""
+"""rdmactl pipe copies data through faults, and never reports a failed copy as complete."""
 
 import json
 import signal

@@ -1,4 +1,4 @@
-"""A registration that does not return holds up nothing else, with threads under the sanitizer."""
+"""A memory registration that blocks delays nothing else. The program runs under ThreadSanitizer."""
 
 from harness import now
 from support import PORT, Records
@@ -23,14 +23,14 @@ def test_held_registration_holds_up_no_recovery_and_no_call(lab, daemons):
         client.expect("up", since=began)
         flows()
 
-    # The application's own call.
+    # First block a registration that the application makes.
     tell("hold register")
     tell("register", "held")
     recovers()
     assert not client.all("registered")
     tell("continue", "registered")
 
-    # The library's, to let go of a device that is being removed.
+    # Then block the library's deregistration from a device that is being removed.
     tell("hold deregister")
     removal = lab.a.spawn(["rdma", "link", "delete", "rxe1"])
     client.expect("held", call="deregister")
@@ -38,7 +38,7 @@ def test_held_registration_holds_up_no_recovery_and_no_call(lab, daemons):
     tell("continue")
     assert removal.wait(10) == 0
 
-    # The library's, on a device that is new to it. Deregistering that memory must wait for it.
+    # Then block its registration on a new device. Deregistering that memory must wait for it.
     lab.a.add_device("rxe1", "eth1")
     began = tell("hold register").at
     lab.a.set_link("eth0", False)

@@ -1,4 +1,4 @@
-"""Daemons and hosts that die and come back."""
+"""Connections survive killed daemons, and a rebooted peer is reported as such."""
 
 from harness import now, wait_until
 from support import PORT, RETRY_EXC, Daemon, Traffic, start_daemons, start_traffic

@@ -154,11 +154,11 @@ def test_journal_records_each_step_of_a_fault(lab, service):
 
     match = f"RDMAD_CONNECTION={shown['id']}"
     wait_until(lambda: service.entries(match, "RDMAD_GENERATION=2"), 10, "the last entry")
-    story = [entry for entry in service.entries(match) if "stalled" not in entry["RDMAD_TYPE"]]
-    assert [(entry["RDMAD_TYPE"], entry["PRIORITY"]) for entry in story] == [
+    entries = [entry for entry in service.entries(match) if "stalled" not in entry["RDMAD_TYPE"]]
+    assert [(entry["RDMAD_TYPE"], entry["PRIORITY"]) for entry in entries] == [
         ("connection.up", "6"), ("connection.down", "4"), ("connection.up", "6")]
-    assert story[1]["RDMAD_ERROR_STATUS"] == str(RETRY_EXC)
-    assert story[0]["MESSAGE_ID"] == story[2]["MESSAGE_ID"] != story[1]["MESSAGE_ID"]
+    assert entries[1]["RDMAD_ERROR_STATUS"] == str(RETRY_EXC)
+    assert entries[0]["MESSAGE_ID"] == entries[2]["MESSAGE_ID"] != entries[1]["MESSAGE_ID"]
     told = service.journalctl("--catalog")
     assert re.search(r"path\.down .*\n.*Subject: The RDMA path to 192.0.2.2 is down", told)
     assert f"Subject: An RDMA connection to {lab.b.ip} lost its QPs" in told

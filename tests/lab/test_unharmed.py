@@ -1,4 +1,4 @@
-"""Working connections through what befalls the daemons, their TCP and their state file."""
+"""Working connections survive faults of the daemons, their TCP sockets and their state file."""
 
 import signal
 import time

@@ -1,4 +1,4 @@
-"""Two ordinary users on one host. tests/sim/test_users.c has a scene for each quota."""
+"""Two ordinary users on one host. tests/sim/test_users.c has a case for each quota."""
 
 import errno
 import json
@@ -52,7 +52,7 @@ def test_another_user_can_neither_see_nor_touch_a_connection(lab, daemons):
     assert "Permission denied" in spawn_as_other(lab.b, "cat", "/run/rdmad/ledger").expect(
         "ledger", errors=True).text
 
-    # With its owner stopped, only the ledger says whose it is.
+    # While its owner is stopped, only the state file says who owns it.
     server.process.signal(signal.SIGSTOP)
     daemons.b.kill()
     daemons.b.start()

@@ -1,4 +1,8 @@
-/* The library's agent and worker as timers instead of threads, and the broker socket's two ends. */
+/*
+ * Replaces the library's two threads with timers, and models both ends of the broker socket.
+ *
+ * struct agent is the library's end of the socket, and struct daemon_end is the daemon's.
+ */
 #include "lib/client/agent.h"
 
 #include "daemon/core/registration.h"
@@ -173,7 +177,7 @@ static void take_turn(void *owner)
 		timer_start(&agent->turn, MAX(next - world.now, 0));
 }
 
-/* A test may run the world from inside a step, to stand for a slow registration. */
+/* A test may call world_run() from inside this step, to simulate a slow registration. */
 static void work(void *owner)
 {
 	struct agent *agent = owner;

@@ -1,3 +1,4 @@
+/* Implements the scripted applications of app.h. One timer accepts requests for all of them. */
 #include "tests/sim/app.h"
 
 #include <string.h>

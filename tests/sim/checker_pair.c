@@ -1,3 +1,4 @@
+/* Implements the two checker applications of checker_pair.h. */
 #include "tests/sim/checker_pair.h"
 
 #include "lib/client/conn.h"
@@ -240,6 +241,6 @@ void pair_verify(struct checker_pair *pair)
 		if (!sides[i].killed && chance(50))
 			rdmac_conn_free(sides[i].conn);
 		side_kill(&sides[i]);
-		free(sides[i].checker); /* its registrations went with the client */
+		free(sides[i].checker); /* rdmac_close() has already freed its MRs */
 	}
 }

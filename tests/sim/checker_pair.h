@@ -1,4 +1,9 @@
-/* Two applications that run the checker over one managed connection. */
+/*
+ * Two simulated applications that run the checker over one managed connection.
+ *
+ * Each side takes turns on a timer: it polls, reads its events and posts more requests. The test
+ * fails if the checker reports a violation, or if the connection ends without a valid reason.
+ */
 #pragma once
 
 #include "tests/checker/checker.h"
@@ -13,7 +18,7 @@ struct side {
 	struct rdmac_conn *conn;
 	struct checker *checker;
 	struct timer turn;
-	long to_post; /* -1: without end */
+	long to_post; /* requests still to post; -1 means no limit */
 	bool closed, killed, ended_it;
 	const char *ending;
 	struct fault last_fault;
@@ -29,7 +34,7 @@ struct workload {
 struct checker_pair {
 	struct side sides[2]; /* by enum role */
 	struct workload workload;
-	bool may_doubt; /* the fallback is in force */
+	bool may_doubt; /* rq_psn is not trusted, so a request may end in doubt */
 	bool expects_violations;
 };
 
@@ -37,7 +42,7 @@ void pair_start(struct checker_pair *pair, struct host *dialler, struct host *ac
 		const char *address, uint16_t port, const struct workload *workload);
 bool pair_is_ready(const struct checker_pair *pair);
 bool pair_is_closed(const struct checker_pair *pair);
-/* Holds each end's reports against what the other's memory shows, then ends both processes. */
+/* Compares each side's completions with the other's memory, then ends both processes. */
 void pair_verify(struct checker_pair *pair);
 const char *pair_violation(const struct checker_pair *pair);
 void side_close(struct side *side, bool gracefully);

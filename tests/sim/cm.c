@@ -1,4 +1,4 @@
-/* The RDMA CM, and the paths' probe QPs, which are QPs of the verbs model like any other. */
+/* Models the RDMA CM and the paths' probe QPs for the core. Probe QPs use the verbs model. */
 #include <errno.h>
 
 #include "daemon/core/path/path.h"

@@ -1,3 +1,4 @@
+/* Implements the two-endpoint fixture of endpoints.h. */
 #include "tests/sim/endpoints.h"
 
 struct endpoint endpoints[2], *const ours = &endpoints[0], *const theirs = &endpoints[1];

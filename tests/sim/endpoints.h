@@ -1,4 +1,9 @@
-/* Two applications on two hosts, for short scenes on one managed connection. */
+/*
+ * A fixture for short test cases on one managed connection.
+ *
+ * `ours` dials from host 0, and `theirs` accepts on host 1. Each has one registered buffer. A case
+ * sets options, calls dial(), posts requests, and checks their statuses with EXPECT().
+ */
 #pragma once
 
 #include <errno.h>
@@ -26,10 +31,10 @@ struct endpoint {
 
 extern struct endpoint endpoints[2], *const ours, *const theirs;
 
-/* Each begins in a new world. The list ends with NULL. */
+/* Runs each case in a new world. The list ends with NULL. */
 void run_cases(uint64_t seed, void (*const *cases)(void));
 void set_both(enum rdmac_option option, int value);
-/* Returns what the accept did. */
+/* Connects the two endpoints, and returns the result of the accept. */
 int dial(void);
 int post_with(enum ibv_wr_opcode opcode, uint32_t length, uint32_t lkey, uint32_t rkey);
 int post(enum ibv_wr_opcode opcode);

@@ -1,4 +1,7 @@
-/* Hosts, their cables, and their daemons' lives. NIC n of host h has the address 10.0.n.h+1. */
+/*
+ * Models the hosts: their NICs and cables, their state files, and starting and stopping their
+ * daemons. NIC n of host h has the address 10.0.n.h+1.
+ */
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <string.h>
@@ -79,7 +82,9 @@ static void add_device(struct inventory *inventory, const struct nic *nic)
 		add_address(inventory, nic, nic->address);
 }
 
-/* The core still reads the last scan's arrays while it takes in the next. */
+/*
+ * Two sets of arrays alternate, because the core reads the previous scan while it takes the next.
+ */
 static struct inventory empty_inventory(const struct host *host)
 {
 	static struct scan_arrays {
@@ -165,10 +170,10 @@ void daemon_start(struct host *host)
 		if (!host->state_file[slot][0])
 			continue;
 		REQUIRE(record_decode(&record, host->state_file[slot]) > 0,
-			"the ledger is unreadable");
+			"the state file is unreadable");
 		error = core_restore(host->core, slot, &record);
 		REQUIRE(!error || (error == -ENOMEM && world.allocation_failed),
-			"the ledger contradicts itself");
+			"the state file contradicts itself");
 		if (error)
 			host->state_file[slot][0] = RECORD_FREE;
 	}
@@ -192,7 +197,7 @@ void daemon_pause(struct host *host, bool stopped)
 		return;
 	trace("%s: the daemon %s", host->name, stopped ? "is stopped" : "continues");
 	host->stopped = stopped;
-	/* The real loop reads its sockets before it looks at the time. */
+	/* The real event loop reads its sockets before it runs timers, so hold the timers back. */
 	host->timers_held_until = world.now + PAUSED_POLL + 1;
 }
 
@@ -201,7 +206,7 @@ void io_state_file_write(struct core *core, int *slot, const struct record *reco
 	struct host *host = host_of(core);
 
 	for (int i = 0; *slot == NO_SLOT; i++) {
-		REQUIRE(i < STATE_FILE_SLOTS, "the ledger keeps growing");
+		REQUIRE(i < STATE_FILE_SLOTS, "the state file keeps growing");
 		if (!host->state_file[i][0])
 			*slot = i;
 	}

@@ -1,3 +1,4 @@
+/* Implements the random faults and the invariant checks of faults.h. */
 #include "tests/sim/faults.h"
 
 #include "daemon/core/connection/machine.h"
@@ -146,7 +147,7 @@ void faults_heal(void)
 	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++) {
 		if (!host->powered)
 			host_power_on(host);
-		/* A dead CM stays dead, as on Linux 6.12, unless nothing else is allowed. */
+		/* A stuck CM stays stuck, as on Linux 6.12, unless a host may use only the CM. */
 		for (int i = 0; i <= NICS; i++) {
 			repair(&host->nics[i]);
 			host->nics[i].cm_stuck &= !needs_cm;
@@ -160,7 +161,7 @@ static void check_connection(const struct connection *conn)
 {
 	REQUIRE(!conn->handshake || (conn->path && conn->path->sock == conn->handshake->plan.sock &&
 				     timer_running(&conn->handshake->deadline)),
-		"a handshake has lost its link or its deadline");
+		"a handshake has lost its peer socket or its deadline");
 	REQUIRE(!conn->handshake || connection_is(conn, AWAITING_QP) ||
 			(conn->state == CONN_REQUESTING &&
 			 conn->handshake->step <= STEP_AWAIT_ANSWER),

@@ -1,23 +1,26 @@
-/* Random faults of the daemons and the network, shared by the simulations. */
+/* Random faults of the daemons and the network, and the invariants that every daemon must keep. */
 #pragma once
 
 #include "tests/sim/rc.h"
 
 struct host *any_host(void);
-/* Gives the devices that habit, and has the real self-test judge them. Before any daemon starts. */
+/* Sets how devices report rq_psn, and runs the real self-test. Call it before starting a daemon. */
 void devices_run_selftest(enum psn_mode psn_mode);
 /* Starts every daemon, with handshake settings and MTUs drawn at random. */
 void faults_begin(void);
-/* Kills, starts, stops or continues a daemon, or filters its TCP. Promise 4 holds through these. */
+/*
+ * Kills, starts, stops or continues a daemon, or filters its TCP. None of these may harm a working
+ * connection.
+ */
 void disturb_daemon(void);
-/* Breaks or mends a cable, a link, an address or the messages between daemons. */
+/* Breaks or repairs a cable, a link, an address or the messages between daemons. */
 void disturb_network(void);
-/* Has a daemon reconnect one of its connections, or ping. */
+/* Makes a daemon reconnect some of its connections, or ping a host, as rdmactl would. */
 void disturb_by_operator(void);
-/* Ends every generation there, without the pause of a planned move. */
+/* Fails every ready connection of the host, without the pause that precedes a planned move. */
 void reconnect_abruptly(struct host *host);
 void faults_heal(void);
-/* Whatever must be true of every daemon between two steps. */
+/* Checks the invariants that hold in every daemon between two steps. */
 void check_daemons(void);
-/* With no application left, each daemon must in time hold nothing at all. */
+/* Checks that the daemons release everything once no application is left. */
 void check_daemons_empty(void);

@@ -1,3 +1,4 @@
+/* Implements the mailbox of sockets.h: a queue of messages, sorted by their delivery time. */
 #include <string.h>
 
 #include "tests/sim/sockets.h"

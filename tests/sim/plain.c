@@ -1,3 +1,4 @@
+/* Implements the core's io_plain_*() calls, and the librdmacm program of plain.h. */
 #include "tests/sim/plain.h"
 
 #include "daemon/core/connection/listener.h"

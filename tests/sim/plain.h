@@ -1,11 +1,11 @@
-/* The CM for plain connections, and the program at their other end. */
+/* Models the CM for plain connections, and the librdmacm program at their other end. */
 #pragma once
 
 #include "daemon/core/connection/plain.h"
 #include "lib/verbs/qp.h"
 #include "tests/sim/world.h"
 
-/* It has one connection at a time: a new one replaces it. */
+/* The librdmacm program. It has one connection at a time, and a new one replaces the old. */
 struct plain_peer {
 	struct nic *nic;
 	uint16_t port; /* 0 while it does not listen */
@@ -21,7 +21,7 @@ struct plain_peer {
 	struct qp_info info;
 };
 
-/* There is one, and every plain dial goes to it. */
+/* Every plain connect in the simulation goes to this one peer. */
 extern struct plain_peer plain_peer;
 
 void plain_peer_begin(struct nic *nic);

@@ -1,3 +1,4 @@
+/* Implements the raw-mode application of raw_app.h. */
 #include "tests/sim/raw_app.h"
 
 #include <errno.h>
@@ -213,11 +214,11 @@ static void send_one(struct slot *slot)
 static void work(struct slot *slot)
 {
 	if (slot->lease && !slot->app->group) {
-		/* Receives first, so that flushes are met before the error that caused them. */
+		/* Poll receives first, so that the library sees flushes before their cause. */
 		poll_private(slot, rdmac_lease_recv_cq(slot->lease));
 		poll_private(slot, rdmac_lease_send_cq(slot->lease));
 	}
-	/* Now and then it keeps an old lease for a while, and goes on posting to it. */
+	/* Sometimes keep an old lease for a while, and go on posting to it. */
 	if (slot->lease && slot->lease->over && chance(70))
 		drop_lease(slot);
 	if (!slot->lease && !slot->closing && rdmac_acquire(slot->conn, 0, &slot->lease))

@@ -1,4 +1,9 @@
-/* An application that uses raw mode through the public calls, and checks all that it is told. */
+/*
+ * A simulated application that uses raw mode through the public API.
+ *
+ * It listens, dials and exchanges numbered messages at random. It checks every event and completion
+ * against a history of what really happened to that connection.
+ */
 #pragma once
 
 #include <rdmaclient.h>
@@ -10,7 +15,7 @@
 #define DEPTH 4
 #define HISTORIES_MAX 128
 
-/* What really happened to one connect, to hold the reports against. */
+/* What really happened to one connection. Arrays are indexed by role. */
 struct history {
 	bool was_up[2];
 	bool may_end; /* somebody closed it, or a process or a limit ran out */
@@ -30,7 +35,7 @@ struct slot {
 	int role;
 	bool closing, closed, redials, got_message;
 	enum rdmac_event_type last_event;
-	enum ibv_wc_status reported; /* by us, while the generation was still ready */
+	enum ibv_wc_status reported; /* our first error while the generation was ready */
 	uint32_t reported_generation;
 	struct rdmac_lease *lease;
 	unsigned int sends, receives; /* outstanding on that lease */
@@ -55,7 +60,7 @@ struct raw_app {
 extern struct raw_app apps[APPS];
 extern struct history histories[HISTORIES_MAX];
 extern unsigned int history_count;
-/* No fault but those of daemons, and of applications, is injected. */
+/* If set, only faults of daemons and applications are injected. */
 extern bool network_is_sound;
 
 void raw_app_start(struct raw_app *app);

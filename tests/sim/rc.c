@@ -50,7 +50,7 @@ static int32_t psn_distance(uint32_t from, uint32_t to)
 	return (int32_t)((to - from) << 8) / 256;
 }
 
-/* Between a buffer and part of a work's scatter list. With no buffer it only checks the keys. */
+/* Copies between a buffer and a request's SGEs. With a NULL buffer it only checks the keys. */
 static bool copy(struct ibv_pd *pd, struct work *work, size_t offset, uint8_t *buffer, size_t size,
 		 bool into_work)
 {
@@ -76,7 +76,7 @@ static bool copy(struct ibv_pd *pd, struct work *work, size_t offset, uint8_t *b
 	return true;
 }
 
-/* A failed completion has nothing valid in it but these three. */
+/* Only wr_id, status and qp_num are valid in a failed completion, so the rest is garbage. */
 static struct ibv_wc failure(const struct model_qp *qp, const struct work *work,
 			     enum ibv_wc_status status)
 {
@@ -233,7 +233,7 @@ static enum outcome take_data(struct model_qp *responder, struct work *work, uin
 	return TAKEN;
 }
 
-/* The packet is the next in sequence. */
+/* Runs a packet at the responder. It must be the next in sequence. */
 static enum outcome take_packet(struct model_qp *responder, struct work *work, uint32_t packet,
 				uint8_t *payload)
 {
@@ -275,7 +275,7 @@ static void deliver_late_packet(struct model_qp *responder)
 		}
 }
 
-/* With no reordering it draws no random number. */
+/* This draws no random number when reordering is off. */
 static bool is_reordered(void)
 {
 	return rc_reordering.percent && chance(rc_reordering.percent);
@@ -330,7 +330,7 @@ static bool acknowledge(struct model_qp *qp, struct model_qp *responder, struct 
 	bool reads = work->wr.opcode == IBV_WR_RDMA_READ;
 	uint8_t *source = reads ? remote_memory(responder, work) : (uint8_t *)&work->atomic_result;
 
-	/* ACKs are cumulative, so only a response with data is the worse for being overtaken. */
+	/* ACKs are cumulative, so reordering loses only a response that carries data. */
 	if (!source || (has_response(work) && is_reordered()) ||
 	    !rdma_passes(responder->nic, qp->nic, reads ? MIN(work->length, qp->mtu) : 0) ||
 	    !spend(qp, &rc_faults.acks_left))

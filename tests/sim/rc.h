@@ -1,7 +1,9 @@
 /*
- * A model of libibverbs (verbs.c) and of the RC transport, packet by packet (rc.c). It has the
- * worst habit of each real driver: flushes come late, a receive posted in ERR waits for the next
- * move to ERR, and destroying a QP purges its completions. Misuse fails the test.
+ * A model of libibverbs (verbs.c) and of the RC transport, packet by packet (rc.c).
+ *
+ * It combines the least convenient behaviour of the real drivers: flushes come late, a receive
+ * posted in ERR waits for the next move to ERR, and destroying a QP purges its completions. Misuse
+ * of verbs fails the test.
  */
 #pragma once
 
@@ -93,10 +95,9 @@ enum psn_mode {
 
 struct rc_faults {
 	enum psn_mode psn_mode;
-	/* For QPs that are not a path's: packets and acknowledgements until they stop. -1: never.
-	 */
+	/* How many more packets and ACKs pass, or -1 for no limit. Probe QPs are exempt. */
 	long packets_left, acks_left;
-	bool soft_roce; /* posting what it could get wrong fails the test */
+	bool soft_roce; /* fail the test on a post that Soft-RoCE could mishandle */
 };
 
 extern struct rc_faults rc_faults;
@@ -112,7 +113,7 @@ struct model_qp *model_qp(struct ibv_qp *qp);
 struct model_cq *model_cq(struct ibv_cq *cq);
 struct ibv_context *model_open(struct nic *nic);
 struct model_qp *model_find_qp(uint32_t qpn);
-/* NULL unless the key allows that access to all of the range. */
+/* Returns the memory, or NULL unless the key allows that access to the whole range. */
 void *model_memory(struct ibv_pd *pd, uint32_t key, uint64_t address, size_t length,
 		   unsigned int access);
 bool model_device_lives(struct ibv_context *context);

@@ -1,4 +1,9 @@
-/* Both kinds of socket are a pair of mailboxes that deliver in order, when the receiver can run. */
+/*
+ * Models the broker socket and the processes that use it.
+ *
+ * A broker socket or a peer socket is a pair of mailboxes. A mailbox delivers its messages in
+ * order, after a random delay, once the receiver is able to run.
+ */
 #pragma once
 
 #include "tests/sim/world.h"
@@ -18,7 +23,7 @@ struct mailbox {
 void mailbox_open(struct mailbox *mailbox, bool (*can_receive)(struct mailbox *),
 		  void (*receive)(struct mailbox *, const void *, size_t));
 void mailbox_post(struct mailbox *mailbox, const void *bytes, size_t size);
-/* Letters posted after it may overtake it. */
+/* Posts with an extra delay, so that later messages may overtake this one. */
 void mailbox_post_late(struct mailbox *mailbox, const void *bytes, size_t size, usec_t delay);
 void mailbox_close(struct mailbox *mailbox);
 
@@ -30,15 +35,15 @@ struct process {
 	struct rdmac *client;
 };
 
-/* Its library is opened without waiting for a daemon. */
+/* Starts a process and opens its library, without waiting for a daemon. */
 void process_start(struct process *process, struct host *host);
 int process_try_start(struct process *process, struct host *host);
-/* Nothing that it does from now on reaches the daemon. The caller then frees what it holds. */
+/* Closes the process's socket, as its death would. The caller then frees what it holds. */
 void process_cut_off(struct process *process);
 void process_end(struct process *process);
 /* The daemon drops its socket, as it does to a library that has fallen too far behind. */
 void process_lose_socket(struct process *process);
-/* The daemon reads nothing more from it for so long. */
+/* The daemon reads nothing from the process for that long. */
 void process_delay(struct process *process, usec_t delay);
-/* Any context on that host has an asynchronous event waiting. */
+/* Wakes the host's libraries, because a context has an asynchronous event waiting. */
 void agents_wake(struct host *host);

@@ -1,6 +1,8 @@
 /*
- * The daemons' links, and the name service. Unlike real TCP, these can lose, repeat and reorder.
- * As with TCP_USER_TIMEOUT, a sender gives up on a receiver whose window stays shut.
+ * Models the peer sockets between daemons, and name resolution.
+ *
+ * Unlike real TCP, these sockets can lose, repeat and reorder messages. As with TCP_USER_TIMEOUT, a
+ * sender gives up on a receiver whose window stays shut.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -74,7 +76,7 @@ static void establish(struct wire *wire)
 	other->sock = peer_socket_accept(other->host->core, other, &other->local->address,
 					 &other->remote->address);
 	if (!other->sock) {
-		REQUIRE(world.allocation_failed, "too many links");
+		REQUIRE(world.allocation_failed, "too many peer sockets");
 		io_peer_close(&(struct peer_socket){ .io = other });
 	}
 	peer_socket_connected(wire->sock, &wire->local->address);
@@ -124,10 +126,12 @@ void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 	static uint8_t bytes[PEER_MESSAGE_MAX];
 	struct wire *wire = sock->io;
 	int size = peer_message_encode(message, bytes, sizeof(bytes));
-	/* These three belong to the stream itself, which TCP does keep whole. */
+	/*
+	 * HELLO, BYE and RAILS manage the socket itself, so they always arrive once and in order.
+	 */
 	bool may_disturb = message->type > PEER_RAILS;
 
-	REQUIRE(size > 0, "a link message of type %u cannot be encoded", message->type);
+	REQUIRE(size > 0, "a peer message of type %u cannot be encoded", message->type);
 	if (world.verbose)
 		trace("%s: link %u -> %s: type %u %.8s attempt %u %s", wire->host->name,
 		      wire->local->index, address_format(&sock->remote).text, message->type,
@@ -171,7 +175,7 @@ void io_lookup_cancel(struct lookup *lookup)
 	object_free(lookup);
 }
 
-/* A name gives an address that nobody has, then the host's management address. */
+/* A name resolves to an unused address, followed by the host's management address. */
 static void on_looked_up(void *owner)
 {
 	struct lookup *lookup = owner;

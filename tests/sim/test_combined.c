@@ -1,4 +1,4 @@
-/* Combinations of faults around moves, reboots and the state file. */
+/* Checks combinations of faults around moves, reboots and the state file. */
 #include <stdio.h>
 
 #include "daemon/core/connection/machine.h"
@@ -61,7 +61,7 @@ static void set_links(struct host *host, bool up)
 	host_changed(host);
 }
 
-/* The WRITE meets 2 s of outage, which bare verbs outlasts. */
+/* The WRITE is posted 2 s before the link returns. Bare verbs would survive that outage. */
 static void write_late_in_a_link_down(void)
 {
 	set_both(RDMAC_OPT_GUARANTEE, RDMAC_GUARANTEE_MESSAGES);
@@ -235,7 +235,7 @@ static void close_while_the_library_is_unrecorded(void)
 		fault_reason_id(&theirs->conn->ending));
 }
 
-/* Same name and machine id. Another host, with no rdmad, now answers at the second address. */
+/* The name and machine id stay. Another host, with no rdmad, takes over the second address. */
 static void reboot_with_an_old_address_that_refuses(void)
 {
 	b->core->machine = (struct id){ { 1 } };

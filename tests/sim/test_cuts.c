@@ -1,7 +1,9 @@
 /*
- * One burst of requests each way, cut after every number of packets with every number of them
- * acknowledged. A seed is a burst and a kind of device. Built with BLIND, the library replays
- * blindly, and the checker must notice.
+ * Checks managed mode's replay exhaustively. One burst of requests goes each way, and the
+ * connection is cut after every possible number of packets and of ACKs.
+ *
+ * The seed chooses the burst and how the device reports rq_psn. Built with BLIND, the library posts
+ * every unfinished request again, and the checker must notice the duplicates.
  */
 #include <stdio.h>
 #include <string.h>
@@ -112,7 +114,7 @@ static bool cut_once(uint64_t seed, long packets, long acks)
 	rc_faults.packets_left = rc_faults.acks_left = 0;
 	force_reconnect();
 	rc_faults.packets_left = -1;
-	/* Enough for the probes, and then for a little more or nothing. */
+	/* Allow enough ACKs for the probes, and up to two more. */
 	rc_faults.acks_left = variant == VARIANT_SECOND_CUT ? 4 + (long)random_below(3) : -1;
 	if (variant == VARIANT_SECOND_CUT) {
 		world_run(200 * MSEC);

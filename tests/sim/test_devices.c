@@ -1,4 +1,4 @@
-/* Devices that are renamed, and hosts with more addresses than rails. */
+/* Checks devices that are renamed, and hosts that have more addresses than rails. */
 #include <stdio.h>
 
 #include "daemon/core/common/rails.h"
@@ -6,7 +6,7 @@
 #include "tests/sim/endpoints.h"
 
 static struct host *const hosts = world.hosts;
-/* Each scene is played at the dialler's host, and at the acceptor's. */
+/* The host under test. Each case runs once for the dialler's, and once for the acceptor's. */
 static struct host *here;
 
 static struct connection *only_connection(const struct host *host)

@@ -1,4 +1,7 @@
-/* The lane: what it leaves to the engine, and when it must stay closed. */
+/*
+ * Checks managed mode's fast path: which requests it takes, when it must stay closed, and that the
+ * replay queue is correct after it has been used.
+ */
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -13,7 +16,7 @@ static struct replay_queue *replay(void)
 	return &ours->conn->managed->replay_queue;
 }
 
-/* Whether the lane takes the chain, and stays open. */
+/* Posts the chain, and returns whether the fast path took it and stayed open. */
 static bool goes_by_fast_path(struct rdmac_conn *conn, struct ibv_send_wr *chain)
 {
 	bool was_open = fast_path_is_open(&conn->managed->replay_queue);
@@ -42,7 +45,7 @@ static struct rdmac_group *share_a_group(void)
 	return group;
 }
 
-/* What the engine must know of the sends, however they were posted. Each wr_id is its last PSN. */
+/* Checks the replay queue's record of the sends. Each wr_id is the request's last PSN. */
 static void check_replay_queue(uint32_t psn_next, uint32_t psn_done, uint64_t messages)
 {
 	struct replay_queue *replay = &ours->conn->managed->replay_queue;
@@ -66,7 +69,7 @@ static void check_replay_queue(uint32_t psn_next, uint32_t psn_done, uint64_t me
 static uint64_t wide_memory[2][625];
 static uint32_t wide_keys[2];
 
-/* Ends with both keys looked up, and the lane open. */
+/* Connects, looks up both rkeys, and leaves the fast path open. */
 static void dial_for_every_shape(void)
 {
 	struct ibv_wc wc;
@@ -90,7 +93,7 @@ static void dial_for_every_shape(void)
 	CHECK(fast_path_is_open(replay()));
 }
 
-/* The first `length` bytes of that side's memory. */
+/* Splits the first `length` bytes of that side's memory into SGEs at random. */
 static int split(struct ibv_sge *sges, int parts, int side, uint32_t length)
 {
 	for (uint32_t i = 0, offset = 0; i < (uint32_t)parts; offset += sges[i++].length)
@@ -132,7 +135,7 @@ static int receive_in_parts(int parts)
 		NULL);
 }
 
-/* Returns how many packets it has. */
+/* Makes a random request, and returns how many packets it has. */
 static uint32_t draft_any(struct draft *any)
 {
 	enum ibv_wr_opcode opcode = random_below(IBV_WR_ATOMIC_FETCH_AND_ADD + 1);
@@ -380,7 +383,7 @@ static void fast_paths_of_a_group_outlast_each_others_posts_and_polls(void)
 		draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1, 8)->wr_id = i;
 		CHECK(goes_by_fast_path(pair[i % 2], &one.wr));
 	}
-	/* An unsignalled READ is the engine's. */
+	/* An unsignalled READ must go through the replay queue. */
 	CHECK(!goes_by_fast_path(pair[0], draft(&one, IBV_WR_RDMA_READ, 0, 1, 8)));
 	world_run(SHORT_WAIT);
 	CHECK(rdmac_poll(pair[1], 0, wc) == -EINVAL && rdmac_poll(pair[1], 1, wc) == -EINVAL);
@@ -393,7 +396,7 @@ static void fast_paths_of_a_group_outlast_each_others_posts_and_polls(void)
 	}
 	CHECK(fast_path_is_open(&pair[1]->managed->replay_queue));
 
-	/* Freed with its lane open and a completion in the CQ. */
+	/* Free a connection while its fast path is open and a completion is in the CQ. */
 	CHECK(goes_by_fast_path(pair[1], draft(&one, IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED, 1, 8)));
 	world_run(SHORT_WAIT);
 	rdmac_conn_free(pair[1]);

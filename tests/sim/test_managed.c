@@ -1,4 +1,7 @@
-/* Managed connections under random faults, on devices of every habit. */
+/*
+ * Runs the checker on managed connections under random faults, with each kind of rq_psn reporting.
+ * After the faults end, every open connection must carry data, move back and close.
+ */
 #include <stdio.h>
 #include <string.h>
 
@@ -10,7 +13,7 @@
 
 #define PAIRS 2
 #define RECOVERY_LIMIT (20 * SECOND)
-/* The longest hold-down that a seed's few flaps can earn. */
+/* This covers the longest hold-down that the few flaps of one seed can cause. */
 #define HOME_LIMIT (80 * SECOND)
 
 enum covered_event {
@@ -41,7 +44,7 @@ static bool is_open(const struct checker_pair *pair)
 	return true;
 }
 
-/* One that may not move is at home wherever it first connected. */
+/* Whether the pair is on the rail that it dialled. One that may not move always is. */
 static bool is_home(const struct checker_pair *pair)
 {
 	return !pair->sides[0].conn->binding.peer_moves ||
@@ -103,7 +106,7 @@ static void disturb(void)
 	} else if (kind < 85) {
 		disturb_by_operator();
 	} else {
-		/* It ends by itself with the next of these, so it often hits a resume. */
+		/* The next fault of this kind ends the loss of ACKs, so it often hits a resume. */
 		rc_faults.acks_left = rc_faults.acks_left >= 0 ? -1 : (long)random_below(20);
 		trace("acknowledgements left: %ld", rc_faults.acks_left);
 	}

@@ -1,11 +1,11 @@
-/* When a connection leaves a rail, when it must not, and when it comes back. */
+/* Checks when a connection leaves a rail, when it must not, and when it moves back. */
 #include <stdio.h>
 
 #include "daemon/core/connection/machine.h"
 #include "daemon/core/drain.h"
 #include "tests/sim/endpoints.h"
 
-/* How long after the first rail's return the connection is back on it. */
+/* Silences the first rail for 1 s. Returns how long after that the connection moves back. */
 static usec_t flap(void)
 {
 	usec_t returned;
@@ -121,7 +121,7 @@ static bool is_managed(void)
 	return ours->conn->managed;
 }
 
-/* Half of the seeds play these scenes with a raw connection that may move. */
+/* Even seeds use a raw connection that may move, and odd seeds a managed one. */
 static void dial_in_either_mode(void)
 {
 	set_both(RDMAC_OPT_MANAGED, world.seed % 2);
@@ -129,7 +129,7 @@ static void dial_in_either_mode(void)
 	dial_and_idle();
 }
 
-/* No send is held back, and neither QP is replaced. */
+/* Checks for that long that no send is held back, and that neither QP is replaced. */
 static void expect_undisturbed(usec_t time)
 {
 	uint32_t generation = ours->conn->generation;
@@ -272,7 +272,7 @@ static void nothing_moves_onto_a_drained_device(void)
 	CHECK(is_on("rxe1", 3));
 }
 
-/* The request runs, and its first answer is lost. */
+/* Posts a request that runs at the peer, and loses its first response. */
 static void leave_unanswered(enum ibv_wr_opcode opcode)
 {
 	dial_and_idle();

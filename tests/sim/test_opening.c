@@ -1,4 +1,7 @@
-/* The short cuts of a first connect: what each saves, and that none costs a promise. */
+/*
+ * Checks the optimisations of a first connect, such as the early offer: that each one saves work,
+ * and that none breaks a guarantee.
+ */
 #include <stdio.h>
 #include <string.h>
 
@@ -164,7 +167,9 @@ static void library_that_has_used_every_attempt_is_refused(void)
 	CHECK(!here->core->handshakes);
 }
 
-/* Its handshakes go through the CM, and are stuck until its library continues. */
+/*
+ * Fills the handshake window with CM handshakes, and returns a connection that waits behind them.
+ */
 static struct rdmac_conn *queue_many_connects(void)
 {
 	struct rdmac_conn *last = NULL;

@@ -1,4 +1,4 @@
-/* A plain dialler and a plain listener: first by script, then under random faults. */
+/* Checks a plain dialler and a plain listener, in scripted cases and under random faults. */
 #include <stdio.h>
 #include <string.h>
 
@@ -38,7 +38,7 @@ static void end(void)
 	apps_end();
 }
 
-/* Whether a WRITE reaches the stranger. A failure is reported, as an application would. */
+/* Returns whether a WRITE reaches the plain peer. Like an application, it reports a failure. */
 static bool carries(struct rdmac_conn *over)
 {
 	struct ibv_send_wr *bad,
@@ -222,7 +222,7 @@ static void run(uint64_t seed)
 		attempts_cannot_wrap,
 	};
 
-	/* The scripted ones vary little with the seed. */
+	/* The first two cases are random. The rest vary little, so they run for one seed in 50. */
 	for (size_t i = 0; i < (seed % 50 == 1 ? ARRAY_SIZE(cases) : 2); i++) {
 		begin(seed);
 		trace("scene %zu", i);

@@ -1,4 +1,7 @@
-/* Raw connections under random faults: the promises after every step, then recovery, then leaks. */
+/*
+ * Runs raw connections under random faults. The guarantees are checked after every step. When the
+ * faults end, every open connection must recover, and nothing may be leaked.
+ */
 #include <stdio.h>
 
 #include "lib/client/conn.h"

@@ -1,4 +1,4 @@
-/* A rebooted peer is told apart from an address that has moved to another host. */
+/* Checks that a rebooted peer is told apart from an address that has moved to another host. */
 #include <stdio.h>
 
 #include "daemon/core/connection/reboot.h"

@@ -1,11 +1,11 @@
-/* Managed mode's edges, one scene each: how it refuses, and how it ends. */
+/* Checks managed mode's edge cases: which requests it refuses, and how a connection ends. */
 #include <stdio.h>
 
 #include "daemon/core/drain.h"
 #include "tests/sim/endpoints.h"
 #include "tests/sim/rc.h"
 
-/* After a first WRITE, so that the key has been looked up. */
+/* Connects, posts one WRITE so that the rkey is looked up, and then drops every ACK. */
 static void dial_and_lose_acknowledgements(void)
 {
 	MUST(dial());
@@ -133,7 +133,7 @@ static void old_unsignalled_write_is_not_in_doubt(void)
 	MUST(dial());
 	ours->memory[0] = 7;
 	MUST(rdmac_post_send(ours->conn, &wr, NULL));
-	world_run(SHORT_WAIT); /* nobody polls, so the library's thread must see to the lookup */
+	world_run(SHORT_WAIT); /* nobody polls, so the library's thread must do the lookup */
 	CHECK(theirs->memory[0] == 7);
 	recover();
 	CHECK(ours->conn->state == RDMAC_READY && ours->conn->generation == 2);

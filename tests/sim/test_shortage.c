@@ -1,8 +1,10 @@
 /*
- * One connection's life, once for each allocation that the daemons' cores, the libraries and their
- * verbs make in it, with that allocation failing. The seed chooses the kind of connection, and
- * whether the shortage lasts. A call may fail, saying why, and must then work when tried again. A
- * connection that has been up must heal. Nothing may be leaked.
+ * Checks what happens when memory runs out. One connection's whole life is run once for each
+ * allocation that the cores, the libraries and verbs make, with that allocation failing.
+ *
+ * The seed chooses the kind of connection, and whether further allocations fail for a while. A call
+ * may fail with a clear error, and must then work when it is retried. A connection that has been up
+ * must recover. Nothing may be leaked.
  */
 #include <stdio.h>
 #include <string.h>
@@ -65,7 +67,8 @@ static unsigned long allocation, failed_calls;
 static void expect_out_of_memory(int result, int tries, const char *call)
 {
 	REQUIRE(world.allocation_failed && tries < TRIES && strstr(rdmac_last_error(), "memory"),
-		"%s gave %d, with %lu swept: %s", call, result, allocation, rdmac_last_error());
+		"%s gave %d, with allocation %lu failing: %s", call, result, allocation,
+		rdmac_last_error());
 	failed_calls++;
 	world_run(PAUSE);
 }
@@ -157,8 +160,9 @@ static bool both_are_ready(void)
 		const struct connection *conn =
 			connection_find(side->process.host->core, &side->conn->end);
 
-		REQUIRE(side->conn->state != RDMAC_CLOSED, "with %lu swept, it closed: %s",
-			allocation, fault_describe(&side->conn->ending).text);
+		REQUIRE(side->conn->state != RDMAC_CLOSED,
+			"with allocation %lu failing, it closed: %s", allocation,
+			fault_describe(&side->conn->ending).text);
 		if (!conn || !connection_is(conn, HAS_QP) || !is_ready(side) ||
 		    conn->attempt != side->conn->attempt)
 			return false;
@@ -170,7 +174,7 @@ static void wait_until_ready(void)
 {
 	/* An offer that is dropped costs its step's whole deadline. */
 	REQUIRE(world_run_until(both_are_ready, 2 * world.hosts->settings.step_timeout),
-		"with %lu swept, it does not heal", allocation);
+		"with allocation %lu failing, it does not heal", allocation);
 }
 
 static void reconnect(void)
@@ -228,7 +232,8 @@ static void run_lifecycle(void)
 	reconnect();
 	ping();
 	for (int waited = 0; kind == KIND_MANAGED && !message_has_come(); waited++) {
-		REQUIRE(waited < TRIES, "with %lu swept, the message was lost", allocation);
+		REQUIRE(waited < TRIES, "with allocation %lu failing, the message was lost",
+			allocation);
 		world_run(PAUSE);
 	}
 	rdmac_disconnect(dialler->conn, 0);
@@ -254,14 +259,14 @@ static bool has_redialled(void)
 	return is_ready(dialler) && dialler->conn->generation > 1;
 }
 
-/* The stranger hears no reason: it is rejected, and calls again. */
+/* A plain peer is rejected without a reason, so it dials again. */
 static void accept_plain_peer(void)
 {
 	struct rdmac_request *request;
 
 	for (int tries = 0; !is_ready(acceptor); tries++) {
 		REQUIRE(tries < (world.allocation_failed ? TRIES : 1),
-			"with %lu swept, it is not accepted", allocation);
+			"with allocation %lu failing, it is not accepted", allocation);
 		plain_peer_dial(acceptor->process.host->nics, PORT);
 		world_run(PAUSE);
 		act_as(acceptor);
@@ -277,8 +282,8 @@ static void run_plain_lifecycle(void)
 	plain_peer.port = PORT;
 	RETRY(dial_plain_peer());
 	restart(dialler->process.host);
-	REQUIRE(world_run_until(has_redialled, 2 * SECOND), "with %lu swept, there is no redial",
-		allocation);
+	REQUIRE(world_run_until(has_redialled, 2 * SECOND),
+		"with allocation %lu failing, there is no redial", allocation);
 	rdmac_abort(dialler->conn);
 	accept_plain_peer();
 	plain_peer_end();

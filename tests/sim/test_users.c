@@ -1,4 +1,4 @@
-/* Two users on each host: one scene for each quota, and for each thing that they could share. */
+/* Checks two users on each host, with a case for each quota and each resource that they share. */
 #include <stdio.h>
 
 #include "daemon/core/connection/handlers.h"
@@ -12,7 +12,7 @@
 #define ALICES_PORT 7000
 #define BOBS_PORT 7001
 #define THERE "10.0.0.2"
-/* A step of a handshake that is not answered lasts 4 s, and a silent address 2 s. */
+/* This is well below any timeout, so a case that had to wait for one fails. */
 #define USUAL_TIME (500 * MSEC)
 
 static struct host *const here = &world.hosts[0], *const there = &world.hosts[1];
@@ -161,7 +161,7 @@ static void a_lower_quota_takes_nothing_away_at_a_restart(void)
 	expect_closed(app_dial(bob, THERE, BOBS_PORT), -EDQUOT, "[user_quota] connections");
 }
 
-/* Bob's library is made to speak of Alice's connection as its own. */
+/* Makes Bob's library claim Alice's connection, and checks that the daemon refuses. */
 static void try_to_take(const struct rdmac_conn *hers)
 {
 	struct rdmac_conn *his;
@@ -256,7 +256,7 @@ static void silent_hosts_cannot_use_up_the_peer_sockets(void)
 	world_run(USUAL_TIME);
 	REQUIRE(here->core->socket_count <= USER_PEER_LOOKUPS_MAX &&
 			last->state == RDMAC_CONNECTING,
-		"%u links are being dialled", here->core->socket_count);
+		"%u peer sockets are being dialled", here->core->socket_count);
 	expect_alice_is_served();
 	expect_ready(last, 1);
 }

@@ -1,4 +1,4 @@
-/* The objects of libibverbs. These definitions take the place of the real library's. */
+/* Models the objects of libibverbs. These definitions replace the real library's at link time. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>

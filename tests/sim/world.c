@@ -1,3 +1,4 @@
+/* The simulation's clock, random numbers, scheduler, leak checks and command line. */
 #include "tests/sim/world.h"
 
 #include <inttypes.h>
@@ -10,7 +11,7 @@
 struct world world;
 unsigned long coverage[SAW_COUNT];
 
-/* The sanitizers call the first two, and have the third if they are linked. */
+/* The sanitizers call the first two. The third exists only if they are linked in. */
 void __asan_on_error(void);
 void __ubsan_on_report(void);
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
@@ -81,7 +82,7 @@ bool chance(unsigned int percent)
 	return percent && random_below(100) < percent;
 }
 
-/* Mostly quick, and now and then slow enough for a fault to land in the middle of a handshake. */
+/* Most delays are short. A few are long enough for a fault to hit the middle of a handshake. */
 usec_t latency(void)
 {
 	return chance(10) ? 1 + random_below(20 * MSEC) : 1 + random_below(300);

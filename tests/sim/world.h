@@ -1,6 +1,10 @@
 /*
- * A few hosts on a simulated fabric, driven by one seed. The daemon's core and the whole library
- * are the real code. The clock, the sockets, the CM and the verbs under them are models.
+ * The simulation: three hosts on a modelled fabric, in one process and one thread.
+ *
+ * The daemon's core and the whole client library are the real code. The clock, the sockets, the CM
+ * and the verbs under them are models. Everything runs from timers on a simulated clock, and every
+ * random choice comes from one seed, so a seed always gives the same run. A test sets faults in
+ * struct nic and struct world, and calls world_run() to let time pass.
  */
 #pragma once
 
@@ -11,7 +15,7 @@
 #include "lib/base/system.h"
 
 #define HOSTS 3
-#define NICS 2 /* with an RDMA device; one more has none */
+#define NICS 2 /* NICs with an RDMA device; the management NIC has none */
 #define MANAGEMENT NICS
 #define EXTRA_ADDRESSES_MAX 100
 #define STATE_FILE_SLOTS 1024
@@ -23,15 +27,14 @@ struct nic {
 	bool up, has_address, has_device, exact;
 	uint16_t mtu, gid_index;
 	uint32_t device_index;
-	char device[DEVICE_NAME_SIZE]; /* the kernel's name for it; libibverbs keeps the first one
-					*/
+	char device[DEVICE_NAME_SIZE]; /* the kernel's name; libibverbs keeps the original */
 	bool excluded;		       /* by the configuration */
 	unsigned int extra_addresses;  /* listed ahead of `address`; no other host can reach them */
-	bool refuses_libraries;	       /* they cannot make a QP on its device */
-	unsigned int resolves_to_refuse; /* the next so many fail at once */
-	/* Faults of what arrives here. */
+	bool refuses_libraries;	       /* applications cannot create a QP on its device */
+	unsigned int resolves_to_refuse; /* this many CM address resolutions fail at once */
+	/* These faults apply to the packets that arrive at this NIC. */
 	bool silent, drops_rdma, drops_tcp, refuses_tcp, cm_stuck;
-	uint16_t largest; /* RDMA payload; 0 is any */
+	uint16_t largest; /* the largest RDMA payload that passes; 0 means no limit */
 	unsigned int loss_percent;
 };
 
@@ -56,24 +59,26 @@ struct world {
 	usec_t now;
 	struct timers timers;
 	struct host hosts[HOSTS];
-	struct host *acting; /* whose devices the verbs see */
+	struct host *acting; /* the host whose devices the verbs model lists */
 	/* Chances, in percent, for each message between daemons and each CM request. */
 	unsigned int lose, repeat, delay, reject;
 	uint8_t cm_ack_timeout; /* what the CM would give a QP */
 	bool psn_near_wrap;
-	bool may_refuse; /* a daemon may turn a library away */
-	/* The allocation that this counts down to fails, and all others for `shortage` after it. */
+	bool may_refuse; /* whether a daemon may refuse a client without failing the test */
+	/*
+	 * Each allocation counts this down. The one that reaches 0 fails, and so does every other
+	 * one for the time in `shortage`.
+	 */
 	unsigned long allocations_left;
 	usec_t shortage, short_until;
-	volatile bool allocation_failed,
-		in_model; /* the compiler takes malloc() to touch neither */
+	volatile bool allocation_failed, in_model; /* volatile: the wrapped malloc() uses them */
 	void (*after_step)(void);
-	long objects; /* of the models: all must be gone at the end */
+	long objects; /* how many the models hold; it must be 0 at the end */
 };
 
 extern struct world world;
 
-/* What all the seeds of a run got to see, so that a run that tested nothing fails. */
+/* Events that are counted over all seeds. A long run fails if one of them never happened. */
 enum coverage_event {
 	SAW_RECOVERY,
 	SAW_RETRY_EXCEEDED,
@@ -98,10 +103,10 @@ void world_begin(uint64_t seed);
 /* Kills every daemon, and fails if anything is left. */
 void world_end(void);
 void world_run(usec_t duration);
-/* False if the time ran out first. */
+/* Runs until done() is true. Returns false if the time ran out first. */
 bool world_run_until(bool (*done)(void), usec_t limit);
 
-/* From 0 to below `bound`. */
+/* Returns a number from 0 to bound - 1. */
 unsigned int random_below(unsigned int bound);
 bool chance(unsigned int percent);
 usec_t latency(void);
@@ -111,7 +116,7 @@ _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1, 2);
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))
 void *object_new(size_t size);
 void object_free(void *object);
-/* Whether this allocation is to fail. If so, errno is set. */
+/* Returns whether the current allocation must fail, and sets errno if so. */
 bool allocation_fails(void);
 
 /* Calls `run` for each seed that the command line asks for, and returns how many that was. */
@@ -123,7 +128,7 @@ bool nic_works(const struct nic *nic);
 bool tcp_passes(const struct nic *from, const struct nic *to);
 bool rdma_passes(const struct nic *from, const struct nic *to, size_t payload);
 void host_power_on(struct host *host);
-/* The daemon hears of it a little later. */
+/* Call this after changing a NIC. The daemon rescans its ports a little later. */
 void host_changed(struct host *host);
 void daemon_start(struct host *host);
 void daemon_kill(struct host *host);

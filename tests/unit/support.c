@@ -1,3 +1,4 @@
+/* Implements the unit tests' helpers of support.h. */
 #include "tests/unit/support.h"
 
 static uint64_t random_state;

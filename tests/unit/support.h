@@ -1,4 +1,4 @@
-/* What every unit test includes: cmocka, and dice that give the same throws on every run. */
+/* Helpers for the unit tests: cmocka, and random numbers that are the same on every run. */
 #pragma once
 
 #include <setjmp.h>

@@ -1,4 +1,4 @@
-/* IP addresses as text, in subnets and in sockets. */
+/* Tests IP addresses: parsing and printing, subnets, and conversion to socket addresses. */
 #include <arpa/inet.h>
 
 #include "tests/unit/support.h"

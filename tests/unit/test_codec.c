@@ -1,4 +1,4 @@
-/* The pieces that every message is made of. */
+/* Tests the codec's integers, booleans and text, from which every message is built. */
 #include <errno.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* Options, through the public calls, and what the daemon is told of them. */
+/* Tests the public option calls, and the parameters that the daemon gets from them. */
 #include <errno.h>
 #include <string.h>
 

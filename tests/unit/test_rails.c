@@ -1,4 +1,4 @@
-/* Which rails can carry a connection, why one no longer can, and who may open a link. */
+/* Tests which rails can carry a connection, why one no longer can, and which peers are admitted. */
 #include "daemon/core/common/rails.h"
 #include "tests/unit/support.h"
 

@@ -1,4 +1,6 @@
-/* Particular messages: the largest of each format, values out of range, and later versions. */
+/*
+ * Tests particular messages: the largest of each format, values out of range, and later versions.
+ */
 #include <errno.h>
 #include <string.h>
 

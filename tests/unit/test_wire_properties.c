@@ -1,7 +1,9 @@
 /*
- * What holds for every message of the broker socket and the link, whatever its layout. Each walk
- * starts from one valid message of a type, changes a byte at a time, and keeps the changes that
- * the decoder accepts. So a new field or type is covered without a word about it here.
+ * Tests properties of every broker and peer message, whatever its layout.
+ *
+ * A random walk starts from one valid message of each type, changes a byte at a time, and keeps the
+ * changes that the decoder accepts. A new field or type is therefore covered without any change to
+ * this file.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -176,7 +178,7 @@ static void test_round_trip_and_truncation(void **state)
 	for (unsigned int type = 0; type < 256; type++) {
 		int size;
 
-		/* Ones suit every kind of field that a changed length moves into them. */
+		/* A byte of 1 is valid in any field that a changed length may move onto it. */
 		memset(wire, 1, sizeof(wire));
 		size = format->sample(type, wire, format->most);
 		if (size < 0 && is_known(format, type))

@@ -1,4 +1,4 @@
-/* The model's clock and queue, and the meter around each call into the hub's core. */
+/* The core model's clock and event queue. It measures each call into the hub's core. */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -52,7 +52,7 @@ void system_random(void *buffer, size_t size)
 		((uint8_t *)buffer)[i] = random();
 }
 
-/* The common sources want it for verbs, which nothing here uses. */
+/* lib/verbs refers to this, but the model never calls it. */
 int system_nonblocking(int fd UNUSED)
 {
 	return 0;

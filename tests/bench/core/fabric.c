@@ -1,4 +1,4 @@
-/* The nodes, and all of io.h that lies between them: TCP, the CM and the paths' probe QPs. */
+/* The core model's nodes, and the part of io.h that connects them: TCP, the CM and probe QPs. */
 #include <errno.h>
 #include <stdio.h>
 
@@ -115,7 +115,7 @@ static void on_called(void *object, const void *bytes UNUSED, size_t size UNUSED
 	wire->other = caller;
 	caller->other = wire;
 	wire->sock = peer_socket_accept(wire->node->core, wire, &caller->sock->remote, &from);
-	REQUIRE(wire->sock, "too many links");
+	REQUIRE(wire->sock, "too many peer sockets");
 	post(caller->node, on_connected, caller, NULL, 0);
 	peer_socket_greet(wire->sock, DAEMON_PORT - 1);
 }
@@ -315,7 +315,7 @@ void io_probe_qp_free(struct probe_qp *probe)
 		probe->owner = NULL;
 }
 
-/* ---- What this world has no use for: names, a ledger, pings and an event stream. ---- */
+/* ---- Stubs for name lookups, the state file, pings and notices ---- */
 
 int io_lookup_start(struct core *core UNUSED, struct peer_lookup *peer_lookup UNUSED,
 		    const char *name, struct lookup **lookup UNUSED)

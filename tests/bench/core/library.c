@@ -1,4 +1,4 @@
-/* A library that has no QPs, and so succeeds at once in all that the daemon asks of it. */
+/* Stands in for the client library. It has no QPs, so it grants every daemon request at once. */
 #include <infiniband/verbs.h>
 #include <string.h>
 

@@ -1,7 +1,9 @@
 /*
- * A light world for many real cores: one hub with two rails, and peers that it dials. Every
- * message takes the same time and none is lost, except that the hub's first rail can go silent.
- * Unlike tests/sim there are no verbs and no library, so 100,000 connections fit.
+ * A lightweight model for measuring the daemon's real core at scale.
+ *
+ * One node, the hub, has two rails and dials all the others. Every message takes the same time and
+ * none is lost, except that the hub's first rail can go silent. Unlike tests/sim it has no verbs
+ * and no library, so 100,000 connections fit in memory.
  */
 #pragma once
 
@@ -40,7 +42,7 @@ extern struct model model;
 typedef void delivery(void *object, const void *bytes, size_t size);
 
 /* events.c */
-/* Zeroed. The fabric never frees its objects, since events on their way may still name them. */
+/* Returns zeroed memory. The fabric never frees it, because queued events may refer to it. */
 void *allocate(size_t size);
 void node_init(struct node *node, unsigned int index, struct core *core);
 /* `node` is the one whose core the delivery calls, or NULL. */
@@ -50,7 +52,7 @@ void run_for(usec_t duration);
 /* fabric.c */
 void fabric_start(unsigned int peers);
 struct address fabric_address(const struct node *node, unsigned int rail);
-/* What TCP does after some seconds of silence. */
+/* Closes the peer sockets on the silent rail, as TCP would after some seconds. */
 void fabric_time_out_sockets(void);
 
 /* library.c: what every node's one application would say to its daemon. */

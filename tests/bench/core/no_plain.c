@@ -1,4 +1,4 @@
-/* The model has no plain peers. */
+/* Stubs for the io_plain_*() calls, because the core model has no plain peers. */
 #include <errno.h>
 
 #include "daemon/core/common/io.h"

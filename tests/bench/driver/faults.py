@@ -1,4 +1,4 @@
-"""The rows that break the lab's network. Each checks that its fault really struck."""
+"""The rows that break the lab's network. Each checks that its fault really happened."""
 
 import re
 import time

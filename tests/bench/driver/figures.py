@@ -59,7 +59,7 @@ class Figure:
         return [own / other for own, other in zip(ours, theirs)]
 
     def best_baseline(self) -> str | None:
-        """The one that we look worst against."""
+        """The baseline against which rdmad looks worst."""
         worst = min if self.target and self.target.at_least else max
         ratios = {name: median(self.ratios(name)) for name in self.baselines}
         return worst(ratios, key=ratios.__getitem__) if ratios else None

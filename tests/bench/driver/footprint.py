@@ -1,4 +1,4 @@
-"""The rows about what connections cost to keep. They need daemons that hold nothing else."""
+"""The rows that measure the memory and CPU of open connections. They need fresh daemons."""
 
 import re
 import time
@@ -23,7 +23,7 @@ def anonymous_bytes(host: Host, process: Process) -> int:
 
 
 def memory(site: LabSite, client: Client) -> list[tuple[int, int]]:
-    """On each host: the daemon's with its ledger, which is in memory too, and the application's."""
+    """Per host: the daemon's memory, its state file on tmpfs, and the application's memory."""
     return [(anonymous_bytes(host, daemon)
              + int(host.run(["stat", "--format=%s", "/run/rdmad/ledger"]).out),
              anonymous_bytes(host, application))

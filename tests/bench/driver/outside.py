@@ -62,7 +62,7 @@ def parse_cmtime(output: str) -> float:
 def run_pair(site: Site, server: Sequence[object], client: Sequence[object],
              parse: Callable[[str], float], seconds: float = RUN_SECONDS) -> float:
     with ExitStack() as stack:
-        stack.callback(site.settle)  # Or the next contender would pay for this one's end.
+        stack.callback(site.settle)  # Keeps its teardown out of the next turn.
         stack.enter_context(site.scope())
         serving = site.b.spawn(server)
         deadline = now() + START_SECONDS

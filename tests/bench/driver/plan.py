@@ -1,4 +1,4 @@
-"""What the rows have in common."""
+"""The settings of a benchmark run, and helpers that all rows use."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

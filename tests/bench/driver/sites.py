@@ -42,7 +42,7 @@ class Site(ABC):
 
     @abstractmethod
     def program(self, name: str) -> str:
-        """One of ours, as both hosts find it."""
+        """The path of a benchmark program, which is the same on both hosts."""
 
     @abstractmethod
     def prepare(self) -> None:
@@ -87,7 +87,7 @@ class RealSite(Site):
 
 
 def cpu_ticks(host: Host) -> tuple[int, int]:
-    """Idle, and in all."""
+    """Returns the idle ticks and the total ticks."""
     ticks = [int(word) for word in host.read("/proc/stat").split("\n")[0].split()[1:9]]
     return ticks[3] + ticks[4], sum(ticks)
 

@@ -1,4 +1,4 @@
-/* The baseline: librdmacm and verbs, with one PD, one registration and the CM's default timeout. */
+/* Implements transport.h for the baseline, with librdmacm, verbs and the CM's default timeout. */
 #include <endian.h>
 #include <errno.h>
 #include <netdb.h>
@@ -21,7 +21,7 @@
 struct pipe {
 	struct rdma_cm_id *id;
 	struct ibv_comp_channel *channel;
-	struct ibv_cq *cq; /* NULL in a crowd */
+	struct ibv_cq *cq; /* NULL if it uses the shared CQ */
 	unsigned int events_taken;
 	bool armed, accepted;
 	uint8_t service;
@@ -232,7 +232,7 @@ struct grant pipe_grant(struct pipe *pipe)
 	return pipe->grant;
 }
 
-/* Verbs tells of nothing short of the error that ends the connection. */
+/* Bare verbs reports nothing before the error that ends the connection. */
 struct event_counts pipe_event_counts(struct pipe *pipe UNUSED)
 {
 	return (struct event_counts){ 0 };

@@ -1,3 +1,4 @@
+/* Helpers that the measurements share: the clock, JSON output and posting messages. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

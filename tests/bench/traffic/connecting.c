@@ -1,4 +1,4 @@
-/* The time to connect, to open a crowd of connections, and for that crowd to recover. */
+/* Measures the time to connect, to open many connections, and for all of those to recover. */
 #include <unistd.h>
 
 #include "tests/bench/traffic/bench.h"
@@ -68,7 +68,7 @@ void measure_open(const struct target *target, const long *count_window)
 	report("open", "\"count\": %ld, \"seconds\": %.9f", count, now() - began);
 }
 
-/* From the first that goes down until all are up again. */
+/* Measures from the first connection that goes down until all are up again. */
 void measure_recovery(const struct target *target, const long *nothing UNUSED)
 {
 	long renewed = 0, downs = 0;

@@ -1,4 +1,4 @@
-/* bench-bare and bench-managed: the same measurements over two transports. */
+/* The command loop of bench-bare and bench-managed, which run the same measurements. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

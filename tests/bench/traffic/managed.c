@@ -1,4 +1,4 @@
-/* Ours: managed connections through the public API, with the daemon's default timeouts. */
+/* Implements transport.h with managed connections, the public API and the default timeouts. */
 #include <endian.h>
 #include <poll.h>
 #include <rdmaclient.h>
@@ -7,7 +7,7 @@
 #include "tests/bench/traffic/bench.h"
 
 #define MUST(call) ((call) >= 0 ? (void)0 : die("%s", rdmac_last_error()))
-/* A crowd's last connection waits for all the others. */
+/* When many connections open at once, the last one waits for all the others. */
 #define GROUPED_TIMEOUT_MS 120000
 
 static struct rdmac *client;
@@ -83,7 +83,7 @@ struct pipe *pipe_dial(const char *host, uint16_t port, enum service service)
 	return (struct pipe *)conn;
 }
 
-/* No pipe: the dialler has already gone. */
+/* The result has no pipe if the dialler has already gone. */
 static struct news accept_request(struct rdmac_request *request)
 {
 	size_t size;

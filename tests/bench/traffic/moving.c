@@ -1,4 +1,7 @@
-/* Latency, throughput and stalls. Each begins with one small message, which is not timed. */
+/*
+ * Measures latency, throughput and stalls. Each run begins with one small message that is not
+ * timed.
+ */
 #include <endian.h>
 #include <poll.h>
 #include <stdio.h>

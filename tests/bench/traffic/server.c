@@ -1,4 +1,4 @@
-/* A connection that carries SENDs gets a thread, which waits on nothing but its CQ. */
+/* The benchmark's server. Each connection that carries SENDs gets a thread that waits on its CQ. */
 #include <pthread.h>
 #include <stdlib.h>
 

@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #define MESSAGE_MAX (4 << 20)
-/* Of each queue. A connection has one CQ of its own, unless it is one of a crowd. */
+/* The depth of each queue. A connection has its own CQ, unless it is SERVICE_GROUPED. */
 #define DEPTH 128
 /* An echo up to this size is inline, as in ib_send_lat. */
 #define ECHO_INLINE 64
@@ -51,7 +51,7 @@ struct event_counts {
 void transport_open(void *address, bool spin);
 uint32_t transport_lkey(void);
 void transport_listen(uint16_t port);
-/* Waits for the next. Every request is accepted. */
+/* Waits for the next connection event. Every request is accepted. */
 struct news transport_next(void);
 
 /* NEWS_UP or NEWS_CLOSED follows. */
@@ -60,7 +60,7 @@ void pipe_free(struct pipe *pipe);
 void pipe_set_context(struct pipe *pipe, void *context);
 void *pipe_context(struct pipe *pipe);
 struct grant pipe_grant(struct pipe *pipe);
-/* Since it came up, for a caller that has taken no news meanwhile. */
+/* Counts events since the pipe came up. The caller must not have used transport_next() since. */
 struct event_counts pipe_event_counts(struct pipe *pipe);
 
 /* False if the connection is over. */

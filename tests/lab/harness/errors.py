@@ -1,4 +1,4 @@
-"""What the lab raises."""
+"""The exceptions that the lab raises."""
 
 
 class LabError(Exception):

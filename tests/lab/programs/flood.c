@@ -1,7 +1,7 @@
 /*
  * lab-flood HOST PORT LIBRARIES SESSIONS
  *
- * A program gone wrong. It opens that many broker and control sockets, asks for connects and for
+ * A misbehaving client. It opens that many broker and control sockets, asks for connects and for
  * status on them as fast as the daemon listens, and never reads a reply. A socket that the daemon
  * closes is opened again. It prints a "flood" line with its totals five times a second.
  */

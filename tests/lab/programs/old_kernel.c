@@ -1,4 +1,4 @@
-/* Preloaded, it takes SO_NETNS_COOKIE away, as on Linux before 5.14, and says when it does. */
+/* For LD_PRELOAD: makes SO_NETNS_COOKIE fail, as on Linux before 5.14, and prints when it does. */
 #include <errno.h>
 #include <stdio.h>
 #include <sys/socket.h>

@@ -1,3 +1,4 @@
+/* Implements pair_up(). */
 #include "pairing.h"
 
 #include <string.h>

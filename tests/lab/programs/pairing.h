@@ -1,4 +1,6 @@
-/* One managed connection, with some memory open to the peer at each end. */
+/*
+ * Makes one managed connection for a lab program, with memory at each end that the peer can access.
+ */
 #pragma once
 
 #include <rdmaclient.h>

@@ -1,3 +1,4 @@
+/* Implements the JSON output and error exits of say.h. */
 #include "say.h"
 
 #include <stdarg.h>

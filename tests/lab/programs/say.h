@@ -1,4 +1,4 @@
-/* What the lab's programs print: one JSON object a line, each with a "type". */
+/* Output for the lab's programs, which print one JSON object a line, each with a "type". */
 #pragma once
 
 #include <rdmaclient.h>
@@ -14,7 +14,7 @@ struct quoted quote_bytes(const void *bytes, size_t size);
 void say(const char *type, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void say_event(const struct rdmac_event *event);
 _Noreturn void die(const char *why);
-/* Dies with the library's sentence if the result is negative. */
+/* Exits with the library's error message if the result is negative. */
 int must(int result);
 
 int64_t now_ms(void);

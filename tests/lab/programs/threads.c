@@ -95,7 +95,7 @@ static void *deregister_spare(void *unused)
 	return unused;
 }
 
-/* False if the line is not about the spare region. */
+/* Runs a command about the spare region. Returns false for any other line. */
 static bool obey(const char *line)
 {
 	bool registers = !strcmp(line, "register\n");
@@ -134,7 +134,7 @@ static void *post(void *unused)
 	uint64_t value = 0;
 
 	while (!GET(stopping)) {
-		/* Most take the library's lane, and on Soft-RoCE a fenced one closes it. */
+		/* Most take the fast path. On Soft-RoCE a fenced request closes it. */
 		unsigned int flags =
 			(value % 4 ? 0 : IBV_SEND_INLINE) | (value % 15 ? 0 : IBV_SEND_FENCE);
 		struct ibv_sge sge = { (uintptr_t)&target, sizeof(target), pair.own.key };
@@ -160,7 +160,7 @@ static void *post(void *unused)
 	return unused;
 }
 
-/* Sleeps if there is nothing. Negative once all is over. */
+/* Polls, and sleeps if there is no completion. Returns an error after the close. */
 static int poll_or_sleep(int most, struct ibv_wc *wc)
 {
 	int count;

@@ -9,7 +9,7 @@ import socket
 import sys
 
 LINK_PORT = 918
-PATIENCE_SECONDS = 8  # The daemon waits 5 s for a greeting.
+TIMEOUT_SECONDS = 8  # The daemon waits 5 s for a greeting.
 UNIX_TYPES = {"broker": socket.SOCK_SEQPACKET, "control": socket.SOCK_STREAM}
 
 
@@ -55,7 +55,7 @@ def main() -> None:
     lines = []
     for case in map(json.loads, sys.stdin):
         lines.append(connect(case))
-        lines[-1].settimeout(PATIENCE_SECONDS)
+        lines[-1].settimeout(TIMEOUT_SECONDS)
         send(lines[-1], case)
     for line in lines:
         print(json.dumps(receive(line)))

@@ -52,7 +52,7 @@ class Checkers:
         return [record["text"] for end in self.ends for record in end.all("violation")]
 
     def finish(self, *other_endings: str) -> list[dict]:
-        """Close, and hold what each end was told against what the other's memory shows."""
+        """Close, and compare each end's completions with what arrived in the other's memory."""
         self.client.process.send("stop")
         assert self.client.process.wait(20) == 0
         self.server.process.send("stop")

@@ -32,8 +32,8 @@ class Daemon:
         self.process.expect("is ready", errors=True)
         self.events = Records(self.host.spawn(["rdmactl", "events", "--json", "--snapshot"]))
 
-    def holds_nothing_of_the_dead(self) -> bool:
-        """Judged by the snapshot of the latest subscription."""
+    def has_no_dead_owners(self) -> bool:
+        """Whether every connection and listener in the latest snapshot has a running owner."""
         snapshot = self.events.expect("snapshot")
         owners = {held["pid"] for held in snapshot["connections"] + snapshot["listeners"]}
         return owners <= {process.pid for process in self.host.processes if process.running}
@@ -69,7 +69,7 @@ class Daemons(NamedTuple):
         for daemon in self:
             daemon.events.process.kill_group()
             daemon.subscribe()
-        return all([daemon.holds_nothing_of_the_dead() for daemon in self])
+        return all([daemon.has_no_dead_owners() for daemon in self])
 
 
 def start_daemons(lab: Lab, *arguments: str, wrapper: Sequence[str] = ()) -> Daemons:
@@ -83,7 +83,7 @@ def start_daemons(lab: Lab, *arguments: str, wrapper: Sequence[str] = ()) -> Dae
 
 
 def start_fast_failing_daemons(lab: Lab, *arguments: str) -> Daemons:
-    """For tests that wait for managed QPs to fail. These do after 0.94 s, not 3.8 or 15 s."""
+    """Start daemons whose managed QPs fail after 0.94 s, instead of 3.8 or 15 s."""
     for host in lab.hosts:
         host.write("/tmp/fast-failing.conf", "[connections]\nmanaged_ack_timeout = 15\n")
     return start_daemons(lab, "--config", "/tmp/fast-failing.conf", *arguments)

@@ -1,4 +1,4 @@
-"""An application whose name, private data and one dialled host are meant to break out of text."""
+"""An application with control characters and quotes in its name, private data and dialled host."""
 
 from harness import Host, Process
 

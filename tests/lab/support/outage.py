@@ -11,7 +11,7 @@ from .traffic import Traffic
 
 
 class Outage:
-    """Making one starts the drop, and waits until everybody has named the error."""
+    """Creating one starts the drop, and waits until applications and daemons report the error."""
 
     def __init__(self, daemons: Daemons, pairs: Sequence[tuple[Traffic, Records]],
                  dropping: Sequence[Host], interface: str = "eth0") -> None:

@@ -1,7 +1,7 @@
-"""Holds events and status against etc/rdmad.schema.json.
+"""Validates events and status against etc/rdmad.schema.json.
 
-The published schema is open to later keys and words. Here it is closed, so that it names all
-that this version says.
+The published schema allows keys and values that later versions may add. Here it is made strict, so
+that it must describe everything that this version prints.
 """
 
 import json
@@ -37,7 +37,7 @@ def _validator() -> Draft202012Validator:
 
 
 def _shape(value: Any, key: str = "") -> Any:
-    """Levels what the schema cannot tell apart: validating each of thousands would take minutes."""
+    """Normalise values that the schema treats alike, so that few documents need validating."""
     if isinstance(value, dict):
         return {name: _shape(member, name) for name, member in value.items()}
     if isinstance(value, list):

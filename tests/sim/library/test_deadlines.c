@@ -1,4 +1,6 @@
-/* Each of the library's limits holds while its daemon is dead or stopped, or keeps restarting. */
+/*
+ * Checks that each of the library's timeouts holds while its daemon is dead, stopped or restarting.
+ */
 #include <stdio.h>
 
 #include "lib/client/listener.h"
@@ -71,7 +73,7 @@ static struct rdmac_conn *connect_with(enum rdmac_option limit, bool managed)
 	return conn;
 }
 
-/* Returns when the library found out. */
+/* Puts the QP in ERR, and returns the time at which the library noticed. */
 static usec_t break_qp(struct rdmac_conn *conn)
 {
 	usec_t began = world.now;

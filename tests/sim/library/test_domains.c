@@ -1,4 +1,4 @@
-/* Which domain an accepted connection is in, and what else it takes from its listener. */
+/* Checks which domain an accepted connection is in, and what else it inherits from its listener. */
 #include <stdio.h>
 
 #include "tests/sim/app.h"

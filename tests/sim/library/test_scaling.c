@@ -1,6 +1,6 @@
 /*
- * The library's work grows no faster than its connections. Work is counted in steps along lists,
- * for a crowd and for one of four times the size.
+ * Checks that the library's work grows no faster than its number of connections. Work is counted as
+ * steps along lists, for some connections and for four times as many.
  */
 #include <stdio.h>
 
@@ -139,7 +139,7 @@ static unsigned long steps_of(void (*test_case)(int), int count, uint64_t seed)
 	CHECK(!app_listen(server, PORT));
 	server->accepts = true;
 	test_case(count);
-	counted = count + steps; /* some scenes need no list at all */
+	counted = count + steps; /* some cases walk no list at all */
 	apps_end();
 	return counted;
 }
@@ -157,7 +157,7 @@ static void run(uint64_t seed)
 		unsigned long many = steps_of(cases[i], MANY, seed);
 
 		printf("# scene %zu: %lu steps, then %lu\n", i, few, many);
-		REQUIRE(many <= GROWTH_MAX * few, "scene %zu is not linear", i);
+		REQUIRE(many <= GROWTH_MAX * few, "case %zu is not linear", i);
 	}
 }
 

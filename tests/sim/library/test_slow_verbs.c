@@ -1,6 +1,6 @@
 /*
- * A slow verbs call holds up nothing else. Each scene holds one call open, and from inside it runs
- * the world and calls the library, as other threads would.
+ * Checks that a slow verbs call blocks nothing else. Each case intercepts one call, and from inside
+ * it runs the world and calls the library, as other threads would.
  */
 #include <stdio.h>
 #include <string.h>
@@ -369,7 +369,7 @@ static void run(uint64_t seed)
 		begin(seed);
 		trace("scene %zu", i);
 		cases[i]();
-		REQUIRE(!meanwhile, "scene %zu held no call", i);
+		REQUIRE(!meanwhile, "case %zu held no call", i);
 		group = NULL;
 		new_conn = NULL;
 		apps_end();

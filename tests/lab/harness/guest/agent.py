@@ -55,7 +55,7 @@ class Agent:
                 return
 
     def _reset(self) -> None:
-        # The drops go first, so that the peer hears the dying processes' goodbyes.
+        # Remove the drops first, so that the peer learns of the killed processes' closes.
         self._firewall.run("flush ruleset")
         self._processes.kill_all()
         system.empty_scratch_folders()

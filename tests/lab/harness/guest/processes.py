@@ -130,7 +130,7 @@ class Processes:
                 self._finish(child, os.waitstatus_to_exitcode(status))
 
     def _finish(self, child: Child, status: int) -> None:
-        # The last words go before the exit. One read empties a pipe.
+        # Send the remaining output before the exit status. One read empties a pipe.
         for fd in [fd for fd, (handle, _) in self._outputs.items() if handle == child.handle]:
             self._forward(fd)
         child.unwritten.clear()
@@ -145,7 +145,7 @@ def _spawn_as(user: str, argv: list[str], stdio: list[int]) -> int:
     number = USERS[user]
     environment = {"PATH": PATH, "HOME": "/tmp", "USER": user, "LANG": "C.UTF-8"}
     for fd in stdio:
-        os.fchown(fd, number, number)  # Or the user could not open /dev/stdout.
+        os.fchown(fd, number, number)  # Otherwise the user could not open /dev/stdout.
     os.setresgid(number, number, 0)
     os.setresuid(number, number, 0)
     try:

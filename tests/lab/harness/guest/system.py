@@ -28,7 +28,7 @@ def configure(name: str) -> None:
         "machine-id": f"{HOSTS[name]:032x}\n",
     }
     for file, text in files.items():
-        # By rename, since the host's file can be a link to somewhere that is not here.
+        # Replace it by a rename, because the host's file may be a dangling symbolic link.
         write("/etc/lab.new", text.encode())
         os.rename("/etc/lab.new", f"/etc/{file}")
     for kind, limit in LIMITS.items():
