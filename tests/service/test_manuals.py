@@ -4,6 +4,7 @@ Checks that the manual pages, the sample configuration, the journal catalog, the
 bash completion match the built programs. Prints TAP.
 """
 
+import fnmatch
 import json
 import re
 import subprocess
@@ -148,6 +149,23 @@ def test_the_architecture_names_only_functions_that_exist():
                      for path in (TOP / top).rglob("*.[ch]"))
     named = found(r"`(\w+)\(\)`", read("docs/architecture.md"))
     assert_same(named & found(r"(\w+)\(", source), named, "docs/architecture.md")
+
+
+def test_files_named_in_the_docs_exist() -> None:
+    """A name in backquotes may leave out leading folders. NAME is a placeholder."""
+    folders = [path.name for path in TOP.iterdir()
+               if path.is_dir() and not re.match(r"\.|build", path.name)]
+    files = [f"/{path.relative_to(TOP)}" for folder in folders
+             for path in (TOP / folder).rglob("*")]
+    in_the_tree = rf"`((?:{'|'.join(folders)})/[\w./*-]+|\w[\w./*-]*\.(?:c|h|py|sh|build))`"
+    missing = []
+    for page in sorted(TOP.glob("docs/*.md")):
+        text = page.read_text()
+        missing += [f"{page.name}: {target}" for target in re.findall(r"\]\(([^)#:]+)[)#]", text)
+                    if not (page.parent / target).exists()]
+        missing += [f"{page.name}: {name}" for name in re.findall(in_the_tree, text)
+                    if not fnmatch.filter(files, "*/" + name.rstrip("/").replace("NAME", "*"))]
+    assert not missing, f"these files do not exist: {missing}"
 
 
 def test_bash_completes_commands_and_options():
