@@ -16,9 +16,10 @@ each pair of QPs with a probe, and replaces them after a fault. It is not in the
 data path: a working connection is not harmed when the daemon stops, crashes or
 is upgraded.
 
-It runs in the foreground, as root or with *CAP_NET_BIND_SERVICE*. Daemons call
-each other on TCP port 918, from ports below 1024, and use the same port of the
-RDMA CM. It starts without a device, and takes one up when it appears.
+It runs in the foreground, as root or with *CAP_NET_BIND_SERVICE*. Daemons
+connect to each other on TCP port 918, from ports below 1024, and also use port
+918 of the RDMA CM. The daemon can start without an RDMA device, and uses one as
+soon as it appears.
 
 # OPTIONS
 
@@ -27,13 +28,13 @@ RDMA CM. It starts without a device, and takes one up when it appears.
 
 *--check-config*
 	Print the merged configuration with the origin of each value, or its
-	mistakes, and exit.
+	errors, and exit.
 
 *--handshake* _way_
-	Override *handshake*: *auto*, *cm* or *direct*.
+	Override the configuration key *handshake* with *auto*, *cm* or *direct*.
 
 *--force-fallback*
-	Override *force_fallback* with *yes*.
+	Override the configuration key *force_fallback* with *yes*.
 
 *--version*, *--help*
 	Print the version or a summary, and exit.
@@ -41,7 +42,7 @@ RDMA CM. It starts without a device, and takes one up when it appears.
 # SIGNALS
 
 *SIGHUP*
-	Read the configuration again. After a mistake the old settings stay.
+	Read the configuration again. If it has an error, the old settings stay.
 	*rdmactl reload* does the same, and waits for the result.
 
 *SIGTERM*, *SIGINT*
@@ -51,13 +52,14 @@ RDMA CM. It starts without a device, and takes one up when it appears.
 
 *rdmad.service* runs the daemon as the user *rdmad*, in a sandbox, with a
 watchdog. *rdmad.socket* holds the two Unix sockets, and starts the service when
-one is called; to keep the daemon stopped, stop both. Until then an *rdmad* that
-is run by hand refuses to start, and changes nothing.
+a client connects. To keep the daemon stopped, stop both units. While either is
+active, an *rdmad* that is run by hand refuses to start, and changes nothing.
 
-The log goes to the journal if standard error does. Each type of event has a
+The log goes to the journal if standard error is connected to it, and otherwise
+to standard error. In the journal, each type of event has a
 *MESSAGE_ID*, which *journalctl -x* explains, and each of its JSON keys becomes
-a field, such as *RDMAD_TYPE*, *RDMAD_CONNECTION* or *RDMAD_ERROR_CAUSE*. At
-most 100 lines of one kind are logged in 5 seconds, and the rest are counted.
+a field, such as *RDMAD_TYPE*, *RDMAD_CONNECTION* or *RDMAD_ERROR_CAUSE*. Each
+kind of line has a rate limit, and the daemon logs how many lines it dropped.
 
 # ENVIRONMENT
 
@@ -70,14 +72,15 @@ most 100 lines of one kind are logged in 5 seconds, and the rest are counted.
 	The configuration. None is needed.
 
 /run/rdmad/broker.sock, /run/rdmad/control.sock
-	The sockets of the library and of *rdmactl*(1).
+	The sockets that the library and *rdmactl*(1) connect to.
 
 /run/rdmad/ledger
-	Who holds which port and connection, for the next daemon.
+	The state file. It records which process holds each listener and connection,
+	so that a restarted daemon can reserve them.
 
 # EXIT STATUS
 
-0 after a stop or a passed check, 1 after a failure or a mistake in the
+0 after a stop or a passed check, 1 after a failure or an error in the
 configuration, and 2 after wrong usage.
 
 # SEE ALSO

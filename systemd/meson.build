@@ -1,4 +1,5 @@
-# Under the prefix, where systemd looks for both /usr and /usr/local.
+# Installs the units, the service's user and the journal catalog. They go under the prefix, because
+# systemd searches both /usr and /usr/local.
 unit_dir = get_option('systemd_unit_dir')
 
 configure_file(input: 'rdmad.service.in', output: 'rdmad.service',
