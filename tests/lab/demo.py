@@ -98,7 +98,7 @@ def cut_cables(demo: Demo) -> None:
     second = demo.lab.b.drop_all("eth1")
     demo.await_event("connection.down", second.started)
     demo.print_status()
-    announce("The first cable is mended, and then the second")
+    announce("The first cable is repaired, and then the second")
     demo.await_move(first.end(), 0)
     demo.await_event("path.up", second.end(), device="rxe1")
     # The cable's IPv6 path may have come back first, and then one more move is due.

@@ -57,7 +57,7 @@ struct app *app_new(unsigned int host, uint32_t uid)
 {
 	struct app *app = &apps[app_count++];
 
-	REQUIRE(app_count <= APPS_MAX, "there are too many actors");
+	REQUIRE(app_count <= APPS_MAX, "there are too many applications");
 	*app = (struct app){ 0 };
 	process_start(&app->process, &world.hosts[host]);
 	app->process.uid = uid;

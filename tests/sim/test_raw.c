@@ -200,7 +200,7 @@ static void heal_and_recover(void)
 	if (world_run_until(all_have_recovered, RECOVERY_LIMIT))
 		return;
 	slot = unrecovered_slot();
-	fail("story %td (%.8s) of app %u is in state %d, and carries nothing",
+	fail("connection %td (%.8s) of app %u is in state %d, and carries nothing",
 	     slot->history - histories, id_format(&slot->conn->end.id).text, slot->app->index,
 	     slot->conn->state);
 }
@@ -240,7 +240,7 @@ int main(int argc, char **argv)
 
 	for (int i = 0; i < SAW_COUNT; i++) {
 		printf("# sight %d: %lu\n", i, coverage[i]);
-		REQUIRE(coverage[i] || !many, "no seed got to see sight %d", i);
+		REQUIRE(coverage[i] || !many, "no seed reached coverage_event %d", i);
 	}
 	puts("ok - raw connections keep their promises");
 	return 0;

@@ -109,7 +109,7 @@ static void test_null_options_are_an_error_that_names_the_call(void **state UNUS
 
 static void test_group_brings_its_domain_and_both_are_held(void **state UNUSED)
 {
-	static struct rdmac client, stranger;
+	static struct rdmac client, other_client;
 	static struct rdmac_domain usual = { .client = &client }, other = { .client = &client };
 	static struct rdmac_group group = { .client = &client, .options.domain = &other };
 	struct rdmac_options held;
@@ -120,7 +120,7 @@ static void test_group_brings_its_domain_and_both_are_held(void **state UNUSED)
 	assert_true(held.domain == &other && other.users == 1 && group.users == 1);
 	options_release(&held);
 
-	assert_int_equal(options_hold(&held, options, &stranger), -EINVAL);
+	assert_int_equal(options_hold(&held, options, &other_client), -EINVAL);
 	rdmac_options_set_domain(options, &usual);
 	assert_int_equal(options_hold(&held, options, &client), -EINVAL);
 	assert_true(!usual.users && !other.users && !group.users);

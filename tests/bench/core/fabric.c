@@ -153,7 +153,7 @@ void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 	static uint8_t bytes[PEER_MESSAGE_MAX];
 	int size = peer_message_encode(message, bytes, sizeof(bytes));
 
-	REQUIRE(size > 0, "a link message of type %u cannot be encoded", message->type);
+	REQUIRE(size > 0, "a peer message of type %u cannot be encoded", message->type);
 	transmit(sock->io, bytes, size);
 }
 

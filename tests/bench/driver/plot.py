@@ -38,15 +38,15 @@ def svg(timeline: dict[str, Any]) -> str:
     def y(rate: float) -> float:
         return HEIGHT - BOTTOM - rate / rates[-1] * (HEIGHT - TOP - BOTTOM)
 
-    cut, mended = (x(time) for time in timeline["outage"])
+    cut, repaired = (x(time) for time in timeline["outage"])
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" '
         'font-family="sans-serif" font-size="12">',
         "<title>Throughput through a failover</title>",
         f'<rect width="{WIDTH}" height="{HEIGHT}" fill="#fff"/>',
-        f'<rect x="{cut:.1f}" y="{TOP}" width="{mended - cut:.1f}" '
+        f'<rect x="{cut:.1f}" y="{TOP}" width="{repaired - cut:.1f}" '
         f'height="{HEIGHT - TOP - BOTTOM}" fill="#f0f0f0"/>',
-        text((cut + mended) / 2, TOP - 6, "the first cable is silent"),
+        text((cut + repaired) / 2, TOP - 6, "the first cable is silent"),
         text(LEFT - 8, TOP - 14, "MB/s", "end"),
         text((LEFT + WIDTH - RIGHT) / 2, HEIGHT - 8, "seconds"),
     ]

@@ -1,3 +1,4 @@
+/* The state and helpers that the commands of lab-shell share. shell.c has the command loop. */
 #pragma once
 
 #include "say.h"

@@ -1,4 +1,4 @@
-# Scenes about the library, each with the functions that it wraps.
+# Simulations of the library, each with the functions that it wraps.
 foreach name, functions : {
   'deadlines': [],
   'domains': [],
