@@ -1,10 +1,12 @@
 /*
- * Managed mode: one end sends the numbers from 1 up, and the other checks that each comes once.
+ * An example of managed mode. One end sends the numbers from 1 up, and the other checks that each
+ * arrives once and in order.
  *
  *	count --listen PORT
  *	count HOST PORT HOW_MANY
  *
- * Nothing here deals with faults. Pull a cable while it runs.
+ * The program has no code for faults, because the library recovers from them. Try pulling a cable
+ * while it runs.
  */
 #include <errno.h>
 #include <rdmaclient.h>
@@ -31,7 +33,7 @@ static int complete(struct rdmac_conn *conn, struct ibv_wc *wc)
 {
 	int result;
 
-	/* What had not run when it closed is reported first, and after that the reason. */
+	/* After a close, the requests that did not run complete first, and then the poll fails. */
 	while ((result = rdmac_poll(conn, 1, wc)) >= 0 && (!result || wc->status))
 		if (!result)
 			rdmac_poll_wait(conn, RDMAC_FOREVER);

@@ -1,10 +1,10 @@
 /*
- * An echo server and its client, which carry on through faults.
+ * An example of raw mode: an echo server and its client, which keep working through faults.
  *
  *	echo --listen PORT
  *	echo HOST PORT SECONDS
  *
- * Both follow one pattern: acquire a lease, use plain verbs until something fails, report the
+ * Both follow one pattern: acquire a lease, use ordinary verbs until something fails, report the
  * failure, release the lease, and acquire the next.
  */
 #include <errno.h>
@@ -22,7 +22,7 @@
 struct end {
 	struct rdmac_conn *conn;
 	struct rdmac_lease *lease;
-	struct ibv_mr *mr; /* it outlasts every QP, though not the device */
+	struct ibv_mr *mr; /* valid for every QP, until the device is removed */
 	struct {
 		char in[SIZE], out[SIZE];
 	} buffers;
@@ -176,7 +176,7 @@ static int run_client(struct rdmac *client, const char *host, int port, int seco
 	if (rdmac_connect(client, host, port, NULL, &end.conn))
 		die(rdmac_last_error());
 	end.stop_at = now() + seconds;
-	/* A message that a fault caught may or may not have arrived. We just send the next. */
+	/* A message in flight during a fault may or may not have arrived. This sends the next. */
 	while (next_lease(&end))
 		while (!time_is_up(&end)) {
 			memset(end.buffers.out, (int)++sent, SIZE);

@@ -1,3 +1,4 @@
+/* The agent's event loop, its socket to the daemon, and what fork() does to both. */
 #include "lib/client/agent.h"
 
 #include <errno.h>
@@ -16,7 +17,7 @@
 #define RECONNECT_INTERVAL (100 * MSEC)
 #define REFUSED_INTERVAL (2 * SECOND)
 #define FLUSH_TIMEOUT_MS 1000
-/* A connect or accept behind so many others must wait anyway, so it waits a little for company. */
+/* With more connects and accepts pending than this, their messages are batched for BATCH_DELAY. */
 #define BATCH_THRESHOLD 32
 #define BATCH_DELAY (5 * MSEC)
 
@@ -25,18 +26,23 @@ struct agent {
 	struct list node;
 	pthread_t thread;
 	struct sockaddr_un daemon;
+	/* `presence` is explained at system_presence_address(). `wake` is an eventfd. */
 	int socket, presence, wake;
 	struct outbox outbox;
-	usec_t flush_due; /* NEVER with nothing to send, or no room in the socket */
+	usec_t flush_due; /* NEVER if there is nothing to send, or the socket is full */
 	bool stopping, broken, socket_is_full;
-	bool woken; /* by itself, since it last looked at what it watches */
+	bool woken; /* the agent has given itself more work since watch_run() began */
 	usec_t next_connect;
 };
 
-/* Held while a socket is opened or closed, so that fork() always finds the numbers true. */
+/*
+ * Guards the list of agents, and is held while one of their fds is opened or closed. A forked child
+ * therefore closes exactly the fds that were open.
+ */
 static pthread_mutex_t agents_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list agents = { &agents, &agents };
 
+/* The agent whose thread this is. NULL in every other thread. */
 static _Thread_local struct agent *running;
 
 static void close_fd(int *fd)
@@ -132,7 +138,9 @@ static void flush(struct agent *agent)
 		agent_wake(agent);
 }
 
-/* What the agent says in one turn goes out together, before it sleeps. */
+/*
+ * Messages that the agent itself sends in one pass of its loop go out together, before it sleeps.
+ */
 void agent_send(struct agent *agent, const struct broker_message *message)
 {
 	bool can_wait =
@@ -161,14 +169,17 @@ void agent_flush(struct agent *agent)
 		flush(agent);
 }
 
-/* False when the socket is finished. All that the daemon said before it went is read first. */
+/* Returns false when the socket should be closed. A daemon's last messages are read before that. */
 static bool read_packet(struct agent *agent)
 {
 	uint8_t bytes[PACKET_MAX];
 	ssize_t size = recv(agent->socket, bytes, sizeof(bytes), MSG_TRUNC);
 	struct span packet = { bytes, MAX(size, 0) };
 
-	/* The reset for our own unread messages is reported ahead of what we were sent. */
+	/*
+	 * If the daemon closed with our messages unread, ECONNRESET comes first, and the messages
+	 * that it had sent can still be read afterwards.
+	 */
 	if (size < 0)
 		return errno == ECONNRESET || (errno == EAGAIN && !agent->broken);
 	if (size > PACKET_MAX)
@@ -255,7 +266,7 @@ static int open_fds(struct agent *agent)
 	agent->presence = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (agent->presence < 0 || bind(agent->presence, (struct sockaddr *)&address, length))
 		return -errno;
-	shutdown(agent->presence, SHUT_RDWR); /* it is only a name */
+	shutdown(agent->presence, SHUT_RDWR); /* only its name is used, so it takes no data */
 	return 0;
 }
 
@@ -282,7 +293,7 @@ static int agent_launch(struct agent *agent, bool needs_daemon)
 		return error_cannot(error, "open the library's sockets");
 
 	error = connect_to_daemon(agent);
-	if (error == -EAGAIN) /* the daemon is there, with a queue of callers */
+	if (error == -EAGAIN) /* the daemon is running, and its backlog is full */
 		agent->client->daemon_fault = FAULT(REASON_NONE);
 	else if (needs_daemon && (error == -ENOENT || error == -ECONNREFUSED))
 		return error_set(-EHOSTDOWN, "rdmad is not running: nothing answers at %s",

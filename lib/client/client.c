@@ -1,3 +1,4 @@
+/* Opening and closing a client, and its session with the daemon. */
 #include "lib/client/client.h"
 
 #include <errno.h>
@@ -26,7 +27,9 @@ int client_check(const struct rdmac *client)
 	if (!client)
 		return error_set(-EINVAL, "the handle is NULL");
 	if (client->forked)
-		return error_set(-ECHILD, "a handle cannot be used in a forked child");
+		return error_set(
+			-ECHILD,
+			"a forked child cannot use its parent's handles: open a new client");
 	return 0;
 }
 
@@ -102,6 +105,7 @@ void client_on_disconnect(struct rdmac *client)
 	pthread_cond_broadcast(&client->changed);
 }
 
+/* A first daemon and a restarted one are treated alike: each is told of everything that is open. */
 static void on_welcome(struct rdmac *client)
 {
 	client->registered = true;
@@ -144,7 +148,7 @@ static void client_free(struct rdmac *client)
 	list_each(listener, &client->listeners, struct rdmac_listener, node)
 		listener_destroy(listener);
 	list_each(conn, &client->conns, struct rdmac_conn, node) {
-		conn->references++; /* its generations may go with its queues */
+		conn->references++; /* freeing a private group destroys its generations */
 		managed_free(conn);
 	}
 	list_each(generation, &client->generations, struct rdmac_lease, node)
@@ -236,7 +240,9 @@ void rdmac_close(struct rdmac *client)
 	if (!client || client->forked)
 		return;
 	worker_stop(client);
-	/* The daemon ends whatever is left when it finds the library gone. */
+	/*
+	 * The daemon closes the remaining connections and listeners when it finds the client gone.
+	 */
 	agent_stop(client->agent);
 	client->agent = NULL;
 	client->registered = false;

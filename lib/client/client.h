@@ -1,9 +1,16 @@
 /*
- * An open library. One lock guards it and everything it owns, except the data path of a group,
- * which has its own and is taken second. Nothing here does socket I/O: that is the agent's.
+ * A client is one rdmac_open(): the session with the daemon, and the owner of every other object in
+ * the library. This file keeps the session's state and routes the daemon's messages. The socket
+ * itself belongs to the agent.
  *
- * Two kinds of verbs call can take seconds, and are made with no lock: those that register or
- * deregister the application's memory, and the move to RTR, which may wait for a neighbour.
+ * There are three locks, taken in this order:
+ * - The client's `lock` guards everything that the other two do not.
+ * - A group's lock guards its CQs, its backlog and the replay queues of its managed connections.
+ *   Posting and polling never need the client's lock while a connection is open.
+ * - `attention_lock` guards two lists, through which the data path hands work to the agent.
+ *
+ * Two kinds of verbs call can take seconds, and are made with no lock held: registering or
+ * deregistering the application's memory, and the move to RTR, which may wait for ARP.
  */
 #pragma once
 
@@ -17,44 +24,53 @@
 
 struct rdmac {
 	pthread_mutex_t lock;
+	/* Signalled when the session, a listener, the event queue or a registration changes. */
 	pthread_cond_t changed;
 	struct agent *agent;
 	pthread_t worker;
 	pthread_cond_t worker_woken;
 	bool worker_started, worker_stopped;
 	struct list key_jobs; /* key tables that the worker is filling or emptying */
-	bool forked;	      /* this is a child's copy */
+	bool forked;	      /* this is a forked child's copy, which must not be used */
+	/* Identifies this client to the daemon, across restarts of the daemon. */
 	uint64_t token;
-	bool registered;	   /* the daemon has said welcome */
-	struct fault daemon_fault; /* or why it has not */
+	bool registered;	   /* the daemon has answered HELLO with WELCOME */
+	struct fault daemon_fault; /* why it has not, if that is known */
 
 	struct list conns, listeners, generations, groups, domains, devices;
 	struct table conn_table, listener_table;
-	unsigned int connecting; /* connects and accepts that await their first generation */
+	unsigned int connecting; /* connects and accepts that wait for their first QP */
 	struct rdmac_domain *default_domain;
 
 	struct list events, events_taken;
 	struct notifier event_notifier;
 
-	/* Generations and closed connections that a group wants the agent to look at. */
-	pthread_mutex_t attention_lock; /* it is taken last */
+	/*
+	 * Work for the agent. `attention` holds generations that are failing or blocked. `closing`
+	 * holds connections whose deferred RDMAC_EVENT_CLOSED can now be queued.
+	 */
+	pthread_mutex_t attention_lock;
 	struct list attention, closing;
 
-	/* For watch.c. */
+	/* For watch.c: the generations whose CQs the agent polls, and those that are ready. */
 	struct list watched, in_service;
 	struct timers deadlines; /* of connections and listeners */
-	unsigned int polled;	 /* in the last round */
+	unsigned int polled;	 /* how many generations the last round polled */
 	usec_t newest_watch, next_poll, next_check, next_deadline, next_device_scan;
 };
 
-/* Takes the lock, unless the handle cannot be used. */
+/* Takes the client's lock, unless client_check() fails. */
 int client_enter(struct rdmac *client);
-/* Lets the lock go and passes the result through. */
+/* Releases the client's lock, and returns `result`. */
 int client_leave(struct rdmac *client, int result);
+/* Fails for a NULL handle, and in a forked child. */
 int client_check(const struct rdmac *client);
-/* Does nothing without a daemon: the next one is told everything that matters. */
+/*
+ * Drops the message if there is no daemon. The next daemon is told the whole state when the client
+ * registers with it.
+ */
 void daemon_send(struct rdmac *client, const struct broker_message *message);
-/* Why the daemon has not answered in time. */
+/* The fault to report when a deadline passes with no answer from the daemon. */
 struct fault client_daemon_fault(const struct rdmac *client);
 
 /* These work on the two lists that attention_lock guards, and may be called with any other lock. */
@@ -63,8 +79,8 @@ void attention_remove(struct rdmac *client, struct list *node);
 /* Removes the first node, and returns the object that has it at `offset`. NULL if there is none. */
 void *attention_take(struct rdmac *client, struct list *list, size_t offset);
 
-/* From the agent, with the lock held. */
+/* The agent calls these, with the client's lock held. */
 void client_on_connect(struct rdmac *client);
 void client_on_disconnect(struct rdmac *client);
-/* False if the socket should be closed. */
+/* Returns false if the socket should be closed. */
 bool client_on_message(struct rdmac *client, const void *bytes, size_t size);

@@ -1,3 +1,6 @@
+/*
+ * A connection's lifetime and state changes, and the public calls that connect, close and query it.
+ */
 #include "lib/client/conn.h"
 
 #include <assert.h>
@@ -62,12 +65,12 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 	int error;
 
 	if (!conn)
-		return error_cannot(-ENOMEM, "make a connection");
+		return error_cannot(-ENOMEM, "create a connection");
 	conn->client = client;
 	conn->end = *end;
 	conn->state = RDMAC_CONNECTING;
 	conn->deadline = NEVER;
-	conn->references = 2; /* the application's and the table's */
+	conn->references = 2; /* one for the application, and one for conn_table */
 	condition_init(&conn->changed);
 	timer_init(&conn->timer, &client->deadlines, conn_on_timer, conn);
 	list_init(&conn->node);
@@ -79,7 +82,7 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 	conn->closed_event = malloc(sizeof(*conn->closed_event));
 	if (!conn->closed_event ||
 	    table_add(&client->conn_table, &conn->entry, conn, &conn->end, sizeof(conn->end)))
-		error = error_cannot(-ENOMEM, "make a connection");
+		error = error_cannot(-ENOMEM, "create a connection");
 	else
 		error = options_hold(&conn->options, options, client);
 	if (error)
@@ -95,7 +98,7 @@ void conn_abandon(struct rdmac_conn *conn, enum reason reason)
 	list_remove(&conn->request_node);
 	conn_close(conn, FAULT(reason));
 	conn_send_close(conn);
-	while (conn->activating) /* its group and its domain may be freed next */
+	while (conn->activating) /* the caller may free the group and the domain next */
 		wait_on(WAIT_FOREVER, &conn->changed, &conn->client->lock);
 	events_discard(conn);
 	managed_free(conn);
@@ -109,11 +112,11 @@ void conn_abandon(struct rdmac_conn *conn, enum reason reason)
 int conn_error(const struct rdmac_conn *conn)
 {
 	struct fault fault = conn->ending.reason ? conn->ending : FAULT(REASON_CLOSED);
-	const char *lead =
-		conn->end.role == ROLE_DIALLER ? "cannot connect to" : "cannot accept from";
+	const char *lead = conn->end.role == ROLE_DIALLER ? "cannot connect to"
+							  : "cannot accept a connection from";
 
 	return error_set(fault_errno(&fault), "%s %s, port %u: %s",
-			 conn_was_ready(conn) ? "no longer connected with" : lead, conn->host,
+			 conn_was_ready(conn) ? "no longer connected to" : lead, conn->host,
 			 conn->port, fault_explain(&fault).text);
 }
 
@@ -127,7 +130,7 @@ int conn_fail_start(struct rdmac_conn *conn)
 
 static int await_first_generation(struct rdmac_conn *conn)
 {
-	/* Until this returns, another thread must not meet the connection in an event. */
+	/* The caller has no handle yet, so no other thread may receive it in an event. */
 	conn->app_holds = false;
 	agent_flush(conn->client->agent);
 	while (conn->state == RDMAC_CONNECTING) /* the connection has its own deadline */
@@ -172,8 +175,10 @@ static int connect_to(struct rdmac *client, const char *host, uint16_t port,
 	if (!host || !out)
 		return error_null("rdmac_connect");
 	if (!host[0] || strlen(host) >= HOST_NAME_SIZE || !port)
-		return error_set(-EINVAL, "a connect needs a host of 1 to %d bytes, and a port",
-				 HOST_NAME_SIZE - 1);
+		return error_set(
+			-EINVAL,
+			"rdmac_connect: the host must have 1 to %d bytes, and the port must not be 0",
+			HOST_NAME_SIZE - 1);
 	if (options && options->value[RDMAC_OPT_PLAIN] &&
 	    options->data.size > PLAIN_CONNECT_DATA_MAX)
 		return error_set(-EINVAL,
@@ -212,8 +217,9 @@ static int raw_begin_close(struct rdmac_conn *conn)
 {
 	if (conn->state == RDMAC_READY) {
 		if (conn->current->leases)
-			return error_set(-EBUSY,
-					 "release the connection's leases before closing it");
+			return error_set(
+				-EBUSY,
+				"cannot disconnect while a lease is held: call rdmac_release() first");
 		conn_set_state(conn, RDMAC_CLOSING);
 		conn->current->stage = STAGE_CLOSING;
 		list_remove(&conn->current->service_node);
@@ -239,11 +245,14 @@ static int disconnect(struct rdmac_conn *conn, int timeout_ms)
 		return -EBUSY;
 	while (managed ? !managed->replay_queue.finished : conn->state == RDMAC_CLOSING)
 		if (!wait_on(&wait, &conn->changed, &conn->client->lock))
-			return error_set(-EINPROGRESS, "the sends have not finished yet");
+			return error_set(
+				-EINPROGRESS,
+				"the sends have not completed yet: RDMAC_EVENT_CLOSED will follow");
 	if (conn->ending.reason != REASON_CLOSED)
 		return conn_error(conn);
 	if (managed && managed->incomplete)
-		return error_set(-ECONNABORTED, "the peer closed before the sends had finished");
+		return error_set(-ECONNABORTED,
+				 "the peer closed the connection before all sends had completed");
 	return 0;
 }
 

@@ -1,6 +1,20 @@
 /*
- * A connection, as the library sees it. It does what the daemon says, and remembers enough to
- * describe itself to the next daemon. A request is a connection that has not been accepted.
+ * The library's side of a connection. The daemon makes the decisions. The library creates, connects
+ * and retires QPs as the daemon asks, and keeps enough state to register the connection with a
+ * restarted daemon.
+ *
+ * A connection has at most two generations: `current`, which is or was last in use, and
+ * `candidate`, which a handshake is bringing up. Its state is the public enum rdmac_state, and
+ * changes only in conn_set_state():
+ *
+ *	CONNECTING  ->  READY
+ *	READY       ->  RECOVERING or CLOSING
+ *	RECOVERING  ->  READY
+ *	any other   ->  CLOSED
+ *
+ * Only a raw connection enters CLOSING. A managed one must go on recovering while it closes, so it
+ * sets managed->closing instead. An incoming request is a connection that has not been accepted
+ * yet.
  */
 #pragma once
 
@@ -9,12 +23,13 @@
 #include "lib/client/options.h"
 
 struct rdmac_conn {
-	struct fast_path fast_path; /* never open in raw mode */
+	struct fast_path fast_path; /* used only in managed mode */
 	struct rdmac *client;
 	struct list node, closing_node, request_node;
-	struct table_entry entry; /* in the table for as long as a daemon may speak of it */
+	struct table_entry entry; /* in conn_table until the daemon confirms the close */
+	/* The application, conn_table, each generation and each taken event hold one. */
 	unsigned int references;
-	bool app_holds; /* the application holds it, as a connection */
+	bool app_holds; /* the application has the handle, so events are queued */
 	pthread_cond_t changed;
 	void *_Atomic context;
 
@@ -27,21 +42,26 @@ struct rdmac_conn {
 	struct binding binding;
 
 	enum rdmac_state state;
-	bool connecting; /* and counted by the client as such */
+	bool connecting; /* it is counted in client->connecting */
+	/* `registered`: some daemon has been told of it, so a close must be sent too. */
 	bool registered, accepted, stalled, redialling;
-	usec_t deadline;    /* for its first generation, or to give up on a recovery */
-	struct timer timer; /* for that deadline, or for a managed close */
+	usec_t deadline;    /* for the first QP, or for giving up on a recovery */
+	struct timer timer; /* for that deadline, or for a managed close's linger time */
+	/* The numbers of the latest handshake attempt, and of the latest QP that became ready. */
 	uint32_t attempt, generation;
-	struct rdmac_lease *current; /* kept until the next is ready, so the QPN must differ */
+	/* Kept until the next is ready, so that the two get different QPNs. */
+	struct rdmac_lease *current;
 	struct rdmac_lease *candidate;
 	struct rdmac_lease *activating; /* the agent is moving it to RTS, without the lock */
-	struct fault stall; /* while it is stalled: what the daemon last knew of the path */
+	struct fault stall;		/* the path's fault, while `stalled` is set */
+	/* Why the latest generation failed, and why the connection closed. */
 	struct fault last_error, ending;
 	uint64_t pd_serial; /* of the latest generation's PD */
 
+	/* NULL in raw mode. */
 	struct managed *managed;
-	struct rx_state peer_rx_state; /* from its close */
-	bool close_unsent; /* the daemon hears of the close once our own account is sealed */
+	struct rx_state peer_rx_state; /* what the peer reported when it closed */
+	bool close_unsent; /* CLOSE has yet to be sent, because it carries our final rx_state */
 
 	struct list events;
 	unsigned int event_count;
@@ -71,37 +91,50 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 void conn_set_state(struct rdmac_conn *conn, enum rdmac_state state);
 void conn_put(struct rdmac_conn *conn);
 void conn_destroy(struct rdmac_conn *conn);
-/* Gives up the application's hold, closing it with that reason if it is open. */
+/* Drops the application's reference. An open connection is first closed for that reason. */
 void conn_abandon(struct rdmac_conn *conn, enum reason reason);
-/* Hands it to the application and asks the daemon for its first generation. Failure frees it. */
+/*
+ * Asks the daemon for the first generation and, with `waits`, waits until it is ready. On failure
+ * the connection is freed.
+ */
 int conn_start(struct rdmac_conn *conn, bool waits, struct rdmac_conn **out);
 /* Frees a connection that closed before the application got it, and returns conn_error(). */
 int conn_fail_start(struct rdmac_conn *conn);
-/* Why a closed connection cannot be used, as the last error. */
+/* Sets the last error to the reason for the close, and returns its errno. */
 int conn_error(const struct rdmac_conn *conn);
 
-/* conn_protocol.c: its exchange with the daemon. */
+/* conn_protocol.c: messages to and from the daemon, and what follows from them. */
 void conns_on_message(struct rdmac *client, const struct broker_message *message);
 void conn_send(struct rdmac_conn *conn, struct broker_message message);
+/*
+ * Sends the daemon all that the library knows of the connection: to connect, accept or resume it.
+ */
 void conn_register(struct rdmac_conn *conn);
 void conn_close(struct rdmac_conn *conn, struct fault ending);
-/* If the daemon has yet to hear of the close, it hears now. */
+/* Sends CLOSE now, if it is still unsent. */
 void conn_send_close(struct rdmac_conn *conn);
+/* Queues RDMAC_EVENT_CLOSED, unless the application first has completions to poll. */
 void conn_announce_close(struct rdmac_conn *conn);
-/* After a change of its deadline, or of the limit on its close. */
+/* Call it after changing the deadline or the linger time. */
 void conn_arm_timer(struct rdmac_conn *conn);
 void conn_on_timer(void *owner);
 /* Answers the daemon with `type`. If `error` is set, it fails the candidate instead. */
 void conn_finish_step(struct rdmac_conn *conn, enum broker_type type, int error);
-/* A managed generation has been sealed. `fault` has a reason if the connection must end. */
+/* A managed generation has been finalized. If `fault` has a reason, the connection must close. */
 void conn_on_finalized(struct rdmac_conn *conn, struct fault fault);
-/* The key table that its candidate was waiting for is full, or could not be filled. */
+/* The key table that the candidate was waiting for has been filled, or could not be. */
 void conn_on_keys(struct rdmac_conn *conn, int error);
-/* Its current generation's device is being removed. */
+/* The device of the current generation is being removed. */
 void conn_lose_device(struct rdmac_conn *conn);
+/* Drops the candidate, and tells the daemon why the attempt failed. */
 void conn_fail_candidate(struct rdmac_conn *conn, struct fault fault);
 void conn_drop_candidate(struct rdmac_conn *conn);
-/* Ends the generation, or corrects an error that was "not observed". No reason: does nothing. */
+/*
+ * Handles a fault on a generation: a live one is ended and reported. For one that has already
+ * ended, a more exact fault replaces one such as "not observed". A fault with no reason is ignored.
+ */
 void conn_note_error(struct rdmac_lease *generation, struct fault fault);
-/* Sends the fault, if it has a reason, and any flushes not yet counted. */
+/*
+ * Sends FAULT to the daemon, if there is a fault or there are flushes that it has not been told of.
+ */
 void conn_report(struct rdmac_lease *generation, struct fault fault);

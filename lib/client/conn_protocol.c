@@ -1,4 +1,15 @@
-/* What a connection says to the daemon, and what it does when the daemon speaks. */
+/*
+ * A connection's half of the broker protocol. The daemon brings up each QP in four steps, and the
+ * library answers the first three, or sends FAULT:
+ *
+ *	PREPARE   end the old QP, and create one in INIT    PREPARED
+ *	ACTIVATE  move it to RTR and RTS                    ACTIVATED
+ *	PROBE     send a WRITE to the peer                  PROBED
+ *	COMMIT    hand it to the application
+ *
+ * Every step carries the number of its attempt. A message for another attempt, or one that does not
+ * fit the candidate's stage, is ignored.
+ */
 #include <assert.h>
 
 #include "lib/base/system.h"
@@ -9,9 +20,9 @@
 #include "lib/client/watch.h"
 
 /*
- * The library keeps every deadline itself, because the daemon may be dead or stopped, and its
- * successor starts its timers afresh. The daemon gives up first, by this much or a fifth of a short
- * limit, because it can say why.
+ * The library enforces every deadline itself, because the daemon may be dead or stopped, and a
+ * restarted daemon starts its timers afresh. A running daemon knows more about the cause, so it is
+ * made to time out first: by this margin, or by a fifth of a short limit.
  */
 #define DEADLINE_MARGIN (200 * MSEC)
 
@@ -25,7 +36,7 @@ static uint32_t timeout_for_daemon(const struct rdmac_conn *conn)
 {
 	usec_t left = conn->deadline - system_now();
 
-	/* The limit on a recovery travels as give_up_ms. */
+	/* The limit for a recovery is sent separately, as give_up_ms. */
 	if (conn->deadline == NEVER || (conn_was_ready(conn) && !conn->redialling))
 		return 0;
 	return MAX((left - MIN(left / 5, DEADLINE_MARGIN)) / MSEC, 1);
@@ -97,8 +108,9 @@ void conn_register(struct rdmac_conn *conn)
 		return;
 	conn->registered = true;
 	/*
-	 * A request enters the state file only when a daemon hears of its accept. A new daemon must
-	 * learn whom to send the close to, or it would take the dialler's repeat for a new request.
+	 * A request enters the state file only when a daemon hears of its accept. If it was closed
+	 * before that, a restarted daemon must still learn who the dialler is. Otherwise it would
+	 * take the dialler's repeated OPEN for a new request.
 	 */
 	if (!closed || (conn->end.role == ROLE_ACCEPTOR && !conn_was_ready(conn)))
 		send_connection(conn);
@@ -164,7 +176,10 @@ void conn_close(struct rdmac_conn *conn, struct fault ending)
 		conn_send_close(conn);
 }
 
-/* The daemon cannot be told a shorter limit for one recovery, so there the margin comes after. */
+/*
+ * The daemon cannot be given a shorter limit for one recovery, so there the library adds the margin
+ * to its own deadline.
+ */
 static usec_t own_deadline(const struct rdmac_conn *conn)
 {
 	usec_t limit = conn->options.value[RDMAC_OPT_GIVE_UP_MS] * MSEC;
@@ -187,7 +202,7 @@ void conn_on_timer(void *owner)
 	struct rdmac_conn *conn = owner;
 
 	if (system_now() < own_deadline(conn))
-		conn_close(conn, FAULT(REASON_ABORTED)); /* it has lingered for long enough */
+		conn_close(conn, FAULT(REASON_ABORTED)); /* the linger time is over */
 	else if (conn_was_ready(conn))
 		conn_close(conn, fault_attribute(FAULT(REASON_GAVE_UP), &conn->last_error));
 	else
@@ -277,7 +292,7 @@ void conn_finish_step(struct rdmac_conn *conn, enum broker_type type, int error)
 		conn_send(conn, (struct broker_message){ .type = type, .attempt = conn->attempt });
 }
 
-/* Its answer carries our account and the key table, so it waits for both to be complete. */
+/* PREPARED carries our rx_state and the key table's address, so both must be complete first. */
 static bool candidate_is_prepared(const struct rdmac_conn *conn)
 {
 	return conn->candidate && managed_is_finalized(conn) &&
@@ -327,7 +342,10 @@ static void on_down(struct rdmac_conn *conn, uint32_t attempt, struct fault faul
 	begin_recovery(conn, fault);
 }
 
-/* Returns whether the attempt goes on. */
+/*
+ * Reconciles a managed connection's sends with what the peer received. Returns whether the attempt
+ * can go on.
+ */
 static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
 {
 	bool needs_exact = conn->options.value[RDMAC_OPT_GUARANTEE] == RDMAC_GUARANTEE_EXACT;
@@ -336,7 +354,7 @@ static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
 	if (fault.reason) {
 		conn_close(conn, fault);
 	} else if (needs_exact && !(conn->candidate->info.exact && remote->exact)) {
-		/* Another path may do better, but a first connect says so at once. */
+		/* A recovery may find a better path. A first connect fails at once. */
 		if (conn_was_ready(conn))
 			conn_fail_candidate(conn, FAULT(REASON_NOT_EXACT));
 		else
@@ -382,7 +400,7 @@ static void on_prepare(struct rdmac_conn *conn, const struct broker_message *mes
 
 static unsigned int up_flags(const struct rdmac_conn *conn)
 {
-	/* Nothing tells whether a plain peer is still the same process. */
+	/* There is no way to tell whether a plain peer is still the same process. */
 	bool new_peer = conn->redialling || (is_plain(conn) && conn_was_ready(conn));
 	bool new_pd =
 		!conn->managed && conn->pd_serial && conn->pd_serial != conn->candidate->pd->serial;
@@ -446,7 +464,10 @@ static void on_stall(struct rdmac_conn *conn, const struct broker_message *messa
 		watch_check(conn->current);
 }
 
-/* A raw connection has nothing to wait for. Its answer shows that this process can make a QP. */
+/*
+ * A raw connection has no sends to hold back. Its answer shows the daemon that this process is
+ * running, and will be able to create a QP.
+ */
 static void on_pause(struct rdmac_conn *conn, uint32_t attempt)
 {
 	if (conn->state != RDMAC_READY || attempt != conn->attempt)
@@ -462,14 +483,14 @@ static bool wants_redial(const struct rdmac_conn *conn, const struct fault *endi
 	bool gone = ending->reason == REASON_EXITED || ending->reason == REASON_REBOOTED ||
 		    ending->reason == REASON_FORGOTTEN;
 
-	/* While redialling, a server that fails part-way through accepting is no reason to stop. */
+	/* A redial goes on even if a server fails part-way through accepting it. */
 	return conn->end.role == ROLE_DIALLER && conn->options.value[RDMAC_OPT_REDIAL] &&
 	       conn_was_ready(conn) && conn->state != RDMAC_CLOSING && ending->remote &&
 	       (gone || (conn->redialling && ending->reason != REASON_REJECTED &&
 			 system_now() + DEADLINE_MARGIN < conn->deadline));
 }
 
-/* A new id, because nothing of the old connection may reach the new process. */
+/* The connection gets a new id, so that no old message can reach the peer's new process. */
 static void redial(struct rdmac_conn *conn, struct fault why)
 {
 	struct table *table = &conn->client->conn_table;

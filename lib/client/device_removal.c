@@ -1,6 +1,8 @@
 /*
- * Letting go of a device that is being removed. The kernel waits for that, or has already cut the
- * device off. If it returns, it is opened afresh like any other.
+ * Releases everything that the client holds on a device that is being removed. Depending on the
+ * driver, the kernel either waits for that or has already disabled the context. Leases and the
+ * application's own MRs can delay the release, so it is tried again until it succeeds. A device
+ * that returns is opened like any new one.
  */
 #include "lib/base/system.h"
 #include "lib/client/agent.h"
@@ -10,7 +12,7 @@
 #define SCAN_INTERVAL (500 * MSEC)
 #define RELEASE_INTERVAL (50 * MSEC)
 
-/* Ending one generation may destroy it and others, which then leave whichever list they are in. */
+/* Ending one generation may destroy it and others, so this cannot use list_each(). */
 static void end_generations(struct domain_pd *pd)
 {
 	struct rdmac_lease *generation;

@@ -1,3 +1,4 @@
+/* Opening devices, creating PDs, and the public calls on domains. */
 #include "lib/client/domain.h"
 
 #include <assert.h>
@@ -13,7 +14,7 @@
 #include "lib/client/managed/keys.h"
 #include "lib/verbs/device_id.h"
 
-/* Short of fds, libibverbs says only that there is no device. */
+/* When the process is out of fds, libibverbs just lists no devices. This tells the two apart. */
 static int missing_device_error(void)
 {
 	int fd = eventfd(0, EFD_CLOEXEC);
@@ -189,7 +190,7 @@ int rdmac_domain_new(struct rdmac *client, struct rdmac_domain **out)
 		return error;
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
-		return client_leave(client, error_cannot(-ENOMEM, "make a domain"));
+		return client_leave(client, error_cannot(-ENOMEM, "create a domain"));
 	domain->client = client;
 	list_init(&domain->node);
 	list_init(&domain->pds);
@@ -203,18 +204,24 @@ static int domain_free(struct rdmac_domain *domain)
 	struct rdmac *client = domain->client;
 
 	if (domain == client->default_domain)
-		return error_set(-EINVAL, "the default domain is freed with its client");
+		return error_set(-EINVAL, "cannot free the default domain: rdmac_close() frees it");
 	if (domain->users)
-		return error_set(-EBUSY, "a connection, listener or group still uses the domain");
+		return error_set(
+			-EBUSY,
+			"cannot free the domain: a connection, listener or group still uses it");
 	list_each(pd, &domain->pds, struct domain_pd, node)
 		if (!list_empty(&pd->generations))
-			return error_set(-EBUSY, "a lease in the domain is still held");
+			return error_set(-EBUSY,
+					 "cannot free the domain: a lease in it is still held");
 	if (keys_in_use(domain))
-		return error_set(-EBUSY, "memory is still registered in the domain");
+		return error_set(
+			-EBUSY,
+			"cannot free the domain: memory from rdmac_reg_mr() is still registered");
 	list_each(pd, &domain->pds, struct domain_pd, node) {
 		key_table_free(pd);
 		if (scratch_pd_close(&pd->verbs))
-			return error_set(-EBUSY, "memory is still registered in the domain on %s",
+			return error_set(-EBUSY,
+					 "cannot free the domain: memory is still registered on %s",
 					 pd->device->name);
 	}
 	domain_destroy(domain);

@@ -1,4 +1,8 @@
-/* The devices that a client has opened, and each domain's PD on them. Both are made on demand. */
+/*
+ * Devices and protection domains. A client opens each device once, and a domain has one PD on each
+ * device that it uses. Both are created on first use. A PD outlives the QPs in it, which is why the
+ * application's registrations survive a recovery.
+ */
 #pragma once
 
 #include "lib/client/client.h"
@@ -9,42 +13,49 @@
 struct device {
 	struct list node;
 	char name[DEVICE_NAME_SIZE]; /* what libibverbs calls it in this process */
+	/* From device_id_of(): unlike the name, it survives a rename. 0 if it is not known. */
 	uint32_t id;
 	struct ibv_context *context;
 	int cq_size_max;
 	uint8_t reads_max;
 	bool atomics, soft_roce;
-	bool watchable; /* false in a container that hides sysfs */
-	bool gone;	/* it is being removed: removal.c lets go of it */
+	bool watchable; /* its removal shows in sysfs, which a container may hide */
+	bool gone;	/* it is being removed: see device_removal.c */
 };
 
 struct domain_pd {
 	struct list node;
 	struct device *device;
 	struct list generations, group_devices; /* that use it */
+	/* Never reused within the domain, so a change of PD can be detected. */
 	uint64_t serial;
 	struct scratch_pd verbs;
-	struct key_table *keys; /* once managed mode has used it */
-	bool pinned;		/* the application may use the PD at any time */
+	struct key_table *keys; /* NULL until managed mode uses the PD */
+	bool pinned;		/* rdmac_domain_pd() has returned it, so it must stay */
 };
 
 struct rdmac_domain {
 	struct rdmac *client;
 	struct list node, pds;
+	/* The memory from rdmac_reg_mr(). NULL until the first registration. */
 	struct registry *registry;
 	uint64_t pds_made;
+	/* The connections, listeners and groups whose options name it. */
 	unsigned int users;
 };
 
-/* The name counts only if the id is 0. */
+/*
+ * Finds or creates the domain's PD on a device. The name is used only if the id is not known (0).
+ * It is the one that libibverbs has in this process, or else the kernel's current one.
+ */
 int domain_get_pd(struct rdmac_domain *domain, uint32_t id, const char *name,
 		  struct domain_pd **pd);
-/* Opens the device, and returns its id. 0 if that fails. */
+/* Opens the device and returns its id, or 0 if that fails. */
 uint32_t device_id_by_name(struct rdmac *client, const char *name);
 void domain_destroy(struct rdmac_domain *domain);
-/* -EBUSY while the application has memory registered in it. */
+/* Returns -EBUSY while the application has memory registered in it. */
 int domain_pd_free(struct domain_pd *pd);
 void device_close(struct device *device);
 
-/* removal.c: lets go of what it can on devices that are gone, and returns when to call again. */
+/* device_removal.c: releases what it can on removed devices, and returns when to call it again. */
 usec_t device_removal_run(struct rdmac *client);

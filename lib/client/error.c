@@ -1,3 +1,4 @@
+/* The per-thread buffer behind rdmac_last_error(). */
 #include "lib/client/error.h"
 
 #include <rdmaclient.h>

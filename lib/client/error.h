@@ -1,4 +1,8 @@
-/* The sentence behind rdmac_last_error(). Each macro gives the negative errno that it was given. */
+/*
+ * Sets this thread's message for rdmac_last_error(). Each macro evaluates to the negative errno
+ * that it is given, so a caller can write `return error_set(...)`. In a format, %m stands for the
+ * text of that errno.
+ */
 #pragma once
 
 #include <errno.h>
@@ -7,7 +11,7 @@
 
 void error_say(int error, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* These are macros so that the analyzer sees that a failure returns no 0. */
+/* These are macros so that the static analyzer can see that a failure never returns 0. */
 #define error_set(error, ...)                                                                      \
 	({                                                                                         \
 		int error_given = (error);                                                         \

@@ -1,3 +1,4 @@
+/* The event queue, and the public calls that take and read events. */
 #include "lib/client/event.h"
 
 #include <errno.h>
@@ -64,6 +65,7 @@ void event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct faul
 	list_append(&client->events, &event->node);
 	list_append(&conn->events, &event->conn_node);
 	if (++conn->event_count > EVENTS_PER_CONN) {
+		/* The application must act on these flags, so the next event inherits them. */
 		unsigned int lasting =
 			oldest(conn)->flags & (RDMAC_EVENT_NEW_PEER | RDMAC_EVENT_NEW_PD);
 
@@ -109,7 +111,7 @@ static int take(struct rdmac *client, struct rdmac_conn *conn, int timeout_ms,
 		if (conn && conn_close_was_announced(conn))
 			return conn_error(conn);
 		if (!wait_on(&wait, conn ? &conn->changed : &client->changed, &client->lock))
-			return wait_expired(&wait, "event");
+			return wait_expired(&wait, "event arrived");
 	}
 	unqueue(event);
 	if (event->conn->events_missed)

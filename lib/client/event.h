@@ -1,4 +1,8 @@
-/* The queue of connection events. Each event is in the client's list and in its connection's. */
+/*
+ * Connection events. A queued event is in both its client's list and its connection's, so it can be
+ * taken through either. Reading events is optional, so a connection keeps only its newest
+ * EVENTS_PER_CONN. An event that the application has taken holds a reference to its connection.
+ */
 #pragma once
 
 #include "lib/client/client.h"
@@ -16,7 +20,11 @@ struct rdmac_event {
 	struct fault_text text;
 };
 
-/* Without memory the event is dropped and the next one says so. CLOSED always has memory. */
+/*
+ * Wakes the connection's waiters, and queues an event if the application has the handle. If memory
+ * is short, the event is dropped and the next one gets RDMAC_EVENT_MISSED. RDMAC_EVENT_CLOSED is
+ * allocated with the connection, so it is never dropped.
+ */
 void event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct fault fault,
 		unsigned int flags);
 /* Drops the events that the application has not taken. */

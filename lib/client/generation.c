@@ -1,3 +1,4 @@
+/* Creating a generation's QP and CQs, taking it through its stages, and destroying it. */
 #include "lib/client/generation.h"
 
 #include <assert.h>
@@ -11,11 +12,14 @@
 #include "lib/client/managed/managed.h"
 #include "lib/client/watch.h"
 
-/* Shorter than the daemon's deadline for the step, so that the failure gets its right name. */
+/* Shorter than the daemon's deadline for the step, so that it is reported as a failed probe. */
 #define PROBE_TIMEOUT (3 * SECOND)
 #define DRAIN_TIMEOUT (2 * SECOND)
 #define PROBES 2
-/* Room beside a full managed queue: for a lookup, a checkpoint and a marker, or a marker alone. */
+/*
+ * Extra queue entries for the library's own requests in managed mode: an rkey lookup, a checkpoint
+ * and a drain marker among the sends, and a drain marker among the receives.
+ */
 #define MANAGED_SENDS 3
 #define MANAGED_RECEIVES 1
 
@@ -34,7 +38,7 @@ static struct ibv_qp_cap capacity(const struct rdmac_options *options)
 	};
 }
 
-/* A flush completes unsignalled sends too, so each CQ has room for its whole queue and ours. */
+/* A flush completes unsignalled sends too, so each CQ needs room for its whole queue. */
 static int make_private_cqs(struct rdmac_lease *generation, bool single,
 			    struct ibv_qp_init_attr *attr)
 {
@@ -132,7 +136,7 @@ int generation_activate(struct rdmac_lease *generation, const struct qp_setup *s
 	error = qp_activate(generation->qp, &generation->info, setup);
 	pthread_mutex_lock(&conn->client->lock);
 	conn->activating = NULL;
-	if (!generation->held) { /* generation_drop() has left the QP to us */
+	if (!generation->held) { /* it was dropped while the lock was released */
 		qp_move_to_error(generation->qp);
 		generation_collect(generation);
 		pthread_cond_broadcast(&conn->changed);
@@ -239,7 +243,7 @@ void generation_on_drained(struct rdmac_lease *generation, bool complete)
 	generation->drained = true;
 	list_remove(&generation->watch_node);
 	generation_collect(generation);
-	if (was_attached) /* then the application still holds the connection */
+	if (was_attached) /* then the connection has not been freed */
 		conn_on_finalized(conn, fault);
 }
 

@@ -1,3 +1,4 @@
+/* A group's lifetime, its CQs and SRQs on each device, and waiting for its completions. */
 #include "lib/client/group.h"
 
 #include <assert.h>
@@ -102,7 +103,9 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	}
 	if (shared + slots > most)
 		return -EINVAL;
-	/* An old generation keeps its place until the next is ready. */
+	/*
+	 * Room for two QPs, because the old one keeps its reservation until the new one is ready.
+	 */
 	size = MIN(MAX(group->private_queue ? 0 : size, shared + 2 * slots), most);
 	shard = calloc(1, sizeof(*shard) + recent * sizeof(struct rdmac_lease *));
 	if (!shard)
@@ -240,7 +243,7 @@ static int group_new(struct rdmac *client, const struct rdmac_options *options,
 		return error_set(-EINVAL, "the options for a new group must not name a group");
 	group = calloc(1, sizeof(*group));
 	if (!group)
-		return error_cannot(-ENOMEM, "make a group");
+		return error_cannot(-ENOMEM, "create a group");
 	error = options_hold(&group->options, options, client);
 	if (error) {
 		free(group);
@@ -297,10 +300,12 @@ static bool has_lease(const struct shard *shard)
 static int group_free(struct rdmac_group *group)
 {
 	if (group->users)
-		return error_set(-EBUSY, "a connection or listener still uses the group");
+		return error_set(-EBUSY,
+				 "cannot free the group: a connection or listener still uses it");
 	list_each(shard, &group->shards, struct shard, node)
 		if (has_lease(shard))
-			return error_set(-EBUSY, "a lease in the group is still held");
+			return error_set(-EBUSY,
+					 "cannot free the group: a lease in it is still held");
 	group_destroy_with_members(group);
 	return 0;
 }
@@ -320,7 +325,8 @@ static int group_srq(struct rdmac_group *group, const char *name, struct ibv_srq
 	int error;
 
 	if (!group->options.value[RDMAC_OPT_SRQ_DEPTH])
-		return error_set(-EINVAL, "the group was made without RDMAC_OPT_SRQ_DEPTH");
+		return error_set(-EINVAL,
+				 "the group has no SRQ: create it with RDMAC_OPT_SRQ_DEPTH");
 	error = domain_get_pd(group->options.domain, 0, name, &pd);
 	if (!error)
 		error = device_get(group, pd, &device);
@@ -366,7 +372,7 @@ static int make_fd(struct rdmac_group *group)
 	group_lock(group);
 	if (group->epoll < 0)
 		result = open_epoll(group);
-	result = result ? error_cannot(result, "make the group's fd") : group->epoll;
+	result = result ? error_cannot(result, "create the group's fd") : group->epoll;
 	group_unlock(group);
 	return result;
 }
@@ -398,8 +404,8 @@ static bool take_events(struct rdmac_group *group)
 }
 
 /*
- * What ends a sleep is left for the next call to take, so that the application gets to its
- * completions first, and no CQ is armed while it works. The fd stays readable until then.
+ * The CQ events that end a wait are left for the next call to take. The application thus reaches
+ * its completions sooner, and no CQ is armed while it works. The fd stays readable until then.
  */
 int rdmac_group_wait(struct rdmac_group *group, int timeout_ms)
 {
@@ -419,8 +425,8 @@ int rdmac_group_wait(struct rdmac_group *group, int timeout_ms)
 			atomic_store_explicit(&group->woken, true, memory_order_relaxed);
 			return 0;
 		}
-		if (take_events(group)) /* a device has gone, and its channel is always ready */
+		if (take_events(group)) /* the channel of a removed device is always readable */
 			return 0;
 	}
-	return wait_expired(&wait, "completion");
+	return wait_expired(&wait, "completion arrived");
 }

@@ -1,12 +1,17 @@
 /*
- * CQs that many connections share. A group grows by whole CQs (shards), and each QP reserves room
- * in one for everything that it could flush, so none can overflow.
+ * A group is a set of CQs that many connections share, with an optional SRQ on each device. A
+ * managed connection that joins no group gets a private one, so managed completions always come
+ * through this code.
  *
- * The agent must poll too, for its probes and markers. What it finds of the application's goes to
- * the backlog, which the application's poll empties before it touches the hardware.
+ * A group grows by adding CQs, called shards. Each QP reserves room in one shard for everything
+ * that it could flush, so no CQ can overflow.
  *
- * Devices and shards are added and removed with both the client's lock and the group's. Their CQs
- * and SRQs are made and destroyed without the group's, so that no post or poll waits for that.
+ * The agent polls the CQs too, for its own probes and drain markers. It puts the application's raw
+ * completions in the backlog, and leaves managed ones in their replay queues. rdmac_group_poll()
+ * returns those before it polls the hardware.
+ *
+ * Adding or removing a device or a shard takes both the client's lock and the group's. The CQs and
+ * SRQs are created and destroyed without the group's lock, so no post or poll waits for that.
  */
 #pragma once
 
@@ -18,10 +23,11 @@ struct shard {
 	struct list node;
 	struct group_device *device;
 	struct ibv_cq *cq;
+	/* CQ entries that no QP has reserved. */
 	unsigned int room;
 	struct table members; /* generations, by QP number */
 	uint32_t recent_mask;
-	struct rdmac_lease *recent[]; /* members that completed lately, by its low bits */
+	struct rdmac_lease *recent[]; /* a cache of `members`, by the low bits of the QPN */
 };
 
 static inline struct rdmac_lease **shard_recent(struct shard *shard, uint32_t qpn)
@@ -29,6 +35,7 @@ static inline struct rdmac_lease **shard_recent(struct shard *shard, uint32_t qp
 	return &shard->recent[qpn & shard->recent_mask];
 }
 
+/* What a group has on one device. */
 struct group_device {
 	struct list node, pd_node;
 	struct rdmac_group *group;
@@ -50,29 +57,32 @@ struct rdmac_group {
 	struct list node;
 	struct rdmac_options options;
 	unsigned int users;
-	bool domain_named; /* by its options; otherwise it got the default domain */
+	bool domain_named; /* its options named a domain; otherwise it has the default one */
 
 	pthread_mutex_t lock;
 	struct list devices, shards;
-	struct list ready;		    /* managed connections with finished requests */
-	struct replay_queue *private_queue; /* of that connection */
-	bool ended;			    /* it serves one managed connection, which has closed */
+	struct list ready; /* replay queues that have completions for the application */
+	struct replay_queue *private_queue; /* set if this is one connection's private group */
+	bool ended;			    /* that connection has closed */
 	struct list open_fast_paths;
-	bool has_room; /* in a send queue that was full, and no completion says so */
+	bool has_room; /* a full send queue has room again, and no completion will say so */
 	struct backlog_entry *backlog;
 	size_t backlog_first, backlog_end, backlog_size;
-	size_t backlog_serial; /* of the next entry; unlike its index, it never changes */
+	/* The next entry's serial number; indexes move, and serials do not. */
+	size_t backlog_serial;
 	struct notifier backlog_notifier;
-	atomic_int epoll;  /* -1 until somebody waits */
-	atomic_bool woken; /* a hint: the news that ended a sleep has not been taken */
+	atomic_int epoll; /* for rdmac_group_fd(); -1 until it is needed */
+	/* A hint that the events which ended the last wait have not been taken. */
+	atomic_bool woken;
 };
 
-/* For those who touch no engine, or first close its lane. */
+/* For callers that touch no replay queue, or that close its fast path themselves. */
 static inline void group_lock_keeping_fast_paths(struct rdmac_group *group)
 {
 	pthread_mutex_lock(&group->lock);
 }
 
+/* Also closes every fast path in the group, which brings the replay queues up to date. */
 static inline void group_lock(struct rdmac_group *group)
 {
 	group_lock_keeping_fast_paths(group);
@@ -84,7 +94,8 @@ static inline void group_unlock(struct rdmac_group *group)
 	pthread_mutex_unlock(&group->lock);
 }
 
-/* group.c. All of these are called with the client's lock, and take the group's. */
+/* group.c. The caller holds the client's lock, and these take the group's. */
+/* Reserves CQ room for a new QP, and sets the CQs and the SRQ in `attr`. */
 int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
 int group_join(struct rdmac_lease *generation);
 void group_leave(struct rdmac_lease *generation);
@@ -92,25 +103,34 @@ void group_leave(struct rdmac_lease *generation);
 int group_new_private(struct rdmac_conn *conn, struct replay_queue *queue);
 void group_destroy(struct rdmac_group *group);
 void group_destroy_with_members(struct rdmac_group *group);
-/* The channel of a device that has been cut off is always ready, and would end every sleep. */
+/*
+ * Takes the PD's completion channels out of the groups' epoll sets. The channel of a removed device
+ * is always readable, and would end every wait at once.
+ */
 void groups_unwatch_pd(const struct domain_pd *pd);
 /* Whether the application may be using a group's SRQ on that PD. */
 bool groups_pin_pd(const struct domain_pd *pd);
-/* No generation may be left on that PD. */
+/* Destroys the groups' CQs and SRQs on that PD, which must have no generations left. */
 void groups_drop_pd(const struct domain_pd *pd);
 
-/* group_poll.c. The same. */
+/* group_poll.c. The caller holds the client's lock, and these take the group's. */
 struct wc_summary group_peek(struct rdmac_lease *generation);
-/* Whether the application has completions of it left to poll. The last one wakes the agent. */
+/*
+ * Whether RDMAC_EVENT_CLOSED must wait, because the application has completions of this connection
+ * left to poll. If so, polling the last one calls group_allow_close().
+ */
 bool group_defers_close(struct rdmac_group *group, struct rdmac_conn *conn);
-/* The application has freed it: its completions are given out without it from now on. */
+/* The application has freed the connection, so its completions are returned with NULL for it. */
 void group_forget(struct rdmac_group *group, struct rdmac_conn *conn);
 
-/* These are called with the group's lock. */
-/* Takes in completions that the lane has polled. Their outcomes stay in the rings. */
+/* The caller of these holds the group's lock. */
+/* Processes completions that the fast path polled and could not handle. */
 void group_dispatch(struct shard *shard, struct ibv_wc *wc, int count);
+/* Asks the agent to look at a generation that is failing or blocked. */
 void group_alert_agent(struct rdmac_lease *generation);
 /* The application has polled the completions that its RDMAC_EVENT_CLOSED was waiting for. */
 void group_allow_close(struct rdmac_conn *conn);
-/* Wakes those who wait, if there is something to poll that no CQ would announce. */
+/*
+ * Makes the group's fd readable while there is something to poll that no CQ event would announce.
+ */
 void group_update_fd(struct rdmac_group *group);

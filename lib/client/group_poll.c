@@ -1,4 +1,8 @@
-/* A group's data path: sorting completions into the application's and the library's own. */
+/*
+ * Polling a group. Each completion goes to one of three places: a raw one to the application, a
+ * managed one to its replay queue, and one of the library's own to its generation's summary. A
+ * failed completion also alerts the agent, so the application need not report it.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +13,7 @@
 #include "lib/client/managed/managed.h"
 
 #define BATCH 32
-/* Past this the agent leaves completions in the hardware, and its probes there time out. */
+/* With a backlog this long the agent stops polling, so its probes in this group time out. */
 #define BACKLOG_MAX ((size_t)1 << 22)
 
 void group_alert_agent(struct rdmac_lease *generation)
@@ -47,7 +51,9 @@ static void record_completion(struct rdmac_lease *generation, const struct ibv_w
 		group_alert_agent(generation);
 }
 
-/* Returns whether `wc` is to be handed on. What the agent finds of managed work stays in its ring.
+/*
+ * Returns whether `wc` goes to the application. When the agent polls, a managed completion is left
+ * in its replay queue, unless the fast path completes it.
  */
 static bool dispatch_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
 			 struct rdmac_conn **conn)
@@ -69,7 +75,7 @@ static bool dispatch_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
 	own = wr_id_is_own(wc->wr_id);
 	if (generation && (own || wc->status != IBV_WC_SUCCESS))
 		record_completion(generation, wc);
-	/* A raw connection may use any wr_id. */
+	/* A raw connection may use any wr_id, even one that looks managed. */
 	return !own && (generation ? !generation->managed : !wr_id_is_managed(wc->wr_id));
 }
 
@@ -81,8 +87,10 @@ void group_dispatch(struct shard *shard, struct ibv_wc *wc, int count)
 		dispatch_one(shard, &wc[i], true, &conn);
 }
 
-/* A short way to do what dispatch_one() would, for as many of the first as it can. Returns how
- * many. */
+/*
+ * A quicker dispatch_one() for the leading successes of connections whose fast path is open.
+ * Returns how many it completed.
+ */
 INLINED int complete_in_fast_paths(struct shard *shard, struct ibv_wc *wc, int count,
 				   struct rdmac_conn **conns)
 {
@@ -108,7 +116,7 @@ INLINED int complete_in_fast_paths(struct shard *shard, struct ibv_wc *wc, int c
 	return done;
 }
 
-/* Sorts from `stored` to `end`, and closes the gaps. Returns the new total. */
+/* Dispatches wc[stored] up to wc[end], keeping only the application's. Returns the new total. */
 static int dispatch_rest(struct shard *shard, int stored, int end, struct ibv_wc *wc,
 			 struct rdmac_conn **conns, bool by_agent)
 {
@@ -124,7 +132,7 @@ static int dispatch_rest(struct shard *shard, int stored, int end, struct ibv_wc
 	return stored;
 }
 
-/* Goes on from `stored`. The new total is less than `count` only when every shard is empty. */
+/* Appends to the `stored` completions. The new total is below `count` only if every CQ is empty. */
 INLINED int poll_hardware(struct rdmac_group *group, int stored, int count, struct ibv_wc *wc,
 			  struct rdmac_conn **conns, bool by_agent)
 {
@@ -146,7 +154,7 @@ INLINED int poll_hardware(struct rdmac_group *group, int stored, int count, stru
 		} while (stored < count && end == count);
 		if (stored < count)
 			continue;
-		/* To the back, so that a busy shard cannot starve the others. */
+		/* Move this shard to the back, so that a busy one cannot starve the others. */
 		if (node->next != &group->shards)
 			list_append(&group->shards, node);
 		break;
@@ -220,7 +228,7 @@ static int take_backlog(struct rdmac_group *group, int count, struct ibv_wc *wc,
 	return stored;
 }
 
-/* Goes on from `stored`, and returns the new total. */
+/* Appends managed completions that wait in replay queues, and returns the new total. */
 static int take_ready(struct rdmac_group *group, int stored, int count, struct ibv_wc *wc,
 		      struct rdmac_conn **conns)
 {
@@ -242,11 +250,13 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 	int stored;
 
 	if (!group || !wc || count < 0)
-		return error_set(-EINVAL, "rdmac_group_poll: a NULL argument or a negative count");
+		return error_set(
+			-EINVAL,
+			"cannot poll: a required argument is NULL, or the count is negative");
 	if (group->client->forked)
 		return client_check(group->client);
 	group_lock_keeping_fast_paths(group);
-	if (group->private_queue) /* its lane polls the CQ too */
+	if (group->private_queue) /* its fast path polls the same CQ */
 		fast_path_close(group->private_queue);
 	stored = unlikely(group->backlog_end) ? take_backlog(group, count, wc, conns) : 0;
 	if (unlikely(!list_empty(&group->ready)))

@@ -1,4 +1,7 @@
-/* The application's side of a generation. */
+/*
+ * The raw-mode calls. A lease is a counted reference to a generation. Through it the application
+ * gets the QP and CQs, waits for completions, and reports the ones that failed.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -14,12 +17,13 @@ static int acquire(struct rdmac_conn *conn, int timeout_ms, struct rdmac_lease *
 	struct wait wait = wait_begin(timeout_ms);
 
 	if (conn->managed)
-		return error_set(-EINVAL, "a managed connection has no QP to lease");
+		return error_set(-EINVAL,
+				 "a managed connection has no QP to lease: use rdmac_post_send()");
 	while (conn->state != RDMAC_READY || conn->current->failing) {
 		if (conn->state == RDMAC_CLOSING || conn->state == RDMAC_CLOSED)
 			return conn_error(conn);
 		if (!wait_on(&wait, &conn->changed, &conn->client->lock))
-			return wait_expired(&wait, "QP is ready");
+			return wait_expired(&wait, "QP became ready");
 	}
 	conn->current->leases++;
 	*lease = conn->current;
@@ -94,7 +98,7 @@ int rdmac_lease_report(struct rdmac_lease *lease, const struct ibv_wc *wc)
 
 	if (!lease || !wc)
 		return ERROR_NULL();
-	/* A group has seen its completions already. */
+	/* rdmac_group_poll() has already reported a group's failed completions. */
 	if (wc->status == IBV_WC_SUCCESS || lease->group)
 		return client_check(lease->client);
 	error = client_enter(lease->client);
@@ -116,7 +120,7 @@ static int channel_fd(struct rdmac_lease *lease)
 	if (error)
 		return error;
 	if (lease->group)
-		return error_set(-EINVAL, "this connection's completions come through its group");
+		return error_set(-EINVAL, "this connection is in a group: use rdmac_group_wait()");
 	return lease->channel->fd;
 }
 
@@ -143,7 +147,7 @@ static int open_epoll(struct rdmac_lease *lease)
 		lease->epoll = epoll;
 	else if (epoll >= 0)
 		close(epoll);
-	return error ? error_cannot(error, "make the lease's fd") : epoll;
+	return error ? error_cannot(error, "create the lease's fd") : epoll;
 }
 
 int rdmac_lease_fd(struct rdmac_lease *lease)
@@ -175,10 +179,13 @@ int rdmac_lease_wait(struct rdmac_lease *lease, int timeout_ms)
 			poll(fds, ARRAY_SIZE(fds), wait_left_ms(&wait));
 		has_events = channel_rearm(lease->channel);
 		if (lease->over)
-			return error_set(-ENOTCONN, "generation %u is over", lease->number);
+			return error_set(
+				-ENOTCONN,
+				"generation %u is over: poll once more, then release the lease",
+				lease->number);
 		if (has_events)
 			return 0;
 		if (!wait_left_ms(&wait))
-			return wait_expired(&wait, "completion");
+			return wait_expired(&wait, "completion arrived");
 	}
 }

@@ -1,3 +1,4 @@
+/* Listening, and taking, accepting and rejecting connection requests. */
 #include "lib/client/listener.h"
 
 #include <errno.h>
@@ -61,7 +62,10 @@ static struct rdmac_listener *listener_find(struct rdmac *client, const struct i
 	return listener && !listener->failure.reason ? listener : NULL;
 }
 
-/* The daemon's backlog counts only live requests, so dead ones must not pile up here. */
+/*
+ * The daemon's backlog counts only live requests, so those that the dialler withdrew are freed
+ * here.
+ */
 static void drop_withdrawn(struct rdmac_listener *listener)
 {
 	struct rdmac_conn *conn;
@@ -140,11 +144,11 @@ static int listen_on(struct rdmac *client, uint16_t port, const struct rdmac_opt
 	int error;
 
 	if (!listener)
-		return error_cannot(-ENOMEM, "make a listener");
+		return error_cannot(-ENOMEM, "create a listener");
 	system_random(&listener->id, sizeof(listener->id));
 	if (table_add(&client->listener_table, &listener->entry, listener, &listener->id,
 		      sizeof(listener->id)))
-		error = error_cannot(-ENOMEM, "make a listener");
+		error = error_cannot(-ENOMEM, "create a listener");
 	else
 		error = options_hold(&listener->options, options, client);
 	if (error) {
@@ -242,7 +246,7 @@ static int next_request(struct rdmac_listener *listener, int timeout_ms,
 		if (listener->failure.reason)
 			return listener_error(listener);
 	} while (wait_on(&wait, &listener->client->changed, &listener->client->lock));
-	return wait_expired(&wait, "request");
+	return wait_expired(&wait, "connection request arrived");
 }
 
 int rdmac_next_request(struct rdmac_listener *listener, int timeout_ms,
@@ -272,9 +276,9 @@ const void *rdmac_request_private_data(struct rdmac_request *request, size_t *si
 }
 
 /*
- * An accept's options replace the listener's, which the request holds, with two exceptions. The
- * listener decides whether the peer is plain. And its domain isolates the peer, so the connection
- * leaves that only for a domain that the application has named.
+ * An accept's options replace the listener's, with two exceptions. The listener decides whether the
+ * peer is plain. And the listener's domain isolates the peer, so the connection leaves it only for
+ * a domain that the application has named.
  */
 static int replace_options(struct rdmac_conn *conn, struct rdmac_options options)
 {

@@ -1,4 +1,8 @@
-/* A listening port, and the requests that the application has not taken yet. */
+/*
+ * A listener holds a port in the daemon, and queues incoming connection requests until the
+ * application takes them. A request is a struct rdmac_conn with no QP, so accepting it allocates no
+ * new handle.
+ */
 #pragma once
 
 #include "lib/client/client.h"
@@ -12,8 +16,8 @@ struct rdmac_listener {
 	uint16_t port;
 	struct rdmac_options options;
 	bool bound;
-	struct timer deadline; /* to be bound */
-	usec_t retry_until;    /* while the daemon is unsure that the port is in use */
+	struct timer deadline; /* for the daemon to confirm the port */
+	usec_t retry_until;    /* until then, an `unsure` refusal is tried again */
 	struct fault failure;
 	struct notifier notifier;
 };

@@ -1,3 +1,4 @@
+/* The options' defaults and ranges, and the checks on their combinations. */
 #include "lib/client/options.h"
 
 #include <errno.h>
@@ -64,7 +65,7 @@ int rdmac_options_new(struct rdmac_options **options)
 		return ERROR_NULL();
 	made = malloc(sizeof(*made));
 	if (!made)
-		return error_cannot(-ENOMEM, "make options");
+		return error_cannot(-ENOMEM, "create options");
 	*made = defaults();
 	*options = made;
 	return 0;
@@ -153,15 +154,17 @@ int options_hold(struct rdmac_options *copy, const struct rdmac_options *options
 	struct rdmac_options held = options ? *options : defaults();
 
 	if (held.group && held.domain && held.domain != held.group->options.domain)
-		return error_set(-EINVAL, "the group belongs to another domain");
+		return error_set(
+			-EINVAL,
+			"the options name a group and a domain, but the group is in another domain");
 	if (held.value[RDMAC_OPT_MANAGED] && held.value[RDMAC_OPT_REDIAL])
 		return error_set(
 			-EINVAL,
-			"a managed connection cannot redial: nothing may be replayed into another process");
+			"RDMAC_OPT_MANAGED excludes RDMAC_OPT_REDIAL: requests cannot be replayed to another process");
 	if (held.value[RDMAC_OPT_MANAGED] && held.value[RDMAC_OPT_PLAIN])
 		return error_set(
 			-EINVAL,
-			"a plain connection cannot be managed: resuming takes this library at both ends");
+			"a plain connection cannot be managed: managed mode needs this library at both ends");
 	if (held.value[RDMAC_OPT_MANAGED] && held.group &&
 	    held.group->options.value[RDMAC_OPT_SRQ_DEPTH])
 		return error_set(-EINVAL,

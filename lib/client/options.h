@@ -1,3 +1,7 @@
+/*
+ * The options of a connection, listener or group. Each value is checked when it is set, and their
+ * combination when they are used. The object that uses them keeps its own copy.
+ */
 #pragma once
 
 #include <rdmaclient.h>
@@ -22,8 +26,8 @@ struct rdmac_options {
 int options_hold(struct rdmac_options *copy, const struct rdmac_options *options,
 		 struct rdmac *client);
 void options_release(struct rdmac_options *copy);
-/* Everything but the timeout, which depends on when it is sent. */
+/* The parameters for the daemon, except timeout_ms, which depends on when they are sent. */
 struct conn_params options_conn_params(const struct rdmac_options *options);
-/* The moment that a duration option runs out, or NEVER. */
+/* The time at which a duration option would run out if it started now, or NEVER. */
 int64_t options_deadline(const struct rdmac_options *options, enum rdmac_option option);
 int private_data_set(struct private_data *data, const void *bytes, size_t size);

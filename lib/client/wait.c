@@ -1,3 +1,4 @@
+/* Deadlines, condition variables, threads and notification fds. */
 #include "lib/client/wait.h"
 
 #include <errno.h>
@@ -25,7 +26,7 @@ int wait_left_ms(const struct wait *wait)
 int wait_expired(const struct wait *wait, const char *what)
 {
 	if (!wait->timeout_ms)
-		return error_set(-EAGAIN, "no %s yet", what);
+		return error_set(-EAGAIN, "no %s, and the timeout is 0", what);
 	return error_set(-ETIMEDOUT, "no %s within %d ms", what, wait->timeout_ms);
 }
 
@@ -36,7 +37,7 @@ bool wait_on(const struct wait *wait, pthread_cond_t *condition, pthread_mutex_t
 
 	if (system_now() >= wait->until)
 		return false;
-	/* A thread cancelled in here would take the client's lock with it. */
+	/* A thread that was cancelled here would exit with the client's lock held. */
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (wait->until == NEVER)
 		pthread_cond_wait(condition, lock);
@@ -86,7 +87,7 @@ int notifier_fd(struct notifier *notifier)
 	if (!notifier->open) {
 		notifier->fd = eventfd(notifier->set, EFD_CLOEXEC | EFD_NONBLOCK);
 		if (notifier->fd < 0)
-			return error_cannot(-errno, "make an eventfd");
+			return error_cannot(-errno, "create an eventfd");
 		notifier->open = true;
 	}
 	return notifier->fd;

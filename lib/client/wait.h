@@ -1,4 +1,7 @@
-/* The two ways that an application waits: on a condition, or on an fd in its own loop. */
+/*
+ * Helpers for waiting. An application either blocks in a call, on a condition variable with a
+ * deadline, or polls an fd in its own event loop.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -14,9 +17,9 @@ struct wait {
 #define WAIT_FOREVER (&(const struct wait){ -1, NEVER })
 
 struct wait wait_begin(int timeout_ms);
-/* For poll(): what is left, rounded up, or -1. */
+/* The timeout for poll(): the time left, rounded up, or -1 for no limit. */
 int wait_left_ms(const struct wait *wait);
-/* -EAGAIN or -ETIMEDOUT, with a sentence that says what did not come. */
+/* Returns -EAGAIN or -ETIMEDOUT, and sets the last error to "no <what> ...". */
 int wait_expired(const struct wait *wait, const char *what);
 /* Returns false, without waiting, once the time is up. */
 bool wait_on(const struct wait *wait, pthread_cond_t *condition, pthread_mutex_t *lock);
@@ -24,7 +27,7 @@ void condition_init(pthread_cond_t *condition);
 /* Starts a thread of the library, with every signal blocked. */
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
-/* An eventfd that is readable while a flag is set. It costs nothing until the fd is asked for. */
+/* An eventfd that is readable while a flag is set. The fd is created only when it is asked for. */
 struct notifier {
 	int fd;
 	bool open, set;
@@ -34,5 +37,5 @@ void notifier_set(struct notifier *notifier, bool set);
 int notifier_fd(struct notifier *notifier);
 void notifier_close(struct notifier *notifier);
 
-/* Adds the fd to the set. A negative one is an error, which is passed on. */
+/* Adds the fd to the epoll set. A negative `fd` is an errno, and is returned as it is. */
 int epoll_listen(int epoll, int fd);

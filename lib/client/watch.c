@@ -1,3 +1,4 @@
+/* Implements watch.h: one pass of the agent's periodic work is watch_run(). */
 #include "lib/client/watch.h"
 
 #include <errno.h>
@@ -8,11 +9,11 @@
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
 
-/* Polling leaves the CQs' notifications to the application, which may be asleep on them. */
+/* The agent polls at intervals, because the CQ events belong to the application's waits. */
 #define POLL_FIRST ((usec_t)50)
 #define POLL_MAX (8 * MSEC)
 #define POLL_BATCH_MAX 64
-/* A fixed number of QPs each time, so that the cost does not grow with the connections. */
+/* Only a fixed number of QPs is queried each time, so the cost does not grow with their number. */
 #define CHECK_INTERVAL (250 * MSEC)
 #define CHECKS_PER_INTERVAL 8
 /* How long a QP that is known only to be flushing may take to show its real error. */
@@ -21,8 +22,8 @@
 #define LAST_WQE_GRACE (100 * MSEC)
 
 /*
- * A result is seen at most a quarter later than it came. A crowd is polled less often, which lets
- * its messages travel together.
+ * The interval is a quarter of the time since the newest watch began, so a result is seen at most
+ * that much late. With many generations it is longer, so that their messages share packets.
  */
 static usec_t poll_due(const struct rdmac *client, usec_t now)
 {
@@ -53,7 +54,10 @@ void watch_deadline(struct rdmac *client, struct timer *timer, usec_t deadline)
 		timer_stop(timer);
 	else
 		timer_start(timer, deadline - system_now());
-	/* This stays when a timer stops, so that each of a series of connects wakes nobody. */
+	/*
+	 * next_deadline is not raised when a timer stops, so connects made one after another do not
+	 * each wake the agent.
+	 */
 	if (deadline >= client->next_deadline)
 		return;
 	client->next_deadline = deadline;
@@ -66,7 +70,7 @@ void watch_failure(struct rdmac_lease *generation)
 		generation->awaits_error = true;
 		watch_generation(generation, system_now() + FIRST_ERROR_GRACE);
 	}
-	/* Flushes alone wait to be sent with the error, or with the generation's end. */
+	/* Flushes alone are not reported here. They are sent with the error, or at the end. */
 	if (generation->stage == STAGE_READY || generation->stage == STAGE_OVER ||
 	    generation->stage == STAGE_FINALIZING)
 		conn_note_error(generation, generation_peek(generation).error);
@@ -133,7 +137,10 @@ static void poll_drain(struct rdmac_lease *generation, const struct wc_summary *
 
 static void poll_generation(struct rdmac_lease *generation)
 {
-	/* The clock first: a process that was stopped here must still look at its CQ. */
+	/*
+	 * Read the clock first, so that a process that was stopped here still polls before it gives
+	 * up.
+	 */
 	bool late = system_now() >= generation->deadline;
 	struct wc_summary wc_summary = generation_peek(generation);
 
@@ -258,7 +265,7 @@ static void on_async_event(struct rdmac *client, const struct device *device,
 			if (generation->pd->device == device && is_affected(generation, event))
 				conn_note_error(generation, fault);
 		break;
-	default: /* ports and GIDs are the daemon's to follow */
+	default: /* the daemon follows port and GID events */
 		break;
 	}
 }

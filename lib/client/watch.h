@@ -1,6 +1,8 @@
 /*
- * The agent's work apart from messages: probes and drains to poll for, errors to pass on, the slow
- * check of QP state, and deadlines. All of it runs under the client's lock.
+ * The agent's work other than messages. It polls for the completions of probes and drain markers,
+ * passes on errors that the data path has seen, handles asynchronous events, and enforces
+ * deadlines. It also queries a few QPs at a time, to find failures that the application never
+ * reports. All of it runs under the client's lock.
  */
 #pragma once
 
@@ -11,9 +13,12 @@ usec_t watch_run(struct rdmac *client);
 /* Takes the device's asynchronous events. */
 void watch_device(struct rdmac *client, struct device *device);
 
-/* Polls it until its stage is done or the deadline passes. */
+/* Has the agent poll the generation until its stage is done or the deadline passes. */
 void watch_generation(struct rdmac_lease *generation, usec_t deadline);
-/* Some completion of it has failed. */
+/*
+ * A completion has failed. This ends the generation once its first real error is known, or a short
+ * time later if only flushes appear.
+ */
 void watch_failure(struct rdmac_lease *generation);
 /* Asks the device whether the QP is still in RTS. */
 void watch_check(struct rdmac_lease *generation);

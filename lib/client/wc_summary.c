@@ -1,13 +1,14 @@
+/* The wr_ids of the library's own work requests, and adding a completion to a summary. */
 #include "lib/client/wc_summary.h"
 
 #include "lib/verbs/qp.h"
 
-/* Only the addresses are used. No pointer or counter of the application's can equal one. */
+/* The wr_ids come from these addresses, so that no pointer of the application's can equal one. */
 static const char own_ids[OWN_COUNT];
 
 uint64_t own_wr_id(enum own_request request)
 {
-	/* The high bits keep the ids clear of counters in a program that is loaded low. */
+	/* The high bits keep them apart from counters, in a program loaded at a low address. */
 	return (uintptr_t)&own_ids[request] ^ 0xd3ac000000000000ULL;
 }
 

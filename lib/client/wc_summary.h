@@ -1,4 +1,7 @@
-/* What a QP's completions have said: which of the library's own requests came back, and errors. */
+/*
+ * A summary of one QP's completions: which of the library's own work requests have completed, the
+ * first real error, and the number of flushes.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -8,8 +11,8 @@
 enum own_request {
 	OWN_PROBE_SMALL,
 	OWN_PROBE_LARGE,
-	OWN_CLOSE_MARKER, /* completes after every send before it: a graceful close */
-	OWN_SEND_MARKER,  /* flushed after everything before it */
+	OWN_CLOSE_MARKER, /* a graceful close: it completes after every earlier send */
+	OWN_SEND_MARKER,  /* a drain: each is the last flush from its queue */
 	OWN_RECV_MARKER,
 	OWN_COUNT,
 };

@@ -1,3 +1,4 @@
+/* Starting, waking and stopping the worker thread. */
 #include "lib/client/worker.h"
 
 #include "lib/client/managed/keys.h"

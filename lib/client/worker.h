@@ -1,13 +1,14 @@
 /*
- * The library's second thread, which runs keys_work(). Registering memory can take seconds, and the
- * agent must go on answering meanwhile. Most clients never need it, so it starts on first use. The
- * simulation links a worker of its own.
+ * The worker is the library's second thread. It runs keys_work(), which registers managed memory on
+ * a new device and deregisters it from a removed one. That can take seconds, during which the agent
+ * must go on answering the daemon. Most clients never need the worker, so it starts on first use.
+ * The simulation replaces worker.c.
  */
 #pragma once
 
 #include "lib/client/client.h"
 
-/* With the client's lock. It fails if the thread cannot be started. */
+/* Starts or wakes the thread. The caller holds the client's lock. */
 int worker_wake(struct rdmac *client);
-/* Without the lock. It waits for the step in progress. */
+/* Waits for the step in progress, and joins the thread. The caller holds no lock. */
 void worker_stop(struct rdmac *client);

@@ -1,5 +1,5 @@
 /*
- * librdmaclient: reliable RDMA connections that heal, brokered by rdmad.
+ * librdmaclient: RDMA RC connections that recover from faults, brokered by rdmad.
  *
  *	rdmac_open(&client);
  *	rdmac_connect(client, "storage-1", 7000, NULL, &conn);
@@ -7,26 +7,30 @@
  *	ibv_post_send(rdmac_lease_qp(lease), &wr, &bad);
  *	rdmac_release(lease);
  *
- * That is raw mode: after a fault, the application gets a new QP and its work is flushed. In
- * managed mode (RDMAC_OPT_MANAGED) it posts through the library, which sends again what a fault
- * left undone. rdmaclient(7) names the faults that show as more than a delay.
+ * A connection outlives its QPs. Each pair of QPs that serves it is called a generation. The end
+ * that connects is the dialler, and the other is the acceptor.
  *
- * Errors. Calls return 0 or a negative errno, and leave their outputs alone when they fail.
- * rdmac_last_error() then has a sentence. Functions that free something accept NULL.
+ * The example uses raw mode: after a fault, posted work is flushed and the application gets a new
+ * QP. In managed mode (RDMAC_OPT_MANAGED) the application posts through the library, which repeats
+ * whatever a fault left undone. rdmaclient(7) lists the faults that it cannot hide.
+ *
+ * Errors. Calls return 0 or a negative errno, and leave their outputs unchanged when they fail.
+ * rdmac_last_error() then describes the failure. Functions that free something accept NULL.
  *
  * Timeouts are in milliseconds. 0 does not wait, and gives -EAGAIN where a wait would give
- * -ETIMEDOUT; RDMAC_FOREVER has no limit. Signals do not interrupt a wait. A call does not wait for
- * another thread's registration or for the network, but may while the library makes or frees a QP.
+ * -ETIMEDOUT. RDMAC_FOREVER has no limit. Signals do not interrupt a wait. A call is never held up
+ * by another thread's memory registration or wait for the network, but it can be while the library
+ * creates or destroys a QP.
  *
  * Threads. Any call may be made from any thread at any time, with two exceptions: nothing may be
  * using a handle while it is being freed, and an options object must not be changed while another
- * thread uses it. The library runs one thread of its own for each client, with signals blocked,
- * and starts a second if a device appears or is removed while managed memory is registered.
+ * thread uses it. The library runs one thread of its own for each client, with signals blocked, and
+ * starts a second if a device appears or is removed while managed memory is registered.
  *
  * fork(). In the child, calls on inherited handles fail with -ECHILD or do nothing, without
  * touching the device. The child may open a client of its own.
  *
- * File descriptors belong to the library: poll them for reading, never read or close them.
+ * File descriptors belong to the library: poll them for reading, and never read or close them.
  */
 #ifndef RDMACLIENT_H
 #define RDMACLIENT_H
@@ -42,18 +46,18 @@ extern "C" {
 #define RDMAC_FOREVER (-1)
 #define RDMAC_PRIVATE_DATA_MAX 196
 
-struct rdmac;	      /* the link to the daemon; owns every other handle */
+struct rdmac;	      /* a client: the session with rdmad, which owns every other handle */
 struct rdmac_options; /* settings for a connection, a listener or a group */
 struct rdmac_conn;    /* a connection, which outlives its QPs */
-struct rdmac_lease;   /* a hold on one generation's QP and CQs */
+struct rdmac_lease;   /* a reference to one generation's QP and CQs */
 struct rdmac_listener;
-struct rdmac_request; /* somebody's wish to connect, not yet accepted */
+struct rdmac_request; /* an incoming connection request */
 struct rdmac_event;
 struct rdmac_domain; /* a PD on each device */
 struct rdmac_mr;     /* memory that is registered on every device, for managed mode */
 struct rdmac_group;  /* CQs, and optionally an SRQ, that many connections share */
 
-/* What this thread's last failed call was about. Valid until its next failure. */
+/* Describes this thread's last failed call. The text is valid until the thread's next failure. */
 const char *rdmac_last_error(void);
 const char *rdmac_version(void);
 
@@ -64,31 +68,35 @@ int rdmac_open(struct rdmac **client);
 /* Does not wait, and succeeds with no daemon: connects and listens wait for one to appear. */
 int rdmac_open_start(struct rdmac **client);
 /*
- * Aborts the open connections and frees every handle of this client, leases and events too.
- * First deregister what you gave to ibv_reg_mr(). Waits up to 1 s for the daemon to take the last
- * messages, and for a registration that the library has begun on a new device.
+ * Aborts the open connections and frees every handle of this client, including leases and events.
+ * First deregister any memory that you registered with ibv_reg_mr(). Waits up to 1 s for the daemon
+ * to read the last messages, and for any registration that the library has begun on a new device.
  */
 void rdmac_close(struct rdmac *client);
 
 /* ---- Options. They are copied when used. NULL stands for the defaults. ---- */
 
+/* Each comment begins with the option's default. */
 enum rdmac_option {
 	RDMAC_OPT_SEND_DEPTH = 1,  /* 128 */
 	RDMAC_OPT_RECV_DEPTH = 2,  /* 128; not used with an SRQ */
 	RDMAC_OPT_SEND_SGE = 3,	   /* 1 */
 	RDMAC_OPT_RECV_SGE = 4,	   /* 1; for a group, that of its SRQ */
 	RDMAC_OPT_INLINE_SIZE = 5, /* 0 */
-	/* 16 outstanding READs and atomics; the least of both ends and both devices applies. */
+	/*
+	 * 16 outstanding READs and atomics. The lowest limit of both ends and both devices applies.
+	 */
 	RDMAC_OPT_READS = 6,
 	RDMAC_OPT_SINGLE_CQ = 7,     /* 0; 1 gives sends and receives the same private CQ */
-	RDMAC_OPT_TRAFFIC_CLASS = 8, /* the daemon's; the dialler's applies both ways */
+	RDMAC_OPT_TRAFFIC_CLASS = 8, /* set by rdmad; the dialler's applies both ways */
 	RDMAC_OPT_TIMEOUT_MS = 9,    /* 10000, for a connect, accept or listen */
 	/* RDMAC_FOREVER; a connection that has been down for this long is closed. */
 	RDMAC_OPT_GIVE_UP_MS = 10,
 	RDMAC_OPT_LINGER_MS = 11, /* 5000, for posted sends to finish in rdmac_disconnect() */
 	/*
-	 * 0; with 1, a dialler whose peer has exited or rebooted dials again, for as long as
-	 * RDMAC_OPT_GIVE_UP_MS allows. The handle gets a new id, and RDMAC_EVENT_UP is marked.
+	 * 0; with 1, a dialler whose peer has exited or rebooted connects again, for as long as
+	 * RDMAC_OPT_GIVE_UP_MS allows. The connection gets a new id, and its RDMAC_EVENT_UP has the
+	 * flag RDMAC_EVENT_NEW_PEER.
 	 */
 	RDMAC_OPT_REDIAL = 12,
 	RDMAC_OPT_BACKLOG = 13,	  /* 1024 requests that are neither accepted nor rejected */
@@ -102,21 +110,24 @@ enum rdmac_option {
 	/* 1 if managed, else 0: whether the connection may change devices at this end. */
 	RDMAC_OPT_MOVE = 20,
 	/* For managed mode. */
-	RDMAC_OPT_GUARANTEE = 21,     /* 0, the best there is; or an enum rdmac_guarantee */
+	RDMAC_OPT_GUARANTEE = 21,     /* 0, the best available; or an enum rdmac_guarantee */
 	RDMAC_OPT_REPEAT_WRITES = 22, /* 0; with 1, a WRITE that is in doubt is sent again */
-	RDMAC_OPT_LOSE_RESULTS = 23,  /* 0; with 1, it carries on after RDMAC_WC_RESULT_LOST */
+	RDMAC_OPT_LOSE_RESULTS = 23,  /* 0; with 1, RDMAC_WC_RESULT_LOST does not close it */
 
 	/*
-	 * 0; with 1, a dialler or a listener deals with ordinary librdmacm programs, on a real port
-	 * of the CM. Raw mode only. See rdmaclient(7).
+	 * 0; with 1, the peer is an ordinary librdmacm program, and the port is one of the RDMA CM.
+	 * Raw mode only. See rdmaclient(7).
 	 */
 	RDMAC_OPT_PLAIN = 24,
 };
 
 enum rdmac_guarantee {
-	/* Messages arrive once. A fault that leaves a WRITE or an atomic in doubt ends it. */
+	/*
+	 * Each SEND and each WRITE with an immediate arrives once. If a fault leaves it unknown
+	 * whether another WRITE or an atomic ran, the connection closes.
+	 */
 	RDMAC_GUARANTEE_MESSAGES = 1,
-	/* It is known of every request whether it ran. */
+	/* After a fault, the library can tell for every request whether it ran. */
 	RDMAC_GUARANTEE_EXACT = 2,
 };
 
@@ -124,32 +135,37 @@ int rdmac_options_new(struct rdmac_options **options);
 void rdmac_options_free(struct rdmac_options *options);
 /* -EINVAL: out of range. -ENOPROTOOPT: this version of the library has no such option. */
 int rdmac_options_set(struct rdmac_options *options, enum rdmac_option option, int64_t value);
-/* A numeric address. A dialler uses only that rail; a listener hears only those who name it. */
+/*
+ * A numeric IP address. A dialler connects only from this address, and a listener gets only the
+ * requests that were made to it.
+ */
 int rdmac_options_set_source(struct rdmac_options *options, const char *address);
 /* Use only this local device, such as "mlx5_0". */
 int rdmac_options_set_device(struct rdmac_options *options, const char *device);
-/* Goes to the peer with a connect or an accept, and arrives with its exact size. */
+/* The data is sent with a connect or an accept, and arrives with its exact size. */
 int rdmac_options_set_private_data(struct rdmac_options *options, const void *data, size_t size);
-/* The domain or group must still exist when the options are used. A group brings its domain. */
+/* The domain or group must still exist when the options are used. A group implies its domain. */
 int rdmac_options_set_domain(struct rdmac_options *options, struct rdmac_domain *domain);
 int rdmac_options_set_group(struct rdmac_options *options, struct rdmac_group *group);
 
 /* ---- Connecting ---- */
 
-/* `host` is any name or address of the peer. Returns once a probed QP is ready. */
+/* `host` is any name or address of the peer. Returns once a QP has been connected and tested. */
 int rdmac_connect(struct rdmac *client, const char *host, uint16_t port,
 		  const struct rdmac_options *options, struct rdmac_conn **conn);
 /* Does not wait: RDMAC_EVENT_UP or RDMAC_EVENT_CLOSED follows, or wait in rdmac_acquire(). */
 int rdmac_connect_start(struct rdmac *client, const char *host, uint16_t port,
 			const struct rdmac_options *options, struct rdmac_conn **conn);
 
-/* Ports are rdmad's own, apart from TCP's and the CM's. Port 0 picks a free one. */
+/*
+ * rdmad has its own port numbers, separate from TCP's and the RDMA CM's. Port 0 picks a free one.
+ */
 int rdmac_listen(struct rdmac *client, uint16_t port, const struct rdmac_options *options,
 		 struct rdmac_listener **listener);
-/* Does not wait: a failure makes the fd readable, and comes from rdmac_next_request(). */
+/* Does not wait. A failure makes the fd readable, and rdmac_next_request() returns it. */
 int rdmac_listen_start(struct rdmac *client, uint16_t port, const struct rdmac_options *options,
 		       struct rdmac_listener **listener);
-/* Refuses the requests not yet taken. Accepted connections carry on. */
+/* Refuses the requests that have not been taken. Accepted connections stay open. */
 void rdmac_listener_free(struct rdmac_listener *listener);
 uint16_t rdmac_listener_port(struct rdmac_listener *listener);
 /* Returns an fd that is readable while rdmac_next_request() would not wait. */
@@ -163,12 +179,13 @@ const char *rdmac_request_peer(struct rdmac_request *request);
 int rdmac_request_managed(struct rdmac_request *request);
 const void *rdmac_request_private_data(struct rdmac_request *request, size_t *size);
 /*
- * With NULL options, all of the listener's apply. Other options replace them, group and device
- * included, except for RDMAC_OPT_PLAIN and the domain. The listener's domain is kept unless they
- * name a domain, or a group that was made with one. -EINVAL: they name only a group that was made
- * without a domain, and the listener is not in the default domain.
+ * With NULL options, the connection gets all of the listener's. Other options replace the
+ * listener's, including its group and device, with two exceptions. RDMAC_OPT_PLAIN is always the
+ * listener's. The listener's domain is kept unless the options name a domain, or a group that was
+ * created with one. -EINVAL: they name only a group that was created without a domain, and the
+ * listener is not in the default domain.
  *
- * These three free the request, also when they fail, except that it stays valid after -EINVAL.
+ * These three calls free the request even when they fail, except with -EINVAL.
  */
 int rdmac_accept(struct rdmac_request *request, const struct rdmac_options *options,
 		 struct rdmac_conn **conn);
@@ -199,25 +216,27 @@ void rdmac_conn_set_context(struct rdmac_conn *conn, void *context);
 void *rdmac_conn_context(struct rdmac_conn *conn);
 
 /*
- * Lets the posted sends finish, then closes. Release the connection's leases first, or get -EBUSY.
- * A managed connection goes on healing until they have finished, or RDMAC_OPT_LINGER_MS is over.
- * -EINPROGRESS: the timeout passed, and RDMAC_EVENT_CLOSED will follow. -ECONNABORTED: it closed
- * without the sends being confirmed.
+ * Waits for the posted sends to complete, then closes. A managed connection goes on recovering from
+ * faults until they have completed, or RDMAC_OPT_LINGER_MS has passed.
+ *
+ * -EBUSY: release the connection's leases first. -EINPROGRESS: the timeout passed, and
+ * RDMAC_EVENT_CLOSED will follow. -ECONNABORTED: it closed before the sends were confirmed.
  */
 int rdmac_disconnect(struct rdmac_conn *conn, int timeout_ms);
 /* Closes at once, flushing all work, and wakes every thread that waits on the connection. */
 int rdmac_abort(struct rdmac_conn *conn);
-/* Every connection needs this, closed or not. Aborts an open one. Leases stay valid. */
+/* Every connection must be freed, even a closed one. An open one is aborted. Leases stay valid. */
 void rdmac_conn_free(struct rdmac_conn *conn);
 
 /* ---- Raw mode: leases ---- */
 
 /*
- * Waits for a ready generation. Once the connection has closed, it fails with the reason:
- * -ESHUTDOWN after a graceful close by either end, -ECONNRESET when the peer is gone, and so on.
+ * Waits for a working QP, and takes a lease on it. Once the connection has closed, it fails with
+ * the reason: -ESHUTDOWN after a graceful close by either end, -ECONNRESET when the peer is gone,
+ * and so on.
  *
- * Hold a lease for as long as you have work posted or completions to read on private CQs. The QP
- * and CQs stay valid until the last lease is released, in ERR once the generation is over.
+ * Hold a lease for as long as you have work posted, or completions to read on private CQs. The QP
+ * and CQs stay valid until the last lease is released. When the generation ends, the QP is in ERR.
  */
 int rdmac_acquire(struct rdmac_conn *conn, int timeout_ms, struct rdmac_lease **lease);
 void rdmac_release(struct rdmac_lease *lease);
@@ -227,21 +246,25 @@ struct ibv_qp *rdmac_lease_qp(struct rdmac_lease *lease);
 struct ibv_cq *rdmac_lease_send_cq(struct rdmac_lease *lease);
 struct ibv_cq *rdmac_lease_recv_cq(struct rdmac_lease *lease);
 /*
- * The same for every generation, so registrations last, unless RDMAC_EVENT_NEW_PD says otherwise.
- * The PD of a removed device is freed once no lease is held and no memory is registered in it.
+ * Every generation has the same PD, so registrations stay valid, unless an event has the flag
+ * RDMAC_EVENT_NEW_PD. The PD of a removed device is freed once no lease is held and no memory is
+ * registered in it.
  */
 struct ibv_pd *rdmac_lease_pd(struct rdmac_lease *lease);
 const char *rdmac_lease_device(struct rdmac_lease *lease);
-/* Starts at 1, and grows. */
+/* The first generation is number 1, and each later one has a higher number. */
 uint32_t rdmac_lease_generation(struct rdmac_lease *lease);
 uint32_t rdmac_lease_mtu(struct rdmac_lease *lease);
 
-/* Pass on each failed completion from a private CQ: it heals sooner, and the error is named. */
+/*
+ * Call this with each failed completion from a private CQ. Recovery then starts at once, and events
+ * and rdmactl show the real error.
+ */
 int rdmac_lease_report(struct rdmac_lease *lease, const struct ibv_wc *wc);
 /*
- * Sleeps until the private CQs may hold something new; poll both until empty before each call.
- * The library arms the CQs and takes their events. -ENOTCONN: the generation is over, so poll once
- * more and release the lease. One thread at a time should wait on a lease.
+ * Sleeps until the private CQs may have new completions. Poll both until they are empty before each
+ * call. The library arms the CQs and takes their events. -ENOTCONN: the generation is over, so poll
+ * once more and release the lease. Only one thread at a time should wait on a lease.
  */
 int rdmac_lease_wait(struct rdmac_lease *lease, int timeout_ms);
 /*
@@ -253,16 +276,16 @@ int rdmac_lease_fd(struct rdmac_lease *lease);
 /* ---- Managed mode ---- */
 
 /*
- * Registers memory on every device, present and future. It fails if one of them refuses.
+ * Registers memory on every device, including those added later. It fails if a device refuses.
  * `access` takes LOCAL_WRITE, the three REMOTE flags, ON_DEMAND, HUGETLB and RELAXED_ORDERING. A
  * domain holds up to 16384 registrations, and the memlock limit counts each once for every device.
- * Other calls and recoveries go on meanwhile.
+ * It does not hold up other calls or recoveries.
  */
 int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
 		 struct rdmac_mr **mr);
 /* When it returns, no device has the memory registered. */
 void rdmac_dereg_mr(struct rdmac_mr *mr);
-/* Both its lkey and its rkey, for managed connections only. A domain never reuses a key. */
+/* The key is both lkey and rkey, on managed connections only. A domain never reuses a key. */
 uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
 
 /*
@@ -274,8 +297,9 @@ int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_
 int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
 /*
- * What a request can complete with, besides success and an error of its own making. With the first
- * two the connection has closed, and vendor_err is the positive errno of rdmac_event_error().
+ * Besides success and the errors that a request itself causes, a completion can have these
+ * statuses. With the first two the connection has closed, and vendor_err is the positive errno of
+ * rdmac_event_error().
  */
 #define RDMAC_WC_NOT_RUN IBV_WC_WR_FLUSH_ERR
 #define RDMAC_WC_UNKNOWN ((enum ibv_wc_status)31)     /* it may have run, or run in part */
@@ -303,11 +327,13 @@ int rdmac_conn_guarantee(struct rdmac_conn *conn);
 /* Later versions may add types: ignore those you do not know. */
 enum rdmac_event_type {
 	RDMAC_EVENT_UP = 1,	 /* a generation is ready */
-	RDMAC_EVENT_DOWN = 2,	 /* it failed; its work is flushed, and another is on its way */
+	RDMAC_EVENT_DOWN = 2,	 /* it failed: its work is flushed, and recovery has begun */
 	RDMAC_EVENT_CLOSED = 3,	 /* the connection's last event */
 	RDMAC_EVENT_STALLED = 4, /* the path is silent; the QP has not failed */
 	RDMAC_EVENT_RESUMED = 5, /* the path answers again */
-	/* Raw mode: the device is being removed, and waits for you to deregister memory on it. */
+	/*
+	 * Raw mode: the device is being removed. That waits until you deregister your memory on it.
+	 */
 	RDMAC_EVENT_DEVICE_GONE = 6,
 };
 
@@ -315,10 +341,10 @@ enum rdmac_event_flag {
 	RDMAC_EVENT_REMOTE = 1 << 0,   /* the error was seen, or the close made, at the other end */
 	RDMAC_EVENT_NEW_PEER = 1 << 1, /* a redial may have reached another process */
 	RDMAC_EVENT_MISSED = 1 << 2,   /* older events of this connection were dropped unread */
-	RDMAC_EVENT_NEW_PD = 1 << 3,   /* a raw connection is on another PD: register memory anew */
+	RDMAC_EVENT_NEW_PD = 1 << 3,   /* a raw connection has a new PD: register memory again */
 };
 
-/* Reading events is optional: only a connection's newest 16 are kept. Each is given out once. */
+/* Reading events is optional: a connection keeps only its newest 16. Each is returned once. */
 int rdmac_next_event(struct rdmac *client, int timeout_ms, struct rdmac_event **event);
 int rdmac_conn_next_event(struct rdmac_conn *conn, int timeout_ms, struct rdmac_event **event);
 /* Returns an fd that is readable while rdmac_next_event() would not wait. */
@@ -330,7 +356,10 @@ enum rdmac_event_type rdmac_event_type(const struct rdmac_event *event);
 struct rdmac_conn *rdmac_event_conn(const struct rdmac_event *event);
 uint32_t rdmac_event_generation(const struct rdmac_event *event);
 unsigned int rdmac_event_flags(const struct rdmac_event *event);
-/* The first failed completion, never a flush. IBV_WC_SUCCESS if the fault was not a completion. */
+/*
+ * The status of the first failed completion, never of a flush. IBV_WC_SUCCESS if the fault was not
+ * a failed completion.
+ */
 enum ibv_wc_status rdmac_event_status(const struct rdmac_event *event);
 uint32_t rdmac_event_vendor_err(const struct rdmac_event *event);
 /* 0, or a negative errno. */
@@ -338,7 +367,7 @@ int rdmac_event_error(const struct rdmac_event *event);
 /* Fixed ids: what happened, such as "completion", and why, such as "link_down" or "unknown". */
 const char *rdmac_event_reason(const struct rdmac_event *event);
 const char *rdmac_event_cause(const struct rdmac_event *event);
-/* A sentence for people. It lasts as long as the event. */
+/* A description for people to read. It is valid until the event is freed. */
 const char *rdmac_event_text(const struct rdmac_event *event);
 
 /* ---- Domains. Memory in a domain is open to every peer connected in it. ---- */
@@ -348,7 +377,7 @@ struct rdmac_domain *rdmac_default_domain(struct rdmac *client);
 int rdmac_domain_new(struct rdmac *client, struct rdmac_domain **domain);
 /* -EBUSY while a connection, lease, listener, group or registration still uses it. */
 int rdmac_domain_free(struct rdmac_domain *domain);
-/* It lasts as long as the domain, and holds up the removal of that device until then. */
+/* The PD lasts as long as the domain, and the device cannot be removed until then. */
 int rdmac_domain_pd(struct rdmac_domain *domain, const char *device, struct ibv_pd **pd);
 
 /* ---- Completion groups. The library sizes their CQs for the connections that join. ---- */
@@ -358,17 +387,20 @@ int rdmac_group_new(struct rdmac *client, const struct rdmac_options *options,
 		    struct rdmac_group **group);
 /* -EBUSY while a connection, lease or listener still uses it. */
 int rdmac_group_free(struct rdmac_group *group);
-/* Post with ibv_post_srq_recv(). Its receives outlast every generation. It holds up the removal of
- * that device until the group is freed. */
+/*
+ * Post to the SRQ with ibv_post_srq_recv(). Its receives survive faults. The device cannot be
+ * removed until the group is freed.
+ */
 int rdmac_group_srq(struct rdmac_group *group, const char *device, struct ibv_srq **srq);
 /*
- * Like ibv_poll_cq(): returns how many completions it stored, and reports failed ones itself.
- * `conns`, unless NULL, gets the connection of each, or NULL for one that has been freed.
- * RDMAC_EVENT_CLOSED comes only after a connection's successful completions have been polled.
+ * Like ibv_poll_cq(): returns how many completions it stored. Failed ones need no
+ * rdmac_lease_report(). `conns`, unless NULL, gets the connection of each completion, or NULL if
+ * that has been freed. RDMAC_EVENT_CLOSED comes only after a connection's successful completions
+ * have been polled.
  */
 int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		     struct rdmac_conn **conns);
-/* Sleeps until there may be something new; poll until empty before each call. */
+/* Sleeps until there may be new completions. Poll until the group is empty before each call. */
 int rdmac_group_wait(struct rdmac_group *group, int timeout_ms);
 /* Returns an fd. When it is readable, call rdmac_group_wait() with 0, then poll. */
 int rdmac_group_fd(struct rdmac_group *group);

@@ -1,3 +1,4 @@
+/* Comparing addresses, and converting them to and from text and socket addresses. */
 #include "lib/protocol/address.h"
 
 #include <arpa/inet.h>

@@ -1,4 +1,7 @@
-/* An IP address in the form of a RoCE GID: 16 bytes, with IPv4 mapped into IPv6. Zero is none. */
+/*
+ * An IP address in the form of a RoCE GID: 16 bytes, with IPv4 mapped into IPv6. All zeroes means
+ * no address. The same 16 bytes are sent on the wire.
+ */
 #pragma once
 
 #include <netinet/in.h>

@@ -1,3 +1,4 @@
+/* The wire format of each broker message. The order of the calls is the order of the bytes. */
 #include "lib/protocol/broker.h"
 
 #define BROKER_MAGIC 0x72646d63 /* "rdmc" */

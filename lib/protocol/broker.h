@@ -1,10 +1,11 @@
 /*
- * The protocol between the library and the daemon: messages in SEQPACKET packets, as outbox.h
- * frames them.
+ * The broker protocol, between the library and its daemon. Messages travel over a Unix SEQPACKET
+ * socket, framed as outbox.h describes. A library and a daemon of different releases must
+ * understand each other, so a message can only gain fields at its end.
  *
- * The library opens with HELLO, then describes each listener and connection that it holds, then
- * says SYNCED. It does the same after every loss of the socket, so a new daemon and a first
- * connect need no messages of their own.
+ * The library sends HELLO, and the daemon answers WELCOME. The library then registers each of its
+ * listeners and connections, and sends SYNCED. It does the same whenever it has lost the socket, so
+ * a restart of the daemon needs no messages of its own.
  */
 #pragma once
 
@@ -13,50 +14,53 @@
 
 #define BROKER_VERSION_MIN 1
 #define BROKER_VERSION_MAX 1
-/* The bits of a hello's features. This one: PAUSE is answered for raw connections too. */
+/* Feature bits, sent in HELLO and WELCOME. This one: PAUSE is answered for raw connections too. */
 #define BROKER_FEATURE_RAW_QUIET 1U
 #define BROKER_FEATURES BROKER_FEATURE_RAW_QUIET
 #define BROKER_MESSAGE_MAX 2048
 
+/* These values are sent on the wire: only append, at the end of either half. */
 enum broker_type {
 	/* From the library. */
 	BROKER_HELLO = 1,
 	BROKER_SYNCED,
 	BROKER_LISTEN,
 	BROKER_UNLISTEN,
-	BROKER_CONNECTION, /* all that the library knows of one: to connect, accept or resume */
+	BROKER_CONNECTION, /* all that the library knows of one: to connect, accept or resume it */
 	BROKER_CLOSE,
 	BROKER_PREPARED,
 	BROKER_ACTIVATED,
 	BROKER_PROBED,
-	BROKER_FAULT, /* an attempt, or the generation that it made, failed */
-	BROKER_AWAKE,
-	BROKER_QUIET, /* ending the generation now would leave nothing in doubt */
+	BROKER_FAULT, /* an attempt failed, or the QP that it created did */
+	BROKER_AWAKE, /* answers NUDGE */
+	BROKER_QUIET, /* replacing the QP now would leave no request in doubt */
 	/* From the daemon. */
 	BROKER_WELCOME = 64,
 	BROKER_BYE,
 	BROKER_LISTENING,
-	BROKER_REQUEST,
+	BROKER_REQUEST, /* an incoming connection request */
 	BROKER_ACCEPTED,
-	BROKER_PREPARE, /* end the current generation, and make a QP; PREPARED or FAULT answers */
-	BROKER_ACTIVATE,
-	BROKER_PROBE,
-	BROKER_COMMIT, /* both probes passed: hand the QP over */
-	BROKER_DOWN,   /* every attempt up to this one is over */
-	BROKER_STALL,
+	BROKER_PREPARE,	 /* end the current QP and create one; PREPARED or FAULT answers */
+	BROKER_ACTIVATE, /* move the QP to RTS; ACTIVATED or FAULT answers */
+	BROKER_PROBE,	 /* send the probe; PROBED or FAULT answers */
+	BROKER_COMMIT,	 /* both probes passed: hand the QP over */
+	BROKER_DOWN,	 /* every attempt up to this one is over */
+	BROKER_STALL,	 /* the path has gone silent, or answers again */
 	BROKER_CLOSED,
-	BROKER_NUDGE, /* AWAKE answers */
+	BROKER_NUDGE, /* checks that the process is running; AWAKE answers */
 	BROKER_PAUSE, /* hold new sends back for a move; QUIET answers */
 };
 
+/* Sent on the wire in place of a QP attribute that the daemon is to choose. */
 #define PARAM_DEFAULT 0xff
 
-/* The application's wishes that the daemon acts on. */
+/* The application's options that the daemon acts on. Every field is sent on the wire. */
 struct conn_params {
-	uint32_t timeout_ms; /* until first ready; 0 is no limit */
+	uint32_t timeout_ms; /* until the first QP is ready; 0 is no limit */
 	uint32_t give_up_ms; /* for each recovery; 0 is no limit */
 	uint8_t mode, traffic_class;
 	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer; /* or PARAM_DEFAULT */
+	/* The application has set traffic_class. */
 	bool own_traffic_class;
 	bool moves;	 /* it may change devices at this end */
 	bool persistent; /* wait for a listener and a daemon to appear */
@@ -65,7 +69,7 @@ struct conn_params {
 	char device[DEVICE_NAME_SIZE];
 };
 
-/* Each type carries only the fields that broker.c lists for it. */
+/* A decoded message. Each type sends only the fields that broker.c lists for it. */
 struct broker_message {
 	uint8_t type;
 	struct end end; /* a listener is named by the id alone */
@@ -82,13 +86,23 @@ struct broker_message {
 	struct binding binding;
 	struct private_data data;
 	struct rx_state rx_state;
+	/* `exact`, in PREPARE: the device passed the self-test of rq_psn. */
 	bool accepted, ready, stalled, exact;
-	bool at_once;	/* PREPARE: try to activate it too. PREPARED: ACTIVATED or FAULT follows. */
-	bool unsure;	/* LISTENING: the port's holder has said more, and may have let it go */
-	bool small_too; /* PROBE: a small one goes first, to tell why the large one fails */
+	/*
+	 * In PREPARE: `setup` is included, so activate the QP too. In PREPARED: the library is
+	 * doing so, and ACTIVATED or FAULT follows.
+	 */
+	bool at_once;
+	/*
+	 * In LISTENING: the port is in use, but its holder has unread messages that may release it.
+	 */
+	bool unsure;
+	/* In PROBE: send a small WRITE first, to tell an MTU problem from a dead path. */
+	bool small_too;
 
 	char device[DEVICE_NAME_SIZE];
-	uint32_t device_id; /* of PREPARE's device, or of CONNECTION's terms.device; 0: not known */
+	/* Of `device` in PREPARE, or params.device in CONNECTION; 0 if unknown. */
+	uint32_t device_id;
 	uint8_t device_port;
 	struct qp_info qp;
 	struct qp_setup setup;
@@ -100,4 +114,5 @@ struct broker_message {
 int broker_encode(const struct broker_message *message, void *buffer, size_t size);
 int broker_decode(struct broker_message *message, const void *buffer, size_t size);
 
+/* Encodes the message and adds it to the outbox. */
 int broker_queue(struct outbox *outbox, const struct broker_message *message);

@@ -1,3 +1,4 @@
+/* Encoding and decoding single fields, with bounds checks. */
 #include "lib/protocol/codec.h"
 
 #include <endian.h>

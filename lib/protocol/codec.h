@@ -1,8 +1,10 @@
 /*
- * One function describes a message for both directions: each call below writes the field when
- * encoding and fills it when decoding. Integers are big-endian. A failure is sticky, so callers
- * check once at the end. Bytes after the last known field are ignored, which is how a later
- * version adds fields.
+ * The codec encodes and decodes every wire format. One function describes a message for both
+ * directions: each call below writes its field when encoding, and fills it in when decoding.
+ *
+ * Integers are big-endian, a bool is one byte, and there is no padding. After a failure, later
+ * calls do nothing, so callers check once at the end. Bytes after the last known field are ignored,
+ * which lets a later version append fields.
  */
 #pragma once
 
@@ -19,9 +21,10 @@ struct codec {
 
 struct codec codec_encoder(void *buffer, size_t size);
 struct codec codec_decoder(const void *buffer, size_t size);
-/* The bytes used, or -EBADMSG. */
+/* Returns the number of bytes used, or -EBADMSG. */
 int codec_finish(const struct codec *codec);
 
+/* Fails the whole message unless `valid` is true. */
 void codec_require(struct codec *codec, bool valid);
 void codec_bytes(struct codec *codec, void *bytes, size_t size);
 void codec_bool(struct codec *codec, bool *value);

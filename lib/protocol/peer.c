@@ -1,3 +1,4 @@
+/* The wire format of each peer message. The order of the calls is the order of the bytes. */
 #include "lib/protocol/peer.h"
 
 #define PEER_MAGIC 0x72646d64 /* "rdmd" */
@@ -30,7 +31,9 @@ static void codec_hello(struct codec *codec, struct peer_message *m)
 	codec_magic(codec, PEER_MAGIC);
 	codec_u16(codec, &m->version_min);
 	codec_u16(codec, &m->version_max);
-	/* Without a version in common, the rest may have any form. The caller says so. */
+	/*
+	 * With no version in common, the rest may have any format. The caller reports the mismatch.
+	 */
 	if (m->version_min > PEER_VERSION_MAX || m->version_max < PEER_VERSION_MIN)
 		return;
 	codec_u64(codec, &m->features);

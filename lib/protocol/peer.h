@@ -1,6 +1,10 @@
 /*
- * The protocol between two daemons, over TCP: a 32-bit length, then one message. Each side opens
- * with HELLO. Every message may be lost with its link, or arrive late or twice over another.
+ * The peer protocol, between two daemons. On the peer socket, which is TCP, each message follows
+ * its 32-bit length. Each side begins with HELLO. Daemons of different releases must understand
+ * each other, so a message can only gain fields at its end.
+ *
+ * A message can be lost when its socket closes, and can arrive late or twice through another
+ * socket. Receivers must tolerate all three.
  */
 #pragma once
 
@@ -9,15 +13,16 @@
 #define DAEMON_PORT 918
 #define PEER_VERSION_MIN 1
 #define PEER_VERSION_MAX 1
-/* The bits of a hello's features. This one: PAUSE is answered for raw connections too. */
+/* Feature bits, sent in HELLO. This one: PAUSE is answered for raw connections too. */
 #define PEER_FEATURE_RAW_QUIET 1U
-/* The hello ends with the machine id. */
+/* HELLO ends with the machine id. */
 #define PEER_FEATURE_MACHINE_ID 2U
 #define PEER_FEATURES (PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID)
 #define PEER_MESSAGE_MAX 16384
 #define RAILS_MAX 64
 #define INTERFACE_NAME_SIZE 16
 
+/* These values are sent on the wire: only append. */
 enum peer_message_type {
 	PEER_HELLO = 1,
 	PEER_BYE,
@@ -28,15 +33,15 @@ enum peer_message_type {
 	PEER_REFUSED,
 	PEER_CLOSE,
 	PEER_CLOSE_ACK,
-	/* About a connection or, with an id of zero, about the link's own path. */
-	PEER_STATE,	/* every attempt up to this one is over at my end */
+	/* About a connection or, with an id of zero, about the probe QP of this socket's path. */
+	PEER_STATE,	/* every attempt up to this one is over at the sender */
 	PEER_STATE_ACK, /* the same, in answer */
 	PEER_OFFER,
 	PEER_ANSWER,
 	PEER_GO,     /* the dialler's QP can receive: probe it */
 	PEER_PROVEN, /* the acceptor's probe passed */
 	PEER_COMMIT,
-	/* About the link's own path. */
+	/* About this socket's path. */
 	PEER_PING,
 	PEER_PONG,
 	/* About a connection whose live QPs are to be replaced. */
@@ -52,7 +57,10 @@ struct rail {
 	uint8_t prefix;
 	uint16_t mtu;
 	bool infiniband, up, drained;
-	/* Not sent. The stamp changes when QPs made on this rail earlier can no longer work. */
+	/*
+	 * The fields from here on are not sent. The stamp changes whenever QPs that were created on
+	 * this rail earlier can no longer work.
+	 */
 	uint64_t stamp;
 	uint16_t gid_index;
 	bool exact; /* its device passed the self-test of rq_psn */
@@ -60,21 +68,21 @@ struct rail {
 };
 
 struct rails {
-	uint32_t serial; /* a list replaces only an older one */
+	uint32_t serial; /* a list replaces only one with an older serial */
 	uint8_t count;
 	struct rail rail[RAILS_MAX];
 };
 
-/* The round trips of one small and one full-size WRITE. Zero: it did not complete. */
+/* The round-trip times of one small and one full-size WRITE. 0 means that it did not complete. */
 struct echo_times {
 	uint32_t small_us, large_us;
 	struct fault fault;
 };
 
-/* Each type carries only the fields that link.c lists for it. */
+/* A decoded message. Each type sends only the fields that peer.c lists for it. */
 struct peer_message {
 	uint8_t type;
-	struct end end; /* the receiver's */
+	struct end end; /* the receiver's end of the connection */
 	uint32_t attempt;
 
 	uint16_t version_min, version_max;
@@ -88,6 +96,7 @@ struct peer_message {
 
 	uint16_t port;
 	uint8_t mode;
+	/* In OPEN: the address that the dialler reached the acceptor at. */
 	struct address named;
 	char device[DEVICE_NAME_SIZE];
 	struct private_data data;
@@ -111,7 +120,10 @@ int peer_message_encode(const struct peer_message *message, void *buffer, size_t
 int peer_message_decode(struct peer_message *message, struct rails *rails, const void *buffer,
 			size_t size);
 
-/* The private data of a CM request: the token from ANSWER, which names the waiting attempt. */
+/*
+ * The private data of a CM request: a magic number, then the token from ANSWER, which identifies
+ * the attempt that waits for the request.
+ */
 #define CM_TOKEN_SIZE 12
 void cm_token_encode(uint64_t token, uint8_t buffer[CM_TOKEN_SIZE]);
 int cm_token_decode(uint64_t *token, const void *buffer, size_t size);

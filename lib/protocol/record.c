@@ -1,3 +1,4 @@
+/* The format of a record in the state file. The order of the calls is the order of the bytes. */
 #include "lib/protocol/record.h"
 
 #include <string.h>

@@ -1,16 +1,23 @@
-/* One place in the ledger: who holds a port or a connection, for the next daemon to keep. */
+/*
+ * One record of the daemon's state file. It says which client holds a port or a connection, or that
+ * a device is drained, so that a restarted daemon can keep these until the clients register again.
+ *
+ * A record is padded with zeroes to RECORD_SIZE. A daemon reads the file that an earlier release
+ * wrote, so fields can only be appended, and zero must be a safe value for them.
+ */
 #pragma once
 
 #include "lib/protocol/types.h"
 
 #define RECORD_SIZE 512
 
-/* A library instance. The token tells apart several in one process. */
+/* Identifies a client. The token tells apart several clients in one process. */
 struct identity {
 	uint32_t uid, pid;
 	uint64_t start_time, token;
 };
 
+/* These values are stored in the state file: only append. */
 enum record_type {
 	RECORD_FREE,
 	RECORD_LISTENER,

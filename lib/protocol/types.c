@@ -1,3 +1,4 @@
+/* The wire format of each shared type. The order of the calls is the order of the bytes. */
 #include "lib/protocol/types.h"
 
 #include <string.h>

@@ -1,4 +1,10 @@
-/* The pieces that the broker socket, the peer link and the ledger have in common. */
+/*
+ * The types that the broker protocol, the peer protocol and the state file share.
+ *
+ * Everything here is sent on the wire, unless its comment says otherwise. The enums' values are
+ * sent as one byte, so only append to them. The structs are encoded field by field in types.c. They
+ * sit in the middle of messages, so their encoding can never change, not even by a new last field.
+ */
 #pragma once
 
 #include "lib/protocol/address.h"
@@ -9,7 +15,7 @@
 #define NODE_NAME_SIZE 65
 #define HOST_NAME_SIZE 256
 #define PRIVATE_DATA_MAX 196
-/* What the CM itself carries. An accept holds PRIVATE_DATA_MAX. */
+/* The private data that the RDMA CM carries. An accept holds PRIVATE_DATA_MAX. */
 #define PLAIN_CONNECT_DATA_MAX 56
 #define PLAIN_REJECT_DATA_MAX 148
 #define MTU_MIN 256
@@ -24,6 +30,7 @@ struct id {
 	uint8_t bytes[16];
 };
 
+/* Not sent: an id in hexadecimal, for display. */
 struct id_text {
 	char text[33];
 };
@@ -45,10 +52,11 @@ enum mode {
 	MODE_COUNT,
 };
 
+/* How a handshake exchanges the QPs' attributes. */
 enum method {
-	METHOD_CM,
-	METHOD_DIRECT,
-	METHOD_PLAIN, /* the CM, to a program with no daemon */
+	METHOD_CM,     /* through the RDMA CM, to another daemon */
+	METHOD_DIRECT, /* over the peer socket */
+	METHOD_PLAIN,  /* through the RDMA CM, to a program with no daemon */
 };
 
 struct private_data {
@@ -56,12 +64,13 @@ struct private_data {
 	uint8_t bytes[PRIVATE_DATA_MAX];
 };
 
-/* What one end of a managed connection had received when a generation was over. */
+/* What one end of a managed connection had received when a generation ended. */
 struct rx_state {
-	uint32_t attempt;  /* that made the generation; 0: there is no account */
+	uint32_t attempt;  /* the attempt that created the generation; 0 if there was none */
 	uint64_t receives; /* completed, over all generations */
 	uint32_t rq_psn;
 	bool drained; /* no completion can be missing from the count */
+	/* rq_psn says exactly which packets were executed. */
 	bool psn_trusted;
 };
 
@@ -70,17 +79,17 @@ struct qp_info {
 	uint32_t qpn;
 	uint8_t reads; /* outstanding READs and atomics, in either direction */
 	bool srq;
-	uint64_t scratch; /* where probes are written */
+	uint64_t scratch; /* the address that probes are written to */
 	uint32_t scratch_rkey;
 	uint32_t ece_vendor, ece_options; /* vendor 0: no ECE */
 	/* For managed mode. */
-	uint64_t keys; /* the table of real keys */
+	uint64_t keys; /* the address of the key table, which the peer READs */
 	uint32_t keys_rkey;
-	bool exact; /* its rq_psn will be worth trusting */
+	bool exact; /* its rq_psn can be trusted after a failure */
 	struct rx_state rx_state;
 };
 
-/* An address vector: struct ibv_ah_attr, and the partition. */
+/* The fields of struct ibv_ah_attr, and the partition key's index. */
 struct ah_attr {
 	struct address dgid;
 	uint32_t flow_label;

@@ -1,4 +1,6 @@
-/* What the device's completions mean for the rings, and the completions the application gets. */
+/*
+ * Applies the device's completions to the replay queue, and builds the application's completions.
+ */
 #include "lib/client/conn.h"
 #include "lib/client/managed/replay_queue.h"
 
@@ -25,7 +27,7 @@ void replay_queue_advance(struct replay_queue *queue, uint32_t end)
 		ring->posted = end;
 }
 
-/* These would fail again on any QP. Others are the fabric's or the device's. */
+/* A request with one of these errors would fail again on any QP. Other errors are recoverable. */
 static bool is_request_error(enum ibv_wc_status status)
 {
 	switch (status) {
@@ -59,7 +61,7 @@ static bool gets_second_try(const struct replay_queue *queue, struct send_reques
 	return true;
 }
 
-/* Only the first failure says anything: the unsignalled sends before it were acknowledged. */
+/* Only the first failed send is informative: the unsignalled sends before it were acknowledged. */
 static void fail_send(struct replay_queue *queue, uint32_t index, const struct ibv_wc *wc)
 {
 	struct send_request *request = send_at(queue, index);
@@ -72,8 +74,9 @@ static void fail_send(struct replay_queue *queue, uint32_t index, const struct i
 		request->status = wc->status;
 		request->decided = true;
 		/*
-		 * Nothing passes a refused request, but a READ may be refused only when it is
-		 * repeated. A response that cannot be stored stops none.
+		 * No later send ran after a refused one, with two exceptions. A READ may be refused
+		 * only when it is retransmitted. And a response that cannot be stored locally does
+		 * not stop the peer from running later sends.
 		 */
 		if (!request_is(request, local ? OPS_FETCHING : OP(RDMA_READ)))
 			queue->send.posted = index + 1;
@@ -81,7 +84,7 @@ static void fail_send(struct replay_queue *queue, uint32_t index, const struct i
 	replay_queue_advance(queue, index);
 }
 
-/* Whoever was refused may poll, get nothing, and go to sleep. */
+/* Slots were freed with no completion, so wake a thread that waits for room in the send queue. */
 static void announce_room(struct replay_queue *queue)
 {
 	if (!queue->send_was_full)
@@ -105,7 +108,9 @@ static bool complete_send(struct replay_queue *queue, uint32_t slot, struct ibv_
 	may_deliver &= ring->head == ring->done;
 	queue->psn_done = request->psn_end;
 	replay_queue_advance(queue, index + 1);
-	/* Those that it passes over were unsignalled, or they would have come first. */
+	/*
+	 * The sends that this one passes over were unsignalled, or they would have completed first.
+	 */
 	if (!may_deliver)
 		return false;
 	ring->head = index + 1;

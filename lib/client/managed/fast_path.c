@@ -1,8 +1,14 @@
 /*
- * Posting and polling in the lane. Every instruction here is counted in docs/performance.md.
- * A chain is taken whole or not at all: until the tail moves, the slots past it mean nothing.
- * The loops that post are compiled for several shapes of request: a narrower one tests less, needs
- * fewer registers, and hands the rest of the chain to a wider one at the first that it cannot take.
+ * rdmac_post_send(), rdmac_post_recv() and rdmac_poll(). The tests count their instructions, and
+ * docs/performance.md has the figures.
+ *
+ * The take_*() functions copy a work request into its ring slot, and return false if the fast path
+ * cannot handle it. The divert_*() functions then pass the whole call to the slow path. That needs
+ * no undoing in the ring, because the slots past the tail mean nothing until the tail moves.
+ *
+ * The loop that posts a chain is compiled for several shapes of request. A narrower shape tests
+ * less and needs fewer registers, and passes the rest of the chain to a wider one at the first
+ * request that does not fit.
  */
 #include <stdatomic.h>
 #include <string.h>
@@ -23,7 +29,7 @@ INLINED bool enter(struct fast_path *fast_path)
 					   __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
 }
 
-/* Lets in whoever is closing the lane, or will be. */
+/* Lets the thread that closes the fast path, now or later, go ahead. */
 COLD int release_to_closer(struct fast_path *fast_path, int result)
 {
 	sem_post(&fast_path->released);
@@ -37,7 +43,10 @@ INLINED int leave(struct fast_path *fast_path, int result)
 	return result;
 }
 
-/* The requests are in the ring, so the next generation gets them. */
+/*
+ * The device refused the post. The requests are in the ring, so the next generation gets them.
+ * Taking the group's lock closes the fast path, which reports the error.
+ */
 COLD int give_up_post(struct rdmac_conn *conn, int error)
 {
 	conn->fast_path.post_error = error;
@@ -62,7 +71,7 @@ INLINED bool take_sge(const struct fast_path *fast_path, const struct key_pair *
 {
 	uint32_t key = from->lkey;
 
-	/* The recent key may be being deregistered. */
+	/* Another thread may be deregistering the cached key. */
 	if (unlikely(__atomic_load_n(&(*recent)->key, __ATOMIC_RELAXED) != key)) {
 		*recent = &fast_path->local_keys[key_slot(key)];
 		if ((*recent)->key != key)
@@ -74,7 +83,7 @@ INLINED bool take_sge(const struct fast_path *fast_path, const struct key_pair *
 	return true;
 }
 
-/* Returns their length, or more than any request may have. */
+/* Returns the total length, or UINT64_MAX if a key is not registered. */
 INLINED uint64_t take_sges(const struct fast_path *fast_path, const struct key_pair **recent,
 			   const struct ibv_sge *from, size_t count, struct ibv_sge *to,
 			   uint32_t *keys)
@@ -123,7 +132,7 @@ INLINED bool take_target(struct fast_path *fast_path, struct send_request *reque
 	return take_rkey(fast_path, wr->wr.rdma.rkey, &request->wr.wr.rdma.rkey, &request->rkey);
 }
 
-/* Two fields that lie together, as one word. */
+/* num_sge and opcode are adjacent, so one comparison checks both. */
 INLINED bool has_one_sge_and(const struct ibv_send_wr *wr, enum ibv_wr_opcode opcode)
 {
 	const uint32_t wanted[] = { 1, opcode };
@@ -165,7 +174,7 @@ INLINED bool take_length(struct fast_path *fast_path, uint32_t length)
 	return length <= fast_path->length_max;
 }
 
-/* Both ends, which may overlap. */
+/* Copies the first and the last `end` bytes, which may overlap. */
 INLINED void copy_ends(uint8_t *to, const uint8_t *from, size_t size, size_t end)
 {
 	memcpy(to, from, end);
@@ -240,13 +249,13 @@ INLINED void take_header(struct send_request *request, const struct ibv_send_wr 
 	request->wr_id = wr->wr_id;
 }
 
-/* Whether take_opcode() knows its kind. */
+/* Whether take_opcode() handles this kind of request. */
 INLINED bool is_single_sge(const struct ibv_send_wr *wr)
 {
 	return is_read(wr) || (wr->num_sge == 1 && (unsigned int)wr->opcode < IBV_WR_RDMA_READ);
 }
 
-/* A request that is not plain is refused before anything has been counted. */
+/* A request that fails is_single_sge() is refused before anything has been counted. */
 INLINED bool take_single_sge(struct fast_path *fast_path, const struct key_pair **source,
 			     struct send_request *request, const struct ibv_send_wr *wr)
 {
@@ -256,7 +265,7 @@ INLINED bool take_single_sge(struct fast_path *fast_path, const struct key_pair 
 	return true;
 }
 
-/* Returns as take_sges() does. */
+/* Returns the total length, or UINT64_MAX if that is too long to be inline. */
 INLINED uint64_t gather_inline(const struct fast_path *fast_path, struct send_request *request,
 			       const struct ibv_send_wr *wr)
 {
@@ -281,7 +290,7 @@ INLINED bool take_atomic(struct fast_path *fast_path, struct send_request *reque
 			 &request->rkey);
 }
 
-/* The engine signals a READ or an atomic for itself, and refuses one that is inline. */
+/* An unsignalled READ or atomic needs the slow path, which signals it. An inline one is invalid. */
 INLINED bool may_fetch(const struct ibv_send_wr *wr)
 {
 	return (wr->send_flags & (IBV_SEND_SIGNALED | IBV_SEND_INLINE)) == IBV_SEND_SIGNALED;
@@ -328,7 +337,11 @@ COLD int divert_send(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 {
 	conn->fast_path.counts = conn->fast_path.counts_before;
 	release_to_closer(&conn->fast_path,
-			  0); /* its count of unsignalled sends is spoilt, so nobody may enter */
+			  /*
+			   * Its count of unsignalled sends is now wrong, so it stays locked until
+			   * it is closed.
+			   */
+			  0);
 	return managed_post_send(conn, chain, bad_wr);
 }
 
@@ -436,8 +449,7 @@ NOINLINE int post_chain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_READ);
 	if (chain->send_flags & IBV_SEND_INLINE)
 		return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_INLINE_SEND);
-	/* Not through post_single_sge(), whose call would take a batch of WRITEs over its target.
-	 */
+	/* Inlined, because a call would put a batch of WRITEs over its instruction target. */
 	return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_SINGLE_SGE);
 }
 
@@ -534,7 +546,7 @@ int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_
 	return post_recvs(conn, wr, bad_wr, true);
 }
 
-/* Whoever closes the lane sorts the rest, before anything newer is polled. */
+/* A completion needs the slow path. fast_path_close() dispatches it before any newer one. */
 COLD int give_up_poll(struct rdmac_conn *conn, struct ibv_wc *wc, int polled, int left)
 {
 	int stored = polled - left, poll_count = conn->fast_path.poll_count, more;
@@ -552,7 +564,7 @@ COLD int divert_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 	return managed_poll(conn, count, wc);
 }
 
-/* A QP that came before this one is in ERR and has been drained, so a success can only be ours. */
+/* Every earlier QP has been drained, so a successful completion belongs to the current one. */
 int rdmac_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 {
 	struct fast_path *fast_path;

@@ -1,13 +1,15 @@
 /*
- * The short way through a managed connection: while nothing unusual is going on, requests are
- * posted and completed without the engine. Posting needs no lock of the group's, nor does polling a
- * group of its own. A shared group is polled under its lock, while others may be posting in its
- * lanes: only the rings' heads and tails pass between the two.
+ * The fast path posts and completes managed requests with as few instructions as possible, while
+ * nothing unusual is going on. It shares the replay queue's rings, but writes only what the device
+ * needs and what could not be worked out later.
  *
- * The lane writes only what the device needs and what could not be worked out later. group_lock()
- * closes it, and the engine then adopts its requests as if it had posted them itself. So nothing
- * else need know of the lane. The next post through the engine opens it again, as does a poll of a
- * group of its own.
+ * Posting takes only the fast path's lock word, and so does polling a private group. A shared group
+ * is polled under the group's lock while other threads may be posting, and only the rings' heads
+ * and tails pass between them.
+ *
+ * group_lock() closes the fast path. The replay queue then adopts the outstanding requests as if it
+ * had posted them itself, so no other code needs to know about the fast path. It opens again at the
+ * next post through the slow path, or the next poll of a private group.
  */
 #pragma once
 
@@ -23,7 +25,10 @@
 
 struct replay_queue;
 
-/* `head` is the ring's own. `tail` starts as the ring's, and does not wrap. */
+/*
+ * `head` counts as in struct ring. `first` is the ring's tail when the fast path opened, and `tail`
+ * counts on from there in 64 bits, so that it does not wrap.
+ */
 struct fast_path_ring {
 	uint64_t first, tail;
 	uint32_t head, depth, sges;
@@ -36,19 +41,21 @@ struct fast_path_counts {
 };
 
 struct fast_path {
-	/* fast_path_open_value while it is free, one less while it is in use, and negative once
-	 * closing.
+	/*
+	 * Equals fast_path_open_value while the fast path is open and free, is one less while a
+	 * thread is in it, and is negative once it is being closed.
 	 */
 	int lock_word;
+	/* The thread that closes the fast path waits here for the thread that is in it. */
 	sem_t released;
 
 	struct ibv_qp *qp;
 	struct ibv_cq *cq;
 	const struct key_pair *local_keys, *peer_keys;
 	uint32_t peer_key_count, length_max, inline_max, mtu, mtu_shift;
-	unsigned int flags, opcodes; /* that it takes */
-	unsigned int poll_limit;     /* a poll must ask for fewer: 0 in a shared group */
-	struct key_pair target;	     /* the peer key that was used last */
+	unsigned int flags, opcodes; /* the send flags and opcodes that it handles */
+	unsigned int poll_limit;     /* a poll's count must be lower; 0 in a shared group */
+	struct key_pair target;	     /* the rkey that was used last */
 	int poll_count;
 	struct ibv_send_wr *refused_send;
 	struct ibv_recv_wr *refused_recv;
@@ -56,20 +63,22 @@ struct fast_path {
 	struct fast_path_ring send, recv;
 	struct send_request *sends, *next_send;
 	struct recv_request *recvs, *next_recv;
-	struct fast_path_counts counts, counts_before; /* the post that is under way */
+	/* The second is from before the post in progress. */
+	struct fast_path_counts counts, counts_before;
+	/* These limit a run of unsignalled sends. A run goes on if the next one is in this slot. */
 	const struct send_request *run_next;
-	int run_left, run_max; /* of unsignalled sends in a row */
+	int run_left, run_max;
 
-	/* What its last user could not deal with. */
+	/* What the last thread in the fast path left for fast_path_close() to handle. */
 	int post_error;
 	struct ibv_wc *undispatched;
 	int undispatched_count;
 };
 
-/* No gate that a forked child has inherited holds this value. */
+/* It changes in a forked child, so no inherited fast path can be entered there. */
 extern __attribute__((visibility("hidden"))) int fast_path_open_value;
 
-/* The kind in its wr_id lies next to its status, so one comparison does for both. */
+/* The kind in the wr_id lies next to the status, so one comparison checks both. */
 static inline bool is_success_of(const struct ibv_wc *wc, enum work_kind kind)
 {
 	_Static_assert(offsetof(struct ibv_wc, status) == sizeof(wc->wr_id),
@@ -87,15 +96,14 @@ static inline const void *request_of(const void *ring, const struct ibv_wc *wc)
 	return (const char *)ring + offset;
 }
 
-/* For a poller that is not in the lane: the requests of what it has polled can be read after this.
- */
+/* A thread that polls without the lock word calls this before it reads the polled requests. */
 static inline void fast_path_see_posts(const struct fast_path *fast_path)
 {
 	(void)__atomic_load_n(&fast_path->send.tail, __ATOMIC_ACQUIRE);
 	(void)__atomic_load_n(&fast_path->recv.tail, __ATOMIC_ACQUIRE);
 }
 
-/* Turns a success into the application's completion. Anything else is left for the engine. */
+/* Turns a successful completion into the application's. Returns false for any other. */
 static inline bool fast_path_complete(struct fast_path *fast_path, struct ibv_wc *wc)
 {
 	if (likely(is_success_of(wc, WORK_SEND))) {
@@ -114,10 +122,10 @@ static inline bool fast_path_complete(struct fast_path *fast_path, struct ibv_wc
 	return true;
 }
 
-/* lane_gate.c. Opening and closing need the group's lock. */
+/* fast_path_switch.c. Opening and closing need the group's lock. */
 void fast_path_init(struct fast_path *fast_path);
-/* Does nothing unless all is well. */
+/* Does nothing unless the replay queue is in its ordinary, steady state. */
 void fast_path_open(struct replay_queue *queue);
-/* Does nothing unless it is open. */
+/* Waits for any thread that is in the fast path. Does nothing unless it is open. */
 void fast_path_close(struct replay_queue *queue);
 void fast_paths_close(struct list *open_fast_paths);

@@ -1,4 +1,7 @@
-/* Opening the lane, and closing it: the engine catches up with what has been done there. */
+/*
+ * Opening the fast path from the replay queue's state, and closing it, which brings the replay
+ * queue up to date with what the fast path has done.
+ */
 #include <limits.h>
 
 #include "lib/client/managed/managed.h"
@@ -64,10 +67,13 @@ void fast_path_open(struct replay_queue *queue)
 	fast_path->poll_limit = queue->group->private_queue ? INT_MAX : 0;
 	fast_path->mtu = queue->generation->mtu;
 	fast_path->inline_max = MIN(queue->inline_size, fast_path->mtu);
-	/* No key is 0, and the peer's device refuses its scratch key for the application's memory.
+	/*
+	 * No valid key is 0. A request that uses 0 gets the scratch rkey, which the peer refuses.
 	 */
 	fast_path->target = (struct key_pair){ 0, queue->generation->remote.scratch_rkey };
-	/* A ring full of these adds no more than SPAN_SIGNAL, so the span stays below SPAN_HOLD. */
+	/*
+	 * A full ring of such requests adds at most SPAN_SIGNAL PSNs, so SPAN_HOLD is not reached.
+	 */
 	fast_path->length_max =
 		MIN((uint64_t)(SPAN_SIGNAL / queue->send.depth) << queue->mtu_shift, LENGTH_MAX);
 	if (queue->soft_roce) /* a READ of several packets may have to wait: see post.c */
@@ -86,7 +92,7 @@ void fast_path_open(struct replay_queue *queue)
 	__atomic_store_n(&fast_path->lock_word, fast_path_open_value, __ATOMIC_RELEASE);
 }
 
-/* How many of the lane's own requests have not completed. They are the last in the ring. */
+/* How many requests that the fast path posted have not completed. They are the last in the ring. */
 static uint32_t outstanding(const struct fast_path_ring *ring)
 {
 	return MIN(ring->tail - ring->first, (uint32_t)ring->tail - ring->head);
@@ -120,7 +126,10 @@ static void adopt_send(struct send_request *request)
 	request->decided = request->may_have_run = request->refused = false;
 }
 
-/* The lane keeps only totals. They are wound back to its first outstanding send, and counted on. */
+/*
+ * The fast path keeps only totals of PSNs and messages. This counts back from them to its first
+ * outstanding send, and then numbers each send from there.
+ */
 static void adopt_sends(struct replay_queue *queue, const struct fast_path *fast_path)
 {
 	uint64_t count = fast_path->send.tail - fast_path->send.first;

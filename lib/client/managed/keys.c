@@ -1,3 +1,4 @@
+/* The registry of a domain's managed memory, each PD's key table, and the worker's steps. */
 #include "lib/client/managed/keys.h"
 
 #include <endian.h>
@@ -20,13 +21,13 @@ struct rdmac_mr {
 	unsigned int access;
 	uint32_t key;
 	bool live;	    /* from the end of rdmac_reg_mr() to the start of rdmac_dereg_mr() */
-	unsigned int calls; /* into verbs for this memory, in progress without the lock */
+	unsigned int calls; /* verbs calls for this region that are running without the lock */
 	bool awaited;	    /* a deregistration waits for those calls */
 };
 
 struct registry {
 	struct rdmac_mr *mrs[KEY_SLOTS];
-	uint32_t next_keys[KEY_SLOTS]; /* a stack, with one for each slot that is free again */
+	uint32_t next_keys[KEY_SLOTS]; /* a stack: the next key of each slot that was freed */
 	uint32_t next_count, slots_used, registered, live;
 	bool devices_scanned;
 };
@@ -37,14 +38,14 @@ static void publish(struct key_table *table, uint32_t slot, uint64_t entry)
 			 __ATOMIC_RELEASE);
 }
 
-/* The lane may be comparing another key with this one. */
+/* The store is atomic because the fast path may be reading the key. */
 static void set_local(struct key_table *table, uint32_t slot, struct key_pair pair)
 {
 	table->local[slot].real = pair.real;
 	__atomic_store_n(&table->local[slot].key, pair.key, __ATOMIC_RELAXED);
 }
 
-/* The two counts keep the memory, the table, its PD and its domain from being freed meanwhile. */
+/* Releases the lock. The two counts keep the region, table, PD and domain from being freed. */
 static void begin_call(struct key_table *table, struct rdmac_mr *mr)
 {
 	table->calls++;
@@ -114,7 +115,7 @@ static int start_job(struct key_table *table, enum key_table_state state)
 	return error;
 }
 
-/* The answers can end generations, but only the one that is being answered. */
+/* conn_on_keys() may destroy the generation that it is called for, and no other. */
 static void end_filling(struct key_table *table, int error)
 {
 	set_state(table, error ? KEYS_EMPTYING : KEYS_FULL);
@@ -145,7 +146,7 @@ bool keys_work(struct rdmac *client)
 
 	if (!table)
 		return false;
-	list_append(&client->key_jobs, &table->job_node); /* the tables take turns */
+	list_append(&client->key_jobs, &table->job_node); /* round robin among the tables */
 	mr = next_to_do(table);
 	if (table->state == KEYS_EMPTYING) {
 		if (mr)
@@ -155,7 +156,7 @@ bool keys_work(struct rdmac *client)
 		return true;
 	}
 	error = mr ? table_add_mr(table, mr) : 0;
-	/* Memory that the application has begun to deregister is not needed any more. */
+	/* A failure does not matter if the application has begun to deregister the region. */
 	if (table->state == KEYS_FILLING && (!mr || (error && mr->live)))
 		end_filling(table, error);
 	return true;
@@ -202,7 +203,7 @@ static int table_new(struct rdmac_domain *domain, struct domain_pd *pd)
 	}
 	table->domain = domain;
 	table->pd = pd;
-	table->local[0] = KEY_NONE(0, keys_bad_lkey(pd)); /* zero will do for the others */
+	table->local[0] = KEY_NONE(0, keys_bad_lkey(pd)); /* key 0 matches no other slot */
 	list_init(&table->rkey_buffers);
 	list_init(&table->job_node);
 	pd->keys = table;
@@ -248,13 +249,15 @@ bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ib
 	       sge->addr - (uintptr_t)mr->address <= mr->length - sge->length;
 }
 
-/* A device that comes later, or cannot be opened now, is equipped when a connection needs it. */
+/*
+ * A device that appears later, or cannot be opened now, gets its table when a connection needs it.
+ */
 static int open_every_table(struct rdmac_domain *domain)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
 	int error = 0;
 
-	/* Half of the client's devices are kept for those that connections turn out to use. */
+	/* Open at most half of DEVICES_MAX, to leave room for devices that connections need. */
 	for (size_t i = 0; list && list[i] && i < DEVICES_MAX / 2 && !error; i++) {
 		struct domain_pd *pd;
 
@@ -300,7 +303,7 @@ static int add_to_tables(struct rdmac_mr *mr)
 	return 0;
 }
 
-/* The caller may free the memory next, so this waits for any call of the worker's on it. */
+/* The caller may free the memory next, so this also waits for the worker's calls on it. */
 static void remove_from_tables(struct rdmac_mr *mr)
 {
 	struct rdmac *client = mr->domain->client;
@@ -324,7 +327,7 @@ static void deregister(struct rdmac_mr *mr)
 	remove_from_tables(mr);
 	registry->mrs[key_slot(mr->key)] = NULL;
 	registry->registered--;
-	if (mr->key <= UINT32_MAX - KEY_SLOTS) /* else the slot is worn out */
+	if (mr->key <= UINT32_MAX - KEY_SLOTS) /* otherwise the slot has no unused key left */
 		registry->next_keys[registry->next_count++] = mr->key + KEY_SLOTS;
 	free(mr);
 }
@@ -336,7 +339,7 @@ static int cannot_register(int error, const struct rdmac_mr *wanted)
 			error,
 			"cannot register %zu bytes: out of memory; check the memlock limit (ulimit -l), which counts them once for each device",
 			wanted->length);
-	return error_cannot(error, "register that memory");
+	return error_cannot(error, "register %zu bytes", wanted->length);
 }
 
 static int register_mr(const struct rdmac_mr *wanted, struct rdmac_mr **out)
@@ -352,7 +355,9 @@ static int register_mr(const struct rdmac_mr *wanted, struct rdmac_mr **out)
 	if (!registry)
 		return error_cannot(-ENOMEM, "register memory");
 	if (!registry->next_count && registry->slots_used == KEY_SLOTS)
-		return error_set(-ENOSPC, "a domain holds at most %u registrations", KEY_SLOTS);
+		return error_set(-ENOSPC,
+				 "cannot register memory: a domain holds at most %u registrations",
+				 KEY_SLOTS);
 	error = registry->devices_scanned ? 0 : open_every_table(domain);
 	if (error)
 		return cannot_register(error, wanted);
@@ -387,8 +392,9 @@ int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsi
 	if (!domain || !address || !mr)
 		return ERROR_NULL();
 	if (!length || (access & ~ACCESS_ALLOWED))
-		return error_set(-EINVAL,
-				 "rdmac_reg_mr: no length, or an access flag it does not take");
+		return error_set(
+			-EINVAL,
+			"rdmac_reg_mr: the length is 0, or an access flag is not supported");
 	if (changed_by_peer && !(access & IBV_ACCESS_LOCAL_WRITE))
 		return error_set(-EINVAL,
 				 "remote writes and atomics need IBV_ACCESS_LOCAL_WRITE too");

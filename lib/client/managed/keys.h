@@ -1,12 +1,14 @@
 /*
- * Memory that is registered on every device. The application gets a key of ours: a slot, and above
- * it a count of the slot's uses, so no key comes twice. Each device has a table from these to its
- * real keys, which peers READ for themselves.
+ * Memory registration for managed mode. A connection can move between devices, so rdmac_reg_mr()
+ * registers a region on all of them and returns a key of the library's own. The key's low bits are
+ * a slot, and its high bits count the uses of that slot, so no key is returned twice. Each PD has a
+ * key table that maps these keys to the device's real ones. Peers fetch rkeys from it with RDMA
+ * READs.
  *
- * The client's lock is released around each registration and deregistration. rdmac_reg_mr() adds
- * its memory to every table that is filling or full, and only then marks it as live. The worker
- * fills a new table with the memory that is live, so exactly one of the two registers each region.
- * It also empties the table of a removed device, or one that could not be filled.
+ * The client's lock is released around each ibv_reg_mr() and ibv_dereg_mr(). rdmac_reg_mr() adds
+ * its region to every table that is filling or full, and only then marks it live. The worker fills
+ * a new table with the regions that are live, so exactly one of the two registers each region. The
+ * worker also empties the table of a removed device, and a table that could not be filled.
  */
 #pragma once
 
@@ -34,7 +36,10 @@ enum key_table_state {
 struct key_table {
 	struct key_pair local[KEY_SLOTS];
 	struct ibv_mr *mrs[KEY_SLOTS];
-	/* Big-endian: our key, then the real rkey. One word, so that a READ never sees half. */
+	/*
+	 * What peers READ. Each entry is our key and then the real rkey, big-endian. It is one
+	 * 64-bit word, so that a READ never sees half of an update.
+	 */
 	struct ibv_mr *published;
 	struct list rkey_buffers;
 
@@ -42,12 +47,12 @@ struct key_table {
 	struct domain_pd *pd;
 	enum key_table_state state;
 	struct list job_node;
-	uint32_t next_slot; /* for the worker */
+	uint32_t next_slot; /* where the worker goes on */
 	uint32_t count;	    /* of `mrs` */
-	unsigned int calls; /* into verbs on this PD, in progress without the lock */
+	unsigned int calls; /* verbs calls on this PD that are running without the lock */
 };
 
-/* Registered memory for one generation's lookups. */
+/* The registered buffer that one generation READs the peer's key table into. */
 struct rkey_buffer {
 	struct rkey_buffer_page *page;
 	uint64_t *words;
@@ -59,32 +64,36 @@ static inline uint32_t key_slot(uint32_t key)
 	return key & (KEY_SLOTS - 1);
 }
 
-/* It covers no memory of the application's. */
+/* An lkey that covers none of the application's memory, so a request that uses it fails. */
 static inline uint32_t keys_bad_lkey(const struct domain_pd *pd)
 {
 	return pd->verbs.scratch->lkey;
 }
 
-/* All of these are called with the client's lock. */
+/* The caller of these holds the client's lock. */
 
-/* Gives the PD its table. If the worker has to fill it, conn_on_keys() follows. */
+/* Makes sure that the PD has a key table. If the worker must fill it, conn_on_keys() follows. */
 int key_table_open(struct rdmac_domain *domain, struct domain_pd *pd);
 /* Has the worker deregister the application's memory. Call it again until it returns true. */
 bool keys_release(struct domain_pd *pd);
 /* No verbs call may be in progress on the PD. */
 void key_table_free(struct domain_pd *pd);
-/* One step of the worker's, which may release the lock. False if there is nothing to do. */
+/* One step of the worker. It may release the lock. Returns false if there is nothing to do. */
 bool keys_work(struct rdmac *client);
-/* After every PD has been unequipped. */
+/* Call it after every key table of the domain has been freed. */
 void keys_destroy(struct rdmac_domain *domain);
 bool keys_in_use(const struct rdmac_domain *domain);
+/* Whether the key is registered with that access, and its region contains the SGE. */
 bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ibv_sge *sge,
 		unsigned int access);
 
-/* landing.c */
+/* rkey_buffer.c */
 int rkey_buffer_take(struct domain_pd *pd, struct rkey_buffer *rkey_buffer);
 void rkey_buffer_give_back(struct rkey_buffer *rkey_buffer);
 void rkey_buffers_free(struct key_table *table);
-/* Zeroed whole pages: registering memory can hide its pages from forked children. */
+/*
+ * Allocates and registers zeroed memory, in whole pages: registration can hide a page from forked
+ * children, so it must hold nothing else.
+ */
 int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr);
 void pages_free(struct ibv_mr *mr);

@@ -1,4 +1,4 @@
-/* A managed connection's beginning and end, and the calls that poll it. */
+/* Creating, closing and freeing a connection's managed state, and the slow path of polling. */
 #include <assert.h>
 #include <stdlib.h>
 
@@ -10,7 +10,7 @@ int managed_new(struct rdmac_conn *conn)
 	int error;
 
 	if (!managed)
-		return error_cannot(-ENOMEM, "make a connection");
+		return error_cannot(-ENOMEM, "create a connection");
 	error = conn->options.group ? 0 : group_new_private(conn, &managed->replay_queue);
 	if (error) {
 		free(managed);
@@ -21,7 +21,7 @@ int managed_new(struct rdmac_conn *conn)
 	if (!replay_queue_init(&managed->replay_queue, conn))
 		return 0;
 	managed_free(conn);
-	return error_cannot(-ENOMEM, "make a connection's queues");
+	return error_cannot(-ENOMEM, "allocate a connection's queues");
 }
 
 void managed_free(struct rdmac_conn *conn)
@@ -66,7 +66,7 @@ void managed_finish(struct rdmac_conn *conn)
 	/* A close is graceful only if the peer has every message that it acknowledged. */
 	if (fault.reason == REASON_DATA_LOST && conn->ending.reason == REASON_CLOSED)
 		conn->ending = fault;
-	/* Damage outweighs any other ending, and may have caused it. */
+	/* Damaged data outweighs any other reason for the close, and may have caused it. */
 	if (managed->psns_shifted)
 		conn->ending = FAULT(REASON_DATA_LOST);
 	group_lock(queue->group);
@@ -102,7 +102,7 @@ static int check_own_group(const struct rdmac_conn *conn)
 
 	if (error || conn->managed->replay_queue.group->private_queue)
 		return error;
-	return error_set(-EINVAL, "this connection's completions come through its group");
+	return error_set(-EINVAL, "this connection is in a group: use the rdmac_group_*() calls");
 }
 
 int managed_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
@@ -137,7 +137,10 @@ int rdmac_conn_guarantee(struct rdmac_conn *conn)
 	if (error)
 		return error;
 	if (!conn_was_ready(conn))
-		return client_leave(conn->client, error_set(-EAGAIN, "it is not connected yet"));
+		return client_leave(
+			conn->client,
+			error_set(-EAGAIN,
+				  "the guarantee is not known until the connection is ready"));
 	return client_leave(conn->client,
 			    conn->binding.exact ? RDMAC_GUARANTEE_EXACT : RDMAC_GUARANTEE_MESSAGES);
 }

@@ -1,12 +1,16 @@
 /*
- * Carrying a managed connection from one generation to the next.
+ * Managed mode keeps every request until its outcome is known, and posts again on the next QP
+ * whatever a failed QP left undone. This header has the steps that take a connection from one
+ * generation to the next. replay_queue.h has the queues, and fast_path.h the usual way through
+ * them.
  *
- * A generation carries requests from its probe on. When it ends it is drained, and then sealed:
- * what it received goes into this end's account, which never changes. The accounts cross in the
- * next handshake, and each end settles its sends by the other's before either probes again. So one
- * account is all that is ever needed, however many attempts fail in between.
+ * A generation is attached to the replay queue just before its probe. When it ends, it is moved to
+ * ERR, drained and finalized: the number of receives that it completed, and its rq_psn, become this
+ * end's rx_state. The two ends exchange their rx_states in the next handshake, and each reconciles
+ * its sends with the other's before it probes. One rx_state is therefore enough, however many
+ * attempts fail in between.
  *
- * The calls here are made with the client's lock, and take the group's.
+ * Unless a comment says otherwise, the caller holds the client's lock, and these take the group's.
  */
 #pragma once
 
@@ -17,53 +21,59 @@
 struct managed {
 	struct replay_queue replay_queue;
 
+	/* Of the latest finalized generation. */
 	struct rx_state rx_state;
-	uint32_t unreconciled_attempt; /* the attempt that was given our sends; 0 once they are
-					  settled */
-	bool both_exact;	       /* in that attempt */
+	/* The attempt whose QP was given sends that are not reconciled yet, or 0. */
+	uint32_t unreconciled_attempt;
+	bool both_exact; /* both ends of that attempt can be reconciled by PSN */
+	/* These three detect a connection whose QPs keep failing without progress. */
 	uint32_t done_at_start;
 	usec_t attached_at;
 	unsigned int local_failures;
-	bool psns_shifted; /* the device used PSNs that no request was given */
+	bool psns_shifted; /* Soft-RoCE repeated packets: see used_extra_psns() */
 	bool incomplete;   /* a send ended without success */
 
+	/* `quiet`: the daemon's PAUSE has been answered. */
 	bool closing, quiet;
 	usec_t linger_until, pause_until;
 };
 
-/* life.c */
+/* lifecycle.c */
 int managed_new(struct rdmac_conn *conn);
-/* Outstanding requests are forgotten. */
+/* Outstanding requests are dropped without completions. Does nothing for a raw connection. */
 void managed_free(struct rdmac_conn *conn);
-/* Takes no more requests. */
+/* The connection has closed. Refuses new requests, and calls managed_finish() if it can. */
 void managed_shut(struct rdmac_conn *conn);
-/* Gives every request its outcome. The connection has closed, and nothing is left to seal. */
+/* Gives every request its outcome. The connection has closed, and its last QP is finalized. */
 void managed_finish(struct rdmac_conn *conn);
-/* Why it takes no more, as the last error. This one is called without any lock. */
+/* Returns conn_error(). The caller holds no lock. */
 int managed_close_error(struct rdmac_conn *conn);
 
-/* life.c and post.c: the public calls, for whatever the lane does not take. They need no lock. */
+/* The slow path of the public calls, in lifecycle.c and post.c. The caller holds no lock. */
 int managed_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc);
 int managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
-/* resume.c */
+/* resume.c, in the order of a generation's life. */
 int managed_prepare(struct rdmac_lease *generation, bool exact);
-/* By the peer's account. Returns why the connection must end, if it must. */
+/*
+ * Decides from the peer's rx_state which sends ran. Returns why the connection must close, if so.
+ */
 struct fault managed_reconcile(struct rdmac_conn *conn, const struct rx_state *peer);
-/* Before its probe, it is given the receives; once it is ready, the sends. */
+/* Before the probe: attaches the generation to the replay queue, and posts the receives. */
 void managed_attach(struct rdmac_lease *generation, unsigned int probe_psns);
+/* At the handover: posts the sends. */
 void managed_start_sends(struct rdmac_lease *generation);
-/* Before it is moved to ERR. Returns whether it must be sealed. */
+/* Before the move to ERR: stops posting. Returns whether the generation must be finalized. */
 bool managed_stop(struct rdmac_lease *generation);
-/* Returns why the connection must end, if it must. */
+/* After the drain: records the rx_state. Returns why the connection must close, if it must. */
 struct fault managed_finalize(struct rdmac_lease *generation, bool drained);
 bool managed_is_finalized(const struct rdmac_conn *conn);
 
-/* tend.c */
+/* quiesce.c */
 void managed_pause(struct rdmac_conn *conn);
 void managed_begin_close(struct rdmac_conn *conn);
-/* Moves a pause or a graceful close along, and may end the connection. */
+/* Checks whether a pause or a graceful close has finished waiting. It may close the connection. */
 void managed_quiesce(struct rdmac_conn *conn);
 
 static inline int managed_check(const struct rdmac_conn *conn)
@@ -72,5 +82,6 @@ static inline int managed_check(const struct rdmac_conn *conn)
 		return 0;
 	if (conn && conn->client->forked)
 		return client_check(conn->client);
-	return error_set(-EINVAL, "this call needs a connection made with RDMAC_OPT_MANAGED");
+	return error_set(-EINVAL,
+			 "this call needs a connection that was opened with RDMAC_OPT_MANAGED");
 }

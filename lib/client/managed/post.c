@@ -1,4 +1,8 @@
-/* Taking the application's requests into the rings, and passing them on to the device. */
+/*
+ * The slow path of posting. It validates the application's requests and copies them into the rings.
+ * It then posts as many as it can, translating their keys and assigning their PSNs. After a
+ * recovery, the same code replays the requests that did not run.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +24,7 @@ void replay_queue_fail(struct replay_queue *queue, int error)
 	group_alert_agent(generation);
 }
 
-/* A key that is not registered becomes one that covers no memory of the application's. */
+/* A key that is not registered becomes one that the device will refuse. */
 static void translate_sges(const struct replay_queue *queue, struct ibv_sge *sges,
 			   const uint32_t *keys, int count)
 {
@@ -69,7 +73,11 @@ void replay_queue_count_send(struct replay_queue *queue, struct send_request *re
 	note_signal(queue, request);
 }
 
-/* A READ that finished unseen would be run again, perhaps after its source had been reused. */
+/*
+ * The library signals some sends for itself. A READ that completed unseen would be repeated after a
+ * fault, perhaps when its source had been reused. And long unsignalled runs would fill the ring, or
+ * use too many PSNs.
+ */
 static void choose_signal(struct replay_queue *queue, struct send_request *request)
 {
 	if (request->signalled)
@@ -116,7 +124,9 @@ static bool must_wait(const struct replay_queue *queue, const struct send_reques
 	       (fence_could_hang(queue) || read_could_be_cut_short(queue, request));
 }
 
-/* The completion that lifts the block may come while the application is not polling. */
+/*
+ * The next send must wait for a completion. The application may not be polling, so the agent does.
+ */
 static void block(struct replay_queue *queue, struct send_request *request)
 {
 	bool needs_key = !queue->looking_up && !translate_rkey(queue, request);
@@ -132,7 +142,7 @@ static void block(struct replay_queue *queue, struct send_request *request)
 
 void replay_queue_post_sends(struct replay_queue *queue)
 {
-	struct ibv_send_wr *first = NULL, **link = &first, *bad;
+	struct ibv_send_wr *first = NULL, **last = &first, *bad;
 	struct ring *ring = &queue->send;
 	int error;
 
@@ -154,11 +164,13 @@ void replay_queue_post_sends(struct replay_queue *queue)
 		assign_psns(queue, request);
 		choose_signal(queue, request);
 		note_signal(queue, request);
-		*link = &request->wr;
-		link = &request->wr.next;
+		*last = &request->wr;
+		last = &request->wr.next;
 	}
-	*link = NULL;
-	/* After a failure they all count as posted: the peer's account will say which ran. */
+	*last = NULL;
+	/*
+	 * If the post fails, all count as posted: the peer's rx_state will say which of them ran.
+	 */
 	error = first ? ibv_post_send(ring->qp, first, &bad) : 0;
 	if (error)
 		replay_queue_fail(queue, error);
@@ -187,7 +199,7 @@ void replay_queue_checkpoint(struct replay_queue *queue)
 
 void replay_queue_post_recvs(struct replay_queue *queue)
 {
-	struct ibv_recv_wr *first = NULL, **link = &first, *bad;
+	struct ibv_recv_wr *first = NULL, **last = &first, *bad;
 	struct ring *ring = &queue->recv;
 	int error;
 
@@ -197,10 +209,10 @@ void replay_queue_post_recvs(struct replay_queue *queue)
 		struct recv_request *request = recv_at(queue, ring->posted);
 
 		translate_sges(queue, request->wr.sg_list, request->lkeys, request->wr.num_sge);
-		*link = &request->wr;
-		link = &request->wr.next;
+		*last = &request->wr;
+		last = &request->wr.next;
 	}
-	*link = NULL;
+	*last = NULL;
 	error = first ? ibv_post_recv(ring->qp, first, &bad) : 0;
 	if (error)
 		replay_queue_fail(queue, error);
@@ -211,7 +223,8 @@ static int check_room(const struct ring *ring, int sges)
 	if (ring->shut)
 		return -ESHUTDOWN;
 	if (ring->tail - ring->head == ring->depth)
-		return error_set(-ENOMEM, "the queue is full: it holds %u requests", ring->depth);
+		return error_set(-ENOMEM, "the queue is full, with %u requests: poll first",
+				 ring->depth);
 	if ((unsigned int)sges > ring->sges)
 		return error_set(-EINVAL, "a request has %d SGEs; the options allow %u", sges,
 				 ring->sges);
@@ -257,7 +270,7 @@ static int take_send(struct replay_queue *queue, const struct ibv_send_wr *wr)
 		return error;
 	if ((unsigned int)wr->opcode >= 32 || !(OPS_ALL >> wr->opcode & 1) ||
 	    (wr->send_flags & ~SEND_FLAGS))
-		return error_set(-EINVAL, "managed mode has no opcode %d with flags %#x",
+		return error_set(-EINVAL, "managed mode does not support opcode %d with flags %#x",
 				 wr->opcode, wr->send_flags);
 	length = copy_sges(request->wr.sg_list, request->lkeys, wr->sg_list, wr->num_sge);
 	if (length > LENGTH_MAX)
@@ -275,7 +288,9 @@ static int take_send(struct replay_queue *queue, const struct ibv_send_wr *wr)
 	request->decided = request->may_have_run = request->refused = false;
 	if (request_is(request, OPS_ATOMIC)) {
 		if (length != sizeof(uint64_t) || wr->wr.atomic.remote_addr % sizeof(uint64_t))
-			return error_set(-EINVAL, "an atomic takes 8 bytes, at an aligned address");
+			return error_set(
+				-EINVAL,
+				"an atomic needs 8 bytes, and a remote address that is a multiple of 8");
 		request->rkey = wr->wr.atomic.rkey;
 	}
 	if (wr->send_flags & IBV_SEND_INLINE) {

@@ -1,9 +1,13 @@
-/* Waiting for the sends to finish: before a move, and before a graceful close. */
+/*
+ * Waits for a managed connection's sends to finish. Before a planned move, the daemon sends PAUSE.
+ * The library holds new sends back, and answers QUIET once replacing the QP could lose nothing. A
+ * graceful close waits for every send to complete.
+ */
 #include "lib/base/system.h"
 #include "lib/client/managed/managed.h"
 #include "lib/client/watch.h"
 
-/* Longer than the daemon waits for both ends. It may have died, so a pause ends by itself. */
+/* A pause ends by itself, in case the daemon has died. This is longer than the daemon waits. */
 #define PAUSE_LIMIT (1 * SECOND)
 
 void managed_pause(struct rdmac_conn *conn)

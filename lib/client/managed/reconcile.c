@@ -1,3 +1,4 @@
+/* Finds the bounds of what ran, first by messages and then by PSN, and marks the sends. */
 #include "lib/client/managed/reconcile.h"
 
 #include <rdmaclient.h>
@@ -28,7 +29,7 @@ static bool count_is_possible(const struct open_sends *work, const struct rx_sta
 	       peer->receives <= MAX(sent, work->messages_known);
 }
 
-/* RC runs requests in order, so the last message received and the next one fence in the cut. */
+/* The QP failed between the last message that was received and the next one. */
 static struct bounds bound_by_messages(const struct open_sends *work, const struct rx_state *peer)
 {
 	struct bounds bounds = { 0, count(work), true };
@@ -78,7 +79,9 @@ static bool mark_executed(const struct open_sends *work, uint32_t ran)
 
 		if (request->decided)
 			continue;
-		/* A fence waits for a READ's data, and what follows it may have freed the source.
+		/*
+		 * A READ is repeated for its data, unless a fenced request behind it ran. Then its
+		 * data had arrived, and the peer may since have reused the source.
 		 */
 		request->decided = fenced || !request_is(request, OP(RDMA_READ));
 		if (request_is(request, OPS_ATOMIC)) {

@@ -1,4 +1,4 @@
-/* Making the rings. All that never changes in a request is filled in here, once. */
+/* Allocating the rings. The fields of a slot that never change are filled in here, once. */
 #include "lib/client/managed/replay_queue.h"
 
 #include <stdlib.h>

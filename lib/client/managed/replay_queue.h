@@ -1,14 +1,17 @@
 /*
- * A managed connection's two queues. Every request stays in its ring until the application has
- * polled its outcome, so whatever a generation leaves undone can be given to the next.
+ * The replay queue is a managed connection's own send and receive queue. Each request stays in its
+ * ring until the application has polled its outcome, so whatever one QP leaves undone can be posted
+ * on the next. Four indexes, which wrap at 32 bits, divide each ring:
  *
- *	head <= done <= posted <= tail
- *	      |       |         `- waiting for a generation, a key, PSNs or its turn
- *	      |       `- with the device
- *	      `- finished, and not yet polled
+ *	head   .. done     finished, and not yet polled
+ *	done   .. posted   posted to the device
+ *	posted .. tail     waiting for a QP, for an rkey, or for earlier sends
  *
- * The group's lock guards all of it, and brings it up to date with the lane. The indexes wrap at
- * 32 bits.
+ * The library also works out which PSNs each send uses, so that the peer's rq_psn can later tell
+ * which sends ran.
+ *
+ * The group's lock guards all of this. The indexes are up to date only while the fast path is
+ * closed, which group_lock() sees to.
  */
 #pragma once
 
@@ -20,51 +23,61 @@ struct ring {
 	uint32_t head, done, posted, tail;
 	uint32_t mask, depth, sges;
 	struct ibv_qp *qp; /* NULL while nothing may be posted */
-	bool shut;	   /* it takes no more */
+	bool shut;	   /* it accepts no more requests */
 };
 
 struct replay_queue {
 	struct rdmac_conn *conn;
 	struct rdmac_group *group;
 	struct list ready_node;	    /* in the group's list while there is something to poll */
-	struct list fast_path_node; /* in another while its lane is open */
+	struct list fast_path_node; /* in the group's list while the fast path is open */
 
 	struct ring send, recv;
 	struct send_request *sends;
 	struct recv_request *recvs;
 	uint8_t *inline_data;
 	uint32_t inline_size;
+	/* A message is a send that consumes a receive at the peer. */
 	uint64_t messages, messages_known; /* posted, and known to have been received */
+	/* Completed successfully, over all generations. */
 	uint64_t receives;
 
-	/* The generation whose completions count: from its probe until it is sealed. */
+	/* The attached generation: from its probe until it is finalized. */
 	struct rdmac_lease *generation;
 	const struct key_pair *local_keys;
 	uint32_t qpn;
 	unsigned int mtu_shift;
+	/*
+	 * The PSN after the last completed send, after the last posted one, and after the last
+	 * signalled one; and how many unsignalled sends have been posted since that one.
+	 */
 	uint32_t psn_done, psn_next, psn_signalled, unsignalled;
 	bool send_failed; /* from here on, a missing completion does not mean success */
+	/* `blocked`: the next send cannot be posted yet. `paused`: the daemon has sent PAUSE. */
 	bool blocked, paused;
-	bool send_was_full; /* a send was refused for want of room, and none has been taken since */
+	bool send_was_full; /* the latest post found the send queue full */
 	bool soft_roce;
+	/* On Soft-RoCE, the index after the last fenced send. */
 	uint32_t fenced_end;
-	uint32_t slow_path_end; /* after the last send that the lane could not complete */
+	uint32_t slow_path_end; /* the index after the last send that needs the slow path */
+	/* A checkpoint is a signalled, empty WRITE that confirms earlier unsignalled sends. */
 	bool checkpointing;
 	uint32_t checkpoint, checkpoint_psn;
 
-	struct key_pair *peer_keys; /* by slot */
+	struct key_pair *peer_keys; /* the rkeys fetched from the peer, by slot */
 	uint32_t peer_key_count;
 	bool looking_up;
 	uint32_t wanted_key;
 
-	struct fault request_error; /* of the application's making */
+	struct fault request_error; /* the first error that a request itself caused */
 	bool finished;		    /* every request has its outcome */
 	uint32_t ending_errno;
 };
 
 /*
- * PSNs have 24 bits and a request uses up to 2^23. With these limits, the peer's rq_psn can name
- * only one place among the uncompleted requests.
+ * A PSN has 24 bits, and one request can use 2^23 of them. The peer's rq_psn must identify a single
+ * point among the uncompleted sends. So a send is signalled at least every SPAN_SIGNAL PSNs, and
+ * sends are held back while SPAN_HOLD PSNs are uncompleted.
  */
 #define SPAN_SIGNAL (1U << 21)
 #define SPAN_HOLD (1U << 22)
@@ -80,7 +93,7 @@ static inline struct recv_request *recv_at(const struct replay_queue *queue, uin
 	return &queue->recvs[index & queue->recv.mask];
 }
 
-/* Whether the send before that index is with the device. */
+/* Whether the send just before index `end` has been posted and has not completed. */
 static inline bool is_with_device(const struct ring *ring, uint32_t end)
 {
 	return end - 1 - ring->done < ring->posted - ring->done;
@@ -91,30 +104,33 @@ static inline bool fast_path_is_open(const struct replay_queue *queue)
 	return !list_empty(&queue->fast_path_node);
 }
 
-/* engine.c */
+/* replay_queue.c */
 int replay_queue_init(struct replay_queue *queue, struct rdmac_conn *conn);
 void replay_queue_release(struct replay_queue *queue);
 
-/* post.c. Gives a send its PSNs. */
+/* post.c. Assigns PSNs to a send that the fast path has posted. */
 void replay_queue_count_send(struct replay_queue *queue, struct send_request *request);
-/* Both give the device all that it may have. */
+/* These post as many of the waiting requests as can be posted now. */
 void replay_queue_post_sends(struct replay_queue *queue);
 void replay_queue_post_recvs(struct replay_queue *queue);
-/* Makes sure that a completion will come for the sends that the device has. */
+/* Posts a checkpoint if the last send that was posted is unsignalled. */
 void replay_queue_checkpoint(struct replay_queue *queue);
 /* Stops posting, and has the agent end the generation. */
 void replay_queue_fail(struct replay_queue *queue, int error);
 
-/* lookup.c */
+/* rkey_lookup.c */
 void lookup_start(struct replay_queue *queue, uint32_t key);
 void lookup_finish(struct replay_queue *queue);
 
 /* complete.c */
-/* True if it has turned `wc` into the application's completion, which only `may_deliver` allows. */
+/*
+ * Records a completion from the device. Returns true if it has turned `wc` into the application's
+ * completion, which it does only with `may_deliver`.
+ */
 bool replay_queue_complete(struct replay_queue *queue, struct ibv_wc *wc, bool may_deliver);
-/* Every send before `end` has succeeded, unless it was decided otherwise. */
+/* Marks the sends before `end` as done, and any decided ones that directly follow them. */
 void replay_queue_advance(struct replay_queue *queue, uint32_t end);
-/* Joins the group's list if there is something to poll. */
+/* Puts the queue on the group's `ready` list, if there is something to poll. */
 void replay_queue_mark_ready(struct replay_queue *queue);
-/* Stores finished requests, and returns how many. */
+/* Stores the completions of finished requests in `wc`, and returns how many. */
 int replay_queue_report(struct replay_queue *queue, int count, struct ibv_wc *wc);

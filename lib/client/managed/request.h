@@ -1,4 +1,6 @@
-/* A managed connection's copy of a request, kept until the application has been told its outcome.
+/*
+ * A managed connection's copy of a work request, kept until the application has polled its outcome.
+ * The copy holds a complete verbs work request, so it can be posted, and posted again, as it is.
  */
 #pragma once
 
@@ -8,19 +10,20 @@
 struct send_request {
 	struct ibv_send_wr wr; /* as the device gets it, with real keys and a wr_id of ours */
 	uint64_t wr_id;
+	/* The next slot of the ring. */
 	struct send_request *successor;
 	uint8_t *inline_copy;
 	uint32_t end;		/* its index in the ring, plus one */
-	uint32_t fast_path_key; /* for lkeys[0], when it is adopted */
-	uint32_t *lkeys, rkey;	/* the library's */
+	uint32_t fast_path_key; /* becomes lkeys[0] when the fast path closes */
+	uint32_t *lkeys, rkey;	/* the library's keys, from rdmac_mr_key() */
 	uint32_t length;
-	uint32_t psn_end;  /* the PSN after its last, in this generation; not wrapped at 24 bits */
-	uint64_t messages; /* requests so far that use a receive at the peer, this one included */
+	uint32_t psn_end;  /* the PSN after its last packet; not wrapped at 24 bits */
+	uint64_t messages; /* the connection's messages so far, this one included */
 	uint8_t status;	   /* once it is decided */
 	bool signalled;	   /* by the application */
-	bool decided;	   /* it is never sent again, though its completion may wait for a READ */
-	bool may_have_run; /* some generation may have run it, in whole or in part */
-	bool refused;	   /* once, by a device that may have been wrong */
+	bool decided;	   /* its outcome is known, so it is never sent again */
+	bool may_have_run; /* an earlier QP may have run it, in whole or in part */
+	bool refused;	   /* the peer has refused it once: see gets_second_try() */
 };
 
 struct recv_request {

@@ -1,13 +1,13 @@
-/* The engine's changes of generation. */
+/* The steps of recovery that managed.h describes, from preparing a generation to finalizing it. */
 #include <assert.h>
 
 #include "lib/base/system.h"
 #include "lib/client/managed/managed.h"
 #include "lib/client/managed/reconcile.h"
 
-/* Generations in a row that may fail at this end, with no timeout and no progress. */
+/* The connection closes after this many local failures in a row with no request completed. */
 #define LOCAL_FAILURES_MAX 8
-/* One that lasts this long is no part of a loop, even if it was idle. */
+/* A generation that lasts this long resets the count, even if it was idle. */
 #define STABLE_AFTER (30 * SECOND)
 
 int managed_prepare(struct rdmac_lease *generation, bool exact)
@@ -38,7 +38,7 @@ static bool memory_is_good(const struct rdmac_conn *conn, const struct send_requ
 	return true;
 }
 
-/* Soft-RoCE reports a bad local key as a flush, or as a fault of its own. */
+/* Soft-RoCE reports a bad lkey as a flush or as an internal error, so the library looks for it. */
 static struct fault find_bad_memory(struct replay_queue *queue)
 {
 	for (uint32_t index = queue->send.done; index != queue->send.posted; index++) {
@@ -204,7 +204,7 @@ struct fault managed_finalize(struct rdmac_lease *generation, bool drained)
 	assert(queue->generation == generation);
 	drained &= !is_device_error(&generation->fault);
 	group_lock(queue->group);
-	/* The marker is back and no send was flushed before it, so the unsignalled ones ran. */
+	/* The drain marker was flushed and no send was, so the unsignalled sends all succeeded. */
 	if (drained && !queue->send_failed)
 		replay_queue_advance(queue, queue->send.posted);
 	generation->replay_queue = NULL;
@@ -235,6 +235,9 @@ struct fault managed_finalize(struct rdmac_lease *generation, bool drained)
 
 bool managed_is_finalized(const struct rdmac_conn *conn)
 {
-	/* The carrier changes only under the client's lock too. */
+	/*
+	 * queue->generation changes only with both locks held, so the client's is enough to read
+	 * it.
+	 */
 	return !conn->managed || !conn->managed->replay_queue.generation;
 }

@@ -1,4 +1,7 @@
-/* Where lookups land. Connections share pages, so that each does not pin one of its own. */
+/*
+ * The buffers that rkey lookups READ into. Each generation needs a small one, so they are carved
+ * out of shared pages, and a connection does not pin a page of its own.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,10 +11,10 @@
 #define BUFFERS_PER_PAGE 32
 
 struct rkey_buffer_page {
-	struct list node; /* in its table's landings, unless it is full */
+	struct list node; /* in its table's rkey_buffers, unless it is full */
 	struct key_table *table;
 	struct ibv_mr *mr;
-	uint32_t taken; /* a bit for each place */
+	uint32_t taken; /* a bit for each buffer */
 };
 
 int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr)

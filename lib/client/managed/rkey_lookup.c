@@ -1,4 +1,7 @@
-/* Learning the peer's real keys: a READ of its table, on a key's first use in each generation. */
+/*
+ * Translates the peer's library keys to its device's rkeys. The first time that a generation uses a
+ * key, the library READs that part of the peer's key table. The send waits meanwhile.
+ */
 #include <endian.h>
 #include <stdlib.h>
 
@@ -55,7 +58,8 @@ void lookup_finish(struct replay_queue *queue)
 {
 	const struct rdmac_lease *generation = queue->generation;
 	uint32_t key = queue->wanted_key;
-	/* No memory of the application's is under the scratch key: the peer's device will refuse.
+	/*
+	 * An unknown key becomes the scratch rkey, so that the peer's device refuses the request.
 	 */
 	struct key_pair bad = { key, generation->remote.scratch_rkey };
 
