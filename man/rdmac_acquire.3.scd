@@ -25,23 +25,25 @@ uint32_t rdmac_lease_mtu(struct rdmac_lease *lease);
 
 # DESCRIPTION
 
-*rdmac_acquire*() waits for a ready generation, and takes a lease on it. Hold the
-lease for as long as you have work posted, or completions to read on private
-CQs. The QP and CQs stay valid until *rdmac_release*() has ended the last lease;
-once the generation is over, the QP is in ERR and its work is flushed.
+*rdmac_acquire*() waits until the connection has a working QP, and takes a lease
+on it. Hold the lease for as long as you have work posted, or completions to
+read on private CQs. The QP and CQs stay valid until *rdmac_release*() has
+released the last lease. When the generation ends, the QP is in ERR and its work
+is flushed.
 
 *rdmac_lease_qp*(), *rdmac_lease_send_cq*() and *rdmac_lease_recv_cq*() return the
 verbs objects. Never modify or destroy them. The CQs are NULL for a connection
 in a group.
 
-*rdmac_lease_pd*() returns the PD to register memory in. It is the same for every
-generation, so registrations last, unless the up event has *RDMAC_EVENT_NEW_PD*.
-The PD of a removed device is freed once no lease is held and no memory is
-registered in it. *rdmac_lease_device*() names the device as
-*ibv_get_device_name*(3) does in this process, which a rename does not change.
+*rdmac_lease_pd*() returns the PD to register memory in. It is the same for
+every generation, so registrations stay valid, unless *RDMAC_EVENT_UP* has the
+flag *RDMAC_EVENT_NEW_PD*. The PD of a removed device is freed once no lease is
+held and no memory is registered in it. *rdmac_lease_device*() names the device
+as *ibv_get_device_name*(3) does in this process, which a rename does not
+change.
 
-*rdmac_lease_generation*() starts at 1, and grows. *rdmac_lease_mtu*() is the QP's
-path MTU in bytes.
+*rdmac_lease_generation*() is 1 for the first QP, and higher for each later one.
+*rdmac_lease_mtu*() is the QP's path MTU in bytes.
 
 # RETURN VALUE
 

@@ -36,8 +36,8 @@ dialler came from.
 *rdmac_conn_private_data*() copies what the peer sent with its connect, accept or
 reject, and returns its size or a negative errno.
 
-*rdmac_conn_set_context*() keeps a pointer of the application's with the
-connection, and *rdmac_conn_context*() returns it.
+*rdmac_conn_set_context*() stores a pointer in the connection, and
+*rdmac_conn_context*() returns it.
 
 # SEE ALSO
 

@@ -2,7 +2,7 @@ rdmac_connect(3)
 
 # NAME
 
-rdmac_connect, rdmac_connect_start - dial a listener on another host, or on this one
+rdmac_connect, rdmac_connect_start - connect to a listener
 
 # SYNOPSIS
 
@@ -19,9 +19,10 @@ int rdmac_connect_start(struct rdmac *client, const char *host,
 
 # DESCRIPTION
 
-*rdmac_connect*() dials _port_ at _host_, which is any name or address of the
-peer, even one with no RDMA. It returns once a probed QP is ready, or fails
-after *RDMAC_OPT_TIMEOUT_MS*. From then on the connection heals by itself.
+*rdmac_connect*() connects to _port_ at _host_, which is any name or address of
+the peer, even an address that is not on an RDMA device. It returns once a QP
+has been connected and tested, or fails after *RDMAC_OPT_TIMEOUT_MS*. From then
+on the connection recovers from faults by itself.
 
 *rdmac_connect_start*() does not wait. *RDMAC_EVENT_UP* or *RDMAC_EVENT_CLOSED*
 follows, or wait in *rdmac_acquire*(3).
@@ -42,13 +43,15 @@ Free every connection with *rdmac_conn_free*(3).
 	The peer's daemon does not allow this host.
 
 *-ENODEV*, *-ENETUNREACH*
-	A host has no RDMA device with an address, or no two rails fit.
+	A host has no RDMA device with an address, or no local address can reach one
+	of the peer's.
 
 *-ECONNREFUSED*, *-EBUSY*
-	Nothing listens there or the peer rejected it, or the backlog is full.
+	Nothing listens on the port, or the peer rejected the request; or the
+	listener's backlog is full.
 
 *-ETIMEDOUT*
-	RDMA does not pass, or the peer did not accept in time.
+	RDMA traffic does not reach the peer, or the peer did not accept in time.
 
 *-EDQUOT*
 	A quota or a limit of either daemon was reached. *rdmac_last_error*(3) names

@@ -16,15 +16,15 @@ void rdmac_conn_free(struct rdmac_conn *conn);
 
 # DESCRIPTION
 
-*rdmac_disconnect*() lets the posted sends finish, for up to
+*rdmac_disconnect*() waits for the posted sends to complete, for up to
 *RDMAC_OPT_LINGER_MS*, and then closes. Release the connection's leases first. A
-managed connection goes on healing meanwhile.
+managed connection goes on recovering from faults meanwhile.
 
 *rdmac_abort*() closes at once, flushes all work, and wakes every thread that
 waits on the connection.
 
-*rdmac_conn_free*() frees the handle, which every connection needs, closed or not.
-It aborts an open one. Leases stay valid until they are released.
+*rdmac_conn_free*() frees the handle. Every connection must be freed, even a
+closed one. An open one is aborted. Leases stay valid until they are released.
 
 # RETURN VALUE
 

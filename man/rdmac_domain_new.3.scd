@@ -22,13 +22,13 @@ int rdmac_domain_pd(struct rdmac_domain *domain,
 A domain holds a PD on each device. Memory registered in it is open to every
 peer connected in it, so use several to isolate peers.
 
-*rdmac_domain_new*() makes one, and *rdmac_domain_free*() frees it.
+*rdmac_domain_new*() creates one, and *rdmac_domain_free*() frees it.
 *rdmac_default_domain*() returns the one that is used when the options name no
 other; it is freed with the client.
 
 *rdmac_domain_pd*() stores the domain's PD on a device, for registering memory
-before there is a connection. That PD lasts as long as the domain, and holds up
-the removal of its device until then.
+before there is a connection. That PD lasts as long as the domain, and the
+device cannot be removed until then.
 
 # RETURN VALUE
 

@@ -31,14 +31,15 @@ const char *rdmac_event_text(const struct rdmac_event *event);
 	A generation is ready.
 
 *RDMAC_EVENT_DOWN*
-	It failed, and another is on its way.
+	It failed, and recovery has begun.
 
 *RDMAC_EVENT_STALLED*, *RDMAC_EVENT_RESUMED*
-	The path fell silent, or answers again. The QP has not failed.
+	The path has stopped answering the daemon's heartbeats, or answers again.
+	The QP has not failed.
 
 *RDMAC_EVENT_DEVICE_GONE*
-	Raw mode: the device is being removed, and waits for the application to
-	deregister its memory on it.
+	Raw mode: the device is being removed. The removal waits until the
+	application deregisters its memory on it.
 
 *RDMAC_EVENT_CLOSED*
 	The connection's last event.
@@ -52,7 +53,7 @@ const char *rdmac_event_text(const struct rdmac_event *event);
 	*RDMAC_OPT_REDIAL* reached another process, or a plain peer was dialled again.
 
 *RDMAC_EVENT_NEW_PD*
-	A raw connection is on another PD: register its memory anew.
+	A raw connection has a new PD: register its memory again.
 
 *RDMAC_EVENT_MISSED*
 	Older events of this connection were dropped unread.
@@ -64,10 +65,10 @@ const char *rdmac_event_text(const struct rdmac_event *event);
 completion, never of a flush. The status is *IBV_WC_SUCCESS* if the fault was
 not a completion. *rdmac_event_error*() is 0 or a negative errno.
 
-*rdmac_event_reason*() and *rdmac_event_cause*() return fixed ids: what happened,
-such as "completion", and why, such as "link_down" or "unknown".
-*rdmac_event_text*() returns a sentence for people, which lasts as long as the
-event.
+*rdmac_event_reason*() and *rdmac_event_cause*() return fixed ids: what
+happened, such as "completion", and why, such as "link_down" or "unknown".
+*rdmac_event_text*() returns a description for people to read, which is valid
+until the event is freed.
 
 # SEE ALSO
 

@@ -24,25 +24,25 @@ int rdmac_group_fd(struct rdmac_group *group);
 
 # DESCRIPTION
 
-*rdmac_group_new*() makes a completion group, whose CQs the library sizes for the
-connections that join it through *rdmac_options_set_group*(3). Of the options, the
-domain, *RDMAC_OPT_SRQ_DEPTH* and *RDMAC_OPT_RECV_SGE* apply.
+*rdmac_group_new*() creates a completion group, whose CQs the library sizes for
+the connections that join it through *rdmac_options_set_group*(3). Of the
+options, the domain, *RDMAC_OPT_SRQ_DEPTH* and *RDMAC_OPT_RECV_SGE* apply.
 *rdmac_group_free*() frees it.
 
 *rdmac_group_srq*() stores the group's SRQ on a device. Post to it with
-*ibv_post_srq_recv*(3). Its receives outlast every generation. It holds up the
-removal of that device until the group is freed.
+*ibv_post_srq_recv*(3). Its receives survive faults. The device cannot be
+removed until the group is freed.
 
-*rdmac_group_poll*() is like *ibv_poll_cq*(3), and reports failed completions
-itself. Unless _conns_ is NULL, it gets the connection of each completion, or
-NULL for one that has been freed. *RDMAC_EVENT_CLOSED* comes only after a
-connection's successful completions have been polled.
+*rdmac_group_poll*() is like *ibv_poll_cq*(3). Failed completions need no
+*rdmac_lease_report*(3). Unless _conns_ is NULL, it gets the connection of each
+completion, or NULL for one that has been freed. *RDMAC_EVENT_CLOSED* comes only
+after a connection's successful completions have been polled.
 
-*rdmac_group_wait*() sleeps until there may be something new, and can return at once
-with nothing. Poll until the group is empty before each call.
-*rdmac_group_fd*() returns an fd; when it is readable,
-call *rdmac_group_wait*() with a timeout of 0, and then poll until the group is
-empty. Only that timeout is sure to arm the fd again.
+*rdmac_group_wait*() sleeps until there may be new completions. It can also
+return when there are none. Poll until the group is empty before each call.
+*rdmac_group_fd*() returns an fd; when it is readable, call *rdmac_group_wait*()
+with a timeout of 0, and then poll until the group is empty. Only a call with a
+timeout of 0 is certain to arm the fd again.
 
 # RETURN VALUE
 

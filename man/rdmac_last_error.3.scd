@@ -15,7 +15,7 @@ const char *rdmac_version(void);
 
 # DESCRIPTION
 
-*rdmac_last_error*() returns a sentence about this thread's last failed call. It
+*rdmac_last_error*() returns a description of this thread's last failed call. It
 is valid until the thread's next failure. Its wording may change.
 
 *rdmac_version*() returns the version of the library in use, such as "0.1.0".

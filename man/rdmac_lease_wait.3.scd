@@ -17,7 +17,7 @@ int rdmac_lease_report(struct rdmac_lease *lease,
 
 # DESCRIPTION
 
-*rdmac_lease_wait*() sleeps until the lease's CQs may hold something new. Poll
+*rdmac_lease_wait*() sleeps until the lease's CQs may have new completions. Poll
 both until they are empty before each call. The library arms the CQs and takes
 their events. One thread at a time should wait on a lease.
 
@@ -25,8 +25,8 @@ their events. One thread at a time should wait on a lease.
 with a timeout of 0, and then poll the CQs. It stays readable once the
 generation is over.
 
-Pass each failed completion to *rdmac_lease_report*(). The connection then heals
-sooner, and its first error is named.
+Pass each failed completion to *rdmac_lease_report*(). Recovery then starts at
+once, and events and *rdmactl*(1) show the real error.
 
 # RETURN VALUE
 

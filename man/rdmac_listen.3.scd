@@ -23,23 +23,23 @@ int rdmac_listener_fd(struct rdmac_listener *listener);
 
 # DESCRIPTION
 
-*rdmac_listen*() takes a port. Ports are rdmad's own, apart from TCP's and the
-CM's, unless *RDMAC_OPT_PLAIN* asks for the CM's. Port 0 picks a free one, which
-*rdmac_listener_port*() returns.
+*rdmac_listen*() listens on a port. rdmad has its own port numbers, separate
+from TCP's and the RDMA CM's. With *RDMAC_OPT_PLAIN* the port is one of the
+CM's. Port 0 picks a free one, which *rdmac_listener_port*() returns.
 
 The listener itself uses the source address, *RDMAC_OPT_BACKLOG*,
 *RDMAC_OPT_TIMEOUT_MS* and *RDMAC_OPT_PLAIN*. An accept with NULL options takes
 all of the listener's. An accept with its own takes only the domain and
 *RDMAC_OPT_PLAIN*; see *rdmac_next_request*(3).
 
-*rdmac_listen_start*() does not wait. A failure makes the listener's fd readable,
-and comes from *rdmac_next_request*(3).
+*rdmac_listen_start*() does not wait. A failure makes the listener's fd
+readable, and *rdmac_next_request*(3) returns it.
 
 *rdmac_listener_fd*() returns an fd that is readable while *rdmac_next_request*(3)
 would not wait.
 
 *rdmac_listener_free*() refuses the requests not yet taken. Accepted connections
-carry on.
+stay open.
 
 # RETURN VALUE
 

@@ -20,7 +20,7 @@ void rdmac_event_free(struct rdmac_event *event);
 # DESCRIPTION
 
 *rdmac_next_event*() waits for an event of any of the client's connections, and
-*rdmac_conn_next_event*() for an event of one. Each event is given out once, and
+*rdmac_conn_next_event*() for an event of one. Each event is returned once, and
 is freed with *rdmac_event_free*().
 
 Reading events is optional: only a connection's newest 16 are kept.

@@ -28,20 +28,22 @@ int rdmac_reject(struct rdmac_request *request,
 
 # DESCRIPTION
 
-*rdmac_next_request*() waits for somebody's wish to connect. It has no QP here yet.
-Each request must be given to one of the last three calls. They free it, also
-when they fail, except that it stays valid after *-EINVAL*.
+*rdmac_next_request*() waits for an incoming connection request. The request has
+no QP until it is accepted. Each request must be given to *rdmac_accept*(),
+*rdmac_accept_start*() or *rdmac_reject*(). These free it even when they fail,
+except with *-EINVAL*.
 
 *rdmac_request_managed*() returns 1 if the dialler set *RDMAC_OPT_MANAGED*, and
 otherwise 0.
 
 *rdmac_request_peer*() returns the address that the dialler came from.
 *rdmac_request_private_data*() returns the bytes that it sent, and stores their
-size. Both last as long as the request. The bytes are the peer's own: check
-them before trusting or printing them.
+size. Both last as long as the request. The bytes come from the peer: check them
+before trusting or printing them.
 
-*rdmac_accept*() returns once a probed QP is ready. *rdmac_accept_start*() does
-not wait: *RDMAC_EVENT_UP* or *RDMAC_EVENT_CLOSED* follows.
+*rdmac_accept*() returns once a QP has been connected and tested.
+*rdmac_accept_start*() does not wait: *RDMAC_EVENT_UP* or *RDMAC_EVENT_CLOSED*
+follows.
 
 With NULL options, all of the listener's apply. Other options replace them, so
 what they leave unset has the library's default: that includes the group, the
@@ -53,8 +55,8 @@ A group that was made without a domain is in the default domain. If the listener
 is in another, an accept into that group fails with *-EINVAL*, unless its
 options name the default domain too.
 
-*rdmac_reject*() refuses, with up to *RDMAC_PRIVATE_DATA_MAX* bytes for the
-dialler.
+*rdmac_reject*() refuses the request, and sends up to *RDMAC_PRIVATE_DATA_MAX*
+bytes of private data to the dialler.
 
 # RETURN VALUE
 

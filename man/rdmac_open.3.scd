@@ -2,7 +2,7 @@ rdmac_open(3)
 
 # NAME
 
-rdmac_open, rdmac_open_start, rdmac_close - open and close the link to rdmad
+rdmac_open, rdmac_open_start, rdmac_close - open and close a session with rdmad
 
 # SYNOPSIS
 
@@ -16,15 +16,17 @@ void rdmac_close(struct rdmac *client);
 
 # DESCRIPTION
 
-*rdmac_open*() makes a client, which owns every other handle, and waits up to 5 s
-for the daemon to answer. A client finds the daemon again after a restart.
+*rdmac_open*() creates a client, which owns every other handle, and waits up to
+5 s for the daemon to answer. If the daemon restarts, the client connects to it
+again by itself.
 
 *rdmac_open_start*() does not wait, and succeeds with no daemon. Connects and
 listens then wait for one to appear.
 
-*rdmac_close*() aborts the open connections and frees every handle of the client,
-leases and events too. First deregister what you gave to *ibv_reg_mr*(3). It waits
-up to 1 s for the daemon to take the last messages.
+*rdmac_close*() aborts the open connections and frees every handle of the
+client, including leases and events. First deregister any memory that you
+registered with *ibv_reg_mr*(3). It waits up to 1 s for the daemon to read the
+last messages.
 
 # RETURN VALUE
 

@@ -30,22 +30,23 @@ int rdmac_options_set_group(struct rdmac_options *options,
 
 # DESCRIPTION
 
-*rdmac_options_new*() makes a set of options with the defaults, and
+*rdmac_options_new*() creates a set of options with the defaults, and
 *rdmac_options_free*() frees it. Options are copied when they are used, and NULL
 stands for the defaults. Do not change them while another thread uses them.
 
-*rdmac_options_set_source*() takes a numeric address. A dialler uses only that
-rail, and a listener hears only those who name it. *rdmac_options_set_device*()
-keeps to one local device, such as "mlx5_0", even if it is renamed later. The
-name is the one that *ibv_get_device_name*(3) gives in this process, or else the
-device's current name.
+*rdmac_options_set_source*() takes a numeric address. A dialler connects only
+from that address, and a listener gets only the requests that were made to it.
+*rdmac_options_set_device*() restricts a connection to one local device, such as
+"mlx5_0", even if it is renamed later. The name is the one that
+*ibv_get_device_name*(3) gives in this process, or else the device's current
+name.
 
 *rdmac_options_set_private_data*() copies up to *RDMAC_PRIVATE_DATA_MAX* (196)
 bytes. They go to the peer with a connect or an accept, and arrive with their
 exact size.
 
 *rdmac_options_set_domain*() and *rdmac_options_set_group*() name a domain or a
-group, which must still exist when the options are used. A group brings its
+group, which must still exist when the options are used. A group implies its
 domain.
 
 *rdmac_options_set*() sets one of these numbers. The default is in brackets.
@@ -57,36 +58,37 @@ domain.
 	As in *ibv_create_qp*(3). For a group, the second is that of its SRQ.
 
 *RDMAC_OPT_READS* [16]
-	Outstanding READs and atomics. The least of both ends and both devices
-	applies.
+	Outstanding READs and atomics. The lowest limit of both ends and both
+	devices applies.
 
 *RDMAC_OPT_SINGLE_CQ* [0]
 	With 1, sends and receives have the same private CQ.
 
 *RDMAC_OPT_TRAFFIC_CLASS* [the daemon's]
-	The dialler's applies in both directions.
+	The dialler's value applies in both directions.
 
 *RDMAC_OPT_TIMEOUT_MS* [10000]
-	For a connect, an accept or a listen.
+	How long a connect, an accept or a listen may take.
 
 *RDMAC_OPT_GIVE_UP_MS* [*RDMAC_FOREVER*]
-	A connection that has been down for this long is closed. The time runs on
-	through a redial and through restarts of rdmad. If rdmad is dead, stopped or
-	restarted, the library closes the connection up to 0.2 s later.
+	A connection that has been down for this long is closed. The time keeps
+	running through a redial and through restarts of rdmad. If rdmad is dead,
+	stopped or restarted, the library closes the connection up to 0.2 s later.
 
 *RDMAC_OPT_LINGER_MS* [5000]
-	For posted sends to finish in *rdmac_disconnect*(3).
+	How long *rdmac_disconnect*(3) lets posted sends take to complete.
 
 *RDMAC_OPT_REDIAL* [0]
-	With 1, a dialler whose peer has exited or rebooted dials again, for as
-	long as *RDMAC_OPT_GIVE_UP_MS* allows. The handle gets a new id, and its up
-	event has *RDMAC_EVENT_NEW_PEER*.
+	With 1, a dialler whose peer has exited or rebooted dials again, for as long
+	as *RDMAC_OPT_GIVE_UP_MS* allows. The connection gets a new id, and its
+	*RDMAC_EVENT_UP* has the flag *RDMAC_EVENT_NEW_PEER*.
 
 *RDMAC_OPT_BACKLOG* [1024]
-	A listener's requests that are neither accepted nor rejected.
+	How many requests a listener may have that are neither accepted nor
+	rejected.
 
 *RDMAC_OPT_SRQ_DEPTH* [0]
-	More gives a group an SRQ on each device.
+	With more than 0, a group has an SRQ of that depth on each device.
 
 *RDMAC_OPT_ACK_TIMEOUT* (1 to 31), *RDMAC_OPT_RETRY_COUNT* (0 to 6),
 *RDMAC_OPT_RNR_RETRY* (0 to 7), *RDMAC_OPT_RNR_TIMER* (0 to 31) [the daemon's]
@@ -99,7 +101,7 @@ domain.
 *RDMAC_OPT_MOVE* [1 if managed, else 0]
 	Whether the connection may change devices at this end.
 
-*RDMAC_OPT_GUARANTEE* [0, the best there is]
+*RDMAC_OPT_GUARANTEE* [0, the best available]
 	The guarantee that a managed connection must have; see
 	*rdmac_conn_guarantee*(3).
 
@@ -107,12 +109,11 @@ domain.
 	With 1, a managed WRITE that is in doubt is sent again.
 
 *RDMAC_OPT_LOSE_RESULTS* [0]
-	With 1, a managed connection carries on after *RDMAC_WC_RESULT_LOST*.
+	With 1, a managed connection stays open after *RDMAC_WC_RESULT_LOST*.
 
 *RDMAC_OPT_PLAIN* [0]
-	With 1, a dialler or a listener deals with ordinary librdmacm programs; see
-	*rdmaclient*(7). An accept follows its listener. Not with
-	*RDMAC_OPT_MANAGED*.
+	With 1, the peer is an ordinary librdmacm program; see *rdmaclient*(7). An
+	accept follows its listener. Not with *RDMAC_OPT_MANAGED*.
 
 # RETURN VALUE
 

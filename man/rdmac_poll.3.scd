@@ -21,15 +21,16 @@ const char *rdmac_wc_status_text(enum ibv_wc_status status);
 *rdmac_poll*() is like *ibv_poll_cq*(3), for a managed connection that is in no
 group. Each queue's completions come in order.
 
-*rdmac_poll_wait*() sleeps until there may be something new, and can return at once
-with nothing. Poll until there is nothing before each call.
-*rdmac_poll_fd*() returns an fd; when it is readable,
-call *rdmac_poll_wait*() with a timeout of 0, poll until there is nothing, and then
-repeat any post that found the queue full. Only that timeout is sure to arm the fd again.
+*rdmac_poll_wait*() sleeps until there may be new completions, or room in a send
+queue that was full. It can also return when there is neither. Poll until no
+completion is left before each call. *rdmac_poll_fd*() returns an fd; when it is
+readable, call *rdmac_poll_wait*() with a timeout of 0, poll until no completion
+is left, and then repeat any post that found the queue full. Only a call with a
+timeout of 0 is certain to arm the fd again.
 
-Besides success and an error of its own making, a request can complete with one
-of these statuses. *rdmac_wc_status_text*() has words for them, and for those of
-verbs.
+Besides success and the errors that a request itself causes, a completion can
+have one of these statuses. *rdmac_wc_status_text*() describes these, and the
+statuses of verbs.
 
 *RDMAC_WC_NOT_RUN*
 	It did not run. The connection has closed, and _vendor_err_ is the positive

@@ -28,14 +28,16 @@ Across faults, each message, WRITE and atomic takes effect once and in order, or
 its completion says that it did not, or that this cannot be known. READs, and
 WRITEs that were cut short, are repeated.
 
-*rdmac_conn_guarantee*() says what the devices of the latest generation allow.
+*rdmac_conn_guarantee*() returns the guarantee that the devices of the latest
+generation can give.
 
 *RDMAC_GUARANTEE_EXACT*
-	It is known of every request whether it ran.
+	After a fault, the library can tell for every request whether it ran.
 
 *RDMAC_GUARANTEE_MESSAGES*
-	Messages arrive once. A fault that leaves a WRITE or an atomic in doubt ends
-	the connection; but see *RDMAC_OPT_REPEAT_WRITES*.
+	Each SEND and each WRITE with an immediate arrives once. If a fault leaves
+	it unknown whether another WRITE or an atomic ran, the connection closes;
+	but see *RDMAC_OPT_REPEAT_WRITES*.
 
 # RETURN VALUE
 

@@ -17,17 +17,17 @@ uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
 
 # DESCRIPTION
 
-*rdmac_reg_mr*() registers memory on every device, present and future. It fails if
-one of them refuses. _access_ takes these flags of *ibv_reg_mr*(3): LOCAL_WRITE,
-REMOTE_WRITE, REMOTE_READ, REMOTE_ATOMIC, ON_DEMAND, HUGETLB and
+*rdmac_reg_mr*() registers memory on every device, including those added later.
+It fails if one of them refuses. _access_ takes these flags of *ibv_reg_mr*(3):
+LOCAL_WRITE, REMOTE_WRITE, REMOTE_READ, REMOTE_ATOMIC, ON_DEMAND, HUGETLB and
 RELAXED_ORDERING. A domain holds up to 16384 registrations, and the memlock
-limit counts each once for every device. *rdmac_dereg_mr*() ends one, and when
-it returns no device has that memory registered.
+limit counts each once for every device. *rdmac_dereg_mr*() deregisters the
+memory. When it returns, no device has that memory registered.
 
 Neither call holds up another thread's calls, or a recovery. The library
 registers the domain's memory on a new device when a connection first needs it
-there. That connection waits, and so does *rdmac_dereg_mr*() for the region in
-progress.
+there. That connection waits for it. *rdmac_dereg_mr*() also waits if its region
+is being registered at that moment.
 
 *rdmac_mr_key*() returns the key, which is both the lkey and the rkey, for managed
 connections only. It stays valid when a connection changes devices. A domain never

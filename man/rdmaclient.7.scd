@@ -2,7 +2,7 @@ rdmaclient(7)
 
 # NAME
 
-rdmaclient - reliable RDMA connections that heal
+rdmaclient - RDMA RC connections that recover from faults
 
 # SYNOPSIS
 
@@ -20,31 +20,38 @@ Build with *pkg-config --cflags --libs rdmaclient*, as C or C++.
 
 # DESCRIPTION
 
-The library asks *rdmad*(8) for connections, and makes their QPs in the
-application. A _connection_ outlives its QPs: each pair that serves it is a
-_generation_, and is handed over only after a probe has crossed it both ways.
-The library never prints, exits or touches signals.
+The library asks *rdmad*(8) for connections, and creates their QPs in the
+application's process. A _connection_ outlives its QPs. Each pair of QPs that
+serves it is a _generation_, and is handed to the application only after a test
+WRITE, the _probe_, has succeeded in each direction. The end that connects is
+the _dialler_, and the other is the _acceptor_.
 
-In _raw mode_, the default, the application uses plain verbs on a real QP. After
-a fault its work is flushed, and it gets a new QP. In _managed mode_ it posts and
-polls through the library, and a fault shows as delay, with four exceptions. An
-atomic's result can be lost, a WRITE can be left in doubt under the weaker
-guarantee, and the peer can be gone: completions report these. Soft-RoCE can
-also damage data and report success when packets are reordered, which the
-library notices only sometimes, and afterwards.
+The library handles no signals, and never prints or exits, unless a bug in the
+library fails one of its assertions.
+
+In _raw mode_, the default, the application uses ordinary verbs on a real QP.
+After a fault its work is flushed, and it gets a new QP. In _managed mode_ it
+posts and polls through the library, and sees a fault only as a delay, with four
+exceptions. An atomic's result can be lost, it can be unknown whether a WRITE
+ran (see *rdmac_conn_guarantee*(3)), and the peer can be gone: completions
+report these. Soft-RoCE can also damage data and report success when packets are
+reordered, which the library notices only sometimes, and afterwards.
 
 # PLAIN PEERS
 
 With *RDMAC_OPT_PLAIN*, a raw connection dials or accepts an ordinary librdmacm
-program that has no daemon. The port is then the CM's own, and the host must name
-an address on an RDMA device. There is no probe and no heartbeat.
+program that has no daemon. The port is then one of the RDMA CM, and the host
+must resolve to an address on an RDMA device. There is no probe and no
+heartbeat.
 
-Private data passes untouched, padded with zeroes to the most that fits: 56 bytes
-with a connect, 196 with an accept and 148 with a reject. More gives *-EINVAL*.
+Private data passes unchanged, padded with zeroes to the most that fits: 56
+bytes with a connect, 196 with an accept and 148 with a reject. More gives
+*-EINVAL*.
 
 After a disconnect or a fault, a dialler dials again until
-*RDMAC_OPT_GIVE_UP_MS*, and each later up event has *RDMAC_EVENT_NEW_PEER*. An
-accepted connection closes. A restart of the daemon disconnects.
+*RDMAC_OPT_GIVE_UP_MS*, and each later *RDMAC_EVENT_UP* has the flag
+*RDMAC_EVENT_NEW_PEER*. An accepted connection closes. A restart of the daemon
+disconnects.
 
 The peer is asked to repeat a SEND until a receive has been posted. If it
 overrides its QP's _rnr_retry_, post to a group's SRQ before the connect or the
@@ -53,15 +60,17 @@ accept; see *rdmac_group_new*(3).
 # RULES FOR EVERY CALL
 
 *Errors*
-	Calls return 0 or a negative errno, and leave their outputs alone when they
-	fail. *rdmac_last_error*(3) then has a sentence. *-EINVAL* is a bad argument
-	and *-ENOMEM* a lack of memory. Functions that free something accept NULL.
+	Calls return 0 or a negative errno, and leave their outputs unchanged when
+	they fail. *rdmac_last_error*(3) then describes the failure. *-EINVAL* is a
+	bad argument and *-ENOMEM* a lack of memory. Functions that free something
+	accept NULL.
 
 *Timeouts*
 	They are in milliseconds. 0 does not wait, and gives *-EAGAIN* where a wait
 	would give *-ETIMEDOUT*. *RDMAC_FOREVER* has no limit. Signals do not
-	interrupt a wait. A call does not wait for another thread's registration or
-	for the network, but may while the library makes or frees a QP.
+	interrupt a wait. A call is never held up by another thread's memory
+	registration or wait for the network, but it can be while the library
+	creates or destroys a QP.
 
 *Threads*
 	Any call may be made from any thread at any time, with two exceptions:
