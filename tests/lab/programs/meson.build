@@ -36,3 +36,6 @@ if get_option('b_sanitize') == 'none'
     c_args: '-fsanitize=thread', link_args: '-fsanitize=thread',
     include_directories: top, dependencies: [ibverbs, threads])
 endif
+
+# The packaging tests build this in a guest. It is compiled here so that clang-tidy has its flags.
+static_library('external', '../support/external.c', dependencies: rdmaclient_dep)
