@@ -1,4 +1,6 @@
-/* The tables of codes. Spellings are those of libibverbs, the kernel, Open MPI and UCX. */
+/*
+ * Holds the tables of codes. The spellings are those of libibverbs, the kernel, Open MPI and UCX.
+ */
 #include "cli/explain/codes.h"
 
 #include <errno.h>
@@ -176,7 +178,7 @@ static const struct code reject_codes[] = {
 	  .ambiguous = { "invalid_alt_flow_label" } },
 };
 
-/* Those that verbs and the CM return. */
+/* The errnos that verbs and the CM return. */
 static const struct code errno_codes[] = {
 	{ EPERM, "EPERM", "Operation not permitted",
 	  .spellings = { "operation not permitted", "eperm" } },

@@ -1,6 +1,7 @@
 /*
- * The numbers that RDMA software reports, what they mean, and how logs spell them. The tables do
- * not come from libibverbs, because logs are written by other versions of it and by the kernel.
+ * Declares the tables of the numbers that RDMA software reports: what each means, and how logs
+ * spell it. The tables do not come from libibverbs, because logs are also written by other versions
+ * of it and by the kernel.
  */
 #pragma once
 
@@ -19,9 +20,9 @@ struct code {
 	int value;
 	const char *name;
 	const char *meaning;
-	/* Lower case. An underscore also matches a space. */
+	/* These are in lower case. An underscore also matches a space. */
 	const char *spellings[SPELLINGS_MAX];
-	/* Spellings that other software uses too: they count only with more evidence. */
+	/* Other software uses these too, so only formats that need more evidence match them. */
 	const char *ambiguous[SPELLINGS_MAX];
 };
 
@@ -68,12 +69,12 @@ enum driver {
 	DRIVER_OTHER,
 };
 
-/* These return NULL for what they do not know. */
+/* These return NULL if the table has no such code. */
 const struct code *code_by_value(const struct code_table *table, int64_t value);
 const struct code *code_by_name(const struct code_table *table, const char *name);
 
-/* The status for an mlx4 or mlx5 CQE syndrome, or ABSENT. */
+/* Returns the status for an mlx4 or mlx5 CQE syndrome, or ABSENT. */
 int status_of_syndrome(int64_t syndrome);
 
-/* What is publicly known about a vendor error, or NULL. The status may be ABSENT. */
+/* Returns what is publicly known about a vendor error, or NULL. The status may be ABSENT. */
 const char *vendor_error_meaning(enum driver driver, int64_t vendor_error, int64_t status);

@@ -1,18 +1,15 @@
-/*
- * Lines cannot be trusted to delimit messages, so belonging together is decided by distance: far
- * within one line, and only a little way into the next, where a wrapped message would go on.
- */
+/* Implements the collector: opens an error, adds nearby details to it, and closes it. */
 #include "cli/explain/collector.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-#define SAME_LINE_REACH 320
-#define NEXT_LINE_REACH 48
-/* Any program may print an errno, so on the next line it must come first. */
-#define NEXT_LINE_ERRNO_REACH 16
-/* How far after "completion with error" its status may come. */
-#define HEADING_REACH 1024
+#define SAME_LINE_DISTANCE 320
+#define NEXT_LINE_DISTANCE 48
+/* Any program may print an errno, so one on the next line counts only near its start. */
+#define NEXT_LINE_ERRNO_DISTANCE 16
+/* How far the status may be from a heading such as "Completion with error at client". */
+#define HEADING_DISTANCE 1024
 
 void collector_init(struct collector *collector)
 {
@@ -42,11 +39,12 @@ static struct position end_of(const struct match *match)
 	return end;
 }
 
-static bool is_near(struct position from, const struct match *match, uint64_t next_line_reach)
+static bool is_near(struct position from, const struct match *match, uint64_t next_line_distance)
 {
 	if (match->message <= from.message)
-		return match->offset <= from.offset + SAME_LINE_REACH;
-	return match->message == from.message + 1 && match->offset <= from.offset + next_line_reach;
+		return match->offset <= from.offset + SAME_LINE_DISTANCE;
+	return match->message == from.message + 1 &&
+	       match->offset <= from.offset + next_line_distance;
 }
 
 static void copy_text(char *to, size_t size, struct span text)
@@ -57,16 +55,16 @@ static void copy_text(char *to, size_t size, struct span text)
 	to[length] = '\0';
 }
 
-static void see_clue(struct collector *collector, enum clue clue, uint64_t line)
+static void record_clue(struct collector *collector, enum clue clue, uint64_t line)
 {
 	struct findings *findings = &collector->findings;
 	const struct log_error *open = &collector->open;
 	bool after_error =
-		findings->error_count || (collector->is_open && open->place.line < line &&
+		findings->error_count || (collector->is_open && open->location.line < line &&
 					  open->capture.values[VALUE_STATUS] != STATUS_FLUSH);
 
 	if (!after_error || !findings->clues[clue].line)
-		findings->clues[clue] = (struct place){ collector->file, line };
+		findings->clues[clue] = (struct location){ collector->file, line };
 }
 
 static bool has_same_codes(const struct log_error *a, const struct log_error *b)
@@ -87,7 +85,7 @@ static void close_error(struct collector *collector)
 	collector->is_open = false;
 	if (error->capture.values[VALUE_STATUS] == STATUS_FLUSH) {
 		if (findings->flushes++ == 0)
-			findings->first_flush = error->place;
+			findings->first_flush = error->location;
 		return;
 	}
 	for (size_t i = 0; i < findings->error_count; i++) {
@@ -102,7 +100,7 @@ static void close_error(struct collector *collector)
 		findings->unlisted_errors++;
 }
 
-static void learn_driver(struct log_error *error, enum driver driver)
+static void set_driver_if_unknown(struct log_error *error, enum driver driver)
 {
 	if (error->driver == DRIVER_UNKNOWN)
 		error->driver = driver;
@@ -122,12 +120,13 @@ static void open_error(struct collector *collector, const struct match *match)
 
 	error->kind = format->role;
 	error->capture = match->capture;
-	error->place = (struct place){ collector->file, match->line };
+	error->location = (struct location){ collector->file, match->line };
 	error->driver = format->driver;
 	error->device[0] = '\0';
 	error->count = 1;
 	if (values[VALUE_STATUS] != STATUS_FLUSH)
-		copy_text(error->excerpt, sizeof(error->excerpt), match_line(match, EXCERPT_REACH));
+		copy_text(error->excerpt, sizeof(error->excerpt),
+			  match_line(match, EXCERPT_RADIUS));
 	if (format->implied)
 		values[code_of[format->role]] = format->implied - 1;
 	if (values[VALUE_CM_EVENT] != CM_REJECTED)
@@ -138,7 +137,7 @@ static void open_error(struct collector *collector, const struct match *match)
 		values[VALUE_VENDOR_ERROR] = collector->early_vendor_error;
 	if (collector->early_device[0] && is_near(collector->early_device_at, match, 0)) {
 		memcpy(error->device, collector->early_device, sizeof(error->device));
-		learn_driver(error, collector->early_driver);
+		set_driver_if_unknown(error, collector->early_driver);
 	}
 	collector->early_vendor_error = ABSENT;
 	collector->early_device[0] = '\0';
@@ -146,43 +145,43 @@ static void open_error(struct collector *collector, const struct match *match)
 }
 
 /* Whether the match gives the open error's status once more, in another form. */
-static bool restates(const struct collector *collector, const struct match *match)
+static bool repeats_open_status(const struct collector *collector, const struct match *match)
 {
 	const struct capture *open = &collector->open.capture, *next = &match->capture;
 
 	return collector->is_open && open->status_forms && next->status_forms &&
 	       open->values[VALUE_STATUS] == next->values[VALUE_STATUS] &&
 	       !(open->status_forms & next->status_forms) &&
-	       is_near(collector->open_end, match, NEXT_LINE_REACH);
+	       is_near(collector->open_end, match, NEXT_LINE_DISTANCE);
 }
 
-/* Whether the open error was only a heading for this one. */
-static bool supersedes(const struct collector *collector, const struct match *match)
+/* Whether the open error had no status, and was only a heading for this match. */
+static bool replaces_heading(const struct collector *collector, const struct match *match)
 {
 	return collector->is_open && collector->open.kind == ROLE_COMPLETION &&
 	       collector->open.capture.values[VALUE_STATUS] == ABSENT &&
 	       match->capture.values[VALUE_STATUS] != ABSENT &&
-	       match->offset <= collector->open_end.offset + HEADING_REACH;
+	       match->offset <= collector->open_end.offset + HEADING_DISTANCE;
 }
 
 static void add_error(struct collector *collector, const struct match *match)
 {
 	struct capture *open = &collector->open.capture;
 
-	if (restates(collector, match)) {
+	if (repeats_open_status(collector, match)) {
 		open->status_forms |= match->capture.status_forms;
 		if (open->values[VALUE_VENDOR_ERROR] == ABSENT)
 			open->values[VALUE_VENDOR_ERROR] =
 				match->capture.values[VALUE_VENDOR_ERROR];
-		learn_driver(&collector->open, match->format->driver);
+		set_driver_if_unknown(&collector->open, match->format->driver);
 	} else {
-		if (!supersedes(collector, match))
+		if (!replaces_heading(collector, match))
 			close_error(collector);
 		open_error(collector, match);
 	}
 	collector->open_end = end_of(match);
 	if (match->capture.values[VALUE_ASYNC_EVENT] == ASYNC_PORT_ERROR)
-		see_clue(collector, CLUE_PORT_DOWN, match->line);
+		record_clue(collector, CLUE_PORT_DOWN, match->line);
 }
 
 static void add_vendor_error(struct collector *collector, const struct match *match)
@@ -190,7 +189,7 @@ static void add_vendor_error(struct collector *collector, const struct match *ma
 	int64_t *open = &collector->open.capture.values[VALUE_VENDOR_ERROR];
 
 	if (collector->is_open && collector->open.kind == ROLE_COMPLETION && *open == ABSENT &&
-	    is_near(collector->open_end, match, NEXT_LINE_REACH)) {
+	    is_near(collector->open_end, match, NEXT_LINE_DISTANCE)) {
 		*open = match->capture.values[VALUE_VENDOR_ERROR];
 	} else if (!collector->is_open || match->offset >= collector->open_end.offset) {
 		collector->early_vendor_error = match->capture.values[VALUE_VENDOR_ERROR];
@@ -204,7 +203,7 @@ static void add_errno(struct collector *collector, const struct match *match)
 
 	if (collector->is_open && (open->kind == ROLE_CALL || open->kind == ROLE_CM) &&
 	    open->capture.values[VALUE_ERRNO] == ABSENT &&
-	    is_near(collector->open_end, match, NEXT_LINE_ERRNO_REACH))
+	    is_near(collector->open_end, match, NEXT_LINE_ERRNO_DISTANCE))
 		open->capture.values[VALUE_ERRNO] = match->capture.values[VALUE_ERRNO];
 }
 
@@ -219,7 +218,7 @@ static void add_device(struct collector *collector, const struct match *match)
 		return;
 	if (collector->is_open && !open->device[0] && is_near(collector->open_end, match, 0)) {
 		copy_text(open->device, sizeof(open->device), match->text);
-		learn_driver(open, match->format->driver);
+		set_driver_if_unknown(open, match->format->driver);
 	} else if (!collector->early_device[0] || !is_near(collector->early_device_at, match, 0)) {
 		copy_text(collector->early_device, sizeof(collector->early_device), match->text);
 		collector->early_driver = match->format->driver;
@@ -227,7 +226,7 @@ static void add_device(struct collector *collector, const struct match *match)
 	}
 }
 
-static enum clue judge_mtu(struct collector *collector, int64_t mtu)
+static enum clue clue_of_mtu(struct collector *collector, int64_t mtu)
 {
 	if (mtu < 256 || mtu > 4096 || !powerof2(mtu))
 		return CLUE_ILLEGAL_MTU;
@@ -243,7 +242,7 @@ static void add_clue(struct collector *collector, const struct match *match)
 
 	switch (clue) {
 	case CLUE_MTU:
-		clue = judge_mtu(collector, number);
+		clue = clue_of_mtu(collector, number);
 		break;
 	case CLUE_COMPLETED:
 		clue = number ? CLUE_SOME_COMPLETED : CLUE_NOTHING_COMPLETED;
@@ -255,12 +254,12 @@ static void add_clue(struct collector *collector, const struct match *match)
 		break;
 	case CLUE_REMOTE_SUBNET:
 		if (collector->local_subnet == ABSENT || collector->local_subnet == number ||
-		    !is_near(collector->local_subnet_at, match, NEXT_LINE_REACH))
+		    !is_near(collector->local_subnet_at, match, NEXT_LINE_DISTANCE))
 			return;
 		clue = CLUE_SUBNETS_DIFFER;
 		break;
 	case CLUE_PORT_BACK:
-		/* Every port comes up once, at boot. */
+		/* Every port comes up at boot, so this is a clue only after one went down. */
 		if (!collector->findings.clues[CLUE_PORT_DOWN].line)
 			return;
 		break;
@@ -268,7 +267,7 @@ static void add_clue(struct collector *collector, const struct match *match)
 		break;
 	}
 	if (clue != CLUE_NONE)
-		see_clue(collector, clue, match->line);
+		record_clue(collector, clue, match->line);
 }
 
 void collector_add(struct collector *collector, const struct match *match)

@@ -1,9 +1,16 @@
-/* Puts matches together into errors, and keeps the findings. */
+/*
+ * Joins matches into errors and clues, and keeps them as findings.
+ *
+ * One message often gives several matches, such as a device, a status and a vendor error. Lines do
+ * not reliably delimit messages, so the collector joins matches by their distance. They may be far
+ * apart within one line, but only a little way into the next line, where a wrapped message would
+ * continue.
+ */
 #pragma once
 
 #include "cli/explain/findings.h"
 
-/* Where a match was, in the terms of struct match. */
+/* Where a match was. See the fields of the same names in struct match. */
 struct position {
 	uint64_t offset;
 	uint64_t message;
@@ -13,12 +20,12 @@ struct collector {
 	struct findings findings;
 	const char *file;
 
-	/* The latest error stays open for what the rest of its message adds. */
+	/* The latest error stays open, because the rest of its message may add details. */
 	bool is_open;
 	struct log_error open;
 	struct position open_end;
 
-	/* Details that came before their error. */
+	/* These details came before the error that they may belong to. */
 	int64_t early_vendor_error;
 	struct position early_vendor_at;
 	char early_device[DEVICE_MAX];

@@ -1,8 +1,4 @@
-/*
- * A dump is four rows of 16 bytes, printed as words by libmlx5 and as bytes by the kernel. Rows
- * may have any prefix, and those of several processes may be mixed, so the row that matters is
- * known by its content and not by its place: it ends in an error opcode and has a known syndrome.
- */
+/* Implements the search for the last row of a CQE dump. */
 #include "cli/explain/cqe.h"
 
 #define ROW_SIZE 16
@@ -30,7 +26,7 @@ static bool is_last_row(const uint8_t row[ROW_SIZE])
 	       status_of_syndrome(row[SYNDROME_BYTE - LAST_ROW]) != ABSENT;
 }
 
-/* Offsets and the parts of a timestamp are told from data by the punctuation that follows. */
+/* Unlike data, an offset or a part of a timestamp is followed by punctuation. */
 static bool is_data(const char *word, const char *end, struct span text)
 {
 	if (end - word != 2 && end - word != 8)

@@ -1,4 +1,11 @@
-/* Reads the hex dump of an mlx5 error CQE. */
+/*
+ * Reads the hex dump of an mlx5 error CQE.
+ *
+ * A dump is four rows of 16 bytes. libmlx5 prints them as words, and the kernel as bytes. Rows may
+ * have any prefix, and the rows of several processes may be mixed. The last row, which holds the
+ * error, is therefore recognised by its content: it ends in an error opcode and has a known
+ * syndrome.
+ */
 #pragma once
 
 #include "cli/explain/fields.h"

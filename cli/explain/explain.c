@@ -1,4 +1,4 @@
-/* The command itself: arguments, reading, and the exit status. All else is free of input. */
+/* Implements the command: its arguments, the reading of files, and the exit status. */
 #include "cli/explain/explain.h"
 
 #include <errno.h>
@@ -86,7 +86,7 @@ static int report_from_files(struct report *report, char *const *paths, int coun
 	int r = scanner_new(&scanner);
 
 	if (r < 0) {
-		fprintf(stderr, "rdmactl: cannot start reading: %s\n", strerror(-r));
+		fprintf(stderr, "rdmactl: cannot prepare the log patterns: %s\n", strerror(-r));
 		return r;
 	}
 	if (count == 0)
@@ -114,7 +114,7 @@ static int print(const struct report *report, bool json)
 	return r;
 }
 
-static int refuse_option(const char *argument)
+static int report_bad_option(const char *argument)
 {
 	char shown[NAME_MAX];
 
@@ -142,9 +142,9 @@ static int run(int argc, char **argv)
 			return EXIT_FINE;
 		}
 		if (option != 'j')
-			return refuse_option(optopt && optopt != 'j' && optopt != 'h'
-						     ? (char[]){ '-', (char)optopt, '\0' }
-						     : argv[optind - 1]);
+			return report_bad_option(optopt && optopt != 'j' && optopt != 'h'
+							 ? (char[]){ '-', (char)optopt, '\0' }
+							 : argv[optind - 1]);
 		json = true;
 	}
 	argc -= optind;

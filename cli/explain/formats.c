@@ -1,8 +1,4 @@
-/*
- * At each place in a log the first row that matches wins, so exact formats come before general
- * ones. A row need not describe a whole message: a status given as a number and again in words is
- * one error, and vendor errors, errnos and devices are picked up by rows of their own.
- */
+/* Holds the table of formats. To teach explain a message, add a row. */
 #include "cli/explain/formats.h"
 
 static const char rdma[] = "rdma*|ibv|ib|verbs|ibverbs|infiniband|roce*|mlx*|bnxt_re*|irdma*|rxe*|"
@@ -78,7 +74,7 @@ const struct format formats[] = {
 	{ ROLE_COMPLETION, .pattern = "status~{any_status_words}", .near = verbs_completion },
 	{ ROLE_COMPLETION, .pattern = "<completion|cqe with> error~{status}", .near = rdma },
 
-	/* SPDK's number in brackets is the event's own. */
+	/* SPDK. The number in brackets is the event type, and not the status. */
 	{ ROLE_CM, .pattern = "rdma_cm_event_{cm_words} ({word}) from CM event channel (status~{cm_status}" },
 	/* rping, perftest, ucmatose, UCX and any tool */
 	{ ROLE_CM, .pattern = "rdma_cm_event_{cm_words}~<error|status|reason>~{cm_status}" },

@@ -1,4 +1,11 @@
-/* The messages that explain knows. Adding a format is adding a row to formats.c. */
+/*
+ * Declares the table of the log messages that explain knows. Each row has a pattern, and a role
+ * that tells the collector what to do with a match.
+ *
+ * At each word of a log, the first row that matches is used, so exact formats come before general
+ * ones. A row need not describe a whole message. A status that is given as a number and again in
+ * words counts as one error, and vendor errors, errnos and devices have rows of their own.
+ */
 #pragma once
 
 #include "cli/explain/fields.h"
@@ -7,7 +14,7 @@
 #define FORMATS_MAX 256
 
 enum role {
-	/* The kinds of error. */
+	/* These four are the kinds of error. */
 	ROLE_COMPLETION,
 	ROLE_CM,
 	ROLE_CALL,
@@ -39,7 +46,7 @@ enum clue {
 	CLUE_ILLEGAL_MTU,
 	CLUE_MTUS_DIFFER,
 	CLUE_SUBNETS_DIFFER,
-	/* These carry a number, from which those above are worked out. */
+	/* These carry a number, from which the collector derives one of the clues above. */
 	CLUE_MTU,
 	CLUE_COMPLETED,
 	CLUE_LOCAL_SUBNET,
@@ -63,7 +70,7 @@ struct format {
 	enum driver driver;
 };
 
-/* Keeps zero free to mean that nothing is implied. */
+/* Adds one, so that the default of zero means that nothing is implied. */
 #define IMPLIES(value) .implied = ((value) + 1)
 
 extern const struct format formats[];

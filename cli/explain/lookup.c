@@ -1,6 +1,7 @@
 /*
  * Explains a code without a log, as if a log had held that one error. A bare number is read as a
- * completion status first, but errno 12, status 12 and reject 12 are unrelated, so all are shown.
+ * completion status first. Its meanings as a vendor error, a reject reason and an errno are
+ * unrelated to that, and are listed separately.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@ static const struct {
 	const struct code_table *table;
 	enum value value;
 	enum role kind;
-} families[] = {
+} name_prefixes[] = {
 	{ "IBV_WC_", &statuses, VALUE_STATUS, ROLE_COMPLETION },
 	{ "IB_WC_", &statuses, VALUE_STATUS, ROLE_COMPLETION },
 	{ "RDMA_CM_EVENT_", &cm_events, VALUE_CM_EVENT, ROLE_CM },
@@ -22,10 +23,10 @@ static const struct {
 	{ "IB_EVENT_", &async_events, VALUE_ASYNC_EVENT, ROLE_ASYNC },
 };
 
-static void add_reading(struct report *report, struct reading reading)
+static void add_other_code(struct report *report, struct decoded_code decoded)
 {
-	if (reading.meaning && report->other_reading_count < READINGS_MAX)
-		report->other_readings[report->other_reading_count++] = reading;
+	if (decoded.meaning && report->other_code_count < CODES_MAX)
+		report->other_codes[report->other_code_count++] = decoded;
 }
 
 static void report_error(struct report *report, enum role kind, enum value type, int value)
@@ -34,7 +35,7 @@ static void report_error(struct report *report, enum role kind, enum value type,
 	struct capture *capture = &findings.errors[0].capture;
 
 	if (type == VALUE_STATUS && value == 0) {
-		add_reading(report, reading_of(type, value));
+		add_other_code(report, decode_code(type, value));
 		return;
 	}
 	capture_clear(capture);
@@ -48,7 +49,7 @@ static void look_up_number(struct report *report, const char *code)
 {
 	bool negative = code[0] == '-';
 	const char *digits = code + negative;
-	struct reading vendor;
+	struct decoded_code vendor;
 	char *end;
 	long number;
 
@@ -60,13 +61,13 @@ static void look_up_number(struct report *report, const char *code)
 	if (!negative) {
 		if (code_by_value(&statuses, number))
 			report_error(report, ROLE_COMPLETION, VALUE_STATUS, (int)number);
-		vendor = reading_of(VALUE_VENDOR_ERROR, number);
+		vendor = decode_code(VALUE_VENDOR_ERROR, number);
 		vendor.meaning = vendor_error_meaning(DRIVER_UNKNOWN, number, ABSENT);
-		add_reading(report, vendor);
-		add_reading(report, reading_of(VALUE_REJECT_REASON, number));
+		add_other_code(report, vendor);
+		add_other_code(report, decode_code(VALUE_REJECT_REASON, number));
 	}
 	if (number)
-		add_reading(report, reading_of(VALUE_ERRNO, number));
+		add_other_code(report, decode_code(VALUE_ERRNO, number));
 }
 
 static void look_up_name(struct report *report, const char *name)
@@ -78,19 +79,20 @@ static void look_up_name(struct report *report, const char *name)
 		report->ranking.causes[report->ranking.count++].id = cause;
 		return;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
-		size_t length = strlen(families[i].prefix);
-		bool prefixed = strncasecmp(name, families[i].prefix, length) == 0;
+	for (size_t i = 0; i < ARRAY_SIZE(name_prefixes); i++) {
+		size_t length = strlen(name_prefixes[i].prefix);
+		bool prefixed = strncasecmp(name, name_prefixes[i].prefix, length) == 0;
 
-		code = code_by_name(families[i].table, prefixed ? name + length : name);
+		code = code_by_name(name_prefixes[i].table, prefixed ? name + length : name);
 		if (code) {
-			report_error(report, families[i].kind, families[i].value, code->value);
+			report_error(report, name_prefixes[i].kind, name_prefixes[i].value,
+				     code->value);
 			return;
 		}
 	}
 	code = code_by_name(&errnos, name);
 	if (code)
-		add_reading(report, reading_of(VALUE_ERRNO, code->value));
+		add_other_code(report, decode_code(VALUE_ERRNO, code->value));
 }
 
 int report_from_code(struct report *report, const char *code)
@@ -99,7 +101,7 @@ int report_from_code(struct report *report, const char *code)
 
 	look_up_number(&found, code);
 	look_up_name(&found, code);
-	if (!found.ranking.count && !found.other_reading_count)
+	if (!found.ranking.count && !found.other_code_count)
 		return -ENOENT;
 	found.is_lookup = true;
 	*report = found;

@@ -66,11 +66,11 @@ void matcher_free(struct matcher *matcher)
 	free(matcher);
 }
 
-struct span match_line(const struct match *match, ptrdiff_t reach)
+struct span match_line(const struct match *match, ptrdiff_t distance)
 {
 	const char *at = match->text.begin, *found;
-	struct span line = { at - MIN(reach, at - match->around.begin),
-			     at + MIN(reach, match->around.end - at) };
+	struct span line = { at - MIN(distance, at - match->around.begin),
+			     at + MIN(distance, match->around.end - at) };
 
 	for (const char *mark = (const char[]){ '\n', SOFT_BREAK, '\0' }; *mark; mark++) {
 		if ((found = memrchr(line.begin, *mark, at - line.begin)))

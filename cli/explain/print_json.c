@@ -11,27 +11,27 @@ static void add_value(json_object *parent, const char *key, int64_t value)
 	json_add_number_if(parent, key, value != ABSENT, value);
 }
 
-static void add_place(json_object *parent, struct place place)
+static void add_location(json_object *parent, struct location location)
 {
 	char file[PATH_MAX];
 
 	json_add_text(parent, "file",
-		      place.line ? printable_copy(file, sizeof(file), place.file) : NULL);
-	json_add_number_if(parent, "line", place.line, (int64_t)place.line);
+		      location.line ? printable_copy(file, sizeof(file), location.file) : NULL);
+	json_add_number_if(parent, "line", location.line, (int64_t)location.line);
 }
 
-static void add_readings(json_object *parent, const char *key, const struct reading *readings,
-			 size_t count)
+static void add_codes(json_object *parent, const char *key, const struct decoded_code *codes,
+		      size_t count)
 {
 	json_object *list = json_add_array(parent, key);
 
 	for (size_t i = 0; i < count; i++) {
 		json_object *node = json_add_object(list, NULL);
 
-		json_add_text(node, "type", readings[i].type);
-		add_value(node, "value", readings[i].value);
-		json_add_text(node, "name", readings[i].name);
-		json_add_text(node, "meaning", readings[i].meaning);
+		json_add_text(node, "type", codes[i].type);
+		add_value(node, "value", codes[i].value);
+		json_add_text(node, "name", codes[i].name);
+		json_add_text(node, "meaning", codes[i].meaning);
 	}
 }
 
@@ -42,7 +42,7 @@ static void add_error(json_object *parent, const char *key, const struct decoded
 	json_object *node = json_add_object(parent, key);
 
 	json_add_text(node, "kind", decoded->kind);
-	add_place(node, error->place);
+	add_location(node, error->location);
 	add_value(node, "status", values[VALUE_STATUS]);
 	json_add_text(node, "name", decoded->name);
 	add_value(node, "vendor_err", values[VALUE_VENDOR_ERROR]);
@@ -51,7 +51,7 @@ static void add_error(json_object *parent, const char *key, const struct decoded
 	json_add_text(node, "device", error->device);
 	json_add_text(node, "text", error->excerpt);
 	json_add_number(node, "count", (int64_t)error->count);
-	add_readings(node, "codes", decoded->readings, decoded->reading_count);
+	add_codes(node, "codes", decoded->codes, decoded->code_count);
 }
 
 static void add_cause(json_object *list, const struct ranked_cause *ranked)
@@ -66,7 +66,7 @@ static void add_cause(json_object *list, const struct ranked_cause *ranked)
 		json_object *item = json_add_object(evidence, NULL);
 
 		json_add_text(item, "text", ranked->evidence[i].text);
-		add_place(item, ranked->evidence[i].place);
+		add_location(item, ranked->evidence[i].location);
 	}
 	json_add_text(node, "run", cause->run);
 	json_add_text(node, "check", cause->look_for);
@@ -90,7 +90,7 @@ int report_print_json(const struct report *report, FILE *out)
 		add_error(list, NULL, &report->errors[i]);
 	json_add_number(root, "unlisted_errors", (int64_t)report->unlisted_errors);
 	json_add_number(root, "lines", (int64_t)report->lines);
-	add_readings(root, "other_codes", report->other_readings, report->other_reading_count);
+	add_codes(root, "other_codes", report->other_codes, report->other_code_count);
 
 	root = json_finish(root);
 	text = json_render(root, false);

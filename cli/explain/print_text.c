@@ -1,4 +1,4 @@
-/* The report for people: the error, what was set aside, then causes with a command for each. */
+/* Prints a report as text: the errors, the flushes, and the causes with a command for each. */
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "cli/explain/printable.h"
 #include "cli/explain/report.h"
 
-/* Further causes are given by id alone. */
+/* Any further causes are listed only by their ids. */
 #define CAUSES_IN_FULL 4
 
 struct printer {
@@ -19,36 +19,36 @@ static const char *plural(uint64_t count, const char *ending)
 	return count == 1 ? "" : ending;
 }
 
-static void print_place(const struct printer *p, struct place place)
+static void print_location(const struct printer *p, struct location location)
 {
 	char file[PATH_MAX];
 
-	if (strcmp(place.file, "-") == 0)
-		fprintf(p->out, "line %" PRIu64, place.line);
+	if (strcmp(location.file, "-") == 0)
+		fprintf(p->out, "line %" PRIu64, location.line);
 	else
-		fprintf(p->out, "%s:%" PRIu64, printable_copy(file, sizeof(file), place.file),
-			place.line);
+		fprintf(p->out, "%s:%" PRIu64, printable_copy(file, sizeof(file), location.file),
+			location.line);
 }
 
-static void print_code(const struct printer *p, const struct reading *reading)
+static void print_code(const struct printer *p, const struct decoded_code *code)
 {
-	fputs(reading->label, p->out);
-	if (reading->value != ABSENT)
-		fprintf(p->out, " %" PRId64, reading->value);
-	if (strcmp(reading->type, "vendor_err") == 0)
-		fprintf(p->out, " (0x%" PRIx64 ")", (uint64_t)reading->value);
-	if (reading->name)
-		fprintf(p->out, reading->value == ABSENT ? " %s" : " (%s)", reading->name);
+	fputs(code->label, p->out);
+	if (code->value != ABSENT)
+		fprintf(p->out, " %" PRId64, code->value);
+	if (strcmp(code->type, "vendor_err") == 0)
+		fprintf(p->out, " (0x%" PRIx64 ")", (uint64_t)code->value);
+	if (code->name)
+		fprintf(p->out, code->value == ABSENT ? " %s" : " (%s)", code->name);
 }
 
-static void print_readings(const struct printer *p, const char *indent,
-			   const struct reading *readings, size_t count)
+static void print_codes(const struct printer *p, const char *indent,
+			const struct decoded_code *codes, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		fprintf(p->out, "%s%s", indent, p->bold);
-		print_code(p, &readings[i]);
+		print_code(p, &codes[i]);
 		fprintf(p->out, "%s: %s\n", p->plain,
-			readings[i].meaning ? readings[i].meaning : "not a known value");
+			codes[i].meaning ? codes[i].meaning : "not a known value");
 	}
 }
 
@@ -57,14 +57,14 @@ static void print_first_error(const struct printer *p, const struct decoded_erro
 	const struct log_error *error = &first->error;
 
 	fprintf(p->out, "%sFirst error%s at ", p->red, p->plain);
-	print_place(p, error->place);
+	print_location(p, error->location);
 	if (error->device[0])
 		fprintf(p->out, ", on %s", error->device);
 	if (error->count > 1)
 		fprintf(p->out, " (reported %" PRIu64 " times)", error->count);
 	fprintf(p->out, "\n  > %s\n", error->excerpt);
-	print_readings(p, "  ", first->readings, first->reading_count);
-	if (first->reading_count == 0)
+	print_codes(p, "  ", first->codes, first->code_count);
+	if (first->code_count == 0)
 		fputs("  A completion failed, but the log does not give its status.\n", p->out);
 }
 
@@ -76,12 +76,12 @@ static void print_later_errors(const struct printer *p, const struct report *rep
 		const struct decoded_error *later = &report->errors[i];
 
 		fputs("  ", p->out);
-		print_place(p, later->error.place);
-		for (size_t j = 0; j < later->reading_count; j++) {
+		print_location(p, later->error.location);
+		for (size_t j = 0; j < later->code_count; j++) {
 			fputs(j ? ", " : ": ", p->out);
-			print_code(p, &later->readings[j]);
+			print_code(p, &later->codes[j]);
 		}
-		if (later->reading_count == 0)
+		if (later->code_count == 0)
 			fputs(": A completion failed", p->out);
 		if (later->error.count > 1)
 			fprintf(p->out, " (%" PRIu64 " times)", later->error.count);
@@ -97,7 +97,8 @@ static void print_log(const struct printer *p, const struct report *report)
 		print_first_error(p, &report->errors[0]);
 		print_later_errors(p, report);
 	} else if (report->flushes) {
-		fprintf(p->out, "%sOnly flushes%s: the error behind them is not in this log.\n",
+		fprintf(p->out,
+			"%sOnly flushes%s: the error that caused them is not in this log.\n",
 			p->red, p->plain);
 	} else if (report->lines == 0) {
 		fputs("No RDMA error found: the input is empty.\n"
@@ -108,21 +109,21 @@ static void print_log(const struct printer *p, const struct report *report)
 			plural(report->lines, "s"));
 	}
 	if (report->flushes) {
-		fprintf(p->out, "\nSet aside: %" PRIu64 " flush%s (status 5), from ",
+		fprintf(p->out, "\nIgnored: %" PRIu64 " flush%s (status 5), starting at ",
 			report->flushes, plural(report->flushes, "es"));
-		print_place(p, report->first_flush);
-		fputs(". A flush is never the cause.\n", p->out);
+		print_location(p, report->first_flush);
+		fputs(". A flush is an effect of an error, never its cause.\n", p->out);
 	}
 }
 
 static void print_lookup(const struct printer *p, const struct report *report)
 {
 	if (report->error_count)
-		print_readings(p, "", report->errors[0].readings, report->errors[0].reading_count);
-	if (report->error_count && report->other_reading_count)
-		fputs("\nThe same number elsewhere, with no relation to this:\n", p->out);
-	print_readings(p, report->error_count ? "  " : "", report->other_readings,
-		       report->other_reading_count);
+		print_codes(p, "", report->errors[0].codes, report->errors[0].code_count);
+	if (report->error_count && report->other_code_count)
+		fputs("\nThe same number also has these unrelated meanings:\n", p->out);
+	print_codes(p, report->error_count ? "  " : "", report->other_codes,
+		    report->other_code_count);
 }
 
 static void print_cause(const struct printer *p, const struct ranked_cause *ranked)
@@ -132,9 +133,9 @@ static void print_cause(const struct printer *p, const struct ranked_cause *rank
 	fprintf(p->out, "%s%s%s: %s\n", p->bold, cause_id(ranked->id), p->plain, cause->meaning);
 	for (size_t i = 0; i < ranked->evidence_count; i++) {
 		fprintf(p->out, "     Note:  %s", ranked->evidence[i].text);
-		if (ranked->evidence[i].place.line) {
+		if (ranked->evidence[i].location.line) {
 			fputs(" (", p->out);
-			print_place(p, ranked->evidence[i].place);
+			print_location(p, ranked->evidence[i].location);
 			fputc(')', p->out);
 		}
 		fputc('\n', p->out);

@@ -1,8 +1,4 @@
-/*
- * Two tables. The first error's codes name the candidates and their starting scores; clues then
- * move candidates up or down, but never add one. Scores only give an order. They are judgement,
- * guided by how often each cause was the answer in public reports, and are not probabilities.
- */
+/* Holds the rules for errors and for clues, and applies them. */
 #include "cli/explain/ranking.h"
 
 #include <errno.h>
@@ -34,15 +30,15 @@ static const struct error_rule {
 	    { CAUSE_LINK_DOWN, 15 }, { CAUSE_LINK_FLAPPING, 15 }, { CAUSE_STALE_NEIGHBOUR, 10 },
 	    { CAUSE_ROCE_VERSION_MISMATCH, 10 } } },
 	{ VALUE_STATUS, 13, ANY, NULL, { { CAUSE_RECEIVER_NOT_READY, 90 } } },
-	{ VALUE_STATUS, 1, ANY, "unless the receive buffer is simply too short",
+	{ VALUE_STATUS, 1, ANY, "a receive buffer that is too short also gives this status",
 	  { { CAUSE_MTU_MISMATCH, 60 }, { CAUSE_UNKNOWN, 40 } } },
-	{ VALUE_STATUS, 9, ANY, "unless the peer's buffer is too short, or its QP forbids the operation",
+	{ VALUE_STATUS, 9, ANY, "this status also results if the peer's buffer is too short, or its QP forbids the operation",
 	  { { CAUSE_MTU_MISMATCH, 60 }, { CAUSE_UNKNOWN, 40 } } },
-	{ VALUE_STATUS, 4, 0x51, "status 4 with vendor error 0x51 is how it shows on mlx5",
+	{ VALUE_STATUS, 4, 0x51, "on mlx5, this cause gives status 4 with vendor error 0x51",
 	  { { CAUSE_PCI_ACS_OR_IOMMU, 80 }, { CAUSE_UNKNOWN, 30 } } },
 	{ VALUE_STATUS, 4, ANY, "check the program's lkey, address and length first",
 	  { { CAUSE_UNKNOWN, 50 }, { CAUSE_PCI_ACS_OR_IOMMU, 30 } } },
-	{ VALUE_STATUS, 10, ANY, "a process that exits takes its memory regions with it",
+	{ VALUE_STATUS, 10, ANY, "when the peer's process exits, its memory regions are deregistered",
 	  { { CAUSE_PEER_GONE, 50 }, { CAUSE_UNKNOWN, 45 }, { CAUSE_MTU_MISMATCH, 30 } } },
 	{ VALUE_STATUS, 11, ANY, "the peer's own log has the reason, often status 4",
 	  { { CAUSE_UNKNOWN, 50 }, { CAUSE_PCI_ACS_OR_IOMMU, 25 } } },
@@ -114,10 +110,10 @@ static const struct error_rule {
 	/* clang-format on */
 };
 
-/* When a clue counts, if it is in the same file as the error. */
+/* Where a clue must be in order to count. One in another file than the error always counts. */
 enum timing {
 	ALWAYS,
-	NEARBY, /* Within NEARBY_LINES: a long log holds events that have nothing to do with it. */
+	NEARBY,	     /* Within NEARBY_LINES, because a long log also holds unrelated events. */
 	JUST_BEFORE, /* Nearby, and not after the error, where it would be an effect. */
 };
 
@@ -150,7 +146,7 @@ static const struct clue_rule {
 	{ CLUE_PORT_BACK, NEARBY, "a port came back up",
 	  { { CAUSE_LINK_FLAPPING, 30 }, { CAUSE_CM_STUCK, 30 }, { CAUSE_LINK_DOWN, -30 } } },
 	{ CLUE_PEER_DIED, JUST_BEFORE, "a process died or disconnected", { { CAUSE_PEER_GONE, 70 } } },
-	{ CLUE_LOW_MEMLOCK, ALWAYS, "the log mentions the limit", { { CAUSE_MEMLOCK, 60 } } },
+	{ CLUE_LOW_MEMLOCK, ALWAYS, "the log mentions the limit on locked memory", { { CAUSE_MEMLOCK, 60 } } },
 	{ CLUE_IOMMU_FAULT, NEARBY, "the IOMMU reported a fault", { { CAUSE_PCI_ACS_OR_IOMMU, 70 } } },
 	{ CLUE_GPU_MEMORY, ALWAYS, "GPUDirect RDMA is in use", { { CAUSE_PCI_ACS_OR_IOMMU, 25 } } },
 	{ CLUE_NO_DEVICE, ALWAYS, "a device or its driver was not found", { { CAUSE_NO_DEVICE, 50 } } },
@@ -173,10 +169,10 @@ static int64_t detail_of(const int64_t values[VALUE_COUNT])
 	return values[VALUE_ERRNO];
 }
 
-static void add_evidence(struct ranked_cause *cause, const char *text, struct place place)
+static void add_evidence(struct ranked_cause *cause, const char *text, struct location location)
 {
 	if (text && cause->evidence_count < EVIDENCE_MAX)
-		cause->evidence[cause->evidence_count++] = (struct evidence){ text, place };
+		cause->evidence[cause->evidence_count++] = (struct evidence){ text, location };
 }
 
 static struct ranked_cause *add_cause(struct ranking *ranking, enum cause id, int score)
@@ -197,7 +193,7 @@ static void add_candidates(struct ranking *ranking, const struct log_error *erro
 			continue;
 		for (size_t j = 0; j < CANDIDATES_MAX && rule->candidates[j].score; j++)
 			add_cause(ranking, rule->candidates[j].cause, rule->candidates[j].score);
-		add_evidence(&ranking->causes[0], rule->evidence, (struct place){ 0 });
+		add_evidence(&ranking->causes[0], rule->evidence, (struct location){ 0 });
 		return;
 	}
 }
@@ -207,7 +203,7 @@ static bool is_seen(const struct findings *findings, enum clue clue)
 	return findings->clues[clue].line != 0;
 }
 
-static bool is_timely(enum timing timing, struct place clue, struct place error)
+static bool is_in_range(enum timing timing, struct location clue, struct location error)
 {
 	if (timing == ALWAYS || clue.file != error.file)
 		return true;
@@ -221,23 +217,24 @@ static bool applies(const struct clue_rule *rule, const struct findings *finding
 	bool roce = is_seen(findings, CLUE_ROCE), infiniband = is_seen(findings, CLUE_INFINIBAND);
 
 	if (!is_seen(findings, rule->clue) ||
-	    !is_timely(rule->timing, findings->clues[rule->clue], findings->errors[0].place))
+	    !is_in_range(rule->timing, findings->clues[rule->clue], findings->errors[0].location))
 		return false;
-	/* With both kinds of link in the log, either may be the one that failed. */
+	/* If the log names both link layers, either may be the one that failed. */
 	if (rule->clue == CLUE_ROCE || rule->clue == CLUE_INFINIBAND)
 		return roce != infiniband;
 	/* On InfiniBand, fe80:: is the usual prefix. */
 	return rule->clue != CLUE_LINK_LOCAL_GID || roce || !infiniband;
 }
 
-static void apply(const struct clue_rule *rule, struct place place, struct ranked_cause *cause)
+static void apply(const struct clue_rule *rule, struct location location,
+		  struct ranked_cause *cause)
 {
 	for (size_t i = 0; i < CANDIDATES_MAX && rule->changes[i].score; i++) {
 		if (rule->changes[i].cause != cause->id)
 			continue;
 		cause->score += rule->changes[i].score;
 		if (rule->changes[i].score > 0)
-			add_evidence(cause, rule->evidence, place);
+			add_evidence(cause, rule->evidence, location);
 	}
 }
 

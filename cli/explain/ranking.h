@@ -1,4 +1,11 @@
-/* Orders the causes that could give the first error, by how well they fit the rest of the log. */
+/*
+ * Orders the causes that could give the first error, by how well they fit the rest of the log.
+ *
+ * Two tables decide. In the first, the error's codes select the candidate causes and their starting
+ * scores. In the second, each clue raises or lowers some candidates, but never adds one. The scores
+ * only give an order and are not probabilities. They are a judgement, guided by how often each
+ * cause was the answer in public reports.
+ */
 #pragma once
 
 #include "cli/explain/findings.h"
@@ -8,7 +15,7 @@
 
 struct evidence {
 	const char *text;
-	struct place place;
+	struct location location;
 };
 
 struct ranked_cause {

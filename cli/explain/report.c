@@ -1,4 +1,4 @@
-/* Decodes findings. Nothing is said about a code beyond what the tables know. */
+/* Builds a report from findings. It says only what the tables in codes.c know about a code. */
 #include "cli/explain/report.h"
 
 #include <string.h>
@@ -28,29 +28,29 @@ static const char *const kinds[] = {
 	[ROLE_ASYNC] = "async",
 };
 
-struct reading reading_of(enum value type, int64_t value)
+struct decoded_code decode_code(enum value type, int64_t value)
 {
-	struct reading reading = { .value = type == VALUE_CALL ? ABSENT : value };
+	struct decoded_code decoded = { .value = type == VALUE_CALL ? ABSENT : value };
 
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
 		const struct code *code;
 
 		if (types[i].value != type)
 			continue;
-		reading.type = types[i].type;
-		reading.label = types[i].label;
+		decoded.type = types[i].type;
+		decoded.label = types[i].label;
 		if (types[i].table && (code = code_by_value(types[i].table, value))) {
-			reading.name = code->name;
-			reading.meaning = code->meaning;
+			decoded.name = code->name;
+			decoded.meaning = code->meaning;
 		} else if (type == VALUE_ERRNO && value <= ERRNO_MAX) {
-			reading.name = strerrorname_np((int)value);
-			reading.meaning = strerrordesc_np((int)value);
+			decoded.name = strerrorname_np((int)value);
+			decoded.meaning = strerrordesc_np((int)value);
 		}
 	}
-	return reading;
+	return decoded;
 }
 
-/* If the error's own line names no device, a log that names only one driver decides. */
+/* If the error's own line names no device, the driver is known only if the logs name just one. */
 static enum driver driver_of(const struct log_error *error, const struct findings *findings)
 {
 	if (error->driver != DRIVER_UNKNOWN)
@@ -78,19 +78,18 @@ static void decode(struct decoded_error *decoded, const struct log_error *error,
 	printable_copy(decoded->error.excerpt, sizeof(error->excerpt), error->excerpt);
 	printable_copy(decoded->error.device, sizeof(error->device), error->device);
 	decoded->kind = kinds[error->kind];
-	for (size_t i = 0; i < ARRAY_SIZE(types) && decoded->reading_count < READINGS_MAX; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(types) && decoded->code_count < CODES_MAX; i++) {
 		int64_t value = error->capture.values[types[i].value];
-		struct reading *reading = &decoded->readings[decoded->reading_count];
+		struct decoded_code *code = &decoded->codes[decoded->code_count];
 
 		if (value == ABSENT)
 			continue;
-		*reading = reading_of(types[i].value, value);
+		*code = decode_code(types[i].value, value);
 		if (types[i].value == VALUE_VENDOR_ERROR)
-			reading->meaning = explain_vendor_error(error, driver);
-		decoded->reading_count++;
+			code->meaning = explain_vendor_error(error, driver);
+		decoded->code_count++;
 	}
-	decoded->name =
-		error->kind == ROLE_CALL ? error->capture.function : decoded->readings[0].name;
+	decoded->name = error->kind == ROLE_CALL ? error->capture.function : decoded->codes[0].name;
 }
 
 void report_from_findings(struct report *report, const struct findings *findings)

@@ -1,17 +1,19 @@
-/* The one model behind the text and the JSON: findings, decoded and ranked. */
+/*
+ * Defines the report: the findings with their codes decoded and their causes ranked. The text and
+ * the JSON are both printed from it, so they always agree.
+ */
 #pragma once
 
 #include <stdio.h>
 
 #include "cli/explain/ranking.h"
 
-/* An error has at most a main code and two more; a bare number has four readings. */
-#define READINGS_MAX 4
+/* An error has at most three codes, and a bare number has at most four meanings. */
+#define CODES_MAX 4
 
-/* One code, decoded. */
-struct reading {
+struct decoded_code {
 	const char *type;  /* The JSON key of the value, such as "status" or "errno". */
-	const char *label; /* The same for people. */
+	const char *label; /* The name of the type in the text report. */
 	int64_t value;	   /* ABSENT for a call. */
 	const char *name;  /* This and the meaning may be NULL. */
 	const char *meaning;
@@ -20,9 +22,9 @@ struct reading {
 struct decoded_error {
 	struct log_error error; /* Its excerpt and device are printable. */
 	const char *kind;
-	const char *name; /* Of its status, event or function. May be NULL. */
-	struct reading readings[READINGS_MAX];
-	size_t reading_count;
+	const char *name; /* The name of its status, event or function, or NULL. */
+	struct decoded_code codes[CODES_MAX];
+	size_t code_count;
 };
 
 struct report {
@@ -31,11 +33,11 @@ struct report {
 	size_t error_count;
 	uint64_t unlisted_errors;
 	uint64_t flushes;
-	struct place first_flush;
+	struct location first_flush;
 	uint64_t lines;
 	/* What else a code that was looked up can mean. */
-	struct reading other_readings[READINGS_MAX];
-	size_t other_reading_count;
+	struct decoded_code other_codes[CODES_MAX];
+	size_t other_code_count;
 	struct ranking ranking;
 };
 
@@ -45,7 +47,7 @@ void report_from_findings(struct report *report, const struct findings *findings
 int report_from_code(struct report *report, const char *code);
 
 /* Decodes one value. The vendor error's meaning is left to the caller. */
-struct reading reading_of(enum value type, int64_t value);
+struct decoded_code decode_code(enum value type, int64_t value);
 
 void report_print_text(const struct report *report, bool colour, FILE *out);
 /* Returns 0 or -ENOMEM. */

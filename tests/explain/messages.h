@@ -1,4 +1,4 @@
-/* Log messages and what explain must make of them, in the words of summarise(). */
+/* Declares sample log messages, each with the result that summarise() must give for it. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-/* Helpers for the tests of explain. */
+/* Implements the helpers that the tests of explain share. */
 #include "tests/explain/support.h"
 
 #include <inttypes.h>
@@ -48,15 +48,15 @@ const char *summarise(const struct report *report, char summary[SUMMARY_MAX])
 	FILE *out = fmemopen(summary, SUMMARY_MAX, "w");
 
 	assert_non_null(out);
-	if (report->error_count && first->reading_count == 0)
+	if (report->error_count && first->code_count == 0)
 		fprintf(out, " %s", first->kind);
-	for (size_t i = 0; report->error_count && i < first->reading_count; i++) {
-		const struct reading *reading = &first->readings[i];
+	for (size_t i = 0; report->error_count && i < first->code_count; i++) {
+		const struct decoded_code *code = &first->codes[i];
 
-		if (reading->value == ABSENT)
-			fprintf(out, " (%s)", reading->name);
+		if (code->value == ABSENT)
+			fprintf(out, " (%s)", code->name);
 		else
-			fprintf(out, " %s=%" PRId64, reading->type, reading->value);
+			fprintf(out, " %s=%" PRId64, code->type, code->value);
 	}
 	if (report->error_count && first->error.count > 1)
 		fprintf(out, " count=%" PRIu64, first->error.count);

@@ -1,4 +1,4 @@
-/* What the tests of explain share: scanning text in memory, and one line that sums up a report. */
+/* Helps the tests of explain to scan text in memory, and to sum up a report in one line. */
 #pragma once
 
 #include <setjmp.h>
@@ -17,10 +17,10 @@
 enum content scan_bytes(struct report *report, const char *bytes, size_t size, uint64_t seed);
 void scan_text(struct report *report, const char *text);
 
-/* Such as "status=12 vendor_err=129 flushes=1", "cm_event=8 reject_reason=10" or "nothing". */
+/* Returns a line such as "status=12 vendor_err=129 flushes=1", "cm_event=8" or "nothing". */
 const char *summarise(const struct report *report, char summary[SUMMARY_MAX]);
 
-/* The caller frees it. */
+/* Returns the report as text or JSON. The caller frees it. */
 char *render(const struct report *report, bool json);
 
 uint32_t random_below(uint64_t *seed, uint32_t limit);

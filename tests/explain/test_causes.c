@@ -1,4 +1,4 @@
-/* How the rest of a log orders the causes, and what is said about vendor errors. */
+/* Tests how clues order the causes, and what explain says about vendor errors. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,7 +92,7 @@ static void test_each_clue_is_cited_with_its_line(void **state)
 		top = &report.ranking.causes[0];
 		for (size_t j = 0; j < top->evidence_count; j++)
 			cited |= strstr(top->evidence[j].text, cases[i][0]) &&
-				 top->evidence[j].place.line == 1;
+				 top->evidence[j].location.line == 1;
 		if (!cited)
 			fail_msg("no \"%s\" for: %s", cases[i][0], cases[i][1]);
 	}
@@ -139,8 +139,8 @@ static void test_vendor_errors_are_decoded_per_driver(void **state)
 		struct report report;
 
 		scan_text(&report, cases[i][1]);
-		assert_int_equal(report.errors[0].reading_count, 2);
-		assert_non_null(strstr(report.errors[0].readings[1].meaning, cases[i][0]));
+		assert_int_equal(report.errors[0].code_count, 2);
+		assert_non_null(strstr(report.errors[0].codes[1].meaning, cases[i][0]));
 	}
 }
 

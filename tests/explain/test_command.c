@@ -1,4 +1,7 @@
-/* The command as a user runs it, in the folder of sample logs: arguments, output, exit status. */
+/*
+ * Tests the command as a user runs it: its arguments, output and exit status. It runs in the folder
+ * of sample logs.
+ */
 #include <fcntl.h>
 #include <json-c/json.h>
 #include <stdlib.h>
@@ -167,7 +170,7 @@ static void test_bad_usage_and_unreadable_input_say_why(void **state)
 	assert_printed("Usage: rdmactl explain");
 }
 
-/* Runs explain on what a shell command prints, and then on rping.log if `with_other_log`. */
+/* Runs explain on what a shell command prints, and optionally on rping.log after it. */
 static int run_on_output_of(const char *command, bool with_other_log)
 {
 	int file = memfd_create("made", 0), status;

@@ -1,4 +1,7 @@
-/* What explain reads from messages: as printed, and after what happens to logs on their way. */
+/*
+ * Tests what explain reads from each message, as it was printed and after it was quoted, coloured,
+ * escaped, wrapped or encoded.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -198,7 +201,7 @@ static void test_every_status_is_known_by_name(void **state)
 		scan_text(&report, log);
 		assert_int_equal(report.flushes + report.error_count, 1);
 		if (code->value != STATUS_FLUSH)
-			assert_int_equal(report.errors[0].readings[0].value, code->value);
+			assert_int_equal(report.errors[0].codes[0].value, code->value);
 	}
 }
 

@@ -1,4 +1,7 @@
-/* Seeded properties of the pipeline: boundaries never matter, and no input makes unsafe output. */
+/*
+ * Tests the scanner on whole streams: the size of reads never changes a report, text is told from
+ * binary data, and no input makes the output unsafe to print. Random input comes from fixed seeds.
+ */
 #include <iconv.h>
 #include <json-c/json.h>
 #include <locale.h>
@@ -15,10 +18,10 @@
 
 static char buffer[1 << 22];
 
-/* Pieces of messages, escapes and random bytes, run together. */
+/* Fills the buffer with pieces of messages, escapes and random bytes. */
 static void make_junk(uint64_t seed)
 {
-	static const char *const spices[] = {
+	static const char *const specials[] = {
 		"\n",
 		"\r\n",
 		"\r",
@@ -41,7 +44,7 @@ static void make_junk(uint64_t seed)
 
 		switch (random_below(&seed, 4)) {
 		case 0:
-			text = spices[random_below(&seed, ARRAY_SIZE(spices))];
+			text = specials[random_below(&seed, ARRAY_SIZE(specials))];
 			break;
 		case 1:
 			text += random_below(&seed, strlen(text));
@@ -105,7 +108,7 @@ static void test_no_message_is_lost_or_doubled_at_a_boundary(void **state)
 	assert_int_equal(report.flushes, count);
 	assert_int_equal(report.lines, count + 1);
 	assert_int_equal(report.error_count, 1);
-	assert_int_equal(report.errors[0].error.place.line, count + 1);
+	assert_int_equal(report.errors[0].error.location.line, count + 1);
 	assert_string_equal(report.errors[0].error.excerpt, last);
 }
 

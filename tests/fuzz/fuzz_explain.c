@@ -1,4 +1,6 @@
-/* rdmactl explain: any log gives printable text, and the same report however it is cut in pieces.
+/*
+ * Fuzzes rdmactl explain. Any log must give printable text and valid JSON, and the same report
+ * whether it is read whole or in pieces.
  */
 #include <json.h>
 #include <stdlib.h>

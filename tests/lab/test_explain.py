@@ -1,4 +1,4 @@
-"""rdmactl explain, on what rdma-core's tools really print when RDMA is dropped under them."""
+"""Tests rdmactl explain on the real output of RDMA tools whose packets are dropped."""
 
 import json
 import re
@@ -28,7 +28,7 @@ def all_listen(host):
 
 
 def failed_end(ends):
-    """The error goes to an end that had a request under way. The other sees only a disconnect."""
+    """Waits for an end to report a failed request. An idle end sees only a disconnect."""
     def names_a_status(end):
         return any(re.search(r"status (?!5\b)\d|retry", line.text) for line in end.errors[:])
 
