@@ -145,16 +145,16 @@ static bool read_spelling(const struct field *field, struct span text, struct ca
 #define SPELLINGS(stored, codes) .read = read_spelling, .value = (stored), .table = &(codes)
 
 static const struct field fields[] = {
-	{ "status", "(" NUMBER ")", read_number, VALUE_STATUS, .table = &statuses },
+	{ "status", "(" NUMBER ")", read_number, &statuses, .value = VALUE_STATUS },
 	{ "status_words", SPELLINGS(VALUE_STATUS, statuses) },
 	{ "any_status_words", SPELLINGS(VALUE_STATUS, statuses), .with_ambiguous = true },
 	{ "syndrome", "(" HEX ")", read_syndrome, .value = VALUE_STATUS },
 	{ "cqe", "()", .is_dump = true },
 	{ "vendor", "(" HEX ")", read_number, .value = VALUE_VENDOR_ERROR },
-	{ "vendor_hex", "(" HEX ")", read_number, VALUE_VENDOR_ERROR, .is_hex = true },
+	{ "vendor_hex", "(" HEX ")", read_number, .value = VALUE_VENDOR_ERROR, .is_hex = true },
 	{ "async_words", SPELLINGS(VALUE_ASYNC_EVENT, async_events) },
 	{ "any_async_words", SPELLINGS(VALUE_ASYNC_EVENT, async_events), .with_ambiguous = true },
-	{ "cm_event", "(" NUMBER ")", read_number, VALUE_CM_EVENT, .table = &cm_events },
+	{ "cm_event", "(" NUMBER ")", read_number, &cm_events, .value = VALUE_CM_EVENT },
 	{ "cm_words", SPELLINGS(VALUE_CM_EVENT, cm_events), .with_ambiguous = true },
 	{ "cm_status", "(-?" NUMBER ")", read_cm_status, .value = VALUE_REJECT_REASON },
 	{ "reject_words", SPELLINGS(VALUE_REJECT_REASON, reject_reasons), .with_ambiguous = true },

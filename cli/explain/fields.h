@@ -43,11 +43,11 @@ struct field {
 	const char *regex;
 	/* Stores the value of the group's text. If it returns false, the pattern does not match. */
 	bool (*read)(const struct field *field, struct span text, struct capture *capture);
-	enum value value;
 	const struct code_table *table; /* If set, only its codes are accepted. */
-	bool with_ambiguous;		/* The table's ambiguous spellings are matched too. */
-	bool is_hex;			/* The number is hex even without "0x". */
-	bool is_dump;			/* The field ends the pattern, and cqe_read() reads it. */
+	enum value value;
+	bool with_ambiguous; /* The table's ambiguous spellings are matched too. */
+	bool is_hex;	     /* The number is hex even without "0x". */
+	bool is_dump;	     /* The field ends the pattern, and cqe_read() reads it. */
 };
 
 /* An iterator over the spellings that a field matches. Start with all zeros. */

@@ -13,7 +13,7 @@
 static const char operators[] = "~*<|>{";
 static const char *const expansions[] = {
 	['~'] = "[\\s:=,;()\"']{0,6}+",
-	['*'] = "[^\\n\\x0b]{0,320}?" WORD_BOUNDARY,
+	['*'] = ("[^\\n\\x0b]{0,320}?" WORD_BOUNDARY),
 	['<'] = "(?:",
 	['|'] = "|",
 	['>'] = ")",

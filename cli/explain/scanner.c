@@ -29,6 +29,7 @@ struct file_counts {
 struct scanner {
 	UConverter *converter;
 	UErrorCode status;
+	UChar units[UNITS_MAX];
 	struct file_counts counts;
 	struct cleaner cleaner;
 	struct matcher *matcher;
@@ -133,7 +134,7 @@ static void clean(struct scanner *scanner, const UChar *units, size_t count)
 
 static void decode(struct scanner *scanner, const char *bytes, size_t size, bool is_last)
 {
-	UChar units[UNITS_MAX], *out = units;
+	UChar *units = scanner->units, *out = units;
 
 	ucnv_toUnicode(scanner->converter, &out, units + UNITS_MAX, &bytes, bytes + size, NULL,
 		       is_last, &scanner->status);
