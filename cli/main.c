@@ -23,7 +23,7 @@ static void print_usage(FILE *to)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(to, "  %-10s  %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nEvery command takes --json and --help.\n"
-	      "Exit status: 0 fine, 1 the thing asked about is not fine, 2 usage, 3 no daemon.\n",
+	      "Exit status: 0 success, 1 failed or unhealthy, 2 usage, 3 no daemon.\n",
 	      to);
 }
 

@@ -73,7 +73,7 @@ void io_client_close(struct client *client)
 		client_socket_free(sock);
 }
 
-bool io_client_has_news(const struct client *client)
+bool io_client_has_unread_input(const struct client *client)
 {
 	const struct client_socket *sock = client->io;
 

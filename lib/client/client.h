@@ -3,10 +3,11 @@
  * the library. This file keeps the session's state and routes the daemon's messages. The socket
  * itself belongs to the agent.
  *
- * There are three locks, taken in this order:
- * - The client's `lock` guards everything that the other two do not.
+ * The locks are taken in this order:
+ * - The client's `lock` guards everything that the others do not.
  * - A group's lock guards its CQs, its backlog and the replay queues of its managed connections.
  *   Posting and polling never need the client's lock while a connection is open.
+ * - A managed connection's fast path has a lock of its own: see managed/fast_path.h.
  * - `attention_lock` guards two lists, through which the data path hands work to the agent.
  *
  * Two kinds of verbs call can take seconds, and are made with no lock held: registering or

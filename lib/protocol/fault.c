@@ -55,7 +55,7 @@ static const struct meaning meanings[REASON_COUNT] = {
 	[REASON_HANDSHAKE_REFUSED] = { "handshake_refused", EPROTONOSUPPORT, 0,
 		"this kind of handshake is not allowed; compare the daemons' handshake settings", NULL },
 	[REASON_INTERRUPTED] = { "interrupted", ECONNRESET, 0,
-		"a restart of rdmad interrupted the handshake", NULL },
+		"the handshake was interrupted, as when rdmad restarts", NULL },
 	[REASON_LINK_LOST] = { "link_lost", ECONNRESET, 0,
 		"the TCP connection between the daemons closed", NULL },
 	[REASON_UNKNOWN_HOST] = { "unknown_host", ENXIO, 0, "the host name is not known", NULL },

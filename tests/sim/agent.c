@@ -90,7 +90,7 @@ void io_client_close(struct client *client)
 	object_free(daemon_end);
 }
 
-bool io_client_has_news(const struct client *client)
+bool io_client_has_unread_input(const struct client *client)
 {
 	const struct daemon_end *daemon_end = client->io;
 

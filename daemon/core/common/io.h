@@ -35,7 +35,7 @@ void io_peer_close(struct peer_socket *sock);
 void io_client_send(struct client *client, const struct broker_message *message);
 void io_client_close(struct client *client);
 /* Whether a message from it, or its hanging up, waits to be read. */
-bool io_client_has_news(const struct client *client);
+bool io_client_has_unread_input(const struct client *client);
 /* Whether that process still has that instance of the library open. */
 bool io_client_alive(struct core *core, const struct identity *identity);
 

@@ -18,12 +18,12 @@
 #define USER_PINGS_MAX 16
 #define USER_PEER_LOOKUPS_MAX 256 /* at a time; the rest wait */
 #define USER_PLAIN_DIALS_MAX 128  /* the same */
-#define USER_RECALLED_PEERS_MAX (PEERS_MAX / 4)
-#define RECALLED_PATHS_MAX (PATHS_PER_PEER_MAX / 2)
+#define USER_RESTORED_PEERS_MAX (PEERS_MAX / 4)
+#define RESTORED_PATHS_MAX (PATHS_PER_PEER_MAX / 2)
 /* A quota that is set lower than these still allows them. quota.c gives the reasons. */
 #define USER_CALLERS_MIN 64
-#define USER_REMEMBERED_MIN (CONNECTIONS_MAX / 2)
-#define PEER_REMEMBERED_MIN (CONNECTIONS_MAX / 4)
+#define USER_OPEN_AND_CLOSED_MIN (CONNECTIONS_MAX / 2)
+#define PEER_OPEN_AND_CLOSED_MIN (CONNECTIONS_MAX / 4)
 #define PEER_QUOTA_PARTS 16
 #define QUOTA_NOTICE_INTERVAL (1 * SECOND)
 
@@ -35,8 +35,8 @@
 /* The same for all paths together. Past this number, each path has one at a time. */
 #define HOST_WINDOW 512
 /* A user's waiting handshakes start when it has only so many under way, or after this delay. */
-#define VACANCY_LEVEL (PATH_WINDOW * 3 / 8)
-#define VACANCY_DELAY (100 * MSEC)
+#define RESUME_THRESHOLD (PATH_WINDOW * 3 / 8)
+#define RESUME_DELAY (100 * MSEC)
 /* A first attempt starts beside its OPEN while the path and its user have fewer under way. */
 #define EARLY_WINDOW 4
 /* One user may send one peer a burst of OPEN, STATE and CLOSE, and then 4,000 a second. */

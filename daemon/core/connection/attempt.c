@@ -167,7 +167,7 @@ static enum method choose_method(const struct connection *conn)
 {
 	const struct path *path = conn->path;
 	bool direct = conn->approach == APPROACH_DIRECT ||
-		      (conn->approach == APPROACH_BORROWED && !path->peer_wants_cm);
+		      (conn->approach == APPROACH_REUSE_AH_ATTR && !path->peer_wants_cm);
 
 	return direct && handshake_allowed(conn->core, &path->rail, METHOD_DIRECT) ? METHOD_DIRECT
 										   : path->method;
@@ -189,7 +189,7 @@ static bool begin(struct connection *conn)
 		.method = choose_method(conn),
 		.traffic_class = attempt_traffic_class(conn),
 		.mtu = path->mtu,
-		.has_ah_attr = path->state == PATH_UP && conn->approach == APPROACH_BORROWED,
+		.has_ah_attr = path->state == PATH_UP && conn->approach == APPROACH_REUSE_AH_ATTR,
 		.ah_attr = path->ah_attr,
 		.early = conn->state == CONN_REQUESTING,
 		.last_error = conn->last_error,
@@ -225,7 +225,7 @@ void attempt_learn_approach(struct connection *conn, const struct fault *fault)
 		if (handshake_blames_cm(fault))
 			conn->approach = APPROACH_DIRECT;
 	} else if (refused || (broken && hs->borrowed_ah_attr)) {
-		conn->approach = APPROACH_OF_PATH;
+		conn->approach = APPROACH_PATH_METHOD;
 		conn->path->peer_wants_cm |= refused;
 	}
 }

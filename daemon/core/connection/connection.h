@@ -66,9 +66,9 @@ struct connection_ops {
 
 /* How the next attempt connects. Where the direct handshake is not allowed, the CM is used. */
 enum approach {
-	APPROACH_BORROWED, /* directly, with the path's ah_attr */
-	APPROACH_OF_PATH,  /* by the path's handshake, resolving a route of its own */
-	APPROACH_DIRECT,   /* directly, resolving a route of its own */
+	APPROACH_REUSE_AH_ATTR, /* directly, with the path's ah_attr */
+	APPROACH_PATH_METHOD,	/* by the path's handshake, resolving a route of its own */
+	APPROACH_DIRECT,	/* directly, resolving a route of its own */
 };
 
 enum move_step {

@@ -47,7 +47,7 @@ void recovery_start_give_up_timer(struct connection *conn);
 /* Why its local rail cannot carry its generation now. The fault has no reason if it can. */
 struct fault recovery_rail_fault(const struct connection *conn);
 
-conn_handler stall_begin, stall_renew, stall_end, stall_deny;
+conn_handler stall_begin, stall_renew, stall_end, stall_clear_in_library;
 
 conn_handler moves_review, moves_take_pause, moves_take_peer_quiet, moves_take_library_quiet;
 void moves_request(struct connection *conn);

@@ -160,7 +160,7 @@ static bool holder_has_unread_messages(const struct client *asker, struct port_k
 	const struct listener *holder = listener_find(asker->core, key);
 
 	return holder && holder->client != asker && holder->client->io &&
-	       io_client_has_news(holder->client);
+	       io_client_has_unread_input(holder->client);
 }
 
 void listener_open(struct client *client, const struct broker_message *message)

@@ -89,7 +89,7 @@ static const struct rule rules[EVENT_COUNT][RULES_MAX] = {
 		{ IN(CONN_CLOSED), closing_forget_peer } },
 
 	[EVENT_PATH_UP] = {
-		{ IN(CONN_READY), stall_deny },
+		{ IN(CONN_READY), stall_clear_in_library },
 		{ IN(CONN_STALLED), stall_end } },
 	[EVENT_PATH_DOWN] = {
 		{ ATTEMPTING, attempt_fail_with_path },

@@ -7,7 +7,7 @@
 bool pacing_admits_handshake(struct connection *conn)
 {
 	if (user_peer_limit_has_room(conn->limit, conn->path->handshakes) &&
-	    !timer_running(&conn->limit->vacancy))
+	    !timer_running(&conn->limit->resume))
 		return true;
 	list_append(&conn->limit->awaiting_handshake, &conn->waiting_node);
 	return false;
@@ -32,13 +32,13 @@ static void resume_turn(struct connection *conn)
 		timer_kick(&conn->retry);
 }
 
-static void on_vacancy(void *owner)
+static void on_resume(void *owner)
 {
 	struct user_peer_limit *limit = owner;
 	struct connection *conn;
 
 	/* A handshake that fails as it starts sets the timer again, and the rest wait for that. */
-	while (!timer_running(&limit->vacancy) &&
+	while (!timer_running(&limit->resume) &&
 	       (conn = list_first(&limit->awaiting_handshake, struct connection, waiting_node))) {
 		if (limit->handshakes &&
 		    !(user_peer_limit_has_room(limit, conn->path->handshakes) &&
@@ -62,4 +62,4 @@ static void on_credit(struct user_peer_limit *limit)
 	}
 }
 
-const struct user_peer_limit_ops pacing_ops = { on_vacancy, on_credit };
+const struct user_peer_limit_ops pacing_ops = { on_resume, on_credit };

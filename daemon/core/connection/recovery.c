@@ -166,7 +166,7 @@ void recovery_commit(struct connection *conn)
 	conn->outage = now - conn->changed;
 	conn->changed = now;
 	conn->attempt_error = FAULT(REASON_NONE);
-	conn->approach = APPROACH_BORROWED;
+	conn->approach = APPROACH_REUSE_AH_ATTR;
 	conn->params.persistent = false;
 	timer_stop(&conn->deadline);
 	connection_tell_library(conn, (struct broker_message){ .type = BROKER_COMMIT,

@@ -35,7 +35,7 @@ int restart_restore(struct client *client, int slot, const struct record *record
 {
 	const struct binding *binding = &record->binding;
 	bool plain = binding->method == METHOD_PLAIN;
-	struct peer *peer = plain ? NULL : peer_recall(client->core, binding);
+	struct peer *peer = plain ? NULL : peer_restore(client->core, binding);
 	struct connection *conn;
 
 	if (connection_find(client->core, &record->end))
@@ -65,22 +65,22 @@ int restart_restore(struct client *client, int slot, const struct record *record
 	return 0;
 }
 
-/* A library can name any peer and any path, so it may make only a part of the most there can be. */
-static struct peer *recall_peer(struct connection *conn, const struct binding *binding)
+/* A library can name any peer and any path, so it gets only a share of the limits on both. */
+static struct peer *restore_peer(struct connection *conn, const struct binding *binding)
 {
 	struct core *core = conn->core;
 	bool known = table_find(&core->peer_table, &binding->boot, sizeof(binding->boot));
 
-	return known || conn->user->peers < USER_RECALLED_PEERS_MAX ? peer_recall(core, binding)
+	return known || conn->user->peers < USER_RESTORED_PEERS_MAX ? peer_restore(core, binding)
 								    : NULL;
 }
 
-static struct path *recall_path(struct connection *conn)
+static struct path *restore_path(struct connection *conn)
 {
 	const struct binding *binding = &conn->binding;
 	bool dialled = connection_is_dialler(conn);
 
-	return conn->peer->path_count < RECALLED_PATHS_MAX
+	return conn->peer->path_count < RESTORED_PATHS_MAX
 		       ? path_get(conn->peer, &binding->local, &binding->remote, dialled)
 		       : path_find(conn->peer, &binding->local, &binding->remote, dialled);
 }
@@ -101,7 +101,7 @@ static void take_generation(struct connection *conn, const struct broker_message
 	conn->qpn = message->qpn;
 	conn->sq_psn = message->sq_psn;
 	if (had_qp && address_is_set(&conn->binding.local))
-		connection_set_path(conn, recall_path(conn));
+		connection_set_path(conn, restore_path(conn));
 
 	if (message->ready) {
 		connection_notice(conn, NOTICE_CONNECTION_RESTORED, FAULT(REASON_NONE));
@@ -134,7 +134,7 @@ static void resume_accepted(struct connection *conn, const struct broker_message
 void restart_resume(struct connection *conn, const struct broker_message *message)
 {
 	/* If the state file named the peer, that is believed rather than the library. */
-	struct peer *peer = conn->peer ? conn->peer : recall_peer(conn, &message->binding);
+	struct peer *peer = conn->peer ? conn->peer : restore_peer(conn, &message->binding);
 
 	if (!peer ||
 	    (message->ready && !(message->attempt && binding_has_had_qp(&message->binding)))) {

@@ -33,11 +33,11 @@ void stall_end(struct connection *conn, const struct conn_event *event)
 {
 	connection_enter(conn, CONN_READY);
 	connection_notice(conn, NOTICE_CONNECTION_RESUMED, FAULT(REASON_NONE));
-	stall_deny(conn, event);
+	stall_clear_in_library(conn, event);
 }
 
 /* Also for a ready connection: its library may have heard of a stall before a restart. */
-void stall_deny(struct connection *conn, const struct conn_event *event UNUSED)
+void stall_clear_in_library(struct connection *conn, const struct conn_event *event UNUSED)
 {
 	tell_library(conn, FAULT(REASON_NONE));
 	if (conn->binding.mtu > conn->path->mtu)

@@ -62,7 +62,7 @@ static bool is_full(const struct holdings *held, uint32_t quota, uint32_t with_c
 
 struct fault quota_check_connection(struct user *user)
 {
-	if (is_full(&user->held, quotas_of(user)->connections, USER_REMEMBERED_MIN))
+	if (is_full(&user->held, quotas_of(user)->connections, USER_OPEN_AND_CLOSED_MIN))
 		return refuse(user, NULL, QUOTA_USER_CONNECTIONS);
 	if (user->core->connection_count >= CONNECTIONS_MAX)
 		return FAULT(REASON_LIMIT);
@@ -76,7 +76,7 @@ static struct fault check_peer(struct user *user, const struct peer_usage *usage
 	const struct user_peer_limit *limit = user_peer_limit_find(usage, user);
 	struct holdings own = limit ? limit->held : (struct holdings){ 0 };
 
-	if (is_full(&usage->held, quotas->connections, PEER_REMEMBERED_MIN) &&
+	if (is_full(&usage->held, quotas->connections, PEER_OPEN_AND_CLOSED_MIN) &&
 	    own.open + own.closed >= quotas->connections / PEER_QUOTA_PARTS)
 		return refuse(user, usage->peer, QUOTA_PEER_CONNECTIONS);
 	if (usage->held.pending >= quotas->pending_accepts &&

@@ -17,10 +17,10 @@ void user_peer_limit_end_handshake(struct user_peer_limit *limit)
 	limit->handshakes--;
 	if (list_empty(&limit->awaiting_handshake))
 		return;
-	if (limit->handshakes <= VACANCY_LEVEL)
-		timer_kick(&limit->vacancy);
-	else if (!timer_running(&limit->vacancy))
-		timer_start(&limit->vacancy, VACANCY_DELAY);
+	if (limit->handshakes <= RESUME_THRESHOLD)
+		timer_kick(&limit->resume);
+	else if (!timer_running(&limit->resume))
+		timer_start(&limit->resume, RESUME_DELAY);
 }
 
 bool user_peer_limit_take_credit(struct user_peer_limit *limit)
@@ -69,7 +69,7 @@ struct user_peer_limit *user_peer_limit_get(struct peer_usage *usage, struct use
 	list_init(&limit->awaiting_handshake);
 	list_init(&limit->awaiting_credit);
 	list_append(&usage->limits, &limit->node);
-	timer_init(&limit->vacancy, &user->core->timers, ops->on_vacancy, limit);
+	timer_init(&limit->resume, &user->core->timers, ops->on_resume, limit);
 	timer_init(&limit->refill, &user->core->timers, on_refill, limit);
 	user->peers++;
 	return limit;
@@ -80,7 +80,7 @@ void user_peer_limit_put(struct user_peer_limit *limit)
 	if (!limit || --limit->references)
 		return;
 	assert(!limit->handshakes);
-	timer_stop(&limit->vacancy);
+	timer_stop(&limit->resume);
 	timer_stop(&limit->refill);
 	list_remove(&limit->node);
 	limit->user->peers--;

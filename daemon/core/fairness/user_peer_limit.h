@@ -26,12 +26,12 @@ struct user_peer_limit {
 	unsigned int handshakes; /* that this end began */
 	unsigned int credit;	 /* messages that may be sent at once */
 	struct list awaiting_handshake, awaiting_credit;
-	struct timer vacancy, refill;
+	struct timer resume, refill;
 };
 
 /* These serve the two queues. Both are given the limit. */
 struct user_peer_limit_ops {
-	void (*on_vacancy)(void *limit);
+	void (*on_resume)(void *limit);
 	void (*on_credit)(struct user_peer_limit *limit);
 };
 

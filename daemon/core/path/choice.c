@@ -1,6 +1,7 @@
 /* The candidates, and their scores as a home, as the path for now, and as a standby. */
 #include "daemon/core/path/choice.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "daemon/core/common/rails.h"
@@ -89,8 +90,10 @@ static uint64_t weigh(const unsigned int *criteria, size_t count)
 {
 	uint64_t total = 1;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		assert(criteria[i] <= PREFERRED_MAX && total < UINT64_MAX / (PREFERRED_MAX + 1));
 		total = (PREFERRED_MAX + 1) * total + criteria[i];
+	}
 	return total;
 }
 

@@ -92,7 +92,7 @@ void handshake_receive(struct handshake *handshake, struct peer_socket *sock,
 		       const struct peer_message *message);
 struct fault handshake_obstacle(const struct handshake *handshake);
 
-/* Whether the setup is whole before the QP exists, so that the owner may activate it unasked. */
+/* Whether all attributes are known before the QP exists, so that it can be activated at once. */
 bool handshake_knows_setup(const struct handshake *handshake);
 void handshake_prepared(struct handshake *handshake, const struct qp_info *info, bool activating);
 void handshake_activated(struct handshake *handshake);

@@ -47,7 +47,7 @@ struct path {
 
 	enum path_state state;
 	struct fault fault; /* the latest failure */
-	/* How RDMA was first seen not to pass, or no reason. A lost socket does not show that. */
+	/* The first RDMA failure of this outage, or no reason. A lost socket is not one. */
 	struct fault silence;
 	unsigned int failures, failures_in_row, flaps;
 	usec_t changed, last_used;

@@ -167,7 +167,7 @@ struct peer *peer_get(struct core *core, const struct id *boot)
 	return peer;
 }
 
-struct peer *peer_recall(struct core *core, const struct binding *binding)
+struct peer *peer_restore(struct core *core, const struct binding *binding)
 {
 	struct peer *peer = id_is_set(&binding->boot) ? peer_get(core, &binding->boot) : NULL;
 

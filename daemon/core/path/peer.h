@@ -37,7 +37,7 @@ struct peer {
 /* Finds or makes it. NULL at the limit. */
 struct peer *peer_get(struct core *core, const struct id *boot);
 /* The same, from what a library or the state file remembers. */
-struct peer *peer_recall(struct core *core, const struct binding *binding);
+struct peer *peer_restore(struct core *core, const struct binding *binding);
 void peer_free(struct peer *peer);
 
 bool peer_is_connected(const struct peer *peer);

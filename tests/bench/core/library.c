@@ -141,7 +141,7 @@ void io_client_close(struct client *client UNUSED)
 	die("a daemon hung up on its library");
 }
 
-bool io_client_has_news(const struct client *client UNUSED)
+bool io_client_has_unread_input(const struct client *client UNUSED)
 {
 	die("two libraries want one port");
 }
