@@ -61,7 +61,7 @@ static void post(struct mailbox *mailbox, const struct agent *agent,
 	REQUIRE(message->type != BROKER_BYE || world.may_refuse, "the daemon refused the library");
 	if (world.verbose)
 		trace("%s: pid %u %s type %u %.8s attempt %u %s", agent->process->host->name,
-		      agent->process->pid, message->type >= BROKER_WELCOME ? "gets" : "says",
+		      agent->process->pid, message->type >= BROKER_WELCOME ? "receives" : "sends",
 		      message->type, id_format(&message->end.id).text, message->attempt,
 		      fault_reason_id(&message->fault));
 	mailbox_post(mailbox, bytes, size);

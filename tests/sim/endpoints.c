@@ -120,7 +120,7 @@ void run_cases(uint64_t seed, void (*const *cases)(void))
 {
 	for (size_t i = 0; cases[i]; i++) {
 		begin(seed);
-		trace("scene %zu", i);
+		trace("case %zu", i);
 		cases[i]();
 		end();
 	}

@@ -140,7 +140,7 @@ void faults_heal(void)
 {
 	bool needs_cm = false;
 
-	trace("everything is mended");
+	trace("all faults are removed");
 	world.lose = world.repeat = world.delay = world.reject = 0;
 	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
 		needs_cm |= host->settings.handshake == HANDSHAKE_CM;

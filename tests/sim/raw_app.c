@@ -269,7 +269,7 @@ static void on_event(const struct rdmac_event *event)
 	enum rdmac_event_type type = rdmac_event_type(event);
 	bool was_up = slot->last_event && slot->last_event != RDMAC_EVENT_DOWN;
 
-	trace("app %u: story %td: event %d, generation %u: %s", slot->app->index,
+	trace("app %u: connection %td: event %d, generation %u: %s", slot->app->index,
 	      slot->history - histories, type, rdmac_event_generation(event),
 	      rdmac_event_reason(event));
 	REQUIRE(!slot->closed, "an event came after the close");
@@ -327,7 +327,7 @@ void raw_app_close_one(struct raw_app *app)
 
 	if (!slot->conn || slot->closed)
 		return;
-	trace("app %u: closes story %td", app->index, slot->history - histories);
+	trace("app %u: closes connection %td", app->index, slot->history - histories);
 	slot->history->may_end = slot->closing = true;
 	if (chance(30)) {
 		empty_slot(slot);

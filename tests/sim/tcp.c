@@ -133,9 +133,9 @@ void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 
 	REQUIRE(size > 0, "a peer message of type %u cannot be encoded", message->type);
 	if (world.verbose)
-		trace("%s: link %u -> %s: type %u %.8s attempt %u %s", wire->host->name,
-		      wire->local->index, address_format(&sock->remote).text, message->type,
-		      id_format(&message->end.id).text, message->attempt,
+		trace("%s: peer socket on NIC %u -> %s: type %u %.8s attempt %u %s",
+		      wire->host->name, wire->local->index, address_format(&sock->remote).text,
+		      message->type, id_format(&message->end.id).text, message->attempt,
 		      fault_reason_id(&message->fault));
 	if (!wire->other || (may_disturb && chance(world.lose)))
 		return;

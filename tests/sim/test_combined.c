@@ -339,6 +339,6 @@ static void run(uint64_t seed)
 int main(int argc, char **argv)
 {
 	run_seeds(argc, argv, run);
-	puts("ok - the promises hold when faults are combined");
+	puts("ok - the guarantees hold when faults are combined");
 	return 0;
 }

@@ -560,6 +560,6 @@ static void run(uint64_t seed)
 int main(int argc, char **argv)
 {
 	run_seeds(argc, argv, run);
-	puts("ok - the lane leaves the engine what it needs");
+	puts("ok - the fast path keeps the replay queue correct");
 	return 0;
 }

@@ -265,7 +265,7 @@ int main(int argc, char **argv)
 
 	covered[COVERED_LATE_PACKET_RAN] = rc_reordering.late_packets_run;
 	for (int i = 0; i < COVERED_COUNT; i++) {
-		printf("# tale %d: %lu\n", i, covered[i]);
+		printf("# covered_event %d: %lu\n", i, covered[i]);
 		REQUIRE(covered[i] || !many, "no seed reached covered_event %d", i);
 	}
 	puts("ok - managed connections lose and repeat nothing");

@@ -342,7 +342,7 @@ static void run(uint64_t seed)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		apps_begin(seed);
-		trace("scene %zu", i);
+		trace("case %zu", i);
 		daemon_start(here);
 		daemon_start(there);
 		client = app_new(0, UID);
@@ -358,6 +358,6 @@ static void run(uint64_t seed)
 int main(int argc, char **argv)
 {
 	run_seeds(argc, argv, run);
-	puts("ok - a first connect takes its short cuts, and keeps its promises");
+	puts("ok - a first connect uses its optimisations, and keeps the guarantees");
 	return 0;
 }

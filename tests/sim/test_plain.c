@@ -225,7 +225,7 @@ static void run(uint64_t seed)
 	/* The first two cases are random. The rest vary little, so they run for one seed in 50. */
 	for (size_t i = 0; i < (seed % 50 == 1 ? ARRAY_SIZE(cases) : 2); i++) {
 		begin(seed);
-		trace("scene %zu", i);
+		trace("case %zu", i);
 		cases[i]();
 		end();
 	}

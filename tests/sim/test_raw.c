@@ -239,9 +239,9 @@ int main(int argc, char **argv)
 	bool many = run_seeds(argc, argv, run) >= 1000;
 
 	for (int i = 0; i < SAW_COUNT; i++) {
-		printf("# sight %d: %lu\n", i, coverage[i]);
+		printf("# coverage_event %d: %lu\n", i, coverage[i]);
 		REQUIRE(coverage[i] || !many, "no seed reached coverage_event %d", i);
 	}
-	puts("ok - raw connections keep their promises");
+	puts("ok - raw connections keep their guarantees");
 	return 0;
 }

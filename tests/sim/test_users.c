@@ -318,7 +318,7 @@ static void run(uint64_t seed)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		apps_begin(seed);
-		trace("scene %zu", i);
+		trace("case %zu", i);
 		for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
 			daemon_start(host);
 		alice = app_new(0, ALICE);
@@ -333,6 +333,6 @@ static void run(uint64_t seed)
 int main(int argc, char **argv)
 {
 	run_seeds(argc, argv, run);
-	puts("ok - users keep to their quotas, and out of each other's way");
+	puts("ok - users stay within their quotas, and do not disturb each other");
 	return 0;
 }

@@ -226,7 +226,7 @@ static void run(uint64_t seed)
 	for (size_t i = 0; i < ARRAY_SIZE(cases) * DAEMON_FAULT_COUNT; i++) {
 		apps_begin(seed);
 		daemon_fault = i % DAEMON_FAULT_COUNT;
-		trace("scene %zu, trouble %d", i / DAEMON_FAULT_COUNT, daemon_fault);
+		trace("case %zu, daemon fault %d", i / DAEMON_FAULT_COUNT, daemon_fault);
 		daemon_start(here);
 		daemon_start(there);
 		client = app_new(0, 1000);

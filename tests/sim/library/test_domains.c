@@ -131,7 +131,7 @@ static void run(uint64_t seed)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		apps_begin(seed);
-		trace("scene %zu", i);
+		trace("case %zu", i);
 		daemon_start(&world.hosts[0]);
 		daemon_start(&world.hosts[1]);
 		client = app_new(0, 1000);

@@ -156,7 +156,7 @@ static void run(uint64_t seed)
 		unsigned long few = steps_of(cases[i], FEW, seed);
 		unsigned long many = steps_of(cases[i], MANY, seed);
 
-		printf("# scene %zu: %lu steps, then %lu\n", i, few, many);
+		printf("# case %zu: %lu steps, then %lu\n", i, few, many);
 		REQUIRE(many <= GROWTH_MAX * few, "case %zu is not linear", i);
 	}
 }

@@ -367,7 +367,7 @@ static void run(uint64_t seed)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		begin(seed);
-		trace("scene %zu", i);
+		trace("case %zu", i);
 		cases[i]();
 		REQUIRE(!meanwhile, "case %zu held no call", i);
 		group = NULL;
@@ -380,6 +380,6 @@ static void run(uint64_t seed)
 int main(int argc, char **argv)
 {
 	run_seeds(argc, argv, run);
-	puts("ok - a slow verbs call holds up no other call");
+	puts("ok - a slow verbs call blocks no other call");
 	return 0;
 }

@@ -399,6 +399,6 @@ static void run(uint64_t seed)
 int main(int argc, char **argv)
 {
 	run_seeds(argc, argv, run);
-	puts("ok - managed mode's edges");
+	puts("ok - managed mode refuses bad requests, and ends with the right error");
 	return 0;
 }
