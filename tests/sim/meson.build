@@ -56,6 +56,7 @@ endforeach
 # Seeds that reach rare faults. A change of the models or of the core's timing can make them miss.
 foreach name, run : {
   'redial-forgets-the-earlier-peer': [sim_raw, '9400015561'],
+  'late-proof-does-not-bring-a-path-up': [sim_raw, '50871814028'],
   'failback-outlasts-a-restart': [sim_managed, '9400006728'],
 }
   test('sim-' + name, run[0], args: ['--seed', run[1]], suite: 'sim', protocol: 'tap')

@@ -335,7 +335,9 @@ void raw_app_close_one(struct raw_app *app)
 	}
 	drop_lease(slot);
 	result = chance(30) ? rdmac_abort(slot->conn) : rdmac_disconnect(slot->conn, 0);
-	REQUIRE(result != -EBUSY && result != -EINVAL, "%s", rdmac_last_error());
+	/* A connection that has ended returns its ending, which for a full backlog is EBUSY. */
+	if (slot->conn->ending.reason != REASON_BACKLOG_FULL)
+		REQUIRE(result != -EBUSY && result != -EINVAL, "%s", rdmac_last_error());
 }
 
 void raw_app_start(struct raw_app *app)

@@ -67,6 +67,8 @@
 /* The same for a path that can fall back on the direct handshake. */
 #define CM_TIMEOUT_WITH_FALLBACK (500 * MSEC)
 #define PATH_PROBE_TIMEOUT (1 * SECOND)
+/* From the probe. It is shorter than the acceptor waits for COMMIT, or for a silent socket. */
+#define PATH_COMMIT_TIMEOUT (2 * SECOND)
 
 /* A plain peer may be slow to accept, and the CM repeats a lost request every few seconds. */
 #define PLAIN_TIMEOUT (20 * SECOND)

@@ -79,6 +79,7 @@ struct path {
 	uint16_t try_mtu;
 	uint8_t try_method;
 	bool small_passed, retesting;
+	usec_t probe_time;
 	unsigned int retests;
 
 	unsigned int beats_missed, beats_posted;

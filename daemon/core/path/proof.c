@@ -64,6 +64,7 @@ static void probe(struct handshake *hs)
 	int error = io_probe_post(path->candidate, PROBE_SMALL_SIZE, TAG_PROOF_SMALL);
 
 	path->small_passed = false;
+	path->probe_time = system_now();
 	if (!error)
 		error = io_probe_post(path->candidate, PROBE_PACKETS * hs->plan.mtu,
 				      TAG_PROOF_LARGE);
@@ -115,6 +116,9 @@ static void done(struct handshake *hs, struct fault fault)
 	struct path *path = hs->plan.owner;
 	uint16_t mtu = hs->plan.mtu;
 
+	/* The acceptor may have given up and destroyed its QP, which would look like silence. */
+	if (!fault.reason && path->dialled && system_now() - path->probe_time > PATH_COMMIT_TIMEOUT)
+		fault = FAULT(REASON_HANDSHAKE_TIMEOUT);
 	if (!fault.reason) {
 		path_attempt_succeeded(path);
 		return;
