@@ -1,10 +1,10 @@
 /*
- * Parses the text of one configuration file. inih splits it into sections, keys, values and
- * comments, and this file looks each key up and suggests a correction for an unknown name.
+ * Parses the text of one configuration file. inih splits it into sections, keys and values,
+ * and this file looks each key up and suggests a correction for an unknown name.
  *
  * inih gets its lines from read_line(), which guards against what inih would misread in silence:
- * it splits a long line in two, joins an indented line to the previous value, and ignores the text
- * after a section's name.
+ * it splits a long line in two, joins an indented line to the previous value, ignores the text
+ * after a section's name, and reports only the first malformed line.
  */
 #include <ctype.h>
 #include <ini.h>
@@ -43,9 +43,9 @@ static struct name name_of(const char *text, size_t length)
 	size_t used = 0;
 
 	for (size_t i = 0; i < length && used < sizeof(name.text) - 2; i++) {
-		if (isblank((unsigned char)text[i]))
+		if (text[i] == ' ')
 			continue;
-		if (used && isblank((unsigned char)text[i - 1]))
+		if (used && text[i - 1] == ' ')
 			name.text[used++] = '_';
 		name.text[used++] = text[i] == '-' ? '_' : tolower((unsigned char)text[i]);
 	}
@@ -59,8 +59,7 @@ static bool check_section(struct parser *parser, const char *line)
 	struct suggestion near = { 0 };
 	struct name name;
 
-	/* Only blanks and a comment may follow. strchr() also matches the end of the line. */
-	if (!close || !strchr(";", close[1 + strspn(close + 1, BLANKS)])) {
+	if (!close || close[1]) {
 		config_error(parser,
 			     "\"%.80s\" is not a section's name in brackets, alone on its line",
 			     line);
@@ -78,11 +77,22 @@ static bool check_section(struct parser *parser, const char *line)
 	return near.best && !near.distance;
 }
 
-static void set_line(struct parser *parser, unsigned int line)
+/* Turns each run of blanks into one space, and drops those at either end. */
+static void collapse_blanks(char *line)
 {
-	parser->line = line;
-	snprintf(parser->origin.text, sizeof(parser->origin.text), "%.240s:%u", parser->file, line);
-	text_make_plain(parser->origin.text);
+	char *out = line, *rest;
+
+	for (char *space = line; (space = strstr(space, NO_BREAK_SPACE));)
+		memset(space, ' ', strlen(NO_BREAK_SPACE));
+	for (char *word = strtok_r(line, BLANKS, &rest); word;
+	     word = strtok_r(NULL, BLANKS, &rest)) {
+		size_t length = strlen(word);
+
+		if (out > line)
+			*out++ = ' ';
+		out = (char *)memmove(out, word, length) + length;
+	}
+	*out = '\0';
 }
 
 /* Gives inih the next line, without its indentation, or an empty line in place of a refused one. */
@@ -90,25 +100,27 @@ static char *read_line(char *line, int size, void *owner)
 {
 	struct parser *parser = owner;
 	const char *start = parser->next, *end = start + strcspn(start, "\r\n");
-	size_t length, indent;
+	size_t length;
+	char *comment;
 
 	if (!*start)
 		return NULL;
 	parser->next = end + (strncmp(end, "\r\n", 2) ? *end != '\0' : 2);
-	set_line(parser, parser->line + 1);
+	snprintf(parser->origin.text, sizeof(parser->origin.text), "%.240s:%u", parser->file,
+		 ++parser->line);
+	text_make_plain(parser->origin.text);
 	/* Files get concatenated, so any line can start with a byte order mark. */
 	if (!strncmp(start, UTF8_BOM, strlen(UTF8_BOM)))
 		start += strlen(UTF8_BOM);
 	/* inih takes "#" for a comment only at the start of a line. */
 	length = strcspn(start, "#\r\n");
 	text_copy(line, MIN(length + 1, (size_t)size), start);
-	for (char *space = line; (space = strstr(space, NO_BREAK_SPACE)); *space = ' ')
-		memmove(space, space + 1, strlen(space));
-	indent = strspn(line, BLANKS);
-	memmove(line, line + indent, strlen(line + indent) + 1);
+	collapse_blanks(line);
+	comment = line[0] == ';' ? line : strstr(line, " ;");
+	if (comment)
+		*comment = '\0';
 
-	if (length > (size_t)size - 2 && line[0] != ';' && !strstr(line, " ;") &&
-	    !strstr(line, "\t;")) {
+	if (length > (size_t)size - 2 && !comment) {
 		config_error(
 			parser,
 			"the line has more than %d bytes; a list can be split by repeating its key",
@@ -118,6 +130,9 @@ static char *read_line(char *line, int size, void *owner)
 		parser->in_unknown_section = !check_section(parser, line);
 		if (parser->in_unknown_section)
 			line[0] = '\0';
+	} else if (line[0] && !strpbrk(line, "=:")) {
+		config_error(parser, "\"%.80s\" is not of the form key = value", line);
+		line[0] = '\0';
 	}
 	return line;
 }
@@ -190,7 +205,7 @@ static void take_value(struct parser *parser, const struct key *key, const char 
 
 static bool is_ascii(const char *text)
 {
-	while (*text == '\t' || (*text >= ' ' && *text <= '~'))
+	while (*text >= ' ' && *text <= '~')
 		text++;
 	return !*text;
 }
@@ -222,17 +237,11 @@ void config_parse(struct config *config, const char *file, const char *text,
 		  struct config_errors *errors)
 {
 	struct parser parser = { config, errors, file, .next = text };
-	int bad_line;
 
 #ifdef HAVE_INI_MAX_LINE
 	/* Only Debian's inih has this option. Others keep the limit that they were built with. */
 	ini_max_line = LINE_SIZE;
 #endif
-	bad_line = ini_parse_stream(read_line, &parser, on_value, &parser);
-	if (bad_line < 0) {
-		config_errors_add(errors, "%s: cannot parse it: out of memory", file);
-	} else if (bad_line) {
-		set_line(&parser, bad_line);
-		config_error(&parser, "the line is not of the form key = value");
-	}
+	if (ini_parse_stream(read_line, &parser, on_value, &parser))
+		config_errors_add(errors, "%s: the file cannot be parsed", file);
 }

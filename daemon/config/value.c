@@ -157,7 +157,7 @@ static bool parse_device(const struct key *key, char *name, const char *text,
 
 static bool parse_group(char *name, const char *text, struct value_text *why)
 {
-	if (strlen(text) >= GROUP_NAME_SIZE || strpbrk(text, "\"',:;#\t"))
+	if (strlen(text) >= GROUP_NAME_SIZE || strpbrk(text, "\"',:;#"))
 		return refuse(why, "\"%.80s\" is not the name or number of one group", text);
 	text_copy(name, GROUP_NAME_SIZE, text);
 	return true;

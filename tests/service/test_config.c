@@ -156,12 +156,12 @@ static void test_an_error_names_its_line_and_suggests_a_correction(void **state 
 		{ "[timeouts]\ndial = 1h", "a.conf:2: [timeouts] dial: 1h is not from 100ms to 1min" },
 		{ "[timeouts]\ndial = 1s\ndial = 2s", "a.conf:3: [timeouts] dial is already set on line 2" },
 		{ "[timeouts] dial = 1s", "a.conf:1: \"[timeouts] dial = 1s\" is not a section's name" },
-		{ "[timeouts]\ndial 1s", "a.conf:2: the line is not of the form key = value" },
+		{ "[timeouts]\ndial 1s", "a.conf:2: \"dial 1s\" is not of the form key = value" },
 		{ "[backoff]\nfirst = 2s", "a.conf:2: [backoff] first, 2s, is longer than max, 1s" },
 		{ "[access]\nallow = 192.0.2.1; 192.0.2.2", "a.conf:2: [access] allow: \"192.0.2.1;\" is not an IP address" },
 		{ "[access]\nallow = 192.0.2.0/33", "a.conf:2: [access] allow: the prefix length" },
 		{ "[access]\nallow = ,", "a.conf:2: [access] allow: \",\" names nothing" },
-		{ "[access]\nallow = 192.0.2.1,\n  192.0.2.2", "a.conf:3: the line is not of the form" },
+		{ "[access]\nallow = 192.0.2.1,\n  192.0.2.2", "a.conf:3: \"192.0.2.2\" is not of the form" },
 		{ "[devices]\nprefer = mlx5_*", "a.conf:2: [devices] prefer: \"mlx5_*\" is not a device's name" },
 		{ "[devices]\nuse = \xe2\x80\x9crxe0\033[2J", "a.conf:2: \"use = ???rxe0?[2J\" has a character" },
 		{ "[metrics]\nlisten = ::1:9918", "a.conf:2: [metrics] listen: \"::1:9918\" is not off" },
@@ -173,6 +173,21 @@ static void test_an_error_names_its_line_and_suggests_a_correction(void **state 
 		parse(cases[i][0]);
 		assert_one_error(cases[i][1]);
 	}
+}
+
+static void test_every_malformed_line_is_quoted_in_order(void **state UNUSED)
+{
+	parse("[timeouts]\ndial 1s\nstep 2s ; note: slow\ncm = soon\n");
+	assert_int_equal(errors.count, 3);
+	assert_string_equal(errors.text[0], "a.conf:2: \"dial 1s\" is not of the form key = value");
+	assert_string_equal(errors.text[1], "a.conf:3: \"step 2s\" is not of the form key = value");
+}
+
+static void test_blanks_inside_a_group_name_are_one_space(void **state UNUSED)
+{
+	parse("[access]\nadmin_group = domain \t\302\240users\n");
+	assert_no_error();
+	assert_string_equal(config.admin_group, "domain users");
 }
 
 static void test_a_port_alone_is_on_loopback(void **state UNUSED)
@@ -313,6 +328,8 @@ int main(void)
 		cmocka_unit_test(test_files_as_people_save_them_read_like_the_clean_one),
 		cmocka_unit_test(test_long_lines_are_read_whole_or_refused),
 		cmocka_unit_test(test_an_error_names_its_line_and_suggests_a_correction),
+		cmocka_unit_test(test_every_malformed_line_is_quoted_in_order),
+		cmocka_unit_test(test_blanks_inside_a_group_name_are_one_space),
 		cmocka_unit_test(test_a_port_alone_is_on_loopback),
 		cmocka_unit_test(test_exclude_wins_over_use),
 		cmocka_unit_test(test_drop_ins_apply_in_order_and_options_last),
