@@ -23,7 +23,7 @@ struct file_counts {
 	uint64_t invalid;
 	uint64_t controls; /* Control and private-use characters that logs do not normally hold. */
 	uint64_t errors;   /* Matches of errors, including flushes. */
-	bool has_binary_header;
+	bool has_early_control, has_binary_header;
 };
 
 struct scanner {
@@ -83,12 +83,17 @@ static void count_character(struct file_counts *counts, UChar32 c, bool is_in_he
 			  c != ESC && (c < 7 || c > 15);
 
 	/* UTF-16 without a byte order mark has NULs too, but its first one follows ASCII. */
-	if (is_in_header &&
-	    ((is_control && c < ' ') || (c == 0 && counts->invalid && !counts->nuls)))
+	if (is_in_header && c == 0 && counts->invalid && !counts->nuls)
 		counts->has_binary_header = true;
 	counts->nuls += c == 0;
 	counts->invalid += c == REPLACEMENT_CHARACTER;
 	counts->controls += is_control;
+	if (!is_in_header)
+		return;
+	/* One control alone is not a header: a journal in json-seq starts with RS. */
+	counts->has_early_control |= is_control && c < ' ';
+	if (counts->has_early_control && counts->controls + counts->invalid + counts->nuls > 1)
+		counts->has_binary_header = true;
 }
 
 /* Most of a log is such runs. The compiler vectorises this, since the length is fixed. */

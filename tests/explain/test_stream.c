@@ -216,6 +216,19 @@ static void test_a_log_with_a_hole_or_a_little_junk_is_text(void **state)
 	assert_int_equal(report.lines, 20);
 }
 
+/* journalctl -o json-seq puts RS before each record. */
+static void test_a_log_that_starts_with_one_control_is_text(void **state)
+{
+	struct report report;
+	int size = sprintf(buffer, "\36{\"__CURSOR\":\"%0120d\",\"MESSAGE\":\"all is well\"}\n", 0);
+
+	(void)state;
+	assert_int_equal(scan_bytes(&report, buffer, size, 0), CONTENT_TEXT);
+	buffer[1] = '\4';
+	memset(buffer + size, 'x', 1000);
+	assert_int_equal(scan_bytes(&report, buffer, size + 1000, 0), CONTENT_BINARY);
+}
+
 static void assert_safe_utf8(const char *text)
 {
 	mbstate_t shift = { 0 };
@@ -278,6 +291,7 @@ int main(void)
 		cmocka_unit_test(test_random_bytes_and_zeros_are_not_text),
 		cmocka_unit_test(test_logs_in_common_encodings_are_text),
 		cmocka_unit_test(test_a_log_with_a_hole_or_a_little_junk_is_text),
+		cmocka_unit_test(test_a_log_that_starts_with_one_control_is_text),
 		cmocka_unit_test(test_junk_gives_valid_json_and_no_control_characters),
 		cmocka_unit_test(test_printable_text_keeps_whole_characters),
 	};
