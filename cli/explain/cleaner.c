@@ -77,7 +77,7 @@ static void clean_block(struct cleaner *cleaner, size_t keep)
 {
 	const char *in = cleaner->in, *end = in + cleaner->held, *stop = end - keep;
 	char clean[CLEANER_BLOCK + 1], *out = clean, *first = cleaner->has_last ? out : out + 1;
-	const char *two_spaces = NULL;
+	const char *two_spaces = NULL, *next_special = NULL;
 
 	cleaner->in[cleaner->held] = '\0';
 	*out++ = cleaner->last;
@@ -87,8 +87,10 @@ static void clean_block(struct cleaner *cleaner, size_t keep)
 
 		if (!two_spaces || two_spaces < in)
 			two_spaces = strstr(in, "  ") ?: end;
+		if (!next_special || next_special < in)
+			next_special = in + strcspn(in, special);
 		if (*in != ' ')
-			plain = MIN(strcspn(in, special), (size_t)(two_spaces - in));
+			plain = MIN(next_special - in, two_spaces - in);
 		memcpy(out, in, plain);
 		in += plain;
 		out += plain;
