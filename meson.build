@@ -16,7 +16,7 @@ if get_option('fuzzers')
     language: 'c')
 endif
 
-# Headers are included by their path from the top: "lib/wire/codec.h".
+# Headers are included by their path from the top: "lib/protocol/codec.h".
 top = include_directories('.', 'lib/include')
 
 threads = dependency('threads')
