@@ -182,6 +182,12 @@ def test_bash_completes_commands_and_options():
         assert complete(*words, str(TOP / "LICEN")) == {str(TOP / "LICENSE")}
 
 
+def test_the_pages_that_doctor_and_explain_link_to_are_installed() -> None:
+    installed = found(r"docs/([a-z]+\.md)", read("lib/doctor/rules/meson.build"))
+    linked = found(r"\]\(([a-z]+\.md)", read("docs/doctor.md") + read("docs/explain.md"))
+    assert linked <= installed, f"meson does not install {sorted(linked - installed)}"
+
+
 def main() -> None:
     tests = [test for name, test in globals().items() if name.startswith("test_")]
     print(f"1..{len(tests)}")
