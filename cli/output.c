@@ -16,7 +16,7 @@ int complain(int status, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
-	text_make_plain(message);
+	text_make_printable(message);
 	fflush(stdout);
 	fprintf(stderr, "rdmactl: %s\n", message);
 	return status;
@@ -30,7 +30,7 @@ struct words words_of(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(words.text, sizeof(words.text), format, arguments);
 	va_end(arguments);
-	text_make_plain(words.text);
+	text_make_printable(words.text);
 	return words;
 }
 

@@ -19,7 +19,7 @@ void config_errors_add(struct config_errors *errors, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(errors->text[index], sizeof(errors->text[index]), format, arguments);
 	va_end(arguments);
-	text_make_plain(errors->text[index]);
+	text_make_printable(errors->text[index]);
 }
 
 void config_init(struct config *config)

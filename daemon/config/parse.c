@@ -108,7 +108,7 @@ static char *read_line(char *line, int size, void *owner)
 	parser->next = end + (strncmp(end, "\r\n", 2) ? *end != '\0' : 2);
 	snprintf(parser->origin.text, sizeof(parser->origin.text), "%.240s:%u", parser->file,
 		 ++parser->line);
-	text_make_plain(parser->origin.text);
+	text_make_printable(parser->origin.text);
 	/* Files get concatenated, so any line can start with a byte order mark. */
 	if (!strncmp(start, UTF8_BOM, strlen(UTF8_BOM)))
 		start += strlen(UTF8_BOM);

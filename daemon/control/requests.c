@@ -168,7 +168,7 @@ static void on_drain(struct session *session, json_object *request)
 		return;
 	}
 	TEXT_COPY(device, text);
-	text_make_plain(device);
+	text_make_printable(device);
 	error = (json_object_get_boolean(undo) ? drain_undo : drain_begin)(core_of(session),
 									   device);
 	if (error == -ENODEV) {
@@ -211,7 +211,7 @@ static void on_ping(struct session *session, json_object *request)
 		return;
 	}
 	TEXT_COPY(host, text);
-	text_make_plain(host);
+	text_make_printable(host);
 	error = ping_start(session->task.user, session, host, timeout_ms * MSEC, &session->ping);
 	if (error)
 		session_refuse(session, "limit", "cannot ping now: %s",

@@ -102,7 +102,7 @@ void session_refuse(struct session *session, const char *code, const char *forma
 	va_start(arguments, format);
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
-	text_make_plain(message);
+	text_make_printable(message);
 	json_add_bool(reply, "ok", false);
 	error = json_add_object(reply, "error");
 	json_add_text(error, "code", code);

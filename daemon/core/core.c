@@ -28,7 +28,7 @@ struct core *core_new(void *io, const struct settings *settings, const struct id
 	core->settings = *settings;
 	core->boot = *boot;
 	TEXT_COPY(core->node, node);
-	text_make_plain(core->node);
+	text_make_printable(core->node);
 	core->started = system_now();
 	system_random(&core->instance, sizeof(core->instance));
 	system_random(&core->last_token, sizeof(core->last_token));

@@ -135,7 +135,7 @@ struct process_name process_name(uint32_t pid)
 	length = strlen(name.text);
 	if (length && name.text[length - 1] == '\n')
 		name.text[length - 1] = '\0';
-	text_make_plain(name.text);
+	text_make_printable(name.text);
 	return name;
 }
 

@@ -42,7 +42,7 @@ static void add_field(struct entry *entry, const char *name, const char *value)
 
 	if (length >= room)
 		return;
-	text_make_plain(entry->bytes + entry->size);
+	text_make_printable(entry->bytes + entry->size);
 	entry->size += length;
 	entry->bytes[entry->size++] = '\n';
 }

@@ -46,7 +46,7 @@ static bool emit(const struct log_kind *kind, struct line *line, json_object *fi
 {
 	struct pollfd fd = { STDERR_FILENO, POLLOUT, 0 };
 
-	text_make_plain(line->text);
+	text_make_printable(line->text);
 	if (journal_is_ours())
 		return !journal_send(kind, line->text, fields);
 	return poll(&fd, 1, 0) == 1 && fprintf(stderr, "rdmad: %s\n", line->text) > 0;

@@ -23,7 +23,7 @@ void text_append(char *to, size_t size, const char *format, ...)
 	va_end(arguments);
 }
 
-void text_make_plain(char *text)
+void text_make_printable(char *text)
 {
 	for (; *text; text++)
 		if (*text < ' ' || *text > '~')

@@ -35,4 +35,4 @@ void text_append(char *to, size_t size, const char *format, ...) PRINTF_LIKE(3, 
 #define TEXT_APPEND(array, ...) text_append(array, sizeof(array), __VA_ARGS__)
 
 /* Replaces each byte that is not printable ASCII with '?', so untrusted text is safe to show. */
-void text_make_plain(char *text);
+void text_make_printable(char *text);

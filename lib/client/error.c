@@ -22,5 +22,5 @@ void error_say(int error, const char *format, ...)
 	vsnprintf(last_error, sizeof(last_error), format, arguments);
 	va_end(arguments);
 	errno = saved;
-	text_make_plain(last_error);
+	text_make_printable(last_error);
 }

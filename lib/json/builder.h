@@ -7,7 +7,7 @@
  *
  * With a NULL key, the value is appended to the array `parent`. Keys are not copied, so they must
  * outlive the document. Text is copied byte for byte: clean text that may not be UTF-8 first, for
- * example with text_make_plain().
+ * example with text_make_printable().
  */
 #pragma once
 

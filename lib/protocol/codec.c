@@ -117,5 +117,5 @@ void codec_text(struct codec *codec, char *text, size_t size)
 		return;
 	codec_require(codec, !memchr(text, '\0', length));
 	text[length] = '\0';
-	text_make_plain(text);
+	text_make_printable(text);
 }

@@ -255,7 +255,7 @@ void peers_set_own_name(struct core *core, const char *name)
 	char printable[NODE_NAME_SIZE];
 
 	TEXT_COPY(printable, name);
-	text_make_plain(printable);
+	text_make_printable(printable);
 	if (!strcmp(printable, core->node))
 		return;
 	TEXT_COPY(core->node, printable);

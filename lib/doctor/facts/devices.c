@@ -126,7 +126,7 @@ static void find_interface(struct fact_port *port, int device)
 			    port->number)
 			TEXT_COPY(port->interface, name);
 	}
-	text_make_plain(port->interface);
+	text_make_printable(port->interface);
 	listing_free(&siblings);
 }
 
@@ -195,7 +195,7 @@ static void read_device(struct facts *facts, int top, const char *name)
 		}
 		port = &facts->ports[facts->port_count++];
 		TEXT_COPY(port->device, name);
-		text_make_plain(port->device);
+		text_make_printable(port->device);
 		port->number = strtoul(numbers.entries[i]->d_name, NULL, 10);
 		read_port(facts, port, device);
 	}

@@ -72,7 +72,7 @@ void facts_note_gap(struct facts *facts, enum fact_part part, const char *format
 	va_start(arguments, format);
 	vsnprintf(gap->reason, sizeof(gap->reason), format, arguments);
 	va_end(arguments);
-	text_make_plain(gap->reason);
+	text_make_printable(gap->reason);
 }
 
 /* Containers share a boot id, and can share a name, but not their addresses as well. */

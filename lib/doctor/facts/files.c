@@ -76,7 +76,7 @@ struct line file_line(int folder, const char *format, ...)
 	if (read(fd, line.text, sizeof(line.text) - 1) > 0)
 		line.text[strcspn(line.text, "\n")] = '\0';
 	close(fd);
-	text_make_plain(line.text);
+	text_make_printable(line.text);
 	return line;
 }
 
@@ -87,7 +87,7 @@ struct line file_link(int folder, const char *path)
 
 	if (readlinkat(folder, path, target, sizeof(target) - 1) > 0)
 		TEXT_COPY(line.text, basename(target));
-	text_make_plain(line.text);
+	text_make_printable(line.text);
 	return line;
 }
 

@@ -92,7 +92,7 @@ static void take_link(struct table_dump *dump, struct nl_object *object)
 		.arp = !(flags & (IFF_NOARP | IFF_LOOPBACK)),
 	};
 	TEXT_COPY(interface->name, rtnl_link_get_name(link));
-	text_make_plain(interface->name);
+	text_make_printable(interface->name);
 	format_hardware(interface->hardware, rtnl_link_get_addr(link));
 }
 

@@ -146,7 +146,7 @@ static int read_member(json_object *value, const struct member *member, char *re
 			return refuse(error, "%s must be text of at most %zu bytes", path,
 				      member->size - 1);
 		text_copy(at, member->size, text);
-		text_make_plain(at);
+		text_make_printable(at);
 		return 0;
 	case MEMBER_FLAG:
 		if (!json_object_is_type(value, json_type_boolean))

@@ -203,7 +203,7 @@ void doctor_client_run(const struct probe_request *request, const struct facts *
 
 	*peer = NULL;
 	TEXT_COPY(run->host, request->hosts[0]);
-	text_make_plain(run->host);
+	text_make_printable(run->host);
 	run->contact = find_daemon(request, run);
 	if (run->contact == CONTACT_UNKNOWN_HOST)
 		return;
