@@ -1,5 +1,4 @@
-/* Implements the scanner: decodes a file with ICU, feeds the cleaner, and tells text from binary.
- */
+/* Decodes a file with ICU, feeds the cleaner, and tells text from binary. */
 #include "cli/explain/scanner.h"
 
 #include <errno.h>
@@ -14,6 +13,7 @@
 /* A byte decodes to at most two UTF-16 units, and ICU may hold a few bytes of the last block. */
 #define UNITS_MAX (2 * DECODE_BLOCK + 16)
 #define HEADER_LENGTH 16
+#define SHORT_FILE 256
 #define ASCII_RUN 16
 #define REPLACEMENT_CHARACTER 0xfffd
 
@@ -159,17 +159,22 @@ void scanner_write(struct scanner *scanner, const char *bytes, size_t size)
 
 /*
  * In compressed or random data, about 9% of the characters are unusual controls and 43% are
- * invalid. The limit for invalid ones is higher because every accent in Latin-1 counts as one.
+ * invalid. A log may have many of one kind, as a terminal capture or a log in KOI8-R does, but not
+ * of both. A short file may lack one kind by chance, so it must have few of either.
  * An archive may store its text as it is, and then only its header gives it away.
  */
 static bool is_text(const struct file_counts *counts)
 {
 	uint64_t characters = counts->units - counts->nuls;
+	bool few_controls = counts->controls * 100 <= characters;
 
 	if (characters == 0)
 		return counts->nuls == 0;
-	return !counts->has_binary_header && counts->controls * 100 <= characters &&
-	       counts->invalid * 3 <= characters;
+	if (counts->has_binary_header)
+		return false;
+	if (characters < SHORT_FILE)
+		return few_controls && counts->invalid * 3 <= characters;
+	return few_controls || (counts->invalid == 0 && counts->controls * 10 <= characters);
 }
 
 enum content scanner_finish_file(struct scanner *scanner)

@@ -229,6 +229,25 @@ static void test_a_log_that_starts_with_one_control_is_text(void **state)
 	assert_int_equal(scan_bytes(&report, buffer, size + 1000, 0), CONTENT_BINARY);
 }
 
+static void test_a_log_in_another_script_or_with_a_shell_prompt_is_text(void **state)
+{
+	static const char *const lines[] = {
+		"\xf3\xcf\xc5\xc4\xc9\xce\xc5\xce\xc9\xc5 ok\n", /* KOI8-R */
+		"\xc1\xac\xbd\xd3\xd2\xd1\xbd\xa8\xc1\xa2\n",	 /* GBK */
+		"root@host-a \ue0b0 ibstat\n",
+	};
+	struct report report;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
+		int size = 0;
+
+		while (size < 1000)
+			size += sprintf(buffer + size, "%s", lines[i]);
+		assert_int_equal(scan_bytes(&report, buffer, size, 0), CONTENT_TEXT);
+	}
+}
+
 static void assert_safe_utf8(const char *text)
 {
 	mbstate_t shift = { 0 };
@@ -292,6 +311,7 @@ int main(void)
 		cmocka_unit_test(test_logs_in_common_encodings_are_text),
 		cmocka_unit_test(test_a_log_with_a_hole_or_a_little_junk_is_text),
 		cmocka_unit_test(test_a_log_that_starts_with_one_control_is_text),
+		cmocka_unit_test(test_a_log_in_another_script_or_with_a_shell_prompt_is_text),
 		cmocka_unit_test(test_junk_gives_valid_json_and_no_control_characters),
 		cmocka_unit_test(test_printable_text_keeps_whole_characters),
 	};
