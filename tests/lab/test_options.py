@@ -39,12 +39,10 @@ def test_timers_and_reads_reach_the_qp(lab, daemons):
 
 
 def test_size_beyond_the_device_is_out_of_range(lab, daemons):
-    client, server = listening(lab)
+    """A lone connect makes its QP before the accept, so it fails with no accept."""
+    client, _ = listening(lab)
     client.set(send_sge=256)
-    client.begin("connect", lab.b.ip, PORT)
-    server.do("request", 5000)
-    assert server.attempt("accept")["result"] < 0
-    assert client.finish()["result"] == -errno.ERANGE
+    assert client.attempt("connect", lab.b.ip, PORT)["result"] == -errno.ERANGE
 
 
 def test_single_cq_takes_sends_and_receives(lab, daemons):

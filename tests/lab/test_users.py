@@ -226,14 +226,13 @@ def test_daemon_short_of_memory_says_so_and_carries_on(lab, daemons):
 
 
 def test_application_short_of_files_or_locked_memory_is_told_which(lab, daemons):
-    server, shell = Shell(lab.b), OtherShell(lab.a)
-    server.do("listen", PORT)
+    """A lone connect makes its QP before the accept, so it fails with no accept."""
+    idle_server, server, shell = Shell(lab.b), Shell(lab.b), OtherShell(lab.a)
+    idle_server.do("listen", PORT)
+    server.do("listen", PORT + 1)
 
     def connect():
-        shell.begin("connect", lab.b.ip, PORT)
-        server.do("request", 5000)
-        server.attempt("accept")
-        return shell.finish()
+        return shell.attempt("connect", lab.b.ip, PORT)
 
     limit(lab.a, shell.process, "--nofile=4:")
     assert_fails(shell.attempt("open"), errno.EMFILE, "Too many open files")
@@ -243,7 +242,9 @@ def test_application_short_of_files_or_locked_memory_is_told_which(lab, daemons)
         limit(lab.a, shell.process, f"--memlock={too_little}:")
         assert_fails(connect(), errno.ENOMEM, "memlock")
     limit(lab.a, shell.process, "--memlock=1048576:")
-    assert connect()["result"] == 0
+    shell.begin("connect", lab.b.ip, PORT + 1)
+    server.accept()
+    assert shell.finish()["result"] == 0
 
 
 def test_daemon_short_of_locked_memory_says_so(lab):
