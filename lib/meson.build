@@ -3,7 +3,7 @@
 common_sources = files(
   'base/list.c', 'base/outbox.c', 'base/table.c', 'base/timer.c', 'base/util.c',
   'protocol/address.c', 'protocol/broker.c', 'protocol/cause.c', 'protocol/codec.c', 'protocol/fault.c', 'protocol/peer.c',
-  'protocol/record.c', 'protocol/types.c',
+  'protocol/rail_pairing.c', 'protocol/record.c', 'protocol/types.c',
   'verbs/qp.c', 'verbs/selftest.c')
 common = static_library('common', common_sources, 'base/system.c', 'protocol/tcp_dial.c',
   'verbs/device_id.c',

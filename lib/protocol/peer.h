@@ -62,6 +62,7 @@ struct rail {
 	 * this rail earlier can no longer work.
 	 */
 	uint64_t stamp;
+	uint32_t speed; /* of its port, in Mb/s; 0 if unknown */
 	uint16_t gid_index;
 	bool exact; /* its device passed the self-test of rq_psn */
 	char interface[INTERFACE_NAME_SIZE];

@@ -21,11 +21,6 @@ uint32_t stamp_device_id(uint64_t stamp)
 	return (uint32_t)(stamp >> 32) + 1;
 }
 
-bool rails_same_port(const struct rail *a, const struct rail *b)
-{
-	return a->port == b->port && !strcmp(a->device, b->device);
-}
-
 static bool rail_equal(const struct rail *a, const struct rail *b)
 {
 	return rails_same_port(a, b) && address_equal(&a->address, &b->address) &&
@@ -42,17 +37,6 @@ bool rails_equal(const struct rails *a, const struct rails *b)
 		if (!rail_equal(&a->rail[i], &b->rail[i]))
 			return false;
 	return true;
-}
-
-bool rails_compatible(const struct rail *a, const struct rail *b)
-{
-	return a->infiniband == b->infiniband &&
-	       address_is_ipv4(&a->address) == address_is_ipv4(&b->address);
-}
-
-bool rails_adjacent(const struct rail *local, const struct rail *remote)
-{
-	return address_in_subnet(&remote->address, &local->address, local->prefix);
 }
 
 const struct port *inventory_port_by_id(const struct inventory *inventory, uint32_t device_id)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/core/common/state.h"
+#include "lib/protocol/rail_pairing.h"
 
 const struct rail *rails_find(const struct rails *rails, const struct address *address);
 bool rails_equal(const struct rails *a, const struct rails *b);
@@ -9,12 +10,6 @@ bool rails_equal(const struct rails *a, const struct rails *b);
 /* A stamp holds the kernel's index of the device, and the GID index. */
 uint64_t stamp_make(uint32_t device_id, uint32_t gid_index);
 uint32_t stamp_device_id(uint64_t stamp);
-
-bool rails_same_port(const struct rail *a, const struct rail *b);
-/* The same address family and link layer. */
-bool rails_compatible(const struct rail *a, const struct rail *b);
-/* Whether the remote address is in the local rail's subnet. */
-bool rails_adjacent(const struct rail *local, const struct rail *remote);
 
 /* The first port of that device. No port has the id 0. */
 const struct port *inventory_port_by_id(const struct inventory *inventory, uint32_t device_id);
