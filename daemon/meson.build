@@ -16,6 +16,7 @@ daemon_library = static_library('daemon', core_sources, config_sources,
   'control/events.c', 'control/kinds.c', 'control/json_values.c', 'control/report.c', 'control/requests.c',
   'control/session.c', 'control/timeline.c',
   'doctor/helper.c', 'doctor/auto_diagnosis.c', 'doctor/jobs.c', 'doctor/loss.c',
+  'doctor/probe_settings.c',
   'monitor/counts.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',
   dependencies: daemon_deps)
 

@@ -40,6 +40,8 @@ static json_object *add_port(json_object *list, const struct fact_port *port,
 	json_add_text(object, "type", type);
 	json_add_number_if(object, "mtu", mtu, mtu);
 	json_add_number_if(object, "rate_mbps", port->rate_mbps, port->rate_mbps);
+	json_add_number_if(object, "traffic_class", port->traffic_class.known,
+			   port->traffic_class.value);
 	return object;
 }
 
@@ -68,44 +70,21 @@ static void add_host(json_object *list, const struct host_view *host)
 	}
 }
 
-/* Users paste these settings into a shell, so the device's name is checked as in a fix. */
-static void add_settings(json_object *object, const struct pairing *pairing, int side, uint32_t mtu)
-{
-	const struct fact_port *port = pairing->ends[side]->port;
-	const char *device = is_shell_safe(port->device) ? port->device : "DEVICE";
-	uint32_t gid = pairing->gids[side]->index;
-	struct words perftest = words_of("-d %s -i %u", device, port->number);
-	struct words nccl = words_of("NCCL_IB_HCA==%s:%u", device, port->number);
-	struct words ucx = words_of("UCX_NET_DEVICES=%s:%u", device, port->number);
-
-	if (port->transport == TRANSPORT_ROCE) {
-		perftest = words_of("%s -x %u", perftest.text, gid);
-		nccl = words_of("%s NCCL_IB_GID_INDEX=%u", nccl.text, gid);
-		ucx = words_of("%s UCX_IB_GID_INDEX=%u", ucx.text, gid);
-	}
-	if (mtu) {
-		perftest = words_of("%s -m %u", perftest.text, mtu);
-		ucx = words_of("%s UCX_IB_PATH_MTU=%u", ucx.text, mtu);
-	}
-	json_add_text(object, "perftest", perftest.text);
-	json_add_text(object, "nccl", nccl.text);
-	json_add_text(object, "ucx", ucx.text);
-}
-
-static void add_path(json_object *list, const struct pairing *pairing)
+static void add_path(json_object *list, const struct pairing *pairing, bool is_rail)
 {
 	json_object *path = json_add_object(list, NULL), *ends;
 	uint32_t mtu = pairing_mtu(pairing);
 
 	json_add_number_if(path, "mtu", mtu, mtu);
 	json_add_bool(path, "routed", pairing->routed);
+	json_add_bool(path, "rail", is_rail);
 	ends = json_add_array(path, "ends");
 	for (int side = 0; side < 2; side++) {
 		json_object *end = add_port(ends, pairing->ends[side]->port, pairing->ends[side],
 					    pairing->gids[side]);
 
 		json_add_text(end, "host", pairing->hosts[side]->label);
-		add_settings(end, pairing, side, mtu);
+		settings_of_end_to_json(end, pairing, side);
 	}
 }
 
@@ -113,6 +92,7 @@ json_object *diagnosis_to_json(const struct diagnosis *diagnosis)
 {
 	json_object *document = json_object_new_object(), *list;
 	bool fine = diagnosis_is_fine(diagnosis);
+	bool works = !findings_count(&diagnosis->findings, SEVERITY_ERROR);
 
 	json_add_bool(document, "fine", fine);
 	list = json_add_array(document, "findings");
@@ -126,9 +106,15 @@ json_object *diagnosis_to_json(const struct diagnosis *diagnosis)
 		      diagnosis->run ? contact_name(diagnosis->run->contact) : NULL);
 	probes_to_json(json_add_array(document, "probes"), diagnosis);
 	list = json_add_array(document, "paths");
-	if (!findings_count(&diagnosis->findings, SEVERITY_ERROR))
-		for (size_t i = 0; i < diagnosis->pairing_count; i++)
-			add_path(list, &diagnosis->pairings[i]);
+	for (size_t i = 0; works && i < diagnosis->pairing_count; i++)
+		add_path(list, &diagnosis->pairings[i], diagnosis->is_rail[i]);
+	list = json_add_array(document, "settings");
+	if (works)
+		settings_to_json(list, diagnosis);
+	if (works && diagnosis->crossing != CROSSING_UNKNOWN)
+		json_add_bool(document, "rail_only", diagnosis->crossing == CROSSING_FAILS);
+	else
+		json_add_null(document, "rail_only");
 	require_memory(json_finish(document));
 	return document;
 }

@@ -23,7 +23,7 @@ static void print_host(json_object *host)
 		putchar('\n');
 		return;
 	}
-	sheet = sheet_new("PORT,STATE,INTERFACE,ADDRESS,>GID,TYPE,>MTU,>GBIT/S");
+	sheet = sheet_new("PORT,STATE,INTERFACE,ADDRESS,>GID,TYPE,>MTU,>GBIT/S,>CLASS");
 	get_each(port, host, "ports") {
 		json_object *rate = get(port, "rate_mbps");
 
@@ -37,6 +37,7 @@ static void print_host(json_object *host)
 		sheet_add(&sheet, get_text(port, "mtu"));
 		sheet_add(&sheet, rate ? words_of("%g", json_object_get_double(rate) / 1000)
 				       : words_of("-"));
+		sheet_add(&sheet, get_text(port, "traffic_class"));
 	}
 	sheet_print(&sheet);
 	putchar('\n');
@@ -95,21 +96,33 @@ static void print_findings(json_object *document)
 	}
 }
 
-static void print_path(json_object *path)
+static void print_settings(json_object *document, size_t side)
 {
-	json_object *ends = get(path, "ends");
+	json_object *all = get(document, "settings");
+	json_object *settings = json_object_array_get_idx(all, side);
 
-	for (size_t i = 0; i < count_of(ends); i++) {
-		json_object *end = json_object_array_get_idx(ends, i);
-		json_object *other = json_object_array_get_idx(ends, !i);
+	printf("On %s, to reach %s over %s rail%s:\n  NCCL      %s\n  UCX       %s\n",
+	       get_text(settings, "host").text,
+	       get_text(json_object_array_get_idx(all, !side), "host").text,
+	       get_text(settings, "rails").text, get_is(settings, "rails", "1") ? "" : "s",
+	       get_long_text(settings, "nccl"), get_long_text(settings, "ucx"));
+	get_each(path, document, "paths") {
+		json_object *end = json_object_array_get_idx(get(path, "ends"), side);
+		json_object *other = json_object_array_get_idx(get(path, "ends"), !side);
 
-		printf("On %s, to reach %s:\n  perftest  %s\n  NCCL      %s\n  UCX       %s\n",
-		       get_text(end, "host").text,
-		       get_text(other, get(other, "address") ? "address" : "host").text,
-		       get_text(end, "perftest").text, get_text(end, "nccl").text,
-		       get_text(end, "ucx").text);
+		printf("  perftest  %s  # to %s%s\n", get_text(end, "perftest").text,
+		       get_text(other, get(other, "address") ? "address" : "device").text,
+		       get_is(path, "rail", "true") ? "" : ", not one of the rails");
 	}
 	putchar('\n');
+}
+
+static bool all_probes_are_fine(json_object *document)
+{
+	get_each(probe, document, "probes")
+		if (!get_is(probe, "result", "ok") && !get_is(probe, "result", "separate"))
+			return false;
+	return true;
 }
 
 void diagnosis_print(json_object *document)
@@ -120,12 +133,16 @@ void diagnosis_print(json_object *document)
 	print_findings(document);
 	if (!get_is(document, "omitted", "0"))
 		puts("More findings, none of them more severe, are left out.\n");
-	get_each(path, document, "paths")
-		print_path(path);
+	for (size_t side = 0; side < count_of(get(document, "settings")); side++)
+		print_settings(document, side);
 	if (!get_is(document, "fine", "true"))
 		printf("Nothing was changed. Each fix is for the host that is named; commands need "
 		       "root.\nMore on each cause: %s\n",
 		       causes_page);
+	else if (!all_probes_are_fine(document))
+		print_toned(
+			TONE_GOOD,
+			"No fault found on the rails. The other probes that failed are explained above.\n");
 	else if (count_of(get(document, "probes")))
 		print_toned(TONE_GOOD, "All is well: no fault on either host, or between them.\n");
 	else if (get(document, "contact"))

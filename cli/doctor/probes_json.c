@@ -25,6 +25,9 @@ static void add_probe(json_object *parent, const char *key, const struct probe_r
 	json_add_number(object, "arrived_bytes", probe->arrived);
 	json_add_number_if(object, "failed_bytes", probe->failed, probe->failed);
 	json_add_number_if(object, "round_trip_us", probe->passed, probe->round_trip_us);
+	json_add_number_if(object, "traffic_class", probe->traffic_class.known,
+			   probe->traffic_class.value);
+	json_add_text(object, "empty_write", outcome_name(probe->empty_write));
 }
 
 static void add_rises(json_object *parent, const char *key, const struct rises *rises)
@@ -52,14 +55,16 @@ static void add_transfer(json_object *parent, const struct transfer *transfer)
 	add_rises(object, "receiver_counters", &transfer->receiver);
 }
 
-static const char *result_of(const struct direction_result *direction, bool faulty)
+static const char *result_of(const struct direction_result *direction, const struct probed *probed)
 {
+	if (probed->separate)
+		return "separate";
 	if (!direction_passes(direction) || direction->probes[VIA_CM].outcome != OUTCOME_PASSED)
 		return "failed";
 	if (transfer_lost_packets(&direction->transfer))
 		return "lossy";
-	/* The probes got through, but an error concerns this pair, and other traffic may not. */
-	return faulty ? "suspect" : "ok";
+	/* The probes got through, but a fault concerns this pair, and other traffic may not. */
+	return probed->faulty || direction_drops_empty_writes(direction) ? "suspect" : "ok";
 }
 
 void probes_to_json(json_object *list, const struct diagnosis *diagnosis)
@@ -73,8 +78,8 @@ void probes_to_json(json_object *list, const struct diagnosis *diagnosis)
 		json_add_text(object, "direction", side ? "back" : "out");
 		add_end(object, "from", pairing, side);
 		add_end(object, "to", pairing, !side);
-		json_add_text(object, "result",
-			      result_of(direction, diagnosis->probed[i / 2].faulty));
+		json_add_text(object, "result", result_of(direction, &diagnosis->probed[i / 2]));
+		json_add_bool(object, "cross_rail", pairing->cross_rail);
 		add_probe(object, "direct", &direction->probes[VIA_DIRECT]);
 		add_probe(object, "cm", &direction->probes[VIA_CM]);
 		add_transfer(object, &direction->transfer);

@@ -1,12 +1,14 @@
 /*
  * Prints the probes: a grid of local against remote ports, then a row for each direction of each
- * pair of addresses.
+ * pair of addresses. Pairs that cross rails are only in the grid.
  */
 #include <stdio.h>
 #include <string.h>
 
 #include "cli/doctor/render.h"
 #include "cli/table.h"
+
+#define CELL_WIDTH 8
 
 struct ports {
 	struct words names[PAIRS_MAX];
@@ -43,7 +45,9 @@ static void list_ports(json_object *probes, int side, struct ports *ports)
 /* The worst result between two ports, over their addresses and both directions. */
 static struct words cell_of(json_object *probes, const char *ours, const char *theirs)
 {
-	static const char *const results[] = { "-", "ok", "suspect", "lossy", "failed" };
+	static const char *const results[] = {
+		"-", "separate", "ok", "suspect", "lossy", "failed"
+	};
 	size_t worst = 0;
 
 	for (size_t i = 0; i < count_of(probes); i++) {
@@ -73,7 +77,7 @@ static void print_grid(json_object *probes)
 		width = MAX(width, (int)strlen(ours.names[row].text));
 	printf("%-*s", width, corner.text);
 	for (size_t column = 0; column < theirs.count; column++)
-		printf("  %7s", theirs.names[column].text);
+		printf("  %*s", CELL_WIDTH, theirs.names[column].text);
 	for (size_t row = 0; row < ours.count; row++) {
 		printf("\n%-*s", width, ours.names[row].text);
 		for (size_t column = 0; column < theirs.count; column++) {
@@ -81,7 +85,7 @@ static void print_grid(json_object *probes)
 			struct words cell = cell_of(probes, ours.names[row].text, name);
 
 			print_toned(cell.text[0] == '-' ? TONE_PLAIN : tone_of(cell.text), "  %*s",
-				    MAX((int)strlen(name), 7), cell.text);
+				    MAX((int)strlen(name), CELL_WIDTH), cell.text);
 		}
 	}
 	fputs("\n\n", stdout);
@@ -107,7 +111,7 @@ static struct words outcome_of(json_object *probe)
 
 static void print_rows(json_object *probes)
 {
-	struct sheet sheet = sheet_new("FROM,TO,>MTU,DIRECT,CM,>ROUND TRIP,>MB/S,RESULT");
+	struct sheet sheet = sheet_new("FROM,TO,>MTU,>CLASS,DIRECT,CM,>ROUND TRIP,>MB/S,RESULT");
 
 	for (size_t i = 0; i < count_of(probes); i++) {
 		json_object *probe = json_object_array_get_idx(probes, i);
@@ -115,9 +119,12 @@ static void print_rows(json_object *probes)
 		json_object *first = get_is(direct, "outcome", "untried") ? cm : direct;
 		json_object *rate = get(get(probe, "transfer"), "bytes_per_s");
 
+		if (get_is(probe, "cross_rail", "true"))
+			continue;
 		sheet_add(&sheet, get_text(get(probe, "from"), "address"));
 		sheet_add(&sheet, get_text(get(probe, "to"), "address"));
 		sheet_add(&sheet, get_text(first, "mtu"));
+		sheet_add(&sheet, get_text(first, "traffic_class"));
 		sheet_add(&sheet, outcome_of(direct));
 		sheet_add(&sheet, outcome_of(cm));
 		sheet_add(&sheet, get_duration(first, "round_trip_us", 1));

@@ -13,3 +13,7 @@ void diagnosis_print(json_object *document);
 /* The "probes" list of that document: an object for each direction of each pair of addresses. */
 void probes_to_json(json_object *list, const struct diagnosis *diagnosis);
 void probes_print(json_object *list);
+
+/* Its "settings" list, with an object for each host, and the settings of one end of a path. */
+void settings_to_json(json_object *list, const struct diagnosis *diagnosis);
+void settings_of_end_to_json(json_object *end, const struct pairing *pairing, int side);

@@ -10,6 +10,7 @@
 #include "daemon/core/drain.h"
 #include "daemon/core/path/ping.h"
 #include "daemon/doctor/helper.h"
+#include "daemon/doctor/probe_settings.h"
 #include "daemon/monitor/metrics.h"
 
 #define PING_TIMEOUT_MS 5000
@@ -239,16 +240,19 @@ static bool may_examine(const struct session *session)
 
 static void on_examine(struct session *session, json_object *request)
 {
+	const struct probe_settings_text settings =
+		probe_settings_format(&session->control->daemon->core->settings);
 	const struct helper_request order = {
 		.job = JOB_ASK,
-		.args = { required_text(session, request, "host", HOST_NAME_SIZE - 1) },
+		.args = { settings.text,
+			  required_text(session, request, "host", HOST_NAME_SIZE - 1) },
 		.reserved = session->viewer.admin,
 		.done = on_examined,
 		.owner = session,
 	};
 	int error;
 
-	if (!order.args[0])
+	if (!order.args[1])
 		return;
 	error = may_examine(session)
 			? helper_start(session->control->daemon, &order, &session->examiner)

@@ -8,6 +8,7 @@
 
 #include "daemon/core/path/cause.h"
 #include "daemon/doctor/helper.h"
+#include "daemon/doctor/probe_settings.h"
 #include "daemon/log/log.h"
 #include "lib/base/system.h"
 #include "lib/doctor/probe/probe.h"
@@ -57,7 +58,8 @@ static void on_done(void *owner, struct evbuffer *output)
 static void begin(struct auto_diagnosis *self, struct path *path)
 {
 	struct helper_request request = { JOB_AUTO_DIAGNOSIS, .done = on_done, .owner = self };
-	struct address_text texts[2 + PROBE_HOSTS_MAX] = { address_format(&path->local),
+	const struct probe_settings_text settings = probe_settings_format(&path->core->settings);
+	struct address_text texts[HELPER_ARGS_MAX - 1] = { address_format(&path->local),
 							   address_format(&path->remote) };
 	const struct peer *peer = path->peer;
 	size_t count = 2;
@@ -70,8 +72,9 @@ static void begin(struct auto_diagnosis *self, struct path *path)
 		texts[count++] = address_format(&peer->named);
 	for (size_t i = 0; i < peer->rails.count && count < ARRAY_SIZE(texts); i++)
 		texts[count++] = address_format(&peer->rails.rail[i].address);
+	request.args[0] = settings.text;
 	for (size_t i = 0; i < count; i++)
-		request.args[i] = texts[i].text;
+		request.args[1 + i] = texts[i].text;
 	path->next_auto_diagnosis =
 		system_now() +
 		backoff(DIAGNOSIS_REPEAT_FIRST, DIAGNOSIS_REPEAT_LAST, path->auto_diagnoses++);

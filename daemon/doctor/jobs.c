@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/doctor/helper.h"
+#include "daemon/doctor/probe_settings.h"
 #include "lib/base/system.h"
 #include "lib/doctor/facts/gather.h"
 #include "lib/doctor/probe/probe.h"
@@ -72,13 +73,14 @@ int helper_main(int argc, char **argv)
 	if (!strcmp(job, job_names[JOB_ANSWER])) {
 		doctor_server_run(STDIN_FILENO);
 		done = true;
-	} else if (!strcmp(job, job_names[JOB_ASK])) {
-		done = ask(&request, argv + 2, false);
-	} else if (!strcmp(job, job_names[JOB_AUTO_DIAGNOSIS]) && argc > 4) {
+	} else if (!strcmp(job, job_names[JOB_ASK]) && argc > 3) {
+		done = probe_settings_parse(&request, argv[2]) && ask(&request, argv + 3, false);
+	} else if (!strcmp(job, job_names[JOB_AUTO_DIAGNOSIS]) && argc > 5) {
 		/* No user is waiting for this job, and the daemon needs the CPU for recovery. */
 		setpriority(PRIO_PROCESS, 0, AUTO_DIAGNOSIS_NICENESS);
-		done = address_parse(&request.local, argv[2]) &&
-		       address_parse(&request.remote, argv[3]) && ask(&request, argv + 4, true);
+		done = probe_settings_parse(&request, argv[2]) &&
+		       address_parse(&request.local, argv[3]) &&
+		       address_parse(&request.remote, argv[4]) && ask(&request, argv + 5, true);
 	}
 	return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -30,6 +30,8 @@ static const char *const ids[CAUSE_COUNT] = {
 	[CAUSE_LINK_FLAPPING] = "link_flapping",
 	[CAUSE_NO_LISTENER] = "no_listener",
 	[CAUSE_FIRST_ERROR_MISSING] = "first_error_missing",
+	[CAUSE_TRAFFIC_CLASS_MISMATCH] = "traffic_class_mismatch",
+	[CAUSE_NEIGHBOUR_TABLE_FULL] = "neighbour_table_full",
 };
 
 const char *cause_id(enum cause cause)

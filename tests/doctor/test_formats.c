@@ -101,6 +101,21 @@ static void test_a_released_probe_run_is_read_and_written_back_unchanged(void **
 	json_object_put(object);
 }
 
+static void test_class_0_is_not_an_unknown_class(void **state)
+{
+	char *text = report_of(((struct bench *)*state)->trees);
+	struct facts *facts = parse_with(text, "\"gids\"", "\"traffic_class\":0,\"gids\"");
+	json_object *again = facts_to_json(facts);
+
+	assert_null(strstr(text, "traffic_class"));
+	assert_mentions(json_render(again, false), "\"traffic_class\":0,");
+	assert_null(parse_with(text, "\"gids\"", "\"traffic_class\":256,\"gids\""));
+	assert_mentions(refusal.text, "traffic_class must be a whole number from 0 to 255");
+	json_object_put(again);
+	free(facts);
+	free(text);
+}
+
 static void test_a_bad_report_is_refused_with_the_reason(void **state)
 {
 	static const char *const cases[][3] = {
@@ -201,6 +216,30 @@ static void test_the_largest_messages_fit_and_truncated_ones_are_refused(void **
 	}
 }
 
+static void test_results_carry_the_class_behind_the_released_fields(void **state UNUSED)
+{
+	static uint8_t bytes[MESSAGE_SIZE_MAX], plain[MESSAGE_SIZE_MAX];
+	struct message message = { .type = MESSAGE_RESULTS, .count = PAIRS_MAX }, read;
+	struct probe_result *last = &message.results[PAIRS_MAX - 1][VIA_CM];
+	int released_size, size;
+
+	*last = (struct probe_result){ OUTCOME_PASSED, .traffic_class = { true, 106 },
+				       .service_level = 3, .empty_write = OUTCOME_LOST };
+	released_size = message_encode(&message, plain, sizeof(plain));
+	message.extended = true;
+	size = message_encode(&message, bytes, sizeof(bytes));
+	assert_true(size > released_size);
+	assert_memory_equal(bytes, plain, released_size);
+
+	last = &read.results[PAIRS_MAX - 1][VIA_CM];
+	assert_int_equal(message_decode(&read, bytes, size), size);
+	assert_true(last->traffic_class.value == 106 && last->service_level == 3 &&
+		    last->empty_write == OUTCOME_LOST);
+	assert_int_equal(message_decode(&read, bytes, size - 1), -EBADMSG);
+	assert_int_equal(message_decode(&read, plain, released_size), released_size);
+	assert_true(last->outcome == OUTCOME_PASSED && !last->traffic_class.known);
+}
+
 static void test_an_invalid_plan_is_refused(void **state UNUSED)
 {
 	struct message plan = { .type = MESSAGE_PLAN, .count = 1 }, read;
@@ -250,11 +289,13 @@ int main(void)
 		BENCH_TEST(test_a_report_may_have_a_byte_order_mark_and_unknown_keys),
 		cmocka_unit_test(test_a_released_report_is_read_and_written_back_unchanged),
 		BENCH_TEST(test_a_released_probe_run_is_read_and_written_back_unchanged),
+		BENCH_TEST(test_class_0_is_not_an_unknown_class),
 		BENCH_TEST(test_a_bad_report_is_refused_with_the_reason),
 		cmocka_unit_test(test_bytes_that_are_not_utf8_json_are_refused),
 		BENCH_TEST(test_control_characters_do_not_survive),
 		BENCH_TEST(test_a_probe_run_survives_json_with_the_peers_facts),
 		BENCH_TEST(test_the_largest_messages_fit_and_truncated_ones_are_refused),
+		cmocka_unit_test(test_results_carry_the_class_behind_the_released_fields),
 		BENCH_TEST(test_an_invalid_plan_is_refused),
 		BENCH_TEST(test_a_client_learns_nothing_of_other_peers),
 	};

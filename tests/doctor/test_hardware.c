@@ -238,6 +238,47 @@ static void test_a_port_with_many_addresses_leaves_room_for_another(void **state
 	assert_non_null(host_view_end_at(&host_view, &address.address));
 }
 
+static void add_device(struct tree *tree, const char *name, int port, const char *gid)
+{
+	const char *const files[][2] = { { "../../node_type", "1: CA" },
+					 { "state", "4: ACTIVE" },
+					 { "link_layer", "Ethernet" },
+					 { "gids/0", gid } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(files) && files[i][1]; i++) {
+		char path[96];
+
+		snprintf(path, sizeof(path), "../../../%s/ports/%d/%s", name, port, files[i][0]);
+		tree_write(tree, path, "%s", files[i][1]);
+	}
+}
+
+static void test_hundreds_of_ports_do_not_hide_a_later_adapter(void **state)
+{
+	struct bench *bench = *state;
+	struct tree *tree = &bench->trees[0];
+
+	tree_roce(tree);
+	for (int port = 1; port <= 255; port++)
+		add_device(tree, "a_switch", port, NULL);
+	tree_read(tree);
+	assert_int_equal(tree->facts.port_count, 2);
+	assert_null(facts_gap(&tree->facts, PART_DEVICES));
+
+	for (int i = 0; i < 200; i++) {
+		char name[32];
+
+		snprintf(name, sizeof(name), "b_function%d", i);
+		add_device(tree, name, 1, "fe80:0000:0000:0000:0000:00ff:fe00:0001");
+	}
+	tree_read(tree);
+	bench_diagnose(bench, 1);
+	assert_int_equal(tree->facts.port_count, FACTS_PORTS_MAX);
+	assert_non_null(facts_gap(&tree->facts, PART_DEVICES));
+	assert_int_equal(bench->diagnosis.hosts[0].end_count, 1);
+	assert_string_equal(bench->diagnosis.hosts[0].ends[0].port->device, "dev0");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -253,6 +294,7 @@ int main(void)
 		BENCH_TEST(test_an_adapter_without_its_rdma_driver),
 		BENCH_TEST(test_iwarp_is_named),
 		BENCH_TEST(test_a_port_with_many_addresses_leaves_room_for_another),
+		BENCH_TEST(test_hundreds_of_ports_do_not_hide_a_later_adapter),
 		BENCH_TEST(test_unequal_rates_can_lose_packets),
 		BENCH_TEST(test_a_name_that_a_shell_would_read_gives_no_command),
 	};

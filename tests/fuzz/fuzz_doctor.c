@@ -98,13 +98,16 @@ void fuzz_seeds(void)
 	seed_add(bytes, 1 + strlen(text));
 	json_object_put(facts);
 	for (int type = MESSAGE_GREETING; type <= MESSAGE_TRANSFER; type++) {
-		struct message message = { .type = type, .count = type == MESSAGE_PLAN ? 1 : 2 };
+		struct message message = { .type = type,
+					   .count = type == MESSAGE_PLAN ? 1 : 2,
+					   .extended = true };
 		int size;
 
 		if (type == MESSAGE_PLAN)
-			message.plan[0] = (struct plan_item){
-				{ own.addresses[0].address, own.addresses[0].address }, 1024, true
-			};
+			message.plan[0] = (struct plan_item){ { own.addresses[0].address,
+								own.addresses[0].address },
+							      1024,
+							      .timed = true };
 		else if (type == MESSAGE_TRANSFER)
 			message.transfer = (struct transfer){
 				1 << 20, 1000, 10,

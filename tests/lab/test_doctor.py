@@ -110,8 +110,8 @@ def test_arp_flux(lab, daemons, arp_settings):
     assert set(output.causes) == {"arp_flux"} and output.faults[0]["severity"] == "error"
     assert output.probe(lab.a.ip, "192.0.2.12")["result"] == "failed"
     output.apply_fixes(lab)
-    # The second address is on a cable that host-a's subnet does not reach, as doctor can now see.
-    assert set(doctor_a_to_b(lab).causes) == {"neighbour_unreachable"}
+    # The second address is on another rail, which host-a's first need not reach.
+    assert doctor_a_to_b(lab).expect().probe(lab.a.ip, "192.0.2.12")["result"] == "separate"
 
 
 def test_stale_neighbour(lab, daemons):

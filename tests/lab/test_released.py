@@ -187,3 +187,21 @@ def test_renamed_device_keeps_a_released_library_and_peer(lab: Lab, side: str) -
         managed.finish()
     finally:
         host.run("rdma dev set roce0 name rxe0")
+
+
+@pytest.mark.long
+def test_doctor_works_across_versions(lab: Lab) -> None:
+    start_daemon(lab.a, NEW)
+    start_daemon(lab.b, OLD)
+    for host, peer in (lab.a, "host-b"), (lab.b, "host-a"):
+        for version in OLD, NEW:
+            output = host.run([*USING[version], "rdmactl", "doctor", "--json", peer]).out
+            assert [probe["result"] for probe in json.loads(output)["probes"]] == ["ok"] * 8
+
+    for host, version in (lab.a, NEW), (lab.b, OLD):
+        report = host.run([*USING[version], "rdmactl", "doctor", "--save", "-"]).out
+        lab.a.write(f"/tmp/{version}.json", report)
+    for version in OLD, NEW:
+        output = lab.a.run([*USING[version], "rdmactl", "doctor", "--json", "--compare",
+                            "/tmp/old.json", "/tmp/new.json"]).out
+        assert len(json.loads(output)["paths"]) == 2

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -180,24 +181,50 @@ static void read_port(struct facts *facts, struct fact_port *port, int device)
 	folder_close(folder);
 }
 
+/*
+ * An mlx5 device in switchdev mode has a port for each function's representor, up to 255. They have
+ * no GID table, and cannot do RDMA.
+ */
+static bool is_representor(int device, uint32_t number)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "ports/%u/gids/0", number);
+	return number > 1 && faccessat(device, path, F_OK, 0);
+}
+
+/* When the list is full, a port that has an address replaces the last one that has none. */
+static void keep_port(struct facts *facts, const struct fact_port *port)
+{
+	size_t place = facts->port_count;
+
+	if (facts->port_count == FACTS_PORTS_MAX) {
+		facts_note_gap(facts, PART_DEVICES, "there are more than %d ports",
+			       FACTS_PORTS_MAX);
+		while (place && facts_port_is_addressed(&facts->ports[place - 1]))
+			place--;
+		if (!place || !facts_port_is_addressed(port))
+			return;
+		memmove(&facts->ports[place - 1], &facts->ports[place],
+			(facts->port_count-- - place) * sizeof(*port));
+	}
+	facts->ports[facts->port_count++] = *port;
+}
+
 static void read_device(struct facts *facts, int top, const char *name)
 {
 	int device = folder_open(top, "sys/class/infiniband/%s", name);
 	struct listing numbers = folder_list(device, "ports");
 
 	for (size_t i = 0; i < numbers.count; i++) {
-		struct fact_port *port;
+		struct fact_port port = { .number = strtoul(numbers.entries[i]->d_name, NULL, 10) };
 
-		if (facts->port_count == FACTS_PORTS_MAX) {
-			facts_note_gap(facts, PART_DEVICES, "there are more than %d ports",
-				       FACTS_PORTS_MAX);
-			break;
-		}
-		port = &facts->ports[facts->port_count++];
-		TEXT_COPY(port->device, name);
-		text_make_printable(port->device);
-		port->number = strtoul(numbers.entries[i]->d_name, NULL, 10);
-		read_port(facts, port, device);
+		if (is_representor(device, port.number))
+			continue;
+		TEXT_COPY(port.device, name);
+		text_make_printable(port.device);
+		read_port(facts, &port, device);
+		keep_port(facts, &port);
 	}
 	listing_free(&numbers);
 	folder_close(device);

@@ -24,7 +24,7 @@ const struct fact_interface *facts_interface_named(const struct facts *facts, co
 const struct fact_gap *facts_gap(const struct facts *facts, enum fact_part part)
 {
 	for (size_t i = 0; i < facts->gap_count; i++)
-		if (facts->gaps[i].part == part)
+		if (facts->gaps[i].part == part && !facts->gaps[i].only_vrfs)
 			return &facts->gaps[i];
 	return NULL;
 }
@@ -52,12 +52,47 @@ bool facts_port_serves(const struct fact_port *port, const struct fact_interface
 	return !strcmp(port->interface, interface->name);
 }
 
+bool facts_port_is_addressed(const struct fact_port *port)
+{
+	for (size_t i = 0; i < port->gid_count; i++)
+		if (port->transport == TRANSPORT_INFINIBAND ||
+		    !address_is_link_local(&port->gids[i].address))
+			return true;
+	return false;
+}
+
 bool facts_interface_has_rdma(const struct facts *facts, const struct fact_interface *interface)
 {
 	for (size_t i = 0; interface && i < facts->port_count; i++)
 		if (facts_port_serves(&facts->ports[i], interface))
 			return true;
 	return false;
+}
+
+uint32_t facts_vrf_table(const struct facts *facts, uint32_t interface)
+{
+	const struct fact_interface *own = facts_interface(facts, interface);
+	const struct fact_interface *master = own ? facts_interface(facts, own->master) : NULL;
+
+	return master ? master->vrf_table : own ? own->vrf_table : 0;
+}
+
+/* Each part has one entry at most. */
+static struct fact_gap *entry_for(struct facts *facts, enum fact_part part)
+{
+	size_t i = 0;
+
+	while (i < facts->gap_count && facts->gaps[i].part != part)
+		i++;
+	facts->gap_count = MAX(facts->gap_count, i + 1);
+	return &facts->gaps[i];
+}
+
+void facts_note_vrfs(struct facts *facts)
+{
+	if (!facts_gap(facts, PART_ROUTES))
+		*entry_for(facts, PART_ROUTES) =
+			(struct fact_gap){ PART_ROUTES, "the host has VRFs", .only_vrfs = true };
 }
 
 void facts_note_gap(struct facts *facts, enum fact_part part, const char *format, ...)
@@ -67,8 +102,8 @@ void facts_note_gap(struct facts *facts, enum fact_part part, const char *format
 
 	if (facts_gap(facts, part))
 		return;
-	gap = &facts->gaps[facts->gap_count++];
-	gap->part = part;
+	gap = entry_for(facts, part);
+	*gap = (struct fact_gap){ .part = part };
 	va_start(arguments, format);
 	vsnprintf(gap->reason, sizeof(gap->reason), format, arguments);
 	va_end(arguments);

@@ -84,6 +84,12 @@ enum fact_part {
 	PART_COUNT,
 };
 
+/* A number that may be unknown, as in a report from an earlier version. */
+struct optional_number {
+	bool known;
+	uint32_t value;
+};
+
 struct fact_gid {
 	uint32_t index;
 	struct address address;
@@ -114,6 +120,7 @@ struct fact_port {
 	char physical_state[FACTS_NAME_SIZE];
 	enum fact_gsi gsi;
 	uint32_t active_mtu, rate_mbps, sm_lid; /* 0 if unknown */
+	struct optional_number traffic_class;	/* RoCE only: the CM's default_roce_tos */
 	uint32_t gid_count, pkey_count, counter_count;
 	struct fact_gid gids[FACTS_GIDS_MAX];
 	struct fact_pkey pkeys[FACTS_PKEYS_MAX];
@@ -130,6 +137,7 @@ struct fact_interface {
 	bool up, carrier, arp;
 	/* The effective sysctls: the larger of the interface's value and that of "all". */
 	uint32_t arp_ignore, arp_announce, arp_filter, rp_filter;
+	uint32_t vrf_table; /* 0 unless this is a VRF's own device */
 };
 
 /* Prefixes count bits of the address's own family. Each `interface` below is an index. */
@@ -161,6 +169,14 @@ struct fact_neighbour {
 	enum fact_reach reach;
 };
 
+/* The kernel's ARP table or that of IPv6. All network namespaces share them. */
+struct fact_neighbour_table {
+	bool ipv6;
+	uint32_t entries; /* without the permanent ones, to which the limits do not apply */
+	uint32_t gc_thresh1, gc_thresh2, gc_thresh3;
+	uint64_t table_fulls; /* how often an entry was refused, since the boot */
+};
+
 /* An environment variable that fixes a GID index. */
 struct fact_setting {
 	char name[FACTS_NAME_SIZE];
@@ -174,6 +190,8 @@ struct fact_setting {
 struct fact_gap {
 	enum fact_part part;
 	char reason[2 * FACTS_NAME_SIZE];
+	/* The part is complete for a reader that knows of VRFs. Release 0.1.0 does not. */
+	bool only_vrfs;
 };
 
 struct facts {
@@ -188,13 +206,14 @@ struct facts {
 	bool memlock_exempt;
 
 	uint32_t port_count, interface_count, address_count, route_count, rule_count,
-		neighbour_count, setting_count, gap_count;
+		neighbour_count, neighbour_table_count, setting_count, gap_count;
 	struct fact_port ports[FACTS_PORTS_MAX];
 	struct fact_interface interfaces[FACTS_INTERFACES_MAX];
 	struct fact_address addresses[FACTS_ADDRESSES_MAX];
 	struct fact_route routes[FACTS_ROUTES_MAX];
 	struct fact_rule rules[FACTS_RULES_MAX];
 	struct fact_neighbour neighbours[FACTS_NEIGHBOURS_MAX];
+	struct fact_neighbour_table neighbour_tables[2];
 	struct fact_setting settings[FACTS_SETTINGS_MAX];
 	struct fact_gap gaps[PART_COUNT];
 };
@@ -206,12 +225,17 @@ const struct fact_gap *facts_gap(const struct facts *facts, enum fact_part part)
 
 /* Whether the interface belongs to the port: through a GID, or as its IPoIB interface. */
 bool facts_port_serves(const struct fact_port *port, const struct fact_interface *interface);
+/* Whether the port has a GID for an IP address that can be routed, or is InfiniBand. */
+bool facts_port_is_addressed(const struct fact_port *port);
 bool facts_interface_has_rdma(const struct facts *facts, const struct fact_interface *interface);
+/* Returns the routing table of the interface's VRF, or 0 if it is in none. */
+uint32_t facts_vrf_table(const struct facts *facts, uint32_t interface);
 bool facts_are_one_host(const struct facts *a, const struct facts *b);
 
 /* Records that a part is incomplete. Only the first reason for each part is kept. */
 void facts_note_gap(struct facts *facts, enum fact_part part, const char *format, ...)
 	PRINTF_LIKE(3, 4);
+void facts_note_vrfs(struct facts *facts);
 
 const char *facts_state_name(enum fact_state state);
 const char *facts_part_name(enum fact_part part);

@@ -18,6 +18,7 @@ int facts_gather(struct facts **out)
 	if (facts->port_count) {
 		gather_verbs(facts);
 		gather_gsi(facts);
+		gather_traffic_classes(facts);
 	}
 	gather_network(facts);
 	gather_interface_settings(facts, "");
@@ -34,7 +35,7 @@ void facts_recount(struct facts *facts, usec_t watched)
 void facts_refresh(struct facts *facts, usec_t watched)
 {
 	facts->interface_count = facts->address_count = facts->route_count = 0;
-	facts->rule_count = facts->neighbour_count = 0;
+	facts->rule_count = facts->neighbour_count = facts->neighbour_table_count = 0;
 	gather_network(facts);
 	gather_interface_settings(facts, "");
 	facts_recount(facts, watched);

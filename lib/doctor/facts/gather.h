@@ -1,7 +1,7 @@
 /*
- * Gathers this host's facts from sysfs, procfs, netlink and verbs. Gathering starts no process,
- * sends no packet, loads no module and never sleeps. A part that cannot be read is recorded as a
- * gap (struct fact_gap), and the rest is still gathered.
+ * Gathers this host's facts from sysfs, procfs, netlink, verbs and the CM. Gathering starts no
+ * process, sends no packet, loads no module and waits only for the kernel. A part that cannot be
+ * read is recorded as a gap (struct fact_gap), and the rest is still gathered.
  */
 #pragma once
 

@@ -38,8 +38,13 @@ static int on_device(struct nl_msg *message, void *context)
 	struct nlattr *name = attribute_of(message, RDMA_NLDEV_ATTR_DEV_NAME);
 	struct scan *scan = context;
 	struct device *device = &scan->devices[scan->device_count];
+	bool listed = false;
 
 	if (!index || !name)
+		return NL_OK;
+	for (size_t i = 0; i < scan->facts->port_count; i++)
+		listed |= !nla_strcmp(name, scan->facts->ports[i].device);
+	if (!listed)
 		return NL_OK;
 	device->index = nla_get_u32(index);
 	nla_strlcpy(device->name, name, sizeof(device->name));

@@ -40,3 +40,15 @@ int netlink_dump(int protocol, struct nl_msg *request, dump_reader *reader, void
 	nl_socket_free(socket);
 	return status < 0 ? status : 0;
 }
+
+struct nl_msg *route_dump_request(int type, size_t header_size)
+{
+	struct nl_msg *request = nlmsg_alloc_simple(type, NLM_F_DUMP);
+
+	/* A new message's header is all zeros, which asks for every address family. */
+	if (request && !nlmsg_reserve(request, header_size, NLMSG_ALIGNTO)) {
+		nlmsg_free(request);
+		return NULL;
+	}
+	return request;
+}

@@ -13,3 +13,5 @@ typedef int dump_reader(struct nl_msg *message, void *context);
 
 /* Frees the request. A NULL request counts as out of memory. Returns 0 or a libnl error. */
 int netlink_dump(int protocol, struct nl_msg *request, dump_reader *reader, void *context);
+/* A request for an rtnetlink table, in every address family. Returns NULL if memory runs out. */
+struct nl_msg *route_dump_request(int type, size_t header_size);

@@ -1,7 +1,12 @@
-/* Reads interfaces, addresses, routes, policy rules and neighbours from rtnetlink. */
+/*
+ * Reads interfaces, addresses, routes, policy rules and neighbours from rtnetlink. A container host
+ * can have more of each than the facts hold. An entry that concerns RDMA then replaces one that
+ * does not.
+ */
 #include <linux/fib_rules.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
+#include <netlink/route/link/vrf.h>
 #include <netlink/route/neighbour.h>
 #include <netlink/route/route.h>
 #include <netlink/route/rule.h>
@@ -15,7 +20,10 @@ struct table_dump {
 	struct facts *facts;
 	const struct table *table;
 	struct nlmsghdr *header;
-	bool full;
+	uint32_t rdma_interfaces[FACTS_INTERFACES_MAX], rdma_interface_count;
+	uint32_t exempt_neighbours[2];		/* of IPv4 and IPv6 */
+	bool replaceable[FACTS_NEIGHBOURS_MAX]; /* for each entry of the present table */
+	uint32_t replaced;			/* how many have been looked at, from the last */
 };
 
 struct table {
@@ -26,14 +34,46 @@ struct table {
 	void (*take)(struct table_dump *dump, struct nl_object *object);
 };
 
-static bool has_room(struct table_dump *dump, uint32_t count, uint32_t max)
+/* Returns the index at which to store an entry, or -1 if it is left out. */
+static int find_room(struct table_dump *dump, uint32_t *count, uint32_t max, bool concerns_rdma)
 {
-	if (count == max) {
-		facts_note_gap(dump->facts, dump->table->part, "there are more than %u %s", max,
-			       dump->table->name);
-		dump->full = true;
+	if (*count < max) {
+		dump->replaceable[*count] = !concerns_rdma;
+		return (int)(*count)++;
 	}
-	return !dump->full;
+	facts_note_gap(dump->facts, dump->table->part, "there are more than %u %s", max,
+		       dump->table->name);
+	while (concerns_rdma && dump->replaced < max)
+		if (dump->replaceable[max - ++dump->replaced])
+			return (int)(max - dump->replaced);
+	return -1;
+}
+
+static bool has_rdma(struct table_dump *dump, uint32_t interface)
+{
+	for (size_t i = 0; i < dump->rdma_interface_count; i++)
+		if (dump->rdma_interfaces[i] == interface)
+			return true;
+	return false;
+}
+
+/* One interface can have thousands of addresses, of which only the first have GIDs in the facts. */
+static bool is_rdma_address(struct table_dump *dump, const struct fact_address *address)
+{
+	const struct facts *facts = dump->facts;
+
+	if (!has_rdma(dump, address->interface))
+		return false;
+	for (const struct fact_port *port = facts->ports; port < facts->ports + facts->port_count;
+	     port++) {
+		if (port->transport == TRANSPORT_INFINIBAND &&
+		    facts_port_serves(port, facts_interface(facts, address->interface)))
+			return true;
+		for (size_t i = 0; i < port->gid_count; i++)
+			if (address_equal(&port->gids[i].address, &address->address))
+				return true;
+	}
+	return false;
 }
 
 static bool is_ip(int family)
@@ -74,14 +114,14 @@ static void take_link(struct table_dump *dump, struct nl_object *object)
 	struct rtnl_link *link = (struct rtnl_link *)object;
 	unsigned int flags = rtnl_link_get_flags(link);
 	struct facts *facts = dump->facts;
-	struct fact_interface *interface;
+	struct fact_interface interface;
 	int32_t elsewhere;
+	bool rdma;
+	int place;
 
-	if (!rtnl_link_get_name(link) ||
-	    !has_room(dump, facts->interface_count, FACTS_INTERFACES_MAX))
+	if (!rtnl_link_get_name(link))
 		return;
-	interface = &facts->interfaces[facts->interface_count++];
-	*interface = (struct fact_interface){
+	interface = (struct fact_interface){
 		.index = rtnl_link_get_ifindex(link),
 		.parent =
 			rtnl_link_get_link_netnsid(link, &elsewhere) ? rtnl_link_get_link(link) : 0,
@@ -91,27 +131,39 @@ static void take_link(struct table_dump *dump, struct nl_object *object)
 		.carrier = rtnl_link_get_carrier(link),
 		.arp = !(flags & (IFF_NOARP | IFF_LOOPBACK)),
 	};
-	TEXT_COPY(interface->name, rtnl_link_get_name(link));
-	text_make_printable(interface->name);
-	format_hardware(interface->hardware, rtnl_link_get_addr(link));
+	TEXT_COPY(interface.name, rtnl_link_get_name(link));
+	text_make_printable(interface.name);
+	format_hardware(interface.hardware, rtnl_link_get_addr(link));
+	if (rtnl_link_is_vrf(link))
+		rtnl_link_vrf_get_tableid(link, &interface.vrf_table);
+	rdma = facts_interface_has_rdma(facts, &interface);
+	place = find_room(dump, &facts->interface_count, FACTS_INTERFACES_MAX,
+			  rdma || interface.vrf_table);
+	if (place < 0)
+		return;
+	facts->interfaces[place] = interface;
+	if (rdma)
+		dump->rdma_interfaces[dump->rdma_interface_count++] = interface.index;
 }
 
 static void take_address(struct table_dump *dump, struct nl_object *object)
 {
 	struct rtnl_addr *entry = (struct rtnl_addr *)object;
-	int family = rtnl_addr_get_family(entry);
-	struct address address = address_of(family, rtnl_addr_get_local(entry));
+	int family = rtnl_addr_get_family(entry), place;
 	struct facts *facts = dump->facts;
-
-	if (!is_ip(family) || address_is_link_local(&address) || address_is_loopback(&address) ||
-	    (rtnl_addr_get_flags(entry) & IFA_F_TENTATIVE) ||
-	    !has_room(dump, facts->address_count, FACTS_ADDRESSES_MAX))
-		return;
-	facts->addresses[facts->address_count++] = (struct fact_address){
-		.address = address,
+	const struct fact_address fact = {
+		.address = address_of(family, rtnl_addr_get_local(entry)),
 		.prefix = rtnl_addr_get_prefixlen(entry),
 		.interface = rtnl_addr_get_ifindex(entry),
 	};
+
+	if (!is_ip(family) || address_is_link_local(&fact.address) ||
+	    address_is_loopback(&fact.address) || (rtnl_addr_get_flags(entry) & IFA_F_TENTATIVE))
+		return;
+	place = find_room(dump, &facts->address_count, FACTS_ADDRESSES_MAX,
+			  is_rdma_address(dump, &fact));
+	if (place >= 0)
+		facts->addresses[place] = fact;
 }
 
 static void take_route(struct table_dump *dump, struct nl_object *object)
@@ -133,17 +185,20 @@ static void take_route(struct table_dump *dump, struct nl_object *object)
 		return;
 	if (type == RTN_UNICAST && !hops)
 		facts_note_gap(facts, PART_ROUTES, "a route uses a next-hop object");
-	for (int i = 0; i < MAX(hops, 1) && has_room(dump, facts->route_count, FACTS_ROUTES_MAX);
-	     i++) {
+	for (int i = 0; i < MAX(hops, 1); i++) {
 		struct rtnl_nexthop *hop = hops ? rtnl_route_nexthop_n(route, i) : NULL;
 		struct nl_addr *gateway = hop ? rtnl_route_nh_get_gateway(hop) : NULL;
+		int place;
 
 		if (hop && !gateway) /* an IPv4 route can have an IPv6 gateway */
 			gateway = rtnl_route_nh_get_via(hop);
 		fact.interface = hop ? rtnl_route_nh_get_ifindex(hop) : 0;
 		fact.gateway =
 			address_of(gateway ? nl_addr_get_family(gateway) : AF_INET6, gateway);
-		facts->routes[facts->route_count++] = fact;
+		place = find_room(dump, &facts->route_count, FACTS_ROUTES_MAX,
+				  has_rdma(dump, fact.interface));
+		if (place >= 0)
+			facts->routes[place] = fact;
 	}
 }
 
@@ -152,8 +207,8 @@ static void take_route(struct table_dump *dump, struct nl_object *object)
  */
 static bool has_unsupported_selector(struct nlmsghdr *header)
 {
-	static const int selectors[] = { FRA_GOTO,     FRA_L3MDEV,	FRA_UID_RANGE,
-					 FRA_IP_PROTO, FRA_SPORT_RANGE, FRA_DPORT_RANGE };
+	static const int selectors[] = { FRA_GOTO, FRA_UID_RANGE, FRA_IP_PROTO, FRA_SPORT_RANGE,
+					 FRA_DPORT_RANGE };
 	const struct fib_rule_hdr *rule = nlmsg_data(header);
 	struct nlattr *suppress = nlmsg_find_attr(header, sizeof(*rule), FRA_SUPPRESS_PREFIXLEN);
 
@@ -172,15 +227,19 @@ static void take_rule(struct table_dump *dump, struct nl_object *object)
 
 	if (!is_ip(family))
 		return;
+	if (nlmsg_find_attr(dump->header, sizeof(struct fib_rule_hdr), FRA_L3MDEV)) {
+		facts_note_vrfs(facts);
+		return;
+	}
 	if (has_unsupported_selector(dump->header))
 		facts_note_gap(facts, PART_ROUTES,
 			       "policy rule %u depends on more than addresses and marks",
 			       rtnl_rule_get_prio(rule));
 	if (rtnl_rule_get_mark(rule) || rtnl_rule_get_dsfield(rule) || rtnl_rule_get_oif(rule) ||
 	    (arrival && strcmp(arrival, "lo") != 0) || action == FR_ACT_NOP ||
-	    !has_room(dump, facts->rule_count, FACTS_RULES_MAX))
+	    find_room(dump, &facts->rule_count, FACTS_RULES_MAX, false) < 0)
 		return;
-	facts->rules[facts->rule_count++] = (struct fact_rule){
+	facts->rules[facts->rule_count - 1] = (struct fact_rule){
 		.from = address_of(family, rtnl_rule_get_src(rule)),
 		.from_prefix = prefix_of(rtnl_rule_get_src(rule)),
 		.to = address_of(family, rtnl_rule_get_dst(rule)),
@@ -200,14 +259,18 @@ static void take_neighbour(struct table_dump *dump, struct nl_object *object)
 		.reach = state & NUD_PERMANENT ? REACH_PERMANENT : REACH_LEARNT,
 	};
 
-	if (!is_ip(family) || state == NUD_NONE || (state & (NUD_INCOMPLETE | NUD_NOARP)) ||
-	    !facts_interface_has_rdma(facts, facts_interface(facts, neighbour.interface)) ||
-	    !has_room(dump, facts->neighbour_count, FACTS_NEIGHBOURS_MAX))
+	if (!is_ip(family))
+		return;
+	dump->exempt_neighbours[family == AF_INET6] +=
+		(state & NUD_PERMANENT) || (rtnl_neigh_get_flags(entry) & NTF_EXT_LEARNED);
+	if (state == NUD_NONE || (state & (NUD_INCOMPLETE | NUD_NOARP)) ||
+	    !has_rdma(dump, neighbour.interface) ||
+	    find_room(dump, &facts->neighbour_count, FACTS_NEIGHBOURS_MAX, false) < 0)
 		return;
 	if (state & NUD_FAILED)
 		neighbour.reach = REACH_FAILED;
 	format_hardware(neighbour.hardware, rtnl_neigh_get_lladdr(entry));
-	facts->neighbours[facts->neighbour_count++] = neighbour;
+	facts->neighbours[facts->neighbour_count - 1] = neighbour;
 }
 
 static void on_object(struct nl_object *object, void *context)
@@ -227,7 +290,7 @@ static int on_message(struct nl_msg *message, void *context)
 	if (status < 0)
 		facts_note_gap(dump->facts, dump->table->part, "one of the %s: %s",
 			       dump->table->name, nl_geterror(status));
-	return dump->full ? NL_STOP : NL_OK;
+	return NL_OK;
 }
 
 void gather_network(struct facts *facts)
@@ -242,21 +305,19 @@ void gather_network(struct facts *facts)
 		{ RTM_GETNEIGH, sizeof(struct ndmsg), PART_NEIGHBOURS, "neighbours",
 		  take_neighbour },
 	};
+	struct table_dump dump = { .facts = facts };
 
 	for (const struct table *table = tables; table < tables + ARRAY_SIZE(tables); table++) {
-		struct nl_msg *request = nlmsg_alloc_simple(table->request, NLM_F_DUMP);
-		struct table_dump dump = { .facts = facts, .table = table };
+		struct nl_msg *request = route_dump_request(table->request, table->header_size);
 		int status;
 
-		/* A new message's header is all zeros, which asks for every address family. */
-		if (request && !nlmsg_reserve(request, table->header_size, NLMSG_ALIGNTO)) {
-			nlmsg_free(request);
-			request = NULL;
-		}
+		dump.table = table;
+		dump.replaced = 0;
 		status = netlink_dump(NETLINK_ROUTE, request, on_message, &dump);
 		/* A kernel without policy routing has no rules, and uses the main table. */
 		if (status && !(table->request == RTM_GETRULE && status == -NLE_OPNOTSUPP))
 			facts_note_gap(facts, table->part, "%s: %s", table->name,
 				       nl_geterror(status));
 	}
+	gather_neighbour_tables(facts, dump.exempt_neighbours);
 }

@@ -45,6 +45,7 @@ static const struct member port[] = {
 	{ NUMBER(fact_port, active_mtu, 4096) },
 	{ NUMBER(fact_port, rate_mbps, UINT32_MAX) },
 	{ NUMBER(fact_port, sm_lid, UINT32_MAX) },
+	{ OPTIONAL_NUMBER(fact_port, traffic_class, UINT8_MAX) },
 	{ LIST(fact_port, gids, gid) },
 	{ LIST(fact_port, pkeys, pkey) },
 	{ LIST(fact_port, counters, counter) },
@@ -66,6 +67,7 @@ static const struct member interface[] = {
 	{ NUMBER(fact_interface, arp_announce, UINT32_MAX) },
 	{ NUMBER(fact_interface, arp_filter, UINT32_MAX) },
 	{ NUMBER(fact_interface, rp_filter, UINT32_MAX) },
+	{ NUMBER(fact_interface, vrf_table, UINT32_MAX), .added = true },
 	{ 0 },
 };
 
@@ -104,6 +106,16 @@ static const struct member neighbour[] = {
 	{ 0 },
 };
 
+static const struct member neighbour_table[] = {
+	{ FLAG(fact_neighbour_table, ipv6) },
+	{ NUMBER(fact_neighbour_table, entries, UINT32_MAX) },
+	{ NUMBER(fact_neighbour_table, gc_thresh1, UINT32_MAX) },
+	{ NUMBER(fact_neighbour_table, gc_thresh2, UINT32_MAX) },
+	{ NUMBER(fact_neighbour_table, gc_thresh3, UINT32_MAX) },
+	{ NUMBER(fact_neighbour_table, table_fulls, FACTS_NUMBER_MAX) },
+	{ 0 },
+};
+
 static const struct member setting[] = {
 	{ TEXT(fact_setting, name) },
 	{ NUMBER(fact_setting, index, UINT16_MAX) },
@@ -113,6 +125,7 @@ static const struct member setting[] = {
 static const struct member gap[] = {
 	{ CHOICE(fact_gap, part, parts) },
 	{ TEXT(fact_gap, reason) },
+	{ FLAG(fact_gap, only_vrfs), .added = true },
 	{ 0 },
 };
 
@@ -134,6 +147,7 @@ const struct member facts_schema[] = {
 	{ LIST(facts, routes, route) },
 	{ LIST(facts, rules, rule) },
 	{ LIST(facts, neighbours, neighbour) },
+	{ LIST(facts, neighbour_tables, neighbour_table), .added = true },
 	{ LIST(facts, settings, setting) },
 	{ LIST(facts, gaps, gap) },
 	{ 0 },

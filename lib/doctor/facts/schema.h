@@ -13,6 +13,7 @@ enum member_kind {
 	MEMBER_TEXT,
 	MEMBER_FLAG,
 	MEMBER_NUMBER,
+	MEMBER_OPTIONAL_NUMBER,
 	MEMBER_CHOICE,
 	MEMBER_ADDRESS,
 	MEMBER_LIST,
@@ -23,6 +24,8 @@ enum member_kind {
 struct member {
 	const char *key;
 	enum member_kind kind;
+	/* Release 0.1.0 lacks the key. It may be missing, and is left out if zero or unknown. */
+	bool added;
 	size_t offset;
 	size_t size;  /* for a list, the size of one item */
 	uint64_t max; /* the largest number or choice, or the most items */
@@ -40,6 +43,8 @@ struct member {
 #define FLAG(type, name) SCALAR(type, name, MEMBER_FLAG)
 #define ADDRESS(type, name) SCALAR(type, name, MEMBER_ADDRESS)
 #define NUMBER(type, name, limit) SCALAR(type, name, MEMBER_NUMBER), .max = (limit)
+#define OPTIONAL_NUMBER(type, name, limit)                                                         \
+	SCALAR(type, name, MEMBER_OPTIONAL_NUMBER), .max = (limit), .added = true
 #define CHOICE(type, name, list)                                                                   \
 	SCALAR(type, name, MEMBER_CHOICE), .names = (list), .max = ARRAY_SIZE(list) - 1
 #define RECORD(type, label, name, item) MEMBER(type, label, name, MEMBER_RECORD), .items = (item)

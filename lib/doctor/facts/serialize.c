@@ -55,6 +55,10 @@ static void write_member(json_object *object, const struct member *member, const
 	case MEMBER_NUMBER:
 		json_add_number(object, key, MIN(load(at, member->size), member->max));
 		break;
+	case MEMBER_OPTIONAL_NUMBER:
+		json_add_number(object, key,
+				MIN(((const struct optional_number *)at)->value, member->max));
+		break;
 	case MEMBER_CHOICE:
 		json_add_text(object, key, member->names[load(at, member->size)]);
 		break;
@@ -72,10 +76,30 @@ static void write_member(json_object *object, const struct member *member, const
 	}
 }
 
+static bool is_unset(const struct member *member, const char *record)
+{
+	const char *at = record + member->offset;
+
+	switch (member->kind) {
+	case MEMBER_FLAG:
+		return !*(const bool *)at;
+	case MEMBER_OPTIONAL_NUMBER:
+		return !((const struct optional_number *)at)->known;
+	case MEMBER_NUMBER:
+	case MEMBER_CHOICE:
+		return !load(at, member->size);
+	case MEMBER_LIST:
+		return !load(record + member->count_offset, sizeof(uint32_t));
+	default:
+		return false;
+	}
+}
+
 static void write_record(json_object *object, const struct member *members, const char *record)
 {
 	for (; members->key; members++)
-		write_member(object, members, record);
+		if (!members->added || !is_unset(members, record))
+			write_member(object, members, record);
 }
 
 json_object *document_write(const struct document_type *type, const void *record)
@@ -154,11 +178,16 @@ static int read_member(json_object *value, const struct member *member, char *re
 		*(bool *)at = json_object_get_boolean(value);
 		return 0;
 	case MEMBER_NUMBER:
+	case MEMBER_OPTIONAL_NUMBER:
 		if (!json_object_is_type(value, json_type_int) ||
 		    (uint64_t)json_object_get_int64(value) > member->max)
 			return refuse(error, "%s must be a whole number from 0 to %" PRIu64, path,
 				      member->max);
-		store(at, member->size, json_object_get_int64(value));
+		if (member->kind == MEMBER_NUMBER)
+			store(at, member->size, json_object_get_int64(value));
+		else
+			*(struct optional_number *)at =
+				(struct optional_number){ true, json_object_get_int64(value) };
 		return 0;
 	case MEMBER_CHOICE:
 		for (size_t i = 0; text && i <= member->max; i++)
@@ -190,9 +219,10 @@ static int read_record(json_object *object, const struct member *members, char *
 		json_object *value;
 
 		snprintf(inner, sizeof(inner), "%.64s%s", path, members->key);
-		if (!json_object_object_get_ex(object, members->key, &value))
-			return refuse(error, "%s is missing", inner);
-		status = read_member(value, members, record, inner, error);
+		if (json_object_object_get_ex(object, members->key, &value))
+			status = read_member(value, members, record, inner, error);
+		else if (!members->added)
+			status = refuse(error, "%s is missing", inner);
 	}
 	return status;
 }

@@ -3,7 +3,7 @@
  * daemons. Other structs that have a schema (schema.h) use the same code.
  *
  * Within a format version, keys are only added. The reader ignores keys that it does not know, and
- * refuses a document in which a known key is missing or out of range.
+ * refuses a document in which a key is out of range, or one of the version's first keys is missing.
  */
 #pragma once
 

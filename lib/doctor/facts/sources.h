@@ -16,5 +16,9 @@ void gather_port_counters_again(struct fact_port *port, const char *root);
 void gather_verbs(struct facts *facts);
 void gather_gsi(struct facts *facts);
 void gather_network(struct facts *facts);
+/* gather_network() calls this, with the permanent entries that it saw of IPv4 and of IPv6. */
+void gather_neighbour_tables(struct facts *facts, const uint32_t exempt[2]);
+/* This needs the results of gather_verbs(). */
+void gather_traffic_classes(struct facts *facts);
 /* This needs the interfaces from gather_network(). */
 void gather_interface_settings(struct facts *facts, const char *root);

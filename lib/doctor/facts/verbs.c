@@ -7,6 +7,9 @@
 
 #include "lib/doctor/facts/sources.h"
 
+/* Opening a device takes many firmware commands, and a host can have a hundred idle functions. */
+#define IDLE_PORTS_MAX 16
+
 static void query(struct fact_port *port, struct ibv_device *device)
 {
 	struct ibv_context *context = ibv_open_device(device);
@@ -23,10 +26,12 @@ static void query(struct fact_port *port, struct ibv_device *device)
 void gather_verbs(struct facts *facts)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
+	size_t idle = 0;
 
 	for (struct fact_port *port = facts->ports; port < facts->ports + facts->port_count;
 	     port++) {
-		if (port->node_access != NODE_USABLE)
+		if (port->node_access != NODE_USABLE ||
+		    (!facts_port_is_addressed(port) && ++idle > IDLE_PORTS_MAX))
 			continue;
 		port->verbs = devices ? VERBS_NO_PROVIDER : VERBS_FAIL;
 		for (size_t i = 0; devices && devices[i]; i++)

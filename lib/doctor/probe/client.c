@@ -1,4 +1,5 @@
-/* The client's side of a probe run: it finds the other daemon, and plans which pairs are probed. */
+/* The client's side of a probe run: it finds the other daemon, and runs the plans
+ * (../rules/plan.h). */
 #include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>
@@ -10,11 +11,13 @@
 #include "lib/doctor/probe/dial.h"
 #include "lib/doctor/probe/probe.h"
 #include "lib/doctor/probe/sequence.h"
-#include "lib/doctor/rules/pairing.h"
+#include "lib/doctor/rules/plan.h"
 #include "lib/protocol/peer.h"
 
 /* Long enough for one SYN to be retransmitted. */
 #define DIAL_TIME (1500 * MSEC)
+/* A route and a probe that both time out, and the server's facts. */
+#define FOLLOW_UP_TIME (4500 * MSEC)
 
 static size_t look_up(const struct probe_request *request, struct address *addresses,
 		      struct probe_run *run)
@@ -99,78 +102,57 @@ static enum contact greet(struct doctor_session *session, uint16_t *version)
 	return message.busy ? CONTACT_BUSY : CONTACT_MADE;
 }
 
-static bool same_ports(const struct pairing *a, const struct pairing *b)
-{
-	return a->ends[0]->port == b->ends[0]->port && a->ends[1]->port == b->ends[1]->port;
-}
-
-struct planning {
-	const struct probe_request *request;
-	struct pairing chosen[PAIRS_MAX];
-	struct message *plan;
-	uint32_t omitted;
-};
-
-static void add_to_plan(struct planning *planning, const struct pairing *pairing)
-{
-	const struct probe_request *request = planning->request;
-	bool one_pair = address_is_set(&request->local);
-	struct message *plan = planning->plan;
-	struct plan_item item = { .mtu = pairing_mtu(pairing),
-				  .timed = !one_pair && !pairing->cross_rail };
-
-	if (!pairing->ends[0]->address || !pairing->ends[1]->address || !mtu_is_valid(item.mtu))
-		return;
-	for (int side = 0; side < 2; side++)
-		item.ends[side] = pairing->ends[side]->address->address;
-	if (one_pair && !(address_equal(&item.ends[0], &request->local) &&
-			  address_equal(&item.ends[1], &request->remote)))
-		return;
-	if (plan->count == PAIRS_MAX) {
-		planning->omitted++;
-		return;
-	}
-	for (size_t i = 0; i < plan->count; i++)
-		item.timed &= !same_ports(&planning->chosen[i], pairing);
-	planning->chosen[plan->count] = *pairing;
-	plan->plan[plan->count++] = item;
-}
-
-/* Cross-rail pairs come last, in case there is no room for all. Returns how many were left out. */
-static uint32_t make_plan(const struct probe_request *request, const struct host_view hosts[2],
-			  struct message *plan)
-{
-	struct planning planning = { .request = request, .plan = plan };
-	struct pairing pairing;
-
-	*plan = (struct message){ .type = MESSAGE_PLAN };
-	for (int cross_rail = 0; cross_rail < 2; cross_rail++)
-		for (size_t a = 0; a < hosts[0].end_count; a++)
-			for (size_t b = 0; b < hosts[1].end_count; b++)
-				if (pairing_init(&pairing, hosts, a, b) &&
-				    pairing.cross_rail == cross_rail)
-					add_to_plan(&planning, &pairing);
-	return planning.omitted;
-}
-
+/* Adds the plan's results to the run. */
 static bool run_plan(struct doctor_session *session, const struct facts *own,
-		     const struct message *plan, struct pair_result *pairs)
+		     const struct plan *plan, struct probe_run *run)
 {
+	struct message message = { .type = MESSAGE_PLAN, .count = plan->count, .extended = true };
+	struct pair_result *pairs = &run->pairs[run->pair_count];
 	struct dial dials[PAIRS_MAX];
 	bool done;
 
 	for (size_t i = 0; i < plan->count; i++) {
-		pairs[i].local = plan->plan[i].ends[0];
-		pairs[i].remote = plan->plan[i].ends[1];
+		const struct plan_item *item = &plan->items[i];
+
+		message.plan[i] = *item;
+		pairs[i].local = item->ends[0];
+		pairs[i].remote = item->ends[1];
+		pairs[i].counterparts = item->counterparts;
+		pairs[i].control = item->control;
 		dials[i] = dial_start(&pairs[i].local, &pairs[i].remote);
 	}
-	done = doctor_session_send(session, plan) &&
-	       probe_sequence_run(session, own, plan, 0, pairs);
+	done = doctor_session_send(session, &message) &&
+	       probe_sequence_run(session, own, &message, 0, pairs);
 	/* Do not wait: TCP's answer matters only where probes failed, and that took long enough. */
 	dials_finish(dials, plan->count, false, 0);
 	for (size_t i = 0; i < plan->count; i++)
 		pairs[i].tcp = dials[i].answer;
+	if (done)
+		run->pair_count += plan->count;
 	return done;
+}
+
+static bool run_plans(struct doctor_session *session, const struct probe_request *request,
+		      const struct host_view hosts[2], bool follow_up, struct probe_run *run)
+{
+	struct plan plan = { .traffic_class = request->traffic_class };
+	bool one_pair = address_is_set(&request->local);
+	struct rail_layout layout;
+
+	rail_layout_init(&layout, hosts, &request->map);
+	if (one_pair)
+		plan_one_pair(&plan, &layout, &request->local, &request->remote);
+	else
+		plan_first(&plan, &layout);
+	run->pairs_omitted = plan.omitted;
+	if (!run_plan(session, hosts[0].facts, &plan, run))
+		return false;
+	if (!follow_up)
+		return true;
+	plan_follow_up(&plan, &layout, run, !one_pair);
+	if (session->deadline - system_now() < FOLLOW_UP_TIME)
+		plan.count = 0;
+	return run_plan(session, hosts[0].facts, &plan, run);
 }
 
 static enum contact run_session(struct doctor_session *session, const struct probe_request *request,
@@ -189,10 +171,9 @@ static enum contact run_session(struct doctor_session *session, const struct pro
 	if (!doctor_session_send(session, &message) || !doctor_session_expect_facts(session, peer))
 		return CONTACT_BROKEN;
 	host_view_init(&hosts[1], *peer);
-	run->pairs_omitted = make_plan(request, hosts, &message);
-	if (!run_plan(session, own, &message, run->pairs))
+	if (!run_plans(session, request, hosts, message.version_max >= DOCTOR_VERSION_FOLLOW_UP,
+		       run))
 		return CONTACT_BROKEN;
-	run->pair_count = message.count;
 	return doctor_session_expect_facts(session, peer) ? CONTACT_MADE : CONTACT_BROKEN;
 }
 
@@ -222,5 +203,5 @@ void doctor_client_run(const struct probe_request *request, const struct facts *
 	}
 	if (!*peer && own->port_count && !address_is_set(&request->local) &&
 	    session.deadline - system_now() > CM_PING_TIME_MAX)
-		run->cm_ping = cm_ping(&run->address);
+		run->cm_ping = cm_ping(&run->address, request->traffic_class);
 }

@@ -8,4 +8,4 @@
 
 #define CM_PING_TIME_MAX (4 * SECOND)
 
-struct probe_result cm_ping(const struct address *address);
+struct probe_result cm_ping(const struct address *address, struct optional_number traffic_class);

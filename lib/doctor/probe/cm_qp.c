@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/base/system.h"
+#include "lib/doctor/facts/cm_route.h"
 #include "lib/doctor/probe/probe_context.h"
 #include "lib/protocol/peer.h"
 
@@ -32,6 +33,16 @@ static int set_ack_timeout(struct rdma_cm_id *id)
 			       sizeof(timeout));
 }
 
+int cm_id_set_traffic_class(struct rdma_cm_id *id, struct optional_number traffic_class)
+{
+	uint8_t tos = traffic_class.value;
+
+	if (traffic_class.known &&
+	    rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof(tos)))
+		return verbs_errno();
+	return 0;
+}
+
 void test_qp_resolve(struct test_qp *test_qp)
 {
 	const struct address_pair *pair = test_qp->pair;
@@ -41,8 +52,9 @@ void test_qp_resolve(struct test_qp *test_qp)
 	address_to_socket(&pair->remote, pair->theirs.cm_port, &to);
 	test_qp_close(test_qp);
 	test_qp->state = TEST_QP_RESOLVING;
-	test_qp->due = system_now() + RESOLVE_TIME;
+	test_qp->due = system_now() + RESOLVE_TIME + RESOLVE_GRACE;
 	if (rdma_create_id(pair->context->channel, &test_qp->id, test_qp, RDMA_PS_TCP) ||
+	    cm_id_set_traffic_class(test_qp->id, pair->planned_class) ||
 	    rdma_resolve_addr(test_qp->id, (struct sockaddr *)&from, (struct sockaddr *)&to,
 			      RESOLVE_TIME / MSEC))
 		fail_to_resolve(test_qp, verbs_errno());
@@ -69,6 +81,17 @@ void test_qp_on_cm_silence(struct test_qp *test_qp)
 		test_qp_finish(test_qp, OUTCOME_CM_SILENT, 0);
 }
 
+static void take_traffic_class(struct test_qp *test_qp)
+{
+	const struct rdma_route *route = &test_qp->id->route;
+
+	if (!route->num_paths || !address_pair_is_roce(test_qp->pair))
+		return;
+	test_qp->result.traffic_class =
+		(struct optional_number){ true, route->path_rec->traffic_class };
+	test_qp->result.service_level = route->path_rec->sl;
+}
+
 static void on_route(struct test_qp *test_qp)
 {
 	uint8_t token[CM_TOKEN_SIZE];
@@ -79,6 +102,7 @@ static void on_route(struct test_qp *test_qp)
 	};
 	int error;
 
+	take_traffic_class(test_qp);
 	if (!test_qp->attempts) {
 		test_qp->state = TEST_QP_IDLE;
 		return;

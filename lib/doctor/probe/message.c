@@ -86,6 +86,34 @@ static void codec_list(struct codec *codec, struct message *message)
 	}
 }
 
+static void codec_traffic_class(struct codec *codec, struct optional_number *traffic_class)
+{
+	uint8_t value = traffic_class->value;
+
+	codec_bool(codec, &traffic_class->known);
+	codec_u8(codec, &value);
+	traffic_class->value = traffic_class->known ? value : 0;
+}
+
+/* Release 0.1.0 ignores these fields, and does not send them. */
+static void codec_extension(struct codec *codec, struct message *message)
+{
+	codec_optional_u32(codec, &message->extended);
+	for (size_t i = 0; message->extended && !codec->failed && i < message->count; i++) {
+		if (message->type == MESSAGE_PLAN) {
+			codec_traffic_class(codec, &message->plan[i].traffic_class);
+			continue;
+		}
+		for (int via = 0; via < VIA_COUNT; via++) {
+			struct probe_result *result = &message->results[i][via];
+
+			codec_traffic_class(codec, &result->traffic_class);
+			codec_u32(codec, &result->service_level);
+			codec_outcome(codec, &result->empty_write);
+		}
+	}
+}
+
 static int codec_message(struct codec codec, struct message *message)
 {
 	codec_u8(&codec, &message->type);
@@ -102,10 +130,13 @@ static int codec_message(struct codec codec, struct message *message)
 		codec_u16(&codec, &message->version_max);
 		codec_list(&codec, message);
 		break;
-	case MESSAGE_PLAN:
 	case MESSAGE_OFFERS:
+		codec_list(&codec, message);
+		break;
+	case MESSAGE_PLAN:
 	case MESSAGE_RESULTS:
 		codec_list(&codec, message);
+		codec_extension(&codec, message);
 		break;
 	case MESSAGE_TRANSFER:
 		codec_transfer(&codec, &message->transfer);

@@ -9,15 +9,17 @@
  *	OFFERS, twice, from both: once the QPs exist, and once they can receive
  *	RESULTS, twice, from both: what was acknowledged, and what arrived
  *	for each timed transfer, from both: READY, then TRANSFER
+ *	from version 2, a second PLAN and the same steps, to follow up pairs that failed
  *					FACTS again, with the neighbours that the probes have found
  */
 #pragma once
 
-#include "lib/doctor/rules/probe_run.h"
+#include "lib/doctor/rules/plan.h"
 #include "lib/protocol/types.h"
 
 #define DOCTOR_VERSION_MIN 1
-#define DOCTOR_VERSION_MAX 1
+#define DOCTOR_VERSION_FOLLOW_UP 2
+#define DOCTOR_VERSION_MAX 2
 #define MESSAGE_SIZE_MAX 16384
 
 /*
@@ -42,12 +44,6 @@ enum test_qp_role {
 	TEST_QP_ROLES,
 };
 
-struct plan_item {
-	struct address ends[2]; /* the client's, then the server's */
-	uint16_t mtu;
-	bool timed;
-};
-
 /* What one side tells the other about a pair, so that the other can connect to it and WRITE. */
 struct offer {
 	enum outcome failure; /* UNTRIED, unless it has no route or no QP */
@@ -65,6 +61,8 @@ struct message {
 	uint16_t version_min, version_max;
 	bool busy;
 	uint8_t count;
+	/* Nonzero if a PLAN or RESULTS goes on with each item's traffic class and empty WRITE. */
+	uint32_t extended;
 	union {
 		struct address addresses[PAIRS_MAX];
 		struct plan_item plan[PAIRS_MAX];

@@ -15,6 +15,7 @@
 #include <sys/types.h>
 
 #include "lib/doctor/rules/probe_run.h"
+#include "lib/protocol/rail_pairing.h"
 
 #define PROBE_RUN_TIME_MAX (13 * SECOND)
 #define PROBE_HOSTS_MAX 8
@@ -24,6 +25,10 @@ struct probe_request {
 	size_t host_count;
 	/* If these are set, only this pair is probed, with no timed transfer and no CM ping. */
 	struct address local, remote;
+	/* For both directions. If it is unknown, each port sends in the class that the CM gives it.
+	 */
+	struct optional_number traffic_class;
+	struct rail_map map;
 };
 
 /* `run` must be zeroed. Failures are recorded in it. The caller frees *peer, which may be NULL. */

@@ -29,6 +29,7 @@ static void address_pair_init(struct address_pair *pair, struct probe_context *c
 	pair->local = item->ends[side];
 	pair->remote = item->ends[!side];
 	pair->mtu = item->mtu;
+	pair->planned_class = item->traffic_class;
 	for (int i = 0; i < TEST_QP_ROLES * VIA_COUNT; i++)
 		pair->test_qps[i / VIA_COUNT][i % VIA_COUNT].pair = pair;
 	pair->own = host_view_end_at(&context->host, &pair->local);
@@ -172,7 +173,7 @@ int test_qp_post(struct test_qp *test_qp, enum ibv_wr_opcode opcode, uint32_t si
 	struct ibv_send_wr *bad, wr = {
 		.wr_id = (uintptr_t)test_qp,
 		.sg_list = &sge,
-		.num_sge = 1,
+		.num_sge = size ? 1 : 0, /* mlx5 reads an SGE of length zero as 2 GiB */
 		.opcode = opcode,
 		.send_flags = IBV_SEND_SIGNALED,
 		.imm_data = htonl(size),
@@ -197,7 +198,7 @@ static int listen_on(struct address_pair *pair)
 	return 0;
 }
 
-static bool has_direct_test_qps(const struct address_pair *pair)
+bool address_pair_is_roce(const struct address_pair *pair)
 {
 	return pair->own->port->transport == TRANSPORT_ROCE;
 }
@@ -210,7 +211,7 @@ static int create_qps(struct address_pair *pair)
 		return error;
 	pair->ours.buffer = (uintptr_t)pair->device->pd.scratch->addr;
 	pair->ours.rkey = pair->device->pd.scratch->rkey;
-	for (int role = 0; !error && has_direct_test_qps(pair) && role < TEST_QP_ROLES; role++) {
+	for (int role = 0; !error && address_pair_is_roce(pair) && role < TEST_QP_ROLES; role++) {
 		error = test_qp_create(&pair->test_qps[role][VIA_DIRECT]);
 		pair->ours.qpns[role] = pair->test_qps[role][VIA_DIRECT].info.qpn;
 	}
@@ -228,14 +229,20 @@ void probe_context_create_qps(struct probe_context *context)
 	}
 }
 
-/* Uses the GID index that doctor will recommend, as perftest or NCCL would. */
+/*
+ * Uses the GID index that doctor will recommend, as perftest or NCCL would. The traffic class is
+ * that of the CM's route.
+ */
 static int connect_directly(struct address_pair *pair, enum test_qp_role role)
 {
 	struct test_qp *test_qp = &pair->test_qps[role][VIA_DIRECT];
+	const struct probe_result *route = &pair->test_qps[TEST_QP_OUT][VIA_CM].result;
 	const struct qp_setup setup = {
 		.ah_attr = { .dgid = pair->remote,
 			     .sgid_index = endpoint_gid(pair->own)->index,
 			     .hop_limit = HOP_LIMIT,
+			     .traffic_class = route->traffic_class.value,
+			     .sl = route->service_level,
 			     .port = pair->own->port->number,
 			     .is_global = true },
 		.remote = { .qpn = pair->theirs.qpns[!role], .reads = 1 },
@@ -248,6 +255,8 @@ static int connect_directly(struct address_pair *pair, enum test_qp_role role)
 	int error = qp_activate(test_qp->qp, &test_qp->info, &setup);
 
 	test_qp->result.mtu = pair->mtu;
+	test_qp->result.traffic_class = route->traffic_class;
+	test_qp->result.service_level = route->service_level;
 	return error || role == TEST_QP_OUT ? error : test_qp_post_receives(test_qp);
 }
 
@@ -256,7 +265,7 @@ void probe_context_connect_directly(struct probe_context *context)
 	for (struct address_pair *pair = context->pairs;
 	     pair < context->pairs + context->pair_count; pair++)
 		for (int role = 0; role < TEST_QP_ROLES; role++) {
-			int error = address_pair_is_usable(pair) && has_direct_test_qps(pair)
+			int error = address_pair_is_usable(pair) && address_pair_is_roce(pair)
 					    ? connect_directly(pair, role)
 					    : 0;
 			bool routing = error == -ETIMEDOUT || error == -ENETUNREACH ||

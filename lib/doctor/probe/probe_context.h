@@ -31,6 +31,7 @@ enum test_qp_state {
 	TEST_QP_RESOLVING,
 	TEST_QP_CONNECTING,
 	TEST_QP_PROBING,
+	TEST_QP_SENDING_EMPTY,
 	TEST_QP_TIMING,
 };
 
@@ -51,6 +52,7 @@ struct address_pair {
 	struct address local, remote;
 	const struct endpoint *own; /* NULL if the address is not ours */
 	uint16_t mtu;
+	struct optional_number planned_class;
 	struct probe_device *device;
 	struct rdma_cm_id *listener;
 	struct offer ours, theirs;
@@ -75,6 +77,7 @@ void probe_context_create_qps(struct probe_context *context);
 void probe_context_connect_directly(struct probe_context *context);
 void address_pair_fail(struct address_pair *pair, enum outcome failure, int error);
 bool address_pair_is_usable(const struct address_pair *pair);
+bool address_pair_is_roce(const struct address_pair *pair);
 /* These return 0 or a negative errno. If the test QP has a cm_id, librdmacm creates the QP. */
 int test_qp_create(struct test_qp *test_qp);
 int test_qp_post_receives(struct test_qp *test_qp);
@@ -82,6 +85,8 @@ int test_qp_post(struct test_qp *test_qp, enum ibv_wr_opcode opcode, uint32_t si
 void test_qp_close(struct test_qp *test_qp);
 
 /* cm_qp.c connects QPs through the CM. */
+/* Does nothing if the class is unknown. Returns 0 or a negative errno. */
+int cm_id_set_traffic_class(struct rdma_cm_id *id, struct optional_number traffic_class);
 void test_qp_resolve(struct test_qp *test_qp);
 void test_qp_dial(struct test_qp *test_qp);
 void test_qp_on_cm_silence(struct test_qp *test_qp);

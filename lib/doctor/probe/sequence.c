@@ -32,7 +32,9 @@ static bool exchange_offers(struct doctor_session *session, struct probe_context
 
 static struct message results_of(const struct probe_context *context, enum test_qp_role role)
 {
-	struct message message = { .type = MESSAGE_RESULTS, .count = context->pair_count };
+	struct message message = { .type = MESSAGE_RESULTS,
+				   .count = context->pair_count,
+				   .extended = true };
 
 	for (size_t i = 0; i < context->pair_count; i++)
 		for (int via = 0; via < VIA_COUNT; via++)

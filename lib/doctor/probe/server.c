@@ -1,5 +1,6 @@
 /* The server's side of a probe run: it sends its facts, and follows the client's plan. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/base/system.h"
 #include "lib/doctor/facts/gather.h"
@@ -25,16 +26,25 @@ void doctor_server_refuse(int fd)
 	welcome(&(struct doctor_session){ .fd = fd }, true);
 }
 
-static void follow_plan(struct doctor_session *session, struct facts *facts,
-			const struct message *client, struct pair_result *pairs)
+static bool follow_plan(struct doctor_session *session, const struct facts *facts,
+			struct pair_result *pairs)
 {
-	usec_t start = system_now();
 	struct message plan;
 
+	memset(pairs, 0, PAIRS_MAX * sizeof(*pairs));
+	return doctor_session_expect(session, MESSAGE_PLAN, &plan) &&
+	       probe_sequence_run(session, facts, &plan, 1, pairs);
+}
+
+static void serve(struct doctor_session *session, struct facts *facts, const struct message *client,
+		  struct pair_result *pairs)
+{
+	usec_t start = system_now();
+
 	facts_redact(facts, client->addresses, client->count);
-	if (!doctor_session_send_facts(session, facts) ||
-	    !doctor_session_expect(session, MESSAGE_PLAN, &plan) ||
-	    !probe_sequence_run(session, facts, &plan, 1, pairs))
+	if (!doctor_session_send_facts(session, facts) || !follow_plan(session, facts, pairs) ||
+	    (client->version_max >= DOCTOR_VERSION_FOLLOW_UP &&
+	     !follow_plan(session, facts, pairs)))
 		return;
 	facts_refresh(facts, system_now() - start);
 	facts_redact(facts, client->addresses, client->count);
@@ -52,7 +62,7 @@ void doctor_server_run(int fd)
 	    doctor_session_expect(&session, MESSAGE_ADDRESSES, &client) &&
 	    client.version_max >= DOCTOR_VERSION_MIN && client.version_max <= DOCTOR_VERSION_MAX &&
 	    !facts_gather(&facts))
-		follow_plan(&session, facts, &client, pairs);
+		serve(&session, facts, &client, pairs);
 	free(facts);
 	free(pairs);
 }

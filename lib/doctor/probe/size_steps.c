@@ -2,6 +2,9 @@
  * Sends WRITEs of growing size on each test QP, and runs the event loop. Each WRITE carries its
  * size as immediate data, so the receiver knows what arrived even if no ACK gets back. All QPs are
  * probed at once, so more rails take no more time.
+ *
+ * Some virtual networks drop empty packets, so an empty WRITE comes last. Its loss ends the QP, so
+ * it goes on RoCE's CM QP, which the timed transfer does not need.
  */
 #include "lib/base/system.h"
 #include "lib/doctor/probe/probe_context.h"
@@ -24,6 +27,22 @@ void test_qp_finish(struct test_qp *test_qp, enum outcome outcome, uint32_t code
 	test_qp->state = TEST_QP_IDLE;
 }
 
+static void send_empty_write(struct test_qp *test_qp)
+{
+	if (test_qp_post(test_qp, IBV_WR_RDMA_WRITE, 0))
+		return;
+	test_qp->state = TEST_QP_SENDING_EMPTY;
+	test_qp->due = system_now() + SIZE_STEP_TIME;
+}
+
+static void finish_empty_write(struct test_qp *test_qp, enum outcome outcome)
+{
+	test_qp->result.empty_write = outcome;
+	test_qp->state = TEST_QP_IDLE;
+	if (outcome != OUTCOME_PASSED)
+		qp_move_to_error(test_qp->qp);
+}
+
 void test_qp_send_next_size(struct test_qp *test_qp)
 {
 	size_t next = 0;
@@ -33,6 +52,9 @@ void test_qp_send_next_size(struct test_qp *test_qp)
 		next++;
 	if (next == ARRAY_SIZE(size_steps)) {
 		test_qp_finish(test_qp, OUTCOME_PASSED, 0);
+		if (test_qp == &test_qp->pair->test_qps[TEST_QP_OUT][VIA_CM] &&
+		    address_pair_is_roce(test_qp->pair))
+			send_empty_write(test_qp);
 		return;
 	}
 	test_qp->state = TEST_QP_PROBING;
@@ -63,6 +85,13 @@ void probe_context_start_size_steps(struct probe_context *context)
 	}
 }
 
+static enum outcome outcome_of(enum ibv_wc_status status)
+{
+	if (status == IBV_WC_SUCCESS)
+		return OUTCOME_PASSED;
+	return status == IBV_WC_RETRY_EXC_ERR ? OUTCOME_LOST : OUTCOME_FAILED;
+}
+
 static void on_completion(const struct ibv_wc *wc)
 {
 	struct test_qp *test_qp = (struct test_qp *)(uintptr_t)wc->wr_id;
@@ -73,10 +102,10 @@ static void on_completion(const struct ibv_wc *wc)
 		result->arrived = MAX(result->arrived, ntohl(wc->imm_data));
 	} else if (test_qp->state == TEST_QP_TIMING) {
 		test_qp->completed += !wc->status;
+	} else if (test_qp->state == TEST_QP_SENDING_EMPTY) {
+		finish_empty_write(test_qp, outcome_of(wc->status));
 	} else if (test_qp->state == TEST_QP_PROBING && wc->status) {
-		bool lost = wc->status == IBV_WC_RETRY_EXC_ERR;
-
-		test_qp_finish(test_qp, lost ? OUTCOME_LOST : OUTCOME_FAILED, wc->status);
+		test_qp_finish(test_qp, outcome_of(wc->status), wc->status);
 	} else if (test_qp->state == TEST_QP_PROBING) {
 		result->round_trip_us = result->passed ? MIN(result->round_trip_us, took) : took;
 		result->passed = test_qp->size;
@@ -144,6 +173,8 @@ bool probe_context_poll(struct probe_context *context, int fd, usec_t deadline)
 			continue;
 		if (test_qp->state == TEST_QP_PROBING)
 			test_qp_finish(test_qp, OUTCOME_LOST, 0);
+		else if (test_qp->state == TEST_QP_SENDING_EMPTY)
+			finish_empty_write(test_qp, OUTCOME_LOST);
 		else
 			test_qp_on_cm_silence(test_qp);
 	}

@@ -4,17 +4,22 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/doctor/rules/rails.h"
+
+#define ON_FRONT_END "; this concerns the front-end NIC, and not the rails"
+
 static void report_gaps(const struct host_view *host, struct findings *findings)
 {
 	const struct facts *facts = host->facts;
 
 	for (const struct fact_gap *gap = facts->gaps; gap < facts->gaps + facts->gap_count; gap++)
-		findings_add(findings,
-			     finding_new(CAUSE_UNKNOWN,
-					 host->end_count ? SEVERITY_INFO : SEVERITY_WARNING,
-					 host->label, "not fully checked (%s): %s",
-					 facts_part_name(gap->part), gap->reason),
-			     "Check that part by hand, with the troubleshooting page.");
+		if (!gap->only_vrfs)
+			findings_add(findings,
+				     finding_new(CAUSE_UNKNOWN,
+						 host->end_count ? SEVERITY_INFO : SEVERITY_WARNING,
+						 host->label, "not fully checked (%s): %s",
+						 facts_part_name(gap->part), gap->reason),
+				     "Check that part by hand, with the troubleshooting page.");
 	if (host->too_many_ends)
 		findings_add(findings,
 			     finding_new(CAUSE_UNKNOWN, SEVERITY_INFO, host->label,
@@ -37,30 +42,24 @@ static bool has_address(const struct endpoint *end, const struct address *addres
 	return end->address && address_equal(&end->address->address, address);
 }
 
-static const struct pair_result *result_of_pair(const struct probe_run *run,
-						const struct pairing *pairing)
+static bool check_addresses_differ(const struct pairing *pairing, struct findings *findings)
 {
-	for (size_t i = 0; run && i < run->pair_count; i++)
-		if (has_address(pairing->ends[0], &run->pairs[i].local) &&
-		    has_address(pairing->ends[1], &run->pairs[i].remote))
-			return &run->pairs[i];
-	return NULL;
+	const struct fact_address *address = pairing->ends[0]->address;
+
+	if (pairing->same_host || !address || !has_address(pairing->ends[1], &address->address))
+		return true;
+	findings_add(findings,
+		     finding_new(CAUSE_STALE_NEIGHBOUR, SEVERITY_ERROR, pairing->hosts[1]->label,
+				 "both hosts have the address %s",
+				 address_format(&address->address).text),
+		     "Give one of them another address.");
+	return false;
 }
 
 static void check_pair(struct pairing *pairing, struct findings *findings)
 {
-	const struct fact_address *address = pairing->ends[0]->address;
 	bool blocked;
 
-	findings->error_seen = false;
-	if (!pairing->same_host && address && has_address(pairing->ends[1], &address->address)) {
-		findings_add(findings,
-			     finding_new(CAUSE_STALE_NEIGHBOUR, SEVERITY_ERROR,
-					 pairing->hosts[1]->label, "both hosts have the address %s",
-					 address_format(&address->address).text),
-			     "Give one of them another address.");
-		return;
-	}
 	for (int side = 0; side < 2 && !pairing->same_host; side++)
 		check_delivery(pairing, side, findings);
 	check_agreement(pairing, findings);
@@ -69,43 +68,46 @@ static void check_pair(struct pairing *pairing, struct findings *findings)
 	if (pairing->result)
 		check_probes(pairing, blocked, findings);
 	check_capacity(pairing, findings);
+	check_class_agreement(pairing, findings);
 	if (pairing->result)
 		check_transfers(pairing, findings);
 }
 
-/*
- * A failure between different rails is only info, because many fabrics separate rails on purpose.
- */
-static void check_cross_rail(const struct pairing *pairing, struct findings *findings)
+/* A front-end network need not carry RDMA, unless the user named the host by its address there. */
+static const char *excuse_of(const struct diagnosis *diagnosis, const struct pairing *pairing)
 {
-	findings->error_seen = false;
-	if (pairing->result && !(direction_passes(&pairing->result->directions[0]) &&
-				 direction_passes(&pairing->result->directions[1])))
-		findings_add(
-			findings,
-			finding_new(CAUSE_WRONG_DEVICE, SEVERITY_INFO, pairing->hosts[0]->label,
-				    "%s and %s have routes to each other, but RDMA does not "
-				    "pass between these two rails",
-				    pairing_name(pairing, 0).text, pairing_name(pairing, 1).text),
-			"If the rails are separate networks, keep programs from crossing "
-			"them: NCCL_CROSS_NIC=0.");
+	const struct probe_run *run = diagnosis->run;
+	struct address named;
+
+	if (run && address_parse(&named, run->host) && has_address(pairing->ends[1], &named))
+		return NULL;
+	return host_view_is_front_end(pairing->hosts[0], pairing->ends[0]->port) &&
+			       host_view_is_front_end(pairing->hosts[1], pairing->ends[1]->port)
+		       ? ON_FRONT_END
+		       : NULL;
 }
 
 static void diagnose_pairing(struct diagnosis *diagnosis, struct pairing *pairing)
 {
+	enum pair_role role = pair_role_of(diagnosis, pairing);
 	struct findings *findings = &diagnosis->findings;
 
-	pairing->result = result_of_pair(diagnosis->run, pairing);
-	if (pairing->cross_rail)
-		check_cross_rail(pairing, findings);
-	else
+	findings->error_seen = false;
+	findings->excuse = excuse_of(diagnosis, pairing);
+	if (!check_addresses_differ(pairing, findings))
+		role = PAIR_UNRELATED;
+	else if (role == PAIR_REQUIRED)
 		check_pair(pairing, findings);
-	if (!pairing->cross_rail && !findings->error_seen)
+	else
+		check_optional_pair(diagnosis, pairing, role);
+	findings->excuse = NULL;
+	if (role == PAIR_REQUIRED && !findings->error_seen)
 		recommend(diagnosis, pairing);
 	if (pairing->result && diagnosis->probed_count < PAIRS_MAX)
 		diagnosis->probed[diagnosis->probed_count++] = (struct probed){
 			.pairing = *pairing,
 			.faulty = findings->error_seen,
+			.separate = role == PAIR_SEPARATE && !findings->error_seen,
 			.fault = findings->first_error,
 		};
 }
@@ -162,20 +164,33 @@ static void report_no_common_network(struct diagnosis *diagnosis)
 static void compare(struct diagnosis *diagnosis)
 {
 	const struct host_view *hosts = diagnosis->hosts;
+	struct findings *findings = &diagnosis->findings;
+	const struct probe_run *run = diagnosis->run;
 	struct pairing pairing;
 
 	/* A host without endpoints already has a finding that says why. */
 	if (!hosts[0].end_count || !hosts[1].end_count)
 		return;
+	rail_layout_init(&diagnosis->layout, hosts, NULL);
+	if (run)
+		rail_layout_adopt(&diagnosis->layout, run->pairs, run->pair_count);
 	for (size_t a = 0; a < hosts[0].end_count; a++)
 		for (size_t b = 0; b < hosts[1].end_count; b++)
-			if (pairing_init(&pairing, hosts, a, b))
+			if (pairing_init(&pairing, &diagnosis->layout, a, b, run))
 				diagnose_pairing(diagnosis, &pairing);
+	check_crossings(diagnosis);
+	choose_rails(diagnosis);
 	for (int side = 0; side < 2; side++)
-		for (size_t i = 0; i < hosts[side].end_count; i++)
-			check_unpaired_endpoint(&hosts[side], &hosts[side].ends[i], &hosts[!side],
-						&diagnosis->findings);
-	if (!diagnosis->pairing_count && !findings_count(&diagnosis->findings, SEVERITY_ERROR))
+		for (size_t i = 0; i < hosts[side].end_count; i++) {
+			const struct endpoint *end = &hosts[side].ends[i];
+
+			findings->excuse = host_view_is_front_end(&hosts[side], end->port)
+						   ? ON_FRONT_END
+						   : NULL;
+			check_unpaired_endpoint(&hosts[side], end, &hosts[!side], findings);
+		}
+	findings->excuse = NULL;
+	if (!diagnosis->pairing_count && !findings_count(findings, SEVERITY_ERROR))
 		report_no_common_network(diagnosis);
 }
 
@@ -184,9 +199,7 @@ void diagnose(struct diagnosis *diagnosis, const struct facts *first, const stru
 {
 	/* Lower layers come first, so that of two errors the one to fix first is listed first. */
 	static void (*const checks[])(const struct host_view *, struct findings *) = {
-		check_devices,
-		check_ports,
-		check_subnets,
+		check_devices, check_ports, check_subnets, check_classes, check_neighbour_tables,
 	};
 	struct findings *findings = &diagnosis->findings;
 	struct host_view *hosts = diagnosis->hosts;

@@ -11,7 +11,15 @@
 struct probed {
 	struct pairing pairing;
 	bool faulty;
+	bool separate; /* it crosses rails, and failed although both ports work */
 	struct finding fault;
+};
+
+/* Whether RDMA passes from one rail to another. Of several pairs' values, the highest holds. */
+enum crossing {
+	CROSSING_UNKNOWN,
+	CROSSING_PASSES,
+	CROSSING_FAILS,
 };
 
 /* This holds pointers into the facts, the probe run and itself, so it must not be copied. */
@@ -22,6 +30,10 @@ struct diagnosis {
 	struct findings findings;
 	struct pairing pairings[ENDPOINTS_MAX]; /* the best working pair of each port */
 	size_t pairing_count;
+	/* Those that programs should use together: equal pairs, with the most bandwidth in all. */
+	bool is_rail[ENDPOINTS_MAX];
+	enum crossing crossing; /* between those */
+	struct rail_layout layout;
 	struct probed probed[PAIRS_MAX];
 	size_t probed_count;
 };

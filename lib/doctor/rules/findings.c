@@ -65,6 +65,13 @@ void findings_add(struct findings *findings, struct finding finding, const char 
 		findings->error_seen = true;
 		findings->first_error = finding;
 	}
+	if (findings->excuse) {
+		size_t used = strlen(finding.evidence);
+
+		finding.severity = SEVERITY_INFO;
+		text_copy(finding.evidence + used, sizeof(finding.evidence) - used,
+			  findings->excuse);
+	}
 	for (size_t i = 0; i < findings->count; i++) {
 		if (!is_repeat(&list[i], &finding))
 			continue;

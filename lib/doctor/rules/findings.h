@@ -36,6 +36,8 @@ struct findings {
 	/* The first error added since `error_seen` was cleared, even if it was a duplicate. */
 	bool error_seen;
 	struct finding first_error;
+	/* While this is set, findings are only info, and it is appended to their evidence. */
+	const char *excuse;
 };
 
 struct finding finding_new(enum cause cause, enum severity severity, const char *host,

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/doctor/rules/routing.h"
+
 /* What the kernel allows for the headers of a RoCE packet. */
 #define ROCE_HEADERS 96
 
@@ -23,6 +25,30 @@ struct port_name port_name(const struct fact_port *port)
 	snprintf(name.text, sizeof(name.text), port->interface[0] ? "%s/%u (%s)" : "%s/%u",
 		 port->device, port->number, port->interface);
 	return name;
+}
+
+static bool is_above(const struct facts *facts, const struct fact_interface *above,
+		     const struct fact_interface *own)
+{
+	const struct fact_interface *bond = facts_interface(facts, own->master);
+
+	return above->parent == own->index ||
+	       (bond && !bond->vrf_table && (above == bond || above->parent == bond->index));
+}
+
+const struct fact_address *port_address(const struct facts *facts, const struct fact_port *port)
+{
+	const struct fact_interface *own = facts_interface_named(facts, port->interface);
+
+	for (size_t i = 0; i < facts->address_count; i++) {
+		const struct fact_interface *above =
+			facts_interface(facts, facts->addresses[i].interface);
+
+		if (above &&
+		    (facts_port_serves(port, above) || (own && is_above(facts, above, own))))
+			return &facts->addresses[i];
+	}
+	return NULL;
 }
 
 const struct fact_gid *endpoint_gid(const struct endpoint *end)
@@ -151,5 +177,22 @@ bool host_view_uses_interface(const struct host_view *host, uint32_t index)
 	for (size_t i = 0; i < host->end_count; i++)
 		if (host->ends[i].interface && host->ends[i].interface->index == index)
 			return true;
+	return false;
+}
+
+bool host_view_is_slow(const struct host_view *host, const struct fact_port *port)
+{
+	for (size_t i = 0; port->rate_mbps && i < host->end_count; i++)
+		if (host->ends[i].port->rate_mbps > port->rate_mbps)
+			return true;
+	return false;
+}
+
+bool host_view_is_front_end(const struct host_view *host, const struct fact_port *port)
+{
+	for (const struct endpoint *end = host->ends; end < host->ends + host->end_count; end++)
+		if (end->port == port && end->address &&
+		    route_is_default_on(host->facts, end->interface->index, &end->address->address))
+			return host_view_is_slow(host, port);
 	return false;
 }

@@ -39,10 +39,16 @@ const struct endpoint *host_view_end_at(const struct host_view *host,
 					const struct address *address);
 bool host_view_uses_port(const struct host_view *host, const struct fact_port *port);
 bool host_view_uses_interface(const struct host_view *host, uint32_t index);
+/* Whether the host has an endpoint on a faster port. */
+bool host_view_is_slow(const struct host_view *host, const struct fact_port *port);
+/* A front-end NIC is a slow port that carries the host's default route. */
+bool host_view_is_front_end(const struct host_view *host, const struct fact_port *port);
 
 /* Whether a program could open the port's device, whatever the state of the link. */
 bool port_can_be_opened(const struct fact_port *port);
 /* "mlx5_0/1 (eth2)" */
 struct port_name port_name(const struct fact_port *port);
+/* Returns an address of the port's interface, or of a VLAN, bond or IPoIB interface above it. */
+const struct fact_address *port_address(const struct facts *facts, const struct fact_port *port);
 /* Returns the GID that programs should use: RoCE v2 if there is one. */
 const struct fact_gid *endpoint_gid(const struct endpoint *end);

@@ -1,4 +1,4 @@
-/* Pairs endpoints by subnet or by route. */
+/* Classifies a pair of endpoints by the layout, their subnets and their routes. */
 #include "lib/doctor/rules/pairing.h"
 
 #include <stdio.h>
@@ -26,33 +26,70 @@ bool endpoint_has_adjacent(const struct endpoint *end, const struct host_view *p
 	return false;
 }
 
-static bool could_route(const struct pairing *pairing, int side)
+const struct fact_route *pairing_route(const struct pairing *pairing, int side)
 {
-	const struct endpoint *from = pairing->ends[side], *to = pairing->ends[!side];
-
-	return from->address && to->address && from->port->transport == to->port->transport &&
-	       address_is_ipv4(&from->address->address) == address_is_ipv4(&to->address->address) &&
-	       route_find_on(pairing->hosts[side]->facts, from->interface->index,
-			     &to->address->address);
+	return route_find_on(pairing->hosts[side]->facts, pairing->ends[side]->interface->index,
+			     &pairing->ends[!side]->address->address);
 }
 
-bool pairing_init(struct pairing *pairing, const struct host_view hosts[2], size_t a, size_t b)
+static bool are_compatible(const struct endpoint *a, const struct endpoint *b)
 {
+	return a->address && b->address && a->port->transport == b->port->transport &&
+	       address_is_ipv4(&a->address->address) == address_is_ipv4(&b->address->address);
+}
+
+/* If the routes are incomplete, only a probe can tell. */
+static bool may_have_route(const struct pairing *pairing, int side)
+{
+	return pairing_route(pairing, side) || facts_gap(pairing->hosts[side]->facts, PART_ROUTES);
+}
+
+bool pairing_init(struct pairing *pairing, const struct rail_layout *layout, size_t a, size_t b,
+		  const struct probe_run *run)
+{
+	const struct host_view *hosts = layout->hosts;
 	const struct endpoint *x = &hosts[0].ends[a], *y = &hosts[1].ends[b];
+	bool opposite = layout->opposite[a] & END_BIT(b);
 
 	*pairing = (struct pairing){
 		.hosts = { &hosts[0], &hosts[1] },
 		.ends = { x, y },
 		.routed = !are_adjacent(x, y),
-		.same_host = facts_are_one_host(hosts[0].facts, hosts[1].facts),
+		.same_host = layout->same_host,
 	};
+	if (x->address && y->address) {
+		pairing->result =
+			probe_run_find(run, &x->address->address, &y->address->address, false);
+		pairing->control =
+			probe_run_find(run, &x->address->address, &y->address->address, true);
+	}
 	if (pairing->same_host)
 		return a == b;
+	/* InfiniBand ports without addresses are not rails, so any two in one fabric are compared.
+	 */
+	if (!are_compatible(x, y))
+		return !pairing->routed;
+	pairing->cross_rail = !opposite;
 	if (!pairing->routed)
 		return true;
-	pairing->cross_rail =
-		endpoint_has_adjacent(x, &hosts[1]) || endpoint_has_adjacent(y, &hosts[0]);
-	return could_route(pairing, 0) && could_route(pairing, 1);
+	if (!(layout->counterparts[a] & END_BIT(b)))
+		return !opposite && may_have_route(pairing, 0) && may_have_route(pairing, 1);
+	pairing->unrouted = !pairing_route(pairing, 0) || !pairing_route(pairing, 1);
+	return true;
+}
+
+bool layout_port_passes(const struct rail_layout *layout, const struct probe_run *run, int side,
+			const struct fact_port *port)
+{
+	for (const struct pair_result *pair = run->pairs; pair < run->pairs + run->pair_count;
+	     pair++) {
+		const struct endpoint *end =
+			host_view_end_at(&layout->hosts[side], side ? &pair->remote : &pair->local);
+
+		if (end && end->port == port && !pair->control && pair_passes(pair))
+			return true;
+	}
+	return false;
 }
 
 bool pairing_is_roce(const struct pairing *pairing)

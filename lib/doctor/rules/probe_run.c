@@ -25,6 +25,9 @@ static const struct member probe[] = {
 	{ NUMBER(probe_result, failed, UINT32_MAX) },
 	{ NUMBER(probe_result, arrived, UINT32_MAX) },
 	{ NUMBER(probe_result, round_trip_us, UINT32_MAX) },
+	{ OPTIONAL_NUMBER(probe_result, traffic_class, UINT8_MAX) },
+	{ NUMBER(probe_result, service_level, UINT8_MAX), .added = true },
+	{ CHOICE(probe_result, empty_write, outcomes), .added = true },
 	{ 0 },
 };
 
@@ -59,6 +62,8 @@ static const struct member pair[] = {
 	{ ADDRESS(pair_result, local) },
 	{ ADDRESS(pair_result, remote) },
 	{ CHOICE(pair_result, tcp, answers) },
+	{ FLAG(pair_result, counterparts), .added = true },
+	{ FLAG(pair_result, control), .added = true },
 	{ RECORD(pair_result, "out", directions[0], direction_members) },
 	{ RECORD(pair_result, "back", directions[1], direction_members) },
 	{ 0 },
@@ -88,6 +93,47 @@ const struct probe_result *direction_probe(const struct direction_result *direct
 bool direction_passes(const struct direction_result *direction)
 {
 	return direction_probe(direction)->outcome == OUTCOME_PASSED;
+}
+
+bool pair_passes(const struct pair_result *result)
+{
+	return result && direction_passes(&result->directions[0]) &&
+	       direction_passes(&result->directions[1]);
+}
+
+uint32_t pair_lost_class(const struct pair_result *result)
+{
+	uint32_t traffic_class = 0;
+
+	for (int side = 0; side < 2; side++) {
+		const struct probe_result *direct = &result->directions[side].probes[VIA_DIRECT];
+
+		if (!traffic_class && direct->outcome == OUTCOME_LOST && !direct->passed)
+			traffic_class = direct->traffic_class.value;
+	}
+	return traffic_class;
+}
+
+bool direction_drops_empty_writes(const struct direction_result *direction)
+{
+	const struct transfer *transfer = &direction->transfer;
+	enum outcome outcome = direction->probes[VIA_CM].empty_write;
+
+	/* The transfer comes later. If it carried nothing either, the path failed during the run.
+	 */
+	return outcome != OUTCOME_UNTRIED && outcome != OUTCOME_PASSED &&
+	       (!transfer->us || transfer->short_us);
+}
+
+const struct pair_result *probe_run_find(const struct probe_run *run, const struct address *local,
+					 const struct address *remote, bool control)
+{
+	for (size_t i = 0; run && i < run->pair_count; i++)
+		if (run->pairs[i].control == control &&
+		    address_equal(&run->pairs[i].local, local) &&
+		    address_equal(&run->pairs[i].remote, remote))
+			return &run->pairs[i];
+	return NULL;
 }
 
 struct rises port_counter_rises(const struct fact_port *port)

@@ -68,6 +68,9 @@ struct probe_result {
 	uint32_t passed, failed; /* the largest size that was acknowledged, and the one after it */
 	uint32_t arrived;	 /* the largest that the receiver got */
 	uint32_t round_trip_us;
+	struct optional_number traffic_class; /* RoCE only; release 0.1.0 does not tell */
+	uint32_t service_level;	  /* with the class; on a VLAN, the priority in the tag */
+	enum outcome empty_write; /* a WRITE of no bytes, after all sizes have passed on RoCE */
 };
 
 /* The port counters that rose during a transfer. */
@@ -97,6 +100,8 @@ struct direction_result {
 struct pair_result {
 	struct address local, remote;
 	enum tcp_answer tcp;
+	bool counterparts; /* it was planned as a pair that must work */
+	bool control;	   /* a pair that failed, probed again in traffic class 0 */
 	struct direction_result directions[2];
 };
 
@@ -113,6 +118,14 @@ struct probe_run {
 /* Returns the probe that best tests the network: the direct one, or on InfiniBand the CM's. */
 const struct probe_result *direction_probe(const struct direction_result *direction);
 bool direction_passes(const struct direction_result *direction);
+/* Whether both directions pass. Accepts NULL. */
+bool pair_passes(const struct pair_result *result);
+/* Returns the class, other than 0, in which even the smallest WRITEs were lost. Otherwise 0. */
+uint32_t pair_lost_class(const struct pair_result *result);
+bool direction_drops_empty_writes(const struct direction_result *direction);
+/* Returns the pair's first result or its control, or NULL. Accepts NULL for the run. */
+const struct pair_result *probe_run_find(const struct probe_run *run, const struct address *local,
+					 const struct address *remote, bool control);
 struct rises port_counter_rises(const struct fact_port *port);
 /* Returns the counter that shows packet loss, or NULL. */
 const struct fact_counter *rises_find_loss(const struct rises *risen);

@@ -37,8 +37,14 @@ const struct fact_route *route_find(const struct facts *facts, const struct fact
 				    const struct address *to)
 {
 	const struct fact_route *route = NULL;
+	uint32_t vrf_table = facts_vrf_table(facts, from->interface);
 	bool has_rules = false;
 
+	/* A socket must be bound to the VRF to use its addresses. */
+	if (vrf_table) {
+		route = find_in(facts, vrf_table, from->interface, to);
+		return route && route->interface ? route : NULL;
+	}
 	for (const struct fact_rule *rule = facts->rules;
 	     rule < facts->rules + facts->rule_count && (!route || route->throws); rule++) {
 		has_rules |= address_is_ipv4(&rule->to) == address_is_ipv4(to);
@@ -65,4 +71,18 @@ const struct fact_route *route_find_on(const struct facts *facts, uint32_t inter
 		    address_in_subnet(to, &route->to, route->prefix) && is_better(route, best))
 			best = route;
 	return best;
+}
+
+bool route_is_default_on(const struct facts *facts, uint32_t interface,
+			 const struct address *family)
+{
+	const struct fact_route *best = NULL;
+
+	for (const struct fact_route *route = facts->routes;
+	     route < facts->routes + facts->route_count; route++)
+		if (route->table == RT_TABLE_MAIN && !route->prefix &&
+		    address_is_ipv4(&route->to) == address_is_ipv4(family) &&
+		    is_better(route, best))
+			best = route;
+	return best && best->interface == interface;
 }

@@ -12,3 +12,6 @@ const struct fact_route *route_find(const struct facts *facts, const struct fact
 /* Returns the best route on that interface in any table, roughly as a bound socket would get. */
 const struct fact_route *route_find_on(const struct facts *facts, uint32_t interface,
 				       const struct address *to);
+/* Whether the main table's best default route, in that address's family, is on the interface. */
+bool route_is_default_on(const struct facts *facts, uint32_t interface,
+			 const struct address *family);

@@ -19,6 +19,8 @@
 void check_devices(const struct host_view *host, struct findings *findings);
 void check_ports(const struct host_view *host, struct findings *findings);
 void check_subnets(const struct host_view *host, struct findings *findings);
+void check_classes(const struct host_view *host, struct findings *findings);
+void check_neighbour_tables(const struct host_view *host, struct findings *findings);
 void check_process(const struct host_view *host, struct findings *findings);
 void check_counters(const struct host_view *host, struct findings *findings);
 
@@ -32,13 +34,18 @@ void report_cm_stuck(const struct host_view *host, const struct fact_port *port,
 void check_agreement(struct pairing *pairing, struct findings *findings);
 /* Checks that they have the same MTU and rate. */
 void check_capacity(const struct pairing *pairing, struct findings *findings);
+void check_class_agreement(const struct pairing *pairing, struct findings *findings);
 /* Checks the route and the neighbour entry from `side`, 0 or 1, to the other side. */
 void check_delivery(const struct pairing *pairing, int side, struct findings *findings);
+/* Checks only that the neighbour entry, if there is one, has the other port's hardware address. */
+void check_hardware_address(const struct pairing *pairing, int side, struct findings *findings);
 
 /*
  * Explains failed probes. `blocked` means that an earlier finding already says why nothing passes.
  */
 void check_probes(const struct pairing *pairing, bool blocked, struct findings *findings);
+/* Returns false after reporting that the probes failed only because of their traffic class. */
+bool check_class_passes(const struct pairing *pairing, struct findings *findings);
 void check_transfers(const struct pairing *pairing, struct findings *findings);
 /* Reports on the contact with the other daemon, and on the CM ping if there was none. */
 void check_contact(const struct host_view *host, const struct host_view *peer,

@@ -2,6 +2,7 @@
  * Rules on routes and neighbour entries: a packet must leave by the sender's own port, addressed to
  * the hardware address of the receiver's port.
  */
+#include <linux/rtnetlink.h>
 #include <string.h>
 
 #include "lib/doctor/rules/routing.h"
@@ -13,7 +14,7 @@
 struct flow {
 	const struct host_view *sender, *receiver;
 	const struct endpoint *from, *to;
-	bool routed, probed;
+	bool routed, probed, passes;
 };
 
 static void suggest_route(struct finding *finding, const struct flow *flow,
@@ -51,6 +52,22 @@ static bool is_another_rail_there(const struct flow *flow, uint32_t interface)
 	return false;
 }
 
+/*
+ * RDMA looks up routes as a socket that is bound to the port's interface does. Whether the rail's
+ * route is meant for that alone: it is in a table of its own, or behind others by its metric. IPv6
+ * takes the lowest metric whatever the interface, so there only a probe can show that it works.
+ */
+static bool is_routed_by_interface(const struct flow *flow, const struct fact_route *bound,
+				   const struct fact_route *unbound)
+{
+	if (!flow->routed || !bound)
+		return false;
+	if (!unbound)
+		return bound->table != RT_TABLE_MAIN;
+	return bound->table != unbound->table ||
+	       (unbound->prefix <= bound->prefix && (flow->passes || address_is_ipv4(&bound->to)));
+}
+
 static void check_route(const struct flow *flow, struct findings *findings)
 {
 	const struct facts *facts = flow->sender->facts;
@@ -58,9 +75,26 @@ static void check_route(const struct flow *flow, struct findings *findings)
 	const struct fact_route *route = route_find(facts, flow->from->address, to);
 	const struct fact_interface *interface =
 		route ? facts_interface(facts, route->interface) : NULL;
+	const struct fact_route *bound = route_find_on(facts, flow->from->interface->index, to);
 	struct finding finding;
 
-	if (!route) {
+	if (interface == flow->from->interface)
+		return;
+	if (is_routed_by_interface(flow, bound, route)) {
+		findings_add(
+			findings,
+			finding_new(CAUSE_WRONG_DEVICE, SEVERITY_INFO, flow->sender->label,
+				    "the rails have routes by interface, which RDMA takes and an "
+				    "unbound socket does not"),
+			"Programs that dial through the RDMA CM must give the rail's address as "
+			"their source.");
+		return;
+	}
+	/* Without a route, the kernel asks for an IPv4 address on the link itself, which can work.
+	 */
+	if (flow->routed && !bound && flow->passes)
+		return;
+	if (!route || (flow->routed && !bound)) {
 		findings_add(
 			findings,
 			finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, flow->sender->label,
@@ -71,8 +105,7 @@ static void check_route(const struct flow *flow, struct findings *findings)
 			"that rejects the address: see ip route show table all, and ip rule.");
 		return;
 	}
-	if (!interface || interface == flow->from->interface ||
-	    is_another_rail_there(flow, interface->index))
+	if (!interface || is_another_rail_there(flow, interface->index))
 		return;
 	finding = finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, flow->sender->label,
 			      "the route to %s on %s goes through %s, %s, and not through %s",
@@ -174,16 +207,37 @@ static void check_neighbour(const struct flow *flow, struct findings *findings)
 		check_hardware(flow, entry, findings);
 }
 
+static struct flow flow_of(const struct pairing *pairing, int side)
+{
+	return (struct flow){
+		.sender = pairing->hosts[side],
+		.receiver = pairing->hosts[!side],
+		.from = pairing->ends[side],
+		.to = pairing->ends[!side],
+		.routed = pairing->routed,
+		.probed = pairing->result,
+		.passes = pairing->result && direction_passes(&pairing->result->directions[side]),
+	};
+}
+
+void check_hardware_address(const struct pairing *pairing, int side, struct findings *findings)
+{
+	struct flow flow = flow_of(pairing, side);
+	const struct fact_neighbour *entry = neighbour_of(&flow, &flow.to->address->address);
+
+	if (entry && entry->reach != REACH_FAILED)
+		check_hardware(&flow, entry, findings);
+}
+
 void check_delivery(const struct pairing *pairing, int side, struct findings *findings)
 {
-	struct flow flow = { pairing->hosts[side], pairing->hosts[!side], pairing->ends[side],
-			     pairing->ends[!side], pairing->routed,	  pairing->result };
+	struct flow flow = flow_of(pairing, side);
 
 	if (!flow.from->address || !flow.to->address)
 		return;
 	if (!facts_gap(flow.sender->facts, PART_ROUTES))
 		check_route(&flow, findings);
 	/* With proxy ARP, a foreign hardware address is the right one. */
-	if (!pairing->result || !direction_passes(&pairing->result->directions[side]))
+	if (!flow.passes)
 		check_neighbour(&flow, findings);
 }

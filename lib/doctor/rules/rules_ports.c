@@ -3,30 +3,12 @@
 
 #include "lib/doctor/rules/rules.h"
 
-/* Returns an address of the port's interface, or of a VLAN, bond or IPoIB interface above it. */
-static const struct fact_address *address_on(const struct facts *facts,
-					     const struct fact_port *port)
-{
-	const struct fact_interface *own = facts_interface_named(facts, port->interface);
-
-	for (size_t i = 0; i < facts->address_count; i++) {
-		const struct fact_interface *above =
-			facts_interface(facts, facts->addresses[i].interface);
-
-		if (above &&
-		    (facts_port_serves(port, above) ||
-		     (own && (above->parent == own->index || above->index == own->master))))
-			return &facts->addresses[i];
-	}
-	return NULL;
-}
-
 static void report_down(const struct host_view *host, const struct fact_port *port, bool any_active,
 			struct findings *findings)
 {
 	const struct fact_interface *own = facts_interface_named(host->facts, port->interface);
 	/* The spare port of a two-port adapter is no fault. */
-	bool spare = any_active && !address_on(host->facts, port);
+	bool spare = any_active && !port_address(host->facts, port);
 	enum severity severity = spare ? SEVERITY_INFO : SEVERITY_ERROR;
 	const char *aside = spare ? "; it has no IP address, so it may be unused" : "";
 	struct finding finding;
@@ -56,17 +38,33 @@ static void report_down(const struct host_view *host, const struct fact_port *po
 	}
 }
 
+static bool is_bond_member(const struct facts *facts, const struct fact_port *port)
+{
+	const struct fact_interface *own = facts_interface_named(facts, port->interface);
+	const struct fact_interface *master = own ? facts_interface(facts, own->master) : NULL;
+
+	return master && !master->vrf_table;
+}
+
 static void report_no_gid(const struct host_view *host, const struct fact_port *port,
 			  struct findings *findings)
 {
 	const struct facts *facts = host->facts;
-	const struct fact_address *address = address_on(facts, port);
+	const struct fact_address *address = port_address(facts, port);
 	enum severity severity = host->end_count ? SEVERITY_WARNING : SEVERITY_ERROR;
 	const struct fact_interface *holder =
 		address ? facts_interface(facts, address->interface) : NULL;
 	struct finding finding;
 
-	if (holder && !holder->up) {
+	/* The kernel gives an active-backup bond's GIDs only to the port that is active. */
+	if (holder && host_view_uses_interface(host, holder->index) &&
+	    is_bond_member(facts, port)) {
+		findings_add(findings,
+			     finding_new(CAUSE_NO_GID, SEVERITY_INFO, host->label,
+					 "%s has no GID, because another port carries %s",
+					 port_name(port).text, holder->name),
+			     "This is normal for the backup port of a bond. Keep programs off it.");
+	} else if (holder && !holder->up) {
 		finding = finding_new(CAUSE_LINK_DOWN, severity, host->label,
 				      "%s has no usable GID because %s is set down",
 				      port_name(port).text, holder->name);

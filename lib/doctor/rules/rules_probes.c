@@ -203,16 +203,35 @@ static void check_probe(const struct pairing *pairing, int side, const struct pr
 	}
 }
 
+static void check_empty_write(const struct pairing *pairing, int side, struct findings *findings)
+{
+	if (direction_drops_empty_writes(&pairing->result->directions[side]))
+		findings_add(
+			findings,
+			finding_new(
+				CAUSE_RDMA_FILTERED, SEVERITY_WARNING, label_of(pairing, !side),
+				"a WRITE of no bytes from %s to %s failed, while WRITEs with data "
+				"pass; programs that send empty WRITEs, as keepalives often are, "
+				"will fail",
+				pairing_name(pairing, side).text,
+				pairing_name(pairing, !side).text),
+			"Look for a filter or a virtual network that drops empty RDMA packets. Until "
+			"it is fixed, programs must send at least one byte.");
+}
+
 void check_probes(const struct pairing *pairing, bool blocked, struct findings *findings)
 {
 	const struct direction_result *directions = pairing->result->directions;
 	/* The CM does not negotiate the MTU, so its QPs show a mismatch in several ways. */
 	bool mismatched = pairing->ends[0]->mtu != pairing->ends[1]->mtu;
 
+	if (!check_class_passes(pairing, findings))
+		return;
 	for (int side = 0; side < 2; side++) {
 		const struct probe_result *probe = probe_from(pairing, side);
 		const struct probe_result *cm = &directions[side].probes[VIA_CM];
 
+		check_empty_write(pairing, side, findings);
 		if (probe->passed || !blocked)
 			check_probe(pairing, side, probe, findings);
 		if (cm == probe || !probe->passed)

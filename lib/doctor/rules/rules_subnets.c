@@ -41,9 +41,9 @@ static void check_sharing(const struct host_view *host, const struct endpoint *e
 	    (end->interface->rp_filter == RP_FILTER_STRICT || end->interface->arp_filter)) {
 		finding = finding_new(
 			CAUSE_ARP_FLUX, SEVERITY_WARNING, host->label,
-			"%s shares a subnet with %s, and the route back to it goes through "
-			"another interface, so %s makes %s ignore ARP requests",
-			end->interface->name, other->name,
+			"%s shares its subnet with another interface, through which the route "
+			"back to it goes, so %s makes %s ignore ARP requests",
+			end->interface->name,
 			end->interface->arp_filter ? "arp_filter=1" : "rp_filter=1",
 			end->interface->name);
 		if (!end->interface->arp_filter)
@@ -75,7 +75,9 @@ void check_subnets(const struct host_view *host, struct findings *findings)
 				continue;
 			other = facts_interface(facts, address->interface);
 			if (!other || !other->up || !other->carrier || !other->arp ||
-			    facts_port_serves(end->port, other))
+			    facts_port_serves(end->port, other) ||
+			    facts_vrf_table(facts, other->index) !=
+				    facts_vrf_table(facts, own->interface))
 				continue;
 			sharers++;
 			check_sharing(host, end, other, address, findings);
