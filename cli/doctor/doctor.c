@@ -163,7 +163,9 @@ static int check_with_host(const struct request *request)
 	if (status == EXIT_FINE && run.contact == CONTACT_UNKNOWN_HOST)
 		status = complain(EXIT_NOT_FINE, "cannot find %s: %s", request->host, run.problem);
 	if (status == EXIT_FINE) {
-		facts_refresh(own, system_now() - start);
+		struct peer_addresses probed = probe_run_peer_addresses(&run);
+
+		facts_refresh(own, system_now() - start, &probed);
 		status = report(own, peer, &run, request->json);
 	}
 	free(own);

@@ -54,7 +54,8 @@ static bool ask(struct probe_request *request, char **hosts, bool auto_diagnosis
 		return false;
 	doctor_client_run(request, own, &run, &peer);
 	if (auto_diagnosis)
-		facts_refresh(own, system_now() - start);
+		facts_refresh(own, system_now() - start,
+			      &(struct peer_addresses){ { request->remote }, 1 });
 	printed = auto_diagnosis ? print_cause(own, peer) : print_reply(peer);
 	free(own);
 	free(peer);

@@ -38,9 +38,13 @@ static void check_diagnosis(const struct facts *peer)
 	diagnose(&diagnosis, &own, peer, &run);
 	for (size_t i = 0; i < diagnosis.findings.count; i++) {
 		const struct finding *finding = &diagnosis.findings.list[i];
+		const char *tee =
+			strstr(finding->command, "| tee /sys/"); /* the only pipe of a fix */
 
 		ENSURE(is_plain(finding->evidence, strlen(finding->evidence), false));
-		ENSURE(!strpbrk(finding->command, ";|$`'\"\\<>(){}*?\n"));
+		ENSURE(strchr(finding->command, '|') == tee &&
+		       strrchr(finding->command, '|') == tee);
+		ENSURE(!strpbrk(finding->command, ";$`'\"\\<>(){}*?\n"));
 	}
 }
 
@@ -51,6 +55,8 @@ static struct facts *default_peer(void)
 	if (!peer.port_count) {
 		make_host(&own, "host-a", "192.0.2.1");
 		make_host(&peer, "host-b", "192.0.2.2");
+		own.ports[0].traffic_class = (struct optional_number){ true, 106 };
+		peer.ports[0].traffic_class.known = true;
 	}
 	run.pair_count = 1;
 	run.pairs[0] = (struct pair_result){ own.addresses[0].address, peer.addresses[0].address,

@@ -270,3 +270,19 @@ def test_thousands_of_addresses_do_not_hide_the_rails(lab, figure):
     finally:
         lab.b.run("ip -batch -", timeout=120, input="".join(
             f"link set idle{number} group 7\n" for number in range(520)) + "link del group 7\n")
+
+
+@pytest.mark.long
+def test_wrong_entries_are_found_among_thousands_of_neighbours(lab, daemons):
+    """The kernel lists IPv6's entries after IPv4's, and so after the 4,096 that a report holds."""
+    entry = "neighbour replace {} dev {} lladdr 02:00:00:00:00:99\n".format
+    crowd = "".join(entry(f"10.9.{number // 250}.{number % 250}", "eth0")
+                    for number in range(5000))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda host, wrong: host.run("ip -batch -", input=crowd + wrong, timeout=120),
+                      lab.hosts, [entry(lab.b.ip, "eth0") + entry("2001:db8:1::2", "eth1"),
+                                  entry(lab.a.ip2, "eth1") + entry(lab.a.ip6, "eth0")]))
+    try:
+        doctor(lab.a, "host-b").expect(*["stale_neighbour"] * 4)
+    finally:
+        on_both(lab, "for R in 0 1; do ip neighbour flush dev eth$R nud all; done")

@@ -26,6 +26,7 @@
 #define FACTS_RULES_MAX 128
 #define FACTS_NEIGHBOURS_MAX 4096
 #define FACTS_SETTINGS_MAX 4
+#define FACTS_PEER_ADDRESSES_MAX 64
 
 #define FACTS_NAME_SIZE 65
 #define FACTS_HARDWARE_SIZE 60 /* IPoIB's 20 bytes, as text */
@@ -216,6 +217,12 @@ struct facts {
 	struct fact_neighbour_table neighbour_tables[2];
 	struct fact_setting settings[FACTS_SETTINGS_MAX];
 	struct fact_gap gaps[PART_COUNT];
+};
+
+/* The addresses of the other host in a probe run. */
+struct peer_addresses {
+	struct address addresses[FACTS_PEER_ADDRESSES_MAX];
+	size_t count;
 };
 
 /* These return NULL if there is none. */

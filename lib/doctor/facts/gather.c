@@ -20,7 +20,7 @@ int facts_gather(struct facts **out)
 		gather_gsi(facts);
 		gather_traffic_classes(facts);
 	}
-	gather_network(facts);
+	gather_network(facts, NULL);
 	gather_interface_settings(facts, "");
 	gather_counters(facts, "");
 	*out = facts;
@@ -32,11 +32,11 @@ void facts_recount(struct facts *facts, usec_t watched)
 	gather_counters_again(facts, "", watched);
 }
 
-void facts_refresh(struct facts *facts, usec_t watched)
+void facts_refresh(struct facts *facts, usec_t watched, const struct peer_addresses *peer)
 {
 	facts->interface_count = facts->address_count = facts->route_count = 0;
 	facts->rule_count = facts->neighbour_count = facts->neighbour_table_count = 0;
-	gather_network(facts);
+	gather_network(facts, peer);
 	gather_interface_settings(facts, "");
 	facts_recount(facts, watched);
 }

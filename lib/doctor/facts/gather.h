@@ -15,8 +15,11 @@ int facts_gather(struct facts **out);
  * gathering.
  */
 void facts_recount(struct facts *facts, usec_t watched);
-/* Also reads the network tables again, because probes add neighbour entries. */
-void facts_refresh(struct facts *facts, usec_t watched);
+/*
+ * Also reads the network tables again, because probes add neighbour entries. If there are too many
+ * of those, the peer's are kept first.
+ */
+void facts_refresh(struct facts *facts, usec_t watched, const struct peer_addresses *peer);
 /* Reads one port's counters again. Each rise is measured from the previous reading. */
 void port_recount(struct fact_port *port);
 /*

@@ -1,7 +1,7 @@
 /*
- * Reads interfaces, addresses, routes, policy rules and neighbours from rtnetlink. A container host
- * can have more of each than the facts hold. An entry that concerns RDMA then replaces one that
- * does not.
+ * Reads interfaces, addresses, routes, policy rules and neighbours from rtnetlink. A host can have
+ * more of each than the facts hold. An entry that concerns RDMA then replaces one that does not,
+ * and a neighbour entry for the probed peer replaces another's.
  */
 #include <linux/fib_rules.h>
 #include <netlink/route/addr.h>
@@ -18,6 +18,7 @@
 
 struct table_dump {
 	struct facts *facts;
+	const struct peer_addresses *peer;
 	const struct table *table;
 	struct nlmsghdr *header;
 	uint32_t rdma_interfaces[FACTS_INTERFACES_MAX], rdma_interface_count;
@@ -35,15 +36,15 @@ struct table {
 };
 
 /* Returns the index at which to store an entry, or -1 if it is left out. */
-static int find_room(struct table_dump *dump, uint32_t *count, uint32_t max, bool concerns_rdma)
+static int find_room(struct table_dump *dump, uint32_t *count, uint32_t max, bool wanted)
 {
 	if (*count < max) {
-		dump->replaceable[*count] = !concerns_rdma;
+		dump->replaceable[*count] = !wanted;
 		return (int)(*count)++;
 	}
 	facts_note_gap(dump->facts, dump->table->part, "there are more than %u %s", max,
 		       dump->table->name);
-	while (concerns_rdma && dump->replaced < max)
+	while (wanted && dump->replaced < max)
 		if (dump->replaceable[max - ++dump->replaced])
 			return (int)(max - dump->replaced);
 	return -1;
@@ -248,10 +249,18 @@ static void take_rule(struct table_dump *dump, struct nl_object *object)
 	};
 }
 
+static bool is_peers(const struct peer_addresses *peer, const struct address *address)
+{
+	for (size_t i = 0; peer && i < peer->count; i++)
+		if (address_equal(&peer->addresses[i], address))
+			return true;
+	return false;
+}
+
 static void take_neighbour(struct table_dump *dump, struct nl_object *object)
 {
 	struct rtnl_neigh *entry = (struct rtnl_neigh *)object;
-	int family = rtnl_neigh_get_family(entry), state = rtnl_neigh_get_state(entry);
+	int family = rtnl_neigh_get_family(entry), state = rtnl_neigh_get_state(entry), place;
 	struct facts *facts = dump->facts;
 	struct fact_neighbour neighbour = {
 		.address = address_of(family, rtnl_neigh_get_dst(entry)),
@@ -264,13 +273,15 @@ static void take_neighbour(struct table_dump *dump, struct nl_object *object)
 	dump->exempt_neighbours[family == AF_INET6] +=
 		(state & NUD_PERMANENT) || (rtnl_neigh_get_flags(entry) & NTF_EXT_LEARNED);
 	if (state == NUD_NONE || (state & (NUD_INCOMPLETE | NUD_NOARP)) ||
-	    !has_rdma(dump, neighbour.interface) ||
-	    find_room(dump, &facts->neighbour_count, FACTS_NEIGHBOURS_MAX, false) < 0)
+	    !has_rdma(dump, neighbour.interface))
 		return;
 	if (state & NUD_FAILED)
 		neighbour.reach = REACH_FAILED;
 	format_hardware(neighbour.hardware, rtnl_neigh_get_lladdr(entry));
-	facts->neighbours[facts->neighbour_count - 1] = neighbour;
+	place = find_room(dump, &facts->neighbour_count, FACTS_NEIGHBOURS_MAX,
+			  is_peers(dump->peer, &neighbour.address));
+	if (place >= 0)
+		facts->neighbours[place] = neighbour;
 }
 
 static void on_object(struct nl_object *object, void *context)
@@ -293,7 +304,7 @@ static int on_message(struct nl_msg *message, void *context)
 	return NL_OK;
 }
 
-void gather_network(struct facts *facts)
+void gather_network(struct facts *facts, const struct peer_addresses *peer)
 {
 	static const struct table tables[] = {
 		{ RTM_GETLINK, sizeof(struct ifinfomsg), PART_INTERFACES, "interfaces", take_link },
@@ -305,7 +316,7 @@ void gather_network(struct facts *facts)
 		{ RTM_GETNEIGH, sizeof(struct ndmsg), PART_NEIGHBOURS, "neighbours",
 		  take_neighbour },
 	};
-	struct table_dump dump = { .facts = facts };
+	struct table_dump dump = { .facts = facts, .peer = peer };
 
 	for (const struct table *table = tables; table < tables + ARRAY_SIZE(tables); table++) {
 		struct nl_msg *request = route_dump_request(table->request, table->header_size);

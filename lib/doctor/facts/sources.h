@@ -15,7 +15,8 @@ void gather_port_counters(struct fact_port *port, const char *root, bool loss_on
 void gather_port_counters_again(struct fact_port *port, const char *root);
 void gather_verbs(struct facts *facts);
 void gather_gsi(struct facts *facts);
-void gather_network(struct facts *facts);
+/* `peer` may be NULL. */
+void gather_network(struct facts *facts, const struct peer_addresses *peer);
 /* gather_network() calls this, with the permanent entries that it saw of IPv4 and of IPv6. */
 void gather_neighbour_tables(struct facts *facts, const uint32_t exempt[2]);
 /* This needs the results of gather_verbs(). */

@@ -39,14 +39,16 @@ static bool follow_plan(struct doctor_session *session, const struct facts *fact
 static void serve(struct doctor_session *session, struct facts *facts, const struct message *client,
 		  struct pair_result *pairs)
 {
+	struct peer_addresses peer = { .count = MIN(client->count, FACTS_PEER_ADDRESSES_MAX) };
 	usec_t start = system_now();
 
+	memcpy(peer.addresses, client->addresses, peer.count * sizeof(*peer.addresses));
 	facts_redact(facts, client->addresses, client->count);
 	if (!doctor_session_send_facts(session, facts) || !follow_plan(session, facts, pairs) ||
 	    (client->version_max >= DOCTOR_VERSION_FOLLOW_UP &&
 	     !follow_plan(session, facts, pairs)))
 		return;
-	facts_refresh(facts, system_now() - start);
+	facts_refresh(facts, system_now() - start, &peer);
 	facts_redact(facts, client->addresses, client->count);
 	doctor_session_send_facts(session, facts);
 }

@@ -136,6 +136,15 @@ const struct pair_result *probe_run_find(const struct probe_run *run, const stru
 	return NULL;
 }
 
+struct peer_addresses probe_run_peer_addresses(const struct probe_run *run)
+{
+	struct peer_addresses peer = { { run->address }, 1 };
+
+	for (size_t i = 0; i < run->pair_count && peer.count < ARRAY_SIZE(peer.addresses); i++)
+		peer.addresses[peer.count++] = run->pairs[i].remote;
+	return peer;
+}
+
 struct rises port_counter_rises(const struct fact_port *port)
 {
 	struct rises risen = { 0 };

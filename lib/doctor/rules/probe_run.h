@@ -126,6 +126,7 @@ bool direction_drops_empty_writes(const struct direction_result *direction);
 /* Returns the pair's first result or its control, or NULL. Accepts NULL for the run. */
 const struct pair_result *probe_run_find(const struct probe_run *run, const struct address *local,
 					 const struct address *remote, bool control);
+struct peer_addresses probe_run_peer_addresses(const struct probe_run *run);
 struct rises port_counter_rises(const struct fact_port *port);
 /* Returns the counter that shows packet loss, or NULL. */
 const struct fact_counter *rises_find_loss(const struct rises *risen);
