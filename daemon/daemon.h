@@ -36,10 +36,11 @@ struct daemon {
 	int call_pipe[2]; /* see blocking_call.h */
 	struct event *call_finished;
 	struct list lookups; /* the name lookups whose threads are running */
-	struct peer_sockets *peer_sockets;
+	struct peer_ports *peer_ports;
 	struct listen_socket *broker;
 	struct control *control;
 	struct helpers *helpers;
+	struct list relays; /* see doctor/relay.h */
 	struct auto_diagnosis *auto_diagnosis;
 	struct loss *loss;
 	struct metrics *metrics;

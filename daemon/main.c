@@ -18,6 +18,7 @@
 #include "daemon/daemon.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/io/listen_socket.h"
+#include "daemon/io/peer_ports.h"
 #include "daemon/io/process.h"
 #include "daemon/io/systemd.h"
 #include "daemon/io/user_scheduler.h"
@@ -91,9 +92,11 @@ static int start(struct daemon *daemon)
 		return log_error(-ENOMEM, "cannot create the event loop and the core");
 	for (size_t i = 0; !error && i < ARRAY_SIZE(adapters); i++)
 		error = adapters[i](daemon);
-	if (!error)
-		state_file_restore(daemon);
-	return error;
+	if (error)
+		return error;
+	state_file_restore(daemon);
+	peer_ports_follow_rails(daemon);
+	return 0;
 }
 
 static void stop(struct daemon *daemon)
@@ -145,6 +148,7 @@ static int loop(struct daemon *daemon, struct event *alarm)
 			return log_error(-EIO, "the event loop failed");
 		for (int i = 0; i < TIMERS_PER_TURN && timers_fire_one(timers); i++)
 			continue;
+		peer_ports_follow_rails(daemon);
 		deferred_work_run(daemon);
 	}
 	log_as(&stopped, "%s; open connections keep their QPs",

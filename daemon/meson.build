@@ -17,6 +17,7 @@ daemon_library = static_library('daemon', core_sources, config_sources,
   'control/session.c', 'control/timeline.c',
   'doctor/helper.c', 'doctor/auto_diagnosis.c', 'doctor/jobs.c', 'doctor/loss.c',
   'doctor/probe_settings.c',
+  'doctor/relay.c', 'io/peer_ports.c', 'io/tcp_stream.c',
   'monitor/counts.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',
   dependencies: daemon_deps)
 

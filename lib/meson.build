@@ -10,6 +10,9 @@ common = static_library('common', common_sources, 'base/system.c', 'protocol/tcp
   include_directories: top, dependencies: ibverbs, pic: true)
 common_dep = declare_dependency(link_with: common, include_directories: top, dependencies: ibverbs)
 
+# Apart, because librdmaclient must not need libnl.
+tcp_route = static_library('tcp-route', 'protocol/tcp_route.c', dependencies: [common_dep, libnl])
+
 # All of the library but its threads, which the simulation also replaces.
 library_sources = files(
   'client/client.c', 'client/conn.c', 'client/conn_protocol.c', 'client/domain.c', 'client/error.c', 'client/event.c', 'client/generation.c',

@@ -17,9 +17,9 @@ data path: a working connection is not harmed when the daemon stops, crashes or
 is upgraded.
 
 It runs in the foreground, as root or with *CAP_NET_BIND_SERVICE*. Daemons
-connect to each other on TCP port 918, from ports below 1024, and also use port
-918 of the RDMA CM. The daemon can start without an RDMA device, and uses one as
-soon as it appears.
+connect to each other on TCP port 918, from seven ports below 1024, and also use
+port 918 of the RDMA CM. The daemon can start without an RDMA device, or while
+another program has the TCP port, and uses each as soon as it can.
 
 # OPTIONS
 

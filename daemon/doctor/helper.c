@@ -9,8 +9,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/doctor/relay.h"
 #include "daemon/log/log.h"
 #include "lib/base/system.h"
+#include "lib/doctor/probe/probe.h"
 
 #define RUNNING_MAX 4 /* of each job */
 #define OUTPUT_MAX ((size_t)16 << 20)
@@ -87,7 +89,7 @@ static void on_ended(evutil_socket_t signal UNUSED, short what UNUSED, void *own
 	}
 }
 
-static int spawn(const struct helper_request *request, int output, pid_t *pid)
+static int spawn(const struct helper_request *request, int input, int output, pid_t *pid)
 {
 	const char *argv[HELPER_ARGS_MAX + 3] = { HELPER_NAME, job_names[request->job] };
 	posix_spawn_file_actions_t actions;
@@ -97,8 +99,7 @@ static int spawn(const struct helper_request *request, int output, pid_t *pid)
 		return -error;
 	for (size_t i = 0; i < HELPER_ARGS_MAX; i++)
 		argv[2 + i] = request->args[i];
-	if (request->job == JOB_ANSWER)
-		error = posix_spawn_file_actions_adddup2(&actions, request->input, STDIN_FILENO);
+	error = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
 	if (!error)
 		error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
 	/* This is the running version, even after an upgrade has replaced the file. */
@@ -108,7 +109,7 @@ static int spawn(const struct helper_request *request, int output, pid_t *pid)
 	return -error;
 }
 
-static int launch(struct daemon *daemon, const struct helper_request *request,
+static int launch(struct daemon *daemon, const struct helper_request *request, int input,
 		  struct helper *helper)
 {
 	int ends[2], error;
@@ -120,12 +121,13 @@ static int launch(struct daemon *daemon, const struct helper_request *request,
 	helper->readable = daemon_watch(daemon, helper->pipe, on_readable, helper);
 	error = helper->output && helper->readable ? system_nonblocking(helper->pipe) : -ENOMEM;
 	if (!error)
-		error = spawn(request, ends[1], &helper->pid);
+		error = spawn(request, input, ends[1], &helper->pid);
 	close(ends[1]);
 	return error;
 }
 
-int helper_start(struct daemon *daemon, const struct helper_request *request, struct helper **out)
+static int start(struct daemon *daemon, const struct helper_request *request, int input,
+		 struct helper **out)
 {
 	unsigned int running = !request->reserved;
 	struct helper *helper;
@@ -142,7 +144,7 @@ int helper_start(struct daemon *daemon, const struct helper_request *request, st
 		.job = request->job, .pipe = -1, .done = request->done, .owner = request->owner
 	};
 	list_init(&helper->node);
-	error = launch(daemon, request, helper);
+	error = launch(daemon, request, input, helper);
 	if (error) {
 		helper_free(helper);
 		return error;
@@ -153,6 +155,29 @@ int helper_start(struct daemon *daemon, const struct helper_request *request, st
 	return 0;
 }
 
+int helper_start(struct daemon *daemon, const struct helper_request *request, struct helper **out)
+{
+	int error, input = relay_open(daemon, NULL);
+
+	if (input < 0)
+		return input;
+	error = start(daemon, request, input, out);
+	close(input);
+	return error;
+}
+
+void helper_answer(struct daemon *daemon, struct tcp_stream *stream)
+{
+	const struct helper_request request = { .job = JOB_ANSWER, .reserved = true };
+	int input = relay_open(daemon, stream);
+
+	if (input < 0)
+		return;
+	if (start(daemon, &request, input, NULL))
+		doctor_server_refuse(input);
+	close(input);
+}
+
 int helpers_start(struct daemon *daemon)
 {
 	struct helpers *helpers = calloc(1, sizeof(*helpers));
@@ -160,6 +185,7 @@ int helpers_start(struct daemon *daemon)
 	daemon->helpers = helpers;
 	if (helpers) {
 		list_init(&helpers->all);
+		list_init(&daemon->relays);
 		helpers->ended = evsignal_new(daemon->base, SIGCHLD, on_ended, helpers);
 	}
 	if (!helpers || !helpers->ended || event_add(helpers->ended, NULL))
@@ -176,6 +202,7 @@ void helpers_stop(struct daemon *daemon)
 		waitpid(helper->pid, NULL, 0);
 		helper_free(helper);
 	}
+	relays_close(daemon);
 	daemon_unwatch(daemon->helpers->ended);
 	free(daemon->helpers);
 }

@@ -2,6 +2,8 @@
  * Helper processes for doctor. A probe run blocks, opens devices and parses what a peer sends, so
  * the daemon runs each in a short-lived copy of itself and collects its standard output. A helper
  * that hangs or crashes cannot affect the daemon's event loop or its connections.
+ *
+ * A helper's standard input is its connection to the other host, through a relay (relay.h).
  */
 #pragma once
 
@@ -15,7 +17,7 @@
 
 enum job {
 	JOB_ASK,	    /* argument HOST; prints the reply for the control socket */
-	JOB_ANSWER,	    /* serves a peer's run, on the socket that is its standard input */
+	JOB_ANSWER,	    /* serves a peer's run */
 	JOB_AUTO_DIAGNOSIS, /* LOCAL REMOTE HOST...; may print a cause's id and evidence */
 	JOB_COUNT,
 };
@@ -23,11 +25,11 @@ enum job {
 extern const char *const job_names[JOB_COUNT];
 
 struct helper;
+struct tcp_stream;
 
 struct helper_request {
 	enum job job;
 	const char *args[HELPER_ARGS_MAX + 1];
-	int input;     /* for JOB_ANSWER; the caller still owns it */
 	bool reserved; /* it may use the last free slot for its job */
 	/* Optional. The output is empty if the helper failed. The helper is freed on return. */
 	void (*done)(void *owner, struct evbuffer *output);
@@ -36,6 +38,8 @@ struct helper_request {
 
 /* Returns 0, -EBUSY at the limit, or another negative errno. `out` may be NULL. */
 int helper_start(struct daemon *daemon, const struct helper_request *request, struct helper **out);
+/* Takes the stream on which a peer's doctor has asked for a run, and serves or refuses that. */
+void helper_answer(struct daemon *daemon, struct tcp_stream *stream);
 /* Kills the helper without calling `done`. Accepts NULL. */
 void helper_cancel(struct helper *helper);
 

@@ -11,6 +11,7 @@
 #include "daemon/doctor/probe_settings.h"
 #include "lib/base/system.h"
 #include "lib/doctor/facts/gather.h"
+#include "lib/doctor/probe/dial.h"
 #include "lib/doctor/probe/probe.h"
 #include "lib/doctor/rules/diagnosis.h"
 
@@ -71,6 +72,7 @@ int helper_main(int argc, char **argv)
 	prctl(PR_SET_NAME, HELPER_NAME);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	alarm(HELPER_LIFE_S);
+	dial_through_relay(STDIN_FILENO);
 	if (!strcmp(job, job_names[JOB_ANSWER])) {
 		doctor_server_run(STDIN_FILENO);
 		done = true;

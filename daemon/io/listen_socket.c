@@ -11,6 +11,7 @@
 #include "daemon/io/systemd.h"
 #include "daemon/log/log.h"
 #include "lib/base/system.h"
+#include "lib/protocol/tcp_dial.h"
 
 #define PAUSE_AFTER_ERROR (250 * MSEC)
 #define ACCEPTS_PER_TURN 8
@@ -125,31 +126,51 @@ static int listen_socket_new(struct daemon *daemon, int fd, listen_socket_callba
 	return 0;
 }
 
-int listen_socket_bind(int type, const struct sockaddr *address, socklen_t length)
+static void share_port(int fd)
+{
+	int on = 1;
+
+	setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on));
+}
+
+static int bind_on(int type, const struct sockaddr *address, socklen_t length,
+		   unsigned int interface)
 {
 	int fd = socket(address->sa_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	int on = 1, error;
+	int on = 1, error = 0;
 
 	if (fd < 0)
 		return -errno;
 	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
 	if (address->sa_family == AF_INET6)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
-	if (!bind(fd, address, length) && !listen(fd, SOMAXCONN))
-		return fd;
-	error = -errno;
-	close(fd);
-	return error;
+	if (interface) {
+		share_port(fd);
+		error = tcp_bind_interface(fd, interface);
+	}
+	if (!error && (bind(fd, address, length) || listen(fd, SOMAXCONN)))
+		error = -errno;
+	if (error)
+		close(fd);
+	return error ? error : fd;
 }
 
-int listen_socket_open_tcp(struct daemon *daemon, int family, uint16_t port,
+int listen_socket_bind(int type, const struct sockaddr *address, socklen_t length)
+{
+	return bind_on(type, address, length, 0);
+}
+
+int listen_socket_open_tcp(struct daemon *daemon, const struct sockaddr_storage *address,
+			   socklen_t length, unsigned int interface,
 			   listen_socket_callback *callback, struct listen_socket **sock)
 {
-	struct sockaddr_storage address;
-	socklen_t length = address_wildcard(family, port, &address);
-	int fd = listen_socket_bind(SOCK_STREAM, (struct sockaddr *)&address, length);
+	int fd = bind_on(SOCK_STREAM, (const struct sockaddr *)address, length, interface);
 
-	return fd < 0 ? fd : listen_socket_new(daemon, fd, callback, sock);
+	if (fd < 0)
+		return fd;
+	/* Only now, so that a second daemon finds the port in use and does not share it. */
+	share_port(fd);
+	return listen_socket_new(daemon, fd, callback, sock);
 }
 
 /*

@@ -14,7 +14,12 @@
 /* Called for each accepted connection. The callback owns the fd, which is non-blocking. */
 typedef void listen_socket_callback(struct daemon *daemon, int fd, const struct sockaddr *from);
 
-int listen_socket_open_tcp(struct daemon *daemon, int family, uint16_t port,
+/*
+ * With an interface's index, it accepts only what arrives there, and shares the port of a listener
+ * of this process that has none. One that has none needs the port to be free.
+ */
+int listen_socket_open_tcp(struct daemon *daemon, const struct sockaddr_storage *address,
+			   socklen_t length, unsigned int interface,
 			   listen_socket_callback *callback, struct listen_socket **sock);
 /* Fails, and logs why, if another process has bound that socket in the run folder. */
 int listen_socket_check_unix(int type, const char *name);

@@ -17,6 +17,8 @@
 #include "lib/base/system.h"
 
 #define HTTP_CLIENTS_MAX 16
+/* A client is served in a few turns, so it is done before later ones take its slot. */
+#define ACCEPTS_PER_TURN 2
 #define CLIENT_TIME_MAX (10 * SECOND)
 #define HEADERS_MAX 8192
 #define SWEEP_INTERVAL (1 * SECOND)
@@ -31,7 +33,10 @@ struct http_client {
 struct http {
 	struct daemon *daemon;
 	struct evhttp *server;
-	struct evhttp_bound_socket *socket;
+	int fd;				    /* the listening socket, or -1 */
+	struct evhttp_bound_socket *socket; /* NULL while it does not accept */
+	unsigned int accepted;		    /* in this turn */
+	struct deferred_work resume;
 	struct endpoint bound;
 	struct event *sweep;
 	struct http_client clients[HTTP_CLIENTS_MAX];
@@ -66,11 +71,25 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 					  BEV_TRIG_DEFER_CALLBACKS);
 }
 
+/*
+ * libevent's listener accepts for as long as connections arrive, which would starve all other work.
+ * Freeing it ends that loop. Disabling it does not in every release of libevent 2.1.
+ */
+static void stop_accepting(struct http *http)
+{
+	if (http->socket)
+		evhttp_del_accept_socket(http->server, http->socket);
+	http->socket = NULL;
+}
+
 static struct bufferevent *on_accept(struct event_base *base, void *owner)
 {
 	struct http *http = owner;
 	struct http_client *client = &http->clients[http->next_slot++ % HTTP_CLIENTS_MAX];
 
+	if (++http->accepted >= ACCEPTS_PER_TURN)
+		stop_accepting(http);
+	deferred_work_schedule(http->daemon, &http->resume);
 	drop_client(client);
 	client->stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
 	client->since = system_now();
@@ -118,41 +137,56 @@ static void on_accept_error(struct evconnlistener *listener, void *owner UNUSED)
 	evconnlistener_disable(listener);
 }
 
+/* Without memory, the next sweep tries again. */
+static void start_accepting(struct http *http)
+{
+	struct evconnlistener *listener =
+		http->fd < 0 || http->socket
+			? NULL
+			: evconnlistener_new(http->daemon->base, NULL, NULL, LEV_OPT_CLOSE_ON_EXEC,
+					     0, http->fd);
+
+	if (!listener)
+		return;
+	evconnlistener_set_error_cb(listener, on_accept_error);
+	http->socket = evhttp_bind_listener(http->server, listener);
+	if (!http->socket)
+		evconnlistener_free(listener);
+}
+
+static void on_turn_end(struct deferred_work *work)
+{
+	struct http *http = owner_of(work, struct http, resume);
+
+	http->accepted = 0;
+	start_accepting(http);
+}
+
 static int open_socket(struct http *http, const struct endpoint *endpoint)
 {
 	struct sockaddr_storage address;
 	socklen_t length = address_to_socket(&endpoint->address, endpoint->port, &address);
 	int fd = listen_socket_bind(SOCK_STREAM, (struct sockaddr *)&address, length);
-	struct evconnlistener *listener;
 
 	if (fd < 0)
 		return fd;
-	listener = evconnlistener_new(http->daemon->base, NULL, NULL,
-				      LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
-	if (!listener) {
-		close(fd);
-		return -ENOMEM;
-	}
-	evconnlistener_set_error_cb(listener, on_accept_error);
-	http->socket = evhttp_bind_listener(http->server, listener);
-	if (!http->socket) {
-		evconnlistener_free(listener);
-		return -ENOMEM;
-	}
+	http->fd = fd;
 	http->bound = *endpoint;
+	start_accepting(http);
 	log_line("serving metrics at http://%s/metrics", endpoint_format(endpoint).text);
 	return 0;
 }
 
 static int move_socket(struct http *http, const struct endpoint *endpoint)
 {
-	if (http->socket && http->bound.port == endpoint->port &&
+	if (http->fd >= 0 && http->bound.port == endpoint->port &&
 	    address_equal(&http->bound.address, &endpoint->address))
 		return 0;
 	/* Close the old socket first, because the new one may have the same port. */
-	if (http->socket)
-		evhttp_del_accept_socket(http->server, http->socket);
-	http->socket = NULL;
+	stop_accepting(http);
+	if (http->fd >= 0)
+		close(http->fd);
+	http->fd = -1;
 	return endpoint->port ? open_socket(http, endpoint) : 0;
 }
 
@@ -175,6 +209,7 @@ static void on_sweep(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 				       system_now() - client->since > CLIENT_TIME_MAX))
 			drop_client(client);
 	move_socket(http, &http->daemon->config->metrics);
+	start_accepting(http);
 	if (http->socket)
 		evconnlistener_enable(evhttp_bound_socket_get_listener(http->socket));
 }
@@ -189,6 +224,8 @@ int http_start(struct daemon *daemon)
 	daemon->http = http;
 	if (http) {
 		http->daemon = daemon;
+		http->fd = -1;
+		deferred_work_init(&http->resume, on_turn_end);
 		http->server = evhttp_new(daemon->base);
 		http->sweep = event_new(daemon->base, -1, EV_PERSIST, on_sweep, http);
 	}
@@ -218,6 +255,9 @@ void http_stop(struct daemon *daemon)
 		drop_client(&http->clients[i]);
 	if (http->server)
 		evhttp_free(http->server);
+	if (http->fd >= 0)
+		close(http->fd);
+	deferred_work_cancel(&http->resume);
 	daemon_unwatch(http->sweep);
 	free(http->text);
 	free(http);

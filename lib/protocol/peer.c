@@ -143,6 +143,16 @@ int peer_message_encode(const struct peer_message *message, void *buffer, size_t
 	return codec_message(codec_encoder(buffer, size), &copy);
 }
 
+int peer_frame_encode(const struct peer_message *message, uint8_t frame[PEER_FRAME_MAX])
+{
+	struct codec head = codec_encoder(frame, sizeof(uint32_t));
+	int size = peer_message_encode(message, frame + sizeof(uint32_t), PEER_MESSAGE_MAX);
+	uint32_t length = size;
+
+	codec_u32(&head, &length);
+	return size < 0 ? size : (int)sizeof(length) + size;
+}
+
 int peer_message_decode(struct peer_message *message, struct rails *rails, const void *buffer,
 			size_t size)
 {

@@ -17,8 +17,12 @@
 #define PEER_FEATURE_RAW_QUIET 1U
 /* HELLO ends with the machine id. */
 #define PEER_FEATURE_MACHINE_ID 2U
-#define PEER_FEATURES (PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID)
+/* A TCP connection that arrives on a rail is answered by that rail's interface. */
+#define PEER_FEATURE_RAIL_LISTENERS 0x100U
+#define PEER_FEATURES                                                                              \
+	(PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID | PEER_FEATURE_RAIL_LISTENERS)
 #define PEER_MESSAGE_MAX 16384
+#define PEER_FRAME_MAX (sizeof(uint32_t) + PEER_MESSAGE_MAX)
 #define RAILS_MAX 64
 #define INTERFACE_NAME_SIZE 16
 
@@ -120,6 +124,8 @@ struct peer_message {
 int peer_message_encode(const struct peer_message *message, void *buffer, size_t size);
 int peer_message_decode(struct peer_message *message, struct rails *rails, const void *buffer,
 			size_t size);
+/* As peer_message_encode(), with the message's length before it. */
+int peer_frame_encode(const struct peer_message *message, uint8_t frame[PEER_FRAME_MAX]);
 
 /*
  * The private data of a CM request: a magic number, then the token from ANSWER, which identifies

@@ -11,6 +11,7 @@ from support import RETRY_EXC, Daemon, rdmactl, schema, start_both_ways, start_s
 from support.building import assert_external_program_runs, packages, replace_dpkg_database
 from support.doctor import doctor
 from support.hostile import SHOWN, assert_plain, start_hostile
+from support.sockets import DAEMON_PORT, hold_ports
 
 DROP_INS = "/etc/rdmad/rdmad.conf.d"
 DROP_IN = f"{DROP_INS}/lab.conf"
@@ -192,6 +193,19 @@ def test_stopped_journal_and_a_storm_cost_only_lines(lab, service):
     finally:
         lab.a.run(["kill", "-CONT", journal.strip()])
     wait_until(accounted_for, 15, "every line to be in the journal, or counted there")
+
+
+@pytest.mark.long
+def test_service_starts_while_its_port_is_held(lab, service):
+    service.systemctl("stop", "rdmad")
+    holder = hold_ports(lab.a, [DAEMON_PORT])
+    service.systemctl("start", "rdmad")
+    started = service.wait_for_status("Rails: 4 up")
+    assert "cannot listen on TCP port 918, and will keep trying" in service.journalctl()
+    holder.close_stdin()
+    wait_until(lambda: "listening on TCP port 918 now" in service.journalctl(), 10, "the port")
+    rdmactl(lab.b, "ping", lab.a.ip)
+    assert service.show()["MainPID"] == started["MainPID"]
 
 
 def test_service_outlasts_the_removal_of_the_last_device(lab, service):

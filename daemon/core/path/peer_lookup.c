@@ -71,6 +71,7 @@ static void report(struct peer_lookup *lookup, struct peer_socket *sock)
 
 static void end_round(struct peer_lookup *lookup, bool refused)
 {
+	lookup->silent_rounds += lookup->count && !lookup->refusals;
 	lookup->count = lookup->next = lookup->refusals = 0;
 	lookup->round_over = true;
 	timer_start(&lookup->step,
@@ -112,7 +113,13 @@ void peer_lookup_resolved(struct peer_lookup *lookup, const struct address *addr
 static struct peer_socket *existing_socket(const struct peer_lookup *lookup)
 {
 	struct peer_socket *sock = lookup->sock && lookup->sock->peer ? lookup->sock : NULL;
+	struct peer_socket *first = sock ? peer_socket_dialled_to(sock->core, &sock->remote) : NULL;
 
+	/* Lookups that raced have dialled one address, and there are few source ports for each. */
+	if (first && first != sock && first->peer == sock->peer) {
+		peer_socket_free(sock);
+		return first;
+	}
 	for (unsigned int i = 0; !sock && i < lookup->count; i++)
 		sock = peer_socket_dialled_to(lookup->core, &lookup->addresses[i]);
 	return sock;
@@ -148,12 +155,9 @@ static void on_step(void *owner)
 		report(lookup, sock);
 		return;
 	}
-	error = peer_socket_dial(lookup->core, NULL, &lookup->addresses[lookup->next++],
-				 lookup->core->settings.dial_timeout, &lookup->sock);
+	error = peer_socket_dial_for(lookup, &lookup->addresses[lookup->next++]);
 	if (error)
 		peer_lookup_socket_lost(lookup, peer_socket_dial_fault(error));
-	else
-		lookup->sock->peer_lookup = lookup;
 }
 
 static struct peer_lookup *peer_lookup_get(struct user *user, const char *host, bool only_addresses)

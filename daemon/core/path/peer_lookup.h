@@ -35,6 +35,7 @@ struct peer_lookup {
 	struct address addresses[PEER_LOOKUP_ADDRESSES_MAX];
 	struct turn turn;
 	unsigned int count, next, refusals, rounds;
+	unsigned int silent_rounds; /* in which no address answered */
 	struct peer_socket *sock;
 	struct fault fault;
 	bool reporting, round_over;

@@ -106,10 +106,9 @@ static void refuse(struct peer_socket *sock, enum reason reason)
 	peer_socket_close(sock, FAULT(reason));
 }
 
-int peer_socket_dial(struct core *core, const struct address *local, const struct address *remote,
-		     usec_t timeout, struct peer_socket **out)
+/* Frees the socket on failure. It may be NULL. */
+static int dial(struct peer_socket *sock, usec_t timeout, struct peer_socket **out)
 {
-	struct peer_socket *sock = peer_socket_new(core, local, remote);
 	int error;
 
 	if (!sock)
@@ -123,6 +122,41 @@ int peer_socket_dial(struct core *core, const struct address *local, const struc
 	timer_start(&sock->deadline, timeout);
 	*out = sock;
 	return 0;
+}
+
+int peer_socket_dial(struct core *core, const struct address *local, const struct address *remote,
+		     usec_t timeout, struct peer_socket **out)
+{
+	return dial(peer_socket_new(core, local, remote), timeout, out);
+}
+
+int peer_socket_dial_for(struct peer_lookup *lookup, const struct address *remote)
+{
+	struct peer_socket *sock = peer_socket_new(lookup->core, NULL, remote);
+
+	if (sock) {
+		sock->peer_lookup = lookup;
+		sock->earlier_failures = lookup->silent_rounds;
+	}
+	return dial(sock, lookup->core->settings.dial_timeout, &lookup->sock);
+}
+
+/* Its replies follow its main route, so they can arrive where a bound socket would not see them. */
+static bool lacks_rail_listeners(const struct peer *peer)
+{
+	return peer_is_connected(peer) &&
+	       !(owner_of(peer->sockets.next, struct peer_socket, peer_node)->features &
+		 PEER_FEATURE_RAIL_LISTENERS);
+}
+
+const struct rail *peer_socket_rail_to_bind(const struct peer_socket *sock)
+{
+	const struct rail *rail = rails_find(&sock->core->inventory.rails, &sock->local);
+
+	list_each(peer, &sock->core->peers, struct peer, node)
+		if (rail && lacks_rail_listeners(peer) && rails_find(&peer->rails, &sock->remote))
+			return NULL;
+	return rail;
 }
 
 struct fault peer_socket_dial_fault(int error)

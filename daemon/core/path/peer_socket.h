@@ -13,7 +13,8 @@ struct peer_socket {
 	struct table_entry entry;
 	struct address local, remote;
 	bool dialled, connected;
-	uint64_t features; /* from the hello */
+	unsigned int earlier_failures; /* of its lookup; another route may be tried after one */
+	uint64_t features;	       /* from the hello */
 	struct timer deadline;
 
 	struct peer *peer;     /* set by the hello */
@@ -28,6 +29,8 @@ struct peer_socket *peer_socket_dialled_to(const struct core *core, const struct
 /* `local` may be NULL. */
 int peer_socket_dial(struct core *core, const struct address *local, const struct address *remote,
 		     usec_t timeout, struct peer_socket **sock);
+/* Dials for the lookup, and becomes its socket. */
+int peer_socket_dial_for(struct peer_lookup *lookup, const struct address *remote);
 struct fault peer_socket_dial_fault(int error);
 /* Closes it and tells whatever was using it. */
 void peer_socket_close(struct peer_socket *sock, struct fault fault);
@@ -35,6 +38,9 @@ void peer_socket_close(struct peer_socket *sock, struct fault fault);
 void peer_socket_free(struct peer_socket *sock);
 /* The fault that it would close with if its deadline came now. */
 struct fault peer_socket_obstacle(const struct peer_socket *sock);
+
+/* The rail whose interface a new socket must leave by, as its path's RDMA does. It may be NULL. */
+const struct rail *peer_socket_rail_to_bind(const struct peer_socket *sock);
 
 /* From the adapter. After peer_socket_accept(), set up the I/O, then call peer_socket_greet(). */
 struct peer_socket *peer_socket_accept(struct core *core, void *io, const struct address *local,

@@ -2,14 +2,67 @@
 #include "lib/doctor/probe/dial.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/base/system.h"
 #include "lib/doctor/probe/session.h"
 #include "lib/protocol/tcp_dial.h"
+#include "lib/protocol/tcp_route.h"
 
-/* Segments are small, so that the facts get through a path that drops large packets. */
-#define SEGMENT_SIZE 536
+static int relay = -1;
+
+/* They are read once, because a host can have thousands and a run dials up to PAIRS_MAX times. */
+static const struct ifaddrs *own_addresses(void)
+{
+	static struct ifaddrs *all;
+
+	if (!all && getifaddrs(&all))
+		all = NULL;
+	return all;
+}
+
+static unsigned int interface_with(const struct address *wanted)
+{
+	struct address address;
+
+	for (const struct ifaddrs *entry = own_addresses(); entry; entry = entry->ifa_next)
+		if (entry->ifa_addr && address_from_socket(&address, entry->ifa_addr) &&
+		    address_equal(&address, wanted))
+			return if_nametoindex(entry->ifa_name);
+	return 0;
+}
+
+static unsigned int interface_towards(const struct address *to)
+{
+	struct if_nameindex *all = if_nameindex();
+	unsigned int *indexes, chosen = 0;
+	size_t count = 0;
+
+	if (!all)
+		return 0;
+	while (all[count].if_index)
+		count++;
+	indexes = calloc(count + 1, sizeof(*indexes));
+	for (size_t i = 0; indexes && i < count; i++)
+		indexes[i] = all[i].if_index;
+	if (indexes)
+		chosen = tcp_route_choose(to, indexes, count, 0);
+	free(indexes);
+	if_freenameindex(all);
+	return chosen;
+}
+
+static struct tcp_dial plan_dial(const struct address *from, const struct address *to)
+{
+	struct tcp_dial dial = { .remote = *to, .segment_size = DIAL_SEGMENT_SIZE };
+
+	if (from)
+		dial.local = *from;
+	dial.interface = from ? interface_with(from) : interface_towards(to);
+	return dial;
+}
 
 static int error_of(int fd)
 {
@@ -26,7 +79,7 @@ static enum tcp_answer answer_of(int error)
 
 struct dial dial_start(const struct address *from, const struct address *to)
 {
-	struct tcp_dial dial = { from ? *from : (struct address){ { 0 } }, *to, SEGMENT_SIZE };
+	struct tcp_dial dial = plan_dial(from, to);
 	int fd = tcp_dial_from(&dial, 0);
 
 	return fd < 0 ? (struct dial){ -1, answer_of(fd) } : (struct dial){ fd, TCP_SILENT };
@@ -65,15 +118,22 @@ void dials_finish(struct dial *dials, size_t count, bool any, usec_t deadline)
 		hang_up(&dials[i]);
 }
 
+void dial_through_relay(int fd)
+{
+	relay = fd;
+}
+
 int dial_privileged(const struct address *to, usec_t deadline)
 {
-	struct tcp_dial dial = { .remote = *to, .segment_size = SEGMENT_SIZE };
-	struct pollfd fd = { .events = POLLOUT };
-	unsigned int cursor;
+	struct pollfd fd = { .fd = -EADDRINUSE, .events = POLLOUT };
+	struct tcp_dial dial;
 	int error;
 
-	system_random(&cursor, sizeof(cursor));
-	fd.fd = tcp_dial_privileged(&dial, &cursor);
+	if (relay >= 0)
+		return send(relay, to, sizeof(*to), MSG_NOSIGNAL) < 0 ? -errno : relay;
+	dial = plan_dial(NULL, to);
+	for (unsigned int i = 0; fd.fd == -EADDRINUSE && tcp_source_port(i); i++)
+		fd.fd = tcp_dial_from(&dial, tcp_source_port(i));
 	if (fd.fd < 0)
 		return fd.fd;
 	error = poll_until(&fd, 1, deadline) ? error_of(fd.fd) : -ETIMEDOUT;

@@ -6,12 +6,16 @@
 
 #include "lib/doctor/rules/probe_run.h"
 
+/* Segments are small, so that the facts get through a path that drops large packets. */
+#define DIAL_SEGMENT_SIZE 536
+
 struct dial {
 	int fd; /* -1 once the answer is known */
 	enum tcp_answer answer;
 };
 
-/* Starts a connect from an unprivileged port. `from` may be NULL. */
+/* Starts a connect from an unprivileged port. It leaves by the interface of `from`, which may be
+ * NULL. */
 struct dial dial_start(const struct address *from, const struct address *to);
 /*
  * Waits for every answer or, with `any`, until one connect is accepted. Then it closes all of the
@@ -24,3 +28,5 @@ void dials_finish(struct dial *dials, size_t count, bool any, usec_t deadline);
  * errno.
  */
 int dial_privileged(const struct address *to, usec_t deadline);
+/* For the daemon's helper process: dial_privileged() will have the daemon dial, through this fd. */
+void dial_through_relay(int fd);
