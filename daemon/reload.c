@@ -118,6 +118,7 @@ static void finish(struct reload *reload)
 {
 	struct daemon *daemon = reload->daemon;
 	struct reload_waiter *waiter;
+	bool same_allow;
 
 	if (!reload->config_errors.count)
 		check_rails_in_use(reload);
@@ -132,8 +133,11 @@ static void finish(struct reload *reload)
 		return;
 	}
 	log_changes(daemon->config, &reload->fresh);
+	same_allow = value_equal(key_find("access", "allow"), daemon->config, &reload->fresh);
 	*daemon->config = reload->fresh;
 	core_configure(daemon->core, &daemon->config->settings);
+	if (!same_allow)
+		peer_sockets_apply_allow(daemon->core);
 	devices_rescan(daemon);
 }
 

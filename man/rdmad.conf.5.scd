@@ -131,9 +131,13 @@ Each is a time from 100ms to 1min.
 
 *allow* = _list_
 	Addresses and subnets, such as 192.0.2.0/24, whose daemons may connect to
-	this one. Name every network that a peer connects from, including a
-	management network. By default, any host may connect to a rail, and only
-	the local subnet to another interface. At most 256.
+	this one, and which this one may dial. Name every network that a peer uses,
+	including a management network. By default, any host may connect to a rail,
+	only the local subnet may connect to another interface, and any address may
+	be dialled. At most 256.
+
+	A reload closes the TCP connections that the new list excludes. RDMA
+	connections to those hosts keep their QPs, but cannot recover from a fault.
 
 *admin_group* = _name or number_
 	Its members see and control every user's connections, and may reload. With no

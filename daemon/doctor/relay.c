@@ -47,7 +47,10 @@ static void free_if_done(void *owner)
 /* Only a helper that has read nothing yet can be told why. */
 static void end_stream(struct relay *relay, struct fault fault)
 {
-	struct peer_message bye = { .type = PEER_BYE, .fault = fault };
+	/* The helper takes a refusal for the other daemon's, and mirrors it back. */
+	struct peer_message bye = { .type = PEER_BYE,
+				    .fault = fault_is_refusal(&fault) ? fault_mirror(fault)
+								      : fault };
 	uint8_t frame[PEER_FRAME_MAX];
 
 	if (relay->helper && !relay->connected)
@@ -95,7 +98,9 @@ static void dial_peer(struct relay *relay, struct evbuffer *input)
 	evbuffer_remove(input, &dial.remote, sizeof(dial.remote));
 	relay->awaits_address = false;
 	dial.interface = peer_ports_route(relay->daemon, &dial.remote, 0);
-	error = tcp_stream_dial(relay->daemon, &dial, &relay->stream);
+	error = peer_socket_may_dial(relay->daemon->core, &dial.remote)
+			? tcp_stream_dial(relay->daemon, &dial, &relay->stream)
+			: DIAL_NOT_ALLOWED;
 	if (error)
 		end_stream(relay, peer_socket_dial_fault(error));
 	else

@@ -81,7 +81,7 @@ static bool read_frame(void *owner, struct evbuffer *input)
 		return false;
 	evbuffer_drain(input, sizeof(size));
 	evbuffer_remove(input, bytes, size);
-	if (!sock->dialled && !sock->peer && doctor_is_greeting(bytes, size))
+	if (!sock->dialled && !sock->peer && !sock->claim && doctor_is_greeting(bytes, size))
 		hand_to_doctor(sock);
 	else
 		peer_socket_receive(sock, bytes, size);

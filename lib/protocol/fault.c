@@ -159,6 +159,19 @@ static const struct meaning refused_by_receiver = { "bad_request", EREMOTEIO, 0,
 	"the receiver refused a request: either its buffer is short or bad, or a Soft-RoCE sender retransmitted wrongly and may have damaged earlier data",
 	NULL };
 
+#define REFUSAL(code, text, remote_text) { code, { "not_allowed", EACCES, 0, text, remote_text } }
+static const struct {
+	enum refusal code;
+	struct meaning meaning;
+} refusals[] = {
+	REFUSAL(REFUSAL_ADDRESS,
+		"this host's rdmad does not allow that address; check [access] allow in rdmad.conf",
+		"the peer's rdmad does not allow this address; check [access] allow in its rdmad.conf"),
+	REFUSAL(REFUSAL_BOOT_ID,
+		"the daemon at that address claims the boot id of another host; if it is a copy of a running machine, reboot it",
+		"the peer knows another host with this host's boot id; if this is a copy of a running machine, reboot it"),
+};
+
 static const char *const status_names[] = {
 	"SUCCESS", "LOC_LEN_ERR", "LOC_QP_OP_ERR", "LOC_EEC_OP_ERR", "LOC_PROT_ERR",
 	"WR_FLUSH_ERR", "MW_BIND_ERR", "BAD_RESP_ERR", "LOC_ACCESS_ERR", "REM_INV_REQ_ERR",
@@ -180,8 +193,23 @@ static bool sender_device_can_cause(unsigned int status)
 	       status == IBV_WC_REM_OP_ERR;
 }
 
+static const struct meaning *refusal_of(const struct fault *fault)
+{
+	for (size_t i = 0; fault->reason == REASON_NOT_ALLOWED && i < ARRAY_SIZE(refusals); i++)
+		if (fault->code == (int32_t)refusals[i].code)
+			return &refusals[i].meaning;
+	return NULL;
+}
+
+bool fault_is_refusal(const struct fault *fault)
+{
+	return refusal_of(fault);
+}
+
 static const struct meaning *meaning_of(const struct fault *fault)
 {
+	if (fault_is_refusal(fault))
+		return refusal_of(fault);
 	if (fault->reason == REASON_BAD_REQUEST && sender_device_can_cause(fault->status))
 		return &refused_by_receiver;
 	return fault->reason < REASON_COUNT ? &meanings[fault->reason] : &from_newer_version;
@@ -189,7 +217,7 @@ static const struct meaning *meaning_of(const struct fault *fault)
 
 static bool code_is_errno(const struct fault *fault)
 {
-	return fault->code > 0 && fault->reason != REASON_ASYNC_EVENT &&
+	return fault->code > 0 && !fault_is_refusal(fault) && fault->reason != REASON_ASYNC_EVENT &&
 	       fault->reason != REASON_CM_REJECTED && fault->reason != REASON_QUOTA;
 }
 

@@ -46,7 +46,7 @@ enum reason {
 	REASON_HOST_UNREACHABLE,
 	REASON_NO_DAEMON,
 	REASON_DAEMON_SILENT,
-	REASON_NOT_ALLOWED,
+	REASON_NOT_ALLOWED, /* code: enum refusal, or 0 */
 	REASON_INCOMPATIBLE,
 	REASON_PROTOCOL,
 	REASON_NO_DEVICE,
@@ -103,6 +103,15 @@ enum quota {
 	QUOTA_COUNT,
 };
 
+/*
+ * Why one daemon does not talk to another. These values are sent on the wire. They are errnos,
+ * because that is what rdmad 0.1.0 shows a code as.
+ */
+enum refusal {
+	REFUSAL_ADDRESS = EPERM,
+	REFUSAL_BOOT_ID = ENOTUNIQ,
+};
+
 struct fault {
 	uint16_t reason;
 	bool remote;	/* it happened at the other end */
@@ -115,6 +124,7 @@ struct fault {
 #define FAULT(why) ((struct fault){ .reason = (why) })
 #define FAULT_CODE(why, number) ((struct fault){ .reason = (why), .code = (number) })
 #define FAULT_NO_MEMORY FAULT_CODE(REASON_SYSTEM, ENOMEM)
+#define FAULT_REFUSAL(refusal) FAULT_CODE(REASON_NOT_ALLOWED, refusal)
 #define FAULT_REMOTE(why) ((struct fault){ .reason = (why), .remote = true })
 
 struct fault_text {
@@ -125,6 +135,9 @@ struct fault_text {
 struct fault fault_mirror(struct fault fault);
 /* Whether `later` is the real error behind `known`, whose first error was not observed. */
 bool fault_improves(const struct fault *known, const struct fault *later);
+
+/* Whether it has an enum refusal. */
+bool fault_is_refusal(const struct fault *fault);
 
 /* Whether a working generation was ended on purpose. */
 bool fault_is_planned(const struct fault *fault);

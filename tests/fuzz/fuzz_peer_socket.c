@@ -6,8 +6,6 @@
 #include "tests/fuzz/fixture.h"
 
 static struct peer_socket *intruder;
-/* Peers are not authenticated, so an intruder that uses host 0's boot id may do harm. */
-static bool impersonated;
 
 /* These wrappers drop the core's output to the intruder, and pass the rest to the model. */
 void __real_io_peer_send(struct peer_socket *sock, const struct peer_message *message);
@@ -47,16 +45,13 @@ static void send_message(const uint8_t *bytes, size_t size)
 		peer_socket_receive(intruder, bytes, MIN(size, PEER_MESSAGE_MAX));
 	else
 		peer_socket_lost(intruder, 0);
-	if (intruder && intruder->peer)
-		impersonated |= id_equal(&intruder->peer->boot, &world.hosts[0].boot);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	impersonated = false;
 	fixture_begin();
 	fixture_run_script(bytes, size, send_message);
-	ENSURE(impersonated || fixture_is_unharmed());
+	ENSURE(fixture_is_unharmed());
 	fixture_end();
 	return 0;
 }

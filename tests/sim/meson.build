@@ -72,6 +72,9 @@ test('sim-opening', sim_opening, args: ['--count', '20'], suite: 'sim', protocol
 sim_reboot = executable('sim-reboot', 'test_reboot.c', dependencies: world_dep)
 test('sim-reboot', sim_reboot, args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+test('sim-trust', executable('sim-trust', 'test_trust.c', dependencies: world_dep),
+  args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 sim_plain = executable('sim-plain', 'test_plain.c', dependencies: world_dep)
 test('sim-plain', sim_plain, args: ['--count', '2000'], suite: 'sim', protocol: 'tap', timeout: 300)
 

@@ -6,6 +6,8 @@
 #define CLIENTS_MAX 4096
 #define CONNECTIONS_MAX 262144
 #define PEER_SOCKETS_MAX 8192
+/* The sockets to one peer that lookups may leave open for later ones. */
+#define PEER_SPARE_SOCKETS_MAX 8
 #define PEERS_MAX 4096
 #define PATHS_PER_PEER_MAX 256
 #define PINGS_MAX 64
@@ -55,6 +57,9 @@
 #define RENAME_DIALS_MAX 32
 
 #define HELLO_TIMEOUT (5 * SECOND)
+/* See peer_claim.h. The delay is longer than TCP takes to give up on a silent host. */
+#define CLAIM_DELAY (5 * SECOND)
+#define CLAIM_REVIEW_INTERVAL (250 * MSEC)
 /* A fresh SYN each second finds a restored cable sooner than TCP's own backoff does. */
 #define PATH_DIAL_TIMEOUT (1 * SECOND)
 /* A refusal is believed only after this long: the daemon there may be restarting. */

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "daemon/core/common/io.h"
+#include "daemon/core/path/peer.h"
+#include "daemon/core/path/peer_claim.h"
 #include "lib/base/system.h"
 
 static void await_turn(struct peer_lookup *lookup)
@@ -14,12 +16,30 @@ static void await_turn(struct peer_lookup *lookup)
 		timer_kick(&lookup->step);
 }
 
+/* A host can have any number of addresses, so the latest socket takes the place of the last. */
+static void leave_open(struct peer_socket *sock)
+{
+	struct peer *peer = peer_claim_leads_to(sock);
+	struct peer_socket *last = NULL;
+	unsigned int spare = 0;
+
+	sock->peer_lookup = NULL;
+	list_each(other, &sock->core->sockets, struct peer_socket, node)
+		if (other != sock && other->dialled && !other->path && !other->peer_lookup &&
+		    peer_claim_leads_to(other) == peer) {
+			spare++;
+			last = other;
+		}
+	if (last && spare >= PEER_SPARE_SOCKETS_MAX)
+		peer_socket_close(last, FAULT(REASON_CLOSED));
+}
+
 static void free_if_unwanted(struct peer_lookup *lookup)
 {
 	if (lookup->reporting || !list_empty(&lookup->waiters))
 		return;
-	if (lookup->sock && lookup->sock->peer)
-		lookup->sock->peer_lookup = NULL;
+	if (lookup->sock && peer_claim_leads_to(lookup->sock))
+		leave_open(lookup->sock);
 	else if (lookup->sock)
 		peer_socket_free(lookup->sock);
 	if (lookup->resolving)
@@ -107,22 +127,56 @@ void peer_lookup_resolved(struct peer_lookup *lookup, const struct address *addr
 		return;
 	}
 	memcpy(lookup->addresses, addresses, lookup->count * sizeof(*addresses));
+	/* All of 127.0.0.0/8 leads to this daemon, so one socket serves. */
+	for (unsigned int i = 0; i < lookup->count && !lookup->key.only_addresses; i++)
+		if (address_is_loopback(&addresses[i]) && address_is_ipv4(&addresses[i]))
+			address_parse(&lookup->addresses[i], "127.0.0.1");
 	timer_kick(&lookup->step);
+}
+
+/* A socket that was dialled to the address, other than the lookup's own, and leads to a peer. */
+static struct peer_socket *shared_socket(const struct peer_lookup *lookup,
+					 const struct address *address)
+{
+	struct peer_socket *found = peer_socket_dialled_to(lookup->core, address);
+
+	if (found)
+		return found == lookup->sock ? NULL : found;
+	list_each(sock, &lookup->core->sockets, struct peer_socket, node)
+		if (sock->claim && sock->dialled && !sock->peer_lookup &&
+		    address_equal(&sock->remote, address) && peer_claim_leads_to(sock))
+			return sock;
+	return NULL;
 }
 
 static struct peer_socket *existing_socket(const struct peer_lookup *lookup)
 {
-	struct peer_socket *sock = lookup->sock && lookup->sock->peer ? lookup->sock : NULL;
-	struct peer_socket *first = sock ? peer_socket_dialled_to(sock->core, &sock->remote) : NULL;
+	struct peer_socket *sock = lookup->sock, *shared = NULL;
 
-	/* Lookups that raced have dialled one address, and there are few source ports for each. */
-	if (first && first != sock && first->peer == sock->peer) {
-		peer_socket_free(sock);
-		return first;
+	if (!sock || !peer_claim_leads_to(sock)) {
+		for (unsigned int i = 0; !shared && i < lookup->count; i++)
+			shared = shared_socket(lookup, &lookup->addresses[i]);
+		return shared;
 	}
-	for (unsigned int i = 0; !sock && i < lookup->count; i++)
-		sock = peer_socket_dialled_to(lookup->core, &lookup->addresses[i]);
-	return sock;
+	/* Lookups that raced have dialled one address, and there are few source ports for each. */
+	shared = shared_socket(lookup, &sock->remote);
+	if (!shared || peer_claim_leads_to(shared) != peer_claim_leads_to(sock))
+		return sock;
+	peer_socket_free(sock);
+	return shared;
+}
+
+/* The waiters get the peer and the socket's addresses, but the peer does not get the address. */
+static void report_claim(struct peer_lookup *lookup, const struct peer_socket *sock)
+{
+	struct peer *peer = peer_claim_leads_to(sock);
+	struct address named = peer->named;
+
+	report(lookup, &(struct peer_socket){ .core = sock->core,
+					      .local = sock->local,
+					      .remote = sock->remote,
+					      .peer = peer });
+	peer->named = named;
 }
 
 static void on_step(void *owner)
@@ -152,9 +206,14 @@ static void on_step(void *owner)
 	}
 	sock = existing_socket(lookup);
 	if (sock) {
-		report(lookup, sock);
+		if (sock->claim)
+			report_claim(lookup, sock);
+		else
+			report(lookup, sock);
 		return;
 	}
+	if (lookup->sock)
+		return; /* its claim is still to be decided */
 	error = peer_socket_dial_for(lookup, &lookup->addresses[lookup->next++]);
 	if (error)
 		peer_lookup_socket_lost(lookup, peer_socket_dial_fault(error));

@@ -13,7 +13,7 @@
 struct waiter {
 	struct list node;
 	struct peer_lookup *peer_lookup;
-	/* The socket has a peer. The waiter has left the lookup by now. */
+	/* Use only the socket's peer and addresses. The waiter has left the lookup by now. */
 	void (*found)(struct waiter *waiter, struct peer_socket *sock);
 	/* Instead of `found`, for a waiter that wants only the addresses. */
 	void (*resolved)(struct waiter *waiter, const struct address *addresses,

@@ -7,25 +7,63 @@
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/path/path.h"
+#include "daemon/core/path/peer_claim.h"
 #include "daemon/core/path/peer_lookup.h"
 
 struct fault peer_socket_obstacle(const struct peer_socket *sock)
 {
+	if (sock->claim)
+		return FAULT_REFUSAL(REFUSAL_BOOT_ID);
 	return sock->connected ? FAULT_REMOTE(REASON_DAEMON_SILENT)
 			       : FAULT(REASON_HOST_UNREACHABLE);
 }
 
-static void on_deadline(void *sock)
+static void on_deadline(void *owner)
 {
-	peer_socket_close(sock, peer_socket_obstacle(sock));
+	struct peer_socket *sock = owner;
+
+	if (sock->claim)
+		peer_claim_review(sock);
+	else
+		peer_socket_close(sock, peer_socket_obstacle(sock));
+}
+
+/* Housekeeping keeps a standby's last_used recent. */
+static bool is_unused(const struct peer_socket *sock)
+{
+	const struct path *path = sock->path;
+
+	if (!sock->dialled || sock->peer_lookup)
+		return false;
+	if (path)
+		return !path->pings && list_empty(&path->connections) &&
+		       system_now() - path->last_used > 2 * HOUSEKEEPING_INTERVAL;
+	return sock->claim ||
+	       (sock->peer && !sock->peer->pings && list_empty(&sock->peer->connections));
+}
+
+/* What one user's pings and closed connections have left open must not keep others out. */
+static void close_oldest_unused(struct core *core)
+{
+	list_each(sock, &core->sockets, struct peer_socket, node) {
+		if (!is_unused(sock))
+			continue;
+		if (sock->path)
+			path_retire(sock->path);
+		else
+			peer_socket_free(sock);
+		return;
+	}
 }
 
 static struct peer_socket *peer_socket_new(struct core *core, const struct address *local,
 					   const struct address *remote)
 {
-	struct peer_socket *sock =
-		core->socket_count < PEER_SOCKETS_MAX ? calloc(1, sizeof(*sock)) : NULL;
+	struct peer_socket *sock;
 
+	if (core->socket_count >= PEER_SOCKETS_MAX)
+		close_oldest_unused(core);
+	sock = core->socket_count < PEER_SOCKETS_MAX ? calloc(1, sizeof(*sock)) : NULL;
 	if (!sock)
 		return NULL;
 	sock->core = core;
@@ -78,6 +116,7 @@ void peer_socket_free(struct peer_socket *sock)
 	list_remove(&sock->node);
 	list_remove(&sock->peer_node);
 	sock->core->socket_count--;
+	free(sock->claim);
 	free(sock);
 }
 
@@ -88,6 +127,8 @@ void peer_socket_close(struct peer_socket *sock, struct fault fault)
 	bool host_answered =
 		fault.reason == REASON_NO_DAEMON || fault.reason == REASON_DAEMON_SILENT;
 
+	if (host_answered && sock->expected && sock->expected->contact == sock)
+		peer_claims_postpone(sock->expected);
 	if (sock->peer)
 		sock->peer->resync = true;
 	else if (sock->expected && host_answered)
@@ -100,10 +141,63 @@ void peer_socket_close(struct peer_socket *sock, struct fault fault)
 		peer_lookup_socket_lost(peer_lookup, fault);
 }
 
+void peer_socket_refuse(struct peer_socket *sock, struct fault fault)
+{
+	struct peer_message bye = { .type = PEER_BYE, .fault = fault };
+
+	/* Every release takes the bare reason for this refusal. */
+	if (fault.reason == REASON_NOT_ALLOWED && fault.code == REFUSAL_ADDRESS)
+		bye.fault.code = 0;
+	if (sock->connected || !sock->dialled)
+		io_peer_send(sock, &bye);
+	peer_socket_close(sock, fault);
+}
+
 static void refuse(struct peer_socket *sock, enum reason reason)
 {
-	io_peer_send(sock, &(struct peer_message){ .type = PEER_BYE, .fault = FAULT(reason) });
-	peer_socket_close(sock, FAULT(reason));
+	peer_socket_refuse(sock, FAULT(reason));
+}
+
+static bool is_own_address(const struct core *core, const struct address *address)
+{
+	for (unsigned int i = 0; i < core->inventory.subnet_count; i++)
+		if (address_equal(&core->inventory.subnets[i].address, address))
+			return true;
+	return address_is_loopback(address);
+}
+
+bool peer_socket_is_local(const struct peer_socket *sock)
+{
+	return address_equal(&sock->local, &sock->remote) ||
+	       is_own_address(sock->core, &sock->remote);
+}
+
+bool peer_socket_may_dial(const struct core *core, const struct address *remote)
+{
+	const struct address any = { { 0 } };
+
+	return !core->settings.allowed_count ||
+	       inventory_admits(&core->inventory, &core->settings, &any, remote, 0) ||
+	       is_own_address(core, remote);
+}
+
+static struct peer_socket *first_not_allowed(const struct core *core)
+{
+	list_each(sock, &core->sockets, struct peer_socket, node)
+		if (sock->dialled ? !peer_socket_may_dial(core, &sock->remote)
+				  : !inventory_admits(&core->inventory, &core->settings,
+						      &sock->local, &sock->remote, 0))
+			return sock;
+	return NULL;
+}
+
+void peer_sockets_apply_allow(struct core *core)
+{
+	struct peer_socket *sock;
+
+	/* Closing one socket can close others, so each search starts afresh. */
+	while ((sock = first_not_allowed(core)))
+		peer_socket_refuse(sock, FAULT_REFUSAL(REFUSAL_ADDRESS));
 }
 
 /* Frees the socket on failure. It may be NULL. */
@@ -114,7 +208,8 @@ static int dial(struct peer_socket *sock, usec_t timeout, struct peer_socket **o
 	if (!sock)
 		return -ENOBUFS;
 	sock->dialled = true;
-	error = io_peer_dial(sock);
+	error = peer_socket_may_dial(sock->core, &sock->remote) ? io_peer_dial(sock)
+								: DIAL_NOT_ALLOWED;
 	if (error) {
 		peer_socket_free(sock);
 		return error;
@@ -164,6 +259,8 @@ struct fault peer_socket_dial_fault(int error)
 	bool routing = error == -ENETUNREACH || error == -EHOSTUNREACH || error == -EADDRNOTAVAIL ||
 		       error == -EAFNOSUPPORT || error == -EINVAL;
 
+	if (error == DIAL_NOT_ALLOWED)
+		return FAULT_REFUSAL(REFUSAL_ADDRESS);
 	return FAULT_CODE(routing ? REASON_HOST_UNREACHABLE : REASON_SYSTEM, -error);
 }
 
@@ -204,7 +301,7 @@ void peer_socket_greet(struct peer_socket *sock, uint16_t remote_port)
 			     &sock->remote, remote_port))
 		peer_socket_connected(sock, &sock->local);
 	else
-		refuse(sock, REASON_NOT_ALLOWED);
+		peer_socket_refuse(sock, FAULT_REFUSAL(REFUSAL_ADDRESS));
 }
 
 void peer_socket_lost(struct peer_socket *sock, int error)
@@ -219,10 +316,26 @@ void peer_socket_lost(struct peer_socket *sock, int error)
 		peer_socket_close(sock, FAULT_CODE(REASON_LINK_LOST, error));
 }
 
+bool peer_socket_join(struct peer_socket *sock, const struct peer_message *hello)
+{
+	struct peer *peer = peer_get(sock->core, &hello->boot);
+
+	if (!peer) {
+		refuse(sock, REASON_LIMIT);
+		return false;
+	}
+	timer_stop(&sock->deadline);
+	sock->features = hello->features;
+	peer_add_socket(peer, sock, hello);
+	if (sock->path)
+		timer_kick(&sock->path->step);
+	if (sock->peer_lookup)
+		timer_kick(&sock->peer_lookup->step);
+	return true;
+}
+
 static void on_hello(struct peer_socket *sock, const struct peer_message *hello)
 {
-	struct peer *peer;
-
 	if (hello->version_min > PEER_VERSION_MAX || hello->version_max < PEER_VERSION_MIN) {
 		refuse(sock, REASON_INCOMPATIBLE);
 		return;
@@ -240,18 +353,10 @@ static void on_hello(struct peer_socket *sock, const struct peer_message *hello)
 			return;
 		}
 	}
-	peer = peer_get(sock->core, &hello->boot);
-	if (!peer) {
-		refuse(sock, REASON_LIMIT);
-		return;
-	}
-	timer_stop(&sock->deadline);
-	sock->features = hello->features;
-	peer_add_socket(peer, sock, hello);
-	if (sock->path)
-		timer_kick(&sock->path->step);
-	if (sock->peer_lookup)
-		timer_kick(&sock->peer_lookup->step);
+	if (peer_claim_is_proven(sock, hello))
+		peer_socket_join(sock, hello);
+	else if (peer_claim_hold(sock, hello))
+		peer_socket_close(sock, FAULT_NO_MEMORY);
 }
 
 void peer_socket_receive(struct peer_socket *sock, const void *bytes, size_t size)
@@ -260,13 +365,17 @@ void peer_socket_receive(struct peer_socket *sock, const void *bytes, size_t siz
 	struct rails rails;
 	bool valid = peer_message_decode(&message, &rails, bytes, size) >= 0;
 
+	if (sock->claim && !peer_claim_review(sock))
+		return;
 	if (valid && message.type == PEER_BYE)
 		peer_socket_close(sock, message.fault.reason ? fault_mirror(message.fault)
 							     : FAULT(REASON_LINK_LOST));
-	else if (!valid || (message.type == PEER_HELLO) != !sock->peer)
+	else if (!valid || (message.type == PEER_HELLO) == (sock->peer || sock->claim))
 		refuse(sock, REASON_PROTOCOL);
 	else if (message.type == PEER_HELLO)
 		on_hello(sock, &message);
+	else if (sock->claim)
+		peer_claim_ignore(sock, &message);
 	else if (message.type == PEER_RAILS)
 		peer_set_rails(sock->peer, &rails);
 	else if (id_is_set(&message.end.id))

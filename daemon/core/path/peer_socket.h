@@ -1,6 +1,6 @@
 /*
- * One TCP connection to another daemon. It belongs to a peer once that daemon's hello has come. A
- * socket between two rails may also serve the path between them.
+ * One TCP connection to another daemon. It belongs to a peer once that daemon's hello has come and
+ * is believed (peer_claim.h). A socket between two rails may also serve the path between them.
  */
 #pragma once
 
@@ -17,8 +17,9 @@ struct peer_socket {
 	uint64_t features;	       /* from the hello */
 	struct timer deadline;
 
-	struct peer *peer;     /* set by the hello */
-	struct peer *expected; /* whom it was dialled for, if anyone */
+	struct peer *peer;	  /* set by the hello */
+	struct peer *expected;	  /* whom it was dialled for, if anyone */
+	struct peer_claim *claim; /* a hello that is not believed yet */
 	struct path *path;
 	struct peer_lookup *peer_lookup;
 };
@@ -26,6 +27,13 @@ struct peer_socket {
 /* It has a peer now, so later lookups of its address can use it. */
 void peer_socket_remember(struct peer_socket *sock);
 struct peer_socket *peer_socket_dialled_to(const struct core *core, const struct address *remote);
+/* What a dial returns for an address that `allow` excludes. */
+#define DIAL_NOT_ALLOWED (-EREMOTE)
+bool peer_socket_may_dial(const struct core *core, const struct address *remote);
+/* Closes the sockets that `allow` no longer admits. */
+void peer_sockets_apply_allow(struct core *core);
+/* Whether its other end is on this host. */
+bool peer_socket_is_local(const struct peer_socket *sock);
 /* `local` may be NULL. */
 int peer_socket_dial(struct core *core, const struct address *local, const struct address *remote,
 		     usec_t timeout, struct peer_socket **sock);
@@ -34,6 +42,10 @@ int peer_socket_dial_for(struct peer_lookup *lookup, const struct address *remot
 struct fault peer_socket_dial_fault(int error);
 /* Closes it and tells whatever was using it. */
 void peer_socket_close(struct peer_socket *sock, struct fault fault);
+/* The same, and tells the other end why. */
+void peer_socket_refuse(struct peer_socket *sock, struct fault fault);
+/* Gives it to the hello's peer. Returns false if it had to be closed. */
+bool peer_socket_join(struct peer_socket *sock, const struct peer_message *hello);
 /* Closes it and tells nobody. */
 void peer_socket_free(struct peer_socket *sock);
 /* The fault that it would close with if its deadline came now. */

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "lib/base/system.h"
+#include "lib/protocol/peer.h"
 
 /* This is longer than any one step of the other side takes. */
 #define SILENCE_MAX (5 * SECOND)
@@ -62,6 +63,20 @@ static bool move_bytes(struct doctor_session *session, short direction, void *by
 	return !doctor_session_is_broken(session);
 }
 
+/* Either host's daemon may have refused the run, for a cause that its BYE names. */
+static bool is_refusal(struct doctor_session *session, const uint8_t *bytes, size_t size)
+{
+	struct peer_message bye;
+	struct rails rails;
+
+	if (bytes[0] != PEER_BYE || peer_message_decode(&bye, &rails, bytes, size) < 0 ||
+	    !fault_is_refusal(&bye.fault))
+		return false;
+	bye.fault = fault_mirror(bye.fault);
+	doctor_session_fail(session, "%s", fault_describe(&bye.fault).text);
+	return true;
+}
+
 uint8_t *doctor_session_read(struct doctor_session *session, size_t max, size_t *size)
 {
 	uint8_t *bytes = NULL;
@@ -72,7 +87,8 @@ uint8_t *doctor_session_read(struct doctor_session *session, size_t max, size_t 
 	*size = ntohl(length);
 	if (*size && *size <= max)
 		bytes = malloc(*size);
-	if (bytes && move_bytes(session, POLLIN, bytes, *size, 0))
+	if (bytes && move_bytes(session, POLLIN, bytes, *size, 0) &&
+	    !is_refusal(session, bytes, *size))
 		return bytes;
 	doctor_session_fail(session, "it sent a message of %zu bytes", *size);
 	free(bytes);
