@@ -37,6 +37,7 @@ struct daemon {
 	struct event *call_finished;
 	struct list lookups; /* the name lookups whose threads are running */
 	struct peer_ports *peer_ports;
+	struct tcp_streams *tcp_streams;
 	struct listen_socket *broker;
 	struct control *control;
 	struct helpers *helpers;

@@ -5,7 +5,7 @@ config_sources = files(
   'config/suggest.c', 'config/value.c')
 
 daemon_deps = [common_dep, doctor_probe_dep, rdmacm, libevent, libevent_http, libsystemd, inih, json_dep,
-  threads]
+  threads, openssl]
 
 # All but main(), so that tests can link it.
 daemon_library = static_library('daemon', core_sources, config_sources,
@@ -18,6 +18,7 @@ daemon_library = static_library('daemon', core_sources, config_sources,
   'doctor/helper.c', 'doctor/auto_diagnosis.c', 'doctor/jobs.c', 'doctor/loss.c',
   'doctor/probe_settings.c',
   'doctor/relay.c', 'io/peer_ports.c', 'io/tcp_stream.c',
+  'config/key_file.c', 'io/refusal_log.c', 'io/tls.c',
   'monitor/counts.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',
   dependencies: daemon_deps)
 

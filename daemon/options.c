@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 
+#include "daemon/config/key_file.h"
 #include "daemon/log/log.h"
 #include "daemon/reload.h"
 #include "lib/base/system.h"
@@ -75,7 +76,11 @@ static int load(const struct config_source *source, bool check_only, struct conf
 	if (errors->count)
 		return EXIT_FAILURE;
 	config_find_admin_group(config, errors);
-	/* A name service that is down at boot must not keep the daemon from starting. */
+	key_file_load(config, errors);
+	/*
+	 * A name service that is down at boot must not keep the daemon from starting. Nor does a
+	 * bad key file: the daemon then refuses its peers, and tells them and its users why.
+	 */
 	if (!check_only)
 		return OPTIONS_RUN;
 	if (errors->count)
@@ -94,7 +99,9 @@ int options_read(int argc, char **argv, struct config_source *source, struct con
 		return status;
 	status = load(source, check_only, config, &errors);
 	reload_log_config_errors(&errors);
-	if (status == OPTIONS_RUN && errors.count)
+	if (status == OPTIONS_RUN)
+		reload_log_keyring(&config->keyring);
+	if (status == OPTIONS_RUN && errors.count > (config->keyring.refusal ? 1 : 0))
 		log_line(
 			"starting without the admin group; only root can administer rdmad until a reload finds the group");
 	return status;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/config/key_file.h"
 #include "daemon/config/value.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
@@ -14,6 +15,7 @@
 #include "daemon/io/blocking_call.h"
 #include "daemon/io/rdma/devices.h"
 #include "daemon/io/rdma/port_scan.h"
+#include "daemon/io/tcp_stream.h"
 #include "daemon/log/log.h"
 #include "daemon/monitor/http.h"
 
@@ -44,12 +46,22 @@ void reload_log_config_errors(const struct config_errors *config_errors)
 		       config_errors->count - CONFIG_ERRORS_MAX);
 }
 
+void reload_log_keyring(const struct keyring *keyring)
+{
+	if (keyring->refusal)
+		log_line("refusing every peer until the key file is corrected and reloaded");
+	for (unsigned int i = 0; i < keyring->count; i++)
+		log_line("peers may authenticate with the key whose id is %s",
+			 key_id_format(keyring->keys[i].id).text);
+}
+
 static void read_files(struct blocking_call *call)
 {
 	struct reload *reload = owner_of(call, struct reload, call);
 
 	config_load(&reload->fresh, &reload->source, &reload->config_errors);
 	config_find_admin_group(&reload->fresh, &reload->config_errors);
+	key_file_load(&reload->fresh, &reload->config_errors);
 }
 
 /* Returns the rail that a connection uses, is being opened on, or must recover on, or NULL. */
@@ -132,10 +144,12 @@ static void finish(struct reload *reload)
 		log_as(&config_error, "the reload failed; the old settings stay in force");
 		return;
 	}
+	reload_log_keyring(&reload->fresh.keyring);
 	log_changes(daemon->config, &reload->fresh);
 	same_allow = value_equal(key_find("access", "allow"), daemon->config, &reload->fresh);
 	*daemon->config = reload->fresh;
 	core_configure(daemon->core, &daemon->config->settings);
+	tcp_streams_apply_keyring(daemon);
 	if (!same_allow)
 		peer_sockets_apply_allow(daemon->core);
 	devices_rescan(daemon);

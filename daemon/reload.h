@@ -20,3 +20,5 @@ struct reload_waiter {
 /* The result always comes from reading the files after this call. The waiter may be NULL. */
 void reload_request(struct daemon *daemon, struct reload_waiter *waiter);
 void reload_log_config_errors(const struct config_errors *config_errors);
+/* Logs the ids of the keys, by which an operator can compare hosts. */
+void reload_log_keyring(const struct keyring *keyring);

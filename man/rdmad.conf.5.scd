@@ -143,6 +143,20 @@ Each is a time from 100ms to 1min.
 	Its members see and control every user's connections, and may reload. With no
 	value there is no such group. The default is rdmad-admin, if that exists.
 
+*key_file* = _absolute path_
+	A file with the key that all hosts share. The daemon then talks only to
+	daemons that have the key, over TLS 1.3. By default there is none, and peers
+	are not authenticated.
+
+	A key is a line of 64 hexadecimal digits, as *openssl rand -hex 32* prints.
+	The file may have two keys, blank lines, and comments after #. It must belong
+	to the user that the daemon runs as, and give no other user access. A reload
+	reads it again, and fails if it cannot be used. A daemon that starts with such
+	a file refuses every peer, and says why.
+
+	To replace a key, add the new one on every host and reload. Then remove the
+	old one on every host and reload.
+
 # [user_quota]
 
 The most that one user, root included, may hold. Past a quota, the call fails

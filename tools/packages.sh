@@ -5,6 +5,7 @@ declare -A PACKAGES=(
 	[build]="gcc libc6-dev meson ninja-build pkg-config python3 libevent-dev libibverbs-dev
 		librdmacm-dev ibverbs-providers libjson-c-dev libsmartcols-dev uthash-dev libcmocka-dev
 		libnl-3-dev libnl-route-3-dev libinih-dev libsystemd-dev libxxhash-dev libicu-dev
+		libssl-dev
 		libpcre2-dev scdoc bzip2 lz4 xz-utils zstd"
 	[format]="clang-format"
 	[lint]="clang-format clang-tidy flake8 shellcheck git"

@@ -3,7 +3,8 @@
  * the main file, its drop-ins and the command line, each overriding the one before.
  *
  * keys.c has a table of all keys, which drives parsing, printing and comparing. Errors are
- * collected in a struct config_errors, so that one run can report several. Only load.c does I/O.
+ * collected in a struct config_errors, so that one run can report several. Only load.c and
+ * key_file.c do I/O.
  */
 #pragma once
 
@@ -18,6 +19,9 @@
 #define CONFIG_KEYS_MAX 64
 #define PATTERNS_MAX 32
 #define GROUP_NAME_SIZE 256
+#define FILE_NAME_SIZE 256
+#define SHARED_KEYS_MAX 2
+#define KEY_ID_SIZE 8
 #define CONFIG_ERRORS_MAX 20
 #define NO_GROUP ((gid_t)-1)
 
@@ -32,6 +36,18 @@ struct endpoint {
 	uint16_t port;
 };
 
+struct shared_key {
+	uint8_t secret[32];
+	uint8_t id[KEY_ID_SIZE];
+};
+
+/* The contents of the key file: see key_file.h. */
+struct keyring {
+	struct shared_key keys[SHARED_KEYS_MAX];
+	unsigned int count;
+	enum refusal refusal; /* why the file cannot be used, or 0 */
+};
+
 /* Where a value was set: "FILE:LINE" or an option's name. Empty for a default. */
 struct origin {
 	char text[256];
@@ -42,6 +58,8 @@ struct config {
 	struct patterns use, exclude;
 	char admin_group[GROUP_NAME_SIZE];
 	gid_t admin_gid;
+	char key_file[FILE_NAME_SIZE];
+	struct keyring keyring;
 	struct endpoint metrics;
 	struct origin origins[CONFIG_KEYS_MAX]; /* in the order of the key table */
 };

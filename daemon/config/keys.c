@@ -42,6 +42,7 @@ const struct key keys[] = {
 
 	{ "access", "allow", VALUE_SUBNETS, LIST(settings.allowed, ALLOWED_MAX, settings.allowed_count) },
 	{ "access", "admin_group", VALUE_GROUP, PLAIN(admin_group) },
+	{ "access", "key_file", VALUE_FILE, PLAIN(key_file) },
 
 	{ "user_quota", "clients", VALUE_NUMBER, RANGE(settings.per_user.clients, 1, QUOTA_MAX) },
 	{ "user_quota", "connections", VALUE_NUMBER, RANGE(settings.per_user.connections, 1, QUOTA_MAX) },

@@ -15,6 +15,7 @@ enum value_type {
 	VALUE_HANDSHAKE,
 	VALUE_GROUP,
 	VALUE_ENDPOINT,
+	VALUE_FILE,
 	/* The types from here on are lists. */
 	VALUE_DEVICES,
 	VALUE_PATTERNS,

@@ -163,6 +163,18 @@ static bool parse_group(char *name, const char *text, struct value_text *why)
 	return true;
 }
 
+static bool parse_file(char *name, const char *text, struct value_text *why)
+{
+	if ((text[0] && text[0] != '/') || strlen(text) >= FILE_NAME_SIZE || strpbrk(text, "\"';#"))
+		return refuse(
+			why,
+			"give the file's absolute path, such as /etc/rdmad/key, in at most %d "
+			"bytes and without quotes, ; or #",
+			FILE_NAME_SIZE - 1);
+	text_copy(name, FILE_NAME_SIZE, text);
+	return true;
+}
+
 static bool parse_list(const struct key *key, struct config *config, char *text,
 		       struct value_text *why)
 {
@@ -197,6 +209,8 @@ bool value_parse(const struct key *key, struct config *config, char *text, struc
 		return parse_list(key, config, text, why);
 	if (key->type == VALUE_GROUP)
 		return parse_group(field, text, why);
+	if (key->type == VALUE_FILE)
+		return parse_file(field, text, why);
 	if (key->type == VALUE_ENDPOINT)
 		return parse_endpoint(field, text, why);
 	if (key->type == VALUE_SWITCH || key->type == VALUE_HANDSHAKE)

@@ -18,9 +18,9 @@
 struct relay {
 	struct daemon *daemon;
 	struct list node;
-	struct bufferevent *helper; /* NULL once the helper has closed */
-	struct tcp_stream *stream;  /* NULL before the dial, and once it is lost */
-	bool awaits_address, connected;
+	struct bufferevent *helper;   /* NULL once the helper has closed */
+	struct tcp_stream *stream;    /* NULL before the dial, and once it is lost */
+	bool awaits_address, relayed; /* the second: the helper has had bytes from the peer */
 	struct event *deadline;
 };
 
@@ -53,24 +53,18 @@ static void end_stream(struct relay *relay, struct fault fault)
 								      : fault };
 	uint8_t frame[PEER_FRAME_MAX];
 
-	if (relay->helper && !relay->connected)
+	if (relay->helper && !relay->relayed)
 		bufferevent_write(relay->helper, frame, peer_frame_encode(&bye, frame));
 	tcp_stream_close(relay->stream);
 	relay->stream = NULL;
 	free_if_done(relay);
 }
 
-static void on_connected(void *owner, const struct address *local UNUSED)
-{
-	struct relay *relay = owner;
-
-	relay->connected = true;
-}
-
 static bool from_peer(void *owner, struct evbuffer *input)
 {
 	struct relay *relay = owner;
 
+	relay->relayed |= evbuffer_get_length(input) > 0;
 	if (!relay->helper)
 		evbuffer_drain(input, SIZE_MAX);
 	else if (stream_unsent(relay->helper) > UNSENT_MAX ||
@@ -81,11 +75,16 @@ static bool from_peer(void *owner, struct evbuffer *input)
 
 static void on_lost(void *relay, int error)
 {
-	end_stream(relay, FAULT_CODE(REASON_HOST_UNREACHABLE, error));
+	end_stream(relay, FAULT_CODE(REASON_LINK_LOST, error));
+}
+
+static void on_refused(void *relay, struct fault fault)
+{
+	end_stream(relay, fault);
 }
 
 static const struct tcp_stream_ops ops = {
-	.connected = on_connected, .read = from_peer, .lost = on_lost, .sent = free_if_done
+	.read = from_peer, .lost = on_lost, .refused = on_refused, .sent = free_if_done
 };
 
 static void dial_peer(struct relay *relay, struct evbuffer *input)
@@ -180,7 +179,7 @@ int relay_open(struct daemon *daemon, struct tcp_stream *stream)
 		return -ENOMEM;
 	}
 	*relay = (struct relay){
-		.daemon = daemon, .stream = stream, .awaits_address = !stream, .connected = stream
+		.daemon = daemon, .stream = stream, .awaits_address = !stream, .relayed = stream
 	};
 	list_init(&relay->node);
 	list_append(&daemon->relays, &relay->node);

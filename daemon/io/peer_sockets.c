@@ -8,6 +8,7 @@
 #include "daemon/core/path/peer.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/io/peer_ports.h"
+#include "daemon/io/refusal_log.h"
 #include "daemon/io/tcp_stream.h"
 #include "daemon/log/log.h"
 #include "lib/doctor/probe/probe.h"
@@ -42,7 +43,7 @@ void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 	uint8_t frame[PEER_FRAME_MAX];
 	int size = peer_frame_encode(message, frame);
 
-	if (size < 0 || tcp_stream_has_overflowed(sock->io))
+	if (size < 0 || tcp_stream_has_failed(sock->io))
 		return;
 	if (is_over_quota(sock))
 		tcp_stream_overflow(sock->io);
@@ -64,6 +65,16 @@ static void hand_to_doctor(struct peer_socket *sock)
 	helper_answer(daemon, stream);
 }
 
+/* A daemon that has a key file says so in a BYE, which is how one without learns of it. */
+static void log_if_refused(const struct peer_socket *sock, const uint8_t *bytes, size_t size)
+{
+	struct peer_message bye;
+	struct rails rails;
+
+	if (size && bytes[0] == PEER_BYE && peer_message_decode(&bye, &rails, bytes, size) >= 0)
+		refusal_log(&sock->remote, fault_mirror(bye.fault));
+}
+
 static bool read_frame(void *owner, struct evbuffer *input)
 {
 	struct peer_socket *sock = owner;
@@ -81,6 +92,7 @@ static bool read_frame(void *owner, struct evbuffer *input)
 		return false;
 	evbuffer_drain(input, sizeof(size));
 	evbuffer_remove(input, bytes, size);
+	log_if_refused(sock, bytes, size);
 	if (!sock->dialled && !sock->peer && !sock->claim && doctor_is_greeting(bytes, size))
 		hand_to_doctor(sock);
 	else
@@ -98,9 +110,14 @@ static void on_lost(void *sock, int error)
 	peer_socket_lost(sock, error);
 }
 
-static const struct tcp_stream_ops ops = { .connected = on_connected,
-					   .read = read_frame,
-					   .lost = on_lost };
+static void on_refused(void *sock, struct fault fault)
+{
+	peer_socket_close(sock, fault);
+}
+
+static const struct tcp_stream_ops ops = {
+	.connected = on_connected, .read = read_frame, .lost = on_lost, .refused = on_refused
+};
 
 int io_peer_dial(struct peer_socket *sock)
 {
@@ -125,10 +142,11 @@ int io_peer_dial(struct peer_socket *sock)
 static void on_accept(struct daemon *daemon, int fd, const struct sockaddr *from)
 {
 	struct address local, remote = { { 0 } };
-	struct tcp_stream *stream = tcp_stream_accept(daemon, fd, &local);
+	struct tcp_stream *stream;
 	struct peer_socket *sock;
 
 	address_from_socket(&remote, from);
+	stream = tcp_stream_accept(daemon, fd, &remote, &local);
 	sock = stream ? peer_socket_accept(daemon->core, stream, &local, &remote) : NULL;
 	if (!sock) {
 		tcp_stream_close(stream);
@@ -136,15 +154,19 @@ static void on_accept(struct daemon *daemon, int fd, const struct sockaddr *from
 	}
 	tcp_stream_set_owner(stream, &ops, sock);
 	/* The port has the same offset in sockaddr_in and sockaddr_in6. */
-	peer_socket_greet(sock, ntohs(((const struct sockaddr_in *)from)->sin_port));
+	if (peer_socket_greet(sock, ntohs(((const struct sockaddr_in *)from)->sin_port)))
+		tcp_stream_admit(stream);
 }
 
 int peer_sockets_start(struct daemon *daemon)
 {
-	return peer_ports_start(daemon, on_accept);
+	int error = tcp_streams_start(daemon);
+
+	return error ? error : peer_ports_start(daemon, on_accept);
 }
 
 void peer_sockets_stop(struct daemon *daemon)
 {
 	peer_ports_stop(daemon);
+	tcp_streams_stop(daemon);
 }

@@ -6,31 +6,75 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/config/key_file.h"
 #include "daemon/io/peer_ports.h"
+#include "daemon/io/refusal_log.h"
 #include "daemon/io/stream.h"
+#include "daemon/io/tls.h"
+#include "daemon/log/log.h"
 
 #define DEAD_AFTER_MS 3000
 
+struct tcp_streams {
+	struct list all;
+	struct tls_context *tls; /* made when it is first needed */
+};
+
 struct tcp_stream {
 	struct daemon *daemon;
+	struct list node;
 	const struct tcp_stream_ops *ops;
 	void *owner; /* NULL once it is closed */
+	struct address local, remote;
 	struct bufferevent *socket;
-	struct evbuffer *batch; /* the output of this turn of the loop */
+	struct evbuffer *batch; /* the owner's output of this turn of the loop */
 	struct deferred_work flush;
-	bool connected, reading, overflowed;
+	bool dialled, connected, reading;
 	int write_error;
+	int failure; /* the errno that it will be lost with at the end of the turn */
+
+	bool needs_tls; /* if so, nothing of the owner's passes without it */
+	struct tls *tls;
+	struct evbuffer *encrypted, *decrypted;
 };
+
+static void fail(struct tcp_stream *stream, int error)
+{
+	if (!stream->failure)
+		stream->failure = error;
+	deferred_work_schedule(stream->daemon, &stream->flush);
+}
+
+/* Returns what is ready for the socket, or NULL. */
+static struct evbuffer *output(struct tcp_stream *stream)
+{
+	if (!stream->needs_tls)
+		return stream->batch;
+	if (stream->tls && !stream->failure && tls_send(stream->tls, stream->batch))
+		stream->failure = ENOBUFS;
+	return stream->encrypted;
+}
+
+static void free_buffer(struct evbuffer *buffer)
+{
+	if (buffer)
+		evbuffer_free(buffer);
+}
 
 static void tcp_stream_free(struct tcp_stream *stream)
 {
-	if (stream->socket) {
-		bufferevent_write_buffer(stream->socket, stream->batch);
+	struct evbuffer *rest = stream->connected && !stream->failure ? output(stream) : NULL;
+
+	if (rest)
+		bufferevent_write_buffer(stream->socket, rest);
+	if (stream->socket)
 		stream_close(stream->socket);
-	}
-	if (stream->batch)
-		evbuffer_free(stream->batch);
+	tls_free(stream->tls);
+	free_buffer(stream->batch);
+	free_buffer(stream->encrypted);
+	free_buffer(stream->decrypted);
 	deferred_work_cancel(&stream->flush);
+	list_remove(&stream->node);
 	free(stream);
 }
 
@@ -51,24 +95,24 @@ void tcp_stream_set_owner(struct tcp_stream *stream, const struct tcp_stream_ops
 
 size_t tcp_stream_unsent(const struct tcp_stream *stream)
 {
-	return stream_unsent(stream->socket) + evbuffer_get_length(stream->batch);
+	return stream_unsent(stream->socket) + evbuffer_get_length(stream->batch) +
+	       (stream->encrypted ? evbuffer_get_length(stream->encrypted) : 0);
 }
 
 void tcp_stream_overflow(struct tcp_stream *stream)
 {
-	stream->overflowed = true;
-	deferred_work_schedule(stream->daemon, &stream->flush);
+	fail(stream, ENOBUFS);
 }
 
-bool tcp_stream_has_overflowed(const struct tcp_stream *stream)
+bool tcp_stream_has_failed(const struct tcp_stream *stream)
 {
-	return stream->overflowed;
+	return stream->failure;
 }
 
 void tcp_stream_write(struct tcp_stream *stream, const void *bytes, size_t size)
 {
-	if (!stream->overflowed)
-		stream->overflowed = evbuffer_add(stream->batch, bytes, size);
+	if (!stream->failure && evbuffer_add(stream->batch, bytes, size))
+		fail(stream, ENOBUFS);
 	deferred_work_schedule(stream->daemon, &stream->flush);
 }
 
@@ -87,25 +131,75 @@ static void on_written(struct bufferevent *socket UNUSED, void *owner)
 static void flush(struct deferred_work *work)
 {
 	struct tcp_stream *stream = owner_of(work, struct tcp_stream, flush);
+	struct evbuffer *ready = stream->connected ? output(stream) : NULL;
 
-	if (stream->connected && !stream_unsent(stream->socket))
-		evbuffer_write(stream->batch, bufferevent_getfd(stream->socket));
-	if (stream->overflowed || bufferevent_write_buffer(stream->socket, stream->batch))
-		stream->ops->lost(stream->owner, ENOBUFS);
+	if (ready && !stream->failure) {
+		if (evbuffer_get_length(ready) && !stream_unsent(stream->socket))
+			evbuffer_write(ready, bufferevent_getfd(stream->socket));
+		if (bufferevent_write_buffer(stream->socket, ready))
+			stream->failure = ENOBUFS;
+	}
+	if (stream->failure)
+		stream->ops->lost(stream->owner, stream->failure);
 	else
 		on_written(stream->socket, stream);
 }
 
 static void on_read(struct bufferevent *socket, void *owner)
 {
+	struct evbuffer *input = bufferevent_get_input(socket);
+	struct fault fault = FAULT(REASON_NONE);
 	struct tcp_stream *stream = owner;
 
+	if (stream->failure)
+		return;
+	if (stream->needs_tls) {
+		fault = tls_receive(stream->tls, input, stream->decrypted);
+		input = stream->decrypted;
+		deferred_work_schedule(stream->daemon, &stream->flush);
+	}
+	if (fault.reason) {
+		refusal_log(&stream->remote, fault);
+		stream->ops->refused(stream->owner, fault);
+		return;
+	}
 	stream->reading = true;
-	while (stream->owner && stream->ops->read(stream->owner, bufferevent_get_input(socket)))
+	while (stream->owner && stream->ops->read(stream->owner, input))
 		continue;
 	stream->reading = false;
 	if (!stream->owner)
 		tcp_stream_free(stream);
+}
+
+void tcp_stream_admit(struct tcp_stream *stream)
+{
+	const struct keyring *keyring = &stream->daemon->config->keyring;
+	struct tcp_streams *streams = stream->daemon->tcp_streams;
+
+	deferred_work_schedule(stream->daemon, &stream->flush);
+	stream->needs_tls = keyring_is_required(keyring);
+	if (!stream->needs_tls)
+		return;
+	if (!streams->tls)
+		streams->tls = tls_context_new(keyring);
+	if (!streams->tls)
+		log_error(-EIO, "OpenSSL cannot set up TLS 1.3, so no peer can authenticate");
+	stream->encrypted = evbuffer_new();
+	stream->decrypted = evbuffer_new();
+	if (streams->tls && stream->encrypted && stream->decrypted)
+		stream->tls = tls_new(streams->tls, stream->dialled, &stream->local,
+				      &stream->remote, stream->encrypted);
+	if (!stream->tls)
+		fail(stream, ENOBUFS);
+}
+
+void tcp_streams_apply_keyring(struct daemon *daemon)
+{
+	bool required = keyring_is_required(&daemon->config->keyring);
+
+	list_each(stream, &daemon->tcp_streams->all, struct tcp_stream, node)
+		if (stream->tls ? tls_is_revoked(stream->tls) : required && stream->connected)
+			fail(stream, EKEYREVOKED);
 }
 
 static struct address local_address(int fd)
@@ -119,22 +213,23 @@ static struct address local_address(int fd)
 	return address;
 }
 
-static struct address begin_reading(struct tcp_stream *stream)
+static void begin_reading(struct tcp_stream *stream)
 {
 	stream->connected = true;
 	bufferevent_enable(stream->socket, EV_READ);
-	return local_address(bufferevent_getfd(stream->socket));
+	stream->local = local_address(bufferevent_getfd(stream->socket));
 }
 
 static void on_event(struct bufferevent *socket UNUSED, short what, void *owner)
 {
 	int error = what & BEV_EVENT_ERROR ? errno : 0;
 	struct tcp_stream *stream = owner;
-	struct address local;
 
 	if (what & BEV_EVENT_CONNECTED) {
-		local = begin_reading(stream);
-		stream->ops->connected(stream->owner, &local);
+		begin_reading(stream);
+		tcp_stream_admit(stream);
+		if (stream->ops->connected)
+			stream->ops->connected(stream->owner, &stream->local);
 	} else if (what & BEV_EVENT_WRITING && stream->connected) {
 		/* The input, which will end too, may still say why the other end closed. */
 		stream->write_error = error;
@@ -149,12 +244,16 @@ static void set_option(int fd, int level, int name, int value)
 }
 
 /* Takes ownership of the fd, even on failure. */
-static struct tcp_stream *tcp_stream_new(struct daemon *daemon, int fd)
+static struct tcp_stream *tcp_stream_new(struct daemon *daemon, int fd,
+					 const struct address *remote)
 {
 	struct tcp_stream *stream = calloc(1, sizeof(*stream));
 
 	if (stream) {
 		stream->daemon = daemon;
+		stream->remote = *remote;
+		list_init(&stream->node);
+		list_append(&daemon->tcp_streams->all, &stream->node);
 		stream->batch = evbuffer_new();
 		deferred_work_init(&stream->flush, flush);
 	}
@@ -181,20 +280,40 @@ int tcp_stream_dial(struct daemon *daemon, const struct tcp_dial *dial, struct t
 
 	if (fd < 0)
 		return fd;
-	stream = tcp_stream_new(daemon, fd);
+	stream = tcp_stream_new(daemon, fd, &dial->remote);
 	if (!stream || bufferevent_socket_connect(stream->socket, NULL, 0)) {
 		tcp_stream_close(stream);
 		return -ENOMEM;
 	}
+	stream->dialled = true;
 	*out = stream;
 	return 0;
 }
 
-struct tcp_stream *tcp_stream_accept(struct daemon *daemon, int fd, struct address *local)
+struct tcp_stream *tcp_stream_accept(struct daemon *daemon, int fd, const struct address *remote,
+				     struct address *local)
 {
-	struct tcp_stream *stream = tcp_stream_new(daemon, fd);
+	struct tcp_stream *stream = tcp_stream_new(daemon, fd, remote);
 
-	if (stream)
-		*local = begin_reading(stream);
+	if (!stream)
+		return NULL;
+	begin_reading(stream);
+	*local = stream->local;
 	return stream;
+}
+
+int tcp_streams_start(struct daemon *daemon)
+{
+	daemon->tcp_streams = calloc(1, sizeof(*daemon->tcp_streams));
+	if (!daemon->tcp_streams)
+		return log_error(-ENOMEM, "cannot set up connections to peers");
+	list_init(&daemon->tcp_streams->all);
+	return 0;
+}
+
+void tcp_streams_stop(struct daemon *daemon)
+{
+	if (daemon->tcp_streams)
+		tls_context_free(daemon->tcp_streams->tls);
+	free(daemon->tcp_streams);
 }

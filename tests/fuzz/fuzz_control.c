@@ -12,6 +12,7 @@
 
 #include "daemon/control/session.h"
 #include "daemon/core/path/peer_socket.h"
+#include "daemon/io/tcp_stream.h"
 #include "lib/base/system.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -119,7 +120,7 @@ static void start_daemon(void)
 	ENSURE(the_daemon.base && the_daemon.core && !metrics_start(&the_daemon) &&
 	       !state_file_start(&the_daemon) && !http_start(&the_daemon) &&
 	       !blocking_calls_start(&the_daemon) && !reload_start(&the_daemon) &&
-	       !helpers_start(&the_daemon));
+	       !helpers_start(&the_daemon) && !tcp_streams_start(&the_daemon));
 	core_set_inventory(the_daemon.core, &nothing);
 	ENSURE(!core_restore(the_daemon.core, NO_SLOT, &record));
 }

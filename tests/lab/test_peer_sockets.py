@@ -29,7 +29,7 @@ def taken_ports(host):
 @pytest.mark.long
 def test_nfs_mount_gets_a_port_beside_hundreds_of_peers(lab, figure):
     peers = [f"10.9.{n // 200}.{n % 200 + 1}" for n in range(400)]
-    lab.b.run("ip route add local 10.9.0.0/16 dev lo table main")
+    lab.b.run("ip route add local 10.9.0.0/16 dev eth2")
     lab.a.run(["ip", "route", "add", "10.9.0.0/16", "via", lab.b.mgmt])
     mock = Records(lab.b.spawn(["python3", "-ISuc", MOCK_PEERS]))
     server = lab.b.spawn(["python3", "-ISuc", """if True:
@@ -44,14 +44,14 @@ def test_nfs_mount_gets_a_port_beside_hundreds_of_peers(lab, figure):
     daemon = Daemon(lab.a)
 
     ping_each(lab.a, peers)
+    taken = set(taken_ports(lab.a)) - before
     lab.a.spawn(["busybox", "mount", "-i", "-t", "nfs4", f"{lab.b.mgmt}:/", "/tmp/mount", "-o",
                  f"vers=4.1,addr={lab.b.mgmt},clientaddr={lab.a.mgmt}"])
     assert int(server.expect("called from", timeout=10).text.split()[-1]) in RESERVED
     assert len(peer_sockets(lab.a)) == len(daemon.ask("peers")["peers"]) == len(peers)
     used = {hello["source_port"] for hello in mock.all("hello")}
-    assert len(used) == 7 and used <= set(RESERVED)
-    figure(f"{len(peers)} peer sockets on {len(used)} source ports; "
-           f"{len(set(taken_ports(lab.a)) - before)} reserved ports taken, with the mount's")
+    assert len(used) == 7 and used <= set(RESERVED) and len(taken) <= 8
+    figure(f"{len(peers)} peer sockets took {len(taken)} reserved ports")
 
 
 def test_daemon_and_doctor_keep_to_eight_ports_that_are_free_again_at_once(lab):
@@ -124,21 +124,33 @@ def test_path_uses_its_rails_interface_when_the_main_route_is_another(lab):
         assert [count.packets() for count in astray] == [0, 0]
 
 
-def test_rail_in_a_vrf_can_be_named_and_used(lab):
+@pytest.fixture
+def second_rail_in_a_vrf(lab):
     for host in lab.hosts:
         host.run("modprobe vrf && ip link add red up type vrf table 10 && "
                  "ip link set eth1 master red")
+        # The kernel adds these only for the first VRF after a boot.
+        host.run("ip -4 rule add l3mdev pref 1000; ip -6 rule add l3mdev pref 1000")
         # Joining a VRF sets the link down and up, which breaks Soft-RoCE's CM.
         host.remove_device("rxe1")
         host.add_device("rxe1", "eth1")
+    yield
+    for host in lab.hosts:
+        host.run("for family in -4 -6; do while ip $family rule delete pref 1000; do :; done; done")
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("second_rail_in_a_vrf")
+def test_tcp_reaches_a_rail_in_a_vrf(lab):
+    """Soft-RoCE receives nothing in a VRF, so the handshake gets only as far as its probe."""
     lab.a.run(["ip", "route", "add", "default", "via", lab.b.mgmt])
-    # Soft-RoCE receives on one UDP socket, which is in no VRF.
-    with sysctl(lab.hosts, "ipv4/udp_l3mdev_accept", 1):
-        daemons = start_daemons(lab)
-        pass_message(lab, lab.a.ip2, lab.b.ip2)
-        assert daemons.a.connection()["device"] == "rxe1"
-        assert_bound_at_both_ends(lab, lab.a.ip2, lab.b.ip2)
-        assert doctor(lab.a, lab.b.ip2)["contact"] == "made"
+    daemons = start_daemons(lab)
+    reply = daemons.a.ask("ping", lab.b.ip2)
+    assert reply["failure"] is None
+    path, = (path for path in reply["paths"] if path["local_address"] == lab.a.ip2)
+    assert path["error"]["reason"] == "probe_failed"
+    assert_bound_at_both_ends(lab, lab.a.ip2, lab.b.ip2)
+    assert doctor(lab.a, lab.b.ip2)["contact"] == "made"
 
 
 def test_metrics_port_accepts_a_few_clients_in_each_turn(lab):

@@ -205,3 +205,14 @@ def test_doctor_works_across_versions(lab: Lab) -> None:
         output = lab.a.run([*USING[version], "rdmactl", "doctor", "--json", "--compare",
                             "/tmp/old.json", "/tmp/new.json"]).out
         assert len(json.loads(output)["paths"]) == 2
+
+
+@pytest.mark.long
+def test_daemon_with_a_key_and_the_release_refuse_each_other(lab):
+    lab.a.write("/etc/rdmad/rdmad.conf", "[access]\nkey_file = /etc/rdmad/key\n")
+    lab.a.write("/etc/rdmad/key", "0123456789abcdef" * 4)
+    lab.a.run("chmod 600 /etc/rdmad/key")
+    new, old = start_daemon(lab.a, NEW), start_daemon(lab.b, OLD)
+    assert "the peer has none" in new.ask("ping", lab.b.ip)["failure"]["message"]
+    assert "Required key not available" in old.ask("ping", lab.a.ip)["failure"]["message"]
+    assert not new.ask("peers")["peers"] + old.ask("peers")["peers"]

@@ -208,6 +208,23 @@ def test_service_starts_while_its_port_is_held(lab, service):
     assert service.show()["MainPID"] == started["MainPID"]
 
 
+@pytest.mark.long
+def test_service_reads_its_key_in_the_sandbox(lab, service):
+    lab.a.write("/etc/rdmad/key", "0123456789abcdef" * 4)
+    lab.a.run("chmod 600 /etc/rdmad/key")
+    lab.a.write(f"{DROP_INS}/key.conf", "[access]\nkey_file = /etc/rdmad/key\n")
+    try:
+        refusal = rdmactl(lab.a, "reload", user="root", status=1).err
+        assert "it must belong to the user that rdmad runs as" in refusal
+        lab.a.run("chown rdmad /etc/rdmad/key")
+        service.systemctl("reload", "rdmad")
+        assert doctor(lab.a, "localhost")["contact"] == "made"
+        assert "requires the shared key" in rdmactl(lab.a, "ping", lab.b.ip, status=1).err
+    finally:
+        lab.a.run(f"rm {DROP_INS}/key.conf")
+        service.systemctl("reload", "rdmad")
+
+
 def test_service_outlasts_the_removal_of_the_last_device(lab, service):
     before = service.show()
     for device in "rxe0", "rxe1":

@@ -1,5 +1,7 @@
 """Which hosts become peers, and how many peer sockets one user can leave open."""
 
+import pytest
+
 from harness import wait_until
 from support import rdmactl, start_traffic
 from support.doctor import doctor
@@ -13,6 +15,7 @@ def allow(host, subnets):
     rdmactl(host, "reload", user="root")
 
 
+@pytest.mark.long
 def test_allow_closes_open_sockets_and_stops_pings_and_doctor_from_dialling(lab, daemons):
     client, _ = start_traffic(lab.a, lab.b)
     allow(lab.a, "192.0.2.128/25")
@@ -32,10 +35,11 @@ def test_allow_closes_open_sockets_and_stops_pings_and_doctor_from_dialling(lab,
 
 
 def test_pings_to_many_addresses_of_one_host_leave_few_sockets(lab, daemons):
-    lab.b.run("ip route add local 10.9.0.0/24 dev lo table main")
+    lab.b.run("ip route add local 10.9.0.0/24 dev eth2")
     lab.a.run(["ip", "route", "add", "10.9.0.0/24", "via", lab.b.mgmt])
     allow(lab.b, "0.0.0.0/0, ::/0")
-    replies = ping_each(lab.a, [f"{net}.{n}" for net in ("127.0.1", "10.9.0") for n in range(1, 21)])
+    addresses = [f"{net}.{n}" for net in ("127.0.1", "10.9.0") for n in range(1, 21)]
+    replies = ping_each(lab.a, addresses)
     assert [reply["failure"] for reply in replies] == [None] * 40
     dialled = [each.remote for each in peer_sockets(lab.a) if each.remote_port == 918]
     assert sum(remote.startswith("127.") for remote in dialled) == 1

@@ -4,6 +4,12 @@ test('config',
   protocol: 'tap',
   env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 
+test('shared-key',
+  executable('test_shared_key', 'test_shared_key.c', dependencies: [daemon_dep, cmocka]),
+  suite: 'unit',
+  protocol: 'tap',
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+
 test('manuals', find_program('python3'),
   args: [files('test_manuals.py'), rdmad, rdmactl, rdmaclient],
   suite: 'unit',

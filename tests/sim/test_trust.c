@@ -167,12 +167,15 @@ static void peer_is_reached_by_an_address_that_is_new_to_us(uint64_t seed)
 static void racing_lookups_leave_one_socket(uint64_t seed)
 {
 	struct rdmac_conn *conns[12];
+	struct app *users[ARRAY_SIZE(conns)];
 	unsigned int left = 0;
 
 	begin(seed, "10.0.0.2");
 	daemon_start(third);
 	for (size_t i = 0; i < ARRAY_SIZE(conns); i++)
-		conns[i] = app_dial(app_new(0, 2000 + i), "10.0.2.3", PORT);
+		users[i] = app_new(0, 2000 + i);
+	for (size_t i = 0; i < ARRAY_SIZE(conns); i++)
+		conns[i] = app_dial(users[i], "10.0.2.3", PORT);
 	for (size_t i = 0; i < ARRAY_SIZE(conns); i++)
 		expect_closed(conns[i], -ECONNREFUSED, "no application listens");
 	list_each(sock, &ours->core->sockets, struct peer_socket, node)

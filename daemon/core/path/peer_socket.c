@@ -295,13 +295,16 @@ struct peer_socket *peer_socket_accept(struct core *core, void *io, const struct
 	return sock;
 }
 
-void peer_socket_greet(struct peer_socket *sock, uint16_t remote_port)
+bool peer_socket_greet(struct peer_socket *sock, uint16_t remote_port)
 {
-	if (inventory_admits(&sock->core->inventory, &sock->core->settings, &sock->local,
-			     &sock->remote, remote_port))
+	bool admitted = inventory_admits(&sock->core->inventory, &sock->core->settings,
+					 &sock->local, &sock->remote, remote_port);
+
+	if (admitted)
 		peer_socket_connected(sock, &sock->local);
 	else
 		peer_socket_refuse(sock, FAULT_REFUSAL(REFUSAL_ADDRESS));
+	return admitted;
 }
 
 void peer_socket_lost(struct peer_socket *sock, int error)

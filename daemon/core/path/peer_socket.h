@@ -57,7 +57,8 @@ const struct rail *peer_socket_rail_to_bind(const struct peer_socket *sock);
 /* From the adapter. After peer_socket_accept(), set up the I/O, then call peer_socket_greet(). */
 struct peer_socket *peer_socket_accept(struct core *core, void *io, const struct address *local,
 				       const struct address *remote);
-void peer_socket_greet(struct peer_socket *sock, uint16_t remote_port);
+/* Returns false if the caller was refused, and the socket closed. */
+bool peer_socket_greet(struct peer_socket *sock, uint16_t remote_port);
 void peer_socket_connected(struct peer_socket *sock, const struct address *local);
 /* `error` is a positive errno, or 0 when the other end closed. */
 void peer_socket_lost(struct peer_socket *sock, int error);
