@@ -17,12 +17,17 @@ uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
 
 # DESCRIPTION
 
-*rdmac_reg_mr*() registers memory on every device, including those added later.
-It fails if one of them refuses. _access_ takes these flags of *ibv_reg_mr*(3):
+*rdmac_reg_mr*() registers memory on every device that has an active port,
+including those that get one later. _access_ takes these flags of *ibv_reg_mr*(3):
 LOCAL_WRITE, REMOTE_WRITE, REMOTE_READ, REMOTE_ATOMIC, ON_DEMAND, HUGETLB and
 RELAXED_ORDERING. A domain holds up to 16384 registrations, and the memlock
 limit counts each once for every device. *rdmac_dereg_mr*() deregisters the
 memory. When it returns, no device has that memory registered.
+
+It fails if the memlock limit is reached, if every device refuses the memory, or
+if a device that one of the domain's managed connections is using does. Any
+other device that refuses, as one without on-demand paging does, is left out:
+the domain's managed connections cannot use it while that memory is registered.
 
 Neither call holds up another thread's calls, or a recovery. The library
 registers the domain's memory on a new device when a connection first needs it

@@ -194,6 +194,7 @@ static int client_new(struct rdmac **out, bool needs_daemon)
 	list_init(&client->attention);
 	list_init(&client->watched);
 	list_init(&client->in_service);
+	list_init(&client->confirming);
 	list_init(&client->closing);
 	list_init(&client->key_jobs);
 

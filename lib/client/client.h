@@ -55,6 +55,8 @@ struct rdmac {
 
 	/* For watch.c: the generations whose CQs the agent polls, and those that are ready. */
 	struct list watched, in_service;
+	/* Those in service that need managed_confirm_sends(). */
+	struct list confirming;
 	struct timers deadlines; /* of connections and listeners */
 	unsigned int polled;	 /* how many generations the last round polled */
 	usec_t newest_watch, next_poll, next_check, next_deadline, next_device_scan;

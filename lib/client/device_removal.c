@@ -56,13 +56,18 @@ static bool release(struct rdmac *client, struct device *device)
 	return unused;
 }
 
+bool device_is_gone(struct device *device)
+{
+	device->gone |= device->watchable && !agent_sees_device(device->context);
+	return device->gone;
+}
+
 usec_t device_removal_run(struct rdmac *client)
 {
 	usec_t interval = SCAN_INTERVAL;
 
 	list_each(device, &client->devices, struct device, node) {
-		device->gone |= device->watchable && !agent_sees_device(device->context);
-		if (device->gone && !release(client, device))
+		if (device_is_gone(device) && !release(client, device))
 			interval = RELEASE_INTERVAL;
 	}
 	return system_now() + interval;

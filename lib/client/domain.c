@@ -64,6 +64,9 @@ static int device_open(struct device *device, struct ibv_device *verbs)
 	device->reads_max = MIN(MIN(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom), 128);
 	device->atomics = attr.atomic_cap != IBV_ATOMIC_NONE;
 	device->soft_roce = attr.vendor_id == SOFT_ROCE_VENDOR;
+	device->names_failed_send = vendor_names_failed_send(attr.vendor_id);
+	device->loses_flushes = vendor_loses_flushes(attr.vendor_id);
+	device->ports = attr.phys_port_cnt;
 	device->watchable = agent_sees_device(device->context);
 	return system_nonblocking(device->context->async_fd);
 }
@@ -102,7 +105,7 @@ static int device_add(struct rdmac *client, struct ibv_device *verbs, struct dev
 	return 0;
 }
 
-static int device_get(struct rdmac *client, uint32_t id, const char *name, struct device **out)
+int device_get(struct rdmac *client, uint32_t id, const char *name, struct device **out)
 {
 	struct ibv_device **list, *verbs;
 	int error = 0;
@@ -119,6 +122,16 @@ static int device_get(struct rdmac *client, uint32_t id, const char *name, struc
 	if (list)
 		ibv_free_device_list(list);
 	return error;
+}
+
+bool device_has_active_port(const struct device *device)
+{
+	struct ibv_port_attr attr;
+
+	for (unsigned int port = 1; port <= device->ports; port++)
+		if (!ibv_query_port(device->context, port, &attr) && attr.state == IBV_PORT_ACTIVE)
+			return true;
+	return false;
 }
 
 uint32_t device_id_by_name(struct rdmac *client, const char *name)

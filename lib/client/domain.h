@@ -18,7 +18,9 @@ struct device {
 	struct ibv_context *context;
 	int cq_size_max;
 	uint8_t reads_max;
+	uint8_t ports;
 	bool atomics, soft_roce;
+	bool names_failed_send, loses_flushes; /* see lib/verbs/vendor.h */
 	bool watchable; /* its removal shows in sysfs, which a container may hide */
 	bool gone;	/* it is being removed: see device_removal.c */
 };
@@ -50,6 +52,9 @@ struct rdmac_domain {
  */
 int domain_get_pd(struct rdmac_domain *domain, uint32_t id, const char *name,
 		  struct domain_pd **pd);
+/* Finds or opens a device, which is named as for domain_get_pd(). */
+int device_get(struct rdmac *client, uint32_t id, const char *name, struct device **device);
+bool device_has_active_port(const struct device *device);
 /* Opens the device and returns its id, or 0 if that fails. */
 uint32_t device_id_by_name(struct rdmac *client, const char *name);
 void domain_destroy(struct rdmac_domain *domain);
@@ -57,5 +62,7 @@ void domain_destroy(struct rdmac_domain *domain);
 int domain_pd_free(struct domain_pd *pd);
 void device_close(struct device *device);
 
-/* device_removal.c: releases what it can on removed devices, and returns when to call it again. */
+/* device_removal.c. Looks whether the device is being removed, and sets `gone` if so. */
+bool device_is_gone(struct device *device);
+/* Releases what it can on removed devices, and returns when to call it again. */
 usec_t device_removal_run(struct rdmac *client);

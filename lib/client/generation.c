@@ -15,6 +15,8 @@
 /* Shorter than the daemon's deadline for the step, so that it is reported as a failed probe. */
 #define PROBE_TIMEOUT (3 * SECOND)
 #define DRAIN_TIMEOUT (2 * SECOND)
+/* For a device whose markers may never return. It has flushed when the move to ERR returns. */
+#define DRAIN_TIMEOUT_SHORT (100 * MSEC)
 #define PROBES 2
 /*
  * Extra queue entries for the library's own requests in managed mode: an rkey lookup, a checkpoint
@@ -110,6 +112,7 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 	list_init(&generation->pd_node);
 	list_init(&generation->watch_node);
 	list_init(&generation->service_node);
+	list_init(&generation->confirm_node);
 	list_init(&generation->attention_node);
 	list_append(&conn->client->generations, &generation->node);
 	conn->references++;
@@ -165,6 +168,16 @@ int generation_probe(struct rdmac_lease *generation, bool small_too)
 	return error;
 }
 
+/*
+ * Some virtual networks drop empty packets. A plain peer has no scratch buffer, so only an empty
+ * WRITE can be sent to it.
+ */
+int generation_post_marker(const struct rdmac_lease *generation, uint64_t wr_id)
+{
+	return qp_post_probe(generation->qp, &generation->pd->verbs, &generation->remote,
+			     generation->remote.scratch ? PROBE_SMALL_SIZE : 0, wr_id);
+}
+
 bool generation_post_own(struct rdmac_lease *generation, enum own_request request)
 {
 	struct ibv_recv_wr marker = { .wr_id = own_wr_id(request) }, *bad;
@@ -172,7 +185,8 @@ bool generation_post_own(struct rdmac_lease *generation, enum own_request reques
 	if (generation->posted[request])
 		return true;
 	if (request != OWN_RECV_MARKER) {
-		generation->posted[request] = !post_write(generation, request, 0);
+		generation->posted[request] =
+			!generation_post_marker(generation, own_wr_id(request));
 	} else if (!ibv_post_recv(generation->qp, &marker, &bad)) {
 		/* rxe flushes a receive posted in ERR only on the next move to ERR. */
 		qp_move_to_error(generation->qp);
@@ -203,8 +217,18 @@ void generation_hand_over(struct rdmac_lease *generation, uint32_t number)
 		ibv_req_notify_cq(generation->recv_cq, 0);
 	}
 	list_append(&generation->client->in_service, &generation->service_node);
-	if (generation->replay_queue)
-		managed_start_sends(generation);
+	if (!generation->replay_queue)
+		return;
+	if (!generation->pd->device->names_failed_send)
+		list_append(&generation->client->confirming, &generation->confirm_node);
+	managed_start_sends(generation);
+}
+
+static void watch_drain(struct rdmac_lease *generation)
+{
+	bool soon = generation->pd->device->loses_flushes;
+
+	watch_generation(generation, system_now() + (soon ? DRAIN_TIMEOUT_SHORT : DRAIN_TIMEOUT));
 }
 
 void generation_end(struct rdmac_lease *generation, struct fault fault)
@@ -214,8 +238,8 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 	if (generation->stage >= STAGE_OVER)
 		return;
 	needs_finalize = managed_stop(generation);
-	if (generation != generation->conn->activating)
-		qp_move_to_error(generation->qp);
+	if (generation != generation->conn->activating && qp_move_to_error(generation->qp) == -EIO)
+		generation->device_failed = true;
 	generation->stage = STAGE_OVER;
 	generation->fault = fault;
 	generation->failing = true;
@@ -223,12 +247,13 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 	notifier_set(&generation->over_notifier, true);
 	list_remove(&generation->watch_node);
 	list_remove(&generation->service_node);
+	list_remove(&generation->confirm_node);
 	if (!needs_finalize)
 		return;
 	generation->stage = STAGE_FINALIZING;
 	generation_post_own(generation, OWN_SEND_MARKER);
 	generation_post_own(generation, OWN_RECV_MARKER);
-	watch_generation(generation, system_now() + DRAIN_TIMEOUT);
+	watch_drain(generation);
 }
 
 void generation_on_drained(struct rdmac_lease *generation, bool complete)
@@ -255,7 +280,7 @@ void generation_collect(struct rdmac_lease *generation)
 	/* A QP that never left INIT has no completions to drain. */
 	if (generation->group && generation->activated && !generation->drained) {
 		generation->stage = STAGE_DRAINING;
-		watch_generation(generation, system_now() + DRAIN_TIMEOUT);
+		watch_drain(generation);
 	} else {
 		conn_report(generation, FAULT(REASON_NONE)); /* the last flushes */
 		generation_destroy(generation);
@@ -276,15 +301,15 @@ void generation_destroy(struct rdmac_lease *generation)
 	assert(generation != generation->conn->activating);
 	if (generation->group)
 		group_leave(generation);
-	if (generation->qp)
-		ibv_destroy_qp(generation->qp);
+	/* This fails after a forced removal, and the QP's events can then still be read. */
+	if (generation->qp && ibv_destroy_qp(generation->qp))
+		generation->qp->qp_context = NULL;
 	rkey_buffer_give_back(&generation->rkey_buffer);
 	if (generation->recv_cq && generation->recv_cq != generation->send_cq)
 		ibv_destroy_cq(generation->recv_cq);
 	if (generation->send_cq)
 		ibv_destroy_cq(generation->send_cq);
-	if (generation->channel)
-		ibv_destroy_comp_channel(generation->channel);
+	channel_close(generation->channel);
 	if (generation->epoll >= 0)
 		close(generation->epoll);
 	notifier_close(&generation->over_notifier);
@@ -292,6 +317,7 @@ void generation_destroy(struct rdmac_lease *generation)
 	list_remove(&generation->pd_node);
 	list_remove(&generation->watch_node);
 	list_remove(&generation->service_node);
+	list_remove(&generation->confirm_node);
 	conn_put(generation->conn);
 	free(generation);
 }

@@ -29,7 +29,7 @@ enum stage {
 struct rdmac_lease {
 	struct rdmac *client;
 	struct rdmac_conn *conn;
-	struct list node, pd_node, watch_node, service_node;
+	struct list node, pd_node, watch_node, service_node, confirm_node;
 	struct id id; /* the connection's id at the time; a redial changes that */
 	/* `number` is the generation number, and is 0 until the QP has been handed over. */
 	uint32_t attempt, number;
@@ -50,6 +50,8 @@ struct rdmac_lease {
 	struct rkey_buffer rkey_buffer;
 
 	struct fault fault; /* what ended it */
+	struct fault event; /* an asynchronous error of its QP, which a completion may explain */
+	bool device_failed; /* no more completions will come */
 	uint32_t flushes_reported;
 	/* Which of the library's own requests have been posted. */
 	bool posted[OWN_COUNT], last_wqe_reached;
@@ -93,6 +95,10 @@ void generation_collect(struct rdmac_lease *generation);
 void generation_on_drained(struct rdmac_lease *generation, bool complete);
 void generation_destroy(struct rdmac_lease *generation);
 
+/*
+ * Posts a signalled WRITE of one packet, whose completion shows that all earlier sends are over.
+ */
+int generation_post_marker(const struct rdmac_lease *generation, uint64_t wr_id);
 /* Posts the request, unless that has been done. Returns false if the queue is full. */
 bool generation_post_own(struct rdmac_lease *generation, enum own_request request);
 /*

@@ -18,8 +18,7 @@ static void device_free(struct group_device *device)
 {
 	if (device->srq)
 		ibv_destroy_srq(device->srq);
-	if (device->channel)
-		ibv_destroy_comp_channel(device->channel);
+	channel_close(device->channel);
 	list_remove(&device->node);
 	list_remove(&device->pd_node);
 	free(device);
@@ -46,7 +45,8 @@ static int device_open(struct rdmac_group *group, struct group_device *device)
 	return error;
 }
 
-static int device_get(struct rdmac_group *group, struct domain_pd *pd, struct group_device **out)
+static int group_device_get(struct rdmac_group *group, struct domain_pd *pd,
+			    struct group_device **out)
 {
 	struct group_device *device;
 	int error;
@@ -134,7 +134,7 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 	unsigned int slots = attr->cap.max_send_wr + attr->cap.max_recv_wr + MARKERS;
 	struct rdmac_group *group = generation->group;
 	struct group_device *device;
-	int error = device_get(group, generation->pd, &device);
+	int error = group_device_get(group, generation->pd, &device);
 
 	if (!error)
 		error = shard_get(group, device, slots, &generation->shard);
@@ -329,7 +329,7 @@ static int group_srq(struct rdmac_group *group, const char *name, struct ibv_srq
 				 "the group has no SRQ: create it with RDMAC_OPT_SRQ_DEPTH");
 	error = domain_get_pd(group->options.domain, 0, name, &pd);
 	if (!error)
-		error = device_get(group, pd, &device);
+		error = group_device_get(group, pd, &device);
 	if (error)
 		return error_cannot(error, "create an SRQ on %s", name);
 	device->srq_pinned = true;

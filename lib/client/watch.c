@@ -16,6 +16,7 @@
 /* Only a fixed number of QPs is queried each time, so the cost does not grow with their number. */
 #define CHECK_INTERVAL (250 * MSEC)
 #define CHECKS_PER_INTERVAL 8
+#define CONFIRMS_PER_INTERVAL 1024
 /* How long a QP that is known only to be flushing may take to show its real error. */
 #define FIRST_ERROR_GRACE (200 * MSEC)
 /* Linux 6.1's rxe never raises LAST_WQE_REACHED. */
@@ -124,7 +125,10 @@ static void poll_drain(struct rdmac_lease *generation, const struct wc_summary *
 	bool done = sends_done &&
 		    (srq ? generation->last_wqe_reached : wc_summary->returned[OWN_RECV_MARKER]);
 
-	if (late || done) {
+	if (late || done || generation->device_failed) {
+		/* What finalizing can trust depends on the first error. */
+		if (generation->stage == STAGE_FINALIZING)
+			conn_note_error(generation, wc_summary->error);
 		generation_on_drained(generation, done);
 		return;
 	}
@@ -133,6 +137,14 @@ static void poll_drain(struct rdmac_lease *generation, const struct wc_summary *
 		generation_post_own(generation, OWN_RECV_MARKER);
 	else if (sends_done)
 		generation->deadline = MIN(generation->deadline, system_now() + LAST_WQE_GRACE);
+}
+
+static struct fault first_error(const struct rdmac_lease *generation,
+				const struct wc_summary *wc_summary)
+{
+	if (wc_summary->error.reason)
+		return wc_summary->error;
+	return generation->event.reason ? generation->event : FAULT(REASON_NOT_OBSERVED);
 }
 
 static void poll_generation(struct rdmac_lease *generation)
@@ -151,8 +163,7 @@ static void poll_generation(struct rdmac_lease *generation)
 	else if (generation->stage > STAGE_OVER)
 		poll_drain(generation, &wc_summary, late);
 	else if (wc_summary.error.reason || late)
-		conn_note_error(generation, wc_summary.error.reason ? wc_summary.error
-								    : FAULT(REASON_NOT_OBSERVED));
+		conn_note_error(generation, first_error(generation, &wc_summary));
 	else if (generation->replay_queue)
 		managed_quiesce(generation->conn);
 }
@@ -175,21 +186,30 @@ static void poll_watched(struct rdmac *client)
 	client->next_poll = poll_due(client, system_now());
 }
 
-static void check_some(struct rdmac *client)
+/* Visits the first generations of a list, and moves each to its back. */
+static void visit_some(struct list *list, size_t node_offset, int most,
+		       void (*visit)(struct rdmac_lease *generation))
 {
 	const struct rdmac_lease *first = NULL;
 
-	client->next_check = system_now() + CHECK_INTERVAL;
-	for (int i = 0; i < CHECKS_PER_INTERVAL; i++) {
-		struct rdmac_lease *next =
-			list_first(&client->in_service, struct rdmac_lease, service_node);
+	for (int i = 0; i < most; i++) {
+		struct rdmac_lease *next = list_item(list, list->next, node_offset);
 
 		if (!next || next == first)
 			break;
 		first = first ? first : next;
-		list_append(&client->in_service, &next->service_node);
-		watch_check(next);
+		list_append(list, list->next);
+		visit(next);
 	}
+}
+
+static void check_some(struct rdmac *client)
+{
+	client->next_check = system_now() + CHECK_INTERVAL;
+	visit_some(&client->in_service, offsetof(struct rdmac_lease, service_node),
+		   CHECKS_PER_INTERVAL, watch_check);
+	visit_some(&client->confirming, offsetof(struct rdmac_lease, confirm_node),
+		   CONFIRMS_PER_INTERVAL, managed_confirm_sends);
 }
 
 static void expire(struct rdmac *client)
@@ -244,28 +264,57 @@ static bool is_affected(const struct rdmac_lease *generation, const struct ibv_a
 	}
 }
 
-static void on_async_event(struct rdmac *client, const struct device *device,
+/*
+ * irdma and bnxt_re raise an event for a plain timeout too. So where a completion can still come,
+ * the event is reported only if none does.
+ */
+static void on_qp_error(struct rdmac_lease *generation, struct fault fault)
+{
+	if (generation->stage != STAGE_READY && generation->stage != STAGE_PROBING) {
+		conn_note_error(generation, fault);
+		return;
+	}
+	generation->event = fault;
+	generation->failing = true;
+	watch_failure(generation);
+}
+
+static void on_device_fatal(struct rdmac *client, const struct device *device)
+{
+	list_each(generation, &client->generations, struct rdmac_lease, node)
+		generation->device_failed |= generation->pd->device == device;
+}
+
+static void on_async_event(struct rdmac *client, struct device *device,
 			   const struct ibv_async_event *event)
 {
 	struct fault fault = FAULT_CODE(REASON_ASYNC_EVENT, event->event_type);
 
 	switch (event->event_type) {
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
-		((struct rdmac_lease *)event->element.qp->qp_context)->last_wqe_reached = true;
+		if (event->element.qp->qp_context)
+			((struct rdmac_lease *)event->element.qp->qp_context)->last_wqe_reached =
+				true;
 		break;
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
-		conn_note_error(event->element.qp->qp_context, fault);
+		if (event->element.qp->qp_context)
+			on_qp_error(event->element.qp->qp_context, fault);
 		break;
 	case IBV_EVENT_CQ_ERR:
 	case IBV_EVENT_SRQ_ERR:
 	case IBV_EVENT_DEVICE_FATAL:
+		if (event->event_type == IBV_EVENT_DEVICE_FATAL)
+			on_device_fatal(client, device);
 		list_each(generation, &client->in_service, struct rdmac_lease, service_node)
 			if (generation->pd->device == device && is_affected(generation, event))
 				conn_note_error(generation, fault);
 		break;
-	default: /* the daemon follows port and GID events */
+	case IBV_EVENT_PORT_ACTIVE:
+		keys_on_port_active(client, device);
+		break;
+	default: /* the daemon follows the other port and GID events */
 		break;
 	}
 }

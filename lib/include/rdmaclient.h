@@ -276,7 +276,8 @@ int rdmac_lease_fd(struct rdmac_lease *lease);
 /* ---- Managed mode ---- */
 
 /*
- * Registers memory on every device, including those added later. It fails if a device refuses.
+ * Registers memory on every device whose port is up, now or later. It fails if every device
+ * refuses, or one that a managed connection is using.
  * `access` takes LOCAL_WRITE, the three REMOTE flags, ON_DEMAND, HUGETLB and RELAXED_ORDERING. A
  * domain holds up to 16384 registrations, and the memlock limit counts each once for every device.
  * It does not hold up other calls or recoveries.

@@ -248,6 +248,11 @@ struct fault fault_mirror(struct fault fault)
 
 bool fault_improves(const struct fault *known, const struct fault *later)
 {
+	/* irdma and bnxt_re raise one of these events for any failed request, even a timeout. */
+	if (known->reason == REASON_ASYNC_EVENT)
+		return later->reason == REASON_COMPLETION &&
+		       (known->code == IBV_EVENT_QP_FATAL || known->code == IBV_EVENT_QP_REQ_ERR ||
+			known->code == IBV_EVENT_QP_ACCESS_ERR);
 	return known->reason == REASON_NOT_OBSERVED &&
 	       (later->reason == REASON_COMPLETION || later->reason == REASON_ASYNC_EVENT);
 }

@@ -140,7 +140,7 @@ struct fault_text {
 
 /* Returns the fault as the other end sees it. */
 struct fault fault_mirror(struct fault fault);
-/* Whether `later` is the real error behind `known`, whose first error was not observed. */
+/* Whether `later` is the real error behind `known`, which says only that a QP failed. */
 bool fault_improves(const struct fault *known, const struct fault *later);
 
 /* Whether it has an enum refusal. */

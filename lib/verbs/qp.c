@@ -166,18 +166,29 @@ int qp_post_probe(struct ibv_qp *qp, const struct scratch_pd *pd, const struct q
 	return -abs(ibv_post_send(qp, &wr, &bad));
 }
 
-void qp_move_to_error(struct ibv_qp *qp)
+int qp_move_to_error(struct ibv_qp *qp)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 
-	/* This fails only when the device is gone, and the QP has stopped with it. */
-	ibv_modify_qp(qp, &attr, IBV_QP_STATE);
+	return -ibv_modify_qp(qp, &attr, IBV_QP_STATE);
 }
 
 int channel_open(struct ibv_context *context, struct ibv_comp_channel **channel)
 {
 	*channel = ibv_create_comp_channel(context);
 	return *channel ? system_nonblocking((*channel)->fd) : verbs_errno();
+}
+
+/*
+ * After a forced removal, destroying a CQ fails with EIO, although the kernel has freed it.
+ * libibverbs then still counts the CQ, and would refuse to close the channel's fd.
+ */
+void channel_close(struct ibv_comp_channel *channel)
+{
+	if (!channel)
+		return;
+	channel->refcnt = 0;
+	ibv_destroy_comp_channel(channel);
 }
 
 bool channel_rearm(struct ibv_comp_channel *channel)

@@ -11,9 +11,9 @@
 #include <infiniband/verbs.h>
 
 #include "lib/protocol/types.h"
+#include "lib/verbs/vendor.h"
 
 #define SCRATCH_SIZE ((size_t)PROBE_PACKETS * MTU_MAX)
-#define SOFT_ROCE_VENDOR 0xffffff
 
 /* A PD, with the buffer that probes are written from and to. */
 struct scratch_pd {
@@ -43,10 +43,13 @@ int qp_activate(struct ibv_qp *qp, const struct qp_info *local, const struct qp_
 /* Posts a signalled WRITE of `size` bytes to the other end's scratch buffer. */
 int qp_post_probe(struct ibv_qp *qp, const struct scratch_pd *pd, const struct qp_info *remote,
 		  uint32_t size, uint64_t wr_id);
-void qp_move_to_error(struct ibv_qp *qp);
+/* This fails only when the device is gone. The QP has then stopped, and flushes nothing. */
+int qp_move_to_error(struct ibv_qp *qp);
 
 /* Creates a non-blocking completion channel. If it sets *channel, destroy that even on failure. */
 int channel_open(struct ibv_context *context, struct ibv_comp_channel **channel);
+/* Call it after ibv_destroy_cq() on each of its CQs, even if that failed. Accepts NULL. */
+void channel_close(struct ibv_comp_channel *channel);
 /* Takes the waiting events and arms their CQs again. Returns whether there were any. */
 bool channel_rearm(struct ibv_comp_channel *channel);
 

@@ -4,7 +4,8 @@ verbs_headers = ibverbs.partial_dependency(compile_args: true, includes: true)
 # The product's own objects are linked, so that its sources are compiled once.
 core_objects = [common.extract_objects(common_sources),
   daemon_library.extract_objects(core_sources)]
-world = static_library('world',
+adapter_profiles = files('../adapters/profiles.c')
+world = static_library('world', adapter_profiles,
   'agent.c', 'cm.c', 'fabric.c', 'faults.c', 'mailbox.c', 'plain.c', 'rc.c', 'tcp.c', 'verbs.c',
   'world.c',
   objects: [core_objects, rdmaclient.extract_objects(library_sources)],
@@ -42,6 +43,8 @@ foreach name : ['edge-cases', 'devices', 'moves', 'fast-path']
       dependencies: world_dep),
     args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 900)
 endforeach
+test('sim-adapters', executable('sim-adapters', 'test_adapters.c', dependencies: world_dep),
+  args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 # ./dev check leaves out the suite 'slow'.
 test('sim-managed', sim_managed, args: ['--count', '1000'], suite: ['sim', 'slow'],
   protocol: 'tap', timeout: 900, priority: 1)

@@ -12,12 +12,28 @@
 #include <errno.h>
 #include <string.h>
 
+#include "lib/verbs/vendor.h"
+
 #define RNR_DELAY (30 * MSEC)
 #define NAK_DELAY_MAX (20 * MSEC)
 #define VENDOR_TIMEOUT 129
 
 struct rc_faults rc_faults;
 struct rc_reordering rc_reordering;
+struct rc_empty_requests rc_empty_requests;
+
+/* The library takes this vendor to name the send that failed, as the model does. */
+#define NO_HABITS                                                                                  \
+	{                                                                                          \
+		.name = "no adapter", .vendor_id = MELLANOX_VENDOR                                 \
+	}
+
+struct adapter rc_adapter = NO_HABITS;
+
+void rc_use_adapter(const struct adapter *adapter)
+{
+	rc_adapter = adapter ? *adapter : (struct adapter)NO_HABITS;
+}
 
 enum outcome {
 	TAKEN,
@@ -76,6 +92,23 @@ static bool copy(struct ibv_pd *pd, struct work *work, size_t offset, uint8_t *b
 	return true;
 }
 
+static bool store_message(struct model_qp *responder, const struct work *message, size_t offset,
+			  uint8_t *payload, size_t size)
+{
+	if (message->length > rc_adapter.scatter_max)
+		return copy(responder->verbs.pd, responder->current_receive, offset, payload, size,
+			    true);
+	for (const struct ibv_sge *sge = responder->current_receive->sges; size; sge++) {
+		size_t part = MIN(size, sge->length);
+
+		if (part)
+			memcpy((void *)(uintptr_t)sge->addr, payload, part);
+		payload += part;
+		size -= part;
+	}
+	return true;
+}
+
 /* Only wr_id, status and qp_num are valid in a failed completion, so the rest is garbage. */
 static struct ibv_wc failure(const struct model_qp *qp, const struct work *work,
 			     enum ibv_wc_status status)
@@ -86,6 +119,30 @@ static struct ibv_wc failure(const struct model_qp *qp, const struct work *work,
 				.opcode = random_below(2) ? IBV_WC_RECV : IBV_WC_SEND,
 				.byte_len = random_below(9999),
 				.vendor_err = status == IBV_WC_RETRY_EXC_ERR ? VENDOR_TIMEOUT : 0 };
+}
+
+void rc_free_works(struct list *works)
+{
+	struct work *work;
+
+	while ((work = list_pop(works, struct work, node)))
+		object_free(work);
+}
+
+/* Fails the unsignalled sends that had finished. Returns the status that is left for the next. */
+static enum ibv_wc_status fail_finished(struct model_qp *qp, enum ibv_wc_status status)
+{
+	struct work *work;
+
+	while ((work = list_pop(&qp->finished, struct work, node))) {
+		struct ibv_wc wc = failure(qp, work, status);
+
+		model_complete(qp->verbs.send_cq, &wc, 1);
+		qp->unsignalled--;
+		object_free(work);
+		status = IBV_WC_WR_FLUSH_ERR;
+	}
+	return status;
 }
 
 static void finish_send(struct model_qp *qp, struct work *work, enum ibv_wc_status status)
@@ -100,11 +157,15 @@ static void finish_send(struct model_qp *qp, struct work *work, enum ibv_wc_stat
 			     .qp_num = qp->verbs.qp_num };
 
 	if (status)
-		wc = failure(qp, work, status);
+		wc = failure(qp, work, fail_finished(qp, status));
 	qp->unsignalled++;
 	if (status || (work->wr.send_flags & IBV_SEND_SIGNALED)) {
 		model_complete(qp->verbs.send_cq, &wc, qp->unsignalled);
 		qp->unsignalled = 0;
+		rc_free_works(&qp->finished);
+	} else if (rc_adapter.blames_oldest) {
+		list_append(&qp->finished, &work->node);
+		return;
 	}
 	list_remove(&work->node);
 	object_free(work);
@@ -125,9 +186,11 @@ static void finish_receive(struct model_qp *qp, struct ibv_wc wc)
 
 static void flush(struct model_qp *qp)
 {
-	list_each(work, &qp->sends.works, struct work, node)
-		finish_send(qp, work, IBV_WC_WR_FLUSH_ERR);
-	if (!qp->flush_receives)
+	fail_finished(qp, IBV_WC_WR_FLUSH_ERR);
+	if (!qp->sends.stuck)
+		list_each(work, &qp->sends.works, struct work, node)
+			finish_send(qp, work, IBV_WC_WR_FLUSH_ERR);
+	if (!qp->flush_receives || qp->receives.stuck)
 		return;
 	qp->flush_receives = false;
 	while (qp->current_receive ||
@@ -176,7 +239,9 @@ static uint8_t *remote_memory(struct model_qp *responder, const struct work *wor
 {
 	static uint8_t nothing;
 
-	if (!work->length)
+	if (!work->length && !rc_empty_requests.checked)
+		return &nothing;
+	if (!work->length && model_cq(responder->verbs.send_cq)->watcher)
 		return &nothing;
 	return model_memory(responder->verbs.pd, work->wr.wr.rdma.rkey,
 			    work->wr.wr.rdma.remote_addr, work->length,
@@ -218,8 +283,7 @@ static enum outcome take_data(struct model_qp *responder, struct work *work, uin
 	} else {
 		bool fits = offset + size <= responder->current_receive->length;
 
-		if (!fits || !copy(responder->verbs.pd, responder->current_receive, offset, payload,
-				   size, true)) {
+		if (!fits || !store_message(responder, work, offset, payload, size)) {
 			finish_receive(responder,
 				       failure(responder, responder->current_receive,
 					       fits ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR));
@@ -301,6 +365,12 @@ static bool spend(const struct model_qp *qp, long *left)
 	return true;
 }
 
+static bool is_dropped_as_empty(const struct model_qp *qp, const struct work *work)
+{
+	return rc_empty_requests.dropped && work->wr.opcode == IBV_WR_RDMA_WRITE && !work->length &&
+	       !model_cq(qp->verbs.send_cq)->watcher;
+}
+
 static enum outcome send_work(struct model_qp *qp, struct model_qp *responder, struct work *work)
 {
 	int32_t done = psn_distance(work->psn, responder->attr.rq_psn);
@@ -312,7 +382,7 @@ static enum outcome send_work(struct model_qp *qp, struct model_qp *responder, s
 		size_t size = has_response(work) ? 0 : MIN(work->length - done * qp->mtu, qp->mtu);
 		uint8_t payload[MTU_MAX];
 
-		if (responder->verbs.state == IBV_QPS_ERR ||
+		if (responder->verbs.state == IBV_QPS_ERR || is_dropped_as_empty(qp, work) ||
 		    !rdma_passes(qp->nic, responder->nic, size) ||
 		    !spend(qp, &rc_faults.packets_left))
 			return LOST;
@@ -364,11 +434,21 @@ static void fail_oldest(struct model_qp *qp, enum ibv_wc_status status)
 {
 	finish_send(qp, list_first(&qp->sends.works, struct work, node), status);
 	rc_enter_error(qp);
+	if (status == IBV_WC_RETRY_EXC_ERR && rc_adapter.timeout_raises)
+		model_raise(qp, rc_adapter.timeout_event);
 }
 
 static bool keys_are_good(struct model_qp *qp, struct work *work)
 {
 	return copy(qp->verbs.pd, work, 0, NULL, work->length, has_response(work));
+}
+
+static bool has_bad_keys(struct model_qp *qp)
+{
+	list_each(work, &qp->sends.works, struct work, node)
+		if (!keys_are_good(qp, work))
+			return true;
+	return false;
 }
 
 /* Returns how many requests have run whole, and what stopped the next. */
@@ -398,6 +478,8 @@ void rc_run(void *owner)
 	unsigned int whole = 0, acknowledged = 0;
 	bool answers;
 
+	if (model_is_cut_off(qp->verbs.context))
+		return;
 	if (qp->verbs.state == IBV_QPS_ERR)
 		flush(qp);
 	if (qp->verbs.state != IBV_QPS_RTS || !oldest)
@@ -422,7 +504,10 @@ void rc_run(void *owner)
 	answers = answers && acknowledged == whole && rc_faults.acks_left &&
 		  rdma_passes(responder->nic, qp->nic, 0);
 
-	if (answers && outcome == REFUSED)
+	/* An adapter that blames the oldest send does not wait for the sends ahead of a bad key. */
+	if (rc_adapter.blames_oldest && has_bad_keys(qp))
+		fail_oldest(qp, IBV_WC_LOC_PROT_ERR);
+	else if (answers && outcome == REFUSED)
 		fail_oldest(qp, list_first(&qp->sends.works, struct work, node)->refusal);
 	else if (answers && outcome == NOT_READY)
 		timer_start(&qp->timer, RNR_DELAY);
@@ -433,7 +518,9 @@ void rc_run(void *owner)
 		qp->retries++;
 		timer_start(&qp->timer, answers && outcome == OVERTAKEN
 						? 1 + random_below(NAK_DELAY_MAX)
-						: (4096LL << qp->attr.timeout) / 1000);
+						: (4096LL << MAX(qp->attr.timeout,
+								 rc_adapter.ack_timeout_min)) /
+							  1000);
 	}
 }
 
@@ -483,11 +570,18 @@ static void check_soft_roce_can_retry(const struct model_qp *qp, const struct wo
 	}
 }
 
+static void note_post(const struct model_qp *qp, struct queue *queue)
+{
+	queue->stuck |= rc_adapter.loses_flushes && qp->verbs.state == IBV_QPS_ERR &&
+			!qp->moved_to_error && !queue->used;
+}
+
 int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct model_qp *model = model_qp(qp);
 
 	REQUIRE(qp->state >= IBV_QPS_RTS, "a send was posted in state %d", qp->state);
+	note_post(model, &model->sends);
 	for (; wr; wr = wr->next) {
 		struct work *work = work_new(&model->sends, wr->sg_list, wr->num_sge);
 		uint32_t mtu = MAX(model->mtu, MTU_MIN);
@@ -527,6 +621,7 @@ static int post_receives(struct queue *queue, struct ibv_recv_wr *wr, struct ibv
 int rc_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	REQUIRE(!qp->srq, "a receive was posted to a QP that has an SRQ");
+	note_post(model_qp(qp), &model_qp(qp)->receives);
 	return post_receives(&model_qp(qp)->receives, wr, bad);
 }
 

@@ -3,12 +3,13 @@
  *
  * It combines the least convenient behaviour of the real drivers: flushes come late, a receive
  * posted in ERR waits for the next move to ERR, and destroying a QP purges its completions. Misuse
- * of verbs fails the test.
+ * of verbs fails the test. A test can add the habits of one adapter, with rc_use_adapter().
  */
 #pragma once
 
 #include <infiniband/verbs.h>
 
+#include "tests/adapters/profiles.h"
 #include "tests/sim/world.h"
 
 #define MODEL_SGES 4
@@ -21,6 +22,8 @@ struct model_context {
 	uint32_t device_index;
 	unsigned int users, event_count;
 	struct ibv_async_event events[MODEL_EVENTS];
+	bool fatal_raised;
+	struct list orphans; /* QPs that could not be destroyed; they go with the context */
 };
 
 struct model_pd {
@@ -55,6 +58,7 @@ struct work {
 struct queue {
 	struct list works;
 	unsigned int used, depth;
+	bool stuck; /* it will never be flushed */
 };
 
 struct model_srq {
@@ -77,11 +81,13 @@ struct model_qp {
 	uint32_t first_rq_psn, first_sq_psn, mtu;
 	struct queue sends, receives;
 	unsigned int unsignalled;     /* finished, but their slots are not free yet */
+	struct list finished;	      /* those sends, if the adapter may yet flush them */
 	struct work *current_receive; /* the receive that a SEND is part-way into */
 	struct late_packet late;      /* on its way here, while later ones overtake it */
 	bool has_late;
 	unsigned int retries;
-	bool flush_receives;
+	bool flush_receives, moved_to_error;
+	struct list orphan_node;
 	struct timer timer;
 	bool sent_full_size, got_full_size; /* a WRITE of several packets of the whole MTU */
 };
@@ -102,6 +108,20 @@ struct rc_faults {
 
 extern struct rc_faults rc_faults;
 
+/* The habits of every device. */
+extern struct adapter rc_adapter;
+/* NULL means no habits. Call it before devices_run_selftest(), or before any device is opened. */
+void rc_use_adapter(const struct adapter *adapter);
+/* A bit for each NIC, by its index, that lacks on-demand paging whatever the adapter. */
+extern unsigned int rc_without_paging;
+
+/* A network that drops empty WRITEs, or a device that checks their rkeys. Probe QPs are exempt. */
+struct rc_empty_requests {
+	bool dropped, checked;
+};
+
+extern struct rc_empty_requests rc_empty_requests;
+
 struct rc_reordering {
 	unsigned int percent;		/* of request packets, and of responses with data */
 	unsigned long late_packets_run; /* they were still next in sequence when they arrived */
@@ -117,10 +137,14 @@ struct model_qp *model_find_qp(uint32_t qpn);
 void *model_memory(struct ibv_pd *pd, uint32_t key, uint64_t address, size_t length,
 		   unsigned int access);
 bool model_device_lives(struct ibv_context *context);
+/* Whether the device was removed, and the kernel did not wait for this context to close. */
+bool model_is_cut_off(struct ibv_context *context);
 void model_complete(struct ibv_cq *cq, const struct ibv_wc *wc, unsigned int slots);
 void model_raise(struct model_qp *qp, enum ibv_event_type type);
+void model_raise_port_active(struct ibv_context *context);
 
 void rc_run(void *qp);
+void rc_free_works(struct list *works);
 void rc_enter_error(struct model_qp *qp);
 int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 int rc_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);

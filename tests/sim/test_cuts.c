@@ -2,8 +2,9 @@
  * Checks managed mode's replay exhaustively. One burst of requests goes each way, and the
  * connection is cut after every possible number of packets and of ACKs.
  *
- * The seed chooses the burst and how the device reports rq_psn. Built with BLIND, the library posts
- * every unfinished request again, and the checker must notice the duplicates.
+ * The seed chooses the burst and how the device reports rq_psn, and whether it has an adapter's
+ * habits. Built with BLIND, the library posts every unfinished request again, and the checker must
+ * notice the duplicates.
  */
 #include <stdio.h>
 #include <string.h>
@@ -60,6 +61,14 @@ static void set_mtu(uint16_t mtu)
 	}
 }
 
+/* Twelve seeds give each adapter two variants, with the rq_psn that its driver reports. */
+static const struct adapter *adapter_for(uint64_t seed, enum psn_mode psn_mode)
+{
+	if (psn_mode == PSN_EXACT)
+		return &adapters[seed / 3 % 2 == seed / 12 % 2 ? ADAPTER_BNXT_RE : ADAPTER_MLX5];
+	return psn_mode == PSN_INITIAL && seed / 3 % 2 ? &adapters[ADAPTER_IRDMA] : NULL;
+}
+
 static void connect_pair(uint64_t seed)
 {
 	enum psn_mode psn_mode = seed % 3;
@@ -71,6 +80,7 @@ static void connect_pair(uint64_t seed)
 
 	world_begin(seed);
 	world.psn_near_wrap = true;
+	rc_use_adapter(adapter_for(seed, psn_mode));
 	devices_run_selftest(psn_mode);
 	set_mtu(512);
 	daemon_start(&world.hosts[0]);

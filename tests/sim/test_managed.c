@@ -1,5 +1,6 @@
 /*
  * Runs the checker on managed connections under random faults, with each kind of rq_psn reporting.
+ * Half of the seeds are shared between the adapters' profiles.
  * After the faults end, every open connection must carry data, move back and close.
  */
 #include <stdio.h>
@@ -84,6 +85,8 @@ static void disturb_device(void)
 		      nic->has_device ? "is removed" : "returns");
 		nic->has_device = !nic->has_device;
 		nic->device_index += NICS;
+		/* A device that is removed by force cannot say what it had received. */
+		each_pair(pair) pair->may_doubt |= rc_adapter.forced_removal;
 		covered[COVERED_DEVICE_RETURNED] += nic->has_device;
 		host_changed(nic->host);
 	} else if (daemon_runs(nic->host)) {
@@ -224,21 +227,26 @@ static void note_ending(const struct side *side)
 
 static void run(uint64_t seed)
 {
+	/* Reordering goes by seed % 3, and moving back by seed % 4. Each profile gets all cases. */
+	unsigned int profile = seed / 12 % (2 * (unsigned int)ADAPTER_COUNT);
 	enum psn_mode psn_mode;
 
 	world_begin(seed);
+	rc_use_adapter(profile < ADAPTER_COUNT ? &adapters[profile] : NULL);
+	trace("the devices have the habits of %s", rc_adapter.name);
 	world.psn_near_wrap = chance(30);
 	psn_mode = chance(70) ? PSN_EXACT : PSN_INITIAL + random_below(2);
 	devices_run_selftest(psn_mode);
 	faults_begin();
-	rc_faults.soft_roce = chance(40);
+	rc_faults.soft_roce = chance(80) && profile >= ADAPTER_COUNT;
 	rc_faults.psn_mode = psn_mode;
 	rc_reordering.percent = seed % 3 ? 0 : 1 + random_below(10);
 	/* A device that passed its self-test and goes stale later must not be believed either. */
 	if (psn_mode == PSN_EXACT && chance(10))
 		rc_faults.psn_mode = PSN_INITIAL;
 	world.after_step = check_daemons;
-	each_pair(pair) start_pair(pair, rc_faults.psn_mode != PSN_EXACT);
+	each_pair(pair)
+		start_pair(pair, rc_faults.psn_mode != PSN_EXACT || rc_adapter.initial_rq_psn);
 	world_run(random_below(chance(10) ? 20 * MSEC : 500 * MSEC));
 
 	for (unsigned int faults = 3 + random_below(20); faults; faults--) {

@@ -9,6 +9,7 @@
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 
+#undef ibv_query_port
 #undef ibv_reg_mr
 
 struct entry {
@@ -17,8 +18,14 @@ struct entry {
 	unsigned int slots; /* of the send queue, which polling it frees */
 };
 
+struct model_channel {
+	struct ibv_comp_channel verbs;
+	unsigned int cqs; /* unlike verbs.refcnt, it also falls when destroying a CQ fails */
+};
+
 static struct ibv_device devices[NICS] = { { .name = "rxe0" }, { .name = "rxe1" } };
 static struct table qps;
+unsigned int rc_without_paging;
 
 struct model_qp *model_qp(struct ibv_qp *qp)
 {
@@ -128,6 +135,7 @@ struct ibv_context *model_open(struct nic *nic)
 	struct model_context *context = object_new(sizeof(*context));
 
 	context->nic = nic;
+	list_init(&context->orphans);
 	context->device_index = nic->device_index;
 	context->verbs.device = &devices[nic->index];
 	context->verbs.ops.poll_cq = poll_cq;
@@ -145,6 +153,17 @@ bool model_device_lives(struct ibv_context *context)
 	return nic->has_device && nic->device_index == model_context(context)->device_index;
 }
 
+bool model_is_cut_off(struct ibv_context *context)
+{
+	return rc_adapter.forced_removal && !model_device_lives(context);
+}
+
+/* What a verb returns that would otherwise succeed. The model frees the object either way. */
+static int result_on(struct ibv_context *context)
+{
+	return model_is_cut_off(context) ? EIO : 0;
+}
+
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	return allocation_fails() ? NULL : model_open(&world.acting->nics[device - devices]);
@@ -153,13 +172,17 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 int ibv_close_device(struct ibv_context *context)
 {
 	REQUIRE(!model_context(context)->users, "a device was closed while in use");
+	list_each(qp, &model_context(context)->orphans, struct model_qp, orphan_node)
+		object_free(qp);
 	object_free(context);
 	return 0;
 }
 
 int ibv_query_device(struct ibv_context *context UNUSED, struct ibv_device_attr *attr)
 {
-	*attr = (struct ibv_device_attr){ .vendor_id = rc_faults.soft_roce ? SOFT_ROCE_VENDOR : 0,
+	*attr = (struct ibv_device_attr){ .vendor_id = rc_faults.soft_roce ? SOFT_ROCE_VENDOR
+									   : rc_adapter.vendor_id,
+					  .phys_port_cnt = 1,
 					  .max_cqe = 200,
 					  .max_qp_rd_atom = 16,
 					  .max_qp_init_rd_atom = 16,
@@ -167,14 +190,31 @@ int ibv_query_device(struct ibv_context *context UNUSED, struct ibv_device_attr 
 	return 0;
 }
 
+int ibv_query_port(struct ibv_context *context, uint8_t port_num UNUSED,
+		   struct _compat_ibv_port_attr *port_attr)
+{
+	((struct ibv_port_attr *)port_attr)->state =
+		model_context(context)->nic->up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+	return result_on(context);
+}
+
+static void raise_event(struct model_context *context, struct ibv_async_event event)
+{
+	if (context->event_count < MODEL_EVENTS)
+		context->events[context->event_count++] = event;
+	agents_wake(context->nic->host);
+}
+
 void model_raise(struct model_qp *qp, enum ibv_event_type type)
 {
-	struct model_context *context = model_context(qp->verbs.context);
+	raise_event(model_context(qp->verbs.context),
+		    (struct ibv_async_event){ .element.qp = &qp->verbs, .event_type = type });
+}
 
-	if (context->event_count < MODEL_EVENTS)
-		context->events[context->event_count++] =
-			(struct ibv_async_event){ .element.qp = &qp->verbs, .event_type = type };
-	agents_wake(qp->nic->host);
+void model_raise_port_active(struct ibv_context *context)
+{
+	raise_event(model_context(context),
+		    (struct ibv_async_event){ .event_type = IBV_EVENT_PORT_ACTIVE });
 }
 
 static void drop_event(struct model_context *context, unsigned int index)
@@ -185,7 +225,12 @@ static void drop_event(struct model_context *context, unsigned int index)
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-	errno = EAGAIN;
+	if (model_is_cut_off(context) && !model_context(context)->fatal_raised) {
+		model_context(context)->fatal_raised = true;
+		raise_event(model_context(context),
+			    (struct ibv_async_event){ .event_type = IBV_EVENT_DEVICE_FATAL });
+	}
+	errno = model_is_cut_off(context) ? EIO : EAGAIN;
 	if (!model_context(context)->event_count)
 		return -1;
 	*event = model_context(context)->events[0];
@@ -212,19 +257,29 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 
 int ibv_dealloc_pd(struct ibv_pd *pd)
 {
+	int result = result_on(pd->context);
+
 	if (model_pd(pd)->users)
 		return EBUSY;
 	model_context(pd->context)->users--;
 	object_free(pd);
-	return 0;
+	return result;
 }
 
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova UNUSED,
 				unsigned int access)
 {
-	struct model_mr *mr = try_new(sizeof(*mr));
-	uint32_t key = 1 + random_below(UINT32_MAX);
+	bool on_demand = rc_adapter.on_demand &&
+			 !(rc_without_paging >> model_context(pd->context)->nic->index & 1);
+	struct model_mr *mr;
+	uint32_t key;
 
+	if (model_is_cut_off(pd->context) || ((access & IBV_ACCESS_ON_DEMAND) && !on_demand)) {
+		errno = model_is_cut_off(pd->context) ? EIO : EOPNOTSUPP;
+		return NULL;
+	}
+	mr = try_new(sizeof(*mr));
+	key = 1 + random_below(UINT32_MAX);
 	if (!mr)
 		return NULL;
 
@@ -243,10 +298,12 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
+	int result = result_on(mr->context);
+
 	model_pd(mr->pd)->users--;
 	list_remove(&((struct model_mr *)mr)->node);
 	object_free(mr);
-	return 0;
+	return result;
 }
 
 void *model_memory(struct ibv_pd *pd, uint32_t key, uint64_t address, size_t length,
@@ -263,7 +320,7 @@ void *model_memory(struct ibv_pd *pd, uint32_t key, uint64_t address, size_t len
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
 	static int never_readable = -1;
-	struct ibv_comp_channel *channel = try_new(sizeof(*channel));
+	struct ibv_comp_channel *channel = try_new(sizeof(struct model_channel));
 
 	if (!channel)
 		return NULL;
@@ -278,7 +335,9 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 
 int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
-	REQUIRE(!channel->refcnt, "a channel was destroyed before its CQs");
+	if (channel->refcnt)
+		return EBUSY;
+	REQUIRE(!((struct model_channel *)channel)->cqs, "a channel was destroyed before its CQs");
 	model_context(channel->context)->users--;
 	object_free(channel);
 	return 0;
@@ -309,33 +368,31 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	cq->verbs.cqe = cqe;
 	list_init(&cq->entries);
 	model_context(context)->users++;
-	if (channel)
+	if (channel) {
 		channel->refcnt++;
+		((struct model_channel *)channel)->cqs++;
+	}
 	return &cq->verbs;
 }
 
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
+	int result = result_on(cq->context);
+
 	REQUIRE(!model_cq(cq)->users, "a CQ was destroyed before its QPs");
-	if (cq->channel)
-		cq->channel->refcnt--;
+	if (cq->channel) {
+		cq->channel->refcnt -= !result;
+		((struct model_channel *)cq->channel)->cqs--;
+	}
 	model_context(cq->context)->users--;
 	object_free(cq);
-	return 0;
+	return result;
 }
 
 static void queue_open(struct queue *queue, unsigned int depth)
 {
 	list_init(&queue->works);
 	queue->depth = depth;
-}
-
-static void queue_close(struct queue *queue)
-{
-	struct work *work;
-
-	while ((work = list_pop(&queue->works, struct work, node)))
-		object_free(work);
 }
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
@@ -354,7 +411,7 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 
 int ibv_destroy_srq(struct ibv_srq *srq)
 {
-	queue_close(&((struct model_srq *)srq)->queue);
+	rc_free_works(&((struct model_srq *)srq)->queue.works);
 	model_pd(srq->pd)->users--;
 	object_free(srq);
 	return 0;
@@ -368,6 +425,10 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 	/* Only the library gives its QPs a context. */
 	if (context->nic->refuses_libraries && qp_init_attr->qp_context) {
 		errno = EACCES;
+		return NULL;
+	}
+	if (model_is_cut_off(pd->context)) {
+		errno = EIO;
 		return NULL;
 	}
 	qp = try_new(sizeof(*qp));
@@ -391,6 +452,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 	qp->nic = model_context(pd->context)->nic;
 	queue_open(&qp->sends, qp_init_attr->cap.max_send_wr);
 	queue_open(&qp->receives, qp_init_attr->cap.max_recv_wr);
+	list_init(&qp->finished);
+	list_init(&qp->orphan_node);
 	timer_init(&qp->timer, &world.timers, rc_run, qp);
 	model_pd(pd)->users++;
 	model_cq(qp->verbs.send_cq)->users++;
@@ -414,27 +477,35 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	struct model_context *context = model_context(qp->context);
 	struct model_qp *model = model_qp(qp);
+	int result = result_on(qp->context);
 
 	for (unsigned int i = context->event_count; i--;)
-		if (context->events[i].element.qp == qp)
+		if (!result && context->events[i].element.qp == qp)
 			drop_event(context, i);
 	purge(model_cq(qp->send_cq), qp->qp_num);
 	purge(model_cq(qp->recv_cq), qp->qp_num);
-	queue_close(&model->sends);
-	queue_close(&model->receives);
+	rc_free_works(&model->sends.works);
+	rc_free_works(&model->receives.works);
+	rc_free_works(&model->finished);
 	object_free(model->current_receive);
 	timer_stop(&model->timer);
 	table_remove(&qps, &model->entry);
 	model_pd(qp->pd)->users--;
-	object_free(qp);
-	return 0;
+	if (result)
+		list_append(&context->orphans, &model->orphan_node);
+	else
+		object_free(qp);
+	return result;
 }
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNUSED)
 {
 	struct model_qp *model = model_qp(qp);
 
+	if (model_is_cut_off(qp->context))
+		return EIO;
 	if (attr->qp_state == IBV_QPS_ERR) {
+		model->moved_to_error = true;
 		rc_enter_error(model);
 		return 0;
 	}
@@ -462,9 +533,11 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNUS
 {
 	struct model_qp *model = model_qp(qp);
 
+	if (model_is_cut_off(qp->context))
+		return EIO;
 	*attr = model->attr;
 	attr->qp_state = qp->state;
-	if (rc_faults.psn_mode == PSN_INITIAL)
+	if (rc_faults.psn_mode == PSN_INITIAL || rc_adapter.initial_rq_psn)
 		attr->rq_psn = model->first_rq_psn;
 	else if (rc_faults.psn_mode == PSN_LAGGING && attr->rq_psn != model->first_rq_psn)
 		attr->rq_psn = (attr->rq_psn - 1) & PSN_MASK;

@@ -61,26 +61,65 @@ static bool gets_second_try(const struct replay_queue *queue, struct send_reques
 	return true;
 }
 
+static bool is_local_error(const struct ibv_wc *wc)
+{
+	return wc->status < IBV_WC_REM_INV_REQ_ERR;
+}
+
+/*
+ * Finds the last send that can have caused an error which was reported for the send at `index`.
+ * Returns false if the cause can also be a request of the library's own.
+ *
+ * Some devices report it for the oldest send that has had no completion. The peer's refusal
+ * acknowledges all before the refused send, so none of those was signalled. A local error can
+ * overtake any number of sends.
+ */
+static bool find_last_suspect(const struct replay_queue *queue, uint32_t index,
+			      const struct ibv_wc *wc, uint32_t *last)
+{
+	*last = index;
+	if (queue->generation->pd->device->names_failed_send)
+		return true;
+	for (; index != queue->send.posted; index++) {
+		const struct send_request *request = send_at(queue, index);
+
+		if (request->decided)
+			continue;
+		*last = index;
+		if (!is_local_error(wc) && (request->wr.send_flags & IBV_SEND_SIGNALED))
+			return true;
+	}
+	return !queue->looking_up && !queue->checkpointing;
+}
+
+/* The connection will close. If several sends are suspects, reconcile() finds them in doubt. */
+static void blame_send(struct replay_queue *queue, uint32_t index, const struct ibv_wc *wc)
+{
+	uint32_t last;
+	bool bounded = find_last_suspect(queue, index, wc, &last);
+
+	note_request_error(queue, wc);
+	queue->error_unplaced = !bounded || last != index;
+	if (!queue->error_unplaced) {
+		send_at(queue, index)->status = wc->status;
+		send_at(queue, index)->decided = true;
+	}
+	/*
+	 * No later send ran after a refused one, with two exceptions. A READ may be refused only
+	 * when it is retransmitted. And a response that cannot be stored locally does not stop the
+	 * peer from running later sends.
+	 */
+	if (!request_is(send_at(queue, last), is_local_error(wc) ? OPS_FETCHING : OP(RDMA_READ)))
+		queue->send.posted = last + 1;
+}
+
 /* Only the first failed send is informative: the unsignalled sends before it were acknowledged. */
 static void fail_send(struct replay_queue *queue, uint32_t index, const struct ibv_wc *wc)
 {
-	struct send_request *request = send_at(queue, index);
-	bool local = wc->status < IBV_WC_REM_INV_REQ_ERR;
-
 	if (queue->send_failed)
 		return;
-	if (is_request_error(wc->status) && !gets_second_try(queue, request, wc)) {
-		note_request_error(queue, wc);
-		request->status = wc->status;
-		request->decided = true;
-		/*
-		 * No later send ran after a refused one, with two exceptions. A READ may be refused
-		 * only when it is retransmitted. And a response that cannot be stored locally does
-		 * not stop the peer from running later sends.
-		 */
-		if (!request_is(request, local ? OPS_FETCHING : OP(RDMA_READ)))
-			queue->send.posted = index + 1;
-	}
+	if (is_request_error(wc->status) && !gets_second_try(queue, send_at(queue, index), wc))
+		blame_send(queue, index, wc);
 	replay_queue_advance(queue, index);
 }
 
@@ -120,17 +159,31 @@ static bool complete_send(struct replay_queue *queue, uint32_t slot, struct ibv_
 	return request->signalled;
 }
 
+/* The device has accepted a message for memory that is not registered: see divert_bad_sges(). */
+static void refuse_recv(struct replay_queue *queue, struct ibv_wc *wc)
+{
+	wc->status = IBV_WC_LOC_PROT_ERR;
+	wc->vendor_err = 0;
+	note_request_error(queue, wc);
+	wc_summary_add(&queue->generation->wc_summary, wc);
+	queue->generation->failing = true;
+	group_alert_agent(queue->generation);
+}
+
 static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool may_deliver)
 {
 	struct ring *ring = &queue->recv;
 	struct recv_request *request = recv_at(queue, ring->done);
 
+	queue->recv_failed |= wc->status != IBV_WC_SUCCESS;
 	if (wc->status && !is_request_error(wc->status))
 		return false;
 	if (wc->status)
 		note_request_error(queue, wc);
 	else
 		queue->receives++;
+	if (!wc->status && wc->opcode == IBV_WC_RECV && recv_reached_bad_key(request, wc->byte_len))
+		refuse_recv(queue, wc);
 	if (ring->done++ == ring->head && may_deliver && !wc->status) {
 		ring->head++;
 		wc->wr_id = request->wr_id;

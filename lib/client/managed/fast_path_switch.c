@@ -38,6 +38,7 @@ static bool can_open(const struct replay_queue *queue)
 	return ring_is_current(send) && ring_is_current(&queue->recv) && !queue->paused &&
 	       !queue->checkpointing && !queue->looking_up &&
 	       !is_with_device(send, queue->slow_path_end) &&
+	       !is_with_device(&queue->recv, queue->bad_recv_end) &&
 	       queue->psn_next - queue->psn_done < SPAN_SIGNAL &&
 	       !(queue->group->private_queue && queue->group->backlog_notifier.set);
 }

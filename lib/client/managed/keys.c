@@ -249,6 +249,31 @@ bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ib
 	       sge->addr - (uintptr_t)mr->address <= mr->length - sge->length;
 }
 
+/* The memlock limit concerns every device. Other errors concern only the device that gave them. */
+static bool is_shortage(int error)
+{
+	return error == -ENOMEM || error == -EPERM;
+}
+
+static int open_table_on(struct rdmac_domain *domain, const struct device *device)
+{
+	struct domain_pd *pd;
+	int error = domain_get_pd(domain, device->id, device->name, &pd)
+			    ? 0
+			    : key_table_open(domain, pd);
+
+	return is_shortage(error) ? error : 0;
+}
+
+void keys_on_port_active(struct rdmac *client, struct device *device)
+{
+	if (device->gone || device->context->device->transport_type != IBV_TRANSPORT_IB)
+		return;
+	list_each(domain, &client->domains, struct rdmac_domain, node)
+		if (domain->registry)
+			open_table_on(domain, device);
+}
+
 /*
  * A device that appears later, or cannot be opened now, gets its table when a connection needs it.
  */
@@ -259,12 +284,13 @@ static int open_every_table(struct rdmac_domain *domain)
 
 	/* Open at most half of DEVICES_MAX, to leave room for devices that connections need. */
 	for (size_t i = 0; list && list[i] && i < DEVICES_MAX / 2 && !error; i++) {
-		struct domain_pd *pd;
+		struct device *device;
 
 		if (list[i]->transport_type != IBV_TRANSPORT_IB ||
-		    domain_get_pd(domain, device_id_of(list[i]), ibv_get_device_name(list[i]), &pd))
+		    device_get(domain->client, device_id_of(list[i]), ibv_get_device_name(list[i]),
+			       &device))
 			continue;
-		error = key_table_open(domain, pd);
+		error = device_has_active_port(device) ? open_table_on(domain, device) : 0;
 		domain->registry->devices_scanned = !error;
 	}
 	if (list)
@@ -284,23 +310,58 @@ static struct key_table *table_without(const struct rdmac_mr *mr)
 {
 	list_each(pd, &mr->domain->pds, struct domain_pd, node)
 		if (takes_memory(pd->keys) && !pd->device->gone &&
-		    !pd->keys->mrs[key_slot(mr->key)])
+		    !pd->keys->mrs[key_slot(mr->key)] && !pd->keys->refused[key_slot(mr->key)])
 			return pd->keys;
 	return NULL;
+}
+
+static bool has_managed_generation(const struct domain_pd *pd)
+{
+	list_each(generation, &pd->generations, struct rdmac_lease, pd_node)
+		if (generation->managed && generation->held)
+			return true;
+	return false;
+}
+
+static bool has_refused(const struct domain_pd *pd, const struct rdmac_mr *mr)
+{
+	return takes_memory(pd->keys) && !pd->device->gone && pd->keys->refused[key_slot(mr->key)];
+}
+
+/* Empties the tables that refused the region. Returns `refusal` if one of them is needed. */
+static int drop_refusing_tables(const struct rdmac_mr *mr, int refusal)
+{
+	int error = table_with(mr) ? 0 : refusal;
+
+	list_each(pd, &mr->domain->pds, struct domain_pd, node)
+		if (has_refused(pd, mr) && has_managed_generation(pd))
+			error = refusal;
+	list_each(pd, &mr->domain->pds, struct domain_pd, node)
+		if (!error && has_refused(pd, mr))
+			error = start_job(pd->keys, KEYS_EMPTYING);
+	return error;
 }
 
 /* PDs come and go while the lock is released, so each search starts afresh. */
 static int add_to_tables(struct rdmac_mr *mr)
 {
 	struct key_table *table;
+	int refusal = 0;
 
-	while ((table = table_without(mr))) {
+	while (!is_shortage(refusal) && (table = table_without(mr))) {
 		int error = table_add_mr(table, mr);
 
-		if (error && !table->pd->device->gone)
-			return error;
+		if (error && !device_is_gone(table->pd->device)) {
+			table->refused[key_slot(mr->key)] = true;
+			refusal = error;
+		}
 	}
-	return 0;
+	if (refusal && !is_shortage(refusal))
+		refusal = drop_refusing_tables(mr, refusal);
+	list_each(pd, &mr->domain->pds, struct domain_pd, node)
+		if (pd->keys && pd->keys->refused[key_slot(mr->key)])
+			pd->keys->refused[key_slot(mr->key)] = false;
+	return refusal;
 }
 
 /* The caller may free the memory next, so this also waits for the worker's calls on it. */
@@ -334,7 +395,7 @@ static void deregister(struct rdmac_mr *mr)
 
 static int cannot_register(int error, const struct rdmac_mr *wanted)
 {
-	if (error == -ENOMEM || error == -EPERM)
+	if (is_shortage(error))
 		return error_set(
 			error,
 			"cannot register %zu bytes: out of memory; check the memlock limit (ulimit -l), which counts them once for each device",

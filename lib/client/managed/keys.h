@@ -9,6 +9,9 @@
  * its region to every table that is filling or full, and only then marks it live. The worker fills
  * a new table with the regions that are live, so exactly one of the two registers each region. The
  * worker also empties the table of a removed device, and a table that could not be filled.
+ *
+ * A device gets no table while its ports are down. One that refuses a region which others take,
+ * and has no managed connection, loses its table. Either is filled when a connection needs it.
  */
 #pragma once
 
@@ -36,6 +39,7 @@ enum key_table_state {
 struct key_table {
 	struct key_pair local[KEY_SLOTS];
 	struct ibv_mr *mrs[KEY_SLOTS];
+	bool refused[KEY_SLOTS]; /* only while rdmac_reg_mr() is trying the other devices */
 	/*
 	 * What peers READ. Each entry is our key and then the real rkey, big-endian. It is one
 	 * 64-bit word, so that a READ never sees half of an update.
@@ -74,6 +78,8 @@ static inline uint32_t keys_bad_lkey(const struct domain_pd *pd)
 
 /* Makes sure that the PD has a key table. If the worker must fill it, conn_on_keys() follows. */
 int key_table_open(struct rdmac_domain *domain, struct domain_pd *pd);
+/* Has the worker register each domain's memory on the device, ahead of any failover. */
+void keys_on_port_active(struct rdmac *client, struct device *device);
 /* Has the worker deregister the application's memory. Call it again until it returns true. */
 bool keys_release(struct domain_pd *pd);
 /* No verbs call may be in progress on the PD. */

@@ -72,6 +72,8 @@ bool managed_is_finalized(const struct rdmac_conn *conn);
 
 /* quiesce.c */
 void managed_pause(struct rdmac_conn *conn);
+/* Posts a checkpoint if the latest send is unsignalled, while the path still works. */
+void managed_confirm_sends(struct rdmac_lease *generation);
 void managed_begin_close(struct rdmac_conn *conn);
 /* Checks whether a pause or a graceful close has finished waiting. It may close the connection. */
 void managed_quiesce(struct rdmac_conn *conn);

@@ -12,6 +12,12 @@
 
 #define SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
 
+/* mlx5 delivers a message of up to this size in its CQE. */
+#define SCATTER_MAX 64
+
+/* Where a receive with an unregistered key points. It is never read. */
+static uint8_t sink[SCATTER_MAX];
+
 void replay_queue_fail(struct replay_queue *queue, int error)
 {
 	struct rdmac_lease *generation = queue->generation;
@@ -36,12 +42,52 @@ static void translate_sges(const struct replay_queue *queue, struct ibv_sge *sge
 	}
 }
 
+/*
+ * A bad lkey alone does not protect a receive's memory: mlx5 copies a small message out of its CQE
+ * without looking at the key. So the address is replaced too, and complete_recv() fails the receive
+ * if the device did not.
+ */
+static void divert_bad_sges(struct replay_queue *queue, struct recv_request *request)
+{
+	for (int i = 0; i < request->wr.num_sge; i++) {
+		if (request->wr.sg_list[i].lkey != keys_bad_lkey(queue->generation->pd))
+			continue;
+		request->wr.sg_list[i].addr = (uintptr_t)sink;
+		queue->bad_recv_end = request->end;
+	}
+}
+
+bool recv_reached_bad_key(const struct recv_request *request, uint32_t length)
+{
+	for (int i = 0; i < request->wr.num_sge && length; i++) {
+		const struct ibv_sge *sge = &request->wr.sg_list[i];
+
+		if (sge->length && sge->addr == (uintptr_t)sink)
+			return true;
+		length -= MIN(length, sge->length);
+	}
+	return false;
+}
+
+/* An empty request needs no key, but a device may check it all the same. */
+static void aim_empty_request(const struct qp_info *remote, struct send_request *request)
+{
+	bool reads = request_is(request, OP(RDMA_READ));
+
+	request->wr.wr.rdma.remote_addr = reads ? remote->keys : remote->scratch;
+	request->wr.wr.rdma.rkey = reads ? remote->keys_rkey : remote->scratch_rkey;
+}
+
 static bool translate_rkey(const struct replay_queue *queue, struct send_request *request)
 {
 	uint32_t slot = key_slot(request->rkey), real;
 
-	if (!request_is(request, OPS_REMOTE) || !request->length)
+	if (!request_is(request, OPS_REMOTE))
 		return true;
+	if (!request->length) {
+		aim_empty_request(&queue->generation->remote, request);
+		return true;
+	}
 	if (slot >= queue->peer_key_count || queue->peer_keys[slot].key != request->rkey)
 		return false;
 	real = queue->peer_keys[slot].real;
@@ -182,7 +228,6 @@ void replay_queue_post_sends(struct replay_queue *queue)
 
 void replay_queue_checkpoint(struct replay_queue *queue)
 {
-	const struct rdmac_lease *generation = queue->generation;
 	int error;
 
 	if (!queue->send.qp || queue->checkpointing || !queue->unsignalled)
@@ -191,8 +236,7 @@ void replay_queue_checkpoint(struct replay_queue *queue)
 	queue->checkpoint = queue->send.posted;
 	queue->checkpoint_psn = queue->psn_signalled = ++queue->psn_next;
 	queue->unsignalled = 0;
-	error = qp_post_probe(generation->qp, &generation->pd->verbs, &generation->remote, 0,
-			      work_id(WORK_CHECKPOINT, 0));
+	error = generation_post_marker(queue->generation, work_id(WORK_CHECKPOINT, 0));
 	if (error)
 		replay_queue_fail(queue, error);
 }
@@ -209,6 +253,7 @@ void replay_queue_post_recvs(struct replay_queue *queue)
 		struct recv_request *request = recv_at(queue, ring->posted);
 
 		translate_sges(queue, request->wr.sg_list, request->lkeys, request->wr.num_sge);
+		divert_bad_sges(queue, request);
 		*last = &request->wr;
 		last = &request->wr.next;
 	}

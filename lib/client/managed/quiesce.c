@@ -37,6 +37,30 @@ void managed_begin_close(struct rdmac_conn *conn)
 	managed_quiesce(conn);
 }
 
+/*
+ * A device that flushes finished sends too leaves no sign that they ran. Without a checkpoint, an
+ * unsignalled WRITE would be in doubt at the next fault, however long ago it was sent.
+ */
+void managed_confirm_sends(struct rdmac_lease *generation)
+{
+	struct replay_queue *queue = generation->replay_queue;
+	bool awaits_checkpoint;
+
+	if (!queue || generation->conn->stalled)
+		return;
+	group_lock_keeping_fast_paths(queue->group);
+	awaits_checkpoint = queue->checkpointing;
+	group_unlock(queue->group);
+	if (awaits_checkpoint) /* the application may not be polling */
+		generation_peek(generation);
+
+	group_lock_keeping_fast_paths(queue->group);
+	fast_path_close(queue);
+	replay_queue_checkpoint(queue);
+	fast_path_open(queue);
+	group_unlock(queue->group);
+}
+
 /* Whether ending the generation now could lose a result, or leave a request in doubt. */
 static bool has_request_at_risk(const struct replay_queue *queue)
 {

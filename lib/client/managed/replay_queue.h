@@ -53,6 +53,7 @@ struct replay_queue {
 	 */
 	uint32_t psn_done, psn_next, psn_signalled, unsignalled;
 	bool send_failed; /* from here on, a missing completion does not mean success */
+	bool recv_failed; /* no later receive can succeed */
 	/* `blocked`: the next send cannot be posted yet. `paused`: the daemon has sent PAUSE. */
 	bool blocked, paused;
 	bool send_was_full; /* the latest post found the send queue full */
@@ -60,7 +61,8 @@ struct replay_queue {
 	/* On Soft-RoCE, the index after the last fenced send. */
 	uint32_t fenced_end;
 	uint32_t slow_path_end; /* the index after the last send that needs the slow path */
-	/* A checkpoint is a signalled, empty WRITE that confirms earlier unsignalled sends. */
+	uint32_t bad_recv_end;	/* the index after the last receive that has an unregistered key */
+	/* A checkpoint is a small, signalled WRITE that confirms earlier unsignalled sends. */
 	bool checkpointing;
 	uint32_t checkpoint, checkpoint_psn;
 
@@ -70,6 +72,7 @@ struct replay_queue {
 	uint32_t wanted_key;
 
 	struct fault request_error; /* the first error that a request itself caused */
+	bool error_unplaced;	    /* the device did not say which send that was */
 	bool finished;		    /* every request has its outcome */
 	uint32_t ending_errno;
 };
@@ -113,6 +116,8 @@ void replay_queue_count_send(struct replay_queue *queue, struct send_request *re
 /* These post as many of the waiting requests as can be posted now. */
 void replay_queue_post_sends(struct replay_queue *queue);
 void replay_queue_post_recvs(struct replay_queue *queue);
+/* Whether a message of that length reached an SGE whose key was not registered. */
+bool recv_reached_bad_key(const struct recv_request *request, uint32_t length);
 /* Posts a checkpoint if the last send that was posted is unsignalled. */
 void replay_queue_checkpoint(struct replay_queue *queue);
 /* Stops posting, and has the agent end the generation. */

@@ -38,7 +38,10 @@ static bool memory_is_good(const struct rdmac_conn *conn, const struct send_requ
 	return true;
 }
 
-/* Soft-RoCE reports a bad lkey as a flush or as an internal error, so the library looks for it. */
+/*
+ * Soft-RoCE reports a bad lkey as a flush or as an internal error, and other devices report it for
+ * the wrong send, so the library looks for it.
+ */
 static struct fault find_bad_memory(struct replay_queue *queue)
 {
 	for (uint32_t index = queue->send.done; index != queue->send.posted; index++) {
@@ -121,7 +124,7 @@ void managed_attach(struct rdmac_lease *generation, unsigned int probe_psns)
 	queue->mtu_shift = __builtin_ctz(generation->mtu);
 	queue->psn_done = queue->psn_next = queue->psn_signalled = generation->sq_psn + probe_psns;
 	queue->unsignalled = queue->peer_key_count = 0;
-	queue->send_failed = queue->checkpointing = queue->looking_up = false;
+	queue->send_failed = queue->recv_failed = queue->checkpointing = queue->looking_up = false;
 	queue->recv.qp = generation->qp;
 	queue->recv.posted = queue->recv.done;
 	managed->done_at_start = queue->send.done + queue->recv.done;
@@ -157,11 +160,29 @@ bool managed_stop(struct rdmac_lease *generation)
 	return true;
 }
 
-static bool is_device_error(const struct fault *fault)
+static bool is_fatal_event(const struct fault *fault)
 {
 	return fault->reason == REASON_ASYNC_EVENT &&
 	       (fault->code == IBV_EVENT_DEVICE_FATAL || fault->code == IBV_EVENT_CQ_ERR ||
 		fault->code == IBV_EVENT_QP_FATAL);
+}
+
+/* A QP_FATAL that comes with a timeout is only irdma's way to report that timeout. */
+static bool had_device_error(const struct rdmac_lease *generation)
+{
+	const struct fault *fault = &generation->fault;
+
+	return generation->device_failed || is_fatal_event(fault) ||
+	       (is_fatal_event(&generation->event) &&
+		generation->wc_summary.error.status != IBV_WC_RETRY_EXC_ERR);
+}
+
+/* Without its markers, a stopped QP's count is complete if no receive can still succeed. */
+static bool count_is_final(const struct replay_queue *queue)
+{
+	return queue->generation->pd->device->loses_flushes &&
+	       (queue->recv_failed || queue->recv.done == queue->recv.posted ||
+		queue->generation->wc_summary.returned[OWN_RECV_MARKER]);
 }
 
 /* Whether a request might be what breaks the QP. Failed probes and the network are not counted. */
@@ -202,11 +223,13 @@ struct fault managed_finalize(struct rdmac_lease *generation, bool drained)
 	struct fault fault;
 
 	assert(queue->generation == generation);
-	drained &= !is_device_error(&generation->fault);
 	group_lock(queue->group);
+	drained = (drained || count_is_final(queue)) && !had_device_error(generation);
 	/* The drain marker was flushed and no send was, so the unsignalled sends all succeeded. */
-	if (drained && !queue->send_failed)
+	if (drained && generation->wc_summary.returned[OWN_SEND_MARKER] && !queue->send_failed)
 		replay_queue_advance(queue, queue->send.posted);
+	if (queue->error_unplaced && queue->request_error.status == IBV_WC_LOC_PROT_ERR)
+		find_bad_memory(queue);
 	generation->replay_queue = NULL;
 	queue->generation = NULL;
 	managed->rx_state = (struct rx_state){
