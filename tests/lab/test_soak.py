@@ -8,8 +8,10 @@ from collections import Counter
 import pytest
 
 from harness import now, wait_until
+from support.adapters import ADAPTERS, imitated, imitating
 from support.checker import Checkers, drop_responses
 from support.daemon import start_fast_failing_daemons
+from support.statuses import RETRY_EXC
 
 RECOVERIES = int(os.environ.get("SOAK_RECOVERIES", 100))
 SEED = int(os.environ.get("SOAK_SEED", 1))
@@ -133,6 +135,41 @@ def test_soak_loses_and_repeats_nothing(lab, guarantee, figure):
                        for kind in ("messages", "atomics"))
     figure(f"{checkers.recoveries()} recoveries from {injector.injected.total()} faults; {total}; "
            f"{len(all_totals) // 2 - CONNECTIONS} connections ended in doubt")
+
+
+def soak_as_adapter(lab, adapter, faults, recoveries):
+    """Checkers.finish() fails if a request arrived that was reported as not run."""
+    exact = adapter != "irdma"
+    wrapper = imitating(adapter)
+    daemons = start_fast_failing_daemons(lab, wrapper=wrapper)
+    checkers = Checkers(lab, CONNECTIONS, *["repeat-writes"] * (not exact), seed=SEED,
+                        wrappers=(wrapper, wrapper))
+    assert {shown["guarantee"] for shown in daemons.a.connections()} == {
+        "exact" if exact else "messages"}
+    injector = FaultInjector(lab, daemons, checkers, SEED + ADAPTERS.index(adapter), faults)
+    while (checkers.recoveries() < recoveries or len(injector.injected) < len(faults)
+           or not any(end.all("down", status=RETRY_EXC) for end in checkers.ends)):
+        injector.inject()
+
+    all_totals = checkers.finish(*["in_doubt"] * (not exact))
+    assert not exact or len(all_totals) == 2 * CONNECTIONS
+    assert not any(end.all("down", reason="async_event") for end in checkers.ends)
+    counts = sum((Counter(imitated(end.process)) for end in checkers.ends), Counter())
+    assert counts["atomics_behind"]
+    assert bool(counts["events"]) == (adapter != "mlx5")
+    return (f"{checkers.recoveries()} recoveries from {injector.injected.total()} faults; "
+            f"{len(all_totals) // 2 - CONNECTIONS} connections ended in doubt; {dict(counts)}")
+
+
+def test_short_soak_as_bnxt_re(lab, figure):
+    faults = [FaultInjector.black_hole_on_every_rail, FaultInjector.reconnect]
+    figure(soak_as_adapter(lab, "bnxt_re", faults, CONNECTIONS))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_soak_as_each_adapter(lab, adapter, figure):
+    figure(soak_as_adapter(lab, adapter, FAULTS, RECOVERIES / 2))
 
 
 def test_soak_under_reordering(lab, figure):

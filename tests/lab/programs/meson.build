@@ -20,6 +20,9 @@ executable('lab-cm-peer', 'cm_peer.c', dependencies: [rdmacm, ibverbs])
 shared_module('old-kernel', 'old_kernel.c', name_prefix: '')
 shared_module('finite-retries', 'finite_retries.c', name_prefix: '',
   dependencies: ibverbs)
+shared_module('adapter', 'adapter.c', 'adapter_queue.c', adapter_profiles, name_prefix: '',
+  gnu_symbol_visibility: 'hidden', link_args: '-Wl,--exclude-libs,ALL',
+  dependencies: [common_dep, threads])
 shared_module('heap-report', 'heap_report.c', name_prefix: '', dependencies: threads)
 
 executable('lab-checker', 'soak.c', link_with: [lab_say, checker], include_directories: top,

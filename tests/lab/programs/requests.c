@@ -5,6 +5,7 @@
  *
  *	receive LENGTH | send | write | add | bad-rkey | bad-lkey | overrun | counter | close
  *	length LENGTH: of the requests that follow; at first 8
+ *	unsignalled-write | bad-receive, which has a key that is not registered
  */
 #include <inttypes.h>
 #include <poll.h>
@@ -32,6 +33,8 @@ static void post_send(const char *kind)
 				  .wr.rdma = { pair.peer.address + 8,
 					       pair.peer.key + !strcmp(kind, "bad-rkey") } };
 
+	if (!strcmp(kind, "unsignalled-write"))
+		wr.send_flags = 0;
 	if (!strcmp(kind, "overrun"))
 		sge.addr = (uintptr_t)memory + sizeof(memory) - 4;
 	if (!strcmp(kind, "add")) {
@@ -54,8 +57,11 @@ static void obey(char *line)
 			length = atoi(strtok(NULL, " \n"));
 		} else if (!strcmp(word, "close")) {
 			rdmac_disconnect(pair.conn, 0);
-		} else if (!strcmp(word, "receive")) {
-			sge.length = atoi(strtok(NULL, " \n"));
+		} else if (strstr(word, "receive")) {
+			bool bad = !strcmp(word, "bad-receive");
+
+			sge.lkey += bad;
+			sge.length = bad ? length : (uint32_t)atoi(strtok(NULL, " \n"));
 			say("posted", "\"result\": %d",
 			    rdmac_post_recv(pair.conn,
 					    &(struct ibv_recv_wr){ posted++, NULL, &sge, 1 },

@@ -82,8 +82,8 @@ def start_daemons(lab: Lab, *arguments: str, wrapper: Sequence[str] = ()) -> Dae
     return daemons
 
 
-def start_fast_failing_daemons(lab: Lab, *arguments: str) -> Daemons:
+def start_fast_failing_daemons(lab: Lab, *arguments: str, wrapper: Sequence[str] = ()) -> Daemons:
     """Start daemons whose managed QPs fail after 0.94 s, instead of 3.8 or 15 s."""
     for host in lab.hosts:
         host.write("/tmp/fast-failing.conf", "[connections]\nmanaged_ack_timeout = 15\n")
-    return start_daemons(lab, "--config", "/tmp/fast-failing.conf", *arguments)
+    return start_daemons(lab, "--config", "/tmp/fast-failing.conf", *arguments, wrapper=wrapper)

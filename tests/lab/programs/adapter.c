@@ -1,0 +1,237 @@
+/*
+ * For LD_PRELOAD. Makes Soft-RoCE behave like the adapter that LAB_ADAPTER names, as far as
+ * tests/adapters/profiles.h describes it: its vendor id, its errors and flushes, its event for a
+ * timeout, its rq_psn and its least ACK timeout. adapter_queue.c has the send queue.
+ *
+ * Posts and polls are inline calls, so they are replaced in context->ops. Events are added by
+ * giving the context an epoll fd that covers its real fd and an eventfd. ibv_get_async_event()
+ * never blocks here. At exit, one line on standard error counts what was imitated.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "lib/base/system.h"
+#include "tests/lab/programs/adapter_queue.h"
+
+#define REAL(function) ((__typeof__(function) *)dlvsym(RTLD_NEXT, #function, "IBVERBS_1.1"))
+
+struct context {
+	struct list node;
+	struct ibv_context *verbs;
+	int real_fd, added_fd;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list contexts = { &contexts, &contexts };
+static unsigned long events_raised;
+
+__attribute__((constructor)) static void choose_adapter(void)
+{
+	const char *name = getenv("LAB_ADAPTER");
+
+	for (int i = 0; name && i < ADAPTER_COUNT; i++)
+		if (!strcmp(adapters[i].name, name))
+			adapter = &adapters[i];
+	require(adapter, "LAB_ADAPTER must be mlx5, bnxt_re or irdma");
+}
+
+__attribute__((destructor)) static void print_counts(void)
+{
+	fprintf(stderr,
+		"adapter: {\"events\": %lu, \"finished_flushed\": %lu, \"atomics_behind\": %lu, \"fetches_behind_fence\": %lu}\n",
+		events_raised, counts.finished_flushed, counts.atomics_behind,
+		counts.fetches_behind_fence);
+}
+
+static struct context *context_of(const struct ibv_context *verbs)
+{
+	list_each(context, &contexts, struct context, node)
+		if (context->verbs == verbs)
+			return context;
+	return NULL;
+}
+
+void raise_timeout_event(struct shadow_qp *qp)
+{
+	qp->event = EVENT_RAISED;
+	events_raised++;
+	eventfd_write(context_of(qp->verbs->context)->added_fd, 1);
+}
+
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	int error;
+
+	pthread_mutex_lock(&lock);
+	error = shadow_post(qp, wr, bad);
+	pthread_mutex_unlock(&lock);
+	return error;
+}
+
+static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+{
+	pthread_mutex_lock(&lock);
+	count = shadow_poll(cq, count, wc);
+	pthread_mutex_unlock(&lock);
+	return count;
+}
+
+static void add_to_epoll(int epoll, int fd)
+{
+	require(!epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN }),
+		"out of fds");
+}
+
+EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	struct ibv_context *verbs = REAL(ibv_open_device)(device);
+	struct context *context;
+
+	if (!verbs)
+		return NULL;
+	context = allocate(sizeof(*context));
+	context->verbs = verbs;
+	context->real_fd = verbs->async_fd;
+	context->added_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	system_nonblocking(context->real_fd);
+	verbs->async_fd = epoll_create1(EPOLL_CLOEXEC);
+	add_to_epoll(verbs->async_fd, context->real_fd);
+	add_to_epoll(verbs->async_fd, context->added_fd);
+
+	pthread_mutex_lock(&lock);
+	soft_roce = verbs->ops;
+	verbs->ops.post_send = post_send;
+	verbs->ops.poll_cq = poll_cq;
+	list_init(&context->node);
+	list_append(&contexts, &context->node);
+	pthread_mutex_unlock(&lock);
+	return verbs;
+}
+
+EXPORTED int ibv_close_device(struct ibv_context *context)
+{
+	struct context *own;
+
+	pthread_mutex_lock(&lock);
+	own = context_of(context);
+	list_remove(&own->node);
+	pthread_mutex_unlock(&lock);
+	close(context->async_fd);
+	close(own->added_fd);
+	context->async_fd = own->real_fd;
+	free(own);
+	return REAL(ibv_close_device)(context);
+}
+
+static bool take_added_event(const struct context *context, struct ibv_async_event *event)
+{
+	eventfd_t count;
+
+	list_each(qp, &shadow_qps, struct shadow_qp, node) {
+		if (qp->event != EVENT_RAISED || qp->verbs->context != context->verbs)
+			continue;
+		qp->event = EVENT_TAKEN;
+		*event = (struct ibv_async_event){ .element.qp = qp->verbs,
+						   .event_type = adapter->timeout_event };
+		return true;
+	}
+	eventfd_read(context->added_fd, &count);
+	return false;
+}
+
+EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+	int (*real)(struct ibv_context *, struct ibv_async_event *) = REAL(ibv_get_async_event);
+	int epoll = context->async_fd, result = 0;
+
+	pthread_mutex_lock(&lock);
+	if (!take_added_event(context_of(context), event)) {
+		context->async_fd = context_of(context)->real_fd;
+		result = real(context, event);
+		context->async_fd = epoll;
+	}
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
+/* Destroying a QP would wait for ever if it had more acknowledgements than real events. */
+EXPORTED void ibv_ack_async_event(struct ibv_async_event *event)
+{
+	bool added = false;
+
+	pthread_mutex_lock(&lock);
+	if (adapter->timeout_raises && event->event_type == adapter->timeout_event) {
+		struct shadow_qp *qp = shadow_of(event->element.qp);
+
+		added = qp->event == EVENT_TAKEN;
+		if (added)
+			qp->event = EVENT_NONE;
+	}
+	pthread_mutex_unlock(&lock);
+	if (!added)
+		REAL(ibv_ack_async_event)(event);
+}
+
+EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
+{
+	int error = REAL(ibv_query_device)(context, device_attr);
+
+	device_attr->vendor_id = adapter->vendor_id;
+	return error;
+}
+
+EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+	struct ibv_qp *qp = REAL(ibv_create_qp)(pd, qp_init_attr);
+
+	if (!qp)
+		return NULL;
+	pthread_mutex_lock(&lock);
+	shadow_add(qp, qp_init_attr->cap.max_send_wr);
+	pthread_mutex_unlock(&lock);
+	return qp;
+}
+
+EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
+{
+	pthread_mutex_lock(&lock);
+	shadow_remove(shadow_of(qp));
+	pthread_mutex_unlock(&lock);
+	return REAL(ibv_destroy_qp)(qp);
+}
+
+EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
+{
+	struct ibv_qp_attr changed = *attr;
+	int error;
+
+	if (changed.timeout) /* 0 means no limit */
+		changed.timeout = MAX(changed.timeout, adapter->ack_timeout_min);
+	error = REAL(ibv_modify_qp)(qp, &changed, attr_mask);
+	pthread_mutex_lock(&lock);
+	if (attr_mask & IBV_QP_RQ_PSN)
+		shadow_of(qp)->first_rq_psn = attr->rq_psn;
+	if ((attr_mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR)
+		shadow_move_to_error(shadow_of(qp));
+	pthread_mutex_unlock(&lock);
+	return error;
+}
+
+EXPORTED int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+			  struct ibv_qp_init_attr *init_attr)
+{
+	int error = REAL(ibv_query_qp)(qp, attr, attr_mask, init_attr);
+
+	pthread_mutex_lock(&lock);
+	if (adapter->initial_rq_psn)
+		attr->rq_psn = shadow_of(qp)->first_rq_psn;
+	pthread_mutex_unlock(&lock);
+	return error;
+}
