@@ -12,7 +12,7 @@ _rdmactl_words() {
 	else
 		case $command in
 		show | reconnect) "$program" status --json | sed -n 's/^ *"id": "\(.\{8\}\).*/\1/p' ;;
-		drain) "$program" devices --json | sed -n 's/^ *"name": "\([[:alnum:]_.-]*\)".*/\1/p' ;;
+		devices | drain) "$program" devices --json | sed -n 's/^ *"name": "\([[:alnum:]_.-]*\)".*/\1/p' ;;
 		ping | doctor | pipe) compgen -A hostname ;;
 		esac
 	fi

@@ -4,9 +4,9 @@ common_sources = files(
   'base/list.c', 'base/outbox.c', 'base/table.c', 'base/timer.c', 'base/util.c',
   'protocol/address.c', 'protocol/broker.c', 'protocol/cause.c', 'protocol/codec.c', 'protocol/fault.c', 'protocol/peer.c',
   'protocol/rail_pairing.c', 'protocol/record.c', 'protocol/types.c',
-  'verbs/qp.c', 'verbs/selftest.c')
+  'verbs/loopback.c', 'verbs/qp.c', 'verbs/selftest.c')
 common = static_library('common', common_sources, 'base/system.c', 'protocol/tcp_dial.c',
-  'verbs/device_id.c',
+  'verbs/device_id.c', 'verbs/own_address.c',
   include_directories: top, dependencies: ibverbs, pic: true)
 common_dep = declare_dependency(link_with: common, include_directories: top, dependencies: ibverbs)
 

@@ -29,9 +29,16 @@ terminal, as much as fits, with troubled connections first.
 
 Show one connection in full. Exits with 1 unless it is ready.
 
-## devices
+## devices [--test [DEVICE]]
 
 List RDMA ports and their addresses. Exits with 1 if none can be used.
+
+With *--test*, test each device, or _DEVICE_, between QPs of this process, and
+report how it behaves in what verbs leaves open. This needs no daemon and no
+privilege, and sends nothing to another host. It takes a few seconds for each
+device, and raises some of its error counters. The report holds no address or
+host name. Exits with 1 if no device could be tested, if a test could not run,
+or if a device lacks something that the library relies on.
 
 ## peers
 

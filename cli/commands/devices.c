@@ -1,10 +1,12 @@
-/* rdmactl devices: lists each RDMA port, with one row for each of its rails. */
+/* rdmactl devices: lists each RDMA port, with one row for each of its rails, or tests them. */
 #include "cli/control.h"
+#include "cli/selftest/report.h"
 #include "cli/table.h"
 
 static const char usage[] =
-	"Usage: rdmactl devices [OPTION...]\n"
-	"Lists the RDMA ports and their addresses. Exits with 1 if none of them can be used.\n\n";
+	"Usage: rdmactl devices [OPTION...] [DEVICE]\n"
+	"Lists the RDMA ports and their addresses. Exits with 1 if none of them can be used.\n\n"
+	"  -t, --test         test each device, or DEVICE, in loopback; this needs no daemon\n";
 
 static void add_row(struct sheet *sheet, json_object *port, json_object *rail)
 {
@@ -58,13 +60,48 @@ static bool is_fine(json_object *reply)
 	return false;
 }
 
+static int test_devices(const struct arguments *arguments)
+{
+	json_object *report = selftest_report(arguments->operand);
+	bool any_passed = false, any_failed = false;
+
+	if (arguments->operand && !count_of(get(report, "devices"))) {
+		json_object_put(report);
+		return complain(EXIT_NOT_FINE,
+				"there is no RDMA device \"%s\"; see rdmactl devices",
+				arguments->operand);
+	}
+	get_each(device, report, "devices") {
+		any_passed |= get_is(device, "result", "passed");
+		any_failed |=
+			get_is(device, "result", "failed") || get_is(device, "result", "error");
+	}
+	if (arguments->json)
+		print_json(report, false);
+	else
+		selftest_print(report);
+	json_object_put(report);
+	return any_passed && !any_failed ? EXIT_FINE : EXIT_NOT_FINE;
+}
+
 static int run(int argc, char **argv)
 {
-	struct arguments arguments = { .usage = usage };
+	bool tests = false;
+	struct arguments arguments = { .usage = usage,
+				       .operand_name = "a device",
+				       .operand_optional = true,
+				       .options = { { "test", 't', .flag = &tests } } };
 	int status = arguments_parse(&arguments, argc, argv);
 
 	if (status != CARRY_ON)
 		return status;
+	if (tests)
+		return test_devices(&arguments);
+	if (arguments.operand)
+		return complain(
+			EXIT_USAGE,
+			"unexpected argument \"%s\" without --test; see rdmactl devices --help",
+			arguments.operand);
 	return control_report(request_new("devices"), &arguments, print, is_fine);
 }
 

@@ -180,18 +180,14 @@ int generation_post_marker(const struct rdmac_lease *generation, uint64_t wr_id)
 
 bool generation_post_own(struct rdmac_lease *generation, enum own_request request)
 {
-	struct ibv_recv_wr marker = { .wr_id = own_wr_id(request) }, *bad;
-
 	if (generation->posted[request])
 		return true;
-	if (request != OWN_RECV_MARKER) {
+	if (request == OWN_RECV_MARKER)
+		generation->posted[request] =
+			!qp_post_recv_marker(generation->qp, own_wr_id(request));
+	else
 		generation->posted[request] =
 			!generation_post_marker(generation, own_wr_id(request));
-	} else if (!ibv_post_recv(generation->qp, &marker, &bad)) {
-		/* rxe flushes a receive posted in ERR only on the next move to ERR. */
-		qp_move_to_error(generation->qp);
-		generation->posted[request] = true;
-	}
 	return generation->posted[request];
 }
 

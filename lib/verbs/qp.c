@@ -8,10 +8,33 @@
 
 #include "lib/base/system.h"
 
-int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, size_t size)
+int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
-	void *buffer;
+	void *pages = aligned_alloc(page, roundup(size, page));
+	int error;
+
+	if (!pages)
+		return -ENOMEM;
+	memset(pages, 0, size);
+	*mr = ibv_reg_mr(pd, pages, size, access);
+	if (*mr)
+		return 0;
+	error = verbs_errno();
+	free(pages);
+	return error;
+}
+
+void pages_free(struct ibv_mr *mr)
+{
+	void *pages = mr->addr;
+
+	ibv_dereg_mr(mr);
+	free(pages);
+}
+
+int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, size_t size)
+{
 	int error;
 
 	if (pd->scratch)
@@ -20,17 +43,8 @@ int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, si
 		pd->pd = ibv_alloc_pd(context);
 	if (!pd->pd)
 		return verbs_errno();
-	/* Use whole pages, because registering memory can hide its pages from forked children. */
-	buffer = aligned_alloc(page, roundup(size, page));
-	if (!buffer)
-		return -ENOMEM;
-	memset(buffer, 0, size);
-	pd->scratch =
-		ibv_reg_mr(pd->pd, buffer, size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-	if (pd->scratch)
-		return 0;
-	error = verbs_errno();
-	free(buffer);
+	error = pages_register(pd->pd, size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,
+			       &pd->scratch);
 	return error == -EPERM ? -ENOMEM : error; /* EPERM means a memlock limit of 0 */
 }
 
@@ -41,13 +55,9 @@ int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context)
 
 int scratch_pd_close(struct scratch_pd *pd)
 {
-	if (pd->scratch) {
-		void *buffer = pd->scratch->addr;
-
-		ibv_dereg_mr(pd->scratch);
-		free(buffer);
-		pd->scratch = NULL;
-	}
+	if (pd->scratch)
+		pages_free(pd->scratch);
+	pd->scratch = NULL;
 	if (pd->pd && ibv_dealloc_pd(pd->pd) == EBUSY)
 		return -EBUSY;
 	pd->pd = NULL;
@@ -164,6 +174,16 @@ int qp_post_probe(struct ibv_qp *qp, const struct scratch_pd *pd, const struct q
 	struct ibv_send_wr *bad;
 
 	return -abs(ibv_post_send(qp, &wr, &bad));
+}
+
+int qp_post_recv_marker(struct ibv_qp *qp, uint64_t wr_id)
+{
+	struct ibv_recv_wr marker = { .wr_id = wr_id }, *bad;
+	int error = -abs(ibv_post_recv(qp, &marker, &bad));
+
+	if (!error) /* rxe flushes a receive posted in ERR only on the next move to ERR */
+		qp_move_to_error(qp);
+	return error;
 }
 
 int qp_move_to_error(struct ibv_qp *qp)

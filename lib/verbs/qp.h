@@ -29,6 +29,13 @@ static inline int verbs_errno(void)
 	return error < 0 ? error : -EIO;
 }
 
+/*
+ * Allocates and registers zeroed memory, in whole pages: registration can hide a page from forked
+ * children, so it must hold nothing else.
+ */
+int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr);
+void pages_free(struct ibv_mr *mr);
+
 /* Allocates the PD and registers the buffer, unless they exist already. */
 int scratch_pd_open(struct scratch_pd *pd, struct ibv_context *context);
 int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, size_t size);
@@ -43,6 +50,8 @@ int qp_activate(struct ibv_qp *qp, const struct qp_info *local, const struct qp_
 /* Posts a signalled WRITE of `size` bytes to the other end's scratch buffer. */
 int qp_post_probe(struct ibv_qp *qp, const struct scratch_pd *pd, const struct qp_info *remote,
 		  uint32_t size, uint64_t wr_id);
+/* Posts an empty receive to a QP that is in ERR, and has it flushed. */
+int qp_post_recv_marker(struct ibv_qp *qp, uint64_t wr_id);
 /* This fails only when the device is gone. The QP has then stopped, and flushes nothing. */
 int qp_move_to_error(struct ibv_qp *qp);
 

@@ -1,10 +1,8 @@
 """The library on Soft-RoCE that imitates an adapter, and on devices that it should leave alone."""
 
-import pytest
-
 from harness import wait_until
 from support import PORT, Records
-from support.adapters import imitated, imitating
+from support.adapters import imitating
 
 NOT_RUN, UNKNOWN, LOC_PROT, REM_ACCESS = 5, 31, 4, 10
 
@@ -27,10 +25,8 @@ def test_bad_requests_have_true_outcomes(lab, daemons):
     for port, (adapter, statuses) in enumerate(
             [("mlx5", [REM_ACCESS, NOT_RUN]), ("irdma", [UNKNOWN] * 3 + [NOT_RUN])], PORT):
         client, _ = start_pair(lab, imitating(adapter), port)
-        client.process.send("unsignalled-write unsignalled-write bad-rkey write")
-        # The library's checkpoint may confirm the first WRITEs before the next request is posted.
-        seen, reason = outcome(client)
-        assert seen in ([REM_ACCESS, NOT_RUN], statuses[1:], statuses) and reason == "bad_request"
+        client.process.send("refused-chain")
+        assert outcome(client) == (statuses, "bad_request"), adapter
 
     client, server = start_pair(lab, port=PORT + 2)
     server.expect("posted", since=server.process.send("bad-receive"))
@@ -38,14 +34,14 @@ def test_bad_requests_have_true_outcomes(lab, daemons):
     assert outcome(server)[0] == [LOC_PROT]
 
 
-@pytest.mark.long
 def test_device_pins_no_memory_until_its_port_is_up(lab, daemons):
     def regions_on_rxe1():
-        return lab.a.run("rdma resource show mr dev rxe1").out.count(f"pid {client.process.pid} ")
+        shown = lab.a.run("rdma resource show mr dev rxe1").out.splitlines()
+        return sum("rdmad" not in line.split() for line in shown)
 
     lab.a.set_link("eth1", False)
     daemons.a.events.expect("rail.down")
-    client, _ = start_pair(lab)
+    start_pair(lab)
     assert regions_on_rxe1() == 0
     lab.a.set_link("eth1", True)
     wait_until(lambda: regions_on_rxe1() == 3, 10, "scratch, key table and memory on rxe1")

@@ -155,7 +155,7 @@ def soak_as_adapter(lab, adapter, faults, recoveries):
     assert not exact or len(all_totals) == 2 * CONNECTIONS
     assert not any(end.all("down", reason="async_event") for end in checkers.ends)
     counts = sum((Counter(imitated(end.process)) for end in checkers.ends), Counter())
-    assert counts["atomics_behind"]
+    assert counts["atomics_behind"] and counts["fetches_behind_fence"]
     assert bool(counts["events"]) == (adapter != "mlx5")
     return (f"{checkers.recoveries()} recoveries from {injector.injected.total()} faults; "
             f"{len(all_totals) // 2 - CONNECTIONS} connections ended in doubt; {dict(counts)}")

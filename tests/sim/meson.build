@@ -45,6 +45,8 @@ foreach name : ['edge-cases', 'devices', 'moves', 'fast-path']
 endforeach
 test('sim-adapters', executable('sim-adapters', 'test_adapters.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
+test('sim-selftest', executable('sim-selftest', 'test_selftest.c', dependencies: world_dep),
+  args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 # ./dev check leaves out the suite 'slow'.
 test('sim-managed', sim_managed, args: ['--count', '1000'], suite: ['sim', 'slow'],
   protocol: 'tap', timeout: 900, priority: 1)

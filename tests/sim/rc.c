@@ -297,6 +297,19 @@ static enum outcome take_data(struct model_qp *responder, struct work *work, uin
 	return TAKEN;
 }
 
+static void miscount(struct model_qp *responder, const struct work *work, uint32_t packet,
+		     enum outcome outcome)
+{
+	if (rc_faults.psn_mode == PSN_READ_AS_ONE && has_response(work))
+		responder->psn_error -= work->packets - 1;
+	else if (rc_faults.psn_mode == PSN_WITHOUT_ATOMICS)
+		responder->psn_error -= is_atomic(work);
+	else if (rc_faults.psn_mode == PSN_WITH_REFUSALS)
+		responder->psn_error = outcome == NOT_READY;
+	else if (rc_faults.psn_mode == PSN_WHOLE_REQUESTS && !has_response(work))
+		responder->psn_error = -((packet + 1) % work->packets);
+}
+
 /* Runs a packet at the responder. It must be the next in sequence. */
 static enum outcome take_packet(struct model_qp *responder, struct work *work, uint32_t packet,
 				uint8_t *payload)
@@ -310,6 +323,7 @@ static enum outcome take_packet(struct model_qp *responder, struct work *work, u
 		outcome = take_data(responder, work, packet, payload);
 	else if (!remote_memory(responder, work))
 		outcome = refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
+	miscount(responder, work, packet, outcome);
 	if (outcome == TAKEN)
 		responder->attr.rq_psn = (responder->attr.rq_psn + psns) & PSN_MASK;
 	return outcome;
@@ -371,6 +385,17 @@ static bool is_dropped_as_empty(const struct model_qp *qp, const struct work *wo
 	       !model_cq(qp->verbs.send_cq)->watcher;
 }
 
+static enum outcome lose_packet(struct model_qp *qp, struct model_qp *responder, struct work *work,
+				uint32_t packet)
+{
+	size_t next = (size_t)(packet + 1) * qp->mtu;
+
+	if (rc_faults.psn_mode == PSN_OUT_OF_ORDER && is_write(work) && next < work->length)
+		copy(qp->verbs.pd, work, next, remote_memory(responder, work) + next,
+		     work->length - next, false);
+	return LOST;
+}
+
 static enum outcome send_work(struct model_qp *qp, struct model_qp *responder, struct work *work)
 {
 	int32_t done = psn_distance(work->psn, responder->attr.rq_psn);
@@ -385,7 +410,7 @@ static enum outcome send_work(struct model_qp *qp, struct model_qp *responder, s
 		if (responder->verbs.state == IBV_QPS_ERR || is_dropped_as_empty(qp, work) ||
 		    !rdma_passes(qp->nic, responder->nic, size) ||
 		    !spend(qp, &rc_faults.packets_left))
-			return LOST;
+			return lose_packet(qp, responder, work, done);
 		copy(qp->verbs.pd, work, (size_t)done * qp->mtu, payload, size, false);
 		outcome = is_reordered() ? hold_back(responder, work, done, payload, size)
 					 : take_packet(responder, work, done, payload);

@@ -86,6 +86,7 @@ struct model_qp {
 	struct late_packet late;      /* on its way here, while later ones overtake it */
 	bool has_late;
 	unsigned int retries;
+	uint32_t psn_error; /* what a query adds to rq_psn */
 	bool flush_receives, moved_to_error;
 	struct list orphan_node;
 	struct timer timer;
@@ -97,6 +98,11 @@ enum psn_mode {
 	PSN_EXACT,
 	PSN_INITIAL,
 	PSN_LAGGING,
+	PSN_READ_AS_ONE,     /* it counts a READ as one packet */
+	PSN_WITHOUT_ATOMICS, /* it does not count them */
+	PSN_WITH_REFUSALS,   /* it counts a packet that got an RNR NAK */
+	PSN_WHOLE_REQUESTS,  /* it does not count a request that is part-way in */
+	PSN_OUT_OF_ORDER,    /* it is exact, but a WRITE's packets are placed past a lost one */
 };
 
 struct rc_faults {

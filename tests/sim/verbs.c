@@ -537,6 +537,7 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNUS
 		return EIO;
 	*attr = model->attr;
 	attr->qp_state = qp->state;
+	attr->rq_psn = (attr->rq_psn + model->psn_error) & PSN_MASK;
 	if (rc_faults.psn_mode == PSN_INITIAL || rc_adapter.initial_rq_psn)
 		attr->rq_psn = model->first_rq_psn;
 	else if (rc_faults.psn_mode == PSN_LAGGING && attr->rq_psn != model->first_rq_psn)

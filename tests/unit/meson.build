@@ -6,6 +6,7 @@ unit_tests = {
   'codec': [],
   'options': files('../../lib/client/error.c', '../../lib/client/options.c'),
   'outbox': [],
+  'own_address': [],
   'rail_pairing': [],
   'rails': files('../../daemon/core/common/rails.c'),
   'port_scan': files('../../daemon/core/common/rails.c', '../../daemon/io/rdma/port_scan.c'),

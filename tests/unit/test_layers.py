@@ -47,7 +47,8 @@ LAYERS = {
 
     # rdmactl and the examples reach the client library only through lib/include/rdmaclient.h.
     "cli": "lib/base lib/json cli/*",
-    "cli/commands": "lib/base lib/json cli",
+    "cli/commands": "lib/base lib/json cli cli/selftest",
+    "cli/selftest": "lib/base lib/json lib/verbs cli",
     "cli/doctor": "lib/base lib/json lib/protocol lib/doctor/* cli",
     "cli/explain": "lib/base lib/json lib/protocol lib/doctor/rules cli",
     "cli/pipe": "lib/base lib/json lib/include cli",

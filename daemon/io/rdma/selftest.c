@@ -2,12 +2,12 @@
  * Runs the rq_psn self-test (lib/verbs/selftest.h) on each device, as soon as the device has a rail
  * that is up. A test that could not run is tried again later.
  */
-#include <string.h>
 #include <unistd.h>
 
 #include "daemon/io/rdma/devices.h"
 #include "daemon/log/log.h"
 #include "lib/base/system.h"
+#include "lib/verbs/own_address.h"
 #include "lib/verbs/selftest.h"
 
 /* Retries back off, because a test that cannot finish blocks the daemon for 100 ms. */
@@ -21,19 +21,11 @@ static void sleep_for(usec_t duration)
 
 static enum verdict test(struct device *device, const struct rail *rail)
 {
-	struct ah_attr self = { .port = rail->port,
-				.sgid_index = rail->gid_index,
-				.hop_limit = 1,
-				.is_global = !rail->infiniband };
-	struct ibv_port_attr port;
-	union ibv_gid gid;
+	struct ah_attr self;
 
 	if (scratch_pd_open(&device->pd, device->context) ||
-	    ibv_query_port(device->context, rail->port, &port) ||
-	    ibv_query_gid(device->context, rail->port, rail->gid_index, &gid))
+	    port_own_address(device->context, rail->port, rail->gid_index, &self))
 		return VERDICT_NONE;
-	self.dlid = port.lid;
-	memcpy(self.dgid.bytes, gid.raw, sizeof(gid.raw));
 	return selftest_rq_psn(&device->pd, &self, sleep_for);
 }
 
@@ -45,7 +37,7 @@ static void test_if_due(struct device *device, const struct rail *rail)
 	device->next_test = system_now() + backoff(RETRY_FIRST, RETRY_MAX, device->tests++);
 	if (device->verdict == VERDICT_INEXACT || (!device->verdict && device->tests == 1))
 		log_line(
-			"%s %s the self-test of rq_psn, so managed connections on it get only RDMAC_GUARANTEE_MESSAGES; see rdmac_post_send(3)",
+			"%s %s the self-test of rq_psn, so managed connections on it get only RDMAC_GUARANTEE_MESSAGES; run rdmactl devices --test, and see rdmac_post_send(3)",
 			rail->device, device->verdict ? "failed" : "could not run");
 }
 

@@ -97,9 +97,3 @@ bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ib
 int rkey_buffer_take(struct domain_pd *pd, struct rkey_buffer *rkey_buffer);
 void rkey_buffer_give_back(struct rkey_buffer *rkey_buffer);
 void rkey_buffers_free(struct key_table *table);
-/*
- * Allocates and registers zeroed memory, in whole pages: registration can hide a page from forked
- * children, so it must hold nothing else.
- */
-int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr);
-void pages_free(struct ibv_mr *mr);

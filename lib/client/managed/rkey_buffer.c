@@ -3,8 +3,6 @@
  * out of shared pages, and a connection does not pin a page of its own.
  */
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "lib/client/managed/keys.h"
 
@@ -16,31 +14,6 @@ struct rkey_buffer_page {
 	struct ibv_mr *mr;
 	uint32_t taken; /* a bit for each buffer */
 };
-
-int pages_register(struct ibv_pd *pd, size_t size, unsigned int access, struct ibv_mr **mr)
-{
-	size_t page = sysconf(_SC_PAGESIZE);
-	void *pages = aligned_alloc(page, roundup(size, page));
-	int error;
-
-	if (!pages)
-		return -ENOMEM;
-	memset(pages, 0, size);
-	*mr = ibv_reg_mr(pd, pages, size, access);
-	if (*mr)
-		return 0;
-	error = verbs_errno();
-	free(pages);
-	return error;
-}
-
-void pages_free(struct ibv_mr *mr)
-{
-	void *pages = mr->addr;
-
-	ibv_dereg_mr(mr);
-	free(pages);
-}
 
 static int page_add(struct domain_pd *pd)
 {

@@ -2,13 +2,14 @@
  * For LD_PRELOAD. Makes Soft-RoCE behave like the adapter that LAB_ADAPTER names, as far as
  * tests/adapters/profiles.h describes it: its vendor id, its errors and flushes, its event for a
  * timeout, its rq_psn and its least ACK timeout. adapter_queue.c has the send queue.
+ * LAB_VENDOR_ID gives it another vendor id than its own.
  *
- * Posts and polls are inline calls, so they are replaced in context->ops. Events are added by
- * giving the context an epoll fd that covers its real fd and an eventfd. ibv_get_async_event()
- * never blocks here. At exit, one line on standard error counts what was imitated.
+ * Posts and polls are inline calls, so they are replaced in context->ops. To add events, ppoll()
+ * and epoll_ctl() are given an epoll fd in place of a context's async_fd, which covers that fd and
+ * an eventfd. At exit, one line on standard error counts what was imitated.
  */
 #include <dlfcn.h>
-#include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,15 +18,16 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "lib/base/system.h"
+#include "lib/base/util.h"
 #include "tests/lab/programs/adapter_queue.h"
 
 #define REAL(function) ((__typeof__(function) *)dlvsym(RTLD_NEXT, #function, "IBVERBS_1.1"))
+#define REAL_LIBC(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 
 struct context {
 	struct list node;
 	struct ibv_context *verbs;
-	int real_fd, added_fd;
+	int added_fd, epoll;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -83,6 +85,38 @@ static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 	return count;
 }
 
+static int fd_to_watch(int fd)
+{
+	int watched = fd;
+
+	pthread_mutex_lock(&lock);
+	list_each(context, &contexts, struct context, node)
+		if (context->verbs->async_fd == fd)
+			watched = context->epoll;
+	pthread_mutex_unlock(&lock);
+	return watched;
+}
+
+EXPORTED int epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
+{
+	return REAL_LIBC(epoll_ctl)(epfd, op, fd_to_watch(fd), event);
+}
+
+EXPORTED int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout,
+		   const sigset_t *ss)
+{
+	struct pollfd *watched = allocate((nfds + 1) * sizeof(*watched));
+	int result;
+
+	for (nfds_t i = 0; i < nfds; i++)
+		watched[i] = (struct pollfd){ fd_to_watch(fds[i].fd), fds[i].events, 0 };
+	result = REAL_LIBC(ppoll)(watched, nfds, timeout, ss);
+	for (nfds_t i = 0; i < nfds; i++)
+		fds[i].revents = watched[i].revents;
+	free(watched);
+	return result;
+}
+
 static void add_to_epoll(int epoll, int fd)
 {
 	require(!epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN }),
@@ -98,12 +132,10 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 		return NULL;
 	context = allocate(sizeof(*context));
 	context->verbs = verbs;
-	context->real_fd = verbs->async_fd;
 	context->added_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	system_nonblocking(context->real_fd);
-	verbs->async_fd = epoll_create1(EPOLL_CLOEXEC);
-	add_to_epoll(verbs->async_fd, context->real_fd);
-	add_to_epoll(verbs->async_fd, context->added_fd);
+	context->epoll = epoll_create1(EPOLL_CLOEXEC);
+	add_to_epoll(context->epoll, verbs->async_fd);
+	add_to_epoll(context->epoll, context->added_fd);
 
 	pthread_mutex_lock(&lock);
 	soft_roce = verbs->ops;
@@ -123,9 +155,8 @@ EXPORTED int ibv_close_device(struct ibv_context *context)
 	own = context_of(context);
 	list_remove(&own->node);
 	pthread_mutex_unlock(&lock);
-	close(context->async_fd);
+	close(own->epoll);
 	close(own->added_fd);
-	context->async_fd = own->real_fd;
 	free(own);
 	return REAL(ibv_close_device)(context);
 }
@@ -148,17 +179,12 @@ static bool take_added_event(const struct context *context, struct ibv_async_eve
 
 EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-	int (*real)(struct ibv_context *, struct ibv_async_event *) = REAL(ibv_get_async_event);
-	int epoll = context->async_fd, result = 0;
+	bool added;
 
 	pthread_mutex_lock(&lock);
-	if (!take_added_event(context_of(context), event)) {
-		context->async_fd = context_of(context)->real_fd;
-		result = real(context, event);
-		context->async_fd = epoll;
-	}
+	added = take_added_event(context_of(context), event);
 	pthread_mutex_unlock(&lock);
-	return result;
+	return added ? 0 : REAL(ibv_get_async_event)(context, event);
 }
 
 /* Destroying a QP would wait for ever if it had more acknowledgements than real events. */
@@ -181,9 +207,10 @@ EXPORTED void ibv_ack_async_event(struct ibv_async_event *event)
 
 EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
+	const char *vendor_id = getenv("LAB_VENDOR_ID");
 	int error = REAL(ibv_query_device)(context, device_attr);
 
-	device_attr->vendor_id = adapter->vendor_id;
+	device_attr->vendor_id = vendor_id ? strtoul(vendor_id, NULL, 0) : adapter->vendor_id;
 	return error;
 }
 

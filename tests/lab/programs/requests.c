@@ -5,7 +5,8 @@
  *
  *	receive LENGTH | send | write | add | bad-rkey | bad-lkey | overrun | counter | close
  *	length LENGTH: of the requests that follow; at first 8
- *	unsignalled-write | bad-receive, which has a key that is not registered
+ *	bad-receive: with a key that is not registered
+ *	refused-chain: two unsignalled WRITEs, one beyond the peer's memory, and a good one
  */
 #include <inttypes.h>
 #include <poll.h>
@@ -33,8 +34,6 @@ static void post_send(const char *kind)
 				  .wr.rdma = { pair.peer.address + 8,
 					       pair.peer.key + !strcmp(kind, "bad-rkey") } };
 
-	if (!strcmp(kind, "unsignalled-write"))
-		wr.send_flags = 0;
 	if (!strcmp(kind, "overrun"))
 		sge.addr = (uintptr_t)memory + sizeof(memory) - 4;
 	if (!strcmp(kind, "add")) {
@@ -44,6 +43,24 @@ static void post_send(const char *kind)
 		wr.wr.atomic.rkey = pair.peer.key;
 	}
 	say("posted", "\"result\": %d", rdmac_post_send(pair.conn, &wr, NULL));
+}
+
+static void post_refused_chain(void)
+{
+	struct ibv_sge sge = { (uintptr_t)&memory[1], length, pair.own.key };
+	struct ibv_send_wr chain[4];
+
+	for (int i = 0; i < 4; i++)
+		chain[i] = (struct ibv_send_wr){ .wr_id = posted++,
+						 .next = i < 3 ? &chain[i + 1] : NULL,
+						 .sg_list = &sge,
+						 .num_sge = 1,
+						 .opcode = IBV_WR_RDMA_WRITE,
+						 .send_flags = i < 2 ? 0 : IBV_SEND_SIGNALED,
+						 .wr.rdma = { pair.peer.address +
+								      (i == 2 ? sizeof(memory) : 8),
+							      pair.peer.key } };
+	say("posted", "\"result\": %d", rdmac_post_send(pair.conn, chain, NULL));
 }
 
 static void obey(char *line)
@@ -57,6 +74,8 @@ static void obey(char *line)
 			length = atoi(strtok(NULL, " \n"));
 		} else if (!strcmp(word, "close")) {
 			rdmac_disconnect(pair.conn, 0);
+		} else if (!strcmp(word, "refused-chain")) {
+			post_refused_chain();
 		} else if (strstr(word, "receive")) {
 			bool bad = !strcmp(word, "bad-receive");
 
