@@ -175,6 +175,9 @@ static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool ma
 	struct ring *ring = &queue->recv;
 	struct recv_request *request = recv_at(queue, ring->done);
 
+	/* Soft-RoCE reports a bad lkey as an internal error. */
+	if (wc->status == IBV_WC_LOC_QP_OP_ERR && recv_reached_bad_key(request, UINT32_MAX))
+		wc->status = IBV_WC_LOC_PROT_ERR;
 	queue->recv_failed |= wc->status != IBV_WC_SUCCESS;
 	if (wc->status && !is_request_error(wc->status))
 		return false;
