@@ -4,6 +4,7 @@ import errno
 
 import pytest
 
+from harness import wait_until
 from support import FLUSHED, PORT, RETRY_EXC, Shell, connect_shells
 
 pytestmark = pytest.mark.usefixtures("shared_daemons")
@@ -28,7 +29,8 @@ def test_old_lease_stays_valid_in_error_beside_the_new_one(lab, daemons):
     client.do("use", 0)
     assert client.do("query")["in_error"]
     client.do("send", 8, 1)
-    assert client.complete() == [FLUSHED]
+    # The lease is over, so its wait returns at once, and the kernel may not have flushed yet.
+    assert wait_until(client.complete, 5, "the send to be flushed") == [FLUSHED]
     assert daemons.a.connection()["generation"] == 2
     held = lab.a.resources()["cq"]
     client.do("release")
