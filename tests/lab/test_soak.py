@@ -146,9 +146,15 @@ def soak_as_adapter(lab, adapter, faults, recoveries):
                         wrappers=(wrapper, wrapper))
     assert {shown["guarantee"] for shown in daemons.a.connections()} == {
         "exact" if exact else "messages"}
+    # A failover can end a QP before its retries do, so the first cut lasts until one times out.
+    drop = lab.b.drop_rdma()
+    down = checkers.client.expect("down", 20, drop.started,
+                                  reason=lambda reason: reason in ("completion", "async_event"))
+    assert down["status"] == RETRY_EXC
+    drop.end()
+    checkers.flow()
     injector = FaultInjector(lab, daemons, checkers, SEED + ADAPTERS.index(adapter), faults)
-    while (checkers.recoveries() < recoveries or len(injector.injected) < len(faults)
-           or not any(end.all("down", status=RETRY_EXC) for end in checkers.ends)):
+    while checkers.recoveries() < recoveries or len(injector.injected) < len(faults):
         injector.inject()
 
     all_totals = checkers.finish(*["in_doubt"] * (not exact))
@@ -162,8 +168,7 @@ def soak_as_adapter(lab, adapter, faults, recoveries):
 
 
 def test_short_soak_as_bnxt_re(lab, figure):
-    faults = [FaultInjector.black_hole_on_every_rail, FaultInjector.reconnect]
-    figure(soak_as_adapter(lab, "bnxt_re", faults, CONNECTIONS))
+    figure(soak_as_adapter(lab, "bnxt_re", [FaultInjector.packet_loss], CONNECTIONS))
 
 
 @pytest.mark.long
