@@ -63,9 +63,10 @@ that is left out by a rename or a restart keeps its established connections.
 	faster *direct* handshake, in which the daemons exchange QP numbers over
 	TCP. InfiniBand always uses the CM.
 
-*traffic_class* = 0 to 255
-	For connections that do not set their own: the DSCP times 4, plus the ECN
-	bits. The default is 0.
+*traffic_class* = auto | 0 to 255
+	For heartbeats, and for connections that do not set their own: the DSCP
+	times 4, plus the ECN bits. The default is *auto*, the class that the RDMA CM
+	gives. On RoCE that is _default_roce_tos_ of the dialler's port.
 
 *ack_timeout* = 1 to 31
 	As _timeout_ in *ibv_modify_qp*(3), for connections that do not set their

@@ -20,7 +20,7 @@ const struct key keys[] = {
 	{ "devices", "prefer", VALUE_DEVICES, LIST(settings.preferred, PREFERRED_MAX, settings.preferred_count) },
 
 	{ "connections", "handshake", VALUE_HANDSHAKE, PLAIN(settings.handshake) },
-	{ "connections", "traffic_class", VALUE_NUMBER, RANGE(settings.traffic_class, 0, 255) },
+	{ "connections", "traffic_class", VALUE_NUMBER_OR_AUTO, RANGE(settings.traffic_class, 0, 255) },
 	/* 0 would mean no timeout at all, and some devices take 7 retries as "for ever". */
 	{ "connections", "ack_timeout", VALUE_NUMBER, RANGE(settings.ack_timeout, 1, 31) },
 	{ "connections", "managed_ack_timeout", VALUE_NUMBER, RANGE(settings.managed_ack_timeout, 0, 31) },

@@ -9,6 +9,7 @@
 
 enum value_type {
 	VALUE_NUMBER,
+	VALUE_NUMBER_OR_AUTO, /* auto is stored as one more than the largest number */
 	VALUE_DURATION,
 	VALUE_SIZE,
 	VALUE_SWITCH,

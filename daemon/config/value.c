@@ -52,18 +52,24 @@ static bool parse_quantity(const struct key *key, void *field, const char *text,
 {
 	static const char *const forms[] = {
 		[VALUE_NUMBER] = "a whole number, with no separators",
+		[VALUE_NUMBER_OR_AUTO] = "auto or a whole number, with no separators",
 		[VALUE_DURATION] = "a time with its unit, such as 500ms, 1.5s or 2min",
 		[VALUE_SIZE] = "a size, such as 512KiB or 64MiB",
 	};
+	enum value_type type = key->type == VALUE_NUMBER_OR_AUTO ? VALUE_NUMBER : key->type;
 	uint64_t amount;
-	int error = quantity_parse(key->type, text, &amount);
+	int error = quantity_parse(type, text, &amount);
 
+	if (key->type == VALUE_NUMBER_OR_AUTO && !strcasecmp(text, "auto")) {
+		store(field, key->size, key->most + 1);
+		return true;
+	}
 	if (error == -EINVAL)
 		return refuse(why, "\"%.80s\" is not %s", text, forms[key->type]);
 	if (error || amount < key->least || amount > key->most)
 		return refuse(why, "%.80s is not from %s to %s", text,
-			      quantity_format(key->type, key->least).text,
-			      quantity_format(key->type, key->most).text);
+			      quantity_format(type, key->least).text,
+			      quantity_format(type, key->most).text);
 	store(field, key->size, amount);
 	return true;
 }
@@ -247,6 +253,11 @@ struct value_text value_format(const struct key *key, const struct config *confi
 	case VALUE_DURATION:
 	case VALUE_SIZE:
 		TEXT_COPY(out.text, quantity_format(key->type, fetch(field, key->size)).text);
+		break;
+	case VALUE_NUMBER_OR_AUTO:
+		if (fetch(field, key->size) > key->most)
+			return (struct value_text){ "auto" };
+		TEXT_COPY(out.text, quantity_format(VALUE_NUMBER, fetch(field, key->size)).text);
 		break;
 	case VALUE_SWITCH:
 		TEXT_COPY(out.text, switches[fetch(field, key->size)]);

@@ -59,12 +59,13 @@ void core_free(struct core *core)
 
 void core_configure(struct core *core, const struct settings *settings)
 {
-	bool new_handshake = settings->handshake != core->settings.handshake;
+	bool prove_again = settings->handshake != core->settings.handshake ||
+			   settings->traffic_class != core->settings.traffic_class;
 
 	core->settings = *settings;
 	list_each(peer, &core->peers, struct peer, node) {
 		list_each(path, &peer->paths, struct path, node)
-			if (new_handshake)
+			if (prove_again)
 				path_retest(path);
 		timer_kick(&peer->review); /* other devices may be preferred now */
 	}

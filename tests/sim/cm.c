@@ -24,6 +24,8 @@ struct cm_id {
 	uint64_t token;
 	uint32_t sq_psn, rq_psn;
 	uint16_t gid_index;
+	uint8_t traffic_class;
+	bool reuses_record;
 };
 
 static bool cm_passes(const struct nic *from, const struct nic *to)
@@ -61,6 +63,7 @@ static void deliver_request(struct cm_id *cm_id)
 	}
 	cm_id->other = cm_id_new(expecting, cm_id->remote, cm_id->local);
 	cm_id->other->other = cm_id;
+	cm_id->other->traffic_class = cm_id->traffic_class;
 	cm_id->other->rq_psn = cm_id->sq_psn;
 	cm_id->rq_psn = cm_id->other->sq_psn;
 	handshake_cm_request(expecting, cm_id->other, cm_id->remote->device);
@@ -89,7 +92,7 @@ static void expect(struct cm_id *cm_id, enum pending pending)
 }
 
 int io_cm_resolve(struct core *core UNUSED, struct handshake *owner, const struct rail *rail,
-		  const struct address *remote, uint8_t traffic_class UNUSED, struct cm_id **cm_id)
+		  const struct address *remote, uint32_t traffic_class, struct cm_id **cm_id)
 {
 	struct nic *local = nic_at(&rail->address);
 
@@ -102,13 +105,33 @@ int io_cm_resolve(struct core *core UNUSED, struct handshake *owner, const struc
 	if (allocation_fails())
 		return -ENOMEM;
 	*cm_id = cm_id_new(owner, local, nic_at(remote));
+	(*cm_id)->traffic_class =
+		traffic_class == TRAFFIC_CLASS_AUTO ? local->default_roce_tos : traffic_class;
 	expect(*cm_id, PENDING_RESOLVE);
 	return 0;
 }
 
+/* The model's record has only a traffic class. */
+void io_cm_reuse_path_record(struct cm_id *cm_id, const struct path_record *record,
+			     const uint32_t *flow_label UNUSED)
+{
+	cm_id->traffic_class = record->bytes[0];
+	cm_id->reuses_record = true;
+}
+
+bool io_cm_path_record(struct cm_id *cm_id, struct path_record *record)
+{
+	cm_id->local->route_lookups += !cm_id->reuses_record;
+	record->bytes[0] = cm_id->traffic_class;
+	return true;
+}
+
 int io_cm_ah_attr(struct cm_id *cm_id, struct ah_attr *ah_attr, struct address *gid)
 {
-	*ah_attr = (struct ah_attr){ .sgid_index = cm_id->gid_index, .port = 1, .is_global = true };
+	*ah_attr = (struct ah_attr){ .sgid_index = cm_id->gid_index,
+				     .traffic_class = cm_id->traffic_class,
+				     .port = 1,
+				     .is_global = true };
 	*gid = cm_id->local->address;
 	return 0;
 }

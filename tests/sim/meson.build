@@ -80,6 +80,10 @@ test('sim-reboot', sim_reboot, args: ['--count', '5'], suite: 'sim', protocol: '
 test('sim-trust', executable('sim-trust', 'test_trust.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+test('sim-traffic-class',
+  executable('sim-traffic-class', 'test_traffic_class.c', dependencies: world_dep),
+  args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 sim_plain = executable('sim-plain', 'test_plain.c', dependencies: world_dep)
 test('sim-plain', sim_plain, args: ['--count', '2000'], suite: 'sim', protocol: 'tap', timeout: 300)
 

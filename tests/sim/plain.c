@@ -144,7 +144,7 @@ void io_plain_free(struct plain_id *id)
 }
 
 int io_plain_resolve(struct connection *owner, const struct address *local,
-		     const struct address *remote, uint8_t traffic_class UNUSED,
+		     const struct address *remote, uint32_t traffic_class UNUSED,
 		     struct plain_id **id)
 {
 	struct nic *to = nic_at(remote), *from = nic_at(local);

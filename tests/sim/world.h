@@ -32,6 +32,8 @@ struct nic {
 	unsigned int extra_addresses;  /* listed ahead of `address`; no other host can reach them */
 	bool refuses_libraries;	       /* applications cannot create a QP on its device */
 	unsigned int resolves_to_refuse; /* this many CM address resolutions fail at once */
+	unsigned int route_lookups;	 /* how many routes the CM has had to look up */
+	uint8_t default_roce_tos;
 	/* These faults apply to the packets that arrive at this NIC. */
 	bool silent, drops_rdma, drops_tcp, refuses_tcp, cm_stuck;
 	uint16_t largest; /* the largest RDMA payload that passes; 0 means no limit */

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/core/common/route.h"
 #include "daemon/core/common/state.h"
 #include "lib/protocol/broker.h"
 
@@ -46,7 +47,15 @@ void io_lookup_cancel(struct lookup *lookup);
 
 /* Makes a CM id, and resolves its address and route. handshake_cm_event() reports its progress. */
 int io_cm_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
-		  const struct address *remote, uint8_t traffic_class, struct cm_id **cm_id);
+		  const struct address *remote, uint32_t traffic_class, struct cm_id **cm_id);
+/*
+ * Right after io_cm_resolve(): the id takes this record, and looks up no route. The flow label
+ * replaces the record's, unless it is NULL.
+ */
+void io_cm_reuse_path_record(struct cm_id *cm_id, const struct path_record *record,
+			     const uint32_t *flow_label);
+/* Copies the resolved route's record. Returns false if there is none. */
+bool io_cm_path_record(struct cm_id *cm_id, struct path_record *record);
 /* For the direct handshake: the resolved route's ah_attr, and the GID that it starts from. */
 int io_cm_ah_attr(struct cm_id *cm_id, struct ah_attr *ah_attr, struct address *gid);
 int io_cm_connect(struct cm_id *cm_id, const struct qp_info *qp, uint64_t token);
@@ -62,7 +71,7 @@ void io_cm_free(struct cm_id *cm_id);
 
 /* The CM id of a plain connection, to its port. plain_on_event() reports its progress. */
 int io_plain_resolve(struct connection *owner, const struct address *local,
-		     const struct address *remote, uint8_t traffic_class, struct plain_id **id);
+		     const struct address *remote, uint32_t traffic_class, struct plain_id **id);
 int io_plain_connect(struct plain_id *id, const struct plain_offer *offer);
 int io_plain_accept(struct plain_id *id, const struct plain_offer *offer);
 void io_plain_reject(struct plain_id *id, const struct private_data *data);

@@ -74,6 +74,8 @@
 #define PATH_PROBE_TIMEOUT (1 * SECOND)
 /* From the probe. It is shorter than the acceptor waits for COMMIT, or for a silent socket. */
 #define PATH_COMMIT_TIMEOUT (2 * SECOND)
+/* A first connect asks the CM for the default traffic class if the last answer is older. */
+#define DEFAULT_CLASS_LIFE (5 * SECOND)
 
 /* A plain peer may be slow to accept, and the CM repeats a lost request every few seconds. */
 #define PLAIN_TIMEOUT (20 * SECOND)

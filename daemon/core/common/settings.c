@@ -16,6 +16,7 @@ struct settings settings_default(void)
 		/* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.94 s. */
 		.ack_timeout = 15,
 		.retry_count = 6,
+		.traffic_class = TRAFFIC_CLASS_AUTO,
 		.per_user = { .clients = 2048,
 			      .connections = 131072,
 			      .listeners = 4096,

@@ -7,6 +7,9 @@
 #define PREFERRED_MAX 32
 #define ALLOWED_MAX 256
 
+/* The class that the CM gives: on RoCE, the default_roce_tos of the dialler's port. */
+#define TRAFFIC_CLASS_AUTO (UINT8_MAX + 1)
+
 enum handshake_setting {
 	HANDSHAKE_AUTO,
 	HANDSHAKE_CM,
@@ -38,7 +41,8 @@ struct settings {
 	usec_t hold_down_first, hold_down_max;
 
 	/* For connections that do not set their own. retry_count is at most 6. */
-	uint8_t ack_timeout, retry_count, traffic_class;
+	uint8_t ack_timeout, retry_count;
+	uint32_t traffic_class;	     /* or TRAFFIC_CLASS_AUTO */
 	uint8_t managed_ack_timeout; /* 0: the CM's own */
 
 	/* Devices, the best first. Others come after them. */

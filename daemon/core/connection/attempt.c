@@ -107,6 +107,8 @@ static void go_up(struct connection *conn)
 	conn->generation = hs->plan.generation;
 	conn->qpn = hs->local.qpn;
 	conn->sq_psn = hs->setup.sq_psn;
+	if (hs->plan.traffic_class == TRAFFIC_CLASS_AUTO && !hs->borrowed_route)
+		path_learn_default_class(conn->path, hs->setup.ah_attr.traffic_class);
 	attempt_end(conn);
 	connection_save(conn); /* the next daemon must know which address and device are in use */
 	recovery_commit(conn);
@@ -157,7 +159,7 @@ struct qp_setup attempt_retry_params(const struct connection *conn)
 	};
 }
 
-uint8_t attempt_traffic_class(const struct connection *conn)
+uint32_t attempt_traffic_class(const struct connection *conn)
 {
 	return conn->params.own_traffic_class ? conn->params.traffic_class
 					      : conn->core->settings.traffic_class;
@@ -171,6 +173,14 @@ static enum method choose_method(const struct connection *conn)
 
 	return direct && handshake_allowed(conn->core, &path->rail, METHOD_DIRECT) ? METHOD_DIRECT
 										   : path->method;
+}
+
+/* A first connect takes the class that the CM gives now. A recovery does not wait to ask. */
+static bool may_reuse_route(const struct connection *conn)
+{
+	return conn->path->state == PATH_UP && conn->approach == APPROACH_REUSE_AH_ATTR &&
+	       (conn->generation || attempt_traffic_class(conn) != TRAFFIC_CLASS_AUTO ||
+		!path_class_may_be_stale(conn->path));
 }
 
 static bool begin(struct connection *conn)
@@ -189,8 +199,8 @@ static bool begin(struct connection *conn)
 		.method = choose_method(conn),
 		.traffic_class = attempt_traffic_class(conn),
 		.mtu = path->mtu,
-		.has_ah_attr = path->state == PATH_UP && conn->approach == APPROACH_REUSE_AH_ATTR,
-		.ah_attr = path->ah_attr,
+		.has_route = may_reuse_route(conn),
+		.route = path->route,
 		.early = conn->state == CONN_REQUESTING,
 		.last_error = conn->last_error,
 		.cm_timeout = settings->cm_timeout,
@@ -224,7 +234,9 @@ void attempt_learn_approach(struct connection *conn, const struct fault *fault)
 	if (hs->plan.method == METHOD_CM) {
 		if (handshake_blames_cm(fault))
 			conn->approach = APPROACH_DIRECT;
-	} else if (refused || (broken && hs->borrowed_ah_attr)) {
+		else if (hs->borrowed_route && (broken || fault->reason == REASON_NO_ROUTE))
+			conn->approach = APPROACH_PATH_METHOD;
+	} else if (refused || (broken && hs->borrowed_route)) {
 		conn->approach = APPROACH_PATH_METHOD;
 		conn->path->peer_wants_cm |= refused;
 	}

@@ -66,7 +66,7 @@ struct connection_ops {
 
 /* How the next attempt connects. Where the direct handshake is not allowed, the CM is used. */
 enum approach {
-	APPROACH_REUSE_AH_ATTR, /* directly, with the path's ah_attr */
+	APPROACH_REUSE_AH_ATTR, /* with the path's route, and directly if that is allowed */
 	APPROACH_PATH_METHOD,	/* by the path's handshake, resolving a route of its own */
 	APPROACH_DIRECT,	/* directly, resolving a route of its own */
 };

@@ -36,7 +36,7 @@ void attempt_end(struct connection *conn);
 void attempt_learn_approach(struct connection *conn, const struct fault *fault);
 /* Returns a setup with only its timeouts and retry counts filled in. */
 struct qp_setup attempt_retry_params(const struct connection *conn);
-uint8_t attempt_traffic_class(const struct connection *conn);
+uint32_t attempt_traffic_class(const struct connection *conn);
 
 conn_handler recovery_take_library_fault, recovery_check_rail, recovery_reconnect,
 	recovery_end_generation, recovery_end_attempt, recovery_record_failure,
@@ -76,4 +76,4 @@ void closing_start_telling_peer(struct connection *conn);
 bool pacing_admits_handshake(struct connection *conn);
 bool pacing_admits_message(struct connection *conn);
 
-conn_handler plain_close_request, plain_drop_cm_id, plain_fail_attempt;
+conn_handler plain_close_request, plain_check_request, plain_drop_cm_id, plain_fail_attempt;

@@ -103,7 +103,9 @@ static const struct rule rules[EVENT_COUNT][RULES_MAX] = {
 	[EVENT_REVIEW] = {
 		{ ATTEMPTING, recovery_retry_soon },
 		{ HAS_QP, moves_review } },
-	[EVENT_RAILS_CHANGED] = { { HAS_QP, recovery_check_rail } },
+	[EVENT_RAILS_CHANGED] = {
+		{ IN(CONN_PENDING), plain_check_request },
+		{ HAS_QP, recovery_check_rail } },
 	[EVENT_RECONNECT] = { { HAS_QP, recovery_reconnect } },
 
 	[EVENT_FAILED] = {

@@ -70,6 +70,14 @@ void plain_close_request(struct connection *conn, const struct conn_event *event
 	closing_close(conn, event->fault, false);
 }
 
+/* A pending request's CM id gets no events, and would hold up the removal of its device. */
+void plain_check_request(struct connection *conn, const struct conn_event *event UNUSED)
+{
+	if (conn->plain &&
+	    !inventory_port_by_id(&conn->core->inventory, stamp_device_id(conn->plain->rail.stamp)))
+		fail(conn, FAULT(REASON_DEVICE_REMOVED));
+}
+
 void plain_drop_cm_id(struct connection *conn, const struct conn_event *event UNUSED)
 {
 	stop(conn);
@@ -220,6 +228,11 @@ static void activate(struct connection *conn)
 	struct qp_setup setup = attempt_retry_params(conn);
 	int error = io_plain_setup(plain->id, &setup);
 
+	/* The kernel sends no event for a request until its accept. A withdrawn one shows so. */
+	if (error == -EINVAL && !connection_is_dialler(conn)) {
+		fail(conn, FAULT_REMOTE(REASON_ABORTED));
+		return;
+	}
 	if (error) {
 		fail(conn, FAULT_CODE(REASON_CM_FAILED, -error));
 		return;
@@ -320,7 +333,8 @@ static void on_failed(struct connection *conn, const struct plain_event *event)
 {
 	struct fault fault = event->fault;
 
-	if (fault.reason == REASON_REJECTED && !connection_is_dialler(conn))
+	if ((fault.reason == REASON_REJECTED || fault.reason == REASON_CM_REJECTED) &&
+	    !connection_is_dialler(conn))
 		fault = FAULT_REMOTE(REASON_ABORTED); /* it has given up waiting */
 	else if (fault.reason == REASON_REJECTED && !conn->generation)
 		conn->data = event->data;

@@ -76,6 +76,14 @@ static void enter(struct handshake *hs, enum handshake_step step)
 	timer_start(&hs->deadline, limit);
 }
 
+/* A direct handshake has resolved its class by then. Through the CM, the request carries it. */
+static uint8_t offered_class(const struct handshake *hs)
+{
+	if (is_direct(hs))
+		return hs->setup.ah_attr.traffic_class;
+	return hs->plan.traffic_class == TRAFFIC_CLASS_AUTO ? 0 : hs->plan.traffic_class;
+}
+
 static void tell(struct handshake *hs, enum peer_message_type type)
 {
 	struct peer_message message = {
@@ -84,7 +92,7 @@ static void tell(struct handshake *hs, enum peer_message_type type)
 		.attempt = hs->plan.attempt,
 		.early = hs->plan.early,
 		.method = hs->plan.method,
-		.traffic_class = hs->plan.traffic_class,
+		.traffic_class = offered_class(hs),
 		.mtu = hs->plan.mtu,
 		.qp = hs->local,
 		.gid = hs->gid,
@@ -163,28 +171,52 @@ static void prepare(struct handshake *hs)
  */
 static void borrow_ah_attr(struct handshake *hs)
 {
-	hs->setup.ah_attr = hs->plan.ah_attr;
+	hs->setup.ah_attr = hs->plan.route.ah_attr;
 	hs->setup.ah_attr.flow_label = hs->flow_label;
 	hs->gid = hs->plan.rail.address;
-	hs->borrowed_ah_attr = true;
 	prepare(hs);
+}
+
+static bool can_borrow_route(const struct handshake *hs)
+{
+	const struct route *route = &hs->plan.route;
+
+	if (!hs->plan.has_route || (!is_direct(hs) && !route->has_record))
+		return false;
+	/* On InfiniBand, the class that is asked for selects the SL, and the route does not show
+	 * it. */
+	if (hs->plan.rail.infiniband || hs->plan.traffic_class == TRAFFIC_CLASS_AUTO)
+		return route->asked_class == hs->plan.traffic_class;
+	return route->ah_attr.traffic_class == hs->plan.traffic_class;
 }
 
 static void resolve(struct handshake *hs)
 {
 	int error;
 
-	if (is_direct(hs) && hs->plan.has_ah_attr &&
-	    hs->plan.ah_attr.traffic_class == hs->plan.traffic_class) {
+	hs->borrowed_route = can_borrow_route(hs);
+	if (hs->borrowed_route && is_direct(hs)) {
 		borrow_ah_attr(hs);
 		return;
 	}
 	error = io_cm_resolve(hs->core, hs, &hs->plan.rail, &hs->plan.sock->remote,
 			      hs->plan.traffic_class, &hs->cm_id);
-	if (error)
+	if (error) {
 		handshake_fail(hs, FAULT_CODE(REASON_NO_ROUTE, -error));
-	else
-		enter(hs, STEP_RESOLVE);
+		return;
+	}
+	if (hs->borrowed_route)
+		io_cm_reuse_path_record(hs->cm_id, &hs->plan.route.record,
+					hs->plan.rail.infiniband ? NULL : &hs->flow_label);
+	enter(hs, STEP_RESOLVE);
+}
+
+struct route handshake_route(const struct handshake *hs)
+{
+	return (struct route){ .ah_attr = hs->setup.ah_attr,
+			       .record = hs->record,
+			       .has_record = hs->has_record,
+			       .asked_class = hs->plan.traffic_class };
 }
 
 static void activate(struct handshake *hs)
@@ -264,6 +296,7 @@ void handshake_answer(struct handshake *hs, const struct peer_message *offer)
 
 static void on_resolved(struct handshake *hs)
 {
+	hs->has_record = io_cm_path_record(hs->cm_id, &hs->record);
 	if (is_direct(hs)) {
 		int error = io_cm_ah_attr(hs->cm_id, &hs->setup.ah_attr, &hs->gid);
 

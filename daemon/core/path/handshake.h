@@ -15,6 +15,7 @@
  */
 #pragma once
 
+#include "daemon/core/common/route.h"
 #include "daemon/core/path/peer_socket.h"
 #include "lib/protocol/broker.h"
 
@@ -51,10 +52,11 @@ struct handshake_plan {
 	struct end end;		  /* ours */
 	uint32_t attempt, generation;
 	struct rail rail;
-	uint8_t method, traffic_class;
+	uint8_t method;
+	uint32_t traffic_class; /* or TRAFFIC_CLASS_AUTO; the dialler's applies both ways */
 	uint16_t mtu;
-	bool has_ah_attr; /* the path has proven one, and a direct handshake may borrow it */
-	struct ah_attr ah_attr;
+	bool has_route; /* the path has proven one, and the handshake may borrow it */
+	struct route route;
 	bool early; /* the peer has yet to accept the connection, and may let the offer drop */
 	struct fault last_error;
 	usec_t cm_timeout, probe_timeout;
@@ -70,10 +72,11 @@ struct handshake {
 	struct qp_info local;
 	struct qp_setup setup;
 	uint32_t flow_label;
+	struct path_record record;
 	struct address gid, remote_gid;
 	uint64_t token;
 	struct table_entry entry;
-	bool peer_proven, borrowed_ah_attr;
+	bool peer_proven, has_record, borrowed_route;
 };
 
 enum cm_event {
@@ -91,6 +94,8 @@ void handshake_answer(struct handshake *handshake, const struct peer_message *of
 void handshake_receive(struct handshake *handshake, struct peer_socket *sock,
 		       const struct peer_message *message);
 struct fault handshake_obstacle(const struct handshake *handshake);
+/* The route of a handshake that has succeeded. */
+struct route handshake_route(const struct handshake *handshake);
 
 /* Whether all attributes are known before the QP exists, so that it can be activated at once. */
 bool handshake_knows_setup(const struct handshake *handshake);

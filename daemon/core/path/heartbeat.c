@@ -55,7 +55,7 @@ void path_on_heartbeat(void *owner)
 		return;
 	path->beat_time = system_now();
 	path->beats_posted++;
-	post(path, 0, TAG_HEARTBEAT);
+	post(path, PROBE_SMALL_SIZE, TAG_HEARTBEAT); /* some virtual fabrics drop empty packets */
 }
 
 bool path_misses_heartbeats(const struct path *path)

@@ -167,7 +167,8 @@ static void adopt_candidate(struct path *path)
 	path->probe_qp = path->candidate;
 	path->candidate = NULL;
 	path->live_attempt = path->attempt;
-	path->ah_attr = hs->setup.ah_attr;
+	path->route = handshake_route(hs);
+	path->class_seen = system_now();
 	if (hs->setup.cm_ack_timeout)
 		path->cm_ack_timeout = hs->setup.cm_ack_timeout;
 	path->peer_wants_cm = false;

@@ -61,7 +61,8 @@ struct path {
 
 	/* What works. */
 	struct probe_qp *probe_qp;
-	struct ah_attr ah_attr;
+	struct route route;
+	usec_t class_seen; /* when the CM last gave the route's traffic class */
 	bool peer_wants_cm;
 	uint32_t live_attempt;
 	uint16_t mtu, full_mtu;
@@ -143,6 +144,10 @@ void path_proof_completed(struct path *path, uint64_t tag, struct fault fault);
 /* The next attempt uses the preferred handshake, and this MTU. 0 is the full one. */
 void path_reset_fallbacks(struct path *path, uint16_t mtu);
 void path_schedule_retest(struct path *path);
+/* Whether default_roce_tos may have changed since its route was resolved. */
+bool path_class_may_be_stale(const struct path *path);
+/* The CM has just given this class by default. If it is new, the peer's paths are proven again. */
+void path_learn_default_class(struct path *path, uint8_t traffic_class);
 
 /* heartbeat.c: heartbeats and pings while it is up. */
 void path_on_heartbeat(void *path);

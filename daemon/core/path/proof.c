@@ -100,6 +100,22 @@ void path_schedule_retest(struct path *path)
 		path->retests = 0;
 }
 
+bool path_class_may_be_stale(const struct path *path)
+{
+	return path->route.asked_class == TRAFFIC_CLASS_AUTO && !path->rail.infiniband &&
+	       system_now() - path->class_seen > DEFAULT_CLASS_LIFE;
+}
+
+void path_learn_default_class(struct path *path, uint8_t traffic_class)
+{
+	if (traffic_class == path->route.ah_attr.traffic_class) {
+		path->class_seen = system_now();
+		return;
+	}
+	list_each(other, &path->peer->paths, struct path, node)
+		path_retest(other);
+}
+
 static bool step_down(struct path *path, const struct fault *fault, uint16_t mtu)
 {
 	if (handshake_blames_cm(fault) && can_fall_back(path))

@@ -8,7 +8,9 @@
  * which are librdmacm programs that have no daemon. Each has its own event channel, so that a flood
  * of requests from plain peers cannot queue ahead of the handshakes that heal connections.
  *
- *	cm_channel.c    opens both channels, listens on ports, and dispatches events
+ *	cm_channel.c    opens both channels, and dispatches their events
+ *	cm_port.c       listens on ports
+ *	cm_route.c      resolves routes without blocking, or reuses a path record
  *	cm_id.c         the operations on one CM id that both purposes share
  *	cm_handshake.c  io_cm_*(), and the events of handshakes
  *	cm_plain.c      io_plain_*(), and the events of plain connections
@@ -21,7 +23,10 @@
 #include <rdma/rdma_cma.h>
 
 #include "daemon/daemon.h"
+#include "daemon/io/blocking_call.h"
 #include "daemon/io/rdma/cm_guard.h"
+
+#define CM_RESOLVE_TIMEOUT_MS 2000
 
 /* How a channel's events reach the core. They are already acknowledged, so ids may be destroyed. */
 struct cm_handlers {
@@ -41,30 +46,45 @@ struct cm_channel {
 	struct list unbound_ports; /* each scan of the devices tries to bind these */
 };
 
-/* A listener on every IPv4 and IPv6 address, those of devices that appear later included. */
 struct cm_port {
 	struct list node;
 	void *owner;
+	/* Unset for every IPv4 and IPv6 address, those of devices that appear later included. */
+	struct address address;
 	uint16_t number;
 	struct rdma_cm_id *ipv4, *ipv6;
 	int error; /* logged when it changes */
 };
 
+struct cm_routes {
+	struct blocking_call call;
+	struct list waiting, batch; /* of ids; only the thread reads the batch while it runs */
+	bool running;
+};
+
 struct cm {
 	struct cm_channel handshakes, plain;
 	struct cm_port daemon_port;
+	struct list rail_ports; /* they replace daemon_port once the host has had iWARP */
+	bool has_seen_iwarp;
+	struct cm_routes routes;
 	struct cm_guard guard;
 	int open_error; /* logged when it changes */
 };
 
 struct cm_id {
-	struct daemon *daemon;
+	struct cm_channel *channel;
 	struct rdma_cm_id *id;
 	void *owner;  /* a handshake or a plain connection; events are dropped while it is NULL */
 	bool passive; /* made by an incoming request */
 	bool known_to_peer; /* so destroying the id sends a reject or a disconnect */
 	bool established;
-	uint8_t traffic_class;
+
+	/* For cm_route.c. */
+	struct ibv_path_data known_route; /* its flags are 0 if there is none */
+	struct list route_node;
+	int route_error;
+	bool on_thread, abandoned; /* an id that the thread has is freed when that returns */
 
 	/* The rail that a dialler's handshake must use. */
 	char device[DEVICE_NAME_SIZE];
@@ -75,12 +95,21 @@ struct cm_id {
 /* Listens now, or as soon as the channel is open. Close the port even if this fails. */
 int cm_port_open(struct cm_port *port, struct cm_channel *channel, uint16_t number, void *owner);
 void cm_port_close(struct cm_port *port);
+/* Tries each of the channel's unbound ports. */
+void cm_ports_bind(struct cm_channel *channel);
+void cm_daemon_port_follow_rails(struct cm *cm, const struct inventory *inventory);
+void cm_daemon_port_close(struct cm *cm);
+
+/* ROUTE_RESOLVED or ROUTE_ERROR follows. */
+int cm_route_resolve(struct cm_id *cm_id);
 
 /* Turns the return value of a librdmacm call into 0 or a negative errno. */
 int cm_result(int returned);
+/* Wraps a librdmacm id, which may be made later. Returns NULL if memory is short. */
+struct cm_id *cm_id_new(struct cm_channel *channel);
 /* Makes an id and starts to resolve `remote`. With `local` unset, the routing table chooses. */
 int cm_id_dial(struct cm_channel *channel, void *owner, const struct address *local,
-	       const struct address *remote, uint16_t port, uint8_t traffic_class,
+	       const struct address *remote, uint16_t port, uint32_t traffic_class,
 	       struct cm_id **cm_id);
 /* Sends a dialler's request, or an acceptor's reply. */
 int cm_id_offer(struct cm_id *cm_id, struct rdma_conn_param *parameters);

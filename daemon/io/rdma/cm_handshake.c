@@ -14,7 +14,7 @@
 #define ROCE_HOP_LIMIT 64
 
 int io_cm_resolve(struct core *core, struct handshake *owner, const struct rail *rail,
-		  const struct address *remote, uint8_t traffic_class, struct cm_id **out)
+		  const struct address *remote, uint32_t traffic_class, struct cm_id **out)
 {
 	int error = cm_id_dial(&daemon_of(core)->cm->handshakes, owner, &rail->address, remote,
 			       DAEMON_PORT, traffic_class, out);
@@ -43,7 +43,7 @@ int io_cm_ah_attr(struct cm_id *cm_id, struct ah_attr *ah_attr, struct address *
 		.flow_label = ntohl(record->flow_label),
 		.sgid_index = cm_id->gid_index,
 		.hop_limit = record->hop_limit > 1 ? record->hop_limit : ROCE_HOP_LIMIT,
-		.traffic_class = cm_id->traffic_class,
+		.traffic_class = record->traffic_class,
 		.sl = record->sl,
 		.port = cm_id->id->port_num,
 		.is_global = true,
@@ -116,10 +116,11 @@ static bool on_request(struct cm_id *cm_id, void *port_owner UNUSED,
 	uint64_t token;
 
 	if (cm_token_decode(&token, theirs->private_data, theirs->private_data_len) >= 0)
-		cm_id->owner = handshake_expecting(cm_id->daemon->core, token);
+		cm_id->owner = handshake_expecting(cm_id->channel->daemon->core, token);
 	if (!cm_id->owner)
 		return false;
-	handshake_cm_request(cm_id->owner, cm_id, devices_name_of(cm_id->daemon, cm_id->id->verbs));
+	handshake_cm_request(cm_id->owner, cm_id,
+			     devices_name_of(cm_id->channel->daemon, cm_id->id->verbs));
 	return true;
 }
 

@@ -2,43 +2,96 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/io/rdma/cm.h"
-
-#define RESOLVE_TIMEOUT_MS 2000
 
 int cm_result(int returned)
 {
 	return returned ? (errno ? -errno : -EIO) : 0;
 }
 
+struct cm_id *cm_id_new(struct cm_channel *channel)
+{
+	struct cm_id *cm_id = calloc(1, sizeof(*cm_id));
+
+	if (cm_id) {
+		cm_id->channel = channel;
+		list_init(&cm_id->route_node);
+	}
+	return cm_id;
+}
+
 void io_cm_free(struct cm_id *cm_id)
 {
-	if (cm_id && cm_id->known_to_peer)
-		cm_guard_destroy_id(&cm_id->daemon->cm->guard, cm_id->id);
-	else if (cm_id && cm_id->id)
+	if (!cm_id)
+		return;
+	if (cm_id->on_thread) {
+		cm_id->owner = NULL;
+		cm_id->abandoned = true;
+		return;
+	}
+	list_remove(&cm_id->route_node);
+	if (cm_id->known_to_peer)
+		cm_guard_destroy_id(&cm_id->channel->daemon->cm->guard, cm_id->id);
+	else if (cm_id->id)
 		rdma_destroy_id(cm_id->id);
 	free(cm_id);
 }
 
-static int resolve_address(struct cm_id *cm_id, const struct address *local,
-			   const struct address *remote, uint16_t port)
+/* Connecting a UDP socket does the route lookup, and sends nothing. */
+static int find_source(const struct address *remote, struct address *source)
 {
-	struct sockaddr_storage from, to;
+	struct sockaddr_storage address;
+	socklen_t length = address_to_socket(remote, DAEMON_PORT, &address);
+	int fd = socket(address.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0), error = 0;
 
-	address_to_socket(local, 0, &from);
-	address_to_socket(remote, port, &to);
-	if (cm_id->traffic_class &&
-	    rdma_set_option(cm_id->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &cm_id->traffic_class,
-			    sizeof(cm_id->traffic_class)))
+	if (fd < 0)
+		return -errno;
+	if (connect(fd, (struct sockaddr *)&address, length) ||
+	    getsockname(fd, (struct sockaddr *)&address, &length))
+		error = -errno;
+	else
+		address_from_socket(source, (struct sockaddr *)&address);
+	close(fd);
+	return error;
+}
+
+/*
+ * The id is bound first, to see whether librdmacm finds its device. It does not if the node GUID is
+ * 0, as on some SR-IOV functions, and before rdma-core 56 it then crashes on the id's first event.
+ */
+static int bind_source(struct cm_id *cm_id, const struct address *local,
+		       const struct address *remote)
+{
+	struct address source = *local;
+	struct sockaddr_storage from;
+	int error = address_is_set(local) ? 0 : find_source(remote, &source);
+
+	if (error)
+		return error;
+	address_to_socket(&source, 0, &from);
+	if (rdma_bind_addr(cm_id->id, (struct sockaddr *)&from))
 		return cm_result(-1);
-	return cm_result(rdma_resolve_addr(cm_id->id,
-					   address_is_set(local) ? (struct sockaddr *)&from : NULL,
-					   (struct sockaddr *)&to, RESOLVE_TIMEOUT_MS));
+	return cm_id->id->verbs ? 0 : -ENODEV;
+}
+
+static int resolve_address(struct cm_id *cm_id, const struct address *remote, uint16_t port,
+			   uint32_t traffic_class)
+{
+	uint8_t tos = traffic_class;
+	struct sockaddr_storage to;
+
+	address_to_socket(remote, port, &to);
+	if (traffic_class != TRAFFIC_CLASS_AUTO &&
+	    rdma_set_option(cm_id->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof(tos)))
+		return cm_result(-1);
+	return cm_result(
+		rdma_resolve_addr(cm_id->id, NULL, (struct sockaddr *)&to, CM_RESOLVE_TIMEOUT_MS));
 }
 
 int cm_id_dial(struct cm_channel *channel, void *owner, const struct address *local,
-	       const struct address *remote, uint16_t port, uint8_t traffic_class,
+	       const struct address *remote, uint16_t port, uint32_t traffic_class,
 	       struct cm_id **out)
 {
 	struct cm_id *cm_id;
@@ -46,15 +99,15 @@ int cm_id_dial(struct cm_channel *channel, void *owner, const struct address *lo
 
 	if (!channel->events)
 		return -ENODEV;
-	cm_id = calloc(1, sizeof(*cm_id));
+	cm_id = cm_id_new(channel);
 	if (!cm_id)
 		return -ENOMEM;
-	cm_id->daemon = channel->daemon;
 	cm_id->owner = owner;
-	cm_id->traffic_class = traffic_class;
 	error = cm_result(rdma_create_id(channel->events, &cm_id->id, cm_id, RDMA_PS_TCP));
 	if (!error)
-		error = resolve_address(cm_id, local, remote, port);
+		error = bind_source(cm_id, local, remote);
+	if (!error)
+		error = resolve_address(cm_id, remote, port, traffic_class);
 	if (error)
 		io_cm_free(cm_id);
 	else
@@ -115,10 +168,13 @@ int cm_id_read_setup(struct cm_id *cm_id, struct qp_setup *setup)
 
 struct fault cm_id_handle_event(struct cm_id *cm_id, const struct rdma_cm_event *event)
 {
+	int error;
+
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		if (rdma_resolve_route(cm_id->id, RESOLVE_TIMEOUT_MS))
-			return FAULT_CODE(REASON_NO_ROUTE, errno);
+		error = cm_route_resolve(cm_id);
+		if (error)
+			return FAULT_CODE(REASON_NO_ROUTE, -error);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:

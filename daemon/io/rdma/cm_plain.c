@@ -25,7 +25,7 @@ struct plain_port {
 };
 
 int io_plain_resolve(struct connection *owner, const struct address *local,
-		     const struct address *remote, uint8_t traffic_class, struct plain_id **out)
+		     const struct address *remote, uint32_t traffic_class, struct plain_id **out)
 {
 	struct cm_id *cm_id;
 	int error = cm_id_dial(&daemon_of(owner->core)->cm->plain, owner, local, remote,
@@ -123,7 +123,7 @@ static struct plain_event describe(struct daemon *daemon, const struct rdma_cm_e
 
 static bool on_request(struct cm_id *cm_id, void *listener, const struct rdma_cm_event *event)
 {
-	struct plain_event details = describe(cm_id->daemon, event);
+	struct plain_event details = describe(cm_id->channel->daemon, event);
 
 	cm_id->owner =
 		plain_on_request(listener, owner_of(cm_id, struct plain_id, cm_id), &details);
@@ -132,7 +132,7 @@ static bool on_request(struct cm_id *cm_id, void *listener, const struct rdma_cm
 
 static void on_event(struct cm_id *cm_id, const struct rdma_cm_event *event)
 {
-	struct plain_event details = describe(cm_id->daemon, event);
+	struct plain_event details = describe(cm_id->channel->daemon, event);
 
 	details.type = PLAIN_EVENT_FAILED;
 	details.fault = cm_id_handle_event(cm_id, event);

@@ -211,11 +211,21 @@ static void on_cm_event(void *object, const void *event, size_t size UNUSED)
 }
 
 int io_cm_resolve(struct core *core UNUSED, struct handshake *owner, const struct rail *rail UNUSED,
-		  const struct address *remote, uint8_t traffic_class UNUSED, struct cm_id **cm_id)
+		  const struct address *remote, uint32_t traffic_class UNUSED, struct cm_id **cm_id)
 {
 	*cm_id = route_new(owner, node_at(remote), rail_at(remote));
 	post((*cm_id)->local, on_cm_event, *cm_id, &(uint8_t){ CM_EVENT_RESOLVED }, 1);
 	return 0;
+}
+
+void io_cm_reuse_path_record(struct cm_id *cm_id UNUSED, const struct path_record *record UNUSED,
+			     const uint32_t *flow_label UNUSED)
+{
+}
+
+bool io_cm_path_record(struct cm_id *cm_id UNUSED, struct path_record *record UNUSED)
+{
+	return true;
 }
 
 int io_cm_ah_attr(struct cm_id *cm_id, struct ah_attr *ah_attr, struct address *gid)

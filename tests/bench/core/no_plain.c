@@ -4,7 +4,7 @@
 #include "daemon/core/common/io.h"
 
 int io_plain_resolve(struct connection *owner UNUSED, const struct address *local UNUSED,
-		     const struct address *remote UNUSED, uint8_t traffic_class UNUSED,
+		     const struct address *remote UNUSED, uint32_t traffic_class UNUSED,
 		     struct plain_id **id UNUSED)
 {
 	return -ENODEV;

@@ -18,6 +18,7 @@ executable('lab-flood', 'flood.c', dependencies: common_dep)
 executable('lab-cm-peer', 'cm_peer.c', dependencies: [rdmacm, ibverbs])
 
 shared_module('old-kernel', 'old_kernel.c', name_prefix: '')
+shared_module('odd-device', 'odd_device.c', name_prefix: '', dependencies: [ibverbs, rdmacm])
 shared_module('finite-retries', 'finite_retries.c', name_prefix: '',
   dependencies: ibverbs)
 shared_module('adapter', 'adapter.c', 'adapter_queue.c', adapter_profiles, name_prefix: '',
