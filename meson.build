@@ -1,7 +1,7 @@
 project('rdmad', 'c',
   version: '0.1.0',
   license: 'MIT',
-  meson_version: '>= 0.61',
+  meson_version: '>= 0.56',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
 
 add_project_arguments(
@@ -19,21 +19,30 @@ endif
 # Headers are included by their path from the top: "lib/protocol/codec.h".
 top = include_directories('.', 'lib/include')
 
+# The configuration is in /etc under any prefix, unless --sysconfdir names another folder.
+sysconfdir = get_option('sysconfdir')
+sysconfdir = sysconfdir == 'etc' ? '/etc' : get_option('prefix') / sysconfdir
+add_project_arguments('-DSYSCONFDIR="@0@"'.format(sysconfdir), language: 'c')
+
+# Each minimum is the oldest version that has been tried, unless a function is named.
+cc = meson.get_compiler('c')
 threads = dependency('threads')
-ibverbs = dependency('libibverbs')
-rdmacm = dependency('librdmacm')
-libevent = dependency('libevent_core', version: '>= 2.1')
-libevent_http = dependency('libevent_extra', version: '>= 2.1')
-libsystemd = dependency('libsystemd')
+ibverbs = dependency('libibverbs', version: '>= 1.11.33') # 33 is the release of rdma-core
+rdmacm = dependency('librdmacm', version: '>= 1.3.33')
+libevent = dependency('libevent_core', version: '>= 2.1.8')
+libevent_http = dependency('libevent_extra', version: '>= 2.1.8')
+libsystemd = dependency('libsystemd', version: '>= 233') # for sd_id128_get_machine_app_specific()
 inih = dependency('inih')
 openssl = dependency('openssl', version: '>= 1.1.1')
-json_c = dependency('json-c', version: '>= 0.15')
-icu = dependency('icu-uc', version: '>= 64')
-pcre2 = dependency('libpcre2-8')
-smartcols = dependency('smartcols')
-libnl = [dependency('libnl-3.0'), dependency('libnl-route-3.0')]
+json_c = dependency('json-c', version: '>= 0.13.1')
+icu = dependency('icu-uc', version: '>= 60')
+pcre2 = dependency('libpcre2-8', version: '>= 10.31')
+smartcols = dependency('smartcols', version: '>= 2.29') # for scols_table_set_termforce()
+xxhash = dependency('libxxhash', version: '>= 0.8')
+libnl = [dependency('libnl-3.0', version: '>= 3.4'), dependency('libnl-route-3.0', version: '>= 3.4')]
+cc.has_header('uthash.h', required: true)
 
-if meson.get_compiler('c').has_header_symbol('ini.h', 'ini_max_line', dependencies: inih)
+if cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih)
   add_project_arguments('-DHAVE_INI_MAX_LINE', language: 'c')
 endif
 

@@ -11,8 +11,7 @@ rdmactl = executable('rdmactl',
   'selftest/checks.c', 'selftest/report_json.c', 'selftest/report_text.c',
   'pipe/pipe.c', 'pipe/progress.c', 'pipe/transfer.c',
   link_with: output,
-  dependencies: [common_dep, doctor_dep, explain_dep, json_dep, rdmaclient_dep, smartcols,
-    dependency('libxxhash', version: '>= 0.8')],
+  dependencies: [common_dep, doctor_dep, explain_dep, json_dep, rdmaclient_dep, smartcols, xxhash],
   # Outside /usr, the loader may not know the library's folder.
   install_rpath: get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir'),
   install: true)

@@ -27,19 +27,23 @@ if not scdoc.found()
   subdir_done()
 endif
 
-foreach page : pages
-  section = page.split('.')[-1]
-  folder = get_option('mandir') / 'man' + section
-  custom_target(page, input: page + '.scd', output: page,
-    command: scdoc, feed: true, capture: true,
-    install: true, install_dir: folder)
+if meson.version().version_compare('>= 0.61')
+  foreach page : pages
+    section = page.split('.')[-1]
+    folder = get_option('mandir') / 'man' + section
+    custom_target(page, input: page + '.scd', output: page,
+      command: scdoc, feed: true, capture: true,
+      install: true, install_dir: folder)
 
-  # Each other call that the page's NAME lists gets a link to it.
-  names = import('fs').read(page + '.scd').split('# NAME')[1].split(' - ')[0]
-  foreach name : names.split(',')
-    alias = name.strip() + '.' + section
-    if alias != page
-      install_symlink(alias, pointing_to: page, install_dir: folder)
-    endif
+    # Each other call that the page's NAME lists gets a link to it.
+    names = import('fs').read(page + '.scd').split('# NAME')[1].split(' - ')[0]
+    foreach name : names.split(',')
+      alias = name.strip() + '.' + section
+      if alias != page
+        install_symlink(alias, pointing_to: page, install_dir: folder)
+      endif
+    endforeach
   endforeach
-endforeach
+elif get_option('man').enabled()
+  error('The manual pages need meson 0.61')
+endif

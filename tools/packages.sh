@@ -18,7 +18,7 @@ declare -A PACKAGES=(
 	[fuzz]="clang libclang-rt-dev"
 	[abi]="abigail-tools"
 	[package]="build-essential debhelper"
-	[long]="git lintian"
+	[long]="git lintian rpm"
 	[fresh]="debootstrap debian-archive-keyring mount"
 )
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/explain/printable.h"
+#include "lib/base/compat.h"
 
 /* In the order in which an error's codes are shown. */
 static const struct {

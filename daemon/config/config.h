@@ -13,7 +13,7 @@
 
 #include "daemon/core/common/settings.h"
 
-#define CONFIG_FILE "/etc/rdmad/rdmad.conf"
+#define CONFIG_FILE SYSCONFDIR "/rdmad/rdmad.conf"
 /* Raise this only if an existing file would change its meaning. New keys do not raise it. */
 #define CONFIG_VERSION 1
 #define CONFIG_KEYS_MAX 64

@@ -13,6 +13,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/io/listen_socket.h"
+#include "lib/base/compat.h"
 #include "lib/base/system.h"
 
 #define GROUPS_MAX 1024

@@ -1,12 +1,13 @@
-"""The Debian packages, and installing from a clone. test_systemd.py installs the packages."""
+"""The Debian and RPM packages, and installing from a clone. test_systemd.py installs Debian's."""
 
 import io
+import re
 import tarfile
 
 import pytest
 
 from support import Daemon, start_server
-from support.building import PACKAGES, assert_external_program_runs, packages, run_here
+from support.building import PACKAGES, TOP, assert_external_program_runs, packages, run_here
 
 PREFIX = "/tmp/prefix"
 
@@ -19,6 +20,18 @@ def test_packages_have_no_lintian_error_or_warning():
     run_here("lintian", "--allow-root", "--fail-on", "error,warning", *packages())
 
 
+def test_rpm_spec_packages_every_installed_file(tmp_path):
+    """Debian's rpmbuild knows no RPM of the build's dependencies, so they are not checked."""
+    version = re.search(r"version: '(.*)'", (TOP / "meson.build").read_text())[1]
+    source = tmp_path / f"rdmad-{version}.tar.gz"
+    run_here("sh", "-c", f"tools/archive.sh --transform=s,^.,rdmad-{version}, --gzip > {source}")
+    run_here("rpmbuild", "-tb", "--nodeps", f"--define=_topdir {tmp_path}",
+             f"--define=_dbpath {tmp_path}/db", "--define=optflags -O0", source)
+    files = run_here("rpm", f"--dbpath={tmp_path}/db", "-qlp", *tmp_path.glob("RPMS/*/*.rpm"))
+    assert {"/usr/sbin/rdmad", "/etc/rdmad/rdmad.conf", "/usr/include/rdmaclient.h",
+            "/usr/lib/systemd/system/rdmad.service"} <= set(files.split())
+
+
 def test_programs_build_and_run_from_a_clone(lab, tmp_path):
     # The clone is of the files as they are now, committed or not.
     packages()
@@ -28,7 +41,7 @@ def test_programs_build_and_run_from_a_clone(lab, tmp_path):
         run_here(*git, *words, cwd=PACKAGES / "rdmad")
     run_here("git", "clone", tmp_path / "origin", tmp_path / "clone")
     run_here("meson", "setup", "build", f"--prefix={PREFIX}", "--libdir=lib", "--buildtype=plain",
-             cwd=tmp_path / "clone")
+             f"--sysconfdir={PREFIX}/etc", cwd=tmp_path / "clone")
     run_here("meson", "install", "-C", "build", "--destdir", tmp_path / "root",
              cwd=tmp_path / "clone")
 
@@ -36,6 +49,7 @@ def test_programs_build_and_run_from_a_clone(lab, tmp_path):
     with tarfile.open(fileobj=archive, mode="w") as tar:
         tar.add(tmp_path / "root" / PREFIX[1:], "prefix")
     lab.a.run(["tar", "-xC", "/tmp"], input=archive.getvalue())
+    assert f"{PREFIX}/etc/rdmad/rdmad.conf" in lab.a.run([f"{PREFIX}/sbin/rdmad", "--help"]).out
     daemon = Daemon(lab.a, wrapper=["env", f"PATH={PREFIX}/sbin"])
     Daemon(lab.b)
     start_server(lab.b)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/compat.h"
 #include "lib/verbs/qp.h"
 
 #define SOFT_ROCE_GIDS 1024
