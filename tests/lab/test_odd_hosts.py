@@ -15,7 +15,7 @@ PLAIN = 24
 IBACM = """
 import os, socket
 listener = socket.socket(socket.AF_UNIX)
-listener.bind("/run/ibacm-unix.sock")
+listener.bind("/run/ibacm.sock")
 listener.listen()
 print("listening", flush=True)
 client, _ = listener.accept()
@@ -42,7 +42,7 @@ def ibacm(lab):
     process = lab.a.spawn(["python3", "-c", IBACM])
     process.expect("listening")
     yield process
-    lab.a.run(["rm", "/run/ibacm-unix.sock"])
+    lab.a.run(["rm", "/run/ibacm.sock"])
 
 
 def test_stopped_ibacm_holds_up_neither_the_daemon_nor_a_recovery(lab, ibacm):
@@ -72,8 +72,9 @@ def test_host_with_siw_listens_on_each_rail(lab):
     Daemon(lab.a, "--handshake", "cm")
     daemon = Daemon(lab.b, wrapper=odd("siw"))
     assert listening_addresses(lab.b) == {lab.b.ip, lab.b.ip6}
-    start_traffic(lab.a, lab.b)
-    assert daemon.connection()["handshake"] == "cm"
+    with lab.b.scope():
+        start_traffic(lab.a, lab.b)
+        assert daemon.connection()["handshake"] == "cm"
     lab.b.add_address("eth0", "192.0.2.9/24")
     wait_until(lambda: "192.0.2.9" in listening_addresses(lab.b), 5, "another listener")
     lab.b.remove_device("rxe0")
@@ -103,8 +104,8 @@ def pending_plain_request(lab):
 @pytest.mark.long
 def test_pending_plain_request_does_not_hold_up_a_devices_removal(lab):
     daemon, _, _ = pending_plain_request(lab)
-    removed = lab.a.remove_device("rxe0")
-    daemon.events.expect("connection.closed", since=removed, reason="device_removed")
+    closed = daemon.events.expect("connection.closed", since=lab.a.remove_device("rxe0"))
+    assert closed["error"]["reason"] == "device_removed"
 
 
 @pytest.mark.long

@@ -41,7 +41,7 @@ def test_every_packet_has_the_default_class_through_a_failover(lab, lossless, ha
     others, wanted = count(lab, "!="), count(lab, "==")
     daemons = start_daemons(lab, "--handshake", handshake)
     checkers = Checkers(lab, 2)
-    assert daemons.a.ask("ping", lab.b.ip)["ok"]
+    lab.a.run(["rdmactl", "ping", lab.b.ip])
     lab.a.run(["rdmactl", "drain", "rxe0"])
     checkers.flow()
     assert {shown["device"] for shown in daemons.a.connections()} == {"rxe1"}
@@ -69,7 +69,6 @@ def test_zero_can_be_set_and_a_new_default_is_followed(lab, lossless, handshake)
 
     set_default_class(lab.a, 32)
     new = count(lab, "==", 32 >> 2)
-    client.do("disconnect")
 
     def takes_the_new_class():
         with lab.a.scope(), lab.b.scope():
