@@ -38,8 +38,9 @@ json_c = dependency('json-c', version: '>= 0.13.1')
 icu = dependency('icu-uc', version: '>= 60')
 pcre2 = dependency('libpcre2-8', version: '>= 10.31')
 smartcols = dependency('smartcols', version: '>= 2.29') # for scols_table_set_termforce()
-xxhash = dependency('libxxhash', version: '>= 0.8')
+xxhash = dependency('libxxhash') # some packages of 0.8 give no version, so its header is checked
 libnl = [dependency('libnl-3.0', version: '>= 3.4'), dependency('libnl-route-3.0', version: '>= 3.4')]
+cc.has_header_symbol('xxhash.h', 'XXH3_128bits_digest', dependencies: xxhash, required: true)
 cc.has_header('uthash.h', required: true)
 
 if cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih)
