@@ -1,6 +1,7 @@
 /* Implements printable_copy() with ICU, because mbrtowc() follows the locale and JSON must not. */
 #include "cli/explain/printable.h"
 
+#include <stdbool.h>
 #include <string.h>
 #include <unicode/uchar.h>
 #include <unicode/utf8.h>
@@ -13,9 +14,10 @@ static bool is_printable(UChar32 c)
 
 char *printable_copy(char *to, size_t size, const char *from)
 {
-	size_t used = 0, length = strlen(from);
+	int32_t length = strnlen(from, INT32_MAX);
+	size_t used = 0;
 
-	for (size_t i = 0; i < length;) {
+	for (int32_t i = 0; i < length;) {
 		UChar32 c;
 
 		U8_NEXT(from, i, length, c);

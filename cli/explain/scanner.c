@@ -126,12 +126,14 @@ static void clean(struct scanner *scanner, const UChar *units, size_t count)
 		}
 		U16_NEXT_OR_FFFD(units, i, count, c);
 		count_character(counts, c, counts->units + i <= HEADER_LENGTH);
-		if (c == REPLACEMENT_CHARACTER)
+		if (c == REPLACEMENT_CHARACTER) {
 			text[size++] = '?';
-		else if ((c >= ' ' && c != 0x7f) || c == '\n' || c == '\r' || c == ESC)
-			U8_APPEND_UNSAFE(text, size, c);
-		else if (c)
+		} else if ((c >= ' ' && c != 0x7f) || c == '\n' || c == '\r' || c == ESC) {
+			U8_APPEND_UNSAFE(text, size,
+					 c); /* a block, not a statement, before ICU 65 */
+		} else if (c) {
 			text[size++] = ' ';
+		}
 	}
 	counts->units += count;
 	cleaner_write(&scanner->cleaner, text, size);

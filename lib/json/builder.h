@@ -15,6 +15,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* RHEL 8's json-c 0.13 lacks these. It then accepts invalid UTF-8, which our readers replace. */
+#if JSON_C_VERSION_NUM < (14 << 8)
+#define JSON_TOKENER_VALIDATE_UTF8 0
+#define json_tokener_get_parse_end(tokener) ((size_t)(tokener)->char_offset)
+#endif
+
 /* Forgets earlier failures. A program that builds only one document need not call it. */
 void json_begin(void);
 /* Returns the document, or frees it and returns NULL if an addition failed since json_begin(). */
