@@ -14,7 +14,7 @@ pytestmark = pytest.mark.long
 CONTAINER = """
     set -e; socket=/run/rdmad/broker.sock
     mkdir /tmp/run; mount -t tmpfs tmpfs /tmp/run; mkdir /tmp/run/rdmad
-    touch /tmp$socket; mount --bind $socket /tmp$socket; mount --move /tmp/run /run
+    touch /tmp$socket; mount --bind $socket /tmp$socket; mount -n --move /tmp/run /run
     exec setpriv --reuid=app --regid=app --clear-groups "$@"
     """
 
