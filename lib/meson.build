@@ -1,14 +1,15 @@
 # What the library, the daemon and rdmactl share. The files outside common_sources call the
 # kernel, so the simulation replaces or omits them.
 common_sources = files(
-  'base/list.c', 'base/outbox.c', 'base/table.c', 'base/timer.c', 'base/util.c',
+  'base/list.c', 'base/outbox.c', 'base/table.c', 'base/thread.c', 'base/timer.c', 'base/util.c',
   'protocol/address.c', 'protocol/broker.c', 'protocol/cause.c', 'protocol/codec.c', 'protocol/fault.c', 'protocol/peer.c',
   'protocol/rail_pairing.c', 'protocol/record.c', 'protocol/types.c',
   'verbs/loopback.c', 'verbs/qp.c', 'verbs/selftest.c')
 common = static_library('common', common_sources, 'base/system.c', 'protocol/tcp_dial.c',
-  'verbs/device_id.c', 'verbs/own_address.c',
-  include_directories: top, dependencies: ibverbs, pic: true)
-common_dep = declare_dependency(link_with: common, include_directories: top, dependencies: ibverbs)
+  'verbs/destroyer.c', 'verbs/device_id.c', 'verbs/own_address.c',
+  include_directories: top, dependencies: [ibverbs, threads], pic: true)
+common_dep = declare_dependency(link_with: common, include_directories: top,
+  dependencies: [ibverbs, threads])
 
 # Apart, because librdmaclient must not need libnl.
 tcp_route = static_library('tcp-route', 'protocol/tcp_route.c', dependencies: [common_dep, libnl])

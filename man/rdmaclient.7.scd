@@ -77,7 +77,8 @@ accept; see *rdmac_group_new*(3).
 	nothing may be using a handle while it is being freed, and options must not
 	be changed while another thread uses them. The library runs one thread of
 	its own for each client, with signals blocked, and starts a second if a
-	device appears or is removed while managed memory is registered.
+	device appears or is removed while managed memory is registered. Each
+	Soft-RoCE device adds one that destroys QPs.
 
 *fork*(2)
 	In the child, calls on inherited handles fail with *-ECHILD* or do nothing,

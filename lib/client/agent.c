@@ -9,6 +9,7 @@
 
 #include "lib/base/outbox.h"
 #include "lib/base/system.h"
+#include "lib/base/thread.h"
 #include "lib/client/domain.h"
 #include "lib/client/error.h"
 #include "lib/client/watch.h"

@@ -40,7 +40,7 @@ static bool release_pd(struct domain_pd *pd)
 	if (pd->pinned || groups_pin_pd(pd))
 		return false;
 	groups_drop_pd(pd);
-	return keys_release(pd) && !domain_pd_free(pd);
+	return keys_release(pd) && destroyer_is_idle(pd->device->destroyer) && !domain_pd_free(pd);
 }
 
 static bool release(struct rdmac *client, struct device *device)

@@ -41,6 +41,7 @@ static struct ibv_device *find_listed(struct ibv_device **list, uint32_t id, con
 
 void device_close(struct device *device)
 {
+	destroyer_free(device->destroyer);
 	if (device->context)
 		ibv_close_device(device->context);
 	list_remove(&device->node);
@@ -64,6 +65,7 @@ static int device_open(struct device *device, struct ibv_device *verbs)
 	device->reads_max = MIN(MIN(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom), 128);
 	device->atomics = attr.atomic_cap != IBV_ATOMIC_NONE;
 	device->soft_roce = attr.vendor_id == SOFT_ROCE_VENDOR;
+	device->destroyer = device->soft_roce ? destroyer_new() : NULL;
 	device->names_failed_send = vendor_names_failed_send(attr.vendor_id);
 	device->loses_flushes = vendor_loses_flushes(attr.vendor_id);
 	device->ports = attr.phys_port_cnt;
@@ -171,6 +173,7 @@ int domain_get_pd(struct rdmac_domain *domain, uint32_t id, const char *name,
 int domain_pd_free(struct domain_pd *pd)
 {
 	assert(list_empty(&pd->generations) && list_empty(&pd->group_devices));
+	destroyer_wait(pd->device->destroyer);
 	key_table_free(pd);
 	if (scratch_pd_close(&pd->verbs))
 		return -EBUSY;
@@ -231,6 +234,7 @@ static int domain_free(struct rdmac_domain *domain)
 			-EBUSY,
 			"cannot free the domain: memory from rdmac_reg_mr() is still registered");
 	list_each(pd, &domain->pds, struct domain_pd, node) {
+		destroyer_wait(pd->device->destroyer);
 		key_table_free(pd);
 		if (scratch_pd_close(&pd->verbs))
 			return error_set(-EBUSY,

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/client/client.h"
+#include "lib/verbs/destroyer.h"
 #include "lib/verbs/qp.h"
 
 #define DEVICES_MAX 64
@@ -16,6 +17,7 @@ struct device {
 	/* From device_id_of(): unlike the name, it survives a rename. 0 if it is not known. */
 	uint32_t id;
 	struct ibv_context *context;
+	struct destroyer *destroyer; /* NULL except on Soft-RoCE */
 	int cq_size_max;
 	uint8_t reads_max;
 	uint8_t ports;

@@ -292,20 +292,27 @@ void generation_drop(struct rdmac_lease *generation)
 	generation_collect(generation);
 }
 
+static void destroy_queues(struct rdmac_lease *generation)
+{
+	struct destroyer *destroyer = generation->pd ? generation->pd->device->destroyer : NULL;
+
+	/* Its events can still come until it is destroyed, which fails after a forced removal. */
+	if (generation->qp)
+		generation->qp->qp_context = NULL;
+	destroyer_add(destroyer, destroy_qp, generation->qp);
+	if (generation->recv_cq != generation->send_cq)
+		destroyer_add(destroyer, destroy_cq, generation->recv_cq);
+	destroyer_add(destroyer, destroy_cq, generation->send_cq);
+	destroyer_add(destroyer, destroy_channel, generation->channel);
+}
+
 void generation_destroy(struct rdmac_lease *generation)
 {
 	assert(generation != generation->conn->activating);
 	if (generation->group)
 		group_leave(generation);
-	/* This fails after a forced removal, and the QP's events can then still be read. */
-	if (generation->qp && ibv_destroy_qp(generation->qp))
-		generation->qp->qp_context = NULL;
+	destroy_queues(generation);
 	rkey_buffer_give_back(&generation->rkey_buffer);
-	if (generation->recv_cq && generation->recv_cq != generation->send_cq)
-		ibv_destroy_cq(generation->recv_cq);
-	if (generation->send_cq)
-		ibv_destroy_cq(generation->send_cq);
-	channel_close(generation->channel);
 	if (generation->epoll >= 0)
 		close(generation->epoll);
 	notifier_close(&generation->over_notifier);

@@ -16,9 +16,8 @@
 
 static void device_free(struct group_device *device)
 {
-	if (device->srq)
-		ibv_destroy_srq(device->srq);
-	channel_close(device->channel);
+	destroyer_add(device->pd->device->destroyer, destroy_srq, device->srq);
+	destroyer_add(device->pd->device->destroyer, destroy_channel, device->channel);
 	list_remove(&device->node);
 	list_remove(&device->pd_node);
 	free(device);
@@ -193,7 +192,7 @@ static void drop_device(struct group_device *device)
 
 	list_each(shard, &shards, struct shard, node) {
 		assert(!shard->members.head);
-		ibv_destroy_cq(shard->cq);
+		destroyer_add(device->pd->device->destroyer, destroy_cq, shard->cq);
 		free(shard);
 	}
 	device_free(device);

@@ -24,8 +24,6 @@ int wait_expired(const struct wait *wait, const char *what);
 /* Returns false, without waiting, once the time is up. */
 bool wait_on(const struct wait *wait, pthread_cond_t *condition, pthread_mutex_t *lock);
 void condition_init(pthread_cond_t *condition);
-/* Starts a thread of the library, with every signal blocked. */
-int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
 /* An eventfd that is readable while a flag is set. The fd is created only when it is asked for. */
 struct notifier {

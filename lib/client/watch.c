@@ -285,22 +285,35 @@ static void on_device_fatal(struct rdmac *client, const struct device *device)
 		generation->device_failed |= generation->pd->device == device;
 }
 
+/* NULL unless the event is of a QP that a generation still has. */
+static struct rdmac_lease *generation_of(const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		return event->element.qp->qp_context;
+	default:
+		return NULL;
+	}
+}
+
 static void on_async_event(struct rdmac *client, struct device *device,
-			   const struct ibv_async_event *event)
+			   const struct ibv_async_event *event, struct rdmac_lease *owner)
 {
 	struct fault fault = FAULT_CODE(REASON_ASYNC_EVENT, event->event_type);
 
 	switch (event->event_type) {
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
-		if (event->element.qp->qp_context)
-			((struct rdmac_lease *)event->element.qp->qp_context)->last_wqe_reached =
-				true;
+		if (owner)
+			owner->last_wqe_reached = true;
 		break;
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
-		if (event->element.qp->qp_context)
-			on_qp_error(event->element.qp->qp_context, fault);
+		if (owner)
+			on_qp_error(owner, fault);
 		break;
 	case IBV_EVENT_CQ_ERR:
 	case IBV_EVENT_SRQ_ERR:
@@ -324,9 +337,11 @@ void watch_device(struct rdmac *client, struct device *device)
 	struct ibv_async_event event;
 
 	while (!ibv_get_async_event(device->context, &event)) {
-		/* Destroying a QP waits for its events to be acknowledged. */
+		struct rdmac_lease *owner = generation_of(&event);
+
+		/* Destroying a QP waits for this, so the event's QP may be gone after it. */
 		ibv_ack_async_event(&event);
-		on_async_event(client, device, &event);
+		on_async_event(client, device, &event, owner);
 	}
 	if (errno != EAGAIN && errno != EINTR) {
 		device->gone = true;

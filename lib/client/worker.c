@@ -1,6 +1,7 @@
 /* Starting, waking and stopping the worker thread. */
 #include "lib/client/worker.h"
 
+#include "lib/base/thread.h"
 #include "lib/client/managed/keys.h"
 
 static void *run(void *argument)

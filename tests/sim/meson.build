@@ -6,7 +6,7 @@ core_objects = [common.extract_objects(common_sources),
   daemon_library.extract_objects(core_sources)]
 adapter_profiles = files('../adapters/profiles.c')
 world = static_library('world', adapter_profiles,
-  'agent.c', 'cm.c', 'fabric.c', 'faults.c', 'mailbox.c', 'plain.c', 'rc.c', 'tcp.c', 'verbs.c',
+  'agent.c', 'cm.c', 'destroyer.c', 'fabric.c', 'faults.c', 'mailbox.c', 'plain.c', 'rc.c', 'tcp.c', 'verbs.c',
   'world.c',
   objects: [core_objects, rdmaclient.extract_objects(library_sources)],
   include_directories: top, dependencies: verbs_headers)

@@ -104,8 +104,8 @@ static void device_close(struct device *device)
 {
 	daemon_unwatch(device->async);
 	daemon_unwatch(device->completions);
-	if (device->channel)
-		ibv_destroy_comp_channel(device->channel);
+	destroyer_free(device->destroyer);
+	channel_close(device->channel);
 	scratch_pd_close(&device->pd);
 	if (device->context)
 		ibv_close_device(device->context);
@@ -124,6 +124,7 @@ static int device_attach(struct device *device, struct ibv_device *verbs)
 	error = ibv_query_device(device->context, &attr);
 	if (error)
 		return -error;
+	device->destroyer = attr.vendor_id == SOFT_ROCE_VENDOR ? destroyer_new() : NULL;
 	device->port_count = attr.phys_port_cnt;
 	device->async = daemon_watch(device->devices->daemon, device->context->async_fd,
 				     on_async_event, device);
@@ -208,7 +209,8 @@ static bool sync_device_list(struct devices *devices)
 
 	list_each(device, &devices->all, struct device, node) {
 		device->dead |= is_gone(device);
-		if (device->dead && !device->probe_qp_count) {
+		if (device->dead && !device->probe_qp_count &&
+		    destroyer_is_idle(device->destroyer)) {
 			log_line("RDMA device %s is gone", device->name);
 			device_close(device);
 			changed = true;

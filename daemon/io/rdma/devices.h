@@ -8,6 +8,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
+#include "lib/verbs/destroyer.h"
 #include "lib/verbs/selftest.h"
 
 struct device {
@@ -26,6 +27,7 @@ struct device {
 	struct ibv_comp_channel *channel;
 	struct event *completions;
 	unsigned int probe_qp_count;
+	struct destroyer *destroyer; /* NULL except on Soft-RoCE */
 
 	/* For selftest.c. */
 	enum verdict verdict;

@@ -21,10 +21,11 @@ struct probe_qp {
 
 static void probe_qp_destroy(struct probe_qp *probe_qp)
 {
-	if (probe_qp->qp)
-		ibv_destroy_qp(probe_qp->qp);
+	/* The CQ can have an event until it is destroyed. */
 	if (probe_qp->cq)
-		ibv_destroy_cq(probe_qp->cq);
+		probe_qp->cq->cq_context = NULL;
+	destroyer_add(probe_qp->device->destroyer, destroy_qp, probe_qp->qp);
+	destroyer_add(probe_qp->device->destroyer, destroy_cq, probe_qp->cq);
 	probe_qp->device->probe_qp_count--;
 	free(probe_qp);
 }
@@ -60,7 +61,8 @@ static void on_completions(evutil_socket_t fd UNUSED, short what UNUSED, void *o
 	while (!ibv_get_cq_event(device->channel, &cq, &probe_qp)) {
 		ibv_req_notify_cq(cq, 0);
 		ibv_ack_cq_events(cq, 1);
-		poll_probe_qp(probe_qp);
+		if (probe_qp)
+			poll_probe_qp(probe_qp);
 	}
 	if (errno == EIO) /* the device was removed; the next scan closes it */
 		event_del(device->completions);

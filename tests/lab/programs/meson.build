@@ -35,7 +35,7 @@ executable('lab-checker-blind', 'soak.c', 'say.c', blind_reconcile_source,
   link_with: checker, dependencies: [common_dep, threads])
 if get_option('b_sanitize') == 'none'
   executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', '../../../lib/base/system.c',
-    '../../../lib/verbs/device_id.c',
+    '../../../lib/verbs/destroyer.c', '../../../lib/verbs/device_id.c',
     common_sources, library_sources, reconcile_source, agent_source,
     c_args: '-fsanitize=thread', link_args: '-fsanitize=thread',
     include_directories: top, dependencies: [ibverbs, threads])
