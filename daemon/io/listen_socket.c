@@ -126,11 +126,14 @@ static int listen_socket_new(struct daemon *daemon, int fd, listen_socket_callba
 	return 0;
 }
 
-static void share_port(int fd)
+static void share_port(int fd, int on)
 {
-	int on = 1;
-
 	setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on));
+}
+
+void listen_socket_share_port(struct listen_socket *sock, bool shared)
+{
+	share_port(sock->fd, shared);
 }
 
 static int bind_on(int type, const struct sockaddr *address, socklen_t length,
@@ -145,7 +148,7 @@ static int bind_on(int type, const struct sockaddr *address, socklen_t length,
 	if (address->sa_family == AF_INET6)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
 	if (interface) {
-		share_port(fd);
+		share_port(fd, true);
 		error = tcp_bind_interface(fd, interface);
 	}
 	if (!error && (bind(fd, address, length) || listen(fd, SOMAXCONN)))
@@ -166,11 +169,7 @@ int listen_socket_open_tcp(struct daemon *daemon, const struct sockaddr_storage 
 {
 	int fd = bind_on(SOCK_STREAM, (const struct sockaddr *)address, length, interface);
 
-	if (fd < 0)
-		return fd;
-	/* Only now, so that a second daemon finds the port in use and does not share it. */
-	share_port(fd);
-	return listen_socket_new(daemon, fd, callback, sock);
+	return fd < 0 ? fd : listen_socket_new(daemon, fd, callback, sock);
 }
 
 /*

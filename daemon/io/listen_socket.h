@@ -14,10 +14,9 @@
 /* Called for each accepted connection. The callback owns the fd, which is non-blocking. */
 typedef void listen_socket_callback(struct daemon *daemon, int fd, const struct sockaddr *from);
 
-/*
- * With an interface's index, it accepts only what arrives there, and shares the port of a listener
- * of this process that has none. One that has none needs the port to be free.
- */
+/* While it is set, a listener of this user that is bound to an interface can take the same port. */
+void listen_socket_share_port(struct listen_socket *sock, bool shared);
+/* With an interface's index, it accepts only what arrives there. */
 int listen_socket_open_tcp(struct daemon *daemon, const struct sockaddr_storage *address,
 			   socklen_t length, unsigned int interface,
 			   listen_socket_callback *callback, struct listen_socket **sock);

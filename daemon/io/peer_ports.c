@@ -130,6 +130,7 @@ static bool listen_on_rail(struct peer_ports *ports, const struct address *local
 {
 	struct sockaddr_storage address;
 	socklen_t length = address_to_socket(local, DAEMON_PORT, &address);
+	struct listen_socket *wildcard = ports->wildcards[!address_is_ipv4(local)];
 	struct rail_listener *vacant = NULL;
 	int error;
 
@@ -141,11 +142,14 @@ static bool listen_on_rail(struct peer_ports *ports, const struct address *local
 			return true;
 	}
 	/* Without the wildcard listener, the port is another program's. */
-	if (!vacant || !ports->wildcards[!address_is_ipv4(local)])
+	if (!vacant || !wildcard)
 		return false;
 	*vacant = (struct rail_listener){ *local, interface, NULL };
+	/* Only for a moment, because root's NFS mounts would share the port too, and keep it. */
+	listen_socket_share_port(wildcard, true);
 	error = listen_socket_open_tcp(ports->daemon, &address, length, interface, ports->on_accept,
 				       &vacant->sock);
+	listen_socket_share_port(wildcard, false);
 	if (error == -EPERM && !ports->lacks_privilege)
 		log_line("cannot bind TCP sockets to a rail's interface, so they follow the main "
 			 "routes; before Linux 5.7, VRFs and routes by interface need CAP_NET_RAW");

@@ -19,6 +19,7 @@ def taken_ports(host):
         import socket
         for port in {RESERVED}:
             with socket.socket() as attempt:
+                attempt.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
                 try:
                     attempt.bind(("", port))
                 except OSError:
@@ -47,7 +48,8 @@ def test_nfs_mount_gets_a_port_beside_hundreds_of_peers(lab, figure):
     taken = set(taken_ports(lab.a)) - before
     lab.a.spawn(["busybox", "mount", "-i", "-t", "nfs4", f"{lab.b.mgmt}:/", "/tmp/mount", "-o",
                  f"vers=4.1,addr={lab.b.mgmt},clientaddr={lab.a.mgmt}"])
-    assert int(server.expect("called from", timeout=10).text.split()[-1]) in RESERVED
+    port = server.expect("called from", timeout=10).text.split()[-1]
+    assert int(port) in RESERVED and port not in taken
     assert len(peer_sockets(lab.a)) == len(daemon.ask("peers")["peers"]) == len(peers)
     used = {hello["source_port"] for hello in mock.all("hello")}
     assert len(used) == 7 and used <= set(RESERVED) and len(taken) <= 8
@@ -84,8 +86,10 @@ def test_daemon_starts_while_its_ports_are_held_and_takes_them_later(lab):
                                    if each.port == DAEMON_PORT}
 
 
-def test_second_daemon_does_not_share_the_port(lab):
+def test_neither_nfs_nor_a_second_daemon_shares_the_port(lab):
+    """A mount that had it would keep the daemon from listening after a restart."""
     Daemon(lab.a)
+    assert str(DAEMON_PORT) in taken_ports(lab.a)
     second = lab.a.spawn(["env", "RDMAD_RUN_DIR=/tmp/second", "rdmad"])
     second.expect("cannot listen on TCP port 918", errors=True)
 
