@@ -51,7 +51,8 @@ and *--follow* (*-f*) continues after a restart of the daemon.
 
 ## ping HOST [--count N] [--timeout SECONDS]
 
-Time a small and a full-size RDMA WRITE on each path to the host, both ways.
+Time a small and a full-size RDMA WRITE between each rail and its counterpart at
+the host, both ways.
 *--count* (*-c*) is the number of rounds, and *--timeout* (*-W*) limits each.
 Exits with 1 if any WRITE fails.
 

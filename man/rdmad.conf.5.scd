@@ -53,7 +53,16 @@ that is left out by a rename or a restart keeps its established connections.
 	plain ones and those that are being opened.
 
 *prefer* = _list_
-	Names of devices, the best first. Others come after them. At most 32.
+	Names of devices, the best first. Others come after them, the fastest first.
+	At most 32.
+
+*pair* = _list_
+	Which rail of a peer is the counterpart of one of ours. Each entry is
+	_ours_=_theirs_, with no blanks. Each side is a device, a port, an address or
+	a subnet, as in mlx5\_0=mlx5\_4:1 or mlx5\_1=10.5.0.0/16. Entries apply in
+	order, to the connections that this host dials. One that matches no rail of a
+	peer is skipped. Rails that no entry pairs are paired by subnet, address range,
+	device name and order. At most 64.
 
 # [connections]
 
@@ -85,6 +94,12 @@ that is left out by a rename or a restart keeps its established connections.
 *force_fallback* = yes | no
 	Resume managed connections without trusting the device's receive PSN. The
 	default is no.
+
+*shared_atomics* = yes | no
+	Whether applications on this host may let the atomics of several connections
+	work on one word. Most adapters keep that atomic only within one adapter. With
+	no at both hosts, connections that may move and name no rail are spread over
+	equal rails. The default is yes.
 
 # [timeouts]
 

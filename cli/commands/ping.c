@@ -8,7 +8,7 @@
 
 static const char usage[] =
 	"Usage: rdmactl ping HOST [OPTION...]\n"
-	"Times a small and a full-size RDMA WRITE over each path to HOST, out and back.\n"
+	"Times a small and a full-size RDMA WRITE over each rail to HOST, out and back.\n"
 	"HOST must run rdmad. Exits with 1 if any of them fails.\n\n"
 	"  -c, --count N      do N rounds (1)\n"
 	"  -W, --timeout S    wait S seconds for a round (5)\n";

@@ -18,6 +18,7 @@ const struct key keys[] = {
 	{ "devices", "use", VALUE_PATTERNS, LIST(use.pattern, PATTERNS_MAX, use.count) },
 	{ "devices", "exclude", VALUE_PATTERNS, LIST(exclude.pattern, PATTERNS_MAX, exclude.count) },
 	{ "devices", "prefer", VALUE_DEVICES, LIST(settings.preferred, PREFERRED_MAX, settings.preferred_count) },
+	{ "devices", "pair", VALUE_RAIL_PAIRS, LIST(settings.rail_map.entry, RAIL_MAP_MAX, settings.rail_map.count) },
 
 	{ "connections", "handshake", VALUE_HANDSHAKE, PLAIN(settings.handshake) },
 	{ "connections", "traffic_class", VALUE_NUMBER_OR_AUTO, RANGE(settings.traffic_class, 0, 255) },
@@ -26,6 +27,7 @@ const struct key keys[] = {
 	{ "connections", "managed_ack_timeout", VALUE_NUMBER, RANGE(settings.managed_ack_timeout, 0, 31) },
 	{ "connections", "retry_count", VALUE_NUMBER, RANGE(settings.retry_count, 0, 6) },
 	{ "connections", "force_fallback", VALUE_SWITCH, PLAIN(settings.force_fallback) },
+	{ "connections", "shared_atomics", VALUE_SWITCH, PLAIN(settings.shared_atomics) },
 
 	{ "timeouts", "dial", VALUE_DURATION, RANGE(settings.dial_timeout, 100 * MSEC, MINUTE) },
 	{ "timeouts", "step", VALUE_DURATION, RANGE(settings.step_timeout, 100 * MSEC, MINUTE) },

@@ -21,6 +21,7 @@ enum value_type {
 	VALUE_DEVICES,
 	VALUE_PATTERNS,
 	VALUE_SUBNETS,
+	VALUE_RAIL_PAIRS,
 };
 
 struct key {

@@ -161,6 +161,54 @@ static bool parse_device(const struct key *key, char *name, const char *text,
 	return true;
 }
 
+/* A device, a device and a port, an address or a subnet. `text` is modified. */
+static bool parse_rail_match(const struct key *key, struct rail_match *match, char *text,
+			     struct value_text *why)
+{
+	char *colon = strchr(text, ':');
+	struct subnet subnet;
+	uint64_t port = 0;
+
+	*match = (struct rail_match){ 0 };
+	if (strchr(text, '/') || colon != strrchr(text, ':') ||
+	    (text[0] && !text[strspn(text, "0123456789.")])) {
+		if (!parse_subnet(&subnet, text, why))
+			return false;
+		match->address = subnet.address;
+		match->prefix = subnet.prefix;
+		return true;
+	}
+	if (colon && (quantity_parse(VALUE_NUMBER, colon + 1, &port) || !port || port > UINT8_MAX))
+		return refuse(why, "the port of \"%.80s\" is not from 1 to %d", text, UINT8_MAX);
+	if (colon)
+		*colon = '\0';
+	match->port = port;
+	return parse_device(key, match->device, text, why);
+}
+
+static bool parse_rail_pair(const struct key *key, struct rail_map_entry *entry, char *text,
+			    struct value_text *why)
+{
+	char *equals = strchr(text, '=');
+
+	if (!equals || equals == text || !equals[1])
+		return refuse(why,
+			      "\"%.80s\" is not a rail here and a rail at the peer with no blanks, "
+			      "such as mlx5_0=mlx5_4 or mlx5_0=10.4.0.0/16",
+			      text);
+	*equals = '\0';
+	return parse_rail_match(key, &entry->ours, text, why) &&
+	       parse_rail_match(key, &entry->theirs, equals + 1, why);
+}
+
+static bool parse_item(const struct key *key, void *slot, char *text, struct value_text *why)
+{
+	if (key->type == VALUE_RAIL_PAIRS)
+		return parse_rail_pair(key, slot, text, why);
+	return key->type == VALUE_SUBNETS ? parse_subnet(slot, text, why)
+					  : parse_device(key, slot, text, why);
+}
+
 static bool parse_group(char *name, const char *text, struct value_text *why)
 {
 	if (strlen(text) >= GROUP_NAME_SIZE || strpbrk(text, "\"',:;#"))
@@ -198,8 +246,7 @@ static bool parse_list(const struct key *key, struct config *config, char *text,
 
 		if (*count == key->most)
 			return refuse(why, "the list holds at most %u entries", *count);
-		if (key->type == VALUE_SUBNETS ? !parse_subnet(slot, unquote(item), why)
-					       : !parse_device(key, slot, unquote(item), why))
+		if (!parse_item(key, slot, unquote(item), why))
 			return false;
 		++*count;
 	}
@@ -241,6 +288,27 @@ struct value_text endpoint_format(const struct endpoint *endpoint)
 	return out;
 }
 
+static void append_rail_match(struct value_text *out, const struct rail_match *match)
+{
+	if (!match->device[0])
+		TEXT_APPEND(out->text, "%s/%u", address_format(&match->address).text,
+			    match->prefix);
+	else if (match->port)
+		TEXT_APPEND(out->text, "%s:%u", match->device, match->port);
+	else
+		TEXT_APPEND(out->text, "%s", match->device);
+}
+
+static struct value_text rail_pair_format(const struct rail_map_entry *entry)
+{
+	struct value_text out = { "" };
+
+	append_rail_match(&out, &entry->ours);
+	TEXT_APPEND(out.text, "=");
+	append_rail_match(&out, &entry->theirs);
+	return out;
+}
+
 struct value_text value_format(const struct key *key, const struct config *config, size_t index)
 {
 	const void *field =
@@ -267,6 +335,8 @@ struct value_text value_format(const struct key *key, const struct config *confi
 		break;
 	case VALUE_ENDPOINT:
 		return endpoint_format(field);
+	case VALUE_RAIL_PAIRS:
+		return rail_pair_format(field);
 	case VALUE_SUBNETS:
 		snprintf(out.text, sizeof(out.text), "%s/%u", address_format(&subnet->address).text,
 			 subnet->prefix);

@@ -11,6 +11,7 @@
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/renames.h"
 #include "daemon/core/drain.h"
+#include "daemon/core/path/pairs.h"
 #include "daemon/core/path/ping.h"
 #include "daemon/core/rail_selection.h"
 #include "daemon/core/registration.h"
@@ -67,6 +68,7 @@ void core_configure(struct core *core, const struct settings *settings)
 		list_each(path, &peer->paths, struct path, node)
 			if (prove_again)
 				path_retest(path);
+		pairs_update(peer);
 		timer_kick(&peer->review); /* other devices may be preferred now */
 	}
 }
@@ -110,8 +112,10 @@ static void tell_of_new_rails(struct core *core)
 	rails->serial++;
 	list_each(sock, &core->sockets, struct peer_socket, node)
 		if (sock->connected)
-			io_peer_send(sock,
-				     &(struct peer_message){ .type = PEER_RAILS, .rails = rails });
+			io_peer_send(sock, &(struct peer_message){
+						   .type = PEER_RAILS,
+						   .rails = rails,
+						   .rail_features = PEER_FEATURE_RAIL_DETAILS });
 	list_each(peer, &core->peers, struct peer, node)
 		peer_rails_changed(peer);
 	list_each(conn, &core->connections, struct connection, node)

@@ -107,6 +107,7 @@ void rails_select(const struct core *core, struct inventory *inventory)
 		if (!entry->selected)
 			continue;
 		rails->rail[rails->count] = entry->rail;
+		rails->rail[rails->count].spreadable |= !core->settings.shared_atomics;
 		rails->rail[rails->count++].drained =
 			entry->excluded || drain_is_set(core, entry->rail.device);
 	}

@@ -260,7 +260,7 @@ bool fault_improves(const struct fault *known, const struct fault *later)
 bool fault_is_planned(const struct fault *fault)
 {
 	return fault->reason == REASON_REQUESTED || fault->reason == REASON_MOVED_BACK ||
-	       fault->reason == REASON_DRAINED;
+	       fault->reason == REASON_DRAINED || fault->reason == REASON_LOSSY;
 }
 
 bool fault_is_of_path(const struct fault *fault)

@@ -26,6 +26,22 @@ static void codec_rails(struct codec *codec, struct rails *rails)
 	}
 }
 
+static void codec_rail_details(struct codec *codec, struct rails *rails)
+{
+	for (unsigned int i = 0; !codec->failed && i < rails->count; i++) {
+		codec_u32(codec, &rails->rail[i].speed);
+		codec_bool(codec, &rails->rail[i].spreadable);
+	}
+}
+
+static void codec_new_rails(struct codec *codec, struct peer_message *m)
+{
+	codec_rails(codec, m->rails);
+	codec_optional_u32(codec, &m->rail_features);
+	if (m->rail_features & PEER_FEATURE_RAIL_DETAILS)
+		codec_rail_details(codec, m->rails);
+}
+
 static void codec_hello(struct codec *codec, struct peer_message *m)
 {
 	codec_magic(codec, PEER_MAGIC);
@@ -44,6 +60,8 @@ static void codec_hello(struct codec *codec, struct peer_message *m)
 	codec_rails(codec, m->rails);
 	if (m->features & PEER_FEATURE_MACHINE_ID)
 		codec_id(codec, &m->machine);
+	if (m->features & PEER_FEATURE_RAIL_DETAILS)
+		codec_rail_details(codec, m->rails);
 }
 
 static void codec_qp(struct codec *codec, struct peer_message *m)
@@ -128,7 +146,7 @@ static int codec_message(struct codec codec, struct peer_message *m)
 	if (m->type == PEER_HELLO)
 		codec_hello(&codec, m);
 	else if (m->type == PEER_RAILS)
-		codec_rails(&codec, m->rails);
+		codec_new_rails(&codec, m);
 	else if (m->type == PEER_BYE)
 		codec_fault(&codec, &m->fault);
 	else

@@ -17,10 +17,13 @@
 #define PEER_FEATURE_RAW_QUIET 1U
 /* HELLO ends with the machine id. */
 #define PEER_FEATURE_MACHINE_ID 2U
+/* HELLO has the details of each rail after that. */
+#define PEER_FEATURE_RAIL_DETAILS 0x10U
 /* A TCP connection that arrives on a rail is answered by that rail's interface. */
 #define PEER_FEATURE_RAIL_LISTENERS 0x100U
 #define PEER_FEATURES                                                                              \
-	(PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID | PEER_FEATURE_RAIL_LISTENERS)
+	(PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID | PEER_FEATURE_RAIL_DETAILS |            \
+	 PEER_FEATURE_RAIL_LISTENERS)
 #define PEER_MESSAGE_MAX 16384
 #define PEER_FRAME_MAX (sizeof(uint32_t) + PEER_MESSAGE_MAX)
 #define RAILS_MAX 64
@@ -61,12 +64,15 @@ struct rail {
 	uint8_t prefix;
 	uint16_t mtu;
 	bool infiniband, up, drained;
+	/* These two follow the whole list, and rdmad 0.1.0 sends neither. */
+	uint32_t speed; /* of its port, in Mb/s; 0 if unknown */
+	/* Using this device beside the host's others cannot split atomics that share a word. */
+	bool spreadable;
 	/*
 	 * The fields from here on are not sent. The stamp changes whenever QPs that were created on
 	 * this rail earlier can no longer work.
 	 */
 	uint64_t stamp;
-	uint32_t speed; /* of its port, in Mb/s; 0 if unknown */
 	uint16_t gid_index;
 	bool exact; /* its device passed the self-test of rq_psn */
 	char interface[INTERFACE_NAME_SIZE];
@@ -96,6 +102,7 @@ struct peer_message {
 	struct id machine; /* the same after a reboot; zero if unknown */
 	char node[NODE_NAME_SIZE];
 	struct rails *rails;
+	uint32_t rail_features; /* in RAILS: the feature bits that say what follows the list */
 
 	uint32_t pause_number; /* QUIET repeats that of its PAUSE; 0 from rdmad 0.1.0 */
 

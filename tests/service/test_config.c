@@ -69,6 +69,22 @@ static void test_every_key_reaches_its_own_setting(void **state UNUSED)
 	assert_true(s->per_peer.connections == 6 && s->per_peer.pending_accepts == 7);
 }
 
+static void test_pairs_of_rails_take_devices_ports_and_subnets(void **state UNUSED)
+{
+	static const char *const printed[] = { "mlx5_0=mlx5_4:2", "10.1.0.0/16=192.0.2.7/32",
+					       "mlx5_1:1=2001:db8::/48" };
+	const struct rail_map *map = &config.settings.rail_map;
+
+	parse("[devices]\npair = mlx5_0=mlx5_4:2, 10.1.0.0/16=192.0.2.7\n"
+	      "pair = mlx5_1:1=2001:db8::/48\n[connections]\nshared_atomics = no\n");
+	assert_no_error();
+	assert_true(map->count == 3 && map->entry[0].theirs.port == 2 &&
+		    map->entry[1].ours.prefix == 16 && !config.settings.shared_atomics);
+	for (size_t i = 0; i < ARRAY_SIZE(printed); i++)
+		assert_string_equal(value_format(key_find("devices", "pair"), &config, i).text,
+				    printed[i]);
+}
+
 static void test_managed_ack_timeout_follows_a_set_ack_timeout(void **state UNUSED)
 {
 	static const struct {
@@ -162,6 +178,10 @@ static void test_an_error_names_its_line_and_suggests_a_correction(void **state 
 		{ "[access]\nallow = 192.0.2.0/33", "a.conf:2: [access] allow: the prefix length" },
 		{ "[access]\nallow = ,", "a.conf:2: [access] allow: \",\" names nothing" },
 		{ "[access]\nallow = 192.0.2.1,\n  192.0.2.2", "a.conf:3: \"192.0.2.2\" is not of the form" },
+		{ "[devices]\npair = mlx5_0 = mlx5_1", "a.conf:2: [devices] pair: \"mlx5_0\" is not a rail here and" },
+		{ "[devices]\npair = mlx5_0=mlx5_1:0", "a.conf:2: [devices] pair: the port of \"mlx5_1:0\"" },
+		{ "[devices]\npair = mlx5_0=10.0.0", "a.conf:2: [devices] pair: \"10.0.0\" is not an IP address" },
+		{ "[devices]\npair = a=b=c", "a.conf:2: [devices] pair: \"b=c\" is not a device's name" },
 		{ "[devices]\nprefer = mlx5_*", "a.conf:2: [devices] prefer: \"mlx5_*\" is not a device's name" },
 		{ "[devices]\nuse = \xe2\x80\x9crxe0\033[2J", "a.conf:2: \"use = ???rxe0?[2J\" has a character" },
 		{ "[metrics]\nlisten = ::1:9918", "a.conf:2: [metrics] listen: \"::1:9918\" is not off" },
@@ -323,6 +343,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_every_key_reaches_its_own_setting),
+		cmocka_unit_test(test_pairs_of_rails_take_devices_ports_and_subnets),
 		cmocka_unit_test(test_managed_ack_timeout_follows_a_set_ack_timeout),
 		cmocka_unit_test(test_the_admin_group_is_a_name_or_a_number),
 		cmocka_unit_test(test_files_as_people_save_them_read_like_the_clean_one),

@@ -57,7 +57,8 @@ static void add_address(struct inventory *inventory, const struct nic *nic, stru
 	entry->rail = (struct rail){
 		.port = 1,
 		.address = address,
-		.prefix = 24,
+		.prefix = nic->prefix,
+		.speed = nic->speed,
 		.mtu = nic->mtu,
 		.up = nic->up,
 		.stamp = (uint64_t)nic->device_index << 32 | nic->gid_index,
@@ -141,6 +142,7 @@ void host_power_on(struct host *host)
 			.up = true,
 			.has_address = true,
 			.has_device = i != MANAGEMENT,
+			.prefix = 24,
 			.mtu = 1024,
 			.gid_index = 1,
 			.device_index = i,

@@ -70,6 +70,11 @@ endforeach
 sim_users = executable('sim-users', 'test_users.c', dependencies: world_dep)
 test('sim-users', sim_users, args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+foreach name, count : {'layouts': '1', 'rails': '5'}
+  test('sim-' + name, executable('sim-' + name, 'test_@0@.c'.format(name), dependencies: world_dep),
+    args: ['--count', count], suite: 'sim', protocol: 'tap', timeout: 300)
+endforeach
+
 sim_opening = executable('sim-opening', 'test_opening.c', dependencies: world_dep)
 test('sim-opening', sim_opening, args: ['--count', '20'], suite: 'sim', protocol: 'tap',
   timeout: 300)

@@ -25,7 +25,9 @@ struct nic {
 	unsigned int index;
 	struct address address;
 	bool up, has_address, has_device, exact;
+	uint8_t prefix; /* whatever it is, a NIC reaches only those with its own index */
 	uint16_t mtu, gid_index;
+	uint32_t speed;
 	uint32_t device_index;
 	char device[DEVICE_NAME_SIZE]; /* the kernel's name; libibverbs keeps the original */
 	bool excluded;		       /* by the configuration */

@@ -145,6 +145,33 @@ static void test_values_out_of_range_are_refused(void **state UNUSED)
 			fail_msg("pair %zu", i);
 }
 
+static void test_rail_details_follow_what_a_released_daemon_reads(void **state UNUSED)
+{
+	static struct rails ours = { .count = 1 }, theirs;
+	struct peer_message got, sent = { .version_min = PEER_VERSION_MIN,
+					  .version_max = PEER_VERSION_MAX,
+					  .boot = { { 1 } },
+					  .instance = { { 2 } },
+					  .rails = &ours };
+
+	for (unsigned int i = 0; i < 4; i++) {
+		bool details = i % 2;
+		int size;
+
+		sent.type = i < 2 ? PEER_HELLO : PEER_RAILS;
+		sent.features = sent.rail_features = details ? PEER_FEATURE_RAIL_DETAILS : 0;
+		ours.rail[0] = (struct rail){ .device = "mlx5_0",
+					      .address = ip("192.0.2.1"),
+					      .mtu = 1024,
+					      .speed = details * 400000,
+					      .spreadable = details };
+		size = peer_message_encode(&sent, wire, PEER_MESSAGE_MAX);
+		assert_int_equal(peer_message_decode(&got, &theirs, wire, size), size);
+		assert_true(theirs.rail[0].speed == ours.rail[0].speed &&
+			    theirs.rail[0].spreadable == details);
+	}
+}
+
 static void test_hello_of_a_later_version_gives_its_range(void **state UNUSED)
 {
 	struct peer_message got, sent = { .type = PEER_HELLO,
@@ -196,6 +223,7 @@ int main(void)
 		cmocka_unit_test(test_hello_with_the_most_rails_fits_and_keeps_local_facts_back),
 		cmocka_unit_test(test_longest_record_fits_its_slot_and_a_zeroed_slot_is_free),
 		cmocka_unit_test(test_values_out_of_range_are_refused),
+		cmocka_unit_test(test_rail_details_follow_what_a_released_daemon_reads),
 		cmocka_unit_test(test_hello_of_a_later_version_gives_its_range),
 		cmocka_unit_test(test_cm_token_survives_padding_and_refuses_other_data),
 		cmocka_unit_test(test_every_reason_has_its_own_id_an_errno_and_a_sentence),

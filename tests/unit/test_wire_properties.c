@@ -120,13 +120,20 @@ static void check_round_trip(const struct format *format, const uint8_t *wire, i
 /* A message that is cut within an optional last field is the message without that field. */
 static void check_every_cut(const struct format *format, const uint8_t *wire, int size)
 {
+	static uint8_t shorter[ROOM];
 	int required = size;
 
 	assert_int_equal(format->decode(wire, size), size);
 	if (format == &broker_format && broker_message.device_id)
 		required -= sizeof(broker_message.device_id);
+	if (format == &peer_format && peer_message.rail_features) {
+		peer_message.rail_features = 0;
+		required = format->encode(shorter, format->most);
+	}
 	for (int cut = 0; cut < size; cut++)
-		if (decode_exactly(format, wire, cut) != (cut < required ? -EBADMSG : required))
+		if (decode_exactly(format, wire, cut) !=
+		    (cut < required || cut >= required + (int)sizeof(uint32_t) ? -EBADMSG
+									       : required))
 			fail_msg("type %u: %d of its %d bytes were accepted", wire[0], cut, size);
 	assert_int_equal(format->decode(wire, size), size);
 	for (int cut = 0; cut < size; cut++) {

@@ -10,6 +10,10 @@
 #define PEER_SPARE_SOCKETS_MAX 8
 #define PEERS_MAX 4096
 #define PATHS_PER_PEER_MAX 256
+/* With this many paths to a peer down that cross rails, no other such path is tried. */
+#define CROSSING_PATHS_DOWN_MAX 8
+/* With this many counterparts unreachable, the address that the peer answered at is tried next. */
+#define RAILS_DOWN_BEFORE_NAMED 3
 #define PINGS_MAX 64
 #define PING_PATHS_MAX 32
 #define PEER_LOOKUP_ADDRESSES_MAX 8
@@ -111,6 +115,11 @@
 #define FAILED_MOVE_DELAY (300 * SECOND)
 /* A path that lasts this much longer than its hold-down has stopped flapping. */
 #define FLAP_MEMORY (60 * SECOND)
+
+/* Connections leave a path that has been lossy for this long. */
+#define LOSS_PATIENCE (3 * SECOND)
+/* An idle path looks clean, so they return only after this. It doubles as a hold-down does. */
+#define LOSS_HOLD_DOWN_FIRST (30 * SECOND)
 
 /* The backoff between repeats of an OPEN, a STATE or a CLOSE. */
 #define REPEAT_FIRST (500 * MSEC)

@@ -17,6 +17,7 @@ struct settings settings_default(void)
 		.ack_timeout = 15,
 		.retry_count = 6,
 		.traffic_class = TRAFFIC_CLASS_AUTO,
+		.shared_atomics = true,
 		.per_user = { .clients = 2048,
 			      .connections = 131072,
 			      .listeners = 4096,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/util.h"
+#include "lib/protocol/rail_pairing.h"
 #include "lib/protocol/types.h"
 
 #define PREFERRED_MAX 32
@@ -48,6 +49,9 @@ struct settings {
 	/* Devices, the best first. Others come after them. */
 	char preferred[PREFERRED_MAX][DEVICE_NAME_SIZE];
 	uint32_t preferred_count;
+	struct rail_map rail_map;
+	/* Applications here may let several connections' atomics work on one word. */
+	bool shared_atomics;
 	/* Who may call. With none: anyone on a rail, and elsewhere the interface's own subnet. */
 	struct subnet allowed[ALLOWED_MAX];
 	uint32_t allowed_count;

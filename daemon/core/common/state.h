@@ -16,7 +16,9 @@ struct port {
 	uint32_t device_id;    /* see lib/verbs/device_id.h */
 	uint8_t number, state; /* enum ibv_port_state */
 	uint16_t mtu;
+	uint32_t speed; /* in Mb/s; 0 if it is down, or unknown */
 	bool infiniband, iwarp, up;
+	bool has_address; /* an interface of this port has one */
 };
 
 /* An IP address of an RDMA port. */

@@ -39,7 +39,7 @@ static struct path *next_path(struct connection *conn)
 		path = earlier;
 	else if (!path || path->state != PATH_UP || path_is_drained(path) ||
 		 choice_may_move(&conn->params, &conn->binding))
-		path = choose_path(conn->peer, &conn->params, &conn->binding);
+		path = choose_path(conn->peer, connection_request(conn));
 	return renames_review_path(conn, path);
 }
 

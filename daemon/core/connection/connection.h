@@ -13,6 +13,7 @@
 
 #include "daemon/core/connection/client.h"
 #include "daemon/core/fairness/user_peer_limit.h"
+#include "daemon/core/path/choice.h"
 #include "daemon/core/path/path.h"
 #include "daemon/core/path/peer_lookup.h"
 
@@ -163,6 +164,11 @@ static inline bool connection_is(const struct connection *conn, unsigned int sta
 static inline bool connection_is_dialler(const struct connection *conn)
 {
 	return conn->end.role == ROLE_DIALLER;
+}
+
+static inline struct path_request connection_request(const struct connection *conn)
+{
+	return (struct path_request){ &conn->params, &conn->binding, conn->host, &conn->end.id };
 }
 
 /*

@@ -15,8 +15,9 @@
  * back for a peer that cannot answer. Without both answers the QPs stay until they fail.
  *
  * A move is urgent if the present path does not carry the connection, and is then repeated until it
- * succeeds. Failbacks and drains are planned moves. A connection that is not on its home path is
- * in its peer's `displaced` list, and only those connections are looked at again as time passes.
+ * succeeds. Failbacks, drains and moves off a lossy path are planned. A connection that is not on
+ * its home path, or is on a lossy one, is in its peer's `displaced` list, and only those
+ * connections are looked at again as time passes.
  */
 #include <assert.h>
 
@@ -39,9 +40,8 @@ static bool may_change_path(const struct connection *conn)
 /* NULL unless another path is both better and known to work. */
 static struct path *better_path(struct connection *conn)
 {
-	struct path *path = may_change_path(conn)
-				    ? choose_path(conn->peer, &conn->params, &conn->binding)
-				    : NULL;
+	struct path *path =
+		may_change_path(conn) ? choose_path(conn->peer, connection_request(conn)) : NULL;
 
 	return path && path != conn->path && path->state == PATH_UP ? path : NULL;
 }
@@ -49,7 +49,7 @@ static struct path *better_path(struct connection *conn)
 /* No connection moves onto a drained device, even if its own is drained too. */
 static struct path *home_path(struct connection *conn)
 {
-	struct path *home = choose_home(conn->peer, &conn->params, &conn->binding);
+	struct path *home = choose_home(conn->peer, connection_request(conn));
 
 	return home && !path_is_drained(home) ? home : NULL;
 }
@@ -74,8 +74,13 @@ static enum reason planned_reason(struct connection *conn)
 		return REASON_NONE;
 	if (path_is_drained(conn->path))
 		return REASON_DRAINED;
-	return target == home_path(conn) && path_is_steady(target) ? REASON_MOVED_BACK
-								   : REASON_NONE;
+	if (conn->path->avoided && choice_avoids(conn->path, connection_request(conn)) &&
+	    !choice_avoids(target, connection_request(conn)))
+		return REASON_LOSSY;
+	return target == home_path(conn) && path_is_steady(target) &&
+			       !choice_avoids(target, connection_request(conn))
+		       ? REASON_MOVED_BACK
+		       : REASON_NONE;
 }
 
 void moves_end_pause(struct connection *conn)
@@ -176,7 +181,7 @@ void moves_review(struct connection *conn, const struct conn_event *event UNUSED
 	if (is_asking(conn) || !may_change_path(conn))
 		return;
 	home = home_path(conn);
-	if (home && home != conn->path)
+	if ((home && home != conn->path) || conn->path->avoided)
 		list_append(&conn->peer->displaced, &conn->move.node);
 	else
 		list_remove(&conn->move.node);
@@ -329,7 +334,7 @@ struct path *moves_path_to_return_to(struct connection *conn)
 	struct path *left =
 		path_find(conn->peer, &conn->binding.local, &conn->binding.remote, true);
 
-	if ((reason != REASON_MOVED_BACK && reason != REASON_DRAINED) ||
+	if ((reason != REASON_MOVED_BACK && reason != REASON_DRAINED && reason != REASON_LOSSY) ||
 	    conn->failures <= MOVE_ATTEMPTS || conn->failures % 2 || !left ||
 	    left->state != PATH_UP)
 		return NULL;

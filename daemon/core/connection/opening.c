@@ -6,6 +6,7 @@
  * that early OFFER until its application has accepted, and makes no QP before then.
  */
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
@@ -41,7 +42,9 @@ void opening_claim(struct connection *conn, const struct conn_event *event)
 static void on_found(struct waiter *waiter, struct peer_socket *sock)
 {
 	struct connection *conn = owner_of(waiter, struct connection, waiter);
-	const struct rail *named = rails_find(&sock->peer->rails, &sock->remote);
+	const struct rail *named = pairs_rail_is_named(sock->peer, conn->host, &sock->remote)
+					   ? rails_find(&sock->peer->rails, &sock->remote)
+					   : NULL;
 
 	/* The kernel's choice of source address tells which rail the route leaves by. */
 	conn->binding = (struct binding){
@@ -58,6 +61,7 @@ static void on_found(struct waiter *waiter, struct peer_socket *sock)
 	if (named && !(conn->params.persistent && conn->params.device[0]))
 		TEXT_COPY(conn->binding.peer_device, named->device);
 	sock->peer->named = sock->remote;
+	pairs_note_name(sock->peer, conn->host, &sock->remote);
 	connection_enter(conn, CONN_REQUESTING);
 	if (connection_set_peer(conn, sock->peer)) {
 		closing_close(conn, FAULT_NO_MEMORY, false);
@@ -124,14 +128,17 @@ void opening_take_refused(struct connection *conn, const struct conn_event *even
 void opening_take_accepted(struct connection *conn, const struct conn_event *event)
 {
 	const struct peer_message *message = event->from_peer;
+	bool peer_moves = message->moves && !message->device[0];
+	bool other_device =
+		message->device[0] && strcmp(message->device, conn->binding.peer_device) != 0;
 
-	if (message->device[0])
+	if (other_device)
 		TEXT_COPY(conn->binding.peer_device, message->device);
-	if (message->device[0] || message->moves != conn->binding.peer_moves) {
+	if (other_device || peer_moves != conn->binding.peer_moves) {
 		attempt_withdraw_offer(conn, event);
 		connection_set_path(conn, NULL);
 	}
-	conn->binding.peer_moves = message->moves && !message->device[0];
+	conn->binding.peer_moves = peer_moves;
 	connection_enter(conn, CONN_CONNECTING);
 	conn->attempt_error = FAULT(REASON_NONE);
 	conn->failures = 0;
@@ -247,12 +254,15 @@ static struct path *dialler_path(const struct connection *conn)
 
 static void send_accepted(struct connection *conn)
 {
+	const struct rail *source = rails_find(&conn->core->inventory.rails, &conn->params.source);
 	struct peer_message message = { .type = PEER_ACCEPTED,
 					.end = end_opposite(conn->end),
 					.moves = conn->params.moves,
 					.data = conn->data };
 
-	TEXT_COPY(message.device, conn->params.device);
+	/* A dialler that came by a name would otherwise take the fastest port. */
+	TEXT_COPY(message.device,
+		  source && !conn->params.device[0] ? source->device : conn->params.device);
 	peer_send(conn->peer, dialler_path(conn), &message);
 }
 

@@ -256,7 +256,7 @@ struct path *renames_review_path(struct connection *conn, struct path *chosen)
 	    strcmp(local->device, binding->device) != 0 ||
 	    !strcmp(remote->device, binding->peer_device))
 		return chosen;
-	by_name = choose_path(conn->peer, &conn->params, binding);
+	by_name = choose_path(conn->peer, connection_request(conn));
 	by_address = path_get(conn->peer, &binding->local, &binding->remote, true);
 	if (!by_name || !by_address || by_address->state != PATH_UP)
 		return by_name ? by_name : by_address;

@@ -146,6 +146,7 @@ void restart_resume(struct connection *conn, const struct broker_message *messag
 		closing_close_and_answer(conn, FAULT_NO_MEMORY, false);
 		return;
 	}
+	pairs_note_name(peer, conn->host, &conn->binding.named);
 	if (message->accepted) {
 		resume_accepted(conn, message);
 	} else {

@@ -115,6 +115,7 @@ void path_set_lossy(struct path *path, const char *evidence)
 	if (path->lossy == !!evidence)
 		return;
 	path->lossy = evidence;
+	path->lossy_since = system_now();
 	tell(path, evidence ? NOTICE_PATH_LOSSY : NOTICE_PATH_CLEAN,
 	     FAULT(evidence ? REASON_LOSSY : REASON_NONE), evidence);
 }

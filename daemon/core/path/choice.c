@@ -1,23 +1,32 @@
 /* The candidates, and their scores as a home, as the path for now, and as a standby. */
 #include "daemon/core/path/choice.h"
 
-#include <assert.h>
 #include <string.h>
 
 #include "daemon/core/common/rails.h"
 #include "daemon/core/path/path.h"
 
-static const struct conn_params any_conn_params;
-static const struct binding any_binding;
+#define CRITERIA_MAX 20
+
+/* The most important criterion comes first, and higher is better. */
+struct score {
+	uint32_t criteria[CRITERIA_MAX];
+};
 
 /* Walks over the pairs that are allowed. */
 struct candidates {
 	const struct peer *peer;
-	const struct conn_params *params;
-	const struct binding *binding;
+	struct path_request request;
 	bool near_only;
 	unsigned int index;
-	struct pair pair, home;
+	struct pair pair;
+
+	/* What the criteria need to know, beside the pair. */
+	bool rail_is_named, spreads;
+	const struct rail *front_end;
+	unsigned int matched_down, crossing_down; /* of the paths that we dialled */
+	uint64_t avoided;			  /* a bit for each of our rails */
+	struct pair home, main;
 };
 
 static bool device_fits(const char *wanted, const struct rail *rail)
@@ -25,25 +34,37 @@ static bool device_fits(const char *wanted, const struct rail *rail)
 	return !wanted[0] || !strcmp(wanted, rail->device);
 }
 
-static bool is_near(const struct peer *peer, const struct pair *pair)
+static bool is_named(const struct candidates *c)
 {
-	if (peer_is_self(peer))
-		return address_equal(&pair->local->address, &pair->remote->address);
-	return rails_adjacent(pair->local, pair->remote);
+	return address_equal(&c->pair.remote->address, &c->request.binding->named);
+}
+
+static bool is_routed(const struct candidates *c)
+{
+	return address_equal(&c->pair.local->address, &c->request.binding->routed);
+}
+
+static bool is_matched(const struct candidates *c)
+{
+	return pair_is_matched(c->peer, &c->pair) ||
+	       (is_named(c) && pair_is_opposite(c->peer, &c->pair));
 }
 
 static bool is_allowed(const struct candidates *c)
 {
 	const struct rail *local = c->pair.local, *remote = c->pair.remote;
-	const struct address *source = &c->params->source, *last = &c->binding->remote;
+	const struct conn_params *params = c->request.params;
+	const struct binding *binding = c->request.binding;
 
-	return rails_compatible(local, remote) && device_fits(c->params->device, local) &&
-	       (c->params->moves || device_fits(c->binding->device, local)) &&
-	       (c->binding->peer_moves || device_fits(c->binding->peer_device, remote)) &&
-	       (!address_is_set(source) || address_equal(source, &local->address)) &&
-	       (!address_is_set(last) || (c->params->moves && c->binding->peer_moves) ||
-		address_is_ipv4(last) == address_is_ipv4(&remote->address)) &&
-	       (!c->near_only || is_near(c->peer, &c->pair));
+	return rails_compatible(local, remote) && device_fits(params->device, local) &&
+	       (params->moves || device_fits(binding->device, local)) &&
+	       (binding->peer_moves || device_fits(binding->peer_device, remote)) &&
+	       (!address_is_set(&params->source) ||
+		address_equal(&params->source, &local->address)) &&
+	       (!address_is_set(&binding->remote) || (params->moves && binding->peer_moves) ||
+		address_is_ipv4(&binding->remote) == address_is_ipv4(&remote->address)) &&
+	       (!c->near_only || pair_is_near(c->peer, &c->pair) || is_matched(c) ||
+		(is_named(c) && is_routed(c)));
 }
 
 static bool candidates_next(struct candidates *c)
@@ -60,22 +81,77 @@ static bool candidates_next(struct candidates *c)
 	return false;
 }
 
-/* Rails in different subnets are tried only when none share one, as on a routed fabric. */
-static struct candidates candidates_of(const struct peer *peer, const struct conn_params *params,
-				       const struct binding *binding)
+/* Either rail is NULL if it is gone. */
+static struct pair pair_of_path(const struct path *path)
 {
-	struct candidates c = { peer, params, binding, .near_only = true };
+	return (struct pair){ rails_find(&path->core->inventory.rails, &path->local),
+			      rails_find(&path->peer->rails, &path->remote) };
+}
 
-	c.near_only = candidates_next(&c);
-	c.index = 0;
+static bool is_up(const struct pair *pair)
+{
+	return pair->local->up && pair->remote->up;
+}
+
+static void count_failed_path(struct candidates *c, const struct path *path)
+{
+	struct pair pair = pair_of_path(path);
+
+	if (!pair.local || !pair.remote || !is_up(&pair))
+		return;
+	if (pair_is_matched(c->peer, &pair))
+		c->matched_down++;
+	else
+		c->crossing_down++;
+}
+
+/* Loss is seen in a port's counters, so it speaks against the port's other addresses too. */
+static void avoid_port(struct candidates *c, const struct path *path)
+{
+	const struct rails *ours = &c->peer->core->inventory.rails;
+
+	for (unsigned int i = 0; i < ours->count; i++)
+		if (rails_same_port(&ours->rail[i], &path->rail))
+			c->avoided |= 1ULL << i;
+}
+
+static bool splits_no_atomics(const struct rails *rails)
+{
+	for (unsigned int i = 0; i < rails->count; i++)
+		if (!rails->rail[i].spreadable)
+			return false;
+	return true;
+}
+
+/* Unless they are counterparts, rails in different subnets are tried only when none share one. */
+static struct candidates candidates_of(const struct peer *peer, struct path_request request)
+{
+	struct candidates c = { peer, request, .near_only = false }, search = c;
+	bool is_free;
+
+	while (!c.near_only && candidates_next(&search))
+		c.near_only = pair_is_near(peer, &search.pair);
+	c.rail_is_named = pairs_rail_is_named(peer, request.host, &request.binding->named);
+	c.front_end = pairs_front_end(peer);
+	is_free = !c.rail_is_named && request.params->moves && request.binding->peer_moves;
+	c.spreads = is_free && splits_no_atomics(&peer->core->inventory.rails) &&
+		    splits_no_atomics(&peer->rails);
+	list_each(path, &peer->paths, struct path, node) {
+		if (path->dialled && path->state == PATH_DOWN)
+			count_failed_path(&c, path);
+		if (path->avoided && is_free)
+			avoid_port(&c, path);
+	}
 	return c;
 }
 
 /* PREFERRED_MAX for the operator's first choice, down to 0 for a device that is not listed. */
-static unsigned int preference(const struct settings *settings, const struct rail *rail)
+static unsigned int preference(const struct candidates *c)
 {
+	const struct settings *settings = &c->peer->core->settings;
+
 	for (unsigned int i = 0; i < settings->preferred_count; i++)
-		if (!strcmp(settings->preferred[i], rail->device))
+		if (!strcmp(settings->preferred[i], c->pair.local->device))
 			return PREFERRED_MAX - i;
 	return 0;
 }
@@ -85,31 +161,44 @@ bool choice_may_move(const struct conn_params *params, const struct binding *bin
 	return params->moves || binding->peer_moves;
 }
 
-/* The most important criterion comes first. None is above PREFERRED_MAX. */
-static uint64_t weigh(const unsigned int *criteria, size_t count)
-{
-	uint64_t total = 1;
-
-	for (size_t i = 0; i < count; i++) {
-		assert(criteria[i] <= PREFERRED_MAX && total < UINT64_MAX / (PREFERRED_MAX + 1));
-		total = (PREFERRED_MAX + 1) * total + criteria[i];
-	}
-	return total;
-}
-
-static bool is_up(const struct pair *pair)
-{
-	return pair->local->up && pair->remote->up;
-}
-
 static bool is_drained(const struct pair *pair)
 {
 	return pair->local->drained || pair->remote->drained;
 }
 
+static bool is_front_end(const struct candidates *c)
+{
+	return c->front_end && rails_same_port(c->front_end, c->pair.remote);
+}
+
+static bool is_avoided(const struct candidates *c)
+{
+	return c->avoided >> (c->pair.local - c->peer->core->inventory.rails.rail) & 1;
+}
+
 static bool in_named_family(const struct candidates *c)
 {
-	return address_is_ipv4(&c->pair.remote->address) == address_is_ipv4(&c->binding->named);
+	return address_is_ipv4(&c->pair.remote->address) ==
+	       address_is_ipv4(&c->request.binding->named);
+}
+
+/*
+ * Rendezvous hashing: each connection ranks the ports in an order of its own. The order survives a
+ * restart, and a port that comes or goes moves no connection between the others.
+ */
+static uint32_t spread_rank(const struct candidates *c)
+{
+	const struct rail *local = c->pair.local;
+	uint64_t value;
+
+	if (!c->spreads)
+		return 0;
+	memcpy(&value, c->request.id->bytes, sizeof(value));
+	value += ((uint64_t)stamp_device_id(local->stamp) << 8 | local->port) * 0x9e3779b97f4a7c15;
+	/* The finaliser of SplitMix64. */
+	value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
+	value = (value ^ value >> 27) * 0x94d049bb133111eb;
+	return value >> 32;
 }
 
 static const struct path *known_path(const struct candidates *c)
@@ -117,45 +206,102 @@ static const struct path *known_path(const struct candidates *c)
 	return path_find(c->peer, &c->pair.local->address, &c->pair.remote->address, true);
 }
 
-static uint64_t score_as_home(const struct candidates *c)
+static bool may_work(const struct candidates *c, const struct path *path)
 {
-	const unsigned int criteria[] = {
-		is_up(&c->pair),
-		!is_drained(&c->pair),
-		address_equal(&c->pair.remote->address, &c->binding->named),
-		preference(&c->peer->core->settings, c->pair.local),
-		address_equal(&c->pair.local->address, &c->binding->routed),
-		in_named_family(c),
-	};
-
-	return weigh(criteria, ARRAY_SIZE(criteria));
+	if (path)
+		return path->state != PATH_DOWN;
+	return c->crossing_down < CROSSING_PATHS_DOWN_MAX || is_matched(c);
 }
 
-static uint64_t score_for_now(const struct candidates *c)
+static struct score score_as_home(const struct candidates *c)
+{
+	return (struct score){ {
+		is_up(&c->pair),
+		!is_drained(&c->pair),
+		c->rail_is_named && is_named(c),
+		is_matched(c),
+		preference(c),
+		pair_speed(&c->pair),
+		!is_front_end(c),
+		!c->spreads && is_named(c),
+		pair_is_near(c->peer, &c->pair),
+		spread_rank(c),
+		is_routed(c),
+		in_named_family(c),
+	} };
+}
+
+static struct score score_for_now(const struct candidates *c)
 {
 	const struct rail *local = c->pair.local, *remote = c->pair.remote;
 	const struct path *path = known_path(c);
-	bool same_remote = address_equal(&remote->address, &c->binding->remote);
-	bool same_local = address_equal(&local->address, &c->binding->local);
+	bool same_remote = address_equal(&remote->address, &c->request.binding->remote);
+	bool same_local = address_equal(&local->address, &c->request.binding->local);
 	bool home = local == c->home.local && remote == c->home.remote;
 	bool works = path && path->state == PATH_UP;
-	const unsigned int criteria[] = {
+
+	return (struct score){ {
 		is_up(&c->pair),
-		!path || path->state != PATH_DOWN,
+		may_work(c, path),
 		!is_drained(&c->pair),
-		home && !is_drained(&c->pair) &&
+		home && !is_drained(&c->pair) && !is_avoided(c) &&
 			(!path || !path->flaps || path_is_steady(path) ||
 			 (same_remote && same_local)),
 		c->home.local && works,
+		!is_avoided(c),
+		is_matched(c),
 		same_remote,
-		preference(&c->peer->core->settings, local),
+		/* The rails may not reach this peer at all, and TCP has shown that this does. */
+		c->matched_down >= RAILS_DOWN_BEFORE_NAMED && is_named(c),
+		preference(c),
+		pair_speed(&c->pair),
+		!is_front_end(c),
+		pair_is_near(c->peer, &c->pair),
+		spread_rank(c),
+		!c->rail_is_named && is_named(c),
 		same_local,
 		in_named_family(c),
 		path && !list_empty(&path->connections),
 		works,
-	};
+	} };
+}
 
-	return weigh(criteria, ARRAY_SIZE(criteria));
+static bool can_stand_by(const struct candidates *c)
+{
+	return is_up(&c->pair) && !is_drained(&c->pair) &&
+	       !rails_same_port(c->main.local, c->pair.local) &&
+	       !(c->main.remote && rails_same_port(c->main.remote, c->pair.remote));
+}
+
+/*
+ * A better pair is tried even while the present standby works, because that one stays up for
+ * IDLE_LINGER. Among equals, a path that is in use anyway serves.
+ */
+static struct score score_as_standby(const struct candidates *c)
+{
+	const struct path *path = known_path(c);
+
+	return (struct score){ {
+		can_stand_by(c),
+		may_work(c, path),
+		!is_avoided(c),
+		is_matched(c),
+		preference(c),
+		pair_speed(&c->pair),
+		!is_front_end(c),
+		path && path->state == PATH_UP,
+		path && !list_empty(&path->connections),
+		pair_is_near(c->peer, &c->pair),
+		address_is_ipv4(&c->pair.remote->address) == address_is_ipv4(&c->peer->named),
+	} };
+}
+
+static int compare_scores(const struct score *a, const struct score *b)
+{
+	for (unsigned int i = 0; i < CRITERIA_MAX; i++)
+		if (a->criteria[i] != b->criteria[i])
+			return a->criteria[i] > b->criteria[i] ? 1 : -1;
+	return 0;
 }
 
 /* Ties go to the lowest addresses: the order of the rails changes when a device returns. */
@@ -168,16 +314,16 @@ static bool comes_before(const struct pair *a, const struct pair *b)
 	return order < 0;
 }
 
-static struct pair best_of(struct candidates c, uint64_t (*score)(const struct candidates *c))
+static struct pair best_of(struct candidates c, struct score (*score)(const struct candidates *c))
 {
 	struct pair best = { 0 };
-	uint64_t best_score = 0;
+	struct score best_score = { 0 };
 
 	while (candidates_next(&c)) {
-		uint64_t points = score(&c);
+		struct score points = score(&c);
+		int order = compare_scores(&points, &best_score);
 
-		if (!best.local || points > best_score ||
-		    (points == best_score && comes_before(&c.pair, &best))) {
+		if (!best.local || order > 0 || (!order && comes_before(&c.pair, &best))) {
 			best = c.pair;
 			best_score = points;
 		}
@@ -191,71 +337,100 @@ static struct path *path_of(struct peer *peer, struct pair pair)
 			  : NULL;
 }
 
-struct path *choose_home(struct peer *peer, const struct conn_params *params,
-			 const struct binding *binding)
+struct path *choose_home(struct peer *peer, struct path_request request)
 {
-	return path_of(peer, best_of(candidates_of(peer, params, binding), score_as_home));
+	return path_of(peer, best_of(candidates_of(peer, request), score_as_home));
 }
 
-struct path *choose_path(struct peer *peer, const struct conn_params *params,
-			 const struct binding *binding)
+struct path *choose_path(struct peer *peer, struct path_request request)
 {
-	struct candidates c = candidates_of(peer, params, binding);
+	struct candidates c = candidates_of(peer, request);
 
-	if (choice_may_move(params, binding))
+	if (choice_may_move(request.params, request.binding))
 		c.home = best_of(c, score_as_home);
 	return path_of(peer, best_of(c, score_for_now));
 }
 
-static bool shares_port(const struct path *path, const struct pair *pair)
+bool choice_avoids(const struct path *path, struct path_request request)
 {
-	const struct rail *remote = rails_find(&path->peer->rails, &path->remote);
+	struct candidates c = candidates_of(path->peer, request);
 
-	return rails_same_port(&path->rail, pair->local) ||
-	       (remote && rails_same_port(remote, pair->remote));
+	c.pair = pair_of_path(path);
+	return c.pair.local && is_avoided(&c);
 }
 
-/* 0 if it cannot be the standby. A path that is down is chosen only if there is no other. */
-static uint64_t score_as_standby(const struct candidates *c)
+/* That of a connection which may go anywhere. */
+static struct path_request any_request(const struct binding *binding)
 {
-	const struct path *own = known_path(c);
-	const unsigned int criteria[] = {
-		own && own->state == PATH_UP,
-		!own || own->state != PATH_DOWN,
-		preference(&c->peer->core->settings, c->pair.local),
-		address_is_ipv4(&c->pair.remote->address) == address_is_ipv4(&c->peer->named),
-	};
-	bool used = false;
+	static const struct conn_params params = { .moves = true };
+	static const struct id id;
 
-	list_each(path, &c->peer->paths, struct path, node) {
+	return (struct path_request){ &params, binding, "", &id };
+}
+
+/*
+ * The fastest path in use, of those that are up if any is. It and a path on other ports cannot both
+ * fail with one port, so one standby covers all the paths in use.
+ */
+static const struct path *main_path(const struct peer *peer)
+{
+	const struct path *best = NULL;
+	struct score best_score = { 0 };
+
+	list_each(path, &peer->paths, struct path, node) {
+		struct score points = { { path->state == PATH_UP, path->rail.speed } };
+
 		if (!path->dialled || list_empty(&path->connections))
 			continue;
-		if (shares_port(path, &c->pair))
-			return 0;
-		used = true;
+		if (!best || compare_scores(&points, &best_score) > 0) {
+			best = path;
+			best_score = points;
+		}
 	}
-	return used && is_up(&c->pair) && !is_drained(&c->pair)
-		       ? weigh(criteria, ARRAY_SIZE(criteria))
-		       : 0;
+	return best;
 }
 
 struct path *choose_standby(struct peer *peer)
 {
-	struct candidates c = { peer, &any_conn_params, &any_binding, .near_only = true };
+	static const struct binding binding = { .peer_moves = true };
+	const struct path *in_use = main_path(peer);
+	struct candidates c;
 
-	if (peer_is_self(peer) || peer->rebooted)
+	if (!in_use || peer_is_self(peer) || peer->rebooted)
 		return NULL;
+	c = candidates_of(peer, any_request(&binding));
+	c.main = (struct pair){ &in_use->rail, rails_find(&peer->rails, &in_use->remote) };
 	c.pair = best_of(c, score_as_standby);
-	return c.pair.local && score_as_standby(&c) ? path_of(peer, c.pair) : NULL;
+	return c.pair.local && can_stand_by(&c) ? path_of(peer, c.pair) : NULL;
 }
 
-unsigned int choose_all(const struct peer *peer, struct pair *pairs, unsigned int most)
+static struct score score_as_way_to_named(const struct candidates *c)
 {
-	struct candidates c = candidates_of(peer, &any_conn_params, &any_binding);
-	unsigned int count = 0;
+	return (struct score){ { is_named(c), is_matched(c), is_up(&c->pair), is_routed(c) } };
+}
 
-	while (count < most && candidates_next(&c))
+unsigned int choose_all(const struct peer_socket *sock, struct pair *pairs, unsigned int most)
+{
+	const struct peer *peer = sock->peer;
+	struct binding binding = { .named = sock->remote,
+				   .routed = sock->local,
+				   .peer_moves = true };
+	struct candidates c = candidates_of(peer, any_request(&binding));
+	unsigned int count = 0;
+	bool has_named = false;
+
+	for (unsigned int i = 0; count < most && i < peer->core->inventory.rails.count; i++) {
+		c.pair = pair_of_rail(peer, i);
+		if (!c.pair.remote)
+			continue;
 		pairs[count++] = c.pair;
+		has_named |= is_named(&c);
+	}
+	c.pair = best_of(c, score_as_way_to_named);
+	if (!has_named && c.pair.local && is_named(&c)) {
+		count = MIN(count + 1, most);
+		pairs[count - 1] = c.pair;
+	}
 	return count;
 }
 

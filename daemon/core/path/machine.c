@@ -70,6 +70,30 @@ bool path_is_steady(const struct path *path)
 	return path->state == PATH_UP && system_now() - path->changed >= hold_down(path);
 }
 
+static usec_t loss_hold_down(const struct path *path)
+{
+	unsigned int doublings = MIN(MAX(path->times_avoided, 1) - 1, 20);
+
+	return MIN(LOSS_HOLD_DOWN_FIRST << doublings, path->core->settings.hold_down_max);
+}
+
+void path_review_loss(struct path *path)
+{
+	usec_t now = system_now(), clean_for = now - path->last_lossy;
+	bool keeps_losing = path->lossy && now - path->lossy_since >= LOSS_PATIENCE;
+	bool avoided = keeps_losing || (path->avoided && clean_for < loss_hold_down(path));
+
+	if (avoided && !path->avoided)
+		path->times_avoided = clean_for > loss_hold_down(path) + FLAP_MEMORY
+					      ? 1
+					      : path->times_avoided + 1;
+	if (keeps_losing)
+		path->last_lossy = now;
+	if (avoided != path->avoided)
+		timer_kick(&path->peer->review);
+	path->avoided = avoided;
+}
+
 static bool is_of_rail(const struct fault *fault)
 {
 	return fault->reason == REASON_LINK_DOWN || fault->reason == REASON_ADDRESS_REMOVED ||

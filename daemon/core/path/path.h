@@ -59,6 +59,11 @@ struct path {
 	usec_t next_auto_diagnosis;
 	struct timer suspicion;
 
+	/* It keeps losing packets, or did so lately: see path_review_loss(). */
+	bool avoided;
+	unsigned int times_avoided;
+	usec_t lossy_since, last_lossy;
+
 	/* What works. */
 	struct probe_qp *probe_qp;
 	struct route route;
@@ -135,6 +140,8 @@ void path_follow_mtu(struct path *path);
 void path_retest(void *path);
 /* It has been up for its hold-down, so connections may move back to it. */
 bool path_is_steady(const struct path *path);
+/* Call it from time to time. It decides whether connections avoid the path for its loss. */
+void path_review_loss(struct path *path);
 
 /* proof.c: one attempt to connect a probe QP. */
 void path_dial_attempt(struct path *path);

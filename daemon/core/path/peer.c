@@ -104,6 +104,8 @@ static void on_housekeeping(void *owner)
 	bool used = peer->pings || !list_empty(&peer->connections);
 
 	timer_start(&peer->housekeeping, HOUSEKEEPING_INTERVAL);
+	list_each(path, &peer->paths, struct path, node)
+		path_review_loss(path);
 	on_moves(peer);
 	drop_idle_paths(peer);
 	if (used) {
@@ -201,6 +203,7 @@ void peer_free(struct peer *peer)
 
 void peer_rails_changed(struct peer *peer)
 {
+	pairs_update(peer);
 	list_each(path, &peer->paths, struct path, node)
 		timer_kick(&path->step);
 	peer->core->upcalls->peer_news(peer, NEWS_RAILS_CHANGED);

@@ -15,6 +15,8 @@ struct peer {
 	struct id boot, instance, machine;
 	char name[NODE_NAME_SIZE];
 	struct rails rails;
+	struct rail_pairing pairing;	  /* of our rails with those */
+	struct address host_name_address; /* what its own name resolved to, if it was asked for */
 	/* Where it was found, and where it was last heard. Neither need be a rail. */
 	struct address named, heard;
 

@@ -96,7 +96,7 @@ static void on_found(struct waiter *waiter, struct peer_socket *sock)
 {
 	struct ping *ping = owner_of(waiter, struct ping, waiter);
 	struct pair pairs[PING_PATHS_MAX];
-	unsigned int count = choose_all(sock->peer, pairs, PING_PATHS_MAX);
+	unsigned int count = choose_all(sock, pairs, PING_PATHS_MAX);
 
 	ping->peer = sock->peer;
 	ping->peer->pings++;
