@@ -22,6 +22,7 @@ static struct {
 	struct ibv_gid_entry gids[ENTRIES_MAX];
 	size_t gid_count;
 	int index, error;
+	unsigned int port_queries;
 } adapter;
 
 static struct entry {
@@ -52,6 +53,7 @@ int ibv_get_device_index(struct ibv_device *device UNUSED)
 int ibv_query_port(struct ibv_context *context UNUSED, uint8_t port_num UNUSED,
 		   struct _compat_ibv_port_attr *port_attr)
 {
+	adapter.port_queries++;
 	memcpy(port_attr, &adapter.port, sizeof(adapter.port));
 	return 0;
 }
@@ -126,7 +128,7 @@ static int scan_device(uint8_t port_count)
 	struct ibv_context context = { .device = &adapter.verbs };
 
 	port_scan_free(port_scan);
-	assert_int_equal(port_scan_begin(&no_exclusions, &port_scan), 0);
+	assert_int_equal(port_scan_begin(&no_exclusions, NULL, &port_scan), 0);
 	return port_scan_add_device(port_scan, &context, "mlx5_0", port_count);
 }
 
@@ -259,6 +261,66 @@ test_every_address_and_port_is_listed_but_not_a_gid_that_no_qp_can_name(void **s
 	assert_int_equal(port_scan->inventory.port_count, 401);
 }
 
+static void test_speed_is_that_of_all_lanes_and_unknown_while_down(void **state UNUSED)
+{
+	static const struct {
+		uint8_t speed, width;
+		uint32_t total;
+	} links[] = { { 32, 1, 25000 },
+		      { 16, 2, 56000 },
+		      { 64, 16, 100000 },
+		      { 128, 2, 400000 },
+		      { 0, 2, 0 } };
+
+	add_roce_address(ip("192.0.2.1"));
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(links); i++) {
+		adapter.port.active_speed = links[i / 2].speed;
+		adapter.port.active_width = links[i / 2].width;
+		adapter.port.state = i % 2 ? IBV_PORT_DOWN : IBV_PORT_ACTIVE;
+		scan_device(1);
+		assert_int_equal(rail_at("192.0.2.1")->speed, i % 2 ? 0 : links[i / 2].total);
+	}
+}
+
+static void
+test_routine_scan_queries_only_the_ports_that_have_or_had_an_address(void **state UNUSED)
+{
+	struct ibv_context context = { .device = &adapter.verbs };
+	struct port_scan *routine;
+
+	add_roce_address(ip("192.0.2.1"));
+	scan_device(255);
+	assert_int_equal(adapter.port_queries, 255);
+	adapter.gid_count = 0; /* port 1 goes down */
+	add_interface("eth1", 3, NULL);
+	add_address("eth1", ip("198.51.100.1"));
+	add_gid(200, IBV_GID_TYPE_ROCE_V2, 3, ip("198.51.100.1"));
+	assert_int_equal(port_scan_begin(&no_exclusions, NULL, &routine), 0);
+	routine->earlier = &port_scan->inventory;
+	assert_int_equal(port_scan_add_device(routine, &context, "mlx5_0", 255), 0);
+	assert_int_equal(adapter.port_queries, 255 + 2);
+	assert_true(routine->inventory.port_count == 255 && routine->inventory.address_count == 1 &&
+		    routine->inventory.ports[254].number == 255);
+	port_scan_free(routine);
+}
+
+static void test_scan_with_known_addresses_reads_only_ports_and_gids(void **state UNUSED)
+{
+	struct ibv_context context = { .device = &adapter.verbs };
+	struct port_scan *first;
+
+	add_roce_address(ip("192.0.2.1"));
+	scan_device(1);
+	first = port_scan;
+	add_roce_address(ip("192.0.2.2"));
+	adapter.gids[0].gid_index = 7;
+	assert_int_equal(port_scan_begin(&no_exclusions, first->list, &port_scan), 0);
+	port_scan_free(first);
+	assert_int_equal(port_scan_add_device(port_scan, &context, "mlx5_0", 1), 0);
+	assert_true(port_scan->inventory.address_count == 1 &&
+		    rail_at("192.0.2.1")->gid_index == 7);
+}
+
 static void test_dying_device_has_no_rails_but_our_own_shortage_is_an_error(void **state UNUSED)
 {
 	add_roce_address(ip("192.0.2.1"));
@@ -279,6 +341,9 @@ int main(void)
 		TEST(test_ipoib_interface_finds_its_port_by_guid),
 		TEST(test_iwarp_port_is_listed_and_has_no_rail),
 		TEST(test_every_address_and_port_is_listed_but_not_a_gid_that_no_qp_can_name),
+		TEST(test_speed_is_that_of_all_lanes_and_unknown_while_down),
+		TEST(test_routine_scan_queries_only_the_ports_that_have_or_had_an_address),
+		TEST(test_scan_with_known_addresses_reads_only_ports_and_gids),
 		TEST(test_dying_device_has_no_rails_but_our_own_shortage_is_an_error),
 	};
 

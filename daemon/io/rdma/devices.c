@@ -16,6 +16,11 @@
 
 #define SCAN_INTERVAL (1 * SECOND)
 /*
+ * A full scan also reads the IP addresses and the ports that have none. It comes this often, and
+ * after an event of any device.
+ */
+#define FULL_SCAN_INTERVAL (30 * SECOND)
+/*
  * Changes come in bursts, so scans are spaced. The first change is scanned at once, because
  * connections may be waiting for it.
  */
@@ -31,7 +36,9 @@ struct devices {
 	struct list all;
 	struct event *link_changes, *uevents;
 	struct timer scan;
-	usec_t burst_scan;		 /* the time of the latest scan that a change triggered */
+	usec_t burst_scan; /* the time of the latest scan that a change triggered */
+	usec_t full_scan_due;
+	bool addresses_changed;		 /* netlink has said so since the last complete scan */
 	int open_error, port_scan_error; /* each is logged when it changes */
 	bool lack_logged, overflow_logged, high_gids_logged;
 	struct port_scan *port_scan; /* the core's inventory points into it */
@@ -63,8 +70,11 @@ static void scan_soon(struct devices *devices)
 	timer_start(&devices->scan, due - now);
 }
 
-static void on_netlink(evutil_socket_t fd, short what UNUSED, void *devices)
+static void on_netlink(evutil_socket_t fd, short what UNUSED, void *owner)
 {
+	struct devices *devices = owner;
+
+	devices->addresses_changed = true;
 	while (recv(fd, NULL, 0, MSG_TRUNC) > 0)
 		continue;
 	scan_soon(devices);
@@ -97,6 +107,7 @@ static void on_async_event(evutil_socket_t fd UNUSED, short what UNUSED, void *o
 		device->dead = true;
 		event_del(device->async);
 	}
+	device->devices->full_scan_due = 0;
 	scan_soon(device->devices);
 }
 
@@ -126,6 +137,7 @@ static int device_attach(struct device *device, struct ibv_device *verbs)
 		return -error;
 	device->destroyer = attr.vendor_id == SOFT_ROCE_VENDOR ? destroyer_new() : NULL;
 	device->port_count = attr.phys_port_cnt;
+	device->local_atomics = attr.atomic_cap == IBV_ATOMIC_HCA;
 	device->async = daemon_watch(device->devices->daemon, device->context->async_fd,
 				     on_async_event, device);
 	return device->async ? system_nonblocking(device->context->async_fd) : -ENOMEM;
@@ -285,14 +297,41 @@ static void log_unusable(struct devices *devices)
 	log_overflow(devices, inventory);
 }
 
+static void mark_spreadable(struct devices *devices, struct inventory *inventory)
+{
+	for (unsigned int i = 0; i < inventory->address_count; i++) {
+		struct rail *rail = &inventory->addresses[i].rail;
+		const struct device *device = devices_find(devices->daemon, rail->device);
+
+		rail->spreadable = device && !device->local_atomics;
+	}
+}
+
 static void adopt_port_scan(struct devices *devices, struct port_scan *port_scan)
 {
+	if (!port_scan->earlier)
+		devices->full_scan_due = system_now() + FULL_SCAN_INTERVAL;
+	devices->addresses_changed = false;
 	adopt_names(devices);
+	mark_spreadable(devices, &port_scan->inventory);
 	selftest_mark_addresses(devices->daemon, &port_scan->inventory);
 	core_set_inventory(devices->daemon->core, &port_scan->inventory);
 	port_scan_free(devices->port_scan);
 	devices->port_scan = port_scan;
 	log_unusable(devices);
+}
+
+static int begin_port_scan(struct devices *devices, struct port_scan **port_scan)
+{
+	const struct port_scan *last =
+		system_now() < devices->full_scan_due ? devices->port_scan : NULL;
+	bool same_addresses = last && devices->link_changes && !devices->addresses_changed;
+	int error = port_scan_begin(devices->daemon->config, same_addresses ? last->list : NULL,
+				    port_scan);
+
+	if (!error && last)
+		(*port_scan)->earlier = &last->inventory;
+	return error;
 }
 
 static void on_scan(void *owner)
@@ -310,8 +349,7 @@ static void on_scan(void *owner)
 			"the last RDMA device is being removed; restarting so that librdmacm releases it");
 		devices->daemon->restarting = true;
 	}
-	error = read_names(devices) ? port_scan_begin(devices->daemon->config, &port_scan)
-				    : -EAGAIN;
+	error = read_names(devices) ? begin_port_scan(devices, &port_scan) : -EAGAIN;
 	list_each(device, &devices->all, struct device, node)
 		if (!error && !device->dead)
 			error = port_scan_add_device(port_scan, device->context, device->next_name,
@@ -380,6 +418,7 @@ int devices_start(struct daemon *daemon)
 
 void devices_rescan(struct daemon *daemon)
 {
+	daemon->devices->full_scan_due = 0;
 	timer_start(&daemon->devices->scan, 0);
 }
 

@@ -1,9 +1,10 @@
 /*
  * Opens this host's RDMA devices, and keeps the core's inventory of ports and addresses current.
  *
- * Each scan reads the complete state again. Netlink messages and asynchronous verbs events only
- * trigger a scan, so a lost or misread event cannot leave the inventory wrong. A timer also
- * triggers one, because adding or removing a device may raise no event at all.
+ * Netlink messages and asynchronous verbs events only trigger a scan, and their contents are not
+ * read, so a lost or misread event cannot leave the inventory wrong. A timer also triggers one,
+ * because adding or removing a device may raise no event at all. A host can have thousands of
+ * addresses and hundreds of idle ports, so most timed scans take those from the scan before.
  */
 #pragma once
 
@@ -18,6 +19,7 @@ struct device {
 	char name[DEVICE_NAME_SIZE];	  /* the same as in the core's inventory */
 	char next_name[DEVICE_NAME_SIZE]; /* what the scan in progress has read */
 	uint8_t port_count;
+	bool local_atomics; /* it has atomics, and they are atomic only within it */
 	struct event *async;
 	bool listed; /* libibverbs listed it in the latest scan */
 	bool dead;   /* removed or failed; it is closed once its probe QPs are freed */

@@ -32,20 +32,53 @@ static bool ip_of(const struct ifaddrs *entry, struct subnet *subnet)
 	return true;
 }
 
-/* Finds the interface's link-layer entry. An IPv4 address may have a label, such as "eth0:1". */
-static const struct sockaddr_ll *hardware_of(const struct port_scan *scan, const char *label)
+static bool is_link(const struct ifaddrs *entry)
 {
-	size_t length = strcspn(label, ":");
-
-	for (const struct ifaddrs *entry = scan->interfaces; entry; entry = entry->ifa_next)
-		if (entry->ifa_addr && entry->ifa_addr->sa_family == AF_PACKET &&
-		    strlen(entry->ifa_name) == length && !strncmp(entry->ifa_name, label, length))
-			return (const struct sockaddr_ll *)entry->ifa_addr;
-	return NULL;
+	return entry->ifa_addr && entry->ifa_addr->sa_family == AF_PACKET;
 }
 
-static bool gid_serves(const struct ibv_gid_entry *gid, const struct sockaddr_ll *hardware,
-		       const struct address *address)
+/* An IPv4 address may have a label, such as "eth0:1". No interface's own name has a colon. */
+static int compare_names(const void *a, const void *b)
+{
+	const char *first = ((const struct address_owner *)a)->entry->ifa_name;
+	const char *second = ((const struct address_owner *)b)->entry->ifa_name;
+	size_t length = strcspn(first, ":"), other_length = strcspn(second, ":");
+
+	return length == other_length ? memcmp(first, second, length)
+				      : (length < other_length ? -1 : 1);
+}
+
+/* Lists each address with its interface's link-layer entry. `most` bounds the interfaces. */
+static int list_addresses(struct address_list *list, size_t most)
+{
+	struct address_owner *links = calloc(most, sizeof(*links));
+	size_t count = 0;
+
+	if (!links)
+		return -ENOMEM;
+	for (const struct ifaddrs *entry = list->interfaces; entry; entry = entry->ifa_next)
+		if (is_link(entry))
+			links[count++] = (struct address_owner){
+				.entry = entry,
+				.hardware = (const struct sockaddr_ll *)entry->ifa_addr
+			};
+	qsort(links, count, sizeof(*links), compare_names);
+	for (const struct ifaddrs *entry = list->interfaces; entry; entry = entry->ifa_next) {
+		struct address_owner owner = { .entry = entry };
+		const struct address_owner *link;
+
+		if (!ip_of(entry, &list->subnets[list->count]))
+			continue;
+		link = bsearch(&owner, links, count, sizeof(*links), compare_names);
+		owner.hardware = link ? link->hardware : NULL;
+		list->owners[list->count++] = owner;
+	}
+	free(links);
+	return 0;
+}
+
+/* Whether the GID belongs to that interface. */
+static bool gid_is_of(const struct ibv_gid_entry *gid, const struct sockaddr_ll *hardware)
 {
 	/*
 	 * An IPoIB address overruns the declared size of sll_addr. getifaddrs() allocates enough.
@@ -53,12 +86,43 @@ static bool gid_serves(const struct ibv_gid_entry *gid, const struct sockaddr_ll
 	const uint8_t *bytes = (const uint8_t *)hardware + offsetof(struct sockaddr_ll, sll_addr);
 
 	if (gid->gid_type != IBV_GID_TYPE_IB)
-		return (int)gid->ndev_ifindex == hardware->sll_ifindex &&
-		       !memcmp(gid->gid.raw, address->bytes, sizeof(address->bytes));
+		return (int)gid->ndev_ifindex == hardware->sll_ifindex;
 	return hardware->sll_hatype == ARPHRD_INFINIBAND &&
 	       hardware->sll_halen == IPOIB_ADDRESS_SIZE &&
 	       !memcmp(bytes + IPOIB_ADDRESS_SIZE - GUID_SIZE,
 		       gid->gid.raw + sizeof(gid->gid.raw) - GUID_SIZE, GUID_SIZE);
+}
+
+static bool gid_serves(const struct ibv_gid_entry *gid, const struct sockaddr_ll *hardware,
+		       const struct address *address)
+{
+	return gid_is_of(gid, hardware) &&
+	       (gid->gid_type == IBV_GID_TYPE_IB ||
+		!memcmp(gid->gid.raw, address->bytes, sizeof(address->bytes)));
+}
+
+/* A device's table of GIDs. */
+struct gids {
+	struct ibv_gid_entry *entry;
+	size_t count;
+};
+
+/* Marks the ports that may have an address, in `used`, and the addresses that may have a port. */
+static void find_candidates(struct port_scan *scan, const struct gids *gids, bool *used)
+{
+	for (unsigned int n = 0; n < scan->inventory.subnet_count; n++) {
+		struct address_owner *owner = &scan->list->owners[n];
+
+		/* The kernel lists an interface's addresses together. */
+		if (n && owner->hardware == owner[-1].hardware) {
+			owner->on_device = owner[-1].on_device;
+			continue;
+		}
+		owner->on_device = false;
+		for (size_t i = 0; owner->hardware && i < gids->count; i++)
+			if (gid_is_of(&gids->entry[i], owner->hardware))
+				owner->on_device = used[(uint8_t)gids->entry[i].port_num] = true;
+	}
 }
 
 /* Two devices on one interface share its addresses. The first that is not excluded keeps them. */
@@ -73,27 +137,27 @@ static void add_address(struct inventory *inventory, const struct rail *rail, bo
 	*entry = (struct host_address){ .rail = *rail, .excluded = excluded };
 }
 
-/* Adds a rail for each address that the port serves. `gids` is the whole device's table. */
-static void match_port(struct port_scan *scan, const struct port *port,
-		       const struct ibv_gid_entry *gids, size_t gid_count)
+/* Adds a rail for each address that the port serves. */
+static void match_port(struct port_scan *scan, const struct port *port, const struct gids *gids)
 {
 	bool excluded = !port_scan_uses_port(scan->config, port->device, port->number);
 
 	for (unsigned int n = 0; n < scan->inventory.subnet_count; n++) {
-		const struct sockaddr_ll *hardware = scan->owners[n].hardware;
-		const struct ifaddrs *entry = scan->owners[n].entry;
+		const struct sockaddr_ll *hardware = scan->list->owners[n].hardware;
+		const struct ifaddrs *entry = scan->list->owners[n].entry;
 		struct subnet subnet = scan->inventory.subnets[n];
 		const struct ibv_gid_entry *best = NULL;
 		struct rail rail;
 
 		/* Link-local addresses do not route, and mean nothing without their interface. */
-		if (address_is_link_local(&subnet.address))
+		if (!scan->list->owners[n].on_device || address_is_link_local(&subnet.address))
 			continue;
-		for (size_t i = 0; hardware && i < gid_count; i++)
-			if (gids[i].port_num == port->number &&
-			    gid_serves(&gids[i], hardware, &subnet.address) &&
-			    (!best || gids[i].gid_type > best->gid_type)) /* RoCE v2 over v1 */
-				best = &gids[i];
+		for (const struct ibv_gid_entry *gid = gids->entry; gid < gids->entry + gids->count;
+		     gid++)
+			if (gid->port_num == port->number &&
+			    gid_serves(gid, hardware, &subnet.address) &&
+			    (!best || gid->gid_type > best->gid_type)) /* RoCE v2 over v1 */
+				best = gid;
 		if (!best)
 			continue;
 		/* ibv_ah_attr has only 8 bits for the GID index. */
@@ -106,6 +170,7 @@ static void match_port(struct port_scan *scan, const struct port *port,
 			.address = subnet.address,
 			.prefix = subnet.prefix,
 			.mtu = port->mtu,
+			.speed = port->speed,
 			.infiniband = port->infiniband,
 			.up = port->up && (entry->ifa_flags & IFF_UP) &&
 			      (entry->ifa_flags & IFF_RUNNING),
@@ -131,6 +196,20 @@ static ssize_t read_gids(struct ibv_context *context, struct ibv_gid_entry **gid
 	return count;
 }
 
+/* In Mb/s. A port that is down reports a made-up speed. */
+static uint32_t speed_of(const struct ibv_port_attr *attr)
+{
+	/* Both fields have one bit set. The speeds are SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR. */
+	static const uint32_t lane_speeds[] = { 2500,  5000,  10000, 10000,
+						14000, 25000, 50000, 100000 };
+	static const uint32_t lanes[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
+
+	if (attr->state != IBV_PORT_ACTIVE || !attr->active_speed || !attr->active_width)
+		return 0;
+	return lane_speeds[__builtin_ctz(attr->active_speed)] *
+	       lanes[__builtin_ctz(attr->active_width)];
+}
+
 static int read_port(struct ibv_context *context, const char *name, uint8_t number,
 		     struct port *port)
 {
@@ -142,6 +221,7 @@ static int read_port(struct ibv_context *context, const char *name, uint8_t numb
 		.number = number,
 		.state = attr.state,
 		.mtu = MTU_MIN << (MIN(MAX(attr.active_mtu, IBV_MTU_256), IBV_MTU_4096) - 1),
+		.speed = speed_of(&attr),
 		.infiniband = attr.link_layer != IBV_LINK_LAYER_ETHERNET,
 		.iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP,
 		.up = attr.state == IBV_PORT_ACTIVE,
@@ -170,70 +250,112 @@ bool port_scan_uses_port(const struct config *config, const char *device, unsign
 	       !matches(&config->exclude, device, port);
 }
 
+/*
+ * Returns false if the port must be queried, as when it has just lost its GIDs with its link. Ports
+ * keep their places while no device goes.
+ */
+static bool recall_port(const struct port_scan *scan, struct ibv_context *context, const char *name,
+			uint8_t number, struct port *port)
+{
+	unsigned int place = scan->inventory.port_count;
+	const struct port *old = scan->earlier && place < scan->earlier->port_count
+					 ? &scan->earlier->ports[place]
+					 : NULL;
+
+	if (!old || old->has_address || old->number != number || strcmp(old->device, name) != 0 ||
+	    old->device_id != device_id_of(context->device))
+		return false;
+	*port = *old;
+	return true;
+}
+
 int port_scan_add_device(struct port_scan *scan, struct ibv_context *context, const char *name,
 			 uint8_t port_count)
 {
 	struct inventory *inventory = &scan->inventory;
 	struct port *ports = reallocarray(inventory->ports, inventory->port_count + port_count + 1,
 					  sizeof(*ports));
-	struct ibv_gid_entry *gids = NULL;
+	bool used[UINT8_MAX + 1] = { false };
+	struct gids gids = { 0 };
 	ssize_t gid_count;
 	int error;
 
 	if (!ports)
 		return -ENOMEM;
 	inventory->ports = ports;
-	gid_count = read_gids(context, &gids);
+	gid_count = read_gids(context, &gids.entry);
 	error = gid_count < 0 ? gid_count : 0;
+	gids.count = MAX(gid_count, 0);
+	find_candidates(scan, &gids, used);
 	for (unsigned int n = 1; !error && n <= port_count; n++) {
 		struct port *port = &ports[inventory->port_count];
 
-		error = read_port(context, name, n, port);
+		if (used[n] || !recall_port(scan, context, name, n, port))
+			error = read_port(context, name, n, port);
+		port->has_address = used[n];
 		inventory->port_count += !error;
-		if (!error && !port->iwarp)
-			match_port(scan, port, gids, gid_count);
+		if (!error && used[n] && !port->iwarp)
+			match_port(scan, port, &gids);
 	}
-	free(gids);
+	free(gids.entry);
 	/* A device that cannot answer has no rails. Only the daemon's own shortages are errors. */
 	return error == -ENOMEM || error == -EMFILE || error == -ENFILE ? error : 0;
 }
 
-int port_scan_begin(const struct config *config, struct port_scan **out)
+static int read_addresses(struct address_list *list)
+{
+	size_t most = 1;
+
+	if (getifaddrs(&list->interfaces))
+		return -errno;
+	for (const struct ifaddrs *entry = list->interfaces; entry; entry = entry->ifa_next)
+		most++;
+	list->subnets = calloc(most, sizeof(*list->subnets));
+	list->owners = calloc(most, sizeof(*list->owners));
+	return list->subnets && list->owners ? list_addresses(list, most) : -ENOMEM;
+}
+
+int port_scan_begin(const struct config *config, struct address_list *known, struct port_scan **out)
 {
 	struct port_scan *scan = calloc(1, sizeof(*scan));
 	struct inventory *inventory;
-	size_t most = 1;
+	int error;
 
 	*out = scan;
 	if (!scan)
 		return -ENOMEM;
 	scan->config = config;
-	if (getifaddrs(&scan->interfaces))
-		return -errno;
-	for (const struct ifaddrs *entry = scan->interfaces; entry; entry = entry->ifa_next)
-		most++;
-	inventory = &scan->inventory;
-	inventory->subnets = calloc(most, sizeof(*inventory->subnets));
-	inventory->addresses = calloc(most, sizeof(*inventory->addresses));
-	scan->owners = calloc(most, sizeof(*scan->owners));
-	if (!inventory->subnets || !inventory->addresses || !scan->owners)
+	scan->list = known ? known : calloc(1, sizeof(*scan->list));
+	if (!scan->list)
 		return -ENOMEM;
-	for (const struct ifaddrs *entry = scan->interfaces; entry; entry = entry->ifa_next)
-		if (ip_of(entry, &inventory->subnets[inventory->subnet_count]))
-			scan->owners[inventory->subnet_count++] =
-				(struct address_owner){ entry, hardware_of(scan, entry->ifa_name) };
-	return 0;
+	scan->list->users++;
+	error = known ? 0 : read_addresses(scan->list);
+	if (error)
+		return error;
+	inventory = &scan->inventory;
+	inventory->subnets = scan->list->subnets;
+	inventory->subnet_count = scan->list->count;
+	inventory->addresses = calloc(scan->list->count + 1, sizeof(*inventory->addresses));
+	return inventory->addresses ? 0 : -ENOMEM;
+}
+
+static void address_list_put(struct address_list *list)
+{
+	if (!list || --list->users)
+		return;
+	if (list->interfaces)
+		freeifaddrs(list->interfaces);
+	free(list->subnets);
+	free(list->owners);
+	free(list);
 }
 
 void port_scan_free(struct port_scan *scan)
 {
 	if (!scan)
 		return;
-	if (scan->interfaces)
-		freeifaddrs(scan->interfaces);
-	free(scan->owners);
+	address_list_put(scan->list);
 	free(scan->inventory.ports);
 	free(scan->inventory.addresses);
-	free(scan->inventory.subnets);
 	free(scan);
 }

@@ -18,18 +18,32 @@
 struct address_owner {
 	const struct ifaddrs *entry;
 	const struct sockaddr_ll *hardware;
+	bool on_device; /* the device that is being added has a GID of this interface */
+};
+
+/* The host's IP addresses. Scans share them until they change. */
+struct address_list {
+	unsigned int users, count;
+	struct ifaddrs *interfaces;
+	struct subnet *subnets;
+	struct address_owner *owners; /* for each subnet */
 };
 
 struct port_scan {
 	const struct config *config;
 	struct inventory inventory;
+	/*
+	 * The caller may set this. A port with no address is then copied from it, because a query
+	 * goes to the firmware, and an adapter in switchdev mode has a port for each VF.
+	 */
+	const struct inventory *earlier;
 	unsigned int high_gids; /* addresses left out because a QP cannot name their GID index */
-	struct ifaddrs *interfaces;
-	struct address_owner *owners; /* for each of the inventory's subnets */
+	struct address_list *list;
 };
 
-/* Reads the IP addresses. Free the scan even if this fails. */
-int port_scan_begin(const struct config *config, struct port_scan **scan);
+/* Reads the IP addresses, unless it is given some. Free the scan even if this fails. */
+int port_scan_begin(const struct config *config, struct address_list *known,
+		    struct port_scan **scan);
 /* Adds the device's ports, and a rail for each address that they serve. */
 int port_scan_add_device(struct port_scan *scan, struct ibv_context *context, const char *name,
 			 uint8_t port_count);
