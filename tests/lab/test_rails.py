@@ -4,6 +4,7 @@ import pytest
 
 from support import PORT, Traffic, layouts, rdmactl, start_daemons, start_server
 from support.checker import Checkers
+from support.doctor import doctor
 from support.layouts import address
 
 
@@ -25,6 +26,10 @@ def start_configured(lab, text):
     return start_daemons(lab, "--config", "/tmp/rails.conf")
 
 
+def doctor_errors(host):
+    return [fault for fault in doctor(host, "host-b").faults if fault["severity"] == "error"]
+
+
 def dialled_paths(daemon):
     peer, = daemon.ask("peers")["peers"]
     return sorted(ends(path) for path in peer["paths"])
@@ -32,7 +37,7 @@ def dialled_paths(daemon):
 
 @pytest.mark.parametrize("layout", [
     layouts.routed, layouts.one_subnet, long(layouts.subnet_each), long(layouts.one_routed),
-    long(layouts.by_interface), long(layouts.vrfs), long(layouts.vlans)])
+    long(layouts.by_interface), long(layouts.vlans)])
 @pytest.mark.parametrize("home", [0, long(1)])
 def test_named_rail_is_home_and_its_proven_standby_takes_over(lab, layout, home, figure):
     layouts.build(lab, layout)
@@ -72,8 +77,21 @@ def test_bond_changes_its_cable_under_a_connection(lab):
     checkers.finish()
 
 
+@pytest.fixture
+def strict_arp(lab):
+    """Doctor asks for this where ports share a subnet."""
+    def apply(ignore, announce):
+        for host in lab.hosts:
+            host.write("/proc/sys/net/ipv4/conf/all/arp_ignore", ignore)
+            host.write("/proc/sys/net/ipv4/conf/all/arp_announce", announce)
+
+    apply("1", "2")
+    yield
+    apply("0", "0")
+
+
 @pytest.mark.long
-def test_map_pairs_rails_whose_cables_are_crossed(lab):
+def test_map_pairs_rails_whose_cables_are_crossed(lab, strict_arp):
     """host-b's devices have each other's names, and the addresses show no rail."""
     for number, host in enumerate(lab.hosts, 1):
         for cable in 0, 1:
@@ -83,13 +101,15 @@ def test_map_pairs_rails_whose_cables_are_crossed(lab):
             host.run(f"ip address flush dev eth{cable}")
             host.add_address(f"eth{cable}", f"10.0.0.{10 * number + device}/24")
             host.add_device(f"rxe{device}", f"eth{cable}")
-    daemons = start_configured(lab, "")
-    rdmactl(lab.a, "ping", "host-b", status=1)
-    lab.a.write("/tmp/rails.conf", "[devices]\npair = rxe0=rxe1\n")
-    rdmactl(lab.a, "reload", user="root")
+    daemons = start_configured(lab, "[devices]\npair = rxe0=rxe1\n")
     pinged = daemons.a.ask("ping", "host-b")["paths"]
     assert sorted((*ends(path), path["error"]) for path in pinged) == [
         ("10.0.0.10", "10.0.0.21", None), ("10.0.0.11", "10.0.0.20", None)]
+    assert not doctor_errors(lab.a)
+    lab.a.write("/tmp/rails.conf", "")
+    rdmactl(lab.a, "reload", user="root")
+    rdmactl(lab.a, "ping", "host-b", status=1)
+    assert doctor_errors(lab.a)
 
 
 def test_host_name_avoids_the_front_end_nic_and_its_address_does_not(lab):

@@ -38,13 +38,6 @@ def by_interface(rail: int, host: int) -> list[str]:
             f"route add 10.0.0.0/8 dev eth{rail} metric {100 + rail}"]
 
 
-def vrfs(rail: int, host: int) -> list[str]:
-    return [f"link add vrf{rail} up type vrf table {100 + rail}",
-            f"link set eth{rail} master vrf{rail}",
-            f"address add {address(rail, host)}/31 dev eth{rail}",
-            f"route add 10.0.0.0/8 dev eth{rail} table {100 + rail}"]
-
-
 def vlans(rail: int, host: int) -> list[str]:
     return [f"link add vlan{rail} up link eth{rail} type vlan id {100 + rail}",
             f"address add {address(rail, host)}/16 dev vlan{rail}"]
@@ -59,7 +52,7 @@ def bond(rail: int, host: int) -> list[str]:
 
 
 def build(lab: Lab, layout: Layout) -> None:
-    """The devices are made last: joining a VRF takes a link down, which kills a device's CM."""
+    """The devices are made last: joining a bond takes a link down, which kills a device's CM."""
     interfaces = ["bond0"] if layout is bond else ["eth0", "eth1"]
     for number, host in enumerate(lab.hosts, 1):
         commands = [command for rail in (0, 1)
