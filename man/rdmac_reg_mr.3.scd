@@ -18,7 +18,7 @@ uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
 # DESCRIPTION
 
 *rdmac_reg_mr*() registers memory on every device that has an active port,
-including those that get one later. _access_ takes these flags of *ibv_reg_mr*(3):
+including those that get one later, or on one device if all are down. _access_ takes these flags of *ibv_reg_mr*(3):
 LOCAL_WRITE, REMOTE_WRITE, REMOTE_READ, REMOTE_ATOMIC, ON_DEMAND, HUGETLB and
 RELAXED_ORDERING. A domain holds up to 16384 registrations, and the memlock
 limit counts each once for every device. *rdmac_dereg_mr*() deregisters the

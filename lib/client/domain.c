@@ -12,7 +12,10 @@
 #include "lib/client/agent.h"
 #include "lib/client/error.h"
 #include "lib/client/managed/keys.h"
+#include "lib/client/wait.h"
 #include "lib/verbs/device_id.h"
+
+#define DESTROYER_POLL_MS 1
 
 /* When the process is out of fds, libibverbs just lists no devices. This tells the two apart. */
 static int missing_device_error(void)
@@ -215,12 +218,26 @@ int rdmac_domain_new(struct rdmac *client, struct rdmac_domain **out)
 	return client_leave(client, 0);
 }
 
+static bool awaits_destroyer(const struct rdmac_domain *domain)
+{
+	list_each(pd, &domain->pds, struct domain_pd, node)
+		if (!destroyer_is_idle(pd->device->destroyer))
+			return true;
+	return false;
+}
+
 static int domain_free(struct rdmac_domain *domain)
 {
 	struct rdmac *client = domain->client;
 
 	if (domain == client->default_domain)
 		return error_set(-EINVAL, "cannot free the default domain: rdmac_close() frees it");
+	/* The lock is released, so that other connections can recover meanwhile. */
+	while (!domain->users && awaits_destroyer(domain)) {
+		struct wait pause = wait_begin(DESTROYER_POLL_MS);
+
+		wait_on(&pause, &client->changed, &client->lock);
+	}
 	if (domain->users)
 		return error_set(
 			-EBUSY,
@@ -234,7 +251,6 @@ static int domain_free(struct rdmac_domain *domain)
 			-EBUSY,
 			"cannot free the domain: memory from rdmac_reg_mr() is still registered");
 	list_each(pd, &domain->pds, struct domain_pd, node) {
-		destroyer_wait(pd->device->destroyer);
 		key_table_free(pd);
 		if (scratch_pd_close(&pd->verbs))
 			return error_set(-EBUSY,

@@ -303,7 +303,7 @@ static void destroy_queues(struct rdmac_lease *generation)
 	if (generation->recv_cq != generation->send_cq)
 		destroyer_add(destroyer, destroy_cq, generation->recv_cq);
 	destroyer_add(destroyer, destroy_cq, generation->send_cq);
-	destroyer_add(destroyer, destroy_channel, generation->channel);
+	destroyer_add_channel(destroyer, generation->channel);
 }
 
 void generation_destroy(struct rdmac_lease *generation)

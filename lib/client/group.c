@@ -17,7 +17,7 @@
 static void device_free(struct group_device *device)
 {
 	destroyer_add(device->pd->device->destroyer, destroy_srq, device->srq);
-	destroyer_add(device->pd->device->destroyer, destroy_channel, device->channel);
+	destroyer_add_channel(device->pd->device->destroyer, device->channel);
 	list_remove(&device->node);
 	list_remove(&device->pd_node);
 	free(device);

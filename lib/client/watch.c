@@ -95,7 +95,9 @@ static void poll_probes(struct rdmac_lease *generation, const struct wc_summary 
 {
 	struct fault fault = wc_summary->error;
 
-	if (wc_summary->succeeded[OWN_PROBE_LARGE]) {
+	if (wc_summary->succeeded[OWN_PROBE_LARGE] && generation->event.reason) {
+		conn_fail_candidate(generation->conn, generation->event);
+	} else if (wc_summary->succeeded[OWN_PROBE_LARGE]) {
 		list_remove(&generation->watch_node);
 		generation->stage = STAGE_PROBED;
 		conn_finish_step(generation->conn, BROKER_PROBED, 0);

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <unistd.h>
 
 #include "lib/verbs/qp.h"
 
@@ -47,4 +48,16 @@ static inline void destroy_srq(void *srq)
 static inline void destroy_channel(void *channel)
 {
 	channel_close(channel);
+}
+
+/* The fd is closed now, so that a long queue cannot use up the process's. The CQs do not need it.
+ */
+static inline void destroyer_add_channel(struct destroyer *destroyer,
+					 struct ibv_comp_channel *channel)
+{
+	if (destroyer && channel) {
+		close(channel->fd);
+		channel->fd = -1;
+	}
+	destroyer_add(destroyer, destroy_channel, channel);
 }

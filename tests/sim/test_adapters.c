@@ -327,6 +327,18 @@ static void device_pins_no_memory_until_its_port_is_up(void)
 	CHECK(regions_on(domain, "rxe1") == 1);
 }
 
+static void one_device_takes_the_memory_while_all_are_down(void)
+{
+	struct rdmac_domain *domain;
+	struct rdmac_mr *mr;
+
+	world.acting = world.hosts;
+	world.hosts[0].nics[0].up = world.hosts[0].nics[1].up = false;
+	MUST(rdmac_domain_new(ours->process.client, &domain));
+	MUST(rdmac_reg_mr(domain, ours->memory, 8, ACCESS, &mr));
+	CHECK(regions_on(domain, "rxe0") + regions_on(domain, "rxe1") == 1);
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const cases[])(void) = {
@@ -347,6 +359,7 @@ static void run(uint64_t seed)
 		unused_device_cannot_refuse_a_registration,
 		device_in_use_can_refuse_a_registration,
 		device_pins_no_memory_until_its_port_is_up,
+		one_device_takes_the_memory_while_all_are_down,
 	};
 
 	for (const struct adapter *adapter = adapters; adapter < adapters + ADAPTER_COUNT;

@@ -4,6 +4,7 @@ unit_support = static_library('unit-support', 'support.c', dependencies: [common
 unit_tests = {
   'address': [],
   'codec': [],
+  'destroyer': [],
   'options': files('../../lib/client/error.c', '../../lib/client/options.c'),
   'outbox': [],
   'own_address': [],

@@ -59,7 +59,8 @@ static void on_completions(evutil_socket_t fd UNUSED, short what UNUSED, void *o
 
 	errno = 0;
 	while (!ibv_get_cq_event(device->channel, &cq, &probe_qp)) {
-		ibv_req_notify_cq(cq, 0);
+		if (probe_qp)
+			ibv_req_notify_cq(cq, 0);
 		ibv_ack_cq_events(cq, 1);
 		if (probe_qp)
 			poll_probe_qp(probe_qp);

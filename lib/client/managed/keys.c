@@ -280,6 +280,8 @@ void keys_on_port_active(struct rdmac *client, struct device *device)
 static int open_every_table(struct rdmac_domain *domain)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct device *first = NULL;
+	bool any_active = false;
 	int error = 0;
 
 	/* Open at most half of DEVICES_MAX, to leave room for devices that connections need. */
@@ -290,9 +292,16 @@ static int open_every_table(struct rdmac_domain *domain)
 		    device_get(domain->client, device_id_of(list[i]), ibv_get_device_name(list[i]),
 			       &device))
 			continue;
-		error = device_has_active_port(device) ? open_table_on(domain, device) : 0;
-		domain->registry->devices_scanned = !error;
+		first = first ? first : device;
+		if (device_has_active_port(device)) {
+			any_active = true;
+			error = open_table_on(domain, device);
+		}
 	}
+	/* With every port down, one device still checks the memory and the memlock limit. */
+	if (first && !any_active)
+		error = open_table_on(domain, first);
+	domain->registry->devices_scanned = first && !error;
 	if (list)
 		ibv_free_device_list(list);
 	return error;

@@ -75,8 +75,7 @@ static void device_close(struct probe_device *device)
 {
 	if (device->cq)
 		ibv_destroy_cq(device->cq);
-	if (device->channel)
-		ibv_destroy_comp_channel(device->channel);
+	channel_close(device->channel);
 	scratch_pd_close(&device->pd);
 }
 
