@@ -31,7 +31,7 @@ static int codec_settings(struct codec codec, struct probe_request *request)
 struct probe_settings_text probe_settings_format(const struct settings *settings)
 {
 	uint32_t class = settings->traffic_class;
-	struct probe_request request = { .traffic_class = { class && class <= UINT8_MAX, class },
+	struct probe_request request = { .traffic_class = { class != TRAFFIC_CLASS_AUTO, class },
 					 .map = settings->rail_map };
 	struct probe_settings_text out = { "" };
 	uint8_t bytes[PROBE_SETTINGS_SIZE];

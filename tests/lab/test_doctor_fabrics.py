@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import Daemon, start_daemons
+from support import Daemon, start_daemons, start_traffic
 from support.doctor import doctor
 
 ROCE = "udp dport 4791"
@@ -116,6 +116,29 @@ def test_a_configured_class_that_the_fabric_drops_and_dropped_empty_writes(lab):
     probe = output.probe(lab.a.ip2, lab.b.ip2)
     assert probe["result"] == "suspect" and probe["transfer"]["bytes_per_s"] > 0
     assert output.probe(lab.b.ip2, lab.a.ip2)["result"] == "ok"
+
+
+@pytest.mark.long
+def test_a_configured_class_of_0_replaces_the_default(lab, default_class):
+    for host in lab.hosts:
+        default_class(host, 106)
+    lab.a.write("/tmp/class.conf", "[connections]\ntraffic_class = 0\n")
+    Daemon(lab.a, "--config", "/tmp/class.conf")
+    Daemon(lab.b)
+    outside = count_outside_class(lab, 0)
+    assert classes_of(doctor(lab.a, "host-b").expect()) == {0}
+    assert [count.packets() for count in outside] == [0] * 4
+
+
+@pytest.mark.long
+def test_automatic_diagnosis_names_a_dropped_class(lab, default_class):
+    for host in lab.hosts:
+        default_class(host, 106)
+    daemons = start_daemons(lab)
+    start_traffic(lab.a, lab.b)
+    drop = lab.b._fault(f"ip dscp 26 {ROCE}", "eth0")
+    event = daemons.a.events.expect("path.cause", 30, drop.started)
+    assert "traffic class 106 (DSCP 26) are dropped" in json.dumps(event) and drop.packets() > 0
 
 
 EACH_RAIL = "for R in 0 1; do ip address flush dev eth$R scope global\n{}\ndone"
