@@ -120,6 +120,9 @@ static void on_route(struct test_qp *test_qp)
 /*
  * A connected QP no longer needs its cm_id, and the peer ignores the disconnect. It is destroyed
  * now because the link might be down later, and a disconnect on a down link breaks Soft-RoCE's CM.
+ *
+ * The acceptor waits for the dialler's disconnect. If two crossed, each kernel would answer for an
+ * id that it no longer has, and on IPv4 that answer is in class 0.
  */
 static void release_id(struct test_qp *test_qp)
 {
@@ -203,8 +206,7 @@ void probe_context_take_cm_events(struct probe_context *context)
 		else if (test_qp->state == TEST_QP_RESOLVING ||
 			 test_qp->state == TEST_QP_CONNECTING)
 			on_progress(test_qp, copy.event, copy.status);
-		else if (copy.id == test_qp->id && (copy.event == RDMA_CM_EVENT_ESTABLISHED ||
-						    copy.event == RDMA_CM_EVENT_DISCONNECTED))
+		else if (copy.id == test_qp->id && copy.event == RDMA_CM_EVENT_DISCONNECTED)
 			release_id(test_qp);
 	}
 }
