@@ -5,26 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import Daemon, start_daemons, start_traffic
+from support import Daemon, layouts, start_daemons, start_traffic
 from support.doctor import doctor
 
 ROCE = "udp dport 4791"
 CONFIGFS = "/sys/kernel/config"
 ARP = {"net/ipv4/conf/all/arp_ignore": 1, "net/ipv4/conf/all/arp_announce": 2}
-
-# ETHTOOL_SSET, with the speed in Mb/s and full duplex. Soft-RoCE takes its rate from the interface.
-SET_SPEED = """
-import ctypes, fcntl, socket, struct
-for name, speed in {speeds}.items():
-    command = ctypes.create_string_buffer(struct.pack("I40x", 1), 44)
-    request = name.encode().ljust(16, b"\\0") + struct.pack("P16x", ctypes.addressof(command))
-    control = socket.socket()
-    fcntl.ioctl(control, 0x8946, request)
-    struct.pack_into("I", command, 0, 2)
-    struct.pack_into("HB", command, 12, speed & 0xffff, speed != -1 or 0xff)
-    struct.pack_into("H", command, 28, speed >> 16 & 0xffff)
-    fcntl.ioctl(control, 0x8946, request)
-"""
 
 
 def on_both(lab, script):
@@ -63,13 +49,9 @@ def default_class(lab):
 
 
 @pytest.fixture
-def speeds(lab):
-    def write(wanted):
-        for host in lab.hosts:
-            host.python(SET_SPEED.format(speeds=wanted))
-
-    yield write
-    write({"eth0": -1, "eth1": -1, "eth2": -1})
+def fast_first_cable(lab):
+    with layouts.speed(lab, "eth0", 100000), layouts.speed(lab, "eth2", 25000):
+        yield
 
 
 def count_outside_class(lab, dscp):
@@ -218,10 +200,9 @@ def test_a_vlan_gives_the_class_its_priority(lab, default_class):
 
 @pytest.mark.long
 @pytest.mark.parametrize("joined", [False, True], ids=["rail_only", "joined"])
-def test_eight_rails_and_a_front_end(lab, sysctl, speeds, figure, joined):
+def test_eight_rails_and_a_front_end(lab, sysctl, fast_first_cable, figure, joined):
     """The rails share one cable: as macvlans they reach each other, and as tunnels they do not."""
     sysctl(ARP)
-    speeds({"eth0": 100000, "eth2": 25000})
     kind = ("link eth0 type macvlan" if joined
             else "type vxlan id 1$R dev eth0 remote 192.0.2.$P dstport 4789")
     on_both(lab, f"""
@@ -245,14 +226,21 @@ def test_eight_rails_and_a_front_end(lab, sysctl, speeds, figure, joined):
 
 
 @pytest.mark.long
-def test_swapped_cables_are_named(lab, sysctl):
+def test_swapped_cables_are_named_until_a_map_has_them(lab, sysctl):
     sysctl(ARP)
     on_both(lab, EACH_RAIL.format(LAYOUTS["one_subnet"]))
     lab.b.run("rdma link del rxe0 && rdma link del rxe1 && rdma link add rxe0 type rxe netdev eth1 "
               "&& rdma link add rxe1 type rxe netdev eth0")
-    start_daemons(lab)
+    daemons = start_daemons(lab)
     output = doctor(lab.a, "host-b").expect("wrong_device", "wrong_device")
     assert "but does reach rxe1/1 (eth0) on host-b" in output.faults[0]["evidence"]
+
+    daemons.a.kill()
+    lab.a.write("/tmp/map.conf", "[devices]\npair = rxe0=rxe1 rxe1=rxe0\n")
+    Daemon(lab.a, "--config", "/tmp/map.conf")
+    assert [[end["device"] for end in path["ends"]]
+            for path in doctor(lab.a, "host-b").expect()["paths"]
+            ] == [["rxe0", "rxe1"], ["rxe1", "rxe0"]]
 
 
 def test_a_full_neighbour_table(lab, sysctl):
