@@ -16,9 +16,9 @@
 #define HELPER_ARGS_MAX 10
 
 enum job {
-	JOB_ASK,	    /* argument HOST; prints the reply for the control socket */
+	JOB_ASK,	    /* SETTINGS HOST; prints the reply for the control socket */
 	JOB_ANSWER,	    /* serves a peer's run */
-	JOB_AUTO_DIAGNOSIS, /* LOCAL REMOTE HOST...; may print a cause's id and evidence */
+	JOB_AUTO_DIAGNOSIS, /* SETTINGS LOCAL REMOTE HOST...; may print a cause and evidence */
 	JOB_COUNT,
 };
 

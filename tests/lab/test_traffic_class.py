@@ -7,6 +7,7 @@ from support import PORT, Shell, start_daemons
 from support.checker import Checkers
 
 LOSSLESS = 106
+NOT_CM, CM_BUT_DREP = "@th,64,8 != 0x64", "@th,64,8 0x64 @th,352,16 != 0x16"
 CONFIGFS = "/sys/kernel/config/rdma_cm"
 
 
@@ -26,8 +27,8 @@ def lossless(lab):
     set_default_class(lab.a, 0)
 
 
-def count(lab, comparison, dscp=LOSSLESS >> 2):
-    return [host.count(f"udp dport 4791 {family} dscp {comparison} {dscp}")
+def count(lab, comparison, dscp=LOSSLESS >> 2, match=""):
+    return [host.count(f"udp dport 4791 {match} {family} dscp {comparison} {dscp}")
             for host in lab.hosts for family in ("ip", "ip6")]
 
 
@@ -38,7 +39,9 @@ def total(counters):
 @pytest.mark.parametrize("handshake", [
     "auto", "cm", pytest.param("direct", marks=pytest.mark.long)])
 def test_every_packet_has_the_default_class_through_a_failover(lab, lossless, handshake):
-    others, wanted = count(lab, "!="), count(lab, "==")
+    # If two CM disconnects cross, the kernel answers them itself, in class 0 on IPv4.
+    others = count(lab, "!=", match=NOT_CM) + count(lab, "!=", match=CM_BUT_DREP)
+    wanted = count(lab, "==")
     daemons = start_daemons(lab, "--handshake", handshake)
     checkers = Checkers(lab, 2)
     lab.a.run(["rdmactl", "ping", lab.b.ip])
