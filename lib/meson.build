@@ -6,7 +6,7 @@ common_sources = files(
   'protocol/rail_pairing.c', 'protocol/record.c', 'protocol/types.c',
   'verbs/loopback.c', 'verbs/qp.c', 'verbs/selftest.c')
 common = static_library('common', common_sources, 'base/system.c', 'protocol/tcp_dial.c',
-  'verbs/destroyer.c', 'verbs/device_id.c', 'verbs/own_address.c',
+  'protocol/resolution.c', 'verbs/destroyer.c', 'verbs/device_id.c', 'verbs/own_address.c',
   include_directories: top, dependencies: [ibverbs, threads], pic: true)
 common_dep = declare_dependency(link_with: common, include_directories: top,
   dependencies: [ibverbs, threads])
@@ -23,11 +23,13 @@ library_sources = files(
   'client/managed/lifecycle.c', 'client/managed/rkey_lookup.c', 'client/managed/post.c', 'client/managed/resume.c', 'client/managed/quiesce.c')
 # Apart, because tests put a blind replay in its place to show that they would notice.
 reconcile_source = files('client/managed/reconcile.c')
-agent_source = files('client/agent.c', 'client/worker.c')
+agent_source = files('client/agent.c', 'client/resolver.c', 'client/worker.c')
 
 rdmaclient = shared_library('rdmaclient', library_sources, reconcile_source, agent_source,
   dependencies: [common_dep, threads],
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'rdmaclient.map',
+  # A name lookup can outlast rdmac_close(), so dlclose() must leave its code in place.
+  link_args: ['-Wl,-z,nodelete',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'rdmaclient.map'],
   link_depends: 'rdmaclient.map',
   version: '1.0.0',
   install: true)

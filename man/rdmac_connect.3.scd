@@ -24,6 +24,11 @@ the peer, even an address that is not on an RDMA device. It returns once a QP
 has been connected and tested, or fails after *RDMAC_OPT_TIMEOUT_MS*. From then
 on the connection recovers from faults by itself.
 
+A name is resolved in the calling process, by *getaddrinfo*(3) on a thread of
+the library, and the timeout includes that. Up to 8 addresses are tried in turn.
+The name is looked up again if none answers, and for each redial. A daemon of
+release 0.1.0 resolves the name itself, as its host sees it.
+
 *rdmac_connect_start*() does not wait. *RDMAC_EVENT_UP* or *RDMAC_EVENT_CLOSED*
 follows, or wait in *rdmac_acquire*(3).
 
@@ -34,7 +39,7 @@ Free every connection with *rdmac_conn_free*(3).
 0 or a negative errno, among them:
 
 *-ENXIO*
-	The name is not known.
+	The name is not known, or the name service did not answer in time.
 
 *-EHOSTUNREACH*, *-EHOSTDOWN*
 	The host does not answer on TCP port 918, or no daemon runs there.

@@ -78,7 +78,9 @@ accept; see *rdmac_group_new*(3).
 	be changed while another thread uses them. The library runs one thread of
 	its own for each client, with signals blocked, and starts a second if a
 	device appears or is removed while managed memory is registered. Each
-	Soft-RoCE device adds one that destroys QPs.
+	Soft-RoCE device adds one that destroys QPs. Each lookup of a host name has
+	one while it lasts, for which *rdmac_close*(3) does not wait, so *dlclose*(3)
+	leaves the library loaded.
 
 *fork*(2)
 	In the child, calls on inherited handles fail with *-ECHILD* or do nothing,

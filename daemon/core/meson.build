@@ -6,6 +6,7 @@ core_sources = files(
   'path/proof.c',
   'connection/attempt.c', 'connection/brokered.c', 'connection/client.c', 'connection/closing.c',
   'connection/connection.c', 'connection/dispatch.c', 'connection/exchange.c',
+  'connection/host_lookup.c',
   'connection/listener.c', 'connection/machine.c', 'connection/moves.c', 'connection/opening.c',
   'connection/pacing.c', 'connection/plain.c', 'connection/reboot.c', 'connection/recovery.c',
   'connection/renames.c', 'connection/restart.c', 'connection/stall.c',

@@ -6,6 +6,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/connection/dispatch.h"
+#include "daemon/core/connection/host_lookup.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/machine.h"
 #include "daemon/core/connection/renames.h"
@@ -281,6 +282,9 @@ void client_receive(struct client *client, const void *bytes, size_t size)
 		on_synced(client);
 		break;
 	case BROKER_AWAKE:
+		break;
+	case BROKER_RESOLVED:
+		host_lookup_take_answer(client, &message);
 		break;
 	case BROKER_LISTEN:
 		listener_open(client, &message);

@@ -1,9 +1,8 @@
 /*
- * Resolves host names for the core. It uses getaddrinfo(), so that every name service of the host
- * applies. That can block, so each lookup is a blocking call with a thread of its own.
+ * Resolves the host names that no library resolves: those of pings, and of libraries of release
+ * 0.1.0. That can block, so each lookup is a blocking call with a thread of its own.
  */
 #include <errno.h>
-#include <netdb.h>
 #include <stdlib.h>
 
 #include "daemon/core/path/peer_lookup.h"
@@ -19,25 +18,14 @@ struct lookup {
 	struct list node;
 	uint32_t uid;
 	char name[HOST_NAME_SIZE];
-	struct address addresses[PEER_LOOKUP_ADDRESSES_MAX];
-	unsigned int count;
-	enum reason reason;
+	struct resolution result;
 };
 
 static void look_up(struct blocking_call *call)
 {
-	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found = NULL;
 	struct lookup *lookup = owner_of(call, struct lookup, call);
-	int error = getaddrinfo(lookup->name, NULL, &hints, &found);
-	bool temporary = error == EAI_AGAIN || error == EAI_SYSTEM || error == EAI_MEMORY;
 
-	for (struct addrinfo *next = found; next && lookup->count < PEER_LOOKUP_ADDRESSES_MAX;
-	     next = next->ai_next)
-		lookup->count +=
-			address_from_socket(&lookup->addresses[lookup->count], next->ai_addr);
-	if (found)
-		freeaddrinfo(found);
-	lookup->reason = temporary ? REASON_LOOKUP_FAILED : REASON_UNKNOWN_HOST;
+	lookup->result = resolution_look_up(lookup->name);
 }
 
 static void on_done(struct blocking_call *call)
@@ -46,8 +34,7 @@ static void on_done(struct blocking_call *call)
 
 	list_remove(&lookup->node);
 	if (lookup->peer_lookup)
-		peer_lookup_resolved(lookup->peer_lookup, lookup->addresses, lookup->count,
-				     lookup->reason);
+		peer_lookup_take_resolution(lookup->peer_lookup, &lookup->result);
 	free(lookup);
 }
 

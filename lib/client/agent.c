@@ -12,6 +12,7 @@
 #include "lib/base/thread.h"
 #include "lib/client/domain.h"
 #include "lib/client/error.h"
+#include "lib/client/resolver.h"
 #include "lib/client/watch.h"
 
 #define OUTBOX_MAX ((size_t)64 << 20)
@@ -216,6 +217,7 @@ static void run_once(struct agent *agent)
 	if (agent->socket < 0 && system_now() >= agent->next_connect)
 		connect_to_daemon(agent);
 	agent->woken = false;
+	resolver_collect(client);
 	until = watch_run(client);
 	if (system_now() >= agent->flush_due)
 		flush(agent);
@@ -337,6 +339,7 @@ void agent_stop(struct agent *agent)
 	pthread_mutex_unlock(&agent->client->lock);
 	agent_wake(agent);
 	pthread_join(agent->thread, NULL);
+	resolver_stop(agent->client);
 
 	while (!outbox_flush(&agent->outbox, agent->socket) && !outbox_empty(&agent->outbox) &&
 	       wait_left_ms(&wait))

@@ -13,6 +13,7 @@
 #include "lib/client/group.h"
 #include "lib/client/listener.h"
 #include "lib/client/managed/managed.h"
+#include "lib/client/resolver.h"
 #include "lib/client/worker.h"
 
 #define WELCOME_TIMEOUT_MS 5000
@@ -97,7 +98,7 @@ void client_on_connect(struct rdmac *client)
 
 void client_on_disconnect(struct rdmac *client)
 {
-	client->registered = false;
+	client->registered = client->asked_to_resolve = false;
 	if (!client->daemon_fault.reason)
 		client->daemon_fault = FAULT(REASON_NO_DAEMON);
 	list_each(conn, &client->conns, struct rdmac_conn, node)
@@ -118,6 +119,23 @@ static void on_welcome(struct rdmac *client)
 	pthread_cond_broadcast(&client->changed);
 }
 
+void client_on_resolved(struct rdmac *client, const char *name, const struct resolution *result)
+{
+	struct broker_message answer = { .type = BROKER_RESOLVED, .resolution = *result };
+
+	TEXT_COPY(answer.host, name);
+	/* The daemon that asked may since have been replaced by one of release 0.1.0. */
+	if (client->asked_to_resolve)
+		daemon_send(client, &answer);
+}
+
+static void on_resolve(struct rdmac *client, const char *name)
+{
+	client->asked_to_resolve = true;
+	if (resolver_ask(client, name)) /* the daemon will ask again */
+		client_on_resolved(client, name, &(struct resolution){ .unknown = false });
+}
+
 bool client_on_message(struct rdmac *client, const void *bytes, size_t size)
 {
 	struct broker_message message;
@@ -135,6 +153,8 @@ bool client_on_message(struct rdmac *client, const void *bytes, size_t size)
 		on_welcome(client);
 	else if (message.type == BROKER_NUDGE)
 		daemon_send(client, &(struct broker_message){ .type = BROKER_AWAKE });
+	else if (message.type == BROKER_RESOLVE)
+		on_resolve(client, message.host);
 	else if (message.type == BROKER_LISTENING || message.type == BROKER_REQUEST)
 		listeners_on_message(client, &message);
 	else

@@ -28,6 +28,7 @@ struct rdmac {
 	/* Signalled when the session, a listener, the event queue or a registration changes. */
 	pthread_cond_t changed;
 	struct agent *agent;
+	struct resolver *resolver; /* NULL until a name is looked up */
 	pthread_t worker;
 	pthread_cond_t worker_woken;
 	bool worker_started, worker_stopped;
@@ -37,6 +38,7 @@ struct rdmac {
 	uint64_t token;
 	bool registered;	   /* the daemon has answered HELLO with WELCOME */
 	struct fault daemon_fault; /* why it has not, if that is known */
+	bool asked_to_resolve;	   /* this daemon has sent RESOLVE, so it knows RESOLVED */
 
 	struct list conns, listeners, generations, groups, domains, devices;
 	struct table conn_table, listener_table;
@@ -85,5 +87,6 @@ void *attention_take(struct rdmac *client, struct list *list, size_t offset);
 /* The agent calls these, with the client's lock held. */
 void client_on_connect(struct rdmac *client);
 void client_on_disconnect(struct rdmac *client);
+void client_on_resolved(struct rdmac *client, const char *name, const struct resolution *result);
 /* Returns false if the socket should be closed. */
 bool client_on_message(struct rdmac *client, const void *bytes, size_t size);

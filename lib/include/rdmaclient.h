@@ -25,7 +25,8 @@
  * Threads. Any call may be made from any thread at any time, with two exceptions: nothing may be
  * using a handle while it is being freed, and an options object must not be changed while another
  * thread uses it. The library runs one thread of its own for each client, with signals blocked, and
- * starts a second if a device appears or is removed while managed memory is registered.
+ * starts a second if a device appears or is removed while managed memory is registered. Each
+ * lookup of a host name has a thread while it lasts.
  *
  * fork(). In the child, calls on inherited handles fail with -ECHILD or do nothing, without
  * touching the device. The child may open a client of its own.

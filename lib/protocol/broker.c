@@ -53,6 +53,20 @@ static void codec_connection(struct codec *codec, struct broker_message *m)
 	codec_fault(codec, &m->fault);
 }
 
+static void codec_lookup(struct codec *codec, struct broker_message *m)
+{
+	struct resolution *resolution = &m->resolution;
+
+	CODEC_TEXT(codec, m->host);
+	if (m->type == BROKER_RESOLVE)
+		return;
+	codec_bool(codec, &resolution->unknown);
+	codec_u8(codec, &resolution->count);
+	codec_require(codec, resolution->count <= RESOLUTION_ADDRESSES_MAX);
+	for (unsigned int i = 0; i < resolution->count && !codec->failed; i++)
+		codec_address(codec, &resolution->addresses[i]);
+}
+
 static void codec_subject(struct codec *codec, struct broker_message *m)
 {
 	codec_end(codec, &m->end);
@@ -140,6 +154,8 @@ static int codec_message(struct codec codec, struct broker_message *m)
 		codec_greeting(&codec, m);
 	else if (m->type == BROKER_BYE)
 		codec_fault(&codec, &m->fault);
+	else if (m->type == BROKER_RESOLVE || m->type == BROKER_RESOLVED)
+		codec_lookup(&codec, m);
 	else if (m->type != BROKER_SYNCED && m->type != BROKER_AWAKE && m->type != BROKER_NUDGE)
 		codec_subject(&codec, m);
 	return codec_finish(&codec);

@@ -10,13 +10,16 @@
 #pragma once
 
 #include "lib/base/outbox.h"
+#include "lib/protocol/resolution.h"
 #include "lib/protocol/types.h"
 
 #define BROKER_VERSION_MIN 1
 #define BROKER_VERSION_MAX 1
 /* Feature bits, sent in HELLO and WELCOME. This one: PAUSE is answered for raw connections too. */
 #define BROKER_FEATURE_RAW_QUIET 1U
-#define BROKER_FEATURES BROKER_FEATURE_RAW_QUIET
+/* The library answers RESOLVE. */
+#define BROKER_FEATURE_RESOLVES 2U
+#define BROKER_FEATURES (BROKER_FEATURE_RAW_QUIET | BROKER_FEATURE_RESOLVES)
 #define BROKER_MESSAGE_MAX 2048
 
 /* These values are sent on the wire: only append, at the end of either half. */
@@ -34,6 +37,7 @@ enum broker_type {
 	BROKER_FAULT, /* an attempt failed, or the QP that it created did */
 	BROKER_AWAKE, /* answers NUDGE */
 	BROKER_QUIET, /* replacing the QP now would leave no request in doubt */
+	BROKER_RESOLVED,
 	/* From the daemon. */
 	BROKER_WELCOME = 64,
 	BROKER_BYE,
@@ -47,8 +51,9 @@ enum broker_type {
 	BROKER_DOWN,	 /* every attempt up to this one is over */
 	BROKER_STALL,	 /* the path has gone silent, or answers again */
 	BROKER_CLOSED,
-	BROKER_NUDGE, /* checks that the process is running; AWAKE answers */
-	BROKER_PAUSE, /* hold new sends back for a move; QUIET answers */
+	BROKER_NUDGE,	/* checks that the process is running; AWAKE answers */
+	BROKER_PAUSE,	/* hold new sends back for a move; QUIET answers */
+	BROKER_RESOLVE, /* look a host name up; RESOLVED answers */
 };
 
 /* Sent on the wire in place of a QP attribute that the daemon is to choose. */
@@ -82,6 +87,7 @@ struct broker_message {
 	uint16_t port;
 	uint32_t backlog;
 	char host[HOST_NAME_SIZE];
+	struct resolution resolution;
 	struct conn_params params;
 	struct binding binding;
 	struct private_data data;

@@ -164,6 +164,12 @@ def test_each_rdmactl_works_with_the_other_version(lab: Lab) -> None:
         assert json.loads(sender.err)["complete"] and receiver.wait() == 0
         assert lab.b.read("/tmp/received") == text
 
+    # The released daemon resolves a name for this tree's library.
+    receiver = lab.a.spawn(["rdmactl", "pipe", "--listen", PORT], "app")
+    wait_until(lambda: daemons.a.ask("status")["listeners"], 10, "the listener")
+    lab.b.run(["rdmactl", "pipe", "host-a", PORT], "app", input="hello\n")
+    assert receiver.wait() == 0
+
 
 @pytest.mark.long
 @pytest.mark.parametrize("side", ["a", "b"])

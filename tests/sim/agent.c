@@ -1,12 +1,15 @@
 /*
- * Replaces the library's two threads with timers, and models both ends of the broker socket.
+ * Replaces the library's threads with timers, and models both ends of the broker socket.
  *
  * struct agent is the library's end of the socket, and struct daemon_end is the daemon's.
  */
 #include "lib/client/agent.h"
 
+#include <string.h>
+
 #include "daemon/core/registration.h"
 #include "lib/client/managed/keys.h"
+#include "lib/client/resolver.h"
 #include "lib/client/watch.h"
 #include "lib/client/worker.h"
 #include "tests/sim/rc.h"
@@ -31,6 +34,15 @@ struct agent {
 	struct timer turn, work;
 	bool working;
 	usec_t next_connect;
+	struct list queries;
+};
+
+struct query {
+	struct list node;
+	struct agent *agent;
+	struct timer timer;
+	char name[HOST_NAME_SIZE];
+	struct resolution result;
 };
 
 static struct list agents = { &agents, &agents };
@@ -209,6 +221,61 @@ void worker_stop(struct rdmac *client)
 	timer_stop(&client->agent->work);
 }
 
+static void query_free(struct query *query)
+{
+	timer_stop(&query->timer);
+	list_remove(&query->node);
+	object_free(query);
+}
+
+static void finish_query(void *owner)
+{
+	struct query *query = owner;
+	struct rdmac *client = query->agent->client;
+
+	if (query->agent->process->stopped) {
+		timer_start(&query->timer, PAUSED_POLL);
+		return;
+	}
+	pthread_mutex_lock(&client->lock);
+	client_on_resolved(client, query->name, &query->result);
+	pthread_mutex_unlock(&client->lock);
+	query_free(query);
+}
+
+/* As for the daemon: an unused address, followed by the host's management address. */
+static usec_t look_up_on_host(const char *name, struct resolution *result)
+{
+	address_parse(&result->addresses[0], "192.0.2.1");
+	for (const struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
+		if (!strcmp(host->name, name)) {
+			result->addresses[1] = host->nics[MANAGEMENT].address;
+			result->count = 2;
+		}
+	result->unknown = !result->count;
+	return latency();
+}
+
+int resolver_ask(struct rdmac *client, const char *name)
+{
+	struct agent *agent = client->agent;
+	struct query *query;
+
+	list_each(other, &agent->queries, struct query, node)
+		if (!strcmp(other->name, name))
+			return 0;
+	query = object_new(sizeof(*query));
+	query->agent = agent;
+	TEXT_COPY(query->name, name);
+	list_init(&query->node);
+	list_append(&agent->queries, &query->node);
+	timer_init(&query->timer, &world.timers, finish_query, query);
+	timer_start(&query->timer, agent->process->look_up
+					   ? agent->process->look_up(name, &query->result)
+					   : look_up_on_host(name, &query->result));
+	return 0;
+}
+
 static bool library_can_receive(struct mailbox *mailbox)
 {
 	return !owner_of(mailbox, struct agent, mailbox)->process->stopped;
@@ -239,6 +306,7 @@ int agent_start(struct rdmac *client, bool needs_daemon UNUSED)
 	agent->client = client;
 	agent->alive = true;
 	list_init(&agent->node);
+	list_init(&agent->queries);
 	list_append(&agents, &agent->node);
 	mailbox_open(&agent->mailbox, library_can_receive, library_receive);
 	timer_init(&agent->turn, &world.timers, take_turn, agent);
@@ -265,6 +333,8 @@ void agent_stop(struct agent *agent)
 	process_cut_off(agent->process);
 	mailbox_close(&agent->mailbox);
 	timer_stop(&agent->turn);
+	list_each(query, &agent->queries, struct query, node)
+		query_free(query);
 	list_remove(&agent->node);
 	object_free(agent);
 }

@@ -85,6 +85,9 @@ test('sim-reboot', sim_reboot, args: ['--count', '5'], suite: 'sim', protocol: '
 test('sim-trust', executable('sim-trust', 'test_trust.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+test('sim-names', executable('sim-names', 'test_names.c', dependencies: world_dep),
+  args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 test('sim-traffic-class',
   executable('sim-traffic-class', 'test_traffic_class.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "lib/protocol/resolution.h"
 #include "tests/sim/world.h"
 
 /* How often something that is waiting for a stopped process, or a dead cable, tries again. */
@@ -33,6 +34,8 @@ struct process {
 	uint32_t pid, uid; /* the uid may be changed before the world next runs */
 	bool stopped;
 	struct rdmac *client;
+	/* Its own name service, which returns the time taken. If NULL, it has its host's. */
+	usec_t (*look_up)(const char *name, struct resolution *result);
 };
 
 /* Starts a process and opens its library, without waiting for a daemon. */

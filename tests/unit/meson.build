@@ -11,6 +11,7 @@ unit_tests = {
   'rail_pairing': [],
   'rails': files('../../daemon/core/common/rails.c'),
   'port_scan': files('../../daemon/core/common/rails.c', '../../daemon/io/rdma/port_scan.c'),
+  'resolver': files('../../lib/client/resolver.c'),
   'timer': [],
   'wire_messages': [],
   'wire_properties': [],

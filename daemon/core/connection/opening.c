@@ -11,6 +11,7 @@
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/connection/handlers.h"
+#include "daemon/core/connection/host_lookup.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/plain.h"
 #include "daemon/core/fairness/quota.h"
@@ -91,7 +92,7 @@ void opening_look_up_peer(struct connection *conn, const struct conn_event *even
 	conn->waiter = (struct waiter){ .found = on_found, .refused = on_lookup_refused };
 	if (!inventory->rails.count && !conn->params.persistent)
 		closing_close(conn, inventory_lack(inventory), false);
-	else if (peer_lookup_join(conn->user, conn->host, &conn->waiter))
+	else if (host_lookup_join(conn))
 		closing_close(conn, FAULT_NO_MEMORY, false);
 }
 

@@ -7,6 +7,7 @@
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/connection/handlers.h"
+#include "daemon/core/connection/host_lookup.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/fairness/quota.h"
 #include "lib/base/system.h"
@@ -191,7 +192,7 @@ static void dial(struct connection *conn)
 	conn->waiter = (struct waiter){ .resolved = on_addresses, .refused = on_unknown_host };
 	if (!inventory->rails.count)
 		fail(conn, inventory_lack(inventory));
-	else if (peer_lookup_join(conn->user, conn->host, &conn->waiter))
+	else if (host_lookup_join(conn))
 		fail(conn, FAULT_NO_MEMORY);
 	else
 		enter(conn, PLAIN_LOOK_UP);

@@ -12,7 +12,7 @@
 
 static void await_turn(struct peer_lookup *lookup)
 {
-	if (turn_take(&lookup->turn))
+	if (lookup->key.library || turn_take(&lookup->turn))
 		timer_kick(&lookup->step);
 }
 
@@ -44,6 +44,7 @@ static void free_if_unwanted(struct peer_lookup *lookup)
 		peer_socket_free(lookup->sock);
 	if (lookup->resolving)
 		io_lookup_cancel(lookup->resolving);
+	peer_lookup_leave(&lookup->dial);
 	timer_stop(&lookup->step);
 	turn_release(&lookup->turn);
 	table_remove(&lookup->core->peer_lookup_table, &lookup->entry);
@@ -64,11 +65,16 @@ void peer_lookup_leave(struct waiter *waiter)
 
 struct fault peer_lookup_obstacle(const struct peer_lookup *lookup)
 {
+	const struct peer_lookup *dial = lookup->dial.peer_lookup;
+
+	if (dial && (!lookup->fault.reason || (dial->sock && dial->sock->connected)))
+		lookup = dial;
 	if (lookup->sock && (lookup->sock->connected || !lookup->fault.reason))
 		return peer_socket_obstacle(lookup->sock);
 	if (lookup->fault.reason)
 		return lookup->fault;
-	return FAULT(lookup->turn.held ? REASON_LOOKUP_FAILED : REASON_LIMIT);
+	return FAULT(lookup->turn.held || lookup->key.library ? REASON_LOOKUP_FAILED
+							      : REASON_LIMIT);
 }
 
 static void report(struct peer_lookup *lookup, struct peer_socket *sock)
@@ -81,7 +87,10 @@ static void report(struct peer_lookup *lookup, struct peer_socket *sock)
 		} else if (lookup->count) {
 			peer_lookup_leave(waiter);
 			waiter->resolved(waiter, lookup->addresses, lookup->count);
-		} else {
+		} else if (waiter->missed) {
+			peer_lookup_leave(waiter);
+			waiter->missed(waiter, lookup->fault);
+		} else if (lookup->refused) {
 			waiter->refused(waiter, lookup->fault);
 		}
 	}
@@ -96,8 +105,8 @@ static void end_round(struct peer_lookup *lookup, bool refused)
 	lookup->round_over = true;
 	timer_start(&lookup->step,
 		    backoff(PEER_LOOKUP_BACKOFF_FIRST, PATH_BACKOFF_MAX, lookup->rounds++));
-	if (refused)
-		report(lookup, NULL);
+	lookup->refused = refused;
+	report(lookup, NULL);
 }
 
 void peer_lookup_socket_lost(struct peer_lookup *lookup, struct fault fault)
@@ -120,7 +129,7 @@ void peer_lookup_resolved(struct peer_lookup *lookup, const struct address *addr
 			  unsigned int count, enum reason reason)
 {
 	lookup->resolving = NULL;
-	lookup->count = MIN(count, PEER_LOOKUP_ADDRESSES_MAX);
+	lookup->count = MIN(count, RESOLUTION_ADDRESSES_MAX);
 	if (!count) {
 		lookup->fault = FAULT(reason);
 		end_round(lookup, reason == REASON_UNKNOWN_HOST);
@@ -132,6 +141,34 @@ void peer_lookup_resolved(struct peer_lookup *lookup, const struct address *addr
 		if (address_is_loopback(&addresses[i]) && address_is_ipv4(&addresses[i]))
 			address_parse(&lookup->addresses[i], "127.0.0.1");
 	timer_kick(&lookup->step);
+}
+
+void peer_lookup_take_resolution(struct peer_lookup *lookup, const struct resolution *resolution)
+{
+	peer_lookup_resolved(lookup, resolution->addresses, resolution->count,
+			     resolution->unknown ? REASON_UNKNOWN_HOST : REASON_LOOKUP_FAILED);
+}
+
+static struct peer_lookup *peer_lookup_find(struct user *user, const void *library,
+					    const char *host, bool only_addresses)
+{
+	struct peer_lookup_key key = { user->uid, only_addresses, library, "" };
+
+	TEXT_COPY(key.host, host);
+	return table_find(&user->core->peer_lookup_table, &key, sizeof(key));
+}
+
+void peer_lookup_take_answer(struct user *user, const void *library, const char *host,
+			     const struct resolution *resolution)
+{
+	for (int only_addresses = 0; only_addresses <= 1; only_addresses++) {
+		struct peer_lookup *lookup = peer_lookup_find(user, library, host, only_addresses);
+
+		if (lookup && lookup->awaits_library) {
+			lookup->awaits_library = false;
+			peer_lookup_take_resolution(lookup, resolution);
+		}
+	}
 }
 
 /* A socket that was dialled to the address, other than the lookup's own, and leads to a peer. */
@@ -179,10 +216,49 @@ static void report_claim(struct peer_lookup *lookup, const struct peer_socket *s
 	peer->named = named;
 }
 
+static void resolve(struct peer_lookup *lookup)
+{
+	struct waiter *first = list_first(&lookup->waiters, struct waiter, node);
+	struct address address;
+
+	if (address_parse(&address, lookup->key.host)) {
+		peer_lookup_resolved(lookup, &address, 1, REASON_NONE);
+	} else if (lookup->key.library) {
+		lookup->awaits_library = true;
+		first->ask_library(first);
+	} else if (io_lookup_start(lookup->core, lookup, lookup->key.host, &lookup->resolving)) {
+		peer_lookup_resolved(lookup, NULL, 0, REASON_LOOKUP_FAILED);
+	}
+}
+
+static void on_dial_found(struct waiter *waiter, struct peer_socket *sock)
+{
+	report(owner_of(waiter, struct peer_lookup, dial), sock);
+}
+
+static void on_dial_missed(struct waiter *waiter, struct fault fault)
+{
+	peer_lookup_socket_lost(owner_of(waiter, struct peer_lookup, dial), fault);
+}
+
+static int dial(struct peer_lookup *lookup, const struct address *address)
+{
+	struct peer_lookup *shared;
+	int error;
+
+	if (!lookup->key.library)
+		return peer_socket_dial_for(lookup, address);
+	lookup->dial = (struct waiter){ .found = on_dial_found, .missed = on_dial_missed };
+	error = peer_lookup_join(lookup->user, address_format(address).text, &lookup->dial);
+	shared = lookup->dial.peer_lookup;
+	if (shared) /* it may be new in each round, and its dials vary with this count */
+		shared->silent_rounds = MAX(shared->silent_rounds, lookup->silent_rounds);
+	return error;
+}
+
 static void on_step(void *owner)
 {
 	struct peer_lookup *lookup = owner;
-	struct address address;
 	struct peer_socket *sock;
 	int error;
 
@@ -193,11 +269,7 @@ static void on_step(void *owner)
 		return;
 	}
 	if (!lookup->count) {
-		if (address_parse(&address, lookup->key.host))
-			peer_lookup_resolved(lookup, &address, 1, REASON_NONE);
-		else if (io_lookup_start(lookup->core, lookup, lookup->key.host,
-					 &lookup->resolving))
-			peer_lookup_resolved(lookup, NULL, 0, REASON_LOOKUP_FAILED);
+		resolve(lookup);
 		return;
 	}
 	if (lookup->key.only_addresses) {
@@ -214,25 +286,25 @@ static void on_step(void *owner)
 	}
 	if (lookup->sock)
 		return; /* its claim is still to be decided */
-	error = peer_socket_dial_for(lookup, &lookup->addresses[lookup->next++]);
+	error = dial(lookup, &lookup->addresses[lookup->next++]);
 	if (error)
 		peer_lookup_socket_lost(lookup, peer_socket_dial_fault(error));
 }
 
-static struct peer_lookup *peer_lookup_get(struct user *user, const char *host, bool only_addresses)
+static struct peer_lookup *peer_lookup_get(struct user *user, const void *library, const char *host,
+					   bool only_addresses)
 {
 	struct core *core = user->core;
-	struct peer_lookup *lookup,
-		wanted = { .core = core, .key = { user->uid, only_addresses, "" } };
+	struct peer_lookup *lookup = peer_lookup_find(user, library, host, only_addresses);
 
-	TEXT_COPY(wanted.key.host, host);
-	lookup = table_find(&core->peer_lookup_table, &wanted.key, sizeof(wanted.key));
 	if (lookup)
 		return lookup;
 	lookup = malloc(sizeof(*lookup));
 	if (!lookup)
 		return NULL;
-	*lookup = wanted;
+	*lookup = (struct peer_lookup){ .core = core,
+					.key = { user->uid, only_addresses, library, "" } };
+	TEXT_COPY(lookup->key.host, host);
 	if (table_add(&core->peer_lookup_table, &lookup->entry, lookup, &lookup->key,
 		      sizeof(lookup->key))) {
 		free(lookup);
@@ -249,7 +321,10 @@ static struct peer_lookup *peer_lookup_get(struct user *user, const char *host, 
 
 int peer_lookup_join(struct user *user, const char *host, struct waiter *waiter)
 {
-	waiter->peer_lookup = peer_lookup_get(user, host, waiter->resolved);
+	struct address address;
+	const void *library = address_parse(&address, host) ? NULL : waiter->library;
+
+	waiter->peer_lookup = peer_lookup_get(user, library, host, waiter->resolved);
 	if (!waiter->peer_lookup)
 		return -ENOMEM;
 	list_init(&waiter->node);

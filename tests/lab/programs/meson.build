@@ -37,6 +37,7 @@ if get_option('b_sanitize') == 'none'
   executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', '../../../lib/base/system.c',
     '../../../lib/verbs/destroyer.c', '../../../lib/verbs/device_id.c',
     common_sources, library_sources, reconcile_source, agent_source,
+    files('../../../lib/protocol/resolution.c'),
     c_args: '-fsanitize=thread', link_args: '-fsanitize=thread',
     include_directories: top, dependencies: [ibverbs, threads])
 endif
