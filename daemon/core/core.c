@@ -35,6 +35,7 @@ struct core *core_new(void *io, const struct settings *settings, const struct id
 	system_random(&core->last_token, sizeof(core->last_token));
 	list_init(&core->clients);
 	list_init(&core->sockets);
+	list_init(&core->claims);
 	list_init(&core->peers);
 	list_init(&core->pings);
 	list_init(&core->connections);

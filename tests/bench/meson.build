@@ -8,16 +8,20 @@ executable('bench-bare', 'traffic/bare.c', link_whole: traffic, include_director
 executable('bench-managed', 'traffic/managed.c', link_whole: traffic, include_directories: top,
   dependencies: rdmaclient_dep)
 
-model_sources = files('core/events.c', 'core/fabric.c', 'core/library.c', 'core/main.c',
-  'core/no_plain.c', 'die.c')
-executable('bench-core', model_sources,
+model_sources = files('core/events.c', 'core/fabric.c', 'core/library.c', 'core/no_plain.c',
+  'die.c')
+executable('bench-core', 'core/main.c', model_sources,
   objects: core_objects,
   include_directories: top, dependencies: ibverbs)
+bench_cluster = executable('bench-cluster', 'core/cluster.c', model_sources,
+  objects: core_objects, include_directories: top, dependencies: ibverbs)
+test('bench-cluster', find_program('python3'), args: [files('test_cluster.py'), bench_cluster],
+  suite: ['sim', 'slow'], protocol: 'tap', timeout: 300)
 # The sanitizers' runtime has a hook of the same name.
 if get_option('b_sanitize') == 'none'
   counted_core = static_library('counted-core', core_sources, common_sources,
     c_args: '-fsanitize-coverage=trace-pc', include_directories: top, dependencies: ibverbs)
-  executable('bench-core-blocks', model_sources, c_args: '-DCOUNT_BLOCKS',
+  executable('bench-core-blocks', 'core/main.c', model_sources, c_args: '-DCOUNT_BLOCKS',
     link_with: counted_core, include_directories: top, dependencies: ibverbs)
 endif
 

@@ -5,7 +5,8 @@
 
 #define CLIENTS_MAX 4096
 #define CONNECTIONS_MAX 262144
-#define PEER_SOCKETS_MAX 8192
+/* 1,000 peers with eight rails can need 32 each: a path and a lookup for each rail, both ways. */
+#define PEER_SOCKETS_MAX 32768
 /* The sockets to one peer that lookups may leave open for later ones. */
 #define PEER_SPARE_SOCKETS_MAX 8
 #define PEERS_MAX 4096

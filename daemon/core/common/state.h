@@ -66,6 +66,7 @@ struct core {
 
 	struct timers timers;
 	struct list clients, sockets, peers, pings, connections;
+	struct list claims; /* the sockets that hold one, by their peer_node */
 	struct table peer_table, connection_table, listener_table, cm_table;
 	struct table user_table, peer_lookup_table;
 	unsigned int handshakes; /* of connections, under way */

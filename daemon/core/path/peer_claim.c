@@ -51,6 +51,7 @@ int peer_claim_hold(struct peer_socket *sock, const struct peer_message *hello)
 	*claim = (struct peer_claim){ *hello, *hello->rails, system_now(), system_now(), false };
 	claim->hello.rails = &claim->rails;
 	sock->claim = claim;
+	list_append(&sock->core->claims, &sock->peer_node);
 	timer_kick(&sock->deadline);
 	return 0;
 }
@@ -71,6 +72,7 @@ static bool grant(struct peer_socket *sock)
 	bool open;
 
 	sock->claim = NULL;
+	list_remove(&sock->peer_node);
 	open = peer_socket_join(sock, &claim->hello);
 	if (open) {
 		sock->peer->resync = true;
@@ -124,7 +126,7 @@ void peer_claim_ignore(struct peer_socket *sock, const struct peer_message *mess
 
 void peer_claims_postpone(const struct peer *peer)
 {
-	list_each(sock, &peer->core->sockets, struct peer_socket, node)
-		if (sock->claim && id_equal(&sock->claim->hello.boot, &peer->boot))
+	list_each(sock, &peer->core->claims, struct peer_socket, peer_node)
+		if (id_equal(&sock->claim->hello.boot, &peer->boot))
 			sock->claim->peer_last_answered = system_now();
 }

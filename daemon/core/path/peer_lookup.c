@@ -20,16 +20,18 @@ static void await_turn(struct peer_lookup *lookup)
 static void leave_open(struct peer_socket *sock)
 {
 	struct peer *peer = peer_claim_leads_to(sock);
+	const struct list *lists[] = { &peer->sockets, &sock->core->claims };
 	struct peer_socket *last = NULL;
 	unsigned int spare = 0;
 
 	sock->peer_lookup = NULL;
-	list_each(other, &sock->core->sockets, struct peer_socket, node)
-		if (other != sock && other->dialled && !other->path && !other->peer_lookup &&
-		    peer_claim_leads_to(other) == peer) {
-			spare++;
-			last = other;
-		}
+	for (unsigned int i = 0; i < ARRAY_SIZE(lists); i++)
+		list_each(other, lists[i], struct peer_socket, peer_node)
+			if (other != sock && other->dialled && !other->path &&
+			    !other->peer_lookup && peer_claim_leads_to(other) == peer) {
+				spare++;
+				last = other;
+			}
 	if (last && spare >= PEER_SPARE_SOCKETS_MAX)
 		peer_socket_close(last, FAULT(REASON_CLOSED));
 }
@@ -179,9 +181,9 @@ static struct peer_socket *shared_socket(const struct peer_lookup *lookup,
 
 	if (found)
 		return found == lookup->sock ? NULL : found;
-	list_each(sock, &lookup->core->sockets, struct peer_socket, node)
-		if (sock->claim && sock->dialled && !sock->peer_lookup &&
-		    address_equal(&sock->remote, address) && peer_claim_leads_to(sock))
+	list_each(sock, &lookup->core->claims, struct peer_socket, peer_node)
+		if (sock->dialled && !sock->peer_lookup && address_equal(&sock->remote, address) &&
+		    peer_claim_leads_to(sock))
 			return sock;
 	return NULL;
 }

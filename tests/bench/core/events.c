@@ -41,6 +41,14 @@ void *allocate(size_t size)
 	return object;
 }
 
+unsigned int parse_count(const char *text, long most)
+{
+	char *end;
+	long value = strtol(text, &end, 10);
+
+	return *end || value < 1 || value > most ? 0 : value;
+}
+
 usec_t system_now(void)
 {
 	return model.now;
@@ -76,6 +84,7 @@ static void metered(delivery *deliver, void *object, const void *bytes, size_t s
 	deliver(object, bytes, size);
 	totals->nanoseconds += nanoseconds() - began;
 	totals->events++;
+	totals->most_sockets = MAX(totals->most_sockets, model.nodes->core->socket_count);
 	totals->blocks += blocks;
 	totals->most_blocks = MAX(totals->most_blocks, blocks);
 }

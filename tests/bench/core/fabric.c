@@ -17,7 +17,7 @@ struct address fabric_address(const struct node *node, unsigned int rail)
 	return (struct address){ { [10] = 0xff, 0xff, 10, rail, host >> 8, host & 0xff } };
 }
 
-static unsigned int rail_at(const struct address *address)
+unsigned int fabric_rail_at(const struct address *address)
 {
 	return address->bytes[13];
 }
@@ -34,12 +34,14 @@ static bool passes(unsigned int rail)
 
 static void give_rails(struct node *node)
 {
-	struct inventory inventory = {
-		node->ports,	     node->addresses,	     node->subnets,
-		.port_count = RAILS, .address_count = RAILS, .subnet_count = RAILS
-	};
+	struct inventory inventory = { node->ports,
+				       node->addresses,
+				       node->subnets,
+				       .port_count = model.rail_count,
+				       .address_count = model.rail_count,
+				       .subnet_count = model.rail_count };
 
-	for (unsigned int i = 0; i < RAILS; i++) {
+	for (unsigned int i = 0; i < model.rail_count; i++) {
 		struct address address = fabric_address(node, i);
 		struct rail *rail = &inventory.addresses[i].rail;
 
@@ -58,11 +60,12 @@ static void give_rails(struct node *node)
 	core_set_inventory(node->core, &inventory);
 }
 
-void fabric_start(unsigned int peers)
+void fabric_start(unsigned int peers, unsigned int rails)
 {
 	struct settings settings = settings_default();
 
 	model.node_count = peers + 1;
+	model.rail_count = rails;
 	model.nodes = allocate(model.node_count * sizeof(*model.nodes));
 	for (unsigned int i = 0; i < model.node_count; i++) {
 		struct id boot = { { 1, i >> 8, i & 0xff } };
@@ -104,6 +107,8 @@ static void on_connected(void *object, const void *bytes UNUSED, size_t size UNU
 		peer_socket_connected(wire->sock, &local);
 }
 
+static delivery on_bytes;
+
 static void on_called(void *object, const void *bytes UNUSED, size_t size UNUSED)
 {
 	struct wire *caller = object, *wire;
@@ -115,14 +120,16 @@ static void on_called(void *object, const void *bytes UNUSED, size_t size UNUSED
 	wire->other = caller;
 	caller->other = wire;
 	wire->sock = peer_socket_accept(wire->node->core, wire, &caller->sock->remote, &from);
-	REQUIRE(wire->sock, "too many peer sockets");
 	post(caller->node, on_connected, caller, NULL, 0);
-	peer_socket_greet(wire->sock, DAEMON_PORT - 1);
+	if (wire->sock)
+		peer_socket_greet(wire->sock, DAEMON_PORT - 1);
+	else
+		post(caller->node, on_bytes, caller, NULL, 0);
 }
 
 int io_peer_dial(struct peer_socket *sock)
 {
-	struct wire *wire = wire_new(sock->core->io, rail_at(&sock->remote));
+	struct wire *wire = wire_new(sock->core->io, fabric_rail_at(&sock->remote));
 
 	wire->sock = sock;
 	sock->io = wire;
@@ -213,7 +220,7 @@ static void on_cm_event(void *object, const void *event, size_t size UNUSED)
 int io_cm_resolve(struct core *core UNUSED, struct handshake *owner, const struct rail *rail UNUSED,
 		  const struct address *remote, uint32_t traffic_class UNUSED, struct cm_id **cm_id)
 {
-	*cm_id = route_new(owner, node_at(remote), rail_at(remote));
+	*cm_id = route_new(owner, node_at(remote), fabric_rail_at(remote));
 	post((*cm_id)->local, on_cm_event, *cm_id, &(uint8_t){ CM_EVENT_RESOLVED }, 1);
 	return 0;
 }
@@ -294,7 +301,7 @@ int io_probe_qp_new(struct core *core UNUSED, struct path *owner, const struct r
 		    struct probe_qp **probe)
 {
 	*probe = allocate(sizeof(**probe));
-	**probe = (struct probe_qp){ owner, rail_at(&rail->address) };
+	**probe = (struct probe_qp){ owner, fabric_rail_at(&rail->address) };
 	*info = (struct qp_info){ .qpn = 1, .reads = 1 };
 	return 0;
 }
@@ -314,6 +321,7 @@ static void on_completion(void *object, const void *tag, size_t size UNUSED)
 
 int io_probe_post(struct probe_qp *probe, uint32_t size UNUSED, uint64_t tag)
 {
+	model.totals.heartbeats += tag == TAG_HEARTBEAT && probe->owner->core->io == model.nodes;
 	if (passes(probe->rail))
 		post(probe->owner->core->io, on_completion, probe, &tag, sizeof(tag));
 	return 0;

@@ -7,11 +7,12 @@
 
 #define PORT 7000
 
-/* The hub's end of a connection. Its index is in the connection's id. */
+/* The dialler's end of a connection. Its index is in the connection's id. */
 struct member {
+	struct node *dialler;
 	uint32_t attempt;
 	uint8_t rail;
-	bool ready;
+	bool moves, ready;
 };
 
 static struct member *members;
@@ -33,15 +34,10 @@ static unsigned int index_of(const struct end *end)
 	return index;
 }
 
-static bool moves(unsigned int index)
-{
-	return index / (model.node_count - 1) % 2;
-}
-
 static struct conn_params params_for(unsigned int index)
 {
-	return (struct conn_params){ .mode = moves(index) ? MODE_MANAGED : MODE_RAW,
-				     .moves = moves(index),
+	return (struct conn_params){ .mode = members[index].moves ? MODE_MANAGED : MODE_RAW,
+				     .moves = members[index].moves,
 				     .ack_timeout = PARAM_DEFAULT,
 				     .retry_count = PARAM_DEFAULT,
 				     .rnr_retry = PARAM_DEFAULT,
@@ -79,10 +75,9 @@ static void set_ready(struct member *member, bool ready)
 	member->ready = ready;
 }
 
-static void follow_at_hub(const struct broker_message *message)
+static void follow_at_dialler(const struct broker_message *message)
 {
 	struct member *member = &members[index_of(&message->end)];
-	struct address first_rail = fabric_address(model.nodes, 0);
 
 	if (message->type == BROKER_PREPARE || message->type == BROKER_DOWN)
 		set_ready(member, false);
@@ -91,7 +86,7 @@ static void follow_at_hub(const struct broker_message *message)
 		return;
 	model.totals.successes++;
 	member->attempt = message->attempt;
-	member->rail = !address_equal(&message->binding.local, &first_rail);
+	member->rail = fabric_rail_at(&message->binding.local);
 	set_ready(member, true);
 }
 
@@ -119,8 +114,8 @@ static void to_library(void *object, const void *bytes, size_t size)
 	REQUIRE(broker_decode(&message, bytes, size) >= 0, "a broker message cannot be decoded");
 	REQUIRE(message.type != BROKER_CLOSED && message.type != BROKER_BYE,
 		"node %u closed a connection: %s", node->index, fault_reason_id(&message.fault));
-	if (node == model.nodes)
-		follow_at_hub(&message);
+	if (message.end.id.bytes[15] && message.end.role == ROLE_DIALLER)
+		follow_at_dialler(&message);
 	if (message.type == BROKER_REQUEST)
 		accept_request(node, &message);
 	else if (answers[message.type])
@@ -168,20 +163,36 @@ void libraries_start(unsigned int connections)
 	}
 }
 
+static void dial(unsigned int index, struct node *from, struct address to, bool moves)
+{
+	struct broker_message message = { .type = BROKER_CONNECTION,
+					  .end = end_of(index),
+					  .port = PORT };
+
+	members[index] = (struct member){ .dialler = from, .moves = moves };
+	message.params = params_for(index);
+	TEXT_COPY(message.host, address_format(&to).text);
+	tell(from, message);
+	movers += moves;
+}
+
 void libraries_connect(void)
 {
-	for (unsigned int i = 0; i < member_count; i++) {
-		const struct node *peer = &model.nodes[1 + i % (model.node_count - 1)];
-		struct address address = fabric_address(peer, 0);
-		struct broker_message message = { .type = BROKER_CONNECTION,
-						  .end = end_of(i),
-						  .port = PORT,
-						  .params = params_for(i) };
+	unsigned int peers = model.node_count - 1;
 
-		TEXT_COPY(message.host, address_format(&address).text);
-		tell(model.nodes, message);
-		movers += moves(i);
-	}
+	for (unsigned int i = 0; i < member_count; i++)
+		dial(i, model.nodes, fabric_address(&model.nodes[1 + i % peers], 0), i / peers % 2);
+}
+
+void libraries_connect_all_to_all(void)
+{
+	unsigned int index = 0;
+
+	for (struct node *peer = model.nodes + 1; peer < model.nodes + model.node_count; peer++)
+		for (unsigned int rail = 0; rail < model.rail_count; rail++) {
+			dial(index++, model.nodes, fabric_address(peer, rail), true);
+			dial(index++, peer, fabric_address(model.nodes, rail), true);
+		}
 }
 
 void libraries_report_failures(void)
@@ -190,10 +201,20 @@ void libraries_report_failures(void)
 
 	for (unsigned int i = 0; i < member_count; i++)
 		if (members[i].ready && !members[i].rail)
-			tell(model.nodes, (struct broker_message){ .type = BROKER_FAULT,
-								   .end = end_of(i),
-								   .attempt = members[i].attempt,
-								   .fault = fault });
+			tell(members[i].dialler,
+			     (struct broker_message){ .type = BROKER_FAULT,
+						      .end = end_of(i),
+						      .attempt = members[i].attempt,
+						      .fault = fault });
+}
+
+unsigned int libraries_ready(void)
+{
+	unsigned int count = 0;
+
+	for (unsigned int rail = 0; rail < RAILS; rail++)
+		count += ready_on[rail];
+	return count;
 }
 
 unsigned int libraries_ready_on(unsigned int rail)

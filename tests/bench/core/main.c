@@ -67,15 +67,6 @@ static void lose_rail(void)
 	model.silent = false;
 }
 
-/* 0 unless it is a number from 1 to `most`. */
-static unsigned int parse_count(const char *text, long most)
-{
-	char *end;
-	long value = strtol(text, &end, 10);
-
-	return *end || value < 1 || value > most ? 0 : value;
-}
-
 int main(int argc, char **argv)
 {
 	unsigned int peers = argc == 3 ? parse_count(argv[1], PEERS_MAX) : 0;
@@ -86,7 +77,7 @@ int main(int argc, char **argv)
 			PEERS_MAX, CONNECTIONS_MAX);
 		return 2;
 	}
-	fabric_start(peers);
+	fabric_start(peers, 2);
 	libraries_start(connections);
 	run_for(START_GRACE);
 

@@ -1,16 +1,16 @@
 /*
  * A lightweight model for measuring the daemon's real core at scale.
  *
- * One node, the hub, has two rails and dials all the others. Every message takes the same time and
- * none is lost, except that the hub's first rail can go silent. Unlike tests/sim it has no verbs
- * and no library, so 100,000 connections fit in memory.
+ * One node, the hub, has connections with all the others, which have none among themselves. Every
+ * message takes the same time and none is lost, except that the hub's first rail can go silent.
+ * Unlike tests/sim it has no verbs and no library, so 100,000 connections fit in memory.
  */
 #pragma once
 
 #include "daemon/core/common/io.h"
 #include "tests/bench/die.h"
 
-#define RAILS 2
+#define RAILS 8 /* at most */
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : die(__VA_ARGS__))
 
 struct node {
@@ -27,12 +27,13 @@ struct node {
 struct totals {
 	uint64_t events, blocks, most_blocks, nanoseconds;
 	uint64_t attempts, successes, dials, most_handshakes;
+	uint64_t heartbeats, most_sockets;
 };
 
 struct model {
 	usec_t now;
 	struct node *nodes;
-	unsigned int node_count;
+	unsigned int node_count, rail_count;
 	bool silent;
 	struct totals totals;
 };
@@ -48,10 +49,13 @@ void node_init(struct node *node, unsigned int index, struct core *core);
 /* `node` is the one whose core the delivery calls, or NULL. */
 void post(struct node *node, delivery *deliver, void *object, const void *bytes, size_t size);
 void run_for(usec_t duration);
+/* 0 unless it is a number from 1 to `most`. */
+unsigned int parse_count(const char *text, long most);
 
 /* fabric.c */
-void fabric_start(unsigned int peers);
+void fabric_start(unsigned int peers, unsigned int rails);
 struct address fabric_address(const struct node *node, unsigned int rail);
+unsigned int fabric_rail_at(const struct address *address);
 /* Closes the peer sockets on the silent rail, as TCP would after some seconds. */
 void fabric_time_out_sockets(void);
 
@@ -59,7 +63,11 @@ void fabric_time_out_sockets(void);
 void libraries_start(unsigned int connections);
 /* Every other connection to each peer is managed, and may move. The rest keep to the first rail. */
 void libraries_connect(void);
+/* The hub and each peer dial each other at every rail's address. All of them are managed. */
+void libraries_connect_all_to_all(void);
 /* Each connection that is still on the first rail reports RETRY_EXC. */
 void libraries_report_failures(void);
+/* Both count the diallers' ends. */
+unsigned int libraries_ready(void);
 unsigned int libraries_ready_on(unsigned int rail);
 unsigned int libraries_movers(void);
