@@ -125,6 +125,11 @@ Each is a time from 100ms to 1min.
 *missed* = 1 to 1000
 	How many may go unanswered before the path is down. The default is 6.
 
+*budget* = 1 to 100000000
+	Heartbeats a second for the whole host. If its paths would need more, the
+	idle ones share this number, and those that carry traffic keep *interval*.
+	The default is 1000, which is enough for 100 paths.
+
 # [backoff]
 
 *first* = 1ms to 1min

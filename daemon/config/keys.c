@@ -35,6 +35,7 @@ const struct key keys[] = {
 
 	{ "heartbeat", "interval", VALUE_DURATION, RANGE(settings.heartbeat_interval, 10 * MSEC, MINUTE) },
 	{ "heartbeat", "missed", VALUE_NUMBER, RANGE(settings.heartbeats_missed, 1, HEARTBEATS_MISSED_MAX) },
+	{ "heartbeat", "budget", VALUE_NUMBER, RANGE(settings.heartbeat_budget, 1, HEARTBEAT_BUDGET_MAX) },
 
 	{ "backoff", "first", VALUE_DURATION, RANGE(settings.backoff_first, MSEC, MINUTE) },
 	{ "backoff", "max", VALUE_DURATION, RANGE(settings.backoff_max, MSEC, 10 * MINUTE) },

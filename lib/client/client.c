@@ -14,6 +14,7 @@
 #include "lib/client/listener.h"
 #include "lib/client/managed/managed.h"
 #include "lib/client/resolver.h"
+#include "lib/client/watch.h"
 #include "lib/client/worker.h"
 
 #define WELCOME_TIMEOUT_MS 5000
@@ -110,6 +111,7 @@ void client_on_disconnect(struct rdmac *client)
 static void on_welcome(struct rdmac *client)
 {
 	client->registered = true;
+	client->reports_traffic = false;
 	client->daemon_fault = FAULT(REASON_NONE);
 	list_each(listener, &client->listeners, struct rdmac_listener, node)
 		listener_register(listener);
@@ -155,6 +157,8 @@ bool client_on_message(struct rdmac *client, const void *bytes, size_t size)
 		daemon_send(client, &(struct broker_message){ .type = BROKER_AWAKE });
 	else if (message.type == BROKER_RESOLVE)
 		on_resolve(client, message.host);
+	else if (message.type == BROKER_WATCH_TRAFFIC)
+		watch_traffic(client);
 	else if (message.type == BROKER_LISTENING || message.type == BROKER_REQUEST)
 		listeners_on_message(client, &message);
 	else

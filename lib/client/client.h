@@ -39,6 +39,7 @@ struct rdmac {
 	bool registered;	   /* the daemon has answered HELLO with WELCOME */
 	struct fault daemon_fault; /* why it has not, if that is known */
 	bool asked_to_resolve;	   /* this daemon has sent RESOLVE, so it knows RESOLVED */
+	bool reports_traffic;	   /* the daemon has asked for BROKER_IDLE and BROKER_BUSY */
 
 	struct list conns, listeners, generations, groups, domains, devices;
 	struct table conn_table, listener_table;

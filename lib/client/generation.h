@@ -49,6 +49,11 @@ struct rdmac_lease {
 	uint16_t mtu;
 	struct rkey_buffer rkey_buffer;
 
+	/* For watch_traffic(): the send ring's tail at the last check, and what has followed. */
+	uint32_t sends_seen;
+	unsigned int checks_without_send;
+	bool said_idle;
+
 	struct fault fault; /* what ended it */
 	struct fault event; /* an asynchronous error of its QP, which a completion may explain */
 	bool device_failed; /* no more completions will come */

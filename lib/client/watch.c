@@ -17,6 +17,7 @@
 #define CHECK_INTERVAL (250 * MSEC)
 #define CHECKS_PER_INTERVAL 8
 #define CONFIRMS_PER_INTERVAL 1024
+#define CHECKS_UNTIL_IDLE 8
 /* How long a QP that is known only to be flushing may take to show its real error. */
 #define FIRST_ERROR_GRACE (200 * MSEC)
 /* Linux 6.1's rxe never raises LAST_WQE_REACHED. */
@@ -205,6 +206,60 @@ static void visit_some(struct list *list, size_t node_offset, int most,
 	}
 }
 
+void watch_traffic(struct rdmac *client)
+{
+	client->reports_traffic = true;
+	list_each(generation, &client->in_service, struct rdmac_lease, service_node)
+		generation->said_idle = false;
+}
+
+static uint32_t sends_posted(struct replay_queue *queue)
+{
+	uint32_t tail;
+
+	group_lock_keeping_fast_paths(queue->group);
+	tail = fast_path_is_open(queue)
+		       ? __atomic_load_n(&queue->conn->fast_path.send.tail, __ATOMIC_RELAXED)
+		       : queue->send.tail;
+	group_unlock(queue->group);
+	return tail;
+}
+
+/* Unsignalled sends at the end do not count, because they never complete by themselves. */
+static bool awaits_send_completion(struct replay_queue *queue)
+{
+	bool awaits;
+
+	group_lock_keeping_fast_paths(queue->group);
+	fast_path_close(queue);
+	awaits = queue->send.posted != queue->send.tail ||
+		 queue->send.posted - queue->send.done > queue->unsignalled;
+	fast_path_open(queue);
+	group_unlock(queue->group);
+	return awaits;
+}
+
+static void check_traffic(struct rdmac_lease *generation)
+{
+	uint32_t sends = sends_posted(generation->replay_queue);
+	bool idle = generation->said_idle;
+
+	if (sends != generation->sends_seen) {
+		generation->sends_seen = sends;
+		generation->checks_without_send = 0;
+		idle = false;
+	} else if (!idle && ++generation->checks_without_send >= CHECKS_UNTIL_IDLE) {
+		generation->checks_without_send = 0;
+		idle = !awaits_send_completion(generation->replay_queue);
+	}
+	if (idle == generation->said_idle)
+		return;
+	generation->said_idle = idle;
+	conn_send(generation->conn,
+		  (struct broker_message){ .type = idle ? BROKER_IDLE : BROKER_BUSY,
+					   .attempt = generation->attempt });
+}
+
 static void check_some(struct rdmac *client)
 {
 	client->next_check = system_now() + CHECK_INTERVAL;
@@ -212,6 +267,10 @@ static void check_some(struct rdmac *client)
 		   CHECKS_PER_INTERVAL, watch_check);
 	visit_some(&client->confirming, offsetof(struct rdmac_lease, confirm_node),
 		   CONFIRMS_PER_INTERVAL, managed_confirm_sends);
+	if (client->reports_traffic)
+		list_each(generation, &client->in_service, struct rdmac_lease, service_node)
+			if (generation->replay_queue)
+				check_traffic(generation);
 }
 
 static void expire(struct rdmac *client)

@@ -22,5 +22,10 @@ void watch_generation(struct rdmac_lease *generation, usec_t deadline);
 void watch_failure(struct rdmac_lease *generation);
 /* Asks the device whether the QP is still in RTS. */
 void watch_check(struct rdmac_lease *generation);
+/*
+ * From now on, tells the daemon which managed connections are idle. The daemon takes them all for
+ * busy at first. The data path does nothing for this: the agent reads the send ring's tail.
+ */
+void watch_traffic(struct rdmac *client);
 /* Arms a timer of client->deadlines for that time, or stops it for NEVER. */
 void watch_deadline(struct rdmac *client, struct timer *timer, usec_t deadline);

@@ -141,6 +141,8 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_PROBED:
 	case BROKER_PAUSE:
 	case BROKER_QUIET:
+	case BROKER_IDLE:
+	case BROKER_BUSY:
 		break;
 	default:
 		codec_require(codec, false);
@@ -156,7 +158,8 @@ static int codec_message(struct codec codec, struct broker_message *m)
 		codec_fault(&codec, &m->fault);
 	else if (m->type == BROKER_RESOLVE || m->type == BROKER_RESOLVED)
 		codec_lookup(&codec, m);
-	else if (m->type != BROKER_SYNCED && m->type != BROKER_AWAKE && m->type != BROKER_NUDGE)
+	else if (m->type != BROKER_SYNCED && m->type != BROKER_AWAKE && m->type != BROKER_NUDGE &&
+		 m->type != BROKER_WATCH_TRAFFIC)
 		codec_subject(&codec, m);
 	return codec_finish(&codec);
 }

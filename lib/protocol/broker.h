@@ -19,7 +19,10 @@
 #define BROKER_FEATURE_RAW_QUIET 1U
 /* The library answers RESOLVE. */
 #define BROKER_FEATURE_RESOLVES 2U
-#define BROKER_FEATURES (BROKER_FEATURE_RAW_QUIET | BROKER_FEATURE_RESOLVES)
+/* WATCH_TRAFFIC is understood. */
+#define BROKER_FEATURE_TRAFFIC 0x10U
+#define BROKER_FEATURES                                                                            \
+	(BROKER_FEATURE_RAW_QUIET | BROKER_FEATURE_RESOLVES | BROKER_FEATURE_TRAFFIC)
 #define BROKER_MESSAGE_MAX 2048
 
 /* These values are sent on the wire: only append, at the end of either half. */
@@ -38,6 +41,8 @@ enum broker_type {
 	BROKER_AWAKE, /* answers NUDGE */
 	BROKER_QUIET, /* replacing the QP now would leave no request in doubt */
 	BROKER_RESOLVED,
+	BROKER_IDLE, /* a managed connection has sent nothing for a while */
+	BROKER_BUSY, /* it has begun to send again */
 	/* From the daemon. */
 	BROKER_WELCOME = 64,
 	BROKER_BYE,
@@ -51,9 +56,10 @@ enum broker_type {
 	BROKER_DOWN,	 /* every attempt up to this one is over */
 	BROKER_STALL,	 /* the path has gone silent, or answers again */
 	BROKER_CLOSED,
-	BROKER_NUDGE,	/* checks that the process is running; AWAKE answers */
-	BROKER_PAUSE,	/* hold new sends back for a move; QUIET answers */
-	BROKER_RESOLVE, /* look a host name up; RESOLVED answers */
+	BROKER_NUDGE,	      /* checks that the process is running; AWAKE answers */
+	BROKER_PAUSE,	      /* hold new sends back for a move; QUIET answers */
+	BROKER_RESOLVE,	      /* look a host name up; RESOLVED answers */
+	BROKER_WATCH_TRAFFIC, /* send IDLE and BUSY for as long as this socket lasts */
 };
 
 /* Sent on the wire in place of a QP attribute that the daemon is to choose. */

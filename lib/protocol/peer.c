@@ -130,6 +130,9 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 	case PEER_CLOSE_ACK:
 	case PEER_GO:
 	case PEER_PROVEN:
+	case PEER_ASK_IDLE:
+	case PEER_IDLE:
+	case PEER_BUSY:
 		break;
 	case PEER_PAUSE:
 	case PEER_QUIET:

@@ -21,9 +21,11 @@
 #define PEER_FEATURE_RAIL_DETAILS 0x10U
 /* A TCP connection that arrives on a rail is answered by that rail's interface. */
 #define PEER_FEATURE_RAIL_LISTENERS 0x100U
+/* ASK_IDLE is understood. */
+#define PEER_FEATURE_IDLE_PATHS 0x1000U
 #define PEER_FEATURES                                                                              \
 	(PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID | PEER_FEATURE_RAIL_DETAILS |            \
-	 PEER_FEATURE_RAIL_LISTENERS)
+	 PEER_FEATURE_RAIL_LISTENERS | PEER_FEATURE_IDLE_PATHS)
 #define PEER_MESSAGE_MAX 16384
 #define PEER_FRAME_MAX (sizeof(uint32_t) + PEER_MESSAGE_MAX)
 #define RAILS_MAX 64
@@ -54,6 +56,10 @@ enum peer_message_type {
 	/* About a connection whose live QPs are to be replaced. */
 	PEER_PAUSE,
 	PEER_QUIET,
+	/* About the traffic on this socket's path. */
+	PEER_ASK_IDLE, /* it gets no answer while there is some */
+	PEER_IDLE,     /* there is none at the sender, and BUSY will say when there is */
+	PEER_BUSY,
 };
 
 /* A device and port with one IP address. */

@@ -14,11 +14,16 @@ def phases(peers: int) -> dict[str, dict]:
 
 
 def main() -> int:
-    large = phases(PEERS)
+    large, small = phases(PEERS), phases(6)
     idle = large["idle"]
     checks = {
         "every rail has a path each way": idle["paths"] == idle["paths_up"] == PATHS,
         "no limit is reached": not any(phase["limits_reached"] for phase in large.values()),
+        "idle paths share the budget": 950 <= idle["heartbeats_per_second"] <= 1000,
+        "100 busy paths and their witnesses get ten heartbeats a second":
+            2900 <= large["busy"]["heartbeats_per_second"] <= 3000,
+        "a small cluster gets ten heartbeats a second on every path":
+            small["idle"]["heartbeats_per_second"] == 10 * small["idle"]["paths"] == 960,
         "every connection outlives a silent rail": large["failover"]["connections"] == PATHS,
     }
     print(f"1..{len(checks)}")

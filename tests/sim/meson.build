@@ -75,6 +75,9 @@ foreach name, count : {'layouts': '1', 'rails': '5'}
     args: ['--count', count], suite: 'sim', protocol: 'tap', timeout: 300)
 endforeach
 
+test('sim-idle', executable('sim-idle', 'test_idle.c', dependencies: world_dep),
+  args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 sim_opening = executable('sim-opening', 'test_opening.c', dependencies: world_dep)
 test('sim-opening', sim_opening, args: ['--count', '20'], suite: 'sim', protocol: 'tap',
   timeout: 300)

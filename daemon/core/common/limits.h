@@ -91,6 +91,11 @@
 
 #define HEARTBEATS_MISSED_MAX 1000
 #define HEARTBEATS_POSTED_MAX 6
+#define HEARTBEAT_BUDGET_MAX 100000000
+/* A path that was found to carry traffic is not looked at again for this long. */
+#define IDLE_CHECK_INTERVAL (1 * SECOND)
+/* Unless a path or a connection changes first. */
+#define STANDBY_CHOICE_LIFE (8 * SECOND)
 
 #define PEER_LOOKUP_BACKOFF_FIRST (200 * MSEC)
 #define PATH_BACKOFF_MAX (400 * MSEC)
@@ -131,6 +136,8 @@
 #define CLOSED_ID_LIFE (10 * SECOND)
 #define IDLE_LINGER (30 * SECOND)
 #define HOUSEKEEPING_INTERVAL (500 * MSEC)
+/* On a host with resting paths, peers do their housekeeping together, and save wake-ups. */
+#define HOUSEKEEPING_TICK (50 * MSEC)
 #define LIVENESS_INTERVAL (200 * MSEC)
 
 /* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.47 s. */

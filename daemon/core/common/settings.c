@@ -9,6 +9,7 @@ struct settings settings_default(void)
 		.cm_timeout = 2 * SECOND,
 		.heartbeat_interval = 100 * MSEC,
 		.heartbeats_missed = 6,
+		.heartbeat_budget = 1000,
 		.backoff_first = 20 * MSEC,
 		.backoff_max = 1 * SECOND,
 		.hold_down_first = 2 * SECOND,

@@ -37,6 +37,7 @@ struct settings {
 	usec_t cm_timeout;   /* for the CM to answer a connection's request */
 	usec_t heartbeat_interval;
 	uint32_t heartbeats_missed; /* 1 to HEARTBEATS_MISSED_MAX */
+	uint32_t heartbeat_budget;  /* a second, past which idle paths get fewer */
 	usec_t backoff_first, backoff_max;
 	/* How long a path must be steady before connections move back. Each flap doubles it. */
 	usec_t hold_down_first, hold_down_max;

@@ -72,6 +72,7 @@ struct core {
 	unsigned int handshakes; /* of connections, under way */
 	struct table
 		socket_table; /* for each address, a socket that we dialled and that has a peer */
+	unsigned int paths_up;
 	unsigned int unrecorded_count; /* clients that may hold what the state file lacks */
 	unsigned int client_count, socket_count, peer_count, connection_count, ping_count;
 };

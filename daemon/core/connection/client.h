@@ -13,9 +13,10 @@ struct client {
 	struct user *user;
 	uint64_t features; /* from the hello */
 	bool said_hello, synced;
-	bool unrecorded;    /* it stands for a library of which only the token is known */
-	bool maybe_foreign; /* the kernel could not say which network namespace it is in */
-	bool slow;	    /* it missed a deadline, and has said nothing since */
+	bool unrecorded;      /* it stands for a library of which only the token is known */
+	bool maybe_foreign;   /* the kernel could not say which network namespace it is in */
+	bool slow;	      /* it missed a deadline, and has said nothing since */
+	bool reports_traffic; /* it has been sent WATCH_TRAFFIC */
 	struct timer timer;
 };
 

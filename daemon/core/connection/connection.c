@@ -87,10 +87,11 @@ void connection_set_path(struct connection *conn, struct path *path)
 	conn->path = path;
 	if (!conn->listener)
 		list_remove(&conn->waiting_node);
-	if (path)
-		list_append(&path->connections, &conn->path_node);
-	else
-		list_remove(&conn->path_node);
+	list_remove(&conn->path_node);
+	if (!path)
+		return;
+	list_append(&path->connections, &conn->path_node);
+	path_note_traffic(path);
 }
 
 void connection_join_backlog(struct connection *conn, struct listener *listener)

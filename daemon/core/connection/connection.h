@@ -136,6 +136,7 @@ struct connection {
 	/* The current attempt and generation. */
 	uint32_t attempt, last_ended, generation;
 	uint32_t qpn, sq_psn;
+	bool idle; /* its library has said so of this generation */
 	struct handshake *handshake;
 	struct peer_message *early_offer; /* only while it is pending */
 	enum approach approach;

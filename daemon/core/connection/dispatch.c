@@ -17,6 +17,9 @@ static enum conn_event_type library_event(const struct broker_message *message)
 		return EVENT_LIBRARY_FAULT;
 	case BROKER_QUIET:
 		return EVENT_LIBRARY_QUIET;
+	case BROKER_IDLE:
+	case BROKER_BUSY:
+		return EVENT_LIBRARY_TRAFFIC;
 	case BROKER_CLOSE:
 		return EVENT_LIBRARY_CLOSES;
 	default:
@@ -181,4 +184,5 @@ const struct path_upcalls dispatch_upcalls = {
 	.peer_hello = reboot_check_hello,
 	.peer_rails = renames_follow_peer,
 	.has_movable_connection = has_movable_connection,
+	.connections_are_idle = traffic_is_absent,
 };

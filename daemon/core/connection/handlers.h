@@ -26,6 +26,9 @@ conn_handler restart_discard_request, restart_unclaim, restart_unclaim_keeping_q
 void restart_resume(struct connection *conn, const struct broker_message *message);
 int restart_restore(struct client *client, int slot, const struct record *record);
 
+conn_handler traffic_take_report;
+bool traffic_is_absent(const struct path *path);
+
 conn_handler attempt_start_in_turn, attempt_answer_offer, attempt_pass_message,
 	attempt_withdraw_offer, attempt_fail_with_path;
 /* Whether it is a dialler that could start an attempt now. */

@@ -46,6 +46,7 @@ static const struct rule rules[EVENT_COUNT][RULES_MAX] = {
 	[EVENT_LIBRARY_PROGRESS] = { { ATTEMPTING, recovery_pass_progress } },
 	[EVENT_LIBRARY_FAULT] = { { NOT_CLOSED, recovery_take_library_fault } },
 	[EVENT_LIBRARY_QUIET] = { { HAS_QP, moves_take_library_quiet } },
+	[EVENT_LIBRARY_TRAFFIC] = { { HAS_QP, traffic_take_report } },
 	[EVENT_LIBRARY_CLOSES] = {
 		{ IN(CONN_PENDING), closing_reject },
 		{ NOT_CLOSED, closing_by_library } },
@@ -155,6 +156,11 @@ void connection_enter(struct connection *conn, enum conn_state state)
 	connection_charge(conn, -1);
 	conn->state = state;
 	connection_charge(conn, 1);
+	if (connection_is(conn, HAS_QP))
+		return;
+	conn->idle = false;
+	if (conn->path && state == CONN_RECOVERING)
+		path_note_traffic(conn->path);
 }
 
 void connection_await_qp(struct connection *conn)

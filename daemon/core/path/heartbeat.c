@@ -43,12 +43,15 @@ void path_on_heartbeat(void *owner)
 {
 	struct path *path = owner;
 
-	path->beats_in_time =
-		path->beats_missed ? 0 : MIN(path->beats_in_time + 1, HEARTBEATS_MISSED_MAX);
+	path->beats_in_time = path->beats_missed || path->resting
+				      ? 0
+				      : MIN(path->beats_in_time + 1, HEARTBEATS_MISSED_MAX);
 	if (path->beats_missed >= path->core->settings.heartbeats_missed || may_fail_early(path)) {
 		path_fail(path, FAULT(REASON_PATH_SILENT));
 		return;
 	}
+	if (path->beats_missed == 1)
+		path_check_siblings(path);
 	path->beats_missed++;
 	timer_start(&path->heartbeat, path->core->settings.heartbeat_interval);
 	if (path->beats_posted >= HEARTBEATS_POSTED_MAX)
@@ -110,6 +113,7 @@ void path_heartbeat_completed(struct path *path, uint64_t tag, struct fault faul
 
 		path->round_trip_us =
 			path->round_trip_us ? (7ULL * path->round_trip_us + sample) / 8 : sample;
+		path_consider_resting(path);
 	} else if (tag == TAG_ECHO_SMALL) {
 		path->echo.out.small_us = since(path->echo.posted);
 		measure(path, PROBE_PACKETS * path->mtu, TAG_ECHO_LARGE);

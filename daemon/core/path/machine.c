@@ -27,18 +27,22 @@ static void enter(struct path *path, enum path_state state)
 
 	assert(allowed[path->state][state]);
 	assert((state == PATH_UP) == (path->probe_qp != NULL));
+	path->core->paths_up += (state == PATH_UP) - (path->state == PATH_UP);
 	path->state = state;
 	path->changed = system_now();
 	timer_kick(&path->peer->review);
 }
 
 /* The peer may notice the loss of the socket later, and must not take that time for silence. */
-static void keep_old_probe_qp(struct path *path)
+static void keep_old_probe_qp(struct path *path, const struct fault *fault)
 {
 	path_drop_old_probe_qp(path);
 	path->old_probe_qp = path->probe_qp;
 	path->probe_qp = NULL;
 	timer_start(&path->old_probe_qp_expiry, OLD_PROBE_QP_LIFE);
+	/* TCP has given up between two rare heartbeats, so the cable may be dead. */
+	if (path->resting && fault->reason == REASON_HOST_UNREACHABLE)
+		path->doubted = !io_probe_post(path->old_probe_qp, PROBE_SMALL_SIZE, TAG_HEARTBEAT);
 }
 
 static usec_t redial_delay(const struct path *path)
@@ -106,7 +110,7 @@ static bool shows_silence(const struct path *path, const struct fault *fault)
 	bool unanswered =
 		fault->reason == REASON_PATH_SILENT || fault->reason == REASON_LARGE_PROBE_FAILED;
 
-	return is_of_rail(fault) || (path->state == PATH_UP && unanswered);
+	return is_of_rail(fault) || ((path->state == PATH_UP || path->doubted) && unanswered);
 }
 
 static void count_flap(struct path *path)
@@ -165,6 +169,7 @@ void path_fail(struct path *path, struct fault fault)
 void path_socket_lost(struct path *path, struct fault fault)
 {
 	path_forget_cause(path, false);
+	path->said_idle = path->peer_idle = false;
 	if (!path->dialled)
 		path->attempt = path->live_attempt = 0;
 	/* The dialler has retired the path, which is no fault. */
@@ -178,8 +183,17 @@ void path_socket_lost(struct path *path, struct fault fault)
 	if (fault.reason == REASON_HOST_UNREACHABLE && path_misses_heartbeats(path))
 		fault = FAULT(REASON_PATH_SILENT);
 	else if (path->probe_qp && (fault.reason != REASON_LINK_LOST || fault.code))
-		keep_old_probe_qp(path); /* unless the peer closed the socket itself */
+		keep_old_probe_qp(path, &fault); /* unless the peer closed the socket itself */
 	path_fail(path, fault);
+}
+
+void path_settle_doubt(struct path *path, struct fault fault)
+{
+	if (fault.reason) {
+		fault.reason = REASON_PATH_SILENT;
+		path_fail(path, fault);
+	}
+	path->doubted = false;
 }
 
 static void adopt_candidate(struct path *path)

@@ -27,6 +27,7 @@ void path_drop_probe_qp(struct path *path)
 	io_probe_qp_free(path->probe_qp);
 	path->probe_qp = NULL;
 	path->beats_missed = path->beats_posted = path->beats_in_time = 0;
+	path->resting = false;
 	path->echo.measuring = path->echo.awaiting_peer = false;
 	timer_stop(&path->heartbeat);
 	timer_stop(&path->retest);
@@ -38,6 +39,7 @@ void path_drop_old_probe_qp(void *owner)
 
 	io_probe_qp_free(path->old_probe_qp);
 	path->old_probe_qp = NULL;
+	path->doubted = false;
 	timer_stop(&path->old_probe_qp_expiry);
 }
 
@@ -155,6 +157,9 @@ void path_free(struct path *path)
 	timer_stop(&path->give_turns);
 	timer_stop(&path->suspicion);
 	list_remove(&path->node);
+	path->core->paths_up -= path->state == PATH_UP;
+	if (path->peer->standby == path)
+		path->peer->standby = NULL;
 	path->peer->path_count--;
 	free(path);
 }
@@ -192,6 +197,9 @@ void path_receive(struct peer_socket *sock, const struct peer_message *message)
 		on_state(path, message);
 	else if (message->type == PEER_PING || message->type == PEER_PONG)
 		path_receive_echo(path, message);
+	else if (message->type == PEER_ASK_IDLE || message->type == PEER_IDLE ||
+		 message->type == PEER_BUSY)
+		path_receive_traffic(path, message);
 	else
 		handshake_receive(path->handshake, sock, message);
 }
@@ -210,4 +218,6 @@ void path_probe_completed(struct path *path, struct probe_qp *probe_qp, uint64_t
 		path_proof_completed(path, tag, fault);
 	else if (probe_qp == path->probe_qp)
 		path_heartbeat_completed(path, tag, fault);
+	else if (probe_qp == path->old_probe_qp && path->doubted)
+		path_settle_doubt(path, fault);
 }

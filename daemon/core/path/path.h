@@ -94,6 +94,12 @@ struct path {
 	usec_t beat_time, slow_until;
 	struct echo echo;
 
+	/* See idle.c. */
+	bool resting;		   /* the latest answered heartbeat began a long interval */
+	bool said_idle, peer_idle; /* on this socket, and not taken back */
+	bool doubted;		   /* a heartbeat on the old probe QP will show if it is silent */
+	usec_t busy_until, witness_until;
+
 	struct list connections, waiting; /* the second has those that wait for a handshake */
 	unsigned int handshakes;	  /* of connections, under way */
 	unsigned int pings;
@@ -134,6 +140,8 @@ void path_attempt_succeeded(struct path *path);
 void path_attempt_failed(struct path *path, struct fault fault);
 void path_fail(struct path *path, struct fault fault);
 void path_socket_lost(struct path *path, struct fault fault);
+/* The heartbeat on a doubted path's old probe QP has completed. */
+void path_settle_doubt(struct path *path, struct fault fault);
 /* Call it when a port's MTU may have changed. */
 void path_follow_mtu(struct path *path);
 /* Proves it afresh, from the preferred handshake and the full MTU, without taking it down. */
@@ -163,3 +171,14 @@ void path_heartbeat_completed(struct path *path, uint64_t tag, struct fault faul
 bool path_misses_heartbeats(const struct path *path);
 void path_start_echo(struct path *path);
 void path_receive_echo(struct path *path, const struct peer_message *message);
+
+/* idle.c: fewer heartbeats on idle paths. */
+/* The time between a resting path's heartbeats, or 0 if the host is within its budget. */
+usec_t paths_rest_interval(const struct core *core);
+/* A heartbeat has been answered. This puts the next one off if it can. */
+void path_consider_resting(struct path *path);
+/* A connection on it may have stopped being idle. */
+void path_note_traffic(struct path *path);
+/* It has missed a heartbeat, so the peer's resting paths get one now. */
+void path_check_siblings(struct path *path);
+void path_receive_traffic(struct path *path, const struct peer_message *message);

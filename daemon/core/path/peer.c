@@ -75,9 +75,20 @@ static usec_t linger(const struct path *path)
 	return path_is_drained(path) ? 2 * HOUSEKEEPING_INTERVAL : IDLE_LINGER;
 }
 
+/* Choosing is most of an idle peer's cost, so it is done as seldom as a resting path beats. */
+static const struct path *standby_of(struct peer *peer)
+{
+	if (!peer->standby || system_now() >= peer->standby_until) {
+		peer->standby = choose_standby(peer);
+		peer->standby_until =
+			system_now() + MIN(paths_rest_interval(peer->core), STANDBY_CHOICE_LIFE);
+	}
+	return peer->standby;
+}
+
 static void drop_idle_paths(struct peer *peer)
 {
-	const struct path *standby = choose_standby(peer);
+	const struct path *standby = standby_of(peer);
 	usec_t now = system_now();
 
 	list_each(path, &peer->paths, struct path, node) {
@@ -102,8 +113,9 @@ static void on_housekeeping(void *owner)
 {
 	struct peer *peer = owner;
 	bool used = peer->pings || !list_empty(&peer->connections);
+	usec_t past_tick = paths_rest_interval(peer->core) ? system_now() % HOUSEKEEPING_TICK : 0;
 
-	timer_start(&peer->housekeeping, HOUSEKEEPING_INTERVAL);
+	timer_start(&peer->housekeeping, HOUSEKEEPING_INTERVAL - past_tick);
 	list_each(path, &peer->paths, struct path, node)
 		path_review_loss(path);
 	on_moves(peer);
@@ -132,6 +144,7 @@ static void on_review(void *owner)
 {
 	struct peer *peer = owner;
 
+	peer->standby_until = 0;
 	peer->core->upcalls->peer_news(peer, NEWS_PATHS_CHANGED);
 }
 

@@ -24,6 +24,8 @@ struct peer {
 	struct list displaced, moving; /* connections: see moves.c */
 	struct peer_usage usage;
 	unsigned int path_count, pings;
+	const struct path *standby; /* as last chosen; it may be NULL */
+	usec_t standby_until;
 	/* Being dialled because no socket is left, or to tell the peer our new name. */
 	struct peer_socket *contact;
 	unsigned int contact_turn;

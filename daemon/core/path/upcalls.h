@@ -37,4 +37,6 @@ struct path_upcalls {
 	/* The peer's rails are about to be replaced by these. */
 	void (*peer_rails)(struct peer *peer, const struct rails *rails);
 	bool (*has_movable_connection)(const struct path *path);
+	/* Whether none of its connections needs the full rate of heartbeats at this end. */
+	bool (*connections_are_idle)(const struct path *path);
 };

@@ -1,7 +1,7 @@
 /*
  * One host of an all-to-all job. It and each of its peers have eight rails, and dial each other on
- * every rail. The program prints a line of JSON for each phase: opening, idling, and the failover
- * from a silent rail.
+ * every rail. The program prints a line of JSON for each phase: opening, idling, traffic with
+ * 100 peers on the first rail, and the failover of all connections when that rail falls silent.
  *
  *	bench-cluster PEERS
  */
@@ -16,6 +16,8 @@
 #define PHASE_LIMIT (60 * SECOND)
 #define SETTLING (10 * SECOND)
 #define IDLE (16 * SECOND)
+#define BUSY (16 * SECOND)
+#define BUSY_PEERS 100
 
 static usec_t phase_began;
 
@@ -93,12 +95,15 @@ int main(int argc, char **argv)
 {
 	unsigned int peers = argc == 2 ? parse_count(argv[1], PEERS_MAX) : 0;
 	unsigned int connections = 2 * RAILS * peers;
+	struct settings hub = settings_default(), others = hub;
 
 	if (!peers) {
 		fprintf(stderr, "Usage: %s PEERS, at most %d\n", argv[0], PEERS_MAX);
 		return 2;
 	}
-	fabric_start(peers, RAILS);
+	/* Each peer has only the hub, and gives it the share that it would among as many peers. */
+	others.heartbeat_budget = MAX(hub.heartbeat_budget / peers, 1);
+	fabric_start(peers, RAILS, &hub, &others);
 	libraries_start(connections);
 	run_for(START_GRACE);
 
@@ -110,6 +115,12 @@ int main(int argc, char **argv)
 	begin_phase();
 	run_for(IDLE);
 	end_phase("idle");
+
+	libraries_set_traffic(0, BUSY_PEERS);
+	run_for(STEP);
+	begin_phase();
+	run_for(BUSY);
+	end_phase("busy");
 
 	/* No TCP connection times out meanwhile, so one on the silent rail only swallows messages.
 	 */

@@ -60,10 +60,9 @@ static void give_rails(struct node *node)
 	core_set_inventory(node->core, &inventory);
 }
 
-void fabric_start(unsigned int peers, unsigned int rails)
+void fabric_start(unsigned int peers, unsigned int rails, const struct settings *hub,
+		  const struct settings *others)
 {
-	struct settings settings = settings_default();
-
 	model.node_count = peers + 1;
 	model.rail_count = rails;
 	model.nodes = allocate(model.node_count * sizeof(*model.nodes));
@@ -73,7 +72,7 @@ void fabric_start(unsigned int peers, unsigned int rails)
 		char name[NODE_NAME_SIZE];
 
 		snprintf(name, sizeof(name), "node-%u", i);
-		node_init(node, i, core_new(node, &settings, &boot, name));
+		node_init(node, i, core_new(node, i ? others : hub, &boot, name));
 		REQUIRE(node->core, "out of memory");
 		give_rails(node);
 	}

@@ -12,10 +12,11 @@ struct member {
 	struct node *dialler;
 	uint32_t attempt;
 	uint8_t rail;
-	bool moves, ready;
+	bool moves, ready, busy;
 };
 
 static struct member *members;
+static bool all_to_all;
 static unsigned int member_count, movers, ready_on[RAILS];
 
 static struct end end_of(unsigned int index)
@@ -101,6 +102,15 @@ static void accept_request(struct node *node, const struct broker_message *reque
 					    .accepted = true });
 }
 
+/* A real library says this after a while, and only once it has been asked. */
+static void report_idle(struct node *node, const struct broker_message *commit)
+{
+	if (!members[index_of(&commit->end)].busy)
+		tell(node, (struct broker_message){ .type = BROKER_IDLE,
+						    .end = commit->end,
+						    .attempt = commit->attempt });
+}
+
 static void to_library(void *object, const void *bytes, size_t size)
 {
 	static const uint8_t answers[UINT8_MAX + 1] = {
@@ -116,7 +126,9 @@ static void to_library(void *object, const void *bytes, size_t size)
 		"node %u closed a connection: %s", node->index, fault_reason_id(&message.fault));
 	if (message.end.id.bytes[15] && message.end.role == ROLE_DIALLER)
 		follow_at_dialler(&message);
-	if (message.type == BROKER_REQUEST)
+	if (message.type == BROKER_COMMIT && all_to_all)
+		report_idle(node, &message);
+	else if (message.type == BROKER_REQUEST)
 		accept_request(node, &message);
 	else if (answers[message.type])
 		tell(node,
@@ -188,11 +200,25 @@ void libraries_connect_all_to_all(void)
 {
 	unsigned int index = 0;
 
+	all_to_all = true;
 	for (struct node *peer = model.nodes + 1; peer < model.nodes + model.node_count; peer++)
 		for (unsigned int rail = 0; rail < model.rail_count; rail++) {
 			dial(index++, model.nodes, fabric_address(peer, rail), true);
 			dial(index++, peer, fabric_address(model.nodes, rail), true);
 		}
+}
+
+void libraries_set_traffic(unsigned int rail, unsigned int peers)
+{
+	for (unsigned int i = 0; i < member_count && peers; i++) {
+		if (members[i].dialler != model.nodes || members[i].rail != rail)
+			continue;
+		members[i].busy = true;
+		tell(model.nodes, (struct broker_message){ .type = BROKER_BUSY,
+							   .end = end_of(i),
+							   .attempt = members[i].attempt });
+		peers--;
+	}
 }
 
 void libraries_report_failures(void)

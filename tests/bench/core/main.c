@@ -71,13 +71,16 @@ int main(int argc, char **argv)
 {
 	unsigned int peers = argc == 3 ? parse_count(argv[1], PEERS_MAX) : 0;
 	unsigned int connections = peers ? parse_count(argv[2], CONNECTIONS_MAX) : 0;
+	struct settings settings = settings_default();
 
 	if (!connections) {
 		fprintf(stderr, "Usage: %s PEERS CONNECTIONS, at most %d and %d\n", argv[0],
 			PEERS_MAX, CONNECTIONS_MAX);
 		return 2;
 	}
-	fabric_start(peers, 2);
+	/* Every scale gets the same kinds of event, so that their work can be compared. */
+	settings.heartbeat_budget = HEARTBEAT_BUDGET_MAX;
+	fabric_start(peers, 2, &settings, &settings);
 	libraries_start(connections);
 	run_for(START_GRACE);
 

@@ -53,7 +53,8 @@ void run_for(usec_t duration);
 unsigned int parse_count(const char *text, long most);
 
 /* fabric.c */
-void fabric_start(unsigned int peers, unsigned int rails);
+void fabric_start(unsigned int peers, unsigned int rails, const struct settings *hub,
+		  const struct settings *others);
 struct address fabric_address(const struct node *node, unsigned int rail);
 unsigned int fabric_rail_at(const struct address *address);
 /* Closes the peer sockets on the silent rail, as TCP would after some seconds. */
@@ -65,6 +66,8 @@ void libraries_start(unsigned int connections);
 void libraries_connect(void);
 /* The hub and each peer dial each other at every rail's address. All of them are managed. */
 void libraries_connect_all_to_all(void);
+/* The hub begins to send on the connections that it dialled on that rail to its first peers. */
+void libraries_set_traffic(unsigned int rail, unsigned int peers);
 /* Each connection that is still on the first rail reports RETRY_EXC. */
 void libraries_report_failures(void);
 /* Both count the diallers' ends. */
