@@ -101,6 +101,10 @@ that is left out by a rename or a restart keeps its established connections.
 	no at both hosts, connections that may move and name no rail are spread over
 	equal rails. The default is yes.
 
+*share_tcp_from* = 0 to 1000000
+	Once either host has this many peers, new paths between the two share a few
+	TCP connections, instead of having one each. The default is 32.
+
 # [timeouts]
 
 Each is a time from 100ms to 1min.

@@ -28,6 +28,7 @@ const struct key keys[] = {
 	{ "connections", "retry_count", VALUE_NUMBER, RANGE(settings.retry_count, 0, 6) },
 	{ "connections", "force_fallback", VALUE_SWITCH, PLAIN(settings.force_fallback) },
 	{ "connections", "shared_atomics", VALUE_SWITCH, PLAIN(settings.shared_atomics) },
+	{ "connections", "share_tcp_from", VALUE_NUMBER, RANGE(settings.share_tcp_from, 0, 1000000) },
 
 	{ "timeouts", "dial", VALUE_DURATION, RANGE(settings.dial_timeout, 100 * MSEC, MINUTE) },
 	{ "timeouts", "step", VALUE_DURATION, RANGE(settings.step_timeout, 100 * MSEC, MINUTE) },

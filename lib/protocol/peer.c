@@ -143,16 +143,35 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 	}
 }
 
+static void codec_type(struct codec *codec, struct peer_message *m)
+{
+	uint8_t first = m->channel.id ? PEER_CHANNEL : m->type;
+
+	codec_u8(codec, &first);
+	if (first != PEER_CHANNEL) {
+		m->type = first;
+		return;
+	}
+	codec_u64(codec, &m->channel.id);
+	codec_u64(codec, &m->channel.sequence);
+	codec_bool(codec, &m->channel.from_dialler);
+	codec_address(codec, &m->channel.local);
+	codec_address(codec, &m->channel.remote);
+	codec_u8(codec, &m->type);
+	codec_require(codec, m->channel.id && m->type != PEER_HELLO && m->type != PEER_RAILS &&
+				     m->type < PEER_CHANNEL);
+}
+
 static int codec_message(struct codec codec, struct peer_message *m)
 {
-	codec_u8(&codec, &m->type);
+	codec_type(&codec, m);
 	if (m->type == PEER_HELLO)
 		codec_hello(&codec, m);
 	else if (m->type == PEER_RAILS)
 		codec_new_rails(&codec, m);
 	else if (m->type == PEER_BYE)
 		codec_fault(&codec, &m->fault);
-	else
+	else if (m->type != PEER_CHANNELS_LOST)
 		codec_subject(&codec, m);
 	return codec_finish(&codec);
 }

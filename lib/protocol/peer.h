@@ -23,9 +23,13 @@
 #define PEER_FEATURE_RAIL_LISTENERS 0x100U
 /* ASK_IDLE is understood. */
 #define PEER_FEATURE_IDLE_PATHS 0x1000U
+/* Paths may have channels instead of TCP connections. */
+#define PEER_FEATURE_CHANNELS 0x2000U
+/* The sender has many peers, and asks for that. It is not among PEER_FEATURES. */
+#define PEER_FEATURE_WANTS_CHANNELS 0x4000U
 #define PEER_FEATURES                                                                              \
 	(PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID | PEER_FEATURE_RAIL_DETAILS |            \
-	 PEER_FEATURE_RAIL_LISTENERS | PEER_FEATURE_IDLE_PATHS)
+	 PEER_FEATURE_RAIL_LISTENERS | PEER_FEATURE_IDLE_PATHS | PEER_FEATURE_CHANNELS)
 #define PEER_MESSAGE_MAX 16384
 #define PEER_FRAME_MAX (sizeof(uint32_t) + PEER_MESSAGE_MAX)
 #define RAILS_MAX 64
@@ -60,6 +64,10 @@ enum peer_message_type {
 	PEER_ASK_IDLE, /* it gets no answer while there is some */
 	PEER_IDLE,     /* there is none at the sender, and BUSY will say when there is */
 	PEER_BUSY,
+	/* On the wire only: a channel_header follows, and then the message that has it. */
+	PEER_CHANNEL,
+	/* The sender closed its channels when it had no socket, before this one joined. */
+	PEER_CHANNELS_LOST,
 };
 
 /* A device and port with one IP address. */
@@ -96,9 +104,18 @@ struct echo_times {
 	struct fault fault;
 };
 
+/* Which path's channel a message belongs to. The addresses are as the sender sees them. */
+struct channel_header {
+	uint64_t id;	   /* chosen by the dialler; 0 for a message of the socket itself */
+	uint64_t sequence; /* over all the sender's channels to this peer */
+	bool from_dialler;
+	struct address local, remote;
+};
+
 /* A decoded message. Each type sends only the fields that peer.c lists for it. */
 struct peer_message {
 	uint8_t type;
+	struct channel_header channel;
 	struct end end; /* the receiver's end of the connection */
 	uint32_t attempt;
 

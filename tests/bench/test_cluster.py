@@ -19,6 +19,7 @@ def main() -> int:
     checks = {
         "every rail has a path each way": idle["paths"] == idle["paths_up"] == PATHS,
         "no limit is reached": not any(phase["limits_reached"] for phase in large.values()),
+        "each peer has two TCP connections each way": idle["tcp_connections"] == 4 * PEERS,
         "idle paths share the budget": 950 <= idle["heartbeats_per_second"] <= 1000,
         "100 busy paths and their witnesses get ten heartbeats a second":
             2900 <= large["busy"]["heartbeats_per_second"] <= 3000,

@@ -222,3 +222,23 @@ def test_daemon_with_a_key_and_the_release_refuse_each_other(lab):
     assert "the peer has none" in new.ask("ping", lab.b.ip)["failure"]["message"]
     assert "Required key not available" in old.ask("ping", lab.a.ip)["failure"]["message"]
     assert not new.ask("peers")["peers"] + old.ask("peers")["peers"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("versions", [Versions(NEW, OLD, OLD, NEW), Versions(OLD, NEW, NEW, OLD),
+                                      Versions(NEW, OLD, NEW, OLD)], ids="-".join)
+def test_release_works_with_a_large_clusters_host(lab: Lab, versions: Versions) -> None:
+    daemons, managed, _ = start_connections(lab, versions)
+    for host, version in (lab.a, versions.daemon_a), (lab.b, versions.daemon_b):
+        if version == NEW:
+            host.write("/etc/rdmad/rdmad.conf",
+                       "[connections]\nshare_tcp_from = 0\n[heartbeat]\nbudget = 1\n")
+            host.run(["rdmactl", "reload"])
+    cut = lab.b.drop_all("eth0")
+    wait_until(lambda: len(daemons.a.events.all("connection.up", cut.started, device="rxe1")) == 2,
+               10, "both connections to move")
+    daemons.a.events.expect("path.down", device="rxe0")
+    wait_until(lambda: len(daemons.a.ask("peers")["peers"][0]["links"]) == 1, 10, "TCP to give up")
+    daemons.a.events.expect("path.up", since=cut.end(), device="rxe0")
+    managed.flow()
+    managed.finish()

@@ -78,6 +78,9 @@ endforeach
 test('sim-idle', executable('sim-idle', 'test_idle.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+test('sim-channels', executable('sim-channels', 'test_channels.c', dependencies: world_dep),
+  args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 sim_opening = executable('sim-opening', 'test_opening.c', dependencies: world_dep)
 test('sim-opening', sim_opening, args: ['--count', '20'], suite: 'sim', protocol: 'tap',
   timeout: 300)

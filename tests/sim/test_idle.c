@@ -87,6 +87,17 @@ static void a_small_acceptors_traffic_does_too(void)
 	fail_early_under_traffic_of(theirs, 0);
 }
 
+static void a_mirror_with_a_channel_leaves_the_full_rate_to_the_dialler(void)
+{
+	world.hosts[0].settings.share_tcp_from = 0;
+	dial_over_budget();
+	write_for(theirs, 2 * SECOND);
+	CHECK(!path_at(0, 0)->resting && path_at(1, 0)->resting);
+	world.hosts[1].nics[0].silent = true;
+	world_run(EARLY_FAILURE + TICK);
+	CHECK(path_at(1, 0)->silence.reason == REASON_PATH_SILENT);
+}
+
 static void a_path_rests_again_after_an_unsignalled_send(void)
 {
 	dial_over_budget();
@@ -172,6 +183,7 @@ static void run(uint64_t seed)
 		nothing_changes_within_the_budget,
 		the_diallers_traffic_keeps_the_detection_time,
 		a_small_acceptors_traffic_does_too,
+		a_mirror_with_a_channel_leaves_the_full_rate_to_the_dialler,
 		a_path_rests_again_after_an_unsignalled_send,
 		a_send_that_waits_for_a_receive_is_traffic,
 		a_restarted_daemon_is_told_again,

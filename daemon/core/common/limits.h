@@ -5,7 +5,8 @@
 
 #define CLIENTS_MAX 4096
 #define CONNECTIONS_MAX 262144
-/* 1,000 peers with eight rails can need 32 each: a path and a lookup for each rail, both ways. */
+/* Without channels, 1,000 peers with eight rails can need a path and a lookup on each, both ways.
+ */
 #define PEER_SOCKETS_MAX 32768
 /* The sockets to one peer that lookups may leave open for later ones. */
 #define PEER_SPARE_SOCKETS_MAX 8
@@ -59,6 +60,11 @@
 
 /* How often one peer is dialled to tell it this host's new name. */
 #define RENAME_DIALS_MAX 32
+
+/* A socket that is not needed as a carrier is kept this long, while the peer may be using it. */
+#define SURPLUS_SOCKET_LIFE (2 * SECOND)
+#define CARRIER_BACKOFF_FIRST (250 * MSEC)
+#define CARRIER_BACKOFF_MAX (30 * SECOND)
 
 #define HELLO_TIMEOUT (5 * SECOND)
 /* See peer_claim.h. The delay is longer than TCP takes to give up on a silent host. */

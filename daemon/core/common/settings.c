@@ -4,6 +4,7 @@
 struct settings settings_default(void)
 {
 	return (struct settings){
+		.share_tcp_from = 32,
 		.dial_timeout = 2 * SECOND,
 		.step_timeout = 4 * SECOND,
 		.cm_timeout = 2 * SECOND,

@@ -30,7 +30,8 @@ struct quotas {
 
 struct settings {
 	enum handshake_setting handshake;
-	bool force_fallback; /* never trust a device's rq_psn */
+	bool force_fallback;	 /* never trust a device's rq_psn */
+	uint32_t share_tcp_from; /* with this many peers, new paths get channels */
 
 	usec_t dial_timeout; /* for one address of a peer to answer over TCP */
 	usec_t step_timeout; /* for one step of a handshake */

@@ -4,7 +4,6 @@
  */
 #include <string.h>
 
-#include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/connection/handlers.h"
 
@@ -327,10 +326,10 @@ void attempt_answer_offer(struct connection *conn, const struct conn_event *even
 		conn->attempt = conn->last_ended = offer->attempt;
 		if (conn->state != CONN_UNCLAIMED && !offer->early)
 			conn->attempt_error = refusal;
-		io_peer_send(sock, &(struct peer_message){ .type = PEER_STATE_ACK,
-							   .end = end_opposite(conn->end),
-							   .attempt = conn->last_ended,
-							   .fault = refusal });
+		peer_socket_send(sock, &(struct peer_message){ .type = PEER_STATE_ACK,
+							       .end = end_opposite(conn->end),
+							       .attempt = conn->last_ended,
+							       .fault = refusal });
 		return;
 	}
 	connection_set_path(conn, path);

@@ -1,7 +1,6 @@
 /* Finds the connections that a message or a path's news is for, and answers for unknown ids. */
 #include "daemon/core/connection/dispatch.h"
 
-#include "daemon/core/common/io.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/reboot.h"
 #include "daemon/core/connection/renames.h"
@@ -81,9 +80,9 @@ static enum conn_event_type peer_event(const struct peer_message *message)
 static void reply(struct peer_socket *sock, const struct peer_message *to,
 		  enum peer_message_type type, enum reason reason)
 {
-	io_peer_send(sock, &(struct peer_message){ .type = type,
-						   .end = end_opposite(to->end),
-						   .fault = FAULT(reason) });
+	peer_socket_send(sock, &(struct peer_message){ .type = type,
+						       .end = end_opposite(to->end),
+						       .fault = FAULT(reason) });
 }
 
 /* It gives no answer while a library that has yet to register might hold the id. */

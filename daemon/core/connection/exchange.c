@@ -3,7 +3,6 @@
  * closes. A STATE or a CLOSE is repeated until it is acknowledged, and STATE is sent again whenever
  * a socket was lost. No message is queued: each repeat says what is true at that moment.
  */
-#include "daemon/core/common/io.h"
 #include "daemon/core/connection/handlers.h"
 
 void exchange_send(struct connection *conn, struct peer_message message)
@@ -78,7 +77,7 @@ void exchange_take_state(struct connection *conn, const struct conn_event *event
 		answer = describe(conn);
 		answer.type = PEER_STATE_ACK;
 		answer.token = message->token;
-		io_peer_send(event->sock, &answer);
+		peer_socket_send(event->sock, &answer);
 	}
 }
 
@@ -86,5 +85,5 @@ void exchange_answer_with_close(struct connection *conn, const struct conn_event
 {
 	struct peer_message close = describe(conn);
 
-	io_peer_send(event->sock, &close);
+	peer_socket_send(event->sock, &close);
 }

@@ -21,7 +21,6 @@
  */
 #include <assert.h>
 
-#include "daemon/core/common/io.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/path/choice.h"
 #include "lib/base/system.h"
@@ -236,14 +235,11 @@ static void answer_peer(struct connection *conn)
 	if (system_now() >= move->answer_until)
 		return;
 	move->answer_until = 0;
-	list_each(sock, &conn->peer->sockets, struct peer_socket, peer_node)
-		if (address_equal(&sock->local, &move->asked_at) &&
-		    address_equal(&sock->remote, &move->asked_from))
-			io_peer_send(sock,
-				     &(struct peer_message){ .type = PEER_QUIET,
-							     .end = end_opposite(conn->end),
-							     .attempt = conn->attempt,
-							     .pause_number = move->peer_number });
+	peer_send_between(conn->peer, &move->asked_at, &move->asked_from,
+			  &(struct peer_message){ .type = PEER_QUIET,
+						  .end = end_opposite(conn->end),
+						  .attempt = conn->attempt,
+						  .pause_number = move->peer_number });
 }
 
 void moves_take_pause(struct connection *conn, const struct conn_event *event)

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/host_lookup.h"
@@ -210,9 +209,9 @@ void opening_admit_request(struct peer_socket *sock, const struct peer_message *
 		return;
 	refusal = admit(sock, open, listener);
 	if (refusal.reason)
-		io_peer_send(sock, &(struct peer_message){ .type = PEER_REFUSED,
-							   .end = end_opposite(open->end),
-							   .fault = refusal });
+		peer_socket_send(sock, &(struct peer_message){ .type = PEER_REFUSED,
+							       .end = end_opposite(open->end),
+							       .fault = refusal });
 }
 
 /* It may be dropped at any time, because the dialler repeats it when it has ACCEPTED. */

@@ -58,7 +58,9 @@ static bool shares_subnet(const struct rails *rails, const struct address *addre
 
 void path_start_suspicion(struct path *path)
 {
-	if (path->state != PATH_UP && !path->cause && !timer_running(&path->suspicion))
+	/* A channel does not show that TCP passes on this rail. */
+	if (path->state != PATH_UP && !path->cause && !path_has_channel(path) &&
+	    !timer_running(&path->suspicion))
 		timer_start(&path->suspicion, SUSPICION_DELAY);
 }
 

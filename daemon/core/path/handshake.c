@@ -102,7 +102,7 @@ static void tell(struct handshake *hs, enum peer_message_type type)
 		.fault = hs->plan.last_error,
 	};
 
-	io_peer_send(hs->plan.sock, &message);
+	peer_socket_send(hs->plan.sock, &message);
 }
 
 struct handshake *handshake_new(struct core *core, const struct handshake_plan *plan)

@@ -4,10 +4,11 @@
  * Such a path rests: after each answered heartbeat it waits for its share of the budget. An
  * unanswered one is followed by others at the full rate, as on any path.
  *
- * A path rests only if its connections are idle at both ends, and each end is taken for busy until
- * it has said otherwise. The end that wants to rest sends ASK_IDLE. The other answers IDLE if that
- * is so, and then owes it a BUSY. So nothing is sent while a path stays idle, and a host within its
- * budget neither asks its peers nor its libraries.
+ * A dialled path rests only if its connections are idle at both ends, and each end is taken for
+ * busy until it has said otherwise. The end that wants to rest sends ASK_IDLE. The other answers
+ * IDLE if that is so, and then owes it a BUSY. So nothing is sent while a path stays idle, and a
+ * host within its budget neither asks its peers nor its libraries. The same holds for the
+ * acceptor's mirror, unless it has a channel: then it leaves the full rate to the dialler.
  *
  * A busy path fails early only while another answers in time (heartbeat.c), so it keeps one other
  * path from resting, as its witness.
@@ -41,8 +42,6 @@ static void keep_witness(const struct path *path)
 
 static bool is_idle_at_both_ends(struct path *path)
 {
-	if (list_empty(&path->connections))
-		return true;
 	if (!path->core->upcalls->connections_are_idle(path))
 		return false;
 	if (!path->peer_idle && (path->sock->features & PEER_FEATURE_IDLE_PATHS))
@@ -57,6 +56,13 @@ usec_t paths_rest_interval(const struct core *core)
 	return interval > core->settings.heartbeat_interval ? interval : 0;
 }
 
+/* Over a channel, the dialler's report of silence arrives even if the rail is dead. */
+static bool needs_full_rate(struct path *path)
+{
+	return !list_empty(&path->connections) && (path->dialled || !path_has_channel(path)) &&
+	       !is_idle_at_both_ends(path);
+}
+
 void path_consider_resting(struct path *path)
 {
 	usec_t interval = paths_rest_interval(path->core);
@@ -65,7 +71,7 @@ void path_consider_resting(struct path *path)
 	path->resting = false;
 	if (!interval || now < path->busy_until)
 		return;
-	if (!is_idle_at_both_ends(path)) {
+	if (needs_full_rate(path)) {
 		path->busy_until = now + IDLE_CHECK_INTERVAL;
 		keep_witness(path);
 	} else if (now >= path->witness_until) {

@@ -15,6 +15,7 @@
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/path/cause.h"
+#include "daemon/core/path/channel.h"
 #include "daemon/core/path/ping.h"
 
 static void enter(struct path *path, enum path_state state)
@@ -326,6 +327,7 @@ void path_on_step(void *owner)
 	path_follow_mtu(path);
 	if (!path->dialled || path->handshake || (path->state == PATH_UP && !path->retesting))
 		return;
+	channel_open_if_wanted(path);
 	if (path->sock) {
 		if (path->sock->peer)
 			path_dial_attempt(path);

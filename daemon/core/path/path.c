@@ -14,7 +14,7 @@ void path_send(struct path *path, struct peer_message message)
 {
 	message.end.role = path->dialled ? ROLE_ACCEPTOR : ROLE_DIALLER;
 	if (path->sock && path->sock->peer)
-		io_peer_send(path->sock, &message);
+		peer_socket_send(path->sock, &message);
 }
 
 void path_notice(struct path *path, int type, struct fault fault)

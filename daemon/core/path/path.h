@@ -106,6 +106,11 @@ struct path {
 	struct timer step, heartbeat, retest, give_turns;
 };
 
+static inline bool path_has_channel(const struct path *path)
+{
+	return path->sock && path->sock->channel;
+}
+
 /* path.c: the object, and the messages and completions that come for it. */
 struct path *path_find(const struct peer *peer, const struct address *local,
 		       const struct address *remote, bool dialled);

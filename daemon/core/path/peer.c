@@ -6,6 +6,8 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
+#include "daemon/core/path/carriers.h"
+#include "daemon/core/path/channel.h"
 #include "daemon/core/path/choice.h"
 #include "daemon/core/path/path.h"
 #include "lib/base/system.h"
@@ -28,17 +30,34 @@ static bool is_proven(const struct path *path)
 void peer_send(struct peer *peer, const struct path *preferred, const struct peer_message *message)
 {
 	if (is_proven(preferred)) {
-		io_peer_send(preferred->sock, message);
+		peer_socket_send(preferred->sock, message);
 		return;
 	}
 	list_each(sock, &peer->sockets, struct peer_socket, peer_node)
 		if (is_proven(sock->path)) {
-			io_peer_send(sock, message);
+			peer_socket_send(sock, message);
 			return;
 		}
 	/* TCP takes seconds to notice a dead cable. Without a heartbeat to go by, try them all. */
 	list_each(sock, &peer->sockets, struct peer_socket, peer_node)
-		io_peer_send(sock, message);
+		peer_socket_send(sock, message);
+}
+
+static bool is_between(const struct peer_socket *sock, const struct address *local,
+		       const struct address *remote)
+{
+	return address_equal(&sock->local, local) && address_equal(&sock->remote, remote);
+}
+
+void peer_send_between(struct peer *peer, const struct address *local, const struct address *remote,
+		       const struct peer_message *message)
+{
+	list_each(sock, &peer->sockets, struct peer_socket, peer_node)
+		if (is_between(sock, local, remote))
+			peer_socket_send(sock, message);
+	list_each(path, &peer->paths, struct path, node)
+		if (path_has_channel(path) && is_between(path->sock, local, remote))
+			peer_socket_send(path->sock, message);
 }
 
 const struct address *peer_address(const struct peer *peer, unsigned int index)
@@ -120,12 +139,13 @@ static void on_housekeeping(void *owner)
 		path_review_loss(path);
 	on_moves(peer);
 	drop_idle_paths(peer);
+	carriers_review(peer);
 	if (used) {
 		peer->last_used = system_now();
 		if ((!peer_is_connected(peer) || peer->rename_dials) && !peer->contact &&
 		    !peer->rebooted)
 			dial_contact(peer);
-	} else if (system_now() - peer->last_used > IDLE_LINGER) {
+	} else if (system_now() - peer->last_used > IDLE_LINGER && !channels_any_dialled(peer)) {
 		list_each(sock, &peer->sockets, struct peer_socket, peer_node)
 			if (sock->dialled && !sock->path && !sock->peer_lookup)
 				peer_socket_free(sock);
@@ -146,6 +166,12 @@ static void on_review(void *owner)
 
 	peer->standby_until = 0;
 	peer->core->upcalls->peer_news(peer, NEWS_PATHS_CHANGED);
+}
+
+static void on_channels_review(void *peer)
+{
+	channels_close_cut(peer);
+	carriers_review(peer);
 }
 
 struct peer *peer_get(struct core *core, const struct id *boot)
@@ -178,6 +204,8 @@ struct peer *peer_get(struct core *core, const struct id *boot)
 	timer_init(&peer->housekeeping, &core->timers, on_housekeeping, peer);
 	timer_init(&peer->review, &core->timers, on_review, peer);
 	timer_init(&peer->moves, &core->timers, on_moves, peer);
+	timer_init(&peer->channels.review, &core->timers, on_channels_review, peer);
+	channels_begin(peer);
 	timer_kick(&peer->housekeeping);
 	return peer;
 }
@@ -199,15 +227,16 @@ struct peer *peer_restore(struct core *core, const struct binding *binding)
 
 void peer_free(struct peer *peer)
 {
-	list_each(path, &peer->paths, struct path, node)
-		path_free(path);
 	list_each(sock, &peer->sockets, struct peer_socket, peer_node)
 		peer_socket_free(sock);
+	list_each(path, &peer->paths, struct path, node)
+		path_free(path);
 	if (peer->contact)
 		peer_socket_free(peer->contact);
 	timer_stop(&peer->housekeeping);
 	timer_stop(&peer->review);
 	timer_stop(&peer->moves);
+	timer_stop(&peer->channels.review);
 	table_remove(&peer->core->peer_table, &peer->entry);
 	list_remove(&peer->node);
 	peer->core->peer_count--;
@@ -241,6 +270,7 @@ void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct p
 
 		list_each(old, &peer->sockets, struct peer_socket, peer_node)
 			peer_socket_close(old, FAULT(REASON_LINK_LOST));
+		channels_forget_daemon(peer);
 		/* The old daemon's probe QPs died with it, which explains any silence. */
 		list_each(path, &peer->paths, struct path, node)
 			if (restarted)
@@ -258,9 +288,13 @@ void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct p
 		peer->contact = NULL;
 	peer->heard = sock->remote;
 	peer->rebooted = peer->reboot_suspected = false;
+	channels_close_cut(peer);
 	sock->peer = peer;
+	sock->serial = ++peer->core->last_socket_serial;
+	sock->joined = system_now();
 	list_append(&peer->sockets, &sock->peer_node);
 	peer_socket_remember(sock);
+	channels_report_loss(sock);
 	if (peer->resync)
 		timer_kick(&peer->housekeeping);
 }

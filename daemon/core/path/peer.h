@@ -8,6 +8,19 @@
 #include "daemon/core/path/peer_socket.h"
 #include "daemon/core/path/upcalls.h"
 
+/* What a peer keeps for its channels: see channel.h. */
+struct channels {
+	uint64_t last_sent, last_received; /* sequence numbers */
+	uint64_t received; /* a bit for last_received, and for each of the 63 before it */
+	/* When the last TCP connection closed: the latest socket's serial, and why. */
+	uint64_t cut_serial;
+	struct fault cut_fault;
+	bool peer_is_unaware; /* that channels were closed then */
+	unsigned int dials;   /* in search of a second carrier */
+	usec_t next_dial;
+	struct timer review;
+};
+
 struct peer {
 	struct core *core;
 	struct list node;
@@ -23,10 +36,12 @@ struct peer {
 	struct list sockets, paths, connections;
 	struct list displaced, moving; /* connections: see moves.c */
 	struct peer_usage usage;
+	struct channels channels;
 	unsigned int path_count, pings;
 	const struct path *standby; /* as last chosen; it may be NULL */
 	usec_t standby_until;
-	/* Being dialled because no socket is left, or to tell the peer our new name. */
+	/* Being dialled because no socket is left, as a carrier, or to tell the peer our new name.
+	 */
 	struct peer_socket *contact;
 	unsigned int contact_turn;
 	unsigned int rename_dials; /* left, until it has had a hello with our new name */
@@ -48,6 +63,9 @@ bool peer_is_connected(const struct peer *peer);
 bool peer_is_self(const struct peer *peer);
 /* Sends over the socket that is most likely to work. `preferred` may be NULL. */
 void peer_send(struct peer *peer, const struct path *preferred, const struct peer_message *message);
+/* Sends over each socket or channel between those addresses. */
+void peer_send_between(struct peer *peer, const struct address *local, const struct address *remote,
+		       const struct peer_message *message);
 
 void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct peer_message *hello);
 void peer_set_rails(struct peer *peer, const struct rails *rails);

@@ -6,6 +6,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
+#include "daemon/core/path/channel.h"
 #include "daemon/core/path/path.h"
 #include "daemon/core/path/peer_claim.h"
 #include "daemon/core/path/peer_lookup.h"
@@ -101,8 +102,20 @@ static void forget(struct peer_socket *sock)
 			peer_socket_remember(other);
 }
 
-void peer_socket_free(struct peer_socket *sock)
+void peer_socket_send(struct peer_socket *sock, const struct peer_message *message)
 {
+	if (sock->channel)
+		channel_send(sock, message);
+	else
+		io_peer_send(sock, message);
+}
+
+static void release(struct peer_socket *sock, struct fault fault)
+{
+	if (sock->channel) {
+		channel_free(sock, fault);
+		return;
+	}
 	forget(sock);
 	if (sock->path)
 		sock->path->sock = NULL;
@@ -116,8 +129,15 @@ void peer_socket_free(struct peer_socket *sock)
 	list_remove(&sock->node);
 	list_remove(&sock->peer_node);
 	sock->core->socket_count--;
+	if (sock->peer && !peer_is_connected(sock->peer))
+		channels_lose_carriers(sock->peer, fault);
 	free(sock->claim);
 	free(sock);
+}
+
+void peer_socket_free(struct peer_socket *sock)
+{
+	release(sock, FAULT(REASON_LINK_LOST));
 }
 
 void peer_socket_close(struct peer_socket *sock, struct fault fault)
@@ -134,7 +154,7 @@ void peer_socket_close(struct peer_socket *sock, struct fault fault)
 	else if (sock->expected && host_answered)
 		sock->expected->reboot_suspected =
 			false; /* it may be the peer, without its daemon */
-	peer_socket_free(sock);
+	release(sock, fault);
 	if (path)
 		path_socket_lost(path, fault);
 	if (peer_lookup)
@@ -149,7 +169,7 @@ void peer_socket_refuse(struct peer_socket *sock, struct fault fault)
 	if (fault.reason == REASON_NOT_ALLOWED && fault.code == REFUSAL_ADDRESS)
 		bye.fault.code = 0;
 	if (sock->connected || !sock->dialled)
-		io_peer_send(sock, &bye);
+		peer_socket_send(sock, &bye);
 	peer_socket_close(sock, fault);
 }
 
@@ -181,12 +201,19 @@ bool peer_socket_may_dial(const struct core *core, const struct address *remote)
 	       is_own_address(core, remote);
 }
 
+bool peer_socket_is_allowed(const struct peer_socket *sock)
+{
+	const struct core *core = sock->core;
+
+	return sock->dialled ? peer_socket_may_dial(core, &sock->remote)
+			     : inventory_admits(&core->inventory, &core->settings, &sock->local,
+						&sock->remote, 0);
+}
+
 static struct peer_socket *first_not_allowed(const struct core *core)
 {
 	list_each(sock, &core->sockets, struct peer_socket, node)
-		if (sock->dialled ? !peer_socket_may_dial(core, &sock->remote)
-				  : !inventory_admits(&core->inventory, &core->settings,
-						      &sock->local, &sock->remote, 0))
+		if (!peer_socket_is_allowed(sock))
 			return sock;
 	return NULL;
 }
@@ -198,6 +225,10 @@ void peer_sockets_apply_allow(struct core *core)
 	/* Closing one socket can close others, so each search starts afresh. */
 	while ((sock = first_not_allowed(core)))
 		peer_socket_refuse(sock, FAULT_REFUSAL(REFUSAL_ADDRESS));
+	list_each(peer, &core->peers, struct peer, node)
+		list_each(path, &peer->paths, struct path, node)
+			if (path->sock && !peer_socket_is_allowed(path->sock))
+				peer_socket_refuse(path->sock, FAULT_REFUSAL(REFUSAL_ADDRESS));
 }
 
 /* Frees the socket on failure. It may be NULL. */
@@ -278,6 +309,8 @@ void peer_socket_connected(struct peer_socket *sock, const struct address *local
 		.rails = &core->inventory.rails,
 	};
 
+	if (core->peer_count >= core->settings.share_tcp_from)
+		hello.features |= PEER_FEATURE_WANTS_CHANNELS;
 	sock->local = *local;
 	sock->connected = true;
 	timer_start(&sock->deadline, HELLO_TIMEOUT);
@@ -362,6 +395,22 @@ static void on_hello(struct peer_socket *sock, const struct peer_message *hello)
 		peer_socket_close(sock, FAULT_NO_MEMORY);
 }
 
+static void on_bye(struct peer_socket *sock, const struct peer_message *bye)
+{
+	peer_socket_close(sock,
+			  bye->fault.reason ? fault_mirror(bye->fault) : FAULT(REASON_LINK_LOST));
+}
+
+void peer_socket_dispatch(struct peer_socket *sock, const struct peer_message *message)
+{
+	if (message->type == PEER_BYE)
+		on_bye(sock, message);
+	else if (id_is_set(&message->end.id))
+		sock->core->upcalls->peer_message(sock, message);
+	else
+		path_receive(sock, message);
+}
+
 void peer_socket_receive(struct peer_socket *sock, const void *bytes, size_t size)
 {
 	struct peer_message message;
@@ -370,9 +419,8 @@ void peer_socket_receive(struct peer_socket *sock, const void *bytes, size_t siz
 
 	if (sock->claim && !peer_claim_review(sock))
 		return;
-	if (valid && message.type == PEER_BYE)
-		peer_socket_close(sock, message.fault.reason ? fault_mirror(message.fault)
-							     : FAULT(REASON_LINK_LOST));
+	if (valid && message.type == PEER_BYE && !message.channel.id)
+		on_bye(sock, &message);
 	else if (!valid || (message.type == PEER_HELLO) == (sock->peer || sock->claim))
 		refuse(sock, REASON_PROTOCOL);
 	else if (message.type == PEER_HELLO)
@@ -381,8 +429,10 @@ void peer_socket_receive(struct peer_socket *sock, const void *bytes, size_t siz
 		peer_claim_ignore(sock, &message);
 	else if (message.type == PEER_RAILS)
 		peer_set_rails(sock->peer, &rails);
-	else if (id_is_set(&message.end.id))
-		sock->core->upcalls->peer_message(sock, &message);
+	else if (message.type == PEER_CHANNELS_LOST)
+		channels_close_older(sock);
+	else if (message.channel.id)
+		channel_receive(sock, &message);
 	else
-		path_receive(sock, &message);
+		peer_socket_dispatch(sock, &message);
 }

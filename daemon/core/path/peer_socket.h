@@ -1,6 +1,8 @@
 /*
  * One TCP connection to another daemon. It belongs to a peer once that daemon's hello has come and
  * is believed (peer_claim.h). A socket between two rails may also serve the path between them.
+ *
+ * A path's socket may instead be a channel (channel.h), which has no TCP connection of its own.
  */
 #pragma once
 
@@ -16,6 +18,9 @@ struct peer_socket {
 	unsigned int earlier_failures; /* of its lookup; another route may be tried after one */
 	uint64_t features;	       /* from the hello */
 	struct timer deadline;
+	uint64_t channel; /* its id, or 0 for a TCP connection */
+	uint64_t serial;  /* in the order in which sockets got their peers */
+	usec_t joined;
 
 	struct peer *peer;	  /* set by the hello */
 	struct peer *expected;	  /* whom it was dialled for, if anyone */
@@ -30,6 +35,7 @@ struct peer_socket *peer_socket_dialled_to(const struct core *core, const struct
 /* What a dial returns for an address that `allow` excludes. */
 #define DIAL_NOT_ALLOWED (-EREMOTE)
 bool peer_socket_may_dial(const struct core *core, const struct address *remote);
+bool peer_socket_is_allowed(const struct peer_socket *sock);
 /* Closes the sockets that `allow` no longer admits. */
 void peer_sockets_apply_allow(struct core *core);
 /* Whether its other end is on this host. */
@@ -40,6 +46,9 @@ int peer_socket_dial(struct core *core, const struct address *local, const struc
 /* Dials for the lookup, and becomes its socket. */
 int peer_socket_dial_for(struct peer_lookup *lookup, const struct address *remote);
 struct fault peer_socket_dial_fault(int error);
+void peer_socket_send(struct peer_socket *sock, const struct peer_message *message);
+/* Passes on a message that came by this socket or channel, and is about a connection or a path. */
+void peer_socket_dispatch(struct peer_socket *sock, const struct peer_message *message);
 /* Closes it and tells whatever was using it. */
 void peer_socket_close(struct peer_socket *sock, struct fault fault);
 /* The same, and tells the other end why. */

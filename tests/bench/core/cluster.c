@@ -53,17 +53,19 @@ static void end_phase(const char *name)
 	const struct core *core = model.nodes->core;
 	const struct totals *totals = &model.totals;
 	double seconds = (model.now - phase_began) / 1e6;
-	unsigned int paths = 0, up = 0, most_paths = 0;
+	unsigned int paths = 0, channels = 0, up = 0, most_paths = 0;
 	size_t bytes;
 
 	list_each(peer, &core->peers, struct peer, node) {
 		paths += peer->path_count;
 		most_paths = MAX(most_paths, peer->path_count);
-		list_each(path, &peer->paths, struct path, node)
+		list_each(path, &peer->paths, struct path, node) {
 			up += path->state == PATH_UP;
+			channels += path_has_channel(path);
+		}
 	}
 	bytes = core->peer_count * sizeof(struct peer) + paths * sizeof(struct path) +
-		core->socket_count * sizeof(struct peer_socket) +
+		(core->socket_count + channels) * sizeof(struct peer_socket) +
 		core->connection_count * sizeof(struct connection);
 	printf("{\"type\": \"%s\", \"simulated_seconds\": %.3f, \"connections\": %u, \"paths\": %u, "
 	       "\"paths_up\": %u, \"tcp_connections\": %u, \"most_tcp_connections\": %" PRIu64
@@ -101,8 +103,9 @@ int main(int argc, char **argv)
 		fprintf(stderr, "Usage: %s PEERS, at most %d\n", argv[0], PEERS_MAX);
 		return 2;
 	}
-	/* Each peer has only the hub, and gives it the share that it would among as many peers. */
+	/* Each peer has only the hub, and treats it as it would among as many peers. */
 	others.heartbeat_budget = MAX(hub.heartbeat_budget / peers, 1);
+	others.share_tcp_from = peers < hub.share_tcp_from ? hub.share_tcp_from : 0;
 	fabric_start(peers, RAILS, &hub, &others);
 	libraries_start(connections);
 	run_for(START_GRACE);
