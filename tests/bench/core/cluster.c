@@ -70,9 +70,9 @@ static void end_phase(const char *name)
 	printf("{\"type\": \"%s\", \"simulated_seconds\": %.3f, \"connections\": %u, \"paths\": %u, "
 	       "\"paths_up\": %u, \"tcp_connections\": %u, \"most_tcp_connections\": %" PRIu64
 	       ", \"heartbeats_per_second\": %.0f, \"object_bytes\": %zu, "
-	       "\"core_cpu_percent\": %.2f, \"limits_reached\": [",
+	       "\"core_cpu_seconds\": %.3f, \"core_cpu_percent\": %.2f, \"limits_reached\": [",
 	       name, seconds, core->connection_count, paths, up, core->socket_count,
-	       totals->most_sockets, totals->heartbeats / seconds, bytes,
+	       totals->most_sockets, totals->heartbeats / seconds, bytes, totals->nanoseconds / 1e9,
 	       totals->nanoseconds / seconds / 1e7);
 	print_limits(core, most_paths);
 	puts("]}");
@@ -107,6 +107,7 @@ int main(int argc, char **argv)
 	others.heartbeat_budget = MAX(hub.heartbeat_budget / peers, 1);
 	others.share_tcp_from = peers < hub.share_tcp_from ? hub.share_tcp_from : 0;
 	fabric_start(peers, RAILS, &hub, &others);
+	model.cpu_clock = true;
 	libraries_start(connections);
 	run_for(START_GRACE);
 

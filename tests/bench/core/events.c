@@ -66,12 +66,12 @@ int system_nonblocking(int fd UNUSED)
 	return 0;
 }
 
-/* Wall time: asking for CPU time is a system call, which would cost more than most events. */
+/* Asking for CPU time is a system call, which costs more than most events. */
 static uint64_t nanoseconds(void)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(model.cpu_clock ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &time);
 	return time.tv_sec * 1000000000ULL + time.tv_nsec;
 }
 

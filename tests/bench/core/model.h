@@ -35,6 +35,7 @@ struct model {
 	struct node *nodes;
 	unsigned int node_count, rail_count;
 	bool silent;
+	bool cpu_clock; /* time the hub by CPU time, which leaves out other processes */
 	struct totals totals;
 };
 
