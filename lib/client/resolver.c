@@ -16,6 +16,7 @@
  * anything still waits for it, so names that nobody wants any more cannot keep the threads busy.
  */
 #define QUEUE_TIMEOUT (1 * SECOND)
+#define FORK_WAIT_NS 100000000
 
 struct query {
 	struct list node; /* in `waiting` or `finished`, unless a thread has it */
@@ -32,6 +33,41 @@ struct resolver {
 	struct table queries; /* by name, until they are collected */
 	unsigned int query_count, threads;
 };
+
+/*
+ * glibc's getaddrinfo() holds locks for a moment which fork() does not reset, and a child that got
+ * one locked could never resolve a name. So a fork waits a little for the lookups, and holds new
+ * ones back. A lookup that lasts longer is waiting for its server, and holds no such lock.
+ */
+static pthread_rwlock_t lookups_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static __thread bool fork_has_lock;
+
+static void before_fork(void)
+{
+	struct timespec limit;
+
+	clock_gettime(CLOCK_REALTIME, &limit);
+	limit.tv_nsec += FORK_WAIT_NS;
+	limit.tv_sec += limit.tv_nsec / 1000000000;
+	limit.tv_nsec %= 1000000000;
+	fork_has_lock = !pthread_rwlock_timedwrlock(&lookups_lock, &limit);
+}
+
+static void after_fork_in_parent(void)
+{
+	if (fork_has_lock)
+		pthread_rwlock_unlock(&lookups_lock);
+}
+
+static void after_fork_in_child(void)
+{
+	lookups_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
 
 static void query_free(struct resolver *resolver, struct query *query)
 {
@@ -63,8 +99,10 @@ static void *run(void *argument)
 	pthread_mutex_lock(&resolver->lock);
 	while (resolver->agent && (query = list_pop(&resolver->waiting, struct query, node))) {
 		pthread_mutex_unlock(&resolver->lock);
+		pthread_rwlock_rdlock(&lookups_lock);
 		if (system_now() - query->asked < QUEUE_TIMEOUT)
 			query->result = resolution_look_up(query->name);
+		pthread_rwlock_unlock(&lookups_lock);
 		pthread_mutex_lock(&resolver->lock);
 		list_append(&resolver->finished, &query->node);
 		agent_wake(resolver->agent);
@@ -76,10 +114,12 @@ static void *run(void *argument)
 
 static struct resolver *resolver_new(struct agent *agent)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct resolver *resolver = calloc(1, sizeof(*resolver));
 
 	if (!resolver)
 		return NULL;
+	pthread_once(&once, watch_forks);
 	pthread_mutex_init(&resolver->lock, NULL);
 	resolver->agent = agent;
 	list_init(&resolver->waiting);

@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/system.h"
@@ -123,6 +125,44 @@ static void stop_waits_for_no_lookup(void **state UNUSED)
 	assert_int_equal(wakes_after_stop, 0);
 }
 
+static time_t patience;
+
+/* Moves the end of a fork's wait, so that a slow machine cannot reach it. */
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+	int result = syscall(SYS_clock_gettime, clock, time);
+
+	time->tv_sec += clock == CLOCK_REALTIME ? patience : 0;
+	return result;
+}
+
+static void end_lookup_soon(void)
+{
+	patience = 20;
+	let_pass(1);
+}
+
+/* Handlers run in the reverse order of their registration, so the lookup ends as the fork waits. */
+static void fork_waits_for_a_short_lookup_and_not_for_a_stuck_one(void **state UNUSED)
+{
+	int status;
+
+	for (int stuck = 1; stuck >= 0; stuck--) {
+		pid_t child;
+
+		ask_slow_names(1);
+		AWAIT(begun == 1);
+		if (!stuck)
+			pthread_atfork(end_lookup_soon, NULL, NULL);
+		child = fork();
+		if (!child)
+			_exit(begun - ended);
+		assert_int_equal(waitpid(child, &status, 0), child);
+		assert_int_equal(WEXITSTATUS(status), stuck);
+	}
+	resolver_stop(&client);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -130,6 +170,8 @@ int main(void)
 		cmocka_unit_test_setup(names_wait_for_a_thread, begin),
 		cmocka_unit_test_setup(queue_is_limited_in_size_and_time, begin),
 		cmocka_unit_test_setup(stop_waits_for_no_lookup, begin),
+		cmocka_unit_test_setup(fork_waits_for_a_short_lookup_and_not_for_a_stuck_one,
+				       begin),
 	};
 
 	sem_init(&gate, 0, 0);
