@@ -24,7 +24,9 @@ def test_allow_closes_open_sockets_and_stops_pings_and_doctor_from_dialling(lab,
 
     privileged = lab.b.count("tcp sport < 1024 tcp dport 918 tcp flags == syn")
     assert "this host's rdmad does not allow" in rdmactl(lab.a, "ping", "host-b", status=1).err
-    assert "this host's rdmad does not allow" in doctor(lab.a, lab.b.ip).faults[0]["evidence"]
+    report = doctor(lab.a, lab.b.ip)
+    assert "this host's rdmad does not allow" in report.faults[0]["evidence"]
+    assert report["contact"] == "refused"
     assert privileged.packets() == 0
     client.assert_undisturbed()
 

@@ -199,6 +199,8 @@ void doctor_client_run(const struct probe_request *request, const struct facts *
 			run->contact = CONTACT_BROKEN;
 			doctor_session_fail(&session, "%s", strerror(-session.fd));
 		}
+		if (session.refused)
+			run->contact = CONTACT_REFUSED;
 		TEXT_COPY(run->problem, session.problem);
 	}
 	if (!*peer && own->port_count && !address_is_set(&request->local) &&

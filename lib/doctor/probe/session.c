@@ -72,6 +72,7 @@ static bool is_refusal(struct doctor_session *session, const uint8_t *bytes, siz
 	if (bytes[0] != PEER_BYE || peer_message_decode(&bye, &rails, bytes, size) < 0 ||
 	    !fault_is_refusal(&bye.fault))
 		return false;
+	session->refused = true;
 	bye.fault = fault_mirror(bye.fault);
 	doctor_session_fail(session, "%s", fault_describe(&bye.fault).text);
 	return true;

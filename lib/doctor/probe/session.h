@@ -12,6 +12,7 @@ struct doctor_session {
 	int fd;
 	usec_t deadline; /* of the whole run */
 	char problem[sizeof(((struct probe_run *)NULL)->problem)];
+	bool refused; /* the problem is a daemon's refusal */
 };
 
 bool doctor_session_is_broken(const struct doctor_session *session);

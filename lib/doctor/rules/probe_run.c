@@ -13,7 +13,7 @@ static const char *const outcomes[OUTCOME_COUNT] = {
 static const char *const answers[] = { "silent", "refused", "accepted" };
 static const char *const contacts[] = {
 	"made",	       "unknown_host", "unanswered", "no_daemon", "unprivileged",
-	"not_allowed", "incompatible", "busy",	     "broken",
+	"not_allowed", "incompatible", "busy",	     "broken",	  "refused",
 };
 
 static const struct member probe[] = {

@@ -57,6 +57,7 @@ enum contact {
 	CONTACT_INCOMPATIBLE,
 	CONTACT_BUSY,
 	CONTACT_BROKEN,
+	CONTACT_REFUSED, /* by either daemon, for a cause that it names */
 };
 
 /* The result of a probe: WRITEs of growing size over one QP, until one fails. */

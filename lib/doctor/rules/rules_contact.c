@@ -28,6 +28,8 @@ static const struct {
 	[CONTACT_BUSY] = { "its rdmad is busy with other doctor runs", "Try again in 15 s." },
 	[CONTACT_BROKEN] = { "the exchange with its rdmad broke off",
 			     "Try again, if possible by an address on another network." },
+	[CONTACT_REFUSED] = { "the run was refused",
+			      "Correct what is named above, and reload rdmad on that host." },
 };
 
 static const struct fact_neighbour *permanent_entry(const struct facts *facts,
@@ -122,7 +124,8 @@ void check_contact(const struct host_view *host, const struct host_view *peer,
 	enum contact contact = run->contact;
 	bool answered = run->cm_ping.outcome == OUTCOME_PASSED;
 	/* A host without rdmad can be healthy, but a run that broke off proves nothing. */
-	bool harmless = answered && contact != CONTACT_BROKEN && contact != CONTACT_BUSY;
+	bool harmless = answered && contact != CONTACT_BROKEN && contact != CONTACT_BUSY &&
+			contact != CONTACT_REFUSED;
 
 	if (peer)
 		check_name(host, peer, run, findings);
