@@ -12,7 +12,8 @@ common_dep = declare_dependency(link_with: common, include_directories: top,
   dependencies: [ibverbs, threads])
 
 # Apart, because librdmaclient must not need libnl.
-tcp_route = static_library('tcp-route', 'protocol/tcp_route.c', dependencies: [common_dep, libnl])
+tcp_route = static_library('tcp-route', 'protocol/tcp_race.c', 'protocol/tcp_route.c',
+  dependencies: [common_dep, libnl])
 
 # All of the library but its threads, which the simulation also replaces.
 library_sources = files(
@@ -20,7 +21,8 @@ library_sources = files(
   'client/group.c', 'client/group_poll.c', 'client/lease.c', 'client/listener.c', 'client/options.c', 'client/wc_summary.c', 'client/wait.c', 'client/watch.c',
   'client/device_removal.c', 'client/managed/complete.c', 'client/managed/replay_queue.c', 'client/managed/keys.c', 'client/managed/rkey_buffer.c',
   'client/managed/fast_path.c', 'client/managed/fast_path_switch.c',
-  'client/managed/lifecycle.c', 'client/managed/rkey_lookup.c', 'client/managed/post.c', 'client/managed/resume.c', 'client/managed/quiesce.c')
+  'client/managed/lifecycle.c', 'client/managed/rkey_lookup.c', 'client/managed/post.c', 'client/managed/resume.c', 'client/managed/quiesce.c',
+  'client/managed/atomics.c')
 # Apart, because tests put a blind replay in its place to show that they would notice.
 reconcile_source = files('client/managed/reconcile.c')
 agent_source = files('client/agent.c', 'client/resolver.c', 'client/worker.c')

@@ -98,8 +98,9 @@ that is left out by a rename or a restart keeps its established connections.
 *shared_atomics* = yes | no
 	Whether applications on this host may let the atomics of several connections
 	work on one word. Most adapters keep that atomic only within one adapter. With
-	no at both hosts, connections that may move and name no rail are spread over
-	equal rails. The default is yes.
+	yes, the default, a managed connection that names no rail is spread over equal
+	rails only until it uses an atomic, and a raw one is not. With no at both
+	hosts, all that may move are spread.
 
 *share_tcp_from* = 0 to 1000000
 	Once either host has this many peers, new paths between the two share a few

@@ -63,9 +63,13 @@ void core_configure(struct core *core, const struct settings *settings)
 {
 	bool prove_again = settings->handshake != core->settings.handshake ||
 			   settings->traffic_class != core->settings.traffic_class;
+	bool new_budget = settings->heartbeat_budget != core->settings.heartbeat_budget ||
+			  settings->heartbeat_interval != core->settings.heartbeat_interval;
 
 	core->settings = *settings;
 	list_each(peer, &core->peers, struct peer, node) {
+		if (new_budget)
+			paths_end_rest(peer);
 		list_each(path, &peer->paths, struct path, node)
 			if (prove_again)
 				path_retest(path);

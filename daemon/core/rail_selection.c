@@ -88,10 +88,15 @@ void rails_select(const struct core *core, struct inventory *inventory)
 	struct rails *rails = &inventory->rails;
 	bool use_matters = inventory->address_count > RAILS_MAX;
 	struct host_address *entry;
+	const struct rail *earlier;
 
 	for (unsigned int i = 0; i < inventory->address_count; i++) {
 		entry = &inventory->addresses[i];
-		entry->was_selected = rails_find(&core->inventory.rails, &entry->rail.address);
+		earlier = rails_find(&core->inventory.rails, &entry->rail.address);
+		entry->was_selected = earlier;
+		/* A port that is down has no speed, and the pairing must not change with that. */
+		if (earlier && !entry->rail.speed)
+			entry->rail.speed = earlier->speed;
 		entry->selected = false;
 		entry->same_port = entry->same_family = entry->same_subnet = 0;
 		use_matters |= entry->excluded && entry->was_selected;
@@ -111,6 +116,33 @@ void rails_select(const struct core *core, struct inventory *inventory)
 		rails->rail[rails->count++].drained =
 			entry->excluded || drain_is_set(core, entry->rail.device);
 	}
+}
+
+static bool has_usable_address(const struct inventory *inventory, uint32_t device_id)
+{
+	for (unsigned int i = 0; i < inventory->address_count; i++)
+		if (!inventory->addresses[i].excluded &&
+		    stamp_device_id(inventory->addresses[i].rail.stamp) == device_id)
+			return true;
+	return false;
+}
+
+struct excluded_devices rails_excluded_devices(const struct core *core)
+{
+	const struct inventory *inventory = &core->inventory;
+	struct excluded_devices list = { 0 };
+	uint32_t last = 0;
+
+	for (unsigned int i = 0; i < inventory->address_count && list.count < EXCLUDED_DEVICES_MAX;
+	     i++) {
+		uint32_t id = stamp_device_id(inventory->addresses[i].rail.stamp);
+
+		if (id && id != last && inventory->addresses[i].excluded &&
+		    !has_usable_address(inventory, id))
+			list.ids[list.count++] = id;
+		last = id;
+	}
+	return list;
 }
 
 void rails_require(struct core *core, const struct binding *binding)

@@ -15,3 +15,4 @@
 void rails_select(const struct core *core, struct inventory *inventory);
 /* Call when a library or the state file describes a connection: its address may not be a rail. */
 void rails_require(struct core *core, const struct binding *binding);
+struct excluded_devices rails_excluded_devices(const struct core *core);

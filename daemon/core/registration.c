@@ -242,9 +242,12 @@ static void on_hello(struct client *client, const struct broker_message *hello)
 	}
 	count_as_client(client);
 	timer_stop(&client->timer);
-	client_send(client, &(struct broker_message){ .type = BROKER_WELCOME,
-						      .version_min = version,
-						      .version_max = version });
+	client_send(client,
+		    &(struct broker_message){ .type = BROKER_WELCOME,
+					      .version_min = version,
+					      .version_max = version,
+					      .features = BROKER_FEATURES,
+					      .excluded = rails_excluded_devices(client->core) });
 }
 
 /* The library has described all that it holds, so it no longer has the rest. */

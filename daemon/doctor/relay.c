@@ -7,7 +7,6 @@
 
 #include "daemon/core/path/peer_socket.h"
 #include "daemon/doctor/helper.h"
-#include "daemon/io/peer_ports.h"
 #include "daemon/io/stream.h"
 #include "lib/doctor/probe/dial.h"
 
@@ -96,7 +95,6 @@ static void dial_peer(struct relay *relay, struct evbuffer *input)
 		return;
 	evbuffer_remove(input, &dial.remote, sizeof(dial.remote));
 	relay->awaits_address = false;
-	dial.interface = peer_ports_route(relay->daemon, &dial.remote, 0);
 	error = peer_socket_may_dial(relay->daemon->core, &dial.remote)
 			? tcp_stream_dial(relay->daemon, &dial, &relay->stream)
 			: DIAL_NOT_ALLOWED;

@@ -151,7 +151,8 @@ static int bind_on(int type, const struct sockaddr *address, socklen_t length,
 		share_port(fd, true);
 		error = tcp_bind_interface(fd, interface);
 	}
-	if (!error && (bind(fd, address, length) || listen(fd, SOMAXCONN)))
+	/* net.core.somaxconn decides the backlog. SOMAXCONN is only 128 before glibc 2.31. */
+	if (!error && (bind(fd, address, length) || listen(fd, INT_MAX)))
 		error = -errno;
 	if (error)
 		close(fd);

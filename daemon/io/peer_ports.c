@@ -9,7 +9,6 @@
 
 #include "daemon/core/common/rails.h"
 #include "daemon/log/log.h"
-#include "lib/protocol/tcp_route.h"
 
 #define RETRY_INTERVAL (500 * MSEC)
 
@@ -33,9 +32,10 @@ struct peer_ports {
 	struct rail_listener listeners[RAILS_MAX];
 	struct source_port sources[SOURCE_PORTS];
 	unsigned int source_count, next_source;
-	unsigned int interfaces[RAILS_MAX], interface_count; /* of the rails, each once */
+	struct tcp_source rails[RAILS_MAX];
+	size_t rail_count;
 	uint32_t rails_serial;
-	bool awaits_daemon_port, lacks_sources, lacks_privilege; /* each is logged once */
+	bool awaits_daemon_port, lacks_sources; /* each is logged once */
 	struct timer retry;
 };
 
@@ -150,19 +150,11 @@ static bool listen_on_rail(struct peer_ports *ports, const struct address *local
 	error = listen_socket_open_tcp(ports->daemon, &address, length, interface, ports->on_accept,
 				       &vacant->sock);
 	listen_socket_share_port(wildcard, false);
-	if (error == -EPERM && !ports->lacks_privilege)
+	if (error == -EPERM && !ports->daemon->core->lacks_rail_listeners)
 		log_line("cannot bind TCP sockets to a rail's interface, so they follow the main "
 			 "routes; before Linux 5.7, VRFs and routes by interface need CAP_NET_RAW");
-	ports->lacks_privilege |= error == -EPERM;
+	ports->daemon->core->lacks_rail_listeners |= error == -EPERM;
 	return !error || error == -EPERM;
-}
-
-static void note_interface(struct peer_ports *ports, unsigned int interface)
-{
-	for (unsigned int i = 0; i < ports->interface_count; i++)
-		if (ports->interfaces[i] == interface)
-			return;
-	ports->interfaces[ports->interface_count++] = interface;
 }
 
 static bool listen_on_rails(struct peer_ports *ports)
@@ -180,12 +172,13 @@ static bool listen_on_rails(struct peer_ports *ports)
 		each->sock = NULL;
 	}
 	ports->rails_serial = rails->serial;
-	ports->interface_count = 0;
+	ports->rail_count = 0;
 	for (const struct rail *rail = rails->rail; rail < rails->rail + rails->count; rail++) {
 		unsigned int interface = peer_ports_interface_of(rail);
 
 		if (interface)
-			note_interface(ports, interface);
+			ports->rails[ports->rail_count++] =
+				(struct tcp_source){ interface, rail->address };
 		/* An IPv6 address cannot be bound while its link is down. */
 		if (!interface || !listen_on_rail(ports, &rail->address, interface))
 			complete &= !rail->up;
@@ -209,24 +202,20 @@ void peer_ports_follow_rails(struct daemon *daemon)
 		take_what_is_missing(daemon->peer_ports);
 }
 
-unsigned int peer_ports_route(struct daemon *daemon, const struct address *remote,
-			      unsigned int failures)
+const struct tcp_source *peer_ports_rails(const struct daemon *daemon, size_t *count)
 {
-	const struct peer_ports *ports = daemon->peer_ports;
-
-	return tcp_route_choose(remote, ports->interfaces, ports->interface_count, failures);
+	*count = daemon->peer_ports->rail_count;
+	return daemon->peer_ports->rails;
 }
 
-/* The ports take turns, because the peer may not know yet that the last connection has ended. */
-int peer_ports_dial(struct daemon *daemon, const struct tcp_dial *dial)
+/* They take turns because the peer may not know yet that the last connection has ended. */
+uint16_t peer_ports_next_source(struct daemon *daemon)
 {
 	struct peer_ports *ports = daemon->peer_ports;
-	int fd = -EADDRINUSE;
 
-	for (unsigned int i = 0; i < ports->source_count && fd == -EADDRINUSE; i++)
-		fd = tcp_dial_from(
-			dial, ports->sources[ports->next_source++ % ports->source_count].number);
-	return fd;
+	return ports->source_count
+		       ? ports->sources[ports->next_source++ % ports->source_count].number
+		       : 0;
 }
 
 int peer_ports_start(struct daemon *daemon, listen_socket_callback *on_accept)

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "daemon/io/listen_socket.h"
-#include "lib/protocol/tcp_dial.h"
+#include "lib/protocol/tcp_race.h"
 
 #define SOURCE_PORTS 7
 
@@ -21,10 +21,9 @@ void peer_ports_stop(struct daemon *daemon);
 /* Call it in each turn, before the peers are told of new rails. */
 void peer_ports_follow_rails(struct daemon *daemon);
 
-/* As tcp_dial_from(), with a source port that is free for those two addresses. */
-int peer_ports_dial(struct daemon *daemon, const struct tcp_dial *dial);
+/* The next of the source ports to try, which take turns. It is 0 if the daemon has none. */
+uint16_t peer_ports_next_source(struct daemon *daemon);
 /* The index of the rail's interface, or 0. */
 unsigned int peer_ports_interface_of(const struct rail *rail);
-/* As tcp_route_choose(), among the interfaces of the rails. */
-unsigned int peer_ports_route(struct daemon *daemon, const struct address *remote,
-			      unsigned int failures);
+/* The rails, as sources for a dial. */
+const struct tcp_source *peer_ports_rails(const struct daemon *daemon, size_t *count);

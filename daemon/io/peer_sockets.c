@@ -129,8 +129,6 @@ int io_peer_dial(struct peer_socket *sock)
 
 	if (rail)
 		dial.interface = peer_ports_interface_of(rail);
-	else if (!address_is_set(&sock->local))
-		dial.interface = peer_ports_route(daemon, &sock->remote, sock->earlier_failures);
 	error = tcp_stream_dial(daemon, &dial, &stream);
 	if (error)
 		return error;

@@ -26,6 +26,9 @@ struct tcp_stream {
 	const struct tcp_stream_ops *ops;
 	void *owner; /* NULL once it is closed */
 	struct address local, remote;
+	uint16_t source_port;
+	struct tcp_race *race; /* until it has given the socket its fd */
+	struct event *race_ready;
 	struct bufferevent *socket;
 	struct evbuffer *batch; /* the owner's output of this turn of the loop */
 	struct deferred_work flush;
@@ -61,6 +64,15 @@ static void free_buffer(struct evbuffer *buffer)
 		evbuffer_free(buffer);
 }
 
+static void end_race(struct tcp_stream *stream)
+{
+	if (stream->race_ready)
+		event_free(stream->race_ready);
+	tcp_race_free(stream->race);
+	stream->race_ready = NULL;
+	stream->race = NULL;
+}
+
 static void tcp_stream_free(struct tcp_stream *stream)
 {
 	struct evbuffer *rest = stream->connected && !stream->failure ? output(stream) : NULL;
@@ -69,6 +81,7 @@ static void tcp_stream_free(struct tcp_stream *stream)
 		bufferevent_write_buffer(stream->socket, rest);
 	if (stream->socket)
 		stream_close(stream->socket);
+	end_race(stream);
 	tls_free(stream->tls);
 	free_buffer(stream->batch);
 	free_buffer(stream->encrypted);
@@ -202,22 +215,10 @@ void tcp_streams_apply_keyring(struct daemon *daemon)
 			fail(stream, EKEYREVOKED);
 }
 
-static struct address local_address(int fd)
-{
-	struct sockaddr_storage name = { 0 };
-	socklen_t length = sizeof(name);
-	struct address address = { { 0 } };
-
-	if (!getsockname(fd, (struct sockaddr *)&name, &length))
-		address_from_socket(&address, (struct sockaddr *)&name);
-	return address;
-}
-
 static void begin_reading(struct tcp_stream *stream)
 {
 	stream->connected = true;
 	bufferevent_enable(stream->socket, EV_READ);
-	stream->local = local_address(bufferevent_getfd(stream->socket));
 }
 
 static void on_event(struct bufferevent *socket UNUSED, short what, void *owner)
@@ -243,60 +244,137 @@ static void set_option(int fd, int level, int name, int value)
 	setsockopt(fd, level, name, &value, sizeof(value));
 }
 
-/* Takes ownership of the fd, even on failure. */
-static struct tcp_stream *tcp_stream_new(struct daemon *daemon, int fd,
-					 const struct address *remote)
+static struct tcp_stream *tcp_stream_new(struct daemon *daemon, const struct address *remote)
 {
 	struct tcp_stream *stream = calloc(1, sizeof(*stream));
 
-	if (stream) {
-		stream->daemon = daemon;
-		stream->remote = *remote;
-		list_init(&stream->node);
-		list_append(&daemon->tcp_streams->all, &stream->node);
-		stream->batch = evbuffer_new();
-		deferred_work_init(&stream->flush, flush);
-	}
-	if (stream && stream->batch)
-		stream->socket = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE);
-	if (!stream || !stream->socket) {
+	if (!stream)
+		return NULL;
+	stream->daemon = daemon;
+	stream->remote = *remote;
+	list_init(&stream->node);
+	list_append(&daemon->tcp_streams->all, &stream->node);
+	deferred_work_init(&stream->flush, flush);
+	stream->batch = evbuffer_new();
+	stream->socket = bufferevent_socket_new(daemon->base, -1, BEV_OPT_CLOSE_ON_FREE);
+	if (!stream->batch || !stream->socket) {
 		tcp_stream_close(stream);
-		close(fd);
 		return NULL;
 	}
+	bufferevent_setcb(stream->socket, on_read, on_written, on_event, stream);
+	return stream;
+}
+
+static void take_fd(struct tcp_stream *stream, int fd)
+{
+	struct sockaddr_storage name = { 0 };
+	socklen_t length = sizeof(name);
+
+	bufferevent_setfd(stream->socket, fd);
 	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, DEAD_AFTER_MS);
-	bufferevent_setcb(stream->socket, on_read, on_written, on_event, stream);
-	return stream;
+	if (!getsockname(fd, (struct sockaddr *)&name, &length))
+		address_from_socket(&stream->local, (struct sockaddr *)&name);
+	/* The port has the same offset in sockaddr_in and sockaddr_in6. */
+	stream->source_port = ntohs(((struct sockaddr_in *)&name)->sin_port);
+}
+
+/* `fd` may be a negative errno, which is returned. */
+static int await_connect(struct tcp_stream *stream, int fd)
+{
+	if (fd < 0)
+		return fd;
+	take_fd(stream, fd);
+	return bufferevent_socket_connect(stream->socket, NULL, 0) ? -ENOMEM : 0;
+}
+
+/*
+ * The kernel lets a socket that is bound to no interface repeat the addresses and ports of one that
+ * is. The peer's answer would then reset the older connection.
+ */
+static bool would_repeat_a_stream(const struct daemon *daemon, const struct tcp_dial *dial,
+				  uint16_t port)
+{
+	if (dial->interface)
+		return false;
+	list_each(stream, &daemon->tcp_streams->all, struct tcp_stream, node)
+		if (stream->source_port == port && address_equal(&stream->remote, &dial->remote))
+			return true;
+	return false;
+}
+
+static int dial_from_free_port(void *daemon, const struct tcp_dial *dial)
+{
+	int fd = -EADDRINUSE;
+
+	for (unsigned int i = 0; i < SOURCE_PORTS && fd == -EADDRINUSE; i++) {
+		uint16_t port = peer_ports_next_source(daemon);
+
+		if (port && !would_repeat_a_stream(daemon, dial, port))
+			fd = tcp_dial_from(dial, port);
+	}
+	return fd;
+}
+
+static void on_race_ready(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
+{
+	struct tcp_stream *stream = owner;
+	int result = tcp_race_step(stream->race);
+
+	if (result == -EINPROGRESS)
+		return;
+	end_race(stream);
+	result = await_connect(stream, result);
+	if (result)
+		stream->ops->lost(stream->owner, -result);
+}
+
+static int start_race(struct tcp_stream *stream, const struct tcp_dial *dial)
+{
+	struct tcp_race_plan plan = { *dial, .open = dial_from_free_port,
+				      .context = stream->daemon };
+	int error;
+
+	plan.own = peer_ports_rails(stream->daemon, &plan.own_count);
+	error = tcp_race_start(&plan, &stream->race);
+	if (error)
+		return error;
+	stream->race_ready = event_new(stream->daemon->base, tcp_race_fd(stream->race),
+				       EV_READ | EV_PERSIST, on_race_ready, stream);
+	return !stream->race_ready || event_add(stream->race_ready, NULL) ? -ENOMEM : 0;
 }
 
 int tcp_stream_dial(struct daemon *daemon, const struct tcp_dial *dial, struct tcp_stream **out)
 {
-	int fd = peer_ports_dial(daemon, dial);
-	struct tcp_stream *stream;
+	struct tcp_stream *stream = tcp_stream_new(daemon, &dial->remote);
+	int error;
 
-	if (fd < 0)
-		return fd;
-	stream = tcp_stream_new(daemon, fd, &dial->remote);
-	if (!stream || bufferevent_socket_connect(stream->socket, NULL, 0)) {
-		tcp_stream_close(stream);
+	if (!stream)
 		return -ENOMEM;
-	}
 	stream->dialled = true;
-	*out = stream;
-	return 0;
+	error = address_is_set(&dial->local)
+			? await_connect(stream, dial_from_free_port(daemon, dial))
+			: start_race(stream, dial);
+	if (error)
+		tcp_stream_close(stream);
+	else
+		*out = stream;
+	return error;
 }
 
 struct tcp_stream *tcp_stream_accept(struct daemon *daemon, int fd, const struct address *remote,
 				     struct address *local)
 {
-	struct tcp_stream *stream = tcp_stream_new(daemon, fd, remote);
+	struct tcp_stream *stream = tcp_stream_new(daemon, remote);
 
-	if (!stream)
+	if (!stream) {
+		close(fd);
 		return NULL;
+	}
+	take_fd(stream, fd);
 	begin_reading(stream);
 	*local = stream->local;
 	return stream;

@@ -37,7 +37,10 @@ void tcp_streams_stop(struct daemon *daemon);
 /* After a reload: each stream that lacks a current key is lost, with EKEYREVOKED. */
 void tcp_streams_apply_keyring(struct daemon *daemon);
 
-/* Returns 0 or a negative errno. Give the stream an owner before the turn ends. */
+/*
+ * Without a local address, it tries each of the best routes (tcp_race.h). Returns 0 or a negative
+ * errno. Give the stream an owner before the turn ends.
+ */
 int tcp_stream_dial(struct daemon *daemon, const struct tcp_dial *dial, struct tcp_stream **stream);
 /* Takes the fd, even on failure, and sets `local`. Returns NULL without memory. */
 struct tcp_stream *tcp_stream_accept(struct daemon *daemon, int fd, const struct address *remote,

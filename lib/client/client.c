@@ -108,8 +108,10 @@ void client_on_disconnect(struct rdmac *client)
 }
 
 /* A first daemon and a restarted one are treated alike: each is told of everything that is open. */
-static void on_welcome(struct rdmac *client)
+static void on_welcome(struct rdmac *client, const struct broker_message *welcome)
 {
+	client->daemon_features = welcome->features;
+	client->excluded = welcome->excluded;
 	client->registered = true;
 	client->reports_traffic = false;
 	client->daemon_fault = FAULT(REASON_NONE);
@@ -152,7 +154,7 @@ bool client_on_message(struct rdmac *client, const void *bytes, size_t size)
 		return false;
 	}
 	if (message.type == BROKER_WELCOME)
-		on_welcome(client);
+		on_welcome(client, &message);
 	else if (message.type == BROKER_NUDGE)
 		daemon_send(client, &(struct broker_message){ .type = BROKER_AWAKE });
 	else if (message.type == BROKER_RESOLVE)

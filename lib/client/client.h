@@ -38,8 +38,10 @@ struct rdmac {
 	uint64_t token;
 	bool registered;	   /* the daemon has answered HELLO with WELCOME */
 	struct fault daemon_fault; /* why it has not, if that is known */
-	bool asked_to_resolve;	   /* this daemon has sent RESOLVE, so it knows RESOLVED */
-	bool reports_traffic;	   /* the daemon has asked for BROKER_IDLE and BROKER_BUSY */
+	uint64_t daemon_features;
+	struct excluded_devices excluded; /* as the daemon's WELCOME listed them */
+	bool asked_to_resolve;		  /* this daemon has sent RESOLVE, so it knows RESOLVED */
+	bool reports_traffic;		  /* the daemon has asked for BROKER_IDLE and BROKER_BUSY */
 
 	struct list conns, listeners, generations, groups, domains, devices;
 	struct table conn_table, listener_table;

@@ -116,6 +116,8 @@ void conn_register(struct rdmac_conn *conn)
 		send_connection(conn);
 	if (closed)
 		send_close(conn);
+	else if (conn->managed)
+		managed_report_atomics(conn);
 }
 
 static void leave_table(struct rdmac_conn *conn)
@@ -421,6 +423,8 @@ static void on_commit(struct rdmac_conn *conn, const struct broker_message *mess
 	conn->binding = message->binding;
 	conn_set_state(conn, RDMAC_READY);
 	conn->redialling = false;
+	if (conn->managed)
+		managed_hold_atomics(conn, message->holds_atomics);
 	generation_hand_over(conn->current, conn->generation);
 	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), flags);
 	generation_drop(old);

@@ -35,6 +35,12 @@ static void codec_greeting(struct codec *codec, struct broker_message *m)
 	codec_u16(codec, &m->version_max);
 	codec_u64(codec, &m->features);
 	codec_u64(codec, &m->token);
+	if (m->type != BROKER_WELCOME || !(m->features & BROKER_FEATURE_EXCLUDED))
+		return;
+	codec_u8(codec, &m->excluded.count);
+	codec_require(codec, m->excluded.count <= EXCLUDED_DEVICES_MAX);
+	for (unsigned int i = 0; i < m->excluded.count && !codec->failed; i++)
+		codec_u32(codec, &m->excluded.ids[i]);
 }
 
 static void codec_connection(struct codec *codec, struct broker_message *m)
@@ -126,6 +132,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_COMMIT:
 		codec_u32(codec, &m->generation);
 		codec_binding(codec, &m->binding);
+		codec_optional_u32(codec, &m->holds_atomics);
 		break;
 	case BROKER_FAULT:
 	case BROKER_DOWN:
@@ -143,6 +150,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_QUIET:
 	case BROKER_IDLE:
 	case BROKER_BUSY:
+	case BROKER_ATOMICS:
 		break;
 	default:
 		codec_require(codec, false);

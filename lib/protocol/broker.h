@@ -21,9 +21,15 @@
 #define BROKER_FEATURE_RESOLVES 2U
 /* WATCH_TRAFFIC is understood. */
 #define BROKER_FEATURE_TRAFFIC 0x10U
+/* A library holds atomics back when COMMIT says so, and a daemon understands ATOMICS. */
+#define BROKER_FEATURE_ATOMICS 0x20U
+/* WELCOME ends with the excluded devices. */
+#define BROKER_FEATURE_EXCLUDED 0x40U
 #define BROKER_FEATURES                                                                            \
-	(BROKER_FEATURE_RAW_QUIET | BROKER_FEATURE_RESOLVES | BROKER_FEATURE_TRAFFIC)
+	(BROKER_FEATURE_RAW_QUIET | BROKER_FEATURE_RESOLVES | BROKER_FEATURE_TRAFFIC |             \
+	 BROKER_FEATURE_ATOMICS | BROKER_FEATURE_EXCLUDED)
 #define BROKER_MESSAGE_MAX 2048
+#define EXCLUDED_DEVICES_MAX 64
 
 /* These values are sent on the wire: only append, at the end of either half. */
 enum broker_type {
@@ -41,8 +47,9 @@ enum broker_type {
 	BROKER_AWAKE, /* answers NUDGE */
 	BROKER_QUIET, /* replacing the QP now would leave no request in doubt */
 	BROKER_RESOLVED,
-	BROKER_IDLE, /* a managed connection has sent nothing for a while */
-	BROKER_BUSY, /* it has begun to send again */
+	BROKER_IDLE,	/* a managed connection has sent nothing for a while */
+	BROKER_BUSY,	/* it has begun to send again */
+	BROKER_ATOMICS, /* it uses them, and holds one back on this attempt's QP unless that is 0 */
 	/* From the daemon. */
 	BROKER_WELCOME = 64,
 	BROKER_BYE,
@@ -80,6 +87,12 @@ struct conn_params {
 	char device[DEVICE_NAME_SIZE];
 };
 
+/* The ids of devices that the configuration leaves no address. */
+struct excluded_devices {
+	uint8_t count;
+	uint32_t ids[EXCLUDED_DEVICES_MAX];
+};
+
 /* A decoded message. Each type sends only the fields that broker.c lists for it. */
 struct broker_message {
 	uint8_t type;
@@ -88,6 +101,7 @@ struct broker_message {
 
 	uint16_t version_min, version_max;
 	uint64_t features, token;
+	struct excluded_devices excluded;
 
 	struct id listener;
 	uint16_t port;
@@ -111,6 +125,8 @@ struct broker_message {
 	bool unsure;
 	/* In PROBE: send a small WRITE first, to tell an MTU problem from a dead path. */
 	bool small_too;
+	/* In COMMIT: if it is not 0, this generation's atomics wait for a move. */
+	uint32_t holds_atomics;
 
 	char device[DEVICE_NAME_SIZE];
 	/* Of `device` in PREPARE, or params.device in CONNECTION; 0 if unknown. */

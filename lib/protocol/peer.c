@@ -72,6 +72,12 @@ static void codec_qp(struct codec *codec, struct peer_message *m)
 	codec_require(codec, m->psn <= PSN_MASK);
 }
 
+static void codec_atomics(struct codec *codec, struct peer_message *m)
+{
+	codec_optional_u32(codec, &m->atomics);
+	codec_require(codec, m->atomics <= ATOMICS_HELD);
+}
+
 static void codec_subject(struct codec *codec, struct peer_message *m)
 {
 	codec_end(codec, &m->end);
@@ -88,6 +94,7 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 		CODEC_TEXT(codec, m->device);
 		codec_bool(codec, &m->moves);
 		codec_private_data(codec, &m->data);
+		codec_atomics(codec, m);
 		break;
 	case PEER_REFUSED:
 	case PEER_CLOSE:
@@ -100,6 +107,7 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 	case PEER_STATE_ACK:
 		codec_u64(codec, &m->token);
 		codec_fault(codec, &m->fault);
+		codec_atomics(codec, m);
 		break;
 	case PEER_OFFER:
 		codec_bool(codec, &m->early);
@@ -117,6 +125,7 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 		break;
 	case PEER_COMMIT:
 		codec_u32(codec, &m->generation);
+		codec_optional_u32(codec, &m->holds_atomics);
 		break;
 	case PEER_PING:
 		codec_u64(codec, &m->token);

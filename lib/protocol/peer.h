@@ -27,9 +27,12 @@
 #define PEER_FEATURE_CHANNELS 0x2000U
 /* The sender has many peers, and asks for that. It is not among PEER_FEATURES. */
 #define PEER_FEATURE_WANTS_CHANNELS 0x4000U
+/* ACCEPTED and STATE say how the sender's end uses atomics. */
+#define PEER_FEATURE_ATOMICS 0x8000U
 #define PEER_FEATURES                                                                              \
 	(PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID | PEER_FEATURE_RAIL_DETAILS |            \
-	 PEER_FEATURE_RAIL_LISTENERS | PEER_FEATURE_IDLE_PATHS | PEER_FEATURE_CHANNELS)
+	 PEER_FEATURE_RAIL_LISTENERS | PEER_FEATURE_IDLE_PATHS | PEER_FEATURE_CHANNELS |           \
+	 PEER_FEATURE_ATOMICS)
 #define PEER_MESSAGE_MAX 16384
 #define PEER_FRAME_MAX (sizeof(uint32_t) + PEER_MESSAGE_MAX)
 #define RAILS_MAX 64
@@ -68,6 +71,14 @@ enum peer_message_type {
 	PEER_CHANNEL,
 	/* The sender closed its channels when it had no socket, before this one joined. */
 	PEER_CHANNELS_LOST,
+};
+
+/* What one end's library knows of its atomics. These values are sent on the wire. */
+enum atomics_use {
+	ATOMICS_UNSEEN, /* the connection is raw, or the library or its daemon is older */
+	ATOMICS_UNUSED,
+	ATOMICS_USED,
+	ATOMICS_HELD, /* one waits for the present generation to be replaced */
 };
 
 /* A device and port with one IP address. */
@@ -136,6 +147,7 @@ struct peer_message {
 	char device[DEVICE_NAME_SIZE];
 	struct private_data data;
 	bool moves;
+	uint32_t atomics; /* enum atomics_use */
 	struct rx_state rx_state;
 
 	bool early; /* an OFFER that has not waited for ACCEPTED */
@@ -144,6 +156,7 @@ struct peer_message {
 	struct qp_info qp;
 	struct address gid;
 	uint32_t psn, generation;
+	uint32_t holds_atomics; /* in COMMIT, as in the broker's */
 	uint64_t token;
 
 	struct fault fault; /* as the sender sees it */

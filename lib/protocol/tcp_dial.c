@@ -54,6 +54,14 @@ int tcp_dial_from(const struct tcp_dial *dial, uint16_t source_port)
 	return error ? error : fd;
 }
 
+int tcp_dial_result(int fd)
+{
+	socklen_t size = sizeof(int);
+	int error = 0;
+
+	return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) ? -errno : -error;
+}
+
 /* The first are those just above DAEMON_PORT, which no well-known service has. */
 uint16_t tcp_source_port(unsigned int index)
 {

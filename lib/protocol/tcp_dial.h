@@ -22,6 +22,8 @@ struct tcp_dial {
  * -EADDRINUSE if another source port may do. With a port of 0, the kernel chooses one.
  */
 int tcp_dial_from(const struct tcp_dial *dial, uint16_t source_port);
+/* How the connect has ended, once its socket is writable: 0 or a negative errno. */
+int tcp_dial_result(int fd);
 /* The reserved ports other than DAEMON_PORT, in the order to try them. 0 follows the last. */
 uint16_t tcp_source_port(unsigned int index);
 /*

@@ -6,6 +6,8 @@
 #include <netlink/netlink.h>
 #include <stdlib.h>
 
+#include "lib/base/util.h"
+
 #define NO_ROUTE (-1)
 
 struct route {
@@ -14,18 +16,23 @@ struct route {
 };
 
 static bool send_query(struct nl_sock *netlink, const struct address *remote,
-		       unsigned int interface)
+		       const struct tcp_source *source)
 {
 	bool ipv4 = address_is_ipv4(remote);
+	bool has_address = address_is_set(&source->address);
 	int size = ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
 	struct rtmsg header = { .rtm_family = ipv4 ? AF_INET : AF_INET6,
 				.rtm_dst_len = size * 8,
+				.rtm_src_len = has_address ? size * 8 : 0,
 				.rtm_flags = RTM_F_FIB_MATCH };
 	struct nl_msg *query = nlmsg_alloc_simple(RTM_GETROUTE, 0);
-	bool sent = query && !nlmsg_append(query, &header, sizeof(header), NLMSG_ALIGNTO) &&
-		    !nla_put(query, RTA_DST, size, remote->bytes + sizeof(remote->bytes) - size) &&
-		    (!interface || !nla_put_u32(query, RTA_OIF, interface)) &&
-		    nl_send_auto(netlink, query) >= 0;
+	bool sent =
+		query && !nlmsg_append(query, &header, sizeof(header), NLMSG_ALIGNTO) &&
+		!nla_put(query, RTA_DST, size, remote->bytes + sizeof(remote->bytes) - size) &&
+		(!has_address || !nla_put(query, RTA_SRC, size,
+					  source->address.bytes + sizeof(remote->bytes) - size)) &&
+		(!source->interface || !nla_put_u32(query, RTA_OIF, source->interface)) &&
+		nl_send_auto(netlink, query) >= 0;
 
 	nlmsg_free(query);
 	return sent;
@@ -33,12 +40,12 @@ static bool send_query(struct nl_sock *netlink, const struct address *remote,
 
 /* The kernel has answered by the time that the query is sent, so this does not wait. */
 static struct route find_route(struct nl_sock *netlink, const struct address *remote,
-			       unsigned int interface)
+			       struct tcp_source source)
 {
 	struct route route = { NO_ROUTE, 0 };
 	struct nlmsghdr *reply = NULL;
 	struct sockaddr_nl from;
-	int size = send_query(netlink, remote, interface)
+	int size = send_query(netlink, remote, &source)
 			   ? nl_recv(netlink, &from, (unsigned char **)&reply, NULL)
 			   : 0;
 
@@ -52,41 +59,65 @@ static struct route find_route(struct nl_sock *netlink, const struct address *re
 	return route;
 }
 
-/* Lists the choices that have the longest prefix, of which the first may be 0. */
-static size_t list_best(struct nl_sock *netlink, const struct address *remote,
-			const unsigned int *interfaces, size_t count, unsigned int *best)
+/* The address is bound only if a rule for it gives a better route. Otherwise the kernel chooses. */
+static int best_prefix(struct nl_sock *netlink, const struct address *remote,
+		       struct tcp_source *source)
 {
-	struct route unbound = find_route(netlink, remote, 0);
-	int prefix = unbound.prefix;
+	struct tcp_source bare = { source->interface, { { 0 } } };
+	int without = find_route(netlink, remote, bare).prefix;
+	int with = address_is_ipv4(&source->address) == address_is_ipv4(remote)
+			   ? find_route(netlink, remote, *source).prefix
+			   : NO_ROUTE;
+
+	if (with <= without)
+		*source = bare;
+	return MAX(with, without);
+}
+
+static bool has_interface(const struct tcp_source *sources, size_t count, unsigned int interface)
+{
+	for (size_t i = 0; i < count; i++)
+		if (sources[i].interface == interface)
+			return true;
+	return false;
+}
+
+static size_t list_best(struct nl_sock *netlink, const struct address *remote,
+			const struct tcp_source *own, size_t count, struct tcp_source *best)
+{
+	struct route unbound = find_route(netlink, remote, best[0]);
+	int longest = unbound.prefix;
 	size_t found = 1;
 
 	for (size_t i = 0; i < count; i++) {
-		struct route route = find_route(netlink, remote, interfaces[i]);
+		struct tcp_source source = own[i];
+		int prefix = best_prefix(netlink, remote, &source);
 
-		if (route.prefix > prefix) {
-			prefix = route.prefix;
+		if (prefix > longest) {
+			longest = prefix;
 			found = 0;
-		} else if (route.prefix < prefix || prefix == NO_ROUTE ||
-			   interfaces[i] == unbound.interface) {
+		} else if (prefix < longest || prefix == NO_ROUTE ||
+			   (longest == unbound.prefix && source.interface == unbound.interface) ||
+			   has_interface(best, found, source.interface)) {
 			continue;
 		}
-		if (found < TCP_ROUTE_CHOICES_MAX)
-			best[found++] = interfaces[i];
+		if (found < TCP_SOURCES_MAX)
+			best[found++] = source;
 	}
 	return found;
 }
 
-unsigned int tcp_route_choose(const struct address *remote, const unsigned int *interfaces,
-			      size_t count, unsigned int failures)
+size_t tcp_route_sources(const struct address *remote, const struct tcp_source *own, size_t count,
+			 struct tcp_source best[TCP_SOURCES_MAX])
 {
 	struct nl_sock *netlink = count && !address_is_loopback(remote) ? nl_socket_alloc() : NULL;
-	unsigned int best[TCP_ROUTE_CHOICES_MAX] = { 0 };
 	size_t found = 1;
 
+	best[0] = (struct tcp_source){ 0 };
 	if (netlink && !nl_connect(netlink, NETLINK_ROUTE) && !nl_socket_set_nonblocking(netlink)) {
 		nl_socket_disable_auto_ack(netlink);
-		found = list_best(netlink, remote, interfaces, count, best);
+		found = list_best(netlink, remote, own, count, best);
 	}
 	nl_socket_free(netlink);
-	return found > 1 && failures % 2 ? best[1 + failures / 2 % (found - 1)] : best[0];
+	return found;
 }

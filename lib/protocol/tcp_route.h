@@ -1,19 +1,25 @@
 /*
- * Chooses the interface for a TCP connection that has no source address yet.
+ * Finds the routes for a TCP connection that has no source address yet.
  *
  * An unbound socket sees only the main routing table, and only the first of several equal routes.
- * So it cannot reach a rail that is in a VRF, or one whose route is the same as another rail's.
+ * So it cannot reach a rail that is in a VRF, one whose routes are behind a rule for its source
+ * address, or one whose route is the same as another rail's.
  */
 #pragma once
 
 #include "lib/protocol/address.h"
 
-#define TCP_ROUTE_CHOICES_MAX 64
+#define TCP_SOURCES_MAX 64
+
+/* What a socket is bound to. Either member may be zero. */
+struct tcp_source {
+	unsigned int interface;
+	struct address address;
+};
 
 /*
- * Of the interfaces, returns one that has the most specific route to the address, or 0 if an
- * unbound socket's route is as specific. `failures` counts the earlier dials that had no answer.
- * Equal routes then take turns, and every second turn is the first choice's.
+ * Lists the bindings that have the most specific route to `remote`, one for each interface among
+ * `own`. No binding at all comes first, if it is as good. Returns how many, which is at least one.
  */
-unsigned int tcp_route_choose(const struct address *remote, const unsigned int *interfaces,
-			      size_t count, unsigned int failures);
+size_t tcp_route_sources(const struct address *remote, const struct tcp_source *own, size_t count,
+			 struct tcp_source best[TCP_SOURCES_MAX]);

@@ -16,7 +16,7 @@ from support import PORT, Records, start_daemons
 SENDER = f"""head -c 500000 /dev/urandom > /tmp/block && mkfifo /tmp/sent
     sha256sum < /tmp/sent &
     until [ -e /tmp/enough ]; do date +%N; cat /tmp/block; done |
-        tee /tmp/sent | rdmactl pipe --json host-b {PORT} && wait"""
+        tee /tmp/sent | rdmactl pipe --json 192.0.2.2 {PORT} && wait"""
 RECEIVER = f"rdmactl pipe --listen {PORT} | sha256sum"
 HEAL_SECONDS = 15
 SHOWN = ("connection.", "path.up", "path.down", "peer.")
@@ -76,7 +76,7 @@ class Demo:
         print()
 
     def await_data(self, interface: str) -> None:
-        """Heartbeats are empty, so only the copy sends packets this large."""
+        """Heartbeats are small, so only the copy sends packets this large."""
         data = self.lab.b.count("udp dport 4791 meta length > 1000", interface)
         wait_until(lambda: data.packets() > 2000, HEAL_SECONDS, "data to flow")
         data.end()

@@ -128,6 +128,67 @@ def test_path_uses_its_rails_interface_when_the_main_route_is_another(lab):
         assert [count.packets() for count in astray] == [0, 0]
 
 
+def assert_reached_by_second_cable(lab, daemons, address):
+    assert daemons.a.ask("ping", address)["failure"] is None
+    assert doctor(lab.a, address)["contact"] == "made"
+    pass_message(lab, "10.1.1.1", address)
+    assert daemons.a.connection()["device"] == "rxe1"
+    daemons.a.kill()
+    assert doctor(lab.a, address)["contact"] == "made"
+
+
+def give_second_rail_a_routed_address(lab):
+    for number, host in enumerate(lab.hosts, 1):
+        host.run(f"ip address flush dev eth1 && ip address add 10.{number}.1.1/31 dev eth1")
+
+
+@pytest.mark.long
+def test_the_last_of_eight_equal_routes_is_found_in_time(lab):
+    """The seven other rails are VLANs that the peer does not have, and their gateways are mute."""
+    give_second_rail_a_routed_address(lab)
+    lab.b.run("ip route add 10.1.0.0/16 dev eth1")
+    lab.a.run("ip -b -", input="".join(
+        f"link add vlan{n} up link eth0 type vlan id {n}\n"
+        f"address add 10.1.{n}.1/31 dev vlan{n}\n"
+        f"neighbour add 10.1.{n}.0 lladdr 02:00:00:00:00:01 dev vlan{n}\n"
+        f"route add 10.2.0.0/16 via 10.1.{n}.0 metric {n}\n" for n in range(2, 9))
+        + "route add 10.2.0.0/16 dev eth1 metric 9\n")
+    assert_reached_by_second_cable(lab, start_daemons(lab), "10.2.1.1")
+
+
+@pytest.mark.long
+def test_routes_behind_a_rule_for_the_source_are_found(lab):
+    give_second_rail_a_routed_address(lab)
+    try:
+        for host, own, other in (lab.a, 1, 2), (lab.b, 2, 1):
+            host.run(f"ip rule add pref 900 from 10.{own}.1.1 lookup 101 && "
+                     f"ip route add 10.{other}.0.0/16 dev eth1 table 101")
+        assert_reached_by_second_cable(lab, start_daemons(lab), "10.2.1.1")
+    finally:
+        for host in lab.hosts:
+            host.run("ip rule delete pref 900")
+
+
+@pytest.mark.long
+def test_dials_that_are_bound_to_no_interface_leave_a_paths_socket_alone(lab, daemons):
+    """Doctor's dials take each of the seven source ports in turn."""
+    pass_message(lab, lab.a.ip, lab.b.ip)
+    before = {each for each in peer_sockets(lab.a) if each.local == f"{lab.a.ip}%eth0"
+              and each.remote_port == DAEMON_PORT}
+    for _ in range(7):
+        assert doctor(lab.a, lab.b.ip)["contact"] == "made"
+    assert before and before <= set(peer_sockets(lab.a))
+    assert not daemons.a.events.all("path.down")
+
+
+@pytest.mark.long
+def test_listeners_take_the_hosts_backlog(lab):
+    with sysctl([lab.a], "core/somaxconn", 8192):
+        Daemon(lab.a)
+        listeners = lab.a.run(["ss", "-Hltn", "sport", "=", DAEMON_PORT]).out.splitlines()
+        assert {line.split()[2] for line in listeners} == {"8192"}
+
+
 @pytest.fixture
 def second_rail_in_a_vrf(lab):
     for host in lab.hosts:

@@ -23,7 +23,7 @@ def checksum(host, path):
 def test_copy_survives_cuts_and_a_slow_reader_holds_the_sender_back(lab, daemons):
     lab.a.run(f"head -c {SIZE} /dev/urandom > /tmp/sent")
     receiver = listen(daemons.b, "> /tmp/received")
-    sender = lab.a.spawn(f"exec rdmactl pipe --json host-b {PORT} < /tmp/sent", "app")
+    sender = lab.a.spawn(f"exec rdmactl pipe --json {lab.b.ip} {PORT} < /tmp/sent", "app")
     daemons.a.events.expect("connection.up")
     receiver.signal(signal.SIGSTOP)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import now, wait_until
 from support import PORT, Traffic, layouts, rdmactl, start_daemons, start_server
 from support.checker import Checkers
 from support.doctor import doctor
@@ -134,7 +135,7 @@ def test_name_gets_the_fastest_port(lab):
 
 @pytest.mark.long
 @pytest.mark.parametrize("shared, devices", [("yes", {"rxe0"}), ("no", {"rxe0", "rxe1"})])
-def test_connections_by_name_are_spread_unless_atomics_may_be_shared(lab, shared, devices):
+def test_raw_connections_by_name_are_spread_unless_atomics_may_be_shared(lab, shared, devices):
     """The ids are random, so all 24 take one rail once in eight million runs."""
     daemons = start_configured(lab, f"[connections]\nshared_atomics = {shared}\n")
     lab.b.spawn(["lab-traffic", "--move", "--listen", PORT], "app").expect("listening")
@@ -142,6 +143,30 @@ def test_connections_by_name_are_spread_unless_atomics_may_be_shared(lab, shared
         with lab.a.scope():
             Traffic(lab.a, "--move", "host-b", PORT)
     assert {up["device"] for up in daemons.a.events.all("connection.up")} == devices
+
+
+def test_managed_connections_are_spread_until_they_use_atomics(lab, daemons):
+    """A connection's rail is random. All of them take the first once in 2**32 runs."""
+    def devices():
+        return {each["device"] for each in daemons.a.connections() if each["state"] == "ready"}
+
+    def spread(*options):
+        for port in PORT, PORT + 1:
+            began = now()
+            checkers = Checkers(lab, 16, *options, address="host-b", port=port + 2 * len(options))
+            if daemons.a.events.all("connection.up", began, device="rxe1"):
+                return checkers
+            checkers.finish()
+        raise AssertionError("no connection took the second rail")
+
+    checkers = spread("no-atomics")
+    assert "rxe1" in devices() and not daemons.a.events.all("connection.down")
+    checkers.finish()
+    checkers = spread()
+    wait_until(lambda: devices() == {"rxe0"}, 10, "all to take the common rail")
+    checkers.flow()
+    assert any(totals["atomics"]["done"] for totals in checkers.finish())
+    assert {down["reason"] for down in checkers.client.all("down")} == {"moved_back"}
 
 
 @pytest.mark.long

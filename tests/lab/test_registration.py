@@ -7,7 +7,7 @@ from support import PORT, Records
 def test_held_registration_holds_up_no_recovery_and_no_call(lab, daemons):
     server = Records(lab.b.spawn(["lab-threads", "--listen", PORT], "app"))
     server.expect("listening", 20)
-    client = Records(lab.a.spawn(["lab-threads", lab.b.name, PORT], "app"))
+    client = Records(lab.a.spawn(["lab-threads", lab.b.ip, PORT], "app"))
     client.expect("up", 20)
 
     def tell(line, answer="holding"):

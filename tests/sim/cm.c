@@ -66,7 +66,8 @@ static void deliver_request(struct cm_id *cm_id)
 	cm_id->other->traffic_class = cm_id->traffic_class;
 	cm_id->other->rq_psn = cm_id->sq_psn;
 	cm_id->rq_psn = cm_id->other->sq_psn;
-	handshake_cm_request(expecting, cm_id->other, cm_id->remote->device);
+	handshake_cm_request(expecting, cm_id->other, cm_id->remote->device,
+			     &cm_id->local->address);
 }
 
 static void on_timer(void *owner)

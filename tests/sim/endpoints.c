@@ -2,6 +2,7 @@
 #include "tests/sim/endpoints.h"
 
 struct endpoint endpoints[2], *const ours = &endpoints[0], *const theirs = &endpoints[1];
+const char *dial_host;
 
 void set_both(enum rdmac_option option, int value)
 {
@@ -12,6 +13,7 @@ void set_both(enum rdmac_option option, int value)
 static void begin(uint64_t seed)
 {
 	world_begin(seed);
+	dial_host = "10.0.0.2";
 	devices_run_selftest(PSN_EXACT);
 	for (int i = 0; i < 2; i++) {
 		struct endpoint *endpoint = &endpoints[i];
@@ -45,7 +47,7 @@ int dial(void)
 
 	MUST(rdmac_listen_start(theirs->process.client, 7000, NULL, &listener));
 	world_run(SHORT_WAIT);
-	MUST(rdmac_connect_start(ours->process.client, "10.0.0.2", 7000, ours->options,
+	MUST(rdmac_connect_start(ours->process.client, dial_host, 7000, ours->options,
 				 &ours->conn));
 	world_run(SECOND);
 	MUST(rdmac_next_request(listener, 0, &request));

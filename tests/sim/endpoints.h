@@ -31,6 +31,9 @@ struct endpoint {
 
 extern struct endpoint endpoints[2], *const ours, *const theirs;
 
+/* What dial() connects to. Each case begins with the first rail's address. */
+extern const char *dial_host;
+
 /* Runs each case in a new world. The list ends with NULL. */
 void run_cases(uint64_t seed, void (*const *cases)(void));
 void set_both(enum rdmac_option option, int value);

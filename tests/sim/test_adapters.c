@@ -327,6 +327,27 @@ static void device_pins_no_memory_until_its_port_is_up(void)
 	CHECK(regions_on(domain, "rxe1") == 1);
 }
 
+static void excluded_device_pins_no_memory_until_a_connection_needs_it(void)
+{
+	struct rdmac_domain *domain;
+	struct rdmac_mr *mr;
+
+	world.hosts[0].nics[0].excluded = true;
+	host_changed(world.hosts);
+	world_run(SHORT_WAIT);
+	process_lose_socket(&ours->process);
+	world_run(2 * SECOND);
+	world.acting = world.hosts;
+	MUST(rdmac_domain_new(ours->process.client, &domain));
+	MUST(rdmac_reg_mr(domain, ours->memory, 8, ACCESS, &mr));
+	CHECK(!regions_on(domain, "rxe0") && regions_on(domain, "rxe1") == 1);
+	world.hosts[0].nics[0].excluded = false;
+	host_changed(world.hosts);
+	MUST(rdmac_options_set_domain(ours->options, domain));
+	MUST(dial());
+	CHECK(ours->conn->state == RDMAC_READY && regions_on(domain, "rxe0") == 1);
+}
+
 static void one_device_takes_the_memory_while_all_are_down(void)
 {
 	struct rdmac_domain *domain;
@@ -359,6 +380,7 @@ static void run(uint64_t seed)
 		unused_device_cannot_refuse_a_registration,
 		device_in_use_can_refuse_a_registration,
 		device_pins_no_memory_until_its_port_is_up,
+		excluded_device_pins_no_memory_until_a_connection_needs_it,
 		one_device_takes_the_memory_while_all_are_down,
 	};
 

@@ -180,6 +180,152 @@ static void a_channel_must_start_at_one_of_the_peers_rails(void)
 	CHECK(peer_at(acceptor)->channels.last_received == peer_at(dialler)->channels.last_sent);
 }
 
+static void fail_over_from(unsigned int nic)
+{
+	uint32_t generation = ours->conn->generation;
+
+	acceptor->nics[nic].silent = true;
+	world_run(FAILOVER);
+	CHECK(ours->conn->generation == generation + 1);
+	acceptor->nics[nic].silent = false;
+}
+
+/* After the restart the acceptor takes the socket from the management address for a claim. */
+static void a_socket_that_is_on_no_rail_is_no_carrier(void)
+{
+	dial_host = "host-1";
+	dial_with_channels_wanted_by(dialler);
+	daemon_kill(dialler);
+	daemon_start(dialler);
+	world_run(10 * SECOND);
+	CHECK(is_up_on_channel(0) && is_up_on_channel(1));
+	list_each(sock, &peer_at(dialler)->sockets, struct peer_socket, peer_node)
+		CHECK(!sock->dialled || nic_at(&sock->remote)->index != MANAGEMENT);
+	fail_over_from(nic_at(&ours->conn->binding.remote)->index);
+}
+
+static void a_host_with_one_rail_keeps_sockets_for_its_paths(void)
+{
+	dialler->nics[1].has_address = false;
+	host_changed(dialler);
+	world_run(SECOND);
+	dial_with_channels_wanted_by(dialler);
+	CHECK(path_at(dialler, 0)->state == PATH_UP && !path_has_channel(path_at(dialler, 0)));
+}
+
+static void deliver(enum peer_message_type type, uint64_t sequence)
+{
+	const struct peer_socket *channel = path_at(dialler, 0)->sock;
+
+	channel_receive(list_first(&peer_at(acceptor)->sockets, struct peer_socket, peer_node),
+			&(struct peer_message){ .type = type,
+						.channel = { channel->channel, sequence, true,
+							     channel->local, channel->remote } });
+}
+
+/* Whether the acceptor acts on an ASK_IDLE with that number. */
+static bool is_dispatched(uint64_t sequence)
+{
+	path_at(acceptor, 0)->said_idle = false;
+	deliver(PEER_ASK_IDLE, sequence);
+	return path_at(acceptor, 0)->said_idle;
+}
+
+static void a_carrier_that_lags_loses_nothing(void)
+{
+	uint64_t *sent;
+
+	set_both(RDMAC_OPT_MANAGED, 0);
+	dial_with_channels_wanted_by(dialler);
+	sent = &peer_at(dialler)->channels.last_sent;
+	for (int round = 0; round < 3; round++, *sent += SEQUENCE_WINDOW - 1) {
+		CHECK(is_dispatched(*sent + SEQUENCE_WINDOW - 1));
+		for (uint64_t late = *sent + 1; late < *sent + SEQUENCE_WINDOW - 1; late += 97)
+			CHECK(is_dispatched(late) && !is_dispatched(late));
+	}
+	CHECK(!peer_at(acceptor)->resync);
+	CHECK(!is_dispatched(*sent - SEQUENCE_WINDOW) && peer_at(acceptor)->resync);
+}
+
+static void an_idle_that_was_overtaken_does_not_count(void)
+{
+	uint64_t sent;
+
+	dial_with_channels_wanted_by(dialler);
+	sent = peer_at(dialler)->channels.last_sent += 3;
+	deliver(PEER_BUSY, sent - 1);
+	deliver(PEER_IDLE, sent - 2);
+	CHECK(!path_at(acceptor, 0)->peer_idle);
+	deliver(PEER_IDLE, sent);
+	CHECK(path_at(acceptor, 0)->peer_idle);
+	/* The BUSY after it may have been on this socket. */
+	peer_socket_lost(list_first(&peer_at(acceptor)->sockets, struct peer_socket, peer_node),
+			 ETIMEDOUT);
+	world_run(2 * SECOND);
+	CHECK(!path_at(acceptor, 0)->peer_idle);
+}
+
+static void forbid_resync(void)
+{
+	CHECK(!peer_at(dialler)->resync && !peer_at(acceptor)->resync);
+}
+
+static void run_watching(void (*watch)(void))
+{
+	void (*earlier)(void) = world.after_step;
+
+	world.after_step = watch;
+	world_run(10 * SECOND);
+	world.after_step = earlier;
+}
+
+static void closing_a_surplus_socket_repeats_nothing(void)
+{
+	struct peer_socket *sock;
+
+	dial_with_channels_wanted_by(dialler);
+	MUST(peer_socket_dial(dialler->core, NULL, &acceptor->nics[1].address, SECOND, &sock));
+	run_watching(forbid_resync);
+	CHECK(dialler->core->socket_count == 2 && acceptor->core->socket_count == 2);
+}
+
+static void a_refused_channel_repeats_nothing(void)
+{
+	allow_only_the_first_rail(acceptor);
+	run_watching(forbid_resync);
+}
+
+static bool refused;
+
+static void note_refusal(void)
+{
+	const struct path *mirror = path_find(peer_at(acceptor), &acceptor->nics[1].address,
+					      &world.hosts[2].nics[1].address, false);
+
+	refused |= mirror && mirror->fault.reason == REASON_PROTOCOL;
+}
+
+/* The dialler has announced another host's address as a rail, and offers a QP at its own. */
+static void a_channels_qps_must_be_at_its_address(void)
+{
+	const struct address *claimed = &world.hosts[2].nics[1].address;
+	struct peer_socket forged;
+
+	dial_with_channels_wanted_by(dialler);
+	peer_at(acceptor)->rails.rail[1].address = *claimed;
+	forged = *path_at(dialler, 1)->sock;
+	forged.local = *claimed;
+	channel_send(&forged, &(struct peer_message){ .type = PEER_OFFER,
+						      .attempt = 1,
+						      .method = METHOD_DIRECT,
+						      .gid = dialler->nics[1].address,
+						      .mtu = 1024,
+						      .qp = { .qpn = 9, .reads = 1 } });
+	refused = false;
+	run_watching(note_refusal);
+	CHECK(refused);
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const cases[])(void) = {
@@ -194,6 +340,13 @@ static void run(uint64_t seed)
 		the_diallers_allow_applies,
 		the_acceptors_allow_applies,
 		a_channel_must_start_at_one_of_the_peers_rails,
+		a_channels_qps_must_be_at_its_address,
+		a_socket_that_is_on_no_rail_is_no_carrier,
+		a_host_with_one_rail_keeps_sockets_for_its_paths,
+		a_carrier_that_lags_loses_nothing,
+		an_idle_that_was_overtaken_does_not_count,
+		closing_a_surplus_socket_repeats_nothing,
+		a_refused_channel_repeats_nothing,
 		NULL,
 	};
 

@@ -177,6 +177,16 @@ static void lost_tcp_alone_moves_nothing(void)
 	CHECK(ours->conn->generation == 1 && !ours->conn->stalled);
 }
 
+static void a_larger_budget_applies_at_once(void)
+{
+	dial_over_budget();
+	CHECK(path_at(0, 0)->resting && path_at(0, 1)->resting);
+	world.hosts[0].settings.heartbeat_budget = 1000;
+	core_configure(world.hosts[0].core, &world.hosts[0].settings);
+	world_run(5 * TICK);
+	CHECK(!path_at(0, 0)->resting && !path_at(0, 1)->resting);
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const cases[])(void) = {
@@ -193,6 +203,7 @@ static void run(uint64_t seed)
 		a_raw_connection_that_may_move_does_not,
 		a_dead_cable_is_found_if_tcp_gives_up_first,
 		lost_tcp_alone_moves_nothing,
+		a_larger_budget_applies_at_once,
 		NULL,
 	};
 

@@ -41,6 +41,8 @@ static struct host_address addresses[RAILS + 1];
 static struct core *core;
 static struct peer *peer;
 static struct list users[RAILS + 1];
+static bool no_atomics;
+static const struct address *overriding_name; /* what the peer's name led another user to */
 
 static struct rail rail_of(unsigned int host, unsigned int number)
 {
@@ -118,8 +120,10 @@ static struct path *choose(struct dial dial, bool home)
 		TEXT_COPY(binding.peer_device, named.device);
 	}
 	pairs_note_name(peer, host, &named.address);
-	return (home ? choose_home
-		     : choose_path)(peer, (struct path_request){ &params, &binding, host, &id });
+	if (overriding_name)
+		pairs_note_name(peer, "node2", overriding_name);
+	return (home ? choose_home : choose_path)(
+		peer, (struct path_request){ &params, &binding, host, &id, no_atomics });
 }
 
 static int number_of(const struct rails *rails, const struct address *address)
@@ -275,7 +279,7 @@ static unsigned int rails_shared_by(struct dial dial)
 	return rails;
 }
 
-static void connections_are_spread_only_if_neither_host_shares_atomics(void)
+static void atomics_are_spread_only_if_neither_host_shares_them(void)
 {
 	struct dial by_name = { "node2", FRONT, ANY, true };
 
@@ -292,6 +296,23 @@ static void connections_are_spread_only_if_neither_host_shares_atomics(void)
 	CHECK(rails_shared_by(by_name) == 1);
 }
 
+static void connections_without_atomics_are_spread_with_no_setting(void)
+{
+	no_atomics = true;
+	CHECK(rails_shared_by((struct dial){ "node2", FRONT, ANY, true }) == 0xff);
+	CHECK(rails_shared_by((struct dial){ NULL, 3, ANY, true }) == 1 << 3);
+	no_atomics = false;
+}
+
+static void another_users_idea_of_the_name_changes_no_home(void)
+{
+	no_atomics = true;
+	overriding_name = &peer->rails.rail[0].address;
+	CHECK(rails_shared_by((struct dial){ "node2", FRONT, ANY, true }) == 0xff);
+	overriding_name = NULL;
+	no_atomics = false;
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const cases[])(void) = {
@@ -303,7 +324,9 @@ static void run(uint64_t seed)
 		unreachable_rails_give_way_to_the_named_address_and_few_cross,
 		ping_tests_counterparts_only,
 		the_map_and_the_preference_override,
-		connections_are_spread_only_if_neither_host_shares_atomics,
+		atomics_are_spread_only_if_neither_host_shares_them,
+		connections_without_atomics_are_spread_with_no_setting,
+		another_users_idea_of_the_name_changes_no_home,
 	};
 
 	world_begin(seed);

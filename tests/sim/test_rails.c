@@ -43,6 +43,16 @@ static bool is_on(const struct rdmac_conn *conn, unsigned int nic)
 	       address_equal(&conn->binding.remote, &world.hosts[1].nics[nic].address);
 }
 
+/* The id is random, and decides which rail a connection is spread to. */
+static struct rdmac_conn *connect_by_name_on(unsigned int nic)
+{
+	struct rdmac_conn *conn;
+
+	for (unsigned int i = 0; !is_on(conn = connect_to("host-1"), nic); i++)
+		CHECK(i < MANY);
+	return conn;
+}
+
 static struct peer *the_peer(void)
 {
 	return list_first(&world.hosts[0].core->peers, struct peer, node);
@@ -103,6 +113,18 @@ static void a_name_follows_the_peers_speed(void)
 	CHECK(is_on(conn, 0));
 }
 
+static void a_port_that_is_down_keeps_its_speed(void)
+{
+	world.hosts[1].nics[0].speed = 25000;
+	start();
+	connect_to("10.0.1.2");
+	world.hosts[1].nics[0].speed = 0;
+	world.hosts[1].nics[0].up = false;
+	host_changed(&world.hosts[1]);
+	world_run(SECOND);
+	CHECK(!the_peer()->rails.rail[0].up && the_peer()->rails.rail[0].speed == 25000);
+}
+
 static void an_acceptor_keeps_to_the_device_of_its_source_address(void)
 {
 	start();
@@ -116,7 +138,6 @@ static void spread_connections_keep_their_homes(void)
 	bool second[MANY];
 	unsigned int count = 0;
 
-	world.hosts[0].settings.shared_atomics = world.hosts[1].settings.shared_atomics = false;
 	start();
 	for (unsigned int i = 0; i < MANY; i++) {
 		conns[i] = connect_to("host-1");
@@ -138,6 +159,136 @@ static void spread_connections_keep_their_homes(void)
 		CHECK(is_on(conns[i], second[i]) && conns[i]->generation == 1U + 2 * second[i]);
 }
 
+static uint64_t words[2];
+
+static void post_atomic(struct rdmac_conn *conn, struct rdmac_mr *own, struct rdmac_mr *target)
+{
+	struct ibv_sge sge = { (uintptr_t)&words[0], 8, rdmac_mr_key(own) };
+	struct ibv_send_wr wr = { .sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+				  .send_flags = IBV_SEND_SIGNALED,
+				  .wr.atomic = { (uintptr_t)&words[1], 1, 0,
+						 rdmac_mr_key(target) } };
+
+	CHECK(!rdmac_post_send(conn, &wr, NULL));
+}
+
+/* Posts an atomic from one end of a connection that was spread to the second rail. */
+static struct rdmac_conn *post_off_the_common_rail(bool from_acceptor, void (*before)(void))
+{
+	struct app *apps[] = { client, server };
+	struct rdmac_conn *conn;
+	struct rdmac_mr *mrs[2];
+
+	words[1] = 0;
+	for (unsigned int i = 0; i < 2; i++) {
+		world.acting = &world.hosts[i];
+		CHECK(!rdmac_reg_mr(rdmac_default_domain(apps[i]->process.client), words,
+				    sizeof(words),
+				    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_ATOMIC, &mrs[i]));
+	}
+	conn = connect_by_name_on(1);
+	if (before)
+		before();
+	conn = from_acceptor ? server->accepted : conn;
+	post_atomic(conn, mrs[from_acceptor], mrs[!from_acceptor]);
+	return conn;
+}
+
+static bool is_on_first_rail(const struct rdmac_conn *conn)
+{
+	return !strcmp(conn->binding.device, "rxe0") && !strcmp(conn->binding.peer_device, "rxe0");
+}
+
+static void expect_atomic_on_first_rail(struct rdmac_conn *conn, unsigned int within_ms)
+{
+	for (unsigned int i = 0; i < within_ms && !is_on_first_rail(conn); i++) {
+		CHECK(!words[1]);
+		world_run(MSEC);
+	}
+	world_run(SECOND);
+	CHECK(is_on_first_rail(conn) && words[1] == 1);
+	for (unsigned int i = 0; i < 2; i++) {
+		daemon_kill(&world.hosts[i]);
+		daemon_start(&world.hosts[i]);
+	}
+	world_run(20 * SECOND);
+	CHECK(is_on_first_rail(conn) && conn->generation == 2 && words[1] == 1);
+}
+
+static void the_diallers_first_atomic_waits_for_the_common_rail(void)
+{
+	start();
+	expect_atomic_on_first_rail(post_off_the_common_rail(false, NULL), 300);
+}
+
+static void the_acceptors_first_atomic_waits_for_the_common_rail(void)
+{
+	start();
+	expect_atomic_on_first_rail(post_off_the_common_rail(true, NULL), 300);
+}
+
+static void kill_both_daemons(void)
+{
+	for (unsigned int i = 0; i < 2; i++)
+		daemon_kill(&world.hosts[i]);
+}
+
+static void a_held_atomic_outlasts_a_restart(void)
+{
+	struct rdmac_conn *conn;
+
+	start();
+	conn = post_off_the_common_rail(true, kill_both_daemons);
+	world_run(500 * MSEC);
+	for (unsigned int i = 0; i < 2; i++)
+		daemon_start(&world.hosts[i]);
+	expect_atomic_on_first_rail(conn, 4000);
+}
+
+static void a_held_atomic_runs_in_the_end_without_daemons(void)
+{
+	struct rdmac_conn *conn;
+
+	start();
+	conn = post_off_the_common_rail(false, kill_both_daemons);
+	world_run(4 * SECOND);
+	CHECK(!words[1]);
+	world_run(2 * SECOND);
+	CHECK(words[1] == 1 && conn->generation == 1);
+	for (unsigned int i = 0; i < 2; i++)
+		daemon_start(&world.hosts[i]);
+	expect_ready(conn, 2);
+	CHECK(is_on(conn, 0));
+}
+
+static void silence_the_first_rail(void)
+{
+	world.hosts[1].nics[0].silent = true;
+	world_run(2 * SECOND);
+}
+
+static void a_held_atomic_does_not_wait_for_a_dead_rail(void)
+{
+	struct rdmac_conn *conn;
+
+	start();
+	conn = post_off_the_common_rail(false, silence_the_first_rail);
+	world_run(SECOND);
+	CHECK(words[1] == 1 && is_on(conn, 1));
+	world.hosts[1].nics[0].silent = false;
+}
+
+static void a_library_that_holds_no_atomics_is_not_spread(void)
+{
+	start();
+	list_first(&world.hosts[1].core->clients, struct client, node)->features &=
+		~BROKER_FEATURE_ATOMICS;
+	for (unsigned int i = 0; i < MANY; i++)
+		CHECK(is_on(connect_to("host-1"), 0));
+}
+
 static void lose_for(unsigned int nic, usec_t time)
 {
 	path_set_lossy(path_on(nic), "counters");
@@ -150,7 +301,7 @@ static void lasting_loss_is_left_for_longer_each_time(void)
 	struct rdmac_conn *conn, *named;
 
 	start();
-	conn = connect_to("host-1");
+	conn = connect_by_name_on(0);
 	named = connect_to("10.0.0.2");
 	lose_for(0, LOSS_PATIENCE - SECOND);
 	world_run(5 * SECOND);
@@ -171,7 +322,7 @@ static void loss_on_every_rail_moves_nothing(void)
 	struct rdmac_conn *conn;
 
 	start();
-	conn = connect_to("host-1");
+	conn = connect_by_name_on(0);
 	path_set_lossy(path_on(1), "counters");
 	lose_for(0, 20 * SECOND);
 	CHECK(path_on(0)->avoided && conn->generation == 1);
@@ -211,8 +362,15 @@ static void run(uint64_t seed)
 		rails_in_one_subnet_do_not_cross,
 		a_named_routed_rail_is_home_beside_one_in_a_subnet,
 		a_name_follows_the_peers_speed,
+		a_port_that_is_down_keeps_its_speed,
 		an_acceptor_keeps_to_the_device_of_its_source_address,
 		spread_connections_keep_their_homes,
+		the_diallers_first_atomic_waits_for_the_common_rail,
+		the_acceptors_first_atomic_waits_for_the_common_rail,
+		a_held_atomic_outlasts_a_restart,
+		a_held_atomic_runs_in_the_end_without_daemons,
+		a_held_atomic_does_not_wait_for_a_dead_rail,
+		a_library_that_holds_no_atomics_is_not_spread,
 		lasting_loss_is_left_for_longer_each_time,
 		loss_on_every_rail_moves_nothing,
 		each_generation_has_new_flow_labels,

@@ -124,8 +124,9 @@ static void check_every_cut(const struct format *format, const uint8_t *wire, in
 	int required = size;
 
 	assert_int_equal(format->decode(wire, size), size);
-	if (format == &broker_format && broker_message.device_id)
-		required -= sizeof(broker_message.device_id);
+	if (format == &broker_format ? broker_message.device_id || broker_message.holds_atomics
+				     : peer_message.atomics || peer_message.holds_atomics)
+		required -= sizeof(uint32_t);
 	if (format == &peer_format && peer_message.rail_features) {
 		peer_message.rail_features = 0;
 		required = format->encode(shorter, format->most);

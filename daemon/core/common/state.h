@@ -59,6 +59,7 @@ struct core {
 	struct id machine; /* zero if the host has none */
 	char node[NODE_NAME_SIZE];
 	struct inventory inventory;
+	bool lacks_rail_listeners; /* the kernel binds none of its sockets to an interface */
 	struct drain drains[DRAINS_MAX];
 	unsigned int drain_count;
 	usec_t started;

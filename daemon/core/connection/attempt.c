@@ -99,6 +99,7 @@ static void bind_to_path(struct connection *conn, const struct handshake_plan *p
 static void go_up(struct connection *conn)
 {
 	struct handshake *hs = conn->handshake;
+	bool holds_atomics = hs->plan.holds_atomics;
 
 	conn->recoveries += binding_has_had_qp(&conn->binding);
 	bind_to_path(conn, &hs->plan);
@@ -110,7 +111,7 @@ static void go_up(struct connection *conn)
 		path_learn_default_class(conn->path, hs->setup.ah_attr.traffic_class);
 	attempt_end(conn);
 	connection_save(conn); /* the next daemon must know which address and device are in use */
-	recovery_commit(conn);
+	recovery_commit(conn, holds_atomics);
 }
 
 static void done(struct handshake *hs, struct fault fault)
@@ -201,6 +202,7 @@ static bool begin(struct connection *conn)
 		.has_route = may_reuse_route(conn),
 		.route = path->route,
 		.early = conn->state == CONN_REQUESTING,
+		.holds_atomics = atomics_must_be_held(conn),
 		.last_error = conn->last_error,
 		.cm_timeout = settings->cm_timeout,
 		.probe_timeout = settings->step_timeout,

@@ -122,6 +122,7 @@ struct connection {
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
 	struct conn_params params;
+	enum atomics_use atomics, peer_atomics;
 	struct private_data data; /* to send; after a close by the peer, what the peer sent */
 
 	/* Where it leads. A plain connection has `plain` instead of a peer, a limit and a path. */
@@ -169,7 +170,10 @@ static inline bool connection_is_dialler(const struct connection *conn)
 
 static inline struct path_request connection_request(const struct connection *conn)
 {
-	return (struct path_request){ &conn->params, &conn->binding, conn->host, &conn->end.id };
+	bool no_atomics = conn->atomics == ATOMICS_UNUSED && conn->peer_atomics == ATOMICS_UNUSED;
+
+	return (struct path_request){ &conn->params, &conn->binding, conn->host, &conn->end.id,
+				      no_atomics };
 }
 
 /*

@@ -19,6 +19,8 @@ static enum conn_event_type library_event(const struct broker_message *message)
 	case BROKER_IDLE:
 	case BROKER_BUSY:
 		return EVENT_LIBRARY_TRAFFIC;
+	case BROKER_ATOMICS:
+		return EVENT_LIBRARY_ATOMICS;
 	case BROKER_CLOSE:
 		return EVENT_LIBRARY_CLOSES;
 	default:

@@ -45,7 +45,7 @@ conn_handler recovery_take_library_fault, recovery_check_rail, recovery_reconnec
 	recovery_end_generation, recovery_end_attempt, recovery_record_failure,
 	recovery_learn_cause, recovery_retry, recovery_retry_soon, recovery_pass_progress;
 /* Hands the new QP to the application. The binding and the generation are the new ones. */
-void recovery_commit(struct connection *conn);
+void recovery_commit(struct connection *conn, bool holds_atomics);
 void recovery_start_give_up_timer(struct connection *conn);
 /* Why its local rail cannot carry its generation now. The fault has no reason if it can. */
 struct fault recovery_rail_fault(const struct connection *conn);
@@ -60,6 +60,13 @@ void moves_on_timer(void *conn);
 void moves_end_pause(struct connection *conn);
 /* The path that a planned move left, if attempts on the new one keep failing. Otherwise NULL. */
 struct path *moves_path_to_return_to(struct connection *conn);
+
+conn_handler atomics_take_report;
+void atomics_learn_from_state(struct connection *conn, const struct peer_message *state);
+/* Whether either library waits for a move before it posts an atomic. */
+bool atomics_are_held(const struct connection *conn);
+/* Whether the libraries must do so on a generation that takes the connection's path. */
+bool atomics_must_be_held(const struct connection *conn);
 
 conn_handler exchange_take_state, exchange_answer_with_close;
 void exchange_send(struct connection *conn, struct peer_message message);

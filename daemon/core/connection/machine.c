@@ -47,6 +47,7 @@ static const struct rule rules[EVENT_COUNT][RULES_MAX] = {
 	[EVENT_LIBRARY_FAULT] = { { NOT_CLOSED, recovery_take_library_fault } },
 	[EVENT_LIBRARY_QUIET] = { { HAS_QP, moves_take_library_quiet } },
 	[EVENT_LIBRARY_TRAFFIC] = { { HAS_QP, traffic_take_report } },
+	[EVENT_LIBRARY_ATOMICS] = { { AWAITING_QP | HAS_QP, atomics_take_report } },
 	[EVENT_LIBRARY_CLOSES] = {
 		{ IN(CONN_PENDING), closing_reject },
 		{ NOT_CLOSED, closing_by_library } },
@@ -159,6 +160,8 @@ void connection_enter(struct connection *conn, enum conn_state state)
 	if (connection_is(conn, HAS_QP))
 		return;
 	conn->idle = false;
+	conn->atomics = MIN(conn->atomics, ATOMICS_USED);
+	conn->peer_atomics = MIN(conn->peer_atomics, ATOMICS_USED);
 	if (conn->path && state == CONN_RECOVERING)
 		path_note_traffic(conn->path);
 }

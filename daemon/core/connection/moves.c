@@ -16,8 +16,8 @@
  *
  * A move is urgent if the present path does not carry the connection, and is then repeated until it
  * succeeds. Failbacks, drains and moves off a lossy path are planned. A connection that is not on
- * its home path, or is on a lossy one, is in its peer's `displaced` list, and only those
- * connections are looked at again as time passes.
+ * its home path, is on a lossy one, or holds an atomic back, is in its peer's `displaced` list, and
+ * only those connections are looked at again as time passes.
  */
 #include <assert.h>
 
@@ -65,10 +65,27 @@ static struct fault urgent_reason(struct connection *conn)
 	return path->silence.reason && better_path(conn) ? path->silence : FAULT(REASON_NONE);
 }
 
+/*
+ * If the home's rail is dead, even the present path will do: the next generation there holds no
+ * atomics back. A home that is down for want of TCP, as after a restart, is waited for.
+ */
+static bool must_release_atomics(struct connection *conn)
+{
+	const struct path *path, *home;
+
+	if (!atomics_are_held(conn) || !may_change_path(conn))
+		return false;
+	path = choose_path(conn->peer, connection_request(conn));
+	home = home_path(conn);
+	return path && path->state == PATH_UP && (!home || home == path || home->silence.reason);
+}
+
 static enum reason planned_reason(struct connection *conn)
 {
 	const struct path *target = better_path(conn);
 
+	if (must_release_atomics(conn))
+		return REASON_MOVED_BACK;
 	if (!target || path_is_drained(target))
 		return REASON_NONE;
 	if (path_is_drained(conn->path))
@@ -180,7 +197,7 @@ void moves_review(struct connection *conn, const struct conn_event *event UNUSED
 	if (is_asking(conn) || !may_change_path(conn))
 		return;
 	home = home_path(conn);
-	if ((home && home != conn->path) || conn->path->avoided)
+	if ((home && home != conn->path) || conn->path->avoided || atomics_are_held(conn))
 		list_append(&conn->peer->displaced, &conn->move.node);
 	else
 		list_remove(&conn->move.node);
@@ -315,7 +332,7 @@ void moves_on_timer(void *owner)
 	} else if (urgent.reason) {
 		ask_peer(conn);
 	} else {
-		if (is_asking(conn) && !move->urgent)
+		if (is_asking(conn) && !move->urgent && !atomics_are_held(conn))
 			move->not_before = system_now() + MOVE_RETRY_DELAY;
 		finish(conn);
 		if (connection_is(conn, HAS_QP))

@@ -22,6 +22,9 @@ static void take_description(struct connection *conn, const struct broker_messag
 	conn->params = message->params;
 	conn->data = message->data;
 	conn->generation = message->generation;
+	if (conn->atomics == ATOMICS_UNSEEN && conn->params.mode == MODE_MANAGED &&
+	    (conn->client->features & BROKER_FEATURE_ATOMICS))
+		conn->atomics = ATOMICS_UNUSED;
 	if (!message->accepted) /* an earlier daemon may have made an early attempt */
 		conn->attempt = conn->last_ended = message->attempt;
 	if (message->params.timeout_ms)
@@ -54,6 +57,7 @@ static void on_found(struct waiter *waiter, struct peer_socket *sock)
 		.mode = conn->params.mode,
 		.peer_moves = conn->params.moves, /* until ACCEPTED says otherwise */
 	};
+	conn->peer_atomics = sock->features & PEER_FEATURE_ATOMICS ? conn->atomics : ATOMICS_UNSEEN;
 	/* An application that names a rail's address means that device and that address family. */
 	if (named)
 		conn->binding.remote = named->address;
@@ -134,11 +138,13 @@ void opening_take_accepted(struct connection *conn, const struct conn_event *eve
 
 	if (other_device)
 		TEXT_COPY(conn->binding.peer_device, message->device);
-	if (other_device || peer_moves != conn->binding.peer_moves) {
+	if (other_device || peer_moves != conn->binding.peer_moves ||
+	    message->atomics != conn->peer_atomics) {
 		attempt_withdraw_offer(conn, event);
 		connection_set_path(conn, NULL);
 	}
 	conn->binding.peer_moves = peer_moves;
+	conn->peer_atomics = MIN(message->atomics, ATOMICS_USED);
 	connection_enter(conn, CONN_CONNECTING);
 	conn->attempt_error = FAULT(REASON_NONE);
 	conn->failures = 0;
@@ -258,6 +264,7 @@ static void send_accepted(struct connection *conn)
 	struct peer_message message = { .type = PEER_ACCEPTED,
 					.end = end_opposite(conn->end),
 					.moves = conn->params.moves,
+					.atomics = conn->atomics,
 					.data = conn->data };
 
 	/* A dialler that came by a name would otherwise take the fastest port. */

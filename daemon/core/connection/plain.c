@@ -293,7 +293,7 @@ static void go_up(struct connection *conn)
 	conn->qpn = plain->local.qpn;
 	conn->sq_psn = plain->sq_psn;
 	connection_save(conn);
-	recovery_commit(conn);
+	recovery_commit(conn, false);
 }
 
 static void progress(struct connection *conn, const struct broker_message *message)

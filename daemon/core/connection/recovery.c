@@ -158,7 +158,7 @@ void recovery_pass_progress(struct connection *conn, const struct conn_event *ev
 		conn->ops->progress(conn, event->from_library);
 }
 
-void recovery_commit(struct connection *conn)
+void recovery_commit(struct connection *conn, bool holds_atomics)
 {
 	usec_t now = system_now();
 
@@ -172,7 +172,8 @@ void recovery_commit(struct connection *conn)
 	connection_tell_library(conn, (struct broker_message){ .type = BROKER_COMMIT,
 							       .attempt = conn->attempt,
 							       .generation = conn->generation,
-							       .binding = conn->binding });
+							       .binding = conn->binding,
+							       .holds_atomics = holds_atomics });
 	connection_notice(conn, NOTICE_CONNECTION_UP, FAULT(REASON_NONE));
 	connection_handle(conn, EVENT_RAILS_CHANGED, NULL); /* it may have changed meanwhile */
 	if (connection_is(conn, HAS_QP))

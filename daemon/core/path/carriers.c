@@ -6,23 +6,39 @@
 #include "daemon/core/path/channel.h"
 #include "daemon/core/path/pairs.h"
 
-/* `second` is NULL if no two are apart, and `first` too if there is no socket. */
+/* `second` is NULL if no two are apart, and `first` too if no socket qualifies. */
 struct carriers {
 	const struct peer_socket *first, *second;
 };
 
-static bool share_port(const struct rails *rails, const struct address *a, const struct address *b)
+static bool are_apart(const struct pair *a, const struct pair *b)
 {
-	const struct rail *one = rails_find(rails, a), *other = rails_find(rails, b);
-
-	return one && other ? rails_same_port(one, other) : address_equal(a, b);
+	return !rails_same_port(a->local, b->local) && !rails_same_port(a->remote, b->remote);
 }
 
-static bool is_apart(const struct peer_socket *sock, const struct address *local,
-		     const struct address *remote)
+static struct pair pair_of_socket(const struct peer_socket *sock)
 {
-	return !share_port(&sock->core->inventory.rails, &sock->local, local) &&
-	       !share_port(&sock->peer->rails, &sock->remote, remote);
+	return (struct pair){ rails_find(&sock->core->inventory.rails, &sock->local),
+			      rails_find(&sock->peer->rails, &sock->remote) };
+}
+
+static bool is_apart(const struct peer_socket *sock, struct pair other)
+{
+	struct pair own = pair_of_socket(sock);
+
+	return are_apart(&own, &other);
+}
+
+/*
+ * A socket that crosses rails may leave no two ports for a second. One from an address that is no
+ * rail may be only a claim at the peer (peer_claim.h), which ignores what it carries.
+ */
+static bool qualifies(const struct peer_socket *sock, bool dialled)
+{
+	struct pair pair = pair_of_socket(sock);
+
+	return sock->dialled == dialled && pair.local && pair.remote &&
+	       pair_is_opposite(sock->peer, &pair);
 }
 
 /* The oldest two that are apart. */
@@ -31,15 +47,32 @@ static struct carriers find_carriers(const struct peer *peer, bool dialled)
 	const struct peer_socket *oldest = NULL;
 
 	list_each(sock, &peer->sockets, struct peer_socket, peer_node) {
-		if (sock->dialled != dialled)
+		if (!qualifies(sock, dialled))
 			continue;
 		oldest = oldest ? oldest : sock;
 		list_each(other, &peer->sockets, struct peer_socket, peer_node)
-			if (other->dialled == dialled && other->serial > sock->serial &&
-			    is_apart(sock, &other->local, &other->remote))
+			if (other->serial > sock->serial && qualifies(other, dialled) &&
+			    is_apart(sock, pair_of_socket(other)))
 				return (struct carriers){ sock, other };
 	}
 	return (struct carriers){ oldest, NULL };
+}
+
+bool carriers_are_ready(const struct peer *peer)
+{
+	struct pair first = { 0 };
+
+	if (!find_carriers(peer, true).first)
+		return false;
+	for (unsigned int i = 0; i < peer->core->inventory.rails.count; i++) {
+		struct pair pair = pair_of_rail(peer, i);
+
+		if (!first.remote)
+			first = pair;
+		else if (pair.remote && are_apart(&first, &pair))
+			return true;
+	}
+	return false;
 }
 
 /* The two daemons may not see the same two as the oldest, so the surplus gets a copy too. */
@@ -57,7 +90,7 @@ static void close_surplus(struct peer *peer, struct carriers kept)
 	list_each(sock, &peer->sockets, struct peer_socket, peer_node)
 		if (sock->dialled && sock != kept.first && sock != kept.second && !sock->path &&
 		    !sock->peer_lookup && system_now() - sock->joined > SURPLUS_SOCKET_LIFE)
-			peer_socket_close(sock, FAULT(REASON_CLOSED));
+			peer_socket_retire(sock);
 }
 
 static bool may_carry(const struct peer *peer, const struct pair *pair,
@@ -69,8 +102,7 @@ static bool may_carry(const struct peer *peer, const struct pair *pair,
 	    !peer_socket_may_dial(peer->core, &pair->remote->address))
 		return false;
 	path = path_find(peer, &pair->local->address, &pair->remote->address, true);
-	return !(path && path->silence.reason) &&
-	       (!first || is_apart(first, &pair->local->address, &pair->remote->address));
+	return !(path && path->silence.reason) && (!first || is_apart(first, *pair));
 }
 
 /* The rails take turns, because TCP may not pass on all of them. */
@@ -102,9 +134,10 @@ void carriers_review(struct peer *peer)
 	if (!peer_is_connected(peer) || (!needed && !channels_are_wanted(peer)))
 		return;
 	kept = find_carriers(peer, true);
-	close_surplus(peer, kept);
-	if (kept.second)
+	if (kept.second) {
+		close_surplus(peer, kept);
 		peer->channels.dials = peer->channels.next_dial = 0;
-	else if (needed && !peer->contact && system_now() >= peer->channels.next_dial)
+	} else if (needed && !peer->contact && system_now() >= peer->channels.next_dial) {
 		dial_carrier(peer, kept.first);
+	}
 }

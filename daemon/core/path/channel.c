@@ -3,12 +3,12 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/path/carriers.h"
 
-#define SEQUENCE_WINDOW 64
 /* More messages than a daemon can send. */
 #define SEQUENCES_PER_USEC 16
 
@@ -74,7 +74,8 @@ void channel_open_if_wanted(struct path *path)
 	struct peer_socket description, *channel;
 
 	if (path_has_channel(path) || path->state == PATH_UP || (path->sock && !path->sock->peer) ||
-	    !channels_are_wanted(path->peer) || !peer_socket_may_dial(path->core, &path->remote))
+	    !channels_are_wanted(path->peer) || !carriers_are_ready(path->peer) ||
+	    !peer_socket_may_dial(path->core, &path->remote))
 		return;
 	description =
 		describe(path->peer, core_token(path->core), true, &path->local, &path->remote);
@@ -93,6 +94,7 @@ void channel_send(struct peer_socket *channel, const struct peer_message *messag
 {
 	struct peer_message copy = *message;
 
+	channel->carried_connections |= id_is_set(&message->end.id);
 	copy.channel = (struct channel_header){ .id = channel->channel,
 						.sequence = ++channel->peer->channels.last_sent,
 						.from_dialler = channel->dialled,
@@ -114,21 +116,34 @@ void channel_free(struct peer_socket *channel, struct fault fault)
 	free(channel);
 }
 
-/* One that is older than the window counts as a copy: the protocol bears a loss. */
-static bool is_first_copy(struct channels *channels, uint64_t sequence)
+/* Returns the bit as it was. */
+static bool mark_received(struct channels *channels, uint64_t sequence, bool received)
 {
-	uint64_t age = channels->last_received - sequence,
-		 ahead = sequence - channels->last_received;
+	uint64_t *word = &channels->received[sequence % SEQUENCE_WINDOW / 64];
+	uint64_t bit = 1ULL << sequence % 64, old = *word & bit;
 
-	if (sequence > channels->last_received) {
-		channels->received =
-			(ahead < SEQUENCE_WINDOW ? channels->received << ahead : 0) | 1;
-		channels->last_received = sequence;
-		return true;
-	}
-	if (age >= SEQUENCE_WINDOW || (channels->received >> age & 1))
+	*word = received ? *word | bit : *word & ~bit;
+	return old;
+}
+
+/* One that is older than the window may be no copy, so it is treated as lost. */
+static bool is_first_copy(struct peer *peer, uint64_t sequence)
+{
+	struct channels *channels = &peer->channels;
+
+	if (sequence <= channels->last_received) {
+		if (channels->last_received - sequence < SEQUENCE_WINDOW)
+			return !mark_received(channels, sequence, true);
+		peer->resync = true;
 		return false;
-	channels->received |= 1ULL << age;
+	}
+	if (sequence - channels->last_received >= SEQUENCE_WINDOW)
+		memset(channels->received, 0, sizeof(channels->received));
+	else
+		while (++channels->last_received < sequence)
+			mark_received(channels, channels->last_received, false);
+	channels->last_received = sequence;
+	mark_received(channels, sequence, true);
 	return true;
 }
 
@@ -141,7 +156,7 @@ static struct peer_socket *accept_channel(struct peer_socket *description)
 		say_bye(description, FAULT_REMOTE(REASON_ADDRESS_REMOVED));
 		return NULL;
 	}
-	if (!peer_socket_is_allowed(description)) {
+	if (!peer_socket_is_allowed(description) || peer_socket_is_local(description)) {
 		say_bye(description, FAULT(REASON_NOT_ALLOWED));
 		return NULL;
 	}
@@ -161,7 +176,7 @@ void channel_receive(struct peer_socket *carrier, const struct peer_message *mes
 	struct peer_socket *channel = NULL;
 	struct path *path;
 
-	if (!is_first_copy(&carrier->peer->channels, header->sequence))
+	if (!is_first_copy(carrier->peer, header->sequence))
 		return;
 	path = path_find(carrier->peer, &description.local, &description.remote,
 			 description.dialled);
@@ -172,8 +187,10 @@ void channel_receive(struct peer_socket *carrier, const struct peer_message *mes
 		channel = accept_channel(&description);
 	else if (message->type != PEER_BYE)
 		say_bye(&description, FAULT(REASON_LINK_LOST));
-	if (channel)
-		peer_socket_dispatch(channel, message);
+	if (!channel)
+		return;
+	channel->carried_connections |= id_is_set(&message->end.id);
+	peer_socket_dispatch(channel, message);
 }
 
 /* Returns whether there was any. */
@@ -208,7 +225,7 @@ void channels_forget_daemon(struct peer *peer)
 {
 	channels_close_cut(peer);
 	peer->channels.peer_is_unaware = false;
-	peer->channels.last_received = peer->channels.received = 0;
+	peer->channels.last_received = 0;
 }
 
 void channels_report_loss(struct peer_socket *carrier)

@@ -22,7 +22,7 @@ struct candidates {
 	struct pair pair;
 
 	/* What the criteria need to know, beside the pair. */
-	bool rail_is_named, spreads;
+	bool rail_is_named, is_free, has_local_atomics, spreads;
 	const struct rail *front_end;
 	unsigned int matched_down, crossing_down; /* of the paths that we dialled */
 	uint64_t avoided;			  /* a bit for each of our rails */
@@ -127,19 +127,19 @@ static bool splits_no_atomics(const struct rails *rails)
 static struct candidates candidates_of(const struct peer *peer, struct path_request request)
 {
 	struct candidates c = { peer, request, .near_only = false }, search = c;
-	bool is_free;
 
 	while (!c.near_only && candidates_next(&search))
 		c.near_only = pair_is_near(peer, &search.pair);
 	c.rail_is_named = pairs_rail_is_named(peer, request.host, &request.binding->named);
-	c.front_end = pairs_front_end(peer);
-	is_free = !c.rail_is_named && request.params->moves && request.binding->peer_moves;
-	c.spreads = is_free && splits_no_atomics(&peer->core->inventory.rails) &&
-		    splits_no_atomics(&peer->rails);
+	c.front_end = pairs_front_end(peer, request.host, &request.binding->named);
+	c.is_free = !c.rail_is_named && request.params->moves && request.binding->peer_moves;
+	c.has_local_atomics = !splits_no_atomics(&peer->core->inventory.rails) ||
+			      !splits_no_atomics(&peer->rails);
+	c.spreads = c.is_free && (request.no_atomics || !c.has_local_atomics);
 	list_each(path, &peer->paths, struct path, node) {
 		if (path->dialled && path->state == PATH_DOWN)
 			count_failed_path(&c, path);
-		if (path->avoided && is_free)
+		if (path->avoided && c.is_free)
 			avoid_port(&c, path);
 	}
 	return c;
@@ -342,13 +342,29 @@ struct path *choose_home(struct peer *peer, struct path_request request)
 	return path_of(peer, best_of(candidates_of(peer, request), score_as_home));
 }
 
+static struct pair best_for_now(struct candidates c)
+{
+	if (choice_may_move(c.request.params, c.request.binding))
+		c.home = best_of(c, score_as_home);
+	return best_of(c, score_for_now);
+}
+
 struct path *choose_path(struct peer *peer, struct path_request request)
 {
-	struct candidates c = candidates_of(peer, request);
+	return path_of(peer, best_for_now(candidates_of(peer, request)));
+}
 
-	if (choice_may_move(request.params, request.binding))
-		c.home = best_of(c, score_as_home);
-	return path_of(peer, best_of(c, score_for_now));
+bool choice_splits_atomics(const struct path *path, struct path_request request)
+{
+	struct candidates c = candidates_of(path->peer, request);
+	struct pair taken = pair_of_path(path), common;
+
+	if (!c.is_free || !c.has_local_atomics || !taken.local || !taken.remote)
+		return false;
+	c.spreads = false;
+	common = best_for_now(c);
+	return common.local && !(rails_same_port(common.local, taken.local) &&
+				 rails_same_port(common.remote, taken.remote));
 }
 
 bool choice_avoids(const struct path *path, struct path_request request)
@@ -365,7 +381,7 @@ static struct path_request any_request(const struct binding *binding)
 	static const struct conn_params params = { .moves = true };
 	static const struct id id;
 
-	return (struct path_request){ &params, binding, "", &id };
+	return (struct path_request){ &params, binding, "", &id, false };
 }
 
 /*

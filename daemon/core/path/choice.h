@@ -19,6 +19,7 @@ struct path_request {
 	const struct binding *binding;
 	const char *host; /* as the application gave it */
 	const struct id *id;
+	bool no_atomics; /* neither end has posted one, and each would report the first */
 };
 
 /*
@@ -27,6 +28,8 @@ struct path_request {
  */
 struct path *choose_path(struct peer *peer, struct path_request request);
 struct path *choose_home(struct peer *peer, struct path_request request);
+/* Whether atomics on that path would be apart from those of connections that are not spread. */
+bool choice_splits_atomics(const struct path *path, struct path_request request);
 /* Whether either end lets the connection change devices. */
 bool choice_may_move(const struct conn_params *params, const struct binding *binding);
 /* Whether the connection keeps off that path's port, if it can, because it loses packets. */

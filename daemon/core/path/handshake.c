@@ -98,6 +98,7 @@ static void tell(struct handshake *hs, enum peer_message_type type)
 		.gid = hs->gid,
 		.psn = hs->setup.sq_psn,
 		.generation = hs->plan.generation,
+		.holds_atomics = hs->plan.holds_atomics,
 		.token = hs->token,
 		.fault = hs->plan.last_error,
 	};
@@ -253,6 +254,12 @@ static void commit(struct handshake *hs)
 	hs->plan.ops->done(hs, FAULT(REASON_NONE));
 }
 
+/* A TCP connection proves its remote address. On a channel, only the QPs that use it can. */
+static bool may_lead_to(const struct handshake *hs, const struct address *remote)
+{
+	return !hs->plan.sock->channel || address_equal(remote, &hs->plan.sock->remote);
+}
+
 static void learn_remote(struct handshake *hs, const struct peer_message *message)
 {
 	hs->setup.remote = message->qp;
@@ -286,6 +293,8 @@ void handshake_answer(struct handshake *hs, const struct peer_message *offer)
 	learn_remote(hs, offer);
 	if (!handshake_allowed(hs->core, &hs->plan.rail, offer->method))
 		handshake_fail(hs, FAULT(REASON_HANDSHAKE_REFUSED));
+	else if (is_direct(hs) && !may_lead_to(hs, &offer->gid))
+		handshake_fail(hs, FAULT(REASON_PROTOCOL));
 	else if (offer->mtu > hs->plan.rail.mtu)
 		handshake_fail(hs, FAULT(REASON_MTU_REDUCED));
 	else if (is_direct(hs))
@@ -334,12 +343,15 @@ struct handshake *handshake_expecting(struct core *core, uint64_t token)
 	return table_find(&core->cm_table, &token, sizeof(token));
 }
 
-void handshake_cm_request(struct handshake *hs, struct cm_id *cm_id, const char *device)
+void handshake_cm_request(struct handshake *hs, struct cm_id *cm_id, const char *device,
+			  const struct address *source)
 {
 	table_remove(&hs->core->cm_table, &hs->entry);
 	hs->cm_id = cm_id;
 	if (strcmp(device, hs->plan.rail.device) != 0)
 		handshake_fail(hs, FAULT(REASON_WRONG_DEVICE));
+	else if (!may_lead_to(hs, source))
+		handshake_fail(hs, FAULT(REASON_PROTOCOL));
 	else
 		activate(hs);
 }
@@ -402,7 +414,10 @@ static void on_answer(struct handshake *hs, const struct peer_message *answer)
 	/* A restart can leave one end a generation ahead of the other. */
 	hs->plan.generation = MAX(hs->plan.generation, answer->generation);
 	if (is_direct(hs)) {
-		activate(hs);
+		if (may_lead_to(hs, &answer->gid))
+			activate(hs);
+		else
+			handshake_fail(hs, FAULT(REASON_PROTOCOL));
 		return;
 	}
 	error = io_cm_connect(hs->cm_id, &hs->local, answer->token);
@@ -428,6 +443,7 @@ void handshake_receive(struct handshake *hs, struct peer_socket *sock,
 	} else if (message->type == PEER_COMMIT && hs->step == STEP_AWAIT_COMMIT &&
 		   message->generation > hs->plan.generation) {
 		hs->plan.generation = message->generation;
+		hs->plan.holds_atomics = message->holds_atomics;
 		hs->plan.ops->done(hs, FAULT(REASON_NONE));
 	}
 }

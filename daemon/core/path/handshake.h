@@ -58,6 +58,7 @@ struct handshake_plan {
 	bool has_route; /* the path has proven one, and the handshake may borrow it */
 	struct route route;
 	bool early; /* the peer has yet to accept the connection, and may let the offer drop */
+	bool holds_atomics; /* the acceptor learns it from COMMIT */
 	struct fault last_error;
 	usec_t cm_timeout, probe_timeout;
 	uint8_t ack_timeout, retry_count, rnr_retry, rnr_timer;
@@ -111,4 +112,5 @@ bool handshake_blames_cm(const struct fault *fault);
 /* From the adapter. A failure of the CM id goes to handshake_fail(). */
 void handshake_cm_event(struct handshake *handshake, enum cm_event event);
 struct handshake *handshake_expecting(struct core *core, uint64_t token);
-void handshake_cm_request(struct handshake *handshake, struct cm_id *cm_id, const char *device);
+void handshake_cm_request(struct handshake *handshake, struct cm_id *cm_id, const char *device,
+			  const struct address *source);

@@ -51,7 +51,7 @@ void path_on_heartbeat(void *owner)
 		return;
 	}
 	if (path->beats_missed == 1)
-		path_check_siblings(path);
+		paths_end_rest(path->peer);
 	path->beats_missed++;
 	timer_start(&path->heartbeat, path->core->settings.heartbeat_interval);
 	if (path->beats_posted >= HEARTBEATS_POSTED_MAX)

@@ -97,14 +97,34 @@ void path_note_traffic(struct path *path)
 	wake(path);
 }
 
-void path_check_siblings(struct path *path)
+void paths_doubt_idleness(struct peer *peer)
 {
-	list_each(other, &path->peer->paths, struct path, node)
-		beat_now(other);
+	list_each(path, &peer->paths, struct path, node) {
+		if (path->peer_idle)
+			beat_now(path);
+		path->peer_idle = false;
+	}
+}
+
+void paths_end_rest(struct peer *peer)
+{
+	list_each(path, &peer->paths, struct path, node)
+		beat_now(path);
+}
+
+/* On a channel, an IDLE can arrive by one carrier after a later BUSY has come by another. */
+static bool is_outdated(struct path *path, const struct peer_message *message)
+{
+	if (message->type == PEER_ASK_IDLE || !message->channel.id)
+		return false;
+	path->traffic_sequence = MAX(path->traffic_sequence, message->channel.sequence);
+	return message->channel.sequence < path->traffic_sequence;
 }
 
 void path_receive_traffic(struct path *path, const struct peer_message *message)
 {
+	if (is_outdated(path, message))
+		return;
 	if (message->type == PEER_IDLE) {
 		path->peer_idle = true;
 	} else if (message->type == PEER_BUSY) {

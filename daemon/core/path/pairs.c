@@ -131,11 +131,13 @@ void pairs_note_name(struct peer *peer, const char *host, const struct address *
 		peer->host_name_address = *named;
 }
 
-const struct rail *pairs_front_end(const struct peer *peer)
+const struct rail *pairs_front_end(const struct peer *peer, const char *host,
+				   const struct address *named)
 {
-	const struct rail *rail = rails_find(&peer->rails, &peer->host_name_address);
+	const struct rail *rail =
+		rails_find(&peer->rails, host[0] ? named : &peer->host_name_address);
 
-	if (!rail)
+	if (!rail || (host[0] && !is_host_name(peer, host)))
 		return NULL;
 	return other_ports_reaching(peer, rail, speed_towards(peer, rail)) >=
 			       RAILS_BESIDE_FRONT_END_MIN

@@ -31,6 +31,8 @@ bool pairs_rail_is_named(const struct peer *peer, const char *host, const struct
 void pairs_note_name(struct peer *peer, const char *host, const struct address *named);
 /*
  * The peer's rail that has its host name, if two or more other ports are as fast. That is a
- * front-end NIC which its speed does not give away. Otherwise NULL.
+ * front-end NIC which its speed does not give away. Otherwise NULL. Each application has its own
+ * idea of names, so only an empty `host`, as for the standby, goes by what was remembered.
  */
-const struct rail *pairs_front_end(const struct peer *peer);
+const struct rail *pairs_front_end(const struct peer *peer, const char *host,
+				   const struct address *named);

@@ -99,6 +99,7 @@ struct path {
 	bool said_idle, peer_idle; /* on this socket, and not taken back */
 	bool doubted;		   /* a heartbeat on the old probe QP will show if it is silent */
 	usec_t busy_until, witness_until;
+	uint64_t traffic_sequence; /* of the latest IDLE or BUSY on a channel */
 
 	struct list connections, waiting; /* the second has those that wait for a handshake */
 	unsigned int handshakes;	  /* of connections, under way */
@@ -184,6 +185,8 @@ usec_t paths_rest_interval(const struct core *core);
 void path_consider_resting(struct path *path);
 /* A connection on it may have stopped being idle. */
 void path_note_traffic(struct path *path);
-/* It has missed a heartbeat, so the peer's resting paths get one now. */
-void path_check_siblings(struct path *path);
+/* The peer's resting paths get a heartbeat now. */
+void paths_end_rest(struct peer *peer);
+/* A BUSY may have been lost, so each path asks again. */
+void paths_doubt_idleness(struct peer *peer);
 void path_receive_traffic(struct path *path, const struct peer_message *message);

@@ -153,6 +153,7 @@ static void on_housekeeping(void *owner)
 
 	if (peer->resync && peer_is_connected(peer)) {
 		peer->resync = false;
+		paths_doubt_idleness(peer);
 		peer->core->upcalls->peer_news(peer, NEWS_MESSAGES_LOST);
 	}
 	if (!used && !peer_is_connected(peer) && list_empty(&peer->paths))

@@ -8,10 +8,13 @@
 #include "daemon/core/path/peer_socket.h"
 #include "daemon/core/path/upcalls.h"
 
+/* How far one carrier may lag behind another, in messages. */
+#define SEQUENCE_WINDOW 16384
+
 /* What a peer keeps for its channels: see channel.h. */
 struct channels {
-	uint64_t last_sent, last_received; /* sequence numbers */
-	uint64_t received; /* a bit for last_received, and for each of the 63 before it */
+	uint64_t last_sent, last_received;	 /* sequence numbers */
+	uint64_t received[SEQUENCE_WINDOW / 64]; /* a ring of bits, up to that of last_received */
 	/* When the last TCP connection closed: the latest socket's serial, and why. */
 	uint64_t cut_serial;
 	struct fault cut_fault;

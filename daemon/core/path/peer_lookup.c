@@ -102,7 +102,6 @@ static void report(struct peer_lookup *lookup, struct peer_socket *sock)
 
 static void end_round(struct peer_lookup *lookup, bool refused)
 {
-	lookup->silent_rounds += lookup->count && !lookup->refusals;
 	lookup->count = lookup->next = lookup->refusals = 0;
 	lookup->round_over = true;
 	timer_start(&lookup->step,
@@ -245,17 +244,10 @@ static void on_dial_missed(struct waiter *waiter, struct fault fault)
 
 static int dial(struct peer_lookup *lookup, const struct address *address)
 {
-	struct peer_lookup *shared;
-	int error;
-
 	if (!lookup->key.library)
 		return peer_socket_dial_for(lookup, address);
 	lookup->dial = (struct waiter){ .found = on_dial_found, .missed = on_dial_missed };
-	error = peer_lookup_join(lookup->user, address_format(address).text, &lookup->dial);
-	shared = lookup->dial.peer_lookup;
-	if (shared) /* it may be new in each round, and its dials vary with this count */
-		shared->silent_rounds = MAX(shared->silent_rounds, lookup->silent_rounds);
-	return error;
+	return peer_lookup_join(lookup->user, address_format(address).text, &lookup->dial);
 }
 
 static void on_step(void *owner)

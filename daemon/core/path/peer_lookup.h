@@ -49,7 +49,6 @@ struct peer_lookup {
 	struct address addresses[RESOLUTION_ADDRESSES_MAX];
 	struct turn turn;
 	unsigned int count, next, refusals, rounds;
-	unsigned int silent_rounds; /* in which no address answered */
 	struct peer_socket *sock;
 	struct fault fault;
 	bool reporting, round_over;

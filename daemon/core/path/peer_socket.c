@@ -150,7 +150,7 @@ void peer_socket_close(struct peer_socket *sock, struct fault fault)
 	if (host_answered && sock->expected && sock->expected->contact == sock)
 		peer_claims_postpone(sock->expected);
 	if (sock->peer)
-		sock->peer->resync = true;
+		sock->peer->resync |= !sock->channel || sock->carried_connections;
 	else if (sock->expected && host_answered)
 		sock->expected->reboot_suspected =
 			false; /* it may be the peer, without its daemon */
@@ -171,6 +171,13 @@ void peer_socket_refuse(struct peer_socket *sock, struct fault fault)
 	if (sock->connected || !sock->dialled)
 		peer_socket_send(sock, &bye);
 	peer_socket_close(sock, fault);
+}
+
+void peer_socket_retire(struct peer_socket *sock)
+{
+	io_peer_send(sock,
+		     &(struct peer_message){ .type = PEER_BYE, .fault = FAULT(REASON_CLOSED) });
+	peer_socket_free(sock);
 }
 
 static void refuse(struct peer_socket *sock, enum reason reason)
@@ -260,10 +267,8 @@ int peer_socket_dial_for(struct peer_lookup *lookup, const struct address *remot
 {
 	struct peer_socket *sock = peer_socket_new(lookup->core, NULL, remote);
 
-	if (sock) {
+	if (sock)
 		sock->peer_lookup = lookup;
-		sock->earlier_failures = lookup->silent_rounds;
-	}
 	return dial(sock, lookup->core->settings.dial_timeout, &lookup->sock);
 }
 
@@ -309,6 +314,8 @@ void peer_socket_connected(struct peer_socket *sock, const struct address *local
 		.rails = &core->inventory.rails,
 	};
 
+	if (core->lacks_rail_listeners)
+		hello.features &= ~(uint64_t)PEER_FEATURE_RAIL_LISTENERS;
 	if (core->peer_count >= core->settings.share_tcp_from)
 		hello.features |= PEER_FEATURE_WANTS_CHANNELS;
 	sock->local = *local;
@@ -395,10 +402,19 @@ static void on_hello(struct peer_socket *sock, const struct peer_message *hello)
 		peer_socket_close(sock, FAULT_NO_MEMORY);
 }
 
+static bool is_spare(const struct peer_socket *sock)
+{
+	return sock->peer && !sock->channel && !sock->path && !sock->peer_lookup &&
+	       sock->peer->sockets.next != sock->peer->sockets.prev;
+}
+
 static void on_bye(struct peer_socket *sock, const struct peer_message *bye)
 {
-	peer_socket_close(sock,
-			  bye->fault.reason ? fault_mirror(bye->fault) : FAULT(REASON_LINK_LOST));
+	if (bye->fault.reason == REASON_CLOSED && is_spare(sock))
+		peer_socket_free(sock);
+	else
+		peer_socket_close(sock, bye->fault.reason ? fault_mirror(bye->fault)
+							  : FAULT(REASON_LINK_LOST));
 }
 
 void peer_socket_dispatch(struct peer_socket *sock, const struct peer_message *message)

@@ -15,11 +15,11 @@ struct peer_socket {
 	struct table_entry entry;
 	struct address local, remote;
 	bool dialled, connected;
-	unsigned int earlier_failures; /* of its lookup; another route may be tried after one */
-	uint64_t features;	       /* from the hello */
+	uint64_t features; /* from the hello */
 	struct timer deadline;
-	uint64_t channel; /* its id, or 0 for a TCP connection */
-	uint64_t serial;  /* in the order in which sockets got their peers */
+	uint64_t channel;	  /* its id, or 0 for a TCP connection */
+	bool carried_connections; /* a channel has had a message about one */
+	uint64_t serial;	  /* in the order in which sockets got their peers */
 	usec_t joined;
 
 	struct peer *peer;	  /* set by the hello */
@@ -55,6 +55,8 @@ void peer_socket_close(struct peer_socket *sock, struct fault fault);
 void peer_socket_refuse(struct peer_socket *sock, struct fault fault);
 /* Gives it to the hello's peer. Returns false if it had to be closed. */
 bool peer_socket_join(struct peer_socket *sock, const struct peer_message *hello);
+/* Closes a socket that has carried only copies, so that neither daemon repeats anything. */
+void peer_socket_retire(struct peer_socket *sock);
 /* Closes it and tells nobody. */
 void peer_socket_free(struct peer_socket *sock);
 /* The fault that it would close with if its deadline came now. */

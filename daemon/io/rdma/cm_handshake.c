@@ -113,14 +113,16 @@ static bool on_request(struct cm_id *cm_id, void *port_owner UNUSED,
 		       const struct rdma_cm_event *event)
 {
 	const struct rdma_conn_param *theirs = &event->param.conn;
+	struct address source = { { 0 } };
 	uint64_t token;
 
 	if (cm_token_decode(&token, theirs->private_data, theirs->private_data_len) >= 0)
 		cm_id->owner = handshake_expecting(cm_id->channel->daemon->core, token);
 	if (!cm_id->owner)
 		return false;
+	address_from_socket(&source, rdma_get_peer_addr(cm_id->id));
 	handshake_cm_request(cm_id->owner, cm_id,
-			     devices_name_of(cm_id->channel->daemon, cm_id->id->verbs));
+			     devices_name_of(cm_id->channel->daemon, cm_id->id->verbs), &source);
 	return true;
 }
 

@@ -3,11 +3,15 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <linux/ethtool.h>
 #include <linux/if_packet.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "daemon/core/common/rails.h"
 #include "lib/verbs/device_id.h"
@@ -137,9 +141,27 @@ static void add_address(struct inventory *inventory, const struct rail *rail, bo
 	*entry = (struct host_address){ .rail = *rail, .excluded = excluded };
 }
 
-/* Adds a rail for each address that the port serves. */
-static void match_port(struct port_scan *scan, const struct port *port, const struct gids *gids)
+/* In Mb/s, or 0. mlx5 gives a bond the speed of one member, even of one that is down. */
+static uint32_t interface_speed(const char *interface)
 {
+	struct ethtool_cmd command = { .cmd = ETHTOOL_GSET };
+	struct ifreq request = { .ifr_data = (void *)&command };
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), error;
+
+	if (fd < 0)
+		return 0;
+	TEXT_COPY(request.ifr_name, interface);
+	error = ioctl(fd, SIOCETHTOOL, &request);
+	close(fd);
+	return error || ethtool_cmd_speed(&command) == (uint32_t)SPEED_UNKNOWN
+		       ? 0
+		       : ethtool_cmd_speed(&command);
+}
+
+/* Adds a rail for each address that the port serves. */
+static void match_port(struct port_scan *scan, struct port *port, const struct gids *gids)
+{
+	bool asks_speed = port->up && !port->infiniband;
 	bool excluded = !port_scan_uses_port(scan->config, port->device, port->number);
 
 	for (unsigned int n = 0; n < scan->inventory.subnet_count; n++) {
@@ -164,6 +186,12 @@ static void match_port(struct port_scan *scan, const struct port *port, const st
 		if (best->gid_index > UINT8_MAX) {
 			scan->high_gids += !excluded;
 			continue;
+		}
+		if (asks_speed) {
+			uint32_t speed = interface_speed(entry->ifa_name);
+
+			port->speed = speed ? speed : port->speed;
+			asks_speed = false;
 		}
 		rail = (struct rail){
 			.port = port->number,

@@ -64,7 +64,8 @@ void fast_path_open(struct replay_queue *queue)
 	fast_path->mtu_shift = queue->mtu_shift;
 	fast_path->flags = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
 			   (queue->soft_roce ? 0 : IBV_SEND_FENCE);
-	fast_path->opcodes = queue->soft_roce ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
+	fast_path->opcodes =
+		queue->soft_roce || queue->holds_atomics ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
 	fast_path->poll_limit = queue->group->private_queue ? INT_MAX : 0;
 	fast_path->mtu = queue->generation->mtu;
 	fast_path->inline_max = MIN(queue->inline_size, fast_path->mtu);

@@ -10,8 +10,9 @@
  * a new table with the regions that are live, so exactly one of the two registers each region. The
  * worker also empties the table of a removed device, and a table that could not be filled.
  *
- * A device gets no table while its ports are down. One that refuses a region which others take,
- * and has no managed connection, loses its table. Either is filled when a connection needs it.
+ * A device gets no table while its ports are down, or if the daemon excludes it. One that refuses a
+ * region which others take, and has no managed connection, loses its table. Each of them is filled
+ * when a connection needs it.
  */
 #pragma once
 

@@ -36,6 +36,9 @@ struct managed {
 	/* `quiet`: the daemon's PAUSE has been answered. */
 	bool closing, quiet;
 	usec_t linger_until, pause_until;
+
+	bool uses_atomics;
+	usec_t atomic_held_until; /* 0 unless this generation has held one back */
 };
 
 /* lifecycle.c */
@@ -77,6 +80,12 @@ void managed_confirm_sends(struct rdmac_lease *generation);
 void managed_begin_close(struct rdmac_conn *conn);
 /* Checks whether a pause or a graceful close has finished waiting. It may close the connection. */
 void managed_quiesce(struct rdmac_conn *conn);
+
+/* atomics.c. Before the handover: whether the new generation holds atomics back. */
+void managed_hold_atomics(struct rdmac_conn *conn, bool hold);
+void managed_report_atomics(struct rdmac_conn *conn);
+/* Returns whether a report is due. The caller holds the group's lock too. */
+bool managed_check_held_atomic(struct managed *managed);
 
 static inline int managed_check(const struct rdmac_conn *conn)
 {

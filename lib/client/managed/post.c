@@ -164,6 +164,8 @@ static bool read_could_be_cut_short(const struct replay_queue *queue,
 
 static bool must_wait(const struct replay_queue *queue, const struct send_request *request)
 {
+	if (queue->holds_atomics && request_is(request, OPS_ATOMIC))
+		return true;
 	if (queue->soft_roce && request_is(request, OPS_ATOMIC))
 		return queue->send.done != queue->send.posted || queue->checkpointing;
 	return request_is(request, OPS_FETCHING) &&

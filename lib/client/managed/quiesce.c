@@ -96,12 +96,13 @@ void managed_quiesce(struct rdmac_conn *conn)
 	struct managed *managed = conn->managed;
 	struct replay_queue *queue = &managed->replay_queue;
 	struct rdmac_lease *ready = conn->state == RDMAC_READY ? conn->current : NULL;
-	bool quiet, all_sent, busy;
+	bool quiet, all_sent, busy, holds_atomic;
 
 	if (conn->state == RDMAC_CLOSED)
 		return;
 	group_lock(queue->group);
 	quiet = ready && queue->paused && quiesce_for_pause(managed);
+	holds_atomic = ready && managed_check_held_atomic(managed);
 	if (managed->closing && queue->send.posted == queue->send.tail)
 		replay_queue_checkpoint(queue);
 	all_sent = queue->send.done == queue->send.tail && !queue->request_error.reason;
@@ -112,6 +113,8 @@ void managed_quiesce(struct rdmac_conn *conn)
 		conn_close(conn, FAULT(REASON_CLOSED));
 		return;
 	}
+	if (holds_atomic)
+		managed_report_atomics(conn);
 	if (quiet)
 		conn_finish_step(conn, BROKER_QUIET, 0);
 	if (ready && busy && list_empty(&ready->watch_node))

@@ -5,11 +5,13 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "lib/doctor/probe/session.h"
-#include "lib/protocol/tcp_dial.h"
-#include "lib/protocol/tcp_route.h"
+#include "lib/protocol/tcp_race.h"
+
+#define INTERFACES_MAX 1024
 
 static int relay = -1;
 
@@ -34,42 +36,51 @@ static unsigned int interface_with(const struct address *wanted)
 	return 0;
 }
 
-static unsigned int interface_towards(const struct address *to)
+/* Of each interface, the first address that could be the source for `to`. */
+static size_t list_sources(const struct address *to, struct tcp_source *sources)
 {
-	struct if_nameindex *all = if_nameindex();
-	unsigned int *indexes, chosen = 0;
+	const char *last = "";
 	size_t count = 0;
 
-	if (!all)
-		return 0;
-	while (all[count].if_index)
-		count++;
-	indexes = calloc(count + 1, sizeof(*indexes));
-	for (size_t i = 0; indexes && i < count; i++)
-		indexes[i] = all[i].if_index;
-	if (indexes)
-		chosen = tcp_route_choose(to, indexes, count, 0);
-	free(indexes);
-	if_freenameindex(all);
-	return chosen;
+	for (const struct ifaddrs *entry = own_addresses(); entry && count < INTERFACES_MAX;
+	     entry = entry->ifa_next) {
+		struct address address;
+
+		if (!entry->ifa_addr || !address_from_socket(&address, entry->ifa_addr) ||
+		    address_is_ipv4(&address) != address_is_ipv4(to) ||
+		    address_is_link_local(&address) || !strcmp(entry->ifa_name, last))
+			continue;
+		last = entry->ifa_name;
+		sources[count++] = (struct tcp_source){ if_nametoindex(last), address };
+	}
+	return count;
 }
 
-static struct tcp_dial plan_dial(const struct address *from, const struct address *to)
+static int open_unprivileged(void *context UNUSED, const struct tcp_dial *dial)
 {
-	struct tcp_dial dial = { .remote = *to, .segment_size = DIAL_SEGMENT_SIZE };
-
-	if (from)
-		dial.local = *from;
-	dial.interface = from ? interface_with(from) : interface_towards(to);
-	return dial;
+	return tcp_dial_from(dial, 0);
 }
 
-static int error_of(int fd)
+static int open_privileged(void *context UNUSED, const struct tcp_dial *dial)
 {
-	socklen_t size = sizeof(int);
-	int error = 0;
+	int fd = -EADDRINUSE;
 
-	return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) ? -errno : -error;
+	for (unsigned int i = 0; fd == -EADDRINUSE && tcp_source_port(i); i++)
+		fd = tcp_dial_from(dial, tcp_source_port(i));
+	return fd;
+}
+
+static int start_race(const struct address *to, bool privileged, struct tcp_race **race)
+{
+	struct tcp_source sources[INTERFACES_MAX];
+	struct tcp_race_plan plan = {
+		.dial = { .remote = *to, .segment_size = DIAL_SEGMENT_SIZE },
+		.own = sources,
+		.own_count = list_sources(to, sources),
+		.open = privileged ? open_privileged : open_unprivileged,
+	};
+
+	return tcp_race_start(&plan, race);
 }
 
 static enum tcp_answer answer_of(int error)
@@ -79,17 +90,39 @@ static enum tcp_answer answer_of(int error)
 
 struct dial dial_start(const struct address *from, const struct address *to)
 {
-	struct tcp_dial dial = plan_dial(from, to);
-	int fd = tcp_dial_from(&dial, 0);
+	struct tcp_race *race = NULL;
+	int result;
 
-	return fd < 0 ? (struct dial){ -1, answer_of(fd) } : (struct dial){ fd, TCP_SILENT };
+	if (from)
+		result = tcp_dial_from(
+			&(struct tcp_dial){ *from, *to, DIAL_SEGMENT_SIZE, interface_with(from) },
+			0);
+	else
+		result = start_race(to, false, &race);
+	if (result < 0)
+		return (struct dial){ -1, answer_of(result), NULL };
+	return (struct dial){ race ? tcp_race_fd(race) : result, TCP_SILENT, race };
 }
 
 static void hang_up(struct dial *dial)
 {
-	if (dial->fd >= 0)
+	if (dial->race)
+		tcp_race_free(dial->race);
+	else if (dial->fd >= 0)
 		close(dial->fd);
-	dial->fd = -1;
+	*dial = (struct dial){ -1, dial->answer, NULL };
+}
+
+static void take_answer(struct dial *dial)
+{
+	int result = dial->race ? tcp_race_step(dial->race) : tcp_dial_result(dial->fd);
+
+	if (result == -EINPROGRESS)
+		return;
+	if (dial->race && result >= 0)
+		close(result);
+	dial->answer = answer_of(MIN(result, 0));
+	hang_up(dial);
 }
 
 void dials_finish(struct dial *dials, size_t count, bool any, usec_t deadline)
@@ -101,7 +134,8 @@ void dials_finish(struct dial *dials, size_t count, bool any, usec_t deadline)
 		size_t waiting = 0;
 
 		for (size_t i = 0; i < count; i++) {
-			fds[i] = (struct pollfd){ dials[i].fd, POLLOUT, 0 };
+			fds[i] =
+				(struct pollfd){ dials[i].fd, dials[i].race ? POLLIN : POLLOUT, 0 };
 			waiting += dials[i].fd >= 0;
 		}
 		if (!waiting || !poll_until(fds, count, deadline))
@@ -109,9 +143,8 @@ void dials_finish(struct dial *dials, size_t count, bool any, usec_t deadline)
 		for (size_t i = 0; i < count; i++) {
 			if (!fds[i].revents)
 				continue;
-			dials[i].answer = answer_of(error_of(dials[i].fd));
+			take_answer(&dials[i]);
 			enough |= any && dials[i].answer == TCP_ACCEPTED;
-			hang_up(&dials[i]);
 		}
 	}
 	for (size_t i = 0; i < count; i++)
@@ -125,19 +158,19 @@ void dial_through_relay(int fd)
 
 int dial_privileged(const struct address *to, usec_t deadline)
 {
-	struct pollfd fd = { .fd = -EADDRINUSE, .events = POLLOUT };
-	struct tcp_dial dial;
-	int error;
+	struct tcp_race *race;
+	int result;
 
 	if (relay >= 0)
 		return send(relay, to, sizeof(*to), MSG_NOSIGNAL) < 0 ? -errno : relay;
-	dial = plan_dial(NULL, to);
-	for (unsigned int i = 0; fd.fd == -EADDRINUSE && tcp_source_port(i); i++)
-		fd.fd = tcp_dial_from(&dial, tcp_source_port(i));
-	if (fd.fd < 0)
-		return fd.fd;
-	error = poll_until(&fd, 1, deadline) ? error_of(fd.fd) : -ETIMEDOUT;
-	if (error)
-		close(fd.fd);
-	return error ? error : fd.fd;
+	result = start_race(to, true, &race);
+	if (result)
+		return result;
+	do {
+		struct pollfd ready = { tcp_race_fd(race), POLLIN, 0 };
+
+		result = poll_until(&ready, 1, deadline) ? tcp_race_step(race) : -ETIMEDOUT;
+	} while (result == -EINPROGRESS);
+	tcp_race_free(race);
+	return result;
 }

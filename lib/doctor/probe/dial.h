@@ -12,6 +12,7 @@
 struct dial {
 	int fd; /* -1 once the answer is known */
 	enum tcp_answer answer;
+	struct tcp_race *race; /* if it has no source address; `fd` is then the race's */
 };
 
 /* Starts a connect from an unprivileged port. It leaves by the interface of `from`, which may be

@@ -251,7 +251,8 @@ static void on_request(void *object, const void *bytes UNUSED, size_t size UNUSE
 		return;
 	cm_id = route_new(expecting, caller->local, caller->rail);
 	cm_id->caller = caller;
-	handshake_cm_request(expecting, cm_id, core->inventory.rails.rail[cm_id->rail].device);
+	handshake_cm_request(expecting, cm_id, core->inventory.rails.rail[cm_id->rail].device,
+			     &caller->local->core->inventory.rails.rail[caller->rail].address);
 }
 
 int io_cm_connect(struct cm_id *cm_id, const struct qp_info *qp UNUSED, uint64_t token)
