@@ -301,7 +301,8 @@ static bool would_repeat_a_stream(const struct daemon *daemon, const struct tcp_
 	if (dial->interface)
 		return false;
 	list_each(stream, &daemon->tcp_streams->all, struct tcp_stream, node)
-		if (stream->source_port == port && address_equal(&stream->remote, &dial->remote))
+		if (stream->source_port == port && address_equal(&stream->remote, &dial->remote) &&
+		    (!address_is_set(&dial->local) || address_equal(&stream->local, &dial->local)))
 			return true;
 	return false;
 }

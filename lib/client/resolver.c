@@ -39,29 +39,31 @@ struct resolver {
  * one locked could never resolve a name. So a fork waits a little for the lookups, and holds new
  * ones back. A lookup that lasts longer is waiting for its server, and holds no such lock.
  */
-static pthread_rwlock_t lookups_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-static __thread bool fork_has_lock;
+static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_rwlock_t lookups_lock = PTHREAD_RWLOCK_INITIALIZER;
 
 static void before_fork(void)
 {
 	struct timespec limit;
 
+	pthread_mutex_lock(&fork_lock);
 	clock_gettime(CLOCK_REALTIME, &limit);
 	limit.tv_nsec += FORK_WAIT_NS;
 	limit.tv_sec += limit.tv_nsec / 1000000000;
 	limit.tv_nsec %= 1000000000;
-	fork_has_lock = !pthread_rwlock_timedwrlock(&lookups_lock, &limit);
+	if (!pthread_rwlock_timedwrlock(&lookups_lock, &limit))
+		pthread_rwlock_unlock(&lookups_lock);
 }
 
 static void after_fork_in_parent(void)
 {
-	if (fork_has_lock)
-		pthread_rwlock_unlock(&lookups_lock);
+	pthread_mutex_unlock(&fork_lock);
 }
 
 static void after_fork_in_child(void)
 {
-	lookups_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+	lookups_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+	pthread_mutex_unlock(&fork_lock);
 }
 
 static void watch_forks(void)
@@ -99,7 +101,9 @@ static void *run(void *argument)
 	pthread_mutex_lock(&resolver->lock);
 	while (resolver->agent && (query = list_pop(&resolver->waiting, struct query, node))) {
 		pthread_mutex_unlock(&resolver->lock);
+		pthread_mutex_lock(&fork_lock);
 		pthread_rwlock_rdlock(&lookups_lock);
+		pthread_mutex_unlock(&fork_lock);
 		if (system_now() - query->asked < QUEUE_TIMEOUT)
 			query->result = resolution_look_up(query->name);
 		pthread_rwlock_unlock(&lookups_lock);
