@@ -196,7 +196,8 @@ def test_daemon_short_of_files_says_so_and_still_heals(lab, daemons):
     limit(lab.a, daemons.a.process, "--nofile=3:")
     shell.begin("open")
     daemons.a.process.expect("cannot accept a connection: Too many open files", errors=True)
-    # With no fd, libibverbs lists no device. That must not be taken for a removal.
+    # A new address makes it scan. With no fd that fails, which must not be taken for a removal.
+    lab.a.add_address("eth2", "203.0.113.77/24")
     daemons.a.process.expect("cannot read the ports and addresses", errors=True)
     limit(lab.a, daemons.a.process, "--nofile=1024:")
     assert shell.finish()["result"] == 0
