@@ -30,6 +30,8 @@
 	 BROKER_FEATURE_ATOMICS | BROKER_FEATURE_EXCLUDED)
 #define BROKER_MESSAGE_MAX 2048
 #define EXCLUDED_DEVICES_MAX 64
+/* After this a held atomic runs where its connection is. It is shorter than the default linger. */
+#define ATOMICS_HOLD_LIMIT (3 * SECOND)
 
 /* These values are sent on the wire: only append, at the end of either half. */
 enum broker_type {

@@ -253,7 +253,7 @@ static void a_held_atomic_runs_in_the_end_without_daemons(void)
 
 	start();
 	conn = post_off_the_common_rail(false, kill_both_daemons);
-	world_run(4 * SECOND);
+	world_run(ATOMICS_HOLD_LIMIT - SECOND);
 	CHECK(!words[1]);
 	world_run(2 * SECOND);
 	CHECK(words[1] == 1 && conn->generation == 1);
@@ -278,6 +278,51 @@ static void a_held_atomic_does_not_wait_for_a_dead_rail(void)
 	world_run(SECOND);
 	CHECK(words[1] == 1 && is_on(conn, 1));
 	world.hosts[1].nics[0].silent = false;
+}
+
+static void restore_the_first_rail(void)
+{
+	world.hosts[1].nics[0].up = true;
+	host_changed(&world.hosts[1]);
+	world_run(20 * SECOND);
+}
+
+static void a_connection_from_an_outage_of_the_common_rail_holds_atomics_too(void)
+{
+	struct rdmac_conn *conn;
+
+	world.hosts[1].nics[0].up = false;
+	start();
+	conn = post_off_the_common_rail(false, restore_the_first_rail);
+	for (unsigned int i = 0; i < 1000 && !is_on_first_rail(conn); i++, world_run(MSEC))
+		CHECK(!words[1]);
+	world_run(SECOND);
+	CHECK(is_on_first_rail(conn) && words[1] == 1);
+}
+
+static void stop_the_dialler(void)
+{
+	client->process.stopped = true;
+}
+
+static void a_stopped_target_does_not_pause_its_peer_for_ever(void)
+{
+	start();
+	post_off_the_common_rail(true, stop_the_dialler);
+	world_run(ATOMICS_HOLD_LIMIT + 2 * SECOND);
+	CHECK(words[1] == 1);
+	client->process.stopped = false;
+}
+
+static void a_device_that_the_application_cannot_use_fails_no_connect(void)
+{
+	start();
+	for (unsigned int host = 0; host < 2; host++) {
+		world.hosts[host].nics[1].refuses_libraries = true;
+		for (unsigned int i = 0; i < MANY / 2; i++)
+			CHECK(is_on(connect_to("host-1"), 0));
+		world.hosts[host].nics[1].refuses_libraries = false;
+	}
 }
 
 static void a_library_that_holds_no_atomics_is_not_spread(void)
@@ -370,6 +415,9 @@ static void run(uint64_t seed)
 		a_held_atomic_outlasts_a_restart,
 		a_held_atomic_runs_in_the_end_without_daemons,
 		a_held_atomic_does_not_wait_for_a_dead_rail,
+		a_connection_from_an_outage_of_the_common_rail_holds_atomics_too,
+		a_stopped_target_does_not_pause_its_peer_for_ever,
+		a_device_that_the_application_cannot_use_fails_no_connect,
 		a_library_that_holds_no_atomics_is_not_spread,
 		lasting_loss_is_left_for_longer_each_time,
 		loss_on_every_rail_moves_nothing,

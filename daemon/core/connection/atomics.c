@@ -3,7 +3,7 @@
  *
  * Most adapters' atomics are atomic only within one adapter, so all connections that use them must
  * take the same rail. Nobody knows in advance which do. A managed connection is therefore spread
- * like any other, and both libraries are told to hold atomics back while it is off that rail. The
+ * like any other, and both libraries are told to hold atomics back. The
  * first atomic makes its library report, and the dialler then moves the connection for good.
  *
  * Each end tells the other its atomics_use in ACCEPTED and in every STATE, so a restarted daemon
@@ -20,6 +20,8 @@ static void update(struct connection *conn, enum atomics_use *known, enum atomic
 	if (reported == *known || (*known >= ATOMICS_USED && reported < *known))
 		return;
 	*known = reported;
+	if (reported == ATOMICS_HELD)
+		conn->atomics_held_until = system_now() + ATOMICS_HOLD_LIMIT;
 	connection_handle(conn, EVENT_REVIEW, NULL);
 	if (reported == ATOMICS_HELD)
 		timer_kick(&conn->peer->moves);
@@ -41,14 +43,23 @@ void atomics_learn_from_state(struct connection *conn, const struct peer_message
 		       state->attempt >= conn->last_ended);
 }
 
+bool atomics_stop_spreading(struct connection *conn)
+{
+	if (conn->atomics != ATOMICS_UNUSED || !conn->params.moves)
+		return false;
+	conn->atomics = ATOMICS_USED;
+	return true;
+}
+
 bool atomics_are_held(const struct connection *conn)
 {
-	return conn->atomics == ATOMICS_HELD || conn->peer_atomics == ATOMICS_HELD;
+	return (conn->atomics == ATOMICS_HELD || conn->peer_atomics == ATOMICS_HELD) &&
+	       system_now() < conn->atomics_held_until;
 }
 
 bool atomics_must_be_held(const struct connection *conn)
 {
 	return connection_is_dialler(conn) && conn->atomics != ATOMICS_UNSEEN &&
 	       conn->peer_atomics != ATOMICS_UNSEEN &&
-	       choice_splits_atomics(conn->path, connection_request(conn));
+	       choice_may_split_atomics(conn->path, connection_request(conn));
 }

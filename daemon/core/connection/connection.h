@@ -123,6 +123,7 @@ struct connection {
 	uint16_t port;
 	struct conn_params params;
 	enum atomics_use atomics, peer_atomics;
+	usec_t atomics_held_until;
 	struct private_data data; /* to send; after a close by the peer, what the peer sent */
 
 	/* Where it leads. A plain connection has `plain` instead of a peer, a limit and a path. */

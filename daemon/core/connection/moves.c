@@ -25,6 +25,9 @@
 #include "daemon/core/path/choice.h"
 #include "lib/base/system.h"
 
+/* Long enough for the peer's library to end its pause, and send again. */
+#define HELD_MOVE_RETRY_DELAY (700 * MSEC)
+
 static bool is_asking(const struct connection *conn)
 {
 	return conn->move.step == MOVE_ASKING_PEER || conn->move.step == MOVE_ASKING_LIBRARY;
@@ -65,10 +68,17 @@ static struct fault urgent_reason(struct connection *conn)
 	return path->silence.reason && better_path(conn) ? path->silence : FAULT(REASON_NONE);
 }
 
-/*
- * If the home's rail is dead, even the present path will do: the next generation there holds no
- * atomics back. A home that is down for want of TCP, as after a restart, is waited for.
- */
+/* As when the peer's daemon has just restarted. */
+static bool lacks_only_a_daemon(const struct path *path)
+{
+	enum reason reason = path->fault.reason;
+
+	return path->state == PATH_DOWN && !path->silence.reason &&
+	       (reason == REASON_NO_DAEMON || reason == REASON_DAEMON_SILENT ||
+		reason == REASON_LINK_LOST);
+}
+
+/* Even the present path will do, because the next generation there holds no atomics back. */
 static bool must_release_atomics(struct connection *conn)
 {
 	const struct path *path, *home;
@@ -77,7 +87,7 @@ static bool must_release_atomics(struct connection *conn)
 		return false;
 	path = choose_path(conn->peer, connection_request(conn));
 	home = home_path(conn);
-	return path && path->state == PATH_UP && (!home || home == path || home->silence.reason);
+	return path && path->state == PATH_UP && !(home && lacks_only_a_daemon(home));
 }
 
 static enum reason planned_reason(struct connection *conn)
@@ -332,8 +342,10 @@ void moves_on_timer(void *owner)
 	} else if (urgent.reason) {
 		ask_peer(conn);
 	} else {
-		if (is_asking(conn) && !move->urgent && !atomics_are_held(conn))
-			move->not_before = system_now() + MOVE_RETRY_DELAY;
+		if (is_asking(conn) && !move->urgent)
+			move->not_before =
+				system_now() +
+				(atomics_are_held(conn) ? HELD_MOVE_RETRY_DELAY : MOVE_RETRY_DELAY);
 		finish(conn);
 		if (connection_is(conn, HAS_QP))
 			moves_review(conn, NULL);

@@ -24,9 +24,13 @@ void recovery_take_library_fault(struct connection *conn, const struct conn_even
 		conn->last_error = fault_attribute(fault, &conn->last_error);
 		exchange_sync(conn);
 	}
-	/* A first connect fails at once if its queues are too deep or memory cannot be locked. */
+	/*
+	 * A first connect fails at once if its queues are too deep or memory cannot be locked. But
+	 * it may have been spread to a device that its application cannot use, as in a container.
+	 */
 	if (fault.reason == REASON_QP_FAILED && !conn->generation && conn->handshake &&
-	    conn->handshake->step == STEP_PREPARE && message->attempt == conn->attempt)
+	    conn->handshake->step == STEP_PREPARE && message->attempt == conn->attempt &&
+	    !atomics_stop_spreading(conn))
 		closing_close(conn, fault, true);
 	else
 		connection_fail(conn, message->attempt, fault);

@@ -354,14 +354,29 @@ struct path *choose_path(struct peer *peer, struct path_request request)
 	return path_of(peer, best_for_now(candidates_of(peer, request)));
 }
 
-bool choice_splits_atomics(const struct path *path, struct path_request request)
+/* Even one that is down or drained counts, because a connection does not move when it returns. */
+static bool has_equal_rail(const struct peer *peer, const struct pair *taken)
+{
+	for (unsigned int i = 0; i < peer->core->inventory.rails.count; i++) {
+		struct pair other = pair_of_rail(peer, i);
+		uint32_t speed = other.remote ? pair_speed(&other) : 0;
+
+		if (other.remote && !rails_same_port(other.local, taken->local) &&
+		    (!speed || speed == pair_speed(taken)))
+			return true;
+	}
+	return false;
+}
+
+bool choice_may_split_atomics(const struct path *path, struct path_request request)
 {
 	struct candidates c = candidates_of(path->peer, request);
 	struct pair taken = pair_of_path(path), common;
 
 	if (!c.is_free || !c.has_local_atomics || !taken.local || !taken.remote)
 		return false;
-	c.spreads = false;
+	if (c.spreads)
+		return has_equal_rail(path->peer, &taken);
 	common = best_for_now(c);
 	return common.local && !(rails_same_port(common.local, taken.local) &&
 				 rails_same_port(common.remote, taken.remote));

@@ -28,8 +28,8 @@ struct path_request {
  */
 struct path *choose_path(struct peer *peer, struct path_request request);
 struct path *choose_home(struct peer *peer, struct path_request request);
-/* Whether atomics on that path would be apart from those of connections that are not spread. */
-bool choice_splits_atomics(const struct path *path, struct path_request request);
+/* Whether atomics on that path could be apart from those of connections that are not spread. */
+bool choice_may_split_atomics(const struct path *path, struct path_request request);
 /* Whether either end lets the connection change devices. */
 bool choice_may_move(const struct conn_params *params, const struct binding *binding);
 /* Whether the connection keeps off that path's port, if it can, because it loses packets. */

@@ -1,13 +1,9 @@
 /*
- * Holds atomics back on a generation that the daemon has spread off the rail where atomics belong,
- * and asks the daemon to move it there. See daemon/core/connection/atomics.c.
+ * Holds atomics back on a generation that the daemon has spread, and asks the daemon to move it to
+ * the rail where atomics belong. See daemon/core/connection/atomics.c.
  */
 #include "lib/base/system.h"
 #include "lib/client/managed/managed.h"
-
-/* If the move takes longer, the atomic runs where the connection is, as it does after a failover.
- */
-#define HOLD_LIMIT (5 * SECOND)
 
 void managed_hold_atomics(struct rdmac_conn *conn, bool hold)
 {
@@ -38,7 +34,7 @@ bool managed_check_held_atomic(struct managed *managed)
 	    !request_is(send_at(queue, queue->send.posted), OPS_ATOMIC))
 		return false;
 	if (!managed->atomic_held_until) {
-		managed->atomic_held_until = system_now() + HOLD_LIMIT;
+		managed->atomic_held_until = system_now() + ATOMICS_HOLD_LIMIT;
 		managed->uses_atomics = true;
 		return true;
 	}
