@@ -276,8 +276,9 @@ static void take_fd(struct tcp_stream *stream, int fd)
 	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, DEAD_AFTER_MS);
-	if (!getsockname(fd, (struct sockaddr *)&name, &length))
-		address_from_socket(&stream->local, (struct sockaddr *)&name);
+	if (getsockname(fd, (struct sockaddr *)&name, &length))
+		return;
+	address_from_socket(&stream->local, (struct sockaddr *)&name);
 	/* The port has the same offset in sockaddr_in and sockaddr_in6. */
 	stream->source_port = ntohs(((struct sockaddr_in *)&name)->sin_port);
 }

@@ -4,10 +4,13 @@
  * `interfaces` and `adapter`.
  */
 #include <errno.h>
+#include <linux/ethtool.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
 #include <net/if_arp.h>
+#include <stdarg.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "daemon/core/common/rails.h"
 #include "daemon/io/rdma/port_scan.h"
@@ -31,6 +34,7 @@ static struct entry {
 } interfaces[ENTRIES_MAX];
 
 static size_t entry_count;
+static uint32_t interface_speed = SPEED_UNKNOWN;
 static const struct config no_exclusions;
 static struct port_scan *port_scan;
 
@@ -42,6 +46,19 @@ int getifaddrs(struct ifaddrs **list)
 
 void freeifaddrs(struct ifaddrs *list UNUSED)
 {
+}
+
+/* The scan's only ioctl asks for an interface's speed. */
+int ioctl(int fd UNUSED, unsigned long request, ...)
+{
+	struct ethtool_cmd *command;
+	va_list arguments;
+
+	va_start(arguments, request);
+	command = (void *)va_arg(arguments, struct ifreq *)->ifr_data;
+	va_end(arguments);
+	ethtool_cmd_speed_set(command, interface_speed);
+	return 0;
 }
 
 int ibv_get_device_index(struct ibv_device *device UNUSED)
@@ -280,6 +297,11 @@ static void test_speed_is_that_of_all_lanes_and_unknown_while_down(void **state 
 		scan_device(1);
 		assert_int_equal(rail_at("192.0.2.1")->speed, i % 2 ? 0 : links[i / 2].total);
 	}
+	interface_speed = 800000; /* as a bond's */
+	adapter.port.state = IBV_PORT_ACTIVE;
+	scan_device(1);
+	interface_speed = SPEED_UNKNOWN;
+	assert_int_equal(rail_at("192.0.2.1")->speed, 800000);
 }
 
 static void

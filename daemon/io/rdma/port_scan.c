@@ -147,15 +147,16 @@ static uint32_t interface_speed(const char *interface)
 	struct ethtool_cmd command = { .cmd = ETHTOOL_GSET };
 	struct ifreq request = { .ifr_data = (void *)&command };
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), error;
+	uint32_t speed;
 
 	if (fd < 0)
 		return 0;
 	TEXT_COPY(request.ifr_name, interface);
 	error = ioctl(fd, SIOCETHTOOL, &request);
 	close(fd);
-	return error || ethtool_cmd_speed(&command) == (uint32_t)SPEED_UNKNOWN
-		       ? 0
-		       : ethtool_cmd_speed(&command);
+	/* ethtool_cmd_speed() overflows an int when the speed is unknown. */
+	speed = (uint32_t)command.speed_hi << 16 | command.speed;
+	return error || speed == (uint32_t)SPEED_UNKNOWN ? 0 : speed;
 }
 
 /* Adds a rail for each address that the port serves. */
