@@ -181,6 +181,7 @@ static void check_message(struct checker *checker, const struct message *message
 	check_writes(checker, header->writes_posted);
 	release_slots(checker, header->writes_completed);
 	checker->peer_released = header->slots_released;
+	checker->peer_taken = header->receives_taken;
 	checker->peer_loan = header->loan;
 	checker->peer.loan_key = header->loan_key;
 	checker->loan += header->returns_loan;

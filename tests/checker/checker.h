@@ -24,6 +24,7 @@ struct checker_plan {
 	uint64_t seed;
 	uint32_t largest; /* payload; the same at both ends */
 	unsigned int atomics_percent;
+	bool paced; /* sends a message only when the peer has said that a receive is posted */
 };
 
 struct checker_count {

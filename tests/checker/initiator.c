@@ -47,8 +47,10 @@ static void draft_send(struct checker *checker, struct draft *draft)
 		.loan = checker->loan,
 		.loan_key = rdmac_mr_key(checker->loan_mr),
 		.returns_loan = has_loan && !random_below(checker, 4),
+		.receives_taken = checker->receives_taken,
 	};
 
+	checker->told_taken = header.receives_taken;
 	draft->message->header = header;
 	pattern_fill(draft->message->payload, header.length, STREAM_MESSAGE, header.number);
 	scatter(checker, draft, draft->message, sizeof(header) + header.length);
@@ -101,20 +103,39 @@ static void draft_atomic(struct checker *checker, struct draft *draft)
 	draft->wr.wr.atomic.swap = ++checker->atomics_posted;
 }
 
+/* The receives that the peer is known to have left. */
+static uint16_t credits(const struct checker *checker)
+{
+	return checker->plan.paced ? checker->peer_taken + CHECKER_DEPTH - checker->messages_posted
+				   : UINT16_MAX;
+}
+
+/* The last credit is kept for a SEND that returns some, so that the two ends never both wait. */
+static unsigned int room_for_requests(const struct checker *checker)
+{
+	unsigned int room = CHECKER_DEPTH - (checker->posted - checker->retired);
+	unsigned int usable = credits(checker);
+
+	if (usable > 1 || (usable && checker->told_taken == (uint16_t)checker->receives_taken))
+		usable--;
+	return room < usable ? room : usable;
+}
+
 static void draft_any(struct checker *checker, struct draft *draft)
 {
 	uint32_t kind = random_below(checker, 100), place = checker->posted % CHECKER_DEPTH;
+	bool must_send = credits(checker) == 1;
 
 	*draft = (struct draft){ .wr = { .wr_id = checker->posted++, .sg_list = draft->sges },
 				 .message = &checker->arena.outbox[place],
 				 .request = &checker->requests[place] };
 	if (!random_below(checker, checker->single_sge ? 24 : 12))
 		checker->single_sge = !checker->single_sge;
-	if (kind < checker->plan.atomics_percent)
+	if (!must_send && kind < checker->plan.atomics_percent)
 		draft_atomic(checker, draft);
-	else if (kind < 40 && checker->writes_posted < checker->peer_released + SLOTS)
+	else if (!must_send && kind < 40 && checker->writes_posted < checker->peer_released + SLOTS)
 		draft_write(checker, draft);
-	else if (kind >= 85 && checker->peer_loan == checker->loans_returned)
+	else if (!must_send && kind >= 85 && checker->peer_loan == checker->loans_returned)
 		draft_read(checker, draft);
 	else
 		draft_send(checker, draft);
@@ -150,8 +171,8 @@ void checker_post(struct checker *checker, unsigned int most)
 {
 	if (!checker->peer.arena)
 		rdmac_conn_private_data(checker->conn, &checker->peer, sizeof(checker->peer));
-	while (checker->peer.arena && most && checker->posted - checker->retired < CHECKER_DEPTH) {
-		unsigned int room = CHECKER_DEPTH - (checker->posted - checker->retired);
+	while (checker->peer.arena && most && room_for_requests(checker)) {
+		unsigned int room = room_for_requests(checker);
 		unsigned int count = 1 + random_below(checker, room < CHAIN_MAX ? room : CHAIN_MAX);
 
 		count = count < most ? count : most;

@@ -12,7 +12,8 @@ struct header {
 	uint32_t writes_posted, writes_completed; /* by its sender */
 	uint32_t slots_released;
 	uint32_t loan, loan_key; /* that its sender offers */
-	uint32_t returns_loan;
+	uint16_t returns_loan;
+	uint16_t receives_taken; /* by its sender, which has posted each of them again */
 };
 
 struct message {
@@ -52,6 +53,7 @@ struct checker {
 	uint64_t posted, retired, atomics_posted;
 	uint32_t messages_posted, writes_posted, loans_returned;
 	uint32_t peer_released, peer_loan;
+	uint16_t told_taken, peer_taken;
 
 	uint64_t receives_taken;
 	uint32_t slots_released, loan;

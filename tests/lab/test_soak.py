@@ -116,7 +116,7 @@ FAULTS = [method for name, method in vars(FaultInjector).items()
 def test_soak_loses_and_repeats_nothing(lab, guarantee, figure):
     fallback = guarantee == "messages"
     daemons = start_fast_failing_daemons(lab, *["--force-fallback"] * fallback)
-    checkers = Checkers(lab, CONNECTIONS, *["repeat-writes"] * fallback, seed=SEED)
+    checkers = Checkers(lab, CONNECTIONS, "paced", *["repeat-writes"] * fallback, seed=SEED)
     assert {shown["guarantee"] for shown in daemons.a.connections()} == {guarantee}
     injector = FaultInjector(lab, daemons, checkers, 2 * SEED + fallback, FAULTS)
     while checkers.recoveries() < RECOVERIES / 2 or len(injector.injected) < len(FAULTS):
@@ -142,7 +142,7 @@ def soak_as_adapter(lab, adapter, faults, recoveries):
     exact = adapter != "irdma"
     wrapper = imitating(adapter)
     daemons = start_fast_failing_daemons(lab, wrapper=wrapper)
-    checkers = Checkers(lab, CONNECTIONS, *["repeat-writes"] * (not exact), seed=SEED,
+    checkers = Checkers(lab, CONNECTIONS, "paced", *["repeat-writes"] * (not exact), seed=SEED,
                         wrappers=(wrapper, wrapper))
     assert {shown["guarantee"] for shown in daemons.a.connections()} == {
         "exact" if exact else "messages"}

@@ -127,7 +127,9 @@ static void take_turn(void *owner)
 static void side_start(struct side *side, struct checker_pair *pair, struct host *host)
 {
 	const struct workload *workload = &pair->workload;
-	struct checker_plan plan = { random_below(UINT32_MAX), 1200, workload->atomics_percent };
+	struct checker_plan plan = { .seed = random_below(UINT32_MAX),
+				     .largest = 1200,
+				     .atomics_percent = workload->atomics_percent };
 	const int values[][2] = {
 		{ RDMAC_OPT_GUARANTEE, workload->forces_fallback ? RDMAC_GUARANTEE_MESSAGES : 0 },
 		{ RDMAC_OPT_REPEAT_WRITES, workload->repeats_writes },

@@ -2,9 +2,9 @@
  * lab-checker: the checker of tests/checker, on several managed connections. Every other one is in
  * a shared group, and the rest are polled by themselves.
  *
- *	lab-checker CONNECTIONS SEED [OPTION] (--listen | HOST) PORT
+ *	lab-checker CONNECTIONS SEED [OPTION...] (--listen | HOST) PORT
  *
- * OPTION is repeat-writes, stay, no-atomics, or single-packets, which also means no atomics.
+ * OPTION is repeat-writes, stay, paced, no-atomics, or single-packets, which implies no-atomics.
  *
  * A connection that ends is reported with its totals, and dialled again. A line on standard input
  * closes them all.
@@ -181,6 +181,24 @@ static bool service_slots(int count, struct rdmac_listener *listener, const char
 	return any;
 }
 
+static void take_option(const char *option)
+{
+	if (!strcmp(option, "repeat-writes")) {
+		repeats_writes = true;
+	} else if (!strcmp(option, "stay")) {
+		stays = true;
+	} else if (!strcmp(option, "paced")) {
+		plan.paced = true;
+	} else if (!strcmp(option, "no-atomics")) {
+		plan.atomics_percent = 0;
+	} else if (!strcmp(option, "single-packets")) {
+		plan.atomics_percent = 0;
+		plan.largest = SINGLE_PACKET_PAYLOAD;
+	} else {
+		die("lab-checker: unknown option");
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct rdmac_listener *listener = NULL;
@@ -188,14 +206,10 @@ int main(int argc, char **argv)
 	const char *host;
 
 	if (count < 1 || count > CONNECTIONS_MAX)
-		die("Usage: lab-checker CONNECTIONS SEED [OPTION] (--listen | HOST) PORT");
+		die("Usage: lab-checker CONNECTIONS SEED [OPTION...] (--listen | HOST) PORT");
 	plan.seed = strtoull(argv[2], NULL, 10);
-	repeats_writes = !strcmp(argv[3], "repeat-writes");
-	stays = !strcmp(argv[3], "stay");
-	if (!strcmp(argv[3], "no-atomics"))
-		plan.atomics_percent = 0;
-	if (!strcmp(argv[3], "single-packets"))
-		plan = (struct checker_plan){ .seed = plan.seed, .largest = SINGLE_PACKET_PAYLOAD };
+	for (int i = 3; i < argc - 2; i++)
+		take_option(argv[i]);
 	host = argv[argc - 2];
 	port = atoi(argv[argc - 1]);
 	must(rdmac_open(&client));
