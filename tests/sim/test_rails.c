@@ -325,6 +325,15 @@ static void a_device_that_the_application_cannot_use_fails_no_connect(void)
 	}
 }
 
+static void a_raw_connection_takes_the_common_rail_although_another_is_in_use(void)
+{
+	start();
+	CHECK(is_on(connect_to("10.0.1.2"), 1));
+	app_set(client, RDMAC_OPT_MANAGED, 0);
+	app_set(server, RDMAC_OPT_MANAGED, 0);
+	CHECK(is_on(connect_to("host-1"), 0));
+}
+
 static void a_library_that_holds_no_atomics_is_not_spread(void)
 {
 	start();
@@ -418,6 +427,7 @@ static void run(uint64_t seed)
 		a_connection_from_an_outage_of_the_common_rail_holds_atomics_too,
 		a_stopped_target_does_not_pause_its_peer_for_ever,
 		a_device_that_the_application_cannot_use_fails_no_connect,
+		a_raw_connection_takes_the_common_rail_although_another_is_in_use,
 		a_library_that_holds_no_atomics_is_not_spread,
 		lasting_loss_is_left_for_longer_each_time,
 		loss_on_every_rail_moves_nothing,

@@ -261,8 +261,8 @@ static struct score score_for_now(const struct candidates *c)
 		!c->rail_is_named && is_named(c),
 		same_local,
 		in_named_family(c),
-		path && !list_empty(&path->connections),
-		works,
+		/* One that may not move has no home, and its tie must go to the common rail. */
+		c->home.local && path && !list_empty(&path->connections),
 	} };
 }
 
