@@ -168,6 +168,14 @@ def test_a_rail_only_fabric_is_healthy_until_a_rail_dies(lab, sysctl, figure, la
 
 
 @pytest.mark.long
+def test_a_cm_reject_for_want_of_a_route_is_named(lab):
+    on_both(lab, "ip address flush dev eth1 scope global; ip address add 172.2$N.0.1/24 dev eth1")
+    start_daemons(lab)
+    for finding in doctor(lab.a, "host-b").expect(*["wrong_device"] * 2).faults:
+        assert finding["evidence"].startswith(f"rxe1/1 (eth1) on {finding['host']} rejects CM")
+
+
+@pytest.mark.long
 def test_rails_in_vrfs_can_share_a_subnet(lab):
     """Only the saved reports are compared, because Soft-RoCE receives nothing in a VRF."""
     on_both(lab, EACH_RAIL.format(
