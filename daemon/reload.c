@@ -117,7 +117,7 @@ static void log_changes(const struct config *old, const struct config *new)
 	for (const struct key *key = keys; key < keys + key_count; key++) {
 		size_t count = value_count(key, new);
 
-		if (value_equal(key, old, new))
+		if (!setting_changes(key, old, new))
 			continue;
 		changes++;
 		log_line("[%s] %s = %s%s", key->section, key->name,
@@ -202,6 +202,7 @@ int reload_start(struct daemon *daemon)
 	if (!reload)
 		return log_error(-ENOMEM, "cannot set up configuration reloads");
 	daemon->reload = reload;
+	daemon->reload_refused = daemon->config->keyring.refusal;
 	reload->daemon = daemon;
 	reload->source = *daemon->config_source;
 	list_init(&reload->waiting);

@@ -94,6 +94,10 @@ static void print(json_object *reply)
 	       get_text(daemon, "host").text, get_duration(daemon, "uptime_ms", MSEC).text);
 	if (get_is(daemon, "rails", "0"))
 		print_toned(TONE_UNSURE, "Waiting for an RDMA device with an IP address.\n");
+	if (get(reply, "refusing_peers")) {
+		print_toned(TONE_BAD, "Refusing every peer: ");
+		printf("%s.\n", get_text(reply, "refusing_peers").text);
+	}
 	putchar('\n');
 	if (count_of(get(reply, "connections")))
 		print_connections(reply);
@@ -114,7 +118,7 @@ static bool is_fine(json_object *reply)
 	get_each(conn, reply, "connections")
 		if (is_troubled(conn))
 			return false;
-	return true;
+	return !get(reply, "refusing_peers");
 }
 
 /* Cuts the list to `most` entries, troubled ones first. Returns how many were removed. */

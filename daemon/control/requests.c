@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/config/key_file.h"
 #include "daemon/config/value.h"
 #include "daemon/control/session.h"
 #include "daemon/core/connection/machine.h"
@@ -56,8 +57,12 @@ static const char *required_text(struct session *session, json_object *request, 
 static void on_status(struct session *session, json_object *request UNUSED)
 {
 	json_object *reply = json_object_new_object();
+	int refusal = session->control->daemon->config->keyring.refusal;
 
 	report_daemon(reply, core_of(session));
+	if (refusal)
+		json_add_text(reply, "refusing_peers",
+			      fault_describe(&FAULT_REFUSAL(refusal)).text);
 	report_connections(reply, core_of(session), &session->viewer);
 	report_listeners(reply, core_of(session), &session->viewer);
 	session_reply(session, reply);
@@ -305,7 +310,7 @@ static void on_reloaded(struct reload_waiter *waiter, const struct config_errors
 	for (const struct key *key = keys; !errors->count && key < keys + key_count; key++) {
 		json_object *change;
 
-		if (value_equal(key, old, new))
+		if (!setting_changes(key, old, new))
 			continue;
 		change = json_add_object(array, NULL);
 		json_add_text(change, "section", key->section);

@@ -11,6 +11,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "daemon/config/config.h"
 #include "daemon/log/log.h"
 #include "daemon/monitor/counts.h"
 #include "lib/base/system.h"
@@ -63,6 +64,8 @@ static void notify_status(struct daemon *daemon)
 	struct counts counts = counts_take(daemon->core);
 	struct counts_text status = counts_describe(&counts);
 
+	if (daemon->config->keyring.refusal)
+		TEXT_APPEND(status.text, " Refusing every peer: the key file cannot be used.");
 	if (strcmp(status.text, service->status.text) != 0 &&
 	    sd_notifyf(false, "STATUS=%s", status.text) > 0)
 		service->status = status;

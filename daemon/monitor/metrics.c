@@ -76,7 +76,7 @@ static void add_daemon(json_object *all, const struct daemon *daemon)
 	add_gauge(all, "rdmad_start_time_seconds", "When the daemon started, in Unix time.",
 		  daemon->metrics->started);
 	add_gauge(all, "rdmad_config_last_reload_successful",
-		  "0 if the last reload was refused, and the old settings are in force.",
+		  "0 if the last reload was refused, or the key file at the start.",
 		  !daemon->reload_refused);
 	family = family_add(all, "rdmad_events_total", "counter", "Events, by type.");
 	for (size_t i = 0; i < event_kind_count; i++)

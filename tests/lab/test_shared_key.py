@@ -21,7 +21,7 @@ def write_keys(host, *keys, mode="600"):
 
 def reload_keys(host, *keys):
     write_keys(host, *keys)
-    rdmactl(host, "reload", user="root")
+    assert "key_file" in rdmactl(host, "reload", user="root").out
 
 
 def assert_told(daemon, other, words):
@@ -100,9 +100,11 @@ def test_bad_key_file_fails_a_reload_and_admits_nobody_after_a_start(lab, damage
     a.kill()
     a.start()
     a.process.expect(logged, errors=True)
+    assert f"Refusing every peer: this host's {told}" in rdmactl(lab.a, "status", status=1).out
     assert_told(a, lab.b, f"this host's {told}")
     assert_told(b, lab.a, f"the peer's {told}")
     reload_keys(lab.a, OLD)
+    rdmactl(lab.a, "status")
     rdmactl(lab.b, "ping", lab.a.ip)
 
 
