@@ -134,7 +134,7 @@ def assert_reached_by_second_cable(lab, daemons, address):
     pass_message(lab, "10.1.1.1", address)
     assert daemons.a.connection()["device"] == "rxe1"
     daemons.a.kill()
-    assert doctor(lab.a, address)["contact"] == "made"
+    assert doctor(lab.a, address, user="root")["contact"] == "made"
 
 
 def give_second_rail_a_routed_address(lab):
