@@ -110,6 +110,13 @@ static void move_metrics_listener(struct reload *reload)
 				  endpoint_format(endpoint).text, strerror(-error));
 }
 
+bool reload_changes(const struct key *key, const struct config *old, const struct config *new)
+{
+	return !value_equal(key, old, new) ||
+	       (key == key_find("access", "key_file") &&
+		memcmp(old->keyring.keys, new->keyring.keys, sizeof(new->keyring.keys)) != 0);
+}
+
 static void log_changes(const struct config *old, const struct config *new)
 {
 	unsigned int changes = 0;
@@ -117,7 +124,7 @@ static void log_changes(const struct config *old, const struct config *new)
 	for (const struct key *key = keys; key < keys + key_count; key++) {
 		size_t count = value_count(key, new);
 
-		if (!setting_changes(key, old, new))
+		if (!reload_changes(key, old, new))
 			continue;
 		changes++;
 		log_line("[%s] %s = %s%s", key->section, key->name,
@@ -202,7 +209,6 @@ int reload_start(struct daemon *daemon)
 	if (!reload)
 		return log_error(-ENOMEM, "cannot set up configuration reloads");
 	daemon->reload = reload;
-	daemon->reload_refused = daemon->config->keyring.refusal;
 	reload->daemon = daemon;
 	reload->source = *daemon->config_source;
 	list_init(&reload->waiting);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "daemon/config/value.h"
 #include "daemon/daemon.h"
 
 struct reload_waiter {
@@ -19,6 +20,8 @@ struct reload_waiter {
 
 /* The result always comes from reading the files after this call. The waiter may be NULL. */
 void reload_request(struct daemon *daemon, struct reload_waiter *waiter);
+/* Whether that setting differs. key_file also counts as changed if the file has other keys. */
+bool reload_changes(const struct key *key, const struct config *old, const struct config *new);
 void reload_log_config_errors(const struct config_errors *config_errors);
 /* Logs the ids of the keys, by which an operator can compare hosts. */
 void reload_log_keyring(const struct keyring *keyring);

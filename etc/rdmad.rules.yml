@@ -74,4 +74,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "rdmad on {{ $labels.instance }} refused its new configuration"
-          description: "It may not start again with it. For the reason, run there: rdmactl reload"
+          description: "It may not start again with it. For the reason, run there: journalctl -u rdmad"

@@ -135,13 +135,6 @@ void key_file_load(struct config *config, struct config_errors *errors)
 			  config->key_file, why.text);
 }
 
-bool setting_changes(const struct key *key, const struct config *old, const struct config *new)
-{
-	return !value_equal(key, old, new) ||
-	       (key == key_find("access", "key_file") &&
-		memcmp(old->keyring.keys, new->keyring.keys, sizeof(new->keyring.keys)) != 0);
-}
-
 bool keyring_is_required(const struct keyring *keyring)
 {
 	return keyring->count || keyring->refusal;

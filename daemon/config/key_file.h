@@ -6,16 +6,11 @@
 
 #include "daemon/config/config.h"
 
-struct key;
-
 /*
  * Fills in config->keyring, and can block. If the file cannot be used, that is one error, and the
  * keyring has no key and a refusal. No error shows anything of the file's contents.
  */
 void key_file_load(struct config *config, struct config_errors *errors);
-
-/* Whether a reload changes that setting. key_file changes with the keys in its file too. */
-bool setting_changes(const struct key *key, const struct config *old, const struct config *new);
 
 /* Whether peers must authenticate, which is also so if the file cannot be used. */
 bool keyring_is_required(const struct keyring *keyring);

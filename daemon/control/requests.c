@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/config/key_file.h"
 #include "daemon/config/value.h"
 #include "daemon/control/session.h"
 #include "daemon/core/connection/machine.h"
@@ -310,7 +309,7 @@ static void on_reloaded(struct reload_waiter *waiter, const struct config_errors
 	for (const struct key *key = keys; !errors->count && key < keys + key_count; key++) {
 		json_object *change;
 
-		if (!setting_changes(key, old, new))
+		if (!reload_changes(key, old, new))
 			continue;
 		change = json_add_object(array, NULL);
 		json_add_text(change, "section", key->section);

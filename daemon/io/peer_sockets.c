@@ -151,8 +151,7 @@ static void on_accept(struct daemon *daemon, int fd, const struct sockaddr *from
 		return;
 	}
 	tcp_stream_set_owner(stream, &ops, sock);
-	/* The port has the same offset in sockaddr_in and sockaddr_in6. */
-	if (peer_socket_greet(sock, ntohs(((const struct sockaddr_in *)from)->sin_port)))
+	if (peer_socket_greet(sock, address_socket_port(from)))
 		tcp_stream_admit(stream);
 }
 

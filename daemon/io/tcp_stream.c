@@ -267,7 +267,7 @@ static struct tcp_stream *tcp_stream_new(struct daemon *daemon, const struct add
 
 static void take_fd(struct tcp_stream *stream, int fd)
 {
-	struct sockaddr_in6 name = { 0 };
+	struct sockaddr_storage name = { 0 };
 	socklen_t length = sizeof(name);
 
 	bufferevent_setfd(stream->socket, fd);
@@ -279,8 +279,7 @@ static void take_fd(struct tcp_stream *stream, int fd)
 	if (getsockname(fd, (struct sockaddr *)&name, &length))
 		return;
 	address_from_socket(&stream->local, (struct sockaddr *)&name);
-	/* A sockaddr_in fits in a sockaddr_in6, and has its port at the same offset. */
-	stream->source_port = ntohs(name.sin6_port);
+	stream->source_port = address_socket_port((struct sockaddr *)&name);
 }
 
 /* `fd` may be a negative errno, which is returned. */

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "daemon/config/config.h"
 #include "daemon/control/kinds.h"
 #include "daemon/control/report.h"
 #include "daemon/core/connection/connection.h"
@@ -76,8 +77,8 @@ static void add_daemon(json_object *all, const struct daemon *daemon)
 	add_gauge(all, "rdmad_start_time_seconds", "When the daemon started, in Unix time.",
 		  daemon->metrics->started);
 	add_gauge(all, "rdmad_config_last_reload_successful",
-		  "0 if the last reload was refused, or the key file at the start.",
-		  !daemon->reload_refused);
+		  "0 if the daemon refused the last reload, or cannot use its key file.",
+		  !daemon->reload_refused && !daemon->config->keyring.refusal);
 	family = family_add(all, "rdmad_events_total", "counter", "Events, by type.");
 	for (size_t i = 0; i < event_kind_count; i++)
 		family_sample(family, "", LABELS("type", event_kinds[i].name),

@@ -89,6 +89,12 @@ bool address_from_socket(struct address *address, const struct sockaddr *socket)
 	return true;
 }
 
+uint16_t address_socket_port(const struct sockaddr *socket)
+{
+	/* The port has the same offset in sockaddr_in and sockaddr_in6. */
+	return ntohs(((const struct sockaddr_in *)socket)->sin_port);
+}
+
 socklen_t address_to_socket(const struct address *address, uint16_t port,
 			    struct sockaddr_storage *socket)
 {

@@ -30,6 +30,8 @@ bool address_parse(struct address *address, const char *text);
 struct address_text address_format(const struct address *address);
 
 bool address_from_socket(struct address *address, const struct sockaddr *socket);
+/* Returns the port of an IPv4 or IPv6 socket address. */
+uint16_t address_socket_port(const struct sockaddr *socket);
 socklen_t address_to_socket(const struct address *address, uint16_t port,
 			    struct sockaddr_storage *socket);
 socklen_t address_wildcard(int family, uint16_t port, struct sockaddr_storage *socket);

@@ -30,7 +30,10 @@
 	 BROKER_FEATURE_ATOMICS | BROKER_FEATURE_EXCLUDED)
 #define BROKER_MESSAGE_MAX 2048
 #define EXCLUDED_DEVICES_MAX 64
-/* After this a held atomic runs where its connection is. It is shorter than the default linger. */
+/*
+ * After this, the library posts a held atomic on the rail that its connection has. The limit is
+ * shorter than the default linger, so that a graceful close does not time out first.
+ */
 #define ATOMICS_HOLD_LIMIT (3 * SECOND)
 
 /* These values are sent on the wire: only append, at the end of either half. */

@@ -110,7 +110,7 @@ static uint16_t credits(const struct checker *checker)
 				   : UINT16_MAX;
 }
 
-/* The last credit is kept for a SEND that returns some, so that the two ends never both wait. */
+/* The last credit is kept for a SEND that grants credits, so the two ends never both wait. */
 static unsigned int room_for_requests(const struct checker *checker)
 {
 	unsigned int room = CHECKER_DEPTH - (checker->posted - checker->retired);

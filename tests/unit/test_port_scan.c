@@ -1,7 +1,7 @@
 /*
  * Tests how the port scan turns ports, GIDs and addresses into rails, on hardware that the lab does
- * not have. This file replaces getifaddrs() and the verbs that the scan calls, and answers from
- * `interfaces` and `adapter`.
+ * not have. This file replaces getifaddrs(), ioctl() and the verbs that the scan calls, and answers
+ * from `interfaces`, `interface_speed` and `adapter`.
  */
 #include <errno.h>
 #include <linux/ethtool.h>

@@ -3,8 +3,8 @@
  *
  * Most adapters' atomics are atomic only within one adapter, so all connections that use them must
  * take the same rail. Nobody knows in advance which do. A managed connection is therefore spread
- * like any other, and both libraries are told to hold atomics back. The
- * first atomic makes its library report, and the dialler then moves the connection for good.
+ * like any other, and both libraries are told to hold atomics back. A library reports its first
+ * atomic, and the dialler then moves the connection to the common rail for good.
  *
  * Each end tells the other its atomics_use in ACCEPTED and in every STATE, so a restarted daemon
  * learns it again.

@@ -63,7 +63,7 @@ struct path *moves_path_to_return_to(struct connection *conn);
 
 conn_handler atomics_take_report;
 void atomics_learn_from_state(struct connection *conn, const struct peer_message *state);
-/* Keeps it to the common rail from now on. Returns false if it was not spread anyway. */
+/* Marks the connection as a user of atomics. Returns false if that cannot change its rail. */
 bool atomics_stop_spreading(struct connection *conn);
 /* Whether either library waits for a move before it posts an atomic. */
 bool atomics_are_held(const struct connection *conn);

@@ -68,7 +68,7 @@ static struct fault urgent_reason(struct connection *conn)
 	return path->silence.reason && better_path(conn) ? path->silence : FAULT(REASON_NONE);
 }
 
-/* As when the peer's daemon has just restarted. */
+/* Whether only the path's peer socket has failed, as when the peer's daemon restarts. */
 static bool lacks_only_a_daemon(const struct path *path)
 {
 	enum reason reason = path->fault.reason;
@@ -78,7 +78,10 @@ static bool lacks_only_a_daemon(const struct path *path)
 		reason == REASON_LINK_LOST);
 }
 
-/* Even the present path will do, because the next generation there holds no atomics back. */
+/*
+ * A held atomic needs a new generation, even on the same path, because that one holds none back.
+ * The move waits for a home that lacks only a daemon, and not for one whose rail is dead.
+ */
 static bool must_release_atomics(struct connection *conn)
 {
 	const struct path *path, *home;

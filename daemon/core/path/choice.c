@@ -261,7 +261,7 @@ static struct score score_for_now(const struct candidates *c)
 		!c->rail_is_named && is_named(c),
 		same_local,
 		in_named_family(c),
-		/* One that may not move has no home, and its tie must go to the common rail. */
+		/* If the connection may not move, a tie goes to the common rail instead. */
 		c->home.local && path && !list_empty(&path->connections),
 	} };
 }
@@ -354,7 +354,7 @@ struct path *choose_path(struct peer *peer, struct path_request request)
 	return path_of(peer, best_for_now(candidates_of(peer, request)));
 }
 
-/* Even one that is down or drained counts, because a connection does not move when it returns. */
+/* A rail that is down or drained counts too, because it may return and be the common rail. */
 static bool has_equal_rail(const struct peer *peer, const struct pair *taken)
 {
 	for (unsigned int i = 0; i < peer->core->inventory.rails.count; i++) {

@@ -38,8 +38,7 @@ static bool are_compatible(const struct endpoint *a, const struct endpoint *b)
 	       address_is_ipv4(&a->address->address) == address_is_ipv4(&b->address->address);
 }
 
-/* If the routes are incomplete, only a probe can tell. */
-static bool may_have_route(const struct pairing *pairing, int side)
+bool pairing_may_have_route(const struct pairing *pairing, int side)
 {
 	return pairing_route(pairing, side) || facts_gap(pairing->hosts[side]->facts, PART_ROUTES);
 }
@@ -73,7 +72,8 @@ bool pairing_init(struct pairing *pairing, const struct rail_layout *layout, siz
 	if (!pairing->routed)
 		return true;
 	if (!(layout->counterparts[a] & END_BIT(b)))
-		return !opposite && may_have_route(pairing, 0) && may_have_route(pairing, 1);
+		return !opposite && pairing_may_have_route(pairing, 0) &&
+		       pairing_may_have_route(pairing, 1);
 	pairing->unrouted = !pairing_route(pairing, 0) || !pairing_route(pairing, 1);
 	return true;
 }

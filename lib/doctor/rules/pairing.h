@@ -33,6 +33,8 @@ bool pairing_init(struct pairing *pairing, const struct rail_layout *layout, siz
 		  const struct probe_run *run);
 /* Returns the route from that side's interface to the other side's address, or NULL. */
 const struct fact_route *pairing_route(const struct pairing *pairing, int side);
+/* Whether that route exists, or the facts about routes are incomplete and only a probe can tell. */
+bool pairing_may_have_route(const struct pairing *pairing, int side);
 /* Whether a port at that side passed the probes of any pair. */
 bool layout_port_passes(const struct rail_layout *layout, const struct probe_run *run, int side,
 			const struct fact_port *port);

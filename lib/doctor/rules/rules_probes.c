@@ -172,27 +172,22 @@ static void report_cm_silent(const struct pairing *pairing, struct findings *fin
 }
 
 /* The kernel rejects a CM request that arrives on an interface with no route to its sender. */
-static bool lacks_route_back(const struct pairing *pairing, int side)
-{
-	return pairing->routed && !pairing_route(pairing, !side) &&
-	       !facts_gap(pairing->hosts[!side]->facts, PART_ROUTES);
-}
-
 static void report_no_route_back(const struct pairing *pairing, int side, struct findings *findings)
 {
-	findings_add(findings,
-		     finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, label_of(pairing, !side),
-				 "%s rejects CM requests from %s, and has no route back to it",
-				 pairing_name(pairing, !side).text,
-				 pairing_name(pairing, side).text),
-		     "If they are on one rail, add a route through that interface. If pair in "
-		     "rdmad.conf joins them by mistake, correct it.");
+	findings_add(
+		findings,
+		finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, label_of(pairing, !side),
+			    "%s rejects CM requests from %s, and has no route back to it",
+			    pairing_name(pairing, !side).text, pairing_name(pairing, side).text),
+		"If they are on one rail, add a route through that interface. If they are not, "
+		"check the pair setting in rdmad.conf.");
 }
 
 static void check_probe(const struct pairing *pairing, int side, const struct probe_result *probe,
 			struct findings *findings)
 {
-	if (probe->outcome == OUTCOME_CM_REJECTED && lacks_route_back(pairing, side)) {
+	if (probe->outcome == OUTCOME_CM_REJECTED && pairing->routed &&
+	    !pairing_may_have_route(pairing, !side)) {
 		report_no_route_back(pairing, side, findings);
 		return;
 	}
