@@ -143,6 +143,25 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 		codec_bool(codec, &m->stalled);
 		codec_fault(codec, &m->fault);
 		break;
+	case BROKER_ADOPT:
+		codec_qp_claim(codec, &m->claim);
+		codec_conn_params(codec, &m->params);
+		CODEC_TEXT(codec, m->device);
+		codec_u32(codec, &m->device_id);
+		codec_u8(codec, &m->device_port);
+		codec_fault(codec, &m->obstacle);
+		codec_fault(codec, &m->fault);
+		break;
+	case BROKER_MATCHED:
+		codec_id(codec, &m->matched);
+		codec_require(codec, id_is_set(&m->matched));
+		codec_binding(codec, &m->binding);
+		codec_bool(codec, &m->exact);
+		break;
+	case BROKER_KEY:
+	case BROKER_PEER_KEY:
+		codec_key_query(codec, &m->key);
+		break;
 	case BROKER_UNLISTEN:
 	case BROKER_ACTIVATED:
 	case BROKER_PROBED:

@@ -25,9 +25,11 @@
 #define BROKER_FEATURE_ATOMICS 0x20U
 /* WELCOME ends with the excluded devices. */
 #define BROKER_FEATURE_EXCLUDED 0x40U
+/* ADOPT and KEY are understood. */
+#define BROKER_FEATURE_ADOPTION 0x80U
 #define BROKER_FEATURES                                                                            \
 	(BROKER_FEATURE_RAW_QUIET | BROKER_FEATURE_RESOLVES | BROKER_FEATURE_TRAFFIC |             \
-	 BROKER_FEATURE_ATOMICS | BROKER_FEATURE_EXCLUDED)
+	 BROKER_FEATURE_ATOMICS | BROKER_FEATURE_EXCLUDED | BROKER_FEATURE_ADOPTION)
 #define BROKER_MESSAGE_MAX 2048
 #define EXCLUDED_DEVICES_MAX 64
 /*
@@ -55,6 +57,8 @@ enum broker_type {
 	BROKER_IDLE,	/* a managed connection has sent nothing for a while */
 	BROKER_BUSY,	/* it has begun to send again */
 	BROKER_ATOMICS, /* it uses them, and holds one back on this attempt's QP unless that is 0 */
+	BROKER_ADOPT, /* describes a program's own QP that has no match, or says what has changed */
+	BROKER_KEY,   /* for the peer's library */
 	/* From the daemon. */
 	BROKER_WELCOME = 64,
 	BROKER_BYE,
@@ -72,6 +76,8 @@ enum broker_type {
 	BROKER_PAUSE,	      /* hold new sends back for a move; QUIET answers */
 	BROKER_RESOLVE,	      /* look a host name up; RESOLVED answers */
 	BROKER_WATCH_TRAFFIC, /* send IDLE and BUSY for as long as this socket lasts */
+	BROKER_MATCHED,	      /* both ends are adopted; CONNECTION, under the new id, answers */
+	BROKER_PEER_KEY,      /* the KEY that the peer's library sent */
 };
 
 /* Sent on the wire in place of a QP attribute that the daemon is to choose. */
@@ -117,7 +123,7 @@ struct broker_message {
 	struct binding binding;
 	struct private_data data;
 	struct rx_state rx_state;
-	/* `exact`, in PREPARE: the device passed the self-test of rq_psn. */
+	/* `exact`, in PREPARE and MATCHED: the device passed the self-test of rq_psn. */
 	bool accepted, ready, stalled, exact;
 	/*
 	 * In PREPARE: `setup` is included, so activate the QP too. In PREPARED: the library is
@@ -134,13 +140,19 @@ struct broker_message {
 	uint32_t holds_atomics;
 
 	char device[DEVICE_NAME_SIZE];
-	/* Of `device` in PREPARE, or params.device in CONNECTION; 0 if unknown. */
+	/* Of `device` in PREPARE and ADOPT, or params.device in CONNECTION; 0 if unknown. */
 	uint32_t device_id;
 	uint8_t device_port;
 	struct qp_info qp;
 	struct qp_setup setup;
 	uint32_t generation, qpn, sq_psn, flushes;
 	struct fault fault;
+
+	struct qp_claim claim;
+	/* In ADOPT: why the QP cannot be healed. It has no reason if it can. */
+	struct fault obstacle;
+	struct id matched; /* the id that both ends use from now on */
+	struct key_query key;
 };
 
 /* Both return the bytes used, or -EBADMSG. */

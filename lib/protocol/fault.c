@@ -140,6 +140,35 @@ static const struct meaning meanings[REASON_COUNT] = {
 		"the peer disconnected, or exited" },
 	[REASON_CM_ID_LOST] = { "cm_id_lost", ECONNRESET, 0,
 		"the connection ended while rdmad was unreachable; restarting rdmad disconnects plain peers", NULL },
+	[REASON_UNSUPPORTED] = { "unsupported", EOPNOTSUPP, 0,
+		"the program uses a feature that rdmactl run does not support", NULL },
+	[REASON_NOT_ADOPTED] = { "not_adopted", ENOTCONN, 0,
+		"the program has not been started with rdmactl run",
+		"the peer's rdmad does not know the other QP; start that program with rdmactl run too" },
+	[REASON_NOT_OWNER] = { "not_owner", EPERM, 0,
+		"the kernel does not list the QP as this process's", NULL },
+};
+
+#define UNSUPPORTED(what, text) [what] = { "unsupported", EOPNOTSUPP, 0, text, NULL }
+static const struct meaning unsupported[UNSUPPORTED_COUNT] = {
+	UNSUPPORTED(UNSUPPORTED_SRQ, "the QP takes its receives from an SRQ"),
+	UNSUPPORTED(UNSUPPORTED_CQ,
+		"a CQ of the QP reports timestamps or other extended fields, or was made by a vendor's own call"),
+	UNSUPPORTED(UNSUPPORTED_CQ_SIZE,
+		"a CQ of the QP cannot be made large enough for the flushes of all its QPs"),
+	UNSUPPORTED(UNSUPPORTED_CQ_SHARING,
+		"the QP's two CQs already serve separate sets of QPs"),
+	UNSUPPORTED(UNSUPPORTED_QP,
+		"the QP was created with flags or operations other than SEND, WRITE, READ and atomics"),
+	UNSUPPORTED(UNSUPPORTED_REQUEST,
+		"the program posted a request that cannot be repeated, such as a bind or an invalidation"),
+	UNSUPPORTED(UNSUPPORTED_MODIFY,
+		"the program changed the QP's state or attributes after it was connected"),
+	UNSUPPORTED(UNSUPPORTED_LOOPBACK, "the QP is connected to itself"),
+	UNSUPPORTED(UNSUPPORTED_GID,
+		"the QP's GID is not the RoCE v2 GID of an IP address that rdmad uses; choose another GID index"),
+	UNSUPPORTED(UNSUPPORTED_INFINIBAND,
+		"the QP is on InfiniBand, where its address does not lead to the peer's rdmad"),
 };
 
 static const char *const quota_keys[QUOTA_COUNT] = {
@@ -229,6 +258,9 @@ static const struct meaning *meaning_of(const struct fault *fault)
 {
 	if (fault_is_refusal(fault))
 		return refusal_of(fault);
+	if (fault->reason == REASON_UNSUPPORTED && fault->code > 0 &&
+	    fault->code < UNSUPPORTED_COUNT)
+		return &unsupported[fault->code];
 	if (fault->reason == REASON_BAD_REQUEST && sender_device_can_cause(fault->status))
 		return &refused_by_receiver;
 	return fault->reason < REASON_COUNT ? &meanings[fault->reason] : &from_newer_version;
@@ -237,7 +269,8 @@ static const struct meaning *meaning_of(const struct fault *fault)
 static bool code_is_errno(const struct fault *fault)
 {
 	return fault->code > 0 && !fault_is_refusal(fault) && fault->reason != REASON_ASYNC_EVENT &&
-	       fault->reason != REASON_CM_REJECTED && fault->reason != REASON_QUOTA;
+	       fault->reason != REASON_CM_REJECTED && fault->reason != REASON_QUOTA &&
+	       fault->reason != REASON_UNSUPPORTED;
 }
 
 struct fault fault_mirror(struct fault fault)

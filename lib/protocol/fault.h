@@ -88,7 +88,26 @@ enum reason {
 	REASON_PLAIN_SILENT,
 	REASON_DISCONNECTED,
 	REASON_CM_ID_LOST,
+	/* A program's own QP cannot be healed. */
+	REASON_UNSUPPORTED, /* code: enum unsupported */
+	REASON_NOT_ADOPTED,
+	REASON_NOT_OWNER,
 	REASON_COUNT,
+};
+
+/* What a program does that rdmactl run cannot heal. These values are sent on the wire. */
+enum unsupported {
+	UNSUPPORTED_SRQ = 1,
+	UNSUPPORTED_CQ,
+	UNSUPPORTED_CQ_SIZE,
+	UNSUPPORTED_CQ_SHARING,
+	UNSUPPORTED_QP,
+	UNSUPPORTED_REQUEST,
+	UNSUPPORTED_MODIFY,
+	UNSUPPORTED_LOOPBACK,
+	UNSUPPORTED_GID,
+	UNSUPPORTED_INFINIBAND,
+	UNSUPPORTED_COUNT,
 };
 
 /* These values are sent on the wire: append only. */
@@ -132,6 +151,7 @@ struct fault {
 #define FAULT_CODE(why, number) ((struct fault){ .reason = (why), .code = (number) })
 #define FAULT_NO_MEMORY FAULT_CODE(REASON_SYSTEM, ENOMEM)
 #define FAULT_REFUSAL(refusal) FAULT_CODE(REASON_NOT_ALLOWED, refusal)
+#define FAULT_UNSUPPORTED(what) FAULT_CODE(REASON_UNSUPPORTED, what)
 #define FAULT_REMOTE(why) ((struct fault){ .reason = (why), .remote = true })
 
 struct fault_text {

@@ -134,3 +134,21 @@ void codec_binding(struct codec *codec, struct binding *binding)
 	codec_require(codec, !binding->mtu || mtu_is_valid(binding->mtu));
 	codec_require(codec, binding->method <= METHOD_PLAIN && binding->mode < MODE_COUNT);
 }
+
+void codec_qp_claim(struct codec *codec, struct qp_claim *claim)
+{
+	codec_address(codec, &claim->local);
+	codec_address(codec, &claim->remote);
+	codec_u32(codec, &claim->qpn);
+	codec_u32(codec, &claim->remote_qpn);
+	codec_u16(codec, &claim->mtu);
+	codec_require(codec, mtu_is_valid(claim->mtu));
+}
+
+void codec_key_query(struct codec *codec, struct key_query *query)
+{
+	codec_u8(codec, &query->step);
+	codec_u32(codec, &query->key);
+	codec_u32(codec, &query->real);
+	codec_require(codec, query->step <= KEY_UNKNOWN);
+}

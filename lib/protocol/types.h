@@ -49,6 +49,7 @@ struct end {
 enum mode {
 	MODE_RAW,
 	MODE_MANAGED,
+	MODE_ADOPTED, /* managed, with a first QP that the program connected by itself */
 	MODE_COUNT,
 };
 
@@ -79,11 +80,15 @@ struct qp_info {
 	uint32_t qpn;
 	uint8_t reads; /* outstanding READs and atomics, in either direction */
 	bool srq;
-	uint64_t scratch; /* the address that probes are written to */
+	uint64_t scratch; /* the address that probes are written to; 0 if it takes none */
 	uint32_t scratch_rkey;
 	uint32_t ece_vendor, ece_options; /* vendor 0: no ECE */
 	/* For managed mode. */
-	uint64_t keys; /* the address of the key table, which the peer READs */
+	/*
+	 * The address of the key table, which the peer READs. An adopted end has no table, and
+	 * gives 1 if its rkeys must be asked for, or 0 if they are the program's own.
+	 */
+	uint64_t keys;
 	uint32_t keys_rkey;
 	bool exact; /* its rq_psn can be trusted after a failure */
 	struct rx_state rx_state;
@@ -123,6 +128,25 @@ struct binding {
 	bool exact;	 /* both ends of the latest generation can resume by PSN */
 };
 
+/* A QP that a program has connected by itself. The claim of its other end has the pairs swapped. */
+struct qp_claim {
+	struct address local, remote; /* GIDs */
+	uint32_t qpn, remote_qpn;
+	uint16_t mtu;
+};
+
+/* The steps by which one end of an adopted connection learns an rkey of the other's new device. */
+enum key_step {
+	KEY_ASKED,
+	KEY_FOUND,
+	KEY_UNKNOWN,
+};
+
+struct key_query {
+	uint8_t step;
+	uint32_t key, real; /* as the program knows it; with KEY_FOUND, as the new device does */
+};
+
 bool id_is_set(const struct id *id);
 bool id_equal(const struct id *a, const struct id *b);
 struct id_text id_format(const struct id *id);
@@ -137,3 +161,5 @@ void codec_rx_state(struct codec *codec, struct rx_state *rx_state);
 void codec_qp_info(struct codec *codec, struct qp_info *info);
 void codec_qp_setup(struct codec *codec, struct qp_setup *setup);
 void codec_binding(struct codec *codec, struct binding *binding);
+void codec_qp_claim(struct codec *codec, struct qp_claim *claim);
+void codec_key_query(struct codec *codec, struct key_query *query);

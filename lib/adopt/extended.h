@@ -1,0 +1,24 @@
+/*
+ * ibv_wr_*() and ibv_start_poll() call a provider through pointers in the QP or the CQ, so the
+ * layer would not see them. These replace those pointers with functions that use ibv_post_send()
+ * and ibv_poll_cq().
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+struct extended_qp;
+struct extended_cq;
+
+/* Whether everything that such a QP or CQ can do has an equivalent in the plain calls. */
+bool extended_qp_is_supported(const struct ibv_qp_init_attr_ex *attr);
+bool extended_cq_is_supported(const struct ibv_cq_init_attr_ex *attr);
+
+/* Without memory they return NULL, and change nothing. `cap` is what the provider granted. */
+struct extended_qp *extended_qp_attach(struct ibv_qp_ex *qp, const struct ibv_qp_cap *cap);
+struct extended_cq *extended_cq_attach(struct ibv_cq_ex *cq);
+
+/* The QP or CQ has been destroyed, and is not touched. They accept NULL. */
+void extended_qp_free(struct extended_qp *extended);
+void extended_cq_free(struct extended_cq *extended);
