@@ -1,7 +1,10 @@
 /*
  * ibv_wr_*() and ibv_start_poll() call a provider through pointers in the QP or the CQ, so the
  * layer would not see them. These replace those pointers with functions that use ibv_post_send()
- * and ibv_poll_cq().
+ * and ibv_poll_cq(). They keep working in a forked child.
+ *
+ * One thing differs from a provider's own functions. If a batch fits the send queue, but not the
+ * room that is left in it, ibv_wr_complete() fails with the first requests posted.
  */
 #pragma once
 
@@ -22,3 +25,7 @@ struct extended_cq *extended_cq_attach(struct ibv_cq_ex *cq);
 /* The QP or CQ has been destroyed, and is not touched. They accept NULL. */
 void extended_qp_free(struct extended_qp *extended);
 void extended_cq_free(struct extended_cq *extended);
+
+/* For the two source files. A pointer that the provider left NULL stays so. */
+#define REPLACE_IF_SET(object, function)                                                           \
+	((object)->function = (object)->function ? (function) : NULL)
