@@ -71,7 +71,8 @@ static const struct rail *rail_needed_by(const struct connection *conn)
 	bool between_rails = connection_is(conn, AWAITING_QP) && !conn->plain && !conn->handshake &&
 			     choice_may_move(&conn->params, &conn->binding);
 
-	if (conn->state == CONN_CLOSED || conn->state == CONN_LOOKING_UP || between_rails)
+	if (connection_is(conn, IN(CONN_CLOSED) | IN(CONN_LOOKING_UP) | IN(CONN_UNMATCHED)) ||
+	    between_rails)
 		return NULL;
 	if (conn->path)
 		local = &conn->path->local;

@@ -30,20 +30,34 @@ static void print_timeline(json_object *conn)
 	}
 }
 
+static void print_peer(json_object *conn)
+{
+	if (get_is(conn, "mode", "adopted"))
+		print_field("Peer", words_of("%s (%s), adopted mode", get_text(conn, "peer").text,
+					     get_text(conn, "peer_name").text));
+	else
+		print_field(get_is(conn, "role", "dialler") ? "Dialled" : "Accepted",
+			    words_of("%s (%s), port %s, %s mode", get_text(conn, "peer").text,
+				     get_text(conn, "peer_name").text, get_text(conn, "port").text,
+				     get_text(conn, "mode").text));
+}
+
 static void print_connection(json_object *conn)
 {
 	struct words state = get_text(conn, "state");
+	bool unmatched = get_is(conn, "state", "unmatched");
 
 	printf("%s  ", get_text(conn, "id").text);
 	print_toned(tone_of(state.text), "%s", state.text);
 	printf(" for %s\n", get_duration(conn, "state_ms", MSEC).text);
 	print_field("Process", words_of("%s, pid %s, uid %s", get_text(conn, "process").text,
 					get_text(conn, "pid").text, get_text(conn, "uid").text));
-	print_field(get_is(conn, "role", "dialler") ? "Dialled" : "Accepted",
-		    words_of("%s (%s), port %s, %s mode", get_text(conn, "peer").text,
-			     get_text(conn, "peer_name").text, get_text(conn, "port").text,
-			     get_text(conn, "mode").text));
-	if (get(conn, "device")) {
+	print_peer(conn);
+	if (get_is(conn, "mode", "adopted") && !get(conn, "handshake")) {
+		print_field("Device", words_of("%s %s, MTU %s", get_text(conn, "device").text,
+					       get_text(conn, "local_address").text,
+					       get_text(conn, "mtu").text));
+	} else if (get(conn, "device")) {
 		print_field("Path", words_of("%s %s <-> %s %s, %s", get_text(conn, "device").text,
 					     get_text(conn, "local_address").text,
 					     get_text(conn, "peer_device").text,
@@ -61,13 +75,15 @@ static void print_connection(json_object *conn)
 					  "exact: after a fault, the outcome of every request is known")
 				: words_of(
 					  "messages: a fault can leave a WRITE or an atomic in doubt"));
-	if (get(conn, "qpn"))
+	if (get(conn, "sq_psn"))
 		print_field("QP", words_of("%s, first PSN %s", get_text(conn, "qpn").text,
 					   get_text(conn, "sq_psn").text));
+	else if (get(conn, "qpn"))
+		print_field("QP", get_text(conn, "qpn"));
 	print_field("Recoveries", get_text(conn, "recoveries"));
 	print_field("Flushes", get_text(conn, "flushes"));
 	print_error("Last error", get(conn, "last_error"));
-	print_error("Waiting for", get(conn, "obstacle"));
+	print_error(unmatched ? "Cannot heal" : "Waiting for", get(conn, "obstacle"));
 	print_error("Ended", get(conn, "ending"));
 	print_timeline(conn);
 }

@@ -14,7 +14,7 @@
 static const char usage[] =
 	"Usage: rdmactl status [OPTION...]\n"
 	"Lists the connections and listeners: your own, or all of them for root and the admin group.\n"
-	"Exits with 1 if a connection is stalled or recovering.\n\n"
+	"Exits with 1 if a connection is stalled or recovering, or has failed and cannot be healed.\n\n"
 	"  -w, --watch        show it again every second, until interrupted\n";
 
 static struct words owner_of_entry(json_object *entry)
@@ -27,6 +27,8 @@ static struct words peer_of(json_object *conn)
 	struct words peer = get_text(conn, "peer");
 	bool brackets = strchr(peer.text, ':') && peer.text[0] != '[';
 
+	if (get_is(conn, "mode", "adopted"))
+		return words_of("with %s", peer.text);
 	if (!get_is(conn, "role", "dialler"))
 		return words_of("from %s", peer.text);
 	return words_of(brackets ? "to [%s]:%s" : "to %s:%s", peer.text,
@@ -57,13 +59,16 @@ static void print_obstacles(json_object *reply)
 
 	require_memory(seen);
 	get_each(conn, reply, "connections") {
-		struct words line = words_of("%s: %s", get_text(conn, "peer").text,
-					     get_text(get(conn, "obstacle"), "message").text);
+		struct words line = words_of(
+			"%s %s: %s",
+			get_is(conn, "state", "unmatched") ? "Cannot heal QPs with" : "Waiting for",
+			get_text(conn, "peer").text,
+			get_text(get(conn, "obstacle"), "message").text);
 
 		if (!get(conn, "obstacle") || json_object_object_get_ex(seen, line.text, NULL))
 			continue;
-		print_toned(TONE_UNSURE, "%sWaiting for %s\n",
-			    json_object_object_length(seen) ? "" : "\n", line.text);
+		print_toned(TONE_UNSURE, "%s%s\n", json_object_object_length(seen) ? "" : "\n",
+			    line.text);
 		json_object_object_add(seen, line.text, NULL);
 	}
 	json_object_put(seen);
@@ -110,7 +115,8 @@ static void print(json_object *reply)
 
 static bool is_troubled(json_object *conn)
 {
-	return tone_of(get_text(conn, "state").text) == TONE_BAD;
+	return tone_of(get_text(conn, "state").text) == TONE_BAD ||
+	       (get_is(conn, "state", "unmatched") && get(conn, "last_error"));
 }
 
 static bool is_fine(json_object *reply)

@@ -41,8 +41,12 @@ static void describe_connection(struct event_text *out, const struct notice *not
 {
 	const struct connection *conn = notice->connection;
 
-	TEXT_APPEND(out->text, "%.8s %s %s port %u", id_format(&conn->end.id).text,
-		    connection_is_dialler(conn) ? "to" : "from", conn->host, conn->port);
+	TEXT_APPEND(out->text, "%.8s ", id_format(&conn->end.id).text);
+	if (connection_is_adopted(conn))
+		TEXT_APPEND(out->text, "with %s, adopted from pid %u", conn->host, conn->owner.pid);
+	else
+		TEXT_APPEND(out->text, "%s %s port %u", connection_is_dialler(conn) ? "to" : "from",
+			    conn->host, conn->port);
 	if (conn->generation)
 		TEXT_APPEND(out->text, ", generation %u", conn->generation);
 	if (notice->type == NOTICE_CONNECTION_UP)
@@ -86,10 +90,11 @@ static void add_connection(json_object *event, const struct notice *notice)
 {
 	const struct connection *conn = notice->connection;
 
+	json_add_text(event, "mode", report_mode(conn));
 	json_add_text(event, "role", report_role(conn));
 	json_add_text(event, "peer", conn->host);
 	json_add_number(event, "port", conn->port);
-	json_add_number(event, "pid", conn->owner.pid);
+	report_owner(event, &conn->owner);
 	json_add_text(event, "device", conn->binding.device);
 	if (notice->type != NOTICE_CONNECTION_UP)
 		return;

@@ -25,6 +25,19 @@ const char *report_role(const struct connection *conn)
 	return connection_is_dialler(conn) ? "dialler" : "acceptor";
 }
 
+/* Until a restored connection's library has registered, only the binding has the mode. */
+static enum mode mode_of(const struct connection *conn)
+{
+	return MAX(conn->binding.mode, conn->params.mode);
+}
+
+const char *report_mode(const struct connection *conn)
+{
+	static const char *const names[MODE_COUNT] = { "raw", "managed", "adopted" };
+
+	return names[mode_of(conn)];
+}
+
 const char *report_method(enum method method)
 {
 	static const char *const names[] = { "cm", "direct", "plain" };
@@ -37,7 +50,7 @@ static void add_age(json_object *object, const char *key, usec_t since)
 	json_add_number(object, key, (system_now() - since) / MSEC);
 }
 
-static void add_owner(json_object *object, const struct identity *owner)
+void report_owner(json_object *object, const struct identity *owner)
 {
 	/* The last name is cached, because one process often owns thousands of connections. */
 	static struct process_name name;
@@ -74,6 +87,7 @@ const char *report_state(const struct connection *conn)
 		[CONN_CONNECTING] = "connecting", [CONN_VERIFYING] = "verifying",
 		[CONN_READY] = "ready",		  [CONN_STALLED] = "stalled",
 		[CONN_RECOVERING] = "recovering", [CONN_CLOSED] = "closed",
+		[CONN_UNMATCHED] = "unmatched",
 	};
 
 	return names[conn->state];
@@ -108,15 +122,15 @@ json_object *report_connection(const struct connection *conn)
 	const struct binding *binding = &conn->binding;
 	struct fault obstacle = waiting_for(conn);
 	bool bound = binding_has_had_qp(binding), has_qp = connection_is(conn, HAS_QP);
-	bool managed = binding->mode == MODE_MANAGED || conn->params.mode == MODE_MANAGED;
+	bool unmatched = connection_is_adopted(conn) && !conn->peer;
 
 	json_add_id(object, "id", &conn->end.id);
 	json_add_text(object, "state", report_state(conn));
-	json_add_text(object, "mode", managed ? "managed" : "raw");
+	json_add_text(object, "mode", report_mode(conn));
 	json_add_text(object, "guarantee",
-		      !managed || !bound ? NULL
-		      : binding->exact	 ? "exact"
-					 : "messages");
+		      mode_of(conn) == MODE_RAW || !bound || unmatched ? NULL
+		      : binding->exact				       ? "exact"
+								       : "messages");
 	json_add_bool(object, "moves", conn->params.moves);
 	json_add_text(object, "role", report_role(conn));
 	json_add_number(object, "generation", conn->generation);
@@ -130,12 +144,12 @@ json_object *report_connection(const struct connection *conn)
 	json_add_address(object, "remote_address", &binding->remote);
 	json_add_number_if(object, "mtu", bound, binding->mtu);
 	json_add_text(object, "handshake",
-		      bound || conn->plain ? report_method(binding->method) : NULL);
+		      (bound && !unmatched) || conn->plain ? report_method(binding->method) : NULL);
 	json_add_text(object, "path_state",
 		      conn->path ? report_path_state(conn->path->state) : NULL);
-	json_add_number_if(object, "qpn", has_qp, conn->qpn);
+	json_add_number_if(object, "qpn", has_qp || unmatched, conn->qpn);
 	json_add_number_if(object, "sq_psn", has_qp, conn->sq_psn);
-	add_owner(object, &conn->owner);
+	report_owner(object, &conn->owner);
 	add_age(object, "state_ms", conn->changed);
 	json_add_number(object, "recoveries", conn->recoveries);
 	json_add_number(object, "flushes", conn->flushes);
@@ -163,7 +177,7 @@ static void add_listener(json_object *list, const struct listener *listener)
 	json_add_address(object, "address", &listener->source);
 	json_add_number(object, "pending", listener->pending_count);
 	json_add_number_if(object, "backlog", listener->claimed, listener->backlog);
-	add_owner(object, &listener->client->identity);
+	report_owner(object, &listener->client->identity);
 }
 
 void report_listeners(json_object *object, const struct core *core, const struct viewer *viewer)
@@ -234,6 +248,8 @@ void report_drain(json_object *object, const struct core *core, const char *devi
 		[DRAIN_BLOCKER_NO_PATH] = { "no_path", "no other path to the peer works" },
 		[DRAIN_BLOCKER_NO_OWNER] = { "unclaimed",
 					     "its application has not registered since the daemon started" },
+		[DRAIN_BLOCKER_UNMATCHED] = { "unmatched",
+					      "it is a program's own QP that cannot be healed; rdmactl show says why" },
 	};
 	bool drained = drain_is_set(core, device);
 	json_object *array;
@@ -250,7 +266,7 @@ void report_drain(json_object *object, const struct core *core, const char *devi
 			continue;
 		json_add_id(entry, "id", &conn->end.id);
 		json_add_text(entry, "peer", conn->host);
-		add_owner(entry, &conn->owner);
+		report_owner(entry, &conn->owner);
 		json_add_text(entry, "hindrance", words[blocker][0]);
 		json_add_text(entry, "message", words[blocker][1]);
 	}

@@ -9,6 +9,7 @@
 #include "daemon/core/connection/dispatch.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/listener.h"
+#include "daemon/core/connection/match_queue.h"
 #include "daemon/core/connection/renames.h"
 #include "daemon/core/drain.h"
 #include "daemon/core/path/pairs.h"
@@ -39,6 +40,7 @@ struct core *core_new(void *io, const struct settings *settings, const struct id
 	list_init(&core->peers);
 	list_init(&core->pings);
 	list_init(&core->connections);
+	list_init(&core->match_queues);
 	return core;
 }
 
@@ -50,6 +52,7 @@ void core_free(struct core *core)
 		ping_free(ping);
 	list_each(conn, &core->connections, struct connection, node)
 		connection_free(conn);
+	match_queues_free(core);
 	list_each(client, &core->clients, struct client, node)
 		client_free(client);
 	list_each(peer, &core->peers, struct peer, node)

@@ -125,6 +125,8 @@ enum drain_blocker drain_blocker_of(const struct connection *conn, const char *d
 	if (conn->state == CONN_CLOSED || !binding_has_had_qp(&conn->binding) ||
 	    strcmp(conn->binding.device, device) != 0)
 		return DRAIN_BLOCKER_NONE;
+	if (conn->state == CONN_UNMATCHED)
+		return conn->last_error.reason ? DRAIN_BLOCKER_NONE : DRAIN_BLOCKER_UNMATCHED;
 	if (conn->state == CONN_UNCLAIMED)
 		return DRAIN_BLOCKER_NO_OWNER;
 	if (conn->plain || !conn->params.moves || conn->params.device[0] ||

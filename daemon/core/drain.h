@@ -16,11 +16,12 @@ void drains_follow_devices(struct core *core, const struct inventory *scan);
 bool drain_is_set(const struct core *core, const char *device);
 
 enum drain_blocker {
-	DRAIN_BLOCKER_NONE,	/* it is not on the device */
-	DRAIN_BLOCKER_TIME,	/* it is about to move */
-	DRAIN_BLOCKER_STAYS,	/* one of its applications keeps it to its device */
-	DRAIN_BLOCKER_NO_PATH,	/* no other path works */
-	DRAIN_BLOCKER_NO_OWNER, /* its application is not answering */
+	DRAIN_BLOCKER_NONE,	 /* it is not on the device */
+	DRAIN_BLOCKER_TIME,	 /* it is about to move */
+	DRAIN_BLOCKER_STAYS,	 /* one of its applications keeps it to its device */
+	DRAIN_BLOCKER_NO_PATH,	 /* no other path works */
+	DRAIN_BLOCKER_NO_OWNER,	 /* its application is not answering */
+	DRAIN_BLOCKER_UNMATCHED, /* it is a program's own QP, and cannot be replaced */
 };
 
 /* What keeps a connection on that device. */

@@ -26,7 +26,7 @@ static void mark_all_in_use(const struct core *core, struct inventory *inventory
 	struct host_address *last = NULL;
 
 	list_each(conn, &core->connections, struct connection, node) {
-		if (conn->state == CONN_CLOSED)
+		if (connection_is(conn, IN(CONN_CLOSED) | IN(CONN_UNMATCHED)))
 			continue;
 		if (binding_has_had_qp(&conn->binding))
 			last = mark_in_use(inventory, last, &conn->binding.local,

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/core/common/io.h"
+#include "daemon/core/connection/adoption.h"
 #include "daemon/core/connection/dispatch.h"
 #include "daemon/core/connection/host_lookup.h"
 #include "daemon/core/connection/listener.h"
@@ -256,7 +257,8 @@ static void on_synced(struct client *client)
 	client->synced = true;
 	forget_unrecorded(client->core, client->identity.token);
 	list_each(conn, &client->connections, struct connection, client_node)
-		if (conn->state == CONN_UNCLAIMED || conn->state == CONN_CLOSED)
+		if (connection_is(conn, IN(CONN_UNCLAIMED) | IN(CONN_CLOSED)) &&
+		    !adoption_awaits_library(conn))
 			disown(conn, REASON_ABORTED);
 	list_each(listener, &client->listeners, struct listener, node)
 		if (!listener->claimed)

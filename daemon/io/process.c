@@ -120,6 +120,18 @@ bool process_is_admin(int socket, gid_t admin)
 	return false;
 }
 
+/*
+ * Signal 0 is not delivered, and unlike /proc it is not subject to hidepid. The kernel gives EPERM
+ * only for a thread that it has found. A seccomp filter would give it for this process too.
+ */
+bool process_has_thread(uint32_t pid, uint32_t thread)
+{
+	if (!pid || !thread)
+		return false;
+	return pid == thread || !syscall(SYS_tgkill, pid, thread, 0) ||
+	       (errno == EPERM && !syscall(SYS_tgkill, getpid(), getpid(), 0));
+}
+
 int process_open(const struct identity *identity)
 {
 	int fd = syscall(SYS_pidfd_open, identity->pid, 0);

@@ -24,6 +24,8 @@ int process_identify(int socket, struct identity *identity);
 int process_check_namespace(int socket);
 /* True for root, for the admin group, and for the daemon's own user, as whom systemd reloads it. */
 bool process_is_admin(int socket, gid_t admin);
+/* Whether that thread id names a live thread of that process. */
+bool process_has_thread(uint32_t pid, uint32_t thread);
 /* Returns a pidfd, which is readable once the process has exited, or a negative errno. */
 int process_open(const struct identity *identity);
 /*

@@ -8,7 +8,7 @@
 #include "daemon/core/connection/listener.h"
 
 const char *const counts_states[COUNTS_STATES] = {
-	"ready", "connecting", "verifying", "recovering", "stalled", "unclaimed",
+	"ready", "connecting", "verifying", "recovering", "stalled", "unclaimed", "unmatched",
 };
 
 static void count_connection(struct counts *counts, const char *state)

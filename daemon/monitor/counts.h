@@ -5,7 +5,7 @@
 
 #include "daemon/core/core.h"
 
-#define COUNTS_STATES 6
+#define COUNTS_STATES 7
 
 struct counts {
 	unsigned int connections[COUNTS_STATES]; /* by counts_states[] */

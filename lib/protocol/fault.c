@@ -169,6 +169,7 @@ static const struct meaning unsupported[UNSUPPORTED_COUNT] = {
 		"the QP's GID is not the RoCE v2 GID of an IP address that rdmad uses; choose another GID index"),
 	UNSUPPORTED(UNSUPPORTED_INFINIBAND,
 		"the QP is on InfiniBand, where its address does not lead to the peer's rdmad"),
+	UNSUPPORTED(UNSUPPORTED_DAEMON, "rdmad is older than rdmactl run; upgrade it"),
 };
 
 static const char *const quota_keys[QUOTA_COUNT] = {

@@ -147,6 +147,21 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 	case PEER_QUIET:
 		codec_optional_u32(codec, &m->pause_number);
 		break;
+	case PEER_MATCH:
+	case PEER_MATCHED:
+		codec_qp_claim(codec, &m->claim);
+		codec_u64(codec, &m->token);
+		codec_bool(codec, &m->moves);
+		codec_bool(codec, &m->exact);
+		break;
+	case PEER_UNMATCHED:
+		codec_u64(codec, &m->token);
+		codec_fault(codec, &m->fault);
+		codec_require(codec, m->fault.reason);
+		break;
+	case PEER_KEY:
+		codec_key_query(codec, &m->key);
+		break;
 	default:
 		codec_require(codec, false);
 	}
@@ -168,7 +183,7 @@ static void codec_type(struct codec *codec, struct peer_message *m)
 	codec_address(codec, &m->channel.remote);
 	codec_u8(codec, &m->type);
 	codec_require(codec, m->channel.id && m->type != PEER_HELLO && m->type != PEER_RAILS &&
-				     m->type < PEER_CHANNEL);
+				     m->type != PEER_CHANNEL && m->type != PEER_CHANNELS_LOST);
 }
 
 static int codec_message(struct codec codec, struct peer_message *m)

@@ -29,10 +29,12 @@
 #define PEER_FEATURE_WANTS_CHANNELS 0x4000U
 /* ACCEPTED and STATE say how the sender's end uses atomics. */
 #define PEER_FEATURE_ATOMICS 0x8000U
+/* MATCH, MATCHED, UNMATCHED and KEY are understood. */
+#define PEER_FEATURE_ADOPTION 0x10000U
 #define PEER_FEATURES                                                                              \
 	(PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID | PEER_FEATURE_RAIL_DETAILS |            \
 	 PEER_FEATURE_RAIL_LISTENERS | PEER_FEATURE_IDLE_PATHS | PEER_FEATURE_CHANNELS |           \
-	 PEER_FEATURE_ATOMICS)
+	 PEER_FEATURE_ATOMICS | PEER_FEATURE_ADOPTION)
 #define PEER_MESSAGE_MAX 16384
 #define PEER_FRAME_MAX (sizeof(uint32_t) + PEER_MESSAGE_MAX)
 #define RAILS_MAX 64
@@ -71,6 +73,13 @@ enum peer_message_type {
 	PEER_CHANNEL,
 	/* The sender closed its channels when it had no socket, before this one joined. */
 	PEER_CHANNELS_LOST,
+	/* About a QP that a program has connected by itself. The id is that of the MATCH's sender.
+	 */
+	PEER_MATCH,	/* the sender has this QP, and seeks its other end */
+	PEER_MATCHED,	/* the acceptor has taken the dialler's id */
+	PEER_UNMATCHED, /* any other answer to MATCH */
+	/* About an adopted connection: from one library to the other. */
+	PEER_KEY,
 };
 
 /* What one end's library knows of its atomics. These values are sent on the wire. */
@@ -158,6 +167,10 @@ struct peer_message {
 	uint32_t psn, generation;
 	uint32_t holds_atomics; /* in COMMIT, as in the broker's */
 	uint64_t token;
+
+	struct qp_claim claim; /* as the sender of MATCH sees it */
+	bool exact;	       /* the sender's device can resume by PSN */
+	struct key_query key;
 
 	struct fault fault; /* as the sender sees it */
 	struct echo_times times;

@@ -17,6 +17,7 @@ static int codec_record(struct codec codec, struct record *record)
 	codec_fault(&codec, &record->ending);
 	codec_rx_state(&codec, &record->rx_state);
 	codec_id(&codec, &record->peer_machine);
+	codec_id(&codec, &record->announced);
 	return codec_finish(&codec);
 }
 

@@ -34,6 +34,8 @@ struct record {
 	struct fault ending; /* set while the peer has yet to acknowledge the close */
 	struct rx_state rx_state;
 	struct id peer_machine; /* zero if unknown, as in the padding of an older record */
+	/* The id that a matched QP was announced with, until its library has taken the match. */
+	struct id announced;
 };
 
 /* Both return the bytes used, or -EBADMSG. */

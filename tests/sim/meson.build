@@ -7,7 +7,7 @@ core_objects = [common.extract_objects(common_sources),
 adapter_profiles = files('../adapters/profiles.c')
 world = static_library('world', adapter_profiles,
   'agent.c', 'cm.c', 'destroyer.c', 'fabric.c', 'faults.c', 'mailbox.c', 'plain.c', 'rc.c', 'tcp.c', 'verbs.c',
-  'world.c',
+  'qp_owner.c', 'world.c',
   objects: [core_objects, rdmaclient.extract_objects(library_sources)],
   include_directories: top, dependencies: verbs_headers)
 # The linker takes from this only what a program uses and does not define itself.

@@ -77,6 +77,7 @@ struct model_qp {
 	struct ibv_qp verbs;
 	struct table_entry entry;
 	struct nic *nic;
+	uint32_t owner; /* a pid, which a test may set; with 0, any process passes for the owner */
 	struct ibv_qp_attr attr; /* rq_psn and sq_psn advance */
 	uint32_t first_rq_psn, first_sq_psn, mtu;
 	struct queue sends, receives;

@@ -42,7 +42,7 @@ LAYERS = {
     "daemon/control": "lib/base lib/json lib/protocol daemon/*",
     "daemon/doctor": "lib/base lib/json lib/protocol lib/doctor/* daemon/*",
     "daemon/io": "lib/base lib/protocol lib/doctor/probe daemon/*",
-    "daemon/io/rdma": "lib/base lib/protocol lib/verbs daemon/*",
+    "daemon/io/rdma": "lib/base lib/protocol lib/verbs lib/doctor/facts daemon/*",
     "daemon/monitor": "lib/base lib/json lib/protocol lib/doctor/facts daemon/*",
 
     # rdmactl and the examples reach the client library only through lib/include/rdmaclient.h.

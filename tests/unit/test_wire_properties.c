@@ -33,8 +33,11 @@ static struct rails rails;
 
 static int sample_broker(uint8_t type, void *buffer, size_t size)
 {
-	broker_message =
-		(struct broker_message){ .type = type, .end.id = { { 1 } }, .setup.mtu = MTU_MIN };
+	broker_message = (struct broker_message){ .type = type,
+						  .end.id = { { 1 } },
+						  .setup.mtu = MTU_MIN,
+						  .claim.mtu = MTU_MIN,
+						  .matched = { { 2 } } };
 	return broker_encode(&broker_message, buffer, size);
 }
 
@@ -60,6 +63,7 @@ static int sample_peer(uint8_t type, void *buffer, size_t size)
 					      .instance = { { 2 } },
 					      .rails = &rails,
 					      .mtu = MTU_MIN,
+					      .claim.mtu = MTU_MIN,
 					      .fault = FAULT(REASON_CLOSED) };
 	return peer_message_encode(&peer_message, buffer, size);
 }
@@ -75,13 +79,13 @@ static int encode_peer(void *buffer, size_t size)
 }
 
 static struct format broker_format = {
-	BROKER_MESSAGE_MAX, { { BROKER_HELLO, BROKER_AWAKE }, { BROKER_WELCOME, BROKER_NUDGE } },
+	BROKER_MESSAGE_MAX, { { BROKER_HELLO, BROKER_KEY }, { BROKER_WELCOME, BROKER_PEER_KEY } },
 	sample_broker,	    decode_broker,
 	encode_broker,
 };
 
 static struct format peer_format = {
-	PEER_MESSAGE_MAX, { { PEER_HELLO, PEER_RAILS }, { PEER_OPEN, PEER_PONG } },
+	PEER_MESSAGE_MAX, { { PEER_HELLO, PEER_BUSY }, { PEER_MATCH, PEER_KEY } },
 	sample_peer,	  decode_peer,
 	encode_peer,
 };

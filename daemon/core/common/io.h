@@ -93,6 +93,13 @@ int io_probe_qp_activate(struct probe_qp *probe_qp, const struct qp_setup *setup
 int io_probe_post(struct probe_qp *probe_qp, uint32_t size, uint64_t tag);
 void io_probe_qp_free(struct probe_qp *probe_qp);
 
+/*
+ * Asks the kernel about an RC QP on that rail's device and port. Returns -EPERM unless there is one
+ * with that number, and it belongs to that process.
+ */
+int io_qp_check_owner(struct core *core, const struct identity *process, const struct rail *rail,
+		      uint32_t qpn, uint32_t *remote_qpn);
+
 /* Both update the slot, which is NO_SLOT for a record that is not in the state file. */
 #define NO_SLOT (-1)
 void io_state_file_write(struct core *core, int *slot, const struct record *record);

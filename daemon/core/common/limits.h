@@ -23,8 +23,9 @@
 
 /* One user may have only so many of these, whatever the quotas are. */
 #define USER_PINGS_MAX 16
-#define USER_PEER_LOOKUPS_MAX 256 /* at a time; the rest wait */
-#define USER_PLAIN_DIALS_MAX 128  /* the same */
+#define USER_PEER_LOOKUPS_MAX 256   /* at a time; the rest wait */
+#define USER_PLAIN_DIALS_MAX 128    /* the same */
+#define USER_MATCH_QUEUES_KEPT 1024 /* with more, one that no QP uses is not kept */
 #define USER_RESTORED_PEERS_MAX (PEERS_MAX / 4)
 #define RESTORED_PATHS_MAX (PATHS_PER_PEER_MAX / 2)
 /* A quota that is set lower than these still allows them. quota.c gives the reasons. */
@@ -50,6 +51,12 @@
 #define CREDIT_MAX 1024
 #define CREDIT_REFILL 100
 #define CREDIT_REFILL_INTERVAL (25 * MSEC)
+/* One user may send one address a burst of MATCH, and then 4,000 a second. */
+#define MATCH_BURST 1024
+#define MATCH_INTERVAL (SECOND / 4000)
+/* The same for one user's KEY to one peer, and again for those from it. */
+#define KEY_BURST 4096
+#define KEY_INTERVAL (SECOND / 10000)
 
 /* The planned moves that may be under way to one peer. */
 #define MOVES_AT_ONCE 32
@@ -135,6 +142,15 @@
 /* The backoff between repeats of an OPEN, a STATE or a CLOSE. */
 #define REPEAT_FIRST (500 * MSEC)
 #define REPEAT_MAX (2 * SECOND)
+/* A MATCH that has no answer backs off further. */
+#define MATCH_REPEAT_MAX (30 * SECOND)
+/* A QP that the peer did not know is asked for once more, to learn if it has an obstacle there. */
+#define MATCH_RECHECK_DELAY (2 * SECOND)
+/* The backoff between lookups of an adopted QP's remote address, while they find no daemon. */
+#define MATCH_LOOKUP_BACKOFF_FIRST (1 * SECOND)
+#define MATCH_LOOKUP_BACKOFF_MAX (600 * SECOND)
+/* A rail that goes down this soon after an unmatched QP's error is taken for its cause. */
+#define UNMATCHED_CAUSE_DELAY (2 * SECOND)
 /* An acceptor that has had no offer asks this often whether its dialler is still there. */
 #define OFFER_TIMEOUT (5 * SECOND)
 #define CLOSE_EXPIRY (60 * SECOND)

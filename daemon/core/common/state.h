@@ -70,6 +70,9 @@ struct core {
 	struct list claims; /* the sockets that hold one, by their peer_node */
 	struct table peer_table, connection_table, listener_table, cm_table;
 	struct table user_table, peer_lookup_table;
+	/* See adoption.h and match_queue.h. */
+	struct table qp_claim_table, announced_table, match_queue_table;
+	struct list match_queues;
 	unsigned int handshakes; /* of connections, under way */
 	struct table
 		socket_table; /* for each address, a socket that we dialled and that has a peer */

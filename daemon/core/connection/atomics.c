@@ -29,7 +29,7 @@ static void update(struct connection *conn, enum atomics_use *known, enum atomic
 
 void atomics_take_report(struct connection *conn, const struct conn_event *event)
 {
-	if (!conn->peer)
+	if (!conn->peer || connection_is_adopted(conn))
 		return;
 	update(conn, &conn->atomics, ATOMICS_HELD, event->from_library->attempt == conn->attempt);
 	exchange_sync(conn);

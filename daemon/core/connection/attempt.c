@@ -139,7 +139,7 @@ static uint8_t default_ack_timeout(const struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
 
-	if (conn->params.mode != MODE_MANAGED)
+	if (conn->params.mode == MODE_RAW)
 		return settings->ack_timeout;
 	if (settings->managed_ack_timeout)
 		return settings->managed_ack_timeout;

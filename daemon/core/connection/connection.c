@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "daemon/core/common/io.h"
+#include "daemon/core/connection/adoption.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/listener.h"
 #include "lib/base/system.h"
@@ -13,6 +14,20 @@
 struct connection *connection_find(struct core *core, const struct end *end)
 {
 	return table_find(&core->connection_table, end, sizeof(*end));
+}
+
+int connection_change_id(struct connection *conn, const struct id *id)
+{
+	struct table *table = &conn->core->connection_table;
+	struct id old = conn->end.id;
+	int error;
+
+	table_remove(table, &conn->entry);
+	conn->end.id = *id;
+	error = table_add(table, &conn->entry, conn, &conn->end, sizeof(conn->end));
+	if (error)
+		conn->end.id = old;
+	return error;
 }
 
 void connection_tell_library(struct connection *conn, struct broker_message message)
@@ -40,6 +55,8 @@ void connection_save(struct connection *conn)
 
 	if (conn->peer)
 		record.peer_machine = conn->peer->machine;
+	if (conn->adoption)
+		record.announced = conn->adoption->announced.id;
 	io_state_file_write(conn->core, &conn->slot, &record);
 }
 
@@ -121,6 +138,8 @@ struct fault connection_obstacle(const struct connection *conn)
 {
 	if (conn->state == CONN_LOOKING_UP)
 		return peer_lookup_obstacle(conn->waiter.peer_lookup);
+	if (conn->state == CONN_UNMATCHED)
+		return matching_obstacle(conn);
 	if (conn->state == CONN_UNCLAIMED || (conn->client && conn->client->slow))
 		return FAULT(REASON_APPLICATION_SLOW);
 	return conn->state == CONN_PENDING ? FAULT(REASON_NOT_ACCEPTED) : conn->ops->obstacle(conn);
@@ -129,6 +148,7 @@ struct fault connection_obstacle(const struct connection *conn)
 void connection_stop(struct connection *conn)
 {
 	conn->ops->stop(conn);
+	adoption_withdraw_claim(conn);
 	connection_leave_backlog(conn);
 	list_remove(&conn->waiting_node);
 	timer_stop(&conn->retry);
@@ -145,6 +165,7 @@ void connection_free(struct connection *conn)
 	connection_charge(conn, -1);
 	user_put(conn->user);
 	conn->core->connection_count--;
+	adoption_free(conn);
 	free(conn->plain);
 	free(conn);
 }

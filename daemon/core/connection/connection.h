@@ -20,6 +20,7 @@
 /* The states in docs/architecture.md. */
 enum conn_state {
 	CONN_UNCLAIMED,	 /* its library has not described it yet; its QP may well be working */
+	CONN_UNMATCHED,	 /* a program's own QP, whose other end has not been found */
 	CONN_LOOKING_UP, /* the dialler is finding the peer's daemon */
 	CONN_REQUESTING, /* the dialler waits for the peer's application to accept */
 	CONN_PENDING,	 /* the acceptor waits for its own application to accept */
@@ -134,6 +135,7 @@ struct connection {
 	struct user_peer_limit *limit;
 	struct path *path;
 	struct plain *plain;
+	struct adoption *adoption; /* until the library of an adopted QP has taken its match */
 
 	/* The current attempt and generation. */
 	uint32_t attempt, last_ended, generation;
@@ -177,6 +179,11 @@ static inline struct path_request connection_request(const struct connection *co
 				      no_atomics };
 }
 
+static inline bool connection_is_adopted(const struct connection *conn)
+{
+	return conn->binding.mode == MODE_ADOPTED;
+}
+
 /*
  * Whether the connection has had QPs with this peer. The broker protocol and the state file have no
  * flag for that: a binding gets its MTU with its first generation.
@@ -189,6 +196,8 @@ static inline bool binding_has_had_qp(const struct binding *binding)
 struct connection *connection_find(struct core *core, const struct end *end);
 /* It is unclaimed and brokered at first. NULL without memory. */
 struct connection *connection_new(struct client *client, const struct end *end);
+/* Without memory it keeps its id, but cannot be found by it any more, and must be closed. */
+int connection_change_id(struct connection *conn, const struct id *id);
 /* Tells nobody, and leaves the state file alone. */
 void connection_free(struct connection *conn);
 /* Ends its attempt, its timers and its place in every queue. It keeps its state and its peer. */

@@ -1,6 +1,7 @@
 /* Finds the connections that a message or a path's news is for, and answers for unknown ids. */
 #include "daemon/core/connection/dispatch.h"
 
+#include "daemon/core/connection/adoption.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/reboot.h"
 #include "daemon/core/connection/renames.h"
@@ -12,6 +13,10 @@ static enum conn_event_type library_event(const struct broker_message *message)
 	switch (message->type) {
 	case BROKER_CONNECTION:
 		return EVENT_LIBRARY_DESCRIBES;
+	case BROKER_ADOPT:
+		return EVENT_LIBRARY_ADOPTS;
+	case BROKER_KEY:
+		return EVENT_LIBRARY_KEY;
 	case BROKER_FAULT:
 		return EVENT_LIBRARY_FAULT;
 	case BROKER_QUIET:
@@ -50,8 +55,11 @@ void dispatch_from_library(struct client *client, const struct broker_message *m
 {
 	struct connection *conn = connection_find(client->core, &message->end);
 	struct fault refusal = FAULT(REASON_CLOSED);
+	bool describes = message->type == BROKER_CONNECTION || message->type == BROKER_ADOPT;
 
-	if (!conn && message->type == BROKER_CONNECTION) {
+	if (message->type == BROKER_ADOPT && adoption_repeat_match(client, &message->end))
+		return;
+	if (!conn && describes) {
 		refusal = quota_check_connection(client->user);
 		if (!refusal.reason) {
 			conn = connection_new(client, &message->end);
@@ -61,7 +69,7 @@ void dispatch_from_library(struct client *client, const struct broker_message *m
 	if (conn && conn->client == client && conn->state != CONN_CLOSED)
 		connection_handle(conn, library_event(message),
 				  &(struct conn_event){ .from_library = message });
-	else if (message->type == BROKER_CONNECTION || message->type == BROKER_CLOSE)
+	else if (describes || message->type == BROKER_CLOSE)
 		answer_closed(client, &message->end, conn, refusal);
 }
 
@@ -73,6 +81,8 @@ static enum conn_event_type peer_event(const struct peer_message *message)
 		[PEER_STATE] = EVENT_PEER_STATE,     [PEER_STATE_ACK] = EVENT_PEER_STATE_ACK,
 		[PEER_PAUSE] = EVENT_PEER_PAUSE,     [PEER_QUIET] = EVENT_PEER_QUIET,
 		[PEER_CLOSE] = EVENT_PEER_CLOSE,     [PEER_CLOSE_ACK] = EVENT_PEER_CLOSE_ACK,
+		[PEER_MATCHED] = EVENT_PEER_MATCHED, [PEER_UNMATCHED] = EVENT_PEER_UNMATCHED,
+		[PEER_KEY] = EVENT_PEER_KEY,
 	};
 
 	return message->type < ARRAY_SIZE(events) && events[message->type] ? events[message->type]
@@ -101,13 +111,25 @@ static void answer_unknown(struct peer_socket *sock, const struct peer_message *
 		reply(sock, message, PEER_CLOSE, REASON_FORGOTTEN);
 }
 
+/* An unmatched connection has no peer yet, so matching.c checks who sent its messages. */
+static bool is_for(const struct connection *conn, const struct peer_socket *sock,
+		   const struct peer_message *message)
+{
+	if (conn->state != CONN_UNMATCHED)
+		return conn->peer == sock->peer;
+	return message->type == PEER_MATCHED || message->type == PEER_UNMATCHED ||
+	       message->type == PEER_STATE || message->type == PEER_CLOSE;
+}
+
 static void from_peer(struct peer_socket *sock, const struct peer_message *message)
 {
 	struct connection *conn = connection_find(sock->core, &message->end);
 
-	if (!conn && message->type == PEER_OPEN) {
+	if (message->type == PEER_MATCH) {
+		matching_dispatch_request(sock, message);
+	} else if (!conn && message->type == PEER_OPEN) {
 		opening_admit_request(sock, message);
-	} else if (conn && conn->peer == sock->peer) {
+	} else if (conn && is_for(conn, sock, message)) {
 		connection_handle(conn, peer_event(message),
 				  &(struct conn_event){ .from_peer = message, .sock = sock });
 		if (message->type == PEER_CLOSE)

@@ -26,6 +26,20 @@ conn_handler restart_discard_request, restart_unclaim, restart_unclaim_keeping_q
 void restart_resume(struct connection *conn, const struct broker_message *message);
 int restart_restore(struct client *client, int slot, const struct record *record);
 
+conn_handler adoption_begin, adoption_update, adoption_take_fault, adoption_check_rail,
+	adoption_lose_socket;
+
+conn_handler matching_repeat, matching_take_request, matching_repeat_matched, matching_take_matched,
+	matching_take_unmatched, matching_take_early_state, matching_take_close;
+/* Passes a MATCH to the connection that it is for, or answers that there is none. */
+void matching_dispatch_request(struct peer_socket *sock, const struct peer_message *match);
+/* Starts or stops the search for the other end, according to whether the QP can be healed. */
+void matching_review(struct connection *conn);
+void matching_stop(struct connection *conn);
+struct fault matching_obstacle(const struct connection *conn);
+
+conn_handler key_relay_to_peer, key_relay_to_library;
+
 conn_handler traffic_take_report;
 bool traffic_is_absent(const struct path *path);
 

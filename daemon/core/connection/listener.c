@@ -169,6 +169,11 @@ void listener_open(struct client *client, const struct broker_message *message)
 	struct broker_message reply = { .type = BROKER_LISTENING, .end = message->end };
 	unsigned int tries = message->port || !message->params.plain ? 1 : CM_PORT_TRIES;
 
+	if (message->params.mode == MODE_ADOPTED) {
+		reply.fault = FAULT(REASON_PROTOCOL);
+		client_send(client, &reply);
+		return;
+	}
 	do
 		reply.fault = open_once(client, message, &listener);
 	while (reply.fault.reason == REASON_PORT_IN_USE && --tries);

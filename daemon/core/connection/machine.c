@@ -10,8 +10,10 @@
 
 /* The states that may follow each state. docs/architecture.md says what causes each change. */
 static const unsigned int transitions[CONN_STATE_COUNT] = {
-	[CONN_UNCLAIMED] = IN(CONN_LOOKING_UP) | IN(CONN_PENDING) | IN(CONN_CONNECTING) |
-			   IN(CONN_READY) | IN(CONN_RECOVERING) | UNCLAIMED_OR_CLOSED,
+	[CONN_UNCLAIMED] = IN(CONN_UNMATCHED) | IN(CONN_LOOKING_UP) | IN(CONN_PENDING) |
+			   IN(CONN_CONNECTING) | IN(CONN_READY) | IN(CONN_RECOVERING) |
+			   UNCLAIMED_OR_CLOSED,
+	[CONN_UNMATCHED] = UNCLAIMED_OR_CLOSED,
 	[CONN_LOOKING_UP] = IN(CONN_REQUESTING) | UNCLAIMED_OR_CLOSED,
 	[CONN_REQUESTING] = IN(CONN_CONNECTING) | IN(CONN_LOOKING_UP) | UNCLAIMED_OR_CLOSED,
 	[CONN_PENDING] = IN(CONN_CONNECTING) | IN(CONN_CLOSED),
@@ -43,18 +45,25 @@ static const struct rule rules[EVENT_COUNT][RULES_MAX] = {
 	[EVENT_LIBRARY_DESCRIBES] = {
 		{ IN(CONN_UNCLAIMED), opening_claim },
 		{ IN(CONN_PENDING), opening_accept } },
+	[EVENT_LIBRARY_ADOPTS] = {
+		{ IN(CONN_UNCLAIMED), adoption_begin },
+		{ IN(CONN_UNMATCHED), adoption_update } },
 	[EVENT_LIBRARY_PROGRESS] = { { ATTEMPTING, recovery_pass_progress } },
-	[EVENT_LIBRARY_FAULT] = { { NOT_CLOSED, recovery_take_library_fault } },
+	[EVENT_LIBRARY_FAULT] = {
+		{ IN(CONN_UNMATCHED), adoption_take_fault },
+		{ NOT_CLOSED, recovery_take_library_fault } },
 	[EVENT_LIBRARY_QUIET] = { { HAS_QP, moves_take_library_quiet } },
 	[EVENT_LIBRARY_TRAFFIC] = { { HAS_QP, traffic_take_report } },
 	[EVENT_LIBRARY_ATOMICS] = { { AWAITING_QP | HAS_QP, atomics_take_report } },
+	[EVENT_LIBRARY_KEY] = { { IN(CONN_VERIFYING) | HAS_QP, key_relay_to_peer } },
 	[EVENT_LIBRARY_CLOSES] = {
 		{ IN(CONN_PENDING), closing_reject },
 		{ NOT_CLOSED, closing_by_library } },
 	[EVENT_LIBRARY_SOCKET_LOST] = {
 		{ IN(CONN_PENDING), restart_discard_request },
 		{ IN(CONN_UNCLAIMED) | HAS_QP, restart_unclaim_keeping_qp },
-		{ NOT_CLOSED, restart_unclaim } },
+		{ NOT_CLOSED, restart_unclaim },
+		{ IN(CONN_CLOSED), adoption_lose_socket } },
 	[EVENT_LIBRARY_GONE] = {
 		{ NOT_CLOSED, closing_without_library },
 		{ IN(CONN_CLOSED), closing_forget_library } },
@@ -76,12 +85,21 @@ static const struct rule rules[EVENT_COUNT][RULES_MAX] = {
 		{ IN(CONN_REQUESTING), attempt_withdraw_offer },
 		{ AWAITING_QP, attempt_pass_message } },
 	[EVENT_PEER_STATE] = {
+		{ IN(CONN_UNMATCHED), matching_take_early_state },
 		{ NOT_CLOSED, exchange_take_state },
 		{ IN(CONN_CLOSED), exchange_answer_with_close } },
 	[EVENT_PEER_STATE_ACK] = { { NOT_CLOSED, exchange_take_state } },
 	[EVENT_PEER_PAUSE] = { { HAS_QP, moves_take_pause } },
 	[EVENT_PEER_QUIET] = { { HAS_QP, moves_take_peer_quiet } },
+	[EVENT_PEER_KEY] = { { IN(CONN_VERIFYING) | HAS_QP, key_relay_to_library } },
+	[EVENT_PEER_MATCH] = {
+		{ IN(CONN_UNMATCHED), matching_take_request },
+		{ NOT_CLOSED, matching_repeat_matched },
+		{ IN(CONN_CLOSED), exchange_answer_with_close } },
+	[EVENT_PEER_MATCHED] = { { IN(CONN_UNMATCHED), matching_take_matched } },
+	[EVENT_PEER_UNMATCHED] = { { IN(CONN_UNMATCHED), matching_take_unmatched } },
 	[EVENT_PEER_CLOSE] = {
+		{ IN(CONN_UNMATCHED), matching_take_close },
 		{ NOT_CLOSED, closing_by_peer },
 		{ IN(CONN_CLOSED), closing_stop_telling_peer } },
 	[EVENT_PEER_CLOSE_ACK] = { { IN(CONN_CLOSED), closing_stop_telling_peer } },
@@ -106,6 +124,7 @@ static const struct rule rules[EVENT_COUNT][RULES_MAX] = {
 		{ ATTEMPTING, recovery_retry_soon },
 		{ HAS_QP, moves_review } },
 	[EVENT_RAILS_CHANGED] = {
+		{ IN(CONN_UNMATCHED), adoption_check_rail },
 		{ IN(CONN_PENDING), plain_check_request },
 		{ HAS_QP, recovery_check_rail } },
 	[EVENT_RECONNECT] = { { HAS_QP, recovery_reconnect } },
@@ -119,7 +138,9 @@ static const struct rule rules[EVENT_COUNT][RULES_MAX] = {
 		{ IN(CONN_PENDING), plain_close_request },
 		{ IN(CONN_UNCLAIMED), plain_drop_cm_id },
 		{ NOT_CLOSED, plain_fail_attempt } },
-	[EVENT_RETRY] = { { ATTEMPTING, recovery_retry } },
+	[EVENT_RETRY] = {
+		{ IN(CONN_UNMATCHED), matching_repeat },
+		{ ATTEMPTING, recovery_retry } },
 	[EVENT_DEADLINE] = {
 		{ NOT_CLOSED, closing_give_up },
 		{ IN(CONN_CLOSED), closing_expire } },
@@ -131,6 +152,7 @@ static void assert_invariants(const struct connection *conn)
 {
 	assert(conn->client || conn->state == CONN_CLOSED);
 	assert(!conn->plain || !conn->peer);
+	assert(conn->state != CONN_UNMATCHED || (conn->adoption && !conn->peer));
 	assert(!conn->path || conn->path->peer == conn->peer);
 	assert(!conn->handshake || (conn->path && connection_is(conn, ATTEMPTING)));
 	assert(conn->state != CONN_VERIFYING || conn->handshake);

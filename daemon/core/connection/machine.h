@@ -9,11 +9,13 @@
 enum conn_event_type {
 	/* From its library. */
 	EVENT_LIBRARY_DESCRIBES, /* a connect, an accept, or a registration after a restart */
+	EVENT_LIBRARY_ADOPTS,	 /* it announces a program's own QP */
 	EVENT_LIBRARY_PROGRESS,	 /* a step of an attempt is done */
 	EVENT_LIBRARY_FAULT,	 /* an error completion, an asynchronous event or a failed verb */
 	EVENT_LIBRARY_QUIET,
 	EVENT_LIBRARY_TRAFFIC, /* IDLE or BUSY */
 	EVENT_LIBRARY_ATOMICS,
+	EVENT_LIBRARY_KEY,
 	EVENT_LIBRARY_CLOSES,
 	EVENT_LIBRARY_SOCKET_LOST, /* the process lives, and is expected to register again */
 	EVENT_LIBRARY_GONE,	   /* the library no longer holds the connection */
@@ -28,6 +30,10 @@ enum conn_event_type {
 	EVENT_PEER_STATE_ACK,
 	EVENT_PEER_PAUSE,
 	EVENT_PEER_QUIET,
+	EVENT_PEER_KEY,
+	EVENT_PEER_MATCH,
+	EVENT_PEER_MATCHED,
+	EVENT_PEER_UNMATCHED,
 	EVENT_PEER_CLOSE,
 	EVENT_PEER_CLOSE_ACK,
 	EVENT_PEER_REBOOTED,

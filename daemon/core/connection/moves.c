@@ -170,11 +170,8 @@ static void ask_library(struct connection *conn, usec_t due)
 /* An older daemon gives no answer for a raw connection either. */
 static bool peer_will_answer(const struct connection *conn)
 {
-	const struct peer_socket *sock =
-		list_first(&conn->peer->sockets, struct peer_socket, peer_node);
-
-	return conn->params.mode == MODE_MANAGED || !sock ||
-	       (sock->features & PEER_FEATURE_RAW_QUIET);
+	return conn->params.mode != MODE_RAW || !peer_is_connected(conn->peer) ||
+	       peer_has_feature(conn->peer, PEER_FEATURE_RAW_QUIET);
 }
 
 static void ask_peer(struct connection *conn)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "daemon/core/common/rails.h"
+#include "daemon/core/connection/adoption.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/host_lookup.h"
 #include "daemon/core/connection/listener.h"
@@ -33,6 +34,10 @@ static void take_description(struct connection *conn, const struct broker_messag
 
 void opening_claim(struct connection *conn, const struct conn_event *event)
 {
+	if (!adoption_allows(conn, event->from_library)) {
+		closing_close_and_answer(conn, FAULT(REASON_PROTOCOL), true);
+		return;
+	}
 	take_description(conn, event->from_library);
 	if (conn->params.plain && !conn->peer && !conn->plain && plain_attach(conn))
 		closing_close_and_answer(conn, FAULT_NO_MEMORY, false);
@@ -180,7 +185,7 @@ static struct fault admit(struct peer_socket *sock, const struct peer_message *o
 	if (!listener ||
 	    (address_is_set(&listener->source) && !address_equal(&listener->source, &open->named)))
 		return FAULT(REASON_NO_LISTENER);
-	if (open->mode >= MODE_COUNT)
+	if (open->mode != MODE_RAW && open->mode != MODE_MANAGED)
 		return FAULT(REASON_INCOMPATIBLE);
 	if (listener->pending_count >= listener->backlog)
 		return FAULT(REASON_BACKLOG_FULL);
@@ -246,6 +251,10 @@ void opening_accept(struct connection *conn, const struct conn_event *event)
 {
 	if (!event->from_library->accepted)
 		return;
+	if (!adoption_allows(conn, event->from_library)) {
+		closing_close_and_answer(conn, FAULT(REASON_PROTOCOL), true);
+		return;
+	}
 	take_description(conn, event->from_library);
 	connection_leave_backlog(conn);
 	connection_enter(conn, CONN_CONNECTING);

@@ -46,7 +46,7 @@ void recovery_check_rail(struct connection *conn, const struct conn_event *event
 	struct fault fault = recovery_rail_fault(conn);
 
 	/* A QP can outlast these two faults, so moves.c ends a managed one when that is safe. */
-	if (conn->params.mode == MODE_MANAGED &&
+	if (conn->params.mode != MODE_RAW &&
 	    (fault.reason == REASON_LINK_DOWN || fault.reason == REASON_MTU_REDUCED))
 		return;
 	if (fault.reason)

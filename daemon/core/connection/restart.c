@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #include "daemon/core/common/io.h"
+#include "daemon/core/connection/adoption.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/plain.h"
@@ -24,8 +25,9 @@ void restart_unclaim(struct connection *conn, const struct conn_event *event UNU
 	connection_enter(conn, CONN_UNCLAIMED);
 }
 
-void restart_unclaim_keeping_qp(struct connection *conn, const struct conn_event *event UNUSED)
+void restart_unclaim_keeping_qp(struct connection *conn, const struct conn_event *event)
 {
+	adoption_lose_socket(conn, event);
 	if (!conn->ops->stop_ends_qp)
 		connection_stop(conn);
 	connection_enter(conn, CONN_UNCLAIMED);
@@ -51,7 +53,8 @@ int restart_restore(struct client *client, int slot, const struct record *record
 	TEXT_COPY(conn->host,
 		  address_format(connection_is_dialler(conn) ? &binding->named : &binding->remote)
 			  .text);
-	if (plain ? plain_attach(conn) : connection_set_peer(conn, peer)) {
+	if (plain ? plain_attach(conn)
+		  : connection_set_peer(conn, peer) || adoption_restore(conn, record)) {
 		connection_free(conn);
 		return -ENOMEM;
 	}
@@ -103,9 +106,11 @@ static void take_generation(struct connection *conn, const struct broker_message
 	if (had_qp && address_is_set(&conn->binding.local))
 		connection_set_path(conn, restore_path(conn));
 
-	if (message->ready) {
+	if (conn->adoption)
+		adoption_finish(conn);
+	else if (message->ready)
 		connection_notice(conn, NOTICE_CONNECTION_RESTORED, FAULT(REASON_NONE));
-	} else if (had_qp) {
+	if (!message->ready && had_qp) {
 		connection_notice(conn, NOTICE_CONNECTION_DOWN, conn->last_error);
 		recovery_start_give_up_timer(conn);
 	}

@@ -11,7 +11,7 @@ struct user {
 	unsigned int references;
 
 	unsigned int callers; /* libraries that have yet to say hello */
-	unsigned int clients, listeners, pings;
+	unsigned int clients, listeners, pings, match_queues;
 	unsigned int peers; /* that it has connections with */
 	struct holdings held;
 	uint64_t output_bytes; /* kept by the adapters */

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/core/fairness/rate.h"
 #include "daemon/core/fairness/user.h"
 
 /* What all users have of one peer. It is a member of that peer. */
@@ -27,6 +28,7 @@ struct user_peer_limit {
 	unsigned int credit;	 /* messages that may be sent at once */
 	struct list awaiting_handshake, awaiting_credit;
 	struct timer resume, refill;
+	struct rate keys_sent, keys_received;
 };
 
 /* These serve the two queues. Both are given the limit. */

@@ -44,9 +44,15 @@ static bool is_routed(const struct candidates *c)
 	return address_equal(&c->pair.local->address, &c->request.binding->routed);
 }
 
+/* The addresses between which a program connected its own QP. */
+static bool is_programs_pair(const struct candidates *c)
+{
+	return c->request.binding->mode == MODE_ADOPTED && is_named(c) && is_routed(c);
+}
+
 static bool is_matched(const struct candidates *c)
 {
-	return pair_is_matched(c->peer, &c->pair) ||
+	return pair_is_matched(c->peer, &c->pair) || is_programs_pair(c) ||
 	       (is_named(c) && pair_is_opposite(c->peer, &c->pair));
 }
 
@@ -132,7 +138,8 @@ static struct candidates candidates_of(const struct peer *peer, struct path_requ
 		c.near_only = pair_is_near(peer, &search.pair);
 	c.rail_is_named = pairs_rail_is_named(peer, request.host, &request.binding->named);
 	c.front_end = pairs_front_end(peer, request.host, &request.binding->named);
-	c.is_free = !c.rail_is_named && request.params->moves && request.binding->peer_moves;
+	c.is_free = !c.rail_is_named && request.binding->mode != MODE_ADOPTED &&
+		    request.params->moves && request.binding->peer_moves;
 	c.has_local_atomics = !splits_no_atomics(&peer->core->inventory.rails) ||
 			      !splits_no_atomics(&peer->rails);
 	c.spreads = c.is_free && (request.no_atomics || !c.has_local_atomics);
@@ -218,6 +225,7 @@ static struct score score_as_home(const struct candidates *c)
 	return (struct score){ {
 		is_up(&c->pair),
 		!is_drained(&c->pair),
+		is_programs_pair(c),
 		c->rail_is_named && is_named(c),
 		is_matched(c),
 		preference(c),

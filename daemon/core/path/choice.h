@@ -3,7 +3,8 @@
  *
  * The candidates are the pairs that the connection's options allow. Each is scored by a list of
  * criteria in order of importance, and the best wins. A connection's home is the path that it
- * would choose if every path worked. After a failover, that is where it moves back to.
+ * would choose if every path worked. After a failover, that is where it moves back to. An
+ * adopted connection's home is the pair of addresses that its program chose.
  *
  * Counterparts (see lib/protocol/rail_pairing.h) come first, because on a rail-only fabric nothing
  * else works. Pairs that cross rails are tried when those are down, and only a few at a time.

@@ -22,6 +22,13 @@ bool peer_is_self(const struct peer *peer)
 	return id_equal(&peer->boot, &peer->core->boot);
 }
 
+bool peer_has_feature(const struct peer *peer, uint64_t feature)
+{
+	const struct peer_socket *sock = list_first(&peer->sockets, struct peer_socket, peer_node);
+
+	return sock && (sock->features & feature);
+}
+
 static bool is_proven(const struct path *path)
 {
 	return path && path->sock && path->state == PATH_UP;

@@ -64,6 +64,8 @@ void peer_free(struct peer *peer);
 
 bool peer_is_connected(const struct peer *peer);
 bool peer_is_self(const struct peer *peer);
+/* Whether it is connected, and its daemon has that PEER_FEATURE bit. */
+bool peer_has_feature(const struct peer *peer, uint64_t feature);
 /* Sends over the socket that is most likely to work. `preferred` may be NULL. */
 void peer_send(struct peer *peer, const struct path *preferred, const struct peer_message *message);
 /* Sends over each socket or channel between those addresses. */

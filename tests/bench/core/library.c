@@ -158,6 +158,13 @@ bool io_client_alive(struct core *core UNUSED, const struct identity *identity U
 	return true;
 }
 
+int io_qp_check_owner(struct core *core UNUSED, const struct identity *process UNUSED,
+		      const struct rail *rail UNUSED, uint32_t qpn UNUSED,
+		      uint32_t *remote_qpn UNUSED)
+{
+	die("a library announces a program's own QP");
+}
+
 void libraries_start(unsigned int connections)
 {
 	member_count = connections;
