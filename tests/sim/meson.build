@@ -91,6 +91,12 @@ test('sim-reboot', sim_reboot, args: ['--count', '5'], suite: 'sim', protocol: '
 test('sim-trust', executable('sim-trust', 'test_trust.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+test('sim-matching',
+  executable('sim-matching', 'test_matching.c', 'scripted.c', dependencies: world_dep,
+    link_args: ['-Wl,--wrap=io_client_send,--wrap=io_client_close,--wrap=io_client_alive',
+      '-Wl,--wrap=io_notice,--wrap=io_peer_send,--wrap=io_peer_dial']),
+  args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 test('sim-names', executable('sim-names', 'test_names.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
 

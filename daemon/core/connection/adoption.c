@@ -144,19 +144,29 @@ static struct fault explain_by_peer(const struct connection *conn, struct fault 
 	return fault;
 }
 
+/* The library can see a flush before the daemon has scanned the ports again. */
+static void blame_local_rail(struct connection *conn)
+{
+	struct fault local = local_fault(conn);
+
+	if (system_now() - conn->changed < UNMATCHED_CAUSE_DELAY)
+		conn->last_error = fault_attribute(conn->last_error, &local);
+}
+
 static void record_error(struct connection *conn, struct fault fault)
 {
-	struct fault local;
+	bool first = fault.reason && !conn->last_error.reason;
 
 	fault.remote = false;
-	if (fault_improves(&conn->last_error, &fault))
+	if (first) {
+		conn->last_error = explain_by_peer(conn, fault);
+		conn->changed = system_now();
+	} else if (fault_improves(&conn->last_error, &fault)) {
 		conn->last_error = fault_attribute(fault, &conn->last_error);
-	if (!fault.reason || conn->last_error.reason)
-		return;
-	local = local_fault(conn);
-	conn->last_error = fault_attribute(explain_by_peer(conn, fault), &local);
-	conn->changed = system_now();
-	connection_notice(conn, NOTICE_CONNECTION_DOWN, conn->last_error);
+	}
+	blame_local_rail(conn);
+	if (first)
+		connection_notice(conn, NOTICE_CONNECTION_DOWN, conn->last_error);
 }
 
 void adoption_take_fault(struct connection *conn, const struct conn_event *event)
@@ -168,22 +178,19 @@ void adoption_take_fault(struct connection *conn, const struct conn_event *event
 	matching_review(conn);
 }
 
-/* The library can see a new address, or a flush, before the daemon has scanned the ports again. */
+/* The QP's address may have become a rail, or the way to its peer may have opened. */
 void adoption_check_rail(struct connection *conn, const struct conn_event *event UNUSED)
 {
 	struct adoption *adoption = conn->adoption;
 
-	if (!conn->last_error.reason) {
-		if (adoption->refusal.reason && adoption->refusal.reason != REASON_NOT_OWNER)
-			enter_claim(conn);
-		matching_review(conn);
-		match_queue_hurry(&adoption->ticket);
-	} else if (!conn->last_error.cause &&
-		   system_now() - conn->changed < UNMATCHED_CAUSE_DELAY) {
-		struct fault local = local_fault(conn);
-
-		conn->last_error = fault_attribute(conn->last_error, &local);
+	if (conn->last_error.reason) {
+		blame_local_rail(conn);
+		return;
 	}
+	if (adoption->refusal.reason && adoption->refusal.reason != REASON_NOT_OWNER)
+		enter_claim(conn);
+	matching_review(conn);
+	match_queue_hurry(&adoption->ticket);
 }
 
 /* The announcement. */
