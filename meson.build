@@ -47,7 +47,12 @@ if cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih)
   add_project_arguments('-DHAVE_INI_MAX_LINE', language: 'c')
 endif
 
+# The libraries that rdmactl run loads into a program. Each adds itself to the list.
+run_library_dir = get_option('libdir') / 'rdmad'
+run_libraries = []
+
 subdir('lib')
+subdir('lib/preload')
 subdir('lib/json')
 subdir('lib/doctor/facts')
 subdir('lib/doctor/rules')

@@ -21,6 +21,10 @@ static int take_option(struct arguments *arguments, const char *command, int let
 			*own->flag = true;
 			return CARRY_ON;
 		}
+		if (own->text) {
+			*own->text = optarg;
+			return CARRY_ON;
+		}
 		*own->number = strtol(optarg, &end, 10);
 		if (*end || *own->number < 1 || *own->number > own->most)
 			return complain(EXIT_USAGE, "--%s takes a number from 1 to %ld, not \"%s\"",
@@ -36,6 +40,10 @@ static int take_operand(struct arguments *arguments, const char *command, int co
 {
 	int most = arguments->operand_name ? 1 + arguments->takes_two : 0;
 
+	if (arguments->takes_program) {
+		arguments->program = words;
+		return CARRY_ON;
+	}
 	if (count > most)
 		return complain(EXIT_USAGE, "unexpected argument \"%s\"; see rdmactl %s --help",
 				words[most], command);
@@ -51,7 +59,9 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv)
 {
 	struct option options[OWN_OPTIONS_MAX + 3] = { { "json", no_argument, NULL, 'j' },
 						       { "help", no_argument, NULL, 'h' } };
-	char letters[2 * OWN_OPTIONS_MAX + 4] = ":jh";
+	char letters[2 * OWN_OPTIONS_MAX + 5] = "+:jh";
+	/* With the plus sign, getopt_long() stops at the first operand. */
+	const char *accepted = arguments->takes_program ? letters : letters + 1;
 	size_t length = strlen(letters);
 	int letter, status = CARRY_ON;
 
@@ -66,7 +76,7 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv)
 			letters[length++] = ':';
 	}
 	while (status == CARRY_ON &&
-	       (letter = getopt_long(argc, argv, letters, options, NULL)) != -1) {
+	       (letter = getopt_long(argc, argv, accepted, options, NULL)) != -1) {
 		if (letter == 'h') {
 			printf("%s  -j, --json         print JSON\n", arguments->usage);
 			return EXIT_FINE;

@@ -11,11 +11,12 @@
 #define CARRY_ON (-1)
 #define OWN_OPTIONS_MAX 4
 
-/* An option is either a flag, or takes a whole number from 1 to `most`. */
+/* An option is a flag, or takes any text, or takes a whole number from 1 to `most`. */
 struct own_option {
 	const char *name;
 	char letter;
 	bool *flag;
+	const char **text;
 	long *number;
 	long most;
 };
@@ -24,12 +25,14 @@ struct arguments {
 	const char *usage;
 	const char *operand_name; /* NULL if the command takes none */
 	bool operand_optional;
-	bool takes_two; /* the command checks that the second is there */
+	bool takes_two;	    /* the command checks that the second is there */
+	bool takes_program; /* the first operand ends the options, and any number may follow */
 	struct own_option options[OWN_OPTIONS_MAX];
 
 	/* The results. */
 	bool json;
 	const char *operand, *second;
+	char **program; /* with takes_program: the operands, and then NULL */
 };
 
 /* Returns CARRY_ON, or the exit status after printing the help or a usage error. */

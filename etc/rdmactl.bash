@@ -18,14 +18,49 @@ _rdmactl_words() {
 	fi
 }
 
+# Prints the index in COMP_WORDS of the program of `rdmactl run`, unless it is after the cursor.
+_rdmactl_program_index() {
+	local i
+	for ((i = 1; i < COMP_CWORD; i++)); do
+		[[ ${COMP_WORDS[i]} != run ]] || break
+	done
+	for ((i++; i <= COMP_CWORD; i++)); do
+		case ${COMP_WORDS[i]} in
+		--)
+			((i == COMP_CWORD)) || echo $((i + 1))
+			return
+			;;
+		-g | --give-up) if [[ ${COMP_WORDS[i + 1]-} == = ]]; then ((i += 2)); else ((i++)); fi ;;
+		-*) ;;
+		*) echo "$i" && return ;;
+		esac
+	done
+}
+
+# Usage: _rdmactl_program INDEX. Uses the program's own completion if bash-completion is loaded.
+_rdmactl_program() {
+	local kind=file
+	if declare -F _command_offset > /dev/null; then
+		_command_offset "$1"
+		return
+	fi
+	(($1 < COMP_CWORD)) || kind='command'
+	compopt -o filenames 2> /dev/null
+	mapfile -t COMPREPLY < <(compgen -A "$kind" -- "${COMP_WORDS[COMP_CWORD]}")
+}
+
 _rdmactl() {
-	local word=${COMP_WORDS[COMP_CWORD]} command='' files='' earlier
+	local word=${COMP_WORDS[COMP_CWORD]} command='' files='' earlier index
 	for earlier in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
 		[[ -n $command || $earlier == -* ]] || command=$earlier
 		case "$command $earlier" in
 		'explain '* | 'doctor -'[sc] | 'doctor --save' | 'doctor --compare') files=yes ;;
 		esac
 	done
+	if [[ $command == run ]] && index=$(_rdmactl_program_index) && [[ -n $index ]]; then
+		_rdmactl_program "$index"
+		return
+	fi
 	if [[ -n $files && $word != -* ]]; then
 		compopt -o filenames 2> /dev/null
 		mapfile -t COMPREPLY < <(compgen -f -- "$word")

@@ -70,6 +70,30 @@ Move every connection off a device, and keep new ones off it where they have a
 choice, until *--undo* (*-u*) or a reboot. It waits for 10 s, or for *--timeout*
 (*-t*), and names those that could not move. Exits with 1 if there are any.
 
+## run [--give-up TIME] [--] PROGRAM [ARGUMENT...] | --env
+
+Run an RDMA program that was not written for rdmad, so that its RC connections
+are shown by *status* and healed after a fault. Healing needs *rdmad*(8) on both
+hosts, and the programs at both ends to be run this way. Without that, the
+program runs as it would alone.
+
+*rdmactl* puts librdmad-preload.so first in *LD_PRELOAD* and replaces itself
+with _PROGRAM_, so signals and the exit status are the program's, and its
+children are covered. Options after _PROGRAM_ are the program's. Exits with 127
+if _PROGRAM_ is not found, and with 126 if it cannot be executed. The loader
+does not preload into a program that is linked statically, is set-user-ID or
+set-group-ID, or has file capabilities.
+
+*--give-up* (*-g*) is the longest outage to ride out, from 1ms to 24h, such as
+30s or 5min. After that the program gets an ordinary verbs error. The default is
+*RDMAD_GIVE_UP_MS* if that is set, and otherwise 2min.
+
+*--env* (*-e*) runs nothing, and prints the variables as _NAME_=_value_ lines,
+for a launcher, a systemd *EnvironmentFile* or a container. The library's folder
+must have the same path wherever they are used. For example, with Open MPI:
+
+	mpirun $(rdmactl run --env | sed 's/^/-x /') ./solver
+
 ## pipe --listen PORT | HOST PORT
 
 Copy standard input at the dialling end to standard output at the end with
@@ -109,10 +133,18 @@ configuration has an error, the old settings stay and the command exits with 1.
 *NO_COLOR*
 	Turns colour off.
 
+*RDMAD_GIVE_UP_MS*
+	The give-up time of *run*, in milliseconds.
+
 *RDMAD_RUN_DIR*
 	The folder of the daemon's sockets, in place of /run/rdmad.
 
 # FILES
+
+_libdir_/rdmad/librdmad-preload.so, _libdir_/rdmad/librdmad-adopt.so
+	The libraries of *run*. The first needs only libc, and loads the second when
+	the program opens an RDMA device. Their path cannot have a space, a colon or
+	a dollar sign.
 
 /usr/share/rdmad/rdmad.schema.json
 	The JSON Schema of *events* and *status*.
@@ -123,7 +155,8 @@ configuration has an error, the old settings stay and the command exits with 1.
 # EXIT STATUS
 
 0 on success, 1 if the command failed or found a problem, 2 after wrong usage,
-and 3 if no daemon answers.
+and 3 if no daemon answers. Once *run* has started its program, the status is
+the program's.
 
 # SEE ALSO
 

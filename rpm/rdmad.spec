@@ -5,6 +5,9 @@
 %bcond_without man
 %endif
 
+# The libraries of rdmactl run are private, and one has the symbol versions of libibverbs.
+%global __provides_exclude_from ^%{_libdir}/rdmad/
+
 Name:           rdmad
 Version:        0.1.0
 Release:        1%{?dist}
@@ -43,7 +46,8 @@ Recommends:     rdma-core
 rdmad makes reliable RDMA connections for the applications of a host, proves
 them before it hands them over, and replaces their queue pairs after a fault.
 It is never in the data path. This package has the daemon, and rdmactl, which
-shows connections and diagnoses faults.
+shows connections and diagnoses faults. With "rdmactl run", unmodified programs
+are healed too.
 
 %package -n librdmaclient
 Summary:        RDMA connections that heal - shared library
@@ -87,6 +91,7 @@ systemd-sysusers rdmad.conf
 %license LICENSE
 %{_sbindir}/rdmad
 %{_bindir}/rdmactl
+%{_libdir}/rdmad
 %dir %{_sysconfdir}/rdmad
 %dir %{_sysconfdir}/rdmad/rdmad.conf.d
 %config(noreplace) %{_sysconfdir}/rdmad/rdmad.conf

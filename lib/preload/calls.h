@@ -62,6 +62,7 @@
 	     (struct rdma_event_channel *channel, struct rdma_cm_event **event), (channel, event)) \
 	CALL(int, rdma_ack_cm_event, (struct rdma_cm_event *event), (event))
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define CALL_MEMBER(result, name, parameters, arguments) result (*name) parameters;
 /* clang-format on */
 

@@ -24,6 +24,10 @@ LAYERS = {
     "lib/client": "lib/base lib/protocol lib/verbs lib/include lib/client/managed",
     "lib/client/managed": "lib/base lib/protocol lib/verbs lib/include lib/client",
 
+    "lib/preload": "",
+    "lib/adopt": "lib/base lib/protocol lib/verbs lib/include lib/client lib/client/managed "
+                 "lib/preload",
+
     "lib/doctor/facts": "lib/base lib/json lib/protocol lib/verbs",
     "lib/doctor/rules": "lib/base lib/json lib/protocol lib/doctor/facts",
     "lib/doctor/probe": "lib/base lib/json lib/protocol lib/verbs lib/doctor/facts "
@@ -52,6 +56,7 @@ LAYERS = {
     "cli/doctor": "lib/base lib/json lib/protocol lib/doctor/* cli",
     "cli/explain": "lib/base lib/json lib/protocol lib/doctor/rules cli",
     "cli/pipe": "lib/base lib/json lib/include cli",
+    "cli/run": "lib/base lib/json lib/preload cli daemon/config",  # only for quantity.h
     "examples": "lib/include",
 }
 

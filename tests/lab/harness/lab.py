@@ -18,7 +18,7 @@ from .programs import Programs
 class Lab:
     """A context manager that boots both guests on entry and leaves nothing behind on exit.
 
-    A minimal lab has only rdmad, rdmactl and the library, so nothing else needs to be built.
+    A minimal lab has only rdmad, rdmactl and their libraries, so nothing else needs to be built.
     """
 
     a: Host
