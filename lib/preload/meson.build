@@ -4,6 +4,8 @@
 preload_sources = files('loader.c', 'lookup.c', 'real.c', 'stub.c')
 preload_map = meson.current_source_dir() / 'preload.map'
 preload_flags = ['-fno-sanitize=all', '-fno-lto', '-fno-exceptions']
+preload_dependencies = [cc.find_library('dl', required: false), threads,
+  ibverbs.partial_dependency(compile_args: true), rdmacm.partial_dependency(compile_args: true)]
 
 preload = shared_module('rdmad-preload', preload_sources,
   c_args: preload_flags,
@@ -11,8 +13,7 @@ preload = shared_module('rdmad-preload', preload_sources,
   link_depends: 'preload.map',
   gnu_symbol_visibility: 'hidden',
   include_directories: top,
-  dependencies: [cc.find_library('dl', required: false), threads,
-    ibverbs.partial_dependency(compile_args: true), rdmacm.partial_dependency(compile_args: true)],
+  dependencies: preload_dependencies,
   install: true,
   install_dir: run_library_dir)
 run_libraries += preload

@@ -30,6 +30,11 @@ def test_rpm_spec_packages_every_installed_file(tmp_path):
     files = run_here("rpm", f"--dbpath={tmp_path}/db", "-qlp", *tmp_path.glob("RPMS/*/*.rpm"))
     assert {"/usr/sbin/rdmad", "/etc/rdmad/rdmad.conf", "/usr/include/rdmaclient.h",
             "/usr/lib/systemd/system/rdmad.service"} <= set(files.split())
+    assert "/rdmad/librdmad-preload.so" in files
+    # Otherwise the stub's symbol versions would be offered to other packages.
+    provided = run_here("rpm", f"--dbpath={tmp_path}/db", "-qp", "--provides",
+                        *tmp_path.glob("RPMS/*/*.rpm"))
+    assert "librdmaclient.so.1" in provided and "librdmad-" not in provided
 
 
 def test_programs_build_and_run_from_a_clone(lab, tmp_path):
@@ -56,3 +61,5 @@ def test_programs_build_and_run_from_a_clone(lab, tmp_path):
     paths = f"export PKG_CONFIG_PATH={PREFIX}/lib/pkgconfig LD_LIBRARY_PATH={PREFIX}/lib"
     assert_external_program_runs(lab.a, lab.b, f"{PREFIX}/lib", paths)
     assert len(daemon.events.all("connection.up")) == 2
+    maps = lab.a.run([f"{PREFIX}/bin/rdmactl", "run", "cat", "/proc/self/maps"]).out
+    assert f"{PREFIX}/lib/rdmad/librdmad-preload.so" in maps
