@@ -22,7 +22,8 @@ read. Later versions add keys, and remove none.
 ## status [--watch]
 
 List connections and listeners. Exits with 1 if a connection is stalled or
-recovering, or if the daemon cannot use its key file. With *--watch* (*-w*),
+recovering, if an adopted QP that cannot be healed has failed, or if the daemon
+cannot use its key file. With *--watch* (*-w*),
 show the list again every second; on a terminal, as much as fits, with troubled
 connections first.
 

@@ -90,7 +90,7 @@ static void add_connection(json_object *event, const struct notice *notice)
 {
 	const struct connection *conn = notice->connection;
 
-	json_add_text(event, "mode", report_mode(conn));
+	json_add_text(event, "mode", report_mode(connection_mode(conn)));
 	json_add_text(event, "role", report_role(conn));
 	json_add_text(event, "peer", conn->host);
 	json_add_number(event, "port", conn->port);

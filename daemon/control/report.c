@@ -25,17 +25,11 @@ const char *report_role(const struct connection *conn)
 	return connection_is_dialler(conn) ? "dialler" : "acceptor";
 }
 
-/* Until a restored connection's library has registered, only the binding has the mode. */
-static enum mode mode_of(const struct connection *conn)
-{
-	return MAX(conn->binding.mode, conn->params.mode);
-}
-
-const char *report_mode(const struct connection *conn)
+const char *report_mode(enum mode mode)
 {
 	static const char *const names[MODE_COUNT] = { "raw", "managed", "adopted" };
 
-	return names[mode_of(conn)];
+	return names[mode];
 }
 
 const char *report_method(enum method method)
@@ -126,11 +120,11 @@ json_object *report_connection(const struct connection *conn)
 
 	json_add_id(object, "id", &conn->end.id);
 	json_add_text(object, "state", report_state(conn));
-	json_add_text(object, "mode", report_mode(conn));
+	json_add_text(object, "mode", report_mode(connection_mode(conn)));
 	json_add_text(object, "guarantee",
-		      mode_of(conn) == MODE_RAW || !bound || unmatched ? NULL
-		      : binding->exact				       ? "exact"
-								       : "messages");
+		      connection_mode(conn) == MODE_RAW || !bound || unmatched ? NULL
+		      : binding->exact					       ? "exact"
+									       : "messages");
 	json_add_bool(object, "moves", conn->params.moves);
 	json_add_text(object, "role", report_role(conn));
 	json_add_number(object, "generation", conn->generation);

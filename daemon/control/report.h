@@ -33,5 +33,5 @@ bool report_shows_peer(const struct peer *peer);
 const char *report_role(const struct connection *conn);
 /* Adds its pid, its uid and its name. */
 void report_owner(json_object *object, const struct identity *owner);
-const char *report_mode(const struct connection *conn);
+const char *report_mode(enum mode mode);
 const char *report_method(enum method method);

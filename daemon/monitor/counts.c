@@ -11,11 +11,14 @@ const char *const counts_states[COUNTS_STATES] = {
 	"ready", "connecting", "verifying", "recovering", "stalled", "unclaimed", "unmatched",
 };
 
-static void count_connection(struct counts *counts, const char *state)
+static void count_connection(struct counts *counts, const struct connection *conn)
 {
+	const char *state = report_state(conn);
+
 	for (size_t i = 0; i < COUNTS_STATES; i++)
 		if (!strcmp(state, counts_states[i])) {
 			counts->connections[i]++;
+			counts->modes[connection_mode(conn)]++;
 			return;
 		}
 }
@@ -25,7 +28,7 @@ struct counts counts_take(const struct core *core)
 	struct counts counts = { 0 };
 
 	list_each(conn, &core->connections, struct connection, node)
-		count_connection(&counts, report_state(conn));
+		count_connection(&counts, conn);
 	list_each(client, &core->clients, struct client, node) {
 		counts.clients += !client->unrecorded;
 		list_each(listener, &client->listeners, struct listener, node)

@@ -9,6 +9,7 @@
 
 struct counts {
 	unsigned int connections[COUNTS_STATES]; /* by counts_states[] */
+	unsigned int modes[MODE_COUNT];		 /* of the same connections */
 	unsigned int paths[3];			 /* by enum path_state */
 	unsigned int clients, listeners, peers, rails_up, rails_down;
 };

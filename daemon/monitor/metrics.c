@@ -24,34 +24,38 @@ static const usec_t bucket_bounds[] = {
 	2500 * MSEC, 5 * SECOND, 10 * SECOND, 30 * SECOND, 60 * SECOND, 300 * SECOND,
 };
 
-struct recoveries {
+struct cause_count {
 	const char *cause, *reason;
 	uint64_t count;
 };
 
 struct metrics {
 	time_t started;
-	struct recoveries by_cause[CAUSES_MAX];
+	struct cause_count recovered[CAUSES_MAX], not_healed[CAUSES_MAX];
 	uint64_t within[ARRAY_SIZE(bucket_bounds)], recoveries;
 	usec_t recovery_time;
 	uint64_t events[]; /* by enum notice_type */
 };
 
-static void count_recovery(struct metrics *metrics, const struct fault *fault, usec_t outage)
+static void count_cause(struct cause_count *counts, const struct fault *fault)
 {
 	const char *cause = fault_cause_id(fault), *reason = fault_reason_id(fault);
 
+	for (struct cause_count *entry = counts; entry < counts + CAUSES_MAX; entry++)
+		if (!entry->count ||
+		    (!strcmp(entry->cause, cause) && !strcmp(entry->reason, reason))) {
+			*entry = (struct cause_count){ cause, reason, entry->count + 1 };
+			return;
+		}
+}
+
+static void count_recovery(struct metrics *metrics, const struct fault *fault, usec_t outage)
+{
 	metrics->recoveries++;
 	metrics->recovery_time += outage;
 	for (size_t i = 0; i < ARRAY_SIZE(bucket_bounds); i++)
 		metrics->within[i] += outage <= bucket_bounds[i];
-	for (struct recoveries *entry = metrics->by_cause; entry < metrics->by_cause + CAUSES_MAX;
-	     entry++)
-		if (!entry->count ||
-		    (!strcmp(entry->cause, cause) && !strcmp(entry->reason, reason))) {
-			*entry = (struct recoveries){ cause, reason, entry->count + 1 };
-			return;
-		}
+	count_cause(metrics->recovered, fault);
 }
 
 void metrics_count(struct daemon *daemon, const struct notice *notice)
@@ -61,6 +65,8 @@ void metrics_count(struct daemon *daemon, const struct notice *notice)
 	daemon->metrics->events[notice->type]++;
 	if (notice->type == NOTICE_CONNECTION_UP && conn->recoveries)
 		count_recovery(daemon->metrics, &conn->last_error, conn->outage);
+	if (notice->type == NOTICE_CONNECTION_DOWN && conn->state == CONN_UNMATCHED)
+		count_cause(daemon->metrics->not_healed, &notice->fault);
 }
 
 static void add_gauge(json_object *all, const char *name, const char *help, double value)
@@ -93,6 +99,10 @@ static void add_counts(json_object *all, const struct core *core)
 
 	for (size_t i = 0; i < COUNTS_STATES; i++)
 		family_sample(family, "", LABELS("state", counts_states[i]), counts.connections[i]);
+	family = family_add(all, "rdmad_connections_by_mode", "gauge",
+			    "Ends of connections, by mode.");
+	for (size_t i = 0; i < MODE_COUNT; i++)
+		family_sample(family, "", LABELS("mode", report_mode(i)), counts.modes[i]);
 	add_gauge(all, "rdmad_clients", "Open instances of the library.", counts.clients);
 	add_gauge(all, "rdmad_listeners", "Ports that applications listen on.", counts.listeners);
 	add_gauge(all, "rdmad_peers", "Hosts in contact.", counts.peers);
@@ -104,18 +114,25 @@ static void add_counts(json_object *all, const struct core *core)
 		family_sample(family, "", LABELS("state", report_path_state(i)), counts.paths[i]);
 }
 
+static void add_causes(struct family family, const struct cause_count *counts)
+{
+	for (size_t i = 0; i < CAUSES_MAX && counts[i].count; i++)
+		family_sample(family, "",
+			      LABELS("cause", counts[i].cause, "reason", counts[i].reason),
+			      counts[i].count);
+}
+
 static void add_recoveries(json_object *all, const struct metrics *metrics)
 {
 	struct family family =
 		family_add(all, "rdmad_recoveries_total", "counter",
 			   "Connections that came back, by what had ended their QPs.");
 
-	for (size_t i = 0; i < CAUSES_MAX && metrics->by_cause[i].count; i++) {
-		const struct recoveries *entry = &metrics->by_cause[i];
-
-		family_sample(family, "", LABELS("cause", entry->cause, "reason", entry->reason),
-			      entry->count);
-	}
+	add_causes(family, metrics->recovered);
+	family = family_add(
+		all, "rdmad_unmatched_failures_total", "counter",
+		"Adopted QPs that failed and could not be healed, by their first error.");
+	add_causes(family, metrics->not_healed);
 	family = family_add(all, "rdmad_recovery_duration_seconds", "histogram",
 			    "Time from a connection's down event to its next up event.");
 	for (size_t i = 0; i < ARRAY_SIZE(bucket_bounds); i++) {

@@ -57,11 +57,12 @@ static void add(struct script *script, struct broker_message *message, int type)
 	script_add(script, bytes, broker_encode(message, bytes, sizeof(bytes)));
 }
 
-/* Adds a seed for each type of message after each step of a valid connect. */
-static void add_seeds(struct id subject, bool plain)
+/* Adds a seed for each type of message after each step of a valid connect or announcement. */
+static void add_seeds(struct id subject, bool plain, enum mode mode)
 {
-	static const int steps[] = { BROKER_SYNCED, BROKER_CONNECTION, BROKER_PREPARED,
-				     BROKER_ACTIVATED };
+	const int steps[] = { BROKER_SYNCED,
+			      mode == MODE_ADOPTED ? BROKER_ADOPT : BROKER_CONNECTION,
+			      BROKER_PREPARED, BROKER_ACTIVATED };
 	struct broker_message message = {
 		.end = { subject, ROLE_DIALLER },
 		.version_min = BROKER_VERSION_MIN,
@@ -70,7 +71,13 @@ static void add_seeds(struct id subject, bool plain)
 		.port = FIXTURE_PORT,
 		.backlog = 4,
 		.host = "10.0.0.2",
-		.params = { .timeout_ms = 3000, .plain = plain },
+		.params = { .timeout_ms = 3000, .mode = mode, .plain = plain },
+		/* The model lets any process claim the first QP, so the search for its other end
+		   runs. */
+		.claim = { world.hosts[0].nics[0].address, world.hosts[1].nics[0].address, 16, 17,
+			   1024 },
+		.device = "rxe0",
+		.device_port = 1,
 		.qp = { .qpn = 999, .reads = 1 },
 	};
 	struct script script = { 0 };
@@ -95,8 +102,9 @@ static void add_seeds(struct id subject, bool plain)
 void fuzz_seeds(void)
 {
 	fixture_begin();
-	add_seeds((struct id){ { 1 } }, false);
-	add_seeds((struct id){ { 1 } }, true);
-	add_seeds(fixture_connection(), false);
+	add_seeds((struct id){ { 1 } }, false, MODE_RAW);
+	add_seeds((struct id){ { 1 } }, true, MODE_RAW);
+	add_seeds((struct id){ { 1 } }, false, MODE_ADOPTED);
+	add_seeds(fixture_connection(), false, MODE_RAW);
 	fixture_end();
 }

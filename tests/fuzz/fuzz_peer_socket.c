@@ -79,6 +79,7 @@ static void add_seeds(struct id subject)
 		.attempt = 1,
 		.version_min = PEER_VERSION_MIN,
 		.version_max = PEER_VERSION_MAX,
+		.features = PEER_FEATURE_ADOPTION,
 		.boot = { { 2 } },
 		.instance = { { 3 } },
 		.node = "intruder",
@@ -89,6 +90,7 @@ static void add_seeds(struct id subject)
 		.mtu = 1024,
 		.qp = { .qpn = 999, .reads = 1 },
 		.gid = *address,
+		.claim = { *address, world.hosts[1].nics[0].address, 999, 16, 1024 },
 		.fault = FAULT(REASON_CLOSED),
 	};
 	struct script script = { 0 };

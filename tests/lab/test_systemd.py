@@ -9,6 +9,7 @@ import pytest
 from harness import now, wait_until
 from support import RETRY_EXC, Daemon, rdmactl, schema, start_both_ways, start_server, start_traffic
 from support.building import assert_external_program_runs, packages, replace_dpkg_database
+from support.claims import assert_only_owners_claims_count
 from support.doctor import doctor
 from support.hostile import SHOWN, assert_plain, start_hostile
 from support.sockets import DAEMON_PORT, hold_ports
@@ -93,6 +94,10 @@ def test_daemon_runs_unprivileged_in_its_sandbox(lab, service, figure):
         verdict = doctor(asker, other.ip).expect()
         assert [probe["result"] for probe in verdict["probes"]] == ["ok"] * 8
         assert "unknown" not in [finding["cause"] for finding in verdict["findings"]]
+
+
+def test_daemon_in_its_sandbox_finds_the_owner_of_a_qp(lab):
+    assert_only_owners_claims_count(lab)
 
 
 def test_programs_build_and_run_from_the_packages(lab):

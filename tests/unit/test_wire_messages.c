@@ -98,7 +98,8 @@ static void test_longest_record_fits_its_slot_and_a_zeroed_slot_is_free(void **s
 				    .owner = { 1000, 42, UINT64_MAX, 77 },
 				    .port = 7000,
 				    .binding = *longest_binding(),
-				    .ending = FAULT_REMOTE(REASON_CLOSED) };
+				    .ending = FAULT_REMOTE(REASON_CLOSED),
+				    .announced = { { [15] = 5 } } };
 	uint8_t slot[RECORD_SIZE];
 	int size = record_encode(&kept, slot);
 
@@ -107,6 +108,7 @@ static void test_longest_record_fits_its_slot_and_a_zeroed_slot_is_free(void **s
 	assert_memory_equal(&got.owner, &kept.owner, sizeof(got.owner));
 	assert_memory_equal(&got.binding, longest_binding(), sizeof(got.binding));
 	assert_true(got.port == 7000 && got.ending.reason == REASON_CLOSED && got.ending.remote);
+	assert_true(id_equal(&got.announced, &kept.announced));
 
 	memset(slot, 0, sizeof(slot));
 	assert_true(record_decode(&got, slot) > 0 && got.type == RECORD_FREE);
@@ -136,6 +138,8 @@ static void test_values_out_of_range_are_refused(void **state UNUSED)
 		PAIR(BROKER_ACTIVATE, setup.mtu, MTU_MAX, 2 * MTU_MAX),
 		PAIR(BROKER_ACTIVATE, setup.mtu, 1024, 1500),
 		PAIR(BROKER_COMMIT, binding.mtu, MTU_MIN, MTU_MIN / 2),
+		PAIR(BROKER_ADOPT, claim.mtu, MTU_MIN, 0),
+		PAIR(BROKER_KEY, key.step, KEY_UNKNOWN, KEY_UNKNOWN + 1),
 #undef PAIR
 	};
 
@@ -216,6 +220,15 @@ static void test_every_reason_has_its_own_id_an_errno_and_a_sentence(void **stat
 	}
 }
 
+static void test_every_unsupported_feature_has_its_own_sentence(void **state UNUSED)
+{
+	/* 0 has the sentence that a feature from a later version gets. */
+	for (int what = 1; what < UNSUPPORTED_COUNT; what++)
+		for (int other = 0; other < what; other++)
+			assert_string_not_equal(fault_describe(&FAULT_UNSUPPORTED(what)).text,
+						fault_describe(&FAULT_UNSUPPORTED(other)).text);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -227,6 +240,7 @@ int main(void)
 		cmocka_unit_test(test_hello_of_a_later_version_gives_its_range),
 		cmocka_unit_test(test_cm_token_survives_padding_and_refuses_other_data),
 		cmocka_unit_test(test_every_reason_has_its_own_id_an_errno_and_a_sentence),
+		cmocka_unit_test(test_every_unsupported_feature_has_its_own_sentence),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

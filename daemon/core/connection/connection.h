@@ -179,6 +179,12 @@ static inline struct path_request connection_request(const struct connection *co
 				      no_atomics };
 }
 
+/* Until a restored connection's library has registered, only the binding has the mode. */
+static inline enum mode connection_mode(const struct connection *conn)
+{
+	return MAX(conn->binding.mode, conn->params.mode);
+}
+
 static inline bool connection_is_adopted(const struct connection *conn)
 {
 	return conn->binding.mode == MODE_ADOPTED;

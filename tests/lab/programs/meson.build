@@ -11,8 +11,9 @@ foreach name, sources : {
   executable(name, sources, link_with: lab_say, dependencies: rdmaclient_dep)
 endforeach
 
-# It speaks the sockets' protocols itself, as no library would.
+# These speak the sockets' protocols themselves, as no library would.
 executable('lab-flood', 'flood.c', dependencies: common_dep)
+executable('lab-claims', 'claims.c', dependencies: [common_dep, threads])
 
 # An ordinary librdmacm program.
 executable('lab-cm-peer', 'cm_peer.c', dependencies: [rdmacm, ibverbs])
