@@ -121,6 +121,12 @@ static void check_round_trip(const struct format *format, const uint8_t *wire, i
 				 wire[i], again[i]);
 }
 
+static bool broker_has_optional_field(void)
+{
+	return (broker_message.device_id && broker_message.type != BROKER_ADOPT) ||
+	       broker_message.holds_atomics;
+}
+
 /* A message that is cut within an optional last field is the message without that field. */
 static void check_every_cut(const struct format *format, const uint8_t *wire, int size)
 {
@@ -128,7 +134,7 @@ static void check_every_cut(const struct format *format, const uint8_t *wire, in
 	int required = size;
 
 	assert_int_equal(format->decode(wire, size), size);
-	if (format == &broker_format ? broker_message.device_id || broker_message.holds_atomics
+	if (format == &broker_format ? broker_has_optional_field()
 				     : peer_message.atomics || peer_message.holds_atomics)
 		required -= sizeof(uint32_t);
 	if (format == &peer_format && peer_message.rail_features) {
