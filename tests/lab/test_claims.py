@@ -6,9 +6,10 @@ from support.claims import assert_only_owners_claims_count
 
 def test_only_the_process_that_has_a_qp_can_claim_it(lab, daemons):
     shown = assert_only_owners_claims_count(lab)
+    assert len(shown) == 10
     own = shown["main_thread"]
     assert (own["process"], own["peer"], own["device"]) == ("lab-claims", lab.b.ip, "rxe0")
-    assert f"Cannot heal QPs with {lab.b.ip}: " in rdmactl(lab.a, "status").out
+    assert f"Cannot heal QPs with {lab.b.ip}: " in rdmactl(lab.a, "status", user="root").out
     assert "Cannot heal" in lab.a.run(["rdmactl", "show", own["id"]], check=False).out
     metrics = rdmactl(lab.a, "metrics").out
     assert f'rdmad_connections{{state="unmatched"}} {len(shown)}' in metrics

@@ -53,7 +53,7 @@ static void claim(const char *kind, uint32_t qpn, uint32_t remote_qpn)
 	adopt.claim.qpn = qpn;
 	adopt.claim.remote_qpn = remote_qpn;
 	tell_daemon(&adopt);
-	printf("{\"type\": \"claimed\", \"kind\": \"%s\", \"id\": \"%s\", \"qpn\": %u}\n", kind,
+	printf("{\"type\": \"claimed\", \"case\": \"%s\", \"id\": \"%s\", \"qpn\": %u}\n", kind,
 	       id_format(&adopt.end.id).text, qpn);
 	fflush(stdout);
 }

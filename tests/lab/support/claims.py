@@ -20,13 +20,13 @@ def assert_only_owners_claims_count(lab: Lab) -> dict[str, dict]:
         shown = {conn["id"]: conn for conn in status["connections"] if conn["obstacle"]}
         if len(shown) < len(claims):
             return None
-        return {claim["kind"]: shown[claim["id"]] for claim in claims}
+        return {claim["case"]: shown[claim["id"]] for claim in claims}
 
     owner = Records(lab.a.spawn(["lab-claims", lab.a.ip, lab.b.ip]))
-    claims = [owner.expect("claimed") for _ in OWN + NOT_OWN]
-    for claim in [claim for claim in claims if claim["kind"] in OWN]:
+    claims = [owner.expect("claimed", case=kind) for kind in OWN + NOT_OWN]
+    for claim in [claim for claim in claims if claim["case"] in OWN]:
         other = Records(spawn_as_other(lab.a, "lab-claims", lab.a.ip, lab.b.ip, claim["qpn"]))
-        claims.append(other.expect("claimed") | {"kind": "foreign_" + claim["kind"]})
+        claims.append(other.expect("claimed") | {"case": "foreign_" + claim["case"]})
     shown = wait_until(all_have_obstacles, 20, "the daemons to judge every claim")
     for kind, conn in shown.items():
         assert (conn["state"], conn["mode"]) == ("unmatched", "adopted"), conn
