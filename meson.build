@@ -53,6 +53,7 @@ run_libraries = []
 
 subdir('lib')
 subdir('lib/preload')
+subdir('lib/adopt')
 subdir('lib/json')
 subdir('lib/doctor/facts')
 subdir('lib/doctor/rules')

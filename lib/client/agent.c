@@ -10,6 +10,7 @@
 #include "lib/base/outbox.h"
 #include "lib/base/system.h"
 #include "lib/base/thread.h"
+#include "lib/client/adopter.h"
 #include "lib/client/domain.h"
 #include "lib/client/error.h"
 #include "lib/client/resolver.h"
@@ -205,10 +206,21 @@ static void sleep_until(struct agent *agent, struct pollfd *fds, size_t count, u
 	pthread_mutex_lock(&agent->client->lock);
 }
 
+enum {
+	FD_WAKE,
+	FD_SOCKET,
+	FD_ADOPTER,
+	FD_DEVICES
+};
+
 static void run_once(struct agent *agent)
 {
 	struct rdmac *client = agent->client;
-	struct pollfd fds[2 + DEVICES_MAX] = { { .fd = agent->wake, .events = POLLIN } };
+	struct pollfd fds[FD_DEVICES + DEVICES_MAX] = {
+		[FD_WAKE] = { .fd = agent->wake, .events = POLLIN },
+		[FD_ADOPTER] = { .fd = client->adopter ? client->adopter->fd : -1,
+				 .events = POLLIN },
+	};
 	struct device *devices[DEVICES_MAX];
 	size_t count = 0;
 	eventfd_t wakes;
@@ -225,24 +237,26 @@ static void run_once(struct agent *agent)
 	if (agent->socket < 0)
 		until = MIN(until, agent->next_connect);
 
-	fds[1].fd = agent->socket;
-	fds[1].events = POLLIN | (agent->socket_is_full ? POLLOUT : 0);
+	fds[FD_SOCKET].fd = agent->socket;
+	fds[FD_SOCKET].events = POLLIN | (agent->socket_is_full ? POLLOUT : 0);
 	list_each(device, &client->devices, struct device, node) {
 		if (device->gone)
 			continue;
-		fds[2 + count] = (struct pollfd){ device->context->async_fd, POLLIN, 0 };
+		fds[FD_DEVICES + count] = (struct pollfd){ device->context->async_fd, POLLIN, 0 };
 		devices[count++] = device;
 	}
-	sleep_until(agent, fds, 2 + count, agent->broken || agent->woken ? 0 : until);
+	sleep_until(agent, fds, FD_DEVICES + count, agent->broken || agent->woken ? 0 : until);
 
-	if (fds[0].revents)
+	if (fds[FD_WAKE].revents)
 		eventfd_read(agent->wake, &wakes);
+	if (client->adopter)
+		client->adopter->run(fds[FD_ADOPTER].revents);
 	for (size_t i = 0; i < count; i++)
-		if (fds[2 + i].revents)
+		if (fds[FD_DEVICES + i].revents)
 			watch_device(client, devices[i]);
-	if (fds[1].revents & POLLOUT)
+	if (fds[FD_SOCKET].revents & POLLOUT)
 		flush(agent);
-	if (((fds[1].revents & ~POLLOUT) || agent->broken) && !read_packet(agent))
+	if (((fds[FD_SOCKET].revents & ~POLLOUT) || agent->broken) && !read_packet(agent))
 		disconnect(agent);
 }
 

@@ -61,6 +61,14 @@ struct fault client_daemon_fault(const struct rdmac *client)
 	return client->daemon_fault.reason ? client->daemon_fault : FAULT(REASON_DAEMON_SILENT);
 }
 
+bool client_excludes(const struct rdmac *client, uint32_t device_id)
+{
+	for (unsigned int i = 0; i < client->excluded.count; i++)
+		if (client->excluded.ids[i] == device_id)
+			return true;
+	return false;
+}
+
 void attention_add(struct rdmac *client, struct list *list, struct list *node)
 {
 	pthread_mutex_lock(&client->attention_lock);
@@ -195,13 +203,14 @@ static void client_free(struct rdmac *client)
 	free(client);
 }
 
-static int client_new(struct rdmac **out, bool needs_daemon)
+int client_new(struct rdmac **out, const struct adopter *adopter, bool needs_daemon)
 {
 	struct rdmac *client = calloc(1, sizeof(*client));
 	int error;
 
 	if (!client)
 		return error_cannot(-ENOMEM, "open the library");
+	client->adopter = adopter;
 	pthread_mutex_init(&client->lock, NULL);
 	pthread_mutex_init(&client->attention_lock, NULL);
 	condition_init(&client->changed);
@@ -236,7 +245,7 @@ static int client_new(struct rdmac **out, bool needs_daemon)
 
 int rdmac_open_start(struct rdmac **client)
 {
-	return client ? client_new(client, false) : ERROR_NULL();
+	return client ? client_new(client, NULL, false) : ERROR_NULL();
 }
 
 int rdmac_open(struct rdmac **out)
@@ -244,7 +253,7 @@ int rdmac_open(struct rdmac **out)
 	struct wait wait = wait_begin(WELCOME_TIMEOUT_MS);
 	struct rdmac *client = NULL;
 	struct fault fault;
-	int error = out ? client_new(&client, true) : ERROR_NULL();
+	int error = out ? client_new(&client, NULL, true) : ERROR_NULL();
 
 	if (!client)
 		return error;

@@ -28,7 +28,8 @@ struct rdmac {
 	/* Signalled when the session, a listener, the event queue or a registration changes. */
 	pthread_cond_t changed;
 	struct agent *agent;
-	struct resolver *resolver; /* NULL until a name is looked up */
+	const struct adopter *adopter; /* NULL in librdmaclient */
+	struct resolver *resolver;     /* NULL until a name is looked up */
 	pthread_t worker;
 	pthread_cond_t worker_woken;
 	bool worker_started, worker_stopped;
@@ -67,6 +68,8 @@ struct rdmac {
 	usec_t newest_watch, next_poll, next_check, next_deadline, next_device_scan;
 };
 
+/* As rdmac_open_start(), but with `needs_daemon` it fails if no daemon is running. */
+int client_new(struct rdmac **client, const struct adopter *adopter, bool needs_daemon);
 /* Takes the client's lock, unless client_check() fails. */
 int client_enter(struct rdmac *client);
 /* Releases the client's lock, and returns `result`. */
@@ -78,6 +81,8 @@ int client_check(const struct rdmac *client);
  * registers with it.
  */
 void daemon_send(struct rdmac *client, const struct broker_message *message);
+/* Whether the daemon's configuration excludes the device. */
+bool client_excludes(const struct rdmac *client, uint32_t device_id);
 /* The fault to report when a deadline passes with no answer from the daemon. */
 struct fault client_daemon_fault(const struct rdmac *client);
 

@@ -52,6 +52,15 @@ void conn_destroy(struct rdmac_conn *conn)
 	free(conn);
 }
 
+int conn_rename(struct rdmac_conn *conn, const struct end *end)
+{
+	struct table *table = &conn->client->conn_table;
+
+	table_remove(table, &conn->entry);
+	conn->end = *end;
+	return table_add(table, &conn->entry, conn, &conn->end, sizeof(conn->end));
+}
+
 void conn_put(struct rdmac_conn *conn)
 {
 	if (!--conn->references)

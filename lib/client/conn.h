@@ -45,6 +45,7 @@ struct rdmac_conn {
 	bool connecting; /* it is counted in client->connecting */
 	/* `registered`: some daemon has been told of it, so a close must be sent too. */
 	bool registered, accepted, stalled, redialling;
+	bool unmatched;	    /* it is adopted, and the daemons have not found its other end */
 	usec_t deadline;    /* for the first QP, or for giving up on a recovery */
 	struct timer timer; /* for that deadline, or for a managed close's linger time */
 	/* The numbers of the latest handshake attempt, and of the latest QP that became ready. */
@@ -89,6 +90,8 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 	     struct rdmac_conn **conn);
 /* The only function that changes `state`. It also sets the deadline that goes with the state. */
 void conn_set_state(struct rdmac_conn *conn, enum rdmac_state state);
+/* Gives it another id or role. Without memory it fails, and has left conn_table. */
+int conn_rename(struct rdmac_conn *conn, const struct end *end);
 void conn_put(struct rdmac_conn *conn);
 void conn_destroy(struct rdmac_conn *conn);
 /* Drops the application's reference. An open connection is first closed for that reason. */

@@ -13,6 +13,7 @@
 #include <assert.h>
 
 #include "lib/base/system.h"
+#include "lib/client/adopter.h"
 #include "lib/client/conn.h"
 #include "lib/client/event.h"
 #include "lib/client/group.h"
@@ -106,6 +107,10 @@ void conn_register(struct rdmac_conn *conn)
 
 	if (!is_in_table(conn) || !conn->client->registered)
 		return;
+	if (conn->unmatched && !closed) {
+		conn->registered |= conn->client->adopter->announce(conn);
+		return;
+	}
 	conn->registered = true;
 	/*
 	 * A request enters the state file only when a daemon hears of its accept. If it was closed
@@ -298,7 +303,7 @@ void conn_finish_step(struct rdmac_conn *conn, enum broker_type type, int error)
 static bool candidate_is_prepared(const struct rdmac_conn *conn)
 {
 	return conn->candidate && managed_is_finalized(conn) &&
-	       (!conn->managed || conn->candidate->pd->keys->state == KEYS_FULL);
+	       (!conn->managed || conn->managed->replay_queue.keys->is_ready(conn->candidate));
 }
 
 static void send_prepared(struct rdmac_conn *conn, bool activating)
@@ -367,13 +372,18 @@ static bool resume(struct rdmac_conn *conn, const struct qp_info *remote)
 	return conn->candidate;
 }
 
-static void activate(struct rdmac_conn *conn, const struct qp_setup *setup)
+static void activate(struct rdmac_conn *conn, const struct qp_setup *offered)
 {
+	struct qp_setup setup = *offered;
 	int error;
 
-	if (conn->managed && !resume(conn, &setup->remote))
+	if (conn->managed && !resume(conn, &setup.remote))
 		return;
-	error = generation_activate(conn->candidate, setup);
+	if (conn->options.adopted) { /* the program may have set these since the daemon was told */
+		setup.rnr_retry = conn->options.value[RDMAC_OPT_RNR_RETRY];
+		setup.rnr_timer = conn->options.value[RDMAC_OPT_RNR_TIMER];
+	}
+	error = generation_activate(conn->candidate, &setup);
 	if (conn->candidate)
 		conn_finish_step(conn, BROKER_ACTIVATED, error);
 }
@@ -446,7 +456,7 @@ static void on_step(struct rdmac_conn *conn, const struct broker_message *messag
 		activate(conn, &message->setup);
 	} else if (message->type == BROKER_PROBE && candidate->stage == STAGE_ACTIVATED) {
 		error = generation_probe(candidate, message->small_too);
-		if (error)
+		if (error || candidate->stage == STAGE_PROBED)
 			conn_finish_step(conn, BROKER_PROBED, error);
 	} else if (message->type == BROKER_COMMIT &&
 		   candidate->stage == (is_plain(conn) ? STAGE_ACTIVATED : STAGE_PROBED)) {
@@ -497,7 +507,7 @@ static bool wants_redial(const struct rdmac_conn *conn, const struct fault *endi
 /* The connection gets a new id, so that no old message can reach the peer's new process. */
 static void redial(struct rdmac_conn *conn, struct fault why)
 {
-	struct table *table = &conn->client->conn_table;
+	struct end end = conn->end;
 
 	conn_drop_candidate(conn);
 	begin_recovery(conn, why);
@@ -509,9 +519,8 @@ static void redial(struct rdmac_conn *conn, struct fault why)
 	conn->binding = (struct binding){ 0 };
 	conn->accepted = false;
 	conn->attempt = 0;
-	table_remove(table, &conn->entry);
-	system_random(&conn->end.id, sizeof(conn->end.id));
-	if (table_add(table, &conn->entry, conn, &conn->end, sizeof(conn->end))) {
+	system_random(&end.id, sizeof(end.id));
+	if (conn_rename(conn, &end)) {
 		close_locally(conn, why);
 		conn_put(conn);
 	} else {
@@ -541,6 +550,8 @@ void conns_on_message(struct rdmac *client, const struct broker_message *message
 	struct rdmac_conn *conn =
 		table_find(&client->conn_table, &message->end, sizeof(struct end));
 
+	if (conn && client->adopter && client->adopter->take_message(conn, message))
+		return;
 	if (!conn || (conn->state == RDMAC_CLOSED && message->type != BROKER_CLOSED))
 		return;
 	switch (message->type) {

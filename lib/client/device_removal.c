@@ -5,6 +5,7 @@
  * that returns is opened like any new one.
  */
 #include "lib/base/system.h"
+#include "lib/client/adopter.h"
 #include "lib/client/agent.h"
 #include "lib/client/conn.h"
 #include "lib/client/group.h"
@@ -31,7 +32,7 @@ static void end_generations(struct domain_pd *pd)
 	}
 }
 
-static bool release_pd(struct domain_pd *pd)
+static bool release_pd(const struct adopter *adopter, struct domain_pd *pd)
 {
 	end_generations(pd);
 	if (!list_empty(&pd->generations))
@@ -40,6 +41,8 @@ static bool release_pd(struct domain_pd *pd)
 	if (pd->pinned || groups_pin_pd(pd))
 		return false;
 	groups_drop_pd(pd);
+	if (adopter && !adopter->release_pd(pd))
+		return false;
 	return keys_release(pd) && destroyer_is_idle(pd->device->destroyer) && !domain_pd_free(pd);
 }
 
@@ -50,7 +53,7 @@ static bool release(struct rdmac *client, struct device *device)
 	list_each(domain, &client->domains, struct rdmac_domain, node)
 		list_each(pd, &domain->pds, struct domain_pd, node)
 			if (pd->device == device)
-				unused &= release_pd(pd);
+				unused &= release_pd(client->adopter, pd);
 	if (unused)
 		device_close(device);
 	return unused;

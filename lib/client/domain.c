@@ -51,19 +51,15 @@ void device_close(struct device *device)
 	free(device);
 }
 
-static int device_open(struct device *device, struct ibv_device *verbs)
+static int device_describe(struct device *device)
 {
 	struct ibv_device_attr attr;
-	int error;
+	int error = ibv_query_device(device->context, &attr);
 
-	TEXT_COPY(device->name, ibv_get_device_name(verbs));
-	device->id = device_id_of(verbs);
-	device->context = ibv_open_device(verbs);
-	if (!device->context)
-		return verbs_errno();
-	error = ibv_query_device(device->context, &attr);
 	if (error)
 		return -error;
+	TEXT_COPY(device->name, ibv_get_device_name(device->context->device));
+	device->id = device_id_of(device->context->device);
 	device->cq_size_max = attr.max_cqe;
 	device->reads_max = MIN(MIN(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom), 128);
 	device->atomics = attr.atomic_cap != IBV_ATOMIC_NONE;
@@ -73,14 +69,50 @@ static int device_open(struct device *device, struct ibv_device *verbs)
 	device->loses_flushes = vendor_loses_flushes(attr.vendor_id);
 	device->ports = attr.phys_port_cnt;
 	device->watchable = agent_sees_device(device->context);
-	return system_nonblocking(device->context->async_fd);
+	return 0;
+}
+
+static int device_open(struct device *device, struct ibv_device *verbs)
+{
+	int error;
+
+	device->context = ibv_open_device(verbs);
+	error = device->context ? device_describe(device) : verbs_errno();
+	return error ? error : system_nonblocking(device->context->async_fd);
+}
+
+int device_borrow(struct ibv_context *context, struct device **out)
+{
+	struct device *device = calloc(1, sizeof(*device));
+	int error;
+
+	if (!device)
+		return -ENOMEM;
+	list_init(&device->node);
+	device->context = context;
+	error = device_describe(device);
+	if (error)
+		device_give_back(device);
+	else
+		*out = device;
+	return error;
+}
+
+void device_give_back(struct device *device)
+{
+	device->context = NULL;
+	device_close(device);
+}
+
+static bool has_id_or_name(const struct device *device, uint32_t id, const char *name)
+{
+	return id && device->id ? device->id == id : !strcmp(device->name, name);
 }
 
 static struct device *find_open(struct rdmac *client, uint32_t id, const char *name)
 {
 	list_each(device, &client->devices, struct device, node)
-		if (!device->gone &&
-		    (id && device->id ? device->id == id : !strcmp(device->name, name)))
+		if (!device->gone && has_id_or_name(device, id, name))
 			return device;
 	return NULL;
 }
@@ -146,31 +178,45 @@ uint32_t device_id_by_name(struct rdmac *client, const char *name)
 	return device_get(client, 0, name, &device) ? 0 : device->id;
 }
 
-int domain_get_pd(struct rdmac_domain *domain, uint32_t id, const char *name,
-		  struct domain_pd **out)
+static struct domain_pd *pd_add(struct rdmac_domain *domain, struct device *device)
 {
-	struct domain_pd *pd;
-	struct device *device;
-	int error = device_get(domain->client, id, name, &device);
+	struct domain_pd *pd = calloc(1, sizeof(*pd));
 
-	if (error)
-		return error;
-	list_each(known, &domain->pds, struct domain_pd, node)
-		if (known->device == device) {
-			*out = known;
-			return scratch_pd_open(&known->verbs, known->device->context);
-		}
-	pd = calloc(1, sizeof(*pd));
 	if (!pd)
-		return -ENOMEM;
+		return NULL;
 	pd->device = device;
 	pd->serial = ++domain->pds_made;
 	list_init(&pd->node);
 	list_init(&pd->generations);
 	list_init(&pd->group_devices);
 	list_append(&domain->pds, &pd->node);
+	return pd;
+}
+
+static struct domain_pd *pd_on(struct rdmac_domain *domain, struct device *device)
+{
+	list_each(known, &domain->pds, struct domain_pd, node)
+		if (known->device == device)
+			return known;
+	return pd_add(domain, device);
+}
+
+int domain_get_pd(struct rdmac_domain *domain, uint32_t id, const char *name,
+		  struct domain_pd **out)
+{
+	struct device *device = domain->home ? domain->home->device : NULL;
+	struct domain_pd *pd;
+	int error = device && has_id_or_name(device, id, name)
+			    ? 0
+			    : device_get(domain->client, id, name, &device);
+
+	if (error)
+		return error;
+	pd = pd_on(domain, device);
+	if (!pd)
+		return -ENOMEM;
 	*out = pd;
-	return scratch_pd_open(&pd->verbs, pd->device->context);
+	return scratch_pd_open(&pd->verbs, device->context);
 }
 
 int domain_pd_free(struct domain_pd *pd)
@@ -200,6 +246,36 @@ struct rdmac_domain *rdmac_default_domain(struct rdmac *client)
 	return client_check(client) ? NULL : client->default_domain;
 }
 
+static struct rdmac_domain *domain_add(struct rdmac *client)
+{
+	struct rdmac_domain *domain = calloc(1, sizeof(*domain));
+
+	if (!domain)
+		return NULL;
+	domain->client = client;
+	list_init(&domain->node);
+	list_init(&domain->pds);
+	list_append(&client->domains, &domain->node);
+	return domain;
+}
+
+int domain_borrow(struct rdmac *client, struct device *device, struct ibv_pd *pd,
+		  struct rdmac_domain **out)
+{
+	struct rdmac_domain *domain = domain_add(client);
+
+	if (!domain)
+		return -ENOMEM;
+	domain->home = pd_add(domain, device);
+	if (!domain->home) {
+		domain_destroy(domain);
+		return -ENOMEM;
+	}
+	domain->home->verbs = (struct scratch_pd){ .pd = pd, .borrowed = true };
+	*out = domain;
+	return 0;
+}
+
 int rdmac_domain_new(struct rdmac *client, struct rdmac_domain **out)
 {
 	struct rdmac_domain *domain;
@@ -207,13 +283,9 @@ int rdmac_domain_new(struct rdmac *client, struct rdmac_domain **out)
 
 	if (error)
 		return error;
-	domain = calloc(1, sizeof(*domain));
+	domain = domain_add(client);
 	if (!domain)
 		return client_leave(client, error_cannot(-ENOMEM, "create a domain"));
-	domain->client = client;
-	list_init(&domain->node);
-	list_init(&domain->pds);
-	list_append(&client->domains, &domain->node);
 	*out = domain;
 	return client_leave(client, 0);
 }

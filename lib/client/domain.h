@@ -43,6 +43,7 @@ struct rdmac_domain {
 	struct list node, pds;
 	/* The memory from rdmac_reg_mr(). NULL until the first registration. */
 	struct registry *registry;
+	struct domain_pd *home; /* a program's own PD, which is not ours to free; or NULL */
 	uint64_t pds_made;
 	/* The connections, listeners and groups whose options name it. */
 	unsigned int users;
@@ -56,6 +57,12 @@ int domain_get_pd(struct rdmac_domain *domain, uint32_t id, const char *name,
 		  struct domain_pd **pd);
 /* Finds or opens a device, which is named as for domain_get_pd(). */
 int device_get(struct rdmac *client, uint32_t id, const char *name, struct device **device);
+/* Describes a program's own context. The agent leaves its events alone. */
+int device_borrow(struct ibv_context *context, struct device **device);
+void device_give_back(struct device *device);
+/* Makes a domain whose PD on that device is the program's. */
+int domain_borrow(struct rdmac *client, struct device *device, struct ibv_pd *pd,
+		  struct rdmac_domain **domain);
 bool device_has_active_port(const struct device *device);
 /* Opens the device and returns its id, or 0 if that fails. */
 uint32_t device_id_by_name(struct rdmac *client, const char *name);

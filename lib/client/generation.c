@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/system.h"
+#include "lib/client/adopter.h"
 #include "lib/client/conn.h"
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
@@ -65,6 +66,7 @@ static int make_private_cqs(struct rdmac_lease *generation, bool single,
 static int make_qp(struct rdmac_lease *generation, const struct broker_message *prepare)
 {
 	const struct rdmac_options *options = &generation->conn->options;
+	const struct adopter *adopter = generation->client->adopter;
 	struct ibv_qp_init_attr attr = { .qp_context = generation,
 					 .cap = capacity(options),
 					 .qp_type = IBV_QPT_RC };
@@ -74,35 +76,40 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 	if (error)
 		return error;
 	list_append(&generation->pd->generations, &generation->pd_node);
-	error = generation->group
-			? group_reserve(generation, &attr)
-			: make_private_cqs(generation, options->value[RDMAC_OPT_SINGLE_CQ], &attr);
+	error = adopter ? adopter->reserve(generation, &attr) : 0;
+	if (!error && !attr.send_cq)
+		error = generation->group
+				? group_reserve(generation, &attr)
+				: make_private_cqs(generation, options->value[RDMAC_OPT_SINGLE_CQ],
+						   &attr);
 	if (error)
 		return error;
 	generation->qp = ibv_create_qp(generation->pd->verbs.pd, &attr);
 	if (!generation->qp)
 		return verbs_errno();
+	generation->post_send = generation->qp->context->ops.post_send;
+	generation->post_recv = generation->qp->context->ops.post_recv;
 	error = qp_initialise(generation->qp, &generation->pd->verbs, prepare->device_port,
 			      generation->pd->device->atomics, &prepare->qp, &generation->info);
 	generation->info.reads =
 		MIN(options->value[RDMAC_OPT_READS], generation->pd->device->reads_max);
 	if (!error && generation->managed)
 		error = managed_prepare(generation, prepare->exact);
-	return error || !generation->group ? error : group_join(generation);
+	if (!error && adopter)
+		error = adopter->join(generation);
+	return error || !generation->shard ? error : group_join(generation);
 }
 
-int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare,
-		   struct rdmac_lease **out)
+static struct rdmac_lease *allocate(struct rdmac_conn *conn, uint32_t attempt)
 {
 	struct rdmac_lease *generation = calloc(1, sizeof(*generation));
-	int error;
 
 	if (!generation)
-		return -ENOMEM;
+		return NULL;
 	generation->client = conn->client;
 	generation->conn = conn;
 	generation->id = conn->end.id;
-	generation->attempt = prepare->attempt;
+	generation->attempt = attempt;
 	generation->group = conn->options.group;
 	generation->managed = conn->managed;
 	generation->held = true;
@@ -116,6 +123,34 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 	list_init(&generation->attention_node);
 	list_append(&conn->client->generations, &generation->node);
 	conn->references++;
+	return generation;
+}
+
+struct rdmac_lease *generation_borrow(struct rdmac_conn *conn, struct ibv_qp *qp)
+{
+	struct rdmac_lease *generation = allocate(conn, conn->attempt);
+
+	if (!generation)
+		return NULL;
+	generation->borrowed = generation->activated = true;
+	generation->stage = STAGE_READY;
+	generation->number = conn->generation;
+	generation->qp = qp;
+	generation->info.qpn = qp->qp_num;
+	generation->mtu = MTU_MIN; /* until the program connects it */
+	generation->pd = conn->options.domain->home;
+	list_append(&generation->pd->generations, &generation->pd_node);
+	return generation;
+}
+
+int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare,
+		   struct rdmac_lease **out)
+{
+	struct rdmac_lease *generation = allocate(conn, prepare->attempt);
+	int error;
+
+	if (!generation)
+		return -ENOMEM;
 	error = make_qp(generation, prepare);
 	if (error)
 		generation_destroy(generation);
@@ -157,6 +192,11 @@ int generation_probe(struct rdmac_lease *generation, bool small_too)
 {
 	int error = 0;
 
+	if (generation->managed && !generation->remote.scratch) {
+		managed_attach(generation, 0);
+		generation->stage = STAGE_PROBED;
+		return 0;
+	}
 	if (generation->managed)
 		managed_attach(generation, small_too + PROBE_PACKETS);
 	if (small_too)
@@ -178,11 +218,30 @@ int generation_post_marker(const struct rdmac_lease *generation, uint64_t wr_id)
 			     generation->remote.scratch ? PROBE_SMALL_SIZE : 0, wr_id);
 }
 
+/* A borrowed QP gets only drain markers. It is in ERR by then, so nothing is sent. */
+static int post_borrowed_marker(const struct rdmac_lease *generation, enum own_request request)
+{
+	struct ibv_recv_wr *bad_recv, recv = { .wr_id = own_wr_id(request) };
+	struct ibv_send_wr *bad_send, send = { .wr_id = own_wr_id(request),
+					       .opcode = IBV_WR_RDMA_WRITE,
+					       .send_flags = IBV_SEND_SIGNALED };
+	int error;
+
+	if (request == OWN_SEND_MARKER)
+		return generation->post_send(generation->qp, &send, &bad_send);
+	error = generation->post_recv(generation->qp, &recv, &bad_recv);
+	if (!error) /* as in qp_post_recv_marker() */
+		qp_move_to_error(generation->qp);
+	return error;
+}
+
 bool generation_post_own(struct rdmac_lease *generation, enum own_request request)
 {
 	if (generation->posted[request])
 		return true;
-	if (request == OWN_RECV_MARKER)
+	if (generation->borrowed)
+		generation->posted[request] = !post_borrowed_marker(generation, request);
+	else if (request == OWN_RECV_MARKER)
 		generation->posted[request] =
 			!qp_post_recv_marker(generation->qp, own_wr_id(request));
 	else
@@ -297,7 +356,7 @@ static void destroy_queues(struct rdmac_lease *generation)
 	struct destroyer *destroyer = generation->pd ? generation->pd->device->destroyer : NULL;
 
 	/* Its events can still come until it is destroyed, which fails after a forced removal. */
-	if (generation->qp)
+	if (generation->qp && generation->qp->qp_context == generation)
 		generation->qp->qp_context = NULL;
 	destroyer_add(destroyer, destroy_qp, generation->qp);
 	if (generation->recv_cq != generation->send_cq)
@@ -309,9 +368,12 @@ static void destroy_queues(struct rdmac_lease *generation)
 void generation_destroy(struct rdmac_lease *generation)
 {
 	assert(generation != generation->conn->activating);
+	if (generation->client->adopter)
+		generation->client->adopter->leave(generation);
 	if (generation->group)
 		group_leave(generation);
-	destroy_queues(generation);
+	if (!generation->borrowed)
+		destroy_queues(generation);
 	rkey_buffer_give_back(&generation->rkey_buffer);
 	if (generation->epoll >= 0)
 		close(generation->epoll);

@@ -12,6 +12,7 @@
 
 #include "lib/client/domain.h"
 #include "lib/client/managed/keys.h"
+#include "lib/client/managed/request.h"
 #include "lib/client/wc_summary.h"
 
 enum stage {
@@ -35,6 +36,7 @@ struct rdmac_lease {
 	uint32_t attempt, number;
 	enum stage stage;
 	bool managed, activated, drained;
+	bool borrowed; /* its QP is a program's own, and is not ours to destroy: see adopter.h */
 	bool awaits_error; /* it is failing, and the agent is waiting for its first real error */
 	bool held;	   /* it is the connection's `current` or `candidate` */
 	unsigned int leases;
@@ -42,6 +44,9 @@ struct rdmac_lease {
 
 	struct domain_pd *pd;
 	struct ibv_qp *qp;
+	/* The provider's calls. For a borrowed QP, those in its context lead back to us. */
+	post_send_call *post_send;
+	post_recv_call *post_recv;
 	struct ibv_cq *send_cq, *recv_cq;
 	struct ibv_comp_channel *channel;
 	struct qp_info info, remote;
@@ -81,11 +86,14 @@ struct rdmac_lease {
 /* Creates the QP that a PREPARE message asks for, in INIT. */
 int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare,
 		   struct rdmac_lease **generation);
+/* Makes a program's QP the first generation. The caller sets its calls. NULL without memory. */
+struct rdmac_lease *generation_borrow(struct rdmac_conn *conn, struct ibv_qp *qp);
 /*
  * Moves the QP to RTS. The client's lock is released meanwhile, so the connection may have closed
  * by the time this returns.
  */
 int generation_activate(struct rdmac_lease *generation, const struct qp_setup *setup);
+/* An adopted peer may take no probe. The generation is then in STAGE_PROBED at once. */
 int generation_probe(struct rdmac_lease *generation, bool small_too);
 void generation_hand_over(struct rdmac_lease *generation, uint32_t number);
 /* Moves the QP to ERR, and starts to finalize a managed generation. Repeating it does nothing. */

@@ -160,12 +160,12 @@ int group_join(struct rdmac_lease *generation)
 
 void group_leave(struct rdmac_lease *generation)
 {
-	if (!generation->shard)
-		return;
 	group_lock(generation->group);
-	table_remove(&generation->shard->members, &generation->entry);
-	generation->shard->room += generation->slots;
-	*shard_recent(generation->shard, generation->info.qpn) = NULL;
+	if (generation->shard) {
+		table_remove(&generation->shard->members, &generation->entry);
+		generation->shard->room += generation->slots;
+		*shard_recent(generation->shard, generation->info.qpn) = NULL;
+	}
 	attention_remove(generation->client, &generation->attention_node);
 	group_unlock(generation->group);
 }
@@ -232,8 +232,7 @@ void group_destroy(struct rdmac_group *group)
 	free(group);
 }
 
-static int group_new(struct rdmac *client, const struct rdmac_options *options,
-		     struct rdmac_group **out)
+int group_new(struct rdmac *client, const struct rdmac_options *options, struct rdmac_group **out)
 {
 	struct rdmac_group *group;
 	int error;
@@ -385,7 +384,7 @@ int rdmac_group_fd(struct rdmac_group *group)
 	return group->epoll < 0 ? make_fd(group) : group->epoll;
 }
 
-static bool take_events(struct rdmac_group *group)
+bool group_take_events(struct rdmac_group *group)
 {
 	bool has_events;
 
@@ -414,7 +413,7 @@ int rdmac_group_wait(struct rdmac_group *group, int timeout_ms)
 
 	if (epoll < 0)
 		return epoll;
-	if ((group->woken || !timeout_ms) && take_events(group))
+	if ((group->woken || !timeout_ms) && group_take_events(group))
 		return 0;
 	wait = wait_begin(timeout_ms);
 	for (int left = timeout_ms; left; left = wait_left_ms(&wait)) {
@@ -424,7 +423,8 @@ int rdmac_group_wait(struct rdmac_group *group, int timeout_ms)
 			atomic_store_explicit(&group->woken, true, memory_order_relaxed);
 			return 0;
 		}
-		if (take_events(group)) /* the channel of a removed device is always readable */
+		if (group_take_events(
+			    group)) /* the channel of a removed device is always readable */
 			return 0;
 	}
 	return wait_expired(&wait, "completion arrived");

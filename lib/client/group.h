@@ -57,6 +57,7 @@ struct rdmac_group {
 	struct list node;
 	struct rdmac_options options;
 	unsigned int users;
+	void *context;	   /* the adopter's */
 	bool domain_named; /* its options named a domain; otherwise it has the default one */
 
 	pthread_mutex_t lock;
@@ -95,6 +96,10 @@ static inline void group_unlock(struct rdmac_group *group)
 }
 
 /* group.c. The caller holds the client's lock, and these take the group's. */
+int group_new(struct rdmac *client, const struct rdmac_options *options,
+	      struct rdmac_group **group);
+/* Arms the CQs whose events have come. Returns whether there may be something to poll. */
+bool group_take_events(struct rdmac_group *group);
 /* Reserves CQ room for a new QP, and sets the CQs and the SRQ in `attr`. */
 int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
 int group_join(struct rdmac_lease *generation);
@@ -124,6 +129,13 @@ bool group_defers_close(struct rdmac_group *group, struct rdmac_conn *conn);
 void group_forget(struct rdmac_group *group, struct rdmac_conn *conn);
 
 /* The caller of these holds the group's lock. */
+/* rdmac_group_poll(), without its checks. */
+int group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc, struct rdmac_conn **conns);
+/*
+ * Processes a completion that came from a CQ which is not the group's. Returns whether `wc` has
+ * become the application's.
+ */
+bool group_dispatch_foreign(struct rdmac_lease *generation, struct ibv_wc *wc);
 /* Processes completions that the fast path polled and could not handle. */
 void group_dispatch(struct shard *shard, struct ibv_wc *wc, int count);
 /* Asks the agent to look at a generation that is failing or blocked. */

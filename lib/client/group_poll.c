@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/client/adopter.h"
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
 #include "lib/client/group.h"
@@ -55,10 +56,9 @@ static void record_completion(struct rdmac_lease *generation, const struct ibv_w
  * Returns whether `wc` goes to the application. When the agent polls, a managed completion is left
  * in its replay queue, unless the fast path completes it.
  */
-static bool dispatch_one(struct shard *shard, struct ibv_wc *wc, bool by_agent,
+static bool dispatch_one(struct rdmac_lease *generation, struct ibv_wc *wc, bool by_agent,
 			 struct rdmac_conn **conn)
 {
-	struct rdmac_lease *generation = member(shard, wc);
 	bool own;
 
 	*conn = generation && !generation->conn->app_freed ? generation->conn : NULL;
@@ -84,7 +84,14 @@ void group_dispatch(struct shard *shard, struct ibv_wc *wc, int count)
 	struct rdmac_conn *conn;
 
 	for (int i = 0; i < count; i++)
-		dispatch_one(shard, &wc[i], true, &conn);
+		dispatch_one(member(shard, &wc[i]), &wc[i], true, &conn);
+}
+
+bool group_dispatch_foreign(struct rdmac_lease *generation, struct ibv_wc *wc)
+{
+	struct rdmac_conn *conn;
+
+	return dispatch_one(generation, wc, false, &conn);
 }
 
 /*
@@ -123,7 +130,7 @@ static int dispatch_rest(struct shard *shard, int stored, int end, struct ibv_wc
 	for (int i = stored; i < end; i++) {
 		struct rdmac_conn *conn;
 
-		if (!dispatch_one(shard, &wc[i], by_agent, &conn))
+		if (!dispatch_one(member(shard, &wc[i]), &wc[i], by_agent, &conn))
 			continue;
 		if (conns)
 			conns[stored] = conn;
@@ -244,18 +251,11 @@ static int take_ready(struct rdmac_group *group, int stored, int count, struct i
 	return stored;
 }
 
-int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
+INLINED int poll_all(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		     struct rdmac_conn **conns)
 {
 	int stored;
 
-	if (!group || !wc || count < 0)
-		return error_set(
-			-EINVAL,
-			"cannot poll: a required argument is NULL, or the count is negative");
-	if (group->client->forked)
-		return client_check(group->client);
-	group_lock_keeping_fast_paths(group);
 	if (group->private_queue) /* its fast path polls the same CQ */
 		fast_path_close(group->private_queue);
 	stored = unlikely(group->backlog_end) ? take_backlog(group, count, wc, conns) : 0;
@@ -271,6 +271,27 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		stored = -ESHUTDOWN;
 	if (group->private_queue)
 		fast_path_open(group->private_queue);
+	return stored;
+}
+
+int group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc, struct rdmac_conn **conns)
+{
+	return poll_all(group, count, wc, conns);
+}
+
+int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
+		     struct rdmac_conn **conns)
+{
+	int stored;
+
+	if (!group || !wc || count < 0)
+		return error_set(
+			-EINVAL,
+			"cannot poll: a required argument is NULL, or the count is negative");
+	if (group->client->forked)
+		return client_check(group->client);
+	group_lock_keeping_fast_paths(group);
+	stored = poll_all(group, count, wc, conns);
 	group_unlock(group);
 	return stored;
 }
@@ -280,7 +301,10 @@ struct wc_summary group_peek(struct rdmac_lease *generation)
 	struct wc_summary wc_summary;
 
 	group_lock(generation->group);
-	fill_backlog(generation->group);
+	if (generation->client->adopter)
+		generation->client->adopter->collect(generation->group);
+	else
+		fill_backlog(generation->group);
 	wc_summary = generation->wc_summary;
 	group_unlock(generation->group);
 	return wc_summary;

@@ -48,7 +48,7 @@ static const struct {
 
 _Static_assert(RDMAC_PRIVATE_DATA_MAX == PRIVATE_DATA_MAX, "the header and the wire must agree");
 
-static struct rdmac_options defaults(void)
+struct rdmac_options options_defaults(void)
 {
 	struct rdmac_options options = { 0 };
 
@@ -66,7 +66,7 @@ int rdmac_options_new(struct rdmac_options **options)
 	made = malloc(sizeof(*made));
 	if (!made)
 		return error_cannot(-ENOMEM, "create options");
-	*made = defaults();
+	*made = options_defaults();
 	*options = made;
 	return 0;
 }
@@ -151,7 +151,7 @@ int rdmac_options_set_group(struct rdmac_options *options, struct rdmac_group *g
 int options_hold(struct rdmac_options *copy, const struct rdmac_options *options,
 		 struct rdmac *client)
 {
-	struct rdmac_options held = options ? *options : defaults();
+	struct rdmac_options held = options ? *options : options_defaults();
 
 	if (held.group && held.domain && held.domain != held.group->options.domain)
 		return error_set(
@@ -210,6 +210,8 @@ struct conn_params options_conn_params(const struct rdmac_options *options)
 		.source = options->source,
 	};
 
+	if (options->adopted)
+		params.mode = MODE_ADOPTED;
 	TEXT_COPY(params.device, options->device);
 	return params;
 }

@@ -12,6 +12,7 @@
 
 struct rdmac_options {
 	int32_t value[OPTION_COUNT]; /* by enum rdmac_option */
+	bool adopted;
 	struct address source;
 	char device[DEVICE_NAME_SIZE];
 	struct private_data data;
@@ -19,6 +20,7 @@ struct rdmac_options {
 	struct rdmac_group *group;
 };
 
+struct rdmac_options options_defaults(void);
 /*
  * Copies the options, or the defaults for NULL, with the domain filled in. The copy keeps its
  * domain and group from being freed until options_release().

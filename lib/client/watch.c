@@ -85,7 +85,8 @@ void watch_check(struct rdmac_lease *generation)
 
 	if (generation->stage != STAGE_READY ||
 	    (!ibv_query_qp(generation->qp, &attr, IBV_QP_STATE, &init) &&
-	     attr.qp_state == IBV_QPS_RTS))
+	     (attr.qp_state == IBV_QPS_RTS ||
+	      (generation->borrowed && attr.qp_state == IBV_QPS_RTR))))
 		return;
 	generation->failing = true;
 	watch_failure(generation);

@@ -297,6 +297,13 @@ bool fault_is_planned(const struct fault *fault)
 	       fault->reason == REASON_DRAINED || fault->reason == REASON_LOSSY;
 }
 
+bool fault_peer_has_left(const struct fault *ending)
+{
+	return ending->remote &&
+	       (ending->reason == REASON_CLOSED || ending->reason == REASON_ABORTED ||
+		ending->reason == REASON_EXITED || ending->reason == REASON_FORGOTTEN);
+}
+
 bool fault_is_of_path(const struct fault *fault)
 {
 	switch (fault->reason) {

@@ -167,6 +167,9 @@ bool fault_improves(const struct fault *known, const struct fault *later);
 /* Whether it has an enum refusal. */
 bool fault_is_refusal(const struct fault *fault);
 
+/* Whether a connection ended because the peer's application closed it or exited. */
+bool fault_peer_has_left(const struct fault *ending);
+
 /* Whether a working generation was ended on purpose. */
 bool fault_is_planned(const struct fault *fault);
 

@@ -58,7 +58,7 @@ int scratch_pd_close(struct scratch_pd *pd)
 	if (pd->scratch)
 		pages_free(pd->scratch);
 	pd->scratch = NULL;
-	if (pd->pd && ibv_dealloc_pd(pd->pd) == EBUSY)
+	if (pd->pd && !pd->borrowed && ibv_dealloc_pd(pd->pd) == EBUSY)
 		return -EBUSY;
 	pd->pd = NULL;
 	return 0;

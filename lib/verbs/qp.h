@@ -19,6 +19,7 @@
 struct scratch_pd {
 	struct ibv_pd *pd;
 	struct ibv_mr *scratch;
+	bool borrowed; /* the PD is somebody else's to free */
 };
 
 /* The negative errno of a verb that has just returned NULL. */

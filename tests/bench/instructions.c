@@ -268,6 +268,8 @@ int main(int argc, char **argv)
 	load.qp->context->ops.post_send = post_send_nowhere;
 	load.qp->context->ops.post_recv = post_recv_nowhere;
 	load.qp->context->ops.poll_cq = poll_nothing;
+	conn->current->post_send = conn->fast_path.post_send = post_send_nowhere;
+	conn->current->post_recv = conn->fast_path.post_recv = post_recv_nowhere;
 	REQUIRE(measure(&load, atol(argv[4])) == atol(argv[4]) * load.batch,
 		"completions are missing");
 	_Exit(0);

@@ -27,6 +27,13 @@ void replay_queue_advance(struct replay_queue *queue, uint32_t end)
 		ring->posted = end;
 }
 
+void replay_queue_cancel_recvs(struct replay_queue *queue)
+{
+	for (; queue->recv.done != queue->recv.tail; queue->recv.done++)
+		recv_at(queue, queue->recv.done)->status = RDMAC_WC_NOT_RUN;
+	replay_queue_mark_ready(queue);
+}
+
 /* A request with one of these errors would fail again on any QP. Other errors are recoverable. */
 static bool is_request_error(enum ibv_wc_status status)
 {

@@ -66,14 +66,17 @@ INLINED void move_tail(struct fast_path_ring *ring, uint64_t tail)
 	__atomic_store_n(&ring->tail, tail, __ATOMIC_RELEASE);
 }
 
-INLINED bool take_sge(const struct fast_path *fast_path, const struct key_pair **recent,
+INLINED bool take_sge(struct fast_path *fast_path, const struct key_pair **recent,
 		      const struct ibv_sge *from, struct ibv_sge *to, uint32_t *library_key)
 {
 	uint32_t key = from->lkey;
 
 	/* Another thread may be deregistering the cached key. */
 	if (unlikely(__atomic_load_n(&(*recent)->key, __ATOMIC_RELAXED) != key)) {
-		*recent = &fast_path->local_keys[key_slot(key)];
+		if (fast_path->local_keys)
+			*recent = &fast_path->local_keys[key_slot(key)];
+		else
+			fast_path->real_lkey = (struct key_pair){ key, key };
 		if ((*recent)->key != key)
 			return false;
 	}
@@ -84,7 +87,7 @@ INLINED bool take_sge(const struct fast_path *fast_path, const struct key_pair *
 }
 
 /* Returns the total length, or UINT64_MAX if a key is not registered. */
-INLINED uint64_t take_sges(const struct fast_path *fast_path, const struct key_pair **recent,
+INLINED uint64_t take_sges(struct fast_path *fast_path, const struct key_pair **recent,
 			   const struct ibv_sge *from, size_t count, struct ibv_sge *to,
 			   uint32_t *keys)
 {
@@ -115,10 +118,13 @@ INLINED bool take_rkey(struct fast_path *fast_path, uint32_t key, uint32_t *real
 		       uint32_t *library_key)
 {
 	if (unlikely(key != fast_path->target.key)) {
-		if (key_slot(key) >= fast_path->peer_key_count ||
-		    fast_path->peer_keys[key_slot(key)].key != key)
+		if (key_slot(key) < fast_path->peer_key_count &&
+		    fast_path->peer_keys[key_slot(key)].key == key)
+			fast_path->target = fast_path->peer_keys[key_slot(key)];
+		else if (fast_path->rkeys_are_real)
+			fast_path->target = (struct key_pair){ key, key };
+		else
 			return false;
-		fast_path->target = fast_path->peer_keys[key_slot(key)];
 	}
 	*library_key = key;
 	*real = fast_path->target.real;
@@ -327,7 +333,8 @@ INLINED bool take_any(struct fast_path *fast_path, const struct key_pair **sourc
 
 INLINED int post_to_device(struct rdmac_conn *conn, struct send_request *first)
 {
-	int error = ibv_post_send(conn->fast_path.qp, &first->wr, &conn->fast_path.refused_send);
+	int error = conn->fast_path.post_send(conn->fast_path.qp, &first->wr,
+					      &conn->fast_path.refused_send);
 
 	return unlikely(error) ? give_up_post(conn, error) : leave(&conn->fast_path, 0);
 }
@@ -529,7 +536,7 @@ INLINED int post_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
 	first = &fast_path->next_recv->wr;
 	move_tail(&fast_path->recv, tail);
 	fast_path->next_recv = request->successor;
-	error = ibv_post_recv(fast_path->qp, first, &fast_path->refused_recv);
+	error = fast_path->post_recv(fast_path->qp, first, &fast_path->refused_recv);
 	return unlikely(error) ? give_up_post(conn, error) : leave(fast_path, 0);
 }
 

@@ -50,8 +50,14 @@ struct fast_path {
 	sem_t released;
 
 	struct ibv_qp *qp;
+	post_send_call *post_send;
+	post_recv_call *post_recv;
 	struct ibv_cq *cq;
+	/* Without local_keys, each lkey is real, and `real_lkey` holds the one that was used last.
+	 */
 	const struct key_pair *local_keys, *peer_keys;
+	struct key_pair real_lkey;
+	bool rkeys_are_real;
 	uint32_t peer_key_count, length_max, inline_max, mtu, mtu_shift;
 	unsigned int flags, opcodes; /* the send flags and opcodes that it handles */
 	unsigned int poll_limit;     /* a poll's count must be lower; 0 in a shared group */

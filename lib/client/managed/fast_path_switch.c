@@ -36,8 +36,8 @@ static bool can_open(const struct replay_queue *queue)
 	const struct ring *send = &queue->send;
 
 	return ring_is_current(send) && ring_is_current(&queue->recv) && !queue->paused &&
-	       !queue->checkpointing && !queue->looking_up &&
-	       !is_with_device(send, queue->slow_path_end) &&
+	       (queue->local_keys || queue->lkeys_are_real) && !queue->checkpointing &&
+	       !queue->looking_up && !is_with_device(send, queue->slow_path_end) &&
 	       !is_with_device(&queue->recv, queue->bad_recv_end) &&
 	       queue->psn_next - queue->psn_done < SPAN_SIGNAL &&
 	       !(queue->group->private_queue && queue->group->backlog_notifier.set);
@@ -46,8 +46,11 @@ static bool can_open(const struct replay_queue *queue)
 static struct fast_path_ring fast_path_ring_of(const struct replay_queue *queue,
 					       const struct ring *ring)
 {
+	const struct key_pair *recent_key =
+		queue->local_keys ? queue->local_keys : &queue->conn->fast_path.real_lkey;
+
 	return (struct fast_path_ring){ ring->tail,  ring->tail, ring->head,
-					ring->depth, ring->sges, queue->local_keys };
+					ring->depth, ring->sges, recent_key };
 }
 
 void fast_path_open(struct replay_queue *queue)
@@ -57,15 +60,18 @@ void fast_path_open(struct replay_queue *queue)
 	if (!can_open(queue))
 		return;
 	fast_path->qp = queue->send.qp;
-	fast_path->cq = queue->generation->shard->cq;
+	fast_path->post_send = queue->generation->post_send;
+	fast_path->post_recv = queue->generation->post_recv;
+	fast_path->cq = queue->group->private_queue ? queue->generation->shard->cq : NULL;
+	fast_path->rkeys_are_real = queue->rkeys_are_real;
 	fast_path->local_keys = queue->local_keys;
 	fast_path->peer_keys = queue->peer_keys;
 	fast_path->peer_key_count = queue->peer_key_count;
 	fast_path->mtu_shift = queue->mtu_shift;
 	fast_path->flags = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
-			   (queue->soft_roce ? 0 : IBV_SEND_FENCE);
+			   (queue->holds_back ? 0 : IBV_SEND_FENCE);
 	fast_path->opcodes =
-		queue->soft_roce || queue->holds_atomics ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
+		queue->holds_back || queue->holds_atomics ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
 	fast_path->poll_limit = queue->group->private_queue ? INT_MAX : 0;
 	fast_path->mtu = queue->generation->mtu;
 	fast_path->inline_max = MIN(queue->inline_size, fast_path->mtu);
@@ -78,7 +84,7 @@ void fast_path_open(struct replay_queue *queue)
 	 */
 	fast_path->length_max =
 		MIN((uint64_t)(SPAN_SIGNAL / queue->send.depth) << queue->mtu_shift, LENGTH_MAX);
-	if (queue->soft_roce) /* a READ of several packets may have to wait: see post.c */
+	if (queue->holds_back) /* a READ of several packets may have to wait: see post.c */
 		fast_path->length_max = fast_path->mtu;
 	fast_path->send = fast_path_ring_of(queue, &queue->send);
 	fast_path->recv = fast_path_ring_of(queue, &queue->recv);
@@ -88,7 +94,7 @@ void fast_path_open(struct replay_queue *queue)
 	fast_path->next_recv = recv_at(queue, queue->recv.tail);
 	fast_path->counts = (struct fast_path_counts){ 0 };
 	fast_path->run_next = fast_path->next_send;
-	fast_path->run_max = queue->send.depth / 2;
+	fast_path->run_max = queue->signals_all ? 0 : queue->unsignalled_max;
 	fast_path->run_left = fast_path->run_max - (int)queue->unsignalled;
 	list_append(&queue->group->open_fast_paths, &queue->fast_path_node);
 	__atomic_store_n(&fast_path->lock_word, fast_path_open_value, __ATOMIC_RELEASE);

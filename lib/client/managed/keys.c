@@ -265,17 +265,9 @@ static int open_table_on(struct rdmac_domain *domain, const struct device *devic
 	return is_shortage(error) ? error : 0;
 }
 
-static bool is_excluded(const struct rdmac *client, uint32_t device_id)
-{
-	for (unsigned int i = 0; i < client->excluded.count; i++)
-		if (client->excluded.ids[i] == device_id)
-			return true;
-	return false;
-}
-
 void keys_on_port_active(struct rdmac *client, struct device *device)
 {
-	if (device->gone || is_excluded(client, device->id) ||
+	if (device->gone || client_excludes(client, device->id) ||
 	    device->context->device->transport_type != IBV_TRANSPORT_IB)
 		return;
 	list_each(domain, &client->domains, struct rdmac_domain, node)
@@ -298,7 +290,7 @@ static int open_every_table(struct rdmac_domain *domain)
 		struct device *device;
 
 		if (list[i]->transport_type != IBV_TRANSPORT_IB ||
-		    is_excluded(domain->client, device_id_of(list[i])) ||
+		    client_excludes(domain->client, device_id_of(list[i])) ||
 		    device_get(domain->client, device_id_of(list[i]), ibv_get_device_name(list[i]),
 			       &device))
 			continue;

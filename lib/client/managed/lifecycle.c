@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "lib/client/adopter.h"
 #include "lib/client/managed/managed.h"
 
 int managed_new(struct rdmac_conn *conn)
@@ -50,7 +51,8 @@ void managed_shut(struct rdmac_conn *conn)
 	struct replay_queue *queue = &conn->managed->replay_queue;
 
 	group_lock(queue->group);
-	queue->send.shut = queue->recv.shut = true;
+	/* A verbs QP goes on taking requests after an error, and flushes them. */
+	queue->send.shut = queue->recv.shut = !conn->client->adopter;
 	group_unlock(queue->group);
 	if (managed_is_finalized(conn))
 		managed_finish(conn);
@@ -80,8 +82,8 @@ void managed_finish(struct rdmac_conn *conn)
 						  : RDMAC_WC_NOT_RUN;
 		managed->incomplete |= request->status;
 	}
-	for (; queue->recv.done != queue->recv.tail; queue->recv.done++)
-		recv_at(queue, queue->recv.done)->status = RDMAC_WC_NOT_RUN;
+	if (!conn->client->adopter || !conn->client->adopter->keeps_receives(conn))
+		replay_queue_cancel_recvs(queue);
 	queue->finished = true;
 	queue->group->ended = queue->group->private_queue;
 	replay_queue_mark_ready(queue);

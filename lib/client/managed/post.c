@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/client/adopter.h"
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
 #include "lib/client/managed/managed.h"
@@ -30,16 +31,20 @@ void replay_queue_fail(struct replay_queue *queue, int error)
 	group_alert_agent(generation);
 }
 
-/* A key that is not registered becomes one that the device will refuse. */
-static void translate_sges(const struct replay_queue *queue, struct ibv_sge *sges,
+/* A key that is not registered becomes one that the device will refuse. Returns false if one did.
+ */
+static bool translate_sges(const struct replay_queue *queue, struct ibv_sge *sges,
 			   const uint32_t *keys, int count)
 {
-	for (int i = 0; i < count; i++) {
-		struct key_pair pair = queue->local_keys[key_slot(keys[i])];
+	bool all_known = true;
 
-		sges[i].lkey =
-			pair.key == keys[i] ? pair.real : keys_bad_lkey(queue->generation->pd);
+	for (int i = 0; i < count; i++) {
+		if (queue->keys->lkey(queue, keys[i], &sges[i].lkey))
+			continue;
+		sges[i].lkey = keys_bad_lkey(queue->generation->pd);
+		all_known = false;
 	}
+	return all_known;
 }
 
 /*
@@ -69,28 +74,14 @@ bool recv_reached_bad_key(const struct recv_request *request, uint32_t length)
 	return false;
 }
 
-/* An empty request needs no key, but a device may check it all the same. */
-static void aim_empty_request(const struct qp_info *remote, struct send_request *request)
-{
-	bool reads = request_is(request, OP(RDMA_READ));
-
-	request->wr.wr.rdma.remote_addr = reads ? remote->keys : remote->scratch;
-	request->wr.wr.rdma.rkey = reads ? remote->keys_rkey : remote->scratch_rkey;
-}
-
 static bool translate_rkey(const struct replay_queue *queue, struct send_request *request)
 {
-	uint32_t slot = key_slot(request->rkey), real;
+	uint32_t real;
 
 	if (!request_is(request, OPS_REMOTE))
 		return true;
-	if (!request->length) {
-		aim_empty_request(&queue->generation->remote, request);
-		return true;
-	}
-	if (slot >= queue->peer_key_count || queue->peer_keys[slot].key != request->rkey)
+	if (!queue->keys->rkey(queue, request, &real))
 		return false;
-	real = queue->peer_keys[slot].real;
 	if (request_is(request, OPS_ATOMIC))
 		request->wr.wr.atomic.rkey = real;
 	else
@@ -129,7 +120,7 @@ static void choose_signal(struct replay_queue *queue, struct send_request *reque
 	if (request->signalled)
 		return;
 	request->wr.send_flags &= ~IBV_SEND_SIGNALED;
-	if (request_is(request, OPS_FETCHING) || queue->unsignalled >= queue->send.depth / 2 ||
+	if (request_is(request, OPS_FETCHING) || queue->unsignalled >= queue->unsignalled_max ||
 	    request->psn_end - queue->psn_signalled >= SPAN_SIGNAL) {
 		request->wr.send_flags |= IBV_SEND_SIGNALED;
 		queue->slow_path_end = queue->send.tail; /* decided ones may follow */
@@ -143,7 +134,7 @@ static void choose_signal(struct replay_queue *queue, struct send_request *reque
  */
 static bool fence_could_hang(const struct replay_queue *queue)
 {
-	return queue->soft_roce && is_with_device(&queue->send, queue->fenced_end);
+	return queue->holds_back && is_with_device(&queue->send, queue->fenced_end);
 }
 
 /*
@@ -153,7 +144,7 @@ static bool fence_could_hang(const struct replay_queue *queue)
 static bool read_could_be_cut_short(const struct replay_queue *queue,
 				    const struct send_request *request)
 {
-	if (!queue->soft_roce || !request_is(request, OP(RDMA_READ)) ||
+	if (!queue->holds_back || !request_is(request, OP(RDMA_READ)) ||
 	    request_packets(request, queue->mtu_shift) == 1)
 		return false;
 	for (uint32_t index = queue->send.done; index != queue->send.posted; index++)
@@ -166,7 +157,7 @@ static bool must_wait(const struct replay_queue *queue, const struct send_reques
 {
 	if (queue->holds_atomics && request_is(request, OPS_ATOMIC))
 		return true;
-	if (queue->soft_roce && request_is(request, OPS_ATOMIC))
+	if (queue->holds_back && request_is(request, OPS_ATOMIC))
 		return queue->send.done != queue->send.posted || queue->checkpointing;
 	return request_is(request, OPS_FETCHING) &&
 	       (fence_could_hang(queue) || read_could_be_cut_short(queue, request));
@@ -180,7 +171,7 @@ static void block(struct replay_queue *queue, struct send_request *request)
 	bool needs_key = !queue->looking_up && !translate_rkey(queue, request);
 
 	if (needs_key && !fence_could_hang(queue))
-		lookup_start(queue, request->rkey);
+		queue->keys->look_up(queue, request->rkey);
 	else if (needs_key || must_wait(queue, request))
 		replay_queue_checkpoint(queue);
 	if (!queue->blocked)
@@ -204,7 +195,7 @@ void replay_queue_post_sends(struct replay_queue *queue)
 		if (queue->psn_next - queue->psn_done >= SPAN_HOLD || must_wait(queue, request) ||
 		    !translate_rkey(queue, request))
 			break;
-		if (queue->soft_roce && (request->wr.send_flags & IBV_SEND_FENCE)) {
+		if (queue->holds_back && (request->wr.send_flags & IBV_SEND_FENCE)) {
 			queue->fenced_end = request->end;
 			queue->slow_path_end = ring->tail;
 		}
@@ -219,7 +210,7 @@ void replay_queue_post_sends(struct replay_queue *queue)
 	/*
 	 * If the post fails, all count as posted: the peer's rx_state will say which of them ran.
 	 */
-	error = first ? ibv_post_send(ring->qp, first, &bad) : 0;
+	error = first ? queue->generation->post_send(ring->qp, first, &bad) : 0;
 	if (error)
 		replay_queue_fail(queue, error);
 	else if (ring->posted != ring->tail)
@@ -232,7 +223,8 @@ void replay_queue_checkpoint(struct replay_queue *queue)
 {
 	int error;
 
-	if (!queue->send.qp || queue->checkpointing || !queue->unsignalled)
+	if (!queue->send.qp || queue->checkpointing || !queue->unsignalled ||
+	    !queue->generation->remote.scratch)
 		return;
 	queue->checkpointing = true;
 	queue->checkpoint = queue->send.posted;
@@ -254,13 +246,14 @@ void replay_queue_post_recvs(struct replay_queue *queue)
 	for (; ring->posted != ring->tail; ring->posted++) {
 		struct recv_request *request = recv_at(queue, ring->posted);
 
-		translate_sges(queue, request->wr.sg_list, request->lkeys, request->wr.num_sge);
-		divert_bad_sges(queue, request);
+		if (!translate_sges(queue, request->wr.sg_list, request->lkeys,
+				    request->wr.num_sge))
+			divert_bad_sges(queue, request);
 		*last = &request->wr;
 		last = &request->wr.next;
 	}
 	*last = NULL;
-	error = first ? ibv_post_recv(ring->qp, first, &bad) : 0;
+	error = first ? queue->generation->post_recv(ring->qp, first, &bad) : 0;
 	if (error)
 		replay_queue_fail(queue, error);
 }
@@ -324,14 +317,14 @@ static int take_send(struct replay_queue *queue, const struct ibv_send_wr *wr)
 		return error_set(-EINVAL, "a request carries at most 2 GiB");
 	request->wr.num_sge = wr->num_sge;
 	request->wr.opcode = wr->opcode;
-	request->wr.send_flags = wr->send_flags;
+	request->wr.send_flags = wr->send_flags | (queue->signals_all ? IBV_SEND_SIGNALED : 0);
 	request->wr.imm_data = wr->imm_data;
 	request->wr.wr = wr->wr;
 	request->wr_id = wr->wr_id;
 	request->rkey = wr->wr.rdma.rkey;
 	request->length = length;
 	request->status = IBV_WC_SUCCESS;
-	request->signalled = wr->send_flags & IBV_SEND_SIGNALED;
+	request->signalled = request->wr.send_flags & IBV_SEND_SIGNALED;
 	request->decided = request->may_have_run = request->refused = false;
 	if (request_is(request, OPS_ATOMIC)) {
 		if (length != sizeof(uint64_t) || wr->wr.atomic.remote_addr % sizeof(uint64_t))
@@ -365,23 +358,44 @@ static int take_recv(struct replay_queue *queue, const struct ibv_recv_wr *wr)
 	return 0;
 }
 
+int replay_queue_take_sends(struct replay_queue *queue, struct ibv_send_wr **wr)
+{
+	int error = 0;
+
+	fast_path_close(queue);
+	while (*wr && !(error = take_send(queue, *wr)))
+		*wr = (*wr)->next;
+	replay_queue_post_sends(queue);
+	return error;
+}
+
+int replay_queue_take_recvs(struct replay_queue *queue, struct ibv_recv_wr **wr)
+{
+	int error = 0;
+
+	fast_path_close(queue);
+	while (*wr && !(error = take_recv(queue, *wr)))
+		*wr = (*wr)->next;
+	replay_queue_post_recvs(queue);
+	return error;
+}
+
 int managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	int error = managed_check(conn);
 
+	if (!error && conn->client->adopter)
+		return conn->client->adopter->post_send(conn, wr, bad_wr);
 	if (!error) {
 		struct replay_queue *queue = &conn->managed->replay_queue;
 
 		group_lock_keeping_fast_paths(queue->group);
-		fast_path_close(queue);
-		while (wr && !(error = take_send(queue, wr)))
-			wr = wr->next;
+		error = replay_queue_take_sends(queue, &wr);
 		queue->send_was_full = error == -ENOMEM;
 		if (queue->group->has_room && queue->group->private_queue) {
 			queue->group->has_room = false;
 			group_update_fd(queue->group);
 		}
-		replay_queue_post_sends(queue);
 		fast_path_open(queue);
 		group_unlock(queue->group);
 	}
@@ -394,14 +408,13 @@ int managed_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ib
 {
 	int error = managed_check(conn);
 
+	if (!error && conn->client->adopter)
+		return conn->client->adopter->post_recv(conn, wr, bad_wr);
 	if (!error) {
 		struct replay_queue *queue = &conn->managed->replay_queue;
 
 		group_lock_keeping_fast_paths(queue->group);
-		fast_path_close(queue);
-		while (wr && !(error = take_recv(queue, wr)))
-			wr = wr->next;
-		replay_queue_post_recvs(queue);
+		error = replay_queue_take_recvs(queue, &wr);
 		fast_path_open(queue);
 		group_unlock(queue->group);
 	}

@@ -4,6 +4,7 @@
  * graceful close waits for every send to complete.
  */
 #include "lib/base/system.h"
+#include "lib/client/adopter.h"
 #include "lib/client/managed/managed.h"
 #include "lib/client/watch.h"
 
@@ -115,6 +116,8 @@ void managed_quiesce(struct rdmac_conn *conn)
 	}
 	if (holds_atomic)
 		managed_report_atomics(conn);
+	if (ready && busy && conn->client->adopter)
+		conn->client->adopter->on_blocked(conn);
 	if (quiet)
 		conn_finish_step(conn, BROKER_QUIET, 0);
 	if (ready && busy && list_empty(&ready->watch_node))

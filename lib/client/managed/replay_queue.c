@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "lib/client/adopter.h"
 #include "lib/client/conn.h"
 
 static struct ring ring_of(uint32_t depth, uint32_t sges)
@@ -72,6 +73,7 @@ int replay_queue_init(struct replay_queue *queue, struct rdmac_conn *conn)
 
 	queue->conn = conn;
 	queue->group = conn->options.group;
+	queue->keys = conn->client->adopter ? conn->client->adopter->keys : &library_keys;
 	list_init(&queue->ready_node);
 	list_init(&queue->fast_path_node);
 	fast_path_init(&conn->fast_path);
@@ -93,4 +95,10 @@ void replay_queue_release(struct replay_queue *queue)
 	free(queue->recvs);
 	free(queue->inline_data);
 	free(queue->peer_keys);
+}
+
+void replay_queue_set_psn(struct replay_queue *queue, uint32_t psn)
+{
+	queue->mtu_shift = __builtin_ctz(queue->generation->mtu);
+	queue->psn_done = queue->psn_next = queue->psn_signalled = psn;
 }

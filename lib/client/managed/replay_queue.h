@@ -16,6 +16,7 @@
 #pragma once
 
 #include "lib/client/group.h"
+#include "lib/client/managed/key_ops.h"
 #include "lib/client/managed/keys.h"
 #include "lib/client/managed/request.h"
 
@@ -29,6 +30,7 @@ struct ring {
 struct replay_queue {
 	struct rdmac_conn *conn;
 	struct rdmac_group *group;
+	const struct key_ops *keys;
 	struct list ready_node;	    /* in the group's list while there is something to poll */
 	struct list fast_path_node; /* in the group's list while the fast path is open */
 
@@ -37,6 +39,7 @@ struct replay_queue {
 	struct recv_request *recvs;
 	uint8_t *inline_data;
 	uint32_t inline_size;
+	bool signals_all; /* as sq_sig_all does */
 	/* A message is a send that consumes a receive at the peer. */
 	uint64_t messages, messages_known; /* posted, and known to have been received */
 	/* Completed successfully, over all generations. */
@@ -44,7 +47,9 @@ struct replay_queue {
 
 	/* The attached generation: from its probe until it is finalized. */
 	struct rdmac_lease *generation;
+	/* The fast path needs one of these two. A real key is one that needs no translation. */
 	const struct key_pair *local_keys;
+	bool lkeys_are_real, rkeys_are_real;
 	uint32_t qpn;
 	unsigned int mtu_shift;
 	/*
@@ -52,12 +57,14 @@ struct replay_queue {
 	 * signalled one; and how many unsignalled sends have been posted since that one.
 	 */
 	uint32_t psn_done, psn_next, psn_signalled, unsignalled;
-	bool send_failed; /* from here on, a missing completion does not mean success */
-	bool recv_failed; /* no later receive can succeed */
+	uint32_t unsignalled_max; /* after so many, the library signals a send for itself */
+	bool send_failed;	  /* from here on, a missing completion does not mean success */
+	bool recv_failed;	  /* no later receive can succeed */
 	/* `blocked`: the next send cannot be posted yet. `paused`: the daemon has sent PAUSE. */
 	bool blocked, paused;
 	bool send_was_full; /* the latest post found the send queue full */
 	bool soft_roce;
+	bool holds_back;    /* it works round Soft-RoCE's faults, as post.c describes */
 	bool holds_atomics; /* see atomics.c */
 	/* On Soft-RoCE, the index after the last fenced send. */
 	uint32_t fenced_end;
@@ -111,9 +118,17 @@ static inline bool fast_path_is_open(const struct replay_queue *queue)
 /* replay_queue.c */
 int replay_queue_init(struct replay_queue *queue, struct rdmac_conn *conn);
 void replay_queue_release(struct replay_queue *queue);
+/* The attached generation's sends will begin with this PSN. */
+void replay_queue_set_psn(struct replay_queue *queue, uint32_t psn);
 
 /* post.c. Assigns PSNs to a send that the fast path has posted. */
 void replay_queue_count_send(struct replay_queue *queue, struct send_request *request);
+/*
+ * These copy a chain into the ring, and post what they can. On an error, `wr` is left at the first
+ * request that was not taken.
+ */
+int replay_queue_take_sends(struct replay_queue *queue, struct ibv_send_wr **wr);
+int replay_queue_take_recvs(struct replay_queue *queue, struct ibv_recv_wr **wr);
 /* These post as many of the waiting requests as can be posted now. */
 void replay_queue_post_sends(struct replay_queue *queue);
 void replay_queue_post_recvs(struct replay_queue *queue);
@@ -124,8 +139,7 @@ void replay_queue_checkpoint(struct replay_queue *queue);
 /* Stops posting, and has the agent end the generation. */
 void replay_queue_fail(struct replay_queue *queue, int error);
 
-/* rkey_lookup.c */
-void lookup_start(struct replay_queue *queue, uint32_t key);
+/* library_keys.c */
 void lookup_finish(struct replay_queue *queue);
 
 /* complete.c */
@@ -136,6 +150,8 @@ void lookup_finish(struct replay_queue *queue);
 bool replay_queue_complete(struct replay_queue *queue, struct ibv_wc *wc, bool may_deliver);
 /* Marks the sends before `end` as done, and any decided ones that directly follow them. */
 void replay_queue_advance(struct replay_queue *queue, uint32_t end);
+/* Gives every outstanding receive the outcome RDMAC_WC_NOT_RUN. */
+void replay_queue_cancel_recvs(struct replay_queue *queue);
 /* Puts the queue on the group's `ready` list, if there is something to poll. */
 void replay_queue_mark_ready(struct replay_queue *queue);
 /* Stores the completions of finished requests in `wc`, and returns how many. */

@@ -7,6 +7,9 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
+typedef int post_send_call(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+typedef int post_recv_call(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
 struct send_request {
 	struct ibv_send_wr wr; /* as the device gets it, with real keys and a wr_id of ours */
 	uint64_t wr_id;

@@ -12,19 +12,12 @@
 
 int managed_prepare(struct rdmac_lease *generation, bool exact)
 {
-	struct domain_pd *pd = generation->pd;
-	int error = key_table_open(generation->conn->options.domain, pd);
-
-	if (error)
-		return error;
-	generation->info.keys = (uintptr_t)pd->keys->published->addr;
-	generation->info.keys_rkey = pd->keys->published->rkey;
 	generation->info.exact = exact && generation->conn->options.value[RDMAC_OPT_GUARANTEE] !=
 						  RDMAC_GUARANTEE_MESSAGES;
-	return rkey_buffer_take(pd, &generation->rkey_buffer);
+	return generation->conn->managed->replay_queue.keys->prepare(generation);
 }
 
-static bool memory_is_good(const struct rdmac_conn *conn, const struct send_request *request)
+static bool memory_is_good(const struct replay_queue *queue, const struct send_request *request)
 {
 	unsigned int access = request_is(request, OPS_FETCHING) ? IBV_ACCESS_LOCAL_WRITE : 0;
 
@@ -32,8 +25,7 @@ static bool memory_is_good(const struct rdmac_conn *conn, const struct send_requ
 		return true;
 	for (int i = 0; i < request->wr.num_sge; i++)
 		if (request->wr.sg_list[i].length &&
-		    !keys_cover(conn->options.domain, request->lkeys[i], &request->wr.sg_list[i],
-				access))
+		    !queue->keys->covers(queue, request->lkeys[i], &request->wr.sg_list[i], access))
 			return false;
 	return true;
 }
@@ -47,7 +39,7 @@ static struct fault find_bad_memory(struct replay_queue *queue)
 	for (uint32_t index = queue->send.done; index != queue->send.posted; index++) {
 		struct send_request *request = send_at(queue, index);
 
-		if (request->decided || memory_is_good(queue->conn, request))
+		if (request->decided || memory_is_good(queue, request))
 			continue;
 		request->status = IBV_WC_LOC_PROT_ERR;
 		request->decided = true;
@@ -108,6 +100,17 @@ struct fault managed_reconcile(struct rdmac_conn *conn, const struct rx_state *p
 	return bad_memory.reason ? bad_memory : fault;
 }
 
+/*
+ * A program that was written for verbs signals often enough by itself, so only a send that fills
+ * the queue is signalled for it. Its own QP is left as it would be without us.
+ */
+static uint32_t unsignalled_max(const struct replay_queue *queue)
+{
+	if (!queue->conn->client->adopter)
+		return queue->send.depth / 2;
+	return queue->send.depth - !queue->generation->borrowed;
+}
+
 void managed_attach(struct rdmac_lease *generation, unsigned int probe_psns)
 {
 	struct managed *managed = generation->conn->managed;
@@ -118,12 +121,14 @@ void managed_attach(struct rdmac_lease *generation, unsigned int probe_psns)
 	group_lock(queue->group);
 	generation->replay_queue = queue;
 	queue->generation = generation;
-	queue->local_keys = generation->pd->keys->local;
+	queue->keys->attach(queue);
 	queue->soft_roce = generation->pd->device->soft_roce;
+	/* A send that is held back may need a checkpoint, which goes to the scratch buffer. */
+	queue->holds_back = queue->soft_roce && generation->remote.scratch;
 	queue->qpn = generation->info.qpn;
-	queue->mtu_shift = __builtin_ctz(generation->mtu);
-	queue->psn_done = queue->psn_next = queue->psn_signalled = generation->sq_psn + probe_psns;
-	queue->unsignalled = queue->peer_key_count = 0;
+	replay_queue_set_psn(queue, generation->sq_psn + probe_psns);
+	queue->unsignalled = 0;
+	queue->unsignalled_max = unsignalled_max(queue);
 	queue->send_failed = queue->recv_failed = queue->checkpointing = queue->looking_up = false;
 	queue->recv.qp = generation->qp;
 	queue->recv.posted = queue->recv.done;

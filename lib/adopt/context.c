@@ -1,0 +1,115 @@
+/* Opening and closing the program's contexts. */
+#include "lib/adopt/context.h"
+
+#include <stdlib.h>
+
+#include "lib/adopt/qp.h"
+
+#define DESTROYER_POLL_MS 1
+
+static void replace_calls(struct adopted_context *context)
+{
+	struct verbs_context *extended = verbs_get_ctx_op(context->verbs, create_cq_ex);
+	struct ibv_context_ops *ops = &context->verbs->ops;
+
+	ops->post_send = adopt_post_send;
+	ops->post_recv = adopt_post_recv;
+	ops->poll_cq = adopt_poll_cq;
+	ops->req_notify_cq = adopt_req_notify_cq;
+	if (extended) {
+		context->create_cq_ex = extended->create_cq_ex;
+		extended->create_cq_ex = adopt_create_cq_ex;
+	}
+	extended = verbs_get_ctx_op(context->verbs, create_qp_ex);
+	if (extended) {
+		context->create_qp_ex = extended->create_qp_ex;
+		extended->create_qp_ex = adopt_create_qp_ex;
+	}
+}
+
+void context_restore_calls(const struct adopted_context *context)
+{
+	context->verbs->ops = context->ops;
+	if (context->create_cq_ex)
+		verbs_get_ctx(context->verbs)->create_cq_ex = context->create_cq_ex;
+	if (context->create_qp_ex)
+		verbs_get_ctx(context->verbs)->create_qp_ex = context->create_qp_ex;
+}
+
+/* Without memory the context stays unknown, and works as it would without the layer. */
+static void context_add(struct ibv_context *verbs)
+{
+	struct adopted_context *context = calloc(1, sizeof(*context));
+
+	if (!context || device_borrow(verbs, &context->device)) {
+		free(context);
+		return;
+	}
+	context->verbs = verbs;
+	context->ops = verbs->ops;
+	list_init(&context->node);
+	list_init(&context->pds);
+	list_init(&context->cqs);
+	list_init(&context->qps);
+	if (object_add(verbs, context)) {
+		device_give_back(context->device);
+		free(context);
+		return;
+	}
+	list_append(&process.contexts, &context->node);
+	replace_calls(context);
+}
+
+struct ibv_context *adopt_ibv_open_device(struct ibv_device *device)
+{
+	struct ibv_context *verbs = ibv_open_device(device);
+
+	if (verbs && device->transport_type == IBV_TRANSPORT_IB && process_start()) {
+		process_lock();
+		context_add(verbs);
+		process_unlock();
+	}
+	return verbs;
+}
+
+void context_await_destroyer(struct adopted_context *context)
+{
+	while (!destroyer_is_idle(context->device->destroyer)) {
+		struct wait pause = wait_begin(DESTROYER_POLL_MS);
+
+		wait_on(&pause, &process.client->changed, &process.client->lock);
+	}
+}
+
+/* A program may close a context without destroying what it has made there. */
+static void context_free(struct adopted_context *context)
+{
+	list_each(qp, &context->qps, struct adopted_qp, node)
+		qp_free(qp);
+	context_await_destroyer(context);
+	list_each(cq, &context->cqs, struct adopted_cq, node) {
+		extended_cq_free(cq->extended);
+		cq_free(cq);
+	}
+	list_each(pd, &context->pds, struct adopted_pd, node)
+		pd_free(pd);
+	if (context->doorbell_pd)
+		ibv_dealloc_pd(context->doorbell_pd);
+	device_give_back(context->device);
+	context_restore_calls(context);
+	object_remove(context->verbs);
+	list_remove(&context->node);
+	free(context);
+}
+
+int adopt_ibv_close_device(struct ibv_context *verbs)
+{
+	struct adopted_context *context = context_find(verbs);
+
+	if (context) {
+		process_lock();
+		context_free(context);
+		process_unlock();
+	}
+	return ibv_close_device(verbs);
+}

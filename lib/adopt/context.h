@@ -1,0 +1,64 @@
+/*
+ * The program's device contexts. verbs.h posts and polls through pointers in the context, so those
+ * are replaced when it is opened. A call on an object that the layer does not know goes on to the
+ * provider.
+ */
+#pragma once
+
+#include "lib/adopt/layer.h"
+#include "lib/adopt/objects.h"
+#include "lib/client/adopter.h"
+
+struct adopted_context {
+	struct list node, pds, cqs, qps;
+	struct ibv_context *verbs;
+	struct device *device;
+	struct ibv_pd *doorbell_pd; /* see cq_events.c */
+
+	/* The provider's. */
+	struct ibv_context_ops ops;
+	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *context,
+					  struct ibv_cq_init_attr_ex *attr);
+	struct ibv_qp *(*create_qp_ex)(struct ibv_context *context,
+				       struct ibv_qp_init_attr_ex *attr);
+};
+
+/* What the layer has in one process. A forked child starts afresh. */
+struct process {
+	struct rdmac *client; /* NULL while no daemon has been found */
+	struct adopter adopter;
+	struct list contexts;
+	struct list reports; /* QPs whose news waits for the client's lock; see qp_report_soon() */
+	int32_t give_up_ms;
+	bool memlock_is_short; /* the program has needed the memory that copies took */
+};
+
+extern struct process process;
+
+/* Only code that has found one of the layer's objects calls these, so there is a client. */
+static inline void process_lock(void)
+{
+	pthread_mutex_lock(&process.client->lock);
+}
+
+static inline void process_unlock(void)
+{
+	pthread_mutex_unlock(&process.client->lock);
+}
+
+/* process.c. Connects to the daemon unless that has been done, and returns whether it has. */
+bool process_start(void);
+
+static inline struct adopted_context *context_find(const struct ibv_context *verbs)
+{
+	return object_find(verbs);
+}
+
+/* Waits until our own queues on that context are destroyed. It may release the client's lock. */
+void context_await_destroyer(struct adopted_context *context);
+void context_restore_calls(const struct adopted_context *context);
+
+struct ibv_context *adopt_ibv_open_device(struct ibv_device *device);
+int adopt_ibv_close_device(struct ibv_context *verbs);
+/* async_events.c */
+int adopt_ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event);

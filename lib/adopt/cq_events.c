@@ -1,0 +1,128 @@
+/*
+ * Completion events. The program keeps its real channel, so that the fd, signals and
+ * acknowledgements all work as they would without us. An event for a completion that came by
+ * another way is raised through a doorbell: a QP in ERR on the program's CQ. A receive that is
+ * posted to it is flushed, even while the link is down, and a flush is an event for any armed CQ.
+ *
+ * The agent takes the events of the CQs on other devices, and rings the doorbell for them.
+ */
+#include <sys/epoll.h>
+
+#include "lib/adopt/qp.h"
+
+#define DOORBELL_DEPTH 4
+#define EVENTS_AT_ONCE 64
+
+static int make_doorbell(struct adopted_cq *cq, struct ibv_qp **out)
+{
+	struct adopted_context *context = cq->context;
+	struct ibv_qp_init_attr init = {
+		.qp_context = OWN_QP_CONTEXT,
+		.send_cq = cq->verbs,
+		.recv_cq = cq->verbs,
+		.cap = { 1, DOORBELL_DEPTH, 1, 1, 0 },
+		.qp_type = IBV_QPT_RC,
+	};
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
+	struct ibv_qp *qp;
+	int error;
+
+	if (!context->doorbell_pd)
+		context->doorbell_pd = ibv_alloc_pd(context->verbs);
+	qp = context->doorbell_pd ? ibv_create_qp(context->doorbell_pd, &init) : NULL;
+	if (!qp)
+		return verbs_errno();
+	error = -ibv_modify_qp(
+		qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	if (!error)
+		error = qp_move_to_error(qp);
+	if (error)
+		ibv_destroy_qp(qp);
+	else
+		*out = qp;
+	return error;
+}
+
+static int watch_set(struct cq_set *set)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = set };
+	int fd = rdmac_group_fd(set->group);
+
+	if (fd < 0)
+		return fd;
+	if (epoll_ctl(process.adopter.fd, EPOLL_CTL_ADD, fd, &event))
+		return -errno;
+	set->is_watched = true;
+	return 0;
+}
+
+int cq_prepare_events(struct adopted_cq *cq)
+{
+	struct ibv_qp *doorbell = NULL;
+	int error;
+
+	if (!cq->verbs->channel || cq->doorbell)
+		return 0;
+	error = cq->set->is_watched ? 0 : watch_set(cq->set);
+	if (!error)
+		error = make_doorbell(cq, &doorbell);
+	cq_lock(cq);
+	cq->doorbell = doorbell;
+	cq_unlock(cq);
+	return error;
+}
+
+/* A doorbell that is full has flushes on their way, unless they only wait to be polled. */
+static void ring(struct adopted_cq *cq)
+{
+	uint64_t wr_id = own_wr_id(OWN_RECV_MARKER);
+
+	cq->needs_doorbell = false;
+	if (!cq->doorbell)
+		return;
+	cq->armed = false;
+	if (!qp_post_recv_marker(cq->doorbell, wr_id))
+		return;
+	cq_drain(cq);
+	qp_post_recv_marker(cq->doorbell, wr_id);
+}
+
+void cq_set_ring_doorbells(struct cq_set *set)
+{
+	set->needs_doorbells = false;
+	list_each(cq, &set->cqs, struct adopted_cq, set_node)
+		if (cq->needs_doorbell)
+			ring(cq);
+}
+
+void cq_sets_take_events(void)
+{
+	struct epoll_event events[EVENTS_AT_ONCE];
+	int count = epoll_wait(process.adopter.fd, events, EVENTS_AT_ONCE, 0);
+
+	for (int i = 0; i < count; i++) {
+		struct cq_set *set = events[i].data.ptr;
+
+		group_take_events(set->group);
+		group_lock_keeping_fast_paths(set->group);
+		cq_set_deliver(set);
+		group_unlock(set->group);
+	}
+}
+
+int adopt_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+	struct adopted_cq *cq = object_find(verbs);
+	int error;
+
+	if (!cq)
+		return context_find(verbs->context)->ops.req_notify_cq(verbs, solicited_only);
+	cq_lock(cq);
+	error = cq->context->ops.req_notify_cq(verbs, solicited_only);
+	cq->armed |= !error;
+	/* These may have come in a burst, after which the program expects more than one event. */
+	if (cq->armed && cq->backlog.count)
+		ring(cq);
+	cq_unlock(cq);
+	return error;
+}

@@ -1,0 +1,131 @@
+/*
+ * The QPs that replace the program's. One on the program's own device uses its PD and its CQs, so
+ * that after a failback the data path is as it was before the fault.
+ */
+#include <stdlib.h>
+
+#include "lib/adopt/cm_relay.h"
+#include "lib/adopt/qp.h"
+
+#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
+
+static bool knows_lkeys(const struct adopted_qp *qp, const uint32_t *keys,
+			const struct ibv_sge *sges, int count)
+{
+	struct region region;
+
+	for (int i = 0; i < count; i++)
+		if (sges[i].length && !pd_find_region(qp->pd, keys[i], &region))
+			return false;
+	return true;
+}
+
+/* A key that a vendor's own call has made has no copy. The posted receives are a sample. */
+static bool knows_receives(const struct adopted_qp *qp)
+{
+	const struct replay_queue *queue = &qp->recorder->managed->replay_queue;
+	bool known = true;
+
+	group_lock(queue->group);
+	for (uint32_t index = queue->recv.done; known && index != queue->recv.tail; index++) {
+		const struct recv_request *request = recv_at(queue, index);
+
+		known = knows_lkeys(qp, request->lkeys, request->wr.sg_list, request->wr.num_sge);
+	}
+	group_unlock(queue->group);
+	return known;
+}
+
+/* An adapter's atomics are atomic only among its own QPs, and these QPs do not move together. */
+static bool may_serve_atomics(const struct adopted_qp *qp)
+{
+	return (qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC) && qp->pd->atomic_mrs &&
+	       qp->context->device->atomics && !qp->context->device->soft_roce;
+}
+
+bool qp_may_change_device(const struct adopted_qp *qp)
+{
+	return standbys_are_usable(qp->pd) && !may_serve_atomics(qp);
+}
+
+int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
+{
+	const struct adopted_qp *qp = generation->conn->context;
+
+	if (generation_is_at_home(generation)) {
+		attr->qp_context = OWN_QP_CONTEXT;
+		attr->send_cq = qp->send_cq->verbs;
+		attr->recv_cq = qp->recv_cq->verbs;
+		return 0;
+	}
+	if (standby_index(qp->pd, generation->pd) < 0)
+		return -ENOMEM;
+	return may_serve_atomics(qp) || !knows_receives(qp) ? -EOPNOTSUPP : 0;
+}
+
+/* Without remote WRITE it takes no probe. The daemons have proven its path. */
+static int restrict_access(const struct adopted_qp *qp, struct rdmac_lease *generation)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .qp_access_flags = qp->attr.qp_access_flags & ACCESS_REMOTE };
+
+	if (!generation->pd->device->atomics)
+		attr.qp_access_flags &= ~IBV_ACCESS_REMOTE_ATOMIC;
+	if (!(attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE))
+		generation->info.scratch = 0;
+	return -ibv_modify_qp(generation->qp, &attr, IBV_QP_STATE | IBV_QP_ACCESS_FLAGS);
+}
+
+static void count_away(struct adopted_qp *qp, int by)
+{
+	struct cq_set *set = qp->send_cq->set;
+
+	qp->pd->generations_away += by;
+	group_lock(set->group);
+	set->generations_away += by;
+	group_unlock(set->group);
+}
+
+int qp_join_generation(struct rdmac_lease *generation)
+{
+	struct adopted_qp *qp = generation->conn->context;
+	int error = restrict_access(qp, generation);
+	struct cq_member *member = error ? NULL : calloc(1, sizeof(*member));
+
+	if (!member)
+		return error ? error : -ENOMEM;
+	*member = (struct cq_member){ .qp = qp,
+				      .qpn = generation->info.qpn,
+				      .generation = generation };
+	list_init(&member->node);
+	list_append(&qp->generations, &member->node);
+	cm_relay_set_away(qp->verbs, true);
+	if (generation_is_at_home(generation))
+		return cq_member_add(member);
+	count_away(qp, 1);
+	return 0;
+}
+
+void qp_leave_generation(struct rdmac_lease *generation)
+{
+	struct adopted_qp *qp = generation->conn->context;
+
+	if (generation->borrowed) {
+		cq_lock(qp->send_cq);
+		qp->own.generation = NULL;
+		cq_unlock(qp->send_cq);
+		if (generation->stage == STAGE_OVER && qp->is_connected)
+			qp->verbs->state = qp->attr.qp_state;
+		return;
+	}
+	list_each(member, &qp->generations, struct cq_member, node) {
+		if (member->generation != generation)
+			continue;
+		if (generation_is_at_home(generation))
+			cq_member_remove(member);
+		else
+			count_away(qp, -1);
+		list_remove(&member->node);
+		free(member);
+	}
+}

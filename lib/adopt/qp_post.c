@@ -1,0 +1,157 @@
+/*
+ * ibv_post_send() and ibv_post_recv(). A recorded QP uses the client library's fast path, and comes
+ * back here for what that does not handle.
+ */
+#include "lib/adopt/qp.h"
+
+int adopt_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	const struct adopted_qp *qp = object_find(verbs);
+	struct rdmac_conn *conn = likely(qp) ? qp->posts_to : NULL;
+
+	if (likely(conn))
+		return rdmac_post_send(conn, wr, bad_wr);
+	return (qp ? qp->context : context_find(verbs->context))->ops.post_send(verbs, wr, bad_wr);
+}
+
+int adopt_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	const struct adopted_qp *qp = object_find(verbs);
+	struct rdmac_conn *conn = likely(qp) ? qp->posts_to : NULL;
+
+	if (likely(conn))
+		return rdmac_post_recv(conn, wr, bad_wr);
+	return (qp ? qp->context : context_find(verbs->context))->ops.post_recv(verbs, wr, bad_wr);
+}
+
+/* What is to become of the requests that the replay queue has not taken. */
+enum rest {
+	REST_NONE,
+	REST_TO_PROVIDER,
+	REST_NO_ROOM,
+	REST_UNSUPPORTED,
+};
+
+/* The outcomes of the recorded requests must come before the provider's flushes of later ones. */
+static enum rest stop_posting(struct adopted_qp *qp)
+{
+	cq_set_deliver(qp->send_cq->set);
+	qp->posts_to = NULL;
+	return REST_TO_PROVIDER;
+}
+
+static enum rest rest_after(int error)
+{
+	if (!error)
+		return REST_NONE;
+	return error == -ENOMEM ? REST_NO_ROOM : REST_UNSUPPORTED;
+}
+
+/* Soft-RoCE frees a request's slot when it completes, even if the program has not polled. */
+static void free_slots(const struct adopted_qp *qp, struct adopted_cq *cq)
+{
+	cq_drain(cq);
+	cq_set_deliver(qp->send_cq->set);
+}
+
+static enum rest take_sends(struct adopted_qp *qp, struct replay_queue *queue,
+			    struct ibv_send_wr **wr)
+{
+	int error;
+
+	if (qp->recording == RECORDING_PEER_GONE) {
+		struct ibv_wc wc = { .wr_id = (*wr)->wr_id, .status = RDMAC_WC_NOT_RUN };
+
+		cq_set_deliver(qp->send_cq->set);
+		qp_deliver(qp, &wc);
+		qp_flush_kept_receives(qp);
+		*wr = (*wr)->next;
+	}
+	if (qp->recording != RECORDING_ON)
+		return stop_posting(qp);
+	if (!qp->may_send)
+		return REST_UNSUPPORTED;
+	error = replay_queue_take_sends(queue, wr);
+	if (error == -ENOMEM) {
+		free_slots(qp, qp->send_cq);
+		if (qp->recording != RECORDING_ON)
+			return stop_posting(qp);
+		error = replay_queue_take_sends(queue, wr);
+	}
+	/* No completion would free a slot, and only the provider knows whether it has one. */
+	if (error == -ENOMEM && queue->unsignalled == queue->send.depth)
+		return REST_UNSUPPORTED;
+	fast_path_open(queue);
+	return rest_after(error);
+}
+
+static enum rest take_recvs(struct adopted_qp *qp, struct replay_queue *queue,
+			    struct ibv_recv_wr **wr)
+{
+	enum recording recording = qp->recording;
+	int error;
+
+	if (recording != RECORDING_ON && recording != RECORDING_PEER_GONE)
+		return stop_posting(qp);
+	error = replay_queue_take_recvs(queue, wr);
+	if (error == -ENOMEM) {
+		free_slots(qp, qp->recv_cq);
+		if (qp->recording != recording)
+			return stop_posting(qp);
+		error = replay_queue_take_recvs(queue, wr);
+	}
+	fast_path_open(queue);
+	return rest_after(error);
+}
+
+/* The provider decides whether such a request is valid, unless its QP has been replaced. */
+static enum rest give_back_if_unsupported(struct adopted_qp *qp, enum rest rest)
+{
+	if (rest != REST_UNSUPPORTED)
+		return rest;
+	process_lock();
+	if (qp_is_borrowed(qp))
+		recording_give_back(qp, FAULT_UNSUPPORTED(UNSUPPORTED_REQUEST));
+	process_unlock();
+	return qp->posts_to ? rest : REST_TO_PROVIDER;
+}
+
+int qp_post_send_slowly(struct rdmac_conn *conn, struct ibv_send_wr *wr,
+			struct ibv_send_wr **bad_wr)
+{
+	struct adopted_qp *qp = conn->context;
+	enum rest rest;
+
+	if (!wr)
+		return 0;
+	cq_lock(qp->send_cq);
+	rest = take_sends(qp, &conn->managed->replay_queue, &wr);
+	cq_unlock(qp->send_cq);
+	rest = give_back_if_unsupported(qp, rest);
+	if (!wr)
+		return 0;
+	if (rest == REST_TO_PROVIDER)
+		return qp->context->ops.post_send(qp->verbs, wr, bad_wr);
+	if (bad_wr)
+		*bad_wr = wr;
+	return rest == REST_NO_ROOM ? ENOMEM : EINVAL;
+}
+
+int qp_post_recv_slowly(struct rdmac_conn *conn, struct ibv_recv_wr *wr,
+			struct ibv_recv_wr **bad_wr)
+{
+	struct adopted_qp *qp = conn->context;
+	enum rest rest;
+
+	cq_lock(qp->recv_cq);
+	rest = take_recvs(qp, &conn->managed->replay_queue, &wr);
+	cq_unlock(qp->recv_cq);
+	rest = give_back_if_unsupported(qp, rest);
+	if (!wr)
+		return 0;
+	if (rest == REST_TO_PROVIDER)
+		return qp->context->ops.post_recv(qp->verbs, wr, bad_wr);
+	if (bad_wr)
+		*bad_wr = wr;
+	return rest == REST_NO_ROOM ? ENOMEM : EINVAL;
+}

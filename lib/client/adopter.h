@@ -1,0 +1,45 @@
+/*
+ * What the adoption layer (lib/adopt) adds to a client. All connections of such a client are a
+ * program's own QPs. Each is a managed connection whose first generation is borrowed from the
+ * program, and whose completions go to the program's CQs. librdmaclient's clients have no adopter.
+ *
+ * Unless a comment says otherwise, these are called with the client's lock.
+ */
+#pragma once
+
+#include "lib/client/generation.h"
+
+struct adopter {
+	const struct key_ops *keys;
+
+	/* Describes an unmatched connection to the daemon. Returns false if it cannot yet. */
+	bool (*announce)(struct rdmac_conn *conn);
+	/* Sees each message for a connection first. Returns true if it has dealt with it. */
+	bool (*take_message)(struct rdmac_conn *conn, const struct broker_message *message);
+
+	/* Before a new QP is created. It may refuse the device, or set the CQs in `attr`. */
+	int (*reserve)(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
+	/* The QP is in INIT. leave() follows for every generation, even if this was not called. */
+	int (*join)(struct rdmac_lease *generation);
+	void (*leave)(struct rdmac_lease *generation);
+	/* A send waits for an rkey, or for something else. This is repeated while it does. */
+	void (*on_blocked)(struct rdmac_conn *conn);
+	/* The device is being removed. Returns false if the call must be repeated. */
+	bool (*release_pd)(struct domain_pd *pd);
+
+	/* With the group's lock too: polls all its CQs, and hands the completions to the program.
+	 */
+	void (*collect)(struct rdmac_group *group);
+	/* With both locks: the connection has closed, and its sends have their outcomes. */
+	bool (*keeps_receives)(struct rdmac_conn *conn);
+
+	/* With no lock: the slow path of rdmac_post_send() and rdmac_post_recv(). */
+	int (*post_send)(struct rdmac_conn *conn, struct ibv_send_wr *wr,
+			 struct ibv_send_wr **bad_wr);
+	int (*post_recv)(struct rdmac_conn *conn, struct ibv_recv_wr *wr,
+			 struct ibv_recv_wr **bad_wr);
+
+	/* The agent calls `run` in each pass of its loop, and says whether `fd` is readable. */
+	int fd;
+	void (*run)(bool readable);
+};
