@@ -156,6 +156,7 @@ struct peer_message {
 	char device[DEVICE_NAME_SIZE];
 	struct private_data data;
 	bool moves;
+	bool exact;	  /* the sender's device can resume by PSN */
 	uint32_t atomics; /* enum atomics_use */
 	struct rx_state rx_state;
 
@@ -169,7 +170,6 @@ struct peer_message {
 	uint64_t token;
 
 	struct qp_claim claim; /* as the sender of MATCH sees it */
-	bool exact;	       /* the sender's device can resume by PSN */
 	struct key_query key;
 
 	struct fault fault; /* as the sender sees it */

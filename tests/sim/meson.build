@@ -91,12 +91,6 @@ test('sim-reboot', sim_reboot, args: ['--count', '5'], suite: 'sim', protocol: '
 test('sim-trust', executable('sim-trust', 'test_trust.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
 
-test('sim-matching',
-  executable('sim-matching', 'test_matching.c', 'scripted.c', dependencies: world_dep,
-    link_args: ['-Wl,--wrap=io_client_send,--wrap=io_client_close,--wrap=io_client_alive',
-      '-Wl,--wrap=io_notice,--wrap=io_peer_send,--wrap=io_peer_dial']),
-  args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
-
 test('sim-names', executable('sim-names', 'test_names.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
 
@@ -111,10 +105,17 @@ wrapped = []
 foreach function : ['malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_alloc']
   wrapped += '-Wl,--wrap=' + function
 endforeach
-sim_shortage = executable('sim-shortage', 'test_shortage.c', link_args: wrapped,
+sim_shortage = executable('sim-shortage', 'test_shortage.c', 'allocations.c', link_args: wrapped,
   dependencies: world_dep)
 test('sim-shortage', sim_shortage, args: ['--count', '16'], suite: 'sim', protocol: 'tap',
   timeout: 300)
+
+test('sim-matching',
+  executable('sim-matching', 'test_matching.c', 'scripted.c', 'allocations.c',
+    dependencies: world_dep, link_args: wrapped + [
+      '-Wl,--wrap=io_client_send,--wrap=io_client_close,--wrap=io_client_alive',
+      '-Wl,--wrap=io_notice,--wrap=io_peer_send,--wrap=io_peer_dial']),
+  args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
 
 test('sim-combined', executable('sim-combined', 'test_combined.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)

@@ -674,6 +674,26 @@ static void announced_qp_counts_towards_the_quota(uint64_t seed)
 	end();
 }
 
+/* A QP may be left unhealed. Nothing is leaked, and no end stays matched alone. */
+static void any_allocation_may_fail(uint64_t seed)
+{
+	unsigned long count = 0;
+
+	for (bool failed = true; failed;) {
+		begin(seed, __func__);
+		world.allocations_left = ++count;
+		announce_both();
+		world_run(30 * SECOND);
+		failed = world.allocation_failed;
+		world.allocations_left = 0;
+		for (int i = 0; i < 2; i++)
+			CHECK(both_are_ready() ||
+			      (failed && (!ends[i]->matched || !is_open(ends[i]))));
+		end();
+	}
+	CHECK(count > 20);
+}
+
 static void run(uint64_t seed)
 {
 	for (int i = 0; i < 2; i++) {
@@ -704,6 +724,7 @@ static void run(uint64_t seed)
 	keys_are_relayed_for_the_current_attempt(seed);
 	only_a_match_makes_an_adopted_connection(seed);
 	announced_qp_counts_towards_the_quota(seed);
+	any_allocation_may_fail(seed);
 }
 
 int main(int argc, char **argv)

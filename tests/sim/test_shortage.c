@@ -24,20 +24,6 @@
 #define LASTING (150 * MSEC)
 #define SWEEP_MIN 50
 
-/* The linker routes every allocation here. */
-#define WRAP(name, parameters, arguments)                                                          \
-	void *__real_##name parameters;                                                            \
-	void *__wrap_##name parameters;                                                            \
-	void *__wrap_##name parameters                                                             \
-	{                                                                                          \
-		return allocation_fails() ? NULL : __real_##name arguments;                        \
-	}
-WRAP(malloc, (size_t size), (size))
-WRAP(calloc, (size_t count, size_t size), (count, size))
-WRAP(realloc, (void *old, size_t size), (old, size))
-WRAP(reallocarray, (void *old, size_t count, size_t size), (old, count, size))
-WRAP(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
-
 #define RETRY(call)                                                                                \
 	for (int tries = 0, result; (result = (call)) < 0; tries++)                                \
 	expect_out_of_memory(result, tries, #call)
