@@ -30,7 +30,7 @@ def test_rpm_spec_packages_every_installed_file(tmp_path):
     files = run_here("rpm", f"--dbpath={tmp_path}/db", "-qlp", *tmp_path.glob("RPMS/*/*.rpm"))
     assert {"/usr/sbin/rdmad", "/etc/rdmad/rdmad.conf", "/usr/include/rdmaclient.h",
             "/usr/lib/systemd/system/rdmad.service"} <= set(files.split())
-    assert "/rdmad/librdmad-preload.so" in files
+    assert "/rdmad/librdmad-preload.so" in files and "/rdmad/librdmad-adopt.so" in files
     # Otherwise the stub's symbol versions would be offered to other packages.
     provided = run_here("rpm", f"--dbpath={tmp_path}/db", "-qp", "--provides",
                         *tmp_path.glob("RPMS/*/*.rpm"))
