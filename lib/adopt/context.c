@@ -64,7 +64,7 @@ struct ibv_context *adopt_ibv_open_device(struct ibv_device *device)
 {
 	struct ibv_context *verbs = ibv_open_device(device);
 
-	if (verbs && device->transport_type == IBV_TRANSPORT_IB && process_start()) {
+	if (verbs && device->transport_type == IBV_TRANSPORT_IB && process_connect()) {
 		process_lock();
 		context_add(verbs);
 		process_unlock();

@@ -24,7 +24,7 @@ struct adopted_context {
 };
 
 /* What the layer has in one process. A forked child starts afresh. */
-struct process {
+struct adopted_process {
 	struct rdmac *client; /* NULL while no daemon has been found */
 	struct adopter adopter;
 	struct list contexts;
@@ -33,7 +33,7 @@ struct process {
 	bool memlock_is_short; /* the program has needed the memory that copies took */
 };
 
-extern struct process process;
+extern struct adopted_process process;
 
 /* Only code that has found one of the layer's objects calls these, so there is a client. */
 static inline void process_lock(void)
@@ -47,7 +47,7 @@ static inline void process_unlock(void)
 }
 
 /* process.c. Connects to the daemon unless that has been done, and returns whether it has. */
-bool process_start(void);
+bool process_connect(void);
 
 static inline struct adopted_context *context_find(const struct ibv_context *verbs)
 {

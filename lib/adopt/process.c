@@ -7,8 +7,8 @@
 #include "lib/adopt/qp.h"
 
 const struct preload *preload;
-struct process process = { .contexts = { &process.contexts, &process.contexts },
-			   .reports = { &process.reports, &process.reports } };
+struct adopted_process process = { .contexts = { &process.contexts, &process.contexts },
+				   .reports = { &process.reports, &process.reports } };
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -54,7 +54,7 @@ static void connect_to_daemon(void)
 		close(process.adopter.fd);
 }
 
-bool process_start(void)
+bool process_connect(void)
 {
 	int saved_errno = errno;
 	bool started;
@@ -104,7 +104,7 @@ rdmad_adopt_start(const struct preload *from)
 	static const struct calls calls = { VERBS_CALLS(CALL_ENTRY) CM_CALLS(CALL_ENTRY) };
 
 	preload = from;
-	if (!process_start())
+	if (!process_connect())
 		return NULL;
 	/* After the agent's own handlers, so that a fork takes the client's lock before theirs. */
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
