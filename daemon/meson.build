@@ -1,7 +1,7 @@
 subdir('core')
 
 config_sources = files(
-  'config/config.c', 'config/keys.c', 'config/load.c', 'config/parse.c', 'config/quantity.c',
+  'config/config.c', 'config/keys.c', 'config/load.c', 'config/parse.c',
   'config/suggest.c', 'config/value.c')
 
 daemon_deps = [common_dep, doctor_probe_dep, rdmacm, libevent, libevent_http, libsystemd, inih, json_dep,

@@ -11,7 +11,7 @@
 #include "cli/arguments.h"
 #include "cli/output.h"
 #include "cli/run/environment.h"
-#include "daemon/config/quantity.h"
+#include "lib/base/quantity.h"
 #include "lib/preload/calls.h"
 
 static const char usage[] =

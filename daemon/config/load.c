@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/config/quantity.h"
+#include "lib/base/quantity.h"
 
 #define FILE_SIZE_MAX (1 << 20)
 #define DROP_INS_MAX 256

@@ -10,9 +10,9 @@
 #include <ini.h>
 #include <string.h>
 
-#include "daemon/config/quantity.h"
 #include "daemon/config/suggest.h"
 #include "daemon/config/value.h"
+#include "lib/base/quantity.h"
 
 #define LINE_SIZE 16384
 #define BLANKS " \t\f\v"

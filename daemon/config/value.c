@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/config/quantity.h"
 #include "daemon/config/suggest.h"
+#include "lib/base/quantity.h"
 
 #define SEPARATORS ", \t"
 

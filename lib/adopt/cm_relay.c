@@ -410,14 +410,14 @@ void adopt_rdma_destroy_ep(struct rdma_cm_id *id)
 {
 	struct relay *relay = detach(id);
 
-	REAL(rdma_destroy_ep)(id);
+	preload->real.rdma_destroy_ep(id);
 	forget(relay);
 }
 
 int adopt_rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 {
 	struct relay *relay = detach(id);
-	int result = REAL(rdma_migrate_id)(id, channel);
+	int result = preload->real.rdma_migrate_id(id, channel);
 
 	if (relay) {
 		lock();
@@ -440,7 +440,7 @@ void adopt_rdma_destroy_event_channel(struct rdma_event_channel *channel)
 			relay_free(relay);
 	}
 	unlock();
-	REAL(rdma_destroy_event_channel)(channel);
+	preload->real.rdma_destroy_event_channel(channel);
 }
 
 void cm_relay_set_away(struct ibv_qp *qp, bool away)

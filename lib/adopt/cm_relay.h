@@ -9,14 +9,13 @@
 
 #include "lib/adopt/layer.h"
 
-/* The layer's versions of CM_CALLS. */
+/* The layer's versions of librdmacm's calls. */
 int adopt_rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *param);
 int adopt_rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *param);
 int adopt_rdma_disconnect(struct rdma_cm_id *id);
 int adopt_rdma_destroy_id(struct rdma_cm_id *id);
 int adopt_rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event);
 int adopt_rdma_ack_cm_event(struct rdma_cm_event *event);
-/* These must be in CM_CALLS too: each frees or replaces something that a relay uses. */
 int adopt_rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel);
 void adopt_rdma_destroy_ep(struct rdma_cm_id *id);
 void adopt_rdma_destroy_event_channel(struct rdma_event_channel *channel);

@@ -101,7 +101,7 @@ static void after_fork_in_child(void)
 __attribute__((visibility("default"))) const struct calls *
 rdmad_adopt_start(const struct preload *from)
 {
-	static const struct calls calls = { VERBS_CALLS(CALL_ENTRY) CM_CALLS(CALL_ENTRY) };
+	static const struct calls calls = { ALL_CALLS(CALL_ENTRY) };
 
 	preload = from;
 	if (!process_connect())

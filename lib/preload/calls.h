@@ -60,15 +60,22 @@
 	CALL(int, rdma_destroy_id, (struct rdma_cm_id *id), (id)) \
 	CALL(int, rdma_get_cm_event, \
 	     (struct rdma_event_channel *channel, struct rdma_cm_event **event), (channel, event)) \
-	CALL(int, rdma_ack_cm_event, (struct rdma_cm_event *event), (event))
+	CALL(int, rdma_ack_cm_event, (struct rdma_cm_event *event), (event)) \
+	CALL(int, rdma_migrate_id, (struct rdma_cm_id *id, struct rdma_event_channel *channel), \
+	     (id, channel))
+
+#define CM_VOID_CALLS(CALL) \
+	CALL(void, rdma_destroy_ep, (struct rdma_cm_id *id), (id)) \
+	CALL(void, rdma_destroy_event_channel, (struct rdma_event_channel *channel), (channel))
+
+#define ALL_CALLS(CALL) VERBS_CALLS(CALL) CM_CALLS(CALL) CM_VOID_CALLS(CALL)
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define CALL_MEMBER(result, name, parameters, arguments) result (*name) parameters;
 /* clang-format on */
 
 struct calls {
-	VERBS_CALLS(CALL_MEMBER)
-	CM_CALLS(CALL_MEMBER)
+	ALL_CALLS(CALL_MEMBER)
 };
 
 struct preload {

@@ -41,7 +41,7 @@ static const char *const later_versions[CALL_COUNT] = {
 };
 
 #define CALL_NAME(result, name, parameters, arguments) #name,
-static const char *const names[CALL_COUNT] = { VERBS_CALLS(CALL_NAME) CM_CALLS(CALL_NAME) };
+static const char *const names[CALL_COUNT] = { ALL_CALLS(CALL_NAME) };
 
 static void *_Atomic in_library[CALL_COUNT], *_Atomic next[CALL_COUNT];
 

@@ -13,7 +13,7 @@
 #define CALL_ONE(result, name, parameters, arguments) +1 /* NOLINT(bugprone-macro-parentheses) */
 
 enum call {
-	VERBS_CALLS(CALL_NUMBER) CM_CALLS(CALL_NUMBER) CALL_COUNT
+	ALL_CALLS(CALL_NUMBER) CALL_COUNT
 };
 
 enum {

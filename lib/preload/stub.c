@@ -58,9 +58,24 @@ static void restore_running(void *before)
 VERBS_CALLS(DEFINE_REAL)
 CM_CALLS(DEFINE_REAL)
 
+#define DEFINE_VOID_REAL(result, name, parameters, arguments)                                      \
+	static void real_##name parameters                                                         \
+	{                                                                                          \
+		__typeof__(name) *volatile next = real_next(CALL_##name);                          \
+		uint64_t before = running;                                                         \
+                                                                                                   \
+		if (!next)                                                                         \
+			return;                                                                    \
+		pthread_cleanup_push(restore_running, &before);                                    \
+		running |= BIT(CALL_##name);                                                       \
+		next arguments;                                                                    \
+		pthread_cleanup_pop(true);                                                         \
+	}
+CM_VOID_CALLS(DEFINE_VOID_REAL)
+
 #define REAL_MEMBER(result, name, parameters, arguments) .name = real_##name,
 static const struct preload preload = {
-	.real = { VERBS_CALLS(REAL_MEMBER) CM_CALLS(REAL_MEMBER) },
+	.real = { ALL_CALLS(REAL_MEMBER) },
 	.find_cm_call = real_find_cm_call,
 };
 
@@ -127,25 +142,40 @@ static const struct calls *calls_for(enum call call)
  * A later preload that asks dlsym() for the library's function is given ours. When it calls that,
  * the call is already running, and must go to the library and not to that preload again.
  */
+#define FUNCTION_FOR(name)                                                                         \
+	(running & BIT(CALL_##name) ? (__typeof__(name) *)real_in_library(CALL_##name)             \
+				    : calls_for(CALL_##name)->name)
+
+#define EXPORT_STUB(result, name, parameters, arguments)                                           \
+	EXPORTED __typeof__(name)(name) __attribute__((alias("stub_" #name)));
+
 #define DEFINE_STUB(result, name, parameters, arguments)                                           \
 	static result stub_##name parameters                                                       \
 	{                                                                                          \
-		__typeof__(name) *function =                                                       \
-			running & BIT(CALL_##name)                                                 \
-				? (__typeof__(name) *)real_in_library(CALL_##name)                 \
-				: calls_for(CALL_##name)->name;                                    \
+		__typeof__(name) *function = FUNCTION_FOR(name);                                   \
                                                                                                    \
 		return function ? function arguments : UNSUPPORTED(result);                        \
-	}                                                                                          \
-	EXPORTED __typeof__(name)(name) __attribute__((alias("stub_" #name)));
+	}
+
+#define DEFINE_VOID_STUB(result, name, parameters, arguments)                                      \
+	static void stub_##name parameters                                                         \
+	{                                                                                          \
+		__typeof__(name) *function = FUNCTION_FOR(name);                                   \
+                                                                                                   \
+		if (function)                                                                      \
+			function arguments;                                                        \
+	}
+
 VERBS_CALLS(DEFINE_STUB)
 CM_CALLS(DEFINE_STUB)
+CM_VOID_CALLS(DEFINE_VOID_STUB)
+ALL_CALLS(EXPORT_STUB)
 
 #define STUB_ADDRESS(result, name, parameters, arguments) stub_##name,
 
 void *stub_function(enum call call)
 {
-	static void *const functions[] = { VERBS_CALLS(STUB_ADDRESS) CM_CALLS(STUB_ADDRESS) };
+	static void *const functions[] = { ALL_CALLS(STUB_ADDRESS) };
 
 	return functions[call];
 }

@@ -13,6 +13,13 @@
 	}
 CM_CALLS(DEFINE)
 
+#define DEFINE_VOID(result, name, parameters, arguments)                                           \
+	void name parameters                                                                       \
+	{                                                                                          \
+		TRACE("library", name, arguments);                                                 \
+	}
+CM_VOID_CALLS(DEFINE_VOID)
+
 __be16 rdma_get_src_port(struct rdma_cm_id *id)
 {
 	(void)id;

@@ -13,11 +13,10 @@ static const struct preload *stub;
 		TRACE("layer", name, arguments);                                                   \
 		return stub->real.name arguments;                                                  \
 	}
-VERBS_CALLS(DEFINE)
-CM_CALLS(DEFINE)
+ALL_CALLS(DEFINE)
 
 #define MEMBER(result, name, parameters, arguments) .name = layer_##name,
-static const struct calls calls = { VERBS_CALLS(MEMBER) CM_CALLS(MEMBER) };
+static const struct calls calls = { ALL_CALLS(MEMBER) };
 
 const struct calls *rdmad_adopt_start(const struct preload *preload)
 {

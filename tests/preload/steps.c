@@ -21,6 +21,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,13 +44,13 @@ static void *require(void *pointer)
 }
 
 /* No call has more than six parameters, and each is passed in a register. */
-static void call(void *function)
+static void call(void *function, bool returns)
 {
 	int result;
 
 	errno = UNTOUCHED_ERRNO;
 	result = ((int (*)(long, long, long, long, long, long))function)(1, 2, 3, 4, 5, 6);
-	printf("result %d errno %d\n", result, errno);
+	printf("result %d errno %d\n", returns ? result : FAKE_RESULT, errno);
 }
 
 static void *look_up(char *symbol)
@@ -83,9 +84,14 @@ static void *linked(const char *wanted)
 #define MATCH(result, name, parameters, arguments)                                                 \
 	if (!strcmp(wanted, #name))                                                                \
 		return name;
-	VERBS_CALLS(MATCH)
-	CM_CALLS(MATCH)
+	ALL_CALLS(MATCH)
 	return NULL;
+}
+
+static bool has_result(const char *wanted)
+{
+#define IS_NOT(result, name, parameters, arguments) strcmp(wanted, #name) != 0 &&
+	return CM_VOID_CALLS(IS_NOT) true;
 }
 
 static void *open_device(void *barrier)
@@ -150,14 +156,14 @@ static void run_step(const char *step, char *value)
 	else if (!strcmp(step, "find"))
 		find(require(value));
 	else if (!strcmp(step, "use"))
-		call(require(look_up(require(value))));
+		call(require(look_up(require(value))), true);
 	else if (!strcmp(step, "fail"))
 		(void)dlsym(RTLD_DEFAULT, "missing_in_program");
 	else if (!strcmp(step, "dlerror"))
 		printf("dlerror %s\n", dlerror() ?: "none");
 #ifdef LINKED
 	else if (!strcmp(step, "call"))
-		call(require(linked(require(value))));
+		call(require(linked(require(value))), has_result(value));
 	else if (!strcmp(step, "race"))
 		race();
 	else if (!strcmp(step, "cancel"))

@@ -56,7 +56,7 @@ LAYERS = {
     "cli/doctor": "lib/base lib/json lib/protocol lib/doctor/* cli",
     "cli/explain": "lib/base lib/json lib/protocol lib/doctor/rules cli",
     "cli/pipe": "lib/base lib/json lib/include cli",
-    "cli/run": "lib/base lib/json lib/preload cli daemon/config",  # only for quantity.h
+    "cli/run": "lib/base lib/json lib/preload cli",
     "examples": "lib/include",
 }
 

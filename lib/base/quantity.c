@@ -1,5 +1,5 @@
 /* Implements quantities with one table of units. */
-#include "daemon/config/quantity.h"
+#include "lib/base/quantity.h"
 
 #include <ctype.h>
 #include <errno.h>
