@@ -14,7 +14,7 @@ from driver.plan import Plan
 PLAN = Plan(Path(__file__).parents[2] / "build/tests/bench")
 
 # The most instructions that a request may take over bare verbs: alone, and in a batch of 16.
-# Each is about 3% above the count in docs/performance.md.
+# Each is at most 5% above the count in docs/performance.md.
 LIMITS = {
     ("managed", "send"): (109, 55),
     ("managed", "write"): (115, 61),

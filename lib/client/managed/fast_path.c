@@ -66,17 +66,19 @@ INLINED void move_tail(struct fast_path_ring *ring, uint64_t tail)
 	__atomic_store_n(&ring->tail, tail, __ATOMIC_RELEASE);
 }
 
-INLINED bool take_sge(struct fast_path *fast_path, const struct key_pair **recent,
+INLINED bool take_sge(const struct fast_path *fast_path, const struct key_pair **recent,
 		      const struct ibv_sge *from, struct ibv_sge *to, uint32_t *library_key)
 {
 	uint32_t key = from->lkey;
 
 	/* Another thread may be deregistering the cached key. */
 	if (unlikely(__atomic_load_n(&(*recent)->key, __ATOMIC_RELAXED) != key)) {
-		if (fast_path->local_keys)
-			*recent = &fast_path->local_keys[key_slot(key)];
-		else
-			fast_path->real_lkey = (struct key_pair){ key, key };
+		if (!fast_path->local_keys) {
+			*library_key = key;
+			*to = *from;
+			return true;
+		}
+		*recent = &fast_path->local_keys[key_slot(key)];
 		if ((*recent)->key != key)
 			return false;
 	}
@@ -87,7 +89,7 @@ INLINED bool take_sge(struct fast_path *fast_path, const struct key_pair **recen
 }
 
 /* Returns the total length, or UINT64_MAX if a key is not registered. */
-INLINED uint64_t take_sges(struct fast_path *fast_path, const struct key_pair **recent,
+INLINED uint64_t take_sges(const struct fast_path *fast_path, const struct key_pair **recent,
 			   const struct ibv_sge *from, size_t count, struct ibv_sge *to,
 			   uint32_t *keys)
 {

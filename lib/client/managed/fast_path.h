@@ -53,10 +53,8 @@ struct fast_path {
 	post_send_call *post_send;
 	post_recv_call *post_recv;
 	struct ibv_cq *cq;
-	/* Without local_keys, each lkey is real, and `real_lkey` holds the one that was used last.
-	 */
-	const struct key_pair *local_keys, *peer_keys;
-	struct key_pair real_lkey;
+	const struct key_pair *local_keys; /* NULL if each lkey is real */
+	const struct key_pair *peer_keys;
 	bool rkeys_are_real;
 	uint32_t peer_key_count, length_max, inline_max, mtu, mtu_shift;
 	unsigned int flags, opcodes; /* the send flags and opcodes that it handles */

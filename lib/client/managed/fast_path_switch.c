@@ -46,8 +46,8 @@ static bool can_open(const struct replay_queue *queue)
 static struct fast_path_ring fast_path_ring_of(const struct replay_queue *queue,
 					       const struct ring *ring)
 {
-	const struct key_pair *recent_key =
-		queue->local_keys ? queue->local_keys : &queue->conn->fast_path.real_lkey;
+	static const struct key_pair real_key = { 0, 0 };
+	const struct key_pair *recent_key = queue->local_keys ? queue->local_keys : &real_key;
 
 	return (struct fast_path_ring){ ring->tail,  ring->tail, ring->head,
 					ring->depth, ring->sges, recent_key };
