@@ -17,7 +17,7 @@
 struct object_entry *_Atomic object_buckets[1 << OBJECT_BUCKET_BITS];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct object_entry *unused;
+static struct object_entry *_Atomic unused;
 static atomic_ulong removals;
 
 void *object_search(const void *key)
@@ -112,7 +112,7 @@ void object_remove(const void *key)
 	object_remove_if(key, object_find(key));
 }
 
-/* Another thread may have been writing at the fork. The chains are valid at every step. */
+/* Another thread may have been writing at the fork. Every list is valid at every step. */
 void objects_after_fork(void)
 {
 	pthread_mutex_init(&lock, NULL);
@@ -123,8 +123,7 @@ void objects_after_fork(void)
 			if ((*link)->inherited)
 				link = &(*link)->next;
 			else
-				*link = (*link)->next;
+				remove_entry(link);
 		}
 	}
-	unused = NULL;
 }
