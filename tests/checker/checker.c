@@ -44,49 +44,46 @@ void record_violation(struct checker *checker, const char *format, ...)
 	va_end(arguments);
 }
 
+struct ibv_sge arena_sge(const struct checker *checker, const void *start, uint32_t length)
+{
+	uint64_t offset = (uintptr_t)start - (uintptr_t)&checker->arena;
+
+	return (struct ibv_sge){ checker->arena_region.address + offset, length,
+				 checker->arena_region.lkey };
+}
+
+static void deregister(const struct checker *checker, struct checker_region *region)
+{
+	if (region->handle)
+		checker->ops->dereg(region->handle);
+	*region = (struct checker_region){ 0 };
+}
+
 static int offer_loan(struct checker *checker)
 {
-	rdmac_dereg_mr(checker->loan_mr);
-	checker->loan_mr = NULL;
+	if (!checker->plan.keeps_loan_key)
+		deregister(checker, &checker->loan_region);
 	pattern_fill(checker->loan_bytes, checker->plan.largest, STREAM_LOAN, checker->loan);
-	return rdmac_reg_mr(checker->domain, checker->loan_bytes, checker->plan.largest,
-			    IBV_ACCESS_REMOTE_READ, &checker->loan_mr);
+	if (checker->loan_region.handle)
+		return 0;
+	return checker->ops->reg(checker->domain, checker->loan_bytes, checker->plan.largest,
+				 IBV_ACCESS_REMOTE_READ, &checker->loan_region);
 }
 
-static int set_options(const struct checker *checker, struct rdmac_options *options)
-{
-	static const int values[][2] = {
-		{ RDMAC_OPT_MANAGED, 1 },
-		{ RDMAC_OPT_SEND_DEPTH, CHECKER_DEPTH },
-		{ RDMAC_OPT_RECV_DEPTH, CHECKER_DEPTH },
-		{ RDMAC_OPT_SEND_SGE, 3 },
-		{ RDMAC_OPT_RECV_SGE, 2 },
-		{ RDMAC_OPT_INLINE_SIZE, 64 },
-	};
-	struct greeting greeting = { (uintptr_t)&checker->arena, (uintptr_t)checker->loan_bytes,
-				     rdmac_mr_key(checker->arena_mr),
-				     rdmac_mr_key(checker->loan_mr) };
-	int error = rdmac_options_set_private_data(options, &greeting, sizeof(greeting));
-
-	for (size_t i = 0; !error && i < sizeof(values) / sizeof(*values); i++)
-		error = rdmac_options_set(options, values[i][0], values[i][1]);
-	return error;
-}
-
-struct checker *checker_new(struct rdmac_domain *domain, const struct checker_plan *plan,
-			    struct rdmac_options *options)
+struct checker *checker_new_on(const struct checker_ops *ops, void *domain,
+			       const struct checker_plan *plan)
 {
 	struct checker *checker = calloc(1, sizeof(*checker));
 
 	if (!checker)
 		return NULL;
 	checker->plan = *plan;
+	checker->ops = ops;
 	checker->domain = domain;
-	if (!rdmac_reg_mr(domain, &checker->arena, sizeof(checker->arena),
-			  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
-				  IBV_ACCESS_REMOTE_ATOMIC,
-			  &checker->arena_mr) &&
-	    !offer_loan(checker) && !set_options(checker, options))
+	if (!ops->reg(domain, &checker->arena, sizeof(checker->arena),
+		      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
+		      &checker->arena_region) &&
+	    !offer_loan(checker))
 		return checker;
 	checker_free(checker);
 	return NULL;
@@ -96,9 +93,16 @@ void checker_free(struct checker *checker)
 {
 	if (!checker)
 		return;
-	rdmac_dereg_mr(checker->arena_mr);
-	rdmac_dereg_mr(checker->loan_mr);
+	deregister(checker, &checker->arena_region);
+	deregister(checker, &checker->loan_region);
 	free(checker);
+}
+
+struct checker_greeting checker_greeting(const struct checker *checker)
+{
+	return (struct checker_greeting){ checker->arena_region.address,
+					  checker->loan_region.address, checker->arena_region.rkey,
+					  checker->loan_region.rkey };
 }
 
 const struct checker_totals *checker_totals(const struct checker *checker)
@@ -109,18 +113,17 @@ const struct checker_totals *checker_totals(const struct checker *checker)
 static void post_receive(struct checker *checker, uint64_t number)
 {
 	struct message *message = &checker->arena.inbox[number % CHECKER_DEPTH];
-	uint32_t key = rdmac_mr_key(checker->arena_mr);
-	struct ibv_sge sges[] = { { (uintptr_t)&message->header, sizeof(message->header), key },
-				  { (uintptr_t)message->payload, checker->plan.largest, key } };
+	struct ibv_sge sges[] = { arena_sge(checker, &message->header, sizeof(message->header)),
+				  arena_sge(checker, message->payload, checker->plan.largest) };
 	struct ibv_recv_wr wr = { RECEIVE_ID | number, NULL, sges, 2 };
 
 	message->header.number = UINT32_MAX;
-	if (rdmac_post_recv(checker->conn, &wr, NULL) &&
-	    rdmac_conn_state(checker->conn) != RDMAC_CLOSED)
-		record_violation(checker, "cannot post a receive: %s", rdmac_last_error());
+	if (checker->ops->post_recv(checker->conn, &wr) &&
+	    !checker->ops->may_refuse(checker->conn, true))
+		record_violation(checker, "cannot post a receive: %s", checker->ops->last_error());
 }
 
-void checker_attach(struct checker *checker, struct rdmac_conn *conn)
+void checker_attach(struct checker *checker, void *conn)
 {
 	checker->conn = conn;
 	for (int i = 0; i < CHECKER_DEPTH; i++)
@@ -186,7 +189,7 @@ static void check_message(struct checker *checker, const struct message *message
 	checker->peer.loan_key = header->loan_key;
 	checker->loan += header->returns_loan;
 	if (header->returns_loan && offer_loan(checker))
-		record_violation(checker, "%s", rdmac_last_error());
+		record_violation(checker, "%s", checker->ops->last_error());
 }
 
 void checker_take(struct checker *checker, const struct ibv_wc *wc)

@@ -9,7 +9,7 @@
 
 struct draft {
 	struct ibv_send_wr wr;
-	struct ibv_sge sges[3];
+	struct ibv_sge sges[CHECKER_SEND_SGE];
 	struct message *message;
 	struct request *request;
 };
@@ -27,9 +27,8 @@ static void scatter(struct checker *checker, struct draft *draft, void *start, u
 				 : 1 + random_below(checker, 3);
 
 	for (uint32_t i = 0, offset = 0; i < parts; offset += draft->sges[i++].length)
-		draft->sges[i] = (struct ibv_sge){ (uintptr_t)start + offset,
-						   i + 1 < parts ? length / parts : length - offset,
-						   rdmac_mr_key(checker->arena_mr) };
+		draft->sges[i] = arena_sge(checker, (char *)start + offset,
+					   i + 1 < parts ? length / parts : length - offset);
 	draft->wr.num_sge = parts;
 	draft->request->length = length;
 }
@@ -45,7 +44,7 @@ static void draft_send(struct checker *checker, struct draft *draft)
 		.writes_completed = checker->totals.writes.done,
 		.slots_released = checker->slots_released,
 		.loan = checker->loan,
-		.loan_key = rdmac_mr_key(checker->loan_mr),
+		.loan_key = checker->loan_region.rkey,
 		.returns_loan = has_loan && !random_below(checker, 4),
 		.receives_taken = checker->receives_taken,
 	};
@@ -56,12 +55,17 @@ static void draft_send(struct checker *checker, struct draft *draft)
 	scatter(checker, draft, draft->message, sizeof(header) + header.length);
 	draft->wr.opcode = random_below(checker, 3) ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM;
 	draft->wr.imm_data = htonl(header.number);
-	draft->wr.send_flags =
-		(header.returns_loan ? IBV_SEND_FENCE : 0) |
-		(!checker->single_sge && draft->request->length <= 64 && random_below(checker, 2)
-			 ? IBV_SEND_INLINE
-			 : 0);
+	draft->wr.send_flags = (header.returns_loan ? IBV_SEND_FENCE : 0) |
+			       (!checker->single_sge && draft->request->length <= CHECKER_INLINE &&
+						random_below(checker, 2)
+					? IBV_SEND_INLINE
+					: 0);
+	/* Inline data is named by its virtual address, whatever the region's address is. */
+	for (int i = 0; (draft->wr.send_flags & IBV_SEND_INLINE) && i < draft->wr.num_sge; i++)
+		draft->sges[i].addr += (uintptr_t)&checker->arena - checker->arena_region.address;
 	checker->loans_returned += header.returns_loan;
+	if (header.returns_loan)
+		checker->fence_end = checker->posted;
 }
 
 static void draft_write(struct checker *checker, struct draft *draft)
@@ -121,21 +125,35 @@ static unsigned int room_for_requests(const struct checker *checker)
 	return room < usable ? room : usable;
 }
 
+/* An empty queue is rare, so it is always used if an atomic needs one. */
+static bool chooses_atomic(const struct checker *checker, uint32_t kind)
+{
+	if (checker->plan.suits_soft_roce)
+		return checker->plan.atomics_percent && checker->posted == checker->retired;
+	return kind < checker->plan.atomics_percent;
+}
+
+static bool may_read(const struct checker *checker)
+{
+	return checker->peer_loan == checker->loans_returned &&
+	       (!checker->plan.suits_soft_roce || checker->retired >= checker->fence_end);
+}
+
 static void draft_any(struct checker *checker, struct draft *draft)
 {
 	uint32_t kind = random_below(checker, 100), place = checker->posted % CHECKER_DEPTH;
-	bool must_send = credits(checker) == 1;
+	bool must_send = credits(checker) == 1, atomic = chooses_atomic(checker, kind);
 
 	*draft = (struct draft){ .wr = { .wr_id = checker->posted++, .sg_list = draft->sges },
 				 .message = &checker->arena.outbox[place],
 				 .request = &checker->requests[place] };
 	if (!random_below(checker, checker->single_sge ? 24 : 12))
 		checker->single_sge = !checker->single_sge;
-	if (!must_send && kind < checker->plan.atomics_percent)
+	if (!must_send && atomic)
 		draft_atomic(checker, draft);
 	else if (!must_send && kind < 40 && checker->writes_posted < checker->peer_released + SLOTS)
 		draft_write(checker, draft);
-	else if (!must_send && kind >= 85 && checker->peer_loan == checker->loans_returned)
+	else if (!must_send && kind >= 85 && may_read(checker))
 		draft_read(checker, draft);
 	else
 		draft_send(checker, draft);
@@ -155,9 +173,9 @@ static bool post_chain(struct checker *checker, unsigned int count)
 		draft_any(checker, &drafts[i]);
 		drafts[i].wr.next = i + 1 < count ? &drafts[i + 1].wr : NULL;
 	}
-	if (rdmac_post_send(checker->conn, &drafts[0].wr, &bad)) {
-		if (rdmac_conn_state(checker->conn) < RDMAC_CLOSING)
-			record_violation(checker, "cannot post: %s", rdmac_last_error());
+	if (checker->ops->post_send(checker->conn, &drafts[0].wr, &bad)) {
+		if (!checker->ops->may_refuse(checker->conn, false))
+			record_violation(checker, "cannot post: %s", checker->ops->last_error());
 		checker->posted = bad->wr_id;
 		return false;
 	}
@@ -170,7 +188,7 @@ static bool post_chain(struct checker *checker, unsigned int count)
 void checker_post(struct checker *checker, unsigned int most)
 {
 	if (!checker->peer.arena)
-		rdmac_conn_private_data(checker->conn, &checker->peer, sizeof(checker->peer));
+		checker->ops->peer_greeting(checker->conn, &checker->peer);
 	while (checker->peer.arena && most && room_for_requests(checker)) {
 		unsigned int room = room_for_requests(checker);
 		unsigned int count = 1 + random_below(checker, room < CHAIN_MAX ? room : CHAIN_MAX);
@@ -180,6 +198,11 @@ void checker_post(struct checker *checker, unsigned int most)
 		if (!post_chain(checker, count))
 			return;
 	}
+}
+
+uint32_t checker_messages_posted(const struct checker *checker)
+{
+	return checker->messages_posted;
 }
 
 static void count_outcome(struct checker_count *count, enum ibv_wc_status status)
@@ -242,7 +265,7 @@ void initiator_take(struct checker *checker, const struct ibv_wc *wc)
 	if (status && status != RDMAC_WC_NOT_RUN && status != RDMAC_WC_UNKNOWN &&
 	    status != RDMAC_WC_RESULT_LOST)
 		record_violation(checker, "request %u failed: %s", (uint32_t)wc->wr_id,
-				 rdmac_wc_status_text(status));
+				 checker->ops->status_text(status));
 	retire_silent(checker, wc->wr_id);
 	retire(checker, status);
 }

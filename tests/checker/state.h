@@ -27,11 +27,6 @@ struct arena {
 	struct message inbox[CHECKER_DEPTH], outbox[CHECKER_DEPTH];
 };
 
-struct greeting {
-	uint64_t arena, loan;
-	uint32_t arena_key, loan_key;
-};
-
 struct request {
 	enum ibv_wr_opcode opcode;
 	uint32_t length, loan;
@@ -44,13 +39,14 @@ struct checker {
 	struct checker_plan plan;
 	bool single_sge; /* for now, post only requests of one SGE that are not inline */
 	struct checker_totals totals;
-	struct rdmac_domain *domain;
-	struct rdmac_conn *conn;
-	struct rdmac_mr *arena_mr, *loan_mr;
-	struct greeting peer;
+	const struct checker_ops *ops;
+	void *domain, *conn;
+	struct checker_region arena_region, loan_region;
+	struct checker_greeting peer;
 
 	struct request requests[CHECKER_DEPTH];
 	uint64_t posted, retired, atomics_posted;
+	uint64_t fence_end; /* `posted`, just after the last fenced request */
 	uint32_t messages_posted, writes_posted, loans_returned;
 	uint32_t peer_released, peer_loan;
 	uint16_t told_taken, peer_taken;
@@ -68,6 +64,8 @@ enum stream {
 /* No byte of a pattern is POISON. */
 void pattern_fill(uint8_t *bytes, uint32_t length, enum stream stream, uint32_t number);
 bool pattern_matches(const uint8_t *bytes, uint32_t length, enum stream stream, uint32_t number);
+/* The SGE for some bytes of the arena. */
+struct ibv_sge arena_sge(const struct checker *checker, const void *start, uint32_t length);
 uint32_t write_length(const struct checker *checker, uint32_t number);
 void record_violation(struct checker *checker, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

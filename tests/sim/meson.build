@@ -25,7 +25,7 @@ endforeach
 
 # The lab's programs use these two as well.
 checker = static_library('checker', '../checker/checker.c', '../checker/initiator.c',
-  include_directories: top, dependencies: verbs_headers)
+  '../checker/managed.c', include_directories: top, dependencies: verbs_headers)
 blind_reconcile_source = files('../checker/blind_reconcile.c')
 
 checker_pair = static_library('checker-pair', 'checker_pair.c', dependencies: world_dep.partial_dependency(

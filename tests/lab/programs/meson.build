@@ -1,5 +1,5 @@
 # The lab copies every program built here into the guests. They use the public API only.
-lab_say = static_library('say', 'say.c', dependencies: rdmaclient_dep)
+lab_say = static_library('say', 'say.c', 'say_rdmac.c', dependencies: rdmaclient_dep)
 
 foreach name, sources : {
   'lab-traffic': ['traffic.c'],
@@ -27,15 +27,32 @@ shared_module('adapter', 'adapter.c', 'adapter_queue.c', adapter_profiles, name_
   dependencies: [common_dep, threads])
 shared_module('heap-report', 'heap_report.c', name_prefix: '', dependencies: threads)
 
-executable('lab-checker', 'soak.c', link_with: [lab_say, checker], include_directories: top,
-  dependencies: rdmaclient_dep)
+executable('lab-checker', 'soak.c', 'checker_report.c', link_with: [lab_say, checker],
+  include_directories: top, dependencies: rdmaclient_dep)
+
+# It links neither librdmaclient nor libibverbs.
+executable('lab-verbs-checker', 'verbs_checker.c', 'verbs_endpoint.c',
+  'checker_report.c', 'say.c', link_with: checker, include_directories: top,
+  dependencies: [verbs_headers, cc.find_library('dl', required: false)])
+
+# As under rdmactl run, the relay takes these calls from the program and from librdmacm itself.
+relay_aliases = []
+foreach call : ['connect', 'accept', 'disconnect', 'get_cm_event', 'ack_cm_event', 'migrate_id',
+  'destroy_id', 'destroy_ep', 'destroy_event_channel']
+  relay_aliases += '-Wl,--defsym=rdma_@0@=adopt_rdma_@0@'.format(call)
+endforeach
+executable('lab-cm-relay', 'cm_relay_cases.c', '../../../lib/adopt/cm_relay.c',
+  link_args: relay_aliases, export_dynamic: true,
+  dependencies: [common_dep, rdmacm, cc.find_library('dl', required: false)])
 
 # These two have the library built in: one to replay blindly, one under ThreadSanitizer.
-executable('lab-checker-blind', 'soak.c', 'say.c', blind_reconcile_source,
+executable('lab-checker-blind', 'soak.c', 'checker_report.c', 'say.c', 'say_rdmac.c',
+  blind_reconcile_source,
   objects: rdmaclient.extract_objects(library_sources, agent_source),
   link_with: checker, dependencies: [common_dep, threads])
 if get_option('b_sanitize') == 'none'
-  executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', '../../../lib/base/system.c',
+  executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', 'say_rdmac.c',
+    '../../../lib/base/system.c',
     '../../../lib/verbs/destroyer.c', '../../../lib/verbs/device_id.c',
     common_sources, library_sources, reconcile_source, agent_source,
     files('../../../lib/protocol/resolution.c'),

@@ -9,33 +9,27 @@
  * A connection that ends is reported with its totals, and dialled again. A line on standard input
  * closes them all.
  */
-#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "checker_report.h"
 #include "say.h"
-#include "tests/checker/checker.h"
 
 #define CONNECTIONS_MAX 16
-#define REPORT_MS 100
-#define SINGLE_PACKET_PAYLOAD 960 /* with the checker's header, within an MTU of 1,024 */
 
 struct slot {
 	struct rdmac_conn *conn;
-	struct checker *checker;
-	int64_t last_message_ms;
-	long last_message_round; /* of progress reports */
-	bool violation_reported, alone;
+	struct report *report;
+	bool alone;
 };
 
 static struct slot slots[CONNECTIONS_MAX];
+static struct report reports[CONNECTIONS_MAX];
 static struct rdmac *client;
 static struct rdmac_group *group;
-static struct checker_plan plan = { .largest = CHECKER_LARGEST, .atomics_percent = 6 };
+static struct checker_plan plan = PLAN_DEFAULT;
 static bool repeats_writes, stays, stopping;
-static uint64_t messages;
-static long report_round = 1;
 
 /* With no request, it dials. */
 static void fill_slot(struct slot *slot, struct rdmac_request *request, const char *host, int port)
@@ -51,46 +45,26 @@ static void fill_slot(struct slot *slot, struct rdmac_request *request, const ch
 	must(rdmac_options_set(options, RDMAC_OPT_LINGER_MS, RDMAC_FOREVER));
 	must(rdmac_options_set(options, RDMAC_OPT_MOVE, !stays));
 	plan.seed += 0x9e3779b9;
-	*slot = (struct slot){ .alone = alone,
-			       .checker =
-				       checker_new(rdmac_default_domain(client), &plan, options) };
-	if (!slot->checker)
+	*slot = (struct slot){ .alone = alone, .report = &reports[slot - slots] };
+	slot->report->checker = checker_new(rdmac_default_domain(client), &plan, options);
+	if (!slot->report->checker)
 		die(rdmac_last_error());
 	must(request ? rdmac_accept_start(request, options, &slot->conn)
 		     : rdmac_connect_start(client, host, port, options, &slot->conn));
 	rdmac_options_free(options);
 	rdmac_conn_set_context(slot->conn, slot);
-	checker_attach(slot->checker, slot->conn);
+	checker_attach(slot->report->checker, slot->conn);
 }
-
-static void say_violation(struct slot *slot)
-{
-	const char *violation = checker_totals(slot->checker)->violation;
-
-	if (violation[0] && !slot->violation_reported)
-		say("violation", "\"text\": %s", quote(violation).text);
-	slot->violation_reported = violation[0];
-}
-
-#define COUNT_FORMAT "{\"done\": %" PRIu64 ", \"unknown\": %" PRIu64 ", \"arrived\": %" PRIu64 "}"
-#define COUNT_OF(count) (count).done, (count).unknown, (count).arrived
 
 static void empty_slot(struct slot *slot, const char *reason)
 {
-	const struct checker_totals *totals = checker_totals(slot->checker);
 	char id[RDMAC_ID_SIZE];
 
-	checker_conclude(slot->checker);
-	say_violation(slot);
 	must(rdmac_conn_id(slot->conn, id));
-	say("totals",
-	    "\"id\": \"%s\", \"reason\": \"%s\", \"messages\": " COUNT_FORMAT
-	    ", \"writes\": " COUNT_FORMAT ", \"atomics\": " COUNT_FORMAT ", \"reads\": %" PRIu64
-	    ", \"results_lost\": %" PRIu64,
-	    id, reason, COUNT_OF(totals->messages), COUNT_OF(totals->writes),
-	    COUNT_OF(totals->atomics), totals->reads, totals->results_lost);
+	report_totals(slot->report, id, reason);
 	rdmac_conn_free(slot->conn);
-	checker_free(slot->checker);
+	checker_free(slot->report->checker);
+	*slot->report = (struct report){ 0 };
 	slot->conn = NULL;
 }
 
@@ -107,25 +81,6 @@ static void take_events(void)
 	}
 }
 
-static void note_message(struct slot *slot)
-{
-	int64_t now = now_ms();
-
-	if (slot->last_message_ms && now - slot->last_message_ms > REPORT_MS)
-		say("stall", "\"ms\": %" PRId64, now - slot->last_message_ms);
-	slot->last_message_ms = now;
-	slot->last_message_round = report_round;
-	messages++;
-}
-
-static void take(struct slot *slot, const struct ibv_wc *wc)
-{
-	checker_take(slot->checker, wc);
-	say_violation(slot);
-	if (!wc->status && (wc->opcode & IBV_WC_RECV))
-		note_message(slot);
-}
-
 static void take_completions(const struct pollfd *slot_fds)
 {
 	struct rdmac_conn *conns[64];
@@ -135,31 +90,15 @@ static void take_completions(const struct pollfd *slot_fds)
 	rdmac_group_wait(group, 0);
 	while ((count = must(rdmac_group_poll(group, 64, wc, conns))) > 0)
 		for (int i = 0; i < count; i++)
-			take(rdmac_conn_context(conns[i]), &wc[i]);
+			report_take(((struct slot *)rdmac_conn_context(conns[i]))->report, &wc[i]);
 	for (struct slot *slot = slots; slot < slots + CONNECTIONS_MAX; slot++) {
 		if (!slot_fds[slot - slots].revents)
 			continue;
 		rdmac_poll_wait(slot->conn, 0);
 		while ((count = rdmac_poll(slot->conn, 64, wc)) > 0)
 			for (int i = 0; i < count; i++)
-				take(slot, &wc[i]);
+				report_take(slot->report, &wc[i]);
 	}
-}
-
-/* Every connection has had a message since the report before round `all_heard_in`. */
-static void report_progress(int count)
-{
-	static int64_t last_report;
-	long oldest = report_round;
-
-	if (now_ms() - last_report < REPORT_MS)
-		return;
-	for (int i = 0; i < count; i++)
-		if (!slots[i].conn || slots[i].last_message_round < oldest)
-			oldest = slots[i].conn ? slots[i].last_message_round : 0;
-	last_report = now_ms();
-	say("progress", "\"messages\": %" PRIu64 ", \"round\": %ld, \"all_heard_in\": %ld",
-	    messages, report_round++, oldest);
 }
 
 /* Returns whether any connection is left. */
@@ -175,7 +114,7 @@ static bool service_slots(int count, struct rdmac_listener *listener, const char
 		if (slot->conn && stopping)
 			rdmac_disconnect(slot->conn, 0);
 		else if (slot->conn)
-			checker_post(slot->checker, CHECKER_DEPTH);
+			checker_post(slot->report->checker, CHECKER_DEPTH);
 		any |= slot->conn != NULL;
 	}
 	return any;
@@ -187,14 +126,7 @@ static void take_option(const char *option)
 		repeats_writes = true;
 	} else if (!strcmp(option, "stay")) {
 		stays = true;
-	} else if (!strcmp(option, "paced")) {
-		plan.paced = true;
-	} else if (!strcmp(option, "no-atomics")) {
-		plan.atomics_percent = 0;
-	} else if (!strcmp(option, "single-packets")) {
-		plan.atomics_percent = 0;
-		plan.largest = SINGLE_PACKET_PAYLOAD;
-	} else {
+	} else if (!plan_take_option(&plan, option)) {
 		die("lab-checker: unknown option");
 	}
 }
@@ -234,7 +166,7 @@ int main(int argc, char **argv)
 		stopping |= fds[2].revents;
 		take_completions(fds + 3);
 		take_events();
-		report_progress(count);
+		report_progress(reports, count);
 	}
 	rdmac_close(client);
 	return 0;

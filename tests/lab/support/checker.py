@@ -1,6 +1,6 @@
-"""lab-checker at both ends: managed connections that notice anything lost or repeated."""
+"""A checker at both ends: connections that notice anything lost or repeated."""
 
-from typing import Sequence
+from typing import Any, Sequence
 
 from harness import Host, Lab, now
 from harness.faults import Fault
@@ -39,7 +39,7 @@ class Checkers:
             end.expect("progress", timeout, began, all_heard_in=lambda heard: heard > first)
 
     def recoveries(self, since: float = 0) -> int:
-        """Moving back to the preferred path is not counted."""
+        """Moving back is not counted. Only lab-checker knows of its recoveries."""
         ups = self.client.all("up", since, generation=lambda number: number > 1)
         return len(ups) - len(self.client.all("down", since, reason="moved_back"))
 
@@ -67,3 +67,11 @@ class Checkers:
                 done, unknown = told[kind]["done"], told[kind]["unknown"]
                 assert done <= seen[kind]["arrived"] <= done + unknown, (kind, told, seen)
         return [totals for pair in pairs for totals in pair]
+
+
+def verbs_checkers(lab: Lab, connections: int = 1, *options: str, prefix: Sequence[str] = (),
+                   **more: Any) -> Checkers:
+    """lab-verbs-checker on rxe0, with its TCP on the management network and `prefix` before it."""
+    more.setdefault("wrappers", (prefix, prefix))
+    return Checkers(lab, connections, *options, program="lab-verbs-checker", address=lab.b.mgmt,
+                    **more)
