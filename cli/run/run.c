@@ -39,13 +39,13 @@ static int set_give_up(const char *option)
 	if (!option && inherited && inherited[0])
 		return CARRY_ON;
 	if (option &&
-	    (quantity_parse(VALUE_DURATION, option, &time) || time < MSEC || time > GIVE_UP_MAX))
+	    (quantity_parse(QUANTITY_DURATION, option, &time) || time < MSEC || time > GIVE_UP_MAX))
 		return complain(
 			EXIT_USAGE,
 			"--give-up takes a time from 1ms to %s with its unit, such as 30s or 5min, not \"%s\"",
-			quantity_format(VALUE_DURATION, GIVE_UP_MAX).text, option);
-	require_memory(
-		!setenv(ENVIRONMENT_GIVE_UP, quantity_format(VALUE_NUMBER, time / MSEC).text, 1));
+			quantity_format(QUANTITY_DURATION, GIVE_UP_MAX).text, option);
+	require_memory(!setenv(ENVIRONMENT_GIVE_UP,
+			       quantity_format(QUANTITY_NUMBER, time / MSEC).text, 1));
 	return CARRY_ON;
 }
 

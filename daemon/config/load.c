@@ -108,7 +108,7 @@ void config_find_admin_group(struct config *config, struct config_errors *errors
 
 	if (!name[0])
 		return;
-	if (!quantity_parse(VALUE_NUMBER, name, &number) && number < NO_GROUP) {
+	if (!quantity_parse(QUANTITY_NUMBER, name, &number) && number < NO_GROUP) {
 		config->admin_gid = number;
 		return;
 	}

@@ -144,7 +144,7 @@ static void take_version(struct parser *parser, const char *value)
 	uint64_t version;
 
 	text.text[strcspn(text.text, "\"'")] = '\0';
-	if (quantity_parse(VALUE_NUMBER, text.text, &version) || !version) {
+	if (quantity_parse(QUANTITY_NUMBER, text.text, &version) || !version) {
 		config_error(
 			parser,
 			"version: \"%.80s\" is not a version of the format; the present one is %d",

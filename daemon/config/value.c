@@ -47,6 +47,13 @@ static char *unquote(char *text)
 	return text + 1 + strspn(text + 1, " \t");
 }
 
+static enum quantity_kind kind_of(const struct key *key)
+{
+	if (key->type == VALUE_DURATION)
+		return QUANTITY_DURATION;
+	return key->type == VALUE_SIZE ? QUANTITY_SIZE : QUANTITY_NUMBER;
+}
+
 static bool parse_quantity(const struct key *key, void *field, const char *text,
 			   struct value_text *why)
 {
@@ -58,7 +65,7 @@ static bool parse_quantity(const struct key *key, void *field, const char *text,
 	};
 	enum value_type type = key->type == VALUE_NUMBER_OR_AUTO ? VALUE_NUMBER : key->type;
 	uint64_t amount;
-	int error = quantity_parse(type, text, &amount);
+	int error = quantity_parse(kind_of(key), text, &amount);
 
 	if (key->type == VALUE_NUMBER_OR_AUTO && !strcasecmp(text, "auto")) {
 		store(field, key->size, key->most + 1);
@@ -68,8 +75,8 @@ static bool parse_quantity(const struct key *key, void *field, const char *text,
 		return refuse(why, "\"%.80s\" is not %s", text, forms[key->type]);
 	if (error || amount < key->least || amount > key->most)
 		return refuse(why, "%.80s is not from %s to %s", text,
-			      quantity_format(type, key->least).text,
-			      quantity_format(type, key->most).text);
+			      quantity_format(kind_of(key), key->least).text,
+			      quantity_format(kind_of(key), key->most).text);
 	store(field, key->size, amount);
 	return true;
 }
@@ -101,7 +108,7 @@ static bool parse_port(const char *text, uint16_t *port)
 {
 	uint64_t number;
 
-	if (quantity_parse(VALUE_NUMBER, text, &number) || !number || number > UINT16_MAX)
+	if (quantity_parse(QUANTITY_NUMBER, text, &number) || !number || number > UINT16_MAX)
 		return false;
 	*port = number;
 	return true;
@@ -138,7 +145,7 @@ static bool parse_subnet(struct subnet *subnet, const char *text, struct value_t
 			      "\"%.80s\" is not an IP address or a subnet, such as 192.0.2.0/24",
 			      text);
 	prefix = bits = address_is_ipv4(&subnet->address) ? 32 : 128;
-	if (*slash && (quantity_parse(VALUE_NUMBER, slash + 1, &prefix) || prefix > bits))
+	if (*slash && (quantity_parse(QUANTITY_NUMBER, slash + 1, &prefix) || prefix > bits))
 		return refuse(why, "the prefix length of \"%.80s\" is not from 0 to %d", text,
 			      (int)bits);
 	subnet->prefix = prefix;
@@ -178,7 +185,8 @@ static bool parse_rail_match(const struct key *key, struct rail_match *match, ch
 		match->prefix = subnet.prefix;
 		return true;
 	}
-	if (colon && (quantity_parse(VALUE_NUMBER, colon + 1, &port) || !port || port > UINT8_MAX))
+	if (colon &&
+	    (quantity_parse(QUANTITY_NUMBER, colon + 1, &port) || !port || port > UINT8_MAX))
 		return refuse(why, "the port of \"%.80s\" is not from 1 to %d", text, UINT8_MAX);
 	if (colon)
 		*colon = '\0';
@@ -320,12 +328,12 @@ struct value_text value_format(const struct key *key, const struct config *confi
 	case VALUE_NUMBER:
 	case VALUE_DURATION:
 	case VALUE_SIZE:
-		TEXT_COPY(out.text, quantity_format(key->type, fetch(field, key->size)).text);
+		TEXT_COPY(out.text, quantity_format(kind_of(key), fetch(field, key->size)).text);
 		break;
 	case VALUE_NUMBER_OR_AUTO:
 		if (fetch(field, key->size) > key->most)
 			return (struct value_text){ "auto" };
-		TEXT_COPY(out.text, quantity_format(VALUE_NUMBER, fetch(field, key->size)).text);
+		TEXT_COPY(out.text, quantity_format(QUANTITY_NUMBER, fetch(field, key->size)).text);
 		break;
 	case VALUE_SWITCH:
 		TEXT_COPY(out.text, switches[fetch(field, key->size)]);

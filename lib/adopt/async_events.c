@@ -1,6 +1,7 @@
 /*
  * Keeps from the program the asynchronous events that would make it give up a QP that is being
- * healed, and those of the layer's own QPs, which it does not know.
+ * healed, and those of the layer's own QPs, which it does not know. It gets
+ * IBV_EVENT_SM_CHANGE in their place, which means nothing on RoCE.
  */
 #include "lib/adopt/qp.h"
 
@@ -51,20 +52,24 @@ static bool is_hidden(const struct adopted_context *context, const struct ibv_as
 	return qp && qp_can_heal(qp);
 }
 
+/* The program may have seen the fd readable, so waiting for another event could block it. */
 int adopt_ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
 {
-	for (;;) {
-		int error = ibv_get_async_event(verbs, event);
-		const struct adopted_context *context = error ? NULL : context_find(verbs);
-		bool hidden;
+	int error = ibv_get_async_event(verbs, event);
+	const struct adopted_context *context = error ? NULL : context_find(verbs);
+	bool hidden;
 
-		if (!context)
-			return error;
-		process_lock();
-		hidden = is_hidden(context, event);
-		process_unlock();
-		if (!hidden)
-			return 0;
+	if (!context)
+		return error;
+	process_lock();
+	hidden = is_hidden(context, event);
+	process_unlock();
+	if (hidden) {
+		int port = event->event_type == IBV_EVENT_PORT_ERR ? event->element.port_num : 1;
+
 		ibv_ack_async_event(event);
+		*event = (struct ibv_async_event){ .element.port_num = port,
+						   .event_type = IBV_EVENT_SM_CHANGE };
 	}
+	return 0;
 }

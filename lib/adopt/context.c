@@ -7,6 +7,20 @@
 
 #define DESTROYER_POLL_MS 1
 
+static _Thread_local int cancel_state;
+
+void process_lock(void)
+{
+	cancel_state = cancellation_off();
+	pthread_mutex_lock(&process.client->lock);
+}
+
+void process_unlock(void)
+{
+	pthread_mutex_unlock(&process.client->lock);
+	cancellation_restore(cancel_state);
+}
+
 static void replace_calls(struct adopted_context *context)
 {
 	struct verbs_context *extended = verbs_get_ctx_op(context->verbs, create_cq_ex);
@@ -16,6 +30,10 @@ static void replace_calls(struct adopted_context *context)
 	ops->post_recv = adopt_post_recv;
 	ops->poll_cq = adopt_poll_cq;
 	ops->req_notify_cq = adopt_req_notify_cq;
+	if (ops->alloc_mw && ops->bind_mw) {
+		ops->alloc_mw = adopt_alloc_mw;
+		ops->bind_mw = adopt_bind_mw;
+	}
 	if (extended) {
 		context->create_cq_ex = extended->create_cq_ex;
 		extended->create_cq_ex = adopt_create_cq_ex;

@@ -35,16 +35,26 @@ struct adopted_process {
 
 extern struct adopted_process process;
 
-/* Only code that has found one of the layer's objects calls these, so there is a client. */
-static inline void process_lock(void)
+/*
+ * A thread that was cancelled with one of our locks would keep it for ever. Some of what runs under
+ * them is a cancellation point, such as Soft-RoCE's doorbell and a message to the daemon.
+ */
+static inline int cancellation_off(void)
 {
-	pthread_mutex_lock(&process.client->lock);
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	return state;
 }
 
-static inline void process_unlock(void)
+static inline void cancellation_restore(int state)
 {
-	pthread_mutex_unlock(&process.client->lock);
+	pthread_setcancelstate(state, NULL);
 }
+
+/* The client's lock. Only code that has found one of the layer's objects takes it. */
+void process_lock(void);
+void process_unlock(void);
 
 /* process.c. Connects to the daemon unless that has been done, and returns whether it has. */
 bool process_connect(void);
@@ -60,5 +70,7 @@ void context_restore_calls(const struct adopted_context *context);
 
 struct ibv_context *adopt_ibv_open_device(struct ibv_device *device);
 int adopt_ibv_close_device(struct ibv_context *verbs);
+/* direct_access.c */
+int adopt_mlx5dv_init_obj(struct mlx5dv_obj *objects, uint64_t kinds);
 /* async_events.c */
 int adopt_ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event);

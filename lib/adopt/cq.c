@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 #include "lib/adopt/qp.h"
 
@@ -101,9 +102,8 @@ int adopt_ibv_destroy_cq(struct ibv_cq *verbs)
 		process_unlock();
 	}
 	error = ibv_destroy_cq(verbs);
-	if (!error) {
+	if (!error)
 		extended_cq_free(extended);
-	}
 	return error;
 }
 
@@ -139,6 +139,15 @@ int adopt_ibv_resize_cq(struct ibv_cq *verbs, int size)
 	return error;
 }
 
+/* Within the device's size limit, only the memlock limit is likely to make a resize fail. */
+static bool may_resize(const struct adopted_cq *cq)
+{
+	struct rlimit memlock;
+
+	return vendor_survives_failed_resize(cq->context->device->vendor) ||
+	       (!getrlimit(RLIMIT_MEMLOCK, &memlock) && memlock.rlim_cur == RLIM_INFINITY);
+}
+
 /* It at least doubles the CQ, so that many QPs on one CQ cause few resizes. */
 static bool has_room(struct adopted_cq *cq)
 {
@@ -147,7 +156,7 @@ static bool has_room(struct adopted_cq *cq)
 
 	if (cq->reserved > most)
 		return false;
-	return wanted <= size || !resize(cq, MIN(MAX(wanted, 2 * size), most));
+	return wanted <= size || (may_resize(cq) && !resize(cq, MIN(MAX(wanted, 2 * size), most)));
 }
 
 static void join_set(struct adopted_cq *cq, struct cq_set *set)

@@ -60,6 +60,7 @@ struct adopted_cq {
 	struct adopted_context *context;
 	struct extended_cq *extended;
 	unsigned int asked, reserved; /* entries: by the program, and for flushes of recorded QPs */
+	bool is_direct;		      /* see direct_access.c */
 	unsigned int users;	      /* queues of the program's QPs */
 };
 

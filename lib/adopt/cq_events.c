@@ -113,10 +113,11 @@ void cq_sets_take_events(void)
 int adopt_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
 	struct adopted_cq *cq = object_find(verbs);
-	int error;
+	int error, cancel_state;
 
 	if (!cq)
 		return context_find(verbs->context)->ops.req_notify_cq(verbs, solicited_only);
+	cancel_state = cancellation_off();
 	cq_lock(cq);
 	error = cq->context->ops.req_notify_cq(verbs, solicited_only);
 	cq->armed |= !error;
@@ -124,5 +125,6 @@ int adopt_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	if (cq->armed && cq->backlog.count)
 		ring(cq);
 	cq_unlock(cq);
+	cancellation_restore(cancel_state);
 	return error;
 }

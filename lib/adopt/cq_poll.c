@@ -182,7 +182,7 @@ static inline bool set_has_more(const struct cq_set *set)
 static __attribute__((noinline)) int poll_slowly(struct adopted_cq *cq, int count,
 						 struct ibv_wc *wc, int stored, int polled)
 {
-	int error;
+	int error, cancel_state = cancellation_off();
 
 	dispatch(cq, wc + stored, polled - stored);
 	error = drain_until(cq, count - stored);
@@ -192,6 +192,7 @@ static __attribute__((noinline)) int poll_slowly(struct adopted_cq *cq, int coun
 	if (cq->overrun)
 		error = -EOVERFLOW;
 	cq_unlock(cq);
+	cancellation_restore(cancel_state);
 	/* A program that has seen an error may exit before the agent next runs. */
 	if (qp_reports_wait()) {
 		process_lock();

@@ -34,6 +34,8 @@ struct extended_qp {
 	size_t stride;
 	uint32_t max_sge, max_inline;
 	const void *key;
+	struct ibv_send_wr *bad;
+	struct ibv_qp_ex *qp, provider; /* the second has the functions that were replaced */
 };
 
 /* The QP's own address is the key of the layer's object for it. */
@@ -64,12 +66,11 @@ static void wr_start(struct ibv_qp_ex *qp)
 static int wr_complete(struct ibv_qp_ex *qp)
 {
 	struct extended_qp *extended = extended_of(qp);
-	struct ibv_send_wr *bad;
 	int error = extended->error;
 
 	if (!error && extended->current != extended->first) {
 		extended->current->wr.next = NULL;
-		error = ibv_post_send(&qp->qp_base, extended->first->wr.next, &bad);
+		error = ibv_post_send(&qp->qp_base, extended->first->wr.next, &extended->bad);
 	}
 	pthread_spin_unlock(&extended->lock);
 	return error;
@@ -241,6 +242,79 @@ static void wr_set_inline_data(struct ibv_qp_ex *qp, void *addr, size_t length)
 	wr_set_inline_data_list(qp, 1, &(struct ibv_data_buf){ .addr = addr, .length = length });
 }
 
+bool extended_qp_is_batch(const struct extended_qp *extended, struct ibv_send_wr *const *bad_wr)
+{
+	return extended && bad_wr == &extended->bad;
+}
+
+static void begin_at_provider(const struct ibv_qp_ex *provider, struct ibv_qp_ex *qp,
+			      const struct ibv_send_wr *wr)
+{
+	qp->wr_id = wr->wr_id;
+	qp->wr_flags = wr->send_flags;
+	switch (wr->opcode) {
+	case IBV_WR_SEND_WITH_IMM:
+		provider->wr_send_imm(qp, wr->imm_data);
+		break;
+	case IBV_WR_SEND_WITH_INV:
+		provider->wr_send_inv(qp, wr->invalidate_rkey);
+		break;
+	case IBV_WR_LOCAL_INV:
+		provider->wr_local_inv(qp, wr->invalidate_rkey);
+		break;
+	case IBV_WR_BIND_MW:
+		provider->wr_bind_mw(qp, wr->bind_mw.mw, wr->bind_mw.rkey, &wr->bind_mw.bind_info);
+		break;
+	case IBV_WR_RDMA_READ:
+		provider->wr_rdma_read(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+		break;
+	case IBV_WR_RDMA_WRITE:
+		provider->wr_rdma_write(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+		break;
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+		provider->wr_rdma_write_imm(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr,
+					    wr->imm_data);
+		break;
+	case IBV_WR_ATOMIC_CMP_AND_SWP:
+		provider->wr_atomic_cmp_swp(qp, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
+					    wr->wr.atomic.compare_add, wr->wr.atomic.swap);
+		break;
+	case IBV_WR_ATOMIC_FETCH_AND_ADD:
+		provider->wr_atomic_fetch_add(qp, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
+					      wr->wr.atomic.compare_add);
+		break;
+	default:
+		provider->wr_send(qp);
+	}
+}
+
+static void set_data_at_provider(const struct ibv_qp_ex *provider, struct ibv_qp_ex *qp,
+				 const struct ibv_send_wr *wr)
+{
+	if (wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_BIND_MW)
+		return;
+	if (wr->send_flags & IBV_SEND_INLINE)
+		provider->wr_set_inline_data(qp, (void *)(uintptr_t)wr->sg_list->addr,
+					     wr->sg_list->length);
+	else
+		provider->wr_set_sge_list(qp, wr->num_sge, wr->sg_list);
+}
+
+int extended_qp_post_to_provider(const struct extended_qp *extended, const struct ibv_send_wr *wr)
+{
+	const struct ibv_qp_ex *provider = &extended->provider;
+	struct ibv_qp_ex *qp = extended->qp;
+	unsigned int flags = qp->wr_flags;
+
+	provider->wr_start(qp);
+	for (; wr; wr = wr->next) {
+		begin_at_provider(provider, qp, wr);
+		set_data_at_provider(provider, qp, wr);
+	}
+	qp->wr_flags = flags; /* a program may set them once for all its requests */
+	return provider->wr_complete(qp);
+}
+
 bool extended_qp_is_supported(const struct ibv_qp_init_attr_ex *attr)
 {
 	if (attr->qp_type != IBV_QPT_RC && attr->qp_type != IBV_QPT_UC &&
@@ -294,6 +368,8 @@ struct extended_qp *extended_qp_attach(struct ibv_qp_ex *qp, const struct ibv_qp
 		.max_sge = cap->max_send_sge,
 		.max_inline = cap->max_inline_data,
 		.key = key_of(qp),
+		.qp = qp,
+		.provider = *qp,
 	};
 	pthread_spin_init(&extended->lock, PTHREAD_PROCESS_PRIVATE);
 	replace_functions(qp);

@@ -20,8 +20,8 @@ static bool knows_lkeys(const struct adopted_qp *qp, const uint32_t *keys,
 	return true;
 }
 
-/* A key that a vendor's own call has made has no copy. The posted receives are a sample. */
-static bool knows_receives(const struct adopted_qp *qp)
+/* A key that a vendor's own call has made has no copy. The waiting requests are a sample. */
+static bool knows_requests(const struct adopted_qp *qp)
 {
 	const struct replay_queue *queue = &qp->recorder->managed->replay_queue;
 	bool known = true;
@@ -32,20 +32,15 @@ static bool knows_receives(const struct adopted_qp *qp)
 
 		known = knows_lkeys(qp, request->lkeys, request->wr.sg_list, request->wr.num_sge);
 	}
+	/* An unsignalled send may have finished long ago, and its region may be gone. */
+	for (uint32_t index = queue->send.done; known && index != queue->send.tail; index++) {
+		const struct send_request *request = send_at(queue, index);
+
+		known = !request->signalled || (request->wr.send_flags & IBV_SEND_INLINE) ||
+			knows_lkeys(qp, request->lkeys, request->wr.sg_list, request->wr.num_sge);
+	}
 	group_unlock(queue->group);
 	return known;
-}
-
-/* An adapter's atomics are atomic only among its own QPs, and these QPs do not move together. */
-static bool may_serve_atomics(const struct adopted_qp *qp)
-{
-	return (qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC) && qp->pd->atomic_mrs &&
-	       qp->context->device->atomics && !qp->context->device->soft_roce;
-}
-
-bool qp_may_change_device(const struct adopted_qp *qp)
-{
-	return standbys_are_usable(qp->pd) && !may_serve_atomics(qp);
 }
 
 int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
@@ -60,7 +55,7 @@ int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_att
 	}
 	if (standby_index(qp->pd, generation->pd) < 0)
 		return -ENOMEM;
-	return may_serve_atomics(qp) || !knows_receives(qp) ? -EOPNOTSUPP : 0;
+	return knows_requests(qp) ? 0 : -EOPNOTSUPP;
 }
 
 /* Without remote WRITE it takes no probe. The daemons have proven its path. */
@@ -69,6 +64,8 @@ static int restrict_access(const struct adopted_qp *qp, struct rdmac_lease *gene
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
 				    .qp_access_flags = qp->attr.qp_access_flags & ACCESS_REMOTE };
 
+	if (!qp->attr.max_dest_rd_atomic)
+		attr.qp_access_flags &= ~(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
 	if (!generation->pd->device->atomics)
 		attr.qp_access_flags &= ~IBV_ACCESS_REMOTE_ATOMIC;
 	if (!(attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE))
@@ -100,9 +97,37 @@ int qp_join_generation(struct rdmac_lease *generation)
 	list_init(&member->node);
 	list_append(&qp->generations, &member->node);
 	cm_relay_set_away(qp->verbs, true);
-	if (generation_is_at_home(generation))
+	if (generation_is_at_home(generation)) {
+		qp_give_provider_calls(qp, generation);
 		return cq_member_add(member);
+	}
 	count_away(qp, 1);
+	return 0;
+}
+
+/* The ring still has the latest requests, even those that have completed. */
+static bool has_posted_atomics(const struct replay_queue *queue)
+{
+	bool found = false;
+
+	group_lock(queue->group);
+	for (uint32_t slot = 0; !found && slot <= queue->send.mask; slot++)
+		found = request_is(send_at(queue, slot), OPS_ATOMIC);
+	group_unlock(queue->group);
+	return found;
+}
+
+int qp_activate_generation(struct rdmac_lease *generation, struct qp_setup *setup)
+{
+	const struct adopted_qp *qp = generation->conn->context;
+
+	/* The program may have set these since the daemon was told. */
+	setup->rnr_timer = qp->attr.min_rnr_timer;
+	if (qp->attr.qp_state == IBV_QPS_RTS)
+		setup->rnr_retry = qp->attr.rnr_retry;
+	if (setup->remote.keys == PEER_AWAY_WITHOUT_ATOMICS &&
+	    has_posted_atomics(&generation->conn->managed->replay_queue))
+		return -EOPNOTSUPP;
 	return 0;
 }
 

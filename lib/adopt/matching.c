@@ -167,7 +167,7 @@ void qp_claim(struct adopted_qp *qp)
 	} else {
 		qp->recorder->options.value[RDMAC_OPT_TRAFFIC_CLASS] =
 			qp->attr.ah_attr.grh.traffic_class;
-		qp->recorder->options.value[RDMAC_OPT_MOVE] = qp_may_change_device(qp);
+		qp->recorder->options.value[RDMAC_OPT_MOVE] = standbys_are_usable(qp->pd);
 		show(qp, qp->recorder);
 	}
 }
@@ -281,6 +281,12 @@ bool qp_take_message(struct rdmac_conn *conn, const struct broker_message *messa
 			before_close(qp, &message->fault);
 		return false;
 	default:
-		return !is_recorder || conn->unmatched;
+		if (!is_recorder || conn->unmatched)
+			return true;
+		if (message->type == BROKER_STALL && message->stalled && !conn->stalled)
+			outage_begin(qp);
+		else if (message->type == BROKER_COMMIT)
+			outage_end(qp);
+		return false;
 	}
 }

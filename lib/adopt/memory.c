@@ -37,7 +37,6 @@ static void unlink_mr(struct adopted_pd *pd, struct adopted_mr *mr)
 	table_remove(&pd->by_lkey, &mr->lkey_entry);
 	table_remove(&pd->by_rkey, &mr->rkey_entry);
 	list_remove(&mr->node);
-	pd->atomic_mrs -= (mr->region.access & IBV_ACCESS_REMOTE_ATOMIC) != 0;
 }
 
 void pd_free(struct adopted_pd *pd)
@@ -150,7 +149,6 @@ static bool link_mr(struct adopted_pd *pd, struct adopted_mr *mr)
 
 	pthread_mutex_lock(&pd->mrs_lock);
 	list_append(&pd->mrs, &mr->node);
-	pd->atomic_mrs += (mr->region.access & IBV_ACCESS_REMOTE_ATOMIC) != 0;
 	error = table_add(&pd->by_lkey, &mr->lkey_entry, mr, &mr->lkey, sizeof(mr->lkey));
 	if (!error && (mr->region.access & remote))
 		error = table_add(&pd->by_rkey, &mr->rkey_entry, mr, &mr->rkey, sizeof(mr->rkey));
@@ -290,4 +288,14 @@ int adopt_ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *ad
 	if (pd && (flags & IBV_REREG_MR_CHANGE_PD))
 		keep_at_home(pd);
 	return ibv_rereg_mr(mr, flags, pd, address, length, access);
+}
+
+/* The peer would come with the window's rkey, which no copy has. */
+struct ibv_mw *adopt_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	struct ibv_mw *mw = context_find(pd->context)->ops.alloc_mw(pd, type);
+
+	if (mw)
+		keep_at_home(pd);
+	return mw;
 }

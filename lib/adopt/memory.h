@@ -53,11 +53,10 @@ struct adopted_pd {
 	struct standby standbys[STANDBYS_MAX];
 	unsigned int standby_count;
 
-	/* It guards these three, and no other lock is taken under it. */
+	/* It guards the rest, and no other lock is taken under it. */
 	pthread_mutex_t mrs_lock;
 	struct list mrs;
 	struct table by_lkey, by_rkey;
-	atomic_uint atomic_mrs; /* that allow remote atomics */
 };
 
 /* memory.c. The caller holds the client's lock. */
@@ -81,6 +80,7 @@ struct ibv_mr *adopt_ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_
 int adopt_ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address,
 		       size_t length, int access);
 int adopt_ibv_dereg_mr(struct ibv_mr *verbs);
+struct ibv_mw *adopt_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
 
 /* standby.c. These two need copies_lock for reading. */
 void standbys_add_copies(struct adopted_pd *pd, struct adopted_mr *mr);

@@ -1,5 +1,6 @@
 adopt_sources = files(
-  'async_events.c', 'cm_relay.c', 'context.c', 'cq.c', 'cq_events.c', 'cq_poll.c', 'extended_cq.c',
+  'async_events.c', 'cm_relay.c', 'context.c', 'cq.c', 'cq_events.c', 'cq_poll.c', 'direct_access.c',
+  'extended_cq.c', 'outage.c',
   'extended_qp.c', 'generations.c', 'key_map.c', 'matching.c', 'memory.c', 'objects.c', 'process.c',
   'program_keys.c', 'qp.c', 'qp_complete.c', 'qp_modify.c', 'qp_post.c', 'real_calls.c',
   'recording.c', 'standby.c')

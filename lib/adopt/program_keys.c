@@ -13,7 +13,14 @@
 
 static int prepare(struct rdmac_lease *generation)
 {
-	generation->info.keys = !generation_is_at_home(generation);
+	const struct adopted_qp *qp = generation->conn->context;
+
+	if (generation_is_at_home(generation))
+		generation->info.keys = PEER_AT_HOME;
+	else if (generation->pd->device->soft_roce && qp->context->device->soft_roce)
+		generation->info.keys = PEER_AWAY;
+	else
+		generation->info.keys = PEER_AWAY_WITHOUT_ATOMICS;
 	return 0;
 }
 
@@ -42,7 +49,8 @@ static void attach(struct replay_queue *queue)
 	struct adopted_qp *qp = queue->conn->context;
 
 	queue->lkeys_are_real = generation_is_at_home(queue->generation);
-	queue->rkeys_are_real = !queue->generation->remote.keys;
+	queue->rkeys_are_real = queue->generation->remote.keys == PEER_AT_HOME;
+	queue->peer_refuses_atomics = queue->generation->remote.keys == PEER_AWAY_WITHOUT_ATOMICS;
 	key_map_clear(&qp->peer_rkeys);
 	key_map_clear(&qp->rkeys_told);
 	qp->ask_again_at = 0;
@@ -68,7 +76,7 @@ static bool find_rkey(const struct replay_queue *queue, struct send_request *req
 	return key_map_get(&qp->peer_rkeys, request->rkey, real) || !request->length;
 }
 
-/* The send is blocked, so the agent calls qp_ask_for_rkey(). */
+/* The send is blocked, so the agent calls qp_on_blocked(). */
 static void look_up(struct replay_queue *queue, uint32_t key)
 {
 	queue->looking_up = true;
@@ -92,7 +100,7 @@ static void send_query(struct rdmac_conn *conn, struct key_query query)
 				.type = BROKER_KEY, .attempt = conn->attempt, .key = query });
 }
 
-void qp_ask_for_rkey(struct rdmac_conn *conn)
+static void ask_for_rkey(struct rdmac_conn *conn)
 {
 	const struct replay_queue *queue = &conn->managed->replay_queue;
 	struct key_query query = { .step = KEY_ASKED };
@@ -107,6 +115,12 @@ void qp_ask_for_rkey(struct rdmac_conn *conn)
 		return;
 	qp->ask_again_at = system_now() + ASK_INTERVAL;
 	send_query(conn, query);
+}
+
+void qp_on_blocked(struct rdmac_conn *conn)
+{
+	ask_for_rkey(conn);
+	outage_check_sends(conn->context);
 }
 
 /* The peer keeps what it is told for as long as the generation lasts, so only a new one ends that.
@@ -146,7 +160,7 @@ static void take_answer(struct adopted_qp *qp, struct rdmac_lease *generation,
 		replay_queue_post_sends(queue);
 	}
 	group_unlock(queue->group);
-	qp_ask_for_rkey(qp->recorder);
+	ask_for_rkey(qp->recorder);
 }
 
 /* The attached one. The peer may have been handed its QP while ours is still the candidate. */

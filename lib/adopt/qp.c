@@ -2,8 +2,17 @@
 #include "lib/adopt/qp.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/adopt/cm_relay.h"
+
+/* mlx5 would then abort the program if it met the agent in one of its locks. */
+static bool takes_no_locks(const struct device *device)
+{
+	const char *setting = getenv("MLX5_SINGLE_THREADED");
+
+	return device->vendor == MELLANOX_VENDOR && setting && !strcmp(setting, "1");
+}
 
 static struct fault find_unsupported(const struct adopted_qp *qp)
 {
@@ -11,6 +20,10 @@ static struct fault find_unsupported(const struct adopted_qp *qp)
 		return FAULT_UNSUPPORTED(UNSUPPORTED_SRQ);
 	if (!qp->send_cq || !qp->recv_cq)
 		return FAULT_UNSUPPORTED(UNSUPPORTED_CQ);
+	if (qp->send_cq->is_direct || qp->recv_cq->is_direct)
+		return FAULT_UNSUPPORTED(UNSUPPORTED_DIRECT_ACCESS);
+	if (takes_no_locks(qp->context->device))
+		return FAULT_UNSUPPORTED(UNSUPPORTED_SINGLE_THREADED);
 	return qp->pd ? FAULT(REASON_NONE) : FAULT_NO_MEMORY;
 }
 
@@ -41,6 +54,7 @@ static struct adopted_qp *qp_add(struct adopted_context *context, struct ibv_qp 
 	list_init(&qp->pd_node);
 	list_init(&qp->generations);
 	list_init(&qp->report_node);
+	timer_init(&qp->outage.timer, &process.client->deadlines, outage_on_timer, qp);
 	if (cq_member_add(&qp->own) || object_add(verbs, qp)) {
 		cq_member_remove(&qp->own);
 		free(qp);
@@ -100,6 +114,7 @@ static void free_rest(struct adopted_qp *qp)
 {
 	recording_free(qp);
 	cq_member_remove(&qp->own);
+	attention_remove(process.client, &qp->report_node); /* a poll may have added it again */
 	count_as_user(qp, -1);
 	list_remove(&qp->node);
 	list_remove(&qp->pd_node);

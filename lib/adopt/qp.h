@@ -28,6 +28,13 @@ enum recording {
 	RECORDING_ENDED,
 };
 
+struct outage {
+	struct timer timer;
+	usec_t since;	   /* it began, or progress was last seen */
+	uint64_t progress; /* at the last check */
+	bool has_progress;
+};
+
 struct adopted_qp {
 	struct rdmac_conn *_Atomic posts_to; /* NULL while posts go straight to the provider */
 	struct ibv_qp *verbs;
@@ -51,6 +58,7 @@ struct adopted_qp {
 	struct rdmac_conn *recorder, *shown;
 	struct key_map rkeys_told; /* to the peer, in this generation */
 	usec_t ask_again_at;
+	struct outage outage;
 
 	/* The lock of its CQs guards these. */
 	enum recording recording;
@@ -97,6 +105,9 @@ int adopt_ibv_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask,
 /* qp_post.c */
 int adopt_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int adopt_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+int adopt_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind);
+/* For a generation in the program's context, whose own calls would lead back to the layer. */
+void qp_give_provider_calls(const struct adopted_qp *qp, struct rdmac_lease *generation);
 int qp_post_send_slowly(struct rdmac_conn *conn, struct ibv_send_wr *wr,
 			struct ibv_send_wr **bad_wr);
 int qp_post_recv_slowly(struct rdmac_conn *conn, struct ibv_recv_wr *wr,
@@ -146,10 +157,17 @@ void qp_report_soon(struct adopted_qp *qp);
 bool qp_reports_wait(void);
 void qp_send_reports(void);
 
+/* outage.c. The caller holds the client's lock. */
+void outage_begin(struct adopted_qp *qp);
+/* Begins one if a send waits for the peer's answer about an rkey, or for its return home. */
+void outage_check_sends(struct adopted_qp *qp);
+void outage_end(struct adopted_qp *qp);
+void outage_on_timer(void *qp);
+
 /* generations.c. The caller holds the client's lock. */
-bool qp_may_change_device(const struct adopted_qp *qp);
 int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
 int qp_join_generation(struct rdmac_lease *generation);
+int qp_activate_generation(struct rdmac_lease *generation, struct qp_setup *setup);
 void qp_leave_generation(struct rdmac_lease *generation);
 
 static inline bool generation_is_at_home(const struct rdmac_lease *generation)
@@ -159,7 +177,7 @@ static inline bool generation_is_at_home(const struct rdmac_lease *generation)
 
 /* program_keys.c. The caller holds the client's lock. */
 extern const struct key_ops program_keys;
-void qp_ask_for_rkey(struct rdmac_conn *conn);
+void qp_on_blocked(struct rdmac_conn *conn);
 void qp_take_key_query(struct adopted_qp *qp, const struct broker_message *message);
 /* The program has registered a region, and has not been given its rkey yet. */
 void qps_on_new_rkey(struct adopted_pd *pd, uint32_t rkey);

@@ -112,6 +112,8 @@ bool qp_take_ending(struct rdmac_conn *conn)
 		return false;
 	if (ending->reason == REASON_BAD_REQUEST)
 		qp->first_failure = queue->error_unplaced ? ending->status : IBV_WC_WR_FLUSH_ERR;
+	else if (ending->reason == REASON_QP_FAILED)
+		qp->first_failure = IBV_WC_LOC_QP_OP_ERR;
 	else if (ending->reason == REASON_KEEPS_FAILING)
 		qp->first_failure = ending->status ? ending->status : IBV_WC_WR_FLUSH_ERR;
 	return false;

@@ -29,15 +29,6 @@ static void keep_attributes(struct ibv_qp_attr *kept, const struct ibv_qp_attr *
 	KEEP(IBV_QP_RNR_RETRY, rnr_retry);
 }
 
-static void update_options(const struct adopted_qp *qp)
-{
-	int32_t *value = qp->recorder->options.value;
-
-	value[RDMAC_OPT_READS] = MAX(MAX(qp->attr.max_rd_atomic, qp->attr.max_dest_rd_atomic), 1);
-	value[RDMAC_OPT_RNR_TIMER] = qp->attr.min_rnr_timer & 31;
-	value[RDMAC_OPT_RNR_RETRY] = qp->attr.qp_state == IBV_QPS_RTS ? qp->attr.rnr_retry & 7 : 7;
-}
-
 /* Whether the program takes its QP for working, while the real one is in ERR. */
 static bool is_replaced(struct adopted_qp *qp)
 {
@@ -75,7 +66,8 @@ static void follow(struct adopted_qp *qp, const struct ibv_qp_attr *attr, int ma
 	if (before == IBV_QPS_RESET && state == IBV_QPS_INIT)
 		recording_start(qp);
 	if (qp->recorder)
-		update_options(qp);
+		qp->recorder->options.value[RDMAC_OPT_READS] =
+			MAX(MAX(qp->attr.max_rd_atomic, qp->attr.max_dest_rd_atomic), 1);
 	if (before == IBV_QPS_INIT && state == IBV_QPS_RTR)
 		qp_claim(qp);
 	else if (before == IBV_QPS_RTR && state == IBV_QPS_RTS)

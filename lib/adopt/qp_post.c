@@ -4,6 +4,33 @@
  */
 #include "lib/adopt/qp.h"
 
+static int post_to_provider(const struct adopted_qp *qp, struct ibv_send_wr *wr,
+			    struct ibv_send_wr **bad_wr)
+{
+	if (extended_qp_is_batch(qp->extended, bad_wr))
+		return extended_qp_post_to_provider(qp->extended, wr);
+	return qp->context->ops.post_send(qp->verbs, wr, bad_wr);
+}
+
+static int post_without_cancellation(struct ibv_qp *verbs, struct ibv_send_wr *wr,
+				     struct ibv_send_wr **bad_wr)
+{
+	int cancel_state = cancellation_off();
+	int error = context_find(verbs->context)->ops.post_send(verbs, wr, bad_wr);
+
+	cancellation_restore(cancel_state);
+	return error;
+}
+
+void qp_give_provider_calls(const struct adopted_qp *qp, struct rdmac_lease *generation)
+{
+	const struct adopted_context *context = qp->context;
+
+	generation->post_send =
+		context->device->soft_roce ? post_without_cancellation : context->ops.post_send;
+	generation->post_recv = context->ops.post_recv;
+}
+
 int adopt_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	const struct adopted_qp *qp = object_find(verbs);
@@ -11,7 +38,9 @@ int adopt_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
 
 	if (likely(conn))
 		return rdmac_post_send(conn, wr, bad_wr);
-	return (qp ? qp->context : context_find(verbs->context))->ops.post_send(verbs, wr, bad_wr);
+	if (qp)
+		return post_to_provider(qp, wr, bad_wr);
+	return context_find(verbs->context)->ops.post_send(verbs, wr, bad_wr);
 }
 
 int adopt_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -54,8 +83,21 @@ static void free_slots(const struct adopted_qp *qp, struct adopted_cq *cq)
 	cq_set_deliver(qp->send_cq->set);
 }
 
+/* ibv_wr_complete() posts all of its batch, or none. */
+static int take_chain(struct replay_queue *queue, struct ibv_send_wr **wr, bool is_batch)
+{
+	uint32_t room;
+
+	fast_path_close(queue);
+	room = queue->send.depth - (queue->send.tail - queue->send.head);
+	for (const struct ibv_send_wr *next = *wr; is_batch && next; next = next->next)
+		if (!room--)
+			return -ENOMEM;
+	return replay_queue_take_sends(queue, wr);
+}
+
 static enum rest take_sends(struct adopted_qp *qp, struct replay_queue *queue,
-			    struct ibv_send_wr **wr)
+			    struct ibv_send_wr **wr, bool is_batch)
 {
 	int error;
 
@@ -71,15 +113,16 @@ static enum rest take_sends(struct adopted_qp *qp, struct replay_queue *queue,
 		return stop_posting(qp);
 	if (!qp->may_send)
 		return REST_UNSUPPORTED;
-	error = replay_queue_take_sends(queue, wr);
+	error = take_chain(queue, wr, is_batch);
 	if (error == -ENOMEM) {
 		free_slots(qp, qp->send_cq);
 		if (qp->recording != RECORDING_ON)
 			return stop_posting(qp);
-		error = replay_queue_take_sends(queue, wr);
+		error = take_chain(queue, wr, is_batch);
 	}
 	/* No completion would free a slot, and only the provider knows whether it has one. */
-	if (error == -ENOMEM && queue->unsignalled == queue->send.depth)
+	if (error == -ENOMEM && queue->send.qp == qp->verbs &&
+	    queue->unsignalled == queue->send.tail - queue->send.head)
 		return REST_UNSUPPORTED;
 	fast_path_open(queue);
 	return rest_after(error);
@@ -120,18 +163,22 @@ int qp_post_send_slowly(struct rdmac_conn *conn, struct ibv_send_wr *wr,
 			struct ibv_send_wr **bad_wr)
 {
 	struct adopted_qp *qp = conn->context;
+	int cancel_state;
 	enum rest rest;
 
 	if (!wr)
 		return 0;
+	cancel_state = cancellation_off();
 	cq_lock(qp->send_cq);
-	rest = take_sends(qp, &conn->managed->replay_queue, &wr);
+	rest = take_sends(qp, &conn->managed->replay_queue, &wr,
+			  extended_qp_is_batch(qp->extended, bad_wr));
 	cq_unlock(qp->send_cq);
+	cancellation_restore(cancel_state);
 	rest = give_back_if_unsupported(qp, rest);
 	if (!wr)
 		return 0;
 	if (rest == REST_TO_PROVIDER)
-		return qp->context->ops.post_send(qp->verbs, wr, bad_wr);
+		return post_to_provider(qp, wr, bad_wr);
 	if (bad_wr)
 		*bad_wr = wr;
 	return rest == REST_NO_ROOM ? ENOMEM : EINVAL;
@@ -141,11 +188,13 @@ int qp_post_recv_slowly(struct rdmac_conn *conn, struct ibv_recv_wr *wr,
 			struct ibv_recv_wr **bad_wr)
 {
 	struct adopted_qp *qp = conn->context;
+	int cancel_state = cancellation_off();
 	enum rest rest;
 
 	cq_lock(qp->recv_cq);
 	rest = take_recvs(qp, &conn->managed->replay_queue, &wr);
 	cq_unlock(qp->recv_cq);
+	cancellation_restore(cancel_state);
 	rest = give_back_if_unsupported(qp, rest);
 	if (!wr)
 		return 0;
@@ -154,4 +203,15 @@ int qp_post_recv_slowly(struct rdmac_conn *conn, struct ibv_recv_wr *wr,
 	if (bad_wr)
 		*bad_wr = wr;
 	return rest == REST_NO_ROOM ? ENOMEM : EINVAL;
+}
+
+/* The provider posts the bind by itself, so the QP cannot be recorded any more. */
+int adopt_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	struct adopted_qp *qp = object_find(verbs);
+
+	if (qp && qp->posts_to &&
+	    give_back_if_unsupported(qp, REST_UNSUPPORTED) != REST_TO_PROVIDER)
+		return EINVAL;
+	return context_find(verbs->context)->ops.bind_mw(verbs, mw, bind);
 }

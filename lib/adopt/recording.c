@@ -15,6 +15,12 @@ static struct rdmac_options options_of(const struct adopted_qp *qp)
 	return options;
 }
 
+/* mlx5 takes no drain marker on a queue of no entries, or on a send queue before RTS. */
+static void set_needs_marker(struct rdmac_lease *generation, enum own_request marker, bool needs)
+{
+	generation->posted[marker] = generation->wc_summary.returned[marker] = !needs;
+}
+
 static struct rdmac_conn *recorder_new(struct adopted_qp *qp)
 {
 	struct rdmac_options options = options_of(qp);
@@ -31,9 +37,11 @@ static struct rdmac_conn *recorder_new(struct adopted_qp *qp)
 		conn_abandon(conn, REASON_ABORTED);
 		return NULL;
 	}
-	conn->current->post_send = qp->context->ops.post_send;
-	conn->current->post_recv = qp->context->ops.post_recv;
+	qp_give_provider_calls(qp, conn->current);
+	set_needs_marker(conn->current, OWN_SEND_MARKER, false);
+	set_needs_marker(conn->current, OWN_RECV_MARKER, qp->cap.max_recv_wr);
 	conn->managed->replay_queue.signals_all = qp->signals_all;
+	conn->managed->replay_queue.recv.depth = qp->cap.max_recv_wr; /* it may be 0 */
 	managed_attach(conn->current, 0);
 	return conn;
 }
@@ -70,11 +78,12 @@ void recording_start_sends(struct adopted_qp *qp)
 	if (generation) {
 		generation->sq_psn = qp->attr.sq_psn & PSN_MASK;
 		generation->mtu = qp->claim.mtu;
+		set_needs_marker(generation, OWN_SEND_MARKER, qp->cap.max_send_wr);
 		replay_queue_set_psn(generation->replay_queue, generation->sq_psn);
 	}
-	qp->may_send = true;
+	qp->may_send = qp->cap.max_send_wr;
 	cq_unlock(qp->send_cq);
-	if (generation)
+	if (generation && qp->cap.max_send_wr)
 		managed_start_sends(generation);
 }
 
@@ -148,6 +157,7 @@ void recording_stop(struct adopted_qp *qp)
 		recording_detach(qp);
 	if (!qp->recorder)
 		return;
+	outage_end(qp);
 	cq_lock(qp->send_cq);
 	qp->first_failure = IBV_WC_WR_FLUSH_ERR;
 	if (qp->recording == RECORDING_PEER_GONE)
@@ -168,6 +178,8 @@ void recording_abandon(struct adopted_qp *qp)
 	qp->is_abandoned = true;
 	cq_unlock(qp->send_cq);
 	recording_stop(qp);
+	while (qp->recorder->activating)
+		wait_on(WAIT_FOREVER, &qp->recorder->changed, &process.client->lock);
 	attached = qp->recorder->managed->replay_queue.generation;
 	if (attached) {
 		generation_peek(attached);

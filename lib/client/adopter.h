@@ -21,6 +21,8 @@ struct adopter {
 	int (*reserve)(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
 	/* The QP is in INIT. leave() follows for every generation, even if this was not called. */
 	int (*join)(struct rdmac_lease *generation);
+	/* Before the move to RTR. It may refuse the peer's device, or change the setup. */
+	int (*activate)(struct rdmac_lease *generation, struct qp_setup *setup);
 	void (*leave)(struct rdmac_lease *generation);
 	/* A send waits for an rkey, or for something else. This is repeated while it does. */
 	void (*on_blocked)(struct rdmac_conn *conn);

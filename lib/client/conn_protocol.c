@@ -238,6 +238,10 @@ static void begin_recovery(struct rdmac_conn *conn, struct fault fault)
 		conn_close(conn, FAULT(REASON_ABORTED));
 		return;
 	}
+	if (conn->unmatched) { /* the provider has refused a post */
+		conn_close(conn, fault);
+		return;
+	}
 	generation_end(conn->current, fault);
 	conn_set_state(conn, RDMAC_RECOVERING);
 	conn->stalled = false;
@@ -379,11 +383,10 @@ static void activate(struct rdmac_conn *conn, const struct qp_setup *offered)
 
 	if (conn->managed && !resume(conn, &setup.remote))
 		return;
-	if (conn->options.adopted) { /* the program may have set these since the daemon was told */
-		setup.rnr_retry = conn->options.value[RDMAC_OPT_RNR_RETRY];
-		setup.rnr_timer = conn->options.value[RDMAC_OPT_RNR_TIMER];
-	}
-	error = generation_activate(conn->candidate, &setup);
+	error = conn->client->adopter ? conn->client->adopter->activate(conn->candidate, &setup)
+				      : 0;
+	if (!error)
+		error = generation_activate(conn->candidate, &setup);
 	if (conn->candidate)
 		conn_finish_step(conn, BROKER_ACTIVATED, error);
 }

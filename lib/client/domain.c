@@ -60,6 +60,7 @@ static int device_describe(struct device *device)
 		return -error;
 	TEXT_COPY(device->name, ibv_get_device_name(device->context->device));
 	device->id = device_id_of(device->context->device);
+	device->vendor = attr.vendor_id;
 	device->cq_size_max = attr.max_cqe;
 	device->reads_max = MIN(MIN(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom), 128);
 	device->atomics = attr.atomic_cap != IBV_ATOMIC_NONE;

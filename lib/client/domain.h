@@ -15,7 +15,7 @@ struct device {
 	struct list node;
 	char name[DEVICE_NAME_SIZE]; /* what libibverbs calls it in this process */
 	/* From device_id_of(): unlike the name, it survives a rename. 0 if it is not known. */
-	uint32_t id;
+	uint32_t id, vendor;
 	struct ibv_context *context;
 	struct destroyer *destroyer; /* NULL except on Soft-RoCE */
 	int cq_size_max;

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <infiniband/mlx5dv.h>
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
@@ -68,7 +69,10 @@
 	CALL(void, rdma_destroy_ep, (struct rdma_cm_id *id), (id)) \
 	CALL(void, rdma_destroy_event_channel, (struct rdma_event_channel *channel), (channel))
 
-#define ALL_CALLS(CALL) VERBS_CALLS(CALL) CM_CALLS(CALL) CM_VOID_CALLS(CALL)
+#define MLX5_CALLS(CALL) \
+	CALL(int, mlx5dv_init_obj, (struct mlx5dv_obj *objects, uint64_t kinds), (objects, kinds))
+
+#define ALL_CALLS(CALL) VERBS_CALLS(CALL) CM_CALLS(CALL) CM_VOID_CALLS(CALL) MLX5_CALLS(CALL)
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define CALL_MEMBER(result, name, parameters, arguments) result (*name) parameters;

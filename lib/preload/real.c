@@ -31,7 +31,12 @@ static struct library cm = { .soname = "librdmacm.so.1",
 			     .marker = "rdma_get_src_port",
 			     .version = "RDMACM_1.0",
 			     .first = (enum call)VERBS_CALL_COUNT,
-			     .end = CALL_COUNT };
+			     .end = CALL_mlx5dv_init_obj };
+static struct library mlx5 = { .soname = "libmlx5.so.1",
+			       .marker = "mlx5dv_query_device",
+			       .version = "MLX5_1.2",
+			       .first = CALL_mlx5dv_init_obj,
+			       .end = CALL_COUNT };
 
 /* preload.map has the same versions. */
 static const char *const later_versions[CALL_COUNT] = {
@@ -125,7 +130,7 @@ static void resolve_call(struct library *library, void *handle, enum call call)
 /* Resolves all of a library's calls at once, so that later calls do not use the loader. */
 static void resolve_library_of(enum call wanted)
 {
-	struct library *library = wanted < verbs.end ? &verbs : &cm;
+	struct library *library = wanted < verbs.end ? &verbs : wanted < cm.end ? &cm : &mlx5;
 	struct loader_state state;
 	void *handle;
 

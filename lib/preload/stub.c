@@ -57,6 +57,7 @@ static void restore_running(void *before)
 	}
 VERBS_CALLS(DEFINE_REAL)
 CM_CALLS(DEFINE_REAL)
+MLX5_CALLS(DEFINE_REAL)
 
 #define DEFINE_VOID_REAL(result, name, parameters, arguments)                                      \
 	static void real_##name parameters                                                         \
@@ -168,6 +169,7 @@ static const struct calls *calls_for(enum call call)
 
 VERBS_CALLS(DEFINE_STUB)
 CM_CALLS(DEFINE_STUB)
+MLX5_CALLS(DEFINE_STUB)
 CM_VOID_CALLS(DEFINE_VOID_STUB)
 ALL_CALLS(EXPORT_STUB)
 

@@ -75,6 +75,14 @@ struct rx_state {
 	bool psn_trusted;
 };
 
+enum adopted_keys {
+	PEER_AT_HOME, /* its rkeys are the program's own */
+	PEER_AWAY,    /* it is on another device, and must be asked for each rkey */
+	/* The same, and atomics there would not be atomic with those on the program's own device.
+	 */
+	PEER_AWAY_WITHOUT_ATOMICS,
+};
+
 /* What the other end must know about a QP. */
 struct qp_info {
 	uint32_t qpn;
@@ -84,10 +92,7 @@ struct qp_info {
 	uint32_t scratch_rkey;
 	uint32_t ece_vendor, ece_options; /* vendor 0: no ECE */
 	/* For managed mode. */
-	/*
-	 * The address of the key table, which the peer READs. An adopted end has no table, and
-	 * gives 1 if its rkeys must be asked for, or 0 if they are the program's own.
-	 */
+	/* The address of the key table, which the peer READs. If adopted, an enum adopted_keys. */
 	uint64_t keys;
 	uint32_t keys_rkey;
 	bool exact; /* its rq_psn can be trusted after a failure */

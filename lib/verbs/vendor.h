@@ -9,6 +9,7 @@
 
 #define SOFT_ROCE_VENDOR 0xffffff
 #define MELLANOX_VENDOR 0x02c9
+#define BROADCOM_VENDOR 0x14e4
 #define INTEL_VENDOR 0x8086
 
 /*
@@ -29,4 +30,10 @@ static inline bool vendor_names_failed_send(uint32_t vendor_id)
 static inline bool vendor_loses_flushes(uint32_t vendor_id)
 {
 	return vendor_id == INTEL_VENDOR;
+}
+
+/* Whether a CQ is still usable after ibv_resize_cq() has failed. bnxt_re frees its ring. */
+static inline bool vendor_survives_failed_resize(uint32_t vendor_id)
+{
+	return vendor_id != BROADCOM_VENDOR;
 }

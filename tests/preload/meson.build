@@ -7,9 +7,11 @@ fake_verbs = shared_library('ibverbs', 'fake_verbs.c', soversion: 1, dependencie
   link_args: version_script / 'verbs.map', link_depends: 'verbs.map')
 fake_cm = shared_library('rdmacm', 'fake_cm.c', soversion: 1, dependencies: unsanitized,
   link_with: fake_verbs, link_args: version_script / 'cm.map', link_depends: 'cm.map')
+fake_mlx5 = shared_library('mlx5', 'fake_mlx5.c', soversion: 1, dependencies: unsanitized,
+  link_args: version_script / 'mlx5.map', link_depends: 'mlx5.map')
 renamed_verbs = shared_library('renamed-verbs', 'fake_verbs.c', dependencies: unsanitized,
   link_args: version_script / 'verbs.map', link_depends: 'verbs.map')
-linked_to_fakes = declare_dependency(compile_args: '-DLINKED', link_with: [fake_cm, fake_verbs],
+linked_to_fakes = declare_dependency(compile_args: '-DLINKED', link_with: [fake_cm, fake_mlx5, fake_verbs],
   dependencies: unsanitized)
 
 preload_fixtures = [
@@ -27,7 +29,7 @@ preload_fixtures = [
 foreach sanitizer : ['address', 'thread']
   preload_fixtures += executable('linked-' + sanitizer, 'steps.c',
     c_args: ['-DLINKED', '-fsanitize=' + sanitizer], link_args: '-fsanitize=' + sanitizer,
-    override_options: 'b_sanitize=none', link_with: [fake_cm, fake_verbs],
+    override_options: 'b_sanitize=none', link_with: [fake_cm, fake_mlx5, fake_verbs],
     include_directories: top, dependencies: preload_dependencies)
 endforeach
 

@@ -21,7 +21,7 @@ VERBS, TRACER, PLUGIN = (FIXTURES / name
 
 # Each call, with its number of parameters.
 CALLS = {name: arguments.count(",") + 1 for name, arguments in re.findall(
-    r"\b((?:ibv|rdma)_\w+),[\s\\]+\([^)]*\),[\s\\]+\(([^)]*)\)",
+    r"\b((?:ibv|rdma|mlx5dv)_\w+),[\s\\]+\([^)]*\),[\s\\]+\(([^)]*)\)",
     (Path(__file__).parents[2] / "lib/preload/calls.h").read_text())}
 OPEN = "call=ibv_open_device"
 SUCCESS = f"result 7 errno {errno.EDOM}"
@@ -76,7 +76,7 @@ def test_the_stub_needs_only_libc_and_has_no_constructor(folder):
 
 def test_the_stub_exports_each_call_with_the_version_that_rdma_core_gives_it(folder):
     real = {}
-    for name in "libibverbs", "librdmacm":
+    for name in "libibverbs", "librdmacm", "libmlx5":
         libdir = tool("pkg-config", "--variable=libdir", name).strip()
         real |= default_versions(f"{libdir}/{name}.so.1")
     ours = default_versions(STUB)

@@ -155,7 +155,8 @@ static bool read_could_be_cut_short(const struct replay_queue *queue,
 
 static bool must_wait(const struct replay_queue *queue, const struct send_request *request)
 {
-	if (queue->holds_atomics && request_is(request, OPS_ATOMIC))
+	if ((queue->holds_atomics || queue->peer_refuses_atomics) &&
+	    request_is(request, OPS_ATOMIC))
 		return true;
 	if (queue->holds_back && request_is(request, OPS_ATOMIC))
 		return queue->send.done != queue->send.posted || queue->checkpointing;

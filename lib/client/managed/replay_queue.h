@@ -64,8 +64,9 @@ struct replay_queue {
 	bool blocked, paused;
 	bool send_was_full; /* the latest post found the send queue full */
 	bool soft_roce;
-	bool holds_back;    /* it works round Soft-RoCE's faults, as post.c describes */
-	bool holds_atomics; /* see atomics.c */
+	bool holds_back;	   /* it works round Soft-RoCE's faults, as post.c describes */
+	bool holds_atomics;	   /* see atomics.c */
+	bool peer_refuses_atomics; /* see enum adopted_keys */
 	/* On Soft-RoCE, the index after the last fenced send. */
 	uint32_t fenced_end;
 	uint32_t slow_path_end; /* the index after the last send that needs the slow path */
