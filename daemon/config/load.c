@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/config/keys.h"
 #include "lib/base/quantity.h"
 
 #define FILE_SIZE_MAX (1 << 20)

@@ -63,7 +63,6 @@ static bool parse_quantity(const struct key *key, void *field, const char *text,
 		[VALUE_DURATION] = "a time with its unit, such as 500ms, 1.5s or 2min",
 		[VALUE_SIZE] = "a size, such as 512KiB or 64MiB",
 	};
-	enum value_type type = key->type == VALUE_NUMBER_OR_AUTO ? VALUE_NUMBER : key->type;
 	uint64_t amount;
 	int error = quantity_parse(kind_of(key), text, &amount);
 
