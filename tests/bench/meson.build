@@ -1,4 +1,11 @@
-executable('bench-instructions', 'instructions.c', dependencies: world_dep)
+executable('bench-instructions', 'instructions/managed.c', 'instructions/null_provider.c',
+  'instructions/requests.c', 'die.c', dependencies: world_dep)
+null_verbs = shared_library('null-verbs', 'instructions/null_verbs.c',
+  'instructions/null_provider.c', include_directories: top, dependencies: verbs_headers)
+# The stub loads the layer only into a program that has libibverbs.
+executable('bench-adopted', 'instructions/adopted.c', 'instructions/requests.c', 'die.c',
+  link_with: null_verbs, link_depends: run_libraries, include_directories: top,
+  dependencies: [ibverbs, threads], link_args: '-Wl,--no-as-needed')
 
 traffic = static_library('bench-traffic', 'traffic/common.c', 'traffic/connecting.c',
   'traffic/main.c', 'traffic/moving.c', 'traffic/server.c', 'die.c',

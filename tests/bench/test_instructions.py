@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from driver import counted
+from driver import adopted_counts, counted
 from driver.plan import Plan
 
 PLAN = Plan(Path(__file__).parents[2] / "build/tests/bench")
@@ -26,6 +26,19 @@ LIMITS = {
     ("managed", "scatter"): (181, 93),
     ("grouped", "send"): (261, 72),
 }
+ADOPTED_LIMITS = {
+    ("plain", "send"): (260, 72),
+    ("plain", "write"): (267, 78),
+    ("plain", "receive"): (258, 67),
+    ("plain", "inline"): (270, 76),
+    ("plain", "read"): (275, 78),
+    ("plain", "atomic"): (373, 132),
+    ("plain", "gather"): (370, 131),
+    ("plain", "scatter"): (334, 112),
+    ("unsignalled", "write"): (129, 79),
+    ("extended", "write"): (490, 345),
+}
+EMPTY_POLL_LIMIT = 127
 
 
 @pytest.mark.parametrize("batch", counted.INSTRUCTIONS_OVER_BARE)
@@ -37,6 +50,23 @@ def test_managed_request_stays_within_its_limit(mode: str, operation: str, batch
 
 def test_managed_mode_makes_no_system_call_and_no_allocation() -> None:
     *_, system_calls, allocating = counted.instructions(PLAN)
+    assert system_calls.ours == allocating.ours == [0]
+
+
+@pytest.mark.parametrize("batch", adopted_counts.INSTRUCTIONS_OVER_BARE)
+@pytest.mark.parametrize("style, operation", adopted_counts.CASES)
+def test_adopted_request_stays_within_its_limit(style: str, operation: str, batch: int) -> None:
+    limit = ADOPTED_LIMITS[style, operation][batch > 1]
+    assert 0 < adopted_counts.over_bare(PLAN.programs, style, operation, batch) <= limit
+
+
+def test_adopted_poll_of_an_empty_cq_stays_within_its_limit() -> None:
+    over = adopted_counts.over_bare(PLAN.programs, *adopted_counts.EMPTY_POLL, 1)
+    assert 0 < over <= EMPTY_POLL_LIMIT
+
+
+def test_layer_makes_no_system_call_and_no_allocation() -> None:
+    *_, system_calls, allocating = adopted_counts.instructions(PLAN)
     assert system_calls.ours == allocating.ours == [0]
 
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from driver import plot, report
 from driver.figures import Figure, Target, median_interval
 
-PAGE = f"before\n{report.BEGIN}\nstale\n{report.END}\nafter\n"
+PAGE = f"before\n{report.BEGIN.format('all')}\nstale\n{report.END}\nafter\n"
 
 
 def run_of(machine="here", **figures):
@@ -78,20 +78,33 @@ def test_numbers_have_three_digits_and_no_exponent():
 def test_the_page_gets_the_latest_of_each_row_and_keeps_its_prose():
     run = report.merge([run_of(one=Figure("Old", "", [1]), two=Figure("Kept", "", [7], Target(5))),
                         run_of(one=Figure("New", "ms", [1, 2, 3], Target(1.5), {"bare": [2]}))])
-    page = report.with_figures(PAGE, run, ["one", "two"])
+    page = report.with_figures(PAGE, run, {"all": ["one", "two"]})
     assert page.startswith("before\n") and page.endswith("after\n")
     assert "stale" not in page and "Old" not in page and "1 targets met, 1 missed" in page
     assert ("| New | 2 ms (1.50 to 2.50) | bare: 2 ms | 1 (0.500 to 1.50; only 3) "
             "| at most 1.5 times | met |") in page
     assert "| Kept | 7 |  |  | at most 5 | **missed** |" in page
-    assert report.with_figures(page, run, ["one", "two"]) == page
+    assert report.with_figures(page, run, {"all": ["one", "two"]}) == page
+
+
+def test_each_table_has_its_own_rows_and_is_kept_by_a_run_without_them():
+    tables = {"all": ["one"], "more": ["two"]}
+    page = PAGE + PAGE.replace("all", "more")
+    two = run_of(two=Figure("Second", "", [7], Target(5)))
+    only_second = report.with_figures(page, two, tables)
+    assert only_second.startswith(PAGE) and only_second.count("stale") == 1
+    both = report.merge([two, run_of(one=Figure("First", "", [1], Target(5)))])
+    first, second, _ = report.with_figures(page, both, tables).split(report.END)
+    assert "First" in first and "1 targets met, 0 missed" in first
+    assert "Second" in second and "0 targets met, 1 missed" in second
 
 
 def test_results_that_would_mislead_are_not_published():
     run = run_of(one=Figure("", "", [1]))
     assert "different machines" in refusal(report.merge, [run, run_of("there")])
-    assert "lack these rows: two" in refusal(report.with_figures, PAGE, run, ["one", "two"])
-    assert "lacks the lines" in refusal(report.with_figures, "no marks", run, ["one"])
+    assert "lack these rows: two" in refusal(report.with_figures, PAGE, run,
+                                             {"all": ["one", "two"]})
+    assert "lacks the lines" in refusal(report.with_figures, "no marks", run, {"all": ["one"]})
     run["rows"]["one"]["error"] = "the guest died"
     assert "could not be measured: one" in refusal(report.merge, [run])
     assert "the guest died" in report.row_text("one", run["rows"]["one"])

@@ -14,7 +14,7 @@ from harness import Lab, LabError, kernel
 
 from . import plot, report
 from .plan import Plan
-from .rows import IN_THE_LAB, ON_THIS_MACHINE, ONLY_WHEN_NAMED, ROWS, run_row
+from .rows import IN_THE_LAB, ON_THIS_MACHINE, ONLY_WHEN_NAMED, ROWS, TABLES, run_row
 from .sites import LabSite, RealSite, Site
 
 BUILD = Path("build").absolute()
@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
         prog="./dev bench", formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Measures rdmad beside bare verbs. docs/performance.md is the manual.",
         epilog="rows (* only in the lab):\n" + "\n".join(
-            f"  {name + ' *' * (name in IN_THE_LAB):<14}{row.__doc__}"
+            f"  {name + ' *' * (name in IN_THE_LAB):<18}{row.__doc__}"
             for name, row in ROWS.items()))
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW")
@@ -105,13 +105,15 @@ def run(options: argparse.Namespace) -> int:
 def publish(files: list[Path]) -> int:
     try:
         results = report.merge([json.loads(file.read_text()) for file in files])
-        page = report.with_figures(PAGE.read_text(), results, list(ROWS))
-        picture = plot.svg(results["rows"]["plot"]["timeline"])
+        page = report.with_figures(PAGE.read_text(), results, TABLES)
+        plotted = results["rows"].get("plot")
+        picture = plotted and plot.svg(plotted["timeline"])
     except (KeyError, TypeError) as error:
         raise ValueError(f"these are not the results of ./dev bench: {error!r}") from None
     PAGE.write_text(page)
-    PLOT.write_text(picture)
-    print(f"Wrote {PAGE} and {PLOT}: {report.totals(results)}")
+    if picture:
+        PLOT.write_text(picture)
+    print(f"Wrote {PAGE}{f' and {PLOT}' if picture else ''}: {report.totals(results)}")
     return 0
 
 

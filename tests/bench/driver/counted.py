@@ -1,6 +1,7 @@
 """The rows that count work on this machine, and need no network."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -8,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from .figures import Figure, Target
 from .plan import Plan, require
@@ -22,7 +23,7 @@ MANAGED_CASES = {
     ("managed", "scatter"): "receive of 2 SGEs", ("grouped", "send"): "SEND in a shared group",
 }
 INSTRUCTIONS_OVER_BARE = {1: 120, 16: 60}
-REPEATS = 1000
+REPEATS = 1024
 ALLOCATOR = re.compile(r"malloc|calloc|realloc|memalign|aligned_alloc|^(_int_|c)?free$|mmap|brk")
 PROFILE_SECONDS = 120
 
@@ -54,28 +55,46 @@ def parse_profile(text: str) -> Profile:
     return Profile(+instructions, sum(system_calls[function] for function in +instructions))
 
 
-def output_of(command: Sequence[object], timeout: float) -> str:
+def output_of(command: Sequence[object], timeout: float,
+              variables: Mapping[str, str] | None = None) -> str:
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True,
-                          timeout=timeout)
+                          timeout=timeout, env={**os.environ, **(variables or {})})
     require(done.returncode == 0, f"{' '.join(done.args)} failed\n{done.stdout}{done.stderr}")
     return done.stdout
 
 
-def callgrind(command: Sequence[object], function: str) -> Profile:
+def callgrind(command: Sequence[object], function: str,
+              variables: Mapping[str, str] | None = None) -> Profile:
     with tempfile.NamedTemporaryFile("r") as file:
         output_of(["valgrind", "--quiet", "--tool=callgrind", f"--toggle-collect={function}",
                    "--collect-systime=yes", "--compress-strings=no", "--compress-pos=no",
-                   f"--callgrind-out-file={file.name}", *command], PROFILE_SECONDS)
+                   f"--callgrind-out-file={file.name}", *command], PROFILE_SECONDS, variables)
         return parse_profile(Path(file.name).read_text())
+
+
+def cost_of_repeats(command: Sequence[object],
+                    variables: Mapping[str, str] | None = None) -> Profile:
+    """Of REPEATS batches: the difference of two runs, so that setting up cancels out."""
+    short, long = (callgrind([*command, repeats], "measure", variables)
+                   for repeats in (REPEATS, 2 * REPEATS))
+    require(long.instructions["measure"], "callgrind counted nothing in measure()")
+    return Profile(long.instructions - short.instructions, long.system_calls - short.system_calls)
 
 
 @cache
 def steady_cost(programs: Path, mode: str, operation: str, batch: int) -> Profile:
-    """Of REPEATS batches: the difference of two runs, so that setting up cancels out."""
-    short, long = (callgrind([programs / "bench-instructions", mode, operation, batch, repeats],
-                             "measure") for repeats in (REPEATS, 2 * REPEATS))
-    require(long.instructions["measure"], "callgrind counted nothing in measure()")
-    return Profile(long.instructions - short.instructions, long.system_calls - short.system_calls)
+    return cost_of_repeats([programs / "bench-instructions", mode, operation, batch])
+
+
+def side_effects(subject: str, profiles: Iterable[Profile]) -> Iterator[Figure]:
+    system_calls = allocating = 0
+    for profile in profiles:
+        system_calls += profile.system_calls
+        allocating += sum(count for function, count in profile.instructions.items()
+                          if ALLOCATOR.search(function))
+    yield Figure(f"{subject}: system calls, which a contended lock would make", "",
+                 [system_calls], Target(0))
+    yield Figure(f"{subject}: instructions in the allocator", "", [allocating], Target(0))
 
 
 def over_bare(programs: Path, mode: str, operation: str, batch: int) -> float:
@@ -97,19 +116,13 @@ def raw(plan: Plan) -> Iterator[Figure]:
 def instructions(plan: Plan) -> Iterator[Figure]:
     """Managed mode's instructions, system calls and allocations (callgrind)"""
     cases = [(case, batch) for case in MANAGED_CASES for batch in INSTRUCTIONS_OVER_BARE]
-    system_calls = allocating = 0
     for (mode, operation), batch in cases:
-        ours = steady_cost(plan.programs, mode, operation, batch)
-        system_calls += ours.system_calls
-        allocating += sum(count for function, count in ours.instructions.items()
-                          if ALLOCATOR.search(function))
         over = over_bare(plan.programs, mode, operation, batch)
         title = MANAGED_CASES[mode, operation] + f", in batches of {batch}" * (batch > 1)
         yield Figure(f"Managed {title}: instructions over bare verbs", "", [over],
                      Target(INSTRUCTIONS_OVER_BARE[batch]))
-    yield Figure("Managed mode: system calls, which a contended lock would make", "",
-                 [system_calls], Target(0))
-    yield Figure("Managed mode: instructions in the allocator", "", [allocating], Target(0))
+    yield from side_effects("Managed mode", (steady_cost(plan.programs, *case, batch)
+                                             for case, batch in cases))
 
 
 def simulate(program: Path, scale: tuple[int, int]) -> dict[str, dict[str, Any]]:

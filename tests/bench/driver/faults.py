@@ -10,7 +10,7 @@ from support import Record, start_daemons
 
 from .figures import Figure, Target
 from .plan import KIB, MIB, Plan, interleave, require
-from .sites import ANSWER_SECONDS, BARE, OURS, Client, LabSite, idle_shares
+from .sites import ADOPTED, ANSWER_SECONDS, BARE, OURS, Client, LabSite, idle_shares
 from .speed import MANY, bare_openings, connect_ms, rate, start_for_many
 
 # One small WRITE at a time, so that the longest gap between completions is the stall.
@@ -44,7 +44,7 @@ def warm_up(site: LabSite, client: Client, standby: bool = True) -> None:
 
 def start_warm(site: LabSite, name: str) -> Client:
     client = site.start(name)
-    warm_up(site, client, standby=name == OURS)
+    warm_up(site, client, standby=name != BARE)
     return client
 
 
@@ -52,26 +52,31 @@ def stall_ms(site: LabSite, client: Client, strike: Callable[[], object],
              lands_on: str | None) -> float:
     """The connection must recover once, on that device. With none, it must fail."""
     flowing = begin_watch(client, PULSE)
+    if client.name == ADOPTED:
+        site.await_device("rxe0")  # It is ready once it is matched.
     time.sleep(STEADY_SECONDS)
     strike()
     time.sleep(STEADY_SECONDS)  # Asking sooner would take the CPU from the recovery.
     if lands_on:
         site.await_device(lands_on)
     watch = end_watch(client, flowing)
-    require((watch["failed"], watch["downs"]) == ((False, 1) if lands_on else (True, 0)),
+    # Only a managed connection tells its program of a recovery.
+    require((watch["failed"], watch["downs"]) == (not lands_on, int(client.name == OURS)),
             f"the fault did not strike once: {watch}")
     return watch["longest_gap_seconds"] * 1e3
 
 
+def silent_stall_ms(site: LabSite, name: str) -> float:
+    site.prepare()
+    return stall_ms(site, start_warm(site, name), partial(site.b.drop_all, "eth0"),
+                    None if name == BARE else "rxe1")
+
+
 def silent(plan: Plan, site: LabSite) -> Iterator[Figure]:
     """The stall when a cable goes silent and a second rail lives"""
-    def turn(name: str, lands_on: str | None) -> float:
-        site.prepare()
-        return stall_ms(site, start_warm(site, name), partial(site.b.drop_all, "eth0"), lands_on)
-
-    ours = partial(turn, OURS, "rxe1")
-    ours()  # For the emulator to translate the code.
-    samples = interleave(plan.rounds_or(6), {OURS: ours, BARE: partial(turn, BARE, None)})
+    turns = {name: partial(silent_stall_ms, site, name) for name in (OURS, BARE)}
+    turns[OURS]()  # For the emulator to translate the code.
+    samples = interleave(plan.rounds_or(6), turns)
     yield Figure("Stall when a cable goes silent", "ms", samples[OURS], Target(0.1),
                  {f"{BARE}, until its error": samples[BARE]})
 

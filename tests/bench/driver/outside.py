@@ -90,6 +90,13 @@ def send_bandwidth(site: Site, size: int, window: int, count: int) -> float:
     return run_pair(site, command, [*command, site.address], parse_bandwidth)
 
 
+def write_bandwidth(site: Site, wrapper: Sequence[str], size: int, count: int) -> float:
+    """On the lab's first rail, with perftest's own exchange."""
+    command = [*wrapper, "ib_write_bw", "--ib-dev", "rxe0", "--gid-index", 1, "--CPU-freq",
+               "--noPeak", "--size", size, "--iters", count]
+    return run_pair(site, command, [*command, site.address], parse_bandwidth)
+
+
 def send_latency(site: Site, size: int, count: int) -> float:
     # With --events, it hangs on Soft-RoCE at 64 KiB.
     sleeps = not site.spin and size <= KIB

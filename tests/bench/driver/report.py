@@ -7,7 +7,7 @@ from .figures import FEWEST_FOR_CONFIDENCE
 
 Json = dict[str, Any]
 
-BEGIN, END = "<!-- ./dev bench --publish writes from here -->", "<!-- to here -->"
+BEGIN, END = "<!-- ./dev bench --publish writes {} from here -->", "<!-- to here -->"
 
 
 def number(value: float) -> str:
@@ -101,15 +101,24 @@ def merge(runs: list[Json]) -> Json:
     return {"machine": machines.pop(), "rows": rows}
 
 
-def with_figures(page: str, run: Json, names: list[str]) -> str:
-    """The page, with those rows in place of what stands between its two marks."""
+def with_table(page: str, run: Json, table: str, names: list[str]) -> str:
+    """The page, with those rows in place of what stands between the table's two marks."""
     if missing := [name for name in names if name not in run["rows"]]:
         raise ValueError(f"the results lack these rows: {', '.join(missing)}")
-    before, begin, rest = page.partition(BEGIN)
+    before, begin, rest = page.partition(BEGIN.format(table))
     _, end, after = rest.partition(END)
     if not (begin and end):
-        raise ValueError(f"the page lacks the lines {BEGIN} and {END}")
-    lines = [BEGIN, "", f"Measured on {run['machine']}. {totals(run)}.", "",
+        raise ValueError(f"the page lacks the lines {BEGIN.format(table)} and {END}")
+    rows = {name: run["rows"][name] for name in names}
+    lines = [begin, "", f"Measured on {run['machine']}. {totals({'rows': rows})}.", "",
              "| Measure | rdmad | Baselines | Ratio | Target | Result |", "|---" * 6 + "|"]
-    lines += [table_line(figure) for name in names for figure in run["rows"][name]["figures"]]
+    lines += [table_line(figure) for row in rows.values() for figure in row["figures"]]
     return before + "\n".join([*lines, "", END]) + after
+
+
+def with_figures(page: str, run: Json, tables: dict[str, list[str]]) -> str:
+    """A table is left as it is if the run has none of its rows."""
+    for table, names in tables.items():
+        if run["rows"].keys() & names:
+            page = with_table(page, run, table, names)
+    return page

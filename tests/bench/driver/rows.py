@@ -5,7 +5,7 @@ from typing import Any, Callable, Iterator
 
 from harness import LabError, now
 
-from . import counted, faults, footprint, speed
+from . import adopted_counts, adopted_times, counted, faults, footprint, speed
 from .figures import Figure
 from .plan import Plan
 from .sites import Site
@@ -14,6 +14,7 @@ Row = Callable[..., Iterator[Figure]]
 
 ON_THIS_MACHINE: dict[str, Row] = {
     "raw": counted.raw, "instructions": counted.instructions, "core": counted.core,
+    "run-instructions": adopted_counts.instructions,
 }
 ON_ANY_HOSTS: dict[str, Row] = {
     "throughput": speed.throughput, "latency": speed.latency, "connect": speed.connect,
@@ -22,10 +23,17 @@ ON_ANY_HOSTS: dict[str, Row] = {
 IN_THE_LAB: dict[str, Row] = {
     "silent": faults.silent, "planned": faults.planned, "recover": faults.recover,
     "loss": faults.loss, "plot": faults.plot, "scale": footprint.scale, "idle": footprint.idle,
-    "alarms": faults.alarms,
+    "alarms": faults.alarms, "run-throughput": adopted_times.throughput,
+    "run-connect": adopted_times.connect, "run-silent": adopted_times.silent,
 }
 ROWS = ON_THIS_MACHINE | ON_ANY_HOSTS | IN_THE_LAB
 ONLY_WHEN_NAMED = {"alarms"}
+# The rows of each table in docs/performance.md, by the name in its mark.
+TABLES = {
+    "the library": [name for name in ROWS if not name.startswith("run-")],
+    "run's counts": ["run-instructions"],
+    "run's times": [name for name in IN_THE_LAB if name.startswith("run-")],
+}
 
 
 def measure(name: str, plan: Plan, site: Site | None) -> Iterator[Figure]:

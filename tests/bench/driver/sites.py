@@ -9,11 +9,13 @@ from typing import Any, Iterator, Sequence
 
 from harness import Host, Lab, LabError, Process, now, wait_until
 from support import Record, Records
+from support.adopted import RUN
 
 from .real_host import RealHost
 
 BARE, OURS = "bench-bare", "bench-managed"
-PORTS = {BARE: 7001, OURS: 7002}
+ADOPTED = "bench-bare under rdmactl run"
+PORTS = {BARE: 7001, OURS: 7002, ADOPTED: 7003}
 ANSWER_SECONDS = 180
 QUIET_SHARE = 0.8
 
@@ -21,8 +23,9 @@ QUIET_SHARE = 0.8
 class Client(Records):
     """bench-bare or bench-managed, with its server."""
 
-    def __init__(self, process: Process, server: Process) -> None:
+    def __init__(self, name: str, process: Process, server: Process) -> None:
         super().__init__(process)
+        self.name = name
         self.server = server
 
     def begin(self, *words: object) -> float:
@@ -62,10 +65,11 @@ class Site(ABC):
 
     def start_between(self, name: str, dialler: Host | RealHost, acceptor: Host | RealHost,
                       address: str) -> Client:
-        command = [self.program(name), *["--spin"] * self.spin]
+        program = [*RUN, self.program(BARE)] if name == ADOPTED else [self.program(name)]
+        command = [*program, *["--spin"] * self.spin]
         server = acceptor.spawn([*command, "--listen", PORTS[name]])
         Records(server).expect("listening", 30)
-        return Client(dialler.spawn([*command, address, PORTS[name]]), server)
+        return Client(name, dialler.spawn([*command, address, PORTS[name]]), server)
 
 
 class RealSite(Site):
