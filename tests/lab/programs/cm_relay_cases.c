@@ -269,6 +269,7 @@ int main(int argc, char **argv)
 	};
 
 	CM_CALLS(FIND_REAL)
+	CM_VOID_CALLS(FIND_REAL)
 	hooks.find_cm_call = find_real;
 	for (size_t i = 0; argc == 4 && i < ARRAY_SIZE(cases); i++) {
 		if (strcmp(argv[1], cases[i].name) != 0)
