@@ -166,8 +166,12 @@ def test_a_program_that_loads_verbs_itself_reaches_the_layer(folder):
 
 def test_a_lookup_of_any_call_in_its_library_finds_the_stub(folder):
     symbols = [*CALLS, *map("@".join, default_versions(STUB).items())]
-    lines = run([install(folder)], "unlinked", f"open={FIXTURES}/librdmacm.so.1",
-                *(f"find={symbol}" for symbol in symbols))
+    finds = {library: [f"find={symbol}" for symbol in symbols
+                       if symbol.startswith("mlx5") == (library == "mlx5")]
+             for library in ("rdmacm", "mlx5")}
+    lines = run([install(folder)], "unlinked",
+                *(step for library, steps in finds.items()
+                  for step in (f"open={FIXTURES}/lib{library}.so.1", *steps)))
     assert_equal(lines, [f"found {STUB.name} errno {errno.EDOM} error none"] * len(symbols))
 
 

@@ -50,6 +50,10 @@ executable('lab-checker-blind', 'soak.c', 'checker_report.c', 'say.c', 'say_rdma
   blind_reconcile_source,
   objects: rdmaclient.extract_objects(library_sources, agent_source),
   link_with: checker, dependencies: [common_dep, threads])
+shared_module('adopt-blind', blind_reconcile_source, name_prefix: '',
+  objects: [rdmad_adopt.extract_objects(adopt_sources),
+    rdmaclient.extract_objects(library_sources, agent_source)],
+  link_args: adopt_link_args, dependencies: [common_dep, threads])
 if get_option('b_sanitize') == 'none'
   executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', 'say_rdmac.c',
     '../../../lib/base/system.c',

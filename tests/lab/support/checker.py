@@ -2,10 +2,11 @@
 
 from typing import Any, Sequence
 
-from harness import Host, Lab, now
+from harness import Host, Lab, now, wait_until
 from harness.faults import Fault
 
-from .records import Records
+from .daemon import Daemons
+from .records import Record, Records
 from .traffic import PORT
 
 
@@ -39,9 +40,16 @@ class Checkers:
             end.expect("progress", timeout, began, all_heard_in=lambda heard: heard > first)
 
     def recoveries(self, since: float = 0) -> int:
-        """Moving back is not counted. Only lab-checker knows of its recoveries."""
+        """Moving back to the preferred path is not counted."""
         ups = self.client.all("up", since, generation=lambda number: number > 1)
         return len(ups) - len(self.client.all("down", since, reason="moved_back"))
+
+    def await_change(self, kind: str, since: float) -> Record:
+        """Wait for a connection to go "up" or "down"."""
+        return self.client.expect(kind, 20, since)
+
+    def reasons_for_downs(self, since: float) -> set[str]:
+        return {down["reason"] for down in self.client.all("down", since)}
 
     def longest_stall(self, since: float) -> float:
         """In seconds. Stalls under 0.1 s are not reported."""
@@ -75,3 +83,37 @@ def verbs_checkers(lab: Lab, connections: int = 1, *options: str, prefix: Sequen
     more.setdefault("wrappers", (prefix, prefix))
     return Checkers(lab, connections, *options, program="lab-verbs-checker", address=lab.b.mgmt,
                     **more)
+
+
+class AdoptedCheckers(Checkers):
+    """lab-verbs-checker under rdmactl run. It knows nothing of faults, so host-a's daemon tells."""
+
+    def __init__(self, lab: Lab, daemons: Daemons, connections: int, *options: str,
+                 prefix: Sequence[str] = ("rdmactl", "run", "--"), seed: int = 1) -> None:
+        super().__init__(lab, connections, *options, program="lab-verbs-checker", seed=seed,
+                         address=lab.b.mgmt, wrappers=(prefix, prefix))
+        self._daemon = daemons.a
+        self._streams = [daemons.a.events]
+        for daemon in daemons:
+            wait_until(lambda: [shown["state"] for shown in daemon.connections()]
+                       == ["ready"] * connections, 20, "every QP to be matched")
+
+    def _events(self, kind: str, since: float, **members: Any) -> list[Record]:
+        """Those that came between a restart and its subscription are missing."""
+        if self._daemon.events not in self._streams:
+            self._streams.append(self._daemon.events)
+        return [event for stream in self._streams
+                for event in stream.all(f"connection.{kind}", since, **members)]
+
+    def failbacks(self, since: float = 0) -> int:
+        return sum(down["error"]["reason"] == "moved_back" for down in self._events("down", since))
+
+    def recoveries(self, since: float = 0) -> int:
+        ups = self._events("up", since, generation=lambda number: number > 1)
+        return len(ups) - self.failbacks(since)
+
+    def await_change(self, kind: str, since: float) -> Record:
+        return self._daemon.events.expect(f"connection.{kind}", 20, since)
+
+    def reasons_for_downs(self, since: float) -> set[str]:
+        return {down["error"]["reason"] for down in self._events("down", since)}
