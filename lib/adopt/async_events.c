@@ -37,6 +37,13 @@ static bool port_is_covered(const struct adopted_context *context, int port)
 	return any;
 }
 
+/* For a plain timeout, irdma raises the first of these and bnxt_re the second. */
+static bool may_be_timeout(const struct adopted_context *context, enum ibv_event_type type)
+{
+	return type == IBV_EVENT_QP_FATAL ||
+	       (type == IBV_EVENT_QP_ACCESS_ERR && !context->device->names_failed_send);
+}
+
 static bool is_hidden(const struct adopted_context *context, const struct ibv_async_event *event)
 {
 	const struct adopted_qp *qp;
@@ -47,8 +54,7 @@ static bool is_hidden(const struct adopted_context *context, const struct ibv_as
 		return false;
 	if (event->element.qp->qp_context == OWN_QP_CONTEXT)
 		return true;
-	/* irdma and bnxt_re raise this one for a plain timeout. */
-	qp = event->event_type == IBV_EVENT_QP_FATAL ? object_find(event->element.qp) : NULL;
+	qp = may_be_timeout(context, event->event_type) ? object_find(event->element.qp) : NULL;
 	return qp && qp_can_heal(qp);
 }
 
