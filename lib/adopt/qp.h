@@ -6,7 +6,7 @@
  * it is matched, the program does something that is not supported, or the peer closes. Its requests
  * then go straight to the provider. The rings stay, to restore the wr_ids of those still under way.
  * That is possible only while the program's own QP is in use. After that, the connection ends with
- * completions that the layer makes, and the program's QP, which is in ERR, flushes later requests.
+ * completions that the layer makes, and the layer flushes later requests too.
  */
 #pragma once
 

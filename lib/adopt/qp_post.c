@@ -61,11 +61,31 @@ enum rest {
 	REST_UNSUPPORTED,
 };
 
-/* The outcomes of the recorded requests must come before the provider's flushes of later ones. */
-static enum rest stop_posting(struct adopted_qp *qp)
+/*
+ * The program's own QP is not asked to do this: on irdma, an earlier fault can have left it with
+ * queues that never flush again. The outcomes of the recorded requests come first.
+ */
+static void flush_request(const struct adopted_qp *qp, struct adopted_cq *cq, uint64_t wr_id)
 {
+	struct ibv_wc wc = { .wr_id = wr_id, .status = IBV_WC_WR_FLUSH_ERR, .qp_num = qp->own.qpn };
+
+	cq_set_deliver(cq->set);
+	cq_deliver(cq, &wc);
+}
+
+static enum rest stop_sends(struct adopted_qp *qp, struct ibv_send_wr **wr)
+{
+	for (; *wr && qp->recording == RECORDING_ENDED; *wr = (*wr)->next)
+		flush_request(qp, qp->send_cq, (*wr)->wr_id);
 	cq_set_deliver(qp->send_cq->set);
-	qp->posts_to = NULL;
+	return REST_TO_PROVIDER;
+}
+
+static enum rest stop_recvs(struct adopted_qp *qp, struct ibv_recv_wr **wr)
+{
+	for (; *wr && qp->recording == RECORDING_ENDED; *wr = (*wr)->next)
+		flush_request(qp, qp->recv_cq, (*wr)->wr_id);
+	cq_set_deliver(qp->send_cq->set);
 	return REST_TO_PROVIDER;
 }
 
@@ -110,14 +130,14 @@ static enum rest take_sends(struct adopted_qp *qp, struct replay_queue *queue,
 		*wr = (*wr)->next;
 	}
 	if (qp->recording != RECORDING_ON)
-		return stop_posting(qp);
+		return stop_sends(qp, wr);
 	if (!qp->may_send)
 		return REST_UNSUPPORTED;
 	error = take_chain(queue, wr, is_batch);
 	if (error == -ENOMEM) {
 		free_slots(qp, qp->send_cq);
 		if (qp->recording != RECORDING_ON)
-			return stop_posting(qp);
+			return stop_sends(qp, wr);
 		error = take_chain(queue, wr, is_batch);
 	}
 	/* No completion would free a slot, and only the provider knows whether it has one. */
@@ -135,12 +155,12 @@ static enum rest take_recvs(struct adopted_qp *qp, struct replay_queue *queue,
 	int error;
 
 	if (recording != RECORDING_ON && recording != RECORDING_PEER_GONE)
-		return stop_posting(qp);
+		return stop_recvs(qp, wr);
 	error = replay_queue_take_recvs(queue, wr);
 	if (error == -ENOMEM) {
 		free_slots(qp, qp->recv_cq);
 		if (qp->recording != recording)
-			return stop_posting(qp);
+			return stop_recvs(qp, wr);
 		error = replay_queue_take_recvs(queue, wr);
 	}
 	fast_path_open(queue);
