@@ -143,6 +143,8 @@ void qp_leave_generation(struct rdmac_lease *generation)
 			qp->verbs->state = qp->attr.qp_state;
 		return;
 	}
+	if (!generation->qp) /* the attempt may have failed for want of locked memory */
+		standbys_release_scratch(qp->pd);
 	list_each(member, &qp->generations, struct cq_member, node) {
 		if (member->generation != generation)
 			continue;

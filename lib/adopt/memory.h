@@ -93,17 +93,24 @@ void standbys_open(struct adopted_pd *pd);
 bool standbys_are_usable(const struct adopted_pd *pd);
 /* Takes QPs off the standbys that are not complete, and drops the copies there. */
 void standbys_review(struct adopted_pd *pd);
+/* Frees the scratch buffers on devices that have no copies, to leave room for the one at home. */
+void standbys_release_scratch(struct adopted_pd *pd);
 bool pd_release_standby(struct domain_pd *on);
 
 /*
  * With no lock, after a verb of the program's has failed. If errno says that the memlock limit may
- * be the cause, this drops the copies that no QP uses, and returns whether there were any.
+ * be the cause, this drops the copies that no QP uses, or all copies if there are no such. It
+ * returns whether it dropped any.
  */
 bool standbys_make_room(const struct ibv_context *verbs);
 
-/* Makes a call that returns a pointer, and makes it again if copies were in its way. */
+/* Makes a call that returns a pointer, and makes it up to twice more if copies were in its way. */
 #define WITH_ROOM(verbs_context, call)                                                             \
 	({                                                                                         \
-		__typeof__(call) first_try = (call);                                               \
-		!first_try &&standbys_make_room(verbs_context) ? (call) : first_try;               \
+		__typeof__(call) result;                                                           \
+		int tries_left = 3;                                                                \
+		do                                                                                 \
+			result = (call);                                                           \
+		while (!result && --tries_left && standbys_make_room(verbs_context));              \
+		result;                                                                            \
 	})

@@ -124,6 +124,25 @@ void standbys_review(struct adopted_pd *pd)
 	}
 }
 
+static bool needs_scratch(const struct domain_pd *on)
+{
+	list_each(generation, &on->generations, struct rdmac_lease, pd_node)
+		if (generation->qp && !generation->drained)
+			return true;
+	return false;
+}
+
+void standbys_release_scratch(struct adopted_pd *pd)
+{
+	list_each(on, &pd->domain->pds, struct domain_pd, node) {
+		if (on == pd->domain->home || !on->verbs.scratch || standby_index(pd, on) >= 0 ||
+		    needs_scratch(on))
+			continue;
+		pages_free(on->verbs.scratch);
+		on->verbs.scratch = NULL;
+	}
+}
+
 bool pd_release_standby(struct domain_pd *on)
 {
 	list_each(context, &process.contexts, struct adopted_context, node)
@@ -158,17 +177,36 @@ static bool give_up_unused(struct adopted_pd *pd)
 	return any;
 }
 
+/* The QPs that used them must return to their own device. */
+static bool give_up_all(struct adopted_pd *pd)
+{
+	bool any = standbys_are_usable(pd);
+
+	for (unsigned int i = 0; i < pd->standby_count; i++)
+		pd->standbys[i].complete = false;
+	standbys_review(pd);
+	return any;
+}
+
+static bool give_up_everywhere(bool (*give_up)(struct adopted_pd *pd))
+{
+	bool any = false;
+
+	list_each(context, &process.contexts, struct adopted_context, node)
+		list_each(pd, &context->pds, struct adopted_pd, node)
+			any |= give_up(pd);
+	return any;
+}
+
 bool standbys_make_room(const struct ibv_context *verbs)
 {
 	int saved_errno = errno;
-	bool any = false;
+	bool any;
 
 	if ((errno != ENOMEM && errno != EPERM) || !context_find(verbs))
 		return false;
 	process_lock();
-	list_each(context, &process.contexts, struct adopted_context, node)
-		list_each(pd, &context->pds, struct adopted_pd, node)
-			any |= give_up_unused(pd);
+	any = give_up_everywhere(give_up_unused) || give_up_everywhere(give_up_all);
 	process.memlock_is_short |= any;
 	process_unlock();
 	errno = saved_errno;
