@@ -248,13 +248,12 @@ static void take_match(struct rdmac_conn *conn, const struct broker_message *mes
 static void before_close(struct adopted_qp *qp, const struct fault *ending)
 {
 	struct rdmac_conn *conn = qp->recorder;
-	bool was_sound = qp_is_borrowed(qp) && !conn->stalled;
+	bool was_sound = qp_is_borrowed(qp) && !conn->stalled && !conn->current->failing;
 
 	if (!was_sound && fault_peer_has_left(ending))
 		cm_relay_disconnect(qp->verbs);
-	if (!qp_is_borrowed(qp))
+	if (!qp_is_borrowed(qp) || !recording_detach(qp))
 		return;
-	recording_detach(qp);
 	qp->obstacle = *ending;
 	if (ending->remote && !fault_peer_has_left(ending)) {
 		struct rdmac_options options = qp_options(qp);

@@ -127,8 +127,12 @@ bool qp_take_ending(struct rdmac_conn *conn);
 void recording_start(struct adopted_qp *qp);
 /* In RTS. */
 void recording_start_sends(struct adopted_qp *qp);
-/* Stops using the program's own QP, which goes on working. qp_is_borrowed() must hold. */
-void recording_detach(struct adopted_qp *qp);
+/*
+ * Stops using the program's own QP, which goes on working. qp_is_borrowed() must hold. It does
+ * nothing, and returns false, if the QP is matched and has failed: the layer may have taken flushes
+ * from the CQ, and only the replay queue can still complete those requests.
+ */
+bool recording_detach(struct adopted_qp *qp);
 /* The same, and tells the daemon why. */
 void recording_give_back(struct adopted_qp *qp, struct fault why);
 /* Their first half, which needs only the lock of the QP's CQs. qp_report_soon() leads to the rest.

@@ -125,13 +125,17 @@ void recording_bypass(struct adopted_qp *qp)
 }
 
 /* The peer's sends get their outcomes from the count of our receives. */
-void recording_detach(struct adopted_qp *qp)
+bool recording_detach(struct adopted_qp *qp)
 {
 	struct rdmac_conn *conn = qp->recorder;
 	struct rdmac_lease *generation = conn->current;
 	struct replay_queue *queue = generation->replay_queue;
 
 	group_lock(queue->group);
+	if (qp->matched && qp->recording == RECORDING_ON && generation->failing) {
+		group_unlock(queue->group);
+		return false;
+	}
 	recording_bypass(qp);
 	if (qp->send_cq->set->needs_doorbells)
 		cq_set_ring_doorbells(qp->send_cq->set);
@@ -143,12 +147,13 @@ void recording_detach(struct adopted_qp *qp)
 	conn->managed->unreconciled_attempt = 0;
 	conn->current = NULL;
 	generation_destroy(generation);
+	return true;
 }
 
 void recording_give_back(struct adopted_qp *qp, struct fault why)
 {
-	recording_detach(qp);
-	qp_show_unhealable(qp, why);
+	if (recording_detach(qp))
+		qp_show_unhealable(qp, why);
 }
 
 void recording_stop(struct adopted_qp *qp)
