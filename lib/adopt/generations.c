@@ -141,6 +141,9 @@ void qp_leave_generation(struct rdmac_lease *generation)
 		cq_unlock(qp->send_cq);
 		if (generation->stage == STAGE_OVER && qp->is_connected)
 			qp->verbs->state = qp->attr.qp_state;
+		/* A QP whose post was refused can end here without having been matched. */
+		if (generation->stage == STAGE_OVER && !cq_prepare_events(qp->send_cq))
+			cq_prepare_events(qp->recv_cq);
 		return;
 	}
 	if (!generation->qp) /* the attempt may have failed for want of locked memory */

@@ -90,6 +90,16 @@ static inline bool qp_is_borrowed(const struct adopted_qp *qp)
 	return current && current->borrowed && current->stage < STAGE_OVER;
 }
 
+/*
+ * Whether failed completions go to the replay queue, and not to the program. Before the match they
+ * do only if the provider has refused a post. The caller holds the lock of the QP's CQs.
+ */
+static inline bool qp_keeps_errors(const struct adopted_qp *qp)
+{
+	return qp->recording == RECORDING_ON &&
+	       (qp->matched || qp->recorder->managed->replay_queue.send_failed);
+}
+
 /* qp.c */
 /* With the client's lock. The real QP has been destroyed, or is about to be with its context. */
 void qp_free(struct adopted_qp *qp);
@@ -129,8 +139,8 @@ void recording_start(struct adopted_qp *qp);
 void recording_start_sends(struct adopted_qp *qp);
 /*
  * Stops using the program's own QP, which goes on working. qp_is_borrowed() must hold. It does
- * nothing, and returns false, if the QP is matched and has failed: the layer may have taken flushes
- * from the CQ, and only the replay queue can still complete those requests.
+ * nothing, and returns false, if the QP keeps its errors and has one: the layer may have taken
+ * flushes from the CQ, and only the replay queue can still complete those requests.
  */
 bool recording_detach(struct adopted_qp *qp);
 /* The same, and tells the daemon why. */

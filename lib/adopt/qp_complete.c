@@ -42,7 +42,7 @@ bool qp_take_completion(struct cq_member *member, struct ibv_wc *wc)
 {
 	struct adopted_qp *qp = member->qp;
 
-	if (member->generation && wc->status && !qp->matched)
+	if (member->generation && wc->status && !qp_keeps_errors(qp))
 		recording_bypass(qp);
 	if (member->generation) {
 		bool is_programs = group_dispatch_foreign(member->generation, wc);

@@ -132,7 +132,7 @@ bool recording_detach(struct adopted_qp *qp)
 	struct replay_queue *queue = generation->replay_queue;
 
 	group_lock(queue->group);
-	if (qp->matched && qp->recording == RECORDING_ON && generation->failing) {
+	if (qp_keeps_errors(qp) && generation->failing) {
 		group_unlock(queue->group);
 		return false;
 	}
