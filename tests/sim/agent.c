@@ -5,9 +5,11 @@
  */
 #include "lib/client/agent.h"
 
+#include <poll.h>
 #include <string.h>
 
 #include "daemon/core/registration.h"
+#include "lib/client/adopter.h"
 #include "lib/client/managed/keys.h"
 #include "lib/client/resolver.h"
 #include "lib/client/watch.h"
@@ -47,6 +49,13 @@ struct query {
 
 static struct list agents = { &agents, &agents };
 static struct process *starting;
+
+void process_enter(struct process *process)
+{
+	world.acting = process->host;
+	if (process->on_enter)
+		process->on_enter(process);
+}
 
 static bool daemon_can_receive(struct mailbox *mailbox)
 {
@@ -169,21 +178,36 @@ static void connect_to_daemon(struct agent *agent)
 	client_on_connect(agent->client);
 }
 
+static bool adopter_is_readable(const struct rdmac *client)
+{
+	return client->adopter &&
+	       poll(&(struct pollfd){ client->adopter->fd, POLLIN, 0 }, 1, 0) > 0;
+}
+
+void process_check_fd(struct process *process)
+{
+	if (adopter_is_readable(process->client))
+		agent_wake(process->client->agent);
+}
+
 static void take_turn(void *owner)
 {
 	struct agent *agent = owner;
 	usec_t next = world.now + PAUSED_POLL;
 
 	if (!agent->process->stopped) {
-		world.acting = agent->process->host;
+		process_enter(agent->process);
 		pthread_mutex_lock(&agent->client->lock);
 		if (!agent->connected && world.now >= agent->next_connect)
 			connect_to_daemon(agent);
+		if (agent->client->adopter)
+			agent->client->adopter->run(adopter_is_readable(agent->client));
 		list_each(device, &agent->client->devices, struct device, node)
 			watch_device(agent->client, device);
 		next = MIN(watch_run(agent->client),
 			   agent->connected ? NEVER : agent->next_connect);
 		pthread_mutex_unlock(&agent->client->lock);
+		process_check_fd(agent->process);
 	}
 	if (next != NEVER && !timer_running(&agent->turn))
 		timer_start(&agent->turn, MAX(next - world.now, 0));
@@ -198,7 +222,7 @@ static void work(void *owner)
 	if (agent->working)
 		return;
 	if (!agent->process->stopped) {
-		world.acting = agent->process->host;
+		process_enter(agent->process);
 		agent->working = true;
 		pthread_mutex_lock(&agent->client->lock);
 		more = keys_work(agent->client);
@@ -285,7 +309,7 @@ static void library_receive(struct mailbox *mailbox, const void *bytes, size_t s
 {
 	struct agent *agent = owner_of(mailbox, struct agent, mailbox);
 
-	world.acting = agent->process->host;
+	process_enter(agent->process);
 	pthread_mutex_lock(&agent->client->lock);
 	if (size) {
 		REQUIRE(client_on_message(agent->client, bytes, size) || world.may_refuse,
@@ -339,12 +363,17 @@ void agent_stop(struct agent *agent)
 	object_free(agent);
 }
 
-int process_try_start(struct process *process, struct host *host)
+void process_begin(struct process *process, struct host *host)
 {
 	*process =
 		(struct process){ .host = host, .pid = 1 + random_below(INT32_MAX), .uid = 1000 };
 	starting = process;
 	world.acting = host;
+}
+
+int process_try_start(struct process *process, struct host *host)
+{
+	process_begin(process, host);
 	return rdmac_open_start(&process->client);
 }
 

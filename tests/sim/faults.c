@@ -1,7 +1,10 @@
 /* Implements the random faults and the invariant checks of faults.h. */
 #include "tests/sim/faults.h"
 
+#include <stdio.h>
+
 #include "daemon/core/connection/machine.h"
+#include "daemon/core/drain.h"
 #include "daemon/core/path/ping.h"
 #include "lib/verbs/selftest.h"
 
@@ -134,6 +137,22 @@ void disturb_by_operator(void)
 			connection_reconnect(conn);
 }
 
+void toggle_drain(const struct nic *nic)
+{
+	struct core *core = nic->host->core;
+	char name[16];
+
+	snprintf(name, sizeof(name), "rxe%u", nic->index);
+	if (daemon_runs(nic->host))
+		(drain_is_set(core, name) ? drain_undo : drain_begin)(core, name);
+}
+
+void disturb_acks(void)
+{
+	rc_faults.acks_left = rc_faults.acks_left >= 0 ? -1 : (long)random_below(20);
+	trace("acknowledgements left: %ld", rc_faults.acks_left);
+}
+
 void reconnect_abruptly(struct host *host)
 {
 	list_each(conn, &host->core->connections, struct connection, node)
@@ -160,6 +179,22 @@ void faults_heal(void)
 		daemon_pause(host, false);
 		daemon_start(host);
 	}
+}
+
+void faults_heal_devices_too(void)
+{
+	rc_faults.acks_left = -1;
+	rc_reordering.percent = 0;
+	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
+		for (int i = 0; i < NICS; i++)
+			host->nics[i].has_device = true;
+	faults_heal();
+	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
+		while (host->core->drain_count) {
+			struct drain drain = host->core->drains[0];
+
+			drain_undo(host->core, drain.device);
+		}
 }
 
 static void check_connection(const struct connection *conn)

@@ -17,9 +17,15 @@ void disturb_daemon(void);
 void disturb_network(void);
 /* Makes a daemon reconnect some of its connections, or ping a host, as rdmactl would. */
 void disturb_by_operator(void);
+/* Drains the NIC's device, or ends its drain. */
+void toggle_drain(const struct nic *nic);
+/* Loses all ACKs after the next few. The next call ends that, so it often hits a resume. */
+void disturb_acks(void);
 /* Fails every ready connection of the host, without the pause that precedes a planned move. */
 void reconnect_abruptly(struct host *host);
 void faults_heal(void);
+/* The same, and ends what the checker's tests add: lost ACKs, reordering, removals and drains. */
+void faults_heal_devices_too(void);
 /* Checks the invariants that hold in every daemon between two steps. */
 void check_daemons(void);
 /* Checks that the daemons release everything once no application is left. */

@@ -205,7 +205,7 @@ static void deliver_late_packet(struct model_qp *responder);
 void rc_enter_error(struct model_qp *qp)
 {
 	deliver_late_packet(qp);
-	qp->verbs.state = IBV_QPS_ERR;
+	qp->state = qp->verbs.state = IBV_QPS_ERR;
 	qp->flush_receives = true;
 	timer_start(&qp->timer, 1 + random_below(200));
 }
@@ -225,7 +225,7 @@ static enum outcome run_atomic(struct model_qp *responder, struct work *work)
 	uint64_t *word = model_memory(responder->verbs.pd, work->wr.wr.atomic.rkey,
 				      work->wr.wr.atomic.remote_addr, 8, IBV_ACCESS_REMOTE_ATOMIC);
 
-	if (!word)
+	if (!word || !(responder->access & IBV_ACCESS_REMOTE_ATOMIC))
 		return refuse(responder, work, IBV_WC_REM_ACCESS_ERR);
 	work->atomic_result = *word;
 	if (work->wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
@@ -237,15 +237,17 @@ static enum outcome run_atomic(struct model_qp *responder, struct work *work)
 
 static uint8_t *remote_memory(struct model_qp *responder, const struct work *work)
 {
+	unsigned int access = is_write(work) ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
 	static uint8_t nothing;
 
+	if (!(responder->access & access))
+		return NULL;
 	if (!work->length && !rc_empty_requests.checked)
 		return &nothing;
 	if (!work->length && model_cq(responder->verbs.send_cq)->watcher)
 		return &nothing;
 	return model_memory(responder->verbs.pd, work->wr.wr.rdma.rkey,
-			    work->wr.wr.rdma.remote_addr, work->length,
-			    is_write(work) ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ);
+			    work->wr.wr.rdma.remote_addr, work->length, access);
 }
 
 static void deliver(struct model_qp *responder, const struct work *work)
@@ -407,7 +409,7 @@ static enum outcome send_work(struct model_qp *qp, struct model_qp *responder, s
 		size_t size = has_response(work) ? 0 : MIN(work->length - done * qp->mtu, qp->mtu);
 		uint8_t payload[MTU_MAX];
 
-		if (responder->verbs.state == IBV_QPS_ERR || is_dropped_as_empty(qp, work) ||
+		if (responder->state == IBV_QPS_ERR || is_dropped_as_empty(qp, work) ||
 		    !rdma_passes(qp->nic, responder->nic, size) ||
 		    !spend(qp, &rc_faults.packets_left))
 			return lose_packet(qp, responder, work, done);
@@ -505,9 +507,9 @@ void rc_run(void *owner)
 
 	if (model_is_cut_off(qp->verbs.context))
 		return;
-	if (qp->verbs.state == IBV_QPS_ERR)
+	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
-	if (qp->verbs.state != IBV_QPS_RTS || !oldest)
+	if (qp->state != IBV_QPS_RTS || !oldest)
 		return;
 	if (qp->retries > qp->attr.retry_cnt || !keys_are_good(qp, oldest)) {
 		fail_oldest(qp,
@@ -517,7 +519,7 @@ void rc_run(void *owner)
 	responder = responder_of(qp);
 	if (responder && responder->has_late && chance(50))
 		deliver_late_packet(responder);
-	answers = responder && responder->verbs.state != IBV_QPS_ERR &&
+	answers = responder && responder->state != IBV_QPS_ERR &&
 		  rdma_passes(qp->nic, responder->nic, 0);
 	if (answers)
 		whole = send_all(qp, responder, &outcome);
@@ -582,7 +584,8 @@ static void check_soft_roce_can_retry(const struct model_qp *qp, const struct wo
 	bool atomic = newest->wr.opcode > IBV_WR_RDMA_READ;
 	bool long_read = !atomic && newest->length > qp->mtu;
 
-	if (!rc_faults.soft_roce || newest->wr.opcode < IBV_WR_RDMA_READ)
+	/* What a program posts to its own QP is its own affair. */
+	if (!rc_faults.soft_roce || qp->owner || newest->wr.opcode < IBV_WR_RDMA_READ)
 		return;
 	list_each(work, &qp->sends.works, struct work, node) {
 		if (work == newest)
@@ -597,7 +600,7 @@ static void check_soft_roce_can_retry(const struct model_qp *qp, const struct wo
 
 static void note_post(const struct model_qp *qp, struct queue *queue)
 {
-	queue->stuck |= rc_adapter.loses_flushes && qp->verbs.state == IBV_QPS_ERR &&
+	queue->stuck |= rc_adapter.loses_flushes && qp->state == IBV_QPS_ERR &&
 			!qp->moved_to_error && !queue->used;
 }
 
@@ -605,7 +608,7 @@ int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 {
 	struct model_qp *model = model_qp(qp);
 
-	REQUIRE(qp->state >= IBV_QPS_RTS, "a send was posted in state %d", qp->state);
+	REQUIRE(model->state >= IBV_QPS_RTS, "a send was posted in state %d", model->state);
 	note_post(model, &model->sends);
 	for (; wr; wr = wr->next) {
 		struct work *work = work_new(&model->sends, wr->sg_list, wr->num_sge);
@@ -616,12 +619,13 @@ int rc_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
 			return ENOMEM;
 		}
 		work->wr = *wr;
+		work->wr.send_flags |= model->signals_all ? IBV_SEND_SIGNALED : 0;
 		check_soft_roce_can_retry(model, work);
 		if (wr->send_flags & IBV_SEND_INLINE)
 			gather_inline(work);
 		work->psn = model->attr.sq_psn;
 		work->packets = MAX((work->length + mtu - 1) / mtu, 1);
-		if (qp->state == IBV_QPS_RTS)
+		if (model->state == IBV_QPS_RTS)
 			model->attr.sq_psn = (work->psn + work->packets) & PSN_MASK;
 		if (!timer_running(&model->timer))
 			timer_start(&model->timer, 1 + random_below(200));

@@ -23,6 +23,8 @@ struct model_context {
 	unsigned int users, event_count;
 	struct ibv_async_event events[MODEL_EVENTS];
 	bool fatal_raised;
+	bool is_applications;
+	bool outlives_close; /* the test destroys what is left in it, and then closes it again */
 	struct list orphans; /* QPs that could not be destroyed; they go with the context */
 };
 
@@ -30,6 +32,7 @@ struct model_pd {
 	struct ibv_pd verbs;
 	struct list mrs;
 	unsigned int users;
+	uint32_t freed_key; /* see rc_reuses_keys */
 };
 
 struct model_mr {
@@ -43,6 +46,9 @@ struct model_cq {
 	struct list entries;
 	unsigned int count, users;
 	struct timer *watcher;
+	bool armed;
+	unsigned int events; /* that wait in its channel */
+	struct list event_node;
 };
 
 struct work {
@@ -80,6 +86,9 @@ struct model_qp {
 	uint32_t owner; /* a pid, which a test may set; with 0, any process passes for the owner */
 	struct ibv_qp_attr attr; /* rq_psn and sq_psn advance */
 	uint32_t first_rq_psn, first_sq_psn, mtu;
+	enum ibv_qp_state state; /* the device's: verbs.state is a copy, which others may change */
+	unsigned int access;
+	bool signals_all;
 	struct queue sends, receives;
 	unsigned int unsignalled;     /* finished, but their slots are not free yet */
 	struct list finished;	      /* those sends, if the adapter may yet flush them */
@@ -121,6 +130,18 @@ extern struct adapter rc_adapter;
 void rc_use_adapter(const struct adapter *adapter);
 /* A bit for each NIC, by its index, that lacks on-demand paging whatever the adapter. */
 extern unsigned int rc_without_paging;
+/* A bit for each NIC whose device gives a new region the key that its PD freed last. */
+extern unsigned int rc_reuses_keys;
+/* Whether armed CQs raise events. Each channel then has an fd of its own. */
+extern bool rc_cq_events;
+
+/* The bytes that applications have registered on each host. A limit of 0 means none. */
+struct rc_memlock {
+	size_t used, limit;
+	unsigned int refusals;
+};
+
+extern struct rc_memlock rc_memlock[HOSTS];
 
 /* A network that drops empty WRITEs, or a device that checks their rkeys. Probe QPs are exempt. */
 struct rc_empty_requests {
@@ -138,6 +159,7 @@ extern struct rc_reordering rc_reordering;
 
 struct model_qp *model_qp(struct ibv_qp *qp);
 struct model_cq *model_cq(struct ibv_cq *cq);
+struct model_context *model_context(struct ibv_context *context);
 struct ibv_context *model_open(struct nic *nic);
 struct model_qp *model_find_qp(uint32_t qpn);
 /* Returns the memory, or NULL unless the key allows that access to the whole range. */

@@ -36,7 +36,14 @@ struct process {
 	struct rdmac *client;
 	/* Its own name service, which returns the time taken. If NULL, it has its host's. */
 	usec_t (*look_up)(const char *name, struct resolution *result);
+	/* Called before any of its code runs, if it has global state to put in place. */
+	void (*on_enter)(struct process *process);
 };
+
+/* Makes it the process that runs. */
+void process_enter(struct process *process);
+/* Starts a process with no library yet. The next client that is opened is its own. */
+void process_begin(struct process *process, struct host *host);
 
 /* Starts a process and opens its library, without waiting for a daemon. */
 void process_start(struct process *process, struct host *host);
@@ -48,5 +55,7 @@ void process_end(struct process *process);
 void process_lose_socket(struct process *process);
 /* The daemon reads nothing from the process for that long. */
 void process_delay(struct process *process, usec_t delay);
+/* Wakes its agent if the adoption layer's fd is readable, as ppoll() would. */
+void process_check_fd(struct process *process);
 /* Wakes the host's libraries, because a context has an asynchronous event waiting. */
 void agents_wake(struct host *host);

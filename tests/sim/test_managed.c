@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/core/drain.h"
 #include "lib/client/conn.h"
 #include "tests/sim/checker_pair.h"
 #include "tests/sim/faults.h"
@@ -76,12 +75,9 @@ static void disturb_application(void)
 static void disturb_device(void)
 {
 	struct nic *nic = &any_host()->nics[random_below(NICS)];
-	struct core *core = nic->host->core;
-	char name[8];
 
-	snprintf(name, sizeof(name), "rxe%u", nic->index);
 	if (chance(50)) {
-		trace("%s: %s %s", nic->host->name, name,
+		trace("%s: rxe%u %s", nic->host->name, nic->index,
 		      nic->has_device ? "is removed" : "returns");
 		nic->has_device = !nic->has_device;
 		nic->device_index += NICS;
@@ -89,8 +85,8 @@ static void disturb_device(void)
 		each_pair(pair) pair->may_doubt |= rc_adapter.forced_removal;
 		covered[COVERED_DEVICE_RETURNED] += nic->has_device;
 		host_changed(nic->host);
-	} else if (daemon_runs(nic->host)) {
-		(drain_is_set(core, name) ? drain_undo : drain_begin)(core, name);
+	} else {
+		toggle_drain(nic);
 	}
 }
 
@@ -109,9 +105,7 @@ static void disturb(void)
 	} else if (kind < 85) {
 		disturb_by_operator();
 	} else {
-		/* The next fault of this kind ends the loss of ACKs, so it often hits a resume. */
-		rc_faults.acks_left = rc_faults.acks_left >= 0 ? -1 : (long)random_below(20);
-		trace("acknowledgements left: %ld", rc_faults.acks_left);
+		disturb_acks();
 	}
 	each_pair(pair)
 	{
@@ -124,18 +118,7 @@ static void disturb(void)
 
 static void heal(void)
 {
-	rc_faults.acks_left = -1;
-	rc_reordering.percent = 0;
-	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
-		for (int i = 0; i < NICS; i++)
-			host->nics[i].has_device = true;
-	faults_heal();
-	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
-		while (host->core->drain_count) {
-			struct drain drain = host->core->drains[0];
-
-			drain_undo(host->core, drain.device);
-		}
+	faults_heal_devices_too();
 	each_pair(pair) pair->sides[0].process.stopped = pair->sides[1].process.stopped = false;
 }
 

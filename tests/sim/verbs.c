@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "lib/client/domain.h"
 #include "lib/verbs/device_id.h"
@@ -11,6 +12,7 @@
 
 #undef ibv_query_port
 #undef ibv_reg_mr
+#undef ibv_reg_mr_iova
 
 struct entry {
 	struct list node;
@@ -21,11 +23,15 @@ struct entry {
 struct model_channel {
 	struct ibv_comp_channel verbs;
 	unsigned int cqs; /* unlike verbs.refcnt, it also falls when destroying a CQ fails */
+	struct list events;
+	bool owns_fd;
 };
 
 static struct ibv_device devices[NICS] = { { .name = "rxe0" }, { .name = "rxe1" } };
 static struct table qps;
-unsigned int rc_without_paging;
+unsigned int rc_without_paging, rc_reuses_keys;
+bool rc_cq_events;
+struct rc_memlock rc_memlock[HOSTS];
 
 struct model_qp *model_qp(struct ibv_qp *qp)
 {
@@ -37,7 +43,7 @@ struct model_cq *model_cq(struct ibv_cq *cq)
 	return (struct model_cq *)cq;
 }
 
-static struct model_context *model_context(struct ibv_context *context)
+struct model_context *model_context(struct ibv_context *context)
 {
 	return (struct model_context *)context;
 }
@@ -45,6 +51,19 @@ static struct model_context *model_context(struct ibv_context *context)
 static struct model_pd *model_pd(struct ibv_pd *pd)
 {
 	return (struct model_pd *)pd;
+}
+
+static struct model_channel *model_channel(struct ibv_comp_channel *channel)
+{
+	return (struct model_channel *)channel;
+}
+
+static struct rc_memlock *memlock_of(struct ibv_context *context)
+{
+	static struct rc_memlock of_daemons;
+	const struct model_context *model = model_context(context);
+
+	return model->is_applications ? &rc_memlock[model->nic->host->index] : &of_daemons;
 }
 
 static void *try_new(size_t size)
@@ -55,6 +74,24 @@ static void *try_new(size_t size)
 struct model_qp *model_find_qp(uint32_t qpn)
 {
 	return table_find(&qps, &qpn, sizeof(qpn));
+}
+
+static void raise_cq_event(struct model_cq *cq)
+{
+	cq->armed = false;
+	cq->events++;
+	list_append(&model_channel(cq->verbs.channel)->events, &cq->event_node);
+	eventfd_write(cq->verbs.channel->fd, 1);
+	agents_wake(model_context(cq->verbs.context)->nic->host);
+}
+
+static void take_cq_event(struct model_cq *cq)
+{
+	eventfd_t one;
+
+	eventfd_read(cq->verbs.channel->fd, &one);
+	if (!--cq->events)
+		list_remove(&cq->event_node);
 }
 
 void model_complete(struct ibv_cq *cq, const struct ibv_wc *wc, unsigned int slots)
@@ -68,6 +105,8 @@ void model_complete(struct ibv_cq *cq, const struct ibv_wc *wc, unsigned int slo
 	list_append(&model_cq(cq)->entries, &entry->node);
 	if (model_cq(cq)->watcher)
 		timer_kick(model_cq(cq)->watcher);
+	if (model_cq(cq)->armed)
+		raise_cq_event(model_cq(cq));
 }
 
 static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
@@ -84,8 +123,9 @@ static int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 	return polled;
 }
 
-static int notify_cq(struct ibv_cq *cq UNUSED, int solicited_only UNUSED)
+static int notify_cq(struct ibv_cq *cq, int solicited_only UNUSED)
 {
+	model_cq(cq)->armed = cq->channel && model_channel(cq->channel)->owns_fd;
 	return 0;
 }
 
@@ -166,11 +206,21 @@ static int result_on(struct ibv_context *context)
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	return allocation_fails() ? NULL : model_open(&world.acting->nics[device - devices]);
+	struct ibv_context *context;
+
+	if (allocation_fails())
+		return NULL;
+	context = model_open(&world.acting->nics[device - devices]);
+	model_context(context)->is_applications = true;
+	return context;
 }
 
 int ibv_close_device(struct ibv_context *context)
 {
+	if (model_context(context)->outlives_close) {
+		model_context(context)->outlives_close = false;
+		return 0;
+	}
 	REQUIRE(!model_context(context)->users, "a device was closed while in use");
 	list_each(qp, &model_context(context)->orphans, struct model_qp, orphan_node)
 		object_free(qp);
@@ -195,7 +245,20 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num UNUSED,
 {
 	((struct ibv_port_attr *)port_attr)->state =
 		model_context(context)->nic->up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+	((struct ibv_port_attr *)port_attr)->link_layer = IBV_LINK_LAYER_ETHERNET;
 	return result_on(context);
+}
+
+int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num UNUSED, uint32_t gid_index,
+		      struct ibv_gid_entry *entry, uint32_t flags UNUSED, size_t entry_size UNUSED)
+{
+	const struct nic *nic = model_context(context)->nic;
+
+	if (gid_index != nic->gid_index || !nic->has_address)
+		return ENODATA;
+	*entry = (struct ibv_gid_entry){ .gid_type = IBV_GID_TYPE_ROCE_V2 };
+	memcpy(entry->gid.raw, &nic->address, sizeof(entry->gid.raw));
+	return 0;
 }
 
 static void raise_event(struct model_context *context, struct ibv_async_event event)
@@ -271,6 +334,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 {
 	bool on_demand = rc_adapter.on_demand &&
 			 !(rc_without_paging >> model_context(pd->context)->nic->index & 1);
+	struct rc_memlock *memlock = memlock_of(pd->context);
 	struct model_mr *mr;
 	uint32_t key;
 
@@ -278,11 +342,18 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 		errno = model_is_cut_off(pd->context) ? EIO : EOPNOTSUPP;
 		return NULL;
 	}
+	if (memlock->limit && memlock->used + length > memlock->limit) {
+		memlock->refusals++;
+		errno = ENOMEM;
+		return NULL;
+	}
 	mr = try_new(sizeof(*mr));
-	key = 1 + random_below(UINT32_MAX);
+	key = model_pd(pd)->freed_key ? model_pd(pd)->freed_key : 1 + random_below(UINT32_MAX);
 	if (!mr)
 		return NULL;
 
+	model_pd(pd)->freed_key = 0;
+	memlock->used += length;
 	mr->verbs = (struct ibv_mr){ pd->context, pd, addr, length, 0, key, key };
 	mr->access = access;
 	list_init(&mr->node);
@@ -296,10 +367,34 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
+struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+			       int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, iova, access);
+}
+
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd UNUSED, uint64_t offset UNUSED,
+				 size_t length UNUSED, uint64_t iova UNUSED, int fd UNUSED,
+				 int access UNUSED)
+{
+	errno = EOPNOTSUPP;
+	return NULL;
+}
+
+int ibv_rereg_mr(struct ibv_mr *mr UNUSED, int flags UNUSED, struct ibv_pd *pd UNUSED,
+		 void *addr UNUSED, size_t length UNUSED, int access UNUSED)
+{
+	errno = EOPNOTSUPP;
+	return IBV_REREG_MR_ERR_INPUT;
+}
+
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
 	int result = result_on(mr->context);
 
+	if (rc_reuses_keys >> model_context(mr->context)->nic->index & 1)
+		model_pd(mr->pd)->freed_key = mr->lkey;
+	memlock_of(mr->context)->used -= mr->length;
 	model_pd(mr->pd)->users--;
 	list_remove(&((struct model_mr *)mr)->node);
 	object_free(mr);
@@ -327,7 +422,11 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 
 	if (never_readable < 0)
 		never_readable = eventfd(0, EFD_CLOEXEC);
-	channel->fd = never_readable;
+	channel->fd = rc_cq_events ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE)
+				   : never_readable;
+	REQUIRE(channel->fd >= 0, "out of file descriptors");
+	model_channel(channel)->owns_fd = rc_cq_events;
+	list_init(&model_channel(channel)->events);
 	channel->context = context;
 	model_context(context)->users++;
 	return channel;
@@ -337,17 +436,27 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
 	if (channel->refcnt)
 		return EBUSY;
-	REQUIRE(!((struct model_channel *)channel)->cqs, "a channel was destroyed before its CQs");
+	REQUIRE(!model_channel(channel)->cqs, "a channel was destroyed before its CQs");
+	if (model_channel(channel)->owns_fd)
+		close(channel->fd);
 	model_context(channel->context)->users--;
 	object_free(channel);
 	return 0;
 }
 
-int ibv_get_cq_event(struct ibv_comp_channel *channel UNUSED, struct ibv_cq **cq UNUSED,
-		     void **cq_context UNUSED)
+int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
-	errno = EAGAIN;
-	return -1;
+	struct model_cq *first =
+		list_first(&model_channel(channel)->events, struct model_cq, event_node);
+
+	if (!first) {
+		errno = EAGAIN;
+		return -1;
+	}
+	take_cq_event(first);
+	*cq = &first->verbs;
+	*cq_context = first->verbs.cq_context;
+	return 0;
 }
 
 void ibv_ack_cq_events(struct ibv_cq *cq UNUSED, unsigned int nevents UNUSED)
@@ -367,12 +476,21 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	cq->verbs.cq_context = cq_context;
 	cq->verbs.cqe = cqe;
 	list_init(&cq->entries);
+	list_init(&cq->event_node);
 	model_context(context)->users++;
 	if (channel) {
 		channel->refcnt++;
-		((struct model_channel *)channel)->cqs++;
+		model_channel(channel)->cqs++;
 	}
 	return &cq->verbs;
+}
+
+int ibv_resize_cq(struct ibv_cq *cq, int cqe)
+{
+	if ((unsigned int)cqe < model_cq(cq)->count)
+		return EINVAL;
+	cq->cqe = cqe;
+	return 0;
 }
 
 int ibv_destroy_cq(struct ibv_cq *cq)
@@ -380,9 +498,11 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 	int result = result_on(cq->context);
 
 	REQUIRE(!model_cq(cq)->users, "a CQ was destroyed before its QPs");
+	while (model_cq(cq)->events)
+		take_cq_event(model_cq(cq));
 	if (cq->channel) {
 		cq->channel->refcnt -= !result;
-		((struct model_channel *)cq->channel)->cqs--;
+		model_channel(cq->channel)->cqs--;
 	}
 	model_context(cq->context)->users--;
 	object_free(cq);
@@ -440,7 +560,9 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 				     .pd = pd,
 				     .send_cq = qp_init_attr->send_cq,
 				     .recv_cq = qp_init_attr->recv_cq,
-				     .srq = qp_init_attr->srq };
+				     .srq = qp_init_attr->srq,
+				     .qp_type = qp_init_attr->qp_type };
+	qp->signals_all = qp_init_attr->sq_sig_all;
 	/* The lowest free number, as some drivers do: a number is soon used again. */
 	qp->verbs.qp_num = 16;
 	while (model_find_qp(qp->verbs.qp_num))
@@ -470,7 +592,17 @@ static void purge(struct model_cq *cq, uint32_t qpn)
 		cq->count--;
 		object_free(entry);
 	}
-	cq->users--;
+}
+
+static void empty_queues(struct model_qp *qp)
+{
+	purge(model_cq(qp->verbs.send_cq), qp->verbs.qp_num);
+	purge(model_cq(qp->verbs.recv_cq), qp->verbs.qp_num);
+	rc_free_works(&qp->sends.works);
+	rc_free_works(&qp->receives.works);
+	rc_free_works(&qp->finished);
+	object_free(qp->current_receive);
+	timer_stop(&qp->timer);
 }
 
 int ibv_destroy_qp(struct ibv_qp *qp)
@@ -482,13 +614,9 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 	for (unsigned int i = context->event_count; i--;)
 		if (!result && context->events[i].element.qp == qp)
 			drop_event(context, i);
-	purge(model_cq(qp->send_cq), qp->qp_num);
-	purge(model_cq(qp->recv_cq), qp->qp_num);
-	rc_free_works(&model->sends.works);
-	rc_free_works(&model->receives.works);
-	rc_free_works(&model->finished);
-	object_free(model->current_receive);
-	timer_stop(&model->timer);
+	empty_queues(model);
+	model_cq(qp->send_cq)->users--;
+	model_cq(qp->recv_cq)->users--;
 	table_remove(&qps, &model->entry);
 	model_pd(qp->pd)->users--;
 	if (result)
@@ -498,7 +626,24 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 	return result;
 }
 
-int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNUSED)
+struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp UNUSED)
+{
+	return NULL;
+}
+
+static void reset(struct model_qp *qp)
+{
+	empty_queues(qp);
+	qp->state = qp->verbs.state = IBV_QPS_RESET;
+	qp->attr = (struct ibv_qp_attr){ 0 };
+	qp->current_receive = NULL;
+	qp->sends.used = qp->receives.used = qp->unsignalled = qp->retries = 0;
+	qp->mtu = qp->psn_error = 0;
+	qp->sends.stuck = qp->receives.stuck = false;
+	qp->has_late = qp->flush_receives = qp->moved_to_error = false;
+}
+
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
 	struct model_qp *model = model_qp(qp);
 
@@ -509,7 +654,19 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNU
 		rc_enter_error(model);
 		return 0;
 	}
-	REQUIRE(attr->qp_state == qp->state + 1, "a QP went from state %d to %d", qp->state,
+	if (attr->qp_state == IBV_QPS_RESET) {
+		reset(model);
+		return 0;
+	}
+	if (model->state == IBV_QPS_ERR &&
+	    model->owner) /* a program cannot know that it has failed */
+		return EINVAL;
+	if (attr_mask & IBV_QP_ACCESS_FLAGS)
+		model->access = attr->qp_access_flags;
+	if (attr->qp_state == model->state &&
+	    (model->state == IBV_QPS_INIT || model->state == IBV_QPS_RTS))
+		return 0;
+	REQUIRE(attr->qp_state == model->state + 1, "a QP went from state %d to %d", model->state,
 		attr->qp_state);
 	if (attr->qp_state == IBV_QPS_RTR) {
 		if (attr->ah_attr.grh.sgid_index != model->nic->gid_index ||
@@ -524,7 +681,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNU
 		model->attr.timeout = attr->timeout;
 		model->attr.retry_cnt = attr->retry_cnt;
 	}
-	qp->state = attr->qp_state;
+	model->state = qp->state = attr->qp_state;
 	return 0;
 }
 
@@ -536,7 +693,7 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask UNUS
 	if (model_is_cut_off(qp->context))
 		return EIO;
 	*attr = model->attr;
-	attr->qp_state = qp->state;
+	attr->qp_state = model->state;
 	attr->rq_psn = (attr->rq_psn + model->psn_error) & PSN_MASK;
 	if (rc_faults.psn_mode == PSN_INITIAL || rc_adapter.initial_rq_psn)
 		attr->rq_psn = model->first_rq_psn;
