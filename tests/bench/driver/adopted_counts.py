@@ -44,7 +44,7 @@ def costs(programs: Path, style: str, operation: str, batch: int) -> tuple[Profi
         ours = cost_of_repeats(command, variables)
     proofs = {"adopt_poll_cq"} if style == "empty" else {"rdmac_post_send", "rdmac_post_recv"}
     require(proofs & ours.instructions.keys(), "the layer did not record the QP")
-    return cost_of_repeats(command), ours
+    return cost_of_repeats(command, {"RDMAD_RUN_DIR": ""}), ours
 
 
 def over_bare(programs: Path, style: str, operation: str, batch: int) -> float:

@@ -12,8 +12,11 @@
  *	extended     as plain, through ibv_wr_*() and ibv_start_poll(); only for WRITEs
  *	empty        nothing is posted, and the poll finds nothing
  */
+#include <poll.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/base/util.h"
 #include "tests/bench/die.h"
@@ -21,6 +24,7 @@
 
 #define MUST(succeeded) ((succeeded) ? (void)0 : die("%s does not hold", #succeeded))
 #define DEPTH (4 * BATCH_MAX)
+#define AGENT_SECONDS 60
 
 struct load {
 	struct ibv_qp *qp;
@@ -165,6 +169,27 @@ static void connect_qp(struct ibv_qp *qp)
 	MUST(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN));
 }
 
+static sem_t agent_stopped;
+
+/* The layer's thread stays in its first wait, so that it never contends for a lock in measure(). */
+int ppoll(struct pollfd *fds UNUSED, nfds_t count UNUSED, const struct timespec *timeout UNUSED,
+	  const sigset_t *mask UNUSED)
+{
+	sem_post(&agent_stopped);
+	for (;;)
+		pause();
+}
+
+/* Only a run under the layer is given a daemon. */
+static void await_agent(void)
+{
+	struct timespec deadline = { .tv_sec = time(NULL) + AGENT_SECONDS };
+	const char *folder = getenv("RDMAD_RUN_DIR");
+
+	if (folder && *folder && sem_timedwait(&agent_stopped, &deadline))
+		die("the layer has not started");
+}
+
 int main(int argc, char **argv)
 {
 	const struct style *style = argc == 5 ? style_named(argv[1]) : NULL;
@@ -178,7 +203,9 @@ int main(int argc, char **argv)
 		return usage(
 			"bench-adopted (plain | unsignalled | extended | empty) OPERATION BATCH ROUNDS");
 	become_threaded();
+	sem_init(&agent_stopped, 0, 0);
 	make_queues(&load, style->run == run_extended);
+	await_agent();
 	connect_qp(load.qp);
 	chains_fill(&load.chains, operation, batch, keys);
 	measure(style, &load, atol(argv[4]));
