@@ -11,8 +11,9 @@ declare -A PACKAGES=(
 	[lint]="clang-format clang-tidy flake8 shellcheck git"
 	# The guests run this machine's own programs. A package that would add a service or replace
 	# another belongs in tests/lab/harness/programs.py instead, which unpacks it.
-	[guests]="qemu-system-x86 cpio kmod iproute2 libnftables1 netbase python3-jsonschema"
-	[lab]="python3-pytest rdmacm-utils ibverbs-utils perftest mount libedit2"
+	[guests]="qemu-system-x86 cpio kmod iproute2 libnftables1 netbase python3-jsonschema
+		ibverbs-utils"
+	[lab]="python3-pytest rdmacm-utils perftest mount libedit2"
 	[bench]="valgrind perftest rdmacm-utils libfabric-bin python3-jsonschema"
 	[instructions]="valgrind python3-pytest"
 	[fuzz]="clang libclang-rt-dev"

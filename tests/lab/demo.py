@@ -1,4 +1,4 @@
-"""./dev demo: copies data between two guests while their cables are cut and a daemon is killed.
+"""./dev demo: programs on two guests go on while their cables are cut and a daemon is killed.
 
 Usage: demo.py BUILD_DIR
 """
@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 from harness import Lab, LabError, now, wait_until
-from support import PORT, Records, start_daemons
+from support import PORT, Daemons, Records, start_daemons
+from support.adopted import RUN, Pair, same_options
 
 # Data flows until the demo says that there has been enough.
 SENDER = f"""head -c 500000 /dev/urandom > /tmp/block && mkfifo /tmp/sent
@@ -18,6 +19,7 @@ SENDER = f"""head -c 500000 /dev/urandom > /tmp/block && mkfifo /tmp/sent
     until [ -e /tmp/enough ]; do date +%N; cat /tmp/block; done |
         tee /tmp/sent | rdmactl pipe --json 192.0.2.2 {PORT} && wait"""
 RECEIVER = f"rdmactl pipe --listen {PORT} | sha256sum"
+PINGPONG = "ibv_rc_pingpong -d rxe0 -g 1 -c -e -n 2000"
 HEAL_SECONDS = 15
 SHOWN = ("connection.", "path.up", "path.down", "peer.")
 
@@ -39,16 +41,13 @@ def boot(build_dir: str, cleanup: ExitStack) -> Lab:
     return booting.result()
 
 
-class Demo:
-    """rdmactl pipe from host-a to host-b, seen through host-a's daemon."""
+class Observer:
+    """Shows what host-a's daemon sees."""
 
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
-        self.daemons = start_daemons(lab)
+        self.daemons: Daemons = start_daemons(lab)
         self._shown: set[tuple[str, int]] = set()
-        self.receiver = lab.b.spawn(RECEIVER, user="app")
-        wait_until(lambda: self.daemons.b.ask("status")["listeners"], HEAL_SECONDS, "the listener")
-        self.sender = lab.a.spawn(SENDER, user="app")
 
     @property
     def events(self) -> Records:
@@ -74,6 +73,47 @@ class Demo:
         for line in self.lab.a.run(["rdmactl", "status"], check=False).out.splitlines()[2:]:
             print(f"    {line}".rstrip())
         print()
+
+
+def print_ending(pair: Pair, lines: int) -> int:
+    status = pair.client.wait(8 * HEAL_SECONDS)
+    for line in (pair.client.errors or pair.client.lines)[-lines:]:
+        print(f"    {line.text}")
+    print(f"    It has exited with status {status}.")
+    return status
+
+
+def lose_link_on_bare_verbs(lab: Lab) -> None:
+    announce("An ordinary program is running, and host-a's first link goes down")
+    print(f"    host-a$ {PINGPONG} host-b")
+    data = lab.b.count("udp dport 4791")
+    pair = Pair(lab, same_options(PINGPONG, 18515), ((), ()))
+    wait_until(lambda: data.packets() > 100, HEAL_SECONDS, "data to flow")
+    lab.a.set_link("eth0", False)
+    if not print_ending(pair, 2):
+        raise LabError("the program finished before the link went down")
+
+
+def lose_link_under_rdmactl_run(lab: Lab) -> None:
+    announce("The same program and the same fault, under rdmactl run")
+    print(f"    host-a$ {' '.join(RUN)} {PINGPONG} host-b")
+    observer = Observer(lab)
+    pair = Pair(lab, same_options(PINGPONG, 18515))
+    observer.await_event("path.up", device="rxe1")
+    observer.await_event("connection.up", lab.a.set_link("eth0", False), device="rxe1")
+    observer.print_status()
+    if print_ending(pair, 2):
+        raise LabError(pair.client.transcript())
+
+
+class Demo(Observer):
+    """rdmactl pipe from host-a to host-b."""
+
+    def __init__(self, lab: Lab) -> None:
+        super().__init__(lab)
+        self.receiver = lab.b.spawn(RECEIVER, user="app")
+        wait_until(lambda: self.daemons.b.ask("status")["listeners"], HEAL_SECONDS, "the listener")
+        self.sender = lab.a.spawn(SENDER, user="app")
 
     def await_data(self, interface: str) -> None:
         """Heartbeats are small, so only the copy sends packets this large."""
@@ -145,7 +185,10 @@ def compare(demo: Demo) -> None:
 
 
 def run_demo(lab: Lab) -> None:
-    announce("Starting rdmad on both, and `rdmactl pipe` from host-a to host-b")
+    for scene in lose_link_on_bare_verbs, lose_link_under_rdmactl_run:
+        scene(lab)
+        lab.reset()
+    announce("Now a program that uses the library: `rdmactl pipe` from host-a to host-b")
     demo = Demo(lab)
     demo.await_event("path.up", device="rxe1")
     demo.await_data("eth0")
