@@ -296,6 +296,8 @@ static void set_data_at_provider(const struct ibv_qp_ex *provider, struct ibv_qp
 	if (wr->send_flags & IBV_SEND_INLINE)
 		provider->wr_set_inline_data(qp, (void *)(uintptr_t)wr->sg_list->addr,
 					     wr->sg_list->length);
+	else if (wr->num_sge == 1)
+		provider->wr_set_sge(qp, wr->sg_list->lkey, wr->sg_list->addr, wr->sg_list->length);
 	else
 		provider->wr_set_sge_list(qp, wr->num_sge, wr->sg_list);
 }

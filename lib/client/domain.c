@@ -78,7 +78,9 @@ static int device_open(struct device *device, struct ibv_device *verbs)
 	int error;
 
 	device->context = ibv_open_device(verbs);
-	error = device->context ? device_describe(device) : verbs_errno();
+	if (!device->context)
+		return verbs_errno();
+	error = device_describe(device);
 	return error ? error : system_nonblocking(device->context->async_fd);
 }
 

@@ -24,6 +24,8 @@ static struct ibv_context context;
 static struct ibv_qp_ex qp;
 static struct ibv_cq_ex cq;
 static struct extended_qp *extended_qp;
+/* If this is attached on top of extended_qp, the latter plays its provider. */
+static struct extended_qp *upper_qp;
 static struct extended_cq *extended_cq;
 
 static struct flat posted[DEPTH];
@@ -61,6 +63,14 @@ static void flatten(const struct ibv_send_wr *wr, struct flat *flat)
 static int post_send(struct ibv_qp *plain, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	assert_ptr_equal(plain, &qp.qp_base);
+	if (extended_qp_is_batch(upper_qp, bad)) {
+		int result;
+
+		object_add(&qp.wr_id, extended_qp);
+		result = extended_qp_post_to_provider(upper_qp, wr);
+		object_add(&qp.wr_id, upper_qp);
+		return result;
+	}
 	*bad = wr;
 	posts++;
 	for (posted_count = 0; wr; wr = wr->next) {
@@ -195,7 +205,8 @@ static void test_batches_are_posted_as_built_unless_aborted(void **state UNUSED)
 		ibv_wr_start(&qp);
 		for (int i = 0; i < count; i++) {
 			build_operation(&want[i]);
-			build_data(&want[i]);
+			if (want[i].opcode != IBV_WR_LOCAL_INV)
+				build_data(&want[i]);
 		}
 		if (!random_below(5)) {
 			ibv_wr_abort(&qp);
@@ -207,6 +218,14 @@ static void test_batches_are_posted_as_built_unless_aborted(void **state UNUSED)
 		assert_int_equal(posted_count, count);
 		assert_memory_equal(posted, want, count * sizeof(*want));
 	}
+}
+
+static void test_batches_reach_the_providers_own_functions_unchanged(void **state)
+{
+	upper_qp = extended_qp_attach(&qp, &(struct ibv_qp_cap){ DEPTH, 0, SGES, 0, INLINE });
+	test_batches_are_posted_as_built_unless_aborted(state);
+	extended_qp_free(upper_qp);
+	upper_qp = NULL;
 }
 
 static void test_datagram_address_and_window_are_passed_on(void **state UNUSED)
@@ -377,6 +396,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(test_batches_are_posted_as_built_unless_aborted),
+		TEST(test_batches_reach_the_providers_own_functions_unchanged),
 		TEST(test_datagram_address_and_window_are_passed_on),
 		TEST(test_batch_over_a_limit_posts_nothing),
 		TEST(test_threads_do_not_mix_their_batches),
