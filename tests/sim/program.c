@@ -143,8 +143,7 @@ static void greet(void *conn, struct checker_greeting *greeting)
 {
 	const struct program_qp *qp = conn;
 
-	if (qp->peer && qp->peer->checker)
-		*greeting = checker_greeting(qp->peer->checker);
+	*greeting = qp->peer_greeting;
 }
 
 static bool never_refuses(void *conn UNUSED, bool receive UNUSED)
@@ -469,6 +468,8 @@ bool program_qp_connect(struct program_qp *qp, struct program_qp *peer)
 
 	memcpy(attr.ah_attr.grh.dgid.raw, &peer->program->nic->address, sizeof(struct address));
 	qp->peer = peer;
+	if (peer->checker)
+		qp->peer_greeting = checker_greeting(peer->checker);
 	program_enter(qp->program);
 	if (adopt_ibv_modify_qp(qp->verbs, &attr,
 				IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |

@@ -57,6 +57,7 @@ struct program_qp {
 	unsigned int async_events;
 
 	struct checker *checker;
+	struct checker_greeting peer_greeting;
 	unsigned int to_send; /* numbered messages, or ENDLESS */
 	bool receives_no_more;
 	uint64_t messages_posted;

@@ -189,6 +189,16 @@ static void write_twice(const struct ibv_mr *from, const struct ibv_mr *to)
 	}
 }
 
+/* Nothing follows that could wake a sleeper who has missed an event. */
+static void each_completion_is_noticed_by_itself(void)
+{
+	go_to_place();
+	for (int i = 0; i < 2 * DEPTH; i++) {
+		program_qp_send_message(ours);
+		exchange(0);
+	}
+}
+
 static void reuse_a_key(struct program_qp *owner)
 {
 	uint64_t words[3] = { 0 };
@@ -328,6 +338,8 @@ static void a_post_that_the_device_refuses_before_the_match_fails_the_qp(void)
 	daemon_kill(their_host);
 	connect_both();
 	exchange(3);
+	ours->program->shape.idle_max = 20; /* it polls the flushes before the layer has done */
+	world_run(20 * MSEC);
 	model_qp(ours->verbs)->sends.depth = 1;
 	ours->to_send = 2;
 	AWAIT(program_qp_has_failed(ours) && is_flushed(ours));
@@ -623,6 +635,7 @@ static void a_region_with_no_room_for_its_copy_is_registered(void)
 }
 
 static void (*const in_each_place[])(void) = {
+	each_completion_is_noticed_by_itself,
 	a_reused_rkey_names_the_new_region,
 	a_reused_lkey_names_the_new_region,
 	a_reused_lkey_serves_receives,
