@@ -13,7 +13,7 @@ for program in "$build"/tests/sim/{,library/}sim-*; do
 	case $name in
 	sim-raw) count=600 ;;
 	sim-plain) count=300 ;;
-	sim-managed) count=200 ;;
+	sim-managed | sim-adopted) count=200 ;;
 	sim-moves | sim-opening | sim-devices) count=4 ;;
 	*) count=1 ;;
 	esac
