@@ -19,7 +19,7 @@ declare -A PACKAGES=(
 	[fuzz]="clang libclang-rt-dev"
 	[abi]="abigail-tools"
 	[package]="build-essential debhelper"
-	[long]="git lintian rpm"
+	[long]="git lintian rpm libfabric-bin"
 	[fresh]="debootstrap debian-archive-keyring mount"
 )
 

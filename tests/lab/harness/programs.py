@@ -4,25 +4,41 @@ A guest sees their files beneath the host's, so a package that the host has inst
 Dependencies are not followed: a library is named here, or in tools/packages.sh.
 """
 
+import io
 import shutil
+import tarfile
 import zlib
 from pathlib import Path
+from typing import Sequence
 
 from .cache import CacheEntry, run_tool
 
 MINIMAL = ["busybox-static"]
 FULL = [*MINIMAL, "nftables", "prometheus", "procps", "libproc2-0",
         "systemd", "libsystemd-shared", "libapparmor1", "libip4tc2"]
+# Installed, Open MPI would take the name mpirun from a user's MPICH.
+OPEN_MPI = ["netpipe-openmpi", "openmpi-bin", "openmpi-common", "libopenmpi3", "libpmix2",
+            "libhwloc15", "libmunge2"]
+MANUALS = "./usr/share/doc", "./usr/share/man"
 
 
 class Programs(CacheEntry):
     """`root` has the packages' files, and `control` a folder of dpkg's files for each package."""
 
-    def __init__(self, minimal: bool = False) -> None:
-        self._packages = MINIMAL if minimal else FULL
+    def __init__(self, minimal: bool = False, packages: Sequence[str] = ()) -> None:
+        """Without `packages`, these are the ones that the guests have from boot."""
+        self._packages = packages or (MINIMAL if minimal else FULL)
         super().__init__(f"programs-{zlib.crc32(' '.join(self._packages).encode()):08x}")
         self.root = self.folder / "root"
         self.control = self.folder / "control"
+
+    def archive(self) -> bytes:
+        """`root` as a tar file, for a test that adds these packages to a running guest."""
+        self.fetch()
+        output = io.BytesIO()
+        with tarfile.open(fileobj=output, mode="w") as tar:
+            tar.add(self.root, ".", filter=lambda entry: None if entry.name in MANUALS else entry)
+        return output.getvalue()
 
     def _unpack(self, scratch: Path) -> Path:
         run_tool("apt-get", "download", *self._packages, cwd=scratch)

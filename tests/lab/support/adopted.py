@@ -4,10 +4,17 @@ from dataclasses import dataclass
 from typing import Sequence
 
 from harness import Host, Lab, Process, wait_until
+from harness.host import ROCE_PORT
 
 from .daemon import Daemons
 
 RUN = "rdmactl", "run", "--"
+HOLD_AFTER_KIB = 256
+
+# For nftables. The offsets are in bits, from the UDP header.
+ROCE = f"udp dport {ROCE_PORT}"
+DESTINATION_QPN = "@th,104,24"
+CM_REJECT = f"{ROCE} {DESTINATION_QPN} 1 @th,352,16 0x12"
 
 
 @dataclass(frozen=True)
@@ -23,10 +30,11 @@ class Program:
     port: int
     uses_cm: bool = False
     qps: int = 1
+    user: str = "app"
 
 
-def same_options(command: str, port: int, qps: int = 1) -> Program:
-    return Program(command, command + " {mgmt}", port, qps=qps)
+def same_options(command: str, port: int, qps: int = 1, user: str = "app") -> Program:
+    return Program(command, command + " {mgmt}", port, qps=qps, user=user)
 
 
 def listens(host: Host, program: Program) -> bool:
@@ -36,6 +44,43 @@ def listens(host: Host, program: Program) -> bool:
 
 def packets_received(host: Host, device: str) -> int:
     return int(host.read(f"/sys/class/infiniband/{device}/ports/1/hw_counters/rcvd_pkts"))
+
+
+def await_match(daemons: Daemons, qps: int, since: float = 0) -> None:
+    for daemon in daemons:
+        wait_until(lambda: len(daemon.events.all("connection.up", since, mode="adopted")) >= qps,
+                   60, "the QPs to be matched")
+        daemon.events.expect("path.up", device="rxe1")
+
+
+def drop_cm_rejects(host: Host) -> None:
+    """The CM then repeats a request that came too early, until the server listens."""
+    host._fault(CM_REJECT, "eth0")
+
+
+class Hold:
+    """Stops a program in the middle of its traffic on the first rail, however fast the machine is.
+
+    Each QP's packets are dropped once it has received HOLD_AFTER_KIB. The daemons' QPs receive far
+    less, so the path stays up. The program's retry count must be 7, which Soft-RoCE takes as for
+    ever.
+    """
+
+    def __init__(self, lab: Lab) -> None:
+        match = f"{ROCE} meter qps {{ {DESTINATION_QPN} quota over {HOLD_AFTER_KIB} kbytes }}"
+        self._drops = [host._fault(match, "eth0") for host in lab.hosts]
+
+    def wait(self, processes: Sequence[Process]) -> None:
+        def is_held() -> bool:
+            for process in processes:
+                assert process.running, process.transcript(30)
+            return any(drop.packets() for drop in self._drops)
+
+        wait_until(is_held, 90, "the program's traffic to be held")
+
+    def end(self) -> None:
+        for drop in self._drops:
+            drop.end()
 
 
 class Pair:
@@ -50,16 +95,13 @@ class Pair:
         self.client = self._start(lab, lab.a, wrappers[0], program.client)
         self.ends = self.client, self.server
 
-    @staticmethod
-    def _start(lab: Lab, host: Host, wrapper: Sequence[str], command: str) -> Process:
-        return host.spawn([*wrapper, *command.format(rail=lab.b.ip, mgmt=lab.b.mgmt).split()], "app")
+    def _start(self, lab: Lab, host: Host, wrapper: Sequence[str], command: str) -> Process:
+        words = command.format(rail=lab.b.ip, mgmt=lab.b.mgmt).split()
+        return host.spawn([*wrapper, *words], self.program.user)
 
     def await_match(self, daemons: Daemons) -> None:
         """Wait until every QP is matched, and has a proven standby."""
-        for daemon, end in zip(daemons, self.ends):
-            wait_until(lambda: len(daemon.events.all("connection.up", end.started, mode="adopted"))
-                       >= self.program.qps, 30, "the QPs to be matched")
-            daemon.events.expect("path.up", device="rxe1")
+        await_match(daemons, self.program.qps, self.client.started)
 
     def finish(self, timeout: float = 90) -> None:
         __tracebackhide__ = True
