@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 from harness import Lab, LabError, now, wait_until
 from support import PORT, Daemons, Records, start_daemons
-from support.adopted import RUN, Pair, same_options
+from support.adopted import RUN, Hold, Pair, same_options
 
 # Data flows until the demo says that there has been enough.
 SENDER = f"""head -c 500000 /dev/urandom > /tmp/block && mkfifo /tmp/sent
@@ -19,7 +19,7 @@ SENDER = f"""head -c 500000 /dev/urandom > /tmp/block && mkfifo /tmp/sent
     until [ -e /tmp/enough ]; do date +%N; cat /tmp/block; done |
         tee /tmp/sent | rdmactl pipe --json 192.0.2.2 {PORT} && wait"""
 RECEIVER = f"rdmactl pipe --listen {PORT} | sha256sum"
-PINGPONG = "ibv_rc_pingpong -d rxe0 -g 1 -c -e -n 2000"
+PINGPONG = "ibv_rc_pingpong -d rxe0 -g 1 -c -e -n 1000"
 HEAL_SECONDS = 15
 SHOWN = ("connection.", "path.up", "path.down", "peer.")
 
@@ -86,9 +86,9 @@ def print_ending(pair: Pair, lines: int) -> int:
 def lose_link_on_bare_verbs(lab: Lab) -> None:
     announce("An ordinary program is running, and host-a's first link goes down")
     print(f"    host-a$ {PINGPONG} host-b")
-    data = lab.b.count("udp dport 4791")
+    hold = Hold(lab)
     pair = Pair(lab, same_options(PINGPONG, 18515), ((), ()))
-    wait_until(lambda: data.packets() > 100, HEAL_SECONDS, "data to flow")
+    hold.wait(pair.ends)
     lab.a.set_link("eth0", False)
     if not print_ending(pair, 2):
         raise LabError("the program finished before the link went down")
@@ -97,9 +97,10 @@ def lose_link_on_bare_verbs(lab: Lab) -> None:
 def lose_link_under_rdmactl_run(lab: Lab) -> None:
     announce("The same program and the same fault, under rdmactl run")
     print(f"    host-a$ {' '.join(RUN)} {PINGPONG} host-b")
-    observer = Observer(lab)
+    observer, hold = Observer(lab), Hold(lab)
     pair = Pair(lab, same_options(PINGPONG, 18515))
     observer.await_event("path.up", device="rxe1")
+    hold.wait(pair.ends)
     observer.await_event("connection.up", lab.a.set_link("eth0", False), device="rxe1")
     observer.print_status()
     if print_ending(pair, 2):
