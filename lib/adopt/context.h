@@ -29,6 +29,8 @@ struct adopted_process {
 	struct adopter adopter;
 	struct list contexts;
 	struct list reports; /* QPs whose news waits for the client's lock; see qp_report_soon() */
+	struct list sets_with_outcomes; /* see cq_set_on_outcomes() */
+	usec_t next_thread_check;	/* see last_thread.c */
 	int32_t give_up_ms;
 	bool memlock_is_short; /* the program has needed the memory that copies took */
 };
@@ -70,6 +72,8 @@ void context_restore_calls(const struct adopted_context *context);
 
 struct ibv_context *adopt_ibv_open_device(struct ibv_device *device);
 int adopt_ibv_close_device(struct ibv_context *verbs);
+/* last_thread.c. The agent calls it. */
+void exit_if_program_has_ended(void);
 /* direct_access.c */
 int adopt_mlx5dv_init_obj(struct mlx5dv_obj *objects, uint64_t kinds);
 /* async_events.c */

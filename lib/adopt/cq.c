@@ -41,7 +41,7 @@ struct ibv_cq *adopt_ibv_create_cq(struct ibv_context *verbs, int size, void *cq
 {
 	struct adopted_context *context = context_find(verbs);
 	struct ibv_cq *cq =
-		WITH_ROOM(verbs, ibv_create_cq(verbs, size, cq_context, channel, vector));
+		WITH_ROOM(verbs, 0, ibv_create_cq(verbs, size, cq_context, channel, vector));
 
 	if (cq && context)
 		cq_add(context, cq, size, NULL);
@@ -51,7 +51,7 @@ struct ibv_cq *adopt_ibv_create_cq(struct ibv_context *verbs, int size, void *cq
 struct ibv_cq_ex *adopt_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *attr)
 {
 	struct adopted_context *context = context_find(verbs);
-	struct ibv_cq_ex *cq = WITH_ROOM(verbs, context->create_cq_ex(verbs, attr));
+	struct ibv_cq_ex *cq = WITH_ROOM(verbs, 0, context->create_cq_ex(verbs, attr));
 
 	if (cq && extended_cq_is_supported(attr))
 		cq_add(context, ibv_cq_ex_to_cq(cq), attr->cqe, cq);
@@ -69,6 +69,7 @@ static void leave_set(struct adopted_cq *cq)
 		return;
 	if (set->is_watched)
 		epoll_ctl(process.adopter.fd, EPOLL_CTL_DEL, set->group->epoll, NULL);
+	attention_remove(process.client, &set->node);
 	group_destroy(set->group);
 	free(set);
 }
@@ -181,6 +182,7 @@ static struct cq_set *set_new(void)
 		return NULL;
 	}
 	set->group->context = set;
+	list_init(&set->node);
 	list_init(&set->cqs);
 	return set;
 }

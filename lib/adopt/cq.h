@@ -30,7 +30,7 @@ struct cq_member {
 
 struct cq_set {
 	struct rdmac_group *group;
-	struct list cqs;
+	struct list node, cqs;	       /* `node` is for process.sets_with_outcomes */
 	unsigned int generations_away; /* whose CQs are the group's */
 	bool is_watched;	       /* the agent takes the events of those CQs */
 	bool needs_doorbells;
@@ -115,7 +115,12 @@ int adopt_poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc);
 /* cq_events.c. With the client's lock. */
 /* Call it before any completion can reach the CQ by another way than through the real one. */
 int cq_prepare_events(struct adopted_cq *cq);
+/* Call it before the set has a CQ on another device. It takes two fds. */
+int cq_watch_other_devices(struct adopted_cq *cq);
 void cq_sets_take_events(void);
+void cq_sets_deliver_outcomes(void);
+/* With the set's lock: has the agent call that, in case the program is asleep. */
+void cq_set_on_outcomes(struct rdmac_group *group);
 /* With the set's lock: raises the events that cq_deliver() has made due. */
 void cq_set_ring_doorbells(struct cq_set *set);
 

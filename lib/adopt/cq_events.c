@@ -2,7 +2,7 @@
  * Completion events. The program keeps its real channel, so that the fd, signals and
  * acknowledgements all work as they would without us. An event for a completion that came by
  * another way is raised through a doorbell: a QP in ERR on the program's CQ. A receive that is
- * posted to it is flushed, even while the link is down, and a flush is an event for any armed CQ.
+ * posted to it is flushed, even while the link is down, and the flush raises the event.
  *
  * The agent takes the events of the CQs on other devices, and rings the doorbell for them.
  */
@@ -43,11 +43,15 @@ static int make_doorbell(struct adopted_cq *cq, struct ibv_qp **out)
 	return error;
 }
 
-static int watch_set(struct cq_set *set)
+int cq_watch_other_devices(struct adopted_cq *cq)
 {
+	struct cq_set *set = cq->set;
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = set };
-	int fd = rdmac_group_fd(set->group);
+	int fd;
 
+	if (!cq->verbs->channel || set->is_watched)
+		return 0;
+	fd = rdmac_group_fd(set->group);
 	if (fd < 0)
 		return fd;
 	if (epoll_ctl(process.adopter.fd, EPOLL_CTL_ADD, fd, &event))
@@ -63,9 +67,7 @@ int cq_prepare_events(struct adopted_cq *cq)
 
 	if (!cq->verbs->channel || cq->doorbell)
 		return 0;
-	error = cq->set->is_watched ? 0 : watch_set(cq->set);
-	if (!error)
-		error = make_doorbell(cq, &doorbell);
+	error = make_doorbell(cq, &doorbell);
 	cq_lock(cq);
 	cq->doorbell = doorbell;
 	cq_unlock(cq);
@@ -81,6 +83,7 @@ static void ring(struct adopted_cq *cq)
 	if (!cq->doorbell)
 		return;
 	cq->armed = false;
+	cq->context->ops.req_notify_cq(cq->verbs, 0); /* Soft-RoCE's flushes are not solicited */
 	if (!qp_post_recv_marker(cq->doorbell, wr_id))
 		return;
 	cq_drain(cq);
@@ -95,6 +98,29 @@ void cq_set_ring_doorbells(struct cq_set *set)
 			ring(cq);
 }
 
+static void deliver(struct cq_set *set)
+{
+	group_lock_keeping_fast_paths(set->group);
+	cq_set_deliver(set);
+	group_unlock(set->group);
+}
+
+void cq_set_on_outcomes(struct rdmac_group *group)
+{
+	struct cq_set *set = group->context;
+
+	attention_add(process.client, &process.sets_with_outcomes, &set->node);
+}
+
+void cq_sets_deliver_outcomes(void)
+{
+	struct cq_set *set;
+
+	while ((set = attention_take(process.client, &process.sets_with_outcomes,
+				     offsetof(struct cq_set, node))))
+		deliver(set);
+}
+
 void cq_sets_take_events(void)
 {
 	struct epoll_event events[EVENTS_AT_ONCE];
@@ -104,9 +130,7 @@ void cq_sets_take_events(void)
 		struct cq_set *set = events[i].data.ptr;
 
 		group_take_events(set->group);
-		group_lock_keeping_fast_paths(set->group);
-		cq_set_deliver(set);
-		group_unlock(set->group);
+		deliver(set);
 	}
 }
 

@@ -20,7 +20,10 @@ static bool knows_lkeys(const struct adopted_qp *qp, const uint32_t *keys,
 	return true;
 }
 
-/* A key that a vendor's own call has made has no copy. The waiting requests are a sample. */
+/*
+ * A key that a vendor's own call has made has no copy. The waiting requests are a sample. Soft-RoCE
+ * has no such calls, so an unknown key there is only a bad one.
+ */
 static bool knows_requests(const struct adopted_qp *qp)
 {
 	const struct replay_queue *queue = &qp->recorder->managed->replay_queue;
@@ -46,6 +49,7 @@ static bool knows_requests(const struct adopted_qp *qp)
 int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 {
 	const struct adopted_qp *qp = generation->conn->context;
+	int error;
 
 	if (generation_is_at_home(generation)) {
 		attr->qp_context = OWN_QP_CONTEXT;
@@ -55,7 +59,10 @@ int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_att
 	}
 	if (standby_index(qp->pd, generation->pd) < 0)
 		return -ENOMEM;
-	return knows_requests(qp) ? 0 : -EOPNOTSUPP;
+	if (!qp->context->device->soft_roce && !knows_requests(qp))
+		return -EOPNOTSUPP;
+	error = cq_watch_other_devices(qp->send_cq);
+	return error ? error : cq_watch_other_devices(qp->recv_cq);
 }
 
 /* Without remote WRITE it takes no probe. The daemons have proven its path. */

@@ -216,35 +216,37 @@ static struct region host_region(void *address, size_t length, uint64_t iova, un
 
 struct ibv_mr *adopt_ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
 {
-	return track(WITH_ROOM(pd->context, ibv_reg_mr(pd, address, length, access)),
+	return track(WITH_ROOM(pd->context, length, ibv_reg_mr(pd, address, length, access)),
 		     host_region(address, length, (uintptr_t)address, access));
 }
 
 struct ibv_mr *adopt_ibv_reg_mr_iova(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 				     int access)
 {
-	return track(WITH_ROOM(pd->context, ibv_reg_mr_iova(pd, address, length, iova, access)),
-		     host_region(address, length, iova, access));
+	return track(
+		WITH_ROOM(pd->context, length, ibv_reg_mr_iova(pd, address, length, iova, access)),
+		host_region(address, length, iova, access));
 }
 
 struct ibv_mr *adopt_ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length,
 				      uint64_t iova, unsigned int access)
 {
-	return track(WITH_ROOM(pd->context, ibv_reg_mr_iova2(pd, address, length, iova, access)),
-		     host_region(address, length, iova, access));
+	return track(
+		WITH_ROOM(pd->context, length, ibv_reg_mr_iova2(pd, address, length, iova, access)),
+		host_region(address, length, iova, access));
 }
 
 struct ibv_mr *adopt_ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 				       uint64_t iova, int fd, int access)
 {
-	return track(
-		WITH_ROOM(pd->context, ibv_reg_dmabuf_mr(pd, offset, length, iova, fd, access)),
-		(struct region){ .length = length,
-				 .iova = iova,
-				 .offset = offset,
-				 .access = access,
-				 .is_dmabuf = true,
-				 .fd = fd });
+	return track(WITH_ROOM(pd->context, length,
+			       ibv_reg_dmabuf_mr(pd, offset, length, iova, fd, access)),
+		     (struct region){ .length = length,
+				      .iova = iova,
+				      .offset = offset,
+				      .access = access,
+				      .is_dmabuf = true,
+				      .fd = fd });
 }
 
 /* It comes before the real call, after which another thread may be given the same keys. */

@@ -100,17 +100,17 @@ bool pd_release_standby(struct domain_pd *on);
 /*
  * With no lock, after a verb of the program's has failed. If errno says that the memlock limit may
  * be the cause, this drops the copies that no QP uses, or all copies if there are no such. It
- * returns whether it dropped any.
+ * returns whether it dropped any. `size` is what the verb had to lock, or 0 if that is not known.
  */
-bool standbys_make_room(const struct ibv_context *verbs);
+bool standbys_make_room(const struct ibv_context *verbs, size_t size);
 
 /* Makes a call that returns a pointer, and makes it up to twice more if copies were in its way. */
-#define WITH_ROOM(verbs_context, call)                                                             \
+#define WITH_ROOM(verbs_context, size, call)                                                       \
 	({                                                                                         \
 		__typeof__(call) result;                                                           \
 		int tries_left = 3;                                                                \
 		do                                                                                 \
 			result = (call);                                                           \
-		while (!result && --tries_left && standbys_make_room(verbs_context));              \
+		while (!result && --tries_left && standbys_make_room(verbs_context, size));        \
 		result;                                                                            \
 	})

@@ -1,10 +1,10 @@
-# All but real_calls.c, in whose place the simulation has its verbs.
+# All but the two that the simulation replaces.
 adopt_own_sources = files(
   'async_events.c', 'cm_relay.c', 'context.c', 'cq.c', 'cq_events.c', 'cq_poll.c',
   'direct_access.c', 'extended_cq.c', 'extended_qp.c', 'generations.c', 'key_map.c', 'matching.c',
   'memory.c', 'objects.c', 'outage.c', 'process.c', 'program_keys.c', 'qp.c', 'qp_complete.c',
   'qp_modify.c', 'qp_post.c', 'recording.c', 'standby.c')
-adopt_sources = adopt_own_sources + files('real_calls.c')
+adopt_sources = adopt_own_sources + files('last_thread.c', 'real_calls.c')
 adopt_link_args = ['-Wl,-z,nodelete',
   '-Wl,--version-script=' + meson.current_source_dir() / 'adopt.map']
 

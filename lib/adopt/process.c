@@ -12,13 +12,16 @@ struct adopted_process process = { .contexts = { &process.contexts, &process.con
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* The agent starts before process.client is set, when there is neither an event nor a report. */
 static void run(bool readable)
 {
+	if (!__atomic_load_n(&process.client,
+			     __ATOMIC_ACQUIRE)) /* the agent has only just started */
+		return;
 	if (readable)
 		cq_sets_take_events();
-	if (qp_reports_wait())
-		qp_send_reports();
+	cq_sets_deliver_outcomes();
+	qp_send_reports();
+	exit_if_program_has_ended();
 }
 
 /* rdmactl run has checked the value. The layer has no way to complain of one set by hand. */
@@ -33,6 +36,7 @@ static int32_t give_up_ms(void)
 
 static void connect_to_daemon(void)
 {
+	list_init(&process.sets_with_outcomes);
 	process.give_up_ms = give_up_ms();
 	process.adopter = (struct adopter){
 		.keys = &program_keys,
@@ -44,6 +48,7 @@ static void connect_to_daemon(void)
 		.leave = qp_leave_generation,
 		.on_blocked = qp_on_blocked,
 		.release_pd = pd_release_standby,
+		.on_outcomes = cq_set_on_outcomes,
 		.collect = cq_set_collect,
 		.keeps_receives = qp_take_ending,
 		.post_send = qp_post_send_slowly,

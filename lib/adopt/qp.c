@@ -72,7 +72,7 @@ static struct adopted_qp *qp_add(struct adopted_context *context, struct ibv_qp 
 struct ibv_qp *adopt_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
 	struct adopted_context *context = context_find(pd->context);
-	struct ibv_qp *verbs = WITH_ROOM(pd->context, ibv_create_qp(pd, attr));
+	struct ibv_qp *verbs = WITH_ROOM(pd->context, 0, ibv_create_qp(pd, attr));
 
 	if (verbs && context) {
 		process_lock();
@@ -96,7 +96,7 @@ static void attach_extended(struct adopted_qp *qp, const struct ibv_qp_init_attr
 struct ibv_qp *adopt_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *attr)
 {
 	struct adopted_context *context = context_find(verbs);
-	struct ibv_qp *made = WITH_ROOM(verbs, context->create_qp_ex(verbs, attr));
+	struct ibv_qp *made = WITH_ROOM(verbs, 0, context->create_qp_ex(verbs, attr));
 	struct adopted_qp *qp;
 
 	if (!made)

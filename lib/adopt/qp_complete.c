@@ -90,6 +90,16 @@ void qp_flush_kept_receives(struct adopted_qp *qp)
 	cq_set_deliver(qp->send_cq->set);
 }
 
+/* Whether the peer's QP has ended in a way that a real QP would not have noticed. */
+static bool peer_has_ended_alone(const struct fault *ending)
+{
+	bool we_refused =
+		ending->status >= IBV_WC_REM_INV_REQ_ERR && ending->status <= IBV_WC_REM_OP_ERR;
+
+	return fault_peer_has_left(ending) ||
+	       (ending->remote && ending->reason == REASON_BAD_REQUEST && !we_refused);
+}
+
 /*
  * A real QP does not notice that its peer has left until it sends. A program that is about to
  * finish too would take flushed receives for a failure.
@@ -102,7 +112,7 @@ bool qp_take_ending(struct rdmac_conn *conn)
 
 	if (qp->recording != RECORDING_ON)
 		return false;
-	if (qp->first_failure != IBV_WC_WR_FLUSH_ERR && fault_peer_has_left(ending) &&
+	if (qp->first_failure != IBV_WC_WR_FLUSH_ERR && peer_has_ended_alone(ending) &&
 	    !conn->managed->incomplete) {
 		qp->recording = RECORDING_PEER_GONE;
 		return true;

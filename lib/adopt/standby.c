@@ -1,4 +1,6 @@
 /* The copies of the program's memory on other devices: making them, and giving them up. */
+#include <sys/resource.h>
+
 #include "lib/adopt/memory.h"
 #include "lib/client/conn.h"
 #include "lib/client/group.h"
@@ -198,12 +200,20 @@ static bool give_up_everywhere(bool (*give_up)(struct adopted_pd *pd))
 	return any;
 }
 
-bool standbys_make_room(const struct ibv_context *verbs)
+static bool exceeds_memlock_limit(size_t size)
+{
+	struct rlimit memlock;
+
+	return !getrlimit(RLIMIT_MEMLOCK, &memlock) && size > memlock.rlim_cur;
+}
+
+bool standbys_make_room(const struct ibv_context *verbs, size_t size)
 {
 	int saved_errno = errno;
 	bool any;
 
-	if ((errno != ENOMEM && errno != EPERM) || !context_find(verbs))
+	if ((errno != ENOMEM && errno != EPERM) || !context_find(verbs) ||
+	    exceeds_memlock_limit(size))
 		return false;
 	process_lock();
 	any = give_up_everywhere(give_up_unused) || give_up_everywhere(give_up_all);

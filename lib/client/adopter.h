@@ -9,6 +9,8 @@
 
 #include "lib/client/generation.h"
 
+#define ADOPTER_INTERVAL (1 * SECOND)
+
 struct adopter {
 	const struct key_ops *keys;
 
@@ -32,6 +34,8 @@ struct adopter {
 	/* With the group's lock too: polls all its CQs, and hands the completions to the program.
 	 */
 	void (*collect)(struct rdmac_group *group);
+	/* With the group's lock: replay queues have outcomes that no CQ event will announce. */
+	void (*on_outcomes)(struct rdmac_group *group);
 	/* With both locks: the connection has closed, and its sends have their outcomes. */
 	bool (*keeps_receives)(struct rdmac_conn *conn);
 
@@ -41,7 +45,10 @@ struct adopter {
 	int (*post_recv)(struct rdmac_conn *conn, struct ibv_recv_wr *wr,
 			 struct ibv_recv_wr **bad_wr);
 
-	/* The agent calls `run` in each pass of its loop, and says whether `fd` is readable. */
+	/*
+	 * The agent calls `run` in each pass of its loop, and says whether `fd` is readable. A pass
+	 * comes at least every ADOPTER_INTERVAL.
+	 */
 	int fd;
 	void (*run)(bool readable);
 };

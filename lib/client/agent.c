@@ -234,6 +234,8 @@ static void run_once(struct agent *agent)
 	if (system_now() >= agent->flush_due)
 		flush(agent);
 	until = MIN(until, agent->flush_due);
+	if (client->adopter)
+		until = MIN(until, system_now() + ADOPTER_INTERVAL);
 	if (agent->socket < 0)
 		until = MIN(until, agent->next_connect);
 

@@ -30,6 +30,11 @@ void group_allow_close(struct rdmac_conn *conn)
 
 void group_update_fd(struct rdmac_group *group)
 {
+	if (group->client->adopter) {
+		if (!list_empty(&group->ready))
+			group->client->adopter->on_outcomes(group);
+		return;
+	}
 	notifier_set(&group->backlog_notifier, group->backlog_first < group->backlog_end ||
 						       !list_empty(&group->ready) || group->ended ||
 						       group->has_room);

@@ -20,6 +20,11 @@ static void violate(const char *text)
 	fail("%s", text);
 }
 
+/* Simulated programs have no threads. */
+void exit_if_program_has_ended(void)
+{
+}
+
 /* The layer asks for the memlock limit. A run must not depend on that of the real process. */
 int __wrap_getrlimit64(int resource, struct rlimit64 *limit);
 int __wrap_getrlimit64(int resource UNUSED, struct rlimit64 *limit)

@@ -177,6 +177,14 @@ static void refuse_recv(struct replay_queue *queue, struct ibv_wc *wc)
 	group_alert_agent(queue->generation);
 }
 
+/* Soft-RoCE gives a program's short or unregistered buffer this status, and the program must see
+ * it. */
+static bool is_receive_error(const struct replay_queue *queue, enum ibv_wc_status status)
+{
+	return is_request_error(status) ||
+	       (queue->conn->options.adopted && queue->soft_roce && status == IBV_WC_LOC_QP_OP_ERR);
+}
+
 static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool may_deliver)
 {
 	struct ring *ring = &queue->recv;
@@ -186,7 +194,7 @@ static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool ma
 	if (wc->status == IBV_WC_LOC_QP_OP_ERR && recv_reached_bad_key(request, UINT32_MAX))
 		wc->status = IBV_WC_LOC_PROT_ERR;
 	queue->recv_failed |= wc->status != IBV_WC_SUCCESS;
-	if (wc->status && !is_request_error(wc->status))
+	if (wc->status && !is_receive_error(queue, wc->status))
 		return false;
 	if (wc->status)
 		note_request_error(queue, wc);
