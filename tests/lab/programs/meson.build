@@ -15,6 +15,9 @@ endforeach
 executable('lab-flood', 'flood.c', dependencies: common_dep)
 executable('lab-claims', 'claims.c', dependencies: [common_dep, threads])
 
+executable('lab-verbs-cases', 'verbs_cases.c', 'say.c', include_directories: top,
+  dependencies: [ibverbs, threads])
+
 # An ordinary librdmacm program.
 executable('lab-cm-peer', 'cm_peer.c', dependencies: [rdmacm, ibverbs])
 

@@ -1,0 +1,229 @@
+/*
+ * lab-verbs-cases: an ordinary verbs program with two RC QPs on rxe0, connected to each other.
+ *
+ * It prints "connected". Each line on its standard input then names a case, and is answered by one
+ * line with what the verbs reported.
+ */
+#include <dirent.h>
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "say.h"
+
+#define GID_INDEX 1
+#define WAIT_MS 10000
+#define OVERSIZED ((size_t)64 << 20)
+#define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_MW_BIND)
+
+static struct ibv_pd *pd;
+static struct ibv_mr *mr;
+static struct ibv_comp_channel *channel;
+static struct ibv_qp *sender, *receiver;
+static char memory[64];
+
+static void *made(void *object)
+{
+	if (!object)
+		die("cannot create a verbs object");
+	return object;
+}
+
+static void check(int error)
+{
+	if (error)
+		die("a verb failed");
+}
+
+static struct ibv_qp *create_qp(void)
+{
+	struct ibv_cq *cq = made(ibv_create_cq(pd->context, 16, NULL, channel, 0));
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 4, 4, 1, 1, 0 }, .qp_type = IBV_QPT_RC
+	};
+
+	return made(ibv_create_qp(pd, &attr));
+}
+
+static void connect_qp(struct ibv_qp *qp, const struct ibv_qp *other)
+{
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_INIT,
+		.port_num = 1,
+		.path_mtu = IBV_MTU_1024,
+		.dest_qp_num = other->qp_num,
+		.ah_attr = { .grh = { .sgid_index = GID_INDEX, .hop_limit = 1 },
+			     .is_global = 1,
+			     .port_num = 1 },
+		.min_rnr_timer = 1,
+		.timeout = 18,
+		.retry_cnt = 6,
+		.rnr_retry = 1,
+	};
+
+	check(ibv_query_gid(pd->context, 1, GID_INDEX, &attr.ah_attr.grh.dgid));
+	check(ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+	attr.qp_state = IBV_QPS_RTR;
+	check(ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+				    IBV_QP_MIN_RNR_TIMER));
+	attr.qp_state = IBV_QPS_RTS;
+	check(ibv_modify_qp(qp, &attr,
+			    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+static void post_recv(uint32_t length)
+{
+	struct ibv_sge sge = { (uintptr_t)memory, length, mr->lkey };
+	struct ibv_recv_wr *bad, wr = { .sg_list = &sge, .num_sge = 1 };
+
+	check(ibv_post_recv(receiver, &wr, &bad));
+}
+
+static void post_send(uint32_t lkey)
+{
+	struct ibv_sge sge = { (uintptr_t)memory, sizeof(memory), lkey };
+	struct ibv_send_wr *bad, wr = { .sg_list = &sge,
+					.num_sge = 1,
+					.opcode = IBV_WR_SEND,
+					.send_flags = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED };
+
+	check(ibv_post_send(sender, &wr, &bad));
+}
+
+/* The status of the QP's next completion, or -1 if none comes. */
+static int next_status(const struct ibv_qp *qp)
+{
+	struct ibv_wc wc;
+
+	for (int64_t deadline = now_ms() + WAIT_MS; now_ms() < deadline; poll(NULL, 0, 1))
+		if (ibv_poll_cq(qp->send_cq, 1, &wc) > 0)
+			return (int)wc.status;
+	return -1;
+}
+
+/* Earlier events are taken first. A fault may have left some. */
+static int solicited_event(void)
+{
+	struct pollfd fd = { channel->fd, POLLIN, 0 };
+	struct ibv_cq *cq;
+	void *context;
+
+	while (poll(&fd, 1, 0) > 0 && !ibv_get_cq_event(channel, &cq, &context))
+		ibv_ack_cq_events(cq, 1);
+	post_recv(sizeof(memory));
+	check(ibv_req_notify_cq(receiver->recv_cq, 1));
+	post_send(mr->lkey);
+	return poll(&fd, 1, WAIT_MS);
+}
+
+static int short_receive(void)
+{
+	post_recv(1);
+	post_send(mr->lkey);
+	return next_status(receiver);
+}
+
+static int no_receive(void)
+{
+	post_send(mr->lkey);
+	return next_status(sender);
+}
+
+static int bad_lkey(void)
+{
+	post_recv(sizeof(memory));
+	post_send(~mr->lkey);
+	return next_status(sender);
+}
+
+static int receiver_state(void)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	check(ibv_query_qp(receiver, &attr, IBV_QP_STATE, &init));
+	return (int)attr.qp_state;
+}
+
+static int bind_window(void)
+{
+	struct ibv_mw_bind bind = {
+		.send_flags = IBV_SEND_SIGNALED,
+		.bind_info = { mr, (uintptr_t)memory, sizeof(memory), IBV_ACCESS_REMOTE_WRITE },
+	};
+
+	check(ibv_bind_mw(sender, made(ibv_alloc_mw(pd, IBV_MW_TYPE_1)), &bind));
+	return next_status(sender);
+}
+
+static int oversized_region(void)
+{
+	void *pages = mmap(NULL, OVERSIZED, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return ibv_reg_mr(pd, pages, OVERSIZED, 0) ? 0 : errno;
+}
+
+static int add_pair(void)
+{
+	sender = create_qp();
+	receiver = create_qp();
+	connect_qp(sender, receiver);
+	connect_qp(receiver, sender);
+	return 0;
+}
+
+static int open_files(void)
+{
+	DIR *folder = made(opendir("/proc/self/fd"));
+	int count = 0;
+
+	while (readdir(folder))
+		count++;
+	closedir(folder);
+	return count;
+}
+
+static int end_main_thread(void)
+{
+	pthread_exit(NULL);
+}
+
+static const struct {
+	const char *name;
+	int (*run)(void);
+} cases[] = {
+#define CASE(name)                                                                                 \
+	{                                                                                          \
+#name "\n", name                                                                   \
+	}
+	CASE(solicited_event), CASE(short_receive),   CASE(no_receive),	      CASE(bad_lkey),
+	CASE(receiver_state),  CASE(bind_window),     CASE(oversized_region), CASE(add_pair),
+	CASE(open_files),      CASE(end_main_thread),
+};
+
+int main(void)
+{
+	struct ibv_device **device = made(ibv_get_device_list(NULL));
+	char line[64];
+
+	while (strcmp(ibv_get_device_name(made(*device)), "rxe0") != 0)
+		device++;
+	pd = made(ibv_alloc_pd(made(ibv_open_device(*device))));
+	mr = made(ibv_reg_mr(pd, memory, sizeof(memory), ACCESS));
+	channel = made(ibv_create_comp_channel(pd->context));
+	say("connected", "\"result\": %d", add_pair());
+	while (fgets(line, sizeof(line), stdin))
+		for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
+			if (!strcmp(line, cases[i].name))
+				say("answer", "\"result\": %d", cases[i].run());
+	return 0;
+}

@@ -1,0 +1,69 @@
+"""Under rdmactl run, verbs report a program's own errors and odd calls as they do alone."""
+
+import errno
+
+import pytest
+
+from harness import now, wait_until
+from support import Records, rdmactl
+from support.adopted import RUN
+
+SUCCESS, LOCAL_QP_OPERATION, LOCAL_PROTECTION, RNR_RETRY_EXC = 0, 2, 4, 13
+RTS = 3
+
+
+class Cases:
+    def __init__(self, lab, daemons):
+        self._host, self._daemon = lab.a, daemons.a
+        self.output = Records(lab.a.spawn([*RUN, "lab-verbs-cases"], "app"))
+        self.await_qps(2, "rxe0")
+
+    def await_qps(self, count, device):
+        wait_until(lambda: [(shown["state"], shown["device"]) for shown in
+                            self._daemon.connections()] == [("ready", device)] * count,
+                   20, f"{count} QPs on {device}")
+
+    def move(self):
+        rdmactl(self._host, "drain", "rxe0", user="root")
+        self.await_qps(2, "rxe1")
+
+    def ask(self, case):
+        began = now()
+        self.output.process.send(case)
+        return self.output.expect("answer", 20, began)["result"]
+
+
+@pytest.fixture
+def cases(lab, daemons):
+    return Cases(lab, daemons)
+
+
+def test_oversized_region_costs_no_copies_and_a_solicited_event_comes_after_a_move(cases):
+    assert cases.ask("oversized_region") == errno.ENOMEM
+    cases.move()
+    assert cases.ask("solicited_event") == 1
+
+
+def test_bad_lkey_after_a_move_fails_at_once(cases):
+    cases.move()
+    assert cases.ask("bad_lkey") == LOCAL_PROTECTION
+
+
+def test_short_receive_shows_its_error(cases):
+    assert cases.ask("short_receive") == LOCAL_QP_OPERATION
+
+
+def test_senders_own_error_leaves_the_receiver_in_rts(daemons, cases):
+    assert cases.ask("no_receive") == RNR_RETRY_EXC
+    wait_until(lambda: len(daemons.a.events.all("connection.closed")) == 2, 10, "both to close")
+    assert cases.ask("receiver_state") == RTS
+
+
+def test_bind_completes_and_a_match_takes_no_fd_and_the_last_thread_ends_the_process(cases):
+    before = cases.ask("open_files")
+    cases.ask("add_pair")
+    cases.await_qps(4, "rxe0")
+    assert cases.ask("open_files") <= before + 1  # The agent may be reading a file in /proc.
+    assert cases.ask("bind_window") == SUCCESS
+    cases.output.process.send("end_main_thread")
+    assert cases.output.process.wait() == 0
