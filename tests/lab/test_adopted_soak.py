@@ -22,14 +22,22 @@ STYLES = {
 }
 
 
+def fail_over_and_back(lab, daemons, checkers):
+    """This comes first, because every flap of a path doubles the wait for a failback."""
+    daemons.a.events.expect("path.up", device="rxe1")
+    cut = lab.b.drop_all("eth0")
+    wait_until(lambda: checkers.recoveries() >= checkers.connections, 20, "every QP to move")
+    checkers.flow()
+    cut.end()
+    wait_until(lambda: checkers.failbacks() >= checkers.connections, 30, "every QP to move back")
+    checkers.flow()
+
+
 def soak(lab, daemons, checkers, faults, recoveries):
+    fail_over_and_back(lab, daemons, checkers)
     injector = FaultInjector(lab, daemons, checkers, SEED, faults)
     while checkers.recoveries() < recoveries or len(injector.injected) < len(faults):
         injector.inject()
-    wait_until(lambda: {shown["device"] for shown in daemons.a.connections()} == {"rxe0"}, 90,
-               "every QP to be back on its own device")
-    checkers.flow()
-    assert checkers.failbacks()
     all_totals = checkers.finish()
     messages = sum(totals["messages"]["done"] for totals in all_totals)
     return (f"{checkers.recoveries()} recoveries and {checkers.failbacks()} failbacks from "
@@ -40,7 +48,7 @@ def test_short_soak(lab, figure):
     daemons = start_fast_failing_daemons(lab)
     checkers = AdoptedCheckers(lab, daemons, 4, "paced", "no-atomics", *STYLES["events"].split())
     faults = [FaultInjector.lost_acknowledgements, FaultInjector.daemon_kill_during_a_resume]
-    figure(soak(lab, daemons, checkers, faults, 8))
+    figure(soak(lab, daemons, checkers, faults, 12))
 
 
 @pytest.mark.long
@@ -55,9 +63,10 @@ def test_soak_loses_and_repeats_nothing(lab, style, figure):
 @pytest.mark.long
 @pytest.mark.parametrize("adapter", ["mlx5", "bnxt_re"])
 def test_soak_as_an_adapter(lab, adapter, figure):
+    """bnxt_re's CQs are enlarged only with no memlock limit, which only root can lift."""
     daemons = start_fast_failing_daemons(lab, wrapper=imitating(adapter))
-    checkers = AdoptedCheckers(lab, daemons, 4, "paced", "no-atomics",
-                               prefix=(*imitating(adapter), *RUN), seed=SEED)
+    checkers = AdoptedCheckers(lab, daemons, 4, "paced", "no-atomics", seed=SEED, user="root",
+                               prefix=("prlimit", "--memlock=unlimited", *imitating(adapter), *RUN))
     figure(soak(lab, daemons, checkers, FAULTS, 30))
 
 

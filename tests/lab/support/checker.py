@@ -20,14 +20,14 @@ class Checkers:
 
     def __init__(self, lab: Lab, connections: int = 1, *options: str, seed: int = 1,
                  program: str = "lab-checker", port: int = PORT, address: str = "",
-                 wrappers: Sequence[Sequence[str]] = ((), ())) -> None:
+                 wrappers: Sequence[Sequence[str]] = ((), ()), user: str = "app") -> None:
         """`wrappers` are the words to put before the dialler's and the acceptor's command."""
         self.connections = connections
         dialler, acceptor = ([*wrapper, program, connections] for wrapper in wrappers)
-        self.server = Records(lab.b.spawn([*acceptor, seed, *options, "--listen", port], "app"))
+        self.server = Records(lab.b.spawn([*acceptor, seed, *options, "--listen", port], user))
         self.server.expect("listening")
         target = address or lab.b.ip, port
-        self.client = Records(lab.a.spawn([*dialler, seed + 1, *options, *target], "app"))
+        self.client = Records(lab.a.spawn([*dialler, seed + 1, *options, *target], user))
         self.ends = self.client, self.server
         self.flow()
 
@@ -89,9 +89,9 @@ class AdoptedCheckers(Checkers):
     """lab-verbs-checker under rdmactl run. It knows nothing of faults, so host-a's daemon tells."""
 
     def __init__(self, lab: Lab, daemons: Daemons, connections: int, *options: str,
-                 prefix: Sequence[str] = ("rdmactl", "run", "--"), seed: int = 1) -> None:
-        super().__init__(lab, connections, *options, program="lab-verbs-checker", seed=seed,
-                         address=lab.b.mgmt, wrappers=(prefix, prefix))
+                 prefix: Sequence[str] = ("rdmactl", "run", "--"), **more: Any) -> None:
+        super().__init__(lab, connections, *options, program="lab-verbs-checker",
+                         address=lab.b.mgmt, wrappers=(prefix, prefix), **more)
         self._daemon = daemons.a
         self._streams = [daemons.a.events]
         for daemon in daemons:
