@@ -345,24 +345,28 @@ static void filter_stored_event(struct relay *relay)
 	unlock();
 }
 
-int adopt_rdma_disconnect(struct rdma_cm_id *id)
+/* It is not inlined, because pthread_cleanup_push() calls setjmp(). */
+static __attribute__((noinline)) int disconnect_with_event_due(struct relay *relay)
 {
-	struct relay *relay;
 	int result;
 
-	lock();
-	relay = begin_disconnect(id);
-	unlock();
-	if (!relay)
-		return preload->real.rdma_disconnect(id);
-
 	pthread_cleanup_push(end_disconnect, relay);
-	result = preload->real.rdma_disconnect(id);
+	result = preload->real.rdma_disconnect(relay->id);
 	if (relay->wait_skipped)
 		result = 0;
 	filter_stored_event(relay);
 	pthread_cleanup_pop(true);
 	return result;
+}
+
+int adopt_rdma_disconnect(struct rdma_cm_id *id)
+{
+	struct relay *relay;
+
+	lock();
+	relay = begin_disconnect(id);
+	unlock();
+	return relay ? disconnect_with_event_due(relay) : preload->real.rdma_disconnect(id);
 }
 
 /* Takes the relay off its channel, before its id is migrated or destroyed. */
