@@ -110,10 +110,13 @@ def test_rcopy_copies_a_file_intact(lab, daemons, fault, figure):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("fault", FAULTS)
-def test_mpi_job_passes_its_integrity_check(lab, daemons, fault, figure):
+@pytest.mark.parametrize("fault, launch", zip(FAULTS, ("wrapped", "exported")))
+def test_mpi_job_passes_its_integrity_check(lab, daemons, fault, launch, figure):
+    words = RUN
+    if launch == "exported":
+        words = lab.a.run("rdmactl run --env | sed 's/^/-x /'").out.split()
     hold = Hold(lab)
-    job, remote = mpirun(lab, [*RUN, *NETPIPE.split()])
+    job, remote = mpirun(lab, [*words, *NETPIPE.split()])
     failure = fail_while_held(lab, daemons, fault, hold, (job, remote))
     assert job.wait(180) == 0
     job.expect("Integrity check passed", errors=True)

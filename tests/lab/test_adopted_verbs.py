@@ -59,6 +59,20 @@ def test_senders_own_error_leaves_the_receiver_in_rts(daemons, cases):
     assert cases.ask("receiver_state") == RTS
 
 
+def test_port_error_is_hidden_while_every_qp_can_heal(lab, cases):
+    lab.a.set_link("eth0", False)
+    cases.await_qps(2, "rxe1")
+    lab.a.set_link("eth0", True)
+    assert cases.ask("port_errors") == 0
+
+
+def test_port_error_is_shown_if_a_qp_cannot_heal(lab, cases):
+    assert cases.ask("bind_window") == SUCCESS
+    for up in False, True:
+        lab.a.set_link("eth0", up)
+    assert cases.ask("port_errors") > 0
+
+
 def test_bind_completes_and_a_match_takes_no_fd_and_the_last_thread_ends_the_process(cases):
     before = cases.ask("open_files")
     cases.ask("add_pair")

@@ -172,6 +172,23 @@ static int oversized_region(void)
 	return ibv_reg_mr(pd, pages, OVERSIZED, 0) ? 0 : errno;
 }
 
+/* How many PORT_ERR events precede the next PORT_ACTIVE, or -1 if that does not come. */
+static int port_errors(void)
+{
+	struct pollfd fd = { pd->context->async_fd, POLLIN, 0 };
+	struct ibv_async_event event;
+	int count = 0;
+
+	while (poll(&fd, 1, WAIT_MS) > 0) {
+		check(ibv_get_async_event(pd->context, &event));
+		ibv_ack_async_event(&event);
+		if (event.event_type == IBV_EVENT_PORT_ACTIVE)
+			return count;
+		count += event.event_type == IBV_EVENT_PORT_ERR;
+	}
+	return -1;
+}
+
 static int add_pair(void)
 {
 	sender = create_qp();
@@ -207,7 +224,7 @@ static const struct {
 	}
 	CASE(solicited_event), CASE(short_receive),   CASE(no_receive),	      CASE(bad_lkey),
 	CASE(receiver_state),  CASE(bind_window),     CASE(oversized_region), CASE(add_pair),
-	CASE(open_files),      CASE(end_main_thread),
+	CASE(open_files),      CASE(end_main_thread), CASE(port_errors),
 };
 
 int main(void)
