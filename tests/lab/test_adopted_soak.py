@@ -3,6 +3,7 @@
 Its QPs end at an atomic whose result is lost, so it posts none.
 """
 
+import json
 import os
 
 import pytest
@@ -73,7 +74,8 @@ def test_soak_as_an_adapter(lab, adapter, figure):
 def test_checker_reports_the_duplicates_of_a_blind_replay(lab):
     daemons = start_fast_failing_daemons(lab)
     for host in lab.hosts:
-        host.run("mkdir /tmp/blind && cp /usr/local/lib*/*/rdmad/librdmad-preload.so /tmp/blind && "
+        stub = json.loads(host.run("rdmactl run --env --json").out)["LD_PRELOAD"]
+        host.run(f"mkdir /tmp/blind && cp {stub} /tmp/blind && "
                  "cp /usr/local/bin/adopt-blind.so /tmp/blind/librdmad-adopt.so")
     checkers = AdoptedCheckers(lab, daemons, 6, "no-atomics",
                                prefix=("env", "LD_PRELOAD=/tmp/blind/librdmad-preload.so"))
