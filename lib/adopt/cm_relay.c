@@ -345,7 +345,7 @@ static void filter_stored_event(struct relay *relay)
 	unlock();
 }
 
-/* It is not inlined, because pthread_cleanup_push() calls setjmp(). */
+/* pthread_cleanup_push() calls setjmp(), so inlining this could clobber the caller's variables. */
 static __attribute__((noinline)) int disconnect_with_event_due(struct relay *relay)
 {
 	int result;

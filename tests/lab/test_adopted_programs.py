@@ -110,13 +110,14 @@ def test_rcopy_copies_a_file_intact(lab, daemons, fault, figure):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("fault, launch", zip(FAULTS, ("wrapped", "exported")))
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("launch", ["rdmactl_run", "mpirun_x"])
 def test_mpi_job_passes_its_integrity_check(lab, daemons, fault, launch, figure):
-    words = RUN
-    if launch == "exported":
-        words = lab.a.run("rdmactl run --env | sed 's/^/-x /'").out.split()
+    prefix = RUN
+    if launch == "mpirun_x":
+        prefix = lab.a.run("rdmactl run --env | sed 's/^/-x /'").out.split()
     hold = Hold(lab)
-    job, remote = mpirun(lab, [*words, *NETPIPE.split()])
+    job, remote = mpirun(lab, [*prefix, *NETPIPE.split()])
     failure = fail_while_held(lab, daemons, fault, hold, (job, remote))
     assert job.wait(180) == 0
     job.expect("Integrity check passed", errors=True)

@@ -3,7 +3,6 @@
 Its QPs end at an atomic whose result is lost, so it posts none.
 """
 
-import json
 import os
 
 import pytest
@@ -24,7 +23,7 @@ STYLES = {
 
 
 def fail_over_and_back(lab, daemons, checkers):
-    """This comes first, because every flap of a path doubles the wait for a failback."""
+    """Call this before the random faults: every flap of a path doubles the wait for a failback."""
     daemons.a.events.expect("path.up", device="rxe1")
     cut = lab.b.drop_all("eth0")
     wait_until(lambda: checkers.recoveries() >= checkers.connections, 20, "every QP to move")
@@ -73,9 +72,9 @@ def test_soak_as_an_adapter(lab, adapter, figure):
 
 def test_checker_reports_the_duplicates_of_a_blind_replay(lab):
     daemons = start_fast_failing_daemons(lab)
+    preloaded = daemons.a.ask("run", "--env")["LD_PRELOAD"]
     for host in lab.hosts:
-        stub = json.loads(host.run("rdmactl run --env --json").out)["LD_PRELOAD"]
-        host.run(f"mkdir /tmp/blind && cp {stub} /tmp/blind && "
+        host.run(f"mkdir /tmp/blind && cp {preloaded} /tmp/blind && "
                  "cp /usr/local/bin/adopt-blind.so /tmp/blind/librdmad-adopt.so")
     checkers = AdoptedCheckers(lab, daemons, 6, "no-atomics",
                                prefix=("env", "LD_PRELOAD=/tmp/blind/librdmad-preload.so"))

@@ -1,10 +1,11 @@
 """The stub of rdmactl run with the real rdma-core, and no daemon. tests/preload has the rest."""
 
+from support.adopted import RUN
 from support.rping import PORT, wait_for_cm_listener
 
 
 def test_rping_runs_with_the_stub(lab):
-    rping = ["rdmactl", "run", "--", "rping", "-a", lab.b.ip, "-p", PORT, "-C", 3, "-V", "-v"]
+    rping = [*RUN, "rping", "-a", lab.b.ip, "-p", PORT, "-C", 3, "-V", "-v"]
     server = lab.b.spawn([*rping, "-s"], user="app")
     wait_for_cm_listener(lab.b, PORT)
     assert "/rdmad/librdmad-preload.so" in lab.b.run(["cat", f"/proc/{server.pid}/maps"]).out

@@ -5,6 +5,7 @@ from typing import Any, Sequence
 from harness import Host, Lab, now, wait_until
 from harness.faults import Fault
 
+from .adopted import RUN
 from .daemon import Daemons
 from .records import Record, Records
 from .traffic import PORT
@@ -89,7 +90,7 @@ class AdoptedCheckers(Checkers):
     """lab-verbs-checker under rdmactl run. It knows nothing of faults, so host-a's daemon tells."""
 
     def __init__(self, lab: Lab, daemons: Daemons, connections: int, *options: str,
-                 prefix: Sequence[str] = ("rdmactl", "run", "--"), **more: Any) -> None:
+                 prefix: Sequence[str] = RUN, **more: Any) -> None:
         super().__init__(lab, connections, *options, program="lab-verbs-checker",
                          address=lab.b.mgmt, wrappers=(prefix, prefix), **more)
         self._daemon = daemons.a
