@@ -4,6 +4,7 @@
  * IBV_EVENT_SM_CHANGE in their place, which means nothing on RoCE.
  */
 #include "lib/adopt/qp.h"
+#include "lib/client/watch.h"
 
 static bool is_of_qp(const struct ibv_async_event *event)
 {
@@ -44,38 +45,101 @@ static bool may_be_timeout(const struct adopted_context *context, enum ibv_event
 	       (type == IBV_EVENT_QP_ACCESS_ERR && !context->device->names_failed_send);
 }
 
+/* The event may be from before a RESET, so it counts only for a QP that is in ERR. */
+static void note_last_wqe(struct rdmac_lease *generation)
+{
+	watch_check(generation);
+	generation->last_wqe_reached |= generation->failing;
+}
+
+static void note_own_last_wqe(const struct adopted_context *context, uint32_t qpn)
+{
+	list_each(qp, &context->qps, struct adopted_qp, node)
+		list_each(member, &qp->generations, struct cq_member, node)
+			if (member->qpn == qpn && generation_is_at_home(member->generation)) {
+				note_last_wqe(member->generation);
+				return;
+			}
+}
+
+/* A program waits for this event before it destroys the QP, so it gets it when the QP ends. */
+static bool defers_last_wqe(struct adopted_qp *qp)
+{
+	bool defers;
+
+	if (!qp->recorder)
+		return false;
+	if (qp_can_heal(qp) && qp->own.generation)
+		note_last_wqe(qp->own.generation);
+	cq_lock(qp->send_cq);
+	defers = qp->hid_last_wqe = qp_keeps_errors(qp) || qp->recording == RECORDING_PEER_GONE;
+	cq_unlock(qp->send_cq);
+	if (!defers)
+		raised_event_cancel(&qp->last_wqe);
+	return defers;
+}
+
+void qp_release_last_wqe(struct adopted_qp *qp)
+{
+	if (qp->hid_last_wqe && !qp->is_abandoned)
+		raised_event_raise_soon(&qp->last_wqe);
+	qp->hid_last_wqe = false;
+}
+
+static void note_limit_reached(struct adopted_srq *srq)
+{
+	if (!srq)
+		return;
+	lock_current(&srq->lock);
+	srq->limit = 0;
+	pthread_mutex_unlock(srq->lock);
+}
+
 static bool is_hidden(const struct adopted_context *context, const struct ibv_async_event *event)
 {
-	const struct adopted_qp *qp;
+	struct adopted_qp *qp = is_of_qp(event) ? object_find(event->element.qp) : NULL;
 
 	if (event->event_type == IBV_EVENT_PORT_ERR)
 		return port_is_covered(context, event->element.port_num);
-	if (!is_of_qp(event))
-		return false;
-	if (event->element.qp->qp_context == OWN_QP_CONTEXT)
-		return true;
-	qp = may_be_timeout(context, event->event_type) ? object_find(event->element.qp) : NULL;
-	return qp && qp_can_heal(qp);
+	if (event->event_type == IBV_EVENT_SRQ_LIMIT_REACHED)
+		note_limit_reached(object_find(event->element.srq));
+	if (qp && event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
+		return defers_last_wqe(qp);
+	return qp && may_be_timeout(context, event->event_type) && qp_can_heal(qp);
 }
 
 /* The program may have seen the fd readable, so waiting for another event could block it. */
+static void replace(struct adopted_context *context, uint32_t own_qpn, struct ibv_async_event *event)
+{
+	int port = event->event_type == IBV_EVENT_PORT_ERR ? event->element.port_num : 1;
+
+	if (!raised_event_take(context, own_qpn, event))
+		*event = (struct ibv_async_event){ .element.port_num = port,
+						   .event_type = IBV_EVENT_SM_CHANGE };
+}
+
 int adopt_ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
 {
 	int error = ibv_get_async_event(verbs, event);
-	const struct adopted_context *context = error ? NULL : context_find(verbs);
-	bool hidden;
+	struct adopted_context *context = error ? NULL : context_find(verbs);
+	uint32_t own_qpn = 0;
 
 	if (!context)
 		return error;
-	process_lock();
-	hidden = is_hidden(context, event);
-	process_unlock();
-	if (hidden) {
-		int port = event->event_type == IBV_EVENT_PORT_ERR ? event->element.port_num : 1;
-
+	/* The layer destroys its QPs under the client's lock, and that waits for this. */
+	if (is_of_qp(event) && event->element.qp->qp_context == OWN_QP_CONTEXT) {
+		own_qpn = event->element.qp->qp_num;
 		ibv_ack_async_event(event);
-		*event = (struct ibv_async_event){ .element.port_num = port,
-						   .event_type = IBV_EVENT_SM_CHANGE };
 	}
+	process_lock();
+	if (own_qpn) {
+		if (event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
+			note_own_last_wqe(context, own_qpn);
+		replace(context, own_qpn, event);
+	} else if (is_hidden(context, event)) {
+		ibv_ack_async_event(event);
+		replace(context, 0, event);
+	}
+	process_unlock();
 	return 0;
 }

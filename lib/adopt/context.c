@@ -28,6 +28,7 @@ static void replace_calls(struct adopted_context *context)
 
 	ops->post_send = adopt_post_send;
 	ops->post_recv = adopt_post_recv;
+	ops->post_srq_recv = adopt_post_srq_recv;
 	ops->poll_cq = adopt_poll_cq;
 	ops->req_notify_cq = adopt_req_notify_cq;
 	if (ops->alloc_mw && ops->bind_mw) {
@@ -68,7 +69,9 @@ static void context_add(struct ibv_context *verbs)
 	list_init(&context->node);
 	list_init(&context->pds);
 	list_init(&context->cqs);
+	list_init(&context->srqs);
 	list_init(&context->qps);
+	list_init(&context->event_doorbell.due);
 	if (object_add(verbs, context)) {
 		device_give_back(context->device);
 		free(context);
@@ -90,6 +93,22 @@ struct ibv_context *adopt_ibv_open_device(struct ibv_device *device)
 	return verbs;
 }
 
+struct ibv_pd *context_doorbell_pd(struct adopted_context *context)
+{
+	if (!context->doorbell_pd)
+		context->doorbell_pd = ibv_alloc_pd(context->verbs);
+	return context->doorbell_pd;
+}
+
+int doorbell_move_to_error(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
+	int error = -ibv_modify_qp(
+		qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+
+	return error ? error : qp_move_to_error(qp);
+}
+
 void context_await_destroyer(struct adopted_context *context)
 {
 	while (!destroyer_is_idle(context->device->destroyer)) {
@@ -104,6 +123,8 @@ static void context_free(struct adopted_context *context)
 {
 	list_each(qp, &context->qps, struct adopted_qp, node)
 		qp_free(qp);
+	list_each(srq, &context->srqs, struct adopted_srq, node)
+		srq_free(srq);
 	context_await_destroyer(context);
 	list_each(cq, &context->cqs, struct adopted_cq, node) {
 		extended_cq_free(cq->extended);
@@ -111,6 +132,7 @@ static void context_free(struct adopted_context *context)
 	}
 	list_each(pd, &context->pds, struct adopted_pd, node)
 		pd_free(pd);
+	event_doorbell_free(&context->event_doorbell);
 	if (context->doorbell_pd)
 		ibv_dealloc_pd(context->doorbell_pd);
 	device_give_back(context->device);

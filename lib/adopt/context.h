@@ -5,15 +5,18 @@
  */
 #pragma once
 
+#include "lib/adopt/async_events.h"
 #include "lib/adopt/layer.h"
 #include "lib/adopt/objects.h"
 #include "lib/client/adopter.h"
 
 struct adopted_context {
-	struct list node, pds, cqs, qps;
+	struct list node, pds, cqs, srqs, qps;
 	struct ibv_context *verbs;
 	struct device *device;
 	struct ibv_pd *doorbell_pd; /* see cq_events.c */
+	struct event_doorbell event_doorbell;
+	atomic_bool has_matched; /* one of its QPs has been */
 
 	/* The provider's. */
 	struct ibv_context_ops ops;
@@ -30,6 +33,7 @@ struct adopted_process {
 	struct list contexts;
 	struct list reports; /* QPs whose news waits for the client's lock; see qp_report_soon() */
 	struct list sets_with_outcomes; /* see cq_set_on_outcomes() */
+	struct list raised_events; /* see raised_event_raise_soon() */
 	usec_t next_thread_check;	/* see last_thread.c */
 	int32_t give_up_ms;
 	bool memlock_is_short; /* the program has needed the memory that copies took */
@@ -68,6 +72,10 @@ static inline struct adopted_context *context_find(const struct ibv_context *ver
 
 /* Waits until our own queues on that context are destroyed. It may release the client's lock. */
 void context_await_destroyer(struct adopted_context *context);
+/* The PD of the QPs that only raise events. NULL if it cannot be allocated. */
+struct ibv_pd *context_doorbell_pd(struct adopted_context *context);
+/* Takes such a QP from RESET to ERR. */
+int doorbell_move_to_error(struct ibv_qp *qp);
 void context_restore_calls(const struct adopted_context *context);
 
 struct ibv_context *adopt_ibv_open_device(struct ibv_device *device);
@@ -76,5 +84,3 @@ int adopt_ibv_close_device(struct ibv_context *verbs);
 void exit_if_program_has_ended(void);
 /* direct_access.c */
 int adopt_mlx5dv_init_obj(struct mlx5dv_obj *objects, uint64_t kinds);
-/* async_events.c */
-int adopt_ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event);

@@ -58,14 +58,9 @@ struct ibv_cq_ex *adopt_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_in
 	return cq;
 }
 
-static void leave_set(struct adopted_cq *cq)
+void cq_set_free_if_unused(struct cq_set *set)
 {
-	struct cq_set *set = cq->set;
-
-	group_lock(set->group);
-	list_remove(&cq->set_node);
-	group_unlock(set->group);
-	if (!list_empty(&set->cqs))
+	if (!list_empty(&set->cqs) || set->srqs)
 		return;
 	if (set->is_watched)
 		epoll_ctl(process.adopter.fd, EPOLL_CTL_DEL, set->group->epoll, NULL);
@@ -76,8 +71,12 @@ static void leave_set(struct adopted_cq *cq)
 
 void cq_free(struct adopted_cq *cq)
 {
-	if (cq->set)
-		leave_set(cq);
+	if (cq->set) {
+		group_lock(cq->set->group);
+		list_remove(&cq->set_node);
+		group_unlock(cq->set->group);
+		cq_set_free_if_unused(cq->set);
+	}
 	if (cq->doorbell)
 		ibv_destroy_qp(cq->doorbell);
 	object_remove(cq->verbs);
@@ -125,6 +124,18 @@ static int resize(struct adopted_cq *cq, int size)
 	return error;
 }
 
+static int resize_for_program(struct adopted_cq *cq, int size)
+{
+	int error;
+
+	process_lock();
+	error = resize(cq, size_wanted(cq, size));
+	if (!error)
+		cq->asked = size;
+	process_unlock();
+	return error;
+}
+
 int adopt_ibv_resize_cq(struct ibv_cq *verbs, int size)
 {
 	struct adopted_cq *cq = object_find(verbs);
@@ -132,11 +143,12 @@ int adopt_ibv_resize_cq(struct ibv_cq *verbs, int size)
 
 	if (!cq || size <= 0)
 		return ibv_resize_cq(verbs, size);
-	process_lock();
-	error = resize(cq, size_wanted(cq, size));
-	if (!error)
-		cq->asked = size;
-	process_unlock();
+	for (int tries_left = 3; (error = resize_for_program(cq, size)) && --tries_left;) {
+		errno = error;
+		if (!vendor_survives_failed_resize(cq->context->device->vendor) ||
+		    !standbys_make_room(verbs->context, 0))
+			break;
+	}
 	return error;
 }
 
@@ -160,17 +172,16 @@ static bool has_room(struct adopted_cq *cq)
 	return wanted <= size || (may_resize(cq) && !resize(cq, MIN(MAX(wanted, 2 * size), most)));
 }
 
-static void join_set(struct adopted_cq *cq, struct cq_set *set)
+void cq_set_take_lock(struct cq_set *set, pthread_mutex_t **lock, struct cq_set **place)
 {
-	if (cq->set)
-		return;
-	pthread_mutex_lock(&cq->own_lock);
+	pthread_mutex_t *own = *lock;
+
+	pthread_mutex_lock(own);
 	group_lock(set->group);
-	cq->set = set;
-	list_append(&set->cqs, &cq->set_node);
-	__atomic_store_n(&cq->lock, &set->group->lock, __ATOMIC_RELEASE);
+	*place = set;
+	__atomic_store_n(lock, &set->group->lock, __ATOMIC_RELEASE);
 	group_unlock(set->group);
-	pthread_mutex_unlock(&cq->own_lock);
+	pthread_mutex_unlock(own);
 }
 
 static struct cq_set *set_new(void)
@@ -187,6 +198,19 @@ static struct cq_set *set_new(void)
 	return set;
 }
 
+struct cq_set *cq_join_set(struct adopted_cq *cq, struct cq_set *wanted)
+{
+	struct cq_set *set = cq->set ? NULL : wanted ? wanted : set_new();
+
+	if (!set)
+		return cq->set;
+	cq_set_take_lock(set, &cq->lock, &cq->set);
+	group_lock(set->group);
+	list_append(&set->cqs, &cq->set_node);
+	group_unlock(set->group);
+	return set;
+}
+
 struct fault cqs_reserve(struct adopted_cq *send_cq, struct adopted_cq *recv_cq,
 			 const struct ibv_qp_cap *cap)
 {
@@ -194,12 +218,10 @@ struct fault cqs_reserve(struct adopted_cq *send_cq, struct adopted_cq *recv_cq,
 
 	if (recv_cq->set && recv_cq->set != set)
 		return FAULT_UNSUPPORTED(UNSUPPORTED_CQ_SHARING);
-	if (!set)
-		set = set_new();
+	set = cq_join_set(send_cq, set);
 	if (!set)
 		return FAULT_NO_MEMORY;
-	join_set(send_cq, set);
-	join_set(recv_cq, set);
+	cq_join_set(recv_cq, set);
 	send_cq->reserved += cap->max_send_wr + OWN_ENTRIES;
 	recv_cq->reserved += cap->max_recv_wr + OWN_ENTRIES;
 	if (has_room(send_cq) && has_room(recv_cq))

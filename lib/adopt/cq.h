@@ -18,6 +18,7 @@
 #define RECENT_MEMBERS 64
 
 struct adopted_qp;
+struct real_srq;
 
 /* One QP whose completions arrive on the program's CQs. The CQs' locks guard it. */
 struct cq_member {
@@ -25,12 +26,14 @@ struct cq_member {
 	struct adopted_qp *qp;
 	uint32_t qpn;
 	struct rdmac_lease *generation; /* NULL if the client library does not use this QP */
+	struct real_srq *srq;
 	struct table_entry send_entry, recv_entry;
 };
 
 struct cq_set {
 	struct rdmac_group *group;
 	struct list node, cqs;	       /* `node` is for process.sets_with_outcomes */
+	unsigned int srqs; /* that use its lock */
 	unsigned int generations_away; /* whose CQs are the group's */
 	bool is_watched;	       /* the agent takes the events of those CQs */
 	bool needs_doorbells;
@@ -64,17 +67,22 @@ struct adopted_cq {
 	unsigned int users;	      /* queues of the program's QPs */
 };
 
-/* The lock changes once, when the CQ joins a set. */
-static inline void cq_lock(struct adopted_cq *cq)
+/* The lock of a CQ or an SRQ changes once, when it joins a set. */
+static inline void lock_current(pthread_mutex_t *const *current)
 {
 	for (;;) {
-		pthread_mutex_t *lock = __atomic_load_n(&cq->lock, __ATOMIC_ACQUIRE);
+		pthread_mutex_t *lock = __atomic_load_n(current, __ATOMIC_ACQUIRE);
 
 		pthread_mutex_lock(lock);
-		if (likely(lock == __atomic_load_n(&cq->lock, __ATOMIC_RELAXED)))
+		if (likely(lock == __atomic_load_n(current, __ATOMIC_RELAXED)))
 			return;
 		pthread_mutex_unlock(lock);
 	}
+}
+
+static inline void cq_lock(struct adopted_cq *cq)
+{
+	lock_current(&cq->lock);
 }
 
 static inline void cq_unlock(struct adopted_cq *cq)
@@ -83,6 +91,11 @@ static inline void cq_unlock(struct adopted_cq *cq)
 }
 
 /* cq.c. The caller holds the client's lock. */
+/* Returns the CQ's set. One that has none joins `wanted`, or a new set. NULL without memory. */
+struct cq_set *cq_join_set(struct adopted_cq *cq, struct cq_set *wanted);
+/* Makes `*lock` the set's lock, and `*place` the set. */
+void cq_set_take_lock(struct cq_set *set, pthread_mutex_t **lock, struct cq_set **place);
+void cq_set_free_if_unused(struct cq_set *set);
 /* Puts both CQs in one set, and makes room in each. Returns why that is not possible. */
 struct fault cqs_reserve(struct adopted_cq *send_cq, struct adopted_cq *recv_cq,
 			 const struct ibv_qp_cap *cap);

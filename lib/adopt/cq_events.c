@@ -15,7 +15,7 @@
 
 static int make_doorbell(struct adopted_cq *cq, struct ibv_qp **out)
 {
-	struct adopted_context *context = cq->context;
+	struct ibv_pd *pd = context_doorbell_pd(cq->context);
 	struct ibv_qp_init_attr init = {
 		.qp_context = OWN_QP_CONTEXT,
 		.send_cq = cq->verbs,
@@ -23,19 +23,12 @@ static int make_doorbell(struct adopted_cq *cq, struct ibv_qp **out)
 		.cap = { 1, DOORBELL_DEPTH, 1, 1, 0 },
 		.qp_type = IBV_QPT_RC,
 	};
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
-	struct ibv_qp *qp;
+	struct ibv_qp *qp = pd ? ibv_create_qp(pd, &init) : NULL;
 	int error;
 
-	if (!context->doorbell_pd)
-		context->doorbell_pd = ibv_alloc_pd(context->verbs);
-	qp = context->doorbell_pd ? ibv_create_qp(context->doorbell_pd, &init) : NULL;
 	if (!qp)
 		return verbs_errno();
-	error = -ibv_modify_qp(
-		qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-	if (!error)
-		error = qp_move_to_error(qp);
+	error = doorbell_move_to_error(qp);
 	if (error)
 		ibv_destroy_qp(qp);
 	else

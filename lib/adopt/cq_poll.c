@@ -106,7 +106,7 @@ static void dispatch(struct adopted_cq *cq, struct ibv_wc *wc, int count)
 	for (int i = 0; i < count; i++) {
 		struct cq_member *member = member_of(cq, &wc[i]);
 
-		if (member ? qp_take_completion(member, &wc[i]) : !has_our_wr_id(&wc[i]))
+		if (member ? qp_take_completion(member, cq, &wc[i]) : !has_our_wr_id(&wc[i]))
 			backlog_add(cq, &wc[i]);
 	}
 }
@@ -140,6 +140,18 @@ void cq_set_collect(struct rdmac_group *group)
 	cq_set_deliver(set);
 }
 
+static inline bool complete_without_fast_path(const struct cq_member *member,
+					      const struct replay_queue *queue, struct ibv_wc *wc)
+{
+	if (wc->status)
+		return false;
+	if (!member)
+		return !has_our_wr_id(wc);
+	if (member->srq && (wc->opcode & IBV_WC_RECV))
+		return srq_complete_in_place(member, wc);
+	return !queue && !member->qp->datagrams && !wr_id_is_managed(wc->wr_id);
+}
+
 /* Rewrites the leading completions that need nothing else, and returns how many those are. */
 INLINED int complete_in_place(struct adopted_cq *cq, struct ibv_wc *wc, int count)
 {
@@ -152,20 +164,18 @@ INLINED int complete_in_place(struct adopted_cq *cq, struct ibv_wc *wc, int coun
 		struct fast_path *fast_path;
 		uint32_t qpn = wc->qp_num;
 
-		if (!queue) {
-			if (wc->status || wr_id_is_managed(wc->wr_id) ||
-			    (!member && wr_id_is_own(wc->wr_id)))
+		if (unlikely(!queue || !fast_path_is_open(queue))) {
+			if (!complete_without_fast_path(member, queue, wc))
 				break;
 			done++;
 			wc++;
 			continue;
 		}
-		if (unlikely(!fast_path_is_open(queue)))
-			break;
 		fast_path = &queue->conn->fast_path;
 		fast_path_see_posts(fast_path);
 		do {
-			if (unlikely(!fast_path_complete(fast_path, wc)))
+			if (unlikely(!fast_path_complete(fast_path, wc)) &&
+			    !(member->srq && srq_complete_in_place(member, wc)))
 				return done;
 			wc->qp_num = member->qp->own.qpn;
 		} while (++done < count && (++wc)->qp_num == qpn);

@@ -7,6 +7,8 @@
 static void stop_recording(struct adopted_qp *qp)
 {
 	qp->unsupported = FAULT_UNSUPPORTED(UNSUPPORTED_DIRECT_ACCESS);
+	if (qp->srq)
+		srq_stop_logging(qp->srq);
 	if (qp_is_borrowed(qp))
 		recording_give_back(qp, qp->unsupported);
 }
@@ -35,11 +37,24 @@ static void take_cq(const struct ibv_cq *verbs)
 	process_unlock();
 }
 
+static void take_srq(const struct ibv_srq *verbs)
+{
+	struct adopted_srq *srq = object_find(verbs);
+
+	if (!srq)
+		return;
+	process_lock();
+	srq_stop_logging(srq);
+	process_unlock();
+}
+
 int adopt_mlx5dv_init_obj(struct mlx5dv_obj *objects, uint64_t kinds)
 {
 	if (kinds & MLX5DV_OBJ_QP)
 		take_qp(objects->qp.in);
 	if (kinds & MLX5DV_OBJ_CQ)
 		take_cq(objects->cq.in);
+	if (kinds & MLX5DV_OBJ_SRQ)
+		take_srq(objects->srq.in);
 	return preload->real.mlx5dv_init_obj(objects, kinds);
 }

@@ -8,6 +8,7 @@
 #include "lib/adopt/qp.h"
 
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
+#define RNR_RETRY_FOR_EVER 7
 
 static bool knows_lkeys(const struct adopted_qp *qp, const uint32_t *keys,
 			const struct ibv_sge *sges, int count)
@@ -55,14 +56,16 @@ int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_att
 		attr->qp_context = OWN_QP_CONTEXT;
 		attr->send_cq = qp->send_cq->verbs;
 		attr->recv_cq = qp->recv_cq->verbs;
-		return 0;
+		return qp->srq ? srq_reserve(qp->srq, generation, attr) : 0;
 	}
 	if (standby_index(qp->pd, generation->pd) < 0)
 		return -ENOMEM;
 	if (!qp->context->device->soft_roce && !knows_requests(qp))
 		return -EOPNOTSUPP;
 	error = cq_watch_other_devices(qp->send_cq);
-	return error ? error : cq_watch_other_devices(qp->recv_cq);
+	if (!error)
+		error = cq_watch_other_devices(qp->recv_cq);
+	return error || !qp->srq ? error : srq_reserve(qp->srq, generation, attr);
 }
 
 /* Without remote WRITE it takes no probe. The daemons have proven its path. */
@@ -100,7 +103,9 @@ int qp_join_generation(struct rdmac_lease *generation)
 		return error ? error : -ENOMEM;
 	*member = (struct cq_member){ .qp = qp,
 				      .qpn = generation->info.qpn,
-				      .generation = generation };
+				      .generation = generation,
+				      .srq = qp->srq ? srq_join(qp->srq, generation->qp->srq) : NULL };
+	generation->context = member;
 	list_init(&member->node);
 	list_append(&qp->generations, &member->node);
 	cm_relay_set_away(qp->verbs, true);
@@ -132,15 +137,27 @@ int qp_activate_generation(struct rdmac_lease *generation, struct qp_setup *setu
 	setup->rnr_timer = qp->attr.min_rnr_timer;
 	if (qp->attr.qp_state == IBV_QPS_RTS)
 		setup->rnr_retry = qp->attr.rnr_retry;
+	if (setup->remote.srq) /* it has no receives while its SRQ is being replaced */
+		setup->rnr_retry = RNR_RETRY_FOR_EVER;
 	if (setup->remote.keys == PEER_AWAY_WITHOUT_ATOMICS &&
 	    has_posted_atomics(&generation->conn->managed->replay_queue))
 		return -EOPNOTSUPP;
 	return 0;
 }
 
+void qp_on_generation_ended(struct rdmac_lease *generation)
+{
+	struct cq_member *member = generation->context;
+
+	member->qp->was_replaced |= generation->borrowed;
+	if (member->srq)
+		srq_note_ending(member->srq, generation);
+}
+
 void qp_leave_generation(struct rdmac_lease *generation)
 {
 	struct adopted_qp *qp = generation->conn->context;
+	struct cq_member *member = generation->context;
 
 	if (generation->borrowed) {
 		cq_lock(qp->send_cq);
@@ -155,14 +172,13 @@ void qp_leave_generation(struct rdmac_lease *generation)
 	}
 	if (!generation->qp) /* the attempt may have failed for want of locked memory */
 		standbys_release_scratch(qp->pd);
-	list_each(member, &qp->generations, struct cq_member, node) {
-		if (member->generation != generation)
-			continue;
-		if (generation_is_at_home(generation))
-			cq_member_remove(member);
-		else
-			count_away(qp, -1);
+	if (member && generation_is_at_home(generation))
+		cq_member_remove(member);
+	else if (member)
+		count_away(qp, -1);
+	if (qp->srq)
+		srq_leave(qp->srq, member ? member->srq : NULL);
+	if (member)
 		list_remove(&member->node);
-		free(member);
-	}
+	free(member);
 }

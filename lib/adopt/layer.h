@@ -11,6 +11,9 @@
  *	memory.h     its PDs and MRs, and their copies on other devices
  *	cq.h         its CQs: polling, and completion events
  *	qp.h         its QPs: recording requests, matching, and later generations
+ *	srq.h        its SRQs, and the staging of messages while a QP is on another device
+ *	datagram.h   its UD QPs, on Soft-RoCE
+ *	async_events.h  the asynchronous events that it reads
  *
  * The locks are the client library's, and are taken in its order. The client's lock guards the
  * layer's lists and the lifetime of its objects. It is not held across the program's own verbs.

@@ -188,6 +188,7 @@ void qp_send_reports(void)
 
 	while ((qp = attention_take(process.client, &process.reports,
 				    offsetof(struct adopted_qp, report_node)))) {
+		qp_handle_failure(qp);
 		if (qp->shown && qp->shown->unmatched && qp->shown->registered)
 			conn_send(qp->shown, (struct broker_message){ .type = BROKER_FAULT,
 								      .attempt = FIRST_ATTEMPT,
@@ -221,6 +222,7 @@ static void put_in_service(struct adopted_qp *qp, const struct broker_message *m
 					      : FAULT(REASON_NONE));
 		return;
 	}
+	qp->context->has_matched = true;
 	generation->info.exact = message->exact;
 	generation->remote.exact = conn->managed->both_exact = message->binding.exact;
 	list_append(&process.client->in_service, &generation->service_node);

@@ -30,6 +30,18 @@ struct region {
 	int fd;
 };
 
+static inline uint64_t region_offset(const struct region *region, const struct ibv_sge *sge)
+{
+	return sge->addr - (region->access & IBV_ACCESS_ZERO_BASED ? 0 : region->iova);
+}
+
+static inline bool region_covers(const struct region *region, const struct ibv_sge *sge,
+				 unsigned int access)
+{
+	return (region->access & access) == access && sge->length <= region->length &&
+	       region_offset(region, sge) <= region->length - sge->length;
+}
+
 struct adopted_mr {
 	struct list node;
 	struct table_entry lkey_entry, rkey_entry;

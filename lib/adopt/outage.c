@@ -23,7 +23,7 @@ static uint64_t progress_of(const struct adopted_qp *qp)
 		ibv_query_qp(generation->qp, &attr, IBV_QP_RQ_PSN, &init);
 	}
 	group_lock(queue->group);
-	done = queue->send.done + queue->recv.done;
+	done = replay_queue_progress(queue);
 	group_unlock(queue->group);
 	return (uint64_t)attr.rq_psn << 32 | done;
 }

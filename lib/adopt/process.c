@@ -21,6 +21,7 @@ static void run(bool readable)
 		cq_sets_take_events();
 	cq_sets_deliver_outcomes();
 	qp_send_reports();
+	raised_events_ring();
 	exit_if_program_has_ended();
 }
 
@@ -37,6 +38,7 @@ static int32_t give_up_ms(void)
 static void connect_to_daemon(void)
 {
 	list_init(&process.sets_with_outcomes);
+	list_init(&process.raised_events);
 	process.give_up_ms = give_up_ms();
 	process.adopter = (struct adopter){
 		.keys = &program_keys,
@@ -50,6 +52,8 @@ static void connect_to_daemon(void)
 		.release_pd = pd_release_standby,
 		.on_outcomes = cq_set_on_outcomes,
 		.collect = cq_set_collect,
+		.take_shared_receive = srq_take_receive,
+		.on_ended = qp_on_generation_ended,
 		.keeps_receives = qp_take_ending,
 		.post_send = qp_post_send_slowly,
 		.post_recv = qp_post_recv_slowly,

@@ -38,10 +38,7 @@ static bool covers(const struct replay_queue *queue, uint32_t key, const struct 
 
 	if (!pd_find_region(qp->pd, key, &region))
 		return qp->pd->has_unknown_mrs || !qp->context->device->soft_roce;
-	if (region.access & IBV_ACCESS_ZERO_BASED)
-		region.iova = 0;
-	return (region.access & access) == access && sge->length <= region.length &&
-	       sge->addr - region.iova <= region.length - sge->length;
+	return region_covers(&region, sge, access);
 }
 
 static void attach(struct replay_queue *queue)

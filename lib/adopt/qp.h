@@ -11,8 +11,10 @@
 #pragma once
 
 #include "lib/adopt/cq.h"
+#include "lib/adopt/datagram.h"
 #include "lib/adopt/key_map.h"
 #include "lib/adopt/memory.h"
+#include "lib/adopt/srq.h"
 #include "lib/client/conn.h"
 #include "lib/client/managed/managed.h"
 
@@ -41,6 +43,8 @@ struct adopted_qp {
 	struct adopted_context *context;
 	struct adopted_pd *pd;
 	struct adopted_cq *send_cq, *recv_cq; /* NULL if the layer does not know it */
+	struct adopted_srq *srq; /* NULL unless the layer follows its receives there */
+	struct datagram_log *datagrams;
 	struct cq_member own;
 	struct extended_qp *extended;
 	struct ibv_qp_cap cap;
@@ -48,10 +52,13 @@ struct adopted_qp {
 	struct fault unsupported; /* why it can never be recorded */
 
 	/* The client's lock guards these. */
-	struct list node, pd_node;
+	struct list node, pd_node, srq_node;
 	struct list generations; /* a cq_member for each but the program's own QP */
 	struct ibv_qp_attr attr; /* all that the program has set */
 	bool is_connected;	 /* it is RC, and the program has it in RTR or RTS */
+	bool is_dying; /* `verbs` is being destroyed, and must not be touched */
+	bool was_replaced; /* the layer has ended the program's own QP, since its last RESET */
+	struct raised_event last_wqe;
 	struct qp_claim claim;
 	struct fault obstacle; /* why it is not recorded */
 	/* The connection that has the replay queue, and the one that the daemon shows. */
@@ -67,6 +74,8 @@ struct adopted_qp {
 	struct key_map peer_rkeys;
 	enum ibv_wc_status first_failure; /* what the next send that fails is to show */
 	bool has_failed_send;
+	struct fault failure; /* see qp_fail_soon() */
+	bool hid_last_wqe;
 	bool is_abandoned; /* the program is resetting or destroying it, and gets no flushes */
 
 	/* A QP that is not recorded may have two locks, so these are atomic. */
@@ -100,6 +109,12 @@ static inline bool qp_keeps_errors(const struct adopted_qp *qp)
 	       (qp->matched || qp->recorder->managed->replay_queue.send_failed);
 }
 
+/* Whether the layer makes the QP's completions. The caller holds the lock of its CQs. */
+static inline bool qp_is_recorded(const struct adopted_qp *qp)
+{
+	return qp->recording != RECORDING_OFF && qp->recording != RECORDING_GIVEN_BACK;
+}
+
 /* qp.c */
 /* With the client's lock. The real QP has been destroyed, or is about to be with its context. */
 void qp_free(struct adopted_qp *qp);
@@ -125,12 +140,16 @@ int qp_post_recv_slowly(struct rdmac_conn *conn, struct ibv_recv_wr *wr,
 
 /* qp_complete.c. The caller holds the lock of the QP's CQs. */
 /* Takes a completion from the real CQ. Returns whether `wc` has become the program's. */
-bool qp_take_completion(struct cq_member *member, struct ibv_wc *wc);
+bool qp_take_completion(struct cq_member *member, const struct adopted_cq *cq, struct ibv_wc *wc);
 /* Hands a completion from the client library to the program. */
 void qp_deliver(struct adopted_qp *qp, struct ibv_wc *wc);
 /* Flushes the receives that RECORDING_PEER_GONE has kept. */
 void qp_flush_kept_receives(struct adopted_qp *qp);
 bool qp_take_ending(struct rdmac_conn *conn);
+/* Has the QP closed for that reason. */
+void qp_fail_soon(struct adopted_qp *qp, struct fault failure);
+/* With the client's lock only: does what qp_fail_soon() and datagram.c have left for that lock. */
+void qp_handle_failure(struct adopted_qp *qp);
 
 /* recording.c. The caller holds the client's lock. */
 /* In INIT. Sets `obstacle` if the QP cannot be recorded. */
@@ -140,7 +159,8 @@ void recording_start_sends(struct adopted_qp *qp);
 /*
  * Stops using the program's own QP, which goes on working. qp_is_borrowed() must hold. It does
  * nothing, and returns false, if the QP keeps its errors and has one: the layer may have taken
- * flushes from the CQ, and only the replay queue can still complete those requests.
+ * flushes from the CQ, and only the replay queue can still complete those requests. It
+ * also returns false, and ends the QP, if its SRQ is being retired.
  */
 bool recording_detach(struct adopted_qp *qp);
 /* The same, and tells the daemon why. */
@@ -182,6 +202,7 @@ void outage_on_timer(void *qp);
 int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
 int qp_join_generation(struct rdmac_lease *generation);
 int qp_activate_generation(struct rdmac_lease *generation, struct qp_setup *setup);
+void qp_on_generation_ended(struct rdmac_lease *generation);
 void qp_leave_generation(struct rdmac_lease *generation);
 
 static inline bool generation_is_at_home(const struct rdmac_lease *generation)

@@ -38,7 +38,7 @@ static bool restore_wr_id(const struct adopted_qp *qp, struct ibv_wc *wc)
 	return true;
 }
 
-bool qp_take_completion(struct cq_member *member, struct ibv_wc *wc)
+bool qp_take_completion(struct cq_member *member, const struct adopted_cq *cq, struct ibv_wc *wc)
 {
 	struct adopted_qp *qp = member->qp;
 
@@ -50,10 +50,14 @@ bool qp_take_completion(struct cq_member *member, struct ibv_wc *wc)
 		wc->qp_num = qp->own.qpn;
 		return is_programs;
 	}
-	if (qp->recording > RECORDING_GIVEN_BACK || qp->recording == RECORDING_ON)
-		return !wr_id_is_managed(wc->wr_id) && !wr_id_is_own(wc->wr_id);
-	if (wc->status)
+	if (qp->datagrams)
+		return datagrams_take_completion(qp, wc);
+	if (wc->status && !qp_is_recorded(qp))
 		note_error(qp, wc);
+	if (member->srq && !srq_take_other(member, cq, wc))
+		return false;
+	if (qp_is_recorded(qp))
+		return !wr_id_is_managed(wc->wr_id) && !wr_id_is_own(wc->wr_id);
 	return qp->recording == RECORDING_OFF || restore_wr_id(qp, wc);
 }
 
@@ -86,6 +90,7 @@ void qp_deliver(struct adopted_qp *qp, struct ibv_wc *wc)
 void qp_flush_kept_receives(struct adopted_qp *qp)
 {
 	qp->recording = RECORDING_ENDED;
+	qp_release_last_wqe(qp);
 	replay_queue_cancel_recvs(&qp->recorder->managed->replay_queue);
 	cq_set_deliver(qp->send_cq->set);
 }
@@ -118,6 +123,7 @@ bool qp_take_ending(struct rdmac_conn *conn)
 		return true;
 	}
 	qp->recording = RECORDING_ENDED;
+	qp_release_last_wqe(qp);
 	if (qp->first_failure == IBV_WC_WR_FLUSH_ERR || ending->remote)
 		return false;
 	if (ending->reason == REASON_BAD_REQUEST)
@@ -127,4 +133,31 @@ bool qp_take_ending(struct rdmac_conn *conn)
 	else if (ending->reason == REASON_KEEPS_FAILING)
 		qp->first_failure = ending->status ? ending->status : IBV_WC_WR_FLUSH_ERR;
 	return false;
+}
+
+void qp_fail_soon(struct adopted_qp *qp, struct fault failure)
+{
+	if (!qp->failure.reason)
+		qp->failure = failure;
+	qp_report_soon(qp);
+}
+
+void qp_handle_failure(struct adopted_qp *qp)
+{
+	struct fault failure;
+
+	if (qp->is_dying)
+		return;
+	if (qp->datagrams)
+		datagrams_revive(qp);
+	if (!qp->srq)
+		return;
+	cq_lock(qp->recv_cq);
+	failure = qp->failure;
+	qp->failure = FAULT(REASON_NONE);
+	cq_unlock(qp->recv_cq);
+	if (failure.reason && qp_can_heal(qp))
+		conn_close(qp->recorder, failure);
+	else if (failure.reason)
+		qp_move_to_error(qp->verbs);
 }

@@ -90,11 +90,21 @@ static int modify_replaced(struct adopted_qp *qp, const struct ibv_qp_attr *attr
 	return 0;
 }
 
+/* The receives that are left in a retired SRQ have been posted again elsewhere. */
+static bool may_reuse(const struct adopted_qp *qp)
+{
+	return !qp->srq || qp->attr.qp_state != IBV_QPS_RESET || qp->own.srq == qp->srq->home;
+}
+
 static int bring_up(struct adopted_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	int error;
 
 	process_lock();
+	if (!may_reuse(qp)) {
+		process_unlock();
+		return EINVAL;
+	}
 	if (qp_is_borrowed(qp) && !is_supported(qp, attr, mask))
 		recording_give_back(qp, FAULT_UNSUPPORTED(UNSUPPORTED_MODIFY));
 	process_unlock();
@@ -127,22 +137,42 @@ static int take_down(struct adopted_qp *qp, struct ibv_qp_attr *attr, int mask)
 		process_lock();
 		recording_free(qp);
 		cm_relay_set_away(qp->verbs, false);
+		qp->was_replaced = false;
+		qp->error = 0;
 		qp->attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET };
 		process_unlock();
 	}
 	return error;
 }
 
+/* Of a QP that is not RC, only its SRQ and its revival need to know the state. */
+static int modify_other(struct adopted_qp *qp, struct ibv_qp_attr *attr, int mask, bool ends)
+{
+	int error;
+
+	process_lock();
+	if (ends)
+		datagrams_stop(qp);
+	error = ends || may_reuse(qp) ? ibv_modify_qp(qp->verbs, attr, mask) : EINVAL;
+	if (!error)
+		qp->attr.qp_state = next_state(qp, attr, mask);
+	process_unlock();
+	return error;
+}
+
 int adopt_ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 {
-	struct adopted_qp *qp = verbs->qp_type == IBV_QPT_RC ? object_find(verbs) : NULL;
+	struct adopted_qp *qp = object_find(verbs);
 	bool ends = qp && (mask == IBV_QP_STATE || mask == (IBV_QP_STATE | IBV_QP_CUR_STATE)) &&
 		    (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR);
 	int error;
 
-	if (!qp)
+	if (!qp || (verbs->qp_type != IBV_QPT_RC && !qp->srq && !qp->datagrams))
 		return ibv_modify_qp(verbs, attr, mask);
-	error = ends ? take_down(qp, attr, mask) : bring_up(qp, attr, mask);
+	if (verbs->qp_type != IBV_QPT_RC)
+		error = modify_other(qp, attr, mask, ends);
+	else
+		error = ends ? take_down(qp, attr, mask) : bring_up(qp, attr, mask);
 	if (error)
 		errno = error;
 	return error;

@@ -38,6 +38,8 @@ int adopt_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
 
 	if (likely(conn))
 		return rdmac_post_send(conn, wr, bad_wr);
+	if (qp && qp->datagrams)
+		return datagrams_post_send(qp, wr, bad_wr);
 	if (qp)
 		return post_to_provider(qp, wr, bad_wr);
 	return context_find(verbs->context)->ops.post_send(verbs, wr, bad_wr);
@@ -50,6 +52,8 @@ int adopt_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_rec
 
 	if (likely(conn))
 		return rdmac_post_recv(conn, wr, bad_wr);
+	if (qp && qp->datagrams)
+		return datagrams_post_recv(qp, wr, bad_wr);
 	return (qp ? qp->context : context_find(verbs->context))->ops.post_recv(verbs, wr, bad_wr);
 }
 

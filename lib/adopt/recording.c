@@ -38,6 +38,8 @@ static struct rdmac_conn *recorder_new(struct adopted_qp *qp)
 		return NULL;
 	}
 	qp_give_provider_calls(qp, conn->current);
+	conn->current->context = &qp->own;
+	conn->current->info.srq = qp->srq;
 	set_needs_marker(conn->current, OWN_SEND_MARKER, false);
 	set_needs_marker(conn->current, OWN_RECV_MARKER, qp->cap.max_recv_wr);
 	conn->managed->replay_queue.signals_all = qp->signals_all;
@@ -121,6 +123,7 @@ void recording_bypass(struct adopted_qp *qp)
 	queue->blocked = queue->paused = false;
 	qp->own.generation = NULL;
 	qp->recording = RECORDING_GIVEN_BACK;
+	qp_release_last_wqe(qp);
 	qp->posts_to = NULL;
 }
 
@@ -131,6 +134,10 @@ bool recording_detach(struct adopted_qp *qp)
 	struct rdmac_lease *generation = conn->current;
 	struct replay_queue *queue = generation->replay_queue;
 
+	if (qp->srq && qp->own.srq == qp->srq->retiring && qp_can_heal(qp)) {
+		conn_note_error(generation, FAULT(REASON_REQUESTED));
+		return false;
+	}
 	group_lock(queue->group);
 	if (qp_keeps_errors(qp) && generation->failing) {
 		group_unlock(queue->group);
@@ -213,7 +220,9 @@ void recording_free(struct adopted_qp *qp)
 	clean_cq(qp, qp->recv_cq);
 	cq_set_deliver(qp->send_cq->set);
 	qp->recording = RECORDING_OFF;
-	qp->is_abandoned = false;
+	qp->is_abandoned = qp->hid_last_wqe = false;
+	if (qp->srq)
+		srq_drop_held(qp->srq, qp);
 	key_map_clear(&qp->peer_rkeys);
 	cq_unlock(qp->send_cq);
 	key_map_clear(&qp->rkeys_told);

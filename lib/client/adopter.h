@@ -19,12 +19,15 @@ struct adopter {
 	/* Sees each message for a connection first. Returns true if it has dealt with it. */
 	bool (*take_message)(struct rdmac_conn *conn, const struct broker_message *message);
 
-	/* Before a new QP is created. It may refuse the device, or set the CQs in `attr`. */
+	/* Before a new QP is created. It may refuse the device, or set the CQs and SRQ in `attr`. */
 	int (*reserve)(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
 	/* The QP is in INIT. leave() follows for every generation, even if this was not called. */
 	int (*join)(struct rdmac_lease *generation);
 	/* Before the move to RTR. It may refuse the peer's device, or change the setup. */
 	int (*activate)(struct rdmac_lease *generation, struct qp_setup *setup);
+	/* A generation that is attached to the replay queue has been moved to ERR. */
+	void (*on_ended)(struct rdmac_lease *generation);
+	/* The generation's QP, unless it is borrowed, has been given to the destroyer. */
 	void (*leave)(struct rdmac_lease *generation);
 	/* A send waits for an rkey, or for something else. This is repeated while it does. */
 	void (*on_blocked)(struct rdmac_conn *conn);
@@ -36,6 +39,8 @@ struct adopter {
 	void (*collect)(struct rdmac_group *group);
 	/* With the group's lock: replay queues have outcomes that no CQ event will announce. */
 	void (*on_outcomes)(struct rdmac_group *group);
+	/* With the group's lock: a receive of an SRQ. Returns whether `wc` is now the program's. */
+	bool (*take_shared_receive)(struct rdmac_lease *generation, struct ibv_wc *wc);
 	/* With both locks: the connection has closed, and its sends have their outcomes. */
 	bool (*keeps_receives)(struct rdmac_conn *conn);
 

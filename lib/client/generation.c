@@ -306,8 +306,11 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 	if (!needs_finalize)
 		return;
 	generation->stage = STAGE_FINALIZING;
+	if (generation->client->adopter)
+		generation->client->adopter->on_ended(generation);
 	generation_post_own(generation, OWN_SEND_MARKER);
-	generation_post_own(generation, OWN_RECV_MARKER);
+	if (!generation->info.srq)
+		generation_post_own(generation, OWN_RECV_MARKER);
 	watch_drain(generation);
 }
 
@@ -367,13 +370,18 @@ static void destroy_queues(struct rdmac_lease *generation)
 
 void generation_destroy(struct rdmac_lease *generation)
 {
+	const struct adopter *adopter = generation->client->adopter;
+
 	assert(generation != generation->conn->activating);
-	if (generation->client->adopter)
-		generation->client->adopter->leave(generation);
-	if (generation->group)
+	/* The adopter may destroy the QP's SRQ, and its polls may alert the agent until it has left. */
+	if (generation->group && !adopter)
 		group_leave(generation);
 	if (!generation->borrowed)
 		destroy_queues(generation);
+	if (adopter) {
+		adopter->leave(generation);
+		group_leave(generation);
+	}
 	rkey_buffer_give_back(&generation->rkey_buffer);
 	if (generation->epoll >= 0)
 		close(generation->epoll);

@@ -42,6 +42,7 @@ struct rdmac_lease {
 	unsigned int leases;
 	usec_t deadline; /* for the present stage, or for awaits_error */
 
+	void *context; /* the adopter's */
 	struct domain_pd *pd;
 	struct ibv_qp *qp;
 	/* The provider's calls. For a borrowed QP, those in its context lead back to us. */

@@ -73,13 +73,13 @@ static int group_device_get(struct rdmac_group *group, struct domain_pd *pd,
 }
 
 static struct shard *shard_with_room(struct rdmac_group *group, const struct group_device *device,
-				     unsigned int slots)
+				     unsigned int slots, unsigned int shared)
 {
 	struct shard *found = NULL;
 
 	group_lock_keeping_fast_paths(group); /* polling reorders the list */
 	list_each(shard, &group->shards, struct shard, node)
-		if (!found && shard->device == device && shard->room >= slots)
+		if (!found && shard->device == device && shard->room >= slots && shard->shared >= shared)
 			found = shard;
 	group_unlock(group);
 	return found;
@@ -89,11 +89,11 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 		     struct shard **out)
 {
 	/* Every receive of the SRQ could complete on this one shard. */
-	unsigned int shared = group->options.value[RDMAC_OPT_SRQ_DEPTH];
+	unsigned int shared = group->options.value[RDMAC_OPT_SRQ_DEPTH] + group->shared_receives;
 	unsigned int most = device->pd->device->cq_size_max;
 	unsigned int size = MAX(2 * device->last_shard_size + 1, SHARD_FIRST);
 	unsigned int recent = group->private_queue ? 1 : RECENT_MEMBERS;
-	struct shard *shard = shard_with_room(group, device, slots);
+	struct shard *shard = shard_with_room(group, device, slots, shared);
 	int error;
 
 	if (shard) {
@@ -119,6 +119,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	shard->device = device;
 	shard->recent_mask = recent - 1;
 	shard->room = size - shared;
+	shard->shared = shared;
 	device->last_shard_size = size;
 	list_init(&shard->node);
 	group_lock(group);
@@ -143,7 +144,8 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 	generation->shard->room -= slots;
 	generation->slots = slots;
 	attr->send_cq = attr->recv_cq = generation->shard->cq;
-	attr->srq = device->srq;
+	if (device->srq)
+		attr->srq = device->srq;
 	return 0;
 }
 

@@ -67,6 +67,12 @@ static bool dispatch_one(struct rdmac_lease *generation, struct ibv_wc *wc, bool
 	bool own;
 
 	*conn = generation && !generation->conn->app_freed ? generation->conn : NULL;
+	if (generation && generation->managed && generation->info.srq &&
+	    wr_id_may_be_shared_receive(wc->wr_id)) {
+		if (wc->status != IBV_WC_SUCCESS)
+			record_completion(generation, wc);
+		return generation->client->adopter->take_shared_receive(generation, wc);
+	}
 	if (generation && generation->replay_queue && wr_id_is_managed(wc->wr_id)) {
 		fast_path_see_posts(&generation->conn->fast_path);
 		if (fast_path_is_open(generation->replay_queue) &&

@@ -20,8 +20,6 @@
 #define CHECKS_UNTIL_IDLE 8
 /* How long a QP that is known only to be flushing may take to show its real error. */
 #define FIRST_ERROR_GRACE (200 * MSEC)
-/* Linux 6.1's rxe never raises LAST_WQE_REACHED. */
-#define LAST_WQE_GRACE (100 * MSEC)
 
 /*
  * The interval is a quarter of the time since the newest watch began, so a result is seen at most
@@ -127,7 +125,7 @@ static void poll_drain(struct rdmac_lease *generation, const struct wc_summary *
 	bool srq = generation->info.srq;
 	bool sends_done = wc_summary->returned[OWN_SEND_MARKER];
 	bool done = sends_done &&
-		    (srq ? generation->last_wqe_reached : wc_summary->returned[OWN_RECV_MARKER]);
+		    (srq ? generation->last_wqe_reached || late : wc_summary->returned[OWN_RECV_MARKER]);
 
 	if (late || done || generation->device_failed) {
 		/* What finalizing can trust depends on the first error. */

@@ -8,6 +8,12 @@
 
 #include "lib/client/generation.h"
 
+/*
+ * A QP on an SRQ is taken to have no more completions this long after its flush. Linux 6.1's rxe
+ * never raises LAST_WQE_REACHED, and an adopted program may never read it.
+ */
+#define LAST_WQE_GRACE (100 * MSEC)
+
 /* Does what is due, and returns when to call again. */
 usec_t watch_run(struct rdmac *client);
 /* Takes the device's asynchronous events. */

@@ -45,6 +45,11 @@
 	     (context, cqe, cq_context, channel, comp_vector)) \
 	CALL(int, ibv_resize_cq, (struct ibv_cq *cq, int cqe), (cq, cqe)) \
 	CALL(int, ibv_destroy_cq, (struct ibv_cq *cq), (cq)) \
+	CALL(struct ibv_srq *, ibv_create_srq, (struct ibv_pd *pd, struct ibv_srq_init_attr *attr), \
+	     (pd, attr)) \
+	CALL(int, ibv_modify_srq, (struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask), \
+	     (srq, attr, mask)) \
+	CALL(int, ibv_destroy_srq, (struct ibv_srq *srq), (srq)) \
 	CALL(struct ibv_qp *, ibv_create_qp, (struct ibv_pd *pd, struct ibv_qp_init_attr *attr), \
 	     (pd, attr)) \
 	CALL(int, ibv_modify_qp, (struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask), \

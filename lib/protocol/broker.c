@@ -169,6 +169,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_QUIET:
 	case BROKER_IDLE:
 	case BROKER_BUSY:
+	case BROKER_REPLACE:
 	case BROKER_ATOMICS:
 		break;
 	default:

@@ -25,7 +25,7 @@
 #define BROKER_FEATURE_ATOMICS 0x20U
 /* WELCOME ends with the excluded devices. */
 #define BROKER_FEATURE_EXCLUDED 0x40U
-/* ADOPT and KEY are understood. */
+/* ADOPT, KEY and REPLACE are understood. */
 #define BROKER_FEATURE_ADOPTION 0x80U
 #define BROKER_FEATURES                                                                            \
 	(BROKER_FEATURE_RAW_QUIET | BROKER_FEATURE_RESOLVES | BROKER_FEATURE_TRAFFIC |             \
@@ -59,6 +59,7 @@ enum broker_type {
 	BROKER_ATOMICS, /* it uses them, and holds one back on this attempt's QP unless that is 0 */
 	BROKER_ADOPT, /* describes a program's own QP that has no match, or says what has changed */
 	BROKER_KEY,   /* for the peer's library */
+	BROKER_REPLACE, /* asks for a new QP, as rdmactl reconnect does */
 	/* From the daemon. */
 	BROKER_WELCOME = 64,
 	BROKER_BYE,

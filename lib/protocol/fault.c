@@ -151,7 +151,7 @@ static const struct meaning meanings[REASON_COUNT] = {
 
 #define UNSUPPORTED(what, text) [what] = { "unsupported", EOPNOTSUPP, 0, text, NULL }
 static const struct meaning unsupported[UNSUPPORTED_COUNT] = {
-	UNSUPPORTED(UNSUPPORTED_SRQ, "the QP takes its receives from an SRQ"),
+	UNSUPPORTED(UNSUPPORTED_SRQ, "the QP's SRQ is of an extended type, or its QPs' receive CQs already serve separate sets of QPs"),
 	UNSUPPORTED(UNSUPPORTED_CQ,
 		"a CQ of the QP reports timestamps or other extended fields, or was made by a vendor's own call"),
 	UNSUPPORTED(UNSUPPORTED_CQ_SIZE,

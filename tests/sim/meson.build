@@ -120,19 +120,21 @@ test('sim-matching',
 test('sim-combined', executable('sim-combined', 'test_combined.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
 
-program = static_library('program', 'program.c',
+program = static_library('program', 'program.c', 'program_srq.c',
   objects: rdmad_adopt.extract_objects(adopt_own_sources),
   dependencies: world_dep.partial_dependency(includes: true, compile_args: true))
 program_dep = declare_dependency(link_with: [program, checker], dependencies: world_dep,
   link_args: '-Wl,--wrap=getrlimit64')
 sim_adopted = executable('sim-adopted', 'test_adopted.c', dependencies: program_dep)
 sim_adopted_cases = executable('sim-adopted-cases', 'test_adopted_cases.c', dependencies: program_dep)
+sim_adopted_srq = executable('sim-adopted-srq', 'test_adopted_srq.c', dependencies: program_dep)
 sim_adopted_blind = executable('sim-adopted-blind', 'test_adopted.c', blind_reconcile_source,
   c_args: '-DBLIND=1', dependencies: program_dep)
 foreach name, run : {
   'adopted-short': [sim_adopted, '150', []], 'adopted': [sim_adopted, '1000', ['slow']],
   'adopted-cases-short': [sim_adopted_cases, '6', []],
   'adopted-cases': [sim_adopted_cases, '30', ['slow']],
+  'adopted-srq': [sim_adopted_srq, '15', []],
   'adopted-blind': [sim_adopted_blind, '150', []],
 }
   test('sim-' + name, run[0], args: ['--count', run[1]], suite: ['sim'] + run[2], protocol: 'tap',

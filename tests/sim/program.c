@@ -6,9 +6,8 @@
 #include <unistd.h>
 
 /* Above the most verbs objects that the programs of one test have at once. */
-#define OBJECTS_MAX 64
+#define OBJECTS_MAX 128
 #define ACK_TIMEOUT 14
-#define RECEIVE_ID ((uint64_t)1 << 63)
 
 void (*on_violation)(const char *text);
 static struct program *running;
@@ -109,6 +108,12 @@ bool program_qp_has_failed(const struct program_qp *qp)
 	return qp->sends.first_error || qp->receives.first_error;
 }
 
+bool program_qp_has_delivered(const struct program_qp *qp)
+{
+	return !qp->to_send && qp->sends.succeeded == qp->sends.posted &&
+	       qp->peer->receives.succeeded == qp->messages_posted;
+}
+
 static int register_region(void *domain, void *start, size_t length, int access,
 			   struct checker_region *region)
 {
@@ -189,10 +194,12 @@ int program_qp_post(struct program_qp *qp, struct ibv_send_wr wr)
 void program_qp_send_message(struct program_qp *qp)
 {
 	uint64_t *slot = &qp->memory.out[qp->sends.posted % DEPTH];
-	struct ibv_sge sge = { (uintptr_t)slot, sizeof(*slot), qp->mr->lkey };
-	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND };
+	struct ibv_sge sges[2] = { { (uintptr_t)slot, sizeof(*slot), qp->mr->lkey } };
+	struct ibv_send_wr wr = { .sg_list = sges, .num_sge = 1, .opcode = IBV_WR_SEND };
 
 	*slot = qp->messages_posted++;
+	if (qp->peer && qp->peer->program->shape.srq_receives)
+		program_srq_message(qp, *slot, &sges[wr.num_sge++]);
 	REQUIRE(!program_qp_post(qp, wr), "cannot post a send: %s", last_error());
 }
 
@@ -209,7 +216,7 @@ static void await_message(struct program_qp *qp)
 void program_qp_post_receives(struct program_qp *qp)
 {
 	program_enter(qp->program);
-	while (qp->receives.posted - qp->receives.completed < DEPTH)
+	while (!qp->verbs->srq && qp->receives.posted - qp->receives.completed < DEPTH)
 		await_message(qp);
 }
 
@@ -230,6 +237,12 @@ static void take_receive(struct program_qp *qp, struct ibv_wc *wc)
 {
 	uint64_t number = qp->receives.completed;
 
+	if (qp->verbs->srq) {
+		count(&qp->receives, wc);
+		if (!program_srq_take(qp->program, wc, number))
+			violate("a numbered message was lost, repeated or damaged");
+		return;
+	}
 	REQUIRE(wc->wr_id == (RECEIVE_ID | number), "receive %#llx completed in place of %llu",
 		(unsigned long long)wc->wr_id, (unsigned long long)number);
 	count(&qp->receives, wc);
@@ -320,6 +333,11 @@ static void take_async_events(struct program *program)
 
 		if (event.event_type == IBV_EVENT_SM_CHANGE) /* in place of one that is hidden */
 			continue;
+		if (event.event_type == IBV_EVENT_SRQ_LIMIT_REACHED) {
+			CHECK(event.element.srq == program->srq.verbs);
+			program->srq.limit_events++;
+			continue;
+		}
 		qp = event.element.qp->qp_context;
 		REQUIRE(qp >= program->qps && qp < program->qps + PROGRAM_QPS,
 			"an event came for a QP that is not the program's");
@@ -346,6 +364,7 @@ void program_take_turn(struct program *program)
 	program_enter(program);
 	take_async_events(program);
 	take_completions(program);
+	program_srq_refill(program);
 	for (struct program_qp *qp = program->qps; qp < program->qps + program->shape.qps; qp++) {
 		post_more(qp);
 		if (qp->checker && checker_totals(qp->checker)->violation[0])
@@ -416,10 +435,11 @@ void program_qp_open(struct program_qp *qp)
 	checker_attach(qp->checker, qp);
 }
 
-static void qp_create(struct program *program, struct program_qp *qp)
+void program_qp_create(struct program *program, struct program_qp *qp)
 {
 	struct ibv_qp_init_attr attr = {
 		.qp_context = qp,
+		.srq = program->srq.verbs,
 		.cap = { DEPTH, DEPTH, CHECKER_SEND_SGE, CHECKER_RECV_SGE, CHECKER_INLINE },
 		.qp_type = IBV_QPT_RC,
 		.sq_sig_all = program->shape.signals_all,
@@ -428,6 +448,7 @@ static void qp_create(struct program *program, struct program_qp *qp)
 	attr.send_cq = cq_for(program, qp - program->qps, false);
 	attr.recv_cq = cq_for(program, qp - program->qps, true);
 	qp->program = program;
+	if (!qp->mr)
 	qp->mr = adopt_ibv_reg_mr(program->pd, &qp->memory, sizeof(qp->memory),
 				  IBV_ACCESS_LOCAL_WRITE);
 	qp->verbs = adopt_ibv_create_qp(program->pd, &attr);
@@ -452,8 +473,10 @@ void program_start(struct program *program, struct nic *nic, const struct shape 
 	program->process.client = process.client;
 	program->pd = ibv_alloc_pd(program->context);
 	program->channel = shape->sleeps ? ibv_create_comp_channel(program->context) : NULL;
+	if (shape->srq_receives)
+		program_srq_open(program);
 	for (struct program_qp *qp = program->qps; qp < program->qps + program->shape.qps; qp++)
-		qp_create(program, qp);
+		program_qp_create(program, qp);
 	timer_init(&program->turn, &world.timers, on_timer, program);
 	timer_kick(&program->turn);
 }
@@ -541,6 +564,8 @@ static void destroy_objects(struct program *program)
 		qp->checker = NULL;
 		deregister_region(qp->mr);
 	}
+	if (program->srq.verbs)
+		program_srq_close(program);
 	for (size_t i = 0; i < ARRAY_SIZE(program->cqs); i++)
 		REQUIRE(!program->cqs[i] || !adopt_ibv_destroy_cq(program->cqs[i]),
 			"a CQ cannot be destroyed");

@@ -14,7 +14,15 @@
 #include "tests/sim/rc.h"
 #include "tests/sim/sockets.h"
 
+#define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
+#define AWAIT(condition)                                                                           \
+	for (usec_t until = world.now + WAIT_LIMIT; !(condition); world_run(2 * MSEC))             \
+	REQUIRE(world.now < until, "line %d: never %s", __LINE__, #condition)
+#define WAIT_LIMIT (30 * SECOND)
+
 #define PROGRAM_QPS 2
+#define RECEIVE_ID ((uint64_t)1 << 63)
+#define SRQ_MESSAGE_MAX 1200
 #define DEPTH CHECKER_DEPTH
 #define ENDLESS UINT_MAX
 #define ACCESS_ALL                                                                                 \
@@ -35,6 +43,7 @@ struct shape {
 	bool sleeps; /* it polls a CQ only after that CQ's event */
 	bool signals_all;
 	bool stays_in_rtr;
+	unsigned int srq_receives; /* its QPs share an SRQ with so many, for numbered messages */
 	unsigned int access;	  /* that its QPs grant */
 	struct checker_plan plan; /* with a `largest` of 0, it sends numbered messages instead */
 	usec_t idle_max;	  /* the longest time between two turns */
@@ -64,7 +73,16 @@ struct program_qp {
 	struct ibv_mr *mr;
 	struct {
 		uint64_t in[DEPTH], out[DEPTH];
+		uint8_t padding[SRQ_MESSAGE_MAX]; /* a message to an SRQ may have several packets */
 	} memory;
+};
+
+struct program_srq {
+	struct ibv_srq *verbs;
+	struct ibv_mr *mr;
+	uint8_t buffers[2 * DEPTH][SRQ_MESSAGE_MAX];
+	bool is_posted[2 * DEPTH];
+	unsigned int wanted, posted, next, limit_events;
 };
 
 struct program {
@@ -77,6 +95,7 @@ struct program {
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cqs[2 * PROGRAM_QPS];
 	struct program_qp qps[PROGRAM_QPS];
+	struct program_srq srq;
 	struct timer turn;
 	bool has_ended;
 };
@@ -102,6 +121,7 @@ void program_take_turn(struct program *program);
 /* Call it before any verb of that program's. */
 void program_enter(struct program *program);
 
+void program_qp_create(struct program *program, struct program_qp *qp);
 /* Takes a QP from RESET to INIT, with new counts. */
 void program_qp_open(struct program_qp *qp);
 /* Connects one end. Returns false if the device refuses. */
@@ -119,9 +139,22 @@ enum ibv_qp_state program_qp_state(struct program_qp *qp);
 /* Whether a signalled send has yet to complete. */
 bool program_qp_awaits_send(const struct program_qp *qp);
 bool program_qp_has_failed(const struct program_qp *qp);
+/* Whether all its numbered messages have been sent and received. */
+bool program_qp_has_delivered(const struct program_qp *qp);
+
+/* program_srq.c */
+void program_srq_open(struct program *program);
+void program_srq_close(struct program *program);
+/* Posts receives until `wanted` are outstanding. */
+void program_srq_refill(struct program *program);
+/* Gives what follows the number in a message to an SRQ. */
+void program_srq_message(struct program_qp *qp, uint64_t number, struct ibv_sge *padding);
+/* Returns false if the receive has succeeded, and is not that message. */
+bool program_srq_take(struct program *program, const struct ibv_wc *wc, uint64_t number);
 
 /* What the layer knows, which a real program cannot see. */
 struct adopted_qp *layer_qp(const struct program_qp *qp);
+const struct adopted_srq *layer_srq(const struct program *program);
 bool layer_is_matched(const struct program_qp *qp);
 /* Whether a QP of the layer's is in service, on the program's own device or on the other. */
 bool layer_is_back_home(const struct program_qp *qp);

@@ -19,6 +19,7 @@
 #define VENDOR_TIMEOUT 129
 
 struct rc_faults rc_faults;
+unsigned int rc_last_wqe_percent = 50;
 struct rc_reordering rc_reordering;
 struct rc_empty_requests rc_empty_requests;
 
@@ -193,11 +194,17 @@ static void flush(struct model_qp *qp)
 	if (!qp->flush_receives || qp->receives.stuck)
 		return;
 	qp->flush_receives = false;
+	if (qp->verbs.srq && qp->current_receive && rc_faults.soft_roce) { /* with no completion */
+		receive_queue(qp)->used--;
+		object_free(qp->current_receive);
+		qp->current_receive = NULL;
+	}
 	while (qp->current_receive ||
 	       (qp->current_receive = list_pop(&qp->receives.works, struct work, node)))
 		finish_receive(qp, failure(qp, qp->current_receive, IBV_WC_WR_FLUSH_ERR));
-	if (qp->verbs.srq && chance(50))
+	if (qp->verbs.srq && !qp->reached_last_wqe && chance(rc_last_wqe_percent))
 		model_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+	qp->reached_last_wqe = true;
 }
 
 static void deliver_late_packet(struct model_qp *responder);

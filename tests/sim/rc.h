@@ -70,6 +70,8 @@ struct queue {
 struct model_srq {
 	struct ibv_srq verbs;
 	struct queue queue;
+	unsigned int users;
+	bool is_left_to_kernel; /* its context was closed while QPs used it */
 };
 
 /* One packet of a request, as it is on the wire. */
@@ -97,7 +99,7 @@ struct model_qp {
 	bool has_late;
 	unsigned int retries;
 	uint32_t psn_error; /* what a query adds to rq_psn */
-	bool flush_receives, moved_to_error;
+	bool flush_receives, moved_to_error, reached_last_wqe;
 	struct list orphan_node;
 	struct timer timer;
 	bool sent_full_size, got_full_size; /* a WRITE of several packets of the whole MTU */
@@ -132,6 +134,8 @@ void rc_use_adapter(const struct adapter *adapter);
 extern unsigned int rc_without_paging;
 /* A bit for each NIC whose device gives a new region the key that its PD freed last. */
 extern unsigned int rc_reuses_keys;
+/* How many in a hundred QPs of an SRQ raise LAST_WQE_REACHED. */
+extern unsigned int rc_last_wqe_percent;
 /* Whether armed CQs raise events. Each channel then has an fd of its own. */
 extern bool rc_cq_events;
 

@@ -31,6 +31,7 @@ enum covered_event {
 	COVERED_RESTARTED_WHILE_AWAY,
 	COVERED_CANNOT_KNOW,
 	COVERED_ENDED_WHILE_RECOVERING,
+	COVERED_MOVED_WITH_SRQ,
 	COVERED_COUNT,
 };
 
@@ -143,6 +144,7 @@ static void note_place(const struct program_qp *qp)
 		return;
 	covered[COVERED_MOVED]++;
 	covered[COVERED_DRAINED] += reason == REASON_DRAINED;
+	covered[COVERED_MOVED_WITH_SRQ] += shape->srq_receives && shape->qps > 1;
 	covered[COVERED_SLEEPER_MOVED] += shape->sleeps;
 	covered[COVERED_MOVED_WITHOUT_PROBE] += !shape->access;
 	covered[COVERED_MOVED_IN_RTR] += shape->stays_in_rtr;
@@ -317,7 +319,7 @@ static void recover(uint64_t seed)
 static void start_programs(void)
 {
 	unsigned int rail = random_below(NICS), qps = 1 + chance(40);
-	struct checker_plan plan = { .largest = chance(75) ? 1200 : 0,
+	struct checker_plan plan = { .largest = chance(60) ? 1200 : 0,
 				     .suits_soft_roce = rc_faults.soft_roce };
 	usec_t idle_max = chance(50) ? 60 * MSEC : 300 * MSEC;
 
@@ -332,6 +334,7 @@ static void start_programs(void)
 		shape.plan = plan;
 		shape.idle_max = idle_max;
 		shape.stays_in_rtr = i && chance(20);
+		shape.srq_receives = !plan.largest && chance(60) ? 3 + random_below(DEPTH - 2) : 0;
 		if (plan.atomics_percent)
 			shape.access = ACCESS_ALL;
 		else if (!plan.largest && chance(70))

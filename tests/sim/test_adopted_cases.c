@@ -9,11 +9,6 @@
 #include "tests/sim/faults.h"
 #include "tests/sim/program.h"
 
-#define CHECK(condition) REQUIRE(condition, "line %d: %s", __LINE__, #condition)
-#define AWAIT(condition)                                                                           \
-	for (usec_t until = world.now + WAIT_LIMIT; !(condition); world_run(2 * MSEC))             \
-	REQUIRE(world.now < until, "line %d: never %s", __LINE__, #condition)
-#define WAIT_LIMIT (30 * SECOND)
 /* Longer than a QP's retries, and than any news takes to reach the other end. */
 #define QUIET_TIME (5 * SECOND)
 #define GIVE_UP_MS 8000
@@ -81,17 +76,11 @@ static void await_match(void)
 	AWAIT(layer_is_matched(ours) && layer_is_matched(theirs));
 }
 
-static bool all_arrived(const struct program_qp *from)
-{
-	return !from->to_send && from->sends.succeeded == from->sends.posted &&
-	       from->peer->receives.succeeded == from->messages_posted;
-}
-
 static void exchange(unsigned int messages)
 {
 	ours->to_send += messages;
 	theirs->to_send += theirs->may_send ? messages : 0;
-	AWAIT(all_arrived(ours) && all_arrived(theirs));
+	AWAIT(program_qp_has_delivered(ours) && program_qp_has_delivered(theirs));
 	CHECK(!program_qp_has_failed(ours) && !program_qp_has_failed(theirs));
 }
 
@@ -242,7 +231,7 @@ static void a_reused_lkey_serves_receives(void)
 	go_to_place();
 	theirs->receives_no_more = true;
 	ours->to_send = DEPTH;
-	AWAIT(all_arrived(ours));
+	AWAIT(program_qp_has_delivered(ours));
 	deregister(theirs, theirs->mr);
 	theirs->mr = register_memory(theirs, &theirs->memory, sizeof(theirs->memory));
 	CHECK(theirs->mr->lkey == key);
@@ -610,7 +599,7 @@ static void copies_give_way_to_the_program(void)
 	set_cable(0, false);
 	ours->to_send = 4;
 	world_run(2 * SECOND);
-	CHECK(!layer_is_away(ours) && !all_arrived(ours));
+	CHECK(!layer_is_away(ours) && !program_qp_has_delivered(ours));
 	set_cable(0, true);
 	exchange(3);
 	CHECK(layer_is_back_home(ours));

@@ -529,9 +529,22 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 	return &srq->verbs;
 }
 
+/* The model takes a limit, and never reports it. */
+int ibv_modify_srq(struct ibv_srq *srq UNUSED, struct ibv_srq_attr *srq_attr UNUSED, int srq_attr_mask)
+{
+	return srq_attr_mask == IBV_SRQ_LIMIT ? 0 : EINVAL;
+}
+
 int ibv_destroy_srq(struct ibv_srq *srq)
 {
-	rc_free_works(&((struct model_srq *)srq)->queue.works);
+	struct model_srq *model = (struct model_srq *)srq;
+
+	if (model->users) {
+		REQUIRE(model_context(srq->context)->outlives_close, "an SRQ was destroyed before its QPs");
+		model->is_left_to_kernel = true;
+		return EBUSY;
+	}
+	rc_free_works(&model->queue.works);
 	model_pd(srq->pd)->users--;
 	object_free(srq);
 	return 0;
@@ -578,6 +591,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 	list_init(&qp->orphan_node);
 	timer_init(&qp->timer, &world.timers, rc_run, qp);
 	model_pd(pd)->users++;
+	if (qp->verbs.srq)
+		((struct model_srq *)qp->verbs.srq)->users++;
 	model_cq(qp->verbs.send_cq)->users++;
 	model_cq(qp->verbs.recv_cq)->users++;
 	return &qp->verbs;
@@ -601,6 +616,8 @@ static void empty_queues(struct model_qp *qp)
 	rc_free_works(&qp->sends.works);
 	rc_free_works(&qp->receives.works);
 	rc_free_works(&qp->finished);
+	if (qp->current_receive && qp->verbs.srq)
+		((struct model_srq *)qp->verbs.srq)->queue.used--;
 	object_free(qp->current_receive);
 	timer_stop(&qp->timer);
 }
@@ -608,6 +625,7 @@ static void empty_queues(struct model_qp *qp)
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	struct model_context *context = model_context(qp->context);
+	struct model_srq *srq = (struct model_srq *)qp->srq;
 	struct model_qp *model = model_qp(qp);
 	int result = result_on(qp->context);
 
@@ -615,6 +633,8 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 		if (!result && context->events[i].element.qp == qp)
 			drop_event(context, i);
 	empty_queues(model);
+	if (srq && !--srq->users && srq->is_left_to_kernel)
+		ibv_destroy_srq(qp->srq);
 	model_cq(qp->send_cq)->users--;
 	model_cq(qp->recv_cq)->users--;
 	table_remove(&qps, &model->entry);
@@ -640,7 +660,7 @@ static void reset(struct model_qp *qp)
 	qp->sends.used = qp->receives.used = qp->unsignalled = qp->retries = 0;
 	qp->mtu = qp->psn_error = 0;
 	qp->sends.stuck = qp->receives.stuck = false;
-	qp->has_late = qp->flush_receives = qp->moved_to_error = false;
+	qp->has_late = qp->flush_receives = qp->moved_to_error = qp->reached_last_wqe = false;
 }
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)

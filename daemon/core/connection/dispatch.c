@@ -17,6 +17,8 @@ static enum conn_event_type library_event(const struct broker_message *message)
 		return EVENT_LIBRARY_ADOPTS;
 	case BROKER_KEY:
 		return EVENT_LIBRARY_KEY;
+	case BROKER_REPLACE:
+		return EVENT_RECONNECT;
 	case BROKER_FAULT:
 		return EVENT_LIBRARY_FAULT;
 	case BROKER_QUIET:

@@ -45,7 +45,7 @@ enum conn_event_type {
 	EVENT_TURN,	  /* the path has room for its request or its handshake */
 	EVENT_REVIEW,	  /* another path may be better now, or its library answers again */
 	EVENT_RAILS_CHANGED,
-	EVENT_RECONNECT, /* from an operator */
+	EVENT_RECONNECT, /* from an operator, or a library */
 
 	/* From the connection's own work. */
 	EVENT_FAILED,	 /* an attempt is over, and so is the generation that it made */

@@ -185,6 +185,18 @@ static bool is_receive_error(const struct replay_queue *queue, enum ibv_wc_statu
 	       (queue->conn->options.adopted && queue->soft_roce && status == IBV_WC_LOC_QP_OP_ERR);
 }
 
+bool replay_queue_count_receive(struct replay_queue *queue, const struct ibv_wc *wc)
+{
+	queue->recv_failed |= wc->status != IBV_WC_SUCCESS;
+	if (wc->status && !is_receive_error(queue, wc->status))
+		return false;
+	if (wc->status)
+		note_request_error(queue, wc);
+	else
+		queue->receives++;
+	return true;
+}
+
 static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool may_deliver)
 {
 	struct ring *ring = &queue->recv;
@@ -193,13 +205,8 @@ static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool ma
 	/* Soft-RoCE reports a bad lkey as an internal error. */
 	if (wc->status == IBV_WC_LOC_QP_OP_ERR && recv_reached_bad_key(request, UINT32_MAX))
 		wc->status = IBV_WC_LOC_PROT_ERR;
-	queue->recv_failed |= wc->status != IBV_WC_SUCCESS;
-	if (wc->status && !is_receive_error(queue, wc->status))
+	if (!replay_queue_count_receive(queue, wc))
 		return false;
-	if (wc->status)
-		note_request_error(queue, wc);
-	else
-		queue->receives++;
 	if (!wc->status && wc->opcode == IBV_WC_RECV && recv_reached_bad_key(request, wc->byte_len))
 		refuse_recv(queue, wc);
 	if (ring->done++ == ring->head && may_deliver && !wc->status) {

@@ -111,6 +111,18 @@ static inline bool is_with_device(const struct ring *ring, uint32_t end)
 	return end - 1 - ring->done < ring->posted - ring->done;
 }
 
+/* An adopted SRQ has the program's own wr_ids, or those of staging buffers. */
+static inline bool wr_id_may_be_shared_receive(uint64_t wr_id)
+{
+	return work_of(wr_id).kind == WORK_STAGING || (!wr_id_is_managed(wr_id) && !wr_id_is_own(wr_id));
+}
+
+/* A number that changes whenever a request completes. */
+static inline uint32_t replay_queue_progress(const struct replay_queue *queue)
+{
+	return queue->send.done + queue->receives;
+}
+
 static inline bool fast_path_is_open(const struct replay_queue *queue)
 {
 	return !list_empty(&queue->fast_path_node);
@@ -149,6 +161,8 @@ void lookup_finish(struct replay_queue *queue);
  * completion, which it does only with `may_deliver`.
  */
 bool replay_queue_complete(struct replay_queue *queue, struct ibv_wc *wc, bool may_deliver);
+/* Counts a receive's completion. Returns false if only the QP's failure has ended it. */
+bool replay_queue_count_receive(struct replay_queue *queue, const struct ibv_wc *wc);
 /* Marks the sends before `end` as done, and any decided ones that directly follow them. */
 void replay_queue_advance(struct replay_queue *queue, uint32_t end);
 /* Gives every outstanding receive the outcome RDMAC_WC_NOT_RUN. */

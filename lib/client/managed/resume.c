@@ -132,7 +132,7 @@ void managed_attach(struct rdmac_lease *generation, unsigned int probe_psns)
 	queue->send_failed = queue->recv_failed = queue->checkpointing = queue->looking_up = false;
 	queue->recv.qp = generation->qp;
 	queue->recv.posted = queue->recv.done;
-	managed->done_at_start = queue->send.done + queue->recv.done;
+	managed->done_at_start = replay_queue_progress(queue);
 	managed->attached_at = system_now();
 	replay_queue_post_recvs(queue);
 	group_unlock(queue->group);
@@ -244,7 +244,7 @@ struct fault managed_finalize(struct rdmac_lease *generation, bool drained)
 		.drained = drained,
 		.psn_trusted = drained && has_psn && generation->info.exact,
 	};
-	if (managed->done_at_start != queue->send.done + queue->recv.done ||
+	if (managed->done_at_start != replay_queue_progress(queue) ||
 	    system_now() >= managed->attached_at + STABLE_AFTER)
 		managed->local_failures = 0;
 	managed->psns_shifted |= has_psn && used_extra_psns(queue, attr.sq_psn);

@@ -34,7 +34,7 @@ executable('lab-checker', 'soak.c', 'checker_report.c', link_with: [lab_say, che
   include_directories: top, dependencies: rdmaclient_dep)
 
 # It links neither librdmaclient nor libibverbs.
-executable('lab-verbs-checker', 'verbs_checker.c', 'verbs_endpoint.c',
+executable('lab-verbs-checker', 'verbs_checker.c', 'verbs_endpoint.c', 'verbs_srq.c',
   'checker_report.c', 'say.c', link_with: checker, include_directories: top,
   dependencies: [verbs_headers, cc.find_library('dl', required: false)])
 

@@ -11,6 +11,7 @@
  *	extended       uses ibv_wr_*() and extended CQs
  *	iova           registers memory at addresses other than its virtual ones
  *	reregister     registers the buffer that the peer reads again, whenever it is returned
+ *	srq            all the QPs share an SRQ; it needs paced, and not iova
  *	pipelined      posts atomics and READs behind any request; bare Soft-RoCE may then hang
  *
  * It also takes lab-checker's paced, no-atomics and single-packets.
@@ -214,6 +215,8 @@ static void take_option(const char *option)
 		options.extended = true;
 	else if (!strcmp(option, "iova"))
 		options.iova = true;
+	else if (!strcmp(option, "srq"))
+		options.srq = true;
 	else if (!strcmp(option, "reregister"))
 		plan.keeps_loan_key = false;
 	else if (!strcmp(option, "pipelined"))

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "say.h"
+#include "verbs_srq.h"
 
 #define PORT 1
 #define GIDS_MAX 16
@@ -31,6 +32,7 @@
 	SYMBOL(ibv_create_cq, "1.1") SYMBOL(ibv_destroy_cq, "1.1") \
 	SYMBOL(ibv_create_qp, "1.1") SYMBOL(ibv_qp_to_qp_ex, "1.6") \
 	SYMBOL(ibv_modify_qp, "1.1") SYMBOL(ibv_destroy_qp, "1.1") \
+	SYMBOL(ibv_create_srq, "1.1") SYMBOL(ibv_destroy_srq, "1.1") \
 	SYMBOL(ibv_wc_status_str, "1.1")
 #define MEMBER(name, version) __typeof__(name) *(name);
 #define LOAD(name, version) verbs.name = need(dlvsym(library, #name, "IBVERBS_" version), #name);
@@ -50,6 +52,8 @@ static struct endpoint_options options;
 static struct ibv_context *context;
 static struct ibv_pd *pd;
 static struct ibv_comp_channel *channel;
+static struct ibv_srq *srq;
+static struct ibv_mr *srq_memory;
 static union ibv_gid gid;
 static int gid_index;
 static struct cq cqs[2 * QPS_MAX];
@@ -97,6 +101,16 @@ static void choose_gid(void)
 		die("the device has no IPv4 address");
 }
 
+static void open_srq(void)
+{
+	struct ibv_srq_init_attr attr = { .attr = { .max_wr = SRQ_BUFFERS, .max_sge = 1 } };
+	size_t size = (size_t)SRQ_BUFFERS * CHECKER_LARGEST;
+
+	srq = need(verbs.ibv_create_srq(pd, &attr), "ibv_create_srq");
+	srq_memory = need(verbs.ibv_reg_mr(pd, need(malloc(size), "malloc"), size, IBV_ACCESS_LOCAL_WRITE), "ibv_reg_mr");
+	srq_start(srq, srq_memory);
+}
+
 void endpoint_open(const struct endpoint_options *chosen)
 {
 	struct ibv_device **devices;
@@ -112,6 +126,8 @@ void endpoint_open(const struct endpoint_options *chosen)
 		die("there is no such device");
 	choose_gid();
 	pd = need(verbs.ibv_alloc_pd(context), "ibv_alloc_pd");
+	if (options.srq)
+		open_srq();
 	if (options.events) {
 		channel = need(verbs.ibv_create_comp_channel(context), "ibv_create_comp_channel");
 		check(fcntl(channel->fd, F_SETFL, O_NONBLOCK), "fcntl");
@@ -120,6 +136,10 @@ void endpoint_open(const struct endpoint_options *chosen)
 
 void endpoint_close(void)
 {
+	if (srq) {
+		check(verbs.ibv_destroy_srq(srq), "ibv_destroy_srq");
+		check(verbs.ibv_dereg_mr(srq_memory), "ibv_dereg_mr");
+	}
 	for (int i = 0; i < cq_count; i++)
 		check(verbs.ibv_destroy_cq(cqs[i].plain), "ibv_destroy_cq");
 	if (channel)
@@ -159,6 +179,7 @@ static struct ibv_qp *create_extended_qp(const struct ibv_qp_init_attr *plain)
 	struct ibv_qp_init_attr_ex attr = {
 		.send_cq = plain->send_cq,
 		.recv_cq = plain->recv_cq,
+		.srq = plain->srq,
 		.cap = plain->cap,
 		.qp_type = plain->qp_type,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
@@ -193,6 +214,7 @@ void endpoint_create_qp(struct endpoint_qp *qp, uint32_t psn)
 	}
 	init.send_cq = send_cq;
 	init.recv_cq = recv_cq;
+	init.srq = srq;
 	qp->qp = need(options.extended ? create_extended_qp(&init) : verbs.ibv_create_qp(pd, &init),
 		      "ibv_create_qp");
 	if (options.extended)
@@ -325,9 +347,10 @@ void endpoint_post_last(struct endpoint_qp *qp)
 
 static int post_recv(void *conn, struct ibv_recv_wr *wr)
 {
+	struct ibv_qp *qp = ((struct endpoint_qp *)conn)->qp;
 	struct ibv_recv_wr *bad;
 
-	return errno = ibv_post_recv(((struct endpoint_qp *)conn)->qp, wr, &bad);
+	return errno = srq ? srq_post(qp->qp_num, wr) : ibv_post_recv(qp, wr, &bad);
 }
 
 static int reg(void *domain, void *start, size_t length, int access, struct checker_region *region)
@@ -452,8 +475,11 @@ bool endpoint_poll(void (*take)(const struct ibv_wc *wc))
 	for (struct cq *cq = cqs; cq < cqs + cq_count; cq++) {
 		int count = !channel || cq->notified ? poll_batch(cq, wc) : 0;
 
-		for (int i = 0; i < count; i++)
+		for (int i = 0; i < count; i++) {
+			if (srq && !wc[i].status && (wc[i].opcode & IBV_WC_RECV))
+				srq_complete(&wc[i]);
 			take(&wc[i]);
+		}
 		cq->notified = count;
 		any |= count;
 	}

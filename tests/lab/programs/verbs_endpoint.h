@@ -8,7 +8,7 @@
 
 struct endpoint_options {
 	const char *device;
-	bool separate_cqs, shared_cqs, events, extended, iova;
+	bool separate_cqs, shared_cqs, events, extended, iova, srq;
 };
 
 /* What one end tells the other about a QP. */

@@ -1,0 +1,176 @@
+/* Implements datagram.h. */
+#include "lib/adopt/datagram.h"
+
+#include <stdlib.h>
+
+#include "lib/adopt/qp.h"
+
+#define MASK_INIT (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)
+
+/* The lock of the QP's CQs guards it. */
+struct datagram_log {
+	struct receive_log receives;
+	struct receive_log sends; /* only the wr_ids of the signalled ones */
+	bool is_stopped, awaits_revival;
+};
+
+static void log_free(struct datagram_log *log)
+{
+	receive_log_release(&log->receives);
+	receive_log_release(&log->sends);
+	free(log);
+}
+
+void datagrams_start(struct adopted_qp *qp)
+{
+	struct datagram_log *log;
+
+	if (qp->verbs->qp_type != IBV_QPT_UD || !qp->context->device->soft_roce || qp->verbs->srq ||
+	    !qp->send_cq || !qp->recv_cq)
+		return;
+	log = calloc(1, sizeof(*log));
+	if (!log)
+		return;
+	if (receive_log_init(&log->receives, qp->cap.max_recv_wr, qp->cap.max_recv_sge) ||
+	    receive_log_init(&log->sends, qp->cap.max_send_wr, 0) ||
+	    cqs_reserve(qp->send_cq, qp->recv_cq, &qp->cap).reason) {
+		log_free(log);
+		return;
+	}
+	cq_lock(qp->send_cq);
+	qp->datagrams = log;
+	cq_unlock(qp->send_cq);
+}
+
+static void complete_all(struct adopted_qp *qp, struct receive_log *log, struct adopted_cq *cq,
+			 struct ibv_wc wc)
+{
+	receive_log_recall_all(log);
+	wc.qp_num = qp->own.qpn;
+	while (log->waiting_count) {
+		wc.wr_id = receive_log_take(log)->wr_id;
+		cq_deliver(cq, &wc);
+	}
+}
+
+/* The flushes that were hidden are due after all. */
+static void give_up(struct adopted_qp *qp)
+{
+	struct ibv_wc flush = { .status = IBV_WC_WR_FLUSH_ERR };
+
+	complete_all(qp, &qp->datagrams->sends, qp->send_cq, flush);
+	complete_all(qp, &qp->datagrams->receives, qp->recv_cq, flush);
+	qp->datagrams->is_stopped = true;
+}
+
+static int post_again(void *queue, struct ibv_recv_wr *wr)
+{
+	const struct adopted_qp *qp = queue;
+	struct ibv_recv_wr *bad;
+
+	return qp->context->ops.post_recv(qp->verbs, wr, &bad);
+}
+
+static bool move_to(struct adopted_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state state, int mask)
+{
+	attr.qp_state = state;
+	return !ibv_modify_qp(qp->verbs, &attr, mask);
+}
+
+void datagrams_revive(struct adopted_qp *qp)
+{
+	struct datagram_log *log = qp->datagrams;
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr = { 0 };
+	bool is_up;
+
+	cq_prepare_events(qp->send_cq);
+	cq_prepare_events(qp->recv_cq);
+	cq_lock(qp->send_cq);
+	if (log->awaits_revival) {
+		is_up = !ibv_query_qp(qp->verbs, &attr, MASK_INIT | IBV_QP_SQ_PSN, &init) &&
+			move_to(qp, attr, IBV_QPS_RESET, IBV_QP_STATE);
+		cq_drain(qp->send_cq);
+		cq_drain(qp->recv_cq);
+		log->awaits_revival = false;
+		if (is_up && move_to(qp, attr, IBV_QPS_INIT, MASK_INIT) &&
+		    move_to(qp, attr, IBV_QPS_RTR, IBV_QP_STATE) &&
+		    move_to(qp, attr, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN)) {
+			complete_all(qp, &log->sends, qp->send_cq, (struct ibv_wc){ .opcode = IBV_WC_SEND });
+			receive_log_recall_all(&log->receives);
+			receive_log_post(&log->receives, 0, post_again, qp);
+		} else {
+			give_up(qp);
+		}
+		cq_set_deliver(qp->send_cq->set);
+	}
+	cq_unlock(qp->send_cq);
+}
+
+void datagrams_stop(struct adopted_qp *qp)
+{
+	if (!qp->datagrams)
+		return;
+	datagrams_revive(qp);
+	cq_lock(qp->send_cq);
+	qp->datagrams->is_stopped = true;
+	cq_unlock(qp->send_cq);
+}
+
+void datagrams_free(struct adopted_qp *qp)
+{
+	if (!qp->datagrams)
+		return;
+	cqs_unreserve(qp->send_cq, qp->recv_cq, &qp->cap);
+	log_free(qp->datagrams);
+}
+
+int datagrams_post_send(const struct adopted_qp *qp, struct ibv_send_wr *wr,
+			struct ibv_send_wr **bad_wr)
+{
+	int error, cancel_state = cancellation_off();
+
+	cq_lock(qp->send_cq);
+	error = qp->context->ops.post_send(qp->verbs, wr, bad_wr);
+	for (; wr && !(error && (!bad_wr || wr == *bad_wr)); wr = wr->next)
+		if (qp->signals_all || (wr->send_flags & IBV_SEND_SIGNALED))
+			receive_log_add_posted(&qp->datagrams->sends,
+					       &(struct ibv_recv_wr){ .wr_id = wr->wr_id }, NULL);
+	cq_unlock(qp->send_cq);
+	cancellation_restore(cancel_state);
+	return error;
+}
+
+int datagrams_post_recv(const struct adopted_qp *qp, struct ibv_recv_wr *wr,
+			struct ibv_recv_wr **bad_wr)
+{
+	int error;
+
+	cq_lock(qp->recv_cq);
+	error = qp->context->ops.post_recv(qp->verbs, wr, bad_wr);
+	receive_log_add_posted(&qp->datagrams->receives, wr, !error ? NULL : bad_wr ? *bad_wr : wr);
+	cq_unlock(qp->recv_cq);
+	return error;
+}
+
+/* A bad lkey gives only flushes too, and the program must see those. */
+static bool is_for_link_down(const struct adopted_qp *qp, const struct ibv_wc *wc)
+{
+	return (wc->status == IBV_WC_WR_FLUSH_ERR || wc->status == IBV_WC_LOC_QP_OP_ERR) &&
+	       qp->context->has_matched && !device_has_active_port(qp->context->device);
+}
+
+bool datagrams_take_completion(struct adopted_qp *qp, const struct ibv_wc *wc)
+{
+	struct datagram_log *log = qp->datagrams;
+
+	if (!wc->status) {
+		receive_log_complete(wc->opcode & IBV_WC_RECV ? &log->receives : &log->sends, wc->wr_id);
+	} else if (!log->is_stopped && !log->awaits_revival) {
+		log->awaits_revival = is_for_link_down(qp, wc);
+		log->is_stopped = !log->awaits_revival;
+		if (log->awaits_revival)
+			qp_report_soon(qp);
+	}
+	return !wc->status || !log->awaits_revival;
+}

@@ -1,0 +1,32 @@
+/*
+ * Keeps a UD QP alive through a link-down on Soft-RoCE. An adapter drops a datagram that it cannot
+ * send, and reports success. Soft-RoCE moves the QP to ERR instead, which would end a program such
+ * as UCX although its RC QPs have been healed.
+ *
+ * So the layer logs such a QP's receives and signalled sends. If the QP is flushed while its port is
+ * down, the layer hides the flushes, resets the QP and brings it up again under the same number. The
+ * sends succeed, as lost datagrams do, and the receives are posted again.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+struct adopted_qp;
+struct datagram_log;
+
+/* The caller of these holds the client's lock. */
+/* Sets qp->datagrams if the QP can be revived. */
+void datagrams_start(struct adopted_qp *qp);
+/* The program is about to end the QP itself. */
+void datagrams_stop(struct adopted_qp *qp);
+void datagrams_free(struct adopted_qp *qp);
+void datagrams_revive(struct adopted_qp *qp);
+
+/* With no lock. */
+int datagrams_post_send(const struct adopted_qp *qp, struct ibv_send_wr *wr,
+			struct ibv_send_wr **bad_wr);
+int datagrams_post_recv(const struct adopted_qp *qp, struct ibv_recv_wr *wr,
+			struct ibv_recv_wr **bad_wr);
+/* With the lock of the QP's CQs. Returns whether the program gets the completion. */
+bool datagrams_take_completion(struct adopted_qp *qp, const struct ibv_wc *wc);

@@ -1,0 +1,261 @@
+/*
+ * Choosing the real SRQ for each generation, retiring the one on the program's device, and ending
+ * the staging once every QP is back.
+ *
+ * The QPs on a retiring SRQ may be working. So their daemon is asked to replace them, which it does
+ * when that loses nothing. Those that are left after ASK_LIMIT are ended here.
+ */
+#include "lib/adopt/qp.h"
+#include "lib/base/system.h"
+#include "lib/client/watch.h"
+
+#define ASK_LIMIT (2 * SECOND)
+#define RETIRING_INTERVAL (2 * MSEC)
+#define STAGING_INTERVAL (250 * MSEC)
+
+static void review_in(struct adopted_srq *srq, usec_t delay)
+{
+	watch_deadline(process.client, &srq->timer, system_now() + delay);
+}
+
+/* Whether the program's own QP is on that SRQ, and the layer has no way to replace it. */
+static bool is_unmatched_on(const struct adopted_qp *qp, const struct real_srq *real)
+{
+	return qp->own.srq == real && !qp->was_replaced && !qp_can_heal(qp);
+}
+
+static bool has_ended(const struct adopted_qp *qp)
+{
+	return qp->is_dying || qp->attr.qp_state == IBV_QPS_ERR || qp->error || 
+(qp->is_connected && fault_peer_has_left(&qp->obstacle));
+}
+
+static bool can_replace_all(const struct adopted_srq *srq)
+{
+	list_each(qp, &srq->qps, struct adopted_qp, srq_node)
+		if (is_unmatched_on(qp, srq->home) && !has_ended(qp))
+			return false;
+	return !srq->qps_in_creation;
+}
+
+/* Calls `visit` for each generation that is on that SRQ and is not drained. Returns their number. */
+static unsigned int visit_users(const struct real_srq *real, void (*visit)(struct rdmac_lease *generation))
+{
+	unsigned int count = 0;
+
+	list_each(qp, &real->srq->qps, struct adopted_qp, srq_node) {
+		struct rdmac_lease *found = qp->own.srq == real && qp->own.generation &&
+						    !qp->own.generation->drained
+					    ? qp->own.generation
+					    : NULL;
+
+		/* The newest, because ending one may destroy the others. */
+		list_each(member, &qp->generations, struct cq_member, node)
+			if (member->srq == real && !member->generation->drained)
+				found = member->generation;
+		count += found != NULL;
+		if (found && visit && found->stage < STAGE_OVER)
+			visit(found);
+	}
+	return count;
+}
+
+static int begin_retiring(struct adopted_srq *srq, bool with_staging)
+{
+	struct real_srq *next;
+
+	if (!srq->is_logged || !can_replace_all(srq))
+		return -EOPNOTSUPP;
+	next = real_srq_new_at_home(srq, with_staging);
+	if (!next)
+		return verbs_errno();
+	lock_current(&srq->lock);
+	srq->retiring = srq->home;
+	srq->home = next;
+	pthread_mutex_unlock(srq->lock);
+	srq->retiring_since = system_now();
+	srq->has_asked = srq->needs_grace = false;
+	list_each(qp, &srq->qps, struct adopted_qp, srq_node)
+		if (is_unmatched_on(qp, srq->retiring)) {
+			if (!qp->is_dying)
+				qp_move_to_error(qp->verbs);
+			srq->needs_grace = true;
+		}
+	review_in(srq, 0);
+	return 0;
+}
+
+/* If that is not possible now, the SRQ only has fewer receives than the program believes. */
+static void recover_lost_receives(struct adopted_srq *srq)
+{
+	if (!srq->retiring && srq->home->maybe_lost &&
+	    (srq->home->had_fault || !visit_users(srq->home, NULL)))
+		begin_retiring(srq, !srq->direct);
+}
+
+static struct real_srq *find_away(const struct adopted_srq *srq, const struct domain_pd *away)
+{
+	list_each(real, &srq->reals, struct real_srq, node)
+		if (real->away == away && !real->maybe_lost)
+			return real;
+	return NULL;
+}
+
+static int prepare_home_for_staging(struct adopted_srq *srq)
+{
+	if (srq->direct == srq->home)
+		return begin_retiring(srq, true);
+	return srq->home->staging.mr ? 0 : real_srq_add_staging(srq->home);
+}
+
+static int reserve_away(struct adopted_srq *srq, struct domain_pd *away, struct real_srq **real)
+{
+	bool can_stage;
+	int error;
+
+	*real = find_away(srq, away);
+	if (*real)
+		return 0;
+	lock_current(&srq->lock);
+	can_stage = srq_can_stage(srq);
+	pthread_mutex_unlock(srq->lock);
+	if (!can_stage || (srq->direct == srq->home && !can_replace_all(srq)))
+		return -EOPNOTSUPP;
+	*real = real_srq_new_away(srq, away);
+	error = *real ? prepare_home_for_staging(srq) : verbs_errno();
+	if (error)
+		return error;
+	lock_current(&srq->lock);
+	srq_refill(srq);
+	pthread_mutex_unlock(srq->lock);
+	return 0;
+}
+
+int srq_reserve(struct adopted_srq *srq, struct rdmac_lease *generation,
+		struct ibv_qp_init_attr *attr)
+{
+	struct real_srq *real = NULL;
+	int error = 0;
+
+	if (generation_is_at_home(generation))
+		recover_lost_receives(srq);
+	else
+		error = reserve_away(srq, generation->pd, &real);
+	attr->srq = (real ? real : srq->home)->verbs;
+	attr->cap.max_recv_wr = attr->cap.max_recv_sge = 0;
+	return error;
+}
+
+struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs)
+{
+	list_each(real, &srq->reals, struct real_srq, node)
+		if (real->verbs == verbs) {
+			real->users++;
+			return real;
+		}
+	return NULL;
+}
+
+/* A planned ending does not cause another, or one would spread from host to host. */
+void srq_note_ending(struct real_srq *real, const struct rdmac_lease *generation)
+{
+	if (!generation->pd->device->soft_roce)
+		return;
+	lock_current(&real->srq->lock);
+	real->maybe_lost++;
+	real->had_fault |= generation->fault.reason && !fault_is_planned(&generation->fault) &&
+			   generation->fault.reason != REASON_INTERRUPTED &&
+			   generation->conn->state != RDMAC_CLOSED;
+	srq_refill(real->srq);
+	pthread_mutex_unlock(real->srq->lock);
+}
+
+void srq_leave(struct adopted_srq *srq, struct real_srq *real)
+{
+	if (real)
+		real->users--;
+	list_each(each, &srq->reals, struct real_srq, node)
+		real_srq_collect(each);
+}
+
+static void end_now(struct rdmac_lease *generation)
+{
+	conn_note_error(generation, FAULT(REASON_REQUESTED));
+}
+
+static void ask_to_replace(struct rdmac_lease *generation)
+{
+	if (generation->stage == STAGE_READY)
+		conn_send(generation->conn, (struct broker_message){ .type = BROKER_REPLACE });
+	else
+		end_now(generation);
+}
+
+static void finish_retiring(struct adopted_srq *srq)
+{
+	struct real_srq *retired = srq->retiring;
+
+	group_lock(srq->set->group);
+	cq_set_collect(srq->set->group);
+	retired->is_retired = true;
+	srq->retiring = NULL;
+	srq->direct = srq->home->staging.mr ? NULL : srq->home;
+	receive_log_recall_all(&srq->log);
+	srq_refill(srq);
+	cq_set_deliver(srq->set);
+	group_unlock(srq->set->group);
+	real_srq_drop_staging(retired);
+	real_srq_collect(retired);
+}
+
+static void continue_retiring(struct adopted_srq *srq)
+{
+	usec_t elapsed = system_now() - srq->retiring_since;
+
+	if (!srq->has_asked || elapsed >= ASK_LIMIT)
+		visit_users(srq->retiring, srq->has_asked ? end_now : ask_to_replace);
+	srq->has_asked = true;
+	if (!visit_users(srq->retiring, NULL) && (!srq->needs_grace || elapsed >= LAST_WQE_GRACE))
+		finish_retiring(srq);
+}
+
+/* A QP that is recovering may be about to try another device again. */
+static bool all_are_home(const struct adopted_srq *srq)
+{
+	list_each(real, &srq->reals, struct real_srq, node)
+		if (real->away)
+			return false;
+	list_each(qp, &srq->qps, struct adopted_qp, srq_node)
+		if (qp->recorder && qp->recorder->state == RDMAC_RECOVERING)
+			return false;
+	return true;
+}
+
+/* Returns whether the last staging buffer has been used. */
+static bool end_staging(struct adopted_srq *srq)
+{
+	bool is_over;
+
+	lock_current(&srq->lock);
+	if (!srq->direct && list_empty(&srq->held) && all_are_home(srq)) {
+		srq->direct = srq->home;
+		srq_refill(srq);
+	}
+	is_over = srq->direct && !staging_posted(&srq->home->staging);
+	pthread_mutex_unlock(srq->lock);
+	if (is_over)
+		real_srq_drop_staging(srq->home);
+	return is_over;
+}
+
+void srq_on_timer(void *owner)
+{
+	struct adopted_srq *srq = owner;
+
+	if (srq->retiring)
+		continue_retiring(srq);
+	if (srq->retiring)
+		review_in(srq, RETIRING_INTERVAL);
+	else if (!end_staging(srq))
+		review_in(srq, STAGING_INTERVAL);
+}

@@ -1,0 +1,304 @@
+/*
+ * Scripted cases for a server with one SRQ, and a client on each of two other hosts. The seed chooses
+ * the adapter, the layout of the CQs, and whether the devices raise LAST_WQE_REACHED.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/sim/faults.h"
+#include "tests/sim/program.h"
+
+static struct program server, clients[2];
+static struct program_qp *const first = &server.qps[0], *const second = &server.qps[1];
+
+static void begin(uint64_t seed)
+{
+	unsigned int profile = seed % (ADAPTER_COUNT + 2);
+	struct shape shape;
+
+	world_begin(seed);
+	rc_use_adapter(profile < ADAPTER_COUNT ? &adapters[profile] : NULL);
+	devices_run_selftest(PSN_EXACT);
+	rc_faults.soft_roce = profile == ADAPTER_COUNT;
+	rc_last_wqe_percent = seed % 3 ? 100 : 0;
+	memset(rc_memlock, 0, sizeof(rc_memlock));
+	world.after_step = check_daemons;
+	for (int i = 0; i < HOSTS; i++)
+		daemon_start(&world.hosts[i]);
+	shape = shape_at_random();
+	shape.qps = 2;
+	shape.srq_receives = chance(50) ? DEPTH : 1 + random_below(DEPTH);
+	program_start(&server, world.hosts[1].nics, &shape);
+	for (size_t i = 0; i < 2; i++) {
+		shape = shape_at_random();
+		program_start(&clients[i], world.hosts[2 * i].nics, &shape);
+	}
+}
+
+static void end(void)
+{
+	program_end(&server, random_below(DEPARTURES));
+	program_end(&clients[0], random_below(DEPARTURES));
+	program_end(&clients[1], random_below(DEPARTURES));
+	world_end();
+}
+
+static void connect_client(struct program_qp *qp)
+{
+	struct program_qp *peer = clients[qp - first].qps;
+
+	CHECK(program_qp_connect(qp, peer) && program_qp_connect(peer, qp));
+}
+
+static void match(struct program_qp *qp)
+{
+	connect_client(qp);
+	AWAIT(layer_is_matched(qp) && layer_is_matched(qp->peer));
+}
+
+static void exchange(struct program_qp *qp, unsigned int messages)
+{
+	qp->to_send += messages;
+	qp->peer->to_send += messages;
+	AWAIT(program_qp_has_delivered(qp) && program_qp_has_delivered(qp->peer));
+	CHECK(!program_qp_has_failed(qp) && !program_qp_has_failed(qp->peer));
+}
+
+static void exchange_on_both(unsigned int messages)
+{
+	second->to_send += messages;
+	second->peer->to_send += messages;
+	exchange(first, messages);
+	exchange(second, 0);
+}
+
+static void cut_first_client(bool cut)
+{
+	clients[0].nic->silent = cut;
+}
+
+static void move_first_away(void)
+{
+	cut_first_client(true);
+	exchange(first, DEPTH + 3);
+	AWAIT(layer_is_away(first));
+}
+
+static void match_both_and_move_one(void)
+{
+	match(first);
+	match(second);
+	exchange_on_both(3);
+	second->peer->to_send = 4 * DEPTH;
+	move_first_away();
+	exchange_on_both(2 * DEPTH);
+	CHECK(layer_is_back_home(second) && !first->async_events && !second->async_events);
+}
+
+static void return_to_direct_receives(void)
+{
+	cut_first_client(false);
+	AWAIT(layer_is_back_home(first) && layer_srq(&server)->direct);
+	exchange_on_both(2 * DEPTH);
+	if (!rc_faults.soft_roce)
+		AWAIT(!layer_srq(&server)->home->staging.mr);
+}
+
+static void one_client_moves_and_returns_twice(void)
+{
+	match_both_and_move_one();
+	return_to_direct_receives();
+	move_first_away();
+	exchange_on_both(2 * DEPTH);
+	return_to_direct_receives();
+}
+
+static void the_servers_own_link_goes_down(void)
+{
+	match(first);
+	match(second);
+	first->peer->to_send = second->peer->to_send = 3 * DEPTH;
+	world_run(random_below(20 * MSEC));
+	server.nic->up = false;
+	host_changed(server.nic->host);
+	exchange_on_both(2 * DEPTH);
+	CHECK(layer_is_away(first) && layer_is_away(second));
+}
+
+/* Both devices accept a message for the one receive, so one message has to be held. */
+static void a_last_receive_serves_either_device(void)
+{
+	match_both_and_move_one();
+	server.srq.wanted = 1;
+	exchange_on_both(DEPTH);
+	for (int i = 0; i < 3; i++) {
+		exchange(first, 1);
+		exchange(second, 1);
+	}
+	server.srq.wanted = 0;
+	first->peer->to_send = second->peer->to_send = 1;
+	AWAIT(!server.srq.posted);
+	world_run(SECOND);
+	server.srq.wanted = 1;
+	exchange_on_both(0);
+}
+
+static void an_unconnected_qp_keeps_the_others_on_their_device(void)
+{
+	match(first);
+	world_run(SECOND);
+	cut_first_client(true);
+	first->peer->to_send = 3;
+	world_run(5 * SECOND);
+	CHECK(!layer_is_away(first) && srq_is_original(layer_srq(&server)));
+	match(second);
+	exchange_on_both(DEPTH);
+	CHECK(layer_is_away(first));
+}
+
+static void a_qp_whose_client_has_left_keeps_nobody_back(void)
+{
+	match(first);
+	match(second);
+	program_end(&clients[1], DEPARTURE_KILL);
+	AWAIT(!layer_is_matched(second));
+	move_first_away();
+}
+
+/* The QPs that the program creates from then on must not get the old SRQ's receives. */
+static void a_new_qp_joins_an_srq_that_has_moved(void)
+{
+	match(first);
+	program_qp_destroy(second);
+	move_first_away();
+	program_qp_create(&server, second);
+	daemon_kill(clients[1].process.host);
+	connect_client(second);
+	exchange_on_both(2 * DEPTH);
+	CHECK(!layer_is_matched(second));
+	return_to_direct_receives();
+}
+
+static void a_qp_on_a_retired_srq_cannot_be_reused(void)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
+
+	match_both_and_move_one();
+	program_qp_move(second, IBV_QPS_RESET);
+	CHECK(adopt_ibv_modify_qp(second->verbs, &attr, IBV_QP_STATE | IBV_QP_PORT) == EINVAL);
+	CHECK(adopt_ibv_destroy_srq(server.srq.verbs) == EBUSY);
+	exchange(first, DEPTH);
+}
+
+static void a_sibling_whose_daemon_is_down_delays_the_move_and_no_more(void)
+{
+	match(first);
+	match(second);
+	daemon_kill(clients[1].process.host);
+	move_first_away();
+	daemon_start(clients[1].process.host);
+	exchange_on_both(DEPTH);
+}
+
+static void last_wqe_reached_comes_at_the_teardown(void)
+{
+	rc_last_wqe_percent = 100;
+	match_both_and_move_one();
+	for (struct program_qp *qp = first; qp <= second; qp++)
+		program_qp_move(qp, IBV_QPS_ERR);
+	AWAIT(first->async_events && second->async_events);
+	world_run(SECOND);
+	CHECK(first->async_events == 1 && second->async_events == 1);
+}
+
+static void the_limit_is_reported_after_a_move(void)
+{
+	rc_last_wqe_percent = 100;
+	server.srq.wanted = DEPTH;
+	program_srq_refill(&server);
+	CHECK(!adopt_ibv_modify_srq(server.srq.verbs, &(struct ibv_srq_attr){ .srq_limit = 4 },
+				    IBV_SRQ_LIMIT));
+	match(first);
+	match(second);
+	cut_first_client(true);
+	exchange(first, 1);
+	server.srq.wanted = 0;
+	exchange(first, server.srq.posted - 4);
+	world_run(SECOND);
+	CHECK(layer_is_away(first) && !server.srq.limit_events);
+	exchange(first, 3);
+	world_run(SECOND);
+	CHECK(server.srq.limit_events == 1);
+}
+
+static void without_room_for_staging_the_qps_wait_for_their_rail(void)
+{
+	struct rc_memlock *memlock = &rc_memlock[server.process.host->index];
+
+	match(first);
+	match(second);
+	move_first_away();
+	return_to_direct_receives();
+	world_run(SECOND);
+	memlock->limit = memlock->used + SRQ_MESSAGE_MAX;
+	cut_first_client(true);
+	first->peer->to_send = 3;
+	AWAIT(memlock->refusals);
+	exchange(second, DEPTH);
+	cut_first_client(false);
+	exchange_on_both(DEPTH);
+}
+
+/* Soft-RoCE drops the receive that a message was going into, so the SRQ would run dry. */
+static void cuts_within_messages_lose_no_receives(void)
+{
+	match(first);
+	match(second);
+	server.process.host->nics[1].silent = true;
+	server.srq.wanted = 1;
+	exchange(first, DEPTH);
+	for (int round = 0; round < 6; round++) {
+		uint32_t generation = layer_qp(first)->recorder->generation;
+
+		rc_faults.packets_left = 1 + random_below(5);
+		first->peer->to_send = 4;
+		AWAIT(layer_qp(first)->recorder->state == RDMAC_RECOVERING ||
+		      layer_qp(first)->recorder->generation != generation ||
+		      program_qp_has_delivered(first->peer));
+		rc_faults.packets_left = -1;
+		exchange_on_both(1);
+	}
+}
+
+static void (*const cases[])(void) = {
+	one_client_moves_and_returns_twice,
+	the_servers_own_link_goes_down,
+	a_last_receive_serves_either_device,
+	an_unconnected_qp_keeps_the_others_on_their_device,
+	a_qp_whose_client_has_left_keeps_nobody_back,
+	a_new_qp_joins_an_srq_that_has_moved,
+	a_qp_on_a_retired_srq_cannot_be_reused,
+	a_sibling_whose_daemon_is_down_delays_the_move_and_no_more,
+	last_wqe_reached_comes_at_the_teardown,
+	the_limit_is_reported_after_a_move,
+	without_room_for_staging_the_qps_wait_for_their_rail,
+	cuts_within_messages_lose_no_receives,
+};
+
+static void run(uint64_t seed)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		begin(seed);
+		trace("case %zu, with the habits of %s", i, rc_adapter.name);
+		cases[i]();
+		end();
+	}
+}
+
+int main(int argc, char **argv)
+{
+	programs_prepare();
+	run_seeds(argc, argv, run);
+	puts("ok - QPs of an SRQ move apart and together, and share its receives");
+	return 0;
+}
