@@ -109,7 +109,8 @@ static bool is_hidden(const struct adopted_context *context, const struct ibv_as
 }
 
 /* The program may have seen the fd readable, so waiting for another event could block it. */
-static void replace(struct adopted_context *context, uint32_t own_qpn, struct ibv_async_event *event)
+static void replace(struct adopted_context *context, uint32_t own_qpn,
+		    struct ibv_async_event *event)
 {
 	int port = event->event_type == IBV_EVENT_PORT_ERR ? event->element.port_num : 1;
 

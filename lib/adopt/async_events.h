@@ -1,7 +1,7 @@
 /*
  * The program reads its own context's asynchronous events, and the layer sees each on its way. It
- * hides some, and raises two kinds that the device no longer can: LAST_WQE_REACHED for a QP that has
- * been replaced, and SRQ_LIMIT_REACHED for an SRQ that has.
+ * hides some, and raises two kinds that the device no longer can: LAST_WQE_REACHED for a QP that
+ * has been replaced, and SRQ_LIMIT_REACHED for an SRQ that has.
  */
 #pragma once
 
@@ -44,5 +44,6 @@ void raised_events_ring(void);
  * An event has been hidden, which was the QP `qpn`'s if that is not 0. Returns whether a raised one
  * has taken its place.
  */
-bool raised_event_take(struct adopted_context *context, uint32_t qpn, struct ibv_async_event *event);
+bool raised_event_take(struct adopted_context *context, uint32_t qpn,
+		       struct ibv_async_event *event);
 void event_doorbell_free(struct event_doorbell *doorbell);

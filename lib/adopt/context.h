@@ -33,7 +33,7 @@ struct adopted_process {
 	struct list contexts;
 	struct list reports; /* QPs whose news waits for the client's lock; see qp_report_soon() */
 	struct list sets_with_outcomes; /* see cq_set_on_outcomes() */
-	struct list raised_events; /* see raised_event_raise_soon() */
+	struct list raised_events;	/* see raised_event_raise_soon() */
 	usec_t next_thread_check;	/* see last_thread.c */
 	int32_t give_up_ms;
 	bool memlock_is_short; /* the program has needed the memory that copies took */

@@ -33,7 +33,7 @@ struct cq_member {
 struct cq_set {
 	struct rdmac_group *group;
 	struct list node, cqs;	       /* `node` is for process.sets_with_outcomes */
-	unsigned int srqs; /* that use its lock */
+	unsigned int srqs;	       /* that use its lock */
 	unsigned int generations_away; /* whose CQs are the group's */
 	bool is_watched;	       /* the agent takes the events of those CQs */
 	bool needs_doorbells;

@@ -71,7 +71,8 @@ static int post_again(void *queue, struct ibv_recv_wr *wr)
 	return qp->context->ops.post_recv(qp->verbs, wr, &bad);
 }
 
-static bool move_to(struct adopted_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state state, int mask)
+static bool move_to(struct adopted_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state state,
+		    int mask)
 {
 	attr.qp_state = state;
 	return !ibv_modify_qp(qp->verbs, &attr, mask);
@@ -96,7 +97,8 @@ void datagrams_revive(struct adopted_qp *qp)
 		if (is_up && move_to(qp, attr, IBV_QPS_INIT, MASK_INIT) &&
 		    move_to(qp, attr, IBV_QPS_RTR, IBV_QP_STATE) &&
 		    move_to(qp, attr, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN)) {
-			complete_all(qp, &log->sends, qp->send_cq, (struct ibv_wc){ .opcode = IBV_WC_SEND });
+			complete_all(qp, &log->sends, qp->send_cq,
+				     (struct ibv_wc){ .opcode = IBV_WC_SEND });
 			receive_log_recall_all(&log->receives);
 			receive_log_post(&log->receives, 0, post_again, qp);
 		} else {
@@ -125,6 +127,20 @@ void datagrams_free(struct adopted_qp *qp)
 	log_free(qp->datagrams);
 }
 
+/* A bad lkey gives only flushes too, and the program must see those. */
+static bool has_good_memory(const struct adopted_qp *qp, const struct ibv_send_wr *wr)
+{
+	struct adopted_pd *pd = object_find(qp->verbs->pd);
+	struct region region;
+
+	for (int i = 0; i < wr->num_sge && !(wr->send_flags & IBV_SEND_INLINE); i++)
+		if (wr->sg_list[i].length &&
+		    !(pd && pd_find_region(pd, wr->sg_list[i].lkey, &region) &&
+		      region_covers(&region, &wr->sg_list[i], 0)))
+			return false;
+	return true;
+}
+
 int datagrams_post_send(const struct adopted_qp *qp, struct ibv_send_wr *wr,
 			struct ibv_send_wr **bad_wr)
 {
@@ -132,10 +148,12 @@ int datagrams_post_send(const struct adopted_qp *qp, struct ibv_send_wr *wr,
 
 	cq_lock(qp->send_cq);
 	error = qp->context->ops.post_send(qp->verbs, wr, bad_wr);
-	for (; wr && !(error && (!bad_wr || wr == *bad_wr)); wr = wr->next)
+	for (; wr && !(error && (!bad_wr || wr == *bad_wr)); wr = wr->next) {
+		qp->datagrams->is_stopped |= !has_good_memory(qp, wr);
 		if (qp->signals_all || (wr->send_flags & IBV_SEND_SIGNALED))
 			receive_log_add_posted(&qp->datagrams->sends,
 					       &(struct ibv_recv_wr){ .wr_id = wr->wr_id }, NULL);
+	}
 	cq_unlock(qp->send_cq);
 	cancellation_restore(cancel_state);
 	return error;
@@ -153,21 +171,15 @@ int datagrams_post_recv(const struct adopted_qp *qp, struct ibv_recv_wr *wr,
 	return error;
 }
 
-/* A bad lkey gives only flushes too, and the program must see those. */
-static bool is_for_link_down(const struct adopted_qp *qp, const struct ibv_wc *wc)
-{
-	return (wc->status == IBV_WC_WR_FLUSH_ERR || wc->status == IBV_WC_LOC_QP_OP_ERR) &&
-	       qp->context->has_matched && !device_has_active_port(qp->context->device);
-}
-
 bool datagrams_take_completion(struct adopted_qp *qp, const struct ibv_wc *wc)
 {
 	struct datagram_log *log = qp->datagrams;
 
 	if (!wc->status) {
-		receive_log_complete(wc->opcode & IBV_WC_RECV ? &log->receives : &log->sends, wc->wr_id);
+		receive_log_complete(wc->opcode & IBV_WC_RECV ? &log->receives : &log->sends,
+				     wc->wr_id);
 	} else if (!log->is_stopped && !log->awaits_revival) {
-		log->awaits_revival = is_for_link_down(qp, wc);
+		log->awaits_revival = wc->status == IBV_WC_WR_FLUSH_ERR && qp->context->has_matched;
 		log->is_stopped = !log->awaits_revival;
 		if (log->awaits_revival)
 			qp_report_soon(qp);

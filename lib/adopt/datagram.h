@@ -3,9 +3,10 @@
  * send, and reports success. Soft-RoCE moves the QP to ERR instead, which would end a program such
  * as UCX although its RC QPs have been healed.
  *
- * So the layer logs such a QP's receives and signalled sends. If the QP is flushed while its port is
- * down, the layer hides the flushes, resets the QP and brings it up again under the same number. The
- * sends succeed, as lost datagrams do, and the receives are posted again.
+ * So the layer logs such a QP's receives and signalled sends. If the QP is flushed through no fault
+ * of the program's, and an RC QP beside it has been matched, the layer hides the flushes. It resets
+ * the QP, and brings it up again under the same number. The sends succeed, as lost datagrams do,
+ * and the receives are posted again.
  */
 #pragma once
 

@@ -104,7 +104,8 @@ int qp_join_generation(struct rdmac_lease *generation)
 	*member = (struct cq_member){ .qp = qp,
 				      .qpn = generation->info.qpn,
 				      .generation = generation,
-				      .srq = qp->srq ? srq_join(qp->srq, generation->qp->srq) : NULL };
+				      .srq = qp->srq ? srq_join(qp->srq, generation->qp->srq)
+						     : NULL };
 	generation->context = member;
 	list_init(&member->node);
 	list_append(&qp->generations, &member->node);

@@ -37,7 +37,8 @@ static void count_as_user(const struct adopted_qp *qp, int by)
 
 /* Without memory the QP stays unknown, and works as it would without the layer. */
 static struct adopted_qp *qp_add(struct adopted_context *context, struct ibv_qp *verbs,
-				 const struct ibv_qp_cap *cap, bool signals_all, struct real_srq *srq)
+				 const struct ibv_qp_cap *cap, bool signals_all,
+				 struct real_srq *srq)
 {
 	struct adopted_qp *qp = calloc(1, sizeof(*qp));
 
@@ -52,7 +53,9 @@ static struct adopted_qp *qp_add(struct adopted_context *context, struct ibv_qp 
 	qp->cap = *cap;
 	if (srq)
 		qp->cap.max_recv_wr = 0;
-	raised_event_init(&qp->last_wqe, context, (struct ibv_async_event){ .element.qp = verbs, .event_type = IBV_EVENT_QP_LAST_WQE_REACHED });
+	raised_event_init(&qp->last_wqe, context,
+			  (struct ibv_async_event){ .element.qp = verbs,
+						    .event_type = IBV_EVENT_QP_LAST_WQE_REACHED });
 	qp->signals_all = signals_all;
 	list_init(&qp->node);
 	list_init(&qp->pd_node);
@@ -74,9 +77,11 @@ static struct adopted_qp *qp_add(struct adopted_context *context, struct ibv_qp 
 	return qp;
 }
 
-/* `made` is NULL if the provider has failed. Returns NULL, with errno unchanged, if the QP is unknown. */
+/* `made` is NULL if the provider has failed. Returns NULL, with errno unchanged, if the QP is
+ * unknown. */
 static struct adopted_qp *take_new_qp(struct adopted_context *context, struct ibv_qp *made,
-	const struct ibv_qp_cap *cap, bool signals_all, struct real_srq *srq)
+				      const struct ibv_qp_cap *cap, bool signals_all,
+				      struct real_srq *srq)
 {
 	int saved_errno = errno;
 	struct adopted_qp *qp = made ? qp_add(context, made, cap, signals_all, srq) : NULL;

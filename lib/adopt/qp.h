@@ -43,7 +43,7 @@ struct adopted_qp {
 	struct adopted_context *context;
 	struct adopted_pd *pd;
 	struct adopted_cq *send_cq, *recv_cq; /* NULL if the layer does not know it */
-	struct adopted_srq *srq; /* NULL unless the layer follows its receives there */
+	struct adopted_srq *srq;	      /* NULL unless the layer follows its receives there */
 	struct datagram_log *datagrams;
 	struct cq_member own;
 	struct extended_qp *extended;
@@ -56,7 +56,7 @@ struct adopted_qp {
 	struct list generations; /* a cq_member for each but the program's own QP */
 	struct ibv_qp_attr attr; /* all that the program has set */
 	bool is_connected;	 /* it is RC, and the program has it in RTR or RTS */
-	bool is_dying; /* `verbs` is being destroyed, and must not be touched */
+	bool is_dying;		 /* `verbs` is being destroyed, and must not be touched */
 	bool was_replaced; /* the layer has ended the program's own QP, since its last RESET */
 	struct raised_event last_wqe;
 	struct qp_claim claim;

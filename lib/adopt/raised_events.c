@@ -1,6 +1,6 @@
 /*
- * Raises an asynchronous event on the program's context. The program may be asleep on the fd, so the
- * layer causes a real event of its own, and hands the raised one over in its place.
+ * Raises an asynchronous event on the program's context. The program may be asleep on the fd, so
+ * the layer causes a real event of its own, and hands the raised one over in its place.
  */
 #include "lib/adopt/qp.h"
 
@@ -34,13 +34,14 @@ static bool doorbell_open(struct adopted_context *context)
 	if (doorbell->cq && !doorbell->srq)
 		doorbell->srq = ibv_create_srq(pd, &srq);
 	if (doorbell->srq && !doorbell->qp)
-		doorbell->qp = ibv_create_qp(pd, &(struct ibv_qp_init_attr){
-							 .qp_context = OWN_QP_CONTEXT,
-							 .send_cq = doorbell->cq,
-							 .recv_cq = doorbell->cq,
-							 .srq = doorbell->srq,
-							 .cap = { .max_send_wr = 1, .max_send_sge = 1 },
-							 .qp_type = IBV_QPT_RC });
+		doorbell->qp = ibv_create_qp(
+			pd,
+			&(struct ibv_qp_init_attr){ .qp_context = OWN_QP_CONTEXT,
+						    .send_cq = doorbell->cq,
+						    .recv_cq = doorbell->cq,
+						    .srq = doorbell->srq,
+						    .cap = { .max_send_wr = 1, .max_send_sge = 1 },
+						    .qp_type = IBV_QPT_RC });
 	return doorbell->qp;
 }
 

@@ -4,6 +4,8 @@
 #include "lib/adopt/srq.h"
 
 #define STAGING_BUFFERS_MIN 16U
+/* They are registered during a recovery, so only large buffers may take more than the first. */
+#define STAGING_BYTES_USUAL ((uint64_t)2 << 20)
 #define STAGING_BYTES_MAX ((uint64_t)256 << 20)
 #define MESSAGE_MAX ((uint64_t)1 << 31)
 
@@ -12,7 +14,6 @@ static struct device *device_of(const struct real_srq *real)
 	return real->away ? real->away->device : real->srq->context->device;
 }
 
-/* With as many as the program has had receives, a sender waits only when it would have before. */
 static struct staging staging_for(const struct real_srq *real)
 {
 	struct adopted_srq *srq = real->srq;
@@ -20,8 +21,9 @@ static struct staging staging_for(const struct real_srq *real)
 
 	lock_current(&srq->lock);
 	staging.size = MIN(MAX(srq->log.longest, 1), MESSAGE_MAX);
-	staging.count = MAX(srq->log.peak_count, STAGING_BUFFERS_MIN);
+	staging.count = MIN(srq->log.peak_count, STAGING_BYTES_USUAL / staging.size);
 	pthread_mutex_unlock(srq->lock);
+	staging.count = MAX(staging.count, STAGING_BUFFERS_MIN);
 	staging.count = MIN(staging.count, MAX(STAGING_BYTES_MAX / staging.size, 1));
 	staging.count = MIN(staging.count, srq->log.depth);
 	if (real->away) /* each could complete on one CQ of ours, beside the sends */
@@ -36,9 +38,10 @@ int real_srq_add_staging(struct real_srq *real)
 	int error;
 
 	staging.unused = calloc(staging.count, sizeof(*staging.unused));
-	error = staging.unused ? pages_register(real->verbs->pd, (size_t)staging.count * staging.size,
-						IBV_ACCESS_LOCAL_WRITE, &staging.mr)
-			       : -ENOMEM;
+	error = staging.unused
+			? pages_register(real->verbs->pd, (size_t)staging.count * staging.size,
+					 IBV_ACCESS_LOCAL_WRITE, &staging.mr)
+			: -ENOMEM;
 	if (error) {
 		free(staging.unused);
 		return error;

@@ -22,7 +22,7 @@ struct receive_log {
 	struct list unused;
 	unsigned int depth, sges, count, waiting_count;
 	unsigned int peak_count; /* so many slots have been used */
-	uint64_t longest; /* in bytes, of all receives so far */
+	uint64_t longest;	 /* in bytes, of all receives so far */
 	char *slots;
 };
 

@@ -132,7 +132,7 @@ static bool share_set(struct adopted_srq *srq, const struct adopted_cq *send_cq,
 }
 
 bool srq_admit(struct ibv_srq **verbs, struct ibv_cq *send_cq, struct ibv_cq *recv_cq,
-	      struct real_srq **real)
+	       struct real_srq **real)
 {
 	struct adopted_srq *srq = *verbs ? object_find(*verbs) : NULL;
 	struct adopted_cq *cq = recv_cq ? object_find(recv_cq) : NULL;

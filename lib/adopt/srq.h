@@ -84,7 +84,7 @@ int adopt_ibv_destroy_srq(struct ibv_srq *verbs);
  * and sets errno, if the QP must not be created.
  */
 bool srq_admit(struct ibv_srq **verbs, struct ibv_cq *send_cq, struct ibv_cq *recv_cq,
-	      struct real_srq **real);
+	       struct real_srq **real);
 /* The caller of these holds the client's lock. `qp` is NULL if it could not be made or recorded. */
 void srq_add_qp(struct real_srq *real, struct adopted_qp *qp);
 void srq_remove_qp(struct adopted_qp *qp);
@@ -107,7 +107,8 @@ void real_srq_free(struct real_srq *real);
 int adopt_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 /* Gives held messages their receives, and posts what each real SRQ may have. */
 void srq_refill(struct adopted_srq *srq);
-/* Whether a staged message could be copied to each receive. GPU memory, for one, is out of reach. */
+/* Whether a staged message could be copied to each receive. GPU memory, for one, is out of reach.
+ */
 bool srq_can_stage(struct adopted_srq *srq);
 /* The common case: a success in a receive of the program's. Returns false for any other. */
 bool srq_complete_in_place(const struct cq_member *member, struct ibv_wc *wc);

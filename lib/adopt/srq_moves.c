@@ -11,7 +11,7 @@
 
 #define ASK_LIMIT (2 * SECOND)
 #define RETIRING_INTERVAL (2 * MSEC)
-#define STAGING_INTERVAL (250 * MSEC)
+#define STAGING_INTERVAL (50 * MSEC)
 
 static void review_in(struct adopted_srq *srq, usec_t delay)
 {
@@ -26,8 +26,8 @@ static bool is_unmatched_on(const struct adopted_qp *qp, const struct real_srq *
 
 static bool has_ended(const struct adopted_qp *qp)
 {
-	return qp->is_dying || qp->attr.qp_state == IBV_QPS_ERR || qp->error || 
-(qp->is_connected && fault_peer_has_left(&qp->obstacle));
+	return qp->is_dying || qp->attr.qp_state == IBV_QPS_ERR || qp->error ||
+	       (qp->is_connected && fault_peer_has_left(&qp->obstacle));
 }
 
 static bool can_replace_all(const struct adopted_srq *srq)
@@ -38,16 +38,18 @@ static bool can_replace_all(const struct adopted_srq *srq)
 	return !srq->qps_in_creation;
 }
 
-/* Calls `visit` for each generation that is on that SRQ and is not drained. Returns their number. */
-static unsigned int visit_users(const struct real_srq *real, void (*visit)(struct rdmac_lease *generation))
+/* Calls `visit` for each generation that is on that SRQ and is not drained. Returns their number.
+ */
+static unsigned int visit_users(const struct real_srq *real,
+				void (*visit)(struct rdmac_lease *generation))
 {
 	unsigned int count = 0;
 
 	list_each(qp, &real->srq->qps, struct adopted_qp, srq_node) {
-		struct rdmac_lease *found = qp->own.srq == real && qp->own.generation &&
-						    !qp->own.generation->drained
-					    ? qp->own.generation
-					    : NULL;
+		struct rdmac_lease *found =
+			qp->own.srq == real && qp->own.generation && !qp->own.generation->drained
+				? qp->own.generation
+				: NULL;
 
 		/* The newest, because ending one may destroy the others. */
 		list_each(member, &qp->generations, struct cq_member, node)
@@ -231,12 +233,16 @@ static bool all_are_home(const struct adopted_srq *srq)
 	return true;
 }
 
-/* Returns whether the last staging buffer has been used. */
-static bool end_staging(struct adopted_srq *srq)
+/*
+ * Frees the staging buffers that have messages, as the program may have more receives than there
+ * are buffers, and may not be polling. Returns whether the staging is over.
+ */
+static bool continue_staging(struct adopted_srq *srq)
 {
 	bool is_over;
 
 	lock_current(&srq->lock);
+	cq_set_collect(srq->set->group);
 	if (!srq->direct && list_empty(&srq->held) && all_are_home(srq)) {
 		srq->direct = srq->home;
 		srq_refill(srq);
@@ -256,6 +262,6 @@ void srq_on_timer(void *owner)
 		continue_retiring(srq);
 	if (srq->retiring)
 		review_in(srq, RETIRING_INTERVAL);
-	else if (!end_staging(srq))
+	else if (!continue_staging(srq))
 		review_in(srq, STAGING_INTERVAL);
 }

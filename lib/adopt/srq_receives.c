@@ -31,7 +31,8 @@ static char *staging_buffer(const struct staging *staging, uint32_t index)
 	return (char *)staging->mr->addr + (size_t)index * staging->size;
 }
 
-/* Each real SRQ gets a buffer for every waiting receive, as any of them may get the next message. */
+/* Each real SRQ gets a buffer for every waiting receive, as any of them may get the next message.
+ */
 static void post_staging(struct real_srq *real)
 {
 	struct staging *staging = &real->staging;
@@ -42,14 +43,16 @@ static void post_staging(struct real_srq *real)
 		struct ibv_sge sge = { (uintptr_t)staging_buffer(staging, index), staging->size,
 				       staging->mr->lkey };
 
-		if (post_to(real, &(struct ibv_recv_wr){ work_id(WORK_STAGING, index), NULL, &sge, 1 }))
+		if (post_to(real,
+			    &(struct ibv_recv_wr){ work_id(WORK_STAGING, index), NULL, &sge, 1 }))
 			return;
 		staging->unused_count--;
 	}
 }
 
 /* Returns false unless the SGE lies in a writable region that has an address in this process. */
-static bool find_memory(const struct adopted_srq *srq, const struct ibv_sge *sge, struct iovec *memory)
+static bool find_memory(const struct adopted_srq *srq, const struct ibv_sge *sge,
+			struct iovec *memory)
 {
 	struct adopted_pd *pd = object_find(srq->verbs->pd);
 	struct region region;
@@ -71,13 +74,15 @@ static enum ibv_wc_status copy_message(const struct adopted_srq *srq,
 	int count = 0;
 
 	for (int i = 0; i < MIN(receive->num_sge, COPY_SGES_MAX) && room < message.iov_len; i++) {
-		if (receive->sges[i].length && !find_memory(srq, &receive->sges[i], &parts[count++]))
+		if (receive->sges[i].length &&
+		    !find_memory(srq, &receive->sges[i], &parts[count++]))
 			return IBV_WC_LOC_PROT_ERR;
 		room += receive->sges[i].length;
 	}
 	if (room < message.iov_len)
 		return IBV_WC_LOC_LEN_ERR;
-	if (count && process_vm_writev(gettid(), &message, 1, parts, count, 0) != (ssize_t)message.iov_len)
+	if (count &&
+	    process_vm_writev(gettid(), &message, 1, parts, count, 0) != (ssize_t)message.iov_len)
 		return IBV_WC_LOC_PROT_ERR;
 	return IBV_WC_SUCCESS;
 }
@@ -130,7 +135,8 @@ static void fill_receive(struct adopted_qp *qp, struct ibv_wc *wc, void *data)
 
 	wc->wr_id = receive->wr_id;
 	if (!wc->status)
-		wc->status = copy_message(qp->srq, receive, (struct iovec){ data, staged_length(wc) });
+		wc->status =
+			copy_message(qp->srq, receive, (struct iovec){ data, staged_length(wc) });
 	if (wc->status)
 		qp_fail_soon(qp, fault_from_completion(REASON_BAD_REQUEST, wc));
 	check_limit(qp->srq);
@@ -168,7 +174,8 @@ void srq_refill(struct adopted_srq *srq)
 {
 	struct held_message *message;
 
-	while (srq->log.waiting_count && (message = list_pop(&srq->held, struct held_message, node))) {
+	while (srq->log.waiting_count &&
+	       (message = list_pop(&srq->held, struct held_message, node))) {
 		fill_receive(message->qp, &message->wc, message->data);
 		cq_deliver(message->qp->recv_cq, &message->wc);
 		free(message);
@@ -208,7 +215,8 @@ int adopt_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ib
 	if (unlikely(!srq))
 		return context_find(verbs->context)->ops.post_srq_recv(verbs, wr, bad_wr);
 	lock_current(&srq->lock);
-	if (unlikely(!srq->direct || srq->log.waiting_count || staging_posted(&srq->direct->staging)))
+	if (unlikely(!srq->direct || srq->log.waiting_count ||
+		     staging_posted(&srq->direct->staging)))
 		return post_slowly(srq, wr, bad_wr);
 	error = srq->context->ops.post_srq_recv(srq->direct->verbs, wr, bad_wr);
 	receive_log_add_posted(&srq->log, wr, !error ? NULL : bad_wr ? *bad_wr : wr);
@@ -273,7 +281,8 @@ bool srq_take_receive(struct rdmac_lease *generation, struct ibv_wc *wc)
 {
 	if (!generation->replay_queue)
 		return take_late(generation->context, wc);
-	return take(generation->context, wc, replay_queue_count_receive(generation->replay_queue, wc));
+	return take(generation->context, wc,
+		    replay_queue_count_receive(generation->replay_queue, wc));
 }
 
 /*

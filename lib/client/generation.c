@@ -373,7 +373,8 @@ void generation_destroy(struct rdmac_lease *generation)
 	const struct adopter *adopter = generation->client->adopter;
 
 	assert(generation != generation->conn->activating);
-	/* The adopter may destroy the QP's SRQ, and its polls may alert the agent until it has left. */
+	/* The adopter may destroy the QP's SRQ, and its polls may alert the agent until it has
+	 * left. */
 	if (generation->group && !adopter)
 		group_leave(generation);
 	if (!generation->borrowed)

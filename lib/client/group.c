@@ -79,7 +79,8 @@ static struct shard *shard_with_room(struct rdmac_group *group, const struct gro
 
 	group_lock_keeping_fast_paths(group); /* polling reorders the list */
 	list_each(shard, &group->shards, struct shard, node)
-		if (!found && shard->device == device && shard->room >= slots && shard->shared >= shared)
+		if (!found && shard->device == device && shard->room >= slots &&
+		    shard->shared >= shared)
 			found = shard;
 	group_unlock(group);
 	return found;

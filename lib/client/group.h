@@ -25,7 +25,7 @@ struct shard {
 	struct ibv_cq *cq;
 	/* CQ entries that no QP has reserved. */
 	unsigned int room;
-	unsigned int shared; /* entries that are kept for the receives of SRQs */
+	unsigned int shared;  /* entries that are kept for the receives of SRQs */
 	struct table members; /* generations, by QP number */
 	uint32_t recent_mask;
 	struct rdmac_lease *recent[]; /* a cache of `members`, by the low bits of the QPN */
@@ -58,7 +58,7 @@ struct rdmac_group {
 	struct list node;
 	struct rdmac_options options;
 	unsigned int users;
-	void *context;	   /* the adopter's */
+	void *context;		      /* the adopter's */
 	unsigned int shared_receives; /* of the adopter's SRQs, which may complete on the shards */
 	bool domain_named; /* its options named a domain; otherwise it has the default one */
 

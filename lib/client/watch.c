@@ -124,8 +124,8 @@ static void poll_drain(struct rdmac_lease *generation, const struct wc_summary *
 {
 	bool srq = generation->info.srq;
 	bool sends_done = wc_summary->returned[OWN_SEND_MARKER];
-	bool done = sends_done &&
-		    (srq ? generation->last_wqe_reached || late : wc_summary->returned[OWN_RECV_MARKER]);
+	bool done = sends_done && (srq ? generation->last_wqe_reached || late
+				       : wc_summary->returned[OWN_RECV_MARKER]);
 
 	if (late || done || generation->device_failed) {
 		/* What finalizing can trust depends on the first error. */

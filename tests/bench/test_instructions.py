@@ -36,6 +36,7 @@ ADOPTED_LIMITS = {
     ("plain", "gather"): (370, 131),
     ("plain", "scatter"): (334, 112),
     ("unsignalled", "write"): (129, 79),
+    ("shared", "receive"): (999, 999),
     ("extended", "write"): (490, 345),
 }
 EMPTY_POLL_LIMIT = 127

@@ -59,13 +59,6 @@ def test_error_of_an_unmatched_qp_reaches_the_program_and_the_daemon_names_it(la
     assert down["error"]["cause"] == "link_down"
 
 
-def test_qps_of_an_srq_work_and_say_why_they_are_not_healed(lab, daemons):
-    pair = Pair(lab, pingpong(ENDLESS, "-q 2", "ibv_srq_pingpong"))
-    assert "SRQ" in wait_until(lambda: reason_shown(daemons.a), 10, "a QP to be shown")["message"]
-    flow(lab, "rxe0")
-    assert all(end.running and not end.errors for end in pair.ends)
-
-
 def test_copies_give_way_when_the_program_needs_its_memlock(lab, daemons):
     """The two regions take 800 KB. The first one's copy leaves no room for the second."""
     limited = "prlimit", f"--memlock={1000 * 1024}", *RUN

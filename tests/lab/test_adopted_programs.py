@@ -11,6 +11,7 @@ from support.adopted import (RUN, Hold, Pair, Program, await_match, drop_cm_reje
                              packets_received, same_options)
 from support.mpi import SMALL_RXM, mpirun
 from support.qemu import Qemu
+from support.ucx import Ucx
 
 FAULTS = "black_hole", "link_down"
 PERFTEST = "-d rxe0 -x 1 -F -s 4096"
@@ -18,11 +19,13 @@ PINGPONG = "ibv_rc_pingpong -d rxe0 -g 1 -c -e -n 400"
 RPING = "-a {rail} -V -C 300 -S 4096"
 FI_PINGPONG = "fi_pingpong -d rxe0 -c -S 4096 -I 400"
 NETPIPE = "NPopenmpi -i -l 4096 -u 4096 -p 0 -n 400 -o /tmp/np.out"
+UCX_SETTINGS = "UCX_TLS=rc_verbs,ud_verbs UCX_NET_DEVICES=rxe0:1"
 
 PROGRAMS = {
     "rping": Program(f"rping -s {RPING}", f"rping -c {RPING}", 7174, uses_cm=True),
     "pingpong": same_options(PINGPONG, 18515),
     "pingpong_wr": same_options(f"{PINGPONG} -N", 18515),
+    "srq_pingpong": same_options("ibv_srq_pingpong -d rxe0 -g 1 -c -e -q 4 -n 1600", 18515, qps=4),
     "write_bw": same_options(f"ib_write_bw {PERFTEST} -n 2000", 18515),
     "read_bw": same_options(f"ib_read_bw {PERFTEST} -n 2000", 18515),
     "send_bw": same_options(f"ib_send_bw {PERFTEST} -e -q 4 -n 1000", 18515, qps=4),
@@ -33,7 +36,8 @@ PROGRAMS = {
     "fi_rxm": same_options(f"env {SMALL_RXM} {FI_PINGPONG} -p verbs;ofi_rxm -e rdm", 47592,
                            user="root"),
 }
-SHORT = {("rping", "black_hole"), ("write_bw", "link_down"), ("pingpong_wr", "black_hole")}
+SHORT = {("rping", "black_hole"), ("write_bw", "link_down"), ("pingpong_wr", "black_hole"),
+         ("srq_pingpong", "link_down")}
 
 
 def cases():
@@ -121,6 +125,17 @@ def test_mpi_job_passes_its_integrity_check(lab, daemons, fault, launch, figure)
     failure = fail_while_held(lab, daemons, fault, hold, (job, remote))
     assert job.wait(180) == 0
     job.expect("Integrity check passed", errors=True)
+    failure.check_moved(figure)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("fault", FAULTS)
+def test_ucx_finishes_with_its_srq_and_its_ud_qp(lab, daemons, fault, figure):
+    command = f"env {UCX_SETTINGS} {Ucx().perftest()} -t tag_bw -s 4096 -n 2000 -w 10"
+    hold = Hold(lab)
+    pair = Pair(lab, same_options(command, 13337, user="root"))
+    failure = fail_while_held(lab, daemons, fault, hold, pair.ends)
+    pair.finish(180)
     failure.check_moved(figure)
 
 

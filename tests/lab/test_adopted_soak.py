@@ -61,12 +61,20 @@ def test_soak_loses_and_repeats_nothing(lab, style, figure):
 
 
 @pytest.mark.long
+def test_soak_on_an_srq(lab, figure):
+    daemons = start_fast_failing_daemons(lab)
+    checkers = AdoptedCheckers(lab, daemons, 4, "paced", "no-atomics", "srq", "events", seed=SEED)
+    figure(soak(lab, daemons, checkers, FAULTS, 100))
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("adapter", ["mlx5", "bnxt_re"])
 def test_soak_as_an_adapter(lab, adapter, figure):
     """bnxt_re's CQs are enlarged only with no memlock limit, which only root can lift."""
     daemons = start_fast_failing_daemons(lab, wrapper=imitating(adapter))
-    checkers = AdoptedCheckers(lab, daemons, 4, "paced", "no-atomics", seed=SEED, user="root",
-                               prefix=("prlimit", "--memlock=unlimited", *imitating(adapter), *RUN))
+    user, limit = ("app", ()) if adapter == "mlx5" else ("root", ("prlimit", "--memlock=unlimited"))
+    checkers = AdoptedCheckers(lab, daemons, 4, "paced", "no-atomics", seed=SEED, user=user,
+                               prefix=(*limit, *imitating(adapter), *RUN))
     figure(soak(lab, daemons, checkers, FAULTS, 30))
 
 

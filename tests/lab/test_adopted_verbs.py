@@ -13,9 +13,9 @@ RTS = 3
 
 
 class Cases:
-    def __init__(self, lab, daemons):
+    def __init__(self, lab, daemons, *arguments):
         self._host, self._daemon = lab.a, daemons.a
-        self.output = Records(lab.a.spawn([*RUN, "lab-verbs-cases"], "app"))
+        self.output = Records(lab.a.spawn([*RUN, "lab-verbs-cases", *arguments], "app"))
         self.await_qps(2, "rxe0")
 
     def await_qps(self, count, device):
@@ -81,3 +81,23 @@ def test_bind_completes_and_a_match_takes_no_fd_and_the_last_thread_ends_the_pro
     assert cases.ask("bind_window") == SUCCESS
     cases.output.process.send("end_main_thread")
     assert cases.output.process.wait() == 0
+
+
+def test_srq_that_has_moved_reports_its_limit_and_each_last_wqe_at_the_teardown(lab, daemons):
+    cases = Cases(lab, daemons, "srq")
+    assert cases.ask("fill_srq") == 0
+    cases.move()
+    assert cases.ask("reach_limit") == 0
+    assert cases.ask("tear_down") == 0
+
+
+def test_ud_qp_outlasts_a_link_down_with_its_receives_and_shows_its_own_error(lab, cases):
+    assert cases.ask("add_datagram_qp") == 0
+    lab.a.set_link("eth0", False)
+    cases.await_qps(2, "rxe1")
+    for _ in range(3):
+        assert cases.ask("send_datagram") == SUCCESS
+    lab.a.set_link("eth0", True)
+    assert cases.ask("port_errors") == 0
+    assert cases.ask("receive_datagram") == SUCCESS
+    assert cases.ask("bad_datagram") > SUCCESS

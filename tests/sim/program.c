@@ -449,8 +449,8 @@ void program_qp_create(struct program *program, struct program_qp *qp)
 	attr.recv_cq = cq_for(program, qp - program->qps, true);
 	qp->program = program;
 	if (!qp->mr)
-	qp->mr = adopt_ibv_reg_mr(program->pd, &qp->memory, sizeof(qp->memory),
-				  IBV_ACCESS_LOCAL_WRITE);
+		qp->mr = adopt_ibv_reg_mr(program->pd, &qp->memory, sizeof(qp->memory),
+					  IBV_ACCESS_LOCAL_WRITE);
 	qp->verbs = adopt_ibv_create_qp(program->pd, &attr);
 	REQUIRE(qp->mr && qp->verbs, "no QP: %s", last_error());
 	model_qp(qp->verbs)->owner = program->process.pid;
@@ -551,6 +551,9 @@ enum ibv_qp_state program_qp_state(struct program_qp *qp)
 void program_qp_destroy(struct program_qp *qp)
 {
 	program_enter(qp->program);
+	/* An SRQ loses the receives whose completions go with the QP. */
+	if (qp->verbs && qp->verbs->srq && !qp->program->has_ended)
+		poll_all(qp->program, qp->verbs->recv_cq);
 	REQUIRE(!qp->verbs || !adopt_ibv_destroy_qp(qp->verbs), "a QP cannot be destroyed");
 	qp->verbs = NULL;
 	qp->may_send = false;

@@ -44,9 +44,9 @@ struct shape {
 	bool signals_all;
 	bool stays_in_rtr;
 	unsigned int srq_receives; /* its QPs share an SRQ with so many, for numbered messages */
-	unsigned int access;	  /* that its QPs grant */
-	struct checker_plan plan; /* with a `largest` of 0, it sends numbered messages instead */
-	usec_t idle_max;	  /* the longest time between two turns */
+	unsigned int access;	   /* that its QPs grant */
+	struct checker_plan plan;  /* with a `largest` of 0, it sends numbered messages instead */
+	usec_t idle_max;	   /* the longest time between two turns */
 };
 
 struct queue_counts {

@@ -78,7 +78,8 @@ bool program_srq_take(struct program *program, const struct ibv_wc *wc, uint64_t
 	REQUIRE(index < ARRAY_SIZE(srq->buffers) && srq->is_posted[index],
 		"receive %#llx completed, which is not posted", (unsigned long long)wc->wr_id);
 	buffer = srq->buffers[index];
-	is_right = wc->byte_len == message_length(number) && !memcmp(buffer, &number, sizeof(number));
+	is_right =
+		wc->byte_len == message_length(number) && !memcmp(buffer, &number, sizeof(number));
 	for (size_t i = sizeof(number); is_right && i < wc->byte_len; i++)
 		is_right = buffer[i] == (uint8_t)(i - sizeof(number));
 	memset(buffer, RESTING, SRQ_MESSAGE_MAX);

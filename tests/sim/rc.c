@@ -544,7 +544,9 @@ void rc_run(void *owner)
 	else if (answers && outcome == REFUSED)
 		fail_oldest(qp, list_first(&qp->sends.works, struct work, node)->refusal);
 	else if (answers && outcome == NOT_READY)
-		timer_start(&qp->timer, RNR_DELAY);
+		/* With a fixed delay, one QP of an SRQ could always come second. */
+		timer_start(&qp->timer,
+			    RNR_DELAY + (responder->verbs.srq ? random_below(RNR_DELAY) : 0));
 	else if (acknowledged && acknowledged == whole && outcome == TAKEN) {
 		if (!list_empty(&qp->sends.works))
 			timer_start(&qp->timer, 1 + random_below(200));

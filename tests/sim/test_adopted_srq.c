@@ -1,6 +1,6 @@
 /*
- * Scripted cases for a server with one SRQ, and a client on each of two other hosts. The seed chooses
- * the adapter, the layout of the CQs, and whether the devices raise LAST_WQE_REACHED.
+ * Scripted cases for a server with one SRQ, and a client on each of two other hosts. The seed
+ * chooses the adapter, the layout of the CQs, and whether the devices raise LAST_WQE_REACHED.
  */
 #include <stdio.h>
 #include <string.h>

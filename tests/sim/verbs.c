@@ -530,7 +530,8 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 }
 
 /* The model takes a limit, and never reports it. */
-int ibv_modify_srq(struct ibv_srq *srq UNUSED, struct ibv_srq_attr *srq_attr UNUSED, int srq_attr_mask)
+int ibv_modify_srq(struct ibv_srq *srq UNUSED, struct ibv_srq_attr *srq_attr UNUSED,
+		   int srq_attr_mask)
 {
 	return srq_attr_mask == IBV_SRQ_LIMIT ? 0 : EINVAL;
 }
@@ -540,7 +541,8 @@ int ibv_destroy_srq(struct ibv_srq *srq)
 	struct model_srq *model = (struct model_srq *)srq;
 
 	if (model->users) {
-		REQUIRE(model_context(srq->context)->outlives_close, "an SRQ was destroyed before its QPs");
+		REQUIRE(model_context(srq->context)->outlives_close,
+			"an SRQ was destroyed before its QPs");
 		model->is_left_to_kernel = true;
 		return EBUSY;
 	}

@@ -114,7 +114,8 @@ static inline bool is_with_device(const struct ring *ring, uint32_t end)
 /* An adopted SRQ has the program's own wr_ids, or those of staging buffers. */
 static inline bool wr_id_may_be_shared_receive(uint64_t wr_id)
 {
-	return work_of(wr_id).kind == WORK_STAGING || (!wr_id_is_managed(wr_id) && !wr_id_is_own(wr_id));
+	return work_of(wr_id).kind == WORK_STAGING ||
+	       (!wr_id_is_managed(wr_id) && !wr_id_is_own(wr_id));
 }
 
 /* A number that changes whenever a request completes. */

@@ -16,8 +16,11 @@ LIBRARIES = "lib/preload/librdmad-preload.so", "lib/adopt/librdmad-adopt.so"
 CASES = {("plain", operation): title for (mode, operation), title in MANAGED_CASES.items()
          if mode == "managed"} | {
     ("unsignalled", "write"): "WRITE with one signal in 16",
+    ("shared", "receive"): "receive of an SRQ",
     ("extended", "write"): "WRITE by `ibv_wr_*` and an extended CQ",
 }
+# The functions that show that the layer did its work, where they are not the usual ones.
+PROOFS = {"empty": {"adopt_poll_cq"}, "shared": {"srq_complete_in_place"}}
 EMPTY_POLL = "empty", "send"
 INSTRUCTIONS_OVER_BARE = {1: 200, 16: 100}
 
@@ -42,7 +45,7 @@ def costs(programs: Path, style: str, operation: str, batch: int) -> tuple[Profi
     command = [programs / "bench-adopted", style, operation, batch]
     with run_variables(programs) as variables:
         ours = cost_of_repeats(command, variables)
-    proofs = {"adopt_poll_cq"} if style == "empty" else {"rdmac_post_send", "rdmac_post_recv"}
+    proofs = PROOFS.get(style, {"rdmac_post_send", "rdmac_post_recv"})
     require(proofs & ours.instructions.keys(), "the layer did not record the QP")
     return cost_of_repeats(command, {"RDMAD_RUN_DIR": ""}), ours
 

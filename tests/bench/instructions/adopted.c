@@ -10,6 +10,7 @@
  *	plain        all are signalled, and one poll takes them
  *	unsignalled  one in BATCH_MAX is signalled, and a poll follows that one
  *	extended     as plain, through ibv_wr_*() and ibv_start_poll(); only for WRITEs
+ *	shared       as plain, on an SRQ; only for receives
  *	empty        nothing is posted, and the poll finds nothing
  */
 #include <poll.h>
@@ -96,6 +97,19 @@ static void run_extended(struct load *load, long rounds)
 	}
 }
 
+static void run_shared(struct load *load, long rounds)
+{
+	struct chains *chains = &load->chains;
+	struct ibv_wc wc[BATCH_MAX];
+	struct ibv_recv_wr *bad;
+
+	MUST(chains->receives);
+	for (long i = 0; i < rounds; i++) {
+		ibv_post_srq_recv(load->qp->srq, chains->recvs, &bad);
+		MUST(ibv_poll_cq(load->cq, chains->batch, wc) == chains->batch);
+	}
+}
+
 static void run_empty(struct load *load, long rounds)
 {
 	struct ibv_wc wc[BATCH_MAX];
@@ -108,9 +122,8 @@ static const struct style {
 	const char *name;
 	void (*run)(struct load *load, long rounds);
 } styles[] = {
-	{ "plain", run_plain },
-	{ "unsignalled", run_unsignalled },
-	{ "extended", run_extended },
+	{ "plain", run_plain },	      { "unsignalled", run_unsignalled },
+	{ "extended", run_extended }, { "shared", run_shared },
 	{ "empty", run_empty },
 };
 
@@ -129,8 +142,9 @@ __attribute__((noinline)) void measure(const struct style *style, struct load *l
 	__asm__ volatile(""); /* a tail call would end callgrind's count early */
 }
 
-static void make_queues(struct load *load, bool extended)
+static void make_queues(struct load *load, const struct style *style)
 {
+	bool extended = style->run == run_extended;
 	struct ibv_context *context = ibv_open_device(ibv_get_device_list(NULL)[0]);
 	struct ibv_cq_init_attr_ex cq_attr = { .cqe = 2 * DEPTH };
 	struct ibv_qp_init_attr_ex attr = { .cap = { DEPTH, DEPTH, 2, 2, BUFFER_SIZE },
@@ -146,6 +160,9 @@ static void make_queues(struct load *load, bool extended)
 	} else {
 		MUST(load->cq = ibv_create_cq(context, 2 * DEPTH, NULL, NULL, 0));
 	}
+	if (style->run == run_shared)
+		attr.srq = ibv_create_srq(attr.pd,
+					  &(struct ibv_srq_init_attr){ .attr = { DEPTH, 2, 0 } });
 	attr.send_cq = attr.recv_cq = load->cq;
 	MUST(load->qp = ibv_create_qp_ex(context, &attr));
 	load->qp_ex = extended ? ibv_qp_to_qp_ex(load->qp) : NULL;
@@ -201,10 +218,10 @@ int main(int argc, char **argv)
 
 	if (batch < 1 || batch > BATCH_MAX)
 		return usage(
-			"bench-adopted (plain | unsignalled | extended | empty) OPERATION BATCH ROUNDS");
+			"bench-adopted (plain | unsignalled | extended | shared | empty) OPERATION BATCH ROUNDS");
 	become_threaded();
 	sem_init(&agent_stopped, 0, 0);
-	make_queues(&load, style->run == run_extended);
+	make_queues(&load, style);
 	await_agent();
 	connect_qp(load.qp);
 	chains_fill(&load.chains, operation, batch, keys);

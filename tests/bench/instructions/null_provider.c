@@ -8,6 +8,7 @@
 
 static uint64_t pending[BATCH_MAX];
 static int pending_count, polled_count;
+static enum ibv_wc_opcode opcode; /* only an SRQ's is read */
 uint32_t null_qp_number;
 
 int null_post_send(struct ibv_qp *qp UNUSED, struct ibv_send_wr *wr,
@@ -27,6 +28,12 @@ int null_post_recv(struct ibv_qp *qp UNUSED, struct ibv_recv_wr *wr,
 	return 0;
 }
 
+int null_post_srq_recv(struct ibv_srq *srq UNUSED, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	opcode = IBV_WC_RECV;
+	return null_post_recv(NULL, wr, bad);
+}
+
 static void count_as_polled(int count)
 {
 	polled_count += count;
@@ -41,6 +48,7 @@ int null_poll_cq(struct ibv_cq *cq UNUSED, int most, struct ibv_wc *wc)
 	for (int i = 0; i < count; i++) {
 		wc[i].wr_id = pending[polled_count + i];
 		wc[i].status = IBV_WC_SUCCESS;
+		wc[i].opcode = opcode;
 		wc[i].qp_num = null_qp_number;
 	}
 	count_as_polled(count);

@@ -1,6 +1,7 @@
 /*
  * The verbs that bench-adopted and the layer call to connect a QP, for one RoCE device with one PD,
- * one CQ and one QP. This library is linked before libibverbs, so these take the place of its own.
+ * one CQ, one SRQ and one QP. This library is linked before libibverbs, so these take the place of
+ * its own.
  */
 #include "lib/base/util.h"
 
@@ -78,28 +79,37 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *verbs UNUSED,
 	return &the_cq;
 }
 
-static struct ibv_qp *make_qp(void)
+struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr UNUSED)
+{
+	static struct ibv_srq srq;
+
+	srq = (struct ibv_srq){ .context = &context.context, .pd = pd };
+	return &srq;
+}
+
+static struct ibv_qp *make_qp(struct ibv_srq *srq)
 {
 	null_qp_number = QP_NUMBER;
 	the_qp.qp_base = (struct ibv_qp){ .context = &context.context,
 					  .pd = &the_pd,
 					  .send_cq = ibv_cq_ex_to_cq(&the_cq),
 					  .recv_cq = ibv_cq_ex_to_cq(&the_cq),
+					  .srq = srq,
 					  .qp_num = QP_NUMBER,
 					  .qp_type = IBV_QPT_RC };
 	return &the_qp.qp_base;
 }
 
-struct ibv_qp *ibv_create_qp(struct ibv_pd *pd UNUSED, struct ibv_qp_init_attr *attr UNUSED)
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd UNUSED, struct ibv_qp_init_attr *attr)
 {
-	return make_qp();
+	return make_qp(attr->srq);
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *verbs UNUSED,
-				   struct ibv_qp_init_attr_ex *attr UNUSED)
+				   struct ibv_qp_init_attr_ex *attr)
 {
 	null_extend_qp(&the_qp);
-	return make_qp();
+	return make_qp(attr->srq);
 }
 
 struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp UNUSED)
@@ -130,6 +140,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *listed)
 		.context = { .device = listed,
 			     .ops = { .post_send = null_post_send,
 				      .post_recv = null_post_recv,
+				      .post_srq_recv = null_post_srq_recv,
 				      .poll_cq = null_poll_cq },
 			     .async_fd = -1,
 			     .abi_compat = __VERBS_ABI_IS_EXTENDED },

@@ -1,6 +1,8 @@
 /*
  * lab-verbs-cases: an ordinary verbs program with two RC QPs on rxe0, connected to each other.
  *
+ * With the argument "srq", they share an SRQ.
+ *
  * It prints "connected". Each line on its standard input then names a case, and is answered by one
  * line with what the verbs reported.
  */
@@ -17,6 +19,7 @@
 #include "say.h"
 
 #define GID_INDEX 1
+#define QKEY 7
 #define WAIT_MS 10000
 #define OVERSIZED ((size_t)64 << 20)
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_MW_BIND)
@@ -24,7 +27,9 @@
 static struct ibv_pd *pd;
 static struct ibv_mr *mr;
 static struct ibv_comp_channel *channel;
-static struct ibv_qp *sender, *receiver;
+static struct ibv_srq *srq;
+static struct ibv_qp *sender, *receiver, *datagrams;
+static struct ibv_ah *own_address;
 static char memory[64];
 
 static void *made(void *object)
@@ -40,11 +45,11 @@ static void check(int error)
 		die("a verb failed");
 }
 
-static struct ibv_qp *create_qp(void)
+static struct ibv_qp *create_qp(enum ibv_qp_type type)
 {
 	struct ibv_cq *cq = made(ibv_create_cq(pd->context, 16, NULL, channel, 0));
 	struct ibv_qp_init_attr attr = {
-		.send_cq = cq, .recv_cq = cq, .cap = { 4, 4, 1, 1, 0 }, .qp_type = IBV_QPT_RC
+		.send_cq = cq, .recv_cq = cq, .srq = srq, .cap = { 4, 4, 1, 1, 0 }, .qp_type = type
 	};
 
 	return made(ibv_create_qp(pd, &attr));
@@ -85,7 +90,7 @@ static void post_recv(uint32_t length)
 	struct ibv_sge sge = { (uintptr_t)memory, length, mr->lkey };
 	struct ibv_recv_wr *bad, wr = { .sg_list = &sge, .num_sge = 1 };
 
-	check(ibv_post_recv(receiver, &wr, &bad));
+	check(srq ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(receiver, &wr, &bad));
 }
 
 static void post_send(uint32_t lkey)
@@ -172,8 +177,8 @@ static int oversized_region(void)
 	return ibv_reg_mr(pd, pages, OVERSIZED, 0) ? 0 : errno;
 }
 
-/* How many PORT_ERR events precede the next PORT_ACTIVE, or -1 if that does not come. */
-static int port_errors(void)
+/* Returns how many events of the type `counted` come first, or -1 if the wanted one does not. */
+static int await_event(enum ibv_event_type wanted, const void *object, enum ibv_event_type counted)
 {
 	struct pollfd fd = { pd->context->async_fd, POLLIN, 0 };
 	struct ibv_async_event event;
@@ -182,17 +187,101 @@ static int port_errors(void)
 	while (poll(&fd, 1, WAIT_MS) > 0) {
 		check(ibv_get_async_event(pd->context, &event));
 		ibv_ack_async_event(&event);
-		if (event.event_type == IBV_EVENT_PORT_ACTIVE)
+		if (event.event_type == wanted && (!object || object == event.element.qp))
 			return count;
-		count += event.event_type == IBV_EVENT_PORT_ERR;
+		count += event.event_type == counted;
 	}
 	return -1;
 }
 
+static int port_errors(void)
+{
+	return await_event(IBV_EVENT_PORT_ACTIVE, NULL, IBV_EVENT_PORT_ERR);
+}
+
+static int fill_srq(void)
+{
+	for (int i = 0; i < 3; i++)
+		post_recv(sizeof(memory));
+	return ibv_modify_srq(srq, &(struct ibv_srq_attr){ .srq_limit = 3 }, IBV_SRQ_LIMIT);
+}
+
+/* Returns how many LAST_WQE_REACHED events have come before the limit's. */
+static int reach_limit(void)
+{
+	post_send(mr->lkey);
+	check(next_status(receiver) || next_status(sender));
+	return await_event(IBV_EVENT_SRQ_LIMIT_REACHED, srq, IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+/* Destroying an object waits until each of its events has been acknowledged once. */
+static int tear_down(void)
+{
+	struct ibv_qp *qps[] = { sender, receiver };
+
+	for (int i = 0; i < 2; i++) {
+		check(ibv_modify_qp(qps[i], &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+				    IBV_QP_STATE));
+		check(await_event(IBV_EVENT_QP_LAST_WQE_REACHED, qps[i], IBV_EVENT_QP_FATAL));
+		check(ibv_destroy_qp(qps[i]));
+	}
+	return ibv_destroy_srq(srq) || ibv_dereg_mr(mr) || ibv_dealloc_pd(pd);
+}
+
+static int add_datagram_qp(void)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1, .qkey = QKEY };
+	struct ibv_ah_attr address = { .grh = { .sgid_index = GID_INDEX, .hop_limit = 1 },
+				       .is_global = 1,
+				       .port_num = 1 };
+	struct ibv_sge sge = { (uintptr_t)memory, sizeof(memory), mr->lkey };
+	struct ibv_recv_wr *bad, wr = { .sg_list = &sge, .num_sge = 1 };
+
+	check(ibv_query_gid(pd->context, 1, GID_INDEX, &address.grh.dgid));
+	own_address = made(ibv_create_ah(pd, &address));
+	datagrams = create_qp(IBV_QPT_UD);
+	check(ibv_modify_qp(datagrams, &attr,
+			    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY));
+	attr.qp_state = IBV_QPS_RTR;
+	check(ibv_modify_qp(datagrams, &attr, IBV_QP_STATE));
+	attr.qp_state = IBV_QPS_RTS;
+	check(ibv_modify_qp(datagrams, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN));
+	return ibv_post_recv(datagrams, &wr, &bad);
+}
+
+static int post_datagram(uint32_t lkey, unsigned int flags)
+{
+	struct ibv_sge sge = { (uintptr_t)memory, 8, lkey };
+	struct ibv_send_wr *bad, wr = { .sg_list = &sge,
+					.num_sge = 1,
+					.opcode = IBV_WR_SEND,
+					.send_flags = flags,
+					.wr.ud = { own_address, datagrams->qp_num, QKEY } };
+
+	check(ibv_post_send(datagrams, &wr, &bad));
+	return next_status(datagrams);
+}
+
+static int send_datagram(void)
+{
+	return post_datagram(mr->lkey, IBV_SEND_SIGNALED);
+}
+
+/* The send is not signalled, so the status is the receive's. */
+static int receive_datagram(void)
+{
+	return post_datagram(mr->lkey, 0);
+}
+
+static int bad_datagram(void)
+{
+	return post_datagram(~mr->lkey, IBV_SEND_SIGNALED);
+}
+
 static int add_pair(void)
 {
-	sender = create_qp();
-	receiver = create_qp();
+	sender = create_qp(IBV_QPT_RC);
+	receiver = create_qp(IBV_QPT_RC);
 	connect_qp(sender, receiver);
 	connect_qp(receiver, sender);
 	return 0;
@@ -222,12 +311,14 @@ static const struct {
 	{                                                                                          \
 #name "\n", name                                                                   \
 	}
-	CASE(solicited_event), CASE(short_receive),   CASE(no_receive),	      CASE(bad_lkey),
-	CASE(receiver_state),  CASE(bind_window),     CASE(oversized_region), CASE(add_pair),
-	CASE(open_files),      CASE(end_main_thread), CASE(port_errors),
+	CASE(solicited_event),	CASE(short_receive),   CASE(no_receive),       CASE(bad_lkey),
+	CASE(receiver_state),	CASE(bind_window),     CASE(oversized_region), CASE(add_pair),
+	CASE(open_files),	CASE(end_main_thread), CASE(port_errors),      CASE(fill_srq),
+	CASE(reach_limit),	CASE(tear_down),       CASE(add_datagram_qp),  CASE(send_datagram),
+	CASE(receive_datagram), CASE(bad_datagram),
 };
 
-int main(void)
+int main(int argc, char **argv)
 {
 	struct ibv_device **device = made(ibv_get_device_list(NULL));
 	char line[64];
@@ -237,6 +328,8 @@ int main(void)
 	pd = made(ibv_alloc_pd(made(ibv_open_device(*device))));
 	mr = made(ibv_reg_mr(pd, memory, sizeof(memory), ACCESS));
 	channel = made(ibv_create_comp_channel(pd->context));
+	if (argc > 1 && !strcmp(argv[1], "srq"))
+		srq = made(ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { 4, 1, 0 } }));
 	say("connected", "\"result\": %d", add_pair());
 	while (fgets(line, sizeof(line), stdin))
 		for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)

@@ -104,10 +104,12 @@ static void choose_gid(void)
 static void open_srq(void)
 {
 	struct ibv_srq_init_attr attr = { .attr = { .max_wr = SRQ_BUFFERS, .max_sge = 1 } };
-	size_t size = (size_t)SRQ_BUFFERS * CHECKER_LARGEST;
+	size_t size = (size_t)SRQ_BUFFERS * SRQ_BUFFER_SIZE;
 
 	srq = need(verbs.ibv_create_srq(pd, &attr), "ibv_create_srq");
-	srq_memory = need(verbs.ibv_reg_mr(pd, need(malloc(size), "malloc"), size, IBV_ACCESS_LOCAL_WRITE), "ibv_reg_mr");
+	srq_memory = need(
+		verbs.ibv_reg_mr(pd, need(malloc(size), "malloc"), size, IBV_ACCESS_LOCAL_WRITE),
+		"ibv_reg_mr");
 	srq_start(srq, srq_memory);
 }
 

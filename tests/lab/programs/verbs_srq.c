@@ -38,14 +38,14 @@ static struct queue *queue_of(uint32_t qp_num)
 
 static char *buffer_at(uint64_t index)
 {
-	return (char *)region->addr + index * CHECKER_LARGEST;
+	return (char *)region->addr + index * SRQ_BUFFER_SIZE;
 }
 
 int srq_post(uint32_t qp_num, const struct ibv_recv_wr *wr)
 {
 	struct queue *queue = queue_of(qp_num);
 	struct receive *receive = &queue->receives[queue->posted++ % CHECKER_DEPTH];
-	struct ibv_sge sge = { .length = CHECKER_LARGEST, .lkey = region->lkey };
+	struct ibv_sge sge = { .length = SRQ_BUFFER_SIZE, .lkey = region->lkey };
 	struct ibv_recv_wr *bad, own = { .sg_list = &sge, .num_sge = 1 };
 
 	*receive = (struct receive){ .wr_id = wr->wr_id };
@@ -63,12 +63,15 @@ void srq_complete(struct ibv_wc *wc)
 	const struct receive *receive = &queue->receives[queue->completed % CHECKER_DEPTH];
 	size_t length = wc->opcode == IBV_WC_RECV ? wc->byte_len : 0, copied = 0;
 
-	if (wc->wr_id >= (uint64_t)SRQ_BUFFERS || !is_posted[wc->wr_id] || queue->completed++ == queue->posted)
+	if (wc->wr_id >= (uint64_t)SRQ_BUFFERS || !is_posted[wc->wr_id] ||
+	    queue->completed++ == queue->posted)
 		die("a receive completed that was not posted");
 	for (int i = 0; i < CHECKER_RECV_SGE && copied < length; i++) {
-		size_t part = length - copied < receive->sges[i].length ? length - copied : receive->sges[i].length;
+		size_t part = length - copied < receive->sges[i].length ? length - copied
+									: receive->sges[i].length;
 
-		memcpy((void *)(uintptr_t)receive->sges[i].addr, buffer_at(wc->wr_id) + copied, part);
+		memcpy((void *)(uintptr_t)receive->sges[i].addr, buffer_at(wc->wr_id) + copied,
+		       part);
 		copied += part;
 	}
 	is_posted[wc->wr_id] = false;
