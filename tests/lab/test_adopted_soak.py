@@ -22,15 +22,18 @@ STYLES = {
 }
 
 
+def await_device(daemons, checkers, device):
+    wait_until(lambda: [(shown["state"], shown["device"]) for shown in daemons.a.connections()]
+               == [("ready", device)] * checkers.connections, 30, f"every QP to be on {device}")
+    checkers.flow()
+
+
 def fail_over_and_back(lab, daemons, checkers):
-    """Call this before the random faults: every flap of a path doubles the wait for a failback."""
     daemons.a.events.expect("path.up", device="rxe1")
     cut = lab.b.drop_all("eth0")
-    wait_until(lambda: checkers.recoveries() >= checkers.connections, 20, "every QP to move")
-    checkers.flow()
+    await_device(daemons, checkers, "rxe1")
     cut.end()
-    wait_until(lambda: checkers.failbacks() >= checkers.connections, 30, "every QP to move back")
-    checkers.flow()
+    await_device(daemons, checkers, "rxe0")
 
 
 def soak(lab, daemons, checkers, faults, recoveries):
@@ -38,6 +41,11 @@ def soak(lab, daemons, checkers, faults, recoveries):
     injector = FaultInjector(lab, daemons, checkers, SEED, faults)
     while checkers.recoveries() < recoveries or len(injector.injected) < len(faults):
         injector.inject()
+    for daemon in daemons:  # Every flap has doubled the wait for a failback, which this resets.
+        daemon.kill()
+    for daemon in daemons:
+        daemon.start()
+    await_device(daemons, checkers, "rxe0")
     all_totals = checkers.finish()
     messages = sum(totals["messages"]["done"] for totals in all_totals)
     return (f"{checkers.recoveries()} recoveries and {checkers.failbacks()} failbacks from "

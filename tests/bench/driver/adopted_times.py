@@ -1,5 +1,6 @@
 """The timed rows for rdmactl run. Each checks that the daemons really matched the QPs."""
 
+import signal
 import sys
 from collections import Counter
 from functools import partial
@@ -13,12 +14,13 @@ from . import outside
 from .faults import PULSE, begin_watch, end_watch, silent_stall_ms
 from .figures import Figure, Target
 from .plan import KIB, Plan, in_turn, interleave, require, size_text
-from .sites import ADOPTED, BARE, OURS, LabSite
+from .sites import ADOPTED, BARE, OURS, Client, LabSite
 from .speed import connect_ms
 
 # The size, and the WRITEs in one run.
 STREAMS = {64: 4000, 64 * KIB: 128}
 ALONE, UNDER_RUN = "alone", "under rdmactl run"
+STOPPED = "with the daemons stopped"
 
 
 def throughput(plan: Plan, site: LabSite) -> Iterator[Figure]:
@@ -51,6 +53,17 @@ def throughput(plan: Plan, site: LabSite) -> Iterator[Figure]:
                                for way, count in failures.items()))
 
 
+def connect_without_daemons_ms(site: LabSite, client: Client) -> float:
+    """The program never waits for a daemon, so this is what it pays where they have another CPU."""
+    for daemon in site.daemons:
+        daemon.signal(signal.SIGSTOP)
+    milliseconds = connect_ms(client)
+    for daemon in site.daemons:
+        daemon.signal(signal.SIGCONT)
+    site.settle()
+    return milliseconds
+
+
 def connect(plan: Plan, site: LabSite) -> Iterator[Figure]:
     """A program's own connect under rdmactl run"""
     clients = {name: site.start(name) for name in (ADOPTED, BARE)}
@@ -61,10 +74,12 @@ def connect(plan: Plan, site: LabSite) -> Iterator[Figure]:
     for client in clients.values():  # For the emulator to translate the code.
         client.do("connect", 2)
     site.settle()
-    samples = interleave(plan.rounds_or(42),
-                         {name: partial(connect_ms, client) for name, client in clients.items()})
+    turns = {name: partial(connect_ms, client) for name, client in clients.items()}
+    turns[STOPPED] = partial(connect_without_daemons_ms, site, clients[ADOPTED])
+    samples = interleave(plan.rounds_or(42), turns)
     yield Figure(f"A connect by {BARE}", "ms", samples[ADOPTED], Target(1.2),
                  {ALONE: samples[BARE]})
+    yield Figure(f"The same, {STOPPED}", "ms", samples[STOPPED], None, {ALONE: samples[BARE]})
 
 
 def silent(plan: Plan, site: LabSite) -> Iterator[Figure]:
