@@ -11,7 +11,8 @@
 struct datagram_log {
 	struct receive_log receives;
 	struct receive_log sends; /* only the wr_ids of the signalled ones */
-	bool is_stopped, awaits_revival;
+	bool is_stopped;	  /* errors are the program's to see */
+	bool awaits_revival;
 };
 
 static void log_free(struct datagram_log *log)
@@ -89,7 +90,9 @@ void datagrams_revive(struct adopted_qp *qp)
 	cq_prepare_events(qp->recv_cq);
 	cq_lock(qp->send_cq);
 	if (log->awaits_revival) {
-		is_up = !ibv_query_qp(qp->verbs, &attr, MASK_INIT | IBV_QP_SQ_PSN, &init) &&
+		cq_drain(qp->recv_cq); /* it may have the error behind the flushes */
+		is_up = !log->is_stopped &&
+			!ibv_query_qp(qp->verbs, &attr, MASK_INIT | IBV_QP_SQ_PSN, &init) &&
 			move_to(qp, attr, IBV_QPS_RESET, IBV_QP_STATE);
 		cq_drain(qp->send_cq);
 		cq_drain(qp->recv_cq);
@@ -178,11 +181,15 @@ bool datagrams_take_completion(struct adopted_qp *qp, const struct ibv_wc *wc)
 	if (!wc->status) {
 		receive_log_complete(wc->opcode & IBV_WC_RECV ? &log->receives : &log->sends,
 				     wc->wr_id);
+	} else if (log->awaits_revival && wc->status != IBV_WC_WR_FLUSH_ERR) {
+		log->is_stopped = true;
+		if (!receive_log_complete(&log->receives, wc->wr_id))
+			receive_log_complete(&log->sends, wc->wr_id);
 	} else if (!log->is_stopped && !log->awaits_revival) {
 		log->awaits_revival = wc->status == IBV_WC_WR_FLUSH_ERR && qp->context->has_matched;
 		log->is_stopped = !log->awaits_revival;
 		if (log->awaits_revival)
 			qp_report_soon(qp);
 	}
-	return !wc->status || !log->awaits_revival;
+	return wc->status != IBV_WC_WR_FLUSH_ERR || !log->awaits_revival;
 }

@@ -184,6 +184,7 @@ void recording_abandon(struct adopted_qp *qp)
 	struct rdmac_lease *attached;
 	struct cq_member *member;
 
+	srq_note_abandoned(qp);
 	if (!qp->recorder)
 		return;
 	cq_lock(qp->send_cq);
@@ -193,6 +194,11 @@ void recording_abandon(struct adopted_qp *qp)
 	while (qp->recorder->activating)
 		wait_on(WAIT_FOREVER, &qp->recorder->changed, &process.client->lock);
 	attached = qp->recorder->managed->replay_queue.generation;
+	/* Soft-RoCE's is destroyed later, on another thread. RESET waits for its last completion.
+	 */
+	if (attached && !attached->borrowed && qp->srq && attached->pd->device->soft_roce)
+		ibv_modify_qp(attached->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET },
+			      IBV_QP_STATE);
 	if (attached) {
 		generation_peek(attached);
 		generation_on_drained(attached, false);

@@ -33,7 +33,8 @@ struct real_srq {
 	struct staging staging;
 	unsigned int users; /* QPs */
 	bool is_retired;
-	/* Soft-RoCE drops the receive that a QP is filling when it fails. */
+	/* Some devices drop the receive that a QP is filling when it fails, and others when it is
+	 * destroyed. */
 	unsigned int maybe_lost;
 	bool had_fault; /* one of those QPs did not end by plan */
 };
@@ -60,7 +61,9 @@ struct adopted_srq {
 	struct raised_event limit_event;
 	struct timer timer;
 	usec_t retiring_since;
-	bool has_asked, needs_grace; /* see srq_moves.c */
+	usec_t retire_after; /* until then, a QP that has not been drained may still complete a
+				receive */
+	bool has_asked;	     /* the daemon, to replace the QPs of `retiring` */
 };
 
 /* Whether the program's own SRQ still has its receives. */
@@ -125,6 +128,8 @@ int srq_reserve(struct adopted_srq *srq, struct rdmac_lease *generation,
 struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs);
 /* A generation that may have been receiving has ended. */
 void srq_note_ending(struct real_srq *real, const struct rdmac_lease *generation);
+/* The program is about to reset or destroy the QP, and nothing waits for its last completions. */
+void srq_note_abandoned(struct adopted_qp *qp);
 /* A generation has gone. `real` is NULL if it never had a QP. */
 void srq_leave(struct adopted_srq *srq, struct real_srq *real);
 void srq_on_timer(void *srq);

@@ -76,12 +76,12 @@ static int begin_retiring(struct adopted_srq *srq, bool with_staging)
 	srq->home = next;
 	pthread_mutex_unlock(srq->lock);
 	srq->retiring_since = system_now();
-	srq->has_asked = srq->needs_grace = false;
+	srq->has_asked = false;
 	list_each(qp, &srq->qps, struct adopted_qp, srq_node)
 		if (is_unmatched_on(qp, srq->retiring)) {
 			if (!qp->is_dying)
 				qp_move_to_error(qp->verbs);
-			srq->needs_grace = true;
+			srq->retire_after = system_now() + LAST_WQE_GRACE;
 		}
 	review_in(srq, 0);
 	return 0;
@@ -161,15 +161,35 @@ struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs)
 /* A planned ending does not cause another, or one would spread from host to host. */
 void srq_note_ending(struct real_srq *real, const struct rdmac_lease *generation)
 {
-	if (!generation->pd->device->soft_roce)
-		return;
 	lock_current(&real->srq->lock);
-	real->maybe_lost++;
+	real->maybe_lost += vendor_drops_shared_receive(generation->pd->device->vendor);
 	real->had_fault |= generation->fault.reason && !fault_is_planned(&generation->fault) &&
 			   generation->fault.reason != REASON_INTERRUPTED &&
 			   generation->conn->state != RDMAC_CLOSED;
 	srq_refill(real->srq);
 	pthread_mutex_unlock(real->srq->lock);
+}
+
+static void allow_for_purge(struct real_srq *real)
+{
+	real->maybe_lost += real->staging.mr != NULL;
+}
+
+void srq_note_abandoned(struct adopted_qp *qp)
+{
+	struct adopted_srq *srq = qp->srq;
+
+	if (!srq)
+		return;
+	srq->retire_after = system_now() + LAST_WQE_GRACE;
+	cq_lock(qp->recv_cq);
+	cq_drain(qp->recv_cq);
+	if (qp->is_connected && !qp->was_replaced)
+		allow_for_purge(qp->own.srq);
+	list_each(member, &qp->generations, struct cq_member, node)
+		if (!member->generation->drained)
+			allow_for_purge(member->srq);
+	cq_unlock(qp->recv_cq);
 }
 
 void srq_leave(struct adopted_srq *srq, struct real_srq *real)
@@ -217,7 +237,7 @@ static void continue_retiring(struct adopted_srq *srq)
 	if (!srq->has_asked || elapsed >= ASK_LIMIT)
 		visit_users(srq->retiring, srq->has_asked ? end_now : ask_to_replace);
 	srq->has_asked = true;
-	if (!visit_users(srq->retiring, NULL) && (!srq->needs_grace || elapsed >= LAST_WQE_GRACE))
+	if (!visit_users(srq->retiring, NULL) && system_now() >= srq->retire_after)
 		finish_retiring(srq);
 }
 

@@ -237,8 +237,6 @@ static bool take_staged(const struct cq_member *member, struct ibv_wc *wc, bool 
 	uint32_t index = work_of(wc->wr_id).offset;
 	bool has_receive = list_empty(&srq->held) && srq->log.waiting_count;
 
-	if (index >= staging->count) /* it is late, and the buffers have gone with their SRQ */
-		return false;
 	if (counts && has_receive)
 		fill_receive(member->qp, wc, staging_buffer(staging, index));
 	else if (counts)
@@ -265,6 +263,8 @@ static bool take(const struct cq_member *member, struct ibv_wc *wc, bool counts)
 	wc->qp_num = member->qp->own.qpn;
 	if (wc->status)
 		wc->opcode = IBV_WC_RECV;
+	if (member->srq->is_retired) /* the receive has been recalled, and is in use elsewhere */
+		return false;
 	return is_staged(wc) ? take_staged(member, wc, counts)
 			     : take_direct(member->qp->srq, wc, counts);
 }

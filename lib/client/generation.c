@@ -373,15 +373,14 @@ void generation_destroy(struct rdmac_lease *generation)
 	const struct adopter *adopter = generation->client->adopter;
 
 	assert(generation != generation->conn->activating);
-	/* The adopter may destroy the QP's SRQ, and its polls may alert the agent until it has
-	 * left. */
-	if (generation->group && !adopter)
+	if (generation->group)
 		group_leave(generation);
 	if (!generation->borrowed)
 		destroy_queues(generation);
 	if (adopter) {
 		adopter->leave(generation);
-		group_leave(generation);
+		/* Until now, a poll of the program's CQs could alert the agent again. */
+		attention_remove(generation->client, &generation->attention_node);
 	}
 	rkey_buffer_give_back(&generation->rkey_buffer);
 	if (generation->epoll >= 0)

@@ -37,3 +37,12 @@ static inline bool vendor_survives_failed_resize(uint32_t vendor_id)
 {
 	return vendor_id != BROADCOM_VENDOR;
 }
+
+/*
+ * Whether a QP that fails gives no completion for the SRQ's receive that it was filling:
+ * rxe's flush_recv_queue(), and bnxt_re_poll_err_rcqe().
+ */
+static inline bool vendor_drops_shared_receive(uint32_t vendor)
+{
+	return vendor == SOFT_ROCE_VENDOR || vendor == BROADCOM_VENDOR;
+}

@@ -12,6 +12,7 @@ const struct adapter adapters[ADAPTER_COUNT] = {
 			      .vendor_id = 0x14e4,
 			      .blames_oldest = true,
 			      .timeout_raises = true,
+			      .drops_shared_receive = true,
 			      .timeout_event = IBV_EVENT_QP_ACCESS_ERR },
 	[ADAPTER_IRDMA] = { .name = "irdma",
 			    .vendor_id = 0x8086,

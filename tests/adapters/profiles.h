@@ -26,6 +26,9 @@ struct adapter {
 	 * ERR. Otherwise that queue never flushes again: irdma_upost_send(), irdma_upost_recv().
 	 */
 	bool loses_flushes;
+	/* The SRQ's receive that a failing QP was filling gets no completion:
+	 * bnxt_re_poll_err_rcqe(). */
+	bool drops_shared_receive;
 	/* A message up to this size is copied to its receive with no key check: copy_to_scat(). */
 	uint32_t scatter_max;
 	/* Others refuse IBV_ACCESS_ON_DEMAND: ib_check_mr_access(). */

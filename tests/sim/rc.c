@@ -194,7 +194,8 @@ static void flush(struct model_qp *qp)
 	if (!qp->flush_receives || qp->receives.stuck)
 		return;
 	qp->flush_receives = false;
-	if (qp->verbs.srq && qp->current_receive && rc_faults.soft_roce) { /* with no completion */
+	if (qp->verbs.srq && qp->current_receive &&
+	    (rc_faults.soft_roce || rc_adapter.drops_shared_receive)) { /* with no completion */
 		receive_queue(qp)->used--;
 		object_free(qp->current_receive);
 		qp->current_receive = NULL;

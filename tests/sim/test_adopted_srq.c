@@ -100,7 +100,7 @@ static void return_to_direct_receives(void)
 	cut_first_client(false);
 	AWAIT(layer_is_back_home(first) && layer_srq(&server)->direct);
 	exchange_on_both(2 * DEPTH);
-	if (!rc_faults.soft_roce)
+	if (!rc_faults.soft_roce && !rc_adapter.drops_shared_receive)
 		AWAIT(!layer_srq(&server)->home->staging.mr);
 }
 
@@ -249,7 +249,7 @@ static void without_room_for_staging_the_qps_wait_for_their_rail(void)
 	exchange_on_both(DEPTH);
 }
 
-/* Soft-RoCE drops the receive that a message was going into, so the SRQ would run dry. */
+/* Some devices drop the receive that a message was going into, so the SRQ would run dry. */
 static void cuts_within_messages_lose_no_receives(void)
 {
 	match(first);
