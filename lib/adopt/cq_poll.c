@@ -140,47 +140,47 @@ void cq_set_collect(struct rdmac_group *group)
 	cq_set_deliver(set);
 }
 
-static inline bool complete_without_fast_path(const struct cq_member *member,
-					      const struct replay_queue *queue, struct ibv_wc *wc)
+/* Returns how many of the leading completions the fast paths of their QPs have rewritten. */
+INLINED int complete_in_fast_paths(struct adopted_cq *cq, struct ibv_wc *wc, int count)
 {
+	int done = 0;
+
+	while (done < count) {
+		const struct cq_member *member = cq->recent[wc->qp_num % RECENT_MEMBERS];
+		struct replay_queue *queue =
+			member && member->qpn == wc->qp_num && member->generation
+				? member->generation->replay_queue
+				: NULL;
+		struct fast_path *fast_path;
+		uint32_t qpn = wc->qp_num;
+
+		if (unlikely(!queue || !fast_path_is_open(queue)))
+			break;
+		fast_path = &queue->conn->fast_path;
+		fast_path_see_posts(fast_path);
+		do {
+			if (unlikely(!fast_path_complete(fast_path, wc)))
+				return done;
+			wc->qp_num = member->qp->own.qpn;
+		} while (++done < count && (++wc)->qp_num == qpn);
+	}
+	return done;
+}
+
+/* Returns false if the completion needs more than to be rewritten. */
+static inline bool complete_in_place(struct adopted_cq *cq, struct ibv_wc *wc)
+{
+	const struct cq_member *member = member_of(cq, wc);
+
 	if (wc->status)
 		return false;
 	if (!member)
 		return !has_our_wr_id(wc);
 	if (member->srq && (wc->opcode & IBV_WC_RECV))
 		return srq_complete_in_place(member, wc);
-	return !queue && !member->qp->datagrams && !wr_id_is_managed(wc->wr_id);
-}
-
-/* Rewrites the leading completions that need nothing else, and returns how many those are. */
-INLINED int complete_in_place(struct adopted_cq *cq, struct ibv_wc *wc, int count)
-{
-	int done = 0;
-
-	while (done < count) {
-		const struct cq_member *member = member_of(cq, wc);
-		struct replay_queue *queue =
-			member && member->generation ? member->generation->replay_queue : NULL;
-		struct fast_path *fast_path;
-		uint32_t qpn = wc->qp_num;
-
-		if (unlikely(!queue || !fast_path_is_open(queue))) {
-			if (!complete_without_fast_path(member, queue, wc))
-				break;
-			done++;
-			wc++;
-			continue;
-		}
-		fast_path = &queue->conn->fast_path;
-		fast_path_see_posts(fast_path);
-		do {
-			if (unlikely(!fast_path_complete(fast_path, wc)) &&
-			    !(member->srq && srq_complete_in_place(member, wc)))
-				return done;
-			wc->qp_num = member->qp->own.qpn;
-		} while (++done < count && (++wc)->qp_num == qpn);
-	}
-	return done;
+	if (member->generation)
+		return complete_in_fast_paths(cq, wc, 1);
+	return !member->qp->datagrams && !wr_id_is_managed(wc->wr_id);
 }
 
 static inline bool set_has_more(const struct cq_set *set)
@@ -212,6 +212,17 @@ static __attribute__((noinline)) int poll_slowly(struct adopted_cq *cq, int coun
 	return stored ? stored : error;
 }
 
+/* As poll_slowly(), for completions that may still need no backlog. */
+static __attribute__((noinline)) int poll_rest(struct adopted_cq *cq, int count, struct ibv_wc *wc,
+					       int done, int polled)
+{
+	for (; done < polled; done++)
+		if (!complete_in_place(cq, &wc[done]))
+			return poll_slowly(cq, count, wc, done, polled);
+	cq_unlock(cq);
+	return polled;
+}
+
 int adopt_poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 {
 	struct adopted_cq *cq = object_find(verbs);
@@ -223,9 +234,9 @@ int adopt_poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 	if (unlikely(cq->backlog.count || cq->overrun || set_has_more(cq->set)))
 		return poll_slowly(cq, count, wc, 0, 0);
 	polled = cq->poll(verbs, count, wc);
-	done = complete_in_place(cq, wc, polled);
+	done = complete_in_fast_paths(cq, wc, polled);
 	if (unlikely(done < polled))
-		return poll_slowly(cq, count, wc, done, polled);
+		return poll_rest(cq, count, wc, done, polled);
 	cq_unlock(cq);
 	return polled;
 }

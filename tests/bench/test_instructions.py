@@ -36,10 +36,10 @@ ADOPTED_LIMITS = {
     ("plain", "gather"): (370, 131),
     ("plain", "scatter"): (334, 112),
     ("unsignalled", "write"): (129, 79),
-    ("shared", "receive"): (999, 999),
+    ("shared", "receive"): (525, 220),
     ("extended", "write"): (490, 345),
 }
-EMPTY_POLL_LIMIT = 127
+EMPTY_POLL_LIMIT = 132
 
 
 @pytest.mark.parametrize("batch", counted.INSTRUCTIONS_OVER_BARE)

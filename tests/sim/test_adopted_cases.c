@@ -623,6 +623,69 @@ static void a_region_with_no_room_for_its_copy_is_registered(void)
 	deregister(theirs, target);
 }
 
+static int take_rings(struct mlx5dv_obj *objects UNUSED, uint64_t kinds UNUSED)
+{
+	return 0;
+}
+
+static void give_to_mlx5dv(struct mlx5dv_obj objects, uint64_t kind)
+{
+	static const struct preload with_mlx5 = { .real.mlx5dv_init_obj = take_rings };
+
+	preload = &with_mlx5;
+	program_enter(ours->program);
+	CHECK(!adopt_mlx5dv_init_obj(&objects, kind));
+	AWAIT(!layer_is_matched(ours) && !layer_is_matched(theirs));
+	CHECK(layer_qp(ours)->obstacle.code == UNSUPPORTED_DIRECT_ACCESS &&
+	      !layer_qp(ours)->posts_to);
+	exchange(DEPTH + 3);
+}
+
+static void a_qp_that_mlx5dv_takes_goes_on_without_the_layer(void)
+{
+	connect_both();
+	await_match();
+	give_to_mlx5dv((struct mlx5dv_obj){ .qp.in = ours->verbs }, MLX5DV_OBJ_QP);
+}
+
+static void so_does_a_qp_whose_cq_it_takes(void)
+{
+	connect_both();
+	await_match();
+	give_to_mlx5dv((struct mlx5dv_obj){ .cq.in = ours->verbs->recv_cq }, MLX5DV_OBJ_CQ);
+}
+
+/* Two Soft-RoCE devices of a host share one lock for atomics. Two adapters do not. */
+static void on_adapters_an_atomic_waits_for_the_peers_own_device(void)
+{
+	static uint64_t words[2];
+	struct ibv_mr *result = register_memory(ours, &words[0], sizeof(*words));
+	struct ibv_mr *counter = register_memory(theirs, &words[1], sizeof(*words));
+	struct ibv_sge sge = { (uintptr_t)&words[0], sizeof(*words), result->lkey };
+
+	words[1] = 40;
+	for (int i = 0; i < 2; i++) {
+		program_qp_move(programs[i].qps, IBV_QPS_RESET);
+		programs[i].shape.access = ACCESS_ALL;
+		program_qp_open(programs[i].qps);
+	}
+	connect_both();
+	await_match();
+	move_away();
+	CHECK(!program_qp_post(ours, (struct ibv_send_wr){ .sg_list = &sge,
+							   .num_sge = 1,
+							   .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+							   .wr.atomic = { (uintptr_t)&words[1], 2,
+									  0, counter->rkey } }));
+	world_run(QUIET_TIME);
+	CHECK(words[1] == (rc_faults.soft_roce ? 42 : 40));
+	move_home();
+	AWAIT(ours->sends.succeeded == ours->sends.posted);
+	CHECK(words[0] == 40 && words[1] == 42);
+	deregister(ours, result);
+	deregister(theirs, counter);
+}
+
 static void (*const in_each_place[])(void) = {
 	each_completion_is_noticed_by_itself,
 	a_reused_rkey_names_the_new_region,
@@ -653,6 +716,9 @@ static void (*const in_each_place[])(void) = {
 static void (*const once[])(void) = {
 	a_daemon_that_comes_late_still_matches,
 	an_end_that_comes_late_still_matches,
+	a_qp_that_mlx5dv_takes_goes_on_without_the_layer,
+	so_does_a_qp_whose_cq_it_takes,
+	on_adapters_an_atomic_waits_for_the_peers_own_device,
 	an_error_before_the_match_is_passed_on_unchanged,
 	a_post_that_the_device_refuses_before_the_match_fails_the_qp,
 };
