@@ -32,6 +32,10 @@ release 0.1.0 resolves the name itself, as its host sees it.
 *rdmac_connect_start*() does not wait. *RDMAC_EVENT_UP* or *RDMAC_EVENT_CLOSED*
 follows, or wait in *rdmac_acquire*(3).
 
+A failed *rdmac_connect*() returns no connection. So to read the private data of
+a reject, use *rdmac_connect_start*(), and call *rdmac_conn_private_data*(3) once
+the connection has closed.
+
 Free every connection with *rdmac_conn_free*(3).
 
 # RETURN VALUE
@@ -57,6 +61,13 @@ Free every connection with *rdmac_conn_free*(3).
 
 *-ETIMEDOUT*
 	RDMA traffic does not reach the peer, or the peer did not accept in time.
+
+*-ERANGE*
+	The device refuses a size in the options. *rdmac_last_error*(3) names the
+	option.
+
+*-EPROTOTYPE*
+	One end is managed and the other raw.
 
 *-EDQUOT*
 	A quota or a limit of either daemon was reached. *rdmac_last_error*(3) names

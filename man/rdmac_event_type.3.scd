@@ -63,7 +63,9 @@ const char *rdmac_event_text(const struct rdmac_event *event);
 
 *rdmac_event_status*() and *rdmac_event_vendor_err*() are those of the first failed
 completion, never of a flush. The status is *IBV_WC_SUCCESS* if the fault was
-not a completion. *rdmac_event_error*() is 0 or a negative errno.
+not a completion. *rdmac_event_error*() is 0 or a negative errno. A planned
+replacement of the QP, which is a reconnect, a drain or a move back, gives
+*-ECANCELED*.
 
 *rdmac_event_reason*() and *rdmac_event_cause*() return fixed ids: what
 happened, such as "completion", and why, such as "link_down" or "unknown".

@@ -19,6 +19,8 @@ const char *rdmac_version(void);
 is valid until the thread's next failure. Its wording may change.
 
 *rdmac_version*() returns the version of the library in use, such as "0.1.0".
+The macros *RDMAC_VERSION_MAJOR*, *RDMAC_VERSION_MINOR* and *RDMAC_VERSION_PATCH*
+give that of the header.
 
 # SEE ALSO
 

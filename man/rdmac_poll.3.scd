@@ -30,7 +30,8 @@ timeout of 0 is certain to arm the fd again.
 
 Besides success and the errors that a request itself causes, a completion can
 have one of these statuses. *rdmac_wc_status_text*() describes these, and the
-statuses of verbs.
+statuses of verbs. The last two are not in verbs' enum, so switch on
+*RDMAC_WC_STATUS*(_&wc_), which is an int.
 
 *RDMAC_WC_NOT_RUN*
 	It did not run. The connection has closed, and _vendor_err_ is the positive

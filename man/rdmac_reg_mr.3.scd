@@ -40,7 +40,8 @@ reuses a key.
 
 # RETURN VALUE
 
-*rdmac_reg_mr*() returns 0 or a negative errno.
+*rdmac_reg_mr*() returns 0 or a negative errno. *-ENOSPC* means that the domain
+has no key left, as it holds the most registrations.
 
 # SEE ALSO
 

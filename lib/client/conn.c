@@ -123,10 +123,12 @@ int conn_error(const struct rdmac_conn *conn)
 	struct fault fault = conn->ending.reason ? conn->ending : FAULT(REASON_CLOSED);
 	const char *lead = conn->end.role == ROLE_DIALLER ? "cannot connect to"
 							  : "cannot accept a connection from";
+	const char *option = fault_errno(&fault) == -ERANGE ? conn->refused_option : NULL;
 
-	return error_set(fault_errno(&fault), "%s %s, port %u: %s",
+	return error_set(fault_errno(&fault), "%s %s, port %u: %s%s%s",
 			 conn_was_ready(conn) ? "no longer connected to" : lead, conn->host,
-			 conn->port, fault_explain(&fault).text);
+			 conn->port, fault_explain(&fault).text, option ? "; lower " : "",
+			 option ? option : "");
 }
 
 int conn_fail_start(struct rdmac_conn *conn)

@@ -38,6 +38,7 @@ struct rdmac_conn {
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
 	struct rdmac_options options;
+	const char *refused_option; /* for the text of -ERANGE */
 	struct private_data peer_data;
 	struct binding binding;
 

@@ -62,6 +62,8 @@ static int device_describe(struct device *device)
 	device->id = device_id_of(device->context->device);
 	device->vendor = attr.vendor_id;
 	device->cq_size_max = attr.max_cqe;
+	device->depth_max = attr.max_qp_wr;
+	device->sges_max = attr.max_sge;
 	device->reads_max = MIN(MIN(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom), 128);
 	device->atomics = attr.atomic_cap != IBV_ATOMIC_NONE;
 	device->soft_roce = attr.vendor_id == SOFT_ROCE_VENDOR;

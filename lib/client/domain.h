@@ -18,7 +18,7 @@ struct device {
 	uint32_t id, vendor;
 	struct ibv_context *context;
 	struct destroyer *destroyer; /* NULL except on Soft-RoCE */
-	int cq_size_max;
+	int cq_size_max, depth_max, sges_max;
 	uint8_t reads_max;
 	uint8_t ports;
 	bool atomics, soft_roce;

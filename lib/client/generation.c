@@ -152,6 +152,11 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 	if (!generation)
 		return -ENOMEM;
 	error = make_qp(generation, prepare);
+	if (error == -EINVAL && generation->pd && !generation->qp) {
+		struct ibv_qp_cap cap = capacity(&conn->options);
+
+		conn->refused_option = options_name_refused(&cap, generation->pd->device);
+	}
 	if (error)
 		generation_destroy(generation);
 	else

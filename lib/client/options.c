@@ -220,3 +220,23 @@ int64_t options_deadline(const struct rdmac_options *options, enum rdmac_option 
 {
 	return options->value[option] < 0 ? NEVER : system_now() + options->value[option] * MSEC;
 }
+
+const char *options_name_refused(const struct ibv_qp_cap *cap, const struct device *device)
+{
+	uint32_t depth_max = MIN(device->depth_max, device->cq_size_max),
+		 sges_max = device->sges_max;
+
+	if (cap->max_send_wr > depth_max)
+		return ranges[RDMAC_OPT_SEND_DEPTH].name;
+	if (cap->max_recv_wr > depth_max)
+		return ranges[RDMAC_OPT_RECV_DEPTH].name;
+	if (cap->max_send_sge > sges_max)
+		return ranges[RDMAC_OPT_SEND_SGE].name;
+	if (cap->max_recv_sge > sges_max)
+		return ranges[RDMAC_OPT_RECV_SGE].name;
+	/* Verbs has no query for this limit, and an adapter's send queue may hold less than it
+	 * says. */
+	if (cap->max_inline_data)
+		return "RDMAC_OPT_INLINE_SIZE, or else a depth";
+	return "RDMAC_OPT_SEND_DEPTH or RDMAC_OPT_RECV_DEPTH";
+}

@@ -10,6 +10,8 @@
 
 #define OPTION_COUNT (RDMAC_OPT_PLAIN + 1)
 
+struct device;
+
 struct rdmac_options {
 	int32_t value[OPTION_COUNT]; /* by enum rdmac_option */
 	bool adopted;
@@ -32,4 +34,8 @@ void options_release(struct rdmac_options *copy);
 struct conn_params options_conn_params(const struct rdmac_options *options);
 /* The time at which a duration option would run out if it started now, or NEVER. */
 int64_t options_deadline(const struct rdmac_options *options, enum rdmac_option option);
+/*
+ * The name of the option for which that device has refused a QP, or of the likely ones.
+ */
+const char *options_name_refused(const struct ibv_qp_cap *cap, const struct device *device);
 int private_data_set(struct private_data *data, const void *bytes, size_t size);

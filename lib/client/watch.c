@@ -146,6 +146,8 @@ static struct fault first_error(const struct rdmac_lease *generation,
 {
 	if (wc_summary->error.reason)
 		return wc_summary->error;
+	if (wc_summary->posted_bad_lkey)
+		return (struct fault){ .reason = REASON_COMPLETION, .status = IBV_WC_LOC_PROT_ERR };
 	return generation->event.reason ? generation->event : FAULT(REASON_NOT_OBSERVED);
 }
 

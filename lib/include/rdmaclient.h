@@ -44,6 +44,11 @@
 extern "C" {
 #endif
 
+/* Of this header. rdmac_version() gives that of the library in use. */
+#define RDMAC_VERSION_MAJOR 0
+#define RDMAC_VERSION_MINOR 1
+#define RDMAC_VERSION_PATCH 0
+
 #define RDMAC_FOREVER (-1)
 #define RDMAC_PRIVATE_DATA_MAX 196
 
@@ -211,7 +216,10 @@ enum rdmac_state rdmac_conn_state(struct rdmac_conn *conn);
 int rdmac_conn_id(struct rdmac_conn *conn, char id[RDMAC_ID_SIZE]);
 /* The host that was dialled, or the address that the dialler came from. */
 const char *rdmac_conn_peer(struct rdmac_conn *conn);
-/* Copies what the peer sent with its connect, accept or reject, and returns its size. */
+/*
+ * Copies what the peer sent with its connect, accept or reject, and returns its size. To read a
+ * reject's, use rdmac_connect_start(): a failed rdmac_connect() returns no connection.
+ */
 int rdmac_conn_private_data(struct rdmac_conn *conn, void *buffer, size_t size);
 void rdmac_conn_set_context(struct rdmac_conn *conn, void *context);
 void *rdmac_conn_context(struct rdmac_conn *conn);
@@ -306,6 +314,8 @@ int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_
 #define RDMAC_WC_NOT_RUN IBV_WC_WR_FLUSH_ERR
 #define RDMAC_WC_UNKNOWN ((enum ibv_wc_status)31)     /* it may have run, or run in part */
 #define RDMAC_WC_RESULT_LOST ((enum ibv_wc_status)30) /* an atomic ran; its old value is lost */
+/* The status as an int, for a switch: compilers warn of a case that is not in the enum. */
+#define RDMAC_WC_STATUS(wc) ((int)(wc)->status)
 const char *rdmac_wc_status_text(enum ibv_wc_status status);
 
 /*
@@ -364,7 +374,7 @@ unsigned int rdmac_event_flags(const struct rdmac_event *event);
  */
 enum ibv_wc_status rdmac_event_status(const struct rdmac_event *event);
 uint32_t rdmac_event_vendor_err(const struct rdmac_event *event);
-/* 0, or a negative errno. */
+/* 0, or a negative errno. It is -ECANCELED for a reconnect, a drain or a move back. */
 int rdmac_event_error(const struct rdmac_event *event);
 /* Fixed ids: what happened, such as "completion", and why, such as "link_down" or "unknown". */
 const char *rdmac_event_reason(const struct rdmac_event *event);

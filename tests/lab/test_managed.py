@@ -47,6 +47,7 @@ def test_errors_of_the_application_end_it_once(lab, daemons):
         assert outcome(client) == ([0, status, NOT_RUN], "bad_request"), request
         assert outcome(server) == ([NOT_RUN], "bad_request")
         assert len(client.all("up")) == 1
+        assert not client.all("down", reason="not_observed")
 
 
 def test_short_buffer_fails_at_both_ends(lab, daemons):

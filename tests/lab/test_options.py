@@ -41,8 +41,12 @@ def test_timers_and_reads_reach_the_qp(lab, daemons):
 def test_size_beyond_the_device_is_out_of_range(lab, daemons):
     """A lone connect makes its QP before the accept, so it fails with no accept."""
     client, _ = listening(lab)
-    client.set(send_sge=256)
-    assert client.attempt("connect", lab.b.ip, PORT)["result"] == -errno.ERANGE
+    for option, too_large in ("send_sge", 256), ("recv_depth", 1 << 20), ("inline_size", 4096):
+        client.set(**{option: too_large})
+        failed = client.attempt("connect", lab.b.ip, PORT)
+        assert failed["result"] == -errno.ERANGE
+        assert f"lower RDMAC_OPT_{option.upper()}" in failed["message"]
+        client.set(**{option: 1})
 
 
 def test_single_cq_takes_sends_and_receives(lab, daemons):

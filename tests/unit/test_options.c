@@ -1,5 +1,6 @@
 /* Tests the public option calls, and the parameters that the daemon gets from them. */
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "lib/client/domain.h"
@@ -126,6 +127,22 @@ static void test_group_brings_its_domain_and_both_are_held(void **state UNUSED)
 	assert_true(!usual.users && !other.users && !group.users);
 }
 
+static void test_version_macros_are_the_projects_version(void **state UNUSED)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%d.%d.%d", RDMAC_VERSION_MAJOR, RDMAC_VERSION_MINOR,
+		 RDMAC_VERSION_PATCH);
+	assert_string_equal(text, RDMAD_VERSION);
+}
+
+static void test_planned_move_has_an_errno_of_its_own(void **state UNUSED)
+{
+	assert_int_equal(fault_errno(&FAULT(REASON_REQUESTED)), -ECANCELED);
+	assert_int_equal(fault_errno(&FAULT(REASON_MOVED_BACK)), -ECANCELED);
+	assert_int_equal(fault_errno(&FAULT(REASON_DRAINED)), -ECANCELED);
+}
+
 int main(void)
 {
 #define TEST(function) cmocka_unit_test_setup_teardown(function, make_options, free_options)
@@ -138,6 +155,8 @@ int main(void)
 		TEST(test_device_and_private_data_are_refused_rather_than_cut),
 		TEST(test_null_options_are_an_error_that_names_the_call),
 		TEST(test_group_brings_its_domain_and_both_are_held),
+		TEST(test_version_macros_are_the_projects_version),
+		TEST(test_planned_move_has_an_errno_of_its_own),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,6 +12,21 @@ static void must(int result)
 	exit(1);
 }
 
+#if RDMAC_VERSION_MAJOR == 0 && RDMAC_VERSION_MINOR == 0
+#error "the header has no version"
+#endif
+
+static const char *outcome(const struct ibv_wc *wc)
+{
+	switch (RDMAC_WC_STATUS(wc)) {
+	case RDMAC_WC_UNKNOWN:
+	case RDMAC_WC_RESULT_LOST:
+		return rdmac_wc_status_text(wc->status);
+	default:
+		return ibv_wc_status_str(wc->status);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct ibv_send_wr wr, *bad;
@@ -31,7 +46,7 @@ int main(int argc, char **argv)
 	must(-ibv_post_send(rdmac_lease_qp(lease), &wr, &bad));
 	while (ibv_poll_cq(rdmac_lease_send_cq(lease), 1, &wc) < 1)
 		must(rdmac_lease_wait(lease, 5000));
-	printf("%s\n", ibv_wc_status_str(wc.status));
+	printf("%s\n", outcome(&wc));
 	rdmac_close(client);
 	return 0;
 }
