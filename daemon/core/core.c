@@ -10,6 +10,7 @@
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/connection/match_queue.h"
+#include "daemon/core/connection/port_lookup.h"
 #include "daemon/core/connection/renames.h"
 #include "daemon/core/drain.h"
 #include "daemon/core/path/pairs.h"
@@ -41,6 +42,7 @@ struct core *core_new(void *io, const struct settings *settings, const struct id
 	list_init(&core->pings);
 	list_init(&core->connections);
 	list_init(&core->match_queues);
+	list_init(&core->port_directories);
 	return core;
 }
 
@@ -53,6 +55,7 @@ void core_free(struct core *core)
 	list_each(conn, &core->connections, struct connection, node)
 		connection_free(conn);
 	match_queues_free(core);
+	port_directories_free(core);
 	list_each(client, &core->clients, struct client, node)
 		client_free(client);
 	list_each(peer, &core->peers, struct peer, node)

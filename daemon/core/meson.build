@@ -5,6 +5,7 @@ core_sources = files(
   'path/pairs.c', 'path/path.c', 'path/peer.c', 'path/peer_lookup.c', 'path/peer_claim.c', 'path/peer_socket.c', 'path/ping.c',
   'path/carriers.c', 'path/channel.c', 'path/idle.c', 'path/proof.c',
   'connection/adoption.c', 'connection/key_relay.c', 'connection/match_queue.c',
+  'connection/port_lookup.c',
   'connection/matching.c',
   'connection/atomics.c', 'connection/traffic.c',
   'connection/attempt.c', 'connection/brokered.c', 'connection/client.c', 'connection/closing.c',

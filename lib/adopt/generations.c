@@ -132,6 +132,11 @@ int qp_activate_generation(struct rdmac_lease *generation, struct qp_setup *setu
 	setup->rnr_timer = qp->attr.min_rnr_timer;
 	if (qp->attr.qp_state == IBV_QPS_RTS)
 		setup->rnr_retry = qp->attr.rnr_retry;
+	/* The program's service level is known to be right only between its own two ports. */
+	if (qp->claim.infiniband && generation_is_at_home(generation) &&
+	    setup->ah_attr.port == qp->attr.port_num &&
+	    lids_share_port(setup->ah_attr.dlid, qp->attr.ah_attr.dlid, qp->claim.lmc))
+		setup->ah_attr.sl = qp->attr.ah_attr.sl;
 	if (setup->remote.keys == PEER_AWAY_WITHOUT_ATOMICS &&
 	    has_posted_atomics(&generation->conn->managed->replay_queue))
 		return -EOPNOTSUPP;

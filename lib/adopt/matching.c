@@ -2,6 +2,8 @@
  * What the daemon is told of a QP, and what it answers. Every connected RC QP is shown, whether or
  * not it can be healed. Nothing here makes the program wait for a daemon.
  */
+#include <endian.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "lib/adopt/cm_relay.h"
@@ -10,6 +12,12 @@
 
 #define FIRST_ATTEMPT 1
 
+/* A program that uses no GRH need not have cleared it. */
+static uint8_t traffic_class_of(const struct adopted_qp *qp)
+{
+	return qp->attr.ah_attr.is_global ? qp->attr.ah_attr.grh.traffic_class : 0;
+}
+
 struct rdmac_options qp_options(const struct adopted_qp *qp)
 {
 	struct rdmac_options options = options_defaults();
@@ -17,7 +25,7 @@ struct rdmac_options qp_options(const struct adopted_qp *qp)
 	options.adopted = true;
 	options.value[RDMAC_OPT_MANAGED] = true;
 	options.value[RDMAC_OPT_GIVE_UP_MS] = process.give_up_ms;
-	options.value[RDMAC_OPT_TRAFFIC_CLASS] = qp->attr.ah_attr.grh.traffic_class;
+	options.value[RDMAC_OPT_TRAFFIC_CLASS] = traffic_class_of(qp);
 	return options;
 }
 
@@ -54,6 +62,7 @@ bool qp_announce(struct rdmac_conn *conn)
 	if (qp->shown != conn || !(process.client->daemon_features & BROKER_FEATURE_ADOPTION))
 		return false;
 	message.claim = qp->claim;
+	TEXT_COPY(message.host, conn->host);
 	message.params = options_conn_params(&conn->options);
 	TEXT_COPY(message.device, qp->context->device->name);
 	message.device_id = qp->context->device->id;
@@ -64,10 +73,18 @@ bool qp_announce(struct rdmac_conn *conn)
 	return true;
 }
 
+/* 0 if the QP is connected to its own port. */
+static int order_of_ports(const struct qp_claim *claim)
+{
+	if (claim->dlid)
+		return (claim->lid >> claim->lmc) - (claim->dlid >> claim->lmc);
+	return memcmp(&claim->local, &claim->remote, sizeof(claim->local));
+}
+
 /* Both ends come to the same order. */
 static enum role role_of(const struct qp_claim *claim)
 {
-	int order = memcmp(&claim->local, &claim->remote, sizeof(claim->local));
+	int order = order_of_ports(claim);
 
 	return (order ? order < 0 : claim->qpn < claim->remote_qpn) ? ROLE_DIALLER : ROLE_ACCEPTOR;
 }
@@ -88,7 +105,10 @@ static void show(struct adopted_qp *qp, struct rdmac_conn *conn)
 	qp->shown = conn;
 	if (!conn || !rename_conn(conn, (struct end){ conn->end.id, role_of(&qp->claim) }))
 		return;
-	TEXT_COPY(conn->host, address_format(&qp->claim.remote).text);
+	if (qp->claim.dlid)
+		snprintf(conn->host, sizeof(conn->host), "LID %u", qp->claim.dlid);
+	else
+		TEXT_COPY(conn->host, address_format(&qp->claim.remote).text);
 	conn_register(conn);
 }
 
@@ -128,25 +148,43 @@ void qp_show_unhealable(struct adopted_qp *qp, struct fault why)
 	show(qp, qp_conn_new(qp, &options));
 }
 
-/* Fills in the claim's GIDs. Returns why they cannot lead to a match. */
-static struct fault read_gids(struct adopted_qp *qp)
+/* The port's own LID only decides the role: the daemon reads it again. */
+static struct fault read_infiniband(struct adopted_qp *qp)
 {
 	const struct ibv_ah_attr *ah = &qp->attr.ah_attr;
-	struct ibv_gid_entry entry = { .gid_type = IBV_GID_TYPE_IB };
+	struct ibv_context *context = qp->verbs->context;
+	struct qp_claim *claim = &qp->claim;
+	struct ibv_port_attr port = { 0 };
+	__be16 pkey;
+
+	claim->infiniband = true;
+	claim->dlid = ah->is_global ? 0 : ah->dlid;
+	if (ibv_query_pkey(context, qp->attr.port_num, qp->attr.pkey_index, &pkey) ||
+	    ibv_query_port(context, qp->attr.port_num, &port))
+		return FAULT_CODE(REASON_SYSTEM, EIO);
+	claim->pkey = be16toh(pkey);
+	claim->lid = port.lid;
+	claim->lmc = port.lmc;
+	return FAULT(REASON_NONE);
+}
+
+/* Fills in the claim's addresses. Returns why they cannot lead to a match. */
+static struct fault read_addresses(struct adopted_qp *qp)
+{
+	const struct ibv_ah_attr *ah = &qp->attr.ah_attr;
+	struct ibv_gid_entry entry;
 	struct qp_claim *claim = &qp->claim;
 
-	if (!ah->is_global)
-		return FAULT_UNSUPPORTED(UNSUPPORTED_INFINIBAND);
+	if (!ah->is_global) /* RoCE always has a GRH */
+		return read_infiniband(qp);
 	memcpy(claim->remote.bytes, ah->grh.dgid.raw, sizeof(claim->remote.bytes));
 	if (ibv_query_gid_ex(qp->verbs->context, qp->attr.port_num, ah->grh.sgid_index, &entry, 0))
 		return FAULT_UNSUPPORTED(UNSUPPORTED_GID);
 	memcpy(claim->local.bytes, entry.gid.raw, sizeof(claim->local.bytes));
-	if (entry.gid_type != IBV_GID_TYPE_ROCE_V2)
-		return FAULT_UNSUPPORTED(entry.gid_type == IBV_GID_TYPE_IB ? UNSUPPORTED_INFINIBAND
-									   : UNSUPPORTED_GID);
-	if (address_equal(&claim->local, &claim->remote) && claim->qpn == claim->remote_qpn)
-		return FAULT_UNSUPPORTED(UNSUPPORTED_LOOPBACK);
-	return FAULT(REASON_NONE);
+	if (entry.gid_type == IBV_GID_TYPE_IB)
+		return read_infiniband(qp);
+	return entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? FAULT(REASON_NONE)
+						      : FAULT_UNSUPPORTED(UNSUPPORTED_GID);
 }
 
 void qp_claim(struct adopted_qp *qp)
@@ -159,14 +197,16 @@ void qp_claim(struct adopted_qp *qp)
 				       .mtu = MTU_MIN << mtu };
 	qp->error = 0;
 	qp->is_watched = qp->is_connected = true;
-	obstacle = read_gids(qp);
+	obstacle = read_addresses(qp);
+	if (!obstacle.reason && !order_of_ports(&qp->claim) &&
+	    qp->claim.qpn == qp->claim.remote_qpn)
+		obstacle = FAULT_UNSUPPORTED(UNSUPPORTED_LOOPBACK);
 	if (!qp_is_borrowed(qp)) {
 		qp_show_unhealable(qp, qp->obstacle);
 	} else if (obstacle.reason) {
 		recording_give_back(qp, obstacle);
 	} else {
-		qp->recorder->options.value[RDMAC_OPT_TRAFFIC_CLASS] =
-			qp->attr.ah_attr.grh.traffic_class;
+		qp->recorder->options.value[RDMAC_OPT_TRAFFIC_CLASS] = traffic_class_of(qp);
 		qp->recorder->options.value[RDMAC_OPT_MOVE] = standbys_are_usable(qp->pd);
 		show(qp, qp->recorder);
 	}
@@ -236,6 +276,7 @@ static void take_match(struct rdmac_conn *conn, const struct broker_message *mes
 		return;
 	conn->unmatched = false;
 	conn->binding = message->binding;
+	TEXT_COPY(conn->host, address_format(&conn->binding.named).text);
 	if (conn->state == RDMAC_CLOSED)
 		conn_register(conn);
 	else if (conn == qp->recorder && qp_is_borrowed(qp))

@@ -18,6 +18,7 @@ static void keep_attributes(struct ibv_qp_attr *kept, const struct ibv_qp_attr *
 {
 	KEEP(IBV_QP_STATE, qp_state);
 	KEEP(IBV_QP_ACCESS_FLAGS, qp_access_flags);
+	KEEP(IBV_QP_PKEY_INDEX, pkey_index);
 	KEEP(IBV_QP_PORT, port_num);
 	KEEP(IBV_QP_AV, ah_attr);
 	KEEP(IBV_QP_PATH_MTU, path_mtu);

@@ -6,13 +6,12 @@
 #include "lib/client/group.h"
 #include "lib/verbs/device_id.h"
 
-static bool has_active_roce_port(const struct device *device)
+static bool has_active_port(const struct device *device)
 {
 	struct ibv_port_attr attr;
 
 	for (unsigned int port = 1; port <= device->ports; port++)
-		if (!ibv_query_port(device->context, port, &attr) &&
-		    attr.state == IBV_PORT_ACTIVE && attr.link_layer == IBV_LINK_LAYER_ETHERNET)
+		if (!ibv_query_port(device->context, port, &attr) && attr.state == IBV_PORT_ACTIVE)
 			return true;
 	return false;
 }
@@ -26,7 +25,7 @@ static void standby_open(struct adopted_pd *pd, struct ibv_device *verbs)
 
 	if (verbs->transport_type != IBV_TRANSPORT_IB || verbs == pd->verbs->context->device ||
 	    client_excludes(process.client, id) || device_get(process.client, id, name, &device) ||
-	    !has_active_roce_port(device))
+	    !has_active_port(device))
 		return;
 	if (!domain_get_pd(pd->domain, id, name, &on) && on != pd->domain->home)
 		pd->standbys[pd->standby_count++] = (struct standby){ on, true };
@@ -36,7 +35,7 @@ void standbys_open(struct adopted_pd *pd)
 {
 	struct ibv_device **list;
 
-	if (process.memlock_is_short || !has_active_roce_port(pd->context->device))
+	if (process.memlock_is_short || !has_active_port(pd->context->device))
 		return;
 	list = ibv_get_device_list(NULL);
 	for (size_t i = 0; list && list[i] && pd->standby_count < STANDBYS_MAX; i++)

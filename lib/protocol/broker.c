@@ -145,6 +145,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 		break;
 	case BROKER_ADOPT:
 		codec_qp_claim(codec, &m->claim);
+		CODEC_TEXT(codec, m->host);
 		codec_conn_params(codec, &m->params);
 		CODEC_TEXT(codec, m->device);
 		codec_u32(codec, &m->device_id);

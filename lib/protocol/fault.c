@@ -171,8 +171,10 @@ static const struct meaning unsupported[UNSUPPORTED_COUNT] = {
 	UNSUPPORTED(UNSUPPORTED_LOOPBACK, "the QP is connected to itself"),
 	UNSUPPORTED(UNSUPPORTED_GID,
 		"the QP's GID is not the RoCE v2 GID of an IP address that rdmad uses; choose another GID index"),
-	UNSUPPORTED(UNSUPPORTED_INFINIBAND,
-		"the QP is on InfiniBand, where its address does not lead to the peer's rdmad"),
+	UNSUPPORTED(UNSUPPORTED_PORT_NOT_FOUND,
+		"no IPoIB address is known for the QP's remote InfiniBand port; run rdmactl ping to that host once"),
+	UNSUPPORTED(UNSUPPORTED_IPOIB,
+		"the QP's InfiniBand port has no IPoIB address that rdmad uses in the QP's partition; give it one"),
 	UNSUPPORTED(UNSUPPORTED_DAEMON, "rdmad is older than rdmactl run; upgrade it"),
 };
 

@@ -150,6 +150,8 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 	case PEER_MATCH:
 	case PEER_MATCHED:
 		codec_qp_claim(codec, &m->claim);
+		codec_address(codec, &m->named);
+		codec_address(codec, &m->routed);
 		codec_u64(codec, &m->token);
 		codec_bool(codec, &m->moves);
 		codec_bool(codec, &m->exact);

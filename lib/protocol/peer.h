@@ -110,6 +110,10 @@ struct rail {
 	uint16_t gid_index;
 	bool exact; /* its device passed the self-test of rq_psn */
 	char interface[INTERFACE_NAME_SIZE];
+	/* On InfiniBand: its port's, and the partition of its IPoIB interface. */
+	struct address gid;
+	uint16_t lid, pkey;
+	uint8_t lmc;
 };
 
 struct rails {
@@ -151,8 +155,9 @@ struct peer_message {
 
 	uint16_t port;
 	uint8_t mode;
-	/* In OPEN: the address that the dialler reached the acceptor at. */
+	/* In OPEN and MATCH: the address that the sender reached the receiver at. */
 	struct address named;
+	struct address routed; /* in MATCH: the sender's rail */
 	char device[DEVICE_NAME_SIZE];
 	struct private_data data;
 	bool moves;

@@ -36,6 +36,16 @@ bool mtu_is_valid(unsigned int mtu)
 	return mtu >= MTU_MIN && mtu <= MTU_MAX && !(mtu & (mtu - 1));
 }
 
+bool lids_share_port(uint16_t a, uint16_t b, uint8_t lmc)
+{
+	return a >> lmc == b >> lmc;
+}
+
+bool pkeys_share_partition(uint16_t a, uint16_t b)
+{
+	return !((a ^ b) & INT16_MAX);
+}
+
 void codec_id(struct codec *codec, struct id *id)
 {
 	codec_bytes(codec, id->bytes, sizeof(id->bytes));
@@ -142,7 +152,12 @@ void codec_qp_claim(struct codec *codec, struct qp_claim *claim)
 	codec_u32(codec, &claim->qpn);
 	codec_u32(codec, &claim->remote_qpn);
 	codec_u16(codec, &claim->mtu);
-	codec_require(codec, mtu_is_valid(claim->mtu));
+	codec_bool(codec, &claim->infiniband);
+	codec_u16(codec, &claim->pkey);
+	codec_u16(codec, &claim->dlid);
+	codec_u16(codec, &claim->lid);
+	codec_u8(codec, &claim->lmc);
+	codec_require(codec, mtu_is_valid(claim->mtu) && claim->lmc <= LMC_MAX);
 }
 
 void codec_key_query(struct codec *codec, struct key_query *query)

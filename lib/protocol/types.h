@@ -20,6 +20,7 @@
 #define PLAIN_REJECT_DATA_MAX 148
 #define MTU_MIN 256
 #define MTU_MAX 4096
+#define LMC_MAX 7
 #define PSN_MASK 0xffffff
 
 /* The large probe is this many packets of the full MTU: a first, a middle and a last. */
@@ -138,6 +139,13 @@ struct qp_claim {
 	struct address local, remote; /* GIDs */
 	uint32_t qpn, remote_qpn;
 	uint16_t mtu;
+	/*
+	 * On InfiniBand the library gives the P_Key, and either the DLID or, if the QP has a GRH,
+	 * the remote GID. Its daemon fills in both GIDs, and the LID and LMC of its own port.
+	 */
+	bool infiniband;
+	uint16_t pkey, dlid, lid;
+	uint8_t lmc;
 };
 
 /* The steps by which one end of an adopted connection learns an rkey of the other's new device. */
@@ -157,6 +165,10 @@ bool id_equal(const struct id *a, const struct id *b);
 struct id_text id_format(const struct id *id);
 struct end end_opposite(struct end end);
 bool mtu_is_valid(unsigned int mtu);
+/* A port has 2^LMC LIDs. */
+bool lids_share_port(uint16_t a, uint16_t b, uint8_t lmc);
+/* Whatever the membership. */
+bool pkeys_share_partition(uint16_t a, uint16_t b);
 
 void codec_id(struct codec *codec, struct id *id);
 void codec_end(struct codec *codec, struct end *end);

@@ -1,6 +1,7 @@
 /* Models the RDMA CM and the paths' probe QPs for the core. Probe QPs use the verbs model. */
 #include <errno.h>
 
+#include "daemon/core/connection/port_lookup.h"
 #include "daemon/core/path/path.h"
 #include "lib/verbs/qp.h"
 #include "tests/sim/rc.h"
@@ -17,6 +18,7 @@ enum pending {
 
 struct cm_id {
 	struct handshake *owner;
+	struct port_query *query; /* instead of an owner */
 	struct nic *local, *remote;
 	struct cm_id *other;
 	enum pending pending;
@@ -70,12 +72,26 @@ static void deliver_request(struct cm_id *cm_id)
 			     &cm_id->local->address);
 }
 
+static void answer_query(const struct cm_id *cm_id)
+{
+	const struct nic *from = cm_id->local,
+			 *to = cm_id->remote->arp_answered_by ?: cm_id->remote;
+	struct remote_port port = { nic_gid(to), to->lid, to->needs_grh };
+	bool has_path = from->up && to->up && !to->silent &&
+			(to->index == from->index || cm_id->remote->arp_answered_by) &&
+			pkeys_share_partition(from->ipoib_pkey, to->ipoib_pkey);
+
+	port_query_done(cm_id->query, has_path ? &port : NULL);
+}
+
 static void on_timer(void *owner)
 {
 	struct cm_id *cm_id = owner;
 
 	if (!daemon_runs(cm_id->local->host))
 		timer_start(&cm_id->timer, PAUSED_POLL);
+	else if (cm_id->query)
+		answer_query(cm_id);
 	else if (cm_id->pending == PENDING_REQUEST)
 		deliver_request(cm_id);
 	else if (cm_id->pending == PENDING_REPLY)
@@ -110,6 +126,17 @@ int io_cm_resolve(struct core *core UNUSED, struct handshake *owner, const struc
 		traffic_class == TRAFFIC_CLASS_AUTO ? local->default_roce_tos : traffic_class;
 	expect(*cm_id, PENDING_RESOLVE);
 	return 0;
+}
+
+int io_port_query(struct core *core, struct port_query *owner, const struct rail *rail,
+		  const struct address *remote, struct cm_id **cm_id)
+{
+	int error = io_cm_resolve(core, NULL, rail, remote, TRAFFIC_CLASS_AUTO, cm_id);
+
+	nic_at(&rail->address)->port_queries++;
+	if (!error)
+		(*cm_id)->query = owner;
+	return error;
 }
 
 /* The model's record has only a traffic class. */
@@ -149,7 +176,9 @@ int io_cm_setup(struct cm_id *cm_id, struct qp_setup *setup)
 	struct address gid;
 
 	io_cm_ah_attr(cm_id, &setup->ah_attr, &gid);
-	setup->ah_attr.dgid = cm_id->remote->address;
+	setup->ah_attr.dgid = nic_gid(cm_id->remote);
+	setup->ah_attr.dlid = cm_id->remote->lid;
+	setup->ah_attr.is_global = !cm_id->remote->lid;
 	setup->cm_ack_timeout = world.cm_ack_timeout;
 	setup->sq_psn = cm_id->sq_psn;
 	setup->rq_psn = cm_id->rq_psn;

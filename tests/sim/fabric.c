@@ -64,6 +64,11 @@ static void add_address(struct inventory *inventory, const struct nic *nic, stru
 		.stamp = (uint64_t)nic->device_index << 32 | nic->gid_index,
 		.gid_index = nic->gid_index,
 		.exact = nic->exact,
+		.infiniband = nic->lid,
+		.gid = nic_gid(nic),
+		.lid = nic->lid,
+		.lmc = nic->lmc,
+		.pkey = nic->ipoib_pkey,
 	};
 	TEXT_COPY(entry->rail.device, nic->device);
 }

@@ -7,7 +7,7 @@ core_objects = [common.extract_objects(common_sources),
 adapter_profiles = files('../adapters/profiles.c')
 world = static_library('world', adapter_profiles,
   'agent.c', 'cm.c', 'destroyer.c', 'fabric.c', 'faults.c', 'mailbox.c', 'plain.c', 'rc.c', 'tcp.c', 'verbs.c',
-  'qp_owner.c', 'world.c',
+  'infiniband.c', 'qp_owner.c', 'world.c',
   objects: [core_objects, rdmaclient.extract_objects(library_sources)],
   include_directories: top, dependencies: verbs_headers)
 # The linker takes from this only what a program uses and does not define itself.
@@ -127,6 +127,8 @@ program_dep = declare_dependency(link_with: [program, checker], dependencies: wo
   link_args: '-Wl,--wrap=getrlimit64')
 sim_adopted = executable('sim-adopted', 'test_adopted.c', dependencies: program_dep)
 sim_adopted_cases = executable('sim-adopted-cases', 'test_adopted_cases.c', dependencies: program_dep)
+test('sim-infiniband', executable('sim-infiniband', 'test_infiniband.c', dependencies: program_dep),
+  args: ['--count', '12'], suite: 'sim', protocol: 'tap', timeout: 300)
 sim_adopted_blind = executable('sim-adopted-blind', 'test_adopted.c', blind_reconcile_source,
   c_args: '-DBLIND=1', dependencies: program_dep)
 foreach name, run : {

@@ -466,12 +466,11 @@ bool program_qp_connect(struct program_qp *qp, struct program_qp *peer)
 		.path_mtu = IBV_MTU_512,
 		.rq_psn = peer->psn,
 		.dest_qp_num = peer->verbs->qp_num,
-		.ah_attr = { .grh.sgid_index = nic->gid_index, .is_global = 1, .port_num = 1 },
+		.ah_attr = nic_ah_attr(nic, peer->program->nic),
 		.max_dest_rd_atomic = 4,
 		.min_rnr_timer = 12,
 	};
 
-	memcpy(attr.ah_attr.grh.dgid.raw, &peer->program->nic->address, sizeof(struct address));
 	qp->peer = peer;
 	if (peer->checker)
 		qp->peer_greeting = checker_greeting(peer->checker);

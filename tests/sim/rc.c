@@ -451,7 +451,7 @@ static struct model_qp *responder_of(const struct model_qp *qp)
 
 	if (!other || !other->mtu || other->attr.dest_qp_num != qp->verbs.qp_num ||
 	    other->first_rq_psn != qp->first_sq_psn || !is_addressed(qp) || !is_addressed(other) ||
-	    memcmp(qp->attr.ah_attr.grh.dgid.raw, &other->nic->address, 16) != 0)
+	    !nic_is_addressed(other->nic, &qp->attr.ah_attr))
 		return NULL;
 	REQUIRE(other->mtu == qp->mtu, "the two ends have MTUs %u and %u", qp->mtu, other->mtu);
 	return other;

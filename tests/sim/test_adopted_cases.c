@@ -1,7 +1,8 @@
 /*
  * Scripted cases for the adoption layer: matches, reused keys, restarts, each way in which a QP
- * ends, unsupported requests and the memlock limit. The seed chooses the adapter, the layout of the
- * CQs and whether the programs sleep. Most cases run once in each place that a QP can be in.
+ * ends, unsupported requests and the memlock limit. The seed chooses the adapter, RoCE or
+ * InfiniBand, the layout of the CQs and whether the programs sleep. Most cases run once in each
+ * place that a QP can be in.
  */
 #include <stdio.h>
 #include <string.h>
@@ -41,6 +42,9 @@ static void begin(uint64_t seed)
 	rc_use_adapter(profile < ADAPTER_COUNT ? &adapters[profile] : NULL);
 	devices_run_selftest(PSN_EXACT);
 	rc_faults.soft_roce = profile == ADAPTER_COUNT;
+	if (seed % 5 >= 3)
+		world_use_infiniband(seed % 3);
+	world.programs_use_grh = seed % 5 == 4;
 	rc_reuses_keys = 0;
 	memset(rc_memlock, 0, sizeof(rc_memlock));
 	world.after_step = check_daemons;

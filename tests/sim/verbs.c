@@ -243,9 +243,13 @@ int ibv_query_device(struct ibv_context *context UNUSED, struct ibv_device_attr 
 int ibv_query_port(struct ibv_context *context, uint8_t port_num UNUSED,
 		   struct _compat_ibv_port_attr *port_attr)
 {
-	((struct ibv_port_attr *)port_attr)->state =
-		model_context(context)->nic->up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
-	((struct ibv_port_attr *)port_attr)->link_layer = IBV_LINK_LAYER_ETHERNET;
+	const struct nic *nic = model_context(context)->nic;
+	struct ibv_port_attr *attr = (struct ibv_port_attr *)port_attr;
+
+	attr->state = nic->up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+	attr->link_layer = nic->lid ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
+	attr->lid = nic->lid;
+	attr->lmc = nic->lmc;
 	return result_on(context);
 }
 
@@ -253,11 +257,13 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num UNUSED, uin
 		      struct ibv_gid_entry *entry, uint32_t flags UNUSED, size_t entry_size UNUSED)
 {
 	const struct nic *nic = model_context(context)->nic;
+	struct address gid = nic_gid(nic);
 
 	if (gid_index != nic->gid_index || !nic->has_address)
 		return ENODATA;
-	*entry = (struct ibv_gid_entry){ .gid_type = IBV_GID_TYPE_ROCE_V2 };
-	memcpy(entry->gid.raw, &nic->address, sizeof(entry->gid.raw));
+	*entry = (struct ibv_gid_entry){ .gid_type = nic->lid ? IBV_GID_TYPE_IB
+							      : IBV_GID_TYPE_ROCE_V2 };
+	memcpy(entry->gid.raw, &gid, sizeof(entry->gid.raw));
 	return 0;
 }
 

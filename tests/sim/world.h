@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <infiniband/verbs.h>
 #include <stdlib.h>
 
 #include "daemon/core/common/io.h"
@@ -36,6 +37,13 @@ struct nic {
 	unsigned int resolves_to_refuse; /* this many CM address resolutions fail at once */
 	unsigned int route_lookups;	 /* how many routes the CM has had to look up */
 	uint8_t default_roce_tos;
+	/* On InfiniBand, which has a LID other than 0. */
+	uint16_t lid, pkey, ipoib_pkey; /* `pkey` is the one that programs use */
+	uint8_t lmc;
+	bool needs_grh;
+	unsigned int neighbours; /* a bit for each host whose NIC on this rail is one */
+	unsigned int port_queries;
+	struct nic *arp_answered_by; /* in port queries; NULL for itself */
 	/* These faults apply to the packets that arrive at this NIC. */
 	bool silent, drops_rdma, drops_tcp, refuses_tcp, cm_stuck;
 	uint16_t largest; /* the largest RDMA payload that passes; 0 means no limit */
@@ -68,6 +76,8 @@ struct world {
 	unsigned int lose, repeat, delay, reject;
 	uint8_t cm_ack_timeout; /* what the CM would give a QP */
 	bool psn_near_wrap;
+	bool programs_use_grh; /* on InfiniBand */
+	uint8_t programs_sl;
 	bool may_refuse; /* whether a daemon may refuse a client without failing the test */
 	/*
 	 * Each allocation counts this down. The one that reaches 0 fails, and so does every other
@@ -125,6 +135,13 @@ bool allocation_fails(void);
 
 /* Calls `run` for each seed that the command line asks for, and returns how many that was. */
 uint64_t run_seeds(int argc, char **argv, void (*run)(uint64_t seed));
+
+/* infiniband.c. Call the first before any daemon starts. */
+void world_use_infiniband(uint8_t lmc);
+struct address nic_gid(const struct nic *nic);
+/* What a program would connect with. It takes the last of the port's LIDs. */
+struct ibv_ah_attr nic_ah_attr(const struct nic *from, const struct nic *to);
+bool nic_is_addressed(const struct nic *nic, const struct ibv_ah_attr *ah);
 
 /* fabric.c */
 struct nic *nic_at(const struct address *address);

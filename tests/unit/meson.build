@@ -7,6 +7,7 @@ unit_tests = {
   'destroyer': [],
   'extended': files('../../lib/adopt/extended_cq.c', '../../lib/adopt/extended_qp.c',
     '../../lib/adopt/objects.c'),
+  'neighbours': files('../../daemon/io/rdma/neighbours.c'),
   'objects': files('../../lib/adopt/objects.c'),
   'options': files('../../lib/client/error.c', '../../lib/client/options.c'),
   'outbox': [],
@@ -24,7 +25,7 @@ foreach name, sources : unit_tests
   test(name,
     executable('test_' + name, 'test_' + name + '.c', sources,
       link_with: unit_support,
-      dependencies: [common_dep, cmocka]),
+      dependencies: [common_dep, cmocka, name == 'neighbours' ? libnl : []]),
     suite: 'unit',
     protocol: 'tap',
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])

@@ -17,7 +17,6 @@
 #include "tests/unit/support.h"
 
 #define ENTRIES_MAX 1200
-#define IPOIB_ADDRESS_SIZE 20
 
 static struct {
 	struct ibv_device verbs;
@@ -30,7 +29,7 @@ static struct {
 
 static struct entry {
 	struct ifaddrs node;
-	struct sockaddr_storage address, mask;
+	struct sockaddr_storage address, mask, broadcast;
 } interfaces[ENTRIES_MAX];
 
 static size_t entry_count;
@@ -245,6 +244,34 @@ static void test_ipoib_interface_finds_its_port_by_guid(void **state UNUSED)
 	assert_int_equal(rail_at("2001:db8::1")->port, 1);
 }
 
+static void test_ipoib_rail_has_its_ports_addresses_and_its_own_partition(void **state UNUSED)
+{
+	/* The kernel's ipv4_bcast_addr, with the P_Key 0x8005. */
+	static const uint8_t group[IPOIB_ADDRESS_SIZE] = {
+		0,    0xff, 0xff, 0xff,	       0xff, 0x12, 0x40,
+		0x1b, 0x80, 0x05, [16] = 0xff, 0xff, 0xff, 0xff
+	};
+	struct address gid = ip("fec0::2:c903:0:1");
+	const struct rail *rail;
+	struct entry *link;
+
+	adapter.port.link_layer = IBV_LINK_LAYER_INFINIBAND;
+	adapter.port.lid = 12;
+	adapter.port.lmc = 2;
+	add_gid(1, IBV_GID_TYPE_IB, 0, gid);
+	add_interface("ib0.8005", 3, "fe80::2:c903:0:1");
+	link = &interfaces[entry_count - 1];
+	link->broadcast = link->address;
+	memcpy((uint8_t *)&link->broadcast + offsetof(struct sockaddr_ll, sll_addr), group,
+	       sizeof(group));
+	link->node.ifa_broadaddr = (struct sockaddr *)&link->broadcast;
+	add_address("ib0.8005", ip("192.0.2.1"));
+	assert_int_equal(scan_device(1), 0);
+	rail = rail_at("192.0.2.1");
+	assert_true(address_equal(&rail->gid, &gid) && rail->lid == 12 && rail->lmc == 2);
+	assert_int_equal(rail->pkey, 0x8005);
+}
+
 static void test_iwarp_port_is_listed_and_has_no_rail(void **state UNUSED)
 {
 	add_roce_address(ip("192.0.2.1"));
@@ -361,6 +388,7 @@ int main(void)
 		TEST(test_rail_is_down_with_its_port_or_its_carrier),
 		TEST(test_stamp_changes_with_the_gid_index_or_the_device),
 		TEST(test_ipoib_interface_finds_its_port_by_guid),
+		TEST(test_ipoib_rail_has_its_ports_addresses_and_its_own_partition),
 		TEST(test_iwarp_port_is_listed_and_has_no_rail),
 		TEST(test_every_address_and_port_is_listed_but_not_a_gid_that_no_qp_can_name),
 		TEST(test_speed_is_that_of_all_lanes_and_unknown_while_down),

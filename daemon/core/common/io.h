@@ -19,6 +19,7 @@ struct peer;
 struct ping;
 struct plain_offer;
 struct peer_lookup;
+struct port_query;
 struct user;
 
 /* Defined by the adapters. */
@@ -99,6 +100,12 @@ void io_probe_qp_free(struct probe_qp *probe_qp);
  */
 int io_qp_check_owner(struct core *core, const struct identity *process, const struct rail *rail,
 		      uint32_t qpn, uint32_t *remote_qpn);
+
+/* Lists the kernel's neighbours on all IPoIB interfaces, or as many as it could read. */
+unsigned int io_ipoib_neighbours(struct core *core, struct address *addresses, unsigned int most);
+/* Asks for a path record. port_query_done() follows, unless io_cm_free() comes first. */
+int io_port_query(struct core *core, struct port_query *owner, const struct rail *rail,
+		  const struct address *remote, struct cm_id **cm_id);
 
 /* Both update the slot, which is NO_SLOT for a record that is not in the state file. */
 #define NO_SLOT (-1)

@@ -54,6 +54,10 @@
 /* One user may send one address a burst of MATCH, and then 4,000 a second. */
 #define MATCH_BURST 1024
 #define MATCH_INTERVAL (SECOND / 4000)
+/* Finding the address of an InfiniBand port. The last two are for each local port and partition. */
+#define IPOIB_NEIGHBOURS_MAX 32768
+#define PORT_CANDIDATES_MAX 8192
+#define PORT_QUERIES_MAX 16 /* at a time */
 /* The same for one user's KEY to one peer, and again for those from it. */
 #define KEY_BURST 4096
 #define KEY_INTERVAL (SECOND / 10000)
@@ -149,6 +153,12 @@
 /* The backoff between lookups of an adopted QP's remote address, while they find no daemon. */
 #define MATCH_LOOKUP_BACKOFF_FIRST (1 * SECOND)
 #define MATCH_LOOKUP_BACKOFF_MAX (600 * SECOND)
+/* While an InfiniBand port is sought, the candidates are listed at least this often. */
+#define PORT_ROUND_MAX (10 * SECOND)
+/* How long a path record serves a QP that it fits, and how long it rules out one that it does not.
+ */
+#define PORT_ANSWER_BELIEVED (30 * SECOND)
+#define PORT_ANSWER_KEPT (600 * SECOND)
 /* A rail that goes down this soon after an unmatched QP's error is taken for its cause. */
 #define UNMATCHED_CAUSE_DELAY (2 * SECOND)
 /* An acceptor that has had no offer asks this often whether its dialler is still there. */

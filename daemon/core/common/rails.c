@@ -26,7 +26,7 @@ static bool rail_equal(const struct rail *a, const struct rail *b)
 	return rails_same_port(a, b) && address_equal(&a->address, &b->address) &&
 	       a->prefix == b->prefix && a->mtu == b->mtu && a->infiniband == b->infiniband &&
 	       a->up == b->up && a->drained == b->drained && a->stamp == b->stamp &&
-	       a->speed == b->speed && a->spreadable == b->spreadable &&
+	       a->speed == b->speed && a->spreadable == b->spreadable && a->pkey == b->pkey &&
 	       !strcmp(a->interface, b->interface);
 }
 

@@ -17,6 +17,8 @@ struct port {
 	uint8_t number, state; /* enum ibv_port_state */
 	uint16_t mtu;
 	uint32_t speed; /* in Mb/s; 0 if it is down, or unknown */
+	uint16_t lid;
+	uint8_t lmc;
 	bool infiniband, iwarp, up;
 	bool has_address; /* an interface of this port has one */
 };
@@ -73,7 +75,8 @@ struct core {
 	/* See adoption.h and match_queue.h. */
 	struct table qp_claim_table, announced_table, match_queue_table;
 	struct list match_queues;
-	unsigned int handshakes; /* of connections, under way */
+	struct list port_directories; /* see port_lookup.h */
+	unsigned int handshakes;      /* of connections, under way */
 	struct table
 		socket_table; /* for each address, a socket that we dialled and that has a peer */
 	unsigned int paths_up;

@@ -55,20 +55,46 @@ void adoption_withdraw_claim(struct connection *conn)
 	if (!conn->adoption)
 		return;
 	matching_stop(conn);
+	port_lookup_leave(&conn->adoption->port_lookup);
 	table_remove(&conn->core->qp_claim_table, &conn->adoption->claim_entry);
 }
 
-/* The rail that has the claim's local GID, if the QP is on that device and port. */
-static const struct rail *rail_of(const struct connection *conn)
+/* Whether the QP is on that rail's device and port, and on InfiniBand in its partition. */
+static bool is_on(const struct connection *conn, const struct rail *rail)
 {
 	const struct adoption *adoption = conn->adoption;
-	const struct rail *rail = rails_find(&conn->core->inventory.rails, &adoption->claim.local);
 
-	if (!rail || rail->infiniband || rail->port != adoption->device_port)
-		return NULL;
-	if (adoption->device_id)
-		return stamp_device_id(rail->stamp) == adoption->device_id ? rail : NULL;
-	return strcmp(rail->device, conn->binding.device) ? NULL : rail;
+	if (!rail || rail->infiniband != adoption->claim.infiniband ||
+	    rail->port != adoption->device_port ||
+	    (rail->infiniband && !pkeys_share_partition(rail->pkey, adoption->claim.pkey)))
+		return false;
+	return adoption->device_id ? stamp_device_id(rail->stamp) == adoption->device_id
+				   : !strcmp(rail->device, conn->binding.device);
+}
+
+static bool seeks_port(const struct connection *conn)
+{
+	return conn->adoption->claim.infiniband && !address_is_set(&conn->binding.named);
+}
+
+/* Until the remote port is found, any rail that the QP is on will do. */
+static const struct rail *rail_of(const struct connection *conn)
+{
+	const struct rails *rails = &conn->core->inventory.rails;
+
+	for (const struct rail *rail = rails->rail; rail < rails->rail + rails->count; rail++)
+		if (is_on(conn, rail) &&
+		    (seeks_port(conn) || address_equal(&rail->address, &conn->binding.routed)))
+			return rail;
+	return NULL;
+}
+
+static void set_pair(struct connection *conn, const struct address *local,
+		     const struct address *remote)
+{
+	conn->binding.routed = conn->binding.local = *local;
+	conn->binding.named = conn->binding.remote = *remote;
+	TEXT_COPY(conn->host, address_format(remote).text);
 }
 
 static struct fault check_claim(const struct connection *conn, const struct rail *rail)
@@ -77,12 +103,43 @@ static struct fault check_claim(const struct connection *conn, const struct rail
 	uint32_t remote_qpn = 0;
 	int error;
 
-	if (!rail || !address_is_set(&claim->remote) || address_is_link_local(&claim->remote))
+	if (claim->infiniband && !rail)
+		return FAULT_UNSUPPORTED(UNSUPPORTED_IPOIB);
+	if (!claim->infiniband &&
+	    (!rail || !address_is_set(&claim->remote) || address_is_link_local(&claim->remote)))
 		return FAULT_UNSUPPORTED(UNSUPPORTED_GID);
 	error = io_qp_check_owner(conn->core, &conn->owner, rail, claim->qpn, &remote_qpn);
 	if (error && error != -EPERM)
 		return FAULT_CODE(REASON_SYSTEM, -error);
 	return FAULT(error || remote_qpn != claim->remote_qpn ? REASON_NOT_OWNER : REASON_NONE);
+}
+
+static void enter_claim(struct connection *conn);
+
+static void on_port_found(struct port_lookup *lookup, const struct address *local,
+			  const struct address *remote, const struct address *gid)
+{
+	struct adoption *adoption = owner_of(lookup, struct adoption, port_lookup);
+
+	adoption->claim.remote = *gid;
+	set_pair(adoption->conn, local, remote);
+	enter_claim(adoption->conn);
+	matching_review(adoption->conn);
+}
+
+/* Returns why the claim does not count meanwhile. */
+static struct fault seek_port(struct connection *conn, const struct rail *rail)
+{
+	struct adoption *adoption = conn->adoption;
+
+	adoption->claim.local = rail->gid;
+	adoption->claim.lid = rail->lid;
+	adoption->claim.lmc = rail->lmc;
+	adoption->port_lookup.claim = &adoption->claim;
+	adoption->port_lookup.found = on_port_found;
+	if (port_lookup_join(&adoption->port_lookup, conn->core, rail))
+		return FAULT_NO_MEMORY;
+	return FAULT_UNSUPPORTED(UNSUPPORTED_PORT_NOT_FOUND);
 }
 
 /* The kernel has the last word, so an earlier claim is of a QP that has since been destroyed. */
@@ -93,7 +150,10 @@ static void enter_claim(struct connection *conn)
 	const struct rail *rail = rail_of(conn);
 	struct connection *earlier;
 
+	port_lookup_leave(&adoption->port_lookup);
 	adoption->refusal = check_claim(conn, rail);
+	if (!adoption->refusal.reason && seeks_port(conn))
+		adoption->refusal = seek_port(conn, rail);
 	if (adoption->refusal.reason)
 		return;
 	conn->binding.stamp = rail->stamp;
@@ -161,6 +221,7 @@ static void record_error(struct connection *conn, struct fault fault)
 	if (first) {
 		conn->last_error = explain_by_peer(conn, fault);
 		conn->changed = system_now();
+		port_lookup_leave(&conn->adoption->port_lookup);
 	} else if (fault_improves(&conn->last_error, &fault)) {
 		conn->last_error = fault_attribute(fault, &conn->last_error);
 	}
@@ -213,15 +274,14 @@ static void take_announcement(struct connection *conn, const struct broker_messa
 	conn->params = message->params;
 	conn->generation = PROGRAMS_QP;
 	conn->qpn = claim->qpn;
-	conn->binding = (struct binding){ .named = claim->remote,
-					  .routed = claim->local,
-					  .local = claim->local,
-					  .remote = claim->remote,
-					  .mtu = claim->mtu,
+	conn->binding = (struct binding){ .mtu = claim->mtu,
 					  .method = METHOD_DIRECT,
 					  .mode = MODE_ADOPTED };
 	TEXT_COPY(conn->binding.device, port ? port->device : message->device);
-	TEXT_COPY(conn->host, address_format(&claim->remote).text);
+	if (claim->infiniband)
+		TEXT_COPY(conn->host, message->host);
+	else
+		set_pair(conn, &claim->local, &claim->remote);
 }
 
 void adoption_begin(struct connection *conn, const struct conn_event *event)
@@ -250,6 +310,29 @@ bool adoption_is_exact(const struct connection *conn)
 	const struct rail *rail = rails_find(&conn->core->inventory.rails, &conn->binding.routed);
 
 	return rail && rail->exact && !conn->core->settings.force_fallback;
+}
+
+static bool reaches(const struct qp_claim *from, const struct qp_claim *to)
+{
+	return !from->dlid || lids_share_port(from->dlid, to->lid, to->lmc);
+}
+
+/* Each end has found its own pair, and they differ if a port has several addresses. */
+struct fault adoption_take_pair(struct connection *conn, const struct peer *peer,
+				const struct peer_message *match)
+{
+	const struct qp_claim *claim = &conn->adoption->claim;
+
+	if (!claim->infiniband)
+		return FAULT(REASON_NONE);
+	if (!reaches(claim, &match->claim) || !reaches(&match->claim, claim))
+		return FAULT(REASON_NOT_ADOPTED);
+	if (!is_on(conn, rails_find(&conn->core->inventory.rails, &match->named)))
+		return FAULT_UNSUPPORTED(UNSUPPORTED_IPOIB);
+	if (!rails_find(&peer->rails, &match->routed))
+		return fault_mirror(FAULT_UNSUPPORTED(UNSUPPORTED_IPOIB));
+	set_pair(conn, &match->named, &match->routed);
+	return FAULT(REASON_NONE);
 }
 
 static void tell_library(struct connection *conn)

@@ -3,7 +3,8 @@
  *
  * The library announces the QP with ADOPT, and the connection is then unmatched. Its claim, which
  * is both GIDs and both QPNs, counts only if the kernel lists the QP as that process's: any user
- * can read those values. matching.c looks for the other end.
+ * can read those values. matching.c looks for the other end. On RoCE the GIDs are the rails'
+ * addresses. On InfiniBand, port_lookup.h first finds the remote port's GID and IPoIB address.
  *
  * At a match both ends take the dialler's id, and get a binding and a record in the state file. The
  * connection is then unclaimed, as after a restart, and restart.c resumes it when the library has
@@ -14,6 +15,7 @@
 
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/match_queue.h"
+#include "daemon/core/connection/port_lookup.h"
 
 struct adoption {
 	struct connection *conn;
@@ -26,6 +28,8 @@ struct adoption {
 
 	struct table_entry claim_entry; /* only while it is unmatched, and the claim counts */
 	struct fault refusal;		/* why the claim does not count */
+
+	struct port_lookup port_lookup;
 
 	/* The search for the other end: see matching.c. */
 	struct match_ticket ticket;
@@ -49,6 +53,9 @@ void adoption_free(struct connection *conn);
 
 /* Whether its own device can resume by PSN. */
 bool adoption_is_exact(const struct connection *conn);
+/* An acceptor takes the pair of rails in a MATCH, or says why that is not of the two QPs' ports. */
+struct fault adoption_take_pair(struct connection *conn, const struct peer *peer,
+				const struct peer_message *match);
 /* Takes the peer's MATCH or MATCHED. Without memory it closes the connection, and fails. */
 int adoption_match(struct connection *conn, struct peer *peer, const struct peer_message *message);
 /* Returns whether an ADOPT is for a QP that is matched already. MATCHED is sent again if needed. */

@@ -36,11 +36,16 @@ static struct fault own_obstacle(const struct connection *conn)
 
 struct fault matching_obstacle(const struct connection *conn)
 {
-	struct fault own = own_obstacle(conn), lookup = match_queue_fault(&conn->adoption->ticket);
+	struct fault own = own_obstacle(conn), other = match_queue_fault(&conn->adoption->ticket);
 
 	if (own.reason)
 		return own;
-	return lookup.reason ? lookup : conn->adoption->answer;
+	if (!other.reason)
+		other = conn->adoption->answer;
+	if (conn->adoption->claim.infiniband && other.reason == REASON_UNSUPPORTED &&
+	    other.code == UNSUPPORTED_GID)
+		other.code = UNSUPPORTED_IPOIB;
+	return other;
 }
 
 static bool may_move(const struct connection *conn)
@@ -60,6 +65,8 @@ static void send_request(struct match_ticket *ticket, struct peer *peer)
 		  &(struct peer_message){ .type = PEER_MATCH,
 					  .end = end_opposite(conn->end),
 					  .claim = adoption->claim,
+					  .named = conn->binding.named,
+					  .routed = conn->binding.routed,
 					  .token = adoption->token,
 					  .moves = may_move(conn),
 					  .exact = adoption_is_exact(conn) });
@@ -200,6 +207,16 @@ static void answer_matched(const struct connection *conn, const struct conn_even
 							      .exact = conn->binding.exact });
 }
 
+static void accept_request(struct connection *conn, const struct conn_event *event)
+{
+	struct fault fault = adoption_take_pair(conn, event->sock->peer, event->from_peer);
+
+	if (fault.reason)
+		answer_unmatched(event->sock, event->from_peer, fault);
+	else if (!adoption_match(conn, event->sock->peer, event->from_peer))
+		answer_matched(conn, event);
+}
+
 void matching_take_request(struct connection *conn, const struct conn_event *event)
 {
 	const struct peer_message *match = event->from_peer;
@@ -211,19 +228,19 @@ void matching_take_request(struct connection *conn, const struct conn_event *eve
 	} else if (connection_is_dialler(conn) || !is_from_found_daemon(conn, event)) {
 		answer_unmatched(sock, match, match_queue_fault(&conn->adoption->ticket));
 		search_again(conn, sock->peer);
-	} else if (!adoption_match(conn, sock->peer, match)) {
-		answer_matched(conn, event);
+	} else {
+		accept_request(conn, event);
 	}
 }
 
 /* After a restart it does not know its options until its library has described it. */
 void matching_repeat_matched(struct connection *conn, const struct conn_event *event)
 {
-	const struct qp_claim *claim = &event->from_peer->claim;
+	const struct peer_message *match = event->from_peer;
 
 	if (conn->params.mode == MODE_ADOPTED &&
-	    address_equal(&claim->local, &conn->binding.named) &&
-	    address_equal(&claim->remote, &conn->binding.routed))
+	    address_equal(&match->routed, &conn->binding.named) &&
+	    address_equal(&match->named, &conn->binding.routed))
 		answer_matched(conn, event);
 }
 
@@ -236,6 +253,9 @@ void matching_dispatch_request(struct peer_socket *sock, const struct peer_messa
 		conn = adoption_find_other_end(sock->core, &match->claim);
 	else if (conn->peer != sock->peer || !connection_is_adopted(conn))
 		conn = NULL;
+	/* The sender may be the peer whose port a QP of ours seeks. */
+	if (!conn && match->claim.infiniband)
+		port_lookups_hurry(sock->core);
 	if (conn && conn->end.role == match->end.role)
 		connection_handle(conn, EVENT_PEER_MATCH,
 				  &(struct conn_event){ .from_peer = match, .sock = sock });

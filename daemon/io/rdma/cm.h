@@ -6,14 +6,16 @@
  *
  * The CM serves two purposes: handshakes with other daemons, and connections with plain peers,
  * which are librdmacm programs that have no daemon. Each has its own event channel, so that a flood
- * of requests from plain peers cannot queue ahead of the handshakes that heal connections.
+ * of requests from plain peers cannot queue ahead of the handshakes that heal connections. A third
+ * channel has the ids that only ask for a path record, to find the peer of an adopted QP.
  *
- *	cm_channel.c    opens both channels, and dispatches their events
+ *	cm_channel.c    opens the channels, and dispatches their events
  *	cm_port.c       listens on ports
  *	cm_route.c      resolves routes without blocking, or reuses a path record
  *	cm_id.c         the operations on one CM id that both purposes share
  *	cm_handshake.c  io_cm_*(), and the events of handshakes
  *	cm_plain.c      io_plain_*(), and the events of plain connections
+ *	cm_query.c      io_port_query(), and its events
  *	cm_guard.c      keeps any of this from breaking Soft-RoCE's CM
  *
  * Functions that return int give 0 or a negative errno.
@@ -36,7 +38,7 @@ struct cm_handlers {
 	void (*on_event)(struct cm_id *cm_id, const struct rdma_cm_event *event);
 };
 
-extern const struct cm_handlers cm_handshake_handlers, cm_plain_handlers;
+extern const struct cm_handlers cm_handshake_handlers, cm_plain_handlers, cm_query_handlers;
 
 struct cm_channel {
 	struct daemon *daemon;
@@ -63,7 +65,7 @@ struct cm_routes {
 };
 
 struct cm {
-	struct cm_channel handshakes, plain;
+	struct cm_channel handshakes, plain, queries;
 	struct cm_port daemon_port;
 	struct list rail_ports; /* they replace daemon_port once the host has had iWARP */
 	bool has_seen_iwarp;
@@ -75,8 +77,8 @@ struct cm {
 struct cm_id {
 	struct cm_channel *channel;
 	struct rdma_cm_id *id;
-	void *owner;  /* a handshake or a plain connection; events are dropped while it is NULL */
-	bool passive; /* made by an incoming request */
+	void *owner;	    /* what the channel serves; events are dropped while it is NULL */
+	bool passive;	    /* made by an incoming request */
 	bool known_to_peer; /* so destroying the id sends a reject or a disconnect */
 	bool established;
 
@@ -90,6 +92,8 @@ struct cm_id {
 	char device[DEVICE_NAME_SIZE];
 	uint32_t device_id;
 	uint16_t gid_index;
+	/* The port that a query must use. */
+	struct address source_gid;
 };
 
 /* Listens now, or as soon as the channel is open. Close the port even if this fails. */

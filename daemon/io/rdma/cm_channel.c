@@ -1,4 +1,4 @@
-/* The CM's two event channels. cm.h has the design. */
+/* The CM's event channels. cm.h has the design. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,7 +86,7 @@ void cm_follow_devices(struct daemon *daemon, bool any, bool changed)
 	/* librdmacm closes a removed device only when it is asked to list the devices. */
 	contexts = changed && cm->handshakes.events ? rdma_get_devices(NULL) : NULL;
 	if (any) {
-		error = open_channel(&cm->handshakes) ?: open_channel(&cm->plain);
+		error = open_channel(&cm->handshakes) ?: open_channel(&cm->plain) ?: open_channel(&cm->queries);
 		cm_ports_bind(&cm->plain);
 		cm_ports_bind(&cm->handshakes);
 	}
@@ -117,6 +117,7 @@ int cm_start(struct daemon *daemon)
 	list_init(&cm->routes.batch);
 	init_channel(&cm->handshakes, daemon, &cm_handshake_handlers);
 	init_channel(&cm->plain, daemon, &cm_plain_handlers);
+	init_channel(&cm->queries, daemon, &cm_query_handlers);
 	return cm_port_open(&cm->daemon_port, &cm->handshakes, DAEMON_PORT, NULL);
 }
 
@@ -139,5 +140,6 @@ void cm_stop(struct daemon *daemon)
 		return; /* the thread uses the channels until the process ends */
 	close_channel(&cm->handshakes);
 	close_channel(&cm->plain);
+	close_channel(&cm->queries);
 	free(cm);
 }

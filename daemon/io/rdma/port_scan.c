@@ -18,9 +18,9 @@
 
 #define GIDS_FIRST 256
 #define GIDS_MAX 65536
-/* An IPoIB hardware address is a QP number, then the port's GID, which ends in its GUID. */
-#define IPOIB_ADDRESS_SIZE 20
 #define GUID_SIZE 8
+/* Where the broadcast address of an IPoIB interface has its P_Key. */
+#define IPOIB_PKEY_OFFSET 8
 
 static bool ip_of(const struct ifaddrs *entry, struct subnet *subnet)
 {
@@ -64,7 +64,8 @@ static int list_addresses(struct address_list *list, size_t most)
 		if (is_link(entry))
 			links[count++] = (struct address_owner){
 				.entry = entry,
-				.hardware = (const struct sockaddr_ll *)entry->ifa_addr
+				.hardware = (const struct sockaddr_ll *)entry->ifa_addr,
+				.broadcast = (const struct sockaddr_ll *)entry->ifa_broadaddr
 			};
 	qsort(links, count, sizeof(*links), compare_names);
 	for (const struct ifaddrs *entry = list->interfaces; entry; entry = entry->ifa_next) {
@@ -75,25 +76,35 @@ static int list_addresses(struct address_list *list, size_t most)
 			continue;
 		link = bsearch(&owner, links, count, sizeof(*links), compare_names);
 		owner.hardware = link ? link->hardware : NULL;
+		owner.broadcast = link ? link->broadcast : NULL;
 		list->owners[list->count++] = owner;
 	}
 	free(links);
 	return 0;
 }
 
+/* An IPoIB address overruns the declared size of sll_addr. getifaddrs() allocates enough. */
+static const uint8_t *bytes_of(const struct sockaddr_ll *link)
+{
+	return (const uint8_t *)link + offsetof(struct sockaddr_ll, sll_addr);
+}
+
+static uint16_t pkey_of(const struct sockaddr_ll *broadcast)
+{
+	if (!broadcast || broadcast->sll_halen != IPOIB_ADDRESS_SIZE)
+		return 0;
+	return bytes_of(broadcast)[IPOIB_PKEY_OFFSET] << 8 |
+	       bytes_of(broadcast)[IPOIB_PKEY_OFFSET + 1];
+}
+
 /* Whether the GID belongs to that interface. */
 static bool gid_is_of(const struct ibv_gid_entry *gid, const struct sockaddr_ll *hardware)
 {
-	/*
-	 * An IPoIB address overruns the declared size of sll_addr. getifaddrs() allocates enough.
-	 */
-	const uint8_t *bytes = (const uint8_t *)hardware + offsetof(struct sockaddr_ll, sll_addr);
-
 	if (gid->gid_type != IBV_GID_TYPE_IB)
 		return (int)gid->ndev_ifindex == hardware->sll_ifindex;
 	return hardware->sll_hatype == ARPHRD_INFINIBAND &&
 	       hardware->sll_halen == IPOIB_ADDRESS_SIZE &&
-	       !memcmp(bytes + IPOIB_ADDRESS_SIZE - GUID_SIZE,
+	       !memcmp(bytes_of(hardware) + IPOIB_ADDRESS_SIZE - GUID_SIZE,
 		       gid->gid.raw + sizeof(gid->gid.raw) - GUID_SIZE, GUID_SIZE);
 }
 
@@ -205,7 +216,11 @@ static void match_port(struct port_scan *scan, struct port *port, const struct g
 			      (entry->ifa_flags & IFF_RUNNING),
 			.stamp = stamp_make(port->device_id, best->gid_index),
 			.gid_index = best->gid_index,
+			.lid = port->lid,
+			.lmc = port->lmc,
+			.pkey = pkey_of(scan->list->owners[n].broadcast),
 		};
+		memcpy(rail.gid.bytes, best->gid.raw, sizeof(rail.gid.bytes));
 		TEXT_COPY(rail.device, port->device);
 		TEXT_COPY(rail.interface, entry->ifa_name);
 		add_address(&scan->inventory, &rail, excluded);
@@ -251,6 +266,8 @@ static int read_port(struct ibv_context *context, const char *name, uint8_t numb
 		.state = attr.state,
 		.mtu = MTU_MIN << (MIN(MAX(attr.active_mtu, IBV_MTU_256), IBV_MTU_4096) - 1),
 		.speed = speed_of(&attr),
+		.lid = attr.lid,
+		.lmc = attr.lmc,
 		.infiniband = attr.link_layer != IBV_LINK_LAYER_ETHERNET,
 		.iwarp = context->device->transport_type == IBV_TRANSPORT_IWARP,
 		.up = attr.state == IBV_PORT_ACTIVE,

@@ -14,10 +14,13 @@
 #include "daemon/config/config.h"
 #include "daemon/core/core.h"
 
+/* An IPoIB hardware address is a QP number, then the port's GID, which ends in its GUID. */
+#define IPOIB_ADDRESS_SIZE 20
+
 /* The interface that has an address. `hardware` is NULL if the kernel does not describe it. */
 struct address_owner {
 	const struct ifaddrs *entry;
-	const struct sockaddr_ll *hardware;
+	const struct sockaddr_ll *hardware, *broadcast;
 	bool on_device; /* the device that is being added has a GID of this interface */
 };
 

@@ -165,6 +165,19 @@ int io_qp_check_owner(struct core *core UNUSED, const struct identity *process U
 	die("a library announces a program's own QP");
 }
 
+unsigned int io_ipoib_neighbours(struct core *core UNUSED, struct address *addresses UNUSED,
+				 unsigned int most UNUSED)
+{
+	die("a QP is on InfiniBand");
+}
+
+int io_port_query(struct core *core UNUSED, struct port_query *owner UNUSED,
+		  const struct rail *rail UNUSED, const struct address *remote UNUSED,
+		  struct cm_id **cm_id UNUSED)
+{
+	die("a QP is on InfiniBand");
+}
+
 void libraries_start(unsigned int connections)
 {
 	member_count = connections;
