@@ -30,7 +30,8 @@ struct address nic_gid(const struct nic *nic)
 struct ibv_ah_attr nic_ah_attr(const struct nic *from, const struct nic *to)
 {
 	struct ibv_ah_attr ah = { .grh.sgid_index = from->gid_index,
-				  .dlid = to->lid + (1U << to->lmc) - 1,
+				  .dlid = to->lid +
+					  (world.programs_use_base_lid ? 0 : (1U << to->lmc) - 1),
 				  .sl = world.programs_sl,
 				  .is_global = !from->lid || world.programs_use_grh,
 				  .port_num = 1 };

@@ -314,6 +314,7 @@ static void impostor_on_a_virtual_function_with_the_same_lid(void)
 static void impostor_with_the_next_lid(void)
 {
 	world.programs_use_grh = false;
+	world.programs_use_base_lid = true;
 	here->nics->lmc = 1;
 	here->nics->lid = here->index ? 40 : 20;
 	there->nics->lmc = third->nics->lmc = 0;
@@ -323,6 +324,7 @@ static void impostor_with_the_next_lid(void)
 	start(here->nics, third->nics);
 	check_impostor_is_refused(there->nics);
 	CHECK(nic_at(&conn_of(ours)->binding.remote) == third->nics);
+	CHECK(nic_at(&conn_of(theirs)->binding.remote) == here->nics);
 }
 
 static void (*const cases[])(void) = {

@@ -76,7 +76,7 @@ struct world {
 	unsigned int lose, repeat, delay, reject;
 	uint8_t cm_ack_timeout; /* what the CM would give a QP */
 	bool psn_near_wrap;
-	bool programs_use_grh; /* on InfiniBand */
+	bool programs_use_grh, programs_use_base_lid; /* on InfiniBand */
 	uint8_t programs_sl;
 	bool may_refuse; /* whether a daemon may refuse a client without failing the test */
 	/*
@@ -139,7 +139,7 @@ uint64_t run_seeds(int argc, char **argv, void (*run)(uint64_t seed));
 /* infiniband.c. Call the first before any daemon starts. */
 void world_use_infiniband(uint8_t lmc);
 struct address nic_gid(const struct nic *nic);
-/* What a program would connect with. It takes the last of the port's LIDs. */
+/* What a program would connect with. By default it takes the last of the port's LIDs. */
 struct ibv_ah_attr nic_ah_attr(const struct nic *from, const struct nic *to);
 bool nic_is_addressed(const struct nic *nic, const struct ibv_ah_attr *ah);
 

@@ -139,9 +139,14 @@ static void test_values_out_of_range_are_refused(void **state UNUSED)
 		PAIR(BROKER_ACTIVATE, setup.mtu, 1024, 1500),
 		PAIR(BROKER_COMMIT, binding.mtu, MTU_MIN, MTU_MIN / 2),
 		PAIR(BROKER_ADOPT, claim.mtu, MTU_MIN, 0),
-		PAIR(BROKER_ADOPT, claim.lmc, LMC_MAX, LMC_MAX + 1),
 		PAIR(BROKER_KEY, key.step, KEY_UNKNOWN, KEY_UNKNOWN + 1),
 #undef PAIR
+		{ { .type = BROKER_ADOPT,
+		    .end.id = { { 1 } },
+		    .claim = { .mtu = MTU_MIN, .lmc = LMC_MAX } },
+		  { .type = BROKER_ADOPT,
+		    .end.id = { { 1 } },
+		    .claim = { .mtu = MTU_MIN, .lmc = LMC_MAX + 1 } } },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
