@@ -30,9 +30,11 @@ struct cm_id {
 	bool reuses_record;
 };
 
+/* Only Soft-RoCE's CM gets stuck. */
 static bool cm_passes(const struct nic *from, const struct nic *to)
 {
-	return !from->cm_stuck && !to->cm_stuck && rdma_passes(from, to, CM_PACKET_SIZE);
+	return (from->lid || (!from->cm_stuck && !to->cm_stuck)) &&
+	       rdma_passes(from, to, CM_PACKET_SIZE);
 }
 
 static void on_timer(void *owner);

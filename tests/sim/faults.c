@@ -73,7 +73,7 @@ void disturb_daemon(void)
 
 static void repair(struct nic *nic)
 {
-	nic->gid_index += !nic->has_address;
+	nic->gid_index += !nic->has_address && !nic->lid;
 	nic->up = nic->has_address = true;
 	nic->silent = nic->drops_rdma = nic->drops_tcp = false;
 	nic->largest = nic->loss_percent = 0;

@@ -377,6 +377,9 @@ static void run(uint64_t seed)
 	world.psn_near_wrap = chance(30);
 	psn_mode = chance(85) ? PSN_EXACT : PSN_INITIAL + random_below(2);
 	devices_run_selftest(psn_mode);
+	if (seed % 5 >= 3)
+		world_use_infiniband(seed % 3);
+	world.programs_use_grh = seed % 5 == 4;
 	faults_begin();
 	rc_faults.soft_roce = chance(80) && profile >= ADAPTER_COUNT;
 	rc_faults.psn_mode = psn_mode;
