@@ -52,7 +52,9 @@ def test_error_of_an_unmatched_qp_reaches_the_program_and_the_daemon_names_it(la
     wait_until(lambda: (reason_shown(daemons.a) or {}).get("reason") == "not_adopted", 10,
                "the peer's daemon to answer")
     assert "rdmactl run" in rdmactl(lab.a, "show", daemons.a.connection()["id"], status=1).out
-    lab.a.set_link("eth0", False)
+    pair.client.signal(signal.SIGSTOP)  # The event has a cause only if the daemon knows it by then.
+    daemons.a.events.expect("rail.down", since=lab.a.set_link("eth0", False))
+    pair.client.signal(signal.SIGCONT)
     assert pair.client.wait(30) == 1
     assert re.search(r"Failed status .* for wr_id [12]$", pair.client.result().err, re.M)
     down = daemons.a.events.expect("connection.down", mode="adopted", pid=pair.client.pid)

@@ -141,6 +141,12 @@ static void test_values_out_of_range_are_refused(void **state UNUSED)
 		PAIR(BROKER_ADOPT, claim.mtu, MTU_MIN, 0),
 		PAIR(BROKER_KEY, key.step, KEY_UNKNOWN, KEY_UNKNOWN + 1),
 #undef PAIR
+		{ { .type = BROKER_ADOPT,
+		    .end.id = { { 1 } },
+		    .claim = { .mtu = MTU_MIN, .lmc = LMC_MAX } },
+		  { .type = BROKER_ADOPT,
+		    .end.id = { { 1 } },
+		    .claim = { .mtu = MTU_MIN, .lmc = LMC_MAX + 1 } } },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
