@@ -216,6 +216,23 @@ static void drain_after_a_failed_failback(void)
 	REQUIRE(!strcmp(ours->conn->binding.device, "rxe0"), "still on the drained device");
 }
 
+static void failback_after_a_failed_drain_and_a_failover(void)
+{
+	dial_and_idle();
+	b->nics[1].refuses_libraries = true;
+	CHECK(!drain_begin(a->core, "rxe0"));
+	world_run(3 * SECOND);
+	b->nics[1].refuses_libraries = false;
+	b->nics[0].silent = true;
+	world_run(2 * SECOND);
+	CHECK(!drain_undo(a->core, "rxe0"));
+	world_run(2 * SECOND);
+	CHECK(!strcmp(ours->conn->binding.device, "rxe1"));
+	b->nics[0].silent = false;
+	world_run(30 * SECOND);
+	CHECK(!strcmp(ours->conn->binding.device, "rxe0"));
+}
+
 /* The state file is lost while the application is stopped, and the peer closes meanwhile. */
 static void close_while_the_library_is_unrecorded(void)
 {
@@ -324,6 +341,7 @@ static void run(uint64_t seed)
 		late_quiet,
 		reconnect_while_the_path_has_no_tcp,
 		drain_after_a_failed_failback,
+		failback_after_a_failed_drain_and_a_failover,
 		close_while_the_library_is_unrecorded,
 		reboot_with_an_old_address_that_refuses,
 		first_error_of_a_link_down_with_an_open_atomic,

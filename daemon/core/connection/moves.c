@@ -190,6 +190,18 @@ static void ask_peer(struct connection *conn)
 		ask_library(conn, conn->move.timer.due);
 }
 
+/* The wait after a failed move must not keep a connection on a path that it reached after all. */
+static void forget_failed_move(struct connection *conn)
+{
+	struct move *move = &conn->move;
+
+	if (!address_is_set(&move->returned_to) ||
+	    address_equal(&move->returned_to, &conn->binding.local))
+		return;
+	move->returned_to = (struct address){ { 0 } };
+	move->not_before = 0;
+}
+
 void moves_review(struct connection *conn, const struct conn_event *event UNUSED)
 {
 	const struct path *home;
@@ -198,6 +210,7 @@ void moves_review(struct connection *conn, const struct conn_event *event UNUSED
 		return;
 	if (conn->move.step == MOVE_RECONNECTING)
 		finish(conn);
+	forget_failed_move(conn);
 	if (!conn->move.urgent && client_is_answering(conn->client) && urgent_reason(conn).reason) {
 		conn->move.urgent = true;
 		conn->move.urgent_since = system_now();
@@ -365,8 +378,10 @@ struct path *moves_path_to_return_to(struct connection *conn)
 		return NULL;
 	/* If the new path was down meanwhile, the failures need not repeat. Its hold-down applies.
 	 */
-	if (conn->path && conn->path->changed <= conn->changed)
+	if (conn->path && conn->path->changed <= conn->changed) {
 		conn->move.not_before = system_now() + FAILED_MOVE_DELAY;
+		conn->move.returned_to = left->local;
+	}
 	return left;
 }
 
