@@ -6,17 +6,19 @@
 #include "lib/client/group.h"
 #include "lib/verbs/device_id.h"
 
-static bool has_active_port(const struct device *device)
+/* A bit for the link layer of each active port. */
+static unsigned int active_link_layers(const struct device *device)
 {
+	unsigned int layers = 0;
 	struct ibv_port_attr attr;
 
 	for (unsigned int port = 1; port <= device->ports; port++)
 		if (!ibv_query_port(device->context, port, &attr) && attr.state == IBV_PORT_ACTIVE)
-			return true;
-	return false;
+			layers |= 1U << attr.link_layer;
+	return layers;
 }
 
-static void standby_open(struct adopted_pd *pd, struct ibv_device *verbs)
+static void standby_open(struct adopted_pd *pd, struct ibv_device *verbs, unsigned int layers)
 {
 	const char *name = ibv_get_device_name(verbs);
 	uint32_t id = device_id_of(verbs);
@@ -25,7 +27,7 @@ static void standby_open(struct adopted_pd *pd, struct ibv_device *verbs)
 
 	if (verbs->transport_type != IBV_TRANSPORT_IB || verbs == pd->verbs->context->device ||
 	    client_excludes(process.client, id) || device_get(process.client, id, name, &device) ||
-	    !has_active_port(device))
+	    !(active_link_layers(device) & layers))
 		return;
 	if (!domain_get_pd(pd->domain, id, name, &on) && on != pd->domain->home)
 		pd->standbys[pd->standby_count++] = (struct standby){ on, true };
@@ -33,13 +35,15 @@ static void standby_open(struct adopted_pd *pd, struct ibv_device *verbs)
 
 void standbys_open(struct adopted_pd *pd)
 {
+	unsigned int layers =
+		process.memlock_is_short ? 0 : active_link_layers(pd->context->device);
 	struct ibv_device **list;
 
-	if (process.memlock_is_short || !has_active_port(pd->context->device))
+	if (!layers)
 		return;
 	list = ibv_get_device_list(NULL);
 	for (size_t i = 0; list && list[i] && pd->standby_count < STANDBYS_MAX; i++)
-		standby_open(pd, list[i]);
+		standby_open(pd, list[i], layers);
 	if (list)
 		ibv_free_device_list(list);
 }

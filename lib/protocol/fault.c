@@ -174,7 +174,7 @@ static const struct meaning unsupported[UNSUPPORTED_COUNT] = {
 	UNSUPPORTED(UNSUPPORTED_PORT_NOT_FOUND,
 		"no IPoIB address is known for the QP's remote InfiniBand port; run rdmactl ping to that host once"),
 	UNSUPPORTED(UNSUPPORTED_IPOIB,
-		"the QP's InfiniBand port has no IPoIB address that rdmad uses in the QP's partition; give it one"),
+		"the QP's InfiniBand port has no IPoIB address that rdmad uses in the QP's partition; give it one, and set arp_ignore=1 if two ports share an IP subnet"),
 	UNSUPPORTED(UNSUPPORTED_DAEMON, "rdmad is older than rdmactl run; upgrade it"),
 };
 

@@ -159,6 +159,23 @@ static void ping_by_another_network_introduces_strangers(void)
 	await_match();
 }
 
+static void second_job_finds_a_host_that_is_no_longer_a_neighbour(void)
+{
+	start(here->nics, there->nics);
+	connect_both();
+	await_match();
+	for (int i = 0; i < 2; i++) {
+		program_qp_move(programs[i].qps, IBV_QPS_RESET);
+		program_qp_open(programs[i].qps);
+	}
+	world_run(300 * SECOND);
+	forget_neighbours(here);
+	forget_neighbours(there);
+	CHECK(!here->core->peer_count);
+	connect_both();
+	await_match();
+}
+
 static void peer_without_a_daemon_is_named(void)
 {
 	start(here->nics, there->nics);
@@ -330,6 +347,7 @@ static void (*const cases[])(void) = {
 	qp_of_strangers_fails_as_on_bare_verbs,
 	ping_by_another_network_introduces_strangers,
 	peer_without_a_daemon_is_named,
+	second_job_finds_a_host_that_is_no_longer_a_neighbour,
 	qp_needs_ipoib_in_its_own_partition,
 	two_qps_on_one_port_need_no_query,
 	acceptor_takes_the_diallers_pair_of_addresses,

@@ -58,6 +58,9 @@
 #define IPOIB_NEIGHBOURS_MAX 32768
 #define PORT_CANDIDATES_MAX 8192
 #define PORT_QUERIES_MAX 16 /* at a time */
+/* Every host of a job may search at once, and they all ask one subnet administrator. */
+#define PORT_QUERY_BURST 32
+#define PORT_QUERY_INTERVAL (100 * MSEC)
 /* The same for one user's KEY to one peer, and again for those from it. */
 #define KEY_BURST 4096
 #define KEY_INTERVAL (SECOND / 10000)

@@ -6,6 +6,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
+#include "daemon/core/fairness/rate.h"
 #include "daemon/core/path/peer.h"
 
 /* One candidate, and its latest answer. */
@@ -29,6 +30,7 @@ struct port_directory {
 	struct list queries, due;
 	unsigned int query_count, asking, rounds;
 	struct list arrivals, waiting; /* of lookups */
+	struct rate rate;
 	usec_t last_round;
 	struct timer step, round;
 };
@@ -171,6 +173,9 @@ static void list_candidate(struct port_directory *directory, const struct addres
 	if (!query || query->listed)
 		return;
 	query->listed = true;
+	/* A peer's LID can change, and its own MATCH may be what has hurried this round. */
+	if (is_peers && !directory->rounds)
+		query->ask_again = MIN(query->ask_again, query->answered + PORT_ANSWER_BELIEVED);
 	if (system_now() >= query->ask_again && (is_peers || list_empty(&query->due_node)))
 		ask_soon(query, is_peers);
 }
@@ -187,6 +192,13 @@ static void list_neighbours(struct port_directory *directory)
 	free(addresses);
 }
 
+/* The kernel forgets idle neighbours, and the next job may be with the same hosts. */
+static bool is_worth_keeping(const struct port_query *query)
+{
+	return query->cm_id || (address_is_set(&query->port.gid) &&
+				query->directory->query_count < PORT_CANDIDATES_MAX);
+}
+
 static void on_round(void *owner)
 {
 	struct port_directory *directory = owner;
@@ -199,7 +211,7 @@ static void on_round(void *owner)
 				list_candidate(directory, &peer->rails.rail[i].address, true);
 	list_neighbours(directory);
 	list_each(query, &directory->queries, struct port_query, node) {
-		if (query->listed)
+		if (query->listed || is_worth_keeping(query))
 			query->listed = false;
 		else
 			query_free(query);
@@ -255,8 +267,13 @@ static void on_step(void *owner)
 	while ((lookup = list_pop(&directory->arrivals, struct port_lookup, node)))
 		take_arrival(directory, lookup);
 	while (!list_empty(&directory->waiting) && !list_empty(&directory->due) &&
-	       directory->asking < PORT_QUERIES_MAX)
+	       directory->asking < PORT_QUERIES_MAX) {
+		if (!rate_take(&directory->rate, PORT_QUERY_BURST, PORT_QUERY_INTERVAL)) {
+			timer_start(&directory->step, PORT_QUERY_INTERVAL);
+			return;
+		}
 		ask(list_pop(&directory->due, struct port_query, due_node));
+	}
 }
 
 static void directory_free(struct port_directory *directory)

@@ -59,6 +59,7 @@ struct cm_port {
 };
 
 struct cm_routes {
+	struct list queries; /* they wait behind all other ids */
 	struct blocking_call call;
 	struct list waiting, batch; /* of ids; only the thread reads the batch while it runs */
 	bool running;

@@ -114,6 +114,7 @@ int cm_start(struct daemon *daemon)
 	cm_guard_init(&cm->guard);
 	list_init(&cm->rail_ports);
 	list_init(&cm->routes.waiting);
+	list_init(&cm->routes.queries);
 	list_init(&cm->routes.batch);
 	init_channel(&cm->handshakes, daemon, &cm_handshake_handlers);
 	init_channel(&cm->plain, daemon, &cm_plain_handlers);

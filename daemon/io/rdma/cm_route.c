@@ -5,6 +5,9 @@
  * So it runs on a thread. librdmacm lets one thread at a time ask ibacm, so one is enough: it takes
  * all the ids that wait as a batch. An id that is given a path record needs no thread, and asks
  * neither ibacm nor the subnet administrator.
+ *
+ * ibacm can take seconds over a host that does not run it, and a query may be for any neighbour. So
+ * queries go one at a time, and only when no other id waits.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -71,8 +74,10 @@ static int start_batch(struct daemon *daemon)
 	struct cm_routes *routes = &daemon->cm->routes;
 	int error;
 
-	if (routes->running || list_empty(&routes->waiting))
+	if (routes->running || (list_empty(&routes->waiting) && list_empty(&routes->queries)))
 		return 0;
+	if (list_empty(&routes->waiting))
+		list_append(&routes->batch, routes->queries.next);
 	list_move_all(&routes->batch, &routes->waiting);
 	routes->call = (struct blocking_call){ .run = resolve_batch, .done = finish_batch };
 	error = blocking_call_start(daemon, &routes->call);
@@ -108,10 +113,12 @@ static void finish_batch(struct blocking_call *call)
 int cm_route_resolve(struct cm_id *cm_id)
 {
 	struct daemon *daemon = cm_id->channel->daemon;
+	struct cm_routes *routes = &daemon->cm->routes;
 
 	if (cm_id->known_route.flags)
 		return cm_result(rdma_set_option(cm_id->id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH,
 						 &cm_id->known_route, sizeof(cm_id->known_route)));
-	list_append(&daemon->cm->routes.waiting, &cm_id->route_node);
+	list_append(cm_id->channel == &daemon->cm->queries ? &routes->queries : &routes->waiting,
+		    &cm_id->route_node);
 	return start_batch(daemon);
 }
