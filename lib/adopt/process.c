@@ -37,6 +37,8 @@ static int32_t give_up_ms(void)
 
 static void connect_to_daemon(void)
 {
+	struct rdmac *client = NULL;
+
 	list_init(&process.sets_with_outcomes);
 	list_init(&process.raised_events);
 	process.give_up_ms = give_up_ms();
@@ -60,8 +62,9 @@ static void connect_to_daemon(void)
 		.fd = epoll_create1(EPOLL_CLOEXEC),
 		.run = run,
 	};
-	if (process.adopter.fd >= 0 && client_new(&process.client, &process.adopter, true))
+	if (process.adopter.fd >= 0 && client_new(&client, &process.adopter, true))
 		close(process.adopter.fd);
+	__atomic_store_n(&process.client, client, __ATOMIC_RELEASE);
 }
 
 bool process_connect(void)

@@ -7,6 +7,7 @@
 /* They are registered during a recovery, so only large buffers may take more than the first. */
 #define STAGING_BYTES_USUAL ((uint64_t)2 << 20)
 #define STAGING_BYTES_MAX ((uint64_t)256 << 20)
+#define SIZE_GUESS (64U << 10) /* for an SRQ that has had no receive yet */
 #define MESSAGE_MAX ((uint64_t)1 << 31)
 
 static struct device *device_of(const struct real_srq *real)
@@ -20,7 +21,8 @@ static struct staging staging_for(const struct real_srq *real)
 	struct staging staging = { 0 };
 
 	lock_current(&srq->lock);
-	staging.size = MIN(MAX(srq->log.longest, 1), MESSAGE_MAX);
+	staging.size =
+		srq->log.peak_count ? MIN(MAX(srq->log.longest, 1), MESSAGE_MAX) : SIZE_GUESS;
 	staging.count = MIN(srq->log.peak_count, STAGING_BYTES_USUAL / staging.size);
 	pthread_mutex_unlock(srq->lock);
 	staging.count = MAX(staging.count, STAGING_BUFFERS_MIN);

@@ -87,12 +87,25 @@ static int begin_retiring(struct adopted_srq *srq, bool with_staging)
 	return 0;
 }
 
-/* If that is not possible now, the SRQ only has fewer receives than the program believes. */
-static void recover_lost_receives(struct adopted_srq *srq)
+/*
+ * If they cannot be recovered, the SRQ has fewer receives than the program believes. A QP is
+ * refused if it may have none, so that its outage ends with an error and not with RNR NAKs for
+ * ever.
+ */
+static int recover_lost_receives(struct adopted_srq *srq)
 {
-	if (!srq->retiring && srq->home->maybe_lost &&
-	    (srq->home->had_fault || !visit_users(srq->home, NULL)))
-		begin_retiring(srq, !srq->direct);
+	const struct real_srq *home = srq->home;
+	bool may_be_empty;
+	int error;
+
+	if (srq->retiring || !home->maybe_lost || (!home->had_fault && visit_users(home, NULL)))
+		return 0;
+	error = begin_retiring(srq, !srq->direct);
+	lock_current(&srq->lock);
+	may_be_empty = srq->is_logged && srq->direct && srq->log.count &&
+		       home->maybe_lost >= srq->log.count;
+	pthread_mutex_unlock(srq->lock);
+	return may_be_empty ? error : 0;
 }
 
 static struct real_srq *find_away(const struct adopted_srq *srq, const struct domain_pd *away)
@@ -140,7 +153,7 @@ int srq_reserve(struct adopted_srq *srq, struct rdmac_lease *generation,
 	int error = 0;
 
 	if (generation_is_at_home(generation))
-		recover_lost_receives(srq);
+		error = recover_lost_receives(srq);
 	else
 		error = reserve_away(srq, generation->pd, &real);
 	attr->srq = (real ? real : srq->home)->verbs;

@@ -35,10 +35,11 @@ static char *staging_buffer(const struct staging *staging, uint32_t index)
  */
 static void post_staging(struct real_srq *real)
 {
+	unsigned int waiting = real->srq->log.waiting_count;
 	struct staging *staging = &real->staging;
 
-	while (staging->unused_count &&
-	       staging_posted(staging) < real->srq->log.waiting_count + real->maybe_lost) {
+	while (waiting && staging->unused_count &&
+	       staging_posted(staging) < waiting + real->maybe_lost) {
 		uint32_t index = staging->unused[staging->unused_count - 1];
 		struct ibv_sge sge = { (uintptr_t)staging_buffer(staging, index), staging->size,
 				       staging->mr->lkey };
@@ -110,7 +111,7 @@ static bool can_copy_to_all(const struct adopted_srq *srq, const struct list *re
 
 bool srq_can_stage(struct adopted_srq *srq)
 {
-	return srq->is_logged && srq->log.peak_count && can_copy_to_all(srq, &srq->log.posted) &&
+	return srq->is_logged && can_copy_to_all(srq, &srq->log.posted) &&
 	       can_copy_to_all(srq, &srq->log.waiting);
 }
 
@@ -215,7 +216,7 @@ int adopt_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ib
 	if (unlikely(!srq))
 		return context_find(verbs->context)->ops.post_srq_recv(verbs, wr, bad_wr);
 	lock_current(&srq->lock);
-	if (unlikely(!srq->direct || srq->log.waiting_count ||
+	if (unlikely(!srq->direct || srq->log.waiting_count || !list_empty(&srq->held) ||
 		     staging_posted(&srq->direct->staging)))
 		return post_slowly(srq, wr, bad_wr);
 	error = srq->context->ops.post_srq_recv(srq->direct->verbs, wr, bad_wr);

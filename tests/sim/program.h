@@ -44,6 +44,7 @@ struct shape {
 	bool signals_all;
 	bool stays_in_rtr;
 	unsigned int srq_receives; /* its QPs share an SRQ with so many, for numbered messages */
+	bool posts_late;	   /* to its SRQ: only once a test sets `wanted` */
 	unsigned int access;	   /* that its QPs grant */
 	struct checker_plan plan;  /* with a `largest` of 0, it sends numbered messages instead */
 	usec_t idle_max;	   /* the longest time between two turns */

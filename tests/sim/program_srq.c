@@ -58,7 +58,7 @@ void program_srq_open(struct program *program)
 				   IBV_ACCESS_LOCAL_WRITE);
 	srq->verbs = adopt_ibv_create_srq(program->pd, &attr);
 	REQUIRE(srq->mr && srq->verbs, "no SRQ");
-	srq->wanted = program->shape.srq_receives;
+	srq->wanted = program->shape.posts_late ? 0 : program->shape.srq_receives;
 	program_srq_refill(program);
 }
 

@@ -270,6 +270,100 @@ static void cuts_within_messages_lose_no_receives(void)
 	}
 }
 
+static void senders_wait_when_the_program_posts_no_receives(void)
+{
+	the_servers_own_link_goes_down();
+	program_qp_destroy(second);
+	server.srq.wanted = 0;
+	first->peer->to_send = 20 * DEPTH;
+	world_run(10 * SECOND);
+	CHECK(first->peer->sends.succeeded <= first->receives.succeeded + 2);
+}
+
+/* The staging buffers that are left at home take messages for which there is no receive. */
+static void a_held_message_is_not_overtaken_after_a_failback(void)
+{
+	match(first);
+	match(second);
+	move_first_away();
+	server.srq.wanted = 0;
+	first->peer->to_send = server.srq.posted;
+	AWAIT(!server.srq.posted && program_qp_has_delivered(first->peer));
+	cut_first_client(false);
+	AWAIT(layer_is_back_home(first) && layer_srq(&server)->direct);
+	first->peer->to_send = 3 * DEPTH;
+	AWAIT(!list_empty(&layer_srq(&server)->held));
+	world_run(SECOND);
+	server.srq.wanted = DEPTH;
+	exchange(first, 1);
+}
+
+static void a_receive_that_cannot_be_recovered_ends_the_qp_and_does_not_hang_it(void)
+{
+	match(first);
+	server.srq.wanted = 1;
+	exchange(first, DEPTH);
+	for (int round = 0; round < 6 && !program_qp_has_failed(first->peer); round++) {
+		rc_faults.packets_left = 1 + random_below(5);
+		first->peer->to_send = 4;
+		AWAIT(layer_qp(first)->recorder->state == RDMAC_RECOVERING ||
+		      program_qp_has_delivered(first->peer));
+		rc_faults.packets_left = -1;
+		for (int i = 0;
+		     i < 2 * GIVE_UP_DEFAULT_MS / 1000 && !program_qp_has_delivered(first->peer) &&
+		     !program_qp_has_failed(first->peer);
+		     i++)
+			world_run(SECOND);
+		CHECK(program_qp_has_delivered(first->peer) || program_qp_has_failed(first->peer));
+	}
+}
+
+static void an_srq_that_has_had_no_receive_moves_too(void)
+{
+	struct shape shape = server.shape;
+
+	program_end(&server, DEPARTURE_TIDY);
+	shape.posts_late = true;
+	program_start(&server, world.hosts[1].nics, &shape);
+	match(first);
+	match(second);
+	cut_first_client(true);
+	first->to_send = 3;
+	AWAIT(program_qp_has_delivered(first) && layer_is_away(first));
+	server.srq.wanted = DEPTH;
+	exchange_on_both(2 * DEPTH);
+}
+
+static void set_links(struct host *host, unsigned int silent, unsigned int down)
+{
+	for (unsigned int i = 0; i < NICS; i++) {
+		host->nics[i].silent = silent >> i & 1;
+		host->nics[i].up = !(down >> i & 1);
+	}
+	host_changed(host);
+}
+
+static void random_faults_and_shortages_of_receives_lose_nothing(void)
+{
+	match(first);
+	match(second);
+	for (int step = 0; step < 25; step++) {
+		unsigned int rail = chance(50) << random_below(NICS);
+		bool is_silent = chance(50);
+
+		for (struct program_qp *qp = first; qp <= second; qp++)
+			qp->peer->to_send += random_below(DEPTH);
+		if (chance(25))
+			server.srq.wanted = random_below(DEPTH + 1);
+		set_links(any_host(), is_silent ? rail : 0, is_silent ? 0 : rail);
+		world_run(random_below(chance(50) ? 30 * MSEC : 2 * SECOND));
+	}
+	for (int i = 0; i < HOSTS; i++)
+		set_links(&world.hosts[i], 0, 0);
+	server.srq.wanted = DEPTH;
+	exchange_on_both(3);
+}
+
 static void (*const cases[])(void) = {
 	one_client_moves_and_returns_twice,
 	the_servers_own_link_goes_down,
@@ -283,6 +377,11 @@ static void (*const cases[])(void) = {
 	the_limit_is_reported_after_a_move,
 	without_room_for_staging_the_qps_wait_for_their_rail,
 	cuts_within_messages_lose_no_receives,
+	senders_wait_when_the_program_posts_no_receives,
+	a_held_message_is_not_overtaken_after_a_failback,
+	a_receive_that_cannot_be_recovered_ends_the_qp_and_does_not_hang_it,
+	an_srq_that_has_had_no_receive_moves_too,
+	random_faults_and_shortages_of_receives_lose_nothing,
 };
 
 static void run(uint64_t seed)
