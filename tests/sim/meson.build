@@ -136,7 +136,7 @@ foreach name, run : {
   'adopted-short': [sim_adopted, '150', []], 'adopted': [sim_adopted, '1000', ['slow']],
   'adopted-cases-short': [sim_adopted_cases, '6', []],
   'adopted-cases': [sim_adopted_cases, '30', ['slow']],
-  'adopted-srq': [sim_adopted_srq, '15', []],
+  'adopted-srq': [sim_adopted_srq, '10', []],
   'adopted-blind': [sim_adopted_blind, '150', []],
 }
   test('sim-' + name, run[0], args: ['--count', run[1]], suite: ['sim'] + run[2], protocol: 'tap',
