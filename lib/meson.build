@@ -6,7 +6,7 @@ common_sources = files(
   'protocol/rail_pairing.c', 'protocol/record.c', 'protocol/types.c',
   'verbs/loopback.c', 'verbs/qp.c', 'verbs/selftest.c')
 common = static_library('common', common_sources, 'base/quantity.c', 'base/system.c', 'protocol/tcp_dial.c',
-  'protocol/resolution.c', 'verbs/destroyer.c', 'verbs/device_id.c', 'verbs/own_address.c',
+  'base/host_list.c', 'protocol/resolution.c', 'verbs/destroyer.c', 'verbs/device_id.c', 'verbs/own_address.c',
   include_directories: top, dependencies: [ibverbs, threads], pic: true)
 common_dep = declare_dependency(link_with: common, include_directories: top,
   dependencies: [ibverbs, threads])

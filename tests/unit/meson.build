@@ -7,6 +7,7 @@ unit_tests = {
   'destroyer': [],
   'extended': files('../../lib/adopt/extended_cq.c', '../../lib/adopt/extended_qp.c',
     '../../lib/adopt/objects.c'),
+  'host_list': [],
   'objects': files('../../lib/adopt/objects.c'),
   'options': files('../../lib/client/error.c', '../../lib/client/options.c'),
   'outbox': [],
