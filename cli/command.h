@@ -16,5 +16,5 @@ struct command {
 };
 
 extern const struct command command_devices, command_doctor, command_drain, command_events,
-	command_metrics, command_peers, command_ping, command_pipe, command_reconnect,
-	command_reload, command_run, command_show, command_status;
+	command_health, command_metrics, command_peers, command_ping, command_pipe,
+	command_reconnect, command_reload, command_run, command_show, command_status;

@@ -16,22 +16,22 @@ json_object *request_new(const char *command)
 	return request;
 }
 
-static void set_timeout(int fd, int option, int seconds)
+static void set_timeout(int fd, int option, usec_t time)
 {
-	struct timeval timeout = { seconds, 0 };
+	struct timeval timeout = { time / SECOND, time % SECOND };
 
 	setsockopt(fd, SOL_SOCKET, option, &timeout, sizeof(timeout));
 }
 
 /* Returns the connected socket, or a negative errno. */
-static int connect_to_daemon(struct sockaddr_un *address)
+static int connect_to_daemon(struct sockaddr_un *address, usec_t timeout)
 {
 	int error = system_socket_address(address, CONTROL_SOCKET);
 	int fd = error ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		return error ? error : -errno;
-	set_timeout(fd, SO_SNDTIMEO, REPLY_TIMEOUT_S);
+	set_timeout(fd, SO_SNDTIMEO, timeout);
 	if (!connect(fd, (struct sockaddr *)address, sizeof(*address)))
 		return fd;
 	error = -errno;
@@ -39,11 +39,12 @@ static int connect_to_daemon(struct sockaddr_un *address)
 	return error;
 }
 
-int control_open(json_object *request, FILE **stream)
+/* Frees the request. Returns the stream's fd, or a negative errno. */
+static int send_request(json_object *request, struct sockaddr_un *address, usec_t timeout,
+			FILE **stream)
 {
 	const char *text = json_render(json_finish(request), false);
-	struct sockaddr_un address = { 0 };
-	int fd = connect_to_daemon(&address);
+	int fd = connect_to_daemon(address, timeout);
 
 	*stream = fd < 0 ? NULL : fdopen(fd, "r");
 	require_memory(text && (fd < 0 || *stream));
@@ -51,6 +52,14 @@ int control_open(json_object *request, FILE **stream)
 	if (text && *stream && send(fd, text, strlen(text), MSG_NOSIGNAL) >= 0)
 		send(fd, "\n", 1, MSG_NOSIGNAL);
 	json_object_put(request);
+	return fd;
+}
+
+int control_open(json_object *request, FILE **stream)
+{
+	struct sockaddr_un address = { 0 };
+	int fd = send_request(request, &address, REPLY_TIMEOUT_S * SECOND, stream);
+
 	if (*stream)
 		return EXIT_FINE;
 	if (fd == -ENOENT || fd == -ECONNREFUSED)
@@ -63,7 +72,7 @@ int control_open(json_object *request, FILE **stream)
 bool control_daemon_listens(void)
 {
 	struct sockaddr_un address;
-	int fd = connect_to_daemon(&address);
+	int fd = connect_to_daemon(&address, REPLY_TIMEOUT_S * SECOND);
 
 	if (fd >= 0)
 		close(fd);
@@ -86,27 +95,52 @@ static int check_reply(json_object *reply)
 			"%s", get_text(error, "message").text);
 }
 
-int control_read(FILE *stream, int timeout_s, json_object **line)
+/* Returns 0, -EAGAIN or -ECONNRESET. A line that is not JSON gives NULL. */
+static int read_line(FILE *stream, usec_t timeout, json_object **line)
 {
 	char *text = NULL;
 	size_t room = 0;
 	ssize_t length;
-	int status;
+	int error = 0;
 
 	*line = NULL;
-	set_timeout(fileno(stream), SO_RCVTIMEO, timeout_s);
+	set_timeout(fileno(stream), SO_RCVTIMEO, timeout);
 	errno = 0;
 	length = getline(&text, &room, stream);
-	if (length > 0 && text[length - 1] == '\n') {
+	if (length > 0 && text[length - 1] == '\n')
 		*line = json_tokener_parse(text);
+	else
+		error = errno == EAGAIN ? -EAGAIN : -ECONNRESET;
+	free(text);
+	return error;
+}
+
+int control_try(json_object *request, usec_t timeout, json_object **reply)
+{
+	usec_t deadline = system_now() + timeout;
+	struct sockaddr_un address;
+	FILE *stream;
+	int result = send_request(request, &address, timeout, &stream);
+
+	*reply = NULL;
+	if (!stream)
+		return result;
+	result = read_line(stream, MAX(deadline - system_now(), 1), reply);
+	fclose(stream);
+	return result || *reply ? result : -EBADMSG;
+}
+
+int control_read(FILE *stream, int timeout_s, json_object **line)
+{
+	int error = read_line(stream, timeout_s * SECOND, line), status;
+
+	if (!error)
 		status = check_reply(*line);
-	} else if (errno == EAGAIN) {
+	else if (error == -EAGAIN)
 		status = complain(EXIT_NO_DAEMON,
 				  "rdmad did not answer within %d s; is it stopped?", timeout_s);
-	} else {
+	else
 		status = complain(EXIT_NO_DAEMON, "rdmad closed the connection");
-	}
-	free(text);
 	if (status) {
 		json_object_put(*line);
 		*line = NULL;

@@ -21,6 +21,11 @@ int control_open(json_object *request, FILE **stream);
 int control_read(FILE *stream, int timeout_s, json_object **line);
 /* Sends the request, frees it, and reads its reply. */
 int control_ask(json_object *request, int timeout_s, json_object **reply);
+/*
+ * Like control_ask(), but it prints nothing, returns a negative errno, and takes a refusal for a
+ * reply. -EAGAIN means that the timeout, which includes connecting, has passed.
+ */
+int control_try(json_object *request, usec_t timeout, json_object **reply);
 
 /* Asks once, prints the reply as JSON or with `print`, and lets `is_fine` decide the status. */
 int control_report(json_object *request, const struct arguments *arguments,

@@ -10,9 +10,9 @@
 #include "cli/output.h"
 
 static const struct command *const commands[] = {
-	&command_status, &command_show,	   &command_devices, &command_peers,	 &command_events,
-	&command_ping,	 &command_run,	   &command_pipe,    &command_reconnect, &command_drain,
-	&command_doctor, &command_explain, &command_metrics, &command_reload,
+	&command_status, &command_show,	  &command_devices, &command_peers,	&command_events,
+	&command_ping,	 &command_run,	  &command_pipe,    &command_reconnect, &command_drain,
+	&command_health, &command_doctor, &command_explain, &command_metrics,	&command_reload,
 };
 
 static void print_usage(FILE *to)

@@ -44,6 +44,7 @@ struct daemon {
 	struct list relays; /* see doctor/relay.h */
 	struct auto_diagnosis *auto_diagnosis;
 	struct loss *loss;
+	struct health *health;
 	struct metrics *metrics;
 	struct http *http;
 	struct reload *reload;
@@ -94,6 +95,9 @@ void auto_diagnosis_notice(struct daemon *daemon, const struct notice *notice);
 void auto_diagnosis_stop(struct daemon *daemon);
 int loss_start(struct daemon *daemon);
 void loss_stop(struct daemon *daemon);
+/* It needs the first scan of the devices. Stop it before the core is freed. */
+int health_start(struct daemon *daemon);
+void health_stop(struct daemon *daemon);
 int metrics_start(struct daemon *daemon);
 void metrics_stop(struct daemon *daemon);
 int http_start(struct daemon *daemon);

@@ -67,7 +67,7 @@ static int start(struct daemon *daemon)
 		metrics_start,	      hostname_start, state_file_start,	  helpers_start,
 		auto_diagnosis_start, loss_start,     peer_sockets_start, cm_start,
 		blocking_calls_start, devices_start,  control_start,	  broker_start,
-		http_start,	      reload_start,   service_start,
+		http_start,	      reload_start,   service_start,	  health_start,
 	};
 	struct id boot;
 	int error = process_boot_id(&boot);
@@ -105,6 +105,7 @@ static void stop(struct daemon *daemon)
 	service_stop(daemon);
 	reload_stop(daemon);
 	http_stop(daemon);
+	health_stop(daemon);
 	core_free(daemon->core);
 	user_schedulers_stop(daemon);
 	helpers_stop(daemon);

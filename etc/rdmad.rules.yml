@@ -18,6 +18,14 @@ groups:
           summary: "{{ $labels.instance }} has no working RDMA port with an address"
           description: "Run there: rdmactl doctor"
 
+      - alert: RdmadNodeUnfit
+        expr: rdmad_node_fit == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "An RDMA port of {{ $labels.instance }} is down, slow, flapping or missing"
+          description: "Run there: rdmactl health"
+
       - alert: RdmadConnectionsNotHealing
         expr: sum without (state) (rdmad_connections{state=~"recovering|stalled"}) > 0
         for: 2m

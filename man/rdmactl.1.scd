@@ -104,6 +104,14 @@ The listener writes as it receives, so discard its output after a failure. If
 the other end is too old to hash, it says on standard error that the copy was
 not checked; in a JSON summary, *checked* is false instead.
 
+## health [--reset]
+
+Say in one line, within a second, whether this node is fit for a job. Exits with
+1 if a port is down, slow, flapping or missing, or if the daemon does not answer.
+A peer's fault does not count. Ports are compared with *[health]* in
+*rdmad.conf*(5), or else with what they have been before. *--reset* (*-r*)
+first forgets that history, which only root and the admin group may do.
+
 ## doctor [HOST] | --save FILE | --compare FILE FILE
 
 Check this host's RDMA setup, and say how to fix what is wrong. It changes
@@ -153,10 +161,14 @@ _libdir_/rdmad/librdmad-preload.so, _libdir_/rdmad/librdmad-adopt.so
 /usr/share/rdmad/rdmad.rules.yml
 	Alert rules for Prometheus.
 
+/usr/share/rdmad/slurm-health.sh, /usr/share/rdmad/node-problem-detector.json
+	These run *health* for Slurm and for Kubernetes.
+
 # EXIT STATUS
 
 0 on success, 1 if the command failed or found a problem, 2 after wrong usage,
-and 3 if no daemon answers. Once *run* has started its program, the status is
+and 3 if no daemon answers, for which *health* gives 1.
+Once *run* has started its program, the status is
 the program's.
 
 # SEE ALSO

@@ -66,6 +66,10 @@ kind of line has a rate limit, and the daemon logs how many lines it dropped.
 *RDMAD_RUN_DIR*
 	The folder to use in place of /run/rdmad.
 
+*STATE_DIRECTORY*
+	The folder of ports.json, which systemd sets to /var/lib/rdmad. Without it,
+	the file is beside the sockets, and is lost at a reboot.
+
 # FILES
 
 /etc/rdmad/rdmad.conf, /etc/rdmad/rdmad.conf.d/\*.conf
@@ -77,6 +81,9 @@ kind of line has a rate limit, and the daemon logs how many lines it dropped.
 /run/rdmad/ledger
 	The state file. It records which process holds each listener and connection,
 	so that a restarted daemon can reserve them.
+
+/var/lib/rdmad/ports.json
+	The ports that have worked, which *rdmactl health* expects to keep working.
 
 # EXIT STATUS
 

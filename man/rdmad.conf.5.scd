@@ -227,6 +227,33 @@ of the quota.
 	it. Past the quota, the TCP connection is closed and dialled again, which
 	harms no RDMA connection. The default is 32MiB.
 
+# [health]
+
+What *rdmactl health* requires of this node.
+
+*ports* = _list_
+	The devices or ports that must work, in the forms of *use*. An entry may end
+	in *@* and its own speed, with no blanks, as in mlx5\_[0-7]@400G; the last
+	entry that matches a port applies. Brackets match one character. Each entry
+	must match a port, and a pattern also requires the ports that it has matched
+	before. By default, every port that has ever worked is required, unless
+	*[devices]* leaves it out. At most 64.
+
+*min_ports* = 0 to 256
+	At least this many of those ports must work. The default is 1.
+
+*speed* = auto | _speed_
+	The least speed of each port, in *Gb/s* or *Mb/s*; *G*, *Gbps* and *Gbit/s*
+	mean Gb/s, and GB/s is refused. The default is *auto*, the best speed that
+	the port has had.
+
+*flaps* = 0 to 16
+	A port is flapping if it has gone down this often within *flap_window*. The
+	default is 3, and 0 turns the check off.
+
+*flap_window* = 1s to 24h
+	The default is 10min.
+
 # [metrics]
 
 *listen* = off | _port_ | _address_:_port_

@@ -28,6 +28,9 @@ void config_init(struct config *config)
 	config->settings = settings_default();
 	TEXT_COPY(config->admin_group, ADMIN_GROUP);
 	config->admin_gid = NO_GROUP;
+	config->health.min_ports = 1;
+	config->health.flaps = 3;
+	config->health.flap_window = 600 * SECOND;
 }
 
 static void override(struct config *config, const char *option, const char *name, const char *text,

@@ -18,6 +18,8 @@
 #define CONFIG_VERSION 1
 #define CONFIG_KEYS_MAX 64
 #define PATTERNS_MAX 32
+#define EXPECTED_PORTS_MAX 64
+#define FLAPS_MAX 16
 #define GROUP_NAME_SIZE 256
 #define FILE_NAME_SIZE 256
 #define SHARED_KEYS_MAX 2
@@ -28,6 +30,20 @@
 struct patterns {
 	char pattern[PATTERNS_MAX][DEVICE_NAME_SIZE];
 	uint32_t count;
+};
+
+/* An entry of [health] ports. */
+struct expected_port {
+	char pattern[DEVICE_NAME_SIZE];
+	uint32_t speed;
+};
+
+/* What rdmactl health expects. A speed is in Mb/s, and 0 where none is set. */
+struct health_settings {
+	struct expected_port ports[EXPECTED_PORTS_MAX];
+	uint32_t port_count, min_ports, speed;
+	uint32_t flaps; /* so many link-downs within the window make a port unfit; 0 for never */
+	usec_t flap_window;
 };
 
 /* Port 0 means that nothing listens. */
@@ -61,6 +77,7 @@ struct config {
 	char key_file[FILE_NAME_SIZE];
 	struct keyring keyring;
 	struct endpoint metrics;
+	struct health_settings health;
 	struct origin origins[CONFIG_KEYS_MAX]; /* in the order of the key table */
 };
 

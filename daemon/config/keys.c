@@ -12,6 +12,7 @@
 
 #define MINUTE (60 * SECOND)
 #define QUOTA_MAX 1000000000
+#define SPEED_MAX 100000000
 
 /* clang-format off */
 const struct key keys[] = {
@@ -57,6 +58,12 @@ const struct key keys[] = {
 	{ "peer_quota", "connections", VALUE_NUMBER, RANGE(settings.per_peer.connections, 1, QUOTA_MAX) },
 	{ "peer_quota", "pending_accepts", VALUE_NUMBER, RANGE(settings.per_peer.pending_accepts, 1, QUOTA_MAX) },
 	{ "peer_quota", "buffered_output", VALUE_SIZE, RANGE(settings.per_peer.output_bytes, 64 << 10, 64ULL << 30) },
+
+	{ "health", "ports", VALUE_EXPECTED_PORTS, LIST(health.ports, EXPECTED_PORTS_MAX, health.port_count) },
+	{ "health", "min_ports", VALUE_NUMBER, RANGE(health.min_ports, 0, 256) },
+	{ "health", "speed", VALUE_SPEED, RANGE(health.speed, 1, SPEED_MAX) },
+	{ "health", "flaps", VALUE_NUMBER, RANGE(health.flaps, 0, FLAPS_MAX) },
+	{ "health", "flap_window", VALUE_DURATION, RANGE(health.flap_window, SECOND, 1440 * MINUTE) },
 
 	{ "metrics", "listen", VALUE_ENDPOINT, PLAIN(metrics) },
 };

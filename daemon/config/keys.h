@@ -12,6 +12,7 @@ enum value_type {
 	VALUE_NUMBER_OR_AUTO, /* auto is stored as one more than the largest number */
 	VALUE_DURATION,
 	VALUE_SIZE,
+	VALUE_SPEED, /* auto is stored as 0 */
 	VALUE_SWITCH,
 	VALUE_HANDSHAKE,
 	VALUE_GROUP,
@@ -22,6 +23,7 @@ enum value_type {
 	VALUE_PATTERNS,
 	VALUE_SUBNETS,
 	VALUE_RAIL_PAIRS,
+	VALUE_EXPECTED_PORTS,
 };
 
 struct key {

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "daemon/config/suggest.h"
@@ -51,6 +52,8 @@ static enum quantity_kind kind_of(const struct key *key)
 {
 	if (key->type == VALUE_DURATION)
 		return QUANTITY_DURATION;
+	if (key->type == VALUE_SPEED)
+		return QUANTITY_SPEED;
 	return key->type == VALUE_SIZE ? QUANTITY_SIZE : QUANTITY_NUMBER;
 }
 
@@ -62,12 +65,17 @@ static bool parse_quantity(const struct key *key, void *field, const char *text,
 		[VALUE_NUMBER_OR_AUTO] = "auto or a whole number, with no separators",
 		[VALUE_DURATION] = "a time with its unit, such as 500ms, 1.5s or 2min",
 		[VALUE_SIZE] = "a size, such as 512KiB or 64MiB",
+		[VALUE_SPEED] = "auto or a speed in bits with its unit, such as 400Gb/s",
 	};
 	uint64_t amount;
 	int error = quantity_parse(kind_of(key), text, &amount);
 
 	if (key->type == VALUE_NUMBER_OR_AUTO && !strcasecmp(text, "auto")) {
 		store(field, key->size, key->most + 1);
+		return true;
+	}
+	if (key->type == VALUE_SPEED && !strcasecmp(text, "auto")) {
+		store(field, key->size, 0);
 		return true;
 	}
 	if (error == -EINVAL)
@@ -154,7 +162,8 @@ static bool parse_subnet(struct subnet *subnet, const char *text, struct value_t
 static bool parse_device(const struct key *key, char *name, const char *text,
 			 struct value_text *why)
 {
-	const char *marks = key->type == VALUE_PATTERNS ? "_-.:*?[]!" : "_-.";
+	bool is_pattern = key->type == VALUE_PATTERNS || key->type == VALUE_EXPECTED_PORTS;
+	const char *marks = is_pattern ? "_-.:*?[]!" : "_-.";
 	size_t length = 0;
 
 	while (text[length] &&
@@ -162,7 +171,7 @@ static bool parse_device(const struct key *key, char *name, const char *text,
 		length++;
 	if (!length || text[length] || length >= DEVICE_NAME_SIZE)
 		return refuse(why, "\"%.80s\" is not a device's name, such as mlx5_0%s", text,
-			      key->type == VALUE_PATTERNS ? ", mlx5_0:1 or mlx5_*" : "");
+			      is_pattern ? ", mlx5_0:1 or mlx5_*" : "");
 	text_copy(name, DEVICE_NAME_SIZE, text);
 	return true;
 }
@@ -208,8 +217,29 @@ static bool parse_rail_pair(const struct key *key, struct rail_map_entry *entry,
 	       parse_rail_match(key, &entry->theirs, equals + 1, why);
 }
 
+/* A pattern, which may be followed by @ and a speed. `text` is modified. */
+static bool parse_expected_port(const struct key *key, struct expected_port *entry, char *text,
+				struct value_text *why)
+{
+	char *speed = text;
+	const char *pattern = strsep(&speed, "@");
+
+	entry->speed = 0;
+	/* Slurm's mlx5_[0-11] and mlx5_[0,2] would match fewer ports than were meant. */
+	if (!fnmatch("*[[]*[0-9][0-9]*]*", pattern, 0) ||
+	    !strchr(pattern, '[') != !strchr(pattern, ']'))
+		return refuse(why,
+			      "in \"%.80s\", brackets match one character, as in mlx5_[0-3]; "
+			      "name the other devices one by one",
+			      pattern);
+	return parse_device(key, entry->pattern, pattern, why) &&
+	       (!speed || parse_quantity(key_find("health", "speed"), &entry->speed, speed, why));
+}
+
 static bool parse_item(const struct key *key, void *slot, char *text, struct value_text *why)
 {
+	if (key->type == VALUE_EXPECTED_PORTS)
+		return parse_expected_port(key, slot, text, why);
 	if (key->type == VALUE_RAIL_PAIRS)
 		return parse_rail_pair(key, slot, text, why);
 	return key->type == VALUE_SUBNETS ? parse_subnet(slot, text, why)
@@ -316,6 +346,16 @@ static struct value_text rail_pair_format(const struct rail_map_entry *entry)
 	return out;
 }
 
+static struct value_text expected_port_format(const struct expected_port *entry)
+{
+	struct value_text out;
+
+	TEXT_COPY(out.text, entry->pattern);
+	if (entry->speed)
+		TEXT_APPEND(out.text, "@%s", quantity_format(QUANTITY_SPEED, entry->speed).text);
+	return out;
+}
+
 struct value_text value_format(const struct key *key, const struct config *config, size_t index)
 {
 	const void *field =
@@ -334,6 +374,13 @@ struct value_text value_format(const struct key *key, const struct config *confi
 			return (struct value_text){ "auto" };
 		TEXT_COPY(out.text, quantity_format(QUANTITY_NUMBER, fetch(field, key->size)).text);
 		break;
+	case VALUE_SPEED:
+		if (!fetch(field, key->size))
+			return (struct value_text){ "auto" };
+		TEXT_COPY(out.text, quantity_format(QUANTITY_SPEED, fetch(field, key->size)).text);
+		break;
+	case VALUE_EXPECTED_PORTS:
+		return expected_port_format(field);
 	case VALUE_SWITCH:
 		TEXT_COPY(out.text, switches[fetch(field, key->size)]);
 		break;

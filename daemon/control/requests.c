@@ -11,6 +11,7 @@
 #include "daemon/core/path/ping.h"
 #include "daemon/doctor/helper.h"
 #include "daemon/doctor/probe_settings.h"
+#include "daemon/health/health.h"
 #include "daemon/monitor/metrics.h"
 
 #define PING_TIMEOUT_MS 5000
@@ -72,6 +73,26 @@ static void on_devices(struct session *session, json_object *request UNUSED)
 	json_object *reply = json_object_new_object();
 
 	report_devices(reply, core_of(session));
+	session_reply(session, reply);
+}
+
+static void on_health(struct session *session, json_object *request)
+{
+	json_object *reset, *reply;
+
+	if (!member(session, request, "reset", json_type_boolean, &reset))
+		return;
+	if (json_object_get_boolean(reset)) {
+		if (!session->viewer.admin) {
+			session_refuse(
+				session, "denied",
+				"only root and the admin group may reset the ports' history");
+			return;
+		}
+		health_reset(session->control->daemon);
+	}
+	reply = json_object_new_object();
+	health_report(session->control->daemon, reply);
 	session_reply(session, reply);
 }
 
@@ -337,7 +358,7 @@ static void dispatch(struct session *session, json_object *request)
 		{ "status", on_status },       { "show", on_show },	  { "devices", on_devices },
 		{ "peers", on_peers },	       { "events", on_events },	  { "ping", on_ping },
 		{ "reconnect", on_reconnect }, { "metrics", on_metrics }, { "reload", on_reload },
-		{ "examine", on_examine },     { "drain", on_drain },
+		{ "examine", on_examine },     { "drain", on_drain },	  { "health", on_health },
 	};
 	const char *name = required_text(session, request, "command", 64);
 

@@ -10,6 +10,7 @@
 #include "daemon/control/kinds.h"
 #include "daemon/control/report.h"
 #include "daemon/core/connection/connection.h"
+#include "daemon/health/health.h"
 #include "daemon/monitor/counts.h"
 #include "daemon/monitor/driver.h"
 #include "daemon/monitor/family.h"
@@ -85,6 +86,8 @@ static void add_daemon(json_object *all, const struct daemon *daemon)
 	add_gauge(all, "rdmad_config_last_reload_successful",
 		  "0 if the daemon refused the last reload, or cannot use its key file.",
 		  !daemon->reload_refused && !daemon->config->keyring.refusal);
+	add_gauge(all, "rdmad_node_fit", "1 if rdmactl health finds this node fit for a job.",
+		  health_report(daemon, NULL));
 	family = family_add(all, "rdmad_events_total", "counter", "Events, by type.");
 	for (size_t i = 0; i < event_kind_count; i++)
 		family_sample(family, "", LABELS("type", event_kinds[i].name),

@@ -14,7 +14,7 @@
 struct unit {
 	enum quantity_kind kind;
 	uint64_t size;
-	const char *names[6]; /* the first is the one to print */
+	const char *names[9]; /* the first is the one to print */
 };
 
 /* Within a kind, the units are in descending order of size. */
@@ -28,6 +28,8 @@ static const struct unit units[] = {
 	{ QUANTITY_SIZE, 1 << 20, { "MiB", "M", "MB" } },
 	{ QUANTITY_SIZE, 1 << 10, { "KiB", "K", "KB" } },
 	{ QUANTITY_SIZE, 1, { "", "B", "bytes" } },
+	{ QUANTITY_SPEED, 1000, { "Gb/s", "G", "Gb", "Gbps", "Gbit", "Gbit/s", "Gb/sec", "GbE" } },
+	{ QUANTITY_SPEED, 1, { "Mb/s", "M", "Mb", "Mbps", "Mbit", "Mbit/s" } },
 	{ QUANTITY_NUMBER, 1, { "" } },
 };
 
@@ -61,6 +63,9 @@ int quantity_parse(enum quantity_kind kind, const char *text, uint64_t *amount)
 	}
 	unit = find_unit(kind, rest + strspn(rest, " \t"));
 	if (!unit || (unit->size == 1 && scale > 1))
+		return -EINVAL;
+	/* GB/s may mean bytes. */
+	if (kind == QUANTITY_SPEED && strchr(rest, 'B') && !strcasestr(rest, "bit"))
 		return -EINVAL;
 	if (whole >= UINT64_MAX / unit->size)
 		return -ERANGE;

@@ -1,4 +1,4 @@
-/* Parses and formats numbers, durations such as 1.5s, and sizes such as 64MiB. */
+/* Parses and formats numbers, durations such as 1.5s, sizes such as 64MiB, and link speeds. */
 #pragma once
 
 #include "lib/base/util.h"
@@ -7,6 +7,7 @@ enum quantity_kind {
 	QUANTITY_NUMBER,
 	QUANTITY_DURATION,
 	QUANTITY_SIZE,
+	QUANTITY_SPEED,
 };
 
 struct quantity_text {
@@ -14,8 +15,8 @@ struct quantity_text {
 };
 
 /*
- * A duration is in microseconds and a size in bytes. Returns -EINVAL for malformed text, and
- * -ERANGE if the amount overflows.
+ * A duration is in microseconds, a size in bytes and a speed in Mb/s. Returns -EINVAL for malformed
+ * text, and -ERANGE if the amount overflows.
  */
 int quantity_parse(enum quantity_kind kind, const char *text, uint64_t *amount);
 /* Uses the largest unit that gives a whole number. */

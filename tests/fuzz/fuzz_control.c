@@ -99,6 +99,8 @@ static void remove_run_folder(void)
 
 	snprintf(path, sizeof(path), "%s/ledger", run_folder);
 	unlink(path);
+	snprintf(path, sizeof(path), "%s/ports.json", run_folder);
+	unlink(path);
 	rmdir(run_folder);
 }
 
@@ -122,14 +124,14 @@ static void start_daemon(void)
 	       !blocking_calls_start(&the_daemon) && !reload_start(&the_daemon) &&
 	       !helpers_start(&the_daemon) && !tcp_streams_start(&the_daemon));
 	core_set_inventory(the_daemon.core, &nothing);
-	ENSURE(!core_restore(the_daemon.core, NO_SLOT, &record));
+	ENSURE(!health_start(&the_daemon) && !core_restore(the_daemon.core, NO_SLOT, &record));
 }
 
 void fuzz_seeds(void)
 {
 	static const char *const commands[] = { "status", "show",      "devices", "peers",
 						"events", "reconnect", "metrics", "reload",
-						"ping",	  "examine",   "drain" };
+						"ping",	  "examine",   "drain",	  "health" };
 
 	start_daemon();
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {

@@ -50,8 +50,9 @@ def test_exit_removes_only_the_daemons_own_sockets(lab, daemons):
     for daemon in daemons:
         daemon.process.signal(signal.SIGTERM)
         assert daemon.process.wait() == 0
-    assert sorted(lab.a.listdir("/run/rdmad")) == ["broker.sock", "control.sock", "ledger"]
-    assert lab.b.listdir("/run/rdmad") == ["ledger"]
+    kept = ["ledger", "ports.json"]
+    assert sorted(lab.a.listdir("/run/rdmad")) == ["broker.sock", "control.sock", *kept]
+    assert sorted(lab.b.listdir("/run/rdmad")) == kept
 
 
 def test_application_may_start_before_the_daemons(lab):

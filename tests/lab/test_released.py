@@ -150,6 +150,7 @@ def test_each_rdmactl_works_with_the_other_version(lab: Lab) -> None:
     for host, version, peer in (lab.a, OLD, "host-b"), (lab.b, NEW, "host-a"):
         for words in ["status"], ["devices"], ["ping", peer], ["peers"]:
             assert host.run([*USING[version], "rdmactl", *words]).out
+    assert "too old" in daemons.b.ask("health")["message"]
 
     # The first receiver is the released rdmactl on this tree's library.
     text = "".join(f"{number}\n" for number in range(50_000))

@@ -235,6 +235,8 @@ def test_service_outlasts_the_removal_of_the_last_device(lab, service):
     for device in "rxe0", "rxe1":
         lab.a.remove_device(device)
     service.wait_for_status("Rails: 0 up")
+    assert rdmactl(lab.a, "health", status=1).out == "unfit: rxe0:1 is missing; rxe1:1 is missing\n"
+    assert '"rxe1"' in lab.a.read("/var/lib/rdmad/ports.json")
     assert "restarting; open connections keep" in service.journalctl()
     lab.a.add_device("rxe0", "eth0")
     lab.a.add_device("rxe1", "eth1")

@@ -4,6 +4,12 @@ test('config',
   protocol: 'tap',
   env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 
+test('health',
+  executable('test_health', 'test_health.c', dependencies: [daemon_dep, cmocka]),
+  suite: 'unit',
+  protocol: 'tap',
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+
 test('shared-key',
   executable('test_shared_key', 'test_shared_key.c', dependencies: [daemon_dep, cmocka]),
   suite: 'unit',

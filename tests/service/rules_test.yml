@@ -8,6 +8,8 @@ tests:
       - {series: 'rdmad_rails{state="up", instance="sick"}', values: 0x30}
       - {series: 'rdmad_rails{state="up", instance="well"}', values: 2x30}
       - {series: 'rdmad_rails{state="down", instance="well"}', values: 0x30}
+      - {series: 'rdmad_node_fit{instance="sick"}', values: 0x30}
+      - {series: 'rdmad_node_fit{instance="well"}', values: 1x30}
       - {series: 'rdmad_connections{state="stalled", instance="sick"}', values: 3x30}
       - {series: 'rdmad_connections{state="recovering", instance="well"}', values: 0x28 5 5}
       - {series: 'rdmad_path_up{role="dialler", instance="sick"}', values: 0x30}
@@ -37,6 +39,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="RdmadDown", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadNoRail", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadNodeUnfit", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadConnectionsNotHealing", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadPathDown", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadPathFlapping", instance="sick"}', value: 1}

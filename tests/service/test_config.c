@@ -184,6 +184,11 @@ static void test_an_error_names_its_line_and_suggests_a_correction(void **state 
 		{ "[devices]\npair = a=b=c", "a.conf:2: [devices] pair: \"b=c\" is not a device's name" },
 		{ "[devices]\nprefer = mlx5_*", "a.conf:2: [devices] prefer: \"mlx5_*\" is not a device's name" },
 		{ "[devices]\nuse = \xe2\x80\x9crxe0\033[2J", "a.conf:2: \"use = ???rxe0?[2J\" has a character" },
+		{ "[health]\nspeed = 400", "a.conf:2: [health] speed: \"400\" is not auto or a speed in bits" },
+		{ "[health]\nspeed = 50GB/s", "a.conf:2: [health] speed: \"50GB/s\" is not auto or a speed in bits" },
+		{ "[health]\nports = mlx5_0@", "a.conf:2: [health] ports: \"\" is not auto or a speed" },
+		{ "[health]\nports = mlx5_[0-11]", "a.conf:2: [health] ports: in \"mlx5_[0-11]\", brackets match one character" },
+		{ "[health]\nports = mlx5_[0,2]", "a.conf:2: [health] ports: in \"mlx5_[0\", brackets match one character" },
 		{ "[metrics]\nlisten = ::1:9918", "a.conf:2: [metrics] listen: \"::1:9918\" is not off" },
 		{ "version = 2\n[new]\nkey = 1", "a.conf:1: version: the file has format 2, and this rdmad reads format 1" },
 	};

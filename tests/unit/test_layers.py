@@ -45,6 +45,7 @@ LAYERS = {
     "daemon": "lib/base lib/json lib/protocol lib/verbs daemon/*",
     "daemon/control": "lib/base lib/json lib/protocol daemon/*",
     "daemon/doctor": "lib/base lib/json lib/protocol lib/doctor/* daemon/*",
+    "daemon/health": "lib/base lib/json lib/protocol daemon/*",
     "daemon/io": "lib/base lib/protocol lib/doctor/probe daemon/*",
     "daemon/io/rdma": "lib/base lib/protocol lib/verbs lib/doctor/facts daemon/*",
     "daemon/monitor": "lib/base lib/json lib/protocol lib/doctor/facts daemon/*",

@@ -1,6 +1,7 @@
 /* Follows devices as they are added, renamed and removed, and runs the scans. See devices.h. */
 #include "daemon/io/rdma/devices.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/core/common/rails.h"
+#include "daemon/health/health.h"
 #include "daemon/io/rdma/port_scan.h"
 #include "daemon/log/log.h"
 #include "lib/base/system.h"
@@ -101,6 +103,9 @@ static void on_async_event(evutil_socket_t fd UNUSED, short what UNUSED, void *o
 
 	while (!ibv_get_async_event(device->context, &event)) {
 		device->dead |= event.event_type == IBV_EVENT_DEVICE_FATAL;
+		if (event.event_type == IBV_EVENT_PORT_ERR)
+			health_port_went_down(device->devices->daemon, device->name,
+					      event.element.port_num);
 		ibv_ack_async_event(&event);
 	}
 	if (errno != EAGAIN && errno != EINTR) {
@@ -124,6 +129,14 @@ static void device_close(struct device *device)
 	free(device);
 }
 
+static bool is_virtual_function(const struct ibv_device *verbs)
+{
+	char path[sizeof(verbs->dev_path) + sizeof("/device/physfn")];
+
+	snprintf(path, sizeof(path), "%s/device/physfn", verbs->dev_path);
+	return !access(path, F_OK);
+}
+
 static int device_attach(struct device *device, struct ibv_device *verbs)
 {
 	struct ibv_device_attr attr;
@@ -137,6 +150,8 @@ static int device_attach(struct device *device, struct ibv_device *verbs)
 		return -error;
 	device->destroyer = attr.vendor_id == SOFT_ROCE_VENDOR ? destroyer_new() : NULL;
 	device->port_count = attr.phys_port_cnt;
+	device->guid = be64toh(attr.node_guid);
+	device->virtual_function = is_virtual_function(verbs);
 	device->local_atomics = attr.atomic_cap == IBV_ATOMIC_HCA;
 	device->async = daemon_watch(device->devices->daemon, device->context->async_fd,
 				     on_async_event, device);
@@ -319,6 +334,7 @@ static void adopt_port_scan(struct devices *devices, struct port_scan *port_scan
 	port_scan_free(devices->port_scan);
 	devices->port_scan = port_scan;
 	log_unusable(devices);
+	health_observe(devices->daemon);
 }
 
 static int begin_port_scan(struct devices *devices, struct port_scan **port_scan)

@@ -19,7 +19,10 @@ struct device {
 	char name[DEVICE_NAME_SIZE];	  /* the same as in the core's inventory */
 	char next_name[DEVICE_NAME_SIZE]; /* what the scan in progress has read */
 	uint8_t port_count;
-	bool local_atomics; /* it has atomics, and they are atomic only within it */
+	uint64_t guid;
+	bool virtual_function; /* of an adapter in this host, which may give it to a guest or a pod
+				*/
+	bool local_atomics;    /* it has atomics, and they are atomic only within it */
 	struct event *async;
 	bool listed; /* libibverbs listed it in the latest scan */
 	bool dead;   /* removed or failed; it is closed once its probe QPs are freed */

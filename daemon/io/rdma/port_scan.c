@@ -259,17 +259,19 @@ static int read_port(struct ibv_context *context, const char *name, uint8_t numb
 	return -error;
 }
 
-static bool matches(const struct patterns *patterns, const char *device, unsigned int port)
+bool port_scan_matches(const char *pattern, const char *device, unsigned int port)
 {
 	char with_port[DEVICE_NAME_SIZE + 12];
 
 	snprintf(with_port, sizeof(with_port), "%s:%u", device, port);
-	for (uint32_t i = 0; i < patterns->count; i++) {
-		const char *pattern = patterns->pattern[i];
+	return !fnmatch(pattern, strchr(pattern, ':') ? with_port : device, 0);
+}
 
-		if (!fnmatch(pattern, strchr(pattern, ':') ? with_port : device, 0))
+static bool matches(const struct patterns *patterns, const char *device, unsigned int port)
+{
+	for (uint32_t i = 0; i < patterns->count; i++)
+		if (port_scan_matches(patterns->pattern[i], device, port))
 			return true;
-	}
 	return false;
 }
 

@@ -48,5 +48,7 @@ int port_scan_begin(const struct config *config, struct address_list *known,
 int port_scan_add_device(struct port_scan *scan, struct ibv_context *context, const char *name,
 			 uint8_t port_count);
 void port_scan_free(struct port_scan *scan);
+/* Whether a pattern of the configuration, such as mlx5_* or mlx5_0:2, matches that port. */
+bool port_scan_matches(const char *pattern, const char *device, unsigned int port);
 /* Whether the configuration lets connections use that port. */
 bool port_scan_uses_port(const struct config *config, const char *device, unsigned int port);
