@@ -5,7 +5,7 @@
 
 #include <errno.h>
 #include <stdbool.h>
-#include <strings.h>
+#include <string.h>
 
 /* enum ibv_wc_status */
 static const struct code status_codes[] = {
@@ -226,25 +226,31 @@ static const struct code errno_codes[] = {
 	  .spellings = { "connection refused", "econnrefused" } },
 	{ EHOSTUNREACH, "EHOSTUNREACH", "No route to host",
 	  .spellings = { "no route to host", "ehostunreach" } },
+	{ EREMOTEIO, "EREMOTEIO", "Remote I/O error",
+	  .spellings = { "remote i/o error", "eremoteio" } },
 };
 
 static const struct code call_codes[] = {
 	{ CALL_FIND_DEVICE, "finding or opening a device", "no usable RDMA device was found",
 	  .spellings = { "ibv_get_device_list", "ibv_open_device", "rdma_create_event_channel",
-			 "rdma_get_devices", "rdma_create_id" } },
+			 "rdma_get_devices", "rdma_create_id", "mlx5dv_open_device" } },
 	{ CALL_QUERY_GID, "reading a GID", "the port's GID could not be read",
-	  .spellings = { "ibv_query_gid", "ibv_query_gid_ex" } },
+	  .spellings = { "ibv_query_gid", "ibv_query_gid_ex", "ibv_query_gid_table",
+			 "ibv_query_gid_type" } },
 	{ CALL_REGISTER, "registering memory", "memory could not be pinned and registered",
 	  .spellings = { "ibv_reg_mr", "ibv_reg_mr_iova", "ibv_reg_mr_iova2", "ibv_reg_dmabuf_mr",
-			 "ibv_exp_reg_mr", "reg_mr" } },
+			 "ibv_exp_reg_mr", "reg_mr", "ibv_rereg_mr", "rdma_reg_msgs",
+			 "mlx5dv_create_mkey", "mlx5dv_reg_dmabuf_mr", "ib_alloc_mr" } },
 	{ CALL_CREATE, "creating a queue", "a QP, CQ or shared receive queue could not be created",
 	  .spellings = { "ibv_create_cq", "ibv_create_cq_ex", "ibv_create_qp", "ibv_create_qp_ex",
-			 "ibv_create_srq", "rdma_create_qp" },
-	  .ambiguous = { "mlx5dv_create_qp", "mlx5dv_create_cq", "mlx5dv_devx_umem_reg",
-			 "ibv_exp_create_qp" } },
+			 "ibv_create_srq", "ibv_create_srq_ex", "rdma_create_qp",
+			 "rdma_create_qp_ex", "mlx5dv_create_qp", "mlx5dv_create_cq",
+			 "mlx5dv_devx_umem_reg", "ibv_exp_create_qp", "efadv_create_qp_ex",
+			 "ib_create_qp", "ib_create_cq" } },
 	{ CALL_MODIFY_QP, "setting up the path",
 	  "the QP or address handle could not be given its path and state",
-	  .spellings = { "ibv_modify_qp", "ibv_create_ah", "ibv_exp_modify_qp" } },
+	  .spellings = { "ibv_modify_qp", "ibv_create_ah", "ibv_exp_modify_qp",
+			 "mlx5dv_devx_qp_modify", "ib_modify_qp", "rdma_init_qp_attr" } },
 	{ CALL_RESOLVE, "resolving the peer", "the peer's address or route could not be resolved",
 	  .spellings = { "rdma_resolve_addr", "rdma_resolve_route" } },
 	{ CALL_CONNECT, "connecting", "the connection could not be made",
@@ -255,9 +261,18 @@ static const struct code call_codes[] = {
 	  "the queue is full, the request is invalid, or the QP is in the wrong state",
 	  .spellings = { "ibv_post_send", "ibv_post_recv", "ibv_post_srq_recv", "ibv_poll_cq" } },
 	{ CALL_PORT_STATE, "checking the port", "the port is not active", .ambiguous = { NULL } },
+	{ CALL_FIRMWARE, "creating a queue or key in firmware",
+	  "the adapter's firmware refused the command", .spellings = { "mlx5dv_devx_obj_create" } },
+	{ CALL_FIRST_MESSAGE, "waiting for the first message",
+	  "the hosts agreed on a connection over TCP, but nothing arrived over RDMA",
+	  .ambiguous = { NULL } },
+	{ CALL_WAIT, "waiting for the peer",
+	  "the peer did not answer before the program's own timeout", .ambiguous = { NULL } },
 	{ CALL_OTHER, "calling verbs", "a call into the RDMA libraries failed",
 	  .spellings = { "ibv_alloc_pd", "ibv_query_port", "ibv_query_device",
-			 "ibv_create_comp_channel", "ibv_req_notify_cq" } },
+			 "ibv_create_comp_channel", "ibv_req_notify_cq", "ibv_query_device_ex",
+			 "ibv_query_pkey", "ibv_set_ece", "ibv_get_cq_event",
+			 "mlx5dv_devx_alloc_uar" } },
 };
 
 const struct code_table statuses = { status_codes, ARRAY_SIZE(status_codes) };
@@ -313,6 +328,24 @@ const struct code *code_by_name(const struct code_table *table, const char *name
 			return code;
 	}
 	return NULL;
+}
+
+enum driver driver_of_device(const char *name)
+{
+	static const struct {
+		const char *prefix;
+		enum driver driver;
+	} drivers[] = {
+		{ "mlx", DRIVER_MLX },	  { "bnxt_re", DRIVER_BNXT }, { "irdma", DRIVER_OTHER },
+		{ "hns_", DRIVER_OTHER }, { "ionic_", DRIVER_OTHER }, { "erdma_", DRIVER_OTHER },
+		{ "qedr", DRIVER_OTHER }, { "hfi1_", DRIVER_OTHER },  { "efa_", DRIVER_OTHER },
+		{ "rxe", DRIVER_OTHER },  { "siw", DRIVER_OTHER },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
+		if (strncasecmp(name, drivers[i].prefix, strlen(drivers[i].prefix)) == 0)
+			return drivers[i].driver;
+	return DRIVER_UNKNOWN;
 }
 
 int status_of_syndrome(int64_t syndrome)

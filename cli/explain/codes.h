@@ -14,7 +14,7 @@
 #define ABSENT (-1)
 
 #define ERRNO_MAX 133
-#define SPELLINGS_MAX 6
+#define SPELLINGS_MAX 16
 
 struct code {
 	int value;
@@ -36,6 +36,7 @@ extern const struct code_table statuses, async_events, cm_events, reject_reasons
 enum {
 	STATUS_FLUSH = 5,
 	STATUS_RETRY_EXCEEDED = 12,
+	STATUS_RNR_RETRY_EXCEEDED = 13,
 	CM_ADDR_ERROR = 1,
 	CM_ROUTE_ERROR = 3,
 	CM_CONNECT_ERROR = 6,
@@ -44,6 +45,7 @@ enum {
 	CM_DEVICE_REMOVAL = 11,
 	ASYNC_QP_REQUEST_ERROR = 2,
 	ASYNC_QP_ACCESS_ERROR = 3,
+	ASYNC_DEVICE_FATAL = 8,
 	ASYNC_PORT_ERROR = 10,
 };
 
@@ -59,6 +61,9 @@ enum call_group {
 	CALL_BIND,
 	CALL_POST,
 	CALL_PORT_STATE,
+	CALL_FIRMWARE,
+	CALL_FIRST_MESSAGE,
+	CALL_WAIT,
 	CALL_OTHER,
 };
 
@@ -72,6 +77,8 @@ enum driver {
 /* These return NULL if the table has no such code. */
 const struct code *code_by_value(const struct code_table *table, int64_t value);
 const struct code *code_by_name(const struct code_table *table, const char *name);
+
+enum driver driver_of_device(const char *name);
 
 /* Returns the status for an mlx4 or mlx5 CQE syndrome, or ABSENT. */
 int status_of_syndrome(int64_t syndrome);

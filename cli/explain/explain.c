@@ -20,14 +20,15 @@ static const char usage[] =
 	"       rdmactl explain [--json] CODE\n"
 	"\n"
 	"Finds the first RDMA error in logs, decodes it, and says what to run next.\n"
+	"Given many ranks' logs, it orders them by time and names what the first failures share.\n"
 	"With no FILE, or for -, it reads standard input. It needs no daemon or device.\n"
 	"A CODE is a number, a name or a cause: 12, 0x81, RETRY_EXC_ERR, wrong_gid.\n"
 	"\n"
 	"  -j, --json  print one JSON object\n"
 	"  -h, --help  print this help\n"
 	"\n"
-	"Exit status: 0 no error found, or a code explained; 1 an error or flushes found;\n"
-	"2 wrong usage or unreadable input.\n";
+	"Exit status: 0 no error found, or a code explained; 1 an error, flushes, or lines\n"
+	"that look like RDMA failures found; 2 wrong usage or unreadable input.\n";
 
 static const char not_text_advice[] =
 	"  Unpack a compressed log first, for example: zcat FILE | rdmactl explain\n"
@@ -153,7 +154,7 @@ static int run(int argc, char **argv)
 	is_code = argc == 1 && access(argv[0], F_OK) < 0 && report_from_code(&report, argv[0]) == 0;
 	if ((!is_code && report_from_files(&report, argv, argc) < 0) || print(&report, json) < 0)
 		return EXIT_USAGE;
-	return !is_code && (report.error_count || report.flushes) ? EXIT_NOT_FINE : EXIT_FINE;
+	return !is_code && report_has_failure(&report) ? EXIT_NOT_FINE : EXIT_FINE;
 }
 
 const struct command command_explain = {

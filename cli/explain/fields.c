@@ -16,6 +16,13 @@
 #define FILLER_WORD "w\n?i\n?t\n?h|e\n?r\n?r(?:\n?o\n?r|\n?n\n?o)?|r\n?e\n?t|r\n?c|c\n?o\n?d\n?e"
 #define RESULT "(?:(?:[ :,=(]|(?:" FILLER_WORD ")(?![[:alnum:]])){0,8}+(-?(?![01]\\b)" NUMBER "))?"
 
+/* The names that drivers and udev give to devices. */
+#define USUAL_DEVICE                                                                               \
+	"(?:mlx[45]_(?:bond_|ib|an)?|bnxt_re(?:_bond)?|irdma|hns_|ionic_|erdma_|qedr|hfi1_|efa_|"  \
+	"rxe_?|siw_?)\\d{1,3}+|(?:roce|rdma|iw|ib)(?:P\\d++)?p\\d++s\\d\\w{0,16}+"
+/* perftest's size, iterations and three measurements, before the heading of its next run. */
+#define RESULTS "(?:(?s:(?!dual-port).)*?[\\n\\x0b]\\d++ \\d++((?: \\d++\\.\\d++){3}))?"
+
 void capture_clear(struct capture *capture)
 {
 	*capture = (struct capture){ 0 };
@@ -87,14 +94,39 @@ static bool read_cm_status(const struct field *field, struct span text, struct c
 	return magnitude_of(text, false) == 0 || read_number(field, text, capture);
 }
 
-/* Reads the first three bytes of an IPv4 address as one number. */
-static bool read_subnet(const struct field *field, struct span text, struct capture *capture)
+/* NVSHMEM's status is an errno or one of its own codes, which end at 7. */
+static bool read_nvshmem_status(const struct field *field, struct span text,
+				struct capture *capture)
 {
-	int64_t subnet = 0;
+	return magnitude_of(text, false) > 7 && read_errno(field, text, capture);
+}
 
-	for (char *end; text.begin < text.end; text.begin = end + 1)
-		subnet = subnet * 256 + strtol(text.begin, &end, 10);
-	return capture_store(capture, field->value, subnet, FORM_NUMBER);
+static bool read_ipv4(const struct field *field, struct span text, struct capture *capture)
+{
+	uint32_t address = 0, byte = 0;
+
+	for (; text.begin < text.end; text.begin++) {
+		if (*text.begin == '.') {
+			address = (address | byte) << 8;
+			byte = 0;
+		} else {
+			byte = byte * 10 + *text.begin - '0';
+		}
+	}
+	return capture_store(capture, field->value, address | byte, FORM_NUMBER);
+}
+
+static bool read_device(const struct field *field UNUSED, struct span text, struct capture *capture)
+{
+	span_copy(capture->device, sizeof(capture->device), text);
+	return true;
+}
+
+static bool read_results(const struct field *field UNUSED, struct span text UNUSED,
+			 struct capture *capture)
+{
+	capture->has_results = true;
+	return true;
 }
 
 bool field_next_spelling(const struct field *field, struct spelling *spelling)
@@ -162,8 +194,16 @@ static const struct field fields[] = {
 	{ "errno", "(-?" NUMBER ")", .read = read_errno },
 	{ "errno_words", SPELLINGS(VALUE_ERRNO, errnos) },
 	{ "result", RESULT, .read = read_result },
+	/* After a noun, as in "create QP 3", a bare number is not a result. */
+	{ "reason", "(?:(?! \\d)" RESULT ")?", .read = read_result },
 	{ "number", "(" NUMBER ")", read_number, .value = VALUE_NUMBER },
-	{ "subnet", "((?:\\d{1,3}\\.){3})\\d{1,3}+", read_subnet, .value = VALUE_NUMBER },
+	{ "nvshmem_status", "(-?" NUMBER ")", .read = read_nvshmem_status },
+	{ "ipv4", "((?:\\d{1,3}\\.){3}\\d{1,3}+)", read_ipv4, .value = VALUE_NUMBER },
+	{ "device", "(" USUAL_DEVICE ")", .read = read_device },
+	{ "any_device", "((?=[a-z][a-z_]*\\d)\\w{2,31}+)", .read = read_device },
+	{ "results", RESULTS, .read = read_results },
+	/* Up to three words, as between the verb and the noun of "create a new UD QP". */
+	{ "words", .regex = "((?:[\\w#-]{1,24}+\\s){0,3}?)" },
 	{ "word", .regex = "(\\w{1,64}+)" },
 };
 

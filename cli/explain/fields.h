@@ -10,6 +10,8 @@
 #include "cli/explain/codes.h"
 #include "cli/explain/text.h"
 
+#define DEVICE_MAX 32
+
 enum value {
 	VALUE_STATUS,
 	VALUE_VENDOR_ERROR,
@@ -35,6 +37,8 @@ struct capture {
 	int64_t values[VALUE_COUNT]; /* ABSENT until read. */
 	unsigned int status_forms;
 	const char *function; /* The name of the call that failed, from the table of calls. */
+	char device[DEVICE_MAX];
+	bool has_results; /* A row of a benchmark's results follows. */
 };
 
 struct field {
@@ -61,6 +65,12 @@ struct spelling {
 const struct field *field_find(const char *name, size_t length);
 /* Returns false after the last spelling. */
 bool field_next_spelling(const struct field *field, struct spelling *spelling);
+
+/* An empty name equals nothing. */
+static inline bool is_same_device(const char *a, const char *b)
+{
+	return a[0] && strcmp(a, b) == 0;
+}
 
 void capture_clear(struct capture *capture);
 /* Returns false if the capture already holds a different number for that value. */

@@ -2,17 +2,39 @@
 #include "cli/explain/formats.h"
 
 static const char rdma[] = "rdma*|ibv|ib|verbs|ibverbs|infiniband|roce*|mlx*|bnxt_re*|irdma*|rxe*|"
-			   "rpcrdma|svcrdma|xprtrdma|iser*|rtrs*|nccl|ucx|qp|qpn|qpid";
+			   "rpcrdma|svcrdma|xprtrdma|iser*|rtrs*|nccl|ucx|qp|qpn|qpid|"
+			   "openib|ibrc|ibgda|ibdevx|ibsocket|ibdevice";
 static const char verbs_completion[] = "vend_err|vendor_err*|vendor_syndrome|wr_id|wrid|wc|wce|"
 				       "work_completion*|work_request|poll_cq|polling_cq|cq_poll*";
 /* NVMe, io_uring and shells have completions too. */
 static const char any_completion[] = "cq|cqe|completion*";
-static const char not_a_completion[] = "exit*|wc -*|join|rejected|rdma_cm_event*|sct";
+static const char not_a_completion[] =
+	"exit*|wc -*|join|rejected|rdma_cm_event*|sct|non-zero status|op_mod";
 /* UCX tries calls to learn what a device can do, and logs their failure at these levels. */
 static const char ucx_debug[] = "ucx debug|ucx trace";
 static const char event[] = "event*|async*";
 
-#define CANNOT "<failed to|fail to|unable to|couldn't|could not|cannot|can't> "
+static const char lustre[] = "o2ib*|kiblnd*|ko2iblnd";
+
+/* A line with a word of failure and one of these is a suspect. NCCL and UCX also run over TCP. */
+static const char rdma_only[] =
+	"rdma*|librdmacm|libibverbs|ibv|ibverbs|verbs|vrb|infiniband|openfabrics|openib|roce|rocev*|"
+	"iwarp|rnic|hca|ib|ipoib|mlx4*|mlx5*|bnxt_re*|irdma*|hfi1*|rxe|{device}|rpcrdma|svcrdma|"
+	"xprtrdma|iser|isert|rtrs|o2ib*|ko2iblnd|ibsocket|ibdevice|ibvwrap|ibrc|ibgda|ibdevx|psm2|psm3|"
+	"devx|qp|qps|qpn|queue pair|gid index|gid table|sgid|rkey|lkey|mkey|wr_id|vendor_err*|work completion|"
+	"work request|uverbs*|umad*|ibwarn|ibpanic|ud_ep|ud_iface|rc_ep|rc_iface|efa";
+/* Settings, counters at zero, builds, what healthy jobs print, and mlx5's Ethernet queues. */
+static const char harmless[] =
+	"ucx debug|ucx trace|ib_timeout|ib_retry_cnt|timeout~<set|is |>{number}|<error|errors|err|failed>~0|"
+	"<0|no|without> <error|errors|failed|failures>|fatal error: *.h|werror|undefined reference|"
+	"libnccl-net*|<rdma-ndd|rdma-load-modules>|module verification failed|"
+	"error cqe on cqn*, qn";
+
+#define CANNOT "<failed to|fail to|unable to|couldn't|could not|cannot|can not|can't> "
+#define QP_STATE "<INIT|RTR|RTS|R2R|R2S>"
+#define QUEUE "<QP|QPs|CQ|CQs|SRQ|DCI|DCT>"
+#define KEY "<MR|MRs|mkey|memory region|fast_reg_mr|ib_fast_reg_mr|FMR>"
+#define FIRMWARE_FAILED "({word}) op_mod({word}) failed"
 #define FAILED "<failed|failure|fails|error|returned error>{result}"
 
 /* clang-format off */
@@ -25,14 +47,23 @@ const struct format formats[] = {
 	/* Open MPI */
 	{ ROLE_COMPLETION, .pattern = "status number {status} for wr_id" },
 	{ ROLE_COMPLETION, .pattern = "infiniband retry count between two MPI processes",
-	  IMPLIES(STATUS_RETRY_EXCEEDED) },
+	  .is_block = true, IMPLIES(STATUS_RETRY_EXCEEDED) },
+	{ ROLE_COMPLETION, .pattern = "OpenFabrics~receiver not ready~retry count on",
+	  .is_block = true, IMPLIES(STATUS_RNR_RETRY_EXCEEDED) },
+	/* NVSHMEM */
+	{ ROLE_COMPLETION, .pattern = "ibv_poll_cq failed, status: {status}" },
+	/* Lustre */
+	{ ROLE_COMPLETION, .pattern = "waiting {word}: failed {status}", .near = lustre },
+	{ ROLE_COMPLETION, .pattern = "<Rx from *|RDMA (tx: {word}) |FastReg >failed: {status}", .near = lustre },
 	/* libfabric's "err" is an errno. What prov_err means depends on the provider. */
 	{ ROLE_COMPLETION, .pattern = "prov_err<no|>~{status}", .near = "verbs|vrb" },
 	/* perftest, whose "syndrom" is the vendor error */
-	{ ROLE_COMPLETION, .pattern = "failed status {status}: wr_id {word} syndrom {vendor_hex}" },
-	{ ROLE_COMPLETION, .pattern = "bad <wc|wqe> status <when trying to create AH |>-- {status}" },
+	{ ROLE_COMPLETION, .pattern = "failed status {status}: wr_id {word} syndrom {vendor_hex}",
+	  .in_section = true },
+	{ ROLE_COMPLETION, .pattern = "bad <wc|wqe> status <when trying to create AH |>-- {status}",
+	  .in_section = true },
 	{ ROLE_COMPLETION, .pattern = "poll send CQ error status={status}" },
-	{ ROLE_COMPLETION, .pattern = "completion with error at <client|server>" },
+	{ ROLE_COMPLETION, .pattern = "completion with error at <client|server>", .in_section = true },
 	/* rping and krping */
 	{ ROLE_COMPLETION, .pattern = "cq completion failed status {status}" },
 	/* Mooncake */
@@ -86,6 +117,11 @@ const struct format formats[] = {
 	/* libfabric. Its rxm layer rejects with 28 by design, when both ends dial at once. */
 	{ ROLE_CM, .pattern = "fi_eq_readerr: err: connection refused*(-{cm_status})",
 	  .unless = "error -28", IMPLIES(CM_REJECTED) },
+	/* Lustre */
+	{ ROLE_CM, .pattern = "rejected: no listener at", .near = lustre, .reject_reason = 8, IMPLIES(CM_REJECTED) },
+	{ ROLE_CM, .pattern = "rejected: <consumer defined|o2iblnd>", .near = lustre, .reject_reason = 28,
+	  IMPLIES(CM_REJECTED) },
+	{ ROLE_CM, .pattern = "{cm_words}<: reason|> {cm_status}", .near = lustre },
 	/* The kernel: NVMe, iSER and SRP */
 	{ ROLE_CM, .pattern = "{cm_words} ({cm_event}): status {cm_status}" },
 	{ ROLE_CM, .pattern = "connect rejected: status {cm_status}", IMPLIES(CM_REJECTED) },
@@ -102,74 +138,155 @@ const struct format formats[] = {
 	  .unless = "cq error on queue pair|cq error on cq|rdma_cm_event*" },
 	{ ROLE_ASYNC, .pattern = "<async event|async context event>~{any_async_words}" },
 
-	/* A call by its name: NCCL, UCX, libfabric, SPDK, perror() and any tool */
-	{ ROLE_CALL, .pattern = "{call}~" FAILED, .unless = ucx_debug },
-	{ ROLE_CALL, .pattern = "{call}(*failed{result}", .unless = ucx_debug },
-	{ ROLE_CALL, .pattern = "{call}~<returned |>{errno_words}", .unless = ucx_debug },
-	{ ROLE_CALL, .pattern = "{call}~returned {errno}: {errno_words}", .unless = ucx_debug },
-	{ ROLE_CALL, .pattern = "<failed to|failed to call|failed in|failed|error in|error on> {call}{result}",
-	  .unless = ucx_debug },
-	/* A call in prose: perftest, the pingpong examples, Mooncake, Ceph, UCX, Open MPI and Gloo */
-	{ ROLE_CALL, .pattern = CANNOT "modify QP {word} to <INIT|RTR|RTS>{result}", IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = CANNOT "<modify QP to INIT|modify QP to RTR|modify QP to RTS|modify QP|"
-		"transition to RTR state|transition to RTS state|create AH>{result}",
-	  .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_create(<QP|CQ>) failed", .unless = ucx_debug,
+	{ ROLE_ASYNC, .pattern = "fatal device error for NI", IMPLIES(ASYNC_DEVICE_FATAL) },
+
+	/* mlx5's firmware commands, from the kernel and through DEVX. The Ethernet driver has its own queues. */
+	{ ROLE_CALL, .pattern = "<RST2INIT|INIT2INIT|INIT2RTR|RTR2RTS|RTS2RTS>_QP" FIRMWARE_FAILED,
+	  .driver = DRIVER_MLX, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "<CREATE_|ALLOC_><MKEY|QP|CQ|SRQ|XRC_SRQ|XRQ|RMP|DCT|PD|UAR|PSV>" FIRMWARE_FAILED,
+	  .driver = DRIVER_MLX, IMPLIES(CALL_FIRMWARE) },
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_create(<QP|CQ|RMP|XRQ|DCT>) failed", .unless = ucx_debug,
 	  IMPLIES(CALL_CREATE) },
-	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_modify(*failed", .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "error modif<y|>ing QP to <INIT|RTR|RTS>", IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = CANNOT "<register|allocate|create|reg> MR{result}", IMPLIES(CALL_REGISTER) },
-	{ ROLE_CALL, .pattern = CANNOT "register <memory|address>", .near = rdma, .unless = ucx_debug,
-	  IMPLIES(CALL_REGISTER) },
-	{ ROLE_CALL, .pattern = CANNOT "create <QP|CQ|SRQ|RC QP|UD QP>{result}",
-	  .unless = "ucx debug|ucx trace|nvme|mlx5_core", IMPLIES(CALL_CREATE) },
-	{ ROLE_CALL, .pattern = CANNOT "create <queue pair|completion queue>", .near = rdma,
-	  IMPLIES(CALL_CREATE) },
-	{ ROLE_CALL, .pattern = CANNOT "<get IB devices list|find the Infiniband/RoCE device|"
-		"create RDMA CM event channel|get context for the device>", IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = "<no IB devices found|no RDMA devices were detected|did not detect devices>",
-	  IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = "IB device {word} not found", IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = CANNOT "<read sgid of index|query GID|get local LID>", .unless = ucx_debug,
-	  IMPLIES(CALL_QUERY_GID) },
-	{ ROLE_CALL, .pattern = CANNOT "resolve RDMA CM <address|route>", IMPLIES(CALL_RESOLVE) },
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_modify<(*failed| failed| for {word}>", .unless = ucx_debug,
+	  IMPLIES(CALL_MODIFY_QP) },
+
 	/* NVMe's host driver, whose older message names the wrong call */
 	{ ROLE_CALL, .pattern = "<rdma connection establishment|rdma_resolve_addr wait> failed{result}",
 	  IMPLIES(CALL_CONNECT) },
-	{ ROLE_CALL, .pattern = "port number {word} state is <down|init|initializing|armed>",
+	/* A call by its name: NCCL, UCX, libfabric, SPDK, perror() and any tool */
+	{ ROLE_CALL, .pattern = "{call}~" FAILED, .unless = ucx_debug },
+	{ ROLE_CALL, .pattern = "{call}<(*| {words}>failed{result}", .unless = ucx_debug },
+	{ ROLE_CALL, .pattern = "{call}~<returned |>{errno_words}", .unless = ucx_debug },
+	{ ROLE_CALL, .pattern = "{call}<(*|~>returned {errno}: {errno_words}", .unless = ucx_debug },
+	{ ROLE_CALL, .pattern = "<failed to|failed to call|failed in|failed|error in|error on> {call}{result}",
+	  .unless = ucx_debug },
+	/* Open MPI's blocks */
+	{ ROLE_CALL, .pattern = "<failed to create a completion queue (CQ)|failed to create a queue pair (QP)|"
+		"a process failed to create a queue pair|"
+		"BTL failed to initialize while trying to~create an internal queue>",
+	  .is_block = true, IMPLIES(CALL_CREATE) },
+	{ ROLE_CALL, .pattern = "BTL failed to initialize while trying to~allocate some locked memory",
+	  .is_block = true, IMPLIES(CALL_REGISTER) },
+	{ ROLE_CALL, .pattern = "GID index that was too large", .is_block = true, IMPLIES(CALL_QUERY_GID) },
+	{ ROLE_CALL, .pattern = "there are no active ports detected", .is_block = true, .is_warning = true,
+	  IMPLIES(CALL_PORT_STATE) },
+	{ ROLE_CALL, .pattern = "<error initializing an OpenFabrics device|nonexistent OpenFabrics devices|"
+		"no OpenFabrics connection schemes reported>",
+	  .is_block = true, .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "PSM<2|> was unable to open an endpoint", .is_block = true, IMPLIES(CALL_FIND_DEVICE) },
+
+	/* A call in prose, as most tools put it: a QP cannot be moved, or a queue or key cannot be made. */
+	{ ROLE_CALL, .pattern = CANNOT "<modify|move|set|change|transition|bring> {words}QP {words}to <state |>"
+		"<IBV_QPS_|>" QP_STATE "< with errno|>{result}", .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = CANNOT "<modify {words}QP|init QP|transition to " QP_STATE " state|"
+		"create {words}<AH|address handle>|convert path_rec to AH>{reason}",
+	  .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "error modif<y|>ing {words}QP", IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "<modify QP|QP modify|modify QP to " QP_STATE ">~" FAILED, .unless = ucx_debug,
+	  IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "modify QP {word} to state {word} failed", .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "ibgda_{word}~failed on <RC|DCI>", .near = "rst2init|init2rtr|rtr2rts",
+	  IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = CANNOT "<register|allocate|alloc|create|reg|initialize> {words}<MR|MRs|mkey>{reason}",
+	  .unless = ucx_debug, IMPLIES(CALL_REGISTER) },
+	{ ROLE_CALL, .pattern = CANNOT "<register {words}<memory|address|buffer|buf>|<allocate|create> {words}" KEY ">",
+	  .near = rdma, .unless = ucx_debug, IMPLIES(CALL_REGISTER) },
+	{ ROLE_CALL, .pattern = "<mem registration failed|memory registration failed|error registering memory>",
+	  .near = rdma, .unless = ucx_debug, IMPLIES(CALL_REGISTER) },
+	{ ROLE_CALL, .pattern = CANNOT "<create|allocate> {words}" QUEUE "< with {word} CQEs|>{reason}",
+	  .unless = "ucx debug|ucx trace|nvme|mlx5_core", IMPLIES(CALL_CREATE) },
+	{ ROLE_CALL, .pattern = CANNOT "create {words}<queue pair|completion queue|qpair>", .near = rdma,
+	  IMPLIES(CALL_CREATE) },
+	{ ROLE_CALL, .pattern = "<error creating {words}" QUEUE "|" QUEUE " creation failed|create " QUEUE " failed>{reason}",
+	  .unless = "ucx debug|ucx trace|nvme|mlx5_core", IMPLIES(CALL_CREATE) },
+	{ ROLE_CALL, .pattern = CANNOT "<allocate|alloc> <new |><PD|protection domain>{reason}", IMPLIES(CALL_OTHER) },
+
+	/* No usable device, provider, port or GID */
+	{ ROLE_CALL, .pattern = CANNOT "<get IB devices list|get RDMA devices list|find the Infiniband/RoCE device|"
+		"create RDMA CM event channel|get context for the device|load verbs device list|"
+		"initialize verbs|find any unfiltered units|get RDMA device list>", IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "no <active |usable |available |><IB|RDMA|InfiniBand|verbs> <devices|device>",
+	  .unless = ucx_debug, IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "<did not detect devices|no available RNIC|no usable transports/devices|"
+		"PSM3 can't open nic unit|PSM2 can't open hfi unit>", IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "IB device {word} not found", IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "<kernel ABI version {word} doesn't match|couldn't read uverbs ABI version|"
+		"error obtaining device context|no matched device found>", IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "<does not support the kernel ABI|no userspace device-specific driver>",
+	  .is_warning = true, .clue = CLUE_NO_DEVICE, IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = CANNOT "open <device|IBDevice|{device}>", .near = rdma, .unless = ucx_debug,
+	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "network <device|devices> *<is|are> not available", .near = "ucx warn*{device}*not available",
+	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "<has no active ports|no active ports|port <{number} |><is |>not active|"
+		"port state is not active>",
+	  .near = rdma, .unless = ucx_debug, .is_warning = true, IMPLIES(CALL_PORT_STATE) },
+	{ ROLE_CALL, .pattern = "<no <suitable|valid|usable> {words}GID|GID is NULL|RoCE v2 GID not found|"
+		"has no GID table entries>", .is_warning = true, IMPLIES(CALL_QUERY_GID) },
+	{ ROLE_CALL, .pattern = CANNOT "<read sgid of index|<query|find|get|read> {words}<GID|SGID>|get local LID|"
+		"get subnet for port>", .unless = "ucx debug|ucx trace|uid|user|group", IMPLIES(CALL_QUERY_GID) },
+	{ ROLE_CALL, .pattern = "<local gid query|query_gid> failed", IMPLIES(CALL_QUERY_GID) },
+
+	/* A program's own timeouts: Lustre, UCX's UD transport and 3FS */
+	{ ROLE_CALL, .pattern = "timed out <tx|RDMA with>", .near = lustre, IMPLIES(CALL_WAIT) },
+	{ ROLE_CALL, .pattern = "UD endpoint *unhandled timeout error", IMPLIES(CALL_WAIT) },
+	{ ROLE_CALL, .pattern = "accept timeout", .near = "IBSocket", IMPLIES(CALL_FIRST_MESSAGE) },
+	{ ROLE_CALL, .pattern = "timed out for RDMA connect request", IMPLIES(CALL_CONNECT) },
+	{ ROLE_CALL, .pattern = "can't resolve <addr|address|route> for *:{result}", .near = lustre, IMPLIES(CALL_RESOLVE) },
+	{ ROLE_CALL, .pattern = "failed to bind *to device({word}):{result}", .near = lustre, IMPLIES(CALL_BIND) },
+	{ ROLE_CALL, .pattern = CANNOT "resolve RDMA CM <address|route>", IMPLIES(CALL_RESOLVE) },
+	{ ROLE_CALL, .pattern = "port number {word} <on {word} |>state is <down|init|initializing|armed>",
 	  IMPLIES(CALL_PORT_STATE) },
 	{ ROLE_CALL, .pattern = "couldn't post <send|recv|receive>", IMPLIES(CALL_POST) },
+	{ ROLE_CALL, .pattern = CANNOT "post {words}<send|recv|receive|RDMA|SQ|RQ|SRQ>", .near = rdma, IMPLIES(CALL_POST) },
 	{ ROLE_CALL, .pattern = "ibverbs/{word}.cc:{word}] rv == 0. {errno} vs 0", IMPLIES(CALL_OTHER) },
 
 	/* iSER and IPoIB print hex, with or without 0x. NCCL and Open MPI print decimal. */
-	{ ROLE_DETAIL, .pattern = "<vend_err|vendor_syndrome|syndrom >~{vendor_hex}" },
-	{ ROLE_DETAIL, .pattern = "vendor<_error|_err|err>~{vendor}" },
+	{ ROLE_DETAIL, .pattern = "<vend_err|vendor_syndrome|vendor_synd|vendor_err_synd|syndrom >~{vendor_hex}" },
+	{ ROLE_DETAIL, .pattern = "vendor<_|-|><specific |><error|err|code|status><_code|_number|><| is| was| of>~{vendor}" },
+	/* Alone, this is the vendor error. Beside one, it is the CQE's own syndrome. */
+	{ ROLE_DETAIL, .pattern = "syndrome~{vendor_hex}", .unless = "vend*|op_mod|devx" },
 	{ ROLE_DETAIL, .pattern = "{errno_words}" },
 	{ ROLE_DETAIL, .pattern = "errno~{errno}" },
+	{ ROLE_DETAIL, .pattern = "err({errno})", .near = "op_mod" },
+	{ ROLE_DETAIL, .pattern = "<non-zero|error> status: {nvshmem_status}", .only_leads = true },
 
-	{ ROLE_DEVICE, .pattern = "<mlx5_bond_|mlx5_|mlx4_>{number}", .driver = DRIVER_MLX },
-	{ ROLE_DEVICE, .pattern = "bnxt_re{number}", .driver = DRIVER_BNXT },
-	{ ROLE_DEVICE, .pattern = "<irdma|hns_|ionic_|erdma_|qedr|hfi1_>{number}", .driver = DRIVER_OTHER },
-	{ ROLE_DEVICE, .pattern = "<rocep|rdmap>{word}" },
-	{ ROLE_DEVICE, .pattern = "<rxe0|rxe1|rxe2|rxe3>", .driver = DRIVER_OTHER },
+	{ ROLE_DEVICE, .pattern = "{device}:{number}/RoCE", .clue = CLUE_ROCE },
+	{ ROLE_DEVICE, .pattern = "{device}:{number}/IB", .clue = CLUE_INFINIBAND },
+	/* 3FS, ibdev2netdev and rdma link */
+	{ ROLE_DEVICE, .pattern = "{device}:{number}, ifaddrs *, ethernet", .clue = CLUE_ROCE },
+	{ ROLE_DEVICE, .pattern = "{device}:{number}, ifaddrs *, infiniband", .clue = CLUE_INFINIBAND },
+	{ ROLE_DEVICE, .pattern = "{device}< port {word} ==*(down)|/{number} *state <down|init>>", .clue = CLUE_LISTED_DOWN },
+	{ ROLE_DEVICE, .pattern = "{device}< port {word} ==*(up)|/{number} *state active>", .clue = CLUE_LISTED_ACTIVE },
+	{ ROLE_DEVICE, .pattern = "{device}" },
+	{ ROLE_DEVICE, .pattern = "<hca |on dev |local device: |local adapter: |local_nic: >{any_device}" },
 
-	{ ROLE_CLUE, .pattern = "<link type|link_layer>~ethernet", .clue = CLUE_ROCE },
-	{ ROLE_CLUE, .pattern = "<link type|link_layer>~<IB|infiniband>", .clue = CLUE_INFINIBAND },
+	/* ibstat, ibstatus and ibv_devinfo; perftest; NCCL */
+	{ ROLE_LISTING, .pattern = "<CA '|infiniband device '|hca_id: >{any_device}" },
+	{ ROLE_RUN, .pattern = "dual-port : {word} device : {any_device}{results}" },
+	{ ROLE_ADDRESS, .pattern = "<OOB|bootstrap~using> *:{ipv4}" },
+
+	{ ROLE_CLUE, .pattern = "<link type|link_layer>~ethernet", .in_section = true, .clue = CLUE_ROCE },
+	{ ROLE_CLUE, .pattern = "<link type|link_layer>~<IB|infiniband>", .in_section = true, .clue = CLUE_INFINIBAND },
+	{ ROLE_CLUE, .pattern = "state: <down~physical|initializing~physical|1: down|2: init|port_down|port_init>",
+	  .in_section = true, .clue = CLUE_LISTED_DOWN },
+	{ ROLE_CLUE, .pattern = "state: <active~physical|4: active|port_active>", .in_section = true,
+	  .clue = CLUE_LISTED_ACTIVE },
 	{ ROLE_CLUE, .pattern = "RoCE (synd", .clue = CLUE_ROCE },
 	{ ROLE_CLUE, .pattern = "IB (synd", .clue = CLUE_INFINIBAND },
-	{ ROLE_CLUE, .pattern = "using [0]{word}:{word}/RoCE", .clue = CLUE_ROCE },
-	{ ROLE_CLUE, .pattern = "using [0]{word}:{word}/IB", .clue = CLUE_INFINIBAND },
+	{ ROLE_CLUE, .pattern = "using [0]{any_device}:{word}/RoCE", .clue = CLUE_ROCE },
+	{ ROLE_CLUE, .pattern = "using [0]{any_device}:{word}/IB", .clue = CLUE_INFINIBAND },
 	{ ROLE_CLUE, .pattern = "<localGid|remoteGids|local GID|remote GID|GID >~<fe80:|254:128:>",
 	  .clue = CLUE_LINK_LOCAL_GID },
-	{ ROLE_CLUE, .pattern = "GID: 254:128:", .clue = CLUE_LINK_LOCAL_GID },
-	{ ROLE_CLUE, .pattern = "<localGid|local GID>~ffff:{subnet}", .clue = CLUE_LOCAL_SUBNET },
-	{ ROLE_CLUE, .pattern = "<remoteGids|remote GID>~ffff:{subnet}", .clue = CLUE_REMOTE_SUBNET },
+	{ ROLE_CLUE, .pattern = "GID: 254:128:", .in_section = true, .clue = CLUE_LINK_LOCAL_GID },
+	{ ROLE_CLUE, .pattern = "<localGid|local GID>~ffff:{ipv4}", .clue = CLUE_LOCAL_SUBNET },
+	{ ROLE_CLUE, .pattern = "<remoteGids|remote GID>~ffff:{ipv4}", .clue = CLUE_REMOTE_SUBNET },
 	{ ROLE_CLUE, .pattern = "local GID ::,", .clue = CLUE_EMPTY_GID },
 	/* The pingpong examples without -g: a LID of zero means RoCE, which needs a GID. */
 	{ ROLE_CLUE, .pattern = "LID 0x0000, QPN {word}, PSN {word}, GID :: ", .clue = CLUE_EMPTY_GID },
 	{ ROLE_CLUE, .pattern = "<GID table changed|GID table change|GID changed|event_gid_change>",
 	  .clue = CLUE_GID_CHANGED },
-	{ ROLE_CLUE, .pattern = "<link down|link is down|port_down>", .near = rdma, .clue = CLUE_PORT_DOWN },
+	{ ROLE_CLUE, .pattern = "<link down|link is down|port_down>", .near = rdma, .unless = "state: port_down", .clue = CLUE_PORT_DOWN },
 	{ ROLE_CLUE, .pattern = "port_active", .near = event, .clue = CLUE_PORT_BACK },
 	{ ROLE_CLUE, .pattern = "<link up|link is up>", .near = rdma, .clue = CLUE_PORT_BACK },
 	{ ROLE_CLUE, .pattern = "<segmentation fault|out of memory: killed process|CUDA out of memory|"
@@ -179,11 +296,18 @@ const struct format formats[] = {
 	  .unless = "unlimited", .clue = CLUE_LOW_MEMLOCK },
 	{ ROLE_CLUE, .pattern = "<DMAR: [DMA Read|DMAR: [DMA Write|IO_PAGE_FAULT>", .clue = CLUE_IOMMU_FAULT },
 	{ ROLE_CLUE, .pattern = "<GDRDMA|GPU Direct RDMA Enabled>", .clue = CLUE_GPU_MEMORY },
-	{ ROLE_CLUE, .pattern = "<NET/IB~no device found|no userspace device-specific driver>",
-	  .clue = CLUE_NO_DEVICE },
-	{ ROLE_CLUE, .pattern = "Mtu : {number}[B]", .clue = CLUE_MTU },
-	{ ROLE_CLUE, .pattern = "active_mtu: {number} (", .clue = CLUE_MTU },
-	{ ROLE_CLUE, .pattern = "ccnt={number}", .clue = CLUE_COMPLETED },
+	{ ROLE_CLUE, .pattern = "Mtu : {number}[B]", .in_section = true, .clue = CLUE_MTU },
+	{ ROLE_CLUE, .pattern = "active_mtu: {number} (", .in_section = true, .clue = CLUE_MTU },
+	{ ROLE_CLUE, .pattern = "ccnt={number}", .in_section = true, .clue = CLUE_COMPLETED },
+
+	/* NCCL goes on over TCP. libibverbs tries every provider, and most hosts need only one. */
+	{ ROLE_SUSPECT, .pattern = "<NET/IB~no device found|failed to open libibverbs|unable to dlopen libibverbs|"
+		"libibverbs: warning: couldn't <load driver|open config directory>>", .clue = CLUE_NO_DEVICE },
+	{ ROLE_SUSPECT, .pattern = "<ncclRemoteError|LNetError|no {words}transport to|endpoint timeout>", .unless = ucx_debug },
+	{ ROLE_SUSPECT, .pattern = "<failed|failure|fails|fail|error|errors|err|fatal|timeout|timed out|unable|cannot|"
+		"can't|couldn't|could not|refused|rejected|unreachable|not found|not available|not supported|"
+		"unsupported|invalid|exceeded|aborted|lost|denied|overrun|panic|ibpanic|ibwarn>",
+	  .near = rdma_only, .unless = harmless },
 };
 /* clang-format on */
 

@@ -21,8 +21,16 @@ enum role {
 	ROLE_ASYNC,
 	/* Adds a vendor error or an errno to the error beside it. */
 	ROLE_DETAIL,
-	/* The text that matched is a device's name. */
+	/* Names the device of the error beside it. */
 	ROLE_DEVICE,
+	/* These name the device of the lines below: in a list of devices, or in a benchmark's run.
+	 */
+	ROLE_LISTING,
+	ROLE_RUN,
+	/* Gives the address by which other hosts know the one that wrote the line. */
+	ROLE_ADDRESS,
+	/* Looks like a failure. It is shown if no error is found. */
+	ROLE_SUSPECT,
 	/* Not an error, but it makes some causes more or less likely. */
 	ROLE_CLUE,
 };
@@ -36,21 +44,25 @@ enum clue {
 	CLUE_GID_CHANGED,
 	CLUE_PORT_DOWN,
 	CLUE_PORT_BACK,
-	CLUE_PEER_DIED,
-	CLUE_LOW_MEMLOCK,
-	CLUE_IOMMU_FAULT,
-	CLUE_GPU_MEMORY,
-	CLUE_NO_DEVICE,
+	CLUE_LISTED_DOWN,
+	CLUE_LISTED_ACTIVE,
 	CLUE_NOTHING_COMPLETED,
 	CLUE_SOME_COMPLETED,
 	CLUE_ILLEGAL_MTU,
 	CLUE_MTUS_DIFFER,
 	CLUE_SUBNETS_DIFFER,
-	/* These carry a number, from which the collector derives one of the clues above. */
+	/* These carry a number, from which one of the clues above is derived. */
 	CLUE_MTU,
 	CLUE_COMPLETED,
 	CLUE_LOCAL_SUBNET,
 	CLUE_REMOTE_SUBNET,
+	/* The clues above are about one device, and those below about a host. */
+	CLUE_FIRST_OF_HOST,
+	CLUE_PEER_DIED = CLUE_FIRST_OF_HOST,
+	CLUE_LOW_MEMLOCK,
+	CLUE_IOMMU_FAULT,
+	CLUE_GPU_MEMORY,
+	CLUE_NO_DEVICE,
 	CLUE_COUNT,
 };
 
@@ -58,6 +70,7 @@ struct format {
 	enum role role;
 	/* The status, CM event or call group, if the pattern reads none. See IMPLIES(). */
 	int implied;
+	int reject_reason;   /* The one that the words of a CM event stand for, or 0. */
 	const char *pattern; /* See pattern.h. A match must start with a letter. */
 	/*
 	 * Patterns that are searched for in the same line, within LOOK_BEHIND bytes of the match.
@@ -66,8 +79,12 @@ struct format {
 	const char *near;
 	const char *also_near;
 	const char *unless;
-	enum clue clue;
+	enum clue clue; /* A row of any role may give one. */
 	enum driver driver;
+	bool is_block;	 /* The message goes on to a line of dashes. */
+	bool is_warning; /* The program may go on with another device. */
+	bool in_section; /* The message belongs to the listing or run above it. */
+	bool only_leads; /* The errno belongs to an error after it, and never to one before. */
 };
 
 /* Adds one, so that the default of zero means that nothing is implied. */

@@ -15,6 +15,7 @@ struct matcher {
 	struct prefilter prefilter;
 	bool is_letter[256], is_alnum[256];
 
+	bool has_error; /* In any stream. Suspects are then not shown, and are slow to look for. */
 	uint64_t window_offset;
 	uint64_t error_end; /* Errors do not overlap: RNR_RETRY_EXC_ERR is not RETRY_EXC_ERR. */
 	uint64_t newlines, soft_breaks; /* The counts before window[counted]. */
@@ -128,6 +129,8 @@ static void try_formats(struct matcher *matcher, size_t position)
 		match.offset = matcher->window_offset + position;
 		if (is_error && match.offset < matcher->error_end)
 			continue;
+		if (matcher->has_error && formats[row].role == ROLE_SUSPECT && !formats[row].clue)
+			continue;
 		match.format = &formats[row];
 		match.around = (struct span){ at - MIN(LOOK_BEHIND, position), ahead.end };
 		match.text =
@@ -136,6 +139,7 @@ static void try_formats(struct matcher *matcher, size_t position)
 			continue;
 		if (is_error)
 			matcher->error_end = match.offset + (match.text.end - at);
+		matcher->has_error |= is_error;
 		count_breaks_until(matcher, position);
 		match.line = matcher->newlines + 1;
 		match.message = matcher->newlines + matcher->soft_breaks;

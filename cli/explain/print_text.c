@@ -57,9 +57,9 @@ static void print_first_error(const struct printer *p, const struct decoded_erro
 	const struct log_error *error = &first->error;
 
 	fprintf(p->out, "%sFirst error%s at ", p->red, p->plain);
-	print_location(p, error->location);
-	if (error->device[0])
-		fprintf(p->out, ", on %s", error->device);
+	print_location(p, error->context.location);
+	if (error->context.device[0])
+		fprintf(p->out, ", on %s", error->context.device);
 	if (error->count > 1)
 		fprintf(p->out, " (reported %" PRIu64 " times)", error->count);
 	fprintf(p->out, "\n  > %s\n", error->excerpt);
@@ -76,13 +76,15 @@ static void print_later_errors(const struct printer *p, const struct report *rep
 		const struct decoded_error *later = &report->errors[i];
 
 		fputs("  ", p->out);
-		print_location(p, later->error.location);
+		print_location(p, later->error.context.location);
 		for (size_t j = 0; j < later->code_count; j++) {
 			fputs(j ? ", " : ": ", p->out);
 			print_code(p, &later->codes[j]);
 		}
 		if (later->code_count == 0)
 			fputs(": A completion failed", p->out);
+		if (later->error.is_warning)
+			fputs(" (only a warning)", p->out);
 		if (later->error.count > 1)
 			fprintf(p->out, " (%" PRIu64 " times)", later->error.count);
 		fputc('\n', p->out);
@@ -91,15 +93,85 @@ static void print_later_errors(const struct printer *p, const struct report *rep
 		fprintf(p->out, "  and %" PRIu64 " more\n", report->unlisted_errors);
 }
 
+static void print_shared(const struct printer *p, const struct shared *shared)
+{
+	if (!shared->failures) {
+		fputs("The logs show no host or device that these share.\n", p->out);
+		return;
+	}
+	fprintf(p->out, "%s%s %zu failures ", p->bold, shared->by_time ? "The first" : "All",
+		shared->failures);
+	if (!shared->host[0]) {
+		fprintf(p->out,
+			"are on a device named %s.%s If that is one rail, check its switch.\n",
+			shared->device, p->plain);
+		return;
+	}
+	fprintf(p->out, shared->other_host[0] ? "are between %s" : "involve %s", shared->host);
+	if (shared->device[0])
+		fprintf(p->out, " (%s)", shared->device);
+	if (shared->other_host[0])
+		fprintf(p->out, " and %s", shared->other_host);
+	fprintf(p->out, ".%s Check %s first.\n", p->plain,
+		shared->other_host[0] ? "those hosts" : "that host");
+}
+
+static void print_failures(const struct printer *p, const struct report *report)
+{
+	if (!report->failure_count)
+		return;
+	fprintf(p->out, "\nFirst failures, %s:\n",
+		report->shared.by_time ? "by their timestamps"
+				       : "in the order of the input, for lack of timestamps");
+	for (size_t i = 0; i < report->failure_count; i++) {
+		const struct context *failure = &report->failures[i];
+		const struct origin *origin = &failure->origin;
+
+		fputs("  ", p->out);
+		if (report->shared.by_time)
+			fprintf(p->out, "%s  ",
+				timestamp_is_known(&origin->time) ? origin->time.text
+								  : "(no time)");
+		print_location(p, failure->location);
+		if (origin->host[0])
+			fprintf(p->out, ", host %s", origin->host);
+		if (failure->device[0])
+			fprintf(p->out, ", on %s", failure->device);
+		if (origin->peer[0])
+			fprintf(p->out, ", peer %s", origin->peer);
+		fputc('\n', p->out);
+	}
+	print_shared(p, &report->shared);
+}
+
+static void print_suspects(const struct printer *p, const struct report *report)
+{
+	uint64_t lines = report->suspect_lines;
+
+	fprintf(p->out,
+		"%sPossible RDMA failure%s: no known error matched, but %" PRIu64 " %s like one.\n",
+		p->red, p->plain, lines, lines == 1 ? "line looks" : "lines look");
+	for (size_t i = 0; i < report->suspect_count; i++) {
+		fputs("  ", p->out);
+		print_location(p, report->suspects[i].location);
+		fprintf(p->out, ": %s\n", report->suspects[i].excerpt);
+	}
+	if (lines > report->suspect_count)
+		fprintf(p->out, "  and %" PRIu64 " more\n", lines - report->suspect_count);
+}
+
 static void print_log(const struct printer *p, const struct report *report)
 {
 	if (report->error_count) {
 		print_first_error(p, &report->errors[0]);
 		print_later_errors(p, report);
+		print_failures(p, report);
 	} else if (report->flushes) {
 		fprintf(p->out,
 			"%sOnly flushes%s: the error that caused them is not in this log.\n",
 			p->red, p->plain);
+	} else if (report->suspect_count) {
+		print_suspects(p, report);
 	} else if (report->lines == 0) {
 		fputs("No RDMA error found: the input is empty.\n"
 		      "  Most tools print errors on standard error. Run: COMMAND 2>&1 | rdmactl explain\n",
@@ -170,12 +242,13 @@ void report_print_text(const struct report *report, bool colour, FILE *out)
 		print_lookup(&p, report);
 	else
 		print_log(&p, report);
-	if (ranking->count == 0)
-		return;
-	if (report->is_lookup && report->error_count == 0)
+	if (ranking->count && report->is_lookup && report->error_count == 0)
 		print_cause(&p, &ranking->causes[0]);
-	else
+	else if (ranking->count)
 		print_ranking(&p, ranking);
-	fputs("\nTo test the hosts and the network between them, run: rdmactl doctor PEER\n", out);
-	fprintf(out, "Fixes: %s#%s\n", causes_page, cause_id(ranking->causes[0].id));
+	if (ranking->count || report->suspect_count)
+		fputs("\nTo test the hosts and the network between them, run: rdmactl doctor PEER\n",
+		      out);
+	if (ranking->count)
+		fprintf(out, "Fixes: %s#%s\n", causes_page, cause_id(ranking->causes[0].id));
 }

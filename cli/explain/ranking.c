@@ -6,7 +6,6 @@
 
 #define ANY (-2)
 #define CANDIDATES_MAX 16
-#define NEARBY_LINES 1000
 #define RULED_OUT (-1000)
 
 struct weight {
@@ -70,7 +69,7 @@ static const struct error_rule {
 	  { { CAUSE_UNKNOWN, 50 }, { CAUSE_MTU_MISMATCH, 40 }, { CAUSE_PCI_ACS_OR_IOMMU, 20 } } },
 	{ VALUE_ASYNC_EVENT, ASYNC_PORT_ERROR, ANY, NULL, { { CAUSE_LINK_DOWN, 60 }, { CAUSE_LINK_FLAPPING, 50 } } },
 
-	{ VALUE_CALL, CALL_FIND_DEVICE, ANY, NULL, { { CAUSE_NO_DEVICE, 90 } } },
+	{ VALUE_CALL, CALL_FIND_DEVICE, ANY, NULL, { { CAUSE_NO_DEVICE, 90 }, { CAUSE_LINK_DOWN, 10 } } },
 	{ VALUE_CALL, CALL_QUERY_GID, ANY, NULL,
 	  { { CAUSE_NO_GID, 70 }, { CAUSE_WRONG_GID, 50 }, { CAUSE_LINK_DOWN, 30 } } },
 	{ VALUE_CALL, CALL_PORT_STATE, ANY, NULL, { { CAUSE_LINK_DOWN, 90 }, { CAUSE_WRONG_DEVICE, 40 } } },
@@ -82,18 +81,31 @@ static const struct error_rule {
 	{ VALUE_CALL, CALL_CREATE, ENOMEM, NULL, { { CAUSE_MEMLOCK, 80 }, { CAUSE_UNKNOWN, 20 } } },
 	{ VALUE_CALL, CALL_CREATE, EPERM, NULL, { { CAUSE_MEMLOCK, 80 }, { CAUSE_UNKNOWN, 20 } } },
 	{ VALUE_CALL, CALL_CREATE, ABSENT, NULL, { { CAUSE_MEMLOCK, 60 }, { CAUSE_UNKNOWN, 40 } } },
+	{ VALUE_CALL, CALL_CREATE, ANY, "the device may not offer this type, depth or inline size; compare with ibv_devinfo -v",
+	  { { CAUSE_UNKNOWN, 50 }, { CAUSE_WRONG_DEVICE, 20 }, { CAUSE_MEMLOCK, 10 } } },
+	{ VALUE_CALL, CALL_FIRMWARE, ANY, "only the vendor can decode a syndrome; check that the firmware suits the driver and has the feature",
+	  { { CAUSE_UNKNOWN, 50 } } },
+	{ VALUE_CALL, CALL_FIRST_MESSAGE, ANY, NULL,
+	  { { CAUSE_WRONG_DEVICE, 65 }, { CAUSE_WRONG_GID, 60 }, { CAUSE_RDMA_FILTERED, 45 },
+	    { CAUSE_ARP_FLUX, 35 }, { CAUSE_PEER_GONE, 25 }, { CAUSE_PKEY_MISMATCH, 20 },
+	    { CAUSE_MTU_MISMATCH, 15 }, { CAUSE_LINK_DOWN, 10 } } },
+	{ VALUE_CALL, CALL_WAIT, ANY, NULL,
+	  { { CAUSE_PEER_GONE, 60 }, { CAUSE_PACKET_LOSS, 50 }, { CAUSE_LINK_DOWN, 30 },
+	    { CAUSE_LINK_FLAPPING, 25 }, { CAUSE_WRONG_DEVICE, 20 }, { CAUSE_ARP_FLUX, 20 },
+	    { CAUSE_MTU_BLACKHOLE, 15 }, { CAUSE_RDMA_FILTERED, 15 } } },
 	{ VALUE_CALL, CALL_MODIFY_QP, ETIMEDOUT, "moving to RTR looks up the peer's MAC address, and that timed out",
 	  { { CAUSE_NEIGHBOUR_UNREACHABLE, 100 }, { CAUSE_WRONG_DEVICE, 45 }, { CAUSE_WRONG_GID, 40 },
 	    { CAUSE_LINK_DOWN, 15 } } },
 	{ VALUE_CALL, CALL_MODIFY_QP, ENODATA, "the GID table has no entry at the index given",
-	  { { CAUSE_WRONG_GID, 80 }, { CAUSE_NO_GID, 60 } } },
+	  { { CAUSE_WRONG_GID, 80 }, { CAUSE_NO_GID, 60 }, { CAUSE_LINK_DOWN, 10 } } },
 	{ VALUE_CALL, CALL_MODIFY_QP, ENETUNREACH, "there is no route from the local GID to the remote one",
 	  { { CAUSE_WRONG_GID, 65 }, { CAUSE_WRONG_DEVICE, 60 }, { CAUSE_LINK_DOWN, 20 } } },
 	{ VALUE_CALL, CALL_MODIFY_QP, ENODEV, NULL,
-	  { { CAUSE_NO_GID, 60 }, { CAUSE_WRONG_GID, 55 }, { CAUSE_WRONG_DEVICE, 40 } } },
+	  { { CAUSE_NO_GID, 60 }, { CAUSE_WRONG_GID, 55 }, { CAUSE_WRONG_DEVICE, 40 }, { CAUSE_LINK_DOWN, 10 } } },
 	{ VALUE_CALL, CALL_MODIFY_QP, ANY, NULL,
 	  { { CAUSE_WRONG_GID, 60 }, { CAUSE_WRONG_DEVICE, 45 }, { CAUSE_MTU_MISMATCH, 40 },
-	    { CAUSE_NEIGHBOUR_UNREACHABLE, 35 }, { CAUSE_NO_GID, 30 }, { CAUSE_PKEY_MISMATCH, 10 } } },
+	    { CAUSE_NEIGHBOUR_UNREACHABLE, 35 }, { CAUSE_NO_GID, 30 }, { CAUSE_PKEY_MISMATCH, 10 },
+	    { CAUSE_LINK_DOWN, 10 } } },
 	{ VALUE_CALL, CALL_RESOLVE, ETIMEDOUT, NULL,
 	  { { CAUSE_NEIGHBOUR_UNREACHABLE, 70 }, { CAUSE_WRONG_DEVICE, 40 }, { CAUSE_LINK_DOWN, 30 } } },
 	{ VALUE_CALL, CALL_RESOLVE, ANY, NULL,
@@ -110,50 +122,44 @@ static const struct error_rule {
 	/* clang-format on */
 };
 
-/* Where a clue must be in order to count. One in another file than the error always counts. */
-enum timing {
-	ALWAYS,
-	NEARBY,	     /* Within NEARBY_LINES, because a long log also holds unrelated events. */
-	JUST_BEFORE, /* Nearby, and not after the error, where it would be an effect. */
-};
-
 static const struct clue_rule {
 	enum clue clue;
-	enum timing timing;
 	const char *evidence;
 	struct weight changes[CANDIDATES_MAX];
 } clue_rules[] = {
 	/* clang-format off */
-	{ CLUE_ROCE, ALWAYS, NULL, { { CAUSE_PKEY_MISMATCH, RULED_OUT } } },
-	{ CLUE_INFINIBAND, ALWAYS, "the link is InfiniBand",
+	{ CLUE_ROCE, NULL, { { CAUSE_PKEY_MISMATCH, RULED_OUT } } },
+	{ CLUE_INFINIBAND, "the link is InfiniBand",
 	  { { CAUSE_PKEY_MISMATCH, 15 }, { CAUSE_WRONG_GID, -55 }, { CAUSE_PACKET_LOSS, -15 },
 	    { CAUSE_NO_GID, RULED_OUT }, { CAUSE_ARP_FLUX, RULED_OUT }, { CAUSE_RDMA_FILTERED, RULED_OUT },
 	    { CAUSE_STALE_NEIGHBOUR, RULED_OUT }, { CAUSE_ROCE_VERSION_MISMATCH, RULED_OUT },
 	    { CAUSE_MTU_BLACKHOLE, RULED_OUT } } },
-	{ CLUE_LINK_LOCAL_GID, ALWAYS, "a GID in use is link-local (fe80::), and cannot cross a router",
+	{ CLUE_LINK_LOCAL_GID, "a GID in use is link-local (fe80::), and cannot cross a router",
 	  { { CAUSE_WRONG_GID, 65 } } },
-	{ CLUE_EMPTY_GID, ALWAYS, "the local GID is empty",
+	{ CLUE_EMPTY_GID, "the local GID is empty",
 	  { { CAUSE_WRONG_GID, 60 }, { CAUSE_NO_GID, 60 } } },
-	{ CLUE_GID_CHANGED, JUST_BEFORE, "the GID table changed, which can move an address to another index",
+	{ CLUE_GID_CHANGED, "the GID table changed, which can move an address to another index",
 	  { { CAUSE_WRONG_GID, 50 } } },
-	{ CLUE_SUBNETS_DIFFER, ALWAYS, "the two GIDs are in different /24 networks, so these may be different rails",
+	{ CLUE_SUBNETS_DIFFER, "the two GIDs are in different /24 networks, so these may be different rails",
 	  { { CAUSE_WRONG_DEVICE, 30 } } },
-	{ CLUE_ILLEGAL_MTU, ALWAYS, "the MTU is not 256, 512, 1024, 2048 or 4096",
+	{ CLUE_ILLEGAL_MTU, "the MTU is not 256, 512, 1024, 2048 or 4096",
 	  { { CAUSE_MTU_MISMATCH, 100 } } },
-	{ CLUE_MTUS_DIFFER, ALWAYS, "this MTU differs from an earlier one", { { CAUSE_MTU_MISMATCH, 60 } } },
-	{ CLUE_PORT_DOWN, NEARBY, "a port went down",
+	{ CLUE_MTUS_DIFFER, "this MTU differs from another in the logs", { { CAUSE_MTU_MISMATCH, 60 } } },
+	{ CLUE_PORT_DOWN, "a port went down",
 	  { { CAUSE_LINK_DOWN, 80 }, { CAUSE_LINK_FLAPPING, 60 }, { CAUSE_CM_STUCK, 20 } } },
-	{ CLUE_PORT_BACK, NEARBY, "a port came back up",
+	{ CLUE_LISTED_DOWN, "the port is listed as not active",
+	  { { CAUSE_LINK_DOWN, 100 } } },
+	{ CLUE_PORT_BACK, "a port came back up",
 	  { { CAUSE_LINK_FLAPPING, 30 }, { CAUSE_CM_STUCK, 30 }, { CAUSE_LINK_DOWN, -30 } } },
-	{ CLUE_PEER_DIED, JUST_BEFORE, "a process died or disconnected", { { CAUSE_PEER_GONE, 70 } } },
-	{ CLUE_LOW_MEMLOCK, ALWAYS, "the log mentions the limit on locked memory", { { CAUSE_MEMLOCK, 60 } } },
-	{ CLUE_IOMMU_FAULT, NEARBY, "the IOMMU reported a fault", { { CAUSE_PCI_ACS_OR_IOMMU, 70 } } },
-	{ CLUE_GPU_MEMORY, ALWAYS, "GPUDirect RDMA is in use", { { CAUSE_PCI_ACS_OR_IOMMU, 25 } } },
-	{ CLUE_NO_DEVICE, ALWAYS, "a device or its driver was not found", { { CAUSE_NO_DEVICE, 50 } } },
-	{ CLUE_NOTHING_COMPLETED, ALWAYS, "no request had completed, so the path may never have worked",
+	{ CLUE_PEER_DIED, "a process died or disconnected", { { CAUSE_PEER_GONE, 70 } } },
+	{ CLUE_LOW_MEMLOCK, "the log mentions the limit on locked memory", { { CAUSE_MEMLOCK, 60 } } },
+	{ CLUE_IOMMU_FAULT, "the IOMMU reported a fault", { { CAUSE_PCI_ACS_OR_IOMMU, 70 } } },
+	{ CLUE_GPU_MEMORY, "GPUDirect RDMA is in use", { { CAUSE_PCI_ACS_OR_IOMMU, 25 } } },
+	{ CLUE_NO_DEVICE, "a device or its driver was not found", { { CAUSE_NO_DEVICE, 50 } } },
+	{ CLUE_NOTHING_COMPLETED, "no request had completed, so the path may never have worked",
 	  { { CAUSE_WRONG_GID, 10 }, { CAUSE_WRONG_DEVICE, 10 }, { CAUSE_RDMA_FILTERED, 20 },
 	    { CAUSE_PACKET_LOSS, -25 }, { CAUSE_PEER_GONE, -20 } } },
-	{ CLUE_SOME_COMPLETED, ALWAYS, "earlier requests had completed, so the path did work",
+	{ CLUE_SOME_COMPLETED, "earlier requests had completed, so the path did work",
 	  { { CAUSE_PACKET_LOSS, 40 }, { CAUSE_PEER_GONE, 40 }, { CAUSE_LINK_FLAPPING, 40 },
 	    { CAUSE_WRONG_GID, -55 }, { CAUSE_WRONG_DEVICE, -55 }, { CAUSE_MTU_MISMATCH, -20 },
 	    { CAUSE_ROCE_VERSION_MISMATCH, RULED_OUT }, { CAUSE_PKEY_MISMATCH, RULED_OUT } } },
@@ -198,34 +204,6 @@ static void add_candidates(struct ranking *ranking, const struct log_error *erro
 	}
 }
 
-static bool is_seen(const struct findings *findings, enum clue clue)
-{
-	return findings->clues[clue].line != 0;
-}
-
-static bool is_in_range(enum timing timing, struct location clue, struct location error)
-{
-	if (timing == ALWAYS || clue.file != error.file)
-		return true;
-	if (clue.line <= error.line)
-		return error.line - clue.line <= NEARBY_LINES;
-	return timing == NEARBY && clue.line - error.line <= NEARBY_LINES;
-}
-
-static bool applies(const struct clue_rule *rule, const struct findings *findings)
-{
-	bool roce = is_seen(findings, CLUE_ROCE), infiniband = is_seen(findings, CLUE_INFINIBAND);
-
-	if (!is_seen(findings, rule->clue) ||
-	    !is_in_range(rule->timing, findings->clues[rule->clue], findings->errors[0].location))
-		return false;
-	/* If the log names both link layers, either may be the one that failed. */
-	if (rule->clue == CLUE_ROCE || rule->clue == CLUE_INFINIBAND)
-		return roce != infiniband;
-	/* On InfiniBand, fe80:: is the usual prefix. */
-	return rule->clue != CLUE_LINK_LOCAL_GID || roce || !infiniband;
-}
-
 static void apply(const struct clue_rule *rule, struct location location,
 		  struct ranked_cause *cause)
 {
@@ -254,14 +232,17 @@ void rank_causes(const struct findings *findings, struct ranking *ranking)
 		add_cause(ranking, CAUSE_FIRST_ERROR_MISSING, 1);
 		return;
 	}
-	if (!first)
+	if (!first && !findings->suspect_count)
 		return;
 
-	add_candidates(ranking, first);
+	if (first)
+		add_candidates(ranking, first);
+	else if (findings->clues[CLUE_NO_DEVICE].line)
+		add_cause(ranking, CAUSE_NO_DEVICE, 1);
 	for (size_t i = 0; i < ARRAY_SIZE(clue_rules); i++) {
 		const struct clue_rule *rule = &clue_rules[i];
 
-		if (!applies(rule, findings))
+		if (!findings->clues[rule->clue].line)
 			continue;
 		for (size_t j = 0; j < ranking->count; j++)
 			apply(rule, findings->clues[rule->clue], &ranking->causes[j]);
@@ -269,6 +250,6 @@ void rank_causes(const struct findings *findings, struct ranking *ranking)
 	qsort(ranking->causes, ranking->count, sizeof(ranking->causes[0]), more_likely_first);
 	while (ranking->count && ranking->causes[ranking->count - 1].score <= 0)
 		ranking->count--;
-	if (ranking->count == 0)
+	if (ranking->count == 0 && first)
 		add_cause(ranking, CAUSE_UNKNOWN, 1);
 }

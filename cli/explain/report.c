@@ -77,7 +77,6 @@ static void decode(struct decoded_error *decoded, const struct log_error *error,
 {
 	decoded->error = *error;
 	printable_copy(decoded->error.excerpt, sizeof(error->excerpt), error->excerpt);
-	printable_copy(decoded->error.device, sizeof(error->device), error->device);
 	decoded->kind = kinds[error->kind];
 	for (size_t i = 0; i < ARRAY_SIZE(types) && decoded->code_count < CODES_MAX; i++) {
 		int64_t value = error->capture.values[types[i].value];
@@ -93,6 +92,29 @@ static void decode(struct decoded_error *decoded, const struct log_error *error,
 	decoded->name = error->kind == ROLE_CALL ? error->capture.function : decoded->codes[0].name;
 }
 
+static void add_suspects(struct report *report, const struct findings *findings)
+{
+	report->suspect_count = findings->suspect_count;
+	report->suspect_lines = findings->suspect_lines;
+	for (size_t i = 0; i < findings->suspect_count; i++) {
+		report->suspects[i].location = findings->suspects[i].location;
+		printable_copy(report->suspects[i].excerpt, EXCERPT_SIZE,
+			       findings->suspects[i].excerpt);
+	}
+}
+
+static void add_failures(struct report *report, const struct failures *failures)
+{
+	report->failure_count = MIN(failures->count, (size_t)FAILURES_SHOWN);
+	memcpy(report->failures, failures->list, report->failure_count * sizeof(*failures->list));
+	find_shared(failures, &report->shared);
+}
+
+bool report_has_failure(const struct report *report)
+{
+	return report->error_count || report->flushes || report->suspect_count;
+}
+
 void report_from_findings(struct report *report, const struct findings *findings)
 {
 	*report = (struct report){
@@ -105,5 +127,9 @@ void report_from_findings(struct report *report, const struct findings *findings
 	for (size_t i = 0; i < findings->error_count; i++)
 		decode(&report->errors[i], &findings->errors[i],
 		       driver_of(&findings->errors[i], findings));
+	if (!findings->error_count && !findings->flushes)
+		add_suspects(report, findings);
+	if (has_several_sources(findings))
+		add_failures(report, &findings->failures);
 	rank_causes(findings, &report->ranking);
 }

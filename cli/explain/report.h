@@ -7,9 +7,11 @@
 #include <stdio.h>
 
 #include "cli/explain/ranking.h"
+#include "cli/explain/shared.h"
 
 /* An error has at most three codes, and a bare number has at most four meanings. */
 #define CODES_MAX 4
+#define FAILURES_SHOWN 8
 
 struct decoded_code {
 	const char *type;  /* The JSON key of the value, such as "status" or "errno". */
@@ -20,7 +22,7 @@ struct decoded_code {
 };
 
 struct decoded_error {
-	struct log_error error; /* Its excerpt and device are printable. */
+	struct log_error error; /* Its excerpt is printable. */
 	const char *kind;
 	const char *name; /* The name of its status, event or function, or NULL. */
 	struct decoded_code codes[CODES_MAX];
@@ -32,6 +34,14 @@ struct report {
 	struct decoded_error errors[ERRORS_MAX]; /* The first error, then the other kinds. */
 	size_t error_count;
 	uint64_t unlisted_errors;
+	/* These are empty unless the logs are from several hosts or files. */
+	struct context failures[FAILURES_SHOWN];
+	size_t failure_count;
+	struct shared shared;
+	/* These are empty if an error or a flush was found. The excerpts are printable. */
+	struct suspect suspects[SUSPECTS_MAX];
+	size_t suspect_count;
+	uint64_t suspect_lines;
 	uint64_t flushes;
 	struct location first_flush;
 	uint64_t lines;
@@ -42,6 +52,9 @@ struct report {
 };
 
 void report_from_findings(struct report *report, const struct findings *findings);
+
+/* Whether the logs hold an error, a flush, or a line that looks like a failure. */
+bool report_has_failure(const struct report *report);
 
 /* Explains a number, the name or text of a code, or a cause id. Returns 0 or -ENOENT. */
 int report_from_code(struct report *report, const char *code);

@@ -51,8 +51,7 @@ int scanner_new(struct scanner **out)
 
 	if (!scanner)
 		return -ENOMEM;
-	collector_init(&scanner->collector);
-	r = matcher_new(&scanner->matcher, on_match, scanner);
+	r = collector_prepare() ?: matcher_new(&scanner->matcher, on_match, scanner);
 	if (r < 0) {
 		free(scanner);
 		return r;

@@ -8,6 +8,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 /* Ends a message but not a line of the file: a lone CR, or "\n" inside a JSON string. */
 #define SOFT_BREAK '\v'
@@ -20,6 +21,16 @@ struct span {
 	const char *begin;
 	const char *end;
 };
+
+/* Copies as much as fits, always terminated. */
+static inline void span_copy(char *to, size_t size, struct span text)
+{
+	size_t length = text.end - text.begin;
+
+	length = length < size ? length : size - 1;
+	memcpy(to, text.begin, length);
+	to[length] = '\0';
+}
 
 /* Unlike <ctype.h>, these ignore the locale. */
 static inline bool is_digit(char c)

@@ -1,7 +1,7 @@
 explain_test_support = static_library('explain-test-support', 'messages.c', 'support.c',
   dependencies: [explain_dep, cmocka])
 
-foreach name : ['causes', 'command', 'formats', 'stream']
+foreach name : ['causes', 'command', 'formats', 'ranks', 'stream']
   test('explain-' + name,
     executable('test_' + name, 'test_' + name + '.c',
       c_args: '-DSOURCE_DIR="@0@"'.format(meson.current_source_dir()),

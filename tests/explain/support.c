@@ -37,6 +37,23 @@ enum content scan_bytes(struct report *report, const char *bytes, size_t size, u
 	return content;
 }
 
+void scan_files(struct report *report, const char *const *texts, size_t count)
+{
+	static char names[FILES_MAX][16];
+	struct scanner *scanner = NULL;
+
+	assert_true(count <= FILES_MAX);
+	assert_int_equal(scanner_new(&scanner), 0);
+	for (size_t i = 0; i < count; i++) {
+		snprintf(names[i], sizeof(names[i]), "%u.log", (unsigned int)i);
+		scanner_start_file(scanner, names[i]);
+		scanner_write(scanner, texts[i], strlen(texts[i]));
+		scanner_finish_file(scanner);
+	}
+	report_from_findings(report, scanner_findings(scanner));
+	scanner_free(scanner);
+}
+
 void scan_text(struct report *report, const char *text)
 {
 	scan_bytes(report, text, strlen(text), 0);
@@ -64,7 +81,9 @@ const char *summarise(const struct report *report, char summary[SUMMARY_MAX])
 		fprintf(out, " later=%zu", report->error_count - 1);
 	if (report->flushes)
 		fprintf(out, " flushes=%" PRIu64, report->flushes);
-	if (!report->error_count && !report->flushes)
+	if (report->suspect_count)
+		fputs(" suspect", out);
+	if (!report_has_failure(report))
 		fputs(" nothing", out);
 	fclose(out);
 	return summary + 1;

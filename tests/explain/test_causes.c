@@ -123,6 +123,71 @@ static void test_the_link_layer_rules_causes_out(void **state)
 	assert_true(lists("Link type : IB\nLink type : Ethernet\n" TIMEOUT, CAUSE_ARP_FLUX));
 }
 
+#define RUN(device, mtu) " Dual-port : OFF\tDevice : " device "\n Mtu : " mtu "[B]\n"
+#define RESULTS " #bytes #iterations BW peak[MB/sec]\n 65536 1000 11.20 11.10 0.000177\n"
+#define IBSTAT(device, state)                                                                      \
+	"CA '" device "'\n\tPort 1:\n\t\tState: " state "\n\t\tPhysical state: x\n"
+#define DEVINFO(device, mtu) "hca_id:\t" device "\n\tactive_mtu:\t" mtu " (5)\n"
+#define ON_MLX5_0 "n1:7:9 [0] NCCL WARN NET/IB: Got completion with status=12 opcode=0 hca mlx5_0\n"
+#define PORT_ERROR(host, device) host ":7:9 [0] mlx5_core " device ": Link down\n"
+
+static void test_a_clue_counts_only_for_its_own_device_and_run(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "mtu_mismatch", RUN("mlx5_1", "4096") RUN("mlx5_0", "1024") TIMEOUT },
+		{ "mtu_mismatch", RUN("mlx5_0", "1024") TIMEOUT RUN("mlx5_1", "4096") },
+		{ "wrong_gid", RUN("mlx5_0", "4096") RESULTS RUN("mlx5_0", "1024") TIMEOUT },
+		{ "wrong_gid", RUN("mlx5_0", "1024") TIMEOUT RUN("mlx5_0", "4096") RESULTS },
+		{ "wrong_gid",
+		  RUN("mlx5_0", "4096") RUN("mlx5_0", "1024") RUN("mlx5_0", "1024") TIMEOUT },
+		{ "wrong_gid", RUN("mlx5_0", "1024") "Link type : IB\n" RESULTS ON_MLX5_0 },
+		{ "wrong_gid", DEVINFO("mlx5_0", "4096") DEVINFO("mlx5_1", "1024") TIMEOUT },
+		{ "mtu_mismatch", DEVINFO("mlx5_0", "4096") DEVINFO("mlx5_0", "1024") TIMEOUT },
+		{ "wrong_gid", DEVINFO("mlx5_1", "4096") DEVINFO("mlx5_1", "1024") ON_MLX5_0 },
+		{ "link_down", ON_MLX5_0 IBSTAT("mlx5_0", "Down") IBSTAT("mlx5_1", "Active") },
+		{ "link_down", TIMEOUT IBSTAT("lab0", "Initializing") },
+		{ "wrong_gid", ON_MLX5_0 IBSTAT("mlx5_1", "Down") },
+		{ "wrong_gid", TIMEOUT IBSTAT("mlx5_0", "Active") IBSTAT("mlx5_1", "Down") },
+		{ "link_down",
+		  ON_MLX5_0 "mlx5_0 port 1 ==> eth0 (Down)\nmlx5_1 port 1 ==> eth1 (Up)\n" },
+		{ "wrong_gid", ON_MLX5_0 "link mlx5_1/1 state DOWN\nlink mlx5_0/1 state ACTIVE\n" },
+		{ "link_down", PORT_ERROR("n1", "mlx5_0") ON_MLX5_0 },
+		{ "wrong_gid", PORT_ERROR("n1", "mlx5_1") ON_MLX5_0 },
+		{ "link_down", PORT_ERROR("n2", "mlx5_1") ON_MLX5_0 },
+		{ "wrong_device", "Using [0]mlx5_1:1/RoCE [1]mlx5_0:1/IB\n" ON_MLX5_0 },
+		{ "wrong_gid", "Using [0]mlx5_1:1/IB [1]mlx5_0:1/RoCE\n" ON_MLX5_0 },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		if (strcmp(top_cause(cases[i][1]), cases[i][0]) != 0)
+			fail_msg("%s, not %s, for: %s", top_cause(cases[i][1]), cases[i][0],
+				 cases[i][1]);
+}
+
+static void test_many_good_runs_do_not_crowd_out_the_failed_one(void **state)
+{
+	static char log[1 << 16];
+	char *end = log;
+
+	(void)state;
+	for (int i = 0; i < 300; i++)
+		end = stpcpy(end, RUN("mlx5_0", "1024") RESULTS);
+	stpcpy(end, RUN("mlx5_0", "128") TIMEOUT);
+	assert_string_equal(top_cause(log), "mtu_mismatch");
+}
+
+static void test_a_warning_about_an_unused_device_is_not_the_first_error(void **state)
+{
+#define WARNING "Driver bnxt_re does not support the kernel ABI of 7 for device bnxt_re0\n"
+	(void)state;
+	assert_string_equal(top_cause(WARNING), "no_device");
+	assert_string_equal(top_cause(WARNING ON_MLX5_0), "wrong_gid");
+	assert_string_equal(top_cause("No suitable GID found on mlx5_0/\nNo available RNIC"),
+			    "no_gid");
+	assert_string_equal(top_cause("No suitable GID found on mlx5_0/\n" ON_MLX5_0), "no_gid");
+}
+
 static void test_vendor_errors_are_decoded_per_driver(void **state)
 {
 	static const char *const cases[][2] = {
@@ -172,6 +237,9 @@ int main(void)
 		cmocka_unit_test(test_a_crash_after_the_error_is_not_its_cause),
 		cmocka_unit_test(test_a_crash_long_before_the_error_is_not_its_cause),
 		cmocka_unit_test(test_the_link_layer_rules_causes_out),
+		cmocka_unit_test(test_a_clue_counts_only_for_its_own_device_and_run),
+		cmocka_unit_test(test_many_good_runs_do_not_crowd_out_the_failed_one),
+		cmocka_unit_test(test_a_warning_about_an_unused_device_is_not_the_first_error),
 		cmocka_unit_test(test_vendor_errors_are_decoded_per_driver),
 		cmocka_unit_test(test_every_cause_has_a_section_in_the_manual),
 	};

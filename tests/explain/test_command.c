@@ -64,6 +64,7 @@ static void check_sample(const char *name, struct json_object *expected)
 	struct json_object *first = json_object_object_get(expected, "first_error");
 	struct json_object *flushes = json_object_object_get(expected, "flushes");
 	struct json_object *causes = json_object_object_get(expected, "causes_include");
+	struct json_object *top = json_object_object_get(expected, "first_cause");
 	struct json_object *report, *found = NULL;
 
 	assert_int_equal(RUN("", "--json", name), first || json_object_get_int(flushes));
@@ -82,6 +83,11 @@ static void check_sample(const char *name, struct json_object *expected)
 		snprintf(entry, sizeof(entry), "\"cause\":\"%s\"",
 			 json_object_get_string(json_object_array_get_idx(causes, i)));
 		assert_printed(entry);
+	}
+	if (top) {
+		found = json_object_array_get_idx(json_object_object_get(report, "causes"), 0);
+		if (!json_object_equal(json_object_object_get(found, "cause"), top))
+			fail_msg("%s: wrong first cause in %s", name, output);
 	}
 	json_object_put(report);
 }
@@ -114,6 +120,23 @@ static void test_several_files_are_read_in_order(void **state)
 	assert_printed("First error at nccl-2.10.log:2\n");
 	assert_printed("spdk-stale.log:1: CM event 8");
 	assert_printed("2 flushes");
+}
+
+static void test_an_unknown_failure_is_shown_and_gets_no_all_clear(void **state)
+{
+	static const char log[] = "starting\nxfer: RDMA channel 1 failed \033[2J\a(error 77)\n"
+				  "xfer: RDMA channel 22 failed (error 77)\nxfer: lost QP 9\n";
+
+	(void)state;
+	assert_int_equal(RUN(log, NULL), EXIT_NOT_FINE);
+	assert_null(strstr(output, "No RDMA error"));
+	assert_printed("3 lines look like one.\n  line 2: xfer: RDMA channel 1 failed (error 77)\n"
+		       "  line 4: xfer: lost QP 9\n  and 1 more\n");
+	assert_int_equal(RUN(log, "--json"), EXIT_NOT_FINE);
+	assert_printed("\"first_error\":null");
+	assert_printed("\"line\":4,\"text\":\"xfer: lost QP 9\"}],\"unrecognised_lines\":3");
+	assert_int_equal(RUN("NCCL INFO NET/IB : No device found.\n", NULL), EXIT_NOT_FINE);
+	assert_printed("1. no_device");
 }
 
 static void test_the_peers_log_gives_clues(void **state)
@@ -259,6 +282,7 @@ int main(void)
 		cmocka_unit_test(test_sample_logs_give_what_is_expected),
 		cmocka_unit_test(test_standard_input_is_the_default),
 		cmocka_unit_test(test_several_files_are_read_in_order),
+		cmocka_unit_test(test_an_unknown_failure_is_shown_and_gets_no_all_clear),
 		cmocka_unit_test(test_the_peers_log_gives_clues),
 		cmocka_unit_test(test_codes_are_looked_up),
 		cmocka_unit_test(test_bad_usage_and_unreadable_input_say_why),

@@ -108,7 +108,7 @@ static void test_no_message_is_lost_or_doubled_at_a_boundary(void **state)
 	assert_int_equal(report.flushes, count);
 	assert_int_equal(report.lines, count + 1);
 	assert_int_equal(report.error_count, 1);
-	assert_int_equal(report.errors[0].error.location.line, count + 1);
+	assert_int_equal(report.errors[0].error.context.location.line, count + 1);
 	assert_string_equal(report.errors[0].error.excerpt, last);
 }
 
