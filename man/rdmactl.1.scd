@@ -125,7 +125,9 @@ or a warning.
 
 Find the first RDMA error in logs or on standard input, decode it, and say what
 to run next; or decode a code such as 12 or RETRY_EXC_ERR. It needs no daemon.
-Exits with 1 if the logs hold an error.
+Given many ranks' logs, it orders their errors by time and names the host or
+device that the first failures share. Exits with 1 if the logs hold an error, or
+lines that look like RDMA failures.
 
 ## metrics
 

@@ -14,7 +14,7 @@
 #define ABSENT (-1)
 
 #define ERRNO_MAX 133
-#define SPELLINGS_MAX 16
+#define SPELLINGS_MAX 20
 
 struct code {
 	int value;

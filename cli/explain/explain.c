@@ -20,7 +20,7 @@ static const char usage[] =
 	"       rdmactl explain [--json] CODE\n"
 	"\n"
 	"Finds the first RDMA error in logs, decodes it, and says what to run next.\n"
-	"Given many ranks' logs, it orders them by time and names what the first failures share.\n"
+	"It orders many ranks' logs by time, and names what the first failures share.\n"
 	"With no FILE, or for -, it reads standard input. It needs no daemon or device.\n"
 	"A CODE is a number, a name or a cause: 12, 0x81, RETRY_EXC_ERR, wrong_gid.\n"
 	"\n"

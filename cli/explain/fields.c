@@ -201,6 +201,8 @@ static const struct field fields[] = {
 	{ "ipv4", "((?:\\d{1,3}\\.){3}\\d{1,3}+)", read_ipv4, .value = VALUE_NUMBER },
 	{ "device", "(" USUAL_DEVICE ")", .read = read_device },
 	{ "any_device", "((?=[a-z][a-z_]*\\d)\\w{2,31}+)", .read = read_device },
+	/* libfabric's levels, whose brackets are operators in a pattern. */
+	{ "below_warn", .regex = "(<(?:info|debug|trace)>)" },
 	{ "results", RESULTS, .read = read_results },
 	/* Up to three words, as between the verb and the noun of "create a new UD QP". */
 	{ "words", .regex = "((?:[\\w#-]{1,24}+\\s){0,3}?)" },

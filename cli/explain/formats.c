@@ -10,8 +10,10 @@ static const char verbs_completion[] = "vend_err|vendor_err*|vendor_syndrome|wr_
 static const char any_completion[] = "cq|cqe|completion*";
 static const char not_a_completion[] =
 	"exit*|wc -*|join|rejected|rdma_cm_event*|sct|non-zero status|op_mod";
-/* UCX tries calls to learn what a device can do, and logs their failure at these levels. */
-static const char ucx_debug[] = "ucx debug|ucx trace";
+/* UCX and libfabric try calls to learn what a device can do, and log failures at these levels. */
+#define DEBUG_LEVEL "ucx debug|ucx trace|libfabric:*{below_warn}"
+static const char debug_level[] = DEBUG_LEVEL;
+static const char not_verbs_queue[] = DEBUG_LEVEL "|nvme|mlx5_core";
 static const char event[] = "event*|async*";
 
 static const char lustre[] = "o2ib*|kiblnd*|ko2iblnd";
@@ -22,13 +24,13 @@ static const char rdma_only[] =
 	"iwarp|rnic|hca|ib|ipoib|mlx4*|mlx5*|bnxt_re*|irdma*|hfi1*|rxe|{device}|rpcrdma|svcrdma|"
 	"xprtrdma|iser|isert|rtrs|o2ib*|ko2iblnd|ibsocket|ibdevice|ibvwrap|ibrc|ibgda|ibdevx|psm2|psm3|"
 	"devx|qp|qps|qpn|queue pair|gid index|gid table|sgid|rkey|lkey|mkey|wr_id|vendor_err*|work completion|"
-	"work request|uverbs*|umad*|ibwarn|ibpanic|ud_ep|ud_iface|rc_ep|rc_iface|efa";
+	"work request|uverbs*|umad*|ibwarn|ibpanic|ud_ep|ud_iface|rc_ep|rc_iface|efa|libfabric|ofi";
 /* Settings, counters at zero, builds, what healthy jobs print, and mlx5's Ethernet queues. */
-static const char harmless[] =
-	"ucx debug|ucx trace|ib_timeout|ib_retry_cnt|timeout~<set|is |>{number}|<error|errors|err|failed>~0|"
+static const char harmless[] = DEBUG_LEVEL
+	"|error_handling|timeout< |>=|ib_timeout|ib_retry_cnt|timeout~<set|is |>{number}|<error|errors|err|failed>~0|"
 	"<0|no|without> <error|errors|failed|failures>|fatal error: *.h|werror|undefined reference|"
 	"libnccl-net*|<rdma-ndd|rdma-load-modules>|module verification failed|"
-	"error cqe on cqn*, qn";
+	"error cqe on cqn*, qn|unknown error -28";
 
 #define CANNOT "<failed to|fail to|unable to|couldn't|could not|cannot|can not|can't> "
 #define QP_STATE "<INIT|RTR|RTS|R2R|R2S>"
@@ -145,21 +147,24 @@ const struct format formats[] = {
 	  .driver = DRIVER_MLX, IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = "<CREATE_|ALLOC_><MKEY|QP|CQ|SRQ|XRC_SRQ|XRQ|RMP|DCT|PD|UAR|PSV>" FIRMWARE_FAILED,
 	  .driver = DRIVER_MLX, IMPLIES(CALL_FIRMWARE) },
-	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_create(<QP|CQ|RMP|XRQ|DCT>) failed", .unless = ucx_debug,
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_create(<QP|CQ|RMP|XRQ|DCT>) failed", .unless = debug_level,
 	  IMPLIES(CALL_CREATE) },
-	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_modify<(*failed| failed| for {word}>", .unless = ucx_debug,
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_modify<(*failed| failed| for {word}>", .unless = debug_level,
 	  IMPLIES(CALL_MODIFY_QP) },
 
 	/* NVMe's host driver, whose older message names the wrong call */
 	{ ROLE_CALL, .pattern = "<rdma connection establishment|rdma_resolve_addr wait> failed{result}",
 	  IMPLIES(CALL_CONNECT) },
 	/* A call by its name: NCCL, UCX, libfabric, SPDK, perror() and any tool */
-	{ ROLE_CALL, .pattern = "{call}~" FAILED, .unless = ucx_debug },
-	{ ROLE_CALL, .pattern = "{call}<(*| {words}>failed{result}", .unless = ucx_debug },
-	{ ROLE_CALL, .pattern = "{call}~<returned |>{errno_words}", .unless = ucx_debug },
-	{ ROLE_CALL, .pattern = "{call}<(*|~>returned {errno}: {errno_words}", .unless = ucx_debug },
+	{ ROLE_CALL, .pattern = "{call}<~|(*>" FAILED, .near = "ibv_open_device", .unless = debug_level,
+	  .is_warning = true },
+	{ ROLE_CALL, .pattern = "<error|errno> {errno} <on|in|from|calling> {call}", .unless = debug_level },
+	{ ROLE_CALL, .pattern = "{call}~" FAILED, .unless = debug_level },
+	{ ROLE_CALL, .pattern = "{call}<(*| {words}>failed{result}", .unless = debug_level },
+	{ ROLE_CALL, .pattern = "{call}~<returned |>{errno_words}", .unless = debug_level },
+	{ ROLE_CALL, .pattern = "{call}<(*|~>returned {errno}: {errno_words}", .unless = debug_level },
 	{ ROLE_CALL, .pattern = "<failed to|failed to call|failed in|failed|error in|error on> {call}{result}",
-	  .unless = ucx_debug },
+	  .unless = debug_level },
 	/* Open MPI's blocks */
 	{ ROLE_CALL, .pattern = "<failed to create a completion queue (CQ)|failed to create a queue pair (QP)|"
 		"a process failed to create a queue pair|"
@@ -167,6 +172,8 @@ const struct format formats[] = {
 	  .is_block = true, IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = "BTL failed to initialize while trying to~allocate some locked memory",
 	  .is_block = true, IMPLIES(CALL_REGISTER) },
+	{ ROLE_CALL, .pattern = "failed an OFI libfabric library call ({call}", .is_block = true },
+	{ ROLE_CALL, .pattern = "failed an OFI libfabric library call", .is_block = true, IMPLIES(CALL_OTHER) },
 	{ ROLE_CALL, .pattern = "GID index that was too large", .is_block = true, IMPLIES(CALL_QUERY_GID) },
 	{ ROLE_CALL, .pattern = "there are no active ports detected", .is_block = true, .is_warning = true,
 	  IMPLIES(CALL_PORT_STATE) },
@@ -175,30 +182,39 @@ const struct format formats[] = {
 	  .is_block = true, .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "PSM<2|> was unable to open an endpoint", .is_block = true, IMPLIES(CALL_FIND_DEVICE) },
 
+	/* MPICH, Intel MPI and NCCL's plugin over libfabric */
+	{ ROLE_CALL, .pattern = "NET/OFI <" CANNOT "<open|allocate|enable> <AV|CQ|endpoint>|creating new endpoint *failed>",
+	  IMPLIES(CALL_CREATE) },
+	{ ROLE_CALL, .pattern = "NET/OFI " CANNOT "register memory", IMPLIES(CALL_REGISTER) },
+	{ ROLE_COMPLETION, .pattern = "NET/OFI request *completed with error" },
+	{ ROLE_CALL, .pattern = "OFI <addrinfo()|getinfo()|fi_open domain> failed", IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "OFI <endpoint open|EP enable|event queue create> failed", IMPLIES(CALL_CREATE) },
+	{ ROLE_CALL, .pattern = "OFI memory registration failed", IMPLIES(CALL_REGISTER) },
+
 	/* A call in prose, as most tools put it: a QP cannot be moved, or a queue or key cannot be made. */
 	{ ROLE_CALL, .pattern = CANNOT "<modify|move|set|change|transition|bring> {words}QP {words}to <state |>"
-		"<IBV_QPS_|>" QP_STATE "< with errno|>{result}", .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
+		"<IBV_QPS_|>" QP_STATE "< with errno|>{result}", .unless = debug_level, IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = CANNOT "<modify {words}QP|init QP|transition to " QP_STATE " state|"
 		"create {words}<AH|address handle>|convert path_rec to AH>{reason}",
-	  .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
+	  .unless = debug_level, IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = "error modif<y|>ing {words}QP", IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "<modify QP|QP modify|modify QP to " QP_STATE ">~" FAILED, .unless = ucx_debug,
+	{ ROLE_CALL, .pattern = "<modify QP|QP modify|modify QP to " QP_STATE ">~" FAILED, .unless = debug_level,
 	  IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "modify QP {word} to state {word} failed", .unless = ucx_debug, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "modify QP {word} to state {word} failed", .unless = debug_level, IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = "ibgda_{word}~failed on <RC|DCI>", .near = "rst2init|init2rtr|rtr2rts",
 	  IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = CANNOT "<register|allocate|alloc|create|reg|initialize> {words}<MR|MRs|mkey>{reason}",
-	  .unless = ucx_debug, IMPLIES(CALL_REGISTER) },
+	  .unless = debug_level, IMPLIES(CALL_REGISTER) },
 	{ ROLE_CALL, .pattern = CANNOT "<register {words}<memory|address|buffer|buf>|<allocate|create> {words}" KEY ">",
-	  .near = rdma, .unless = ucx_debug, IMPLIES(CALL_REGISTER) },
+	  .near = rdma, .unless = debug_level, IMPLIES(CALL_REGISTER) },
 	{ ROLE_CALL, .pattern = "<mem registration failed|memory registration failed|error registering memory>",
-	  .near = rdma, .unless = ucx_debug, IMPLIES(CALL_REGISTER) },
+	  .near = rdma, .unless = debug_level, IMPLIES(CALL_REGISTER) },
 	{ ROLE_CALL, .pattern = CANNOT "<create|allocate> {words}" QUEUE "< with {word} CQEs|>{reason}",
-	  .unless = "ucx debug|ucx trace|nvme|mlx5_core", IMPLIES(CALL_CREATE) },
+	  .unless = not_verbs_queue, IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = CANNOT "create {words}<queue pair|completion queue|qpair>", .near = rdma,
 	  IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = "<error creating {words}" QUEUE "|" QUEUE " creation failed|create " QUEUE " failed>{reason}",
-	  .unless = "ucx debug|ucx trace|nvme|mlx5_core", IMPLIES(CALL_CREATE) },
+	  .unless = not_verbs_queue, IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = CANNOT "<allocate|alloc> <new |><PD|protection domain>{reason}", IMPLIES(CALL_OTHER) },
 
 	/* No usable device, provider, port or GID */
@@ -206,26 +222,29 @@ const struct format formats[] = {
 		"create RDMA CM event channel|get context for the device|load verbs device list|"
 		"initialize verbs|find any unfiltered units|get RDMA device list>", IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "no <active |usable |available |><IB|RDMA|InfiniBand|verbs> <devices|device>",
-	  .unless = ucx_debug, IMPLIES(CALL_FIND_DEVICE) },
+	  .unless = debug_level, IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<did not detect devices|no available RNIC|no usable transports/devices|"
 		"PSM3 can't open nic unit|PSM2 can't open hfi unit>", IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = "IB device {word} not found", IMPLIES(CALL_FIND_DEVICE) },
+	/* A module that was built for another RDMA stack than the one that is loaded */
+	{ ROLE_CALL, .pattern = "<<disagrees about version of|unknown> symbol <__|><ib_|rdma_>{word}|can't load LND o2ib>",
+	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "<IB device {word}|class/infiniband*> <not found|does not exist>", IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<kernel ABI version {word} doesn't match|couldn't read uverbs ABI version|"
 		"error obtaining device context|no matched device found>", IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<does not support the kernel ABI|no userspace device-specific driver>",
 	  .is_warning = true, .clue = CLUE_NO_DEVICE, IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = CANNOT "open <device|IBDevice|{device}>", .near = rdma, .unless = ucx_debug,
+	{ ROLE_CALL, .pattern = CANNOT "open <device|IBDevice|{device}>", .near = rdma, .unless = debug_level,
 	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "network <device|devices> *<is|are> not available", .near = "ucx warn*{device}*not available",
 	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = "<has no active ports|no active ports|port <{number} |><is |>not active|"
+	{ ROLE_CALL, .pattern = "<no active <ports|port>|port <{number} |><is |>not active|"
 		"port state is not active>",
-	  .near = rdma, .unless = ucx_debug, .is_warning = true, IMPLIES(CALL_PORT_STATE) },
+	  .near = rdma, .unless = debug_level, .is_warning = true, IMPLIES(CALL_PORT_STATE) },
 	{ ROLE_CALL, .pattern = "<no <suitable|valid|usable> {words}GID|GID is NULL|RoCE v2 GID not found|"
 		"has no GID table entries>", .is_warning = true, IMPLIES(CALL_QUERY_GID) },
 	{ ROLE_CALL, .pattern = CANNOT "<read sgid of index|<query|find|get|read> {words}<GID|SGID>|get local LID|"
-		"get subnet for port>", .unless = "ucx debug|ucx trace|uid|user|group", IMPLIES(CALL_QUERY_GID) },
-	{ ROLE_CALL, .pattern = "<local gid query|query_gid> failed", IMPLIES(CALL_QUERY_GID) },
+		"get subnet for port>", .unless = DEBUG_LEVEL "|uid|user|group", IMPLIES(CALL_QUERY_GID) },
+	{ ROLE_CALL, .pattern = "<local gid query|query_gid> failed", .unless = debug_level, IMPLIES(CALL_QUERY_GID) },
 
 	/* A program's own timeouts: Lustre, UCX's UD transport and 3FS */
 	{ ROLE_CALL, .pattern = "timed out <tx|RDMA with>", .near = lustre, IMPLIES(CALL_WAIT) },
@@ -279,6 +298,8 @@ const struct format formats[] = {
 	{ ROLE_CLUE, .pattern = "<localGid|remoteGids|local GID|remote GID|GID >~<fe80:|254:128:>",
 	  .clue = CLUE_LINK_LOCAL_GID },
 	{ ROLE_CLUE, .pattern = "GID: 254:128:", .in_section = true, .clue = CLUE_LINK_LOCAL_GID },
+	{ ROLE_CLUE, .pattern = "GID: 00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00", .in_section = true,
+	  .clue = CLUE_ZERO_GID },
 	{ ROLE_CLUE, .pattern = "<localGid|local GID>~ffff:{ipv4}", .clue = CLUE_LOCAL_SUBNET },
 	{ ROLE_CLUE, .pattern = "<remoteGids|remote GID>~ffff:{ipv4}", .clue = CLUE_REMOTE_SUBNET },
 	{ ROLE_CLUE, .pattern = "local GID ::,", .clue = CLUE_EMPTY_GID },
@@ -303,7 +324,7 @@ const struct format formats[] = {
 	/* NCCL goes on over TCP. libibverbs tries every provider, and most hosts need only one. */
 	{ ROLE_SUSPECT, .pattern = "<NET/IB~no device found|failed to open libibverbs|unable to dlopen libibverbs|"
 		"libibverbs: warning: couldn't <load driver|open config directory>>", .clue = CLUE_NO_DEVICE },
-	{ ROLE_SUSPECT, .pattern = "<ncclRemoteError|LNetError|no {words}transport to|endpoint timeout>", .unless = ucx_debug },
+	{ ROLE_SUSPECT, .pattern = "<ncclRemoteError|LNetError|no {words}transport to|endpoint timeout>", .unless = debug_level },
 	{ ROLE_SUSPECT, .pattern = "<failed|failure|fails|fail|error|errors|err|fatal|timeout|timed out|unable|cannot|"
 		"can't|couldn't|could not|refused|rejected|unreachable|not found|not available|not supported|"
 		"unsupported|invalid|exceeded|aborted|lost|denied|overrun|panic|ibpanic|ibwarn>",

@@ -138,6 +138,8 @@ static const struct clue_rule {
 	  { { CAUSE_WRONG_GID, 65 } } },
 	{ CLUE_EMPTY_GID, "the local GID is empty",
 	  { { CAUSE_WRONG_GID, 60 }, { CAUSE_NO_GID, 60 } } },
+	{ CLUE_ZERO_GID, "the GID that perftest found is all zeros",
+	  { { CAUSE_NO_GID, 100 }, { CAUSE_WRONG_GID, 40 } } },
 	{ CLUE_GID_CHANGED, "the GID table changed, which can move an address to another index",
 	  { { CAUSE_WRONG_GID, 50 } } },
 	{ CLUE_SUBNETS_DIFFER, "the two GIDs are in different /24 networks, so these may be different rails",

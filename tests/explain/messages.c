@@ -121,6 +121,9 @@ const struct message messages[] = {
 	{ "(reading a GID)", "rdma_context.cpp:600] GID is NULL, please check your GID index" },
 	{ "(reading a GID) errno=61", "rdma_context.cpp:590] Failed to query GID 3 on mlx5_0/1: No data available [61]" },
 	{ "(checking the port)", "rdma_context.cpp:500] Device mlx5_0 port not active" },
+	{ "(finding or opening a device)", "rpcrdma: disagrees about version of symbol ib_create_qp_kernel" },
+	{ "(checking the port)", "rdma.cc:150] there is no active port" },
+	{ "(finding or opening a device)", "app: /sys/class/infiniband/mlx5_9 does not exist" },
 	/* Lustre */
 	{ "status=12", "LNet: (o2iblnd_cb.c:500:kiblnd_rx_complete()) Rx from 192.0.2.2@o2ib1 failed: 12" },
 	{ "flushes=1", "LNet: (o2iblnd_cb.c:3500:kiblnd_complete()) RDMA (tx: ffff0001) failed: 5" },
@@ -149,6 +152,14 @@ const struct message messages[] = {
 	  "libfabric:9:ofi_rxm:cq:rxm_handle_error():803<warn> fi_eq_readerr: err: Connection refused (111), prov_err: Unknown error -8 (-8)" },
 	{ "nothing",
 	  "libfabric:9:ofi_rxm:cq:rxm_handle_error():803<warn> fi_eq_readerr: err: Connection refused (111), prov_err: Unknown error -28 (-28)" },
+	{ "(creating a queue) errno=22",
+	  RULE "Open MPI failed an OFI Libfabric library call (fi_endpoint).\n\n  Local host: a1\n  Error: Invalid argument (22)\n" RULE },
+	{ "(calling verbs) errno=12", "Open MPI failed an OFI Libfabric library call (fi_av_open).\n  Error: Cannot allocate memory (12)" },
+	{ "(posting or polling) errno=11", "app: fi_tsend failed: -11" },
+	{ "(creating a queue) errno=22", "create_vni_context(900): OFI endpoint open failed (ofi_init.c:900:create_vni_context:Invalid argument)" },
+	{ "nothing", "libfabric:9:verbs:fabric:vrb_get_device_attrs():600<info> ibv_query_gid failed: No data available" },
+	{ "(creating a queue) errno=12", "NCCL WARN NET/OFI Couldn't open CQ. RC: -12, ERROR: Cannot allocate memory" },
+	{ "completion", "NCCL WARN NET/OFI Request 0x7f00 completed with error. RC: 103." },
 	/* perftest */
 	{ "status=12 vendor_err=129",
 	  " Failed status 12 (transport retry counter exceeded): wr_id 0 syndrom 0x81" },
@@ -322,6 +333,7 @@ const struct message messages[] = {
 	  "E0101 10:00:00.000001 71 completion_poller.cc:100] wc status 12\nE0101 10:00:00.000002 71 completion_poller.cc:101] opcode 0\nE0101 10:00:00.000003 71 completion_poller.cc:102] length 0, vendor_err 129" },
 	{ "status=12 later=1", "wc status 12\nb: vendor_err 136, wc status 10" },
 	{ "status=12", "wc status 12\n1\n2\n3\n4\nvendor_err 136" },
+	{ "(connecting) errno=110", "target: Error 110 in rdma_accept" },
 	/* Lines that only look like RDMA failures */
 	{ "suspect", "NCCL INFO NET/IB : No device found." },
 	{ "suspect", "ibrc.cpp:1440: non-zero status: 7 ep_connect failed" },
@@ -332,6 +344,7 @@ const struct message messages[] = {
 	{ "suspect", "myapp: ibv_advise_mr: not supported" },
 	/* Not RDMA errors */
 	{ "nothing", "NCCL INFO NCCL_IB_TIMEOUT set by environment to 22." },
+	{ "nothing", "env: NCCL_IB_HCA=mlx5 NCCL_ASYNC_ERROR_HANDLING=1" },
 	{ "nothing", "mlx5_0: port_rcv_errors: 0" },
 	{ "nothing", "RDMA self-test: 12 passed, 0 failed" },
 	{ "nothing", "NCCL WARN Cuda failure 'out of memory'" },

@@ -49,6 +49,8 @@ static void test_clues_move_their_cause_to_the_top(void **state)
 		  "DMAR: [DMA Read] Request device [3b:00.0] fault addr 0\nwc status 4" },
 		{ "memlock",
 		  "libibverbs: Warning: RLIMIT_MEMLOCK is 65536 bytes.\nCouldn't create CQ" },
+		{ "no_gid",
+		  " GID: 00:00:00:00:00:00:00:00:00:00:00:00:00:00:00:00\nFailed to modify QP 9 to RTR" },
 		{ "no_listener", "cma event RDMA_CM_EVENT_REJECTED, error 8" },
 		{ "rdma_filtered", "cma event RDMA_CM_EVENT_UNREACHABLE, error -110" },
 		{ "receiver_not_ready", "RNR retry counter exceeded" },
@@ -182,6 +184,7 @@ static void test_a_warning_about_an_unused_device_is_not_the_first_error(void **
 #define WARNING "Driver bnxt_re does not support the kernel ABI of 7 for device bnxt_re0\n"
 	(void)state;
 	assert_string_equal(top_cause(WARNING), "no_device");
+	assert_string_equal(top_cause("Call to ibv_open_device failed\n" ON_MLX5_0), "wrong_gid");
 	assert_string_equal(top_cause(WARNING ON_MLX5_0), "wrong_gid");
 	assert_string_equal(top_cause("No suitable GID found on mlx5_0/\nNo available RNIC"),
 			    "no_gid");

@@ -1,6 +1,6 @@
 /*
  * Fuzzes rdmactl explain. Any log must give printable text and valid JSON, and the same report
- * whether it is read whole or in pieces.
+ * whether it is read whole or in pieces. A form feed starts another file, as from another rank.
  */
 #include <json.h>
 #include <stdlib.h>
@@ -41,15 +41,23 @@ static void check_output(const struct report *report)
 
 static char *explain(const char *log, size_t size, size_t piece)
 {
+	static const char *const names[] = { "-", "b.log", "c.log", "d.log" };
 	static struct report report;
+	const char *end = log + size;
 	struct scanner *scanner;
 
 	memset(&report, 0, sizeof(report));
 	ENSURE(!scanner_new(&scanner));
-	scanner_start_file(scanner, "-");
-	for (size_t done = 0; done < size; done += piece)
-		scanner_write(scanner, log + done, MIN(piece, size - done));
-	scanner_finish_file(scanner);
+	for (size_t i = 0; i < ARRAY_SIZE(names) && log; i++) {
+		const char *next = i + 1 < ARRAY_SIZE(names) ? memchr(log, '\f', end - log) : NULL;
+		size_t length = (next ?: end) - log;
+
+		scanner_start_file(scanner, names[i]);
+		for (size_t done = 0; done < length; done += piece)
+			scanner_write(scanner, log + done, MIN(piece, length - done));
+		scanner_finish_file(scanner);
+		log = next ? next + 1 : NULL;
+	}
 	report_from_findings(&report, scanner_findings(scanner));
 	scanner_free(scanner);
 	if (piece == size)
@@ -80,4 +88,7 @@ void fuzz_seeds(void)
 	seed_add_text("0x81");
 	seed_add_text("RETRY_EXC_ERR");
 	seed_add_text("wrong_gid");
+	seed_add_text("[2025-03-03 10:00:02+01:00] n1:7:9 [0] from peer 192.0.2.3<1> wc status 12\f"
+		      "Mar  3 10:00:01 n2 kernel: mlx5_0: Timed out tx for 192.0.2.3@o2ib\f"
+		      "[1740996000.5] n3:7:9 [0] OOB eth0:192.0.2.3<0> Segmentation fault");
 }
