@@ -56,7 +56,8 @@ const struct format formats[] = {
 	{ ROLE_COMPLETION, .pattern = "ibv_poll_cq failed, status: {status}" },
 	/* Lustre */
 	{ ROLE_COMPLETION, .pattern = "waiting {word}: failed {status}", .near = lustre },
-	{ ROLE_COMPLETION, .pattern = "<Rx from *|RDMA (tx: {word}) |FastReg >failed: {status}", .near = lustre },
+	{ ROLE_COMPLETION, .pattern = "<Rx from *|RDMA (tx: {word}) |FastReg >failed: {status}",
+	  .near = lustre },
 	/* libfabric's "err" is an errno. What prov_err means depends on the provider. */
 	{ ROLE_COMPLETION, .pattern = "prov_err<no|>~{status}", .near = "verbs|vrb" },
 	/* perftest, whose "syndrom" is the vendor error */
@@ -120,7 +121,8 @@ const struct format formats[] = {
 	{ ROLE_CM, .pattern = "fi_eq_readerr: err: connection refused*(-{cm_status})",
 	  .unless = "error -28", IMPLIES(CM_REJECTED) },
 	/* Lustre */
-	{ ROLE_CM, .pattern = "rejected: no listener at", .near = lustre, .reject_reason = 8, IMPLIES(CM_REJECTED) },
+	{ ROLE_CM, .pattern = "rejected: no listener at", .near = lustre, .reject_reason = 8,
+	  IMPLIES(CM_REJECTED) },
 	{ ROLE_CM, .pattern = "rejected: <consumer defined|o2iblnd>", .near = lustre, .reject_reason = 28,
 	  IMPLIES(CM_REJECTED) },
 	{ ROLE_CM, .pattern = "{cm_words}<: reason|> {cm_status}", .near = lustre },
@@ -173,34 +175,41 @@ const struct format formats[] = {
 	{ ROLE_CALL, .pattern = "BTL failed to initialize while trying to~allocate some locked memory",
 	  .is_block = true, IMPLIES(CALL_REGISTER) },
 	{ ROLE_CALL, .pattern = "failed an OFI libfabric library call ({call}", .is_block = true },
-	{ ROLE_CALL, .pattern = "failed an OFI libfabric library call", .is_block = true, IMPLIES(CALL_OTHER) },
+	{ ROLE_CALL, .pattern = "failed an OFI libfabric library call", .is_block = true,
+	  IMPLIES(CALL_OTHER) },
 	{ ROLE_CALL, .pattern = "GID index that was too large", .is_block = true, IMPLIES(CALL_QUERY_GID) },
 	{ ROLE_CALL, .pattern = "there are no active ports detected", .is_block = true, .is_warning = true,
 	  IMPLIES(CALL_PORT_STATE) },
 	{ ROLE_CALL, .pattern = "<error initializing an OpenFabrics device|nonexistent OpenFabrics devices|"
 		"no OpenFabrics connection schemes reported>",
 	  .is_block = true, .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = "PSM<2|> was unable to open an endpoint", .is_block = true, IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "PSM<2|> was unable to open an endpoint", .is_block = true,
+	  IMPLIES(CALL_FIND_DEVICE) },
 
 	/* MPICH, Intel MPI and NCCL's plugin over libfabric */
 	{ ROLE_CALL, .pattern = "NET/OFI <" CANNOT "<open|allocate|enable> <AV|CQ|endpoint>|creating new endpoint *failed>",
 	  IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = "NET/OFI " CANNOT "register memory", IMPLIES(CALL_REGISTER) },
 	{ ROLE_COMPLETION, .pattern = "NET/OFI request *completed with error" },
-	{ ROLE_CALL, .pattern = "OFI <addrinfo()|getinfo()|fi_open domain> failed", IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = "OFI <endpoint open|EP enable|event queue create> failed", IMPLIES(CALL_CREATE) },
+	{ ROLE_CALL, .pattern = "OFI <addrinfo()|getinfo()|fi_open domain> failed",
+	  IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "OFI <endpoint open|EP enable|event queue create> failed",
+	  IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = "OFI memory registration failed", IMPLIES(CALL_REGISTER) },
 
 	/* A call in prose, as most tools put it: a QP cannot be moved, or a queue or key cannot be made. */
 	{ ROLE_CALL, .pattern = CANNOT "<modify|move|set|change|transition|bring> {words}QP {words}to <state |>"
-		"<IBV_QPS_|>" QP_STATE "< with errno|>{result}", .unless = debug_level, IMPLIES(CALL_MODIFY_QP) },
+		"<IBV_QPS_|>" QP_STATE "< with errno|>{result}", .unless = debug_level,
+	  IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = CANNOT "<modify {words}QP|init QP|transition to " QP_STATE " state|"
 		"create {words}<AH|address handle>|convert path_rec to AH>{reason}",
 	  .unless = debug_level, IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = "error modif<y|>ing {words}QP", IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "<modify QP|QP modify|modify QP to " QP_STATE ">~" FAILED, .unless = debug_level,
+	{ ROLE_CALL, .pattern = "<modify QP|QP modify|modify QP to " QP_STATE ">~" FAILED,
+	  .unless = debug_level,
 	  IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "modify QP {word} to state {word} failed", .unless = debug_level, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "modify QP {word} to state {word} failed", .unless = debug_level,
+	  IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = "ibgda_{word}~failed on <RC|DCI>", .near = "rst2init|init2rtr|rtr2rts",
 	  IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = CANNOT "<register|allocate|alloc|create|reg|initialize> {words}<MR|MRs|mkey>{reason}",
@@ -215,12 +224,14 @@ const struct format formats[] = {
 	  IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = "<error creating {words}" QUEUE "|" QUEUE " creation failed|create " QUEUE " failed>{reason}",
 	  .unless = not_verbs_queue, IMPLIES(CALL_CREATE) },
-	{ ROLE_CALL, .pattern = CANNOT "<allocate|alloc> <new |><PD|protection domain>{reason}", IMPLIES(CALL_OTHER) },
+	{ ROLE_CALL, .pattern = CANNOT "<allocate|alloc> <new |><PD|protection domain>{reason}",
+	  IMPLIES(CALL_OTHER) },
 
 	/* No usable device, provider, port or GID */
 	{ ROLE_CALL, .pattern = CANNOT "<get IB devices list|get RDMA devices list|find the Infiniband/RoCE device|"
 		"create RDMA CM event channel|get context for the device|load verbs device list|"
-		"initialize verbs|find any unfiltered units|get RDMA device list>", IMPLIES(CALL_FIND_DEVICE) },
+		"initialize verbs|find any unfiltered units|get RDMA device list>",
+	  IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "no <active |usable |available |><IB|RDMA|InfiniBand|verbs> <devices|device>",
 	  .unless = debug_level, IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<did not detect devices|no available RNIC|no usable transports/devices|"
@@ -228,14 +239,16 @@ const struct format formats[] = {
 	/* A module that was built for another RDMA stack than the one that is loaded */
 	{ ROLE_CALL, .pattern = "<<disagrees about version of|unknown> symbol <__|><ib_|rdma_>{word}|can't load LND o2ib>",
 	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = "<IB device {word}|class/infiniband*> <not found|does not exist>", IMPLIES(CALL_FIND_DEVICE) },
+	{ ROLE_CALL, .pattern = "<IB device {word}|class/infiniband*> <not found|does not exist>",
+	  IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<kernel ABI version {word} doesn't match|couldn't read uverbs ABI version|"
 		"error obtaining device context|no matched device found>", IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<does not support the kernel ABI|no userspace device-specific driver>",
 	  .is_warning = true, .clue = CLUE_NO_DEVICE, IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = CANNOT "open <device|IBDevice|{device}>", .near = rdma, .unless = debug_level,
 	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = "network <device|devices> *<is|are> not available", .near = "ucx warn*{device}*not available",
+	{ ROLE_CALL, .pattern = "network <device|devices> *<is|are> not available",
+	  .near = "ucx warn*{device}*not available",
 	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<no active <ports|port>|port <{number} |><is |>not active|"
 		"port state is not active>",
@@ -244,20 +257,24 @@ const struct format formats[] = {
 		"has no GID table entries>", .is_warning = true, IMPLIES(CALL_QUERY_GID) },
 	{ ROLE_CALL, .pattern = CANNOT "<read sgid of index|<query|find|get|read> {words}<GID|SGID>|get local LID|"
 		"get subnet for port>", .unless = DEBUG_LEVEL "|uid|user|group", IMPLIES(CALL_QUERY_GID) },
-	{ ROLE_CALL, .pattern = "<local gid query|query_gid> failed", .unless = debug_level, IMPLIES(CALL_QUERY_GID) },
+	{ ROLE_CALL, .pattern = "<local gid query|query_gid> failed", .unless = debug_level,
+	  IMPLIES(CALL_QUERY_GID) },
 
 	/* A program's own timeouts: Lustre, UCX's UD transport and 3FS */
 	{ ROLE_CALL, .pattern = "timed out <tx|RDMA with>", .near = lustre, IMPLIES(CALL_WAIT) },
 	{ ROLE_CALL, .pattern = "UD endpoint *unhandled timeout error", IMPLIES(CALL_WAIT) },
 	{ ROLE_CALL, .pattern = "accept timeout", .near = "IBSocket", IMPLIES(CALL_FIRST_MESSAGE) },
 	{ ROLE_CALL, .pattern = "timed out for RDMA connect request", IMPLIES(CALL_CONNECT) },
-	{ ROLE_CALL, .pattern = "can't resolve <addr|address|route> for *:{result}", .near = lustre, IMPLIES(CALL_RESOLVE) },
-	{ ROLE_CALL, .pattern = "failed to bind *to device({word}):{result}", .near = lustre, IMPLIES(CALL_BIND) },
+	{ ROLE_CALL, .pattern = "can't resolve <addr|address|route> for *:{result}", .near = lustre,
+	  IMPLIES(CALL_RESOLVE) },
+	{ ROLE_CALL, .pattern = "failed to bind *to device({word}):{result}", .near = lustre,
+	  IMPLIES(CALL_BIND) },
 	{ ROLE_CALL, .pattern = CANNOT "resolve RDMA CM <address|route>", IMPLIES(CALL_RESOLVE) },
 	{ ROLE_CALL, .pattern = "port number {word} <on {word} |>state is <down|init|initializing|armed>",
 	  IMPLIES(CALL_PORT_STATE) },
 	{ ROLE_CALL, .pattern = "couldn't post <send|recv|receive>", IMPLIES(CALL_POST) },
-	{ ROLE_CALL, .pattern = CANNOT "post {words}<send|recv|receive|RDMA|SQ|RQ|SRQ>", .near = rdma, IMPLIES(CALL_POST) },
+	{ ROLE_CALL, .pattern = CANNOT "post {words}<send|recv|receive|RDMA|SQ|RQ|SRQ>", .near = rdma,
+	  IMPLIES(CALL_POST) },
 	{ ROLE_CALL, .pattern = "ibverbs/{word}.cc:{word}] rv == 0. {errno} vs 0", IMPLIES(CALL_OTHER) },
 
 	/* iSER and IPoIB print hex, with or without 0x. NCCL and Open MPI print decimal. */
@@ -275,8 +292,10 @@ const struct format formats[] = {
 	/* 3FS, ibdev2netdev and rdma link */
 	{ ROLE_DEVICE, .pattern = "{device}:{number}, ifaddrs *, ethernet", .clue = CLUE_ROCE },
 	{ ROLE_DEVICE, .pattern = "{device}:{number}, ifaddrs *, infiniband", .clue = CLUE_INFINIBAND },
-	{ ROLE_DEVICE, .pattern = "{device}< port {word} ==*(down)|/{number} *state <down|init>>", .clue = CLUE_LISTED_DOWN },
-	{ ROLE_DEVICE, .pattern = "{device}< port {word} ==*(up)|/{number} *state active>", .clue = CLUE_LISTED_ACTIVE },
+	{ ROLE_DEVICE, .pattern = "{device}< port {word} ==*(down)|/{number} *state <down|init>>",
+	  .clue = CLUE_LISTED_DOWN },
+	{ ROLE_DEVICE, .pattern = "{device}< port {word} ==*(up)|/{number} *state active>",
+	  .clue = CLUE_LISTED_ACTIVE },
 	{ ROLE_DEVICE, .pattern = "{device}" },
 	{ ROLE_DEVICE, .pattern = "<hca |on dev |local device: |local adapter: |local_nic: >{any_device}" },
 
@@ -286,7 +305,8 @@ const struct format formats[] = {
 	{ ROLE_ADDRESS, .pattern = "<OOB|bootstrap~using> *:{ipv4}" },
 
 	{ ROLE_CLUE, .pattern = "<link type|link_layer>~ethernet", .in_section = true, .clue = CLUE_ROCE },
-	{ ROLE_CLUE, .pattern = "<link type|link_layer>~<IB|infiniband>", .in_section = true, .clue = CLUE_INFINIBAND },
+	{ ROLE_CLUE, .pattern = "<link type|link_layer>~<IB|infiniband>", .in_section = true,
+	  .clue = CLUE_INFINIBAND },
 	{ ROLE_CLUE, .pattern = "state: <down~physical|initializing~physical|1: down|2: init|port_down|port_init>",
 	  .in_section = true, .clue = CLUE_LISTED_DOWN },
 	{ ROLE_CLUE, .pattern = "state: <active~physical|4: active|port_active>", .in_section = true,
@@ -307,7 +327,8 @@ const struct format formats[] = {
 	{ ROLE_CLUE, .pattern = "LID 0x0000, QPN {word}, PSN {word}, GID :: ", .clue = CLUE_EMPTY_GID },
 	{ ROLE_CLUE, .pattern = "<GID table changed|GID table change|GID changed|event_gid_change>",
 	  .clue = CLUE_GID_CHANGED },
-	{ ROLE_CLUE, .pattern = "<link down|link is down|port_down>", .near = rdma, .unless = "state: port_down", .clue = CLUE_PORT_DOWN },
+	{ ROLE_CLUE, .pattern = "<link down|link is down|port_down>", .near = rdma,
+	  .unless = "state: port_down", .clue = CLUE_PORT_DOWN },
 	{ ROLE_CLUE, .pattern = "port_active", .near = event, .clue = CLUE_PORT_BACK },
 	{ ROLE_CLUE, .pattern = "<link up|link is up>", .near = rdma, .clue = CLUE_PORT_BACK },
 	{ ROLE_CLUE, .pattern = "<segmentation fault|out of memory: killed process|CUDA out of memory|"
@@ -315,7 +336,8 @@ const struct format formats[] = {
 	  .clue = CLUE_PEER_DIED },
 	{ ROLE_CLUE, .pattern = "<RLIMIT_MEMLOCK is|max locked memory limit|memlock limit>",
 	  .unless = "unlimited", .clue = CLUE_LOW_MEMLOCK },
-	{ ROLE_CLUE, .pattern = "<DMAR: [DMA Read|DMAR: [DMA Write|IO_PAGE_FAULT>", .clue = CLUE_IOMMU_FAULT },
+	{ ROLE_CLUE, .pattern = "<DMAR: [DMA Read|DMAR: [DMA Write|IO_PAGE_FAULT>",
+	  .clue = CLUE_IOMMU_FAULT },
 	{ ROLE_CLUE, .pattern = "<GDRDMA|GPU Direct RDMA Enabled>", .clue = CLUE_GPU_MEMORY },
 	{ ROLE_CLUE, .pattern = "Mtu : {number}[B]", .in_section = true, .clue = CLUE_MTU },
 	{ ROLE_CLUE, .pattern = "active_mtu: {number} (", .in_section = true, .clue = CLUE_MTU },
@@ -323,8 +345,10 @@ const struct format formats[] = {
 
 	/* NCCL goes on over TCP. libibverbs tries every provider, and most hosts need only one. */
 	{ ROLE_SUSPECT, .pattern = "<NET/IB~no device found|failed to open libibverbs|unable to dlopen libibverbs|"
-		"libibverbs: warning: couldn't <load driver|open config directory>>", .clue = CLUE_NO_DEVICE },
-	{ ROLE_SUSPECT, .pattern = "<ncclRemoteError|LNetError|no {words}transport to|endpoint timeout>", .unless = debug_level },
+		"libibverbs: warning: couldn't <load driver|open config directory>>",
+	  .clue = CLUE_NO_DEVICE },
+	{ ROLE_SUSPECT, .pattern = "<ncclRemoteError|LNetError|no {words}transport to|endpoint timeout>",
+	  .unless = debug_level },
 	{ ROLE_SUSPECT, .pattern = "<failed|failure|fails|fail|error|errors|err|fatal|timeout|timed out|unable|cannot|"
 		"can't|couldn't|could not|refused|rejected|unreachable|not found|not available|not supported|"
 		"unsupported|invalid|exceeded|aborted|lost|denied|overrun|panic|ibpanic|ibwarn>",

@@ -15,6 +15,14 @@ static const char *top_cause(const char *log)
 	return cause_id(report.ranking.causes[0].id);
 }
 
+static void check_top_causes(const char *const cases[][2], size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(top_cause(cases[i][1]), cases[i][0]) != 0)
+			fail_msg("%s, not %s, for: %s", top_cause(cases[i][1]), cases[i][0],
+				 cases[i][1]);
+}
+
 static bool lists(const char *log, enum cause cause)
 {
 	struct report report;
@@ -59,10 +67,7 @@ static void test_clues_move_their_cause_to_the_top(void **state)
 	};
 
 	(void)state;
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		if (strcmp(top_cause(cases[i][1]), cases[i][0]) != 0)
-			fail_msg("%s, not %s, for: %s", top_cause(cases[i][1]), cases[i][0],
-				 cases[i][1]);
+	check_top_causes(cases, ARRAY_SIZE(cases));
 }
 
 static void test_each_clue_is_cited_with_its_line(void **state)
@@ -161,10 +166,7 @@ static void test_a_clue_counts_only_for_its_own_device_and_run(void **state)
 	};
 
 	(void)state;
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		if (strcmp(top_cause(cases[i][1]), cases[i][0]) != 0)
-			fail_msg("%s, not %s, for: %s", top_cause(cases[i][1]), cases[i][0],
-				 cases[i][1]);
+	check_top_causes(cases, ARRAY_SIZE(cases));
 }
 
 static void test_many_good_runs_do_not_crowd_out_the_failed_one(void **state)
