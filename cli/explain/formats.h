@@ -71,7 +71,6 @@ struct format {
 	enum role role;
 	/* The status, CM event or call group, if the pattern reads none. See IMPLIES(). */
 	int implied;
-	int reject_reason;   /* The one that the words of a CM event stand for, or 0. */
 	const char *pattern; /* See pattern.h. A match must start with a letter. */
 	/*
 	 * Patterns that are searched for in the same line, within LOOK_BEHIND bytes of the match.
@@ -82,10 +81,11 @@ struct format {
 	const char *unless;
 	enum clue clue; /* A row of any role may give one. */
 	enum driver driver;
-	bool is_block;	 /* The message goes on to a line of dashes. */
-	bool is_warning; /* The program may go on with another device. */
-	bool in_section; /* The message belongs to the listing or run above it. */
-	bool only_leads; /* The errno belongs to an error after it, and never to one before. */
+	int reject_reason; /* The one that the words of a CM event stand for, or 0. */
+	bool is_block;	   /* The message goes on to a line of dashes. */
+	bool is_warning;   /* The program may go on with another device. */
+	bool in_section;   /* The message belongs to the listing or run above it. */
+	bool only_leads;   /* The errno belongs to an error after it, and never to one before. */
 };
 
 /* Adds one, so that the default of zero means that nothing is implied. */
