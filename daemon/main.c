@@ -24,6 +24,7 @@
 #include "daemon/io/user_scheduler.h"
 #include "daemon/log/log.h"
 #include "daemon/options.h"
+#include "daemon/reload.h"
 #include "lib/base/system.h"
 
 /* At most this many timers fire before the sockets are read again. */
@@ -95,6 +96,7 @@ static int start(struct daemon *daemon)
 	if (error)
 		return error;
 	state_file_restore(daemon);
+	reload_apply_watch(daemon);
 	peer_ports_follow_rails(daemon);
 	return 0;
 }

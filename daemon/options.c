@@ -66,7 +66,7 @@ static int parse(int argc, char **argv, struct config_source *source, bool *chec
 }
 
 static int load(const struct config_source *source, bool check_only, struct config *config,
-		struct config_errors *errors)
+		struct config_errors *errors, bool *lacks_group)
 {
 	config_init(config);
 	config_override(config, source, errors);
@@ -76,10 +76,13 @@ static int load(const struct config_source *source, bool check_only, struct conf
 	if (errors->count)
 		return EXIT_FAILURE;
 	config_find_admin_group(config, errors);
+	*lacks_group = errors->count;
 	key_file_load(config, errors);
+	config_load_watched_hosts(config, errors);
 	/*
 	 * A name service that is down at boot must not keep the daemon from starting. Nor does a
-	 * bad key file: the daemon then refuses its peers, and tells them and its users why.
+	 * bad file of hosts, which are then not watched, or a bad key file: the daemon then refuses
+	 * its peers, and tells them and its users why.
 	 */
 	if (!check_only)
 		return OPTIONS_RUN;
@@ -92,16 +95,16 @@ static int load(const struct config_source *source, bool check_only, struct conf
 int options_read(int argc, char **argv, struct config_source *source, struct config *config)
 {
 	struct config_errors errors = { 0 };
-	bool check_only = false;
+	bool check_only = false, lacks_group = false;
 	int status = parse(argc, argv, source, &check_only);
 
 	if (status != OPTIONS_RUN)
 		return status;
-	status = load(source, check_only, config, &errors);
+	status = load(source, check_only, config, &errors, &lacks_group);
 	reload_log_config_errors(&errors);
 	if (status == OPTIONS_RUN)
 		reload_log_keyring(&config->keyring);
-	if (status == OPTIONS_RUN && errors.count > (config->keyring.refusal ? 1 : 0))
+	if (status == OPTIONS_RUN && lacks_group)
 		log_line(
 			"starting without the admin group; only root can administer rdmad until a reload finds the group");
 	return status;

@@ -12,6 +12,7 @@
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/plain.h"
 #include "daemon/core/path/choice.h"
+#include "daemon/core/path/watch.h"
 #include "daemon/io/blocking_call.h"
 #include "daemon/io/rdma/devices.h"
 #include "daemon/io/rdma/port_scan.h"
@@ -62,6 +63,7 @@ static void read_files(struct blocking_call *call)
 	config_load(&reload->fresh, &reload->source, &reload->config_errors);
 	config_find_admin_group(&reload->fresh, &reload->config_errors);
 	key_file_load(&reload->fresh, &reload->config_errors);
+	config_load_watched_hosts(&reload->fresh, &reload->config_errors);
 }
 
 /* Returns the rail that a connection uses, is being opened on, or must recover on, or NULL. */
@@ -111,8 +113,29 @@ static void move_metrics_listener(struct reload *reload)
 				  endpoint_format(endpoint).text, strerror(-error));
 }
 
+void reload_apply_watch(struct daemon *daemon)
+{
+	const struct host_list *hosts = &daemon->config->watched_hosts;
+	int error = watch_set_hosts(daemon->core, hosts->names, hosts->count);
+
+	if (error)
+		log_error(error, "cannot watch all the hosts of [watch]; reload to try again");
+	else if (hosts->count)
+		log_line("hosts to watch: %zu", hosts->count);
+}
+
+static bool hosts_differ(const struct host_list *old, const struct host_list *new)
+{
+	for (size_t i = 0; i < MIN(old->count, new->count); i++)
+		if (strcmp(old->names[i], new->names[i]) != 0)
+			return true;
+	return old->count != new->count;
+}
+
 bool reload_changes(const struct key *key, const struct config *old, const struct config *new)
 {
+	if (key->type == VALUE_HOSTS && hosts_differ(&old->watched_hosts, &new->watched_hosts))
+		return true;
 	return !value_equal(key, old, new) ||
 	       (key == key_find("access", "key_file") &&
 		memcmp(old->keyring.keys, new->keyring.keys, sizeof(new->keyring.keys)) != 0);
@@ -150,16 +173,20 @@ static void finish(struct reload *reload)
 	if (reload->config_errors.count) {
 		reload_log_config_errors(&reload->config_errors);
 		log_as(&config_error, "the reload failed; the old settings stay in force");
+		host_list_clear(&reload->fresh.watched_hosts);
 		return;
 	}
 	reload_log_keyring(&reload->fresh.keyring);
 	log_changes(daemon->config, &reload->fresh);
 	same_allow = value_equal(key_find("access", "allow"), daemon->config, &reload->fresh);
+	host_list_clear(&daemon->config->watched_hosts);
 	*daemon->config = reload->fresh;
+	reload->fresh.watched_hosts = (struct host_list){ 0 };
 	core_configure(daemon->core, &daemon->config->settings);
 	tcp_streams_apply_keyring(daemon);
 	if (!same_allow)
 		peer_sockets_apply_allow(daemon->core);
+	reload_apply_watch(daemon);
 	devices_rescan(daemon);
 }
 

@@ -20,8 +20,10 @@ struct reload_waiter {
 
 /* The result always comes from reading the files after this call. The waiter may be NULL. */
 void reload_request(struct daemon *daemon, struct reload_waiter *waiter);
-/* Whether that setting differs. key_file also counts as changed if the file has other keys. */
+/* Whether that setting differs. A key that names a file also changes with the file's contents. */
 bool reload_changes(const struct key *key, const struct config *old, const struct config *new);
+/* Gives the core the hosts that the settings in force watch. */
+void reload_apply_watch(struct daemon *daemon);
 void reload_log_config_errors(const struct config_errors *config_errors);
 /* Logs the ids of the keys, by which an operator can compare hosts. */
 void reload_log_keyring(const struct keyring *keyring);

@@ -42,6 +42,15 @@ groups:
           summary: "No RDMA from {{ $labels.local_address }} to {{ $labels.remote_address }}"
           description: "Run on {{ $labels.instance }}: rdmactl doctor {{ $labels.remote_address }}"
 
+      # Every host may watch it, so there is one alert for each host that is down.
+      - alert: RdmadWatchedHostDown
+        expr: count by (host) (rdmad_watched_host_up == 0)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts cannot watch {{ $labels.host }}"
+          description: "rdmactl peers, on one of those hosts, says why."
+
       - alert: RdmadPathFlapping
         expr: increase(rdmad_events_total{type="path.up"}[15m]) > 5 and ignoring (type) increase(rdmad_events_total{type="path.down"}[15m]) > 5
         labels: {severity: warning}

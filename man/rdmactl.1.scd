@@ -44,7 +44,8 @@ or if a device lacks something that the library relies on.
 
 ## peers
 
-List other daemons and the paths to them. Exits with 1 if a path is down.
+List other daemons and the paths to them. Exits with 1 if a path is down, or a
+host of *[watch]* in *rdmad.conf*(5).
 
 ## events [--snapshot] [--follow]
 

@@ -254,6 +254,20 @@ What *rdmactl health* requires of this node.
 *flap_window* = 1s to 24h
 	The default is 10min.
 
+# [watch]
+
+*hosts* = _list_ | @_absolute path_
+	Hosts to which every rail keeps a path while no connection is open, so that
+	events, causes and metrics cover the fabric between jobs. Give names,
+	addresses, or Slurm's ranges such as gpu[001-128,200]. A host skips itself,
+	so all can have the same list. By default there are none. At most 2048, whose
+	names may take 64 KiB outside files.
+
+	A line that has only *@* and a path adds the hosts in that file, in the same
+	forms, with comments after #. A reload reads the file again, and fails if it
+	has an error. A daemon that starts with such a file logs the error, and does
+	not watch its hosts.
+
 # [metrics]
 
 *listen* = off | _port_ | _address_:_port_

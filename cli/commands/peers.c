@@ -4,7 +4,8 @@
 
 static const char usage[] =
 	"Usage: rdmactl peers [OPTION...]\n"
-	"Lists the other daemons and the watched paths to them. Exits with 1 if a path is down.\n"
+	"Lists the other daemons and the watched paths to them. Exits with 1 if a path, or a host\n"
+	"of [watch] in rdmad.conf, is down.\n"
 	"A path is \"out\" if this host dialled it, and \"in\" if the peer did.\n\n";
 
 static void add_row(struct sheet *sheet, json_object *peer, json_object *path)
@@ -24,7 +25,7 @@ static void add_row(struct sheet *sheet, json_object *peer, json_object *path)
 	sheet_add(sheet, get_text(get(path, "error"), "reason"));
 }
 
-static void print(json_object *reply)
+static void print_peers(json_object *reply)
 {
 	struct sheet sheet;
 
@@ -42,8 +43,21 @@ static void print(json_object *reply)
 	sheet_print(&sheet);
 }
 
+static void print(json_object *reply)
+{
+	print_peers(reply);
+	get_each(host, reply, "watched")
+		if (get_is(host, "state", "down"))
+			print_toned(TONE_BAD, "The watched host %s is down: %s\n",
+				    get_text(host, "host").text,
+				    get_text(get(host, "error"), "message").text);
+}
+
 static bool is_fine(json_object *reply)
 {
+	get_each(host, reply, "watched")
+		if (get_is(host, "state", "down"))
+			return false;
 	get_each(peer, reply, "peers")
 		get_each(path, peer, "paths")
 			if (get_is(path, "state", "down"))

@@ -11,7 +11,9 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "daemon/core/common/limits.h"
 #include "daemon/core/common/settings.h"
+#include "lib/base/host_list.h"
 
 #define CONFIG_FILE SYSCONFDIR "/rdmad/rdmad.conf"
 /* Raise this only if an existing file would change its meaning. New keys do not raise it. */
@@ -46,6 +48,14 @@ struct health_settings {
 	usec_t flap_window;
 };
 
+/* The entries of [watch] hosts, with their ranges expanded. Each is a name or an @FILE. */
+struct host_entries {
+	uint32_t count;
+	uint16_t
+		start[WATCHED_HOSTS_MAX + 1]; /* in the text, and then where its free part starts */
+	char text[UINT16_MAX];
+};
+
 /* Port 0 means that nothing listens. */
 struct endpoint {
 	struct address address;
@@ -78,6 +88,8 @@ struct config {
 	struct keyring keyring;
 	struct endpoint metrics;
 	struct health_settings health;
+	struct host_entries watch;
+	struct host_list watched_hosts;		/* see config_load_watched_hosts() */
 	struct origin origins[CONFIG_KEYS_MAX]; /* in the order of the key table */
 };
 
@@ -110,7 +122,12 @@ void config_check(const struct config *config, struct config_errors *errors);
 /* Prints a file that parses to the same values, with the origin of each that is not a default. */
 void config_print(const struct config *config, FILE *to);
 
-/* These two can block, on a file system or on the name service. */
+/* These can block, on a file system or on the name service. */
 void config_load(struct config *config, const struct config_source *source,
 		 struct config_errors *errors);
 void config_find_admin_group(struct config *config, struct config_errors *errors);
+/*
+ * Reads the files that [watch] names, and leaves out one that has an error. The caller frees the
+ * result with host_list_clear().
+ */
+void config_load_watched_hosts(struct config *config, struct config_errors *errors);

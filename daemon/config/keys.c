@@ -65,6 +65,8 @@ const struct key keys[] = {
 	{ "health", "flaps", VALUE_NUMBER, RANGE(health.flaps, 0, FLAPS_MAX) },
 	{ "health", "flap_window", VALUE_DURATION, RANGE(health.flap_window, SECOND, 1440 * MINUTE) },
 
+	{ "watch", "hosts", VALUE_HOSTS, LIST(watch, WATCHED_HOSTS_MAX, watch.count) },
+
 	{ "metrics", "listen", VALUE_ENDPOINT, PLAIN(metrics) },
 };
 /* clang-format on */

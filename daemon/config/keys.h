@@ -24,6 +24,7 @@ enum value_type {
 	VALUE_SUBNETS,
 	VALUE_RAIL_PAIRS,
 	VALUE_EXPECTED_PORTS,
+	VALUE_HOSTS,
 };
 
 struct key {

@@ -1,4 +1,5 @@
-/* Reads the main file and its drop-ins, and asks the name service for the admin group. */
+/* Reads the main file, its drop-ins and the files of hosts, and asks the name service for the admin
+ * group. */
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
@@ -81,6 +82,25 @@ void config_load(struct config *config, const struct config_source *source,
 	config_derive(config);
 	if (!errors->count)
 		config_check(config, errors);
+}
+
+void config_load_watched_hosts(struct config *config, struct config_errors *errors)
+{
+	const char *origin = key_origin(key_find("watch", "hosts"), config)->text;
+	const struct host_entries *entries = &config->watch;
+	struct host_list_error error;
+
+	for (uint32_t i = 0; i < entries->count; i++)
+		if (host_list_parse(&config->watched_hosts, entries->text + entries->start[i],
+				    &error))
+			config_errors_add(errors, "%s: [watch] hosts: %s", origin, error.text);
+	if (config->watched_hosts.count > WATCHED_HOSTS_MAX) {
+		config_errors_add(
+			errors,
+			"%s: [watch] hosts: there are %zu hosts, and at most %d can be watched",
+			origin, config->watched_hosts.count, WATCHED_HOSTS_MAX);
+		host_list_clear(&config->watched_hosts);
+	}
 }
 
 static int look_up_group(const char *name, gid_t *gid)

@@ -290,11 +290,57 @@ static bool parse_list(const struct key *key, struct config *config, char *text,
 	return true;
 }
 
+static bool add_host_entry(struct host_entries *entries, const char *text, struct value_text *why)
+{
+	size_t start = entries->start[entries->count], size = strlen(text) + 1;
+
+	if (entries->count == WATCHED_HOSTS_MAX)
+		return refuse(why, "the list holds at most %d hosts", WATCHED_HOSTS_MAX);
+	if (start + size > sizeof(entries->text))
+		return refuse(why, "the names take more than 64 KiB; put them in a file, as @FILE");
+	memcpy(entries->text + start, text, size);
+	entries->start[++entries->count] = start + size;
+	return true;
+}
+
+/* A file is only named here, and config_load_watched_hosts() reads it. */
+static bool parse_hosts(struct host_entries *entries, char *text, struct value_text *why)
+{
+	char file[FILE_NAME_SIZE];
+	struct host_list list = { 0 };
+	struct host_list_error error;
+	bool valid = true;
+
+	if (!text[0]) {
+		entries->count = 0;
+		return true;
+	}
+	if (text[0] == '@' && text[1] && !strpbrk(text, SEPARATORS "[]"))
+		return parse_file(file, text + 1, why) && add_host_entry(entries, text, why);
+	if (strchr(text, '@'))
+		return refuse(why,
+			      "give a file on a line of its own, as in hosts = @/etc/rdmad/hosts, "
+			      "with no blank, comma or bracket in its path");
+	for (char *quote = text; (quote = strpbrk(quote, "\"'"));)
+		*quote = ' ';
+	if (host_list_parse(&list, text, &error))
+		return refuse(why, "%s", error.text);
+	if (!list.count)
+		valid = refuse(why, "\"%.80s\" names nothing; for an empty list, give no value",
+			       text);
+	for (size_t i = 0; valid && i < list.count; i++)
+		valid = add_host_entry(entries, list.names[i], why);
+	host_list_clear(&list);
+	return valid;
+}
+
 bool value_parse(const struct key *key, struct config *config, char *text, struct value_text *why)
 {
 	void *field = (char *)config + key->offset;
 
 	text = unquote(text);
+	if (key->type == VALUE_HOSTS)
+		return parse_hosts(field, text, why);
 	if (key_is_list(key))
 		return parse_list(key, config, text, why);
 	if (key->type == VALUE_GROUP)
@@ -378,6 +424,9 @@ struct value_text value_format(const struct key *key, const struct config *confi
 		if (!fetch(field, key->size))
 			return (struct value_text){ "auto" };
 		TEXT_COPY(out.text, quantity_format(QUANTITY_SPEED, fetch(field, key->size)).text);
+		break;
+	case VALUE_HOSTS:
+		TEXT_COPY(out.text, config->watch.text + config->watch.start[index]);
 		break;
 	case VALUE_EXPECTED_PORTS:
 		return expected_port_format(field);

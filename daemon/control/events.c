@@ -66,6 +66,8 @@ static struct event_text describe(const struct notice *notice)
 		TEXT_APPEND(out.text, "%s %s %s %s (%s)", path->rail.device,
 			    address_format(&path->local).text, path->dialled ? "to" : "from",
 			    address_format(&path->remote).text, path->peer->name);
+	else if (notice->host)
+		TEXT_APPEND(out.text, "%s", notice->host);
 	else if (notice->user)
 		TEXT_APPEND(out.text, "uid %u%s%s", notice->user->uid,
 			    notice->peer ? ", dialled by " : "",
@@ -118,6 +120,8 @@ static json_object *render(const struct core *core, uint64_t seq, const struct n
 		json_add_text(event, "device", notice->rail->device);
 		json_add_address(event, "local_address", &notice->rail->address);
 		json_add_number(event, "gid_index", notice->rail->gid_index);
+	} else if (notice->host) {
+		json_add_text(event, "host", notice->host);
 	} else if (notice->user) {
 		json_add_number(event, "uid", notice->user->uid);
 		json_add_text(event, "peer_name", notice->peer ? notice->peer->name : NULL);
@@ -179,7 +183,7 @@ void io_notice(struct core *core, const struct notice *notice)
 
 	metrics_count(daemon, notice);
 	auto_diagnosis_notice(daemon, notice);
-	if (daemon->control && !notice->user)
+	if (daemon->control && !notice->user && !notice->host)
 		timeline_add(daemon->control->timeline, notice,
 			     notice->connection ? NULL : describe(notice).text);
 	if (log_admits(kind)) {

@@ -29,6 +29,8 @@ const struct log_kind event_kinds[] = {
 	[NOTICE_PATH_LOSSY] = { "path.lossy", LOG_WARNING, "1e7b94d2c60f4a58a3d18f6b27c4e905" },
 	[NOTICE_PATH_CLEAN] = { "path.clean", LOG_INFO, "b58f2a6d03e74c91877c41e9d6a0f3b2" },
 	[NOTICE_QUOTA_REACHED] = { "quota.reached", LOG_WARNING, "5c0e8f3a7b1d4e62a94f27c81d6b03e5" },
+	[NOTICE_WATCH_DOWN] = { "watch.down", LOG_WARNING, "e3a7c1905b6d4f28a41c9d07f2b85e63" },
+	[NOTICE_WATCH_UP] = { "watch.up", LOG_INFO, "72d94b1ec8034a5f9b6e30a5d1c7f484" },
 };
 /* clang-format on */
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/control/watch_report.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/listener.h"
@@ -295,6 +296,7 @@ static void add_path(json_object *list, const struct path *path)
 			   path->round_trip_us);
 	json_add_number(object, "connections", users);
 	json_add_bool(object, "lossy", path->lossy);
+	json_add_bool(object, "watched", path->watched);
 	json_add_fault(object, "error", &path->fault);
 }
 
@@ -330,6 +332,7 @@ void report_peers(json_object *object, const struct core *core)
 	list_each(peer, &core->peers, struct peer, node)
 		if (report_shows_peer(peer))
 			add_peer(array, peer);
+	watch_report(object, core);
 }
 
 static void add_times(json_object *object, const char *key, const struct echo_times *times)

@@ -14,6 +14,7 @@
 #include "daemon/core/drain.h"
 #include "daemon/core/path/pairs.h"
 #include "daemon/core/path/ping.h"
+#include "daemon/core/path/watch.h"
 #include "daemon/core/rail_selection.h"
 #include "daemon/core/registration.h"
 #include "lib/base/system.h"
@@ -48,6 +49,7 @@ void core_free(struct core *core)
 {
 	if (!core)
 		return;
+	watch_free(core);
 	list_each(ping, &core->pings, struct ping, node)
 		ping_free(ping);
 	list_each(conn, &core->connections, struct connection, node)

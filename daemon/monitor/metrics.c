@@ -9,6 +9,7 @@
 #include "daemon/config/config.h"
 #include "daemon/control/kinds.h"
 #include "daemon/control/report.h"
+#include "daemon/control/watch_report.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/health/health.h"
 #include "daemon/monitor/counts.h"
@@ -211,6 +212,7 @@ json_object *metrics_gather(struct daemon *daemon)
 	add_counts(all, daemon->core);
 	add_recoveries(all, daemon->metrics);
 	add_paths(all, daemon->core);
+	watch_add_metrics(all, daemon->core);
 	driver_add_counters(all, &daemon->core->inventory);
 	return all;
 }

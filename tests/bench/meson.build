@@ -24,6 +24,10 @@ bench_cluster = executable('bench-cluster', 'core/cluster.c', model_sources,
   objects: core_objects, include_directories: top, dependencies: ibverbs)
 test('bench-cluster', find_program('python3'), args: [files('test_cluster.py'), bench_cluster],
   suite: ['sim', 'slow'], protocol: 'tap', timeout: 300)
+test('bench-watch',
+  executable('bench-watch', 'core/watch.c', model_sources,
+    objects: core_objects, include_directories: top, dependencies: ibverbs),
+  suite: ['sim', 'slow'], protocol: 'tap', timeout: 300)
 executable('bench-wakeups', 'wakeups.c', 'die.c', include_directories: top)
 # The sanitizers' runtime has a hook of the same name.
 if get_option('b_sanitize') == 'none'

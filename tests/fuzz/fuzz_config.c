@@ -69,6 +69,7 @@ void fuzz_seeds(void)
 	seed_add_text(
 		"[access]\nallow = 192.0.2.0/24 [2001:db8::1]/64\nadmin-group: 'some users'\n");
 	seed_add_text("[health]\nports = mlx5_[0-3]@2.5G, rxe0:1\nspeed = 100 Mb/s\n");
+	seed_add_text("[watch]\nhosts = gpu[08-10,12], 192.0.2.1\nhosts = @/etc/rdmad/hosts\n");
 	seed_add_text("[metrics]\nlisten = [::1]:9918\n[backoff]\nfirst = .5 s\nmax=1.25min\n");
 	seed_add_text(
 		"[connections]\ntraffic_class = 0x6a\n[user_quota]\nbuffered_output = 1.5G\n");

@@ -145,6 +145,28 @@ def test_upgrade_and_downgrade_restore_from_the_state_file(lab: Lab) -> None:
     managed.finish()
 
 
+@pytest.mark.long
+def test_watch_keeps_paths_to_a_released_peer_through_its_upgrade(lab: Lab) -> None:
+    def paths(up: int) -> bool:
+        return watcher.ask("peers")["watched"][0]["paths_up"] == up
+
+    lab.a.write("/etc/rdmad/rdmad.conf", "[watch]\nhosts = host-b\n")
+    peer, watcher = start_daemon(lab.b, OLD), start_daemon(lab.a, NEW)
+    wait_until(lambda: paths(4), 15, "a path on every rail")
+    assert "host-b" in lab.a.run([*USING[OLD], "rdmactl", "peers"]).out
+    fault = lab.b.drop_rdma("eth1")
+    watcher.events.expect("path.cause", 30, device="rxe1",
+                          error=lambda error: error["cause"] == "rdma_filtered")
+    fault.end()
+    for version in NEW, OLD:
+        wait_until(lambda: paths(4), 15, "the paths to return")
+        peer.kill()
+        began = now()
+        peer = start_daemon(lab.b, version)
+        watcher.events.expect("peer.restarted", 20, began)
+    wait_until(lambda: paths(4), 15, "the paths to return")
+
+
 def test_each_rdmactl_works_with_the_other_version(lab: Lab) -> None:
     daemons = Daemons(start_daemon(lab.a, NEW), start_daemon(lab.b, OLD))
     for host, version, peer in (lab.a, OLD, "host-b"), (lab.b, NEW, "host-a"):

@@ -10,6 +10,9 @@ tests:
       - {series: 'rdmad_rails{state="down", instance="well"}', values: 0x30}
       - {series: 'rdmad_node_fit{instance="sick"}', values: 0x30}
       - {series: 'rdmad_node_fit{instance="well"}', values: 1x30}
+      - {series: 'rdmad_watched_host_up{host="sick", instance="well"}', values: 0x30}
+      - {series: 'rdmad_watched_host_up{host="sick", instance="other"}', values: 0x30}
+      - {series: 'rdmad_watched_host_up{host="well", instance="other"}', values: 1x30}
       - {series: 'rdmad_connections{state="stalled", instance="sick"}', values: 3x30}
       - {series: 'rdmad_connections{state="recovering", instance="well"}', values: 0x28 5 5}
       - {series: 'rdmad_path_up{role="dialler", instance="sick"}', values: 0x30}
@@ -42,6 +45,7 @@ tests:
           - {labels: '{alertname="RdmadNodeUnfit", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadConnectionsNotHealing", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadPathDown", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadWatchedHostDown"}', value: 1}
           - {labels: '{alertname="RdmadPathFlapping", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadMtuReduced", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadSlowRecoveries", instance="sick"}', value: 1}

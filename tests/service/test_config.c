@@ -189,6 +189,12 @@ static void test_an_error_names_its_line_and_suggests_a_correction(void **state 
 		{ "[health]\nports = mlx5_0@", "a.conf:2: [health] ports: \"\" is not auto or a speed" },
 		{ "[health]\nports = mlx5_[0-11]", "a.conf:2: [health] ports: in \"mlx5_[0-11]\", brackets match one character" },
 		{ "[health]\nports = mlx5_[0,2]", "a.conf:2: [health] ports: in \"mlx5_[0\", brackets match one character" },
+		{ "[watch]\nhosts = gpu[1-", "a.conf:2: [watch] hosts: \"gpu[1-\" has a [ with no ]" },
+		{ "[watch]\nhosts = gpu[1-2049]", "a.conf:2: [watch] hosts: the list holds at most 2048 hosts" },
+		{ "[watch]\nhosts = a-long-name-for-a-host-[1-2000].example.org", "a.conf:2: [watch] hosts: the names take more than 64 KiB" },
+		{ "[watch]\nhosts = gpu1, @/etc/hosts", "a.conf:2: [watch] hosts: give a file on a line of its own" },
+		{ "[watch]\nhosts = @hosts", "a.conf:2: [watch] hosts: give the file's absolute path" },
+		{ "[watch]\nhosts = ,", "a.conf:2: [watch] hosts: \",\" names nothing" },
 		{ "[metrics]\nlisten = ::1:9918", "a.conf:2: [metrics] listen: \"::1:9918\" is not off" },
 		{ "version = 2\n[new]\nkey = 1", "a.conf:1: version: the file has format 2, and this rdmad reads format 1" },
 	};
@@ -288,6 +294,37 @@ static void test_drop_ins_apply_in_order_and_options_last(void **state UNUSED)
 			    path_of("a.conf.d/20.conf:2"));
 }
 
+static void test_watched_hosts_come_from_lines_ranges_and_files(void **state UNUSED)
+{
+	char text[3 * PATH_MAX], hosts[64];
+
+	snprintf(
+		text, sizeof(text),
+		"[watch]\nhosts = old\nhosts =\nhosts = 'gpu[08-10,12]', \"2001:db8::1\"\nhosts = @%s\n",
+		path_of("hosts"));
+	parse(text);
+	config_load_watched_hosts(&config, &errors);
+	assert_one_error("a.conf:5: [watch] hosts: cannot read");
+	assert_int_equal(config.watched_hosts.count, 5);
+	host_list_clear(&config.watched_hosts);
+
+	put_file("hosts", "GPU09 slots=8\r\nstore # slow\r\n");
+	parse(text);
+	config_load_watched_hosts(&config, &errors);
+	assert_no_error();
+	host_names_format(hosts, sizeof(hosts), config.watched_hosts.names, 4);
+	assert_string_equal(hosts, "gpu[08-10,12]");
+	assert_int_equal(config.watched_hosts.count, 6);
+	assert_string_equal(config.watched_hosts.names[4], "2001:db8::1");
+	assert_string_equal(config.watched_hosts.names[5], "store");
+	host_list_clear(&config.watched_hosts);
+
+	put_file("hosts", "n[1-2044]");
+	config_load_watched_hosts(&config, &errors);
+	assert_one_error("a.conf:5: [watch] hosts: there are 2049 hosts, and at most 2048");
+	assert_int_equal(config.watched_hosts.count, 0);
+}
+
 static void test_a_named_file_must_be_readable(void **state UNUSED)
 {
 	load("missing.conf", NULL);
@@ -359,6 +396,7 @@ int main(void)
 		cmocka_unit_test(test_a_port_alone_is_on_loopback),
 		cmocka_unit_test(test_exclude_wins_over_use),
 		cmocka_unit_test(test_drop_ins_apply_in_order_and_options_last),
+		cmocka_unit_test(test_watched_hosts_come_from_lines_ranges_and_files),
 		cmocka_unit_test(test_a_named_file_must_be_readable),
 		cmocka_unit_test(test_a_file_in_utf16_is_refused),
 	};

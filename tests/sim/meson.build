@@ -78,6 +78,10 @@ endforeach
 test('sim-idle', executable('sim-idle', 'test_idle.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+test('sim-watch', executable('sim-watch', 'test_watch.c', dependencies: world_dep,
+    link_args: '-Wl,--wrap=io_notice,--wrap=io_peer_dial'),
+  args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 test('sim-channels', executable('sim-channels', 'test_channels.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 

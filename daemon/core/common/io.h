@@ -129,6 +129,8 @@ enum notice_type {
 	NOTICE_PATH_LOSSY,
 	NOTICE_PATH_CLEAN,
 	NOTICE_QUOTA_REACHED,
+	NOTICE_WATCH_DOWN,
+	NOTICE_WATCH_UP,
 };
 
 /* An entry for the event stream and the log. It names one object, or a user and a peer. */
@@ -139,6 +141,7 @@ struct notice {
 	const struct peer *peer;
 	const struct rail *rail;
 	const char *device;
+	const char *host; /* of the standing watch */
 	const struct user *user;
 	struct fault fault;
 	const char *evidence; /* for the fault's cause; it may be NULL */

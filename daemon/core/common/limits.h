@@ -62,6 +62,23 @@
 #define MOVES_AT_ONCE 32
 #define DRAINS_MAX 64
 
+/* The standing watch leaves half of the peers to connections. */
+#define WATCHED_HOSTS_MAX (PEERS_MAX / 2)
+#define WATCH_LOOKUP_SPACING (20 * MSEC)
+#define WATCH_LOOKUPS_MAX 128
+#define WATCH_RESOLVING_MAX 16 /* of those; each takes a thread */
+#define WATCH_LOOKUP_BACKOFF_FIRST (1 * SECOND)
+#define WATCH_LOOKUP_BACKOFF_MAX (60 * SECOND)
+/* A watched host is down only after this long, so that a restart of its daemon does not count. */
+#define WATCH_GRACE (5 * SECOND)
+/* Watched paths that are down share one attempt for so many heartbeats of the budget. */
+#define WATCH_ATTEMPT_COST 10
+/* For each watched host. The window is longer than a diagnosis takes. */
+#define WATCH_DIAGNOSIS_SPACING (10 * SECOND)
+#define WATCH_DIAGNOSIS_WINDOW (40 * SECOND)
+#define WATCH_LARGE_HEARTBEAT_INTERVAL (10 * SECOND)
+#define WATCH_SMALL_HEARTBEATS_MIN 10 /* for each large one */
+
 /* An early attempt waits this long for the accept, and is over before the OPEN is repeated. */
 #define EARLY_OFFER_LIFE (200 * MSEC)
 

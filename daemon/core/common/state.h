@@ -76,7 +76,8 @@ struct core {
 	unsigned int handshakes; /* of connections, under way */
 	struct table
 		socket_table; /* for each address, a socket that we dialled and that has a peer */
-	unsigned int paths_up;
+	struct watch *watch;  /* NULL while no host is watched */
+	unsigned int paths_up, dialled_paths_down;
 	unsigned int unrecorded_count; /* clients that may hold what the state file lacks */
 	unsigned int client_count, socket_count, peer_count, connection_count, ping_count;
 };

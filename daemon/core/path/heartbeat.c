@@ -4,6 +4,7 @@
  */
 #include "daemon/core/common/io.h"
 #include "daemon/core/path/ping.h"
+#include "daemon/core/path/watch.h"
 #include "lib/base/system.h"
 
 #define EARLY_BEATS_MIN 2
@@ -41,6 +42,7 @@ static bool may_fail_early(const struct path *path)
  */
 void path_on_heartbeat(void *owner)
 {
+	uint32_t size = PROBE_SMALL_SIZE; /* some virtual fabrics drop empty packets */
 	struct path *path = owner;
 
 	path->beats_in_time = path->beats_missed || path->resting
@@ -58,7 +60,11 @@ void path_on_heartbeat(void *owner)
 		return;
 	path->beat_time = system_now();
 	path->beats_posted++;
-	post(path, PROBE_SMALL_SIZE, TAG_HEARTBEAT); /* some virtual fabrics drop empty packets */
+	if (watch_wants_large_heartbeat(path)) {
+		path->large_beat_time = path->beat_time;
+		size = PROBE_PACKETS * path->mtu;
+	}
+	post(path, size, TAG_HEARTBEAT);
 }
 
 bool path_misses_heartbeats(const struct path *path)
@@ -111,8 +117,10 @@ void path_heartbeat_completed(struct path *path, uint64_t tag, struct fault faul
 	if (tag == TAG_HEARTBEAT && !--path->beats_posted) {
 		uint32_t sample = since(path->beat_time);
 
-		path->round_trip_us =
-			path->round_trip_us ? (7ULL * path->round_trip_us + sample) / 8 : sample;
+		if (path->beat_time != path->large_beat_time)
+			path->round_trip_us = path->round_trip_us
+						      ? (7ULL * path->round_trip_us + sample) / 8
+						      : sample;
 		path_consider_resting(path);
 	} else if (tag == TAG_ECHO_SMALL) {
 		path->echo.out.small_us = since(path->echo.posted);

@@ -17,6 +17,7 @@
 #include "daemon/core/path/cause.h"
 #include "daemon/core/path/channel.h"
 #include "daemon/core/path/ping.h"
+#include "daemon/core/path/watch.h"
 
 static void enter(struct path *path, enum path_state state)
 {
@@ -29,6 +30,8 @@ static void enter(struct path *path, enum path_state state)
 	assert(allowed[path->state][state]);
 	assert((state == PATH_UP) == (path->probe_qp != NULL));
 	path->core->paths_up += (state == PATH_UP) - (path->state == PATH_UP);
+	if (path->dialled)
+		path->core->dialled_paths_down += (state == PATH_DOWN) - (path->state == PATH_DOWN);
 	path->state = state;
 	path->changed = system_now();
 	timer_kick(&path->peer->review);
@@ -52,6 +55,8 @@ static usec_t redial_delay(const struct path *path)
 	bool wanted = path->pings || !list_empty(&path->connections) ||
 		      system_now() - path->last_used < 2 * HOUSEKEEPING_INTERVAL;
 
+	if (path->watched && !wanted)
+		return watch_redial_delay(path);
 	return backoff(path->core->settings.backoff_first,
 		       wanted ? PATH_BACKOFF_MAX : UNUSED_PATH_BACKOFF_MAX, path->failures_in_row);
 }

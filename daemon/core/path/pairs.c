@@ -1,8 +1,6 @@
 /* Keeps a peer's pairing of rails, and answers from it. */
 #include "daemon/core/path/pairs.h"
 
-#include <string.h>
-
 #include "daemon/core/common/rails.h"
 
 #define RAILS_BESIDE_FRONT_END_MIN 2
@@ -101,23 +99,13 @@ static unsigned int other_ports_reaching(const struct peer *peer, const struct r
 	return count;
 }
 
-/* Either name may have the domain. */
-static bool is_host_name(const struct peer *peer, const char *host)
-{
-	size_t length = strcspn(host, "."), own_length = strcspn(peer->name, ".");
-	struct address address;
-
-	return length && length == own_length && !strncasecmp(host, peer->name, length) &&
-	       !address_parse(&address, host);
-}
-
 bool pairs_rail_is_named(const struct peer *peer, const char *host, const struct address *named)
 {
 	const struct rail *rail = rails_find(&peer->rails, named);
 	struct address address;
 	uint32_t speed;
 
-	if (!rail || is_host_name(peer, host))
+	if (!rail || peer_has_name(peer, host))
 		return false;
 	if (address_parse(&address, host))
 		return true;
@@ -127,7 +115,7 @@ bool pairs_rail_is_named(const struct peer *peer, const char *host, const struct
 
 void pairs_note_name(struct peer *peer, const char *host, const struct address *named)
 {
-	if (is_host_name(peer, host))
+	if (peer_has_name(peer, host))
 		peer->host_name_address = *named;
 }
 
@@ -137,7 +125,7 @@ const struct rail *pairs_front_end(const struct peer *peer, const char *host,
 	const struct rail *rail =
 		rails_find(&peer->rails, host[0] ? named : &peer->host_name_address);
 
-	if (!rail || (host[0] && !is_host_name(peer, host)))
+	if (!rail || (host[0] && !peer_has_name(peer, host)))
 		return NULL;
 	return other_ports_reaching(peer, rail, speed_towards(peer, rail)) >=
 			       RAILS_BESIDE_FRONT_END_MIN

@@ -158,6 +158,7 @@ void path_free(struct path *path)
 	timer_stop(&path->suspicion);
 	list_remove(&path->node);
 	path->core->paths_up -= path->state == PATH_UP;
+	path->core->dialled_paths_down -= path->dialled && path->state == PATH_DOWN;
 	if (path->peer->standby == path)
 		path->peer->standby = NULL;
 	path->peer->path_count--;

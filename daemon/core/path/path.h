@@ -94,6 +94,11 @@ struct path {
 	usec_t beat_time, slow_until;
 	struct echo echo;
 
+	/* See watch.h. */
+	usec_t large_beat_time;
+	uint16_t watch_phase; /* in seconds; it places the path's turn */
+	bool watched, has_watch_turn;
+
 	/* See idle.c. */
 	bool resting;		   /* the latest answered heartbeat began a long interval */
 	bool said_idle, peer_idle; /* on this socket, and not taken back */
@@ -103,7 +108,7 @@ struct path {
 
 	struct list connections, waiting; /* the second has those that wait for a handshake */
 	unsigned int handshakes;	  /* of connections, under way */
-	unsigned int pings;
+	unsigned int pings;		  /* and one more while it has the watch's turn */
 	struct timer step, heartbeat, retest, give_turns;
 };
 

@@ -9,7 +9,7 @@
 #include "daemon/core/path/carriers.h"
 #include "daemon/core/path/channel.h"
 #include "daemon/core/path/choice.h"
-#include "daemon/core/path/path.h"
+#include "daemon/core/path/watch.h"
 #include "lib/base/system.h"
 
 bool peer_is_connected(const struct peer *peer)
@@ -20,6 +20,15 @@ bool peer_is_connected(const struct peer *peer)
 bool peer_is_self(const struct peer *peer)
 {
 	return id_equal(&peer->boot, &peer->core->boot);
+}
+
+bool peer_has_name(const struct peer *peer, const char *host)
+{
+	size_t length = strcspn(host, "."), own_length = strcspn(peer->name, ".");
+	struct address address;
+
+	return length && length == own_length && !strncasecmp(host, peer->name, length) &&
+	       !address_parse(&address, host);
 }
 
 bool peer_has_feature(const struct peer *peer, uint64_t feature)
@@ -112,6 +121,14 @@ static const struct path *standby_of(struct peer *peer)
 	return peer->standby;
 }
 
+static bool is_unwanted(const struct path *path)
+{
+	if (!path->dialled)
+		return !path->sock;
+	return path->peer->rebooted ||
+	       (!path->watched && system_now() - path->last_used > linger(path));
+}
+
 static void drop_idle_paths(struct peer *peer)
 {
 	const struct path *standby = standby_of(peer);
@@ -120,8 +137,7 @@ static void drop_idle_paths(struct peer *peer)
 	list_each(path, &peer->paths, struct path, node) {
 		if (path == standby || path->pings || !list_empty(&path->connections)) {
 			path->last_used = now;
-		} else if (path->dialled ? peer->rebooted || now - path->last_used > linger(path)
-					 : !path->sock) {
+		} else if (is_unwanted(path)) {
 			path_retire(path);
 			timer_kick(&peer->review);
 		}
@@ -142,8 +158,10 @@ static void on_housekeeping(void *owner)
 	usec_t past_tick = paths_rest_interval(peer->core) ? system_now() % HOUSEKEEPING_TICK : 0;
 
 	timer_start(&peer->housekeeping, HOUSEKEEPING_INTERVAL - past_tick);
-	list_each(path, &peer->paths, struct path, node)
+	list_each(path, &peer->paths, struct path, node) {
 		path_review_loss(path);
+		watch_review_turn(path);
+	}
 	on_moves(peer);
 	drop_idle_paths(peer);
 	carriers_review(peer);
@@ -152,7 +170,8 @@ static void on_housekeeping(void *owner)
 		if ((!peer_is_connected(peer) || peer->rename_dials) && !peer->contact &&
 		    !peer->rebooted)
 			dial_contact(peer);
-	} else if (system_now() - peer->last_used > IDLE_LINGER && !channels_any_dialled(peer)) {
+	} else if (!peer->watchers && system_now() - peer->last_used > IDLE_LINGER &&
+		   !channels_any_dialled(peer)) {
 		list_each(sock, &peer->sockets, struct peer_socket, peer_node)
 			if (sock->dialled && !sock->path && !sock->peer_lookup)
 				peer_socket_free(sock);
@@ -163,7 +182,7 @@ static void on_housekeeping(void *owner)
 		paths_doubt_idleness(peer);
 		peer->core->upcalls->peer_news(peer, NEWS_MESSAGES_LOST);
 	}
-	if (!used && !peer_is_connected(peer) && list_empty(&peer->paths))
+	if (!used && !peer->watchers && !peer_is_connected(peer) && list_empty(&peer->paths))
 		peer_free(peer);
 }
 
@@ -173,6 +192,7 @@ static void on_review(void *owner)
 	struct peer *peer = owner;
 
 	peer->standby_until = 0;
+	watch_choose_paths(peer);
 	peer->core->upcalls->peer_news(peer, NEWS_PATHS_CHANGED);
 }
 
@@ -300,6 +320,8 @@ void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct p
 	sock->peer = peer;
 	sock->serial = ++peer->core->last_socket_serial;
 	sock->joined = system_now();
+	if (!peer_is_connected(peer))
+		watch_peer_connected(peer);
 	list_append(&peer->sockets, &sock->peer_node);
 	peer_socket_remember(sock);
 	channels_report_loss(sock);

@@ -41,6 +41,9 @@ struct peer {
 	struct peer_usage usage;
 	struct channels channels;
 	unsigned int path_count, pings;
+	/* The watched hosts that lead to it, and the pairs of rails that it should have: see
+	 * watch.h. */
+	unsigned int watchers, watched_pairs;
 	const struct path *standby; /* as last chosen; it may be NULL */
 	usec_t standby_until;
 	/* Being dialled because no socket is left, as a carrier, or to tell the peer our new name.
@@ -64,6 +67,8 @@ void peer_free(struct peer *peer);
 
 bool peer_is_connected(const struct peer *peer);
 bool peer_is_self(const struct peer *peer);
+/* Whether that is its own host name. Either name may have the domain. */
+bool peer_has_name(const struct peer *peer, const char *host);
 /* Whether it is connected, and its daemon has that PEER_FEATURE bit. */
 bool peer_has_feature(const struct peer *peer, uint64_t feature);
 /* Sends over the socket that is most likely to work. `preferred` may be NULL. */
