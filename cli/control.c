@@ -163,14 +163,11 @@ int control_ask(json_object *request, int timeout_s, json_object **reply)
 	return status;
 }
 
-int control_report(json_object *request, const struct arguments *arguments,
-		   void (*print)(json_object *reply), bool (*is_fine)(json_object *reply))
+int control_print(json_object *reply, const struct arguments *arguments,
+		  void (*print)(json_object *reply), bool (*is_fine)(json_object *reply))
 {
-	json_object *reply;
-	int status = control_ask(request, REPLY_TIMEOUT_S, &reply);
+	int status;
 
-	if (status)
-		return status;
 	if (arguments->json)
 		print_json(reply, false);
 	else
@@ -178,4 +175,13 @@ int control_report(json_object *request, const struct arguments *arguments,
 	status = is_fine(reply) ? EXIT_FINE : EXIT_NOT_FINE;
 	json_object_put(reply);
 	return status;
+}
+
+int control_report(json_object *request, const struct arguments *arguments,
+		   void (*print)(json_object *reply), bool (*is_fine)(json_object *reply))
+{
+	json_object *reply;
+	int status = control_ask(request, REPLY_TIMEOUT_S, &reply);
+
+	return status ? status : control_print(reply, arguments, print, is_fine);
 }

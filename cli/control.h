@@ -27,6 +27,9 @@ int control_ask(json_object *request, int timeout_s, json_object **reply);
  */
 int control_try(json_object *request, usec_t timeout, json_object **reply);
 
-/* Asks once, prints the reply as JSON or with `print`, and lets `is_fine` decide the status. */
+/* Prints the reply as JSON or with `print`, frees it, and lets `is_fine` decide the status. */
+int control_print(json_object *reply, const struct arguments *arguments,
+		  void (*print)(json_object *reply), bool (*is_fine)(json_object *reply));
+/* Asks once, and gives the reply to control_print(). */
 int control_report(json_object *request, const struct arguments *arguments,
 		   void (*print)(json_object *reply), bool (*is_fine)(json_object *reply));

@@ -79,23 +79,15 @@ static int run(int argc, char **argv)
 	struct arguments arguments = { .usage = usage,
 				       .options = { { "reset", 'r', .flag = &reset } } };
 	int status = arguments_parse(&arguments, argc, argv);
-	json_object *request, *reply;
+	json_object *request;
 
 	if (status != CARRY_ON)
 		return status;
-	if (reset) {
-		request = request_new("health");
-		json_add_bool(request, "reset", true);
-		return control_report(request, &arguments, print, is_fine);
-	}
-	reply = ask();
-	if (arguments.json)
-		print_json(reply, false);
-	else
-		print(reply);
-	status = is_fine(reply) ? EXIT_FINE : EXIT_NOT_FINE;
-	json_object_put(reply);
-	return status;
+	if (!reset)
+		return control_print(ask(), &arguments, print, is_fine);
+	request = request_new("health");
+	json_add_bool(request, "reset", true);
+	return control_report(request, &arguments, print, is_fine);
 }
 
 const struct command command_health = { "health", "say whether this node is fit for a job", run };
