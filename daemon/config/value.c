@@ -324,8 +324,8 @@ static bool parse_hosts(struct host_entries *entries, char *text, struct value_t
 	for (char *quote = text; (quote = strpbrk(quote, "\"'"));)
 		*quote = ' ';
 	if (host_list_parse(&list, text, &error))
-		return refuse(why, "%s", error.text);
-	if (!list.count)
+		valid = refuse(why, "%s", error.text);
+	else if (!list.count)
 		valid = refuse(why, "\"%.80s\" names nothing; for an empty list, give no value",
 			       text);
 	for (size_t i = 0; valid && i < list.count; i++)

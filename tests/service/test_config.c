@@ -189,7 +189,7 @@ static void test_an_error_names_its_line_and_suggests_a_correction(void **state 
 		{ "[health]\nports = mlx5_0@", "a.conf:2: [health] ports: \"\" is not auto or a speed" },
 		{ "[health]\nports = mlx5_[0-11]", "a.conf:2: [health] ports: in \"mlx5_[0-11]\", brackets match one character" },
 		{ "[health]\nports = mlx5_[0,2]", "a.conf:2: [health] ports: in \"mlx5_[0\", brackets match one character" },
-		{ "[watch]\nhosts = gpu[1-", "a.conf:2: [watch] hosts: \"gpu[1-\" has a [ with no ]" },
+		{ "[watch]\nhosts = gpu0, gpu[1-", "a.conf:2: [watch] hosts: \"gpu[1-\" has a [ with no ]" },
 		{ "[watch]\nhosts = gpu[1-2049]", "a.conf:2: [watch] hosts: the list holds at most 2048 hosts" },
 		{ "[watch]\nhosts = a-long-name-for-a-host-[1-2000].example.org", "a.conf:2: [watch] hosts: the names take more than 64 KiB" },
 		{ "[watch]\nhosts = gpu1, @/etc/hosts", "a.conf:2: [watch] hosts: give a file on a line of its own" },

@@ -214,6 +214,11 @@ static void reboot_second(bool with_list)
 	dials = 0;
 	world_run(300 * SECOND);
 	CHECK(dials >= 5 && dials <= 40);
+	/* It returns just as a lookup is about to give up on it. */
+	while (!watched("host-1")->waiter.peer_lookup ||
+	       watched("host-1")->waiter.peer_lookup->next < 2)
+		world_run(10 * MSEC);
+	world_run(first->settings.dial_timeout - 100 * MSEC);
 	host_power_on(second);
 	if (with_list)
 		start_with_list(second);

@@ -56,7 +56,7 @@ static void request_lookup(struct watched_host *host)
 
 static bool is_connected(const struct watched_host *host)
 {
-	return host->peer && peer_is_connected(host->peer) && !host->peer->rebooted;
+	return host->peer && peer_is_connected(host->peer);
 }
 
 static void review(struct watched_host *host)
@@ -65,6 +65,10 @@ static void review(struct watched_host *host)
 
 	if (host->state == WATCH_SELF)
 		return;
+	if (host->peer && host->peer->rebooted) {
+		set_peer(host, NULL);
+		host->next_lookup = 0;
+	}
 	if (is_connected(host)) {
 		host->lookups = host->next_lookup = 0;
 		host->fault = host->peer->watched_pairs ? FAULT(REASON_NONE)
@@ -80,18 +84,11 @@ static void review(struct watched_host *host)
 	}
 }
 
-static void end_lookup(struct watched_host *host)
-{
-	list_remove(&host->queue_node);
-	host->next_lookup = system_now() + backoff(WATCH_LOOKUP_BACKOFF_FIRST,
-						   WATCH_LOOKUP_BACKOFF_MAX, host->lookups++);
-}
-
 static void on_found(struct waiter *waiter, struct peer_socket *sock)
 {
 	struct watched_host *host = owner_of(waiter, struct watched_host, waiter);
 
-	end_lookup(host);
+	list_remove(&host->queue_node);
 	if (peer_is_self(sock->peer)) {
 		become_self(host);
 		return;
@@ -108,7 +105,7 @@ static void on_missed(struct waiter *waiter, struct fault fault)
 {
 	struct watched_host *host = owner_of(waiter, struct watched_host, waiter);
 
-	end_lookup(host);
+	list_remove(&host->queue_node);
 	if (!is_connected(host) && host->state != WATCH_SELF)
 		host->fault = fault;
 }
@@ -124,6 +121,9 @@ static void start_lookup(struct watched_host *host)
 		return;
 	}
 	list_append(&watch->searching, &host->queue_node);
+	/* Set at the start, because the host may say hello while this lookup is failing. */
+	host->next_lookup = system_now() + backoff(WATCH_LOOKUP_BACKOFF_FIRST,
+						   WATCH_LOOKUP_BACKOFF_MAX, host->lookups++);
 	host->waiter = (struct waiter){ .found = on_found, .missed = on_missed };
 	if (peer_lookup_join(watch->user, host->name, &host->waiter))
 		on_missed(&host->waiter, FAULT_NO_MEMORY);
