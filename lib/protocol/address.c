@@ -46,6 +46,16 @@ bool address_in_subnet(const struct address *address, const struct address *subn
 	       (address->bytes[bits / 8] ^ subnet->bytes[bits / 8]) >> (8 - bits % 8) == 0;
 }
 
+struct address address_subnet(const struct address *address, unsigned int prefix)
+{
+	struct address subnet = *address;
+
+	for (unsigned int bit = prefix + (address_is_ipv4(address) ? 8 * IPV4_OFFSET : 0);
+	     bit < 128; bit++)
+		subnet.bytes[bit / 8] &= ~(0x80 >> bit % 8);
+	return subnet;
+}
+
 bool address_parse(struct address *address, const char *text)
 {
 	struct address parsed = ipv4_mapped;

@@ -24,6 +24,8 @@ bool address_equal(const struct address *a, const struct address *b);
 /* The prefix counts bits of the address's own family: 24 for a usual IPv4 subnet. */
 bool address_in_subnet(const struct address *address, const struct address *subnet,
 		       unsigned int prefix);
+/* The address with all the bits after the prefix cleared. */
+struct address address_subnet(const struct address *address, unsigned int prefix);
 
 /* Numeric forms only; IPv6 may stand in brackets. */
 bool address_parse(struct address *address, const char *text);

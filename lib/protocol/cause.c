@@ -22,6 +22,7 @@ static const char *const ids[CAUSE_COUNT] = {
 	[CAUSE_ROCE_VERSION_MISMATCH] = "roce_version_mismatch",
 	[CAUSE_PKEY_MISMATCH] = "pkey_mismatch",
 	[CAUSE_MEMLOCK] = "memlock",
+	[CAUSE_TRANSMIT_DROP] = "transmit_drop",
 	[CAUSE_WRONG_GID] = "wrong_gid",
 	[CAUSE_PEER_GONE] = "peer_gone",
 	[CAUSE_STALE_CONNECTION] = "stale_connection",

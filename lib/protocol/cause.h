@@ -29,6 +29,7 @@ enum cause {
 	CAUSE_ROCE_VERSION_MISMATCH,
 	CAUSE_PKEY_MISMATCH,
 	CAUSE_MEMLOCK,
+	CAUSE_TRANSMIT_DROP,
 	CAUSE_PATH_COUNT,
 	/* The values of these never leave the process. */
 	CAUSE_WRONG_GID = CAUSE_PATH_COUNT,

@@ -225,6 +225,26 @@ static const struct {
 		"the peer's key file is not valid; rdmad --check-config there says why"),
 };
 
+/* What each cause of a broken path means to the user of a connection. */
+static const char *const path_causes[CAUSE_PATH_COUNT] = {
+	[CAUSE_RDMA_FILTERED] = "RDMA packets are dropped on the way; look for a filter on UDP port 4791",
+	[CAUSE_MTU_MISMATCH] = "the two ports have different MTUs",
+	[CAUSE_MTU_BLACKHOLE] = "large packets are dropped; check the MTU of the switches and routers",
+	[CAUSE_PACKET_LOSS] = "the network loses packets",
+	[CAUSE_CM_STUCK] = "a port's connection manager has stopped working",
+	[CAUSE_ARP_FLUX] = "the wrong interface answers ARP; run rdmactl doctor for the fix",
+	[CAUSE_STALE_NEIGHBOUR] = "a neighbour entry has the wrong hardware address",
+	[CAUSE_NEIGHBOUR_UNREACHABLE] = "the peer or the gateway does not answer ARP; check the cables and VLANs",
+	[CAUSE_WRONG_DEVICE] = "a route is wrong, or cables are swapped; rdmactl doctor says which",
+	[CAUSE_NO_GID] = "a port has no GID for its address",
+	[CAUSE_NO_DEVICE] = "an RDMA device is missing",
+	[CAUSE_LINK_DOWN] = "a port's link is down",
+	[CAUSE_ROCE_VERSION_MISMATCH] = "the ports have no RoCE version in common",
+	[CAUSE_PKEY_MISMATCH] = "the ports are in different partitions",
+	[CAUSE_MEMLOCK] = "the limit on locked memory is too low",
+	[CAUSE_TRANSMIT_DROP] = "the sending host drops its own packets; check its output filter, transmit queue and route MTU",
+};
+
 static const char *const status_names[] = {
 	"SUCCESS", "LOC_LEN_ERR", "LOC_QP_OP_ERR", "LOC_EEC_OP_ERR", "LOC_PROT_ERR",
 	"WR_FLUSH_ERR", "MW_BIND_ERR", "BAD_RESP_ERR", "LOC_ACCESS_ERR", "REM_INV_REQ_ERR",
@@ -381,11 +401,32 @@ int fault_errno(const struct fault *fault)
 	return fault->code == EINVAL ? -ERANGE : -fault->code;
 }
 
+/*
+ * The usual sentences of these reasons guess at a cause, or say whether TCP works. A cause that is
+ * known may contradict them, so it follows the bare symptom instead.
+ */
+static const char *bare_symptom(const struct fault *fault)
+{
+	switch (fault->reason) {
+	case REASON_NOT_OBSERVED:
+		return "the QP failed";
+	case REASON_PROBE_FAILED:
+		return "RDMA gets no answer";
+	case REASON_CM_SILENT:
+		return "the RDMA CM gets no answer";
+	case REASON_HOST_UNREACHABLE:
+		return "the path does not work";
+	default:
+		return NULL;
+	}
+}
+
 struct fault_text fault_describe(const struct fault *fault)
 {
 	const struct meaning *meaning = meaning_of(fault);
 	bool own_words = fault->remote && meaning->remote_text;
 	char detail[96] = "", buffer[64];
+	const char *text = own_words ? meaning->remote_text : meaning->text;
 	struct fault_text out;
 
 	if (fault->status)
@@ -404,9 +445,15 @@ struct fault_text fault_describe(const struct fault *fault)
 	else if (code_is_errno(fault))
 		snprintf(detail, sizeof(detail), " (%s)",
 			 strerror_r(fault->code, buffer, sizeof(buffer)));
-	snprintf(out.text, sizeof(out.text), "%s%s%s",
-		 fault->remote && !own_words ? "at the peer, " : "",
-		 own_words ? meaning->remote_text : meaning->text, detail);
+	if (fault->reason == REASON_HOST_UNREACHABLE && fault->of_rail)
+		text = "the other host's address on this rail does not answer on TCP port 918";
+	if (cause_for_path(fault->cause) && bare_symptom(fault))
+		snprintf(out.text, sizeof(out.text), "%s%s%s: %s",
+			 fault->remote ? "at the peer, " : "", bare_symptom(fault), detail,
+			 path_causes[fault->cause]);
+	else
+		snprintf(out.text, sizeof(out.text), "%s%s%s",
+			 fault->remote && !own_words ? "at the peer, " : "", text, detail);
 	return out;
 }
 

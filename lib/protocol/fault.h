@@ -146,7 +146,11 @@ struct fault {
 	bool remote;	/* it happened at the other end */
 	uint8_t status; /* enum ibv_wc_status; 0 when no completion failed */
 	uint8_t cause;	/* enum cause, if the daemon has found one for the path */
-	uint32_t vendor_err;
+	union {
+		uint32_t vendor_err; /* with a status */
+		uint32_t of_rail; /* with REASON_HOST_UNREACHABLE: only a rail's address was dialled
+				   */
+	};
 	int32_t code; /* a positive errno, unless the reason says otherwise */
 };
 
@@ -188,7 +192,7 @@ const char *fault_cause_id(const struct fault *fault);
 const char *fault_status_name(unsigned int status);
 /* Returns the negative errno that the application sees. */
 int fault_errno(const struct fault *fault);
-/* Returns a sentence for the user, without a capital or a full stop. */
+/* Returns a sentence for the user, without a capital or a full stop. It agrees with the cause. */
 struct fault_text fault_describe(const struct fault *fault);
 /* The same, followed by "[cause: ID]" if the cause is known. */
 struct fault_text fault_explain(const struct fault *fault);

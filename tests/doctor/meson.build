@@ -1,7 +1,7 @@
 doctor_trees = static_library('doctor-trees', 'cluster.c', 'tree.c', '../../cli/doctor/settings.c',
   dependencies: [doctor_rules_dep, cmocka])
 
-foreach name : ['causes', 'formats', 'hardware', 'layouts', 'probes']
+foreach name : ['causes', 'formats', 'hardware', 'layouts', 'miswiring', 'probes']
   test('doctor-' + name,
     executable('test_' + name, 'test_' + name + '.c',
       c_args: '-DSOURCE_DIR="@0@"'.format(meson.current_source_dir()),

@@ -1,6 +1,7 @@
 /* The numbers and ids of causes are released interfaces. These tests pin them. */
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <string.h>
 
 #include "lib/protocol/fault.h"
 #include "tests/doctor/tree.h"
@@ -11,6 +12,7 @@ static const char *const path_cause_ids[] = {
 	"unknown", "rdma_filtered", "mtu_mismatch", "mtu_blackhole", "packet_loss", "cm_stuck",
 	"arp_flux", "stale_neighbour", "neighbour_unreachable", "wrong_device", "no_gid",
 	"no_device", "link_down", "roce_version_mismatch", "pkey_mismatch", "memlock",
+	"transmit_drop",
 	/* clang-format on */
 };
 
@@ -78,6 +80,33 @@ static void test_a_paths_cause_goes_only_to_faults_that_a_path_can_give(void **s
 			"RETRY_EXC_ERR, vendor error 0) [cause: link_down]");
 }
 
+static void test_a_sentence_agrees_with_its_cause(void **state UNUSED)
+{
+	for (int reason = 0; reason < REASON_COUNT; reason++)
+		for (int i = 2; i < 2 * CAUSE_PATH_COUNT; i++) {
+			const struct fault fault = { reason, .remote = i % 2, .cause = i / 2 };
+			struct fault_text said = fault_explain(&fault);
+
+			if (!fault_is_of_path(&fault))
+				continue;
+			assert_null(strstr(said.text, "TCP"));
+			assert_null(strstr(said.text, "(null)"));
+			assert_null(strstr(said.text, "was not observed"));
+			assert_true(fault.cause == CAUSE_RDMA_FILTERED ||
+				    !strstr(said.text, "4791"));
+			assert_mentions(said.text, cause_id(fault.cause));
+		}
+}
+
+static void test_a_silent_rail_is_not_called_a_silent_host(void **state UNUSED)
+{
+	struct fault fault = FAULT(REASON_HOST_UNREACHABLE);
+
+	assert_mentions(fault_describe(&fault).text, "the host does not answer");
+	fault.of_rail = true;
+	assert_mentions(fault_describe(&fault).text, "address on this rail does not answer");
+}
+
 static void test_the_other_causes_keep_their_ids(void **state UNUSED)
 {
 	assert_int_equal(cause_find("wrong_gid"), CAUSE_WRONG_GID);
@@ -93,6 +122,8 @@ int main(void)
 		cmocka_unit_test(
 			test_a_reason_implies_its_cause_and_only_path_causes_are_passed_on),
 		cmocka_unit_test(test_a_paths_cause_goes_only_to_faults_that_a_path_can_give),
+		cmocka_unit_test(test_a_sentence_agrees_with_its_cause),
+		cmocka_unit_test(test_a_silent_rail_is_not_called_a_silent_host),
 		cmocka_unit_test(test_the_other_causes_keep_their_ids),
 	};
 

@@ -53,7 +53,8 @@ static void test_a_fixed_gid_index_must_be_the_right_one(void **state)
 	struct facts *facts = &bench->trees[0].facts;
 
 	tree_roce(&bench->trees[0]);
-	facts->settings[facts->setting_count++] = (struct fact_setting){ "NCCL_IB_GID_INDEX", 1 };
+	facts->settings[facts->setting_count++] =
+		(struct fact_setting){ "NCCL_IB_GID_INDEX", .index = 1 };
 	assert_mentions(expect(bench, 1, "warning:wrong_gid")->evidence, "has index 3");
 	facts->settings[0].index = 3;
 	expect(bench, 1, "");
@@ -105,6 +106,7 @@ static void test_only_a_rising_counter_is_a_warning(void **state)
 		  CAUSE_PACKET_LOSS }, /* bnxt_re */
 		{ "hw_counters/oos_drop_count", "warning:packet_loss", CAUSE_PACKET_LOSS },
 		{ "hw_counters/rnr_naks_rcvd", "", CAUSE_RECEIVER_NOT_READY },
+		{ "hw_counters/send_err", "warning:transmit_drop", CAUSE_TRANSMIT_DROP }, /* rxe */
 		{ "counters/symbol_error", "warning:packet_loss", CAUSE_PACKET_LOSS },
 		{ "counters/link_downed", "warning:link_flapping", CAUSE_LINK_FLAPPING },
 	};

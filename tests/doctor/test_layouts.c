@@ -187,7 +187,7 @@ static void test_swapped_cables_are_named_unless_a_map_has_them(void **state)
 		cluster_build(bench, &layouts[6], true);
 		snprintf(reached, sizeof(reached), "does reach mlx5_%d", far);
 		assert_mentions(cluster_probe(bench, &fabric, NULL)->evidence, reached);
-		expect_faults(bench, &layouts[6], "error:wrong_device error:wrong_device");
+		expect_faults(bench, &layouts[6], "error:wrong_device");
 
 		for (int i = 0; i < 2; i++) {
 			TEXT_COPY(map.entry[i].ours.device,

@@ -1,5 +1,6 @@
 /* Tests the rules that turn probe results into causes, with faults that the lab cannot inject. */
 #include <errno.h>
+#include <infiniband/verbs.h>
 
 #include "tests/doctor/tree.h"
 
@@ -101,6 +102,34 @@ static void test_a_black_hole_is_a_single_packet_that_never_arrives(void **state
 	expect(*state, "error:packet_loss");
 	*probe = lost(4096, 4096, 16384);
 	expect(*state, "error:packet_loss");
+}
+
+static struct probe_result flushed(uint32_t passed, uint32_t failed)
+{
+	struct probe_result probe = lost(passed, passed, failed);
+
+	probe.outcome = OUTCOME_FAILED;
+	probe.code = IBV_WC_WR_FLUSH_ERR;
+	return probe;
+}
+
+static void test_a_flush_on_soft_roce_is_a_packet_that_was_not_sent(void **state)
+{
+	struct bench *bench = *state;
+	struct pair_result *result = healthy_pair(bench, false);
+	struct probe_result *probe = &result->directions[1].probes[VIA_DIRECT];
+
+	*probe = flushed(1024, 2048);
+	expect(bench, "error:unknown");
+	TEXT_COPY(bench->trees[1].facts.ports[0].driver, "rxe");
+	expect(bench, "error:mtu_blackhole error:mtu_blackhole");
+	*probe = flushed(4096, 16384);
+	expect(bench, "error:transmit_drop");
+
+	drop_all_probes(result);
+	result->directions[0].probes[VIA_DIRECT].arrived = 8;
+	*probe = flushed(0, 8);
+	assert_string_equal(expect(bench, "error:transmit_drop")->host, "node-2");
 }
 
 static void test_a_silent_cm_beside_working_qps_is_stuck(void **state)
@@ -208,6 +237,7 @@ int main(void)
 		BENCH_TEST(test_silence_of_tcp_too_is_not_called_a_filter),
 		BENCH_TEST(test_a_wrong_neighbour_matters_only_if_probes_fail),
 		BENCH_TEST(test_a_black_hole_is_a_single_packet_that_never_arrives),
+		BENCH_TEST(test_a_flush_on_soft_roce_is_a_packet_that_was_not_sent),
 		BENCH_TEST(test_a_silent_cm_beside_working_qps_is_stuck),
 		BENCH_TEST(test_infiniband_is_never_blamed_on_a_udp_filter),
 		BENCH_TEST(test_a_setup_failure_names_the_right_host),

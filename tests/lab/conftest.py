@@ -62,6 +62,22 @@ def lab(request: pytest.FixtureRequest, booted_lab: harness.Lab) -> Iterator[har
 
 
 @pytest.fixture
+def sysctl(lab):
+    """Writes files under /proc/sys, and puts their values back afterwards."""
+    before = []
+
+    def write(settings, hosts=lab.hosts):
+        for host in hosts:
+            for name, value in settings.items():
+                before.append((host, name, host.read(f"/proc/sys/{name}")))
+                host.write(f"/proc/sys/{name}", str(value))
+
+    yield write
+    for host, name, value in reversed(before):
+        host.write(f"/proc/sys/{name}", value)
+
+
+@pytest.fixture
 def daemons(request: pytest.FixtureRequest, lab: harness.Lab) -> Iterator[support.Daemons]:
     """A daemon on each guest. Neither may have crashed by the end of the test."""
     if "shared_daemons" in request.fixturenames:

@@ -1,5 +1,7 @@
 """The daemon names the cause of a failure in the library's errors, in status and in its events."""
 
+import pytest
+
 import harness
 from support import PORT, RETRY_EXC, Shell, connect_shells, start_traffic
 from support.doctor import doctor
@@ -37,6 +39,51 @@ def test_a_filter_is_named_on_the_down_event_and_laid_out_in_the_timeline(lab, d
                          "connection.down", "path.cause", "path.up", "connection.up"]
     assert "RETRY_EXC_ERR (12): rdma_filtered\n" in lab.a.run(["rdmactl", "status"]).out
     assert "RETRY_EXC_ERR" in lab.a.run(["rdmactl", "show", connection["id"]]).out
+
+
+def test_a_failover_gets_the_cause_of_the_path_that_it_left(lab, daemons, figure):
+    connect_shells(lab.a, lab.b, move=1)
+    daemons.a.events.expect("path.up", device="rxe1")
+    wrong = harness.now()
+    lab.a.run(f"ip neighbour replace {lab.b.ip} dev eth0 lladdr 02:00:00:00:00:99")
+    moved = daemons.a.events.expect("connection.up", since=wrong, device="rxe1")
+    proof = daemons.a.events.expect("path.cause", 15, wrong, remote_address=lab.b.ip)
+    assert proof.at > moved.at and proof["error"]["cause"] == "stale_neighbour"
+    connection = daemons.a.connection()
+    assert (connection["state"], connection["device"]) == ("ready", "rxe1")
+    assert connection["last_error"]["cause"] == "stale_neighbour"
+    figure(f"the cause came {proof.at - moved.at:.1f} s after the failover")
+
+
+def drop_on_output(host, match):
+    host._channel.call("nft", f"""table inet out {{ chain out {{
+        type filter hook output priority 0; oifname eth0 udp dport 4791 {match} drop; }}; }}""")
+
+
+def send_errors(host):
+    return int(host.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/send_err"))
+
+
+def test_a_packet_that_the_host_drops_is_named(lab, daemons):
+    client, _ = connect_shells(lab.a, lab.b)
+    before = send_errors(lab.a)
+    drop_on_output(lab.a, "@th,64,8 4")  # A SEND of one packet. Heartbeats are WRITEs.
+    client.do("send", 8, 1)
+    for daemon in daemons.a, daemons.b:
+        error = daemon.events.expect("connection.down")["error"]
+        assert (error["reason"], error["cause"]) == ("not_observed", "transmit_drop")
+        assert error["remote"] == (daemon is daemons.b) and "drops its own" in error["message"]
+    assert send_errors(lab.a) > before
+
+
+@pytest.mark.long
+def test_an_output_filter_is_not_taken_for_one_in_the_network(lab, daemons):
+    connect_shells(lab.a, lab.b)
+    drop_on_output(lab.a, "@th,64,8 != 0x64")  # A dropped CM message would fail the GSI QP.
+    assert daemons.a.events.expect("path.down")["error"]["cause"] == "transmit_drop"
+    assert daemons.a.events.expect("path.cause", 15)["error"]["cause"] == "transmit_drop"
+    finding, = doctor(lab.b, "host-a").expect("transmit_drop").faults
+    assert finding["host"] == "host-a" and send_errors(lab.a) > 0
 
 
 def test_a_failed_connect_has_doctors_cause(lab, daemons):

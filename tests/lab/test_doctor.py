@@ -34,6 +34,7 @@ def arp_settings(lab):
 def test_a_healthy_pair_has_no_fault_idle_and_under_load(lab, daemons, figure):
     before = [host.resources() for host in lab.hosts]
     idle = doctor_a_to_b(lab).expect()
+    assert "wrong_device" not in [finding["cause"] for finding in idle["findings"]]
     assert len(idle["probes"]) == 8  # Two rails, two families, two directions.
     for probe in idle["probes"]:
         assert probe["result"] == "ok"

@@ -6,33 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import Daemon, layouts, start_daemons, start_traffic
-from support.doctor import doctor
+from support.doctor import ARP, doctor
+from support.miswiring import on_both
 
 ROCE = "udp dport 4791"
 CONFIGFS = "/sys/kernel/config"
-ARP = {"net/ipv4/conf/all/arp_ignore": 1, "net/ipv4/conf/all/arp_announce": 2}
-
-
-def on_both(lab, script):
-    """Runs a shell script on each host, in which $N is the host's number and $P the other's."""
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda host, n: host.run(f"set -e; N={n}; P={3 - n}\n{script}", timeout=60),
-                      lab.hosts, (1, 2)))
-
-
-@pytest.fixture
-def sysctl(lab):
-    before = []
-
-    def write(settings, hosts=lab.hosts):
-        for host in hosts:
-            for name, value in settings.items():
-                before.append((host, name, host.read(f"/proc/sys/{name}")))
-                host.write(f"/proc/sys/{name}", str(value))
-
-    yield write
-    for host, name, value in reversed(before):
-        host.write(f"/proc/sys/{name}", value)
 
 
 @pytest.fixture
@@ -240,7 +218,7 @@ def test_swapped_cables_are_named_until_a_map_has_them(lab, sysctl):
     lab.b.run("rdma link del rxe0 && rdma link del rxe1 && rdma link add rxe0 type rxe netdev eth1 "
               "&& rdma link add rxe1 type rxe netdev eth0")
     daemons = start_daemons(lab)
-    output = doctor(lab.a, "host-b").expect("wrong_device", "wrong_device")
+    output = doctor(lab.a, "host-b").expect("wrong_device")
     assert "but does reach rxe1/1 (eth0) on host-b" in output.faults[0]["evidence"]
 
     daemons.a.kill()

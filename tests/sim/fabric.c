@@ -40,6 +40,13 @@ bool tcp_passes(const struct nic *from, const struct nic *to)
 	return ip_passes(from, to) && (from->host == to->host || !to->drops_tcp);
 }
 
+bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail)
+{
+	const struct nic *nic = nic_at(&rail->address);
+
+	return nic && nic->counts_send_errors;
+}
+
 bool rdma_passes(const struct nic *from, const struct nic *to, size_t payload)
 {
 	if (!ip_passes(from, to) || !from->has_device || !to->has_device)

@@ -40,6 +40,7 @@ struct nic {
 	bool silent, drops_rdma, drops_tcp, refuses_tcp, cm_stuck;
 	uint16_t largest; /* the largest RDMA payload that passes; 0 means no limit */
 	unsigned int loss_percent;
+	bool counts_send_errors; /* its counter of transmit drops is rising */
 };
 
 struct host {

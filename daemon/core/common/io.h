@@ -100,6 +100,9 @@ void io_probe_qp_free(struct probe_qp *probe_qp);
 int io_qp_check_owner(struct core *core, const struct identity *process, const struct rail *rail,
 		      uint32_t qpn, uint32_t *remote_qpn);
 
+/* Whether this host has just dropped a packet that the rail's port was sending. */
+bool io_port_drops_sends(struct core *core, const struct rail *rail);
+
 /* Both update the slot, which is NO_SLOT for a record that is not in the state file. */
 #define NO_SLOT (-1)
 void io_state_file_write(struct core *core, int *slot, const struct record *record);

@@ -158,6 +158,7 @@ static void record_error(struct connection *conn, struct fault fault)
 	bool first = fault.reason && !conn->last_error.reason;
 
 	fault.remote = false;
+	fault = recovery_explain_flush(conn, fault);
 	if (first) {
 		conn->last_error = explain_by_peer(conn, fault);
 		conn->changed = system_now();

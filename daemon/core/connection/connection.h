@@ -106,6 +106,12 @@ struct sync {
 	struct list credit_node; /* in its user_peer_limit, while it may not send */
 };
 
+/* The path on which `last_error` happened, and when. */
+struct failure_site {
+	struct address local, remote;
+	usec_t time;
+};
+
 struct connection {
 	struct core *core;
 	const struct connection_ops *ops;
@@ -151,10 +157,11 @@ struct connection {
 	struct sync sync;
 
 	/* What went wrong. */
-	struct fault last_error;    /* the first error of the last generation that failed */
-	uint32_t failed_attempt;    /* the attempt that had made that generation */
-	struct fault attempt_error; /* why the latest attempt or request failed */
-	struct fault ending;	    /* why it closed */
+	struct fault last_error; /* the first error of the last generation that failed */
+	uint32_t failed_attempt; /* the attempt that had made that generation */
+	struct failure_site failed_at;
+	struct fault attempt_error;		 /* why the latest attempt or request failed */
+	struct fault ending;			 /* why it closed */
 	struct rx_state rx_state, peer_rx_state; /* what came with each end's close */
 	uint64_t flushes;
 	uint32_t recoveries;

@@ -166,8 +166,12 @@ static void from_path(struct path *path, enum path_news news)
 
 static void on_cause(struct path *path, struct fault fault, bool proven)
 {
-	tell_path_connections(path, EVENT_PATH_CAUSE,
-			      &(struct conn_event){ .fault = fault, .proven = proven });
+	const struct conn_event event = { .fault = fault, .proven = proven };
+
+	tell_path_connections(path, EVENT_PATH_CAUSE, &event);
+	list_each(conn, &path->peer->connections, struct connection, peer_node)
+		if (recovery_has_left(conn, path))
+			recovery_learn_cause(conn, &event);
 }
 
 static void from_peer_news(struct peer *peer, enum peer_news news)

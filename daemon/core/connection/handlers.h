@@ -63,6 +63,10 @@ void recovery_commit(struct connection *conn, bool holds_atomics);
 void recovery_start_give_up_timer(struct connection *conn);
 /* Why its local rail cannot carry its generation now. The fault has no reason if it can. */
 struct fault recovery_rail_fault(const struct connection *conn);
+/* Adds the cause to a fault of the library's that had only flushes, if the port shows one. */
+struct fault recovery_explain_flush(const struct connection *conn, struct fault fault);
+/* Whether it has moved to another path because of this one's present outage. */
+bool recovery_has_left(const struct connection *conn, const struct path *path);
 
 conn_handler stall_begin, stall_renew, stall_end, stall_clear_in_library;
 

@@ -11,6 +11,14 @@
 #include "daemon/core/path/cause.h"
 #include "lib/base/system.h"
 
+struct fault recovery_explain_flush(const struct connection *conn, struct fault fault)
+{
+	const struct rail *rail = rails_find(&conn->core->inventory.rails, &conn->binding.local);
+
+	return fault.reason == REASON_NOT_OBSERVED ? rail_explain_flush(conn->core, rail, fault)
+						   : fault;
+}
+
 void recovery_take_library_fault(struct connection *conn, const struct conn_event *event)
 {
 	const struct broker_message *message = event->from_library;
@@ -20,6 +28,7 @@ void recovery_take_library_fault(struct connection *conn, const struct conn_even
 	conn->flushes += message->flushes;
 	if (!fault.reason || message->attempt > conn->attempt)
 		return;
+	fault = recovery_explain_flush(conn, fault);
 	if (message->attempt == conn->failed_attempt && fault_improves(&conn->last_error, &fault)) {
 		conn->last_error = fault_attribute(fault, &conn->last_error);
 		exchange_sync(conn);
@@ -67,10 +76,23 @@ void recovery_start_give_up_timer(struct connection *conn)
 /* What is learnt during an outage also goes to the error that began it. */
 void recovery_learn_cause(struct connection *conn, const struct conn_event *event)
 {
-	if (event->proven && fault_is_of_path(&conn->last_error))
+	/* A port that is going down drops packets too, before the daemon has seen its state. */
+	bool explains_drop = conn->last_error.cause == CAUSE_TRANSMIT_DROP &&
+			     event->fault.reason == REASON_LINK_DOWN;
+
+	if ((event->proven || explains_drop) && fault_is_of_path(&conn->last_error))
 		conn->last_error.cause = 0;
 	if (!conn->last_error.cause)
 		conn->last_error = fault_attribute(conn->last_error, &event->fault);
+}
+
+bool recovery_has_left(const struct connection *conn, const struct path *path)
+{
+	const struct failure_site *site = &conn->failed_at;
+
+	return conn->path != path && path->dialled == connection_is_dialler(conn) &&
+	       address_equal(&site->local, &path->local) &&
+	       address_equal(&site->remote, &path->remote) && path_outage_covers(path, site->time);
 }
 
 void recovery_record_failure(struct connection *conn, const struct conn_event *event)
@@ -118,6 +140,15 @@ static void report_and_retry(struct connection *conn)
 	}
 }
 
+static void record_site(struct connection *conn)
+{
+	if (!conn->path || fault_is_planned(&conn->attempt_error))
+		return;
+	conn->failed_at =
+		(struct failure_site){ conn->path->local, conn->path->remote, system_now() };
+	conn->path->connection_failed = conn->failed_at.time;
+}
+
 void recovery_end_generation(struct connection *conn, const struct conn_event *event)
 {
 	usec_t now = system_now();
@@ -131,6 +162,7 @@ void recovery_end_generation(struct connection *conn, const struct conn_event *e
 	conn->changed = now;
 	conn->last_error = conn->attempt_error;
 	conn->failed_attempt = conn->attempt;
+	record_site(conn);
 	recovery_start_give_up_timer(conn);
 	connection_notice(conn, NOTICE_CONNECTION_DOWN, conn->last_error);
 	report_and_retry(conn);

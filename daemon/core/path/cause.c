@@ -6,6 +6,10 @@
 
 /* If RDMA passes, a handshake that has begun over TCP ends in a tenth of this time. */
 #define SUSPICION_DELAY (150 * MSEC)
+/* A QP can fail this long before its path goes down at this end. */
+#define PATH_FAILURE_LAG (3 * SECOND)
+/* The last comes after a minute, when the neighbour entries of a dead link have expired. */
+#define ABANDONED_DIAGNOSES_MAX 4
 
 static struct fault explain_mtu(const struct path *path, struct fault fault)
 {
@@ -27,6 +31,8 @@ struct fault path_explain(const struct path *path, struct fault fault)
 		return fault;
 	if (fault.reason == REASON_MTU_REDUCED)
 		return explain_mtu(path, fault);
+	if (fault.reason == REASON_HOST_UNREACHABLE)
+		fault.of_rail = true;
 	if (path->cause_proven)
 		fault.cause = 0;
 	if (path->state == PATH_UP)
@@ -35,6 +41,21 @@ struct fault path_explain(const struct path *path, struct fault fault)
 		known = path->fault;
 	known.cause = path->cause;
 	return fault_attribute(fault, &known);
+}
+
+struct fault rail_explain_flush(struct core *core, const struct rail *rail, struct fault fault)
+{
+	if (rail && rail->up && io_port_drops_sends(core, rail))
+		fault.cause = CAUSE_TRANSMIT_DROP;
+	return fault;
+}
+
+struct fault path_note_failure(struct path *path, struct fault fault)
+{
+	/* The sender's own counter is better evidence than a suspected filter. */
+	if (fault.cause == CAUSE_TRANSMIT_DROP && !path->cause_proven)
+		path->cause = CAUSE_TRANSMIT_DROP;
+	return path_explain(path, fault);
 }
 
 static void set_cause(struct path *path, uint8_t cause, bool proven)
@@ -69,7 +90,7 @@ void path_on_suspicion(void *owner)
 	struct path *path = owner;
 	enum reason reason = path->fault.reason;
 
-	if ((reason == REASON_PATH_SILENT || reason == REASON_PROBE_FAILED) &&
+	if ((reason == REASON_PATH_SILENT || reason == REASON_PROBE_FAILED) && !path->cause &&
 	    !path->cause_proven && !path->rail.infiniband &&
 	    !shares_subnet(&path->core->inventory.rails, &path->local) &&
 	    !shares_subnet(&path->peer->rails, &path->remote))
@@ -88,11 +109,30 @@ void path_forget_cause(struct path *path, bool all)
 		path->cause = 0;
 }
 
+bool path_outage_covers(const struct path *path, usec_t failure)
+{
+	return failure && path->state == PATH_DOWN && failure + PATH_FAILURE_LAG >= path->changed;
+}
+
+/* The diagnosis needs the peer's daemon. */
+static bool can_be_diagnosed(const struct path *path)
+{
+	return path->state == PATH_DOWN && peer_is_connected(path->peer) &&
+	       fault_is_of_path(&path->fault);
+}
+
+/* No connection waits for a path that they have all left, so one answer is enough. */
+static bool left_unexplained(const struct path *path)
+{
+	return path_outage_covers(path, path->connection_failed) &&
+	       !(path->cause_proven && path->cause) &&
+	       path->auto_diagnoses < ABANDONED_DIAGNOSES_MAX;
+}
+
 bool path_wants_auto_diagnosis(const struct path *path)
 {
-	/* The diagnosis needs the peer's daemon. */
-	return path->state == PATH_DOWN && (path->pings || !list_empty(&path->connections)) &&
-	       peer_is_connected(path->peer) && fault_is_of_path(&path->fault);
+	return can_be_diagnosed(path) &&
+	       (path->pings || !list_empty(&path->connections) || left_unexplained(path));
 }
 
 static void tell(struct path *path, enum notice_type type, struct fault fault, const char *evidence)
@@ -106,7 +146,7 @@ void path_diagnosed(struct path *path, enum cause cause, const char *evidence)
 {
 	uint8_t number = cause_for_path(cause);
 
-	if (!path_wants_auto_diagnosis(path) || (path->cause_proven && path->cause == number))
+	if (!can_be_diagnosed(path) || (path->cause_proven && path->cause == number))
 		return;
 	set_cause(path, number, true);
 	tell(path, NOTICE_PATH_CAUSE, path->fault, evidence);

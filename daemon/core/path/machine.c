@@ -145,7 +145,7 @@ void path_fail(struct path *path, struct fault fault)
 	bool new_cause = !fault_is_of_path(&fault) && fault.reason != path->fault.reason;
 	bool falls_silent = !path->silence.reason && shows_silence(path, &fault);
 
-	fault = path_explain(path, fault);
+	fault = path_note_failure(path, fault);
 	stop_probing(path, fault);
 	path->fault = fault;
 	path->lossy = false;

@@ -214,6 +214,8 @@ void path_probe_completed(struct path *path, struct probe_qp *probe_qp, uint64_t
 	if (status != IBV_WC_WR_FLUSH_ERR) {
 		fault.status = status;
 		fault.vendor_err = vendor_err;
+	} else {
+		fault = rail_explain_flush(path->core, &path->rail, fault);
 	}
 	if (probe_qp == path->candidate)
 		path_proof_completed(path, tag, fault);

@@ -57,6 +57,7 @@ struct path {
 	bool cause_proven, lossy;
 	unsigned int auto_diagnoses;
 	usec_t next_auto_diagnosis;
+	usec_t connection_failed; /* when a QP on it last failed, or 0 */
 	struct timer suspicion;
 
 	/* It keeps losing packets, or did so lately: see path_review_loss(). */

@@ -61,6 +61,7 @@ static const struct known {
 	{ "out_of_seq_request", COUNTER_SEQUENCE, IN_DRIVER },
 	{ "rcvd_rnr_err", COUNTER_NOT_READY, IN_DRIVER },
 	{ "send_rnr_err", COUNTER_NOT_READY, IN_DRIVER },
+	{ SEND_ERRORS_COUNTER, COUNTER_NOT_SENT, IN_DRIVER },
 };
 
 static const struct known *find(const char *name)

@@ -6,6 +6,9 @@
 
 #include <stdint.h>
 
+/* Soft-RoCE's count of the packets that the host dropped on their way out. */
+#define SEND_ERRORS_COUNTER "send_err"
+
 enum counter_kind {
 	COUNTER_TIMEOUT,
 	COUNTER_SEQUENCE,
@@ -13,6 +16,7 @@ enum counter_kind {
 	COUNTER_NOT_READY,
 	COUNTER_CONGESTION,
 	COUNTER_LINK_DOWN,
+	COUNTER_NOT_SENT,
 	COUNTER_UNKNOWN,
 };
 

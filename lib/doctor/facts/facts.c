@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* An IPoIB address starts with four bytes of flags and QP number, which are not the port's. */
+#define IPOIB_GID_OFFSET 12
+
 const struct fact_interface *facts_interface(const struct facts *facts, uint32_t index)
 {
 	for (size_t i = 0; index && i < facts->interface_count; i++)
@@ -108,6 +111,14 @@ void facts_note_gap(struct facts *facts, enum fact_part part, const char *format
 	vsnprintf(gap->reason, sizeof(gap->reason), format, arguments);
 	va_end(arguments);
 	text_make_printable(gap->reason);
+}
+
+bool facts_same_hardware(const char *a, const char *b)
+{
+	bool ipoib = strlen(a) == FACTS_HARDWARE_SIZE - 1 && strlen(b) == FACTS_HARDWARE_SIZE - 1;
+	size_t skip = ipoib ? IPOIB_GID_OFFSET : 0;
+
+	return !strcasecmp(a + skip, b + skip);
 }
 
 /* Containers share a boot id, and can share a name, but not their addresses as well. */

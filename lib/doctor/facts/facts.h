@@ -29,6 +29,7 @@
 #define FACTS_PEER_ADDRESSES_MAX 64
 
 #define FACTS_NAME_SIZE 65
+#define FACTS_DEVICE_LIST_SIZE 1024
 #define FACTS_HARDWARE_SIZE 60 /* IPoIB's 20 bytes, as text */
 /* The largest integer that every JSON reader keeps exact. In `memlock` it means unlimited. */
 #define FACTS_NUMBER_MAX ((UINT64_C(1) << 53) - 1)
@@ -112,7 +113,7 @@ struct fact_port {
 	char device[FACTS_NAME_SIZE];
 	uint32_t number;
 	char driver[FACTS_NAME_SIZE];
-	char interface[IFNAMSIZ];   /* RoCE only */
+	char interface[IFNAMSIZ];   /* RoCE only, and only if it is in this network namespace */
 	char node[FACTS_NAME_SIZE]; /* "uverbs0" */
 	enum fact_node node_access;
 	enum fact_verbs verbs;
@@ -182,6 +183,7 @@ struct fact_neighbour_table {
 struct fact_setting {
 	char name[FACTS_NAME_SIZE];
 	uint32_t index;
+	char devices[FACTS_DEVICE_LIST_SIZE]; /* the same program's choice, such as NCCL_IB_HCA */
 };
 
 /*
@@ -237,6 +239,7 @@ bool facts_port_is_addressed(const struct fact_port *port);
 bool facts_interface_has_rdma(const struct facts *facts, const struct fact_interface *interface);
 /* Returns the routing table of the interface's VRF, or 0 if it is in none. */
 uint32_t facts_vrf_table(const struct facts *facts, uint32_t interface);
+bool facts_same_hardware(const char *a, const char *b);
 bool facts_are_one_host(const struct facts *a, const struct facts *b);
 
 /* Records that a part is incomplete. Only the first reason for each part is kept. */

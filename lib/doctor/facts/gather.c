@@ -21,6 +21,7 @@ int facts_gather(struct facts **out)
 		gather_traffic_classes(facts);
 	}
 	gather_network(facts, NULL);
+	gather_namespace(facts);
 	gather_interface_settings(facts, "");
 	gather_counters(facts, "");
 	*out = facts;

@@ -14,11 +14,13 @@
 #include "lib/doctor/facts/files.h"
 #include "lib/doctor/facts/sources.h"
 
-static const char *const gid_variables[FACTS_SETTINGS_MAX] = {
-	"NCCL_IB_GID_INDEX",
-	"UCX_IB_GID_INDEX",
-	"NVSHMEM_IB_GID_INDEX",
-	"MC_GID_INDEX",
+static const struct {
+	const char *index, *devices;
+} gid_variables[FACTS_SETTINGS_MAX] = {
+	{ "NCCL_IB_GID_INDEX", "NCCL_IB_HCA" },
+	{ "UCX_IB_GID_INDEX", "UCX_NET_DEVICES" },
+	{ "NVSHMEM_IB_GID_INDEX", "NVSHMEM_HCA_LIST" },
+	{ "MC_GID_INDEX", "MC_TE_FILTERS" },
 };
 
 /* CAP_IPC_LOCK lifts the limit only in the initial user namespace, which maps every uid. */
@@ -36,7 +38,8 @@ static bool is_memlock_exempt(int proc)
 static void gather_settings(struct facts *facts)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(gid_variables); i++) {
-		const char *value = getenv(gid_variables[i]);
+		const char *value = getenv(gid_variables[i].index);
+		const char *devices = getenv(gid_variables[i].devices);
 		struct fact_setting *setting = &facts->settings[facts->setting_count];
 		struct line line;
 		uint64_t index;
@@ -44,7 +47,9 @@ static void gather_settings(struct facts *facts)
 		TEXT_COPY(line.text, value ? value : "");
 		if (!line_number(line, &index)) /* unset, "auto" or -1 */
 			continue;
-		TEXT_COPY(setting->name, gid_variables[i]);
+		TEXT_COPY(setting->name, gid_variables[i].index);
+		TEXT_COPY(setting->devices, devices ? devices : "");
+		text_make_printable(setting->devices);
 		setting->index = MIN(index, UINT16_MAX);
 		facts->setting_count++;
 	}
@@ -86,7 +91,9 @@ void gather_interface_settings(struct facts *facts, const char *root)
 		struct fact_interface *interface = &facts->interfaces[i];
 		int folder = folder_open(AT_FDCWD, "%s/sys/class/net/%s", root, interface->name);
 
-		TEXT_COPY(interface->driver, file_link(folder, "device/driver").text);
+		/* A container can have the host's sysfs, where the name is another interface's. */
+		if (!strcmp(file_line(folder, "address").text, interface->hardware))
+			TEXT_COPY(interface->driver, file_link(folder, "device/driver").text);
 		folder_close(folder);
 		interface->arp_ignore = effective_sysctl(conf, interface->name, "arp_ignore");
 		interface->arp_announce = effective_sysctl(conf, interface->name, "arp_announce");

@@ -1,7 +1,9 @@
 /* Each dump has its own socket, so a dump that is stopped early leaves no messages to drain. */
 #include "lib/doctor/facts/netlink_dump.h"
 
+#include <netlink/attr.h>
 #include <netlink/netlink.h>
+#include <rdma/rdma_netlink.h>
 #include <sys/time.h>
 
 struct dump {
@@ -47,6 +49,18 @@ struct nl_msg *route_dump_request(int type, size_t header_size)
 
 	/* A new message's header is all zeros, which asks for every address family. */
 	if (request && !nlmsg_reserve(request, header_size, NLMSG_ALIGNTO)) {
+		nlmsg_free(request);
+		return NULL;
+	}
+	return request;
+}
+
+struct nl_msg *rdma_port_request(int command, uint32_t device, uint32_t port)
+{
+	struct nl_msg *request = nlmsg_alloc_simple(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command), 0);
+
+	if (request && (nla_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, device) ||
+			nla_put_u32(request, RDMA_NLDEV_ATTR_PORT_INDEX, port))) {
 		nlmsg_free(request);
 		return NULL;
 	}

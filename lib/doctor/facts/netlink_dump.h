@@ -15,3 +15,5 @@ typedef int dump_reader(struct nl_msg *message, void *context);
 int netlink_dump(int protocol, struct nl_msg *request, dump_reader *reader, void *context);
 /* A request for an rtnetlink table, in every address family. Returns NULL if memory runs out. */
 struct nl_msg *route_dump_request(int type, size_t header_size);
+/* A request of RDMA netlink about one port, by its device's index. NULL if memory runs out. */
+struct nl_msg *rdma_port_request(int command, uint32_t device, uint32_t port);

@@ -119,6 +119,7 @@ static const struct member neighbour_table[] = {
 static const struct member setting[] = {
 	{ TEXT(fact_setting, name) },
 	{ NUMBER(fact_setting, index, UINT16_MAX) },
+	{ TEXT(fact_setting, devices), .added = true },
 	{ 0 },
 };
 

@@ -81,6 +81,8 @@ static bool is_unset(const struct member *member, const char *record)
 	const char *at = record + member->offset;
 
 	switch (member->kind) {
+	case MEMBER_TEXT:
+		return !at[0];
 	case MEMBER_FLAG:
 		return !*(const bool *)at;
 	case MEMBER_OPTIONAL_NUMBER:

@@ -21,5 +21,12 @@ void gather_network(struct facts *facts, const struct peer_addresses *peer);
 void gather_neighbour_tables(struct facts *facts, const uint32_t exempt[2]);
 /* This needs the results of gather_verbs(). */
 void gather_traffic_classes(struct facts *facts);
+/*
+ * Forgets the interfaces and GIDs that sysfs shows of other network namespaces. This needs the
+ * results of gather_network().
+ */
+void gather_namespace(struct facts *facts);
+/* The same for one port, whose own interface is known to be in another namespace. */
+void port_forget_other_namespaces(struct fact_port *port, const struct facts *facts);
 /* This needs the interfaces from gather_network(). */
 void gather_interface_settings(struct facts *facts, const char *root);

@@ -11,6 +11,7 @@
 #include "lib/doctor/probe/dial.h"
 #include "lib/doctor/probe/probe.h"
 #include "lib/doctor/probe/sequence.h"
+#include "lib/doctor/rules/cabling.h"
 #include "lib/doctor/rules/plan.h"
 #include "lib/protocol/peer.h"
 
@@ -18,6 +19,7 @@
 #define DIAL_TIME (1500 * MSEC)
 /* A route and a probe that both time out, and the server's facts. */
 #define FOLLOW_UP_TIME (4500 * MSEC)
+#define LINK_TEST_TIME (500 * MSEC)
 
 static size_t look_up(const struct probe_request *request, struct address *addresses,
 		      struct probe_run *run)
@@ -132,6 +134,22 @@ static bool run_plan(struct doctor_session *session, const struct facts *own,
 	return done;
 }
 
+static void test_links(const struct rail_layout *layout, struct probe_run *run)
+{
+	size_t counterparts = cabling_plan_tests(run, layout), count = run->link_test_count;
+	struct dial dials[PAIRS_MAX];
+
+	for (size_t i = 0; i < count; i++)
+		dials[i] =
+			dial_start_on_link(run->link_tests[i].local, &run->link_tests[i].address);
+	/* The other answers matter only if a counterpart's is missing, which takes the full time.
+	 */
+	dials_finish(dials, counterparts, false, system_now() + LINK_TEST_TIME);
+	dials_finish(dials + counterparts, count - counterparts, false, 0);
+	for (size_t i = 0; i < count; i++)
+		run->link_tests[i].answered = dials[i].answer != TCP_SILENT;
+}
+
 static bool run_plans(struct doctor_session *session, const struct probe_request *request,
 		      const struct host_view hosts[2], bool follow_up, struct probe_run *run)
 {
@@ -147,12 +165,17 @@ static bool run_plans(struct doctor_session *session, const struct probe_request
 	run->pairs_omitted = plan.omitted;
 	if (!run_plan(session, hosts[0].facts, &plan, run))
 		return false;
-	if (!follow_up)
-		return true;
-	plan_follow_up(&plan, &layout, run, !one_pair);
-	if (session->deadline - system_now() < FOLLOW_UP_TIME)
-		plan.count = 0;
-	return run_plan(session, hosts[0].facts, &plan, run);
+	if (follow_up) {
+		plan_follow_up(&plan, &layout, run, !one_pair);
+		if (session->deadline - system_now() < FOLLOW_UP_TIME)
+			plan.count = 0;
+		if (!run_plan(session, hosts[0].facts, &plan, run))
+			return false;
+	}
+	/* The server gathers its facts again meanwhile. */
+	if (session->deadline - system_now() > 2 * LINK_TEST_TIME)
+		test_links(&layout, run);
+	return true;
 }
 
 static enum contact run_session(struct doctor_session *session, const struct probe_request *request,

@@ -104,6 +104,13 @@ struct dial dial_start(const struct address *from, const struct address *to)
 	return (struct dial){ race ? tcp_race_fd(race) : result, TCP_SILENT, race };
 }
 
+struct dial dial_start_on_link(unsigned int interface, const struct address *to)
+{
+	int result = tcp_dial_from(&(struct tcp_dial){ .remote = *to, .interface = interface }, 0);
+
+	return (struct dial){ MAX(result, -1), result < 0 ? answer_of(result) : TCP_SILENT, NULL };
+}
+
 static void hang_up(struct dial *dial)
 {
 	if (dial->race)

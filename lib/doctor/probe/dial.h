@@ -18,6 +18,8 @@ struct dial {
 /* Starts a connect from an unprivileged port. It leaves by the interface of `from`, which may be
  * NULL. */
 struct dial dial_start(const struct address *from, const struct address *to);
+/* The same, to a link-local address on that interface. */
+struct dial dial_start_on_link(unsigned int interface, const struct address *to);
 /*
  * Waits for every answer or, with `any`, until one connect is accepted. Then it closes all of the
  * sockets. `count` is at most PAIRS_MAX.

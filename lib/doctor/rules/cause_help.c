@@ -77,6 +77,8 @@ static const struct cause_help table[] = {
 	{ CAUSE_NEIGHBOUR_TABLE_FULL, "the neighbour table is too small for the host's peers",
 	  "ip -s ntable show | grep -E 'thresh|entries|table_fulls'",
 	  "entries near thresh3, or table_fulls above 0" },
+	{ CAUSE_TRANSMIT_DROP, "the sending host drops Soft-RoCE's packets before they leave it",
+	  "rdma statistic show; tc -s qdisc show dev NETDEV", "send_err rises when the QP fails" },
 	{ CAUSE_NO_LISTENER, "nothing listens on that RDMA address and port",
 	  "ssh PEER rdma resource show cm_id", "no entry in state LISTEN for the port" },
 	{ CAUSE_FIRST_ERROR_MISSING,

@@ -62,6 +62,7 @@ static void check_pair(struct pairing *pairing, struct findings *findings)
 
 	for (int side = 0; side < 2 && !pairing->same_host; side++)
 		check_delivery(pairing, side, findings);
+	check_arp_answers(pairing, findings);
 	check_agreement(pairing, findings);
 	blocked = findings->error_seen;
 	/* Probes come before the MTU, because a path that carries nothing is the bigger problem. */
@@ -227,6 +228,7 @@ void diagnose(struct diagnosis *diagnosis, const struct facts *first, const stru
 		check_process(&hosts[i], findings);
 	if (second)
 		compare(diagnosis);
+	check_gid_indexes(diagnosis);
 	if (run)
 		check_contact(&hosts[0], second ? &hosts[1] : NULL, run, findings);
 	for (size_t i = 0; i < count; i++) {

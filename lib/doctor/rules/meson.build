@@ -12,6 +12,7 @@ doctor_rules = static_library('doctor-rules',
   'rails.c', 'routing.c', 'rules_agreement.c', 'rules_class.c', 'rules_contact.c',
   'rules_counters.c', 'rules_delivery.c', 'rules_devices.c', 'rules_neighbours.c', 'rules_ports.c',
   'rules_probes.c', 'rules_process.c', 'rules_subnets.c', 'rules_transfers.c',
+  'cabling.c', 'rules_gid_index.c',
   dependencies: doctor_facts_dep)
 doctor_rules_dep = declare_dependency(link_with: [doctor_rules, doctor_cause_help],
   dependencies: doctor_facts_dep)

@@ -6,7 +6,7 @@
 
 #include "lib/doctor/rules/routing.h"
 
-static bool are_adjacent(const struct endpoint *a, const struct endpoint *b)
+bool endpoints_are_adjacent(const struct endpoint *a, const struct endpoint *b)
 {
 	if (a->port->transport != b->port->transport)
 		return false;
@@ -21,7 +21,7 @@ static bool are_adjacent(const struct endpoint *a, const struct endpoint *b)
 bool endpoint_has_adjacent(const struct endpoint *end, const struct host_view *peer)
 {
 	for (size_t i = 0; i < peer->end_count; i++)
-		if (are_adjacent(end, &peer->ends[i]))
+		if (endpoints_are_adjacent(end, &peer->ends[i]))
 			return true;
 	return false;
 }
@@ -53,7 +53,7 @@ bool pairing_init(struct pairing *pairing, const struct rail_layout *layout, siz
 	*pairing = (struct pairing){
 		.hosts = { &hosts[0], &hosts[1] },
 		.ends = { x, y },
-		.routed = !are_adjacent(x, y),
+		.routed = !endpoints_are_adjacent(x, y),
 		.same_host = layout->same_host,
 	};
 	if (x->address && y->address) {

@@ -44,4 +44,5 @@ uint32_t pairing_mtu(const struct pairing *pairing);
 /* "mlx5_0/1 (eth2) on node-1" */
 struct short_text pairing_name(const struct pairing *pairing, int side);
 
+bool endpoints_are_adjacent(const struct endpoint *a, const struct endpoint *b);
 bool endpoint_has_adjacent(const struct endpoint *end, const struct host_view *peer);

@@ -69,6 +69,14 @@ static const struct member pair[] = {
 	{ 0 },
 };
 
+static const struct member link_test[] = {
+	{ NUMBER(link_test, local, UINT32_MAX) },
+	{ NUMBER(link_test, remote, UINT32_MAX) },
+	{ ADDRESS(link_test, address) },
+	{ FLAG(link_test, answered) },
+	{ 0 },
+};
+
 /* "knock", "trials" and "rdmad_examination" are released keys. */
 static const struct member members[] = {
 	{ TEXT(probe_run, host) },
@@ -78,6 +86,7 @@ static const struct member members[] = {
 	{ RECORD(probe_run, "knock", cm_ping, probe) },
 	{ NUMBER(probe_run, pairs_omitted, UINT32_MAX) },
 	{ LIST_AS(probe_run, "trials", pairs, pair) },
+	{ LIST(probe_run, link_tests, link_test), .added = true },
 	{ 0 },
 };
 
@@ -99,6 +108,12 @@ bool pair_passes(const struct pair_result *result)
 {
 	return result && direction_passes(&result->directions[0]) &&
 	       direction_passes(&result->directions[1]);
+}
+
+bool pair_carries_anything(const struct pair_result *result)
+{
+	return direction_probe(&result->directions[0])->passed ||
+	       direction_probe(&result->directions[1])->passed;
 }
 
 uint32_t pair_lost_class(const struct pair_result *result)

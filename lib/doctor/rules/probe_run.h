@@ -106,6 +106,13 @@ struct pair_result {
 	struct direction_result directions[2];
 };
 
+/* Whether an interface of the client is on one link with one of the server: see cabling.h. */
+struct link_test {
+	uint32_t local, remote; /* the interfaces' indexes */
+	struct address address; /* the remote one's link-local address */
+	bool answered;
+};
+
 struct probe_run {
 	char host[PROBE_HOST_SIZE]; /* as the user gave it */
 	struct address address;	    /* what that resolved to */
@@ -114,6 +121,8 @@ struct probe_run {
 	struct probe_result cm_ping; /* tried when the peer's daemon sent no facts */
 	uint32_t pair_count, pairs_omitted;
 	struct pair_result pairs[PAIRS_MAX];
+	uint32_t link_test_count;
+	struct link_test link_tests[PAIRS_MAX];
 };
 
 /* Returns the probe that best tests the network: the direct one, or on InfiniBand the CM's. */
@@ -121,6 +130,8 @@ const struct probe_result *direction_probe(const struct direction_result *direct
 bool direction_passes(const struct direction_result *direction);
 /* Whether both directions pass. Accepts NULL. */
 bool pair_passes(const struct pair_result *result);
+/* Whether the smallest WRITE passed in either direction. */
+bool pair_carries_anything(const struct pair_result *result);
 /* Returns the class, other than 0, in which even the smallest WRITEs were lost. Otherwise 0. */
 uint32_t pair_lost_class(const struct pair_result *result);
 bool direction_drops_empty_writes(const struct direction_result *direction);

@@ -1,6 +1,8 @@
 /* Judges each pair by what the other pairs show. See rails.h. */
 #include "lib/doctor/rules/rails.h"
 
+#include "lib/doctor/rules/cabling.h"
+
 /* A fabric that keeps rails or planes apart fails at least one in this many of the pairs that
  * cross. */
 #define SEPARATE_SHARE_MIN 8
@@ -35,12 +37,6 @@ static bool next_probed(const struct diagnosis *diagnosis, size_t *next, struct 
 	return false;
 }
 
-static bool carries_anything(const struct pair_result *result)
-{
-	return direction_probe(&result->directions[0])->passed ||
-	       direction_probe(&result->directions[1])->passed;
-}
-
 static bool reaches_counterpart(const struct diagnosis *diagnosis, int side,
 				const struct fact_port *port)
 {
@@ -48,7 +44,7 @@ static bool reaches_counterpart(const struct diagnosis *diagnosis, int side,
 
 	for (size_t next = 0; next_probed(diagnosis, &next, &other);)
 		if (!other.cross_rail && other.ends[side]->port == port &&
-		    carries_anything(other.result))
+		    pair_carries_anything(other.result))
 			return true;
 	return false;
 }
@@ -75,16 +71,70 @@ static bool has_faulty_rail(const struct diagnosis *diagnosis, const struct pair
 	return false;
 }
 
-/* Finds a port that this side's port reaches, and that does not reach its own counterpart. */
-static bool find_swap(const struct diagnosis *diagnosis, const struct pairing *pairing, int side,
-		      struct pairing *found)
+/* Whether this side's end is on one link with `far`, an endpoint of the other host. */
+static bool is_on_link_with(const struct diagnosis *diagnosis, const struct pairing *pairing,
+			    int side, const struct endpoint *far)
 {
-	for (size_t next = 0; next_probed(diagnosis, &next, found);)
-		if (found->cross_rail && found->ends[side]->port == pairing->ends[side]->port &&
-		    pair_passes(found->result) &&
-		    !reaches_counterpart(diagnosis, !side, found->ends[!side]->port))
+	const struct endpoint *ends[2] = { pairing->ends[0], pairing->ends[1] };
+
+	ends[!side] = far;
+	return ends[0]->address && ends[1]->address &&
+	       cabling_joins(diagnosis->hosts, diagnosis->run, ends);
+}
+
+static bool has_address_beside(const struct host_view *host, const struct fact_port *port,
+			       const struct endpoint *other)
+{
+	for (const struct endpoint *end = host->ends; end < host->ends + host->end_count; end++)
+		if (end->port == port && endpoints_are_adjacent(end, other))
 			return true;
 	return false;
+}
+
+/*
+ * Finds a port with which this side's port shares a link, when it shares none with its counterpart.
+ * ARP flux gives the same neighbour entries within a subnet, so there only a link test counts.
+ */
+static const struct endpoint *find_other_link(const struct diagnosis *diagnosis,
+					      const struct pairing *pairing, int side,
+					      bool other_subnet)
+{
+	const struct host_view *host = pairing->hosts[!side];
+
+	if (pairing->routed || pairing->same_host ||
+	    is_on_link_with(diagnosis, pairing, side, pairing->ends[!side]))
+		return NULL;
+	other_subnet |= !cabling_is_tested(diagnosis->run);
+	for (const struct endpoint *far = host->ends; far < host->ends + host->end_count; far++)
+		if (far->port != pairing->ends[!side]->port &&
+		    is_on_link_with(diagnosis, pairing, side, far) &&
+		    !(other_subnet && has_address_beside(host, far->port, pairing->ends[side])))
+			return far;
+	return NULL;
+}
+
+/* Finds a port that this side's port reaches, and that does not reach its own counterpart. */
+static const struct endpoint *find_swap(const struct diagnosis *diagnosis,
+					const struct pairing *pairing, int side)
+{
+	const struct endpoint *far = find_other_link(diagnosis, pairing, side, false);
+	struct pairing other;
+
+	for (size_t next = 0; next_probed(diagnosis, &next, &other);)
+		if (other.cross_rail && other.ends[side]->port == pairing->ends[side]->port &&
+		    pair_passes(other.result) &&
+		    !reaches_counterpart(diagnosis, !side, other.ends[!side]->port))
+			return other.ends[!side];
+	return far && !reaches_counterpart(diagnosis, !side, far->port) ? far : NULL;
+}
+
+/* Returns the side whose port a link test finds on another subnet's link, or -1. */
+static int find_miscabled(const struct diagnosis *diagnosis, const struct pairing *pairing)
+{
+	for (int side = 0; side < 2 && cabling_is_tested(diagnosis->run); side++)
+		if (find_other_link(diagnosis, pairing, side, true))
+			return side;
+	return -1;
 }
 
 /* Whether two ports that reach their counterparts also reach each other. */
@@ -116,7 +166,7 @@ static enum pair_role role_across_rails(const struct diagnosis *diagnosis,
 {
 	enum pair_role role = PAIR_SEPARATE;
 
-	if (!pairing->result || carries_anything(pairing->result))
+	if (!pairing->result || pair_carries_anything(pairing->result))
 		return PAIR_CROSSING;
 	for (int side = 0; side < 2; side++) {
 		const struct fact_port *port = pairing->ends[side]->port;
@@ -174,17 +224,55 @@ static bool lacks_its_route(const struct diagnosis *diagnosis, const struct pair
 
 enum pair_role pair_role_of(const struct diagnosis *diagnosis, const struct pairing *pairing)
 {
-	struct pairing swap;
-
 	if (pairing->cross_rail)
 		return role_across_rails(diagnosis, pairing);
-	if (pairing->result && carries_anything(pairing->result))
+	if (pairing->result && pair_carries_anything(pairing->result))
 		return PAIR_REQUIRED;
-	if (pairing->result && !reaches_counterpart(diagnosis, 0, pairing->ends[0]->port) &&
-	    find_swap(diagnosis, pairing, 0, &swap) && find_swap(diagnosis, pairing, 1, &swap))
-		return PAIR_SWAPPED;
+	if (!reaches_counterpart(diagnosis, 0, pairing->ends[0]->port)) {
+		if (find_swap(diagnosis, pairing, 0) && find_swap(diagnosis, pairing, 1))
+			return PAIR_SWAPPED;
+		if (pairing->result && find_miscabled(diagnosis, pairing) >= 0)
+			return PAIR_MISCABLED;
+	}
 	return pairing->unrouted && !lacks_its_route(diagnosis, pairing) ? PAIR_UNRELATED
 									 : PAIR_REQUIRED;
+}
+
+/* Both rails of a swap give the same sentence, so it is listed once. */
+static void report_swap(struct diagnosis *diagnosis, const struct pairing *pairing)
+{
+	const struct fact_port *ours[] = { pairing->ends[0]->port,
+					   find_swap(diagnosis, pairing, 1)->port };
+	const struct fact_port *theirs[] = { find_swap(diagnosis, pairing, 0)->port,
+					     pairing->ends[1]->port };
+	int first = ours[1] < ours[0];
+
+	findings_add(
+		&diagnosis->findings,
+		finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, pairing->hosts[0]->label,
+			    "cables are swapped: %s on %s does not reach its counterpart, but does "
+			    "reach %s on %s, and %s reaches %s",
+			    port_name(ours[first]).text, pairing->hosts[0]->label,
+			    port_name(theirs[first]).text, pairing->hosts[1]->label,
+			    port_name(ours[!first]).text, port_name(theirs[!first]).text),
+		"Exchange the two cables at one of the hosts; doctor to a third host shows which. "
+		"If the rails are meant to be so, give the ports that are joined one subnet, and "
+		"list them under pair in rdmad.conf.");
+}
+
+static void report_miscabled(struct diagnosis *diagnosis, const struct pairing *pairing)
+{
+	int side = find_miscabled(diagnosis, pairing) == 1;
+
+	findings_add(
+		&diagnosis->findings,
+		finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, pairing->hosts[side]->label,
+			    "%s is not on one link with its counterpart, %s, but is with %s, "
+			    "which is in another subnet",
+			    pairing_name(pairing, side).text, pairing_name(pairing, !side).text,
+			    port_name(find_other_link(diagnosis, pairing, side, true)->port).text),
+		"Look for a cable in the wrong switch, or a switch port in the wrong VLAN. If "
+		"the subnets share a link on purpose, check the counterpart's cable.");
 }
 
 void check_optional_pair(struct diagnosis *diagnosis, const struct pairing *pairing,
@@ -192,7 +280,6 @@ void check_optional_pair(struct diagnosis *diagnosis, const struct pairing *pair
 {
 	struct findings *findings = &diagnosis->findings;
 	const char *host = pairing->hosts[0]->label;
-	struct pairing swap;
 
 	if (role == PAIR_UNRELATED)
 		findings_add(
@@ -205,15 +292,10 @@ void check_optional_pair(struct diagnosis *diagnosis, const struct pairing *pair
 				pairing_name(pairing, 1).text,
 				address_format(&pairing->ends[1]->address->address).text),
 			"If they are on one rail, add a route through each port's interface.");
-	else if (role == PAIR_SWAPPED && find_swap(diagnosis, pairing, 0, &swap))
-		findings_add(
-			findings,
-			finding_new(CAUSE_WRONG_DEVICE, SEVERITY_ERROR, host,
-				    "%s does not reach its counterpart, %s, but does reach %s",
-				    pairing_name(pairing, 0).text, pairing_name(pairing, 1).text,
-				    pairing_name(&swap, 1).text),
-			"Look for swapped cables. If the rails are meant to be so, list them under "
-			"pair in rdmad.conf.");
+	else if (role == PAIR_SWAPPED)
+		report_swap(diagnosis, pairing);
+	else if (role == PAIR_MISCABLED)
+		report_miscabled(diagnosis, pairing);
 	else if (role == PAIR_CROSSING && pairing->result && !has_faulty_rail(diagnosis, pairing))
 		check_probes(pairing, false, findings);
 	/* ARP flux looks like a fabric that keeps its rails apart, except for the neighbour

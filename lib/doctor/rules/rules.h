@@ -13,6 +13,9 @@
 #define ARP_ADVICE                                                                                 \
 	"Set arp_ignore=1 and arp_announce=2, and keep them in /etc/sysctl.d; then flush the "     \
 	"peers' neighbour tables. A subnet for each interface also cures it."
+#define NOT_SENT_ADVICE                                                                            \
+	"Look on that host for an output rule in nft list ruleset, for drops in tc -s qdisc, and " \
+	"for a small mtu in ip route get."
 #define LOSS_ADVICE                                                                                \
 	"Set up PFC or ECN on the hosts and switches, and send in the traffic class that they cover."
 
@@ -37,6 +40,8 @@ void check_capacity(const struct pairing *pairing, struct findings *findings);
 void check_class_agreement(const struct pairing *pairing, struct findings *findings);
 /* Checks the route and the neighbour entry from `side`, 0 or 1, to the other side. */
 void check_delivery(const struct pairing *pairing, int side, struct findings *findings);
+/* For a pair that carried nothing, checks that neither end ignores the other's ARP requests. */
+void check_arp_answers(const struct pairing *pairing, struct findings *findings);
 /* Checks only that the neighbour entry, if there is one, has the other port's hardware address. */
 void check_hardware_address(const struct pairing *pairing, int side, struct findings *findings);
 

@@ -1,6 +1,6 @@
 /*
- * Rules on reaching the other host: why its daemon did not take part, what the CM ping shows
- * instead, and whether the address that the user gave has RDMA.
+ * Rules on reaching the other host: why its daemon did not take part, and what the CM ping shows
+ * instead.
  */
 #include <errno.h>
 #include <string.h>
@@ -102,22 +102,6 @@ static void check_cm_ping(const struct host_view *host, const struct probe_run *
 			     "programs that use the RDMA CM.");
 }
 
-/* A host's name usually stands for its management address, which is no fault. */
-static void check_name(const struct host_view *host, const struct host_view *peer,
-		       const struct probe_run *run, struct findings *findings)
-{
-	if (run->pair_count && !host_view_end_at(peer, &run->address))
-		findings_add(
-			findings,
-			finding_new(
-				CAUSE_WRONG_DEVICE, SEVERITY_INFO, host->label,
-				"%s was reached at %s, which has no RDMA; it does have RDMA at %s",
-				peer->label, address_format(&run->address).text,
-				address_format(&run->pairs[0].remote).text),
-			"Give an RDMA address to programs that dial through the RDMA CM. rdmad "
-			"finds one by itself.");
-}
-
 void check_contact(const struct host_view *host, const struct host_view *peer,
 		   const struct probe_run *run, struct findings *findings)
 {
@@ -127,8 +111,6 @@ void check_contact(const struct host_view *host, const struct host_view *peer,
 	bool harmless = answered && contact != CONTACT_BROKEN && contact != CONTACT_BUSY &&
 			contact != CONTACT_REFUSED;
 
-	if (peer)
-		check_name(host, peer, run, findings);
 	if (run->pairs_omitted)
 		findings_add(
 			findings,

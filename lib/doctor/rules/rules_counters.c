@@ -30,6 +30,9 @@ static const struct counter_rule {
 				 "ECN is slowing senders down",
 				 "This is congestion control at work. If transfers are too slow, look "
 				 "for an overloaded link." },
+	[COUNTER_NOT_SENT] = { CAUSE_TRANSMIT_DROP, 1, 1,
+			       "the host dropped outgoing packets, which fails their QPs",
+			       NOT_SENT_ADVICE },
 	/* Bringing an interface up and configuring it can count once or twice. */
 	[COUNTER_LINK_DOWN] = { CAUSE_LINK_FLAPPING, 5, 1, "the link went down",
 				"Unless someone set it down, reseat or replace the cable or the "
@@ -54,7 +57,8 @@ static void check_kind(const struct host_view *host, const struct fact_port *por
 	 * A failing probe raises these counters itself. Timed transfers are judged in
 	 * rules_transfers.c.
 	 */
-	bool ours = host->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE);
+	bool ours = host->probed && (kind == COUNTER_TIMEOUT || kind == COUNTER_SEQUENCE ||
+				     kind == COUNTER_NOT_SENT);
 	uint64_t total = 0, rise = 0, seconds = host->facts->uptime_s;
 	char list[400] = "", span[64];
 

@@ -3,13 +3,9 @@
  * the hardware address of the receiver's port.
  */
 #include <linux/rtnetlink.h>
-#include <string.h>
 
 #include "lib/doctor/rules/routing.h"
 #include "lib/doctor/rules/rules.h"
-
-/* An IPoIB address starts with four bytes of flags and QP number, which are not the port's. */
-#define IPOIB_GID_OFFSET 12
 
 struct flow {
 	const struct host_view *sender, *receiver;
@@ -119,14 +115,6 @@ static void check_route(const struct flow *flow, struct findings *findings)
 		     "Correct the route in the network's configuration too, or it will return.");
 }
 
-static bool same_hardware(const char *a, const char *b)
-{
-	bool ipoib = strlen(a) == FACTS_HARDWARE_SIZE - 1 && strlen(b) == FACTS_HARDWARE_SIZE - 1;
-	size_t skip = ipoib ? IPOIB_GID_OFFSET : 0;
-
-	return !strcasecmp(a + skip, b + skip);
-}
-
 static const struct fact_neighbour *neighbour_of(const struct flow *flow,
 						 const struct address *address)
 {
@@ -143,7 +131,7 @@ static const struct fact_interface *interface_with_hardware(const struct facts *
 							    const char *hardware)
 {
 	for (size_t i = 0; i < facts->interface_count; i++)
-		if (same_hardware(facts->interfaces[i].hardware, hardware))
+		if (facts_same_hardware(facts->interfaces[i].hardware, hardware))
 			return &facts->interfaces[i];
 	return NULL;
 }
@@ -157,7 +145,7 @@ static void check_hardware(const struct flow *flow, const struct fact_neighbour 
 	bool flux = owner && entry->reach == REACH_LEARNT;
 	struct finding finding;
 
-	if (same_hardware(entry->hardware, right->hardware) ||
+	if (facts_same_hardware(entry->hardware, right->hardware) ||
 	    (owner && (owner->master == right->index || facts_port_serves(flow->to->port, owner))))
 		return;
 	finding = finding_new(
@@ -175,6 +163,20 @@ static void check_hardware(const struct flow *flow, const struct fact_neighbour 
 		TEXT_COPY(source.host, flow->receiver->label);
 		finding_set_command(&source, ARP_COMMAND);
 		findings_add(findings, source, ARP_ADVICE);
+	}
+	if (flux) {
+		struct address subnet =
+			address_subnet(&entry->address, flow->from->address->prefix);
+
+		/* Each interface in the subnet has its own entries, and not all of them were
+		 * probed. */
+		finding_set_command(&finding, "ip neighbour flush to %s/%u",
+				    address_format(&subnet).text, flow->from->address->prefix);
+		findings_add(
+			findings, finding,
+			"Flush the subnet's entries on every interface, after the other host's "
+			"ARP settings are corrected. They are learnt again at once.");
+		return;
 	}
 	finding_set_command(&finding, "ip neighbour del %s dev %s",
 			    address_format(&entry->address).text, flow->from->interface->name);

@@ -3,6 +3,7 @@
  * back. The receiver reports whether the WRITE arrived, and that shows which direction is broken.
  */
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <string.h>
 
 #include "lib/doctor/rules/rules.h"
@@ -36,7 +37,8 @@ static void report_no_route(const struct pairing *pairing, int side, int error,
 					 pairing_name(pairing, side).text,
 					 pairing->routed ? "the gateway to " : "", to.text,
 					 pairing_name(pairing, !side).text),
-			     "Check that the two ports are cabled to one network and one VLAN.");
+			     "Check that the two ports are cabled to one network and one VLAN. If "
+			     "two ports of a host fail so, their cables may be swapped.");
 	else
 		findings_add(
 			findings,
@@ -130,14 +132,49 @@ static void report_black_hole(const struct pairing *pairing, int side, struct fi
 	}
 }
 
+/* Whether a WRITE that fits in one packet did not arrive, after smaller ones had. */
+static bool shows_black_hole(const struct probe_result *probe)
+{
+	return probe->passed && probe->failed <= probe->mtu && probe->arrived < probe->failed;
+}
+
+/*
+ * A flush as a QP's first error is how Soft-RoCE reports a packet that its own host dropped. After
+ * a router has answered a large packet with ICMP, the host drops the next one of that size.
+ */
+static bool was_not_sent(const struct pairing *pairing, int side, const struct probe_result *probe)
+{
+	return probe->outcome == OUTCOME_FAILED && probe->code == IBV_WC_WR_FLUSH_ERR &&
+	       !strcmp(pairing->ends[side]->port->driver, "rxe");
+}
+
+static void report_not_sent(const struct pairing *pairing, int side,
+			    const struct probe_result *probe, struct findings *findings)
+{
+	if (probe == probe_from(pairing, side) && shows_black_hole(probe))
+		report_black_hole(pairing, side, findings);
+	else
+		findings_add(findings,
+			     finding_new(CAUSE_TRANSMIT_DROP, SEVERITY_ERROR,
+					 label_of(pairing, side),
+					 "a WRITE of %u bytes from %s to %s was flushed with no "
+					 "other error, so the sending host dropped its packet",
+					 probe->failed, pairing_name(pairing, side).text,
+					 pairing_name(pairing, !side).text),
+			     NOT_SENT_ADVICE);
+}
+
 static void report_lost(const struct pairing *pairing, int side, const struct probe_result *probe,
 			struct findings *findings)
 {
+	/* A host that drops what it sends drops its ACKs too, and has its own finding. */
+	if (!probe->passed && was_not_sent(pairing, !side, probe_from(pairing, !side)) &&
+	    !probe_from(pairing, !side)->passed)
+		return;
 	if (probe == probe_from(pairing, side) && !probe->passed &&
 	    !probe_from(pairing, !side)->passed)
 		report_nothing_passes(pairing, findings);
-	else if (probe == probe_from(pairing, side) && probe->passed &&
-		 probe->failed <= probe->mtu && probe->arrived < probe->failed)
+	else if (probe == probe_from(pairing, side) && shows_black_hole(probe))
 		report_black_hole(pairing, side, findings);
 	else
 		findings_add(findings,
@@ -189,6 +226,10 @@ static void check_probe(const struct pairing *pairing, int side, const struct pr
 	if (probe->outcome == OUTCOME_CM_REJECTED && pairing->routed &&
 	    !pairing_may_have_route(pairing, !side)) {
 		report_no_route_back(pairing, side, findings);
+		return;
+	}
+	if (was_not_sent(pairing, side, probe)) {
+		report_not_sent(pairing, side, probe, findings);
 		return;
 	}
 	switch (probe->outcome) {

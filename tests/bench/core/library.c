@@ -165,6 +165,11 @@ int io_qp_check_owner(struct core *core UNUSED, const struct identity *process U
 	die("a library announces a program's own QP");
 }
 
+bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail UNUSED)
+{
+	return false;
+}
+
 void libraries_start(unsigned int connections)
 {
 	member_count = connections;

@@ -6,6 +6,7 @@ from typing import Any
 from harness import Host, Lab
 
 TIME_LIMIT = 15
+ARP = {"net/ipv4/conf/all/arp_ignore": 1, "net/ipv4/conf/all/arp_announce": 2}
 
 
 class DoctorOutput(dict):

@@ -1,0 +1,151 @@
+/*
+ * Watches the count of packets that this host could not send. Soft-RoCE fails a QP whose packet is
+ * dropped by an output filter, a full transmit queue or the route's MTU, and reports only flushes.
+ * The port's counter `send_err` is the only evidence. Adapters have no such counter.
+ *
+ * It is read through RDMA netlink, because sysfs repeats its last answer for 10 ms.
+ */
+#include <errno.h>
+#include <netlink/attr.h>
+#include <rdma/rdma_netlink.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/core/common/rails.h"
+#include "daemon/daemon.h"
+#include "daemon/log/log.h"
+#include "lib/base/system.h"
+#include "lib/doctor/facts/counters.h"
+#include "lib/doctor/facts/netlink_dump.h"
+
+#define SAMPLE_INTERVAL (1 * SECOND)
+/* A library may need a while to notice that a QP has failed. */
+#define DROP_MEMORY (2 * SECOND)
+
+struct port_errors {
+	uint32_t device_id, number;
+	bool has_counter;
+	uint64_t count;
+	usec_t recent_until;
+};
+
+struct send_errors {
+	struct core *core;
+	struct timer timer;
+	unsigned int port_count;
+	struct port_errors ports[RAILS_MAX];
+};
+
+static struct nlattr *nested(struct nlattr *outer, int type)
+{
+	return nla_find(nla_data(outer), nla_len(outer), type);
+}
+
+static int on_counters(struct nl_msg *message, void *count)
+{
+	struct nlattr *table =
+		nlmsg_find_attr(nlmsg_hdr(message), 0, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
+	int left = table ? nla_len(table) : 0;
+
+	for (struct nlattr *entry = table ? nla_data(table) : NULL; entry && nla_ok(entry, left);
+	     entry = nla_next(entry, &left)) {
+		struct nlattr *name = nested(entry, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME);
+		struct nlattr *value = nested(entry, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE);
+
+		if (name && value && !nla_strcmp(name, SEND_ERRORS_COUNTER))
+			*(uint64_t *)count = nla_get_u64(value);
+	}
+	return NL_STOP;
+}
+
+/* Returns the last count again if the kernel does not answer. */
+static uint64_t read_count(const struct port_errors *port)
+{
+	uint64_t count = port->count;
+
+	netlink_dump(NETLINK_RDMA,
+		     rdma_port_request(RDMA_NLDEV_CMD_STAT_GET, port->device_id - 1, port->number),
+		     on_counters, &count);
+	return count;
+}
+
+static void sample(struct port_errors *port)
+{
+	uint64_t count = port->has_counter ? read_count(port) : 0;
+
+	if (count > port->count)
+		port->recent_until = system_now() + DROP_MEMORY;
+	port->count = count;
+}
+
+static struct port_errors *find(struct send_errors *self, const struct rail *rail)
+{
+	for (struct port_errors *port = self->ports; port < self->ports + self->port_count; port++)
+		if (port->device_id == stamp_device_id(rail->stamp) && port->number == rail->port)
+			return port;
+	return NULL;
+}
+
+static struct port_errors first_reading(const struct rail *rail)
+{
+	struct port_errors port = { .device_id = stamp_device_id(rail->stamp),
+				    .number = rail->port };
+	char path[DEVICE_NAME_SIZE + 64];
+
+	snprintf(path, sizeof(path),
+		 "/sys/class/infiniband/%.*s/ports/%u/hw_counters/" SEND_ERRORS_COUNTER,
+		 DEVICE_NAME_SIZE, rail->device, rail->port);
+	port.has_counter = !access(path, F_OK);
+	if (port.has_counter)
+		port.count = read_count(&port);
+	return port;
+}
+
+/* The list is made anew from the rails, so ports that have gone are forgotten. */
+static void on_sample(void *owner)
+{
+	struct send_errors *self = owner, before = *self;
+	const struct rails *rails = &self->core->inventory.rails;
+
+	self->port_count = 0;
+	for (const struct rail *rail = rails->rail; rail < rails->rail + rails->count; rail++) {
+		struct port_errors *known = find(&before, rail);
+
+		if (find(self, rail))
+			continue;
+		if (known)
+			sample(known);
+		self->ports[self->port_count++] = known ? *known : first_reading(rail);
+	}
+	timer_start(&self->timer, SAMPLE_INTERVAL);
+}
+
+bool io_port_drops_sends(struct core *core, const struct rail *rail)
+{
+	struct send_errors *self = daemon_of(core)->send_errors;
+	struct port_errors *port = self ? find(self, rail) : NULL;
+
+	/* One reading serves all the connections that a drop has failed. */
+	if (port && system_now() >= port->recent_until)
+		sample(port);
+	return port && system_now() < port->recent_until;
+}
+
+int send_errors_start(struct daemon *daemon)
+{
+	struct send_errors *self = calloc(1, sizeof(*self));
+
+	if (!self)
+		return log_error(-ENOMEM, "cannot start watching for transmit drops");
+	daemon->send_errors = self;
+	self->core = daemon->core;
+	timer_init(&self->timer, &daemon->core->timers, on_sample, self);
+	timer_kick(&self->timer);
+	return 0;
+}
+
+void send_errors_stop(struct daemon *daemon)
+{
+	free(daemon->send_errors);
+}
