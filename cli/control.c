@@ -39,19 +39,26 @@ static int connect_to_daemon(struct sockaddr_un *address, usec_t timeout)
 	return error;
 }
 
+void control_send(FILE *stream, json_object *request)
+{
+	const char *text = json_render(json_finish(request), false);
+
+	require_memory(text);
+	/* If sending fails, the daemon has closed the socket, and its refusal can still be read. */
+	if (text && stream && send(fileno(stream), text, strlen(text), MSG_NOSIGNAL) >= 0)
+		send(fileno(stream), "\n", 1, MSG_NOSIGNAL);
+	json_object_put(request);
+}
+
 /* Frees the request. Returns the stream's fd, or a negative errno. */
 static int send_request(json_object *request, struct sockaddr_un *address, usec_t timeout,
 			FILE **stream)
 {
-	const char *text = json_render(json_finish(request), false);
 	int fd = connect_to_daemon(address, timeout);
 
 	*stream = fd < 0 ? NULL : fdopen(fd, "r");
-	require_memory(text && (fd < 0 || *stream));
-	/* If sending fails, the daemon has closed the socket, and its refusal can still be read. */
-	if (text && *stream && send(fd, text, strlen(text), MSG_NOSIGNAL) >= 0)
-		send(fd, "\n", 1, MSG_NOSIGNAL);
-	json_object_put(request);
+	require_memory(fd < 0 || *stream);
+	control_send(*stream, request);
 	return fd;
 }
 

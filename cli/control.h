@@ -17,6 +17,8 @@ bool control_daemon_listens(void);
 json_object *request_new(const char *command);
 /* Connects, sends the request and frees it. Read the replies from `stream`. */
 int control_open(json_object *request, FILE **stream);
+/* Sends a further request, and frees it. */
+void control_send(FILE *stream, json_object *request);
 /* Reads one line. A timeout of 0 waits for ever. A refusal by the daemon counts as a failure. */
 int control_read(FILE *stream, int timeout_s, json_object **line);
 /* Sends the request, frees it, and reads its reply. */

@@ -67,7 +67,8 @@ enum tone tone_of(const char *state)
 {
 	static const char *const good[] = { "ready",	"up", "active", "resumed",
 					    "restored", "ok", "clean" };
-	static const char *const bad[] = { "down", "stalled", "recovering", "rebooted", "failed" };
+	static const char *const bad[] = { "down",   "stalled", "recovering", "rebooted",
+					   "failed", "faulty",	"missing" };
 	const char *dot = strrchr(state, '.');
 	const char *word = dot ? dot + 1 : state;
 

@@ -41,7 +41,8 @@ struct daemon {
 	struct listen_socket *broker;
 	struct control *control;
 	struct helpers *helpers;
-	struct list relays; /* see doctor/relay.h */
+	struct list relays;	   /* see doctor/relay.h */
+	struct list order_servers; /* see doctor/orders.h */
 	struct auto_diagnosis *auto_diagnosis;
 	struct loss *loss;
 	struct health *health;

@@ -113,7 +113,7 @@ A peer's fault does not count. Ports are compared with *[health]* in
 *rdmad.conf*(5), or else with what they have been before. *--reset* (*-r*)
 first forgets that history, which only root and the admin group may do.
 
-## doctor [HOST] | --save FILE | --compare FILE FILE
+## doctor [HOST] | --hosts LIST | --save FILE | --compare FILE FILE
 
 Check this host's RDMA setup, and say how to fix what is wrong. It changes
 nothing and needs no daemon. With _HOST_, check both hosts and probe each pair
@@ -121,6 +121,12 @@ of rails, within 15 seconds; that needs rdmad on _HOST_, and rdmad or root here.
 *--save* (*-s*) also writes the host's facts to a file, and *--compare* (*-c*)
 checks whether two saved hosts fit together. Exits with 1 if it finds an error
 or a warning.
+
+*--hosts* (*-H*) has the daemons of all the hosts in _LIST_ examine each other in
+pairs, in at most four rounds. It names the guilty hosts and ports, and the ports
+that differ from their counterparts. _LIST_ has names with commas, Slurm's
+ranges such as gpu[001-128], or @_FILE_. It needs rdmad on those hosts and here,
+and is for root and the admin group.
 
 ## explain [FILE...] | CODE
 

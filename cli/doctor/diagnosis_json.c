@@ -5,7 +5,7 @@
 
 #include "cli/output.h"
 
-static void add_finding(json_object *list, const struct finding *finding)
+json_object *finding_to_json(json_object *list, const struct finding *finding)
 {
 	static const char *const severities[] = { "error", "warning", "info" };
 	json_object *object = json_add_object(list, NULL);
@@ -18,6 +18,7 @@ static void add_finding(json_object *list, const struct finding *finding)
 	json_add_text(object, "fix", runs ? finding->command : finding->advice);
 	json_add_bool(object, "fix_is_command", runs);
 	json_add_text(object, "note", runs ? finding->advice : NULL);
+	return object;
 }
 
 static json_object *add_port(json_object *list, const struct fact_port *port,
@@ -97,7 +98,7 @@ json_object *diagnosis_to_json(const struct diagnosis *diagnosis)
 	json_add_bool(document, "fine", fine);
 	list = json_add_array(document, "findings");
 	for (size_t i = 0; i < diagnosis->findings.count; i++)
-		add_finding(list, &diagnosis->findings.list[i]);
+		finding_to_json(list, &diagnosis->findings.list[i]);
 	json_add_number(document, "omitted", diagnosis->findings.omitted);
 	list = json_add_array(document, "hosts");
 	for (size_t i = 0; i < diagnosis->host_count; i++)

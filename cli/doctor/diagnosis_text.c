@@ -83,7 +83,7 @@ static void print_finding(json_object *finding)
 	putchar('\n');
 }
 
-static void print_findings(json_object *document)
+void findings_print(json_object *document)
 {
 	bool in_info = false;
 
@@ -94,6 +94,8 @@ static void print_findings(json_object *document)
 		}
 		print_finding(finding);
 	}
+	if (!get_is(document, "omitted", "0"))
+		puts("More findings, none of them more severe, are left out.\n");
 }
 
 static void print_settings(json_object *document, size_t side)
@@ -130,9 +132,7 @@ void diagnosis_print(json_object *document)
 	get_each(host, document, "hosts")
 		print_host(host);
 	probes_print(get(document, "probes"));
-	print_findings(document);
-	if (!get_is(document, "omitted", "0"))
-		puts("More findings, none of them more severe, are left out.\n");
+	findings_print(document);
 	for (size_t side = 0; side < count_of(get(document, "settings")); side++)
 		print_settings(document, side);
 	if (!get_is(document, "fine", "true"))

@@ -12,6 +12,7 @@
 
 #include "cli/arguments.h"
 #include "cli/control.h"
+#include "cli/doctor/hosts.h"
 #include "cli/doctor/render.h"
 #include "cli/doctor/saved.h"
 #include "cli/output.h"
@@ -25,12 +26,16 @@
 static const char usage[] =
 	"Usage: rdmactl doctor [--save FILE]\n"
 	"       rdmactl doctor HOST\n"
+	"       rdmactl doctor --hosts LIST\n"
 	"       rdmactl doctor --compare FILE FILE\n"
 	"Checks this host's RDMA setup, and says how to fix what is wrong. It changes nothing.\n"
 	"Run it as the user, and in the container, where the program runs.\n"
 	"With HOST it checks both hosts and probes each pair of rails, in 15 s at most. That needs\n"
 	"rdmad on HOST, and rdmad or root here; without them it does what it can.\n"
+	"With --hosts it has the hosts' daemons examine each other, and names the bad hosts and\n"
+	"ports. That needs rdmad on every host and here, and is for root and the admin group.\n"
 	"Exits with 1 if it finds an error or a warning; with --save, 0 once the file is written.\n\n"
+	"  -H, --hosts LIST   names with commas, Slurm's ranges such as gpu[001-128], or @FILE\n"
 	"  -s, --save FILE    also write this host's facts to FILE; with -, print only those\n"
 	"  -c, --compare      check two saved hosts, and whether they fit together\n"
 	"  -j, --json         print JSON\n";
@@ -39,23 +44,36 @@ struct request {
 	bool json, compare;
 	const char *save, *host;
 	const char *files[2];
+	struct host_list hosts;
 };
+
+static int parse_hosts(struct host_list *hosts, const char *text)
+{
+	struct host_list_error error;
+
+	if (text[0] == '@' && text[1] ? host_list_read(hosts, text + 1, &error)
+				      : host_list_parse(hosts, text, &error))
+		return complain(EXIT_USAGE, "--hosts: %s", error.text);
+	return hosts->count ? CARRY_ON : complain(EXIT_USAGE, "--hosts names no host" SEE_HELP);
+}
 
 static int parse(struct request *request, int argc, char **argv)
 {
 	static const struct option options[] = {
-		{ "save", required_argument, NULL, 's' },
-		{ "compare", no_argument, NULL, 'c' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
+		{ "save", required_argument, NULL, 's' }, { "hosts", required_argument, NULL, 'H' },
+		{ "compare", no_argument, NULL, 'c' },	  { "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },	  { 0 },
 	};
 	int letter;
 
-	while ((letter = getopt_long(argc, argv, ":s:cjh", options, NULL)) != -1) {
+	while ((letter = getopt_long(argc, argv, ":s:H:cjh", options, NULL)) != -1) {
 		switch (letter) {
 		case 's':
 			request->save = optarg;
+			break;
+		case 'H':
+			if (parse_hosts(&request->hosts, optarg) != CARRY_ON)
+				return EXIT_USAGE;
 			break;
 		case 'c':
 			request->compare = true;
@@ -73,6 +91,14 @@ static int parse(struct request *request, int argc, char **argv)
 					argv[optind - 1]);
 		}
 	}
+	if (request->hosts.count && (request->compare || request->save))
+		return complain(EXIT_USAGE,
+				"--hosts goes with neither --save nor --compare" SEE_HELP);
+	if (request->hosts.count && optind < argc)
+		return complain(
+			EXIT_USAGE,
+			"unexpected argument \"%s\"; separate hosts with commas, and put ranges in quotes",
+			argv[optind]);
 	if (request->compare && request->save)
 		return complain(EXIT_USAGE, "--save and --compare do not go together" SEE_HELP);
 	if (request->compare && argc - optind != 2)
@@ -192,11 +218,13 @@ static int compare(const struct request *request)
 
 static int run_doctor(int argc, char **argv)
 {
-	struct request request = { 0 };
+	static struct request request;
 	int status = parse(&request, argc, argv);
 
 	if (status != CARRY_ON)
 		return status;
+	if (request.hosts.count)
+		return doctor_check_hosts(&request.hosts, request.json);
 	if (request.compare)
 		return compare(&request);
 	return request.host ? check_with_host(&request) : check_this_host(&request);

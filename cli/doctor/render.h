@@ -10,6 +10,10 @@
 json_object *diagnosis_to_json(const struct diagnosis *diagnosis);
 void diagnosis_print(json_object *document);
 
+/* Appends an object to that document's "findings", and returns it. */
+json_object *finding_to_json(json_object *list, const struct finding *finding);
+void findings_print(json_object *document);
+
 /* The "probes" list of that document: an object for each direction of each pair of addresses. */
 void probes_to_json(json_object *list, const struct diagnosis *diagnosis);
 void probes_print(json_object *list);

@@ -12,6 +12,8 @@
 #include "daemon/doctor/helper.h"
 #include "daemon/doctor/probe_settings.h"
 #include "daemon/health/health.h"
+#include "daemon/io/stream.h"
+#include "daemon/log/log.h"
 #include "daemon/monitor/metrics.h"
 
 #define PING_TIMEOUT_MS 5000
@@ -289,6 +291,55 @@ static void on_examine(struct session *session, json_object *request)
 					       : strerror(-error));
 }
 
+static void on_order_done(struct order_sender *sender, int64_t tag, enum contact contact,
+			  const char *text)
+{
+	json_object *reply = json_object_new_object();
+
+	json_begin();
+	json_add_number(reply, "tag", tag);
+	json_add_text(reply, "contact", contact_name(contact));
+	json_add_text(reply, "problem", contact == CONTACT_MADE ? NULL : text);
+	json_add_text(reply, "report", contact == CONTACT_MADE ? text : NULL);
+	session_reply(owner_of(sender, struct session, orders), reply);
+}
+
+static size_t order_backlog(struct order_sender *sender)
+{
+	return stream_unsent(owner_of(sender, struct session, orders)->stream);
+}
+
+static void on_order(struct session *session, json_object *request)
+{
+	const char *text = required_text(session, request, "examiner", INET6_ADDRSTRLEN);
+	struct order_sender *sender = &session->orders;
+	struct address examiner, host = { { 0 } };
+	json_object *named, *tag;
+
+	if (!text || !member(session, request, "host", json_type_string, &named) ||
+	    !member(session, request, "tag", json_type_int, &tag))
+		return;
+	if (!session->viewer.admin) {
+		session_refuse(session, "denied",
+			       "only root and the admin group may examine a list of hosts");
+	} else if (!address_parse(&examiner, text) || !address_is_set(&examiner) ||
+		   (named && (!address_parse(&host, json_object_get_string(named)) ||
+			      !order_may_name(&host)))) {
+		session_refuse(session, "bad_request",
+			       "\"examiner\" and \"host\" must be IP addresses, and \"host\" "
+			       "one that other hosts can reach");
+	} else if (sender->count == ORDERS_MAX) {
+		session_refuse(session, "limit", "at most %d orders run at once", ORDERS_MAX);
+	} else {
+		if (!sender->daemon)
+			log_line("uid %u has started rdmactl doctor --hosts", session->viewer.uid);
+		sender->daemon = session->control->daemon;
+		sender->done = on_order_done;
+		sender->backlog = order_backlog;
+		order_send(sender, json_object_get_int64(tag), &examiner, &host);
+	}
+}
+
 static void on_events(struct session *session, json_object *request)
 {
 	json_object *snapshot;
@@ -359,6 +410,7 @@ static void dispatch(struct session *session, json_object *request)
 		{ "peers", on_peers },	       { "events", on_events },	  { "ping", on_ping },
 		{ "reconnect", on_reconnect }, { "metrics", on_metrics }, { "reload", on_reload },
 		{ "examine", on_examine },     { "drain", on_drain },	  { "health", on_health },
+		{ "order", on_order },
 	};
 	const char *name = required_text(session, request, "command", 64);
 

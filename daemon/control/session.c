@@ -35,6 +35,7 @@ static void session_free(struct session *session)
 {
 	ping_free(session->ping);
 	helper_cancel(session->examiner);
+	orders_cancel(&session->orders);
 	if (!evbuffer_remove_cb(bufferevent_get_output(session->stream), on_output, session))
 		session->task.user->output_bytes -= stream_unsent(session->stream);
 	task_close(&session->task);
@@ -177,8 +178,9 @@ static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 	bool drained = !stream_unsent(session->stream);
 
 	/* End of input may be only a shutdown(), by a client that is still reading. */
-	if ((session->closing && drained) || (session->input_ended && has_hung_up(session) &&
-					      (session->subscribed || is_waiting(session)))) {
+	if ((session->closing && drained && !session->orders.count) ||
+	    (session->input_ended && has_hung_up(session) &&
+	     (session->subscribed || is_waiting(session) || session->orders.count))) {
 		session_free(session);
 		return;
 	}
@@ -188,7 +190,7 @@ static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 		discard_input(session, SIZE_MAX);
 		if (drained)
 			session_catch_up(session);
-	} else if (drained && !is_waiting(session)) {
+	} else if (drained && !is_waiting(session) && !session->closing) {
 		task_request(&session->task);
 	}
 }
@@ -250,6 +252,7 @@ static void on_accept(struct daemon *daemon, int fd, const struct sockaddr *from
 		(struct viewer){ identity.uid, process_is_admin(fd, daemon->config->admin_gid) };
 	list_init(&session->node);
 	list_init(&session->reload.node);
+	list_init(&session->orders.orders);
 	list_append(&daemon->control->sessions, &session->node);
 	session->review = evtimer_new(daemon->base, on_review, session);
 	if (!session->review || task_open(&session->task, daemon, identity.uid, take_request) ||

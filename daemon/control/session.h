@@ -12,6 +12,7 @@
 #include "daemon/control/report.h"
 #include "daemon/control/timeline.h"
 #include "daemon/daemon.h"
+#include "daemon/doctor/orders.h"
 #include "daemon/io/user_scheduler.h"
 #include "daemon/reload.h"
 
@@ -34,6 +35,7 @@ struct session {
 	struct ping *ping;
 	struct helper *examiner;
 	struct reload_waiter reload;
+	struct order_sender orders; /* these run while further requests are read */
 	bool input_ended, closing, subscribed;
 	size_t unsent_max;	      /* a subscriber with more unread bytes misses events */
 	uint64_t missed, last_missed; /* the number of dropped events, and the last one's seq */

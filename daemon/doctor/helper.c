@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/doctor/orders.h"
 #include "daemon/doctor/relay.h"
 #include "daemon/log/log.h"
 #include "lib/base/system.h"
@@ -17,7 +18,7 @@
 #define RUNNING_MAX 4 /* of each job */
 #define OUTPUT_MAX ((size_t)16 << 20)
 
-const char *const job_names[JOB_COUNT] = { "ask", "answer", "diagnose" };
+const char *const job_names[JOB_COUNT] = { "ask", "answer", "diagnose", "order" };
 
 struct helpers {
 	struct list all;
@@ -186,6 +187,7 @@ int helpers_start(struct daemon *daemon)
 	if (helpers) {
 		list_init(&helpers->all);
 		list_init(&daemon->relays);
+		list_init(&daemon->order_servers);
 		helpers->ended = evsignal_new(daemon->base, SIGCHLD, on_ended, helpers);
 	}
 	if (!helpers || !helpers->ended || event_add(helpers->ended, NULL))
@@ -197,6 +199,7 @@ void helpers_stop(struct daemon *daemon)
 {
 	if (!daemon->helpers)
 		return;
+	order_servers_close(daemon);
 	list_each(helper, &daemon->helpers->all, struct helper, node) {
 		helper_cancel(helper);
 		waitpid(helper->pid, NULL, 0);

@@ -19,6 +19,7 @@ enum job {
 	JOB_ASK,	    /* SETTINGS HOST; prints the reply for the control socket */
 	JOB_ANSWER,	    /* serves a peer's run */
 	JOB_AUTO_DIAGNOSIS, /* SETTINGS LOCAL REMOTE HOST...; may print a cause and evidence */
+	JOB_ORDER,	    /* SETTINGS ORIGIN [HOST]; prints a report (orders.h) */
 	JOB_COUNT,
 };
 

@@ -1,4 +1,4 @@
-/* The main function of a helper process, and the three jobs that it can run (helper.h). */
+/* The main function of a helper process, and the jobs that it can run (helper.h). */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/doctor/helper.h"
+#include "daemon/doctor/orders.h"
 #include "daemon/doctor/probe_settings.h"
 #include "lib/base/system.h"
 #include "lib/doctor/facts/gather.h"
@@ -76,6 +77,9 @@ int helper_main(int argc, char **argv)
 	if (!strcmp(job, job_names[JOB_ANSWER])) {
 		doctor_server_run(STDIN_FILENO);
 		done = true;
+	} else if (!strcmp(job, job_names[JOB_ORDER]) && argc > 3) {
+		done = probe_settings_parse(&request, argv[2]) &&
+		       address_parse(&request.origin, argv[3]) && order_job_run(&request, argv[4]);
 	} else if (!strcmp(job, job_names[JOB_ASK]) && argc > 3) {
 		done = probe_settings_parse(&request, argv[2]) && ask(&request, argv + 3, false);
 	} else if (!strcmp(job, job_names[JOB_AUTO_DIAGNOSIS]) && argc > 5) {

@@ -7,6 +7,7 @@
 
 #include "daemon/core/path/peer.h"
 #include "daemon/doctor/helper.h"
+#include "daemon/doctor/orders.h"
 #include "daemon/io/peer_ports.h"
 #include "daemon/io/refusal_log.h"
 #include "daemon/io/tcp_stream.h"
@@ -51,18 +52,38 @@ void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 		tcp_stream_write(sock->io, frame, size);
 }
 
-/*
- * The other end, which was admitted and has received our hello, is a doctor that wants to examine
- * this host. A helper process takes the connection over.
- */
-static void hand_to_doctor(struct peer_socket *sock)
+static struct tcp_stream *take_stream(struct peer_socket *sock)
 {
-	struct daemon *daemon = daemon_of(sock->core);
 	struct tcp_stream *stream = sock->io;
 
 	sock->io = NULL;
 	peer_socket_free(sock);
-	helper_answer(daemon, stream);
+	return stream;
+}
+
+/*
+ * The other end, which was admitted and has received our hello, may be a doctor that wants to
+ * examine this host, or a daemon with an order. Returns whether it was, and the socket is gone.
+ */
+static bool hand_to_doctor(struct peer_socket *sock, const uint8_t *bytes, size_t size)
+{
+	struct daemon *daemon = daemon_of(sock->core);
+	struct address origin = { { 0 } }, host;
+
+	if (order_decode(&host, bytes, size)) {
+		if (!peer_socket_is_local(sock))
+			origin = sock->remote;
+		order_serve(daemon, take_stream(sock), &origin, &host);
+		return true;
+	}
+	if (!doctor_is_greeting(bytes, size))
+		return false;
+	origin = doctor_greeting_origin(bytes, size);
+	if (address_is_set(&origin) && !peer_socket_may_dial(sock->core, &origin))
+		peer_socket_refuse(sock, FAULT_REFUSAL(REFUSAL_ORIGIN));
+	else
+		helper_answer(daemon, take_stream(sock));
+	return true;
 }
 
 /* A daemon that has a key file says so in a BYE, which is how one without learns of it. */
@@ -93,9 +114,7 @@ static bool read_frame(void *owner, struct evbuffer *input)
 	evbuffer_drain(input, sizeof(size));
 	evbuffer_remove(input, bytes, size);
 	log_if_refused(sock, bytes, size);
-	if (!sock->dialled && !sock->peer && !sock->claim && doctor_is_greeting(bytes, size))
-		hand_to_doctor(sock);
-	else
+	if (sock->dialled || sock->peer || sock->claim || !hand_to_doctor(sock, bytes, size))
 		peer_socket_receive(sock, bytes, size);
 	return true;
 }

@@ -193,6 +193,24 @@ static int parse_file(struct parser *parser, const char *path)
 	return status;
 }
 
+/* `before` is how many hosts the list had. */
+static int conclude(struct parser *parser, size_t before, int status)
+{
+	if (status)
+		truncate_list(parser->list, before);
+	text_make_printable(parser->error->text);
+	return status;
+}
+
+int host_list_read(struct host_list *list, const char *path, struct host_list_error *error)
+{
+	struct parser parser = { .list = list, .error = error };
+	size_t before = list->count;
+
+	error->text[0] = '\0';
+	return conclude(&parser, before, parse_file(&parser, path));
+}
+
 int host_list_parse(struct host_list *list, const char *text, struct host_list_error *error)
 {
 	struct parser parser = { .list = list, .error = error };
@@ -206,10 +224,7 @@ int host_list_parse(struct host_list *list, const char *text, struct host_list_e
 		status = word[0] == '@' && word[1] ? parse_file(&parser, word + 1)
 						   : parse_word(&parser, word);
 	free(copy);
-	if (status)
-		truncate_list(list, before);
-	text_make_printable(error->text);
-	return status;
+	return conclude(&parser, before, status);
 }
 
 int host_list_add(struct host_list *list, const char *name, struct host_list_error *error)

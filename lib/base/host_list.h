@@ -35,6 +35,8 @@ struct host_list_error {
  * and then the list is unchanged. Blank text adds nothing, but a file with no host is an error.
  */
 int host_list_parse(struct host_list *list, const char *text, struct host_list_error *error);
+/* The same for one file, whose path may have blanks and commas. */
+int host_list_read(struct host_list *list, const char *path, struct host_list_error *error);
 /* Appends one name, and expands nothing. It returns the same as host_list_parse(). */
 int host_list_add(struct host_list *list, const char *name, struct host_list_error *error);
 /* Leaves an empty list. */

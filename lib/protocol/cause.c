@@ -33,6 +33,8 @@ static const char *const ids[CAUSE_COUNT] = {
 	[CAUSE_FIRST_ERROR_MISSING] = "first_error_missing",
 	[CAUSE_TRAFFIC_CLASS_MISMATCH] = "traffic_class_mismatch",
 	[CAUSE_NEIGHBOUR_TABLE_FULL] = "neighbour_table_full",
+	[CAUSE_SLOW_PORT] = "slow_port",
+	[CAUSE_FIRMWARE_MISMATCH] = "firmware_mismatch",
 };
 
 const char *cause_id(enum cause cause)

@@ -139,6 +139,7 @@ enum refusal {
 	REFUSAL_KEY_FILE_UNREADABLE = EACCES,
 	REFUSAL_KEY_FILE_OPEN = EUSERS,
 	REFUSAL_KEY_FILE_INVALID = EINVAL,
+	REFUSAL_ORIGIN = EREMOTE, /* of an order to examine this host */
 };
 
 struct fault {

@@ -11,3 +11,11 @@ foreach name : ['causes', 'formats', 'hardware', 'layouts', 'miswiring', 'probes
     protocol: 'tap',
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 endforeach
+
+test('sim-hosts',
+  executable('sim-hosts', 'fleet.c', 'test_hosts.c', '../unit/support.c',
+    dependencies: [doctor_cluster_dep, doctor_probe_dep, cmocka]),
+  suite: 'sim',
+  protocol: 'tap',
+  timeout: 300,
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])

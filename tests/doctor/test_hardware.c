@@ -281,9 +281,32 @@ static void test_hundreds_of_ports_do_not_hide_a_later_adapter(void **state)
 	assert_string_equal(bench->diagnosis.hosts[0].ends[0].port->device, "dev0");
 }
 
+static void test_firmware_and_the_pcie_link_are_read_except_for_a_virtual_function(void **state)
+{
+	struct bench *bench = *state;
+	const struct fact_port *physical = bench->trees[0].facts.ports;
+	const struct fact_port *virtual = bench->trees[1].facts.ports;
+
+	for (int i = 0; i < 2; i++) {
+		struct tree *tree = &bench->trees[i];
+
+		tree_roce(tree);
+		tree_write(tree, "../../fw_ver", "28.39.2048");
+		tree_write(tree, "../../device/current_link_speed",
+			   i ? "Unknown" : "2.5 GT/s PCIe");
+		tree_write(tree, "../../device/current_link_width", i ? "255" : "16");
+		tree_read(tree);
+	}
+	assert_string_equal(physical->firmware, "28.39.2048");
+	assert_int_equal(physical->pcie_mts, 2500);
+	assert_int_equal(physical->pcie_lanes, 16);
+	assert_int_equal(virtual->pcie_mts + virtual->pcie_lanes, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		BENCH_TEST(test_firmware_and_the_pcie_link_are_read_except_for_a_virtual_function),
 		BENCH_TEST(test_a_healthy_pair_gets_the_v2_index_of_its_address),
 		BENCH_TEST(test_roce_v1_cannot_reach_v2),
 		BENCH_TEST(test_a_fixed_gid_index_must_be_the_right_one),

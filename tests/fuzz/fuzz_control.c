@@ -28,6 +28,7 @@ int __wrap_io_peer_dial(void);
 int __wrap_io_lookup_start(void);
 int __wrap_posix_spawn(void);
 void __wrap_devices_rescan(void);
+int __wrap_tcp_stream_dial(void);
 
 int __wrap_io_peer_dial(void)
 {
@@ -42,6 +43,11 @@ int __wrap_io_lookup_start(void)
 int __wrap_posix_spawn(void)
 {
 	return EAGAIN;
+}
+
+int __wrap_tcp_stream_dial(void)
+{
+	return -ENETUNREACH;
 }
 
 void __wrap_devices_rescan(void)
@@ -131,7 +137,8 @@ void fuzz_seeds(void)
 {
 	static const char *const commands[] = { "status", "show",      "devices", "peers",
 						"events", "reconnect", "metrics", "reload",
-						"ping",	  "examine",   "drain",	  "health" };
+						"ping",	  "examine",   "drain",	  "health",
+						"order" };
 
 	start_daemon();
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
@@ -140,6 +147,7 @@ void fuzz_seeds(void)
 		snprintf(
 			request, sizeof(request),
 			"{\"command\": \"%s\", \"id\": \"abcd\", \"host\": \"192.0.2.1\", "
+			"\"examiner\": \"192.0.2.2\", "
 			"\"device\": \"rxe0\", \"timeout_ms\": 5, \"snapshot\": true, \"text\": true}\n",
 			commands[i]);
 		seed_add_text(request);

@@ -5,7 +5,7 @@ fuzzers = {
   'cm_data': {'deps': common_dep, 'runs': 100000},
   'config': {'deps': daemon_dep, 'runs': 5000},
   'control': {'deps': daemon_dep, 'wrap': ['io_peer_dial', 'io_lookup_start', 'posix_spawn',
-    'devices_rescan'],
+    'devices_rescan', 'tcp_stream_dial'],
     'runs': 5000},
   'doctor': {'deps': doctor_probe_dep, 'runs': 20000},
   'explain': {'deps': explain_dep, 'seeds': meson.project_source_root() / 'tests/explain/logs',

@@ -15,6 +15,7 @@ from harness import Host, Lab, Process, now, wait_until
 from support import PORT, Daemon, Daemons, Traffic, start_server
 from support.building import TOP, run_here
 from support.checker import Checkers
+from support.doctor import doctor_hosts
 
 OLD, NEW = "old", "new"
 FOLDER = "/tmp/released"
@@ -265,3 +266,17 @@ def test_release_works_with_a_large_clusters_host(lab: Lab, versions: Versions) 
     daemons.a.events.expect("path.up", since=cut.end(), device="rxe0")
     managed.flow()
     managed.finish()
+
+
+@pytest.mark.long
+def test_the_release_takes_no_orders_and_is_examined_by_a_newer_daemon(lab: Lab) -> None:
+    start_daemon(lab.a, NEW)
+    start_daemon(lab.b, OLD)
+    output = doctor_hosts(lab.a, "host-b,host-a")
+    finding, = output["findings"]
+    assert (finding["host"], finding["severity"]) == ("host-b", "info")
+    assert "too old to take orders" in finding["evidence"]
+    assert list(output.results.values()) == ["ok"] * 4
+    assert doctor_hosts(lab.a, "host-b")["unchecked"] == ["host-b"]
+    refused = lab.b.run(["rdmactl", "doctor", "--hosts", "host-a,host-b"], check=False)
+    assert refused.status == 1 and 'has no command "order"' in refused.err

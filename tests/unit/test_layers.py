@@ -30,6 +30,7 @@ LAYERS = {
 
     "lib/doctor/facts": "lib/base lib/json lib/protocol lib/verbs",
     "lib/doctor/rules": "lib/base lib/json lib/protocol lib/doctor/facts",
+    "lib/doctor/cluster": "lib/base lib/json lib/protocol lib/doctor/facts lib/doctor/rules",
     "lib/doctor/probe": "lib/base lib/json lib/protocol lib/verbs lib/doctor/facts "
                         "lib/doctor/rules",
 

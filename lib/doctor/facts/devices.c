@@ -146,7 +146,7 @@ static enum fact_state state_of(uint64_t number)
 	}
 }
 
-/* Converts text such as "2.5 Gb/sec (1X SDR)" to Mb/s. */
+/* Converts text such as "2.5 Gb/sec (1X SDR)" to Mb/s, or "16.0 GT/s PCIe" to MT/s. */
 static uint32_t rate_of(struct line line)
 {
 	char *end;
@@ -166,6 +166,13 @@ static void read_port(struct facts *facts, struct fact_port *port, int device)
 	TEXT_COPY(port->physical_state, space ? space + 1 : "unknown");
 	port->state = state_of(line_number_or_zero(file_line(folder, "state")));
 	port->rate_mbps = rate_of(file_line(folder, "rate"));
+	TEXT_COPY(port->firmware, file_line(device, "fw_ver").text);
+	text_make_printable(port->firmware);
+	/* A virtual function's speed is "Unknown", and its width means nothing. */
+	port->pcie_mts = rate_of(file_line(device, "device/current_link_speed"));
+	if (port->pcie_mts)
+		port->pcie_lanes =
+			line_number_or_zero(file_line(device, "device/current_link_width"));
 	if (line_number_or_zero(file_line(device, "node_type")) != IBV_NODE_CA) {
 		port->transport = TRANSPORT_OTHER;
 	} else if (!strcmp(file_line(folder, "link_layer").text, "Ethernet")) {

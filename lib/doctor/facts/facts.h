@@ -123,6 +123,8 @@ struct fact_port {
 	enum fact_gsi gsi;
 	uint32_t active_mtu, rate_mbps, sm_lid; /* 0 if unknown */
 	struct optional_number traffic_class;	/* RoCE only: the CM's default_roce_tos */
+	char firmware[FACTS_NAME_SIZE];
+	uint32_t pcie_mts, pcie_lanes; /* the PCIe link's megatransfers a second; 0 if unknown */
 	uint32_t gid_count, pkey_count, counter_count;
 	struct fact_gid gids[FACTS_GIDS_MAX];
 	struct fact_pkey pkeys[FACTS_PKEYS_MAX];

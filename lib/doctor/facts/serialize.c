@@ -238,7 +238,7 @@ static size_t count_bytes(const char *text, size_t size, const char *wanted)
 	return count;
 }
 
-static int parse_json(json_object **out, const char *text, size_t size, struct read_error *error)
+int document_parse(json_object **out, const char *text, size_t size, struct read_error *error)
 {
 	json_tokener *tokener;
 	enum json_tokener_error failure;
@@ -296,7 +296,7 @@ int facts_parse(struct facts **out, const char *text, size_t size, struct read_e
 	/* Windows editors add a byte order mark, which RFC 8259 lets a reader skip. */
 	size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
 	json_object *object = NULL;
-	int status = parse_json(&object, text + mark, size - mark, error);
+	int status = document_parse(&object, text + mark, size - mark, error);
 
 	if (!status)
 		status = facts_from_json(out, object, error);

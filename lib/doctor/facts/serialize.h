@@ -33,6 +33,7 @@ json_object *document_write(const struct document_type *type, const void *record
 json_object *facts_to_json(const struct facts *facts);
 
 /* These return 0, or -EINVAL with the reason in `error`. The caller frees *out. */
+int document_parse(json_object **out, const char *text, size_t size, struct read_error *error);
 int document_read(const struct document_type *type, void *record, json_object *object,
 		  struct read_error *error);
 int facts_from_json(struct facts **out, json_object *object, struct read_error *error);

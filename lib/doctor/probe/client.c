@@ -88,9 +88,10 @@ static enum contact read_hello(struct doctor_session *session)
 	return CONTACT_BROKEN;
 }
 
-static enum contact greet(struct doctor_session *session, uint16_t *version)
+static enum contact greet(struct doctor_session *session, const struct address *origin,
+			  uint16_t *version)
 {
-	struct message message = { .type = MESSAGE_GREETING };
+	struct message message = { .type = MESSAGE_GREETING, .origin = *origin };
 	enum contact contact = read_hello(session);
 
 	if (contact != CONTACT_MADE)
@@ -182,7 +183,7 @@ static enum contact run_session(struct doctor_session *session, const struct pro
 				const struct facts *own, struct probe_run *run, struct facts **peer)
 {
 	struct message message = { .type = MESSAGE_ADDRESSES };
-	enum contact contact = greet(session, &message.version_max);
+	enum contact contact = greet(session, &request->origin, &message.version_max);
 	struct host_view hosts[2];
 
 	if (contact != CONTACT_MADE)
@@ -226,7 +227,7 @@ void doctor_client_run(const struct probe_request *request, const struct facts *
 			run->contact = CONTACT_REFUSED;
 		TEXT_COPY(run->problem, session.problem);
 	}
-	if (!*peer && own->port_count && !address_is_set(&request->local) &&
+	if (!*peer && own->port_count && !address_is_set(&request->local) && !request->no_cm_ping &&
 	    session.deadline - system_now() > CM_PING_TIME_MAX)
 		run->cm_ping = cm_ping(&run->address, request->traffic_class);
 }

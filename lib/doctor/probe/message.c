@@ -119,6 +119,13 @@ static int codec_message(struct codec codec, struct message *message)
 	codec_u8(&codec, &message->type);
 	switch (message->type) {
 	case MESSAGE_GREETING:
+		message->extended = address_is_set(&message->origin);
+		codec_optional_u32(&codec, &message->extended);
+		if (message->extended) {
+			codec_address(&codec, &message->origin);
+			codec_require(&codec, address_is_set(&message->origin));
+		}
+		break;
 	case MESSAGE_READY:
 		break;
 	case MESSAGE_WELCOME:

@@ -60,6 +60,7 @@ struct message {
 	uint8_t type;
 	uint16_t version_min, version_max;
 	bool busy;
+	struct address origin; /* in a GREETING, as in struct probe_request */
 	uint8_t count;
 	/* Nonzero if a PLAN or RESULTS goes on with each item's traffic class and empty WRITE. */
 	uint32_t extended;

@@ -29,6 +29,8 @@ struct probe_request {
 	 */
 	struct optional_number traffic_class;
 	struct rail_map map;
+	struct address origin; /* of the order (order.h), if another host sent one */
+	bool no_cm_ping;
 };
 
 /* `run` must be zeroed. Failures are recorded in it. The caller frees *peer, which may be NULL. */
@@ -37,6 +39,8 @@ void doctor_client_run(const struct probe_request *request, const struct facts *
 
 /* Whether the first message on an accepted peer socket asks for a probe run. */
 bool doctor_is_greeting(const void *message, size_t size);
+/* Returns the host that ordered that run, or an unset address. */
+struct address doctor_greeting_origin(const void *message, size_t size);
 /* These take the socket on which that greeting came. Refusing does not block. */
 void doctor_server_run(int fd);
 void doctor_server_refuse(int fd);

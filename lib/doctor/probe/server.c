@@ -13,6 +13,14 @@ bool doctor_is_greeting(const void *message, size_t size)
 	return size && *(const uint8_t *)message == MESSAGE_GREETING;
 }
 
+struct address doctor_greeting_origin(const void *message, size_t size)
+{
+	struct message greeting;
+
+	return message_decode(&greeting, message, size) >= 0 ? greeting.origin
+							     : (struct address){ { 0 } };
+}
+
 static bool welcome(struct doctor_session *session, bool busy)
 {
 	return doctor_session_send(session, &(struct message){ .type = MESSAGE_WELCOME,

@@ -6,8 +6,6 @@
 
 #include "lib/doctor/rules/rails.h"
 
-#define ON_FRONT_END "; this concerns the front-end NIC, and not the rails"
-
 static void report_gaps(const struct host_view *host, struct findings *findings)
 {
 	const struct facts *facts = host->facts;

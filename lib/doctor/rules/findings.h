@@ -25,6 +25,9 @@ struct finding {
 	enum cause cause;
 	enum severity severity;
 	char host[LABEL_SIZE]; /* where the fix applies */
+	/* The port there. Only the verdict on a cluster sets these. */
+	char device[LABEL_SIZE];
+	uint32_t port;
 	char evidence[640];
 	char command[320];  /* empty if no command is certain to be right */
 	const char *advice; /* the fix in words, or a note on the command */

@@ -1,7 +1,7 @@
 # doctor and explain send their reader to the first of these, which links to the others.
 doc_folder = get_option('prefix') / get_option('datadir') / 'doc/rdmad'
 install_data('../../../docs/troubleshooting.md', '../../../docs/doctor.md', '../../../docs/explain.md',
-  '../../../docs/limits.md', install_dir: doc_folder)
+  '../../../docs/limits.md', '../../../docs/cluster.md', install_dir: doc_folder)
 # explain links this too, without the rules.
 doctor_cause_help = static_library('doctor-cause-help', 'cause_help.c', include_directories: top,
   c_args: '-DDOC_FOLDER="@0@"'.format(doc_folder))

@@ -16,6 +16,7 @@
 #define NOT_SENT_ADVICE                                                                            \
 	"Look on that host for an output rule in nft list ruleset, for drops in tc -s qdisc, and " \
 	"for a small mtu in ip route get."
+#define ON_FRONT_END "; this concerns the front-end NIC, and not the rails"
 #define LOSS_ADVICE                                                                                \
 	"Set up PFC or ECN on the hosts and switches, and send in the traffic class that they cover."
 
@@ -38,6 +39,8 @@ void check_agreement(struct pairing *pairing, struct findings *findings);
 /* Checks that they have the same MTU and rate. */
 void check_capacity(const struct pairing *pairing, struct findings *findings);
 void check_class_agreement(const struct pairing *pairing, struct findings *findings);
+void finding_set_class_command(struct finding *finding, const char *device, uint32_t port,
+			       uint32_t traffic_class);
 /* Checks the route and the neighbour entry from `side`, 0 or 1, to the other side. */
 void check_delivery(const struct pairing *pairing, int side, struct findings *findings);
 /* For a pair that carried nothing, checks that neither end ignores the other's ARP requests. */

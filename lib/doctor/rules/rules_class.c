@@ -37,6 +37,15 @@ void check_classes(const struct host_view *host, struct findings *findings)
 		}
 }
 
+void finding_set_class_command(struct finding *finding, const char *device, uint32_t port,
+			       uint32_t traffic_class)
+{
+	finding_set_command(finding,
+			    "mkdir -p /sys/kernel/config/rdma_cm/%s && echo %u | tee "
+			    "/sys/kernel/config/rdma_cm/%s/ports/%u/default_roce_tos",
+			    device, traffic_class, device, port);
+}
+
 void check_class_agreement(const struct pairing *pairing, struct findings *findings)
 {
 	const struct fact_port *ports[] = { pairing->ends[0]->port, pairing->ends[1]->port };
@@ -55,11 +64,7 @@ void check_class_agreement(const struct pairing *pairing, struct findings *findi
 	/* 0 is what a port has until it is set. Of two other classes, either may be the right one.
 	 */
 	if (!lower)
-		finding_set_command(&finding,
-				    "mkdir -p /sys/kernel/config/rdma_cm/%s && echo %u | tee "
-				    "/sys/kernel/config/rdma_cm/%s/ports/%u/default_roce_tos",
-				    ports[low]->device, higher, ports[low]->device,
-				    ports[low]->number);
+		finding_set_class_command(&finding, ports[low]->device, ports[low]->number, higher);
 	findings_add(findings, finding, CLASS_ADVICE);
 }
 

@@ -13,13 +13,18 @@ PEEK_BYTES = 128
 BUFFER_BYTES = 1 << 20  # The kernel caps this at net.core.wmem_max.
 
 
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair(type=socket.SOCK_DGRAM)
+    for end in pair:
+        end.setblocking(False)
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
+    return pair
+
+
 class Cables:
     def __init__(self, count: int) -> None:
-        self._pairs = [socket.socketpair(type=socket.SOCK_DGRAM) for _ in range(count)]
+        self._pairs = [socket_pair() for _ in range(count)]
         self._ends = [end for pair in self._pairs for end in pair]
-        for end in self._ends:
-            end.setblocking(False)
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
         self._closing = threading.Event()
         self._sweeper = threading.Thread(target=self._sweep, daemon=True)
         self._sweeper.start()

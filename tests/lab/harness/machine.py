@@ -15,13 +15,14 @@ KERNEL_FAILURE = re.compile(r"BUG:|kernel BUG at|Oops|general protection fault|K
 
 class Machine:
     def __init__(self, name: str, number: int, kernel: Kernel, programs: Programs, initramfs: Path,
-                 plugs: list[int]) -> None:
+                 plugs: list[int], guests: int) -> None:
         self.name = name
         self._number = number
         self._kernel = kernel
         self._programs = programs
         self._initramfs = initramfs
         self._plugs = plugs
+        self._guests = guests
         self._console = initramfs.parent / f"{name}.console"
         self._console_checked = 0
         self._qemu: subprocess.Popen[bytes] | None = None
@@ -62,7 +63,8 @@ class Machine:
             "-kernel", str(self._kernel.image), "-initrd", str(self._initramfs),
             # The kernel passes LAB_* on to init as its environment.
             "-append", "console=ttyS0 quiet oops=panic panic=-1 mitigations=off no_timer_check "
-                       f"cryptomgr.notests LAB_NAME={self.name} LAB_NUMBER={self._number}",
+                       f"cryptomgr.notests LAB_NAME={self.name} LAB_NUMBER={self._number} "
+                       f"LAB_GUESTS={self._guests}",
             *_share("root", Path("/")), *_share("modules", self._kernel.modules),
             *_share("programs", self._programs.root),
             "-chardev", f"socket,id=agent,fd={agent_fd}",

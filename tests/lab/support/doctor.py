@@ -46,3 +46,36 @@ def doctor(host: Host, *arguments: str, user: str | None = "app") -> DoctorOutpu
     assert result.status == (1 if output.faults else 0)
     assert result.seconds < TIME_LIMIT
     return output
+
+
+class ClusterOutput(DoctorOutput):
+    """`named` has each fault's host, device and cause, and `results` each port's result."""
+
+    def __init__(self, text: str, seconds: float) -> None:
+        super().__init__(text, seconds)
+        self.named = [(fault["host"], fault["device"], fault["cause"]) for fault in self.faults]
+        self.results = {(host["host"], port["device"]): port["result"]
+                        for host in self["hosts"] for port in host["ports"]}
+
+
+def doctor_hosts(host: Host, hosts: str, user: str | None = None) -> ClusterOutput:
+    result = host.run(["rdmactl", "doctor", "--json", "--hosts", hosts], user=user, check=False,
+                      timeout=6 * TIME_LIMIT)
+    assert result.status in (0, 1) and result.out, result.err
+    output = ClusterOutput(result.out, result.seconds)
+    print(json.dumps(output["findings"], indent=1), output.results)
+    assert result.status == (1 if output.faults else 0)
+    return output
+
+
+def order(host: Host, examiner: str, examined: str) -> dict[str, Any]:
+    """Sends one order to the host's control socket, as root. The reply's report is parsed."""
+    request = json.dumps({"command": "order", "examiner": examiner, "host": examined})
+    reply = json.loads(host.python(f"""
+        import socket
+        control = socket.socket(socket.AF_UNIX)
+        control.connect("/run/rdmad/control.sock")
+        control.sendall({request!r}.encode())
+        control.shutdown(socket.SHUT_WR)
+        print(control.makefile().read())""").out)
+    return reply | {"report": json.loads(reply.get("report") or "null")}

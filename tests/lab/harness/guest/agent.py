@@ -86,6 +86,6 @@ class Agent:
 
 
 if __name__ == "__main__":
-    system.configure(os.environ["LAB_NAME"])
+    system.configure(os.environ["LAB_NAME"], int(os.environ["LAB_GUESTS"]))
     Agent().serve()
     system.write("/proc/sysrq-trigger", b"b")  # This ends QEMU, whoever is PID 1.

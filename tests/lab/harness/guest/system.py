@@ -13,10 +13,11 @@ SCRATCH_FOLDERS = ["/run/rdmad", "/etc/rdmad", "/tmp", "/dev/shm"]
 LIMITS = {resource.RLIMIT_MEMLOCK: (8 << 20, 8 << 20), resource.RLIMIT_NOFILE: (1024, 524288)}
 
 
-def configure(name: str) -> None:
+def configure(name: str, guests: int) -> None:
     os.environ["PATH"] = PATH
     write("/proc/sys/kernel/hostname", name.encode())
-    names = "".join(f"{CABLES[2].ipv4(number)} {host}\n" for host, number in HOSTS.items())
+    names = "".join(f"{CABLES[2].ipv4(number)} {host}\n" for host, number in HOSTS.items()
+                    if number <= guests)
     files = {
         "hostname": f"{name}\n",
         "hosts": f"127.0.0.1 localhost\n::1 localhost\n{names}",

@@ -1,6 +1,6 @@
 """Names and addresses, known to the harness and to the guests alike."""
 
-HOSTS = {"host-a": 1, "host-b": 2}
+HOSTS = {"host-a": 1, "host-b": 2, "host-c": 3, "host-d": 4}  # A lab has the first few.
 
 
 class Cable:
