@@ -41,9 +41,12 @@ struct daemon {
 	struct listen_socket *broker;
 	struct control *control;
 	struct helpers *helpers;
-	struct list relays; /* see doctor/relay.h */
+	struct list relays;	   /* see doctor/relay.h */
+	struct list order_servers; /* see doctor/orders.h */
 	struct auto_diagnosis *auto_diagnosis;
 	struct loss *loss;
+	struct health *health;
+	struct send_errors *send_errors;
 	struct metrics *metrics;
 	struct http *http;
 	struct reload *reload;
@@ -94,6 +97,11 @@ void auto_diagnosis_notice(struct daemon *daemon, const struct notice *notice);
 void auto_diagnosis_stop(struct daemon *daemon);
 int loss_start(struct daemon *daemon);
 void loss_stop(struct daemon *daemon);
+/* It needs the first scan of the devices. Stop it before the core is freed. */
+int health_start(struct daemon *daemon);
+void health_stop(struct daemon *daemon);
+int send_errors_start(struct daemon *daemon);
+void send_errors_stop(struct daemon *daemon);
 int metrics_start(struct daemon *daemon);
 void metrics_stop(struct daemon *daemon);
 int http_start(struct daemon *daemon);

@@ -24,6 +24,7 @@
 #include "daemon/io/user_scheduler.h"
 #include "daemon/log/log.h"
 #include "daemon/options.h"
+#include "daemon/reload.h"
 #include "lib/base/system.h"
 
 /* At most this many timers fire before the sockets are read again. */
@@ -67,7 +68,8 @@ static int start(struct daemon *daemon)
 		metrics_start,	      hostname_start, state_file_start,	  helpers_start,
 		auto_diagnosis_start, loss_start,     peer_sockets_start, cm_start,
 		blocking_calls_start, devices_start,  control_start,	  broker_start,
-		http_start,	      reload_start,   service_start,
+		http_start,	      reload_start,   service_start,	  health_start,
+		send_errors_start,
 	};
 	struct id boot;
 	int error = process_boot_id(&boot);
@@ -95,6 +97,7 @@ static int start(struct daemon *daemon)
 	if (error)
 		return error;
 	state_file_restore(daemon);
+	reload_apply_watch(daemon);
 	peer_ports_follow_rails(daemon);
 	return 0;
 }
@@ -105,11 +108,13 @@ static void stop(struct daemon *daemon)
 	service_stop(daemon);
 	reload_stop(daemon);
 	http_stop(daemon);
+	health_stop(daemon);
 	core_free(daemon->core);
 	user_schedulers_stop(daemon);
 	helpers_stop(daemon);
 	auto_diagnosis_stop(daemon);
 	loss_stop(daemon);
+	send_errors_stop(daemon);
 	broker_stop(daemon);
 	peer_sockets_stop(daemon);
 	blocking_calls_stop(daemon);

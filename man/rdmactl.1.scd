@@ -44,7 +44,8 @@ or if a device lacks something that the library relies on.
 
 ## peers
 
-List other daemons and the paths to them. Exits with 1 if a path is down.
+List other daemons and the paths to them. Exits with 1 if a path is down, or a
+host of *[watch]* in *rdmad.conf*(5).
 
 ## events [--snapshot] [--follow]
 
@@ -104,7 +105,15 @@ The listener writes as it receives, so discard its output after a failure. If
 the other end is too old to hash, it says on standard error that the copy was
 not checked; in a JSON summary, *checked* is false instead.
 
-## doctor [HOST] | --save FILE | --compare FILE FILE
+## health [--reset]
+
+Say in one line, within a second, whether this node is fit for a job. Exits with
+1 if a port is down, slow, flapping or missing, or if the daemon does not answer.
+A peer's fault does not count. Ports are compared with *[health]* in
+*rdmad.conf*(5), or else with what they have been before. *--reset* (*-r*)
+first forgets that history, which only root and the admin group may do.
+
+## doctor [HOST] | --hosts LIST | --save FILE | --compare FILE FILE
 
 Check this host's RDMA setup, and say how to fix what is wrong. It changes
 nothing and needs no daemon. With _HOST_, check both hosts and probe each pair
@@ -113,11 +122,19 @@ of rails, within 15 seconds; that needs rdmad on _HOST_, and rdmad or root here.
 checks whether two saved hosts fit together. Exits with 1 if it finds an error
 or a warning.
 
+*--hosts* (*-H*) has the daemons of all the hosts in _LIST_ examine each other in
+pairs, in at most four rounds. It names the guilty hosts and ports, and the ports
+that differ from their counterparts. _LIST_ has names with commas, Slurm's
+ranges such as gpu[001-128], or @_FILE_. It needs rdmad on those hosts and here,
+and is for root and the admin group.
+
 ## explain [FILE...] | CODE
 
 Find the first RDMA error in logs or on standard input, decode it, and say what
 to run next; or decode a code such as 12 or RETRY_EXC_ERR. It needs no daemon.
-Exits with 1 if the logs hold an error.
+Given many ranks' logs, it orders their errors by time and names the host or
+device that the first failures share. Exits with 1 if the logs hold an error, or
+lines that look like RDMA failures.
 
 ## metrics
 
@@ -153,10 +170,14 @@ _libdir_/rdmad/librdmad-preload.so, _libdir_/rdmad/librdmad-adopt.so
 /usr/share/rdmad/rdmad.rules.yml
 	Alert rules for Prometheus.
 
+/usr/share/rdmad/slurm-health.sh, /usr/share/rdmad/node-problem-detector.json
+	These run *health* for Slurm and for Kubernetes.
+
 # EXIT STATUS
 
 0 on success, 1 if the command failed or found a problem, 2 after wrong usage,
-and 3 if no daemon answers. Once *run* has started its program, the status is
+and 3 if no daemon answers, for which *health* gives 1.
+Once *run* has started its program, the status is
 the program's.
 
 # SEE ALSO

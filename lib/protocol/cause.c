@@ -22,6 +22,7 @@ static const char *const ids[CAUSE_COUNT] = {
 	[CAUSE_ROCE_VERSION_MISMATCH] = "roce_version_mismatch",
 	[CAUSE_PKEY_MISMATCH] = "pkey_mismatch",
 	[CAUSE_MEMLOCK] = "memlock",
+	[CAUSE_TRANSMIT_DROP] = "transmit_drop",
 	[CAUSE_WRONG_GID] = "wrong_gid",
 	[CAUSE_PEER_GONE] = "peer_gone",
 	[CAUSE_STALE_CONNECTION] = "stale_connection",
@@ -32,6 +33,8 @@ static const char *const ids[CAUSE_COUNT] = {
 	[CAUSE_FIRST_ERROR_MISSING] = "first_error_missing",
 	[CAUSE_TRAFFIC_CLASS_MISMATCH] = "traffic_class_mismatch",
 	[CAUSE_NEIGHBOUR_TABLE_FULL] = "neighbour_table_full",
+	[CAUSE_SLOW_PORT] = "slow_port",
+	[CAUSE_FIRMWARE_MISMATCH] = "firmware_mismatch",
 };
 
 const char *cause_id(enum cause cause)

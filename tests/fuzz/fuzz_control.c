@@ -28,6 +28,7 @@ int __wrap_io_peer_dial(void);
 int __wrap_io_lookup_start(void);
 int __wrap_posix_spawn(void);
 void __wrap_devices_rescan(void);
+int __wrap_tcp_stream_dial(void);
 
 int __wrap_io_peer_dial(void)
 {
@@ -42,6 +43,11 @@ int __wrap_io_lookup_start(void)
 int __wrap_posix_spawn(void)
 {
 	return EAGAIN;
+}
+
+int __wrap_tcp_stream_dial(void)
+{
+	return -ENETUNREACH;
 }
 
 void __wrap_devices_rescan(void)
@@ -99,6 +105,8 @@ static void remove_run_folder(void)
 
 	snprintf(path, sizeof(path), "%s/ledger", run_folder);
 	unlink(path);
+	snprintf(path, sizeof(path), "%s/ports.json", run_folder);
+	unlink(path);
 	rmdir(run_folder);
 }
 
@@ -122,14 +130,15 @@ static void start_daemon(void)
 	       !blocking_calls_start(&the_daemon) && !reload_start(&the_daemon) &&
 	       !helpers_start(&the_daemon) && !tcp_streams_start(&the_daemon));
 	core_set_inventory(the_daemon.core, &nothing);
-	ENSURE(!core_restore(the_daemon.core, NO_SLOT, &record));
+	ENSURE(!health_start(&the_daemon) && !core_restore(the_daemon.core, NO_SLOT, &record));
 }
 
 void fuzz_seeds(void)
 {
 	static const char *const commands[] = { "status", "show",      "devices", "peers",
 						"events", "reconnect", "metrics", "reload",
-						"ping",	  "examine",   "drain" };
+						"ping",	  "examine",   "drain",	  "health",
+						"order" };
 
 	start_daemon();
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
@@ -138,6 +147,7 @@ void fuzz_seeds(void)
 		snprintf(
 			request, sizeof(request),
 			"{\"command\": \"%s\", \"id\": \"abcd\", \"host\": \"192.0.2.1\", "
+			"\"examiner\": \"192.0.2.2\", "
 			"\"device\": \"rxe0\", \"timeout_ms\": 5, \"snapshot\": true, \"text\": true}\n",
 			commands[i]);
 		seed_add_text(request);

@@ -15,6 +15,7 @@ from harness import Host, Lab, Process, now, wait_until
 from support import PORT, Daemon, Daemons, Traffic, start_server
 from support.building import TOP, run_here
 from support.checker import Checkers
+from support.doctor import doctor_hosts
 
 OLD, NEW = "old", "new"
 FOLDER = "/tmp/released"
@@ -145,11 +146,34 @@ def test_upgrade_and_downgrade_restore_from_the_state_file(lab: Lab) -> None:
     managed.finish()
 
 
+@pytest.mark.long
+def test_watch_keeps_paths_to_a_released_peer_through_its_upgrade(lab: Lab) -> None:
+    def paths(up: int) -> bool:
+        return watcher.ask("peers")["watched"][0]["paths_up"] == up
+
+    lab.a.write("/etc/rdmad/rdmad.conf", "[watch]\nhosts = host-b\n")
+    peer, watcher = start_daemon(lab.b, OLD), start_daemon(lab.a, NEW)
+    wait_until(lambda: paths(4), 15, "a path on every rail")
+    assert "host-b" in lab.a.run([*USING[OLD], "rdmactl", "peers"]).out
+    fault = lab.b.drop_rdma("eth1")
+    watcher.events.expect("path.cause", 30, device="rxe1",
+                          error=lambda error: error["cause"] == "rdma_filtered")
+    fault.end()
+    for version in NEW, OLD:
+        wait_until(lambda: paths(4), 15, "the paths to return")
+        peer.kill()
+        began = now()
+        peer = start_daemon(lab.b, version)
+        watcher.events.expect("peer.restarted", 20, began)
+    wait_until(lambda: paths(4), 15, "the paths to return")
+
+
 def test_each_rdmactl_works_with_the_other_version(lab: Lab) -> None:
     daemons = Daemons(start_daemon(lab.a, NEW), start_daemon(lab.b, OLD))
     for host, version, peer in (lab.a, OLD, "host-b"), (lab.b, NEW, "host-a"):
         for words in ["status"], ["devices"], ["ping", peer], ["peers"]:
             assert host.run([*USING[version], "rdmactl", *words]).out
+    assert "too old" in daemons.b.ask("health")["message"]
 
     # The first receiver is the released rdmactl on this tree's library.
     text = "".join(f"{number}\n" for number in range(50_000))
@@ -242,3 +266,17 @@ def test_release_works_with_a_large_clusters_host(lab: Lab, versions: Versions) 
     daemons.a.events.expect("path.up", since=cut.end(), device="rxe0")
     managed.flow()
     managed.finish()
+
+
+@pytest.mark.long
+def test_the_release_takes_no_orders_and_is_examined_by_a_newer_daemon(lab: Lab) -> None:
+    start_daemon(lab.a, NEW)
+    start_daemon(lab.b, OLD)
+    output = doctor_hosts(lab.a, "host-b,host-a")
+    finding, = output["findings"]
+    assert (finding["host"], finding["severity"]) == ("host-b", "info")
+    assert "too old to take orders" in finding["evidence"]
+    assert list(output.results.values()) == ["ok"] * 4
+    assert doctor_hosts(lab.a, "host-b")["unchecked"] == ["host-b"]
+    refused = lab.b.run(["rdmactl", "doctor", "--hosts", "host-a,host-b"], check=False)
+    assert refused.status == 1 and 'has no command "order"' in refused.err

@@ -30,6 +30,7 @@ LAYERS = {
 
     "lib/doctor/facts": "lib/base lib/json lib/protocol lib/verbs",
     "lib/doctor/rules": "lib/base lib/json lib/protocol lib/doctor/facts",
+    "lib/doctor/cluster": "lib/base lib/json lib/protocol lib/doctor/facts lib/doctor/rules",
     "lib/doctor/probe": "lib/base lib/json lib/protocol lib/verbs lib/doctor/facts "
                         "lib/doctor/rules",
 
@@ -45,6 +46,7 @@ LAYERS = {
     "daemon": "lib/base lib/json lib/protocol lib/verbs daemon/*",
     "daemon/control": "lib/base lib/json lib/protocol daemon/*",
     "daemon/doctor": "lib/base lib/json lib/protocol lib/doctor/* daemon/*",
+    "daemon/health": "lib/base lib/json lib/protocol daemon/*",
     "daemon/io": "lib/base lib/protocol lib/doctor/probe daemon/*",
     "daemon/io/rdma": "lib/base lib/protocol lib/verbs lib/doctor/facts daemon/*",
     "daemon/monitor": "lib/base lib/json lib/protocol lib/doctor/facts daemon/*",

@@ -107,6 +107,9 @@ unsigned int io_ipoib_neighbours(struct core *core, struct address *addresses, u
 int io_port_query(struct core *core, struct port_query *owner, const struct rail *rail,
 		  const struct address *remote, struct cm_id **cm_id);
 
+/* Whether this host has just dropped a packet that the rail's port was sending. */
+bool io_port_drops_sends(struct core *core, const struct rail *rail);
+
 /* Both update the slot, which is NO_SLOT for a record that is not in the state file. */
 #define NO_SLOT (-1)
 void io_state_file_write(struct core *core, int *slot, const struct record *record);
@@ -136,6 +139,8 @@ enum notice_type {
 	NOTICE_PATH_LOSSY,
 	NOTICE_PATH_CLEAN,
 	NOTICE_QUOTA_REACHED,
+	NOTICE_WATCH_DOWN,
+	NOTICE_WATCH_UP,
 };
 
 /* An entry for the event stream and the log. It names one object, or a user and a peer. */
@@ -146,6 +151,7 @@ struct notice {
 	const struct peer *peer;
 	const struct rail *rail;
 	const char *device;
+	const char *host; /* of the standing watch */
 	const struct user *user;
 	struct fault fault;
 	const char *evidence; /* for the fault's cause; it may be NULL */

@@ -29,6 +29,7 @@
 #define FACTS_PEER_ADDRESSES_MAX 64
 
 #define FACTS_NAME_SIZE 65
+#define FACTS_DEVICE_LIST_SIZE 1024
 #define FACTS_HARDWARE_SIZE 60 /* IPoIB's 20 bytes, as text */
 /* The largest integer that every JSON reader keeps exact. In `memlock` it means unlimited. */
 #define FACTS_NUMBER_MAX ((UINT64_C(1) << 53) - 1)
@@ -112,7 +113,7 @@ struct fact_port {
 	char device[FACTS_NAME_SIZE];
 	uint32_t number;
 	char driver[FACTS_NAME_SIZE];
-	char interface[IFNAMSIZ];   /* RoCE only */
+	char interface[IFNAMSIZ];   /* RoCE only, and only if it is in this network namespace */
 	char node[FACTS_NAME_SIZE]; /* "uverbs0" */
 	enum fact_node node_access;
 	enum fact_verbs verbs;
@@ -122,6 +123,8 @@ struct fact_port {
 	enum fact_gsi gsi;
 	uint32_t active_mtu, rate_mbps, sm_lid; /* 0 if unknown */
 	struct optional_number traffic_class;	/* RoCE only: the CM's default_roce_tos */
+	char firmware[FACTS_NAME_SIZE];
+	uint32_t pcie_mts, pcie_lanes; /* the PCIe link's megatransfers a second; 0 if unknown */
 	uint32_t gid_count, pkey_count, counter_count;
 	struct fact_gid gids[FACTS_GIDS_MAX];
 	struct fact_pkey pkeys[FACTS_PKEYS_MAX];
@@ -182,6 +185,7 @@ struct fact_neighbour_table {
 struct fact_setting {
 	char name[FACTS_NAME_SIZE];
 	uint32_t index;
+	char devices[FACTS_DEVICE_LIST_SIZE]; /* the same program's choice, such as NCCL_IB_HCA */
 };
 
 /*
@@ -237,6 +241,7 @@ bool facts_port_is_addressed(const struct fact_port *port);
 bool facts_interface_has_rdma(const struct facts *facts, const struct fact_interface *interface);
 /* Returns the routing table of the interface's VRF, or 0 if it is in none. */
 uint32_t facts_vrf_table(const struct facts *facts, uint32_t interface);
+bool facts_same_hardware(const char *a, const char *b);
 bool facts_are_one_host(const struct facts *a, const struct facts *b);
 
 /* Records that a part is incomplete. Only the first reason for each part is kept. */

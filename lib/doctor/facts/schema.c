@@ -46,6 +46,9 @@ static const struct member port[] = {
 	{ NUMBER(fact_port, rate_mbps, UINT32_MAX) },
 	{ NUMBER(fact_port, sm_lid, UINT32_MAX) },
 	{ OPTIONAL_NUMBER(fact_port, traffic_class, UINT8_MAX) },
+	{ TEXT(fact_port, firmware), .added = true },
+	{ NUMBER(fact_port, pcie_mts, UINT32_MAX), .added = true },
+	{ NUMBER(fact_port, pcie_lanes, UINT8_MAX), .added = true },
 	{ LIST(fact_port, gids, gid) },
 	{ LIST(fact_port, pkeys, pkey) },
 	{ LIST(fact_port, counters, counter) },
@@ -119,6 +122,7 @@ static const struct member neighbour_table[] = {
 static const struct member setting[] = {
 	{ TEXT(fact_setting, name) },
 	{ NUMBER(fact_setting, index, UINT16_MAX) },
+	{ TEXT(fact_setting, devices), .added = true },
 	{ 0 },
 };
 
