@@ -150,7 +150,7 @@ INLINED int complete_in_place(struct adopted_cq *cq, struct ibv_wc *wc, int coun
 		struct replay_queue *queue =
 			member && member->generation ? member->generation->replay_queue : NULL;
 		struct fast_path *fast_path;
-		uint32_t qpn = wc->qp_num;
+		uint32_t qpn = wc->qp_num, own_qpn;
 
 		if (!queue) {
 			if (wc->status || wr_id_is_managed(wc->wr_id) ||
@@ -164,10 +164,11 @@ INLINED int complete_in_place(struct adopted_cq *cq, struct ibv_wc *wc, int coun
 			break;
 		fast_path = &queue->conn->fast_path;
 		fast_path_see_posts(fast_path);
+		own_qpn = member->qp->own.qpn;
 		do {
 			if (unlikely(!fast_path_complete(fast_path, wc)))
 				return done;
-			wc->qp_num = member->qp->own.qpn;
+			wc->qp_num = own_qpn;
 		} while (++done < count && (++wc)->qp_num == qpn);
 	}
 	return done;

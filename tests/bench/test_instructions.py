@@ -16,26 +16,26 @@ PLAN = Plan(Path(__file__).parents[2] / "build/tests/bench")
 # The most instructions that a request may take over bare verbs: alone, and in a batch of 16.
 # Each is at most 5% above the count in docs/performance.md.
 LIMITS = {
-    ("managed", "send"): (109, 55),
-    ("managed", "write"): (115, 61),
-    ("managed", "receive"): (107, 50),
-    ("managed", "inline"): (120, 61),
-    ("managed", "read"): (123, 61),
+    ("managed", "send"): (109, 54),
+    ("managed", "write"): (115, 60),
+    ("managed", "receive"): (107, 49),
+    ("managed", "inline"): (120, 60),
+    ("managed", "read"): (123, 60),
     ("managed", "atomic"): (221, 115),
     ("managed", "gather"): (216, 111),
-    ("managed", "scatter"): (181, 93),
+    ("managed", "scatter"): (172, 82),
     ("grouped", "send"): (261, 72),
 }
 ADOPTED_LIMITS = {
-    ("plain", "send"): (260, 72),
-    ("plain", "write"): (267, 78),
-    ("plain", "receive"): (258, 67),
-    ("plain", "inline"): (270, 76),
-    ("plain", "read"): (275, 78),
+    ("plain", "send"): (260, 71),
+    ("plain", "write"): (267, 77),
+    ("plain", "receive"): (258, 65),
+    ("plain", "inline"): (270, 74),
+    ("plain", "read"): (275, 77),
     ("plain", "atomic"): (373, 132),
     ("plain", "gather"): (370, 131),
-    ("plain", "scatter"): (334, 112),
-    ("unsignalled", "write"): (129, 79),
+    ("plain", "scatter"): (331, 102),
+    ("unsignalled", "write"): (129, 77),
     ("extended", "write"): (490, 345),
 }
 EMPTY_POLL_LIMIT = 127

@@ -202,6 +202,7 @@ static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool ma
 		queue->receives++;
 	if (!wc->status && wc->opcode == IBV_WC_RECV && recv_reached_bad_key(request, wc->byte_len))
 		refuse_recv(queue, wc);
+	ring->bytes += wc->status ? 0 : wc->byte_len;
 	if (ring->done++ == ring->head && may_deliver && !wc->status) {
 		ring->head++;
 		wc->wr_id = request->wr_id;

@@ -10,16 +10,12 @@
  * less and needs fewer registers, and passes the rest of the chain to a wider one at the first
  * request that does not fit.
  */
-#include <stdatomic.h>
 #include <string.h>
 
 #include "lib/client/managed/managed.h"
 
 #define NOINLINE static __attribute__((noinline))
 #define COLD static __attribute__((noinline, cold))
-
-/* Starts a rarer branch, so that the common one keeps nothing in a register for it. */
-#define FORGET_LOADS() atomic_signal_fence(memory_order_seq_cst)
 
 INLINED bool enter(struct fast_path *fast_path)
 {
@@ -69,47 +65,49 @@ INLINED void move_tail(struct fast_path_ring *ring, uint64_t tail)
 INLINED bool take_sge(const struct fast_path *fast_path, const struct key_pair **recent,
 		      const struct ibv_sge *from, struct ibv_sge *to, uint32_t *library_key)
 {
-	uint32_t key = from->lkey;
-
 	/* Another thread may be deregistering the cached key. */
-	if (unlikely(__atomic_load_n(&(*recent)->key, __ATOMIC_RELAXED) != key)) {
+	uint32_t key = __atomic_load_n(&(*recent)->key, __ATOMIC_RELAXED);
+
+	*library_key = key;
+	if (unlikely(key != from->lkey)) {
+		FORGET_LOADS();
+		*library_key = key = from->lkey;
 		if (!fast_path->local_keys) {
-			*library_key = key;
 			*to = *from;
 			return true;
 		}
+		FORGET_LOADS();
 		*recent = &fast_path->local_keys[key_slot(key)];
 		if ((*recent)->key != key)
 			return false;
 	}
-	*library_key = key;
 	*to = *from;
 	to->lkey = (*recent)->real;
 	return true;
 }
 
-/* Returns the total length, or UINT64_MAX if a key is not registered. */
-INLINED uint64_t take_sges(const struct fast_path *fast_path, const struct key_pair **recent,
-			   const struct ibv_sge *from, size_t count, struct ibv_sge *to,
-			   uint32_t *keys)
+/* Adds their lengths to `length`. Returns false if a key is not registered. */
+INLINED bool take_sges(const struct fast_path *fast_path, const struct key_pair **recent,
+		       const struct ibv_sge *from, size_t count, struct ibv_sge *to, uint32_t *keys,
+		       uint64_t *length)
 {
-	uint64_t length = 0;
-
 	for (size_t i = 0; i < count; i++) {
-		length += from[i].length;
+		*length += from[i].length;
 		if (!take_sge(fast_path, recent, &from[i], &to[i], &keys[i]))
-			return UINT64_MAX;
+			return false;
 	}
-	return length;
+	return true;
 }
 
 INLINED bool take_flags(struct fast_path *fast_path, const struct ibv_send_wr *wr,
 			const struct send_request *request)
 {
-	if (wr->send_flags & ~fast_path->flags)
-		return false;
-	if (wr->send_flags & IBV_SEND_SIGNALED)
-		return true;
+	if (wr->send_flags & ~IBV_SEND_INLINE) {
+		if (wr->send_flags & fast_path->refused_flags)
+			return false;
+		if (wr->send_flags & IBV_SEND_SIGNALED)
+			return true;
+	}
 	if (fast_path->run_next != request)
 		fast_path->run_left = fast_path->run_max;
 	fast_path->run_next = request->successor;
@@ -212,7 +210,7 @@ INLINED void copy_small(uint8_t *to, const struct ibv_sge *sge)
 }
 
 /* The device, too, is given our copy, so the request can be posted again as it is. */
-INLINED bool take_inline(const struct fast_path *fast_path, struct send_request *request,
+INLINED bool take_inline(struct fast_path *fast_path, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
 	struct ibv_sge sge = *wr->sg_list;
@@ -221,6 +219,7 @@ INLINED bool take_inline(const struct fast_path *fast_path, struct send_request 
 		return false;
 	request->wr.sg_list->addr = (uintptr_t)request->inline_copy;
 	request->wr.sg_list->length = sge.length;
+	fast_path->send.bytes += sge.length;
 	copy_small(request->inline_copy, &sge);
 	return true;
 }
@@ -228,9 +227,15 @@ INLINED bool take_inline(const struct fast_path *fast_path, struct send_request 
 INLINED bool take_buffer(struct fast_path *fast_path, const struct key_pair **source,
 			 struct send_request *request, const struct ibv_send_wr *wr)
 {
-	return take_length(fast_path, wr->sg_list->length) &&
-	       take_sge(fast_path, source, wr->sg_list, request->wr.sg_list,
-			&request->fast_path_key);
+	uint32_t length = wr->sg_list->length;
+
+	if (!take_length(fast_path, length))
+		return false;
+	fast_path->send.bytes += length;
+	if (take_sge(fast_path, source, wr->sg_list, request->wr.sg_list, &request->fast_path_key))
+		return true;
+	fast_path->send.bytes -= wr->sg_list->length;
+	return false;
 }
 
 INLINED bool take_data(struct fast_path *fast_path, const struct key_pair **source,
@@ -308,7 +313,7 @@ INLINED bool take_any(struct fast_path *fast_path, const struct key_pair **sourc
 		      struct send_request *request, const struct ibv_send_wr *wr)
 {
 	unsigned int opcode = wr->opcode;
-	uint64_t length;
+	uint64_t length = 0;
 
 	if (opcode >= 32 || !(fast_path->opcodes >> opcode & 1) ||
 	    (unsigned int)wr->num_sge > fast_path->send.sges)
@@ -319,18 +324,20 @@ INLINED bool take_any(struct fast_path *fast_path, const struct key_pair **sourc
 	take_header(request, wr);
 	if (unlikely(wr->send_flags & IBV_SEND_INLINE))
 		length = gather_inline(fast_path, request, wr);
-	else
-		length = take_sges(fast_path, source, wr->sg_list, wr->num_sge, request->wr.sg_list,
-				   request->lkeys);
+	else if (!take_sges(fast_path, source, wr->sg_list, wr->num_sge, request->wr.sg_list,
+			    request->lkeys, &length))
+		return false;
 	if (length > LENGTH_MAX || !take_length(fast_path, length))
 		return false;
 	request->fast_path_key = request->lkeys[0];
 	if (!(OPS_MESSAGE >> opcode & 1))
 		fast_path->counts.one_sided++;
-	if (!(OPS_REMOTE >> opcode & 1))
-		return true;
-	return OPS_ATOMIC >> opcode & 1 ? take_atomic(fast_path, request, wr, length)
-					: take_target(fast_path, request, wr);
+	if (OPS_REMOTE >> opcode & 1 &&
+	    !(OPS_ATOMIC >> opcode & 1 ? take_atomic(fast_path, request, wr, length)
+				       : take_target(fast_path, request, wr)))
+		return false;
+	fast_path->send.bytes += length;
+	return true;
 }
 
 INLINED int post_to_device(struct rdmac_conn *conn, struct send_request *first)
@@ -341,10 +348,14 @@ INLINED int post_to_device(struct rdmac_conn *conn, struct send_request *first)
 	return unlikely(error) ? give_up_post(conn, error) : leave(&conn->fast_path, 0);
 }
 
+/* The requests before `refused` have been taken, and their bytes counted. */
 COLD int divert_send(struct rdmac_conn *conn, struct ibv_send_wr *chain,
-		     struct ibv_send_wr **bad_wr)
+		     struct ibv_send_wr **bad_wr, const struct ibv_send_wr *refused)
 {
 	conn->fast_path.counts = conn->fast_path.counts_before;
+	for (const struct ibv_send_wr *wr = chain; wr != refused; wr = wr->next)
+		for (int i = 0; i < wr->num_sge; i++)
+			conn->fast_path.send.bytes -= wr->sg_list[i].length;
 	release_to_closer(&conn->fast_path,
 			  /*
 			   * Its count of unsignalled sends is now wrong, so it stays locked until
@@ -409,13 +420,13 @@ INLINED int post_from(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 
 	for (;;) {
 		if (unlikely((uint32_t)tail == full))
-			return divert_send(conn, chain, bad_wr);
+			return divert_send(conn, chain, bad_wr, wr);
 		if (unlikely(!fits(wr, shape)))
 			return post_single_sge(conn, chain, bad_wr, wr, request, tail);
 		if (unlikely(!take(fast_path, &source, request, wr, shape)))
 			return shape == SHAPE_SINGLE_SGE
 				       ? post_rest(conn, chain, bad_wr, wr, request, tail)
-				       : divert_send(conn, chain, bad_wr);
+				       : divert_send(conn, chain, bad_wr, wr);
 		request->end = ++tail;
 		wr = wr->next;
 		if (!wr)
@@ -437,7 +448,7 @@ NOINLINE int post_rest(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 		       struct send_request *request, uint64_t tail)
 {
 	if (is_single_sge(wr))
-		return divert_send(conn, chain, bad_wr);
+		return divert_send(conn, chain, bad_wr, wr);
 	return post_from(conn, chain, bad_wr, wr, request, tail, SHAPE_ANY);
 }
 
@@ -477,7 +488,7 @@ int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_
 		return post_chain(conn, wr, bad_wr);
 	request = fast_path->next_send;
 	if (unlikely((uint32_t)fast_path->send.tail == full_at(&fast_path->send)))
-		return divert_send(conn, wr, bad_wr);
+		return divert_send(conn, wr, bad_wr, wr);
 	if (unlikely(!take_single_sge(fast_path, &fast_path->send.recent_key, request, wr)))
 		return post_rest(conn, wr, bad_wr, wr, request, fast_path->send.tail);
 	tail = fast_path->send.tail + 1;
@@ -504,8 +515,8 @@ INLINED bool take_recv(struct fast_path *fast_path, struct recv_request *request
 		       take_sge(fast_path, &fast_path->recv.recent_key, wr->sg_list,
 				request->wr.sg_list, &request->fast_path_key);
 	if ((unsigned int)wr->num_sge > fast_path->recv.sges ||
-	    take_sges(fast_path, &fast_path->recv.recent_key, wr->sg_list, wr->num_sge,
-		      request->wr.sg_list, request->lkeys) == UINT64_MAX)
+	    !take_sges(fast_path, &fast_path->recv.recent_key, wr->sg_list, wr->num_sge,
+		       request->wr.sg_list, request->lkeys, &(uint64_t){ 0 }))
 		return false;
 	request->fast_path_key = request->lkeys[0];
 	return true;
@@ -520,11 +531,12 @@ INLINED int post_recvs(struct rdmac_conn *conn, struct ibv_recv_wr *chain,
 	struct fast_path *fast_path = &conn->fast_path;
 	struct recv_request *request = fast_path->next_recv;
 	uint64_t tail = fast_path->recv.tail;
+	uint32_t full = full_at(&fast_path->recv);
 	struct ibv_recv_wr *first;
 	int error;
 
 	for (const struct ibv_recv_wr *wr = chain;;) {
-		if (unlikely((uint32_t)tail == full_at(&fast_path->recv) ||
+		if (unlikely((uint32_t)tail == full ||
 			     !take_recv(fast_path, request, wr, single_sge)))
 			return (single_sge ? post_any_recvs : divert_recv)(conn, chain, bad_wr);
 		request->end = ++tail;

@@ -14,6 +14,7 @@
 #pragma once
 
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "lib/client/managed/keys.h"
@@ -22,6 +23,8 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define INLINED static inline __attribute__((always_inline))
+/* Starts a rarer branch, so that the common one keeps nothing in a register for it. */
+#define FORGET_LOADS() atomic_signal_fence(memory_order_seq_cst)
 
 struct replay_queue;
 
@@ -33,6 +36,8 @@ struct fast_path_ring {
 	uint64_t first, tail;
 	uint32_t head, depth, sges;
 	const struct key_pair *recent_key;
+	uint64_t bytes; /* since it opened: of sends as they are posted, of receives as they
+			   complete */
 };
 
 struct fast_path_counts {
@@ -56,10 +61,12 @@ struct fast_path {
 	const struct key_pair *local_keys; /* NULL if each lkey is real */
 	const struct key_pair *peer_keys;
 	bool rkeys_are_real;
-	uint32_t peer_key_count, length_max, inline_max, mtu, mtu_shift;
-	unsigned int flags, opcodes; /* the send flags and opcodes that it handles */
-	unsigned int poll_limit;     /* a poll's count must be lower; 0 in a shared group */
-	struct key_pair target;	     /* the rkey that was used last */
+	uint32_t peer_key_count, length_max, mtu, mtu_shift;
+	size_t inline_max;
+	unsigned int refused_flags,
+		opcodes;	 /* send flags that it does not handle, and opcodes that it does */
+	unsigned int poll_limit; /* a poll's count must be lower; 0 in a shared group */
+	struct key_pair target;	 /* the rkey that was used last */
 	int poll_count;
 	struct ibv_send_wr *refused_send;
 	struct ibv_recv_wr *refused_recv;
@@ -115,15 +122,18 @@ static inline bool fast_path_complete(struct fast_path *fast_path, struct ibv_wc
 
 		wc->wr_id = request->wr_id;
 		__atomic_store_n(&fast_path->send.head, request->end, __ATOMIC_RELEASE);
-	} else if (likely(is_success_of(wc, WORK_RECV))) {
+		return true;
+	}
+	FORGET_LOADS();
+	if (likely(is_success_of(wc, WORK_RECV))) {
 		const struct recv_request *request = request_of(fast_path->recvs, wc);
 
 		wc->wr_id = request->wr_id;
+		fast_path->recv.bytes += wc->byte_len;
 		__atomic_store_n(&fast_path->recv.head, request->end, __ATOMIC_RELEASE);
-	} else {
-		return false;
+		return true;
 	}
-	return true;
+	return false;
 }
 
 /* fast_path_switch.c. Opening and closing need the group's lock. */

@@ -49,8 +49,8 @@ static struct fast_path_ring fast_path_ring_of(const struct replay_queue *queue,
 	static const struct key_pair real_key = { 0, 0 };
 	const struct key_pair *recent_key = queue->local_keys ? queue->local_keys : &real_key;
 
-	return (struct fast_path_ring){ ring->tail,  ring->tail, ring->head,
-					ring->depth, ring->sges, recent_key };
+	return (struct fast_path_ring){ ring->tail, ring->tail, ring->head, ring->depth,
+					ring->sges, recent_key, 0 };
 }
 
 void fast_path_open(struct replay_queue *queue)
@@ -68,8 +68,8 @@ void fast_path_open(struct replay_queue *queue)
 	fast_path->peer_keys = queue->peer_keys;
 	fast_path->peer_key_count = queue->peer_key_count;
 	fast_path->mtu_shift = queue->mtu_shift;
-	fast_path->flags = IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
-			   (queue->holds_back ? 0 : IBV_SEND_FENCE);
+	fast_path->refused_flags = ~(IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
+				     (queue->holds_back ? 0 : IBV_SEND_FENCE));
 	fast_path->opcodes =
 		queue->holds_back || queue->holds_atomics ? OPS_ALL & ~OPS_ATOMIC : OPS_ALL;
 	fast_path->poll_limit = queue->group->private_queue ? INT_MAX : 0;
@@ -110,6 +110,7 @@ static void catch_up(struct ring *ring, const struct fast_path_ring *fast_ring)
 {
 	ring->head = ring->done = fast_ring->head;
 	ring->posted = ring->tail = fast_ring->tail;
+	ring->bytes += fast_ring->bytes;
 }
 
 static void adopt_recvs(struct replay_queue *queue, const struct fast_path_ring *fast_ring)

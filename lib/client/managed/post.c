@@ -342,6 +342,7 @@ static int take_send(struct replay_queue *queue, const struct ibv_send_wr *wr)
 	queue->messages += request_is(request, OPS_MESSAGE);
 	request->messages = queue->messages;
 	request->end = ++queue->send.tail;
+	queue->send.bytes += length;
 	return 0;
 }
 

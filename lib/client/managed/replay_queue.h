@@ -25,6 +25,7 @@ struct ring {
 	uint32_t mask, depth, sges;
 	struct ibv_qp *qp; /* NULL while nothing may be posted */
 	bool shut;	   /* it accepts no more requests */
+	uint64_t bytes;	   /* of all sends that were taken, or of all receives that succeeded */
 };
 
 struct replay_queue {
