@@ -9,7 +9,7 @@
 #include "cli/command.h"
 
 #define CARRY_ON (-1)
-#define OWN_OPTIONS_MAX 4
+#define OWN_OPTIONS_MAX 8
 
 /* An option is a flag, or takes any text, or takes a whole number from 1 to `most`. */
 struct own_option {

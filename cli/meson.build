@@ -7,6 +7,7 @@ subdir('run')
 
 rdmactl = executable('rdmactl',
   'arguments.c', 'control.c', 'main.c', 'table.c',
+  'filter.c',
   'commands/devices.c', 'commands/events.c', 'commands/metrics.c', 'commands/peers.c', 'commands/ping.c', 'commands/reconnect.c', 'commands/reload.c',
   'commands/drain.c', 'commands/health.c', 'commands/show.c', 'commands/status.c',
   'selftest/checks.c', 'selftest/report_json.c', 'selftest/report_text.c',

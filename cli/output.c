@@ -66,9 +66,9 @@ const char *tone_escape(enum tone tone)
 enum tone tone_of(const char *state)
 {
 	static const char *const good[] = { "ready",	"up", "active", "resumed",
-					    "restored", "ok", "clean" };
-	static const char *const bad[] = { "down",   "stalled", "recovering", "rebooted",
-					   "failed", "faulty",	"missing" };
+					    "restored", "ok", "clean",	"unblocked" };
+	static const char *const bad[] = { "down",   "stalled", "recovering", "rebooted", "failed",
+					   "faulty", "missing", "blocked",    "fatal" };
 	const char *dot = strrchr(state, '.');
 	const char *word = dot ? dot + 1 : state;
 
@@ -148,6 +148,45 @@ struct words get_duration(json_object *object, const char *key, usec_t unit)
 			time / scales[i].size, scales[i].name);
 }
 
+struct words get_size(json_object *object, const char *key)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	double size = json_object_get_double(get(object, key));
+	size_t i = 0;
+
+	if (!get(object, key))
+		return words_of("-");
+	for (; size >= 1024 && i < ARRAY_SIZE(units) - 1; i++)
+		size /= 1024;
+	return words_of("%.*f %s", i && size < 10, size, units[i]);
+}
+
+struct words get_time(json_object *object, const char *key)
+{
+	struct words stamp = get_text(object, key);
+	struct tm utc = { 0 }, local, today;
+	const char *fraction = strptime(stamp.text, "%Y-%m-%dT%H:%M:%S", &utc);
+	time_t seconds = timegm(&utc), now = time(NULL);
+	char text[32];
+
+	localtime_r(&seconds, &local);
+	localtime_r(&now, &today);
+	if (local.tm_year == today.tm_year && local.tm_yday == today.tm_yday)
+		strftime(text, sizeof(text), "%T", &local);
+	else
+		strftime(text, sizeof(text), "%F %T", &local);
+	return words_of("%s%.4s", text, fraction ? fraction : "");
+}
+
+/* rdmad 0.1.0 has only last_error. */
+json_object *get_last_failure(json_object *conn)
+{
+	json_object *failure;
+
+	return json_object_object_get_ex(conn, "last_failure", &failure) ? failure
+									 : get(conn, "last_error");
+}
+
 struct words error_in_short(json_object *error)
 {
 	struct words what = get_text(error, "reason");
@@ -163,13 +202,10 @@ struct words error_in_short(json_object *error)
 
 void print_event_head(json_object *event)
 {
-	struct words stamp = get_text(event, "time"), type = get_text(event, "type");
-	struct tm utc = { 0 }, local;
-	const char *fraction = strptime(stamp.text, "%Y-%m-%dT%H:%M:%S", &utc);
-	time_t seconds = timegm(&utc);
-	char text[16];
+	struct words type = get_text(event, "type");
+	bool planned = get_is(event, "type", "connection.down") &&
+		       get_is(get(event, "error"), "planned", "true");
 
-	strftime(text, sizeof(text), "%T", localtime_r(&seconds, &local));
-	printf("%s%.4s  ", text, fraction ? fraction : "");
-	print_toned(tone_of(type.text), "%-19s", type.text);
+	printf("%s  ", get_time(event, "time").text);
+	print_toned(planned ? TONE_UNSURE : tone_of(type.text), "%-20s", type.text);
 }

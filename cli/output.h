@@ -52,6 +52,12 @@ size_t count_of(json_object *array);
 		     item##_at++)
 /* Formats a member that counts `unit`s as, for example, "350 ms" or "2 h". Null gives "-". */
 struct words get_duration(json_object *object, const char *key, usec_t unit);
+/* Formats a member that counts bytes as, for example, "512 B" or "1.5 GiB". Null gives "-". */
+struct words get_size(json_object *object, const char *key);
+/* Formats a member that is a time as the local time of day, after the date unless that is today. */
+struct words get_time(json_object *object, const char *key);
+/* A connection's latest error that was not a planned move, or NULL. */
+json_object *get_last_failure(json_object *conn);
 /* Gives the status, as in "RETRY_EXC_ERR (12)", or else the reason, and then any known cause. */
 struct words error_in_short(json_object *error);
 /* Prints an event's local time and its type. */

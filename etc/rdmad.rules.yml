@@ -34,6 +34,28 @@ groups:
           summary: "{{ $value }} RDMA connections on {{ $labels.instance }} carry no traffic"
           description: "rdmactl status shows what they wait for."
 
+      - alert: RdmadConnectionsBlocked
+        expr: rdmad_connections{state="blocked"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} RDMA connections on {{ $labels.instance }} are held up by an application"
+          description: "A process is frozen, or posts no receives. rdmactl status shows at which end."
+
+      - alert: RdmadConnectionsLost
+        expr: increase(rdmad_fatal_endings_total{reason!~"data_lost|in_doubt|result_lost"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A failure closed RDMA connections on {{ $labels.instance }}: {{ $labels.reason }}"
+          description: "Run there: rdmactl status --closed"
+
+      - alert: RdmadDataInDoubt
+        expr: increase(rdmad_fatal_endings_total{reason=~"data_lost|in_doubt|result_lost"}[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "An RDMA connection on {{ $labels.instance }} closed with data lost or in doubt: {{ $labels.reason }}"
+          description: "rdmactl status --closed there names the process, whose results need checking."
+
       - alert: RdmadPathDown
         expr: rdmad_path_up{role="dialler"} == 0
         for: 2m
@@ -51,8 +73,11 @@ groups:
           summary: "{{ $value }} hosts cannot watch {{ $labels.host }}"
           description: "rdmactl peers, on one of those hosts, says why."
 
+      # Each path is judged alone, so peers that restart or reboot in turn do not add up.
       - alert: RdmadPathFlapping
-        expr: increase(rdmad_events_total{type="path.up"}[15m]) > 5 and ignoring (type) increase(rdmad_events_total{type="path.down"}[15m]) > 5
+        expr: >
+          count without (peer, device, local_address, remote_address, role)
+          (increase(rdmad_path_outages_total[15m]) > 3)
         labels: {severity: warning}
         annotations:
           summary: "RDMA paths of {{ $labels.instance }} keep going down and coming back"

@@ -19,17 +19,28 @@ read. Later versions add keys, and remove none.
 
 # COMMANDS
 
-## status [--watch]
+## status [--watch] [--closed [--since TIME]] [FILTER...]
 
-List connections and listeners. Exits with 1 if a connection is stalled or
-recovering, if an adopted QP that cannot be healed has failed, or if the daemon
-cannot use its key file. With *--watch* (*-w*),
+List connections and listeners. For a managed or adopted connection, the list
+has the bytes sent and received, the outstanding sends, and the age of the
+oldest. Exits with 1 if a connection is blocked, stalled or recovering, if an
+adopted QP that cannot be healed has failed, or if the daemon cannot use its key
+file. With *--watch* (*-w*),
 show the list again every second; on a terminal, as much as fits, with troubled
 connections first.
 
+With *--closed* (*-c*), list the connections that have closed lately, or with
+*--since* (*-S*) those that have closed since _TIME_, as under *events*. Exits
+with 1 if a failure closed one of them.
+
+Filters limit the list, and with it the exit status. *--process* (*-p*) takes a
+process's name or pid, *--peer* (*-P*) a host's name or address, and *--device*
+(*-d*) a local device. A connection must pass all that are given.
+
 ## show ID
 
-Show one connection in full. Exits with 1 unless it is ready.
+Show one connection in full, also one that has closed lately. Exits with 1
+unless it is ready.
 
 ## devices [--test [DEVICE]]
 
@@ -47,10 +58,18 @@ or if a device lacks something that the library relies on.
 List other daemons and the paths to them. Exits with 1 if a path is down, or a
 host of *[watch]* in *rdmad.conf*(5).
 
-## events [--snapshot] [--follow]
+## events [--snapshot | --since TIME] [--follow] [FILTER...]
 
 Print events as they happen. *--snapshot* (*-s*) starts with the present state,
 and *--follow* (*-f*) continues after a restart of the daemon.
+
+With *--since* (*-S*), print the events that the daemon has kept from _TIME_ on,
+and exit, or with *--follow* go on. _TIME_ is a time ago, such as 90s, 10min or
+48h, or a time such as 14:30, 2026-01-31 or 2026-01-31T14:30:00Z. It is local
+unless it has a zone. If the daemon's history begins later, a line on standard
+error says so.
+
+*--process* (*-p*), *--peer* (*-P*) and *--device* (*-d*) are as under *status*.
 
 ## ping HOST [--count N] [--timeout SECONDS]
 

@@ -1,9 +1,10 @@
 /* rdmactl show: prints the details and the timeline of one connection. */
 #include "cli/control.h"
 
-static const char usage[] = "Usage: rdmactl show ID [OPTION...]\n"
-			    "Shows one connection in full. The start of its id is enough.\n"
-			    "Exits with 1 unless it is ready.\n\n";
+static const char usage[] =
+	"Usage: rdmactl show ID [OPTION...]\n"
+	"Shows one connection in full, also one that has closed lately. The start of its id is\n"
+	"enough. Exits with 1 unless it is ready.\n\n";
 
 static void print_field(const char *label, struct words value)
 {
@@ -42,14 +43,45 @@ static void print_peer(json_object *conn)
 				     get_text(conn, "mode").text));
 }
 
+static void print_stats(json_object *conn)
+{
+	if (!get(conn, "sent_bytes"))
+		return;
+	print_field("Bytes", words_of("%s sent, %s received", get_size(conn, "sent_bytes").text,
+				      get_size(conn, "received_bytes").text));
+	print_field("Outstanding",
+		    words_of("%s sends, %s receives", get_text(conn, "outstanding_sends").text,
+			     get_text(conn, "outstanding_receives").text));
+	if (get(conn, "oldest_send_ms"))
+		print_field("Oldest send", get_duration(conn, "oldest_send_ms", MSEC));
+}
+
+static void print_errors(json_object *conn)
+{
+	const char *heading = get_is(conn, "state", "unmatched") ? "Cannot heal"
+			      : get_is(conn, "state", "blocked") ? "Blocked"
+								 : "Waiting for";
+
+	print_error("Last error", get_last_failure(conn));
+	if (get_is(get(conn, "last_error"), "planned", "true"))
+		print_error("Last move", get(conn, "last_error"));
+	print_error(heading, get(conn, "obstacle"));
+	print_error("Ended", get(conn, "ending"));
+	if (get(conn, "closed_at"))
+		print_field("Outcome",
+			    words_of("%s, at %s, after %s", get_text(conn, "outcome").text,
+				     get_time(conn, "closed_at").text,
+				     get_duration(conn, "lifetime_ms", MSEC).text));
+}
+
 static void print_connection(json_object *conn)
 {
 	struct words state = get_text(conn, "state");
-	bool unmatched = get_is(conn, "state", "unmatched");
 
 	printf("%s  ", get_text(conn, "id").text);
 	print_toned(tone_of(state.text), "%s", state.text);
-	printf(" for %s\n", get_duration(conn, "state_ms", MSEC).text);
+	printf(" for %s%s\n", get_duration(conn, "state_ms", MSEC).text,
+	       get_is(conn, "redialling", "true") ? ", redialling" : "");
 	print_field("Process", words_of("%s, pid %s, uid %s", get_text(conn, "process").text,
 					get_text(conn, "pid").text, get_text(conn, "uid").text));
 	print_peer(conn);
@@ -80,11 +112,10 @@ static void print_connection(json_object *conn)
 					   get_text(conn, "sq_psn").text));
 	else if (get(conn, "qpn"))
 		print_field("QP", get_text(conn, "qpn"));
+	print_stats(conn);
 	print_field("Recoveries", get_text(conn, "recoveries"));
 	print_field("Flushes", get_text(conn, "flushes"));
-	print_error("Last error", get(conn, "last_error"));
-	print_error(unmatched ? "Cannot heal" : "Waiting for", get(conn, "obstacle"));
-	print_error("Ended", get(conn, "ending"));
+	print_errors(conn);
 	print_timeline(conn);
 }
 

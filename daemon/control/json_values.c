@@ -30,6 +30,7 @@ void json_add_fault(json_object *object, const char *key, const struct fault *fa
 	json_add_text(error, "cause", fault_cause_id(fault));
 	json_add_text(error, "reason", fault_reason_id(fault));
 	json_add_bool(error, "remote", fault->remote);
+	json_add_bool(error, "planned", fault_is_planned(fault));
 	json_add_text(error, "message", fault_describe(fault).text);
 }
 

@@ -31,7 +31,10 @@ const struct log_kind event_kinds[] = {
 	[NOTICE_QUOTA_REACHED] = { "quota.reached", LOG_WARNING, "5c0e8f3a7b1d4e62a94f27c81d6b03e5" },
 	[NOTICE_WATCH_DOWN] = { "watch.down", LOG_WARNING, "e3a7c1905b6d4f28a41c9d07f2b85e63" },
 	[NOTICE_WATCH_UP] = { "watch.up", LOG_INFO, "72d94b1ec8034a5f9b6e30a5d1c7f484" },
+	[NOTICE_CONNECTION_BLOCKED] = { "connection.blocked", LOG_WARNING, "3f9b6c1e84d2470aa5c7e20b91d6f438" },
+	[NOTICE_CONNECTION_UNBLOCKED] = { "connection.unblocked", LOG_INFO, "c72e05a9b1f84d3690e4a8d53b7c1f62" },
 };
+const struct log_kind event_kind_of_move = { "connection.down", LOG_INFO, "21b960d257e944b9bb946986ae04441d" };
 /* clang-format on */
 
 const size_t event_kind_count = ARRAY_SIZE(event_kinds);

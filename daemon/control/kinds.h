@@ -5,4 +5,6 @@
 
 /* Indexed by enum notice_type. */
 extern const struct log_kind event_kinds[];
+/* A planned move is logged as this, so that it is not among the warnings. */
+extern const struct log_kind event_kind_of_move;
 extern const size_t event_kind_count;

@@ -5,25 +5,20 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/control/view.h"
 #include "daemon/control/watch_report.h"
 #include "daemon/core/common/rails.h"
-#include "daemon/core/connection/connection.h"
+#include "daemon/core/connection/blocking.h"
 #include "daemon/core/connection/listener.h"
 #include "daemon/core/drain.h"
 #include "daemon/core/path/ping.h"
 #include "daemon/daemon.h"
-#include "daemon/io/process.h"
 #include "daemon/io/rdma/port_scan.h"
 #include "lib/base/system.h"
 
 bool viewer_sees(const struct viewer *viewer, uint32_t uid)
 {
 	return viewer->admin || viewer->uid == uid;
-}
-
-const char *report_role(const struct connection *conn)
-{
-	return connection_is_dialler(conn) ? "dialler" : "acceptor";
 }
 
 const char *report_mode(enum mode mode)
@@ -45,21 +40,26 @@ static void add_age(json_object *object, const char *key, usec_t since)
 	json_add_number(object, key, (system_now() - since) / MSEC);
 }
 
-void report_owner(json_object *object, const struct identity *owner)
+/* The last name is cached, because one process often owns thousands of connections. */
+struct process_name report_process_name(uint32_t pid)
 {
-	/* The last name is cached, because one process often owns thousands of connections. */
 	static struct process_name name;
 	static uint32_t named_pid;
 	static usec_t named_at;
 
-	if (owner->pid != named_pid || system_now() - named_at > SECOND) {
-		name = process_name(owner->pid);
-		named_pid = owner->pid;
+	if (pid != named_pid || system_now() - named_at > SECOND) {
+		name = process_name(pid);
+		named_pid = pid;
 		named_at = system_now();
 	}
+	return name;
+}
+
+static void add_owner(json_object *object, const struct identity *owner)
+{
 	json_add_number(object, "pid", owner->pid);
 	json_add_number(object, "uid", owner->uid);
-	json_add_text(object, "process", name.text);
+	json_add_text(object, "process", report_process_name(owner->pid).text);
 }
 
 void report_daemon(json_object *object, const struct core *core)
@@ -85,6 +85,11 @@ const char *report_state(const struct connection *conn)
 		[CONN_UNMATCHED] = "unmatched",
 	};
 
+	if (connection_is_blocked(conn))
+		return "blocked";
+	/* A redial is a new connection here, but its application is waiting for a recovery. */
+	if (conn->params.persistent && !strcmp(names[conn->state], "connecting"))
+		return names[CONN_RECOVERING];
 	return names[conn->state];
 }
 
@@ -97,6 +102,8 @@ const char *report_path_state(unsigned int state)
 
 static struct fault waiting_for(const struct connection *conn)
 {
+	if (connection_is_blocked(conn))
+		return conn->blocked;
 	if (conn->state == CONN_STALLED)
 		return conn->path->fault;
 	if (connection_is(conn, HAS_QP) || conn->state == CONN_CLOSED ||
@@ -113,45 +120,10 @@ static struct fault waiting_for(const struct connection *conn)
 
 json_object *report_connection(const struct connection *conn)
 {
-	json_object *object = json_object_new_object();
-	const struct binding *binding = &conn->binding;
+	struct view view = view_take(conn);
 	struct fault obstacle = waiting_for(conn);
-	bool bound = binding_has_had_qp(binding), has_qp = connection_is(conn, HAS_QP);
-	bool unmatched = connection_is_adopted(conn) && !conn->peer;
 
-	json_add_id(object, "id", &conn->end.id);
-	json_add_text(object, "state", report_state(conn));
-	json_add_text(object, "mode", report_mode(connection_mode(conn)));
-	json_add_text(object, "guarantee",
-		      connection_mode(conn) == MODE_RAW || !bound || unmatched ? NULL
-		      : binding->exact					       ? "exact"
-									       : "messages");
-	json_add_bool(object, "moves", conn->params.moves);
-	json_add_text(object, "role", report_role(conn));
-	json_add_number(object, "generation", conn->generation);
-	json_add_text(object, "peer", conn->host);
-	json_add_number(object, "port", conn->port);
-	json_add_text(object, "peer_name", binding->node);
-	json_add_text(object, "device", bound ? binding->device : NULL);
-	json_add_text(object, "peer_device", bound ? binding->peer_device : NULL);
-	json_add_address(object, "local_address",
-			 bound ? &binding->local : &(struct address){ { 0 } });
-	json_add_address(object, "remote_address", &binding->remote);
-	json_add_number_if(object, "mtu", bound, binding->mtu);
-	json_add_text(object, "handshake",
-		      (bound && !unmatched) || conn->plain ? report_method(binding->method) : NULL);
-	json_add_text(object, "path_state",
-		      conn->path ? report_path_state(conn->path->state) : NULL);
-	json_add_number_if(object, "qpn", has_qp || unmatched, conn->qpn);
-	json_add_number_if(object, "sq_psn", has_qp, conn->sq_psn);
-	report_owner(object, &conn->owner);
-	add_age(object, "state_ms", conn->changed);
-	json_add_number(object, "recoveries", conn->recoveries);
-	json_add_number(object, "flushes", conn->flushes);
-	json_add_fault(object, "last_error", &conn->last_error);
-	json_add_fault(object, "obstacle", &obstacle);
-	json_add_fault(object, "ending", &conn->ending);
-	return object;
+	return view_render(&view, &obstacle);
 }
 
 void report_connections(json_object *object, const struct core *core, const struct viewer *viewer)
@@ -172,7 +144,7 @@ static void add_listener(json_object *list, const struct listener *listener)
 	json_add_address(object, "address", &listener->source);
 	json_add_number(object, "pending", listener->pending_count);
 	json_add_number_if(object, "backlog", listener->claimed, listener->backlog);
-	report_owner(object, &listener->client->identity);
+	add_owner(object, &listener->client->identity);
 }
 
 void report_listeners(json_object *object, const struct core *core, const struct viewer *viewer)
@@ -261,7 +233,7 @@ void report_drain(json_object *object, const struct core *core, const char *devi
 			continue;
 		json_add_id(entry, "id", &conn->end.id);
 		json_add_text(entry, "peer", conn->host);
-		report_owner(entry, &conn->owner);
+		add_owner(entry, &conn->owner);
 		json_add_text(entry, "hindrance", words[blocker][0]);
 		json_add_text(entry, "message", words[blocker][1]);
 	}

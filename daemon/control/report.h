@@ -6,6 +6,7 @@
 
 #include "daemon/control/json_values.h"
 #include "daemon/core/common/io.h"
+#include "daemon/io/process.h"
 
 /* The user who asks. Users see their own connections and listeners, and administrators see all. */
 struct viewer {
@@ -30,8 +31,6 @@ const char *report_state(const struct connection *conn);
 /* `state` is an enum path_state. */
 const char *report_path_state(unsigned int state);
 bool report_shows_peer(const struct peer *peer);
-const char *report_role(const struct connection *conn);
-/* Adds its pid, its uid and its name. */
-void report_owner(json_object *object, const struct identity *owner);
+struct process_name report_process_name(uint32_t pid);
 const char *report_mode(enum mode mode);
 const char *report_method(enum method method);

@@ -56,11 +56,34 @@ static const char *required_text(struct session *session, json_object *request, 
 	return NULL;
 }
 
-static void on_status(struct session *session, json_object *request UNUSED)
+static void reply_with_closed(struct session *session)
 {
-	json_object *reply = json_object_new_object();
-	int refusal = session->control->daemon->config->keyring.refusal;
+	struct closed_walk walk = { .closed = session->control->closed };
+	json_object *reply = json_object_new_object(), *array;
+	const struct closed_entry *entry;
 
+	report_daemon(reply, core_of(session));
+	array = json_add_array(reply, "connections");
+	while ((entry = closed_next(&walk)))
+		if (viewer_sees(&session->viewer, entry->view.uid))
+			json_add_rendered(array, closed_render(entry));
+	json_add_array(reply, "listeners");
+	json_add_number(reply, "forgotten", closed_forgotten(walk.closed));
+	session_reply(session, reply);
+}
+
+static void on_status(struct session *session, json_object *request)
+{
+	int refusal = session->control->daemon->config->keyring.refusal;
+	json_object *reply, *closed;
+
+	if (!member(session, request, "closed", json_type_boolean, &closed))
+		return;
+	if (json_object_get_boolean(closed)) {
+		reply_with_closed(session);
+		return;
+	}
+	reply = json_object_new_object();
 	report_daemon(reply, core_of(session));
 	if (refusal)
 		json_add_text(reply, "refusing_peers",
@@ -111,33 +134,79 @@ static bool is_visible(const struct session *session, const struct connection *c
 	return viewer_sees(&session->viewer, conn->owner.uid);
 }
 
+/* The ids that start with a prefix. */
+struct id_search {
+	const char *prefix;
+	struct id found;
+	bool ambiguous;
+};
+
+static void consider_id(struct id_search *search, const struct id *id)
+{
+	if (strncasecmp(id_format(id).text, search->prefix, strlen(search->prefix)) != 0)
+		return;
+	search->ambiguous |= id_is_set(&search->found) && !id_equal(&search->found, id);
+	search->found = *id;
+}
+
 /*
  * Expands the prefix in the request's "id". Refuses the request and returns false unless exactly
- * one id matches.
+ * one id matches. The closed connections are searched only if none of the core's matches.
  */
-static bool select_id(struct session *session, json_object *request, struct id *id)
+static bool select_id(struct session *session, json_object *request, bool closed_too, struct id *id)
 {
-	const char *prefix = required_text(session, request, "id", sizeof(struct id_text) - 1);
+	struct id_search search = {
+		.prefix = required_text(session, request, "id", sizeof(struct id_text) - 1),
+	};
+	struct closed_walk walk = { .closed = session->control->closed };
+	const struct closed_entry *entry;
 
-	if (!prefix)
+	if (!search.prefix)
 		return false;
-	*id = (struct id){ { 0 } };
-	list_each(conn, &core_of(session)->connections, struct connection, node) {
-		if (!is_visible(session, conn) ||
-		    strncasecmp(id_format(&conn->end.id).text, prefix, strlen(prefix)) != 0)
-			continue;
-		if (id_is_set(id) && !id_equal(id, &conn->end.id)) {
-			session_refuse(session, "ambiguous",
-				       "more than one connection's id starts with %s", prefix);
-			return false;
-		}
-		*id = conn->end.id;
-	}
-	if (!id_is_set(id))
+	list_each(conn, &core_of(session)->connections, struct connection, node)
+		if (is_visible(session, conn))
+			consider_id(&search, &conn->end.id);
+	closed_too &= !id_is_set(&search.found);
+	while (closed_too && (entry = closed_next(&walk)))
+		if (viewer_sees(&session->viewer, entry->view.uid))
+			consider_id(&search, &entry->view.end.id);
+	*id = search.found;
+	if (search.ambiguous)
+		session_refuse(session, "ambiguous", "more than one connection's id starts with %s",
+			       search.prefix);
+	else if (!id_is_set(id))
 		session_refuse(session, "not_found",
 			       "no connection%s has an id that starts with %s",
-			       session->viewer.admin ? "" : " of yours", prefix);
-	return id_is_set(id);
+			       session->viewer.admin ? "" : " of yours", search.prefix);
+	return id_is_set(id) && !search.ambiguous;
+}
+
+static const struct closed_entry *find_closed(const struct session *session, const struct end *end)
+{
+	struct closed_walk walk = { .closed = session->control->closed };
+	const struct closed_entry *entry, *newest = NULL;
+
+	while ((entry = closed_next(&walk)))
+		if (viewer_sees(&session->viewer, entry->view.uid) &&
+		    entry->view.end.role == end->role && id_equal(&entry->view.end.id, &end->id))
+			newest = entry;
+	return newest;
+}
+
+static void add_end_in_full(struct session *session, json_object *array, const struct end *end)
+{
+	const struct connection *conn = connection_find(core_of(session), end);
+	const struct closed_entry *entry = find_closed(session, end);
+	const struct timeline *timeline = session->control->timeline;
+
+	if (conn && is_visible(session, conn) && (conn->state != CONN_CLOSED || !entry)) {
+		struct view view = view_take(conn);
+
+		timeline_report(json_add(array, NULL, report_connection(conn)), timeline, &view);
+	} else if (entry) {
+		timeline_report(json_add(array, NULL, closed_render(entry)), timeline,
+				&entry->view);
+	}
 }
 
 static void on_show(struct session *session, json_object *request)
@@ -145,14 +214,12 @@ static void on_show(struct session *session, json_object *request)
 	json_object *reply, *array;
 	struct id id;
 
-	if (!select_id(session, request, &id))
+	if (!select_id(session, request, true, &id))
 		return;
 	reply = json_object_new_object();
 	array = json_add_array(reply, "connections");
-	list_each(conn, &core_of(session)->connections, struct connection, node)
-		if (is_visible(session, conn) && id_equal(&conn->end.id, &id))
-			timeline_report(json_add(array, NULL, report_connection(conn)),
-					session->control->timeline, conn);
+	add_end_in_full(session, array, &(struct end){ id, ROLE_DIALLER });
+	add_end_in_full(session, array, &(struct end){ id, ROLE_ACCEPTOR });
 	session_reply(session, reply);
 }
 
@@ -168,7 +235,7 @@ static void on_reconnect(struct session *session, json_object *request)
 	struct id id = { { 0 } };
 
 	if (!member(session, request, "all", json_type_boolean, &all) ||
-	    (!json_object_get_boolean(all) && !select_id(session, request, &id)))
+	    (!json_object_get_boolean(all) && !select_id(session, request, false, &id)))
 		return;
 	reply = json_object_new_object();
 	begun = json_add_array(reply, "reconnecting");
@@ -342,10 +409,16 @@ static void on_order(struct session *session, json_object *request)
 
 static void on_events(struct session *session, json_object *request)
 {
-	json_object *snapshot;
+	json_object *snapshot, *since;
 
-	if (member(session, request, "snapshot", json_type_boolean, &snapshot))
-		session_subscribe(session, json_object_get_boolean(snapshot));
+	if (!member(session, request, "snapshot", json_type_boolean, &snapshot) ||
+	    !member(session, request, "since_us", json_type_int, &since))
+		return;
+	if (json_object_get_int64(since) < 0)
+		session_refuse(session, "bad_request", "\"since_us\" must not be negative");
+	else
+		session_subscribe(session, json_object_get_boolean(snapshot),
+				  since ? json_object_get_int64(since) : -1);
 }
 
 static void on_metrics(struct session *session, json_object *request)
@@ -357,12 +430,12 @@ static void on_metrics(struct session *session, json_object *request)
 		return;
 	reply = json_object_new_object();
 	if (json_object_get_boolean(as_text)) {
-		char *text = metrics_text(daemon);
+		char *text = metrics_text(daemon, &session->viewer);
 
 		json_add_text(reply, "text", text);
 		free(text);
 	} else {
-		json_add(reply, "metrics", metrics_gather(daemon));
+		json_add(reply, "metrics", metrics_gather(daemon, &session->viewer));
 	}
 	session_reply(session, reply);
 }

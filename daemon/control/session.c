@@ -275,15 +275,17 @@ int control_start(struct daemon *daemon)
 {
 	struct control *control = calloc(1, sizeof(*control));
 
-	if (control)
+	if (control) {
+		control->daemon = daemon;
+		list_init(&control->sessions);
 		control->timeline = timeline_new();
-	if (!control || !control->timeline) {
-		free(control);
+		control->closed = closed_new();
+	}
+	daemon->control = control;
+	if (!control || !control->timeline || !control->closed) {
+		control_stop(daemon);
 		return log_error(-ENOMEM, "cannot open the control socket");
 	}
-	control->daemon = daemon;
-	list_init(&control->sessions);
-	daemon->control = control;
 	return listen_socket_open_unix(daemon, SOCK_STREAM, CONTROL_SOCKET, on_accept,
 				       &control->listen_socket);
 }
@@ -297,7 +299,8 @@ void control_stop(struct daemon *daemon)
 	list_each(session, &control->sessions, struct session, node)
 		session_free(session);
 	listen_socket_close(control->listen_socket);
-	free(control->timeline);
+	timeline_free(control->timeline);
+	free(control->closed);
 	free(control);
 	daemon->control = NULL;
 }

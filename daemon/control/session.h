@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "daemon/control/closed.h"
 #include "daemon/control/report.h"
 #include "daemon/control/timeline.h"
 #include "daemon/daemon.h"
@@ -21,6 +22,7 @@ struct control {
 	struct listen_socket *listen_socket;
 	struct list sessions;
 	struct timeline *timeline;
+	struct closed *closed;
 	uint64_t seq; /* of the latest event */
 };
 
@@ -55,6 +57,7 @@ void session_review(struct session *session);
 void session_handle(struct session *session, const char *line, size_t length);
 
 /* events.c */
-void session_subscribe(struct session *session, bool snapshot);
+/* Unless `since_us` is negative, the stream begins with the kept events from that Unix time on. */
+void session_subscribe(struct session *session, bool snapshot, int64_t since_us);
 /* Called when a subscriber has read everything. Reports any gap, and resumes its events. */
 void session_catch_up(struct session *session);

@@ -6,7 +6,7 @@ core_sources = files(
   'path/carriers.c', 'path/channel.c', 'path/idle.c', 'path/proof.c', 'path/watch.c', 'path/watched_paths.c',
   'connection/adoption.c', 'connection/key_relay.c', 'connection/match_queue.c',
   'connection/matching.c',
-  'connection/atomics.c', 'connection/traffic.c',
+  'connection/atomics.c', 'connection/blocking.c', 'connection/traffic.c',
   'connection/attempt.c', 'connection/brokered.c', 'connection/client.c', 'connection/closing.c',
   'connection/connection.c', 'connection/dispatch.c', 'connection/exchange.c',
   'connection/host_lookup.c',

@@ -6,6 +6,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/connection/adoption.h"
+#include "daemon/core/connection/blocking.h"
 #include "daemon/core/connection/dispatch.h"
 #include "daemon/core/connection/host_lookup.h"
 #include "daemon/core/connection/listener.h"
@@ -30,6 +31,7 @@ void client_free(struct client *client)
 		listener_free(listener);
 	close_socket(client);
 	timer_stop(&client->timer);
+	timer_stop(&client->nudge);
 	list_remove(&client->node);
 	client->core->client_count -= client->said_hello;
 	client->core->unrecorded_count -= client->unrecorded;
@@ -114,6 +116,7 @@ static struct client *client_new(struct core *core, const struct identity *ident
 	list_init(&client->device_aliases);
 	list_append(&core->clients, &client->node);
 	timer_init(&client->timer, &core->timers, on_timer, client);
+	timer_init(&client->nudge, &core->timers, blocking_on_nudge_timer, client);
 	return client;
 }
 
@@ -203,14 +206,18 @@ static void take_over(struct client *client, struct client *earlier)
 {
 	take_user(client, earlier);
 	tell_connections(earlier, EVENT_LIBRARY_SOCKET_LOST);
-	list_each(conn, &earlier->connections, struct connection, client_node)
+	blocking_hear_client(earlier);
+	list_each(conn, &earlier->connections, struct connection, client_node) {
 		conn->client = client;
+		TEXT_COPY(conn->process, client->process);
+	}
 	list_each(listener, &earlier->listeners, struct listener, node) {
 		listener->client = client;
 		listener->claimed = false;
 	}
 	list_move_all(&client->connections, &earlier->connections);
 	list_move_all(&client->listeners, &earlier->listeners);
+	blocking_watch_client(client);
 	client_free(earlier);
 }
 
@@ -274,6 +281,7 @@ void client_receive(struct client *client, const void *bytes, size_t size)
 		refuse(client, FAULT(REASON_PROTOCOL));
 		return;
 	}
+	blocking_hear_client(client);
 	if (client->slow) {
 		client->slow = false;
 		tell_connections(client, EVENT_REVIEW);

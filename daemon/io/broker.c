@@ -219,6 +219,7 @@ static struct fault admit(struct daemon *daemon, struct client_socket *sock)
 	if (!sock->client)
 		return FAULT_NO_MEMORY;
 	sock->client->maybe_foreign = namespace_error;
+	TEXT_COPY(sock->client->process, process_name(identity.pid).text);
 	return refusal;
 }
 

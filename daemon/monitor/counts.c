@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "daemon/control/report.h"
+#include "daemon/control/view.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/connection/listener.h"
 
 const char *const counts_states[COUNTS_STATES] = {
-	"ready", "connecting", "verifying", "recovering", "stalled", "unclaimed", "unmatched",
+	"ready",   "connecting", "verifying", "recovering",
+	"stalled", "unclaimed",	 "unmatched", "blocked",
 };
 
 static void count_connection(struct counts *counts, const struct connection *conn)
@@ -19,6 +21,9 @@ static void count_connection(struct counts *counts, const struct connection *con
 		if (!strcmp(state, counts_states[i])) {
 			counts->connections[i]++;
 			counts->modes[connection_mode(conn)]++;
+			counts->outstanding_sends += conn->stats.counted ? conn->stats.sends : 0;
+			counts->oldest_send_ms =
+				MAX(counts->oldest_send_ms, view_oldest_send_ms(conn));
 			return;
 		}
 }

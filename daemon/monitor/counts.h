@@ -5,13 +5,15 @@
 
 #include "daemon/core/core.h"
 
-#define COUNTS_STATES 7
+#define COUNTS_STATES 8
 
 struct counts {
 	unsigned int connections[COUNTS_STATES]; /* by counts_states[] */
 	unsigned int modes[MODE_COUNT];		 /* of the same connections */
 	unsigned int paths[3];			 /* by enum path_state */
 	unsigned int clients, listeners, peers, rails_up, rails_down;
+	uint64_t outstanding_sends;
+	uint32_t oldest_send_ms;
 };
 
 struct counts_text {

@@ -104,7 +104,7 @@ static const char *recent_text(struct http *http)
 {
 	if (!http->text || system_now() - http->text_time > TEXT_CACHE_TIME) {
 		free(http->text);
-		http->text = metrics_text(http->daemon);
+		http->text = metrics_text(http->daemon, &(struct viewer){ .admin = true });
 		http->text_time = system_now();
 	}
 	return http->text;

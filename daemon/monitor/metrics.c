@@ -9,9 +9,10 @@
 #include "daemon/config/config.h"
 #include "daemon/control/kinds.h"
 #include "daemon/control/report.h"
+#include "daemon/control/view.h"
 #include "daemon/control/watch_report.h"
-#include "daemon/core/connection/connection.h"
 #include "daemon/health/health.h"
+#include "daemon/monitor/adopted.h"
 #include "daemon/monitor/counts.h"
 #include "daemon/monitor/driver.h"
 #include "daemon/monitor/family.h"
@@ -26,6 +27,15 @@ static const usec_t bucket_bounds[] = {
 	2500 * MSEC, 5 * SECOND, 10 * SECOND, 30 * SECOND, 60 * SECOND, 300 * SECOND,
 };
 
+/*
+ * The reasons that rdmad_fatal_endings_total tells apart. Its series exist from the start, because
+ * Prometheus sees no increase in a series that begins at 1.
+ */
+static const enum reason fatal_reasons[] = {
+	REASON_GAVE_UP,	 REASON_REBOOTED,    REASON_BAD_REQUEST, REASON_KEEPS_FAILING,
+	REASON_IN_DOUBT, REASON_RESULT_LOST, REASON_DATA_LOST,
+};
+
 struct cause_count {
 	const char *cause, *reason;
 	uint64_t count;
@@ -34,6 +44,9 @@ struct cause_count {
 struct metrics {
 	time_t started;
 	struct cause_count recovered[CAUSES_MAX], not_healed[CAUSES_MAX];
+	struct cause_count ended[ENDING_OUTCOMES][CAUSES_MAX];
+	uint64_t fatal[ARRAY_SIZE(fatal_reasons)], fatal_others;
+	json_object *adopted_failures;
 	uint64_t within[ARRAY_SIZE(bucket_bounds)], recoveries;
 	usec_t recovery_time;
 	uint64_t events[]; /* by enum notice_type */
@@ -60,6 +73,21 @@ static void count_recovery(struct metrics *metrics, const struct fault *fault, u
 	count_cause(metrics->recovered, fault);
 }
 
+static void count_ending(struct metrics *metrics, const struct connection *conn)
+{
+	enum ending_outcome outcome = ending_outcome_of(conn);
+	/* An unmatched QP is closed by its program, after the error that has ended it. */
+	bool by_error = outcome == ENDING_FATAL && connection_is_adopted(conn) && !conn->peer;
+	const struct fault *fault = by_error ? &conn->last_error : &conn->ending;
+	uint64_t *fatal = &metrics->fatal_others;
+
+	count_cause(metrics->ended[outcome], fault);
+	for (size_t i = 0; i < ARRAY_SIZE(fatal_reasons); i++)
+		if (fatal_reasons[i] == fault->reason)
+			fatal = &metrics->fatal[i];
+	*fatal += outcome == ENDING_FATAL;
+}
+
 void metrics_count(struct daemon *daemon, const struct notice *notice)
 {
 	const struct connection *conn = notice->connection;
@@ -69,6 +97,9 @@ void metrics_count(struct daemon *daemon, const struct notice *notice)
 		count_recovery(daemon->metrics, &conn->last_error, conn->outage);
 	if (notice->type == NOTICE_CONNECTION_DOWN && conn->state == CONN_UNMATCHED)
 		count_cause(daemon->metrics->not_healed, &notice->fault);
+	if (notice->type == NOTICE_CONNECTION_CLOSED)
+		count_ending(daemon->metrics, conn);
+	adopted_count(daemon->metrics->adopted_failures, notice);
 }
 
 static void add_gauge(json_object *all, const char *name, const char *help, double value)
@@ -107,6 +138,11 @@ static void add_counts(json_object *all, const struct core *core)
 			    "Ends of connections, by mode.");
 	for (size_t i = 0; i < MODE_COUNT; i++)
 		family_sample(family, "", LABELS("mode", report_mode(i)), counts.modes[i]);
+	add_gauge(all, "rdmad_outstanding_sends",
+		  "Sends of managed and adopted connections that await their completions.",
+		  counts.outstanding_sends);
+	add_gauge(all, "rdmad_oldest_send_age_seconds", "The age of the oldest of those sends.",
+		  counts.oldest_send_ms / 1e3);
 	add_gauge(all, "rdmad_clients", "Open instances of the library.", counts.clients);
 	add_gauge(all, "rdmad_listeners", "Ports that applications listen on.", counts.listeners);
 	add_gauge(all, "rdmad_peers", "Hosts in contact.", counts.peers);
@@ -118,12 +154,30 @@ static void add_counts(json_object *all, const struct core *core)
 		family_sample(family, "", LABELS("state", report_path_state(i)), counts.paths[i]);
 }
 
-static void add_causes(struct family family, const struct cause_count *counts)
+/* Without an `outcome`, the series do not have that label. */
+static void add_causes(struct family family, const struct cause_count *counts, const char *outcome)
 {
 	for (size_t i = 0; i < CAUSES_MAX && counts[i].count; i++)
 		family_sample(family, "",
-			      LABELS("cause", counts[i].cause, "reason", counts[i].reason),
+			      LABELS("cause", counts[i].cause, "reason", counts[i].reason,
+				     outcome ? "outcome" : NULL, outcome),
 			      counts[i].count);
+}
+
+static void add_endings(json_object *all, const struct metrics *metrics)
+{
+	struct family family = family_add(all, "rdmad_endings_total", "counter",
+					  "Ends of connections that closed, by reason.");
+
+	for (size_t i = 0; i < ENDING_OUTCOMES; i++)
+		add_causes(family, metrics->ended[i], ending_outcome_name(i));
+	family = family_add(all, "rdmad_fatal_endings_total", "counter",
+			    "Ends of connections that were up, and that a failure closed.");
+	for (size_t i = 0; i < ARRAY_SIZE(fatal_reasons); i++)
+		family_sample(family, "",
+			      LABELS("reason", fault_reason_id(&FAULT(fatal_reasons[i]))),
+			      metrics->fatal[i]);
+	family_sample(family, "", LABELS("reason", "other"), metrics->fatal_others);
 }
 
 static void add_recoveries(json_object *all, const struct metrics *metrics)
@@ -132,11 +186,11 @@ static void add_recoveries(json_object *all, const struct metrics *metrics)
 		family_add(all, "rdmad_recoveries_total", "counter",
 			   "Connections that came back, by what had ended their QPs.");
 
-	add_causes(family, metrics->recovered);
+	add_causes(family, metrics->recovered, NULL);
 	family = family_add(
 		all, "rdmad_unmatched_failures_total", "counter",
 		"Adopted QPs that failed and could not be healed, by their first error.");
-	add_causes(family, metrics->not_healed);
+	add_causes(family, metrics->not_healed, NULL);
 	family = family_add(all, "rdmad_recovery_duration_seconds", "histogram",
 			    "Time from a connection's down event to its next up event.");
 	for (size_t i = 0; i < ARRAY_SIZE(bucket_bounds); i++) {
@@ -151,7 +205,7 @@ static void add_recoveries(json_object *all, const struct metrics *metrics)
 }
 
 struct path_families {
-	struct family up, round_trip, mtu, full_mtu;
+	struct family up, outages, round_trip, mtu, full_mtu;
 	json_object *seen;
 };
 
@@ -178,6 +232,7 @@ static void add_path(const struct path_families *families, const struct path *pa
 	if (!is_new_series(families->seen, labels))
 		return;
 	family_sample(families->up, "", labels, path->state == PATH_UP);
+	family_sample(families->outages, "", labels, path->outages);
 	if (path->state != PATH_UP)
 		return;
 	if (path->round_trip_us)
@@ -192,6 +247,8 @@ static void add_paths(json_object *all, const struct core *core)
 	struct path_families families = { .seen = json_object_new_object() };
 
 	families.up = family_add(all, "rdmad_path_up", "gauge", "1 while the path carries RDMA.");
+	families.outages = family_add(all, "rdmad_path_outages_total", "counter",
+				      "Times that the path stopped carrying RDMA.");
 	families.round_trip = family_add(all, "rdmad_path_round_trip_seconds", "gauge",
 					 "Round-trip time of the path's heartbeat.");
 	families.mtu = family_add(all, "rdmad_path_mtu_bytes", "gauge", "The MTU in use.");
@@ -204,22 +261,24 @@ static void add_paths(json_object *all, const struct core *core)
 	json_object_put(families.seen);
 }
 
-json_object *metrics_gather(struct daemon *daemon)
+json_object *metrics_gather(struct daemon *daemon, const struct viewer *viewer)
 {
 	json_object *all = json_object_new_array();
 
 	add_daemon(all, daemon);
 	add_counts(all, daemon->core);
 	add_recoveries(all, daemon->metrics);
+	add_endings(all, daemon->metrics);
+	adopted_add_families(all, daemon->core, daemon->metrics->adopted_failures, viewer);
 	add_paths(all, daemon->core);
 	watch_add_metrics(all, daemon->core);
 	driver_add_counters(all, &daemon->core->inventory);
 	return all;
 }
 
-char *metrics_text(struct daemon *daemon)
+char *metrics_text(struct daemon *daemon, const struct viewer *viewer)
 {
-	json_object *families = metrics_gather(daemon);
+	json_object *families = metrics_gather(daemon, viewer);
 	char *text = NULL;
 	size_t size;
 	FILE *stream = families ? open_memstream(&text, &size) : NULL;
@@ -241,7 +300,9 @@ char *metrics_text(struct daemon *daemon)
 int metrics_start(struct daemon *daemon)
 {
 	daemon->metrics = calloc(1, sizeof(struct metrics) + event_kind_count * sizeof(uint64_t));
-	if (!daemon->metrics)
+	if (daemon->metrics)
+		daemon->metrics->adopted_failures = json_object_new_object();
+	if (!daemon->metrics || !daemon->metrics->adopted_failures)
 		return log_error(-ENOMEM, "cannot allocate the metrics");
 	daemon->metrics->started = time(NULL);
 	return 0;
@@ -249,5 +310,7 @@ int metrics_start(struct daemon *daemon)
 
 void metrics_stop(struct daemon *daemon)
 {
+	if (daemon->metrics)
+		json_object_put(daemon->metrics->adopted_failures);
 	free(daemon->metrics);
 }

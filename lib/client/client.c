@@ -230,6 +230,7 @@ int client_new(struct rdmac **out, const struct adopter *adopter, bool needs_dae
 	list_init(&client->watched);
 	list_init(&client->in_service);
 	list_init(&client->confirming);
+	list_init(&client->sampled);
 	list_init(&client->closing);
 	list_init(&client->key_jobs);
 

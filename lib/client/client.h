@@ -63,6 +63,7 @@ struct rdmac {
 	struct list watched, in_service;
 	/* Those in service that need managed_confirm_sends(). */
 	struct list confirming;
+	struct list sampled;	 /* see managed/stats.h */
 	struct timers deadlines; /* of connections and listeners */
 	unsigned int polled;	 /* how many generations the last round polled */
 	usec_t newest_watch, next_poll, next_check, next_deadline, next_device_scan;

@@ -107,6 +107,8 @@ void conn_register(struct rdmac_conn *conn)
 
 	if (!is_in_table(conn) || !conn->client->registered)
 		return;
+	if (conn->managed)
+		conn->managed->sampler.daemon_knows = false;
 	if (conn->unmatched && !closed) {
 		conn->registered |= conn->client->adopter->announce(conn);
 		return;
@@ -151,6 +153,8 @@ static void close_locally(struct rdmac_conn *conn, struct fault ending)
 {
 	struct rdmac_lease *current = conn->current;
 
+	if (conn->managed)
+		stats_finish(conn);
 	conn_set_state(conn, RDMAC_CLOSED);
 	conn->ending = ending;
 	conn->current = NULL;

@@ -268,6 +268,7 @@ static void check_some(struct rdmac *client)
 		   CHECKS_PER_INTERVAL, watch_check);
 	visit_some(&client->confirming, offsetof(struct rdmac_lease, confirm_node),
 		   CONFIRMS_PER_INTERVAL, managed_confirm_sends);
+	stats_run(client);
 	if (client->reports_traffic)
 		list_each(generation, &client->in_service, struct rdmac_lease, service_node)
 			if (generation->replay_queue)
@@ -310,7 +311,9 @@ usec_t watch_run(struct rdmac *client)
 		   list_empty(&client->devices) ? NEVER : client->next_device_scan);
 	if (!list_empty(&client->watched))
 		next = MIN(next, client->next_poll);
-	return list_empty(&client->in_service) ? next : MIN(next, client->next_check);
+	if (!list_empty(&client->in_service) || !list_empty(&client->sampled))
+		next = MIN(next, client->next_check);
+	return next;
 }
 
 static bool is_affected(const struct rdmac_lease *generation, const struct ibv_async_event *event)

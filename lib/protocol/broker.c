@@ -73,6 +73,17 @@ static void codec_lookup(struct codec *codec, struct broker_message *m)
 		codec_address(codec, &resolution->addresses[i]);
 }
 
+static void codec_queue_stats(struct codec *codec, struct queue_stats *stats)
+{
+	codec_u64(codec, &stats->sent_bytes);
+	codec_u64(codec, &stats->received_bytes);
+	codec_u32(codec, &stats->sends);
+	codec_u32(codec, &stats->receives);
+	codec_u32(codec, &stats->oldest_ms);
+	codec_bool(codec, &stats->stuck);
+	codec_bool(codec, &stats->counted);
+}
+
 static void codec_subject(struct codec *codec, struct broker_message *m)
 {
 	codec_end(codec, &m->end);
@@ -161,6 +172,9 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_KEY:
 	case BROKER_PEER_KEY:
 		codec_key_query(codec, &m->key);
+		break;
+	case BROKER_STATS:
+		codec_queue_stats(codec, &m->stats);
 		break;
 	case BROKER_UNLISTEN:
 	case BROKER_ACTIVATED:

@@ -27,9 +27,12 @@
 #define BROKER_FEATURE_EXCLUDED 0x40U
 /* ADOPT and KEY are understood. */
 #define BROKER_FEATURE_ADOPTION 0x80U
+/* STATS is understood. */
+#define BROKER_FEATURE_STATS 0x1000U
 #define BROKER_FEATURES                                                                            \
 	(BROKER_FEATURE_RAW_QUIET | BROKER_FEATURE_RESOLVES | BROKER_FEATURE_TRAFFIC |             \
-	 BROKER_FEATURE_ATOMICS | BROKER_FEATURE_EXCLUDED | BROKER_FEATURE_ADOPTION)
+	 BROKER_FEATURE_ATOMICS | BROKER_FEATURE_EXCLUDED | BROKER_FEATURE_ADOPTION |              \
+	 BROKER_FEATURE_STATS)
 #define BROKER_MESSAGE_MAX 2048
 #define EXCLUDED_DEVICES_MAX 64
 /*
@@ -59,6 +62,7 @@ enum broker_type {
 	BROKER_ATOMICS, /* it uses them, and holds one back on this attempt's QP unless that is 0 */
 	BROKER_ADOPT, /* describes a program's own QP that has no match, or says what has changed */
 	BROKER_KEY,   /* for the peer's library */
+	BROKER_STATS, /* a replay queue's numbers have changed */
 	/* From the daemon. */
 	BROKER_WELCOME = 64,
 	BROKER_BYE,
@@ -102,6 +106,15 @@ struct conn_params {
 struct excluded_devices {
 	uint8_t count;
 	uint32_t ids[EXCLUDED_DEVICES_MAX];
+};
+
+/* What the library has counted in a connection's replay queue. */
+struct queue_stats {
+	uint64_t sent_bytes, received_bytes;
+	uint32_t sends, receives; /* that are outstanding */
+	uint32_t oldest_ms;	  /* the age of the oldest of those sends */
+	bool stuck;		  /* no send has completed for much longer than one should take */
+	bool counted;		  /* false if the requests do not pass through a replay queue */
 };
 
 /* A decoded message. Each type sends only the fields that broker.c lists for it. */
@@ -153,6 +166,7 @@ struct broker_message {
 	struct fault obstacle;
 	struct id matched; /* the id that both ends use from now on */
 	struct key_query key;
+	struct queue_stats stats;
 };
 
 /* Both return the bytes used, or -EBADMSG. */

@@ -147,6 +147,8 @@ static const struct meaning meanings[REASON_COUNT] = {
 		"the peer's rdmad does not know the other QP; start that program with rdmactl run too" },
 	[REASON_NOT_OWNER] = { "not_owner", EPERM, 0,
 		"the kernel does not list the QP as this process's", NULL },
+	[REASON_SENDS_STUCK] = { "sends_stuck", ETIMEDOUT, 0,
+		"sends do not complete, and the QP has not failed; the peer may have posted no receive", NULL },
 };
 
 #define UNSUPPORTED(what, text) [what] = { "unsupported", EOPNOTSUPP, 0, text, NULL }

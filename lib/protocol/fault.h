@@ -92,6 +92,8 @@ enum reason {
 	REASON_UNSUPPORTED, /* code: enum unsupported */
 	REASON_NOT_ADOPTED,
 	REASON_NOT_OWNER,
+	/* A connection has a QP, and makes no progress. */
+	REASON_SENDS_STUCK,
 	REASON_COUNT,
 };
 

@@ -78,6 +78,18 @@ static void codec_atomics(struct codec *codec, struct peer_message *m)
 	codec_require(codec, m->atomics <= ATOMICS_HELD);
 }
 
+/* Both fields are optional, so the first is sent even as 0 if the second follows. */
+static void codec_atomics_and_frozen(struct codec *codec, struct peer_message *m)
+{
+	struct codec ahead = *codec;
+
+	codec_u32(&ahead, &m->atomics);
+	codec_optional_u32(&ahead, &m->frozen);
+	codec_atomics(codec, m);
+	if (m->frozen && !codec->failed)
+		*codec = ahead;
+}
+
 static void codec_subject(struct codec *codec, struct peer_message *m)
 {
 	codec_end(codec, &m->end);
@@ -107,7 +119,7 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 	case PEER_STATE_ACK:
 		codec_u64(codec, &m->token);
 		codec_fault(codec, &m->fault);
-		codec_atomics(codec, m);
+		codec_atomics_and_frozen(codec, m);
 		break;
 	case PEER_OFFER:
 		codec_bool(codec, &m->early);

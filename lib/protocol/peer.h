@@ -167,6 +167,8 @@ struct peer_message {
 	struct address gid;
 	uint32_t psn, generation;
 	uint32_t holds_atomics; /* in COMMIT, as in the broker's */
+	/* In STATE and STATE_ACK: if it is not 0, the sender's application does not answer. */
+	uint32_t frozen;
 	uint64_t token;
 
 	struct qp_claim claim; /* as the sender of MATCH sees it */

@@ -153,5 +153,6 @@ void fuzz_seeds(void)
 		seed_add_text(request);
 	}
 	seed_add_text(
+		"{\"command\":\"status\",\"closed\":true}\n"
 		"{\"command\":\"reconnect\",\"all\":true}\r\n\n{\"command\":\"\\u001b\\u0000\"}");
 }

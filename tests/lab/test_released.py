@@ -173,6 +173,8 @@ def test_each_rdmactl_works_with_the_other_version(lab: Lab) -> None:
     for host, version, peer in (lab.a, OLD, "host-b"), (lab.b, NEW, "host-a"):
         for words in ["status"], ["devices"], ["ping", peer], ["peers"]:
             assert host.run([*USING[version], "rdmactl", *words]).out
+    for words in ["status", "--closed"], ["events", "--since", "1h"]:
+        assert "upgrade it" in lab.b.run([*USING[NEW], "rdmactl", *words], check=False).err
     assert "too old" in daemons.b.ask("health")["message"]
 
     # The first receiver is the released rdmactl on this tree's library.

@@ -10,6 +10,19 @@ test('health',
   protocol: 'tap',
   env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 
+test('history',
+  executable('test_history', 'test_history.c', dependencies: [daemon_dep, cmocka]),
+  suite: 'unit',
+  protocol: 'tap',
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+
+test('filter',
+  executable('test_filter', 'test_filter.c', '../../cli/filter.c', link_with: output,
+    dependencies: [common_dep, json_dep, cmocka]),
+  suite: 'unit',
+  protocol: 'tap',
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+
 test('shared-key',
   executable('test_shared_key', 'test_shared_key.c', dependencies: [daemon_dep, cmocka]),
   suite: 'unit',

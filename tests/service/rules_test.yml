@@ -17,10 +17,19 @@ tests:
       - {series: 'rdmad_connections{state="recovering", instance="well"}', values: 0x28 5 5}
       - {series: 'rdmad_path_up{role="dialler", instance="sick"}', values: 0x30}
       - {series: 'rdmad_path_up{role="dialler", instance="well"}', values: 1x30}
-      - {series: 'rdmad_events_total{type="path.up", instance="sick"}', values: 0+1x30}
-      - {series: 'rdmad_events_total{type="path.down", instance="sick"}', values: 0+1x30}
-      - {series: 'rdmad_events_total{type="path.up", instance="well"}', values: 0+1x30}
-      - {series: 'rdmad_events_total{type="path.down", instance="well"}', values: 0x30}
+      - {series: 'rdmad_connections{state="blocked", instance="sick"}', values: 1x30}
+      - {series: 'rdmad_connections{state="blocked", instance="well"}', values: 0x28 1 1}
+      - {series: 'rdmad_fatal_endings_total{reason="gave_up", instance="sick"}', values: 0x20 1x9}
+      - {series: 'rdmad_fatal_endings_total{reason="in_doubt", instance="sick"}', values: 0x20 1x9}
+      - {series: 'rdmad_fatal_endings_total{reason="gave_up", instance="well"}', values: 0 1x29}
+      - {series: 'rdmad_fatal_endings_total{reason="in_doubt", instance="well"}', values: 0x30}
+      - {series: 'rdmad_path_outages_total{peer="p", instance="sick"}', values: 0+1x30}
+      # A rolling upgrade: paths go down and come up all the time, but none has more than two outages.
+      - {series: 'rdmad_events_total{type="path.up", instance="well"}', values: 0+8x30}
+      - {series: 'rdmad_events_total{type="path.down", instance="well"}', values: 0+8x30}
+      - {series: 'rdmad_path_outages_total{peer="p", instance="well"}', values: 0x18 1 2x10}
+      - {series: 'rdmad_path_outages_total{peer="q", instance="well"}', values: 0x21 1 2x7}
+      - {series: 'rdmad_path_outages_total{peer="r", instance="well"}', values: 0x24 1 2x4}
       - {series: 'rdmad_path_mtu_bytes{role="dialler", instance="sick"}', values: 1024x30}
       - {series: 'rdmad_path_full_mtu_bytes{role="dialler", instance="sick"}', values: 4096x30}
       - {series: 'rdmad_path_mtu_bytes{role="dialler", instance="well"}', values: 4096x30}
@@ -44,6 +53,9 @@ tests:
           - {labels: '{alertname="RdmadNoRail", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadNodeUnfit", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadConnectionsNotHealing", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadConnectionsBlocked", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadConnectionsLost", instance="sick"}', value: 1}
+          - {labels: '{alertname="RdmadDataInDoubt", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadPathDown", instance="sick"}', value: 1}
           - {labels: '{alertname="RdmadWatchedHostDown"}', value: 1}
           - {labels: '{alertname="RdmadPathFlapping", instance="sick"}', value: 1}

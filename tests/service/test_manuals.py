@@ -177,7 +177,8 @@ def test_bash_completes_commands_and_options():
 
     assert complete("") == commands() | {"--help", "--version"}
     assert complete("rel") == {"reload"}
-    assert complete("status", "--") == {"--watch", "--json", "--help"}
+    assert complete("status", "--") == {"--watch", "--closed", "--since", "--process", "--peer",
+                                        "--device", "--json", "--help"}
     for words in ["explain"], ["doctor", "--save"], ["doctor", "--compare", "a.json"]:
         assert complete(*words, str(TOP / "LICEN")) == {str(TOP / "LICENSE")}
 

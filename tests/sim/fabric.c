@@ -229,6 +229,10 @@ void io_state_file_erase(struct core *core, int *slot)
 	*slot = NO_SLOT;
 }
 
+void io_late_stats(const struct client *client UNUSED, const struct broker_message *message UNUSED)
+{
+}
+
 void io_ping_done(struct ping *ping)
 {
 	REQUIRE(ping->path_count || ping->fault.reason, "a ping ended with nothing to say");

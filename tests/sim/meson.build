@@ -82,6 +82,9 @@ test('sim-watch', executable('sim-watch', 'test_watch.c', dependencies: world_de
     link_args: '-Wl,--wrap=io_notice,--wrap=io_peer_dial'),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+test('sim-stats', executable('sim-stats', 'test_stats.c', dependencies: world_dep),
+  args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 test('sim-channels', executable('sim-channels', 'test_channels.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 

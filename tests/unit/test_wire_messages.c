@@ -149,6 +149,23 @@ static void test_values_out_of_range_are_refused(void **state UNUSED)
 			fail_msg("pair %zu", i);
 }
 
+static void test_frozen_follows_what_a_released_daemon_reads_of_a_state(void **state UNUSED)
+{
+	for (uint32_t atomics = 0; atomics <= ATOMICS_HELD; atomics++) {
+		struct peer_message got,
+			sent = { .type = PEER_STATE, .end.id = { { 1 } }, .atomics = atomics };
+		int released_size = peer_message_encode(&sent, wire, sizeof(wire)), size;
+		struct rails rails;
+
+		sent.frozen = 1;
+		size = peer_message_encode(&sent, wire, sizeof(wire));
+		assert_int_equal(peer_message_decode(&got, &rails, wire, size), size);
+		assert_true(got.atomics == atomics && got.frozen);
+		assert_int_equal(peer_message_decode(&got, &rails, wire, size - 4), released_size);
+		assert_true(got.atomics == atomics && !got.frozen);
+	}
+}
+
 static void test_rail_details_follow_what_a_released_daemon_reads(void **state UNUSED)
 {
 	static struct rails ours = { .count = 1 }, theirs;
@@ -236,6 +253,7 @@ int main(void)
 		cmocka_unit_test(test_hello_with_the_most_rails_fits_and_keeps_local_facts_back),
 		cmocka_unit_test(test_longest_record_fits_its_slot_and_a_zeroed_slot_is_free),
 		cmocka_unit_test(test_values_out_of_range_are_refused),
+		cmocka_unit_test(test_frozen_follows_what_a_released_daemon_reads_of_a_state),
 		cmocka_unit_test(test_rail_details_follow_what_a_released_daemon_reads),
 		cmocka_unit_test(test_hello_of_a_later_version_gives_its_range),
 		cmocka_unit_test(test_cm_token_survives_padding_and_refuses_other_data),

@@ -108,6 +108,9 @@ bool io_port_drops_sends(struct core *core, const struct rail *rail);
 void io_state_file_write(struct core *core, int *slot, const struct record *record);
 void io_state_file_erase(struct core *core, int *slot);
 
+/* A library's last STATS, for a connection that the daemon had closed before the library knew. */
+void io_late_stats(const struct client *client, const struct broker_message *message);
+
 /* The ping is freed when this returns. */
 void io_ping_done(struct ping *ping);
 
@@ -134,6 +137,8 @@ enum notice_type {
 	NOTICE_QUOTA_REACHED,
 	NOTICE_WATCH_DOWN,
 	NOTICE_WATCH_UP,
+	NOTICE_CONNECTION_BLOCKED,
+	NOTICE_CONNECTION_UNBLOCKED,
 };
 
 /* An entry for the event stream and the log. It names one object, or a user and a peer. */

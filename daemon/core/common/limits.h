@@ -178,6 +178,9 @@
 /* On a host with resting paths, peers do their housekeeping together, and save wake-ups. */
 #define HOUSEKEEPING_TICK (50 * MSEC)
 #define LIVENESS_INTERVAL (200 * MSEC)
+/* A library is asked this often whether it runs. After so many silent intervals it is frozen. */
+#define NUDGE_INTERVAL (2 * SECOND)
+#define FROZEN_AFTER_INTERVALS 2
 
 /* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.47 s. */
 #define PATH_ACK_TIMEOUT 14

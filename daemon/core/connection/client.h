@@ -4,6 +4,8 @@
 #include "daemon/core/fairness/user.h"
 #include "lib/protocol/broker.h"
 
+#define PROCESS_NAME_SIZE 17
+
 struct client {
 	struct core *core;
 	void *io; /* NULL while it has no socket */
@@ -18,6 +20,13 @@ struct client {
 	bool slow;	      /* it missed a deadline, and has said nothing since */
 	bool reports_traffic; /* it has been sent WATCH_TRAFFIC */
 	struct timer timer;
+	/* Its name when it connected, for the time after it has exited. */
+	char process[PROCESS_NAME_SIZE];
+
+	/* See blocking.c. */
+	struct timer nudge;
+	unsigned int nudges_unanswered;
+	bool frozen;
 };
 
 void client_send(struct client *client, const struct broker_message *message);

@@ -7,6 +7,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/connection/adoption.h"
+#include "daemon/core/connection/blocking.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/listener.h"
 #include "lib/base/system.h"
@@ -196,6 +197,7 @@ struct connection *connection_new(struct client *client, const struct end *end)
 	conn->ops = &brokered_ops;
 	conn->client = client;
 	conn->owner = client->identity;
+	TEXT_COPY(conn->process, client->process);
 	conn->user = user_hold(client->user);
 	connection_charge(conn, 1);
 	conn->slot = NO_SLOT;
@@ -214,5 +216,6 @@ struct connection *connection_new(struct client *client, const struct end *end)
 	timer_init(&conn->deadline, &core->timers, on_deadline, conn);
 	timer_init(&conn->sync.timer, &core->timers, exchange_repeat, conn);
 	timer_init(&conn->move.timer, &core->timers, moves_on_timer, conn);
+	blocking_watch_client(client);
 	return conn;
 }

@@ -125,6 +125,7 @@ struct connection {
 	/* Who owns it, and what the application asked for. */
 	struct client *client; /* NULL once the library knows that it has closed */
 	struct identity owner;
+	char process[PROCESS_NAME_SIZE];
 	struct user *user;
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
@@ -156,9 +157,16 @@ struct connection {
 	struct move move;
 	struct sync sync;
 
+	/* Whether it makes progress: see blocking.c. */
+	struct queue_stats stats;
+	usec_t stats_at, blocked_at;
+	struct fault blocked;
+	bool peer_frozen;
+
 	/* What went wrong. */
-	struct fault last_error; /* the first error of the last generation that failed */
-	uint32_t failed_attempt; /* the attempt that had made that generation */
+	struct fault last_error;    /* the first error of the last generation that failed */
+	struct fault earlier_error; /* the last_error that a planned move has replaced */
+	uint32_t failed_attempt;    /* the attempt that had made that generation */
 	struct failure_site failed_at;
 	struct fault attempt_error;		 /* why the latest attempt or request failed */
 	struct fault ending;			 /* why it closed */
@@ -184,6 +192,12 @@ static inline struct path_request connection_request(const struct connection *co
 
 	return (struct path_request){ &conn->params, &conn->binding, conn->host, &conn->end.id,
 				      no_atomics };
+}
+
+/* The latest error that was not a planned move. */
+static inline struct fault connection_last_failure(const struct connection *conn)
+{
+	return fault_is_planned(&conn->last_error) ? conn->earlier_error : conn->last_error;
 }
 
 /* Until a restored connection's library has registered, only the binding has the mode. */

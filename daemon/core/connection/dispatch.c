@@ -1,6 +1,7 @@
 /* Finds the connections that a message or a path's news is for, and answers for unknown ids. */
 #include "daemon/core/connection/dispatch.h"
 
+#include "daemon/core/common/io.h"
 #include "daemon/core/connection/adoption.h"
 #include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/reboot.h"
@@ -17,6 +18,8 @@ static enum conn_event_type library_event(const struct broker_message *message)
 		return EVENT_LIBRARY_ADOPTS;
 	case BROKER_KEY:
 		return EVENT_LIBRARY_KEY;
+	case BROKER_STATS:
+		return EVENT_LIBRARY_STATS;
 	case BROKER_FAULT:
 		return EVENT_LIBRARY_FAULT;
 	case BROKER_QUIET:
@@ -71,6 +74,8 @@ void dispatch_from_library(struct client *client, const struct broker_message *m
 				  &(struct conn_event){ .from_library = message });
 	else if (describes || message->type == BROKER_CLOSE)
 		answer_closed(client, &message->end, conn, refusal);
+	else if (message->type == BROKER_STATS)
+		io_late_stats(client, message);
 }
 
 static enum conn_event_type peer_event(const struct peer_message *message)

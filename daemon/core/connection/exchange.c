@@ -25,6 +25,7 @@ static struct peer_message describe(const struct connection *conn)
 		.attempt = conn->last_ended,
 		.token = conn->sync.token,
 		.atomics = conn->atomics,
+		.frozen = conn->client && conn->client->frozen,
 		.fault = about_attempt || !conn->last_error.reason ? conn->attempt_error
 								   : conn->last_error,
 	};
@@ -75,6 +76,7 @@ void exchange_take_state(struct connection *conn, const struct conn_event *event
 	if (!connection_is(conn, IN(CONN_REQUESTING) | IN(CONN_PENDING)))
 		connection_fail(conn, message->attempt, fault);
 	atomics_learn_from_state(conn, message);
+	blocking_learn_from_state(conn, message);
 	if (message->type == PEER_STATE) {
 		answer = describe(conn);
 		answer.type = PEER_STATE_ACK;

@@ -40,6 +40,9 @@ struct fault matching_obstacle(const struct connection *conn);
 
 conn_handler key_relay_to_peer, key_relay_to_library;
 
+conn_handler blocking_take_stats;
+void blocking_learn_from_state(struct connection *conn, const struct peer_message *state);
+
 conn_handler traffic_take_report;
 bool traffic_is_absent(const struct path *path);
 

@@ -56,6 +56,7 @@ static const struct rule rules[EVENT_COUNT][RULES_MAX] = {
 	[EVENT_LIBRARY_TRAFFIC] = { { HAS_QP, traffic_take_report } },
 	[EVENT_LIBRARY_ATOMICS] = { { AWAITING_QP | HAS_QP, atomics_take_report } },
 	[EVENT_LIBRARY_KEY] = { { IN(CONN_VERIFYING) | HAS_QP, key_relay_to_peer } },
+	[EVENT_LIBRARY_STATS] = { { NOT_CLOSED, blocking_take_stats } },
 	[EVENT_LIBRARY_CLOSES] = {
 		{ IN(CONN_PENDING), closing_reject },
 		{ NOT_CLOSED, closing_by_library } },

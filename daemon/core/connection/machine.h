@@ -16,6 +16,7 @@ enum conn_event_type {
 	EVENT_LIBRARY_TRAFFIC, /* IDLE or BUSY */
 	EVENT_LIBRARY_ATOMICS,
 	EVENT_LIBRARY_KEY,
+	EVENT_LIBRARY_STATS,
 	EVENT_LIBRARY_CLOSES,
 	EVENT_LIBRARY_SOCKET_LOST, /* the process lives, and is expected to register again */
 	EVENT_LIBRARY_GONE,	   /* the library no longer holds the connection */

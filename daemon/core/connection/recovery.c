@@ -160,6 +160,7 @@ void recovery_end_generation(struct connection *conn, const struct conn_event *e
 	moves_end_pause(conn);
 	connection_enter(conn, CONN_RECOVERING);
 	conn->changed = now;
+	conn->earlier_error = connection_last_failure(conn);
 	conn->last_error = conn->attempt_error;
 	conn->failed_attempt = conn->attempt;
 	record_site(conn);

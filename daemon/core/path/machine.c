@@ -155,6 +155,7 @@ void path_fail(struct path *path, struct fault fault)
 	path->failures_in_row++;
 	if (falls_silent)
 		path->silence = fault;
+	path->outages += falls_silent;
 	pings_review(path->core);
 
 	if (path->state == PATH_UP && falls_silent)

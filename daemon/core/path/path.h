@@ -92,6 +92,7 @@ struct path {
 	unsigned int beats_missed, beats_posted;
 	unsigned int beats_in_time; /* in a row, each answered before the next */
 	uint32_t round_trip_us;
+	unsigned int outages; /* how often it has fallen silent */
 	usec_t beat_time, slow_until;
 	struct echo echo;
 

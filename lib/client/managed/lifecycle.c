@@ -19,6 +19,7 @@ int managed_new(struct rdmac_conn *conn)
 	}
 	managed->linger_until = NEVER;
 	conn->managed = managed;
+	stats_start(conn);
 	if (!replay_queue_init(&managed->replay_queue, conn))
 		return 0;
 	managed_free(conn);
@@ -37,6 +38,7 @@ void managed_free(struct rdmac_conn *conn)
 		managed->replay_queue.generation->replay_queue = NULL;
 	list_remove(&managed->replay_queue.ready_node);
 	group_unlock(group);
+	list_remove(&managed->sampler.node);
 	conn->managed = NULL;
 	if (group->private_queue) {
 		conn->options.group = NULL;

@@ -17,6 +17,7 @@
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
 #include "lib/client/managed/replay_queue.h"
+#include "lib/client/managed/stats.h"
 
 struct managed {
 	struct replay_queue replay_queue;
@@ -39,6 +40,8 @@ struct managed {
 
 	bool uses_atomics;
 	usec_t atomic_held_until; /* 0 unless this generation has held one back */
+
+	struct stats_sampler sampler;
 };
 
 /* lifecycle.c */

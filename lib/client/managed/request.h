@@ -22,6 +22,7 @@ struct send_request {
 	uint32_t length;
 	uint32_t psn_end;  /* the PSN after its last packet; not wrapped at 24 bits */
 	uint64_t messages; /* the connection's messages so far, this one included */
+	int64_t seen_at;   /* when stats.c first found it outstanding */
 	uint8_t status;	   /* once it is decided */
 	bool signalled;	   /* by the application */
 	bool decided;	   /* its outcome is known, so it is never sent again */

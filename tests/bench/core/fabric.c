@@ -355,6 +355,10 @@ void io_state_file_erase(struct core *core UNUSED, int *slot)
 	*slot = NO_SLOT;
 }
 
+void io_late_stats(const struct client *client UNUSED, const struct broker_message *message UNUSED)
+{
+}
+
 void io_ping_done(struct ping *ping UNUSED)
 {
 }

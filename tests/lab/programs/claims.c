@@ -117,6 +117,9 @@ static void *claim_and_stay(void *unused)
 {
 	make_qp(unused);
 	claim("live_thread", qp->qp_num, REMOTE_QPN);
+	/* A library that does not answer would be shown as frozen. */
+	while (recv(broker, &(char){ 0 }, 1, 0) > 0)
+		tell_daemon(&(struct broker_message){ .type = BROKER_AWAKE });
 	pause();
 	return NULL;
 }

@@ -42,7 +42,7 @@ def _shape(value: Any, key: str = "") -> Any:
         return {name: _shape(member, name) for name, member in value.items()}
     if isinstance(value, list):
         return list({json.dumps(shape): shape for shape in map(_shape, value)}.values())
-    if isinstance(value, str) and key == "time":
+    if isinstance(value, str) and key in ("time", "closed_at"):
         return re.sub(r"[0-9]", "0", value)
     if isinstance(value, str):
         return re.sub(r"[0-9a-f]+" if key == "message" else r"^[0-9a-f]{32}$", "0" * 32, value)

@@ -1,0 +1,38 @@
+/*
+ * Keeps the connections that have closed most recently, for rdmactl status --closed and show.
+ *
+ * There is a ring buffer for those that met a failure while they were up, and another for the rest.
+ * Many ordinary closes or refused connects therefore cannot overwrite the record of a dead job.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "daemon/control/view.h"
+
+struct closed;
+
+struct closed_entry {
+	struct view view;
+	struct timespec date;
+	uint64_t order;
+};
+
+/* Walks through the entries, oldest first. Set `closed`, and leave the rest 0. */
+struct closed_walk {
+	const struct closed *closed;
+	size_t visited[2];
+};
+
+/* Returns NULL if memory runs out. Release it with free(). */
+struct closed *closed_new(void);
+void closed_add(struct closed *closed, const struct timespec *date, const struct view *view);
+/* Does nothing unless that process had that connection. */
+void closed_update_stats(struct closed *closed, const struct end *end, const struct identity *owner,
+			 const struct queue_stats *stats);
+
+/* Returns NULL at the end. */
+const struct closed_entry *closed_next(struct closed_walk *walk);
+/* How many entries have been overwritten. */
+uint64_t closed_forgotten(const struct closed *closed);
+json_object *closed_render(const struct closed_entry *entry);

@@ -1,0 +1,168 @@
+/* Samples the replay queues. See stats.h. */
+#include "lib/base/system.h"
+#include "lib/client/managed/managed.h"
+
+#define SAMPLE_INTERVAL (1 * SECOND)
+#define SAMPLES_PER_RUN 256
+/* Sends are stuck after this time, plus the time that their bytes take at a very low rate. */
+#define STUCK_AFTER (5 * SECOND)
+#define SLOWEST_BYTES_PER_MSEC 1000
+
+static void schedule(struct stats_sampler *sampler)
+{
+	sampler->due = system_now() + SAMPLE_INTERVAL;
+	list_append(&sampler->conn->client->sampled, &sampler->node);
+}
+
+void stats_start(struct rdmac_conn *conn)
+{
+	struct stats_sampler *sampler = &conn->managed->sampler;
+
+	sampler->conn = conn;
+	sampler->progress_at = system_now();
+	list_init(&sampler->node);
+	schedule(sampler);
+}
+
+/* Unsignalled sends at the end do not count, because they never complete by themselves. */
+static uint32_t outstanding_sends(const struct replay_queue *queue)
+{
+	uint32_t count = queue->send.tail - queue->send.done;
+
+	return queue->send.posted == queue->send.tail ? count - MIN(count, queue->unsignalled)
+						      : count;
+}
+
+static void note_new_sends(struct stats_sampler *sampler, const struct replay_queue *queue,
+			   uint32_t end)
+{
+	usec_t now = system_now();
+
+	for (uint32_t index = queue->send.done; index != end; index++)
+		if ((int32_t)(index - sampler->seen_end) >= 0)
+			send_at(queue, index)->seen_at = now;
+	sampler->seen_end = end;
+}
+
+static usec_t time_allowed_for_completion(const struct replay_queue *queue, uint32_t end)
+{
+	uint64_t bytes = 0;
+
+	for (uint32_t index = queue->send.done; index != end; index++) {
+		bytes += send_at(queue, index)->length;
+		if (send_at(queue, index)->wr.send_flags & IBV_SEND_SIGNALED)
+			break;
+	}
+	return STUCK_AFTER + bytes / SLOWEST_BYTES_PER_MSEC * MSEC;
+}
+
+static bool has_working_qp(const struct rdmac_conn *conn)
+{
+	return conn->state == RDMAC_READY && conn->current && !conn->stalled;
+}
+
+static struct queue_stats read_queue(struct stats_sampler *sampler,
+				     const struct replay_queue *queue)
+{
+	uint32_t done = queue->send.done, sends = outstanding_sends(queue);
+	const struct rdmac_conn *conn = sampler->conn;
+	usec_t now = system_now();
+	struct queue_stats stats = {
+		.sent_bytes = queue->send.bytes,
+		.received_bytes = queue->recv.bytes,
+		.sends = sends,
+		.receives = queue->recv.tail - queue->recv.done,
+		/* An adopted QP that has been given back has no generation. */
+		.counted = !conn->unmatched || conn->current,
+	};
+
+	if (!sends || done != sampler->done || done == sampler->seen_end || !has_working_qp(conn))
+		sampler->progress_at = now;
+	sampler->done = done;
+	note_new_sends(sampler, queue, done + sends);
+	if (!sends)
+		return stats;
+	stats.oldest_ms = MIN(MAX(now - send_at(queue, done)->seen_at, 0) / MSEC, UINT32_MAX);
+	stats.stuck =
+		now - sampler->progress_at >= time_allowed_for_completion(queue, done + sends);
+	return stats;
+}
+
+static struct queue_stats sample(struct stats_sampler *sampler)
+{
+	struct replay_queue *queue = &sampler->conn->managed->replay_queue;
+	struct queue_stats stats;
+	bool was_open;
+
+	group_lock_keeping_fast_paths(queue->group);
+	was_open = fast_path_is_open(queue);
+	fast_path_close(queue);
+	stats = read_queue(sampler, queue);
+	if (was_open)
+		fast_path_open(queue);
+	group_unlock(queue->group);
+	return stats;
+}
+
+/* The daemon goes on counting the age of a send by itself. */
+static bool is_news(const struct stats_sampler *sampler, const struct queue_stats *stats,
+		    uint32_t done_before)
+{
+	const struct queue_stats *sent = &sampler->sent;
+
+	return !sampler->daemon_knows || sampler->done != done_before ||
+	       stats->sent_bytes != sent->sent_bytes ||
+	       stats->received_bytes != sent->received_bytes || stats->sends != sent->sends ||
+	       stats->receives != sent->receives || stats->stuck != sent->stuck ||
+	       stats->counted != sent->counted;
+}
+
+static void report(struct stats_sampler *sampler, struct queue_stats stats, uint32_t done_before)
+{
+	struct rdmac_conn *conn = sampler->conn;
+
+	if (!conn->registered || !(conn->client->daemon_features & BROKER_FEATURE_STATS) ||
+	    !is_news(sampler, &stats, done_before))
+		return;
+	sampler->sent = stats;
+	sampler->daemon_knows = true;
+	conn_send(conn, (struct broker_message){ .type = BROKER_STATS, .stats = stats });
+}
+
+void stats_finish(struct rdmac_conn *conn)
+{
+	struct stats_sampler *sampler = &conn->managed->sampler;
+	uint32_t done_before = sampler->done;
+	struct queue_stats stats = sample(sampler);
+
+	list_remove(&sampler->node);
+	/* An adopted QP is given back just before it closes, and its numbers are still right. */
+	stats.counted |= !sampler->daemon_knows || sampler->sent.counted;
+	report(sampler, stats, done_before);
+}
+
+static void sample_and_report(struct stats_sampler *sampler)
+{
+	uint32_t done_before = sampler->done;
+	struct queue_stats stats = sample(sampler);
+
+	/* The send may have completed, while the application does not poll. */
+	if (stats.oldest_ms && has_working_qp(sampler->conn)) {
+		generation_peek(sampler->conn->current);
+		stats = sample(sampler);
+	}
+	report(sampler, stats, done_before);
+}
+
+void stats_run(struct rdmac *client)
+{
+	for (int i = 0; i < SAMPLES_PER_RUN; i++) {
+		struct stats_sampler *sampler =
+			list_first(&client->sampled, struct stats_sampler, node);
+
+		if (!sampler || sampler->due > system_now())
+			break;
+		schedule(sampler);
+		sample_and_report(sampler);
+	}
+}
