@@ -152,16 +152,17 @@ INLINED int complete_in_fast_paths(struct adopted_cq *cq, struct ibv_wc *wc, int
 				? member->generation->replay_queue
 				: NULL;
 		struct fast_path *fast_path;
-		uint32_t qpn = wc->qp_num;
+		uint32_t qpn = wc->qp_num, own_qpn;
 
 		if (unlikely(!queue || !fast_path_is_open(queue)))
 			break;
 		fast_path = &queue->conn->fast_path;
 		fast_path_see_posts(fast_path);
+		own_qpn = member->qp->own.qpn;
 		do {
 			if (unlikely(!fast_path_complete(fast_path, wc)))
 				return done;
-			wc->qp_num = member->qp->own.qpn;
+			wc->qp_num = own_qpn;
 		} while (++done < count && (++wc)->qp_num == qpn);
 	}
 	return done;

@@ -209,6 +209,7 @@ static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool ma
 		return false;
 	if (!wc->status && wc->opcode == IBV_WC_RECV && recv_reached_bad_key(request, wc->byte_len))
 		refuse_recv(queue, wc);
+	ring->bytes += wc->status ? 0 : wc->byte_len;
 	if (ring->done++ == ring->head && may_deliver && !wc->status) {
 		ring->head++;
 		wc->wr_id = request->wr_id;
