@@ -313,7 +313,7 @@ bool srq_complete_in_place(const struct cq_member *member, struct ibv_wc *wc)
 	    (!queue && qp_is_recorded(member->qp)) || (srq->limit && !srq_is_original(srq)))
 		return false;
 	if (queue)
-		queue->receives++;
+		replay_queue_count_message(queue, wc);
 	if (srq->is_logged)
 		receive_log_complete(&srq->log, wc->wr_id);
 	wc->qp_num = member->qp->own.qpn;

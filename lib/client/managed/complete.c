@@ -193,7 +193,7 @@ bool replay_queue_count_receive(struct replay_queue *queue, const struct ibv_wc 
 	if (wc->status)
 		note_request_error(queue, wc);
 	else
-		queue->receives++;
+		replay_queue_count_message(queue, wc);
 	return true;
 }
 
@@ -209,7 +209,6 @@ static bool complete_recv(struct replay_queue *queue, struct ibv_wc *wc, bool ma
 		return false;
 	if (!wc->status && wc->opcode == IBV_WC_RECV && recv_reached_bad_key(request, wc->byte_len))
 		refuse_recv(queue, wc);
-	ring->bytes += wc->status ? 0 : wc->byte_len;
 	if (ring->done++ == ring->head && may_deliver && !wc->status) {
 		ring->head++;
 		wc->wr_id = request->wr_id;

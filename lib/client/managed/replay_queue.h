@@ -119,6 +119,12 @@ static inline bool wr_id_may_be_shared_receive(uint64_t wr_id)
 	       (!wr_id_is_managed(wr_id) && !wr_id_is_own(wr_id));
 }
 
+static inline void replay_queue_count_message(struct replay_queue *queue, const struct ibv_wc *wc)
+{
+	queue->receives++;
+	queue->recv.bytes += wc->byte_len;
+}
+
 /* A number that changes whenever a request completes. */
 static inline uint32_t replay_queue_progress(const struct replay_queue *queue)
 {
