@@ -194,8 +194,7 @@ void recording_abandon(struct adopted_qp *qp)
 	while (qp->recorder->activating)
 		wait_on(WAIT_FOREVER, &qp->recorder->changed, &process.client->lock);
 	attached = qp->recorder->managed->replay_queue.generation;
-	/* Soft-RoCE's is destroyed later, on another thread. RESET waits for its last completion.
-	 */
+	/* Soft-RoCE's is destroyed later, and RESET waits for its last completion. */
 	if (attached && !attached->borrowed && qp->srq && attached->pd->device->soft_roce)
 		ibv_modify_qp(attached->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET },
 			      IBV_QP_STATE);

@@ -110,8 +110,7 @@ void real_srq_free(struct real_srq *real);
 int adopt_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 /* Gives held messages their receives, and posts what each real SRQ may have. */
 void srq_refill(struct adopted_srq *srq);
-/* Whether a staged message could be copied to each receive. GPU memory, for one, is out of reach.
- */
+/* Whether a staged message could be copied to each receive. It cannot be to GPU memory. */
 bool srq_can_stage(struct adopted_srq *srq);
 /* The common case: a success in a receive of the program's. Returns false for any other. */
 bool srq_complete_in_place(const struct cq_member *member, struct ibv_wc *wc);

@@ -38,8 +38,7 @@ static bool can_replace_all(const struct adopted_srq *srq)
 	return !srq->qps_in_creation;
 }
 
-/* Calls `visit` for each generation that is on that SRQ and is not drained. Returns their number.
- */
+/* Counts the QPs that have an undrained generation on that SRQ, and visits the live ones. */
 static unsigned int visit_users(const struct real_srq *real,
 				void (*visit)(struct rdmac_lease *generation))
 {

@@ -31,8 +31,7 @@ static char *staging_buffer(const struct staging *staging, uint32_t index)
 	return (char *)staging->mr->addr + (size_t)index * staging->size;
 }
 
-/* Each real SRQ gets a buffer for every waiting receive, as any of them may get the next message.
- */
+/* Each real SRQ gets a buffer for every waiting receive, as any may get the next message. */
 static void post_staging(struct real_srq *real)
 {
 	unsigned int waiting = real->srq->log.waiting_count;

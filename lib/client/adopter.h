@@ -19,8 +19,7 @@ struct adopter {
 	/* Sees each message for a connection first. Returns true if it has dealt with it. */
 	bool (*take_message)(struct rdmac_conn *conn, const struct broker_message *message);
 
-	/* Before a new QP is created. It may refuse the device, or set the CQs and SRQ in `attr`.
-	 */
+	/* Before a new QP is created. It may refuse the device, or set the CQs and the SRQ. */
 	int (*reserve)(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
 	/* The QP is in INIT. leave() follows for every generation, even if this was not called. */
 	int (*join)(struct rdmac_lease *generation);
