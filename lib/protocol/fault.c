@@ -475,12 +475,23 @@ struct fault_text fault_explain(const struct fault *fault)
 	return out;
 }
 
+/*
+ * Release 0.1.0 fixes the size of a fault, and shows every field but a cause that it does not know.
+ * `of_rail` changes the sentence only where there is no cause, so it is sent as such a cause.
+ */
+#define WIRE_CAUSE_OF_RAIL UINT8_MAX
+
 void codec_fault(struct codec *codec, struct fault *fault)
 {
+	uint8_t cause = fault->of_rail && !fault->cause ? WIRE_CAUSE_OF_RAIL : fault->cause;
+
 	codec_u16(codec, &fault->reason);
 	codec_bool(codec, &fault->remote);
 	codec_u8(codec, &fault->status);
-	codec_u8(codec, &fault->cause);
+	codec_u8(codec, &cause);
+	if (cause == WIRE_CAUSE_OF_RAIL)
+		fault->of_rail = true;
+	fault->cause = cause == WIRE_CAUSE_OF_RAIL ? 0 : cause;
 	codec_u32(codec, &fault->vendor_err);
 	codec_i32(codec, &fault->code);
 }

@@ -147,15 +147,12 @@ enum refusal {
 
 struct fault {
 	uint16_t reason;
-	bool remote;	/* it happened at the other end */
-	uint8_t status; /* enum ibv_wc_status; 0 when no completion failed */
-	uint8_t cause;	/* enum cause, if the daemon has found one for the path */
-	union {
-		uint32_t vendor_err; /* with a status */
-		uint32_t of_rail; /* with REASON_HOST_UNREACHABLE: only a rail's address was dialled
-				   */
-	};
-	int32_t code; /* a positive errno, unless the reason says otherwise */
+	bool remote;	     /* it happened at the other end */
+	uint8_t status;	     /* enum ibv_wc_status; 0 when no completion failed */
+	uint8_t cause;	     /* enum cause, if the daemon has found one for the path */
+	bool of_rail;	     /* with REASON_HOST_UNREACHABLE: only a rail's address was dialled */
+	uint32_t vendor_err; /* 0 without a status */
+	int32_t code;	     /* a positive errno, unless the reason says otherwise */
 };
 
 #define FAULT(why) ((struct fault){ .reason = (why) })

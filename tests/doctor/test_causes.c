@@ -107,6 +107,32 @@ static void test_a_silent_rail_is_not_called_a_silent_host(void **state UNUSED)
 	assert_mentions(fault_describe(&fault).text, "address on this rail does not answer");
 }
 
+static void test_a_silent_rail_is_sent_with_no_vendor_error_and_keeps_its_cause(void **state UNUSED)
+{
+	enum {
+		CAUSE_BYTE = 4,
+		VENDOR_ERR_BYTE,
+		RELEASED_SIZE = 13
+	};
+
+	for (int cause = 0; cause <= CAUSE_ARP_FLUX; cause++) {
+		struct fault sent = FAULT_CODE(REASON_HOST_UNREACHABLE, ETIMEDOUT), got = { 0 };
+		uint8_t wire[RELEASED_SIZE];
+		struct codec out = codec_encoder(wire, sizeof(wire));
+		struct codec in = codec_decoder(wire, sizeof(wire));
+
+		sent.of_rail = true;
+		sent.cause = cause;
+		codec_fault(&out, &sent);
+		assert_int_equal(codec_finish(&out), RELEASED_SIZE);
+		assert_memory_equal(wire + VENDOR_ERR_BYTE, "\0\0\0", sizeof(uint32_t));
+		assert_int_equal(cause_for_path(wire[CAUSE_BYTE]), cause);
+		codec_fault(&in, &got);
+		assert_true(!got.vendor_err && got.cause == cause && got.code == ETIMEDOUT);
+		assert_string_equal(fault_explain(&got).text, fault_explain(&sent).text);
+	}
+}
+
 static void test_the_other_causes_keep_their_ids(void **state UNUSED)
 {
 	assert_int_equal(cause_find("wrong_gid"), CAUSE_WRONG_GID);
@@ -124,6 +150,8 @@ int main(void)
 		cmocka_unit_test(test_a_paths_cause_goes_only_to_faults_that_a_path_can_give),
 		cmocka_unit_test(test_a_sentence_agrees_with_its_cause),
 		cmocka_unit_test(test_a_silent_rail_is_not_called_a_silent_host),
+		cmocka_unit_test(
+			test_a_silent_rail_is_sent_with_no_vendor_error_and_keeps_its_cause),
 		cmocka_unit_test(test_the_other_causes_keep_their_ids),
 	};
 
