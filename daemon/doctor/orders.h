@@ -4,8 +4,9 @@
  *
  * An order crosses three hosts, and each applies its own `allow`. The sender must allow both of the
  * others. The examiner must allow the sender and the host to examine. That host must allow the
- * examiner, and the sender too, whose address the examiner passes on. So an order gives the sender
- * nothing that its own `rdmactl doctor HOST` would be refused.
+ * examiner, and the sender too, whose address the examiner passes on. It judges that address as if
+ * the sender had called, also without `allow`. So an order gives the sender nothing that the daemon
+ * would refuse its own `rdmactl doctor HOST`. A firewall, though, sees only the examiner.
  */
 #pragma once
 

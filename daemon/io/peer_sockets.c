@@ -79,7 +79,7 @@ static bool hand_to_doctor(struct peer_socket *sock, const uint8_t *bytes, size_
 	if (!doctor_is_greeting(bytes, size))
 		return false;
 	origin = doctor_greeting_origin(bytes, size);
-	if (address_is_set(&origin) && !peer_socket_may_dial(sock->core, &origin))
+	if (address_is_set(&origin) && !peer_socket_admits_origin(sock, &origin))
 		peer_socket_refuse(sock, FAULT_REFUSAL(REFUSAL_ORIGIN));
 	else
 		helper_answer(daemon, take_stream(sock));

@@ -202,9 +202,30 @@ static void unused_sockets_give_way_at_the_limit(uint64_t seed)
 	apps_end();
 }
 
+static void an_orders_origin_is_admitted_only_where_it_could_call(uint64_t seed)
+{
+	const struct address outsider = { { [10] = 0xff, 0xff, 198, 51, 100, 9 } };
+	struct peer_socket call = { .local = { { 0 } } };
+
+	begin(seed, "10.0.0.2");
+	call.core = ours->core;
+	call.local = ours->nics[MANAGEMENT].address;
+	call.remote = theirs->nics[MANAGEMENT].address;
+	CHECK(!peer_socket_admits_origin(&call, &outsider));
+	CHECK(peer_socket_admits_origin(&call, &third->nics[MANAGEMENT].address));
+	CHECK(peer_socket_admits_origin(&call, &ours->nics[0].address));
+	call.local = ours->nics[0].address;
+	CHECK(peer_socket_admits_origin(&call, &outsider));
+	allow_only(ours, theirs);
+	CHECK(!peer_socket_admits_origin(&call, &third->nics[0].address));
+	CHECK(peer_socket_admits_origin(&call, &theirs->nics[1].address));
+	apps_end();
+}
+
 static void run(uint64_t seed)
 {
 	excluded_host_is_not_dialled(seed);
+	an_orders_origin_is_admitted_only_where_it_could_call(seed);
 	reload_closes_excluded_sockets_and_no_qp(seed, ours);
 	reload_closes_excluded_sockets_and_no_qp(seed, theirs);
 	for (int variant = 0; variant < 4; variant++)

@@ -208,6 +208,14 @@ bool peer_socket_may_dial(const struct core *core, const struct address *remote)
 	       is_own_address(core, remote);
 }
 
+bool peer_socket_admits_origin(const struct peer_socket *sock, const struct address *origin)
+{
+	const struct core *core = sock->core;
+
+	return inventory_admits(&core->inventory, &core->settings, &sock->local, origin, 0) ||
+	       is_own_address(core, origin);
+}
+
 bool peer_socket_is_allowed(const struct peer_socket *sock)
 {
 	const struct core *core = sock->core;

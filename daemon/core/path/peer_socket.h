@@ -35,6 +35,8 @@ struct peer_socket *peer_socket_dialled_to(const struct core *core, const struct
 /* What a dial returns for an address that `allow` excludes. */
 #define DIAL_NOT_ALLOWED (-EREMOTE)
 bool peer_socket_may_dial(const struct core *core, const struct address *remote);
+/* Whether `origin`, for which the other end acts, would be admitted if it had made this call. */
+bool peer_socket_admits_origin(const struct peer_socket *sock, const struct address *origin);
 bool peer_socket_is_allowed(const struct peer_socket *sock);
 /* Closes the sockets that `allow` no longer admits. */
 void peer_sockets_apply_allow(struct core *core);
