@@ -8,6 +8,7 @@
 #include "daemon/core/common/rails.h"
 #include "daemon/core/path/choice.h"
 #include "daemon/core/path/path.h"
+#include "daemon/core/path/watch.h"
 #include "tests/sim/world.h"
 
 #define RAILS 8
@@ -313,6 +314,46 @@ static void another_users_idea_of_the_name_changes_no_home(void)
 	no_atomics = false;
 }
 
+/* A bit for each of our ports that has a watched path. */
+static unsigned int watched_ports(void)
+{
+	unsigned int ports = 0;
+
+	watch_choose_paths(peer);
+	list_each(path, &peer->paths, struct path, node)
+		if (path->watched)
+			ports |= 1U << local_of(path);
+	return ports;
+}
+
+/* The peer loses all but its first ports, of which the front-end NIC is the very first. */
+static void keep_peer_ports(unsigned int count)
+{
+	struct rails theirs = peer->rails;
+
+	theirs.serial++;
+	theirs.count = count;
+	peer_set_rails(peer, &theirs);
+}
+
+static void the_watch_skips_a_front_end_unless_it_is_the_only_rail(void)
+{
+	const unsigned int rails = (1U << RAILS) - 1, front_end = 1U << FRONT;
+	struct rail named = rail_of(2, FRONT);
+
+	peer->watchers = 1;
+	CHECK(watched_ports() == (rails | front_end));
+	pairs_note_name(peer, "node2", &named.address);
+	CHECK(watched_ports() == rails);
+	keep_peer_ports(1);
+	CHECK(watched_ports() == rails);
+	/* As a reload does. */
+	peer->watched_pairs = 0;
+	peer->has_front_end = false;
+	CHECK(watched_ports() == front_end);
+	peer->watchers = 0;
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const cases[])(void) = {
@@ -327,6 +368,7 @@ static void run(uint64_t seed)
 		atomics_are_spread_only_if_neither_host_shares_them,
 		connections_without_atomics_are_spread_with_no_setting,
 		another_users_idea_of_the_name_changes_no_home,
+		the_watch_skips_a_front_end_unless_it_is_the_only_rail,
 	};
 
 	world_begin(seed);

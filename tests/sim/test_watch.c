@@ -88,6 +88,8 @@ static void every_host_can_have_the_same_list(void)
 		CHECK(world.hosts[i].core->paths_up == 4 * NICS &&
 		      world.hosts[i].core->peer_count == 2);
 	CHECK(watched("host-0")->state == WATCH_SELF && watched("host-1")->state == WATCH_UP);
+	/* A front-end NIC is known by this address. */
+	CHECK(nic_at(&watched("host-1")->peer->host_name_address) == &second->nics[MANAGEMENT]);
 	CHECK(!notices[NOTICE_PATH_DOWN] && !notices[NOTICE_PATH_UP] && !dials);
 }
 

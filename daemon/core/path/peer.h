@@ -44,6 +44,7 @@ struct peer {
 	/* The watched hosts that lead to it, and the pairs of rails that it should have: see
 	 * watch.h. */
 	unsigned int watchers, watched_pairs;
+	bool has_front_end;	    /* the watch has seen that host_name_address is on one */
 	const struct path *standby; /* as last chosen; it may be NULL */
 	usec_t standby_until;
 	/* Being dialled because no socket is left, as a carrier, or to tell the peer our new name.

@@ -7,6 +7,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/path/choice.h"
+#include "daemon/core/path/pairs.h"
 
 #define WATCH_UID UINT32_MAX
 
@@ -96,6 +97,7 @@ static void on_found(struct waiter *waiter, struct peer_socket *sock)
 	/* A diagnosis needs an address that does not depend on the rails. */
 	if (!address_is_set(&sock->peer->named))
 		sock->peer->named = sock->remote;
+	pairs_note_name(sock->peer, host->name, &sock->remote);
 	set_peer(host, sock->peer);
 	if (host->state == WATCH_SELF)
 		enter(host, WATCH_CONNECTING);
@@ -261,6 +263,7 @@ static void refresh(struct watched_host *host)
 {
 	if (host->peer) {
 		host->peer->watched_pairs = 0;
+		host->peer->has_front_end = false;
 		watch_choose_paths(host->peer);
 	}
 	request_lookup(host);

@@ -31,6 +31,18 @@ static bool has_lost_a_rail(const struct path *path)
 }
 
 /*
+ * A front-end NIC's network may carry no RDMA. It is known only beside two other rails, so it is
+ * remembered: otherwise it would take the place of a rail that fails.
+ */
+static bool is_front_end(const struct peer *peer, const struct address *remote)
+{
+	const struct rail *named = rails_find(&peer->rails, &peer->host_name_address);
+	const struct rail *rail = rails_find(&peer->rails, remote);
+
+	return peer->has_front_end && named && rail && rails_same_port(named, rail);
+}
+
+/*
  * A RoCE port loses its rails with its link, and its paths must then show as down. So such paths
  * stay watched until as many new pairs have appeared, as they do when a host is renumbered.
  */
@@ -39,12 +51,15 @@ void watch_choose_paths(struct peer *peer)
 	bool wanted = peer->watchers && !peer->rebooted;
 	unsigned int pairs = 0;
 
+	peer->has_front_end |= wanted && pairs_front_end(peer, "", NULL);
 	for (unsigned int i = 0; wanted && i < peer->core->inventory.rails.count; i++) {
 		struct pair pair = pair_of_rail(peer, i);
 		struct path *path;
 
-		pairs += pair.remote != NULL;
-		if (!pair.remote || pair.local->drained || pair.remote->drained)
+		if (!pair.remote || is_front_end(peer, &pair.remote->address))
+			continue;
+		pairs++;
+		if (pair.local->drained || pair.remote->drained)
 			continue;
 		path = path_get(peer, &pair.local->address, &pair.remote->address, true);
 		if (path && !path->watched) {
@@ -53,7 +68,8 @@ void watch_choose_paths(struct peer *peer)
 		}
 	}
 	list_each(path, &peer->paths, struct path, node) {
-		bool may_stay = path->watched && wanted && !path_is_drained(path);
+		bool may_stay = path->watched && wanted && !path_is_drained(path) &&
+				!is_front_end(peer, &path->remote);
 
 		if (may_stay && has_lost_a_rail(path) && pairs < peer->watched_pairs)
 			pairs++;
