@@ -56,8 +56,33 @@ groups:
           summary: "An RDMA connection on {{ $labels.instance }} closed with data lost or in doubt: {{ $labels.reason }}"
           description: "rdmactl status --closed there names the process, whose results need checking."
 
+      # With a standing watch, one dead host or port takes down thousands of paths. The next rules
+      # give one alert for it. They count only paths that have each been down for 90 s, so hosts that
+      # restart in turn do not add up. The value is how many such paths that end has.
+      - record: rdmad:path_stays_down
+        expr: >
+          rdmad_path_up{role="dialler"} == 0
+          and max_over_time(rdmad_path_up[90s]) == 0 and rdmad_path_up offset 90s == 0
+      - record: rdmad:path_stays_down:at_instance
+        expr: rdmad:path_stays_down + on (instance) group_left count by (instance) (rdmad:path_stays_down)
+      - record: rdmad:path_stays_down:at_peer
+        expr: rdmad:path_stays_down + on (peer) group_left count by (peer) (rdmad:path_stays_down)
+
+      # A path counts against the end that has more of them.
+      - alert: RdmadManyPathsDown
+        expr: >
+          count by (instance) (rdmad:path_stays_down:at_instance > 16 > rdmad:path_stays_down:at_peer)
+          or count by (peer) (rdmad:path_stays_down:at_peer > 16 >= rdmad:path_stays_down:at_instance)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} RDMA paths of {{ or $labels.peer $labels.instance }} are down"
+          description: "Run there: rdmactl health, and rdmactl peers"
+
       - alert: RdmadPathDown
-        expr: rdmad_path_up{role="dialler"} == 0
+        expr: >
+          rdmad_path_up{role="dialler"} == 0
+          unless rdmad:path_stays_down:at_instance > 16
+          unless rdmad:path_stays_down:at_peer > 16
         for: 2m
         labels: {severity: warning}
         annotations:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import accumulate, pairwise, permutations, product
 from urllib.parse import quote
 
 import pytest
@@ -34,7 +35,34 @@ def test_promtool_accepts_the_rules_and_each_alert_can_fire():
     promtool("check", "rules", RULES)
     promtool("test", "rules", TOP / "tests/service/rules_test.yml")
     tested = re.findall(r'alertname="(\w+)"', (TOP / "tests/service/rules_test.yml").read_text())
-    assert set(tested) == set(re.findall(r"alert: (\w+)", RULES.read_text()))
+    assert {*tested, "RdmadManyPathsDown"} == set(re.findall(r"alert: (\w+)", RULES.read_text()))
+
+
+@pytest.mark.parametrize("down, alerts", [
+    (lambda a, b, rail, step: b == 3 and step > 4, ['ManyPathsDown", peer="h3']),
+    (lambda a, b, rail, step: 3 in (a, b) and rail < 2 and step > 4,
+     ['ManyPathsDown", peer="h3', 'ManyPathsDown", instance="h3']),
+    (lambda a, b, rail, step: (a, b, rail) == (1, 2, 0) and step > 4,
+     ['PathDown", instance="h1", peer="h2']),
+    (lambda a, b, rail, step: any(host // 3 == step // 2 - 1 for host in (a, b)), []),
+], ids=["a dead host", "a dead adapter", "one path", "a rolling restart"])
+def test_hosts_that_all_watch_each_other_give_few_alerts(tmp_path, down, alerts):
+    """Twelve hosts with four rails are scraped every 30 s. They restart three at a time."""
+    series = []
+    for (a, b), rail in product(permutations(range(12), 2), range(4)):
+        labels = f'{{role="dialler", instance="h{a}", peer="h{b}", device="{rail}"}}'
+        up = [int(not down(a, b, rail, step)) for step in range(21)]
+        outages = accumulate((before > after for before, after in pairwise(up)), initial=0)
+        series += [{"series": name + labels, "values": " ".join(map(str, values))} for name, values
+                   in [("rdmad_path_up", up), ("rdmad_path_outages_total", outages)]]
+    ever_fired = ("count by (alertname, instance, peer) "
+                  '(last_over_time(ALERTS{alertstate="firing"}[1h]))')
+    wanted = [{"labels": f'{{alertname="Rdmad{alert}"}}', "value": 1} for alert in alerts]
+    (tmp_path / "test.yml").write_text(json.dumps({
+        "rule_files": [str(RULES)], "evaluation_interval": "30s",
+        "tests": [{"interval": "30s", "input_series": series, "promql_expr_test": [
+            {"expr": ever_fired, "eval_time": "10m", "exp_samples": wanted}]}]}))
+    promtool("test", "rules", tmp_path / "test.yml")
 
 
 def test_prometheus_scrapes_a_fault_and_its_recovery(lab, daemons, figure):
