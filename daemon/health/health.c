@@ -12,6 +12,7 @@
 #include "daemon/health/verdict.h"
 #include "daemon/io/blocking_call.h"
 #include "daemon/io/rdma/devices.h"
+#include "daemon/io/rdma/port_interface.h"
 #include "daemon/log/log.h"
 
 #define FILE_SIZE_MAX (1 << 20)
@@ -99,6 +100,36 @@ static bool has_usable_address(const struct inventory *inventory, const struct p
 	return false;
 }
 
+/* Whether the verdict may depend on it. Its record, if any, is not matched with it yet. */
+static bool may_count(const struct health *health, const struct port *port)
+{
+	for (unsigned int i = 0; i < health->history.count; i++)
+		if (health->history.records[i].number == port->number &&
+		    !strcmp(health->history.records[i].device, port->device))
+			return true;
+	return verdict_find_expected(health->daemon->config, port->device, port->number);
+}
+
+/* A port that has no address may be a bond's backup, or in a pod. */
+static void find_interfaces(struct health *health)
+{
+	struct port_sample *end = health->samples + health->sample_count;
+	bool any_bond = false;
+
+	for (struct port_sample *sample = health->samples; sample < end; sample++)
+		if (!sample->port.infiniband && !sample->addressed &&
+		    may_count(health, &sample->port)) {
+			struct port_interface interface = port_interface_find(&sample->port);
+
+			sample->elsewhere = interface.elsewhere;
+			sample->bond = interface.bond;
+			any_bond |= interface.bond != 0;
+		}
+	for (struct port_sample *sample = health->samples; any_bond && sample < end; sample++)
+		if (!sample->port.infiniband && sample->addressed)
+			sample->bond = port_interface_find(&sample->port).bond;
+}
+
 static void take_samples(struct health *health)
 {
 	struct daemon *daemon = health->daemon;
@@ -123,6 +154,7 @@ static void take_samples(struct health *health)
 				!verdict_find_expected(daemon->config, port->device, port->number),
 		};
 	}
+	find_interfaces(health);
 	health->unsaved |=
 		history_observe(&health->history, samples, health->sample_count, system_now());
 }

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+/* An interface goes down at most this long before a scan finds it in another namespace. */
+#define MOVE_TIME (5 * SECOND)
+
 /* The ways to recognise a port, the surest first. */
 enum likeness {
 	SAME_DEVICE_ID,
@@ -62,6 +65,17 @@ unsigned int port_record_count_downs(const struct port_record *record, usec_t si
 	return count;
 }
 
+/* The kernel sets an interface down to move it, in either direction. Neither is a flap. */
+static bool excuse_move(struct port_record *record, usec_t now)
+{
+	record->up = false;
+	if (!port_record_count_downs(record, now - MOVE_TIME))
+		return false;
+	memmove(record->link_downs, record->link_downs + 1, (FLAPS_MAX - 1) * sizeof(usec_t));
+	record->link_downs[FLAPS_MAX - 1] = 0;
+	return true;
+}
+
 static bool update(struct port_record *record, const struct port_sample *sample, usec_t now)
 {
 	uint32_t speed = port_sample_works(sample) ? sample->port.speed : 0;
@@ -74,7 +88,9 @@ static bool update(struct port_record *record, const struct port_sample *sample,
 	record->device_id = sample->port.device_id;
 	record->best_speed = MAX(record->best_speed, speed);
 	record->had_address |= sample->addressed;
-	if (sample->port.up)
+	if (sample->elsewhere)
+		changed |= excuse_move(record, now);
+	else if (sample->port.up)
 		record->up = true;
 	else
 		changed |= port_record_went_down(record, now);

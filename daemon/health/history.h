@@ -39,6 +39,8 @@ struct port_sample {
 	uint64_t guid;		    /* 0 if the device has none */
 	bool addressed;		    /* it has an IP address that a QP can use now */
 	bool transient;		    /* it comes and goes by design, so it gets no record */
+	bool elsewhere;		    /* its interface is in another network namespace */
+	uint32_t bond;		    /* the index of the bond that its interface is in, or 0 */
 	struct port_record *record; /* set by history_observe(); it may be NULL */
 };
 

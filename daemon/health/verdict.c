@@ -15,7 +15,7 @@ struct judgement {
 	const struct health_facts *facts;
 	const struct health_settings *settings;
 	json_object *problems, *ports;
-	unsigned int problem_count, working;
+	unsigned int problem_count, working, elsewhere;
 	char line[PROBLEMS_IN_LINE * 256];
 };
 
@@ -77,6 +77,17 @@ static const char *why_down(const struct port *port)
 		       : "";
 }
 
+/* The kernel gives an active-backup bond's GIDs only to the member that is active. */
+static bool is_backup(const struct health_facts *facts, const struct port_sample *sample)
+{
+	if (!sample->bond || !sample->port.up || sample->addressed)
+		return false;
+	for (unsigned int i = 0; i < facts->sample_count; i++)
+		if (facts->samples[i].bond == sample->bond && port_sample_works(&facts->samples[i]))
+			return true;
+	return false;
+}
+
 static void judge_port(struct judgement *j, const struct port_sample *sample)
 {
 	static const struct port_record no_record = { .up = true };
@@ -87,15 +98,17 @@ static void judge_port(struct judgement *j, const struct port_sample *sample)
 	unsigned int downs =
 		port_record_count_downs(record, j->facts->now - j->settings->flap_window);
 	json_object *object = j->ports ? json_add_object(j->ports, NULL) : NULL;
+	bool backup = is_backup(j->facts, sample);
 	char name[DEVICE_NAME_SIZE];
 
 	/* The record hears of a link-down before the next scan does. */
 	if (!port->up || !record->up)
 		add_problem(j, "down", port->device, port->number, "is down%s", why_down(port));
-	else if (!sample->addressed && (!port->infiniband || record->had_address))
+	else if (!sample->addressed && !backup && (!port->infiniband || record->had_address))
 		add_problem(j, "no_address", port->device, port->number,
 			    "has no usable IP address");
-	else if (port->speed && port->speed < expected)
+	/* A backup's speed is not read from the interface, as the expected one was. */
+	else if (!backup && port->speed && port->speed < expected)
 		add_problem(j, "slow", port->device, port->number,
 			    "runs at %g Gb/s, but %s %g Gb/s", port->speed / 1e3,
 			    configured ? "the configuration expects" : "it has run at",
@@ -165,8 +178,8 @@ static void judge_node(struct judgement *j)
 	int refusal = j->facts->config->keyring.refusal;
 
 	/* Another problem already explains why there are too few. */
-	if (!j->problem_count && j->working < j->settings->min_ports) {
-		if (j->working)
+	if (!j->problem_count && j->working + j->elsewhere < j->settings->min_ports) {
+		if (j->working || j->elsewhere)
 			add_problem(j, "too_few", NULL, 0,
 				    "%u RDMA port%s up, but the configuration expects %u",
 				    j->working, j->working == 1 ? " is" : "s are",
@@ -190,12 +203,14 @@ bool verdict_give(const struct health_facts *facts, json_object *reply)
 	find_missing(&j);
 	for (unsigned int i = 0; i < facts->sample_count; i++) {
 		const struct port_sample *sample = &facts->samples[i];
-		bool works = port_sample_works(sample);
+		bool works = port_sample_works(sample) || is_backup(facts, sample);
 
 		if (!is_wanted(facts->config, sample->port.device, sample->port.number))
 			continue;
 		j.working += works;
-		if (works || sample->record || j.settings->port_count)
+		if (sample->elsewhere)
+			j.elsewhere++;
+		else if (works || sample->record || j.settings->port_count)
 			judge_port(&j, sample);
 	}
 	judge_node(&j);
@@ -204,6 +219,9 @@ bool verdict_give(const struct health_facts *facts, json_object *reply)
 	if (!j.problem_count)
 		TEXT_APPEND(j.line, "fit: %u RDMA port%s up", j.working,
 			    j.working == 1 ? " is" : "s are");
+	if (!j.problem_count && j.elsewhere)
+		TEXT_APPEND(j.line, ", and %u %s in another network namespace", j.elsewhere,
+			    j.elsewhere == 1 ? "is" : "are");
 	if (reply) {
 		json_add_bool(reply, "fit", !j.problem_count);
 		json_add_text(reply, "message", j.line);

@@ -92,6 +92,24 @@ def test_a_link_down_between_two_scans_counts(lab):
 
 
 @pytest.mark.long
+def test_a_bond_over_two_devices_is_fit_after_a_failover(lab):
+    lab.a.run("""set -e; ip link add bond0 up type bond mode active-backup
+        for n in 0 1; do
+            ip link add member$n type veth peer far$n; ip link set far$n up
+            ip link set member$n master bond0; rdma link add bonded$n type rxe netdev member$n
+        done
+        ip address add 10.9.0.1/24 dev bond0""")
+    Daemon(lab.a)
+    expect_verdict(lab.a, "fit: 3 RDMA ports are up")
+    lab.a.run("ip link set bond0 type bond active_slave member1")
+    wait_until(lambda: lab.a.gid_index("bonded0", "10.9.0.1") is None, 10, "the GID to move")
+    expect_verdict(lab.a, "fit: 4 RDMA ports are up")
+    lab.a.run("ip address flush dev bond0 scope global")
+    expect_verdict(lab.a, "unfit: bonded0:1 has no usable IP address; "
+                          "bonded1:1 has no usable IP address")
+
+
+@pytest.mark.long
 def test_slurm_script_drains_and_resumes_only_for_its_own_reason(lab):
     def check():
         lab.a.write("/tmp/calls", "")

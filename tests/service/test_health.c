@@ -192,6 +192,53 @@ static void test_virtual_functions_come_and_go(void **state UNUSED)
 	assert_verdict("fit: 0 RDMA ports are up");
 }
 
+static void test_the_backup_of_a_bond_needs_no_address_while_the_bond_works(void **state UNUSED)
+{
+	ports[0].bond = ports[1].bond = 7;
+	ports[2].bond = 8;
+	ports[1].addressed = false;
+	assert_scan("fit: 4 RDMA ports are up");
+	ports[0].addressed = false;
+	ports[1].addressed = true;
+	assert_scan("fit: 4 RDMA ports are up");
+	configure("[health]\nports = mlx5_*\nmin_ports = 4");
+	assert_verdict("fit: 4 RDMA ports are up");
+	ports[1].addressed = false;
+	assert_scan("unfit: mlx5_0:1 has no usable IP address; mlx5_1:1 has no usable IP address");
+	ports[1].addressed = true;
+	set_link(0, false);
+	assert_verdict("unfit: mlx5_0:1 is down");
+}
+
+static void test_a_port_in_a_pod_is_skipped_and_its_moves_are_no_flaps(void **state UNUSED)
+{
+	static const char lent[] =
+		"fit: 3 RDMA ports are up, and 1 is in another network namespace";
+
+	configure("[health]\nmin_ports = 4");
+	scan();
+	set_link(0, false);
+	for (int pod = 0; pod < 4; pod++) {
+		set_link(0, true);
+		now += MINUTE;
+		assert_true(port_record_went_down(ports[0].record, now));
+		ports[0].elsewhere = true;
+		set_link(0, false);
+		assert_verdict(lent);
+		ports[0].port.up = true;
+		assert_scan(lent);
+		now += MINUTE;
+		port_record_went_down(ports[0].record, now);
+		ports[0].elsewhere = false;
+		set_link(0, false);
+	}
+	ports[0].port.up = true;
+	assert_scan("unfit: mlx5_0:1 has no usable IP address");
+	set_link(0, true);
+	assert_verdict("fit: 4 RDMA ports are up");
+	assert_int_equal(port_record_count_downs(ports[0].record, 0), 1);
+}
+
 static void test_the_configuration_replaces_the_history(void **state UNUSED)
 {
 	set_link(0, false);
@@ -243,6 +290,8 @@ int main(void)
 		HOST_TEST(test_an_adapter_that_is_gone_after_a_reboot_is_named),
 		HOST_TEST(test_renamed_and_replaced_adapters_are_not_missing),
 		HOST_TEST(test_virtual_functions_come_and_go),
+		HOST_TEST(test_the_backup_of_a_bond_needs_no_address_while_the_bond_works),
+		HOST_TEST(test_a_port_in_a_pod_is_skipped_and_its_moves_are_no_flaps),
 		HOST_TEST(test_the_configuration_replaces_the_history),
 		HOST_TEST(test_a_file_that_is_cut_or_altered_gives_no_partial_history),
 	};

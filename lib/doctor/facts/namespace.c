@@ -32,19 +32,11 @@ void port_forget_other_namespaces(struct fact_port *port, const struct facts *fa
 	port->gid_count = kept;
 }
 
-static int on_port(struct nl_msg *message, void *elsewhere)
-{
-	*(bool *)elsewhere = !nlmsg_find_attr(nlmsg_hdr(message), 0, RDMA_NLDEV_ATTR_NDEV_INDEX);
-	return NL_STOP;
-}
-
 static bool has_interface_elsewhere(uint32_t device, uint32_t port)
 {
-	bool elsewhere = false;
+	char name[IFNAMSIZ];
 
-	netlink_dump(NETLINK_RDMA, rdma_port_request(RDMA_NLDEV_CMD_PORT_GET, device, port),
-		     on_port, &elsewhere);
-	return elsewhere;
+	return !rdma_port_interface(device, port, name) && !name[0];
 }
 
 static int on_device(struct nl_msg *message, void *context)

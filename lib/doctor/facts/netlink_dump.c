@@ -66,3 +66,19 @@ struct nl_msg *rdma_port_request(int command, uint32_t device, uint32_t port)
 	}
 	return request;
 }
+
+static int on_port(struct nl_msg *message, void *name)
+{
+	struct nlattr *found = nlmsg_find_attr(nlmsg_hdr(message), 0, RDMA_NLDEV_ATTR_NDEV_NAME);
+
+	if (found)
+		nla_strlcpy(name, found, IFNAMSIZ);
+	return NL_STOP;
+}
+
+int rdma_port_interface(uint32_t device, uint32_t port, char name[IFNAMSIZ])
+{
+	name[0] = '\0';
+	return netlink_dump(NETLINK_RDMA, rdma_port_request(RDMA_NLDEV_CMD_PORT_GET, device, port),
+			    on_port, name);
+}

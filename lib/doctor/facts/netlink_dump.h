@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <net/if.h>
 #include <netlink/msg.h>
 
 #define DUMP_MESSAGES_MAX 65536
@@ -17,3 +18,8 @@ int netlink_dump(int protocol, struct nl_msg *request, dump_reader *reader, void
 struct nl_msg *route_dump_request(int type, size_t header_size);
 /* A request of RDMA netlink about one port, by its device's index. NULL if memory runs out. */
 struct nl_msg *rdma_port_request(int command, uint32_t device, uint32_t port);
+/*
+ * Gets the name of a RoCE port's own interface. It is empty unless that is in the caller's network
+ * namespace. Returns 0 or a libnl error.
+ */
+int rdma_port_interface(uint32_t device, uint32_t port, char name[IFNAMSIZ]);
