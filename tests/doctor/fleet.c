@@ -85,7 +85,7 @@ static void add_port(const struct fleet *fleet, struct side *side, size_t number
 					      .up = true,
 					      .carrier = !down,
 					      .arp = true,
-					      .arp_ignore = 1 };
+					      .arp_ignore = !side->host->arp_defaults };
 	TEXT_APPEND(interface->name, "eth%d", rail);
 	*port = (struct fact_port){ .number = 1,
 				    .state = down ? STATE_DOWN : STATE_ACTIVE,
@@ -97,13 +97,48 @@ static void add_port(const struct fleet *fleet, struct side *side, size_t number
 	TEXT_APPEND(port->device, "mlx5_%u", side->host->first_device + rail);
 	TEXT_COPY(port->interface, interface->name);
 	TEXT_COPY(port->firmware, defect == OTHER_FIRMWARE ? "28.36.1010" : "28.39.2048");
-	if (defect == DOWN_WITHOUT_ADDRESS)
+	if (side->host->symbol_error && !rail)
+		port->counters[port->counter_count++] =
+			(struct fact_counter){ "symbol_error", 1, 1 };
+	if (defect == DOWN_WITHOUT_ADDRESS || defect == NO_ADDRESS || rail == (int)fleet->rails)
 		return;
 	add_network(fleet, facts, number, rail, interface);
 	port->gids[port->gid_count++] =
 		(struct fact_gid){ defect == OTHER_GID_INDEX ? 5 : 3,
 				   facts->addresses[facts->address_count - 1].address, .v2 = true };
 	TEXT_COPY(port->gids[0].interface, interface->name);
+}
+
+/* The interface of rail 0 becomes the bond, and its port gets a new one. */
+static void make_bond(struct side *side, struct fact_port *spare)
+{
+	struct facts *facts = &side->facts;
+	struct fact_interface *other = &facts->interfaces[facts->interface_count - 1];
+	struct fact_interface *member = &facts->interfaces[facts->interface_count++];
+
+	other->master = facts->interfaces[0].index;
+	*member = *other;
+	member->index++;
+	TEXT_COPY(member->name, "member");
+	TEXT_COPY(facts->ports[0].interface, member->name);
+	side->rails[spare - facts->ports] = 0;
+	if (side->host->spare == SPARE_AS_BACKUP)
+		return;
+	spare->gids[spare->gid_count++] = facts->ports[0].gids[0];
+	facts->ports[0].gid_count = 0;
+}
+
+static void add_spare(const struct fleet *fleet, struct side *side, size_t number)
+{
+	struct fact_port *spare = &side->facts.ports[side->facts.port_count];
+
+	add_port(fleet, side, number, (int)fleet->rails);
+	if (side->host->spare == SPARE_IN_INIT) {
+		spare->transport = TRANSPORT_INFINIBAND;
+		spare->state = STATE_INIT;
+	} else if (side->host->spare != SPARE_WITHOUT_ADDRESS) {
+		make_bond(side, spare);
+	}
 }
 
 static void gather(const struct fleet *fleet, struct side *side, const struct fleet_host *host)
@@ -117,6 +152,8 @@ static void gather(const struct fleet *fleet, struct side *side, const struct fl
 	for (int rail = 0; rail < (int)fleet->rails; rail++)
 		if (host->ports[rail] != MISSING)
 			add_port(fleet, side, number, rail);
+	if (host->spare)
+		add_spare(fleet, side, number);
 }
 
 static bool is_lossy(enum defect defect, unsigned int round)

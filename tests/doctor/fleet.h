@@ -29,6 +29,7 @@ enum defect {
 	OTHER_FIRMWARE,
 	LOSSY_AT_TIMES, /* in every round but the second */
 	LOSSY_ONCE,	/* in the first round */
+	NO_ADDRESS,
 	DEFECT_COUNT,
 };
 
@@ -39,8 +40,20 @@ enum fleet_layout {
 	FLEET_LAYOUT_COUNT,
 };
 
+/* A port after those of the rails. */
+enum spare {
+	NO_SPARE,
+	SPARE_WITHOUT_ADDRESS,
+	SPARE_IN_INIT,	 /* on InfiniBand */
+	SPARE_AS_BACKUP, /* in an active-backup bond with the port of rail 0 */
+	SPARE_AS_ACTIVE, /* the same, after a failover */
+};
+
 struct fleet_host {
 	enum defect ports[FLEET_RAILS];
+	enum spare spare;
+	bool symbol_error; /* one is counted on rail 0 */
+	bool arp_defaults; /* each interface answers for all, which does no harm in this model */
 	enum contact contact;
 	unsigned int dies_in_round; /* 0 for never */
 	unsigned int first_device;  /* the number in its first device's name */

@@ -23,6 +23,7 @@ static const char *const causes[] = {
 	[OTHER_GID_INDEX] = "wrong_gid",
 	[LOW_BANDWIDTH] = "slow_port",
 	[LOSSY_AT_TIMES] = "packet_loss",
+	[NO_ADDRESS] = "no_gid",
 };
 
 static void assert_has(const char *text, const char *part)
@@ -41,7 +42,7 @@ static void assert_names_the_defects(struct fleet *fleet)
 	bool right = true;
 
 	for (size_t i = 0; i < fleet->names.count; i++) {
-		size_t before = count;
+		bool faulty = false;
 
 		for (unsigned int rail = 0; rail < fleet->rails; rail++) {
 			enum defect defect = fleet->hosts[i].ports[rail];
@@ -56,10 +57,10 @@ static void assert_names_the_defects(struct fleet *fleet)
 				 causes[defect]);
 			TEXT_APPEND(wanted, "%s (defect %d); ", one, defect);
 			right &= strstr(faults, one) != NULL;
+			faulty |= defect != OTHER_CLASS && defect != OTHER_GID_INDEX;
 			count++;
 		}
-		right &=
-			fleet->cluster->hosts[i].result == (count > before ? HOST_FAULTY : HOST_OK);
+		right &= fleet->cluster->hosts[i].result == (faulty ? HOST_FAULTY : HOST_OK);
 	}
 	if (!right || findings->count != count)
 		fail_msg("%zu hosts, %u rails, layout %d: wanted %sbut got %s in %zu findings: %s",
@@ -144,7 +145,7 @@ static void test_random_defects_are_named_exactly(void **state UNUSED)
 		struct fleet *fleet;
 
 		random_seed(seed);
-		fleet = fleet_new(10 + random_below(15), 3 + random_below(3));
+		fleet = fleet_new(10 + random_below(15), 2 + random_below(4));
 		fleet->layout = random_below(FLEET_LAYOUT_COUNT);
 		fleet->hosts[random_below(fleet->names.count)].first_device = 1;
 		for (int i = 0; i < 3; i++)
@@ -206,6 +207,77 @@ static size_t count_results(const struct fleet *fleet, enum host_result result)
 	cluster_each_host(host, fleet->cluster)
 		count += host->result == result;
 	return count;
+}
+
+static void test_warnings_make_no_host_faulty_if_its_ports_pass(void **state UNUSED)
+{
+	static const struct {
+		struct fleet_host host;
+		const char *warning;
+	} cases[] = {
+		{ { .spare = SPARE_WITHOUT_ADDRESS }, "mlx5_2 no_gid" },
+		{ { .spare = SPARE_IN_INIT }, "mlx5_2 link_down" },
+		{ { .arp_defaults = true }, "arp_flux" },
+		{ { .symbol_error = true }, "mlx5_0 packet_loss" },
+		{ { .ports = { OTHER_GID_INDEX } }, "mlx5_0 wrong_gid" },
+		{ { .ports = { OTHER_CLASS } }, "mlx5_0 traffic_class_mismatch" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct fleet *fleet = fleet_new(6, 2);
+
+		fleet->layout = FLEET_ONE_SUBNET;
+		fleet->hosts[0] = fleet->hosts[1] = cases[i].host;
+		assert_has(fleet_examine(fleet), cases[i].warning);
+		assert_int_equal(count_results(fleet, HOST_OK), 6);
+		fleet_free(fleet);
+	}
+}
+
+static void test_a_warning_neither_hides_a_bad_port_nor_takes_its_blame(void **state UNUSED)
+{
+	for (size_t lossy = 0; lossy < 6; lossy++) {
+		struct fleet *fleet = fleet_new(6, 2);
+
+		fleet->hosts[0].symbol_error = true;
+		fleet->hosts[lossy].ports[0] = LOSSY;
+		fleet_examine(fleet);
+		assert_int_equal(fleet->cluster->hosts[lossy].result, HOST_FAULTY);
+		assert_int_equal(count_results(fleet, HOST_OK), 5);
+		fleet_free(fleet);
+	}
+}
+
+static void test_a_lost_address_is_faulty_whatever_the_devices_are_called(void **state UNUSED)
+{
+	for (int layout = 0; layout < FLEET_LAYOUT_COUNT; layout++)
+		for (unsigned int kind = 0; kind < 16; kind++) {
+			struct fleet *fleet = fleet_new(6, 2);
+
+			fleet->layout = layout;
+			fleet->hosts[kind & 1 ? 0 : 2].first_device = kind >> 1 & 1;
+			fleet->hosts[2].ports[kind >> 2 & 1] =
+				kind >> 3 ? NO_ADDRESS : DOWN_WITHOUT_ADDRESS;
+			assert_names_the_defects(fleet);
+			fleet_free(fleet);
+		}
+}
+
+static void test_a_bond_that_has_failed_over_is_healthy_and_still_compared(void **state UNUSED)
+{
+	for (size_t i = 0; i < (size_t)FLEET_LAYOUT_COUNT * 4; i++) {
+		struct fleet *fleet = fleet_new(4, 2);
+		size_t odd = i % 4;
+
+		fleet->layout = i / 4;
+		for (size_t k = 0; k < 4; k++)
+			fleet->hosts[k].spare = k == odd ? SPARE_AS_ACTIVE : SPARE_AS_BACKUP;
+		assert_string_equal(fleet_examine(fleet), "");
+		assert_int_equal(count_results(fleet, HOST_OK), 4);
+		fleet->hosts[odd].ports[2] = LOW_RATE;
+		assert_has(fleet_examine(fleet), "mlx5_2 slow_port");
+		fleet_free(fleet);
+	}
 }
 
 static void test_a_fault_between_two_good_ports_blames_neither(void **state UNUSED)
@@ -319,6 +391,10 @@ int main(void)
 		cmocka_unit_test(test_random_defects_are_named_exactly),
 		cmocka_unit_test(test_each_odd_setting_is_named_with_both_values),
 		cmocka_unit_test(test_a_port_that_fails_at_times_is_named_and_one_failure_is_info),
+		cmocka_unit_test(test_warnings_make_no_host_faulty_if_its_ports_pass),
+		cmocka_unit_test(test_a_warning_neither_hides_a_bad_port_nor_takes_its_blame),
+		cmocka_unit_test(test_a_lost_address_is_faulty_whatever_the_devices_are_called),
+		cmocka_unit_test(test_a_bond_that_has_failed_over_is_healthy_and_still_compared),
 		cmocka_unit_test(test_a_fault_between_two_good_ports_blames_neither),
 		cmocka_unit_test(test_two_hosts_alone_cannot_tell_which_is_lossy),
 		cmocka_unit_test(test_the_hosts_of_a_cut_off_switch_are_named_in_few_findings),

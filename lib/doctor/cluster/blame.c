@@ -2,7 +2,7 @@
  * Finds the few ports that explain the failed links. Each step takes the links that the earlier
  * ones have left open, and the strongest evidence comes first:
  *
- * 1. A port already has a finding with the link's cause, or an error that its own host can see.
+ * 1. A port is already faulty with the link's cause, or has an error that its own host can see.
  * 2. A port has never passed, and fails with two or more ports that have.
  * 3. A port fails with two or more others, and with more than any of those does. So a port that
  *    fails only at times is found too.

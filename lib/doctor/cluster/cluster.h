@@ -64,7 +64,7 @@ struct cluster_link {
 struct port_verdict {
 	int rail;
 	enum port_result result;
-	uint64_t causes; /* a bit for each cause of its errors and warnings */
+	uint64_t causes; /* a bit for each cause for which it is held responsible */
 	unsigned int passes;
 	uint64_t bytes_per_s; /* the slower direction of its best links */
 	bool broken;	      /* its own host has an error for it, which explains any failure */
@@ -81,6 +81,7 @@ struct cluster_port {
 	struct port_name name;
 	char interface[IFNAMSIZ], firmware[FACTS_NAME_SIZE];
 	bool usable, front_end;
+	bool backup; /* of a bond, whose address counts as the active member's alone */
 	uint32_t interface_mtu, pcie_mts, pcie_lanes;
 	struct optional_number traffic_class, gid_index;
 	struct cluster_link *links[CLUSTER_LINKS_MAX];

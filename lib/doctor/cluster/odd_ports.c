@@ -192,11 +192,12 @@ static void report_if_odd(struct cluster *cluster, const struct setting *setting
 	finding.advice = setting->advice;
 	if (setting->refine)
 		setting->refine(&finding, port, usual->sample->port);
-	verdict_add(cluster, port, finding,
-		    finding.severity == SEVERITY_ERROR		 ? PORT_FAILED
-		    : setting->cause == CAUSE_SLOW_PORT && worse ? PORT_SLOW
-								 : PORT_ODD,
-		    HOST_FAULTY);
+	if (finding.severity == SEVERITY_ERROR)
+		verdict_add(cluster, port, finding, PORT_FAILED, HOST_FAULTY);
+	else if (setting->cause == CAUSE_SLOW_PORT && worse)
+		verdict_add(cluster, port, finding, PORT_SLOW, HOST_FAULTY);
+	else
+		verdict_add(cluster, port, finding, PORT_ODD, HOST_OK);
 }
 
 int report_odd_settings(struct cluster *cluster)

@@ -41,14 +41,37 @@ static struct cluster_host *typical_host(struct cluster *cluster)
 	return first[best];
 }
 
-static void list_rails(struct host_rails *list, struct cluster_host *host)
+static size_t count_ports(struct cluster_host *host)
 {
-	list->rails.count = 0;
+	size_t count = 0;
+
 	host_each_port(port, host)
-		if (address_is_set(&port->id.address)) {
-			list->ports[list->rails.count] = port;
-			list->rails.rail[list->rails.count++] = port->id;
-		}
+		count++;
+	return count;
+}
+
+/*
+ * If the typical host has as many ports, each takes the name of the one in its place there. With
+ * few addresses the pairing goes by names, and could not see that all of them are shifted.
+ */
+static void list_rails(struct host_rails *list, struct cluster_host *host,
+		       struct cluster_host *typical)
+{
+	const struct cluster_port *named =
+		count_ports(host) == count_ports(typical) ? &typical->whole : &host->whole;
+
+	list->rails.count = 0;
+	host_each_port(port, host) {
+		struct rail *rail = &list->rails.rail[list->rails.count];
+
+		named = named->next;
+		if (!address_is_set(&port->id.address))
+			continue;
+		list->ports[list->rails.count++] = port;
+		*rail = port->id;
+		TEXT_COPY(rail->device, named->id.device);
+		rail->port = named->id.port;
+	}
 }
 
 static void group_by_name(struct cluster *cluster, struct cluster_port *port)
@@ -65,26 +88,18 @@ static void group_by_name(struct cluster *cluster, struct cluster_port *port)
 	port->verdict.rail = (int)rail;
 }
 
-static void group_by_pairing(struct cluster_host *host, const struct host_rails *typical)
+static void group_by_pairing(struct cluster_host *host, struct cluster_host *typical,
+			     const struct host_rails *theirs)
 {
 	struct rail_pairing pairing;
 	struct host_rails own;
 
-	list_rails(&own, host);
-	rails_pair(&own.rails, &typical->rails, NULL, &pairing);
+	list_rails(&own, host, typical);
+	rails_pair(&own.rails, &theirs->rails, NULL, &pairing);
 	for (size_t i = 0; i < own.rails.count; i++)
 		if (pairing.counterpart[i] != NO_COUNTERPART)
 			own.ports[i]->verdict.rail =
-				typical->ports[pairing.counterpart[i]]->verdict.rail;
-}
-
-static size_t count_ports(struct cluster_host *host)
-{
-	size_t count = 0;
-
-	host_each_port(port, host)
-		count++;
-	return count;
+				theirs->ports[pairing.counterpart[i]]->verdict.rail;
 }
 
 static void group_by_place(struct cluster_host *host, struct cluster_host *typical)
@@ -107,13 +122,13 @@ void group_rails(struct cluster *cluster)
 
 	cluster->rail_count = 0;
 	if (typical) {
-		list_rails(&theirs, typical);
+		list_rails(&theirs, typical, typical);
 		host_each_port(port, typical)
 			group_by_name(cluster, port);
 	}
 	cluster_each_host(host, cluster) {
 		if (typical && host != typical) {
-			group_by_pairing(host, &theirs);
+			group_by_pairing(host, typical, &theirs);
 			group_by_place(host, typical);
 		}
 		host_each_port(port, host) {
@@ -131,6 +146,12 @@ static bool is_usual(const struct cluster *cluster, int rail)
 {
 	return cluster->rails[rail].usable >= 2 &&
 	       2 * cluster->rails[rail].usable >= cluster->described_count;
+}
+
+bool port_is_missed(const struct cluster *cluster, const struct cluster_port *port)
+{
+	return !port->usable && !port->backup && port->verdict.rail != NO_RAIL &&
+	       is_usual(cluster, port->verdict.rail);
 }
 
 bool cluster_host_lacks_rail(const struct cluster *cluster, struct cluster_host *host, int rail)
@@ -179,11 +200,12 @@ void report_missing_ports(struct cluster *cluster)
 		for (int rail = 0; rail < (int)cluster->rail_count; rail++) {
 			struct cluster_port *port = host_port_on(host, rail);
 
-			if (host->whole.verdict.broken || !is_usual(cluster, rail))
-				continue;
-			if (cluster_host_lacks_rail(cluster, host, rail))
+			/* A host with no port at all has one error that says so. */
+			if (cluster_host_lacks_rail(cluster, host, rail) &&
+			    (host->whole.next || !host->whole.verdict.broken))
 				report_missing(cluster, host, &cluster->rails[rail]);
-			else if (port && !port->usable && !port->verdict.causes)
+			else if (port && !host->whole.verdict.broken &&
+				 port_is_missed(cluster, port) && !port->verdict.causes)
 				report_unusable(cluster, port, &cluster->rails[rail]);
 		}
 }

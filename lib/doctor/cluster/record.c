@@ -80,7 +80,8 @@ static void describe_port(struct cluster_port *port, const struct host_view *vie
 		port->interface_mtu = end->interface->mtu;
 		port->gid_index = (struct optional_number){ true, endpoint_gid(end)->index };
 	}
-	if (address) {
+	port->backup = host_view_is_backup(view, facts);
+	if (address && !port->backup) {
 		port->id.address = address->address;
 		port->id.prefix = address->prefix;
 	}
@@ -294,7 +295,7 @@ static bool is_own_finding(const struct cluster_host *host, const struct finding
 	return false;
 }
 
-/* No two ports were probed. That is the pair's fault, unless a host's own findings explain it. */
+/* No two ports were probed. That is the pair's fault, unless a host's own error explains it. */
 static int record_no_probes(struct cluster *cluster, const struct cluster_order *order)
 {
 	const struct findings *findings = &cluster->scratch.findings;
@@ -305,7 +306,7 @@ static int record_no_probes(struct cluster *cluster, const struct cluster_order 
 		if (each->severity != SEVERITY_INFO && !is_own_finding(order->examiner, each) &&
 		    !is_own_finding(order->host, each))
 			return link_hosts(cluster, order, each);
-	if (first_fault(findings))
+	if (findings_count(findings, SEVERITY_ERROR))
 		return link_hosts(cluster, order, NULL);
 	fault = finding_new(CAUSE_UNKNOWN, SEVERITY_WARNING, order->examiner->name,
 			    "no port of %s could be probed against one of %s",

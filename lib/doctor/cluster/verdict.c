@@ -23,7 +23,7 @@ void verdict_add(struct cluster *cluster, struct cluster_port *port, struct find
 {
 	struct cluster_host *host = port->host;
 
-	if (finding.severity != SEVERITY_INFO && host_result != HOST_SUSPECT)
+	if (finding.severity != SEVERITY_INFO && host_result > HOST_SUSPECT)
 		port->verdict.causes |= CAUSE_BIT(finding.cause);
 	if (port->front_end && finding.severity != SEVERITY_INFO) {
 		finding.severity = SEVERITY_INFO;
@@ -85,14 +85,14 @@ static void report_own_findings(struct cluster *cluster, struct cluster_host *ho
 		any_usable |= port->usable;
 	for (const struct own_finding *own = host->own_findings; own; own = own->next) {
 		bool error = own->finding.severity == SEVERITY_ERROR;
+		bool missed = port_is_missed(cluster, own->port) &&
+			      !cluster->rails[own->port->verdict.rail].example->front_end;
 
 		own->port->verdict.broken |= error && own->port != &host->whole;
 		host->whole.verdict.broken |= error && !any_usable;
 		verdict_add(cluster, own->port, own->finding,
-			    error || own->finding.cause == CAUSE_PACKET_LOSS
-				    ? result_of_fault(&own->finding)
-				    : PORT_ODD,
-			    HOST_FAULTY);
+			    error || missed ? PORT_FAILED : PORT_ODD,
+			    error || missed ? HOST_FAULTY : HOST_OK);
 	}
 }
 

@@ -180,6 +180,17 @@ bool host_view_uses_interface(const struct host_view *host, uint32_t index)
 	return false;
 }
 
+bool host_view_is_backup(const struct host_view *host, const struct fact_port *port)
+{
+	const struct fact_interface *own = facts_interface_named(host->facts, port->interface);
+	const struct fact_interface *bond = own ? facts_interface(host->facts, own->master) : NULL;
+	const struct fact_address *address =
+		bond && !bond->vrf_table ? port_address(host->facts, port) : NULL;
+
+	return address && port->state == STATE_ACTIVE && !host_view_uses_port(host, port) &&
+	       host_view_uses_interface(host, address->interface);
+}
+
 bool host_view_is_slow(const struct host_view *host, const struct fact_port *port)
 {
 	for (size_t i = 0; port->rate_mbps && i < host->end_count; i++)

@@ -39,6 +39,8 @@ const struct endpoint *host_view_end_at(const struct host_view *host,
 					const struct address *address);
 bool host_view_uses_port(const struct host_view *host, const struct fact_port *port);
 bool host_view_uses_interface(const struct host_view *host, uint32_t index);
+/* Whether the port is up, but has no GID because another member carries its active-backup bond. */
+bool host_view_is_backup(const struct host_view *host, const struct fact_port *port);
 /* Whether the host has an endpoint on a faster port. */
 bool host_view_is_slow(const struct host_view *host, const struct fact_port *port);
 /* A front-end NIC is a slow port that carries the host's default route. */

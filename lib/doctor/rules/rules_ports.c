@@ -38,14 +38,6 @@ static void report_down(const struct host_view *host, const struct fact_port *po
 	}
 }
 
-static bool is_bond_member(const struct facts *facts, const struct fact_port *port)
-{
-	const struct fact_interface *own = facts_interface_named(facts, port->interface);
-	const struct fact_interface *master = own ? facts_interface(facts, own->master) : NULL;
-
-	return master && !master->vrf_table;
-}
-
 static void report_no_gid(const struct host_view *host, const struct fact_port *port,
 			  struct findings *findings)
 {
@@ -56,9 +48,7 @@ static void report_no_gid(const struct host_view *host, const struct fact_port *
 		address ? facts_interface(facts, address->interface) : NULL;
 	struct finding finding;
 
-	/* The kernel gives an active-backup bond's GIDs only to the port that is active. */
-	if (holder && host_view_uses_interface(host, holder->index) &&
-	    is_bond_member(facts, port)) {
+	if (holder && host_view_is_backup(host, port)) {
 		findings_add(findings,
 			     finding_new(CAUSE_NO_GID, SEVERITY_INFO, host->label,
 					 "%s has no GID, because another port carries %s",
