@@ -205,6 +205,8 @@ static const struct field fields[] = {
 	{ "below_warn", .regex = "(<(?:info|debug|trace)>)" },
 	{ "results", RESULTS, .read = read_results },
 	/* Up to three words, as between the verb and the noun of "create a new UD QP". */
+	{ "variable", .regex = "((?-i:NCCL|TORCH|UCX|NVSHMEM|FI|OMPI)_\\w{1,64}+=)" },
+	{ "zero_counter", .regex = "([[:alnum:]]{1,32}+_\\w{1,64}+[\\s:=]{1,6}+0(?!\\.))" },
 	{ "words", .regex = "((?:[\\w#-]{1,24}+\\s){0,3}?)" },
 	{ "word", .regex = "(\\w{1,64}+)" },
 };

@@ -13,7 +13,10 @@ static const char not_a_completion[] =
 /* UCX and libfabric try calls to learn what a device can do, and log failures at these levels. */
 #define DEBUG_LEVEL "ucx debug|ucx trace|libfabric:*{below_warn}"
 static const char debug_level[] = DEBUG_LEVEL;
-static const char not_verbs_queue[] = DEBUG_LEVEL "|nvme|mlx5_core";
+/* NCCL logs a failed call as INFO if it goes on without it, or tries it again. */
+#define NOT_FINAL DEBUG_LEVEL "|nccl info"
+static const char not_final[] = NOT_FINAL;
+static const char not_verbs_queue[] = NOT_FINAL "|nvme|mlx5_core";
 static const char event[] = "event*|async*";
 
 static const char lustre[] = "o2ib*|kiblnd*|ko2iblnd";
@@ -25,12 +28,20 @@ static const char rdma_only[] =
 	"xprtrdma|iser|isert|rtrs|o2ib*|ko2iblnd|ibsocket|ibdevice|ibvwrap|ibrc|ibgda|ibdevx|psm2|psm3|"
 	"devx|qp|qps|qpn|queue pair|gid index|gid table|sgid|rkey|lkey|mkey|wr_id|vendor_err*|work completion|"
 	"work request|uverbs*|umad*|ibwarn|ibpanic|ud_ep|ud_iface|rc_ep|rc_iface|efa|libfabric|ofi";
-/* Settings, counters at zero, builds, what healthy jobs print, and mlx5's Ethernet queues. */
-static const char harmless[] = DEBUG_LEVEL
-	"|error_handling|timeout< |>=|ib_timeout|ib_retry_cnt|timeout~<set|is |>{number}|<error|errors|err|failed>~0|"
-	"<0|no|without> <error|errors|failed|failures>|fatal error: *.h|werror|undefined reference|"
-	"libnccl-net*|<rdma-ndd|rdma-load-modules>|module verification failed|"
-	"error cqe on cqn*, qn|unknown error -28";
+/* Whole messages: probes for optional features, builds, services, and mlx5's Ethernet queues. */
+#define HARMLESS_MESSAGE                                                                                   \
+	DEBUG_LEVEL                                                                                        \
+	"|nccl info *<dlvsym|dlsym|mlx5dv|libmlx5|ece|dmabuf|dma-buf|plugin|libnccl-net|GPU Direct RDMA>|" \
+	"ucx diag *query_ece|fatal error: *.h|werror|undefined reference|rdma-ndd|rdma-load-modules|"      \
+	"error cqe on cqn*, qn|unknown error -28|mca_base_component_repository_open*(ignored)"
+/* Settings and counters at zero. They excuse only the words that they contain. */
+static const char harmless_phrase[] =
+	"{variable}|{zero_counter}|error_handling|timeout< |>=|ib_timeout|timeout~<set|is |>{number}|"
+	"<error|errors|err|failed>~0|<0|no|without> <error|errors|failed|failures>|"
+	"module verification failed";
+
+const char message_start[] = "nccl <info|warn|trace>|ucx <trace|debug|info|diag|warn|error|fatal>|"
+			     "libfabric:{word}:";
 
 #define CANNOT "<failed to|fail to|unable to|couldn't|could not|cannot|can not|can't> "
 #define QP_STATE "<INIT|RTR|RTS|R2R|R2S>"
@@ -149,24 +160,24 @@ const struct format formats[] = {
 	  .driver = DRIVER_MLX, IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = "<CREATE_|ALLOC_><MKEY|QP|CQ|SRQ|XRC_SRQ|XRQ|RMP|DCT|PD|UAR|PSV>" FIRMWARE_FAILED,
 	  .driver = DRIVER_MLX, IMPLIES(CALL_FIRMWARE) },
-	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_create(<QP|CQ|RMP|XRQ|DCT>) failed", .unless = debug_level,
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_create(<QP|CQ|RMP|XRQ|DCT>) failed", .unless = not_final,
 	  IMPLIES(CALL_CREATE) },
-	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_modify<(*failed| failed| for {word}>", .unless = debug_level,
+	{ ROLE_CALL, .pattern = "mlx5dv_devx_obj_modify<(*failed| failed| for {word}>", .unless = not_final,
 	  IMPLIES(CALL_MODIFY_QP) },
 
 	/* NVMe's host driver, whose older message names the wrong call */
 	{ ROLE_CALL, .pattern = "<rdma connection establishment|rdma_resolve_addr wait> failed{result}",
 	  IMPLIES(CALL_CONNECT) },
 	/* A call by its name: NCCL, UCX, libfabric, SPDK, perror() and any tool */
-	{ ROLE_CALL, .pattern = "{call}<~|(*>" FAILED, .near = "ibv_open_device", .unless = debug_level,
+	{ ROLE_CALL, .pattern = "{call}<~|(*>" FAILED, .near = "ibv_open_device", .unless = not_final,
 	  .is_warning = true },
-	{ ROLE_CALL, .pattern = "<error|errno> {errno} <on|in|from|calling> {call}", .unless = debug_level },
-	{ ROLE_CALL, .pattern = "{call}~" FAILED, .unless = debug_level },
-	{ ROLE_CALL, .pattern = "{call}<(*| {words}>failed{result}", .unless = debug_level },
-	{ ROLE_CALL, .pattern = "{call}~<returned |>{errno_words}", .unless = debug_level },
-	{ ROLE_CALL, .pattern = "{call}<(*|~>returned {errno}: {errno_words}", .unless = debug_level },
+	{ ROLE_CALL, .pattern = "<error|errno> {errno} <on|in|from|calling> {call}", .unless = not_final },
+	{ ROLE_CALL, .pattern = "{call}~" FAILED, .unless = not_final },
+	{ ROLE_CALL, .pattern = "{call}<(*| {words}>failed{result}", .unless = not_final },
+	{ ROLE_CALL, .pattern = "{call}~<returned |>{errno_words}", .unless = not_final },
+	{ ROLE_CALL, .pattern = "{call}<(*|~>returned {errno}: {errno_words}", .unless = not_final },
 	{ ROLE_CALL, .pattern = "<failed to|failed to call|failed in|failed|error in|error on> {call}{result}",
-	  .unless = debug_level },
+	  .unless = not_final },
 	/* Open MPI's blocks */
 	{ ROLE_CALL, .pattern = "<failed to create a completion queue (CQ)|failed to create a queue pair (QP)|"
 		"a process failed to create a queue pair|"
@@ -199,33 +210,34 @@ const struct format formats[] = {
 
 	/* A call in prose, as most tools put it: a QP cannot be moved, or a queue or key cannot be made. */
 	{ ROLE_CALL, .pattern = CANNOT "<modify|move|set|change|transition|bring> {words}QP {words}to <state |>"
-		"<IBV_QPS_|>" QP_STATE "< with errno|>{result}", .unless = debug_level,
+		"<IBV_QPS_|>" QP_STATE "< with errno|>{result}", .unless = not_final,
 	  IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = CANNOT "<modify {words}QP|init QP|transition to " QP_STATE " state|"
 		"create {words}<AH|address handle>|convert path_rec to AH>{reason}",
-	  .unless = debug_level, IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "error modif<y|>ing {words}QP", IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "<modify QP|QP modify|modify QP to " QP_STATE ">~" FAILED,
-	  .unless = debug_level,
+	  .unless = not_final, IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "error modif<y|>ing {words}QP", .unless = not_final,
 	  IMPLIES(CALL_MODIFY_QP) },
-	{ ROLE_CALL, .pattern = "modify QP {word} to state {word} failed", .unless = debug_level,
+	{ ROLE_CALL, .pattern = "<modify QP|QP modify|modify QP to " QP_STATE ">~" FAILED,
+	  .unless = not_final,
+	  IMPLIES(CALL_MODIFY_QP) },
+	{ ROLE_CALL, .pattern = "modify QP {word} to state {word} failed", .unless = not_final,
 	  IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = "ibgda_{word}~failed on <RC|DCI>", .near = "rst2init|init2rtr|rtr2rts",
 	  IMPLIES(CALL_MODIFY_QP) },
 	{ ROLE_CALL, .pattern = CANNOT "<register|allocate|alloc|create|reg|initialize> {words}<MR|MRs|mkey>{reason}",
-	  .unless = debug_level, IMPLIES(CALL_REGISTER) },
+	  .unless = not_final, IMPLIES(CALL_REGISTER) },
 	{ ROLE_CALL, .pattern = CANNOT "<register {words}<memory|address|buffer|buf>|<allocate|create> {words}" KEY ">",
-	  .near = rdma, .unless = debug_level, IMPLIES(CALL_REGISTER) },
+	  .near = rdma, .unless = not_final, IMPLIES(CALL_REGISTER) },
 	{ ROLE_CALL, .pattern = "<mem registration failed|memory registration failed|error registering memory>",
-	  .near = rdma, .unless = debug_level, IMPLIES(CALL_REGISTER) },
+	  .near = rdma, .unless = not_final, IMPLIES(CALL_REGISTER) },
 	{ ROLE_CALL, .pattern = CANNOT "<create|allocate> {words}" QUEUE "< with {word} CQEs|>{reason}",
 	  .unless = not_verbs_queue, IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = CANNOT "create {words}<queue pair|completion queue|qpair>", .near = rdma,
-	  IMPLIES(CALL_CREATE) },
+	  .unless = not_final, IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = "<error creating {words}" QUEUE "|" QUEUE " creation failed|create " QUEUE " failed>{reason}",
 	  .unless = not_verbs_queue, IMPLIES(CALL_CREATE) },
 	{ ROLE_CALL, .pattern = CANNOT "<allocate|alloc> <new |><PD|protection domain>{reason}",
-	  IMPLIES(CALL_OTHER) },
+	  .unless = not_final, IMPLIES(CALL_OTHER) },
 
 	/* No usable device, provider, port or GID */
 	{ ROLE_CALL, .pattern = CANNOT "<get IB devices list|get RDMA devices list|find the Infiniband/RoCE device|"
@@ -233,7 +245,7 @@ const struct format formats[] = {
 		"initialize verbs|find any unfiltered units|get RDMA device list>",
 	  IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "no <active |usable |available |><IB|RDMA|InfiniBand|verbs> <devices|device>",
-	  .unless = debug_level, IMPLIES(CALL_FIND_DEVICE) },
+	  .unless = not_final, IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<did not detect devices|no available RNIC|no usable transports/devices|"
 		"PSM3 can't open nic unit|PSM2 can't open hfi unit>", IMPLIES(CALL_FIND_DEVICE) },
 	/* A module that was built for another RDMA stack than the one that is loaded */
@@ -245,19 +257,19 @@ const struct format formats[] = {
 		"error obtaining device context|no matched device found>", IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<does not support the kernel ABI|no userspace device-specific driver>",
 	  .is_warning = true, .clue = CLUE_NO_DEVICE, IMPLIES(CALL_FIND_DEVICE) },
-	{ ROLE_CALL, .pattern = CANNOT "open <device|IBDevice|{device}>", .near = rdma, .unless = debug_level,
+	{ ROLE_CALL, .pattern = CANNOT "open <device|IBDevice|{device}>", .near = rdma, .unless = not_final,
 	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "network <device|devices> *<is|are> not available",
 	  .near = "ucx warn*{device}*not available",
 	  .is_warning = true, IMPLIES(CALL_FIND_DEVICE) },
 	{ ROLE_CALL, .pattern = "<no active <ports|port>|port <{number} |><is |>not active|"
 		"port state is not active>",
-	  .near = rdma, .unless = debug_level, .is_warning = true, IMPLIES(CALL_PORT_STATE) },
+	  .near = rdma, .unless = not_final, .is_warning = true, IMPLIES(CALL_PORT_STATE) },
 	{ ROLE_CALL, .pattern = "<no <suitable|valid|usable> {words}GID|GID is NULL|RoCE v2 GID not found|"
 		"has no GID table entries>", .is_warning = true, IMPLIES(CALL_QUERY_GID) },
 	{ ROLE_CALL, .pattern = CANNOT "<read sgid of index|<query|find|get|read> {words}<GID|SGID>|get local LID|"
-		"get subnet for port>", .unless = DEBUG_LEVEL "|uid|user|group", IMPLIES(CALL_QUERY_GID) },
-	{ ROLE_CALL, .pattern = "<local gid query|query_gid> failed", .unless = debug_level,
+		"get subnet for port>", .unless = NOT_FINAL "|uid|user|group", IMPLIES(CALL_QUERY_GID) },
+	{ ROLE_CALL, .pattern = "<local gid query|query_gid> failed", .unless = not_final,
 	  IMPLIES(CALL_QUERY_GID) },
 
 	/* A program's own timeouts: Lustre, UCX's UD transport and 3FS */
@@ -347,12 +359,17 @@ const struct format formats[] = {
 	{ ROLE_SUSPECT, .pattern = "<NET/IB~no device found|failed to open libibverbs|unable to dlopen libibverbs|"
 		"libibverbs: warning: couldn't <load driver|open config directory>>",
 	  .clue = CLUE_NO_DEVICE },
-	{ ROLE_SUSPECT, .pattern = "<ncclRemoteError|LNetError|no {words}transport to|endpoint timeout>",
+	{ ROLE_SUSPECT, .pattern = "<ncclRemoteError|LNetError|no {words}transport to|endpoint timeout|"
+		"process connect/disconnect error>",
 	  .unless = debug_level },
+	{ ROLE_SUSPECT, .pattern = "nccl warn *timeout", .near = rdma_only },
+	/* At boot, the driver lists the features that the card or its slot lacks. */
+	{ ROLE_SUSPECT, .pattern = "<not available|not supported|unsupported>", .near = rdma_only,
+	  .unless = HARMLESS_MESSAGE "|mlx4_core|mlx5_core", .unless_within = harmless_phrase },
 	{ ROLE_SUSPECT, .pattern = "<failed|failure|fails|fail|error|errors|err|fatal|timeout|timed out|unable|cannot|"
-		"can't|couldn't|could not|refused|rejected|unreachable|not found|not available|not supported|"
-		"unsupported|invalid|exceeded|aborted|lost|denied|overrun|panic|ibpanic|ibwarn>",
-	  .near = rdma_only, .unless = harmless },
+		"can't|couldn't|could not|refused|rejected|unreachable|not found|"
+		"invalid|exceeded|aborted|lost|denied|overrun|panic|ibpanic|ibwarn>",
+	  .near = rdma_only, .unless = HARMLESS_MESSAGE, .unless_within = harmless_phrase },
 };
 /* clang-format on */
 

@@ -74,11 +74,13 @@ struct format {
 	const char *pattern; /* See pattern.h. A match must start with a letter. */
 	/*
 	 * Patterns that are searched for in the same line, within LOOK_BEHIND bytes of the match.
-	 * `near` and `also_near` must be found, and `unless` must not. Each may be NULL.
+	 * `near` and `also_near` must be found, and `unless` must not be in the same message.
+	 * `unless_within` must not contain the match's start. Each may be NULL.
 	 */
 	const char *near;
 	const char *also_near;
 	const char *unless;
+	const char *unless_within;
 	enum clue clue; /* A row of any role may give one. */
 	enum driver driver;
 	int reject_reason; /* The one that the words of a CM event stand for, or 0. */
@@ -91,5 +93,7 @@ struct format {
 /* Adds one, so that the default of zero means that nothing is implied. */
 #define IMPLIES(value) .implied = ((value) + 1)
 
+/* The pattern of the prefixes that separate messages, where a line holds several. */
+extern const char message_start[];
 extern const struct format formats[];
 extern const size_t format_count;

@@ -25,9 +25,9 @@ struct matcher {
 };
 
 /* The table of formats is compiled once, and stays until the process ends. */
-static struct pattern patterns[FORMATS_MAX];
+static struct pattern patterns[FORMATS_MAX], message_prefix;
 static struct {
-	struct pattern near, also_near, unless;
+	struct pattern near, also_near, unless, unless_within;
 } conditions[FORMATS_MAX];
 
 static int compile_once(struct pattern *pattern, const char *source, bool anchored)
@@ -45,6 +45,10 @@ int matcher_new(struct matcher **out, match_fn *callback, void *context)
 		r = r ?: compile_once(&conditions[i].near, formats[i].near, false);
 		r = r ?: compile_once(&conditions[i].also_near, formats[i].also_near, false);
 		r = r ?: compile_once(&conditions[i].unless, formats[i].unless, false);
+		r = r
+			    ?: compile_once(&conditions[i].unless_within, formats[i].unless_within,
+					    false);
+		r = r ?: compile_once(&message_prefix, message_start, false);
 		if (r < 0)
 			return r;
 	}
@@ -82,18 +86,48 @@ struct span match_line(const struct match *match, ptrdiff_t distance)
 	return line;
 }
 
-static bool line_has(const struct match *match, const struct pattern *words)
+static bool has(struct span text, const struct pattern *words)
 {
 	struct capture unused;
 
-	return pattern_match(words, match_line(match, LOOK_BEHIND), &unused) != NULL;
+	return pattern_match(words, text, &unused) != NULL;
+}
+
+/* Ranks write into one another's lines, and a log may have been joined into one. */
+static struct span message_at(struct span line, const char *at)
+{
+	struct span message = line, prefix;
+
+	while ((prefix = pattern_find(&message_prefix, line)).begin && prefix.begin <= at) {
+		message.begin = prefix.begin;
+		line.begin = prefix.end;
+	}
+	message.end = prefix.begin ?: line.end;
+	return message;
+}
+
+static bool is_within(struct span line, const char *at, const struct pattern *phrases)
+{
+	struct span phrase;
+
+	while ((phrase = pattern_find(phrases, line)).begin && phrase.end <= at)
+		line.begin = phrase.end;
+	return phrase.begin && phrase.begin <= at;
 }
 
 static bool meets_conditions(const struct match *match, size_t row)
 {
-	return (!formats[row].near || line_has(match, &conditions[row].near)) &&
-	       (!formats[row].also_near || line_has(match, &conditions[row].also_near)) &&
-	       (!formats[row].unless || !line_has(match, &conditions[row].unless));
+	const struct format *format = &formats[row];
+	const char *at = match->text.begin;
+	struct span line;
+
+	if (!format->near && !format->also_near && !format->unless && !format->unless_within)
+		return true;
+	line = match_line(match, LOOK_BEHIND);
+	return (!format->near || has(line, &conditions[row].near)) &&
+	       (!format->also_near || has(line, &conditions[row].also_near)) &&
+	       (!format->unless || !has(message_at(line, at), &conditions[row].unless)) &&
+	       (!format->unless_within || !is_within(line, at, &conditions[row].unless_within));
 }
 
 static uint64_t count_byte(const char *at, const char *end, char c)

@@ -152,7 +152,7 @@ static void read_timestamp(struct timestamp *time, struct span text)
 			   .tm_min = (int)group_number("minute"),
 			   .tm_sec = (int)group_number("second"),
 			   .tm_isdst = -1 };
-	char word[8];
+	char word[16];
 
 	span_copy(time->text, sizeof(time->text),
 		  (struct span){ text.begin + offsets[0], text.begin + offsets[1] });
@@ -162,6 +162,7 @@ static void read_timestamp(struct timestamp *time, struct span text)
 		epoch = timegm(&date) - zone_offset(word);
 	else if (year)
 		epoch = mktime(&date);
+	time->has_fraction = copy_group("fraction", word, sizeof(word));
 	time->has_year = epoch != 0;
 	if (time->has_year)
 		localtime_r(&epoch, &date);

@@ -12,7 +12,7 @@
 
 struct timestamp {
 	char text[40]; /* As the log has it. It is empty if the log has none. */
-	bool has_year;
+	bool has_year, has_fraction;
 	usec_t since_epoch; /* Valid only with a year. */
 	usec_t in_year;	    /* Since 1 January in local time, counted as in a leap year. */
 };

@@ -140,6 +140,15 @@ const char *pattern_match(const struct pattern *pattern, struct span text, struc
 	return text.begin + offsets[1];
 }
 
+struct span pattern_find(const struct pattern *pattern, struct span text)
+{
+	const size_t *offsets = pcre2_get_ovector_pointer(match_data);
+
+	if (run(pattern, text, 0) <= 0)
+		return (struct span){ 0 };
+	return (struct span){ text.begin + offsets[0], text.begin + offsets[1] };
+}
+
 bool pattern_accepts_prefix(const struct pattern *pattern, struct span prefix)
 {
 	return run(pattern, prefix, PCRE2_PARTIAL_HARD) != PCRE2_ERROR_NOMATCH;

@@ -39,5 +39,8 @@ int pattern_compile(struct pattern *pattern, const char *source, bool anchored);
 /* Returns the end of the match and fills in the capture, or returns NULL. */
 const char *pattern_match(const struct pattern *pattern, struct span text, struct capture *capture);
 
+/* Returns where the first match is, without reading its fields. Both ends are NULL if none is. */
+struct span pattern_find(const struct pattern *pattern, struct span text);
+
 /* Returns false if an anchored pattern can match no text that begins with the prefix. */
 bool pattern_accepts_prefix(const struct pattern *pattern, struct span prefix);

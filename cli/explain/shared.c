@@ -23,6 +23,32 @@ static bool uses_device(const struct context *failure, const char *device)
 	return is_same_device(failure->device, device);
 }
 
+/*
+ * One host's ranks fail together, and always share that host. They count as several witnesses only
+ * if they name different peers, and another host's failures came later.
+ */
+static bool has_several_witnesses(const struct series *series, size_t count)
+{
+	const struct origin *first = &series->list[0]->origin;
+
+	for (size_t i = 1; i < count; i++) {
+		const struct origin *other = &series->list[i]->origin;
+
+		if (!is_same_host(first->host, other->host))
+			return true;
+		if (count < series->count && first->peer[0] && other->peer[0] &&
+		    !is_same_host(first->peer, other->peer))
+			return true;
+	}
+	return false;
+}
+
+/* A time in whole seconds may be up to a second before the failure. */
+static bool is_clearly_later(const struct timestamp *first, const struct timestamp *next)
+{
+	return timestamp_elapsed(first, next) >= SIMULTANEOUS + (first->has_fraction ? 0 : SECOND);
+}
+
 /* Returns how many of the first failures share the name, or 0 if they are too few. */
 static size_t count_sharing(const struct series *series, shares_fn *shares, const char *name)
 {
@@ -30,12 +56,11 @@ static size_t count_sharing(const struct series *series, shares_fn *shares, cons
 
 	while (count < series->count && shares(series->list[count], name))
 		count++;
-	if (count < 2)
+	if (!has_several_witnesses(series, count))
 		return 0;
 	if (count == series->count)
 		return count;
-	return timestamp_elapsed(&series->list[0]->origin.time,
-				 &series->list[count]->origin.time) >= SIMULTANEOUS
+	return is_clearly_later(&series->list[0]->origin.time, &series->list[count]->origin.time)
 		       ? count
 		       : 0;
 }

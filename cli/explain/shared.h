@@ -5,8 +5,9 @@
  * end of every early failure, and is often not the one that logs first. Later failures spread to
  * other hosts as ranks exit, so only an unbroken series from the first failure counts.
  *
- * The series must hold two failures, and all those of the first second: when a whole fabric fails,
- * the first few may share a host by chance. Without timestamps, it must hold every failure.
+ * The series must hold failures of two hosts or with two peers, and all those that may be in the
+ * first second: when a whole fabric fails, the first few may share a host by chance. Without
+ * timestamps, it must hold every failure.
  */
 #pragma once
 

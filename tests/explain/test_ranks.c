@@ -148,6 +148,15 @@ static void test_only_what_the_logs_support_is_shared(void **state)
 		{ "0 //",
 		  NCCL(AT("01.1"), "n1", "n2", "mlx5_0") NCCL(AT("01.2"), "n1", "n3", "mlx5_1")
 			  NCCL(AT("01.3"), "n4", "n5", "mlx5_2") },
+		/* Whole seconds that differ by one may be a moment apart. */
+		{ "0 //", NCCL(AT("01"), "n1", "n2", "mlx5_0") NCCL(AT("01"), "n3", "n2", "mlx5_1")
+				  NCCL(AT("02"), "n4", "n5", "mlx5_2") },
+		{ "2 n2//",
+		  NCCL(AT("01"), "n1", "n2", "mlx5_0") NCCL(AT("01"), "n3", "n2", "mlx5_1")
+			  NCCL(AT("03"), "n4", "n5", "mlx5_2") },
+		{ "2 n2//",
+		  NCCL(AT("01.0"), "n1", "n2", "mlx5_0") NCCL(AT("01.0"), "n3", "n2", "mlx5_1")
+			  NCCL(AT("02.0"), "n4", "n5", "mlx5_2") },
 		/* Without times, n1 is first only because its log is. */
 		{ "0 //", NCCL("", "n1", "n2", "mlx5_0") NCCL("", "n1", "n3", "mlx5_1")
 				  NCCL("", "n4", "n5", "mlx5_2") },
@@ -164,6 +173,22 @@ static void test_only_what_the_logs_support_is_shared(void **state)
 		scan_text(&report, cases[i][1]);
 		assert_shared(&report, cases[i][0]);
 	}
+}
+
+static void test_the_ranks_of_one_host_are_one_witness(void **state)
+{
+	struct report report;
+
+	(void)state;
+	SCAN_FILES(&report, NCCL(AT("01"), "n1", "n2", "mlx5_0"),
+		   NCCL(AT("01"), "n1", "n2", "mlx5_0"), NCCL(AT("30"), "n3", "n4", "mlx5_1"));
+	assert_shared(&report, "0 //");
+	SCAN_FILES(&report, NCCL(AT("01"), "n1", "n2", "mlx5_0"),
+		   NCCL(AT("01"), "n1", "n3", "mlx5_0"));
+	assert_shared(&report, "0 //");
+	SCAN_FILES(&report, NCCL(AT("01"), "n1", "n2", "mlx5_0"),
+		   NCCL(AT("01"), "n1", "n3", "mlx5_0"), NCCL(AT("30"), "n3", "n4", "mlx5_1"));
+	assert_shared(&report, "2 n1//mlx5_0");
 }
 
 static void test_a_crash_in_another_log_counts_only_if_it_came_just_before(void **state)
@@ -237,6 +262,7 @@ int main(void)
 		cmocka_unit_test(
 			test_the_peer_of_the_first_failures_is_named_and_later_ones_are_ignored),
 		cmocka_unit_test(test_only_what_the_logs_support_is_shared),
+		cmocka_unit_test(test_the_ranks_of_one_host_are_one_witness),
 		cmocka_unit_test(test_a_crash_in_another_log_counts_only_if_it_came_just_before),
 		cmocka_unit_test(test_the_bad_host_is_found_among_a_thousand_logs_in_any_order),
 	};
