@@ -27,30 +27,66 @@ struct closed *closed_new(void)
 	return closed;
 }
 
+static bool met_failure(const struct view *view)
+{
+	return view->outcome == ENDING_FATAL || view->last_failure.reason;
+}
+
+static struct closed_entry *append(struct closed *closed, const struct timespec *date,
+				   const struct view *view)
+{
+	struct closed_ring *ring = &closed->rings[met_failure(view)];
+	uint64_t order = closed->rings[0].count + closed->rings[1].count;
+	struct closed_entry *entry = &ring->entries[ring->count++ % KEPT];
+
+	*entry = (struct closed_entry){ .view = *view, .date = *date, .order = order };
+	return entry;
+}
+
 void closed_add(struct closed *closed, const struct timespec *date, const struct view *view)
 {
-	struct closed_ring *ring =
-		&closed->rings[view->outcome == ENDING_FATAL || view->last_failure.reason];
-	uint64_t order = closed->rings[0].count + closed->rings[1].count;
+	append(closed, date, view);
+}
 
-	ring->entries[ring->count++ % KEPT] = (struct closed_entry){ *view, *date, order };
+static struct closed_entry *find(struct closed *closed, const struct end *end,
+				 const struct identity *owner)
+{
+	for (size_t age = 1; age <= KEPT; age++)
+		for (size_t i = 0; i < ARRAY_SIZE(closed->rings); i++) {
+			struct closed_ring *ring = &closed->rings[i];
+			struct closed_entry *entry = &ring->entries[(ring->count - age) % KEPT];
+			const struct view *view = &entry->view;
+
+			if (age <= ring->count && !entry->replaced && view->pid == owner->pid &&
+			    view->uid == owner->uid && view->end.role == end->role &&
+			    id_equal(&view->end.id, &end->id))
+				return entry;
+		}
+	return NULL;
 }
 
 void closed_update_stats(struct closed *closed, const struct end *end, const struct identity *owner,
 			 const struct queue_stats *stats)
 {
-	for (size_t age = 1; age <= KEPT; age++)
-		for (size_t i = 0; i < ARRAY_SIZE(closed->rings); i++) {
-			struct closed_ring *ring = &closed->rings[i];
-			struct view *view = &ring->entries[(ring->count - age) % KEPT].view;
+	struct closed_entry *entry = find(closed, end, owner);
 
-			if (age <= ring->count && view->pid == owner->pid &&
-			    view->uid == owner->uid && view->end.role == end->role &&
-			    id_equal(&view->end.id, &end->id)) {
-				view->stats = *stats;
-				return;
-			}
-		}
+	if (entry)
+		entry->view.stats = *stats;
+}
+
+const struct view *closed_correct_ending(struct closed *closed, const struct end *end,
+					 const struct identity *owner, const struct fault *ending,
+					 enum ending_outcome *before)
+{
+	struct closed_entry *entry = find(closed, end, owner);
+
+	if (!entry || !ending_concerns_data(ending) || ending_concerns_data(&entry->view.ending))
+		return NULL;
+	*before = entry->view.outcome;
+	entry->replaced = !met_failure(&entry->view);
+	entry->view.ending = *ending;
+	entry->view.outcome = ENDING_FATAL;
+	return entry->replaced ? &append(closed, &entry->date, &entry->view)->view : &entry->view;
 }
 
 static uint64_t overwritten(const struct closed_ring *ring)
@@ -66,13 +102,22 @@ static const struct closed_entry *next_in_ring(const struct closed_walk *walk, s
 	return index < ring->count ? &ring->entries[index % KEPT] : NULL;
 }
 
-const struct closed_entry *closed_next(struct closed_walk *walk)
+static const struct closed_entry *next_in_order(struct closed_walk *walk)
 {
 	const struct closed_entry *next[] = { next_in_ring(walk, 0), next_in_ring(walk, 1) };
 	size_t older = !next[0] || (next[1] && next[1]->order < next[0]->order);
 
 	walk->visited[older]++;
 	return next[older];
+}
+
+const struct closed_entry *closed_next(struct closed_walk *walk)
+{
+	const struct closed_entry *entry = next_in_order(walk);
+
+	while (entry && entry->replaced)
+		entry = next_in_order(walk);
+	return entry;
 }
 
 uint64_t closed_forgotten(const struct closed *closed)

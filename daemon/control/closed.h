@@ -16,6 +16,7 @@ struct closed_entry {
 	struct view view;
 	struct timespec date;
 	uint64_t order;
+	bool replaced; /* a later entry has its corrected ending */
 };
 
 /* Walks through the entries, oldest first. Set `closed`, and leave the rest 0. */
@@ -30,6 +31,13 @@ void closed_add(struct closed *closed, const struct timespec *date, const struct
 /* Does nothing unless that process had that connection. */
 void closed_update_stats(struct closed *closed, const struct end *end, const struct identity *owner,
 			 const struct queue_stats *stats);
+/*
+ * Makes it fatal, if that process had that connection and only the new ending concerns data.
+ * Returns the corrected view and sets `before`, or returns NULL.
+ */
+const struct view *closed_correct_ending(struct closed *closed, const struct end *end,
+					 const struct identity *owner, const struct fault *ending,
+					 enum ending_outcome *before);
 
 /* Returns NULL at the end. */
 const struct closed_entry *closed_next(struct closed_walk *walk);

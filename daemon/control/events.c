@@ -133,6 +133,33 @@ void io_late_stats(const struct client *client, const struct broker_message *mes
 				    &message->stats);
 }
 
+/* Subscribers get no second connection.closed, but the log does, as it outlasts the daemon. */
+void io_late_ending(const struct client *client, const struct broker_message *message)
+{
+	const struct log_kind *kind = &event_kinds[NOTICE_CONNECTION_CLOSED];
+	struct daemon *daemon = daemon_of(client->core);
+	enum ending_outcome before;
+	const struct view *view;
+	struct event_head head;
+	json_object *json;
+
+	if (!daemon->control)
+		return;
+	view = closed_correct_ending(daemon->control->closed, &message->end, &client->identity,
+				     &message->fault, &before);
+	if (!view)
+		return;
+	metrics_count_correction(daemon, view, before);
+	if (!log_admits(kind))
+		return;
+	head = head_now(daemon->control->seq);
+	head.type = NOTICE_CONNECTION_CLOSED;
+	head.fault = view->ending;
+	json = journal_is_ours() ? event_of_connection(client->core, &head, view) : NULL;
+	log_event(kind, event_describe_connection(&head, view).text, json);
+	json_object_put(json);
+}
+
 void session_catch_up(struct session *session)
 {
 	struct event_text message = { "" };

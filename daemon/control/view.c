@@ -14,6 +14,8 @@ enum ending_outcome ending_outcome_of(const struct connection *conn)
 	/* Closing it leaves the program's QP alone, so only that QP's own error counts. */
 	if (is_unmatched(conn))
 		return conn->last_error.reason ? ENDING_FATAL : ENDING_BY_APPLICATION;
+	if (conn->unhealed.reason)
+		return ENDING_FATAL;
 	switch (conn->ending.reason) {
 	case REASON_CLOSED:
 	case REASON_ABORTED:
@@ -29,6 +31,14 @@ enum ending_outcome ending_outcome_of(const struct connection *conn)
 			       ? ENDING_FATAL
 			       : ENDING_CONNECT_FAILED;
 	}
+}
+
+struct fault ending_error_of(const struct connection *conn)
+{
+	/* An unmatched QP is closed by its program, after the error that has ended it. */
+	if (is_unmatched(conn) && conn->last_error.reason)
+		return conn->last_error;
+	return conn->unhealed.reason ? conn->unhealed : conn->ending;
 }
 
 const char *ending_outcome_name(enum ending_outcome outcome)
@@ -80,7 +90,8 @@ struct view view_take(const struct connection *conn)
 		.changed = state_began(conn),
 		.outage = conn->outage,
 		.last_error = conn->last_error,
-		.last_failure = connection_last_failure(conn),
+		.last_failure =
+			conn->unhealed.reason ? conn->unhealed : connection_last_failure(conn),
 		.ending = conn->ending,
 		.outcome = ending_outcome_of(conn),
 	};

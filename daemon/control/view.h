@@ -46,4 +46,6 @@ void view_add_identity(json_object *object, const struct view *view);
 uint32_t view_oldest_send_ms(const struct connection *conn);
 /* Of a connection that has closed. */
 enum ending_outcome ending_outcome_of(const struct connection *conn);
+/* Its ending, or the failure after which an application ended it. */
+struct fault ending_error_of(const struct connection *conn);
 const char *ending_outcome_name(enum ending_outcome outcome);

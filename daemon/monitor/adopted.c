@@ -23,16 +23,22 @@ struct series_key {
 	char text[512];
 };
 
-static struct series_key key_of(const struct connection *conn, struct fault error,
-				const char *state)
+static struct series_key make_key(uint32_t uid, const char *process, const char *peer,
+				  struct fault error, const char *state)
 {
 	struct series_key key = { "" };
 
-	TEXT_APPEND(key.text, "%u\n%s\n%s\n%s\n%s\n%s", conn->owner.uid, conn->process,
-		    conn->binding.node[0] ? conn->binding.node : conn->host,
+	TEXT_APPEND(key.text, "%u\n%s\n%s\n%s\n%s\n%s", uid, process, peer,
 		    error.status ? fault_status_name(error.status) : fault_reason_id(&error),
 		    error.reason ? fault_cause_id(&error) : "none", state);
 	return key;
+}
+
+static struct series_key key_of(const struct connection *conn, struct fault error,
+				const char *state)
+{
+	return make_key(conn->owner.uid, conn->process,
+			conn->binding.node[0] ? conn->binding.node : conn->host, error, state);
 }
 
 /* The series moves to the end, so the first is the one that has gone unchanged for longest. */
@@ -48,11 +54,14 @@ static void increment(json_object *series, const char *key)
 		json_object_put(count);
 }
 
-static void drop_stalest(json_object *series)
+static void count_failure(json_object *series, struct series_key key)
 {
-	struct json_object_iterator first = json_object_iter_begin(series);
+	struct json_object_iterator stalest;
 
-	json_object_object_del(series, json_object_iter_peek_name(&first));
+	increment(series, key.text);
+	stalest = json_object_iter_begin(series);
+	if (json_object_object_length(series) > SERIES_MAX)
+		json_object_object_del(series, json_object_iter_peek_name(&stalest));
 }
 
 void adopted_count(json_object *failures, const struct notice *notice)
@@ -64,14 +73,21 @@ void adopted_count(json_object *failures, const struct notice *notice)
 		return;
 	has_failure = conn->last_error.reason && !fault_is_planned(&conn->last_error);
 	if (notice->type == NOTICE_CONNECTION_UP && conn->recoveries && has_failure)
-		increment(failures, key_of(conn, conn->last_error, "healed").text);
+		count_failure(failures, key_of(conn, conn->last_error, "healed"));
 	else if (notice->type == NOTICE_CONNECTION_CLOSED &&
 		 ending_outcome_of(conn) == ENDING_FATAL)
-		increment(
-			failures,
-			key_of(conn, has_failure ? conn->last_error : conn->ending, "fatal").text);
-	if (json_object_object_length(failures) > SERIES_MAX)
-		drop_stalest(failures);
+		count_failure(failures,
+			      key_of(conn, has_failure ? conn->last_error : ending_error_of(conn),
+				     "fatal"));
+}
+
+void adopted_count_correction(json_object *failures, const struct view *view)
+{
+	const char *peer = view->binding.node[0] ? view->binding.node : view->host;
+
+	if (view->mode == MODE_ADOPTED)
+		count_failure(failures,
+			      make_key(view->uid, view->process, peer, view->ending, "fatal"));
 }
 
 static void add_series(struct family family, json_object *series, const char *state_label,

@@ -73,17 +73,13 @@ static void count_recovery(struct metrics *metrics, const struct fault *fault, u
 	count_cause(metrics->recovered, fault);
 }
 
-static void count_ending(struct metrics *metrics, const struct connection *conn)
+static void count_ending(struct metrics *metrics, enum ending_outcome outcome, struct fault fault)
 {
-	enum ending_outcome outcome = ending_outcome_of(conn);
-	/* An unmatched QP is closed by its program, after the error that has ended it. */
-	bool by_error = outcome == ENDING_FATAL && connection_is_adopted(conn) && !conn->peer;
-	const struct fault *fault = by_error ? &conn->last_error : &conn->ending;
 	uint64_t *fatal = &metrics->fatal_others;
 
-	count_cause(metrics->ended[outcome], fault);
+	count_cause(metrics->ended[outcome], &fault);
 	for (size_t i = 0; i < ARRAY_SIZE(fatal_reasons); i++)
-		if (fatal_reasons[i] == fault->reason)
+		if (fatal_reasons[i] == fault.reason)
 			fatal = &metrics->fatal[i];
 	*fatal += outcome == ENDING_FATAL;
 }
@@ -98,8 +94,16 @@ void metrics_count(struct daemon *daemon, const struct notice *notice)
 	if (notice->type == NOTICE_CONNECTION_DOWN && conn->state == CONN_UNMATCHED)
 		count_cause(daemon->metrics->not_healed, &notice->fault);
 	if (notice->type == NOTICE_CONNECTION_CLOSED)
-		count_ending(daemon->metrics, conn);
+		count_ending(daemon->metrics, ending_outcome_of(conn), ending_error_of(conn));
 	adopted_count(daemon->metrics->adopted_failures, notice);
+}
+
+void metrics_count_correction(struct daemon *daemon, const struct view *view,
+			      enum ending_outcome before)
+{
+	count_ending(daemon->metrics, view->outcome, view->ending);
+	if (before != ENDING_FATAL)
+		adopted_count_correction(daemon->metrics->adopted_failures, view);
 }
 
 static void add_gauge(json_object *all, const char *name, const char *help, double value)

@@ -11,9 +11,13 @@
 #include <json.h>
 
 #include "daemon/control/report.h"
+#include "daemon/control/view.h"
 #include "daemon/daemon.h"
 
 void metrics_count(struct daemon *daemon, const struct notice *notice);
+/* Counts a corrected ending. Its first count stays, because a counter must not fall. */
+void metrics_count_correction(struct daemon *daemon, const struct view *view,
+			      enum ending_outcome before);
 /* [{"name", "type", "help", "samples": [{"name", "labels": {}, "value"}]}] */
 json_object *metrics_gather(struct daemon *daemon, const struct viewer *viewer);
 /* Returns the metrics in Prometheus's text format, or NULL if memory runs out. Free the text. */

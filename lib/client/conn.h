@@ -58,7 +58,8 @@ struct rdmac_conn {
 	struct fault stall;		/* the path's fault, while `stalled` is set */
 	/* Why the latest generation failed, and why the connection closed. */
 	struct fault last_error, ending;
-	uint64_t pd_serial; /* of the latest generation's PD */
+	struct fault daemon_ending; /* the one in the daemon's CLOSED */
+	uint64_t pd_serial;	    /* of the latest generation's PD */
 
 	/* NULL in raw mode. */
 	struct managed *managed;

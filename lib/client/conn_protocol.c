@@ -323,10 +323,24 @@ static void send_prepared(struct rdmac_conn *conn, bool activating)
 						 .at_once = activating });
 }
 
+/*
+ * Only the library can find that data was lost, and it may do so after the daemon has recorded the
+ * peer's close. Its own CLOSE can also cross the daemon's CLOSED.
+ */
+static void correct_ending(struct rdmac_conn *conn)
+{
+	if (conn->daemon_ending.reason && conn->daemon_ending.reason != conn->ending.reason &&
+	    managed_is_finalized(conn) && ending_concerns_data(&conn->ending) &&
+	    (conn->client->daemon_features & BROKER_FEATURE_ENDING))
+		conn_send(conn,
+			  (struct broker_message){ .type = BROKER_ENDING, .fault = conn->ending });
+}
+
 void conn_on_finalized(struct rdmac_conn *conn, struct fault fault)
 {
 	if (conn->state == RDMAC_CLOSED) {
 		managed_finish(conn);
+		correct_ending(conn);
 		conn_send_close(conn);
 		pthread_cond_broadcast(&conn->changed);
 		conn_announce_close(conn);
@@ -549,6 +563,8 @@ static void on_closed(struct rdmac_conn *conn, const struct broker_message *mess
 			conn->peer_data = message->data;
 		close_locally(conn, ending);
 	}
+	conn->daemon_ending = ending;
+	correct_ending(conn);
 	leave_table(conn);
 }
 

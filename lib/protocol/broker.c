@@ -177,6 +177,9 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_STATS:
 		codec_queue_stats(codec, &m->stats);
 		break;
+	case BROKER_ENDING:
+		codec_fault(codec, &m->fault);
+		break;
 	case BROKER_UNLISTEN:
 	case BROKER_ACTIVATED:
 	case BROKER_PROBED:

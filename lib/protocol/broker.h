@@ -29,10 +29,12 @@
 #define BROKER_FEATURE_ADOPTION 0x80U
 /* STATS is understood. */
 #define BROKER_FEATURE_STATS 0x1000U
+/* ENDING is understood. */
+#define BROKER_FEATURE_ENDING 0x2000U
 #define BROKER_FEATURES                                                                            \
 	(BROKER_FEATURE_RAW_QUIET | BROKER_FEATURE_RESOLVES | BROKER_FEATURE_TRAFFIC |             \
 	 BROKER_FEATURE_ATOMICS | BROKER_FEATURE_EXCLUDED | BROKER_FEATURE_ADOPTION |              \
-	 BROKER_FEATURE_STATS)
+	 BROKER_FEATURE_STATS | BROKER_FEATURE_ENDING)
 #define BROKER_MESSAGE_MAX 2048
 #define EXCLUDED_DEVICES_MAX 64
 /*
@@ -64,6 +66,7 @@ enum broker_type {
 	BROKER_KEY,   /* for the peer's library */
 	BROKER_REPLACE, /* asks for a new QP, as rdmactl reconnect does */
 	BROKER_STATS,	/* a replay queue's numbers have changed */
+	BROKER_ENDING,	/* after CLOSED: data was lost or is in doubt, which CLOSED did not say */
 	/* From the daemon. */
 	BROKER_WELCOME = 64,
 	BROKER_BYE,
@@ -176,3 +179,10 @@ int broker_decode(struct broker_message *message, const void *buffer, size_t siz
 
 /* Encodes the message and adds it to the outbox. */
 int broker_queue(struct outbox *outbox, const struct broker_message *message);
+
+/* Whether an ending says that data was lost or is in doubt. Only these are sent in ENDING. */
+static inline bool ending_concerns_data(const struct fault *ending)
+{
+	return ending->reason == REASON_DATA_LOST || ending->reason == REASON_IN_DOUBT ||
+	       ending->reason == REASON_RESULT_LOST;
+}

@@ -62,6 +62,49 @@ static void test_only_its_own_process_updates_a_closed_connection(void **state U
 	free(closed);
 }
 
+static void test_a_corrected_ending_is_listed_once_and_kept_as_fatal(void **state UNUSED)
+{
+	const struct view view = { .pid = 7, .uid = ALICE, .ending = FAULT_REMOTE(REASON_CLOSED) };
+	const struct identity owner = { .uid = ALICE, .pid = 7 },
+			      other = { .uid = ALICE, .pid = 8 };
+	const struct fault lost = FAULT(REASON_DATA_LOST);
+	enum ending_outcome before = ENDING_OUTCOMES;
+	struct closed *closed = closed_new();
+
+	closed_add(closed, &(struct timespec){ .tv_sec = 5 }, &view);
+	assert_null(closed_correct_ending(closed, &view.end, &other, &lost, &before));
+	assert_null(
+		closed_correct_ending(closed, &view.end, &owner, &FAULT(REASON_ABORTED), &before));
+	assert_non_null(closed_correct_ending(closed, &view.end, &owner, &lost, &before));
+	assert_int_equal(before, ENDING_BY_APPLICATION);
+	assert_null(closed_correct_ending(closed, &view.end, &owner, &lost, &before));
+	for (int round = 0; round < 2; round++) {
+		struct closed_walk walk = { .closed = closed };
+		const struct closed_entry *entry = closed_next(&walk);
+
+		assert_true(entry->view.ending.reason == REASON_DATA_LOST &&
+			    entry->view.outcome == ENDING_FATAL && entry->date.tv_sec == 5);
+		while ((entry = closed_next(&walk)))
+			assert_int_equal(entry->view.pid, 0);
+		for (int i = 0; i < 2000; i++)
+			closed_add(closed, &(struct timespec){ 0 }, &(struct view){ 0 });
+	}
+	free(closed);
+}
+
+static void test_an_exit_is_fatal_only_with_an_unhealed_failure(void **state UNUSED)
+{
+	struct connection conn = { .generation = 1,
+				   .last_error = FAULT(REASON_LINK_DOWN),
+				   .ending = FAULT(REASON_EXITED) };
+
+	assert_int_equal(ending_outcome_of(&conn), ENDING_BY_APPLICATION);
+	assert_int_equal(ending_error_of(&conn).reason, REASON_EXITED);
+	conn.unhealed = conn.last_error;
+	assert_int_equal(ending_outcome_of(&conn), ENDING_FATAL);
+	assert_int_equal(ending_error_of(&conn).reason, REASON_LINK_DOWN);
+}
+
 /* Event N has the time FUTURE_S + N. Every tenth is shared, and the odd ones are Alice's. */
 static struct timeline *timeline_of(uint64_t count)
 {
@@ -170,11 +213,38 @@ static void test_series_of_adopted_failures_are_limited_and_private(void **state
 	json_object_put(failures);
 }
 
+static void test_kills_in_an_outage_and_corrections_are_adopted_failures(void **state UNUSED)
+{
+	struct peer peer = { 0 };
+	struct connection conn = { .binding.mode = MODE_ADOPTED,
+				   .peer = &peer,
+				   .last_error = FAULT(REASON_LINK_DOWN),
+				   .unhealed = FAULT(REASON_LINK_DOWN),
+				   .ending = FAULT(REASON_EXITED) };
+	json_object *failures = json_object_new_object();
+	char *text;
+
+	list_init(&core.connections);
+	adopted_count(failures,
+		      &(struct notice){ .type = NOTICE_CONNECTION_CLOSED, .connection = &conn });
+	adopted_count_correction(failures, &(struct view){ .mode = MODE_ADOPTED,
+							   .ending = FAULT(REASON_DATA_LOST) });
+	text = adopted_text(failures, &admin);
+	assert_non_null(
+		strstr(text, "error=\"link_down\",cause=\"link_down\",outcome=\"fatal\"} 1\n"));
+	assert_non_null(strstr(text, "error=\"data_lost\""));
+	free(text);
+	json_object_put(failures);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_ordinary_closes_do_not_push_out_a_fatal_one),
 		cmocka_unit_test(test_only_its_own_process_updates_a_closed_connection),
+		cmocka_unit_test(test_a_corrected_ending_is_listed_once_and_kept_as_fatal),
+		cmocka_unit_test(test_an_exit_is_fatal_only_with_an_unhealed_failure),
+		cmocka_unit_test(test_kills_in_an_outage_and_corrections_are_adopted_failures),
 		cmocka_unit_test(test_replay_is_in_order_and_hides_other_users),
 		cmocka_unit_test(test_replay_says_from_when_it_is_complete),
 		cmocka_unit_test(test_series_of_adopted_failures_are_limited_and_private),

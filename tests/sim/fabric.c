@@ -238,6 +238,15 @@ void io_late_stats(const struct client *client UNUSED, const struct broker_messa
 {
 }
 
+void io_late_ending(const struct client *client, const struct broker_message *message)
+{
+	struct host *host = host_of(client->core);
+
+	REQUIRE(ending_concerns_data(&message->fault), "a needless ENDING was sent");
+	host->ending = message->fault;
+	host->corrections++;
+}
+
 void io_ping_done(struct ping *ping)
 {
 	REQUIRE(ping->path_count || ping->fault.reason, "a ping ended with nothing to say");
@@ -255,6 +264,10 @@ void io_notice(struct core *core, const struct notice *notice)
 
 	if (notice->type == NOTICE_CONNECTION_UP)
 		coverage[conn->binding.method == METHOD_CM ? SAW_CM : SAW_DIRECT]++;
+	if (notice->type == NOTICE_CONNECTION_CLOSED) {
+		host_of(core)->ending = conn->ending;
+		host_of(core)->unhealed = conn->unhealed;
+	}
 	coverage[SAW_RESTORED] += notice->type == NOTICE_CONNECTION_RESTORED;
 	coverage[SAW_MTU_STEP] += notice->type == NOTICE_PATH_MTU && notice->fault.reason;
 	REQUIRE(notice->fault.status != IBV_WC_WR_FLUSH_ERR, "a flush was given as the error");

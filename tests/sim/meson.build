@@ -36,7 +36,7 @@ sim_cuts = executable('sim-cuts', 'test_cuts.c',
   link_with: [checker_pair, checker], dependencies: world_dep)
 sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_reconcile_source, c_args: '-DBLIND=1',
   link_with: [checker_pair, checker], dependencies: world_dep)
-foreach name : ['edge-cases', 'devices', 'moves', 'fast-path', 'path-causes']
+foreach name : ['edge-cases', 'devices', 'moves', 'fast-path', 'path-causes', 'endings']
   test('sim-' + name,
     executable('sim-' + name, 'test_@0@.c'.format(name.underscorify()),
       link_args: name == 'fast-path' ? ['-Wl,--wrap=pthread_mutex_lock,--wrap=ibv_get_cq_event'] : [],

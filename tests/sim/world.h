@@ -64,6 +64,9 @@ struct host {
 	usec_t timers_held_until;
 	struct timer scan;
 	uint8_t state_file[STATE_FILE_SLOTS][RECORD_SIZE];
+	/* What the daemon would show of the connection that closed last. */
+	struct fault ending, unhealed;
+	unsigned int corrections;
 };
 
 struct world {

@@ -117,6 +117,8 @@ void io_state_file_erase(struct core *core, int *slot);
 
 /* A library's last STATS, for a connection that the daemon had closed before the library knew. */
 void io_late_stats(const struct client *client, const struct broker_message *message);
+/* A library's ENDING, which corrects the record of such a connection. */
+void io_late_ending(const struct client *client, const struct broker_message *message);
 
 /* The ping is freed when this returns. */
 void io_ping_done(struct ping *ping);

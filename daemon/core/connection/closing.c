@@ -7,6 +7,9 @@
 #include "daemon/core/path/cause.h"
 #include "lib/base/system.h"
 
+/* A planned move ends within this time, and so does the delivery of a peer's CLOSE. */
+#define BRIEF_RECOVERY (1 * SECOND)
+
 static void release_if_all_know(struct connection *conn)
 {
 	if (conn->client || conn->sync.token)
@@ -29,8 +32,26 @@ void closing_start_telling_peer(struct connection *conn)
 	exchange_sync(conn);
 }
 
+/* Returns the failure that an application has left the connection in, if there is one. */
+static struct fault unhealed_failure(const struct connection *conn, const struct fault *ending)
+{
+	bool planned = fault_is_planned(&conn->last_error);
+	struct fault failure = planned ? conn->attempt_error : conn->last_error;
+	bool has_left = ending->reason == REASON_CLOSED || ending->reason == REASON_ABORTED ||
+			ending->reason == REASON_EXITED;
+
+	if (!has_left || !connection_is(conn, IN(CONN_RECOVERING) | IN(CONN_VERIFYING)) ||
+	    conn->params.persistent || fault_is_planned(&failure))
+		return FAULT(REASON_NONE);
+	/* A peer that leaves can make our QP fail just before its CLOSE arrives. */
+	if ((planned || ending->remote) && system_now() - conn->changed < BRIEF_RECOVERY)
+		return FAULT(REASON_NONE);
+	return failure;
+}
+
 static void close_and_tell(struct connection *conn, struct fault ending, bool library, bool peer)
 {
+	conn->unhealed = unhealed_failure(conn, &ending);
 	connection_stop(conn);
 	connection_enter(conn, CONN_CLOSED);
 	conn->ending = ending;

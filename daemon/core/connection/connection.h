@@ -169,8 +169,10 @@ struct connection {
 	struct fault earlier_error; /* the last_error that a planned move has replaced */
 	uint32_t failed_attempt;    /* the attempt that had made that generation */
 	struct failure_site failed_at;
-	struct fault attempt_error;		 /* why the latest attempt or request failed */
-	struct fault ending;			 /* why it closed */
+	struct fault attempt_error; /* why the latest attempt or request failed */
+	struct fault ending;	    /* why it closed */
+	struct fault
+		unhealed; /* the failure that it was recovering from when an application left */
 	struct rx_state rx_state, peer_rx_state; /* what came with each end's close */
 	uint64_t flushes;
 	uint32_t recoveries;

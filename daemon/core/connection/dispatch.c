@@ -71,7 +71,9 @@ void dispatch_from_library(struct client *client, const struct broker_message *m
 			refusal = FAULT_NO_MEMORY;
 		}
 	}
-	if (conn && conn->client == client && conn->state != CONN_CLOSED)
+	if (message->type == BROKER_ENDING)
+		io_late_ending(client, message);
+	else if (conn && conn->client == client && conn->state != CONN_CLOSED)
 		connection_handle(conn, library_event(message),
 				  &(struct conn_event){ .from_library = message });
 	else if (describes || message->type == BROKER_CLOSE)

@@ -359,6 +359,10 @@ void io_late_stats(const struct client *client UNUSED, const struct broker_messa
 {
 }
 
+void io_late_ending(const struct client *client UNUSED, const struct broker_message *message UNUSED)
+{
+}
+
 void io_ping_done(struct ping *ping UNUSED)
 {
 }
