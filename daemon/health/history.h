@@ -35,13 +35,13 @@ struct port_history {
 
 /* A port as the latest scan found it. */
 struct port_sample {
-	struct port port;
 	uint64_t guid;		    /* 0 if the device has none */
+	struct port_record *record; /* set by history_observe(); it may be NULL */
+	struct port port;
+	uint32_t bond;		    /* the index of the bond that its interface is in, or 0 */
 	bool addressed;		    /* it has an IP address that a QP can use now */
 	bool transient;		    /* it comes and goes by design, so it gets no record */
 	bool elsewhere;		    /* its interface is in another network namespace */
-	uint32_t bond;		    /* the index of the bond that its interface is in, or 0 */
-	struct port_record *record; /* set by history_observe(); it may be NULL */
 };
 
 /* Whether a job can use it. Programs on InfiniBand need no IP address. */

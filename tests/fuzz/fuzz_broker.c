@@ -74,8 +74,11 @@ static void add_seeds(struct id subject, bool plain, enum mode mode)
 		.params = { .timeout_ms = 3000, .mode = mode, .plain = plain },
 		/* The model lets any process claim the first QP, so the search for its other end
 		   runs. */
-		.claim = { world.hosts[0].nics[0].address, world.hosts[1].nics[0].address, 16, 17,
-			   1024 },
+		.claim = { .local = world.hosts[0].nics[0].address,
+			   .remote = world.hosts[1].nics[0].address,
+			   .qpn = 16,
+			   .remote_qpn = 17,
+			   .mtu = 1024 },
 		.device = "rxe0",
 		.device_port = 1,
 		.qp = { .qpn = 999, .reads = 1 },

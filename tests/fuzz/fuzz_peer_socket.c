@@ -90,7 +90,11 @@ static void add_seeds(struct id subject)
 		.mtu = 1024,
 		.qp = { .qpn = 999, .reads = 1 },
 		.gid = *address,
-		.claim = { *address, world.hosts[1].nics[0].address, 999, 16, 1024 },
+		.claim = { .local = *address,
+			   .remote = world.hosts[1].nics[0].address,
+			   .qpn = 999,
+			   .remote_qpn = 16,
+			   .mtu = 1024 },
 		.fault = FAULT(REASON_CLOSED),
 	};
 	struct script script = { 0 };
