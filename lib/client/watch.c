@@ -146,7 +146,7 @@ static struct fault first_error(const struct rdmac_lease *generation,
 {
 	if (wc_summary->error.reason)
 		return wc_summary->error;
-	if (wc_summary->posted_bad_lkey)
+	if (generation->replay_queue && managed_flushed_bad_memory(generation->replay_queue))
 		return (struct fault){ .reason = REASON_COMPLETION, .status = IBV_WC_LOC_PROT_ERR };
 	return generation->event.reason ? generation->event : FAULT(REASON_NOT_OBSERVED);
 }

@@ -19,9 +19,8 @@ enum own_request {
 
 struct wc_summary {
 	bool returned[OWN_COUNT], succeeded[OWN_COUNT];
-	struct fault error;   /* the first that was not a flush */
-	bool posted_bad_lkey; /* which Soft-RoCE reports with nothing but flushes */
-	uint32_t flushes;     /* of the application's requests */
+	struct fault error; /* the first that was not a flush */
+	uint32_t flushes;   /* of the application's requests */
 };
 
 uint64_t own_wr_id(enum own_request request);

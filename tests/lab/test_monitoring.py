@@ -99,7 +99,8 @@ def test_prometheus_scrapes_a_fault_and_its_recovery(lab, daemons, figure):
     assert 0 < metrics.total("rdmad_path_round_trip_seconds", remote_address=lab.b.ip) < 1
     assert {family["name"] for family in daemons.a.ask("metrics")["metrics"]} == metrics.families
 
-    names = {name for name, _, _ in metrics.samples}
+    # The families of the standing watch have no series here.
+    names = {name for name, _, _ in metrics.samples} | metrics.families
     assert set(re.findall(r"\brdmad_\w+", RULES.read_text())) <= names
     manual = (TOP / "docs/operations.md").read_text()
     assert set(re.findall(r"`(rdmad_\w+)`", manual)) == metrics.families

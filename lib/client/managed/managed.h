@@ -74,6 +74,8 @@ void managed_start_sends(struct rdmac_lease *generation);
 bool managed_stop(struct rdmac_lease *generation);
 /* After the drain: records the rx_state. Returns why the connection must close, if it must. */
 struct fault managed_finalize(struct rdmac_lease *generation, bool drained);
+/* Whether a flushed send has a bad lkey or range, which Soft-RoCE reports in no other way. */
+bool managed_flushed_bad_memory(const struct replay_queue *queue);
 bool managed_is_finalized(const struct rdmac_conn *conn);
 
 /* quiesce.c */

@@ -200,10 +200,7 @@ void replay_queue_post_sends(struct replay_queue *queue)
 			queue->fenced_end = request->end;
 			queue->slow_path_end = ring->tail;
 		}
-		if (!translate_sges(queue, request->wr.sg_list, request->lkeys,
-				    request->wr.num_sge) &&
-		    request->length && !(request->wr.send_flags & IBV_SEND_INLINE))
-			queue->generation->wc_summary.posted_bad_lkey = true;
+		translate_sges(queue, request->wr.sg_list, request->lkeys, request->wr.num_sge);
 		assign_psns(queue, request);
 		choose_signal(queue, request);
 		note_signal(queue, request);

@@ -48,6 +48,19 @@ static struct fault find_bad_memory(struct replay_queue *queue)
 	return FAULT(REASON_NONE);
 }
 
+bool managed_flushed_bad_memory(const struct replay_queue *queue)
+{
+	bool found = false;
+
+	group_lock(queue->group);
+	for (uint32_t index = queue->send.done;
+	     queue->send_failed && !found && index != queue->send.posted; index++)
+		found = !send_at(queue, index)->decided &&
+			!memory_is_good(queue, send_at(queue, index));
+	group_unlock(queue->group);
+	return found;
+}
+
 static uint64_t messages_before(const struct replay_queue *queue, uint32_t index)
 {
 	const struct send_request *request = send_at(queue, index);
