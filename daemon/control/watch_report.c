@@ -43,12 +43,12 @@ void watch_add_metrics(json_object *families, const struct core *core)
 {
 	struct family up, paths_down;
 
-	if (!core->watch)
-		return;
 	up = family_add(families, "rdmad_watched_host_up", "gauge",
 			"1 while the host's daemon answers, and the host has a rail to watch.");
 	paths_down = family_add(families, "rdmad_watched_paths_down", "gauge",
 				"The watched paths to the host that are down.");
+	if (!core->watch)
+		return;
 	list_each(host, &core->watch->hosts, struct watched_host, node) {
 		if (host->state != WATCH_UP && host->state != WATCH_DOWN)
 			continue;
