@@ -38,10 +38,10 @@ struct port_sample {
 	uint64_t guid;		    /* 0 if the device has none */
 	struct port_record *record; /* set by history_observe(); it may be NULL */
 	struct port port;
-	uint32_t bond;		    /* the index of the bond that its interface is in, or 0 */
-	bool addressed;		    /* it has an IP address that a QP can use now */
-	bool transient;		    /* it comes and goes by design, so it gets no record */
-	bool elsewhere;		    /* its interface is in another network namespace */
+	uint32_t bond;	/* the index of the bond that its interface is in, or 0 */
+	bool addressed; /* it has an IP address that a QP can use now */
+	bool transient; /* it comes and goes by design, so it gets no record */
+	bool elsewhere; /* its interface is in another network namespace */
 };
 
 /* Whether a job can use it. Programs on InfiniBand need no IP address. */
