@@ -10,6 +10,15 @@ void __real_io_client_send(struct client *client, const struct broker_message *m
 void __wrap_io_client_send(struct client *client, const struct broker_message *message);
 void __real_io_client_close(struct client *client);
 void __wrap_io_client_close(struct client *client);
+void __real_io_late_ending(const struct client *client, const struct broker_message *message);
+void __wrap_io_late_ending(const struct client *client, const struct broker_message *message);
+
+/* The model checks that an ENDING is one that the real library would send. */
+void __wrap_io_late_ending(const struct client *client, const struct broker_message *message)
+{
+	if (client->io != &intruder)
+		__real_io_late_ending(client, message);
+}
 
 void __wrap_io_client_send(struct client *client, const struct broker_message *message)
 {

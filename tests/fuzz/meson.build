@@ -1,6 +1,6 @@
 # For each fuzz_NAME.c: what it links, the functions that it replaces, and the runs in CI.
 fuzzers = {
-  'broker': {'deps': world_dep, 'wrap': ['io_client_send', 'io_client_close'],
+  'broker': {'deps': world_dep, 'wrap': ['io_client_send', 'io_client_close', 'io_late_ending'],
     'runs': 2000},
   'cm_data': {'deps': common_dep, 'runs': 100000},
   'config': {'deps': daemon_dep, 'runs': 5000},
