@@ -325,6 +325,8 @@ bool qp_take_message(struct rdmac_conn *conn, const struct broker_message *messa
 	default:
 		if (!is_recorder || conn->unmatched)
 			return true;
+		if (message->type == BROKER_STALL || message->type == BROKER_COMMIT)
+			qp->is_out_of_contact = message->out_of_contact;
 		if (message->type == BROKER_STALL && message->stalled && !conn->stalled)
 			outage_begin(qp);
 		else if (message->type == BROKER_COMMIT)

@@ -30,10 +30,17 @@ static bool has_ended(const struct adopted_qp *qp)
 	       (qp->is_connected && fault_peer_has_left(&qp->obstacle));
 }
 
+/* Ending such a QP would stop it for as long as its peer's daemon is away. */
+static bool works_out_of_contact(const struct adopted_qp *qp)
+{
+	return qp->is_out_of_contact && qp_can_heal(qp) && qp->recorder->state == RDMAC_READY &&
+	       !qp->recorder->stalled && generation_is_at_home(qp->recorder->current);
+}
+
 static bool can_replace_all(const struct adopted_srq *srq)
 {
 	list_each(qp, &srq->qps, struct adopted_qp, srq_node)
-		if (is_unmatched_on(qp, srq->home) && !has_ended(qp))
+		if ((is_unmatched_on(qp, srq->home) && !has_ended(qp)) || works_out_of_contact(qp))
 			return false;
 	return !srq->qps_in_creation;
 }

@@ -153,6 +153,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_STALL:
 		codec_bool(codec, &m->stalled);
 		codec_fault(codec, &m->fault);
+		codec_optional_u32(codec, &m->out_of_contact);
 		break;
 	case BROKER_ADOPT:
 		codec_qp_claim(codec, &m->claim);

@@ -190,12 +190,31 @@ static void a_qp_on_a_retired_srq_cannot_be_reused(void)
 	exchange(first, DEPTH);
 }
 
-static void a_sibling_whose_daemon_is_down_delays_the_move_and_no_more(void)
+static void a_sibling_whose_daemon_is_down_works_on_and_delays_the_move(void)
 {
 	match(first);
 	match(second);
 	daemon_kill(clients[1].process.host);
-	move_first_away();
+	world_run(SECOND);
+	cut_first_client(true);
+	first->peer->to_send = 3;
+	world_run(5 * SECOND);
+	exchange(second, DEPTH);
+	CHECK(!layer_is_away(first) && srq_is_original(layer_srq(&server)));
+	daemon_start(clients[1].process.host);
+	exchange_on_both(DEPTH);
+	CHECK(layer_is_away(first));
+}
+
+static void a_sibling_whose_daemon_stops_during_the_move_waits_for_it(void)
+{
+	match(first);
+	match(second);
+	cut_first_client(true);
+	first->peer->to_send = 3;
+	AWAIT(layer_srq(&server)->retiring);
+	daemon_kill(clients[1].process.host);
+	exchange(first, DEPTH);
 	daemon_start(clients[1].process.host);
 	exchange_on_both(DEPTH);
 }
@@ -372,7 +391,8 @@ static void (*const cases[])(void) = {
 	a_qp_whose_client_has_left_keeps_nobody_back,
 	a_new_qp_joins_an_srq_that_has_moved,
 	a_qp_on_a_retired_srq_cannot_be_reused,
-	a_sibling_whose_daemon_is_down_delays_the_move_and_no_more,
+	a_sibling_whose_daemon_is_down_works_on_and_delays_the_move,
+	a_sibling_whose_daemon_stops_during_the_move_waits_for_it,
 	last_wqe_reached_comes_at_the_teardown,
 	the_limit_is_reported_after_a_move,
 	without_room_for_staging_the_qps_wait_for_their_rail,

@@ -201,6 +201,10 @@ static void from_peer_news(struct peer *peer, enum peer_news news)
 	case NEWS_MESSAGES_LOST:
 		list_each(conn, &peer->connections, struct connection, peer_node)
 			exchange_sync(conn);
+		break;
+	case NEWS_CONTACT_CHANGED:
+		list_each(conn, &peer->connections, struct connection, peer_node)
+			stall_tell_of_contact(conn);
 	}
 }
 

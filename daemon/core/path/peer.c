@@ -177,6 +177,10 @@ static void on_housekeeping(void *owner)
 				peer_socket_free(sock);
 	}
 
+	if (peer->is_out_of_contact == peer_is_connected(peer)) {
+		peer->is_out_of_contact = !peer_is_connected(peer);
+		peer->core->upcalls->peer_news(peer, NEWS_CONTACT_CHANGED);
+	}
 	if (peer->resync && peer_is_connected(peer)) {
 		peer->resync = false;
 		paths_doubt_idleness(peer);

@@ -21,6 +21,7 @@ enum peer_news {
 	NEWS_TIME_TO_MOVE,  /* time has passed, or a planned move has ended */
 	NEWS_RAILS_CHANGED, /* at either host, so a move that failed is worth another try */
 	NEWS_MESSAGES_LOST, /* a socket had closed, and now there is one again */
+	NEWS_CONTACT_CHANGED, /* `is_out_of_contact` has changed */
 };
 
 struct path_upcalls {
