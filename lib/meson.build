@@ -1,7 +1,7 @@
 # What the library, the daemon and rdmactl share. The files outside common_sources call the
 # kernel, so the simulation replaces or omits them.
 common_sources = files(
-  'base/list.c', 'base/outbox.c', 'base/table.c', 'base/thread.c', 'base/timer.c', 'base/util.c',
+  'base/list.c', 'base/lock.c', 'base/outbox.c', 'base/table.c', 'base/thread.c', 'base/timer.c', 'base/util.c',
   'protocol/address.c', 'protocol/broker.c', 'protocol/cause.c', 'protocol/codec.c', 'protocol/fault.c', 'protocol/peer.c',
   'protocol/rail_pairing.c', 'protocol/record.c', 'protocol/types.c',
   'verbs/loopback.c', 'verbs/qp.c', 'verbs/selftest.c')

@@ -92,7 +92,7 @@ static void note_limit_reached(struct adopted_srq *srq)
 		return;
 	lock_current(&srq->lock);
 	srq->limit = 0;
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 }
 
 static bool is_hidden(const struct adopted_context *context, const struct ibv_async_event *event)

@@ -23,7 +23,6 @@ static void cq_add(struct adopted_context *context, struct ibv_cq *verbs, unsign
 	cq->lock = &cq->own_lock;
 	cq->context = context;
 	cq->asked = size;
-	pthread_mutex_init(&cq->own_lock, NULL);
 	list_init(&cq->node);
 	list_init(&cq->set_node);
 	process_lock();
@@ -81,7 +80,6 @@ void cq_free(struct adopted_cq *cq)
 		ibv_destroy_qp(cq->doorbell);
 	object_remove(cq->verbs);
 	list_remove(&cq->node);
-	pthread_mutex_destroy(&cq->own_lock);
 	free(cq->backlog.entries);
 	free(cq);
 }
@@ -172,16 +170,16 @@ static bool has_room(struct adopted_cq *cq)
 	return wanted <= size || (may_resize(cq) && !resize(cq, MIN(MAX(wanted, 2 * size), most)));
 }
 
-void cq_set_take_lock(struct cq_set *set, pthread_mutex_t **lock, struct cq_set **place)
+void cq_set_take_lock(struct cq_set *set, struct lock **lock, struct cq_set **place)
 {
-	pthread_mutex_t *own = *lock;
+	struct lock *own = *lock;
 
-	pthread_mutex_lock(own);
+	lock_take(own);
 	group_lock(set->group);
 	*place = set;
 	__atomic_store_n(lock, &set->group->lock, __ATOMIC_RELEASE);
 	group_unlock(set->group);
-	pthread_mutex_unlock(own);
+	lock_release(own);
 }
 
 static struct cq_set *set_new(void)

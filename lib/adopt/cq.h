@@ -47,7 +47,7 @@ struct backlog {
 struct adopted_cq {
 	struct ibv_cq *verbs;
 	int (*poll)(struct ibv_cq *cq, int count, struct ibv_wc *wc);
-	pthread_mutex_t *lock, own_lock;
+	struct lock *lock, own_lock;
 	struct cq_set *set;
 	struct backlog backlog;
 	bool overrun; /* a completion found no room in the backlog */
@@ -68,15 +68,15 @@ struct adopted_cq {
 };
 
 /* The lock of a CQ or an SRQ changes once, when it joins a set. */
-static inline void lock_current(pthread_mutex_t *const *current)
+static inline void lock_current(struct lock *const *current)
 {
 	for (;;) {
-		pthread_mutex_t *lock = __atomic_load_n(current, __ATOMIC_ACQUIRE);
+		struct lock *lock = __atomic_load_n(current, __ATOMIC_ACQUIRE);
 
-		pthread_mutex_lock(lock);
+		lock_take(lock);
 		if (likely(lock == __atomic_load_n(current, __ATOMIC_RELAXED)))
 			return;
-		pthread_mutex_unlock(lock);
+		lock_release(lock);
 	}
 }
 
@@ -87,14 +87,14 @@ static inline void cq_lock(struct adopted_cq *cq)
 
 static inline void cq_unlock(struct adopted_cq *cq)
 {
-	pthread_mutex_unlock(cq->lock);
+	lock_release(cq->lock);
 }
 
 /* cq.c. The caller holds the client's lock. */
 /* Returns the CQ's set. One that has none joins `wanted`, or a new set. NULL without memory. */
 struct cq_set *cq_join_set(struct adopted_cq *cq, struct cq_set *wanted);
 /* Makes `*lock` the set's lock, and `*place` the set. */
-void cq_set_take_lock(struct cq_set *set, pthread_mutex_t **lock, struct cq_set **place);
+void cq_set_take_lock(struct cq_set *set, struct lock **lock, struct cq_set **place);
 void cq_set_free_if_unused(struct cq_set *set);
 /* Puts both CQs in one set, and makes room in each. Returns why that is not possible. */
 struct fault cqs_reserve(struct adopted_cq *send_cq, struct adopted_cq *recv_cq,

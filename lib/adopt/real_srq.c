@@ -24,7 +24,7 @@ static struct staging staging_for(const struct real_srq *real)
 	staging.size =
 		srq->log.peak_count ? MIN(MAX(srq->log.longest, 1), MESSAGE_MAX) : SIZE_GUESS;
 	staging.count = MIN(srq->log.peak_count, STAGING_BYTES_USUAL / staging.size);
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	staging.count = MAX(staging.count, STAGING_BUFFERS_MIN);
 	staging.count = MIN(staging.count, MAX(STAGING_BYTES_MAX / staging.size, 1));
 	staging.count = MIN(staging.count, srq->log.depth);
@@ -54,7 +54,7 @@ int real_srq_add_staging(struct real_srq *real)
 	real->staging = staging;
 	if (real->away)
 		srq->set->group->shared_receives += staging.count;
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	return 0;
 }
 
@@ -69,7 +69,7 @@ void real_srq_drop_staging(struct real_srq *real)
 	real->staging = (struct staging){ 0 };
 	if (real->away)
 		srq->set->group->shared_receives -= staging.count;
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	pages_free(staging.mr);
 	free(staging.unused);
 }
@@ -89,7 +89,7 @@ static struct real_srq *allocate(struct adopted_srq *srq, struct ibv_srq *verbs,
 	list_init(&real->node);
 	lock_current(&srq->lock);
 	list_append(&srq->reals, &real->node);
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	return real;
 }
 
@@ -137,7 +137,7 @@ void real_srq_free(struct real_srq *real)
 
 	lock_current(&srq->lock);
 	list_remove(&real->node);
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	real_srq_drop_staging(real);
 	if (!real->away)
 		object_remove(real->verbs);

@@ -17,7 +17,6 @@ static void srq_add(struct adopted_context *context, struct ibv_srq *verbs,
 	srq->context = context;
 	srq->lock = &srq->own_lock;
 	srq->is_logged = true;
-	pthread_mutex_init(&srq->own_lock, NULL);
 	list_init(&srq->reals);
 	list_init(&srq->held);
 	list_init(&srq->node);
@@ -58,7 +57,6 @@ void srq_free(struct adopted_srq *srq)
 	}
 	list_remove(&srq->node);
 	receive_log_release(&srq->log);
-	pthread_mutex_destroy(&srq->own_lock);
 	free(srq);
 }
 
@@ -85,7 +83,7 @@ bool srq_stop_logging(struct adopted_srq *srq)
 		return false;
 	lock_current(&srq->lock);
 	srq->is_logged = false;
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	return true;
 }
 
@@ -93,7 +91,7 @@ static void set_limit(struct adopted_srq *srq, uint32_t limit)
 {
 	lock_current(&srq->lock);
 	srq->limit = limit;
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 }
 
 /* The log cannot grow, so it ends with a resize. */

@@ -42,7 +42,7 @@ struct real_srq {
 struct adopted_srq {
 	struct ibv_srq *verbs;
 	struct adopted_context *context;
-	pthread_mutex_t *lock, own_lock;
+	struct lock *lock, own_lock;
 
 	/* That lock guards these. Changing a pointer or `reals` takes the client's lock too. */
 	struct cq_set *set;

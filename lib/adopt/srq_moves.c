@@ -80,7 +80,7 @@ static int begin_retiring(struct adopted_srq *srq, bool with_staging)
 	lock_current(&srq->lock);
 	srq->retiring = srq->home;
 	srq->home = next;
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	srq->retiring_since = system_now();
 	srq->has_asked = false;
 	list_each(qp, &srq->qps, struct adopted_qp, srq_node)
@@ -110,7 +110,7 @@ static int recover_lost_receives(struct adopted_srq *srq)
 	lock_current(&srq->lock);
 	may_be_empty = srq->is_logged && srq->direct && srq->log.count &&
 		       home->maybe_lost >= srq->log.count;
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	return may_be_empty ? error : 0;
 }
 
@@ -139,7 +139,7 @@ static int reserve_away(struct adopted_srq *srq, struct domain_pd *away, struct 
 		return 0;
 	lock_current(&srq->lock);
 	can_stage = srq_can_stage(srq);
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	if (!can_stage || (srq->direct == srq->home && !can_replace_all(srq)))
 		return -EOPNOTSUPP;
 	*real = real_srq_new_away(srq, away);
@@ -148,7 +148,7 @@ static int reserve_away(struct adopted_srq *srq, struct domain_pd *away, struct 
 		return error;
 	lock_current(&srq->lock);
 	srq_refill(srq);
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	return 0;
 }
 
@@ -186,7 +186,7 @@ void srq_note_ending(struct real_srq *real, const struct rdmac_lease *generation
 			   generation->fault.reason != REASON_INTERRUPTED &&
 			   generation->conn->state != RDMAC_CLOSED;
 	srq_refill(real->srq);
-	pthread_mutex_unlock(real->srq->lock);
+	lock_release(real->srq->lock);
 }
 
 static void allow_for_purge(struct real_srq *real)
@@ -287,7 +287,7 @@ static bool continue_staging(struct adopted_srq *srq)
 		srq_refill(srq);
 	}
 	is_over = srq->direct && !staging_posted(&srq->home->staging);
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	if (is_over)
 		real_srq_drop_staging(srq->home);
 	return is_over;

@@ -202,7 +202,7 @@ static __attribute__((noinline)) int post_slowly(struct adopted_srq *srq, struct
 	srq_refill(srq);
 	if (srq->set->needs_doorbells)
 		cq_set_ring_doorbells(srq->set);
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	cancellation_restore(cancel_state);
 	return error;
 }
@@ -220,7 +220,7 @@ int adopt_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ib
 		return post_slowly(srq, wr, bad_wr);
 	error = srq->context->ops.post_srq_recv(srq->direct->verbs, wr, bad_wr);
 	receive_log_add_posted(&srq->log, wr, !error ? NULL : bad_wr ? *bad_wr : wr);
-	pthread_mutex_unlock(srq->lock);
+	lock_release(srq->lock);
 	return error;
 }
 

@@ -229,7 +229,6 @@ void group_destroy(struct rdmac_group *group)
 		close(group->epoll);
 	notifier_close(&group->backlog_notifier);
 	options_release(&group->options);
-	pthread_mutex_destroy(&group->lock);
 	list_remove(&group->node);
 	free(group->backlog);
 	free(group);
@@ -253,7 +252,6 @@ int group_new(struct rdmac *client, const struct rdmac_options *options, struct 
 	group->client = client;
 	group->domain_named = options && options->domain;
 	group->epoll = -1;
-	pthread_mutex_init(&group->lock, NULL);
 	list_init(&group->node);
 	list_init(&group->devices);
 	list_init(&group->shards);

@@ -15,6 +15,7 @@
  */
 #pragma once
 
+#include "lib/base/lock.h"
 #include "lib/client/generation.h"
 #include "lib/client/managed/fast_path.h"
 #include "lib/client/options.h"
@@ -62,7 +63,7 @@ struct rdmac_group {
 	unsigned int shared_receives; /* of the adopter's SRQs, which may complete on the shards */
 	bool domain_named; /* its options named a domain; otherwise it has the default one */
 
-	pthread_mutex_t lock;
+	struct lock lock;
 	struct list devices, shards;
 	struct list ready; /* replay queues that have completions for the application */
 	struct replay_queue *private_queue; /* set if this is one connection's private group */
@@ -82,7 +83,7 @@ struct rdmac_group {
 /* For callers that touch no replay queue, or that close its fast path themselves. */
 static inline void group_lock_keeping_fast_paths(struct rdmac_group *group)
 {
-	pthread_mutex_lock(&group->lock);
+	lock_take(&group->lock);
 }
 
 /* Also closes every fast path in the group, which brings the replay queues up to date. */
@@ -94,7 +95,7 @@ static inline void group_lock(struct rdmac_group *group)
 
 static inline void group_unlock(struct rdmac_group *group)
 {
-	pthread_mutex_unlock(&group->lock);
+	lock_release(&group->lock);
 }
 
 /* group.c. The caller holds the client's lock, and these take the group's. */

@@ -39,7 +39,7 @@ sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_reconcile_source, 
 foreach name : ['edge-cases', 'devices', 'moves', 'fast-path', 'path-causes', 'endings']
   test('sim-' + name,
     executable('sim-' + name, 'test_@0@.c'.format(name.underscorify()),
-      link_args: name == 'fast-path' ? ['-Wl,--wrap=pthread_mutex_lock,--wrap=ibv_get_cq_event'] : [],
+      link_args: name == 'fast-path' ? ['-Wl,--wrap=managed_post_send,--wrap=ibv_get_cq_event'] : [],
       dependencies: world_dep),
     args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 900)
 endforeach

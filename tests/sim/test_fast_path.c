@@ -492,16 +492,16 @@ static void send_that_ran_is_reported_after_reads_that_run_again(void)
 
 /* Stands for a second thread that runs while the first waits for the group's lock. */
 static void (*other_thread)(void);
-int __real_pthread_mutex_lock(pthread_mutex_t *mutex);
-int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex);
-int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
+__typeof__(rdmac_post_send) __real_managed_post_send, __wrap_managed_post_send;
+int __wrap_managed_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr,
+			     struct ibv_send_wr **bad_wr)
 {
 	void (*run)(void) = other_thread;
 
 	other_thread = NULL;
 	if (run)
 		run();
-	return __real_pthread_mutex_lock(mutex);
+	return __real_managed_post_send(conn, wr, bad_wr);
 }
 
 static void post_half_a_queue(void)

@@ -9,6 +9,7 @@ unit_tests = {
     '../../lib/adopt/objects.c'),
   'neighbours': files('../../daemon/io/rdma/neighbours.c'),
   'host_list': [],
+  'lock': [],
   'objects': files('../../lib/adopt/objects.c'),
   'options': files('../../lib/client/error.c', '../../lib/client/options.c'),
   'outbox': [],

@@ -92,14 +92,14 @@ WRAP(struct ibv_cq *, ibv_create_cq, struct ibv_context *context, int size, void
      struct ibv_comp_channel *channel, int comp_vector)
 {
 	if (group)
-		expect_unlocked(&group->lock);
+		REQUIRE(group->lock.state == LOCK_FREE, "a CQ changed under its group's lock");
 	return __real_ibv_create_cq(context, size, owner, channel, comp_vector);
 }
 
 WRAP(int, ibv_destroy_cq, struct ibv_cq *cq)
 {
 	if (group)
-		expect_unlocked(&group->lock);
+		REQUIRE(group->lock.state == LOCK_FREE, "a CQ changed under its group's lock");
 	return __real_ibv_destroy_cq(cq);
 }
 
