@@ -95,18 +95,13 @@ static inline struct cq_member *member_of(struct adopted_cq *cq, const struct ib
 	return *recent;
 }
 
-static bool has_our_wr_id(const struct ibv_wc *wc)
-{
-	return wr_id_is_managed(wc->wr_id) || wr_id_is_own(wc->wr_id);
-}
-
 /* A QP that is no member is a doorbell, one that has been destroyed, or a vendor's own kind. */
 static void dispatch(struct adopted_cq *cq, struct ibv_wc *wc, int count)
 {
 	for (int i = 0; i < count; i++) {
 		struct cq_member *member = member_of(cq, &wc[i]);
 
-		if (member ? qp_take_completion(member, cq, &wc[i]) : !has_our_wr_id(&wc[i]))
+		if (member ? qp_take_completion(member, cq, &wc[i]) : !wr_id_is_ours(wc[i].wr_id))
 			backlog_add(cq, &wc[i]);
 	}
 }
@@ -176,7 +171,7 @@ static inline bool complete_in_place(struct adopted_cq *cq, struct ibv_wc *wc)
 	if (wc->status)
 		return false;
 	if (!member)
-		return !has_our_wr_id(wc);
+		return !wr_id_is_ours(wc->wr_id);
 	if (member->srq && (wc->opcode & IBV_WC_RECV))
 		return srq_complete_in_place(member, wc);
 	if (member->generation)
@@ -224,20 +219,37 @@ static __attribute__((noinline)) int poll_rest(struct adopted_cq *cq, int count,
 	return polled;
 }
 
-int adopt_poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
+/* It releases the CQ's lock. */
+INLINED int poll_locked(struct adopted_cq *cq, int count, struct ibv_wc *wc)
 {
-	struct adopted_cq *cq = object_find(verbs);
 	int polled, done;
 
-	if (unlikely(!cq || count <= 0))
-		return context_find(verbs->context)->ops.poll_cq(verbs, count, wc);
-	cq_lock(cq);
 	if (unlikely(cq->backlog.count || cq->overrun || set_has_more(cq->set)))
 		return poll_slowly(cq, count, wc, 0, 0);
-	polled = cq->poll(verbs, count, wc);
+	polled = cq->poll(cq->verbs, count, wc);
 	done = complete_in_fast_paths(cq, wc, polled);
 	if (unlikely(done < polled))
 		return poll_rest(cq, count, wc, done, polled);
 	cq_unlock(cq);
 	return polled;
+}
+
+static __attribute__((noinline)) int poll_any_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
+{
+	struct adopted_cq *cq = object_find(verbs);
+
+	if (!cq || count <= 0)
+		return context_find(verbs->context)->ops.poll_cq(verbs, count, wc);
+	cq_lock(cq);
+	return poll_locked(cq, count, wc);
+}
+
+int adopt_poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
+{
+	struct adopted_cq *cq = object_find_first(verbs);
+
+	if (unlikely(count <= 0) || unlikely(!cq))
+		return poll_any_cq(verbs, count, wc);
+	cq_lock(cq);
+	return poll_locked(cq, count, wc);
 }

@@ -6,11 +6,12 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define OBJECT_BUCKET_BITS 14
 
-/* These three are here only for object_find(). */
+/* These three are here only for the inline functions. */
 struct object_entry {
 	const void *_Atomic key;
 	void *_Atomic object;
@@ -28,15 +29,23 @@ static inline struct object_entry *_Atomic *object_bucket(const void *key)
 			       (64 - OBJECT_BUCKET_BITS)];
 }
 
-/* NULL if the key is not in the table. */
-static inline void *object_find(const void *key)
+/* NULL unless the key is the first of its chain. It makes no call, so its caller saves no register. */
+static inline void *object_find_first(const void *key)
 {
 	struct object_entry *first = atomic_load_explicit(object_bucket(key), memory_order_acquire);
 
 	if (__builtin_expect(
 		    first && atomic_load_explicit(&first->key, memory_order_acquire) == key, 1))
 		return atomic_load_explicit(&first->object, memory_order_relaxed);
-	return object_search(key);
+	return NULL;
+}
+
+/* NULL if the key is not in the table. */
+static inline void *object_find(const void *key)
+{
+	void *object = object_find_first(key);
+
+	return __builtin_expect(!!object, 1) ? object : object_search(key);
 }
 
 /* Returns -ENOMEM, or 0. If the key is in the table, its object is replaced. */

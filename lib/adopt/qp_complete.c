@@ -57,7 +57,7 @@ bool qp_take_completion(struct cq_member *member, const struct adopted_cq *cq, s
 	if (member->srq && !srq_take_other(member, cq, wc))
 		return false;
 	if (qp_is_recorded(qp))
-		return !wr_id_is_managed(wc->wr_id) && !wr_id_is_own(wc->wr_id);
+		return !wr_id_is_ours(wc->wr_id);
 	return qp->recording == RECORDING_OFF || restore_wr_id(qp, wc);
 }
 

@@ -31,7 +31,15 @@ void qp_give_provider_calls(const struct adopted_qp *qp, struct rdmac_lease *gen
 	generation->post_recv = context->ops.post_recv;
 }
 
-int adopt_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+/* NULL if the QP is not recorded, or if finding it takes a search. */
+static inline struct rdmac_conn *usual_recorder(const struct ibv_qp *verbs)
+{
+	const struct adopted_qp *qp = object_find_first(verbs);
+
+	return likely(qp) ? qp->posts_to : NULL;
+}
+
+static __attribute__((noinline)) int post_send_to_any_qp(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	const struct adopted_qp *qp = object_find(verbs);
 	struct rdmac_conn *conn = likely(qp) ? qp->posts_to : NULL;
@@ -45,7 +53,14 @@ int adopt_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
 	return context_find(verbs->context)->ops.post_send(verbs, wr, bad_wr);
 }
 
-int adopt_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+int adopt_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct rdmac_conn *conn = usual_recorder(verbs);
+
+	return likely(conn) ? rdmac_post_send(conn, wr, bad_wr) : post_send_to_any_qp(verbs, wr, bad_wr);
+}
+
+static __attribute__((noinline)) int post_recv_to_any_qp(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	const struct adopted_qp *qp = object_find(verbs);
 	struct rdmac_conn *conn = likely(qp) ? qp->posts_to : NULL;
@@ -55,6 +70,13 @@ int adopt_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_rec
 	if (qp && qp->datagrams)
 		return datagrams_post_recv(qp, wr, bad_wr);
 	return (qp ? qp->context : context_find(verbs->context))->ops.post_recv(verbs, wr, bad_wr);
+}
+
+int adopt_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct rdmac_conn *conn = usual_recorder(verbs);
+
+	return likely(conn) ? rdmac_post_recv(conn, wr, bad_wr) : post_recv_to_any_qp(verbs, wr, bad_wr);
 }
 
 /* What is to become of the requests that the replay queue has not taken. */

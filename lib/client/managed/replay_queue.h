@@ -112,11 +112,16 @@ static inline bool is_with_device(const struct ring *ring, uint32_t end)
 	return end - 1 - ring->done < ring->posted - ring->done;
 }
 
+static inline bool wr_id_is_ours(uint64_t wr_id)
+{
+	return wr_id_is_managed(wr_id) || wr_id_is_own(wr_id);
+}
+
 /* An adopted SRQ has the program's own wr_ids, or those of staging buffers. */
 static inline bool wr_id_may_be_shared_receive(uint64_t wr_id)
 {
 	return work_of(wr_id).kind == WORK_STAGING ||
-	       (!wr_id_is_managed(wr_id) && !wr_id_is_own(wr_id));
+	       !wr_id_is_ours(wr_id);
 }
 
 static inline void replay_queue_count_message(struct replay_queue *queue, const struct ibv_wc *wc)
