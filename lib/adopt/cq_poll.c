@@ -225,7 +225,7 @@ INLINED int poll_locked(struct adopted_cq *cq, int count, struct ibv_wc *wc)
 	int polled, done;
 
 	if (unlikely(cq->backlog.count || cq->overrun || set_has_more(cq->set)))
-		return poll_slowly(cq, count, wc, 0, 0);
+		return poll_slowly(cq, MAX(count, 0), wc, 0, 0);
 	polled = cq->poll(cq->verbs, count, wc);
 	done = complete_in_fast_paths(cq, wc, polled);
 	if (unlikely(done < polled))
@@ -238,7 +238,7 @@ static __attribute__((noinline)) int poll_any_cq(struct ibv_cq *verbs, int count
 {
 	struct adopted_cq *cq = object_find(verbs);
 
-	if (!cq || count <= 0)
+	if (!cq)
 		return context_find(verbs->context)->ops.poll_cq(verbs, count, wc);
 	cq_lock(cq);
 	return poll_locked(cq, count, wc);
@@ -248,7 +248,7 @@ int adopt_poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 {
 	struct adopted_cq *cq = object_find_first(verbs);
 
-	if (unlikely(count <= 0) || unlikely(!cq))
+	if (unlikely(!cq))
 		return poll_any_cq(verbs, count, wc);
 	cq_lock(cq);
 	return poll_locked(cq, count, wc);

@@ -84,31 +84,34 @@ void datagrams_revive(struct adopted_qp *qp)
 	struct datagram_log *log = qp->datagrams;
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr = { 0 };
-	bool is_up;
+	bool is_due, is_up;
 
+	cq_lock(qp->send_cq);
+	is_due = log->awaits_revival;
+	cq_unlock(qp->send_cq);
+	if (!is_due)
+		return;
 	cq_prepare_events(qp->send_cq);
 	cq_prepare_events(qp->recv_cq);
 	cq_lock(qp->send_cq);
-	if (log->awaits_revival) {
-		cq_drain(qp->recv_cq); /* it may have the error behind the flushes */
-		is_up = !log->is_stopped &&
-			!ibv_query_qp(qp->verbs, &attr, MASK_INIT | IBV_QP_SQ_PSN, &init) &&
-			move_to(qp, attr, IBV_QPS_RESET, IBV_QP_STATE);
-		cq_drain(qp->send_cq);
-		cq_drain(qp->recv_cq);
-		log->awaits_revival = false;
-		if (is_up && move_to(qp, attr, IBV_QPS_INIT, MASK_INIT) &&
-		    move_to(qp, attr, IBV_QPS_RTR, IBV_QP_STATE) &&
-		    move_to(qp, attr, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN)) {
-			complete_all(qp, &log->sends, qp->send_cq,
-				     (struct ibv_wc){ .opcode = IBV_WC_SEND });
-			request_log_recall_all(&log->receives);
-			request_log_post(&log->receives, 0, post_again, qp);
-		} else {
-			give_up(qp);
-		}
-		cq_set_deliver(qp->send_cq->set);
+	cq_drain(qp->recv_cq); /* it may have the error behind the flushes */
+	is_up = !log->is_stopped &&
+		!ibv_query_qp(qp->verbs, &attr, MASK_INIT | IBV_QP_SQ_PSN, &init) &&
+		move_to(qp, attr, IBV_QPS_RESET, IBV_QP_STATE);
+	cq_drain(qp->send_cq);
+	cq_drain(qp->recv_cq);
+	log->awaits_revival = false;
+	if (is_up && move_to(qp, attr, IBV_QPS_INIT, MASK_INIT) &&
+	    move_to(qp, attr, IBV_QPS_RTR, IBV_QP_STATE) &&
+	    move_to(qp, attr, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN)) {
+		complete_all(qp, &log->sends, qp->send_cq,
+			     (struct ibv_wc){ .opcode = IBV_WC_SEND });
+		request_log_recall_all(&log->receives);
+		request_log_post(&log->receives, 0, post_again, qp);
+	} else {
+		give_up(qp);
 	}
+	cq_set_deliver(qp->send_cq->set);
 	cq_unlock(qp->send_cq);
 }
 

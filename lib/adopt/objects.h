@@ -29,7 +29,8 @@ static inline struct object_entry *_Atomic *object_bucket(const void *key)
 			       (64 - OBJECT_BUCKET_BITS)];
 }
 
-/* NULL unless the key is the first of its chain. It makes no call, so its caller saves no register. */
+/* NULL unless the key is the first of its chain. It makes no call, so its caller saves no register.
+ */
 static inline void *object_find_first(const void *key)
 {
 	struct object_entry *first = atomic_load_explicit(object_bucket(key), memory_order_acquire);

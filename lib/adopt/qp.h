@@ -57,7 +57,7 @@ struct adopted_qp {
 	struct ibv_qp_attr attr; /* all that the program has set */
 	bool is_connected;	 /* it is RC, and the program has it in RTR or RTS */
 	bool is_dying;		 /* `verbs` is being destroyed, and must not be touched */
-	bool was_replaced; /* the layer has ended the program's own QP, since its last RESET */
+	bool was_replaced;	/* the layer has ended the program's own QP, since its last RESET */
 	bool is_out_of_contact; /* the daemon cannot reach the peer's */
 	struct raised_event last_wqe;
 	struct qp_claim claim;

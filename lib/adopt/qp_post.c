@@ -39,7 +39,8 @@ static inline struct rdmac_conn *usual_recorder(const struct ibv_qp *verbs)
 	return likely(qp) ? qp->posts_to : NULL;
 }
 
-static __attribute__((noinline)) int post_send_to_any_qp(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+static __attribute__((noinline)) int
+post_send_to_any_qp(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	const struct adopted_qp *qp = object_find(verbs);
 	struct rdmac_conn *conn = likely(qp) ? qp->posts_to : NULL;
@@ -57,10 +58,12 @@ int adopt_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
 {
 	struct rdmac_conn *conn = usual_recorder(verbs);
 
-	return likely(conn) ? rdmac_post_send(conn, wr, bad_wr) : post_send_to_any_qp(verbs, wr, bad_wr);
+	return likely(conn) ? rdmac_post_send(conn, wr, bad_wr)
+			    : post_send_to_any_qp(verbs, wr, bad_wr);
 }
 
-static __attribute__((noinline)) int post_recv_to_any_qp(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+static __attribute__((noinline)) int
+post_recv_to_any_qp(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	const struct adopted_qp *qp = object_find(verbs);
 	struct rdmac_conn *conn = likely(qp) ? qp->posts_to : NULL;
@@ -76,7 +79,8 @@ int adopt_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_rec
 {
 	struct rdmac_conn *conn = usual_recorder(verbs);
 
-	return likely(conn) ? rdmac_post_recv(conn, wr, bad_wr) : post_recv_to_any_qp(verbs, wr, bad_wr);
+	return likely(conn) ? rdmac_post_recv(conn, wr, bad_wr)
+			    : post_recv_to_any_qp(verbs, wr, bad_wr);
 }
 
 /* What is to become of the requests that the replay queue has not taken. */

@@ -155,7 +155,8 @@ struct broker_message {
 	bool small_too;
 	/* In COMMIT: if it is not 0, this generation's atomics wait for a move. */
 	uint32_t holds_atomics;
-	/* In STALL: if it is not 0, the peer's daemon cannot be reached, so no QP can be replaced. */
+	/* In STALL: if it is not 0, the peer's daemon cannot be reached, so no QP can be replaced.
+	 */
 	uint32_t out_of_contact;
 
 	char device[DEVICE_NAME_SIZE];

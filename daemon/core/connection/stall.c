@@ -8,12 +8,12 @@
 
 static void tell_library(struct connection *conn, struct fault fault)
 {
-	connection_tell_library(conn,
-				(struct broker_message){ .type = BROKER_STALL,
-							 .attempt = conn->attempt,
-							 .stalled = conn->state == CONN_STALLED,
-							 .out_of_contact = conn->peer->is_out_of_contact,
-							 .fault = fault });
+	connection_tell_library(
+		conn, (struct broker_message){ .type = BROKER_STALL,
+					       .attempt = conn->attempt,
+					       .stalled = conn->state == CONN_STALLED,
+					       .out_of_contact = conn->peer->is_out_of_contact,
+					       .fault = fault });
 }
 
 void stall_tell_of_contact(struct connection *conn)

@@ -54,7 +54,7 @@ struct peer {
 	unsigned int rename_dials; /* left, until it has had a hello with our new name */
 	bool reboot_suspected;
 	unsigned int dials_since_suspected;
-	bool resync; /* a socket was lost, and messages may have been lost with it */
+	bool resync;		/* a socket was lost, and messages may have been lost with it */
 	bool is_out_of_contact; /* it had no socket at the last housekeeping */
 	bool rebooted;
 	usec_t last_used;

@@ -17,10 +17,10 @@ enum path_news {
 };
 
 enum peer_news {
-	NEWS_PATHS_CHANGED, /* a connection may have a better path now */
-	NEWS_TIME_TO_MOVE,  /* time has passed, or a planned move has ended */
-	NEWS_RAILS_CHANGED, /* at either host, so a move that failed is worth another try */
-	NEWS_MESSAGES_LOST, /* a socket had closed, and now there is one again */
+	NEWS_PATHS_CHANGED,   /* a connection may have a better path now */
+	NEWS_TIME_TO_MOVE,    /* time has passed, or a planned move has ended */
+	NEWS_RAILS_CHANGED,   /* at either host, so a move that failed is worth another try */
+	NEWS_MESSAGES_LOST,   /* a socket had closed, and now there is one again */
 	NEWS_CONTACT_CHANGED, /* `is_out_of_contact` has changed */
 };
 

@@ -120,8 +120,7 @@ static inline bool wr_id_is_ours(uint64_t wr_id)
 /* An adopted SRQ has the program's own wr_ids, or those of staging buffers. */
 static inline bool wr_id_may_be_shared_receive(uint64_t wr_id)
 {
-	return work_of(wr_id).kind == WORK_STAGING ||
-	       !wr_id_is_ours(wr_id);
+	return work_of(wr_id).kind == WORK_STAGING || !wr_id_is_ours(wr_id);
 }
 
 static inline void replay_queue_count_message(struct replay_queue *queue, const struct ibv_wc *wc)
