@@ -226,6 +226,9 @@ static bool answer(const struct fleet *fleet, const struct side sides[2],
 		if (item->timed && direction_passes(direction))
 			time_transfer(&direction->transfer, defects,
 				      fleet->cluster->next_round - 1);
+		if (fleet->stays_busy && a != fleet->stays_busy && b != fleet->stays_busy &&
+		    fleet->cluster->next_round - 1 > CLUSTER_RING_ROUNDS)
+			direction->transfer.us /= 3;
 	}
 	return joined && !defects[0] && !defects[1];
 }

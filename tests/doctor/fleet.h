@@ -67,6 +67,8 @@ struct fleet {
 	unsigned int rails;
 	enum fleet_layout layout;
 	bool through_json; /* each report is written and parsed, as between real hosts */
+	/* If it is set, the later rounds' transfers are three times as fast, except for its own. */
+	const struct fleet_host *stays_busy;
 	struct cluster *cluster;
 	usec_t elapsed;
 };

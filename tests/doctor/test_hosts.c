@@ -280,6 +280,18 @@ static void test_a_bond_that_has_failed_over_is_healthy_and_still_compared(void 
 	}
 }
 
+static void test_faster_retests_make_no_healthy_port_slow(void **state UNUSED)
+{
+	for (size_t busy = 0; busy < 4; busy++) {
+		struct fleet *fleet = fleet_new(4, 2);
+
+		fleet->hosts[1].ports[1] = LOSSY;
+		fleet->stays_busy = &fleet->hosts[busy];
+		assert_string_equal(fleet_examine(fleet), "gpu0001 mlx5_1 packet_loss");
+		fleet_free(fleet);
+	}
+}
+
 static void test_a_fault_between_two_good_ports_blames_neither(void **state UNUSED)
 {
 	struct fleet *fleet = fleet_new(8, 2);
@@ -395,6 +407,7 @@ int main(void)
 		cmocka_unit_test(test_a_warning_neither_hides_a_bad_port_nor_takes_its_blame),
 		cmocka_unit_test(test_a_lost_address_is_faulty_whatever_the_devices_are_called),
 		cmocka_unit_test(test_a_bond_that_has_failed_over_is_healthy_and_still_compared),
+		cmocka_unit_test(test_faster_retests_make_no_healthy_port_slow),
 		cmocka_unit_test(test_a_fault_between_two_good_ports_blames_neither),
 		cmocka_unit_test(test_two_hosts_alone_cannot_tell_which_is_lossy),
 		cmocka_unit_test(test_the_hosts_of_a_cut_off_switch_are_named_in_few_findings),

@@ -66,10 +66,11 @@ struct port_verdict {
 	enum port_result result;
 	uint64_t causes; /* a bit for each cause for which it is held responsible */
 	unsigned int passes;
-	uint64_t bytes_per_s; /* the slower direction of its best links */
-	bool broken;	      /* its own host has an error for it, which explains any failure */
-	bool guilty;	      /* it explains a failed link */
-	bool convicted;	      /* by its links alone */
+	uint64_t bytes_per_s;	    /* the slower direction of its best links */
+	uint64_t early_bytes_per_s; /* the same, of the first two links that passed */
+	bool broken;	/* its own host has an error for it, which explains any failure */
+	bool guilty;	/* it explains a failed link */
+	bool convicted; /* by its links alone */
 	bool slow;
 };
 

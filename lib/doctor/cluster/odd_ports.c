@@ -220,9 +220,11 @@ int report_odd_settings(struct cluster *cluster)
 	return 0;
 }
 
-static void read_bandwidth(const struct cluster_port *port, struct sample *sample)
+/* Later rounds have less traffic. They would raise the median above a healthy port's first tests.
+ */
+static void read_early_bandwidth(const struct cluster_port *port, struct sample *sample)
 {
-	sample->merit = (int64_t)port->verdict.bytes_per_s;
+	sample->merit = (int64_t)port->verdict.early_bytes_per_s;
 	if (sample->merit)
 		TEXT_APPEND(sample->text, "%.1f MB/s", (double)sample->merit / 1e6);
 }
@@ -236,10 +238,9 @@ static int by_rail_and_merit(const void *first, const void *second)
 	return (a->merit > b->merit) - (a->merit < b->merit);
 }
 
-static void report_if_slow(struct cluster *cluster, const struct sample *own,
+static void report_if_slow(struct cluster *cluster, struct cluster_port *port,
 			   const struct sample *median, size_t count)
 {
-	struct cluster_port *port = own->port;
 	struct finding finding;
 	size_t links = 0;
 
@@ -253,10 +254,12 @@ static void report_if_slow(struct cluster *cluster, const struct sample *own,
 	if (!port->verdict.slow || links < SLOW_LINKS_MIN || !port_was_tested_again(port) ||
 	    port->verdict.guilty || port->verdict.causes & CAUSE_BIT(CAUSE_SLOW_PORT))
 		return;
-	finding = finding_new(CAUSE_SLOW_PORT, SEVERITY_WARNING, port->host->name,
-			      "the bandwidth of %s was at most %s in %zu tests against faster "
-			      "ports, but the median of the %zu hosts with this rail is %s",
-			      port->name.text, own->text, links, count, median->text);
+	finding =
+		finding_new(CAUSE_SLOW_PORT, SEVERITY_WARNING, port->host->name,
+			    "the bandwidth of %s was at most %.1f MB/s in %zu tests against faster "
+			    "ports, but the median of the %zu hosts with this rail is %s",
+			    port->name.text, (double)port->verdict.bytes_per_s / 1e6, links, count,
+			    median->text);
 	finding.advice = "Look for other traffic on the port, a rate limit, PFC pauses, or a PCIe "
 			 "switch that is shared or downgraded.";
 	verdict_add(cluster, port, finding, PORT_SLOW, HOST_FAULTY);
@@ -269,7 +272,7 @@ int report_slow_ports(struct cluster *cluster)
 
 	if (!samples)
 		return -ENOMEM;
-	count = take_samples(cluster, samples, read_bandwidth);
+	count = take_samples(cluster, samples, read_early_bandwidth);
 	qsort(samples, count, sizeof(*samples), by_rail_and_merit);
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		const struct sample *median;
@@ -277,12 +280,13 @@ int report_slow_ports(struct cluster *cluster)
 		while (end < count &&
 		       samples[end].port->verdict.rail == samples[first].port->verdict.rail)
 			end++;
-		median = &samples[(first + end) / 2];
+		median = &samples[(first + end - 1) / 2];
 		for (size_t i = first; i < end && end - first >= BANDWIDTH_SAMPLES_MIN; i++)
 			samples[i].port->verdict.slow =
-				samples[i].merit * SLOW_FACTOR < median->merit;
+				(int64_t)samples[i].port->verdict.bytes_per_s * SLOW_FACTOR <
+				median->merit;
 		for (size_t i = first; i < end; i++)
-			report_if_slow(cluster, &samples[i], median, end - first);
+			report_if_slow(cluster, samples[i].port, median, end - first);
 	}
 	free(samples);
 	return 0;

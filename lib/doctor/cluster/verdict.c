@@ -56,6 +56,8 @@ static void tally_links(struct cluster_port *port)
 		port->verdict.passes++;
 		sent = MAX(sent, link->bytes_per_s[side]);
 		received = MAX(received, link->bytes_per_s[!side]);
+		if (port->verdict.passes <= CLUSTER_RING_ROUNDS)
+			port->verdict.early_bytes_per_s = MIN(sent, received);
 	}
 	port->verdict.bytes_per_s = MIN(sent, received);
 	port->verdict.result = port->verdict.passes ? PORT_OK

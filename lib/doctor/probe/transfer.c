@@ -11,6 +11,8 @@
 #define LARGE_WRITES_MAX 256
 /* A stream ends after this time if no counter has risen. Otherwise it gets its full time. */
 #define CLEAN_STREAM_TIME (150 * MSEC)
+/* On a slow device it goes on until this many have completed: fewer give too rough a rate. */
+#define LARGE_WRITES_MIN 16
 
 static struct rises rises_since(const struct fact_port *before)
 {
@@ -62,7 +64,8 @@ static void measure(struct test_qp *test_qp, const struct fact_port *before, use
 	start = system_now();
 	stream(test_qp, &posted, shorts + LARGE_WRITES_MAX,
 	       MIN(deadline, start + CLEAN_STREAM_TIME));
-	if (test_qp->completed <= shorts || rises_since(before).rise_count)
+	stream(test_qp, &posted, shorts + LARGE_WRITES_MIN, deadline);
+	if (rises_since(before).rise_count)
 		stream(test_qp, &posted, shorts + LARGE_WRITES_MAX, deadline);
 	transfer->us = MAX(system_now() - start, 1);
 	transfer->bytes = (MAX(test_qp->completed, shorts) - shorts) * TRANSFER_LARGE_SIZE;
