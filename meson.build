@@ -1,5 +1,5 @@
 project('rdmad', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>= 0.56',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])

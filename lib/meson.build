@@ -33,7 +33,7 @@ rdmaclient = shared_library('rdmaclient', library_sources, reconcile_source, age
   link_args: ['-Wl,-z,nodelete',
     '-Wl,--version-script=' + meson.current_source_dir() / 'rdmaclient.map'],
   link_depends: 'rdmaclient.map',
-  version: '1.0.0',
+  version: '1.1.0',
   install: true)
 rdmaclient_dep = declare_dependency(link_with: rdmaclient,
   include_directories: include_directories('include'), dependencies: [ibverbs, threads])

@@ -18,7 +18,7 @@ const char *rdmac_version(void);
 *rdmac_last_error*() returns a description of this thread's last failed call. It
 is valid until the thread's next failure. Its wording may change.
 
-*rdmac_version*() returns the version of the library in use, such as "0.1.0".
+*rdmac_version*() returns the version of the library in use, such as "0.2.0".
 The macros *RDMAC_VERSION_MAJOR*, *RDMAC_VERSION_MINOR* and *RDMAC_VERSION_PATCH*
 give that of the header.
 

@@ -9,7 +9,7 @@
 %global __provides_exclude_from ^%{_libdir}/rdmad/
 
 Name:           rdmad
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        RDMA connection manager that heals connections
 License:        MIT

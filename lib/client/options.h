@@ -8,7 +8,7 @@
 
 #include "lib/protocol/broker.h"
 
-#define OPTION_COUNT (RDMAC_OPT_PLAIN + 1)
+#define OPTION_COUNT (RDMAC_OPT_STALL_MS + 1)
 
 struct device;
 

@@ -46,7 +46,7 @@ extern "C" {
 
 /* Of this header. rdmac_version() gives that of the library in use. */
 #define RDMAC_VERSION_MAJOR 0
-#define RDMAC_VERSION_MINOR 1
+#define RDMAC_VERSION_MINOR 2
 #define RDMAC_VERSION_PATCH 0
 
 #define RDMAC_FOREVER (-1)
@@ -125,6 +125,20 @@ enum rdmac_option {
 	 * Raw mode only. See rdmaclient(7).
 	 */
 	RDMAC_OPT_PLAIN = 24,
+
+	/*
+	 * 0; or the IBV_QP_EX_WITH_* flags of the requests that a raw connection posts with
+	 * ibv_wr_*(). ibv_qp_to_qp_ex() returns NULL for a generation whose device lacks them.
+	 */
+	RDMAC_OPT_SEND_OPS = 25,
+	/* 0; the completion vector of a group's or a connection's CQs, modulo the device's count. */
+	RDMAC_OPT_COMP_VECTOR = 26,
+
+	/*
+	 * RDMAC_FOREVER; a connection is closed when its sends have made no progress, or its peer
+	 * has been out of reach, for this long.
+	 */
+	RDMAC_OPT_STALL_MS = 27,
 };
 
 enum rdmac_guarantee {
@@ -148,6 +162,8 @@ int rdmac_options_set(struct rdmac_options *options, enum rdmac_option option, i
 int rdmac_options_set_source(struct rdmac_options *options, const char *address);
 /* Use only this local device, such as "mlx5_0". */
 int rdmac_options_set_device(struct rdmac_options *options, const char *device);
+/* Use this local device whenever it works, and fail over to the others. */
+int rdmac_options_set_preferred_device(struct rdmac_options *options, const char *device);
 /* The data is sent with a connect or an accept, and arrives with its exact size. */
 int rdmac_options_set_private_data(struct rdmac_options *options, const void *data, size_t size);
 /* The domain or group must still exist when the options are used. A group implies its domain. */
@@ -224,6 +240,14 @@ int rdmac_conn_private_data(struct rdmac_conn *conn, void *buffer, size_t size);
 void rdmac_conn_set_context(struct rdmac_conn *conn, void *context);
 void *rdmac_conn_context(struct rdmac_conn *conn);
 
+/* Later versions may add members at the end. */
+struct rdmac_conn_info {
+	char device[IBV_SYSFS_NAME_MAX];
+};
+
+/* `size` is that of the caller's struct. */
+int rdmac_conn_info(struct rdmac_conn *conn, struct rdmac_conn_info *info, size_t size);
+
 /*
  * Waits for the posted sends to complete, then closes. A managed connection goes on recovering from
  * faults until they have completed, or RDMAC_OPT_LINGER_MS has passed.
@@ -293,6 +317,12 @@ int rdmac_lease_fd(struct rdmac_lease *lease);
  */
 int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
 		 struct rdmac_mr **mr);
+/* The same, for memory that work requests address from `iova` on. */
+int rdmac_reg_mr_iova(struct rdmac_domain *domain, void *address, size_t length, uint64_t iova,
+		      unsigned int access, struct rdmac_mr **mr);
+/* The same, for part of a dma-buf. The library keeps a duplicate of `fd`. */
+int rdmac_reg_dmabuf_mr(struct rdmac_domain *domain, uint64_t offset, size_t length, uint64_t iova,
+			int fd, unsigned int access, struct rdmac_mr **mr);
 /* When it returns, no device has the memory registered. */
 void rdmac_dereg_mr(struct rdmac_mr *mr);
 /* The key is both lkey and rkey, on managed connections only. A domain never reuses a key. */
@@ -404,6 +434,9 @@ int rdmac_group_free(struct rdmac_group *group);
  * removed until the group is freed.
  */
 int rdmac_group_srq(struct rdmac_group *group, const char *device, struct ibv_srq **srq);
+/* Like ibv_post_srq_recv(), for the managed connections of the group, on whatever device. */
+int rdmac_group_post_recv(struct rdmac_group *group, struct ibv_recv_wr *wr,
+			  struct ibv_recv_wr **bad_wr);
 /*
  * Like ibv_poll_cq(): returns how many completions it stored. Failed ones need no
  * rdmac_lease_report(). `conns`, unless NULL, gets the connection of each completion, or NULL if
@@ -414,6 +447,8 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		     struct rdmac_conn **conns);
 /* Sleeps until there may be new completions. Poll until the group is empty before each call. */
 int rdmac_group_wait(struct rdmac_group *group, int timeout_ms);
+/* Makes the present rdmac_group_wait(), or else the next one, return 0. */
+int rdmac_group_wake(struct rdmac_group *group);
 /* Returns an fd. When it is readable, call rdmac_group_wait() with 0, then poll. */
 int rdmac_group_fd(struct rdmac_group *group);
 
