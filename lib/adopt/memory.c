@@ -207,13 +207,6 @@ static struct ibv_mr *track(struct ibv_mr *verbs, struct region region)
 	return verbs;
 }
 
-static struct region host_region(void *address, size_t length, uint64_t iova, unsigned int access)
-{
-	return (struct region){
-		.address = address, .length = length, .iova = iova, .access = access
-	};
-}
-
 struct ibv_mr *adopt_ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
 {
 	return track(WITH_ROOM(pd->context, length, ibv_reg_mr(pd, address, length, access)),
@@ -241,12 +234,7 @@ struct ibv_mr *adopt_ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_
 {
 	return track(WITH_ROOM(pd->context, length,
 			       ibv_reg_dmabuf_mr(pd, offset, length, iova, fd, access)),
-		     (struct region){ .length = length,
-				      .iova = iova,
-				      .offset = offset,
-				      .access = access,
-				      .is_dmabuf = true,
-				      .fd = fd });
+		     dmabuf_region(offset, length, iova, fd, access));
 }
 
 /* It comes before the real call, after which another thread may be given the same keys. */

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "lib/adopt/context.h"
+#include "lib/verbs/region.h"
 
 #define STANDBYS_MAX 16
 
@@ -19,28 +20,6 @@ struct standby {
 	struct domain_pd *pd; /* NULL once its copies are dropped */
 	atomic_bool complete;
 };
-
-/* What ibv_reg_mr_iova2() or ibv_reg_dmabuf_mr() needs. */
-struct region {
-	void *address;
-	size_t length;
-	uint64_t iova, offset;
-	unsigned int access;
-	bool is_dmabuf;
-	int fd;
-};
-
-static inline uint64_t region_offset(const struct region *region, const struct ibv_sge *sge)
-{
-	return sge->addr - (region->access & IBV_ACCESS_ZERO_BASED ? 0 : region->iova);
-}
-
-static inline bool region_covers(const struct region *region, const struct ibv_sge *sge,
-				 unsigned int access)
-{
-	return (region->access & access) == access && sge->length <= region->length &&
-	       region_offset(region, sge) <= region->length - sge->length;
-}
 
 struct adopted_mr {
 	struct list node;

@@ -64,20 +64,12 @@ bool standbys_are_usable(const struct adopted_pd *pd)
 	return false;
 }
 
-static struct ibv_mr *register_on(struct ibv_pd *pd, const struct region *region)
-{
-	if (region->is_dmabuf)
-		return ibv_reg_dmabuf_mr(pd, region->offset, region->length, region->iova,
-					 region->fd, region->access);
-	return ibv_reg_mr_iova2(pd, region->address, region->length, region->iova, region->access);
-}
-
 void standbys_add_copies(struct adopted_pd *pd, struct adopted_mr *mr)
 {
 	for (unsigned int i = 0; i < pd->standby_count; i++) {
 		if (!pd->standbys[i].complete)
 			continue;
-		mr->copies[i] = register_on(pd->standbys[i].pd->verbs.pd, &mr->region);
+		mr->copies[i] = region_register(pd->standbys[i].pd->verbs.pd, &mr->region);
 		if (!mr->copies[i])
 			pd->standbys[i].complete = false;
 	}
