@@ -125,10 +125,10 @@ int conn_error(const struct rdmac_conn *conn)
 							  : "cannot accept a connection from";
 	const char *option = fault_errno(&fault) == -ERANGE ? conn->refused_option : NULL;
 
-	return error_set(fault_errno(&fault), "%s %s, port %u: %s%s%s",
+	return error_set(fault_errno(&fault), "%s %s, port %u: %s%s%s%s",
 			 conn_was_ready(conn) ? "no longer connected to" : lead, conn->host,
 			 conn->port, fault_explain(&fault).text, option ? "; lower " : "",
-			 option ? option : "");
+			 option ? option : "", library_keys_hint(conn));
 }
 
 int conn_fail_start(struct rdmac_conn *conn)

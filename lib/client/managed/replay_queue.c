@@ -94,7 +94,7 @@ void replay_queue_release(struct replay_queue *queue)
 	free(queue->sends);
 	free(queue->recvs);
 	free(queue->inline_data);
-	free(queue->peer_keys);
+	key_index_free(&queue->peer_keys.index);
 }
 
 void replay_queue_set_psn(struct replay_queue *queue, uint32_t psn)

@@ -18,6 +18,7 @@
 #include "lib/client/group.h"
 #include "lib/client/managed/key_ops.h"
 #include "lib/client/managed/keys.h"
+#include "lib/client/managed/peer_keys.h"
 #include "lib/client/managed/request.h"
 
 struct ring {
@@ -49,7 +50,7 @@ struct replay_queue {
 	/* The attached generation: from its probe until it is finalized. */
 	struct rdmac_lease *generation;
 	/* The fast path needs one of these two. A real key is one that needs no translation. */
-	const struct key_pair *local_keys;
+	const struct key_index *local_keys;
 	bool lkeys_are_real, rkeys_are_real;
 	uint32_t qpn;
 	unsigned int mtu_shift;
@@ -76,8 +77,7 @@ struct replay_queue {
 	bool checkpointing;
 	uint32_t checkpoint, checkpoint_psn;
 
-	struct key_pair *peer_keys; /* the rkeys fetched from the peer, by slot */
-	uint32_t peer_key_count;
+	struct peer_keys peer_keys;
 	bool looking_up;
 	uint32_t wanted_key;
 
