@@ -2,7 +2,7 @@ rdmac_reg_mr(3)
 
 # NAME
 
-rdmac_reg_mr, rdmac_dereg_mr, rdmac_mr_key - register memory for managed connections
+rdmac_reg_mr, rdmac_reg_mr_iova, rdmac_reg_dmabuf_mr, rdmac_dereg_mr, rdmac_mr_key - register memory for managed connections
 
 # SYNOPSIS
 
@@ -11,6 +11,12 @@ rdmac_reg_mr, rdmac_dereg_mr, rdmac_mr_key - register memory for managed connect
 
 int rdmac_reg_mr(struct rdmac_domain *domain, void *address,
         size_t length, unsigned int access, struct rdmac_mr **mr);
+int rdmac_reg_mr_iova(struct rdmac_domain *domain, void *address,
+        size_t length, uint64_t iova, unsigned int access,
+        struct rdmac_mr **mr);
+int rdmac_reg_dmabuf_mr(struct rdmac_domain *domain, uint64_t offset,
+        size_t length, uint64_t iova, int fd, unsigned int access,
+        struct rdmac_mr **mr);
 void rdmac_dereg_mr(struct rdmac_mr *mr);
 uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
 ```
@@ -20,16 +26,31 @@ uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
 *rdmac_reg_mr*() registers memory on every device that has an active port,
 including those that get one later, or on one device if all are down. _access_ takes these flags of *ibv_reg_mr*(3):
 LOCAL_WRITE, REMOTE_WRITE, REMOTE_READ, REMOTE_ATOMIC, ON_DEMAND, HUGETLB and
-RELAXED_ORDERING. A domain holds up to 16384 registrations, and the memlock
+RELAXED_ORDERING. A domain holds up to 1048576 registrations, and the memlock
 limit counts each once for every device. *rdmac_dereg_mr*() deregisters the
 memory. When it returns, no device has that memory registered.
 
-It fails if the memlock limit is reached, if every device refuses the memory, or
+*rdmac_reg_mr_iova*() does the same for memory that work requests, at both ends,
+address from _iova_ on. _iova_ and _address_ must be equally far into a page.
+
+*rdmac_reg_dmabuf_mr*() does the same for _length_ bytes of a dma-buf, such as a
+GPU's memory, from _offset_ on. _iova_ and _offset_ must be equally far into a
+page, and _access_ cannot have ON_DEMAND or HUGETLB. The caller may close _fd_:
+each registration keeps a duplicate, which counts against *RLIMIT_NOFILE*.
+Soft-RoCE has no dma-bufs, so this call has been tested only on imitated adapters.
+
+The library never reads or writes the memory of these two calls. An inline
+request that has the key of a dma-buf, or of memory whose _iova_ is not its
+_address_, fails with *-EINVAL*. The mlx5 provider itself copies small messages
+to a receive's address, as it does under plain verbs. Set
+*MLX5_SCATTER_TO_CQE=0* in the environment before you receive into such memory.
+
+A call fails if the memlock limit is reached, if every device refuses the memory, or
 if a device that one of the domain's managed connections is using does. Any
 other device that refuses, as one without on-demand paging does, is left out:
 the domain's managed connections cannot use it while that memory is registered.
 
-Neither call holds up another thread's calls, or a recovery. The library
+No call here holds up another thread's calls, or a recovery. The library
 registers the domain's memory on a new device when a connection first needs it
 there. That connection waits for it. *rdmac_dereg_mr*() also waits if its region
 is being registered at that moment.
@@ -38,10 +59,23 @@ is being registered at that moment.
 connections only. It stays valid when a connection changes devices. A domain never
 reuses a key.
 
+A peer with librdmaclient 0.1 can use only the keys of a domain's first 16384
+slots. A registration takes one of those if any is free, and each gives 131071
+keys in turn. With another key that peer's request fails with
+*IBV_WC_REM_ACCESS_ERR*, and the error at this end says why.
+
 # RETURN VALUE
 
-*rdmac_reg_mr*() returns 0 or a negative errno. *-ENOSPC* means that the domain
-has no key left, as it holds the most registrations.
+The three calls that register return 0 or a negative errno.
+
+*-ENOSPC*
+	The domain holds the most registrations, or has used up its keys.
+
+*-EOPNOTSUPP*
+	A device that is needed does not support dma-bufs, or on-demand paging.
+
+*-EBADF*, *-EMFILE*
+	_fd_ could not be duplicated.
 
 # SEE ALSO
 

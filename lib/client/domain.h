@@ -43,6 +43,11 @@ struct rdmac_domain {
 	struct list node, pds;
 	/* The memory from rdmac_reg_mr(). NULL until the first registration. */
 	struct registry *registry;
+	/*
+	 * The keys of the regions whose iova is not an address in this process, such as dma-bufs.
+	 * NULL until there is one. The data path reads it without the client's lock.
+	 */
+	struct key_index *_Atomic iova_keys;
 	struct domain_pd *home; /* a program's own PD, which is not ours to free; or NULL */
 	uint64_t pds_made;
 	/* The connections, listeners and groups whose options name it. */

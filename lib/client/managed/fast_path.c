@@ -8,7 +8,8 @@
  *
  * The loop that posts a chain is compiled for several shapes of request. A narrower shape tests
  * less and needs fewer registers, and passes the rest of the chain to a wider one at the first
- * request that does not fit.
+ * request that does not fit. A request that is not in a chain skips the loop, if it has one SGE or
+ * is a signalled SEND or WRITE of two.
  */
 #include <string.h>
 
@@ -67,6 +68,7 @@ INLINED bool take_sge(const struct fast_path *fast_path, const struct key_pair *
 {
 	/* Another thread may be deregistering the cached key. */
 	uint32_t key = __atomic_load_n(&(*recent)->key, __ATOMIC_RELAXED);
+	const struct key_pair *found;
 
 	*library_key = key;
 	if (unlikely(key != from->lkey)) {
@@ -77,9 +79,10 @@ INLINED bool take_sge(const struct fast_path *fast_path, const struct key_pair *
 			return true;
 		}
 		FORGET_LOADS();
-		*recent = &fast_path->local_keys[key_slot(key)];
-		if ((*recent)->key != key)
+		found = key_index_find_own(fast_path->local_keys, key);
+		if (!found)
 			return false;
+		*recent = found;
 	}
 	*to = *from;
 	to->lkey = (*recent)->real;
@@ -97,6 +100,14 @@ INLINED bool take_sges(const struct fast_path *fast_path, const struct key_pair 
 			return false;
 	}
 	return true;
+}
+
+INLINED bool take_two_sges(const struct fast_path *fast_path, const struct key_pair **recent,
+			   const struct ibv_sge *from, struct ibv_sge *to, uint32_t *first_key,
+			   uint32_t *keys)
+{
+	return take_sge(fast_path, recent, &from[0], &to[0], first_key) &&
+	       take_sge(fast_path, recent, &from[1], &to[1], &keys[1]);
 }
 
 INLINED bool take_flags(struct fast_path *fast_path, const struct ibv_send_wr *wr,
@@ -118,9 +129,10 @@ INLINED bool take_rkey(struct fast_path *fast_path, uint32_t key, uint32_t *real
 		       uint32_t *library_key)
 {
 	if (unlikely(key != fast_path->target.key)) {
-		if (key_slot(key) < fast_path->peer_key_count &&
-		    fast_path->peer_keys[key_slot(key)].key == key)
-			fast_path->target = fast_path->peer_keys[key_slot(key)];
+		const struct key_pair *found = peer_keys_find(fast_path->peer_keys, key);
+
+		if (found)
+			fast_path->target = *found;
 		else if (fast_path->rkeys_are_real)
 			fast_path->target = (struct key_pair){ key, key };
 		else
@@ -161,15 +173,15 @@ INLINED bool take_one_sided(struct fast_path *fast_path, struct send_request *re
 INLINED bool take_opcode(struct fast_path *fast_path, struct send_request *request,
 			 const struct ibv_send_wr *wr)
 {
-	if (likely(has_one_sge_and(wr, IBV_WR_RDMA_WRITE)))
-		return take_one_sided(fast_path, request, wr);
-	if (likely(has_one_sge_and(wr, IBV_WR_SEND)))
-		return true;
-	if (likely(is_read(wr)))
-		return take_one_sided(fast_path, request, wr);
-	return has_one_sge_and(wr, IBV_WR_SEND_WITH_IMM) ||
-	       (has_one_sge_and(wr, IBV_WR_RDMA_WRITE_WITH_IMM) &&
-		take_target(fast_path, request, wr));
+	if (unlikely(!has_one_sge_and(wr, IBV_WR_RDMA_WRITE))) {
+		if (likely(has_one_sge_and(wr, IBV_WR_SEND)))
+			return true;
+		if (unlikely(!is_read(wr)))
+			return has_one_sge_and(wr, IBV_WR_SEND_WITH_IMM) ||
+			       (has_one_sge_and(wr, IBV_WR_RDMA_WRITE_WITH_IMM) &&
+				take_target(fast_path, request, wr));
+	}
+	return take_one_sided(fast_path, request, wr);
 }
 
 INLINED bool take_length(struct fast_path *fast_path, uint32_t length)
@@ -209,19 +221,31 @@ INLINED void copy_small(uint8_t *to, const struct ibv_sge *sge)
 	}
 }
 
-/* The device, too, is given our copy, so the request can be posted again as it is. */
-INLINED bool take_inline(struct fast_path *fast_path, struct send_request *request,
-			 const struct ibv_send_wr *wr)
+/* The rarer check, for a domain that has memory which the CPU cannot read. */
+INLINED bool may_be_inline(const struct fast_path *fast_path, const struct ibv_send_wr *wr)
 {
-	struct ibv_sge sge = *wr->sg_list;
+	FORGET_LOADS();
+	return wr->sg_list->length <= fast_path->inline_max &&
+	       !sge_is_iova(fast_path->iova_keys, wr->sg_list);
+}
 
-	if (unlikely(sge.length > fast_path->inline_max))
-		return false;
+INLINED bool copy_inline(struct fast_path *fast_path, struct send_request *request,
+			 struct ibv_sge sge)
+{
 	request->wr.sg_list->addr = (uintptr_t)request->inline_copy;
 	request->wr.sg_list->length = sge.length;
 	fast_path->send.bytes += sge.length;
 	copy_small(request->inline_copy, &sge);
 	return true;
+}
+
+/* The device, too, is given our copy, so the request can be posted again as it is. */
+INLINED bool take_inline(struct fast_path *fast_path, struct send_request *request,
+			 const struct ibv_send_wr *wr)
+{
+	if (likely(wr->sg_list->length <= fast_path->inline_max_unchecked))
+		return copy_inline(fast_path, request, *wr->sg_list);
+	return may_be_inline(fast_path, wr) && copy_inline(fast_path, request, *wr->sg_list);
 }
 
 INLINED bool take_buffer(struct fast_path *fast_path, const struct key_pair **source,
@@ -278,14 +302,15 @@ INLINED bool take_single_sge(struct fast_path *fast_path, const struct key_pair 
 	return true;
 }
 
-/* Returns the total length, or UINT64_MAX if that is too long to be inline. */
+/* Returns the total length, or UINT64_MAX if the data cannot be inline. */
 INLINED uint64_t gather_inline(const struct fast_path *fast_path, struct send_request *request,
 			       const struct ibv_send_wr *wr)
 {
 	uint64_t length = 0;
 
 	for (int i = 0; i < wr->num_sge; length += wr->sg_list[i++].length) {
-		if (length + wr->sg_list[i].length > fast_path->inline_max)
+		if (length + wr->sg_list[i].length > fast_path->inline_max ||
+		    sge_is_iova(fast_path->iova_keys, &wr->sg_list[i]))
 			return UINT64_MAX;
 		copy_small(request->inline_copy + length, &wr->sg_list[i]);
 	}
@@ -335,6 +360,49 @@ INLINED bool take_any(struct fast_path *fast_path, const struct key_pair **sourc
 	if (OPS_REMOTE >> opcode & 1 &&
 	    !(OPS_ATOMIC >> opcode & 1 ? take_atomic(fast_path, request, wr, length)
 				       : take_target(fast_path, request, wr)))
+		return false;
+	fast_path->send.bytes += length;
+	return true;
+}
+
+INLINED bool is_atomic(const struct fast_path *fast_path, const struct ibv_send_wr *wr)
+{
+	return (has_one_sge_and(wr, IBV_WR_ATOMIC_FETCH_AND_ADD) ||
+		has_one_sge_and(wr, IBV_WR_ATOMIC_CMP_AND_SWP)) &&
+	       wr->send_flags == IBV_SEND_SIGNALED && (fast_path->opcodes & OPS_ATOMIC);
+}
+
+INLINED bool take_plain_atomic(struct fast_path *fast_path, const struct key_pair **source,
+			       struct send_request *request, const struct ibv_send_wr *wr)
+{
+	take_header(request, wr);
+	if (!take_atomic(fast_path, request, wr, wr->sg_list->length) ||
+	    !take_sge(fast_path, source, wr->sg_list, request->wr.sg_list, &request->fast_path_key))
+		return false;
+	fast_path->counts.one_sided++;
+	fast_path->send.bytes += sizeof(uint64_t);
+	return true;
+}
+
+/* A SEND or a WRITE, such as of a header and its payload. */
+INLINED bool is_gather_of_two(const struct fast_path *fast_path, const struct ibv_send_wr *wr)
+{
+	return wr->num_sge == 2 && (wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_RDMA_WRITE) &&
+	       wr->send_flags == IBV_SEND_SIGNALED && fast_path->send.sges >= 2;
+}
+
+INLINED bool take_gather_of_two(struct fast_path *fast_path, const struct key_pair **source,
+				struct send_request *request, const struct ibv_send_wr *wr)
+{
+	uint64_t length;
+
+	if (wr->opcode == IBV_WR_RDMA_WRITE && !take_one_sided(fast_path, request, wr))
+		return false;
+	length = (uint64_t)wr->sg_list[0].length + wr->sg_list[1].length;
+	take_header(request, wr);
+	if (length > LENGTH_MAX || !take_length(fast_path, length) ||
+	    !take_two_sges(fast_path, source, wr->sg_list, request->wr.sg_list,
+			   &request->fast_path_key, request->lkeys))
 		return false;
 	fast_path->send.bytes += length;
 	return true;
@@ -473,12 +541,40 @@ NOINLINE int post_chain(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 	return post_from(conn, chain, bad_wr, chain, request, tail, SHAPE_SINGLE_SGE);
 }
 
+INLINED int post_taken(struct rdmac_conn *conn, struct send_request *request)
+{
+	struct fast_path *fast_path = &conn->fast_path;
+	uint64_t tail = fast_path->send.tail + 1;
+
+	request->end = tail;
+	request->wr.next = NULL;
+	fast_path->next_send = request->successor;
+	move_tail(&fast_path->send, tail);
+	return post_to_device(conn, request);
+}
+
+/* take_single_sge() has refused a request that is not in a chain. The ring has room for it. */
+NOINLINE int post_other(struct rdmac_conn *conn, struct ibv_send_wr *wr,
+			struct ibv_send_wr **bad_wr)
+{
+	struct fast_path *fast_path = &conn->fast_path;
+	struct send_request *request = fast_path->next_send;
+	bool taken;
+
+	if (is_gather_of_two(fast_path, wr))
+		taken = take_gather_of_two(fast_path, &fast_path->send.recent_key, request, wr);
+	else if (is_atomic(fast_path, wr))
+		taken = take_plain_atomic(fast_path, &fast_path->send.recent_key, request, wr);
+	else
+		return post_rest(conn, wr, bad_wr, wr, request, fast_path->send.tail);
+	return likely(taken) ? post_taken(conn, request) : divert_send(conn, wr, bad_wr, wr);
+}
+
 /* One request needs fewer registers than a chain, and is the commonest post. */
 int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	struct send_request *request;
 	struct fast_path *fast_path;
-	uint64_t tail;
 
 	if (unlikely(!conn || !wr || !enter(&conn->fast_path)))
 		return managed_post_send(conn, wr, bad_wr);
@@ -490,13 +586,8 @@ int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_
 	if (unlikely((uint32_t)fast_path->send.tail == full_at(&fast_path->send)))
 		return divert_send(conn, wr, bad_wr, wr);
 	if (unlikely(!take_single_sge(fast_path, &fast_path->send.recent_key, request, wr)))
-		return post_rest(conn, wr, bad_wr, wr, request, fast_path->send.tail);
-	tail = fast_path->send.tail + 1;
-	request->end = tail;
-	request->wr.next = NULL;
-	fast_path->next_send = request->successor;
-	move_tail(&fast_path->send, tail);
-	return post_to_device(conn, request);
+		return post_other(conn, wr, bad_wr);
+	return post_taken(conn, request);
 }
 
 COLD int divert_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -514,8 +605,12 @@ INLINED bool take_recv(struct fast_path *fast_path, struct recv_request *request
 		return wr->num_sge == 1 &&
 		       take_sge(fast_path, &fast_path->recv.recent_key, wr->sg_list,
 				request->wr.sg_list, &request->fast_path_key);
-	if ((unsigned int)wr->num_sge > fast_path->recv.sges ||
-	    !take_sges(fast_path, &fast_path->recv.recent_key, wr->sg_list, wr->num_sge,
+	if ((unsigned int)wr->num_sge > fast_path->recv.sges)
+		return false;
+	if (wr->num_sge == 2)
+		return take_two_sges(fast_path, &fast_path->recv.recent_key, wr->sg_list,
+				     request->wr.sg_list, &request->fast_path_key, request->lkeys);
+	if (!take_sges(fast_path, &fast_path->recv.recent_key, wr->sg_list, wr->num_sge,
 		       request->wr.sg_list, request->lkeys, &(uint64_t){ 0 }))
 		return false;
 	request->fast_path_key = request->lkeys[0];

@@ -18,11 +18,11 @@
 #include <string.h>
 
 #include "lib/client/managed/keys.h"
+#include "lib/client/managed/peer_keys.h"
 #include "lib/client/managed/request.h"
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
-#define INLINED static inline __attribute__((always_inline))
 /* Starts a rarer branch, so that the common one keeps nothing in a register for it. */
 #define FORGET_LOADS() atomic_signal_fence(memory_order_seq_cst)
 
@@ -58,11 +58,13 @@ struct fast_path {
 	post_send_call *post_send;
 	post_recv_call *post_recv;
 	struct ibv_cq *cq;
-	const struct key_pair *local_keys; /* NULL if each lkey is real */
-	const struct key_pair *peer_keys;
+	const struct key_index *local_keys; /* NULL if each lkey is real */
+	const struct peer_keys *peer_keys;
 	bool rkeys_are_real;
-	uint32_t peer_key_count, length_max, mtu, mtu_shift;
-	size_t inline_max;
+	uint32_t length_max, mtu, mtu_shift;
+	const struct key_index *iova_keys; /* the domain's */
+	/* The second is 0 with `iova_keys`: up to that length, an inline SGE's key is ignored. */
+	size_t inline_max, inline_max_unchecked;
 	unsigned int refused_flags,
 		opcodes;	 /* send flags that it does not handle, and opcodes that it does */
 	unsigned int poll_limit; /* a poll's count must be lower; 0 in a shared group */

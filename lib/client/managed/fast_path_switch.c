@@ -47,7 +47,8 @@ static struct fast_path_ring fast_path_ring_of(const struct replay_queue *queue,
 					       const struct ring *ring)
 {
 	static const struct key_pair real_key = { 0, 0 };
-	const struct key_pair *recent_key = queue->local_keys ? queue->local_keys : &real_key;
+	const struct key_pair *recent_key =
+		queue->local_keys ? queue->local_keys->leaves[0] : &real_key;
 
 	return (struct fast_path_ring){ ring->tail, ring->tail, ring->head, ring->depth,
 					ring->sges, recent_key, 0 };
@@ -65,8 +66,7 @@ void fast_path_open(struct replay_queue *queue)
 	fast_path->cq = queue->group->private_queue ? queue->generation->shard->cq : NULL;
 	fast_path->rkeys_are_real = queue->rkeys_are_real;
 	fast_path->local_keys = queue->local_keys;
-	fast_path->peer_keys = queue->peer_keys;
-	fast_path->peer_key_count = queue->peer_key_count;
+	fast_path->peer_keys = &queue->peer_keys;
 	fast_path->mtu_shift = queue->mtu_shift;
 	fast_path->refused_flags = ~(IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE |
 				     (queue->holds_back ? 0 : IBV_SEND_FENCE));
@@ -75,6 +75,8 @@ void fast_path_open(struct replay_queue *queue)
 	fast_path->poll_limit = queue->group->private_queue ? INT_MAX : 0;
 	fast_path->mtu = queue->generation->mtu;
 	fast_path->inline_max = MIN(queue->inline_size, fast_path->mtu);
+	fast_path->iova_keys = queue->conn->options.domain->iova_keys;
+	fast_path->inline_max_unchecked = fast_path->iova_keys ? 0 : fast_path->inline_max;
 	/*
 	 * No valid key is 0. A request that uses 0 gets the scratch rkey, which the peer refuses.
 	 */

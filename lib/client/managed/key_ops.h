@@ -6,6 +6,7 @@
 
 #include "lib/client/managed/request.h"
 
+struct rdmac_conn;
 struct rdmac_lease;
 struct replay_queue;
 
@@ -29,3 +30,6 @@ struct key_ops {
 };
 
 extern const struct key_ops library_keys;
+
+/* With the client's lock. What to append to the reason for a close, if our keys may explain it. */
+const char *library_keys_hint(const struct rdmac_conn *conn);

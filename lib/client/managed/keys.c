@@ -1,48 +1,58 @@
 /* The registry of a domain's managed memory, each PD's key table, and the worker's steps. */
 #include "lib/client/managed/keys.h"
 
-#include <endian.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
+#include "lib/client/group.h"
 #include "lib/client/worker.h"
 #include "lib/verbs/device_id.h"
 
-#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
-#define ACCESS_ALLOWED                                                                             \
-	(IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB |      \
-	 IBV_ACCESS_RELAXED_ORDERING)
-
 struct rdmac_mr {
 	struct rdmac_domain *domain;
-	void *address;
-	size_t length;
-	unsigned int access;
+	struct region region;
 	uint32_t key;
 	bool live;	    /* from the end of rdmac_reg_mr() to the start of rdmac_dereg_mr() */
 	unsigned int calls; /* verbs calls for this region that are running without the lock */
 	bool awaited;	    /* a deregistration waits for those calls */
 };
 
+struct registry_slot {
+	struct rdmac_mr *mr;
+	uint32_t next_free_key; /* while it is free: the key that follows its own in the stack */
+};
+
 struct registry {
-	struct rdmac_mr *mrs[KEY_SLOTS];
-	uint32_t next_keys[KEY_SLOTS]; /* a stack: the next key of each slot that was freed */
-	uint32_t next_count, slots_used, registered, live;
+	struct registry_slot *slots;
+	uint32_t slot_count, slots_used, registered, live;
+	/* The tops of two stacks, narrow and wide, with the next key of each freed slot; or 0. */
+	uint32_t free_keys[2];
+	struct key_index iova_keys; /* see struct rdmac_domain */
 	bool devices_scanned;
 };
 
-static void publish(struct key_table *table, uint32_t slot, uint64_t entry)
+/* Returns the array, extended with zeroed elements if it lacks the slot. NULL without memory. */
+static void *with_slot(void *array, uint32_t *count, size_t size, uint32_t slot)
 {
-	__atomic_store_n((uint64_t *)table->published->addr + slot, htobe64(entry),
-			 __ATOMIC_RELEASE);
+	uint32_t wanted = MIN(2 * (slot + 1), KEY_SLOTS);
+	char *extended;
+
+	if (slot < *count)
+		return array;
+	extended = reallocarray(array, wanted, size);
+	if (!extended)
+		return NULL;
+	memset(extended + *count * size, 0, (wanted - *count) * size);
+	*count = wanted;
+	return extended;
 }
 
-/* The store is atomic because the fast path may be reading the key. */
-static void set_local(struct key_table *table, uint32_t slot, struct key_pair pair)
+static struct table_slot slot_in(const struct key_table *table, uint32_t slot)
 {
-	table->local[slot].real = pair.real;
-	__atomic_store_n(&table->local[slot].key, pair.key, __ATOMIC_RELAXED);
+	return table && slot < table->slot_count ? table->slots[slot] : (struct table_slot){ 0 };
 }
 
 /* Releases the lock. The two counts keep the region, table, PD and domain from being freed. */
@@ -61,35 +71,71 @@ static void end_call(struct key_table *table, struct rdmac_mr *mr)
 		pthread_cond_broadcast(&mr->domain->client->changed);
 }
 
+/* Another thread may add the same segment while the lock is released. */
+static int table_add_segment(struct key_table *table, struct rdmac_mr *mr, unsigned int segment)
+{
+	struct ibv_pd *pd = table->pd->verbs.pd;
+	struct ibv_mr *pages;
+	int error;
+
+	begin_call(table, mr);
+	error = key_segment_register(pd, segment, &pages);
+	end_call(table, mr);
+	if (!error && table->published.segments[segment])
+		pages_free(pages);
+	else if (!error)
+		published_keys_add(&table->published, segment, pages);
+	return error;
+}
+
+static int table_make_room(struct key_table *table, struct rdmac_mr *mr)
+{
+	uint32_t slot = key_slot(mr->key);
+	struct table_slot *slots =
+		with_slot(table->slots, &table->slot_count, sizeof(*slots), slot);
+
+	if (!slots)
+		return -ENOMEM;
+	table->slots = slots;
+	if (key_index_reserve(&table->lkeys, slot, keys_bad_lkey(table->pd)))
+		return -ENOMEM;
+	if (!(mr->region.access & ACCESS_REMOTE) || table->published.segments[segment_of(slot)])
+		return 0;
+	return table_add_segment(table, mr, segment_of(slot));
+}
+
 static int table_add_mr(struct key_table *table, struct rdmac_mr *mr)
 {
 	struct ibv_pd *pd = table->pd->verbs.pd;
 	uint32_t slot = key_slot(mr->key);
+	int error = table_make_room(table, mr);
 	struct ibv_mr *real;
-	int error;
 
+	if (error)
+		return error;
 	begin_call(table, mr);
-	real = ibv_reg_mr(pd, mr->address, mr->length, mr->access);
+	real = region_register(pd, &mr->region);
 	error = real ? 0 : verbs_errno();
 	end_call(table, mr);
 	if (!real)
 		return error;
-	table->mrs[slot] = real;
+	table->slots[slot].mr = real;
 	table->count++;
-	set_local(table, slot, (struct key_pair){ mr->key, real->lkey });
-	if (mr->access & ACCESS_REMOTE)
-		publish(table, slot, (uint64_t)mr->key << 32 | real->rkey);
+	key_index_set(&table->lkeys, slot, (struct key_pair){ mr->key, real->lkey });
+	if (mr->region.access & ACCESS_REMOTE)
+		published_keys_set(&table->published, mr->key, real->rkey);
 	return 0;
 }
 
 static void table_remove_mr(struct key_table *table, struct rdmac_mr *mr)
 {
 	uint32_t slot = key_slot(mr->key);
-	struct ibv_mr *real = table->mrs[slot];
+	struct ibv_mr *real = table->slots[slot].mr;
 
-	publish(table, slot, 0);
-	set_local(table, slot, KEY_NONE(slot, keys_bad_lkey(table->pd)));
-	table->mrs[slot] = NULL;
+	if (mr->region.access & ACCESS_REMOTE)
+		published_keys_clear(&table->published, mr->key);
+	key_index_set(&table->lkeys, slot, KEY_NONE(slot, keys_bad_lkey(table->pd)));
+	table->slots[slot].mr = NULL;
 	table->count--;
 	begin_call(table, mr);
 	ibv_dereg_mr(real);
@@ -129,8 +175,8 @@ static struct rdmac_mr *next_to_do(struct key_table *table)
 	const struct registry *registry = table->domain->registry;
 
 	while (table->next_slot < registry->slots_used) {
-		struct rdmac_mr *mr = registry->mrs[table->next_slot];
-		bool in_table = table->mrs[table->next_slot++];
+		struct rdmac_mr *mr = registry->slots[table->next_slot].mr;
+		bool in_table = slot_in(table, table->next_slot++).mr;
 
 		if (table->state == KEYS_FILLING ? mr && mr->live && !in_table : in_table)
 			return mr;
@@ -178,12 +224,14 @@ void key_table_free(struct domain_pd *pd)
 	if (!table)
 		return;
 	/* Only rdmac_close() gets here with memory still registered. */
-	for (uint32_t slot = 0; table->count && slot < KEY_SLOTS; slot++)
-		if (table->mrs[slot])
-			ibv_dereg_mr(table->mrs[slot]);
+	for (uint32_t slot = 0; table->count && slot < table->slot_count; slot++)
+		if (table->slots[slot].mr)
+			ibv_dereg_mr(table->slots[slot].mr);
 	list_remove(&table->job_node);
 	rkey_buffers_free(table);
-	pages_free(table->published);
+	published_keys_free(&table->published);
+	key_index_free(&table->lkeys);
+	free(table->slots);
 	free(table);
 	pd->keys = NULL;
 }
@@ -191,19 +239,24 @@ void key_table_free(struct domain_pd *pd)
 static int table_new(struct rdmac_domain *domain, struct domain_pd *pd)
 {
 	struct key_table *table = calloc(1, sizeof(*table));
+	struct ibv_mr *pages;
 	int error;
 
 	if (!table)
 		return -ENOMEM;
-	error = pages_register(pd->verbs.pd, KEY_SLOTS * sizeof(uint64_t), IBV_ACCESS_REMOTE_READ,
-			       &table->published);
+	error = key_index_share(&table->lkeys);
+	if (!error) /* the fast path starts with slot 0 as its recent key */
+		error = key_index_reserve(&table->lkeys, 0, keys_bad_lkey(pd));
+	if (!error)
+		error = key_segment_register(pd->verbs.pd, 0, &pages);
 	if (error) {
+		key_index_free(&table->lkeys);
 		free(table);
 		return error;
 	}
+	published_keys_add(&table->published, 0, pages);
 	table->domain = domain;
 	table->pd = pd;
-	table->local[0] = KEY_NONE(0, keys_bad_lkey(pd)); /* key 0 matches no other slot */
 	list_init(&table->rkey_buffers);
 	list_init(&table->job_node);
 	pd->keys = table;
@@ -227,11 +280,24 @@ int key_table_open(struct rdmac_domain *domain, struct domain_pd *pd)
 	return 0;
 }
 
+static void mr_free(struct rdmac_mr *mr)
+{
+	if (mr && mr->region.is_dmabuf)
+		close(mr->region.fd);
+	free(mr);
+}
+
 void keys_destroy(struct rdmac_domain *domain)
 {
-	for (uint32_t slot = 0; domain->registry && slot < domain->registry->slots_used; slot++)
-		free(domain->registry->mrs[slot]);
-	free(domain->registry);
+	struct registry *registry = domain->registry;
+
+	if (!registry)
+		return;
+	for (uint32_t slot = 0; slot < registry->slots_used; slot++)
+		mr_free(registry->slots[slot].mr);
+	key_index_free(&registry->iova_keys);
+	free(registry->slots);
+	free(registry);
 }
 
 bool keys_in_use(const struct rdmac_domain *domain)
@@ -239,14 +305,20 @@ bool keys_in_use(const struct rdmac_domain *domain)
 	return domain->registry && domain->registry->registered;
 }
 
+bool keys_went_wide(const struct rdmac_domain *domain)
+{
+	return domain->registry && domain->registry->slots_used > NARROW_SLOTS;
+}
+
 bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ibv_sge *sge,
 		unsigned int access)
 {
-	const struct rdmac_mr *mr = domain->registry ? domain->registry->mrs[key_slot(key)] : NULL;
+	const struct registry *registry = domain->registry;
+	uint32_t slot = key_slot(key);
+	const struct rdmac_mr *mr =
+		registry && slot < registry->slots_used ? registry->slots[slot].mr : NULL;
 
-	return mr && mr->live && mr->key == key && (mr->access & access) == access &&
-	       sge->length <= mr->length &&
-	       sge->addr - (uintptr_t)mr->address <= mr->length - sge->length;
+	return mr && mr->live && mr->key == key && region_covers(&mr->region, sge, access);
 }
 
 /* The memlock limit concerns every device. Other errors concern only the device that gave them. */
@@ -312,17 +384,19 @@ static int open_every_table(struct rdmac_domain *domain)
 static struct key_table *table_with(const struct rdmac_mr *mr)
 {
 	list_each(pd, &mr->domain->pds, struct domain_pd, node)
-		if (pd->keys && pd->keys->mrs[key_slot(mr->key)])
+		if (slot_in(pd->keys, key_slot(mr->key)).mr)
 			return pd->keys;
 	return NULL;
 }
 
 static struct key_table *table_without(const struct rdmac_mr *mr)
 {
-	list_each(pd, &mr->domain->pds, struct domain_pd, node)
-		if (takes_memory(pd->keys) && !pd->device->gone &&
-		    !pd->keys->mrs[key_slot(mr->key)] && !pd->keys->refused[key_slot(mr->key)])
+	list_each(pd, &mr->domain->pds, struct domain_pd, node) {
+		struct table_slot slot = slot_in(pd->keys, key_slot(mr->key));
+
+		if (takes_memory(pd->keys) && !pd->device->gone && !slot.mr && !slot.refused)
 			return pd->keys;
+	}
 	return NULL;
 }
 
@@ -336,7 +410,8 @@ static bool has_managed_generation(const struct domain_pd *pd)
 
 static bool has_refused(const struct domain_pd *pd, const struct rdmac_mr *mr)
 {
-	return takes_memory(pd->keys) && !pd->device->gone && pd->keys->refused[key_slot(mr->key)];
+	return takes_memory(pd->keys) && !pd->device->gone &&
+	       slot_in(pd->keys, key_slot(mr->key)).refused;
 }
 
 /* Empties the tables that refused the region. Returns `refusal` if one of them is needed. */
@@ -362,16 +437,17 @@ static int add_to_tables(struct rdmac_mr *mr)
 	while (!is_shortage(refusal) && (table = table_without(mr))) {
 		int error = table_add_mr(table, mr);
 
-		if (error && !device_is_gone(table->pd->device)) {
-			table->refused[key_slot(mr->key)] = true;
-			refusal = error;
-		}
+		if (!error || device_is_gone(table->pd->device))
+			continue;
+		refusal = error;
+		if (!is_shortage(error)) /* then the table has the slot */
+			table->slots[key_slot(mr->key)].refused = true;
 	}
 	if (refusal && !is_shortage(refusal))
 		refusal = drop_refusing_tables(mr, refusal);
 	list_each(pd, &mr->domain->pds, struct domain_pd, node)
-		if (pd->keys && pd->keys->refused[key_slot(mr->key)])
-			pd->keys->refused[key_slot(mr->key)] = false;
+		if (slot_in(pd->keys, key_slot(mr->key)).refused)
+			pd->keys->slots[key_slot(mr->key)].refused = false;
 	return refusal;
 }
 
@@ -390,33 +466,103 @@ static void remove_from_tables(struct rdmac_mr *mr)
 	}
 }
 
-static void deregister(struct rdmac_mr *mr)
+static bool has_key_left(const struct registry *registry)
+{
+	return registry->free_keys[0] || registry->free_keys[1] || registry->slots_used < KEY_SLOTS;
+}
+
+/* Gives the region a key: a narrow one if there is any, and of a used slot before a new one. */
+static int take_key(struct registry *registry, struct rdmac_mr *mr)
+{
+	uint32_t *top = &registry->free_keys[!registry->free_keys[0]];
+	uint32_t key = *top ? *top : key_first(registry->slots_used), slot = key_slot(key);
+	struct registry_slot *slots =
+		with_slot(registry->slots, &registry->slot_count, sizeof(*slots), slot);
+
+	if (!slots)
+		return -ENOMEM;
+	registry->slots = slots;
+	if (*top)
+		*top = slots[slot].next_free_key;
+	else
+		registry->slots_used++;
+	slots[slot].mr = mr;
+	registry->registered++;
+	mr->key = key;
+	return 0;
+}
+
+static void give_back_key(struct registry *registry, uint32_t key)
+{
+	uint32_t *top = &registry->free_keys[key_is_wide(key)];
+
+	registry->slots[key_slot(key)] = (struct registry_slot){ NULL, *top };
+	registry->registered--;
+	if (key_next(key))
+		*top = key_next(key);
+}
+
+static bool has_own_iova(const struct region *region)
+{
+	return region->is_dmabuf || region->iova != (uintptr_t)region->address;
+}
+
+/* An open fast path does not look at an inline request's key unless it knew of such regions. */
+static void close_fast_paths(const struct rdmac_domain *domain)
+{
+	list_each(pd, &domain->pds, struct domain_pd, node)
+		list_each(generation, &pd->generations, struct rdmac_lease, pd_node) {
+			if (!generation->replay_queue)
+				continue;
+			group_lock(generation->group);
+			group_unlock(generation->group);
+		}
+}
+
+static int add_iova_key(struct rdmac_domain *domain, uint32_t key)
+{
+	struct key_index *index = &domain->registry->iova_keys;
+
+	if (!domain->iova_keys) {
+		if (key_index_share(index))
+			return -ENOMEM;
+		domain->iova_keys = index;
+		close_fast_paths(domain);
+	}
+	if (key_index_reserve(index, key_slot(key), 0))
+		return -ENOMEM;
+	/* It stays after the deregistration, so that a stale key is refused too. */
+	key_index_set(index, key_slot(key), (struct key_pair){ key, 0 });
+	return 0;
+}
+
+static void withdraw(struct rdmac_mr *mr)
 {
 	struct registry *registry = mr->domain->registry;
 
 	registry->live -= mr->live;
 	mr->live = false;
 	remove_from_tables(mr);
-	registry->mrs[key_slot(mr->key)] = NULL;
-	registry->registered--;
-	if (mr->key <= UINT32_MAX - KEY_SLOTS) /* otherwise the slot has no unused key left */
-		registry->next_keys[registry->next_count++] = mr->key + KEY_SLOTS;
-	free(mr);
+	give_back_key(registry, mr->key);
 }
 
-static int cannot_register(int error, const struct rdmac_mr *wanted)
+static int cannot_register(int error, const struct region *region)
 {
 	if (is_shortage(error))
 		return error_set(
 			error,
 			"cannot register %zu bytes: out of memory; check the memlock limit (ulimit -l), which counts them once for each device",
-			wanted->length);
-	return error_cannot(error, "register %zu bytes", wanted->length);
+			region->length);
+	if (region->is_dmabuf && (error == -EOPNOTSUPP || error == -EPROTONOSUPPORT))
+		return error_set(
+			-EOPNOTSUPP,
+			"cannot register a dma-buf: the RDMA device, its driver or the kernel does not support dma-bufs; Soft-RoCE does not");
+	return error_cannot(error, "register %zu bytes%s", region->length,
+			    region->is_dmabuf ? " of a dma-buf" : "");
 }
 
-static int register_mr(const struct rdmac_mr *wanted, struct rdmac_mr **out)
+int keys_register(struct rdmac_domain *domain, const struct region *region, struct rdmac_mr **out)
 {
-	struct rdmac_domain *domain = wanted->domain;
 	struct registry *registry;
 	struct rdmac_mr *mr;
 	int error;
@@ -426,52 +572,36 @@ static int register_mr(const struct rdmac_mr *wanted, struct rdmac_mr **out)
 	registry = domain->registry;
 	if (!registry)
 		return error_cannot(-ENOMEM, "register memory");
-	if (!registry->next_count && registry->slots_used == KEY_SLOTS)
+	if (registry->registered == REGISTRATIONS_MAX)
 		return error_set(-ENOSPC,
 				 "cannot register memory: a domain holds at most %u registrations",
-				 KEY_SLOTS);
+				 REGISTRATIONS_MAX);
+	if (!has_key_left(registry))
+		return error_set(
+			-ENOSPC,
+			"cannot register memory: the domain has used up its keys; deregister memory, or use a new domain");
 	error = registry->devices_scanned ? 0 : open_every_table(domain);
 	if (error)
-		return cannot_register(error, wanted);
-	mr = malloc(sizeof(*mr));
-	if (!mr)
+		return cannot_register(error, region);
+	mr = calloc(1, sizeof(*mr));
+	if (!mr || take_key(registry, mr)) {
+		free(mr);
 		return error_cannot(-ENOMEM, "register memory");
-	*mr = *wanted;
-	mr->key = registry->next_count ? registry->next_keys[--registry->next_count]
-				       : KEY_SLOTS + registry->slots_used++;
-	registry->mrs[key_slot(mr->key)] = mr;
-	registry->registered++;
+	}
+	mr->domain = domain;
+	mr->region = *region;
 	error = add_to_tables(mr);
+	if (!error && has_own_iova(region))
+		error = add_iova_key(domain, mr->key);
 	if (error) {
-		deregister(mr);
-		return cannot_register(error, wanted);
+		withdraw(mr);
+		free(mr);
+		return cannot_register(error, region);
 	}
 	mr->live = true;
 	registry->live++;
 	*out = mr;
 	return 0;
-}
-
-int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
-		 struct rdmac_mr **mr)
-{
-	struct rdmac_mr wanted = {
-		.domain = domain, .address = address, .length = length, .access = access
-	};
-	bool changed_by_peer = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
-	int error;
-
-	if (!domain || !address || !mr)
-		return ERROR_NULL();
-	if (!length || (access & ~ACCESS_ALLOWED))
-		return error_set(
-			-EINVAL,
-			"rdmac_reg_mr: the length is 0, or an access flag is not supported");
-	if (changed_by_peer && !(access & IBV_ACCESS_LOCAL_WRITE))
-		return error_set(-EINVAL,
-				 "remote writes and atomics need IBV_ACCESS_LOCAL_WRITE too");
-	error = client_enter(domain->client);
-	return error ? error : client_leave(domain->client, register_mr(&wanted, mr));
 }
 
 void rdmac_dereg_mr(struct rdmac_mr *mr)
@@ -480,8 +610,9 @@ void rdmac_dereg_mr(struct rdmac_mr *mr)
 
 	if (!mr || client_enter(client))
 		return;
-	deregister(mr);
+	withdraw(mr);
 	client_leave(client, 0);
+	mr_free(mr);
 }
 
 uint32_t rdmac_mr_key(const struct rdmac_mr *mr)

@@ -1,9 +1,8 @@
 /*
  * Memory registration for managed mode. A connection can move between devices, so rdmac_reg_mr()
- * registers a region on all of them and returns a key of the library's own. The key's low bits are
- * a slot, and its high bits count the uses of that slot, so no key is returned twice. Each PD has a
- * key table that maps these keys to the device's real ones. Peers fetch rkeys from it with RDMA
- * READs.
+ * registers a region on all of them and returns a key of the library's own: see key_format.h. Each
+ * PD has a key table that maps these keys to the device's real ones. Peers fetch rkeys from it with
+ * RDMA READs. The registry and the tables grow with the highest slot that has been used.
  *
  * The client's lock is released around each ibv_reg_mr() and ibv_dereg_mr(). rdmac_reg_mr() adds
  * its region to every table that is filling or full, and only then marks it live. The worker fills
@@ -17,18 +16,12 @@
 #pragma once
 
 #include "lib/client/domain.h"
+#include "lib/client/managed/key_index.h"
+#include "lib/client/managed/published_keys.h"
+#include "lib/verbs/region.h"
 
-#define KEY_SLOT_BITS 14
-#define KEY_SLOTS (1U << KEY_SLOT_BITS)
-/* Entries of the peer's table that one READ fetches. */
-#define KEYS_PER_LOOKUP 16
-
-struct key_pair {
-	uint32_t key, real;
-};
-
-/* For an empty slot: a key that is never given out, and belongs in another slot. */
-#define KEY_NONE(slot, real) ((struct key_pair){ ((slot) + 1) % KEY_SLOTS, real })
+#define REGISTRATIONS_MAX (1U << 20)
+#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
 enum key_table_state {
 	KEYS_EMPTY,
@@ -37,15 +30,16 @@ enum key_table_state {
 	KEYS_EMPTYING,
 };
 
+struct table_slot {
+	struct ibv_mr *mr;
+	bool refused; /* only while rdmac_reg_mr() is trying the other devices */
+};
+
 struct key_table {
-	struct key_pair local[KEY_SLOTS];
-	struct ibv_mr *mrs[KEY_SLOTS];
-	bool refused[KEY_SLOTS]; /* only while rdmac_reg_mr() is trying the other devices */
-	/*
-	 * What peers READ. Each entry is our key and then the real rkey, big-endian. It is one
-	 * 64-bit word, so that a READ never sees half of an update.
-	 */
-	struct ibv_mr *published;
+	struct key_index lkeys; /* the data path reads it without the client's lock */
+	struct published_keys published;
+	struct table_slot *slots;
+	uint32_t slot_count;
 	struct list rkey_buffers;
 
 	struct rdmac_domain *domain;
@@ -53,7 +47,7 @@ struct key_table {
 	enum key_table_state state;
 	struct list job_node;
 	uint32_t next_slot; /* where the worker goes on */
-	uint32_t count;	    /* of `mrs` */
+	uint32_t count;	    /* of the slots that have an MR */
 	unsigned int calls; /* verbs calls on this PD that are running without the lock */
 };
 
@@ -64,19 +58,22 @@ struct rkey_buffer {
 	uint32_t lkey;
 };
 
-static inline uint32_t key_slot(uint32_t key)
-{
-	return key & (KEY_SLOTS - 1);
-}
-
 /* An lkey that covers none of the application's memory, so a request that uses it fails. */
 static inline uint32_t keys_bad_lkey(const struct domain_pd *pd)
 {
 	return pd->verbs.scratch->lkey;
 }
 
+/* Whether the CPU cannot follow the SGE's address. `iova_keys` is the domain's, and may be NULL. */
+static inline bool sge_is_iova(const struct key_index *iova_keys, const struct ibv_sge *sge)
+{
+	return iova_keys && sge->length && key_index_find_own(iova_keys, sge->lkey);
+}
+
 /* The caller of these holds the client's lock. */
 
+/* Registers a region that reg_mr.c has checked. It takes over a dma-buf's fd if it succeeds. */
+int keys_register(struct rdmac_domain *domain, const struct region *region, struct rdmac_mr **mr);
 /* Makes sure that the PD has a key table. If the worker must fill it, conn_on_keys() follows. */
 int key_table_open(struct rdmac_domain *domain, struct domain_pd *pd);
 /* Has the worker register each domain's memory on the device, ahead of any failover. */
@@ -90,6 +87,8 @@ bool keys_work(struct rdmac *client);
 /* Call it after every key table of the domain has been freed. */
 void keys_destroy(struct rdmac_domain *domain);
 bool keys_in_use(const struct rdmac_domain *domain);
+/* Whether the domain has given out a key that a peer of version 0.1 cannot use. */
+bool keys_went_wide(const struct rdmac_domain *domain);
 /* Whether the key is registered with that access, and its region contains the SGE. */
 bool keys_cover(const struct rdmac_domain *domain, uint32_t key, const struct ibv_sge *sge,
 		unsigned int access);

@@ -1,13 +1,12 @@
 /*
- * The key_ops for keys from rdmac_reg_mr(). An lkey is in the PD's key table. The first time that a
- * generation uses an rkey, the library READs that part of the peer's table. The send waits
- * meanwhile.
+ * The key_ops for keys from rdmac_reg_mr(). An lkey is in the PD's key table. When the next send
+ * has an rkey that is new to the generation, the library READs it from the peer's table, together
+ * with those of the sends that wait behind it: see peer_keys.h.
  */
-#include <endian.h>
-#include <stdlib.h>
+#include "lib/client/managed/managed.h"
 
-#include "lib/client/conn.h"
-#include "lib/client/managed/replay_queue.h"
+/* How many waiting sends a lookup examines. */
+#define LOOK_AHEAD 1024
 
 static int prepare(struct rdmac_lease *generation)
 {
@@ -16,8 +15,8 @@ static int prepare(struct rdmac_lease *generation)
 
 	if (error)
 		return error;
-	generation->info.keys = (uintptr_t)pd->keys->published->addr;
-	generation->info.keys_rkey = pd->keys->published->rkey;
+	generation->info.keys = (uintptr_t)published_keys_entries(&pd->keys->published, 0);
+	generation->info.keys_rkey = pd->keys->published.segments[0]->rkey;
 	return rkey_buffer_take(pd, &generation->rkey_buffer);
 }
 
@@ -34,23 +33,24 @@ static bool covers(const struct replay_queue *queue, uint32_t key, const struct 
 
 static void attach(struct replay_queue *queue)
 {
-	queue->local_keys = queue->generation->pd->keys->local;
-	queue->peer_key_count = 0;
+	queue->local_keys = &queue->generation->pd->keys->lkeys;
+	peer_keys_reset(&queue->peer_keys, &queue->generation->remote);
 }
 
 static bool find_lkey(const struct replay_queue *queue, uint32_t key, uint32_t *real)
 {
-	struct key_pair pair = queue->local_keys[key_slot(key)];
+	const struct key_pair *pair = key_index_find_own(queue->local_keys, key);
 
-	*real = pair.real;
-	return pair.key == key;
+	if (pair)
+		*real = pair->real;
+	return pair;
 }
 
 static bool find_rkey(const struct replay_queue *queue, struct send_request *request,
 		      uint32_t *real)
 {
 	const struct qp_info *remote = &queue->generation->remote;
-	uint32_t slot = key_slot(request->rkey);
+	const struct key_pair *pair = peer_keys_find(&queue->peer_keys, request->rkey);
 
 	/* An empty request needs no key, but a device may check it all the same. */
 	if (!request->length) {
@@ -60,78 +60,89 @@ static bool find_rkey(const struct replay_queue *queue, struct send_request *req
 		*real = reads ? remote->keys_rkey : remote->scratch_rkey;
 		return true;
 	}
-	if (slot >= queue->peer_key_count || queue->peer_keys[slot].key != request->rkey)
-		return false;
-	*real = queue->peer_keys[slot].real;
-	return true;
+	if (pair)
+		*real = pair->real;
+	return pair;
 }
 
-static uint32_t first_slot(uint32_t key)
+static bool lacks_rkey(const struct replay_queue *queue, const struct send_request *request)
 {
-	return key_slot(key) / KEYS_PER_LOOKUP * KEYS_PER_LOOKUP;
+	return !request->decided && request_is(request, OPS_REMOTE) && request->length &&
+	       !peer_keys_find(&queue->peer_keys, request->rkey);
 }
 
-static bool make_room(struct replay_queue *queue, uint32_t count)
+static int plan_lookup(struct replay_queue *queue, struct key_read reads[KEYS_PER_LOOKUP])
 {
-	struct key_pair *keys;
+	uint32_t waiting = MIN(queue->send.tail - queue->send.posted, LOOK_AHEAD);
 
-	if (count <= queue->peer_key_count)
-		return true;
-	keys = reallocarray(queue->peer_keys, count, sizeof(*keys));
-	if (!keys)
-		return false;
-	for (uint32_t slot = queue->peer_key_count; slot < count; slot++)
-		keys[slot] = KEY_NONE(slot, 0);
-	queue->peer_keys = keys;
-	queue->peer_key_count = count;
-	return true;
+	peer_keys_begin_plan(&queue->peer_keys);
+	for (uint32_t n = 0; n < waiting; n++) {
+		const struct send_request *request = send_at(queue, queue->send.posted + n);
+
+		if (lacks_rkey(queue, request) && !peer_keys_want(&queue->peer_keys, request->rkey))
+			break;
+	}
+	return peer_keys_end_plan(&queue->peer_keys, reads);
+}
+
+/*
+ * The QP has room for the READs: each takes the entry of a waiting send, and no send is posted
+ * until the last READ has completed. Only that one is signalled.
+ */
+static int post_reads(struct replay_queue *queue, const struct key_read *reads, int count)
+{
+	const struct rkey_buffer *buffer = &queue->generation->rkey_buffer;
+	struct ibv_send_wr chain[KEYS_PER_LOOKUP], *bad;
+	struct ibv_sge sges[KEYS_PER_LOOKUP];
+	uintptr_t to = (uintptr_t)buffer->words;
+
+	for (int i = 0; i < count; to += reads[i++].size) {
+		bool last = i + 1 == count;
+
+		sges[i] = (struct ibv_sge){ to, reads[i].size, buffer->lkey };
+		chain[i] = (struct ibv_send_wr){ .wr_id = work_id(WORK_LOOKUP, 0),
+						 .next = last ? NULL : &chain[i + 1],
+						 .sg_list = &sges[i],
+						 .num_sge = 1,
+						 .opcode = IBV_WR_RDMA_READ,
+						 .send_flags = last ? IBV_SEND_SIGNALED : 0,
+						 .wr.rdma = { reads[i].address, reads[i].rkey } };
+	}
+	queue->psn_next += count;
+	return ibv_post_send(queue->send.qp, chain, &bad);
 }
 
 static void lookup_start(struct replay_queue *queue, uint32_t key)
 {
-	const struct rdmac_lease *generation = queue->generation;
-	struct ibv_sge sge = { (uintptr_t)generation->rkey_buffer.words,
-			       KEYS_PER_LOOKUP * sizeof(uint64_t), generation->rkey_buffer.lkey };
-	struct ibv_send_wr *bad, wr = {
-		.wr_id = work_id(WORK_LOOKUP, 0),
-		.sg_list = &sge,
-		.num_sge = 1,
-		.opcode = IBV_WR_RDMA_READ,
-		.send_flags = IBV_SEND_SIGNALED,
-		.wr.rdma = { generation->remote.keys + first_slot(key) * sizeof(uint64_t),
-			     generation->remote.keys_rkey },
-	};
-	int error = make_room(queue, first_slot(key) + KEYS_PER_LOOKUP) ? 0 : ENOMEM;
+	struct key_read reads[KEYS_PER_LOOKUP];
+	int count = plan_lookup(queue, reads);
+	int error = count < 0 ? count : post_reads(queue, reads, count);
 
-	_Static_assert(KEYS_PER_LOOKUP * sizeof(uint64_t) <= MTU_MIN, "a lookup uses one PSN");
 	queue->looking_up = true;
 	queue->wanted_key = key;
-	queue->psn_next++;
-	if (!error)
-		error = ibv_post_send(queue->send.qp, &wr, &bad);
 	if (error)
 		replay_queue_fail(queue, error);
 }
 
+/* An unknown key becomes the scratch rkey, so that the peer's device refuses the request. */
 void lookup_finish(struct replay_queue *queue)
 {
 	const struct rdmac_lease *generation = queue->generation;
-	uint32_t key = queue->wanted_key;
-	/*
-	 * An unknown key becomes the scratch rkey, so that the peer's device refuses the request.
-	 */
-	struct key_pair bad = { key, generation->remote.scratch_rkey };
+	int error = peer_keys_learn(&queue->peer_keys, generation->rkey_buffer.words,
+				    queue->wanted_key, generation->remote.scratch_rkey);
 
-	for (uint32_t i = 0; i < KEYS_PER_LOOKUP; i++) {
-		uint64_t entry = be64toh(generation->rkey_buffer.words[i]);
-
-		if (entry)
-			queue->peer_keys[first_slot(key) + i] =
-				(struct key_pair){ entry >> 32, entry };
-	}
-	if (queue->peer_keys[key_slot(key)].key != key)
-		queue->peer_keys[key_slot(key)] = bad;
 	queue->looking_up = false;
+	if (error)
+		replay_queue_fail(queue, error);
+}
+
+const char *library_keys_hint(const struct rdmac_conn *conn)
+{
+	if (conn->ending.reason != REASON_BAD_REQUEST || !conn->managed ||
+	    !peer_has_only_narrow_slots(&conn->managed->replay_queue.peer_keys) ||
+	    !keys_went_wide(conn->options.domain))
+		return "";
+	return "; the peer has librdmaclient 0.1, which cannot use the keys beyond this domain's first 16384 registrations: upgrade it";
 }
 
 const struct key_ops library_keys = {

@@ -293,6 +293,11 @@ static int copy_inline(const struct replay_queue *queue, struct send_request *re
 	if (request_is(request, OPS_FETCHING) || request->length > queue->inline_size)
 		return error_set(-EINVAL, "only a SEND or WRITE of up to %u bytes can be inline",
 				 queue->inline_size);
+	for (int i = 0; i < request->wr.num_sge; i++)
+		if (sge_is_iova(queue->conn->options.domain->iova_keys, &sges[i]))
+			return error_set(
+				-EINVAL,
+				"inline data is read by the CPU, so it cannot come from a dma-buf or from memory with an iova: post it without IBV_SEND_INLINE");
 	for (int i = 0; i < request->wr.num_sge; offset += sges[i++].length)
 		if (sges[i].length)
 			memcpy(copy + offset, (void *)(uintptr_t)sges[i].addr, sges[i].length);

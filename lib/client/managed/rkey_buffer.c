@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "lib/client/managed/keys.h"
+#include "lib/client/managed/peer_keys.h"
 
 #define BUFFERS_PER_PAGE 32
 

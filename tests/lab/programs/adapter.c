@@ -2,7 +2,7 @@
  * For LD_PRELOAD. Makes Soft-RoCE behave like the adapter that LAB_ADAPTER names, as far as
  * tests/adapters/profiles.h describes it: its vendor id, its errors and flushes, its event for a
  * timeout, its rq_psn and its least ACK timeout. adapter_queue.c has the send queue.
- * LAB_VENDOR_ID gives it another vendor id than its own.
+ * LAB_VENDOR_ID gives it another vendor id than its own. It takes a memfd for a dma-buf.
  *
  * Posts and polls are inline calls, so they are replaced in context->ops. To add events, ppoll()
  * and epoll_ctl() are given an epoll fd in place of a context's async_fd, which covers that fd and
@@ -16,6 +16,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "lib/base/util.h"
@@ -212,6 +213,20 @@ EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_att
 
 	device_attr->vendor_id = vendor_id ? strtoul(vendor_id, NULL, 0) : adapter->vendor_id;
 	return error;
+}
+
+/* The pages stay pinned without the mapping, so the CPU cannot reach them, as with a GPU's. */
+EXPORTED struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+					  uint64_t iova, int fd, int access)
+{
+	void *mapping = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+	struct ibv_mr *mr;
+
+	if (mapping == MAP_FAILED)
+		return NULL;
+	mr = ibv_reg_mr_iova2(pd, mapping, length, iova, access);
+	munmap(mapping, length);
+	return mr;
 }
 
 EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
