@@ -131,7 +131,8 @@ enum rdmac_option {
 	 * ibv_wr_*(). ibv_qp_to_qp_ex() returns NULL for a generation whose device lacks them.
 	 */
 	RDMAC_OPT_SEND_OPS = 25,
-	/* 0; the completion vector of a group's or a connection's CQs, modulo the device's count. */
+	/* 0; the completion vector of a group's or a connection's CQs, modulo the device's count.
+	 */
 	RDMAC_OPT_COMP_VECTOR = 26,
 
 	/*
@@ -312,12 +313,12 @@ int rdmac_lease_fd(struct rdmac_lease *lease);
  * Registers memory on every device whose port is up, now or later. It fails if every device
  * refuses, or one that a managed connection is using.
  * `access` takes LOCAL_WRITE, the three REMOTE flags, ON_DEMAND, HUGETLB and RELAXED_ORDERING. A
- * domain holds up to 16384 registrations, and the memlock limit counts each once for every device.
- * It does not hold up other calls or recoveries.
+ * domain holds up to 1048576 registrations, and the memlock limit counts each once for every
+ * device. It does not hold up other calls or recoveries.
  */
 int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
 		 struct rdmac_mr **mr);
-/* The same, for memory that work requests address from `iova` on. */
+/* The same, for memory that work requests address from `iova` on. It cannot be sent inline. */
 int rdmac_reg_mr_iova(struct rdmac_domain *domain, void *address, size_t length, uint64_t iova,
 		      unsigned int access, struct rdmac_mr **mr);
 /* The same, for part of a dma-buf. The library keeps a duplicate of `fd`. */
