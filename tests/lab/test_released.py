@@ -1,7 +1,7 @@
 """The last release's daemon, library and rdmactl, run against those of this tree.
 
 tools/released.sh names the release and builds it. The applications are always this tree's
-lab-checker and lab-traffic, loaded with one library or the other, so those two programs may use
+lab-checker, lab-traffic and lab-keys, loaded with one library or the other, so those may link
 only the calls that the release has.
 """
 
@@ -16,6 +16,7 @@ from support import PORT, Daemon, Daemons, Traffic, start_server
 from support.building import TOP, run_here
 from support.checker import Checkers
 from support.doctor import doctor_hosts
+from support.keys import start_keys
 
 OLD, NEW = "old", "new"
 FOLDER = "/tmp/released"
@@ -282,3 +283,20 @@ def test_the_release_takes_no_orders_and_is_examined_by_a_newer_daemon(lab: Lab)
     assert doctor_hosts(lab.a, "host-b")["unchecked"] == ["host-b"]
     refused = lab.b.run(["rdmactl", "doctor", "--hosts", "host-a,host-b"], check=False)
     assert refused.status == 1 and 'has no command "order"' in refused.err
+
+
+def test_each_library_looks_up_the_keys_of_the_other(lab: Lab, daemons: Daemons) -> None:
+    old, new = start_keys(lab, (USING[OLD], USING[NEW]))
+    assert_version(lab.a, old.process, OLD)
+    old.write(new, new.register(200, 5))
+    new.write(old, old.register(200, 5))
+
+
+@pytest.mark.long
+def test_key_that_the_old_library_cannot_use_is_explained(lab: Lab, daemons: Daemons) -> None:
+    old, new = start_keys(lab, (USING[OLD], USING[NEW]))
+    last_narrow, first_wide = new.register(16383, 16383) + new.register(1, 1)
+    old.write(new, [last_narrow])
+    assert old.ask(f"write {first_wide}", "written")["status"] == 10  # IBV_WC_REM_ACCESS_ERR
+    wait_until(lambda: "the peer has librdmaclient 0.1" in new.ask("sum", "sum")["ending"], 10,
+               "the new library to name the cause")

@@ -45,6 +45,10 @@ foreach name : ['edge-cases', 'devices', 'moves', 'fast-path', 'path-causes', 'e
 endforeach
 test('sim-adapters', executable('sim-adapters', 'test_adapters.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
+test('sim-memory', executable('sim-memory', 'test_memory.c', dependencies: world_dep),
+  args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
+test('sim-keys', executable('sim-keys', 'test_keys.c', dependencies: world_dep),
+  args: ['--count', '3'], suite: 'sim', protocol: 'tap', timeout: 300)
 test('sim-selftest', executable('sim-selftest', 'test_selftest.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 # ./dev check leaves out the suite 'slow'.

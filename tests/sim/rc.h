@@ -39,6 +39,8 @@ struct model_mr {
 	struct ibv_mr verbs;
 	struct list node;
 	unsigned int access;
+	uint64_t iova;
+	bool is_mapping; /* verbs.addr is the model's own mapping of a dma-buf */
 };
 
 struct model_cq {
@@ -132,6 +134,8 @@ extern struct adapter rc_adapter;
 void rc_use_adapter(const struct adapter *adapter);
 /* A bit for each NIC, by its index, that lacks on-demand paging whatever the adapter. */
 extern unsigned int rc_without_paging;
+/* A bit for each NIC that lacks dma-bufs. The others take a memfd for one. */
+extern unsigned int rc_without_dmabuf;
 /* A bit for each NIC whose device gives a new region the key that its PD freed last. */
 extern unsigned int rc_reuses_keys;
 /* How many in a hundred QPs of an SRQ raise LAST_WQE_REACHED. */

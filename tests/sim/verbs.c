@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "lib/client/domain.h"
@@ -29,7 +30,7 @@ struct model_channel {
 
 static struct ibv_device devices[NICS] = { { .name = "rxe0" }, { .name = "rxe1" } };
 static struct table qps;
-unsigned int rc_without_paging, rc_reuses_keys;
+unsigned int rc_without_paging, rc_without_dmabuf, rc_reuses_keys;
 bool rc_cq_events;
 struct rc_memlock rc_memlock[HOSTS];
 
@@ -335,7 +336,7 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 	return result;
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova UNUSED,
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
 	bool on_demand = rc_adapter.on_demand &&
@@ -362,6 +363,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	memlock->used += length;
 	mr->verbs = (struct ibv_mr){ pd->context, pd, addr, length, 0, key, key };
 	mr->access = access;
+	mr->iova = iova;
 	list_init(&mr->node);
 	list_append(&model_pd(pd)->mrs, &mr->node);
 	model_pd(pd)->users++;
@@ -379,12 +381,25 @@ struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uin
 	return ibv_reg_mr_iova2(pd, addr, length, iova, access);
 }
 
-struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd UNUSED, uint64_t offset UNUSED,
-				 size_t length UNUSED, uint64_t iova UNUSED, int fd UNUSED,
-				 int access UNUSED)
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				 int fd, int access)
 {
-	errno = EOPNOTSUPP;
-	return NULL;
+	struct ibv_mr *mr;
+	void *mapping;
+
+	if (rc_without_dmabuf >> model_context(pd->context)->nic->index & 1) {
+		errno = EOPNOTSUPP;
+		return NULL;
+	}
+	mapping = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+	if (mapping == MAP_FAILED)
+		return NULL;
+	mr = ibv_reg_mr_iova2(pd, mapping, length, iova, access);
+	if (mr)
+		((struct model_mr *)mr)->is_mapping = true;
+	else
+		munmap(mapping, length);
+	return mr;
 }
 
 int ibv_rereg_mr(struct ibv_mr *mr UNUSED, int flags UNUSED, struct ibv_pd *pd UNUSED,
@@ -401,6 +416,8 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 	if (rc_reuses_keys >> model_context(mr->context)->nic->index & 1)
 		model_pd(mr->pd)->freed_key = mr->lkey;
 	memlock_of(mr->context)->used -= mr->length;
+	if (((struct model_mr *)mr)->is_mapping)
+		munmap(mr->addr, mr->length);
 	model_pd(mr->pd)->users--;
 	list_remove(&((struct model_mr *)mr)->node);
 	object_free(mr);
@@ -412,9 +429,8 @@ void *model_memory(struct ibv_pd *pd, uint32_t key, uint64_t address, size_t len
 {
 	list_each(mr, &model_pd(pd)->mrs, struct model_mr, node)
 		if (mr->verbs.lkey == key && (mr->access & access) == access &&
-		    address >= (uintptr_t)mr->verbs.addr &&
-		    address + length <= (uintptr_t)mr->verbs.addr + mr->verbs.length)
-			return (void *)(uintptr_t)address;
+		    length <= mr->verbs.length && address - mr->iova <= mr->verbs.length - length)
+			return (char *)mr->verbs.addr + (address - mr->iova);
 	return NULL;
 }
 

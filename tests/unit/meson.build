@@ -13,6 +13,8 @@ unit_tests = {
   'options': files('../../lib/client/error.c', '../../lib/client/options.c'),
   'outbox': [],
   'own_address': [],
+  'peer_keys': files('../../lib/client/managed/key_index.c',
+    '../../lib/client/managed/peer_keys.c'),
   'rail_pairing': [],
   'rails': files('../../daemon/core/common/rails.c'),
   'port_scan': files('../../daemon/core/common/rails.c', '../../daemon/io/rdma/port_scan.c'),

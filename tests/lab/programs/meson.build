@@ -6,6 +6,7 @@ foreach name, sources : {
   'lab-many': ['many.c'],
   'lab-shell': ['shell.c', 'shell_setup.c', 'shell_work.c'],
   'lab-rping': ['rping.c'],
+  'lab-keys': ['keys.c', 'pairing.c'],
   'lab-requests': ['requests.c', 'pairing.c'],
 }
   executable(name, sources, link_with: lab_say, dependencies: rdmaclient_dep)

@@ -5,6 +5,8 @@
 
 #include "say.h"
 
+int pairing_depth = 32;
+
 struct pairing pair_up(const char *host, int port, void *memory, size_t size, bool in_group)
 {
 	struct rdmac_listener *listener;
@@ -20,7 +22,7 @@ struct pairing pair_up(const char *host, int port, void *memory, size_t size, bo
 	pair.own = (struct window){ (uintptr_t)memory, rdmac_mr_key(mr) };
 	must(rdmac_options_new(&options));
 	must(rdmac_options_set(options, RDMAC_OPT_MANAGED, 1));
-	must(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, 32));
+	must(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, pairing_depth));
 	must(rdmac_options_set(options, RDMAC_OPT_INLINE_SIZE, sizeof(uint64_t)));
 	must(rdmac_options_set_private_data(options, &pair.own, sizeof(pair.own)));
 	if (in_group)

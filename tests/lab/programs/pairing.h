@@ -17,5 +17,8 @@ struct pairing {
 	struct window own, peer;
 };
 
+/* The depth of the send queue. */
+extern int pairing_depth;
+
 /* With "--listen" as the host, it waits for the other end. It dies if it fails. */
 struct pairing pair_up(const char *host, int port, void *memory, size_t size, bool in_group);
