@@ -47,8 +47,12 @@ test('sim-adapters', executable('sim-adapters', 'test_adapters.c', dependencies:
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 test('sim-memory', executable('sim-memory', 'test_memory.c', dependencies: world_dep),
   args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)
-test('sim-keys', executable('sim-keys', 'test_keys.c', dependencies: world_dep),
-  args: ['--count', '3'], suite: 'sim', protocol: 'tap', timeout: 300)
+sim_keys = executable('sim-keys', 'test_keys.c', dependencies: world_dep)
+test('sim-keys', sim_keys, args: ['--seed', '2', '--count', '3'], suite: 'sim', protocol: 'tap',
+  timeout: 300)
+# Only seed 1 has the long cases.
+test('sim-keys-million', sim_keys, args: ['--seed', '1'], suite: ['sim', 'slow'], protocol: 'tap',
+  timeout: 300)
 test('sim-selftest', executable('sim-selftest', 'test_selftest.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 # ./dev check leaves out the suite 'slow'.

@@ -15,8 +15,8 @@ static size_t entries_offset(unsigned int segment)
 
 int key_segment_register(struct ibv_pd *pd, unsigned int segment, struct ibv_mr **mr)
 {
-	size_t slots =
-		MIN(segment_first_slot(segment + 1), KEY_SLOTS) - segment_first_slot(segment);
+	uint32_t first = segment_first_slot(segment);
+	size_t slots = MIN(MAX(first, NARROW_SLOTS), KEY_SLOTS - first);
 
 	return pages_register(pd, entries_offset(segment) + slots * sizeof(uint64_t),
 			      IBV_ACCESS_REMOTE_READ, mr);
