@@ -20,6 +20,8 @@ library_sources = files(
   'client/client.c', 'client/conn.c', 'client/conn_protocol.c', 'client/domain.c', 'client/error.c', 'client/event.c', 'client/generation.c',
   'client/group.c', 'client/group_poll.c', 'client/lease.c', 'client/listener.c', 'client/options.c', 'client/wc_summary.c', 'client/wait.c', 'client/watch.c',
   'client/device_removal.c', 'client/managed/complete.c', 'client/managed/replay_queue.c', 'client/managed/keys.c', 'client/managed/rkey_buffer.c',
+  'client/managed/key_index.c', 'client/managed/peer_keys.c', 'client/managed/published_keys.c',
+  'client/managed/reg_mr.c',
   'client/managed/fast_path.c', 'client/managed/fast_path_switch.c',
   'client/managed/lifecycle.c', 'client/managed/library_keys.c', 'client/managed/post.c', 'client/managed/resume.c', 'client/managed/quiesce.c',
   'client/managed/atomics.c', 'client/managed/stats.c')
@@ -33,7 +35,7 @@ rdmaclient = shared_library('rdmaclient', library_sources, reconcile_source, age
   link_args: ['-Wl,-z,nodelete',
     '-Wl,--version-script=' + meson.current_source_dir() / 'rdmaclient.map'],
   link_depends: 'rdmaclient.map',
-  version: '1.0.0',
+  version: '1.1.0',
   install: true)
 rdmaclient_dep = declare_dependency(link_with: rdmaclient,
   include_directories: include_directories('include'), dependencies: [ibverbs, threads])
