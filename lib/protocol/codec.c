@@ -97,13 +97,18 @@ void codec_magic(struct codec *codec, uint32_t magic)
 	codec_require(codec, codec_integer(codec, magic, 4) == magic);
 }
 
+void codec_tail_u32(struct codec *codec, struct codec *tail, uint32_t *value)
+{
+	codec_u32(tail, value);
+	if (*value)
+		*codec = *tail;
+}
+
 void codec_optional_u32(struct codec *codec, uint32_t *value)
 {
-	struct codec ahead = *codec;
+	struct codec tail = *codec;
 
-	codec_u32(&ahead, value);
-	if (*value)
-		*codec = ahead;
+	codec_tail_u32(codec, &tail, value);
 }
 
 void codec_text(struct codec *codec, char *text, size_t size)
@@ -118,4 +123,11 @@ void codec_text(struct codec *codec, char *text, size_t size)
 	codec_require(codec, !memchr(text, '\0', length));
 	text[length] = '\0';
 	text_make_printable(text);
+}
+
+void codec_tail_text(struct codec *codec, struct codec *tail, char *text, size_t size)
+{
+	codec_text(tail, text, size);
+	if (text[0])
+		*codec = *tail;
 }

@@ -41,3 +41,11 @@ void codec_optional_u32(struct codec *codec, uint32_t *value);
 /* A length byte, then the text. Decoded text is terminated, and is printable ASCII. */
 void codec_text(struct codec *codec, char *text, size_t size);
 #define CODEC_TEXT(codec, array) codec_text(codec, array, sizeof(array))
+
+/*
+ * Several optional last fields. `tail` begins as a copy of the codec, and passes over all of them.
+ * The message ends after the last that is not 0 or empty.
+ */
+void codec_tail_u32(struct codec *codec, struct codec *tail, uint32_t *value);
+void codec_tail_text(struct codec *codec, struct codec *tail, char *text, size_t size);
+#define CODEC_TAIL_TEXT(codec, tail, array) codec_tail_text(codec, tail, array, sizeof(array))

@@ -72,22 +72,15 @@ static void codec_qp(struct codec *codec, struct peer_message *m)
 	codec_require(codec, m->psn <= PSN_MASK);
 }
 
-static void codec_atomics(struct codec *codec, struct peer_message *m)
+/* What ACCEPTED and STATE say of the sender's application. rdmad 0.1.0 sends none of it. */
+static void codec_application(struct codec *codec, struct peer_message *m)
 {
-	codec_optional_u32(codec, &m->atomics);
+	struct codec tail = *codec;
+
+	codec_tail_u32(codec, &tail, &m->atomics);
+	codec_tail_u32(codec, &tail, &m->frozen);
+	CODEC_TAIL_TEXT(codec, &tail, m->preferred);
 	codec_require(codec, m->atomics <= ATOMICS_HELD);
-}
-
-/* Both fields are optional, so the first is sent even as 0 if the second follows. */
-static void codec_atomics_and_frozen(struct codec *codec, struct peer_message *m)
-{
-	struct codec ahead = *codec;
-
-	codec_u32(&ahead, &m->atomics);
-	codec_optional_u32(&ahead, &m->frozen);
-	codec_atomics(codec, m);
-	if (m->frozen && !codec->failed)
-		*codec = ahead;
 }
 
 static void codec_subject(struct codec *codec, struct peer_message *m)
@@ -106,7 +99,7 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 		CODEC_TEXT(codec, m->device);
 		codec_bool(codec, &m->moves);
 		codec_private_data(codec, &m->data);
-		codec_atomics(codec, m);
+		codec_application(codec, m);
 		break;
 	case PEER_REFUSED:
 	case PEER_CLOSE:
@@ -119,7 +112,7 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 	case PEER_STATE_ACK:
 		codec_u64(codec, &m->token);
 		codec_fault(codec, &m->fault);
-		codec_atomics_and_frozen(codec, m);
+		codec_application(codec, m);
 		break;
 	case PEER_OFFER:
 		codec_bool(codec, &m->early);

@@ -174,6 +174,7 @@ struct peer_message {
 	uint32_t holds_atomics; /* in COMMIT, as in the broker's */
 	/* In STATE and STATE_ACK: if it is not 0, the sender's application does not answer. */
 	uint32_t frozen;
+	char preferred[DEVICE_NAME_SIZE]; /* in those and ACCEPTED: that application's device */
 	uint64_t token;
 
 	struct qp_claim claim; /* as the sender of MATCH sees it */
