@@ -45,7 +45,7 @@ static const struct {
 	RANGE(RDMAC_OPT_PLAIN, 0, 0, 1, false),
 	RANGE(RDMAC_OPT_SEND_OPS, 0, 0, INT32_MAX, false),
 	RANGE(RDMAC_OPT_COMP_VECTOR, 0, 0, INT32_MAX, false),
-	RANGE(RDMAC_OPT_STALL_MS, RDMAC_FOREVER, 1, INT32_MAX, true),
+	RANGE(RDMAC_OPT_STALL_MS, RDMAC_FOREVER, 100, INT32_MAX, true),
 #undef RANGE
 };
 
@@ -106,15 +106,23 @@ int rdmac_options_set_source(struct rdmac_options *options, const char *address)
 	return 0;
 }
 
-int rdmac_options_set_device(struct rdmac_options *options, const char *device)
+static int set_device_name(char name[DEVICE_NAME_SIZE], const char *device)
 {
-	if (!options)
-		return ERROR_NULL();
-	if (device && strlen(device) >= sizeof(options->device))
+	if (device && strlen(device) >= DEVICE_NAME_SIZE)
 		return error_set(-EINVAL, "a device's name has at most %d bytes",
 				 DEVICE_NAME_SIZE - 1);
-	TEXT_COPY(options->device, device ? device : "");
+	text_copy(name, DEVICE_NAME_SIZE, device ? device : "");
 	return 0;
+}
+
+int rdmac_options_set_device(struct rdmac_options *options, const char *device)
+{
+	return options ? set_device_name(options->device, device) : ERROR_NULL();
+}
+
+int rdmac_options_set_preferred_device(struct rdmac_options *options, const char *device)
+{
+	return options ? set_device_name(options->preferred, device) : ERROR_NULL();
 }
 
 int private_data_set(struct private_data *data, const void *bytes, size_t size)
@@ -160,10 +168,14 @@ int options_hold(struct rdmac_options *copy, const struct rdmac_options *options
 		return error_set(
 			-EINVAL,
 			"the options name a group and a domain, but the group is in another domain");
-	if (held.value[RDMAC_OPT_MANAGED] && held.value[RDMAC_OPT_REDIAL])
+	if (held.preferred[0] && held.device[0])
 		return error_set(
 			-EINVAL,
-			"RDMAC_OPT_MANAGED excludes RDMAC_OPT_REDIAL: requests cannot be replayed to another process");
+			"the options have both a device and a preferred device: set only one");
+	if (held.preferred[0] && held.value[RDMAC_OPT_PLAIN])
+		return error_set(
+			-EINVAL,
+			"a plain connection cannot prefer a device: use rdmac_options_set_device()");
 	if (held.value[RDMAC_OPT_MANAGED] && held.value[RDMAC_OPT_PLAIN])
 		return error_set(
 			-EINVAL,
@@ -216,6 +228,7 @@ struct conn_params options_conn_params(const struct rdmac_options *options)
 	if (options->adopted)
 		params.mode = MODE_ADOPTED;
 	TEXT_COPY(params.device, options->device);
+	TEXT_COPY(params.preferred, options->preferred);
 	return params;
 }
 

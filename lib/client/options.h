@@ -16,7 +16,7 @@ struct rdmac_options {
 	int32_t value[OPTION_COUNT]; /* by enum rdmac_option */
 	bool adopted;
 	struct address source;
-	char device[DEVICE_NAME_SIZE];
+	char device[DEVICE_NAME_SIZE], preferred[DEVICE_NAME_SIZE];
 	struct private_data data;
 	struct rdmac_domain *domain;
 	struct rdmac_group *group;

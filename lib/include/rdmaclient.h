@@ -102,7 +102,8 @@ enum rdmac_option {
 	/*
 	 * 0; with 1, a dialler whose peer has exited or rebooted connects again, for as long as
 	 * RDMAC_OPT_GIVE_UP_MS allows. The connection gets a new id, and its RDMAC_EVENT_UP has the
-	 * flag RDMAC_EVENT_NEW_PEER.
+	 * flag RDMAC_EVENT_NEW_PEER. A managed one dials once you have polled the outcome of every
+	 * old request, and refuses posts with -ENOTCONN until you have freed that event.
 	 */
 	RDMAC_OPT_REDIAL = 12,
 	RDMAC_OPT_BACKLOG = 13,	  /* 1024 requests that are neither accepted nor rejected */
@@ -112,7 +113,7 @@ enum rdmac_option {
 	RDMAC_OPT_RETRY_COUNT = 16, /* 0 to 6: some devices take 7 as "for ever" */
 	RDMAC_OPT_RNR_RETRY = 17,   /* 0 to 7 */
 	RDMAC_OPT_RNR_TIMER = 18,   /* 0 to 31 */
-	RDMAC_OPT_MANAGED = 19, /* 0; both ends must agree. Not with an SRQ or RDMAC_OPT_REDIAL. */
+	RDMAC_OPT_MANAGED = 19, /* 0; both ends must agree. Not with an SRQ. */
 	/* 1 if managed, else 0: whether the connection may change devices at this end. */
 	RDMAC_OPT_MOVE = 20,
 	/* For managed mode. */
@@ -135,8 +136,9 @@ enum rdmac_option {
 	RDMAC_OPT_COMP_VECTOR = 26,
 
 	/*
-	 * RDMAC_FOREVER; a connection is closed when its sends have made no progress, or its peer
-	 * has been out of reach, for this long.
+	 * RDMAC_FOREVER; or 100 and more. The connection closes with -ETIMEDOUT when its peer has
+	 * been out of reach for this long, or, if it is managed, when it has sends outstanding and
+	 * none has completed for this long.
 	 */
 	RDMAC_OPT_STALL_MS = 27,
 };
@@ -162,7 +164,11 @@ int rdmac_options_set(struct rdmac_options *options, enum rdmac_option option, i
 int rdmac_options_set_source(struct rdmac_options *options, const char *address);
 /* Use only this local device, such as "mlx5_0". */
 int rdmac_options_set_device(struct rdmac_options *options, const char *device);
-/* Use this local device whenever it works, and fail over to the others. */
+/*
+ * Makes this local device the connection's home. One that may move (RDMAC_OPT_MOVE) fails over to
+ * the others, and returns. If no path joins both ends' preferred devices, the dialler's applies.
+ * Not with rdmac_options_set_device() or RDMAC_OPT_PLAIN.
+ */
 int rdmac_options_set_preferred_device(struct rdmac_options *options, const char *device);
 /* The data is sent with a connect or an accept, and arrives with its exact size. */
 int rdmac_options_set_private_data(struct rdmac_options *options, const void *data, size_t size);
@@ -240,12 +246,37 @@ int rdmac_conn_private_data(struct rdmac_conn *conn, void *buffer, size_t size);
 void rdmac_conn_set_context(struct rdmac_conn *conn, void *context);
 void *rdmac_conn_context(struct rdmac_conn *conn);
 
-/* Later versions may add members at the end. */
-struct rdmac_conn_info {
-	char device[IBV_SYSFS_NAME_MAX];
+enum rdmac_info_flag {
+	RDMAC_INFO_COUNTED = 1 << 0, /* it is managed, so its requests are counted */
+	RDMAC_INFO_STALLED = 1 << 1, /* its path is silent, as after RDMAC_EVENT_STALLED */
 };
 
-/* `size` is that of the caller's struct. */
+#define RDMAC_ADDRESS_SIZE 48
+
+/* Later versions may add members at the end. */
+struct rdmac_conn_info {
+	uint32_t state; /* enum rdmac_state */
+	uint32_t flags;
+
+	/* Of the QP in use. These are empty or 0 while there is none. */
+	char device[IBV_SYSFS_NAME_MAX]; /* as ibv_get_device_name() has it in this process */
+	char peer_device[IBV_SYSFS_NAME_MAX];
+	char local_address[RDMAC_ADDRESS_SIZE], remote_address[RDMAC_ADDRESS_SIZE];
+	uint32_t port_num, qp_num, mtu;
+
+	uint32_t generation;
+	uint32_t recoveries; /* generations after the first, including moves and redials */
+	uint32_t redials;    /* of those, the ones with RDMAC_EVENT_NEW_PEER */
+	uint64_t down_ms;    /* the total time in RDMAC_RECOVERING */
+
+	/* These are 0 without RDMAC_INFO_COUNTED. */
+	uint64_t sent_bytes;	 /* of all sends that were posted, READs and atomics too */
+	uint64_t received_bytes; /* of all receives that succeeded */
+	uint32_t outstanding_sends, outstanding_receives;
+	uint64_t oldest_send_ms; /* the age of the oldest of those sends; up to 1 s too low */
+};
+
+/* Pass sizeof(*info). Members that this version of the library does not have are set to 0. */
 int rdmac_conn_info(struct rdmac_conn *conn, struct rdmac_conn_info *info, size_t size);
 
 /*
@@ -331,15 +362,16 @@ uint32_t rdmac_mr_key(const struct rdmac_mr *mr);
 /*
  * Like ibv_post_send() and ibv_post_recv(), at any time from rdmac_connect_start() on. The opcodes
  * are SEND and WRITE, with or without an immediate, READ and the two atomics. -ENOMEM: the queue is
- * full, so poll. `bad_wr`, unless NULL, gets the first request that was not taken.
+ * full, so poll. -ENOTCONN: see RDMAC_OPT_REDIAL. `bad_wr`, unless NULL, gets the first request
+ * that was not taken.
  */
 int rdmac_post_send(struct rdmac_conn *conn, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int rdmac_post_recv(struct rdmac_conn *conn, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
 /*
  * Besides success and the errors that a request itself causes, a completion can have these
- * statuses. With the first two the connection has closed, and vendor_err is the positive errno of
- * rdmac_event_error().
+ * statuses. With the first two the connection has closed or will redial, and vendor_err is the
+ * positive errno of the reason.
  */
 #define RDMAC_WC_NOT_RUN IBV_WC_WR_FLUSH_ERR
 #define RDMAC_WC_UNKNOWN ((enum ibv_wc_status)31)     /* it may have run, or run in part */

@@ -91,7 +91,7 @@ enum broker_type {
 /* Sent on the wire in place of a QP attribute that the daemon is to choose. */
 #define PARAM_DEFAULT 0xff
 
-/* The application's options that the daemon acts on. Every field is sent on the wire. */
+/* The application's options that the daemon acts on. */
 struct conn_params {
 	uint32_t timeout_ms; /* until the first QP is ready; 0 is no limit */
 	uint32_t give_up_ms; /* for each recovery; 0 is no limit */
@@ -104,6 +104,7 @@ struct conn_params {
 	bool plain;	 /* the other end has no daemon */
 	struct address source;
 	char device[DEVICE_NAME_SIZE];
+	char preferred[DEVICE_NAME_SIZE]; /* sent only at the end of CONNECTION */
 };
 
 /* The ids of devices that the configuration leaves no address. */
@@ -159,6 +160,7 @@ struct broker_message {
 	char device[DEVICE_NAME_SIZE];
 	/* Of `device` in PREPARE and ADOPT, or params.device in CONNECTION; 0 if unknown. */
 	uint32_t device_id;
+	uint32_t preferred_id; /* the same for params.preferred */
 	uint8_t device_port;
 	struct qp_info qp;
 	struct qp_setup setup;
