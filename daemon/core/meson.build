@@ -12,6 +12,7 @@ core_sources = files(
   'connection/connection.c', 'connection/dispatch.c', 'connection/exchange.c',
   'connection/host_lookup.c',
   'connection/listener.c', 'connection/machine.c', 'connection/moves.c', 'connection/opening.c',
-  'connection/pacing.c', 'connection/plain.c', 'connection/reboot.c', 'connection/recovery.c',
+  'connection/pacing.c', 'connection/preference.c',
+  'connection/plain.c', 'connection/reboot.c', 'connection/recovery.c',
   'connection/renames.c', 'connection/restart.c', 'connection/stall.c',
   'core.c', 'drain.c', 'rail_selection.c', 'registration.c')

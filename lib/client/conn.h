@@ -38,6 +38,7 @@ struct rdmac_conn {
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
 	struct rdmac_options options;
+	uint32_t preferred_id;	    /* of options.preferred, or 0 if it was not found */
 	const char *refused_option; /* for the text of -ERANGE */
 	struct private_data peer_data;
 	struct binding binding;

@@ -59,6 +59,18 @@ static bool is_plain(const struct rdmac_conn *conn)
 	return conn->options.value[RDMAC_OPT_PLAIN];
 }
 
+/* The id is kept while its device exists, because a rename can give the name to another. */
+static uint32_t preferred_id(struct rdmac_conn *conn)
+{
+	const char *name = conn->options.preferred;
+	struct device *device;
+
+	if (name[0] &&
+	    (!conn->preferred_id || device_get(conn->client, conn->preferred_id, "", &device)))
+		conn->preferred_id = device_id_by_name(conn->client, name);
+	return conn->preferred_id;
+}
+
 static void send_connection(struct rdmac_conn *conn)
 {
 	bool has_path = conn->binding.mtu != 0;
@@ -68,6 +80,7 @@ static void send_connection(struct rdmac_conn *conn)
 		.port = conn->port,
 		.listener = conn->listener,
 		.params = options_conn_params(&conn->options),
+		.preferred_id = preferred_id(conn),
 		.binding = conn->binding,
 		.data = conn->options.data,
 		.accepted = conn->accepted,

@@ -59,6 +59,15 @@ static void codec_connection(struct codec *codec, struct broker_message *m)
 	codec_fault(codec, &m->fault);
 }
 
+static void codec_wanted_devices(struct codec *codec, struct broker_message *m)
+{
+	struct codec tail = *codec;
+
+	codec_tail_u32(codec, &tail, &m->device_id);
+	codec_tail_u32(codec, &tail, &m->preferred_id);
+	CODEC_TAIL_TEXT(codec, &tail, m->params.preferred);
+}
+
 static void codec_lookup(struct codec *codec, struct broker_message *m)
 {
 	struct resolution *resolution = &m->resolution;
@@ -103,7 +112,7 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 		break;
 	case BROKER_CONNECTION:
 		codec_connection(codec, m);
-		codec_optional_u32(codec, &m->device_id);
+		codec_wanted_devices(codec, m);
 		break;
 	case BROKER_REQUEST:
 		codec_id(codec, &m->listener);

@@ -99,9 +99,9 @@ static void bind_to_path(struct connection *conn, const struct handshake_plan *p
 static void go_up(struct connection *conn)
 {
 	struct handshake *hs = conn->handshake;
-	bool holds_atomics = hs->plan.holds_atomics;
+	bool holds_atomics = hs->plan.holds_atomics, first = !binding_has_had_qp(&conn->binding);
 
-	conn->recoveries += binding_has_had_qp(&conn->binding);
+	conn->recoveries += !first;
 	bind_to_path(conn, &hs->plan);
 	conn->binding.exact = hs->local.exact && hs->setup.remote.exact;
 	conn->generation = hs->plan.generation;
@@ -112,6 +112,8 @@ static void go_up(struct connection *conn)
 	attempt_end(conn);
 	connection_save(conn); /* the next daemon must know which address and device are in use */
 	recovery_commit(conn, holds_atomics);
+	if (first && connection_is_dialler(conn) && conn->params.preferred[0])
+		exchange_sync(conn); /* the acceptor only shows it */
 }
 
 static void done(struct handshake *hs, struct fault fault)

@@ -131,6 +131,7 @@ struct connection {
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
 	struct conn_params params;
+	char peer_preferred[DEVICE_NAME_SIZE]; /* see preference.c */
 	enum atomics_use atomics, peer_atomics;
 	usec_t atomics_held_until;
 	struct private_data data; /* to send; after a close by the peer, what the peer sent */
@@ -194,7 +195,7 @@ static inline struct path_request connection_request(const struct connection *co
 	bool no_atomics = conn->atomics == ATOMICS_UNUSED && conn->peer_atomics == ATOMICS_UNUSED;
 
 	return (struct path_request){ &conn->params, &conn->binding, conn->host, &conn->end.id,
-				      no_atomics };
+				      no_atomics, conn->peer_preferred };
 }
 
 /* The latest error that was not a planned move. */

@@ -30,6 +30,7 @@ static struct peer_message describe(const struct connection *conn)
 								   : conn->last_error,
 	};
 
+	TEXT_COPY(message.preferred, conn->params.preferred);
 	if (conn->state == CONN_CLOSED) {
 		message.type = PEER_CLOSE;
 		message.fault = conn->ending;
@@ -77,6 +78,7 @@ void exchange_take_state(struct connection *conn, const struct conn_event *event
 		connection_fail(conn, message->attempt, fault);
 	atomics_learn_from_state(conn, message);
 	blocking_learn_from_state(conn, message);
+	preference_learn_from_state(conn, message);
 	if (message->type == PEER_STATE) {
 		answer = describe(conn);
 		answer.type = PEER_STATE_ACK;

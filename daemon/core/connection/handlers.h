@@ -43,6 +43,11 @@ conn_handler key_relay_to_peer, key_relay_to_library;
 conn_handler blocking_take_stats;
 void blocking_learn_from_state(struct connection *conn, const struct peer_message *state);
 
+/* Whether the address is on the preferred device, or no device is preferred. */
+bool preference_is_met(const char *preferred, const struct rails *rails,
+		       const struct address *address);
+void preference_learn_from_state(struct connection *conn, const struct peer_message *state);
+
 conn_handler traffic_take_report;
 bool traffic_is_absent(const struct path *path);
 

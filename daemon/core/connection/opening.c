@@ -66,8 +66,9 @@ static void on_found(struct waiter *waiter, struct peer_socket *sock)
 	/* An application that names a rail's address means that device and that address family. */
 	if (named)
 		conn->binding.remote = named->address;
-	/* A redial keeps to the local device that it had, which may not reach the named one. */
-	if (named && !(conn->params.persistent && conn->params.device[0]))
+	/* A preferred device, or the one that a redial keeps to, may not reach the named one. */
+	if (named && !conn->params.preferred[0] &&
+	    !(conn->params.persistent && conn->params.device[0]))
 		TEXT_COPY(conn->binding.peer_device, named->device);
 	sock->peer->named = sock->remote;
 	pairs_note_name(sock->peer, conn->host, &sock->remote);
@@ -140,10 +141,15 @@ void opening_take_accepted(struct connection *conn, const struct conn_event *eve
 	bool peer_moves = message->moves && !message->device[0];
 	bool other_device =
 		message->device[0] && strcmp(message->device, conn->binding.peer_device) != 0;
+	bool other_preferred = conn->path && !preference_is_met(message->preferred,
+								&conn->peer->rails,
+								&conn->path->remote);
 
-	if (other_device)
+	TEXT_COPY(conn->peer_preferred, message->preferred);
+	/* The acceptor's preference, too, counts for more than the rail that was named. */
+	if (other_device || message->preferred[0])
 		TEXT_COPY(conn->binding.peer_device, message->device);
-	if (other_device || peer_moves != conn->binding.peer_moves ||
+	if (other_device || other_preferred || peer_moves != conn->binding.peer_moves ||
 	    message->atomics != conn->peer_atomics) {
 		attempt_withdraw_offer(conn, event);
 		connection_set_path(conn, NULL);
@@ -279,6 +285,7 @@ static void send_accepted(struct connection *conn)
 	/* A dialler that came by a name would otherwise take the fastest port. */
 	TEXT_COPY(message.device,
 		  source && !conn->params.device[0] ? source->device : conn->params.device);
+	TEXT_COPY(message.preferred, conn->params.preferred);
 	peer_send(conn->peer, dialler_path(conn), &message);
 }
 
@@ -289,7 +296,8 @@ void opening_tell_peer_of_accept(struct connection *conn)
 	connection_save(conn);
 	send_accepted(conn);
 	timer_start(&conn->retry, OFFER_TIMEOUT);
-	if (conn->early_offer && path && path->sock)
+	if (conn->early_offer && path && path->sock &&
+	    preference_is_met(conn->params.preferred, &conn->core->inventory.rails, &path->local))
 		connection_handle(
 			conn, EVENT_PEER_OFFER,
 			&(struct conn_event){ .from_peer = conn->early_offer, .sock = path->sock });

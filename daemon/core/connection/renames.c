@@ -6,6 +6,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
+#include "daemon/core/connection/handlers.h"
 #include "daemon/core/connection/plain.h"
 #include "daemon/core/path/choice.h"
 
@@ -42,6 +43,8 @@ static bool rewrite(const struct core *core, const struct inventory *scan, char 
 static void rewrite_connection(struct connection *conn, const struct inventory *scan)
 {
 	rewrite(conn->core, scan, conn->params.device);
+	if (rewrite(conn->core, scan, conn->params.preferred))
+		exchange_sync(conn);
 	if (conn->handshake)
 		rewrite(conn->core, scan, conn->handshake->plan.rail.device);
 	if (conn->plain)
@@ -171,6 +174,8 @@ void renames_import(struct client *client, struct broker_message *message)
 	else if (message->params.device[0])
 		correct(&core->inventory, wanted_device_id(client, message),
 			message->params.device);
+	if (message->params.preferred[0])
+		correct(&core->inventory, message->preferred_id, message->params.preferred);
 	if (peer && message->ready)
 		adopt_peer_device(binding, &peer->rails);
 }

@@ -6,7 +6,7 @@
 #include "daemon/core/common/rails.h"
 #include "daemon/core/path/path.h"
 
-#define CRITERIA_MAX 20
+#define CRITERIA_MAX 21
 
 /* The most important criterion comes first, and higher is better. */
 struct score {
@@ -139,7 +139,8 @@ static struct candidates candidates_of(const struct peer *peer, struct path_requ
 	c.rail_is_named = pairs_rail_is_named(peer, request.host, &request.binding->named);
 	c.front_end = pairs_front_end(peer, request.host, &request.binding->named);
 	c.is_free = !c.rail_is_named && request.binding->mode != MODE_ADOPTED &&
-		    request.params->moves && request.binding->peer_moves;
+		    request.params->moves && request.binding->peer_moves &&
+		    !request.params->preferred[0] && !request.peer_preferred[0];
 	c.has_local_atomics = !splits_no_atomics(&peer->core->inventory.rails) ||
 			      !splits_no_atomics(&peer->rails);
 	c.spreads = c.is_free && (request.no_atomics || !c.has_local_atomics);
@@ -220,12 +221,37 @@ static bool may_work(const struct candidates *c, const struct path *path)
 	return c->crossing_down < CROSSING_PATHS_DOWN_MAX || is_matched(c);
 }
 
+/* A wish counts for a pair across rails only within a subnet, and until its path has failed. */
+static bool meets_wish(const struct candidates *c, const char *preferred, const struct rail *rail)
+{
+	return preferred[0] && !strcmp(preferred, rail->device) &&
+	       (is_matched(c) || (pair_is_near(c->peer, &c->pair) && may_work(c, known_path(c))));
+}
+
+static bool meets_our_wish(const struct candidates *c)
+{
+	return meets_wish(c, c->request.params->preferred, c->pair.local);
+}
+
+static bool meets_peers_wish(const struct candidates *c)
+{
+	return meets_wish(c, c->request.peer_preferred, c->pair.remote);
+}
+
+/* Such a pair may never work, so no recovery waits for it. The connection moves there later. */
+static bool crosses_rails_for_a_wish(const struct candidates *c)
+{
+	return (meets_our_wish(c) || meets_peers_wish(c)) && !is_matched(c);
+}
+
 static struct score score_as_home(const struct candidates *c)
 {
 	return (struct score){ {
 		is_up(&c->pair),
 		!is_drained(&c->pair),
 		is_programs_pair(c),
+		meets_our_wish(c),
+		meets_peers_wish(c),
 		c->rail_is_named && is_named(c),
 		is_matched(c),
 		preference(c),
@@ -247,16 +273,22 @@ static struct score score_for_now(const struct candidates *c)
 	bool same_local = address_equal(&local->address, &c->request.binding->local);
 	bool home = local == c->home.local && remote == c->home.remote;
 	bool works = path && path->state == PATH_UP;
+	bool had_qp = c->request.binding->mtu;
+	bool doubtful = had_qp && !works && crosses_rails_for_a_wish(c);
 
 	return (struct score){ {
 		is_up(&c->pair),
 		may_work(c, path),
 		!is_drained(&c->pair),
+		!doubtful,
 		home && !is_drained(&c->pair) && !is_avoided(c) &&
 			(!path || !path->flaps || path_is_steady(path) ||
 			 (same_remote && same_local)),
 		c->home.local && works,
 		!is_avoided(c),
+		/* Later, only the home acts on a wish, and so its hold-down applies. */
+		!had_qp && meets_our_wish(c),
+		!had_qp && meets_peers_wish(c),
 		is_matched(c),
 		same_remote,
 		/* The rails may not reach this peer at all, and TCP has shown that this does. */
@@ -404,7 +436,7 @@ static struct path_request any_request(const struct binding *binding)
 	static const struct conn_params params = { .moves = true };
 	static const struct id id;
 
-	return (struct path_request){ &params, binding, "", &id, false };
+	return (struct path_request){ &params, binding, "", &id, false, "" };
 }
 
 /*

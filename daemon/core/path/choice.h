@@ -6,6 +6,9 @@
  * would choose if every path worked. After a failover, that is where it moves back to. An
  * adopted connection's home is the pair of addresses that its program chose.
  *
+ * A device that an application prefers counts for more than a rail that was named, and the
+ * dialler's for more than the acceptor's.
+ *
  * Counterparts (see lib/protocol/rail_pairing.h) come first, because on a rail-only fabric nothing
  * else works. Pairs that cross rails are tried when those are down, and only a few at a time.
  */
@@ -21,6 +24,7 @@ struct path_request {
 	const char *host; /* as the application gave it */
 	const struct id *id;
 	bool no_atomics; /* neither end has posted one, and each would report the first */
+	const char *peer_preferred; /* the device that the peer's application prefers, or "" */
 };
 
 /*
