@@ -43,6 +43,17 @@ static void print_peer(json_object *conn)
 				     get_text(conn, "mode").text));
 }
 
+static void print_preference(json_object *conn, const char *label, const char *key,
+			     const char *device_key)
+{
+	struct words preferred = get_text(conn, key);
+
+	if (get(conn, key))
+		print_field(label,
+			    words_of("%s%s", preferred.text,
+				     get_is(conn, device_key, preferred.text) ? "" : ", not in use"));
+}
+
 static void print_stats(json_object *conn)
 {
 	if (!get(conn, "sent_bytes"))
@@ -99,6 +110,8 @@ static void print_connection(json_object *conn)
 			    words_of("%s, MTU %s, %s handshake", get_text(conn, "generation").text,
 				     get_text(conn, "mtu").text, get_text(conn, "handshake").text));
 	}
+	print_preference(conn, "Prefers", "preferred_device", "device");
+	print_preference(conn, "Peer prefers", "peer_preferred_device", "peer_device");
 	if (get(conn, "guarantee"))
 		print_field(
 			"Guarantee",

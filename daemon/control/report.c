@@ -122,8 +122,11 @@ json_object *report_connection(const struct connection *conn)
 {
 	struct view view = view_take(conn);
 	struct fault obstacle = waiting_for(conn);
+	json_object *object = view_render(&view, &obstacle);
 
-	return view_render(&view, &obstacle);
+	json_add_text(object, "preferred_device", conn->params.preferred);
+	json_add_text(object, "peer_preferred_device", conn->peer_preferred);
+	return object;
 }
 
 void report_connections(json_object *object, const struct core *core, const struct viewer *viewer)
