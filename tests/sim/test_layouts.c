@@ -124,7 +124,7 @@ static struct path *choose(struct dial dial, bool home)
 	if (overriding_name)
 		pairs_note_name(peer, "node2", overriding_name);
 	return (home ? choose_home : choose_path)(
-		peer, (struct path_request){ &params, &binding, host, &id, no_atomics });
+		peer, (struct path_request){ &params, &binding, host, &id, no_atomics, "" });
 }
 
 static int number_of(const struct rails *rails, const struct address *address)
