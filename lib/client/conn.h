@@ -47,11 +47,14 @@ struct rdmac_conn {
 	bool connecting; /* it is counted in client->connecting */
 	/* `registered`: some daemon has been told of it, so a close must be sent too. */
 	bool registered, accepted, stalled, redialling;
+	/* A managed redial has yet to dial, because the old requests must be reported first. */
+	bool redial_waits;
 	bool unmatched;	    /* it is adopted, and the daemons have not found its other end */
 	usec_t deadline;    /* for the first QP, or for giving up on a recovery */
 	struct timer timer; /* for that deadline, or for a managed close's linger time */
 	/* The numbers of the latest handshake attempt, and of the latest QP that became ready. */
 	uint32_t attempt, generation;
+	uint32_t new_peer_generation; /* the latest that had RDMAC_EVENT_NEW_PEER */
 	/* Kept until the next is ready, so that the two get different QPNs. */
 	struct rdmac_lease *current;
 	struct rdmac_lease *candidate;
@@ -121,6 +124,8 @@ void conn_close(struct rdmac_conn *conn, struct fault ending);
 void conn_send_close(struct rdmac_conn *conn);
 /* Queues RDMAC_EVENT_CLOSED, unless the application first has completions to poll. */
 void conn_announce_close(struct rdmac_conn *conn);
+/* The application has polled the completions that a close or a redial was waiting for. */
+void conn_on_reported(struct rdmac_conn *conn);
 /* Call it after changing the deadline or the linger time. */
 void conn_arm_timer(struct rdmac_conn *conn);
 void conn_on_timer(void *owner);

@@ -18,6 +18,7 @@
 #include "lib/client/event.h"
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
+#include "lib/client/managed/redial.h"
 #include "lib/client/watch.h"
 
 /*
@@ -118,7 +119,7 @@ void conn_register(struct rdmac_conn *conn)
 {
 	bool closed = conn->state == RDMAC_CLOSED;
 
-	if (!is_in_table(conn) || !conn->client->registered)
+	if (!is_in_table(conn) || !conn->client->registered || conn->redial_waits)
 		return;
 	if (conn->managed)
 		conn->managed->sampler.daemon_knows = false;
@@ -349,6 +350,49 @@ static void correct_ending(struct rdmac_conn *conn)
 			  (struct broker_message){ .type = BROKER_ENDING, .fault = conn->ending });
 }
 
+/* The connection gets a new id, so that no old message can reach the peer's new process. */
+static void dial_again(struct rdmac_conn *conn)
+{
+	struct end end = conn->end;
+
+	conn->redial_waits = false;
+	conn->daemon_ending = FAULT(REASON_NONE);
+	conn->binding = (struct binding){ 0 };
+	conn->accepted = false;
+	conn->attempt = 0;
+	system_random(&end.id, sizeof(end.id));
+	if (conn_rename(conn, &end)) {
+		close_locally(conn, conn->last_error);
+		conn_put(conn);
+	} else {
+		conn_register(conn);
+	}
+}
+
+/* It is called again when the last QP is finalized, and when the application has polled. */
+static void continue_managed_redial(struct rdmac_conn *conn)
+{
+	struct fault ending;
+
+	if (!managed_is_finalized(conn))
+		return;
+	ending = managed_end_requests(conn, conn->daemon_ending);
+	if (ending.reason == REASON_DATA_LOST || conn->managed->closing) {
+		conn_close(conn, ending);
+		correct_ending(conn);
+	} else if (redial_forget_peer(conn)) {
+		dial_again(conn);
+	}
+}
+
+void conn_on_reported(struct rdmac_conn *conn)
+{
+	if (conn->state == RDMAC_CLOSED)
+		conn_announce_close(conn);
+	else if (conn->redial_waits)
+		continue_managed_redial(conn);
+}
+
 void conn_on_finalized(struct rdmac_conn *conn, struct fault fault)
 {
 	if (conn->state == RDMAC_CLOSED) {
@@ -359,7 +403,9 @@ void conn_on_finalized(struct rdmac_conn *conn, struct fault fault)
 		conn_announce_close(conn);
 		return;
 	}
-	if (fault.reason)
+	if (conn->redial_waits)
+		continue_managed_redial(conn);
+	else if (fault.reason)
 		conn_close(conn, fault);
 	else
 		managed_quiesce(conn);
@@ -458,6 +504,7 @@ static void on_commit(struct rdmac_conn *conn, const struct broker_message *mess
 {
 	struct rdmac_lease *old = conn->current;
 	unsigned int flags = up_flags(conn);
+	bool announced;
 
 	assert(!is_live(old));
 	conn->pd_serial = conn->candidate->pd->serial;
@@ -470,9 +517,13 @@ static void on_commit(struct rdmac_conn *conn, const struct broker_message *mess
 	if (conn->managed)
 		managed_hold_atomics(conn, message->holds_atomics);
 	generation_hand_over(conn->current, conn->generation);
-	event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), flags);
+	if (flags & RDMAC_EVENT_NEW_PEER)
+		conn->new_peer_generation = conn->generation;
+	announced = event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), flags);
 	generation_drop(old);
-	if (conn->current->failing)
+	if (!announced && conn->managed && (flags & RDMAC_EVENT_NEW_PEER))
+		conn_close(conn, FAULT_NO_MEMORY); /* it could never post again */
+	else if (conn->current->failing)
 		watch_failure(conn->current);
 	else if (conn->managed)
 		managed_quiesce(conn);
@@ -530,19 +581,17 @@ static bool wants_redial(const struct rdmac_conn *conn, const struct fault *endi
 {
 	bool gone = ending->reason == REASON_EXITED || ending->reason == REASON_REBOOTED ||
 		    ending->reason == REASON_FORGOTTEN;
+	bool closing = conn->managed ? conn->managed->closing : conn->state == RDMAC_CLOSING;
 
 	/* A redial goes on even if a server fails part-way through accepting it. */
 	return conn->end.role == ROLE_DIALLER && conn->options.value[RDMAC_OPT_REDIAL] &&
-	       conn_was_ready(conn) && conn->state != RDMAC_CLOSING && ending->remote &&
+	       conn_was_ready(conn) && !closing && ending->remote &&
 	       (gone || (conn->redialling && ending->reason != REASON_REJECTED &&
 			 system_now() + DEADLINE_MARGIN < conn->deadline));
 }
 
-/* The connection gets a new id, so that no old message can reach the peer's new process. */
 static void redial(struct rdmac_conn *conn, struct fault why)
 {
-	struct end end = conn->end;
-
 	conn_drop_candidate(conn);
 	begin_recovery(conn, why);
 	if (!conn->redialling && !options_conn_params(&conn->options).moves)
@@ -550,16 +599,15 @@ static void redial(struct rdmac_conn *conn, struct fault why)
 			  conn->current ? conn->current->pd->device->name : conn->binding.device);
 	conn->redialling = true;
 	conn->last_error = why;
-	conn->binding = (struct binding){ 0 };
-	conn->accepted = false;
-	conn->attempt = 0;
-	system_random(&end.id, sizeof(end.id));
-	if (conn_rename(conn, &end)) {
-		close_locally(conn, why);
-		conn_put(conn);
-	} else {
-		conn_register(conn);
+	if (!conn->managed) {
+		dial_again(conn);
+		return;
 	}
+	conn->redial_waits = true;
+	conn->registered = false; /* the daemon has let go of the old id */
+	conn->daemon_ending = why;
+	redial_refuse_posts(conn);
+	continue_managed_redial(conn);
 }
 
 static void on_closed(struct rdmac_conn *conn, const struct broker_message *message)

@@ -6,6 +6,7 @@
 
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
+#include "lib/client/managed/redial.h"
 
 static void unqueue(struct rdmac_event *event)
 {
@@ -35,7 +36,7 @@ static struct fault_text describe(enum rdmac_event_type type, const struct fault
 	return fault_explain(fault);
 }
 
-void event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct fault fault,
+bool event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct fault fault,
 		unsigned int flags)
 {
 	struct rdmac *client = conn->client;
@@ -43,13 +44,13 @@ void event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct faul
 
 	pthread_cond_broadcast(&conn->changed);
 	if (!conn->app_holds)
-		return;
+		return false;
 	event = type == RDMAC_EVENT_CLOSED ? conn->closed_event : malloc(sizeof(*event));
 	if (type == RDMAC_EVENT_CLOSED)
 		conn->closed_event = NULL;
 	if (!event) {
 		conn->events_missed = true;
-		return;
+		return false;
 	}
 	*event = (struct rdmac_event){
 		.client = client,
@@ -75,6 +76,7 @@ void event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct faul
 	}
 	notifier_set(&client->event_notifier, true);
 	pthread_cond_broadcast(&client->changed);
+	return true;
 }
 
 void events_discard(struct rdmac_conn *conn)
@@ -154,6 +156,8 @@ void rdmac_event_free(struct rdmac_event *event)
 
 	if (!event || client_enter(client))
 		return;
+	if (event->flags & RDMAC_EVENT_NEW_PEER)
+		redial_allow_posts(event->conn, event->generation);
 	release(event);
 	client_leave(client, 0);
 }

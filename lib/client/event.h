@@ -23,9 +23,9 @@ struct rdmac_event {
 /*
  * Wakes the connection's waiters, and queues an event if the application has the handle. If memory
  * is short, the event is dropped and the next one gets RDMAC_EVENT_MISSED. RDMAC_EVENT_CLOSED is
- * allocated with the connection, so it is never dropped.
+ * allocated with the connection, so it is never dropped. Returns whether it was queued.
  */
-void event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct fault fault,
+bool event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct fault fault,
 		unsigned int flags);
 /* Drops the events that the application has not taken. */
 void events_discard(struct rdmac_conn *conn);

@@ -305,7 +305,7 @@ usec_t watch_run(struct rdmac *client)
 		expire(client);
 	while ((conn = attention_take(client, &client->closing,
 				      offsetof(struct rdmac_conn, closing_node))))
-		conn_announce_close(conn);
+		conn_on_reported(conn);
 
 	next = MIN(client->next_deadline,
 		   list_empty(&client->devices) ? NEVER : client->next_device_scan);

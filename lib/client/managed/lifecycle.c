@@ -60,21 +60,20 @@ void managed_shut(struct rdmac_conn *conn)
 		managed_finish(conn);
 }
 
-void managed_finish(struct rdmac_conn *conn)
+struct fault managed_end_requests(struct rdmac_conn *conn, struct fault ending)
 {
 	struct managed *managed = conn->managed;
 	struct replay_queue *queue = &managed->replay_queue;
 	struct fault fault = managed_reconcile(conn, &conn->peer_rx_state);
 
-	assert(conn->state == RDMAC_CLOSED);
 	/* A close is graceful only if the peer has every message that it acknowledged. */
-	if (fault.reason == REASON_DATA_LOST && conn->ending.reason == REASON_CLOSED)
-		conn->ending = fault;
+	if (fault.reason == REASON_DATA_LOST && ending.reason == REASON_CLOSED)
+		ending = fault;
 	/* Damaged data outweighs any other reason for the close, and may have caused it. */
 	if (managed->psns_shifted)
-		conn->ending = FAULT(REASON_DATA_LOST);
+		ending = FAULT(REASON_DATA_LOST);
 	group_lock(queue->group);
-	queue->ending_errno = -fault_errno(&conn->ending);
+	queue->ending_errno = -fault_errno(&ending);
 	for (; queue->send.done != queue->send.tail; queue->send.done++) {
 		struct send_request *request = send_at(queue, queue->send.done);
 
@@ -86,18 +85,38 @@ void managed_finish(struct rdmac_conn *conn)
 	}
 	if (!conn->client->adopter || !conn->client->adopter->keeps_receives(conn))
 		replay_queue_cancel_recvs(queue);
-	queue->finished = true;
-	queue->group->ended = queue->group->private_queue;
+	queue->finished = conn->state == RDMAC_CLOSED;
+	if (queue->finished)
+		queue->group->ended = queue->group->private_queue;
+	else /* a redial uses the ring again */
+		queue->send.posted = queue->send.done;
 	replay_queue_mark_ready(queue);
 	group_update_fd(queue->group);
 	group_unlock(queue->group);
+	return ending;
+}
+
+void managed_finish(struct rdmac_conn *conn)
+{
+	assert(conn->state == RDMAC_CLOSED);
+	conn->ending = managed_end_requests(conn, conn->ending);
+}
+
+static int refusal(const struct rdmac_conn *conn)
+{
+	if (conn->state == RDMAC_CLOSED || conn->managed->closing)
+		return conn_error(conn);
+	return error_set(
+		-ENOTCONN,
+		"cannot post: the peer at %s, port %u, has gone; poll the old requests, wait for the event with RDMAC_EVENT_NEW_PEER, and free it",
+		conn->host, conn->port);
 }
 
 int managed_close_error(struct rdmac_conn *conn)
 {
 	int error = client_enter(conn->client);
 
-	return error ? error : client_leave(conn->client, conn_error(conn));
+	return error ? error : client_leave(conn->client, refusal(conn));
 }
 
 static int check_own_group(const struct rdmac_conn *conn)

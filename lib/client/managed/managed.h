@@ -50,9 +50,11 @@ int managed_new(struct rdmac_conn *conn);
 void managed_free(struct rdmac_conn *conn);
 /* The connection has closed. Refuses new requests, and calls managed_finish() if it can. */
 void managed_shut(struct rdmac_conn *conn);
-/* Gives every request its outcome. The connection has closed, and its last QP is finalized. */
+/* Gives every request its outcome. The last QP is finalized. Returns the true ending. */
+struct fault managed_end_requests(struct rdmac_conn *conn, struct fault ending);
+/* The same, for a connection that has closed. */
 void managed_finish(struct rdmac_conn *conn);
-/* Returns conn_error(). The caller holds no lock. */
+/* Returns conn_error(), or -ENOTCONN for a redial. The caller holds no lock. */
 int managed_close_error(struct rdmac_conn *conn);
 
 /* The slow path of the public calls, in lifecycle.c and post.c. The caller holds no lock. */
