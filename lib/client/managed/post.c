@@ -220,12 +220,11 @@ void replay_queue_post_sends(struct replay_queue *queue)
 		queue->blocked = false;
 }
 
-void replay_queue_checkpoint(struct replay_queue *queue)
+void replay_queue_force_checkpoint(struct replay_queue *queue)
 {
 	int error;
 
-	if (!queue->send.qp || queue->checkpointing || !queue->unsignalled ||
-	    !queue->generation->remote.scratch)
+	if (!queue->send.qp || queue->checkpointing || !queue->generation->remote.scratch)
 		return;
 	queue->checkpointing = true;
 	queue->checkpoint = queue->send.posted;
@@ -234,6 +233,12 @@ void replay_queue_checkpoint(struct replay_queue *queue)
 	error = generation_post_marker(queue->generation, work_id(WORK_CHECKPOINT, 0));
 	if (error)
 		replay_queue_fail(queue, error);
+}
+
+void replay_queue_checkpoint(struct replay_queue *queue)
+{
+	if (queue->unsignalled)
+		replay_queue_force_checkpoint(queue);
 }
 
 void replay_queue_post_recvs(struct replay_queue *queue)

@@ -157,6 +157,8 @@ void replay_queue_post_recvs(struct replay_queue *queue);
 bool recv_reached_bad_key(const struct recv_request *request, uint32_t length);
 /* Posts a checkpoint if the last send that was posted is unsignalled. */
 void replay_queue_checkpoint(struct replay_queue *queue);
+/* Posts one in any case, to learn whether the peer answers. */
+void replay_queue_force_checkpoint(struct replay_queue *queue);
 /* Stops posting, and has the agent end the generation. */
 void replay_queue_fail(struct replay_queue *queue, int error);
 
