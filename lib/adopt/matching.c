@@ -323,12 +323,6 @@ bool qp_take_message(struct rdmac_conn *conn, const struct broker_message *messa
 			before_close(qp, &message->fault);
 		return false;
 	default:
-		if (!is_recorder || conn->unmatched)
-			return true;
-		if (message->type == BROKER_STALL && message->stalled && !conn->stalled)
-			outage_begin(qp);
-		else if (message->type == BROKER_COMMIT)
-			outage_end(qp);
-		return false;
+		return !is_recorder || conn->unmatched;
 	}
 }

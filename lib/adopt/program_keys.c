@@ -117,7 +117,7 @@ static void ask_for_rkey(struct rdmac_conn *conn)
 void qp_on_blocked(struct rdmac_conn *conn)
 {
 	ask_for_rkey(conn);
-	outage_check_sends(conn->context);
+	outage_check_sends(conn);
 }
 
 /* The peer keeps what it is told for as long as the generation lasts, so only a new one ends that.

@@ -62,7 +62,6 @@ static struct adopted_qp *qp_add(struct adopted_context *context, struct ibv_qp 
 	list_init(&qp->srq_node);
 	list_init(&qp->generations);
 	list_init(&qp->report_node);
-	timer_init(&qp->outage.timer, &process.client->deadlines, outage_on_timer, qp);
 	if (cq_member_add(&qp->own) || object_add(verbs, qp)) {
 		cq_member_remove(&qp->own);
 		free(qp);

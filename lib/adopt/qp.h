@@ -30,13 +30,6 @@ enum recording {
 	RECORDING_ENDED,
 };
 
-struct outage {
-	struct timer timer;
-	usec_t since;	   /* it began, or progress was last seen */
-	uint64_t progress; /* at the last check */
-	bool has_progress;
-};
-
 struct adopted_qp {
 	struct rdmac_conn *_Atomic posts_to; /* NULL while posts go straight to the provider */
 	struct ibv_qp *verbs;
@@ -65,7 +58,6 @@ struct adopted_qp {
 	struct rdmac_conn *recorder, *shown;
 	struct key_map rkeys_told; /* to the peer, in this generation */
 	usec_t ask_again_at;
-	struct outage outage;
 
 	/* The lock of its CQs guards these. */
 	enum recording recording;
@@ -190,13 +182,6 @@ bool qp_take_message(struct rdmac_conn *conn, const struct broker_message *messa
 void qp_report_soon(struct adopted_qp *qp);
 bool qp_reports_wait(void);
 void qp_send_reports(void);
-
-/* outage.c. The caller holds the client's lock. */
-void outage_begin(struct adopted_qp *qp);
-/* Begins one if a send waits for the peer's answer about an rkey, or for its return home. */
-void outage_check_sends(struct adopted_qp *qp);
-void outage_end(struct adopted_qp *qp);
-void outage_on_timer(void *qp);
 
 /* generations.c. The caller holds the client's lock. */
 int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);

@@ -169,7 +169,6 @@ void recording_stop(struct adopted_qp *qp)
 		recording_detach(qp);
 	if (!qp->recorder)
 		return;
-	outage_end(qp);
 	cq_lock(qp->send_cq);
 	qp->first_failure = IBV_WC_WR_FLUSH_ERR;
 	if (qp->recording == RECORDING_PEER_GONE)

@@ -43,6 +43,7 @@ void conn_destroy(struct rdmac_conn *conn)
 	assert(!conn->managed && list_empty(&conn->events));
 	table_remove(&conn->client->conn_table, &conn->entry);
 	timer_stop(&conn->timer);
+	outage_end(conn);
 	list_remove(&conn->node);
 	list_remove(&conn->closing_node);
 	list_remove(&conn->request_node);
@@ -82,6 +83,7 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 	conn->references = 2; /* one for the application, and one for conn_table */
 	condition_init(&conn->changed);
 	timer_init(&conn->timer, &client->deadlines, conn_on_timer, conn);
+	outage_init(conn);
 	list_init(&conn->node);
 	list_init(&conn->closing_node);
 	list_init(&conn->request_node);

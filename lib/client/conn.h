@@ -21,6 +21,7 @@
 #include "lib/client/generation.h"
 #include "lib/client/managed/fast_path.h"
 #include "lib/client/options.h"
+#include "lib/client/outage.h"
 
 struct rdmac_conn {
 	struct fast_path fast_path; /* used only in managed mode */
@@ -52,6 +53,7 @@ struct rdmac_conn {
 	bool unmatched;	    /* it is adopted, and the daemons have not found its other end */
 	usec_t deadline;    /* for the first QP, or for giving up on a recovery */
 	struct timer timer; /* for that deadline, or for a managed close's linger time */
+	struct outage outage;
 	/* The numbers of the latest handshake attempt, and of the latest QP that became ready. */
 	uint32_t attempt, generation;
 	uint32_t new_peer_generation; /* the latest that had RDMAC_EVENT_NEW_PEER */

@@ -169,6 +169,7 @@ static void close_locally(struct rdmac_conn *conn, struct fault ending)
 
 	if (conn->managed)
 		stats_finish(conn);
+	outage_end(conn);
 	conn_set_state(conn, RDMAC_CLOSED);
 	conn->ending = ending;
 	conn->current = NULL;
@@ -260,6 +261,7 @@ static void begin_recovery(struct rdmac_conn *conn, struct fault fault)
 		conn_close(conn, fault);
 		return;
 	}
+	outage_on_fault(conn);
 	generation_end(conn->current, fault);
 	conn_set_state(conn, RDMAC_RECOVERING);
 	conn->stalled = false;
@@ -517,6 +519,7 @@ static void on_commit(struct rdmac_conn *conn, const struct broker_message *mess
 	if (conn->managed)
 		managed_hold_atomics(conn, message->holds_atomics);
 	generation_hand_over(conn->current, conn->generation);
+	outage_on_ready(conn);
 	if (flags & RDMAC_EVENT_NEW_PEER)
 		conn->new_peer_generation = conn->generation;
 	announced = event_push(conn, RDMAC_EVENT_UP, FAULT(REASON_NONE), flags);
@@ -559,7 +562,9 @@ static void on_stall(struct rdmac_conn *conn, const struct broker_message *messa
 	conn->stalled = message->stalled;
 	event_push(conn, conn->stalled ? RDMAC_EVENT_STALLED : RDMAC_EVENT_RESUMED, message->fault,
 		   0);
-	if (!conn->stalled)
+	if (conn->stalled)
+		outage_on_stall(conn);
+	else
 		watch_check(conn->current);
 }
 
@@ -599,6 +604,7 @@ static void redial(struct rdmac_conn *conn, struct fault why)
 			  conn->current ? conn->current->pd->device->name : conn->binding.device);
 	conn->redialling = true;
 	conn->last_error = why;
+	outage_end(conn); /* only RDMAC_OPT_GIVE_UP_MS limits a redial */
 	if (!conn->managed) {
 		dial_again(conn);
 		return;

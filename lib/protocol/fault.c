@@ -149,6 +149,8 @@ static const struct meaning meanings[REASON_COUNT] = {
 		"the kernel does not list the QP as this process's", NULL },
 	[REASON_SENDS_STUCK] = { "sends_stuck", ETIMEDOUT, 0,
 		"sends do not complete, and the QP has not failed; the peer may have posted no receive", NULL },
+	[REASON_NO_PROGRESS] = { "no_progress", ETIMEDOUT, 0,
+		"no send completed, or the other end was out of reach, for as long as RDMAC_OPT_STALL_MS allows", NULL },
 };
 
 #define UNSUPPORTED(what, text) [what] = { "unsupported", EOPNOTSUPP, 0, text, NULL }
@@ -351,6 +353,7 @@ bool fault_is_of_path(const struct fault *fault)
 	case REASON_HOST_UNREACHABLE:
 	case REASON_HANDSHAKE_TIMEOUT:
 	case REASON_GAVE_UP:
+	case REASON_NO_PROGRESS:
 		return true;
 	default:
 		return false;

@@ -94,6 +94,7 @@ enum reason {
 	REASON_NOT_OWNER,
 	/* A connection has a QP, and makes no progress. */
 	REASON_SENDS_STUCK,
+	REASON_NO_PROGRESS, /* for so long that RDMAC_OPT_STALL_MS has closed it */
 	REASON_COUNT,
 };
 

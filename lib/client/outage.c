@@ -1,0 +1,254 @@
+/* Measures each kind of connection's progress, and enforces the limit. See outage.h. */
+#include "lib/client/outage.h"
+
+#include "lib/base/system.h"
+#include "lib/client/managed/managed.h"
+#include "lib/client/watch.h"
+
+#define CHECKS_PER_LIMIT 4
+#define NO_SEND UINT64_MAX
+
+/* It is negative if there is no limit. */
+static usec_t limit_of(const struct rdmac_conn *conn)
+{
+	const struct rdmac_options *options = &conn->options;
+
+	return options->value[options->adopted ? RDMAC_OPT_GIVE_UP_MS : RDMAC_OPT_STALL_MS] * MSEC;
+}
+
+static bool sends_keepalives(const struct rdmac_conn *conn)
+{
+	return conn->managed && !conn->options.adopted;
+}
+
+static void check_later(struct rdmac_conn *conn)
+{
+	usec_t limit = limit_of(conn);
+
+	watch_deadline(conn->client, &conn->outage.timer,
+		       MIN(system_now() + limit / CHECKS_PER_LIMIT, conn->outage.since + limit));
+}
+
+/* Progress is not read yet, so that an outage which is soon over costs no query. */
+static void begin(struct rdmac_conn *conn)
+{
+	if (limit_of(conn) < 0)
+		return;
+	conn->outage.since = system_now();
+	conn->outage.has_progress = false;
+	check_later(conn);
+}
+
+void outage_end(struct rdmac_conn *conn)
+{
+	timer_stop(&conn->outage.timer);
+}
+
+/* Returns whether there has been any since the last call. */
+static bool note_progress(struct outage *outage, uint64_t progress)
+{
+	bool changed = outage->has_progress && progress != outage->progress;
+
+	if (changed)
+		outage->since = system_now();
+	outage->progress = progress;
+	outage->has_progress = true;
+	return changed;
+}
+
+/* Unlike group_lock(), this leaves the fast paths of the group's other connections open. */
+static struct replay_queue *lock_queue(struct rdmac_conn *conn)
+{
+	struct replay_queue *queue = &conn->managed->replay_queue;
+
+	group_lock_keeping_fast_paths(queue->group);
+	fast_path_close(queue);
+	return queue;
+}
+
+static void unlock_queue(struct replay_queue *queue)
+{
+	fast_path_open(queue);
+	group_unlock(queue->group);
+}
+
+/* Receives do not count: a peer can go on sending while it takes none of our messages. */
+static uint64_t send_progress(struct rdmac_conn *conn)
+{
+	struct replay_queue *queue = lock_queue(conn);
+	struct outage *outage = &conn->outage;
+	uint32_t done = queue->send.done;
+
+	if (outage->awaits_keepalive && !queue->checkpointing) {
+		outage->awaits_keepalive = false;
+		outage->keepalives++;
+	}
+	unlock_queue(queue);
+	return (uint64_t)outage->keepalives << 32 | done;
+}
+
+static void check_sends(struct rdmac_conn *conn)
+{
+	if (note_progress(&conn->outage, send_progress(conn)) || conn->state != RDMAC_READY)
+		return;
+	generation_peek(conn->current); /* the application may not be polling */
+	note_progress(&conn->outage, send_progress(conn));
+}
+
+/*
+ * Sends that the library holds back for a move do not stop a keepalive. A daemon that dies during
+ * the move therefore does not make the connection look stuck.
+ */
+static void keep_alive(struct rdmac_conn *conn)
+{
+	struct replay_queue *queue = lock_queue(conn);
+
+	if (queue->send.posted - queue->send.done <= queue->unsignalled) {
+		replay_queue_force_checkpoint(queue);
+		conn->outage.awaits_keepalive = queue->checkpointing;
+	}
+	unlock_queue(queue);
+}
+
+static void check_managed(struct rdmac_conn *conn)
+{
+	struct outage *outage = &conn->outage;
+	bool first = !outage->has_progress;
+	usec_t before = outage->since;
+
+	check_sends(conn);
+	if (conn->state == RDMAC_READY)
+		keep_alive(conn);
+	/* The time runs from when something is outstanding, even if this process was stopped. */
+	if (first || outage->since != before)
+		outage->since = system_now();
+}
+
+/* Returns the index of the adopted send that waits for the peer, or NO_SEND. */
+static uint64_t waiting_send(const struct rdmac_conn *conn)
+{
+	const struct replay_queue *queue = conn->managed ? &conn->managed->replay_queue : NULL;
+	uint64_t index = NO_SEND;
+
+	if (!queue)
+		return index;
+	group_lock_keeping_fast_paths(queue->group);
+	if (queue->blocked && (queue->looking_up || queue->peer_refuses_atomics))
+		index = queue->send.posted;
+	group_unlock(queue->group);
+	return index;
+}
+
+/* It changes whenever a packet arrives, or a request of an adopted QP completes. */
+static uint64_t packet_progress(struct rdmac_conn *conn)
+{
+	struct rdmac_lease *generation = conn->current;
+	struct ibv_qp_attr attr = { 0 };
+	struct ibv_qp_init_attr init;
+	uint32_t done = 0;
+
+	if (generation && generation->stage == STAGE_READY) {
+		generation_peek(generation);
+		ibv_query_qp(generation->qp, &attr, IBV_QP_RQ_PSN, &init);
+	} else if (!conn->managed) {
+		return conn->outage.progress;
+	}
+	if (conn->managed) {
+		const struct replay_queue *queue = &conn->managed->replay_queue;
+
+		group_lock(queue->group);
+		done = replay_queue_progress(queue);
+		group_unlock(queue->group);
+	}
+	return (uint64_t)attr.rq_psn << 32 | done;
+}
+
+/* Returns whether the outage goes on. */
+static bool check_passively(struct rdmac_conn *conn)
+{
+	uint64_t waiting = waiting_send(conn);
+	bool is_only_stalled = waiting == NO_SEND && conn->state != RDMAC_RECOVERING;
+
+	if (is_only_stalled && (!conn->stalled || conn->state != RDMAC_READY))
+		return false;
+	/* Without a daemon, nothing would say that the path has returned. */
+	if (is_only_stalled && !conn->client->registered)
+		conn->outage.since = system_now();
+	note_progress(&conn->outage, waiting == NO_SEND ? packet_progress(conn) : waiting);
+	return true;
+}
+
+static struct fault ending_of(const struct rdmac_conn *conn)
+{
+	if (conn->options.adopted)
+		return fault_attribute(FAULT(REASON_GAVE_UP), &conn->stall);
+	if (conn->state == RDMAC_RECOVERING)
+		return fault_attribute(FAULT(REASON_NO_PROGRESS), &conn->last_error);
+	return conn->stalled ? fault_attribute(FAULT(REASON_NO_PROGRESS), &conn->stall)
+			     : FAULT(REASON_NO_PROGRESS);
+}
+
+static void on_timer(void *owner)
+{
+	struct rdmac_conn *conn = owner;
+	usec_t now = system_now(); /* first, in case this process is stopped during the check */
+
+	if (sends_keepalives(conn))
+		check_managed(conn);
+	else if (!check_passively(conn))
+		return;
+	if (now < conn->outage.since + limit_of(conn))
+		check_later(conn);
+	else
+		conn_close(conn, ending_of(conn));
+}
+
+void outage_init(struct rdmac_conn *conn)
+{
+	timer_init(&conn->outage.timer, &conn->client->deadlines, on_timer, conn);
+}
+
+void outage_on_ready(struct rdmac_conn *conn)
+{
+	struct replay_queue *queue;
+	bool has_sends;
+
+	if (!sends_keepalives(conn) || limit_of(conn) < 0) {
+		outage_end(conn);
+		return;
+	}
+	queue = lock_queue(conn);
+	has_sends = queue->send.done != queue->send.tail;
+	unlock_queue(queue);
+	/* The probe has reached the peer, but that is no progress for sends that never complete. */
+	if (!has_sends || !timer_running(&conn->outage.timer))
+		begin(conn);
+}
+
+void outage_on_stall(struct rdmac_conn *conn)
+{
+	if (!sends_keepalives(conn))
+		begin(conn);
+}
+
+void outage_on_fault(struct rdmac_conn *conn)
+{
+	struct outage *outage = &conn->outage;
+
+	if (conn->options.adopted || limit_of(conn) < 0)
+		return; /* the deadline of a recovery has an adopted QP's limit */
+	if (!conn->managed && !conn->stalled) {
+		begin(conn);
+	} else if (conn->managed) {
+		if (!outage->has_progress)
+			outage->since = system_now();
+		check_sends(conn);
+		outage->awaits_keepalive = false;
+	}
+}
+
+void outage_check_sends(struct rdmac_conn *conn)
+{
+	if (!timer_running(&conn->outage.timer) && waiting_send(conn) != NO_SEND)
+		begin(conn);
+}
