@@ -19,7 +19,7 @@ tcp_route = static_library('tcp-route', 'protocol/tcp_race.c', 'protocol/tcp_rou
 library_sources = files(
   'client/client.c', 'client/conn.c', 'client/conn_protocol.c', 'client/domain.c', 'client/error.c', 'client/event.c', 'client/generation.c',
   'client/group.c', 'client/group_poll.c', 'client/lease.c', 'client/listener.c', 'client/options.c', 'client/wc_summary.c', 'client/wait.c', 'client/watch.c',
-  'client/outage.c',
+  'client/conn_info.c', 'client/outage.c',
   'client/device_removal.c', 'client/managed/complete.c', 'client/managed/replay_queue.c', 'client/managed/keys.c', 'client/managed/rkey_buffer.c',
   'client/managed/fast_path.c', 'client/managed/fast_path_switch.c',
   'client/managed/lifecycle.c', 'client/managed/library_keys.c', 'client/managed/post.c', 'client/managed/resume.c', 'client/managed/quiesce.c',

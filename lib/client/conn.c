@@ -29,6 +29,10 @@ static const bool transitions[RDMAC_CLOSED + 1][RDMAC_CLOSED + 1] = {
 void conn_set_state(struct rdmac_conn *conn, enum rdmac_state state)
 {
 	assert(transitions[conn->state][state]);
+	if (conn->state == RDMAC_RECOVERING)
+		conn->down_time += system_now() - conn->down_since;
+	else if (state == RDMAC_RECOVERING)
+		conn->down_since = system_now();
 	conn->state = state;
 	conn->client->connecting -= conn->connecting;
 	conn->connecting = false;
@@ -296,14 +300,18 @@ void rdmac_conn_free(struct rdmac_conn *conn)
 	client_leave(client, 0);
 }
 
+enum rdmac_state conn_public_state(const struct rdmac_conn *conn)
+{
+	bool closing = conn->managed && conn->managed->closing && conn->state != RDMAC_CLOSED;
+
+	return closing ? RDMAC_CLOSING : conn->state;
+}
+
 enum rdmac_state rdmac_conn_state(struct rdmac_conn *conn)
 {
 	if (conn_enter(conn))
 		return RDMAC_CLOSED;
-	/* A managed connection goes on recovering while it closes. */
-	if (conn->managed && conn->managed->closing && conn->state != RDMAC_CLOSED)
-		return client_leave(conn->client, RDMAC_CLOSING);
-	return client_leave(conn->client, conn->state);
+	return client_leave(conn->client, conn_public_state(conn));
 }
 
 int rdmac_conn_id(struct rdmac_conn *conn, char id[RDMAC_ID_SIZE])

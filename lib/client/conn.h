@@ -67,6 +67,11 @@ struct rdmac_conn {
 	struct fault daemon_ending; /* the one in the daemon's CLOSED */
 	uint64_t pd_serial;	    /* of the latest generation's PD */
 
+	/* For rdmac_conn_info(). */
+	uint32_t recoveries, redials;
+	usec_t down_since, down_time; /* the second lacks the present recovery */
+	uint8_t port_num;	      /* of the latest QP that was created */
+
 	/* NULL in raw mode. */
 	struct managed *managed;
 	struct rx_state peer_rx_state; /* what the peer reported when it closed */
@@ -98,6 +103,8 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 	     struct rdmac_conn **conn);
 /* The only function that changes `state`. It also sets the deadline that goes with the state. */
 void conn_set_state(struct rdmac_conn *conn, enum rdmac_state state);
+/* A managed connection goes on recovering while it closes, so `state` does not show that. */
+enum rdmac_state conn_public_state(const struct rdmac_conn *conn);
 /* Gives it another id or role. Without memory it fails, and has left conn_table. */
 int conn_rename(struct rdmac_conn *conn, const struct end *end);
 void conn_put(struct rdmac_conn *conn);

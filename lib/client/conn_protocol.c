@@ -480,6 +480,7 @@ static void on_prepare(struct rdmac_conn *conn, const struct broker_message *mes
 	if (conn->state == RDMAC_CLOSED)
 		return;
 	assert(!conn->candidate && !is_live(conn->current));
+	conn->port_num = message->device_port;
 	error = generation_new(conn, message, &conn->candidate);
 	if (error) {
 		conn_finish_step(conn, BROKER_PREPARED, error);
@@ -512,6 +513,8 @@ static void on_commit(struct rdmac_conn *conn, const struct broker_message *mess
 	conn->pd_serial = conn->candidate->pd->serial;
 	conn->current = conn->candidate;
 	conn->candidate = NULL;
+	conn->recoveries += conn_was_ready(conn);
+	conn->redials += !!(flags & RDMAC_EVENT_NEW_PEER);
 	conn->generation = message->generation;
 	conn->binding = message->binding;
 	conn_set_state(conn, RDMAC_READY);

@@ -61,34 +61,47 @@ static bool has_working_qp(const struct rdmac_conn *conn)
 	return conn->state == RDMAC_READY && conn->current && !conn->stalled;
 }
 
+/* A send has no age until a sample has found it outstanding. */
 static struct queue_stats read_queue(struct stats_sampler *sampler,
 				     const struct replay_queue *queue)
 {
-	uint32_t done = queue->send.done, sends = outstanding_sends(queue);
 	const struct rdmac_conn *conn = sampler->conn;
-	usec_t now = system_now();
+	uint32_t done = queue->send.done;
 	struct queue_stats stats = {
 		.sent_bytes = queue->send.bytes,
 		.received_bytes = queue->recv.bytes,
-		.sends = sends,
+		.sends = outstanding_sends(queue),
 		.receives = queue->recv.tail - queue->recv.done,
 		/* An adopted QP that has been given back has no generation. */
 		.counted = !conn->unmatched || conn->current,
 	};
 
-	if (!sends || done != sampler->done || done == sampler->seen_end || !has_working_qp(conn))
-		sampler->progress_at = now;
-	sampler->done = done;
-	note_new_sends(sampler, queue, done + sends);
-	if (!sends)
-		return stats;
-	stats.oldest_ms = MIN(MAX(now - send_at(queue, done)->seen_at, 0) / MSEC, UINT32_MAX);
-	stats.stuck =
-		now - sampler->progress_at >= time_allowed_for_completion(queue, done + sends);
+	if (stats.sends && done - sampler->done < sampler->seen_end - sampler->done)
+		stats.oldest_ms = MIN(MAX(system_now() - send_at(queue, done)->seen_at, 0) / MSEC,
+				      UINT32_MAX);
 	return stats;
 }
 
-static struct queue_stats sample(struct stats_sampler *sampler)
+static struct queue_stats read_and_time_queue(struct stats_sampler *sampler,
+					      const struct replay_queue *queue)
+{
+	struct queue_stats stats = read_queue(sampler, queue);
+	uint32_t done = queue->send.done, end = done + stats.sends;
+	usec_t now = system_now();
+
+	if (!stats.sends || done != sampler->done || done == sampler->seen_end ||
+	    !has_working_qp(sampler->conn))
+		sampler->progress_at = now;
+	sampler->done = done;
+	note_new_sends(sampler, queue, end);
+	stats.stuck = stats.sends &&
+		      now - sampler->progress_at >= time_allowed_for_completion(queue, end);
+	return stats;
+}
+
+static struct queue_stats
+with_queue(struct stats_sampler *sampler,
+	   struct queue_stats (*read)(struct stats_sampler *, const struct replay_queue *))
 {
 	struct replay_queue *queue = &sampler->conn->managed->replay_queue;
 	struct queue_stats stats;
@@ -97,11 +110,21 @@ static struct queue_stats sample(struct stats_sampler *sampler)
 	group_lock_keeping_fast_paths(queue->group);
 	was_open = fast_path_is_open(queue);
 	fast_path_close(queue);
-	stats = read_queue(sampler, queue);
+	stats = read(sampler, queue);
 	if (was_open)
 		fast_path_open(queue);
 	group_unlock(queue->group);
 	return stats;
+}
+
+static struct queue_stats sample(struct stats_sampler *sampler)
+{
+	return with_queue(sampler, read_and_time_queue);
+}
+
+struct queue_stats stats_read(struct rdmac_conn *conn)
+{
+	return with_queue(&conn->managed->sampler, read_queue);
 }
 
 /* The daemon goes on counting the age of a send by itself. */

@@ -26,5 +26,7 @@ struct stats_sampler {
 void stats_start(struct rdmac_conn *conn);
 /* Sends a last sample. The connection is about to close. */
 void stats_finish(struct rdmac_conn *conn);
+/* The numbers as they are now. It tells nobody, and leaves `stuck` unset. */
+struct queue_stats stats_read(struct rdmac_conn *conn);
 /* Samples a limited number of the queues that are due. */
 void stats_run(struct rdmac *client);
