@@ -60,6 +60,8 @@ static bool ending_is_justified(struct side *side, const struct fault *ending)
 		       (pair->workload.atomics_percent || !pair->workload.repeats_writes);
 	case REASON_RESULT_LOST:
 		return !pair->workload.loses_results;
+	case REASON_NO_PROGRESS:
+		return pair->may_expire;
 	default:
 		return pair->expects_violations || !side->conn->generation || !other->conn ||
 		       !other->conn->generation;
@@ -135,6 +137,7 @@ static void side_start(struct side *side, struct checker_pair *pair, struct host
 		{ RDMAC_OPT_REPEAT_WRITES, workload->repeats_writes },
 		{ RDMAC_OPT_LOSE_RESULTS, workload->loses_results },
 		{ RDMAC_OPT_MOVE, !workload->stays },
+		{ RDMAC_OPT_STALL_MS, workload->stall_ms ? workload->stall_ms : RDMAC_FOREVER },
 		{ RDMAC_OPT_LINGER_MS, RDMAC_FOREVER },
 		{ RDMAC_OPT_TIMEOUT_MS, RDMAC_FOREVER },
 	};

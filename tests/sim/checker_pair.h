@@ -29,12 +29,14 @@ struct workload {
 	bool forces_fallback, repeats_writes, loses_results, stays;
 	unsigned int atomics_percent;
 	usec_t idle_max; /* the longest time between two turns */
+	int stall_ms;	 /* 0 means no limit */
 };
 
 struct checker_pair {
 	struct side sides[2]; /* by enum role */
 	struct workload workload;
 	bool may_doubt; /* rq_psn is not trusted, so a request may end in doubt */
+	bool may_expire; /* the stall limit may end it */
 	bool expects_violations;
 };
 
