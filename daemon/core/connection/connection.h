@@ -194,8 +194,8 @@ static inline struct path_request connection_request(const struct connection *co
 {
 	bool no_atomics = conn->atomics == ATOMICS_UNUSED && conn->peer_atomics == ATOMICS_UNUSED;
 
-	return (struct path_request){ &conn->params, &conn->binding, conn->host, &conn->end.id,
-				      no_atomics, conn->peer_preferred };
+	return (struct path_request){ &conn->params, &conn->binding, conn->host,
+				      &conn->end.id, no_atomics,     conn->peer_preferred };
 }
 
 /* The latest error that was not a planned move. */

@@ -141,9 +141,9 @@ void opening_take_accepted(struct connection *conn, const struct conn_event *eve
 	bool peer_moves = message->moves && !message->device[0];
 	bool other_device =
 		message->device[0] && strcmp(message->device, conn->binding.peer_device) != 0;
-	bool other_preferred = conn->path && !preference_is_met(message->preferred,
-								&conn->peer->rails,
-								&conn->path->remote);
+	bool other_preferred =
+		conn->path &&
+		!preference_is_met(message->preferred, &conn->peer->rails, &conn->path->remote);
 
 	TEXT_COPY(conn->peer_preferred, message->preferred);
 	/* The acceptor's preference, too, counts for more than the rail that was named. */
@@ -163,8 +163,11 @@ void opening_take_accepted(struct connection *conn, const struct conn_event *eve
 	connection_tell_library(conn, (struct broker_message){ .type = BROKER_ACCEPTED,
 							       .binding = conn->binding,
 							       .data = message->data });
-	if (conn->handshake)
+	if (conn->handshake) {
+		/* It may have been spread to the very device that the acceptor prefers. */
+		conn->handshake->plan.holds_atomics &= !message->preferred[0];
 		handshake_confirm(conn->handshake);
+	}
 	timer_kick(&conn->retry);
 }
 
