@@ -139,27 +139,36 @@ static uint64_t waiting_send(const struct rdmac_conn *conn)
 	return index;
 }
 
-/* It changes whenever a packet arrives, or a request of an adopted QP completes. */
-static uint64_t packet_progress(struct rdmac_conn *conn)
+/* Returns false, and leaves `attr` alone, if the connection has no working QP. */
+static bool query_psns(const struct rdmac_conn *conn, struct ibv_qp_attr *attr)
 {
-	struct rdmac_lease *generation = conn->current;
-	struct ibv_qp_attr attr = { 0 };
 	struct ibv_qp_init_attr init;
-	uint32_t done = 0;
 
-	if (generation && generation->stage == STAGE_READY) {
-		generation_peek(generation);
-		ibv_query_qp(generation->qp, &attr, IBV_QP_RQ_PSN, &init);
-	} else if (!conn->managed) {
-		return conn->outage.progress;
-	}
-	if (conn->managed) {
-		const struct replay_queue *queue = &conn->managed->replay_queue;
+	return conn->current && conn->current->stage == STAGE_READY &&
+	       !ibv_query_qp(conn->current->qp, attr, IBV_QP_RQ_PSN | IBV_QP_SQ_PSN, &init);
+}
 
-		group_lock(queue->group);
-		done = replay_queue_progress(queue);
-		group_unlock(queue->group);
-	}
+/* A packet that is sent counts too, because the QP soon fails if it gets no answer. */
+static uint64_t raw_progress(const struct rdmac_conn *conn)
+{
+	struct ibv_qp_attr attr = { 0 };
+
+	return query_psns(conn, &attr) ? (uint64_t)attr.rq_psn << 32 | attr.sq_psn
+				       : conn->outage.progress;
+}
+
+/* A program's QP may retry for ever, so its sends count only when they complete. */
+static uint64_t adopted_progress(const struct rdmac_conn *conn)
+{
+	const struct replay_queue *queue = &conn->managed->replay_queue;
+	struct ibv_qp_attr attr = { 0 };
+	uint32_t done;
+
+	if (query_psns(conn, &attr))
+		generation_peek(conn->current);
+	group_lock(queue->group);
+	done = replay_queue_progress(queue);
+	group_unlock(queue->group);
 	return (uint64_t)attr.rq_psn << 32 | done;
 }
 
@@ -174,7 +183,10 @@ static bool check_passively(struct rdmac_conn *conn)
 	/* Without a daemon, nothing would say that the path has returned. */
 	if (is_only_stalled && !conn->client->registered)
 		conn->outage.since = system_now();
-	note_progress(&conn->outage, waiting == NO_SEND ? packet_progress(conn) : waiting);
+	if (!conn->managed)
+		note_progress(&conn->outage, raw_progress(conn));
+	else
+		note_progress(&conn->outage, waiting == NO_SEND ? adopted_progress(conn) : waiting);
 	return true;
 }
 

@@ -9,7 +9,7 @@
  *
  * The library posts nothing of its own to a raw connection, or to a program's own QP. Those are
  * watched only while the daemon says that the path is silent, while they recover, or while an
- * adopted send waits for the peer. A packet that arrives is progress.
+ * adopted send waits for the peer. Their progress shows in the QP's PSNs.
  *
  * The caller holds the client's lock.
  */

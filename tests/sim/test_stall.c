@@ -1,6 +1,6 @@
 /*
- * Checks RDMAC_OPT_STALL_MS: in scripted cases, and with the checker under random faults. In half of
- * those seeds only the daemons and TCP fail, and then no connection may end.
+ * Checks RDMAC_OPT_STALL_MS: in scripted cases, and with the checker under random faults. In half
+ * of those seeds only the daemons and TCP fail, and then no connection may end.
  */
 #include <stdio.h>
 
@@ -47,7 +47,8 @@ static void expect_untouched(void)
 {
 	world_run(10 * LIMIT);
 	for (int i = 0; i < 2; i++)
-		CHECK(endpoints[i].conn->state == RDMAC_READY && endpoints[i].conn->generation == 1);
+		CHECK(endpoints[i].conn->state == RDMAC_READY &&
+		      endpoints[i].conn->generation == 1);
 }
 
 static void a_server_expires_a_vanished_client_which_later_learns_why(void)
@@ -159,14 +160,37 @@ static void an_idle_connection_outlasts_daemons_tcp_and_stopped_processes(void)
 }
 
 /* Without TCP, the end of the daemon's probe QP looks to its peer like a dead cable. */
+static void make_the_path_seem_silent(void)
+{
+	for (int i = 0; i <= NICS; i++)
+		hosts[1].nics[i].drops_tcp = true;
+	daemon_kill(&hosts[0]);
+}
+
 static void a_path_that_only_seems_silent_ends_no_managed_connection(void)
 {
 	set_both(RDMAC_OPT_STALL_MS, LIMIT_MS);
 	dial_and_wait();
-	for (int i = 0; i <= NICS; i++)
-		hosts[1].nics[i].drops_tcp = true;
-	daemon_kill(&hosts[0]);
+	make_the_path_seem_silent();
 	expect_untouched();
+	CHECK(theirs->conn->stalled);
+}
+
+static void nor_a_raw_one_with_traffic_in_either_direction(void)
+{
+	const struct endpoint *sender = &endpoints[world.seed % 2];
+	struct ibv_wc wc;
+
+	set_both(RDMAC_OPT_MANAGED, 0);
+	set_both(RDMAC_OPT_STALL_MS, LIMIT_MS);
+	dial_and_wait();
+	make_the_path_seem_silent();
+	for (int i = 0; i < 20; i++) {
+		MUST(generation_post_marker(sender->conn->current, 0));
+		world_run(LIMIT / 2);
+		CHECK(theirs->conn->state == RDMAC_READY);
+		CHECK(ibv_poll_cq(sender->conn->current->send_cq, 1, &wc) == 1 && !wc.status);
+	}
 	CHECK(theirs->conn->stalled);
 }
 
@@ -270,6 +294,7 @@ static void run(uint64_t seed)
 		a_slow_receiver_is_progress_even_if_nobody_polls,
 		an_idle_connection_outlasts_daemons_tcp_and_stopped_processes,
 		a_path_that_only_seems_silent_ends_no_managed_connection,
+		nor_a_raw_one_with_traffic_in_either_direction,
 		sends_that_are_held_for_a_move_are_not_stuck,
 		short_outages_do_not_add_up,
 		without_the_option_nothing_is_sent_and_nothing_ends,
