@@ -43,6 +43,7 @@ static void test_longest_connection_fits_a_packet_and_arrives(void **state UNUSE
 
 	FILL_TEXT(sent.host, 'h');
 	FILL_TEXT(sent.params.device, 't');
+	FILL_TEXT(sent.params.preferred, 'w');
 	random_bytes(sent.data.bytes, PRIVATE_DATA_MAX);
 	size = broker_encode(&sent, wire, BROKER_MESSAGE_MAX);
 	assert_true(size > 0);
@@ -52,6 +53,7 @@ static void test_longest_connection_fits_a_packet_and_arrives(void **state UNUSE
 	assert_memory_equal(&got.data, &sent.data, sizeof(got.data));
 	assert_string_equal(got.host, sent.host);
 	assert_string_equal(got.params.device, sent.params.device);
+	assert_string_equal(got.params.preferred, sent.params.preferred);
 	assert_true(got.port == 7000 && got.params.give_up_ms == 1234 &&
 		    got.generation == UINT32_MAX && got.fault.code == -5);
 }

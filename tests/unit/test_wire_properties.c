@@ -123,31 +123,38 @@ static void check_round_trip(const struct format *format, const uint8_t *wire, i
 				 wire[i], again[i]);
 }
 
-static bool broker_has_optional_field(void)
-{
-	return (broker_message.device_id && broker_message.type != BROKER_ADOPT) ||
-	       broker_message.holds_atomics;
-}
-
-/* A message that is cut within an optional last field is the message without that field. */
-static void check_every_cut(const struct format *format, const uint8_t *wire, int size)
+/* Keeps only the first `kept` optional fields of the decoded message, and returns its size. */
+static int size_with_optional_fields(const struct format *format, int kept)
 {
 	static uint8_t shorter[ROOM];
-	int required = size;
+
+	broker_message.params.preferred[0] = peer_message.preferred[0] = '\0';
+	if (kept < 2)
+		broker_message.preferred_id = peer_message.frozen = 0;
+	if (kept < 1) {
+		broker_message.device_id = broker_message.holds_atomics = 0;
+		peer_message.atomics = peer_message.holds_atomics = peer_message.rail_features = 0;
+	}
+	return format->encode(shorter, format->most);
+}
+
+/* A message that is cut within an optional field is the message without it and those after it. */
+static void check_every_cut(const struct format *format, const uint8_t *wire, int size)
+{
+	int sizes[3];
+	bool has_details;
 
 	assert_int_equal(format->decode(wire, size), size);
-	if (format == &broker_format ? broker_has_optional_field()
-				     : peer_message.atomics || peer_message.holds_atomics)
-		required -= sizeof(uint32_t);
-	if (format == &peer_format && peer_message.rail_features) {
-		peer_message.rail_features = 0;
-		required = format->encode(shorter, format->most);
-	}
-	for (int cut = 0; cut < size; cut++)
+	has_details = format == &peer_format && peer_message.rail_features;
+	for (int kept = 2; kept >= 0; kept--)
+		sizes[kept] = size_with_optional_fields(format, kept);
+	for (int cut = 0; cut < size; cut++) {
+		int whole = MIN((cut - sizes[0]) / (int)sizeof(uint32_t), 2);
+
 		if (decode_exactly(format, wire, cut) !=
-		    (cut < required || cut >= required + (int)sizeof(uint32_t) ? -EBADMSG
-									       : required))
+		    (cut < sizes[0] || (has_details && whole) ? -EBADMSG : sizes[whole]))
 			fail_msg("type %u: %d of its %d bytes were accepted", wire[0], cut, size);
+	}
 	assert_int_equal(format->decode(wire, size), size);
 	for (int cut = 0; cut < size; cut++) {
 		void *small = exact_copy(wire, cut);
