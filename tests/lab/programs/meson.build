@@ -4,7 +4,7 @@ lab_say = static_library('say', 'say.c', 'say_rdmac.c', dependencies: rdmaclient
 foreach name, sources : {
   'lab-traffic': ['traffic.c'],
   'lab-many': ['many.c'],
-  'lab-shell': ['shell.c', 'shell_setup.c', 'shell_work.c'],
+  'lab-shell': ['shell.c', 'shell_setup.c', 'shell_work.c', 'shell_managed.c'],
   'lab-rping': ['rping.c'],
   'lab-requests': ['requests.c', 'pairing.c'],
 }

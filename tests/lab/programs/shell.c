@@ -1,6 +1,6 @@
 /*
  * The library, one call at a time: each line on stdin is a command, and is answered by a "reply"
- * with the call's result. shell_setup.c and shell_work.c list the commands.
+ * with the call's result. The files shell_*.c list the commands.
  */
 #include "shell.h"
 
@@ -54,6 +54,8 @@ static void run_line(char *line)
 	verb = find_verb(setup_verbs);
 	if (!verb)
 		verb = find_verb(work_verbs);
+	if (!verb)
+		verb = find_verb(managed_verbs);
 	if (!verb)
 		die("no such command");
 	reply = open_memstream(&members, &size);

@@ -28,7 +28,7 @@ struct verb {
 };
 
 extern struct shell shell;
-extern const struct verb setup_verbs[], work_verbs[];
+extern const struct verb setup_verbs[], work_verbs[], managed_verbs[];
 
 /* The command's arguments, from 1. A missing one is "", or 0. */
 const char *word(int position);

@@ -44,6 +44,11 @@ static int do_device(void)
 	return rdmac_options_set_device(shell.options, word(1));
 }
 
+static int do_prefer(void)
+{
+	return rdmac_options_set_preferred_device(shell.options, word(1));
+}
+
 static int do_data(void)
 {
 	return rdmac_options_set_private_data(shell.options, word(1), strlen(word(1)));
@@ -138,6 +143,25 @@ static int do_info(void)
 	return 0;
 }
 
+static int do_conn_info(void)
+{
+	struct rdmac_conn_info info;
+
+	must(rdmac_conn_info(shell.slot->conn, &info, sizeof(info)));
+	reply_json("device", quote(info.device).text);
+	reply_json("peer_device", quote(info.peer_device).text);
+	reply_json("local_address", quote(info.local_address).text);
+	reply_number("port_num", info.port_num);
+	reply_number("qp_num", info.qp_num);
+	reply_number("generation", info.generation);
+	reply_number("recoveries", info.recoveries);
+	reply_number("redials", info.redials);
+	reply_number("sent_bytes", info.sent_bytes);
+	reply_number("received_bytes", info.received_bytes);
+	reply_number("outstanding_sends", info.outstanding_sends);
+	return 0;
+}
+
 /* TIMEOUT */
 static int do_disconnect(void)
 {
@@ -215,6 +239,7 @@ const struct verb setup_verbs[] = {
 	{ "set", do_set },
 	{ "source", do_source },
 	{ "device", do_device },
+	{ "prefer", do_prefer },
 	{ "data", do_data },
 	{ "domain", do_domain },
 	{ "domain_free", do_domain_free },
@@ -228,6 +253,7 @@ const struct verb setup_verbs[] = {
 	{ "connect", do_connect },
 	{ "connect_start", do_connect_start },
 	{ "info", do_info },
+	{ "conn_info", do_conn_info },
 	{ "disconnect", do_disconnect },
 	{ "abort", do_abort },
 	{ "event", do_event },
