@@ -4,8 +4,8 @@ rdmac_options_new(3)
 
 rdmac_options_new, rdmac_options_free, rdmac_options_set,
 rdmac_options_set_source, rdmac_options_set_device,
-rdmac_options_set_private_data, rdmac_options_set_domain,
-rdmac_options_set_group - settings for a connection, listener or group
+rdmac_options_set_preferred_device, rdmac_options_set_private_data,
+rdmac_options_set_domain, rdmac_options_set_group - settings for a connection, listener or group
 
 # SYNOPSIS
 
@@ -19,6 +19,8 @@ int rdmac_options_set(struct rdmac_options *options,
 int rdmac_options_set_source(struct rdmac_options *options,
         const char *address);
 int rdmac_options_set_device(struct rdmac_options *options,
+        const char *device);
+int rdmac_options_set_preferred_device(struct rdmac_options *options,
         const char *device);
 int rdmac_options_set_private_data(struct rdmac_options *options,
         const void *data, size_t size);
@@ -40,6 +42,15 @@ from that address, and a listener gets only the requests that were made to it.
 "mlx5_0", even if it is renamed later. The name is the one that
 *ibv_get_device_name*(3) gives in this process, or else the device's current
 name.
+
+*rdmac_options_set_preferred_device*() makes a local device, named in the same
+way, the connection's home. The connection starts there if the device works. If
+it may move (*RDMAC_OPT_MOVE*), it fails over to other devices and returns. The
+preference counts for more than a rail whose address was dialled. If no path
+joins both ends' preferred devices, the dialler's applies. It has no effect if
+this host's rdmad, or the dialler's, is version 0.1.0. NULL removes it. Options
+that also have a device or *RDMAC_OPT_PLAIN* fail with *-EINVAL* when they are
+used.
 
 *rdmac_options_set_private_data*() copies up to *RDMAC_PRIVATE_DATA_MAX* (196)
 bytes. They go to the peer with a connect or an accept, and arrive with their
@@ -75,6 +86,17 @@ domain.
 	running through a redial and through restarts of rdmad. If rdmad is dead,
 	stopped or restarted, the library closes the connection up to 0.2 s later.
 
+*RDMAC_OPT_STALL_MS* (100 or more) [*RDMAC_FOREVER*]
+	The connection closes with *-ETIMEDOUT* and the reason "no_progress" when
+	its peer has been out of reach, or it has had no QP, for this long. A
+	managed connection also closes when it has sends outstanding and none has
+	completed for this long. The close can be a quarter of the limit late. The
+	limit does not run during a redial.
+
+	A managed connection tests its peer with keepalives, and needs no daemon for
+	that. A raw one goes by *RDMAC_EVENT_STALLED*, and so depends on the
+	heartbeats of both daemons.
+
 *RDMAC_OPT_LINGER_MS* [5000]
 	How long *rdmac_disconnect*(3) lets posted sends take to complete.
 
@@ -82,6 +104,11 @@ domain.
 	With 1, a dialler whose peer has exited or rebooted dials again, for as long
 	as *RDMAC_OPT_GIVE_UP_MS* allows. The connection gets a new id, and its
 	*RDMAC_EVENT_UP* has the flag *RDMAC_EVENT_NEW_PEER*.
+
+	A managed connection first gives every outstanding request its outcome, and
+	dials once all have been polled. Posts fail with *-ENOTCONN* until the event
+	with that flag has been freed, so forget the old peer's keys before you call
+	*rdmac_event_free*(3).
 
 *RDMAC_OPT_BACKLOG* [1024]
 	How many requests a listener may have that are neither accepted nor
@@ -96,7 +123,7 @@ domain.
 
 *RDMAC_OPT_MANAGED* [0]
 	With 1, the connection is in managed mode; see *rdmac_post_send*(3). Both ends
-	must agree. Not with an SRQ or *RDMAC_OPT_REDIAL*.
+	must agree. Not with an SRQ.
 
 *RDMAC_OPT_MOVE* [1 if managed, else 0]
 	Whether the connection may change devices at this end.
