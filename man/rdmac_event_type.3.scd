@@ -51,6 +51,7 @@ const char *rdmac_event_text(const struct rdmac_event *event);
 
 *RDMAC_EVENT_NEW_PEER*
 	*RDMAC_OPT_REDIAL* reached another process, or a plain peer was dialled again.
+	A managed connection takes posts again once this event has been freed.
 
 *RDMAC_EVENT_NEW_PD*
 	A raw connection has a new PD: register its memory again.

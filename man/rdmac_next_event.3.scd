@@ -23,7 +23,8 @@ void rdmac_event_free(struct rdmac_event *event);
 *rdmac_conn_next_event*() for an event of one. Each event is returned once, and
 is freed with *rdmac_event_free*().
 
-Reading events is optional: only a connection's newest 16 are kept.
+Reading events is optional: only a connection's newest 16 are kept. But a managed
+connection with *RDMAC_OPT_REDIAL* needs them: see *rdmac_options_new*(3).
 
 *rdmac_event_fd*() returns an fd that is readable while *rdmac_next_event*() would
 not wait.

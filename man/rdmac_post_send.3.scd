@@ -41,8 +41,10 @@ generation can give.
 
 # RETURN VALUE
 
-A negative errno on failure. *-ENOMEM*: the queue is full, so poll. Unless it is
-NULL, _bad_wr_ gets the first request that was not taken.
+A negative errno on failure. *-ENOMEM*: the queue is full, so poll.
+*-ENOTCONN*: the peer has gone, and the event that announces the next has not
+been freed; see *RDMAC_OPT_REDIAL* in *rdmac_options_new*(3). Unless it is NULL,
+_bad_wr_ gets the first request that was not taken.
 
 # SEE ALSO
 
