@@ -49,9 +49,10 @@ static void print_preference(json_object *conn, const char *label, const char *k
 	struct words preferred = get_text(conn, key);
 
 	if (get(conn, key))
-		print_field(label,
-			    words_of("%s%s", preferred.text,
-				     get_is(conn, device_key, preferred.text) ? "" : ", not in use"));
+		print_field(
+			label,
+			words_of("%s%s", preferred.text,
+				 get_is(conn, device_key, preferred.text) ? "" : ", not in use"));
 }
 
 static void print_stats(json_object *conn)

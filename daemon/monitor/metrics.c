@@ -33,7 +33,7 @@ static const usec_t bucket_bounds[] = {
  */
 static const enum reason fatal_reasons[] = {
 	REASON_GAVE_UP,	 REASON_REBOOTED,    REASON_BAD_REQUEST, REASON_KEEPS_FAILING,
-	REASON_IN_DOUBT, REASON_RESULT_LOST, REASON_DATA_LOST, REASON_NO_PROGRESS,
+	REASON_IN_DOUBT, REASON_RESULT_LOST, REASON_DATA_LOST,	 REASON_NO_PROGRESS,
 };
 
 struct cause_count {

@@ -113,7 +113,7 @@ enum rdmac_option {
 	RDMAC_OPT_RETRY_COUNT = 16, /* 0 to 6: some devices take 7 as "for ever" */
 	RDMAC_OPT_RNR_RETRY = 17,   /* 0 to 7 */
 	RDMAC_OPT_RNR_TIMER = 18,   /* 0 to 31 */
-	RDMAC_OPT_MANAGED = 19, /* 0; both ends must agree. Not with an SRQ. */
+	RDMAC_OPT_MANAGED = 19,	    /* 0; both ends must agree. Not with an SRQ. */
 	/* 1 if managed, else 0: whether the connection may change devices at this end. */
 	RDMAC_OPT_MOVE = 20,
 	/* For managed mode. */
@@ -132,7 +132,8 @@ enum rdmac_option {
 	 * ibv_wr_*(). ibv_qp_to_qp_ex() returns NULL for a generation whose device lacks them.
 	 */
 	RDMAC_OPT_SEND_OPS = 25,
-	/* 0; the completion vector of a group's or a connection's CQs, modulo the device's count. */
+	/* 0; the completion vector of a group's or a connection's CQs, modulo the device's count.
+	 */
 	RDMAC_OPT_COMP_VECTOR = 26,
 
 	/*

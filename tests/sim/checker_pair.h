@@ -35,7 +35,7 @@ struct workload {
 struct checker_pair {
 	struct side sides[2]; /* by enum role */
 	struct workload workload;
-	bool may_doubt; /* rq_psn is not trusted, so a request may end in doubt */
+	bool may_doubt;	 /* rq_psn is not trusted, so a request may end in doubt */
 	bool may_expire; /* the stall limit may end it */
 	bool expects_violations;
 };

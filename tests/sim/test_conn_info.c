@@ -20,7 +20,8 @@ static void it_follows_a_failover(void)
 	info = info_of(ours);
 	CHECK(info.state == RDMAC_READY && info.flags == RDMAC_INFO_COUNTED);
 	CHECK(!strcmp(info.device, "rxe0") && !strcmp(info.local_address, "10.0.0.1"));
-	CHECK(info.port_num == 1 && info.mtu == 1024 && info.qp_num == ours->conn->current->qp->qp_num);
+	CHECK(info.port_num == 1 && info.mtu == 1024 &&
+	      info.qp_num == ours->conn->current->qp->qp_num);
 	CHECK(info.generation == 1 && !info.recoveries && !info.down_ms);
 
 	TEXT_COPY(world.hosts[1].nics[1].device, "other");

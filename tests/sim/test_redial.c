@@ -113,7 +113,8 @@ static void client_poll(void)
 	struct ibv_wc wc;
 	struct rdmac_group *group = ours->options->group;
 
-	while ((group ? rdmac_group_poll(group, 1, &wc, NULL) : rdmac_poll(ours->conn, 1, &wc)) > 0) {
+	while ((group ? rdmac_group_poll(group, 1, &wc, NULL) : rdmac_poll(ours->conn, 1, &wc)) >
+	       0) {
 		CHECK(!wc.status || wc.vendor_err == ECONNRESET);
 		unknown += wc.status == RDMAC_WC_UNKNOWN;
 		if (wc.opcode == IBV_WC_RECV)
@@ -386,7 +387,8 @@ int main(int argc, char **argv)
 {
 	bool many = run_seeds(argc, argv, run) >= 20;
 
-	printf("# %lu redials, %lu unknown outcomes, %lu refused posts\n", redials, unknown, refused);
+	printf("# %lu redials, %lu unknown outcomes, %lu refused posts\n", redials, unknown,
+	       refused);
 	REQUIRE(!many || (unknown && refused), "no fault hit a request");
 	puts("ok - nothing that was meant for one process reaches the next");
 	return 0;

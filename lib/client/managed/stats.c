@@ -99,9 +99,9 @@ static struct queue_stats read_and_time_queue(struct stats_sampler *sampler,
 	return stats;
 }
 
-static struct queue_stats
-with_queue(struct stats_sampler *sampler,
-	   struct queue_stats (*read)(struct stats_sampler *, const struct replay_queue *))
+static struct queue_stats with_queue(struct stats_sampler *sampler,
+				     struct queue_stats (*read)(struct stats_sampler *,
+								const struct replay_queue *))
 {
 	struct replay_queue *queue = &sampler->conn->managed->replay_queue;
 	struct queue_stats stats;
