@@ -38,8 +38,8 @@ struct rdmac_conn {
 	struct id listener;
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
+	uint8_t port_num; /* the device's, of the latest QP that was created */
 	struct rdmac_options options;
-	uint32_t preferred_id;	    /* of options.preferred, or 0 if it was not found */
 	const char *refused_option; /* for the text of -ERANGE */
 	struct private_data peer_data;
 	struct binding binding;
@@ -50,6 +50,7 @@ struct rdmac_conn {
 	bool registered, accepted, stalled, redialling;
 	/* A managed redial has yet to dial, because the old requests must be reported first. */
 	bool redial_waits;
+	bool close_unsent;  /* CLOSE has yet to be sent, because it carries our final rx_state */
 	bool unmatched;	    /* it is adopted, and the daemons have not found its other end */
 	usec_t deadline;    /* for the first QP, or for giving up on a recovery */
 	struct timer timer; /* for that deadline, or for a managed close's linger time */
@@ -57,6 +58,7 @@ struct rdmac_conn {
 	/* The numbers of the latest handshake attempt, and of the latest QP that became ready. */
 	uint32_t attempt, generation;
 	uint32_t new_peer_generation; /* the latest that had RDMAC_EVENT_NEW_PEER */
+	uint32_t preferred_id;	      /* of options.preferred, or 0 if it was not found */
 	/* Kept until the next is ready, so that the two get different QPNs. */
 	struct rdmac_lease *current;
 	struct rdmac_lease *candidate;
@@ -70,12 +72,10 @@ struct rdmac_conn {
 	/* For rdmac_conn_info(). */
 	uint32_t recoveries, redials;
 	usec_t down_since, down_time; /* the second lacks the present recovery */
-	uint8_t port_num;	      /* of the latest QP that was created */
 
 	/* NULL in raw mode. */
 	struct managed *managed;
 	struct rx_state peer_rx_state; /* what the peer reported when it closed */
-	bool close_unsent; /* CLOSE has yet to be sent, because it carries our final rx_state */
 
 	struct list events;
 	unsigned int event_count;
