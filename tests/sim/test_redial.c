@@ -161,6 +161,7 @@ static void begin(void)
 	set_both(RDMAC_OPT_INLINE_SIZE, 8);
 	server_start();
 	world_run(SHORT_WAIT);
+	process_enter(&ours->process);
 	MUST(rdmac_connect_start(ours->process.client, dial_host, PORT, ours->options,
 				 &ours->conn));
 	serve_for(SECOND);
@@ -234,6 +235,29 @@ static void the_new_peer_is_reconciled_from_zero(void)
 	rdmac_disconnect(ours->conn, 0);
 	world_run(SHORT_WAIT);
 	MUST(rdmac_disconnect(ours->conn, 0));
+}
+
+static void a_rebooted_server_is_redialled_on_the_preferred_device(void)
+{
+	struct host *host = &world.hosts[1];
+
+	MUST(rdmac_options_set_preferred_device(ours->options, "rxe1"));
+	begin();
+	host->powered = false;
+	server_kill();
+	daemon_kill(host);
+	MUST(client_post(IBV_WR_RDMA_WRITE));
+	world_run(random_below(10 * SECOND));
+	host_power_on(host);
+	daemon_start(host);
+	server_start();
+	serve_for(40 * SECOND);
+	CHECK(ours->conn->last_error.reason == REASON_REBOOTED);
+	client_poll();
+	serve_for(3 * SECOND);
+	learn(take_news());
+	expect_flow();
+	CHECK(!strcmp(ours->conn->binding.device, "rxe1"));
 }
 
 static void the_news_of_a_peer_that_has_gone_too_allows_no_post(void)
@@ -371,6 +395,7 @@ static void run(uint64_t seed)
 	static void (*const cases[])(void) = {
 		old_requests_are_reported_before_it_dials,
 		the_new_peer_is_reconciled_from_zero,
+		a_rebooted_server_is_redialled_on_the_preferred_device,
 		the_news_of_a_peer_that_has_gone_too_allows_no_post,
 		the_news_outlasts_a_full_event_queue,
 		only_the_give_up_time_limits_it,
