@@ -205,12 +205,17 @@ static void in_a_conflict_the_dialler_wins(void)
 }
 
 /* The model's rails never reach each other, as on a rail-only fabric. */
-static void a_pair_across_rails_is_tried_and_delays_no_failover(void)
+static void use_one_subnet(void)
 {
 	for (int i = 0; i < 2; i++) {
 		hosts[i].nics[0].prefix = hosts[i].nics[1].prefix = 16;
 		host_changed(&hosts[i]);
 	}
+}
+
+static void in_one_subnet_a_pair_across_rails_is_tried(void)
+{
+	use_one_subnet();
 	prefer(ours, "rxe1");
 	prefer(theirs, "rxe0");
 	connect_both();
@@ -218,6 +223,21 @@ static void a_pair_across_rails_is_tried_and_delays_no_failover(void)
 			true));
 	CHECK(stays_on(1));
 	fail_over_and_back();
+}
+
+/* When the other end's port goes down, the home is a pair across rails that nobody has tried. */
+static void such_a_pair_delays_no_failover(void)
+{
+	struct host *there = &hosts[here == hosts];
+
+	use_one_subnet();
+	dial_host = "host-1";
+	prefer(chooser, "rxe1");
+	connect_both();
+	CHECK(stays_on(1));
+	there->nics[1].up = false;
+	host_changed(there);
+	CHECK(comes_to(0, 500 * MSEC));
 }
 
 static void it_comes_home_after_random_faults(void)
@@ -274,7 +294,8 @@ static void run(uint64_t seed)
 		a_raw_connection_that_may_move_fails_over_and_back,
 		the_other_ends_own_device_outranks_it,
 		in_a_conflict_the_dialler_wins,
-		a_pair_across_rails_is_tried_and_delays_no_failover,
+		in_one_subnet_a_pair_across_rails_is_tried,
+		such_a_pair_delays_no_failover,
 		it_comes_home_after_random_faults,
 		contradictory_options_are_refused,
 		NULL,
