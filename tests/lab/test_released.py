@@ -2,7 +2,7 @@
 
 tools/released.sh names the release and builds it. The applications are always this tree's
 lab-checker and lab-traffic, loaded with one library or the other, so those two programs may use
-only the calls that the release has.
+only the calls that the release has. lab-shell always has this tree's library.
 """
 
 import json
@@ -16,6 +16,7 @@ from support import PORT, Daemon, Daemons, Traffic, start_server
 from support.building import TOP, run_here
 from support.checker import Checkers
 from support.doctor import doctor_hosts
+from support.managed_shell import ManagedShell, connect_managed
 
 OLD, NEW = "old", "new"
 FOLDER = "/tmp/released"
@@ -116,6 +117,29 @@ def test_mixed_versions_reconnect_fail_over_and_drain(lab: Lab, versions: Versio
     host = lab.a if versions.daemon_a == NEW else lab.b
     expect_both_on("rxe1", host.set_link("eth0", False))
     managed.finish()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("dialler, acceptor", [(NEW, OLD), (OLD, NEW)])
+def test_new_options_with_a_released_daemon(lab: Lab, dialler: str, acceptor: str) -> None:
+    """Only a new dialler's own preference counts. The stall limit and the redial need neither."""
+    start_daemon(lab.a, dialler)
+    start_daemon(lab.b, acceptor)
+    ignored, _ = connect_managed(lab.a, lab.b, ("", "rxe1"), PORT + 1)
+    assert ignored.info()["device"] == "rxe0"
+    client, server = connect_managed(lab.a, lab.b, ("rxe1", ""), redial=1, stall_ms=1500)
+    assert client.info()["device"] == ("rxe1" if dialler == NEW else "rxe0")
+
+    server.process.signal(signal.SIGKILL)
+    client.event("down")
+    server = ManagedShell(lab.b)
+    server.do("listen", PORT)
+    server.serve()
+    assert client.event("up")["new_peer"]
+    client.write_arrives(server)
+
+    client.do("post")
+    assert server.event("closed")["reason"] == "no_progress"
 
 
 def test_upgrade_and_downgrade_restore_from_the_state_file(lab: Lab) -> None:
