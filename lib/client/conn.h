@@ -21,6 +21,7 @@
 #include "lib/client/generation.h"
 #include "lib/client/managed/fast_path.h"
 #include "lib/client/options.h"
+#include "lib/client/outage.h"
 
 struct rdmac_conn {
 	struct fast_path fast_path; /* used only in managed mode */
@@ -37,6 +38,7 @@ struct rdmac_conn {
 	struct id listener;
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
+	uint8_t port_num; /* the device's, of the latest QP that was created */
 	struct rdmac_options options;
 	const char *refused_option; /* for the text of -ERANGE */
 	struct private_data peer_data;
@@ -46,11 +48,17 @@ struct rdmac_conn {
 	bool connecting; /* it is counted in client->connecting */
 	/* `registered`: some daemon has been told of it, so a close must be sent too. */
 	bool registered, accepted, stalled, redialling;
+	/* A managed redial has yet to dial, because the old requests must be reported first. */
+	bool redial_waits;
+	bool close_unsent;  /* CLOSE has yet to be sent, because it carries our final rx_state */
 	bool unmatched;	    /* it is adopted, and the daemons have not found its other end */
 	usec_t deadline;    /* for the first QP, or for giving up on a recovery */
 	struct timer timer; /* for that deadline, or for a managed close's linger time */
+	struct outage outage;
 	/* The numbers of the latest handshake attempt, and of the latest QP that became ready. */
 	uint32_t attempt, generation;
+	uint32_t new_peer_generation; /* the latest that had RDMAC_EVENT_NEW_PEER */
+	uint32_t preferred_id;	      /* of options.preferred, or 0 if it was not found */
 	/* Kept until the next is ready, so that the two get different QPNs. */
 	struct rdmac_lease *current;
 	struct rdmac_lease *candidate;
@@ -61,10 +69,13 @@ struct rdmac_conn {
 	struct fault daemon_ending; /* the one in the daemon's CLOSED */
 	uint64_t pd_serial;	    /* of the latest generation's PD */
 
+	/* For rdmac_conn_info(). */
+	uint32_t recoveries, redials;
+	usec_t down_since, down_time; /* the second lacks the present recovery */
+
 	/* NULL in raw mode. */
 	struct managed *managed;
 	struct rx_state peer_rx_state; /* what the peer reported when it closed */
-	bool close_unsent; /* CLOSE has yet to be sent, because it carries our final rx_state */
 
 	struct list events;
 	unsigned int event_count;
@@ -92,6 +103,8 @@ int conn_new(struct rdmac *client, const struct end *end, const struct rdmac_opt
 	     struct rdmac_conn **conn);
 /* The only function that changes `state`. It also sets the deadline that goes with the state. */
 void conn_set_state(struct rdmac_conn *conn, enum rdmac_state state);
+/* A managed connection goes on recovering while it closes, so `state` does not show that. */
+enum rdmac_state conn_public_state(const struct rdmac_conn *conn);
 /* Gives it another id or role. Without memory it fails, and has left conn_table. */
 int conn_rename(struct rdmac_conn *conn, const struct end *end);
 void conn_put(struct rdmac_conn *conn);
@@ -120,6 +133,8 @@ void conn_close(struct rdmac_conn *conn, struct fault ending);
 void conn_send_close(struct rdmac_conn *conn);
 /* Queues RDMAC_EVENT_CLOSED, unless the application first has completions to poll. */
 void conn_announce_close(struct rdmac_conn *conn);
+/* The application has polled the completions that a close or a redial was waiting for. */
+void conn_on_reported(struct rdmac_conn *conn);
 /* Call it after changing the deadline or the linger time. */
 void conn_arm_timer(struct rdmac_conn *conn);
 void conn_on_timer(void *owner);
