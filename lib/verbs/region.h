@@ -1,8 +1,14 @@
 /* Memory that the library or the adoption layer registers on several devices. */
 #pragma once
 
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <stdbool.h>
+
+/* rdma-core 33 neither declares nor defines it. */
+__attribute__((weak)) struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset,
+						       size_t length, uint64_t iova, int fd,
+						       int access);
 
 /* What ibv_reg_mr_iova2() or ibv_reg_dmabuf_mr() needs. */
 struct region {
@@ -47,6 +53,10 @@ static inline bool region_covers(const struct region *region, const struct ibv_s
 
 static inline struct ibv_mr *region_register(struct ibv_pd *pd, const struct region *region)
 {
+	if (region->is_dmabuf && !ibv_reg_dmabuf_mr) {
+		errno = EOPNOTSUPP;
+		return NULL;
+	}
 	if (region->is_dmabuf)
 		return ibv_reg_dmabuf_mr(pd, region->offset, region->length, region->iova,
 					 region->fd, region->access);

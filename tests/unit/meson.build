@@ -34,5 +34,11 @@ foreach name, sources : unit_tests
     env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 endforeach
 
+# It must not link libibverbs.
+test('region',
+  executable('test_region', 'test_region.c', include_directories: top,
+    dependencies: [ibverbs.partial_dependency(compile_args: true, includes: true), cmocka]),
+  suite: 'unit', protocol: 'tap', env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+
 test('layers', find_program('python3'), args: files('test_layers.py'), suite: 'unit',
   protocol: 'tap')
