@@ -21,7 +21,7 @@ library_sources = files(
   'client/group.c', 'client/group_poll.c', 'client/lease.c', 'client/listener.c', 'client/options.c', 'client/wc_summary.c', 'client/wait.c', 'client/watch.c',
   'client/device_removal.c', 'client/managed/complete.c', 'client/managed/replay_queue.c', 'client/managed/keys.c', 'client/managed/rkey_buffer.c',
   'client/managed/key_index.c', 'client/managed/peer_keys.c', 'client/managed/published_keys.c',
-  'client/managed/reg_mr.c',
+  'client/managed/dmabuf.c', 'client/managed/reg_mr.c',
   'client/managed/fast_path.c', 'client/managed/fast_path_switch.c',
   'client/managed/lifecycle.c', 'client/managed/library_keys.c', 'client/managed/post.c', 'client/managed/resume.c', 'client/managed/quiesce.c',
   'client/managed/atomics.c', 'client/managed/stats.c')

@@ -202,6 +202,36 @@ static void only_a_live_dmabuf_keeps_an_fd(void)
 	CHECK(fcntl(first + 1, F_GETFD) < 0);
 }
 
+static void parts_of_one_dmabuf_share_an_fd(void)
+{
+	int fds[2] = { memfd_create("a", MFD_CLOEXEC), memfd_create("b", MFD_CLOEXEC) };
+	int first = lowest_free_fd();
+	struct rdmac_mr *parts[2][20];
+
+	for (size_t part = 0; part < ARRAY_SIZE(parts[0]); part++)
+		for (int i = 0; i < 2; i++)
+			MUST(rdmac_reg_dmabuf_mr(domain_of(ours), part * SIZE, SIZE, IOVA, fds[i],
+						 0, &parts[i][part]));
+	CHECK(lowest_free_fd() == first + 2);
+	for (int i = 0; i < 2; i++) {
+		for (size_t part = 0; part < ARRAY_SIZE(parts[0]); part++) {
+			CHECK(fcntl(first + i, F_GETFD) == FD_CLOEXEC);
+			rdmac_dereg_mr(parts[i][part]);
+		}
+		CHECK(fcntl(first + i, F_GETFD) < 0);
+		close(fds[i]);
+	}
+}
+
+/* The model counts a dma-buf against the memlock limit, which the kernel does not. */
+static void shortage_names_the_limits_that_apply(void)
+{
+	rc_memlock[0].limit = rc_memlock[0].used;
+	CHECK(register_buffer(ours) == -ENOMEM && strstr(rdmac_last_error(), "max_mr"));
+	CHECK(!strstr(rdmac_last_error(), "counts them") == as_dmabuf);
+	rc_memlock[0].limit = 0;
+}
+
 static void unused_device_without_dmabuf_is_left_out(void)
 {
 	rc_without_dmabuf = 1 << 1;
@@ -240,6 +270,8 @@ static void run(uint64_t seed)
 		range_is_checked_by_the_iova,
 		inline_data_cannot_come_from_it,
 		only_a_live_dmabuf_keeps_an_fd,
+		parts_of_one_dmabuf_share_an_fd,
+		shortage_names_the_limits_that_apply,
 		unused_device_without_dmabuf_is_left_out,
 		bad_arguments_are_named,
 	};

@@ -3,17 +3,18 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
 #include "lib/client/group.h"
+#include "lib/client/managed/dmabuf.h"
 #include "lib/client/worker.h"
 #include "lib/verbs/device_id.h"
 
 struct rdmac_mr {
 	struct rdmac_domain *domain;
 	struct region region;
+	struct dmabuf *dmabuf; /* it owns region.fd; NULL for host memory */
 	uint32_t key;
 	bool live;	    /* from the end of rdmac_reg_mr() to the start of rdmac_dereg_mr() */
 	unsigned int calls; /* verbs calls for this region that are running without the lock */
@@ -31,6 +32,7 @@ struct registry {
 	/* The tops of two stacks, narrow and wide, with the next key of each freed slot; or 0. */
 	uint32_t free_keys[2];
 	struct key_index iova_keys; /* see struct rdmac_domain */
+	struct table dmabufs;
 	bool devices_scanned;
 };
 
@@ -280,11 +282,13 @@ int key_table_open(struct rdmac_domain *domain, struct domain_pd *pd)
 	return 0;
 }
 
-static void mr_free(struct rdmac_mr *mr)
+/* Returns what dmabuf_release() does. */
+static struct dmabuf *mr_free(struct rdmac_mr *mr)
 {
-	if (mr && mr->region.is_dmabuf)
-		close(mr->region.fd);
+	struct dmabuf *unused = dmabuf_release(&mr->domain->registry->dmabufs, mr->dmabuf);
+
 	free(mr);
+	return unused;
 }
 
 void keys_destroy(struct rdmac_domain *domain)
@@ -294,7 +298,8 @@ void keys_destroy(struct rdmac_domain *domain)
 	if (!registry)
 		return;
 	for (uint32_t slot = 0; slot < registry->slots_used; slot++)
-		mr_free(registry->slots[slot].mr);
+		if (registry->slots[slot].mr)
+			dmabuf_free(mr_free(registry->slots[slot].mr));
 	key_index_free(&registry->iova_keys);
 	free(registry->slots);
 	free(registry);
@@ -548,17 +553,40 @@ static void withdraw(struct rdmac_mr *mr)
 
 static int cannot_register(int error, const struct region *region)
 {
+	if (is_shortage(error) && region->is_dmabuf)
+		return error_set(
+			error,
+			"cannot register %zu bytes of a dma-buf: out of memory; check how much its exporter can map (a GPU's BAR size), each device's max_mr, and the memlock limit (ulimit -l) for the key tables",
+			region->length);
 	if (is_shortage(error))
 		return error_set(
 			error,
-			"cannot register %zu bytes: out of memory; check the memlock limit (ulimit -l), which counts them once for each device",
+			"cannot register %zu bytes: out of memory; check the memlock limit (ulimit -l), which counts them once for each device, and each device's max_mr",
 			region->length);
 	if (region->is_dmabuf && (error == -EOPNOTSUPP || error == -EPROTONOSUPPORT))
 		return error_set(
 			-EOPNOTSUPP,
-			"cannot register a dma-buf: the RDMA device, its driver or the kernel does not support dma-bufs; Soft-RoCE does not");
+			"cannot register a dma-buf: the RDMA device, its driver, libibverbs or the kernel does not support dma-bufs; Soft-RoCE does not");
 	return error_cannot(error, "register %zu bytes%s", region->length,
 			    region->is_dmabuf ? " of a dma-buf" : "");
+}
+
+/* Registers a region that has its key. */
+static int mr_add(struct rdmac_mr *mr)
+{
+	struct region *region = &mr->region;
+	int error;
+
+	if (region->is_dmabuf) {
+		error = dmabuf_hold(&mr->domain->registry->dmabufs, region->fd, &mr->dmabuf);
+		if (error)
+			return error_cannot(error, "duplicate the dma-buf's fd %d", region->fd);
+		region->fd = mr->dmabuf->fd;
+	}
+	error = add_to_tables(mr);
+	if (!error && has_own_iova(region))
+		error = add_iova_key(mr->domain, mr->key);
+	return error ? cannot_register(error, region) : 0;
 }
 
 int keys_register(struct rdmac_domain *domain, const struct region *region, struct rdmac_mr **out)
@@ -590,13 +618,11 @@ int keys_register(struct rdmac_domain *domain, const struct region *region, stru
 	}
 	mr->domain = domain;
 	mr->region = *region;
-	error = add_to_tables(mr);
-	if (!error && has_own_iova(region))
-		error = add_iova_key(domain, mr->key);
+	error = mr_add(mr);
 	if (error) {
 		withdraw(mr);
-		free(mr);
-		return cannot_register(error, region);
+		dmabuf_free(mr_free(mr));
+		return error;
 	}
 	mr->live = true;
 	registry->live++;
@@ -607,12 +633,14 @@ int keys_register(struct rdmac_domain *domain, const struct region *region, stru
 void rdmac_dereg_mr(struct rdmac_mr *mr)
 {
 	struct rdmac *client = mr ? mr->domain->client : NULL;
+	struct dmabuf *unused;
 
 	if (!mr || client_enter(client))
 		return;
 	withdraw(mr);
+	unused = mr_free(mr);
 	client_leave(client, 0);
-	mr_free(mr);
+	dmabuf_free(unused);
 }
 
 uint32_t rdmac_mr_key(const struct rdmac_mr *mr)

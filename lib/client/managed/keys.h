@@ -72,7 +72,7 @@ static inline bool sge_is_iova(const struct key_index *iova_keys, const struct i
 
 /* The caller of these holds the client's lock. */
 
-/* Registers a region that reg_mr.c has checked. It takes over a dma-buf's fd if it succeeds. */
+/* Registers a region that reg_mr.c has checked. */
 int keys_register(struct rdmac_domain *domain, const struct region *region, struct rdmac_mr **mr);
 /* Makes sure that the PD has a key table. If the worker must fill it, conn_on_keys() follows. */
 int key_table_open(struct rdmac_domain *domain, struct domain_pd *pd);

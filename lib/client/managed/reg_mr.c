@@ -1,5 +1,4 @@
 /* The three calls that register managed memory. They check their arguments for keys.c. */
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "lib/client/error.h"
@@ -63,14 +62,5 @@ int rdmac_reg_dmabuf_mr(struct rdmac_domain *domain, uint64_t offset, size_t len
 	struct region region = dmabuf_region(offset, length, iova, fd, access);
 	int error = domain && mr ? check(__func__, &region) : ERROR_NULL();
 
-	if (error)
-		return error;
-	/* A device that appears later needs the fd, which the caller may have closed by then. */
-	region.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (region.fd < 0)
-		return error_cannot(verbs_errno(), "duplicate the dma-buf's fd %d", fd);
-	error = add(domain, &region, mr);
-	if (error)
-		close(region.fd);
-	return error;
+	return error ? error : add(domain, &region, mr);
 }
