@@ -123,6 +123,12 @@ static void fault_at_any_packet_of_a_lookup_loses_nothing(void)
 	}
 }
 
+static void adapter_loses_nothing_in_a_lookup(void)
+{
+	set_both(RDMAC_OPT_REPEAT_WRITES, 1); /* irdma cannot tell which WRITEs arrived */
+	fault_at_any_packet_of_a_lookup_loses_nothing();
+}
+
 static void wide_keys_work_at_both_ends_and_after_a_failover(void)
 {
 	struct rdmac_mr *mr;
@@ -160,6 +166,82 @@ static void unknown_wide_key_is_refused(void)
 	post_write(2, rdmac_mr_key(source_mr), rdmac_mr_key(mrs[0]));
 	EXPECT(ours, OK, IBV_WC_REM_ACCESS_ERR, RDMAC_WC_NOT_RUN);
 	CHECK(ended(theirs, -EREMOTEIO) && !strstr(rdmac_last_error(), "upgrade"));
+}
+
+static void only_a_refused_key_of_an_old_peer_asks_for_an_upgrade(void)
+{
+	uint32_t lkey = rdmac_mr_key(ours->mr), rkey = rdmac_mr_key(theirs->mr);
+	struct ibv_sge sge = { (uintptr_t)theirs->memory, 8, rkey };
+	struct ibv_send_wr wr = { .sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = IBV_WR_RDMA_WRITE,
+				  .wr.rdma = { (uintptr_t)ours->memory, lkey + NARROW_SLOTS } };
+	unsigned int fault = world.seed % 3;
+
+	begin();
+	register_up_to(NARROW_SLOTS);
+	/* `theirs` has given out a wide key, and takes `ours` for version 0.1. */
+	ours->conn->managed->replay_queue.peer_keys.slot_mask = ~KEY_WIDE;
+	theirs->conn->managed->replay_queue.peer_keys.slot_mask = ~KEY_WIDE;
+	if (fault == 0) /* the wide key; then a bad lkey there, and a bad rkey here */
+		MUST(post_with(IBV_WR_RDMA_WRITE, 8, lkey, key_first(NARROW_SLOTS)));
+	else if (fault == 1)
+		MUST(post_with(IBV_WR_RDMA_WRITE, 8, lkey + NARROW_SLOTS, rkey));
+	else
+		MUST(rdmac_post_send(theirs->conn, &wr, NULL));
+	world_run(SECOND);
+	rdmac_poll(ours->conn, 1, &(struct ibv_wc){ 0 });
+	rdmac_poll(theirs->conn, 1, &(struct ibv_wc){ 0 });
+	world_run(SECOND);
+	CHECK(ended(theirs, -EREMOTEIO));
+	CHECK(!strstr(rdmac_last_error(), "upgrade") == (fault != 0));
+}
+
+static void memlock_shortage_for_a_new_segment_loses_nothing(void)
+{
+	size_t used;
+
+	begin();
+	register_up_to(NARROW_SLOTS - 1);
+	used = rc_memlock[1].used;
+	for (size_t room = 0; room <= 200 << 10; room += 200 << 10) { /* for no device, or one */
+		rc_memlock[1].limit = used + room;
+		CHECK(register_target(&mrs[registered]) == -ENOMEM);
+	}
+	rc_memlock[1].limit = 0;
+	register_up_to(NARROW_SLOTS + BURST);
+	burst(NARROW_SLOTS - BURST / 2, 1);
+}
+
+static void table_grows_and_loses_its_device_during_a_lookup(void)
+{
+	struct nic *nic = &world.hosts[world.seed % 2].nics[0];
+
+	begin();
+	register_up_to(NARROW_SLOTS + BURST);
+	rc_faults.packets_left = 1 + random_below(30);
+	post_burst(NARROW_SLOTS - 60 * 40, 21);
+	world_run(20 * MSEC);
+	CHECK(ours->conn->managed->replay_queue.looking_up);
+	register_up_to(2 * NARROW_SLOTS + BURST);
+	nic->has_device = false;
+	host_changed(nic->host);
+	rc_faults.packets_left = -1;
+	world_run(5 * SECOND);
+	expect_burst();
+	burst(2 * NARROW_SLOTS - BURST / 2, 1);
+}
+
+static void directory_that_names_no_memory_ends_the_connection(void)
+{
+	begin();
+	register_up_to(NARROW_SLOTS);
+	list_each(pd, &domain_of(theirs)->pds, struct domain_pd, node)
+		((struct directory_entry *)pd->keys->published.segments[0]->addr)[1].address = 8;
+	post_write(0, rdmac_mr_key(source_mr), rdmac_mr_key(mrs[NARROW_SLOTS - 1]));
+	world_run(60 * SECOND);
+	EXPECT(ours, RDMAC_WC_NOT_RUN);
+	CHECK(ended(ours, -EIO));
 }
 
 /* The fast path has code of its own for two SGEs, in which each key must be translated. */
@@ -260,6 +342,10 @@ static void run(uint64_t seed)
 		fault_at_any_packet_of_a_lookup_loses_nothing,
 		wide_keys_work_at_both_ends_and_after_a_failover,
 		unknown_wide_key_is_refused,
+		only_a_refused_key_of_an_old_peer_asks_for_an_upgrade,
+		memlock_shortage_for_a_new_segment_loses_nothing,
+		table_grows_and_loses_its_device_during_a_lookup,
+		directory_that_names_no_memory_ends_the_connection,
 		two_sges_keep_their_own_keys_through_a_replay,
 		NULL,
 	};
@@ -269,9 +355,12 @@ static void run(uint64_t seed)
 		NULL,
 	};
 
+	rc_use_adapter(NULL);
 	run_cases(seed, cases);
 	if (seed == 1)
 		run_cases(seed, long_cases);
+	rc_use_adapter(&adapters[seed % ADAPTER_COUNT]);
+	run_cases(seed, (void (*const[])(void)){ adapter_loses_nothing_in_a_lookup, NULL });
 }
 
 int main(int argc, char **argv)

@@ -138,6 +138,54 @@ static void test_top_bit_in_a_key_of_version_0_1_is_part_of_its_count(void **sta
 	assert_int_equal(resolve(wanted, ARRAY_SIZE(wanted)), 1);
 }
 
+/* The device may have given the old real key to other memory. */
+static void test_lookup_forgets_a_deregistered_neighbour(void **state UNUSED)
+{
+	uint32_t gone = key_first(0), later = key_first(1);
+
+	attach(table.entries);
+	table.entries[0] = entry_for(gone);
+	table.entries[1] = 0;
+	resolve(&gone, 1);
+	table.entries[0] = 0;
+	table.entries[1] = entry_for(later);
+	assert_int_equal(resolve(&later, 1), 1);
+	assert_null(peer_keys_find(&keys, gone));
+	assert_null(peer_keys_find(&keys, 0));
+}
+
+static uint32_t any_word(unsigned int *seed)
+{
+	return rand_r(seed) % 4 ? (uint32_t)rand_r(seed) << 16 ^ rand_r(seed) : 0;
+}
+
+static void test_any_table_decides_a_key_in_two_lookups(void **state UNUSED)
+{
+	unsigned int seed = 1;
+
+	attach(table.entries);
+	for (int round = 0; round < 2000; round++) {
+		uint32_t key = any_word(&seed);
+
+		for (int lookups = 0; !peer_keys_find(&keys, key); lookups++) {
+			struct key_read reads[KEYS_PER_LOOKUP];
+			uint64_t words[KEYS_PER_LOOKUP];
+
+			assert_true(lookups < 2);
+			peer_keys_begin_plan(&keys);
+			assert_true(peer_keys_want(&keys, key));
+			while (rand_r(&seed) % 40 && peer_keys_want(&keys, any_word(&seed)))
+				continue;
+			assert_in_range(peer_keys_end_plan(&keys, reads), 1, KEYS_PER_LOOKUP);
+			for (size_t i = 0; i < KEYS_PER_LOOKUP; i++)
+				words[i] = rand_r(&seed) % 3
+						   ? (uint64_t)any_word(&seed) * 0x100000001
+						   : 0;
+			assert_int_equal(peer_keys_learn(&keys, words, key, BAD_RKEY), 0);
+		}
+	}
+}
+
 static int forget_keys(void **state UNUSED)
 {
 	key_index_free(&keys.index);
@@ -150,6 +198,8 @@ int main(void)
 		cmocka_unit_test(test_any_keys_take_few_lookups),
 		cmocka_unit_test(test_half_written_directory_entry_is_not_used),
 		cmocka_unit_test(test_top_bit_in_a_key_of_version_0_1_is_part_of_its_count),
+		cmocka_unit_test(test_lookup_forgets_a_deregistered_neighbour),
+		cmocka_unit_test(test_any_table_decides_a_key_in_two_lookups),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, forget_keys);

@@ -424,12 +424,8 @@ COLD int divert_send(struct rdmac_conn *conn, struct ibv_send_wr *chain,
 	for (const struct ibv_send_wr *wr = chain; wr != refused; wr = wr->next)
 		for (int i = 0; i < wr->num_sge; i++)
 			conn->fast_path.send.bytes -= wr->sg_list[i].length;
-	release_to_closer(&conn->fast_path,
-			  /*
-			   * Its count of unsignalled sends is now wrong, so it stays locked until
-			   * it is closed.
-			   */
-			  0);
+	/* Its count of unsignalled sends is now wrong, so it stays locked until it is closed. */
+	release_to_closer(&conn->fast_path, 0);
 	return managed_post_send(conn, chain, bad_wr);
 }
 

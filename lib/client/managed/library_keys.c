@@ -138,7 +138,11 @@ void lookup_finish(struct replay_queue *queue)
 
 const char *library_keys_hint(const struct rdmac_conn *conn)
 {
-	if (conn->ending.reason != REASON_BAD_REQUEST || !conn->managed ||
+	const struct fault *ending = &conn->ending;
+	bool peers_key_was_refused = ending->reason == REASON_BAD_REQUEST && ending->remote &&
+				     ending->status == IBV_WC_REM_ACCESS_ERR;
+
+	if (!peers_key_was_refused || !conn->managed ||
 	    !peer_has_only_narrow_slots(&conn->managed->replay_queue.peer_keys) ||
 	    !keys_went_wide(conn->options.domain))
 		return "";

@@ -117,10 +117,11 @@ static void learn_block(struct peer_keys *keys, uint32_t first_slot, const uint6
 {
 	for (uint32_t i = 0; i < keys->block_size; i++) {
 		uint64_t entry = be64toh(words[i]);
+		uint32_t slot = first_slot + i;
 
-		if (entry)
-			key_index_set(&keys->index, first_slot + i,
-				      (struct key_pair){ entry >> 32, entry });
+		/* The device may give a deregistered region's real key to other memory. */
+		key_index_set(&keys->index, slot,
+			      entry ? (struct key_pair){ entry >> 32, entry } : KEY_NONE(slot, 0));
 	}
 }
 

@@ -26,8 +26,7 @@ struct peer_keys {
 	uint32_t slot_mask; /* it takes KEY_WIDE out of a key of version 0.1 */
 	struct key_segment segments[KEY_SEGMENTS];
 
-	/* The latest lookup. The buffer gets the directory first, if at all, and then the blocks.
-	 */
+	/* The latest lookup. In the buffer, any directory comes before the blocks. */
 	bool reads_directory;
 	uint32_t block_size, block_count, first_slots[KEYS_PER_LOOKUP];
 };
