@@ -36,7 +36,8 @@ address from _iova_ on. _iova_ and _address_ must be equally far into a page.
 *rdmac_reg_dmabuf_mr*() does the same for _length_ bytes of a dma-buf, such as a
 GPU's memory, from _offset_ on. _iova_ and _offset_ must be equally far into a
 page, and _access_ cannot have ON_DEMAND or HUGETLB. The caller may close _fd_:
-each registration keeps a duplicate, which counts against *RLIMIT_NOFILE*.
+the domain keeps one duplicate for each dma-buf, however many parts of it are
+registered. That counts against *RLIMIT_NOFILE*. The call needs rdma-core 34.
 Soft-RoCE has no dma-bufs, so this call has been tested only on imitated adapters.
 
 The library never reads or writes the memory of these two calls. An inline
@@ -57,7 +58,9 @@ is being registered at that moment.
 
 *rdmac_mr_key*() returns the key, which is both the lkey and the rkey, for managed
 connections only. It stays valid when a connection changes devices. A domain never
-reuses a key.
+reuses a key. A device may reuse its own, and a peer remembers those that it has
+fetched. So, as with plain verbs, a peer's request with a deregistered key can reach
+a later region that covers the same addresses. Regions with the same _iova_ do.
 
 A peer with librdmaclient 0.1 can use only the keys of a domain's first 16384
 slots. A registration takes one of those if any is free, and each gives 131071
@@ -70,6 +73,9 @@ The three calls that register return 0 or a negative errno.
 
 *-ENOSPC*
 	The domain holds the most registrations, or has used up its keys.
+
+*-ENOMEM*
+	The memlock limit or a device's *max_mr* was reached, or a dma-buf could not be mapped.
 
 *-EOPNOTSUPP*
 	A device that is needed does not support dma-bufs, or on-demand paging.
