@@ -22,7 +22,7 @@ library_sources = files(
   'client/conn_info.c', 'client/outage.c',
   'client/device_removal.c', 'client/managed/complete.c', 'client/managed/replay_queue.c', 'client/managed/keys.c', 'client/managed/rkey_buffer.c',
   'client/managed/key_index.c', 'client/managed/peer_keys.c', 'client/managed/published_keys.c',
-  'client/managed/reg_mr.c',
+  'client/managed/dmabuf.c', 'client/managed/reg_mr.c',
   'client/managed/fast_path.c', 'client/managed/fast_path_switch.c',
   'client/managed/lifecycle.c', 'client/managed/library_keys.c', 'client/managed/post.c', 'client/managed/resume.c', 'client/managed/quiesce.c',
   'client/managed/atomics.c', 'client/managed/redial.c', 'client/managed/stats.c')
