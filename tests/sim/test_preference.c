@@ -128,6 +128,32 @@ static void a_drain_outranks_it(void)
 	CHECK(comes_to(1, HOME_LIMIT));
 }
 
+static void a_device_that_is_silent_or_drained_at_first_is_passed_over(void)
+{
+	set_both(RDMAC_OPT_MANAGED, world.seed % 2);
+	if (world.seed / 2 % 2)
+		toggle_drain(&here->nics[1]);
+	else
+		here->nics[1].silent = true;
+	prefer(chooser, "rxe1");
+	connect_both();
+	CHECK(stays_on(0));
+}
+
+static void a_device_that_is_removed_in_use_is_taken_again(void)
+{
+	prefer(chooser, "rxe1");
+	connect_both();
+	here->nics[1].has_device = false;
+	host_changed(here);
+	CHECK(comes_to(0, 3 * SECOND));
+	restart(here);
+	CHECK(stays_on(0));
+	here->nics[1].has_device = true;
+	host_changed(here);
+	CHECK(comes_to(1, HOME_LIMIT));
+}
+
 static void swap_names(void)
 {
 	char first[DEVICE_NAME_SIZE];
@@ -288,6 +314,8 @@ static void run(uint64_t seed)
 		a_dial_by_name_is_not_spread_and_holds_no_atomic,
 		a_device_that_is_absent_at_first_is_taken_later,
 		a_drain_outranks_it,
+		a_device_that_is_silent_or_drained_at_first_is_passed_over,
+		a_device_that_is_removed_in_use_is_taken_again,
 		it_survives_renames_and_restarts,
 		it_follows_a_rename_while_both_daemons_are_dead,
 		a_raw_connection_that_may_not_move_only_starts_there,
