@@ -90,8 +90,9 @@ domain.
 	The connection closes with *-ETIMEDOUT* and the reason "no_progress" when
 	its peer has been out of reach, or it has had no QP, for this long. A
 	managed connection also closes when it has sends outstanding and none has
-	completed for this long. The close can be a quarter of the limit late. The
-	limit does not run during a redial.
+	completed for this long. The close can be a quarter of the limit late, or
+	half of it after a recovery. A stop of this process counts as at most a
+	quarter of the limit. The limit does not run during a redial.
 
 	A managed connection tests its peer with keepalives, and needs no daemon for
 	that. A raw one goes by *RDMAC_EVENT_STALLED*, and so depends on the

@@ -23,10 +23,14 @@ static bool sends_keepalives(const struct rdmac_conn *conn)
 
 static void check_later(struct rdmac_conn *conn)
 {
-	usec_t limit = limit_of(conn);
-
 	watch_deadline(conn->client, &conn->outage.timer,
-		       MIN(system_now() + limit / CHECKS_PER_LIMIT, conn->outage.since + limit));
+		       system_now() + limit_of(conn) / CHECKS_PER_LIMIT);
+}
+
+static void restart_count(struct rdmac_conn *conn)
+{
+	conn->outage.failed_checks = 0;
+	check_later(conn);
 }
 
 /* Progress is not read yet, so that an outage which is soon over costs no query. */
@@ -34,9 +38,8 @@ static void begin(struct rdmac_conn *conn)
 {
 	if (limit_of(conn) < 0)
 		return;
-	conn->outage.since = system_now();
 	conn->outage.has_progress = false;
-	check_later(conn);
+	restart_count(conn);
 }
 
 void outage_end(struct rdmac_conn *conn)
@@ -49,8 +52,6 @@ static bool note_progress(struct outage *outage, uint64_t progress)
 {
 	bool changed = outage->has_progress && progress != outage->progress;
 
-	if (changed)
-		outage->since = system_now();
 	outage->progress = progress;
 	outage->has_progress = true;
 	return changed;
@@ -87,41 +88,36 @@ static uint64_t send_progress(struct rdmac_conn *conn)
 	return (uint64_t)outage->keepalives << 32 | done;
 }
 
-static void check_sends(struct rdmac_conn *conn)
+/* The first look counts as progress, because nothing need have been outstanding before it. */
+static bool sends_have_progressed(struct rdmac_conn *conn)
 {
-	if (note_progress(&conn->outage, send_progress(conn)) || conn->state != RDMAC_READY)
-		return;
+	struct outage *outage = &conn->outage;
+	bool first = !outage->has_progress;
+
+	if (note_progress(outage, send_progress(conn)) || first)
+		return true;
+	if (conn->state != RDMAC_READY)
+		return false;
 	generation_peek(conn->current); /* the application may not be polling */
-	note_progress(&conn->outage, send_progress(conn));
+	return note_progress(outage, send_progress(conn));
 }
 
 /*
- * Sends that the library holds back for a move do not stop a keepalive. A daemon that dies during
- * the move therefore does not make the connection look stuck.
+ * Returns whether it posted one. Sends that the library holds back for a move do not stop a
+ * keepalive. A daemon that dies during the move therefore does not make the connection look stuck.
  */
-static void keep_alive(struct rdmac_conn *conn)
+static bool keep_alive(struct rdmac_conn *conn)
 {
 	struct replay_queue *queue = lock_queue(conn);
+	bool had_checkpoint = queue->checkpointing, posted;
 
 	if (queue->send.posted - queue->send.done <= queue->unsignalled) {
 		replay_queue_force_checkpoint(queue);
 		conn->outage.awaits_keepalive = queue->checkpointing;
 	}
+	posted = queue->checkpointing && !had_checkpoint;
 	unlock_queue(queue);
-}
-
-static void check_managed(struct rdmac_conn *conn)
-{
-	struct outage *outage = &conn->outage;
-	bool first = !outage->has_progress;
-	usec_t before = outage->since;
-
-	check_sends(conn);
-	if (conn->state == RDMAC_READY)
-		keep_alive(conn);
-	/* The time runs from when something is outstanding, even if this process was stopped. */
-	if (first || outage->since != before)
-		outage->since = system_now();
+	return posted;
 }
 
 /* Returns the index of the adopted send that waits for the peer, or NO_SEND. */
@@ -172,22 +168,16 @@ static uint64_t adopted_progress(const struct rdmac_conn *conn)
 	return (uint64_t)attr.rq_psn << 32 | done;
 }
 
-/* Returns whether the outage goes on. */
-static bool check_passively(struct rdmac_conn *conn)
+static bool passive_check_passes(struct rdmac_conn *conn, uint64_t waiting)
 {
-	uint64_t waiting = waiting_send(conn);
-	bool is_only_stalled = waiting == NO_SEND && conn->state != RDMAC_RECOVERING;
+	uint64_t progress = waiting;
 
-	if (is_only_stalled && (!conn->stalled || conn->state != RDMAC_READY))
-		return false;
+	if (waiting == NO_SEND)
+		progress = conn->managed ? adopted_progress(conn) : raw_progress(conn);
+	if (note_progress(&conn->outage, progress))
+		return true;
 	/* Without a daemon, nothing would say that the path has returned. */
-	if (is_only_stalled && !conn->client->registered)
-		conn->outage.since = system_now();
-	if (!conn->managed)
-		note_progress(&conn->outage, raw_progress(conn));
-	else
-		note_progress(&conn->outage, waiting == NO_SEND ? adopted_progress(conn) : waiting);
-	return true;
+	return waiting == NO_SEND && conn->state == RDMAC_READY && !conn->client->registered;
 }
 
 static struct fault ending_of(const struct rdmac_conn *conn)
@@ -200,19 +190,43 @@ static struct fault ending_of(const struct rdmac_conn *conn)
 			     : FAULT(REASON_NO_PROGRESS);
 }
 
-static void on_timer(void *owner)
+static void count_check(struct rdmac_conn *conn, bool passed, unsigned int failures_max)
 {
-	struct rdmac_conn *conn = owner;
-	usec_t now = system_now(); /* first, in case this process is stopped during the check */
-
-	if (sends_keepalives(conn))
-		check_managed(conn);
-	else if (!check_passively(conn))
-		return;
-	if (now < conn->outage.since + limit_of(conn))
+	if (passed)
+		restart_count(conn);
+	else if (++conn->outage.failed_checks < failures_max)
 		check_later(conn);
 	else
 		conn_close(conn, ending_of(conn));
+}
+
+static void check_with_keepalive(struct rdmac_conn *conn)
+{
+	bool passed = sends_have_progressed(conn);
+	bool posted = conn->state == RDMAC_READY && keep_alive(conn);
+
+	/* After a recovery, the last check can be the first to ask. It then waits for the answer.
+	 */
+	count_check(conn, passed, CHECKS_PER_LIMIT + posted);
+}
+
+static void check_passively(struct rdmac_conn *conn)
+{
+	uint64_t waiting = waiting_send(conn);
+
+	if (waiting != NO_SEND || conn->state == RDMAC_RECOVERING ||
+	    (conn->state == RDMAC_READY && conn->stalled))
+		count_check(conn, passive_check_passes(conn, waiting), CHECKS_PER_LIMIT);
+}
+
+static void on_timer(void *owner)
+{
+	struct rdmac_conn *conn = owner;
+
+	if (sends_keepalives(conn))
+		check_with_keepalive(conn);
+	else
+		check_passively(conn);
 }
 
 void outage_init(struct rdmac_conn *conn)
@@ -245,17 +259,14 @@ void outage_on_stall(struct rdmac_conn *conn)
 
 void outage_on_fault(struct rdmac_conn *conn)
 {
-	struct outage *outage = &conn->outage;
-
 	if (conn->options.adopted || limit_of(conn) < 0)
 		return; /* the deadline of a recovery has an adopted QP's limit */
 	if (!conn->managed && !conn->stalled) {
 		begin(conn);
 	} else if (conn->managed) {
-		if (!outage->has_progress)
-			outage->since = system_now();
-		check_sends(conn);
-		outage->awaits_keepalive = false;
+		if (sends_have_progressed(conn))
+			restart_count(conn);
+		conn->outage.awaits_keepalive = false;
 	}
 }
 

@@ -1,7 +1,8 @@
 /*
  * Closes a connection that makes no progress for too long, although its QP may never fail. The
  * limit is RDMAC_OPT_STALL_MS, or for an adopted QP that of --give-up. The agent looks at the
- * connection four times in that period, and the data path does nothing for it.
+ * connection four times in that period, and the data path does nothing for it. It counts the checks
+ * that find no progress, not the time, so that a pause of this process is not taken for an outage.
  *
  * A managed connection is watched all the time, and needs no daemon for that. When no send is about
  * to complete, the library posts a checkpoint as a keepalive. So something is always outstanding,
@@ -21,8 +22,8 @@ struct rdmac_conn;
 
 struct outage {
 	struct timer timer;
-	usec_t since;	   /* it began, or progress was last seen */
-	uint64_t progress; /* a number that changes with any progress, at the last check */
+	unsigned int failed_checks; /* since it began, or progress was last seen */
+	uint64_t progress;	    /* a number that changes with any progress, at the last check */
 	bool has_progress;
 	uint32_t keepalives; /* that have completed */
 	bool awaits_keepalive;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "daemon/core/connection/machine.h"
+#include "lib/client/watch.h"
 #include "tests/sim/checker_pair.h"
 #include "tests/sim/endpoints.h"
 
@@ -115,8 +116,9 @@ static void reconnects_are_no_progress_for_such_a_send(void)
 {
 	limit(ours, LIMIT_MS);
 	dial_and_wait();
-	MUST(post(IBV_WR_SEND));
-	for (int i = 0; i < 6; i++) {
+	MUST(post_flags(world.seed / 2 % 2 ? IBV_WR_SEND : IBV_WR_RDMA_WRITE_WITH_IMM,
+			world.seed % 2 ? IBV_SEND_SIGNALED : 0));
+	for (int i = 0; i < 7; i++) {
 		reconnect_abruptly(&hosts[0]);
 		world_run(LIMIT / 4);
 	}
@@ -221,6 +223,69 @@ static void short_outages_do_not_add_up(void)
 	CHECK(ours->conn->state == RDMAC_READY && theirs->conn->state == RDMAC_READY);
 }
 
+static void the_time_that_a_process_was_stopped_does_not_count(void)
+{
+	set_both(RDMAC_OPT_MANAGED, world.seed % 2);
+	limit(ours, LIMIT_MS);
+	dial_and_wait();
+	theirs->process.stopped = true;
+	reconnect_abruptly(&hosts[0]);
+	world_run(LIMIT / 8);
+	CHECK(ours->conn->state == RDMAC_RECOVERING);
+	ours->process.stopped = true;
+	world_run(3 * LIMIT / 2);
+	ours->process.stopped = theirs->process.stopped = false;
+	world_run(10 * LIMIT);
+	CHECK(ours->conn->state == RDMAC_READY);
+}
+
+static void nor_for_a_raw_connection_whose_path_returned_meanwhile(void)
+{
+	set_both(RDMAC_OPT_MANAGED, 0);
+	limit(ours, 2 * LIMIT_MS);
+	dial_and_wait();
+	cut_off(&hosts[1], true);
+	world_run(DETECTION);
+	CHECK(ours->conn->stalled);
+	ours->process.stopped = true;
+	cut_off(&hosts[1], false);
+	world_run(10 * LIMIT);
+	ours->process.stopped = false;
+	process_enter(&ours->process);
+	watch_run(ours->process.client); /* the agent may do this before it reads its socket */
+	expect_untouched();
+}
+
+static void an_unsignalled_send_is_confirmed_after_a_long_recovery(void)
+{
+	limit(ours, LIMIT_MS);
+	dial_and_wait();
+	theirs->process.stopped = true;
+	reconnect_abruptly(&hosts[0]);
+	world_run(LIMIT / 8);
+	MUST(post_flags(IBV_WR_RDMA_WRITE, 0));
+	world_run(LIMIT * 3 / 4);
+	CHECK(ours->conn->state == RDMAC_RECOVERING);
+	theirs->process.stopped = false;
+	world_run(10 * LIMIT);
+	CHECK(ours->conn->state == RDMAC_READY);
+}
+
+static void a_restart_of_the_daemon_does_not_save_a_vanished_raw_client(void)
+{
+	set_both(RDMAC_OPT_MANAGED, 0);
+	limit(theirs, 4 * LIMIT_MS);
+	dial_and_wait();
+	cut_off(&hosts[0], true);
+	world_run(DETECTION);
+	CHECK(theirs->conn->stalled);
+	daemon_kill(&hosts[1]);
+	world_run(SHORT_WAIT);
+	daemon_start(&hosts[1]);
+	world_run(6 * LIMIT);
+	CHECK(theirs->conn->ending.reason == REASON_NO_PROGRESS);
+}
+
 static void without_the_option_nothing_is_sent_and_nothing_ends(void)
 {
 	uint32_t psn;
@@ -297,6 +362,10 @@ static void run(uint64_t seed)
 		nor_a_raw_one_with_traffic_in_either_direction,
 		sends_that_are_held_for_a_move_are_not_stuck,
 		short_outages_do_not_add_up,
+		the_time_that_a_process_was_stopped_does_not_count,
+		nor_for_a_raw_connection_whose_path_returned_meanwhile,
+		an_unsignalled_send_is_confirmed_after_a_long_recovery,
+		a_restart_of_the_daemon_does_not_save_a_vanished_raw_client,
 		without_the_option_nothing_is_sent_and_nothing_ends,
 		NULL,
 	};
