@@ -115,7 +115,8 @@ static void client_poll(void)
 
 	while ((group ? rdmac_group_poll(group, 1, &wc, NULL) : rdmac_poll(ours->conn, 1, &wc)) >
 	       0) {
-		CHECK(!wc.status || wc.vendor_err == ECONNRESET);
+		CHECK(!wc.status || wc.vendor_err == ECONNRESET ||
+		      ours->conn->state == RDMAC_CLOSED);
 		unknown += wc.status == RDMAC_WC_UNKNOWN;
 		if (wc.opcode == IBV_WC_RECV)
 			client.receives_reported++;
@@ -325,6 +326,32 @@ static void a_connection_that_is_closing_does_not_redial(void)
 	CHECK(rdmac_disconnect(ours->conn, 0) < 0);
 }
 
+static void it_can_be_ended_at_any_step(void)
+{
+	begin();
+	MUST(client_receive());
+	server_kill();
+	MUST(client_post(IBV_WR_SEND));
+	server_start();
+	for (unsigned int steps = random_below(12); steps; steps--) {
+		world_run(random_below(chance(70) ? MSEC : SHORT_WAIT));
+		server_turn();
+		process_enter(&ours->process);
+		if (chance(40))
+			client_poll();
+	}
+	process_enter(&ours->process);
+	if (chance(50))
+		MUST(rdmac_abort(ours->conn));
+	else
+		rdmac_disconnect(ours->conn, 0);
+	serve_for(10 * SECOND);
+	client_poll();
+	CHECK(client.reported == client.posted && client.receives_reported == client.receives);
+	CHECK(ours->conn->state == RDMAC_CLOSED && !ours->conn->entry.owner);
+	CHECK(!theirs->conn || theirs->conn->state == RDMAC_CLOSED);
+}
+
 static void damaged_data_closes_it_instead(void)
 {
 	begin();
@@ -400,6 +427,7 @@ static void run(uint64_t seed)
 		the_news_outlasts_a_full_event_queue,
 		only_the_give_up_time_limits_it,
 		a_connection_that_is_closing_does_not_redial,
+		it_can_be_ended_at_any_step,
 		damaged_data_closes_it_instead,
 		no_life_sees_anothers_requests_under_random_faults,
 		NULL,
