@@ -387,6 +387,24 @@ static void a_longer_outage_ends_the_qp(void)
 	AWAIT(program_qp_has_failed(theirs) && is_flushed(theirs));
 }
 
+/* Its QP never fails, so only outage.c can end it. */
+static void an_idle_qp_is_ended_at_the_limit(void)
+{
+	const struct rdmac_conn *conn;
+
+	give_up_soon();
+	go_to_place();
+	world_run(SECOND); /* only a path that the daemons have proven can fall silent */
+	conn = layer_qp(ours)->recorder;
+	set_cable(0, false);
+	set_cable(1, false);
+	AWAIT(conn->stalled || conn->state != RDMAC_READY);
+	world_run(GIVE_UP_MS * MSEC - SECOND);
+	CHECK(conn->state != RDMAC_CLOSED);
+	world_run(2 * SECOND);
+	CHECK(conn->ending.reason == REASON_GAVE_UP);
+}
+
 /* A send needs the peer's daemon to learn an rkey of another device. */
 static void a_send_does_not_wait_for_a_daemon_for_ever(void)
 {
@@ -700,6 +718,7 @@ static void (*const in_each_place[])(void) = {
 	restarts_harm_nothing,
 	an_outage_within_the_limit_is_ridden_out,
 	a_longer_outage_ends_the_qp,
+	an_idle_qp_is_ended_at_the_limit,
 	a_peer_that_exits_is_noticed_by_the_next_send,
 	a_peer_that_destroys_its_qp_is_noticed_by_the_next_send,
 	a_peer_that_exits_fails_outstanding_sends,
