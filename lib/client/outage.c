@@ -105,13 +105,14 @@ static bool sends_have_progressed(struct rdmac_conn *conn)
 /*
  * Returns whether it posted one. Sends that the library holds back for a move do not stop a
  * keepalive. A daemon that dies during the move therefore does not make the connection look stuck.
+ * An rkey lookup does stop it: the keepalive would overtake the send, and hide that it is stuck.
  */
 static bool keep_alive(struct rdmac_conn *conn)
 {
 	struct replay_queue *queue = lock_queue(conn);
 	bool had_checkpoint = queue->checkpointing, posted;
 
-	if (queue->send.posted - queue->send.done <= queue->unsignalled) {
+	if (!queue->looking_up && queue->send.posted - queue->send.done <= queue->unsignalled) {
 		replay_queue_force_checkpoint(queue);
 		conn->outage.awaits_keepalive = queue->checkpointing;
 	}

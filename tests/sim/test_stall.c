@@ -125,6 +125,23 @@ static void reconnects_are_no_progress_for_such_a_send(void)
 	CHECK(ours->conn->generation > 3 && ours->conn->ending.reason == REASON_NO_PROGRESS);
 }
 
+static void no_keepalive_overtakes_a_send_that_waits_for_its_rkey(void)
+{
+	const struct replay_queue *queue;
+
+	limit(ours, LIMIT_MS);
+	dial_and_wait();
+	queue = &ours->conn->managed->replay_queue;
+	generation_peek(ours->conn->current);
+	process_enter(&ours->process);
+	MUST(post(IBV_WR_RDMA_WRITE_WITH_IMM));
+	watch_deadline(ours->process.client, &ours->conn->outage.timer, world.now);
+	watch_run(ours->process.client);
+	CHECK(queue->looking_up &&
+	      (!queue->checkpointing || queue->checkpoint_psn != queue->psn_next));
+	expect_expiry(ours->conn, LATEST);
+}
+
 static void a_slow_receiver_is_progress_even_if_nobody_polls(void)
 {
 	limit(ours, LIMIT_MS);
@@ -356,6 +373,7 @@ static void run(uint64_t seed)
 		the_time_of_a_recovery_counts,
 		a_send_that_the_peer_never_takes_ends_it,
 		reconnects_are_no_progress_for_such_a_send,
+		no_keepalive_overtakes_a_send_that_waits_for_its_rkey,
 		a_slow_receiver_is_progress_even_if_nobody_polls,
 		an_idle_connection_outlasts_daemons_tcp_and_stopped_processes,
 		a_path_that_only_seems_silent_ends_no_managed_connection,
