@@ -130,10 +130,10 @@ static void a_filtered_rail_goes_down_and_asks_for_a_diagnosis(void)
 	second->nics[1].drops_rdma = true;
 	world_run(2 * IDLE_LINGER);
 	CHECK(has_paths(3, 1) && notices[NOTICE_PATH_DOWN] == 1);
-	CHECK(path_wants_auto_diagnosis(path_to_second(1)));
+	CHECK(path_wants_auto_diagnosis(path_to_second(1)) && !path_to_second(1)->pings);
 	second->nics[1].drops_rdma = false;
 	world_run(5 * SECOND);
-	CHECK(has_paths(4, 0) && !path_to_second(1)->pings && !notices[NOTICE_WATCH_DOWN]);
+	CHECK(has_paths(4, 0) && !watch_has_turn(path_to_second(1)) && !notices[NOTICE_WATCH_DOWN]);
 }
 
 static void a_path_that_begins_to_drop_large_packets_is_found(void)
@@ -204,6 +204,32 @@ static void a_restart_of_a_daemon_does_not_take_its_host_down(void)
 	world_run(2 * UNTIL_FOUND);
 	CHECK(has_paths(4, 0) && !notices[NOTICE_WATCH_DOWN] &&
 	      notices[NOTICE_PEER_RESTARTED] == 1);
+}
+
+/* RdmadPathFlapping counts outages. A daemon may hang before it is replaced. */
+static void a_rolling_upgrade_gives_no_path_an_outage(void)
+{
+	for (struct host *host = world.hosts; host < world.hosts + HOSTS; host++) {
+		host->settings.share_tcp_from = chance(50) ? 0 : 32;
+		host->settings.heartbeat_budget = chance(50) ? 4 : 1000;
+		start_with_list(host);
+	}
+	world_run(UNTIL_FOUND);
+	for (unsigned int i = 0; i < 8; i++) {
+		struct host *host = &world.hosts[1 + i % 2];
+
+		daemon_pause(host, true);
+		world_run(chance(50) ? 0 : random_below(30 * SECOND));
+		daemon_kill(host);
+		world_run(random_below(10 * SECOND));
+		start_with_list(host);
+		world_run(random_below(20 * SECOND));
+	}
+	world_run(WATCH_LOOKUP_BACKOFF_MAX + 2 * UNTIL_FOUND);
+	CHECK(has_paths(2 * NICS, 0));
+	list_each(peer, &first->core->peers, struct peer, node)
+		list_each(path, &peer->paths, struct path, node)
+			CHECK(!path->outages && (path->failures || !path->dialled));
 }
 
 static void reboot_second(bool with_list)
@@ -298,6 +324,7 @@ static void run(uint64_t seed)
 		drained_and_excluded_ports_are_not_watched,
 		a_host_with_no_rail_is_down_until_it_has_one,
 		a_restart_of_a_daemon_does_not_take_its_host_down,
+		a_rolling_upgrade_gives_no_path_an_outage,
 		a_dead_host_is_seldom_dialled_and_is_found_after_its_reboot,
 		a_host_that_returns_with_the_list_is_found_at_once,
 		a_connection_uses_a_watched_path_and_outlasts_the_watch,

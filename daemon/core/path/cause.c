@@ -3,6 +3,7 @@
 
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
+#include "daemon/core/path/watch.h"
 
 /* If RDMA passes, a handshake that has begun over TCP ends in a tenth of this time. */
 #define SUSPICION_DELAY (150 * MSEC)
@@ -131,8 +132,8 @@ static bool left_unexplained(const struct path *path)
 
 bool path_wants_auto_diagnosis(const struct path *path)
 {
-	return can_be_diagnosed(path) &&
-	       (path->pings || !list_empty(&path->connections) || left_unexplained(path));
+	return can_be_diagnosed(path) && (path->pings || !list_empty(&path->connections) ||
+					  left_unexplained(path) || watch_has_turn(path));
 }
 
 static void tell(struct path *path, enum notice_type type, struct fault fault, const char *evidence)

@@ -52,7 +52,7 @@ static void keep_old_probe_qp(struct path *path, const struct fault *fault)
 static usec_t redial_delay(const struct path *path)
 {
 	/* Housekeeping counts a standby, and a path that connections would return to, as used. */
-	bool wanted = path->pings || !list_empty(&path->connections) ||
+	bool wanted = path->pings || !list_empty(&path->connections) || watch_has_turn(path) ||
 		      system_now() - path->last_used < 2 * HOUSEKEEPING_INTERVAL;
 
 	if (path->watched && !wanted)

@@ -99,7 +99,7 @@ struct path {
 	/* See watch.h. */
 	usec_t large_beat_time;
 	uint16_t watch_phase; /* in seconds; it places the path's turn */
-	bool watched, has_watch_turn;
+	bool watched;
 
 	/* See idle.c. */
 	bool resting;		   /* the latest answered heartbeat began a long interval */
@@ -110,7 +110,7 @@ struct path {
 
 	struct list connections, waiting; /* the second has those that wait for a handshake */
 	unsigned int handshakes;	  /* of connections, under way */
-	unsigned int pings;		  /* and one more while it has the watch's turn */
+	unsigned int pings;
 	struct timer step, heartbeat, retest, give_turns;
 };
 

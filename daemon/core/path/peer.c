@@ -158,10 +158,8 @@ static void on_housekeeping(void *owner)
 	usec_t past_tick = paths_rest_interval(peer->core) ? system_now() % HOUSEKEEPING_TICK : 0;
 
 	timer_start(&peer->housekeeping, HOUSEKEEPING_INTERVAL - past_tick);
-	list_each(path, &peer->paths, struct path, node) {
+	list_each(path, &peer->paths, struct path, node)
 		path_review_loss(path);
-		watch_review_turn(path);
-	}
 	on_moves(peer);
 	drop_idle_paths(peer);
 	carriers_review(peer);

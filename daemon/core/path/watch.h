@@ -64,10 +64,7 @@ void watch_peer_connected(const struct peer *peer);
 void watch_choose_paths(struct peer *peer);
 /* The time before the next attempt of a watched path that nothing else waits for. */
 usec_t watch_redial_delay(const struct path *path);
-/*
- * Call it from time to time. Watched paths that are down take turns to count as being pinged, which
- * gets them quick redials and an automatic diagnosis.
- */
-void watch_review_turn(struct path *path);
+/* Watched paths that are down take turns to get quick redials and an automatic diagnosis. */
+bool watch_has_turn(const struct path *path);
 /* Whether the next heartbeat is to be of full size, to find a path that drops large packets. */
 bool watch_wants_large_heartbeat(const struct path *path);

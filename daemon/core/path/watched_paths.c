@@ -103,14 +103,11 @@ static bool is_in_window(const struct path *path)
 	return (system_now() + path->watch_phase * SECOND) % period < WATCH_DIAGNOSIS_WINDOW;
 }
 
-void watch_review_turn(struct path *path)
+bool watch_has_turn(const struct path *path)
 {
-	bool has_turn = path->watched && path->peer->watchers && path->state == PATH_DOWN &&
-			peer_is_connected(path->peer) && fault_is_of_path(&path->fault) &&
-			is_in_window(path);
-
-	path->pings += has_turn - path->has_watch_turn;
-	path->has_watch_turn = has_turn;
+	return path->watched && path->peer->watchers && path->state == PATH_DOWN &&
+	       peer_is_connected(path->peer) && fault_is_of_path(&path->fault) &&
+	       is_in_window(path);
 }
 
 /* A connection finds such a fault by itself, and one that sends small messages must not stall. */

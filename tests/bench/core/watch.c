@@ -48,7 +48,7 @@ static unsigned int count_turns(void)
 
 	list_each(peer, &hub->peers, struct peer, node)
 		list_each(path, &peer->paths, struct path, node)
-			count += path->has_watch_turn;
+			count += watch_has_turn(path);
 	return count;
 }
 
