@@ -204,9 +204,20 @@ static const struct field fields[] = {
 	/* libfabric's levels, whose brackets are operators in a pattern. */
 	{ "below_warn", .regex = "(<(?:info|debug|trace)>)" },
 	{ "results", RESULTS, .read = read_results },
+	/* A variable of the environment, or the level of a log. */
+	{ "setting",
+	  .regex =
+		  "((?-i:NCCL|TORCH|UCX|NVSHMEM|FI|OMPI)_\\w{1,64}+[=:]|log_?level[\"'=: ]{1,4}+error)" },
+	/* The name of an option, a test, or a file of source code or output. */
+	{ "name",
+	  .regex =
+		  "((?<!-)-(?:-|(?-i:W))[a-z][\\w-]{1,64}+|test_\\w{1,64}+|[\\w-]{1,64}+\\.(?:err|log|c|cc|cpp|h|o|lo|py)(?!\\w))" },
+	{ "zero_counter",
+	  .regex =
+		  "([[:alnum:]]{1,32}+_\\w{1,64}+(?<!\\d)(?:\\{[^}]{0,200}+\\})?[\\s:=]{1,6}+0(?!\\.))" },
+	/* After a noun, as in "rank 0 failed", a zero is not a count. */
+	{ "zero", .regex = "((?:(?<![a-z] )|(?<=with )|(?<=and )|(?<=found ))0)" },
 	/* Up to three words, as between the verb and the noun of "create a new UD QP". */
-	{ "variable", .regex = "((?-i:NCCL|TORCH|UCX|NVSHMEM|FI|OMPI)_\\w{1,64}+=)" },
-	{ "zero_counter", .regex = "([[:alnum:]]{1,32}+_\\w{1,64}+[\\s:=]{1,6}+0(?!\\.))" },
 	{ "words", .regex = "((?:[\\w#-]{1,24}+\\s){0,3}?)" },
 	{ "word", .regex = "(\\w{1,64}+)" },
 };

@@ -28,16 +28,25 @@ static const char rdma_only[] =
 	"xprtrdma|iser|isert|rtrs|o2ib*|ko2iblnd|ibsocket|ibdevice|ibvwrap|ibrc|ibgda|ibdevx|psm2|psm3|"
 	"devx|qp|qps|qpn|queue pair|gid index|gid table|sgid|rkey|lkey|mkey|wr_id|vendor_err*|work completion|"
 	"work request|uverbs*|umad*|ibwarn|ibpanic|ud_ep|ud_iface|rc_ep|rc_iface|efa|libfabric|ofi";
-/* Whole messages: probes for optional features, builds, services, and mlx5's Ethernet queues. */
-#define HARMLESS_MESSAGE                                                                                   \
-	DEBUG_LEVEL                                                                                        \
-	"|nccl info *<dlvsym|dlsym|mlx5dv|libmlx5|ece|dmabuf|dma-buf|plugin|libnccl-net|GPU Direct RDMA>|" \
-	"ucx diag *query_ece|fatal error: *.h|werror|undefined reference|rdma-ndd|rdma-load-modules|"      \
-	"error cqe on cqn*, qn|unknown error -28|mca_base_component_repository_open*(ignored)"
-/* Settings and counters at zero. They excuse only the words that they contain. */
+/* Whole messages: probes for optional features, builds, tests, services, and mlx5's Ethernet
+ * queues. */
+#define HARMLESS_MESSAGE                                                                                  \
+	DEBUG_LEVEL                                                                                       \
+	"|nccl info *<dlvsym|dlsym|mlx5dv|libmlx5|ece|dmabuf|dma-buf|plugin|libnccl-net|GPU Direct RDMA|" \
+	"GPUDirect RDMA|data direct>|"                                                                    \
+	"ucx diag *query_ece|fatal error: *.h|werror|undefined reference|rdma-ndd|rdma-load-modules|"     \
+	"-- <looking for|performing test>|[ <run|ok> ]|# <help|type>|"                                    \
+	"error cqe on cqn*, qn|unknown error -28|"                                                        \
+	"mca_base_component_repository_open*(ignored)"
+#define COUNTED                                                                                    \
+	"<error|errors|err|failed|failure|failures|timeout|lost|rejected|aborted|invalid|refused>"
+/* Settings, names and counts of zero. They excuse only the words that they contain. */
 static const char harmless_phrase[] =
-	"{variable}|{zero_counter}|error_handling|timeout< |>=|ib_timeout|timeout~<set|is |>{number}|"
-	"<error|errors|err|failed>~0|<0|no|without> <error|errors|failed|failures>|"
+	"{setting}|{name}|{zero_counter}|"
+	"timeout<_ms|_us|_s|_sec|_seconds|(ms)|(s)|>~<set |value |><to |is |><{number}|none|infinite>|"
+	"with a timeout of|timeout set to|error handling: peer failure|timeout< |>=|ib_timeout|"
+	"error<_|-| ><handling|reporting|check|free>|fail<_|-| ><over|fast>|" COUNTED
+	"< count|>~<0|none>|<{zero}|no|zero|without|without any> <packets |RDMA |>" COUNTED "|"
 	"module verification failed";
 
 const char message_start[] = "nccl <info|warn|trace>|ucx <trace|debug|info|diag|warn|error|fatal>|"

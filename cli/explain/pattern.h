@@ -22,7 +22,7 @@
 
 #include "cli/explain/fields.h"
 
-#define PATTERN_FIELDS_MAX 4
+#define PATTERN_FIELDS_MAX 5
 
 struct pattern {
 	pcre2_code *code;

@@ -212,7 +212,7 @@ static void test_malformed_patterns_are_refused(void **state)
 		"text {status",
 		"text <a|b",
 		"a>b",
-		"{word} {word} {word} {word} {word}",
+		"{word}{word} {word} {word} {word} {word}",
 	};
 	struct pattern pattern;
 
