@@ -335,6 +335,8 @@ const char *fleet_examine(struct fleet *fleet)
 
 	cluster_free(fleet->cluster);
 	fleet->cluster = cluster_new(fleet->names.names, fleet->names.count);
+	for (size_t i = 0; i < fleet->names.count; i++)
+		fleet->cluster->hosts[i].only_examines = fleet->hosts[i].is_loopback;
 	fleet->elapsed = 0;
 	while ((count = cluster_plan_round(fleet->cluster, orders)) > 0)
 		run_round(fleet, orders, count);

@@ -54,6 +54,7 @@ struct fleet_host {
 	enum spare spare;
 	bool symbol_error; /* one is counted on rail 0 */
 	bool arp_defaults; /* each interface answers for all, which does no harm in this model */
+	bool is_loopback;  /* its name is one that other hosts cannot use */
 	enum contact contact;
 	unsigned int dies_in_round; /* 0 for never */
 	unsigned int first_device;  /* the number in its first device's name */

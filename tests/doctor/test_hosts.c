@@ -345,6 +345,22 @@ static void test_absent_hosts_are_named_and_the_rest_are_judged(void **state UNU
 	fleet_free(fleet);
 }
 
+/* Here the names answer in the order of the list, and the first is like localhost. */
+static void test_a_host_is_reported_under_its_first_name_that_others_can_dial(void **state UNUSED)
+{
+	struct fleet *fleet = fleet_new(6, 2);
+
+	fleet->hosts[0].is_loopback = true;
+	for (size_t i = 0; i < 3; i++) {
+		fleet->hosts[i].same_as = &fleet->hosts[1];
+		fleet->hosts[i].ports[0] = DOWN;
+	}
+	assert_string_equal(fleet_examine(fleet), "gpu0001 mlx5_0 link_down");
+	assert_ptr_equal(fleet->cluster->hosts[0].same_as, &fleet->cluster->hosts[1]);
+	assert_ptr_equal(fleet->cluster->hosts[2].same_as, &fleet->cluster->hosts[1]);
+	fleet_free(fleet);
+}
+
 static void test_daemons_that_take_no_orders_are_examined_by_the_others(void **state UNUSED)
 {
 	struct fleet *fleet = fleet_new(6, 2);
@@ -400,6 +416,7 @@ int main(void)
 		cmocka_unit_test(test_the_hosts_of_a_cut_off_switch_are_named_in_few_findings),
 		cmocka_unit_test(test_a_fabric_that_is_split_in_halves_fails_and_blames_no_host),
 		cmocka_unit_test(test_absent_hosts_are_named_and_the_rest_are_judged),
+		cmocka_unit_test(test_a_host_is_reported_under_its_first_name_that_others_can_dial),
 		cmocka_unit_test(test_daemons_that_take_no_orders_are_examined_by_the_others),
 		cmocka_unit_test(test_an_order_names_only_an_address_that_means_one_host),
 	};

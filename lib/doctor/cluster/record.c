@@ -30,6 +30,19 @@ struct cluster *cluster_new(const char *const *names, size_t count)
 	return cluster;
 }
 
+static void forget_facts(struct cluster *cluster, struct cluster_host *host)
+{
+	for (struct own_finding *own = host->own_findings, *next; own; own = next) {
+		next = own->next;
+		free(own);
+	}
+	host->own_findings = NULL;
+	host->own_finding_count = 0;
+	table_remove(&cluster->identities, &host->by_identity);
+	free(host->whole.next);
+	host->whole.next = NULL;
+}
+
 void cluster_free(struct cluster *cluster)
 {
 	if (!cluster)
@@ -39,14 +52,8 @@ void cluster_free(struct cluster *cluster)
 		free(link->fault);
 		free(link);
 	}
-	cluster_each_host(host, cluster) {
-		for (struct own_finding *own = host->own_findings, *next; own; own = next) {
-			next = own->next;
-			free(own);
-		}
-		table_remove(&cluster->identities, &host->by_identity);
-		free(host->whole.next);
-	}
+	cluster_each_host(host, cluster)
+		forget_facts(cluster, host);
 	free(cluster->hosts);
 	free(cluster);
 }
@@ -150,11 +157,32 @@ static int keep_own_finding(struct cluster_host *host, const struct finding *fin
 	return 0;
 }
 
+/*
+ * Of one host's names, the first in the list that other hosts can dial is used, whichever answers
+ * first. After round 0 the ports may have links, so the name stays.
+ */
+static void choose_name(struct cluster *cluster, struct cluster_host *host,
+			struct cluster_host *known)
+{
+	bool better =
+		host->only_examines == known->only_examines ? host < known : known->only_examines;
+
+	if (!better || cluster->next_round > 1) {
+		host->same_as = known;
+		return;
+	}
+	forget_facts(cluster, known);
+	cluster_each_host(other, cluster)
+		if (other == known || other->same_as == known)
+			other->same_as = host;
+}
+
 /* Sets `expected` to false if the facts are not those of the host that answered before. */
 static int identify(struct cluster *cluster, struct cluster_host *host, const struct facts *facts,
 		    bool *expected)
 {
 	char identity[sizeof(host->identity)];
+	struct cluster_host *known;
 	struct host_view view;
 	int error;
 
@@ -164,7 +192,9 @@ static int identify(struct cluster *cluster, struct cluster_host *host, const st
 		return 0;
 	}
 	TEXT_COPY(host->identity, identity);
-	host->same_as = table_find(&cluster->identities, identity, strlen(identity));
+	known = table_find(&cluster->identities, identity, strlen(identity));
+	if (known)
+		choose_name(cluster, host, known);
 	if (host->same_as)
 		return 0;
 	host_view_init(&view, facts);
