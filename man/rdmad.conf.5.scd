@@ -275,6 +275,11 @@ What *rdmactl health* requires of this node.
 	on 127.0.0.1. An IPv6 address goes in brackets, and serves IPv6 only. The
 	default is off.
 
+*process_names* = yes | no
+	Whether the metrics over HTTP name the users and processes of adopted QPs.
+	Anyone who can reach the listener can then read those, and so can every local
+	user. The default is no.
+
 # EXAMPLE
 
 ```

@@ -87,6 +87,7 @@ struct config {
 	char key_file[FILE_NAME_SIZE];
 	struct keyring keyring;
 	struct endpoint metrics;
+	bool process_names; /* in the metrics over HTTP */
 	struct health_settings health;
 	struct host_entries watch;
 	struct host_list watched_hosts;		/* see config_load_watched_hosts() */

@@ -68,6 +68,7 @@ const struct key keys[] = {
 	{ "watch", "hosts", VALUE_HOSTS, LIST(watch, WATCHED_HOSTS_MAX, watch.count) },
 
 	{ "metrics", "listen", VALUE_ENDPOINT, PLAIN(metrics) },
+	{ "metrics", "process_names", VALUE_SWITCH, PLAIN(process_names) },
 };
 /* clang-format on */
 
