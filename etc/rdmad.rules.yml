@@ -56,23 +56,42 @@ groups:
           summary: "An RDMA connection on {{ $labels.instance }} closed with data lost or in doubt: {{ $labels.reason }}"
           description: "rdmactl status --closed there names the process, whose results need checking."
 
-      # With a standing watch, one dead host or port takes down thousands of paths. The next rules
-      # give one alert for it. They count only paths that have each been down for 90 s, so hosts that
-      # restart in turn do not add up. The value is how many such paths that end has.
-      - record: rdmad:path_stays_down
+      # With a standing watch, one bad host or port troubles thousands of paths. The next rules give
+      # one alert for it. Each path is judged alone first, so hosts that restart in turn do not add up.
+      - record: rdmad:path_trouble
+        labels: {trouble: down}
         expr: >
           rdmad_path_up{role="dialler"} == 0
           and max_over_time(rdmad_path_up[90s]) == 0 and rdmad_path_up offset 90s == 0
-      - record: rdmad:path_stays_down:at_instance
-        expr: rdmad:path_stays_down + on (instance) group_left count by (instance) (rdmad:path_stays_down)
-      - record: rdmad:path_stays_down:at_peer
-        expr: rdmad:path_stays_down + on (peer) group_left count by (peer) (rdmad:path_stays_down)
+      # increase() extrapolates, and would take three outages for more.
+      - record: rdmad:path_trouble
+        labels: {trouble: flapping}
+        expr: 0 * (rdmad_path_outages_total - min_over_time(rdmad_path_outages_total[15m]) >= 4)
+      - record: rdmad:path_trouble
+        labels: {trouble: mtu}
+        expr: 0 * (rdmad_path_mtu_bytes{role="dialler"} < rdmad_path_full_mtu_bytes)
 
-      # A path counts against the end that has more of them.
+      # The value is how many paths with that trouble the end has. A path counts against the end that
+      # has more of them.
+      - record: rdmad:path_trouble:at_instance
+        expr: >
+          rdmad:path_trouble
+          + on (trouble, instance) group_left count by (trouble, instance) (rdmad:path_trouble)
+      - record: rdmad:path_trouble:at_peer
+        expr: >
+          rdmad:path_trouble
+          + on (trouble, peer) group_left count by (trouble, peer) (rdmad:path_trouble)
+      - record: rdmad:troubled_paths
+        expr: >
+          count by (trouble, instance) (rdmad:path_trouble:at_instance >= rdmad:path_trouble:at_peer)
+          or count by (trouble, peer) (rdmad:path_trouble:at_peer > rdmad:path_trouble:at_instance)
+
       - alert: RdmadManyPathsDown
         expr: >
-          count by (instance) (rdmad:path_stays_down:at_instance > 16 > rdmad:path_stays_down:at_peer)
-          or count by (peer) (rdmad:path_stays_down:at_peer > 16 >= rdmad:path_stays_down:at_instance)
+          count by (instance)
+          (rdmad:path_trouble:at_instance{trouble="down"} > 16 > rdmad:path_trouble:at_peer)
+          or count by (peer)
+          (rdmad:path_trouble:at_peer{trouble="down"} > 16 >= rdmad:path_trouble:at_instance)
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} RDMA paths of {{ or $labels.peer $labels.instance }} are down"
@@ -81,8 +100,8 @@ groups:
       - alert: RdmadPathDown
         expr: >
           rdmad_path_up{role="dialler"} == 0
-          unless rdmad:path_stays_down:at_instance > 16
-          unless rdmad:path_stays_down:at_peer > 16
+          unless ignoring (trouble) rdmad:path_trouble:at_instance{trouble="down"} > 16
+          unless ignoring (trouble) rdmad:path_trouble:at_peer{trouble="down"} > 16
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -98,23 +117,22 @@ groups:
           summary: "{{ $value }} hosts cannot watch {{ $labels.host }}"
           description: "rdmactl peers, on one of those hosts, says why."
 
-      # Each path is judged alone, so peers that restart or reboot in turn do not add up.
+      # It waits until every host has been scraped, or the first would be blamed for the bad one's paths.
       - alert: RdmadPathFlapping
-        expr: >
-          count without (peer, device, local_address, remote_address, role)
-          (increase(rdmad_path_outages_total[15m]) > 3)
+        expr: rdmad:troubled_paths{trouble="flapping"}
+        for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "RDMA paths of {{ $labels.instance }} keep going down and coming back"
-          description: "journalctl -u rdmad RDMAD_TYPE=path.down shows which, and why."
+          summary: "{{ $value }} RDMA paths of {{ or $labels.peer $labels.instance }} keep going down and coming back"
+          description: "journalctl -u rdmad RDMAD_TYPE=path.down there shows which, and why."
 
       - alert: RdmadMtuReduced
-        expr: rdmad_path_mtu_bytes{role="dialler"} < rdmad_path_full_mtu_bytes
+        expr: rdmad:troubled_paths{trouble="mtu"}
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The path from {{ $labels.local_address }} to {{ $labels.remote_address }} drops large packets"
-          description: "It runs at MTU {{ $value }}. Compare the MTU of every switch port on the way."
+          summary: "{{ $value }} RDMA paths of {{ or $labels.peer $labels.instance }} drop large packets"
+          description: "rdmactl peers there shows their MTUs. Compare the MTU of every switch port on the way."
 
       - alert: RdmadSlowRecoveries
         expr: histogram_quantile(0.9, rate(rdmad_recovery_duration_seconds_bucket[15m])) > 10

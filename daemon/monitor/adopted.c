@@ -54,7 +54,16 @@ static void increment(json_object *series, const char *key)
 		json_object_put(count);
 }
 
-static void count_failure(json_object *series, struct series_key key)
+/* Empties the labels that name a user and a process, which are the first two. */
+static struct series_key without_names(struct series_key key)
+{
+	struct series_key nameless = { "\n" };
+
+	TEXT_APPEND(nameless.text, "%s", strchr(strchr(key.text, '\n') + 1, '\n'));
+	return nameless;
+}
+
+static void count_in(json_object *series, struct series_key key)
 {
 	struct json_object_iterator stalest;
 
@@ -64,7 +73,25 @@ static void count_failure(json_object *series, struct series_key key)
 		json_object_object_del(series, json_object_iter_peek_name(&stalest));
 }
 
-void adopted_count(json_object *failures, const struct notice *notice)
+static void count_failure(struct adopted_failures *failures, struct series_key key)
+{
+	count_in(failures->named, key);
+	count_in(failures->nameless, without_names(key));
+}
+
+bool adopted_failures_init(struct adopted_failures *failures)
+{
+	*failures = (struct adopted_failures){ json_object_new_object(), json_object_new_object() };
+	return failures->named && failures->nameless;
+}
+
+void adopted_failures_clear(struct adopted_failures *failures)
+{
+	json_object_put(failures->named);
+	json_object_put(failures->nameless);
+}
+
+void adopted_count(struct adopted_failures *failures, const struct notice *notice)
 {
 	const struct connection *conn = notice->connection;
 	bool has_failure;
@@ -81,7 +108,7 @@ void adopted_count(json_object *failures, const struct notice *notice)
 				     "fatal"));
 }
 
-void adopted_count_correction(json_object *failures, const struct view *view)
+void adopted_count_correction(struct adopted_failures *failures, const struct view *view)
 {
 	const char *peer = view->binding.node[0] ? view->binding.node : view->host;
 
@@ -101,7 +128,7 @@ static void add_series(struct family family, json_object *series, const char *st
 		TEXT_COPY(key.text, name);
 		for (size_t i = 0; i < LABEL_COUNT; i++)
 			values[i] = strsep(&rest, "\n") ?: "";
-		if (viewer_sees(viewer, strtoul(values[LABEL_UID], NULL, 10)))
+		if (!viewer || viewer_sees(viewer, strtoul(values[LABEL_UID], NULL, 10)))
 			family_sample(family, "",
 				      LABELS("uid", values[LABEL_UID], "process",
 					     values[LABEL_PROCESS], "peer", values[LABEL_PEER],
@@ -120,19 +147,21 @@ static void count_live(json_object *series, const struct core *core, const struc
 			struct series_key key;
 
 			if (!connection_is_adopted(conn) || conn->state == CONN_CLOSED ||
-			    !viewer_sees(viewer, conn->owner.uid) ||
+			    (viewer && !viewer_sees(viewer, conn->owner.uid)) ||
 			    (error.reason || conn->blocked.reason || conn->state == CONN_STALLED) !=
 				    troubled)
 				continue;
 			key = key_of(conn, error, report_state(conn));
+			if (!viewer)
+				key = without_names(key);
 			if (json_object_object_length(series) < SERIES_MAX ||
 			    json_object_object_get(series, key.text))
 				increment(series, key.text);
 		}
 }
 
-void adopted_add_families(json_object *all, const struct core *core, json_object *failures,
-			  const struct viewer *viewer)
+void adopted_add_families(json_object *all, const struct core *core,
+			  const struct adopted_failures *failures, const struct viewer *viewer)
 {
 	struct family family = family_add(all, "rdmad_adopted_qps", "gauge",
 					  "Adopted QPs, by process, peer, state and last failure.");
@@ -145,5 +174,5 @@ void adopted_add_families(json_object *all, const struct core *core, json_object
 	json_object_put(live);
 	family = family_add(all, "rdmad_adopted_failures_total", "counter",
 			    "Failures of adopted QPs, by process, peer, first error and outcome.");
-	add_series(family, failures, "outcome", viewer);
+	add_series(family, viewer ? failures->named : failures->nameless, "outcome", viewer);
 }

@@ -9,9 +9,18 @@
 #include "daemon/control/report.h"
 #include "daemon/control/view.h"
 
+/* The second is no sum of the first, which would fall when that drops a series. */
+struct adopted_failures {
+	json_object *named, *nameless;
+};
+
+/* Returns false if memory runs out. Clear it even then. */
+bool adopted_failures_init(struct adopted_failures *failures);
+void adopted_failures_clear(struct adopted_failures *failures);
 /* Counts the notice in `failures` if it says that a failed QP has healed, or never will. */
-void adopted_count(json_object *failures, const struct notice *notice);
+void adopted_count(struct adopted_failures *failures, const struct notice *notice);
 /* Counts a closed connection whose ending has since proved fatal. */
-void adopted_count_correction(json_object *failures, const struct view *view);
-void adopted_add_families(json_object *all, const struct core *core, json_object *failures,
-			  const struct viewer *viewer);
+void adopted_count_correction(struct adopted_failures *failures, const struct view *view);
+/* With no viewer, all users' QPs are counted together, and `uid` and `process` are empty. */
+void adopted_add_families(json_object *all, const struct core *core,
+			  const struct adopted_failures *failures, const struct viewer *viewer);

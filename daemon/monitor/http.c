@@ -102,9 +102,12 @@ static struct bufferevent *on_accept(struct event_base *base, void *owner)
 
 static const char *recent_text(struct http *http)
 {
+	static const struct viewer admin = { .admin = true };
+
 	if (!http->text || system_now() - http->text_time > TEXT_CACHE_TIME) {
 		free(http->text);
-		http->text = metrics_text(http->daemon, &(struct viewer){ .admin = true });
+		http->text = metrics_text(http->daemon,
+					  http->daemon->config->process_names ? &admin : NULL);
 		http->text_time = system_now();
 	}
 	return http->text;

@@ -16,9 +16,8 @@
 #include "daemon/monitor/counts.h"
 #include "daemon/monitor/driver.h"
 #include "daemon/monitor/family.h"
+#include "daemon/monitor/path_series.h"
 
-/* At most this many paths get their own series. rdmad_paths counts them all. */
-#define LABELLED_PATHS_MAX 4096
 /* Room for every reason, and for the few that come with more than one cause. */
 #define CAUSES_MAX (REASON_COUNT + 16)
 
@@ -46,7 +45,7 @@ struct metrics {
 	struct cause_count recovered[CAUSES_MAX], not_healed[CAUSES_MAX];
 	struct cause_count ended[ENDING_OUTCOMES][CAUSES_MAX];
 	uint64_t fatal[ARRAY_SIZE(fatal_reasons)], fatal_others;
-	json_object *adopted_failures;
+	struct adopted_failures adopted_failures;
 	uint64_t within[ARRAY_SIZE(bucket_bounds)], recoveries;
 	usec_t recovery_time;
 	uint64_t events[]; /* by enum notice_type */
@@ -95,7 +94,7 @@ void metrics_count(struct daemon *daemon, const struct notice *notice)
 		count_cause(daemon->metrics->not_healed, &notice->fault);
 	if (notice->type == NOTICE_CONNECTION_CLOSED)
 		count_ending(daemon->metrics, ending_outcome_of(conn), ending_error_of(conn));
-	adopted_count(daemon->metrics->adopted_failures, notice);
+	adopted_count(&daemon->metrics->adopted_failures, notice);
 }
 
 void metrics_count_correction(struct daemon *daemon, const struct view *view,
@@ -103,7 +102,7 @@ void metrics_count_correction(struct daemon *daemon, const struct view *view,
 {
 	count_ending(daemon->metrics, view->outcome, view->ending);
 	if (before != ENDING_FATAL)
-		adopted_count_correction(daemon->metrics->adopted_failures, view);
+		adopted_count_correction(&daemon->metrics->adopted_failures, view);
 }
 
 static void add_gauge(json_object *all, const char *name, const char *help, double value)
@@ -208,63 +207,6 @@ static void add_recoveries(json_object *all, const struct metrics *metrics)
 	family_sample(family, "_count", NULL, metrics->recoveries);
 }
 
-struct path_families {
-	struct family up, outages, round_trip, mtu, full_mtu;
-	json_object *seen;
-};
-
-/* Until a reboot is noticed, two peers can have the same addresses. A series must be unique. */
-static bool is_new_series(json_object *seen, const char *const *labels)
-{
-	char key[512] = "";
-
-	for (; labels[0]; labels += 2)
-		TEXT_APPEND(key, "%s\n", labels[1]);
-	return json_object_object_length(seen) < LABELLED_PATHS_MAX &&
-	       !json_object_object_get_ex(seen, key, NULL) &&
-	       !json_object_object_add(seen, key, NULL);
-}
-
-static void add_path(const struct path_families *families, const struct path *path)
-{
-	struct address_text local = address_format(&path->local);
-	struct address_text remote = address_format(&path->remote);
-	const char *const *labels = LABELS(
-		"peer", path->peer->name, "device", path->rail.device, "local_address", local.text,
-		"remote_address", remote.text, "role", path->dialled ? "dialler" : "acceptor");
-
-	if (!is_new_series(families->seen, labels))
-		return;
-	family_sample(families->up, "", labels, path->state == PATH_UP);
-	family_sample(families->outages, "", labels, path->outages);
-	if (path->state != PATH_UP)
-		return;
-	if (path->round_trip_us)
-		family_sample(families->round_trip, "", labels,
-			      (double)path->round_trip_us / SECOND);
-	family_sample(families->mtu, "", labels, path->mtu);
-	family_sample(families->full_mtu, "", labels, path->full_mtu);
-}
-
-static void add_paths(json_object *all, const struct core *core)
-{
-	struct path_families families = { .seen = json_object_new_object() };
-
-	families.up = family_add(all, "rdmad_path_up", "gauge", "1 while the path carries RDMA.");
-	families.outages = family_add(all, "rdmad_path_outages_total", "counter",
-				      "Times that the path stopped carrying RDMA.");
-	families.round_trip = family_add(all, "rdmad_path_round_trip_seconds", "gauge",
-					 "Round-trip time of the path's heartbeat.");
-	families.mtu = family_add(all, "rdmad_path_mtu_bytes", "gauge", "The MTU in use.");
-	families.full_mtu = family_add(all, "rdmad_path_full_mtu_bytes", "gauge",
-				       "The MTU that both of the path's ports allow.");
-	list_each(peer, &core->peers, struct peer, node)
-		if (families.seen && report_shows_peer(peer))
-			list_each(path, &peer->paths, struct path, node)
-				add_path(&families, path);
-	json_object_put(families.seen);
-}
-
 json_object *metrics_gather(struct daemon *daemon, const struct viewer *viewer)
 {
 	json_object *all = json_object_new_array();
@@ -273,8 +215,8 @@ json_object *metrics_gather(struct daemon *daemon, const struct viewer *viewer)
 	add_counts(all, daemon->core);
 	add_recoveries(all, daemon->metrics);
 	add_endings(all, daemon->metrics);
-	adopted_add_families(all, daemon->core, daemon->metrics->adopted_failures, viewer);
-	add_paths(all, daemon->core);
+	adopted_add_families(all, daemon->core, &daemon->metrics->adopted_failures, viewer);
+	path_series_add(all, daemon->core);
 	watch_add_metrics(all, daemon->core);
 	driver_add_counters(all, &daemon->core->inventory);
 	return all;
@@ -304,9 +246,7 @@ char *metrics_text(struct daemon *daemon, const struct viewer *viewer)
 int metrics_start(struct daemon *daemon)
 {
 	daemon->metrics = calloc(1, sizeof(struct metrics) + event_kind_count * sizeof(uint64_t));
-	if (daemon->metrics)
-		daemon->metrics->adopted_failures = json_object_new_object();
-	if (!daemon->metrics || !daemon->metrics->adopted_failures)
+	if (!daemon->metrics || !adopted_failures_init(&daemon->metrics->adopted_failures))
 		return log_error(-ENOMEM, "cannot allocate the metrics");
 	daemon->metrics->started = time(NULL);
 	return 0;
@@ -315,6 +255,6 @@ int metrics_start(struct daemon *daemon)
 void metrics_stop(struct daemon *daemon)
 {
 	if (daemon->metrics)
-		json_object_put(daemon->metrics->adopted_failures);
+		adopted_failures_clear(&daemon->metrics->adopted_failures);
 	free(daemon->metrics);
 }

@@ -3,7 +3,7 @@
  * core on each request.
  *
  * Only the series of adopted.h name a process and its user, and a viewer gets only those that it
- * may see.
+ * may see. A NULL viewer is anyone at all, and gets them without those names.
  * docs/operations.md lists them, and a released name never changes.
  */
 #pragma once

@@ -38,30 +38,44 @@ def test_promtool_accepts_the_rules_and_each_alert_can_fire():
     assert {*tested, "RdmadManyPathsDown"} == set(re.findall(r"alert: (\w+)", RULES.read_text()))
 
 
-@pytest.mark.parametrize("down, alerts", [
-    (lambda a, b, rail, step: b == 3 and step > 4, ['ManyPathsDown", peer="h3']),
-    (lambda a, b, rail, step: 3 in (a, b) and rail < 2 and step > 4,
-     ['ManyPathsDown", peer="h3', 'ManyPathsDown", instance="h3']),
-    (lambda a, b, rail, step: (a, b, rail) == (1, 2, 0) and step > 4,
+def never(a, b, rail, step):
+    return False
+
+
+def of_h3(alert):
+    return [f'{alert}", peer="h3', f'{alert}", instance="h3']
+
+
+@pytest.mark.parametrize("down, reduced, alerts", [
+    (lambda a, b, rail, step: b == 3 and step > 4, never, ['ManyPathsDown", peer="h3']),
+    (lambda a, b, rail, step: 3 in (a, b) and rail < 2 and step > 4, never, of_h3("ManyPathsDown")),
+    (lambda a, b, rail, step: (a, b, rail) == (1, 2, 0) and step > 4, never,
      ['PathDown", instance="h1", peer="h2']),
-    (lambda a, b, rail, step: any(host // 3 == step // 2 - 1 for host in (a, b)), []),
-], ids=["a dead host", "a dead adapter", "one path", "a rolling restart"])
-def test_hosts_that_all_watch_each_other_give_few_alerts(tmp_path, down, alerts):
+    (lambda a, b, rail, step: any(host // 3 == step // 2 - 1 for host in (a, b)), never, []),
+    (lambda a, b, rail, step: 3 in (a, b) and not rail and step in (2, 4, 6), never, []),
+    (lambda a, b, rail, step: 3 in (a, b) and not rail and step in (2, 4, 6, 8), never,
+     of_h3("PathFlapping")),
+    (never, lambda a, b, rail, step: 3 in (a, b) and not rail, of_h3("MtuReduced")),
+], ids=["a dead host", "a dead adapter", "one path", "a rolling restart", "three outages",
+        "a flapping port", "a small MTU"])
+def test_hosts_that_all_watch_each_other_give_few_alerts(tmp_path, down, reduced, alerts):
     """Twelve hosts with four rails are scraped every 30 s. They restart three at a time."""
-    series = []
+    series, steps = [], range(23)
     for (a, b), rail in product(permutations(range(12), 2), range(4)):
         labels = f'{{role="dialler", instance="h{a}", peer="h{b}", device="{rail}"}}'
-        up = [int(not down(a, b, rail, step)) for step in range(21)]
+        up = [int(not down(a, b, rail, step)) for step in steps]
         outages = accumulate((before > after for before, after in pairwise(up)), initial=0)
-        series += [{"series": name + labels, "values": " ".join(map(str, values))} for name, values
-                   in [("rdmad_path_up", up), ("rdmad_path_outages_total", outages)]]
+        mtus = [1024 if reduced(a, b, rail, step) else 4096 for step in steps]
+        series += [{"series": f"rdmad_path_{name}{labels}", "values": " ".join(map(str, values))}
+                   for name, values in [("up", up), ("outages_total", outages), ("mtu_bytes", mtus),
+                                        ("full_mtu_bytes", [4096 for _ in steps])]]
     ever_fired = ("count by (alertname, instance, peer) "
                   '(last_over_time(ALERTS{alertstate="firing"}[1h]))')
     wanted = [{"labels": f'{{alertname="Rdmad{alert}"}}', "value": 1} for alert in alerts]
     (tmp_path / "test.yml").write_text(json.dumps({
         "rule_files": [str(RULES)], "evaluation_interval": "30s",
         "tests": [{"interval": "30s", "input_series": series, "promql_expr_test": [
-            {"expr": ever_fired, "eval_time": "10m", "exp_samples": wanted}]}]}))
+            {"expr": ever_fired, "eval_time": "11m", "exp_samples": wanted}]}]}))
     promtool("test", "rules", tmp_path / "test.yml")
 
 

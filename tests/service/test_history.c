@@ -12,8 +12,10 @@
 
 #include "daemon/control/closed.h"
 #include "daemon/control/timeline.h"
+#include "daemon/core/path/path.h"
 #include "daemon/monitor/adopted.h"
 #include "daemon/monitor/family.h"
+#include "daemon/monitor/path_series.h"
 
 #define FUTURE_S 4000000000
 #define ALICE 1000
@@ -171,7 +173,7 @@ static void test_replay_says_from_when_it_is_complete(void **state UNUSED)
 	json_object_put(first);
 }
 
-static char *adopted_text(json_object *failures, const struct viewer *viewer)
+static char *adopted_text(const struct adopted_failures *failures, const struct viewer *viewer)
 {
 	json_object *all = json_object_new_array();
 	char *text;
@@ -191,26 +193,27 @@ static void test_series_of_adopted_failures_are_limited_and_private(void **state
 				   .process = "job",
 				   .last_error = FAULT(REASON_LINK_DOWN) };
 	const struct notice notice = { .type = NOTICE_CONNECTION_CLOSED, .connection = &conn };
-	json_object *failures = json_object_new_object();
+	struct adopted_failures failures;
 	char *text;
 
+	assert_true(adopted_failures_init(&failures));
 	list_init(&core.connections);
 	for (int i = 0; i < 2000; i++) {
 		conn.owner.uid = i % 100 ? 0 : ALICE;
 		snprintf(conn.host, sizeof(conn.host), "peer-%d", i % 100 ? i : 0);
-		adopted_count(failures, &notice);
+		adopted_count(&failures, &notice);
 	}
-	assert_int_equal(json_object_object_length(failures), 256);
-	text = adopted_text(failures, &admin);
+	assert_int_equal(json_object_object_length(failures.named), 256);
+	text = adopted_text(&failures, &admin);
 	assert_true(strstr(text, "peer-1999\"") && !strstr(text, "peer-1\""));
 	free(text);
-	text = adopted_text(failures, &alice);
+	text = adopted_text(&failures, &alice);
 	assert_non_null(strstr(text,
 			       "{uid=\"1000\",process=\"job\",peer=\"peer-0\",error=\"link_down\","
 			       "cause=\"link_down\",outcome=\"fatal\"} 20\n"));
 	assert_null(strstr(text, "uid=\"0\""));
 	free(text);
-	json_object_put(failures);
+	adopted_failures_clear(&failures);
 }
 
 static void test_kills_in_an_outage_and_corrections_are_adopted_failures(void **state UNUSED)
@@ -221,20 +224,86 @@ static void test_kills_in_an_outage_and_corrections_are_adopted_failures(void **
 				   .last_error = FAULT(REASON_LINK_DOWN),
 				   .unhealed = FAULT(REASON_LINK_DOWN),
 				   .ending = FAULT(REASON_EXITED) };
-	json_object *failures = json_object_new_object();
+	struct adopted_failures failures;
 	char *text;
 
+	assert_true(adopted_failures_init(&failures));
 	list_init(&core.connections);
-	adopted_count(failures,
+	adopted_count(&failures,
 		      &(struct notice){ .type = NOTICE_CONNECTION_CLOSED, .connection = &conn });
-	adopted_count_correction(failures, &(struct view){ .mode = MODE_ADOPTED,
-							   .ending = FAULT(REASON_DATA_LOST) });
-	text = adopted_text(failures, &admin);
+	adopted_count_correction(&failures, &(struct view){ .mode = MODE_ADOPTED,
+							    .ending = FAULT(REASON_DATA_LOST) });
+	text = adopted_text(&failures, &admin);
 	assert_non_null(
 		strstr(text, "error=\"link_down\",cause=\"link_down\",outcome=\"fatal\"} 1\n"));
 	assert_non_null(strstr(text, "error=\"data_lost\""));
 	free(text);
-	json_object_put(failures);
+	adopted_failures_clear(&failures);
+}
+
+static void test_a_reader_who_is_no_user_gets_totals_without_names(void **state UNUSED)
+{
+	struct connection conn = { .binding.mode = MODE_ADOPTED,
+				   .host = "gpu7",
+				   .last_error = FAULT(REASON_LINK_DOWN) };
+	struct adopted_failures failures;
+	char *text;
+
+	assert_true(adopted_failures_init(&failures));
+	for (int i = 0; i < 300; i++) {
+		conn.owner.uid = ALICE + i;
+		snprintf(conn.process, sizeof(conn.process), "secret-%d", i);
+		adopted_count(&failures, &(struct notice){ .type = NOTICE_CONNECTION_CLOSED,
+							   .connection = &conn });
+	}
+	list_init(&core.connections);
+	list_init(&conn.node);
+	list_append(&core.connections, &conn.node);
+	conn.state = CONN_UNMATCHED;
+	text = adopted_text(&failures, NULL);
+	assert_non_null(strstr(text, "rdmad_adopted_qps{uid=\"\",process=\"\",peer=\"gpu7\""));
+	assert_non_null(strstr(text, "outcome=\"fatal\"} 300\n"));
+	assert_null(strstr(text, "secret"));
+	free(text);
+	adopted_failures_clear(&failures);
+}
+
+static void test_troubled_paths_get_series_before_sound_ones(void **state UNUSED)
+{
+	enum {
+		COUNT = 5000
+	};
+	struct path *paths = calloc(COUNT, sizeof(*paths));
+	struct peer peer = { .name = "gpu7" };
+	json_object *all = json_object_new_array(), *samples;
+	const char *text;
+
+	list_init(&core.peers);
+	list_init(&peer.node);
+	list_init(&peer.paths);
+	list_append(&core.peers, &peer.node);
+	for (int i = 0; i < COUNT; i++) {
+		paths[i] = (struct path){ .peer = &peer,
+					  .state = PATH_UP,
+					  .mtu = 4096,
+					  .full_mtu = 4096,
+					  .changed = system_now() };
+		snprintf(paths[i].rail.device, sizeof(paths[i].rail.device), "dev%d", i);
+		list_init(&paths[i].node);
+		list_append(&peer.paths, &paths[i].node);
+	}
+	paths[4996].outages = paths[4997].outages = 1;
+	paths[4996].changed -= 1000 * SECOND;
+	paths[4998].mtu = 1024;
+	paths[4999].state = PATH_DOWN;
+	path_series_add(all, &core);
+	samples = json_object_object_get(json_object_array_get_idx(all, 0), "samples");
+	assert_int_equal(json_object_array_length(samples), 4096);
+	text = json_object_to_json_string(samples);
+	assert_true(strstr(text, "dev4997") && strstr(text, "dev4998") && strstr(text, "dev4999"));
+	assert_null(strstr(text, "dev4996"));
+	json_object_put(all);
+	free(paths);
 }
 
 int main(void)
@@ -248,6 +317,8 @@ int main(void)
 		cmocka_unit_test(test_replay_is_in_order_and_hides_other_users),
 		cmocka_unit_test(test_replay_says_from_when_it_is_complete),
 		cmocka_unit_test(test_series_of_adopted_failures_are_limited_and_private),
+		cmocka_unit_test(test_a_reader_who_is_no_user_gets_totals_without_names),
+		cmocka_unit_test(test_troubled_paths_get_series_before_sound_ones),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
