@@ -146,6 +146,16 @@ static int parse_word(struct parser *parser, const char *word)
 	return expand(parser, 0, word);
 }
 
+/* MPICH's files give a count of processes, as in gpu1:8. An IPv6 address has more colons. */
+static char *without_process_count(char *word)
+{
+	char *colon = strchr(word, ':');
+
+	if (colon && colon > word && colon[1] && !colon[1 + strspn(colon + 1, DIGITS)])
+		*colon = '\0';
+	return word;
+}
+
 static int parse_lines(struct parser *parser, const char *path, char *text)
 {
 	size_t before = parser->expansions;
@@ -160,7 +170,9 @@ static int parse_lines(struct parser *parser, const char *path, char *text)
 		text = line[length] ? line + length + 1 + !strncmp(line + length, "\r\n", 2) : NULL;
 		line[strcspn(line, "#\r\n")] = '\0';
 		while (!status && (word = take_word(&line)))
-			status = strchr(word, '=') ? 0 : parse_word(parser, word);
+			status = strchr(word, '=')
+					 ? 0
+					 : parse_word(parser, without_process_count(word));
 		if (status)
 			TEXT_APPEND(parser->error->text, ", on line %u of %s", number, path);
 	}

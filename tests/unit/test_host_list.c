@@ -86,6 +86,8 @@ static void test_files_are_read_as_people_save_them(void **state UNUSED)
 	assert_expands(
 		FILE_WITH("\xef\xbb\xbf# rack 1\r\na[1-2]  # new\r\n\r\nb slots=8\r\nb\r\nc"),
 		"a1 a2 b c");
+	assert_expands(FILE_WITH("a:8\n192.0.2.7:16\n2001:db8::8\n::1\n"),
+		       "a 192.0.2.7 2001:db8::8 ::1");
 	assert_expands(FILE_WITH("a # old\rb\r"), "a b");
 	assert_refused(FILE_WITH("a\r\n\r\nb;c\r\n"),
 		       "\"b;c\" is not a host name or an address, on line 3");
