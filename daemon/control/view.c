@@ -51,9 +51,14 @@ const char *ending_outcome_name(enum ending_outcome outcome)
 
 uint32_t view_oldest_send_ms(const struct connection *conn)
 {
-	if (!conn->stats.counted || !conn->stats.sends)
+	usec_t since_sample = system_now() - conn->stats_at;
+
+	/* A send that one sample has caught in flight has usually completed long before the next.
+	 */
+	if (!conn->stats.counted || !conn->stats.sends ||
+	    (!conn->stats.oldest_ms && since_sample < 2 * SECOND))
 		return 0;
-	return MIN(conn->stats.oldest_ms + (system_now() - conn->stats_at) / MSEC, UINT32_MAX);
+	return MIN(conn->stats.oldest_ms + since_sample / MSEC, UINT32_MAX);
 }
 
 static usec_t state_began(const struct connection *conn)
