@@ -102,7 +102,7 @@ static void on_check(void *owner)
 			any_down |= path->state == PATH_DOWN;
 			if (path_wants_auto_diagnosis(path) && now - path->changed >= OUTAGE_MIN &&
 			    now >= path->next_auto_diagnosis &&
-			    (!chosen || path->auto_diagnoses < chosen->auto_diagnoses))
+			    (!chosen || path_diagnosis_precedes(path, chosen)))
 				chosen = path;
 		}
 	if (chosen && !self->helper)

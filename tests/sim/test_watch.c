@@ -136,6 +136,24 @@ static void a_filtered_rail_goes_down_and_asks_for_a_diagnosis(void)
 	CHECK(has_paths(4, 0) && !watch_has_turn(path_to_second(1)) && !notices[NOTICE_WATCH_DOWN]);
 }
 
+static void a_path_that_a_connection_used_is_diagnosed_before_watched_ones(void)
+{
+	struct path *used, *other;
+
+	begin_watching();
+	MUST(dial());
+	used = path_to_second(0);
+	other = path_find(watched("host-2")->peer, &first->nics[0].address,
+			  &world.hosts[2].nics[0].address, true);
+	CHECK(!list_empty(&used->connections));
+	first->nics[0].drops_rdma = true;
+	world_run(15 * SECOND);
+	CHECK(path_wants_auto_diagnosis(used) && path_wants_auto_diagnosis(other));
+	used->auto_diagnoses = 1;
+	CHECK(path_diagnosis_precedes(used, other) && !path_diagnosis_precedes(other, used));
+	first->nics[0].drops_rdma = false;
+}
+
 static void a_path_that_begins_to_drop_large_packets_is_found(void)
 {
 	begin_watching();
@@ -319,6 +337,7 @@ static void run(uint64_t seed)
 		aliases_share_their_paths_and_an_own_address_has_none,
 		a_reload_changes_only_the_hosts_that_come_or_go,
 		a_filtered_rail_goes_down_and_asks_for_a_diagnosis,
+		a_path_that_a_connection_used_is_diagnosed_before_watched_ones,
 		a_path_that_begins_to_drop_large_packets_is_found,
 		a_lost_rail_stays_down_until_it_returns_or_a_reload,
 		drained_and_excluded_ports_are_not_watched,

@@ -130,10 +130,21 @@ static bool left_unexplained(const struct path *path)
 	       path->auto_diagnoses < ABANDONED_DIAGNOSES_MAX;
 }
 
+static bool troubles_a_user(const struct path *path)
+{
+	return path->pings || !list_empty(&path->connections) || left_unexplained(path);
+}
+
 bool path_wants_auto_diagnosis(const struct path *path)
 {
-	return can_be_diagnosed(path) && (path->pings || !list_empty(&path->connections) ||
-					  left_unexplained(path) || watch_has_turn(path));
+	return can_be_diagnosed(path) && (troubles_a_user(path) || watch_has_turn(path));
+}
+
+bool path_diagnosis_precedes(const struct path *path, const struct path *other)
+{
+	return troubles_a_user(path) == troubles_a_user(other)
+		       ? path->auto_diagnoses < other->auto_diagnoses
+		       : troubles_a_user(path);
 }
 
 static void tell(struct path *path, enum notice_type type, struct fault fault, const char *evidence)

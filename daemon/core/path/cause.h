@@ -29,6 +29,8 @@ void path_forget_cause(struct path *path, bool all);
 bool path_outage_covers(const struct path *path, usec_t failure);
 /* Whether doctor's probes could say more about why it is down. */
 bool path_wants_auto_diagnosis(const struct path *path);
+/* One bad port takes down many watched paths, and a user's must not wait for them. */
+bool path_diagnosis_precedes(const struct path *path, const struct path *other);
 /* From the adapters. `cause` may be CAUSE_UNKNOWN. */
 void path_diagnosed(struct path *path, enum cause cause, const char *evidence);
 /* NULL evidence: the loss has ended. */
