@@ -21,7 +21,7 @@ static bool finish_date(struct tm *date, const char *rest, int64_t *since_us)
 		for (int64_t unit = SECOND / 10; isdigit((unsigned char)*++rest); unit /= 10)
 			fraction += (*rest - '0') * unit;
 	if (*rest) {
-		rest = strptime(rest, " %z", &zone);
+		rest = strptime(strcmp(rest, " UTC") ? rest : "Z", " %z", &zone);
 		if (!rest || *rest)
 			return false;
 		*since_us = (timegm(date) - zone.tm_gmtoff) * SECOND + fraction;
@@ -58,13 +58,49 @@ static bool parse_date(const char *text, int64_t now_us, int64_t *since_us)
 	return false;
 }
 
+/* As journalctl does, it takes "-2h", "2 hours ago" and "3d". */
+static bool parse_time_ago(const char *text, uint64_t *ago)
+{
+	struct words copy = words_of("%s", text + (text[0] == '-'));
+	char *suffix = strstr(copy.text, " ago"), *unit;
+	bool in_days;
+
+	if (suffix && !strcmp(suffix, " ago"))
+		*suffix = '\0';
+	unit = copy.text + strspn(copy.text, "0123456789. ");
+	in_days = !strcmp(unit, "d") || !strcmp(unit, "day") || !strcmp(unit, "days");
+	if (in_days)
+		memcpy(unit, "h", sizeof("h"));
+	if (quantity_parse(QUANTITY_DURATION, copy.text, ago))
+		return false;
+	if (in_days)
+		*ago = MIN(*ago, UINT64_MAX / 24) * 24;
+	return true;
+}
+
+static int64_t midnight(int64_t now_us, int days_ago)
+{
+	time_t now = now_us / SECOND;
+	struct tm date;
+
+	localtime_r(&now, &date);
+	date.tm_hour = date.tm_min = date.tm_sec = 0;
+	date.tm_mday -= days_ago;
+	date.tm_isdst = -1;
+	return MAX(mktime(&date), 0) * SECOND;
+}
+
 bool since_parse(const char *text, int64_t now_us, int64_t *since_us)
 {
+	bool yesterday = !strcmp(text, "yesterday");
 	uint64_t ago;
 
-	if (quantity_parse(QUANTITY_DURATION, text + (text[0] == '-'), &ago))
+	if (yesterday || !strcmp(text, "today"))
+		*since_us = midnight(now_us, yesterday);
+	else if (parse_time_ago(text, &ago))
+		*since_us = now_us - MIN(ago, (uint64_t)now_us);
+	else
 		return parse_date(text, now_us, since_us);
-	*since_us = now_us - MIN(ago, (uint64_t)now_us);
 	return true;
 }
 
@@ -80,7 +116,7 @@ int filter_check(struct filter *filter)
 					  &filter->since_us))
 		return complain(
 			EXIT_USAGE,
-			"--since takes a time ago such as 90s, 10min or 48h, or a time such as 14:30 or 2026-01-31T14:30, not \"%s\"",
+			"--since takes a time ago such as 90s, 10min or 2d, or a time such as 14:30 or 2026-01-31T14:30, not \"%s\"",
 			filter->since);
 	return CARRY_ON;
 }
@@ -128,6 +164,17 @@ static bool is_peer(const char *wanted, json_object *entry)
 	       is_same_host(wanted, text_of(entry, "remote_address"));
 }
 
+/* health and doctor name a port as mlx5_0:1 and mlx5_0/1. */
+static bool is_device(const char *wanted, json_object *entry)
+{
+	const char *device = text_of(entry, "device");
+	size_t length = strlen(device);
+
+	return length && !strncmp(wanted, device, length) &&
+	       (!wanted[length] ||
+		(strchr(":/", wanted[length]) && isdigit((unsigned char)wanted[length + 1])));
+}
+
 static bool closed_before(int64_t since_us, json_object *entry)
 {
 	int64_t closed_us;
@@ -139,7 +186,7 @@ bool filter_accepts(const struct filter *filter, json_object *entry)
 {
 	return (!filter->process || is_process(filter->process, entry)) &&
 	       (!filter->peer || is_peer(filter->peer, entry)) &&
-	       (!filter->device || !strcmp(filter->device, text_of(entry, "device"))) &&
+	       (!filter->device || is_device(filter->device, entry)) &&
 	       (!filter->since || !closed_before(filter->since_us, entry));
 }
 

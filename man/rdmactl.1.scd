@@ -65,9 +65,9 @@ and *--follow* (*-f*) continues after a restart of the daemon.
 
 With *--since* (*-S*), print the events that the daemon has kept from _TIME_ on,
 and exit, or with *--follow* go on. _TIME_ is a time ago, such as 90s, 10min or
-48h, or a time such as 14:30, 2026-01-31 or 2026-01-31T14:30:00Z. It is local
-unless it has a zone. If the daemon's history begins later, a line on standard
-error says so.
+2d, or a time such as 14:30, today, yesterday, 2026-01-31 or
+2026-01-31T14:30:00Z. It is local unless it has a zone. If the daemon's history
+begins later, a line on standard error says so.
 
 *--process* (*-p*), *--peer* (*-P*) and *--device* (*-d*) are as under *status*.
 

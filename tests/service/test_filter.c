@@ -26,6 +26,13 @@ static void test_since_takes_durations_dates_and_times_of_day(void **state UNUSE
 		{ "-10min", 600 },
 		{ "1.5 h", 5400 },
 		{ "9999999h", NOW_S },
+		{ "2d", 48 * HOUR },
+		{ "1.5 days ago", 36 * HOUR },
+		{ "1 hour ago", HOUR },
+		{ "999999999d", NOW_S },
+		{ "today", 11 * HOUR },
+		{ "yesterday", 35 * HOUR },
+		{ "2026-03-29 09:00:00 UTC", HOUR },
 		{ "11:30", 1800 },
 		{ "11:59:30", 30 },
 		{ "13:00", 22 * HOUR },
@@ -49,8 +56,9 @@ static void test_since_takes_durations_dates_and_times_of_day(void **state UNUSE
 
 static void test_since_refuses_other_text(void **state UNUSED)
 {
-	static const char *const texts[] = { "",      "10",	    "soon",	  "10 parsecs",
-					     "25:00", "2026-13-01", "12:00 sharp" };
+	static const char *const texts[] = { "",	"10",	      "soon",	     "10 parsecs",
+					     "25:00",	"2026-13-01", "12:00 sharp", "d",
+					     "1h agony" };
 	int64_t since_us;
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
@@ -78,6 +86,9 @@ static void test_filters_match_whole_names_and_addresses(void **state UNUSED)
 		{ { .peer = "192.0.2" }, false },
 		{ { .peer = "2001:DB8:0::17" }, true },
 		{ { .device = "mlx5_1" }, true },
+		{ { .device = "mlx5_1:1" }, true },
+		{ { .device = "mlx5_1/1" }, true },
+		{ { .device = "mlx5_10:1" }, false },
 		{ { .device = "mlx5_10" }, false },
 		{ { .device = "mlx5_1", .peer = "gpu18" }, false },
 		{ { .since = "", .since_us = NOW_S * SECOND }, true },
