@@ -127,6 +127,12 @@ def test_adopted_qp_is_in_the_metrics_and_the_history_after_its_program_died(lab
     assert abs(shown["sent_bytes"] - shown["received_bytes"]) <= 1000
     labels = {"process": "ibv_rc_pingpong", "peer": lab.b.ip}
     assert metrics(lab.a).total("rdmad_adopted_qps", error="none", **labels) == 1
+    for named in "no", "yes":
+        lab.a.write("/etc/rdmad/rdmad.conf", f"[metrics]\nlisten = 9918\nprocess_names = {named}\n")
+        rdmactl(lab.a, "reload", user="root")
+        process = labels["process"] if named == "yes" else ""
+        wait_until(lambda: f'process="{process}",peer="{lab.b.ip}"' in lab.a.run(
+            "busybox wget -qO- http://127.0.0.1:9918/metrics").out, 5, f"the process '{process}'")
     lab.a.set_link("eth0", False)
     assert pair.client.wait(30) == 1
     dead = await_one(daemons.a, "ibv_rc_pingpong", "--closed", outcome="fatal")

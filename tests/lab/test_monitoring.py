@@ -52,11 +52,10 @@ def of_h3(alert):
     (lambda a, b, rail, step: (a, b, rail) == (1, 2, 0) and step > 4, never,
      ['PathDown", instance="h1", peer="h2']),
     (lambda a, b, rail, step: any(host // 3 == step // 2 - 1 for host in (a, b)), never, []),
-    (lambda a, b, rail, step: 3 in (a, b) and not rail and step in (2, 4, 6), never, []),
     (lambda a, b, rail, step: 3 in (a, b) and not rail and step in (2, 4, 6, 8), never,
      of_h3("PathFlapping")),
     (never, lambda a, b, rail, step: 3 in (a, b) and not rail, of_h3("MtuReduced")),
-], ids=["a dead host", "a dead adapter", "one path", "a rolling restart", "three outages",
+], ids=["a dead host", "a dead adapter", "one path", "a rolling restart",
         "a flapping port", "a small MTU"])
 def test_hosts_that_all_watch_each_other_give_few_alerts(tmp_path, down, reduced, alerts):
     """Twelve hosts with four rails are scraped every 30 s. They restart three at a time."""

@@ -306,6 +306,19 @@ static void test_troubled_paths_get_series_before_sound_ones(void **state UNUSED
 	free(paths);
 }
 
+static void test_a_send_that_was_caught_in_flight_has_no_age(void **state UNUSED)
+{
+	struct connection conn = { .stats = { .counted = true, .sends = 1 },
+				   .stats_at = system_now() - 100 * MSEC };
+
+	assert_int_equal(view_oldest_send_ms(&conn), 0);
+	conn.stats.oldest_ms = 1000;
+	assert_true(view_oldest_send_ms(&conn) >= 1100);
+	conn.stats.oldest_ms = 0;
+	conn.stats_at -= 3 * SECOND; /* its process has frozen since */
+	assert_true(view_oldest_send_ms(&conn) >= 3100);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -319,6 +332,7 @@ int main(void)
 		cmocka_unit_test(test_series_of_adopted_failures_are_limited_and_private),
 		cmocka_unit_test(test_a_reader_who_is_no_user_gets_totals_without_names),
 		cmocka_unit_test(test_troubled_paths_get_series_before_sound_ones),
+		cmocka_unit_test(test_a_send_that_was_caught_in_flight_has_no_age),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
