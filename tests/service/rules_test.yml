@@ -31,7 +31,7 @@ tests:
       - {series: 'rdmad_path_outages_total{peer="q", instance="well"}', values: 0x21 1 2x7}
       - {series: 'rdmad_path_outages_total{peer="r", instance="well"}', values: 0x24 1 2x4}
       # Three outages are not enough, and neither are those before a restart of the daemon.
-      - {series: 'rdmad_path_outages_total{peer="s", instance="well"}', values: 5x18 6 7 8x9}
+      - {series: 'rdmad_path_outages_total{peer="s", instance="well"}', values: _x18 5 6 7 8x9}
       - {series: 'rdmad_path_outages_total{peer="t", instance="well"}', values: 9x18 0 1x10}
       - {series: 'rdmad_path_mtu_bytes{role="dialler", instance="sick"}', values: 1024x30}
       - {series: 'rdmad_path_full_mtu_bytes{role="dialler", instance="sick"}', values: 4096x30}
