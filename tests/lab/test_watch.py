@@ -3,7 +3,7 @@
 import pytest
 
 from harness import now, wait_until
-from support import Daemon, rdmactl, start_daemons
+from support import Daemon, connect_shells, rdmactl, start_daemons
 from support.metrics import Metrics
 
 FILE = "/etc/rdmad/rdmad.conf"
@@ -53,6 +53,18 @@ def test_a_fault_between_jobs_has_events_a_cause_and_metrics(lab, figure):
     assert not daemons.a.events.all("path.down", fault.started, device="rxe0")
     figure(f"down after {down.at - fault.started:.1f} s, "
            f"and the cause after {cause.at - fault.started:.1f} s")
+
+
+@pytest.mark.long
+def test_a_failover_gets_its_cause_before_the_other_watched_paths(lab, figure):
+    daemons = start_watching(lab)
+    connect_shells(lab.a, lab.b, move=1)
+    fault = lab.b.drop_rdma("eth0")
+    moved = daemons.a.events.expect("connection.up", since=fault.started, device="rxe1")
+    first = daemons.a.events.expect("path.cause", 30, fault.started)
+    assert first["remote_address"] == lab.b.ip and fault.packets() > 0
+    assert daemons.a.connection()["last_error"]["cause"] == "rdma_filtered"
+    figure(f"the cause came {first.at - moved.at:.1f} s after the failover")
 
 
 @pytest.mark.long
