@@ -86,23 +86,17 @@ void qp_release_last_wqe(struct adopted_qp *qp)
 	qp->hid_last_wqe = false;
 }
 
-static void note_limit_reached(struct adopted_srq *srq)
-{
-	if (!srq)
-		return;
-	lock_current(&srq->lock);
-	srq->limit = 0;
-	pthread_mutex_unlock(srq->lock);
-}
-
 static bool is_hidden(const struct adopted_context *context, const struct ibv_async_event *event)
 {
 	struct adopted_qp *qp = is_of_qp(event) ? object_find(event->element.qp) : NULL;
+	struct adopted_srq *srq = event->event_type == IBV_EVENT_SRQ_LIMIT_REACHED
+					  ? object_find(event->element.srq)
+					  : NULL;
 
 	if (event->event_type == IBV_EVENT_PORT_ERR)
 		return port_is_covered(context, event->element.port_num);
-	if (event->event_type == IBV_EVENT_SRQ_LIMIT_REACHED)
-		note_limit_reached(object_find(event->element.srq));
+	if (srq)
+		srq_set_limit(srq, 0);
 	if (qp && event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
 		return defers_last_wqe(qp);
 	return qp && may_be_timeout(context, event->event_type) && qp_can_heal(qp);

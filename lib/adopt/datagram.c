@@ -9,16 +9,16 @@
 
 /* The lock of the QP's CQs guards it. */
 struct datagram_log {
-	struct receive_log receives;
-	struct receive_log sends; /* only the wr_ids of the signalled ones */
+	struct request_log receives;
+	struct request_log sends; /* only the wr_ids of the signalled ones */
 	bool is_stopped;	  /* errors are the program's to see */
 	bool awaits_revival;
 };
 
 static void log_free(struct datagram_log *log)
 {
-	receive_log_release(&log->receives);
-	receive_log_release(&log->sends);
+	request_log_release(&log->receives);
+	request_log_release(&log->sends);
 	free(log);
 }
 
@@ -32,8 +32,8 @@ void datagrams_start(struct adopted_qp *qp)
 	log = calloc(1, sizeof(*log));
 	if (!log)
 		return;
-	if (receive_log_init(&log->receives, qp->cap.max_recv_wr, qp->cap.max_recv_sge) ||
-	    receive_log_init(&log->sends, qp->cap.max_send_wr, 0) ||
+	if (request_log_init(&log->receives, qp->cap.max_recv_wr, qp->cap.max_recv_sge) ||
+	    request_log_init(&log->sends, qp->cap.max_send_wr, 0) ||
 	    cqs_reserve(qp->send_cq, qp->recv_cq, &qp->cap).reason) {
 		log_free(log);
 		return;
@@ -43,13 +43,13 @@ void datagrams_start(struct adopted_qp *qp)
 	cq_unlock(qp->send_cq);
 }
 
-static void complete_all(struct adopted_qp *qp, struct receive_log *log, struct adopted_cq *cq,
+static void complete_all(struct adopted_qp *qp, struct request_log *log, struct adopted_cq *cq,
 			 struct ibv_wc wc)
 {
-	receive_log_recall_all(log);
+	request_log_recall_all(log);
 	wc.qp_num = qp->own.qpn;
 	while (log->waiting_count) {
-		wc.wr_id = receive_log_take(log)->wr_id;
+		wc.wr_id = request_log_take(log)->wr_id;
 		cq_deliver(cq, &wc);
 	}
 }
@@ -102,8 +102,8 @@ void datagrams_revive(struct adopted_qp *qp)
 		    move_to(qp, attr, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN)) {
 			complete_all(qp, &log->sends, qp->send_cq,
 				     (struct ibv_wc){ .opcode = IBV_WC_SEND });
-			receive_log_recall_all(&log->receives);
-			receive_log_post(&log->receives, 0, post_again, qp);
+			request_log_recall_all(&log->receives);
+			request_log_post(&log->receives, 0, post_again, qp);
 		} else {
 			give_up(qp);
 		}
@@ -154,8 +154,9 @@ int datagrams_post_send(const struct adopted_qp *qp, struct ibv_send_wr *wr,
 	for (; wr && !(error && (!bad_wr || wr == *bad_wr)); wr = wr->next) {
 		qp->datagrams->is_stopped |= !has_good_memory(qp, wr);
 		if (qp->signals_all || (wr->send_flags & IBV_SEND_SIGNALED))
-			receive_log_add_posted(&qp->datagrams->sends,
-					       &(struct ibv_recv_wr){ .wr_id = wr->wr_id }, NULL);
+			request_log_add_posted(&qp->datagrams->sends,
+					       &(struct ibv_recv_wr){ .wr_id = wr->wr_id }, 0,
+					       NULL);
 	}
 	cq_unlock(qp->send_cq);
 	cancellation_restore(cancel_state);
@@ -169,7 +170,7 @@ int datagrams_post_recv(const struct adopted_qp *qp, struct ibv_recv_wr *wr,
 
 	cq_lock(qp->recv_cq);
 	error = qp->context->ops.post_recv(qp->verbs, wr, bad_wr);
-	receive_log_add_posted(&qp->datagrams->receives, wr, !error ? NULL : bad_wr ? *bad_wr : wr);
+	request_log_add_posted(&qp->datagrams->receives, wr, error, bad_wr);
 	cq_unlock(qp->recv_cq);
 	return error;
 }
@@ -179,12 +180,12 @@ bool datagrams_take_completion(struct adopted_qp *qp, const struct ibv_wc *wc)
 	struct datagram_log *log = qp->datagrams;
 
 	if (!wc->status) {
-		receive_log_complete(wc->opcode & IBV_WC_RECV ? &log->receives : &log->sends,
+		request_log_complete(wc->opcode & IBV_WC_RECV ? &log->receives : &log->sends,
 				     wc->wr_id);
 	} else if (log->awaits_revival && wc->status != IBV_WC_WR_FLUSH_ERR) {
 		log->is_stopped = true;
-		if (!receive_log_complete(&log->receives, wc->wr_id))
-			receive_log_complete(&log->sends, wc->wr_id);
+		if (!request_log_complete(&log->receives, wc->wr_id))
+			request_log_complete(&log->sends, wc->wr_id);
 	} else if (!log->is_stopped && !log->awaits_revival) {
 		log->awaits_revival = wc->status == IBV_WC_WR_FLUSH_ERR && qp->context->has_matched;
 		log->is_stopped = !log->awaits_revival;

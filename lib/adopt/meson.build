@@ -3,7 +3,7 @@ adopt_own_sources = files(
   'async_events.c', 'cm_relay.c', 'context.c', 'cq.c', 'cq_events.c', 'cq_poll.c',
   'datagram.c', 'direct_access.c', 'extended_cq.c', 'extended_qp.c', 'generations.c', 'key_map.c',
   'matching.c', 'memory.c', 'objects.c', 'outage.c', 'process.c', 'program_keys.c', 'qp.c',
-  'qp_complete.c', 'qp_modify.c', 'qp_post.c', 'raised_events.c', 'real_srq.c', 'receive_log.c',
+  'qp_complete.c', 'qp_modify.c', 'qp_post.c', 'raised_events.c', 'real_srq.c', 'request_log.c',
   'recording.c', 'srq.c', 'srq_moves.c', 'srq_receives.c', 'standby.c')
 adopt_sources = adopt_own_sources + files('last_thread.c', 'real_calls.c')
 adopt_link_args = ['-Wl,-z,nodelete',

@@ -4,7 +4,10 @@
 #include "lib/adopt/srq.h"
 
 #define STAGING_BUFFERS_MIN 16U
-/* They are registered during a recovery, so only large buffers may take more than the first. */
+/*
+ * Staging buffers are registered during a recovery, which waits for that. So they take at most
+ * STAGING_BYTES_USUAL, unless STAGING_BUFFERS_MIN of them need more.
+ */
 #define STAGING_BYTES_USUAL ((uint64_t)2 << 20)
 #define STAGING_BYTES_MAX ((uint64_t)256 << 20)
 #define SIZE_GUESS (64U << 10) /* for an SRQ that has had no receive yet */
@@ -88,7 +91,7 @@ static struct real_srq *allocate(struct adopted_srq *srq, struct ibv_srq *verbs,
 	*real = (struct real_srq){ .srq = srq, .verbs = verbs, .away = away };
 	list_init(&real->node);
 	lock_current(&srq->lock);
-	list_append(&srq->reals, &real->node);
+	list_append(&srq->real_srqs, &real->node);
 	pthread_mutex_unlock(srq->lock);
 	return real;
 }
@@ -98,8 +101,7 @@ struct real_srq *real_srq_borrow(struct adopted_srq *srq)
 	return allocate(srq, srq->verbs, NULL);
 }
 
-static struct real_srq *real_srq_new(struct adopted_srq *srq, struct domain_pd *away,
-				     bool with_staging)
+struct real_srq *real_srq_new(struct adopted_srq *srq, struct domain_pd *away, bool with_staging)
 {
 	struct ibv_srq_init_attr attr = {
 		.srq_context = srq->verbs->srq_context,
@@ -121,16 +123,6 @@ static struct real_srq *real_srq_new(struct adopted_srq *srq, struct domain_pd *
 	return NULL;
 }
 
-struct real_srq *real_srq_new_at_home(struct adopted_srq *srq, bool with_staging)
-{
-	return real_srq_new(srq, NULL, with_staging);
-}
-
-struct real_srq *real_srq_new_away(struct adopted_srq *srq, struct domain_pd *away)
-{
-	return real_srq_new(srq, away, true);
-}
-
 void real_srq_free(struct real_srq *real)
 {
 	struct adopted_srq *srq = real->srq;
@@ -146,7 +138,7 @@ void real_srq_free(struct real_srq *real)
 	free(real);
 }
 
-void real_srq_collect(struct real_srq *real)
+void real_srq_free_if_unused(struct real_srq *real)
 {
 	if (!real->users && (real->away || real->is_retired) && real->verbs != real->srq->verbs)
 		real_srq_free(real);

@@ -18,7 +18,7 @@ static void srq_add(struct adopted_context *context, struct ibv_srq *verbs,
 	srq->lock = &srq->own_lock;
 	srq->is_logged = true;
 	pthread_mutex_init(&srq->own_lock, NULL);
-	list_init(&srq->reals);
+	list_init(&srq->real_srqs);
 	list_init(&srq->held);
 	list_init(&srq->node);
 	list_init(&srq->qps);
@@ -27,7 +27,7 @@ static void srq_add(struct adopted_context *context, struct ibv_srq *verbs,
 						    .event_type = IBV_EVENT_SRQ_LIMIT_REACHED });
 	timer_init(&srq->timer, &process.client->deadlines, srq_on_timer, srq);
 	process_lock();
-	if (!receive_log_init(&srq->log, attr->max_wr, attr->max_sge))
+	if (!request_log_init(&srq->log, attr->max_wr, attr->max_sge))
 		srq->direct = srq->home = real_srq_borrow(srq);
 	if (srq->home)
 		list_append(&context->srqs, &srq->node);
@@ -50,14 +50,14 @@ void srq_free(struct adopted_srq *srq)
 {
 	timer_stop(&srq->timer);
 	raised_event_cancel(&srq->limit_event);
-	list_each(real, &srq->reals, struct real_srq, node)
+	list_each(real, &srq->real_srqs, struct real_srq, node)
 		real_srq_free(real);
 	if (srq->set) {
 		srq->set->srqs--;
 		cq_set_free_if_unused(srq->set);
 	}
 	list_remove(&srq->node);
-	receive_log_release(&srq->log);
+	request_log_release(&srq->log);
 	pthread_mutex_destroy(&srq->own_lock);
 	free(srq);
 }
@@ -89,7 +89,7 @@ bool srq_stop_logging(struct adopted_srq *srq)
 	return true;
 }
 
-static void set_limit(struct adopted_srq *srq, uint32_t limit)
+void srq_set_limit(struct adopted_srq *srq, uint32_t limit)
 {
 	lock_current(&srq->lock);
 	srq->limit = limit;
@@ -110,7 +110,7 @@ int adopt_ibv_modify_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attr, int m
 	if (!error)
 		error = ibv_modify_srq(srq->verbs, attr, mask);
 	if (!error && (mask & IBV_SRQ_LIMIT))
-		set_limit(srq, attr->srq_limit);
+		srq_set_limit(srq, attr->srq_limit);
 	process_unlock();
 	return error;
 }

@@ -17,7 +17,7 @@
 
 #include "lib/adopt/async_events.h"
 #include "lib/adopt/cq.h"
-#include "lib/adopt/receive_log.h"
+#include "lib/adopt/request_log.h"
 
 struct staging {
 	struct ibv_mr *mr;
@@ -44,11 +44,11 @@ struct adopted_srq {
 	struct adopted_context *context;
 	pthread_mutex_t *lock, own_lock;
 
-	/* That lock guards these. Changing a pointer or `reals` takes the client's lock too. */
+	/* That lock guards these. Changing a pointer or `real_srqs` takes the client's lock too. */
 	struct cq_set *set;
-	struct receive_log log;
+	struct request_log log;
 	bool is_logged; /* no completion can go unseen */
-	struct list reals;
+	struct list real_srqs;
 	struct real_srq *home;	   /* for new QPs on the program's device */
 	struct real_srq *direct;   /* it gets the program's receives; NULL while all are staged */
 	struct real_srq *retiring; /* its QPs are being replaced */
@@ -93,16 +93,17 @@ void srq_add_qp(struct real_srq *real, struct adopted_qp *qp);
 void srq_remove_qp(struct adopted_qp *qp);
 /* The layer may miss completions from now on. Returns false if it is too late to allow that. */
 bool srq_stop_logging(struct adopted_srq *srq);
+void srq_set_limit(struct adopted_srq *srq, uint32_t limit);
 void srq_free(struct adopted_srq *srq);
 
 /* real_srq.c. The caller holds the client's lock. These return NULL and set errno, or -errno. */
 struct real_srq *real_srq_borrow(struct adopted_srq *srq);
-struct real_srq *real_srq_new_at_home(struct adopted_srq *srq, bool with_staging);
-struct real_srq *real_srq_new_away(struct adopted_srq *srq, struct domain_pd *away);
+/* With a NULL `away`, it is on the program's device. */
+struct real_srq *real_srq_new(struct adopted_srq *srq, struct domain_pd *away, bool with_staging);
 int real_srq_add_staging(struct real_srq *real);
 void real_srq_drop_staging(struct real_srq *real);
-/* Destroys it if no QP uses it, and none will. */
-void real_srq_collect(struct real_srq *real);
+/* Frees it if no QP uses it, and none will. */
+void real_srq_free_if_unused(struct real_srq *real);
 void real_srq_free(struct real_srq *real);
 
 /* srq_receives.c. The caller holds the SRQ's lock, unless a comment says otherwise. */

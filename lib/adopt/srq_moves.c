@@ -30,12 +30,13 @@ static bool has_ended(const struct adopted_qp *qp)
 	       (qp->is_connected && fault_peer_has_left(&qp->obstacle));
 }
 
-static bool can_replace_all(const struct adopted_srq *srq)
+/* Whether the layer knows every receive on the program's device, and can replace every QP there. */
+static bool can_retire_home(const struct adopted_srq *srq)
 {
 	list_each(qp, &srq->qps, struct adopted_qp, srq_node)
 		if (is_unmatched_on(qp, srq->home) && !has_ended(qp))
 			return false;
-	return !srq->qps_in_creation;
+	return srq->is_logged && !srq->qps_in_creation;
 }
 
 /* Counts the QPs that have an undrained generation on that SRQ, and visits the live ones. */
@@ -61,13 +62,11 @@ static unsigned int visit_users(const struct real_srq *real,
 	return count;
 }
 
+/* The caller has checked can_retire_home(). */
 static int begin_retiring(struct adopted_srq *srq, bool with_staging)
 {
-	struct real_srq *next;
+	struct real_srq *next = real_srq_new(srq, NULL, with_staging);
 
-	if (!srq->is_logged || !can_replace_all(srq))
-		return -EOPNOTSUPP;
-	next = real_srq_new_at_home(srq, with_staging);
 	if (!next)
 		return verbs_errno();
 	lock_current(&srq->lock);
@@ -87,9 +86,10 @@ static int begin_retiring(struct adopted_srq *srq, bool with_staging)
 }
 
 /*
- * If they cannot be recovered, the SRQ has fewer receives than the program believes. A QP is
- * refused if it may have none, so that its outage ends with an error and not with RNR NAKs for
- * ever.
+ * Retires the real SRQ on the program's device, to get back the receives that failed QPs may have
+ * dropped. If it cannot be retired, it has fewer receives than the program believes. When it may
+ * have none at all, this refuses the new QP, so that the outage ends with an error and not with RNR
+ * NAKs for ever.
  */
 static int recover_lost_receives(struct adopted_srq *srq)
 {
@@ -99,7 +99,7 @@ static int recover_lost_receives(struct adopted_srq *srq)
 
 	if (srq->retiring || !home->maybe_lost || (!home->had_fault && visit_users(home, NULL)))
 		return 0;
-	error = begin_retiring(srq, !srq->direct);
+	error = can_retire_home(srq) ? begin_retiring(srq, !srq->direct) : -EOPNOTSUPP;
 	lock_current(&srq->lock);
 	may_be_empty = srq->is_logged && srq->direct && srq->log.count &&
 		       home->maybe_lost >= srq->log.count;
@@ -109,7 +109,7 @@ static int recover_lost_receives(struct adopted_srq *srq)
 
 static struct real_srq *find_away(const struct adopted_srq *srq, const struct domain_pd *away)
 {
-	list_each(real, &srq->reals, struct real_srq, node)
+	list_each(real, &srq->real_srqs, struct real_srq, node)
 		if (real->away == away && !real->maybe_lost)
 			return real;
 	return NULL;
@@ -133,9 +133,9 @@ static int reserve_away(struct adopted_srq *srq, struct domain_pd *away, struct 
 	lock_current(&srq->lock);
 	can_stage = srq_can_stage(srq);
 	pthread_mutex_unlock(srq->lock);
-	if (!can_stage || (srq->direct == srq->home && !can_replace_all(srq)))
+	if (!can_stage || (srq->direct == srq->home && !can_retire_home(srq)))
 		return -EOPNOTSUPP;
-	*real = real_srq_new_away(srq, away);
+	*real = real_srq_new(srq, away, true);
 	error = *real ? prepare_home_for_staging(srq) : verbs_errno();
 	if (error)
 		return error;
@@ -162,7 +162,7 @@ int srq_reserve(struct adopted_srq *srq, struct rdmac_lease *generation,
 
 struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs)
 {
-	list_each(real, &srq->reals, struct real_srq, node)
+	list_each(real, &srq->real_srqs, struct real_srq, node)
 		if (real->verbs == verbs) {
 			real->users++;
 			return real;
@@ -182,7 +182,11 @@ void srq_note_ending(struct real_srq *real, const struct rdmac_lease *generation
 	pthread_mutex_unlock(real->srq->lock);
 }
 
-static void allow_for_purge(struct real_srq *real)
+/*
+ * Some drivers delete the completions of a QP that is reset or destroyed. A staging buffer that the
+ * QP has filled would then never come back.
+ */
+static void note_staging_may_be_lost(struct real_srq *real)
 {
 	real->maybe_lost += real->staging.mr != NULL;
 }
@@ -197,10 +201,10 @@ void srq_note_abandoned(struct adopted_qp *qp)
 	cq_lock(qp->recv_cq);
 	cq_drain(qp->recv_cq);
 	if (qp->is_connected && !qp->was_replaced)
-		allow_for_purge(qp->own.srq);
+		note_staging_may_be_lost(qp->own.srq);
 	list_each(member, &qp->generations, struct cq_member, node)
 		if (!member->generation->drained)
-			allow_for_purge(member->srq);
+			note_staging_may_be_lost(member->srq);
 	cq_unlock(qp->recv_cq);
 }
 
@@ -208,8 +212,8 @@ void srq_leave(struct adopted_srq *srq, struct real_srq *real)
 {
 	if (real)
 		real->users--;
-	list_each(each, &srq->reals, struct real_srq, node)
-		real_srq_collect(each);
+	list_each(each, &srq->real_srqs, struct real_srq, node)
+		real_srq_free_if_unused(each);
 }
 
 static void end_now(struct rdmac_lease *generation)
@@ -234,12 +238,12 @@ static void finish_retiring(struct adopted_srq *srq)
 	retired->is_retired = true;
 	srq->retiring = NULL;
 	srq->direct = srq->home->staging.mr ? NULL : srq->home;
-	receive_log_recall_all(&srq->log);
+	request_log_recall_all(&srq->log);
 	srq_refill(srq);
 	cq_set_deliver(srq->set);
 	group_unlock(srq->set->group);
 	real_srq_drop_staging(retired);
-	real_srq_collect(retired);
+	real_srq_free_if_unused(retired);
 }
 
 static void continue_retiring(struct adopted_srq *srq)
@@ -256,7 +260,7 @@ static void continue_retiring(struct adopted_srq *srq)
 /* A QP that is recovering may be about to try another device again. */
 static bool all_are_home(const struct adopted_srq *srq)
 {
-	list_each(real, &srq->reals, struct real_srq, node)
+	list_each(real, &srq->real_srqs, struct real_srq, node)
 		if (real->away)
 			return false;
 	list_each(qp, &srq->qps, struct adopted_qp, srq_node)

@@ -67,7 +67,7 @@ static bool find_memory(const struct adopted_srq *srq, const struct ibv_sge *sge
 
 /* The kernel does the copy, so that memory which is not mapped gives an error and not a signal. */
 static enum ibv_wc_status copy_message(const struct adopted_srq *srq,
-				       const struct logged_receive *receive, struct iovec message)
+				       const struct logged_request *receive, struct iovec message)
 {
 	struct iovec parts[COPY_SGES_MAX];
 	size_t room = 0;
@@ -92,7 +92,7 @@ static bool can_copy_to_all(const struct adopted_srq *srq, const struct list *re
 {
 	const struct ibv_sge *checked = NULL;
 
-	list_each(receive, receives, struct logged_receive, node)
+	list_each(receive, receives, struct logged_request, node)
 		for (const struct ibv_sge *sge = receive->sges;
 		     sge < receive->sges + receive->num_sge; sge++) {
 			char byte;
@@ -131,7 +131,7 @@ static size_t staged_length(const struct ibv_wc *wc)
 /* The sender has been told of success by now, so a receive that is no good ends only this end. */
 static void fill_receive(struct adopted_qp *qp, struct ibv_wc *wc, void *data)
 {
-	const struct logged_receive *receive = receive_log_take(&qp->srq->log);
+	const struct logged_request *receive = request_log_take(&qp->srq->log);
 
 	wc->wr_id = receive->wr_id;
 	if (!wc->status)
@@ -181,11 +181,11 @@ void srq_refill(struct adopted_srq *srq)
 		free(message);
 	}
 	if (srq->direct) {
-		receive_log_post(&srq->log, staging_posted(&srq->direct->staging), post_to,
+		request_log_post(&srq->log, staging_posted(&srq->direct->staging), post_to,
 				 srq->direct);
 		return;
 	}
-	list_each(real, &srq->reals, struct real_srq, node)
+	list_each(real, &srq->real_srqs, struct real_srq, node)
 		if (!real->is_retired)
 			post_staging(real);
 }
@@ -195,7 +195,7 @@ static __attribute__((noinline)) int post_slowly(struct adopted_srq *srq, struct
 {
 	int error = 0, cancel_state = cancellation_off();
 
-	while (wr && !(error = receive_log_add_waiting(&srq->log, wr)))
+	while (wr && !(error = request_log_add_waiting(&srq->log, wr)))
 		wr = wr->next;
 	if (error && bad_wr)
 		*bad_wr = wr;
@@ -219,7 +219,7 @@ int adopt_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ib
 		     staging_posted(&srq->direct->staging)))
 		return post_slowly(srq, wr, bad_wr);
 	error = srq->context->ops.post_srq_recv(srq->direct->verbs, wr, bad_wr);
-	receive_log_add_posted(&srq->log, wr, !error ? NULL : bad_wr ? *bad_wr : wr);
+	request_log_add_posted(&srq->log, wr, error, bad_wr);
 	pthread_mutex_unlock(srq->lock);
 	return error;
 }
@@ -248,12 +248,12 @@ static bool take_staged(const struct cq_member *member, struct ibv_wc *wc, bool 
 
 static bool take_direct(struct adopted_srq *srq, const struct ibv_wc *wc, bool counts)
 {
-	if (!counts && srq->is_logged && receive_log_recall(&srq->log, wc->wr_id)) {
+	if (!counts && srq->is_logged && request_log_recall(&srq->log, wc->wr_id)) {
 		srq_refill(srq);
 		return false;
 	}
 	if (srq->is_logged)
-		receive_log_complete(&srq->log, wc->wr_id);
+		request_log_complete(&srq->log, wc->wr_id);
 	check_limit(srq);
 	return true;
 }
@@ -314,7 +314,7 @@ bool srq_complete_in_place(const struct cq_member *member, struct ibv_wc *wc)
 	if (queue)
 		replay_queue_count_message(queue, wc);
 	if (srq->is_logged)
-		receive_log_complete(&srq->log, wc->wr_id);
+		request_log_complete(&srq->log, wc->wr_id);
 	wc->qp_num = member->qp->own.qpn;
 	return true;
 }
