@@ -115,6 +115,14 @@ domain.
 	With 1, the peer is an ordinary librdmacm program; see *rdmaclient*(7). An
 	accept follows its listener. Not with *RDMAC_OPT_MANAGED*.
 
+*RDMAC_OPT_SEND_OPS* [0]
+	The *IBV_QP_EX_WITH_\** flags of the requests that a raw connection posts
+	with *ibv_wr_post*(3); see *rdmac_acquire*(3). Managed connections ignore it.
+
+*RDMAC_OPT_COMP_VECTOR* [0]
+	The completion vector of a group's CQs, or those of a connection that is in
+	no group. It is taken modulo each device's count.
+
 # RETURN VALUE
 
 0 or a negative errno. *-EINVAL*: the value is out of range. *-ENOPROTOOPT*:

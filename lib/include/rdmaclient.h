@@ -128,10 +128,14 @@ enum rdmac_option {
 
 	/*
 	 * 0; or the IBV_QP_EX_WITH_* flags of the requests that a raw connection posts with
-	 * ibv_wr_*(). ibv_qp_to_qp_ex() returns NULL for a generation whose device lacks them.
+	 * ibv_wr_*(). Call ibv_qp_to_qp_ex() on each lease's QP: it returns NULL if that device
+	 * lacks them. Managed connections ignore this option.
 	 */
 	RDMAC_OPT_SEND_OPS = 25,
-	/* 0; the completion vector of a group's or a connection's CQs, modulo the device's count. */
+	/*
+	 * 0; the completion vector of a group's CQs, or those of a connection that is in no group.
+	 * It is taken modulo each device's count.
+	 */
 	RDMAC_OPT_COMP_VECTOR = 26,
 
 	/*
@@ -424,7 +428,10 @@ int rdmac_domain_pd(struct rdmac_domain *domain, const char *device, struct ibv_
 
 /* ---- Completion groups. The library sizes their CQs for the connections that join. ---- */
 
-/* Of the options, the domain, RDMAC_OPT_SRQ_DEPTH and RDMAC_OPT_RECV_SGE apply. */
+/*
+ * Of the options, the domain, RDMAC_OPT_SRQ_DEPTH, RDMAC_OPT_RECV_SGE and RDMAC_OPT_COMP_VECTOR
+ * apply.
+ */
 int rdmac_group_new(struct rdmac *client, const struct rdmac_options *options,
 		    struct rdmac_group **group);
 /* -EBUSY while a connection, lease or listener still uses it. */
@@ -447,7 +454,10 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		     struct rdmac_conn **conns);
 /* Sleeps until there may be new completions. Poll until the group is empty before each call. */
 int rdmac_group_wait(struct rdmac_group *group, int timeout_ms);
-/* Makes the present rdmac_group_wait(), or else the next one, return 0. */
+/*
+ * Makes one rdmac_group_wait() return 0: a present one, or else the next. The group's fd is
+ * readable until then. Do not call it from a signal handler.
+ */
 int rdmac_group_wake(struct rdmac_group *group);
 /* Returns an fd. When it is readable, call rdmac_group_wait() with 0, then poll. */
 int rdmac_group_fd(struct rdmac_group *group);

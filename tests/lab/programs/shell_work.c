@@ -1,4 +1,6 @@
 /* lab-shell's commands for leases and work requests. All work uses one buffer. */
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -135,6 +137,25 @@ static int do_send_inline(void)
 		    number(1), 1);
 }
 
+/* SIZE: gives 0 if the QP does not offer ibv_wr_*(), and 1 if it has posted a SEND that way. */
+static int do_send_extended(void)
+{
+	struct ibv_qp *qp = rdmac_lease_qp(shell.slot->lease);
+	struct ibv_qp_ex *extended = ibv_qp_to_qp_ex(qp);
+	uint32_t lkey = registration(qp->pd)->lkey;
+
+	if (!extended)
+		return 0;
+	ibv_wr_start(extended);
+	extended->wr_id = 0;
+	extended->wr_flags = IBV_SEND_SIGNALED;
+	ibv_wr_send(extended);
+	ibv_wr_set_sge(extended, lkey, (uintptr_t)memory, number(1));
+	if (ibv_wr_complete(extended))
+		die("cannot post a send");
+	return 1;
+}
+
 /* ADDRESS RKEY */
 static int do_write(void)
 {
@@ -181,6 +202,35 @@ static int do_wait(void)
 			   : rdmac_lease_wait(shell.slot->lease, number(1));
 }
 
+static void *wake_when_asked(void *asked)
+{
+	for (int i = 0; i < number(2); i++) {
+		sem_wait(asked);
+		must(rdmac_group_wake(shell.group));
+	}
+	return NULL;
+}
+
+/* TIMEOUT COUNT: waits that many times. For each, another thread wakes the group just once. */
+static int do_wait_for_wakes(void)
+{
+	pthread_t waker;
+	sem_t asked;
+
+	sem_init(&asked, 0, 0);
+	if (pthread_create(&waker, NULL, wake_when_asked, &asked))
+		die("cannot start a thread");
+	for (int i = 0; i < number(2); i++) {
+		sem_post(&asked);
+		if (i % 2) /* on one CPU, this lets the wake come first */
+			sched_yield();
+		must(do_wait());
+	}
+	pthread_join(waker, NULL);
+	sem_destroy(&asked);
+	return 0;
+}
+
 /* TIMEOUT COUNT [unreported]: gives the statuses of up to that many completions, of any kind. */
 static int do_complete(void)
 {
@@ -201,11 +251,20 @@ static int do_complete(void)
 }
 
 const struct verb work_verbs[] = {
-	{ "acquire", do_acquire },   { "release", do_release },
-	{ "query", do_query },	     { "memory", do_memory },
-	{ "receive", do_receive },   { "receive_shared", do_receive_shared },
-	{ "send", do_send },	     { "send_inline", do_send_inline },
-	{ "write", do_write },	     { "add", do_add },
-	{ "swap", do_swap },	     { "wait", do_wait },
-	{ "complete", do_complete }, { NULL, NULL },
+	{ "acquire", do_acquire },
+	{ "release", do_release },
+	{ "query", do_query },
+	{ "memory", do_memory },
+	{ "receive", do_receive },
+	{ "receive_shared", do_receive_shared },
+	{ "send", do_send },
+	{ "send_inline", do_send_inline },
+	{ "write", do_write },
+	{ "add", do_add },
+	{ "swap", do_swap },
+	{ "wait", do_wait },
+	{ "complete", do_complete },
+	{ "send_extended", do_send_extended },
+	{ "wait_for_wakes", do_wait_for_wakes },
+	{ NULL, NULL },
 };
