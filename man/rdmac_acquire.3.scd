@@ -35,6 +35,13 @@ is flushed.
 verbs objects. Never modify or destroy them. The CQs are NULL for a connection
 in a group.
 
+To post with *ibv_wr_post*(3), set *RDMAC_OPT_SEND_OPS* to the
+*IBV_QP_EX_WITH_\** flags of your requests, and call *ibv_qp_to_qp_ex*() on the QP
+of each new lease. It returns NULL if that device's provider refuses the flags,
+as irdma does with all of them. The connection then still works, with
+*ibv_post_send*(3). bnxt_re accepts any flags, but implements only SENDs, WRITEs,
+READs and atomics.
+
 *rdmac_lease_pd*() returns the PD to register memory in. It is the same for
 every generation, so registrations stay valid, unless *RDMAC_EVENT_UP* has the
 flag *RDMAC_EVENT_NEW_PD*. The PD of a removed device is freed once no lease is

@@ -3,7 +3,8 @@ rdmac_group_new(3)
 # NAME
 
 rdmac_group_new, rdmac_group_free, rdmac_group_srq, rdmac_group_poll,
-rdmac_group_wait, rdmac_group_fd - share CQs and an SRQ among connections
+rdmac_group_wait, rdmac_group_wake, rdmac_group_fd - share CQs and an SRQ among
+connections
 
 # SYNOPSIS
 
@@ -19,6 +20,7 @@ int rdmac_group_srq(struct rdmac_group *group, const char *device,
 int rdmac_group_poll(struct rdmac_group *group, int count,
         struct ibv_wc *wc, struct rdmac_conn **conns);
 int rdmac_group_wait(struct rdmac_group *group, int timeout_ms);
+int rdmac_group_wake(struct rdmac_group *group);
 int rdmac_group_fd(struct rdmac_group *group);
 ```
 
@@ -26,8 +28,8 @@ int rdmac_group_fd(struct rdmac_group *group);
 
 *rdmac_group_new*() creates a completion group, whose CQs the library sizes for
 the connections that join it through *rdmac_options_set_group*(3). Of the
-options, the domain, *RDMAC_OPT_SRQ_DEPTH* and *RDMAC_OPT_RECV_SGE* apply.
-*rdmac_group_free*() frees it.
+options, the domain, *RDMAC_OPT_SRQ_DEPTH*, *RDMAC_OPT_RECV_SGE* and
+*RDMAC_OPT_COMP_VECTOR* apply. *rdmac_group_free*() frees it.
 
 *rdmac_group_srq*() stores the group's SRQ on a device. Post to it with
 *ibv_post_srq_recv*(3). Its receives survive faults. The device cannot be
@@ -43,6 +45,12 @@ return when there are none. Poll until the group is empty before each call.
 *rdmac_group_fd*() returns an fd; when it is readable, call *rdmac_group_wait*()
 with a timeout of 0, and then poll until the group is empty. Only a call with a
 timeout of 0 is certain to arm the fd again.
+
+*rdmac_group_wake*() makes *rdmac_group_wait*() return 0 in another thread. If no
+thread is waiting, the next wait returns at once, and the fd is readable until
+then. Polling does not undo a wake. Several wakes before one wait count as one,
+and if several threads wait, only one is certain to return. Do not call it from
+a signal handler.
 
 # RETURN VALUE
 

@@ -42,22 +42,22 @@ static struct ibv_qp_cap capacity(const struct rdmac_options *options)
 }
 
 /* A flush completes unsignalled sends too, so each CQ needs room for its whole queue. */
-static int make_private_cqs(struct rdmac_lease *generation, bool single,
-			    struct ibv_qp_init_attr *attr)
+static int make_private_cqs(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 {
-	struct ibv_context *context = generation->pd->device->context;
+	const int32_t *value = generation->conn->options.value;
 	int sends = attr->cap.max_send_wr + 1, receives = attr->cap.max_recv_wr;
-	int error = channel_open(context, &generation->channel);
+	int error = channel_open(generation->pd->device->context, &generation->channel);
+	int vector = value[RDMAC_OPT_COMP_VECTOR];
+	bool single = value[RDMAC_OPT_SINGLE_CQ];
 
 	if (error)
 		return error;
-	generation->send_cq = ibv_create_cq(context, sends + (single ? receives : 0), NULL,
-					    generation->channel, 0);
+	generation->send_cq =
+		channel_create_cq(generation->channel, sends + (single ? receives : 0), vector);
 	if (!generation->send_cq)
 		return verbs_errno();
-	generation->recv_cq =
-		single ? generation->send_cq
-		       : ibv_create_cq(context, receives, NULL, generation->channel, 0);
+	generation->recv_cq = single ? generation->send_cq
+				     : channel_create_cq(generation->channel, receives, vector);
 	attr->send_cq = generation->send_cq;
 	attr->recv_cq = generation->recv_cq;
 	return generation->recv_cq ? 0 : verbs_errno();
@@ -78,13 +78,12 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 	list_append(&generation->pd->generations, &generation->pd_node);
 	error = adopter ? adopter->reserve(generation, &attr) : 0;
 	if (!error && !attr.send_cq)
-		error = generation->group
-				? group_reserve(generation, &attr)
-				: make_private_cqs(generation, options->value[RDMAC_OPT_SINGLE_CQ],
-						   &attr);
+		error = generation->group ? group_reserve(generation, &attr)
+					  : make_private_cqs(generation, &attr);
 	if (error)
 		return error;
-	generation->qp = ibv_create_qp(generation->pd->verbs.pd, &attr);
+	generation->qp = qp_create(generation->pd->verbs.pd, &attr,
+				   generation->managed ? 0 : options->value[RDMAC_OPT_SEND_OPS]);
 	if (!generation->qp)
 		return verbs_errno();
 	generation->post_send = generation->qp->context->ops.post_send;

@@ -110,7 +110,8 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	shard = calloc(1, sizeof(*shard) + recent * sizeof(struct rdmac_lease *));
 	if (!shard)
 		return -ENOMEM;
-	shard->cq = ibv_create_cq(device->pd->device->context, size, NULL, device->channel, 0);
+	shard->cq = channel_create_cq(device->channel, size,
+				      group->options.value[RDMAC_OPT_COMP_VECTOR]);
 	if (!shard->cq) {
 		error = verbs_errno();
 		free(shard);
@@ -266,7 +267,10 @@ int group_new(struct rdmac *client, const struct rdmac_options *options, struct 
 
 int group_new_private(struct rdmac_conn *conn, struct replay_queue *queue)
 {
-	struct rdmac_options options = { .domain = conn->options.domain };
+	struct rdmac_options options = {
+		.domain = conn->options.domain,
+		.value[RDMAC_OPT_COMP_VECTOR] = conn->options.value[RDMAC_OPT_COMP_VECTOR],
+	};
 	int error = group_new(conn->client, &options, &conn->options.group);
 
 	if (!error)
@@ -394,8 +398,8 @@ bool group_take_events(struct rdmac_group *group)
 	group_lock_keeping_fast_paths(group);
 	atomic_store_explicit(&group->woken, false, memory_order_relaxed);
 	has_events = group->backlog_notifier.set;
-	if (group->has_room) {
-		group->has_room = false;
+	if (group->has_room || group->wake_requested) {
+		group->has_room = group->wake_requested = false;
 		group_update_fd(group);
 	}
 	list_each(device, &group->devices, struct group_device, node)
@@ -422,13 +426,26 @@ int rdmac_group_wait(struct rdmac_group *group, int timeout_ms)
 	for (int left = timeout_ms; left; left = wait_left_ms(&wait)) {
 		if (epoll_wait(epoll, &event, 1, left) <= 0)
 			continue;
-		if (event.events == EPOLLIN) {
+		if (event.events == EPOLLIN && !group->wake_requested) {
 			atomic_store_explicit(&group->woken, true, memory_order_relaxed);
 			return 0;
 		}
-		if (group_take_events(
-			    group)) /* the channel of a removed device is always readable */
+		/* This uses up a wake. The channel of a removed device is always readable. */
+		if (group_take_events(group))
 			return 0;
 	}
 	return wait_expired(&wait, "completion arrived");
+}
+
+int rdmac_group_wake(struct rdmac_group *group)
+{
+	if (!group)
+		return ERROR_NULL();
+	if (group->client->forked)
+		return client_check(group->client);
+	group_lock_keeping_fast_paths(group);
+	group->wake_requested = true;
+	group_update_fd(group);
+	group_unlock(group);
+	return 0;
 }

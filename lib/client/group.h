@@ -69,6 +69,8 @@ struct rdmac_group {
 	bool ended;			    /* that connection has closed */
 	struct list open_fast_paths;
 	bool has_room; /* a full send queue has room again, and no completion will say so */
+	/* From rdmac_group_wake() until a wait returns for it. A wait reads it without the lock. */
+	atomic_bool wake_requested;
 	struct backlog_entry *backlog;
 	size_t backlog_first, backlog_end, backlog_size;
 	/* The next entry's serial number; indexes move, and serials do not. */

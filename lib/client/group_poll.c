@@ -37,7 +37,7 @@ void group_update_fd(struct rdmac_group *group)
 	}
 	notifier_set(&group->backlog_notifier, group->backlog_first < group->backlog_end ||
 						       !list_empty(&group->ready) || group->ended ||
-						       group->has_room);
+						       group->has_room || group->wake_requested);
 }
 
 static inline struct rdmac_lease *member(struct shard *shard, const struct ibv_wc *wc)

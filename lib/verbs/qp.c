@@ -64,6 +64,35 @@ int scratch_pd_close(struct scratch_pd *pd)
 	return 0;
 }
 
+/*
+ * Every provider takes ibv_post_send() on an extended QP too. But mlx5 sizes the send queue's
+ * entries for the operations that are named here, so those must include the WRITE of probes and
+ * markers.
+ */
+struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint64_t send_ops)
+{
+	struct ibv_qp_init_attr_ex extended = {
+		.qp_context = attr->qp_context,
+		.send_cq = attr->send_cq,
+		.recv_cq = attr->recv_cq,
+		.srq = attr->srq,
+		.cap = attr->cap,
+		.qp_type = attr->qp_type,
+		.sq_sig_all = attr->sq_sig_all,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.pd = pd,
+		.send_ops_flags = send_ops | IBV_QP_EX_WITH_RDMA_WRITE,
+	};
+
+	if (send_ops) {
+		struct ibv_qp *qp = ibv_create_qp_ex(pd->context, &extended);
+
+		if (qp || (errno != EOPNOTSUPP && errno != EINVAL))
+			return qp;
+	}
+	return ibv_create_qp(pd, attr);
+}
+
 /* ECE is an optimisation: an adapter that lacks it, or refuses the peer's, works without. */
 static void adopt_ece(struct ibv_qp *qp, const struct qp_info *remote)
 {
@@ -197,6 +226,12 @@ int channel_open(struct ibv_context *context, struct ibv_comp_channel **channel)
 {
 	*channel = ibv_create_comp_channel(context);
 	return *channel ? system_nonblocking((*channel)->fd) : verbs_errno();
+}
+
+struct ibv_cq *channel_create_cq(struct ibv_comp_channel *channel, int size, int vector)
+{
+	return ibv_create_cq(channel->context, size, NULL, channel,
+			     vector % MAX(channel->context->num_comp_vectors, 1));
 }
 
 /*

@@ -43,6 +43,11 @@ int scratch_pd_open_sized(struct scratch_pd *pd, struct ibv_context *context, si
 /* Returns -EBUSY if something else still uses the PD. */
 int scratch_pd_close(struct scratch_pd *pd);
 
+/*
+ * Like ibv_create_qp(). The QP also offers ibv_wr_*() for `send_ops`, which are IBV_QP_EX_WITH_*
+ * flags, unless the device lacks one of them.
+ */
+struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint64_t send_ops);
 /* Takes a new QP to INIT and describes it. `offered` holds the dialler's ECE, if there is any. */
 int qp_initialise(struct ibv_qp *qp, const struct scratch_pd *pd, uint8_t port, bool atomics,
 		  const struct qp_info *offered, struct qp_info *info);
@@ -58,6 +63,8 @@ int qp_move_to_error(struct ibv_qp *qp);
 
 /* Creates a non-blocking completion channel. If it sets *channel, destroy that even on failure. */
 int channel_open(struct ibv_context *context, struct ibv_comp_channel **channel);
+/* Like ibv_create_cq(). The vector is taken modulo the device's count. */
+struct ibv_cq *channel_create_cq(struct ibv_comp_channel *channel, int size, int vector);
 /* Call it after ibv_destroy_cq() on each of its CQs, even if that failed. Accepts NULL. */
 void channel_close(struct ibv_comp_channel *channel);
 /* Takes the waiting events and arms their CQs again. Returns whether there were any. */

@@ -45,6 +45,9 @@ foreach name : ['edge-cases', 'devices', 'moves', 'fast-path', 'path-causes', 'e
 endforeach
 test('sim-adapters', executable('sim-adapters', 'test_adapters.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
+test('sim-queues', executable('sim-queues', 'test_queues.c', dependencies: world_dep,
+    link_args: '-Wl,--wrap=ibv_create_cq'),
+  args: ['--count', '3'], suite: 'sim', protocol: 'tap', timeout: 300)
 test('sim-selftest', executable('sim-selftest', 'test_selftest.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 # ./dev check leaves out the suite 'slow'.
