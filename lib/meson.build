@@ -22,7 +22,8 @@ library_sources = files(
   'client/device_removal.c', 'client/managed/complete.c', 'client/managed/replay_queue.c', 'client/managed/keys.c', 'client/managed/rkey_buffer.c',
   'client/managed/fast_path.c', 'client/managed/fast_path_switch.c',
   'client/managed/lifecycle.c', 'client/managed/library_keys.c', 'client/managed/post.c', 'client/managed/resume.c', 'client/managed/quiesce.c',
-  'client/managed/atomics.c', 'client/managed/stats.c')
+  'client/managed/atomics.c', 'client/managed/stats.c',
+  'client/managed/receive_pool.c', 'client/managed/pool_srq.c', 'client/managed/pool_review.c')
 # Apart, because tests put a blind replay in its place to show that they would notice.
 reconcile_source = files('client/managed/reconcile.c')
 agent_source = files('client/agent.c', 'client/resolver.c', 'client/worker.c')

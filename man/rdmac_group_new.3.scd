@@ -2,9 +2,9 @@ rdmac_group_new(3)
 
 # NAME
 
-rdmac_group_new, rdmac_group_free, rdmac_group_srq, rdmac_group_poll,
-rdmac_group_wait, rdmac_group_wake, rdmac_group_fd - share CQs and an SRQ among
-connections
+rdmac_group_new, rdmac_group_free, rdmac_group_srq, rdmac_group_post_recv,
+rdmac_group_poll, rdmac_group_wait, rdmac_group_wake, rdmac_group_fd - share CQs
+and an SRQ among connections
 
 # SYNOPSIS
 
@@ -17,6 +17,8 @@ int rdmac_group_new(struct rdmac *client,
 int rdmac_group_free(struct rdmac_group *group);
 int rdmac_group_srq(struct rdmac_group *group, const char *device,
         struct ibv_srq **srq);
+int rdmac_group_post_recv(struct rdmac_group *group,
+        struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 int rdmac_group_poll(struct rdmac_group *group, int count,
         struct ibv_wc *wc, struct rdmac_conn **conns);
 int rdmac_group_wait(struct rdmac_group *group, int timeout_ms);
@@ -31,9 +33,28 @@ the connections that join it through *rdmac_options_set_group*(3). Of the
 options, the domain, *RDMAC_OPT_SRQ_DEPTH*, *RDMAC_OPT_RECV_SGE* and
 *RDMAC_OPT_COMP_VECTOR* apply. *rdmac_group_free*() frees it.
 
-*rdmac_group_srq*() stores the group's SRQ on a device. Post to it with
+With *RDMAC_OPT_SRQ_DEPTH*, the members share their receives. Raw and managed
+members each have their own.
+
+*rdmac_group_srq*() stores the SRQ of the raw members on a device. Post to it with
 *ibv_post_srq_recv*(3). Its receives survive faults. The device cannot be
 removed until the group is freed.
+
+*rdmac_group_post_recv*() posts receives for the managed members, whatever their
+devices, with keys from *rdmac_mr_key*(3). Those members refuse
+*rdmac_post_recv*(3). Unless _bad_wr_ is NULL, it gets the first receive that was
+not taken. Each connection's messages complete once and in order, but the
+receives are used in no fixed order. Neither a fault nor a close flushes them:
+each stays posted until it completes, or the group is freed. A receive whose key
+is not registered completes with *IBV_WC_LOC_PROT_ERR* and no connection. One
+that is too short, or outside its region, fails and closes the connection whose
+message reached it.
+
+A sender must be prepared to wait for a receive, even if one is posted. The
+library keeps an eighth of them in reserve for members that change devices. If
+members have no receive for half a second while another device has some, it
+reconnects the members on that device to get them back. Keep at least one
+receive posted for each device in use.
 
 *rdmac_group_poll*() is like *ibv_poll_cq*(3). Failed completions need no
 *rdmac_lease_report*(3). Unless _conns_ is NULL, it gets the connection of each
@@ -55,7 +76,16 @@ a signal handler.
 # RETURN VALUE
 
 A negative errno on failure. *rdmac_group_poll*() returns how many completions it
-stored. *-EBUSY*: a connection, lease or listener still uses the group.
+stored.
+
+*-EBUSY*
+	A connection, lease or listener still uses the group.
+
+*-EINVAL*
+	The group has no SRQ, or a receive has more SGEs than *RDMAC_OPT_RECV_SGE*.
+
+*-ENOMEM*
+	The group already has *RDMAC_OPT_SRQ_DEPTH* receives.
 
 # SEE ALSO
 

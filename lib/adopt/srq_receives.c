@@ -43,8 +43,8 @@ static void post_staging(struct real_srq *real)
 		struct ibv_sge sge = { (uintptr_t)staging_buffer(staging, index), staging->size,
 				       staging->mr->lkey };
 
-		if (post_to(real,
-			    &(struct ibv_recv_wr){ work_id(WORK_STAGING, index), NULL, &sge, 1 }))
+		if (post_to(real, &(struct ibv_recv_wr){ work_id(WORK_SHARED_RECV, index), NULL,
+							 &sge, 1 }))
 			return;
 		staging->unused_count--;
 	}
@@ -226,7 +226,7 @@ int adopt_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ib
 
 static bool is_staged(const struct ibv_wc *wc)
 {
-	return work_of(wc->wr_id).kind == WORK_STAGING;
+	return work_of(wc->wr_id).kind == WORK_SHARED_RECV;
 }
 
 /* `counts` is false for a receive that its QP's failure has left unused. */

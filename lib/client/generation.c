@@ -11,6 +11,7 @@
 #include "lib/client/conn.h"
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
+#include "lib/client/managed/receive_pool.h"
 #include "lib/client/watch.h"
 
 /* Shorter than the daemon's deadline for the step, so that it is reported as a failed probe. */
@@ -19,6 +20,7 @@
 /* For a device whose markers may never return. It has flushed when the move to ERR returns. */
 #define DRAIN_TIMEOUT_SHORT (100 * MSEC)
 #define PROBES 2
+#define RNR_RETRY_FOR_EVER 7
 /*
  * Extra queue entries for the library's own requests in managed mode: an rkey lookup, a checkpoint
  * and a drain marker among the sends, and a drain marker among the receives.
@@ -120,6 +122,7 @@ static struct rdmac_lease *allocate(struct rdmac_conn *conn, uint32_t attempt)
 	list_init(&generation->service_node);
 	list_init(&generation->confirm_node);
 	list_init(&generation->attention_node);
+	list_init(&generation->receiver_node);
 	list_append(&conn->client->generations, &generation->node);
 	conn->references++;
 	return generation;
@@ -155,6 +158,9 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 		struct ibv_qp_cap cap = capacity(&conn->options);
 
 		conn->refused_option = options_name_refused(&cap, generation->pd->device);
+		if (!cap.max_recv_wr && !generation->shard) /* it has an SRQ, and got no CQ */
+			conn->refused_option =
+				"the group's RDMAC_OPT_SRQ_DEPTH, or else its RDMAC_OPT_RECV_SGE or RDMAC_OPT_SEND_DEPTH";
 	}
 	if (error)
 		generation_destroy(generation);
@@ -166,16 +172,21 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 int generation_activate(struct rdmac_lease *generation, const struct qp_setup *setup)
 {
 	struct rdmac_conn *conn = generation->conn;
+	struct qp_setup applied = *setup;
 	int error;
 
+	/* The peer's SRQ can be empty while its library moves receives between devices. */
+	if (generation->managed && setup->remote.srq)
+		applied.rnr_retry = RNR_RETRY_FOR_EVER;
 	generation->stage = STAGE_ACTIVATED;
 	generation->activated = true;
 	generation->remote = setup->remote;
 	generation->sq_psn = setup->sq_psn;
+	generation->rq_psn = setup->rq_psn;
 	generation->mtu = setup->mtu;
 	conn->activating = generation;
 	pthread_mutex_unlock(&conn->client->lock);
-	error = qp_activate(generation->qp, &generation->info, setup);
+	error = qp_activate(generation->qp, &generation->info, &applied);
 	pthread_mutex_lock(&conn->client->lock);
 	conn->activating = NULL;
 	if (!generation->held) { /* it was dropped while the lock was released */
@@ -328,6 +339,7 @@ void generation_on_drained(struct rdmac_lease *generation, bool complete)
 	assert(generation->stage > STAGE_OVER);
 	generation->stage = STAGE_OVER;
 	generation->drained = true;
+	pool_srq_on_drained(generation, complete);
 	list_remove(&generation->watch_node);
 	generation_collect(generation);
 	if (was_attached) /* then the connection has not been freed */
@@ -381,6 +393,7 @@ void generation_destroy(struct rdmac_lease *generation)
 		group_leave(generation);
 	if (!generation->borrowed)
 		destroy_queues(generation);
+	pool_srq_leave(generation);
 	if (adopter) {
 		adopter->leave(generation);
 		/* Until now, a poll of the program's CQs could alert the agent again. */

@@ -51,7 +51,7 @@ struct rdmac_lease {
 	struct ibv_cq *send_cq, *recv_cq;
 	struct ibv_comp_channel *channel;
 	struct qp_info info, remote;
-	uint32_t sq_psn;
+	uint32_t sq_psn, rq_psn; /* the first of each */
 	uint16_t mtu;
 	struct rkey_buffer rkey_buffer;
 
@@ -82,6 +82,8 @@ struct rdmac_lease {
 	struct table_entry entry;
 	struct replay_queue *replay_queue; /* set while it is attached to one */
 	struct list attention_node;
+	struct pool_srq *pool_srq; /* set if it is managed, and its group has an SRQ */
+	struct list receiver_node;
 };
 
 /* Creates the QP that a PREPARE message asks for, in INIT. */

@@ -9,6 +9,7 @@
 
 #include "lib/client/conn.h"
 #include "lib/client/error.h"
+#include "lib/client/managed/receive_pool.h"
 
 #define SHARD_FIRST 1023U
 #define MARKERS 2
@@ -23,19 +24,28 @@ static void device_free(struct group_device *device)
 	free(device);
 }
 
+int group_create_srq(const struct rdmac_group *group, const struct domain_pd *pd,
+		     struct ibv_srq **srq)
+{
+	struct ibv_srq_init_attr init = { .attr.max_wr = group->options.value[RDMAC_OPT_SRQ_DEPTH],
+					  .attr.max_sge =
+						  group->options.value[RDMAC_OPT_RECV_SGE] };
+
+	*srq = ibv_create_srq(pd->verbs.pd, &init);
+	return *srq ? 0 : verbs_errno();
+}
+
+static int device_open_srq(struct group_device *device)
+{
+	return device->srq ? 0 : group_create_srq(device->group, device->pd, &device->srq);
+}
+
 static int device_open(struct rdmac_group *group, struct group_device *device)
 {
-	struct ibv_srq_init_attr srq = { .attr.max_wr = group->options.value[RDMAC_OPT_SRQ_DEPTH],
-					 .attr.max_sge = group->options.value[RDMAC_OPT_RECV_SGE] };
 	int error = channel_open(device->pd->device->context, &device->channel);
 
 	if (error)
 		return error;
-	if (srq.attr.max_wr) {
-		device->srq = ibv_create_srq(device->pd->verbs.pd, &srq);
-		if (!device->srq)
-			return verbs_errno();
-	}
 	group_lock_keeping_fast_paths(group);
 	error = group->epoll < 0 ? 0 : epoll_listen(group->epoll, device->channel->fd);
 	if (!error)
@@ -89,8 +99,9 @@ static struct shard *shard_with_room(struct rdmac_group *group, const struct gro
 static int shard_get(struct rdmac_group *group, struct group_device *device, unsigned int slots,
 		     struct shard **out)
 {
-	/* Every receive of the SRQ could complete on this one shard. */
-	unsigned int shared = group->options.value[RDMAC_OPT_SRQ_DEPTH] + group->shared_receives;
+	/* Every receive of an SRQ could complete on this one shard. */
+	unsigned int shared = group->shared_receives +
+			      (device->srq ? group->options.value[RDMAC_OPT_SRQ_DEPTH] : 0);
 	unsigned int most = device->pd->device->cq_size_max;
 	unsigned int size = MAX(2 * device->last_shard_size + 1, SHARD_FIRST);
 	unsigned int recent = group->private_queue ? 1 : RECENT_MEMBERS;
@@ -131,6 +142,21 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	return 0;
 }
 
+static int choose_srq(struct rdmac_lease *generation, struct group_device *device,
+		      struct ibv_qp_init_attr *attr)
+{
+	struct rdmac_group *group = generation->group;
+	int error;
+
+	if (generation->managed) {
+		group->shared_receives = group->options.value[RDMAC_OPT_SRQ_DEPTH];
+		return pool_srq_join(generation, attr);
+	}
+	error = device_open_srq(device);
+	attr->srq = device->srq;
+	return error;
+}
+
 int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 {
 	unsigned int slots = attr->cap.max_send_wr + attr->cap.max_recv_wr + MARKERS;
@@ -138,6 +164,8 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 	struct group_device *device;
 	int error = group_device_get(group, generation->pd, &device);
 
+	if (!error && group->options.value[RDMAC_OPT_SRQ_DEPTH])
+		error = choose_srq(generation, device, attr);
 	if (!error)
 		error = shard_get(group, device, slots, &generation->shard);
 	if (error)
@@ -146,8 +174,6 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 	generation->shard->room -= slots;
 	generation->slots = slots;
 	attr->send_cq = attr->recv_cq = generation->shard->cq;
-	if (device->srq)
-		attr->srq = device->srq;
 	return 0;
 }
 
@@ -228,6 +254,7 @@ void group_destroy(struct rdmac_group *group)
 		drop_device(device);
 	if (group->epoll >= 0)
 		close(group->epoll);
+	receive_pool_free(group->receive_pool);
 	notifier_close(&group->backlog_notifier);
 	options_release(&group->options);
 	pthread_mutex_destroy(&group->lock);
@@ -323,18 +350,26 @@ int rdmac_group_free(struct rdmac_group *group)
 	return !group || error ? error : client_leave(client, group_free(group));
 }
 
+int group_check_srq(const struct rdmac_group *group)
+{
+	if (group->options.value[RDMAC_OPT_SRQ_DEPTH])
+		return 0;
+	return error_set(-EINVAL, "the group has no SRQ: create it with RDMAC_OPT_SRQ_DEPTH");
+}
+
 static int group_srq(struct rdmac_group *group, const char *name, struct ibv_srq **srq)
 {
 	struct group_device *device;
 	struct domain_pd *pd;
-	int error;
+	int error = group_check_srq(group);
 
-	if (!group->options.value[RDMAC_OPT_SRQ_DEPTH])
-		return error_set(-EINVAL,
-				 "the group has no SRQ: create it with RDMAC_OPT_SRQ_DEPTH");
+	if (error)
+		return error;
 	error = domain_get_pd(group->options.domain, 0, name, &pd);
 	if (!error)
 		error = group_device_get(group, pd, &device);
+	if (!error)
+		error = device_open_srq(device);
 	if (error)
 		return error_cannot(error, "create an SRQ on %s", name);
 	device->srq_pinned = true;
@@ -399,7 +434,8 @@ bool group_take_events(struct rdmac_group *group)
 	atomic_store_explicit(&group->woken, false, memory_order_relaxed);
 	has_events = group->backlog_notifier.set;
 	if (group->has_room || group->wake_requested) {
-		group->has_room = group->wake_requested = false;
+		group->has_room = false;
+		group->wake_requested = false;
 		group_update_fd(group);
 	}
 	list_each(device, &group->devices, struct group_device, node)

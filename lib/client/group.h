@@ -1,14 +1,16 @@
 /*
- * A group is a set of CQs that many connections share, with an optional SRQ on each device. A
- * managed connection that joins no group gets a private one, so managed completions always come
- * through this code.
+ * A group is a set of CQs that many connections share. A managed connection that joins no group
+ * gets a private one, so managed completions always come through this code.
+ *
+ * With RDMAC_OPT_SRQ_DEPTH, raw members share an SRQ on each device, to which the application
+ * posts. Managed members share the receives of a pool instead: see managed/receive_pool.h.
  *
  * A group grows by adding CQs, called shards. Each QP reserves room in one shard for everything
  * that it could flush, so no CQ can overflow.
  *
  * The agent polls the CQs too, for its own probes and drain markers. It puts the application's raw
- * completions in the backlog, and leaves managed ones in their replay queues. rdmac_group_poll()
- * returns those before it polls the hardware.
+ * completions and the pool's in the backlog, and leaves other managed ones in their replay queues.
+ * rdmac_group_poll() returns those before it polls the hardware.
  *
  * Adding or removing a device or a shard takes both the client's lock and the group's. The CQs and
  * SRQs are created and destroyed without the group's lock, so no post or poll waits for that.
@@ -42,7 +44,7 @@ struct group_device {
 	struct rdmac_group *group;
 	struct domain_pd *pd;
 	struct ibv_comp_channel *channel;
-	struct ibv_srq *srq;
+	struct ibv_srq *srq; /* for raw members; NULL until it is needed */
 	bool srq_pinned;
 	unsigned int last_shard_size;
 };
@@ -59,13 +61,14 @@ struct rdmac_group {
 	struct rdmac_options options;
 	unsigned int users;
 	void *context;		      /* the adopter's */
-	unsigned int shared_receives; /* of the adopter's SRQs, which may complete on the shards */
+	unsigned int shared_receives; /* the most that the pool, or the adopter's SRQs, may hold */
 	bool domain_named; /* its options named a domain; otherwise it has the default one */
 
 	pthread_mutex_t lock;
 	struct list devices, shards;
 	struct list ready; /* replay queues that have completions for the application */
 	struct replay_queue *private_queue; /* set if this is one connection's private group */
+	struct receive_pool *receive_pool;  /* NULL until it is needed */
 	bool ended;			    /* that connection has closed */
 	struct list open_fast_paths;
 	bool has_room; /* a full send queue has room again, and no completion will say so */
@@ -106,6 +109,11 @@ int group_new(struct rdmac *client, const struct rdmac_options *options,
 bool group_take_events(struct rdmac_group *group);
 /* Reserves CQ room for a new QP, and sets the CQs and the SRQ in `attr`. */
 int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr);
+/* Creates an SRQ of the group's depth. */
+int group_create_srq(const struct rdmac_group *group, const struct domain_pd *pd,
+		     struct ibv_srq **srq);
+/* With no lock. Fails, and sets the last error, unless the group has RDMAC_OPT_SRQ_DEPTH. */
+int group_check_srq(const struct rdmac_group *group);
 int group_join(struct rdmac_lease *generation);
 void group_leave(struct rdmac_lease *generation);
 /* Gives a managed connection a group of its own. */
@@ -135,6 +143,10 @@ void group_forget(struct rdmac_group *group, struct rdmac_conn *conn);
 /* The caller of these holds the group's lock. */
 /* rdmac_group_poll(), without its checks. */
 int group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc, struct rdmac_conn **conns);
+/* The agent empties the CQs, and keeps the completions for the application. */
+void group_poll_for_application(struct rdmac_group *group);
+/* Adds a completion of no connection to the backlog. Returns false if there is no room. */
+bool group_add_completion(struct rdmac_group *group, const struct ibv_wc *wc);
 /*
  * Processes a completion that came from a CQ which is not the group's. Returns whether `wc` has
  * become the application's.

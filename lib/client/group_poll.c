@@ -12,6 +12,7 @@
 #include "lib/client/error.h"
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
+#include "lib/client/managed/receive_pool.h"
 
 #define BATCH 32
 /* With a backlog this long the agent stops polling, so its probes in this group time out. */
@@ -71,6 +72,8 @@ static bool dispatch_one(struct rdmac_lease *generation, struct ibv_wc *wc, bool
 	    wr_id_may_be_shared_receive(wc->wr_id)) {
 		if (wc->status != IBV_WC_SUCCESS)
 			record_completion(generation, wc);
+		if (generation->pool_srq)
+			return receive_pool_complete(generation, wc);
 		return generation->client->adopter->take_shared_receive(generation, wc);
 	}
 	if (generation && generation->replay_queue && wr_id_is_managed(wc->wr_id)) {
@@ -227,6 +230,21 @@ static void fill_backlog(struct rdmac_group *group)
 	group_update_fd(group);
 }
 
+void group_poll_for_application(struct rdmac_group *group)
+{
+	fast_paths_close(&group->open_fast_paths);
+	fill_backlog(group);
+}
+
+bool group_add_completion(struct rdmac_group *group, const struct ibv_wc *wc)
+{
+	if (!backlog_make_room(group))
+		return false;
+	backlog_add(group, wc, NULL);
+	group_update_fd(group);
+	return true;
+}
+
 static int take_backlog(struct rdmac_group *group, int count, struct ibv_wc *wc,
 			struct rdmac_conn **conns)
 {
@@ -330,8 +348,8 @@ bool group_defers_close(struct rdmac_group *group, struct rdmac_conn *conn)
 		fill_backlog(group);
 	owes = conn->backlogged;
 	if (conn->managed)
-		owes = !conn->managed->replay_queue.finished ||
-		       !list_empty(&conn->managed->replay_queue.ready_node);
+		owes |= !conn->managed->replay_queue.finished ||
+			!list_empty(&conn->managed->replay_queue.ready_node);
 	conn->close_deferred = owes;
 	group_unlock(group);
 	return owes;

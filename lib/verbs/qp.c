@@ -66,8 +66,7 @@ int scratch_pd_close(struct scratch_pd *pd)
 
 /*
  * Every provider takes ibv_post_send() on an extended QP too. But mlx5 sizes the send queue's
- * entries for the operations that are named here, so those must include the WRITE of probes and
- * markers.
+ * entries for the operations named here, so those must include the library's own WRITEs.
  */
 struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint64_t send_ops)
 {

@@ -177,12 +177,15 @@ static void refuse_recv(struct replay_queue *queue, struct ibv_wc *wc)
 	group_alert_agent(queue->generation);
 }
 
-/* Soft-RoCE gives a program's short or unregistered buffer this status, and the program must see
- * it. */
+/*
+ * Soft-RoCE gives a short or unregistered buffer this status. An adopted program must see it, and a
+ * pool must not give that buffer to the next QP.
+ */
 static bool is_receive_error(const struct replay_queue *queue, enum ibv_wc_status status)
 {
 	return is_request_error(status) ||
-	       (queue->conn->options.adopted && queue->soft_roce && status == IBV_WC_LOC_QP_OP_ERR);
+	       (queue->soft_roce && status == IBV_WC_LOC_QP_OP_ERR &&
+		(queue->conn->options.adopted || queue->generation->pool_srq));
 }
 
 bool replay_queue_count_receive(struct replay_queue *queue, const struct ibv_wc *wc)

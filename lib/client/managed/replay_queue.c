@@ -10,7 +10,7 @@ static struct ring ring_of(uint32_t depth, uint32_t sges)
 {
 	struct ring ring = { .depth = depth, .sges = sges };
 
-	while (ring.mask < depth - 1)
+	while (ring.mask + 1 < depth)
 		ring.mask = 2 * ring.mask + 1;
 	return ring;
 }
@@ -78,7 +78,9 @@ int replay_queue_init(struct replay_queue *queue, struct rdmac_conn *conn)
 	list_init(&queue->fast_path_node);
 	fast_path_init(&conn->fast_path);
 	queue->send = ring_of(value[RDMAC_OPT_SEND_DEPTH], value[RDMAC_OPT_SEND_SGE]);
-	queue->recv = ring_of(value[RDMAC_OPT_RECV_DEPTH], value[RDMAC_OPT_RECV_SGE]);
+	queue->recv = queue->group->options.value[RDMAC_OPT_SRQ_DEPTH]
+			      ? ring_of(0, 1)
+			      : ring_of(value[RDMAC_OPT_RECV_DEPTH], value[RDMAC_OPT_RECV_SGE]);
 	queue->inline_size = value[RDMAC_OPT_INLINE_SIZE];
 	queue->inline_data = malloc(((size_t)queue->send.mask + 1) * queue->inline_size + 1);
 	if (!queue->inline_data)

@@ -22,10 +22,10 @@
 
 struct ring {
 	uint32_t head, done, posted, tail;
-	uint32_t mask, depth, sges;
-	struct ibv_qp *qp; /* NULL while nothing may be posted */
-	bool shut;	   /* it accepts no more requests */
-	uint64_t bytes;	   /* of all sends that were taken, or of all receives that succeeded */
+	uint32_t mask, depth, sges; /* the depth is 0 if the receives are in a pool */
+	struct ibv_qp *qp;	    /* NULL while nothing may be posted */
+	bool shut;		    /* it accepts no more requests */
+	uint64_t bytes; /* of all sends that were taken, or of all receives that succeeded */
 };
 
 struct replay_queue {
@@ -112,10 +112,10 @@ static inline bool is_with_device(const struct ring *ring, uint32_t end)
 	return end - 1 - ring->done < ring->posted - ring->done;
 }
 
-/* An adopted SRQ has the program's own wr_ids, or those of staging buffers. */
+/* An adopted SRQ can also have the program's own wr_ids. */
 static inline bool wr_id_may_be_shared_receive(uint64_t wr_id)
 {
-	return work_of(wr_id).kind == WORK_STAGING ||
+	return work_of(wr_id).kind == WORK_SHARED_RECV ||
 	       (!wr_id_is_managed(wr_id) && !wr_id_is_own(wr_id));
 }
 

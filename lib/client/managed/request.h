@@ -46,7 +46,7 @@ enum work_kind {
 	WORK_RECV,
 	WORK_LOOKUP,
 	WORK_CHECKPOINT,
-	WORK_STAGING, /* see lib/adopt/srq.h; the offset is the buffer's index */
+	WORK_SHARED_RECV, /* the offset is an index: see receive_pool.h and lib/adopt/srq.h */
 };
 
 union work_id {
@@ -68,7 +68,7 @@ static inline union work_id work_of(uint64_t wr_id)
 
 static inline bool wr_id_is_managed(uint64_t wr_id)
 {
-	return work_of(wr_id).kind >= WORK_SEND && work_of(wr_id).kind <= WORK_STAGING;
+	return work_of(wr_id).kind >= WORK_SEND && work_of(wr_id).kind <= WORK_SHARED_RECV;
 }
 
 /* Sets of opcodes. */

@@ -3,6 +3,7 @@
 
 #include "lib/base/system.h"
 #include "lib/client/managed/managed.h"
+#include "lib/client/managed/receive_pool.h"
 #include "lib/client/managed/reconcile.h"
 
 /* The connection closes after this many local failures in a row with no request completed. */
@@ -148,6 +149,7 @@ void managed_attach(struct rdmac_lease *generation, unsigned int probe_psns)
 	managed->done_at_start = replay_queue_progress(queue);
 	managed->attached_at = system_now();
 	replay_queue_post_recvs(queue);
+	pool_srq_start_receiving(generation);
 	group_unlock(queue->group);
 }
 
@@ -174,6 +176,7 @@ bool managed_stop(struct rdmac_lease *generation)
 	group_lock(queue->group);
 	queue->send.qp = queue->recv.qp = NULL;
 	queue->blocked = queue->paused = false;
+	pool_srq_stop_receiving(generation);
 	group_unlock(queue->group);
 	return true;
 }
