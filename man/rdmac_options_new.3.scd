@@ -88,7 +88,8 @@ domain.
 	rejected.
 
 *RDMAC_OPT_SRQ_DEPTH* [0]
-	With more than 0, a group has an SRQ of that depth on each device.
+	With more than 0, a group's members share up to that many receives; see
+	*rdmac_group_new*(3).
 
 *RDMAC_OPT_ACK_TIMEOUT* (1 to 31), *RDMAC_OPT_RETRY_COUNT* (0 to 6),
 *RDMAC_OPT_RNR_RETRY* (0 to 7), *RDMAC_OPT_RNR_TIMER* (0 to 31) [the daemon's]
@@ -96,7 +97,7 @@ domain.
 
 *RDMAC_OPT_MANAGED* [0]
 	With 1, the connection is in managed mode; see *rdmac_post_send*(3). Both ends
-	must agree. Not with an SRQ or *RDMAC_OPT_REDIAL*.
+	must agree. Not with *RDMAC_OPT_REDIAL*.
 
 *RDMAC_OPT_MOVE* [1 if managed, else 0]
 	Whether the connection may change devices at this end.

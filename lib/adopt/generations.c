@@ -8,7 +8,6 @@
 #include "lib/adopt/qp.h"
 
 #define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
-#define RNR_RETRY_FOR_EVER 7
 
 static bool knows_lkeys(const struct adopted_qp *qp, const uint32_t *keys,
 			const struct ibv_sge *sges, int count)
@@ -138,8 +137,6 @@ int qp_activate_generation(struct rdmac_lease *generation, struct qp_setup *setu
 	setup->rnr_timer = qp->attr.min_rnr_timer;
 	if (qp->attr.qp_state == IBV_QPS_RTS)
 		setup->rnr_retry = qp->attr.rnr_retry;
-	if (setup->remote.srq) /* it has no receives while its SRQ is being replaced */
-		setup->rnr_retry = RNR_RETRY_FOR_EVER;
 	/* The program's service level is known to be right only between its own two ports. */
 	if (qp->claim.infiniband && generation_is_at_home(generation) &&
 	    setup->ah_attr.port == qp->attr.port_num &&

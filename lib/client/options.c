@@ -168,10 +168,6 @@ int options_hold(struct rdmac_options *copy, const struct rdmac_options *options
 		return error_set(
 			-EINVAL,
 			"a plain connection cannot be managed: managed mode needs this library at both ends");
-	if (held.value[RDMAC_OPT_MANAGED] && held.group &&
-	    held.group->options.value[RDMAC_OPT_SRQ_DEPTH])
-		return error_set(-EINVAL,
-				 "a managed connection cannot join a group that has an SRQ");
 	if (held.group)
 		held.domain = held.group->options.domain;
 	else if (!held.domain)

@@ -106,13 +106,13 @@ enum rdmac_option {
 	 */
 	RDMAC_OPT_REDIAL = 12,
 	RDMAC_OPT_BACKLOG = 13,	  /* 1024 requests that are neither accepted nor rejected */
-	RDMAC_OPT_SRQ_DEPTH = 14, /* 0; more gives a group an SRQ on each device */
+	RDMAC_OPT_SRQ_DEPTH = 14, /* 0; more makes a group's members share their receives */
 	/* As in struct ibv_qp_attr. The daemon chooses unless they are set. */
 	RDMAC_OPT_ACK_TIMEOUT = 15, /* 1 to 31 */
 	RDMAC_OPT_RETRY_COUNT = 16, /* 0 to 6: some devices take 7 as "for ever" */
 	RDMAC_OPT_RNR_RETRY = 17,   /* 0 to 7 */
 	RDMAC_OPT_RNR_TIMER = 18,   /* 0 to 31 */
-	RDMAC_OPT_MANAGED = 19, /* 0; both ends must agree. Not with an SRQ or RDMAC_OPT_REDIAL. */
+	RDMAC_OPT_MANAGED = 19,	    /* 0; both ends must agree. Not with RDMAC_OPT_REDIAL. */
 	/* 1 if managed, else 0: whether the connection may change devices at this end. */
 	RDMAC_OPT_MOVE = 20,
 	/* For managed mode. */
@@ -437,11 +437,15 @@ int rdmac_group_new(struct rdmac *client, const struct rdmac_options *options,
 /* -EBUSY while a connection, lease or listener still uses it. */
 int rdmac_group_free(struct rdmac_group *group);
 /*
- * Post to the SRQ with ibv_post_srq_recv(). Its receives survive faults. The device cannot be
- * removed until the group is freed.
+ * The SRQ of the group's raw connections on that device. Post to it with ibv_post_srq_recv(). Its
+ * receives survive faults. The device cannot be removed until the group is freed.
  */
 int rdmac_group_srq(struct rdmac_group *group, const char *device, struct ibv_srq **srq);
-/* Like ibv_post_srq_recv(), for the managed connections of the group, on whatever device. */
+/*
+ * Like ibv_post_srq_recv(), for the group's managed connections on every device, with keys from
+ * rdmac_mr_key(). It replaces rdmac_post_recv() for them. Receives are used in no fixed order, and
+ * neither a fault nor a close flushes them. -ENOMEM: RDMAC_OPT_SRQ_DEPTH receives are outstanding.
+ */
 int rdmac_group_post_recv(struct rdmac_group *group, struct ibv_recv_wr *wr,
 			  struct ibv_recv_wr **bad_wr);
 /*

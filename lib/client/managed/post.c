@@ -263,6 +263,9 @@ static int check_room(const struct ring *ring, int sges)
 {
 	if (ring->shut)
 		return -ESHUTDOWN;
+	if (!ring->depth)
+		return error_set(-EINVAL,
+				 "this connection's group has an SRQ: use rdmac_group_post_recv()");
 	if (ring->tail - ring->head == ring->depth)
 		return error_set(-ENOMEM, "the queue is full, with %u requests: poll first",
 				 ring->depth);
