@@ -16,6 +16,7 @@ from support import PORT, Daemon, Daemons, Traffic, start_server
 from support.building import TOP, run_here
 from support.checker import Checkers
 from support.doctor import doctor_hosts
+from support.srq import SrqCheckers
 
 OLD, NEW = "old", "new"
 FOLDER = "/tmp/released"
@@ -282,3 +283,13 @@ def test_the_release_takes_no_orders_and_is_examined_by_a_newer_daemon(lab: Lab)
     assert doctor_hosts(lab.a, "host-b")["unchecked"] == ["host-b"]
     refused = lab.b.run(["rdmactl", "doctor", "--hosts", "host-a,host-b"], check=False)
     assert refused.status == 1 and 'has no command "order"' in refused.err
+
+
+@pytest.mark.long
+def test_released_peer_sends_to_a_group_with_an_srq(lab):
+    start_daemon(lab.a, OLD)
+    checkers = SrqCheckers(lab, start_daemon(lab.b, NEW), 32, "single-packets", wrapper=USING[OLD])
+    assert_version(lab.a, checkers.clients[0].process, OLD)
+    checkers.survive_a_black_hole()
+    checkers.use_every_receive()
+    checkers.finish()

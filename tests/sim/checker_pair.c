@@ -220,14 +220,20 @@ static void verify_count(const char *what, const struct checker_count *told,
 		(unsigned long long)seen->arrived);
 }
 
-static void verify_direction(struct side *from)
+void verify_totals(const struct checker *from, const struct checker *to)
 {
-	const struct checker_totals *told = checker_totals(from->checker);
-	const struct checker_totals *seen = checker_totals(other_side(from)->checker);
+	const struct checker_totals *told = checker_totals(from), *seen = checker_totals(to);
 
 	verify_count("messages", &told->messages, &seen->messages);
 	verify_count("WRITEs", &told->writes, &seen->writes);
 	verify_count("atomics", &told->atomics, &seen->atomics);
+}
+
+static void verify_direction(struct side *from)
+{
+	const struct checker_totals *told = checker_totals(from->checker);
+
+	verify_totals(from->checker, other_side(from)->checker);
 	if (from->ended_it && !rdmac_disconnect(from->conn, 0))
 		REQUIRE(!told->not_run && !told->messages.unknown && !told->writes.unknown,
 			"a disconnect succeeded, though a request did not run");

@@ -44,6 +44,8 @@ bool pair_is_ready(const struct checker_pair *pair);
 bool pair_is_closed(const struct checker_pair *pair);
 /* Compares each side's completions with the other's memory, then ends both processes. */
 void pair_verify(struct checker_pair *pair);
+/* The same for one direction of any two checkers. */
+void verify_totals(const struct checker *from, const struct checker *to);
 const char *pair_violation(const struct checker_pair *pair);
 void side_close(struct side *side, bool gracefully);
 void side_kill(struct side *side);

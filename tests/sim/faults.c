@@ -137,6 +137,15 @@ void disturb_by_operator(void)
 			connection_reconnect(conn);
 }
 
+void toggle_device(struct nic *nic)
+{
+	trace("%s: rxe%u %s", nic->host->name, nic->index,
+	      nic->has_device ? "is removed" : "returns");
+	nic->has_device = !nic->has_device;
+	nic->device_index += NICS;
+	host_changed(nic->host);
+}
+
 void toggle_drain(const struct nic *nic)
 {
 	struct core *core = nic->host->core;

@@ -17,6 +17,8 @@ void disturb_daemon(void);
 void disturb_network(void);
 /* Makes a daemon reconnect some of its connections, or ping a host, as rdmactl would. */
 void disturb_by_operator(void);
+/* Removes the NIC's device, or adds it again. */
+void toggle_device(struct nic *nic);
 /* Drains the NIC's device, or ends its drain. */
 void toggle_drain(const struct nic *nic);
 /* Loses all ACKs after the next few. The next call ends that, so it often hits a resume. */

@@ -25,18 +25,21 @@ endforeach
 
 # The lab's programs use these two as well.
 checker = static_library('checker', '../checker/checker.c', '../checker/initiator.c',
-  '../checker/managed.c', include_directories: top, dependencies: verbs_headers)
+  '../checker/managed.c', '../checker/shared_receives.c',
+  include_directories: top, dependencies: verbs_headers)
 blind_reconcile_source = files('../checker/blind_reconcile.c')
 
 checker_pair = static_library('checker-pair', 'checker_pair.c', dependencies: world_dep.partial_dependency(
   includes: true, compile_args: true))
 sim_managed = executable('sim-managed', 'test_managed.c',
   link_with: [checker_pair, checker], dependencies: world_dep)
+sim_managed_srq = executable('sim-managed-srq', 'test_managed_srq.c',
+  link_with: [checker_pair, checker], dependencies: world_dep)
 sim_cuts = executable('sim-cuts', 'test_cuts.c',
   link_with: [checker_pair, checker], dependencies: world_dep)
 sim_blind = executable('sim-cuts-blind', 'test_cuts.c', blind_reconcile_source, c_args: '-DBLIND=1',
   link_with: [checker_pair, checker], dependencies: world_dep)
-foreach name : ['edge-cases', 'devices', 'moves', 'fast-path', 'path-causes', 'endings']
+foreach name : ['edge-cases', 'devices', 'moves', 'fast-path', 'path-causes', 'endings', 'receive-pool']
   test('sim-' + name,
     executable('sim-' + name, 'test_@0@.c'.format(name.underscorify()),
       link_args: name == 'fast-path' ? ['-Wl,--wrap=pthread_mutex_lock,--wrap=ibv_get_cq_event'] : [],
@@ -53,7 +56,10 @@ test('sim-selftest', executable('sim-selftest', 'test_selftest.c', dependencies:
 # ./dev check leaves out the suite 'slow'.
 test('sim-managed', sim_managed, args: ['--count', '1000'], suite: ['sim', 'slow'],
   protocol: 'tap', timeout: 900, priority: 1)
+test('sim-managed-srq', sim_managed_srq, args: ['--count', '200'], suite: ['sim', 'slow'],
+  protocol: 'tap', timeout: 900)
 foreach name, run : {
+  'managed-srq-short': [sim_managed_srq, '24'],
   'raw-short': [sim_raw, '400'], 'managed-short': [sim_managed, '150'],
   'cuts': [sim_cuts, '12'], 'cuts-blind': [sim_blind, '1'],
 }
@@ -117,7 +123,7 @@ foreach function : ['malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_allo
 endforeach
 sim_shortage = executable('sim-shortage', 'test_shortage.c', 'allocations.c', link_args: wrapped,
   dependencies: world_dep)
-test('sim-shortage', sim_shortage, args: ['--count', '16'], suite: 'sim', protocol: 'tap',
+test('sim-shortage', sim_shortage, args: ['--count', '20'], suite: 'sim', protocol: 'tap',
   timeout: 300)
 
 test('sim-matching',

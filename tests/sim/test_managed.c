@@ -77,14 +77,10 @@ static void disturb_device(void)
 	struct nic *nic = &any_host()->nics[random_below(NICS)];
 
 	if (chance(50)) {
-		trace("%s: rxe%u %s", nic->host->name, nic->index,
-		      nic->has_device ? "is removed" : "returns");
-		nic->has_device = !nic->has_device;
-		nic->device_index += NICS;
+		toggle_device(nic);
 		/* A device that is removed by force cannot say what it had received. */
 		each_pair(pair) pair->may_doubt |= rc_adapter.forced_removal;
 		covered[COVERED_DEVICE_RETURNED] += nic->has_device;
-		host_changed(nic->host);
 	} else {
 		toggle_drain(nic);
 	}

@@ -33,6 +33,7 @@ enum kind {
 	KIND_GROUPED,
 	KIND_MANAGED,
 	KIND_PLAIN,
+	KIND_MANAGED_SRQ,
 	KIND_COUNT
 };
 
@@ -72,6 +73,11 @@ static int act_as(const struct side *side)
 	return 0;
 }
 
+static bool is_managed(void)
+{
+	return kind == KIND_MANAGED || kind == KIND_MANAGED_SRQ;
+}
+
 static void open_side(struct side *side, struct host *host)
 {
 	*side = (struct side){ 0 };
@@ -80,13 +86,14 @@ static void open_side(struct side *side, struct host *host)
 	RETRY(rdmac_options_new(&side->options));
 	rdmac_options_set(side->options, RDMAC_OPT_SEND_DEPTH, 4);
 	rdmac_options_set(side->options, RDMAC_OPT_RECV_DEPTH, 4);
-	rdmac_options_set(side->options, RDMAC_OPT_MANAGED, kind == KIND_MANAGED);
+	rdmac_options_set(side->options, RDMAC_OPT_MANAGED, is_managed());
 	rdmac_options_set(side->options, RDMAC_OPT_PLAIN, kind == KIND_PLAIN);
-	if (kind == KIND_GROUPED) {
+	if (kind == KIND_GROUPED || kind == KIND_MANAGED_SRQ) {
 		rdmac_options_set(side->options, RDMAC_OPT_SRQ_DEPTH, 4);
 		RETRY(rdmac_group_new(side->process.client, side->options, &side->group));
 		rdmac_options_set_group(side->options, side->group);
-	} else if (kind == KIND_MANAGED) {
+	}
+	if (is_managed()) {
 		RETRY(act_as(side) + rdmac_reg_mr(rdmac_default_domain(side->process.client),
 						  side->memory, sizeof(side->memory),
 						  IBV_ACCESS_LOCAL_WRITE, &side->mr));
@@ -180,16 +187,18 @@ static void post_message(void)
 	struct ibv_recv_wr receive = { .sg_list = &to, .num_sge = 1 };
 
 	TEXT_COPY(dialler->memory, "hello");
-	RETRY(rdmac_post_recv(acceptor->conn, &receive, NULL));
+	RETRY(acceptor->group ? rdmac_group_post_recv(acceptor->group, &receive, NULL)
+			      : rdmac_post_recv(acceptor->conn, &receive, NULL));
 	RETRY(rdmac_post_send(dialler->conn, &send, NULL));
 }
 
 static bool message_has_come(void)
 {
 	struct ibv_wc wc;
+	int count = acceptor->group ? rdmac_group_poll(acceptor->group, 1, &wc, NULL)
+				    : rdmac_poll(acceptor->conn, 1, &wc);
 
-	return rdmac_poll(acceptor->conn, 1, &wc) == 1 && !wc.status &&
-	       !strcmp(acceptor->memory, "hello");
+	return count == 1 && !wc.status && !strcmp(acceptor->memory, "hello");
 }
 
 static void ping(void)
@@ -208,7 +217,7 @@ static void run_lifecycle(void)
 {
 	RETRY(connect_once());
 	wait_until_ready();
-	if (kind == KIND_MANAGED)
+	if (is_managed())
 		post_message();
 	reconnect();
 	for (struct side *side = sides; side < sides + 2; side++) {
@@ -217,7 +226,7 @@ static void run_lifecycle(void)
 	}
 	reconnect();
 	ping();
-	for (int waited = 0; kind == KIND_MANAGED && !message_has_come(); waited++) {
+	for (int waited = 0; is_managed() && !message_has_come(); waited++) {
 		REQUIRE(waited < TRIES, "with allocation %lu failing, the message was lost",
 			allocation);
 		world_run(PAUSE);

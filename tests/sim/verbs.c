@@ -708,6 +708,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 		model->attr.sq_psn = model->first_sq_psn = attr->sq_psn;
 		model->attr.timeout = attr->timeout;
 		model->attr.retry_cnt = attr->retry_cnt;
+		model->attr.rnr_retry = attr->rnr_retry;
 	}
 	model->state = qp->state = attr->qp_state;
 	return 0;

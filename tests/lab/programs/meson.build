@@ -33,6 +33,9 @@ shared_module('heap-report', 'heap_report.c', name_prefix: '', dependencies: thr
 executable('lab-checker', 'soak.c', 'checker_report.c', link_with: [lab_say, checker],
   include_directories: top, dependencies: rdmaclient_dep)
 
+executable('lab-srq-checker', 'srq_checker.c', 'checker_report.c', link_with: [lab_say, checker],
+  include_directories: top, dependencies: rdmaclient_dep)
+
 # It links neither librdmaclient nor libibverbs.
 executable('lab-verbs-checker', 'verbs_checker.c', 'verbs_endpoint.c', 'verbs_srq.c',
   'checker_report.c', 'say.c', link_with: checker, include_directories: top,

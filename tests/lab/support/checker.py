@@ -16,6 +16,19 @@ def drop_responses(host: Host, interface: str | None = None) -> Fault:
     return host._fault("udp dport 4791 @th,64,8 0x0d-0x12", interface)
 
 
+def compare_totals(clients: Sequence[Records], server: Records, *other_endings: str) -> list[dict]:
+    """Returns the totals of both ends of each connection."""
+    ours = {totals["id"]: totals for client in clients for totals in client.all("totals")}
+    pairs = [(ours[totals["id"]], totals) for totals in server.all("totals")
+             if totals["id"] in ours]
+    for told, seen in pairs + [pair[::-1] for pair in pairs]:
+        assert told["reason"] in ("closed", *other_endings), told
+        for kind in "messages", "writes", "atomics":
+            done, unknown = told[kind]["done"], told[kind]["unknown"]
+            assert done <= seen[kind]["arrived"] <= done + unknown, (kind, told, seen)
+    return [totals for pair in pairs for totals in pair]
+
+
 class Checkers:
     """host-a dials host-b, on its first rail unless an address is given. Both ends send."""
 
@@ -67,15 +80,9 @@ class Checkers:
         self.server.process.send("stop")
         assert self.server.process.wait(20) == 0
         assert not self.violations(), self.violations()
-        ours, theirs = ({totals["id"]: totals for totals in end.all("totals")} for end in self.ends)
-        pairs = [(ours[id], theirs[id]) for id in ours.keys() & theirs.keys()]
-        assert len(pairs) >= self.connections
-        for told, seen in pairs + [pair[::-1] for pair in pairs]:
-            assert told["reason"] in ("closed", *other_endings), told
-            for kind in "messages", "writes", "atomics":
-                done, unknown = told[kind]["done"], told[kind]["unknown"]
-                assert done <= seen[kind]["arrived"] <= done + unknown, (kind, told, seen)
-        return [totals for pair in pairs for totals in pair]
+        totals = compare_totals([self.client], self.server, *other_endings)
+        assert len(totals) >= 2 * self.connections
+        return totals
 
 
 def verbs_checkers(lab: Lab, connections: int = 1, *options: str, prefix: Sequence[str] = (),

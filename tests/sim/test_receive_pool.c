@@ -1,0 +1,399 @@
+/* Managed connections in a group with an SRQ: its errors, and when receives change devices. */
+#include <stdio.h>
+
+#include "tests/sim/endpoints.h"
+
+#define DEPTH 32
+#define LONG_MESSAGE 9000 /* several packets at any MTU */
+#define FIRST_RAIL "10.0.0.2"
+#define SECOND_RAIL "10.0.1.2"
+
+struct member {
+	struct rdmac_conn *dialler, *acceptor;
+};
+
+static struct rdmac_group *group;
+static uint8_t buffers[2][LONG_MESSAGE]; /* by endpoint */
+static uint32_t keys[2];
+
+static struct rdmac_group *give_group(struct endpoint *endpoint, int depth)
+{
+	struct rdmac *client = endpoint->process.client;
+	struct rdmac_group *made;
+	struct rdmac_mr *mr;
+
+	world.acting = endpoint->process.host;
+	MUST(rdmac_options_set(endpoint->options, RDMAC_OPT_SRQ_DEPTH, depth));
+	MUST(rdmac_group_new(client, endpoint->options, &made));
+	MUST(rdmac_options_set_group(endpoint->options, made));
+	MUST(rdmac_reg_mr(rdmac_default_domain(client), buffers[endpoint - endpoints], LONG_MESSAGE,
+			  IBV_ACCESS_LOCAL_WRITE, &mr));
+	keys[endpoint - endpoints] = rdmac_mr_key(mr);
+	return made;
+}
+
+static int post_receive(uint64_t wr_id, uint32_t length, uint32_t key)
+{
+	struct ibv_sge sge = { (uintptr_t)buffers[1], length, key };
+
+	return rdmac_group_post_recv(group, &(struct ibv_recv_wr){ wr_id, NULL, &sge, 1 }, NULL);
+}
+
+/* The acceptor gets a group with that many receives. Both ends get a group, so that each has a key.
+ */
+static struct rdmac_group *begin(unsigned int receives)
+{
+	group = give_group(theirs, DEPTH);
+	for (unsigned int i = 0; i < receives; i++)
+		MUST(post_receive(i, LONG_MESSAGE, keys[1]));
+	set_both(RDMAC_OPT_SEND_DEPTH, DEPTH);
+	return give_group(ours, DEPTH);
+}
+
+static struct member join(const char *address)
+{
+	dial_host = address;
+	MUST(dial());
+	CHECK(theirs->conn->state == RDMAC_READY);
+	return (struct member){ ours->conn, theirs->conn };
+}
+
+static void send_messages(const struct member *member, unsigned int count, uint32_t length)
+{
+	struct ibv_sge sge = { (uintptr_t)buffers[0], length, keys[0] };
+	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND };
+
+	while (count--)
+		MUST(rdmac_post_send(member->dialler, &wr, NULL));
+}
+
+/* Polls the group empty. Returns how many messages came, all for `conn` and in different receives.
+ */
+static unsigned int arrivals(const struct rdmac_conn *conn)
+{
+	struct rdmac_conn *from;
+	uint64_t seen = 0;
+	struct ibv_wc wc;
+
+	while (rdmac_group_poll(group, 1, &wc, &from) == 1) {
+		CHECK(!wc.status && wc.opcode == IBV_WC_RECV && from == conn);
+		CHECK(wc.wr_id < DEPTH && !(seen >> wc.wr_id & 1));
+		seen |= 1ULL << wc.wr_id;
+	}
+	return __builtin_popcountll(seen);
+}
+
+static void bad_posts_are_refused(void)
+{
+	struct ibv_sge sges[2] = { 0 };
+	struct ibv_recv_wr *bad = NULL, two = { 0, NULL, sges, 2 }, one = { 0, &two, sges, 1 };
+	struct rdmac_group *without;
+	struct member member;
+
+	begin(DEPTH - 2);
+	member = join(FIRST_RAIL);
+	MUST(rdmac_group_new(theirs->process.client, NULL, &without));
+	CHECK(rdmac_group_post_recv(without, &one, &bad) == -EINVAL && bad == &one);
+	CHECK(strstr(rdmac_last_error(), "RDMAC_OPT_SRQ_DEPTH"));
+	CHECK(rdmac_group_post_recv(NULL, &one, NULL) == -EINVAL);
+	CHECK(rdmac_group_post_recv(group, &one, &bad) == -EINVAL && bad == &two);
+	two.num_sge = 1;
+	CHECK(rdmac_group_post_recv(group, &one, &bad) == -ENOMEM && bad == &two);
+
+	send_messages(&member, 1, 8);
+	CHECK(fast_path_is_open(&member.dialler->managed->replay_queue));
+	CHECK(rdmac_post_recv(member.dialler, &two, &bad) == -EINVAL && bad == &two);
+	CHECK(strstr(rdmac_last_error(), "rdmac_group_post_recv"));
+}
+
+static void srq_that_is_too_deep_for_the_device_is_named(void)
+{
+	give_group(theirs, 1000);
+	dial();
+	CHECK(conn_error(theirs->conn) == -ERANGE);
+	CHECK(strstr(rdmac_last_error(), "RDMAC_OPT_SRQ_DEPTH"));
+}
+
+static void receive_with_unknown_key_fails_alone(void)
+{
+	struct rdmac_conn *from;
+	struct member member;
+	struct ibv_wc wc;
+
+	begin(0);
+	MUST(post_receive(7, 8, keys[1] + 1));
+	MUST(post_receive(8, 8, keys[1]));
+	member = join(FIRST_RAIL);
+	CHECK(!rdmac_group_wait(group, 0) && rdmac_group_poll(group, 1, &wc, &from) == 1);
+	CHECK(wc.wr_id == 7 && wc.status == IBV_WC_LOC_PROT_ERR && !from);
+	send_messages(&member, 1, 8);
+	world_run(SHORT_WAIT);
+	CHECK(arrivals(member.acceptor) == 1 && member.acceptor->generation == 1);
+}
+
+static void short_receive_closes_only_the_connection_that_took_it(void)
+{
+	struct member first, second;
+	struct rdmac_conn *from;
+	struct ibv_wc wc;
+
+	begin(0);
+	MUST(post_receive(7, 8, keys[1]));
+	MUST(post_receive(8, 8, keys[1]));
+	first = join(FIRST_RAIL);
+	second = join(FIRST_RAIL);
+	send_messages(&first, 1, 9);
+	world_run(SHORT_WAIT);
+	CHECK(rdmac_group_poll(group, 1, &wc, &from) == 1 && from == first.acceptor);
+	CHECK(wc.wr_id == 7 && wc.status == IBV_WC_LOC_LEN_ERR && wc.opcode == IBV_WC_RECV);
+	CHECK(first.acceptor->ending.reason == REASON_BAD_REQUEST);
+	send_messages(&second, 1, 8);
+	world_run(SHORT_WAIT);
+	CHECK(arrivals(second.acceptor) == 1);
+}
+
+static int refuse_post(struct ibv_srq *srq UNUSED, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	*bad = wr;
+	return EIO;
+}
+
+static void srq_that_refuses_a_post_is_replaced_and_the_receive_is_kept(void)
+{
+	struct ibv_context *context;
+	struct member member;
+
+	begin(0);
+	member = join(FIRST_RAIL);
+	context = member.acceptor->current->qp->context;
+	context->ops.post_srq_recv = refuse_post;
+	MUST(post_receive(7, 8, keys[1]));
+	context->ops.post_srq_recv = rc_post_srq_recv;
+	send_messages(&member, 1, 8);
+	world_run(SECOND);
+	CHECK(arrivals(member.acceptor) == 1 && member.acceptor->generation == 2);
+}
+
+static void every_receive_is_used_while_nobody_polls(void)
+{
+	struct member member;
+
+	begin(DEPTH);
+	member = join(FIRST_RAIL);
+	send_messages(&member, DEPTH, 8);
+	world_run(SECOND);
+	CHECK(arrivals(member.acceptor) == DEPTH && member.acceptor->generation == 1);
+}
+
+static void peer_retries_for_ever_after_an_rnr_nak(void)
+{
+	begin(0);
+	set_both(RDMAC_OPT_RNR_RETRY, 1);
+	CHECK(model_qp(join(FIRST_RAIL).dialler->current->qp)->attr.rnr_retry == 7);
+}
+
+static void second_device_gets_receives_and_no_qp_is_replaced(void)
+{
+	struct member idle, busy;
+
+	begin(DEPTH);
+	idle = join(FIRST_RAIL);
+	busy = join(SECOND_RAIL);
+	CHECK(idle.acceptor->current->pd != busy.acceptor->current->pd);
+	send_messages(&busy, 2, 8);
+	world_run(10 * SECOND);
+	CHECK(arrivals(busy.acceptor) == 2);
+	CHECK(idle.acceptor->generation == 1 && busy.acceptor->generation == 1);
+}
+
+/* An idle member on the first rail has most receives, and one on the second needs them all. */
+static struct member starve(struct member *idle)
+{
+	begin(DEPTH);
+	set_both(RDMAC_OPT_MOVE, 0);
+	*idle = join(FIRST_RAIL);
+	return join(SECOND_RAIL);
+}
+
+static void expect_all_receives_for(const struct member *busy)
+{
+	send_messages(busy, DEPTH, 8);
+	world_run(15 * SECOND);
+	CHECK(arrivals(busy->acceptor) == DEPTH);
+}
+
+static void idle_member_gives_up_its_receives(void)
+{
+	struct member idle, busy = starve(&idle);
+
+	expect_all_receives_for(&busy);
+	CHECK(idle.acceptor->state == RDMAC_READY && idle.acceptor->generation > 1);
+}
+
+static void stalled_member_gives_up_its_receives(void)
+{
+	struct member idle, busy = starve(&idle);
+
+	theirs->process.host->nics[0].silent = true;
+	world_run(5 * SECOND);
+	CHECK(idle.acceptor->state == RDMAC_READY && idle.acceptor->stalled);
+	daemon_pause(ours->process.host, true); /* without it, no daemon replaces a QP */
+	expect_all_receives_for(&busy);
+	CHECK(idle.acceptor->state == RDMAC_RECOVERING);
+	daemon_pause(ours->process.host, false);
+}
+
+static void receives_move_under_a_daemon_that_cannot_be_asked(void)
+{
+	struct member idle, busy = starve(&idle);
+
+	theirs->process.client->daemon_features &= ~BROKER_FEATURE_ADOPTION;
+	daemon_pause(theirs->process.host, true); /* so that it could not act on a request */
+	expect_all_receives_for(&busy);
+	daemon_pause(theirs->process.host, false);
+}
+
+static void working_qp_is_kept_while_its_daemon_is_dead(void)
+{
+	struct member idle, busy = starve(&idle);
+	unsigned int early;
+
+	daemon_kill(theirs->process.host);
+	send_messages(&busy, DEPTH - 1, 8);
+	world_run(15 * SECOND);
+	early = arrivals(busy.acceptor);
+	CHECK(early < DEPTH - 1);
+	send_messages(&idle, 1, 8);
+	world_run(SHORT_WAIT);
+	CHECK(arrivals(idle.acceptor) == 1 && idle.acceptor->generation == 1);
+	daemon_start(theirs->process.host);
+	world_run(30 * SECOND);
+	CHECK(early + arrivals(busy.acceptor) == DEPTH - 1);
+}
+
+static void begin_on_devices_that_drop(unsigned int receives)
+{
+	rc_faults.soft_roce = true;
+	begin(receives);
+	list_each(device, &theirs->process.client->devices, struct device, node)
+		device->vendor = SOFT_ROCE_VENDOR;
+}
+
+static void dropped_receive_comes_back_although_another_member_stays(void)
+{
+	struct member stays, leaves;
+
+	begin_on_devices_that_drop(1);
+	stays = join(FIRST_RAIL);
+	leaves = join(FIRST_RAIL);
+	rc_faults.packets_left = 1;
+	send_messages(&leaves, 1, LONG_MESSAGE);
+	world_run(10 * MSEC);
+	CHECK(model_qp(leaves.acceptor->current->qp)->current_receive);
+	MUST(rdmac_abort(leaves.acceptor));
+	rc_faults.packets_left = -1;
+	send_messages(&stays, 1, 8);
+	world_run(3 * SECOND);
+	CHECK(arrivals(stays.acceptor) == 1 && stays.acceptor->generation == 2);
+}
+
+static void idle_members_that_were_replaced_are_left_alone(void)
+{
+	struct member stays, replaced;
+
+	begin_on_devices_that_drop(1);
+	stays = join(FIRST_RAIL);
+	replaced = join(FIRST_RAIL);
+	conn_send(replaced.dialler, (struct broker_message){ .type = BROKER_REPLACE });
+	world_run(10 * SECOND);
+	CHECK(replaced.acceptor->generation == 2 && stays.acceptor->generation == 1);
+}
+
+static void peer_that_closes_gracefully_disturbs_no_other_member(void)
+{
+	struct member stays, leaves;
+
+	begin_on_devices_that_drop(2);
+	stays = join(FIRST_RAIL);
+	leaves = join(FIRST_RAIL);
+	send_messages(&leaves, 1, LONG_MESSAGE);
+	rdmac_disconnect(leaves.dialler, 0);
+	world_run(10 * SECOND);
+	CHECK(arrivals(leaves.acceptor) == 1 && leaves.acceptor->state == RDMAC_CLOSED);
+	CHECK(stays.acceptor->generation == 1);
+}
+
+static bool close_is_announced(struct rdmac_conn *conn)
+{
+	world_run(SECOND);
+	return conn_close_was_announced(conn);
+}
+
+static void messages_come_before_the_close_and_outlive_the_connection(void)
+{
+	struct member closed, freed;
+
+	begin(DEPTH);
+	closed = join(FIRST_RAIL);
+	freed = join(FIRST_RAIL);
+	send_messages(&closed, 3, 8);
+	rdmac_disconnect(closed.dialler, 0);
+	CHECK(!close_is_announced(closed.acceptor) && closed.acceptor->state == RDMAC_CLOSED);
+	CHECK(arrivals(closed.acceptor) == 3 && close_is_announced(closed.acceptor));
+
+	send_messages(&freed, 2, 8);
+	world_run(SHORT_WAIT);
+	rdmac_conn_free(freed.acceptor);
+	CHECK(arrivals(NULL) == 2);
+	rdmac_conn_free(closed.acceptor);
+	MUST(rdmac_group_free(group));
+	world_run(SECOND);
+}
+
+static void raw_member_keeps_the_srq_of_its_device(void)
+{
+	struct member managed, raw;
+	struct ibv_srq *srq;
+
+	begin(1);
+	managed = join(FIRST_RAIL);
+	set_both(RDMAC_OPT_MANAGED, 0);
+	raw = join(FIRST_RAIL);
+	world.acting = theirs->process.host;
+	MUST(rdmac_group_srq(group, "rxe0", &srq));
+	CHECK(raw.acceptor->current->qp->srq == srq && managed.acceptor->current->qp->srq != srq);
+	CHECK(raw.acceptor->current->shard->shared == 2 * DEPTH);
+}
+
+static void run(uint64_t seed)
+{
+	static void (*const cases[])(void) = {
+		bad_posts_are_refused,
+		srq_that_is_too_deep_for_the_device_is_named,
+		receive_with_unknown_key_fails_alone,
+		short_receive_closes_only_the_connection_that_took_it,
+		srq_that_refuses_a_post_is_replaced_and_the_receive_is_kept,
+		every_receive_is_used_while_nobody_polls,
+		peer_retries_for_ever_after_an_rnr_nak,
+		second_device_gets_receives_and_no_qp_is_replaced,
+		idle_member_gives_up_its_receives,
+		stalled_member_gives_up_its_receives,
+		receives_move_under_a_daemon_that_cannot_be_asked,
+		working_qp_is_kept_while_its_daemon_is_dead,
+		dropped_receive_comes_back_although_another_member_stays,
+		idle_members_that_were_replaced_are_left_alone,
+		peer_that_closes_gracefully_disturbs_no_other_member,
+		messages_come_before_the_close_and_outlive_the_connection,
+		raw_member_keeps_the_srq_of_its_device,
+		NULL,
+	};
+
+	run_cases(seed, cases);
+}
+
+int main(int argc, char **argv)
+{
+	run_seeds(argc, argv, run);
+	puts("ok - a group's receives reach the members that need them");
+	return 0;
+}
