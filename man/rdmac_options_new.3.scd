@@ -116,7 +116,8 @@ domain.
 	rejected.
 
 *RDMAC_OPT_SRQ_DEPTH* [0]
-	With more than 0, a group has an SRQ of that depth on each device.
+	With more than 0, a group's members share up to that many receives; see
+	*rdmac_group_new*(3).
 
 *RDMAC_OPT_ACK_TIMEOUT* (1 to 31), *RDMAC_OPT_RETRY_COUNT* (0 to 6),
 *RDMAC_OPT_RNR_RETRY* (0 to 7), *RDMAC_OPT_RNR_TIMER* (0 to 31) [the daemon's]
@@ -124,7 +125,7 @@ domain.
 
 *RDMAC_OPT_MANAGED* [0]
 	With 1, the connection is in managed mode; see *rdmac_post_send*(3). Both ends
-	must agree. Not with an SRQ.
+	must agree.
 
 *RDMAC_OPT_MOVE* [1 if managed, else 0]
 	Whether the connection may change devices at this end.
@@ -142,6 +143,14 @@ domain.
 *RDMAC_OPT_PLAIN* [0]
 	With 1, the peer is an ordinary librdmacm program; see *rdmaclient*(7). An
 	accept follows its listener. Not with *RDMAC_OPT_MANAGED*.
+
+*RDMAC_OPT_SEND_OPS* [0]
+	The *IBV_QP_EX_WITH_\** flags of the requests that a raw connection posts
+	with *ibv_wr_post*(3); see *rdmac_acquire*(3). Managed connections ignore it.
+
+*RDMAC_OPT_COMP_VECTOR* [0]
+	The completion vector of a group's CQs, or those of a connection that is in
+	no group. It is taken modulo each device's count.
 
 # RETURN VALUE
 

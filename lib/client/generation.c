@@ -11,6 +11,7 @@
 #include "lib/client/conn.h"
 #include "lib/client/group.h"
 #include "lib/client/managed/managed.h"
+#include "lib/client/managed/receive_pool.h"
 #include "lib/client/watch.h"
 
 /* Shorter than the daemon's deadline for the step, so that it is reported as a failed probe. */
@@ -19,6 +20,7 @@
 /* For a device whose markers may never return. It has flushed when the move to ERR returns. */
 #define DRAIN_TIMEOUT_SHORT (100 * MSEC)
 #define PROBES 2
+#define RNR_RETRY_FOR_EVER 7
 /*
  * Extra queue entries for the library's own requests in managed mode: an rkey lookup, a checkpoint
  * and a drain marker among the sends, and a drain marker among the receives.
@@ -42,22 +44,22 @@ static struct ibv_qp_cap capacity(const struct rdmac_options *options)
 }
 
 /* A flush completes unsignalled sends too, so each CQ needs room for its whole queue. */
-static int make_private_cqs(struct rdmac_lease *generation, bool single,
-			    struct ibv_qp_init_attr *attr)
+static int make_private_cqs(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 {
-	struct ibv_context *context = generation->pd->device->context;
+	const int32_t *value = generation->conn->options.value;
 	int sends = attr->cap.max_send_wr + 1, receives = attr->cap.max_recv_wr;
-	int error = channel_open(context, &generation->channel);
+	int error = channel_open(generation->pd->device->context, &generation->channel);
+	int vector = value[RDMAC_OPT_COMP_VECTOR];
+	bool single = value[RDMAC_OPT_SINGLE_CQ];
 
 	if (error)
 		return error;
-	generation->send_cq = ibv_create_cq(context, sends + (single ? receives : 0), NULL,
-					    generation->channel, 0);
+	generation->send_cq =
+		channel_create_cq(generation->channel, sends + (single ? receives : 0), vector);
 	if (!generation->send_cq)
 		return verbs_errno();
-	generation->recv_cq =
-		single ? generation->send_cq
-		       : ibv_create_cq(context, receives, NULL, generation->channel, 0);
+	generation->recv_cq = single ? generation->send_cq
+				     : channel_create_cq(generation->channel, receives, vector);
 	attr->send_cq = generation->send_cq;
 	attr->recv_cq = generation->recv_cq;
 	return generation->recv_cq ? 0 : verbs_errno();
@@ -78,13 +80,12 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 	list_append(&generation->pd->generations, &generation->pd_node);
 	error = adopter ? adopter->reserve(generation, &attr) : 0;
 	if (!error && !attr.send_cq)
-		error = generation->group
-				? group_reserve(generation, &attr)
-				: make_private_cqs(generation, options->value[RDMAC_OPT_SINGLE_CQ],
-						   &attr);
+		error = generation->group ? group_reserve(generation, &attr)
+					  : make_private_cqs(generation, &attr);
 	if (error)
 		return error;
-	generation->qp = ibv_create_qp(generation->pd->verbs.pd, &attr);
+	generation->qp = qp_create(generation->pd->verbs.pd, &attr,
+				   generation->managed ? 0 : options->value[RDMAC_OPT_SEND_OPS]);
 	if (!generation->qp)
 		return verbs_errno();
 	generation->post_send = generation->qp->context->ops.post_send;
@@ -121,6 +122,7 @@ static struct rdmac_lease *allocate(struct rdmac_conn *conn, uint32_t attempt)
 	list_init(&generation->service_node);
 	list_init(&generation->confirm_node);
 	list_init(&generation->attention_node);
+	list_init(&generation->receiver_node);
 	list_append(&conn->client->generations, &generation->node);
 	conn->references++;
 	return generation;
@@ -156,6 +158,9 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 		struct ibv_qp_cap cap = capacity(&conn->options);
 
 		conn->refused_option = options_name_refused(&cap, generation->pd->device);
+		if (!cap.max_recv_wr && !generation->shard) /* it has an SRQ, and got no CQ */
+			conn->refused_option =
+				"the group's RDMAC_OPT_SRQ_DEPTH, or else its RDMAC_OPT_RECV_SGE or RDMAC_OPT_SEND_DEPTH";
 	}
 	if (error)
 		generation_destroy(generation);
@@ -167,16 +172,21 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 int generation_activate(struct rdmac_lease *generation, const struct qp_setup *setup)
 {
 	struct rdmac_conn *conn = generation->conn;
+	struct qp_setup applied = *setup;
 	int error;
 
+	/* The peer's SRQ can be empty while its library moves receives between devices. */
+	if (generation->managed && setup->remote.srq)
+		applied.rnr_retry = RNR_RETRY_FOR_EVER;
 	generation->stage = STAGE_ACTIVATED;
 	generation->activated = true;
 	generation->remote = setup->remote;
 	generation->sq_psn = setup->sq_psn;
+	generation->rq_psn = setup->rq_psn;
 	generation->mtu = setup->mtu;
 	conn->activating = generation;
 	pthread_mutex_unlock(&conn->client->lock);
-	error = qp_activate(generation->qp, &generation->info, setup);
+	error = qp_activate(generation->qp, &generation->info, &applied);
 	pthread_mutex_lock(&conn->client->lock);
 	conn->activating = NULL;
 	if (!generation->held) { /* it was dropped while the lock was released */
@@ -329,6 +339,7 @@ void generation_on_drained(struct rdmac_lease *generation, bool complete)
 	assert(generation->stage > STAGE_OVER);
 	generation->stage = STAGE_OVER;
 	generation->drained = true;
+	pool_srq_on_drained(generation, complete);
 	list_remove(&generation->watch_node);
 	generation_collect(generation);
 	if (was_attached) /* then the connection has not been freed */
@@ -382,6 +393,7 @@ void generation_destroy(struct rdmac_lease *generation)
 		group_leave(generation);
 	if (!generation->borrowed)
 		destroy_queues(generation);
+	pool_srq_leave(generation);
 	if (adopter) {
 		adopter->leave(generation);
 		/* Until now, a poll of the program's CQs could alert the agent again. */

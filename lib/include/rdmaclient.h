@@ -107,13 +107,13 @@ enum rdmac_option {
 	 */
 	RDMAC_OPT_REDIAL = 12,
 	RDMAC_OPT_BACKLOG = 13,	  /* 1024 requests that are neither accepted nor rejected */
-	RDMAC_OPT_SRQ_DEPTH = 14, /* 0; more gives a group an SRQ on each device */
+	RDMAC_OPT_SRQ_DEPTH = 14, /* 0; more makes a group's members share their receives */
 	/* As in struct ibv_qp_attr. The daemon chooses unless they are set. */
 	RDMAC_OPT_ACK_TIMEOUT = 15, /* 1 to 31 */
 	RDMAC_OPT_RETRY_COUNT = 16, /* 0 to 6: some devices take 7 as "for ever" */
 	RDMAC_OPT_RNR_RETRY = 17,   /* 0 to 7 */
 	RDMAC_OPT_RNR_TIMER = 18,   /* 0 to 31 */
-	RDMAC_OPT_MANAGED = 19,	    /* 0; both ends must agree. Not with an SRQ. */
+	RDMAC_OPT_MANAGED = 19,	    /* 0; both ends must agree */
 	/* 1 if managed, else 0: whether the connection may change devices at this end. */
 	RDMAC_OPT_MOVE = 20,
 	/* For managed mode. */
@@ -129,10 +129,13 @@ enum rdmac_option {
 
 	/*
 	 * 0; or the IBV_QP_EX_WITH_* flags of the requests that a raw connection posts with
-	 * ibv_wr_*(). ibv_qp_to_qp_ex() returns NULL for a generation whose device lacks them.
+	 * ibv_wr_*(). Call ibv_qp_to_qp_ex() on each lease's QP: it returns NULL if that device
+	 * lacks them. Managed connections ignore this option.
 	 */
 	RDMAC_OPT_SEND_OPS = 25,
-	/* 0; the completion vector of a group's or a connection's CQs, modulo the device's count.
+	/*
+	 * 0; the completion vector of a group's CQs, or those of a connection that is in no group.
+	 * It is taken modulo each device's count.
 	 */
 	RDMAC_OPT_COMP_VECTOR = 26,
 
@@ -457,17 +460,24 @@ int rdmac_domain_pd(struct rdmac_domain *domain, const char *device, struct ibv_
 
 /* ---- Completion groups. The library sizes their CQs for the connections that join. ---- */
 
-/* Of the options, the domain, RDMAC_OPT_SRQ_DEPTH and RDMAC_OPT_RECV_SGE apply. */
+/*
+ * Of the options, the domain, RDMAC_OPT_SRQ_DEPTH, RDMAC_OPT_RECV_SGE and RDMAC_OPT_COMP_VECTOR
+ * apply.
+ */
 int rdmac_group_new(struct rdmac *client, const struct rdmac_options *options,
 		    struct rdmac_group **group);
 /* -EBUSY while a connection, lease or listener still uses it. */
 int rdmac_group_free(struct rdmac_group *group);
 /*
- * Post to the SRQ with ibv_post_srq_recv(). Its receives survive faults. The device cannot be
- * removed until the group is freed.
+ * The SRQ of the group's raw connections on that device. Post to it with ibv_post_srq_recv(). Its
+ * receives survive faults. The device cannot be removed until the group is freed.
  */
 int rdmac_group_srq(struct rdmac_group *group, const char *device, struct ibv_srq **srq);
-/* Like ibv_post_srq_recv(), for the managed connections of the group, on whatever device. */
+/*
+ * Like ibv_post_srq_recv(), for the group's managed connections on every device, with keys from
+ * rdmac_mr_key(). It replaces rdmac_post_recv() for them. Receives are used in no fixed order, and
+ * neither a fault nor a close flushes them. -ENOMEM: RDMAC_OPT_SRQ_DEPTH receives are outstanding.
+ */
 int rdmac_group_post_recv(struct rdmac_group *group, struct ibv_recv_wr *wr,
 			  struct ibv_recv_wr **bad_wr);
 /*
@@ -480,7 +490,10 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		     struct rdmac_conn **conns);
 /* Sleeps until there may be new completions. Poll until the group is empty before each call. */
 int rdmac_group_wait(struct rdmac_group *group, int timeout_ms);
-/* Makes the present rdmac_group_wait(), or else the next one, return 0. */
+/*
+ * Makes one rdmac_group_wait() return 0: a present one, or else the next. The group's fd is
+ * readable until then. Do not call it from a signal handler.
+ */
 int rdmac_group_wake(struct rdmac_group *group);
 /* Returns an fd. When it is readable, call rdmac_group_wait() with 0, then poll. */
 int rdmac_group_fd(struct rdmac_group *group);

@@ -18,6 +18,7 @@ from support.checker import Checkers
 from support.doctor import doctor_hosts
 from support.keys import start_keys
 from support.managed_shell import ManagedShell, connect_managed
+from support.srq import SrqCheckers
 
 OLD, NEW = "old", "new"
 FOLDER = "/tmp/released"
@@ -324,3 +325,13 @@ def test_key_that_the_old_library_cannot_use_is_explained(lab: Lab, daemons: Dae
     assert old.ask(f"write {first_wide}", "written")["status"] == 10  # IBV_WC_REM_ACCESS_ERR
     wait_until(lambda: "the peer has librdmaclient 0.1" in new.ask("sum", "sum")["ending"], 10,
                "the new library to name the cause")
+
+
+@pytest.mark.long
+def test_released_peer_sends_to_a_group_with_an_srq(lab):
+    start_daemon(lab.a, OLD)
+    checkers = SrqCheckers(lab, start_daemon(lab.b, NEW), 32, "single-packets", wrapper=USING[OLD])
+    assert_version(lab.a, checkers.clients[0].process, OLD)
+    checkers.survive_a_black_hole()
+    checkers.use_every_receive()
+    checkers.finish()
