@@ -109,7 +109,7 @@ bool group_dispatch_foreign(struct rdmac_lease *generation, struct ibv_wc *wc)
 }
 
 /*
- * A quicker dispatch_one() for the leading successes of connections whose fast path is open.
+ * A quicker dispatch_one() for the leading successes of recent members whose fast path is open.
  * Returns how many it completed.
  */
 INLINED int complete_in_fast_paths(struct shard *shard, struct ibv_wc *wc, int count,
@@ -118,11 +118,11 @@ INLINED int complete_in_fast_paths(struct shard *shard, struct ibv_wc *wc, int c
 	int done = 0;
 
 	while (done < count) {
-		const struct rdmac_lease *generation = member(shard, wc);
-		struct rdmac_conn *conn;
 		uint32_t qpn = wc->qp_num;
+		const struct rdmac_lease *generation = *shard_recent(shard, qpn);
+		struct rdmac_conn *conn;
 
-		if (!generation || !generation->replay_queue ||
+		if (!generation || generation->info.qpn != qpn || !generation->replay_queue ||
 		    !fast_path_is_open(generation->replay_queue))
 			break;
 		conn = generation->conn;
@@ -280,14 +280,14 @@ static int take_ready(struct rdmac_group *group, int stored, int count, struct i
 	return stored;
 }
 
-INLINED int poll_all(struct rdmac_group *group, int count, struct ibv_wc *wc,
-		     struct rdmac_conn **conns)
+/* Appends to the `stored` completions, which must be 0 unless the backlog is empty. */
+static int poll_all(struct rdmac_group *group, int stored, int count, struct ibv_wc *wc,
+		    struct rdmac_conn **conns)
 {
-	int stored;
-
 	if (group->private_queue) /* its fast path polls the same CQ */
 		fast_path_close(group->private_queue);
-	stored = unlikely(group->backlog_end) ? take_backlog(group, count, wc, conns) : 0;
+	if (unlikely(group->backlog_end))
+		stored = take_backlog(group, count, wc, conns);
 	if (unlikely(!list_empty(&group->ready)))
 		stored = take_ready(group, stored, count, wc, conns);
 	if (stored < count)
@@ -305,22 +305,51 @@ INLINED int poll_all(struct rdmac_group *group, int count, struct ibv_wc *wc,
 
 int group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc, struct rdmac_conn **conns)
 {
-	return poll_all(group, count, wc, conns);
+	return poll_all(group, 0, count, wc, conns);
+}
+
+/* Whether the group has one CQ, and nothing waits to be returned before its completions. */
+static inline bool has_one_source(const struct rdmac_group *group)
+{
+	return !list_empty(&group->shards) && group->shards.next == group->shards.prev &&
+	       !group->backlog_end && list_empty(&group->ready) && !group->backlog_notifier.set;
+}
+
+/* wc[stored] up to wc[polled] have come from the first CQ, and have not been dispatched. */
+static __attribute__((noinline)) int poll_rest_and_unlock(struct rdmac_group *group, int count,
+							  struct ibv_wc *wc,
+							  struct rdmac_conn **conns, int stored,
+							  int polled)
+{
+	if (stored < polled)
+		stored = dispatch_rest(list_first(&group->shards, struct shard, node), stored,
+				       polled, wc, conns, false);
+	if (!polled || stored < polled || !has_one_source(group))
+		stored = poll_all(group, stored, count, wc, conns);
+	group_unlock(group);
+	return stored;
 }
 
 int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		     struct rdmac_conn **conns)
 {
-	int stored;
+	struct shard *shard;
+	int polled, stored;
 
-	if (!group || !wc || count < 0)
+	if (unlikely(!group) || unlikely(!wc) || unlikely(count < 0))
 		return error_set(
 			-EINVAL,
 			"cannot poll: a required argument is NULL, or the count is negative");
-	if (group->client->forked)
+	if (unlikely(group->client->forked))
 		return client_check(group->client);
 	group_lock_keeping_fast_paths(group);
-	stored = poll_all(group, count, wc, conns);
+	if (unlikely(!has_one_source(group)))
+		return poll_rest_and_unlock(group, count, wc, conns, 0, 0);
+	shard = owner_of(group->shards.next, struct shard, node);
+	polled = ibv_poll_cq(shard->cq, count, wc);
+	stored = complete_in_fast_paths(shard, wc, polled, conns);
+	if (unlikely(stored < polled))
+		return poll_rest_and_unlock(group, count, wc, conns, stored, polled);
 	group_unlock(group);
 	return stored;
 }
