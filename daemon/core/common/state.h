@@ -65,7 +65,7 @@ struct core {
 	struct drain drains[DRAINS_MAX];
 	unsigned int drain_count;
 	usec_t started;
-	uint64_t last_token, last_socket_serial;
+	uint64_t last_token, last_socket_serial, last_connection_serial;
 
 	struct timers timers;
 	struct list clients, sockets, peers, pings, connections;

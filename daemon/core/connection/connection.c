@@ -194,6 +194,7 @@ struct connection *connection_new(struct client *client, const struct end *end)
 		return NULL;
 	}
 	conn->core = core;
+	conn->serial = ++core->last_connection_serial;
 	conn->ops = &brokered_ops;
 	conn->client = client;
 	conn->owner = client->identity;

@@ -118,6 +118,7 @@ struct connection {
 	const struct connection_ops *ops;
 	enum conn_state state;
 	struct end end;
+	uint64_t serial; /* it grows along the core's list */
 	struct table_entry entry;
 	struct list node, client_node, peer_node, path_node;
 	struct list waiting_node; /* in a backlog, or in a queue for a handshake */
