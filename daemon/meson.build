@@ -23,7 +23,7 @@ daemon_library = static_library('daemon', core_sources, config_sources,
   'doctor/order_job.c', 'doctor/order_sender.c', 'doctor/order_server.c',
   'doctor/relay.c', 'io/peer_ports.c', 'io/tcp_stream.c',
   'health/health.c', 'health/history.c', 'health/history_file.c', 'health/verdict.c',
-  'control/watch_report.c',
+  'control/watch_report.c', 'control/listing.c',
   'config/key_file.c', 'io/refusal_log.c', 'io/tls.c',
   'monitor/counts.c', 'monitor/driver.c', 'monitor/family.c', 'monitor/http.c', 'monitor/metrics.c',
   dependencies: daemon_deps)

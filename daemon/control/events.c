@@ -10,7 +10,6 @@
 #include "daemon/control/session.h"
 #include "daemon/core/connection/connection.h"
 #include "daemon/core/fairness/user.h"
-#include "daemon/io/stream.h"
 #include "daemon/log/journal.h"
 #include "daemon/monitor/metrics.h"
 #include "lib/base/system.h"
@@ -35,7 +34,7 @@ static bool may_see(const struct session *session, const struct notice *notice)
 static bool is_behind(const struct session *session)
 {
 	const struct user *user = session->task.user;
-	size_t unsent = stream_unsent(session->stream);
+	size_t unsent = session_unsent(session);
 
 	return session->missed || unsent > session->unsent_max ||
 	       (unsent && user->output_bytes >= user->core->settings.per_user.output_bytes);
@@ -188,17 +187,19 @@ void session_subscribe(struct session *session, bool snapshot, int64_t since_us)
 
 	if (snapshot) {
 		report_daemon(first, core);
-		report_connections(first, core, &session->viewer);
+		json_add_array(first, "connections");
 		report_listeners(first, core, &session->viewer);
 		report_devices(first, core);
 		report_peers(first, core);
 	}
 	if (since_us >= 0)
 		past = timeline_replay(first, control->timeline, core, &session->viewer, since_us);
-	session->subscribed = session_answer(session, first);
+	session->subscribed =
+		snapshot ? session_answer_with_listing(session, first, LISTING_OPEN, "")
+			 : session_answer(session, first);
 	for (size_t i = 0; past && session->subscribed && i < json_object_array_length(past); i++)
 		session_send(session, json_object_get(json_object_array_get_idx(past, i)));
 	json_object_put(past);
 	/* A large snapshot or replay does not count as falling behind. */
-	session->unsent_max = UNSENT_MAX + stream_unsent(session->stream);
+	session->unsent_max = UNSENT_MAX + session_unsent(session);
 }

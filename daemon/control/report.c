@@ -126,15 +126,6 @@ json_object *report_connection(const struct connection *conn)
 	return view_render(&view, &obstacle);
 }
 
-void report_connections(json_object *object, const struct core *core, const struct viewer *viewer)
-{
-	json_object *array = json_add_array(object, "connections");
-
-	list_each(conn, &core->connections, struct connection, node)
-		if (conn->state != CONN_CLOSED && viewer_sees(viewer, conn->owner.uid))
-			json_add_rendered(array, report_connection(conn));
-}
-
 static void add_listener(json_object *list, const struct listener *listener)
 {
 	json_object *object = json_add_object(list, NULL);
@@ -205,7 +196,7 @@ void report_devices(json_object *object, const struct core *core)
 		add_port(array, &core->inventory.ports[i], core);
 }
 
-void report_drain(json_object *object, const struct core *core, const char *device)
+json_object *report_drain_blocker(const struct connection *conn, const char *device)
 {
 	static const char *const words[][2] = {
 		[DRAIN_BLOCKER_TIME] = { "not_yet",
@@ -218,25 +209,15 @@ void report_drain(json_object *object, const struct core *core, const char *devi
 		[DRAIN_BLOCKER_UNMATCHED] = { "unmatched",
 					      "it is a program's own QP that cannot be healed; rdmactl show says why" },
 	};
-	bool drained = drain_is_set(core, device);
-	json_object *array;
+	enum drain_blocker blocker = drain_blocker_of(conn, device);
+	json_object *entry = json_object_new_object();
 
-	json_add_text(object, "device", device);
-	json_add_bool(object, "drained", drained);
-	array = json_add_array(object, "remaining");
-	list_each(conn, &core->connections, struct connection, node) {
-		enum drain_blocker blocker =
-			drained ? drain_blocker_of(conn, device) : DRAIN_BLOCKER_NONE;
-		json_object *entry = blocker ? json_add_object(array, NULL) : NULL;
-
-		if (!entry)
-			continue;
-		json_add_id(entry, "id", &conn->end.id);
-		json_add_text(entry, "peer", conn->host);
-		add_owner(entry, &conn->owner);
-		json_add_text(entry, "hindrance", words[blocker][0]);
-		json_add_text(entry, "message", words[blocker][1]);
-	}
+	json_add_id(entry, "id", &conn->end.id);
+	json_add_text(entry, "peer", conn->host);
+	add_owner(entry, &conn->owner);
+	json_add_text(entry, "hindrance", words[blocker][0]);
+	json_add_text(entry, "message", words[blocker][1]);
+	return entry;
 }
 
 void report_path_ends(json_object *object, const struct path *path)

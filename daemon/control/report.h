@@ -18,15 +18,15 @@ bool viewer_sees(const struct viewer *viewer, uint32_t uid);
 
 /* Each of these adds its keys to `object`. */
 void report_daemon(json_object *object, const struct core *core);
-void report_connections(json_object *object, const struct core *core, const struct viewer *viewer);
 void report_listeners(json_object *object, const struct core *core, const struct viewer *viewer);
 void report_devices(json_object *object, const struct core *core);
-void report_drain(json_object *object, const struct core *core, const char *device);
 void report_peers(json_object *object, const struct core *core);
 void report_ping(json_object *object, const struct ping *ping);
 void report_path_ends(json_object *object, const struct path *path);
 
 json_object *report_connection(const struct connection *conn);
+/* An entry of a drain's `remaining`. The connection must have a blocker on that device. */
+json_object *report_drain_blocker(const struct connection *conn, const char *device);
 const char *report_state(const struct connection *conn);
 /* `state` is an enum path_state. */
 const char *report_path_state(unsigned int state);

@@ -12,7 +12,6 @@
 #include "daemon/doctor/helper.h"
 #include "daemon/doctor/probe_settings.h"
 #include "daemon/health/health.h"
-#include "daemon/io/stream.h"
 #include "daemon/log/log.h"
 #include "daemon/monitor/metrics.h"
 
@@ -56,20 +55,22 @@ static const char *required_text(struct session *session, json_object *request, 
 	return NULL;
 }
 
+static void reply_with_listing(struct session *session, json_object *reply, enum listing_kind kind,
+			       const char *device)
+{
+	json_add_bool(reply, "ok", true);
+	session_answer_with_listing(session, reply, kind, device);
+}
+
 static void reply_with_closed(struct session *session)
 {
-	struct closed_walk walk = { .closed = session->control->closed };
-	json_object *reply = json_object_new_object(), *array;
-	const struct closed_entry *entry;
+	json_object *reply = json_object_new_object();
 
 	report_daemon(reply, core_of(session));
-	array = json_add_array(reply, "connections");
-	while ((entry = closed_next(&walk)))
-		if (viewer_sees(&session->viewer, entry->view.uid))
-			json_add_rendered(array, closed_render(entry));
+	json_add_array(reply, "connections");
 	json_add_array(reply, "listeners");
-	json_add_number(reply, "forgotten", closed_forgotten(walk.closed));
-	session_reply(session, reply);
+	json_add_number(reply, "forgotten", closed_forgotten(session->control->closed));
+	reply_with_listing(session, reply, LISTING_CLOSED, "");
 }
 
 static void on_status(struct session *session, json_object *request)
@@ -88,9 +89,9 @@ static void on_status(struct session *session, json_object *request)
 	if (refusal)
 		json_add_text(reply, "refusing_peers",
 			      fault_describe(&FAULT_REFUSAL(refusal)).text);
-	report_connections(reply, core_of(session), &session->viewer);
+	json_add_array(reply, "connections");
 	report_listeners(reply, core_of(session), &session->viewer);
-	session_reply(session, reply);
+	reply_with_listing(session, reply, LISTING_OPEN, "");
 }
 
 static void on_devices(struct session *session, json_object *request UNUSED)
@@ -273,8 +274,10 @@ static void on_drain(struct session *session, json_object *request)
 		session_refuse(session, "limit", "at most %d devices can be drained", DRAINS_MAX);
 	} else {
 		reply = json_object_new_object();
-		report_drain(reply, core_of(session), device);
-		session_reply(session, reply);
+		json_add_text(reply, "device", device);
+		json_add_bool(reply, "drained", drain_is_set(core_of(session), device));
+		json_add_array(reply, "remaining");
+		reply_with_listing(session, reply, LISTING_DRAINED, device);
 	}
 }
 
@@ -373,7 +376,7 @@ static void on_order_done(struct order_sender *sender, int64_t tag, enum contact
 
 static size_t order_backlog(struct order_sender *sender)
 {
-	return stream_unsent(owner_of(sender, struct session, orders)->stream);
+	return session_unsent(owner_of(sender, struct session, orders));
 }
 
 static void on_order(struct session *session, json_object *request)

@@ -31,8 +31,18 @@ static void on_output(struct evbuffer *output UNUSED, const struct evbuffer_cb_i
 	session->task.user->output_bytes += (uint64_t)change->n_added - change->n_deleted;
 }
 
+static void free_held(struct session *session)
+{
+	if (!session->held)
+		return;
+	evbuffer_drain(session->held, SIZE_MAX); /* on_output() refunds the user */
+	evbuffer_free(session->held);
+	session->held = NULL;
+}
+
 static void session_free(struct session *session)
 {
+	free_held(session);
 	ping_free(session->ping);
 	helper_cancel(session->examiner);
 	orders_cancel(&session->orders);
@@ -51,16 +61,27 @@ void session_review(struct session *session)
 	event_active(session->review, 0, 0);
 }
 
+size_t session_unsent(const struct session *session)
+{
+	return stream_unsent(session->stream) +
+	       (session->held ? evbuffer_get_length(session->held) : 0);
+}
+
+static void close_for_lack_of_memory(struct session *session)
+{
+	free_held(session);
+	session->closing = true;
+	session->subscribed = false;
+	session_review(session);
+}
+
 void session_send(struct session *session, json_object *line)
 {
+	struct evbuffer *output = session->held ?: bufferevent_get_output(session->stream);
 	const char *text = json_render(line, false);
 
-	if (!text || bufferevent_write(session->stream, text, strlen(text)) ||
-	    bufferevent_write(session->stream, "\n", 1)) {
-		session->closing = true;
-		session->subscribed = false;
-		session_review(session);
-	}
+	if (!text || evbuffer_add(output, text, strlen(text)) || evbuffer_add(output, "\n", 1))
+		close_for_lack_of_memory(session);
 	json_object_put(line);
 }
 
@@ -78,14 +99,64 @@ static void send_out_of_memory(int fd)
 
 bool session_answer(struct session *session, json_object *answer)
 {
-	size_t before = stream_unsent(session->stream);
+	size_t before = session_unsent(session);
 
 	session_send(session, json_finish(answer));
-	if (stream_unsent(session->stream) > before)
+	if (session_unsent(session) > before)
 		return !session->closing;
 	if (!before)
 		send_out_of_memory(bufferevent_getfd(session->stream));
 	return false;
+}
+
+/* Adds the next entries to `slice`, and sends all of that or nothing. */
+static int send_slice(struct session *session, struct evbuffer *slice)
+{
+	int more = listing_add_slice(&session->listing, slice);
+
+	if (more < 0 || (!more && evbuffer_add_buffer(slice, session->held)) ||
+	    bufferevent_write_buffer(session->stream, slice))
+		return -ENOMEM;
+	if (!more)
+		free_held(session);
+	return 0;
+}
+
+bool session_answer_with_listing(struct session *session, json_object *answer,
+				 enum listing_kind kind, const char *device)
+{
+	struct evbuffer *slice = evbuffer_new();
+	json_object *whole = json_finish(answer);
+	bool sent;
+
+	session->listing = (struct listing){ .kind = kind,
+					     .core = session->control->daemon->core,
+					     .closed = session->control->closed,
+					     .viewer = session->viewer };
+	TEXT_COPY(session->listing.device, device);
+	session->held = evbuffer_new();
+	sent = slice && session->held && evbuffer_add_cb(session->held, on_output, session) &&
+	       !listing_begin(&session->listing, whole, slice, session->held) &&
+	       !send_slice(session, slice);
+	json_object_put(whole);
+	if (slice)
+		evbuffer_free(slice);
+	if (sent)
+		return true;
+	free_held(session);
+	return session_answer(session, NULL);
+}
+
+/* Part of the line has left, so a failure can only be shown by closing the socket. */
+static void continue_listing(struct session *session)
+{
+	struct evbuffer *slice = evbuffer_new();
+
+	if (!slice || send_slice(session, slice))
+		close_for_lack_of_memory(session);
+	if (slice)
+		evbuffer_free(slice);
+	session_review(session);
 }
 
 void session_reply(struct session *session, json_object *reply)
@@ -132,9 +203,8 @@ static void handle(struct session *session, const char *line, size_t length)
 }
 
 /* The next request is read only after the last reply is written, so replies cannot pile up. */
-static void take_request(struct task *task)
+static void take_request(struct session *session)
 {
-	struct session *session = owner_of(task, struct session, task);
 	struct evbuffer *input = bufferevent_get_input(session->stream);
 	size_t waiting = MIN(evbuffer_get_length(input), REQUEST_MAX);
 	char line[REQUEST_MAX];
@@ -157,6 +227,16 @@ static void take_request(struct task *task)
 	if (strspn(line, " \t\r") < length)
 		handle(session, line, length);
 	session_review(session);
+}
+
+static void run_task(struct task *task)
+{
+	struct session *session = owner_of(task, struct session, task);
+
+	if (session->held)
+		continue_listing(session);
+	else if (!session->closing)
+		take_request(session);
 }
 
 static bool has_hung_up(const struct session *session)
@@ -186,7 +266,10 @@ static void on_review(evutil_socket_t fd UNUSED, short what UNUSED, void *owner)
 	}
 	if (session->input_ended)
 		event_add(session->review, &interval);
-	if (session->subscribed) {
+	if (session->held) {
+		if (drained)
+			task_request(&session->task);
+	} else if (session->subscribed) {
 		discard_input(session, SIZE_MAX);
 		if (drained)
 			session_catch_up(session);
@@ -255,7 +338,7 @@ static void on_accept(struct daemon *daemon, int fd, const struct sockaddr *from
 	list_init(&session->orders.orders);
 	list_append(&daemon->control->sessions, &session->node);
 	session->review = evtimer_new(daemon->base, on_review, session);
-	if (!session->review || task_open(&session->task, daemon, identity.uid, take_request) ||
+	if (!session->review || task_open(&session->task, daemon, identity.uid, run_task) ||
 	    !evbuffer_add_cb(bufferevent_get_output(session->stream), on_output, session)) {
 		send_out_of_memory(fd);
 		session_free(session);

@@ -5,12 +5,11 @@
  * the events. session.c reads requests and writes replies, requests.c has a handler for each
  * command, and events.c feeds the subscribers. The daemon never blocks on a client: it reads a
  * request only after the previous reply has been written, and drops events for a subscriber that
- * falls behind.
+ * falls behind. A list of connections is written in slices, each when the last has left.
  */
 #pragma once
 
-#include "daemon/control/closed.h"
-#include "daemon/control/report.h"
+#include "daemon/control/listing.h"
 #include "daemon/control/timeline.h"
 #include "daemon/daemon.h"
 #include "daemon/doctor/orders.h"
@@ -37,19 +36,26 @@ struct session {
 	struct ping *ping;
 	struct helper *examiner;
 	struct reload_waiter reload;
+	struct listing listing;
+	/* While that is written: the end of its reply, and the lines that are to follow. */
+	struct evbuffer *held;
 	struct order_sender orders; /* these run while further requests are read */
 	bool input_ended, closing, subscribed;
 	size_t unsent_max;	      /* a subscriber with more unread bytes misses events */
 	uint64_t missed, last_missed; /* the number of dropped events, and the last one's seq */
 };
 
-/* session.c. These three functions take ownership of the object. */
+/* session.c. These four functions take ownership of the object. */
 void session_send(struct session *session, json_object *line);
 /* Returns false, and sends a refusal instead, if memory ran out while the answer was built. */
 bool session_answer(struct session *session, json_object *answer);
+/* The same for an answer with an empty list, which is filled in as listing.h describes. */
+bool session_answer_with_listing(struct session *session, json_object *answer,
+				 enum listing_kind kind, const char *device);
 void session_reply(struct session *session, json_object *reply);
 void session_refuse(struct session *session, const char *code, const char *format, ...)
 	PRINTF_LIKE(3, 4);
+size_t session_unsent(const struct session *session);
 /* Schedules a look at the session's input and output, after the current event is handled. */
 void session_review(struct session *session);
 

@@ -3,8 +3,8 @@
  *
  * Each socket has a task, and each user has one queue of tasks, so opening more sockets gains a
  * user nothing. Once a user's tasks have used a short slice of CPU time, the rest wait for a later
- * turn of the main loop. After one long task, such as a large status, the user waits about as long
- * as it took.
+ * turn of the main loop. After one long task, such as a large reconnect, the user waits about as
+ * long as it took.
  */
 #pragma once
 

@@ -106,11 +106,12 @@ def test_unread_replies_count_against_their_user(lab):
     daemon = Daemon(lab.a)
     other = OtherShell(lab.a)
     other.set(timeout_ms=60000)
-    # These make each status larger than the kernel's buffer and the quota together.
+    # These make each status larger than the kernel's buffer, so each session holds a slice of it.
     other.process.send(f"connect_start {nobody_at(lab)} {PORT}\n" * 500 + "info")
     other.expect("reply", command="info")
     other.do("listen", 0)
-    flood = spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT, 0, 2)
+    flood = spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT, 0, 24)
+    wait_until(lambda: other.attempt("listen", 0)["result"], 30, "the quota to be used up")
     expect_quota(daemon, "buffered_output")
     assert_fails(other.attempt("listen", PORT), errno.EDQUOT, "[user_quota] buffered_output")
     assert "buffered_output" in rdmactl_as_other(lab.a, "status", status=1).err
@@ -167,7 +168,7 @@ def test_flood_by_one_user_does_not_slow_anothers_healing(lab, figure):
     flood = Records(spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 20, 0))
     expect_quota(daemons.a, "clients")
     expect_quota(daemons.a, "connections")
-    spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 0, 8)
+    spawn_as_other(lab.a, "lab-flood", lab.b.ip, PORT + 1, 0, 60)
     expect_quota(daemons.a, "buffered_output")
     began = flood.expect("flood", since=now())
     _, flooded = heal(quiet)

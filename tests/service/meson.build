@@ -16,6 +16,12 @@ test('history',
   protocol: 'tap',
   env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 
+test('listing',
+  executable('test_listing', 'test_listing.c', dependencies: [daemon_dep, cmocka]),
+  suite: 'unit',
+  protocol: 'tap',
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+
 test('filter',
   executable('test_filter', 'test_filter.c', '../../cli/filter.c', link_with: output,
     dependencies: [common_dep, json_dep, cmocka]),
