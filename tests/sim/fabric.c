@@ -47,6 +47,16 @@ bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail)
 	return nic && nic->counts_send_errors;
 }
 
+uint64_t io_port_packets(struct core *core UNUSED, const struct rail *rail)
+{
+	struct nic *nic = nic_at(&rail->address);
+
+	if (!nic)
+		return 0;
+	nic->packet_readings++;
+	return nic->packets;
+}
+
 bool rdma_passes(const struct nic *from, const struct nic *to, size_t payload)
 {
 	if (!ip_passes(from, to) || !from->has_device || !to->has_device)

@@ -49,6 +49,8 @@ struct nic {
 	uint16_t largest; /* the largest RDMA payload that passes; 0 means no limit */
 	unsigned int loss_percent;
 	bool counts_send_errors; /* its counter of transmit drops is rising */
+	uint64_t packets;	 /* its port's counter, which only tests advance */
+	unsigned int packet_readings;
 };
 
 struct host {
@@ -80,6 +82,7 @@ struct world {
 	unsigned int lose, repeat, delay, reject;
 	uint8_t cm_ack_timeout; /* what the CM would give a QP */
 	bool psn_near_wrap;
+	bool never_overlaps; /* the daemons' hellos lack that feature, as rdmad 0.1.0's does */
 	bool programs_use_grh, programs_use_base_lid; /* on InfiniBand */
 	uint8_t programs_sl;
 	bool may_refuse; /* whether a daemon may refuse a client without failing the test */

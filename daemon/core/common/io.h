@@ -110,6 +110,9 @@ int io_port_query(struct core *core, struct port_query *owner, const struct rail
 /* Whether this host has just dropped a packet that the rail's port was sending. */
 bool io_port_drops_sends(struct core *core, const struct rail *rail);
 
+/* The packets that the rail's port has sent and received, or 0 if it does not count them. */
+uint64_t io_port_packets(struct core *core, const struct rail *rail);
+
 /* Both update the slot, which is NO_SLOT for a record that is not in the state file. */
 #define NO_SLOT (-1)
 void io_state_file_write(struct core *core, int *slot, const struct record *record);

@@ -47,6 +47,8 @@
 #define RESUME_DELAY (100 * MSEC)
 /* A first attempt starts beside its OPEN while the path and its user have fewer under way. */
 #define EARLY_WINDOW 4
+/* A handshake is overlapped while its path has fewer under way. */
+#define OVERLAP_WINDOW 4
 /* One user may send one peer a burst of OPEN, STATE and CLOSE, and then 4,000 a second. */
 #define CREDIT_MAX 1024
 #define CREDIT_REFILL 100
@@ -129,6 +131,12 @@
 #define HEARTBEATS_MISSED_MAX 1000
 #define HEARTBEATS_POSTED_MAX 6
 #define HEARTBEAT_BUDGET_MAX 100000000
+/* A path counts as slow for this long after a heartbeat that was answered late. */
+#define SLOWNESS_MEMORY (10 * SECOND)
+/* A port is busy at so many packets a second, and quiet again at this fraction of its peak. */
+#define PORT_BUSY_RATE 1000
+#define PORT_QUIET_DIVISOR 8
+#define PORT_READING_LIFE (20 * MSEC)
 /* A path that was found to carry traffic is not looked at again for this long. */
 #define IDLE_CHECK_INTERVAL (1 * SECOND)
 /* Unless a path or a connection changes first. */

@@ -53,6 +53,13 @@ struct holdings {
 	unsigned int open, closed, pending;
 };
 
+/* How many packets a rail's port had sent and received at some time. */
+struct port_reading {
+	struct address rail;
+	uint64_t packets;
+	usec_t time;
+};
+
 struct core {
 	void *io;
 	const struct path_upcalls *upcalls;
@@ -61,6 +68,7 @@ struct core {
 	struct id machine; /* zero if the host has none */
 	char node[NODE_NAME_SIZE];
 	struct inventory inventory;
+	struct port_reading port_readings[RAILS_MAX]; /* the latest of each rail */
 	bool lacks_rail_listeners; /* the kernel binds none of its sockets to an interface */
 	struct drain drains[DRAINS_MAX];
 	unsigned int drain_count;

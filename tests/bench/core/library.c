@@ -183,6 +183,11 @@ bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail UNUSE
 	return false;
 }
 
+uint64_t io_port_packets(struct core *core UNUSED, const struct rail *rail UNUSED)
+{
+	return 0;
+}
+
 void libraries_start(unsigned int connections)
 {
 	member_count = connections;
