@@ -3,7 +3,7 @@ core_sources = files(
   'fairness/quota.c', 'fairness/turns.c', 'fairness/user.c', 'fairness/user_peer_limit.c',
   'path/cause.c', 'path/choice.c', 'path/handshake.c', 'path/heartbeat.c', 'path/machine.c',
   'path/pairs.c', 'path/path.c', 'path/peer.c', 'path/peer_lookup.c', 'path/peer_claim.c', 'path/peer_socket.c', 'path/ping.c',
-  'path/carriers.c', 'path/channel.c', 'path/idle.c', 'path/proof.c', 'path/watch.c', 'path/watched_paths.c',
+  'path/carriers.c', 'path/channel.c', 'path/idle.c', 'path/load.c', 'path/proof.c', 'path/watch.c', 'path/watched_paths.c',
   'connection/adoption.c', 'connection/key_relay.c', 'connection/match_queue.c',
   'connection/port_lookup.c',
   'connection/matching.c',

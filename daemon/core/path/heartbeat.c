@@ -8,7 +8,6 @@
 #include "lib/base/system.h"
 
 #define EARLY_BEATS_MIN 2
-#define SLOWNESS_MEMORY (10 * SECOND)
 
 static bool post(struct path *path, uint32_t size, enum probe_tag tag)
 {
@@ -22,13 +21,15 @@ static bool post(struct path *path, uint32_t size, enum probe_tag tag)
 /*
  * A path fails after a third of the usual missed heartbeats if its connections could move. Another
  * path must have answered in time all the while, which shows that neither host has paused. A path
- * that has lately been slow gets the full count.
+ * that has lately been slow gets the full count, unless the traffic that made it slow has stopped.
  */
 static bool may_fail_early(const struct path *path)
 {
 	unsigned int enough = MAX(path->core->settings.heartbeats_missed / 3, EARLY_BEATS_MIN);
 
-	if (!path->dialled || path->beats_missed < enough || system_now() < path->slow_until)
+	if (!path->dialled || path->beats_missed < enough)
+		return false;
+	if (system_now() < path->slow_until && path->load.quiet_beats < enough)
 		return false;
 	list_each(other, &path->peer->paths, struct path, node)
 		if (other->dialled && other->state == PATH_UP && other->beats_in_time >= enough)
@@ -48,6 +49,7 @@ void path_on_heartbeat(void *owner)
 	path->beats_in_time = path->beats_missed || path->resting
 				      ? 0
 				      : MIN(path->beats_in_time + 1, HEARTBEATS_MISSED_MAX);
+	path_sample_load(path);
 	if (path->beats_missed >= path->core->settings.heartbeats_missed || may_fail_early(path)) {
 		path_fail(path, FAULT(REASON_PATH_SILENT));
 		return;
@@ -112,7 +114,7 @@ void path_heartbeat_completed(struct path *path, uint64_t tag, struct fault faul
 		return;
 	}
 	if (path->beats_missed > 1)
-		path->slow_until = system_now() + SLOWNESS_MEMORY;
+		path_note_slowness(path);
 	path->beats_missed = 0;
 	if (tag == TAG_HEARTBEAT && !--path->beats_posted) {
 		uint32_t sample = since(path->beat_time);

@@ -36,6 +36,13 @@ struct echo {
 	struct echo_times out, back;
 };
 
+/* The traffic of a slow path's port: see load.c. */
+struct port_load {
+	struct port_reading reading;
+	uint64_t peak_rate;	  /* in packets a second */
+	unsigned int quiet_beats; /* in a row, at a small part of that */
+};
+
 struct path {
 	struct core *core;
 	struct peer *peer;
@@ -94,6 +101,7 @@ struct path {
 	uint32_t round_trip_us;
 	unsigned int outages; /* how often it has fallen silent */
 	usec_t beat_time, slow_until;
+	struct port_load load;
 	struct echo echo;
 
 	/* See watch.h. */
@@ -184,6 +192,12 @@ void path_heartbeat_completed(struct path *path, uint64_t tag, struct fault faul
 bool path_misses_heartbeats(const struct path *path);
 void path_start_echo(struct path *path);
 void path_receive_echo(struct path *path, const struct peer_message *message);
+
+/* load.c: whether its port's traffic explains late heartbeats. */
+/* Call it before each heartbeat. */
+void path_sample_load(struct path *path);
+/* A heartbeat has been answered late. */
+void path_note_slowness(struct path *path);
 
 /* idle.c: fewer heartbeats on idle paths. */
 /* The time between a resting path's heartbeats, or 0 if the host is within its budget. */
