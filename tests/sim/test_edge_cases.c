@@ -50,6 +50,7 @@ static void soft_roce_tries_a_refused_read_twice(void)
 	dial_on_soft_roce();
 	MUST(post(IBV_WR_RDMA_READ)); /* the memory allows no READs */
 	EXPECT(ours, IBV_WC_REM_ACCESS_ERR);
+	world_run(SHORT_WAIT); /* that poll may have been the first to see the error */
 	CHECK(ended(ours, -EREMOTEIO) && ours->conn->generation == 2);
 }
 
