@@ -129,6 +129,8 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 		codec_require(codec, m->method <= METHOD_DIRECT && mtu_is_valid(m->mtu));
 		codec_qp(codec, m);
 		codec_fault(codec, &m->fault);
+		codec_optional_u32(codec, &m->form);
+		codec_require(codec, m->form <= OFFER_WITHOUT_QP);
 		break;
 	case PEER_ANSWER:
 		codec_qp(codec, m);

@@ -31,10 +31,12 @@
 #define PEER_FEATURE_ATOMICS 0x8000U
 /* MATCH, MATCHED, UNMATCHED and KEY are understood. */
 #define PEER_FEATURE_ADOPTION 0x10000U
+/* An OFFER may have any offer_form. */
+#define PEER_FEATURE_OVERLAP 0x20000U
 #define PEER_FEATURES                                                                              \
 	(PEER_FEATURE_RAW_QUIET | PEER_FEATURE_MACHINE_ID | PEER_FEATURE_RAIL_DETAILS |            \
 	 PEER_FEATURE_RAIL_LISTENERS | PEER_FEATURE_IDLE_PATHS | PEER_FEATURE_CHANNELS |           \
-	 PEER_FEATURE_ATOMICS | PEER_FEATURE_ADOPTION)
+	 PEER_FEATURE_ATOMICS | PEER_FEATURE_ADOPTION | PEER_FEATURE_OVERLAP)
 #define PEER_MESSAGE_MAX 16384
 #define PEER_FRAME_MAX (sizeof(uint32_t) + PEER_MESSAGE_MAX)
 #define RAILS_MAX 64
@@ -56,7 +58,7 @@ enum peer_message_type {
 	PEER_STATE_ACK, /* the same, in answer */
 	PEER_OFFER,
 	PEER_ANSWER,
-	PEER_GO,     /* the dialler's QP can receive: probe it */
+	PEER_GO,     /* the sender's QP can receive: probe it */
 	PEER_PROVEN, /* the acceptor's probe passed */
 	PEER_COMMIT,
 	/* About this socket's path. */
@@ -88,6 +90,13 @@ enum atomics_use {
 	ATOMICS_UNUSED,
 	ATOMICS_USED,
 	ATOMICS_HELD, /* one waits for the present generation to be replaced */
+};
+
+/* How the two ends order their work: see handshake.h. These values are sent on the wire. */
+enum offer_form {
+	OFFER_IN_TURN,
+	OFFER_OVERLAPPED,
+	OFFER_WITHOUT_QP, /* an overlapped one follows, when the dialler has its QP */
 };
 
 /* A device and port with one IP address. */
@@ -165,7 +174,8 @@ struct peer_message {
 	uint32_t atomics; /* enum atomics_use */
 	struct rx_state rx_state;
 
-	bool early; /* an OFFER that has not waited for ACCEPTED */
+	bool early;    /* an OFFER that has not waited for ACCEPTED */
+	uint32_t form; /* enum offer_form */
 	uint8_t method, traffic_class;
 	uint16_t mtu;
 	struct qp_info qp;

@@ -183,6 +183,12 @@ static bool may_reuse_route(const struct connection *conn)
 		!path_class_may_be_stale(conn->path));
 }
 
+/* Among many handshakes both hosts are busy anyway, and the extra messages would only add work. */
+static bool may_overlap(const struct path *path)
+{
+	return (path->sock->features & PEER_FEATURE_OVERLAP) && path->handshakes < OVERLAP_WINDOW;
+}
+
 static bool begin(struct connection *conn)
 {
 	const struct settings *settings = &conn->core->settings;
@@ -202,6 +208,7 @@ static bool begin(struct connection *conn)
 		.has_route = may_reuse_route(conn),
 		.route = path->route,
 		.early = conn->state == CONN_REQUESTING,
+		.overlapped = may_overlap(path),
 		.holds_atomics = atomics_must_be_held(conn),
 		.last_error = conn->last_error,
 		.cm_timeout = settings->cm_timeout,
@@ -308,8 +315,10 @@ void attempt_answer_offer(struct connection *conn, const struct conn_event *even
 		return;
 	if (offer->attempt <= conn->last_ended)
 		exchange_sync(conn);
-	if (offer->attempt <= MAX(conn->attempt, conn->last_ended))
+	if (offer->attempt <= MAX(conn->attempt, conn->last_ended)) {
+		attempt_pass_message(conn, event);
 		return;
+	}
 	if (conn->attempt)
 		connection_fail(conn, offer->attempt - 1, fault_mirror(offer->fault));
 	else /* an early offer that was withdrawn is no failure */

@@ -20,6 +20,12 @@ static bool is_direct(const struct handshake *hs)
 	return hs->plan.method == METHOD_DIRECT;
 }
 
+/* Whether the acceptor answers before it activates its QP, and so owes the dialler a GO. */
+static bool answers_first(const struct handshake *hs)
+{
+	return hs->plan.overlapped && is_direct(hs);
+}
+
 bool handshake_allowed(const struct core *core, const struct rail *rail, enum method method)
 {
 	/* InfiniBand needs a path record, and its CM has no fault that needs avoiding. */
@@ -70,7 +76,8 @@ static void enter(struct handshake *hs, enum handshake_step step)
 		limit = hs->plan.probe_timeout;
 	else if (step == STEP_AWAIT_ANSWER && hs->plan.early)
 		limit = EARLY_OFFER_LIFE;
-	else if (step == STEP_AWAIT_ANSWER || step == STEP_AWAIT_PROVEN)
+	else if (step == STEP_AWAIT_OFFER || step == STEP_AWAIT_ANSWER ||
+		 step == STEP_AWAIT_PROVEN || (step == STEP_AWAIT_GO && is_dialler(hs)))
 		limit += SECOND; /* the other end's own deadline names the fault better */
 	hs->step = step;
 	timer_start(&hs->deadline, limit);
@@ -84,6 +91,13 @@ static uint8_t offered_class(const struct handshake *hs)
 	return hs->plan.traffic_class == TRAFFIC_CLASS_AUTO ? 0 : hs->plan.traffic_class;
 }
 
+static enum offer_form offer_form(const struct handshake *hs)
+{
+	if (!hs->plan.overlapped)
+		return OFFER_IN_TURN;
+	return hs->has_local ? OFFER_OVERLAPPED : OFFER_WITHOUT_QP;
+}
+
 static void tell(struct handshake *hs, enum peer_message_type type)
 {
 	struct peer_message message = {
@@ -91,6 +105,7 @@ static void tell(struct handshake *hs, enum peer_message_type type)
 		.end = end_opposite(hs->plan.end),
 		.attempt = hs->plan.attempt,
 		.early = hs->plan.early,
+		.form = offer_form(hs),
 		.method = hs->plan.method,
 		.traffic_class = offered_class(hs),
 		.mtu = hs->plan.mtu,
@@ -145,7 +160,7 @@ void handshake_free(struct handshake *hs)
 
 bool handshake_knows_setup(const struct handshake *hs)
 {
-	return is_direct(hs) && !is_dialler(hs);
+	return is_direct(hs) && !is_dialler(hs) && !hs->plan.overlapped;
 }
 
 static int complete_setup(struct handshake *hs)
@@ -162,6 +177,8 @@ static void prepare(struct handshake *hs)
 {
 	if (handshake_knows_setup(hs))
 		complete_setup(hs);
+	if (is_dialler(hs) && hs->plan.overlapped)
+		tell(hs, PEER_OFFER);
 	enter(hs, STEP_PREPARE);
 	hs->plan.ops->prepare(hs);
 }
@@ -241,10 +258,20 @@ static void probe(struct handshake *hs)
 		handshake_fail(hs, FAULT_CODE(REASON_CM_FAILED, -error));
 		return;
 	}
-	if (is_dialler(hs))
+	if (is_dialler(hs) && !answers_first(hs))
 		tell(hs, PEER_GO);
 	enter(hs, STEP_PROBE);
 	hs->plan.ops->probe(hs);
+}
+
+/* A probe that came before the peer's RTR would be lost, and be repeated only after a timeout. */
+static void exchange_go(struct handshake *hs)
+{
+	tell(hs, PEER_GO);
+	if (hs->peer_active)
+		probe(hs);
+	else
+		enter(hs, STEP_AWAIT_GO);
 }
 
 static void commit(struct handshake *hs)
@@ -265,6 +292,7 @@ static void learn_remote(struct handshake *hs, const struct peer_message *messag
 	hs->setup.remote = message->qp;
 	hs->setup.rq_psn = message->psn;
 	hs->remote_gid = message->gid;
+	hs->has_remote = true;
 }
 
 void handshake_dial(struct handshake *hs)
@@ -290,7 +318,9 @@ void handshake_answer(struct handshake *hs, const struct peer_message *offer)
 	hs->plan.method = offer->method;
 	hs->plan.traffic_class = offer->traffic_class;
 	hs->plan.mtu = offer->mtu;
-	learn_remote(hs, offer);
+	hs->plan.overlapped = offer->form != OFFER_IN_TURN;
+	if (offer->form != OFFER_WITHOUT_QP)
+		learn_remote(hs, offer);
 	if (!handshake_allowed(hs->core, &hs->plan.rail, offer->method))
 		handshake_fail(hs, FAULT(REASON_HANDSHAKE_REFUSED));
 	else if (is_direct(hs) && !may_lead_to(hs, &offer->gid))
@@ -356,20 +386,32 @@ void handshake_cm_request(struct handshake *hs, struct cm_id *cm_id, const char 
 		activate(hs);
 }
 
+/* The acceptor knows both QPs. */
+static void answer_offer(struct handshake *hs)
+{
+	if (!is_direct(hs)) {
+		await_cm_request(hs);
+		return;
+	}
+	if (answers_first(hs))
+		tell(hs, PEER_ANSWER);
+	activate(hs);
+}
+
 void handshake_prepared(struct handshake *hs, const struct qp_info *info, bool activating)
 {
 	if (hs->step != STEP_PREPARE)
 		return;
 	hs->local = *info;
-	if (is_dialler(hs)) {
+	hs->has_local = true;
+	if (is_dialler(hs))
 		send_offer(hs);
-	} else if (!is_direct(hs)) {
-		await_cm_request(hs);
-	} else if (activating) {
+	else if (!hs->has_remote)
+		enter(hs, STEP_AWAIT_OFFER);
+	else if (activating && handshake_knows_setup(hs))
 		enter(hs, STEP_ACTIVATE);
-	} else {
-		activate(hs);
-	}
+	else
+		answer_offer(hs);
 }
 
 void handshake_activated(struct handshake *hs)
@@ -378,6 +420,10 @@ void handshake_activated(struct handshake *hs)
 
 	if (hs->step != STEP_ACTIVATE)
 		return;
+	if (answers_first(hs)) {
+		exchange_go(hs);
+		return;
+	}
 	if (is_dialler(hs)) {
 		probe(hs);
 		return;
@@ -406,6 +452,22 @@ void handshake_probed(struct handshake *hs)
 	}
 }
 
+static void on_second_offer(struct handshake *hs, const struct peer_message *offer)
+{
+	learn_remote(hs, offer);
+	if (is_direct(hs) && !may_lead_to(hs, &offer->gid))
+		handshake_fail(hs, FAULT(REASON_PROTOCOL));
+	else if (hs->step == STEP_AWAIT_OFFER)
+		answer_offer(hs);
+}
+
+static void on_go(struct handshake *hs)
+{
+	hs->peer_active = true;
+	if (hs->step == STEP_AWAIT_GO)
+		probe(hs);
+}
+
 static void on_answer(struct handshake *hs, const struct peer_message *answer)
 {
 	int error;
@@ -432,11 +494,15 @@ void handshake_receive(struct handshake *hs, struct peer_socket *sock,
 {
 	if (!hs || sock != hs->plan.sock || message->attempt != hs->plan.attempt)
 		return;
-	if (message->type == PEER_ANSWER && hs->step == STEP_AWAIT_ANSWER) {
+	if (message->type == PEER_OFFER && message->form == OFFER_OVERLAPPED && !hs->has_remote &&
+	    !is_dialler(hs)) {
+		on_second_offer(hs, message);
+	} else if (message->type == PEER_ANSWER && hs->step == STEP_AWAIT_ANSWER) {
 		on_answer(hs, message);
-	} else if (message->type == PEER_GO && hs->step == STEP_AWAIT_GO) {
-		probe(hs);
-	} else if (message->type == PEER_PROVEN && hs->step == STEP_PROBE) {
+	} else if (message->type == PEER_GO) {
+		on_go(hs);
+	} else if (message->type == PEER_PROVEN &&
+		   (hs->step == STEP_AWAIT_GO || hs->step == STEP_PROBE)) {
 		hs->peer_proven = true;
 	} else if (message->type == PEER_PROVEN && hs->step == STEP_AWAIT_PROVEN) {
 		commit(hs);

@@ -11,6 +11,16 @@
  *	probe               <- PROVEN -  probe
  *	                    -- COMMIT ->
  *
+ * In an overlapped handshake the two ends give their adapters the same commands at the same time.
+ * That takes more messages. Through the CM, only the QPs are made at the same time.
+ *
+ *	resolve             -- OFFER ->  (it has no QP yet) resolve
+ *	prepare             -- OFFER ->  prepare
+ *	                    <- ANSWER --
+ *	activate            <--- GO -->  activate
+ *	probe               <- PROVEN -  probe
+ *	                    -- COMMIT ->
+ *
  * Every step has a deadline. Any call into a handshake may end it, and its owner then frees it.
  */
 #pragma once
@@ -22,6 +32,7 @@
 enum handshake_step {
 	STEP_RESOLVE,
 	STEP_PREPARE,
+	STEP_AWAIT_OFFER,
 	STEP_AWAIT_ANSWER,
 	STEP_AWAIT_CM,
 	STEP_ACTIVATE,
@@ -57,7 +68,8 @@ struct handshake_plan {
 	uint16_t mtu;
 	bool has_route; /* the path has proven one, and the handshake may borrow it */
 	struct route route;
-	bool early; /* the peer has yet to accept the connection, and may let the offer drop */
+	bool early;	 /* the peer has yet to accept the connection, and may let the offer drop */
+	bool overlapped; /* the acceptor learns it from OFFER */
 	bool holds_atomics; /* the acceptor learns it from COMMIT */
 	struct fault last_error;
 	usec_t cm_timeout, probe_timeout;
@@ -77,7 +89,8 @@ struct handshake {
 	struct address gid, remote_gid;
 	uint64_t token;
 	struct table_entry entry;
-	bool peer_proven, has_record, borrowed_route;
+	bool has_local, has_remote; /* which ends' QPs are known */
+	bool peer_active, peer_proven, has_record, borrowed_route;
 };
 
 enum cm_event {
