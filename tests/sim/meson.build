@@ -78,6 +78,9 @@ endforeach
 test('sim-idle', executable('sim-idle', 'test_idle.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 
+test('sim-busy', executable('sim-busy', 'test_busy.c', dependencies: world_dep),
+  args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
+
 test('sim-watch', executable('sim-watch', 'test_watch.c', dependencies: world_dep,
     link_args: '-Wl,--wrap=io_notice,--wrap=io_peer_dial'),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
@@ -91,6 +94,11 @@ test('sim-channels', executable('sim-channels', 'test_channels.c', dependencies:
 sim_opening = executable('sim-opening', 'test_opening.c', dependencies: world_dep)
 test('sim-opening', sim_opening, args: ['--count', '20'], suite: 'sim', protocol: 'tap',
   timeout: 300)
+
+test('sim-steps', executable('sim-steps', 'test_steps.c', dependencies: world_dep, link_args: [
+    '-Wl,--wrap=latency,--wrap=agent_send,--wrap=io_peer_send,--wrap=ibv_create_cq',
+    '-Wl,--wrap=ibv_create_qp,--wrap=ibv_modify_qp,--wrap=ibv_query_qp']),
+  args: ['--count', '3'], suite: 'sim', protocol: 'tap', timeout: 300)
 
 sim_reboot = executable('sim-reboot', 'test_reboot.c', dependencies: world_dep)
 test('sim-reboot', sim_reboot, args: ['--count', '5'], suite: 'sim', protocol: 'tap', timeout: 300)

@@ -125,12 +125,16 @@ void io_peer_send(struct peer_socket *sock, const struct peer_message *message)
 {
 	static uint8_t bytes[PEER_MESSAGE_MAX];
 	struct wire *wire = sock->io;
-	int size = peer_message_encode(message, bytes, sizeof(bytes));
+	struct peer_message sent = *message;
+	int size;
 	/*
 	 * HELLO, BYE and RAILS manage the socket itself, so they always arrive once and in order.
 	 */
 	bool may_disturb = message->type > PEER_RAILS;
 
+	if (world.never_overlaps)
+		sent.features &= ~(uint64_t)PEER_FEATURE_OVERLAP;
+	size = peer_message_encode(&sent, bytes, sizeof(bytes));
 	REQUIRE(size > 0, "a peer message of type %u cannot be encoded", message->type);
 	if (world.verbose)
 		trace("%s: peer socket on NIC %u -> %s: type %u %.8s attempt %u %s",

@@ -215,6 +215,7 @@ static void run(uint64_t seed)
 	enum psn_mode psn_mode;
 
 	world_begin(seed);
+	world.never_overlaps = seed % 5 % 2;
 	rc_use_adapter(profile < ADAPTER_COUNT ? &adapters[profile] : NULL);
 	trace("the devices have the habits of %s", rc_adapter.name);
 	world.psn_near_wrap = chance(30);

@@ -208,6 +208,7 @@ static void heal_and_recover(void)
 static void run(uint64_t seed)
 {
 	world_begin(seed);
+	world.never_overlaps = seed % 5 % 2;
 	faults_begin();
 	network_is_sound = seed % 4 == 0;
 	history_count = 0;
