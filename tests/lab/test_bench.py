@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from driver import faults, outside, rows, speed
+from driver import faults, listing, outside, rows, speed
 from driver.figures import Target
 from driver.plan import Plan
 from driver.real_host import RealHost
@@ -95,6 +95,15 @@ def test_both_programs_run_their_commands(lab, plan):
     client.begin("send", 64, 129, 1)
     assert client.process.wait() == 1
     assert "from 1 to 128, not '129'" in client.process.result().err
+
+
+def test_a_connection_heals_beside_a_listing(lab, plan):
+    site = LabSite(plan.programs, lab)
+    site.prepare()
+    times = listing.heals_beside_a_listing(site, listing.start_healer(site, 20))
+    shown = site.ask("status")["connections"]
+    assert min(times) > 0
+    assert sorted(each["generation"] for each in shown) == [1] * 19 + [1 + len(times)]
 
 
 def test_program_behind_a_remote_shell_gets_its_words_and_ends_with_its_scope():

@@ -16,6 +16,8 @@ from .speed import MANY, bare_openings, connect_ms, rate, start_for_many
 # One small WRITE at a time, so that the longest gap between completions is the stall.
 PULSE = (64, 1)
 STREAM = (64 * KIB, 4)
+COPY, COPY_PORT, COPY_SECONDS = (MIB, 16), 7010, 1.5
+HICCUP_SECONDS = 0.2
 STEADY_SECONDS = 0.3
 LOSS_TURN_MS = 2000
 PLOT_BEFORE, PLOT_OUTAGE, PLOT_AFTER = 1.5, 5.0, 5.0
@@ -81,6 +83,36 @@ def silent(plan: Plan, site: LabSite) -> Iterator[Figure]:
                  {f"{BARE}, until its error": samples[BARE]})
 
 
+def busy_stall_ms(site: LabSite, name: str) -> float:
+    """The pulse shares its cable with a copy in each direction.
+
+    Whether the copies delay a heartbeat depends on the host, so a short drop makes sure of it.
+    """
+    site.prepare()
+    client = start_warm(site, name)
+    copies = [site.start_between(name, dialler, acceptor, acceptor.ip, COPY_PORT)
+              for dialler, acceptor in ((site.a, site.b), (site.b, site.a))]
+    for copy in copies:
+        begin_watch(copy, COPY)
+    drop = site.b.drop_rdma()
+    time.sleep(HICCUP_SECONDS)
+    drop.end()
+    time.sleep(COPY_SECONDS)
+    require(name == BARE or {shown["generation"] for shown in site.ask("status")["connections"]
+                             if shown["state"] == "ready"} == {1}, "the short drop moved a copy")
+    return stall_ms(site, client, partial(site.b.drop_all, "eth0"),
+                    None if name == BARE else "rxe1")
+
+
+def silent_busy(plan: Plan, site: LabSite) -> Iterator[Figure]:
+    """The same stall under a saturating copy"""
+    turns = {name: partial(busy_stall_ms, site, name) for name in (OURS, BARE)}
+    turns[OURS]()  # For the emulator to translate the code.
+    samples = interleave(plan.rounds_or(6), turns)
+    yield Figure("Stall when a cable goes silent under a saturating copy", "ms", samples[OURS],
+                 Target(0.1), {f"{BARE}, until its error": samples[BARE]})
+
+
 def planned_round(site: LabSite) -> dict[str, float]:
     """The link-down comes last: on Linux 6.12 it leaves the device's CM dead."""
     def stall(command: str, lands_on: str) -> float:
@@ -103,7 +135,7 @@ def planned(plan: Plan, site: LabSite) -> Iterator[Figure]:
     samples = {name: [times[name] for times in rounds] for name in rounds[0]}
     baselines = {f"{BARE}, one connect": samples.pop(BARE)}
     for cause, stalls in samples.items():
-        yield Figure(f"Stall on {cause}", "ms", stalls, Target(4), baselines)
+        yield Figure(f"Stall on {cause}", "ms", stalls, Target(2), baselines)
 
 
 def recover(plan: Plan, site: LabSite) -> Iterator[Figure]:
@@ -121,7 +153,7 @@ def recover(plan: Plan, site: LabSite) -> Iterator[Figure]:
 
     samples = interleave(plan.rounds_or(7), {OURS: ours, **bare_openings(site)})
     yield Figure(f"Recovering {MANY:,} connections, against opening them", "ms",
-                 samples.pop(OURS), Target(1.5), samples)
+                 samples.pop(OURS), Target(1), samples)
 
 
 def netem_drops(host: Host) -> int:
@@ -183,7 +215,7 @@ def alarms(plan: Plan, site: LabSite) -> Iterator[Figure]:
     site.lab.reset()
     daemons = start_daemons(site.lab, *site.daemon_options)
     clients = [site.start(OURS), site.start_between(OURS, site.b, site.a, site.a.ip)]
-    flowing = [begin_watch(client, (MIB, 16)) for client in clients]
+    flowing = [begin_watch(client, COPY) for client in clients]
     for host in site.lab.hosts:
         host.spawn("while :; do :; done")
     with idle_shares(site.lab.hosts) as idle:

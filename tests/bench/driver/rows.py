@@ -5,7 +5,7 @@ from typing import Any, Callable, Iterator
 
 from harness import LabError, now
 
-from . import adopted_counts, adopted_times, counted, faults, footprint, speed
+from . import adopted_counts, adopted_times, counted, faults, footprint, listing, speed
 from .figures import Figure
 from .plan import Plan
 from .sites import Site
@@ -21,7 +21,8 @@ ON_ANY_HOSTS: dict[str, Row] = {
     "open": speed.open_many,
 }
 IN_THE_LAB: dict[str, Row] = {
-    "silent": faults.silent, "planned": faults.planned, "recover": faults.recover,
+    "silent": faults.silent, "silent-busy": faults.silent_busy, "planned": faults.planned,
+    "recover": faults.recover, "listing": listing.healing,
     "loss": faults.loss, "plot": faults.plot, "scale": footprint.scale, "idle": footprint.idle,
     "alarms": faults.alarms, "run-throughput": adopted_times.throughput,
     "run-connect": adopted_times.connect, "run-silent": adopted_times.silent,

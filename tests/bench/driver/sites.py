@@ -64,12 +64,13 @@ class Site(ABC):
         return self.start_between(name, self.a, self.b, self.address)
 
     def start_between(self, name: str, dialler: Host | RealHost, acceptor: Host | RealHost,
-                      address: str) -> Client:
+                      address: str, port: int | None = None) -> Client:
+        port = port or PORTS[name]
         program = [*RUN, self.program(BARE)] if name == ADOPTED else [self.program(name)]
         command = [*program, *["--spin"] * self.spin]
-        server = acceptor.spawn([*command, "--listen", PORTS[name]])
+        server = acceptor.spawn([*command, "--listen", port])
         Records(server).expect("listening", 30)
-        return Client(name, dialler.spawn([*command, address, PORTS[name]]), server)
+        return Client(name, dialler.spawn([*command, address, port]), server)
 
 
 class RealSite(Site):
