@@ -24,22 +24,22 @@ LIMITS = {
     ("managed", "atomic"): (154, 113),
     ("managed", "gather"): (160, 109),
     ("managed", "scatter"): (156, 66),
-    ("grouped", "send"): (261, 72),
+    ("grouped", "send"): (160, 66),
 }
 ADOPTED_LIMITS = {
-    ("plain", "send"): (260, 71),
-    ("plain", "write"): (267, 77),
-    ("plain", "receive"): (258, 65),
-    ("plain", "inline"): (270, 74),
-    ("plain", "read"): (275, 77),
-    ("plain", "atomic"): (313, 130),
-    ("plain", "gather"): (326, 129),
-    ("plain", "scatter"): (317, 84),
-    ("unsignalled", "write"): (129, 77),
-    ("shared", "receive"): (525, 220),
-    ("extended", "write"): (490, 345),
+    ("plain", "send"): (199, 67),
+    ("plain", "write"): (200, 73),
+    ("plain", "receive"): (197, 61),
+    ("plain", "inline"): (200, 70),
+    ("plain", "read"): (214, 73),
+    ("plain", "atomic"): (244, 126),
+    ("plain", "gather"): (257, 124),
+    ("plain", "scatter"): (247, 80),
+    ("unsignalled", "write"): (118, 73),
+    ("shared", "receive"): (420, 218),
+    ("extended", "write"): (447, 300),
 }
-EMPTY_POLL_LIMIT = 132
+EMPTY_POLL_LIMIT = 72
 
 
 @pytest.mark.parametrize("batch", counted.INSTRUCTIONS_OVER_BARE)

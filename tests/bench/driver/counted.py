@@ -23,6 +23,10 @@ MANAGED_CASES = {
     ("managed", "scatter"): "receive of 2 SGEs", ("grouped", "send"): "SEND in a shared group",
 }
 INSTRUCTIONS_OVER_BARE = {1: 120, 16: 60}
+# These have a higher target when they are posted alone.
+RARER_CASES = {("managed", "atomic"), ("managed", "gather"), ("managed", "scatter"),
+               ("grouped", "send")}
+RARER_INSTRUCTIONS_OVER_BARE = INSTRUCTIONS_OVER_BARE | {1: 160}
 REPEATS = 1024
 ALLOCATOR = re.compile(r"malloc|calloc|realloc|memalign|aligned_alloc|^(_int_|c)?free$|mmap|brk")
 PROFILE_SECONDS = 120
@@ -119,8 +123,10 @@ def instructions(plan: Plan) -> Iterator[Figure]:
     for (mode, operation), batch in cases:
         over = over_bare(plan.programs, mode, operation, batch)
         title = MANAGED_CASES[mode, operation] + f", in batches of {batch}" * (batch > 1)
+        targets = (RARER_INSTRUCTIONS_OVER_BARE if (mode, operation) in RARER_CASES
+                   else INSTRUCTIONS_OVER_BARE)
         yield Figure(f"Managed {title}: instructions over bare verbs", "", [over],
-                     Target(INSTRUCTIONS_OVER_BARE[batch]))
+                     Target(targets[batch]))
     yield from side_effects("Managed mode", (steady_cost(plan.programs, *case, batch)
                                              for case, batch in cases))
 
