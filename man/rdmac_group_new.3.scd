@@ -50,6 +50,11 @@ is not registered completes with *IBV_WC_LOC_PROT_ERR* and no connection. One
 that is too short, or outside its region, fails and closes the connection whose
 message reached it.
 
+Keep a receive's memory registered until it completes, or the group is freed. A
+device may already have the receive, and cannot give it back. If you deregister
+the memory sooner, the message that reaches it closes its connection, or mlx5
+still copies it there.
+
 A sender must be prepared to wait for a receive, even if one is posted. The
 library keeps an eighth of them in reserve for members that change devices. If
 members have no receive for half a second while another device has some, it

@@ -307,11 +307,11 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 
 	if (generation->stage >= STAGE_OVER)
 		return;
+	generation->fault = fault;
 	needs_finalize = managed_stop(generation);
 	if (generation != generation->conn->activating && qp_move_to_error(generation->qp) == -EIO)
 		generation->device_failed = true;
 	generation->stage = STAGE_OVER;
-	generation->fault = fault;
 	generation->failing = true;
 	generation->over = true;
 	notifier_set(&generation->over_notifier, true);

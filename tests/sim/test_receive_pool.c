@@ -1,6 +1,7 @@
 /* Managed connections in a group with an SRQ: its errors, and when receives change devices. */
 #include <stdio.h>
 
+#include "lib/client/managed/receive_pool.h"
 #include "tests/sim/endpoints.h"
 
 #define DEPTH 32
@@ -39,8 +40,7 @@ static int post_receive(uint64_t wr_id, uint32_t length, uint32_t key)
 	return rdmac_group_post_recv(group, &(struct ibv_recv_wr){ wr_id, NULL, &sge, 1 }, NULL);
 }
 
-/* The acceptor gets a group with that many receives. Both ends get a group, so that each has a key.
- */
+/* Gives the acceptor a group with that many receives. Returns the dialler's, which has none. */
 static struct rdmac_group *begin(unsigned int receives)
 {
 	group = give_group(theirs, DEPTH);
@@ -56,6 +56,11 @@ static struct member join(const char *address)
 	MUST(dial());
 	CHECK(theirs->conn->state == RDMAC_READY);
 	return (struct member){ ours->conn, theirs->conn };
+}
+
+static void reconnect(const struct member *member)
+{
+	conn_send(member->dialler, (struct broker_message){ .type = BROKER_REPLACE });
 }
 
 static void send_messages(const struct member *member, unsigned int count, uint32_t length)
@@ -146,6 +151,32 @@ static void short_receive_closes_only_the_connection_that_took_it(void)
 	world_run(SHORT_WAIT);
 	CHECK(rdmac_group_poll(group, 1, &wc, &from) == 1 && from == first.acceptor);
 	CHECK(wc.wr_id == 7 && wc.status == IBV_WC_LOC_LEN_ERR && wc.opcode == IBV_WC_RECV);
+	CHECK(first.acceptor->ending.reason == REASON_BAD_REQUEST);
+	send_messages(&second, 1, 8);
+	world_run(SHORT_WAIT);
+	CHECK(arrivals(second.acceptor) == 1);
+}
+
+static void deregistered_receive_closes_only_the_connection_that_took_it(void)
+{
+	struct member first, second;
+	struct rdmac_conn *from;
+	struct rdmac_mr *mr;
+	struct ibv_wc wc;
+
+	begin(0);
+	first = join(FIRST_RAIL);
+	second = join(FIRST_RAIL);
+	world.acting = theirs->process.host;
+	MUST(rdmac_reg_mr(rdmac_default_domain(theirs->process.client), buffers[1], LONG_MESSAGE,
+			  IBV_ACCESS_LOCAL_WRITE, &mr));
+	MUST(post_receive(7, LONG_MESSAGE, rdmac_mr_key(mr)));
+	MUST(post_receive(8, LONG_MESSAGE, keys[1]));
+	rdmac_dereg_mr(mr);
+	send_messages(&first, 1, LONG_MESSAGE);
+	world_run(SHORT_WAIT);
+	CHECK(rdmac_group_poll(group, 1, &wc, &from) == 1 && from == first.acceptor);
+	CHECK(wc.wr_id == 7 && wc.status == IBV_WC_LOC_PROT_ERR);
 	CHECK(first.acceptor->ending.reason == REASON_BAD_REQUEST);
 	send_messages(&second, 1, 8);
 	world_run(SHORT_WAIT);
@@ -271,12 +302,16 @@ static void working_qp_is_kept_while_its_daemon_is_dead(void)
 	CHECK(early + arrivals(busy.acceptor) == DEPTH - 1);
 }
 
-static void begin_on_devices_that_drop(unsigned int receives)
+static struct rdmac_group *begin_on_devices_that_drop(unsigned int receives)
 {
+	struct rdmac_group *dialling;
+
 	rc_faults.soft_roce = true;
-	begin(receives);
-	list_each(device, &theirs->process.client->devices, struct device, node)
-		device->vendor = SOFT_ROCE_VENDOR;
+	dialling = begin(receives);
+	for (size_t i = 0; i < ARRAY_SIZE(endpoints); i++)
+		list_each(device, &endpoints[i].process.client->devices, struct device, node)
+			device->vendor = SOFT_ROCE_VENDOR;
+	return dialling;
 }
 
 static void dropped_receive_comes_back_although_another_member_stays(void)
@@ -304,9 +339,139 @@ static void idle_members_that_were_replaced_are_left_alone(void)
 	begin_on_devices_that_drop(1);
 	stays = join(FIRST_RAIL);
 	replaced = join(FIRST_RAIL);
-	conn_send(replaced.dialler, (struct broker_message){ .type = BROKER_REPLACE });
+	reconnect(&replaced);
 	world_run(10 * SECOND);
 	CHECK(replaced.acceptor->generation == 2 && stays.acceptor->generation == 1);
+}
+
+/*
+ * Each group has a member of its own, and one connection joins them. Without exact PSNs, nothing
+ * shows that it was idle when it was replaced.
+ */
+static void idle_groups_seldom_reconnect_each_other(void)
+{
+	struct rdmac_group *dialling = begin_on_devices_that_drop(1);
+	struct ibv_sge sge = { (uintptr_t)buffers[0], LONG_MESSAGE, keys[0] };
+	struct member between;
+	uint32_t before;
+
+	set_both(RDMAC_OPT_GUARANTEE, RDMAC_GUARANTEE_MESSAGES);
+	MUST(rdmac_group_post_recv(dialling, &(struct ibv_recv_wr){ 0, NULL, &sge, 1 }, NULL));
+	between = join(FIRST_RAIL);
+	MUST(rdmac_options_set_group(ours->options, NULL));
+	join(FIRST_RAIL);
+	MUST(rdmac_options_set_group(ours->options, dialling));
+	MUST(rdmac_options_set_group(theirs->options, NULL));
+	join(FIRST_RAIL);
+	reconnect(&between);
+	world_run(150 * SECOND);
+	before = between.acceptor->generation;
+	world_run(60 * SECOND);
+	REQUIRE(between.acceptor->generation - before <= 2, "%u reconnects in a minute",
+		between.acceptor->generation - before);
+}
+
+static struct pool_srq *srq_of(const struct member *member)
+{
+	return member->acceptor->current->pool_srq;
+}
+
+static void members_on_one_device_share_an_srq_after_a_reconnect(void)
+{
+	struct member first, second;
+
+	begin(1);
+	first = join(FIRST_RAIL);
+	second = join(FIRST_RAIL);
+	reconnect(&first);
+	reconnect(&second);
+	world_run(5 * SECOND);
+	CHECK(first.acceptor->generation == 2 && second.acceptor->generation == 2);
+	CHECK(srq_of(&first) == srq_of(&second));
+}
+
+/* Another process dials. Returns its request, for the caller to accept. */
+static struct rdmac_request *dial_from(struct process *process)
+{
+	struct rdmac_listener *listener;
+	struct rdmac_request *request;
+	struct rdmac_options *options;
+	struct rdmac_conn *conn;
+
+	process_start(process, ours->process.host);
+	MUST(rdmac_options_new(&options));
+	MUST(rdmac_options_set(options, RDMAC_OPT_MANAGED, 1));
+	MUST(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, QUEUE));
+	MUST(rdmac_options_set(options, RDMAC_OPT_RECV_DEPTH, QUEUE));
+	MUST(rdmac_listen_start(theirs->process.client, 7001, NULL, &listener));
+	world_run(SHORT_WAIT);
+	world.acting = process->host;
+	MUST(rdmac_connect_start(process->client, FIRST_RAIL, 7001, options, &conn));
+	rdmac_options_free(options);
+	world_run(100 * MSEC);
+	MUST(rdmac_next_request(listener, 0, &request));
+	return request;
+}
+
+static void end_frozen(struct process *process)
+{
+	process->stopped = false;
+	world.acting = process->host;
+	process_end(process);
+}
+
+static void peer_that_freezes_while_it_connects_keeps_no_receive(void)
+{
+	struct rdmac_request *request;
+	struct member leaves, comes;
+	struct rdmac_conn *conn;
+	struct process frozen;
+
+	begin(1);
+	leaves = join(FIRST_RAIL);
+	request = dial_from(&frozen);
+	frozen.stopped = true;
+	MUST(rdmac_accept_start(request, theirs->options, &conn));
+	world_run(100 * MSEC);
+	CHECK(conn->candidate && conn->candidate->pool_srq == srq_of(&leaves));
+	MUST(rdmac_abort(leaves.acceptor));
+	comes = join(FIRST_RAIL);
+	send_messages(&comes, 1, 8);
+	world_run(SHORT_WAIT);
+	CHECK(arrivals(comes.acceptor) == 1 && comes.acceptor->generation == 1);
+	end_frozen(&frozen);
+}
+
+static void frozen_member_gives_up_its_receives(void)
+{
+	struct rdmac_conn *conn;
+	struct process frozen;
+	struct member busy;
+
+	begin(DEPTH);
+	set_both(RDMAC_OPT_MOVE, 0);
+	MUST(rdmac_accept_start(dial_from(&frozen), theirs->options, &conn));
+	world_run(SECOND);
+	CHECK(conn->state == RDMAC_READY);
+	frozen.stopped = true;
+	busy = join(SECOND_RAIL);
+	expect_all_receives_for(&busy);
+	frozen.stopped = false;
+	world_run(15 * SECOND);
+	CHECK(conn->state == RDMAC_READY);
+	end_frozen(&frozen);
+}
+
+static void srq_that_has_failed_gets_no_new_qp(void)
+{
+	struct member first, second;
+
+	begin(DEPTH);
+	first = join(FIRST_RAIL);
+	second = join(FIRST_RAIL);
+	conn_note_error(first.acceptor->current, FAULT_CODE(REASON_ASYNC_EVENT, IBV_EVENT_SRQ_ERR));
+	world_run(SECOND);
+	CHECK(first.acceptor->generation == 2 && srq_of(&first) != srq_of(&second));
 }
 
 static void peer_that_closes_gracefully_disturbs_no_other_member(void)
@@ -372,6 +537,7 @@ static void run(uint64_t seed)
 		srq_that_is_too_deep_for_the_device_is_named,
 		receive_with_unknown_key_fails_alone,
 		short_receive_closes_only_the_connection_that_took_it,
+		deregistered_receive_closes_only_the_connection_that_took_it,
 		srq_that_refuses_a_post_is_replaced_and_the_receive_is_kept,
 		every_receive_is_used_while_nobody_polls,
 		peer_retries_for_ever_after_an_rnr_nak,
@@ -382,6 +548,11 @@ static void run(uint64_t seed)
 		working_qp_is_kept_while_its_daemon_is_dead,
 		dropped_receive_comes_back_although_another_member_stays,
 		idle_members_that_were_replaced_are_left_alone,
+		idle_groups_seldom_reconnect_each_other,
+		members_on_one_device_share_an_srq_after_a_reconnect,
+		peer_that_freezes_while_it_connects_keeps_no_receive,
+		frozen_member_gives_up_its_receives,
+		srq_that_has_failed_gets_no_new_qp,
 		peer_that_closes_gracefully_disturbs_no_other_member,
 		messages_come_before_the_close_and_outlive_the_connection,
 		raw_member_keeps_the_srq_of_its_device,

@@ -11,10 +11,16 @@
 /* The pool's patience doubles each time that it retires an SRQ, until a message arrives. */
 #define PATIENCE_MIN (500 * MSEC)
 #define PATIENCE_MAX (8 * SECOND)
+/*
+ * Retiring an SRQ moves its QPs, so a peer's pool may suspect drops and retire its own SRQ in turn.
+ * This limit makes that rare between idle hosts.
+ */
+#define MOVE_PATIENCE_MAX (512 * SECOND)
 
 void pool_review_start(struct receive_pool *pool)
 {
 	pool->patience = MAX(pool->patience, PATIENCE_MIN);
+	pool->move_patience = MAX(pool->move_patience, PATIENCE_MIN);
 	if (!timer_running(&pool->review))
 		watch_deadline(pool->group->client, &pool->review, system_now() + REVIEW_INTERVAL);
 }
@@ -65,13 +71,17 @@ static struct pool_srq *find_source(const struct receive_pool *pool, struct pool
 static bool review_srq(struct receive_pool *pool, struct pool_srq *srq, usec_t now)
 {
 	struct pool_srq *source = is_short(srq) ? find_source(pool, srq) : NULL;
+	bool suspects_moves = source == srq && !srq->has_unplanned_drop;
+	usec_t patience = suspects_moves ? pool->move_patience : pool->patience;
 
 	srq->has_advanced = false;
 	if (srq->post_error)
 		source = srq;
-	else if (source && now < srq->supplied_at + pool->patience)
+	else if (source && now < srq->supplied_at + patience)
 		return false;
 	srq->supplied_at = now;
+	if (suspects_moves)
+		pool->move_patience = MIN(2 * patience, MOVE_PATIENCE_MAX);
 	if (source)
 		source->is_retired = true;
 	return source;
@@ -128,7 +138,7 @@ void pool_review(void *owner)
 	if (!pool->has_received)
 		group_poll_for_application(group);
 	if (pool->has_received)
-		pool->patience = PATIENCE_MIN;
+		pool->patience = pool->move_patience = PATIENCE_MIN;
 	pool->has_received = false;
 	receive_pool_report_refused(pool);
 	list_each(srq, &pool->srqs, struct pool_srq, node)

@@ -70,7 +70,24 @@ void pool_srq_start_receiving(struct rdmac_lease *generation)
 	receive_pool_deal(generation->group->receive_pool);
 }
 
-/* With its last member gone, retiring the SRQ costs nothing, and brings back any dropped receive.
+static bool has_other_live_qp(const struct pool_srq *srq, const struct rdmac_lease *ending)
+{
+	if (!list_empty(&srq->receivers))
+		return true;
+	list_each(other, &srq->pd->generations, struct rdmac_lease, pd_node)
+		if (other != ending && other->pool_srq == srq && other->stage < STAGE_OVER)
+			return true;
+	return false;
+}
+
+static bool is_srq_error(const struct fault *fault)
+{
+	return fault->reason == REASON_ASYNC_EVENT && fault->code == IBV_EVENT_SRQ_ERR;
+}
+
+/*
+ * When its last QP ends, retiring the SRQ costs nothing, and brings back any dropped receive. A QP
+ * that is still being connected counts: it would keep those receives from the device's next SRQ.
  */
 void pool_srq_stop_receiving(struct rdmac_lease *generation)
 {
@@ -79,7 +96,7 @@ void pool_srq_stop_receiving(struct rdmac_lease *generation)
 	if (!srq)
 		return;
 	list_remove(&generation->receiver_node);
-	srq->is_retired |= list_empty(&srq->receivers);
+	srq->is_retired |= is_srq_error(&generation->fault) || !has_other_live_qp(srq, generation);
 }
 
 /* If a planned move always counted, two idle hosts could retire each other's SRQs for ever. */
@@ -115,11 +132,14 @@ static void count_drained(struct receive_pool *pool, struct pool_srq *srq)
 void pool_srq_on_drained(struct rdmac_lease *generation, bool complete)
 {
 	struct pool_srq *srq = generation->pool_srq;
+	uint32_t drops;
 
 	if (!srq)
 		return;
 	group_lock_keeping_fast_paths(generation->group);
-	srq->drops += complete ? may_have_dropped(generation) : srq->posted_count;
+	drops = complete ? may_have_dropped(generation) : srq->posted_count;
+	srq->drops += drops;
+	srq->has_unplanned_drop |= drops && !fault_is_planned(&generation->fault);
 	count_drained(generation->group->receive_pool, srq);
 	group_unlock(generation->group);
 }

@@ -49,7 +49,8 @@ struct pool_srq {
 	/* The client's lock guards the rest. */
 	unsigned int qps, undrained_qps;
 	bool is_retired, was_asked;
-	usec_t supplied_at; /* when it was last known not to be short of receives */
+	bool has_unplanned_drop; /* some of `drops` are not from planned moves */
+	usec_t supplied_at;	 /* when it was last known not to be short of receives */
 };
 
 struct receive_pool {
@@ -67,7 +68,8 @@ struct receive_pool {
 
 	/* The client's lock guards the rest. */
 	struct timer review;
-	usec_t patience; /* how long members may be short of receives */
+	usec_t patience;      /* how long members may be short of receives */
+	usec_t move_patience; /* the same, if only planned moves can have dropped any */
 };
 
 /* receive_pool.c. The caller holds the group's lock. */
