@@ -205,6 +205,32 @@ static void srq_that_refuses_a_post_is_replaced_and_the_receive_is_kept(void)
 	CHECK(arrivals(member.acceptor) == 1 && member.acceptor->generation == 2);
 }
 
+/* irdma gives the device the first SGE of a list, even if num_sge is 0. */
+static int post_like_irdma(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	struct ibv_recv_wr seen = *wr;
+
+	if (!seen.num_sge && seen.sg_list)
+		seen.num_sge = 1;
+	return rc_post_srq_recv(srq, &seen, bad);
+}
+
+static void empty_receive_does_not_get_an_earlier_buffer(void)
+{
+	struct member member;
+	struct ibv_wc wc;
+
+	begin(0);
+	member = join(FIRST_RAIL);
+	member.acceptor->current->qp->context->ops.post_srq_recv = post_like_irdma;
+	MUST(post_receive(7, 8, keys[1]));
+	MUST(rdmac_group_post_recv(group, &(struct ibv_recv_wr){ .wr_id = 8 }, NULL));
+	send_messages(&member, 2, 8);
+	world_run(SHORT_WAIT);
+	CHECK(rdmac_group_poll(group, 1, &wc, NULL) == 1 && wc.wr_id == 7 && !wc.status);
+	CHECK(rdmac_group_poll(group, 1, &wc, NULL) == 1 && wc.status == IBV_WC_LOC_LEN_ERR);
+}
+
 static void every_receive_is_used_while_nobody_polls(void)
 {
 	struct member member;
@@ -539,6 +565,7 @@ static void run(uint64_t seed)
 		short_receive_closes_only_the_connection_that_took_it,
 		deregistered_receive_closes_only_the_connection_that_took_it,
 		srq_that_refuses_a_post_is_replaced_and_the_receive_is_kept,
+		empty_receive_does_not_get_an_earlier_buffer,
 		every_receive_is_used_while_nobody_polls,
 		peer_retries_for_ever_after_an_rnr_nak,
 		second_device_gets_receives_and_no_qp_is_replaced,

@@ -107,10 +107,14 @@ static bool translate(const struct pool_srq *srq, const struct pool_receive *rec
 static void post_oldest(struct receive_pool *pool, struct pool_srq *srq)
 {
 	struct pool_receive *receive = owner_of(pool->waiting.next, struct pool_receive, node);
-	struct ibv_recv_wr *bad, wr = { work_id(WORK_SHARED_RECV, receive->index), NULL,
-					pool->device_sges, receive->num_sge };
+	struct ibv_recv_wr *bad, wr = {
+		.wr_id = work_id(WORK_SHARED_RECV, receive->index),
+		/* irdma uses the first SGE of a list even if num_sge is 0. */
+		.sg_list = receive->num_sge ? pool->device_sges : NULL,
+		.num_sge = receive->num_sge,
+	};
 
-	if (translate(srq, receive, wr.sg_list)) {
+	if (translate(srq, receive, pool->device_sges)) {
 		srq->post_error = abs(ibv_post_srq_recv(srq->verbs, &wr, &bad));
 	} else if (srq->pd->device->gone) { /* new memory is not registered there */
 		srq->post_error = ENODEV;
