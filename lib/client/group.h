@@ -141,6 +141,10 @@ bool group_defers_close(struct rdmac_group *group, struct rdmac_conn *conn);
 /* The application has freed the connection, so its completions are returned with NULL for it. */
 void group_forget(struct rdmac_group *group, struct rdmac_conn *conn);
 
+/* With no lock. rdmac_group_poll() would not reopen a private group's fast path, or tell its end.
+ */
+int group_poll_private(struct rdmac_group *group, int count, struct ibv_wc *wc);
+
 /* The caller of these holds the group's lock. */
 /* rdmac_group_poll(), without its checks. */
 int group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc, struct rdmac_conn **conns);

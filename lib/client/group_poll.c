@@ -330,6 +330,20 @@ static __attribute__((noinline)) int poll_rest_and_unlock(struct rdmac_group *gr
 	return stored;
 }
 
+static int refuse_arguments(void)
+{
+	return error_set(-EINVAL,
+			 "cannot poll: a required argument is NULL, or the count is negative");
+}
+
+int group_poll_private(struct rdmac_group *group, int count, struct ibv_wc *wc)
+{
+	if (!wc || count < 0)
+		return refuse_arguments();
+	group_lock_keeping_fast_paths(group);
+	return poll_rest_and_unlock(group, count, wc, NULL, 0, 0);
+}
+
 int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 		     struct rdmac_conn **conns)
 {
@@ -337,9 +351,7 @@ int rdmac_group_poll(struct rdmac_group *group, int count, struct ibv_wc *wc,
 	int polled, stored;
 
 	if (unlikely(!group) || unlikely(!wc) || unlikely(count < 0))
-		return error_set(
-			-EINVAL,
-			"cannot poll: a required argument is NULL, or the count is negative");
+		return refuse_arguments();
 	if (unlikely(group->client->forked))
 		return client_check(group->client);
 	group_lock_keeping_fast_paths(group);

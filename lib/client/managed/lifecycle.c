@@ -133,7 +133,7 @@ int managed_poll(struct rdmac_conn *conn, int count, struct ibv_wc *wc)
 	int result = check_own_group(conn);
 
 	if (!result)
-		result = rdmac_group_poll(conn->managed->replay_queue.group, count, wc, NULL);
+		result = group_poll_private(conn->managed->replay_queue.group, count, wc);
 	return result == -ESHUTDOWN ? managed_close_error(conn) : result;
 }
 
