@@ -140,7 +140,12 @@ void request_log_post(struct request_log *log, unsigned int kept,
 	for (; log->waiting_count > kept; log->waiting_count--) {
 		struct logged_request *request =
 			owner_of(last_kept->next, struct logged_request, node);
-		struct ibv_recv_wr wr = { request->wr_id, NULL, request->sges, request->num_sge };
+		struct ibv_recv_wr wr = {
+			.wr_id = request->wr_id,
+			/* irdma uses the first SGE of a list even if num_sge is 0. */
+			.sg_list = request->num_sge ? request->sges : NULL,
+			.num_sge = request->num_sge
+		};
 
 		if (post(queue, &wr))
 			return;

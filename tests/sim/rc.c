@@ -565,6 +565,8 @@ static struct work *work_new(struct queue *queue, const struct ibv_sge *sges, in
 {
 	struct work *work;
 
+	REQUIRE(count || !sges || !sges->length,
+		"a request with no SGEs has a buffer in its list, which irdma would use");
 	if (queue->used == queue->depth || count > MODEL_SGES)
 		return NULL;
 	work = object_new(sizeof(*work));

@@ -94,6 +94,7 @@ INLINED bool take_sges(const struct fast_path *fast_path, const struct key_pair 
 		       const struct ibv_sge *from, size_t count, struct ibv_sge *to, uint32_t *keys,
 		       uint64_t *length)
 {
+	clear_sge_if_none(to, count);
 	for (size_t i = 0; i < count; i++) {
 		*length += from[i].length;
 		if (!take_sge(fast_path, recent, &from[i], &to[i], &keys[i]))

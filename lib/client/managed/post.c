@@ -284,6 +284,7 @@ static uint64_t copy_sges(struct ibv_sge *to, uint32_t *keys, const struct ibv_s
 {
 	uint64_t length = 0;
 
+	clear_sge_if_none(to, count);
 	for (int i = 0; i < count; i++) {
 		to[i] = from[i];
 		keys[i] = from[i].lkey;

@@ -66,6 +66,13 @@ static inline union work_id work_of(uint64_t wr_id)
 	return (union work_id){ .wr_id = wr_id };
 }
 
+/* irdma uses the first SGE of a list even if num_sge is 0, and a slot has its last request's. */
+static inline void clear_sge_if_none(struct ibv_sge *sges, size_t count)
+{
+	if (!count)
+		*sges = (struct ibv_sge){ 0 };
+}
+
 static inline bool wr_id_is_managed(uint64_t wr_id)
 {
 	return work_of(wr_id).kind >= WORK_SEND && work_of(wr_id).kind <= WORK_SHARED_RECV;
