@@ -32,11 +32,16 @@ static bool met_failure(const struct view *view)
 	return view->outcome == ENDING_FATAL || view->last_failure.reason;
 }
 
+uint64_t closed_end(const struct closed *closed)
+{
+	return closed->rings[0].count + closed->rings[1].count;
+}
+
 static struct closed_entry *append(struct closed *closed, const struct timespec *date,
 				   const struct view *view)
 {
 	struct closed_ring *ring = &closed->rings[met_failure(view)];
-	uint64_t order = closed->rings[0].count + closed->rings[1].count;
+	uint64_t order = closed_end(closed);
 	struct closed_entry *entry = &ring->entries[ring->count++ % KEPT];
 
 	*entry = (struct closed_entry){ .view = *view, .date = *date, .order = order };
@@ -57,7 +62,7 @@ static struct closed_entry *find(struct closed *closed, const struct end *end,
 			struct closed_entry *entry = &ring->entries[(ring->count - age) % KEPT];
 			const struct view *view = &entry->view;
 
-			if (age <= ring->count && !entry->replaced && view->pid == owner->pid &&
+			if (age <= ring->count && !entry->replaced_by && view->pid == owner->pid &&
 			    view->uid == owner->uid && view->end.role == end->role &&
 			    id_equal(&view->end.id, &end->id))
 				return entry;
@@ -83,10 +88,11 @@ const struct view *closed_correct_ending(struct closed *closed, const struct end
 	if (!entry || !ending_concerns_data(ending) || ending_concerns_data(&entry->view.ending))
 		return NULL;
 	*before = entry->view.outcome;
-	entry->replaced = !met_failure(&entry->view);
+	entry->replaced_by = met_failure(&entry->view) ? 0 : closed_end(closed);
 	entry->view.ending = *ending;
 	entry->view.outcome = ENDING_FATAL;
-	return entry->replaced ? &append(closed, &entry->date, &entry->view)->view : &entry->view;
+	return entry->replaced_by ? &append(closed, &entry->date, &entry->view)->view
+				  : &entry->view;
 }
 
 static uint64_t overwritten(const struct closed_ring *ring)
@@ -114,10 +120,11 @@ static const struct closed_entry *next_in_order(struct closed_walk *walk)
 const struct closed_entry *closed_next(struct closed_walk *walk)
 {
 	const struct closed_entry *entry = next_in_order(walk);
+	uint64_t end = walk->end ?: closed_end(walk->closed);
 
-	while (entry && entry->replaced)
+	while (entry && entry->replaced_by && entry->replaced_by < end)
 		entry = next_in_order(walk);
-	return entry;
+	return entry && entry->order < end ? entry : NULL;
 }
 
 uint64_t closed_forgotten(const struct closed *closed)

@@ -16,12 +16,13 @@ struct closed_entry {
 	struct view view;
 	struct timespec date;
 	uint64_t order;
-	bool replaced; /* a later entry has its corrected ending */
+	uint64_t replaced_by; /* the order of a later entry that has its corrected ending, or 0 */
 };
 
-/* Walks through the entries, oldest first. Set `closed`, and leave the rest 0. */
+/* Walks through the entries, oldest first. Set `closed`, and leave `visited` 0. */
 struct closed_walk {
 	const struct closed *closed;
+	uint64_t end; /* unless it is 0, the walk ignores the entries from this order on */
 	size_t visited[2];
 };
 
@@ -41,6 +42,8 @@ const struct view *closed_correct_ending(struct closed *closed, const struct end
 
 /* Returns NULL at the end. */
 const struct closed_entry *closed_next(struct closed_walk *walk);
+/* The order that the next entry will have. */
+uint64_t closed_end(const struct closed *closed);
 /* How many entries have been overwritten. */
 uint64_t closed_forgotten(const struct closed *closed);
 json_object *closed_render(const struct closed_entry *entry);

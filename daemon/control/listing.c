@@ -7,17 +7,6 @@
 
 #include "daemon/core/drain.h"
 
-static uint64_t end_of_closed(const struct closed *closed)
-{
-	struct closed_walk walk = { .closed = closed };
-	const struct closed_entry *entry;
-	uint64_t end = 0;
-
-	while ((entry = closed_next(&walk)))
-		end = entry->order + 1;
-	return end;
-}
-
 int listing_begin(struct listing *listing, json_object *reply, struct evbuffer *head,
 		  struct evbuffer *tail)
 {
@@ -31,7 +20,7 @@ int listing_begin(struct listing *listing, json_object *reply, struct evbuffer *
 	cut = strstr(text, key);
 	assert(cut);
 	cut += strlen(key);
-	listing->end = listing->kind == LISTING_CLOSED ? end_of_closed(listing->closed)
+	listing->end = listing->kind == LISTING_CLOSED ? closed_end(listing->closed)
 						       : listing->core->last_connection_serial + 1;
 	if (evbuffer_add(head, text, cut - text) || evbuffer_add(tail, cut, strlen(cut)) ||
 	    evbuffer_add(tail, "\n", 1))
@@ -55,11 +44,11 @@ static int add_entry(struct listing *listing, json_object *entry, struct evbuffe
 /* The ring buffers may have turned since the last slice, so the walk begins again. */
 static int add_closed(struct listing *listing, struct evbuffer *output)
 {
-	struct closed_walk walk = { .closed = listing->closed };
+	struct closed_walk walk = { .closed = listing->closed, .end = listing->end };
 	const struct closed_entry *entry;
 	unsigned int added = 0;
 
-	while ((entry = closed_next(&walk)) && entry->order < listing->end) {
+	while ((entry = closed_next(&walk))) {
 		if (entry->order < listing->next || !viewer_sees(&listing->viewer, entry->view.uid))
 			continue;
 		listing->next = entry->order;

@@ -267,6 +267,21 @@ static void test_closed_ones_are_listed_once_while_their_ring_turns(void **state
 	assert_true(closed_forgotten(the_daemon.control->closed) > 0);
 }
 
+static void test_a_closed_one_is_listed_once_if_its_ending_is_corrected(void **state UNUSED)
+{
+	const struct end ends[] = { end_of(0), end_of(MANY - 1) };
+	enum ending_outcome before;
+
+	for (unsigned int i = 0; i < MANY; i++)
+		add_closed(i);
+	ask("{\"command\": \"status\", \"closed\": true}\n");
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
+		assert_non_null(closed_correct_ending(the_daemon.control->closed, &ends[i],
+						      &(struct identity){ .uid = getuid() },
+						      &FAULT(REASON_DATA_LOST), &before));
+	assert_lists_all(read_line(NULL), "connections");
+}
+
 static void test_a_drain_lists_all_that_remain(void **state UNUSED)
 {
 	turn();
@@ -301,6 +316,7 @@ int main(void)
 		TEST(test_a_connection_that_stays_is_listed_once_whatever_others_do),
 		TEST(test_events_during_a_snapshot_follow_it_in_order),
 		TEST(test_closed_ones_are_listed_once_while_their_ring_turns),
+		TEST(test_a_closed_one_is_listed_once_if_its_ending_is_corrected),
 		TEST(test_a_drain_lists_all_that_remain),
 		TEST(test_a_slice_ends_among_the_connections_of_other_users),
 	};
