@@ -97,7 +97,8 @@ test('sim-opening', sim_opening, args: ['--count', '20'], suite: 'sim', protocol
 
 test('sim-steps', executable('sim-steps', 'test_steps.c', dependencies: world_dep, link_args: [
     '-Wl,--wrap=latency,--wrap=agent_send,--wrap=io_peer_send,--wrap=ibv_create_cq',
-    '-Wl,--wrap=ibv_create_qp,--wrap=ibv_modify_qp,--wrap=ibv_query_qp']),
+    '-Wl,--wrap=ibv_create_qp,--wrap=ibv_modify_qp,--wrap=ibv_query_qp',
+    '-Wl,--wrap=ibv_query_ece,--wrap=ibv_set_ece']),
   args: ['--count', '3'], suite: 'sim', protocol: 'tap', timeout: 300)
 
 sim_reboot = executable('sim-reboot', 'test_reboot.c', dependencies: world_dep)

@@ -29,7 +29,7 @@ static const struct costs hops_only = { UNIT, 0, 0 }, commands_only = { 1, UNIT,
 static const struct costs fast_adapter = { 30, 300, 150 }, slow_adapter = { 30, 1000, 500 };
 
 static struct costs costs;
-static usec_t busy_until[HOSTS], sender_delay;
+static usec_t busy_until[HOSTS], sender_delay, accept_delay, dialled_at;
 static bool overlaps;
 static unsigned int offers[OFFER_WITHOUT_QP + 1];
 static struct app *client, *server;
@@ -88,6 +88,35 @@ WRAP(int, ibv_query_qp, struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 	return __real_ibv_query_qp(qp, attr, mask, init);
 }
 
+/* An adapter keeps those of the requested options that it has. With none, it has no ECE. */
+static struct ece_model {
+	uint32_t has, requested;
+	const struct ibv_qp *requester;
+} ece_models[HOSTS];
+
+static struct ece_model *ece_of(const struct ibv_qp *qp)
+{
+	return &ece_models[model_context(qp->context)->nic->host->index];
+}
+
+WRAP(int, ibv_query_ece, struct ibv_qp *qp, struct ibv_ece *ece)
+{
+	const struct ece_model *model = ece_of(qp);
+
+	*ece = (struct ibv_ece){
+		.vendor_id = model->has != 0,
+		.options = model->has & (model->requester == qp ? model->requested : UINT32_MAX),
+	};
+	return 0;
+}
+
+WRAP(int, ibv_set_ece, struct ibv_qp *qp, struct ibv_ece *ece)
+{
+	ece_of(qp)->requester = qp;
+	ece_of(qp)->requested = ece->options;
+	return 0;
+}
+
 static struct app *managed_app(unsigned int host)
 {
 	struct app *app = app_new(host, 1000);
@@ -97,10 +126,12 @@ static struct app *managed_app(unsigned int host)
 	return app;
 }
 
-static void accept_at_once(void)
+static void accept_when_due(void)
 {
 	struct rdmac_request *request;
 
+	if (accept_delay && world.now < dialled_at + accept_delay)
+		return;
 	world.acting = server->process.host;
 	while (server->listener && !rdmac_next_request(server->listener, 0, &request))
 		CHECK(!rdmac_accept_start(request, server->options, &server->accepted));
@@ -129,7 +160,7 @@ static struct rdmac_conn *begin(uint64_t seed, int handshake)
 	}
 	client = managed_app(0);
 	server = managed_app(1);
-	world.after_step = accept_at_once;
+	world.after_step = accept_when_due;
 	CHECK(!app_listen(server, PORT));
 	conn = app_dial(client, "10.0.0.2", PORT);
 	expect_ready(conn, 1);
@@ -145,6 +176,7 @@ static struct connection *first_connection(unsigned int host)
 
 static struct rdmac_conn *connect_again(struct rdmac_conn *first UNUSED)
 {
+	dialled_at = world.now;
 	return app_dial(client, "10.0.0.2", PORT);
 }
 
@@ -288,6 +320,30 @@ static void a_crowd_sends_no_extra_messages(uint64_t seed)
 	end();
 }
 
+/* Returns the options in use. The dialler must ask for just those that the acceptor has kept. */
+static uint32_t connect_with_ece(uint32_t dialler_has, uint32_t acceptor_has)
+{
+	ece_models[0] = (struct ece_model){ .has = dialler_has };
+	ece_models[1] = (struct ece_model){ .has = acceptor_has };
+	expect_ready(connect_again(NULL), 1);
+	CHECK(ece_models[0].requested == (ece_models[1].requested & acceptor_has));
+	return ece_models[0].requested;
+}
+
+static void both_ends_use_the_same_ece(uint64_t seed, int handshake, bool accepts_late)
+{
+	begin(seed, handshake);
+	costs = hops_only;
+	accept_delay = accepts_late ? 10 * UNIT : 0;
+	CHECK(connect_with_ece(3, 3) == 3);
+	CHECK(connect_with_ece(3, 6) == 0);
+	CHECK(!offers[OFFER_IN_TURN]);
+	CHECK(connect_with_ece(3, 6) == 2);
+	memset(ece_models, 0, sizeof(ece_models));
+	accept_delay = 0;
+	end();
+}
+
 static void run(uint64_t seed)
 {
 	for (const struct scenario *scenario = scenarios;
@@ -301,6 +357,10 @@ static void run(uint64_t seed)
 	probe_waits_for_the_slower_end(seed, 1);
 	acceptor_outlasts_a_dialler_that_makes_no_qp(seed);
 	a_crowd_sends_no_extra_messages(seed);
+	for (int late = 0; late < 2; late++) {
+		both_ends_use_the_same_ece(seed, HANDSHAKE_AUTO, late);
+		both_ends_use_the_same_ece(seed, HANDSHAKE_CM, late);
+	}
 }
 
 int main(int argc, char **argv)

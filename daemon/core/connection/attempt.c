@@ -41,7 +41,7 @@ static void prepare(struct handshake *hs)
 		.type = BROKER_PREPARE,
 		.attempt = hs->plan.attempt,
 		.device_port = hs->plan.rail.port,
-		.qp = hs->setup.remote,
+		.qp = hs->plan.overlapped ? (struct qp_info){ 0 } : hs->setup.remote, /* for ECE */
 		.exact = hs->plan.rail.exact && !hs->core->settings.force_fallback,
 		.at_once = handshake_knows_setup(hs),
 		.setup = hs->setup,
@@ -109,6 +109,7 @@ static void go_up(struct connection *conn)
 	conn->sq_psn = hs->setup.sq_psn;
 	if (hs->plan.traffic_class == TRAFFIC_CLASS_AUTO && !hs->borrowed_route)
 		path_learn_default_class(conn->path, hs->setup.ah_attr.traffic_class);
+	conn->path->ece_differs |= handshake_lacks_ece_agreement(hs);
 	attempt_end(conn);
 	connection_save(conn); /* the next daemon must know which address and device are in use */
 	recovery_commit(conn, holds_atomics);
@@ -186,7 +187,8 @@ static bool may_reuse_route(const struct connection *conn)
 /* Among many handshakes both hosts are busy anyway, and the extra messages would only add work. */
 static bool may_overlap(const struct path *path)
 {
-	return (path->sock->features & PEER_FEATURE_OVERLAP) && path->handshakes < OVERLAP_WINDOW;
+	return (path->sock->features & PEER_FEATURE_OVERLAP) && !path->ece_differs &&
+	       path->handshakes < OVERLAP_WINDOW;
 }
 
 static bool begin(struct connection *conn)

@@ -163,8 +163,15 @@ bool handshake_knows_setup(const struct handshake *hs)
 	return is_direct(hs) && !is_dialler(hs) && !hs->plan.overlapped;
 }
 
+bool handshake_lacks_ece_agreement(const struct handshake *hs)
+{
+	return hs->plan.overlapped && hs->local.ece_options != hs->setup.remote.ece_options;
+}
+
 static int complete_setup(struct handshake *hs)
 {
+	if (handshake_lacks_ece_agreement(hs))
+		hs->setup.remote.ece_vendor = 0;
 	/* The CM does not negotiate the MTU, so both ends set the one from the offer. */
 	hs->setup.mtu = hs->plan.mtu;
 	if (!is_direct(hs))

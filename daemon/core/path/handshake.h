@@ -113,6 +113,11 @@ struct route handshake_route(const struct handshake *handshake);
 
 /* Whether all attributes are known before the QP exists, so that it can be activated at once. */
 bool handshake_knows_setup(const struct handshake *handshake);
+/*
+ * In turn, the acceptor answers with those of the dialler's ECE options that its adapter has kept.
+ * Overlapped, each end describes its QP alone, so both do without ECE if their options differ.
+ */
+bool handshake_lacks_ece_agreement(const struct handshake *handshake);
 void handshake_prepared(struct handshake *handshake, const struct qp_info *info, bool activating);
 void handshake_activated(struct handshake *handshake);
 void handshake_probed(struct handshake *handshake);

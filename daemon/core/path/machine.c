@@ -216,7 +216,7 @@ static void adopt_candidate(struct path *path)
 	path->class_seen = system_now();
 	if (hs->setup.cm_ack_timeout)
 		path->cm_ack_timeout = hs->setup.cm_ack_timeout;
-	path->peer_wants_cm = false;
+	path->peer_wants_cm = path->ece_differs = false;
 	path->mtu = hs->plan.mtu;
 	path->method = hs->plan.method;
 	path_end_attempt(path);

@@ -77,6 +77,7 @@ struct path {
 	struct route route;
 	usec_t class_seen; /* when the CM last gave the route's traffic class */
 	bool peer_wants_cm;
+	bool ece_differs; /* so its handshakes must negotiate it, and cannot overlap */
 	uint32_t live_attempt;
 	uint16_t mtu, full_mtu;
 	uint8_t method;
