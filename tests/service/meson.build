@@ -22,6 +22,12 @@ test('listing',
   protocol: 'tap',
   env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
 
+test('port-packets',
+  executable('test_port_packets', 'test_port_packets.c', dependencies: [daemon_dep, cmocka]),
+  suite: 'unit',
+  protocol: 'tap',
+  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+
 test('filter',
   executable('test_filter', 'test_filter.c', '../../cli/filter.c', link_with: output,
     dependencies: [common_dep, json_dep, cmocka]),

@@ -2,6 +2,7 @@
  * Models the hosts: their NICs and cables, their state files, and starting and stopping their
  * daemons. NIC n of host h has the address 10.0.n.h+1.
  */
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <string.h>
@@ -47,14 +48,38 @@ bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail)
 	return nic && nic->counts_send_errors;
 }
 
-uint64_t io_port_packets(struct core *core UNUSED, const struct rail *rail)
+static struct packets_call {
+	struct core *core;
+	struct timer timer;
+	struct port_reading reading;
+} packets_calls[HOSTS][RAILS_MAX];
+
+static void on_packets_read(void *owner)
 {
+	struct packets_call *call = owner;
+
+	call->reading.ended = world.now;
+	paths_take_port_reading(call->core, call - packets_calls[host_of(call->core)->index],
+				&call->reading);
+}
+
+/* The timer is the core's, so that it ends with the daemon. */
+int io_port_read_packets(struct core *core, unsigned int reader, const struct rail *rail)
+{
+	struct packets_call *call = &packets_calls[host_of(core)->index][reader];
 	struct nic *nic = nic_at(&rail->address);
 
 	if (!nic)
-		return 0;
+		return -ENODEV;
 	nic->packet_readings++;
-	return nic->packets;
+	call->core = core;
+	call->reading = (struct port_reading){ .rail = rail->address,
+					       .sent = nic->packets,
+					       .received = nic->packets_received,
+					       .began = world.now };
+	timer_init(&call->timer, &core->timers, on_packets_read, call);
+	timer_start(&call->timer, nic->reading_time);
+	return 0;
 }
 
 bool rdma_passes(const struct nic *from, const struct nic *to, size_t payload)

@@ -48,9 +48,10 @@ struct nic {
 	bool silent, drops_rdma, drops_tcp, refuses_tcp, cm_stuck;
 	uint16_t largest; /* the largest RDMA payload that passes; 0 means no limit */
 	unsigned int loss_percent;
-	bool counts_send_errors; /* its counter of transmit drops is rising */
-	uint64_t packets;	 /* its port's counter, which only tests advance */
+	bool counts_send_errors;	    /* its counter of transmit drops is rising */
+	uint64_t packets, packets_received; /* its port's counters, which only tests advance */
 	unsigned int packet_readings;
+	usec_t reading_time;
 };
 
 struct host {

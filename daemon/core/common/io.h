@@ -110,8 +110,12 @@ int io_port_query(struct core *core, struct port_query *owner, const struct rail
 /* Whether this host has just dropped a packet that the rail's port was sending. */
 bool io_port_drops_sends(struct core *core, const struct rail *rail);
 
-/* The packets that the rail's port has sent and received, or 0 if it does not count them. */
-uint64_t io_port_packets(struct core *core, const struct rail *rail);
+/*
+ * Starts to read the packet counters of the rail's port. Unless this fails, the result goes to
+ * paths_take_port_reading(), with 0 packets if there are no counters. `reader` is below RAILS_MAX,
+ * and has one reading under way at most.
+ */
+int io_port_read_packets(struct core *core, unsigned int reader, const struct rail *rail);
 
 /* Both update the slot, which is NO_SLOT for a record that is not in the state file. */
 #define NO_SLOT (-1)

@@ -53,11 +53,16 @@ struct holdings {
 	unsigned int open, closed, pending;
 };
 
-/* How many packets a rail's port had sent and received at some time. */
+/* How many packets a rail's port had sent and received, at some moment between two times. */
 struct port_reading {
 	struct address rail;
-	uint64_t packets;
-	usec_t time;
+	uint64_t sent, received;
+	usec_t began, ended;
+};
+
+struct port_reader {
+	struct port_reading latest;
+	bool busy;
 };
 
 struct core {
@@ -68,7 +73,7 @@ struct core {
 	struct id machine; /* zero if the host has none */
 	char node[NODE_NAME_SIZE];
 	struct inventory inventory;
-	struct port_reading port_readings[RAILS_MAX]; /* the latest of each rail */
+	struct port_reader port_readers[RAILS_MAX]; /* one for each rail */
 	bool lacks_rail_listeners; /* the kernel binds none of its sockets to an interface */
 	struct drain drains[DRAINS_MAX];
 	unsigned int drain_count;

@@ -23,13 +23,13 @@ static bool post(struct path *path, uint32_t size, enum probe_tag tag)
  * path must have answered in time all the while, which shows that neither host has paused. A path
  * that has lately been slow gets the full count, unless the traffic that made it slow has stopped.
  */
-static bool may_fail_early(const struct path *path)
+static bool may_fail_early(const struct path *path, unsigned int missed, unsigned int quiet_beats)
 {
 	unsigned int enough = MAX(path->core->settings.heartbeats_missed / 3, EARLY_BEATS_MIN);
 
-	if (!path->dialled || path->beats_missed < enough)
+	if (!path->dialled || missed < enough)
 		return false;
-	if (system_now() < path->slow_until && path->load.quiet_beats < enough)
+	if (system_now() < path->slow_until && quiet_beats < enough)
 		return false;
 	list_each(other, &path->peer->paths, struct path, node)
 		if (other->dialled && other->state == PATH_UP && other->beats_in_time >= enough)
@@ -45,12 +45,13 @@ void path_on_heartbeat(void *owner)
 {
 	uint32_t size = PROBE_SMALL_SIZE; /* some virtual fabrics drop empty packets */
 	struct path *path = owner;
+	unsigned int quiet_beats = path_sample_load(path) ? path->load.quiet_beats : 0;
 
 	path->beats_in_time = path->beats_missed || path->resting
 				      ? 0
 				      : MIN(path->beats_in_time + 1, HEARTBEATS_MISSED_MAX);
-	path_sample_load(path);
-	if (path->beats_missed >= path->core->settings.heartbeats_missed || may_fail_early(path)) {
+	if (path->beats_missed >= path->core->settings.heartbeats_missed ||
+	    may_fail_early(path, path->beats_missed, quiet_beats)) {
 		path_fail(path, FAULT(REASON_PATH_SILENT));
 		return;
 	}
@@ -67,6 +68,14 @@ void path_on_heartbeat(void *owner)
 		size = PROBE_PACKETS * path->mtu;
 	}
 	post(path, size, TAG_HEARTBEAT);
+}
+
+/* The heartbeat that has just left is in `beats_missed` already, and is not late yet. */
+void path_on_load(struct path *path)
+{
+	if (path->beats_missed &&
+	    may_fail_early(path, path->beats_missed - 1, path->load.quiet_beats))
+		path_fail(path, FAULT(REASON_PATH_SILENT));
 }
 
 bool path_misses_heartbeats(const struct path *path)
@@ -114,7 +123,7 @@ void path_heartbeat_completed(struct path *path, uint64_t tag, struct fault faul
 		return;
 	}
 	if (path->beats_missed > 1)
-		path_note_slowness(path);
+		path->slow_until = system_now() + SLOWNESS_MEMORY;
 	path->beats_missed = 0;
 	if (tag == TAG_HEARTBEAT && !--path->beats_posted) {
 		uint32_t sample = since(path->beat_time);

@@ -6,58 +6,78 @@
  * port was busy while the path was slow, and now carries a small part of that, no queue explains a
  * missed heartbeat any more.
  *
- * The counters are read only for a path that is slow. They cover the whole port, so traffic with
- * other peers can hide that a path has stopped. That path then keeps its extra time.
+ * The counters are read only for a path that is slow. In these cases it keeps its extra time:
+ * - Traffic with other peers hides that it has stopped, because the counters cover the whole port.
+ * - The count of sent packets stands still. A port with a dead path still sends heartbeats, so the
+ *   driver is repeating an old value, or PFC has paused the port.
+ * - It has answered on the quiet port. The copy has then only ended.
  */
 #include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/core/path/path.h"
 
-/* A reading can take a command to the adapter's firmware, so the paths of a rail share each one. */
-static struct port_reading read_port(struct core *core, const struct rail *rail)
+/* Returns whether the reading says anything about the time since the one before. */
+static bool take_reading(struct port_load *load, const struct port_reading *reading)
 {
-	struct port_reading *latest = &core->port_readings[rail - core->inventory.rails.rail];
+	struct port_reading before = load->reading;
+	uint64_t packets, rate_min, rate_max;
 
-	if (system_now() - latest->time >= PORT_READING_LIFE ||
-	    !address_equal(&latest->rail, &rail->address))
-		*latest = (struct port_reading){ rail->address, io_port_packets(core, rail),
-						 system_now() };
-	return *latest;
+	load->awaits_reading = false;
+	if (before.ended && reading->sent == before.sent) {
+		load->quiet_beats = 0;
+		return false;
+	}
+	/* It is the first, or somebody has reset the counters. */
+	if (!before.ended || reading->sent < before.sent || reading->received < before.received) {
+		*load = (struct port_load){ .reading = *reading };
+		return false;
+	}
+	packets = reading->sent - before.sent + reading->received - before.received;
+	rate_min = packets * SECOND / MAX(reading->ended - before.began, 1);
+	rate_max = packets * SECOND / MAX(reading->began - before.ended, 1);
+	load->peak_rate = MAX(load->peak_rate, rate_min);
+	if (load->peak_rate >= PORT_BUSY_RATE && rate_max < load->peak_rate / PORT_QUIET_DIVISOR)
+		load->quiet_beats++;
+	else
+		load->quiet_beats = 0;
+	load->reading = *reading;
+	return true;
 }
 
-void path_sample_load(struct path *path)
+bool path_sample_load(struct path *path)
 {
-	const struct rail *rail = rails_find(&path->core->inventory.rails, &path->local);
+	struct core *core = path->core;
+	const struct rail *rail = rails_find(&core->inventory.rails, &path->local);
 	struct port_load *load = &path->load;
-	struct port_reading before = load->reading;
-	uint64_t rate;
+	struct port_reader *reader;
 
 	if (!path->dialled || !rail || list_empty(&path->connections) ||
 	    (!path->beats_missed && system_now() >= path->slow_until)) {
 		*load = (struct port_load){ 0 };
-		return;
+		return false;
 	}
-	load->reading = read_port(path->core, rail);
-	if (!before.time || load->reading.time == before.time)
-		return;
-	/* Somebody has reset the counters, or they cannot be read. */
-	if (load->reading.packets < before.packets) {
+	if (load->quiet_beats && !path->beats_missed)
 		load->peak_rate = load->quiet_beats = 0;
-		return;
-	}
-	rate = (load->reading.packets - before.packets) * SECOND /
-	       (load->reading.time - before.time);
-	load->peak_rate = MAX(load->peak_rate, rate);
-	if (load->peak_rate >= PORT_BUSY_RATE && rate < load->peak_rate / PORT_QUIET_DIVISOR)
-		load->quiet_beats++;
-	else
-		load->quiet_beats = 0;
+	/* A reading can take a command to the firmware, so the paths of a rail share each one. */
+	reader = &core->port_readers[rail - core->inventory.rails.rail];
+	if (system_now() - reader->latest.ended < PORT_READING_LIFE &&
+	    address_equal(&reader->latest.rail, &path->local))
+		return reader->latest.ended != load->reading.ended &&
+		       take_reading(load, &reader->latest);
+	load->awaits_reading = true;
+	if (!reader->busy)
+		reader->busy = !io_port_read_packets(core, reader - core->port_readers, rail);
+	return false;
 }
 
-void path_note_slowness(struct path *path)
+void paths_take_port_reading(struct core *core, unsigned int reader,
+			     const struct port_reading *reading)
 {
-	path->slow_until = system_now() + SLOWNESS_MEMORY;
-	/* It is slow on a quiet port too, so its own load is not the reason. */
-	if (path->load.quiet_beats)
-		path->load.peak_rate = path->load.quiet_beats = 0;
+	core->port_readers[reader] = (struct port_reader){ .latest = *reading };
+	list_each(peer, &core->peers, struct peer, node)
+		list_each(path, &peer->paths, struct path, node)
+			if (path->load.awaits_reading &&
+			    address_equal(&path->local, &reading->rail) &&
+			    take_reading(&path->load, reading))
+				path_on_load(path);
 }

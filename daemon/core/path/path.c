@@ -28,6 +28,7 @@ void path_drop_probe_qp(struct path *path)
 	path->probe_qp = NULL;
 	path->beats_missed = path->beats_posted = path->beats_in_time = 0;
 	path->resting = false;
+	path->load = (struct port_load){ 0 };
 	path->echo.measuring = path->echo.awaiting_peer = false;
 	timer_stop(&path->heartbeat);
 	timer_stop(&path->retest);

@@ -41,6 +41,7 @@ struct port_load {
 	struct port_reading reading;
 	uint64_t peak_rate;	  /* in packets a second */
 	unsigned int quiet_beats; /* in a row, at a small part of that */
+	bool awaits_reading;
 };
 
 struct path {
@@ -191,14 +192,16 @@ void path_on_heartbeat(void *path);
 void path_heartbeat_completed(struct path *path, uint64_t tag, struct fault fault);
 /* Whether the latest heartbeats have had no answer. */
 bool path_misses_heartbeats(const struct path *path);
+/* The reading that the last heartbeat asked for has come. This may fail the path. */
+void path_on_load(struct path *path);
 void path_start_echo(struct path *path);
 void path_receive_echo(struct path *path, const struct peer_message *message);
 
 /* load.c: whether its port's traffic explains late heartbeats. */
-/* Call it before each heartbeat. */
-void path_sample_load(struct path *path);
-/* A heartbeat has been answered late. */
-void path_note_slowness(struct path *path);
+/* Call it before each heartbeat. Returns whether it has just learnt `quiet_beats`. */
+bool path_sample_load(struct path *path);
+void paths_take_port_reading(struct core *core, unsigned int reader,
+			     const struct port_reading *reading);
 
 /* idle.c: fewer heartbeats on idle paths. */
 /* The time between a resting path's heartbeats, or 0 if the host is within its budget. */

@@ -183,9 +183,10 @@ bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail UNUSE
 	return false;
 }
 
-uint64_t io_port_packets(struct core *core UNUSED, const struct rail *rail UNUSED)
+int io_port_read_packets(struct core *core UNUSED, unsigned int reader UNUSED,
+			 const struct rail *rail UNUSED)
 {
-	return 0;
+	return -1;
 }
 
 void libraries_start(unsigned int connections)
