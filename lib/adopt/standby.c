@@ -6,18 +6,6 @@
 #include "lib/client/group.h"
 #include "lib/verbs/device_id.h"
 
-/* A bit for the link layer of each active port. */
-static unsigned int active_link_layers(const struct device *device)
-{
-	unsigned int layers = 0;
-	struct ibv_port_attr attr;
-
-	for (unsigned int port = 1; port <= device->ports; port++)
-		if (!ibv_query_port(device->context, port, &attr) && attr.state == IBV_PORT_ACTIVE)
-			layers |= 1U << attr.link_layer;
-	return layers;
-}
-
 static void standby_open(struct adopted_pd *pd, struct ibv_device *verbs, unsigned int layers)
 {
 	const char *name = ibv_get_device_name(verbs);
@@ -27,7 +15,7 @@ static void standby_open(struct adopted_pd *pd, struct ibv_device *verbs, unsign
 
 	if (verbs->transport_type != IBV_TRANSPORT_IB || verbs == pd->verbs->context->device ||
 	    client_excludes(process.client, id) || device_get(process.client, id, name, &device) ||
-	    !(active_link_layers(device) & layers))
+	    !(device_active_link_layers(device) & layers))
 		return;
 	if (!domain_get_pd(pd->domain, id, name, &on) && on != pd->domain->home)
 		pd->standbys[pd->standby_count++] = (struct standby){ on, true };
@@ -36,7 +24,7 @@ static void standby_open(struct adopted_pd *pd, struct ibv_device *verbs, unsign
 void standbys_open(struct adopted_pd *pd)
 {
 	unsigned int layers =
-		process.memlock_is_short ? 0 : active_link_layers(pd->context->device);
+		process.memlock_is_short ? 0 : device_active_link_layers(pd->context->device);
 	struct ibv_device **list;
 
 	if (!layers)

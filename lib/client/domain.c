@@ -166,14 +166,15 @@ int device_get(struct rdmac *client, uint32_t id, const char *name, struct devic
 	return error;
 }
 
-bool device_has_active_port(const struct device *device)
+unsigned int device_active_link_layers(const struct device *device)
 {
+	unsigned int layers = 0;
 	struct ibv_port_attr attr;
 
 	for (unsigned int port = 1; port <= device->ports; port++)
 		if (!ibv_query_port(device->context, port, &attr) && attr.state == IBV_PORT_ACTIVE)
-			return true;
-	return false;
+			layers |= 1U << attr.link_layer;
+	return layers;
 }
 
 uint32_t device_id_by_name(struct rdmac *client, const char *name)

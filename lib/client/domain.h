@@ -68,7 +68,8 @@ void device_give_back(struct device *device);
 /* Makes a domain whose PD on that device is the program's. */
 int domain_borrow(struct rdmac *client, struct device *device, struct ibv_pd *pd,
 		  struct rdmac_domain **domain);
-bool device_has_active_port(const struct device *device);
+/* A bit for the link layer of each active port. */
+unsigned int device_active_link_layers(const struct device *device);
 /* Opens the device and returns its id, or 0 if that fails. */
 uint32_t device_id_by_name(struct rdmac *client, const char *name);
 void domain_destroy(struct rdmac_domain *domain);

@@ -252,7 +252,7 @@ static void test_a_reader_who_is_no_user_gets_totals_without_names(void **state 
 	assert_true(adopted_failures_init(&failures));
 	for (int i = 0; i < 300; i++) {
 		conn.owner.uid = ALICE + i;
-		snprintf(conn.process, sizeof(conn.process), "secret-%d", i);
+		snprintf(conn.process, sizeof(conn.process), "secret-%hu", (unsigned short)i);
 		adopted_count(&failures, &(struct notice){ .type = NOTICE_CONNECTION_CLOSED,
 							   .connection = &conn });
 	}

@@ -372,7 +372,7 @@ static int open_every_table(struct rdmac_domain *domain)
 			       &device))
 			continue;
 		first = first ? first : device;
-		if (device_has_active_port(device)) {
+		if (device_active_link_layers(device)) {
 			any_active = true;
 			error = open_table_on(domain, device);
 		}
