@@ -237,6 +237,10 @@ static void disturb_application(void)
 	struct process *process = &end->node->process;
 	unsigned int kind = random_below(10);
 
+	if (kind == 0) { /* messages arrive, and are not polled before the connection is freed */
+		timer_start(&end->node->turn, 200 * MSEC);
+		world_run(150 * MSEC);
+	}
 	world.acting = process->host;
 	if (kind >= 6) {
 		process->stopped = !process->stopped && chance(40);
@@ -252,6 +256,30 @@ static void disturb_application(void)
 		else
 			rdmac_disconnect(end->conn, 0);
 	}
+}
+
+static bool is_filling_a_receive(void)
+{
+	each_end(end)
+		if (end->node == nodes && !end->is_freed && end->conn->current &&
+		    ((struct model_qp *)end->conn->current->qp)->current_receive)
+			return true;
+	return false;
+}
+
+/* Ends the first node's QPs, if possible while a message is filling a receive. */
+static void cut_and_reconnect(void)
+{
+	rc_faults.packets_left = 0;
+	world_run(nodes->idle_max);
+	for (int i = 0; i < 40 && !is_filling_a_receive(); i++) {
+		rc_faults.packets_left = 1 + random_below(3);
+		world_run(20 * MSEC);
+	}
+	if (daemon_runs(nodes->process.host))
+		reconnect_abruptly(nodes->process.host);
+	world_run(10 * MSEC);
+	rc_faults.packets_left = -1;
 }
 
 static void disturb(void)
@@ -272,7 +300,9 @@ static void disturb(void)
 		toggle_drain(nic);
 	} else if (kind < 80) {
 		disturb_by_operator();
-	} else if (kind < 90) { /* this often stops a message part-way */
+	} else if (kind < 86) {
+		cut_and_reconnect();
+	} else if (kind < 92) { /* this often stops a message part-way */
 		rc_faults.packets_left = rc_faults.packets_left < 0 ? (long)random_below(20) : -1;
 	} else {
 		disturb_acks();
