@@ -55,7 +55,10 @@ class SrqCheckers(Checkers):
     def use_every_receive(self) -> None:
         """Only the first rail sends, so the receives on the second device have to come over."""
         idle = self.clients[1].process
-        idle.signal(signal.SIGSTOP)
+        stopped = idle.signal(signal.SIGSTOP)
+        # Its device goes on with the 32 sends that it has, which could use up those receives.
+        before = self.server.expect("progress", 20, stopped)["messages"]
+        self.server.expect("progress", 20, stopped, messages=lambda count: count > before + 320)
         began = now()
         self.server.process.send("keep")
         assert self.server.expect("empty", 30, began)["connections"] == 4
