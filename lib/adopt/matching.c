@@ -314,6 +314,10 @@ bool qp_take_message(struct rdmac_conn *conn, const struct broker_message *messa
 	case BROKER_MATCHED:
 		take_match(conn, message);
 		return true;
+	case BROKER_CONTACT:
+		if (is_recorder)
+			qp->is_out_of_contact = message->out_of_contact;
+		return true;
 	case BROKER_PEER_KEY:
 		if (is_recorder)
 			qp_take_key_query(qp, message);
@@ -325,8 +329,8 @@ bool qp_take_message(struct rdmac_conn *conn, const struct broker_message *messa
 	default:
 		if (!is_recorder || conn->unmatched)
 			return true;
-		if (message->type == BROKER_STALL || message->type == BROKER_COMMIT)
-			qp->is_out_of_contact = message->out_of_contact;
+		if (message->type == BROKER_COMMIT)
+			qp->is_out_of_contact = false;
 		return false;
 	}
 }

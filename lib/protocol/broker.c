@@ -162,7 +162,9 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_STALL:
 		codec_bool(codec, &m->stalled);
 		codec_fault(codec, &m->fault);
-		codec_optional_u32(codec, &m->out_of_contact);
+		break;
+	case BROKER_CONTACT:
+		codec_bool(codec, &m->out_of_contact);
 		break;
 	case BROKER_ADOPT:
 		codec_qp_claim(codec, &m->claim);

@@ -86,6 +86,7 @@ enum broker_type {
 	BROKER_WATCH_TRAFFIC, /* send IDLE and BUSY for as long as this socket lasts */
 	BROKER_MATCHED,	      /* both ends are adopted; CONNECTION, under the new id, answers */
 	BROKER_PEER_KEY,      /* the KEY that the peer's library sent */
+	BROKER_CONTACT,	      /* for an adopted QP: whether the peer's daemon can be reached */
 };
 
 /* Sent on the wire in place of a QP attribute that the daemon is to choose. */
@@ -156,9 +157,8 @@ struct broker_message {
 	bool small_too;
 	/* In COMMIT: if it is not 0, this generation's atomics wait for a move. */
 	uint32_t holds_atomics;
-	/* In STALL: if it is not 0, the peer's daemon cannot be reached, so no QP can be replaced.
-	 */
-	uint32_t out_of_contact;
+	/* In CONTACT: the peer's daemon cannot be reached, so the QP cannot be replaced. */
+	bool out_of_contact;
 
 	char device[DEVICE_NAME_SIZE];
 	/* Of `device` in PREPARE and ADOPT, or params.device in CONNECTION; 0 if unknown. */

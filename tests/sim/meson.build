@@ -168,6 +168,9 @@ program_dep = declare_dependency(link_with: [program, checker], dependencies: wo
 sim_adopted = executable('sim-adopted', 'test_adopted.c', dependencies: program_dep)
 sim_adopted_cases = executable('sim-adopted-cases', 'test_adopted_cases.c', dependencies: program_dep)
 sim_adopted_srq = executable('sim-adopted-srq', 'test_adopted_srq.c', dependencies: program_dep)
+# A sibling's daemon dies after the match, and before its library has taken it.
+test('sim-adopted-srq-500063', sim_adopted_srq, args: ['--seed', '500063'], suite: 'sim',
+  protocol: 'tap')
 test('sim-infiniband', executable('sim-infiniband', 'test_infiniband.c', dependencies: program_dep),
   args: ['--count', '12'], suite: 'sim', protocol: 'tap', timeout: 300)
 sim_adopted_blind = executable('sim-adopted-blind', 'test_adopted.c', blind_reconcile_source,

@@ -432,3 +432,12 @@ int adoption_restore(struct connection *conn, const struct record *record)
 		return 0;
 	return adoption_new(conn) ? remember_announced(conn, &record->announced) : -ENOMEM;
 }
+
+void adoption_tell_of_contact(struct connection *conn)
+{
+	if (connection_is_adopted(conn) && connection_is(conn, HAS_QP))
+		connection_tell_library(
+			conn,
+			(struct broker_message){ .type = BROKER_CONTACT,
+						 .out_of_contact = conn->peer->is_out_of_contact });
+}

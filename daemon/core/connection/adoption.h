@@ -67,3 +67,5 @@ bool adoption_allows(const struct connection *conn, const struct broker_message 
 /* The library has described the matched connection. */
 void adoption_finish(struct connection *conn);
 int adoption_restore(struct connection *conn, const struct record *record);
+/* Tells the library of a matched QP whether the peer's daemon can help to replace it. */
+void adoption_tell_of_contact(struct connection *conn);

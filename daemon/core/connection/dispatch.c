@@ -204,7 +204,7 @@ static void from_peer_news(struct peer *peer, enum peer_news news)
 		break;
 	case NEWS_CONTACT_CHANGED:
 		list_each(conn, &peer->connections, struct connection, peer_node)
-			stall_tell_of_contact(conn);
+			adoption_tell_of_contact(conn);
 	}
 }
 

@@ -77,8 +77,6 @@ struct fault recovery_explain_flush(const struct connection *conn, struct fault 
 bool recovery_has_left(const struct connection *conn, const struct path *path);
 
 conn_handler stall_begin, stall_renew, stall_end, stall_clear_in_library;
-/* Tells the library of a working adopted QP whether the peer's daemon can help to replace it. */
-void stall_tell_of_contact(struct connection *conn);
 
 conn_handler moves_review, moves_take_pause, moves_take_peer_quiet, moves_take_library_quiet;
 void moves_request(struct connection *conn);

@@ -125,6 +125,7 @@ static void resume_accepted(struct connection *conn, const struct broker_message
 	if (conn->slot == NO_SLOT)
 		connection_save(conn);
 	take_generation(conn, message);
+	adoption_tell_of_contact(conn);
 	connection_fail(conn, known_ended, known_fault);
 	connection_handle(conn, EVENT_RAILS_CHANGED, NULL);
 	if (conn->path)

@@ -8,18 +8,11 @@
 
 static void tell_library(struct connection *conn, struct fault fault)
 {
-	connection_tell_library(
-		conn, (struct broker_message){ .type = BROKER_STALL,
-					       .attempt = conn->attempt,
-					       .stalled = conn->state == CONN_STALLED,
-					       .out_of_contact = conn->peer->is_out_of_contact,
-					       .fault = fault });
-}
-
-void stall_tell_of_contact(struct connection *conn)
-{
-	if (conn->state == CONN_READY && connection_is_adopted(conn))
-		tell_library(conn, FAULT(REASON_NONE));
+	connection_tell_library(conn,
+				(struct broker_message){ .type = BROKER_STALL,
+							 .attempt = conn->attempt,
+							 .stalled = conn->state == CONN_STALLED,
+							 .fault = fault });
 }
 
 void stall_begin(struct connection *conn, const struct conn_event *event)
