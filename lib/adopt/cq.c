@@ -209,8 +209,7 @@ struct cq_set *cq_join_set(struct adopted_cq *cq, struct cq_set *wanted)
 	return set;
 }
 
-struct fault cqs_reserve(struct adopted_cq *send_cq, struct adopted_cq *recv_cq,
-			 const struct ibv_qp_cap *cap)
+struct fault cqs_join(struct adopted_cq *send_cq, struct adopted_cq *recv_cq)
 {
 	struct cq_set *set = send_cq->set ? send_cq->set : recv_cq->set;
 
@@ -220,6 +219,16 @@ struct fault cqs_reserve(struct adopted_cq *send_cq, struct adopted_cq *recv_cq,
 	if (!set)
 		return FAULT_NO_MEMORY;
 	cq_join_set(recv_cq, set);
+	return FAULT(REASON_NONE);
+}
+
+struct fault cqs_reserve(struct adopted_cq *send_cq, struct adopted_cq *recv_cq,
+			 const struct ibv_qp_cap *cap)
+{
+	struct fault obstacle = cqs_join(send_cq, recv_cq);
+
+	if (obstacle.reason)
+		return obstacle;
 	send_cq->reserved += cap->max_send_wr + OWN_ENTRIES;
 	recv_cq->reserved += cap->max_recv_wr + OWN_ENTRIES;
 	if (has_room(send_cq) && has_room(recv_cq))

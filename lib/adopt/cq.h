@@ -96,7 +96,9 @@ struct cq_set *cq_join_set(struct adopted_cq *cq, struct cq_set *wanted);
 /* Makes `*lock` the set's lock, and `*place` the set. */
 void cq_set_take_lock(struct cq_set *set, struct lock **lock, struct cq_set **place);
 void cq_set_free_if_unused(struct cq_set *set);
-/* Puts both CQs in one set, and makes room in each. Returns why that is not possible. */
+/* Puts both CQs in one set. Returns why that is not possible. */
+struct fault cqs_join(struct adopted_cq *send_cq, struct adopted_cq *recv_cq);
+/* The same, and makes room in each. */
 struct fault cqs_reserve(struct adopted_cq *send_cq, struct adopted_cq *recv_cq,
 			 const struct ibv_qp_cap *cap);
 void cqs_unreserve(struct adopted_cq *send_cq, struct adopted_cq *recv_cq,

@@ -13,6 +13,7 @@ struct datagram_log {
 	struct request_log sends; /* only the wr_ids of the signalled ones */
 	bool is_stopped;	  /* errors are the program's to see */
 	bool awaits_revival;
+	bool has_room; /* in its CQs, for a flush; the client's lock guards this */
 };
 
 static void log_free(struct datagram_log *log)
@@ -20,6 +21,12 @@ static void log_free(struct datagram_log *log)
 	request_log_release(&log->receives);
 	request_log_release(&log->sends);
 	free(log);
+}
+
+/* Without the room a flush may overrun a CQ, as it would on bare verbs. */
+static void make_room(const struct adopted_qp *qp)
+{
+	qp->datagrams->has_room = !cqs_reserve(qp->send_cq, qp->recv_cq, &qp->cap).reason;
 }
 
 void datagrams_start(struct adopted_qp *qp)
@@ -34,13 +41,25 @@ void datagrams_start(struct adopted_qp *qp)
 		return;
 	if (request_log_init(&log->receives, qp->cap.max_recv_wr, qp->cap.max_recv_sge) ||
 	    request_log_init(&log->sends, qp->cap.max_send_wr, 0) ||
-	    cqs_reserve(qp->send_cq, qp->recv_cq, &qp->cap).reason) {
+	    cqs_join(qp->send_cq, qp->recv_cq).reason) {
 		log_free(log);
 		return;
 	}
 	cq_lock(qp->send_cq);
 	qp->datagrams = log;
 	cq_unlock(qp->send_cq);
+	if (qp->context->has_matched)
+		make_room(qp);
+}
+
+void datagrams_allow_revival(struct adopted_context *context)
+{
+	if (context->has_matched)
+		return;
+	context->has_matched = true;
+	list_each(qp, &context->qps, struct adopted_qp, node)
+		if (qp->datagrams && !qp->is_dying)
+			make_room(qp);
 }
 
 static void complete_all(struct adopted_qp *qp, struct request_log *log, struct adopted_cq *cq,
@@ -129,7 +148,8 @@ void datagrams_free(struct adopted_qp *qp)
 {
 	if (!qp->datagrams)
 		return;
-	cqs_unreserve(qp->send_cq, qp->recv_cq, &qp->cap);
+	if (qp->datagrams->has_room)
+		cqs_unreserve(qp->send_cq, qp->recv_cq, &qp->cap);
 	log_free(qp->datagrams);
 }
 

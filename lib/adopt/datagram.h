@@ -13,12 +13,15 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
+struct adopted_context;
 struct adopted_qp;
 struct datagram_log;
 
 /* The caller of these holds the client's lock. */
 /* Sets qp->datagrams if the QP can be revived. */
 void datagrams_start(struct adopted_qp *qp);
+/* An RC QP of the context has been matched. Until then, no CQ is enlarged for a UD QP. */
+void datagrams_allow_revival(struct adopted_context *context);
 /* The program is about to end the QP itself. */
 void datagrams_stop(struct adopted_qp *qp);
 void datagrams_free(struct adopted_qp *qp);

@@ -262,7 +262,7 @@ static void put_in_service(struct adopted_qp *qp, const struct broker_message *m
 					      : FAULT(REASON_NONE));
 		return;
 	}
-	qp->context->has_matched = true;
+	datagrams_allow_revival(qp->context);
 	generation->info.exact = message->exact;
 	generation->remote.exact = conn->managed->both_exact = message->binding.exact;
 	list_append(&process.client->in_service, &generation->service_node);

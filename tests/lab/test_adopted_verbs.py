@@ -101,3 +101,7 @@ def test_ud_qp_outlasts_a_link_down_with_its_receives_and_shows_its_own_error(la
     assert cases.ask("port_errors") == 0
     assert cases.ask("receive_datagram") == SUCCESS
     assert cases.ask("bad_datagram") > SUCCESS
+
+
+def test_program_with_only_a_ud_qp_keeps_the_size_of_its_cq(cases):
+    assert cases.ask("datagram_growth") == 0

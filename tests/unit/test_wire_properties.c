@@ -79,10 +79,8 @@ static int encode_peer(void *buffer, size_t size)
 }
 
 static struct format broker_format = {
-	BROKER_MESSAGE_MAX,
-	{ { BROKER_HELLO, BROKER_ENDING }, { BROKER_WELCOME, BROKER_CONTACT } },
-	sample_broker,
-	decode_broker,
+	BROKER_MESSAGE_MAX, { { BROKER_HELLO, BROKER_ENDING }, { BROKER_WELCOME, BROKER_CONTACT } },
+	sample_broker,	    decode_broker,
 	encode_broker,
 };
 

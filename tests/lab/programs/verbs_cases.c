@@ -228,6 +228,20 @@ static int tear_down(void)
 	return ibv_destroy_srq(srq) || ibv_dereg_mr(mr) || ibv_dealloc_pd(pd);
 }
 
+/* By how many entries a CQ grows for a UD QP, in a context that has no RC QP. */
+static int datagram_growth(void)
+{
+	struct ibv_context *other = made(ibv_open_device(pd->context->device));
+	struct ibv_cq *cq = made(ibv_create_cq(other, 4, NULL, NULL, 0));
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 4, 4, 1, 1, 0 }, .qp_type = IBV_QPT_UD
+	};
+	int before = cq->cqe;
+
+	made(ibv_create_qp(made(ibv_alloc_pd(other)), &attr));
+	return cq->cqe - before;
+}
+
 static int add_datagram_qp(void)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1, .qkey = QKEY };
@@ -315,7 +329,7 @@ static const struct {
 	CASE(receiver_state),	CASE(bind_window),     CASE(oversized_region), CASE(add_pair),
 	CASE(open_files),	CASE(end_main_thread), CASE(port_errors),      CASE(fill_srq),
 	CASE(reach_limit),	CASE(tear_down),       CASE(add_datagram_qp),  CASE(send_datagram),
-	CASE(receive_datagram), CASE(bad_datagram),
+	CASE(receive_datagram), CASE(bad_datagram),    CASE(datagram_growth),
 };
 
 int main(int argc, char **argv)
