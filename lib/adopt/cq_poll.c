@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "lib/adopt/qp.h"
+#include "lib/client/agent.h"
 
 #define BATCH 32
 /* No more is polled for a CQ with a backlog this long, which only a CQ overrun leads to. */
@@ -184,6 +185,14 @@ static inline bool set_has_more(const struct cq_set *set)
 	return set && (set->generations_away || !list_empty(&set->group->ready));
 }
 
+static bool any_has_failed(const struct ibv_wc *wc, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (wc[i].status != IBV_WC_SUCCESS)
+			return true;
+	return false;
+}
+
 /* wc[stored] up to wc[polled] have been polled, and not dispatched. It releases the CQ's lock. */
 static __attribute__((noinline)) int poll_slowly(struct adopted_cq *cq, int count,
 						 struct ibv_wc *wc, int stored, int polled)
@@ -199,10 +208,14 @@ static __attribute__((noinline)) int poll_slowly(struct adopted_cq *cq, int coun
 		error = -EOVERFLOW;
 	cq_unlock(cq);
 	cancellation_restore(cancel_state);
-	/* A program that has seen an error may exit before the agent next runs. */
-	if (qp_reports_wait()) {
+	/*
+	 * A program that has seen an error may exit before the agent next runs. The agent may also
+	 * have taken the report, and not have sent it yet.
+	 */
+	if (qp_reports_wait() || any_has_failed(wc, stored)) {
 		process_lock();
 		qp_send_reports();
+		agent_flush(process.client->agent);
 		process_unlock();
 	}
 	return stored ? stored : error;
