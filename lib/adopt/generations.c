@@ -7,8 +7,6 @@
 #include "lib/adopt/cm_relay.h"
 #include "lib/adopt/qp.h"
 
-#define ACCESS_REMOTE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
-
 static bool knows_lkeys(const struct adopted_qp *qp, const uint32_t *keys,
 			const struct ibv_sge *sges, int count)
 {

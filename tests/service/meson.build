@@ -1,42 +1,14 @@
-test('config',
-  executable('test_config', 'test_config.c', dependencies: [daemon_dep, cmocka]),
-  suite: 'unit',
-  protocol: 'tap',
-  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
-
-test('health',
-  executable('test_health', 'test_health.c', dependencies: [daemon_dep, cmocka]),
-  suite: 'unit',
-  protocol: 'tap',
-  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
-
-test('history',
-  executable('test_history', 'test_history.c', dependencies: [daemon_dep, cmocka]),
-  suite: 'unit',
-  protocol: 'tap',
-  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
-
-test('listing',
-  executable('test_listing', 'test_listing.c', dependencies: [daemon_dep, cmocka]),
-  suite: 'unit',
-  protocol: 'tap',
-  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
-
-test('port-packets',
-  executable('test_port_packets', 'test_port_packets.c', dependencies: [daemon_dep, cmocka]),
-  suite: 'unit',
-  protocol: 'tap',
-  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+foreach name : ['config', 'health', 'history', 'listing', 'port-packets', 'shared-key']
+  program = 'test_' + name.underscorify()
+  test(name, executable(program, program + '.c', dependencies: [daemon_dep, cmocka]),
+    suite: 'unit',
+    protocol: 'tap',
+    env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
+endforeach
 
 test('filter',
   executable('test_filter', 'test_filter.c', '../../cli/filter.c', link_with: output,
     dependencies: [common_dep, json_dep, cmocka]),
-  suite: 'unit',
-  protocol: 'tap',
-  env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
-
-test('shared-key',
-  executable('test_shared_key', 'test_shared_key.c', dependencies: [daemon_dep, cmocka]),
   suite: 'unit',
   protocol: 'tap',
   env: ['CMOCKA_MESSAGE_OUTPUT=TAP'])
