@@ -9,7 +9,7 @@
 #include "daemon/control/report.h"
 #include "daemon/control/view.h"
 
-/* The second is no sum of the first, which would fall when that drops a series. */
+/* `nameless` is counted separately: a sum over `named` would fall when a series is dropped. */
 struct adopted_failures {
 	json_object *named, *nameless;
 };

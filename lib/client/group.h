@@ -141,7 +141,9 @@ bool group_defers_close(struct rdmac_group *group, struct rdmac_conn *conn);
 /* The application has freed the connection, so its completions are returned with NULL for it. */
 void group_forget(struct rdmac_group *group, struct rdmac_conn *conn);
 
-/* With no lock. rdmac_group_poll() would not reopen a private group's fast path, or tell its end.
+/*
+ * With no lock. Unlike rdmac_group_poll(), it always reopens the connection's fast path, and
+ * returns -ESHUTDOWN once the connection has closed and every request has been reported.
  */
 int group_poll_private(struct rdmac_group *group, int count, struct ibv_wc *wc);
 

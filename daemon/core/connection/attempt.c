@@ -114,7 +114,7 @@ static void go_up(struct connection *conn)
 	connection_save(conn); /* the next daemon must know which address and device are in use */
 	recovery_commit(conn, holds_atomics);
 	if (first && connection_is_dialler(conn) && conn->params.preferred[0])
-		exchange_sync(conn); /* the acceptor only shows it */
+		exchange_sync(conn); /* so that the acceptor can show our preferred device */
 }
 
 static void done(struct handshake *hs, struct fault fault)

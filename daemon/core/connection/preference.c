@@ -1,5 +1,5 @@
 /*
- * Telling the peer which device the application prefers. path/choice.c acts on both ends' wishes.
+ * Telling the peer which device the application prefers. path/choice.c acts on both preferences.
  *
  * Each end names its device in every STATE, and the acceptor in ACCEPTED too. The dialler thus
  * knows the acceptor's before the first QP, and learns it again after a restart or a rename.
@@ -18,8 +18,8 @@ bool preference_is_met(const char *preferred, const struct rails *rails,
 }
 
 /*
- * A wish is never withdrawn, and a restarted daemon may speak before its library has. A STATE can
- * overtake another on a second socket, so each change is checked by asking again.
+ * A preference is never withdrawn, and a restarted daemon may send STATE before it knows its own. A
+ * STATE can overtake another on a second socket, so each change is checked by asking again.
  */
 void preference_learn_from_state(struct connection *conn, const struct peer_message *state)
 {

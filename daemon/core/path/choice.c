@@ -221,27 +221,29 @@ static bool may_work(const struct candidates *c, const struct path *path)
 	return c->crossing_down < CROSSING_PATHS_DOWN_MAX || is_matched(c);
 }
 
-/* A wish counts for a pair across rails only within a subnet, and until its path has failed. */
-static bool meets_wish(const struct candidates *c, const char *preferred, const struct rail *rail)
+/* A preference counts for a pair across rails only within a subnet, and until its path has failed.
+ */
+static bool meets_preference(const struct candidates *c, const char *preferred,
+			     const struct rail *rail)
 {
 	return preferred[0] && !strcmp(preferred, rail->device) &&
 	       (is_matched(c) || (pair_is_near(c->peer, &c->pair) && may_work(c, known_path(c))));
 }
 
-static bool meets_our_wish(const struct candidates *c)
+static bool meets_our_preference(const struct candidates *c)
 {
-	return meets_wish(c, c->request.params->preferred, c->pair.local);
+	return meets_preference(c, c->request.params->preferred, c->pair.local);
 }
 
-static bool meets_peers_wish(const struct candidates *c)
+static bool meets_peers_preference(const struct candidates *c)
 {
-	return meets_wish(c, c->request.peer_preferred, c->pair.remote);
+	return meets_preference(c, c->request.peer_preferred, c->pair.remote);
 }
 
 /* Such a pair may never work, so no recovery waits for it. The connection moves there later. */
-static bool crosses_rails_for_a_wish(const struct candidates *c)
+static bool crosses_rails_for_a_preference(const struct candidates *c)
 {
-	return (meets_our_wish(c) || meets_peers_wish(c)) && !is_matched(c);
+	return (meets_our_preference(c) || meets_peers_preference(c)) && !is_matched(c);
 }
 
 static struct score score_as_home(const struct candidates *c)
@@ -250,8 +252,8 @@ static struct score score_as_home(const struct candidates *c)
 		is_up(&c->pair),
 		!is_drained(&c->pair),
 		is_programs_pair(c),
-		meets_our_wish(c),
-		meets_peers_wish(c),
+		meets_our_preference(c),
+		meets_peers_preference(c),
 		c->rail_is_named && is_named(c),
 		is_matched(c),
 		preference(c),
@@ -274,7 +276,7 @@ static struct score score_for_now(const struct candidates *c)
 	bool home = local == c->home.local && remote == c->home.remote;
 	bool works = path && path->state == PATH_UP;
 	bool had_qp = c->request.binding->mtu;
-	bool doubtful = had_qp && !works && crosses_rails_for_a_wish(c);
+	bool doubtful = had_qp && !works && crosses_rails_for_a_preference(c);
 
 	return (struct score){ {
 		is_up(&c->pair),
@@ -286,9 +288,9 @@ static struct score score_for_now(const struct candidates *c)
 			 (same_remote && same_local)),
 		c->home.local && works,
 		!is_avoided(c),
-		/* Later, only the home acts on a wish, and so its hold-down applies. */
-		!had_qp && meets_our_wish(c),
-		!had_qp && meets_peers_wish(c),
+		/* Later, only the home acts on a preference, and so its hold-down applies. */
+		!had_qp && meets_our_preference(c),
+		!had_qp && meets_peers_preference(c),
 		is_matched(c),
 		same_remote,
 		/* The rails may not reach this peer at all, and TCP has shown that this does. */

@@ -373,8 +373,8 @@ INLINED bool is_atomic(const struct fast_path *fast_path, const struct ibv_send_
 	       wr->send_flags == IBV_SEND_SIGNALED && (fast_path->opcodes & OPS_ATOMIC);
 }
 
-INLINED bool take_plain_atomic(struct fast_path *fast_path, const struct key_pair **source,
-			       struct send_request *request, const struct ibv_send_wr *wr)
+INLINED bool take_lone_atomic(struct fast_path *fast_path, const struct key_pair **source,
+			      struct send_request *request, const struct ibv_send_wr *wr)
 {
 	take_header(request, wr);
 	if (!take_atomic(fast_path, request, wr, wr->sg_list->length) ||
@@ -561,7 +561,7 @@ NOINLINE int post_other(struct rdmac_conn *conn, struct ibv_send_wr *wr,
 	if (is_gather_of_two(fast_path, wr))
 		taken = take_gather_of_two(fast_path, &fast_path->send.recent_key, request, wr);
 	else if (is_atomic(fast_path, wr))
-		taken = take_plain_atomic(fast_path, &fast_path->send.recent_key, request, wr);
+		taken = take_lone_atomic(fast_path, &fast_path->send.recent_key, request, wr);
 	else
 		return post_rest(conn, wr, bad_wr, wr, request, fast_path->send.tail);
 	return likely(taken) ? post_taken(conn, request) : divert_send(conn, wr, bad_wr, wr);

@@ -8,19 +8,19 @@
 #include "lib/client/watch.h"
 
 #define REVIEW_INTERVAL (100 * MSEC)
-/* The pool's patience doubles each time that it retires an SRQ, until a message arrives. */
-#define PATIENCE_MIN (500 * MSEC)
-#define PATIENCE_MAX (8 * SECOND)
+/* The pool waits twice as long each time that it retires an SRQ, until a message arrives. */
+#define SHORTAGE_LIMIT_MIN (500 * MSEC)
+#define SHORTAGE_LIMIT_MAX (8 * SECOND)
 /*
  * Retiring an SRQ moves its QPs, so a peer's pool may suspect drops and retire its own SRQ in turn.
  * This limit makes that rare between idle hosts.
  */
-#define MOVE_PATIENCE_MAX (512 * SECOND)
+#define MOVE_SHORTAGE_LIMIT_MAX (512 * SECOND)
 
 void pool_review_start(struct receive_pool *pool)
 {
-	pool->patience = MAX(pool->patience, PATIENCE_MIN);
-	pool->move_patience = MAX(pool->move_patience, PATIENCE_MIN);
+	pool->shortage_limit = MAX(pool->shortage_limit, SHORTAGE_LIMIT_MIN);
+	pool->move_shortage_limit = MAX(pool->move_shortage_limit, SHORTAGE_LIMIT_MIN);
 	if (!timer_running(&pool->review))
 		watch_deadline(pool->group->client, &pool->review, system_now() + REVIEW_INTERVAL);
 }
@@ -55,12 +55,12 @@ static bool has_more_to_give(const struct pool_srq *srq, const struct pool_srq *
 }
 
 /* The SRQ to retire for one that is short. NULL if the application has no receive posted. */
-static struct pool_srq *find_source(const struct receive_pool *pool, struct pool_srq *needy)
+static struct pool_srq *find_source(const struct receive_pool *pool, struct pool_srq *short_srq)
 {
 	struct pool_srq *source = NULL;
 
-	if (needy->posted_count)
-		return needy;
+	if (short_srq->posted_count)
+		return short_srq;
 	list_each(srq, &pool->srqs, struct pool_srq, node)
 		if (srq->posted_count && (!source || has_more_to_give(srq, source)))
 			source = srq;
@@ -72,16 +72,16 @@ static bool review_srq(struct receive_pool *pool, struct pool_srq *srq, usec_t n
 {
 	struct pool_srq *source = is_short(srq) ? find_source(pool, srq) : NULL;
 	bool suspects_moves = source == srq && !srq->has_unplanned_drop;
-	usec_t patience = suspects_moves ? pool->move_patience : pool->patience;
+	usec_t shortage_limit = suspects_moves ? pool->move_shortage_limit : pool->shortage_limit;
 
 	srq->has_advanced = false;
 	if (srq->post_error)
 		source = srq;
-	else if (source && now < srq->supplied_at + patience)
+	else if (source && now < srq->supplied_at + shortage_limit)
 		return false;
 	srq->supplied_at = now;
 	if (suspects_moves)
-		pool->move_patience = MIN(2 * patience, MOVE_PATIENCE_MAX);
+		pool->move_shortage_limit = MIN(2 * shortage_limit, MOVE_SHORTAGE_LIMIT_MAX);
 	if (source)
 		source->is_retired = true;
 	return source;
@@ -138,7 +138,7 @@ void pool_review(void *owner)
 	if (!pool->has_received)
 		group_poll_for_application(group);
 	if (pool->has_received)
-		pool->patience = pool->move_patience = PATIENCE_MIN;
+		pool->shortage_limit = pool->move_shortage_limit = SHORTAGE_LIMIT_MIN;
 	pool->has_received = false;
 	receive_pool_report_refused(pool);
 	list_each(srq, &pool->srqs, struct pool_srq, node)
@@ -147,7 +147,7 @@ void pool_review(void *owner)
 	group_unlock(group);
 
 	if (is_due) {
-		pool->patience = MIN(2 * pool->patience, PATIENCE_MAX);
+		pool->shortage_limit = MIN(2 * pool->shortage_limit, SHORTAGE_LIMIT_MAX);
 		replace_retired_qps(pool);
 	}
 	if (is_needed)

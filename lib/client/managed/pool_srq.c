@@ -67,7 +67,7 @@ void pool_srq_start_receiving(struct rdmac_lease *generation)
 	if (list_empty(&srq->receivers))
 		srq->supplied_at = system_now();
 	list_append(&srq->receivers, &generation->receiver_node);
-	receive_pool_deal(generation->group->receive_pool);
+	receive_pool_post_waiting(generation->group->receive_pool);
 }
 
 static bool has_other_live_qp(const struct pool_srq *srq, const struct rdmac_lease *ending)

@@ -1,4 +1,5 @@
-/* The pool's data path: taking the application's receives, dealing them out and completing them. */
+/* The pool's data path: taking the application's receives, posting them to SRQs and completing
+ * them. */
 #include "lib/client/managed/receive_pool.h"
 
 #include <stdlib.h>
@@ -132,7 +133,7 @@ static void post_oldest(struct receive_pool *pool, struct pool_srq *srq)
 	srq->last_turn = ++pool->turns;
 }
 
-void receive_pool_deal(struct receive_pool *pool)
+void receive_pool_post_waiting(struct receive_pool *pool)
 {
 	struct pool_srq *srq;
 
@@ -152,7 +153,7 @@ void receive_pool_recall(struct receive_pool *pool, struct pool_srq *srq)
 		make_wait(pool, receive);
 	srq->posted_count = 0;
 	srq->is_recalled = true;
-	receive_pool_deal(pool);
+	receive_pool_post_waiting(pool);
 }
 
 /*
@@ -181,7 +182,7 @@ bool receive_pool_complete(struct rdmac_lease *generation, struct ibv_wc *wc)
 		list_append(&pool->unused, &receive->node);
 	else
 		make_wait(pool, receive);
-	receive_pool_deal(pool);
+	receive_pool_post_waiting(pool);
 	return counts;
 }
 
@@ -244,7 +245,7 @@ static int take_chain(struct rdmac_group *group, struct ibv_recv_wr **wr)
 	} else {
 		while (*wr && !(error = take(group->receive_pool, *wr)))
 			*wr = (*wr)->next;
-		receive_pool_deal(group->receive_pool);
+		receive_pool_post_waiting(group->receive_pool);
 	}
 	group_unlock(group);
 	return error;

@@ -1,6 +1,6 @@
 /*
  * The receives that an application has posted with rdmac_group_post_recv(), for all managed members
- * of a group. The members may be on several devices, so the pool deals its receives out to an SRQ
+ * of a group. The members may be on several devices, so the pool divides its receives among an SRQ
  * on each. A message lands in the application's own buffer, and the replay queue only counts it.
  *
  * A receive is either waiting in the pool or posted to one SRQ. The emptiest SRQ gets the next one.
@@ -68,15 +68,15 @@ struct receive_pool {
 
 	/* The client's lock guards the rest. */
 	struct timer review;
-	usec_t patience;      /* how long members may be short of receives */
-	usec_t move_patience; /* the same, if only planned moves can have dropped any */
+	usec_t shortage_limit;	    /* how long members may be short of receives */
+	usec_t move_shortage_limit; /* the same, if only planned moves can have dropped any */
 };
 
 /* receive_pool.c. The caller holds the group's lock. */
 /* Creates the group's pool, unless it has one. */
 int receive_pool_open(struct rdmac_group *group);
 /* Posts as many of the waiting receives as the SRQs should have. */
-void receive_pool_deal(struct receive_pool *pool);
+void receive_pool_post_waiting(struct receive_pool *pool);
 /* Takes the completion of a pool's receive. Returns whether `wc` has become the application's. */
 bool receive_pool_complete(struct rdmac_lease *generation, struct ibv_wc *wc);
 /* No QP can use the SRQ any more, so its receives wait again. */
