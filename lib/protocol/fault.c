@@ -360,10 +360,16 @@ bool fault_is_of_path(const struct fault *fault)
 	}
 }
 
+/* Soft-RoCE gives this status to a send for which the kernel has no route. */
+static bool may_be_unrouted(const struct fault *fault)
+{
+	return fault->reason == REASON_COMPLETION && fault->status == IBV_WC_LOC_QP_OP_ERR;
+}
+
 static enum cause cause_of(const struct fault *fault)
 {
-	if (cause_for_path(fault->cause) &&
-	    (fault_is_of_path(fault) || fault->reason == REASON_MTU_REDUCED))
+	if (cause_for_path(fault->cause) && (fault_is_of_path(fault) || may_be_unrouted(fault) ||
+					     fault->reason == REASON_MTU_REDUCED))
 		return fault->cause;
 	if (fault->reason == REASON_QP_FAILED && fault->code == ENOMEM)
 		return CAUSE_MEMLOCK;
@@ -377,8 +383,10 @@ static enum cause cause_of(const struct fault *fault)
 struct fault fault_attribute(struct fault fault, const struct fault *known)
 {
 	enum cause cause = cause_for_path(cause_of(known));
+	bool lost_its_routes = (cause == CAUSE_LINK_DOWN || cause == CAUSE_NO_GID) &&
+			       known->remote == fault.remote;
 
-	if (cause && fault_is_of_path(&fault))
+	if ((cause && fault_is_of_path(&fault)) || (lost_its_routes && may_be_unrouted(&fault)))
 		fault.cause = cause;
 	return fault;
 }

@@ -185,7 +185,7 @@ bool fault_is_planned(const struct fault *fault);
  * Whether the fault is a symptom of a broken path, such as a timeout, that does not name a cause.
  */
 bool fault_is_of_path(const struct fault *fault);
-/* Returns the fault with the cause of `known`, if it is such a symptom and `known` has a cause. */
+/* Returns the fault with the cause of `known`, if it is a symptom of that cause. */
 struct fault fault_attribute(struct fault fault, const struct fault *known);
 
 const char *fault_reason_id(const struct fault *fault);

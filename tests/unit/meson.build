@@ -8,6 +8,7 @@ unit_tests = {
   'extended': files('../../lib/adopt/extended_cq.c', '../../lib/adopt/extended_qp.c',
     '../../lib/adopt/objects.c'),
   'neighbours': files('../../daemon/io/rdma/neighbours.c'),
+  'fault': [],
   'host_list': [],
   'lock': [],
   'objects': files('../../lib/adopt/objects.c'),
