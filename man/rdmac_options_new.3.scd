@@ -151,6 +151,7 @@ domain.
 *RDMAC_OPT_COMP_VECTOR* [0]
 	The completion vector of a group's CQs, or those of a connection that is in
 	no group. It is taken modulo each device's count.
+	Soft-RoCE and bnxt_re ignore it.
 
 # RETURN VALUE
 

@@ -78,7 +78,13 @@ The three calls that register return 0 or a negative errno.
 	The memlock limit or a device's *max_mr* was reached, or a dma-buf could not be mapped.
 
 *-EOPNOTSUPP*
-	A device that is needed does not support dma-bufs, or on-demand paging.
+	A device that is needed does not support dma-bufs, on-demand paging or, as
+	with Soft-RoCE, HUGETLB. Linux 6.1 gives *-EINVAL* for on-demand paging.
+
+*-EFAULT*, *-EINVAL*, *-EIO*
+	The range is not mapped, an argument is bad, or the firmware refused. If no
+	device took the region, these can also be how bnxt_re and Soft-RoCE report
+	the limits above.
 
 *-EBADF*, *-EMFILE*
 	_fd_ could not be duplicated.

@@ -145,6 +145,7 @@ extern bool rc_cq_events;
 
 /* The bytes that applications have registered on each host. A limit of 0 means none. */
 struct rc_memlock {
+	int error; /* for a refusal; ENOMEM if it is 0 */
 	size_t used, limit;
 	unsigned int refusals;
 };

@@ -310,6 +310,39 @@ static void device_in_use_can_refuse_a_registration(void)
 	CHECK(regions_on(domain_of(ours), "rxe0") == 1 && regions_on(domain_of(ours), "rxe1") == 1);
 }
 
+static void new_domain_with_no_memlock_left_registers_nothing(void)
+{
+	struct rdmac_domain *domain;
+	struct rdmac_mr *mr;
+
+	world.acting = world.hosts;
+	MUST(rdmac_domain_new(ours->process.client, &domain));
+	rc_memlock[0].limit = rc_memlock[0].used + 1;
+	CHECK(rdmac_reg_mr(domain, ours->memory, 8, ACCESS, &mr) == -ENOMEM);
+	rc_memlock[0].limit = 0;
+	MUST(rdmac_reg_mr(domain, ours->memory, 8, ACCESS, &mr));
+	CHECK(regions_on(domain, "rxe0") == 1 && regions_on(domain, "rxe1") == 1);
+}
+
+/* The first device takes the region, and the standby has no room for it. */
+static void shortage_under_any_errno_keeps_the_standby(void)
+{
+	const int errors[] = { ENOMEM, EPERM, EFAULT,
+			       rc_adapter.vendor == SOFT_ROCE_VENDOR ? EINVAL : ENOMEM };
+	struct rdmac_mr *mr;
+
+	MUST(dial());
+	rc_memlock[0].limit = rc_memlock[0].used + 8;
+	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
+		rc_memlock[0].error = errors[i];
+		CHECK(rdmac_reg_mr(domain_of(ours), ours->memory, 8, ACCESS, &mr) == -ENOMEM);
+		world_run(SHORT_WAIT);
+		CHECK(regions_on(domain_of(ours), "rxe0") == 1 &&
+		      regions_on(domain_of(ours), "rxe1") == 1);
+	}
+	rc_memlock[0].limit = rc_memlock[0].error = 0;
+}
+
 static void device_pins_no_memory_until_its_port_is_up(void)
 {
 	struct rdmac_domain *domain;
@@ -379,6 +412,8 @@ static void run(uint64_t seed)
 		empty_requests_get_a_valid_rkey,
 		unused_device_cannot_refuse_a_registration,
 		device_in_use_can_refuse_a_registration,
+		new_domain_with_no_memlock_left_registers_nothing,
+		shortage_under_any_errno_keeps_the_standby,
 		device_pins_no_memory_until_its_port_is_up,
 		excluded_device_pins_no_memory_until_a_connection_needs_it,
 		one_device_takes_the_memory_while_all_are_down,

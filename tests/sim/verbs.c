@@ -351,7 +351,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	}
 	if (memlock->limit && memlock->used + length > memlock->limit) {
 		memlock->refusals++;
-		errno = ENOMEM;
+		errno = memlock->error ? memlock->error : ENOMEM;
 		return NULL;
 	}
 	mr = try_new(sizeof(*mr));

@@ -335,10 +335,10 @@ static bool is_shortage(int error)
 static int open_table_on(struct rdmac_domain *domain, const struct device *device)
 {
 	struct domain_pd *pd;
-	int error = domain_get_pd(domain, device->id, device->name, &pd)
-			    ? 0
-			    : key_table_open(domain, pd);
+	int error = domain_get_pd(domain, device->id, device->name, &pd);
 
+	if (!error)
+		error = key_table_open(domain, pd);
 	return is_shortage(error) ? error : 0;
 }
 
@@ -419,14 +419,30 @@ static bool has_refused(const struct domain_pd *pd, const struct rdmac_mr *mr)
 	       slot_in(pd->keys, key_slot(mr->key)).refused;
 }
 
-/* Empties the tables that refused the region. Returns `refusal` if one of them is needed. */
+/*
+ * bnxt_re on Linux 6.1 reports the memlock limit as EFAULT, and Soft-RoCE its max_mr as EINVAL.
+ * Call this only if another device has taken the region, which is then not at fault itself.
+ */
+static bool hides_shortage(const struct domain_pd *pd, const struct region *region, int refusal)
+{
+	bool is_pinned = !region->is_dmabuf && !(region->access & IBV_ACCESS_ON_DEMAND);
+
+	return is_pinned && (refusal == -EFAULT || (refusal == -EINVAL && pd->device->soft_roce));
+}
+
+/* Empties the tables that refused the region. Returns an error if one of them is needed. */
 static int drop_refusing_tables(const struct rdmac_mr *mr, int refusal)
 {
-	int error = table_with(mr) ? 0 : refusal;
+	int error = 0;
 
-	list_each(pd, &mr->domain->pds, struct domain_pd, node)
+	if (!table_with(mr))
+		return refusal;
+	list_each(pd, &mr->domain->pds, struct domain_pd, node) {
+		if (has_refused(pd, mr) && hides_shortage(pd, &mr->region, refusal))
+			return -ENOMEM;
 		if (has_refused(pd, mr) && has_managed_generation(pd))
 			error = refusal;
+	}
 	list_each(pd, &mr->domain->pds, struct domain_pd, node)
 		if (!error && has_refused(pd, mr))
 			error = start_job(pd->keys, KEYS_EMPTYING);
@@ -555,12 +571,12 @@ static int cannot_register(int error, const struct region *region)
 {
 	if (is_shortage(error) && region->is_dmabuf)
 		return error_set(
-			error,
+			-ENOMEM,
 			"cannot register %zu bytes of a dma-buf: out of memory; check how much its exporter can map (a GPU's BAR size), each device's max_mr, and the memlock limit (ulimit -l) for the key tables",
 			region->length);
 	if (is_shortage(error))
 		return error_set(
-			error,
+			-ENOMEM,
 			"cannot register %zu bytes: out of memory; check the memlock limit (ulimit -l), which counts them once for each device, and each device's max_mr",
 			region->length);
 	if (region->is_dmabuf && (error == -EOPNOTSUPP || error == -EPROTONOSUPPORT))
