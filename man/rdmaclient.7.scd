@@ -69,8 +69,9 @@ accept; see *rdmac_group_new*(3).
 	They are in milliseconds. 0 does not wait, and gives *-EAGAIN* where a wait
 	would give *-ETIMEDOUT*. *RDMAC_FOREVER* has no limit. Signals do not
 	interrupt a wait. A call is never held up by another thread's memory
-	registration or wait for the network, but it can be while the library
-	creates or destroys a QP.
+	registration or wait for the network, nor while the library creates or
+	connects another connection's QP. It can be while the library ends or
+	destroys one, or first uses a device.
 
 *Threads*
 	Any call may be made from any thread at any time, with two exceptions:

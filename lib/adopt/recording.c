@@ -190,7 +190,7 @@ void recording_abandon(struct adopted_qp *qp)
 	qp->is_abandoned = true;
 	cq_unlock(qp->send_cq);
 	recording_stop(qp);
-	while (qp->recorder->activating)
+	while (qp->recorder->in_command)
 		wait_on(WAIT_FOREVER, &qp->recorder->changed, &process.client->lock);
 	attached = qp->recorder->managed->replay_queue.generation;
 	/* Soft-RoCE's is destroyed later, and RESET waits for its last completion. */

@@ -113,7 +113,7 @@ void conn_abandon(struct rdmac_conn *conn, enum reason reason)
 	list_remove(&conn->request_node);
 	conn_close(conn, FAULT(reason));
 	conn_send_close(conn);
-	while (conn->activating) /* the caller may free the group and the domain next */
+	while (conn->in_command) /* the caller may free the group and the domain next */
 		wait_on(WAIT_FOREVER, &conn->changed, &conn->client->lock);
 	events_discard(conn);
 	managed_free(conn);

@@ -62,7 +62,7 @@ struct rdmac_conn {
 	/* Kept until the next is ready, so that the two get different QPNs. */
 	struct rdmac_lease *current;
 	struct rdmac_lease *candidate;
-	struct rdmac_lease *activating; /* the agent is moving it to RTS, without the lock */
+	struct rdmac_lease *in_command; /* see generation_begin_command() */
 	struct fault stall;		/* the path's fault, while `stalled` is set */
 	/* Why the latest generation failed, and why the connection closed. */
 	struct fault last_error, ending;

@@ -482,6 +482,8 @@ static void on_prepare(struct rdmac_conn *conn, const struct broker_message *mes
 	assert(!conn->candidate && !is_live(conn->current));
 	conn->port_num = message->device_port;
 	error = generation_new(conn, message, &conn->candidate);
+	if (conn->state == RDMAC_CLOSED)
+		return;
 	if (error) {
 		conn_finish_step(conn, BROKER_PREPARED, error);
 		return;

@@ -43,6 +43,32 @@ static struct ibv_qp_cap capacity(const struct rdmac_options *options)
 	};
 }
 
+/* An adopter has reserved CQs and an SRQ for the QP, and counts it only when it joins. */
+static bool keeps_lock(const struct rdmac_lease *generation)
+{
+	return generation->client->adopter && !generation->context;
+}
+
+void generation_begin_command(struct rdmac_lease *generation)
+{
+	if (keeps_lock(generation))
+		return;
+	generation->conn->in_command = generation;
+	pthread_mutex_unlock(&generation->client->lock);
+}
+
+void generation_end_command(struct rdmac_lease *generation)
+{
+	struct rdmac_conn *conn = generation->conn;
+
+	if (keeps_lock(generation))
+		return;
+	pthread_mutex_lock(&conn->client->lock);
+	conn->in_command = NULL;
+	if (conn->state == RDMAC_CLOSED)
+		pthread_cond_broadcast(&conn->changed);
+}
+
 /* A flush completes unsignalled sends too, so each CQ needs room for its whole queue. */
 static int make_private_cqs(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 {
@@ -65,6 +91,23 @@ static int make_private_cqs(struct rdmac_lease *generation, struct ibv_qp_init_a
 	return generation->recv_cq ? 0 : verbs_errno();
 }
 
+static int issue_commands(struct rdmac_lease *generation, const struct broker_message *prepare,
+			  struct ibv_qp_init_attr *attr)
+{
+	const int32_t *value = generation->conn->options.value;
+	const struct domain_pd *pd = generation->pd;
+	int error = attr->send_cq ? 0 : make_private_cqs(generation, attr);
+
+	if (error)
+		return error;
+	generation->qp =
+		qp_create(pd->verbs.pd, attr, generation->managed ? 0 : value[RDMAC_OPT_SEND_OPS]);
+	if (!generation->qp)
+		return verbs_errno();
+	return qp_initialise(generation->qp, &pd->verbs, prepare->device_port, pd->device->atomics,
+			     &prepare->qp, &generation->info);
+}
+
 static int make_qp(struct rdmac_lease *generation, const struct broker_message *prepare)
 {
 	const struct rdmac_options *options = &generation->conn->options;
@@ -79,22 +122,20 @@ static int make_qp(struct rdmac_lease *generation, const struct broker_message *
 		return error;
 	list_append(&generation->pd->generations, &generation->pd_node);
 	error = adopter ? adopter->reserve(generation, &attr) : 0;
-	if (!error && !attr.send_cq)
-		error = generation->group ? group_reserve(generation, &attr)
-					  : make_private_cqs(generation, &attr);
+	if (!error && !attr.send_cq && generation->group)
+		error = group_reserve(generation, &attr);
 	if (error)
 		return error;
-	generation->qp = qp_create(generation->pd->verbs.pd, &attr,
-				   generation->managed ? 0 : options->value[RDMAC_OPT_SEND_OPS]);
-	if (!generation->qp)
-		return verbs_errno();
+	generation_begin_command(generation);
+	error = issue_commands(generation, prepare, &attr);
+	generation_end_command(generation);
+	if (error || generation->conn->state == RDMAC_CLOSED)
+		return error ? error : -ECANCELED;
 	generation->post_send = generation->qp->context->ops.post_send;
 	generation->post_recv = generation->qp->context->ops.post_recv;
-	error = qp_initialise(generation->qp, &generation->pd->verbs, prepare->device_port,
-			      generation->pd->device->atomics, &prepare->qp, &generation->info);
 	generation->info.reads =
 		MIN(options->value[RDMAC_OPT_READS], generation->pd->device->reads_max);
-	if (!error && generation->managed)
+	if (generation->managed)
 		error = managed_prepare(generation, prepare->exact);
 	if (!error && adopter)
 		error = adopter->join(generation);
@@ -171,7 +212,6 @@ int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare
 
 int generation_activate(struct rdmac_lease *generation, const struct qp_setup *setup)
 {
-	struct rdmac_conn *conn = generation->conn;
 	struct qp_setup applied = *setup;
 	int error;
 
@@ -184,15 +224,12 @@ int generation_activate(struct rdmac_lease *generation, const struct qp_setup *s
 	generation->sq_psn = setup->sq_psn;
 	generation->rq_psn = setup->rq_psn;
 	generation->mtu = setup->mtu;
-	conn->activating = generation;
-	pthread_mutex_unlock(&conn->client->lock);
+	generation_begin_command(generation);
 	error = qp_activate(generation->qp, &generation->info, &applied);
-	pthread_mutex_lock(&conn->client->lock);
-	conn->activating = NULL;
+	generation_end_command(generation);
 	if (!generation->held) { /* it was dropped while the lock was released */
 		qp_move_to_error(generation->qp);
 		generation_collect(generation);
-		pthread_cond_broadcast(&conn->changed);
 	}
 	return error;
 }
@@ -309,7 +346,7 @@ void generation_end(struct rdmac_lease *generation, struct fault fault)
 		return;
 	generation->fault = fault;
 	needs_finalize = managed_stop(generation);
-	if (generation != generation->conn->activating && qp_move_to_error(generation->qp) == -EIO)
+	if (generation != generation->conn->in_command && qp_move_to_error(generation->qp) == -EIO)
 		generation->device_failed = true;
 	generation->stage = STAGE_OVER;
 	generation->failing = true;
@@ -349,7 +386,7 @@ void generation_on_drained(struct rdmac_lease *generation, bool complete)
 void generation_collect(struct rdmac_lease *generation)
 {
 	if (generation->held || generation->leases || generation->stage > STAGE_OVER ||
-	    generation == generation->conn->activating)
+	    generation == generation->conn->in_command)
 		return;
 	/* A QP that never left INIT has no completions to drain. */
 	if (generation->group && generation->activated && !generation->drained) {
@@ -388,7 +425,7 @@ void generation_destroy(struct rdmac_lease *generation)
 {
 	const struct adopter *adopter = generation->client->adopter;
 
-	assert(generation != generation->conn->activating);
+	assert(generation != generation->conn->in_command);
 	if (generation->group)
 		group_leave(generation);
 	if (!generation->borrowed)

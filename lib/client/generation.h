@@ -86,7 +86,14 @@ struct rdmac_lease {
 	struct list receiver_node;
 };
 
-/* Creates the QP that a PREPARE message asks for, in INIT. */
+/*
+ * The agent releases the client's lock between these two, for commands that an adapter may take
+ * milliseconds over. The connection can close meanwhile, but whoever frees it waits for the second.
+ */
+void generation_begin_command(struct rdmac_lease *generation);
+void generation_end_command(struct rdmac_lease *generation);
+
+/* Creates the QP that a PREPARE message asks for, in INIT. Fails if the connection closes. */
 int generation_new(struct rdmac_conn *conn, const struct broker_message *prepare,
 		   struct rdmac_lease **generation);
 /* Makes a program's QP the first generation. The caller sets its calls. NULL without memory. */

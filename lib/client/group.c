@@ -96,9 +96,10 @@ static struct shard *shard_with_room(struct rdmac_group *group, const struct gro
 	return found;
 }
 
-static int shard_get(struct rdmac_group *group, struct group_device *device, unsigned int slots,
-		     struct shard **out)
+static int shard_get(struct rdmac_lease *generation, struct group_device *device,
+		     unsigned int slots)
 {
+	struct rdmac_group *group = generation->group;
 	/* Every receive of an SRQ could complete on this one shard. */
 	unsigned int shared = group->shared_receives +
 			      (device->srq ? group->options.value[RDMAC_OPT_SRQ_DEPTH] : 0);
@@ -109,7 +110,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	int error;
 
 	if (shard) {
-		*out = shard;
+		generation->shard = shard;
 		return 0;
 	}
 	if (shared + slots > most)
@@ -121,10 +122,12 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	shard = calloc(1, sizeof(*shard) + recent * sizeof(struct rdmac_lease *));
 	if (!shard)
 		return -ENOMEM;
+	generation_begin_command(generation);
 	shard->cq = channel_create_cq(device->channel, size,
 				      group->options.value[RDMAC_OPT_COMP_VECTOR]);
-	if (!shard->cq) {
-		error = verbs_errno();
+	error = shard->cq ? 0 : verbs_errno();
+	generation_end_command(generation);
+	if (error) {
 		free(shard);
 		return error;
 	}
@@ -138,7 +141,7 @@ static int shard_get(struct rdmac_group *group, struct group_device *device, uns
 	group_lock(group);
 	list_append(&group->shards, &shard->node);
 	group_unlock(group);
-	*out = shard;
+	generation->shard = shard;
 	return 0;
 }
 
@@ -167,7 +170,7 @@ int group_reserve(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 	if (!error && group->options.value[RDMAC_OPT_SRQ_DEPTH])
 		error = choose_srq(generation, device, attr);
 	if (!error)
-		error = shard_get(group, device, slots, &generation->shard);
+		error = shard_get(generation, device, slots);
 	if (error)
 		return error;
 	assert(generation->shard->room >= slots);

@@ -4,7 +4,7 @@ foreach name, functions : {
   'domains': [],
   'scaling': ['list_item', 'watch_run'],
   'slow-verbs': ['ibv_reg_mr_iova2', 'ibv_dereg_mr', 'ibv_modify_qp', 'ibv_create_cq',
-    'ibv_destroy_cq'],
+    'ibv_destroy_cq', 'ibv_create_qp'],
 }
   wrapped = []
   foreach function : functions

@@ -17,6 +17,9 @@
 enum call {
 	CALL_REGISTER,
 	CALL_DEREGISTER,
+	CALL_CREATE_CQ,
+	CALL_CREATE_QP,
+	CALL_INIT,
 	CALL_RTR,
 };
 
@@ -80,11 +83,22 @@ WRAP(int, ibv_dereg_mr, struct ibv_mr *mr)
 	return __real_ibv_dereg_mr(mr);
 }
 
+static void hold_if_ours(struct ibv_context *context, enum call call)
+{
+	if (model_context(context)->is_applications && model_context(context)->nic->host == here)
+		hold(call);
+}
+
+WRAP(struct ibv_qp *, ibv_create_qp, struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	hold_if_ours(pd->context, CALL_CREATE_QP);
+	return __real_ibv_create_qp(pd, attr);
+}
+
 WRAP(int, ibv_modify_qp, struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
-	if (attr->qp_state == IBV_QPS_RTR && new_conn && new_conn->candidate &&
-	    qp == new_conn->candidate->qp)
-		hold(CALL_RTR);
+	if (attr->qp_state == IBV_QPS_INIT || attr->qp_state == IBV_QPS_RTR)
+		hold_if_ours(qp->context, attr->qp_state == IBV_QPS_INIT ? CALL_INIT : CALL_RTR);
 	return __real_ibv_modify_qp(qp, attr, mask);
 }
 
@@ -93,6 +107,7 @@ WRAP(struct ibv_cq *, ibv_create_cq, struct ibv_context *context, int size, void
 {
 	if (group)
 		REQUIRE(group->lock.state == LOCK_FREE, "a CQ changed under its group's lock");
+	hold_if_ours(context, CALL_CREATE_CQ);
 	return __real_ibv_create_cq(context, size, owner, channel, comp_vector);
 }
 
@@ -304,15 +319,39 @@ static void abort_new_conn(void)
 	CHECK(!rdmac_abort(new_conn));
 }
 
-static void move_to_rtr_holds_up_no_call(void)
+static void abort_during_each_command(bool recovering)
 {
-	hold_next(CALL_RTR, abort_new_conn);
-	dial_new_conn();
-	world_run(SECOND);
-	CHECK(new_conn->ending.reason == REASON_ABORTED);
-	rdmac_conn_free(new_conn);
-	new_conn = NULL;
+	for (enum call call = recovering ? CALL_CREATE_QP : CALL_CREATE_CQ; call <= CALL_RTR;
+	     call++) {
+		dial_new_conn();
+		if (recovering) {
+			expect_ready(new_conn, 1);
+			rc_enter_error(model_qp(new_conn->current->qp));
+		}
+		hold_next(call, abort_new_conn);
+		world_run(2 * SECOND);
+		CHECK(!meanwhile && new_conn->ending.reason == REASON_ABORTED);
+		CHECK(!new_conn->candidate);
+		rdmac_conn_free(new_conn);
+	}
 	CHECK(!rdmac_domain_free(domain));
+}
+
+static void managed_connect_holds_up_no_call(void)
+{
+	abort_during_each_command(false);
+}
+
+static void managed_recovery_holds_up_no_call(void)
+{
+	abort_during_each_command(true);
+}
+
+static void raw_connect_holds_up_no_call(void)
+{
+	app_set(client, RDMAC_OPT_MANAGED, 0);
+	app_set(server, RDMAC_OPT_MANAGED, 0);
+	abort_during_each_command(false);
 }
 
 static void group_polls_while_its_cqs_come_and_go(void)
@@ -361,7 +400,9 @@ static void run(uint64_t seed)
 		device_may_go_during_a_registration,
 		device_may_go_while_it_is_being_filled,
 		emptying_a_removed_device_holds_up_nothing,
-		move_to_rtr_holds_up_no_call,
+		managed_connect_holds_up_no_call,
+		managed_recovery_holds_up_no_call,
+		raw_connect_holds_up_no_call,
 		group_polls_while_its_cqs_come_and_go,
 	};
 
