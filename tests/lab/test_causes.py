@@ -65,10 +65,17 @@ def send_errors(host):
 
 
 def test_a_packet_that_the_host_drops_is_named(lab, daemons):
-    client, _ = connect_shells(lab.a, lab.b)
+    client, server = connect_shells(lab.a, lab.b)
     before = send_errors(lab.a)
     drop_on_output(lab.a, "@th,64,8 4")  # A SEND of one packet. Heartbeats are WRITEs.
+    server.do("receive", 1)
     client.do("send", 8, 1)
+    if lab.kernel == "6.1":  # It repeats the packet for as long as it is dropped.
+        harness.wait_until(lambda: send_errors(lab.a) > before + 100, 10, "the repeats")
+        lab.a._channel.call("nft", "delete table inet out")
+        assert client.complete() == server.complete() == [0]
+        assert not daemons.a.events.all("connection.down")
+        return
     for daemon in daemons.a, daemons.b:
         error = daemon.events.expect("connection.down")["error"]
         assert (error["reason"], error["cause"]) == ("not_observed", "transmit_drop")
