@@ -52,7 +52,7 @@ executable('lab-cm-relay', 'cm_relay_cases.c', '../../../lib/adopt/cm_relay.c',
   link_args: relay_aliases, export_dynamic: true,
   dependencies: [common_dep, rdmacm, cc.find_library('dl', required: false)])
 
-# These two have the library built in: one to replay blindly, one under ThreadSanitizer.
+# These have the library built in: to replay blindly, or under ThreadSanitizer.
 executable('lab-checker-blind', 'soak.c', 'checker_report.c', 'say.c', 'say_rdmac.c',
   blind_reconcile_source,
   objects: rdmaclient.extract_objects(library_sources, agent_source),
@@ -62,13 +62,20 @@ shared_module('adopt-blind', blind_reconcile_source, name_prefix: '',
     rdmaclient.extract_objects(library_sources, agent_source)],
   link_args: adopt_link_args, dependencies: [common_dep, threads])
 if get_option('b_sanitize') == 'none'
-  executable('lab-threads', 'threads.c', 'pairing.c', 'say.c', 'say_rdmac.c',
+  sanitized_library = static_library('thread-sanitized', 'say.c', 'say_rdmac.c',
     '../../../lib/base/system.c',
     '../../../lib/verbs/destroyer.c', '../../../lib/verbs/device_id.c',
     common_sources, library_sources, reconcile_source, agent_source,
     files('../../../lib/protocol/resolution.c'),
-    c_args: '-fsanitize=thread', link_args: '-fsanitize=thread',
-    include_directories: top, dependencies: [ibverbs, threads])
+    c_args: '-fsanitize=thread', include_directories: top, dependencies: [ibverbs, threads])
+  foreach name, sources : {
+    'lab-threads': ['threads.c', 'pairing.c'],
+    'lab-group-threads': ['group_threads.c'],
+  }
+    executable(name, sources, link_with: sanitized_library,
+      c_args: '-fsanitize=thread', link_args: '-fsanitize=thread',
+      include_directories: top, dependencies: [ibverbs, threads])
+  endforeach
 endif
 
 # The packaging tests build this in a guest. It is compiled here so that clang-tidy has its flags.
