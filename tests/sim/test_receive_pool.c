@@ -556,6 +556,31 @@ static void raw_member_keeps_the_srq_of_its_device(void)
 	CHECK(raw.acceptor->current->shard->shared == 2 * DEPTH);
 }
 
+/* The message could hand out an rkey that is valid in the next process too. */
+static void redial_waits_until_the_old_peers_messages_are_polled(void)
+{
+	struct ibv_recv_wr wr = { 0 };
+	struct rdmac_listener *listener;
+	struct rdmac_request *request;
+
+	group = give_group(ours, DEPTH);
+	MUST(rdmac_group_post_recv(group, &wr, NULL));
+	MUST(rdmac_options_set(ours->options, RDMAC_OPT_REDIAL, 1));
+	join(FIRST_RAIL);
+	MUST(rdmac_post_send(theirs->conn, &(struct ibv_send_wr){ .opcode = IBV_WR_SEND }, NULL));
+	world_run(SHORT_WAIT);
+	process_enter(&theirs->process);
+	process_end(&theirs->process);
+	theirs->conn = NULL;
+	process_start(&theirs->process, &world.hosts[1]);
+	MUST(rdmac_listen_start(theirs->process.client, 7000, theirs->options, &listener));
+	world_run(5 * SECOND);
+	CHECK(rdmac_next_request(listener, 0, &request) == -EAGAIN);
+	CHECK(arrivals(ours->conn) == 1);
+	world_run(SHORT_WAIT);
+	MUST(rdmac_next_request(listener, 0, &request));
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const cases[])(void) = {
@@ -583,6 +608,7 @@ static void run(uint64_t seed)
 		peer_that_closes_gracefully_disturbs_no_other_member,
 		messages_come_before_the_close_and_outlive_the_connection,
 		raw_member_keeps_the_srq_of_its_device,
+		redial_waits_until_the_old_peers_messages_are_polled,
 		NULL,
 	};
 

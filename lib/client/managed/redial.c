@@ -22,7 +22,8 @@ bool redial_forget_peer(struct rdmac_conn *conn)
 	bool reported;
 
 	group_lock(queue->group);
-	reported = list_empty(&queue->ready_node);
+	/* Messages that came in a group's shared receives wait in its backlog. */
+	reported = list_empty(&queue->ready_node) && !conn->backlogged;
 	conn->close_deferred = !reported;
 	if (reported) {
 		queue->messages = queue->messages_known = queue->receives = 0;
