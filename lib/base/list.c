@@ -6,16 +6,21 @@ void list_init(struct list *node)
 	node->next = node->prev = node;
 }
 
-void list_remove(struct list *node)
+static void unlink_node(const struct list *node)
 {
 	node->prev->next = node->next;
 	node->next->prev = node->prev;
+}
+
+void list_remove(struct list *node)
+{
+	unlink_node(node);
 	list_init(node);
 }
 
 void list_append(struct list *head, struct list *node)
 {
-	list_remove(node);
+	unlink_node(node);
 	node->prev = head->prev;
 	node->next = head;
 	head->prev->next = node;

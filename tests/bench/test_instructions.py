@@ -25,6 +25,7 @@ LIMITS = {
     ("managed", "gather"): (160, 109),
     ("managed", "scatter"): (156, 66),
     ("grouped", "send"): (160, 66),
+    ("pooled", "receive"): (677, 398),
 }
 ADOPTED_LIMITS = {
     ("plain", "send"): (199, 67),
@@ -36,7 +37,7 @@ ADOPTED_LIMITS = {
     ("plain", "gather"): (257, 124),
     ("plain", "scatter"): (247, 80),
     ("unsignalled", "write"): (118, 73),
-    ("shared", "receive"): (420, 218),
+    ("shared", "receive"): (388, 186),
     ("extended", "write"): (447, 300),
 }
 EMPTY_POLL_LIMIT = 72

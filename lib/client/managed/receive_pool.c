@@ -1,5 +1,4 @@
-/* The pool's data path: taking the application's receives, posting them to SRQs and completing
- * them. */
+/* The pool's data path: it takes the application's receives, posts them, and completes them. */
 #include "lib/client/managed/receive_pool.h"
 
 #include <stdlib.h>
@@ -64,14 +63,6 @@ void receive_pool_free(struct receive_pool *pool)
 	free(pool);
 }
 
-/* Any member's replay queue can translate keys for the SRQ's device. NULL if it has no member. */
-static const struct replay_queue *some_queue(const struct pool_srq *srq)
-{
-	if (list_empty(&srq->receivers))
-		return NULL;
-	return owner_of(srq->receivers.next, struct rdmac_lease, receiver_node)->replay_queue;
-}
-
 static bool comes_first(const struct pool_srq *srq, const struct pool_srq *other)
 {
 	return srq->posted_count != other->posted_count ? srq->posted_count < other->posted_count
@@ -86,7 +77,7 @@ static struct pool_srq *next_to_serve(const struct receive_pool *pool)
 	for (struct list *node = pool->srqs.next; node != &pool->srqs; node = node->next) {
 		struct pool_srq *srq = owner_of(node, struct pool_srq, node);
 
-		if (some_queue(srq) && !srq->post_error && (!next || comes_first(srq, next)))
+		if (!list_empty(&srq->receivers) && !srq->post_error && (!next || comes_first(srq, next)))
 			next = srq;
 	}
 	return next && next->posted_count < POSTED_PER_WAITING * pool->waiting_count ? next : NULL;
@@ -95,17 +86,20 @@ static struct pool_srq *next_to_serve(const struct receive_pool *pool)
 static bool translate(const struct pool_srq *srq, const struct pool_receive *receive,
 		      struct ibv_sge *sges)
 {
-	const struct replay_queue *queue = some_queue(srq);
-
 	for (int i = 0; i < receive->num_sge; i++) {
-		sges[i] = receive->sges[i];
-		if (!queue->keys->lkey(queue, receive->sges[i].lkey, &sges[i].lkey))
+		const struct key_pair *pair =
+			key_index_find_own(&srq->pd->keys->lkeys, receive->sges[i].lkey);
+
+		if (!pair)
 			return false;
+		sges[i] = receive->sges[i];
+		sges[i].lkey = pair->real;
 	}
 	return true;
 }
 
-static void post_oldest(struct receive_pool *pool, struct pool_srq *srq)
+/* Not inlined, so that a call which finds nothing to post saves no registers for it. */
+static __attribute__((noinline)) void post_oldest(struct receive_pool *pool, struct pool_srq *srq)
 {
 	struct pool_receive *receive = owner_of(pool->waiting.next, struct pool_receive, node);
 	struct ibv_recv_wr *bad, wr = {

@@ -21,11 +21,12 @@ MANAGED_CASES = {
     ("managed", "inline"): "inline SEND of 64 B", ("managed", "read"): "READ",
     ("managed", "atomic"): "atomic", ("managed", "gather"): "SEND of 2 SGEs",
     ("managed", "scatter"): "receive of 2 SGEs", ("grouped", "send"): "SEND in a shared group",
+    ("pooled", "receive"): "receive of a group's SRQ",
 }
 INSTRUCTIONS_OVER_BARE = {1: 120, 16: 60}
 # These have a higher target when they are posted alone.
 RARER_CASES = {("managed", "atomic"), ("managed", "gather"), ("managed", "scatter"),
-               ("grouped", "send")}
+               ("grouped", "send"), ("pooled", "receive")}
 RARER_INSTRUCTIONS_OVER_BARE = INSTRUCTIONS_OVER_BARE | {1: 160}
 REPEATS = 1024
 ALLOCATOR = re.compile(r"malloc|calloc|realloc|memalign|aligned_alloc|^(_int_|c)?free$|mmap|brk")

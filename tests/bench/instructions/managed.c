@@ -1,8 +1,9 @@
 /*
  * Posts and polls requests in measure(), so that callgrind can count their instructions.
  *
- *	bench-instructions (bare | raw | managed | grouped) OPERATION BATCH ROUNDS
+ *	bench-instructions (bare | raw | managed | grouped | pooled) OPERATION BATCH ROUNDS
  *
+ * A pooled connection is in a group with an SRQ, and its operation must be a receive.
  * The simulation makes a connection. Its provider is then replaced by one that only completes each
  * request. The difference from the bare run is therefore the library's cost.
  */
@@ -15,10 +16,12 @@
 #include "tests/sim/sockets.h"
 
 #define MUST(call) REQUIRE((call) >= 0, "%s: %s", #call, rdmac_last_error())
+#define SRQ_DEPTH (4 * BATCH_MAX)
 
 struct load {
 	struct rdmac_conn *managed;
 	struct rdmac_group *group;
+	bool pooled;
 	struct ibv_qp *qp;
 	struct ibv_cq *cq;
 	struct chains chains;
@@ -42,6 +45,20 @@ static long measure_group(struct load *load, long rounds)
 	return completed;
 }
 
+static long measure_pool(struct load *load, long rounds)
+{
+	struct rdmac_conn *conns[BATCH_MAX];
+	struct ibv_wc wc[BATCH_MAX];
+	struct ibv_recv_wr *bad_recv;
+	long completed = 0;
+
+	for (long i = 0; i < rounds; i++) {
+		rdmac_group_post_recv(load->group, load->chains.recvs, &bad_recv);
+		completed += rdmac_group_poll(load->group, load->chains.batch, wc, conns);
+	}
+	return completed;
+}
+
 /* Every request is signalled, and a batch is one chain and one poll. */
 long measure(struct load *load, long rounds);
 __attribute__((noinline)) long measure(struct load *load, long rounds)
@@ -51,6 +68,8 @@ __attribute__((noinline)) long measure(struct load *load, long rounds)
 	struct ibv_recv_wr *bad_recv;
 	long completed = 0;
 
+	if (load->pooled)
+		return measure_pool(load, rounds);
 	if (load->group)
 		return measure_group(load, rounds);
 	for (long i = 0; load->managed && i < rounds; i++) {
@@ -70,8 +89,9 @@ __attribute__((noinline)) long measure(struct load *load, long rounds)
 	return completed;
 }
 
-static struct rdmac_conn *connect_pair(bool managed, struct rdmac_group **group, uint32_t keys[2])
+static struct rdmac_conn *connect_pair(struct load *load, const char *mode, uint32_t keys[2])
 {
+	bool grouped = load->pooled || !strcmp(mode, "grouped");
 	static struct process processes[2];
 	struct rdmac_conn *conn, *accepted;
 	struct rdmac_listener *listener;
@@ -81,7 +101,7 @@ static struct rdmac_conn *connect_pair(bool managed, struct rdmac_group **group,
 	world_begin(1);
 	devices_run_selftest(PSN_EXACT);
 	MUST(rdmac_options_new(&options));
-	MUST(rdmac_options_set(options, RDMAC_OPT_MANAGED, managed));
+	MUST(rdmac_options_set(options, RDMAC_OPT_MANAGED, grouped || !strcmp(mode, "managed")));
 	MUST(rdmac_options_set(options, RDMAC_OPT_SEND_DEPTH, 4 * BATCH_MAX));
 	MUST(rdmac_options_set(options, RDMAC_OPT_RECV_DEPTH, 4 * BATCH_MAX));
 	MUST(rdmac_options_set(options, RDMAC_OPT_SEND_SGE, 2));
@@ -98,9 +118,10 @@ static struct rdmac_conn *connect_pair(bool managed, struct rdmac_group **group,
 		keys[i] = rdmac_mr_key(mr);
 	}
 	MUST(rdmac_listen_start(processes[1].client, 7000, options, &listener));
-	if (group) {
-		MUST(rdmac_group_new(processes[0].client, NULL, group));
-		MUST(rdmac_options_set_group(options, *group));
+	if (grouped) {
+		MUST(rdmac_options_set(options, RDMAC_OPT_SRQ_DEPTH, load->pooled ? SRQ_DEPTH : 0));
+		MUST(rdmac_group_new(processes[0].client, options, &load->group));
+		MUST(rdmac_options_set_group(options, load->group));
 	}
 	MUST(rdmac_connect_start(processes[0].client, "10.0.0.2", 7000, options, &conn));
 	world_run(2 * SECOND);
@@ -125,6 +146,13 @@ static void look_key_up(struct load *load)
 		"the first requests failed");
 }
 
+/* A server keeps its SRQ nearly full. A share of those receives then waits in the pool. */
+static void fill_pool(struct load *load)
+{
+	for (int count = BATCH_MAX; count < SRQ_DEPTH; count += load->chains.batch)
+		MUST(rdmac_group_post_recv(load->group, load->chains.recvs, NULL));
+}
+
 int main(int argc, char **argv)
 {
 	int batch = argc == 5 ? atoi(argv[3]) : 0;
@@ -133,15 +161,13 @@ int main(int argc, char **argv)
 	struct rdmac_conn *conn;
 	struct load load = { 0 };
 	uint32_t keys[2];
-	bool grouped;
 
 	if (!operation || batch < 1 || batch > BATCH_MAX)
 		return usage(
-			"bench-instructions (bare | raw | managed | grouped) OPERATION BATCH ROUNDS");
+			"bench-instructions (bare | raw | managed | grouped | pooled) OPERATION BATCH ROUNDS");
 	become_threaded();
-	grouped = !strcmp(argv[1], "grouped");
-	conn = connect_pair(grouped || !strcmp(argv[1], "managed"), grouped ? &load.group : NULL,
-			    keys);
+	load.pooled = !strcmp(argv[1], "pooled");
+	conn = connect_pair(&load, argv[1], keys);
 	load.managed = conn->managed ? conn : NULL;
 	chains_fill(&load.chains, operation, batch, keys);
 	if (load.managed && operation->opcode != IBV_WR_SEND)
@@ -153,9 +179,12 @@ int main(int argc, char **argv)
 	null_qp_number = load.qp->qp_num;
 	load.qp->context->ops.post_send = null_post_send;
 	load.qp->context->ops.post_recv = null_post_recv;
+	load.qp->context->ops.post_srq_recv = null_post_srq_recv;
 	load.qp->context->ops.poll_cq = null_poll_cq;
 	conn->current->post_send = conn->fast_path.post_send = null_post_send;
 	conn->current->post_recv = conn->fast_path.post_recv = null_post_recv;
+	if (load.pooled)
+		fill_pool(&load);
 	REQUIRE(measure(&load, atol(argv[4])) == atol(argv[4]) * batch, "completions are missing");
 	_Exit(0);
 }

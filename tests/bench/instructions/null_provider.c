@@ -4,10 +4,10 @@
 #include <errno.h>
 
 #include "lib/base/util.h"
-#include "tests/bench/instructions/requests.h"
 
-static uint64_t pending[BATCH_MAX];
-static int pending_count, polled_count;
+/* A ring, whose indexes wrap by themselves. */
+static uint64_t pending[UINT8_MAX + 1];
+static uint8_t head, tail;
 static enum ibv_wc_opcode opcode; /* only an SRQ's is read */
 uint32_t null_qp_number;
 
@@ -16,7 +16,7 @@ int null_post_send(struct ibv_qp *qp UNUSED, struct ibv_send_wr *wr,
 {
 	for (; wr; wr = wr->next)
 		if (wr->send_flags & IBV_SEND_SIGNALED)
-			pending[pending_count++] = wr->wr_id;
+			pending[tail++] = wr->wr_id;
 	return 0;
 }
 
@@ -24,7 +24,7 @@ int null_post_recv(struct ibv_qp *qp UNUSED, struct ibv_recv_wr *wr,
 		   struct ibv_recv_wr **bad UNUSED)
 {
 	for (; wr; wr = wr->next)
-		pending[pending_count++] = wr->wr_id;
+		pending[tail++] = wr->wr_id;
 	return 0;
 }
 
@@ -34,24 +34,16 @@ int null_post_srq_recv(struct ibv_srq *srq UNUSED, struct ibv_recv_wr *wr, struc
 	return null_post_recv(NULL, wr, bad);
 }
 
-static void count_as_polled(int count)
-{
-	polled_count += count;
-	if (polled_count == pending_count)
-		polled_count = pending_count = 0;
-}
-
 int null_poll_cq(struct ibv_cq *cq UNUSED, int most, struct ibv_wc *wc)
 {
-	int count = MIN(pending_count - polled_count, most);
+	int count = MIN((uint8_t)(tail - head), most);
 
 	for (int i = 0; i < count; i++) {
-		wc[i].wr_id = pending[polled_count + i];
+		wc[i].wr_id = pending[head++];
 		wc[i].status = IBV_WC_SUCCESS;
 		wc[i].opcode = opcode;
 		wc[i].qp_num = null_qp_number;
 	}
-	count_as_polled(count);
 	return count;
 }
 
@@ -62,7 +54,7 @@ static void wr_start(struct ibv_qp_ex *qp UNUSED)
 static void wr_rdma_write(struct ibv_qp_ex *qp, uint32_t rkey UNUSED, uint64_t address UNUSED)
 {
 	if (qp->wr_flags & IBV_SEND_SIGNALED)
-		pending[pending_count++] = qp->wr_id;
+		pending[tail++] = qp->wr_id;
 }
 
 static void wr_set_sge(struct ibv_qp_ex *qp UNUSED, uint32_t lkey UNUSED, uint64_t address UNUSED,
@@ -85,11 +77,10 @@ void null_extend_qp(struct ibv_qp_ex *qp)
 
 static int next_poll(struct ibv_cq_ex *cq)
 {
-	if (!pending_count)
+	if (head == tail)
 		return ENOENT;
-	cq->wr_id = pending[polled_count];
+	cq->wr_id = pending[head++];
 	cq->status = IBV_WC_SUCCESS;
-	count_as_polled(1);
 	return 0;
 }
 

@@ -1,6 +1,6 @@
 /*
- * The data path of a provider that only completes each signalled request, for one QP. The CQ
- * must be polled empty after at most BATCH_MAX completions.
+ * The data path of a provider that only completes each signalled request, for one QP. Its CQ
+ * holds 255 completions.
  */
 #pragma once
 
