@@ -57,34 +57,20 @@ static bool note_progress(struct outage *outage, uint64_t progress)
 	return changed;
 }
 
-/* Unlike group_lock(), this leaves the fast paths of the group's other connections open. */
-static struct replay_queue *lock_queue(struct rdmac_conn *conn)
-{
-	struct replay_queue *queue = &conn->managed->replay_queue;
-
-	group_lock_keeping_fast_paths(queue->group);
-	fast_path_close(queue);
-	return queue;
-}
-
-static void unlock_queue(struct replay_queue *queue)
-{
-	fast_path_open(queue);
-	group_unlock(queue->group);
-}
-
 /* Receives do not count: a peer can go on sending while it takes none of our messages. */
 static uint64_t send_progress(struct rdmac_conn *conn)
 {
-	struct replay_queue *queue = lock_queue(conn);
+	struct replay_queue *queue = &conn->managed->replay_queue;
 	struct outage *outage = &conn->outage;
-	uint32_t done = queue->send.done;
+	uint32_t done;
 
+	replay_queue_lock(queue);
+	done = queue->send.done;
 	if (outage->awaits_keepalive && !queue->checkpointing) {
 		outage->awaits_keepalive = false;
 		outage->keepalives++;
 	}
-	unlock_queue(queue);
+	replay_queue_unlock(queue);
 	return (uint64_t)outage->keepalives << 32 | done;
 }
 
@@ -109,15 +95,17 @@ static bool sends_have_progressed(struct rdmac_conn *conn)
  */
 static bool keep_alive(struct rdmac_conn *conn)
 {
-	struct replay_queue *queue = lock_queue(conn);
-	bool had_checkpoint = queue->checkpointing, posted;
+	struct replay_queue *queue = &conn->managed->replay_queue;
+	bool had_checkpoint, posted;
 
+	replay_queue_lock(queue);
+	had_checkpoint = queue->checkpointing;
 	if (!queue->looking_up && queue->send.posted - queue->send.done <= queue->unsignalled) {
 		replay_queue_force_checkpoint(queue);
 		conn->outage.awaits_keepalive = queue->checkpointing;
 	}
 	posted = queue->checkpointing && !had_checkpoint;
-	unlock_queue(queue);
+	replay_queue_unlock(queue);
 	return posted;
 }
 
@@ -244,9 +232,10 @@ void outage_on_ready(struct rdmac_conn *conn)
 		outage_end(conn);
 		return;
 	}
-	queue = lock_queue(conn);
+	queue = &conn->managed->replay_queue;
+	replay_queue_lock(queue);
 	has_sends = queue->send.done != queue->send.tail;
-	unlock_queue(queue);
+	replay_queue_unlock(queue);
 	/* The probe has reached the peer, but that is no progress for sends that never complete. */
 	if (!has_sends || !timer_running(&conn->outage.timer))
 		begin(conn);

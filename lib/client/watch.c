@@ -226,17 +226,13 @@ static uint32_t sends_posted(struct replay_queue *queue)
 	return tail;
 }
 
-/* Unsignalled sends at the end do not count, because they never complete by themselves. */
 static bool awaits_send_completion(struct replay_queue *queue)
 {
 	bool awaits;
 
-	group_lock_keeping_fast_paths(queue->group);
-	fast_path_close(queue);
-	awaits = queue->send.posted != queue->send.tail ||
-		 queue->send.posted - queue->send.done > queue->unsignalled;
-	fast_path_open(queue);
-	group_unlock(queue->group);
+	replay_queue_lock(queue);
+	awaits = replay_queue_outstanding_sends(queue);
+	replay_queue_unlock(queue);
 	return awaits;
 }
 

@@ -55,11 +55,9 @@ void managed_confirm_sends(struct rdmac_lease *generation)
 	if (awaits_checkpoint) /* the application may not be polling */
 		generation_peek(generation);
 
-	group_lock_keeping_fast_paths(queue->group);
-	fast_path_close(queue);
+	replay_queue_lock(queue);
 	replay_queue_checkpoint(queue);
-	fast_path_open(queue);
-	group_unlock(queue->group);
+	replay_queue_unlock(queue);
 }
 
 /* Whether ending the generation now could lose a result, or leave a request in doubt. */

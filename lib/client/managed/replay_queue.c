@@ -104,3 +104,23 @@ void replay_queue_set_psn(struct replay_queue *queue, uint32_t psn)
 	queue->mtu_shift = __builtin_ctz(queue->generation->mtu);
 	queue->psn_done = queue->psn_next = queue->psn_signalled = psn;
 }
+
+void replay_queue_lock(struct replay_queue *queue)
+{
+	group_lock_keeping_fast_paths(queue->group);
+	fast_path_close(queue);
+}
+
+void replay_queue_unlock(struct replay_queue *queue)
+{
+	fast_path_open(queue);
+	group_unlock(queue->group);
+}
+
+uint32_t replay_queue_outstanding_sends(const struct replay_queue *queue)
+{
+	uint32_t count = queue->send.tail - queue->send.done;
+
+	return queue->send.posted == queue->send.tail ? count - MIN(count, queue->unsignalled)
+						      : count;
+}

@@ -145,6 +145,14 @@ int replay_queue_init(struct replay_queue *queue, struct rdmac_conn *conn);
 void replay_queue_release(struct replay_queue *queue);
 /* The attached generation's sends will begin with this PSN. */
 void replay_queue_set_psn(struct replay_queue *queue, uint32_t psn);
+/*
+ * Takes the group's lock, and brings this queue up to date. Unlike group_lock(), it leaves the fast
+ * paths of the group's other members open. Unlocking opens this one again, if it can.
+ */
+void replay_queue_lock(struct replay_queue *queue);
+void replay_queue_unlock(struct replay_queue *queue);
+/* Unsignalled sends at the end do not count, because they never complete by themselves. */
+uint32_t replay_queue_outstanding_sends(const struct replay_queue *queue);
 
 /* post.c. Assigns PSNs to a send that the fast path has posted. */
 void replay_queue_count_send(struct replay_queue *queue, struct send_request *request);

@@ -31,33 +31,39 @@ static bool memory_is_good(const struct replay_queue *queue, const struct send_r
 	return true;
 }
 
+/* Of the sends that are with the device. NULL if there is none. */
+static struct send_request *first_with_bad_memory(const struct replay_queue *queue)
+{
+	for (uint32_t index = queue->send.done; index != queue->send.posted; index++) {
+		struct send_request *request = send_at(queue, index);
+
+		if (!request->decided && !memory_is_good(queue, request))
+			return request;
+	}
+	return NULL;
+}
+
 /*
  * Soft-RoCE reports a bad lkey as a flush or as an internal error, and other devices report it for
  * the wrong send, so the library looks for it.
  */
 static struct fault find_bad_memory(struct replay_queue *queue)
 {
-	for (uint32_t index = queue->send.done; index != queue->send.posted; index++) {
-		struct send_request *request = send_at(queue, index);
+	struct send_request *request = first_with_bad_memory(queue);
 
-		if (request->decided || memory_is_good(queue, request))
-			continue;
-		request->status = IBV_WC_LOC_PROT_ERR;
-		request->decided = true;
-		return (struct fault){ .reason = REASON_BAD_REQUEST, .status = request->status };
-	}
-	return FAULT(REASON_NONE);
+	if (!request)
+		return FAULT(REASON_NONE);
+	request->status = IBV_WC_LOC_PROT_ERR;
+	request->decided = true;
+	return (struct fault){ .reason = REASON_BAD_REQUEST, .status = request->status };
 }
 
 bool managed_flushed_bad_memory(const struct replay_queue *queue)
 {
-	bool found = false;
+	bool found;
 
 	group_lock(queue->group);
-	for (uint32_t index = queue->send.done;
-	     queue->send_failed && !found && index != queue->send.posted; index++)
-		found = !send_at(queue, index)->decided &&
-			!memory_is_good(queue, send_at(queue, index));
+	found = queue->send_failed && first_with_bad_memory(queue);
 	group_unlock(queue->group);
 	return found;
 }

@@ -24,15 +24,6 @@ void stats_start(struct rdmac_conn *conn)
 	schedule(sampler);
 }
 
-/* Unsignalled sends at the end do not count, because they never complete by themselves. */
-static uint32_t outstanding_sends(const struct replay_queue *queue)
-{
-	uint32_t count = queue->send.tail - queue->send.done;
-
-	return queue->send.posted == queue->send.tail ? count - MIN(count, queue->unsignalled)
-						      : count;
-}
-
 static void note_new_sends(struct stats_sampler *sampler, const struct replay_queue *queue,
 			   uint32_t end)
 {
@@ -70,7 +61,7 @@ static struct queue_stats read_queue(struct stats_sampler *sampler,
 	struct queue_stats stats = {
 		.sent_bytes = queue->send.bytes,
 		.received_bytes = queue->recv.bytes,
-		.sends = outstanding_sends(queue),
+		.sends = replay_queue_outstanding_sends(queue),
 		.receives = queue->recv.tail - queue->recv.done,
 		/* An adopted QP that has been given back has no generation. */
 		.counted = !conn->unmatched || conn->current,
@@ -82,13 +73,18 @@ static struct queue_stats read_queue(struct stats_sampler *sampler,
 	return stats;
 }
 
-static struct queue_stats read_and_time_queue(struct stats_sampler *sampler,
-					      const struct replay_queue *queue)
+static struct queue_stats sample(struct stats_sampler *sampler)
 {
-	struct queue_stats stats = read_queue(sampler, queue);
-	uint32_t done = queue->send.done, end = done + stats.sends;
-	usec_t now = system_now();
+	struct replay_queue *queue = &sampler->conn->managed->replay_queue;
+	struct queue_stats stats;
+	uint32_t done, end;
+	usec_t now;
 
+	replay_queue_lock(queue);
+	stats = read_queue(sampler, queue);
+	done = queue->send.done;
+	end = done + stats.sends;
+	now = system_now();
 	if (!stats.sends || done != sampler->done || done == sampler->seen_end ||
 	    !has_working_qp(sampler->conn))
 		sampler->progress_at = now;
@@ -96,35 +92,19 @@ static struct queue_stats read_and_time_queue(struct stats_sampler *sampler,
 	note_new_sends(sampler, queue, end);
 	stats.stuck = stats.sends &&
 		      now - sampler->progress_at >= time_allowed_for_completion(queue, end);
+	replay_queue_unlock(queue);
 	return stats;
-}
-
-static struct queue_stats with_queue(struct stats_sampler *sampler,
-				     struct queue_stats (*read)(struct stats_sampler *,
-								const struct replay_queue *))
-{
-	struct replay_queue *queue = &sampler->conn->managed->replay_queue;
-	struct queue_stats stats;
-	bool was_open;
-
-	group_lock_keeping_fast_paths(queue->group);
-	was_open = fast_path_is_open(queue);
-	fast_path_close(queue);
-	stats = read(sampler, queue);
-	if (was_open)
-		fast_path_open(queue);
-	group_unlock(queue->group);
-	return stats;
-}
-
-static struct queue_stats sample(struct stats_sampler *sampler)
-{
-	return with_queue(sampler, read_and_time_queue);
 }
 
 struct queue_stats stats_read(struct rdmac_conn *conn)
 {
-	return with_queue(&conn->managed->sampler, read_queue);
+	struct replay_queue *queue = &conn->managed->replay_queue;
+	struct queue_stats stats;
+
+	replay_queue_lock(queue);
+	stats = read_queue(&conn->managed->sampler, queue);
+	replay_queue_unlock(queue);
+	return stats;
 }
 
 /* The daemon goes on counting the age of a send by itself. */
