@@ -556,6 +556,18 @@ static void raw_member_keeps_the_srq_of_its_device(void)
 	CHECK(raw.acceptor->current->shard->shared == 2 * DEPTH);
 }
 
+static void bytes_of_a_member_that_only_receives_are_reported(void)
+{
+	struct member member;
+
+	begin(DEPTH);
+	member = join(FIRST_RAIL);
+	world_run(3 * SECOND);
+	send_messages(&member, 1, 8);
+	world_run(3 * SECOND);
+	CHECK(member.acceptor->managed->sampler.sent.received_bytes == 8);
+}
+
 /* The message could hand out an rkey that is valid in the next process too. */
 static void redial_waits_until_the_old_peers_messages_are_polled(void)
 {
@@ -608,6 +620,7 @@ static void run(uint64_t seed)
 		peer_that_closes_gracefully_disturbs_no_other_member,
 		messages_come_before_the_close_and_outlive_the_connection,
 		raw_member_keeps_the_srq_of_its_device,
+		bytes_of_a_member_that_only_receives_are_reported,
 		redial_waits_until_the_old_peers_messages_are_polled,
 		NULL,
 	};

@@ -269,6 +269,35 @@ static void restarts_of_the_peers_daemon_are_no_outages(void)
 	CHECK(at_daemon(ours)->path->failures >= 8 && !at_daemon(ours)->path->outages);
 }
 
+/* Returns whether both queues were left alone, once their last change had been sampled. */
+static bool idles_unsampled(void)
+{
+	const struct stats_sampler *samplers[] = { &ours->conn->managed->sampler,
+						   &theirs->conn->managed->sampler };
+	usec_t since;
+
+	world_run(2 * UNTIL_SAMPLED);
+	since = world.now;
+	world_run(2 * UNTIL_SAMPLED);
+	return samplers[0]->progress_at <= since && samplers[1]->progress_at <= since;
+}
+
+static void an_idle_queue_is_not_sampled_until_it_changes(void)
+{
+	MUST(dial());
+	for (uint64_t round = 1; round <= 2; round++) {
+		CHECK(idles_unsampled());
+		receive(8);
+		CHECK(idles_unsampled() && stats_of(theirs)->receives == 1);
+		MUST(post(IBV_WR_SEND));
+		CHECK(idles_unsampled() && stats_of(ours)->sent_bytes == 8 * round);
+		EXPECT(ours, OK);
+		EXPECT(theirs, OK);
+		CHECK(idles_unsampled() && !stats_of(theirs)->receives);
+		CHECK(stats_of(theirs)->received_bytes == 8 * round && !stats_of(ours)->sends);
+	}
+}
+
 static void run(uint64_t seed)
 {
 	static void (*const cases[])(void) = {
@@ -282,6 +311,7 @@ static void run(uint64_t seed)
 		a_restarted_daemon_learns_it_all_again,
 		a_stopped_daemon_blames_no_application,
 		a_released_daemon_is_sent_no_stats,
+		an_idle_queue_is_not_sampled_until_it_changes,
 		a_planned_move_keeps_the_last_failure,
 		restarts_of_the_peers_daemon_are_no_outages,
 		NULL,

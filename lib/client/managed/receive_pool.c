@@ -77,7 +77,8 @@ static struct pool_srq *next_to_serve(const struct receive_pool *pool)
 	for (struct list *node = pool->srqs.next; node != &pool->srqs; node = node->next) {
 		struct pool_srq *srq = owner_of(node, struct pool_srq, node);
 
-		if (!list_empty(&srq->receivers) && !srq->post_error && (!next || comes_first(srq, next)))
+		if (!list_empty(&srq->receivers) && !srq->post_error &&
+		    (!next || comes_first(srq, next)))
 			next = srq;
 	}
 	return next && next->posted_count < POSTED_PER_WAITING * pool->waiting_count ? next : NULL;

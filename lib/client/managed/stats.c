@@ -8,9 +8,9 @@
 #define STUCK_AFTER (5 * SECOND)
 #define SLOWEST_BYTES_PER_MSEC 1000
 
-static void schedule(struct stats_sampler *sampler)
+static void schedule(struct stats_sampler *sampler, usec_t now)
 {
-	sampler->due = system_now() + SAMPLE_INTERVAL;
+	sampler->due = now + SAMPLE_INTERVAL;
 	list_append(&sampler->conn->client->sampled, &sampler->node);
 }
 
@@ -21,7 +21,7 @@ void stats_start(struct rdmac_conn *conn)
 	sampler->conn = conn;
 	sampler->progress_at = system_now();
 	list_init(&sampler->node);
-	schedule(sampler);
+	schedule(sampler, sampler->progress_at);
 }
 
 static void note_new_sends(struct stats_sampler *sampler, const struct replay_queue *queue,
@@ -52,19 +52,55 @@ static bool has_working_qp(const struct rdmac_conn *conn)
 	return conn->state == RDMAC_READY && conn->current && !conn->stalled;
 }
 
+/* An adopted QP that has been given back has no generation. */
+static bool is_counted(const struct rdmac_conn *conn)
+{
+	return !conn->unmatched || conn->current;
+}
+
+/*
+ * It changes when a request is taken or completes. This needs only the group's lock, so the fast
+ * path can stay open.
+ */
+static uint32_t sum_of_indexes(const struct replay_queue *queue)
+{
+	const struct fast_path *fast_path = &queue->conn->fast_path;
+
+	if (!fast_path_is_open(queue))
+		return queue->send.tail + queue->send.done + queue->recv.tail + queue->recv.done;
+	return __atomic_load_n(&fast_path->send.tail, __ATOMIC_RELAXED) +
+	       __atomic_load_n(&fast_path->send.head, __ATOMIC_RELAXED) +
+	       __atomic_load_n(&fast_path->recv.tail, __ATOMIC_RELAXED) +
+	       __atomic_load_n(&fast_path->recv.head, __ATOMIC_RELAXED);
+}
+
+/* Whether a sample would find what the daemon has already. A pool's receives move no index. */
+static bool is_idle(const struct stats_sampler *sampler)
+{
+	const struct replay_queue *queue = &sampler->conn->managed->replay_queue;
+	bool idle;
+
+	if (!sampler->was_empty || !sampler->daemon_knows ||
+	    sampler->sent.counted != is_counted(sampler->conn))
+		return false;
+	group_lock_keeping_fast_paths(queue->group);
+	idle = sum_of_indexes(queue) == sampler->index_sum &&
+	       queue->recv.bytes == sampler->sent.received_bytes;
+	group_unlock(queue->group);
+	return idle;
+}
+
 /* A send has no age until a sample has found it outstanding. */
 static struct queue_stats read_queue(struct stats_sampler *sampler,
 				     const struct replay_queue *queue)
 {
-	const struct rdmac_conn *conn = sampler->conn;
 	uint32_t done = queue->send.done;
 	struct queue_stats stats = {
 		.sent_bytes = queue->send.bytes,
 		.received_bytes = queue->recv.bytes,
 		.sends = replay_queue_outstanding_sends(queue),
 		.receives = queue->recv.tail - queue->recv.done,
-		/* An adopted QP that has been given back has no generation. */
-		.counted = !conn->unmatched || conn->current,
+		.counted = is_counted(sampler->conn),
 	};
 
 	if (stats.sends && done - sampler->done < sampler->seen_end - sampler->done)
@@ -89,6 +125,8 @@ static struct queue_stats sample(struct stats_sampler *sampler)
 	    !has_working_qp(sampler->conn))
 		sampler->progress_at = now;
 	sampler->done = done;
+	sampler->was_empty = done == queue->send.tail;
+	sampler->index_sum = sum_of_indexes(queue);
 	note_new_sends(sampler, queue, end);
 	stats.stuck = stats.sends &&
 		      now - sampler->progress_at >= time_allowed_for_completion(queue, end);
@@ -159,13 +197,16 @@ static void sample_and_report(struct stats_sampler *sampler)
 
 void stats_run(struct rdmac *client)
 {
+	usec_t now = system_now();
+
 	for (int i = 0; i < SAMPLES_PER_RUN; i++) {
 		struct stats_sampler *sampler =
 			list_first(&client->sampled, struct stats_sampler, node);
 
-		if (!sampler || sampler->due > system_now())
+		if (!sampler || sampler->due > now)
 			break;
-		schedule(sampler);
-		sample_and_report(sampler);
+		schedule(sampler, now);
+		if (!is_idle(sampler))
+			sample_and_report(sampler);
 	}
 }

@@ -4,7 +4,8 @@
  *
  * The data path only adds the bytes up, and never reads the clock. The agent samples each queue
  * once a second, and notes the time in each send that it finds outstanding. An age is therefore up
- * to a second too low. A sample is sent only if it differs from the last.
+ * to a second too low. A sample is sent only if it differs from the last. A queue that had
+ * no sends at its last sample is skipped until one of its indexes moves.
  *
  * The caller holds the client's lock, and these take the group's.
  */
@@ -18,6 +19,8 @@ struct stats_sampler {
 	usec_t due;
 	/* At the last sample: the send ring's `done`, and the end of the sends that have a time. */
 	uint32_t done, seen_end;
+	bool was_empty;	    /* every send had completed then */
+	uint32_t index_sum; /* see sum_of_indexes() */
 	usec_t progress_at; /* when a sample last found no send waiting in vain */
 	struct queue_stats sent;
 	bool daemon_knows; /* the present daemon has `sent` */
