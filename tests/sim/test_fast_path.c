@@ -215,6 +215,9 @@ static void every_shape_goes_by_fast_path(void)
 	struct ibv_wc wc;
 
 	dial_for_every_shape();
+	/* The next receive then takes the slow path, and the fast path counts from after it. */
+	group_lock(theirs->conn->options.group);
+	group_unlock(theirs->conn->options.group);
 	MUST(receive_in_parts(1));
 	for (size_t i = 0; i < ARRAY_SIZE(shapes); i++) {
 		MUST(receive_in_parts(PARTS));
