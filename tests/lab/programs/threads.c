@@ -80,10 +80,12 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 static void *register_spare(void *unused)
 {
 	struct rdmac_mr *mr;
+	uint32_t key;
 
 	must(rdmac_reg_mr(rdmac_default_domain(pair.client), &spare, sizeof(spare), 0, &mr));
+	key = rdmac_mr_key(mr); /* another thread may free the region once it is published */
 	spare_mr = mr;
-	say("registered", "\"key\": %u", rdmac_mr_key(mr));
+	say("registered", "\"key\": %u", key);
 	return unused;
 }
 
