@@ -327,14 +327,15 @@ static void new_domain_with_no_memlock_left_registers_nothing(void)
 /* The first device takes the region, and the standby has no room for it. */
 static void shortage_under_any_errno_keeps_the_standby(void)
 {
-	const int errors[] = { ENOMEM, EPERM, EFAULT,
-			       rc_adapter.vendor == SOFT_ROCE_VENDOR ? EINVAL : ENOMEM };
+	static const int errors[] = { ENOMEM, EPERM, EFAULT, EINVAL };
 	struct rdmac_mr *mr;
 
 	MUST(dial());
 	rc_memlock[0].limit = rc_memlock[0].used + 8;
 	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
 		rc_memlock[0].error = errors[i];
+		list_each(device, &ours->process.client->devices, struct device, node)
+			device->soft_roce = errors[i] == EINVAL;
 		CHECK(rdmac_reg_mr(domain_of(ours), ours->memory, 8, ACCESS, &mr) == -ENOMEM);
 		world_run(SHORT_WAIT);
 		CHECK(regions_on(domain_of(ours), "rxe0") == 1 &&
