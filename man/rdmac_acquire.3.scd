@@ -40,7 +40,9 @@ To post with *ibv_wr_post*(3), set *RDMAC_OPT_SEND_OPS* to the
 of each new lease. It returns NULL if that device's provider refuses the flags,
 as irdma does with all of them. The connection then still works, with
 *ibv_post_send*(3). bnxt_re accepts any flags, but implements only SENDs, WRITEs,
-READs and atomics.
+READs and atomics. On Soft-RoCE, *ibv_wr_set_inline_data*() needs *IBV_SEND_INLINE*
+in _wr_flags_. Before rdma-core 64, *ibv_wr_set_inline_data_list*() sends no data
+there, and still succeeds.
 
 *rdmac_lease_pd*() returns the PD to register memory in. It is the same for
 every generation, so registrations stay valid, unless *RDMAC_EVENT_UP* has the

@@ -79,7 +79,7 @@ _outstanding_sends_, _outstanding_receives_
 	end of the queue are left out.
 
 _oldest_send_ms_
-	The age of the oldest of those sends. It can be up to 1 s too low.
+	The age of the oldest of those sends. It can be about 1 s too low.
 
 # SEE ALSO
 

@@ -63,8 +63,11 @@ Free every connection with *rdmac_conn_free*(3).
 	RDMA traffic does not reach the peer, or the peer did not accept in time.
 
 *-ERANGE*
-	The device refuses a size in the options. *rdmac_last_error*(3) names the
-	option.
+	The device refuses a size in the options. *rdmac_last_error*(3) and the text
+	of *RDMAC_EVENT_CLOSED* name the option.
+
+*-EIO*
+	The peer could not create its QP.
 
 *-EPROTOTYPE*
 	One end is managed and the other raw.

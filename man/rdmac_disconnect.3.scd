@@ -30,7 +30,8 @@ closed one. An open one is aborted. Leases stay valid until they are released.
 
 0 or a negative errno. *-EBUSY*: a lease is still held. *-EINPROGRESS*: the
 timeout passed, and *RDMAC_EVENT_CLOSED* will follow. *-ECONNABORTED*: it closed
-without the sends being confirmed.
+without the sends being confirmed. If the connection had already ended for another
+reason, *rdmac_disconnect*() returns that reason's errno.
 
 # SEE ALSO
 

@@ -31,7 +31,9 @@ int rdmac_group_fd(struct rdmac_group *group);
 *rdmac_group_new*() creates a completion group, whose CQs the library sizes for
 the connections that join it through *rdmac_options_set_group*(3). Of the
 options, the domain, *RDMAC_OPT_SRQ_DEPTH*, *RDMAC_OPT_RECV_SGE* and
-*RDMAC_OPT_COMP_VECTOR* apply. *rdmac_group_free*() frees it.
+*RDMAC_OPT_COMP_VECTOR* apply. *rdmac_group_free*() frees it. An SRQ is made
+only when a device is first used, so a size that it refuses shows then, as
+*-ERANGE* from a connect or an accept.
 
 With *RDMAC_OPT_SRQ_DEPTH*, the members share their receives. Raw and managed
 members each have their own.
@@ -48,7 +50,8 @@ receives are used in no fixed order. Neither a fault nor a close flushes them:
 each stays posted until it completes, or the group is freed. A receive whose key
 is not registered completes with *IBV_WC_LOC_PROT_ERR* and no connection. One
 that is too short, or outside its region, fails and closes the connection whose
-message reached it.
+message reached it. A receive that has failed is no longer posted. As in verbs,
+tell a failed completion's kind by its _wr_id_, and not by its _opcode_.
 
 Keep a receive's memory registered until it completes, or the group is freed. A
 device may already have the receive, and cannot give it back. If you deregister
@@ -64,7 +67,13 @@ receive posted for each device in use.
 *rdmac_group_poll*() is like *ibv_poll_cq*(3). Failed completions need no
 *rdmac_lease_report*(3). Unless _conns_ is NULL, it gets the connection of each
 completion, or NULL for one that has been freed. *RDMAC_EVENT_CLOSED* comes only
-after a connection's successful completions have been polled.
+after a connection's successful completions have been polled, and for a managed
+one after all its outcomes.
+
+The pointers in _conns_ hold no reference, so free a member only in the thread
+that polls, or under a lock that it holds while it uses them. A completion can
+reach that thread as soon as a connect or an accept has been started, and so
+before another thread has called *rdmac_conn_set_context*(3).
 
 *rdmac_group_wait*() sleeps until there may be new completions. It can also
 return when there are none. Poll until the group is empty before each call.

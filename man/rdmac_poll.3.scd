@@ -34,8 +34,9 @@ statuses of verbs. The last two are not in verbs' enum, so switch on
 *RDMAC_WC_STATUS*(_&wc_), which is an int.
 
 *RDMAC_WC_NOT_RUN*
-	It did not run. The connection has closed, and _vendor_err_ is the positive
-	errno of *rdmac_event_error*(3).
+	It did not run. The connection has closed or is redialling, and _vendor_err_
+	is the positive errno of *rdmac_event_error*(3). On a raw connection this
+	value is verbs' flush, and the request may have run.
 
 *RDMAC_WC_UNKNOWN*
 	The same, but it may have run, or run in part.

@@ -5,6 +5,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -124,17 +125,28 @@ void conn_abandon(struct rdmac_conn *conn, enum reason reason)
 	conn_put(conn);
 }
 
+struct fault_text conn_explain(const struct rdmac_conn *conn, const struct fault *fault)
+{
+	const char *option = fault_errno(fault) == -ERANGE ? conn->refused_option : NULL;
+	struct fault_text out = fault_explain(fault);
+	size_t used = strlen(out.text);
+
+	if (option)
+		snprintf(out.text + used, sizeof(out.text) - used, "; lower %s", option);
+	else
+		snprintf(out.text + used, sizeof(out.text) - used, "%s", library_keys_hint(conn));
+	return out;
+}
+
 int conn_error(const struct rdmac_conn *conn)
 {
 	struct fault fault = conn->ending.reason ? conn->ending : FAULT(REASON_CLOSED);
 	const char *lead = conn->end.role == ROLE_DIALLER ? "cannot connect to"
 							  : "cannot accept a connection from";
-	const char *option = fault_errno(&fault) == -ERANGE ? conn->refused_option : NULL;
 
-	return error_set(fault_errno(&fault), "%s %s, port %u: %s%s%s%s",
+	return error_set(fault_errno(&fault), "%s %s, port %u: %s",
 			 conn_was_ready(conn) ? "no longer connected to" : lead, conn->host,
-			 conn->port, fault_explain(&fault).text, option ? "; lower " : "",
-			 option ? option : "", library_keys_hint(conn));
+			 conn->port, conn_explain(conn, &fault).text);
 }
 
 int conn_fail_start(struct rdmac_conn *conn)

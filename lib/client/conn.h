@@ -116,6 +116,8 @@ void conn_abandon(struct rdmac_conn *conn, enum reason reason);
  * the connection is freed.
  */
 int conn_start(struct rdmac_conn *conn, bool waits, struct rdmac_conn **out);
+/* fault_explain(), followed by any advice that only this end can give. */
+struct fault_text conn_explain(const struct rdmac_conn *conn, const struct fault *fault);
 /* Frees a connection that closed before the application got it, and returns conn_error(). */
 int conn_fail_start(struct rdmac_conn *conn);
 /* Sets the last error to the reason for the close, and returns its errno. */

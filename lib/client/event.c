@@ -27,13 +27,14 @@ static struct rdmac_event *oldest(struct rdmac_conn *conn)
 	return list_first(&conn->events, struct rdmac_event, conn_node);
 }
 
-static struct fault_text describe(enum rdmac_event_type type, const struct fault *fault)
+static struct fault_text describe(const struct rdmac_conn *conn, enum rdmac_event_type type,
+				  const struct fault *fault)
 {
 	if (type == RDMAC_EVENT_UP)
 		return (struct fault_text){ "the connection is ready" };
 	if (type == RDMAC_EVENT_RESUMED)
 		return (struct fault_text){ "the path answers again" };
-	return fault_explain(fault);
+	return conn_explain(conn, fault);
 }
 
 bool event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct fault fault,
@@ -59,7 +60,7 @@ bool event_push(struct rdmac_conn *conn, enum rdmac_event_type type, struct faul
 		.generation = conn->generation,
 		.flags = flags | (fault.remote ? RDMAC_EVENT_REMOTE : 0),
 		.fault = fault,
-		.text = describe(type, &fault),
+		.text = describe(conn, type, &fault),
 	};
 	list_init(&event->node);
 	list_init(&event->conn_node);

@@ -88,9 +88,9 @@ int rdmac_options_set(struct rdmac_options *options, enum rdmac_option option, i
 				 option);
 	if ((value < ranges[option].least || value > ranges[option].most) &&
 	    !(value == RDMAC_FOREVER && ranges[option].may_be_forever))
-		return error_set(-EINVAL, "%s must be from %d to %d, not %" PRId64,
+		return error_set(-EINVAL, "%s must be from %d to %d%s, not %" PRId64,
 				 ranges[option].name, ranges[option].least, ranges[option].most,
-				 value);
+				 ranges[option].may_be_forever ? ", or RDMAC_FOREVER" : "", value);
 	options->value[option] = value;
 	return 0;
 }

@@ -277,7 +277,7 @@ struct rdmac_conn_info {
 	uint64_t sent_bytes;	 /* of all sends that were posted, READs and atomics too */
 	uint64_t received_bytes; /* of all receives that succeeded */
 	uint32_t outstanding_sends, outstanding_receives;
-	uint64_t oldest_send_ms; /* the age of the oldest of those sends; up to 1 s too low */
+	uint64_t oldest_send_ms; /* the age of the oldest of those sends; can be about 1 s low */
 };
 
 /* Pass sizeof(*info). Members that this version of the library does not have are set to 0. */
@@ -320,7 +320,10 @@ struct ibv_cq *rdmac_lease_recv_cq(struct rdmac_lease *lease);
  */
 struct ibv_pd *rdmac_lease_pd(struct rdmac_lease *lease);
 const char *rdmac_lease_device(struct rdmac_lease *lease);
-/* The first generation is number 1, and each later one has a higher number. */
+/*
+ * Each generation has a higher number than the last. The first is number 1, unless the peer is
+ * redialling: both ends then go on from its number.
+ */
 uint32_t rdmac_lease_generation(struct rdmac_lease *lease);
 uint32_t rdmac_lease_mtu(struct rdmac_lease *lease);
 
@@ -352,7 +355,10 @@ int rdmac_lease_fd(struct rdmac_lease *lease);
  */
 int rdmac_reg_mr(struct rdmac_domain *domain, void *address, size_t length, unsigned int access,
 		 struct rdmac_mr **mr);
-/* The same, for memory that work requests address from `iova` on. It cannot be sent inline. */
+/*
+ * The same, for memory that work requests address from `iova` on. It cannot be sent inline. `iova`
+ * and `address` must be equally far into a page.
+ */
 int rdmac_reg_mr_iova(struct rdmac_domain *domain, void *address, size_t length, uint64_t iova,
 		      unsigned int access, struct rdmac_mr **mr);
 /* The same, for part of a dma-buf. The library keeps a duplicate of `fd`. */

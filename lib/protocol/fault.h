@@ -164,7 +164,7 @@ struct fault {
 #define FAULT_REMOTE(why) ((struct fault){ .reason = (why), .remote = true })
 
 struct fault_text {
-	char text[288];
+	char text[448];
 };
 
 /* Returns the fault as the other end sees it. */

@@ -46,6 +46,8 @@ def test_size_beyond_the_device_is_out_of_range(lab, daemons):
         failed = client.attempt("connect", lab.b.ip, PORT)
         assert failed["result"] == -errno.ERANGE
         assert f"lower RDMAC_OPT_{option.upper()}" in failed["message"]
+        client.do("connect_start", lab.b.ip, PORT)
+        assert f"lower RDMAC_OPT_{option.upper()}" in client.event("closed")["text"]
         client.set(**{option: 1})
 
 
