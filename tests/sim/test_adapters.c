@@ -328,7 +328,7 @@ static void new_domain_with_no_memlock_left_registers_nothing(void)
 static void shortage_under_any_errno_keeps_the_standby(void)
 {
 	const int errors[] = { ENOMEM, EPERM, EFAULT,
-			       rc_adapter.vendor == SOFT_ROCE_VENDOR ? EINVAL : ENOMEM };
+			       rc_adapter.vendor_id == SOFT_ROCE_VENDOR ? EINVAL : ENOMEM };
 	struct rdmac_mr *mr;
 
 	MUST(dial());
