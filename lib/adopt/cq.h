@@ -57,6 +57,7 @@ struct adopted_cq {
 	/* See cq_events.c. */
 	struct ibv_qp *doorbell;
 	bool armed, needs_doorbell;
+	bool is_rung; /* since the program last polled */
 
 	/* The client's lock guards the rest. */
 	struct list node, set_node;
@@ -138,5 +139,7 @@ void cq_sets_deliver_outcomes(void);
 void cq_set_on_outcomes(struct rdmac_group *group);
 /* With the set's lock: raises the events that cq_deliver() has made due. */
 void cq_set_ring_doorbells(struct cq_set *set);
+/* With the CQ's lock: raises an event if the CQ is armed and has a backlog. */
+void cq_announce_backlog(struct adopted_cq *cq);
 
 int adopt_req_notify_cq(struct ibv_cq *verbs, int solicited_only);

@@ -76,11 +76,23 @@ static void ring(struct adopted_cq *cq)
 	if (!cq->doorbell)
 		return;
 	cq->armed = false;
+	cq->is_rung = true;
 	cq->context->ops.req_notify_cq(cq->verbs, 0); /* Soft-RoCE's flushes are not solicited */
 	if (!qp_post_recv_marker(cq->doorbell, wr_id))
 		return;
 	cq_drain(cq);
 	qp_post_recv_marker(cq->doorbell, wr_id);
+}
+
+/*
+ * The backlog may have come in a burst, after which the program expects more than one event. It
+ * gets the next only once it has polled. A program that takes all its events first, and arms the CQ
+ * after each, would otherwise get events until the doorbell's flushes overran the CQ.
+ */
+void cq_announce_backlog(struct adopted_cq *cq)
+{
+	if (cq->armed && cq->backlog.count && !cq->is_rung)
+		ring(cq);
 }
 
 void cq_set_ring_doorbells(struct cq_set *set)
@@ -138,9 +150,7 @@ int adopt_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	cq_lock(cq);
 	error = cq->context->ops.req_notify_cq(verbs, solicited_only);
 	cq->armed |= !error;
-	/* These may have come in a burst, after which the program expects more than one event. */
-	if (cq->armed && cq->backlog.count)
-		ring(cq);
+	cq_announce_backlog(cq);
 	cq_unlock(cq);
 	cancellation_restore(cancel_state);
 	return error;

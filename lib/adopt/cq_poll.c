@@ -198,12 +198,17 @@ static __attribute__((noinline)) int poll_slowly(struct adopted_cq *cq, int coun
 						 struct ibv_wc *wc, int stored, int polled)
 {
 	int error, cancel_state = cancellation_off();
+	bool was_rung = cq->is_rung;
 
+	cq->is_rung = false;
 	dispatch(cq, wc + stored, polled - stored);
-	error = drain_until(cq, count - stored);
+	/* The doorbell's flushes must not pile up behind a backlog that never empties. */
+	error = drain_until(cq, was_rung ? SIZE_MAX : (size_t)(count - stored));
 	if (set_has_more(cq->set))
 		cq_set_deliver(cq->set);
 	stored += backlog_take(&cq->backlog, count - stored, wc + stored);
+	if (was_rung)
+		cq_announce_backlog(cq);
 	if (cq->overrun)
 		error = -EOVERFLOW;
 	cq_unlock(cq);
