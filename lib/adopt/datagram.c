@@ -5,6 +5,7 @@
 
 #include "lib/adopt/qp.h"
 
+#define SOFT_ROCE_PORT 1 /* its only one */
 #define MASK_INIT (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)
 
 /* The lock of the QP's CQs guards it. */
@@ -91,11 +92,19 @@ static int post_again(void *queue, struct ibv_recv_wr *wr)
 	return qp->context->ops.post_recv(qp->verbs, wr, &bad);
 }
 
-static bool move_to(struct adopted_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state state,
-		    int mask)
+static int move_to(struct ibv_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state state, int mask)
 {
 	attr.qp_state = state;
-	return !ibv_modify_qp(qp->verbs, &attr, mask);
+	return -ibv_modify_qp(qp, &attr, mask);
+}
+
+int datagram_qp_bring_up(struct ibv_qp *qp, struct ibv_qp_attr attr)
+{
+	int error = move_to(qp, attr, IBV_QPS_INIT, MASK_INIT);
+
+	if (!error)
+		error = move_to(qp, attr, IBV_QPS_RTR, IBV_QP_STATE);
+	return error ? error : move_to(qp, attr, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN);
 }
 
 void datagrams_revive(struct adopted_qp *qp)
@@ -116,13 +125,11 @@ void datagrams_revive(struct adopted_qp *qp)
 	cq_drain(qp->recv_cq); /* it may have the error behind the flushes */
 	is_up = !log->is_stopped &&
 		!ibv_query_qp(qp->verbs, &attr, MASK_INIT | IBV_QP_SQ_PSN, &init) &&
-		move_to(qp, attr, IBV_QPS_RESET, IBV_QP_STATE);
+		!move_to(qp->verbs, attr, IBV_QPS_RESET, IBV_QP_STATE);
 	cq_drain(qp->send_cq);
 	cq_drain(qp->recv_cq);
 	log->awaits_revival = false;
-	if (is_up && move_to(qp, attr, IBV_QPS_INIT, MASK_INIT) &&
-	    move_to(qp, attr, IBV_QPS_RTR, IBV_QP_STATE) &&
-	    move_to(qp, attr, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN)) {
+	if (is_up && !datagram_qp_bring_up(qp->verbs, attr)) {
 		complete_all(qp, &log->sends, qp->send_cq,
 			     (struct ibv_wc){ .opcode = IBV_WC_SEND });
 		request_log_recall_all(&log->receives);
@@ -198,22 +205,40 @@ int datagrams_post_recv(const struct adopted_qp *qp, struct ibv_recv_wr *wr,
 	return error;
 }
 
+/*
+ * Linux 6.12 flushes a send that has no route, and 6.1 gives it this status. A bad receive gets
+ * the same status, and only the wr_id or the port's state tells the two apart.
+ */
+static bool is_unrouted_send(const struct adopted_qp *qp, const struct ibv_wc *wc)
+{
+	const struct logged_request *receive =
+		list_first(&qp->datagrams->receives.posted, struct logged_request, node);
+	struct ibv_port_attr port;
+
+	if (wc->status != IBV_WC_LOC_QP_OP_ERR)
+		return false;
+	return !receive || receive->wr_id != wc->wr_id ||
+	       (!ibv_query_port(qp->verbs->context, SOFT_ROCE_PORT, &port) &&
+		port.state != IBV_PORT_ACTIVE);
+}
+
 bool datagrams_take_completion(struct adopted_qp *qp, const struct ibv_wc *wc)
 {
 	struct datagram_log *log = qp->datagrams;
+	bool may_hide = wc->status == IBV_WC_WR_FLUSH_ERR || is_unrouted_send(qp, wc);
 
 	if (!wc->status) {
 		request_log_complete(wc->opcode & IBV_WC_RECV ? &log->receives : &log->sends,
 				     wc->wr_id);
-	} else if (log->awaits_revival && wc->status != IBV_WC_WR_FLUSH_ERR) {
+	} else if (log->awaits_revival && !may_hide) {
 		log->is_stopped = true;
 		if (!request_log_complete(&log->receives, wc->wr_id))
 			request_log_complete(&log->sends, wc->wr_id);
 	} else if (!log->is_stopped && !log->awaits_revival) {
-		log->awaits_revival = wc->status == IBV_WC_WR_FLUSH_ERR && qp->context->has_matched;
+		log->awaits_revival = may_hide && qp->context->has_matched;
 		log->is_stopped = !log->awaits_revival;
 		if (log->awaits_revival)
 			qp_report_soon(qp);
 	}
-	return wc->status != IBV_WC_WR_FLUSH_ERR || !log->awaits_revival;
+	return !may_hide || !log->awaits_revival;
 }

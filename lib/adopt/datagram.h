@@ -3,8 +3,8 @@
  * send, and reports success. Soft-RoCE moves the QP to ERR instead, which would end a program such
  * as UCX although its RC QPs have been healed.
  *
- * So the layer logs such a QP's receives and signalled sends. If the QP is flushed through no fault
- * of the program's, and an RC QP beside it has been matched, the layer hides the flushes. It resets
+ * So the layer logs such a QP's receives and signalled sends. If the QP fails through no fault of
+ * the program's, and an RC QP beside it has been matched, the layer hides the errors. It resets
  * the QP, and brings it up again under the same number. The sends succeed, as lost datagrams do,
  * and the receives are posted again.
  */
@@ -28,6 +28,8 @@ void datagrams_free(struct adopted_qp *qp);
 void datagrams_revive(struct adopted_qp *qp);
 
 /* With no lock. */
+/* Takes any UD QP from RESET to RTS. */
+int datagram_qp_bring_up(struct ibv_qp *qp, struct ibv_qp_attr attr);
 int datagrams_post_send(const struct adopted_qp *qp, struct ibv_send_wr *wr,
 			struct ibv_send_wr **bad_wr);
 int datagrams_post_recv(const struct adopted_qp *qp, struct ibv_recv_wr *wr,
