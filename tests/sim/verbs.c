@@ -712,7 +712,10 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 		return 0;
 	REQUIRE(attr->qp_state == model->state + 1, "a QP went from state %d to %d", model->state,
 		attr->qp_state);
-	if (attr->qp_state == IBV_QPS_RTR) {
+	if (attr->qp_state == IBV_QPS_SQD) {
+		REQUIRE(list_empty(&model->sends.works), "the model drains only an idle QP");
+		model_raise(model, IBV_EVENT_SQ_DRAINED);
+	} else if (attr->qp_state == IBV_QPS_RTR && qp->qp_type != IBV_QPT_UD) {
 		if (attr->ah_attr.grh.sgid_index != model->nic->gid_index ||
 		    !model->nic->has_address)
 			return ENODATA;
