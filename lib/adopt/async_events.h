@@ -18,10 +18,10 @@ struct raised_event {
 	struct ibv_async_event event;
 };
 
-/* A QP on an SRQ of its own. Moving it to ERR makes the context's async fd readable. */
+/* A QP whose change of state makes the context's async fd readable. */
 struct event_doorbell {
 	struct ibv_cq *cq;
-	struct ibv_srq *srq;
+	struct ibv_srq *srq; /* NULL on Soft-RoCE */
 	struct ibv_qp *qp;
 	bool is_rung;
 	struct list due; /* raised events that the program has yet to read */

@@ -1,6 +1,9 @@
 /*
  * Raises an asynchronous event on the program's context. The program may be asleep on the fd, so
  * the layer causes a real event of its own, and hands the raised one over in its place.
+ *
+ * On an adapter that is LAST_WQE_REACHED, from a QP on an SRQ. Soft-RoCE on Linux 6.1 never raises
+ * that, so on Soft-RoCE it is SQ_DRAINED, from a UD QP. An adapter's driver may refuse SQD.
  */
 #include "lib/adopt/qp.h"
 
@@ -28,12 +31,13 @@ static bool doorbell_open(struct adopted_context *context)
 	struct event_doorbell *doorbell = &context->event_doorbell;
 	struct ibv_srq_init_attr srq = { .attr = { .max_wr = 1, .max_sge = 1 } };
 	struct ibv_pd *pd = context_doorbell_pd(context);
+	bool drains = context->device->soft_roce;
 
 	if (pd && !doorbell->cq)
 		doorbell->cq = ibv_create_cq(context->verbs, 1, NULL, NULL, 0);
-	if (doorbell->cq && !doorbell->srq)
+	if (doorbell->cq && !drains && !doorbell->srq)
 		doorbell->srq = ibv_create_srq(pd, &srq);
-	if (doorbell->srq && !doorbell->qp)
+	if (doorbell->cq && (drains || doorbell->srq) && !doorbell->qp)
 		doorbell->qp = ibv_create_qp(
 			pd,
 			&(struct ibv_qp_init_attr){ .qp_context = OWN_QP_CONTEXT,
@@ -41,7 +45,7 @@ static bool doorbell_open(struct adopted_context *context)
 						    .recv_cq = doorbell->cq,
 						    .srq = doorbell->srq,
 						    .cap = { .max_send_wr = 1, .max_send_sge = 1 },
-						    .qp_type = IBV_QPT_RC });
+						    .qp_type = drains ? IBV_QPT_UD : IBV_QPT_RC });
 	return doorbell->qp;
 }
 
@@ -55,6 +59,15 @@ void event_doorbell_free(struct event_doorbell *doorbell)
 		ibv_destroy_cq(doorbell->cq);
 }
 
+static int move_to_drained(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .port_num = 1, .en_sqd_async_notify = 1 };
+	int error = datagram_qp_bring_up(qp, attr);
+
+	attr.qp_state = IBV_QPS_SQD;
+	return error ? error : -ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY);
+}
+
 /* If this fails, the agent's next pass tries again. */
 static void ring(struct adopted_context *context)
 {
@@ -63,7 +76,8 @@ static void ring(struct adopted_context *context)
 
 	if (!doorbell->is_rung && !list_empty(&doorbell->due) && doorbell_open(context))
 		doorbell->is_rung = !ibv_modify_qp(doorbell->qp, &reset, IBV_QP_STATE) &&
-				    !doorbell_move_to_error(doorbell->qp);
+				    !(doorbell->srq ? doorbell_move_to_error(doorbell->qp)
+						    : move_to_drained(doorbell->qp));
 }
 
 void raised_events_ring(void)

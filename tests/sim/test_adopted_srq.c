@@ -232,7 +232,7 @@ static void last_wqe_reached_comes_at_the_teardown(void)
 
 static void the_limit_is_reported_after_a_move(void)
 {
-	rc_last_wqe_percent = 100;
+	rc_last_wqe_percent = rc_faults.soft_roce ? 0 : 100; /* as on Linux 6.1 */
 	server.srq.wanted = DEPTH;
 	program_srq_refill(&server);
 	CHECK(!adopt_ibv_modify_srq(server.srq.verbs, &(struct ibv_srq_attr){ .srq_limit = 4 },
