@@ -44,6 +44,14 @@ def test_oversized_region_costs_no_copies_and_a_solicited_event_comes_after_a_mo
     assert cases.ask("solicited_event") == 1
 
 
+def test_arming_after_a_move_raises_one_more_event_for_each_poll(cases):
+    cases.move()
+    assert cases.ask("solicited_event") == 1
+    assert cases.ask("exchange") == SUCCESS
+    assert cases.ask("rearm_without_polling") <= 1  # The second message may still be on its way.
+    assert cases.ask("event_after_one_poll") == 1
+
+
 def test_bad_lkey_after_a_move_fails_at_once(cases):
     cases.move()
     assert cases.ask("bad_lkey") == LOCAL_PROTECTION
@@ -88,7 +96,10 @@ def test_srq_that_has_moved_reports_its_limit_and_each_last_wqe_at_the_teardown(
     assert cases.ask("fill_srq") == 0
     cases.move()
     assert cases.ask("reach_limit") == 0
-    assert cases.ask("tear_down") == 0
+    if lab.kernel == "6.1":  # Its Soft-RoCE never raises LAST_WQE_REACHED.
+        assert cases.ask("tear_down_soon") == 0
+    else:
+        assert cases.ask("tear_down") == 2
 
 
 def test_ud_qp_outlasts_a_link_down_with_its_receives_and_shows_its_own_error(lab, cases):
@@ -101,6 +112,12 @@ def test_ud_qp_outlasts_a_link_down_with_its_receives_and_shows_its_own_error(la
     assert cases.ask("port_errors") == 0
     assert cases.ask("receive_datagram") == SUCCESS
     assert cases.ask("bad_datagram") > SUCCESS
+
+
+def test_ud_qp_shows_the_error_of_a_bad_receive(cases):
+    assert cases.ask("add_datagram_qp") == 0
+    assert cases.ask("receive_datagram") == SUCCESS
+    assert cases.ask("bad_datagram_receive") == LOCAL_QP_OPERATION
 
 
 def test_program_with_only_a_ud_qp_keeps_the_size_of_its_cq(cases):

@@ -11,6 +11,7 @@
 #include <infiniband/verbs.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,8 @@
 #define GID_INDEX 1
 #define QKEY 7
 #define WAIT_MS 10000
+#define QUIET_MS 200 /* for an event that should not come */
+#define EVENTS_MAX 100
 #define OVERSIZED ((size_t)64 << 20)
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_MW_BIND)
 
@@ -115,19 +118,52 @@ static int next_status(const struct ibv_qp *qp)
 	return -1;
 }
 
-/* Earlier events are taken first. A fault may have left some. */
-static int solicited_event(void)
+static bool take_cq_event(int timeout_ms)
 {
-	struct pollfd fd = { channel->fd, POLLIN, 0 };
 	struct ibv_cq *cq;
 	void *context;
 
-	while (poll(&fd, 1, 0) > 0 && !ibv_get_cq_event(channel, &cq, &context))
-		ibv_ack_cq_events(cq, 1);
+	if (poll(&(struct pollfd){ channel->fd, POLLIN, 0 }, 1, timeout_ms) <= 0)
+		return false;
+	check(ibv_get_cq_event(channel, &cq, &context));
+	ibv_ack_cq_events(cq, 1);
+	return true;
+}
+
+/* Earlier events are taken first. A fault may have left some. */
+static int solicited_event(void)
+{
+	while (take_cq_event(0))
+		continue;
 	post_recv(sizeof(memory));
 	check(ibv_req_notify_cq(receiver->recv_cq, 1));
 	post_send(mr->lkey);
-	return poll(&fd, 1, WAIT_MS);
+	return take_cq_event(WAIT_MS);
+}
+
+/* Arms the receiver's CQ after each event, and never polls it. Returns how many events come. */
+static int rearm_without_polling(void)
+{
+	int count = 0;
+
+	do
+		check(ibv_req_notify_cq(receiver->recv_cq, 0));
+	while (take_cq_event(QUIET_MS) && ++count < EVENTS_MAX);
+	return count;
+}
+
+/* Polls one of the receiver's completions. Returns whether an event then comes. */
+static int event_after_one_poll(void)
+{
+	check(next_status(receiver));
+	return take_cq_event(WAIT_MS);
+}
+
+static int exchange(void)
+{
+	post_recv(sizeof(memory));
+	post_send(mr->lkey);
+	return next_status(sender);
 }
 
 static int short_receive(void)
@@ -178,13 +214,14 @@ static int oversized_region(void)
 }
 
 /* Returns how many events of the type `counted` come first, or -1 if the wanted one does not. */
-static int await_event(enum ibv_event_type wanted, const void *object, enum ibv_event_type counted)
+static int await_event(enum ibv_event_type wanted, const void *object, enum ibv_event_type counted,
+		       int timeout_ms)
 {
 	struct pollfd fd = { pd->context->async_fd, POLLIN, 0 };
 	struct ibv_async_event event;
 	int count = 0;
 
-	while (poll(&fd, 1, WAIT_MS) > 0) {
+	while (poll(&fd, 1, timeout_ms) > 0) {
 		check(ibv_get_async_event(pd->context, &event));
 		ibv_ack_async_event(&event);
 		if (event.event_type == wanted && (!object || object == event.element.qp))
@@ -196,7 +233,7 @@ static int await_event(enum ibv_event_type wanted, const void *object, enum ibv_
 
 static int port_errors(void)
 {
-	return await_event(IBV_EVENT_PORT_ACTIVE, NULL, IBV_EVENT_PORT_ERR);
+	return await_event(IBV_EVENT_PORT_ACTIVE, NULL, IBV_EVENT_PORT_ERR, WAIT_MS);
 }
 
 static int fill_srq(void)
@@ -211,21 +248,38 @@ static int reach_limit(void)
 {
 	post_send(mr->lkey);
 	check(next_status(receiver) || next_status(sender));
-	return await_event(IBV_EVENT_SRQ_LIMIT_REACHED, srq, IBV_EVENT_QP_LAST_WQE_REACHED);
+	return await_event(IBV_EVENT_SRQ_LIMIT_REACHED, srq, IBV_EVENT_QP_LAST_WQE_REACHED,
+			   WAIT_MS);
 }
 
-/* Destroying an object waits until each of its events has been acknowledged once. */
-static int tear_down(void)
+/*
+ * Returns how many QPs report their last WQE. Destroying an object waits until each of its events
+ * has been acknowledged once.
+ */
+static int tear_down_within(int timeout_ms)
 {
 	struct ibv_qp *qps[] = { sender, receiver };
+	int reported = 0;
 
 	for (int i = 0; i < 2; i++) {
 		check(ibv_modify_qp(qps[i], &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
 				    IBV_QP_STATE));
-		check(await_event(IBV_EVENT_QP_LAST_WQE_REACHED, qps[i], IBV_EVENT_QP_FATAL));
+		reported += !await_event(IBV_EVENT_QP_LAST_WQE_REACHED, qps[i], IBV_EVENT_QP_FATAL,
+					 timeout_ms);
 		check(ibv_destroy_qp(qps[i]));
 	}
-	return ibv_destroy_srq(srq) || ibv_dereg_mr(mr) || ibv_dealloc_pd(pd);
+	check(ibv_destroy_srq(srq) || ibv_dereg_mr(mr) || ibv_dealloc_pd(pd));
+	return reported;
+}
+
+static int tear_down(void)
+{
+	return tear_down_within(WAIT_MS);
+}
+
+static int tear_down_soon(void)
+{
+	return tear_down_within(QUIET_MS);
 }
 
 /* By how many entries a CQ grows for a UD QP, in a context that has no RC QP. */
@@ -287,6 +341,16 @@ static int receive_datagram(void)
 	return post_datagram(mr->lkey, 0);
 }
 
+/* The receive has a bad lkey, and the same wr_id as the send. */
+static int bad_datagram_receive(void)
+{
+	struct ibv_sge sge = { (uintptr_t)memory, sizeof(memory), ~mr->lkey };
+	struct ibv_recv_wr *bad, wr = { .sg_list = &sge, .num_sge = 1 };
+
+	check(ibv_post_recv(datagrams, &wr, &bad));
+	return receive_datagram();
+}
+
 static int bad_datagram(void)
 {
 	return post_datagram(~mr->lkey, IBV_SEND_SIGNALED);
@@ -325,11 +389,30 @@ static const struct {
 	{                                                                                          \
 #name "\n", name                                                                   \
 	}
-	CASE(solicited_event),	CASE(short_receive),   CASE(no_receive),       CASE(bad_lkey),
-	CASE(receiver_state),	CASE(bind_window),     CASE(oversized_region), CASE(add_pair),
-	CASE(open_files),	CASE(end_main_thread), CASE(port_errors),      CASE(fill_srq),
-	CASE(reach_limit),	CASE(tear_down),       CASE(add_datagram_qp),  CASE(send_datagram),
-	CASE(receive_datagram), CASE(bad_datagram),    CASE(datagram_growth),
+	CASE(solicited_event),
+	CASE(short_receive),
+	CASE(no_receive),
+	CASE(bad_lkey),
+	CASE(receiver_state),
+	CASE(bind_window),
+	CASE(oversized_region),
+	CASE(add_pair),
+	CASE(open_files),
+	CASE(end_main_thread),
+	CASE(port_errors),
+	CASE(fill_srq),
+	CASE(reach_limit),
+	CASE(tear_down),
+	CASE(add_datagram_qp),
+	CASE(send_datagram),
+	CASE(receive_datagram),
+	CASE(bad_datagram),
+	CASE(datagram_growth),
+	CASE(tear_down_soon),
+	CASE(exchange),
+	CASE(rearm_without_polling),
+	CASE(event_after_one_poll),
+	CASE(bad_datagram_receive),
 };
 
 int main(int argc, char **argv)
