@@ -36,7 +36,8 @@ def test_a_router_with_a_small_mtu_is_a_black_hole(lab):
     with layouts.speed(lab, "eth0", 10000), miswiring.router(lab, 1500):  # A veth's speed.
         start_daemons(lab)
         output = doctor(lab.a, "host-b").expect("mtu_blackhole", "mtu_blackhole")
-        assert output.probe("10.1.0.1", "10.2.0.2")["direct"]["code"] == 5
+        flush = None if lab.kernel == "6.1" else 5  # 6.1 repeats a packet that it cannot send.
+        assert output.probe("10.1.0.1", "10.2.0.2")["direct"]["code"] == flush
         assert "1024 bytes passes and one of 2048 does not" in output.faults[0]["evidence"]
         output.apply_fixes(lab)
         doctor(lab.a, "host-b").expect()
