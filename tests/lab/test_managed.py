@@ -43,7 +43,12 @@ def test_errors_of_the_application_end_it_once(lab, daemons):
         client, server = start_pair(lab, "lab-requests", port)
         server.process.send("receive 8")
         server.expect("posted")
-        client.process.send(f"write {request} send")
+        if lab.kernel == "6.1" and status == LOC_PROT:
+            # Its QP hangs if a send fails locally while an earlier one has no ACK yet.
+            client.expect("completion", since=client.process.send("write"))
+            client.process.send(f"{request} send")
+        else:
+            client.process.send(f"write {request} send")
         assert outcome(client) == ([0, status, NOT_RUN], "bad_request"), request
         assert outcome(server) == ([NOT_RUN], "bad_request")
         assert len(client.all("up")) == 1

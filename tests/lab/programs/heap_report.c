@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 static sigset_t wanted;
 
@@ -23,6 +24,8 @@ __attribute__((constructor)) static void start(void)
 {
 	pthread_t thread;
 
+	/* khugepaged would raise the resident size at any moment, by filling a huge page. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	sigemptyset(&wanted);
 	sigaddset(&wanted, SIGUSR2);
 	pthread_sigmask(SIG_BLOCK, &wanted, NULL);
