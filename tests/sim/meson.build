@@ -79,6 +79,8 @@ endforeach
 foreach name, run : {
   'redial-forgets-the-earlier-peer': [sim_raw, '9400015561'],
   'late-proof-does-not-bring-a-path-up': [sim_raw, '50871814028'],
+  'late-hello-of-a-dead-daemon-is-no-restart': [sim_raw, '3127533878192'],
+  'second-offer-has-another-mtu': [sim_managed, '3127533927302'],
   'failback-outlasts-a-restart': [sim_managed, '9400006728'],
 }
   test('sim-' + name, run[0], args: ['--seed', run[1]], suite: 'sim', protocol: 'tap')

@@ -459,10 +459,22 @@ void handshake_probed(struct handshake *hs)
 	}
 }
 
+/*
+ * The first offer leaves before the dialler's library has heard of the attempt. If that library
+ * then loses its daemon, the number is used again, perhaps for another plan.
+ */
+static bool agrees_with_first_offer(const struct handshake *hs, const struct peer_message *offer)
+{
+	return offer->method == hs->plan.method && offer->mtu == hs->plan.mtu &&
+	       offer->traffic_class == hs->plan.traffic_class;
+}
+
 static void on_second_offer(struct handshake *hs, const struct peer_message *offer)
 {
 	learn_remote(hs, offer);
-	if (is_direct(hs) && !may_lead_to(hs, &offer->gid))
+	if (!agrees_with_first_offer(hs, offer))
+		handshake_fail(hs, FAULT(REASON_INTERRUPTED));
+	else if (is_direct(hs) && !may_lead_to(hs, &offer->gid))
 		handshake_fail(hs, FAULT(REASON_PROTOCOL));
 	else if (hs->step == STEP_AWAIT_OFFER)
 		answer_offer(hs);

@@ -306,6 +306,7 @@ void peer_add_socket(struct peer *peer, struct peer_socket *sock, const struct p
 			if (restarted)
 				path->silence = FAULT(REASON_NONE);
 		peer->instance = hello->instance;
+		peer->instance_serial = sock->hello_serial;
 		peer->core->upcalls->peer_rails(peer, hello->rails);
 		peer->rails = *hello->rails;
 		peer_rails_changed(peer);

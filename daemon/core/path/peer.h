@@ -29,6 +29,7 @@ struct peer {
 	struct list node;
 	struct table_entry entry;
 	struct id boot, instance, machine;
+	uint64_t instance_serial; /* hello_serial of the socket that first named the instance */
 	char name[NODE_NAME_SIZE];
 	struct rails rails;
 	struct rail_pairing pairing;	  /* of our rails with those */

@@ -328,6 +328,7 @@ void peer_socket_connected(struct peer_socket *sock, const struct address *local
 		hello.features |= PEER_FEATURE_WANTS_CHANNELS;
 	sock->local = *local;
 	sock->connected = true;
+	sock->hello_serial = ++core->last_socket_serial;
 	timer_start(&sock->deadline, HELLO_TIMEOUT);
 	TEXT_COPY(hello.node, core->node);
 	io_peer_send(sock, &hello);
@@ -367,12 +368,28 @@ void peer_socket_lost(struct peer_socket *sock, int error)
 		peer_socket_close(sock, FAULT_CODE(REASON_LINK_LOST, error));
 }
 
+/*
+ * TCP can deliver a dead daemon's hello after its successor's, and that must not count as another
+ * restart. Instances have no order, but their sockets do. If this is ever wrong, the live daemon
+ * loses one socket, and its next is accepted.
+ */
+static bool is_from_earlier_daemon(const struct peer *peer, const struct peer_socket *sock,
+				   const struct peer_message *hello)
+{
+	return !id_equal(&peer->instance, &hello->instance) &&
+	       sock->hello_serial < peer->instance_serial;
+}
+
 bool peer_socket_join(struct peer_socket *sock, const struct peer_message *hello)
 {
 	struct peer *peer = peer_get(sock->core, &hello->boot);
 
 	if (!peer) {
 		refuse(sock, REASON_LIMIT);
+		return false;
+	}
+	if (is_from_earlier_daemon(peer, sock, hello)) {
+		peer_socket_close(sock, FAULT(REASON_LINK_LOST));
 		return false;
 	}
 	timer_stop(&sock->deadline);

@@ -20,6 +20,7 @@ struct peer_socket {
 	uint64_t channel;	  /* its id, or 0 for a TCP connection */
 	bool carried_connections; /* a channel has had a message about one */
 	uint64_t serial;	  /* in the order in which sockets got their peers */
+	uint64_t hello_serial;	  /* in the order in which our hellos were sent */
 	usec_t joined;
 
 	struct peer *peer;	  /* set by the hello */
