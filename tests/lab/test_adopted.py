@@ -36,13 +36,17 @@ def reason_shown(daemon):
 
 
 def test_peer_that_is_not_under_it_sees_the_packets_of_bare_verbs(lab, daemons):
+    def repeated():  # A guest that pauses for 67 ms makes either run repeat a message.
+        return int(lab.b.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/duplicate_request"))
+
     runs = []
     for wrappers in (BARE, BARE), (RUN, BARE):
+        before = repeated()
         counter = lab.b.count("udp dport 4791 @th,64,8 != 0x11")  # all but ACKs
         pair = Pair(lab, pingpong(100), wrappers)
         pair.finish()
         counter.end()
-        runs.append((counter.packets(), without_numbers(pair.client)))
+        runs.append((counter.packets() - (repeated() - before), without_numbers(pair.client)))
     assert runs[0] == runs[1] and runs[0][0] == 400
     daemons.a.events.expect("connection.closed", mode="adopted", pid=pair.client.pid)
 

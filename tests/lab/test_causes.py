@@ -72,6 +72,7 @@ def test_a_packet_that_the_host_drops_is_named(lab, daemons):
     client.do("send", 8, 1)
     if lab.kernel == "6.1":  # It repeats the packet for as long as it is dropped.
         harness.wait_until(lambda: send_errors(lab.a) > before + 100, 10, "the repeats")
+        doctor(lab.a).expect("transmit_drop")
         lab.a._channel.call("nft", "delete table inet out")
         assert client.complete() == server.complete() == [0]
         assert not daemons.a.events.all("connection.down")
@@ -87,6 +88,12 @@ def test_a_packet_that_the_host_drops_is_named(lab, daemons):
 def test_an_output_filter_is_not_taken_for_one_in_the_network(lab, daemons):
     connect_shells(lab.a, lab.b)
     drop_on_output(lab.a, "@th,64,8 != 0x64")  # A dropped CM message would fail the GSI QP.
+    if lab.kernel == "6.1":  # Its repeats take host-a's one CPU, and no flush shows the cause.
+        down = daemons.b.events.expect("path.down", remote_address=lab.a.ip)
+        lab.a._channel.call("nft", "delete table inet out")
+        daemons.b.events.expect("path.up", 30, down.at, remote_address=lab.a.ip)
+        assert send_errors(lab.a) > 0
+        return
     assert daemons.a.events.expect("path.down")["error"]["cause"] == "transmit_drop"
     assert daemons.a.events.expect("path.cause", 15)["error"]["cause"] == "transmit_drop"
     finding, = doctor(lab.b, "host-a").expect("transmit_drop").faults
