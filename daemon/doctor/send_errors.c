@@ -121,6 +121,14 @@ static void on_sample(void *owner)
 	timer_start(&self->timer, SAMPLE_INTERVAL);
 }
 
+bool io_port_is_soft_roce(struct core *core, const struct rail *rail)
+{
+	struct send_errors *self = daemon_of(core)->send_errors;
+	const struct port_errors *port = self ? find(self, rail) : NULL;
+
+	return port && port->has_counter;
+}
+
 bool io_port_drops_sends(struct core *core, const struct rail *rail)
 {
 	struct send_errors *self = daemon_of(core)->send_errors;

@@ -79,6 +79,26 @@ def test_dead_peer_leaves_each_request_with_its_outcome(lab):
     assert client.expect("posted", since=client.process.send("send"))["result"] == -errno.ECONNRESET
 
 
+def test_send_without_a_route_behind_an_unanswered_atomic_is_healed(lab, daemons):
+    """Linux 6.12 fails that QP. Linux 6.1 leaves it hanging, and the atomic forbids a move."""
+    client, server = start_pair(lab, "lab-requests")
+    server.expect("posted", since=server.process.send("receive 8"))
+    client.expect("completion", since=client.process.send("write"))
+    daemons.a.process.signal(signal.SIGSTOP)  # It would have the library hold the SEND back.
+    drop = lab.b.drop_rdma()
+    client.expect("posted", since=client.process.send("add"))
+    cut = lab.a.set_link("eth0", False)
+    client.expect("posted", since=client.process.send("send"))
+    daemons.a.process.signal(signal.SIGCONT)
+    daemons.a.events.expect("rail.down", since=cut)
+    drop.end()
+    lab.a.set_link("eth0", True)
+    wait_until(lambda: len(client.all("completion")) == 3, 30, "both requests to complete")
+    assert [record["status"] for record in client.all("completion")] == [0, 0, 0]
+    assert daemons.a.events.expect("connection.down")["error"]["cause"] == "link_down"
+    assert server.expect("counter", since=server.process.send("counter"))["value"] == 1
+
+
 @pytest.mark.parametrize("arguments, status, reason", [
     ([], RESULT_LOST, "result_lost"), (["--force-fallback"], UNKNOWN, "in_doubt")])
 def test_atomic_whose_answer_is_lost_runs_once(lab, arguments, status, reason):

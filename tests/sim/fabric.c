@@ -41,6 +41,13 @@ bool tcp_passes(const struct nic *from, const struct nic *to)
 	return ip_passes(from, to) && (from->host == to->host || !to->drops_tcp);
 }
 
+bool io_port_is_soft_roce(struct core *core UNUSED, const struct rail *rail)
+{
+	const struct nic *nic = nic_at(&rail->address);
+
+	return nic && nic->soft_roce;
+}
+
 bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail)
 {
 	const struct nic *nic = nic_at(&rail->address);

@@ -45,8 +45,10 @@ void faults_begin(void)
 			host->settings.heartbeat_budget = 1 + world.seed / 20 % 3;
 		if (world.seed % 7 % 2 && world.seed / 7 % 4 != host->index)
 			host->settings.share_tcp_from = world.seed / 28 % 3;
-		for (int i = 0; i < NICS; i++)
+		for (int i = 0; i < NICS; i++) {
 			host->nics[i].mtu = 512 << random_below(3);
+			host->nics[i].soft_roce = world.seed % 11 % 2;
+		}
 		daemon_start(host);
 	}
 }

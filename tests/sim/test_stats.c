@@ -171,6 +171,61 @@ static void sends_age_during_an_outage_but_are_not_stuck(void)
 	CHECK(stats_of(ours)->sends == 1 && oldest_age() > 18 * SECOND && !stats_of(ours)->stuck);
 }
 
+/* The QP outlasts this: the peer's library is stopped, so it cannot agree to a move. */
+static void flap_our_link(void)
+{
+	struct nic *nic = &world.hosts[0].nics[0];
+
+	theirs->process.stopped = true;
+	nic->up = false;
+	host_changed(nic->host);
+	world_run(SHORT_WAIT);
+	CHECK(at_daemon(ours)->state == CONN_STALLED);
+	nic->up = true;
+	host_changed(nic->host);
+	world_run(2 * SECOND);
+	theirs->process.stopped = false;
+	CHECK(at_daemon(ours)->state == CONN_READY && ours->conn->generation == 1);
+}
+
+/* The daemon cannot tell a send that finds no receive from one on a QP that hangs. */
+static void hold_a_send_through_a_flap(bool soft_roce)
+{
+	world.hosts[0].nics[0].soft_roce = soft_roce;
+	MUST(dial());
+	MUST(post(IBV_WR_SEND));
+	flap_our_link();
+	world_run(4 * UNTIL_BLOCKED);
+	CHECK(ours->conn->generation == 1U + soft_roce);
+	CHECK(!soft_roce || at_daemon(ours)->last_error.reason == REASON_LINK_DOWN);
+	CHECK(is_blocked_by(ours, FAULT(REASON_SENDS_STUCK)));
+	receive(8);
+	world_run(SHORT_WAIT);
+	EXPECT(ours, OK);
+	EXPECT(theirs, OK);
+}
+
+static void a_soft_roce_qp_that_is_stuck_since_a_stall_is_replaced_once(void)
+{
+	hold_a_send_through_a_flap(true);
+}
+
+static void an_adapters_qp_that_is_stuck_since_a_stall_is_kept(void)
+{
+	hold_a_send_through_a_flap(false);
+}
+
+static void a_qp_that_is_stuck_only_after_a_stall_is_kept(void)
+{
+	world.hosts[0].nics[0].soft_roce = true;
+	MUST(dial());
+	flap_our_link();
+	world_run(3 * SECOND);
+	MUST(post(IBV_WR_SEND));
+	world_run(2 * UNTIL_BLOCKED);
+	CHECK(ours->conn->generation == 1 && is_blocked_by(ours, FAULT(REASON_SENDS_STUCK)));
+}
+
 static void expect_theirs_to_be_frozen(void)
 {
 	CHECK(is_blocked_by(theirs, FAULT(REASON_APPLICATION_SLOW)));
@@ -306,6 +361,9 @@ static void run(uint64_t seed)
 		a_send_that_nobody_polls_for_is_not_outstanding,
 		an_old_unsignalled_send_does_not_age_a_new_one,
 		sends_age_during_an_outage_but_are_not_stuck,
+		a_soft_roce_qp_that_is_stuck_since_a_stall_is_replaced_once,
+		an_adapters_qp_that_is_stuck_since_a_stall_is_kept,
+		a_qp_that_is_stuck_only_after_a_stall_is_kept,
 		a_frozen_peer_blocks_an_idle_raw_connection,
 		lost_and_late_messages_leave_no_false_alarm,
 		a_restarted_daemon_learns_it_all_again,

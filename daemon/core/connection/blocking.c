@@ -38,6 +38,7 @@ void blocking_take_stats(struct connection *conn, const struct conn_event *event
 	conn->stats.counted |= final;
 	conn->stats_at = system_now();
 	review(conn);
+	stall_replace_hung_qp(conn);
 }
 
 /* A STATE can overtake another on a second socket, so each change is checked by asking again. */

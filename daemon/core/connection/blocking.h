@@ -6,7 +6,7 @@
  * too, and a client that only waits for a reply. Each daemon tells the other in STATE whether its
  * own application is frozen.
  *
- * This is only shown to operators. No decision about the connection depends on it.
+ * This is shown to operators. The only decision that depends on it is stall_replace_hung_qp().
  */
 #pragma once
 

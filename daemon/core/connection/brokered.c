@@ -82,6 +82,11 @@ static bool end_attempt(struct connection *conn, const struct fault *fault)
 	return true;
 }
 
+static void reconnect(struct connection *conn)
+{
+	moves_request(conn, FAULT(REASON_REQUESTED));
+}
+
 static void stop(struct connection *conn)
 {
 	attempt_end(conn);
@@ -118,7 +123,7 @@ const struct connection_ops brokered_ops = {
 	.progress = progress,
 	.retry = retry,
 	.end_attempt = end_attempt,
-	.reconnect = moves_request,
+	.reconnect = reconnect,
 	.stop = stop,
 	.obstacle = obstacle,
 	.closed_life = CLOSED_ID_LIFE,

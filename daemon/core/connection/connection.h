@@ -85,8 +85,9 @@ enum move_step {
 struct move {
 	struct list node; /* in its peer's `displaced` or `moving` */
 	enum move_step step;
-	struct timer timer; /* it runs in every step but MOVE_NONE */
-	bool urgent, requested;
+	struct timer timer;   /* it runs in every step but MOVE_NONE */
+	struct fault request; /* why it was asked for, if it goes ahead without QUIET */
+	bool urgent;
 	bool paced;	    /* it counts towards MOVES_AT_ONCE */
 	unsigned int tries; /* that had no answer */
 	usec_t urgent_since;
@@ -165,6 +166,10 @@ struct connection {
 	usec_t stats_at, blocked_at;
 	struct fault blocked;
 	bool peer_frozen;
+
+	/* Its last stall: see stall.c. */
+	struct fault stall_fault;
+	usec_t stall_ended;
 
 	/* What went wrong. */
 	struct fault last_error;    /* the first error of the last generation that failed */

@@ -118,7 +118,8 @@ void moves_end_pause(struct connection *conn)
 
 	if (is_asking(conn))
 		move->step = MOVE_RECONNECTING;
-	move->urgent = move->requested = false;
+	move->urgent = false;
+	move->request = FAULT(REASON_NONE);
 	move->answer_until = move->tries = 0;
 }
 
@@ -139,7 +140,8 @@ static void end_generation(struct connection *conn)
 	struct fault fault = urgent_reason(conn);
 
 	if (!fault.reason)
-		fault = FAULT(conn->move.requested ? REASON_REQUESTED : planned_reason(conn));
+		fault = conn->move.request.reason ? conn->move.request
+						  : FAULT(planned_reason(conn));
 	if (!fault.reason) {
 		finish(conn);
 		moves_review(conn, NULL);
@@ -257,11 +259,11 @@ static void ask_for_reconnect(struct connection *conn)
 		ask_peer(conn);
 }
 
-void moves_request(struct connection *conn)
+void moves_request(struct connection *conn, struct fault why)
 {
-	if (conn->move.requested)
+	if (conn->move.request.reason)
 		return;
-	conn->move.requested = true;
+	conn->move.request = why;
 	exchange_sync(conn); /* its acknowledgement shows that the peer's daemon runs */
 	if (!is_asking(conn))
 		ask_for_reconnect(conn);
@@ -319,7 +321,7 @@ void moves_take_library_quiet(struct connection *conn, const struct conn_event *
 		end_generation(conn);
 }
 
-/* An operator's reconnect goes ahead without QUIET, but not without the peer's daemon. */
+/* A requested reconnect goes ahead without QUIET, but not without the peer's daemon. */
 static void continue_reconnect(struct connection *conn)
 {
 	if (!is_asking(conn))
@@ -348,7 +350,7 @@ void moves_on_timer(void *owner)
 	if (is_past_give_up(conn, &urgent)) {
 		end_generation(conn);
 		timer_kick(&conn->deadline);
-	} else if (move->requested) {
+	} else if (move->request.reason) {
 		continue_reconnect(conn);
 	} else if (urgent.reason && is_asking(conn)) {
 		ask_again_later(conn);

@@ -4,7 +4,12 @@
  * told the path's fault beforehand, and can report that as the cause.
  */
 #include "daemon/core/common/io.h"
+#include "daemon/core/common/rails.h"
 #include "daemon/core/connection/handlers.h"
+#include "lib/base/system.h"
+
+/* A send's age counts from the library's next sample, and it takes one every second. */
+#define SEND_AGE_ERROR (2 * SECOND)
 
 static void tell_library(struct connection *conn, struct fault fault)
 {
@@ -20,18 +25,21 @@ void stall_begin(struct connection *conn, const struct conn_event *event)
 	if (!conn->path->silence.reason)
 		return;
 	connection_enter(conn, CONN_STALLED);
+	conn->stall_fault = conn->path->silence;
 	connection_notice(conn, NOTICE_CONNECTION_STALLED, conn->path->fault);
 	stall_renew(conn, event);
 }
 
 void stall_renew(struct connection *conn, const struct conn_event *event UNUSED)
 {
+	conn->stall_fault = fault_attribute(conn->stall_fault, &conn->path->fault);
 	tell_library(conn, conn->path->fault);
 }
 
 void stall_end(struct connection *conn, const struct conn_event *event)
 {
 	connection_enter(conn, CONN_READY);
+	conn->stall_ended = system_now();
 	connection_notice(conn, NOTICE_CONNECTION_RESUMED, FAULT(REASON_NONE));
 	stall_clear_in_library(conn, event);
 }
@@ -42,4 +50,22 @@ void stall_clear_in_library(struct connection *conn, const struct conn_event *ev
 	tell_library(conn, FAULT(REASON_NONE));
 	if (conn->binding.mtu > conn->path->mtu)
 		connection_handle(conn, EVENT_REVIEW, NULL);
+}
+
+/*
+ * On Linux 6.1, a Soft-RoCE QP hangs if it finds no route for a send while an earlier one has no
+ * ACK. It gives no completion and no event, and stays in RTS. The only sign is a send that was
+ * outstanding during a stall at this end, and is stuck now that the path works.
+ */
+void stall_replace_hung_qp(struct connection *conn)
+{
+	usec_t oldest_seen = system_now() - conn->stats.oldest_ms * MSEC;
+	const struct rail *rail;
+
+	if (!conn->stats.stuck || conn->state != CONN_READY || conn->stall_fault.remote ||
+	    conn->stall_ended <= conn->changed || oldest_seen > conn->stall_ended + SEND_AGE_ERROR)
+		return;
+	rail = rails_find(&conn->core->inventory.rails, &conn->binding.local);
+	if (rail && io_port_is_soft_roce(conn->core, rail))
+		moves_request(conn, conn->stall_fault);
 }

@@ -178,6 +178,11 @@ int io_port_query(struct core *core UNUSED, struct port_query *owner UNUSED,
 	die("a QP is on InfiniBand");
 }
 
+bool io_port_is_soft_roce(struct core *core UNUSED, const struct rail *rail UNUSED)
+{
+	return false;
+}
+
 bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail UNUSED)
 {
 	return false;
