@@ -87,17 +87,18 @@ def test_a_packet_that_the_host_drops_is_named(lab, daemons):
 @pytest.mark.long
 def test_an_output_filter_is_not_taken_for_one_in_the_network(lab, daemons):
     connect_shells(lab.a, lab.b)
+    before = send_errors(lab.a)
     drop_on_output(lab.a, "@th,64,8 != 0x64")  # A dropped CM message would fail the GSI QP.
     if lab.kernel == "6.1":  # Its repeats take host-a's one CPU, and no flush shows the cause.
         down = daemons.b.events.expect("path.down", remote_address=lab.a.ip)
         lab.a._channel.call("nft", "delete table inet out")
         daemons.b.events.expect("path.up", 30, down.at, remote_address=lab.a.ip)
-        assert send_errors(lab.a) > 0
+        assert send_errors(lab.a) > before
         return
     assert daemons.a.events.expect("path.down")["error"]["cause"] == "transmit_drop"
     assert daemons.a.events.expect("path.cause", 15)["error"]["cause"] == "transmit_drop"
     finding, = doctor(lab.b, "host-a").expect("transmit_drop").faults
-    assert finding["host"] == "host-a" and send_errors(lab.a) > 0
+    assert finding["host"] == "host-a" and send_errors(lab.a) > before
 
 
 def test_a_failed_connect_has_doctors_cause(lab, daemons):

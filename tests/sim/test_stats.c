@@ -172,17 +172,17 @@ static void sends_age_during_an_outage_but_are_not_stuck(void)
 }
 
 /* The QP outlasts this: the peer's library is stopped, so it cannot agree to a move. */
-static void flap_our_link(void)
+static void flap_link_of(struct host *host)
 {
-	struct nic *nic = &world.hosts[0].nics[0];
+	struct nic *nic = &host->nics[0];
 
 	theirs->process.stopped = true;
 	nic->up = false;
-	host_changed(nic->host);
+	host_changed(host);
 	world_run(SHORT_WAIT);
 	CHECK(at_daemon(ours)->state == CONN_STALLED);
 	nic->up = true;
-	host_changed(nic->host);
+	host_changed(host);
 	world_run(2 * SECOND);
 	theirs->process.stopped = false;
 	CHECK(at_daemon(ours)->state == CONN_READY && ours->conn->generation == 1);
@@ -194,7 +194,7 @@ static void hold_a_send_through_a_flap(bool soft_roce)
 	world.hosts[0].nics[0].soft_roce = soft_roce;
 	MUST(dial());
 	MUST(post(IBV_WR_SEND));
-	flap_our_link();
+	flap_link_of(&world.hosts[0]);
 	world_run(4 * UNTIL_BLOCKED);
 	CHECK(ours->conn->generation == 1U + soft_roce);
 	CHECK(!soft_roce || at_daemon(ours)->last_error.reason == REASON_LINK_DOWN);
@@ -215,11 +215,80 @@ static void an_adapters_qp_that_is_stuck_since_a_stall_is_kept(void)
 	hold_a_send_through_a_flap(false);
 }
 
+static void a_stuck_qp_is_kept_while_its_peer_is_frozen(void)
+{
+	world.hosts[0].nics[0].soft_roce = true;
+	MUST(dial());
+	MUST(post(IBV_WR_SEND));
+	flap_link_of(&world.hosts[0]);
+	theirs->process.stopped = true;
+	world_run(4 * UNTIL_BLOCKED);
+	CHECK(at_daemon(ours)->state == CONN_READY);
+	theirs->process.stopped = false;
+	world_run(UNTIL_BLOCKED);
+	CHECK(ours->conn->generation == 2);
+}
+
+static void a_qp_is_kept_if_its_sends_complete_before_it_can_be_replaced(void)
+{
+	world.hosts[0].nics[0].soft_roce = true;
+	MUST(dial());
+	MUST(post(IBV_WR_SEND));
+	flap_link_of(&world.hosts[0]);
+	daemon_kill(&world.hosts[1]);
+	world_run(2 * UNTIL_BLOCKED);
+	CHECK(at_daemon(ours)->move.request.reason == REASON_LINK_DOWN);
+	receive(8);
+	world_run(UNTIL_SAMPLED);
+	daemon_start(&world.hosts[1]);
+	world_run(4 * UNTIL_BLOCKED);
+	CHECK(at_daemon(ours)->state == CONN_READY && ours->conn->generation == 1);
+}
+
+/* An atomic behind a stuck send keeps each library from answering QUIET. */
+static void two_stuck_ends_do_not_wait_for_each_other(void)
+{
+	world.hosts[0].nics[0].soft_roce = world.hosts[1].nics[0].soft_roce = true;
+	MUST(dial());
+	for (int end = 0; end < 2; end++) {
+		struct endpoint *self = &endpoints[end], *other = &endpoints[!end];
+		struct ibv_sge sge = { (uintptr_t)self->memory, 8, rdmac_mr_key(self->mr) };
+		struct ibv_send_wr atomic = {
+			.sg_list = &sge,
+			.num_sge = 1,
+			.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+			.send_flags = IBV_SEND_SIGNALED,
+			.wr.atomic = { .remote_addr = (uintptr_t)&other->memory[1],
+				       .compare_add = 1,
+				       .rkey = rdmac_mr_key(other->mr) },
+		};
+		struct ibv_send_wr send = { .opcode = IBV_WR_SEND, .next = &atomic };
+
+		MUST(rdmac_post_send(self->conn, &atomic, NULL));
+		world_run(SHORT_WAIT);
+		MUST(rdmac_post_send(self->conn, &send, NULL));
+	}
+	world_run(UNTIL_SAMPLED); /* a stopped library would not see how old its send is */
+	flap_link_of(&world.hosts[0]);
+	world_run(4 * UNTIL_BLOCKED);
+	CHECK(ours->conn->generation == 2 && ours->conn->state == RDMAC_READY);
+}
+
+static void a_stall_that_the_peer_reported_counts_too(void)
+{
+	world.hosts[0].nics[0].soft_roce = true;
+	MUST(dial());
+	MUST(post(IBV_WR_SEND));
+	flap_link_of(&world.hosts[1]);
+	world_run(4 * UNTIL_BLOCKED);
+	CHECK(ours->conn->generation == 2);
+}
+
 static void a_qp_that_is_stuck_only_after_a_stall_is_kept(void)
 {
 	world.hosts[0].nics[0].soft_roce = true;
 	MUST(dial());
-	flap_our_link();
+	flap_link_of(&world.hosts[0]);
 	world_run(3 * SECOND);
 	MUST(post(IBV_WR_SEND));
 	world_run(2 * UNTIL_BLOCKED);
@@ -363,6 +432,10 @@ static void run(uint64_t seed)
 		sends_age_during_an_outage_but_are_not_stuck,
 		a_soft_roce_qp_that_is_stuck_since_a_stall_is_replaced_once,
 		an_adapters_qp_that_is_stuck_since_a_stall_is_kept,
+		a_stuck_qp_is_kept_while_its_peer_is_frozen,
+		a_qp_is_kept_if_its_sends_complete_before_it_can_be_replaced,
+		two_stuck_ends_do_not_wait_for_each_other,
+		a_stall_that_the_peer_reported_counts_too,
 		a_qp_that_is_stuck_only_after_a_stall_is_kept,
 		a_frozen_peer_blocks_an_idle_raw_connection,
 		lost_and_late_messages_leave_no_false_alarm,

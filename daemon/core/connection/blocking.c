@@ -60,6 +60,7 @@ static void set_frozen(struct client *client, bool frozen)
 		if (conn->state == CONN_CLOSED)
 			continue;
 		review(conn);
+		stall_replace_hung_qp(conn);
 		exchange_sync(conn);
 	}
 }

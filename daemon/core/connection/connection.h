@@ -86,7 +86,7 @@ struct move {
 	struct list node; /* in its peer's `displaced` or `moving` */
 	enum move_step step;
 	struct timer timer;   /* it runs in every step but MOVE_NONE */
-	struct fault request; /* why it was asked for, if it goes ahead without QUIET */
+	struct fault request; /* from moves_request() */
 	bool urgent;
 	bool paced;	    /* it counts towards MOVES_AT_ONCE */
 	unsigned int tries; /* that had no answer */

@@ -33,6 +33,12 @@ static bool is_asking(const struct connection *conn)
 	return conn->move.step == MOVE_ASKING_PEER || conn->move.step == MOVE_ASKING_LIBRARY;
 }
 
+/* Its own library may never answer QUIET, because the QP's requests never complete. */
+static bool replaces_hung_qp(const struct connection *conn)
+{
+	return conn->move.request.reason && conn->move.request.reason != REASON_REQUESTED;
+}
+
 static bool may_change_path(const struct connection *conn)
 {
 	return conn->path && connection_is_dialler(conn) &&
@@ -261,12 +267,21 @@ static void ask_for_reconnect(struct connection *conn)
 
 void moves_request(struct connection *conn, struct fault why)
 {
-	if (conn->move.request.reason)
+	enum reason earlier = conn->move.request.reason;
+
+	if (earlier != REASON_REQUESTED)
+		conn->move.request = why;
+	if (earlier)
 		return;
-	conn->move.request = why;
 	exchange_sync(conn); /* its acknowledgement shows that the peer's daemon runs */
 	if (!is_asking(conn))
 		ask_for_reconnect(conn);
+}
+
+void moves_withdraw_request(struct connection *conn)
+{
+	if (replaces_hung_qp(conn))
+		conn->move.request = FAULT(REASON_NONE);
 }
 
 /* QUIET takes the socket that PAUSE came by, because this end may not know of the fault yet. */
@@ -292,7 +307,7 @@ void moves_take_pause(struct connection *conn, const struct conn_event *event)
 	conn->move.peer_number = event->from_peer->pause_number;
 	conn->move.asked_at = event->sock->local;
 	conn->move.asked_from = event->sock->remote;
-	if (!pause_library(conn))
+	if (!pause_library(conn) || replaces_hung_qp(conn))
 		answer_peer(conn);
 }
 
@@ -321,12 +336,16 @@ void moves_take_library_quiet(struct connection *conn, const struct conn_event *
 		end_generation(conn);
 }
 
-/* A requested reconnect goes ahead without QUIET, but not without the peer's daemon. */
+/*
+ * An operator's reconnect goes ahead without QUIET, but not without the peer's daemon. One for a
+ * hung QP needs the peer's QUIET too: sends are also stuck if that application is stopped.
+ */
 static void continue_reconnect(struct connection *conn)
 {
 	if (!is_asking(conn))
 		ask_for_reconnect(conn);
-	else if (conn->sync.token)
+	else if (conn->sync.token ||
+		 (conn->move.step == MOVE_ASKING_PEER && replaces_hung_qp(conn)))
 		ask_again_later(conn);
 	else if (conn->move.step == MOVE_ASKING_PEER)
 		ask_library(conn, system_now() + PAUSE_EXTENSION);

@@ -25,7 +25,9 @@ void stall_begin(struct connection *conn, const struct conn_event *event)
 	if (!conn->path->silence.reason)
 		return;
 	connection_enter(conn, CONN_STALLED);
-	conn->stall_fault = conn->path->silence;
+	/* The peer is not told of a generation that ends with a remote fault. */
+	conn->stall_fault =
+		conn->path->silence.remote ? FAULT(REASON_PATH_SILENT) : conn->path->silence;
 	connection_notice(conn, NOTICE_CONNECTION_STALLED, conn->path->fault);
 	stall_renew(conn, event);
 }
@@ -55,17 +57,24 @@ void stall_clear_in_library(struct connection *conn, const struct conn_event *ev
 /*
  * On Linux 6.1, a Soft-RoCE QP hangs if it finds no route for a send while an earlier one has no
  * ACK. It gives no completion and no event, and stays in RTS. The only sign is a send that was
- * outstanding during a stall at this end, and is stuck now that the path works.
+ * outstanding during a stall, and is stuck now that the path works.
  */
-void stall_replace_hung_qp(struct connection *conn)
+static bool seems_hung(const struct connection *conn)
 {
-	usec_t oldest_seen = system_now() - conn->stats.oldest_ms * MSEC;
+	usec_t oldest_seen = conn->stats_at - conn->stats.oldest_ms * MSEC;
 	const struct rail *rail;
 
-	if (!conn->stats.stuck || conn->state != CONN_READY || conn->stall_fault.remote ||
-	    conn->stall_ended <= conn->changed || oldest_seen > conn->stall_ended + SEND_AGE_ERROR)
-		return;
+	if (!conn->stats.stuck || conn->state != CONN_READY || conn->stall_ended <= conn->changed ||
+	    oldest_seen > conn->stall_ended + SEND_AGE_ERROR)
+		return false;
 	rail = rails_find(&conn->core->inventory.rails, &conn->binding.local);
-	if (rail && io_port_is_soft_roce(conn->core, rail))
+	return rail && io_port_is_soft_roce(conn->core, rail);
+}
+
+void stall_replace_hung_qp(struct connection *conn)
+{
+	if (seems_hung(conn) && !conn->client->frozen)
 		moves_request(conn, conn->stall_fault);
+	else
+		moves_withdraw_request(conn);
 }
