@@ -161,15 +161,11 @@ struct connection {
 	struct move move;
 	struct sync sync;
 
-	/* Whether it makes progress: see blocking.c. */
+	/* Whether it makes progress: see blocking.c and stall.c. */
 	struct queue_stats stats;
-	usec_t stats_at, blocked_at;
-	struct fault blocked;
+	usec_t stats_at, blocked_at, stall_ended;
+	struct fault blocked, stall_fault;
 	bool peer_frozen;
-
-	/* Its last stall: see stall.c. */
-	struct fault stall_fault;
-	usec_t stall_ended;
 
 	/* What went wrong. */
 	struct fault last_error;    /* the first error of the last generation that failed */
