@@ -253,3 +253,21 @@ void check_daemons_empty(void)
 	REQUIRE(world_run_until(daemons_are_empty, CLOSE_EXPIRY + 3 * IDLE_LINGER),
 		"a daemon still holds something, long after its last application went");
 }
+
+/* This covers the longest hold-down that the few flaps of one seed can cause. */
+#define HOME_LIMIT (80 * SECOND)
+
+static bool a_failback_was_undone(void)
+{
+	for (const struct host *host = world.hosts; host < world.hosts + HOSTS; host++)
+		list_each(conn, &host->core->connections, struct connection, node)
+			if (address_is_set(&conn->move.returned_to))
+				return true;
+	return false;
+}
+
+bool faults_await_failbacks(bool (*all_are_home)(void))
+{
+	return world_run_until(all_are_home, HOME_LIMIT) ||
+	       (a_failback_was_undone() && world_run_until(all_are_home, FAILED_MOVE_DELAY));
+}

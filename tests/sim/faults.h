@@ -32,3 +32,5 @@ void faults_heal_devices_too(void);
 void check_daemons(void);
 /* Checks that the daemons release everything once no application is left. */
 void check_daemons_empty(void);
+/* Runs a healed world for as long as a failback may take. Returns false if that was too short. */
+bool faults_await_failbacks(bool (*all_are_home)(void));

@@ -173,6 +173,8 @@ sim_adopted_srq = executable('sim-adopted-srq', 'test_adopted_srq.c', dependenci
 # A sibling's daemon dies after the match, and before its library has taken it.
 test('sim-adopted-srq-500063', sim_adopted_srq, args: ['--seed', '500063'], suite: 'sim',
   protocol: 'tap')
+test('sim-undone-failback-is-tried-again', sim_adopted, args: ['--seed', '2451955988940'],
+  suite: 'sim', protocol: 'tap')
 test('sim-infiniband', executable('sim-infiniband', 'test_infiniband.c', dependencies: program_dep),
   args: ['--count', '12'], suite: 'sim', protocol: 'tap', timeout: 300)
 sim_adopted_blind = executable('sim-adopted-blind', 'test_adopted.c', blind_reconcile_source,

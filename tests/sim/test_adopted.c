@@ -15,8 +15,6 @@
 #endif
 
 #define RECOVERY_LIMIT (20 * SECOND)
-/* This covers the longest hold-down that the few flaps of one seed can cause. */
-#define HOME_LIMIT (80 * SECOND)
 
 enum covered_event {
 	COVERED_MOVED,
@@ -308,7 +306,7 @@ static void recover(uint64_t seed)
 			pair->marks[i] = pair->ends[i]->sends.completed;
 	REQUIRE(world_run_until(all_flow_or_fail, RECOVERY_LIMIT), "a QP hangs");
 	if (seed % 4 == 0)
-		REQUIRE(world_run_until(all_are_home, HOME_LIMIT), "a QP never moved back");
+		REQUIRE(faults_await_failbacks(all_are_home), "a QP never moved back");
 	for (struct qp_pair *pair = pairs; pair < pairs_end; pair++) {
 		check_ending(pair);
 		if (is_healable(pair))

@@ -13,8 +13,6 @@
 
 #define PAIRS 2
 #define RECOVERY_LIMIT (20 * SECOND)
-/* This covers the longest hold-down that the few flaps of one seed can cause. */
-#define HOME_LIMIT (80 * SECOND)
 
 enum covered_event {
 	COVERED_RECOVERED,
@@ -163,7 +161,7 @@ static void recover_and_close(uint64_t seed)
 	world_run(600 * MSEC);
 	REQUIRE(world_run_until(all_flow, RECOVERY_LIMIT), "an open connection carries nothing");
 	if (seed % 4 == 0)
-		REQUIRE(world_run_until(all_are_home, HOME_LIMIT), "a connection never moved back");
+		REQUIRE(faults_await_failbacks(all_are_home), "a connection never moved back");
 	each_pair(pair)
 	{
 		check_removed_devices_were_closed(&pair->sides[0]);
