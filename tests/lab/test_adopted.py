@@ -37,7 +37,7 @@ def reason_shown(daemon):
 
 def test_peer_that_is_not_under_it_sees_the_packets_of_bare_verbs(lab, daemons):
     def repeated():  # A guest that pauses for 67 ms makes either run repeat a message.
-        return int(lab.b.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/duplicate_request"))
+        return lab.b.hw_counter("duplicate_request")
 
     runs = []
     for wrappers in (BARE, BARE), (RUN, BARE):

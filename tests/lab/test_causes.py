@@ -61,7 +61,7 @@ def drop_on_output(host, match):
 
 
 def send_errors(host):
-    return int(host.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/send_err"))
+    return host.hw_counter("send_err")
 
 
 def test_a_packet_that_the_host_drops_is_named(lab, daemons):
@@ -143,7 +143,7 @@ def test_loss_without_failure_gets_an_event(lab, daemons):
 
 def test_a_slow_receiver_is_not_taken_for_loss(lab, daemons):
     def sequence_errors():
-        return int(lab.b.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/out_of_seq_request"))
+        return lab.b.hw_counter("out_of_seq_request")
 
     client, _ = connect_shells(lab.a, lab.b, rnr_timer=22)  # 20 ms
     before, started = sequence_errors(), harness.now()

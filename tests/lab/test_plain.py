@@ -47,7 +47,7 @@ def cm_peer(lab, verb, address, text):
 
 
 def refused_sends(host):
-    return int(host.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_rnr_err"))
+    return host.hw_counter("rcvd_rnr_err")
 
 
 def exchange_with_rdma_server(shell, server):

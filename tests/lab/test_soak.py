@@ -89,8 +89,7 @@ def test_soak_under_reordering(lab, figure):
             host.run(f"tc qdisc add dev {interface} root netem delay 1ms reorder 2%")
 
     def refused_out_of_order():
-        return sum(int(host.read("/sys/class/infiniband/rxe0/ports/1/hw_counters/"
-                                 "out_of_seq_request")) for host in lab.hosts)
+        return sum(host.hw_counter("out_of_seq_request") for host in lab.hosts)
 
     before = refused_out_of_order()
     daemons = start_fast_failing_daemons(lab)

@@ -87,6 +87,9 @@ class Host:
     def drop_all(self, interface: str | None = None) -> Fault:
         return self._fault("", interface)
 
+    def hw_counter(self, name: str, device: str = "rxe0") -> int:
+        return int(self.read(f"/sys/class/infiniband/{device}/ports/1/hw_counters/{name}"))
+
     def count(self, match: str, interface: str | None = None) -> Fault:
         """Count the arriving packets that an nftables expression matches, and let them pass."""
         return self._fault(match, interface, "accept")

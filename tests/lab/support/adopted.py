@@ -43,7 +43,7 @@ def listens(host: Host, program: Program) -> bool:
 
 
 def packets_received(host: Host, device: str) -> int:
-    return int(host.read(f"/sys/class/infiniband/{device}/ports/1/hw_counters/rcvd_pkts"))
+    return host.hw_counter("rcvd_pkts", device)
 
 
 def await_match(daemons: Daemons, qps: int, since: float = 0) -> None:
