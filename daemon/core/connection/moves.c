@@ -33,7 +33,7 @@ static bool is_asking(const struct connection *conn)
 	return conn->move.step == MOVE_ASKING_PEER || conn->move.step == MOVE_ASKING_LIBRARY;
 }
 
-/* Its own library may never answer QUIET, because the QP's requests never complete. */
+/* Whether stall.c asked for the move. A hung QP never drains, so its library may give no QUIET. */
 static bool replaces_hung_qp(const struct connection *conn)
 {
 	return conn->move.request.reason && conn->move.request.reason != REASON_REQUESTED;

@@ -8,7 +8,7 @@
 #include "daemon/core/connection/handlers.h"
 #include "lib/base/system.h"
 
-/* A send's age counts from the library's next sample, and it takes one every second. */
+/* The library samples once a second, and counts a send's age from the sample that finds it. */
 #define SEND_AGE_ERROR (2 * SECOND)
 
 static void tell_library(struct connection *conn, struct fault fault)
@@ -25,7 +25,7 @@ void stall_begin(struct connection *conn, const struct conn_event *event)
 	if (!conn->path->silence.reason)
 		return;
 	connection_enter(conn, CONN_STALLED);
-	/* The peer is not told of a generation that ends with a remote fault. */
+	/* Only a local fault makes the daemon tell the peer that the generation has ended. */
 	conn->stall_fault =
 		conn->path->silence.remote ? FAULT(REASON_PATH_SILENT) : conn->path->silence;
 	connection_notice(conn, NOTICE_CONNECTION_STALLED, conn->path->fault);
