@@ -1,9 +1,10 @@
 /*
- * Watches the count of packets that this host could not send. Soft-RoCE fails a QP whose packet is
- * dropped by an output filter, a full transmit queue or the route's MTU, and reports only flushes.
- * The port's counter `send_err` is the only evidence. Adapters have no such counter.
+ * Watches Soft-RoCE's counts of the packets that this host could not send, and of those that it
+ * sent again. Soft-RoCE fails a QP whose packet is dropped by an output filter, a full transmit
+ * queue or the route's MTU, and reports only flushes. The port's counter `send_err` is the only
+ * evidence. Adapters have no such counter, and are not watched.
  *
- * It is read through RDMA netlink, because sysfs repeats its last answer for 10 ms.
+ * The counts are read through RDMA netlink, because sysfs repeats its last answer for 10 ms.
  */
 #include <errno.h>
 #include <netlink/attr.h>
@@ -23,11 +24,21 @@
 /* A library may need a while to notice that a QP has failed. */
 #define DROP_MEMORY (2 * SECOND)
 
+enum error_kind {
+	ERROR_DROP,
+	ERROR_RNR_NAK,
+	ERROR_RETRY,
+	ERROR_KINDS,
+};
+
+static const char *const counter_names[ERROR_KINDS] = { SEND_ERRORS_COUNTER, RNR_NAKS_COUNTER,
+							RETRIES_COUNTER };
+
 struct port_errors {
 	uint32_t device_id, number;
-	bool has_counter;
-	uint64_t count;
-	usec_t recent_until;
+	bool has_counters;
+	uint64_t counts[ERROR_KINDS];
+	usec_t risen_at[ERROR_KINDS]; /* 0 if it never has */
 };
 
 struct send_errors {
@@ -42,7 +53,7 @@ static struct nlattr *nested(struct nlattr *outer, int type)
 	return nla_find(nla_data(outer), nla_len(outer), type);
 }
 
-static int on_counters(struct nl_msg *message, void *count)
+static int on_counters(struct nl_msg *message, void *counts)
 {
 	struct nlattr *table =
 		nlmsg_find_attr(nlmsg_hdr(message), 0, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
@@ -53,30 +64,31 @@ static int on_counters(struct nl_msg *message, void *count)
 		struct nlattr *name = nested(entry, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME);
 		struct nlattr *value = nested(entry, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE);
 
-		if (name && value && !nla_strcmp(name, SEND_ERRORS_COUNTER))
-			*(uint64_t *)count = nla_get_u64(value);
+		for (int kind = 0; name && value && kind < ERROR_KINDS; kind++)
+			if (!nla_strcmp(name, counter_names[kind]))
+				((uint64_t *)counts)[kind] = nla_get_u64(value);
 	}
 	return NL_STOP;
 }
 
-/* Returns the last count again if the kernel does not answer. */
-static uint64_t read_count(const struct port_errors *port)
+/* The counts stay as they are if the kernel does not answer. */
+static void read_counts(struct port_errors *port)
 {
-	uint64_t count = port->count;
-
-	netlink_dump(NETLINK_RDMA,
-		     rdma_port_request(RDMA_NLDEV_CMD_STAT_GET, port->device_id - 1, port->number),
-		     on_counters, &count);
-	return count;
+	if (port->has_counters)
+		netlink_dump(NETLINK_RDMA,
+			     rdma_port_request(RDMA_NLDEV_CMD_STAT_GET, port->device_id - 1,
+					       port->number),
+			     on_counters, port->counts);
 }
 
 static void sample(struct port_errors *port)
 {
-	uint64_t count = port->has_counter ? read_count(port) : 0;
+	struct port_errors before = *port;
 
-	if (count > port->count)
-		port->recent_until = system_now() + DROP_MEMORY;
-	port->count = count;
+	read_counts(port);
+	for (int kind = 0; kind < ERROR_KINDS; kind++)
+		if (port->counts[kind] > before.counts[kind])
+			port->risen_at[kind] = system_now();
 }
 
 static struct port_errors *find(struct send_errors *self, const struct rail *rail)
@@ -96,9 +108,8 @@ static struct port_errors first_reading(const struct rail *rail)
 	snprintf(path, sizeof(path),
 		 "/sys/class/infiniband/%.*s/ports/%u/hw_counters/" SEND_ERRORS_COUNTER,
 		 DEVICE_NAME_SIZE, rail->device, rail->port);
-	port.has_counter = !access(path, F_OK);
-	if (port.has_counter)
-		port.count = read_count(&port);
+	port.has_counters = !access(path, F_OK);
+	read_counts(&port);
 	return port;
 }
 
@@ -121,23 +132,32 @@ static void on_sample(void *owner)
 	timer_start(&self->timer, SAMPLE_INTERVAL);
 }
 
-bool io_port_is_soft_roce(struct core *core, const struct rail *rail)
+static bool has_risen(const struct port_errors *port, enum error_kind kind, usec_t within)
 {
-	struct send_errors *self = daemon_of(core)->send_errors;
-	const struct port_errors *port = self ? find(self, rail) : NULL;
-
-	return port && port->has_counter;
+	return port->risen_at[kind] && system_now() < port->risen_at[kind] + within;
 }
 
-bool io_port_drops_sends(struct core *core, const struct rail *rail)
+static bool has_error(struct core *core, const struct rail *rail, enum error_kind kind,
+		      usec_t within)
 {
 	struct send_errors *self = daemon_of(core)->send_errors;
 	struct port_errors *port = self ? find(self, rail) : NULL;
 
-	/* One reading serves all the connections that a drop has failed. */
-	if (port && system_now() >= port->recent_until)
+	/* One reading serves all the connections that an error has reached. */
+	if (port && !has_risen(port, kind, within))
 		sample(port);
-	return port && system_now() < port->recent_until;
+	return port && has_risen(port, kind, within);
+}
+
+bool io_port_drops_sends(struct core *core, const struct rail *rail)
+{
+	return has_error(core, rail, ERROR_DROP, DROP_MEMORY);
+}
+
+bool io_port_retransmits(struct core *core, const struct rail *rail, usec_t within)
+{
+	return has_error(core, rail, ERROR_RNR_NAK, within) ||
+	       has_error(core, rail, ERROR_RETRY, within);
 }
 
 int send_errors_start(struct daemon *daemon)

@@ -91,6 +91,8 @@ static void codec_queue_stats(struct codec *codec, struct queue_stats *stats)
 	codec_u32(codec, &stats->oldest_ms);
 	codec_bool(codec, &stats->stuck);
 	codec_bool(codec, &stats->counted);
+	codec_bool(codec, &stats->hung);
+	codec_u32(codec, &stats->ack_timeout_ms);
 }
 
 static void codec_subject(struct codec *codec, struct broker_message *m)

@@ -121,6 +121,9 @@ struct queue_stats {
 	uint32_t oldest_ms;	  /* the age of the oldest of those sends */
 	bool stuck;		  /* no send has completed for much longer than one should take */
 	bool counted;		  /* false if the requests do not pass through a replay queue */
+	/* They are stuck, and their Soft-RoCE QP has outlived its retries without sending. */
+	bool hung;
+	uint32_t ack_timeout_ms; /* of that QP */
 };
 
 /* A decoded message. Each type sends only the fields that broker.c lists for it. */

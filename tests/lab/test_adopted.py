@@ -2,12 +2,13 @@
 
 import re
 import signal
+import time
 
 import pytest
 
 from harness import now, wait_until
 from support import rdmactl
-from support.adopted import RUN, Pair, packets_received, same_options
+from support.adopted import RUN, Hold, Pair, Program, packets_received, same_options
 
 BARE = ()
 PORT = 18515
@@ -121,6 +122,54 @@ def test_outage_past_the_limit_ends_the_program_with_a_verbs_error(lab, daemons)
     for end in pair.ends:
         assert end.wait(30) == 1 and "Failed status" in end.result().err
     assert daemons.a.events.expect("connection.closed")["error"]["reason"] == "gave_up"
+
+
+def cut_the_standby(lab, daemons):
+    daemons.a.events.expect("path.down", since=lab.b.drop_rdma("eth1").started, device="rxe1")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("waits_for", ["answer", "receive"])
+def test_qp_that_retransmits_after_a_stall_is_not_taken_for_a_hung_one(lab, daemons, waits_for):
+    options = "-d rxe0 -x 1 -F"
+    if waits_for == "answer":
+        hold = Hold(lab)
+        pair = Pair(lab, same_options(f"ib_atomic_bw {options} -u 19 -n 10000", PORT))
+        hold.wait(pair.ends)
+    else:
+        sends = f"ib_send_bw {options} -s 64 -n"
+        pair = Pair(lab, Program(f"{sends} 100", f"{sends} 10000 {{mgmt}}", PORT))
+    pair.await_match(daemons)
+    cut_the_standby(lab, daemons)
+    drop = lab.b.drop_rdma("eth0")
+    daemons.a.events.expect("connection.stalled", since=drop.started)
+    drop.end()
+    resumed = daemons.a.events.expect("connection.resumed")
+    daemons.a.events.expect("connection.blocked", 20, resumed.at)
+    # A hung QP would be replaced within this. The atomics are retransmitted only every 2.1 s.
+    time.sleep(35 if waits_for == "answer" else 5)
+    assert not daemons.a.events.all("connection.down") and pair.client.running
+    if waits_for == "answer":
+        hold.end()
+        pair.finish()
+
+
+@pytest.mark.long
+def test_send_without_a_route_behind_an_unanswered_one_is_healed(lab, daemons):
+    """Linux 6.1 leaves that QP hanging. The ACK timeout is too long to fail the earlier send."""
+    paced = "--rate_limit=20 --rate_units=p --rate_limit_type=SW --burst_size=1"
+    pair = Pair(lab, same_options(f"ib_write_bw -d rxe0 -x 1 -F -s 64 -n 400 -Q 1 -u 19 {paced}",
+                                  PORT))
+    pair.await_match(daemons)
+    cut_the_standby(lab, daemons)
+    drop = lab.b.drop_rdma("eth0")
+    daemons.a.events.expect("connection.stalled", since=drop.started)
+    daemons.a.events.expect("rail.down", since=lab.a.set_link("eth0", False))
+    time.sleep(0.5)  # The length of the outage, in which it posts several sends.
+    drop.end()
+    lab.a.set_link("eth0", True)
+    pair.finish()
+    assert daemons.a.events.all("connection.down")
 
 
 @pytest.mark.parametrize("fault", ["moved", "recovering"])

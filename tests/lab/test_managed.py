@@ -93,9 +93,25 @@ def test_send_without_a_route_behind_an_unanswered_atomic_is_healed(lab, daemons
     daemons.a.events.expect("rail.down", since=cut)
     drop.end()
     lab.a.set_link("eth0", True)
-    wait_until(lambda: len(client.all("completion")) == 3, 30, "both requests to complete")
+    wait_until(lambda: len(client.all("completion")) == 3, 45, "both requests to complete")
     assert [record["status"] for record in client.all("completion")] == [0, 0, 0]
     assert daemons.a.events.expect("connection.down")["error"]["cause"] == "link_down"
+    assert server.expect("counter", since=server.process.send("counter"))["value"] == 1
+
+
+@pytest.mark.long
+def test_atomic_that_awaits_a_late_retransmission_is_not_taken_for_a_hang(lab):
+    """The first retransmission comes after 17 s, long after the send counts as stuck."""
+    for host in lab.hosts:
+        host.write("/tmp/patient.conf", "[connections]\nmanaged_ack_timeout = 22\n")
+    daemons = start_daemons(lab, "--config", "/tmp/patient.conf")
+    client, server = start_pair(lab, "lab-requests")
+    drop = lose_responses(lab, client)
+    sent = client.process.send("add")
+    client.expect("stalled", since=drop.started)
+    drop.end()
+    daemons.a.events.expect("connection.blocked", 20)
+    assert client.expect("completion", 45, sent)["status"] == 0
     assert server.expect("counter", since=server.process.send("counter"))["value"] == 1
 
 

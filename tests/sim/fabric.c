@@ -41,11 +41,11 @@ bool tcp_passes(const struct nic *from, const struct nic *to)
 	return ip_passes(from, to) && (from->host == to->host || !to->drops_tcp);
 }
 
-bool io_port_is_soft_roce(struct core *core UNUSED, const struct rail *rail)
+bool io_port_retransmits(struct core *core UNUSED, const struct rail *rail, usec_t within)
 {
 	const struct nic *nic = nic_at(&rail->address);
 
-	return nic && nic->soft_roce;
+	return nic && nic->retransmitted_at && world.now < nic->retransmitted_at + within;
 }
 
 bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail)

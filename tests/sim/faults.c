@@ -45,10 +45,8 @@ void faults_begin(void)
 			host->settings.heartbeat_budget = 1 + world.seed / 20 % 3;
 		if (world.seed % 7 % 2 && world.seed / 7 % 4 != host->index)
 			host->settings.share_tcp_from = world.seed / 28 % 3;
-		for (int i = 0; i < NICS; i++) {
+		for (int i = 0; i < NICS; i++)
 			host->nics[i].mtu = 512 << random_below(3);
-			host->nics[i].soft_roce = world.seed % 11 % 2;
-		}
 		daemon_start(host);
 	}
 }
@@ -253,9 +251,6 @@ void check_daemons_empty(void)
 	REQUIRE(world_run_until(daemons_are_empty, CLOSE_EXPIRY + 3 * IDLE_LINGER),
 		"a daemon still holds something, long after its last application went");
 }
-
-/* This covers the longest hold-down that the few flaps of one seed can cause. */
-#define HOME_LIMIT (80 * SECOND)
 
 static bool a_failback_was_undone(void)
 {

@@ -3,6 +3,9 @@
 
 #include "tests/sim/rc.h"
 
+/* This covers the longest hold-down that the few flaps of one seed or case can cause. */
+#define HOME_LIMIT (80 * SECOND)
+
 struct host *any_host(void);
 /* Sets how devices report rq_psn, and runs the real self-test. Call it before starting a daemon. */
 void devices_run_selftest(enum psn_mode psn_mode);

@@ -107,7 +107,7 @@ test('sim-watch', executable('sim-watch', 'test_watch.c', dependencies: world_de
 test('sim-stats', executable('sim-stats', 'test_stats.c', dependencies: world_dep),
   args: ['--count', '10'], suite: 'sim', protocol: 'tap', timeout: 300)
 
-foreach name, count : {'preference': '5', 'conn-info': '5', 'stall': '60', 'redial': '40'}
+foreach name, count : {'preference': '5', 'conn-info': '5', 'stall': '60', 'hung-qps': '10', 'redial': '40'}
   test('sim-' + name,
     executable('sim-' + name, 'test_@0@.c'.format(name.underscorify()),
       link_with: [checker_pair, checker], dependencies: world_dep),

@@ -517,7 +517,7 @@ void rc_run(void *owner)
 		return;
 	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
-	if (qp->state != IBV_QPS_RTS || !oldest)
+	if (qp->state != IBV_QPS_RTS || !oldest || qp->hangs)
 		return;
 	if (qp->retries > qp->attr.retry_cnt || !keys_are_good(qp, oldest)) {
 		fail_oldest(qp,
@@ -538,6 +538,8 @@ void rc_run(void *owner)
 		qp->retries = 0;
 	answers = answers && acknowledged == whole && rc_faults.acks_left &&
 		  rdma_passes(responder->nic, qp->nic, 0);
+	if (qp->retries || (answers && outcome == NOT_READY))
+		qp->nic->retransmitted_at = world.now;
 
 	/* An adapter that blames the oldest send does not wait for the sends ahead of a bad key. */
 	if (rc_adapter.blames_oldest && has_bad_keys(qp))

@@ -100,6 +100,7 @@ struct model_qp {
 	struct late_packet late;      /* on its way here, while later ones overtake it */
 	bool has_late;
 	unsigned int retries;
+	bool hangs;	    /* in RTS it sends nothing and never fails, as on Linux 6.1 */
 	uint32_t psn_error; /* what a query adds to rq_psn */
 	bool flush_receives, moved_to_error, reached_last_wqe;
 	struct list orphan_node;

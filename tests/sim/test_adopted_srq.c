@@ -353,6 +353,44 @@ static void an_srq_that_has_had_no_receive_moves_too(void)
 	exchange_on_both(2 * DEPTH);
 }
 
+/* The first client gets a long ACK timeout and has no other rail, so its QP outlasts this. */
+static void stall_first_client(void)
+{
+	model_qp(first->peer->verbs)->attr.timeout = 17;
+	clients[0].process.host->nics[1].silent = true;
+	world_run(2 * SECOND);
+	cut_first_client(true);
+	AWAIT(layer_qp(first->peer)->recorder->stalled);
+	cut_first_client(false);
+	AWAIT(!layer_qp(first->peer)->recorder->stalled);
+}
+
+static void a_wait_for_a_receive_through_a_stall_replaces_no_qp(void)
+{
+	match(first);
+	match(second);
+	server.srq.wanted = 0;
+	first->peer->to_send = server.srq.posted + DEPTH;
+	world_run(3 * SECOND);
+	stall_first_client();
+	world_run(20 * SECOND);
+	CHECK(srq_is_original(layer_srq(&server)) && layer_qp(first)->recorder->generation == 1);
+	server.srq.wanted = DEPTH;
+	exchange_on_both(DEPTH);
+}
+
+static void a_soft_roce_client_that_hangs_since_a_stall_is_healed(void)
+{
+	if (!rc_faults.soft_roce)
+		return;
+	match(first);
+	match(second);
+	model_qp(first->peer->verbs)->hangs = true;
+	first->peer->to_send = DEPTH;
+	stall_first_client();
+	exchange_on_both(DEPTH);
+}
+
 static void set_links(struct host *host, unsigned int silent, unsigned int down)
 {
 	for (unsigned int i = 0; i < NICS; i++) {
@@ -401,6 +439,8 @@ static void (*const cases[])(void) = {
 	a_held_message_is_not_overtaken_after_a_failback,
 	a_receive_that_cannot_be_recovered_ends_the_qp_and_does_not_hang_it,
 	an_srq_that_has_had_no_receive_moves_too,
+	a_wait_for_a_receive_through_a_stall_replaces_no_qp,
+	a_soft_roce_client_that_hangs_since_a_stall_is_healed,
 	random_faults_and_shortages_of_receives_lose_nothing,
 };
 

@@ -4,9 +4,6 @@
 #include "daemon/core/connection/connection.h"
 #include "tests/sim/endpoints.h"
 
-/* It covers the longest hold-down that the flaps of one case can cause. */
-#define HOME_LIMIT (80 * SECOND)
-
 static struct host *const hosts = world.hosts;
 /* The end that prefers a device. Each case runs once for the dialler, and once for the acceptor. */
 static struct endpoint *chooser;

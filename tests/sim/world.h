@@ -48,7 +48,7 @@ struct nic {
 	bool silent, drops_rdma, drops_tcp, refuses_tcp, cm_stuck;
 	uint16_t largest; /* the largest RDMA payload that passes; 0 means no limit */
 	unsigned int loss_percent;
-	bool soft_roce;			    /* as its daemon sees it */
+	usec_t retransmitted_at;
 	bool counts_send_errors;	    /* its counter of transmit drops is rising */
 	uint64_t packets, packets_received; /* its port's counters, which only tests advance */
 	unsigned int packet_readings;

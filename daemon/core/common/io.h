@@ -107,7 +107,8 @@ unsigned int io_ipoib_neighbours(struct core *core, struct address *addresses, u
 int io_port_query(struct core *core, struct port_query *owner, const struct rail *rail,
 		  const struct address *remote, struct cm_id **cm_id);
 
-bool io_port_is_soft_roce(struct core *core, const struct rail *rail);
+/* Whether a QP of the rail's port has retransmitted in that time. Only Soft-RoCE counts. */
+bool io_port_retransmits(struct core *core, const struct rail *rail, usec_t within);
 /* Whether this host has just dropped a packet that the rail's port was sending. */
 bool io_port_drops_sends(struct core *core, const struct rail *rail);
 

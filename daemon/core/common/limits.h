@@ -154,6 +154,8 @@
 #define PAUSE_TIMEOUT (500 * MSEC)
 /* Our own library then has this much longer. The sum is shorter than a library's pause. */
 #define PAUSE_EXTENSION (400 * MSEC)
+/* A daemon that is later than this after both can no longer rely on the peer's pause. */
+#define PAUSE_LATENESS (50 * MSEC)
 /* A move that is still reconnecting after this no longer counts towards MOVES_AT_ONCE. */
 #define MOVE_TIMEOUT (1 * SECOND)
 /* A planned move with no answer waits this long, because each try holds sends back for 1 s. */
@@ -202,6 +204,10 @@
 /* A library is asked this often whether it runs. After so many silent intervals it is frozen. */
 #define NUDGE_INTERVAL (2 * SECOND)
 #define FROZEN_AFTER_INTERVALS 2
+/* A library samples once a second, and counts a send's age from the sample that finds it. */
+#define SEND_AGE_ERROR (2 * SECOND)
+/* A QP that retransmits does so within two ACK timeouts and this. RNR NAKs can be 0.7 s apart. */
+#define RETRANSMISSION_GAP (2 * SECOND)
 
 /* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.47 s. */
 #define PATH_ACK_TIMEOUT 14

@@ -84,7 +84,7 @@ static bool end_attempt(struct connection *conn, const struct fault *fault)
 
 static void reconnect(struct connection *conn)
 {
-	moves_request(conn, FAULT(REASON_REQUESTED));
+	moves_request(conn, REQUEST_RECONNECT);
 }
 
 static void stop(struct connection *conn)

@@ -81,12 +81,19 @@ enum move_step {
 	MOVE_RECONNECTING,
 };
 
+/* Why a generation is to end on a path that works. A later value overrides an earlier one. */
+enum move_request {
+	REQUEST_NONE,
+	REQUEST_FOR_HUNG_QP, /* by stall.c */
+	REQUEST_RECONNECT,   /* by an operator or the library */
+};
+
 /* Ending a generation whose QPs still work: see moves.c. */
 struct move {
 	struct list node; /* in its peer's `displaced` or `moving` */
 	enum move_step step;
-	struct timer timer;   /* it runs in every step but MOVE_NONE */
-	struct fault request; /* from moves_request() */
+	struct timer timer; /* it runs in every step but MOVE_NONE */
+	enum move_request request;
 	bool urgent;
 	bool paced;	    /* it counts towards MOVES_AT_ONCE */
 	unsigned int tries; /* that had no answer */

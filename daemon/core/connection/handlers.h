@@ -81,9 +81,8 @@ conn_handler stall_begin, stall_renew, stall_end, stall_clear_in_library;
 void stall_replace_hung_qp(struct connection *conn);
 
 conn_handler moves_review, moves_take_pause, moves_take_peer_quiet, moves_take_library_quiet;
-void moves_request(struct connection *conn, struct fault why);
-/* An operator's request stays. */
-void moves_withdraw_request(struct connection *conn);
+void moves_request(struct connection *conn, enum move_request request);
+void moves_withdraw_request(struct connection *conn, enum move_request request);
 void moves_start_planned(struct peer *peer);
 void moves_on_timer(void *conn);
 /* Call it when the generation is over, whether by a move or not. */

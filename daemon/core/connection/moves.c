@@ -33,10 +33,10 @@ static bool is_asking(const struct connection *conn)
 	return conn->move.step == MOVE_ASKING_PEER || conn->move.step == MOVE_ASKING_LIBRARY;
 }
 
-/* Whether stall.c asked for the move. A hung QP never drains, so its library may give no QUIET. */
+/* A hung QP never drains, so its library may give no QUIET. */
 static bool replaces_hung_qp(const struct connection *conn)
 {
-	return conn->move.request.reason && conn->move.request.reason != REASON_REQUESTED;
+	return conn->move.request == REQUEST_FOR_HUNG_QP;
 }
 
 static bool may_change_path(const struct connection *conn)
@@ -125,7 +125,7 @@ void moves_end_pause(struct connection *conn)
 	if (is_asking(conn))
 		move->step = MOVE_RECONNECTING;
 	move->urgent = false;
-	move->request = FAULT(REASON_NONE);
+	move->request = REQUEST_NONE;
 	move->answer_until = move->tries = 0;
 }
 
@@ -145,9 +145,10 @@ static void end_generation(struct connection *conn)
 {
 	struct fault fault = urgent_reason(conn);
 
+	if (!fault.reason && replaces_hung_qp(conn))
+		fault = conn->stall_fault;
 	if (!fault.reason)
-		fault = conn->move.request.reason ? conn->move.request
-						  : FAULT(planned_reason(conn));
+		fault = FAULT(conn->move.request ? REASON_REQUESTED : planned_reason(conn));
 	if (!fault.reason) {
 		finish(conn);
 		moves_review(conn, NULL);
@@ -265,23 +266,20 @@ static void ask_for_reconnect(struct connection *conn)
 		ask_peer(conn);
 }
 
-void moves_request(struct connection *conn, struct fault why)
+void moves_request(struct connection *conn, enum move_request request)
 {
-	enum reason earlier = conn->move.request.reason;
-
-	if (earlier != REASON_REQUESTED)
-		conn->move.request = why;
-	if (earlier)
+	if (request <= conn->move.request)
 		return;
+	conn->move.request = request;
 	exchange_sync(conn); /* its acknowledgement shows that the peer's daemon runs */
 	if (!is_asking(conn))
 		ask_for_reconnect(conn);
 }
 
-void moves_withdraw_request(struct connection *conn)
+void moves_withdraw_request(struct connection *conn, enum move_request request)
 {
-	if (replaces_hung_qp(conn))
-		conn->move.request = FAULT(REASON_NONE);
+	if (conn->move.request == request)
+		conn->move.request = REQUEST_NONE;
 }
 
 /* QUIET takes the socket that PAUSE came by, because this end may not know of the fault yet. */
@@ -336,6 +334,12 @@ void moves_take_library_quiet(struct connection *conn, const struct conn_event *
 		end_generation(conn);
 }
 
+static bool peer_is_still_paused(const struct connection *conn)
+{
+	return conn->move.step == MOVE_ASKING_LIBRARY &&
+	       system_now() <= conn->move.timer.due + PAUSE_LATENESS;
+}
+
 /*
  * An operator's reconnect goes ahead without QUIET, but not without the peer's daemon. One for a
  * hung QP needs the peer's QUIET too: sends are also stuck if that application is stopped.
@@ -344,8 +348,7 @@ static void continue_reconnect(struct connection *conn)
 {
 	if (!is_asking(conn))
 		ask_for_reconnect(conn);
-	else if (conn->sync.token ||
-		 (conn->move.step == MOVE_ASKING_PEER && replaces_hung_qp(conn)))
+	else if (conn->sync.token || (replaces_hung_qp(conn) && !peer_is_still_paused(conn)))
 		ask_again_later(conn);
 	else if (conn->move.step == MOVE_ASKING_PEER)
 		ask_library(conn, system_now() + PAUSE_EXTENSION);
@@ -369,7 +372,7 @@ void moves_on_timer(void *owner)
 	if (is_past_give_up(conn, &urgent)) {
 		end_generation(conn);
 		timer_kick(&conn->deadline);
-	} else if (move->request.reason) {
+	} else if (move->request) {
 		continue_reconnect(conn);
 	} else if (urgent.reason && is_asking(conn)) {
 		ask_again_later(conn);

@@ -8,9 +8,6 @@
 #include "daemon/core/connection/handlers.h"
 #include "lib/base/system.h"
 
-/* The library samples once a second, and counts a send's age from the sample that finds it. */
-#define SEND_AGE_ERROR (2 * SECOND)
-
 static void tell_library(struct connection *conn, struct fault fault)
 {
 	connection_tell_library(conn,
@@ -57,24 +54,36 @@ void stall_clear_in_library(struct connection *conn, const struct conn_event *ev
 /*
  * On Linux 6.1, a Soft-RoCE QP hangs if it finds no route for a send while an earlier one has no
  * ACK. It gives no completion and no event, and stays in RTS. The only sign is a send that was
- * outstanding during a stall, and is stuck now that the path works.
+ * outstanding during a stall, and neither completes nor runs out of retries now that the path
+ * works.
  */
 static bool seems_hung(const struct connection *conn)
 {
 	usec_t oldest_seen = conn->stats_at - conn->stats.oldest_ms * MSEC;
-	const struct rail *rail;
 
-	if (!conn->stats.stuck || conn->state != CONN_READY || conn->stall_ended <= conn->changed ||
-	    oldest_seen > conn->stall_ended + SEND_AGE_ERROR)
-		return false;
-	rail = rails_find(&conn->core->inventory.rails, &conn->binding.local);
-	return rail && io_port_is_soft_roce(conn->core, rail);
+	return conn->stats.hung && conn->state == CONN_READY && conn->stall_ended > conn->changed &&
+	       oldest_seen <= conn->stall_ended + SEND_AGE_ERROR;
+}
+
+/*
+ * A QP that retransmits for ever shows the same sign. A managed one does that only after RNR NAKs,
+ * and loses nothing if it is replaced then. An adopted one can do it for an atomic, with a retry
+ * count of 7, and its replacement would also end the other QPs of an SRQ.
+ */
+static bool may_be_retransmitting(const struct connection *conn)
+{
+	const struct rail *rail = rails_find(&conn->core->inventory.rails, &conn->binding.local);
+
+	return !rail ||
+	       io_port_retransmits(conn->core, rail,
+				   RETRANSMISSION_GAP + conn->stats.ack_timeout_ms * MSEC * 2);
 }
 
 void stall_replace_hung_qp(struct connection *conn)
 {
-	if (seems_hung(conn) && !conn->client->frozen)
-		moves_request(conn, conn->stall_fault);
+	if (seems_hung(conn) && !conn->client->frozen &&
+	    !(connection_is_adopted(conn) && may_be_retransmitting(conn)))
+		moves_request(conn, REQUEST_FOR_HUNG_QP);
 	else
-		moves_withdraw_request(conn);
+		moves_withdraw_request(conn, REQUEST_FOR_HUNG_QP);
 }

@@ -7,6 +7,7 @@
 /* Sends are stuck after this time, plus the time that their bytes take at a very low rate. */
 #define STUCK_AFTER (5 * SECOND)
 #define SLOWEST_BYTES_PER_MSEC 1000
+#define ACK_TIMEOUT_UNIT_NSEC 4096LL
 
 static void schedule(struct stats_sampler *sampler, usec_t now)
 {
@@ -124,6 +125,10 @@ static struct queue_stats sample(struct stats_sampler *sampler)
 	if (!stats.sends || done != sampler->done || done == sampler->seen_end ||
 	    !has_working_qp(sampler->conn))
 		sampler->progress_at = now;
+	/* On Linux 6.12, each post restarts Soft-RoCE's ACK timer. */
+	if (queue->send.posted != sampler->posted)
+		sampler->sending_at = now;
+	sampler->posted = queue->send.posted;
 	sampler->done = done;
 	sampler->was_empty = done == queue->send.tail;
 	sampler->index_sum = sum_of_indexes(queue);
@@ -145,7 +150,34 @@ struct queue_stats stats_read(struct rdmac_conn *conn)
 	return stats;
 }
 
-/* The daemon goes on counting the age of a send by itself. */
+/*
+ * Call it after sample(). A working QP sends a new packet, completes a send or fails before its
+ * retries are over. One timeout is added to those, for late timers.
+ */
+static void look_for_hang(struct stats_sampler *sampler, struct queue_stats *stats)
+{
+	const struct rdmac_lease *generation = sampler->conn->current;
+	usec_t now = system_now(), ack_timeout;
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	if (now - sampler->progress_at < SAMPLE_INTERVAL || !has_working_qp(sampler->conn) ||
+	    !generation->pd->device->soft_roce ||
+	    ibv_query_qp(generation->qp, &attr, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT,
+			 &init)) {
+		sampler->sending_at = now;
+		return;
+	}
+	if (attr.sq_psn != sampler->sq_psn)
+		sampler->sending_at = now;
+	sampler->sq_psn = attr.sq_psn;
+	ack_timeout = (ACK_TIMEOUT_UNIT_NSEC << attr.timeout) / 1000;
+	stats->ack_timeout_ms = ack_timeout / MSEC;
+	stats->hung =
+		stats->stuck && now - sampler->sending_at >= (attr.retry_cnt + 2) * ack_timeout;
+}
+
+/* The daemon goes on counting the age of a send by itself. It reviews a hang with each sample. */
 static bool is_news(const struct stats_sampler *sampler, const struct queue_stats *stats,
 		    uint32_t done_before)
 {
@@ -155,7 +187,7 @@ static bool is_news(const struct stats_sampler *sampler, const struct queue_stat
 	       stats->sent_bytes != sent->sent_bytes ||
 	       stats->received_bytes != sent->received_bytes || stats->sends != sent->sends ||
 	       stats->receives != sent->receives || stats->stuck != sent->stuck ||
-	       stats->counted != sent->counted;
+	       stats->counted != sent->counted || stats->hung || sent->hung;
 }
 
 static void report(struct stats_sampler *sampler, struct queue_stats stats, uint32_t done_before)
@@ -192,6 +224,7 @@ static void sample_and_report(struct stats_sampler *sampler)
 		generation_peek(sampler->conn->current);
 		stats = sample(sampler);
 	}
+	look_for_hang(sampler, &stats);
 	report(sampler, stats, done_before);
 }
 

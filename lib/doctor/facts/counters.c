@@ -55,11 +55,11 @@ static const struct known {
 	{ "cnpSent", COUNTER_CONGESTION, IN_DRIVER },
 	{ "cnpHandled", COUNTER_CONGESTION, IN_DRIVER },
 	/* rxe */
-	{ "completer_retry_err", COUNTER_TIMEOUT, IN_DRIVER },
+	{ RETRIES_COUNTER, COUNTER_TIMEOUT, IN_DRIVER },
 	{ "retry_exceeded_err", COUNTER_TIMEOUT, IN_DRIVER },
 	{ "rcvd_seq_err", COUNTER_SEQUENCE, IN_DRIVER },
 	{ "out_of_seq_request", COUNTER_SEQUENCE, IN_DRIVER },
-	{ "rcvd_rnr_err", COUNTER_NOT_READY, IN_DRIVER },
+	{ RNR_NAKS_COUNTER, COUNTER_NOT_READY, IN_DRIVER },
 	{ "send_rnr_err", COUNTER_NOT_READY, IN_DRIVER },
 	{ SEND_ERRORS_COUNTER, COUNTER_NOT_SENT, IN_DRIVER },
 };

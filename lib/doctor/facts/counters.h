@@ -8,6 +8,9 @@
 
 /* Soft-RoCE's count of the packets that the host dropped on their way out. */
 #define SEND_ERRORS_COUNTER "send_err"
+/* Its counts of retransmissions: after an RNR NAK, and after a timeout or a sequence NAK. */
+#define RNR_NAKS_COUNTER "rcvd_rnr_err"
+#define RETRIES_COUNTER "completer_retry_err"
 
 enum counter_kind {
 	COUNTER_TIMEOUT,

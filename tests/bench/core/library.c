@@ -178,7 +178,8 @@ int io_port_query(struct core *core UNUSED, struct port_query *owner UNUSED,
 	die("a QP is on InfiniBand");
 }
 
-bool io_port_is_soft_roce(struct core *core UNUSED, const struct rail *rail UNUSED)
+bool io_port_retransmits(struct core *core UNUSED, const struct rail *rail UNUSED,
+			 usec_t within UNUSED)
 {
 	return false;
 }
