@@ -124,10 +124,6 @@ def test_outage_past_the_limit_ends_the_program_with_a_verbs_error(lab, daemons)
     assert daemons.a.events.expect("connection.closed")["error"]["reason"] == "gave_up"
 
 
-def cut_the_standby(lab, daemons):
-    daemons.a.events.expect("path.down", since=lab.b.drop_rdma("eth1").started, device="rxe1")
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("waits_for", ["answer", "receive"])
 def test_qp_that_retransmits_after_a_stall_is_not_taken_for_a_hung_one(lab, daemons, waits_for):
@@ -140,7 +136,7 @@ def test_qp_that_retransmits_after_a_stall_is_not_taken_for_a_hung_one(lab, daem
         sends = f"ib_send_bw {options} -s 64 -n"
         pair = Pair(lab, Program(f"{sends} 100", f"{sends} 10000 {{mgmt}}", PORT))
     pair.await_match(daemons)
-    cut_the_standby(lab, daemons)
+    daemons.a.events.expect("path.down", since=lab.b.drop_rdma("eth1").started, device="rxe1")
     drop = lab.b.drop_rdma("eth0")
     daemons.a.events.expect("connection.stalled", since=drop.started)
     drop.end()
@@ -161,13 +157,14 @@ def test_send_without_a_route_behind_an_unanswered_one_is_healed(lab, daemons):
     pair = Pair(lab, same_options(f"ib_write_bw -d rxe0 -x 1 -F -s 64 -n 400 -Q 1 -u 19 {paced}",
                                   PORT))
     pair.await_match(daemons)
-    cut_the_standby(lab, daemons)
+    pair.server.signal(signal.SIGSTOP)  # It would agree to a move.
     drop = lab.b.drop_rdma("eth0")
     daemons.a.events.expect("connection.stalled", since=drop.started)
     daemons.a.events.expect("rail.down", since=lab.a.set_link("eth0", False))
-    time.sleep(0.5)  # The length of the outage, in which it posts several sends.
+    time.sleep(0.5)  # The length of the outage, in which the client posts several sends.
     drop.end()
-    lab.a.set_link("eth0", True)
+    daemons.a.events.expect("path.up", since=lab.a.set_link("eth0", True), device="rxe0")
+    pair.server.signal(signal.SIGCONT)
     pair.finish()
     assert daemons.a.events.all("connection.down")
 
