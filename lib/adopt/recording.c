@@ -208,11 +208,15 @@ void recording_abandon(struct adopted_qp *qp)
 }
 
 /* Adapters' providers remove such a QP's completions from its CQs. Soft-RoCE's does not. */
-static void clean_cq(const struct adopted_qp *qp, struct adopted_cq *cq)
+static void clean_cqs(const struct adopted_qp *qp)
 {
-	cq_drain(cq);
-	if (!qp->context->device->soft_roce)
-		cq_purge(cq, qp->own.qpn);
+	cq_drain(qp->send_cq);
+	cq_drain(qp->recv_cq);
+	cq_set_deliver(qp->send_cq->set); /* the replay queue may still hold some */
+	if (qp->context->device->soft_roce)
+		return;
+	cq_purge(qp->send_cq, qp->own.qpn);
+	cq_purge(qp->recv_cq, qp->own.qpn);
 }
 
 void recording_free(struct adopted_qp *qp)
@@ -220,9 +224,7 @@ void recording_free(struct adopted_qp *qp)
 	if (!qp->recorder)
 		return;
 	cq_lock(qp->send_cq);
-	clean_cq(qp, qp->send_cq);
-	clean_cq(qp, qp->recv_cq);
-	cq_set_deliver(qp->send_cq->set);
+	clean_cqs(qp);
 	qp->recording = RECORDING_OFF;
 	qp->is_abandoned = qp->hid_last_wqe = false;
 	if (qp->srq)
