@@ -95,6 +95,16 @@ static void accept_one(struct side *side)
 		checker_attach(side->checker, side->conn);
 }
 
+/* A dialler asks again if the daemons have died before it learnt that its connect had ended. */
+static void reject_repeated_request(const struct side *side)
+{
+	struct rdmac_request *request;
+
+	if (side->listener && side->closed && !side->conn->generation &&
+	    !rdmac_next_request(side->listener, 0, &request))
+		rdmac_reject(request, NULL, 0);
+}
+
 static void work(struct side *side)
 {
 	unsigned int most = side->to_post < 0 ? random_below(2 * CHECKER_DEPTH) : side->to_post;
@@ -107,6 +117,7 @@ static void work(struct side *side)
 	}
 	if (!side->closed)
 		checker_post(side->checker, most);
+	reject_repeated_request(side);
 	side->to_post = MIN(side->to_post, 0);
 	REQUIRE(side->pair->expects_violations || !pair_violation(side->pair), "%s",
 		pair_violation(side->pair));

@@ -175,6 +175,8 @@ test('sim-adopted-srq-500063', sim_adopted_srq, args: ['--seed', '500063'], suit
   protocol: 'tap')
 test('sim-undone-failback-is-tried-again', sim_adopted, args: ['--seed', '2451955988940'],
   suite: 'sim', protocol: 'tap')
+test('sim-match-without-an-address', sim_adopted, args: ['--seed', '236386163651'],
+  suite: 'sim', protocol: 'tap')
 test('sim-infiniband', executable('sim-infiniband', 'test_infiniband.c', dependencies: program_dep),
   args: ['--count', '12'], suite: 'sim', protocol: 'tap', timeout: 300)
 sim_adopted_blind = executable('sim-adopted-blind', 'test_adopted.c', blind_reconcile_source,

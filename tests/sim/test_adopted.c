@@ -62,11 +62,22 @@ static bool is_healable(const struct qp_pair *pair)
 	return is_open(pair) && layer_is_matched(pair->ends[0]) && layer_is_matched(pair->ends[1]);
 }
 
+/* Its daemon cannot tell which device had that address, and gives it the weaker guarantee. */
+static bool is_matched_without_address(const struct program_qp *qp)
+{
+	return qp->verbs && !qp->program->nic->has_address && layer_is_matched(qp) &&
+	       !layer_qp(qp)->recorder->managed->both_exact;
+}
+
 static void watch_matches(void)
 {
 	check_daemons();
-	for (struct qp_pair *pair = pairs; pair < pairs_end; pair++)
+	for (struct qp_pair *pair = pairs; pair < pairs_end; pair++) {
+		if (!pair->was_matched && is_open(pair))
+			may_doubt |= is_matched_without_address(pair->ends[0]) ||
+				     is_matched_without_address(pair->ends[1]);
 		pair->was_matched = pair->was_matched || is_healable(pair);
+	}
 }
 
 static void end_something(struct program *program)

@@ -486,6 +486,27 @@ static void a_peer_that_destroys_its_qp_fails_outstanding_sends(void)
 	lose_peer_while_sending(false);
 }
 
+static bool we_know_of_the_close(void)
+{
+	return layer_qp(ours)->recorder->state == RDMAC_CLOSED;
+}
+
+/* The QP is still draining. take() fails the test if a completion comes, except on Soft-RoCE. */
+static void a_destroyed_qp_leaves_no_completions(void)
+{
+	go_to_place();
+	timer_stop(&programs[0].turn);
+	rc_faults.acks_left = 0; /* only the peer's count at its close shows that this one ran */
+	program_qp_send_message(ours);
+	world_run(10 * MSEC);
+	program_take_turn(&programs[1]);
+	model_qp(layer_qp(ours)->recorder->current->qp)->sends.stuck = true;
+	program_end(&programs[1], DEPARTURE_TIDY);
+	CHECK(world_run_until(we_know_of_the_close, QUIET_TIME));
+	program_qp_destroy(ours);
+	program_take_turn(&programs[0]);
+}
+
 static void a_move_to_err_flushes_everything(void)
 {
 	go_to_place();
@@ -723,6 +744,7 @@ static void (*const in_each_place[])(void) = {
 	a_peer_that_destroys_its_qp_is_noticed_by_the_next_send,
 	a_peer_that_exits_fails_outstanding_sends,
 	a_peer_that_destroys_its_qp_fails_outstanding_sends,
+	a_destroyed_qp_leaves_no_completions,
 	a_move_to_err_flushes_everything,
 	a_move_to_err_flushes_receives_after_the_peer_has_gone,
 	a_move_to_err_just_after_a_fault_flushes_everything,
