@@ -1,8 +1,15 @@
 /* Implements the two-endpoint fixture of endpoints.h. */
 #include "tests/sim/endpoints.h"
 
+#include "daemon/core/connection/connection.h"
+
 struct endpoint endpoints[2], *const ours = &endpoints[0], *const theirs = &endpoints[1];
 const char *dial_host;
+
+struct connection *at_daemon(const struct endpoint *endpoint)
+{
+	return connection_find(endpoint->process.host->core, &endpoint->conn->end);
+}
 
 void set_both(enum rdmac_option option, int value)
 {

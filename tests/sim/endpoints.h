@@ -36,6 +36,8 @@ extern const char *dial_host;
 
 /* Runs each case in a new world. The list ends with NULL. */
 void run_cases(uint64_t seed, void (*const *cases)(void));
+/* The endpoint's connection, as its daemon has it. */
+struct connection *at_daemon(const struct endpoint *endpoint);
 void set_both(enum rdmac_option option, int value);
 /* Connects the two endpoints, and returns the result of the accept. */
 int dial(void);

@@ -7,11 +7,6 @@
 /* Longer than a hung QP with the default ACK timeout takes to be replaced. */
 #define UNTIL_REPLACED (12 * SECOND)
 
-static struct connection *at_daemon(const struct endpoint *endpoint)
-{
-	return connection_find(endpoint->process.host->core, &endpoint->conn->end);
-}
-
 static struct model_qp *qp_of(const struct endpoint *endpoint)
 {
 	return model_qp(endpoint->conn->current->qp);

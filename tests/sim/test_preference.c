@@ -10,11 +10,6 @@ static struct endpoint *chooser;
 static struct host *here;
 static unsigned int wanted_nic;
 
-static struct connection *at_daemon(const struct endpoint *endpoint)
-{
-	return connection_find(endpoint->process.host->core, &endpoint->conn->end);
-}
-
 static void prefer(const struct endpoint *endpoint, const char *device)
 {
 	MUST(rdmac_options_set_preferred_device(endpoint->options, device));

@@ -11,11 +11,6 @@
 #define CHAIN_MAX 6
 #define ROUNDS 200
 
-static struct connection *at_daemon(const struct endpoint *endpoint)
-{
-	return connection_find(endpoint->process.host->core, &endpoint->conn->end);
-}
-
 static const struct queue_stats *stats_of(const struct endpoint *endpoint)
 {
 	return &at_daemon(endpoint)->stats;
