@@ -46,7 +46,7 @@ struct daemon {
 	struct auto_diagnosis *auto_diagnosis;
 	struct loss *loss;
 	struct health *health;
-	struct send_errors *send_errors;
+	struct send_counters *send_counters;
 	struct metrics *metrics;
 	struct http *http;
 	struct reload *reload;
@@ -100,8 +100,8 @@ void loss_stop(struct daemon *daemon);
 /* It needs the first scan of the devices. Stop it before the core is freed. */
 int health_start(struct daemon *daemon);
 void health_stop(struct daemon *daemon);
-int send_errors_start(struct daemon *daemon);
-void send_errors_stop(struct daemon *daemon);
+int send_counters_start(struct daemon *daemon);
+void send_counters_stop(struct daemon *daemon);
 int metrics_start(struct daemon *daemon);
 void metrics_stop(struct daemon *daemon);
 int http_start(struct daemon *daemon);

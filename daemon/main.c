@@ -69,7 +69,7 @@ static int start(struct daemon *daemon)
 		auto_diagnosis_start, loss_start,     peer_sockets_start, cm_start,
 		blocking_calls_start, devices_start,  control_start,	  broker_start,
 		http_start,	      reload_start,   service_start,	  health_start,
-		send_errors_start,
+		send_counters_start,
 	};
 	struct id boot;
 	int error = process_boot_id(&boot);
@@ -114,7 +114,7 @@ static void stop(struct daemon *daemon)
 	helpers_stop(daemon);
 	auto_diagnosis_stop(daemon);
 	loss_stop(daemon);
-	send_errors_stop(daemon);
+	send_counters_stop(daemon);
 	broker_stop(daemon);
 	peer_sockets_stop(daemon);
 	blocking_calls_stop(daemon);

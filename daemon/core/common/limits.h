@@ -154,7 +154,7 @@
 #define PAUSE_TIMEOUT (500 * MSEC)
 /* Our own library then has this much longer. The sum is shorter than a library's pause. */
 #define PAUSE_EXTENSION (400 * MSEC)
-/* A daemon that is later than this after both can no longer rely on the peer's pause. */
+/* If the extension's timer fires more than this late, the peer's library may be sending again. */
 #define PAUSE_LATENESS (50 * MSEC)
 /* A move that is still reconnecting after this no longer counts towards MOVES_AT_ONCE. */
 #define MOVE_TIMEOUT (1 * SECOND)
@@ -206,7 +206,10 @@
 #define FROZEN_AFTER_INTERVALS 2
 /* A library samples once a second, and counts a send's age from the sample that finds it. */
 #define SEND_AGE_ERROR (2 * SECOND)
-/* A QP that retransmits does so within two ACK timeouts and this. RNR NAKs can be 0.7 s apart. */
+/*
+ * The longest time between a QP's retransmissions is taken to be two ACK timeouts plus this. It
+ * must exceed the longest wait after an RNR NAK, which is 0.66 s.
+ */
 #define RETRANSMISSION_GAP (2 * SECOND)
 
 /* RETRY_EXC comes after (retry count + 1) x 4.096 us x 2^timeout: 0.47 s. */

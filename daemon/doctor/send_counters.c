@@ -41,7 +41,7 @@ struct port_errors {
 	usec_t risen_at[ERROR_KINDS]; /* 0 if it never has */
 };
 
-struct send_errors {
+struct send_counters {
 	struct core *core;
 	struct timer timer;
 	unsigned int port_count;
@@ -91,7 +91,7 @@ static void sample(struct port_errors *port)
 			port->risen_at[kind] = system_now();
 }
 
-static struct port_errors *find(struct send_errors *self, const struct rail *rail)
+static struct port_errors *find(struct send_counters *self, const struct rail *rail)
 {
 	for (struct port_errors *port = self->ports; port < self->ports + self->port_count; port++)
 		if (port->device_id == stamp_device_id(rail->stamp) && port->number == rail->port)
@@ -116,7 +116,7 @@ static struct port_errors first_reading(const struct rail *rail)
 /* The list is made anew from the rails, so ports that have gone are forgotten. */
 static void on_sample(void *owner)
 {
-	struct send_errors *self = owner, before = *self;
+	struct send_counters *self = owner, before = *self;
 	const struct rails *rails = &self->core->inventory.rails;
 
 	self->port_count = 0;
@@ -140,7 +140,7 @@ static bool has_risen(const struct port_errors *port, enum error_kind kind, usec
 static bool has_error(struct core *core, const struct rail *rail, enum error_kind kind,
 		      usec_t within)
 {
-	struct send_errors *self = daemon_of(core)->send_errors;
+	struct send_counters *self = daemon_of(core)->send_counters;
 	struct port_errors *port = self ? find(self, rail) : NULL;
 
 	/* One reading serves all the connections that an error has reached. */
@@ -160,20 +160,20 @@ bool io_port_retransmits(struct core *core, const struct rail *rail, usec_t with
 	       has_error(core, rail, ERROR_RETRY, within);
 }
 
-int send_errors_start(struct daemon *daemon)
+int send_counters_start(struct daemon *daemon)
 {
-	struct send_errors *self = calloc(1, sizeof(*self));
+	struct send_counters *self = calloc(1, sizeof(*self));
 
 	if (!self)
 		return log_error(-ENOMEM, "cannot start watching for transmit drops");
-	daemon->send_errors = self;
+	daemon->send_counters = self;
 	self->core = daemon->core;
 	timer_init(&self->timer, &daemon->core->timers, on_sample, self);
 	timer_kick(&self->timer);
 	return 0;
 }
 
-void send_errors_stop(struct daemon *daemon)
+void send_counters_stop(struct daemon *daemon)
 {
-	free(daemon->send_errors);
+	free(daemon->send_counters);
 }
