@@ -7,7 +7,8 @@ import time
 import pytest
 
 from harness import now, wait_until
-from support import PORT, Records, rdmactl, start_daemons
+from support import PORT, RETRY_EXC, Records, rdmactl, start_daemons
+from support.adapters import imitating
 from support.checker import drop_responses
 from support.daemon import start_fast_failing_daemons
 
@@ -15,10 +16,10 @@ NOT_RUN, RESULT_LOST, UNKNOWN = 5, 30, 31
 LOC_LEN, LOC_PROT, REM_INV_REQ, REM_ACCESS = 1, 4, 9, 10
 
 
-def start_pair(lab, program, port=PORT):
-    server = Records(lab.b.spawn([program, "--listen", port], "app"))
+def start_pair(lab, program, port=PORT, wrapper=()):
+    server = Records(lab.b.spawn([*wrapper, program, "--listen", port], "app"))
     server.expect("listening", 20)
-    client = Records(lab.a.spawn([program, lab.b.ip, port], "app"))
+    client = Records(lab.a.spawn([*wrapper, program, lab.b.ip, port], "app"))
     for end in client, server:
         end.expect("up", 20)
     return client, server
@@ -79,9 +80,11 @@ def test_dead_peer_leaves_each_request_with_its_outcome(lab):
     assert client.expect("posted", since=client.process.send("send"))["result"] == -errno.ECONNRESET
 
 
-def test_send_without_a_route_behind_an_unanswered_atomic_is_healed(lab, daemons):
+@pytest.mark.parametrize("wrapper", [
+    pytest.param((), id="rxe"), pytest.param(imitating("mlx5"), id="mlx5", marks=pytest.mark.long)])
+def test_send_without_a_route_behind_an_unanswered_atomic_is_healed(lab, daemons, wrapper):
     """Linux 6.12 fails that QP. Linux 6.1 leaves it hanging, and the atomic forbids a move."""
-    client, server = start_pair(lab, "lab-requests")
+    client, server = start_pair(lab, "lab-requests", wrapper=wrapper)
     server.expect("posted", since=server.process.send("receive 8"))
     client.expect("completion", since=client.process.send("write"))
     daemons.a.process.signal(signal.SIGSTOP)  # It would have the library hold the SEND back.
@@ -95,7 +98,11 @@ def test_send_without_a_route_behind_an_unanswered_atomic_is_healed(lab, daemons
     lab.a.set_link("eth0", True)
     wait_until(lambda: len(client.all("completion")) == 3, 45, "both requests to complete")
     assert [record["status"] for record in client.all("completion")] == [0, 0, 0]
-    assert daemons.a.events.expect("connection.down")["error"]["cause"] == "link_down"
+    error = daemons.a.events.expect("connection.down")["error"]
+    if wrapper and lab.kernel == "6.1":  # adapter.so ends the hang, long after the link is back.
+        assert error["status"] == RETRY_EXC
+    else:
+        assert error["cause"] == "link_down"
     assert server.expect("counter", since=server.process.send("counter"))["value"] == 1
 
 

@@ -17,11 +17,13 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "lib/base/util.h"
 #include "tests/lab/programs/adapter_queue.h"
 
+#define ACK_TIMEOUT_UNIT_NSEC 4096LL
 #define REAL(function) ((__typeof__(function) *)dlvsym(RTLD_NEXT, #function, "IBVERBS_1.1"))
 #define REAL_LIBC(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 
@@ -45,6 +47,13 @@ __attribute__((constructor)) static void choose_adapter(void)
 	require(adapter, "LAB_ADAPTER must be mlx5, bnxt_re or irdma");
 }
 
+__attribute__((constructor)) static void read_kernel_version(void)
+{
+	struct utsname system;
+
+	kernel_hangs_qps = !uname(&system) && !strncmp(system.release, "6.1.", 4);
+}
+
 __attribute__((destructor)) static void print_counts(void)
 {
 	fprintf(stderr,
@@ -66,6 +75,13 @@ void raise_timeout_event(struct shadow_qp *qp)
 	qp->event = EVENT_RAISED;
 	events_raised++;
 	eventfd_write(context_of(qp->verbs->context)->added_fd, 1);
+}
+
+void fail_real_qp(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	require(!REAL(ibv_modify_qp)(qp, &attr, IBV_QP_STATE), "Soft-RoCE refused to fail a QP");
 }
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
@@ -260,6 +276,9 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr
 	pthread_mutex_lock(&lock);
 	if (attr_mask & IBV_QP_RQ_PSN)
 		shadow_of(qp)->first_rq_psn = attr->rq_psn;
+	if ((attr_mask & IBV_QP_TIMEOUT) && (attr_mask & IBV_QP_RETRY_CNT) && changed.timeout)
+		shadow_of(qp)->retries_last =
+			(attr->retry_cnt + 1) * (ACK_TIMEOUT_UNIT_NSEC << changed.timeout) / 1000;
 	if ((attr_mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR)
 		shadow_move_to_error(shadow_of(qp));
 	pthread_mutex_unlock(&lock);

@@ -12,6 +12,8 @@
 #define INLINE_MAX 512
 /* What Soft-RoCE is given for every send. They complete in order. */
 #define SEND_WR_ID 0xada97e25e4d00000
+/* A QP that works has this long after its retries to report the timeout itself. */
+#define TIMEOUT_MARGIN (2 * SECOND)
 
 struct shadow_send {
 	struct ibv_send_wr wr;
@@ -30,6 +32,7 @@ const struct adapter *adapter;
 struct ibv_context_ops soft_roce;
 struct list shadow_qps = { &shadow_qps, &shadow_qps };
 struct shadow_counts counts;
+bool kernel_hangs_qps;
 static struct list completions = { &completions, &completions };
 
 void require(bool condition, const char *message)
@@ -110,6 +113,8 @@ static void pass_on(struct shadow_qp *qp)
 
 		if (is_fetch(&wr) && qp->finished != qp->passed_on && !qp->failed)
 			return;
+		if (qp->finished == qp->passed_on)
+			qp->oldest_since = system_now();
 		wr.wr_id = SEND_WR_ID;
 		wr.next = NULL;
 		wr.send_flags |= IBV_SEND_SIGNALED;
@@ -183,6 +188,11 @@ static void finish_send(struct shadow_qp *qp, struct ibv_wc wc)
 {
 	const struct ibv_send_wr *wr = &send_at(qp, qp->finished++)->wr;
 
+	qp->oldest_since = system_now();
+	if (wc.status && qp->owes_timeout) {
+		wc.status = IBV_WC_RETRY_EXC_ERR;
+		qp->owes_timeout = false;
+	}
 	if (wc.status == IBV_WC_REM_ACCESS_ERR && wr->opcode == IBV_WR_RDMA_READ)
 		wc.status = IBV_WC_RETRY_EXC_ERR;
 	if (wc.status == IBV_WC_RETRY_EXC_ERR && adapter->timeout_raises)
@@ -213,6 +223,23 @@ static void take_completion(struct ibv_cq *cq, const struct ibv_wc *wc)
 	pass_on(qp);
 }
 
+static bool has_outlived_retries(const struct shadow_qp *qp)
+{
+	return qp->retries_last && !qp->failed && qp->finished != qp->passed_on &&
+	       system_now() > qp->oldest_since + qp->retries_last + TIMEOUT_MARGIN;
+}
+
+/* Call it when the real CQ is empty. */
+static void time_out_hung_qps(const struct ibv_cq *cq)
+{
+	list_each(qp, &shadow_qps, struct shadow_qp, node) {
+		if (qp->verbs->send_cq != cq || !has_outlived_retries(qp))
+			continue;
+		qp->failed = qp->owes_timeout = true;
+		fail_real_qp(qp->verbs);
+	}
+}
+
 int shadow_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 {
 	struct ibv_wc real;
@@ -220,6 +247,8 @@ int shadow_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 
 	while (soft_roce.poll_cq(cq, 1, &real) > 0)
 		take_completion(cq, &real);
+	if (kernel_hangs_qps)
+		time_out_hung_qps(cq);
 	list_each(completion, &completions, struct completion, node) {
 		if (completion->cq != cq || stored == count)
 			continue;
