@@ -3,6 +3,7 @@
 from harness import wait_until
 from support import PORT, Records
 from support.adapters import imitating
+from support.usage import resources_outside_daemon
 
 NOT_RUN, UNKNOWN, LOC_PROT, REM_ACCESS = 5, 31, 4, 10
 
@@ -36,8 +37,7 @@ def test_bad_requests_have_true_outcomes(lab, daemons):
 
 def test_device_pins_no_memory_until_its_port_is_up(lab, daemons):
     def regions_on_rxe1():
-        shown = lab.a.run("rdma resource show mr dev rxe1").out.splitlines()
-        return sum("rdmad" not in line.split() for line in shown)
+        return resources_outside_daemon(lab.a, "mr dev rxe1")
 
     lab.a.set_link("eth1", False)
     daemons.a.events.expect("rail.down")

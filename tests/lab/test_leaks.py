@@ -10,9 +10,10 @@ SLACK = {"heap_bytes": 1024, "resident_kib": 128}
 def test_five_hundred_reconnects_leak_nothing(lab, figure):
     count = 25
     daemons = start_daemons(lab, wrapper=METERED)
-    for daemon in daemons:
-        daemon.events.process.kill_group()
     client, server = start_many(lab, count, METERED)
+    for daemon in daemons:
+        daemon.events.expect("path.up", device="rxe1")  # The standby has a QP and a socket.
+        daemon.events.process.kill_group()
     generation = client.expect("answered")["generation"]
     processes = {"rdmad a": (lab.a, daemons.a.process), "rdmad b": (lab.b, daemons.b.process),
                  "client": (lab.a, client.process), "server": (lab.b, server.process)}

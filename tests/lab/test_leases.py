@@ -6,6 +6,7 @@ import pytest
 
 from harness import wait_until
 from support import FLUSHED, PORT, RETRY_EXC, Shell, connect_shells
+from support.usage import resources_outside_daemon
 
 pytestmark = pytest.mark.usefixtures("shared_daemons")
 
@@ -32,9 +33,9 @@ def test_old_lease_stays_valid_in_error_beside_the_new_one(lab, daemons):
     # The lease is over, so its wait returns at once, and the kernel may not have flushed yet.
     assert wait_until(client.complete, 5, "the send to be flushed") == [FLUSHED]
     assert daemons.a.connection()["generation"] == 2
-    held = lab.a.resources()["cq"]
+    held = resources_outside_daemon(lab.a, "cq")
     client.do("release")
-    assert lab.a.resources()["cq"] == held - 2
+    assert resources_outside_daemon(lab.a, "cq") == held - 2
 
 
 def test_application_that_reports_nothing_heals(lab, daemons):

@@ -14,6 +14,12 @@ def open_files(host: Host, process: Process) -> int:
     return len(host.listdir(f"/proc/{process.pid}/fd"))
 
 
+def resources_outside_daemon(host: Host, selection: str) -> int:
+    """Counts what `rdma resource show SELECTION` lists. rdmad's share changes with its paths."""
+    shown = host.run(f"rdma resource show {selection}").out.splitlines()
+    return sum("rdmad" not in line.split() for line in shown)
+
+
 def usage(host: Host, process: Process) -> dict[str, int]:
     """The process must have been started with METERED."""
     heap = process.expect("^heap: ", since=process.signal(signal.SIGUSR2), errors=True)
