@@ -48,6 +48,13 @@ bool io_port_retransmits(struct core *core UNUSED, const struct rail *rail, usec
 	return nic && nic->retransmitted_at && world.now < nic->retransmitted_at + within;
 }
 
+bool io_link_is_down(const struct rail *rail)
+{
+	const struct nic *nic = nic_at(&rail->address);
+
+	return nic && !nic->up;
+}
+
 bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail)
 {
 	const struct nic *nic = nic_at(&rail->address);

@@ -509,6 +509,19 @@ static void gid_is_matched_once_it_is_a_rail(uint64_t seed)
 	end();
 }
 
+static void link_down_is_named_before_the_next_scan(uint64_t seed)
+{
+	begin(seed, __func__);
+	script_qp_announce(ends[0]);
+	world_run(SECOND);
+	here->nics[0].up = false;
+	script_qp_fail(ends[0], FAULT(REASON_NOT_OBSERVED));
+	world_run(PROMPTLY);
+	CHECK(!strcmp(fault_cause_id(&watch.last_down), "link_down"));
+	faults_heal();
+	end();
+}
+
 static void first_error_ends_matching(uint64_t seed, bool daemon_knows_first)
 {
 	const struct connection *conn;
@@ -517,13 +530,13 @@ static void first_error_ends_matching(uint64_t seed, bool daemon_knows_first)
 	script_qp_announce(ends[0]);
 	world_run(SECOND);
 	conn = conn_of(ends[0]);
-	here->nics[0].up = false;
-	if (daemon_knows_first)
-		host_changed(here);
+	here->nics[0].up = !daemon_knows_first;
+	host_changed(here);
 	world_run(PROMPTLY);
 	script_qp_fail(ends[0], FAULT(REASON_NOT_OBSERVED));
 	world_run(PROMPTLY);
 	CHECK(!strcmp(fault_cause_id(&watch.last_down), "link_down") == daemon_knows_first);
+	here->nics[0].up = false;
 	host_changed(here);
 	fail_qp(ends[0]);
 	program_lose_socket(ends[0]->program);
@@ -718,6 +731,7 @@ static void run(uint64_t seed)
 		qps_with_no_other_end_cost_little(seed, absence);
 	match_outlasts_lost_late_and_repeated_messages(seed);
 	claim_must_agree_with_the_kernel(seed);
+	link_down_is_named_before_the_next_scan(seed);
 	qps_opened_in_turn_share_a_backoff(seed);
 	many_qps_are_all_matched(seed);
 	gid_is_matched_once_it_is_a_rail(seed);

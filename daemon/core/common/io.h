@@ -111,6 +111,8 @@ int io_port_query(struct core *core, struct port_query *owner, const struct rail
 bool io_port_retransmits(struct core *core, const struct rail *rail, usec_t within);
 /* Whether this host has just dropped a packet that the rail's port was sending. */
 bool io_port_drops_sends(struct core *core, const struct rail *rail);
+/* Asks the kernel, so the answer can be newer than the inventory. It is false if that fails. */
+bool io_link_is_down(const struct rail *rail);
 
 /*
  * Starts to read the packet counters of the rail's port. Unless this fails, the result goes to

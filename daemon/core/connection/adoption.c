@@ -213,6 +213,16 @@ static void blame_local_rail(struct connection *conn)
 		conn->last_error = fault_attribute(conn->last_error, &local);
 }
 
+/* The program may exit before the next scan, and its failure's cause is final then. */
+static struct fault explain_by_link(const struct connection *conn, struct fault fault)
+{
+	const struct rail *rail = rails_find(&conn->core->inventory.rails, &conn->binding.local);
+
+	if (rail && rail->up && io_link_is_down(rail))
+		return fault_attribute(fault, &FAULT(REASON_LINK_DOWN));
+	return fault;
+}
+
 static void record_error(struct connection *conn, struct fault fault)
 {
 	bool first = fault.reason && !conn->last_error.reason;
@@ -220,7 +230,7 @@ static void record_error(struct connection *conn, struct fault fault)
 	fault.remote = false;
 	fault = recovery_explain_flush(conn, fault);
 	if (first) {
-		conn->last_error = explain_by_peer(conn, fault);
+		conn->last_error = explain_by_link(conn, explain_by_peer(conn, fault));
 		conn->changed = system_now();
 		port_lookup_leave(&conn->adoption->port_lookup);
 	} else if (fault_improves(&conn->last_error, &fault)) {

@@ -5,10 +5,13 @@
 #include <errno.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
+#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "daemon/core/common/io.h"
 #include "daemon/core/common/rails.h"
 #include "daemon/health/health.h"
 #include "daemon/io/rdma/port_scan.h"
@@ -60,6 +63,21 @@ const char *devices_name_of(struct daemon *daemon, struct ibv_context *context)
 		inventory_port_by_id(&daemon->core->inventory, device_id_of(context->device));
 
 	return port ? port->device : ibv_get_device_name(context->device);
+}
+
+/* ibv_query_port() would not do: Soft-RoCE fails QPs before it has changed the port's state. */
+bool io_link_is_down(const struct rail *rail)
+{
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct ifreq request = { 0 };
+	bool down;
+
+	if (fd < 0)
+		return false;
+	TEXT_COPY(request.ifr_name, rail->interface);
+	down = !ioctl(fd, SIOCGIFFLAGS, &request) && !(request.ifr_flags & IFF_RUNNING);
+	close(fd);
+	return down;
 }
 
 static void scan_soon(struct devices *devices)

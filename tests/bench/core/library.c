@@ -184,6 +184,11 @@ bool io_port_retransmits(struct core *core UNUSED, const struct rail *rail UNUSE
 	return false;
 }
 
+bool io_link_is_down(const struct rail *rail UNUSED)
+{
+	return false;
+}
+
 bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail UNUSED)
 {
 	return false;
