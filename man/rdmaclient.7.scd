@@ -35,7 +35,8 @@ posts and polls through the library, and sees a fault only as a delay, with four
 exceptions. An atomic's result can be lost, it can be unknown whether a WRITE
 ran (see *rdmac_conn_guarantee*(3)), and the peer can be gone: completions
 report these. Soft-RoCE can also damage data and report success when packets are
-reordered, which the library notices only sometimes, and afterwards.
+reordered or a READ's response cannot be sent. The library notices that only
+sometimes, and afterwards.
 
 # PLAIN PEERS
 
