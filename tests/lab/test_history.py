@@ -7,20 +7,12 @@ import signal
 import pytest
 
 from harness import wait_until
-from support import PORT, Records, cell, connect_shells, rdmactl, start_traffic
+from support import PORT, cell, connect_shells, rdmactl, start_traffic
 from support.adopted import RUN, Pair, same_options
 from support.metrics import Metrics
+from support.pairing import start_pair
 
 PINGPONG = same_options("ibv_rc_pingpong -d rxe0 -g 1 -e -s 1000 -n 100000000", 18515)
-
-
-def start_requests(lab, port):
-    server = Records(lab.b.spawn(["lab-requests", "--listen", port], "app"))
-    server.expect("listening", 20)
-    client = Records(lab.a.spawn(["lab-requests", lab.b.ip, port], "app"))
-    for end in client, server:
-        end.expect("up", 20)
-    return client, server
 
 
 def listed(daemon, *filters, user=None):
@@ -43,7 +35,7 @@ def past_events(host, *options, user="app"):
 
 
 def test_frozen_peer_and_missing_receives_block_and_leave_a_record(lab, daemons):
-    client, server = start_requests(lab, PORT + 1)
+    client, server = start_pair(lab, "lab-requests", PORT + 1)
     raw, raw_server = start_traffic(lab.a, lab.b)
     pid, raw_pid = client.process.pid, raw.process.pid
     server.process.send("receive 3000")

@@ -8,7 +8,7 @@ dropped by their number, so the only deadline is that one ACK returns within the
 import pytest
 
 from harness import wait_until
-from support import PORT, Records
+from support.pairing import start_pair
 
 PACKETS = 100  # More than the 65 that the device queues, and fewer than its window of 128.
 FRAME = 1082  # With 1,024 bytes of payload.
@@ -21,11 +21,7 @@ def traffic_control(host, *commands):
 
 def connect(lab, daemons):
     traffic_control(lab.a, "qdisc add dev eth0 root handle 1: prio")
-    server = Records(lab.b.spawn(["lab-requests", "--listen", PORT], "app"))
-    server.expect("listening")
-    client = Records(lab.a.spawn(["lab-requests", lab.b.ip, PORT], "app"))
-    for end in client, server:
-        end.expect("up")
+    client, server = start_pair(lab, "lab-requests")
     server.process.send(f"receive {PACKETS * 1024} " * 4)
     wait_until(lambda: len(server.all("posted")) == 4, 5, "the receives")
     return client, server, daemons.a.connection()["qpn"]

@@ -7,22 +7,14 @@ import time
 import pytest
 
 from harness import now, wait_until
-from support import PORT, RETRY_EXC, Records, rdmactl, start_daemons
+from support import PORT, RETRY_EXC, rdmactl, start_daemons
 from support.adapters import imitating
 from support.checker import drop_responses
 from support.daemon import start_fast_failing_daemons
+from support.pairing import start_pair
 
 NOT_RUN, RESULT_LOST, UNKNOWN = 5, 30, 31
 LOC_LEN, LOC_PROT, REM_INV_REQ, REM_ACCESS = 1, 4, 9, 10
-
-
-def start_pair(lab, program, port=PORT, wrapper=()):
-    server = Records(lab.b.spawn([*wrapper, program, "--listen", port], "app"))
-    server.expect("listening", 20)
-    client = Records(lab.a.spawn([*wrapper, program, lab.b.ip, port], "app"))
-    for end in client, server:
-        end.expect("up", 20)
-    return client, server
 
 
 def outcome(end):

@@ -277,7 +277,7 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr
 	if (attr_mask & IBV_QP_RQ_PSN)
 		shadow_of(qp)->first_rq_psn = attr->rq_psn;
 	if ((attr_mask & IBV_QP_TIMEOUT) && (attr_mask & IBV_QP_RETRY_CNT) && changed.timeout)
-		shadow_of(qp)->retries_last =
+		shadow_of(qp)->retry_duration =
 			(attr->retry_cnt + 1) * (ACK_TIMEOUT_UNIT_NSEC << changed.timeout) / 1000;
 	if ((attr_mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR)
 		shadow_move_to_error(shadow_of(qp));

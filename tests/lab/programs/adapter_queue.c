@@ -225,8 +225,8 @@ static void take_completion(struct ibv_cq *cq, const struct ibv_wc *wc)
 
 static bool has_outlived_retries(const struct shadow_qp *qp)
 {
-	return qp->retries_last && !qp->failed && qp->finished != qp->passed_on &&
-	       system_now() > qp->oldest_since + qp->retries_last + TIMEOUT_MARGIN;
+	return qp->retry_duration && !qp->failed && qp->finished != qp->passed_on &&
+	       system_now() > qp->oldest_since + qp->retry_duration + TIMEOUT_MARGIN;
 }
 
 /* Call it when the real CQ is empty. */

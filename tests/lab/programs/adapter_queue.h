@@ -6,7 +6,7 @@
  * - A READ or an atomic is passed on only when a poll has shown that all before it have finished.
  * - A refused READ is reported as a timeout, because Soft-RoCE refuses good ones at a link-down.
  * - On Linux 6.1, a poll times out a send that has outlived its retries, because a QP there can
- * hang at a link-down. A long wait for a receive ends in the same way.
+ *   hang at a link-down. A long wait for a receive ends in the same way.
  *
  * The caller holds adapter.c's lock.
  */
@@ -25,8 +25,8 @@ struct shadow_qp {
 	/* Counts of sends: reported to the application <= finished <= passed on <= posted. */
 	uint64_t reported, finished, passed_on, posted;
 	uint32_t depth, first_rq_psn;
-	usec_t retries_last; /* 0 if they never end */
-	usec_t oldest_since; /* when the oldest unfinished send became that */
+	usec_t retry_duration; /* 0 if they never end */
+	usec_t oldest_since;   /* when the oldest unfinished send became that */
 	bool failed, moved_to_error;
 	bool owes_timeout; /* the first send that fails is reported as RETRY_EXC */
 	bool stuck;	   /* nothing more is passed on: see loses_flushes */
