@@ -52,7 +52,7 @@ bool io_link_is_down(const struct rail *rail)
 {
 	const struct nic *nic = nic_at(&rail->address);
 
-	return nic && !nic->up;
+	return nic && (!nic->up || nic->ipoib_down);
 }
 
 bool io_port_drops_sends(struct core *core UNUSED, const struct rail *rail)
@@ -116,7 +116,7 @@ static void add_address(struct inventory *inventory, const struct nic *nic, stru
 		.prefix = nic->prefix,
 		.speed = nic->speed,
 		.mtu = nic->mtu,
-		.up = nic->up,
+		.up = nic->up && !nic->ipoib_down,
 		.stamp = (uint64_t)nic->device_index << 32 | nic->gid_index,
 		.gid_index = nic->gid_index,
 		.exact = nic->exact,

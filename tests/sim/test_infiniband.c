@@ -188,6 +188,41 @@ static void peer_without_a_daemon_is_named(void)
 	await_match();
 }
 
+static void connect_to_a_host_without_a_daemon(void)
+{
+	start(here->nics, there->nics);
+	daemon_kill(there);
+	connect_both();
+	world_run(QUIET_TIME);
+	CHECK(connection_obstacle(conn_of(ours)).reason == REASON_NO_DAEMON);
+}
+
+static enum cause cause_of_a_lost_send(void)
+{
+	set_cable(false);
+	ours->to_send = 1;
+	AWAIT(program_qp_has_failed(ours) && conn_of(ours)->last_error.reason);
+	return conn_of(ours)->last_error.cause;
+}
+
+static void ipoib_that_is_down_is_not_blamed(void)
+{
+	connect_to_a_host_without_a_daemon();
+	here->nics->ipoib_down = true;
+	CHECK(cause_of_a_lost_send() != CAUSE_LINK_DOWN);
+	host_changed(here);
+	world_run(100 * MSEC);
+	CHECK(conn_of(ours)->last_error.cause != CAUSE_LINK_DOWN);
+}
+
+static void port_that_is_down_is_blamed(void)
+{
+	connect_to_a_host_without_a_daemon();
+	here->nics->up = false;
+	host_changed(here);
+	CHECK(cause_of_a_lost_send() == CAUSE_LINK_DOWN);
+}
+
 static void qp_needs_ipoib_in_its_own_partition(void)
 {
 	here->nics->pkey = there->nics->pkey = 0x0005; /* limited members */
@@ -348,6 +383,8 @@ static void (*const cases[])(void) = {
 	ping_by_another_network_introduces_strangers,
 	peer_without_a_daemon_is_named,
 	second_job_finds_a_host_that_is_no_longer_a_neighbour,
+	ipoib_that_is_down_is_not_blamed,
+	port_that_is_down_is_blamed,
 	qp_needs_ipoib_in_its_own_partition,
 	two_qps_on_one_port_need_no_query,
 	acceptor_takes_the_diallers_pair_of_addresses,

@@ -41,6 +41,7 @@ struct nic {
 	uint16_t lid, pkey, ipoib_pkey; /* `pkey` is the one that programs use */
 	uint8_t lmc;
 	bool needs_grh;
+	bool ipoib_down;	 /* only as the daemon sees it: packets still pass */
 	unsigned int neighbours; /* a bit for each host whose NIC on this rail is one */
 	unsigned int port_queries;
 	struct nic *arp_answered_by; /* in port queries; NULL for itself */

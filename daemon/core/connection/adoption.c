@@ -168,13 +168,20 @@ static void enter_claim(struct connection *conn)
 
 /* An unmatched QP's first error. */
 
-/* Without a stamp the QP is not known to be on a rail, and only its port can be judged. */
+/*
+ * Without a stamp the QP is not known to be on a rail, and only its port can be judged. On
+ * InfiniBand the rail's interface and address are IPoIB's, and the QP needs neither.
+ */
 static struct fault local_fault(const struct connection *conn)
 {
 	const struct inventory *inventory = &conn->core->inventory;
 
-	if (conn->adoption->claim_entry.owner)
-		return recovery_rail_fault(conn);
+	if (conn->adoption->claim_entry.owner) {
+		struct fault fault = recovery_rail_fault(conn);
+
+		if (!conn->adoption->claim.infiniband || fault.reason == REASON_DEVICE_REMOVED)
+			return fault;
+	}
 	for (unsigned int i = 0; i < inventory->port_count; i++) {
 		const struct port *port = &inventory->ports[i];
 
@@ -218,7 +225,7 @@ static struct fault explain_by_link(const struct connection *conn, struct fault 
 {
 	const struct rail *rail = rails_find(&conn->core->inventory.rails, &conn->binding.local);
 
-	if (rail && rail->up && io_link_is_down(rail))
+	if (is_on(conn, rail) && !rail->infiniband && rail->up && io_link_is_down(rail))
 		return fault_attribute(fault, &FAULT(REASON_LINK_DOWN));
 	return fault;
 }
