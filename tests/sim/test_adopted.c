@@ -36,15 +36,16 @@ enum covered_event {
 /* The two ends of one connection. */
 struct qp_pair {
 	struct program_qp *ends[2];
-	bool was_matched; /* at both ends, before either had an error */
-	bool was_ended;	  /* by a program */
+	bool was_matched;    /* at both ends, before either had an error */
+	bool was_ended;	     /* by a program */
+	bool lacked_address; /* at either end, at some time before the match */
 	uint64_t marks[2];
 };
 
 static unsigned long covered[COVERED_COUNT];
 static struct program programs[2];
 static struct qp_pair pairs[PROGRAM_QPS], *pairs_end;
-static bool may_doubt, began_late;
+static bool may_doubt, began_late, may_give_up;
 
 static struct program_qp *next_end(const struct qp_pair *pair, const struct program_qp *qp)
 {
@@ -62,10 +63,13 @@ static bool is_healable(const struct qp_pair *pair)
 	return is_open(pair) && layer_is_matched(pair->ends[0]) && layer_is_matched(pair->ends[1]);
 }
 
-/* Its daemon cannot tell which device had that address, and gives it the weaker guarantee. */
-static bool is_matched_without_address(const struct program_qp *qp)
+/*
+ * A daemon cannot tell which device had an address that it does not see, so it gives the QP the
+ * weaker guarantee. It sees the address return only at its next scan.
+ */
+static bool is_matched_without_address(const struct qp_pair *pair, const struct program_qp *qp)
 {
-	return qp->verbs && !qp->program->nic->has_address && layer_is_matched(qp) &&
+	return qp->verbs && pair->lacked_address && layer_is_matched(qp) &&
 	       !layer_qp(qp)->recorder->managed->both_exact;
 }
 
@@ -73,9 +77,12 @@ static void watch_matches(void)
 {
 	check_daemons();
 	for (struct qp_pair *pair = pairs; pair < pairs_end; pair++) {
-		if (!pair->was_matched && is_open(pair))
-			may_doubt |= is_matched_without_address(pair->ends[0]) ||
-				     is_matched_without_address(pair->ends[1]);
+		if (!pair->was_matched && is_open(pair)) {
+			pair->lacked_address |=
+				!programs[0].nic->has_address || !programs[1].nic->has_address;
+			may_doubt |= is_matched_without_address(pair, pair->ends[0]) ||
+				     is_matched_without_address(pair, pair->ends[1]);
+		}
 		pair->was_matched = pair->was_matched || is_healable(pair);
 	}
 }
@@ -215,6 +222,29 @@ static bool all_flow_or_fail(void)
 	return true;
 }
 
+/* Faults may have cost its SRQ every receive, and an unmatched QP prevents getting them back. */
+static bool srq_may_be_empty(const struct program *program)
+{
+	const struct adopted_srq *srq;
+	bool has_unmatched = false;
+
+	if (program->has_ended || !program->shape.srq_receives)
+		return false;
+	for (const struct program_qp *qp = program->qps; qp < program->qps + program->shape.qps;
+	     qp++)
+		has_unmatched |= qp->verbs && !program_qp_has_failed(qp) && !layer_is_matched(qp);
+	srq = layer_srq(program);
+	return has_unmatched && srq->home->had_fault && srq->home->maybe_lost >= srq->log.count;
+}
+
+static bool await_flow_or_failure(void)
+{
+	if (world_run_until(all_flow_or_fail, RECOVERY_LIMIT))
+		return true;
+	may_give_up = srq_may_be_empty(&programs[0]) || srq_may_be_empty(&programs[1]);
+	return may_give_up && world_run_until(all_flow_or_fail, GIVE_UP_DEFAULT_MS * MSEC);
+}
+
 static bool all_are_home(void)
 {
 	for (struct qp_pair *pair = pairs; pair < pairs_end; pair++)
@@ -242,7 +272,7 @@ static void check_ending(const struct qp_pair *pair)
 			REQUIRE(!pair->was_matched || !qp->async_events,
 				"a program saw an event for a QP that was healed");
 	} else if (pair->was_matched) {
-		REQUIRE(cannot_know(pair->ends[0]) || cannot_know(pair->ends[1]),
+		REQUIRE(may_give_up || cannot_know(pair->ends[0]) || cannot_know(pair->ends[1]),
 			"a QP failed for no good reason: %s",
 			fault_describe(&layer_qp(pair->ends[0])->recorder->ending).text);
 		covered[COVERED_CANNOT_KNOW]++;
@@ -315,7 +345,7 @@ static void recover(uint64_t seed)
 	for (struct qp_pair *pair = pairs; pair < pairs_end; pair++)
 		for (int i = 0; i < 2; i++)
 			pair->marks[i] = pair->ends[i]->sends.completed;
-	REQUIRE(world_run_until(all_flow_or_fail, RECOVERY_LIMIT), "a QP hangs");
+	REQUIRE(await_flow_or_failure(), "a QP hangs");
 	if (seed % 4 == 0)
 		REQUIRE(faults_await_failbacks(all_are_home), "a QP never moved back");
 	for (struct qp_pair *pair = pairs; pair < pairs_end; pair++) {
@@ -397,6 +427,7 @@ static void run(uint64_t seed)
 	rc_faults.soft_roce = chance(80) && profile >= ADAPTER_COUNT;
 	rc_faults.psn_mode = psn_mode;
 	rc_reordering.percent = seed % 3 ? 0 : 1 + random_below(10);
+	may_give_up = false;
 	may_doubt = psn_mode != PSN_EXACT || rc_adapter.initial_rq_psn;
 	start_programs();
 	world.after_step = watch_matches;
