@@ -55,6 +55,7 @@ static void connect_to_daemon(void)
 		.on_outcomes = cq_set_on_outcomes,
 		.collect = cq_set_collect,
 		.take_shared_receive = srq_take_receive,
+		.risks_receive = srq_risks_receive,
 		.on_ended = qp_on_generation_ended,
 		.keeps_receives = qp_take_ending,
 		.post_send = qp_post_send_slowly,

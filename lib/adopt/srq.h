@@ -126,6 +126,8 @@ int srq_reserve(struct adopted_srq *srq, struct rdmac_lease *generation,
 		struct ibv_qp_init_attr *attr);
 /* A generation has its QP, which is on that SRQ. */
 struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs);
+/* Whether it is on an SRQ that would not get back a receive that its ending may drop. */
+bool srq_risks_receive(const struct rdmac_lease *generation);
 /* A generation that may have been receiving has ended. */
 void srq_note_ending(struct real_srq *real, const struct rdmac_lease *generation);
 /* The program is about to reset or destroy the QP, and nothing waits for its last completions. */

@@ -129,18 +129,24 @@ static int prepare_home_for_staging(struct adopted_srq *srq)
 	return srq->home->staging.mr ? 0 : real_srq_add_staging(srq->home);
 }
 
-static int reserve_away(struct adopted_srq *srq, struct domain_pd *away, struct real_srq **real)
+static bool can_leave_home(struct adopted_srq *srq)
 {
 	bool can_stage;
+
+	lock_current(&srq->lock);
+	can_stage = srq_can_stage(srq);
+	lock_release(srq->lock);
+	return can_stage && (srq->direct != srq->home || can_retire_home(srq));
+}
+
+static int reserve_away(struct adopted_srq *srq, struct domain_pd *away, struct real_srq **real)
+{
 	int error;
 
 	*real = find_away(srq, away);
 	if (*real)
 		return 0;
-	lock_current(&srq->lock);
-	can_stage = srq_can_stage(srq);
-	lock_release(srq->lock);
-	if (!can_stage || (srq->direct == srq->home && !can_retire_home(srq)))
+	if (!can_leave_home(srq))
 		return -EOPNOTSUPP;
 	*real = real_srq_new(srq, away, true);
 	error = *real ? prepare_home_for_staging(srq) : verbs_errno();
@@ -175,6 +181,14 @@ struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs)
 			return real;
 		}
 	return NULL;
+}
+
+bool srq_risks_receive(const struct rdmac_lease *generation)
+{
+	const struct adopted_qp *qp = generation->conn->context;
+
+	return qp->srq && vendor_drops_shared_receive(generation->pd->device->vendor) &&
+	       generation_is_at_home(generation) && !can_leave_home(qp->srq);
 }
 
 /* A planned ending does not cause another, or one would spread from host to host. */

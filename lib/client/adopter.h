@@ -31,6 +31,8 @@ struct adopter {
 	void (*leave)(struct rdmac_lease *generation);
 	/* A send waits for an rkey, or for something else. This is repeated while it does. */
 	void (*on_blocked)(struct rdmac_conn *conn);
+	/* Whether ending the QP may cost its SRQ a receive that cannot be got back. */
+	bool (*risks_receive)(const struct rdmac_lease *generation);
 	/* The device is being removed. Returns false if the call must be repeated. */
 	bool (*release_pd)(struct domain_pd *pd);
 

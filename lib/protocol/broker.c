@@ -194,11 +194,13 @@ static void codec_subject(struct codec *codec, struct broker_message *m)
 	case BROKER_ENDING:
 		codec_fault(codec, &m->fault);
 		break;
+	case BROKER_QUIET:
+		codec_optional_u32(codec, &m->risks_receive);
+		break;
 	case BROKER_UNLISTEN:
 	case BROKER_ACTIVATED:
 	case BROKER_PROBED:
 	case BROKER_PAUSE:
-	case BROKER_QUIET:
 	case BROKER_IDLE:
 	case BROKER_BUSY:
 	case BROKER_REPLACE:

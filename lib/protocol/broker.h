@@ -160,6 +160,8 @@ struct broker_message {
 	bool small_too;
 	/* In COMMIT: if it is not 0, this generation's atomics wait for a move. */
 	uint32_t holds_atomics;
+	/* In QUIET: if it is not 0, replacing the QP may cost its SRQ a receive for good. */
+	uint32_t risks_receive;
 	/* In CONTACT: the peer's daemon cannot be reached, so the QP cannot be replaced. */
 	bool out_of_contact;
 

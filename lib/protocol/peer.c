@@ -83,6 +83,14 @@ static void codec_application(struct codec *codec, struct peer_message *m)
 	codec_require(codec, m->atomics <= ATOMICS_HELD);
 }
 
+static void codec_quiet(struct codec *codec, struct peer_message *m)
+{
+	struct codec tail = *codec;
+
+	codec_tail_u32(codec, &tail, &m->pause_number);
+	codec_tail_u32(codec, &tail, &m->risks_receive);
+}
+
 static void codec_subject(struct codec *codec, struct peer_message *m)
 {
 	codec_end(codec, &m->end);
@@ -151,8 +159,10 @@ static void codec_subject(struct codec *codec, struct peer_message *m)
 	case PEER_BUSY:
 		break;
 	case PEER_PAUSE:
-	case PEER_QUIET:
 		codec_optional_u32(codec, &m->pause_number);
+		break;
+	case PEER_QUIET:
+		codec_quiet(codec, m);
 		break;
 	case PEER_MATCH:
 	case PEER_MATCHED:

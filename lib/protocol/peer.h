@@ -160,7 +160,8 @@ struct peer_message {
 	struct rails *rails;
 	uint32_t rail_features; /* in RAILS: the feature bits that say what follows the list */
 
-	uint32_t pause_number; /* QUIET repeats that of its PAUSE; 0 from rdmad 0.1.0 */
+	uint32_t pause_number;	/* QUIET repeats that of its PAUSE; 0 from rdmad 0.1.0 */
+	uint32_t risks_receive; /* in QUIET, as in the broker's */
 
 	uint16_t port;
 	uint8_t mode;

@@ -102,6 +102,16 @@ def test_srq_that_has_moved_reports_its_limit_and_each_last_wqe_at_the_teardown(
         assert cases.ask("tear_down") == 2
 
 
+def test_drain_leaves_the_qps_of_an_srq_that_cannot_move_working(lab, daemons):
+    cases = Cases(lab, daemons, "srq")
+    assert cases.ask("add_unconnected_qp") == 0
+    assert cases.ask("solicited_event") == 1
+    assert cases.ask("exchange") == SUCCESS
+    rdmactl(lab.a, "drain", "rxe0", "--timeout", "3", user="root", status=1)
+    assert not daemons.a.events.all("connection.down")
+    assert cases.ask("exchange") == SUCCESS
+
+
 def test_ud_qp_outlasts_a_link_down_with_its_receives_and_shows_its_own_error(lab, cases):
     assert cases.ask("add_datagram_qp") == 0
     lab.a.set_link("eth0", False)

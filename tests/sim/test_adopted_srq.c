@@ -337,6 +337,36 @@ static void a_receive_that_cannot_be_recovered_ends_the_qp_and_does_not_hang_it(
 	}
 }
 
+static bool one_is_away(void)
+{
+	return layer_is_away(first) || layer_is_away(second);
+}
+
+/* The server's daemon is the acceptor for its first client, and the dialler for its second. */
+static void drain_beside_an_unconnected_qp(struct program_qp *qp, struct program_qp *sibling)
+{
+	bool drops_receives = rc_faults.soft_roce || rc_adapter.drops_shared_receive;
+
+	match(qp);
+	server.srq.wanted = 1;
+	exchange(qp, DEPTH);
+	toggle_drain(chance(50) ? server.nic : qp->peer->program->nic);
+	world_run(10 * SECOND);
+	CHECK(!drops_receives || layer_qp(qp)->recorder->generation == 1);
+	exchange(qp, DEPTH);
+	match(sibling);
+	CHECK(world_run_until(one_is_away, FAILED_MOVE_DELAY));
+	exchange_on_both(DEPTH);
+}
+
+static void a_drain_that_could_cost_a_receive_waits_at_either_end(void)
+{
+	if (chance(50))
+		drain_beside_an_unconnected_qp(first, second);
+	else
+		drain_beside_an_unconnected_qp(second, first);
+}
+
 static void an_srq_that_has_had_no_receive_moves_too(void)
 {
 	struct shape shape = server.shape;
@@ -438,6 +468,7 @@ static void (*const cases[])(void) = {
 	senders_wait_when_the_program_posts_no_receives,
 	a_held_message_is_not_overtaken_after_a_failback,
 	a_receive_that_cannot_be_recovered_ends_the_qp_and_does_not_hang_it,
+	a_drain_that_could_cost_a_receive_waits_at_either_end,
 	an_srq_that_has_had_no_receive_moves_too,
 	a_wait_for_a_receive_through_a_stall_replaces_no_qp,
 	a_soft_roce_client_that_hangs_since_a_stall_is_healed,

@@ -37,6 +37,7 @@ static int sample_broker(uint8_t type, void *buffer, size_t size)
 						  .end.id = { { 1 } },
 						  .setup.mtu = MTU_MIN,
 						  .claim.mtu = MTU_MIN,
+						  .risks_receive = 1,
 						  .matched = { { 2 } } };
 	return broker_encode(&broker_message, buffer, size);
 }
@@ -64,6 +65,8 @@ static int sample_peer(uint8_t type, void *buffer, size_t size)
 					      .rails = &rails,
 					      .mtu = MTU_MIN,
 					      .claim.mtu = MTU_MIN,
+					      .pause_number = 1,
+					      .risks_receive = 1,
 					      .fault = FAULT(REASON_CLOSED) };
 	return peer_message_encode(&peer_message, buffer, size);
 }
@@ -128,9 +131,10 @@ static int size_with_optional_fields(const struct format *format, int kept)
 
 	broker_message.params.preferred[0] = peer_message.preferred[0] = '\0';
 	if (kept < 2)
-		broker_message.preferred_id = peer_message.frozen = 0;
+		broker_message.preferred_id = peer_message.frozen = peer_message.risks_receive = 0;
 	if (kept < 1) {
 		broker_message.device_id = broker_message.holds_atomics = 0;
+		broker_message.risks_receive = peer_message.pause_number = 0;
 		peer_message.atomics = peer_message.holds_atomics = peer_message.rail_features = 0;
 	}
 	return format->encode(shorter, format->most);

@@ -98,8 +98,9 @@ struct move {
 	bool paced;	    /* it counts towards MOVES_AT_ONCE */
 	unsigned int tries; /* that had no answer */
 	usec_t urgent_since;
-	usec_t not_before;	    /* for a planned move */
-	struct address returned_to; /* our rail, if that wait is for a move that failed */
+	usec_t not_before; /* for a planned move */
+	struct address
+		returned_to; /* our rail, if that wait is for a move that failed or was put off */
 
 	uint32_t own_number, peer_number; /* of the latest PAUSE in each direction */
 	/* The peer's PAUSE: until when it can use an answer, and the socket that it came by. */

@@ -17,7 +17,8 @@
  * A move is urgent if the present path does not carry the connection, and is then repeated until it
  * succeeds. Failbacks, drains and moves off a lossy path are planned. A connection that is not on
  * its home path, is on a lossy one, or holds an atomic back, is in its peer's `displaced` list, and
- * only those connections are looked at again as time passes.
+ * only those connections are looked at again as time passes. A planned move is put off if either
+ * library says that it may cost an SRQ a receive.
  */
 #include <assert.h>
 
@@ -283,7 +284,7 @@ void moves_withdraw_request(struct connection *conn, enum move_request request)
 }
 
 /* QUIET takes the socket that PAUSE came by, because this end may not know of the fault yet. */
-static void answer_peer(struct connection *conn)
+static void answer_peer(struct connection *conn, bool risks_receive)
 {
 	struct move *move = &conn->move;
 
@@ -294,7 +295,8 @@ static void answer_peer(struct connection *conn)
 			  &(struct peer_message){ .type = PEER_QUIET,
 						  .end = end_opposite(conn->end),
 						  .attempt = conn->attempt,
-						  .pause_number = move->peer_number });
+						  .pause_number = move->peer_number,
+						  .risks_receive = risks_receive });
 }
 
 void moves_take_pause(struct connection *conn, const struct conn_event *event)
@@ -306,7 +308,7 @@ void moves_take_pause(struct connection *conn, const struct conn_event *event)
 	conn->move.asked_at = event->sock->local;
 	conn->move.asked_from = event->sock->remote;
 	if (!pause_library(conn) || replaces_hung_qp(conn))
-		answer_peer(conn);
+		answer_peer(conn, false);
 }
 
 /* If this daemon was held up, the pause that an answer speaks of may be over already. */
@@ -315,22 +317,40 @@ static bool awaits_answer(const struct connection *conn, enum move_step step)
 	return conn->move.step == step && system_now() <= conn->move.timer.due;
 }
 
+/* Returns false if the move is urgent or requested, and so goes ahead. */
+static bool put_off_planned_move(struct connection *conn)
+{
+	if (conn->move.request || urgent_reason(conn).reason || !planned_reason(conn))
+		return false;
+	conn->move.not_before = system_now() + FAILED_MOVE_DELAY;
+	conn->move.returned_to = conn->binding.local;
+	finish(conn);
+	moves_review(conn, NULL);
+	return true;
+}
+
 void moves_take_peer_quiet(struct connection *conn, const struct conn_event *event)
 {
 	const struct peer_message *quiet = event->from_peer;
 
 	/* An older daemon sends no number. */
-	if (quiet->attempt == conn->attempt && awaits_answer(conn, MOVE_ASKING_PEER) &&
-	    (!quiet->pause_number || quiet->pause_number == conn->move.own_number))
+	if (quiet->attempt != conn->attempt || !awaits_answer(conn, MOVE_ASKING_PEER) ||
+	    (quiet->pause_number && quiet->pause_number != conn->move.own_number))
+		return;
+	if (!quiet->risks_receive || !put_off_planned_move(conn))
 		ask_library(conn, conn->move.timer.due + PAUSE_EXTENSION);
 }
 
 void moves_take_library_quiet(struct connection *conn, const struct conn_event *event)
 {
-	if (event->from_library->attempt != conn->attempt)
+	const struct broker_message *quiet = event->from_library;
+
+	if (quiet->attempt != conn->attempt)
 		return;
-	answer_peer(conn);
-	if (awaits_answer(conn, MOVE_ASKING_LIBRARY))
+	answer_peer(conn, quiet->risks_receive);
+	if (!awaits_answer(conn, MOVE_ASKING_LIBRARY))
+		return;
+	if (!quiet->risks_receive || !put_off_planned_move(conn))
 		end_generation(conn);
 }
 

@@ -90,6 +90,16 @@ static bool quiesce_for_pause(struct managed *managed)
 	return false;
 }
 
+static void report_quiet(struct rdmac_conn *conn)
+{
+	const struct adopter *adopter = conn->client->adopter;
+	bool risks_receive = adopter && adopter->risks_receive(conn->current);
+
+	conn_send(conn, (struct broker_message){ .type = BROKER_QUIET,
+						 .attempt = conn->attempt,
+						 .risks_receive = risks_receive });
+}
+
 void managed_quiesce(struct rdmac_conn *conn)
 {
 	struct managed *managed = conn->managed;
@@ -117,7 +127,7 @@ void managed_quiesce(struct rdmac_conn *conn)
 	if (ready && busy && conn->client->adopter)
 		conn->client->adopter->on_blocked(conn);
 	if (quiet)
-		conn_finish_step(conn, BROKER_QUIET, 0);
+		report_quiet(conn);
 	if (ready && busy && list_empty(&ready->watch_node))
 		watch_generation(ready, NEVER);
 	else if (ready && !busy && !ready->awaits_error)

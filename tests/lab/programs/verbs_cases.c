@@ -365,6 +365,12 @@ static int add_pair(void)
 	return 0;
 }
 
+static int add_unconnected_qp(void)
+{
+	create_qp(IBV_QPT_RC);
+	return 0;
+}
+
 static int open_files(void)
 {
 	DIR *folder = made(opendir("/proc/self/fd"));
@@ -397,6 +403,7 @@ static const struct {
 	CASE(bind_window),
 	CASE(oversized_region),
 	CASE(add_pair),
+	CASE(add_unconnected_qp),
 	CASE(open_files),
 	CASE(end_main_thread),
 	CASE(port_errors),
