@@ -203,7 +203,7 @@ json_object *report_drain_blocker(const struct connection *conn, const char *dev
 {
 	static const char *const words[][2] = {
 		[DRAIN_BLOCKER_TIME] = { "not_yet",
-					 "it has not moved yet: an application may be stopped or busy, or the one on the peer may forbid moves" },
+					 "it has not moved yet: an application may be stopped or busy, the one on the peer may forbid moves, or an SRQ may keep it on its device" },
 		[DRAIN_BLOCKER_STAYS] = { "stays",
 					  "an application forbids it to move (see RDMAC_OPT_MOVE)" },
 		[DRAIN_BLOCKER_NO_PATH] = { "no_path", "no other path to the peer works" },

@@ -129,24 +129,18 @@ static int prepare_home_for_staging(struct adopted_srq *srq)
 	return srq->home->staging.mr ? 0 : real_srq_add_staging(srq->home);
 }
 
-static bool can_leave_home(struct adopted_srq *srq)
-{
-	bool can_stage;
-
-	lock_current(&srq->lock);
-	can_stage = srq_can_stage(srq);
-	lock_release(srq->lock);
-	return can_stage && (srq->direct != srq->home || can_retire_home(srq));
-}
-
 static int reserve_away(struct adopted_srq *srq, struct domain_pd *away, struct real_srq **real)
 {
+	bool can_stage;
 	int error;
 
 	*real = find_away(srq, away);
 	if (*real)
 		return 0;
-	if (!can_leave_home(srq))
+	lock_current(&srq->lock);
+	can_stage = srq_can_stage(srq);
+	lock_release(srq->lock);
+	if (!can_stage || (srq->direct == srq->home && !can_retire_home(srq)))
 		return -EOPNOTSUPP;
 	*real = real_srq_new(srq, away, true);
 	error = *real ? prepare_home_for_staging(srq) : verbs_errno();
@@ -183,12 +177,23 @@ struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs)
 	return NULL;
 }
 
+/*
+ * A planned move gets its receive back only if it takes the QP to another device. One that fails
+ * is repeated, so such moves stop once they may have cost half the receives.
+ */
 bool srq_risks_receive(const struct rdmac_lease *generation)
 {
 	const struct adopted_qp *qp = generation->conn->context;
+	struct adopted_srq *srq = qp->srq;
+	bool may_be_short;
 
-	return qp->srq && vendor_drops_shared_receive(generation->pd->device->vendor) &&
-	       generation_is_at_home(generation) && !can_leave_home(qp->srq);
+	if (!srq || srq->direct != srq->home ||
+	    !vendor_drops_shared_receive(generation->pd->device->vendor))
+		return false;
+	lock_current(&srq->lock);
+	may_be_short = srq->home->maybe_lost > srq->log.count / 2;
+	lock_release(srq->lock);
+	return may_be_short || !can_retire_home(srq);
 }
 
 /* A planned ending does not cause another, or one would spread from host to host. */

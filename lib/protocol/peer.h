@@ -147,8 +147,8 @@ struct channel_header {
 
 /* A decoded message. Each type sends only the fields that peer.c lists for it. */
 struct peer_message {
-	uint8_t type;
 	struct channel_header channel;
+	uint8_t type;
 	struct end end; /* the receiver's end of the connection */
 	uint32_t attempt;
 
@@ -160,8 +160,7 @@ struct peer_message {
 	struct rails *rails;
 	uint32_t rail_features; /* in RAILS: the feature bits that say what follows the list */
 
-	uint32_t pause_number;	/* QUIET repeats that of its PAUSE; 0 from rdmad 0.1.0 */
-	uint32_t risks_receive; /* in QUIET, as in the broker's */
+	uint32_t pause_number; /* QUIET repeats that of its PAUSE; 0 from rdmad 0.1.0 */
 
 	uint16_t port;
 	uint8_t mode;
@@ -183,6 +182,7 @@ struct peer_message {
 	struct address gid;
 	uint32_t psn, generation;
 	uint32_t holds_atomics; /* in COMMIT, as in the broker's */
+	uint32_t risks_receive; /* in QUIET, likewise */
 	/* In STATE and STATE_ACK: if it is not 0, the sender's application does not answer. */
 	uint32_t frozen;
 	char preferred[DEVICE_NAME_SIZE]; /* in those and ACCEPTED: that application's device */

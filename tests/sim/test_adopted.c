@@ -234,7 +234,8 @@ static bool srq_may_be_empty(const struct program *program)
 	     qp++)
 		has_unmatched |= qp->verbs && !program_qp_has_failed(qp) && !layer_is_matched(qp);
 	srq = layer_srq(program);
-	return has_unmatched && srq->home->had_fault && srq->home->maybe_lost >= srq->log.count;
+	return has_unmatched && srq->direct && srq->log.count && srq->home->had_fault &&
+	       srq->home->maybe_lost >= srq->log.count;
 }
 
 static bool await_flow_or_failure(void)
@@ -263,6 +264,11 @@ static bool cannot_know(const struct program_qp *qp)
 	       (reason == REASON_RESULT_LOST && qp->program->shape.plan.atomics_percent);
 }
 
+static bool gave_up_on_srq(const struct program_qp *qp)
+{
+	return may_give_up && layer_qp(qp)->recorder->ending.reason == REASON_GAVE_UP;
+}
+
 static void check_ending(const struct qp_pair *pair)
 {
 	if (pair->was_ended)
@@ -272,7 +278,8 @@ static void check_ending(const struct qp_pair *pair)
 			REQUIRE(!pair->was_matched || !qp->async_events,
 				"a program saw an event for a QP that was healed");
 	} else if (pair->was_matched) {
-		REQUIRE(may_give_up || cannot_know(pair->ends[0]) || cannot_know(pair->ends[1]),
+		REQUIRE(cannot_know(pair->ends[0]) || cannot_know(pair->ends[1]) ||
+				gave_up_on_srq(pair->ends[0]) || gave_up_on_srq(pair->ends[1]),
 			"a QP failed for no good reason: %s",
 			fault_describe(&layer_qp(pair->ends[0])->recorder->ending).text);
 		covered[COVERED_CANNOT_KNOW]++;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/core/connection/machine.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/program.h"
 
@@ -337,25 +338,20 @@ static void a_receive_that_cannot_be_recovered_ends_the_qp_and_does_not_hang_it(
 	}
 }
 
-static bool one_is_away(void)
-{
-	return layer_is_away(first) || layer_is_away(second);
-}
-
 /* The server's daemon is the acceptor for its first client, and the dialler for its second. */
 static void drain_beside_an_unconnected_qp(struct program_qp *qp, struct program_qp *sibling)
 {
-	bool drops_receives = rc_faults.soft_roce || rc_adapter.drops_shared_receive;
-
+	if (!rc_faults.soft_roce && !rc_adapter.drops_shared_receive)
+		return;
 	match(qp);
 	server.srq.wanted = 1;
 	exchange(qp, DEPTH);
 	toggle_drain(chance(50) ? server.nic : qp->peer->program->nic);
 	world_run(10 * SECOND);
-	CHECK(!drops_receives || layer_qp(qp)->recorder->generation == 1);
+	CHECK(layer_qp(qp)->recorder->generation == 1);
 	exchange(qp, DEPTH);
 	match(sibling);
-	CHECK(world_run_until(one_is_away, FAILED_MOVE_DELAY));
+	AWAIT(layer_is_away(qp));
 	exchange_on_both(DEPTH);
 }
 
@@ -365,6 +361,42 @@ static void a_drain_that_could_cost_a_receive_waits_at_either_end(void)
 		drain_beside_an_unconnected_qp(first, second);
 	else
 		drain_beside_an_unconnected_qp(second, first);
+}
+
+static struct connection *only_connection_of(const struct program *program)
+{
+	return owner_of(program->process.host->core->connections.next, struct connection, node);
+}
+
+/* The dialler puts its drain off just as the acceptor asks for a move of its own. */
+static void a_reconnect_is_not_delayed_by_a_drain_that_is_put_off(void)
+{
+	match(first);
+	world_run(3 * SECOND);
+	toggle_drain(clients[0].nic);
+	for (usec_t until = world.now + SECOND; !only_connection_of(clients)->move.own_number;
+	     world_run(20))
+		CHECK(world.now < until);
+	connection_reconnect(only_connection_of(&server));
+	world_run(PAUSE_TIMEOUT - MSEC);
+	CHECK(only_connection_of(&server)->last_ended);
+}
+
+static void drains_that_keep_failing_do_not_empty_the_srq(void)
+{
+	struct rc_memlock *memlock = &rc_memlock[server.process.host->index];
+
+	if (!rc_faults.soft_roce)
+		return;
+	match(first);
+	match(second);
+	server.srq.wanted = 1;
+	exchange_on_both(DEPTH);
+	memlock->limit = memlock->used + (16 << 10); /* enough for a QP, and not for staging */
+	toggle_drain(clients[0].nic);
+	world_run(FAILED_MOVE_DELAY + 10 * SECOND);
+	CHECK(memlock->refusals && layer_qp(first)->recorder->generation == 2);
+	exchange_on_both(DEPTH);
 }
 
 static void an_srq_that_has_had_no_receive_moves_too(void)
@@ -469,6 +501,8 @@ static void (*const cases[])(void) = {
 	a_held_message_is_not_overtaken_after_a_failback,
 	a_receive_that_cannot_be_recovered_ends_the_qp_and_does_not_hang_it,
 	a_drain_that_could_cost_a_receive_waits_at_either_end,
+	a_reconnect_is_not_delayed_by_a_drain_that_is_put_off,
+	drains_that_keep_failing_do_not_empty_the_srq,
 	an_srq_that_has_had_no_receive_moves_too,
 	a_wait_for_a_receive_through_a_stall_replaces_no_qp,
 	a_soft_roce_client_that_hangs_since_a_stall_is_healed,

@@ -95,8 +95,9 @@ struct move {
 	struct timer timer; /* it runs in every step but MOVE_NONE */
 	enum move_request request;
 	bool urgent;
-	bool paced;	    /* it counts towards MOVES_AT_ONCE */
-	unsigned int tries; /* that had no answer */
+	bool paced;		    /* it counts towards MOVES_AT_ONCE */
+	unsigned int tries;	    /* that had no answer */
+	unsigned int times_put_off; /* since the last move that began */
 	usec_t urgent_since;
 	usec_t not_before; /* for a planned move */
 	struct address

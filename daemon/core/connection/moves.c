@@ -155,6 +155,7 @@ static void end_generation(struct connection *conn)
 		moves_review(conn, NULL);
 		return;
 	}
+	conn->move.times_put_off = 0;
 	timer_start(&conn->move.timer, MOVE_TIMEOUT);
 	connection_fail(conn, conn->attempt, fault);
 }
@@ -320,11 +321,16 @@ static bool awaits_answer(const struct connection *conn, enum move_step step)
 /* Returns false if the move is urgent or requested, and so goes ahead. */
 static bool put_off_planned_move(struct connection *conn)
 {
-	if (conn->move.request || urgent_reason(conn).reason || !planned_reason(conn))
+	struct move *move = &conn->move;
+	usec_t answer_until = move->answer_until;
+
+	if (move->request || urgent_reason(conn).reason || !planned_reason(conn))
 		return false;
-	conn->move.not_before = system_now() + FAILED_MOVE_DELAY;
-	conn->move.returned_to = conn->binding.local;
+	move->not_before =
+		system_now() + backoff(MOVE_RETRY_DELAY, FAILED_MOVE_DELAY, move->times_put_off++);
+	move->returned_to = conn->binding.local;
 	finish(conn);
+	move->answer_until = answer_until; /* the peer may be asking for a move of its own */
 	moves_review(conn, NULL);
 	return true;
 }
