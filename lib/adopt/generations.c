@@ -44,6 +44,21 @@ static bool knows_requests(const struct adopted_qp *qp)
 	return known;
 }
 
+static int reserve_elsewhere(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
+{
+	const struct adopted_qp *qp = generation->conn->context;
+	int error;
+
+	if (standby_index(qp->pd, generation->pd) < 0)
+		return -ENOMEM;
+	if (!qp->context->device->soft_roce && !knows_requests(qp))
+		return -EOPNOTSUPP;
+	error = cq_watch_other_devices(qp->send_cq);
+	if (!error)
+		error = cq_watch_other_devices(qp->recv_cq);
+	return error || !qp->srq ? error : srq_reserve(qp->srq, generation, attr);
+}
+
 int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_attr *attr)
 {
 	const struct adopted_qp *qp = generation->conn->context;
@@ -55,14 +70,10 @@ int qp_reserve_generation(struct rdmac_lease *generation, struct ibv_qp_init_att
 		attr->recv_cq = qp->recv_cq->verbs;
 		return qp->srq ? srq_reserve(qp->srq, generation, attr) : 0;
 	}
-	if (standby_index(qp->pd, generation->pd) < 0)
-		return -ENOMEM;
-	if (!qp->context->device->soft_roce && !knows_requests(qp))
-		return -EOPNOTSUPP;
-	error = cq_watch_other_devices(qp->send_cq);
-	if (!error)
-		error = cq_watch_other_devices(qp->recv_cq);
-	return error || !qp->srq ? error : srq_reserve(qp->srq, generation, attr);
+	error = reserve_elsewhere(generation, attr);
+	if (error && qp->srq)
+		srq_note_refusal(qp->srq);
+	return error;
 }
 
 /* Without remote WRITE it takes no probe. The daemons have proven its path. */

@@ -36,7 +36,8 @@ struct real_srq {
 	/* Some devices drop the receive that a QP is filling when it fails, and others when it is
 	 * destroyed. */
 	unsigned int maybe_lost;
-	bool had_fault; /* one of those QPs did not end by plan */
+	bool had_fault;	      /* one of those QPs did not end by plan */
+	bool could_not_leave; /* another device was refused to one of its QPs */
 };
 
 struct adopted_srq {
@@ -126,6 +127,8 @@ int srq_reserve(struct adopted_srq *srq, struct rdmac_lease *generation,
 		struct ibv_qp_init_attr *attr);
 /* A generation has its QP, which is on that SRQ. */
 struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs);
+/* One of its QPs could not be given a generation on another device. */
+void srq_note_refusal(struct adopted_srq *srq);
 /* Whether it is on an SRQ that would not get back a receive that its ending may drop. */
 bool srq_risks_receive(const struct rdmac_lease *generation);
 /* A generation that may have been receiving has ended. */

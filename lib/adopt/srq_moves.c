@@ -177,9 +177,15 @@ struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs)
 	return NULL;
 }
 
+/* A QP that prevents retiring is not remembered, because it may be matched or gone soon. */
+void srq_note_refusal(struct adopted_srq *srq)
+{
+	srq->home->could_not_leave |= can_retire_home(srq);
+}
+
 /*
  * A planned move gets its receive back only if it takes the QP to another device. One that fails
- * is repeated, so such moves stop once they may have cost half the receives.
+ * is repeated, so after a failure they stop once half the receives may be lost.
  */
 bool srq_risks_receive(const struct rdmac_lease *generation)
 {
@@ -193,7 +199,7 @@ bool srq_risks_receive(const struct rdmac_lease *generation)
 	lock_current(&srq->lock);
 	may_be_short = srq->home->maybe_lost > srq->log.count / 2;
 	lock_release(srq->lock);
-	return may_be_short || !can_retire_home(srq);
+	return (srq->home->could_not_leave && may_be_short) || !can_retire_home(srq);
 }
 
 /* A planned ending does not cause another, or one would spread from host to host. */

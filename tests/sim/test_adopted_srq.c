@@ -399,6 +399,19 @@ static void drains_that_keep_failing_do_not_empty_the_srq(void)
 	exchange_on_both(DEPTH);
 }
 
+static void a_reconnect_does_not_prevent_a_drain(void)
+{
+	match(first);
+	match(second);
+	server.srq.wanted = 1;
+	exchange_on_both(DEPTH);
+	connection_reconnect(only_connection_of(clients));
+	AWAIT(layer_is_back_home(first));
+	toggle_drain(clients[0].nic);
+	AWAIT(layer_is_away(first));
+	exchange_on_both(DEPTH);
+}
+
 static void an_srq_that_has_had_no_receive_moves_too(void)
 {
 	struct shape shape = server.shape;
@@ -503,6 +516,7 @@ static void (*const cases[])(void) = {
 	a_drain_that_could_cost_a_receive_waits_at_either_end,
 	a_reconnect_is_not_delayed_by_a_drain_that_is_put_off,
 	drains_that_keep_failing_do_not_empty_the_srq,
+	a_reconnect_does_not_prevent_a_drain,
 	an_srq_that_has_had_no_receive_moves_too,
 	a_wait_for_a_receive_through_a_stall_replaces_no_qp,
 	a_soft_roce_client_that_hangs_since_a_stall_is_healed,

@@ -97,7 +97,7 @@ struct move {
 	bool urgent;
 	bool paced;		    /* it counts towards MOVES_AT_ONCE */
 	unsigned int tries;	    /* that had no answer */
-	unsigned int times_put_off; /* since the last move that began */
+	unsigned int times_put_off; /* in a row */
 	usec_t urgent_since;
 	usec_t not_before; /* for a planned move */
 	struct address

@@ -155,7 +155,6 @@ static void end_generation(struct connection *conn)
 		moves_review(conn, NULL);
 		return;
 	}
-	conn->move.times_put_off = 0;
 	timer_start(&conn->move.timer, MOVE_TIMEOUT);
 	connection_fail(conn, conn->attempt, fault);
 }
@@ -326,6 +325,8 @@ static bool put_off_planned_move(struct connection *conn)
 
 	if (move->request || urgent_reason(conn).reason || !planned_reason(conn))
 		return false;
+	if (system_now() > move->not_before + MOVE_RETRY_DELAY) /* this is no retry */
+		move->times_put_off = 0;
 	move->not_before =
 		system_now() + backoff(MOVE_RETRY_DELAY, FAILED_MOVE_DELAY, move->times_put_off++);
 	move->returned_to = conn->binding.local;
