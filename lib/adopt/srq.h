@@ -37,7 +37,7 @@ struct real_srq {
 	 * destroyed. */
 	unsigned int maybe_lost;
 	bool had_fault;	      /* one of those QPs did not end by plan */
-	bool could_not_leave; /* another device was refused to one of its QPs */
+	bool could_not_leave; /* one of its QPs failed to move to another device */
 };
 
 struct adopted_srq {
@@ -129,7 +129,7 @@ int srq_reserve(struct adopted_srq *srq, struct rdmac_lease *generation,
 struct real_srq *srq_join(struct adopted_srq *srq, const struct ibv_srq *verbs);
 /* One of its QPs could not be given a generation on another device. */
 void srq_note_refusal(struct adopted_srq *srq);
-/* Whether it is on an SRQ that would not get back a receive that its ending may drop. */
+/* Whether ending the generation may drop a receive that its SRQ would not get back. */
 bool srq_risks_receive(const struct rdmac_lease *generation);
 /* A generation that may have been receiving has ended. */
 void srq_note_ending(struct real_srq *real, const struct rdmac_lease *generation);

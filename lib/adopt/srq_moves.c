@@ -184,8 +184,9 @@ void srq_note_refusal(struct adopted_srq *srq)
 }
 
 /*
- * A planned move gets its receive back only if it takes the QP to another device. One that fails
- * is repeated, so after a failure they stop once half the receives may be lost.
+ * After a planned move, the SRQ gets a dropped receive back only if the QP reached another device.
+ * The daemon repeats a move that fails, so after a failure this returns true once more than half
+ * the receives may be lost.
  */
 bool srq_risks_receive(const struct rdmac_lease *generation)
 {

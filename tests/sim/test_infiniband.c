@@ -176,18 +176,6 @@ static void second_job_finds_a_host_that_is_no_longer_a_neighbour(void)
 	await_match();
 }
 
-static void peer_without_a_daemon_is_named(void)
-{
-	start(here->nics, there->nics);
-	daemon_kill(there);
-	connect_both();
-	world_run(QUIET_TIME);
-	CHECK(connection_obstacle(conn_of(ours)).reason == REASON_NO_DAEMON);
-	CHECK(nic_at(&conn_of(ours)->binding.remote) == there->nics);
-	daemon_start(there);
-	await_match();
-}
-
 static void connect_to_a_host_without_a_daemon(void)
 {
 	start(here->nics, there->nics);
@@ -195,6 +183,14 @@ static void connect_to_a_host_without_a_daemon(void)
 	connect_both();
 	world_run(QUIET_TIME);
 	CHECK(connection_obstacle(conn_of(ours)).reason == REASON_NO_DAEMON);
+}
+
+static void peer_without_a_daemon_is_named(void)
+{
+	connect_to_a_host_without_a_daemon();
+	CHECK(nic_at(&conn_of(ours)->binding.remote) == there->nics);
+	daemon_start(there);
+	await_match();
 }
 
 static enum cause cause_of_a_lost_send(void)

@@ -100,8 +100,8 @@ struct move {
 	unsigned int times_put_off; /* in a row */
 	usec_t urgent_since;
 	usec_t not_before; /* for a planned move */
-	struct address
-		returned_to; /* our rail, if that wait is for a move that failed or was put off */
+	/* Our rail, if that wait is for a move that failed or was put off. */
+	struct address returned_to;
 
 	uint32_t own_number, peer_number; /* of the latest PAUSE in each direction */
 	/* The peer's PAUSE: until when it can use an answer, and the socket that it came by. */

@@ -325,7 +325,7 @@ static bool put_off_planned_move(struct connection *conn)
 
 	if (move->request || urgent_reason(conn).reason || !planned_reason(conn))
 		return false;
-	if (system_now() > move->not_before + MOVE_RETRY_DELAY) /* this is no retry */
+	if (system_now() > move->not_before + MOVE_RETRY_DELAY) /* a new move, not a retry */
 		move->times_put_off = 0;
 	move->not_before =
 		system_now() + backoff(MOVE_RETRY_DELAY, FAILED_MOVE_DELAY, move->times_put_off++);
